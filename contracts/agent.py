@@ -1,0 +1,174 @@
+"""The transcript of an agent, whichever service runs it. A model's context is a fold over these events."""
+
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from wakeline.contracts.base import Digest, Event, Message, ObjectId
+from wakeline.contracts.workspace import Snapshot
+
+Role = Literal["planner", "coder", "reviewer"]
+Origin = Literal["task", "feedback", "person", "loop"]
+FailureKind = Literal["outage", "setup", "context", "rejected"]
+
+
+class AgentEvent(Event):
+    agent_id: str
+    task_id: str | None
+
+    @property
+    def stream(self) -> str:
+        return f"agent/{self.agent_id}"
+
+
+class AgentStarted(AgentEvent, wire="agent.started"):
+    """An agent's fixed prefix. Its first message follows in the same append."""
+
+    role: Role
+    model: str
+    workspace_id: str
+    system: Digest
+    """A blob that holds the system prompt."""
+    tools: Digest
+    """A blob that holds the tools' schemas, as JSON."""
+    tool_names: tuple[str, ...]
+    context_window: int
+    prefix_tokens: int
+    """An estimate for the system prompt and the tools."""
+    parent_id: str | None = None
+    files: tuple[str, ...] = ()
+    """In the `whole` edit mode, the files that it was shown and may rewrite."""
+
+
+class UserMessage(AgentEvent, wire="agent.user_message"):
+    """Words that the agent reads before its next model call."""
+
+    origin: Origin
+    text: str
+
+
+class ModelRequested(AgentEvent, wire="agent.model_requested"):
+    """A model call, recorded by hash before it is made."""
+
+    step: int
+    role: Role
+    model: str
+    system: Digest
+    tools: Digest
+    messages: Digest
+    """A running hash of the conversation, which the transcript rebuilds."""
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class ToolCall(Message):
+    id: str
+    name: str
+    arguments: str
+    """As the model wrote them, which need not be JSON."""
+    provider_fields: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class Usage(Message):
+    input_tokens: int = 0
+    """All of them, cached or not."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class ModelReplied(AgentEvent, wire="agent.model_replied"):
+    """A reply that has been paid for, and is never bought again."""
+
+    step: int
+    role: Role
+    model: str
+    text: str
+    tool_calls: tuple[ToolCall, ...]
+    provider_fields: dict[str, JsonValue] = Field(default_factory=dict)
+    """Thinking blocks and signatures, which go back to the provider unchanged."""
+    cut_off: bool = False
+    usage: Usage
+    cost_usd: float | None
+    """None when the model has no known price."""
+    seconds: float
+
+
+class ModelFailed(AgentEvent, wire="agent.model_failed"):
+    """A model call got no reply, after any retries that could help."""
+
+    step: int
+    model: str
+    kind: FailureKind
+    error: str
+
+
+class Thinking(AgentEvent, wire="agent.thinking"):
+    """The reasoning that came with a reply."""
+
+    step: int
+    text: str
+
+
+class AgentMessage(AgentEvent, wire="agent.message"):
+    """The words that came with a reply."""
+
+    step: int
+    text: str
+
+
+class ToolUse(AgentEvent, wire="agent.tool_use"):
+    """A call whose arguments are valid. An agent has at most one call open."""
+
+    call_id: str
+    """`STEP.INDEX`, unique within the agent."""
+    tool: str
+    input: dict[str, JsonValue]
+    workspace_id: str | None
+    """The workspace that runs it. None when the agent's own service does."""
+
+
+class ToolCompleted(AgentEvent, wire="agent.tool_completed"):
+    """The one result of a call, with the files that it changed. An invalid call has only this event."""
+
+    call_id: str
+    tool: str
+    output: str
+    is_error: bool = False
+    exit_code: int | None = None
+    seconds: float = 0
+    workspace_id: str | None = None
+    tree: ObjectId | None = None
+    """What the workspace held after the call."""
+    snapshot: Snapshot | None = None
+    interrupted: bool = False
+    """A crash cut the command off, and its files were rolled back."""
+
+
+class FileEdited(AgentEvent, wire="agent.file_edited"):
+    """One of the first 50 files that a call changed. The snapshot has them all."""
+
+    call_id: str
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    added: int
+    removed: int
+    diff: str
+    """Clipped to 4,000 characters."""
+
+
+class SubagentInvoked(AgentEvent, wire="agent.subagent_invoked"):
+    """The agent hands a piece of work to a fresh context in the same workspace, and waits."""
+
+    call_id: str
+    subagent_id: str
+    description: str
+    prompt: str
+
+
+class ContextCompacted(AgentEvent, wire="agent.context_compacted"):
+    """Steps before `keep_from` leave the model's context, and `notes` stand in for them. Instructions all stay."""
+
+    keep_from: int
+    notes: str
+    result_chars: int | None = None
+    """When set, the results that stay are cut to this length."""

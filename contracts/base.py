@@ -1,0 +1,88 @@
+"""The three kinds of message: plain values, stored events, and requests that get a reply."""
+
+import hashlib
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+"""The SHA-256 of a blob in the store."""
+
+ObjectId = Annotated[str, StringConstraints(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+"""A git commit, tree or blob."""
+
+Token = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+"""A name that is safe as one part of a NATS subject, a path or a header."""
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, use_attribute_docstrings=True, ser_json_bytes="base64", val_json_bytes="base64"
+    )
+
+
+class Event(Message):
+    """A fact in the log. Its wire name is spelled out, so that moving or renaming the class changes nothing stored."""
+
+    WIRE: ClassVar[str]
+    VERSION: ClassVar[int]
+
+    def __init_subclass__(cls, wire: str | None = None, version: int = 1) -> None:
+        super().__init_subclass__()
+        if wire is not None:
+            cls.WIRE, cls.VERSION = wire, version
+
+    @classmethod
+    def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        """Turn the data of `version` into that of the next one. An event past version 1 overrides this."""
+        raise NotImplementedError(f"{cls.WIRE} has no upcaster from version {version}")
+
+    @property
+    def stream(self) -> str:
+        """The stream within its session, which is the unit of optimistic concurrency."""
+        return "session"
+
+
+class TaskEvent(Event):
+    task_id: str
+
+    @property
+    def stream(self) -> str:
+        return f"task/{self.task_id}"
+
+
+Reply = TypeVar("Reply", bound=Message)
+
+
+class Request(Message, Generic[Reply]):
+    """A message that one responder answers with `REPLY`, or with a refusal. Requests are not stored."""
+
+    SUBJECT: ClassVar[str]
+    REPLY: ClassVar[type[Message]]
+
+    @property
+    def subject(self) -> str:
+        """`SUBJECT`, with its `{field}` parts filled in."""
+        return self.SUBJECT.format_map(self.__dict__)
+
+
+class Done(Message):
+    """The reply to a request that has nothing to report."""
+
+
+class Refusal(Message):
+    code: str
+    detail: str
+
+
+class Refused(Exception):
+    """A request cannot be met. `detail` is one line, fit to show to a person."""
+
+    def __init__(self, code: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.detail = detail

@@ -1,0 +1,26 @@
+"""Every stored event by its wire name, and the way from stored data of any version to today's model."""
+
+from typing import Any
+
+from wakeline.contracts import agent, coder, conductor, planner, reviewer, session, workspace
+from wakeline.contracts.base import Event
+
+EVENTS: dict[str, type[Event]] = {
+    member.WIRE: member
+    for module in (session, planner, conductor, coder, reviewer, workspace, agent)
+    for member in vars(module).values()
+    if isinstance(member, type) and issubclass(member, Event) and "WIRE" in vars(member)
+}
+
+
+class UnknownEvent(ValueError):
+    pass
+
+
+def decode(wire: str, version: int, data: dict[str, Any]) -> Event:
+    kind = EVENTS.get(wire)
+    if kind is None or version > kind.VERSION:
+        raise UnknownEvent(f"{wire} version {version} was written by a newer Wakeline; upgrade to read it")
+    for step in range(version, kind.VERSION):
+        data = kind.upcast(step, data)
+    return kind.model_validate(data)

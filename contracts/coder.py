@@ -1,0 +1,19 @@
+"""How a coder's turn at a task ends."""
+
+from wakeline.contracts.base import ObjectId, TaskEvent
+
+
+class TaskSubmitted(TaskEvent, wire="TASK_SUBMITTED"):
+    """The coder says that it is done. Nothing is taken on its word."""
+
+    agent_id: str
+    attempt: int
+    tree: ObjectId
+    summary: str
+
+
+class TaskAbandoned(TaskEvent, wire="TASK_ABANDONED"):
+    """The coder cannot go on: it ran out of steps, or kept giving replies that could not be used."""
+
+    agent_id: str
+    reason: str

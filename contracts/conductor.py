@@ -1,0 +1,207 @@
+"""What the conductor decides: the board, the human gates, and what it asks the other services for."""
+
+from typing import Literal
+
+from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
+from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.reviewer import CheckStage, Judgement, ReviewStage
+from wakeline.contracts.workspace import CheckEvent, Diff
+
+Phase = Literal[
+    "pending",
+    "coding",
+    "checking",
+    "peer_review",
+    "planner_review",
+    "awaiting_approval",
+    "queued",
+    "merging",
+    "done",
+    "failed",
+    "cancelled",
+]
+PlanReason = Literal["goal", "rejected", "task_failed", "red_suite"]
+ReturnCause = Literal["checks", "peer", "planner", "person", "message", "conflict", "merge_checks"]
+GateKind = Literal["plan", "task", "question"]
+
+
+class BoardEntry(Message):
+    task_id: str
+    title: str
+    phase: Phase
+    note: str = ""
+
+
+class PlanRequested(Event, wire="PLAN_REQUESTED"):
+    """The planner is to plan the goal, or what is left of it."""
+
+    round: int
+    reason: PlanReason
+    feedback: str = ""
+    board: tuple[BoardEntry, ...] = ()
+    workspace_id: str
+
+
+class TaskCreated(TaskEvent, wire="TASK_CREATED"):
+    """A task joins the board as `pending`. It replaces a failed or cancelled task of the same id."""
+
+    spec: TaskSpec
+    round: int
+
+
+class TaskAssigned(TaskEvent, wire="TASK_ASSIGNED"):
+    """A coder is to start a task, from the merged work so far. The task is now `coding`."""
+
+    agent_id: str
+    spec: TaskSpec
+    model: str
+    workspace_id: str
+    tree: ObjectId
+    board: tuple[BoardEntry, ...] = ()
+
+
+class TaskMoved(TaskEvent, wire="TASK_MOVED"):
+    """A submitted task passed one stage, and is in the next."""
+
+    phase: Phase
+
+
+class TaskReturned(TaskEvent, wire="TASK_RETURNED"):
+    """A task goes back to its coder, with the reasons. It is `coding` again."""
+
+    attempt: int
+    cause: ReturnCause
+    reasons: str
+    base: ObjectId
+    """The tree that its work is now measured against."""
+    tree: ObjectId
+    """What its workspace now holds."""
+
+
+class TaskCompleted(TaskEvent, wire="TASK_COMPLETED"):
+    """A task is merged, and `tree` is the new head. It is now `done`."""
+
+    tree: ObjectId
+    commit_message: str | None
+    """None when the task left the head as it was."""
+
+
+class TaskFailed(TaskEvent, wire="TASK_FAILED"):
+    """A task will not be merged. Its work stays in the log."""
+
+    reason: str
+
+
+class TaskCancelled(TaskEvent, wire="TASK_CANCELLED"):
+    """A task was dropped, by a person or by a new plan."""
+
+    reason: str
+
+
+class WorkspaceEvent(Event):
+    workspace_id: str
+
+    @property
+    def stream(self) -> str:
+        return f"workspace/{self.workspace_id}"
+
+
+class WorkspaceRequested(WorkspaceEvent, wire="WORKSPACE_REQUESTED"):
+    """A workspace is to hold `tree`. One that exists is reset to it."""
+
+    task_id: str | None
+    tree: ObjectId
+
+
+class WorkspaceReleased(WorkspaceEvent, wire="WORKSPACE_RELEASED"):
+    """A workspace's processes and folder can go. The log still has its files at every step."""
+
+
+class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
+    """The brief's test and lint commands are to run on a tree. A session asks once for each tree."""
+
+
+class JudgementRequested(TaskEvent, wire="JUDGEMENT_REQUESTED"):
+    """The tester is to compare two trees, once both have been checked."""
+
+    attempt: int
+    stage: CheckStage
+    before: ObjectId
+    after: ObjectId
+    must_pass: tuple[str, ...] = ()
+
+
+class ReviewRequested(TaskEvent, wire="REVIEW_REQUESTED"):
+    """A model is to review a task that passed its checks: another coder's model, or the planner's."""
+
+    review_id: str
+    stage: ReviewStage
+    model: str
+    workspace_id: str
+    spec: TaskSpec
+    summary: str
+    """The coder's own account."""
+    judgement: Judgement
+    earlier: tuple[str, ...] = ()
+    """Why the task was sent back before."""
+    peer_comments: str = ""
+
+
+class MergeRequested(Event, wire="MERGE_REQUESTED"):
+    """The task at the front of the merge queue is to be merged with the head."""
+
+    task_id: str
+    attempt: int
+    base: ObjectId
+    head: ObjectId
+    tree: ObjectId
+
+    @property
+    def stream(self) -> str:
+        return "merges"
+
+
+class PlannedCommit(Message):
+    tree: ObjectId
+    message: str
+
+
+class DeliveryRequested(Event, wire="DELIVERY_REQUESTED"):
+    """These commits are to go on top of the base, as a new branch. A name that is taken gets a suffix."""
+
+    branch: str
+    commits: tuple[PlannedCommit, ...]
+
+
+class GateEvent(Event):
+    gate_id: str
+
+    @property
+    def stream(self) -> str:
+        return f"gate/{self.gate_id}"
+
+
+class GateOpened(GateEvent, wire="GATE_OPENED"):
+    """A person is asked. An id is never used twice, so an answer cannot apply to a newer plan or diff."""
+
+    kind: GateKind
+    task_id: str | None = None
+    title: str
+    text: str
+    tasks: tuple[TaskSpec, ...] = ()
+    diff: Diff | None = None
+    flags: tuple[str, ...] = ()
+
+
+class GateAnswered(GateEvent, wire="GATE_ANSWERED"):
+    """For a question, the answer is in `comment`."""
+
+    approved: bool
+    comment: str = ""
+    by: str
+    automatic: bool = False
+    """It was `--yes` that passed the gate, and no person looked."""
+
+
+class GateWithdrawn(GateEvent, wire="GATE_WITHDRAWN"):
+    """What the gate asked about has changed or gone."""

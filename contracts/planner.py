@@ -1,0 +1,63 @@
+"""What the planner says: the repository's brief, and plans."""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, StringConstraints
+
+from wakeline.contracts.base import Event, Message
+from wakeline.contracts.settings import Commands
+
+MAX_PLAN_TASKS = 100
+
+TaskId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+Priority = Literal["critical", "high", "medium", "low"]
+CommitKind = Literal["feat", "fix", "refactor", "perf", "test", "docs", "build", "ci", "chore"]
+
+
+class TaskSpec(Message):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    id: TaskId
+    """Short and unique, such as T1."""
+    title: str = Field(min_length=1, max_length=200)
+    """One imperative line. It becomes the subject of the task's commit."""
+    description: str
+    """All that a coder who has seen nothing else needs: what to change, where, and why."""
+    acceptance: tuple[str, ...] = ()
+    """Statements that a reviewer can check against the diff and the test results."""
+    depends_on: tuple[str, ...] = ()
+    """Ids of the tasks whose merged work this one starts from."""
+    priority: Priority = "medium"
+    files: tuple[str, ...] = ()
+    """The files that you expect it to change or create."""
+    must_pass: tuple[str, ...] = ()
+    """Existing tests, by the runner's names, that fail now and must pass after it."""
+    kind: CommitKind | None = None
+    """Its Conventional Commit type."""
+
+
+class BriefPrepared(Event, wire="BRIEF_PREPARED"):
+    """What every agent is told about the repository, and the commands that check it."""
+
+    stacks: tuple[str, ...]
+    commands: Commands
+    """Resolved: None here means that there is no such command."""
+    guidance: str
+    """AGENTS.md or AGENT.md, clipped."""
+    readme: str
+    layout: str
+
+
+class PlanSubmitted(Event, wire="PLAN_SUBMITTED"):
+    """A validated task graph. It replaces every task that has not started."""
+
+    round: int
+    tasks: tuple[TaskSpec, ...]
+    summary: str = ""
+
+
+class PlanAbandoned(Event, wire="PLAN_ABANDONED"):
+    """The planner reached no valid plan."""
+
+    round: int
+    reason: str

@@ -1,0 +1,127 @@
+"""A session's life: who hosts it, what people ask of it, and how it stops."""
+
+from typing import Literal
+
+from wakeline.contracts.base import Event, Message, ObjectId, Token
+from wakeline.contracts.settings import Commands, Settings
+
+MAX_GOAL_CHARS = 50_000
+MAX_MESSAGE_CHARS = 20_000
+
+Outcome = Literal["verified", "unverified", "failed", "refused"]
+"""`refused` is a fault in the set-up that was found before anything was spent."""
+
+StopCause = Literal["gate", "question", "pause", "model", "review", "failure", "interrupt"]
+
+
+class Author(Message):
+    name: str
+    email: str
+
+
+class Repository(Message):
+    root: str
+    """The absolute path of the user's checkout."""
+    folder: str = ""
+    """The working directory, relative to `root`, when the session was started on a subfolder."""
+    identity: str
+    """The same for every clone of a repository, and different for unrelated ones."""
+    base_commit: ObjectId | None
+    """None in a repository that has no commits."""
+    base_tree: ObjectId
+    base_name: str
+    """The branch or ref that the base was named by."""
+    author: Author
+    uncommitted: tuple[str, ...] = ()
+    """Up to 100 paths with changes that the session leaves out."""
+
+
+class Claim(Event):
+    """A worker takes the session. From here on the store refuses appends under an earlier epoch."""
+
+    worker: Token
+    epoch: int
+    settings: Settings
+
+
+class SessionStarted(Claim, wire="SESSION_STARTED"):
+    """A person asked for a goal."""
+
+    goal: str
+    repository: Repository
+    commands: Commands
+
+
+class SessionResumed(Claim, wire="SESSION_RESUMED"):
+    """A person asked a stopped session to go on. This lifts every pause."""
+
+
+class SessionForked(Claim, wire="SESSION_FORKED"):
+    """The first event of a session whose history is its parent's, up to and including `at`."""
+
+    parent_id: Token
+    at: int
+    goal: str
+    repository: Repository
+    model: str | None = None
+    """Replaces the model of the agents that were at work."""
+
+
+class PauseRequested(Event, wire="PAUSE_REQUESTED"):
+    """Agents finish the step that they are in, and start no other."""
+
+    task_id: str | None = None
+    """None pauses the whole session."""
+    cause: StopCause = "pause"
+    reason: str
+
+
+class PauseLifted(Event, wire="PAUSE_LIFTED"):
+    """A live session, or one task of it, goes on."""
+
+    task_id: str | None = None
+    by: str
+
+
+class MessageSent(Event, wire="MESSAGE_SENT"):
+    """A person's words for a task's coder, or for the planner and every unfinished task."""
+
+    task_id: str | None = None
+    text: str
+    by: str
+
+
+class CancelRequested(Event, wire="CANCEL_REQUESTED"):
+    """A person gave up on a task or on the session. Finished tasks are still delivered."""
+
+    task_id: str | None = None
+    by: str
+
+
+class ServiceFailed(Event, wire="SERVICE_FAILED"):
+    """A service kept failing at one piece of work. The session waits, and `resume` tries it again."""
+
+    service: str
+    work: str
+    error: str
+
+
+class SessionSuspended(Event, wire="SESSION_SUSPENDED"):
+    """The session stopped short of an outcome, and waits for `resume`."""
+
+    cause: StopCause
+    reason: str
+
+
+class SessionEnded(Event, wire="SESSION_ENDED"):
+    """The session has its outcome."""
+
+    outcome: Outcome
+    reasons: tuple[str, ...]
+    """Why the outcome is what it is, a sentence each."""
+    branch: str | None = None
+    commit: ObjectId | None = None
+    failing_tests: tuple[str, ...] = ()
+    """Up to 50 tests that fail on the delivered commit."""
+    weakened: tuple[str, ...] = ()
+    """Changes that weakened the checks, and that no person approved."""

@@ -1,0 +1,95 @@
+"""The user's choices, as a session records them. Decisions read them from the log, never from a file."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from wakeline.contracts.base import Message
+
+EditMode = Literal["tools", "whole"]
+SandboxKind = Literal["local", "none"]
+
+
+class Section(Message):
+    """A table that people write by hand, so a key that is not known is an error."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Models(Section):
+    default: str = Field(min_length=1)
+    """Serves every role that is not named."""
+    coders: tuple[str, ...] = ()
+    """They alternate over tasks, and each reviews another's work."""
+    planner: str | None = None
+    guardian: str | None = None
+    memory: str | None = None
+
+    def coder(self, turn: int) -> str:
+        coders = self.coders or (self.default,)
+        return coders[turn % len(coders)]
+
+    def reviewer_of(self, coder: str) -> str:
+        coders = self.coders or (self.default,)
+        return self.coder(coders.index(coder) + 1) if coder in coders else coders[0]
+
+    def for_planner(self) -> str:
+        return self.planner or self.default
+
+
+class Price(Section):
+    """USD per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+    """Defaults to `input`."""
+    cache_write: NonNegativeFloat | None = None
+    """Defaults to `input`."""
+
+
+class Limits(Section):
+    steps_per_task: PositiveInt = 200
+    """Model calls by a task's coder and its subagents."""
+    steps_per_review: PositiveInt = 40
+    """Model calls for one plan or one review."""
+    parallel_tasks: PositiveInt = 8
+    reworks: NonNegativeInt = 3
+    """How often a task may go back to its coder before it fails."""
+    whole_attempts: PositiveInt = 6
+    """Tries at a task in the `whole` edit mode."""
+    replans: NonNegativeInt = 1
+    """How often the planner may replace failed tasks."""
+    command_seconds: PositiveInt = 120
+    """The timeout of an agent's command, when it asks for none."""
+    check_seconds: PositiveInt = 1800
+    """The timeout of the test and lint commands, and the longest that an agent may ask for."""
+    model_seconds: PositiveInt = 600
+    """The timeout of one model call."""
+    outage_seconds: NonNegativeInt = 300
+    """How long a failing provider is retried before the session waits for `resume`."""
+    retention_days: NonNegativeInt = 7
+    """How long the folders of an unfinished session stay in the cache."""
+
+
+class Settings(Message):
+    models: Models
+    prices: dict[str, Price] = Field(default_factory=dict)
+    context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
+    limits: Limits = Field(default_factory=Limits)
+    edit_mode: EditMode = "tools"
+    sandbox: SandboxKind = "local"
+    auto_approve: bool = False
+    """`--yes`: plan and task gates pass by themselves."""
+    attended: bool = False
+    """Someone can answer a gate, so the session stays up and waits for them."""
+
+
+class Commands(Section):
+    """What runs in the sandbox to check a tree. This is all that a repository's `wakeline.toml` may set."""
+
+    test: str | None = None
+    """None: detect it. Empty: there is none."""
+    lint: str | None = None
+    """None: detect it. Empty: there is none."""
+    env: dict[str, str] = Field(default_factory=dict)

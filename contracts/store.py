@@ -1,0 +1,100 @@
+"""Requests to the event store."""
+
+from typing import Any
+
+from pydantic import Field
+
+from wakeline.contracts.base import Digest, Done, Message, Request, Token
+from wakeline.contracts.envelope import Envelope
+
+# NATS closes a connection that sends more than 1 MiB, headers included.
+MAX_APPEND_BYTES = 900_000
+CHUNK_BYTES = 512 * 1024
+
+
+class NewEvent(Message):
+    id: str
+    type: str = Field(pattern=r"^\w+(\.\w+)*$")
+    version: int
+    stream: str
+    data: dict[str, Any]
+
+
+class Lease(Message):
+    """The right to write for a session or a part of one. Each new holder has the next epoch."""
+
+    name: str
+    epoch: int
+    worker: Token
+
+
+class Appended(Message):
+    first_seq: int
+    last_seq: int
+
+
+class Append(Request[Appended]):
+    """Stores all of its events or none. Sent again with the same ids, it gets the same reply and stores nothing.
+
+    Refusals: `conflict` (a stream has moved on), `fenced` (a lease has), `too_large`, `storage`.
+    """
+
+    SUBJECT = "wakeline.store.append"
+    REPLY = Appended
+
+    session_id: Token
+    source: str
+    events: tuple[NewEvent, ...] = Field(min_length=1)
+    causation_id: str | None = None
+    expected: dict[str, int] = Field(default_factory=dict)
+    """The version that each of these streams must be at; 0 for one with no events."""
+    holding: tuple[Lease, ...] = ()
+    """Leases that must still be at these epochs."""
+    granting: tuple[Lease, ...] = ()
+    """Leases that move on to these epochs, each one more than its last."""
+
+
+class Page(Message):
+    envelopes: tuple[Envelope, ...]
+    head: int
+    """The last `seq` in the whole store when the page was read."""
+    more: bool
+
+
+class ReadEvents(Request[Page]):
+    """A page ends at `limit` events or near the payload limit, whichever comes first."""
+
+    SUBJECT = "wakeline.store.read"
+    REPLY = Page
+
+    after: int = Field(default=0, ge=0, lt=2**63)
+    until: int | None = Field(default=None, ge=0, lt=2**63)
+    session_id: str | None = None
+    types: tuple[str, ...] = ()
+    limit: int = Field(default=1000, ge=0, le=5000)
+    newest_first: bool = False
+
+
+class Chunk(Message):
+    content: bytes
+    count: int
+    """How many chunks the blob has."""
+
+
+class PutChunk(Request[Done]):
+    """Stores part of a blob. The blob can be read once all of its chunks are in."""
+
+    SUBJECT = "wakeline.store.put"
+    REPLY = Done
+
+    digest: Digest
+    index: int = Field(ge=0)
+    chunk: Chunk
+
+
+class GetChunk(Request[Chunk]):
+    SUBJECT = "wakeline.store.get"
+    REPLY = Chunk
+
+    digest: Digest
+    index: int = Field(ge=0)

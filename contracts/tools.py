@@ -1,0 +1,166 @@
+"""The arguments of every tool. Models read these docstrings, so they are part of the prompt."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+
+from wakeline.contracts.base import Message
+from wakeline.contracts.planner import MAX_PLAN_TASKS, TaskSpec
+from wakeline.contracts.reviewer import Criterion
+
+MONITOR_TAIL_BYTES = 8192
+
+
+class Tool(Message):
+    pass
+
+
+class Bash(Tool):
+    """Run a command with bash, and get its exit code and output. Each call starts in the working directory with a
+    fresh shell and no stdin. Long output is cut to its head and tail. Start servers and long jobs with
+    run_in_background, then use Monitor."""
+
+    command: str = Field(min_length=1)
+    timeout: PositiveFloat | None = None
+    """Seconds until the command and its children are ended."""
+    run_in_background: bool = False
+    """Return a job id at once, and leave the command running."""
+
+
+class Monitor(Tool):
+    """Get a background job's status, elapsed time and the tail of its output. To wait, set wait_seconds rather than
+    calling again and again: the call returns as soon as the job ends or prints the pattern."""
+
+    id: Annotated[str, BeforeValidator(str)]
+    """The job id that Bash returned."""
+    wait_seconds: float = Field(default=0, ge=0)
+    pattern: str | None = None
+    """A regular expression. The wait ends once a line of output matches it."""
+    tail_bytes: PositiveInt = MONITOR_TAIL_BYTES
+    """At most 8192."""
+
+
+class Read(Tool):
+    """Read a text file, with line numbers. A long file is cut short: use offset and limit for the rest."""
+
+    file_path: str
+    offset: int = Field(default=1, ge=0)
+    """The first line to read."""
+    limit: PositiveInt | None = None
+    """How many lines to read."""
+
+
+class Write(Tool):
+    """Create a file, with its folders, or replace all of one. To change part of a file, use Edit."""
+
+    file_path: str
+    content: str
+
+
+class Edit(Tool):
+    """Replace text in a file. old_string must match exactly, indentation included and without Read's line numbers,
+    and must occur once: add the lines around it until it does."""
+
+    file_path: str
+    old_string: str
+    new_string: str
+    replace_all: bool = False
+    """Replace every occurrence."""
+
+
+class Glob(Tool):
+    """List the files whose paths match a pattern, such as src/**/*.py. Files that git ignores are left out."""
+
+    pattern: str
+    path: str | None = None
+    """The folder to look in."""
+
+
+class Grep(Tool):
+    """Search files for a regular expression, and get path:line:text. Files that git ignores are left out."""
+
+    pattern: str
+    path: str | None = None
+    """The file or folder to search."""
+    glob: str | None = None
+    """Search only files that match, such as *.py."""
+    ignore_case: bool = False
+    context: int = Field(default=0, ge=0, le=20)
+    """Lines to show around each match."""
+
+
+class Todo(Message):
+    content: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+class TodoWrite(Tool):
+    """Replace your to-do list. Use it for work with several parts. The list is kept when older steps leave your
+    context."""
+
+    todos: tuple[Todo, ...] = Field(max_length=100)
+
+
+class Subagent(Tool):
+    """Hand a self-contained piece of work, such as a wide search, to an agent with a fresh context in your workspace.
+    You wait, and get only its final report."""
+
+    prompt: str = Field(min_length=1)
+    """The whole job, and what to report. The subagent sees nothing of your conversation."""
+    description: str = ""
+    """A few words for the log."""
+
+
+class AskUser(Tool):
+    """Ask the person who set the goal, and wait for the answer, which may take hours. Use it only when the repository
+    cannot tell you and a wrong guess would waste the task."""
+
+    question: str = Field(min_length=1, max_length=4000)
+
+
+class Finish(Tool):
+    """Hand in your work. Background jobs are stopped."""
+
+    summary: str
+    """What you changed and why, and anything that you left undone. Plain text, as in a commit message's body."""
+
+
+class SubmitPlan(Tool):
+    """Hand in the plan."""
+
+    tasks: tuple[TaskSpec, ...] = Field(max_length=MAX_PLAN_TASKS)
+    summary: str = ""
+    """The approach in a few sentences, with any assumption that the person approving it should check."""
+
+
+def _as_text(comments: object) -> object:
+    return "\n".join(map(str, comments)) if isinstance(comments, list) else comments
+
+
+class SubmitReview(Tool):
+    """Hand in your verdict."""
+
+    verdict: Literal["approve", "rework"]
+    comments: Annotated[str, BeforeValidator(_as_text)] = ""
+    """For rework: each thing that must change, with its file and line and the reason."""
+    criteria: tuple[Criterion, ...] = ()
+    """One entry for each acceptance criterion."""
+
+
+TOOLS: dict[str, type[Tool]] = {
+    "Bash": Bash,
+    "Monitor": Monitor,
+    "Read": Read,
+    "Write": Write,
+    "Edit": Edit,
+    "Glob": Glob,
+    "Grep": Grep,
+    "TodoWrite": TodoWrite,
+    "Subagent": Subagent,
+    "ask_user": AskUser,
+    "finish": Finish,
+    "submit_plan": SubmitPlan,
+    "submit_review": SubmitReview,
+}
+READ_ONLY_TOOLS = ("Read", "Glob", "Grep")
+WORKSPACE_TOOLS = (*READ_ONLY_TOOLS, "Bash", "Monitor", "Write", "Edit", "finish")

@@ -1,0 +1,174 @@
+"""What the workspace service says and answers. Code is named by git trees, and paths start at the repository's root."""
+
+from typing import Literal
+
+from wakeline.contracts.base import Digest, Event, Message, ObjectId, Request, Token
+from wakeline.contracts.settings import SandboxKind
+
+
+class Borrowed(Message):
+    """Bytes that were kept out of the store because they are a secret. The file's previous version has them."""
+
+    offset: int
+    source_offset: int
+    length: int
+
+
+class FileChange(Message):
+    path: str
+    mode: str
+    """git's mode, or `000000` for a deletion."""
+    content: Digest | None
+    borrowed: tuple[Borrowed, ...] = ()
+
+
+class ChangeList(Message):
+    changes: tuple[FileChange, ...]
+
+
+class Snapshot(Message):
+    """How to make `tree` from `parent`. With the base commit, these rebuild every tree of a session."""
+
+    parent: ObjectId
+    tree: ObjectId
+    changes: Digest
+    """A blob that holds a `ChangeList`."""
+
+
+class FileDiff(Message):
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    added: int
+    removed: int
+    binary: bool = False
+
+
+class Diff(Message):
+    files: tuple[FileDiff, ...]
+    """The first 1,000."""
+    file_count: int
+    patch: Digest
+    """A blob that holds the unified diff as UTF-8, with secrets masked."""
+
+
+TestStatus = Literal["passed", "failed", "skipped"]
+
+
+class TestResults(Message):
+    tests: dict[str, TestStatus]
+    """By the runner's own names, such as `tests/test_cart.py::test_total`."""
+
+
+class CommandResult(Message):
+    command: str
+    exit_code: int
+    timed_out: bool = False
+    seconds: float
+    output: str
+    """The head and tail of stdout and stderr together."""
+    cannot_run: str | None = None
+    """The cause, when the command itself could not be executed."""
+    results: Digest | None = None
+    """A blob that holds `TestResults`, where the runner can give them."""
+    counts: dict[TestStatus, int] | None = None
+    failing: tuple[str, ...] = ()
+    """The first 50 failing tests."""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and not self.timed_out
+
+
+class SandboxSpawned(Event, wire="SANDBOX_SPAWNED"):
+    """A workspace holds the tree that was asked for, and its sandbox takes commands."""
+
+    workspace_id: str
+    task_id: str | None
+    kind: SandboxKind
+    branch: str
+    tree: ObjectId
+
+    @property
+    def stream(self) -> str:
+        return f"workspace/{self.workspace_id}"
+
+
+class CheckEvent(Event):
+    tree: ObjectId
+
+    @property
+    def stream(self) -> str:
+        return f"checks/{self.tree}"
+
+
+class ChecksUnderway(CheckEvent, wire="CHECKS_UNDERWAY"):
+    """The test command has run for a few seconds, so it can be executed, and planning need not wait for its end."""
+
+
+class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
+    """The test and lint commands ran on a clean copy of a tree. None means that there is no such command."""
+
+    test: CommandResult | None
+    lint: CommandResult | None
+
+
+class MergePrepared(Event, wire="MERGE_PREPARED"):
+    """A task's work was merged three ways with the head. A conflicted file holds git's markers."""
+
+    task_id: str
+    attempt: int
+    tree: ObjectId
+    snapshot: Snapshot | None
+    """From the head to `tree`. None when the log can already make that tree."""
+    conflicts: tuple[str, ...]
+    notes: str = ""
+    """git's account of the conflicts."""
+
+    @property
+    def stream(self) -> str:
+        return "merges"
+
+
+class BranchDelivered(Event, wire="BRANCH_DELIVERED"):
+    """The branch is in the user's repository."""
+
+    branch: str
+    commits: tuple[ObjectId, ...]
+
+
+class FileList(Message):
+    paths: Digest
+    """A blob that holds the tree's paths as UTF-8, each ended by NUL."""
+
+
+class ListFiles(Request[FileList]):
+    SUBJECT = "wakeline.workspace.{session_id}.list"
+    REPLY = FileList
+
+    session_id: Token
+    tree: ObjectId
+
+
+class FileTexts(Message):
+    texts: dict[str, str]
+    """Secrets are masked. Missing and binary files and links are left out."""
+    clipped: tuple[str, ...] = ()
+    """The files that were cut short, or left out, to stay within 200,000 characters in all."""
+
+
+class ReadFiles(Request[FileTexts]):
+    SUBJECT = "wakeline.workspace.{session_id}.read"
+    REPLY = FileTexts
+
+    session_id: Token
+    tree: ObjectId
+    paths: tuple[str, ...]
+
+
+class ReadDiff(Request[Diff]):
+    SUBJECT = "wakeline.workspace.{session_id}.diff"
+    REPLY = Diff
+
+    session_id: Token
+    before: ObjectId
+    after: ObjectId

@@ -1,0 +1,125 @@
+"""The store's client: append, read, follow, and blobs. It is the one door to the log, and masks secrets there."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+
+from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import Claim, SessionForked
+from wakeline.contracts.store import (
+    CHUNK_BYTES,
+    Append,
+    Appended,
+    Chunk,
+    GetChunk,
+    Lease,
+    NewEvent,
+    Page,
+    PutChunk,
+    ReadEvents,
+)
+from wakeline.event_store import feed
+from wakeline.event_store.bus import Bus
+from wakeline.event_store.secrets import Secrets
+
+# Every store request is idempotent, so each is simply sent again while the store or NATS restarts.
+TRY_SECONDS = 5
+PATIENCE_SECONDS = 60
+
+
+class Log:
+    def __init__(self, bus: Bus, secrets: Secrets) -> None:
+        self.bus = bus
+        self.secrets = secrets
+
+    async def append(
+        self,
+        session_id: str,
+        source: str,
+        events: Sequence[Event],
+        *,
+        causation_id: str | None = None,
+        expected: Mapping[str, int] | None = None,
+        holding: Sequence[Lease] = (),
+    ) -> Appended:
+        """Store events together. `expected` goes by `Envelope.stream`. A `Claim` takes the session's lease."""
+        claims = [event for event in events if isinstance(event, Claim)]
+        request = Append(
+            session_id=session_id,
+            source=source,
+            events=tuple(self._new_event(session_id, event) for event in events),
+            causation_id=causation_id,
+            expected=dict(expected or {}),
+            holding=tuple(holding),
+            granting=tuple(Lease(name=session_id, epoch=claim.epoch, worker=claim.worker) for claim in claims),
+        )
+        return await self.ask(request)
+
+    async def page(self, request: ReadEvents) -> Page:
+        return await self.ask(request)
+
+    async def head(self) -> int:
+        return (await self.page(ReadEvents(limit=0))).head
+
+    async def read(
+        self, *, session_id: str | None = None, after: int = 0, until: int | None = None, types: Sequence[str] = ()
+    ) -> AsyncIterator[Envelope]:
+        while True:
+            page = await self.page(ReadEvents(session_id=session_id, after=after, until=until, types=tuple(types)))
+            for envelope in page.envelopes:
+                yield envelope
+            if not page.more:
+                return
+            after = page.envelopes[-1].seq
+
+    async def history(self, session_id: str, *, until: int | None = None) -> list[Envelope]:
+        """A session's events, after those that it inherits from its ancestors. Empty for an unknown session."""
+        first = (await self.page(ReadEvents(session_id=session_id, limit=1))).envelopes
+        inherited: list[Envelope] = []
+        if first and isinstance(fork := first[0].event, SessionForked):
+            inherited = await self.history(fork.parent_id, until=fork.at if until is None else min(fork.at, until))
+        return inherited + [envelope async for envelope in self.read(session_id=session_id, until=until)]
+
+    def follow(self, *, session_id: str | None = None, after: int = 0) -> AsyncGenerator[Envelope]:
+        """Every event after `after`, stored or yet to come, in order and once. Close it with `aclosing`."""
+        return feed.follow(self.bus, self.page, session_id, after)
+
+    async def put(self, content: bytes) -> str:
+        """Store a blob as it is. For text that could hold a secret, use `put_text`."""
+        digest = digest_of(content)
+        starts = range(0, len(content) or 1, CHUNK_BYTES)
+        for index, start in enumerate(starts):
+            chunk = Chunk(content=content[start : start + CHUNK_BYTES], count=len(starts))
+            await self.ask(PutChunk(digest=digest, index=index, chunk=chunk))
+        return digest
+
+    async def put_text(self, text: str) -> str:
+        return await self.put(self.secrets.mask(text).encode(errors="replace"))
+
+    async def get(self, digest: str) -> bytes:
+        first = await self.ask(GetChunk(digest=digest, index=0))
+        rest = [await self.ask(GetChunk(digest=digest, index=index)) for index in range(1, first.count)]
+        content = b"".join(chunk.content for chunk in (first, *rest))
+        if await asyncio.to_thread(digest_of, content) != digest:
+            raise Refused("damaged", f"blob {digest[:12]} in the store does not match its digest")
+        return content
+
+    async def get_text(self, digest: str) -> str:
+        return (await self.get(digest)).decode()
+
+    async def ask(self, request: Request[Reply]) -> Reply:
+        return await self.bus.ask(request, timeout=TRY_SECONDS, patience=PATIENCE_SECONDS)
+
+    def _new_event(self, session_id: str, event: Event) -> NewEvent:
+        return NewEvent(
+            id=str(uuid.uuid4()),
+            type=event.WIRE,
+            version=event.VERSION,
+            stream=stream_name(session_id, event),
+            data=self.secrets.mask_data(event.model_dump(mode="json")),
+        )
+
+
+def stream_name(session_id: str, event: Event) -> str:
+    return f"{session_id}/{event.stream}"

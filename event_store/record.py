@@ -1,0 +1,62 @@
+"""An event as the store keeps it, and the hash chain that links it to all before it."""
+
+import json
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.envelope import Envelope
+
+GENESIS = "0" * 64
+
+
+def canonical(value: Any) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+@dataclass(frozen=True)
+class Record:
+    envelope: Envelope
+    worker: str
+    previous: int
+    """The `seq` of the session's event before this one."""
+    payload_digest: str
+    chain: str
+
+    @classmethod
+    def link(cls, envelope: Envelope, worker: str, previous: int, chain_before: str) -> "Record":
+        payload_digest = digest_of(canonical(envelope.data))
+        return cls(envelope, worker, previous, payload_digest, chain_link(chain_before, envelope, payload_digest))
+
+    @cached_property
+    def body(self) -> bytes:
+        return self.envelope.model_dump_json().encode()
+
+    def pack(self) -> bytes:
+        return zlib.compress(
+            canonical([self.worker, self.previous, self.payload_digest, self.chain]) + b"\n" + self.body
+        )
+
+    @classmethod
+    def unpack(cls, state: bytes) -> "Record":
+        header, _, body = zlib.decompress(state).partition(b"\n")
+        return cls(Envelope.model_validate_json(body), *json.loads(header))
+
+
+def chain_link(chain_before: str, envelope: Envelope, payload_digest: str) -> str:
+    """The chain covers the payload's digest and not the payload, so that a leaked secret can be erased later."""
+    fields = [
+        envelope.seq,
+        envelope.id,
+        envelope.type,
+        envelope.version,
+        envelope.time.isoformat(),
+        envelope.session_id,
+        envelope.stream,
+        envelope.stream_version,
+        envelope.source,
+        envelope.causation_id,
+    ]
+    return digest_of(canonical([chain_before, *fields, payload_digest]))

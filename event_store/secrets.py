@@ -1,0 +1,48 @@
+"""The secrets that a process knows, so that they can be kept out of the log. A model sees only what the log holds."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+MASK = "[secret]"
+_SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_ID)?$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self.values = tuple(sorted(set(values), key=len, reverse=True))
+
+    @classmethod
+    def from_environment(cls, environ: Mapping[str, str], *others: str) -> "Secrets":
+        named = [value.strip() for name, value in environ.items() if _SECRET_NAME.search(name)]
+        in_urls = [password for value in environ.values() for password in _URL_PASSWORD.findall(value)]
+        return cls(filter(_is_distinctive, (*named, *in_urls, *others)))
+
+    def mask(self, text: str) -> str:
+        for value in self.values:
+            text = text.replace(value, MASK)
+        return text
+
+    def mask_data(self, data: Any) -> Any:
+        match data:
+            case str():
+                return self.mask(data)
+            case list():
+                return [self.mask_data(item) for item in data]
+            case dict():
+                return {self.mask(key): self.mask_data(value) for key, value in data.items()}
+            case _:
+                return data
+
+    def spans(self, content: bytes) -> Iterator[tuple[int, int]]:
+        """The offset and length of each secret in a file."""
+        if self.values:
+            for found in re.finditer(b"|".join(re.escape(value.encode()) for value in self.values), content):
+                yield found.start(), found.end() - found.start()
+
+
+def _is_distinctive(value: str) -> bool:
+    # Masking a placeholder such as "postgres", or the path of a key file, would garble the code that agents read.
+    is_word = value.isalpha() and value.islower() and len(value) < 16
+    return len(value) >= 8 and not is_word and not value.startswith(("/", "~/", "./"))

@@ -1,0 +1,190 @@
+"""Runs services on one session: folds its history, follows the bus, records decisions and performs effects."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, aclosing
+from typing import Any, Generic
+
+from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.contracts.store import Lease
+from wakeline.event_store.bus import Unavailable
+from wakeline.event_store.client import Log, stream_name
+from wakeline.services.kit.decider import Effect, State
+from wakeline.services.kit.service import Context, Perform, Service
+
+logger = logging.getLogger(__name__)
+
+RETRY_DELAYS = (0.2, 1.0)
+
+
+class LogLost(Exception):
+    """The store cannot be written, so the session stopped with no record of why. `resume` continues it."""
+
+
+async def run_session(log: Log, lease: Lease, services: Sequence[Service[Any, Any]]) -> None:
+    """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it."""
+    session = _Session(log, lease)
+    history = await log.history(session.id)
+    try:
+        await _run(session, [_Runner(session, service) for service in services], history)
+    except* LogLost as lost:
+        raise _first(lost) from None
+    except* Unavailable as silent:
+        raise LogLost(f"the store does not answer: {_first(silent)}") from None
+
+
+async def _run(session: "_Session", runners: Sequence["_Runner[Any, Any]"], history: Sequence[Envelope]) -> None:
+    def fold(envelope: Envelope) -> None:
+        for runner in runners:
+            runner.fold(envelope)
+        session.fold(envelope)
+
+    for envelope in history:
+        fold(envelope)
+    if session.stopped:
+        return
+    async with AsyncExitStack() as stack:
+        performers = [await stack.enter_async_context(runner.service.attend(runner.context)) for runner in runners]
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        for runner, perform in zip(runners, performers, strict=True):
+            stack.callback(tasks.create_task(runner.run(perform)).cancel)
+        async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
+            async for envelope in feed:
+                fold(envelope)
+                if session.stopped:
+                    return
+
+
+def _first(group: BaseExceptionGroup[Any]) -> BaseException:
+    error = group.exceptions[0]
+    return _first(error) if isinstance(error, BaseExceptionGroup) else error
+
+
+class _Session:
+    """How far this worker has read, and its way of writing."""
+
+    def __init__(self, log: Log, lease: Lease) -> None:
+        self.log = log
+        self.lease = lease
+        self.id = lease.name
+        self.seq = 0
+        self.last_id: str | None = None
+        self.versions: dict[str, int] = {}
+        self.stopped = False
+        self._moved = asyncio.Event()
+
+    def fold(self, envelope: Envelope) -> None:
+        self.seq, self.last_id = envelope.seq, envelope.id
+        self.versions[envelope.stream] = envelope.stream_version
+        match envelope.event:
+            case Claim(epoch=epoch):
+                self.stopped = epoch != self.lease.epoch
+            case SessionEnded() | SessionSuspended():
+                self.stopped = True
+        self.wake()
+
+    def wake(self) -> None:
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def moved(self) -> None:
+        await self._moved.wait()
+
+    async def record(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> None:
+        """Store events, and wait until they are folded in. A refused append waits for the event that explains it."""
+        seen = self.seq
+        streams = {stream_name(self.id, event) for event in events} if if_unchanged else set()
+        try:
+            appended = await self.log.append(
+                self.id,
+                source,
+                events,
+                causation_id=self.last_id,
+                expected={stream: self.versions.get(stream, 0) for stream in streams},
+                holding=[self.lease],
+            )
+            awaited = appended.last_seq
+        except Refused as refused:
+            if refused.code == "storage":
+                raise LogLost(refused.detail) from refused
+            if refused.code not in ("conflict", "fenced"):
+                raise
+            awaited = seen + 1
+            if refused.code == "fenced":
+                self.stopped = True
+        while self.seq < awaited or self.stopped:
+            await self.moved()
+
+
+class _Runner(Generic[State, Effect]):
+    def __init__(self, session: _Session, service: Service[State, Effect]) -> None:
+        self.service = service
+        self.context = Context(session.id, session.log, lambda: self._state, self._record)
+        self._session = session
+        self._state = service.decider.initial
+        self._running: dict[Effect, asyncio.Task[None]] = {}
+
+    def fold(self, envelope: Envelope) -> None:
+        self._state = self.service.decider.evolve(self._state, envelope)
+
+    async def run(self, perform: Perform[Effect]) -> None:
+        async with asyncio.TaskGroup() as effects:
+            while True:
+                try:
+                    self._reconcile(effects, perform)
+                    if decided := self.service.decider.decide(self._state):
+                        await self._session.record(self.service.name, decided, if_unchanged=True)
+                    else:
+                        await self._session.moved()
+                except (LogLost, Unavailable):
+                    raise
+                except Exception as error:
+                    logger.exception("%s could not decide", self.service.name)
+                    await self._give_up("deciding", error)
+
+    def _reconcile(self, effects: asyncio.TaskGroup, perform: Perform[Effect]) -> None:
+        due = dict.fromkeys(self.service.decider.due(self._state))
+        for effect in self._running.keys() - due.keys():
+            self._running.pop(effect).cancel()
+        for effect in due:
+            if effect not in self._running:
+                self._running[effect] = effects.create_task(self._perform(effect, perform))
+
+    async def _perform(self, effect: Effect, perform: Perform[Effect]) -> None:
+        for delay in (*RETRY_DELAYS, None):
+            try:
+                result = await perform(effect)
+            except LogLost:
+                raise
+            except Exception as error:
+                logger.exception("%s failed at %s", self.service.name, effect)
+                if isinstance(error, Refused) and error.code == "storage":
+                    raise LogLost(error.detail) from error
+                if delay is None:
+                    await self._give_up(type(effect).__name__, error)
+                else:
+                    await asyncio.sleep(delay)
+            else:
+                # Outside the retries: work that was done must not be done again because its result was not stored.
+                try:
+                    await self._record(result)
+                except (Refused, ValueError) as error:
+                    await self._give_up(type(effect).__name__, error)
+                return
+
+    async def _record(self, events: Sequence[Event]) -> None:
+        if events:
+            await self._session.record(self.service.name, events)
+
+    async def _give_up(self, work: str, error: Exception) -> None:
+        name = self.service.name
+        cause = (error.detail if isinstance(error, Refused) else f"{type(error).__name__}: {error}")[:2000]
+        await self._record(
+            [
+                ServiceFailed(service=name, work=work, error=cause),
+                SessionSuspended(cause="failure", reason=f"The {name} service failed: {cause}"),
+            ]
+        )

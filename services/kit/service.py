@@ -1,0 +1,37 @@
+"""A service: a pure decider, and the handler that performs its effects."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Generic
+
+from wakeline.contracts.base import Event, Reply, Request
+from wakeline.event_store.client import Log
+from wakeline.services.kit.decider import Decider, Effect, State
+
+Perform = Callable[[Effect], Awaitable[Sequence[Event]]]
+"""Does the work and returns its result, which is stored in one append and must end the effect being due."""
+
+
+@dataclass(frozen=True)
+class Context(Generic[State]):
+    """What a service has while it works on one session."""
+
+    session_id: str
+    log: Log
+    state: Callable[[], State]
+    """The fold so far."""
+    record: Callable[[Sequence[Event]], Awaitable[None]]
+    """Stores news from an effect that is still running."""
+
+    async def ask(self, request: Request[Reply]) -> Reply:
+        """Read from another service."""
+        return await self.log.bus.ask(request, timeout=120, patience=150)
+
+
+@dataclass(frozen=True)
+class Service(Generic[State, Effect]):
+    name: str
+    decider: Decider[State, Effect]
+    attend: Callable[[Context[State]], AbstractAsyncContextManager[Perform[Effect]]]
+    """Entered once the session's history is folded, and left when the session stops on this worker."""

@@ -1,0 +1,37 @@
+import asyncio
+
+import pytest
+
+from tests.support.nats import NatsServer
+from wakeline.event_store.bus import Bus
+from wakeline.event_store.client import Log
+from wakeline.event_store.secrets import Secrets
+from wakeline.event_store.service import serve_store
+
+KNOWN_SECRET = "sk-known-0123456789abcdef"
+
+
+@pytest.fixture
+def nats_server(tmp_path):
+    server = NatsServer(tmp_path / "nats")
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+async def log(nats_server, tmp_path):
+    """A client of a real store on a real bus. It knows the secret `log.secrets.values[0]`."""
+    ready, finished = asyncio.Event(), asyncio.Event()
+
+    async def keep_store():
+        async with Bus.connect(nats_server.url) as bus, serve_store(bus, tmp_path / "store"):
+            ready.set()
+            await finished.wait()
+
+    store = asyncio.create_task(keep_store())
+    await asyncio.wait_for(ready.wait(), 30)
+    async with Bus.connect(nats_server.url) as bus:
+        yield Log(bus, Secrets([KNOWN_SECRET]))
+    finished.set()
+    await store
