@@ -35,6 +35,7 @@ class AgentStarted(AgentEvent, wire="agent.started"):
     context_window: int
     prefix_tokens: int
     """An estimate for the system prompt and the tools."""
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
     parent_id: str | None = None
     files: tuple[str, ...] = ()
     """In the `whole` edit mode, the files that it was shown and may rewrite."""

@@ -1,6 +1,13 @@
-"""How a coder's turn at a task ends."""
+"""What the coder service says, beyond its agents' transcripts."""
 
+from wakeline.contracts.agent import AgentEvent
 from wakeline.contracts.base import ObjectId, TaskEvent
+
+
+class FilesProposed(AgentEvent, wire="agent.files_proposed"):
+    """In the `whole` edit mode, the files that were read out of a reply. Each becomes a Write."""
+
+    files: dict[str, str]
 
 
 class TaskSubmitted(TaskEvent, wire="TASK_SUBMITTED"):

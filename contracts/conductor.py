@@ -53,6 +53,8 @@ class TaskAssigned(TaskEvent, wire="TASK_ASSIGNED"):
     """A coder is to start a task, from the merged work so far. The task is now `coding`."""
 
     agent_id: str
+    attempt: int
+    """Rises each time that a coder gets the task, and is never used twice for one task id."""
     spec: TaskSpec
     model: str
     workspace_id: str
@@ -129,6 +131,7 @@ class JudgementRequested(TaskEvent, wire="JUDGEMENT_REQUESTED"):
     before: ObjectId
     after: ObjectId
     must_pass: tuple[str, ...] = ()
+    last_attempt: bool = False
 
 
 class ReviewRequested(TaskEvent, wire="REVIEW_REQUESTED"):

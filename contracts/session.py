@@ -63,8 +63,6 @@ class SessionForked(Claim, wire="SESSION_FORKED"):
     at: int
     goal: str
     repository: Repository
-    model: str | None = None
-    """Replaces the model of the agents that were at work."""
 
 
 class PauseRequested(Event, wire="PAUSE_REQUESTED"):

@@ -36,6 +36,12 @@ class Models(Section):
     def for_planner(self) -> str:
         return self.planner or self.default
 
+    def successor(self, model: str, role: str) -> str:
+        """`model`, or the one that takes its place after a resume or a fork has changed the models."""
+        if role == "planner":
+            return self.for_planner()
+        return model if model in (self.coders or (self.default,)) else self.coder(0)
+
 
 class Price(Section):
     """USD per million tokens."""

@@ -1,0 +1,98 @@
+"""The coder's effects."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import assert_never
+
+from wakeline.contracts.agent import UserMessage
+from wakeline.contracts.base import Event
+from wakeline.contracts.coder import FilesProposed
+from wakeline.services.coder import whole
+from wakeline.services.coder.decisions import DECIDER, Effect, GiveFeedback, ReadWholeFiles, StartCoder, StartSubagent
+from wakeline.services.coder.state import Job, State
+from wakeline.services.kit import llm
+from wakeline.services.kit.conversation import CHARS_PER_TOKEN
+from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.service import Context, Perform, Service
+from wakeline.services.kit.trees import Tree
+
+SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "finish")
+CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user")
+MAX_WHOLE_CHARS = 60_000
+
+
+@asynccontextmanager
+async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+    harness = Harness(context.log, Path(__file__).parent / "prompts")
+
+    async def perform(effect: Effect) -> Sequence[Event]:
+        state = context.state()
+        session = state.crew.session
+        if isinstance(effect, CallModel):
+            return await harness.call_model(session, state.crew.agents[effect.agent_id])
+        job = state.jobs[effect.task_id]
+        match effect:
+            case StartCoder() if session.settings.edit_mode == "whole":
+                return await _start_whole(context, harness, job)
+            case StartCoder():
+                checks = state.checks.get(job.tree)
+                return await harness.start(session, _post(job), "coder", "assignment", job=job.assigned, checks=checks)
+            case StartSubagent(invoked=invoked):
+                post = replace(_post(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
+                return await harness.start(session, post, "subagent", "delegation", prompt=invoked.prompt)
+            case GiveFeedback(task_id):
+                text = harness.render("feedback", session, returned=job.returned)
+                return [UserMessage(agent_id=job.agent_id, task_id=task_id, origin="feedback", text=text)]
+            case ReadWholeFiles():
+                return [await _read_whole(context, job)]
+            case _:
+                assert_never(effect)
+
+    yield perform
+
+
+def _post(job: Job) -> Post:
+    assigned = job.assigned
+    return Post(job.agent_id, assigned.task_id, "coder", assigned.model, assigned.workspace_id, CODER_TOOLS)
+
+
+async def _start_whole(context: Context[State], harness: Harness, job: Job) -> list[Event]:
+    state = context.state()
+    session = state.crew.session
+    test = state.checks[job.tree].test
+    failing = test.output if test and not test.passed else ""
+    tree = Tree(context, job.tree, session.start.repository.folder)
+    paths = await tree.paths()
+    clues = [session.start.goal, *(message.text for message in session.messages), failing]
+    # A failing test often names only itself, and its imports lead to the code.
+    tests = await tree.texts(filter(whole.is_test, whole.candidates(paths, clues)), whole=True)
+    ranked = whole.candidates(paths, [*clues, *tests.values()])
+    window = await llm.context_window(job.assigned.model, session.settings) * CHARS_PER_TOKEN
+    room = min(window // 3, MAX_WHOLE_CHARS)
+    shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.start.goal, room)
+    # A small model that loses its way writes until its context is full.
+    longest = sum(map(len, shown.editable.values())) // 2 + 1500
+    post = replace(
+        _post(job),
+        tools=("Write", "finish"),
+        shows_tools=False,
+        files=tuple(shown.editable),
+        parameters={"max_tokens": longest},
+    )
+    return await harness.start(session, post, "whole", "files", shown=shown, failing=failing, job=job)
+
+
+async def _read_whole(context: Context[State], job: Job) -> FilesProposed:
+    crew = context.state().crew
+    agent = crew.agents[job.agent_id]
+    assert agent.reply, "files are read only out of a recorded reply"
+    tree = Tree(context, job.tree, crew.session.start.repository.folder)
+    editable = await tree.texts(agent.start.files)
+    files = whole.files_in(agent.reply.text, editable, set(await tree.paths()), cut_off=agent.reply.cut_off)
+    return FilesProposed(**agent.speaker, files=files)
+
+
+CODER = Service("coder", DECIDER, attend)

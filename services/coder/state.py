@@ -1,0 +1,89 @@
+"""The coder's fold: which tasks are in its hands, and which agents work on them."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from wakeline.contracts.agent import SubagentInvoked, ToolCall, UserMessage
+from wakeline.contracts.base import Event, TaskEvent
+from wakeline.contracts.coder import FilesProposed, TaskAbandoned, TaskSubmitted
+from wakeline.contracts.conductor import (
+    GateAnswered,
+    TaskAssigned,
+    TaskCancelled,
+    TaskCompleted,
+    TaskFailed,
+    TaskReturned,
+)
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.workspace import ChecksCompleted
+from wakeline.services.kit.crew import Crew, evolve_crew
+
+
+@dataclass(frozen=True)
+class Job:
+    assigned: TaskAssigned
+    agent_id: str
+    attempt: int
+    tree: str
+    """What the workspace held when this attempt began."""
+    working: bool = True
+    returned: TaskReturned | None = None
+    """Why it came back, until the agent has been told."""
+    subagents: tuple[SubagentInvoked, ...] = ()
+
+
+@dataclass(frozen=True)
+class State:
+    crew: Crew = field(default_factory=lambda: Crew("coder"))
+    jobs: Mapping[str, Job] = field(default_factory=dict)
+    answers: Mapping[str, GateAnswered] = field(default_factory=dict)
+    checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
+
+
+def evolve(state: State, envelope: Envelope) -> State:
+    state = replace(state, crew=evolve_crew(state.crew, envelope))
+    match event := envelope.event:
+        case TaskAssigned():
+            return _with_job(state, Job(event, event.agent_id, event.attempt, event.tree))
+        case TaskCompleted() | TaskFailed() | TaskCancelled():
+            return replace(state, jobs={key: job for key, job in state.jobs.items() if key != event.task_id})
+        case TaskEvent() | SubagentInvoked() | UserMessage() if job := state.jobs.get(event.task_id or ""):
+            return _with_job(state, _evolve_job(state, job, event))
+        case FilesProposed():
+            agent = replace(state.crew.agents[event.agent_id], calls=_as_calls(event), answered=0)
+            return replace(state, crew=state.crew.with_agent(agent))
+        case GateAnswered():
+            return replace(state, answers={**state.answers, event.gate_id: event})
+        case ChecksCompleted():
+            return replace(state, checks={**state.checks, event.tree: event})
+        case _:
+            return state
+
+
+def _evolve_job(state: State, job: Job, event: Event) -> Job:
+    match event:
+        case TaskSubmitted() | TaskAbandoned():
+            return replace(job, working=False)
+        case TaskReturned():
+            # A small model does better from a short, fresh prompt than with its own mistakes in front of it.
+            afresh = state.crew.session.settings.edit_mode == "whole"
+            agent_id = f"{job.assigned.agent_id}.try{event.attempt}" if afresh else job.agent_id
+            return replace(job, agent_id=agent_id, attempt=event.attempt, tree=event.tree, working=True, returned=event)
+        case UserMessage() if event.agent_id == job.agent_id:
+            return replace(job, returned=None)
+        case SubagentInvoked():
+            return replace(job, subagents=(*job.subagents, event))
+        case _:
+            return job
+
+
+def _with_job(state: State, job: Job) -> State:
+    return replace(state, jobs={**state.jobs, job.assigned.task_id: job})
+
+
+def _as_calls(proposal: FilesProposed) -> tuple[ToolCall, ...]:
+    writes = [("Write", {"file_path": path, "content": content}) for path, content in proposal.files.items()]
+    summary = f"Rewrite {', '.join(proposal.files)}." if proposal.files else "The reply held no file."
+    calls = [*writes, ("finish", {"summary": summary})]
+    return tuple(ToolCall(id=str(n), name=name, arguments=json.dumps(given)) for n, (name, given) in enumerate(calls))

@@ -1,0 +1,123 @@
+"""The `whole` edit mode, for small models: choosing the files to show, and reading files out of a reply."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from pathlib import PurePosixPath
+
+from markdown_it import MarkdownIt
+
+MAX_CANDIDATES = 12
+_CODE = frozenset(
+    {
+        ".py",
+        ".js",
+        ".jsx",
+        ".mjs",
+        ".cjs",
+        ".ts",
+        ".tsx",
+        ".go",
+        ".rs",
+        ".c",
+        ".h",
+        ".cc",
+        ".cpp",
+        ".java",
+        ".rb",
+        ".sh",
+    }
+)
+_TEST = re.compile(r"(^|/)(tests?|__tests__|spec)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|[._](test|spec)\.\w+$")
+_PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*")
+_SIMILAR = 0.4
+
+
+@dataclass(frozen=True)
+class Shown:
+    editable: Mapping[str, str]
+    tests: Mapping[str, str]
+    """Shown but never written: with no reviewer, a model must not be able to rewrite its own judge."""
+
+
+def candidates(paths: Sequence[str], clues: Sequence[str]) -> list[str]:
+    """The files that the clues point at, the earlier clues first. Failing that, the source files."""
+    found: list[str] = []
+    for clue in clues:
+        named = set(_PATH.findall(clue))
+        names, words = {posixpath.basename(name) for name in named}, set(re.findall(r"\w+", clue))
+        by_name = [path for path in paths if posixpath.basename(path) in names]
+        found += sorted(by_name, key=lambda path: not any(name.endswith(path) for name in named))
+        found += [path for path in paths if _is_source(path) and _module_name(path) in words]
+    if not any(map(_is_source, found)):
+        found += sorted(filter(_is_source, paths), key=lambda path: path.count("/"))
+    return list(dict.fromkeys(found))[:MAX_CANDIDATES]
+
+
+def choose(ranked: Sequence[str], texts: Mapping[str, str], goal: str, room: int) -> Shown:
+    editable: dict[str, str] = {}
+    tests: dict[str, str] = {}
+    for path in sorted((path for path in ranked if path in texts), key=is_test):
+        if len(texts[path]) <= room:
+            room -= len(texts[path])
+            # "Make test_cart.py pass" names a test file too, so naming one is not enough to unlock it.
+            asks_for_tests = re.search(r"\b(add|write|update)\b[^.]*\btests?\b", goal, re.IGNORECASE)
+            unlocked = not is_test(path) or (asks_for_tests and posixpath.basename(path) in goal)
+            (editable if unlocked else tests)[path] = texts[path]
+    return Shown(editable, tests)
+
+
+def files_in(reply: str, editable: Mapping[str, str], existing: Collection[str], *, cut_off: bool) -> dict[str, str]:
+    """Small models label blocks loosely and add examples, so each file takes the block that is most like it."""
+    blocks = list(_blocks(reply))[: -1 if cut_off else None]
+    best: dict[str, tuple[float, str]] = {}
+    for label, content in blocks:
+        likeness = {
+            path: SequenceMatcher(None, text.split(), content.split()).ratio() for path, text in editable.items()
+        }
+        if label is None:
+            path = max(likeness, key=lambda path: likeness[path], default=None)
+            if path is not None and likeness[path] < _SIMILAR and (len(blocks) > 1 or len(editable) > 1):
+                continue
+        else:
+            path = _target(label, editable, existing)
+        if path is not None and likeness.get(path, 0) >= best.get(path, (0, ""))[0]:
+            best[path] = (likeness.get(path, 0), content)
+    return {path: content for path, (_, content) in best.items()}
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def _is_source(path: str) -> bool:
+    return PurePosixPath(path).suffix in _CODE and not is_test(path)
+
+
+def _module_name(path: str) -> str:
+    file = PurePosixPath(path)
+    return file.parent.name if file.stem in ("__init__", "index", "mod") else file.stem
+
+
+def _blocks(reply: str) -> Iterator[tuple[str | None, str]]:
+    lines = reply.split("\n")
+    for token in MarkdownIt().parse(reply):
+        if token.type == "fence" and token.map and token.content.strip():
+            above = next((line for line in reversed(lines[: token.map[0]]) if line.strip()), "")
+            heading = re.sub(r"(?i)^file(name)?:", "", above.strip("#*`: \r")).strip("*`: ")
+            label = next((text for text in (heading, token.info.strip()) if _PATH.fullmatch(text)), None)
+            yield label, token.content
+
+
+def _target(label: str, editable: Collection[str], existing: Collection[str]) -> str | None:
+    path = posixpath.normpath(label)
+    if path in editable:
+        return path
+    if path in existing:
+        return None
+    name = posixpath.basename(path)
+    if namesakes := [known for known in editable if posixpath.basename(known) == name]:
+        return namesakes[0] if len(namesakes) == 1 else None
+    return None if path.startswith(("/", "..")) else path

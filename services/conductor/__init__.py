@@ -1,0 +1,4 @@
+"""The conductor: the board, the schedule, the human gates, the merge queue and the session's outcome.
+
+It hears every service's results, and says what is to happen next. It has no effects of its own.
+"""

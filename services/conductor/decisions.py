@@ -1,0 +1,58 @@
+"""What happens next in a session. The order of the rules here is their order of precedence."""
+
+from typing import Never
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import GateWithdrawn
+from wakeline.services.conductor import outcome, pipeline, planning, waiting
+from wakeline.services.conductor.board import Board, evolve
+from wakeline.services.conductor.merge_queue import merge_next
+from wakeline.services.conductor.schedule import assign_next, is_held, ready
+from wakeline.services.conductor.task import SETTLED
+from wakeline.services.kit.decider import Decider
+
+
+def decide(board: Board) -> list[Event]:
+    if board.ended:
+        return []
+    if board.delivery or board.session.cancelled_by:
+        return _wind_up(board)
+    if refused := outcome.refusal(board):
+        return [refused]
+    if board.session.pause_of(None):
+        return waiting.suspend(board)
+    return waiting.pause_for_model(board) or _cancel_asked(board) or waiting.pass_gates(board) or _proceed(board)
+
+
+def _proceed(board: Board) -> list[Event]:
+    if not board.rounds:
+        return planning.open_session(board)
+    if not (current := board.rounds[-1]).closed:
+        return planning.settle_round(board, current) or (waiting.suspend(board) if board.gates else [])
+    active = [task for task in board.tasks.values() if task.is_active]
+    for task in active:
+        if not board.session.pause_of(task.id) and (events := pipeline.advance(board, task)):
+            return events
+    if events := merge_next(board) or assign_next(board):
+        return events
+    if not active and not ready(board):
+        return planning.replan(board) or _wind_up(board)
+    return waiting.suspend(board) if all(is_held(board, task) for task in active) else []
+
+
+def _cancel_asked(board: Board) -> list[Event]:
+    for task in board.tasks.values():
+        if task.cancelled_by and task.phase not in SETTLED:
+            return pipeline.cancel(board, task, f"{task.cancelled_by} asked for that.")
+    return []
+
+
+def _wind_up(board: Board) -> list[Event]:
+    reason = "The session was cancelled." if board.session.cancelled_by else "A task that it needs was not merged."
+    for task in board.tasks.values():
+        if task.phase not in SETTLED:
+            return pipeline.cancel(board, task, reason)
+    return [GateWithdrawn(gate_id=gate_id) for gate_id in board.gates] or outcome.conclude(board)
+
+
+DECIDER: Decider[Board, Never] = Decider(Board(), evolve, decide, lambda _: ())

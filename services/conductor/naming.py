@@ -1,0 +1,48 @@
+"""The names that a session leaves in a repository: its branch and its commits' messages."""
+
+import re
+import textwrap
+import unicodedata
+from datetime import datetime
+
+from wakeline.contracts.planner import TaskSpec
+
+MAX_SUBJECT = 72
+MAX_BODY = 4000
+_CONVENTIONAL = re.compile(r"(feat|fix|refactor|perf|test|docs|build|ci|chore|style|revert)(\([^()]+\))?!?: \S")
+_KIND_BY_VERB = {"fix": "fix", "correct": "fix", "repair": "fix", "refactor": "refactor", "document": "docs"}
+
+
+def slug(text: str, limit: int = 40) -> str:
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    words = " ".join(word[:limit] for word in re.findall(r"[a-z0-9]+", plain))
+    return textwrap.shorten(words, limit, placeholder="").replace(" ", "-") or "change"
+
+
+def branch_name(goal: str, started_at: datetime) -> str:
+    return f"feature/{started_at:%Y-%m-%d}-{slug(goal)}"
+
+
+def commit_message(session_id: str, spec: TaskSpec, summary: str) -> str:
+    trailers = f"Wakeline-Session: {session_id}\nWakeline-Task: {spec.id}"
+    return "\n\n".join(filter(None, [_subject(spec), _body(summary), trailers])) + "\n"
+
+
+def _subject(spec: TaskSpec) -> str:
+    title = " ".join(_printable(spec.title).split()).rstrip(".") or spec.id
+    if not _CONVENTIONAL.match(title):
+        verb = title.split()[0]
+        kind = spec.kind or _KIND_BY_VERB.get(verb.lower(), "feat")
+        title = f"{kind}: {title[0].lower() + title[1:] if verb.istitle() and verb.isalpha() else title}"
+    return title if len(title) <= MAX_SUBJECT else title[: MAX_SUBJECT - 1].rstrip() + "…"
+
+
+def _body(summary: str) -> str:
+    """A model's words must not pass for our trailers, nor for the `---` line after which git stops looking for them."""
+    lines = _printable(summary[:MAX_BODY]).split("\n")
+    wrapped = (textwrap.fill(line, MAX_SUBJECT, break_long_words=False, break_on_hyphens=False) for line in lines)
+    return re.sub(r"(?im)^(?=---|wakeline-\w+:)", " ", "\n".join(wrapped).strip())
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() or char == "\n" else " " for char in text)

@@ -1,0 +1,157 @@
+"""A task's way from its coder to the merge queue: checks, peer review, the planner's gate and the human gate."""
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
+from wakeline.contracts.conductor import (
+    ChecksRequested,
+    GateAnswered,
+    GateOpened,
+    GateWithdrawn,
+    JudgementRequested,
+    ReturnCause,
+    ReviewRequested,
+    TaskCancelled,
+    TaskFailed,
+    TaskMoved,
+    TaskReturned,
+    WorkspaceReleased,
+    WorkspaceRequested,
+)
+from wakeline.contracts.reviewer import ChecksJudged, CheckStage, Judgement, ReviewStage, ReviewSubmitted
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.task import COUNTED_RETURNS, Task
+from wakeline.services.kit.text import clip
+
+MAX_UNKNOWN_VERDICTS = 2
+
+
+def advance(board: Board, task: Task) -> list[Event]:
+    is_whole = board.session.settings.edit_mode == "whole"
+    if task.phase != "coding" and len(board.session.messages_for(task.id)) > task.heard:
+        return send_back(board, task, "message", "")
+    match news := task.news:
+        case TaskAbandoned():
+            return fail(board, task, f"Its coder stopped: {news.reason}.")
+        case TaskSubmitted() if is_whole and task.tree == task.base:
+            return send_back(board, task, "checks", "The reply changed no file.")
+        case TaskSubmitted():
+            return [TaskMoved(task_id=task.id, phase="checking"), *request_judgement(board, task, "task")]
+        case ChecksJudged(stage="task") if not news.judgement.passed:
+            harmful = is_whole and bool(news.judgement.broken)
+            return send_back(board, task, "checks", news.judgement.summary, tree=task.base if harmful else None)
+        case ChecksJudged(stage="task"):
+            return _ask_a_person(task) if is_whole else _review(board, task, "peer")
+        case ReviewSubmitted(verdict="unknown"):
+            return [] if is_stalled(task) else [_review_request(board, task, news.stage)]
+        case ReviewSubmitted(verdict="rework"):
+            unmet = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in news.criteria if not entry.met]
+            return send_back(board, task, news.stage, "\n".join([news.comments, *unmet]).strip())
+        case ReviewSubmitted(verdict="approve"):
+            return _review(board, task, "planner") if news.stage == "peer" else _ask_a_person(task)
+        case GateAnswered(approved=True):
+            return [TaskMoved(task_id=task.id, phase="queued")]
+        case GateAnswered():
+            return send_back(board, task, "person", news.comment or "They gave no reason.")
+        case _:
+            return []
+
+
+def is_stalled(task: Task) -> bool:
+    """No verdict could be had. That is no fault of the coder's, so the work is kept until `resume` asks again."""
+    return task.unknown_verdicts >= MAX_UNKNOWN_VERDICTS
+
+
+def request_judgement(board: Board, task: Task, stage: CheckStage) -> list[Event]:
+    before, after = (task.base, task.tree) if stage == "task" else (board.head, task.merged)
+    unchecked = [ChecksRequested(tree=tree) for tree in dict.fromkeys((before, after)) if tree not in board.checks]
+    judgement = JudgementRequested(
+        task_id=task.id,
+        attempt=task.attempt,
+        stage=stage,
+        before=before,
+        after=after,
+        must_pass=task.spec.must_pass,
+        last_attempt=task.reworks >= _allowed_reworks(board),
+    )
+    return [*unchecked, judgement]
+
+
+def send_back(
+    board: Board, task: Task, cause: ReturnCause, reasons: str, *, tree: str | None = None, base: str | None = None
+) -> list[Event]:
+    """Return a task to its coder, or fail it if it has been back too often. `tree` replaces its files."""
+    if cause in COUNTED_RETURNS and task.reworks >= _allowed_reworks(board):
+        judge = {"checks": "the checks", "peer": "its reviewer", "planner": "the planner"}[cause]
+        return fail(board, task, f"It was still turned down by {judge} at try {task.reworks + 1}. {reasons}")
+    returned = TaskReturned(
+        task_id=task.id,
+        attempt=task.attempt + 1,
+        cause=cause,
+        reasons=clip(reasons, 30_000),
+        base=base or task.base,
+        tree=tree or task.tree,
+    )
+    reset = [WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=tree)] if tree else []
+    return [*_withdraw_gates(board, task), *reset, returned]
+
+
+def fail(board: Board, task: Task, reason: str) -> list[Event]:
+    return [TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_clear_away(board, task)]
+
+
+def cancel(board: Board, task: Task, reason: str) -> list[Event]:
+    return [TaskCancelled(task_id=task.id, reason=reason), *_clear_away(board, task)]
+
+
+def _clear_away(board: Board, task: Task) -> list[Event]:
+    released = [WorkspaceReleased(workspace_id=task.workspace_id)] if task.workspace_id else []
+    return [*_withdraw_gates(board, task), *released]
+
+
+def _withdraw_gates(board: Board, task: Task) -> list[Event]:
+    return [GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates_of(task.id)]
+
+
+def _allowed_reworks(board: Board) -> int:
+    settings = board.session.settings
+    return settings.limits.whole_attempts - 1 if settings.edit_mode == "whole" else settings.limits.reworks
+
+
+def _review(board: Board, task: Task, stage: ReviewStage) -> list[Event]:
+    moved = TaskMoved(task_id=task.id, phase="peer_review" if stage == "peer" else "planner_review")
+    return [moved, _review_request(board, task, stage)]
+
+
+def _review_request(board: Board, task: Task, stage: ReviewStage) -> ReviewRequested:
+    models = board.session.settings.models
+    return ReviewRequested(
+        task_id=task.id,
+        review_id=f"{task.id}.review{task.reviews + 1}",
+        stage=stage,
+        model=models.reviewer_of(task.model) if stage == "peer" else models.for_planner(),
+        workspace_id=task.workspace_id,
+        spec=task.spec,
+        summary=task.summary,
+        judgement=_judgement(task),
+        earlier=task.earlier,
+        peer_comments=task.peer_comments if stage == "planner" else "",
+    )
+
+
+def _ask_a_person(task: Task) -> list[Event]:
+    judgement = _judgement(task)
+    gate = GateOpened(
+        gate_id=f"{task.id}.commit{task.attempt}",
+        kind="task",
+        task_id=task.id,
+        title=f"Commit {task.id}: {task.spec.title}",
+        text=f"{task.summary}\n\n{judgement.summary}",
+        diff=judgement.diff,
+        flags=(*(f"Weakens the checks: {finding}" for finding in judgement.weakened), *judgement.flags),
+    )
+    return [TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]
+
+
+def _judgement(task: Task) -> Judgement:
+    assert task.judgement, "no stage comes before the checks"
+    return task.judgement

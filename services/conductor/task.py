@@ -1,0 +1,135 @@
+"""One task on the board, folded from its events."""
+
+from dataclasses import dataclass, replace
+
+from wakeline.contracts.agent import AgentStarted, UserMessage
+from wakeline.contracts.base import Event
+from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
+from wakeline.contracts.conductor import (
+    GateAnswered,
+    JudgementRequested,
+    Phase,
+    ReviewRequested,
+    TaskAssigned,
+    TaskCancelled,
+    TaskCompleted,
+    TaskFailed,
+    TaskMoved,
+    TaskReturned,
+)
+from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
+from wakeline.contracts.session import CancelRequested
+from wakeline.contracts.workspace import MergePrepared
+from wakeline.services.kit.text import clip
+
+SETTLED: tuple[Phase, ...] = ("done", "failed", "cancelled")
+# The other causes are bounded without a count: by a person's patience, or by the number of tasks that can merge first.
+COUNTED_RETURNS = ("checks", "peer", "planner")
+
+News = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | GateAnswered | MergePrepared
+
+
+@dataclass(frozen=True)
+class Task:
+    spec: TaskSpec
+    round: int
+    attempt: int = 1
+    phase: Phase = "pending"
+    news: News | None = None
+    """The result of the current phase, until the conductor acts on it."""
+    model: str = ""
+    workspace_id: str = ""
+    base: str = ""
+    tree: str = ""
+    merged: str = ""
+    """Its work merged with the head, while it is at the front of the queue."""
+    summary: str = ""
+    judgement: Judgement | None = None
+    review_id: str = ""
+    reviews: int = 0
+    unknown_verdicts: int = 0
+    peer_comments: str = ""
+    reworks: int = 0
+    earlier: tuple[str, ...] = ()
+    """Why reviewers and people sent it back."""
+    coder_id: str = ""
+    heard: int = 0
+    weakened: tuple[str, ...] = ()
+    excused: tuple[str, ...] = ()
+    """The weakenings that a person saw and approved."""
+    queued_at: int = 0
+    cancelled_by: str | None = None
+    note: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+    @property
+    def is_active(self) -> bool:
+        return self.phase != "pending" and self.phase not in SETTLED
+
+
+def evolve_task(task: Task, event: Event, seq: int) -> Task:
+    match event:
+        case TaskAssigned():
+            return replace(task, phase="coding", model=event.model, workspace_id=event.workspace_id, base=event.tree)
+        case TaskMoved():
+            return replace(task, phase=event.phase, news=None, unknown_verdicts=0, queued_at=seq)
+        case JudgementRequested():
+            return replace(task, news=None)
+        case ReviewRequested():
+            return replace(task, review_id=event.review_id, reviews=task.reviews + 1, news=None)
+        case TaskReturned():
+            return _returned(task, event)
+        case TaskCompleted():
+            return replace(task, phase="done", news=None)
+        case TaskFailed():
+            return replace(task, phase="failed", news=None, note=event.reason)
+        case TaskCancelled():
+            return replace(task, phase="cancelled", news=None, note=event.reason)
+        case CancelRequested() if task.phase not in SETTLED:
+            return replace(task, cancelled_by=event.by)
+        case AgentStarted(role="coder", parent_id=None):
+            return replace(task, coder_id=event.agent_id, heard=0)
+        case UserMessage(origin="person") if event.agent_id == task.coder_id:
+            return replace(task, heard=task.heard + 1)
+        case _:
+            return _hear(task, event)
+
+
+def _hear(task: Task, event: Event) -> Task:
+    """Take in the result that the task waits for. One that comes late, for an earlier attempt, is ignored."""
+    match task.phase, event:
+        case "coding", TaskSubmitted() as news if news.attempt == task.attempt:
+            return replace(task, news=news, tree=news.tree, summary=news.summary)
+        case "coding", TaskAbandoned() as news:
+            return replace(task, news=news)
+        case "checking", ChecksJudged(stage="task") as news if news.attempt == task.attempt:
+            return replace(task, news=news, judgement=news.judgement, weakened=news.judgement.weakened)
+        case "merging", ChecksJudged(stage="merge") as news if news.attempt == task.attempt:
+            return replace(task, news=news, weakened=tuple(dict.fromkeys(task.weakened + news.judgement.weakened)))
+        case "peer_review" | "planner_review", ReviewSubmitted() as news if news.review_id == task.review_id:
+            unknown = task.unknown_verdicts + (news.verdict == "unknown")
+            comments = news.comments if news.stage == "peer" else task.peer_comments
+            return replace(task, news=news, unknown_verdicts=unknown, peer_comments=comments)
+        case "awaiting_approval", GateAnswered() as news:
+            return replace(task, news=news, excused=task.weakened if news.approved and not news.automatic else ())
+        case "merging", MergePrepared() as news if news.attempt == task.attempt:
+            return replace(task, news=news, merged=news.tree)
+        case _:
+            return task
+
+
+def _returned(task: Task, returned: TaskReturned) -> Task:
+    by_a_reviewer = returned.cause in ("peer", "planner", "person")
+    return replace(
+        task,
+        phase="coding",
+        news=None,
+        attempt=returned.attempt,
+        base=returned.base,
+        reworks=task.reworks + (returned.cause in COUNTED_RETURNS),
+        earlier=(*task.earlier, clip(returned.reasons, 4000))[-5:] if by_a_reviewer else task.earlier,
+    )

@@ -1,0 +1,44 @@
+"""When a session stops to wait for a person. It does so between steps, so that nothing paid for is thrown away."""
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.reviewer import ReviewSubmitted
+from wakeline.contracts.session import PauseRequested, SessionSuspended
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.pipeline import is_stalled
+
+
+def pass_gates(board: Board) -> list[Event]:
+    """`--yes` approves plans and commits. It cannot answer a question."""
+    if not board.session.settings.auto_approve:
+        return []
+    gates = [gate for gate in board.gates.values() if gate.kind != "question"]
+    return [GateAnswered(gate_id=gate.gate_id, approved=True, by="--yes", automatic=True) for gate in gates]
+
+
+def pause_for_model(board: Board) -> list[Event]:
+    if (failure := board.model_failure) is None:
+        return []
+    trouble = "is not answering" if failure.kind == "outage" else "cannot be used"
+    return [PauseRequested(cause="model", reason=f"{failure.model} {trouble}: {failure.error}")]
+
+
+def suspend(board: Board) -> list[Event]:
+    """Stop a session in which nothing can move, unless someone is there to answer its gates."""
+    session = board.session
+    if board.mid_step:
+        return []
+    if pause := session.pause_of(None):
+        return [SessionSuspended(cause=pause.cause, reason=pause.reason)]
+    if gate := next(iter(board.gates.values()), None):
+        if session.settings.attended:
+            return []
+        if gate.kind == "question":
+            return [SessionSuspended(cause="question", reason=f"The coder of {gate.task_id} has a question.")]
+        subject = "The plan" if gate.kind == "plan" else f"The change for {gate.task_id}"
+        return [SessionSuspended(cause="gate", reason=f"{subject} needs approval.")]
+    for task in board.tasks.values():
+        if is_stalled(task) and isinstance(task.news, ReviewSubmitted):
+            reason = f"The review of {task.id} reached no verdict: {task.news.comments}"
+            return [SessionSuspended(cause="review", reason=reason)]
+    return [SessionSuspended(cause=pause.cause, reason=pause.reason) for pause in session.pauses[:1]]

@@ -1,0 +1,111 @@
+"""What a model sees, as chat messages. It only grows between compactions, so providers can cache its prefix."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from wakeline.contracts.agent import ContextCompacted, ModelReplied, ToolCall
+from wakeline.contracts.base import digest_of
+from wakeline.services.kit.text import clip
+
+ChatMessage = dict[str, Any]
+CHARS_PER_TOKEN = 4
+_PORTABLE_KEYS = ("role", "content", "tool_calls", "tool_call_id", "id", "type", "function")
+
+
+@dataclass(frozen=True)
+class Entry:
+    step: int | None
+    """The step that it leaves the context with. None for an instruction, which never leaves."""
+    message: ChatMessage
+    text: str
+    """The message as JSON, for hashing and for measuring."""
+
+    @classmethod
+    def of(cls, step: int | None, message: ChatMessage) -> "Entry":
+        return cls(step, message, json.dumps(message, ensure_ascii=False, sort_keys=True))
+
+    @property
+    def tokens(self) -> int:
+        return len(self.text) // CHARS_PER_TOKEN
+
+
+@dataclass(frozen=True)
+class Conversation:
+    entries: tuple[Entry, ...] = ()
+    digest: str = digest_of(b"")
+    tokens: int = 0
+    """An estimate from the length of the text."""
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "Conversation":
+        conversation = cls()
+        for entry in entries:
+            conversation = conversation.add(entry)
+        return conversation
+
+    @property
+    def messages(self) -> list[ChatMessage]:
+        return [entry.message for entry in self.entries]
+
+    def add(self, entry: Entry) -> "Conversation":
+        return replace(
+            self,
+            entries=(*self.entries, entry),
+            digest=digest_of((self.digest + entry.text).encode()),
+            tokens=self.tokens + entry.tokens,
+        )
+
+    def compacted(self, compaction: ContextCompacted) -> "Conversation":
+        kept = (i for i, entry in enumerate(self.entries) if (entry.step or 0) >= compaction.keep_from)
+        cut = next(kept, len(self.entries))
+        instructions = [entry for entry in self.entries[:cut] if entry.step is None]
+        notes = [Entry.of(0, {"role": "user", "content": compaction.notes})] if compaction.notes else []
+        recent = [_shortened(entry, compaction.result_chars) for entry in self.entries[cut:]]
+        return Conversation.of([*instructions, *notes, *recent])
+
+    def for_another_model(self) -> "Conversation":
+        """One provider's thinking blocks and signatures are an error to another."""
+        return Conversation.of(Entry.of(entry.step, _portable(entry.message)) for entry in self.entries)
+
+
+def reply_entry(reply: ModelReplied) -> Entry:
+    message: ChatMessage = {**reply.provider_fields, "role": "assistant", "content": reply.text or None}
+    if reply.tool_calls:
+        message["tool_calls"] = [_call_message(call) for call in reply.tool_calls]
+    elif not reply.text.strip():
+        message["content"] = "(no reply)"  # Providers refuse a history with an empty turn.
+    return Entry.of(reply.step, message)
+
+
+def result_entry(step: int, call: ToolCall, output: str) -> Entry:
+    return Entry.of(step, {"role": "tool", "tool_call_id": call.id, "content": output or "(no output)"})
+
+
+def _call_message(call: ToolCall) -> ChatMessage:
+    # Providers also refuse a history with a name or arguments that they cannot parse. The result says what was wrong.
+    try:
+        arguments = call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
+    except (ValueError, RecursionError):
+        arguments = "{}"
+    name = call.name if call.name.isascii() and call.name.isidentifier() else "unknown"
+    return {
+        **call.provider_fields,
+        "id": call.id,
+        "type": "function",
+        "function": {"name": name, "arguments": arguments},
+    }
+
+
+def _shortened(entry: Entry, limit: int | None) -> Entry:
+    if limit is None or entry.message["role"] != "tool":
+        return entry
+    return Entry.of(entry.step, {**entry.message, "content": clip(entry.message["content"], limit)})
+
+
+def _portable(message: ChatMessage) -> ChatMessage:
+    kept = {key: value for key, value in message.items() if key in _PORTABLE_KEYS}
+    if "tool_calls" in kept:
+        kept["tool_calls"] = [_portable(call) for call in kept["tool_calls"]]
+    return kept

@@ -1,0 +1,44 @@
+"""The agents that one service runs in a session."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from wakeline.contracts.agent import AgentEvent, AgentStarted
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import Claim
+from wakeline.services.kit.agent import Agent, begin, evolve_agent, resumed
+from wakeline.services.kit.session import Session, evolve_session
+
+
+@dataclass(frozen=True)
+class CallModel:
+    agent_id: str
+    request: int
+
+
+@dataclass(frozen=True)
+class Crew:
+    service: str
+    session: Session = field(default_factory=Session)
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+
+    def with_agent(self, agent: Agent) -> "Crew":
+        return replace(self, agents={**self.agents, agent.id: agent})
+
+    def model_calls(self, agent_ids: Iterable[str]) -> list[CallModel]:
+        agents = (self.agents[agent_id] for agent_id in agent_ids if agent_id in self.agents)
+        return [CallModel(agent.id, agent.requests) for agent in agents if agent.request]
+
+
+def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:
+    match event := envelope.event:
+        case AgentStarted():
+            return crew.with_agent(begin(event)) if envelope.source == crew.service else crew
+        case AgentEvent():
+            agent = crew.agents.get(event.agent_id)
+            return crew.with_agent(evolve_agent(agent, event)) if agent else crew
+        case Claim():
+            agents = {agent.id: resumed(agent, event.settings.models) for agent in crew.agents.values()}
+            return replace(crew, session=evolve_session(crew.session, envelope), agents=agents)
+        case _:
+            return replace(crew, session=evolve_session(crew.session, envelope))

@@ -1,0 +1,210 @@
+"""Model calls through litellm: retries, failures by kind, replies as events, and prices."""
+
+import asyncio
+import copy
+import importlib
+import os
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_before_delay, wait_exponential_jitter
+
+from wakeline.contracts.agent import FailureKind, ModelFailed, ModelReplied, ModelRequested, ToolCall, Usage
+from wakeline.contracts.settings import Price, Settings
+from wakeline.services.kit.conversation import ChatMessage
+from wakeline.services.kit.text import one_line
+
+DEFAULT_CONTEXT_WINDOW = 128_000
+MAX_REPLY_BYTES = 400_000
+_RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
+_importing = threading.Lock()
+_backoff = wait_exponential_jitter(0.5, max=30, jitter=0.5)
+
+
+@cache
+def _litellm() -> Any:
+    """The import takes seconds, so only code that is about to call a model pays for it."""
+    with _importing:
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
+        litellm: Any = importlib.import_module("litellm")
+        litellm.suppress_debug_info = True
+        litellm.disable_hf_tokenizer_download = True
+        return litellm
+
+
+def model_problem(model: str) -> str | None:
+    """Why a model cannot be called, as far as can be told without calling it."""
+    litellm = _litellm()
+    try:
+        provider = litellm.get_llm_provider(model)[1]
+    except litellm.BadRequestError:
+        return f"the model {model!r} names no provider that litellm knows; write it as PROVIDER/NAME"
+    # A cloud's own credentials come from files and roles too, so only a missing API key is certain to fail.
+    keys = [key for key in litellm.validate_environment(model)["missing_keys"] if key.endswith("_API_KEY")]
+    if keys and provider not in ("hosted_vllm", "lm_studio", "llamafile"):
+        return f"{keys[-1]} is not set, and {model} needs it: export {keys[-1]}=..."
+    return None
+
+
+async def context_window(model: str, settings: Settings) -> int:
+    if model in settings.context_windows:
+        return settings.context_windows[model]
+    return int((await asyncio.to_thread(_model_info, model)).get("max_input_tokens") or DEFAULT_CONTEXT_WINDOW)
+
+
+async def complete(
+    session_id: str, request: ModelRequested, messages: Sequence[ChatMessage], tools: Sequence[Any], settings: Settings
+) -> ModelReplied | ModelFailed:
+    litellm = await asyncio.to_thread(_litellm)
+    headers = {"X-Wakeline-Session": session_id, "X-Wakeline-Role": request.role}
+    if request.task_id:
+        headers["X-Wakeline-Task"] = request.task_id
+    retrying = AsyncRetrying(
+        retry=retry_if_exception(lambda error: isinstance(error, Exception) and _kind(error) == "outage"),
+        wait=_wait,
+        stop=stop_before_delay(settings.limits.outage_seconds),
+        reraise=True,
+    )
+    began = time.monotonic()
+    try:
+        async for attempt in retrying:
+            with attempt:
+                response = await litellm.acompletion(
+                    model=request.model,
+                    messages=copy.deepcopy(messages),  # litellm changes what it is given.
+                    tools=copy.deepcopy(tools) or None,
+                    extra_headers=headers,
+                    timeout=settings.limits.model_seconds,
+                    max_retries=0,
+                    drop_params=True,
+                    **copy.deepcopy(request.parameters),
+                )
+    except Exception as error:  # noqa: BLE001 - litellm's errors have no common base, and each is a recorded failure.
+        return ModelFailed(
+            agent_id=request.agent_id,
+            task_id=request.task_id,
+            step=request.step,
+            model=request.model,
+            kind=_kind(error),
+            error=one_line(_valid(str(error)).partition("\nTraceback")[0].removeprefix("litellm."), 500),
+        )
+    usage = _usage(response.usage)
+    cost = await _cost(request.model, usage, response, settings.prices.get(request.model))
+    return _reply(request, response, usage, cost, time.monotonic() - began)
+
+
+def _kind(error: Exception) -> FailureKind:
+    litellm = _litellm()
+    status = getattr(error, "status_code", None)
+    if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
+        return "context"
+    if status in (401, 402, 403, 404) or "insufficient_quota" in str(error) or "credit balance" in str(error):
+        return "setup"
+    if isinstance(status, int) and (status in (408, 409, 429) or status >= 500):
+        return "outage"
+    return "rejected"
+
+
+def _wait(state: RetryCallState) -> float:
+    error = state.outcome.exception() if state.outcome else None
+    asked = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
+    try:
+        seconds = parsedate_to_datetime(asked).timestamp() - time.time() if ":" in asked else float(asked)
+    except ValueError:
+        seconds = 0
+    return max(seconds, _backoff(state))
+
+
+def _reply(request: ModelRequested, response: Any, usage: Usage, cost: float | None, seconds: float) -> ModelReplied:
+    choice = response.choices[0].model_dump() if response.choices else {"message": {}}
+    message = _valid(choice["message"])
+    calls = message.get("tool_calls") or ()
+    reply = ModelReplied(
+        agent_id=request.agent_id,
+        task_id=request.task_id,
+        step=request.step,
+        role=request.role,
+        model=request.model,
+        text=message.get("content") or "",
+        tool_calls=tuple(_tool_call(call, f"call_{request.step}_{index}") for index, call in enumerate(calls)),
+        provider_fields={name: message[name] for name in _RETURNED_FIELDS if _has_content(message.get(name))},
+        cut_off=choice.get("finish_reason") == "length",
+        usage=usage,
+        cost_usd=cost,
+        seconds=round(seconds, 3),
+    )
+    if len(reply.model_dump_json().encode()) <= MAX_REPLY_BYTES:
+        return reply
+    return reply.model_copy(
+        update={"text": reply.text[:2000], "tool_calls": (), "provider_fields": {}, "cut_off": True}
+    )
+
+
+def _tool_call(call: Mapping[str, Any], spare_id: str) -> ToolCall:
+    standard = ("id", "type", "function", "index")
+    return ToolCall(
+        id=call.get("id") or spare_id,
+        name=call["function"].get("name") or "",
+        arguments=call["function"].get("arguments") or "",
+        provider_fields={name: value for name, value in call.items() if name not in standard and _has_content(value)},
+    )
+
+
+def _has_content(value: Any) -> bool:
+    return any(value.values()) if isinstance(value, dict) else bool(value)
+
+
+def _valid(value: Any) -> Any:
+    """JSON can carry half of a surrogate pair, which UTF-8 cannot."""
+    match value:
+        case str():
+            return value.encode(errors="replace").decode()
+        case list():
+            return [_valid(item) for item in value]
+        case dict():
+            return {key: _valid(item) for key, item in value.items()}
+        case _:
+            return value
+
+
+def _usage(usage: Any) -> Usage:
+    return Usage(
+        input_tokens=usage.prompt_tokens or 0,
+        output_tokens=usage.completion_tokens or 0,
+        cache_read_tokens=getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0,
+        cache_write_tokens=getattr(usage, "cache_creation_input_tokens", None) or 0,
+    )
+
+
+async def _cost(model: str, usage: Usage, response: Any, price: Price | None) -> float | None:
+    if price:
+        uncached = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
+        return (
+            uncached * price.input
+            + usage.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
+            + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+            + usage.output_tokens * price.output
+        ) / 1e6
+    return await asyncio.to_thread(_listed_cost, model, response.usage)
+
+
+def _listed_cost(model: str, usage: Any) -> float | None:
+    if model.startswith(("ollama/", "ollama_chat/")):
+        return 0.0
+    # litellm answers 0 for some models that it has no price for.
+    if not _model_info(model).get("input_cost_per_token"):
+        return None
+    return float(sum(_litellm().cost_per_token(model=model, usage_object=usage)))
+
+
+@cache
+def _model_info(model: str) -> Mapping[str, Any]:
+    try:
+        return dict(_litellm().get_model_info(model))
+    except Exception:  # noqa: BLE001 - litellm raises a bare Exception for a model that it does not list.
+        return {}

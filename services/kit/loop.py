@@ -1,0 +1,126 @@
+"""The agent loop: what one agent does next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic import JsonValue, ValidationError
+
+from wakeline.contracts.agent import ModelRequested, Origin, ToolCall, ToolCompleted, ToolUse, UserMessage
+from wakeline.contracts.base import Event
+from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
+from wakeline.services.kit.agent import FINAL_TOOLS, Agent
+from wakeline.services.kit.compaction import compaction
+from wakeline.services.kit.session import Session
+from wakeline.services.kit.text import one_line
+
+MAX_STRIKES = 4
+LAST_STEPS = 3
+
+Vet = Callable[[Tool], str | None]
+"""A role's own objection to a call whose arguments are well formed."""
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """The agent cannot go on."""
+
+    reason: str
+
+
+def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _: None) -> list[Event] | Stuck:
+    """The agent's next events: none while it waits, and none once it has its `result`."""
+    if agent.request or agent.open_call or agent.result or session.pause_of(agent.start.task_id):
+        return []
+    if not agent.between_steps:
+        return _call(agent, vet)
+    if agent.failure and agent.failure.kind in ("outage", "setup"):
+        return []
+    if compacted := compaction(agent):
+        return [compacted]
+    if agent.failure:
+        return Stuck(f"{agent.model} refused the request: {agent.failure.error}")
+    if agent.strikes >= MAX_STRIKES:
+        return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used")
+    if steps_left <= 0:
+        return Stuck(f"{agent.model} used up its steps")
+    return _to_read(agent, session, steps_left) or [_request(agent)]
+
+
+def completed(use: ToolUse, output: str, *, is_error: bool = False) -> ToolCompleted:
+    return ToolCompleted(
+        agent_id=use.agent_id, task_id=use.task_id, call_id=use.call_id, tool=use.tool, output=output, is_error=is_error
+    )
+
+
+def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
+    def say(origin: Origin, text: str) -> list[Event]:
+        return [UserMessage(**agent.speaker, origin=origin, text=text)]
+
+    final = next(name for name in agent.start.tool_names if name in FINAL_TOOLS)
+    last_role = agent.conversation.entries[-1].message["role"]
+    if last_role == "assistant":
+        fault = "was cut off at the output limit" if agent.reply and agent.reply.cut_off else "had no tool call"
+        return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
+    if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
+        return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
+    if agent.start.parent_id is None and (unread := session.messages_for(agent.start.task_id)[agent.heard :]):
+        return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
+    return []
+
+
+def _request(agent: Agent) -> ModelRequested:
+    return ModelRequested(
+        **agent.speaker,
+        step=agent.steps + 1,
+        role=agent.start.role,
+        model=agent.model,
+        system=agent.start.system,
+        tools=agent.start.tools,
+        messages=agent.conversation.digest,
+        parameters={**agent.start.parameters, **_prompt_caching(agent.model)},
+    )
+
+
+def _prompt_caching(model: str) -> dict[str, JsonValue]:
+    """Other providers cache a repeated prefix unasked. Claude has to be told where it ends."""
+    if "claude" not in model.lower() and not model.startswith("anthropic/"):
+        return {}
+    points: list[JsonValue] = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
+    return {"cache_control_injection_points": points}
+
+
+def _call(agent: Agent, vet: Vet) -> list[Event]:
+    call = agent.calls[agent.answered]
+    call_id = f"{agent.steps}.{agent.answered + 1}"
+    tool = _parse(agent, call)
+    problem = tool if isinstance(tool, str) else vet(tool)
+    if problem or isinstance(tool, str):
+        name = one_line(call.name, 64)
+        return [ToolCompleted(**agent.speaker, call_id=call_id, tool=name, output=f"Error: {problem}", is_error=True)]
+    # A subagent's finish leaves the workspace alone, because its parent's jobs are still running there.
+    in_workspace = call.name in WORKSPACE_TOOLS and not (call.name == "finish" and agent.start.parent_id)
+    use = ToolUse(
+        **agent.speaker,
+        call_id=call_id,
+        tool=call.name,
+        input=tool.model_dump(mode="json", exclude_unset=True),
+        workspace_id=agent.start.workspace_id if in_workspace else None,
+    )
+    if not in_workspace and call.name in (*FINAL_TOOLS, "TodoWrite"):
+        return [use, completed(use, "Recorded.")]
+    return [use]
+
+
+def _parse(agent: Agent, call: ToolCall) -> Tool | str:
+    is_last = agent.answered == len(agent.calls) - 1
+    if call.name not in agent.start.tool_names:
+        return f"there is no tool {one_line(call.name, 64)!r}. You have: {', '.join(agent.start.tool_names)}."
+    if is_last and agent.reply and agent.reply.cut_off and agent.reply.tool_calls:
+        return "your reply was cut off at the output limit, so this call was not run. Do the work in smaller pieces."
+    if call.name in FINAL_TOOLS and not is_last:
+        return f"{call.name} must be the last call of a reply. Read the other results, then call it again."
+    try:
+        return TOOLS[call.name].model_validate_json(call.arguments or "{}")
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
+        return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."

@@ -1,0 +1,28 @@
+"""Reads a tree through the workspace service, with paths relative to the session's working folder."""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from wakeline.contracts.workspace import ListFiles, ReadFiles
+from wakeline.services.kit.service import Context
+
+
+@dataclass(frozen=True)
+class Tree:
+    context: Context[Any]
+    id: str
+    folder: str = ""
+
+    async def paths(self) -> list[str]:
+        listing = await self.context.ask(ListFiles(session_id=self.context.session_id, tree=self.id))
+        prefix = posixpath.join(self.folder, "")
+        paths = (await self.context.log.get_text(listing.paths)).split("\0")
+        return [path.removeprefix(prefix) for path in paths if path and path.startswith(prefix)]
+
+    async def texts(self, paths: Iterable[str], *, whole: bool = False) -> dict[str, str]:
+        """The files that exist and are text. With `whole`, those that would be cut short are left out."""
+        wanted = {posixpath.join(self.folder, path): path for path in paths}
+        found = await self.context.ask(ReadFiles(session_id=self.context.session_id, tree=self.id, paths=tuple(wanted)))
+        return {wanted[path]: text for path, text in found.texts.items() if not (whole and path in found.clipped)}

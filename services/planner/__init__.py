@@ -1,0 +1,5 @@
+"""The planner: the repository's brief, the task graph, and the last word on each task.
+
+Hears SESSION_STARTED, PLAN_REQUESTED and REVIEW_REQUESTED. Says BRIEF_PREPARED, PLAN_SUBMITTED, PLAN_ABANDONED and
+REVIEW_SUBMITTED.
+"""
