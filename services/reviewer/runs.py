@@ -1,0 +1,110 @@
+"""One run of the test command, and what its results show and hide."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from wakeline.contracts.workspace import CommandResult, TestStatus
+
+NOTHING_COLLECTED = 5
+"""The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
+
+_SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
+_LOAD_ERROR = re.compile(
+    rf"_FailedTest|\bsetUp(Class|Module)\b|\[(build|setup) failed\]|^(::)?[^:\s]+{_SOURCE_SUFFIX}$|^(?!.*::)\S*/\S*$"
+)
+_STOPPED = re.compile(
+    r"stopping after \d+ failures?|errors? during collection|\[(build|setup) failed\]|could not compile|^panic: "
+    r"|Test suite failed to run|ERROR collecting|to rerun pass|Interrupted: |_pytest\.outcomes\.Exit",
+    re.MULTILINE,
+)
+_FAILS_FAST = re.compile(r"(?<!\S)(-[qvs]*x[qvs]*|--exitfirst|--maxfail\S*|--?failfast|--bail\S*|&&)(?!\S)")
+_RAN_NOTHING = re.compile(
+    r"^Ran 0 tests|^running 0 tests|\[no test files\]|^No tests? (files )?found|^\S tests 0$", re.M
+)
+_RAN_SOMETHING = re.compile(r"^Ran [1-9]|^running [1-9]|^ok\s|\b[1-9]\d* pass(ed|ing)|^\S tests [1-9]", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Run:
+    result: CommandResult | None
+    tests: Mapping[str, TestStatus]
+    """Empty when the runner gives only an exit code."""
+
+    def named(self, status: TestStatus) -> list[str]:
+        return sorted(name for name, its in self.tests.items() if its == status)
+
+    @property
+    def exited_well(self) -> bool:
+        return self.result is not None and self.result.passed and not self.result.cannot_run
+
+    @property
+    def has_no_tests(self) -> bool:
+        if self.result is None:
+            return True
+        if self.result.timed_out or self.named("passed") or self.named("failed"):
+            return False
+        output = self.result.output
+        if self.result.exit_code == NOTHING_COLLECTED:
+            return bool(re.search(r"(?i)py\.?test|unittest|no tests ran", f"{self.result.command} {output}"))
+        ran_nothing = bool(self.tests) or bool(_RAN_NOTHING.search(output))
+        return self.exited_well and ran_nothing and not _RAN_SOMETHING.search(output)
+
+    @property
+    def green(self) -> bool:
+        return self.exited_well and not self.has_no_tests
+
+    @property
+    def red(self) -> bool:
+        return not self.exited_well and not self.has_no_tests
+
+    @property
+    def partial(self) -> bool:
+        """Whether there may be tests that the run never reached, so that a test's absence proves nothing."""
+        if self.result is None or not self.red:
+            return False
+        failed = self.named("failed")
+        stopped = (
+            self.result.timed_out or _STOPPED.search(self.result.output) or _FAILS_FAST.search(self.result.command)
+        )
+        return bool(stopped) or not failed or any(map(is_load_error, failed))
+
+
+def is_load_error(name: str) -> bool:
+    """Whether a failure stands for a file or a class that could not be loaded, and not for one test."""
+    return bool(_LOAD_ERROR.search(name)) and not re.search(r"(^|[/.])Test[^/]*/", name)
+
+
+def without_case(name: str) -> str:
+    """The name that all the parameters of one test share."""
+    return re.sub(r"\[.*\]$", "", name, flags=re.DOTALL)
+
+
+def is_called(name: str, declared: str) -> bool:
+    """Whether a runner's name for a test, with its file, suite and parameters, is that of this function or title."""
+    return declared in name and bool(re.search(rf"(?<!\w){re.escape(declared)}($|\[|/| \()", name))
+
+
+def _parts(name: str) -> list[str]:
+    bare = without_case(name)
+    parts = re.findall(r"[^\s/:.()>]+", re.sub(rf"{_SOURCE_SUFFIX}(?=$|[:\s])", "", bare))
+    return [*parts, name.removeprefix(bare)] if bare != name else parts
+
+
+def _within(wanted: list[str], parts: list[str]) -> bool:
+    rest = iter(parts)
+    return bool(wanted) and all(part in rest for part in wanted)
+
+
+def matching(wanted: str, names: Collection[str]) -> list[str]:
+    """The tests that a node id, a file, a class or a bare function name stands for, and the files that hide them."""
+    if wanted in names and not is_load_error(wanted):
+        return [wanted]
+    parts = {name: _parts(name) for name in names}
+    unloaded = [name for name in names if is_load_error(name) and _within(parts[name][-1:], _parts(wanted))]
+    # The name may start at the repository's root while the runner's start in a subfolder.
+    for dropped in range(wanted.partition("::")[0].count("/") + 1):
+        short = _parts(wanted.split("/", dropped)[-1])
+        if found := [name for name in names if _within(short, parts[name])]:
+            return found
+    return unloaded

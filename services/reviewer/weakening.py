@@ -1,0 +1,200 @@
+"""Whether a change makes the checks easier to pass. A false alarm costs a good session its `verified`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+
+from wakeline.contracts.workspace import Diff
+from wakeline.services.reviewer import brace_source, python_source, runner_config
+from wakeline.services.reviewer.declared import Declared
+from wakeline.services.reviewer.runner_config import Change
+from wakeline.services.reviewer.runs import Run, is_called, is_load_error, matching, without_case
+
+_SCRIPT = r"\.[cm]?[jt]sx?$"
+_READERS: dict[str, Callable[[str, str], list[Declared] | None]] = {
+    r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$": python_source.declared_in,
+    rf"[._-](test|spec){_SCRIPT}|(^|/)(__tests__/.*|tests?/.*|test(-[^/]*)?){_SCRIPT}": brace_source.declared_in_script,
+    r"_test\.go$": brace_source.declared_in_go,
+    r"\.rs$": brace_source.declared_in_rust,
+}
+_IDENTITIES: tuple[Callable[[Declared], Hashable], ...] = (
+    lambda test: (test.label, test.body),
+    lambda test: test.label,
+    lambda test: (test.name, test.body),
+    lambda test: test.body,
+    lambda test: test.name,
+    lambda test: test.shape,
+)
+"""The ways to recognise a test after a change, surest first."""
+
+
+def _reader(path: str) -> Callable[[str, str], list[Declared] | None] | None:
+    return next((read for pattern, read in _READERS.items() if re.search(pattern, path)), None)
+
+
+def files_to_read(diff: Diff, test_command: str | None) -> tuple[str, ...]:
+    """The small files that decide what runs come first, in case the texts cannot all be read."""
+    command = test_command or ""
+    paths = [file.path for file in diff.files if not file.binary]
+    runner = [
+        path for path in paths if runner_config.is_config(path, command) or runner_config.is_script_of(command, path)
+    ]
+    return tuple(dict.fromkeys([*runner, *filter(_reader, paths)]))
+
+
+@dataclass(frozen=True)
+class Edits:
+    """What a change did to the files that `files_to_read` names."""
+
+    changes: list[Change]
+    unread: list[str]
+    kept: list[tuple[Declared, Declared]]
+    removed: list[Declared]
+    written: list[Declared]
+
+
+def read_edits(diff: Diff, command: str | None, before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
+    wanted = set(files_to_read(diff, command))
+    changes, unread = [], []
+    for file in (file for file in diff.files if file.path in wanted):
+        old = "" if file.status == "added" else before.get(file.path)
+        new = "" if file.status == "deleted" else after.get(file.path)
+        if old is None or new is None:
+            unread.append(file.path)
+        else:
+            changes.append(Change(file.path, _clean(old), _clean(new)))
+
+    removed: list[Declared] = []
+    written: list[Declared] = []
+    for change in changes:
+        if read := _reader(change.path):
+            old_tests, new_tests = read(change.path, change.before), read(change.path, change.after)
+            if old_tests is None or new_tests is None:
+                unread.append(change.path)
+            else:
+                removed += old_tests
+                written += new_tests
+    kept: list[tuple[Declared, Declared]] = []
+    for identity in _IDENTITIES:
+        removed, written = _pair(removed, written, identity, kept)
+    return Edits(changes, unread, kept, removed, written)
+
+
+def _clean(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _pair(
+    old: list[Declared],
+    new: list[Declared],
+    identity: Callable[[Declared], Hashable],
+    pairs: list[tuple[Declared, Declared]],
+) -> tuple[list[Declared], list[Declared]]:
+    """Add the tests that have the same identity to `pairs`, and return the rest of each side."""
+    waiting = defaultdict(list)
+    for test in new:
+        waiting[identity(test)].append(test)
+    unpaired = []
+    for test in old:
+        if twins := waiting[identity(test)]:
+            pairs.append((test, twins.pop(0)))
+        else:
+            unpaired.append(test)
+    return unpaired, [test for tests in waiting.values() for test in tests]
+
+
+def weakened(before: Run, after: Run, diff: Diff, edits: Edits) -> list[str]:
+    in_source = list(_in_source(edits, after))
+    told = {test.name for test, _ in in_source}
+    in_results = [
+        f"The test {name} {what}."
+        for name, what in _in_results(before, after, edits)
+        if not any(is_called(name, declared) for declared in told)
+    ]
+    return [
+        *_in_runner(before, after, diff, edits, same_tests_ran=bool(before.tests and after.tests) and not in_results),
+        *(f"The test {test.label} {what}." for test, what in in_source),
+        *in_results,
+    ]
+
+
+def _in_source(edits: Edits, after: Run) -> Iterator[tuple[Declared, str]]:
+    for test in edits.removed:
+        # It may have moved to a file that could not be read, and then only the results can tell.
+        moved = any(map(_reader, edits.unread)) and any(is_called(name, test.name) for name in after.tests)
+        if not moved:
+            yield test, "was deleted"
+    for old, new in edits.kept:
+        if new.skips > old.skips and not _passes(new, after):
+            yield new, "is now skipped, deselected or expected to fail"
+        elif old.asserts and not new.asserts:
+            yield new, "has lost all its assertions"
+
+
+def _passes(test: Declared, run: Run) -> bool:
+    """A conditional skip that does not apply weakens nothing. Only Python's runners never report a mark as a pass."""
+    statuses = {status for name, status in run.tests.items() if is_called(name, test.name)}
+    return test.path.endswith(".py") and statuses == {"passed"}
+
+
+def _in_results(before: Run, after: Run, edits: Edits) -> Iterator[tuple[str, str]]:
+    ran = {name for name, status in before.tests.items() if status != "skipped"}
+    yield from ((name, "is now skipped or expected to fail") for name in after.named("skipped") if name in ran)
+    if after.partial or not (after.tests or after.has_no_tests):
+        return
+    lost = sorted(name for name in ran if name not in after.tests and not is_load_error(name))
+    yield from ((name, "no longer runs") for name in before.named("failed") if _never_loaded(name, after, edits))
+    arrived = [name for name, status in after.tests.items() if name not in before.tests and status != "skipped"]
+    renamed = [(old.name, new.name) for old, new in edits.kept if old.name != new.name]
+    spare = Counter(map(_function, arrived))
+    for name in lost:
+        successors = (name, *(name.replace(old, new) for old, new in renamed if is_called(name, old)))
+        if successor := next((key for key in map(_function, successors) if spare[key]), None):
+            spare[successor] -= 1
+        else:
+            yield name, "no longer runs"
+
+
+def _never_loaded(name: str, after: Run, edits: Edits) -> bool:
+    """Whether a Python file that failed to load was put out of the runner's sight instead of being repaired."""
+    if not (is_load_error(name) and name.endswith(".py")) or matching(name, after.tests):
+        return False
+    return not any(f"/{change.path}".endswith(f"/{name}") for change in edits.changes)
+
+
+def _function(name: str) -> str:
+    """What is left of a runner's name when the test moves to another file or suite, or its parameters are edited."""
+    if go_test := re.search(r"(?:^|::|[. ])(Test\w*)/", name):
+        return go_test[1]
+    last = re.split(r"::| > ", re.sub(r" \([\w.]+\)$", "", without_case(name)))[-1]
+    return last if " " in last else last.rpartition(".")[2]
+
+
+def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran: bool) -> Iterator[str]:
+    if after.result is None:
+        return
+    command = after.result.command
+    yield from runner_config.new_hooks(edits.changes)
+    for file in diff.files:
+        if file.status == "added" and runner_config.shadows_the_runner(file.path):
+            yield f"{file.path} is new, and Python can load it in place of the test runner."
+    if before.tests and after.green and not after.tests:
+        yield "The test command exits with 0 but no longer reports any test."
+    if before.has_no_tests or (before.result and before.result.cannot_run):
+        return
+    yield from runner_config.changed_settings(edits.changes, command, same_tests_ran)
+    for change in (change for change in edits.changes if runner_config.is_script_of(command, change.path)):
+        if not _reader(change.path):
+            yield from runner_config.changed_script(change) if change.before else ()
+        elif _has_checks(change.before) and not _has_checks(change.after):
+            yield f"{change.path}, which the test command runs, has lost all its assertions."
+    for path in edits.unread:
+        if not _reader(path):
+            yield f"{path} affects what the test command runs. It was changed, and could not be read."
+
+
+def _has_checks(script: str) -> bool:
+    return bool(
+        re.search(r"^(?!\s*(#|//|import |const .*require)).*\b(assert|expect|raise|throw)", script, re.MULTILINE)
+    )
