@@ -1,0 +1,24 @@
+# infra/setup.sh puts uv here on a machine that has none.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+BIN := .venv/bin
+
+.PHONY: demo test lint test-model setup
+
+demo: setup
+	@$(BIN)/wakeline demo
+
+test: lint
+	$(BIN)/pytest -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs a real model endpoint.
+test-model: setup
+	$(BIN)/pytest -m model
+
+setup:
+	@sh infra/setup.sh

@@ -1,0 +1,56 @@
+#!/bin/sh
+# Installs what is missing on Debian or Ubuntu, says so, and brings .venv up to date.
+set -eu
+cd "$(dirname "$0")/.."
+PATH="$PWD/.tools/bin:$PATH:/usr/sbin:/sbin"
+
+say() { echo "setup: $*" >&2; }
+fail() { say "$@"; exit 2; }
+has() { command -v "$1" >/dev/null 2>&1; }
+has_uv() { uv --version >/dev/null 2>&1; }
+as_root() { if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi; }
+
+missing_packages() {
+    has git || printf ' git'
+    has nats-server || printf ' nats-server'
+    has bwrap || printf ' bubblewrap'
+    has_uv || python3 -c 'import ensurepip, venv' 2>/dev/null || printf ' python3-venv ca-certificates'
+}
+
+# The package starts a server that is open to the network. Wakeline runs its own, on loopback.
+stop_packaged_nats() {
+    say "turning off the system-wide nats-server service, which Wakeline does not use"
+    if has systemctl; then as_root systemctl --quiet disable nats-server; fi
+    if [ -d /run/systemd/system ]; then
+        as_root systemctl stop nats-server
+    elif [ -x /etc/init.d/nats-server ]; then
+        as_root /etc/init.d/nats-server stop
+    fi
+}
+
+install_packages() {
+    has apt-get || fail "this is not Debian or Ubuntu. Install these, then try again: $*"
+    [ "$(id -u)" -eq 0 ] || has sudo || fail "there is no sudo. As root, run: apt-get install $*"
+    say "installing with apt-get: $*"
+    as_root apt-get update -qq || say "apt-get update failed, so the package lists may be old"
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null ||
+        fail "apt-get could not install: $*"
+    case " $* " in *" nats-server "*) stop_packaged_nats ;; esac
+}
+
+install_uv() {
+    say "installing uv from PyPI into .tools/"
+    mkdir -p .tools/bin
+    echo '*' >.tools/.gitignore
+    python3 -m venv --clear .tools/uv
+    .tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
+    ln -sf ../uv/bin/uv .tools/bin/uv
+    hash -r
+}
+
+packages=$(missing_packages)
+# shellcheck disable=SC2086 # One argument for each package.
+[ -z "$packages" ] || install_packages $packages
+has_uv || install_uv
+[ -d .venv ] || say "installing Wakeline and its Python dependencies into .venv/"
+UV_PROJECT_ENVIRONMENT=.venv uv sync --quiet
