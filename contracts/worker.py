@@ -1,0 +1,75 @@
+"""Requests to a worker: a process that hosts the services for some sessions, with its own keys and PATH."""
+
+from pydantic import Field, field_validator
+
+from wakeline.contracts.base import Message, Request, Token
+from wakeline.contracts.session import MAX_GOAL_CHARS
+from wakeline.contracts.settings import EditMode, SandboxKind, Section
+
+
+class Choices(Section):
+    """What a person chooses each time they start or resume a session. None leaves it to the config, or the record."""
+
+    model: str | None = Field(default=None, min_length=1, max_length=500)
+    """Serves every role."""
+    edit_mode: EditMode | None = None
+    sandbox: SandboxKind | None = None
+    auto_approve: bool = False
+    attended: bool = True
+    """False suspends the session at a gate, since nobody is there to answer."""
+
+
+class Order(Choices):
+    """A goal for a repository on the worker's machine."""
+
+    goal: str
+    repo: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
+    """An absolute path."""
+    base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)
+    test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
+
+    @field_validator("goal")
+    @classmethod
+    def _says_something(cls, goal: str) -> str:
+        if not goal.strip():
+            raise ValueError("it is empty; say what should change")
+        if len(goal) > MAX_GOAL_CHARS:
+            raise ValueError(f"it has {len(goal):,} characters, and the limit is {MAX_GOAL_CHARS:,}")
+        return goal.strip()
+
+
+class Claimed(Message):
+    session_id: Token
+    seq: int
+    """The event with which the worker took the session."""
+
+
+class OpenSession(Request[Claimed]):
+    SUBJECT = "wakeline.worker.{worker}.open"
+    REPLY = Claimed
+
+    worker: Token
+    order: Order
+
+
+class ResumeSession(Request[Claimed]):
+    """Refused with `conflict` while a live worker hosts the session, and once it has ended."""
+
+    SUBJECT = "wakeline.worker.{worker}.resume"
+    REPLY = Claimed
+
+    worker: Token
+    session_id: Token
+    choices: Choices
+
+
+class Hosting(Message):
+    hosting: bool
+
+
+class IsHosting(Request[Hosting]):
+    SUBJECT = "wakeline.worker.{worker}.hosting"
+    REPLY = Hosting
+
+    worker: Token
+    session_id: str

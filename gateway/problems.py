@@ -1,0 +1,35 @@
+"""Errors as one line for a person, and as the problem documents that the API gives."""
+
+from http import HTTPStatus
+
+from pydantic import ValidationError
+
+from wakeline.contracts.gateway import Problem
+
+STATUSES = {
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "conflict": 409,
+    "fenced": 409,
+    "too_large": 413,
+    "internal": 500,
+    "damaged": 500,
+    "unavailable": 503,
+    "storage": 507,
+}
+"""Any other refusal is about what was asked for, and gets 422."""
+
+
+def problem(code: str, detail: str) -> Problem:
+    status = HTTPStatus(STATUSES.get(code, 422))
+    return Problem(title=status.phrase, status=status, code=code, detail=detail)
+
+
+def explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"]))[:200]
+    if first["type"] == "extra_forbidden":
+        return f"unknown key {where!r}"
+    return f"{where or 'the request'}: {first['msg'].removeprefix('Value error, ')}"

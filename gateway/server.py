@@ -1,0 +1,48 @@
+"""Serves the gateway with uvicorn, inside a process that has other work and handles its own signals."""
+
+import asyncio
+import os
+import socket
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import uvicorn
+
+from wakeline.contracts.base import Refused
+from wakeline.gateway.app import create_app
+from wakeline.gateway.routes import Gateway
+
+LOOPBACK = "127.0.0.1"
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+@asynccontextmanager
+async def serve_gateway(gateway: Gateway, token: str, port: int = 0) -> AsyncIterator[str]:
+    """Gives the gateway's URL. Port 0 takes a free one."""
+    try:
+        listener = socket.create_server((LOOPBACK, port))
+    except OSError as error:
+        raise Refused("setup", f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
+    config = uvicorn.Config(
+        create_app(gateway, token),
+        lifespan="off",
+        ws="websockets-sansio",
+        ws_max_size=4096,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    server = _Server(config)
+    with listener:
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            yield f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await serving

@@ -1,0 +1,85 @@
+"""Reads sessions from the log, and asks their workers whether they are alive. Reading wakes none of them."""
+
+from collections.abc import AsyncIterator
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
+from wakeline.contracts.session import SessionEnded, SessionForked, SessionResumed, SessionStarted, SessionSuspended
+from wakeline.contracts.store import ReadEvents
+from wakeline.contracts.worker import IsHosting
+from wakeline.event_store.bus import Unavailable
+from wakeline.event_store.client import Log
+from wakeline.gateway import view
+
+BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE)
+TURNS = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
+LIVENESS_SECONDS = 5
+
+
+async def recorded_view(log: Log, session_id: str, *, until: int | None = None) -> SessionView:
+    history = await log.history(session_id, until=until)
+    if not history:
+        raise no_such_session(session_id)
+    return view.fold(history[0], history[1:])
+
+
+async def current_view(log: Log, session_id: str) -> SessionView:
+    return await _as_it_is(log, await recorded_view(log, session_id))
+
+
+async def summary(log: Log, session_id: str) -> SessionSummary:
+    """Where the log says that a session stands."""
+    first = (await log.page(ReadEvents(session_id=session_id, limit=1))).envelopes
+    if not first:
+        raise no_such_session(session_id)
+    return await _after_turns(log, view.begin(first[0]), first[0].seq)
+
+
+async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
+    """Reads only the events that start, stop and resume sessions, however long their histories are."""
+    found: list[SessionSummary] = []
+    async for first in _beginnings(log, query.cursor):
+        if not first.session_id.startswith(query.prefix):
+            continue
+        if len(found) == query.limit:
+            return SessionPage(sessions=tuple(found), next_cursor=first.seq)
+        session = await _after_turns(log, view.begin(first), first.seq)
+        if not (query.unfinished and session.ending):
+            found.append(await _as_it_is(log, session))
+    return SessionPage(sessions=tuple(found), next_cursor=None)
+
+
+async def is_hosted(log: Log, worker: str, session_id: str) -> bool:
+    try:
+        return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)).hosting
+    except Unavailable:
+        return False
+
+
+def no_such_session(session_id: str) -> Refused:
+    return Refused("not_found", f"there is no session {session_id[:100]!r}; `wakeline sessions` lists them")
+
+
+async def _beginnings(log: Log, until: int | None) -> AsyncIterator[Envelope]:
+    while True:
+        page = await log.page(ReadEvents(types=BEGINNINGS, until=until, newest_first=True, limit=201))
+        for envelope in page.envelopes:
+            yield envelope
+        if not page.more:
+            return
+        until = page.envelopes[-1].seq - 1
+
+
+async def _after_turns(log: Log, session: view.Summary, after: int) -> view.Summary:
+    async for envelope in log.read(session_id=session.session_id, after=after, types=TURNS):
+        session = view.evolve_life(session, envelope)
+    return session
+
+
+async def _as_it_is(log: Log, session: view.Summary) -> view.Summary:
+    if session.status != "running" or await is_hosted(log, session.worker, session.session_id):
+        return session
+    # The worker may have left in good order since the log was read.
+    latest = await _after_turns(log, session, 0)
+    return view.interrupted(session) if (latest.status, latest.epoch) == ("running", session.epoch) else latest

@@ -1,0 +1,53 @@
+"""Turns what a person asks of a session into the event that records it, or refuses. No I/O."""
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.gateway import Answer, NewMessage, SessionView, Steering
+from wakeline.contracts.session import CancelRequested, MessageSent, PauseRequested
+
+
+def answer(session: SessionView, gate_id: str, given: Answer) -> GateAnswered:
+    _check_open(session, None)
+    gate = next((gate for gate in session.gates if gate.gate_id == gate_id), None)
+    if gate is None:
+        raise gate_closed(gate_id)
+    if gate.kind == "question" and given.approved and not given.comment:
+        raise Refused("invalid", f"gate {gate_id} is a question, so it needs an answer in words")
+    return GateAnswered(gate_id=gate_id, approved=given.approved, comment=given.comment, by=given.by)
+
+
+def message(session: SessionView, sent: NewMessage) -> GateAnswered | MessageSent:
+    """Words for a task that has asked a question are its answer. So are words for a session with one question."""
+    _check_open(session, sent.task_id)
+    asked = [gate for gate in session.gates if gate.kind == "question" and sent.task_id in (None, gate.task_id)]
+    if len(asked) == 1 or (asked and sent.task_id):
+        return GateAnswered(gate_id=asked[0].gate_id, approved=True, comment=sent.text, by=sent.by)
+    return MessageSent(task_id=sent.task_id, text=sent.text, by=sent.by)
+
+
+def cancel(session: SessionView, asked: Steering) -> CancelRequested:
+    _check_open(session, asked.task_id)
+    return CancelRequested(task_id=asked.task_id, by=asked.by)
+
+
+def pause(session: SessionView, asked: Steering) -> PauseRequested:
+    _check_open(session, asked.task_id)
+    if session.status != "running":
+        raise Refused("conflict", f"session {session.session_id} is not running, so there is nothing to pause")
+    return PauseRequested(task_id=asked.task_id, reason=f"Paused by {asked.by}.")
+
+
+def gate_closed(gate_id: str) -> Refused:
+    return Refused("conflict", f"gate {gate_id[:100]!r} is not open: it was answered or withdrawn, or never existed")
+
+
+def _check_open(session: SessionView, task_id: str | None) -> None:
+    if session.ending:
+        raise Refused("conflict", f"session {session.session_id} has ended as {session.ending.outcome}")
+    if task_id is None:
+        return
+    phases = {task.task_id: task.phase for task in session.tasks}
+    if task_id not in phases:
+        raise Refused("not_found", f"there is no task {task_id!r}; the session has {', '.join(phases) or 'none yet'}")
+    if phases[task_id] in ("done", "failed", "cancelled"):
+        raise Refused("conflict", f"task {task_id} is already {phases[task_id]}")

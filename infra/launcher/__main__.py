@@ -1,0 +1,3 @@
+from wakeline.launcher.cli import main
+
+main()

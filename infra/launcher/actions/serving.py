@@ -1,0 +1,24 @@
+import secrets
+
+from wakeline.gateway.routes import Gateway
+from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.config import load_config
+from wakeline.launcher.connection import connect, given_token
+from wakeline.launcher.home import Home
+from wakeline.launcher.signals import stop_requests
+from wakeline.launcher.terminal.screen import Screen
+from wakeline.launcher.worker import Worker
+
+
+async def up(port: int) -> None:
+    screen = Screen()
+    load_config(Home.from_environment())
+    token = given_token() or secrets.token_hex(24)
+    async with connect(token) as connection, connection.log() as log:
+        with stop_requests() as stop:
+            worker = Worker(log, connection.home)
+            # The worker stops first, so that whoever follows a session hears that it was suspended.
+            async with serve_gateway(Gateway(log, worker.name), token, port) as url, worker.serving():
+                screen.note(f"Wakeline is up at {url}. Ctrl-C stops it. To use it from another shell:")
+                screen.result(f"export WAKELINE_URL={url}" + ("" if given_token() else f" WAKELINE_TOKEN={token}"))
+                await stop.wait()

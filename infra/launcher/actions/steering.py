@@ -1,0 +1,67 @@
+"""A person's words are masked here too: the gateway may be a process that does not know this shell's keys."""
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateAnswered, GateOpened
+from wakeline.contracts.gateway import Answer, NewMessage, Recorded, Resumption, SessionSummary, SessionView, Steering
+from wakeline.launcher.connection import connect, person
+from wakeline.launcher.terminal import outcome
+from wakeline.launcher.terminal.screen import Screen, one_line
+
+
+async def answer(prefix: str | None, gate_id: str | None, comment: str, *, approved: bool, as_json: bool) -> None:
+    async with connect() as connection:
+        session = await connection.client.session((await connection.find(prefix, unfinished=True)).session_id)
+        gate = _choose_gate(session, gate_id)
+        given = Answer(approved=approved, comment=connection.secrets.mask(comment), by=person())
+        recorded = await connection.client.answer(session.session_id, gate.gate_id, given)
+    _confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json)
+
+
+async def message(prefix: str, text: str, task_id: str | None, *, as_json: bool) -> None:
+    async with connect() as connection:
+        session = await connection.find(prefix)
+        sent = NewMessage(text=connection.secrets.mask(text), task_id=task_id, by=person())
+        recorded = await connection.client.message(session.session_id, sent)
+    _confirm(session, recorded, "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent.", as_json)
+
+
+async def pause(prefix: str | None, task_id: str | None, *, as_json: bool) -> None:
+    async with connect() as connection:
+        session = await connection.find(prefix, unfinished=True)
+        recorded = await connection.client.pause(session.session_id, Steering(task_id=task_id, by=person()))
+    _confirm(session, recorded, f"{task_id or 'The session'} pauses after the current step.", as_json)
+
+
+async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> int:
+    async with connect() as connection:
+        session_id = (await connection.find(prefix, unfinished=True)).session_id
+        recorded = await connection.client.cancel(session_id, Steering(task_id=task_id, by=person()))
+        session = await connection.find(session_id)
+        if task_id or session.status in ("running", "ended"):
+            _confirm(session, recorded, f"Cancelled {task_id or 'session ' + session_id}.", as_json)
+            return 0
+        from wakeline.launcher.actions.working import carry_on
+
+        watch = await carry_on(connection, session_id, Resumption(attended=False), as_json=as_json)
+    code = outcome.report(watch.session, watch.trouble, as_json=as_json)
+    return 0 if watch.session.ending else code
+
+
+def _choose_gate(session: SessionView, name: str | None) -> GateOpened:
+    exact = [gate for gate in session.gates if gate.gate_id == name]
+    matching = exact or [gate for gate in session.gates if name in (None, gate.task_id)]
+    if len(matching) == 1:
+        return matching[0]
+    if not session.gates:
+        raise Refused("conflict", f"session {session.session_id} has no open gate")
+    raise Refused("invalid", f"name one of the open gates: {', '.join(gate.gate_id for gate in session.gates)}")
+
+
+def _confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bool) -> None:
+    screen = Screen()
+    if as_json:
+        screen.json({"session_id": session.session_id, **recorded.model_dump()})
+    else:
+        screen.result(words)
+    if session.status in ("waiting", "interrupted"):
+        screen.note(f"The session is not running. Continue it with: wakeline resume {session.session_id}")

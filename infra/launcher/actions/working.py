@@ -1,0 +1,121 @@
+"""Starts or resumes a session, and stays with it until it stops."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import NewSession, Resumption, SessionView, Steering
+from wakeline.contracts.worker import Choices
+from wakeline.gateway.client import Unreachable
+from wakeline.launcher import preflight
+from wakeline.launcher.connection import Connection, connect, is_remote, person
+from wakeline.launcher.home import Home
+from wakeline.launcher.signals import stop_requests
+from wakeline.launcher.terminal import outcome
+from wakeline.launcher.terminal.watch import Watch
+from wakeline.launcher.worker import Worker
+
+LIVENESS_SECONDS = 5
+CATCH_UP_SECONDS = 5
+
+
+async def run(flags: Mapping[str, Any], *, as_json: bool) -> int:
+    order = NewSession(**flags, attended=_is_attended())
+    async with AsyncExitStack() as stack:
+        # The checks import the model library, which takes seconds, so they run while the host starts.
+        checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
+        try:
+            connection = await stack.enter_async_context(connect())
+        finally:
+            await checks
+
+        def start(worker: str | None) -> Awaitable[SessionView]:
+            return connection.client.start(order.model_copy(update={"worker": worker}))
+
+        watch = await attend(connection, start, order, as_json=as_json)
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+async def resume(prefix: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
+    resumption = Resumption(**flags, attended=_is_attended())
+    async with connect() as connection:
+        session = await connection.find(prefix, unfinished=True)
+        watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+async def carry_on(connection: Connection, session_id: str, resumption: Resumption, *, as_json: bool) -> Watch:
+    def claim(worker: str | None) -> Awaitable[SessionView]:
+        return connection.client.resume(session_id, resumption.model_copy(update={"worker": worker}))
+
+    return await attend(connection, claim, resumption, as_json=as_json)
+
+
+async def attend(
+    connection: Connection, claim: Callable[[str | None], Awaitable[SessionView]], choices: Choices, *, as_json: bool
+) -> Watch:
+    async with connection.worker() as worker:
+        with stop_requests() as stop:
+            session = await claim(worker.name if worker else None)
+            watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json)
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(watch.run())
+                if worker:
+                    await _host(worker, watch, watching, stop)
+                else:
+                    await _visit(connection, watch, watching, stop)
+                watching.cancel()
+    return watch
+
+
+async def _host(worker: Worker, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+    finished = asyncio.create_task(worker.finished(watch.session.session_id))
+    stopped = asyncio.create_task(stop.wait())
+    await asyncio.wait([finished, stopped, watching], return_when=asyncio.FIRST_COMPLETED)
+    if watching.done() and not watch.trouble:
+        await asyncio.wait([finished, stopped], return_when=asyncio.FIRST_COMPLETED)
+    stopped.cancel()
+    await worker.interrupt()
+    trouble = await finished
+    await asyncio.wait([watching], timeout=CATCH_UP_SECONDS)
+    watch.trouble = trouble or watch.trouble
+    if not watching.done() and not trouble:
+        # The feed is behind, or the gateway is being replaced. The outcome must still be the recorded one.
+        with suppress(Unreachable, Refused):
+            await watch.catch_up()
+
+
+async def _visit(connection: Connection, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+    """The session runs elsewhere. Leaving it pauses it, so that it does not go on spending unseen."""
+    session_id = watch.session.session_id
+    stopped = asyncio.create_task(stop.wait())
+    try:
+        while not (await asyncio.wait([stopped, watching], timeout=LIVENESS_SECONDS, return_when="FIRST_COMPLETED"))[0]:
+            if (await connection.find(session_id)).status == "interrupted":
+                watch.trouble = "The session's worker no longer answers."
+                return
+        if not watching.done():
+            await connection.client.pause(session_id, Steering(by=person()))
+            watch.trouble = "Interrupted. The session pauses once its agents finish their current step."
+    except (Unreachable, Refused) as error:
+        watch.trouble = f"Lost touch with the session: {error}"
+    finally:
+        stopped.cancel()
+
+
+def _check_early(order: NewSession) -> None:
+    if not is_remote():
+        preflight.prepare_opening(Home.from_environment(), order)
+
+
+def _is_attended() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _gates_to_ask(choices: Choices) -> frozenset[str]:
+    if not choices.attended:
+        return frozenset()
+    return frozenset({"question"} if choices.auto_approve else {"question", "plan", "task"})

@@ -1,0 +1,21 @@
+"""The commands and their flags. Each imports what it does from `actions` only when it runs, so `--help` is quick."""
+
+import typer
+
+from wakeline.launcher.cli import looking, setup, steering, working
+
+app = typer.Typer(
+    name="wakeline",
+    help="A crew of coding agents: from a goal to a reviewed, tested branch.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for group in (working, looking, steering, setup):
+    app.add_typer(group.commands)
+
+
+def main() -> None:
+    app(prog_name="wakeline")

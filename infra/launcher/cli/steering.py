@@ -1,0 +1,57 @@
+"""Commands that record what a person wants of a session. None of them calls a model."""
+
+from typing import Annotated
+
+import typer
+
+from wakeline.launcher.cli.options import Json, OpenSession, Task, execute
+
+commands = typer.Typer()
+
+Gate = Annotated[str | None, typer.Argument(help="A gate's id, or its task's. Needed when several are open.")]
+Comment = Annotated[str, typer.Option("--comment", "-m", metavar="TEXT", help="Words that go with the answer.")]
+
+
+@commands.command()
+def approve(session: OpenSession = None, gate: Gate = None, comment: Comment = "", as_json: Json = False) -> None:
+    """Approve a plan, or a task's change."""
+    from wakeline.launcher.actions import steering
+
+    execute(steering.answer(session, gate, comment, approved=True, as_json=as_json))
+
+
+@commands.command()
+def reject(session: OpenSession = None, gate: Gate = None, comment: Comment = "", as_json: Json = False) -> None:
+    """Send a plan, or a task's change, back with your reasons."""
+    from wakeline.launcher.actions import steering
+
+    execute(steering.answer(session, gate, comment, approved=False, as_json=as_json))
+
+
+@commands.command()
+def message(
+    session: Annotated[str, typer.Argument(help="A session's id, or its start.")],
+    text: str,
+    task: Task = None,
+    as_json: Json = False,
+) -> None:
+    """Tell the agents something, or answer their question."""
+    from wakeline.launcher.actions import steering
+
+    execute(steering.message(session, text, task, as_json=as_json))
+
+
+@commands.command()
+def pause(session: OpenSession = None, task: Task = None, as_json: Json = False) -> None:
+    """Let the agents finish their current step, and start no other."""
+    from wakeline.launcher.actions import steering
+
+    execute(steering.pause(session, task, as_json=as_json))
+
+
+@commands.command()
+def cancel(session: OpenSession = None, task: Task = None, as_json: Json = False) -> None:
+    """Give up on a session or a task. Finished tasks are still delivered."""
+    from wakeline.launcher.actions import steering
+
+    execute(steering.cancel(session, task, as_json=as_json))

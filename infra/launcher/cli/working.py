@@ -1,0 +1,63 @@
+"""Commands that make sessions work, and so spend money."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from wakeline.launcher.cli.options import Json, OpenSession, execute
+
+commands = typer.Typer()
+
+Model = Annotated[str | None, typer.Option(metavar="M", help="The model for every role, by its litellm name.")]
+EditMode = Annotated[
+    Literal["tools", "whole"] | None, typer.Option(help="`whole` suits small models that cannot drive tools.")
+]
+Sandbox = Annotated[
+    Literal["local", "none"] | None, typer.Option(help="`none` runs the agents' commands unconfined, as you.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan and task gates without asking.")]
+
+
+@commands.command()
+def run(
+    goal: Annotated[str, typer.Argument(help="What should change, in your own words.")],
+    repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")] = Path(),
+    base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
+    test: Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")] = None,
+    model: Model = None,
+    edit_mode: EditMode = None,
+    sandbox: Sandbox = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Plan, code, test and review a goal, and deliver a branch."""
+    from wakeline.launcher.actions import working
+
+    choices = {"model": model, "edit_mode": edit_mode, "sandbox": sandbox, "auto_approve": yes}
+    order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test}
+    execute(working.run(order | choices, as_json=as_json))
+
+
+@commands.command()
+def resume(
+    session: OpenSession = None,
+    model: Model = None,
+    edit_mode: EditMode = None,
+    sandbox: Sandbox = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Continue a session that is waiting or was interrupted."""
+    from wakeline.launcher.actions import working
+
+    choices = {"model": model, "edit_mode": edit_mode, "sandbox": sandbox, "auto_approve": yes}
+    execute(working.resume(session, choices, as_json=as_json))
+
+
+@commands.command()
+def up(port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8420) -> None:
+    """Serve the API, and host the sessions that are started through it."""
+    from wakeline.launcher.actions import serving
+
+    execute(serving.up(port))

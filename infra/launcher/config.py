@@ -1,0 +1,129 @@
+"""The user's `config.toml`, the repository's `wakeline.toml` and the `WAKELINE_*` variables, read into one value."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import Repository
+from wakeline.contracts.settings import Commands, EditMode, Limits, Models, Price, SandboxKind, Section
+from wakeline.gateway.problems import explain
+from wakeline.launcher.home import Home
+
+REPOSITORY_FILE = "wakeline.toml"
+MAX_FILE_BYTES = 100_000
+
+Table = TypeVar("Table", bound=Section)
+
+
+class ModelNames(Section):
+    """`Models`, as one layer of the config may give it: in part."""
+
+    default: str | None = None
+    coders: tuple[str, ...] = ()
+    planner: str | None = None
+    guardian: str | None = None
+    memory: str | None = None
+
+
+class Config(Commands):
+    models: ModelNames = Field(default_factory=ModelNames)
+    prices: dict[str, Price] = Field(default_factory=dict)
+    context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
+    limits: Limits = Field(default_factory=Limits)
+    edit_mode: EditMode = "tools"
+    sandbox: SandboxKind = "local"
+
+    @field_validator("sandbox")
+    @classmethod
+    def _confines(cls, kind: SandboxKind) -> SandboxKind:
+        if kind == "none":
+            raise ValueError("only the flag `--sandbox none` turns the sandbox off, for one session at a time")
+        return kind
+
+    def chosen_models(self, flag: str | None) -> Models:
+        if only := flag or os.environ.get("WAKELINE_MODEL"):
+            return Models(default=only)
+        if default := self.models.default or next(iter(self.models.coders), None):
+            return Models(**dict(self.models) | {"default": default})
+        raise Refused(
+            "setup", "no model is configured: pass --model, or run `wakeline init` and name one under [models]"
+        )
+
+
+class _WithVariables(BaseSettings, Config):
+    model_config = SettingsConfigDict(env_prefix="WAKELINE_", env_nested_delimiter="__", env_ignore_empty=True)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+def load_config(home: Home, repository: Repository | None = None) -> Config:
+    """Variables win over the repository's file, which wins over the user's."""
+    own = _validate(Config, _read_toml(home.config), str(home.config))
+    theirs = _repository_commands(repository) if repository else Commands()
+    files = own.model_dump() | theirs.model_dump(exclude_none=True) | {"env": own.env | theirs.env}
+    try:
+        return _WithVariables(**files)
+    except ValidationError as error:
+        raise Refused("setup", f"a WAKELINE_* variable: {_explain(Config, error)}") from error
+    except SettingsError as error:
+        raise Refused("setup", f"a WAKELINE_* variable for a list or a table must be JSON: {error}") from error
+
+
+def _repository_commands(repository: Repository) -> Commands:
+    root = Path(repository.root)
+    nearest = root / repository.folder / REPOSITORY_FILE
+    path = nearest if nearest.exists() else root / REPOSITORY_FILE
+    if path.exists() and not path.resolve().is_relative_to(root.resolve()):
+        raise Refused("setup", f"{path} is a link that leads out of the repository")
+    table = _read_toml(path)
+    if reserved := [key for key in table if key in Config.model_fields and key not in Commands.model_fields]:
+        allowed = ", ".join(Commands.model_fields)
+        raise Refused(
+            "setup", f"{path}: a repository may set only {allowed}; {reserved[0]!r} belongs in your config.toml"
+        )
+    return _validate(Commands, table, str(path))
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if not path.exists():
+            return {}
+        if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
+            raise Refused("setup", f"{path} must be a file of at most {MAX_FILE_BYTES:,} bytes")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise Refused("setup", f"cannot read {path} as UTF-8 TOML: {error}") from error
+
+
+def _validate(kind: type[Table], table: dict[str, Any], source: str) -> Table:
+    try:
+        return kind.model_validate(table)
+    except ValidationError as error:
+        raise Refused("setup", f"{source}: {_explain(kind, error)}") from error
+
+
+def _explain(kind: type[BaseModel], error: ValidationError) -> str:
+    # A misspelt key also makes the right one missing, and the misspelling is the one to name.
+    unknown = next((found["loc"] for found in error.errors() if found["type"] == "extra_forbidden"), None)
+    if unknown is None:
+        return explain(error)
+    tables: dict[int | str, type[BaseModel]] = {"models": ModelNames, "limits": Limits, "prices": Price}
+    keys = list((tables[unknown[0]] if len(unknown) > 1 else kind).model_fields)
+    close = difflib.get_close_matches(str(unknown[-1]), keys, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the keys here are {', '.join(keys)}"
+    return f"unknown key {'.'.join(map(str, unknown))!r}; {hint}"

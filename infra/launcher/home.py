@@ -1,0 +1,85 @@
+"""The home folder: `config.toml`, the `store/` that is the record, and a `cache/` that can be deleted at any time."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import platformdirs
+
+from wakeline.contracts.base import Refused
+from wakeline.event_store.secrets import Secrets
+
+LOG_BYTES = 5_000_000
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        return cls(
+            Path(os.environ.get("WAKELINE_HOME") or platformdirs.user_data_dir("wakeline")).expanduser().resolve()
+        )
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.toml"
+
+    @property
+    def store(self) -> Path:
+        return self.path / "store"
+
+    @property
+    def cache(self) -> Path:
+        return self.path / "cache"
+
+    @property
+    def logs(self) -> Path:
+        return self.cache / "logs"
+
+    def prepare(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True, mode=0o700)
+            for folder in (self.store, self.cache, self.logs):
+                folder.mkdir(exist_ok=True, mode=0o700)
+            self.path.chmod(0o700)
+        except OSError as error:
+            raise Refused("setup", f"cannot use {self.path} as the home folder: {error.strerror}") from error
+
+    @contextmanager
+    def logging_to(self, name: str, secrets: Secrets) -> Iterator[None]:
+        """Send this process's logs and warnings to a file, and so keep them off the terminal."""
+        self.prepare()
+        handler = RotatingFileHandler(self.logs / f"{name}.log", maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
+        handler.setFormatter(_Masking(secrets))
+        logging.getLogger().addHandler(handler)
+        logging.captureWarnings(True)
+        try:
+            yield
+        finally:
+            logging.captureWarnings(False)
+            logging.getLogger().removeHandler(handler)
+            handler.close()
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file in one step, with one that only its owner can read."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
+        file.write(text)
+    Path(file.name).replace(path)
+
+
+class _Masking(logging.Formatter):
+    def __init__(self, secrets: Secrets) -> None:
+        super().__init__("%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s")
+        self._secrets = secrets
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._secrets.mask(super().format(record))

@@ -1,0 +1,74 @@
+"""Where a home's host listens, and its credentials. An address outlives its host for as long as a command uses it."""
+
+import asyncio
+import os
+import secrets
+import socket
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from wakeline.contracts.base import Message
+from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.home import Home, write_private
+
+LOOPBACK = "127.0.0.1"
+NATS_USER = "wakeline"
+
+
+class Address(Message):
+    gateway_port: int
+    token: str
+    nats_port: int
+    nats_password: str
+    external_nats: str | None
+    """`WAKELINE_NATS_URL`, which takes the place of the private server."""
+
+    @classmethod
+    def fresh(cls, external_nats: str | None) -> "Address":
+        with socket.create_server((LOOPBACK, 0)) as gateway, socket.create_server((LOOPBACK, 0)) as nats:
+            return cls(
+                gateway_port=gateway.getsockname()[1],
+                token=secrets.token_hex(24),
+                nats_port=nats.getsockname()[1],
+                nats_password=secrets.token_hex(24),
+                external_nats=external_nats,
+            )
+
+    @classmethod
+    def read(cls, home: Home) -> "Address | None":
+        try:
+            return cls.model_validate_json(address_file(home).read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def write(self, home: Home) -> None:
+        write_private(address_file(home), self.model_dump_json())
+
+    @property
+    def gateway_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.gateway_port}"
+
+    @property
+    def nats_url(self) -> str:
+        return self.external_nats or f"nats://{NATS_USER}:{self.nats_password}@{LOOPBACK}:{self.nats_port}"
+
+    def secrets(self, *others: str) -> Secrets:
+        return Secrets.from_environment(os.environ, self.token, self.nats_password, *others)
+
+
+def host_folder(home: Home) -> Path:
+    return home.cache / "host"
+
+
+def address_file(home: Home) -> Path:
+    return host_folder(home) / "address.json"
+
+
+async def is_listening(port: int) -> bool:
+    try:
+        _, writer = await asyncio.open_connection(LOOPBACK, port)
+    except OSError:
+        return False
+    writer.close()
+    return True

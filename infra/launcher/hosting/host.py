@@ -1,0 +1,85 @@
+"""The host process. It inherits the election lock, reads its address on stdin, and reports one line on stdout."""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import time
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.event_store.bus import Bus, Unavailable
+from wakeline.event_store.client import Log
+from wakeline.event_store.service import serve_store
+from wakeline.gateway.routes import Gateway
+from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.home import Home, write_private
+from wakeline.launcher.hosting.address import Address, host_folder
+from wakeline.launcher.hosting.guest import READY
+from wakeline.launcher.hosting.locks import GUESTS, Lock
+from wakeline.launcher.hosting.nats_server import private_nats
+from wakeline.launcher.hosting.shared_nats import claim_bus
+
+logger = logging.getLogger(__name__)
+
+LINGER_SECONDS = 1.0
+"""Long enough for the next command of a script to find the host still there."""
+POLL_SECONDS = 0.1
+
+
+async def serve(home: Home, address: Address, guests: Lock) -> None:
+    pid_file = host_folder(home) / "pid"
+    write_private(pid_file, str(os.getpid()))
+    async with AsyncExitStack() as stack:
+        stack.callback(pid_file.unlink, missing_ok=True)
+        if not address.external_nats:
+            await stack.enter_async_context(private_nats(home, address))
+        bus = await stack.enter_async_context(Bus.connect(address.nats_url))
+        if address.external_nats:
+            await stack.enter_async_context(claim_bus(bus, home))
+        await stack.enter_async_context(serve_store(bus, home.store))
+        gateway = Gateway(Log(bus, address.secrets()))
+        await stack.enter_async_context(serve_gateway(gateway, address.token, address.gateway_port))
+        _report(READY)
+        await _while_needed(guests, pid_file)
+
+
+async def _while_needed(guests: Lock, pid_file: Path) -> None:
+    """Without its cache the host leaves at once, and the commands that still need one elect another."""
+    told_to_stop = asyncio.Event()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, told_to_stop.set)
+    last_needed = time.monotonic()
+    while pid_file.exists() and not guests.was_deleted() and not told_to_stop.is_set():
+        if not guests.take():
+            last_needed = time.monotonic()
+        elif time.monotonic() - last_needed >= LINGER_SECONDS:
+            return
+        else:
+            guests.release()
+        await asyncio.sleep(POLL_SECONDS)
+
+
+def _report(line: str) -> None:
+    with suppress(BrokenPipeError):
+        os.write(sys.stdout.fileno(), f"{' '.join(line.split())}\n".encode(errors="replace"))
+
+
+def main() -> None:
+    home = Home(Path(sys.argv[1]))
+    address = Address.model_validate_json(sys.stdin.buffer.read())
+    with home.logging_to("host", address.secrets()), Lock(home.store / GUESTS) as guests:
+        try:
+            asyncio.run(serve(home, address, guests))
+        except Exception as error:  # Whatever the cause, the command that is waiting must be told.
+            logger.exception("the host failed")
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            known = isinstance(error, Refused | Unavailable)
+            _report(address.secrets().mask(str(error) if known else f"the host failed: {error!r}"))
+            sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

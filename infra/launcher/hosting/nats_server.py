@@ -1,0 +1,99 @@
+"""The private nats-server: started with credentials, restarted if it dies, and never left behind."""
+
+import asyncio
+import json
+import logging
+import os
+import shutil
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from wakeline.contracts.base import Refused
+from wakeline.launcher.home import Home, write_private
+from wakeline.launcher.hosting.address import LOOPBACK, NATS_USER, Address, host_folder, is_listening
+
+logger = logging.getLogger(__name__)
+
+MISSING = "nats-server is not installed: run `sudo apt-get install nats-server`"
+START_SECONDS = 30
+POLL_SECONDS = 0.02
+
+# The shell becomes the server, and leaves a watcher on stdin. However the host ends, that pipe closes, and the watcher
+# ends the process group that the two of them share.
+TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" 3<&- </dev/null'
+
+
+def find_nats_server() -> str | None:
+    return shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin:/usr/local/sbin")
+
+
+@asynccontextmanager
+async def private_nats(home: Home, address: Address) -> AsyncIterator[None]:
+    server = _Server(home, address)
+    try:
+        try:
+            await server.start()
+        except Refused:
+            # Its data is only a copy of the store, and damage to it is the one cause that can be mended here.
+            shutil.rmtree(server.data, ignore_errors=True)
+            await server.start()
+        keeping = asyncio.create_task(server.keep_running())
+        try:
+            yield
+        finally:
+            keeping.cancel()
+    finally:
+        server.stop()
+
+
+class _Server:
+    def __init__(self, home: Home, address: Address) -> None:
+        self.data = home.cache / "jetstream"
+        self._log = home.logs / "nats.log"
+        self._config = host_folder(home) / "nats.conf"
+        self._address = address
+        self._process: subprocess.Popen[bytes] | None = None
+
+    async def start(self) -> None:
+        self.stop()
+        if (program := find_nats_server()) is None:
+            raise Refused("setup", MISSING)
+        port = self._address.nats_port
+        credentials = {"user": NATS_USER, "password": self._address.nats_password}
+        write_private(self._config, json.dumps({"listen": f"{LOOPBACK}:{port}", "authorization": credentials}))
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", TETHER, "tether", program, "-c", self._config, "-js", "-sd", self.data],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env={"PATH": os.environ.get("PATH", os.defpath)},
+                start_new_session=True,
+            )
+        with suppress(TimeoutError):
+            async with asyncio.timeout(START_SECONDS):
+                while self._process.poll() is None:
+                    if await is_listening(port):
+                        return
+                    await asyncio.sleep(POLL_SECONDS)
+        last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise Refused("setup", f"nats-server did not start: {last_words or 'it gave no reason'}")
+
+    async def keep_running(self) -> None:
+        while True:
+            await asyncio.sleep(0.2)
+            if self._process is None or self._process.poll() is not None:
+                logger.warning("nats-server stopped; starting it again")
+                try:
+                    await self.start()
+                except (Refused, OSError) as error:
+                    logger.warning("%s", error)
+
+    def stop(self) -> None:
+        if self._process:
+            # Leaving the block closes the tether, which ends a server that ignored the signal.
+            with self._process as process, suppress(subprocess.TimeoutExpired):
+                process.terminate()
+                process.wait(1)
+            self._process = None

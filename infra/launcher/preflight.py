@@ -1,0 +1,81 @@
+"""Settles what a session will run with, and refuses a set-up that cannot work, before anything is spent.
+
+These functions block: they run git, try the sandbox, and import the model library.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import Repository
+from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.worker import Choices, Order
+from wakeline.launcher.config import load_config
+from wakeline.launcher.home import Home
+from wakeline.services.kit.llm import model_problem
+from wakeline.services.workspace.checkout import git_problem, inspect_repository
+from wakeline.services.workspace.sandbox import sandbox_problem
+
+
+@dataclass(frozen=True)
+class Opening:
+    repository: Repository
+    commands: Commands
+    settings: Settings
+
+
+def prepare_opening(home: Home, order: Order) -> Opening:
+    _require(git_problem())
+    repository = inspect_repository(Path(order.repo), order.base)
+    config = load_config(home, repository)
+    settings = Settings(
+        models=config.chosen_models(order.model),
+        prices=config.prices,
+        context_windows=config.context_windows,
+        limits=config.limits,
+        edit_mode=order.edit_mode or config.edit_mode,
+        sandbox=order.sandbox or config.sandbox,
+        auto_approve=order.auto_approve,
+        attended=order.attended,
+    )
+    _check(settings)
+    commands = Commands(test=config.test if order.test is None else order.test, lint=config.lint, env=config.env)
+    return Opening(repository, commands, settings)
+
+
+def prepare_resumption(
+    home: Home, repository: Repository, recorded: Settings, choices: Choices, *, winding_up: bool
+) -> Settings:
+    """A session keeps its models, edit mode and sandbox, and takes today's limits and prices."""
+    _require(git_problem())
+    if not winding_up and not Path(repository.root).is_dir():
+        raise Refused("setup", f"the session's repository is no longer at {repository.root}")
+    config = load_config(home)
+    settings = Settings(
+        models=Models(default=choices.model) if choices.model else recorded.models,
+        prices=config.prices,
+        context_windows=config.context_windows,
+        limits=config.limits,
+        edit_mode=choices.edit_mode or recorded.edit_mode,
+        sandbox=choices.sandbox or recorded.sandbox,
+        auto_approve=choices.auto_approve,
+        attended=choices.attended,
+    )
+    if not winding_up:
+        _check(settings)
+    return settings
+
+
+def models_in_use(models: Models) -> list[str]:
+    return list(dict.fromkeys((models.default, models.for_planner(), *models.coders)))
+
+
+def _check(settings: Settings) -> None:
+    _require(sandbox_problem(settings.sandbox))
+    for model in models_in_use(settings.models):
+        _require(model_problem(model))
+
+
+def _require(problem: str | None) -> None:
+    if problem:
+        raise Refused("setup", problem)

@@ -1,0 +1,31 @@
+import asyncio
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+@contextmanager
+def stop_requests() -> Iterator[asyncio.Event]:
+    """An event that Ctrl-C, SIGTERM or a closed terminal sets. A second Ctrl-C or SIGTERM ends the process at once."""
+    loop = asyncio.get_running_loop()
+    stop = asyncio.Event()
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    # A signal that is ignored, as under nohup, stays ignored.
+    before = {number: signal.getsignal(number) for number in STOP_SIGNALS if in_main_thread}
+    before = {number: handler for number, handler in before.items() if handler != signal.SIG_IGN}
+
+    def hear(number: int, _frame: object) -> None:
+        if number != signal.SIGHUP:
+            signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stop.set)
+
+    for number in before:
+        signal.signal(number, hear)
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

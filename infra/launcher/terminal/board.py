@@ -1,0 +1,96 @@
+"""Sessions, tasks, agents and cost, laid out as tables."""
+
+from collections.abc import Sequence
+
+from rich.console import Group, RenderableType
+from rich.table import Column, Table
+from rich.text import Text
+
+from wakeline.contracts.gateway import SessionSummary, SessionView, Spend, TaskView
+from wakeline.launcher.terminal.screen import one_line, styled
+
+STYLES = {
+    "pending": "dim",
+    "awaiting_approval": "bold yellow",
+    "done": "green",
+    "cancelled": "dim",
+    "verified": "green",
+    "unverified": "yellow",
+    "waiting": "yellow",
+    "interrupted": "yellow",
+    "failed": "red",
+    "refused": "red",
+}
+
+
+def standing(session: SessionSummary) -> str:
+    return session.ending.outcome if session.ending else session.status
+
+
+def heading(session: SessionSummary) -> Text:
+    repository = session.repository
+    return Text.assemble(
+        styled(f"Session {session.session_id}", "bold"),
+        styled(f" on {repository.root} ({repository.base_name})\n"),
+        f"Goal: {one_line(session.goal, 300)}",
+    )
+
+
+def board(session: SessionView) -> RenderableType:
+    parts: list[RenderableType] = [Text()]
+    if session.tasks:
+        parts.append(_task_table(session.tasks))
+    for agent in session.agents:
+        if agent.activity:
+            who = f"{agent.role} {agent.task_id or ''}".strip()
+            line = Text.assemble(styled(f"  {who}: ", "cyan"), one_line(agent.activity), no_wrap=True)
+            line.overflow = "ellipsis"
+            parts.append(line)
+    return Group(*parts, styled(spending(session.spend), "dim"))
+
+
+def session_table(sessions: Sequence[SessionSummary]) -> Table:
+    table = _table("Session", "Started", "Status", "Repository", "Goal")
+    for session in sessions:
+        table.add_row(
+            styled(session.session_id),
+            f"{session.started.astimezone():%Y-%m-%d %H:%M}",
+            _status(standing(session)),
+            one_line(session.repository.root.rpartition("/")[2], 20),
+            one_line(session.goal, 90),
+        )
+    return table
+
+
+def spending(spend: Spend) -> str:
+    calls = f"{spend.model_calls:,} model call{'' if spend.model_calls == 1 else 's'}"
+    return f"{calls}, {spend.input_tokens:,} tokens in, {spend.output_tokens:,} out, cost {cost(spend)}"
+
+
+def cost(spend: Spend) -> str:
+    if spend.cost_usd is not None:
+        return _dollars(spend.cost_usd)
+    return f"unknown (at least {_dollars(spend.known_cost_usd)})" if spend.known_cost_usd else "unknown"
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def _task_table(tasks: Sequence[TaskView]) -> Table:
+    table = _table("Task", "Phase", "Steps", "Cost", "Model", "Title")
+    for task in tasks:
+        model = one_line((task.model or "").rpartition("/")[2], 24)
+        price = "unknown" if task.spend.cost_usd is None else cost(task.spend)
+        table.add_row(styled(task.task_id), _status(task.phase), str(task.steps), price, model, one_line(task.title))
+    return table
+
+
+def _table(*headers: str) -> Table:
+    """Only the last column gives way on a narrow terminal."""
+    columns = [Column(header, no_wrap=header != headers[-1]) for header in headers]
+    return Table(*columns, box=None, pad_edge=False, header_style="dim")
+
+
+def _status(name: str) -> Text:
+    return Text(name.replace("_", " "), STYLES.get(name, "cyan"))

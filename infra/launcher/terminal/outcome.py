@@ -1,0 +1,111 @@
+"""How a session stands when a command leaves it: in words, as JSON, and as an exit code."""
+
+import shlex
+from typing import Any
+
+from wakeline.contracts.gateway import SessionSummary, SessionView
+from wakeline.launcher.terminal import board
+from wakeline.launcher.terminal.screen import Screen, complain, one_line
+
+EXIT_CODES = {"verified": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
+NAMES_SHOWN = 10
+
+
+def report(session: SessionView, trouble: str | None, *, as_json: bool) -> int:
+    screen = Screen()
+    if session.status == "running":
+        session = session.model_copy(update={"status": "interrupted"})
+    summary = result(session)
+    if trouble and session.status == "interrupted":
+        summary["reasons"] = [trouble]
+    if as_json:
+        screen.json(summary)
+    if summary["outcome"] == "refused":
+        complain(" ".join(summary["reasons"]))
+    elif not as_json:
+        screen.note("")
+        describe(screen, session, trouble)
+        screen.result(board.spending(session.spend), "dim")
+    elif trouble and session.status == "interrupted":
+        complain(trouble)
+    return EXIT_CODES[summary["outcome"]]
+
+
+def headline(session: SessionSummary) -> dict[str, Any]:
+    unfinished = None if session.status == "running" else "waiting"
+    return {
+        "session_id": session.session_id,
+        "outcome": session.ending.outcome if session.ending else unfinished,
+        "branch": session.ending.branch if session.ending else None,
+    }
+
+
+def result(session: SessionView) -> dict[str, Any]:
+    ending = session.ending
+    return {
+        **headline(session),
+        **session.spend.model_dump(),
+        "commit": ending.commit if ending else None,
+        "cause": session.suspension.cause if session.suspension else None,
+        "reasons": _reasons(session),
+        "failing_tests": ending.failing_tests if ending else (),
+        "weakened": ending.weakened if ending else (),
+        "tasks": [task.model_dump(mode="json") for task in session.tasks],
+        "gates": [gate.model_dump(mode="json") for gate in session.gates],
+        "next": [command for command, _ in _next_steps(session)],
+    }
+
+
+def describe(screen: Screen, session: SessionView, trouble: str | None = None) -> None:
+    standing = board.standing(session)
+    screen.result(f"{standing.capitalize()}: session {session.session_id}", f"bold {board.STYLES.get(standing, '')}")
+    for reason in [trouble] if trouble and session.status == "interrupted" else _reasons(session):
+        screen.result(f"  {one_line(reason, 2000)}")
+    if ending := session.ending:
+        _list(screen, "Failing tests", ending.failing_tests)
+        _list(screen, "Weakened checks", ending.weakened)
+        if ending.branch:
+            screen.result(f"Branch: {ending.branch}", "bold")
+    if steps := _next_steps(session):
+        screen.result("Next:")
+        width = max(len(command) for command, _ in steps)
+        for command, purpose in steps:
+            screen.result(f"  {command:{width}}  # {one_line(purpose, 100)}")
+
+
+def _reasons(session: SessionView) -> list[str]:
+    if session.ending:
+        return list(session.ending.reasons)
+    if session.suspension:
+        return [session.suspension.reason]
+    return ["Its worker stopped without a word."] if session.status == "interrupted" else []
+
+
+def _next_steps(session: SessionView) -> list[tuple[str, str]]:
+    name = session.session_id
+    if ending := session.ending:
+        if not ending.branch:
+            return []
+        base = session.repository.base_commit
+        commits = f"{base[:12]}..{ending.branch}" if base else ending.branch
+        return [(shlex.join(["git", "-C", session.repository.root, "log", "-p", commits]), "read the change")]
+    steps = [(f"wakeline status {name}", "read what is asked")] if session.gates else []
+    for gate in session.gates:
+        if gate.kind == "question":
+            task = f" --task {shlex.quote(gate.task_id)}" if gate.task_id else ""
+            steps.append((f'wakeline message {name} "ANSWER"{task}', gate.text or gate.title))
+        else:
+            steps.append((f"wakeline approve {name} {shlex.quote(gate.gate_id)}", gate.title))
+            steps.append((f'wakeline reject {name} {shlex.quote(gate.gate_id)} -m "WHY"', "or send it back"))
+    if session.status != "running":
+        steps.append((f"wakeline resume {name}", "continue"))
+    return steps
+
+
+def _list(screen: Screen, title: str, names: tuple[str, ...]) -> None:
+    if names:
+        screen.result(f"{title}:")
+        for name in names[:NAMES_SHOWN]:
+            screen.result(f"  {one_line(name, 300)}")
+        if len(names) > NAMES_SHOWN:
+            screen.result("  and more, which `wakeline status --json` lists")

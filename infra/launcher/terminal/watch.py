@@ -1,0 +1,150 @@
+"""Follows one session until it stops: lines of progress, a live board on a terminal, and gates asked inline."""
+
+import asyncio
+from contextlib import aclosing
+
+from rich.live import Live
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import Answer, SessionView
+from wakeline.gateway import view
+from wakeline.gateway.client import Unreachable
+from wakeline.launcher.connection import Connection, person
+from wakeline.launcher.terminal import board, gates
+from wakeline.launcher.terminal.narration import Line, narrate
+from wakeline.launcher.terminal.screen import Screen, one_line
+
+UNCOMMITTED_SHOWN = 10
+
+
+class Watch:
+    def __init__(
+        self,
+        connection: Connection,
+        session: SessionView,
+        stop: asyncio.Event,
+        *,
+        asks: frozenset[str],
+        as_json: bool,
+    ) -> None:
+        self.session = session
+        self.trouble: str | None = None
+        """Why the watch ended, when the log does not say."""
+        self._connection = connection
+        self._stop = stop
+        self._asks = asks
+        self._as_json = as_json
+        self._screen = Screen()
+        self._live: Live | None = None
+        self._held: list[Line] | None = None
+        """Progress that came while a question was on the screen."""
+        self._moved = asyncio.Event()
+
+    async def run(self) -> None:
+        try:
+            self._introduce()
+            self._show_board()
+            async with asyncio.TaskGroup() as tasks:
+                asking = tasks.create_task(self._ask_gates())
+                await self._follow()
+                asking.cancel()
+        except* (Unreachable, Refused, OSError) as lost:
+            self.trouble = f"Lost touch with the session: {lost.exceptions[0]}"
+        finally:
+            self._hide_board()
+
+    async def catch_up(self) -> None:
+        async for envelope in self._connection.client.events(
+            session_id=self.session.session_id, after=self.session.seq
+        ):
+            self._hear(envelope)
+
+    def _introduce(self) -> None:
+        self._screen.err.print(board.heading(self.session), soft_wrap=True)
+        if (paths := self.session.repository.uncommitted) and self.session.epoch == 1:
+            more = ", and more" if len(paths) > UNCOMMITTED_SHOWN else ""
+            listed = one_line(", ".join(paths[:UNCOMMITTED_SHOWN]), 1000)
+            self._screen.note(f"Uncommitted changes are left out: {listed}{more}", "yellow")
+
+    async def _follow(self) -> None:
+        epoch = self.session.epoch
+        feed = self._connection.client.follow(session_id=self.session.session_id, after=self.session.seq)
+        async with aclosing(feed):
+            async for envelope in feed:
+                self._hear(envelope)
+                if self.session.epoch != epoch:
+                    self.trouble = "Another command has taken the session over."
+                if self.session.status != "running" or self.trouble:
+                    return
+
+    def _hear(self, envelope: Envelope) -> None:
+        if envelope.seq <= self.session.seq:
+            return
+        self.session = view.evolve(self.session, envelope)
+        self._moved.set()
+        if self._as_json:
+            self._screen.json(envelope.model_dump(mode="json"))
+        if line := narrate(envelope.event, self.session):
+            if self._held is None:
+                self._screen.note(*line)
+            else:
+                self._held.append(line)
+
+    async def _ask_gates(self) -> None:
+        while not self._stop.is_set():
+            self._moved.clear()
+            if gate := next((gate for gate in self.session.gates if gate.kind in self._asks), None):
+                await self._ask_until_closed(gate)
+            else:
+                await self._moved.wait()
+
+    async def _ask_until_closed(self, gate: GateOpened) -> None:
+        self._hide_board()
+        self._held = held = []
+        asking = asyncio.create_task(self._ask(gate))
+        asking.add_done_callback(lambda _: self._moved.set())
+        try:
+            while gate in self.session.gates:
+                if asking.done():
+                    asking.result()
+                self._moved.clear()
+                await self._moved.wait()
+        finally:
+            asking.cancel()
+            await asyncio.wait([asking])
+            self._held = None
+            for line in held:
+                self._screen.note(*line)
+        self._show_board()
+
+    async def _ask(self, gate: GateOpened) -> None:
+        client = self._connection.client
+        await gates.show(self._screen.err, client, gate)
+        try:
+            approved, comment = await gates.ask(self._screen.err, gate)
+            answer = Answer(approved=approved, comment=self._connection.secrets.mask(comment), by=person())
+            await client.answer(self.session.session_id, gate.gate_id, answer)
+        except EOFError:
+            self._stop.set()
+        except Refused as refused:
+            if refused.code != "conflict":
+                raise
+            self._screen.note(f"Your answer was not recorded: {refused.detail}", "yellow")
+
+    def _show_board(self) -> None:
+        if self._screen.err.is_interactive:
+            self._live = Live(
+                console=self._screen.err,
+                get_renderable=lambda: board.board(self.session),
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+
+    def _hide_board(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None

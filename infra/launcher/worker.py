@@ -1,0 +1,177 @@
+"""Hosts the services for the sessions that it is asked to open or resume, and for no others."""
+
+import asyncio
+import logging
+import os
+import secrets
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import (
+    CancelRequested,
+    Claim,
+    SessionResumed,
+    SessionStarted,
+    SessionSuspended,
+    StopCause,
+)
+from wakeline.contracts.store import Lease
+from wakeline.contracts.worker import Claimed, Hosting, IsHosting, OpenSession, ResumeSession
+from wakeline.event_store.bus import Unavailable
+from wakeline.event_store.client import Log
+from wakeline.gateway import sessions, view
+from wakeline.launcher import preflight
+from wakeline.launcher.home import Home
+from wakeline.services.coder.service import CODER
+from wakeline.services.conductor.service import CONDUCTOR
+from wakeline.services.kit.runner import LogLost, run_session
+from wakeline.services.kit.service import Service
+from wakeline.services.planner.service import PLANNER
+from wakeline.services.reviewer.service import REVIEWER
+from wakeline.services.workspace.service import workspace_service
+
+logger = logging.getLogger(__name__)
+
+SOURCE = "worker"
+HANDOVER_SECONDS = 10
+"""How long a worker may take to let go of a session that has been suspended."""
+FAREWELL_SECONDS = 10
+"""How long a worker that is stopping waits for the store to record that."""
+
+
+class Worker:
+    def __init__(self, log: Log, home: Home) -> None:
+        self.name = f"w{os.getpid()}-{secrets.token_hex(4)}"
+        self._log = log
+        self._home = home
+        self._leases: set[Lease] = set()
+        self._running: dict[str, asyncio.Task[str | None]] = {}
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator["Worker"]:
+        bus = self._log.bus
+        async with bus.serve(IsHosting, self._is_hosting, worker=self.name):
+            try:
+                async with (
+                    bus.serve(OpenSession, self._open, worker=self.name),
+                    bus.serve(ResumeSession, self._resume, worker=self.name),
+                ):
+                    yield self
+            finally:
+                await self.interrupt()
+
+    async def finished(self, session_id: str) -> str | None:
+        """Wait until the session has stopped here. Gives the cause, if it stopped with no record of why."""
+        running = self._running[session_id]
+        await asyncio.wait([running])
+        return None if running.cancelled() else running.result()
+
+    async def interrupt(self) -> None:
+        """Stop the services, and record that each session waits for `resume`."""
+        leases = list(self._leases)
+        for running in self._running.values():
+            running.cancel()
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
+        await asyncio.gather(*(self._suspend(lease, "interrupt", "Interrupted.") for lease in leases))
+
+    async def _is_hosting(self, request: IsHosting) -> Hosting:
+        return Hosting(hosting=any(lease.name == request.session_id for lease in self._leases))
+
+    async def _open(self, request: OpenSession) -> Claimed:
+        opening = await asyncio.to_thread(preflight.prepare_opening, self._home, request.order)
+        started = SessionStarted(
+            worker=self.name,
+            epoch=1,
+            settings=opening.settings,
+            goal=request.order.goal,
+            repository=opening.repository,
+            commands=opening.commands,
+        )
+        return await self._claim(new_session_id(), started, winding_up=False)
+
+    async def _resume(self, request: ResumeSession) -> Claimed:
+        session_id = request.session_id
+        life = await self._life(session_id)
+        session = view.fold(life[0], life[1:])
+        if session.ending:
+            raise Refused("conflict", f"session {session_id} has ended as {session.ending.outcome}")
+        deadline = time.monotonic() + (HANDOVER_SECONDS if session.status == "waiting" else 0)
+        while await sessions.is_hosted(self._log, session.worker, session_id):
+            if time.monotonic() >= deadline:
+                raise Refused("conflict", f"session {session_id} is still running; `wakeline status` shows it")
+            await asyncio.sleep(0.1)
+        events = [envelope.event for envelope in life]
+        recorded = [event.settings for event in events if isinstance(event, Claim)][-1]
+        winding_up = any(isinstance(event, CancelRequested) and event.task_id is None for event in events)
+        settings = await asyncio.to_thread(
+            preflight.prepare_resumption,
+            self._home,
+            session.repository,
+            recorded,
+            request.choices,
+            winding_up=winding_up,
+        )
+        resumed = SessionResumed(worker=self.name, epoch=session.epoch + 1, settings=settings)
+        if (await sessions.summary(self._log, session_id)).ending:
+            raise Refused("conflict", f"session {session_id} has just ended")
+        return await self._claim(session_id, resumed, winding_up=winding_up)
+
+    async def _life(self, session_id: str) -> Sequence[Envelope]:
+        types = (*sessions.BEGINNINGS, *sessions.TURNS, CancelRequested.WIRE)
+        life = [envelope async for envelope in self._log.read(session_id=session_id, types=types)]
+        if not life:
+            raise sessions.no_such_session(session_id)
+        return life
+
+    async def _claim(self, session_id: str, claim: Claim, *, winding_up: bool) -> Claimed:
+        lease = Lease(name=session_id, epoch=claim.epoch, worker=self.name)
+        if lease in self._leases:
+            raise Refused("conflict", f"session {session_id} is already being resumed")
+        # Held from before the append, so that nobody who reads the claim takes the session for interrupted.
+        self._leases.add(lease)
+        try:
+            appended = await self._log.append(session_id, SOURCE, [claim])
+        except (Refused, Unavailable):
+            self._leases.discard(lease)
+            raise
+        self._running[session_id] = asyncio.create_task(self._host(lease, self._services(winding_up)))
+        return Claimed(session_id=session_id, seq=appended.last_seq)
+
+    def _services(self, winding_up: bool) -> list[Service[Any, Any]]:
+        """A cancelled session gets no service that can call a model."""
+        workspace = workspace_service(self._home.cache, os.environ)
+        return [CONDUCTOR, workspace] if winding_up else [CONDUCTOR, workspace, PLANNER, CODER, REVIEWER]
+
+    async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
+        try:
+            await run_session(self._log, lease, services)
+        except (LogLost, Unavailable) as error:
+            logger.exception("session %s lost the store", lease.name)
+            return f"The session stopped because it could not be recorded: {error}"
+        except Exception as error:  # A fault in one session must reach its user, and must not end the others.
+            logger.exception("session %s failed", lease.name)
+            reason = f"The worker failed: {error!s:.1000} ({type(error).__name__}; see {self._home.logs})"
+            await self._suspend(lease, "failure", reason)
+            return self._log.secrets.mask(reason)
+        finally:
+            self._leases.discard(lease)
+        return None
+
+    async def _suspend(self, lease: Lease, cause: StopCause, reason: str) -> None:
+        try:
+            async with asyncio.timeout(FAREWELL_SECONDS):
+                if (await sessions.summary(self._log, lease.name)).status == "running":
+                    suspended = SessionSuspended(cause=cause, reason=reason)
+                    await self._log.append(lease.name, SOURCE, [suspended], holding=[lease])
+        except (TimeoutError, Refused, Unavailable) as error:
+            logger.warning("could not record that session %s stopped: %r", lease.name, error)
+
+
+def new_session_id() -> str:
+    """The time in hundredths of a second, then chance, in an alphabet that sorts and has no look-alike letters."""
+    number = time.time_ns() // 10**7 << 15 | secrets.randbits(15)
+    return "".join("0123456789abcdefghjkmnpqrstvwxyz"[number >> shift & 31] for shift in range(50, -1, -5))
