@@ -1,0 +1,104 @@
+"""What a session needs to know about the user's checkout. Nothing here writes to it."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.session import Author, Repository
+from wakeline.services.workspace.git import Git, GitFailed, printable
+
+OLDEST_GIT = (2, 38)
+MAX_UNCOMMITTED = 100
+ANONYMOUS = Author(name="Wakeline", email="wakeline@localhost")
+_HOSTED = re.compile(r"(?!file:)([\w+]+://)?([^/]*@)?(?P<host>[^/:]+)(:\d+/|[:/])/*(?P<name>.+?)(\.git)?/*")
+
+
+def git_problem() -> str | None:
+    if shutil.which("git") is None:
+        return "git is not installed; run: sudo apt-get install git"
+    version = Git.of_user(Path("/")).text("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        return (
+            f"{version} is too old, as merging needs {OLDEST_GIT[0]}.{OLDEST_GIT[1]}; on Ubuntu, run: "
+            "sudo add-apt-repository ppa:git-core/ppa && sudo apt-get install git"
+        )
+    return None
+
+
+def inspect_repository(path: Path, base: str | None) -> Repository:
+    if problem := git_problem():
+        raise Refused("bad_request", problem)
+    if not path.is_dir():
+        raise Refused("bad_request", f"{printable(str(path))} is not a folder")
+    try:
+        return _inspect(path.resolve(), base)
+    except GitFailed as error:
+        if "not a git repository" in str(error):
+            raise Refused("bad_request", f"{path} is not in a git repository; run `git init` there") from error
+        raise Refused("bad_request", f"git cannot read a checkout at {path}: {error}") from error
+
+
+def _inspect(path: Path, base: str | None) -> Repository:
+    root = Path(Git.of_user(path).text("rev-parse", "--show-toplevel"))
+    git = Git.of_user(root)
+    commit = git.resolve(f"{base or 'HEAD'}^{{commit}}")
+    if base and commit is None:
+        raise Refused("bad_request", f"the base {base!r} is not a branch, tag or commit of {root}")
+    tree = git.text("rev-parse", f"{commit}^{{tree}}") if commit else git.text("hash-object", "-t", "tree", "--stdin")
+    folder = "/".join(path.relative_to(root).parts)
+    if folder and commit and git.resolve(f"{commit}:{folder}") is None:
+        raise Refused("bad_request", f"{path} has no committed files in {root}; commit some, or run `git init` there")
+    return Repository(
+        root=str(root),
+        folder=folder,
+        identity=_identity(git, commit),
+        base_commit=commit,
+        base_tree=tree,
+        base_name=base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD",
+        author=_author(git),
+        uncommitted=_uncommitted(git),
+    )
+
+
+def _identity(git: Git, commit: str | None) -> str:
+    """Where the repository comes from. Commits cannot tell: a template gives unrelated ones the same first commit."""
+    origin = _origin(git, visited=set())
+    if isinstance(origin, str):
+        return digest_of(os.fsencode(origin))[:32]
+    # A path can be used again for another project, so its first commit counts too. A shallow clone has to ask for it.
+    source, tip = (origin, origin.resolve("HEAD")) if git.path_of("shallow").exists() else (git, commit)
+    first = source.text("rev-list", "--first-parent", "--max-parents=0", tip) if tip else ""
+    return digest_of(os.fsencode(f"{_git_folder(origin)}\0{first}"))[:32]
+
+
+def _origin(git: Git, visited: set[Path]) -> Git | str:
+    """Follow remotes through local clones, to a host's address or to the repository that has no remote."""
+    own = _git_folder(git)
+    remotes = git.text("remote").split()
+    remote = "origin" if "origin" in remotes else next(iter(remotes), None)
+    url = git.text("config", "--get", f"remote.{remote}.url", ok=(0, 1)) if remote else ""
+    if not url or own in visited:
+        return git
+    if ":" in url and (hosted := _HOSTED.fullmatch(url)):
+        return f"{hosted['host']}/{hosted['name']}".lower()
+    try:
+        return _origin(Git.of_user(git.folder / url.removeprefix("file://")), visited | {own})
+    except GitFailed:
+        return git
+
+
+def _git_folder(git: Git) -> Path:
+    return (git.folder / git.text("rev-parse", "--git-common-dir")).resolve()
+
+
+def _author(git: Git) -> Author:
+    ident = git.text("-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", ok=(0, 128))
+    found = re.match(r"(.+) <(.*)>", printable(ident))
+    return Author(name=found[1], email=found[2]) if found else ANONYMOUS
+
+
+def _uncommitted(git: Git) -> tuple[str, ...]:
+    status = git.records("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
+    return tuple(printable(line[3:]) for line in status[:MAX_UNCOMMITTED])

@@ -1,0 +1,149 @@
+"""The private bare clone of a checkout. Objects are only ever added, so sessions and processes can share it."""
+
+import fcntl
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.session import Repository
+from wakeline.services.workspace.git import Git, GitFailed
+
+DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
+RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
+"""Attributes under which a workspace holds exactly the bytes that git stores."""
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    mode: str
+    content: bytes = b""
+
+
+class Clone:
+    """Every method blocks."""
+
+    def __init__(self, cache: Path, repository: Repository) -> None:
+        self.repository = repository
+        self.object_format = "sha1" if len(repository.base_tree) == 40 else "sha256"
+        self.path = cache / "clones" / f"{digest_of(repository.root.encode())[:16]}-{self.object_format}.git"
+        self.git = Git.private(self.path)
+        self.user = Git.of_user(Path(repository.root))
+
+    def prepare(self) -> None:
+        """Make the clone if it is missing, and bring in the base commit with its submodules."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / "wakeline.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (attributes := self.path / "info" / "attributes").exists():
+                self.git.run("init", "--bare", "--template=", f"--object-format={self.object_format}")
+                self.git.run("hash-object", "-w", "-t", "tree", "--stdin")
+                attributes.parent.mkdir(exist_ok=True)
+                attributes.write_text(RAW_BYTES)
+            if base := self.repository.base_commit:
+                self._fetch(self.user, base)
+
+    def _fetch(self, source: Git, commit: str) -> None:
+        fetched = self.git.text("for-each-ref", "--format=%(objectname)", "refs/bases").split()
+        if commit not in fetched:
+            listed = source.text("cat-file", "--batch-check", stdin="".join(f"{id}\n" for id in fetched).encode())
+            shared = [line.split()[0] for line in listed.splitlines() if " commit " in line]
+            copy_objects(source, self.git, commit, shared, "index-pack", "--stdin")
+            if (boundary := source.path_of("shallow")).exists():
+                with (self.path / "shallow").open("a") as shallow:
+                    shallow.write(boundary.read_text())
+            self.git.run("update-ref", f"refs/bases/{commit}", commit)
+        for path, entry in self.entries(commit).items():
+            if entry.mode == SUBMODULE and (source.folder / path / ".git").exists():
+                submodule = Git.of_user(source.folder / path)
+                if submodule.resolve(f"{entry.id}^{{commit}}"):
+                    self._fetch(submodule, entry.id)
+
+    def has(self, tree: str) -> bool:
+        return self.git.resolve(f"{tree}^{{tree}}") is not None
+
+    def entries(self, tree: str) -> dict[str, Entry]:
+        rows = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", tree))
+        return {path: Entry(about[:6], about.rpartition(" ")[2]) for about, path in rows}
+
+    def entries_with_submodules(self, tree: str) -> dict[str, Entry]:
+        entries = self.entries(tree)
+        for path, entry in list(entries.items()):
+            if entry.mode == SUBMODULE and self.has(entry.id):
+                entries |= {f"{path}/{name}": inner for name, inner in self.entries_with_submodules(entry.id).items()}
+        return entries
+
+    def changes(self, before: str, after: str) -> dict[str, Entry]:
+        records = self.git.records("diff-tree", "-r", "-z", "--no-renames", before, after)
+        rows = zip((about.split() for about in records[::2]), records[1::2], strict=True)
+        return {path: Entry(about[1], about[3]) for about, path in rows}
+
+    def read(self, blob: str) -> bytes:
+        return self.git.run("cat-file", "blob", blob)
+
+    def read_path(self, tree: str, path: str) -> bytes:
+        """Empty for a file that the tree does not have."""
+        return self.git.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128))
+
+    def write_tree(self, parent: str, files: Sequence[File], branch: str | None = None) -> str:
+        """Make the tree that is `parent` with these changes, and move `branch` to it, in one run of git."""
+        ref = f"refs/heads/{branch}" if branch else f"refs/scratch/{uuid.uuid4().hex}"
+        script = [f"commit {ref}\ncommitter Wakeline <wakeline@localhost> 0 +0000\ndata 0\n".encode()]
+        if base := self.repository.base_commit:
+            script.append(f"from {base}\n".encode())
+        script.append(f'M 040000 {parent} ""\n'.encode())
+        # Deletions go first, so that a file can take the place of a folder.
+        script += [b"D %s\n" % _quoted(file.path) for file in files if file.mode == DELETED]
+        for file in files:
+            if file.mode != DELETED:
+                script.append(b"M %s inline %s\n" % (file.mode.encode(), _quoted(file.path)))
+                script += [b"data %d\n" % len(file.content), file.content, b"\n"]
+        script.append(b'ls ""\n\n' if branch else f'ls ""\n\nreset {ref}\n\n'.encode())
+        stream = b"".join([*script, b"done\n"])
+        listed = self.git.text("-c", "core.fsync=none", "fast-import", "--quiet", "--force", "--done", stdin=stream)
+        return listed.split()[2]
+
+    def check_out(self, entries: Mapping[str, Entry], folder: Path) -> None:
+        """Fill a new folder. A submodule becomes a plain folder of its files."""
+        folder.mkdir(parents=True)
+        rows = [f"{mode} {id}\t{path}\0" for path, (mode, id) in entries.items() if mode != SUBMODULE]
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            git = self.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
+            git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+            git.run("checkout-index", "--all")
+
+    def commit(self, tree: str, parent: str | None, message: str, seconds: int = 0) -> str:
+        """The same arguments give the same commit."""
+        author = self.repository.author
+        ident = {"NAME": author.name, "EMAIL": author.email, "DATE": f"@{seconds} +0000"}
+        git = self.git.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
+        text = message.replace("\0", "").rstrip() + "\n"
+        return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
+
+
+def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str) -> None:
+    """Unlike a fetch or a push, this runs no hook, writes no ref, and takes shallow and partial clones as they are."""
+    revisions = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in shared)]).encode()
+    with tempfile.TemporaryFile() as pack:
+        try:
+            source.run(
+                "pack-objects", "--revs", "--stdout", "-q", "--missing=allow-promisor", stdin=revisions, stdout=pack
+            )
+        except GitFailed as error:
+            raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
+        pack.seek(0)
+        target.run(*receiver, stdin=pack)
+
+
+def _quoted(path: str) -> bytes:
+    return b'"%s"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")

@@ -1,0 +1,59 @@
+"""The installed dependencies that lie untracked in the user's checkout, such as `.venv` and `node_modules`."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from wakeline.services.workspace.git import Git
+
+_NAMES = ("node_modules", "vendor", ".venv")
+
+
+def find_dependencies(checkout: Git) -> list[str]:
+    untracked = (path.rstrip("/") for path in checkout.records("ls-files", "-z", "--others", "--directory"))
+    return [path for path in untracked if _holds_dependencies(checkout.folder / path)]
+
+
+def is_virtualenv(folder: Path) -> bool:
+    return os.access(folder / "pyvenv.cfg", os.R_OK)
+
+
+def _holds_dependencies(folder: Path) -> bool:
+    return (folder.name in _NAMES and folder.is_dir()) or is_virtualenv(folder)
+
+
+def program_folders(root: Path, dependencies: Iterable[str], folder: str) -> list[str]:
+    """The folders for PATH that belong to the working directory or to one above it, the nearest first."""
+    above = [path for path in dependencies if Path(folder).is_relative_to(Path(path).parent)]
+    above.sort(key=lambda path: (-path.count("/"), Path(path).name != ".venv"))
+    return [f"{path}/{name}" for path in above for name in ("bin", ".bin") if (root / path / name).is_dir()]
+
+
+def can_attach(files: Path, dependency: str) -> bool:
+    """A mount or a copy must not follow a link that an agent made. Call this while nothing runs in the workspace."""
+    place = files / dependency
+    return place.resolve() == place and place.parent.is_dir() and not place.is_file()
+
+
+def copy_dependency(root: Path, dependency: str, files: Path, hidden: Path) -> None:
+    """With no sandbox there are no mounts. The copy is pointed at the workspace, or tests would run the original."""
+    copy = files / dependency
+    shutil.copytree(
+        root / dependency,
+        copy,
+        symlinks=True,
+        ignore=lambda folder, names: [name for name in names if Path(folder, name) == hidden],
+    )
+    if is_virtualenv(copy):
+        patterns = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "__editable__*.py")))
+        for path in (path for pattern in patterns for path in copy.glob(pattern)):
+            if path.is_file() and not path.is_symlink() and b"\0" not in (content := path.read_bytes()):
+                path.write_bytes(content.replace(bytes(root), bytes(files)))
+
+
+def editable_paths(virtualenv: Path, root: Path) -> list[Path]:
+    """The folders of the checkout that a virtualenv outside it imports from, relative to the checkout."""
+    listings = virtualenv.glob("lib/*/site-packages/*.pth")
+    paths = [Path(line) for listing in listings for line in listing.read_text(errors="replace").splitlines()]
+    return [path.relative_to(root) for path in paths if path.is_relative_to(root)]

@@ -1,0 +1,95 @@
+"""Reading and changing a file's text, so that every byte that the model did not mean to change stays as it is."""
+
+import codecs
+import re
+
+from wakeline.event_store.secrets import MASK, Secrets
+
+MAX_READ_CHARS = 40_000
+MAX_LINE_CHARS = 2000
+_UNKNOWN = "\ufffd"
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+
+
+class ToolError(Exception):
+    """A call cannot be done. The model reads the reason."""
+
+
+def numbered(content: bytes, offset: int, limit: int | None, secrets: Secrets) -> str:
+    if b"\0" in content:
+        raise ToolError(f"This is a binary file of {len(content):,} bytes.")
+    text = _NOT_UTF8.sub(_UNKNOWN, content.decode("utf-8-sig", errors="surrogateescape"))
+    if not text:
+        return "The file is empty."
+    lines = text.removesuffix("\n").split("\n")
+    first = max(offset, 1)
+    if first > len(lines):
+        raise ToolError(f"The file has only {len(lines):,} lines.")
+    rows, room = [], MAX_READ_CHARS
+    for number, line in enumerate(lines[first - 1 :][:limit], first):
+        row = f"{number:6}\t{shortened(secrets.mask(line).removesuffix(chr(13)), MAX_LINE_CHARS)}"
+        if (room := room - len(row) - 1) < 0:
+            break
+        rows.append(row)
+    if (following := first + len(rows)) <= len(lines):
+        rows.append(f"[The file has {len(lines):,} lines. Read on with offset={following}.]")
+    return "\n".join(rows)
+
+
+def shortened(line: str, limit: int) -> str:
+    return line if len(line) <= limit else f"{line[:limit]} [... {len(line) - limit:,} more characters]"
+
+
+def rewritten(previous: bytes, content: str, secrets: Secrets) -> bytes:
+    """A whole new text for a file, with the line ends and the BOM that it had, which the model cannot see."""
+    if MASK in content and any(secrets.spans(previous)):
+        raise ToolError(f"{MASK} stands for a secret in this file, which this would erase. Edit the lines around it.")
+    if _UNKNOWN in content and _NOT_UTF8.search(previous.decode(errors="surrogateescape")):
+        raise ToolError(f"This file is not UTF-8, and {_UNKNOWN} stands for bytes that this would erase. Use Edit.")
+    encoded = (re.sub(r"\r?\n", "\r\n", content) if _uses_crlf(previous) else content).encode(errors="replace")
+    has_bom = previous.startswith(codecs.BOM_UTF8)
+    return codecs.BOM_UTF8 + encoded.removeprefix(codecs.BOM_UTF8) if has_bom else encoded
+
+
+def edited(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
+    """The new content, and how many places changed."""
+    old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
+    if not old:
+        raise ToolError("old_string is empty. To create a file, use Write.")
+    if old == new:
+        raise ToolError("old_string and new_string are the same.")
+    text = content.decode(errors="surrogateescape")
+    before, removed, added, after = _difference(old, new)
+    if not added.isascii() and _NOT_UTF8.search(text):
+        raise ToolError("This file is not UTF-8, so Edit can add only ASCII. Make a smaller edit, or use Bash.")
+    if _uses_crlf(content):
+        added = added.replace("\n", "\r\n")
+    pattern = f"({_loosely(before)}){_loosely(removed)}({_loosely(after)})"
+    result, count = re.subn(pattern, lambda found: found[1] + added + found[2], text)
+    if count == 0:
+        hint = f" {MASK} stands for a secret, so match the text beside it." if MASK in old else ""
+        raise ToolError(f"old_string is not in the file. Read it again, and copy the text exactly.{hint}")
+    if count > 1 and not everywhere:
+        raise ToolError(f"old_string occurs {count} times. Add the lines around it, or set replace_all.")
+    return result.encode(errors="surrogateescape"), count
+
+
+def _difference(old: str, new: str) -> tuple[str, str, str, str]:
+    start = _shared_start(old, new)
+    end = _shared_start(old[start:][::-1], new[start:][::-1])
+    return old[:start], old[start : len(old) - end], new[start : len(new) - end], old[len(old) - end :]
+
+
+def _shared_start(one: str, other: str) -> int:
+    differences = (index for index, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differences, min(len(one), len(other)))
+
+
+def _loosely(text: str) -> str:
+    """Match what Read showed: either line end, and any undecodable byte for the character that stood for it."""
+    stand_ins = {"\n": r"(?:\r\n|(?<!\r)\n)", _UNKNOWN: f"[{_UNKNOWN}\udc80-\udcff]"}
+    return "".join(stand_ins.get(char) or re.escape(char) for char in text)
+
+
+def _uses_crlf(content: bytes) -> bool:
+    return 2 * content.count(b"\r\n") > content.count(b"\n")

@@ -1,0 +1,77 @@
+"""The git program, run on the user's repository or on a private one."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+_QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+# Others, such as the GIT_DIR and GIT_INDEX_FILE of a hook that started us, would point git at the wrong repository.
+_USERS_VARIABLES = ("GIT_CONFIG_", "GIT_AUTHOR_", "GIT_CEILING_")
+
+
+class GitFailed(Exception):
+    """Holds git's own reason, as one line."""
+
+
+@dataclass(frozen=True)
+class Git:
+    """No hook runs, and nothing is written that was not asked for. Every method blocks."""
+
+    folder: Path
+    environ: Mapping[str, str]
+
+    @classmethod
+    def of_user(cls, folder: Path) -> "Git":
+        environ = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("GIT_") or name.startswith(_USERS_VARIABLES)
+        }
+        return cls(folder, environ | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"})
+
+    @classmethod
+    def private(cls, folder: Path) -> "Git":
+        return cls(folder, {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder), **NO_USER_CONFIG})
+
+    def using(self, **variables: str) -> "Git":
+        return Git(self.folder, {**self.environ, **variables})
+
+    def run(
+        self, *args: str, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
+    ) -> bytes:
+        done = subprocess.run(
+            ["git", "-C", self.folder, *_QUIET, *args],
+            env=self.environ,
+            input=stdin if isinstance(stdin, bytes) else None,
+            stdin=None if isinstance(stdin, bytes) else stdin,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            check=False,
+        )
+        if done.returncode not in ok:
+            reason = " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")
+            raise GitFailed(reason[:500] or f"git {args[0]} exited with {done.returncode}")
+        return done.stdout or b""
+
+    def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    def records(self, *args: str) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self.run(*args)).split("\0")[:-1]
+
+    def resolve(self, name: str) -> str | None:
+        return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
+
+    def path_of(self, name: str) -> Path:
+        """Where a file of the git folder is, which in a worktree is not under `.git`."""
+        return self.folder / self.text("rev-parse", "--git-path", name)
+
+
+def printable(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")

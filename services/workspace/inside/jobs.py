@@ -1,0 +1,144 @@
+"""Commands, their output, and their process trees."""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+TAIL_BYTES = 128 * 1024
+READ_BYTES = 1024 * 1024
+"""As much as a pipe can hold, so that one read after a command's end gets the last of its output."""
+KILL_SECONDS = 5
+MARKER = "WAKELINE_JOB"
+
+
+class Job:
+    """Only the two ends of its output are kept, so that neither memory nor disk grows with it."""
+
+    def __init__(self, argv: list[str], environ: dict[str, str], head_bytes: int) -> None:
+        self.started = time.monotonic()
+        self.marker = os.urandom(8).hex()
+        self.pipe, writer = os.pipe()
+        os.set_blocking(self.pipe, False)
+        try:
+            self.pid = os.posix_spawnp(
+                argv[0],
+                argv,
+                {**environ, MARKER: self.marker},
+                file_actions=[
+                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                    (os.POSIX_SPAWN_DUP2, writer, 1),
+                    (os.POSIX_SPAWN_DUP2, writer, 2),
+                ],
+                setsid=True,
+                setsigdef=[signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT],
+            )
+        except (OSError, ValueError):
+            os.close(self.pipe)
+            raise
+        finally:
+            os.close(writer)
+        self.head, self.tail = bytearray(), bytearray()
+        self.head_bytes, self.omitted = head_bytes, 0
+        self.exit_code: int | None = None
+        self.ended: float | None = None
+        self.killed = False
+
+    def read(self) -> bool:
+        """Take what is waiting in the pipe. False once nothing can write to it any more."""
+        try:
+            chunk = os.read(self.pipe, READ_BYTES)
+        except BlockingIOError:
+            return True
+        room = self.head_bytes - len(self.head)
+        self.head += chunk[:room]
+        self.tail += chunk[room:]
+        if (excess := len(self.tail) - TAIL_BYTES) > 0:
+            del self.tail[:excess]
+            self.omitted += excess
+        return bool(chunk)
+
+
+class Jobs:
+    def __init__(self) -> None:
+        self._running: dict[int, Job] = {}
+        self._pipes: dict[int, Job] = {}
+        self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def start(self, argv: list[str], environ: dict[str, str], head_bytes: int) -> Job:
+        job = Job(argv, environ, head_bytes)
+        self._running[job.pid] = self._pipes[job.pipe] = job
+        return job
+
+    def wait(self, done: Callable[[], object], seconds: float) -> None:
+        """The host says nothing while it waits for a reply, so input now means that it has gone."""
+        deadline = time.monotonic() + seconds
+        while not done() and (left := deadline - time.monotonic()) > 0:
+            if self.pump(left):
+                raise SystemExit
+
+    def pump(self, seconds: float | None) -> bool:
+        """Collect output and exit codes. True when there is input from the host."""
+        ready = select.select([0, self._signals, *self._pipes], [], [], seconds)[0]
+        if self._signals in ready:
+            os.read(self._signals, READ_BYTES)
+            self._reap()
+            ready += self._pipes
+        for pipe in self._pipes.keys() & ready:
+            if not self._pipes[pipe].read():
+                del self._pipes[pipe]
+                os.close(pipe)
+        return 0 in ready
+
+    def kill(self, job: Job | None = None) -> None:
+        """End a job with all that it started, or with None every process."""
+        for each in [job] if job else self._running.values():
+            each.killed = True
+        # A process can fork while its siblings are being killed.
+        deadline = time.monotonic() + KILL_SECONDS
+        while (victims := _process_tree(job)) and time.monotonic() < deadline:
+            for pid in victims:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(pid, signal.SIGKILL)
+            time.sleep(0.001)
+        self.pump(0)
+        self._reap()
+        if job and job.exit_code is None:
+            job.exit_code, job.ended = 128 + signal.SIGKILL, time.monotonic()
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (exited := os.waitpid(-1, os.WNOHANG))[0]:
+                if job := self._running.pop(exited[0], None):
+                    code = os.waitstatus_to_exitcode(exited[1])
+                    job.exit_code, job.ended = code if code >= 0 else 128 - code, time.monotonic()
+
+
+def _process_tree(job: Job | None) -> set[int]:
+    """Orphans become the runner's children. A job's are known by their session, or after `setsid` by the marker."""
+    children: dict[int, list[tuple[int, int]]] = {}
+    for pid, parent, session in _processes():
+        children.setdefault(parent, []).append((pid, session))
+    ours = children.get(os.getpid(), [])
+    found = [pid for pid, session in ours if job is None or session == job.pid or _is_marked(pid, job)]
+    for pid in found:
+        found += [child for child, _ in children.get(pid, [])]
+    return set(found)
+
+
+def _processes() -> Iterator[tuple[int, int, int]]:
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
+            state, parent, _, session = stat.read().rpartition(b")")[2].split()[:4]
+            if state != b"Z":
+                yield int(name), int(parent), int(session)
+
+
+def _is_marked(pid: int, job: Job) -> bool:
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environ:
+        return job.marker.encode() in environ.read()
+    return False

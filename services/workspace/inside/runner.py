@@ -1,0 +1,169 @@
+"""Answers the host's requests, one at a time, and ends with all that it started as soon as the host has gone.
+
+A frame is two lengths, a JSON object and a payload of bytes. A request's `do` names a method of `Runner`.
+"""
+
+import ctypes
+import json
+import os
+import re
+import signal
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+from wakeline.services.workspace.inside import files, search
+from wakeline.services.workspace.inside.jobs import Job, Jobs
+
+LENGTHS = struct.Struct("!II")
+SEARCH_SECONDS = 30
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
+
+Reply = tuple[dict[str, object], bytes]
+
+
+class Runner:
+    def __init__(self, jobs: Jobs, root: str, folder: str, listing: str, algorithm: str, max_bytes: int) -> None:
+        self._jobs = jobs
+        self._named: dict[str, Job] = {}
+        self._files = files.Files(jobs, root, listing, algorithm, max_bytes)
+        self._folder = os.path.join(root, folder)
+        self._max_bytes = max_bytes
+
+    def answer(self, request: dict[str, object], payload: bytes) -> Reply:
+        try:
+            # A command may have removed the working directory, or put another in its place.
+            os.chdir(self._folder if os.path.isdir(self._folder) else self._files.root)
+            reply: Reply | None = getattr(self, str(request.pop("do")))(payload, **request)
+        except OSError as error:
+            return {"error": error.strerror or str(error), "missing": isinstance(error, FileNotFoundError)}, b""
+        except re.error as error:
+            return {"error": f"The pattern is not a valid regular expression: {error}"}, b""
+        except (ValueError, OverflowError, RecursionError) as error:
+            return {"error": str(error)}, b""
+        return reply or ({}, b"")
+
+    def start(self, _: bytes, job: str, command: str, environ: dict[str, str], head_bytes: int) -> None:
+        os.makedirs(self._folder, exist_ok=True)
+        os.chdir(self._folder)
+        self._named[job] = self._jobs.start(["bash", "-c", command], environ, head_bytes)
+
+    def wait(self, _: bytes, job: str, seconds: float, pattern: str | None, then_kill: bool) -> Reply:
+        if (found := self._named.get(job)) is None:
+            return {"error": "There is no such job", "missing": True}, b""
+        wanted = re.compile(pattern, re.MULTILINE) if pattern else None
+
+        def matched() -> bool:
+            if wanted is None:
+                return False
+            with _time_limit():
+                text = (found.head + (b"\n" if found.omitted else b"") + found.tail).decode(errors="replace")
+                return bool(text and wanted.search(re.sub(r"\x1b\[[0-9;]*m|\r", "", text)))
+
+        self._jobs.wait(lambda: found.ended or matched(), seconds)
+        if then_kill and not found.ended:
+            self._jobs.kill(found)
+        return {
+            "exit_code": found.exit_code,
+            "killed": found.killed,
+            "matched": matched(),
+            "seconds": (found.ended or time.monotonic()) - found.started,
+            "head": len(found.head),
+            "omitted": found.omitted,
+        }, bytes(found.head + found.tail)
+
+    def stop_all(self, _: bytes) -> None:
+        self._jobs.kill()
+
+    def write(self, content: bytes, path: str) -> None:
+        files.write(self._within(path), content)
+
+    def read(self, _: bytes, path: str) -> Reply:
+        return {}, files.read(self._within(path), self._max_bytes)
+
+    def glob(self, _: bytes, path: str, pattern: str) -> Reply:
+        with _time_limit():
+            found = search.select(self._files, self._within(path), pattern)
+        return {}, os.fsencode("\n".join(map(os.path.relpath, found)))
+
+    def grep(self, _: bytes, path: str, glob: str | None, pattern: str, flags: int, context: int, limit: int) -> Reply:
+        with _time_limit():
+            paths = search.select(self._files, self._within(path), glob)
+            return {}, os.fsencode("\n".join(islice(search.grep(paths, re.compile(pattern, flags), context), limit)))
+
+    def expect(self, _: bytes, entries: dict[str, list[str]], whole: bool, fresh: bool) -> None:
+        if whole:
+            self._files.expected.clear()
+        for path, entry in entries.items():
+            if entry[0] == files.DELETED:
+                self._files.expected.pop(path, None)
+            else:
+                self._files.expected[path] = entry
+        if fresh:
+            self._files.trust()
+
+    def changes(self, _: bytes) -> Reply:
+        return {}, json.dumps(self._files.changes()).encode()
+
+    def content(self, _: bytes, path: str, mode: str) -> Reply:
+        return {}, self._files.content(path, mode)
+
+    def put(self, content: bytes, path: str, mode: str) -> None:
+        self._files.put(path, mode, content)
+
+    def _within(self, path: str) -> str:
+        real = os.path.realpath(path)
+        if not any(f"{real}/".startswith(f"{place}/") for place in (self._files.root, os.environ["TMPDIR"])):
+            raise ValueError("It is outside the repository")
+        return real
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    def give_up(*_: object) -> None:
+        raise ValueError(f"The search took over {SEARCH_SECONDS} s; use a simpler pattern or a narrower path")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(SEARCH_SECONDS)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+
+
+def frame(header: object, payload: bytes) -> bytes:
+    encoded = json.dumps(header).encode()
+    return LENGTHS.pack(len(encoded), len(payload)) + encoded + payload
+
+
+def _receive(size: int) -> bytes:
+    received = bytearray()
+    while len(received) < size:
+        if not (chunk := os.read(0, size - len(received))):
+            raise SystemExit
+        received += chunk
+    return bytes(received)
+
+
+def main() -> None:
+    # Orphans come to us, to be ended with the rest, and commands cannot reach our pipes through /proc.
+    libc = ctypes.CDLL(None)
+    libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    jobs = Jobs()
+    runner = Runner(jobs, **json.loads(sys.argv[1]))
+    reply: Reply = {}, b""
+    try:
+        while True:
+            sys.stdout.buffer.write(frame(*reply))
+            sys.stdout.buffer.flush()
+            while not jobs.pump(None):
+                pass
+            header, payload = map(_receive, LENGTHS.unpack(_receive(LENGTHS.size)))
+            reply = runner.answer(json.loads(header), payload)
+    finally:
+        jobs.kill()

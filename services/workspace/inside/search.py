@@ -1,0 +1,61 @@
+"""Glob and Grep."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from wakeline.services.workspace.inside.files import Files, read
+
+MAX_SEARCHED_BYTES = 10_000_000
+
+
+def select(files: Files, place: str, pattern: str | None) -> list[str]:
+    """The files at or under `place` that match. A pattern with no slash matches a name at any depth."""
+    os.stat(place)
+    if not os.path.isdir(place):
+        return [place]
+    prefix = place.rstrip("/") + "/"
+    paths = [full for path in files.paths() if (full := f"{files.root}/{path}").startswith(prefix)]
+    # A folder that git ignores, such as a dependency, is searched when it is asked for by name.
+    paths = paths or sorted(
+        f"{folder}/{name}" for folder, _, names in os.walk(place) for name in names if name != ".git"
+    )
+    if pattern:
+        wanted = [_parts(each.removeprefix(prefix)) for each in _expand_braces(pattern)]
+        paths = [path for path in paths if any(_matches(path[len(prefix) :].split("/"), each) for each in wanted)]
+    return [path for path in paths if os.path.lexists(path)]
+
+
+def grep(paths: list[str], pattern: re.Pattern[str], context: int) -> Iterator[str]:
+    for path in paths:
+        with suppress(OSError):
+            content = read(path, MAX_SEARCHED_BYTES)
+            if b"\0" in content:
+                continue
+            lines = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").removesuffix("\n").split("\n")
+            hits = {index for index, line in enumerate(lines) if pattern.search(line)}
+            near = {index for hit in hits for index in range(max(hit - context, 0), min(hit + context + 1, len(lines)))}
+            for index in sorted(near):
+                sign = ":" if index in hits else "-"
+                yield f"{os.path.relpath(path)}{sign}{index + 1}{sign}{lines[index]}"
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    if found := re.search(r"\{([^{}]*,[^{}]*)\}", pattern):
+        start, end = pattern[: found.start()], pattern[found.end() :]
+        return [each for choice in found[1].split(",") for each in _expand_braces(start + choice + end)]
+    return [pattern]
+
+
+def _parts(pattern: str) -> list[str]:
+    return [part for part in pattern.split("/") if part not in ("", ".")] if "/" in pattern else ["**", pattern]
+
+
+def _matches(path: list[str], pattern: list[str]) -> bool:
+    if not path or not pattern:
+        return not path and not pattern
+    if pattern[0] == "**":
+        return len(pattern) == 1 or any(_matches(path[skip:], pattern[1:]) for skip in range(len(path)))
+    return fnmatchcase(path[0], pattern[0]) and _matches(path[1:], pattern[1:])

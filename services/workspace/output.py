@@ -1,0 +1,62 @@
+"""Bytes from a sandbox, as text that is safe to store and to show. Masking comes before any cut."""
+
+import re
+from dataclasses import dataclass
+
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.text import clip
+
+_ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+SHORTEST_SECRET_LINE = 16
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a command printed. Of a long output, only the two ends were kept."""
+
+    head: bytes
+    omitted: int = 0
+    tail: bytes = b""
+
+
+def line_by_line(secrets: Secrets) -> Secrets:
+    """Line numbers and diff signs split a secret of several lines, such as a private key."""
+    lines = [line.strip() for value in secrets.values for line in value.splitlines()]
+    return Secrets([*secrets.values, *(line for line in lines if len(line) >= SHORTEST_SECRET_LINE)])
+
+
+def plain(content: bytes, secrets: Secrets) -> str:
+    text = _ESCAPES.sub("", content.decode(errors="replace"))
+    return secrets.mask(_CONTROLS.sub("", re.sub(r"\r\n?", "\n", text)))
+
+
+def shown(output: Output, secrets: Secrets, limit: int) -> str:
+    """At most `limit` characters, with a count of what is left out."""
+    room = limit - 60
+    if not output.omitted:
+        return clip(plain(output.head + output.tail, secrets), room)
+    head = _before_cut(plain(output.head, secrets), secrets)[: room // 3]
+    tail = _after_cut(plain(output.tail, secrets), secrets)[-(room - room // 3) :]
+    left_out = len(output.head) + output.omitted + len(output.tail) - len((head + tail).encode())
+    return f"{head}\n[... {left_out:,} bytes left out ...]\n{tail}"
+
+
+def last_bytes(output: Output, secrets: Secrets, limit: int) -> str:
+    """The end of the output, which starts on a whole character."""
+    if output.omitted:
+        text = _after_cut(plain(output.tail.lstrip(_CONTINUATION_BYTES), secrets), secrets)
+    else:
+        text = plain(output.head + output.tail, secrets)
+    return text.encode()[-limit:].lstrip(_CONTINUATION_BYTES).decode()
+
+
+def _before_cut(text: str, secrets: Secrets) -> str:
+    halves = (size for value in secrets.values for size in range(len(value)) if text.endswith(value[:size]))
+    return text[: len(text) - max(halves, default=0)]
+
+
+def _after_cut(text: str, secrets: Secrets) -> str:
+    halves = (size for value in secrets.values for size in range(1, len(value)) if text.startswith(value[-size:]))
+    return text[max(halves, default=0) :]

@@ -1,0 +1,66 @@
+"""Trees as other services see them: diffs and texts, with secrets masked. Every function blocks."""
+
+import json
+import re
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Literal
+
+from wakeline.contracts.workspace import FileDiff, FileTexts
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.clone import Clone
+
+MAX_TEXT_CHARS = 200_000
+MAX_TEXT_BYTES = 800_000
+_STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
+
+
+def diff(clone: Clone, before: str, after: str, secrets: Secrets) -> list[tuple[FileDiff, str]]:
+    """Each changed file, with its patch."""
+    report = clone.git.run("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--patch", before, after)
+    if not report:
+        return []
+    summary, _, patch = report.partition(b"\0\0")
+    records = summary.split(b"\0")
+    count = len(records) // 3
+    files = map(_file_diff, records[: 2 * count : 2], records[2 * count :])
+    sections = re.split(r"(?m)^(?=diff --git )", patch.decode(errors="replace"))[1:]
+    # A file that became a link has two sections under one heading.
+    patches = ("".join(group) for _, group in groupby(sections, key=lambda section: section.partition("\n")[0]))
+    return [(file, secrets.mask(text)) for file, text in zip(files, patches, strict=True)]
+
+
+def _file_diff(raw: bytes, numstat: bytes) -> FileDiff:
+    added, removed, path = numstat.split(b"\t", 2)
+    binary = added == b"-"
+    return FileDiff(
+        path=path.decode(errors="replace"),
+        status=_STATUSES.get(raw[-1:], "modified"),
+        added=0 if binary else int(added),
+        removed=0 if binary else int(removed),
+        binary=binary,
+    )
+
+
+def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets) -> FileTexts:
+    entries = clone.entries(tree)
+    found: dict[str, str] = {}
+    clipped = []
+    chars, size = MAX_TEXT_CHARS, MAX_TEXT_BYTES
+    for path in dict.fromkeys(paths):
+        if path not in entries or not entries[path].mode.startswith("100"):
+            continue
+        if chars <= 0:
+            clipped.append(path)
+        elif b"\0" not in (content := clone.read(entries[path].id)):
+            text = secrets.mask(content.decode("utf-8-sig", errors="replace"))
+            # In the reply's JSON, a character takes up to six bytes.
+            found[path] = text[: min(chars, size // 6)] if _json_size(text[:chars]) > size else text[:chars]
+            chars, size = chars - len(found[path]), size - _json_size(found[path])
+            if len(found[path]) < len(text):
+                clipped.append(path)
+    return FileTexts(texts=found, clipped=tuple(clipped))
+
+
+def _json_size(text: str) -> int:
+    return len(json.dumps(text, ensure_ascii=False).encode()) - 2

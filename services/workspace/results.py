@@ -1,0 +1,179 @@
+"""What a test command's output says: each test's result, or that the command could not be executed at all."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from xml.etree.ElementTree import ParseError
+
+from junitparser import JUnitXml, JUnitXmlError, TestCase
+
+from wakeline.contracts.workspace import TestStatus
+
+Results = dict[str, TestStatus]
+
+_STATUSES: dict[str, TestStatus] = {
+    **dict.fromkeys(("ok", "PASS", "✓", "√"), "passed"),
+    **dict.fromkeys(("FAIL", "FAILED", "ERROR", "unexpected success", "not ok", "✕", "\u00d7"), "failed"),
+    **dict.fromkeys(("skipped", "expected failure", "SKIP", "ignored", "○", "✎", "↓", "□"), "skipped"),
+}
+_PYTEST_SUMMARY = re.compile(r"(?m)^=* ?(?:\d+ \w+(?:, )?)+ in [\d.]+s")
+_OTHER_SUMMARY = re.compile(r"(?m)^(Ran \d+ tests? in |test result: |# tests \d|Tests: +\d| +Tests +\d|ok  \t|FAIL\t)")
+_NOT_EXECUTED = re.compile(
+    r"(?m)^(\S*python[\d.]*: (No module named \S+|can't open file .*)"
+    r"|npm (ERR!|error) ([Mm]issing script|enoent Could not read package\.json).*|.*ERR_PNPM_NO_SCRIPT.*"
+    r"|error Command \".*\" not found.*|error: no such command.*|error: could not find `Cargo\.toml`.*"
+    r"|error: Failed to spawn.*|go: (cannot find main module|go\.mod file not found).*"
+    r"|make: \*\*\* (No rule to make target '[^']*'\.|No targets|\[.*\] Error 12[67]$).*)"
+)
+
+
+def why_not_executed(exit_code: int, output: str) -> str | None:
+    """None when tests ran, however badly: their own output may quote any of these messages."""
+    if exit_code == 0 or _PYTEST_SUMMARY.search(output) or _OTHER_SUMMARY.search(output):
+        return None
+    if exit_code in (126, 127):
+        lines = output.strip().splitlines() or [f"exit code {exit_code}"]
+        return next((line for line in lines if "not found" in line), lines[-1])[:300]
+    found = _NOT_EXECUTED.search(output)
+    return found[0][:300] if found else None
+
+
+def read_results(output: str, junit: bytes | None, paths: Collection[str]) -> Results | None:
+    """None unless every test is named. `paths` are the tree's files, and `junit` is pytest's report."""
+    parts = [_unittest(output), _go(output), _cargo(output), _tap(output), _jest(output), _vitest(output)]
+    if junit is not None or _PYTEST_SUMMARY.search(output):
+        parts.append(_pytest(output, junit, paths))
+    if any(part is None for part in parts):
+        return None
+    return _collect(pair for part in parts if part for pair in part) or None
+
+
+Named = list[tuple[str, TestStatus]] | None
+"""Empty when this runner did not run, and None when it ran without naming every test."""
+
+
+def _collect(named: Iterable[tuple[str, TestStatus]]) -> Results:
+    """Where tests share a name, the worst result stands."""
+    results: Results = {}
+    for name, status in named:
+        results[name] = max(status, results.get(name, status), key=("passed", "skipped", "failed").index)
+    return results
+
+
+def _if_all(named: list[tuple[str, TestStatus]], totals: Iterable[str]) -> Named:
+    counts = list(map(int, totals))
+    return [] if not counts else named if len(named) == sum(counts) else None
+
+
+def _pytest(output: str, junit: bytes | None, paths: Collection[str]) -> Named:
+    # A second run of pytest overwrites the first one's report, and -x stops before the rest are named.
+    stopped = re.search(r"(?m)^!+ (stopping after|_pytest\.outcomes\.Exit|KeyboardInterrupt)", output)
+    if junit is None or stopped or len(_PYTEST_SUMMARY.findall(output)) > 1:
+        return None
+    # pytest names files from its root folder, which may be any folder of the tree.
+    endings = (path.split("/", depth)[-1] for path in paths for depth in range(path.count("/") + 1))
+    modules = {
+        path.removesuffix(".py").replace("/", "."): path for path in sorted(endings, key=lambda p: p[-3:] == ".py")
+    }
+    try:
+        cases = [case for suite in JUnitXml.fromstring(junit) for case in suite]
+    except (ParseError, SyntaxError, JUnitXmlError):
+        return None
+    return [(_node_id(case, modules), _status(case)) for case in cases if case.name]
+
+
+def _node_id(case: TestCase, modules: dict[str, str]) -> str:
+    name = case.name or ""
+    if not case.classname:
+        return modules.get(name, name)
+    parts = case.classname.split(".")
+    for end in range(len(parts), 0, -1):
+        if path := modules.get(".".join(parts[:end])):
+            return "::".join([path, *parts[end:], name])
+    return f"{case.classname}::{name}"
+
+
+def _status(case: TestCase) -> TestStatus:
+    return "failed" if case.is_failure or case.is_error else "skipped" if case.is_skipped else "passed"
+
+
+def _unittest(output: str) -> Named:
+    report = re.split(r"(?m)^={70}$", output)[0]
+    pieces = re.split(r"(?m)^(\w+) \(([\w.]+)\)(?= \.\.\. |$)", report)[1:]
+    named: list[tuple[str, TestStatus]] = []
+    for method, place, rest in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        words = re.findall(
+            r"(?m)(?:^|\.\.\. )(ok|FAIL|ERROR|skipped|expected failure|unexpected success)(?: ['\"].*)?$", rest
+        )
+        if words:
+            name = place if place.endswith(f".{method}") else f"{place}.{method}"
+            named.append((name, _collect((name, _STATUSES[word]) for word in words)[name]))
+    return _if_all(named, re.findall(r"(?m)^Ran (\d+) tests? in ", output))
+
+
+def _go(output: str) -> Named:
+    pieces = re.split(r"(?m)^(ok  |FAIL)\t(\S+)(.*)$", output)
+    named: list[tuple[str, TestStatus]] = []
+    for text, verdict, package, remark in zip(*(pieces[start::4] for start in range(4)), strict=False):
+        tests = re.findall(r"(?m)^ *--- (PASS|FAIL|SKIP): (\S+)", text)
+        if "failed]" in remark:
+            named.append((package, "failed"))
+        elif "[no tests to run]" not in remark:
+            if not tests or len(tests) != text.count("=== RUN ") or re.search(r"(?m)^panic: ", text):
+                return None
+            named += [(f"{package}::{name}", _STATUSES[word]) for word, name in tests]
+            if verdict == "FAIL" and all(word != "FAIL" for word, _ in tests):
+                named.append((package, "failed"))
+    return named
+
+
+def _cargo(output: str) -> Named:
+    tests = re.findall(r"(?m)^test (.+?)(?: \(line \d+\))?(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)", output)
+    totals = re.findall(r"(?m)^running (\d+) tests?$", output)
+    return _if_all([(name, _STATUSES[word]) for name, word in tests], totals)
+
+
+def _tap(output: str) -> Named:
+    named: list[tuple[str, TestStatus]] = []
+    parents: list[str] = []
+    for indent, title, word, name, directive in re.findall(
+        r"(?m)^((?:    )*)(?:# Subtest: (.*)|(ok|not ok) \d+ - (.*?)( # (?:SKIP|TODO).*)?)$", output
+    ):
+        parents = parents[: len(indent) // 4]
+        if word:
+            named.append((" > ".join([*parents, name]), "skipped" if directive else _STATUSES[word]))
+        else:
+            parents.append(title)
+    return _if_all(named, re.findall(r"(?m)^# (?:tests|suites) (\d+)$", output))
+
+
+def _jest(output: str) -> Named:
+    named: list[tuple[str, TestStatus]] = []
+    parents: list[str] = []
+    for line in output.splitlines():
+        if file := re.match(r" ?(?:PASS|FAIL) +(\S+)", line):
+            parents = [file[1]]
+        elif not line.startswith("  ") or "●" in line:
+            parents = []
+        elif parents and (
+            row := re.fullmatch(r"( +)(?:([✓√✕○✎]) (?:skipped |todo )?)?(.*?)(?: \([\d.]+ m?s\))?", line)
+        ):
+            parents = parents[: len(row[1]) // 2]
+            if row[2]:
+                named.append((" > ".join([*parents, row[3]]), _STATUSES[row[2]]))
+            else:
+                parents.append(row[3])
+    totals = re.findall(r"(?m)^Tests: .*?(\d+) total", output)
+    return None if totals and "Test suite failed to run" in output else _if_all(named, totals)
+
+
+def _vitest(output: str) -> Named:
+    tests = re.findall(r"(?m)^ +([✓\u00d7↓□]) (\S+ > .*?)(?: \d+ms)?$", output)
+    totals = re.findall(r"(?m)^ +Tests .*\((\d+)\)$", output)
+    if totals and "Failed Suites" in output:
+        return None
+    return _if_all([(name, _STATUSES[sign]) for sign, name in tests], totals)
+
+
+def count(results: Results) -> dict[TestStatus, int]:
+    return {"passed": 0, "failed": 0, "skipped": 0, **Counter(results.values())}

@@ -1,0 +1,208 @@
+"""What the log says about a session's workspaces, and the work that is still owed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.conductor import (
+    ChecksRequested,
+    DeliveryRequested,
+    MergeRequested,
+    WorkspaceReleased,
+    WorkspaceRequested,
+)
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.session import Claim, Repository, SessionEnded, SessionResumed, SessionStarted
+from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, MergePrepared, SandboxSpawned, Snapshot
+from wakeline.services.kit.decider import Decider
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Prepare:
+    workspace_id: str
+    tree: str
+    seq: int
+
+
+@dataclass(frozen=True)
+class Release:
+    """It has no result in the log. Doing it again after a restart is harmless."""
+
+    workspace_id: str
+
+
+@dataclass(frozen=True)
+class Call:
+    seq: int
+    workspace_id: str
+    use: ToolUse = field(compare=False)
+    admitted: bool = field(compare=False)
+    """Its workspace was ready, so it may have started, and a reset waits for it."""
+    cut_off: bool = False
+
+
+@dataclass(frozen=True)
+class Check:
+    tree: str
+
+
+@dataclass(frozen=True)
+class Merge:
+    request: MergeRequested
+
+
+@dataclass(frozen=True)
+class Deliver:
+    request: DeliveryRequested
+    seconds: int
+    """When it was asked for, which dates the commits."""
+
+
+Effect = Prepare | Release | Call | Check | Merge | Deliver
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A workspace, as the log has it."""
+
+    task_id: str | None
+    tree: str
+    pending: Prepare | None = None
+    released: bool = False
+    jobs: int = 0
+    """How many background jobs were asked for, which numbers them across restarts."""
+
+
+@dataclass(frozen=True)
+class State:
+    repository: Repository | None = None
+    settings: Settings | None = None
+    commands: Commands = field(default_factory=Commands)
+    briefed: bool = False
+    ended: bool = False
+    recipes: Mapping[str, Snapshot] = field(default_factory=dict)
+    """By the tree that each makes."""
+    workspaces: Mapping[str, Recorded] = field(default_factory=dict)
+    calls: Mapping[str, Call] = field(default_factory=dict)
+    """The open ones, by agent."""
+    checks: tuple[Check, ...] = ()
+    merges: Mapping[str, Merge] = field(default_factory=dict)
+    delivery: Deliver | None = None
+
+    def can_make(self, tree: str) -> bool:
+        return tree in self.recipes or (self.repository is not None and tree == self.repository.base_tree)
+
+
+def evolve(state: State, envelope: Envelope) -> State:
+    match event := envelope.event:
+        case SessionStarted():
+            return replace(state, repository=event.repository, settings=event.settings, commands=event.commands)
+        case Claim():
+            resumed = isinstance(event, SessionResumed)
+            calls = {
+                key: replace(call, cut_off=resumed and call.use.tool == "Bash") for key, call in state.calls.items()
+            }
+            return replace(state, settings=event.settings, calls=calls, ended=False)
+        case SessionEnded():
+            return replace(state, ended=True)
+        case BriefPrepared():
+            return replace(state, commands=event.commands, briefed=True)
+        case WorkspaceRequested():
+            return _requested(state, event, envelope.seq)
+        case SandboxSpawned():
+            return _spawned(state, event)
+        case WorkspaceReleased() if event.workspace_id in state.workspaces:
+            return _amend(state, event.workspace_id, released=True, pending=None)
+        case ToolUse(workspace_id=str(workspace_id)):
+            return _called(state, event, workspace_id, envelope.seq)
+        case ToolCompleted():
+            return _completed(state, event)
+        case ChecksRequested():
+            return replace(state, checks=(*state.checks, Check(event.tree)))
+        case ChecksCompleted():
+            return replace(state, checks=tuple(check for check in state.checks if check.tree != event.tree))
+        case MergeRequested():
+            return replace(state, merges={**state.merges, f"{event.task_id}/{event.attempt}": Merge(event)})
+        case MergePrepared():
+            merges = _without(state.merges, f"{event.task_id}/{event.attempt}")
+            return _learn(replace(state, merges=merges), event.snapshot)
+        case DeliveryRequested():
+            return replace(state, delivery=Deliver(event, int(envelope.time.timestamp())))
+        case BranchDelivered():
+            return replace(state, delivery=None)
+    return state
+
+
+def due(state: State) -> list[Effect]:
+    released = {name for name, workspace in state.workspaces.items() if workspace.released}
+    # One call at a time in each workspace, so that each starts from the tree that the one before it recorded.
+    calls: dict[str, Call] = {}
+    for call in state.calls.values():
+        if call.admitted or call.workspace_id in released:
+            calls.setdefault(call.workspace_id, call)
+    return [
+        *(each.pending for name, each in state.workspaces.items() if each.pending and name not in calls),
+        *map(Release, sorted(released)),
+        *calls.values(),
+        *(state.checks if state.briefed else ()),
+        *state.merges.values(),
+        *([state.delivery] if state.delivery else []),
+    ]
+
+
+def _requested(state: State, event: WorkspaceRequested, seq: int) -> State:
+    known = state.workspaces.get(event.workspace_id, Recorded(event.task_id, event.tree))
+    asked = replace(known, task_id=event.task_id, pending=Prepare(event.workspace_id, event.tree, seq), released=False)
+    return replace(state, workspaces={**state.workspaces, event.workspace_id: asked})
+
+
+def _spawned(state: State, event: SandboxSpawned) -> State:
+    known = state.workspaces.get(event.workspace_id)
+    if known is None or known.pending is None or known.pending.tree != event.tree:
+        return state
+    calls = {
+        agent: replace(call, admitted=True) if call.workspace_id == event.workspace_id else call
+        for agent, call in state.calls.items()
+    }
+    return _amend(replace(state, calls=calls), event.workspace_id, tree=event.tree, pending=None)
+
+
+def _called(state: State, use: ToolUse, workspace_id: str, seq: int) -> State:
+    known = state.workspaces.get(workspace_id)
+    if known and use.tool == "Bash" and use.input.get("run_in_background"):
+        state = _amend(state, workspace_id, jobs=known.jobs + 1)
+    call = Call(seq, workspace_id, use, admitted=known is not None and known.pending is None)
+    return replace(state, calls={**state.calls, use.agent_id: call})
+
+
+def _completed(state: State, event: ToolCompleted) -> State:
+    call = state.calls.get(event.agent_id)
+    if call and call.use.call_id == event.call_id:
+        state = replace(state, calls=_without(state.calls, event.agent_id))
+    if event.snapshot and event.workspace_id in state.workspaces:
+        state = _amend(state, event.workspace_id, tree=event.snapshot.tree)
+    return _learn(state, event.snapshot)
+
+
+def _learn(state: State, snapshot: Snapshot | None) -> State:
+    """The first recipe for a tree wins, so that undoing a change makes no cycle."""
+    if snapshot is None or state.can_make(snapshot.tree):
+        return state
+    return replace(state, recipes={**state.recipes, snapshot.tree: snapshot})
+
+
+def _amend(state: State, workspace_id: str, **fields: Any) -> State:
+    amended = replace(state.workspaces[workspace_id], **fields)
+    return replace(state, workspaces={**state.workspaces, workspace_id: amended})
+
+
+def _without(mapping: Mapping[str, Value], key: str) -> dict[str, Value]:
+    return {other: value for other, value in mapping.items() if other != key}
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, lambda _: (), due)

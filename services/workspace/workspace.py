@@ -1,0 +1,145 @@
+"""One workspace: a folder, the sandbox around it, and the tree that it holds."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+from wakeline.contracts.workspace import Snapshot
+from wakeline.event_store.client import Log
+from wakeline.services.workspace import changes
+from wakeline.services.workspace.changes import Change
+from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
+from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.sandbox import Declined, Sandbox, SandboxLost
+from wakeline.services.workspace.site import MAX_FILE_BYTES, Launch, Site
+from wakeline.services.workspace.snapshots import record_tree
+
+Result = TypeVar("Result")
+
+
+class Workspace:
+    """Hold `lock` for everything but `stop`."""
+
+    sandbox: Sandbox
+    launch: Launch
+
+    def __init__(self, log: Log, clone: Clone, site: Site, branch: str) -> None:
+        self.lock = asyncio.Lock()
+        self.branch = branch
+        self.entries: dict[str, Entry] = {}
+        self._log = log
+        self._clone = clone
+        self._site = site
+        self._tree: str | None = None
+        self._submodules: list[str] = []
+        self._told: Mapping[str, str] = {}
+
+    def holds(self, tree: str) -> bool:
+        return self._tree == tree and self.sandbox.alive
+
+    async def reset(self, tree: str) -> None:
+        """Start a new sandbox on exactly this tree. Files that git ignores stay."""
+        try:
+            await self._reset(tree)
+        except (Declined, SandboxLost, OSError):
+            # An agent can leave its folder beyond repair, for example by taking away permissions.
+            await self.remove()
+            await self._reset(tree)
+
+    async def _reset(self, tree: str) -> None:
+        await self.stop()
+        fresh = await _to_the_end(lambda: self._lay_out(tree))
+        self.sandbox = await self._open()
+        files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
+        await self.sandbox.ask("expect", entries=files, whole=True, fresh=fresh)
+        if not fresh:
+            # The tree's own .gitignore files must be back before they can say which other files are strays.
+            await self._put_back(change.path for change in await self._changes() if change.path in files)
+            await self._put_back(change.path for change in await self._changes())
+        self._tree, self._told = tree, {}
+
+    def _lay_out(self, tree: str) -> bool:
+        self.entries = self._clone.entries_with_submodules(tree)
+        self._submodules = [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]
+        if fresh := not self._site.files.exists():
+            self._clone.check_out(self.entries, self._site.files)
+        self.launch = self._site.prepare(tree, self.branch.rpartition("/")[2])
+        return fresh
+
+    async def _open(self) -> Sandbox:
+        *preferred, last = self.launch.commands
+        for command in preferred:
+            with suppress(SandboxLost):
+                return await Sandbox.open(command, self.launch.environ)
+        return await Sandbox.open(last, self.launch.environ)
+
+    def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
+        return {**self.launch.environ, **extra}
+
+    async def snapshot(self, *, remind: bool = False) -> tuple[Snapshot | None, str]:
+        """Record what has changed. The words tell the agent of files that were left out, once unless `remind`."""
+        assert self._tree is not None
+        found = await self._changes()
+        kept, left_out = changes.screen(found, self.entries, self._submodules, self._log.secrets, MAX_FILE_BYTES)
+        files = []
+        for path, mode, _ in kept:
+            try:
+                content = b"" if mode == DELETED else await self.sandbox.ask("content", path=path, mode=mode)
+                files.append(File(path, mode, content))
+            except Declined as declined:
+                if not declined.missing:
+                    left_out[path] = changes.UNREADABLE
+        snapshot, with_secrets = await record_tree(self._log, self._clone, self._tree, files, self.branch)
+        left_out |= dict.fromkeys(with_secrets, changes.HOLDS_SECRET)
+        if snapshot:
+            await self._advance(snapshot.tree, [file for file in files if file.path not in left_out])
+        await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
+        news = {path: reason for path, reason in left_out.items() if remind or self._told.get(path) != reason}
+        self._told = {path: reason for path, reason in left_out.items() if reason != changes.IN_SUBMODULE}
+        return snapshot, changes.describe(news)
+
+    async def _advance(self, tree: str, files: Iterable[File]) -> None:
+        entries = {file.path: Entry(file.mode, self._blob_id(file.content)) for file in files}
+        await self.sandbox.ask("expect", entries=entries, whole=False, fresh=False)
+        for path, entry in entries.items():
+            if entry.mode == DELETED:
+                self.entries.pop(path, None)
+            else:
+                self.entries[path] = entry
+        self._tree = tree
+
+    def _blob_id(self, content: bytes) -> str:
+        return hashlib.new(self._clone.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
+
+    async def _changes(self) -> list[Change]:
+        return [Change(*row) for row in json.loads(await self.sandbox.ask("changes"))]
+
+    async def _put_back(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            entry = self.entries.get(path)
+            if entry is None or entry.mode == SUBMODULE:
+                await self.sandbox.ask("put", path=path, mode=DELETED)
+            else:
+                content = await asyncio.to_thread(self._clone.read, entry.id)
+                await self.sandbox.ask("put", content, path=path, mode=entry.mode)
+
+    async def stop(self) -> None:
+        self._tree = None
+        if hasattr(self, "sandbox"):
+            await self.sandbox.close()
+
+    async def remove(self) -> None:
+        await self.stop()
+        await _to_the_end(lambda: remove_folder(self._site.path))
+
+
+async def _to_the_end(work: Callable[[], Result]) -> Result:
+    """A thread cannot be cancelled, so wait for it: the next holder of the lock must have the folder to itself."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(running)
+    finally:
+        await asyncio.wait([running])

@@ -1,0 +1,122 @@
+import asyncio
+import shutil
+
+import pytest
+
+from tests.support.repositories import git, make_repository
+from wakeline.contracts.conductor import DeliveryRequested, MergeRequested, PlannedCommit
+from wakeline.contracts.workspace import BranchDelivered, ListFiles, MergePrepared, ReadDiff
+from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.clone import Clone, File
+from wakeline.services.workspace.delivery import deliver
+
+LINES = "".join(f"line {number}\n" for number in range(20))
+
+
+def delivery(*trees):
+    return DeliveryRequested(branch="feature/x", commits=tuple(PlannedCommit(tree=t, message="feat: x") for t in trees))
+
+
+async def merged(bench, ours, theirs):
+    await bench.workspace("other", bench.base)
+    head, tree = (await bench.bash(ours)).tree, (await bench.bash(theirs, "other")).tree
+    request = MergeRequested(task_id="T2", attempt=1, base=bench.base, head=head, tree=tree)
+    return head, await bench.request(request, MergePrepared)
+
+
+@pytest.mark.parametrize("sandbox", ["local", "none"])
+async def test_changes_to_one_file_merge_and_are_delivered_even_after_the_cache_is_deleted(bench, sandbox):
+    await bench.start({"a.txt": LINES}, sandbox=sandbox)
+    head, merge = await merged(bench, "sed -i 's/line 0/first/' a.txt", "sed -i 's/line 19/last/' a.txt")
+    await bench.stop()
+    shutil.rmtree(bench.cache)
+    await bench.resume()
+
+    delivered = await bench.request(delivery(head, merge.tree), BranchDelivered)
+
+    assert merge.conflicts == ()
+    assert git(bench.repo, "show", "feature/x:a.txt") + "\n" == LINES.replace("line 0", "first").replace(
+        "line 19", "last"
+    )
+    assert git(bench.repo, "rev-list", "--reverse", "main..feature/x").split() == list(delivered.commits)
+    assert git(bench.repo, "log", "-1", "--format=%an", "feature/x") == "Test User"
+    git(bench.repo, "fsck", "--strict")
+
+
+async def test_a_conflict_keeps_readable_markers(bench):
+    await bench.start({"a.txt": "base\n"})
+    _, merge = await merged(bench, "echo ours > a.txt", "echo theirs > a.txt")
+
+    assert merge.conflicts == ("a.txt",)
+    assert merge.notes == "CONFLICT (content): Merge conflict in a.txt"
+    text = "<<<<<<< merged-work\nours\n=======\ntheirs\n>>>>>>> task-T2\n"
+    assert await bench.texts(merge.tree, "a.txt") == {"a.txt": text}
+
+
+async def test_a_repository_with_no_commits_and_no_identity_gets_a_root_commit(bench, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
+    git(make_repository(bench.repo, {}), "config", "--remove-section", "user")
+    await bench.start()
+    written = await bench.call("Write", file_path="src/a.py", content="x = 1\n")
+    await bench.request(delivery(written.tree), BranchDelivered)
+
+    assert git(bench.repo, "log", "--format=%an %P", "feature/x") == "Wakeline "
+    assert (await bench.bash("rm -r src")).tree == bench.base
+
+
+async def test_other_services_can_list_read_and_diff_trees(bench):
+    await bench.start({"a.txt": "one\n", "gone": "x\n", "link": "x\n", "b.bin": b"\0"})
+    after = (await bench.bash(r"echo two >> a.txt; rm gone; ln -sf a.txt link; printf '\0\1' > b.bin")).tree
+
+    listed = await bench.log.bus.ask(ListFiles(session_id=bench.id, tree=after))
+    diff = await bench.log.bus.ask(ReadDiff(session_id=bench.id, before=bench.base, after=after))
+
+    assert await bench.log.get_text(listed.paths) == "a.txt\0b.bin\0link\0"
+    assert await bench.texts(after, "a.txt", "b.bin", "link", "gone") == {"a.txt": "one\ntwo\n"}
+    assert [(file.path, file.status, file.added, file.binary) for file in diff.files] == [
+        ("a.txt", "modified", 1, False),
+        ("b.bin", "modified", 0, True),
+        ("gone", "deleted", 0, False),
+        ("link", "modified", 1, False),
+    ]
+    assert "+two" in await bench.log.get_text(diff.patch)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    clone = Clone(tmp_path / "cache", inspect_repository(make_repository(tmp_path / "repo", {"a": "a"}), None))
+    clone.prepare()
+    return clone
+
+
+def change(clone, text):
+    return delivery(clone.write_tree(clone.repository.base_tree, [File("a", "100644", text.encode())]))
+
+
+def test_delivery_adds_a_branch_runs_no_hook_and_can_be_repeated(clone):
+    repo = clone.user.folder
+    hook = repo / ".git/hooks/reference-transaction"
+    hook.write_text("#!/bin/sh\ntouch hooked\n")
+    hook.chmod(0o755)
+    before = {path: path.read_bytes() for path in repo.rglob("*") if path.is_file()}
+
+    assert deliver(clone, change(clone, "b"), 5) == deliver(clone, change(clone, "b"), 5)
+
+    after = {path: path.read_bytes() for path in repo.rglob("*") if path.is_file()}
+    assert before.items() <= after.items()
+    added = {str(path.relative_to(repo)) for path in after.keys() - before.keys() if "objects" not in path.parts}
+    assert added == {".git/refs/heads/feature/x", ".git/logs/refs/heads/feature/x"}
+
+
+async def test_sessions_that_race_for_a_name_each_get_their_own(clone):
+    racing = [asyncio.to_thread(deliver, clone, change(clone, str(number)), 5) for number in range(4)]
+    delivered = await asyncio.gather(*racing)
+
+    assert {each.branch for each in delivered} == {"feature/x", "feature/x-2", "feature/x-3", "feature/x-4"}
+    assert all(git(clone.user.folder, "rev-parse", each.branch) == each.commits[-1] for each in delivered)
+
+
+@pytest.mark.parametrize(("existing", "expected"), [("feature", "feature-x"), ("feature/x/y", "feature/x-2")])
+def test_a_branch_that_blocks_the_name_is_left_alone(clone, existing, expected):
+    git(clone.user.folder, "branch", existing)
+    assert deliver(clone, change(clone, "b"), 5).branch == expected
