@@ -184,7 +184,7 @@ def _completed(state: State, event: ToolCompleted) -> State:
     call = state.calls.get(event.agent_id)
     if call and call.use.call_id == event.call_id:
         state = replace(state, calls=_without(state.calls, event.agent_id))
-    if event.snapshot and event.workspace_id in state.workspaces:
+    if event.snapshot and event.workspace_id and event.workspace_id in state.workspaces:
         state = _amend(state, event.workspace_id, tree=event.snapshot.tree)
     return _learn(state, event.snapshot)
 

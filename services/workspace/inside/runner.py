@@ -91,7 +91,7 @@ class Runner:
 
     def grep(self, _: bytes, path: str, glob: str | None, pattern: str, flags: int, context: int, limit: int) -> Reply:
         with _time_limit():
-            paths = search.select(self._files, self._within(path), glob)
+            paths = [each for each in search.select(self._files, self._within(path), glob) if not os.path.islink(each)]
             return {}, os.fsencode("\n".join(islice(search.grep(paths, re.compile(pattern, flags), context), limit)))
 
     def expect(self, _: bytes, entries: dict[str, list[str]], whole: bool, fresh: bool) -> None:

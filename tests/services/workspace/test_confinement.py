@@ -1,0 +1,85 @@
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.repositories import git, make_repository
+from wakeline.contracts.agent import ToolCompleted
+
+PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def plant(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)
+
+
+async def test_a_sandbox_has_toolchains_but_no_credentials_home_folder_or_network(bench, tmp_path):
+    home = tmp_path / "user"
+    bench.cache = home / "tools/wakeline/cache"
+    bench.environ |= {"HOME": str(home), "PATH": f"{home}:{home}/.cargo/bin:{home}/tools:/usr/bin:/bin"}
+    private = [".cargo/credentials.toml", ".ssh/id", "notes", "tools/wakeline/config.toml"]
+    plant(home, dict.fromkeys(private, "private") | dict.fromkeys([".cargo/bin/a", "tools/b"], "echo tool"))
+    plant(make_repository(bench.repo, {".gitignore": ".env"}), {".env": "private"})
+    git(bench.repo, "remote", "add", "origin", "https://example.com/private")
+    await bench.start(env={"GIVEN": "yes"})
+
+    seen = await bench.bash(f"cd ~; cat {' '.join(private)}; cd -; cat .env; git remote -v; env | grep -e KEY -e GIVEN")
+    assert "private" not in seen.output and "KEY" not in seen.output and "GIVEN=yes" in seen.output
+    assert (await bench.bash("a; b; pwd")).output == f"tool\ntool\n{bench.repo}\n[Exit code 0]"
+    assert (await bench.bash("touch ~/.cargo/bin/c")).is_error
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        assert (await bench.bash(f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}")).is_error
+
+
+@pytest.mark.parametrize("sandbox", ["local", "none"])
+async def test_file_tools_and_snapshots_do_not_reach_files_outside(bench, tmp_path_factory, sandbox):
+    outside = tmp_path_factory.mktemp("outside")
+    plant(outside, {"file": "private"})
+    await bench.start({"folder/file": "public"}, sandbox=sandbox)
+    linked = await bench.bash(f"rm -r folder; ln -s {outside} folder; ln -s {outside}/file link; mkfifo pipe; env")
+
+    assert "OPENAI_API_KEY" not in linked.output
+    assert await bench.texts(linked.tree, "folder/file", "link") == {}
+    for path in ("link", "folder/file", f"{outside}/file", "pipe", "../" * 20 + f"{outside}/file"):
+        assert (await bench.call("Read", file_path=path)).is_error
+    for path in ("link", "folder/file", "pipe"):
+        await bench.call("Write", file_path=path, content="changed")
+    assert (outside / "file").read_text() == "private"
+
+
+async def test_links_to_outside_files_are_not_searched(bench, tmp_path):
+    plant(tmp_path, {"outside": "private"})
+    await bench.start({"a": "a"}, sandbox="none")
+    await bench.bash(f"ln -s {tmp_path}/outside link")
+    assert (await bench.call("Grep", pattern="private")).output == "No matches."
+
+
+@pytest.mark.parametrize("sandbox", ["local", "none"])
+async def test_installed_dependencies_import_the_workspaces_code_and_stay_unchanged(bench, sandbox):
+    repo = make_repository(bench.repo, {"src/app.py": "print('old')", "web/lib/x": "old", ".gitignore": "node_modules"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo / ".venv"], check=True)
+    plant(repo, {f".venv/lib/{PYTHON}/site-packages/app.pth": f"{repo}/src", "node_modules/.bin/tool": "echo tool"})
+    (repo / "web/node_modules").mkdir()
+    (repo / "web/node_modules/lib").symlink_to("../lib")
+    await bench.start(sandbox=sandbox)
+
+    await bench.bash("python -c 'import app'; sed -i s/old/new/ src/app.py web/lib/x; rm .venv/bin/activate")
+    result = await bench.bash("python -c 'import app'; tool; cat web/node_modules/lib/x")
+
+    assert result.output == "new\ntool\nnew\n[Exit code 0]"
+    assert (repo / ".venv/bin/activate").exists()
+    assert git(repo, "diff", "HEAD") == ""
+    assert [bool(each.snapshot) for each in await bench.events(ToolCompleted)] == [True, False]
+
+
+@pytest.mark.parametrize("sandbox", ["local", "none"])
+async def test_an_active_virtualenv_outside_the_repository_imports_the_workspaces_code(bench, tmp_path, sandbox):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    plant(tmp_path, {f"env/lib/{PYTHON}/site-packages/app.pth": f"{bench.repo}/src"})
+    bench.environ["VIRTUAL_ENV"] = str(tmp_path / "env")
+    await bench.start({"src/app.py": "print('old')"}, sandbox=sandbox)
+    assert (await bench.bash("sed -i s/old/new/ src/app.py; python -c 'import app'")).output.startswith("new")

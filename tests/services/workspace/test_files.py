@@ -1,0 +1,75 @@
+import pytest
+
+from wakeline.contracts.agent import FileEdited
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.editing import ToolError, edited, numbered, rewritten
+from wakeline.services.workspace.output import Output, last_bytes, line_by_line, shown
+
+
+@pytest.mark.parametrize(
+    ("before", "old", "new", "after"),
+    [
+        (b"a\r\nb\r\nc\r\n", "a\nb\n", "a\nx\ny\n", b"a\r\nx\r\ny\r\nc\r\n"),
+        (b"a\r\nb\r\n", "\nb", "\nc\nb", b"a\r\nc\r\nb\r\n"),
+        (b"a\r\nb\nc\n", "a\nb\nc", "a\nb\nd", b"a\r\nb\nd\n"),
+        (b"\xef\xbb\xbfa = 1\n", "a = 1", "b = 1", b"\xef\xbb\xbfb = 1\n"),
+        (b"caf\xe9 = 1\n\x93q\x94\n", "caf\ufffd = 1", "caf\ufffd = 2", b"caf\xe9 = 2\n\x93q\x94\n"),
+        (b"a.*\n", ".*", r"\1", b"a\\1\n"),
+    ],
+)
+def test_an_edit_changes_no_other_byte(before, old, new, after):
+    assert edited(before, old, new, everywhere=False) == (after, 1)
+
+
+@pytest.mark.parametrize(("old", "words"), [("a", "occurs 2 times"), ("z", "not in the file"), ("", "is empty")])
+def test_an_edit_must_match_once(old, words):
+    with pytest.raises(ToolError, match=words):
+        edited(b"a a", old, "b", everywhere=False)
+
+
+def test_a_rewrite_keeps_what_the_model_cannot_see():
+    assert rewritten(b"\xef\xbb\xbfa\r\n", "b\nc\n", Secrets()) == b"\xef\xbb\xbfb\r\nc\r\n"
+    with pytest.raises(ToolError, match="stands for a secret"):
+        rewritten(b"key = 12345678", "key = [secret]", Secrets(["12345678"]))
+
+
+def test_a_long_file_is_read_in_parts():
+    text = numbered(b"some words\n" * 10_000, 1, None, Secrets())
+    assert len(text) < 40_100 and text.endswith("Read on with offset=2223.]")
+    assert numbered(b"\xef\xbb\xbfa\r\nb\r\n", 1, None, Secrets()) == "     1\ta\n     2\tb"
+
+
+def test_no_part_of_a_secret_survives_a_cut_or_line_numbers():
+    secrets = line_by_line(Secrets(["ZZZZ-QQQQ", "first-line-of-a-key\nsecond-line-of-a-key"]))
+    cut = Output(b"a ZZZZ-Q", 100, b"Z-QQQQ b")
+    texts = [shown(cut, secrets, 1000), last_bytes(cut, secrets, 100), last_bytes(Output(b"ZZZZ-QQQQ"), secrets, 3)]
+    texts += [shown(Output(b"ZZZZ-\x1b[0mQQQQ" * 100), secrets, limit) for limit in range(100, 120)]
+    assert not {"Z", "Q"} & set("".join(texts))
+    assert "key" not in numbered(b"first-line-of-a-key\nsecond-line-of-a-key", 1, None, secrets)
+
+
+async def test_file_tools_work_from_a_subfolder_with_any_names(bench):
+    await bench.start({"top.py": "x\n", "pkg/ü b.py": "one\ntwo\n", ".gitignore": "*.log\n"}, folder="pkg")
+    await bench.call("Write", file_path="deep/new.txt", content="two\n")
+    await bench.call("Write", file_path="out.log", content="two\n")
+    edit = await bench.call("Edit", file_path=f"{bench.repo}/pkg/ü b.py", old_string="one", new_string="1")
+
+    assert await bench.texts(edit.tree, "pkg/ü b.py", "pkg/out.log") == {"pkg/ü b.py": "1\ntwo\n"}
+    assert [(each.path, each.status) for each in await bench.events(FileEdited)] == [
+        ("pkg/deep/new.txt", "added"),
+        ("pkg/ü b.py", "modified"),
+    ]
+    assert (await bench.call("Glob", pattern="**/*.{py,txt}")).output == "deep/new.txt\nü b.py"
+    assert (await bench.call("Glob", pattern="*.py", path="..")).output == "ü b.py\n../top.py"
+    assert (await bench.call("Grep", pattern="TWO", ignore_case=True)).output == "deep/new.txt:1:two\nü b.py:2:two"
+    assert (await bench.call("Grep", pattern="two", glob="*.py", context=1)).output == "ü b.py-1-1\nü b.py:2:two"
+    assert (await bench.call("Read", file_path="../top.py")).output == "     1\tx"
+    assert (await bench.call("Read", file_path="no")).output == "no: No such file or directory"
+    assert (await bench.bash("git status --short")).output.startswith(' M "\\303\\274 b.py"\n?? deep/')
+
+
+async def test_a_workspace_with_no_task_is_read_only(bench):
+    await bench.start({"a": "a"})
+    await bench.workspace("..", bench.base, task_id=None)
+    assert (await bench.bash("touch b", "..")).is_error
+    assert (await bench.call("Glob", "..", pattern="*")).output == "a"
