@@ -10,9 +10,7 @@ NOTHING_COLLECTED = 5
 """The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
 
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
-_LOAD_ERROR = re.compile(
-    rf"_FailedTest|\bsetUp(Class|Module)\b|\[(build|setup) failed\]|^(::)?[^:\s]+{_SOURCE_SUFFIX}$|^(?!.*::)\S*/\S*$"
-)
+_LOAD_ERROR = re.compile(rf"_FailedTest|\bsetUp(Class|Module)\b|^[^:>]+{_SOURCE_SUFFIX}$")
 _STOPPED = re.compile(
     r"stopping after \d+ failures?|errors? during collection|\[(build|setup) failed\]|could not compile|^panic: "
     r"|Test suite failed to run|ERROR collecting|to rerun pass|Interrupted: |_pytest\.outcomes\.Exit",
@@ -48,7 +46,17 @@ class Run:
         if self.result.exit_code == NOTHING_COLLECTED:
             return bool(re.search(r"(?i)py\.?test|unittest|no tests ran", f"{self.result.command} {output}"))
         ran_nothing = bool(self.tests) or bool(_RAN_NOTHING.search(output))
-        return self.exited_well and ran_nothing and not _RAN_SOMETHING.search(output)
+        return self.exited_well and ran_nothing and not self.ran_to_its_end
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        """Whether the output has a runner's closing count, which it may have even if it names no test."""
+        output = self.result.output if self.result else ""
+        return bool(_RAN_SOMETHING.search(output)) and not _STOPPED.search(output)
+
+    def failed_to_load(self, name: str) -> bool:
+        go_package = self.result is not None and f"FAIL\t{name} [" in self.result.output
+        return go_package or is_load_error(name)
 
     @property
     def green(self) -> bool:
@@ -72,7 +80,7 @@ class Run:
 
 def is_load_error(name: str) -> bool:
     """Whether a failure stands for a file or a class that could not be loaded, and not for one test."""
-    return bool(_LOAD_ERROR.search(name)) and not re.search(r"(^|[/.])Test[^/]*/", name)
+    return bool(_LOAD_ERROR.search(name))
 
 
 def without_case(name: str) -> str:

@@ -8,7 +8,7 @@ from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, TestStatus
 from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.flags import flags, listed
-from wakeline.services.reviewer.runs import Run, is_called, is_load_error, matching
+from wakeline.services.reviewer.runs import Run, is_called, matching
 from wakeline.services.reviewer.weakening import Edits, read_edits, weakened
 
 MAX_LISTED = 50
@@ -80,12 +80,12 @@ def _compare(before: Run, after: Run, edits: Edits) -> _Comparison:
             return before.tests[name] == "failed"
         if any(is_called(name, new) and any(is_called(was, old) for was in gone) for old, new in moved):
             return True
-        if is_load_error(name):
+        if after.failed_to_load(name):
             return before.red and not before.tests
         return base_was_partial and not any(is_called(name, test.name) for test in edits.written)
 
     def is_fixed(name: str) -> bool:
-        if name in after.tests or not is_load_error(name):
+        if name in after.tests or not before.failed_to_load(name):
             return after.tests.get(name) == "passed"
         return after.green or bool(after.named("passed") and (not after.partial or matching(name, after.tests)))
 
@@ -111,12 +111,17 @@ def _test_faults(tests: _Comparison) -> Iterator[str]:
         yield "The test command passed before this change, and fails now."
     elif after.red and not before.red:
         yield "The test command had no tests to run before this change, and fails now."
-    elif after.red and before.named("passed") and not after.tests:
-        yield "Some tests passed before this change, and now the test command stops before it reports any."
+    elif after.red and before.named("passed") and not after.tests and not after.ran_to_its_end:
+        yield "Some tests passed before this change, and now the test command stops short."
 
 
 def _unmet(must_pass: tuple[str, ...], tests: _Comparison) -> Iterator[str]:
     before, after = tests.before, tests.after
+    if not after.tests and not after.has_no_tests:
+        # Without names, only the exit code can clear a test that is known to have failed.
+        failing = [wanted for wanted in must_pass if after.red and matching(wanted, before.named("failed"))]
+        yield from (f"{wanted} must pass, and the test command fails without naming its tests." for wanted in failing)
+        return
     for wanted in must_pass:
         earlier, now = matching(wanted, before.tests), matching(wanted, after.tests)
         if failing := [name for name in now if after.tests[name] == "failed"]:
@@ -125,7 +130,7 @@ def _unmet(must_pass: tuple[str, ...], tests: _Comparison) -> Iterator[str]:
             yield f"{wanted} must pass, and was skipped."
         elif missed := [name for name in earlier if _fails_unseen(name, tests)]:
             yield f"{wanted} must pass, and did not run" + ("." if missed == [wanted] else f": {listed(missed)}.")
-        elif earlier and not now and not all(map(is_load_error, earlier)):
+        elif earlier and not now and not all(map(before.failed_to_load, earlier)):
             yield f"{wanted} must pass, and did not run."
 
 

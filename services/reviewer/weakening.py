@@ -143,7 +143,8 @@ def _in_results(before: Run, after: Run, edits: Edits) -> Iterator[tuple[str, st
     yield from ((name, "is now skipped or expected to fail") for name in after.named("skipped") if name in ran)
     if after.partial or not (after.tests or after.has_no_tests):
         return
-    lost = sorted(name for name in ran if name not in after.tests and not is_load_error(name))
+    suites = {name.rpartition(" > ")[0] for name in before.tests}  # Node's runner reports them like tests.
+    lost = sorted(name for name in ran - suites if name not in after.tests and not before.failed_to_load(name))
     yield from ((name, "no longer runs") for name in before.named("failed") if _never_loaded(name, after, edits))
     arrived = [name for name, status in after.tests.items() if name not in before.tests and status != "skipped"]
     renamed = [(old.name, new.name) for old, new in edits.kept if old.name != new.name]
@@ -167,6 +168,8 @@ def _function(name: str) -> str:
     """What is left of a runner's name when the test moves to another file or suite, or its parameters are edited."""
     if go_test := re.search(r"(?:^|::|[. ])(Test\w*)/", name):
         return go_test[1]
+    if ".rs - " in name:
+        return "a Rust doctest"
     last = re.split(r"::| > ", re.sub(r" \([\w.]+\)$", "", without_case(name)))[-1]
     return last if " " in last else last.rpartition(".")[2]
 
@@ -179,7 +182,7 @@ def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran
     for file in diff.files:
         if file.status == "added" and runner_config.shadows_the_runner(file.path):
             yield f"{file.path} is new, and Python can load it in place of the test runner."
-    if before.tests and after.green and not after.tests:
+    if before.tests and after.green and not after.tests and not after.ran_to_its_end:
         yield "The test command exits with 0 but no longer reports any test."
     if before.has_no_tests or (before.result and before.result.cannot_run):
         return

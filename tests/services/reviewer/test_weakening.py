@@ -149,3 +149,17 @@ def test_settings_may_move_between_files():
 def test_only_tests_and_what_runs_them_are_read():
     changed = dict.fromkeys(["app.py", "README.md", "a/test_app.py", "run.sh", "other.sh", "setup.cfg"], "x")
     assert files_to_read(diff_of({}, changed), "bash run.sh") == ("run.sh", "setup.cfg", "a/test_app.py")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (ran(failed=["calc"], output="FAIL\tcalc [build failed]"), ran(passed=["calc::TestAdd"])),
+        (ran(passed=["cart", "cart > adds"]), ran(passed=["basket", "basket > adds"])),
+        (ran(passed=["src/lib.rs - add"]), ran(passed=["src/lib.rs - sum"])),
+        (ran(passed=["a.T.test_a"]), ran(0, output="test_a (a.T.test_a) ... printedok\nRan 1 test in 0.0s")),
+    ],
+)
+def test_each_runners_way_of_naming_tests_raises_no_alarm(before, after):
+    judgement = judged(before, after, must_pass=("test_a", "calc"))
+    assert (judgement.passed, judgement.weakened) == (True, ())
