@@ -20,12 +20,8 @@ missing_packages() {
 # The package starts a server that is open to the network. Wakeline runs its own, on loopback.
 stop_packaged_nats() {
     say "turning off the system-wide nats-server service, which Wakeline does not use"
-    if has systemctl; then as_root systemctl --quiet disable nats-server; fi
-    if [ -d /run/systemd/system ]; then
-        as_root systemctl stop nats-server
-    elif [ -x /etc/init.d/nats-server ]; then
-        as_root /etc/init.d/nats-server stop
-    fi
+    as_root rm -f /etc/systemd/system/multi-user.target.wants/nats-server.service
+    if [ -d /run/systemd/system ]; then as_root systemctl stop nats-server; fi
 }
 
 install_packages() {

@@ -23,7 +23,7 @@ def test_the_demo_delivers_a_reviewed_branch_whatever_the_user_has_set_up(tmp_pa
         demo = subprocess.run([*WAKELINE, "demo"], env=env, capture_output=True, text=True)
 
     assert demo.returncode == 0, demo.stdout + demo.stderr
-    assert provider.requests == [] and os.listdir(users_home) == ["config.toml"]
+    assert provider.requests == [] and [path.name for path in users_home.iterdir()] == ["config.toml"]
     assert "SCRIPTED" in demo.stderr and "To use a real one" in demo.stdout
     *parallel, dependent = re.findall(r"^  [0-9a-f]{7,} (\w+).*: (.*)", demo.stdout, re.MULTILINE)
     assert sorted(kind for kind, _ in parallel) == ["feat", "fix"] and "receipt" in dependent[1]

@@ -15,9 +15,7 @@ from wakeline.launcher.demo.stage import Stage
 _OPENING = """\
 Wakeline demo. The model is SCRIPTED: its replies are fixed, so this needs no key and costs nothing.
 The services, the sandbox, git and the tests are real.
-
-  Repository  {repo} (one of its tests fails)
-  Goal        {goal}
+The sample repository prices goods for a shop, and one of its tests fails.
 """
 _CLOSING = """
 The delivered branch, {branch}:
@@ -44,7 +42,7 @@ def demo() -> None:
         raise SystemExit(2)
     stage = Stage(Path(tempfile.mkdtemp(prefix="wakeline-demo-")))
     stage.build()
-    print(_OPENING.format(repo=stage.repo, goal=story.GOAL), file=sys.stderr, flush=True)
+    print(_OPENING, file=sys.stderr, flush=True)
     with ScriptedModel(story.reply) as model:
         exit_code = _run_session(stage, model.url)
     if exit_code != 0:
