@@ -17,8 +17,8 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace import reading
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.decisions import Recorded
 from wakeline.services.workspace.sandbox import Declined, SandboxLost
-from wakeline.services.workspace.state import Recorded
 from wakeline.services.workspace.tools import Answer, Toolbox
 from wakeline.services.workspace.workspace import Workspace
 

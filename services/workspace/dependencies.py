@@ -5,22 +5,27 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.git import Git
 
-_NAMES = ("node_modules", "vendor", ".venv")
 
-
-def find_dependencies(checkout: Git) -> list[str]:
-    untracked = (path.rstrip("/") for path in checkout.records("ls-files", "-z", "--others", "--directory"))
-    return [path for path in untracked if _holds_dependencies(checkout.folder / path)]
+def find_dependencies(clone: Clone) -> list[str]:
+    untracked = (path.rstrip("/") for path in clone.user.records("ls-files", "-z", "--others", "--directory"))
+    found = [path for path in untracked if _holds_dependencies(clone.user, path)]
+    # Another base than the checkout's HEAD may track such a folder, and then its own files count.
+    return [path for path in found if clone.git.resolve(f"{clone.repository.base_tree}:{path}") is None]
 
 
 def is_virtualenv(folder: Path) -> bool:
     return os.access(folder / "pyvenv.cfg", os.R_OK)
 
 
-def _holds_dependencies(folder: Path) -> bool:
-    return (folder.name in _NAMES and folder.is_dir()) or is_virtualenv(folder)
+def _holds_dependencies(checkout: Git, path: str) -> bool:
+    folder = checkout.folder / path
+    if folder.name == "vendor" and folder.is_dir():
+        # One that is not ignored is uncommitted work, which the delivered branch would lack.
+        return bool(checkout.text("check-ignore", "--", path, ok=(0, 1)))
+    return (folder.name == "node_modules" and folder.is_dir()) or is_virtualenv(folder)
 
 
 def program_folders(root: Path, dependencies: Iterable[str], folder: str) -> list[str]:

@@ -128,6 +128,9 @@ def _go(output: str) -> Named:
 
 
 def _cargo(output: str) -> Named:
+    # Without --no-fail-fast, cargo runs no target after one that fails.
+    if "error: test failed" in output and not re.search(r"error: \d+ targets? failed", output):
+        return None
     tests = re.findall(r"(?m)^test (.+?)(?: \(line \d+\))?(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)", output)
     totals = re.findall(r"(?m)^running (\d+) tests?$", output)
     return _if_all([(name, _STATUSES[word]) for name, word in tests], totals)

@@ -24,13 +24,13 @@ from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.workspace import calls, folders, reading
 from wakeline.services.workspace.checks import Checker
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
 from wakeline.services.workspace.delivery import deliver
 from wakeline.services.workspace.git import printable
 from wakeline.services.workspace.merging import merge
 from wakeline.services.workspace.output import line_by_line
 from wakeline.services.workspace.site import Site, Surroundings
 from wakeline.services.workspace.snapshots import restore_tree
-from wakeline.services.workspace.state import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
 from wakeline.services.workspace.tools import Answer
 from wakeline.services.workspace.workspace import Workspace
 

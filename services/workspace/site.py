@@ -58,7 +58,7 @@ class Surroundings:
     @classmethod
     def find(cls, clone: Clone, environ: Mapping[str, str], hidden: Path) -> "Surroundings":
         root = Path(clone.repository.root)
-        found = dependencies.find_dependencies(clone.user)
+        found = dependencies.find_dependencies(clone)
         found = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
         programs = [root / path / "bin" for path in found if dependencies.is_virtualenv(root / path)]
         programs += [_PYTHON.parent, Path(sys.base_prefix, "bin")]

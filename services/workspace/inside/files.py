@@ -90,8 +90,8 @@ class Files:
         """Asked of a git folder with no index, which the agent cannot write, so its own `.git` makes no difference."""
         argv = ["git", "-C", f"{self.root}/{folder}", f"--git-dir={self._listing}", "--work-tree=."]
         environ = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
-        command = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh", *argv, "ls-files", "-z", "-o", "--exclude-standard"]
-        job = self._jobs.start(command, environ, LISTING_BYTES)
+        argv += ["ls-files", "-z", "--others", "--exclude-standard"]
+        job = self._jobs.start(argv, environ, LISTING_BYTES, stderr=False)
         self._jobs.wait(lambda: job.ended, LISTING_SECONDS)
         if job.exit_code != 0 or job.tail:
             self._jobs.kill(job)

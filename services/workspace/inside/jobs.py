@@ -17,7 +17,7 @@ MARKER = "WAKELINE_JOB"
 class Job:
     """Only the two ends of its output are kept, so that neither memory nor disk grows with it."""
 
-    def __init__(self, argv: list[str], environ: dict[str, str], head_bytes: int) -> None:
+    def __init__(self, argv: list[str], environ: dict[str, str], head_bytes: int, stderr: bool) -> None:
         self.started = time.monotonic()
         self.marker = os.urandom(8).hex()
         self.pipe, writer = os.pipe()
@@ -28,9 +28,9 @@ class Job:
                 argv,
                 {**environ, MARKER: self.marker},
                 file_actions=[
-                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
                     (os.POSIX_SPAWN_DUP2, writer, 1),
-                    (os.POSIX_SPAWN_DUP2, writer, 2),
+                    (os.POSIX_SPAWN_DUP2, writer if stderr else 0, 2),
                 ],
                 setsid=True,
                 setsigdef=[signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT],
@@ -69,8 +69,8 @@ class Jobs:
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
 
-    def start(self, argv: list[str], environ: dict[str, str], head_bytes: int) -> Job:
-        job = Job(argv, environ, head_bytes)
+    def start(self, argv: list[str], environ: dict[str, str], head_bytes: int, *, stderr: bool = True) -> Job:
+        job = Job(argv, environ, head_bytes, stderr)
         self._running[job.pid] = self._pipes[job.pipe] = job
         return job
 

@@ -115,6 +115,7 @@ VITEST = " ✓ a.test.ts > s > a 1ms\n ↓ a.test.ts > b\n      Tests  1 passed 
         (JEST, {"a.test.js > s > a": "passed", "a.test.js > b": "failed"}),
         (VITEST, {"a.test.ts > s > a": "passed", "a.test.ts > b": "skipped"}),
         ("--- FAIL: TestB (0.00s)\nFAIL\nFAIL\tm/p\t0.1s\n", None),
+        (f"{CARGO}error: test failed, to rerun pass `--lib`\n", None),
         ("running 3 tests\ntest a ... ok\n", None),
         (f"{CARGO}..\nRan 2 tests in 0.1s\n", None),
         ("PASS a.test.js\nTests:       2 passed, 2 total\n", None),

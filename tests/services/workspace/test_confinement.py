@@ -83,3 +83,10 @@ async def test_an_active_virtualenv_outside_the_repository_imports_the_workspace
     bench.environ["VIRTUAL_ENV"] = str(tmp_path / "env")
     await bench.start({"src/app.py": "print('old')"}, sandbox=sandbox)
     assert (await bench.bash("sed -i s/old/new/ src/app.py; python -c 'import app'")).output.startswith("new")
+
+
+async def test_a_vendor_folder_is_a_dependency_only_when_it_is_ignored(bench):
+    repo = make_repository(bench.repo, {".gitignore": "/a/vendor/", "a/f": "", "b/f": ""})
+    plant(repo, {"a/vendor/installed": "", "b/vendor/uncommitted": ""})
+    await bench.start()
+    assert (await bench.bash("ls */vendor/*")).output == "a/vendor/installed\n[Exit code 0]"

@@ -1,0 +1,74 @@
+from datetime import UTC, datetime
+from functools import reduce
+
+from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.conductor import WorkspaceRequested
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.workspace import SandboxSpawned, Snapshot
+from wakeline.services.workspace.decisions import Call, Prepare, State, due, evolve
+
+A, B, C = (letter * 40 for letter in "abc")
+
+
+def fold(*events):
+    place = {"time": datetime(2030, 1, 1, tzinfo=UTC), "session_id": "s", "stream": "s", "source": "test"}
+    envelopes = (
+        Envelope(
+            seq=seq,
+            id=str(seq),
+            type=event.WIRE,
+            version=event.VERSION,
+            stream_version=seq,
+            causation_id=None,
+            data=event.model_dump(mode="json"),
+            **place,
+        )
+        for seq, event in enumerate(events, 1)
+    )
+    return reduce(evolve, envelopes, State())
+
+
+def requested(tree):
+    return WorkspaceRequested(workspace_id="w", task_id="T1", tree=tree)
+
+
+def spawned(tree):
+    return SandboxSpawned(workspace_id="w", task_id="T1", kind="local", branch="b", tree=tree)
+
+
+def use(agent="one"):
+    return ToolUse(agent_id=agent, task_id="T1", call_id="1.0", tool="Bash", input={}, workspace_id="w")
+
+
+def done(parent, tree):
+    snapshot = Snapshot(parent=parent, tree=tree, changes="0" * 64)
+    return ToolCompleted(
+        agent_id="one", task_id="T1", call_id="1.0", tool="Bash", output="", workspace_id="w", snapshot=snapshot
+    )
+
+
+def owed(*events):
+    return [(type(effect), effect.seq) for effect in due(fold(*events))]
+
+
+def test_a_call_waits_for_the_tree_that_was_asked_for_last():
+    events = [requested(A), use(), requested(B), spawned(A)]
+    assert owed(*events) == [(Prepare, 3)]
+    assert owed(*events, spawned(B)) == [(Call, 2)]
+
+
+def test_a_reset_waits_for_the_call_that_is_running():
+    events = [requested(A), spawned(A), use(), requested(C)]
+    assert owed(*events) == [(Call, 3)]
+    assert owed(*events, done(A, B)) == [(Prepare, 4)]
+
+
+def test_calls_in_one_workspace_take_turns():
+    events = [requested(A), spawned(A), use(), use("two")]
+    assert owed(*events) == [(Call, 3)]
+    assert owed(*events, done(A, B)) == [(Call, 4)]
+
+
+def test_undoing_a_change_makes_no_cycle_of_recipes():
+    state = fold(requested(A), spawned(A), done(A, B), done(B, C), done(C, B))
+    assert (state.recipes[B].parent, state.workspaces["w"].tree) == (A, B)
