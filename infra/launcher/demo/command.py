@@ -23,7 +23,6 @@ The delivered branch, {branch}:
 {log}
 Look at the session. It stays until you delete {folder}.
 
-  git -C {repo} log --patch main..{branch}
   WAKELINE_HOME={home} {wakeline} status
   WAKELINE_HOME={home} {wakeline} events
 
@@ -68,7 +67,6 @@ def _closing(stage: Stage) -> str:
         branch=branch,
         log=stage.git("log", "--reverse", "--format=  %h %s", f"main..{branch}"),
         folder=stage.folder,
-        repo=shlex.quote(str(stage.repo)),
         home=shlex.quote(str(stage.home)),
         wakeline="wakeline" if on_path or not installed.exists() else shlex.quote(str(installed)),
     )
