@@ -75,7 +75,8 @@ def load_config(home: Home, repository: Repository | None = None) -> Config:
     """Variables win over the repository's file, which wins over the user's."""
     own = _validate(Config, _read_toml(home.config), str(home.config))
     theirs = _repository_commands(repository) if repository else Commands()
-    files = own.model_dump() | theirs.model_dump(exclude_none=True) | {"env": own.env | theirs.env}
+    files = own.model_dump() | theirs.model_dump(exclude_none=True)
+    files["env"] = own.env | theirs.env
     try:
         return _WithVariables(**files)
     except ValidationError as error:

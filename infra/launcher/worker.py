@@ -40,7 +40,7 @@ SOURCE = "worker"
 HANDOVER_SECONDS = 10
 """How long a worker may take to let go of a session that has been suspended."""
 FAREWELL_SECONDS = 10
-"""How long a worker that is stopping waits for the store to record that."""
+"""How long a worker that is stopping waits for its services, and then for the store to record that."""
 
 
 class Worker:
@@ -73,9 +73,8 @@ class Worker:
     async def interrupt(self) -> None:
         """Stop the services, and record that each session waits for `resume`."""
         leases = list(self._leases)
-        for running in self._running.values():
-            running.cancel()
-        await asyncio.gather(*self._running.values(), return_exceptions=True)
+        if stopping := [running for running in self._running.values() if running.cancel()]:
+            await asyncio.wait(stopping, timeout=FAREWELL_SECONDS)
         await asyncio.gather(*(self._suspend(lease, "interrupt", "Interrupted.") for lease in leases))
 
     async def _is_hosting(self, request: IsHosting) -> Hosting:

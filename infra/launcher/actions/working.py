@@ -20,6 +20,8 @@ from wakeline.launcher.worker import Worker
 
 LIVENESS_SECONDS = 5
 CATCH_UP_SECONDS = 5
+CLEAN_UP_SECONDS = 5
+"""How long the services may take to leave a session that has stopped, before they are interrupted."""
 
 
 async def run(flags: Mapping[str, Any], *, as_json: bool) -> int:
@@ -76,10 +78,11 @@ async def _host(worker: Worker, watch: Watch, watching: asyncio.Task[None], stop
     stopped = asyncio.create_task(stop.wait())
     await asyncio.wait([finished, stopped, watching], return_when=asyncio.FIRST_COMPLETED)
     if watching.done() and not watch.trouble:
-        await asyncio.wait([finished, stopped], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([finished, stopped], timeout=CLEAN_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED)
     stopped.cancel()
     await worker.interrupt()
-    trouble = await finished
+    trouble = finished.result() if finished.done() else None
+    finished.cancel()
     await asyncio.wait([watching], timeout=CATCH_UP_SECONDS)
     watch.trouble = trouble or watch.trouble
     if not watching.done() and not trouble:

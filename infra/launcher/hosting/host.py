@@ -16,7 +16,7 @@ from wakeline.event_store.service import serve_store
 from wakeline.gateway.routes import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.home import Home, write_private
-from wakeline.launcher.hosting.address import Address, host_folder
+from wakeline.launcher.hosting.address import Address, address_file, host_folder
 from wakeline.launcher.hosting.guest import READY
 from wakeline.launcher.hosting.locks import GUESTS, Lock
 from wakeline.launcher.hosting.nats_server import private_nats
@@ -43,11 +43,12 @@ async def serve(home: Home, address: Address, guests: Lock) -> None:
         gateway = Gateway(Log(bus, address.secrets()))
         await stack.enter_async_context(serve_gateway(gateway, address.token, address.gateway_port))
         _report(READY)
-        await _while_needed(guests, pid_file)
+        if await _outlive_guests(guests, pid_file):
+            address_file(home).unlink(missing_ok=True)
 
 
-async def _while_needed(guests: Lock, pid_file: Path) -> None:
-    """Without its cache the host leaves at once, and the commands that still need one elect another."""
+async def _outlive_guests(guests: Lock, pid_file: Path) -> bool:
+    """False when the host must leave first, as when its cache is deleted. Its guests then elect another."""
     told_to_stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, told_to_stop.set)
     last_needed = time.monotonic()
@@ -55,10 +56,11 @@ async def _while_needed(guests: Lock, pid_file: Path) -> None:
         if not guests.take():
             last_needed = time.monotonic()
         elif time.monotonic() - last_needed >= LINGER_SECONDS:
-            return
+            return True
         else:
             guests.release()
         await asyncio.sleep(POLL_SECONDS)
+    return False
 
 
 def _report(line: str) -> None:

@@ -102,7 +102,8 @@ class Watch:
 
     async def _ask_until_closed(self, gate: GateOpened) -> None:
         self._hide_board()
-        self._held = held = []
+        held: list[Line] = []
+        self._held = held
         asking = asyncio.create_task(self._ask(gate))
         asking.add_done_callback(lambda _: self._moved.set())
         try:

@@ -1,0 +1,51 @@
+"""Events with only the fields that a test cares about."""
+
+from datetime import UTC, datetime
+
+from wakeline.contracts.agent import ModelReplied, Usage
+from wakeline.contracts.conductor import GateOpened, TaskCreated
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.session import Author, Repository, SessionResumed, SessionStarted
+from wakeline.contracts.settings import Commands, Models, Settings
+
+SETTINGS = Settings(models=Models(default="openai/a"))
+AGENT = {"agent_id": "coder-1", "task_id": "T1"}
+
+
+def repository(root="/project", **fields):
+    author = Author(name="A", email="a@example.com")
+    base = {"base_commit": None, "base_tree": "0" * 40, "base_name": "main"}
+    return Repository(root=str(root), identity="x", author=author, **base, **fields)
+
+
+def started(goal="Fix it"):
+    claim = {"worker": "w1", "epoch": 1, "settings": SETTINGS}
+    return SessionStarted(**claim, goal=goal, repository=repository(), commands=Commands())
+
+
+def resumed():
+    return SessionResumed(worker="w2", epoch=2, settings=SETTINGS)
+
+
+def created(task_id, title="A task"):
+    return TaskCreated(task_id=task_id, spec=TaskSpec(id=task_id, title=title, description=""), round=1)
+
+
+def gate(gate_id, kind="plan", **fields):
+    return GateOpened(gate_id=gate_id, kind=kind, **{"title": "Look", "text": "", **fields})
+
+
+def replied(cost, role="coder"):
+    usage = Usage(input_tokens=100, output_tokens=10)
+    return ModelReplied(
+        **AGENT, step=1, role=role, model="m", text="", tool_calls=(), usage=usage, cost_usd=cost, seconds=0
+    )
+
+
+def envelopes(*events):
+    common = {"time": datetime.now(UTC), "session_id": "s1", "stream_version": 1, "source": "t", "causation_id": None}
+    return [
+        Envelope(seq=seq, id=str(seq), type=e.WIRE, version=e.VERSION, stream=e.stream, data=e.model_dump(), **common)
+        for seq, e in enumerate(events, 1)
+    ]

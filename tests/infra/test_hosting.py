@@ -1,0 +1,129 @@
+import asyncio
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.gateway.story import started
+from tests.support.waiting import eventually, until
+from wakeline.contracts.base import Refused
+from wakeline.launcher.connection import connect
+from wakeline.launcher.hosting.address import Address, host_folder, is_listening
+
+WAKELINE = [sys.executable, "-I", "-m", "wakeline.launcher"]
+
+
+def hosting(home, name=""):
+    """The live processes that name this home: its host, its nats-server, and that server's tether."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if str(home.path) in " ".join(process.cmdline()) and name in process.name():
+                found.append(process)
+    return found
+
+
+def host_of(home):
+    return psutil.Process(int((host_folder(home) / "pid").read_text()))
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left_behind(home):
+    yield
+    until(lambda: not hosting(home))
+
+
+async def test_commands_that_start_at_once_share_one_private_host(home):
+    commands = [subprocess.Popen([*WAKELINE, "sessions"]) for _ in range(2)]
+    async with connect() as first, connect() as second:
+        assert [await asyncio.to_thread(command.wait) for command in commands] == [0, 0]
+
+        assert first.address == second.address
+        assert len(hosting(home, "nats-server")) == len(hosting(home, "python")) == 1
+        command_lines = " ".join(word for process in hosting(home) for word in process.cmdline())
+        assert first.address.nats_password not in command_lines and first.address.token not in command_lines
+        assert home.path.stat().st_mode & 0o777 == 0o700
+        assert {file.stat().st_mode & 0o777 for file in host_folder(home).iterdir()} == {0o600}
+        reader, writer = await asyncio.open_connection("127.0.0.1", first.address.nats_port)
+        assert json.loads((await reader.readline()).removeprefix(b"INFO"))["auth_required"]
+        writer.close()
+
+
+@pytest.mark.parametrize("host_too", [False, True])
+async def test_kill_9_leaves_no_process(home, host_too):
+    with subprocess.Popen([*WAKELINE, "events", "--follow"]) as command:
+        address = await eventually(lambda: Address.read(home))
+        await eventually(lambda: is_listening(address.gateway_port))
+        assert hosting(home, "nats-server")
+
+        command.kill()
+        if host_too:
+            host_of(home).kill()
+
+    await eventually(lambda: not hosting(home))
+
+
+async def test_connections_come_back_after_nats_or_the_host_dies_or_the_cache_is_deleted(home):
+    accidents = (
+        lambda: hosting(home, "nats-server")[0].kill(),
+        lambda: host_of(home).kill(),
+        lambda: shutil.rmtree(home.cache, ignore_errors=True),
+    )
+    async with connect() as connection, connection.log() as log:
+        feed = connection.client.follow()
+        for number, accident in enumerate(accidents, 1):
+            (server,) = hosting(home, "nats-server")
+            accident()
+            await eventually(lambda old=server: old not in hosting(home))
+
+            await log.append(f"s{number}", "test", [started()])
+
+            assert (await anext(feed)).seq == number
+            assert len(hosting(home, "python")) == 1
+        await feed.aclose()
+        async with connect() as newcomer:
+            assert newcomer.address == connection.address
+            assert len(await newcomer.client.sessions(limit=9)) == 3
+
+
+async def test_a_newcomer_is_served_while_the_last_host_leaves_and_gets_new_credentials(home):
+    async with connect() as first:
+        pass
+    await eventually(lambda: Address.read(home) is None)
+
+    async with connect() as second:
+        assert await second.client.sessions(limit=1) == []
+        assert second.address.token != first.address.token
+
+
+async def test_a_host_that_cannot_start_gives_its_cause(home):
+    home.store.mkdir()
+    (home.store / "events.sqlite").write_text("not a database, though it is long enough to have a header" * 9)
+
+    with pytest.raises(Refused, match="not a database"):
+        async with connect():
+            pass
+
+
+async def test_a_second_home_starts_no_second_store_on_a_shared_nats(home, nats_server, monkeypatch):
+    monkeypatch.setenv("WAKELINE_NATS_URL", nats_server.url)
+    async with connect() as first:
+        assert not hosting(home, "nats-server")
+        monkeypatch.setenv("WAKELINE_HOME", str(home.path / "second"))
+
+        with pytest.raises(Refused, match="already carries the store of"):
+            async with connect():
+                pass
+
+        assert not (home.path / "second/store/events.sqlite").exists()
+        assert await first.client.sessions(limit=1) == []
+
+
+def test_neither_help_nor_the_host_loads_what_it_does_not_need():
+    for module, heavy in (("cli", "pydantic"), ("hosting.host", "litellm")):
+        check = f"import sys, wakeline.launcher.{module}; sys.exit({heavy!r} in sys.modules)"
+        assert subprocess.run([sys.executable, "-I", "-c", check], check=False).returncode == 0
