@@ -22,7 +22,7 @@ class Choices(Section):
 class Order(Choices):
     """A goal for a repository on the worker's machine."""
 
-    goal: str
+    goal: str = Field(min_length=0)  # Any bound makes pydantic refuse text that is not valid Unicode.
     repo: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
     """An absolute path."""
     base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)

@@ -38,7 +38,7 @@ class Connection:
             if latest := await self.client.sessions(limit=1, unfinished=unfinished):
                 return latest[0]
             raise Refused("not_found", "there is no unfinished session" if unfinished else "there are no sessions yet")
-        found = await self.client.sessions(limit=6, prefix=prefix[:100]) if prefix else []
+        found = await self.client.sessions(limit=6, prefix=prefix[:100]) if prefix and prefix.isascii() else []
         if not found:
             raise Refused("not_found", f"there is no session {prefix[:100]!r}; `wakeline sessions` lists them")
         if len(found) > 1:

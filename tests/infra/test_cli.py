@@ -62,6 +62,7 @@ def test_bad_input_is_one_line_and_exit_2_and_starts_no_session(repo, tmp_path, 
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     for arguments, cause in (
         (["run", " ", "--repo", repo], "empty"),
+        (["run", "caf\udce9", "--repo", repo], "unicode"),
         (["run", "x" * (MAX_GOAL_CHARS + 1), "--repo", repo], "limit is 50,000"),
         (["run", "Go", "--repo", tmp_path / "nowhere"], "nowhere"),
         (["run", "Go", "--repo", repo], "no model is configured"),
