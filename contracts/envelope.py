@@ -31,6 +31,8 @@ class Envelope(Message):
     causation_id: str | None
     """The last event that its source had seen."""
     data: dict[str, Any]
+    append_end: int
+    """The `seq` of the last event that was stored together with it. State is whole only at such an end."""
 
     @cached_property
     def event(self) -> Event:

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import nats.errors
@@ -71,7 +71,8 @@ class Bus:
         deadline = loop.time() + patience
         while True:
             try:
-                reply = await self._broker.connection.request(request.subject, payload, timeout=timeout)
+                with cancellable():
+                    reply = await self._broker.connection.request(request.subject, payload, timeout=timeout)
                 break
             except nats.errors.Error as error:
                 if loop.time() >= deadline:
@@ -96,8 +97,9 @@ class Bus:
 
         connection = self._broker.connection
         subscription = await connection.subscribe(kind.SUBJECT.format(**address), queue="wakeline", cb=start_answer)
-        await connection.flush()
         try:
+            with cancellable():
+                await connection.flush()
             yield
         finally:
             with suppress(nats.errors.Error):
@@ -138,12 +140,26 @@ class Bus:
         async def hear(message: NatsMessage) -> None:
             deliver(message.body, message.headers)
 
-        await subscriber.start()
         try:
+            with cancellable():
+                await subscriber.start()
             yield
         finally:
-            with suppress(nats.errors.Error):
+            with cancellable(), suppress(nats.errors.Error):
                 await subscriber.stop()
+
+
+@contextmanager
+def cancellable() -> Iterator[None]:
+    """nats-py waits with `wait_for`, which on Python 3.11 swallows a cancellation that comes with the reply."""
+    task = asyncio.current_task()
+    assert task is not None
+    cancellations = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > cancellations:
+            raise asyncio.CancelledError
 
 
 def _encode(message: Message) -> bytes:

@@ -55,6 +55,7 @@ def _link(ledger: Ledger, request: Append, now: datetime) -> list[Record]:
     previous = ledger.last_in_session(request.session_id)
     holder = next(iter(request.granting or request.holding), None) or ledger.lease(request.session_id)
     versions = {stream: ledger.stream_version(stream) for stream in {event.stream for event in request.events}}
+    end = seq + len(request.events)
     records = []
     for event in request.events:
         seq += 1
@@ -71,6 +72,7 @@ def _link(ledger: Ledger, request: Append, now: datetime) -> list[Record]:
             source=request.source,
             causation_id=request.causation_id,
             data=event.data,
+            append_end=end,
         )
         records.append(Record.link(envelope, holder.worker if holder else NO_WORKER, previous, chain))
         previous, chain = seq, records[-1].chain

@@ -58,5 +58,6 @@ def chain_link(chain_before: str, envelope: Envelope, payload_digest: str) -> st
         envelope.stream_version,
         envelope.source,
         envelope.causation_id,
+        envelope.append_end,
     ]
     return digest_of(canonical([chain_before, *fields, payload_digest]))

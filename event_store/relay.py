@@ -11,6 +11,7 @@ from nats.js.api import StreamConfig
 from nats.js.errors import NotFoundError
 
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
+from wakeline.event_store.bus import cancellable
 from wakeline.event_store.record import Record
 from wakeline.event_store.sqlite import SqliteLog
 
@@ -51,7 +52,8 @@ class Relay:
         while True:
             try:
                 if not in_step:
-                    await self.find_position()
+                    with cancellable():
+                        await self.find_position()
                 await self._publish_backlog()
                 in_step = await self._publish_as_committed()
             except (nats.errors.Error, TimeoutError) as error:
@@ -78,7 +80,9 @@ class Relay:
                 async with asyncio.timeout(IDLE_SECONDS):
                     await self._committed.wait()
             except TimeoutError:
-                if (await self._jetstream.stream_info(JETSTREAM)).state.last_seq != self._position:
+                with cancellable():
+                    stream = await self._jetstream.stream_info(JETSTREAM)
+                if stream.state.last_seq != self._position:
                     return False
             self._committed.clear()
             records = [record for record in self._fresh if record.envelope.seq > self._position]

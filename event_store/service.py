@@ -1,6 +1,7 @@
 """The store as a service on the bus. It is the only code that opens the database."""
 
 import asyncio
+import sqlite3
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -19,7 +20,7 @@ from wakeline.event_store.writer import Writer
 async def serve_store(bus: Bus, folder: Path) -> AsyncIterator[None]:
     try:
         log = await asyncio.to_thread(SqliteLog, folder)
-    except (PersistenceError, OSError) as error:
+    except (PersistenceError, sqlite3.Error, OSError) as error:
         raise Refused("storage", f"cannot open the store in {folder}: {error}") from error
     async with AsyncExitStack() as stack:
         stack.callback(log.close)

@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_before_delay, wait_exponential_jitter
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_before_delay, wait_exponential, wait_random
 
 from wakeline.contracts.agent import FailureKind, ModelFailed, ModelReplied, ModelRequested, ToolCall, Usage
 from wakeline.contracts.settings import Price, Settings
@@ -22,7 +22,7 @@ DEFAULT_CONTEXT_WINDOW = 128_000
 MAX_REPLY_BYTES = 400_000
 _RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
 _importing = threading.Lock()
-_backoff = wait_exponential_jitter(0.5, max=30, jitter=0.5)
+_backoff = wait_exponential(0.5, max=30) + wait_random(0, 0.5)
 
 
 @cache
@@ -103,7 +103,7 @@ def _kind(error: Exception) -> FailureKind:
     status = getattr(error, "status_code", None)
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
         return "context"
-    if status in (401, 402, 403, 404) or "insufficient_quota" in str(error) or "credit balance" in str(error):
+    if status in (401, 402, 403, 404) or "credit balance is too low" in str(error):
         return "setup"
     if isinstance(status, int) and (status in (408, 409, 429) or status >= 500):
         return "outage"

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing
 from typing import Any, Generic
 
@@ -52,10 +52,21 @@ async def _run(session: "_Session", runners: Sequence["_Runner[Any, Any]"], hist
         for runner, perform in zip(runners, performers, strict=True):
             stack.callback(tasks.create_task(runner.run(perform)).cancel)
         async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
-            async for envelope in feed:
-                fold(envelope)
+            async for append in _whole_appends(feed):
+                for envelope in append:
+                    fold(envelope)
                 if session.stopped:
                     return
+
+
+async def _whole_appends(feed: AsyncIterator[Envelope]) -> AsyncIterator[list[Envelope]]:
+    """No decision may be made on half of an append."""
+    append = []
+    async for envelope in feed:
+        append.append(envelope)
+        if envelope.seq == envelope.append_end:
+            yield append
+            append = []
 
 
 def _first(group: BaseExceptionGroup[Any]) -> BaseException:

@@ -46,6 +46,15 @@ def replied(cost, role="coder"):
 def envelopes(*events):
     common = {"time": datetime.now(UTC), "session_id": "s1", "stream_version": 1, "source": "t", "causation_id": None}
     return [
-        Envelope(seq=seq, id=str(seq), type=e.WIRE, version=e.VERSION, stream=e.stream, data=e.model_dump(), **common)
+        Envelope(
+            seq=seq,
+            append_end=seq,
+            id=str(seq),
+            type=e.WIRE,
+            version=e.VERSION,
+            stream=e.stream,
+            data=e.model_dump(),
+            **common,
+        )
         for seq, e in enumerate(events, 1)
     ]

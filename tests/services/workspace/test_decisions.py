@@ -14,6 +14,7 @@ def fold(*events):
     place = {"time": datetime(2030, 1, 1, tzinfo=UTC), "session_id": "s", "stream": "s", "source": "test"}
     envelopes = (
         Envelope(
+            append_end=seq,
             seq=seq,
             id=str(seq),
             type=event.WIRE,

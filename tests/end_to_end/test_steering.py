@@ -1,0 +1,94 @@
+from tests.support.crew import APPROVE, Crew, finish, plan, task, write
+from wakeline.launcher.demo.scripted_model import Answer, call
+
+NOTE = [write("NOTES.md", "x\n"), finish()]
+
+
+def test_with_nobody_there_each_gate_waits_and_nothing_is_spent_until_resume(world):
+    world.project({"old.txt": "old\n"})
+    changes = Answer(
+        calls=[("Bash", {"command": "rm old.txt; mkdir -p .github/workflows; echo x >.github/workflows/ci.yml"})]
+    )
+
+    result = world.run(Crew({"T1": [changes, finish()]}), "--test", "true", yes=False)
+
+    assert result.ending == (3, "waiting")
+    assert world.cli("approve", result.session).code == 0
+    assert len(world.model.requests) == 1
+    assert world.cli("resume", "--json").ending == (3, "waiting")
+    shown = world.cli("status", result.session).stdout
+    assert "old.txt" in shown and "ci.yml" in shown and "-old" in shown
+    assert world.git("branch", "--format=%(refname:short)") == "main"
+    world.cli("approve", result.session)
+    assert world.cli("resume", "--json").ending == (0, "verified")
+
+
+def test_a_rejected_plan_or_change_goes_back_with_the_reason(world):
+    crew = Crew({"T2": [*NOTE, write("NOTES.md", "y\n"), finish()]}, plans=[plan(task("T1")), plan(task("T2"))])
+    session = world.run(crew, "--test", "true", yes=False).session
+
+    world.cli("reject", session, "-m", "Think smaller.")
+    world.cli("resume", session)
+    world.cli("approve", session)
+    world.cli("resume", session)
+    world.cli("reject", session, "-m", "Write y.")
+    result = world.cli("resume", session, "--yes", "--json")
+
+    assert result.ending == (0, "verified")
+    assert "Think smaller." in world.asked("plan")[1].last
+    assert "Write y." in world.asked("T2")[2].last
+    assert world.delivered(result, "NOTES.md") == "y\n"
+
+
+def test_a_question_waits_for_a_person_even_under_yes(world):
+    result = world.run(Crew({"T1": [call("ask_user", question="Tabs or spaces?"), *NOTE]}), "--test", "true")
+    assert result.ending == (3, "waiting")
+    assert "Tabs or spaces?" in world.cli("status", result.session).stdout
+
+    world.cli("message", result.session, "Spaces.")
+
+    assert world.cli("resume", "--yes", "--json").ending == (0, "verified")
+    assert world.asked("T1")[1].last == "Spaces."
+
+
+def test_a_message_never_lands_between_a_call_and_its_result(world):
+    def two_calls_after_a_message(asked):
+        assert world.call("message", asked.session, "Keep it short.").code == 0
+        return Answer(calls=[("Write", {"file_path": "a", "content": "a"}), ("Read", {"file_path": "a"})])
+
+    result = world.run(Crew({"T1": [two_calls_after_a_message, finish()]}), "--test", "true")
+
+    assert result.ending == (0, "verified")
+    second = world.asked("T1")[1]
+    assert [message["role"] for message in second.messages[2:]] == ["assistant", "tool", "tool", "user"]
+    assert "Keep it short." in second.last
+    assert "Keep it short." in world.asked("review")[0].text
+
+
+def test_a_message_during_review_reopens_the_task(world):
+    def message_then_approve(asked):
+        world.call("message", asked.session, "Write y.", "--task", "T1")
+        return APPROVE
+
+    crew = Crew({"T1": [*NOTE, write("NOTES.md", "y\n"), finish()]}, reviews=[message_then_approve, APPROVE])
+
+    result = world.run(crew, "--test", "true")
+
+    assert "Write y." in world.asked("T1")[2].last
+    assert world.delivered(result, "NOTES.md") == "y\n"
+
+
+def test_cancel_delivers_the_finished_tasks_and_calls_no_model(world):
+    crew = Crew(
+        {"T1": NOTE, "T2": [call("ask_user", question="Really?")]},
+        plans=[plan(task("T1"), task("T2", depends_on=["T1"]))],
+    )
+    session = world.run(crew, "--test", "true").session
+    spent = len(world.model.requests)
+
+    world.cli("cancel", session)
+
+    (ended,) = world.data(session, "SESSION_ENDED")
+    assert ended["outcome"] == "failed"
+    assert world.git("diff", "--name-only", "main", ended["branch"]) == "NOTES.md"
+    assert len(world.model.requests) == spent

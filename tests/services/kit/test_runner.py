@@ -1,0 +1,107 @@
+import asyncio
+from contextlib import nullcontext
+
+from tests.support.waiting import eventually
+from wakeline.contracts.session import MessageSent, PauseLifted, SessionResumed, SessionSuspended
+from wakeline.contracts.settings import Models, Settings
+from wakeline.contracts.store import Lease
+from wakeline.services.kit import runner
+from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.service import Service
+
+
+def echo_service(perform):
+    """Each message is a request, and a PAUSE_LIFTED with its text is the result."""
+
+    def evolve(open_requests, envelope):
+        match envelope.event:
+            case MessageSent(text=text):
+                return (*open_requests, text)
+            case PauseLifted(by=text):
+                return tuple(request for request in open_requests if request != text)
+        return open_requests
+
+    return Service("echo", Decider((), evolve, lambda _: [], list), lambda _: nullcontext(perform))
+
+
+async def claim(log, epoch):
+    await log.append(
+        "s", "test", [SessionResumed(worker="w", epoch=epoch, settings=Settings(models=Models(default="m")))]
+    )
+    return Lease(name="s", epoch=epoch, worker="w")
+
+
+async def ask(log, text):
+    await log.append("s", "test", [MessageSent(text=text, by="test")])
+
+
+async def types(log):
+    return [envelope.type for envelope in await log.history("s")]
+
+
+async def test_only_a_request_with_no_result_is_performed(log):
+    performed = []
+
+    async def perform(text):
+        performed.append(text)
+        return [PauseLifted(by=text), SessionSuspended(cause="pause", reason="done")]
+
+    await ask(log, "old")
+    await log.append("s", "test", [PauseLifted(by="old")])
+    await ask(log, "open")
+
+    await runner.run_session(log, await claim(log, 1), [echo_service(perform)])
+
+    assert performed == ["open"]
+
+
+async def test_no_decision_sees_half_of_an_append(log):
+    seen = []
+
+    def decide(count):
+        seen.append(count)
+        return [SessionSuspended(cause="pause", reason="done")] if count == 201 else []
+
+    counter = Service("counter", Decider(0, lambda count, _: count + 1, decide, lambda _: []), lambda _: nullcontext())
+    running = asyncio.create_task(runner.run_session(log, await claim(log, 1), [counter]))
+    await eventually(lambda: seen)
+
+    await log.append("s", "test", [MessageSent(text=str(n), by="test") for n in range(200)])
+
+    await running
+    assert set(seen) == {1, 201}
+
+
+async def test_work_that_keeps_failing_becomes_a_recorded_failure(log, monkeypatch):
+    monkeypatch.setattr(runner, "RETRY_DELAYS", (0, 0))
+    tries = []
+
+    async def perform(text):
+        tries.append(text)
+        raise OSError("the disk is on fire")
+
+    await ask(log, "poison")
+
+    await runner.run_session(log, await claim(log, 1), [echo_service(perform)])
+
+    *_, failed, suspended = await log.history("s")
+    assert len(tries) == 3
+    assert (failed.type, suspended.data["cause"]) == ("SERVICE_FAILED", "failure")
+    assert "the disk is on fire" in suspended.data["reason"]
+
+
+async def test_a_worker_stops_when_another_claims_its_session(log):
+    started = []
+
+    async def perform(text):
+        started.append(text)
+        await asyncio.Event().wait()
+
+    await ask(log, "slow")
+    old = asyncio.create_task(runner.run_session(log, await claim(log, 1), [echo_service(perform)]))
+    await eventually(lambda: started)
+
+    await claim(log, 2)
+
+    await asyncio.wait_for(old, 30)
+    assert await types(log) == ["MESSAGE_SENT", "SESSION_RESUMED", "SESSION_RESUMED"]
