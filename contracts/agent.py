@@ -56,7 +56,7 @@ class ModelRequested(AgentEvent, wire="agent.model_requested"):
     model: str
     system: Digest
     tools: Digest
-    messages: Digest
+    messages: str
     """A running hash of the conversation, which the transcript rebuilds."""
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
 

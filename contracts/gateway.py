@@ -10,7 +10,7 @@ from wakeline.contracts.conductor import GateOpened, Phase
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import MAX_MESSAGE_CHARS, Repository, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Section
-from wakeline.contracts.worker import Choices, Order
+from wakeline.contracts.worker import Choices, Fork, Order
 
 API = "/api/v1"
 MAX_BODY_BYTES = 512 * 1024
@@ -29,6 +29,10 @@ class NewSession(Order):
 
 
 class Resumption(Choices):
+    worker: Token | None = None
+
+
+class NewFork(Fork):
     worker: Token | None = None
 
 

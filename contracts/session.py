@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from wakeline.contracts.base import Event, Message, ObjectId, Token
+from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
 from wakeline.contracts.settings import Commands, Settings
 
 MAX_GOAL_CHARS = 50_000
@@ -57,12 +57,25 @@ class SessionResumed(Claim, wire="SESSION_RESUMED"):
 
 
 class SessionForked(Claim, wire="SESSION_FORKED"):
-    """The first event of a session whose history is its parent's, up to and including `at`."""
+    """The first event of a session whose history is its parent's, up to and including one event."""
 
     parent_id: Token
-    at: int
+    at_id: str
+    """That event's id. Its `seq` would not survive an export and an import."""
     goal: str
     repository: Repository
+
+
+class RunImported(Event, wire="RUN_IMPORTED"):
+    """The first event of a run that another tool made. It can be replayed and queried, but has no files to go on from."""
+
+    goal: str
+    agent: str
+    """The tool's name and version."""
+    source_id: str
+    """The run's id in that tool."""
+    original: Digest
+    """A blob that holds the trajectory as it was imported."""
 
 
 class PauseRequested(Event, wire="PAUSE_REQUESTED"):

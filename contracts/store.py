@@ -54,6 +54,24 @@ class Append(Request[Appended]):
     """Leases that move on to these epochs, each one more than its last."""
 
 
+class Imported(Message):
+    first_seq: int
+    last_seq: int
+
+
+class ImportEvents(Request[Imported]):
+    """Stores whole sessions from elsewhere, all or none. Their events get new `seq`s, and keep everything else.
+
+    Refusals: `conflict` (a session or an event is already here), `invalid`, `too_large`, `storage`.
+    """
+
+    SUBJECT = "wakeline.store.import"
+    REPLY = Imported
+
+    envelopes: Digest
+    """A blob of envelopes as JSON Lines, in order. Their `seq` and `append_end` say only what was stored together."""
+
+
 class Page(Message):
     envelopes: tuple[Envelope, ...]
     head: int

@@ -3,7 +3,7 @@
 from pydantic import Field, field_validator
 
 from wakeline.contracts.base import Message, Request, Token
-from wakeline.contracts.session import MAX_GOAL_CHARS
+from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS
 from wakeline.contracts.settings import EditMode, SandboxKind, Section
 
 
@@ -61,6 +61,22 @@ class ResumeSession(Request[Claimed]):
     worker: Token
     session_id: Token
     choices: Choices
+
+
+class Fork(Choices):
+    at: int = Field(ge=1, lt=2**63)
+    """The `seq` of the last event to inherit. It is moved on to the end of its append."""
+    message: str | None = Field(default=None, min_length=1, max_length=MAX_MESSAGE_CHARS)
+    by: str = Field(default="api", min_length=1, max_length=200)
+
+
+class ForkSession(Request[Claimed]):
+    SUBJECT = "wakeline.worker.{worker}.fork"
+    REPLY = Claimed
+
+    worker: Token
+    session_id: Token
+    fork: Fork
 
 
 class Hosting(Message):

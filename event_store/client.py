@@ -13,6 +13,8 @@ from wakeline.contracts.store import (
     Appended,
     Chunk,
     GetChunk,
+    Imported,
+    ImportEvents,
     Lease,
     NewEvent,
     Page,
@@ -26,6 +28,8 @@ from wakeline.event_store.secrets import Secrets
 # Every store request is idempotent, so each is simply sent again while the store or NATS restarts.
 TRY_SECONDS = 5
 PATIENCE_SECONDS = 60
+LONG_SECONDS = 3600
+"""For work that grows with the store, and that is sent only once."""
 
 
 class Log:
@@ -56,6 +60,12 @@ class Log:
         )
         return await self.ask(request)
 
+    async def import_sessions(self, envelopes: Sequence[Envelope]) -> Imported:
+        """Store whole sessions, all or none. The blobs that they name must be stored first."""
+        masked = (each.model_copy(update={"data": self.secrets.mask_data(each.data)}) for each in envelopes)
+        digest = await self.put("".join(f"{each.model_dump_json()}\n" for each in masked).encode())
+        return await self.bus.ask(ImportEvents(envelopes=digest), timeout=LONG_SECONDS)
+
     async def page(self, request: ReadEvents) -> Page:
         return await self.ask(request)
 
@@ -78,7 +88,9 @@ class Log:
         first = (await self.page(ReadEvents(session_id=session_id, limit=1))).envelopes
         inherited: list[Envelope] = []
         if first and isinstance(fork := first[0].event, SessionForked):
-            inherited = await self.history(fork.parent_id, until=fork.at if until is None else min(fork.at, until))
+            parents = await self.history(fork.parent_id, until=until)
+            at = next((envelope.seq for envelope in parents if envelope.id == fork.at_id), None)
+            inherited = [envelope for envelope in parents if at is None or envelope.seq <= at]
         return inherited + [envelope async for envelope in self.read(session_id=session_id, until=until)]
 
     def follow(self, *, session_id: str | None = None, after: int = 0) -> AsyncGenerator[Envelope]:

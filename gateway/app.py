@@ -16,9 +16,10 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.gateway import API, MAX_BODY_BYTES, FeedQuery, Problem
 from wakeline.event_store.bus import Unavailable
+from wakeline.gateway.endpoint import Endpoint, Gateway
 from wakeline.gateway.guard import Guard, problem_response
 from wakeline.gateway.problems import explain, problem
-from wakeline.gateway.routes import ENDPOINTS, Endpoint, Gateway
+from wakeline.gateway.routes import ENDPOINTS
 
 
 def create_app(gateway: Gateway, token: str) -> Starlette:

@@ -48,6 +48,9 @@ class Client:
     async def resume(self, session_id: str, resumption: api.Resumption) -> api.SessionView:
         return await self._post(_path(session_id, "resume"), resumption, api.SessionView)
 
+    async def fork(self, session_id: str, fork: api.NewFork) -> api.SessionView:
+        return await self._post(_path(session_id, "fork"), fork, api.SessionView)
+
     async def session(self, session_id: str) -> api.SessionView:
         return await self._send("GET", _path(session_id), api.SessionView)
 

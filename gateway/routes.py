@@ -1,38 +1,16 @@
 """The REST API: a table of endpoints, each with the model that it takes and the one that it gives."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Literal
-
 from wakeline.contracts import gateway as api
-from wakeline.contracts.base import Event, Message, Refused, Request
+from wakeline.contracts.base import Event, Refused, Request
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.store import ReadEvents
-from wakeline.contracts.worker import Choices, Claimed, OpenSession, Order, ResumeSession
-from wakeline.event_store.client import Log, stream_name
+from wakeline.contracts.worker import Choices, Claimed, Fork, ForkSession, OpenSession, Order, ResumeSession
+from wakeline.event_store.client import stream_name
 from wakeline.gateway import sessions, steering
+from wakeline.gateway.endpoint import Endpoint, Gateway
 
 SOURCE = "gateway"
 CLAIM_SECONDS = 180
-
-
-@dataclass(frozen=True)
-class Gateway:
-    log: Log
-    worker: str | None = None
-    """Hosts the sessions whose requests name no worker."""
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    method: Literal["GET", "POST"]
-    path: str
-    takes: type[Message]
-    """The query of a GET, or the body of a POST."""
-    gives: type[Message]
-    handle: Callable[..., Awaitable[Message]]
-    """Called with the gateway, the input, and the path's parameters by name."""
-    status: int = 200
 
 
 async def create_session(gateway: Gateway, body: api.NewSession) -> api.SessionView:
@@ -44,6 +22,11 @@ async def resume_session(gateway: Gateway, body: api.Resumption, session_id: str
     choices = Choices(**body.model_dump(exclude={"worker"}))
     request = ResumeSession(worker=_worker(gateway, body.worker), session_id=session_id, choices=choices)
     return await _claim(gateway, request)
+
+
+async def fork_session(gateway: Gateway, body: api.NewFork, session_id: str) -> api.SessionView:
+    fork = Fork(**body.model_dump(exclude={"worker"}))
+    return await _claim(gateway, ForkSession(worker=_worker(gateway, body.worker), session_id=session_id, fork=fork))
 
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
@@ -93,6 +76,7 @@ ENDPOINTS = (
     Endpoint("GET", "/sessions", api.SessionQuery, api.SessionPage, list_sessions),
     Endpoint("GET", SESSION, api.NoInput, api.SessionView, get_session),
     Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, resume_session),
+    Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, fork_session, status=201),
     Endpoint("POST", SESSION + "/cancel", api.Steering, api.Recorded, cancel),
     Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, pause),
     Endpoint("POST", SESSION + "/messages", api.NewMessage, api.Recorded, send_message),

@@ -10,7 +10,7 @@ import uvicorn
 
 from wakeline.contracts.base import Refused
 from wakeline.gateway.app import create_app
-from wakeline.gateway.routes import Gateway
+from wakeline.gateway.endpoint import Gateway
 
 LOOPBACK = "127.0.0.1"
 

@@ -49,13 +49,8 @@ def test_a_subagent_works_in_a_fresh_context_and_only_its_report_comes_back(worl
 
 
 def test_one_monitor_call_waits_for_a_background_job(world):
-    def wait_for_the_job(asked):
-        return call("Monitor", id=asked.last.partition("ob ")[2].split()[0].strip(".,:"), wait_seconds=60)
-
     job = bash("while [ ! -e go ]; do sleep 0.01; done; echo built >out.txt; echo finished", run_in_background=True)
-
-    def release_then_wait(asked):
-        return Answer(calls=[*write("go", "").calls, *wait_for_the_job(asked).calls])
+    release_then_wait = Answer(calls=[*write("go", "").calls, *call("Monitor", id=1, wait_seconds=60).calls])
 
     result = world.run(Crew({"T1": [job, release_then_wait, finish()]}), "--test", "true")
 

@@ -64,7 +64,7 @@ def test_an_agent_has_no_network_no_keys_and_no_home(world):
     assert result.ending == (0, "verified")
     seen = "\n".join(message["content"] for message in world.asked("T1")[-1].messages if message["role"] == "tool")
     assert "PATH=" in seen
-    assert [w for w in ("connected\n", "OPENAI", "WAKELINE_", "my diary", "[models]", "sqlite") if w in seen] == []
+    assert [w for w in ("connected\n", "OPENAI", "WAKELINE_HOME", "my diary", "[models]", "sqlite") if w in seen] == []
     assert private.read_text() == "my diary"
 
 

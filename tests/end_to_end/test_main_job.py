@@ -57,7 +57,7 @@ def test_parallel_tasks_in_one_file_both_land_and_a_dependent_task_sees_them(wor
         {
             "T1": [after_meeting(both, edit("calc.py", "a + b", "b + a")), finish()],
             "T2": [after_meeting(both, edit("calc.py", "a - b", "-b + a")), finish()],
-            "T3": [bash("cp calc.py copy.py"), finish()],
+            "T3": [bash("cp calc.py both.txt"), finish()],
         },
         plans=[plan(task("T1"), task("T2"), task("T3", depends_on=["T1", "T2"]))],
     )
@@ -65,7 +65,7 @@ def test_parallel_tasks_in_one_file_both_land_and_a_dependent_task_sees_them(wor
     result = world.run(crew)
 
     assert result.ending == (0, "verified")
-    assert world.delivered(result, "copy.py") == CALC.replace("a + b", "b + a").replace("a - b", "-b + a")
+    assert world.delivered(result, "both.txt") == CALC.replace("a + b", "b + a").replace("a - b", "-b + a")
     trailers = world.git("log", "--format=%(trailers:key=Wakeline-Task,valueonly)", f"main..{result.final['branch']}")
     assert sorted(trailers.split()) == ["T1", "T2", "T3"]
     assert [world.asked(task_id)[0].model for task_id in ("T1", "T2", "T3")] == ["a", "b", "a"]

@@ -1,6 +1,6 @@
 import secrets
 
-from wakeline.gateway.routes import Gateway
+from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect, given_token

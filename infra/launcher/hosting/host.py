@@ -13,7 +13,7 @@ from wakeline.contracts.base import Refused
 from wakeline.event_store.bus import Bus, Unavailable
 from wakeline.event_store.client import Log
 from wakeline.event_store.service import serve_store
-from wakeline.gateway.routes import Gateway
+from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.home import Home, write_private
 from wakeline.launcher.hosting.address import Address, address_file, host_folder

@@ -1,0 +1,32 @@
+"""Which blobs a message names. A blob that holds a `ChangeList` names more."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, get_args, get_type_hints
+
+from wakeline.contracts.base import Digest, Message
+from wakeline.contracts.workspace import Snapshot
+
+
+def blobs_of(message: Message) -> Iterator[str]:
+    for part in _parts(message):
+        yield from filter(None, (getattr(part, name) for name in _digest_fields(type(part))))
+
+
+def change_lists_of(message: Message) -> Iterator[str]:
+    return (part.changes for part in _parts(message) if isinstance(part, Snapshot))
+
+
+def _parts(value: Any) -> Iterator[Message]:
+    if isinstance(value, Message):
+        yield value
+        value = tuple(getattr(value, name) for name in type(value).model_fields)
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _parts(item)
+
+
+@cache
+def _digest_fields(kind: type[Message]) -> tuple[str, ...]:
+    hints = get_type_hints(kind, include_extras=True)
+    return tuple(name for name in kind.model_fields if Digest in (hints[name], *get_args(hints[name])))

@@ -1,0 +1,27 @@
+"""What a REST endpoint is: the model that it takes, the one that it gives, and its handler."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from wakeline.contracts.base import Message
+from wakeline.event_store.client import Log
+
+
+@dataclass(frozen=True)
+class Gateway:
+    log: Log
+    worker: str | None = None
+    """Hosts the sessions whose requests name no worker."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: Literal["GET", "POST"]
+    path: str
+    takes: type[Message]
+    """The query of a GET, or the body of a POST."""
+    gives: type[Message]
+    handle: Callable[..., Awaitable[Message]]
+    """Called with the gateway, the input, and the path's parameters by name."""
+    status: int = 200

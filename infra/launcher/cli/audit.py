@@ -1,0 +1,5 @@
+"""Commands that query the log with SQL."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that move sessions between homes and tools."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that go back to an earlier step."""
+
+import typer
+
+commands = typer.Typer()
