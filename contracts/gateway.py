@@ -8,15 +8,15 @@ from pydantic import Field, StringConstraints, field_validator
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.conductor import GateOpened, Phase
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import MAX_MESSAGE_CHARS, Repository, SessionEnded, SessionSuspended
+from wakeline.contracts.session import MAX_MESSAGE_CHARS, PauseRequested, Repository, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Section
 from wakeline.contracts.worker import Choices, Fork, Order
 
 API = "/api/v1"
 MAX_BODY_BYTES = 512 * 1024
 
-Status = Literal["running", "interrupted", "waiting", "ended"]
-"""`interrupted` is a session that the log shows as running, but whose worker does not answer."""
+Status = Literal["running", "interrupted", "waiting", "ended", "imported"]
+"""`interrupted` is running by the log, but its worker does not answer. `imported` is a run that another tool made."""
 
 Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
@@ -141,14 +141,23 @@ class AgentView(Message):
 class SessionSummary(Message):
     session_id: str
     goal: str
-    repository: Repository
+    repository: Repository | None = None
+    """None for a run that another tool made. So is `worker`."""
     started: datetime
-    worker: str
-    epoch: int
+    worker: str | None = None
+    epoch: int = 0
+    parent_id: str | None = None
+    """The session that it was forked from."""
+    imported_from: str | None = None
+    """The tool that made the run."""
     status: Status = "running"
     suspension: SessionSuspended | None = None
     """Why it is waiting."""
     ending: SessionEnded | None = None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status not in ("ended", "imported")
 
 
 class SessionView(SessionSummary):
@@ -158,7 +167,10 @@ class SessionView(SessionSummary):
     agents: tuple[AgentView, ...] = ()
     gates: tuple[GateOpened, ...] = ()
     """The open ones, oldest first."""
+    pauses: tuple[PauseRequested, ...] = ()
+    """Those that have not been lifted."""
     spend: Spend = Spend()
+    """A fork counts only what it bought itself. So do its tasks."""
 
 
 class SessionPage(Message):

@@ -19,12 +19,14 @@ async def create_session(gateway: Gateway, body: api.NewSession) -> api.SessionV
 
 
 async def resume_session(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:
+    steering.check_ours(await sessions.summary(gateway.log, session_id))
     choices = Choices(**body.model_dump(exclude={"worker"}))
     request = ResumeSession(worker=_worker(gateway, body.worker), session_id=session_id, choices=choices)
     return await _claim(gateway, request)
 
 
 async def fork_session(gateway: Gateway, body: api.NewFork, session_id: str) -> api.SessionView:
+    steering.check_ours(await sessions.summary(gateway.log, session_id))
     fork = Fork(**body.model_dump(exclude={"worker"}))
     return await _claim(gateway, ForkSession(worker=_worker(gateway, body.worker), session_id=session_id, fork=fork))
 

@@ -5,14 +5,21 @@ from collections.abc import AsyncIterator
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
-from wakeline.contracts.session import SessionEnded, SessionForked, SessionResumed, SessionStarted, SessionSuspended
+from wakeline.contracts.session import (
+    RunImported,
+    SessionEnded,
+    SessionForked,
+    SessionResumed,
+    SessionStarted,
+    SessionSuspended,
+)
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import IsHosting
 from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import view
 
-BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE)
+BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
 TURNS = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
 LIVENESS_SECONDS = 5
 
@@ -45,12 +52,14 @@ async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
         if len(found) == query.limit:
             return SessionPage(sessions=tuple(found), next_cursor=first.seq)
         session = await _after_turns(log, view.begin(first), first.seq)
-        if not (query.unfinished and session.ending):
+        if session.is_unfinished or not query.unfinished:
             found.append(await _as_it_is(log, session))
     return SessionPage(sessions=tuple(found), next_cursor=None)
 
 
-async def is_hosted(log: Log, worker: str, session_id: str) -> bool:
+async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
+    if worker is None:
+        return False
     try:
         return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)).hosting
     except Unavailable:

@@ -2,7 +2,7 @@
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered
-from wakeline.contracts.gateway import Answer, NewMessage, SessionView, Steering
+from wakeline.contracts.gateway import Answer, NewMessage, SessionSummary, SessionView, Steering
 from wakeline.contracts.session import CancelRequested, MessageSent, PauseRequested
 
 
@@ -41,7 +41,16 @@ def gate_closed(gate_id: str) -> Refused:
     return Refused("conflict", f"gate {gate_id[:100]!r} is not open: it was answered or withdrawn, or never existed")
 
 
+def check_ours(session: SessionSummary) -> None:
+    if session.status == "imported":
+        raise Refused(
+            "conflict",
+            f"session {session.session_id} is another tool's run: it can be read, but not steered or continued",
+        )
+
+
 def _check_open(session: SessionView, task_id: str | None) -> None:
+    check_ours(session)
     if session.ending:
         raise Refused("conflict", f"session {session.session_id} has ended as {session.ending.outcome}")
     if task_id is None:

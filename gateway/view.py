@@ -8,7 +8,16 @@ from wakeline.contracts import agent, conductor
 from wakeline.contracts.base import Event, Message
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, SessionSummary, SessionView, Spend, TaskView
-from wakeline.contracts.session import Claim, SessionEnded, SessionForked, SessionStarted, SessionSuspended
+from wakeline.contracts.session import (
+    Claim,
+    PauseLifted,
+    PauseRequested,
+    RunImported,
+    SessionEnded,
+    SessionForked,
+    SessionStarted,
+    SessionSuspended,
+)
 
 Summary = TypeVar("Summary", bound=SessionSummary)
 Part = TypeVar("Part", bound=Message)
@@ -19,6 +28,14 @@ TELLING_INPUTS = ("command", "file_path", "pattern", "query", "description", "qu
 
 def begin(first: Envelope) -> SessionSummary:
     event = first.event
+    if isinstance(event, RunImported):
+        return SessionSummary(
+            session_id=first.session_id,
+            goal=event.goal,
+            started=first.time,
+            status="imported",
+            imported_from=event.agent,
+        )
     if not isinstance(event, SessionStarted | SessionForked):
         raise ValueError(f"a session cannot begin with {first.type}")
     return SessionSummary(
@@ -28,6 +45,7 @@ def begin(first: Envelope) -> SessionSummary:
         started=first.time,
         worker=event.worker,
         epoch=event.epoch,
+        parent_id=event.parent_id if isinstance(event, SessionForked) else None,
     )
 
 
@@ -37,17 +55,21 @@ def fold(first: Envelope, rest: Iterable[Envelope]) -> SessionView:
 
 def evolve(view: SessionView, envelope: Envelope) -> SessionView:
     event = envelope.event
+    agents = _agents(view.agents, event)
     return _with(
         evolve_life(view, envelope),
         seq=envelope.seq,
         tasks=_tasks(view.tasks, event),
-        agents=_agents(view.agents, event),
+        agents=_idle(agents) if view.status == "imported" else agents,
         gates=_gates(view.gates, event),
-        spend=_spend(view.spend, event) if isinstance(event, agent.ModelReplied) else view.spend,
+        pauses=_pauses(view.pauses, event),
+        spend=_spend(view.spend, event),
     )
 
 
 def evolve_life(session: Summary, envelope: Envelope) -> Summary:
+    if session.status == "imported":
+        return session
     match event := envelope.event:
         case SessionForked():
             return _with(session, **dict(begin(envelope)))
@@ -75,6 +97,8 @@ def _tasks(tasks: tuple[TaskView, ...], event: Event) -> tuple[TaskView, ...]:
     if isinstance(event, conductor.TaskCreated):
         created = TaskView(task_id=event.task_id, title=event.spec.title, depends_on=event.spec.depends_on)
         return (*(task for task in tasks if task.task_id != event.task_id), created)
+    if isinstance(event, SessionForked):
+        return tuple(_with(task, spend=Spend()) for task in tasks)
     task_id = getattr(event, "task_id", None)
     return tuple(_task(task, event) if task.task_id == task_id else task for task in tasks)
 
@@ -134,7 +158,24 @@ def _gates(gates: tuple[conductor.GateOpened, ...], event: Event) -> tuple[condu
     return gates
 
 
-def _spend(spend: Spend, reply: agent.ModelReplied) -> Spend:
+def _pauses(pauses: tuple[PauseRequested, ...], event: Event) -> tuple[PauseRequested, ...]:
+    match event:
+        case PauseRequested():
+            return (*pauses, event)
+        case PauseLifted():
+            return tuple(pause for pause in pauses if event.task_id not in (None, pause.task_id))
+        case Claim() | SessionEnded():
+            return ()
+    return pauses
+
+
+def _spend(spend: Spend, event: Event) -> Spend:
+    if isinstance(event, SessionForked):
+        return Spend()
+    return _plus(spend, event) if isinstance(event, agent.ModelReplied) else spend
+
+
+def _plus(spend: Spend, reply: agent.ModelReplied) -> Spend:
     known = round(spend.known_cost_usd + (reply.cost_usd or 0), 12)
     return Spend(
         model_calls=spend.model_calls + 1,
