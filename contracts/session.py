@@ -67,7 +67,7 @@ class SessionForked(Claim, wire="SESSION_FORKED"):
 
 
 class RunImported(Event, wire="RUN_IMPORTED"):
-    """The first event of a run that another tool made. It can be replayed and queried, but has no files to go on from."""
+    """The first event of a run that another tool made. It can be replayed and queried, but it has no files."""
 
     goal: str
     agent: str

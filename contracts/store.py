@@ -1,5 +1,6 @@
 """Requests to the event store."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import Field
@@ -97,6 +98,13 @@ class Chunk(Message):
     content: bytes
     count: int
     """How many chunks the blob has."""
+    stand_in: str | None = None
+    """For a blob that a purge erased: the digest of what it left, which this is a chunk of."""
+
+
+def chunks_of(content: bytes) -> Iterator[Chunk]:
+    starts = range(0, len(content) or 1, CHUNK_BYTES)
+    return (Chunk(content=content[start : start + CHUNK_BYTES], count=len(starts)) for start in starts)
 
 
 class PutChunk(Request[Done]):

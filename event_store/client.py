@@ -8,10 +8,8 @@ from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import Claim, SessionForked
 from wakeline.contracts.store import (
-    CHUNK_BYTES,
     Append,
     Appended,
-    Chunk,
     GetChunk,
     Imported,
     ImportEvents,
@@ -20,6 +18,7 @@ from wakeline.contracts.store import (
     Page,
     PutChunk,
     ReadEvents,
+    chunks_of,
 )
 from wakeline.event_store import feed
 from wakeline.event_store.bus import Bus
@@ -100,9 +99,7 @@ class Log:
     async def put(self, content: bytes) -> str:
         """Store a blob as it is. For text that could hold a secret, use `put_text`."""
         digest = digest_of(content)
-        starts = range(0, len(content) or 1, CHUNK_BYTES)
-        for index, start in enumerate(starts):
-            chunk = Chunk(content=content[start : start + CHUNK_BYTES], count=len(starts))
+        for index, chunk in enumerate(chunks_of(content)):
             await self.ask(PutChunk(digest=digest, index=index, chunk=chunk))
         return digest
 
@@ -113,9 +110,13 @@ class Log:
         first = await self.ask(GetChunk(digest=digest, index=0))
         rest = [await self.ask(GetChunk(digest=digest, index=index)) for index in range(1, first.count)]
         content = b"".join(chunk.content for chunk in (first, *rest))
-        if await asyncio.to_thread(digest_of, content) != digest:
+        if await asyncio.to_thread(digest_of, content) != (first.stand_in or digest):
             raise Refused("damaged", f"blob {digest[:12]} in the store does not match its digest")
         return content
+
+    async def is_purged(self, digest: str) -> bool:
+        """If so, `get` gives what the purge left of it."""
+        return (await self.ask(GetChunk(digest=digest, index=0))).stand_in is not None
 
     async def get_text(self, digest: str) -> str:
         return (await self.get(digest)).decode()

@@ -23,16 +23,16 @@ class Ledger(Protocol):
     def write(self, records: Sequence[Record], leases: Sequence[Lease]) -> None: ...
 
 
-def append(ledger: Ledger, request: Append, now: datetime) -> tuple[Appended, list[Record]]:
-    """Write an append and return its records, or raise `Refused` having written nothing."""
+def append(ledger: Ledger, request: Append, now: datetime) -> Appended:
+    """Write an append, or raise `Refused` having written nothing."""
     if (stored_at := ledger.seq_of(request.events[0].id)) is not None:
-        return Appended(first_seq=stored_at, last_seq=stored_at + len(request.events) - 1), []
+        return Appended(first_seq=stored_at, last_seq=stored_at + len(request.events) - 1)
     _check(ledger, request)
     records = _link(ledger, request, now)
     if (size := sum(len(record.body) for record in records)) > MAX_APPEND_BYTES:
         raise Refused("too_large", f"an append of {size:,} bytes is over the limit of {MAX_APPEND_BYTES:,}")
     ledger.write(records, request.granting)
-    return Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq), records
+    return Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq)
 
 
 def _check(ledger: Ledger, request: Append) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from wakeline.contracts.base import digest_of
+from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import Envelope
 
 GENESIS = "0" * 64
@@ -28,7 +28,9 @@ class Record:
     @classmethod
     def link(cls, envelope: Envelope, worker: str, previous: int, chain_before: str) -> "Record":
         payload_digest = digest_of(canonical(envelope.data))
-        return cls(envelope, worker, previous, payload_digest, chain_link(chain_before, envelope, payload_digest))
+        return cls(
+            envelope, worker, previous, payload_digest, chain_link(chain_before, envelope, worker, payload_digest)
+        )
 
     @cached_property
     def body(self) -> bytes:
@@ -40,12 +42,15 @@ class Record:
         )
 
     @classmethod
-    def unpack(cls, state: bytes) -> "Record":
-        header, _, body = zlib.decompress(state).partition(b"\n")
-        return cls(Envelope.model_validate_json(body), *json.loads(header))
+    def unpack(cls, seq: int, state: bytes) -> "Record":
+        try:
+            header, _, body = zlib.decompress(state).partition(b"\n")
+            return cls(Envelope.model_validate_json(body), *json.loads(header))
+        except (zlib.error, ValueError, TypeError) as error:
+            raise Refused("damaged", f"event {seq} in the store cannot be read; run `wakeline verify`") from error
 
 
-def chain_link(chain_before: str, envelope: Envelope, payload_digest: str) -> str:
+def chain_link(chain_before: str, envelope: Envelope, worker: str, payload_digest: str) -> str:
     """The chain covers the payload's digest and not the payload, so that a leaked secret can be erased later."""
     fields = [
         envelope.seq,
@@ -60,4 +65,4 @@ def chain_link(chain_before: str, envelope: Envelope, payload_digest: str) -> st
         envelope.causation_id,
         envelope.append_end,
     ]
-    return digest_of(canonical([chain_before, *fields, payload_digest]))
+    return digest_of(canonical([chain_before, *fields, worker, payload_digest]))

@@ -3,13 +3,15 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import nats.errors
 from nats.js import JetStreamContext
 from nats.js.api import StreamConfig
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
+from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
 from wakeline.event_store.bus import cancellable
 from wakeline.event_store.record import Record
@@ -56,16 +58,23 @@ class Relay:
                         await self.find_position()
                 await self._publish_backlog()
                 in_step = await self._publish_as_committed()
-            except (nats.errors.Error, TimeoutError) as error:
+            except (nats.errors.Error, TimeoutError, Refused) as error:
                 logger.info("JetStream did not take the events (%r); trying again", error)
                 in_step = False
                 await asyncio.sleep(0.2)
 
+    async def erase(self, seqs: Iterable[int]) -> None:
+        """Overwrite the stream's copies of events. The stream stays, and with it people's durable consumers."""
+        self._fresh.clear()
+        for seq in seqs:
+            with suppress(APIError):  # It was not relayed yet, or is gone already.
+                await self._jetstream.delete_msg(JETSTREAM, seq)
+
     async def _ends_with_our_event(self) -> bool:
-        ours = await asyncio.to_thread(self._log.records_after, self._position - 1, 1)
         try:
+            ours = await asyncio.to_thread(self._log.records_after, self._position - 1, 1)
             theirs = await self._jetstream.get_msg(JETSTREAM, self._position)
-        except NotFoundError:
+        except (NotFoundError, Refused):
             return False
         return bool(ours) and Envelope.model_validate_json(theirs.data or b"").id == ours[0].envelope.id
 

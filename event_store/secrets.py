@@ -10,7 +10,8 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 
 
 class Secrets:
-    def __init__(self, values: Iterable[str] = ()) -> None:
+    def __init__(self, values: Iterable[str] = (), mask: str = MASK) -> None:
+        self._mask = mask
         self.values = tuple(sorted(set(values), key=len, reverse=True))
 
     @classmethod
@@ -21,7 +22,7 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         for value in self.values:
-            text = text.replace(value, MASK)
+            text = text.replace(value, self._mask)
         return text
 
     def mask_data(self, data: Any) -> Any:

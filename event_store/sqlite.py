@@ -1,15 +1,18 @@
 """The log in SQLite: `eventsourcing`'s recorder, and our index, leases and blobs in the same transactions."""
 
-import zlib
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.store import MAX_APPEND_BYTES, Chunk, GetChunk, Lease, Page, PutChunk, ReadEvents
+from wakeline.contracts.store import MAX_APPEND_BYTES, Lease, Page, ReadEvents
+from wakeline.event_store import blobs
 from wakeline.event_store.record import Record
 
 FORMAT = 1
@@ -22,9 +25,7 @@ _TABLES = (
     "CREATE INDEX IF NOT EXISTS by_session ON event_index (session_id, seq)",
     "CREATE INDEX IF NOT EXISTS by_type ON event_index (type, seq)",
     "CREATE TABLE IF NOT EXISTS leases (name TEXT PRIMARY KEY, epoch INTEGER NOT NULL, worker TEXT NOT NULL)",
-    """CREATE TABLE IF NOT EXISTS blob_chunks (
-        digest TEXT, position INTEGER, count INTEGER NOT NULL, content BLOB NOT NULL,
-        PRIMARY KEY (digest, position))""",
+    *blobs.TABLES,
     f"PRAGMA user_version = {FORMAT}",
 )
 
@@ -50,12 +51,21 @@ class SqliteLog(SQLiteApplicationRecorder):
         self.datastore.close()
 
     @contextmanager
-    def writing(self) -> Iterator["SqliteLedger"]:
-        with self.datastore.transaction(commit=True) as cursor:
-            yield SqliteLedger(self, cursor)
+    def transaction(self, *, commit: bool) -> Iterator["Transaction"]:
+        with self.datastore.transaction(commit=commit) as cursor:
+            if commit:
+                # Always, and not only in a purge: pages that SQLite splits leave copies of their rows behind.
+                cursor.execute("PRAGMA secure_delete = ON")
+            yield Transaction(self, cursor)
+
+    def forget_old_pages(self) -> None:
+        """The write-ahead log keeps earlier versions of pages, with whatever was erased from them."""
+        with self.datastore.get_connection(commit=True) as connection, connection.cursor() as cursor:
+            if cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise Refused("conflict", "something is reading the store's files: stop it, and purge again")
 
     def records_after(self, seq: int, limit: int) -> list[Record]:
-        return [Record.unpack(found.state) for found in self.select_notifications(seq + 1, limit)]
+        return [Record.unpack(found.id, found.state) for found in self.select_notifications(seq + 1, limit)]
 
     def page(self, request: ReadEvents) -> Page:
         with self.datastore.transaction(commit=False) as cursor:
@@ -64,23 +74,12 @@ class SqliteLog(SQLiteApplicationRecorder):
             records: list[Record] = []
             size = 0
             while (row := cursor.fetchone()) and len(records) < request.limit:
-                record = Record.unpack(row["state"])
+                record = Record.unpack(*row)
                 size += len(record.body)
                 if size > MAX_APPEND_BYTES and records:
                     break
                 records.append(record)
         return Page(envelopes=tuple(record.envelope for record in records), head=head, more=row is not None)
-
-    def chunk(self, request: GetChunk) -> Chunk:
-        with self.datastore.transaction(commit=False) as cursor:
-            cursor.execute(
-                "SELECT content, count FROM blob_chunks WHERE digest = ? AND position = ?",
-                (request.digest, request.index),
-            )
-            row = cursor.fetchone()
-        if row is None:
-            raise Refused("not_found", f"the store has no blob {request.digest[:12]}")
-        return Chunk(content=zlib.decompress(row["content"]), count=row["count"])
 
 
 def _select(request: ReadEvents, head: int) -> tuple[str, list[str | int]]:
@@ -94,24 +93,51 @@ def _select(request: ReadEvents, head: int) -> tuple[str, list[str | int]]:
         values.extend(request.types)
     order = "DESC" if request.newest_first else "ASC"
     chosen = f"SELECT seq FROM event_index WHERE {' AND '.join(conditions)} ORDER BY seq {order} LIMIT ?"
-    return f"SELECT state FROM stored_events WHERE rowid IN ({chosen}) ORDER BY rowid {order}", [
+    return f"SELECT rowid, state FROM stored_events WHERE rowid IN ({chosen}) ORDER BY rowid {order}", [
         *values,
         request.limit + 1,
     ]
 
 
-class SqliteLedger:
+class Row(NamedTuple):
+    """An event as the tables have it, whether or not they agree."""
+
+    seq: int
+    state: bytes
+    filed: tuple[str, int, str]
+    indexed: tuple[str, str, str]
+
+
+class Transaction:
+    """A `Ledger`, and what verifying and purging need besides."""
+
     def __init__(self, log: SqliteLog, cursor: SQLiteCursor) -> None:
+        self.began = datetime.now(UTC)
+        self.blobs = blobs.Blobs(cursor)
+        self.written: list[Record] = []
         self._log = log
         self._cursor = cursor
-        self._last: Record | None = None
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        count = len(self.written)
+        self._cursor.execute("SAVEPOINT write")
+        try:
+            yield
+        except sqlite3.Error:
+            raise  # SQLite may have ended the whole transaction, and the savepoint with it.
+        except Exception:
+            self._cursor.execute("ROLLBACK TO write")
+            del self.written[count:]
+            raise
+        self._cursor.execute("RELEASE write")
 
     def last(self) -> Record | None:
-        if self._last is None:
-            self._cursor.execute("SELECT state FROM stored_events ORDER BY rowid DESC LIMIT 1")
-            row = self._cursor.fetchone()
-            self._last = Record.unpack(row["state"]) if row else None
-        return self._last
+        if self.written:
+            return self.written[-1]
+        self._cursor.execute("SELECT rowid, state FROM stored_events ORDER BY rowid DESC LIMIT 1")
+        row = self._cursor.fetchone()
+        return Record.unpack(*row) if row else None
 
     def last_in_session(self, session_id: str) -> int:
         return self._number("SELECT max(seq) FROM event_index WHERE session_id = ?", session_id) or 0
@@ -142,15 +168,30 @@ class SqliteLedger:
             "INSERT OR REPLACE INTO leases VALUES (?, ?, ?)",
             [(lease.name, lease.epoch, lease.worker) for lease in leases],
         )
-        self._last = records[-1]
+        self.written += records
 
-    def put_chunk(self, request: PutChunk) -> None:
-        self._cursor.execute(
-            "INSERT OR IGNORE INTO blob_chunks VALUES (?, ?, ?, ?)",
-            (request.digest, request.index, request.chunk.count, zlib.compress(request.chunk.content)),
-        )
+    def rows(self, wire: str | None = None) -> Iterator[Row]:
+        query = f"""SELECT e.rowid, state, originator_id, originator_version, topic, id, session_id, type
+            FROM stored_events e LEFT JOIN event_index ON seq = e.rowid
+            WHERE e.rowid > ? {"AND type = ?" if wire else ""} ORDER BY e.rowid LIMIT 1000"""
+        after = 0
+        while True:
+            self._cursor.execute(query, (after, wire) if wire else (after,))
+            if not (rows := self._cursor.fetchall()):
+                return
+            yield from (Row(row[0], row[1], row[2:5], row[5:8]) for row in rows)
+            after = rows[-1][0]
 
-    def _number(self, query: str, value: str) -> int | None:
-        self._cursor.execute(query, (value,))
+    def records(self) -> Iterator[Record]:
+        return (Record.unpack(row.seq, row.state) for row in self.rows())
+
+    def last_indexed(self) -> int:
+        return self._number("SELECT max(seq) FROM event_index") or 0
+
+    def overwrite(self, record: Record) -> None:
+        self._cursor.execute("UPDATE stored_events SET state = ? WHERE rowid = ?", (record.pack(), record.envelope.seq))
+
+    def _number(self, query: str, *values: str) -> int | None:
+        self._cursor.execute(query, values)
         number: int | None = self._cursor.fetchone()[0]
         return number

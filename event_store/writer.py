@@ -1,62 +1,58 @@
 """Group commit: the writes that arrive during one fsync share the next."""
 
 import asyncio
+import sqlite3
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from typing import TypeVar, cast
 
 from eventsourcing.persistence import PersistenceError
 
-from wakeline.contracts.base import Done, Message, Refused
-from wakeline.contracts.store import Append, PutChunk
-from wakeline.event_store import ledger
+from wakeline.contracts.base import Refused
 from wakeline.event_store.record import Record
-from wakeline.event_store.sqlite import SqliteLog
+from wakeline.event_store.sqlite import SqliteLog, Transaction
 
-Write = Append | PutChunk
+Result = TypeVar("Result")
+Write = Callable[[Transaction], Result]
 
 
 class Writer:
     def __init__(self, log: SqliteLog, on_commit: Callable[[Sequence[Record]], None]) -> None:
         self._log = log
         self._on_commit = on_commit
-        self._waiting: asyncio.Queue[tuple[Write, asyncio.Future[Message | Refused]]] = asyncio.Queue()
+        self._waiting: asyncio.Queue[tuple[Write[object], asyncio.Future[object]]] = asyncio.Queue()
 
-    async def write(self, request: Write) -> Message:
-        result: asyncio.Future[Message | Refused] = asyncio.get_running_loop().create_future()
-        self._waiting.put_nowait((request, result))
-        reply = await result
-        if isinstance(reply, Refused):
-            raise reply
-        return reply
+    async def write(self, write: Write[Result]) -> Result:
+        """Returns once the write is on disk. One that raises is undone, and the others of its group go on."""
+        done: asyncio.Future[object] = asyncio.get_running_loop().create_future()
+        self._waiting.put_nowait((write, done))
+        if isinstance(result := await done, Exception):
+            raise result
+        return cast(Result, result)
 
     async def run(self) -> None:
         while True:
             group = [await self._waiting.get()]
             group.extend(self._waiting.get_nowait() for _ in range(self._waiting.qsize()))
-            replies, records = await asyncio.to_thread(self._commit, [request for request, _ in group])
+            results, records = await asyncio.to_thread(self._commit, [write for write, _ in group])
             self._on_commit(records)
-            for (_, result), reply in zip(group, replies, strict=True):
-                if not result.done():
-                    result.set_result(reply)
+            for (_, done), result in zip(group, results, strict=True):
+                if not done.done():
+                    done.set_result(result)
 
-    def _commit(self, requests: Sequence[Write]) -> tuple[list[Message | Refused], list[Record]]:
-        replies: list[Message | Refused] = []
-        records: list[Record] = []
-        now = datetime.now(UTC)
+    def _commit(self, writes: Sequence[Write[object]]) -> tuple[Sequence[object], list[Record]]:
         try:
-            with self._log.writing() as transaction:
-                for request in requests:
-                    if isinstance(request, PutChunk):
-                        transaction.put_chunk(request)
-                        replies.append(Done())
-                        continue
-                    try:
-                        appended, written = ledger.append(transaction, request, now)
-                    except Refused as refused:
-                        replies.append(refused)
-                    else:
-                        replies.append(appended)
-                        records.extend(written)
-        except PersistenceError as error:
-            return [Refused("storage", f"the store cannot write: {error}") for _ in requests], []
-        return replies, records
+            with self._log.transaction(commit=True) as transaction:
+                results = [_attempt(write, transaction) for write in writes]
+        except (PersistenceError, sqlite3.Error) as error:
+            return [Refused("storage", f"the store cannot write: {error}") for _ in writes], []
+        return results, transaction.written
+
+
+def _attempt(write: Write[object], transaction: Transaction) -> object:
+    try:
+        with transaction.all_or_nothing():
+            return write(transaction)
+    except sqlite3.Error:
+        raise
+    except Exception as error:  # noqa: BLE001 - raised again in the request that it belongs to.
+        return error

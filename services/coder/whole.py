@@ -83,7 +83,7 @@ def files_in(reply: str, editable: Mapping[str, str], existing: Collection[str],
                 continue
         else:
             path = _target(label, editable, existing)
-        is_quote = path in editable and content.strip() == editable[path].strip()
+        is_quote = content.strip() == editable.get(path or "", "").strip()
         if path is not None and not is_quote and likeness.get(path, 0) >= best.get(path, (0, ""))[0]:
             best[path] = (likeness.get(path, 0), content)
     return {path: content for path, (_, content) in best.items()}

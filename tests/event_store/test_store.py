@@ -153,7 +153,7 @@ async def test_each_record_is_chained_to_the_one_before(log, tmp_path):
 
     chains = [GENESIS, *(record.chain for record in records)]
     assert len(set(chains)) == 4
-    assert [chain_link(chains[n], r.envelope, r.payload_digest) for n, r in enumerate(records)] == chains[1:]
+    assert [chain_link(chains[n], r.envelope, r.worker, r.payload_digest) for n, r in enumerate(records)] == chains[1:]
 
 
 def test_a_store_from_a_newer_release_is_left_alone(tmp_path):
