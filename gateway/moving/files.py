@@ -1,0 +1,133 @@
+"""Files of JSON values, plain or gzipped: one value, one a line, or an array of them."""
+
+import gzip
+import json
+import os
+import re
+import tempfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from wakeline.contracts.base import Refused
+from wakeline.gateway.problems import explain
+
+MAX_BYTES = 256 * 2**20
+"""For all the files of one import together, once they are decompressed."""
+MAX_DEPTH = 100
+GZIP_MAGIC = b"\x1f\x8b"
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")  # Joining files with `cat` leaves a BOM at the start of a line.
+
+
+@dataclass(frozen=True)
+class Value:
+    place: str
+    """The file and the line, for a message."""
+    data: Any
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Turns a fault in the input into a refusal that says where it is."""
+    try:
+        yield
+    except ValidationError as error:
+        raise Refused("invalid", f"{place}: {explain(error).removeprefix('the request: ')}") from error
+    except ValueError as error:
+        raise Refused("invalid", f"{place}: {error}") from error
+
+
+def read(paths: Sequence[Path]) -> Iterator[Iterator[Value]]:
+    """The values of each file."""
+    room = MAX_BYTES
+    for path in paths:
+        content = _content(path, room + 1)
+        if (room := room - len(content)) < 0:
+            limit = f"{MAX_BYTES / 2**20:g} MiB"
+            raise Refused("too_large", f"{path}: one import takes at most {limit}, once decompressed")
+        yield values(str(path), content)
+
+
+def values(name: str, content: bytes) -> Iterator[Value]:
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Refused("invalid", f"{name}, line {line}: not UTF-8, which archives and ATIF files are") from error
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        place = f"{name}, line {line}"
+        with at(place):
+            data, end = _decode(text, start)
+        if isinstance(data, list):
+            yield from (Value(f"{place}, item {number}", item) for number, item in enumerate(data, 1))
+        else:
+            yield Value(place, data)
+
+
+def _content(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(limit)
+    except EOFError as error:
+        raise Refused("invalid", f"{path}: the gzip data is cut short") from error
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise Refused("invalid", f"{path}: the gzip data is damaged ({error})") from error
+    except OSError as error:
+        raise Refused("invalid", f"{path}: {error.strerror}") from error
+
+
+def _decode(text: str, start: int) -> tuple[Any, int]:
+    try:
+        data, end = json.JSONDecoder().raw_decode(text, start)
+        _check_depth(data, MAX_DEPTH)
+    except json.JSONDecodeError as error:
+        if error.msg.startswith("Unterminated") or not _NOT_SPACE.search(text, error.pos):
+            raise ValueError("the JSON that begins here is cut short") from error
+        fault = error.msg.removesuffix(" at")
+        raise ValueError(f"not valid JSON ({fault} at line {error.lineno}, column {error.colno})") from error
+    except RecursionError as error:
+        raise ValueError(f"the JSON is nested more than {MAX_DEPTH} deep") from error
+    return data, end
+
+
+def _check_depth(data: Any, room: int) -> None:
+    if isinstance(data, dict | list):
+        if not room:
+            raise RecursionError
+        for item in data.values() if isinstance(data, dict) else data:
+            _check_depth(item, room - 1)
+
+
+def line_of(data: Any) -> bytes:
+    """In ASCII, which no terminal obeys and no editor recodes."""
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
+
+
+def check_target(path: Path, *, replace: bool) -> None:
+    if os.path.exists(path) and not path.is_file():  # noqa: PTH110 (Path.exists raises for a name that is too long)
+        raise Refused("invalid", f"{path} is not a regular file")
+    if os.path.lexists(path) and not replace:
+        raise Refused("conflict", f"{path} already exists; --force replaces it")
+
+
+def write(path: Path, content: bytes, *, replace: bool) -> None:
+    """The file appears whole or not at all, and only its owner can read it. A name in `.gz` is gzipped."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wakeline-") as folder:
+            draft = Path(folder, "export")
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                file.write(gzip.compress(content, 6, mtime=0) if path.suffix == ".gz" else content)
+                file.flush()
+                os.fsync(file.fileno())
+            check_target(path, replace=replace)
+            draft.replace(path)
+    except OSError as error:
+        raise Refused("storage", f"{path} cannot be written: {error.strerror}") from error

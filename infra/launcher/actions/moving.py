@@ -1,0 +1,79 @@
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import Claim, RunImported
+from wakeline.gateway.moving import exporting, files, importing
+from wakeline.launcher.connection import connect
+from wakeline.launcher.terminal.screen import Screen, complain, one_line
+
+INCOMPLETE = 1
+
+
+async def export(prefixes: Sequence[str], output: Path | None, *, everything: bool, as_atif: bool, force: bool) -> int:
+    if bool(prefixes) == everything:
+        raise Refused("invalid", "either name the sessions to export, or pass --all")
+    target = None if output == Path("-") else output
+    if target:
+        files.check_target(target, replace=force)
+    async with connect() as connection, connection.log() as log:
+        named = [(await connection.find(prefix)).session_id for prefix in prefixes]
+        session_ids = list(dict.fromkeys(named)) or await exporting.every_session(log)
+        if not session_ids:
+            raise Refused("not_found", "there are no sessions yet")
+        if as_atif:
+            made = await exporting.as_atif(log, session_ids)
+        else:
+            made = await exporting.as_archive(log, session_ids, skip_purged=everything)
+    if target:
+        files.write(target, made.content, replace=force)
+        Screen().note(f"Wrote {_sessions(made.sessions)} to {target}.")
+    else:
+        _print(made.content)
+    for reason in made.left_out:
+        complain(reason)
+    return INCOMPLETE if made.left_out else 0
+
+
+def _print(content: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise  # Typer ends quietly, as a command should under `| head`.
+    except OSError as error:
+        raise Refused("storage", f"the export cannot be written: {error.strerror}") from error
+
+
+async def import_files(paths: Sequence[Path], *, as_json: bool) -> None:
+    screen = Screen()
+    async with connect() as connection:
+        # Before the bus is opened, because a large file keeps this process from answering it.
+        parcels = importing.load(paths, connection.secrets, datetime.now(UTC))
+        async with connection.log() as log:
+            arrivals = await importing.admit(log, parcels)
+    for arrival in arrivals:
+        _report(screen, arrival, as_json=as_json)
+    new = sum(arrival.is_new for arrival in arrivals)
+    already = f", and left {len(arrivals) - new:,} that this home already has" if new < len(arrivals) else ""
+    screen.note(f"Imported {_sessions(new)}{already}.")
+
+
+def _report(screen: Screen, arrival: importing.Arrival, *, as_json: bool) -> None:
+    parcel = arrival.parcel
+    source_id = parcel.beginning.source_id if isinstance(parcel.beginning, RunImported) else None
+    if as_json:
+        facts = {"imported": arrival.is_new, "events": len(parcel.envelopes), "source_id": source_id}
+        screen.json({"session_id": parcel.session_id, **facts})
+    else:
+        state = "imported" if arrival.is_new else "already here"
+        screen.result(f"{parcel.session_id}  {state}  {one_line(source_id or parcel.beginning.goal, 100)}")
+    claims = [each.event for each in parcel.envelopes if isinstance(each.event, Claim)] if source_id is None else []
+    if arrival.is_new and any(claim.settings.sandbox == "none" for claim in claims):
+        screen.note(f"{parcel.session_id} ran with no sandbox. To resume or fork it, pass --sandbox local.", "yellow")
+
+
+def _sessions(count: int) -> str:
+    return f"{count:,} session{'' if count == 1 else 's'}"
