@@ -13,6 +13,7 @@ from wakeline.contracts.base import Refused
 from wakeline.event_store.bus import Bus, Unavailable
 from wakeline.event_store.client import Log
 from wakeline.event_store.service import serve_store
+from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.home import Home, write_private
@@ -40,8 +41,9 @@ async def serve(home: Home, address: Address, guests: Lock) -> None:
         if address.external_nats:
             await stack.enter_async_context(claim_bus(bus, home))
         await stack.enter_async_context(serve_store(bus, home.store))
-        gateway = Gateway(Log(bus, address.secrets()))
-        await stack.enter_async_context(serve_gateway(gateway, address.token, address.gateway_port))
+        log = Log(bus, address.secrets())
+        await stack.enter_async_context(serve_audit(log, home.cache / "views"))
+        await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
         _report(READY)
         if await _outlive_guests(guests, pid_file):
             address_file(home).unlink(missing_ok=True)

@@ -1,0 +1,10 @@
+SELECT seq, time, session_id, unnest(from_json(data, '{
+    "task_id": "VARCHAR", "agent_id": "VARCHAR", "role": "VARCHAR", "model": "VARCHAR", "step": "INTEGER",
+    "usage": {
+        "input_tokens": "BIGINT", "output_tokens": "BIGINT",
+        "cache_read_tokens": "BIGINT", "cache_write_tokens": "BIGINT"
+    },
+    "cost_usd": "DOUBLE", "seconds": "DOUBLE", "cut_off": "BOOLEAN"
+}'), recursive := true)
+FROM batch
+WHERE type = 'agent.model_replied'

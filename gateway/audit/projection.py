@@ -1,0 +1,92 @@
+"""The DuckDB file: its tables and views, and the way in for events."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+
+from wakeline.gateway.audit.orders import MEMORY_BYTES, Position
+
+FILE_NAME = "views.duckdb"
+SQL = Path(__file__).parent
+SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "enable_external_access": False,
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "allow_community_extensions": False,
+    "temp_directory": "",
+    "memory_limit": f"{MEMORY_BYTES}B",
+    "threads": min(os.cpu_count() or 1, 4),
+}
+
+
+class Projection:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.database = duckdb.connect(folder / FILE_NAME, config=SETTINGS)
+        self.database.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
+        self._facts = _read("facts")
+        self._views = _read("views")
+        self._schema = _read(".")["schema"]
+        sources = [duckdb.__version__, self._schema, self._facts, self._views]
+        self._version = hashlib.sha256(json.dumps(sources).encode()).hexdigest()
+
+    @classmethod
+    def create(cls, folder: Path, purge_seq: int) -> "Projection":
+        """An empty projection, in place of whatever the folder held."""
+        if folder.exists():
+            shutil.rmtree(folder)
+        projection = cls(folder)
+        projection._lay_out(purge_seq)
+        return projection
+
+    def position(self) -> Position | None:
+        """None if it was made by other SQL than today's."""
+        made = self.database.execute("SELECT purge_seq FROM facts.origin WHERE version = ?", [self._version]).fetchall()
+        if not made:
+            return None
+        seq = self.last_seq()
+        ends = self.database.execute("SELECT seq, id FROM events WHERE seq IN (1, ?)", [seq]).fetchall()
+        return Position(seq=seq, ends=dict(ends), purge_seq=made[0][0])
+
+    def last_seq(self) -> int:
+        return int(self.database.execute("SELECT coalesce(max(seq), 0) FROM events").fetchall()[0][0])
+
+    def add(self, pages: Sequence[str]) -> None:
+        """Take in the store's next pages, as JSON, all or none. Only DuckDB parses them."""
+        columns = {name: kind for name, kind, *_ in self.database.execute("DESCRIBE events").fetchall()}
+        shape = json.dumps({"envelopes": [columns]})
+        with self.database.cursor() as cursor:
+            cursor.begin()
+            cursor.execute(
+                f"""CREATE TEMP TABLE batch AS
+                SELECT unnest(from_json_strict(page, '{shape}').envelopes, max_depth := 2)
+                FROM unnest(?) AS pages (page)""",
+                [list(pages)],
+            )
+            cursor.execute("INSERT INTO events FROM batch")
+            for name, select in self._facts.items():
+                cursor.execute(f"INSERT INTO facts.{name} {select}")
+            cursor.commit()
+
+    def _lay_out(self, purge_seq: int) -> None:
+        with self.database.cursor() as cursor:
+            cursor.begin()
+            cursor.execute(self._schema)
+            cursor.execute("CREATE TEMP TABLE batch AS FROM events")
+            for name, select in self._facts.items():
+                cursor.execute(f"CREATE TABLE facts.{name} AS {select}")
+            # The other views read this one.
+            for name in sorted(self._views, key=lambda name: name != "ancestry"):
+                cursor.execute(self._views[name])
+            cursor.execute("CREATE TABLE facts.origin (version VARCHAR, purge_seq BIGINT)")
+            cursor.execute("INSERT INTO facts.origin VALUES (?, ?)", [self._version, purge_seq])
+            cursor.commit()
+
+
+def _read(folder: str) -> dict[str, str]:
+    return {path.stem: path.read_text(encoding="utf-8") for path in sorted((SQL / folder).glob("*.sql"))}

@@ -1,0 +1,94 @@
+"""Runs one person's query within its limits, and gives the result as plain JSON values."""
+
+import json
+import re
+import threading
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, Literal
+
+import duckdb
+from pydantic_core import from_json, to_json
+
+from wakeline.contracts.audit import MAX_RESULT_BYTES, Column, Query, QueryResult
+from wakeline.contracts.base import Refused
+from wakeline.gateway.audit import guard
+from wakeline.gateway.audit.orders import MEMORY_BYTES, OUT_OF_TIME
+
+DAMAGE = (duckdb.IOException, duckdb.FatalException, duckdb.SerializationException)
+TIMESTAMP = re.compile(r"^(\d{4}-\d\d-\d\d) ([\d:.]+)(\+00)?$")
+
+
+def run(database: duckdb.DuckDBPyConnection, query: Query, seq: int) -> QueryResult:
+    """Raises `Refused` when the query is at fault, and DuckDB's own error when the file is."""
+    with database.cursor() as cursor:
+        timer = threading.Timer(query.max_seconds, cursor.interrupt)
+        timer.start()
+        try:
+            return _select(cursor, query, seq)
+        except DAMAGE:
+            raise
+        except duckdb.InterruptException as error:
+            raise Refused("limit", OUT_OF_TIME) from error
+        except (duckdb.OutOfMemoryException, MemoryError) as error:
+            raise Refused("limit", f"the query needs more than its {MEMORY_BYTES // 2**30} GiB of memory") from error
+        except duckdb.Error as error:
+            raise Refused("invalid", " ".join(str(error).partition("\n\nLINE ")[0].split())[:1000]) from error
+        except RecursionError as error:
+            raise Refused("invalid", "the query or its result is nested too deeply") from error
+        finally:
+            timer.cancel()
+            timer.join()
+
+
+def _select(cursor: duckdb.DuckDBPyConnection, query: Query, seq: int) -> QueryResult:
+    sql = query.sql.removeprefix("\ufeff")
+    cursor.execute("BEGIN TRANSACTION READ ONLY")
+    guard.check(cursor, sql)
+    described = cursor.execute("DESCRIBE FROM query(?)", [sql]).fetchall()
+    columns = tuple(Column(name=name, type=kind) for name, kind, *_ in described)
+    # DuckDB can write each of its types as JSON. Python has no equal for some, and needs pytz for others.
+    cursor.execute(f"SELECT to_json(COLUMNS(*)) FROM query(?) LIMIT {query.max_rows + 1}", [sql])
+    rows, truncated = _take(iter(cursor.fetchone, None), columns, query.max_rows)
+    return QueryResult(columns=columns, rows=rows, truncated=truncated, seq=seq)
+
+
+def _take(
+    found: Iterator[tuple[str | None, ...]], columns: tuple[Column, ...], max_rows: int
+) -> tuple[list[list[Any]], Literal["rows", "bytes"] | None]:
+    rows: list[list[Any]] = []
+    size = 0
+    for cells in found:
+        if len(rows) == max_rows:
+            return rows, "rows"
+        size += sum(len((cell or "null").encode()) + 1 for cell in cells) + 2
+        if size > MAX_RESULT_BYTES:
+            return rows, "bytes"
+        rows.append([_value(cell, column) for cell, column in zip(cells, columns, strict=True)])
+    return rows, None
+
+
+def _value(cell: str | None, column: Column) -> Any:
+    if cell is None:
+        return None
+    try:
+        value = _DECODER.decode(cell)
+        if isinstance(value, list | dict):
+            # The API's parser has a depth limit, and the result is three levels more.
+            from_json(to_json([[[value]]]))
+    except ValueError as error:
+        raise Refused(
+            "invalid", f"a value of {column.name} is too deep or long for JSON; cast it to VARCHAR"
+        ) from error
+    if column.type.startswith("TIMESTAMP") and isinstance(value, str):
+        return TIMESTAMP.sub(r"\1T\2Z", value)
+    return value
+
+
+def _number(text: str) -> float | str:
+    """A number that a float would round stays text, so that no digit is lost."""
+    number = float(text)
+    return number if Decimal(repr(number)) == Decimal(text) else text
+
+
+_DECODER = json.JSONDecoder(parse_float=_number, parse_constant=str)

@@ -1,0 +1,31 @@
+CREATE VIEW approvals AS
+WITH gates AS (
+    SELECT *, data ->> 'gate_id' AS gate_id FROM facts.history WHERE type = 'GATE_OPENED'
+), closings AS (
+    SELECT *, data ->> 'gate_id' AS gate_id FROM facts.history WHERE type IN ('GATE_ANSWERED', 'GATE_WITHDRAWN')
+    QUALIFY row_number() OVER (PARTITION BY session_id, gate_id ORDER BY seq) = 1
+)
+SELECT
+    gates.seq, gates.time, session_id, gates.task_id, gate_id,
+    gates.data ->> 'kind' AS kind,
+    gates.data ->> 'title' AS title,
+    gates.data ->> 'text' AS text,
+    gates.data ->> '$.diff.files[*].path' AS files,
+    (gates.data -> 'flags')::VARCHAR[] AS flags,
+    CASE
+        WHEN closings.type = 'GATE_WITHDRAWN' THEN 'withdrawn'
+        WHEN closings.type IS NULL THEN if(
+            session_id IN (SELECT session_id FROM facts.milestones WHERE type = 'SESSION_ENDED'), 'withdrawn', 'open'
+        )
+        WHEN kind = 'question' THEN 'answered'
+        WHEN (closings.data ->> 'approved')::BOOLEAN THEN 'approved'
+        WHEN NOT (closings.data ->> 'approved')::BOOLEAN THEN 'rejected'
+    END AS status,
+    closings.data ->> 'by' AS answered_by,
+    (closings.data ->> 'automatic')::BOOLEAN AS automatic,
+    closings.data ->> 'comment' AS comment,
+    closings.seq AS closed_seq,
+    closings.time AS closed
+FROM gates
+LEFT JOIN closings USING (session_id, gate_id)
+WHERE closings.inherited IS NOT TRUE;

@@ -1,0 +1,1 @@
+CREATE VIEW file_edits AS FROM facts.edits;

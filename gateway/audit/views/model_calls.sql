@@ -1,0 +1,1 @@
+CREATE VIEW model_calls AS FROM facts.replies;

@@ -1,0 +1,17 @@
+CREATE VIEW reviews AS
+WITH submitted AS (
+    FROM facts.milestones WHERE type = 'REVIEW_SUBMITTED'
+), assigned AS (
+    SELECT seq, session_id, task_id, data ->> 'model' AS model FROM facts.history WHERE type = 'TASK_ASSIGNED'
+)
+SELECT
+    submitted.seq, time, submitted.session_id, submitted.task_id,
+    data ->> 'review_id' AS agent_id,
+    data ->> 'stage' AS stage,
+    data ->> 'model' AS model,
+    assigned.model AS coder_model,
+    data ->> 'verdict' AS verdict,
+    data ->> 'comments' AS comments,
+    data -> 'criteria' AS criteria
+FROM submitted
+ASOF LEFT JOIN assigned USING (session_id, task_id, seq);

@@ -1,0 +1,64 @@
+-- A new plan can create a task's id again, so a task is an id over a range of `seq`.
+CREATE VIEW tasks AS
+WITH created AS (
+    SELECT
+        seq, time, session_id, task_id, inherited,
+        data ->> '$.spec.title' AS title,
+        (data -> '$.spec.depends_on')::VARCHAR[] AS depends_on,
+        (data ->> 'round')::INTEGER AS plan_round,
+        lead(seq) OVER (PARTITION BY session_id, task_id ORDER BY seq) AS replaced_seq
+    FROM facts.history
+    WHERE type = 'TASK_CREATED'
+), moves AS (
+    SELECT
+        seq, time, session_id, task_id, inherited, type, data,
+        type IN ('TASK_COMPLETED', 'TASK_FAILED', 'TASK_CANCELLED') AS is_end,
+        CASE type
+            WHEN 'TASK_MOVED' THEN data ->> 'phase'
+            WHEN 'TASK_COMPLETED' THEN 'done'
+            WHEN 'TASK_FAILED' THEN 'failed'
+            WHEN 'TASK_CANCELLED' THEN 'cancelled'
+            ELSE 'coding'
+        END AS phase
+    FROM facts.history
+    WHERE starts_with(type, 'TASK_') AND type <> 'TASK_CREATED'
+), progress AS (
+    SELECT
+        created.session_id,
+        created.seq,
+        arg_max(phase, moves.seq) AS phase,
+        arg_max(CASE WHEN type = 'TASK_ASSIGNED' THEN data ->> 'model' END, moves.seq) AS model,
+        count(*) FILTER (type = 'TASK_RETURNED') AS returns,
+        arg_max(CASE WHEN is_end THEN data ->> 'reason' END, moves.seq) AS reason,
+        max(moves.time) FILTER (is_end) AS ended,
+        bool_or(is_end AND moves.inherited) AS ended_before_fork
+    FROM created
+    JOIN moves USING (session_id, task_id)
+    WHERE moves.seq > created.seq AND (replaced_seq IS NULL OR moves.seq < replaced_seq)
+    GROUP BY created.session_id, created.seq
+), spend AS (
+    SELECT
+        created.session_id,
+        created.seq,
+        count(*) AS model_calls,
+        total_cost(cost_usd) AS cost_usd,
+        round(sum(cost_usd), 9) AS known_cost_usd
+    FROM created
+    JOIN facts.replies USING (session_id, task_id)
+    WHERE replies.seq > created.seq AND (replaced_seq IS NULL OR replies.seq < replaced_seq)
+    GROUP BY created.session_id, created.seq
+)
+SELECT
+    seq, time, session_id, task_id, title, depends_on, plan_round, inherited, replaced_seq,
+    coalesce(phase, 'pending') AS phase,
+    model,
+    coalesce(returns, 0) AS returns,
+    reason,
+    ended,
+    coalesce(model_calls, 0) AS model_calls,
+    if(model_calls IS NULL, 0, cost_usd) AS cost_usd,
+    coalesce(known_cost_usd, 0) AS known_cost_usd
+FROM created
+LEFT JOIN progress USING (session_id, seq)
+LEFT JOIN spend USING (session_id, seq)
+WHERE ended_before_fork IS NOT TRUE;
