@@ -1,5 +1,6 @@
 """Which of a step's changes go into its snapshot."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ TOO_LARGE = "too large to keep; delete them or add them to .gitignore"
 IN_SUBMODULE = "inside a submodule, which cannot be changed from this repository, so they were put back"
 HOLDS_SECRET = "they hold a secret; take it out"
 BAD_NAME = "git cannot deliver a file by that name; rename them"
+ENCRYPTED = "the repository encrypts them when they are committed, and Wakeline would deliver them in the clear"
 UNREADABLE = "they could not be read"
 
 
@@ -47,6 +49,11 @@ def screen(
             kept += group
             size, count = size + is_new * _size(group), count + is_new * len(group)
     return kept, left_out
+
+
+def encrypts(filter_name: str) -> bool:
+    """git-crypt, transcrypt, git-agecrypt and the like. Wakeline runs no filter."""
+    return bool(re.search(r"crypt|sops|secret|vault|strongbox|gpg|^age", filter_name, re.IGNORECASE))
 
 
 def describe(left_out: Mapping[str, str]) -> str:

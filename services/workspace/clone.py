@@ -88,6 +88,11 @@ class Clone:
         rows = zip((about.split() for about in records[::2]), records[1::2], strict=True)
         return {path: Entry(about[1], about[3]) for about, path in rows}
 
+    def filters(self, paths: Sequence[str]) -> dict[str, str]:
+        """The name of the filter that the user's own `git add` would put each path through."""
+        listed = self.user.text("check-attr", "-z", "--stdin", "filter", stdin=os.fsencode("\0".join([*paths, ""])))
+        return dict(zip(paths, listed.split("\0")[2::3], strict=True))
+
     def read(self, blob: str) -> bytes:
         return self.git.run("cat-file", "blob", blob)
 
@@ -114,10 +119,10 @@ class Clone:
         return listed.split()[2]
 
     def check_out(self, entries: Mapping[str, Entry], folder: Path) -> None:
-        """Fill a new folder. A submodule becomes a plain folder of its files."""
-        folder.mkdir(parents=True)
+        """Fill a new or empty folder. A submodule becomes a plain folder of its files."""
+        folder.mkdir(parents=True, exist_ok=True)
         rows = [f"{mode} {id}\t{path}\0" for path, (mode, id) in entries.items() if mode != SUBMODULE]
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        with tempfile.TemporaryDirectory(dir=self.path) as scratch:
             git = self.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
             git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
             git.run("checkout-index", "--all")

@@ -9,7 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from wakeline.contracts.base import Refused
+
 DAY_SECONDS = 24 * 60 * 60
+MIN_FREE_BYTES = 16 * 2**20
+
+
+def require_room(folder: Path) -> None:
+    """On a full disk a command's result says nothing about the code, so it must not be recorded or blamed on anyone."""
+    if shutil.disk_usage(folder).free < MIN_FREE_BYTES:
+        raise Refused("storage", f"the disk that holds {folder} is full; make room, then resume")
 
 
 @contextmanager

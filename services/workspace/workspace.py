@@ -12,7 +12,7 @@ from wakeline.event_store.client import Log
 from wakeline.services.workspace import changes
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
-from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.folders import remove_folder, require_room
 from wakeline.services.workspace.sandbox import Declined, Sandbox, SandboxLost
 from wakeline.services.workspace.site import MAX_FILE_BYTES, Launch, Site
 from wakeline.services.workspace.snapshots import record_tree
@@ -35,6 +35,7 @@ class Workspace:
         self._site = site
         self._tree: str | None = None
         self._submodules: list[str] = []
+        self._filters: dict[str, str] = {}
         self._told: Mapping[str, str] = {}
 
     def holds(self, tree: str) -> bool:
@@ -82,8 +83,8 @@ class Workspace:
     async def snapshot(self, *, remind: bool = False) -> tuple[Snapshot | None, str]:
         """Record what has changed. The words tell the agent of files that were left out, once unless `remind`."""
         assert self._tree is not None
-        found = await self._changes()
-        kept, left_out = changes.screen(found, self.entries, self._submodules, self._log.secrets, MAX_FILE_BYTES)
+        self.require_room()
+        kept, left_out = await self._screen(await self._changes())
         files = []
         for path, mode, _ in kept:
             try:
@@ -100,6 +101,17 @@ class Workspace:
         news = {path: reason for path, reason in left_out.items() if remind or self._told.get(path) != reason}
         self._told = {path: reason for path, reason in left_out.items() if reason != changes.IN_SUBMODULE}
         return snapshot, changes.describe(news)
+
+    def require_room(self) -> None:
+        require_room(self._clone.path.parent.parent)
+
+    async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
+        kept, left_out = changes.screen(found, self.entries, self._submodules, self._log.secrets, MAX_FILE_BYTES)
+        if unknown := [change.path for change in kept if change.path not in self._filters]:
+            self._filters |= await asyncio.to_thread(self._clone.filters, unknown)
+        written = [change.path for change in kept if change.mode != DELETED]
+        left_out |= {path: changes.ENCRYPTED for path in written if changes.encrypts(self._filters[path])}
+        return [change for change in kept if change.path not in left_out], left_out
 
     async def _advance(self, tree: str, files: Iterable[File]) -> None:
         entries = {file.path: Entry(file.mode, self._blob_id(file.content)) for file in files}
