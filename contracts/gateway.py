@@ -8,15 +8,24 @@ from pydantic import Field, StringConstraints, field_validator
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.conductor import GateOpened, Phase
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.planner import CommitKind, Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS, PauseRequested, Repository, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Section
 from wakeline.contracts.worker import Choices, Fork, Order
 
 API = "/api/v1"
 MAX_BODY_BYTES = 512 * 1024
+FEED = "/ws/events"
+FEED_PROTOCOL = "wakeline"
+TOKEN_PROTOCOL = "bearer."
+"""A browser cannot set headers on a WebSocket, so it offers `FEED_PROTOCOL`, and this followed by the token."""
+TOO_SLOW = 4008
+"""The close code for a client that fell behind. The reason is a `Dropped`."""
 
 Status = Literal["running", "interrupted", "waiting", "ended", "imported"]
 """`interrupted` is running by the log, but its worker does not answer. `imported` is a run that another tool made."""
+
+SandboxStatus = Literal["running", "validating", "awaiting_validation", "pending", "completed", "failed"]
 
 Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
@@ -36,13 +45,20 @@ class NewFork(Fork):
     worker: Token | None = None
 
 
-class Steering(Section):
-    task_id: str | None = Field(default=None, max_length=200)
-    """None means the whole session."""
+class Signed(Section):
     by: Person = "api"
 
 
+class Steering(Signed):
+    task_id: str | None = Field(default=None, max_length=200)
+    """None means the whole session."""
+
+
 class NewMessage(Steering):
+    text: Words = Field(min_length=1)
+
+
+class SandboxMessage(Signed):
     text: Words = Field(min_length=1)
 
 
@@ -64,9 +80,27 @@ class SessionQuery(Section):
     unfinished: bool = False
 
 
-class FeedQuery(Section):
-    after: Seq = 0
+class Listing(Section):
     session_id: Token | None = None
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,19}-[0-9]{1,19}$")
+    """The `next_cursor` of the page before."""
+    limit: int = Field(default=50, ge=1, le=200)
+
+
+class Search(Listing):
+    search: str = Field(default="", max_length=200)
+    """Part of a title, a kind, an id or a workspace's name, in any case."""
+
+
+class TaskQuery(Search):
+    phase: Phase | None = None
+
+
+class SandboxQuery(Search):
+    status: SandboxStatus | None = None
+
+
+class TypeFilter(Section):
     event_types: tuple[Annotated[str, StringConstraints(max_length=100)], ...] = Field(default=(), max_length=100)
     """Separated by commas."""
 
@@ -76,8 +110,37 @@ class FeedQuery(Section):
         return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
-class EventQuery(FeedQuery):
+class EventFilter(TypeFilter):
+    after: Seq = 0
+    session_id: Token | None = None
+
+
+class EventQuery(EventFilter):
     limit: int = Field(default=1000, ge=1, le=5000)
+
+
+class FeedQuery(EventFilter):
+    heartbeat: float | None = Field(default=None, ge=0.1, le=3600)
+    """After this many seconds with nothing to send, send a `Heartbeat`."""
+
+
+class HistoryQuery(TypeFilter):
+    after: Seq | None = None
+    """Pages forwards from here. Without it, pages go backwards."""
+    before: Seq | None = Field(default=None, ge=1)
+    limit: int = Field(default=100, ge=1, le=1000)
+
+
+class Heartbeat(Message):
+    type: Literal["heartbeat"] = "heartbeat"
+    seq: int
+    """The feed has sent all that was asked for, up to here."""
+
+
+class Dropped(Message):
+    error: Literal["too_slow"] = "too_slow"
+    after: int
+    """Connect again with this, and nothing is missed or repeated."""
 
 
 class Problem(Message):
@@ -101,7 +164,7 @@ class BlobText(Message):
 class EventPage(Message):
     events: tuple[Envelope, ...]
     next_cursor: int | None
-    """The `after` of the next page. None on the last one."""
+    """The `after` of the next page, or its `before` when paging backwards. None on the last one."""
     head: int
 
 
@@ -115,18 +178,71 @@ class Spend(Message):
     """The cost of the calls that had one."""
 
 
-class TaskView(Message):
+class TaskSummary(Message):
+    id: str
+    """`SESSION.TASK`, which is unique across sessions. It also names the task's sandbox."""
+    session_id: str
     task_id: str
     title: str
+    kind: CommitKind | None = None
+    priority: Priority = "medium"
     depends_on: tuple[str, ...] = ()
     phase: Phase = "pending"
     model: str | None = None
-    steps: int = 0
-    """Model calls by its coder and subagents."""
+    workspace_id: str | None = None
     reworks: int = 0
     note: str = ""
     """Why it went back, failed or was cancelled."""
+    cancelled_by: str | None = None
+    created: datetime
+    updated: datetime
+    """When its phase last changed."""
+
+
+class TaskView(TaskSummary):
+    description: str = ""
+    acceptance: tuple[str, ...] = ()
+    steps: int = 0
+    """Model calls by its coder and subagents."""
     spend: Spend = Spend()
+
+
+class TaskPage(Message):
+    tasks: tuple[TaskSummary, ...]
+    next_cursor: str | None
+
+
+class Sandbox(TaskSummary):
+    """A task, as the place where its agent works."""
+
+    status: SandboxStatus
+    session_status: Status
+    """Nothing moves in a sandbox unless this is `running`."""
+    paused: bool
+
+
+class SandboxDetail(Sandbox):
+    description: str
+    acceptance: tuple[str, ...]
+
+
+class SandboxPage(Message):
+    sandboxes: tuple[Sandbox, ...]
+    total: int
+    counts: dict[SandboxStatus, int]
+    """Like `total`, over all that match `search` and `session_id`, whatever `status` was asked for."""
+    next_cursor: str | None
+
+
+class OpenGate(Message):
+    session_id: str
+    opened: datetime
+    gate: GateOpened
+
+
+class GatePage(Message):
+    gates: tuple[OpenGate, ...]
+    next_cursor: str | None
 
 
 class AgentView(Message):

@@ -1,34 +1,43 @@
 """The endpoints and the feed as an ASGI application."""
 
-import asyncio
-from contextlib import aclosing, suppress
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
-from starlette.websockets import WebSocket, WebSocketDisconnect
+from starlette.websockets import WebSocket
 
 from wakeline.contracts.base import Message, Refused
-from wakeline.contracts.gateway import API, MAX_BODY_BYTES, FeedQuery, Problem
+from wakeline.contracts.gateway import API, FEED, MAX_BODY_BYTES, FeedQuery, Problem
 from wakeline.event_store.bus import Unavailable
+from wakeline.gateway import documents
 from wakeline.gateway.endpoint import Endpoint, Gateway
+from wakeline.gateway.feed import serve_feed
 from wakeline.gateway.guard import Guard, problem_response
+from wakeline.gateway.hub import Hub, Limits
 from wakeline.gateway.problems import explain, problem
 from wakeline.gateway.routes import ENDPOINTS
 
 
-def create_app(gateway: Gateway, token: str) -> Starlette:
+def create_app(gateway: Gateway, token: str, feed: Limits) -> Starlette:
     routes = [
         Route(API + endpoint.path, partial(_respond, gateway, endpoint), methods=[endpoint.method])
         for endpoint in ENDPOINTS
     ]
     return Starlette(
-        routes=[Route("/healthz", _health), *routes, WebSocketRoute(API + "/ws/events", partial(_feed, gateway))],
+        routes=[
+            Route("/healthz", _health),
+            Route(API + "/openapi.json", partial(_describe, documents.openapi)),
+            Route(API + "/asyncapi.json", partial(_describe, documents.asyncapi)),
+            *routes,
+            WebSocketRoute(API + FEED, partial(_feed, Hub(gateway.log, feed))),
+        ],
         middleware=[Middleware(Guard, token=token)],
         exception_handlers=dict.fromkeys((Refused, ValidationError, Unavailable, HTTPException, Exception), _fail),
     )
@@ -38,14 +47,19 @@ async def _health(_: Request) -> Response:
     return JSONResponse({"status": "ok"})
 
 
+def _describe(document: Callable[[], dict[str, Any]], _: Request) -> Response:
+    return JSONResponse(document())
+
+
 async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Response:
-    reply = await endpoint.handle(gateway, await _input(endpoint, request), **request.path_params)
+    key = {"key": request.headers.get("idempotency-key")} if endpoint.idempotent else {}
+    reply = await endpoint.handle(gateway, await _input(endpoint, request), **request.path_params, **key)
     return Response(reply.model_dump_json(), endpoint.status, media_type="application/json")
 
 
 async def _input(endpoint: Endpoint, request: Request) -> Message:
     if endpoint.method == "GET":
-        return endpoint.takes.model_validate(dict(request.query_params))
+        return endpoint.takes.model_validate(_query(request))
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
@@ -54,22 +68,13 @@ async def _input(endpoint: Endpoint, request: Request) -> Message:
     return endpoint.takes.model_validate_json(body or b"{}")
 
 
-async def _feed(gateway: Gateway, socket: WebSocket) -> None:
-    query = FeedQuery.model_validate(dict(socket.query_params))
-    await socket.accept()
-    async with asyncio.TaskGroup() as tasks:
-        sending = tasks.create_task(_send_events(gateway, query, socket))
-        while (await socket.receive())["type"] != "websocket.disconnect":
-            pass
-        sending.cancel()
+def _query(request: HTTPConnection) -> dict[str, str]:
+    """A parameter that is given twice becomes a list, so that neither value is dropped without a word."""
+    return {name: ",".join(request.query_params.getlist(name)) for name in request.query_params}
 
 
-async def _send_events(gateway: Gateway, query: FeedQuery, socket: WebSocket) -> None:
-    with suppress(WebSocketDisconnect):
-        async with aclosing(gateway.log.follow(session_id=query.session_id, after=query.after)) as feed:
-            async for envelope in feed:
-                if not query.event_types or envelope.type in query.event_types:
-                    await socket.send_text(envelope.model_dump_json())
+async def _feed(hub: Hub, socket: WebSocket) -> None:
+    await serve_feed(hub, FeedQuery.model_validate(_query(socket)), socket)
 
 
 async def _fail(_: Request, error: Exception) -> Response:

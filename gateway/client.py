@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -13,12 +14,15 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from wakeline.contracts import gateway as api
+from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply
 from wakeline.contracts.envelope import Envelope
 
 RETRY_SECONDS = 0.1
 REPLY_SECONDS = 200
 MAX_FRAME_BYTES = 2**21
+UNHURRIED = httpx.Timeout(None, connect=5)
+"""For work that grows with the store. The gateway has its own limit."""
 
 
 class Unreachable(Exception):
@@ -42,14 +46,15 @@ class Client:
         ) as http:
             yield cls(http, patience)
 
-    async def start(self, session: api.NewSession) -> api.SessionView:
-        return await self._post("sessions", session, api.SessionView)
+    async def start(self, session: api.NewSession, *, key: str | None = None) -> api.SessionView:
+        """Starts one session, however often it must be sent. With your own `key`, also across your restarts."""
+        return await self._post("sessions", session, api.SessionView, key=key or str(uuid.uuid4()))
 
     async def resume(self, session_id: str, resumption: api.Resumption) -> api.SessionView:
         return await self._post(_path(session_id, "resume"), resumption, api.SessionView)
 
-    async def fork(self, session_id: str, fork: api.NewFork) -> api.SessionView:
-        return await self._post(_path(session_id, "fork"), fork, api.SessionView)
+    async def fork(self, session_id: str, fork: api.NewFork, *, key: str | None = None) -> api.SessionView:
+        return await self._post(_path(session_id, "fork"), fork, api.SessionView, key=key or str(uuid.uuid4()))
 
     async def session(self, session_id: str) -> api.SessionView:
         return await self._send("GET", _path(session_id), api.SessionView)
@@ -77,6 +82,43 @@ class Client:
     async def pause(self, session_id: str, steering: api.Steering) -> api.Recorded:
         return await self._post(_path(session_id, "pause"), steering, api.Recorded)
 
+    async def unpause(self, session_id: str, steering: api.Steering) -> api.Recorded:
+        return await self._post(_path(session_id, "unpause"), steering, api.Recorded)
+
+    async def tasks(self, query: api.TaskQuery) -> api.TaskPage:
+        return await self._get("tasks", query, api.TaskPage)
+
+    async def task(self, task: str) -> api.TaskView:
+        """`task` is `SESSION.TASK`, and so is each `sandbox` below."""
+        return await self._send("GET", _joined("tasks", task), api.TaskView)
+
+    async def approvals(self, query: api.Listing) -> api.GatePage:
+        return await self._get("approvals", query, api.GatePage)
+
+    async def questions(self, query: api.Listing) -> api.GatePage:
+        return await self._get("questions", query, api.GatePage)
+
+    async def sandboxes(self, query: api.SandboxQuery) -> api.SandboxPage:
+        return await self._get("sandboxes", query, api.SandboxPage)
+
+    async def sandbox(self, sandbox: str) -> api.SandboxDetail:
+        return await self._send("GET", _joined("sandboxes", sandbox), api.SandboxDetail)
+
+    async def sandbox_events(self, sandbox: str, query: api.HistoryQuery) -> api.EventPage:
+        return await self._get(_joined("sandboxes", sandbox, "events"), query, api.EventPage)
+
+    async def message_sandbox(self, sandbox: str, message: api.SandboxMessage) -> api.Recorded:
+        return await self._post(_joined("sandboxes", sandbox, "messages"), message, api.Recorded)
+
+    async def fail_sandbox(self, sandbox: str, signed: api.Signed) -> api.Recorded:
+        return await self._post(_joined("sandboxes", sandbox, "fail"), signed, api.Recorded)
+
+    async def query(self, query: Query) -> QueryResult:
+        return await self._send("POST", "query", QueryResult, json=query.model_dump(mode="json"), timeout=UNHURRIED)
+
+    async def rebuild(self) -> Rebuilt:
+        return await self._send("POST", "rebuild", Rebuilt, timeout=UNHURRIED)
+
     async def blob_text(self, digest: str) -> str:
         return (await self._send("GET", f"blobs/{digest}", api.BlobText)).text
 
@@ -103,7 +145,12 @@ class Client:
             url = str(feed.copy_with(params=_filter(session_id, after, types)))
             try:
                 async with connect(
-                    url, additional_headers=headers, proxy=None, max_size=MAX_FRAME_BYTES, close_timeout=1
+                    url,
+                    additional_headers=headers,
+                    proxy=None,
+                    ping_timeout=None,
+                    max_size=MAX_FRAME_BYTES,
+                    close_timeout=1,
                 ) as socket:
                     away_since = None
                     async for frame in socket:
@@ -116,19 +163,26 @@ class Client:
                 away_since = away_since or time.monotonic()
                 await self._wait_to_retry(away_since, error)
 
-    async def _post(self, path: str, body: Message, reply: type[Reply]) -> Reply:
-        return await self._send("POST", path, reply, json=body.model_dump(mode="json"))
+    async def _get(self, path: str, query: Message, reply: type[Reply]) -> Reply:
+        return await self._send("GET", path, reply, params=query.model_dump(mode="json", exclude_none=True))
 
-    async def _send(self, method: str, path: str, reply: type[Reply], **content: Any) -> Reply:
-        started = time.monotonic()
+    async def _post(self, path: str, body: Message, reply: type[Reply], *, key: str | None = None) -> Reply:
+        return await self._send("POST", path, reply, key=key, json=body.model_dump(mode="json"))
+
+    async def _send(
+        self, method: str, path: str, reply: type[Reply], *, key: str | None = None, **content: Any
+    ) -> Reply:
+        headers = {b"Idempotency-Key": key.encode()} if key else {}
+        away_since: float | None = None
         while True:
             try:
-                response = await self._http.request(method, path, **content)
+                response = await self._http.request(method, path, headers=headers, **content)
                 break
             except httpx.TransportError as error:
-                if method != "GET" and not isinstance(error, httpx.ConnectError):
+                if method != "GET" and not key and not isinstance(error, httpx.ConnectError):
                     raise Unreachable("the gateway did not reply, so the request may or may not have run") from error
-                await self._wait_to_retry(started, error)
+                away_since = away_since or time.monotonic()
+                await self._wait_to_retry(away_since, error)
         if not response.is_success:
             raise self._refusal(response.status_code, response.content)
         return reply.model_validate_json(response.content)
@@ -147,7 +201,11 @@ class Client:
 
 
 def _path(*parts: str) -> str:
-    return "/".join(("sessions", *(quote(part, safe="") for part in parts)))
+    return _joined("sessions", *parts)
+
+
+def _joined(*parts: str) -> str:
+    return "/".join(quote(part, safe="") for part in parts)
 
 
 def _filter(session_id: str | None, after: int, types: Sequence[str]) -> dict[str, str]:

@@ -2,10 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from wakeline.contracts.base import Message
 from wakeline.event_store.client import Log
+from wakeline.gateway.directory import Directory
 
 
 @dataclass(frozen=True)
@@ -13,6 +15,10 @@ class Gateway:
     log: Log
     worker: str | None = None
     """Hosts the sessions whose requests name no worker."""
+
+    @cached_property
+    def directory(self) -> Directory:
+        return Directory(self.log)
 
 
 @dataclass(frozen=True)
@@ -23,5 +29,7 @@ class Endpoint:
     """The query of a GET, or the body of a POST."""
     gives: type[Message]
     handle: Callable[..., Awaitable[Message]]
-    """Called with the gateway, the input, and the path's parameters by name."""
+    """Called with the gateway, the input, and the path's parameters by name. Its docstring goes into the OpenAPI."""
     status: int = 200
+    idempotent: bool = False
+    """The handler also gets the `Idempotency-Key` header, as `key`."""

@@ -2,12 +2,13 @@
 
 import hmac
 from collections.abc import Collection
+from urllib.parse import unquote_to_bytes
 
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from wakeline.contracts.gateway import Problem
+from wakeline.contracts.gateway import TOKEN_PROTOCOL, Problem
 from wakeline.gateway.problems import problem
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
@@ -16,6 +17,8 @@ OPEN_PATHS = ("/healthz",)
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str] = LOOPBACK_NAMES) -> None:
+        if not token:
+            raise ValueError("a gateway needs a token")
         self._app = app
         self._token = token.encode()
         self._hosts = hosts
@@ -33,10 +36,18 @@ class Guard:
             return problem("forbidden", "the Host header does not name this gateway")
         if request.headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
             return problem("forbidden", "requests from another origin are refused")
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), self._token):
+        if not hmac.compare_digest(_token_of(request), self._token):
             return problem("unauthorized", "the gateway needs its token, as `Authorization: Bearer` ($WAKELINE_TOKEN)")
         return None
+
+
+def _token_of(request: HTTPConnection) -> bytes:
+    """Never from the URL, which ends up in logs and histories."""
+    for protocol in request.scope.get("subprotocols", ()):
+        if protocol.startswith(TOKEN_PROTOCOL):
+            return unquote_to_bytes(protocol.removeprefix(TOKEN_PROTOCOL))
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    return given.encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
 def problem_response(found: Problem) -> Response:

@@ -13,6 +13,7 @@ STATUSES = {
     "method_not_allowed": 405,
     "conflict": 409,
     "fenced": 409,
+    "not_live": 409,
     "too_large": 413,
     "internal": 500,
     "damaged": 500,

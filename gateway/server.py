@@ -11,6 +11,7 @@ import uvicorn
 from wakeline.contracts.base import Refused
 from wakeline.gateway.app import create_app
 from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.hub import Limits
 
 LOOPBACK = "127.0.0.1"
 
@@ -22,17 +23,19 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_gateway(gateway: Gateway, token: str, port: int = 0) -> AsyncIterator[str]:
+async def serve_gateway(gateway: Gateway, token: str, port: int = 0, feed: Limits | None = None) -> AsyncIterator[str]:
     """Gives the gateway's URL. Port 0 takes a free one."""
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
         raise Refused("setup", f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
     config = uvicorn.Config(
-        create_app(gateway, token),
+        create_app(gateway, token, feed or Limits()),
         lifespan="off",
         ws="websockets-sansio",
         ws_max_size=4096,
+        ws_per_message_deflate=False,  # It would compress each event again for each client.
+        ws_ping_timeout=None,  # A pong is late whenever a client is working through a long history.
         log_config=None,
         access_log=False,
         server_header=False,

@@ -32,7 +32,7 @@ async def recorded_view(log: Log, session_id: str, *, until: int | None = None) 
 
 
 async def current_view(log: Log, session_id: str) -> SessionView:
-    return await _as_it_is(log, await recorded_view(log, session_id))
+    return await as_it_is(log, await recorded_view(log, session_id))
 
 
 async def summary(log: Log, session_id: str) -> SessionSummary:
@@ -53,7 +53,7 @@ async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
             return SessionPage(sessions=tuple(found), next_cursor=first.seq)
         session = await _after_turns(log, view.begin(first), first.seq)
         if session.is_unfinished or not query.unfinished:
-            found.append(await _as_it_is(log, session))
+            found.append(await as_it_is(log, session))
     return SessionPage(sessions=tuple(found), next_cursor=None)
 
 
@@ -86,7 +86,7 @@ async def _after_turns(log: Log, session: view.Summary, after: int) -> view.Summ
     return session
 
 
-async def _as_it_is(log: Log, session: view.Summary) -> view.Summary:
+async def as_it_is(log: Log, session: view.Summary) -> view.Summary:
     if session.status != "running" or await is_hosted(log, session.worker, session.session_id):
         return session
     # The worker may have left in good order since the log was read.

@@ -3,7 +3,7 @@
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.gateway import Answer, NewMessage, SessionSummary, SessionView, Steering
-from wakeline.contracts.session import CancelRequested, MessageSent, PauseRequested
+from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
 
 
 def answer(session: SessionView, gate_id: str, given: Answer) -> GateAnswered:
@@ -35,6 +35,22 @@ def pause(session: SessionView, asked: Steering) -> PauseRequested:
     if session.status != "running":
         raise Refused("conflict", f"session {session.session_id} is not running, so there is nothing to pause")
     return PauseRequested(task_id=asked.task_id, reason=f"Paused by {asked.by}.")
+
+
+def unpause(session: SessionView, asked: Steering) -> PauseLifted:
+    _check_open(session, asked.task_id)
+    if session.status != "running":
+        raise not_live(session.session_id)
+    paused = {pause.task_id for pause in session.pauses}
+    if asked.task_id and None in paused:
+        raise Refused("conflict", f"the whole session is paused, so {asked.task_id} cannot go on alone")
+    if not paused or (asked.task_id and asked.task_id not in paused):
+        raise Refused("conflict", f"{asked.task_id or 'the session'} is not paused")
+    return PauseLifted(task_id=asked.task_id, by=asked.by)
+
+
+def not_live(session_id: str) -> Refused:
+    return Refused("not_live", f"session {session_id} has stopped; resuming it lifts its pauses")
 
 
 def gate_closed(gate_id: str) -> Refused:

@@ -9,6 +9,7 @@ from wakeline.contracts.base import Event, Message
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, SessionSummary, SessionView, Spend, TaskView
 from wakeline.contracts.session import (
+    CancelRequested,
     Claim,
     PauseLifted,
     PauseRequested,
@@ -59,7 +60,7 @@ def evolve(view: SessionView, envelope: Envelope) -> SessionView:
     return _with(
         evolve_life(view, envelope),
         seq=envelope.seq,
-        tasks=_tasks(view.tasks, event),
+        tasks=_tasks(view.tasks, envelope),
         agents=_idle(agents) if view.status == "imported" else agents,
         gates=_gates(view.gates, event),
         pauses=_pauses(view.pauses, event),
@@ -93,20 +94,37 @@ def describe_call(call: agent.ToolUse) -> str:
     return " ".join(f"{call.tool} {subject[:ACTIVITY_CHARS]}".split())
 
 
-def _tasks(tasks: tuple[TaskView, ...], event: Event) -> tuple[TaskView, ...]:
+def _tasks(tasks: tuple[TaskView, ...], envelope: Envelope) -> tuple[TaskView, ...]:
+    event, session_id = envelope.event, envelope.session_id
     if isinstance(event, conductor.TaskCreated):
-        created = TaskView(task_id=event.task_id, title=event.spec.title, depends_on=event.spec.depends_on)
+        created = TaskView(
+            **event.spec.model_dump(exclude={"id"}),
+            **_names(session_id, event.task_id),
+            created=envelope.time,
+            updated=envelope.time,
+        )
         return (*(task for task in tasks if task.task_id != event.task_id), created)
     if isinstance(event, SessionForked):
-        return tuple(_with(task, spend=Spend()) for task in tasks)
+        return tuple(_with(task, **_names(session_id, task.task_id), spend=Spend()) for task in tasks)
     task_id = getattr(event, "task_id", None)
-    return tuple(_task(task, event) if task.task_id == task_id else task for task in tasks)
+    return tuple(_timed(task, envelope) if task.task_id == task_id else task for task in tasks)
+
+
+def _names(session_id: str, task_id: str) -> dict[str, Any]:
+    return {"id": f"{session_id}.{task_id}", "session_id": session_id, "task_id": task_id}
+
+
+def _timed(task: TaskView, envelope: Envelope) -> TaskView:
+    after = _task(task, envelope.event)
+    return after if after.phase == task.phase else _with(after, updated=envelope.time)
 
 
 def _task(task: TaskView, event: Event) -> TaskView:
     match event:
         case conductor.TaskAssigned():
-            return _with(task, phase="coding", model=event.model)
+            return _with(task, phase="coding", model=event.model, workspace_id=event.workspace_id)
+        case CancelRequested():
+            return _with(task, cancelled_by=event.by)
         case conductor.TaskMoved():
             return _with(task, phase=event.phase, note="")
         case conductor.TaskReturned():

@@ -11,7 +11,8 @@ from wakeline.contracts.gateway import API, MAX_BODY_BYTES, Answer, NewMessage, 
 from wakeline.contracts.session import MessageSent, SessionEnded
 from wakeline.contracts.worker import Hosting, IsHosting
 from wakeline.gateway.client import Client, Unreachable
-from wakeline.gateway.routes import ENDPOINTS, Gateway
+from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.routes import ENDPOINTS
 from wakeline.gateway.server import serve_gateway
 
 TOKEN = "test-token"

@@ -3,7 +3,7 @@
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.gateway import Answer, NewMessage, Recorded, Resumption, SessionSummary, SessionView, Steering
-from wakeline.launcher.connection import connect, person
+from wakeline.launcher.connection import Connection, connect, person
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen, one_line
 
@@ -30,6 +30,25 @@ async def pause(prefix: str | None, task_id: str | None, *, as_json: bool) -> No
         session = await connection.find(prefix, unfinished=True)
         recorded = await connection.client.pause(session.session_id, Steering(task_id=task_id, by=person()))
     _confirm(session, recorded, f"{task_id or 'The session'} pauses after the current step.", as_json)
+
+
+async def lift_pause(connection: Connection, session_id: str, task_id: str | None, *, as_json: bool) -> bool:
+    """What `resume` means for a session that is still live. False when it has to be resumed in the usual way."""
+    session = await connection.client.session(session_id)
+    paused = {pause.task_id for pause in session.pauses}
+    if session.status == "running" and (paused or task_id):
+        try:
+            recorded = await connection.client.unpause(session_id, Steering(task_id=task_id, by=person()))
+        except Refused as refused:
+            if refused.code != "not_live":
+                raise
+        else:
+            _confirm(session, recorded, f"{task_id or 'The session'} goes on where it is running.", as_json)
+            return True
+    if task_id and session.is_unfinished and paused != {task_id}:
+        trouble = "other work is paused too" if task_id in paused else f"{task_id} has no pause of its own"
+        raise Refused("conflict", f"the session has stopped, and {trouble}; leave out --task to resume all of it")
+    return False
 
 
 async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> int:

@@ -1,5 +1,7 @@
 """Commands for getting started."""
 
+from typing import Annotated
+
 import typer
 
 from wakeline.launcher.cli.options import execute
@@ -21,6 +23,17 @@ def doctor() -> None:
     from wakeline.launcher.actions import setup
 
     execute(setup.doctor())
+
+
+@commands.command()
+def consumer(
+    name: Annotated[str, typer.Argument(help="Letters, digits, `-` and `_`. The position is kept under this name.")],
+    delete: Annotated[bool, typer.Option("--delete", help="Forget the consumer and its position.")] = False,
+) -> None:
+    """Set up a durable consumer of the events for your own program, and print its read-only credentials."""
+    from wakeline.launcher.actions import consuming
+
+    execute(consuming.consumer(name, delete=delete))
 
 
 @commands.command()

@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -14,6 +15,28 @@ from wakeline.launcher.home import Home, write_private
 
 LOOPBACK = "127.0.0.1"
 NATS_USER = "wakeline"
+READER_USER = "reader"
+
+
+class ReaderAccess(Message):
+    """What users' own consumers were told. Each later host keeps to it."""
+
+    port: int
+    password: str
+
+    @classmethod
+    def read(cls, home: Home) -> "ReaderAccess | None":
+        try:
+            return cls.model_validate_json((host_folder(home) / "readers.json").read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return None
+
+    def write(self, home: Home) -> None:
+        write_private(host_folder(home) / "readers.json", self.model_dump_json())
+
+    @property
+    def url(self) -> str:
+        return f"nats://{READER_USER}:{self.password}@{LOOPBACK}:{self.port}"
 
 
 class Address(Message):
@@ -21,17 +44,20 @@ class Address(Message):
     token: str
     nats_port: int
     nats_password: str
+    reader_password: str
     external_nats: str | None
     """`WAKELINE_NATS_URL`, which takes the place of the private server."""
 
     @classmethod
-    def fresh(cls, external_nats: str | None) -> "Address":
-        with socket.create_server((LOOPBACK, 0)) as gateway, socket.create_server((LOOPBACK, 0)) as nats:
+    def fresh(cls, home: Home, external_nats: str | None) -> "Address":
+        kept = ReaderAccess.read(home)
+        with _reserve(kept.port if kept else 0) as nats, _reserve(0) as gateway:
             return cls(
                 gateway_port=gateway.getsockname()[1],
                 token=secrets.token_hex(24),
                 nats_port=nats.getsockname()[1],
                 nats_password=secrets.token_hex(24),
+                reader_password=kept.password if kept else secrets.token_hex(24),
                 external_nats=external_nats,
             )
 
@@ -54,7 +80,14 @@ class Address(Message):
         return self.external_nats or f"nats://{NATS_USER}:{self.nats_password}@{LOOPBACK}:{self.nats_port}"
 
     def secrets(self, *others: str) -> Secrets:
-        return Secrets.from_environment(os.environ, self.token, self.nats_password, *others)
+        return Secrets.from_environment(os.environ, self.token, self.nats_password, self.reader_password, *others)
+
+
+def _reserve(port: int) -> socket.socket:
+    """A port that another program has taken must not keep Wakeline from starting."""
+    with suppress(OSError):
+        return socket.create_server((LOOPBACK, port))
+    return socket.create_server((LOOPBACK, 0))
 
 
 def host_folder(home: Home) -> Path:

@@ -48,7 +48,7 @@ async def _join(home: Home, guests: Lock, external_nats: str | None) -> Address:
         if alone := guests.take():
             with Lock(home.store / ELECTION) as election:
                 if election.take():
-                    Address.fresh(external_nats).write(home)
+                    Address.fresh(home, external_nats).write(home)
         # Only a command that is alone renews the address, so one that is read under the shared lock stays true.
         if guests.take(shared=True) and (address := Address.read(home)):
             if address.external_nats == external_nats:

@@ -11,7 +11,8 @@ from contextlib import asynccontextmanager, suppress
 
 from wakeline.contracts.base import Refused
 from wakeline.launcher.home import Home, write_private
-from wakeline.launcher.hosting.address import LOOPBACK, NATS_USER, Address, host_folder, is_listening
+from wakeline.launcher.hosting.address import LOOPBACK, Address, host_folder, is_listening
+from wakeline.launcher.hosting.readers import accounts
 
 logger = logging.getLogger(__name__)
 
@@ -60,8 +61,7 @@ class _Server:
         if (program := find_nats_server()) is None:
             raise Refused("setup", MISSING)
         port = self._address.nats_port
-        credentials = {"user": NATS_USER, "password": self._address.nats_password}
-        write_private(self._config, json.dumps({"listen": f"{LOOPBACK}:{port}", "authorization": credentials}))
+        write_private(self._config, json.dumps({"listen": f"{LOOPBACK}:{port}", "accounts": accounts(self._address)}))
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", TETHER, "tether", program, "-c", self._config, "-js", "-sd", self.data],

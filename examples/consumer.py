@@ -1,0 +1,47 @@
+"""A durable consumer that appends each finished task to a file. docs/consumers.md explains it.
+
+eval "$(wakeline consumer changelog)"
+python examples/consumer.py finished.jsonl
+"""
+
+import asyncio
+import json
+import os
+import sys
+from pathlib import Path
+
+from faststream import AckPolicy, FastStream
+from faststream.nats import JStream, NatsBroker, NatsMessage
+
+from wakeline.contracts.conductor import TaskCompleted
+from wakeline.contracts.envelope import JETSTREAM, Envelope
+
+output = Path(sys.argv[1])
+output.touch()
+last_seq = max((json.loads(line)["seq"] for line in output.read_text().splitlines()), default=0)
+
+broker = NatsBroker(
+    os.environ["WAKELINE_CONSUMER_URL"], js_options={"prefix": "wakeline.jetstream"}, max_reconnect_attempts=-1
+)
+
+
+@broker.subscriber(
+    "wakeline.events.>",
+    stream=JStream(JETSTREAM, declare=False),
+    durable=os.environ["WAKELINE_CONSUMER"],
+    pull_sub=True,
+    ack_policy=AckPolicy.MANUAL,
+    no_reply=True,
+)
+async def record(envelope: Envelope, message: NatsMessage) -> None:
+    global last_seq
+    # Delivery is at least once and in order, so the output itself says what has been done already.
+    if envelope.seq > last_seq and isinstance(event := envelope.event, TaskCompleted):
+        line = {"seq": envelope.seq, "session": envelope.session_id, "task": event.task_id}
+        with output.open("a") as file:
+            print(json.dumps(line), file=file)
+        last_seq = envelope.seq
+    await message.ack()  # Not reached after an error, so the event comes again.
+
+
+asyncio.run(FastStream(broker).run())

@@ -1,0 +1,1 @@
+"""What each REST endpoint does. `routes` gives them their paths."""

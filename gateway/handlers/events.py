@@ -1,0 +1,18 @@
+from wakeline.contracts import gateway as api
+from wakeline.contracts.store import ReadEvents
+from wakeline.gateway.endpoint import Gateway
+
+
+async def list_events(gateway: Gateway, query: api.EventQuery) -> api.EventPage:
+    """Read stored events, oldest first."""
+    page = await gateway.log.page(
+        ReadEvents(after=query.after, session_id=query.session_id, types=query.event_types, limit=query.limit)
+    )
+    return api.EventPage(
+        events=page.envelopes, next_cursor=page.envelopes[-1].seq if page.more else None, head=page.head
+    )
+
+
+async def get_blob(gateway: Gateway, _: api.NoInput, digest: str) -> api.BlobText:
+    """Read a blob as text, such as a gate's diff."""
+    return api.BlobText(text=(await gateway.log.get(digest)).decode(errors="replace"))

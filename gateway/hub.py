@@ -1,0 +1,168 @@
+"""One follower of the log, shared by every client of the feed.
+
+It keeps the latest events, serialised once, and never waits for a client. Each client goes through them at its own
+pace, and reads from the store whatever is older.
+"""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+
+from wakeline.contracts.gateway import FeedQuery, Heartbeat
+from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.client import Log
+
+Send = Callable[[str], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Limits:
+    events: int = 2000
+    characters: int = 8_000_000
+    stall_seconds: float = 2
+
+
+@dataclass(frozen=True)
+class Frame:
+    session_id: str
+    type: str
+    text: str
+
+
+class Hub:
+    """Follows the log only while it has clients."""
+
+    def __init__(self, log: Log, limits: Limits) -> None:
+        self._log = log
+        self._limits = limits
+        self._window: Window | None = None
+
+    async def serve(self, query: FeedQuery, send: Send) -> int:
+        """Send events until cancelled. Returns only for a client that is too slow, with its position."""
+        async with self._joined() as window, asyncio.TaskGroup() as tasks:
+            reader = Reader(self._log, window, query, send)
+            reading = tasks.create_task(reader.run())
+            await reader.until_too_slow(self._limits.stall_seconds)
+            reading.cancel()
+        return reader.position
+
+    @asynccontextmanager
+    async def _joined(self) -> AsyncIterator["Window"]:
+        if self._window is None or not self._window.readers or self._window.filling.done():
+            self._window = Window(self._log, self._limits)
+        window = self._window
+        window.readers += 1
+        try:
+            yield window
+        finally:
+            window.readers -= 1
+            if not window.readers:
+                window.filling.cancel()
+                await asyncio.wait([window.filling])
+
+
+class Window:
+    def __init__(self, log: Log, limits: Limits) -> None:
+        self.head = 0
+        self.frames: OrderedDict[int, Frame] = OrderedDict()
+        self.readers = 0
+        self._limits = limits
+        self._characters = 0
+        self._moved = asyncio.Event()
+        self.filling = asyncio.create_task(self._fill(log))
+        self.filling.add_done_callback(lambda _: self._moved.set())
+
+    async def moved(self) -> None:
+        """Raises what stopped the follower, so that no client waits on a dead one."""
+        await self._moved.wait()
+        if self.filling.done():
+            self.filling.result()
+
+    async def _fill(self, log: Log) -> None:
+        self._move_to(await log.head())
+        async with aclosing(log.follow(after=self.head)) as envelopes:
+            async for envelope in envelopes:
+                if envelope.type == SecretPurged.WIRE:
+                    self.frames.clear()
+                    self._characters = 0
+                frame = Frame(envelope.session_id, envelope.type, envelope.model_dump_json())
+                self.frames[envelope.seq] = frame
+                self._characters += len(frame.text)
+                while len(self.frames) > self._limits.events or self._characters > self._limits.characters:
+                    self._characters -= len(self.frames.popitem(last=False)[1].text)
+                self._move_to(envelope.seq)
+
+    def _move_to(self, head: int) -> None:
+        self.head = head
+        self._moved.set()
+        self._moved.clear()
+
+
+class Reader:
+    def __init__(self, log: Log, window: Window, query: FeedQuery, send: Send) -> None:
+        self.position = query.after
+        """The client has been sent all that it asked for, up to here."""
+        self._log = log
+        self._window = window
+        self._query = query
+        self._send = send
+        self._has_caught_up = False
+        self._sending: str | None = None
+        self._last_sent = asyncio.get_running_loop().time()
+
+    async def run(self) -> None:
+        while True:
+            if frame := self._window.frames.get(self.position + 1):
+                self._has_caught_up = True
+                await self._pass_on(self.position + 1, frame.text if self._wants(frame) else None)
+            elif self.position < self._window.head:
+                await self._read_store()
+            else:
+                await self._wait()
+
+    async def until_too_slow(self, seconds: float) -> None:
+        """Too slow is a client that was live, has stopped taking frames, and has been left behind by the window."""
+        while True:
+            sending = self._sending
+            await asyncio.sleep(seconds)
+            stalled = sending is not None and sending is self._sending
+            left_behind = self.position < self._window.head and self.position + 1 not in self._window.frames
+            if self._has_caught_up and stalled and left_behind:
+                return
+
+    def _wants(self, frame: Frame) -> bool:
+        types = self._query.event_types
+        return self._query.session_id in (None, frame.session_id) and (not types or frame.type in types)
+
+    async def _read_store(self) -> None:
+        query = self._query
+        page = await self._log.page(
+            ReadEvents(after=self.position, session_id=query.session_id, types=query.event_types)
+        )
+        for envelope in page.envelopes:
+            await self._pass_on(envelope.seq, envelope.model_dump_json())
+        if not page.more:
+            self.position = max(self.position, page.head)
+
+    async def _wait(self) -> None:
+        beat = self._query.heartbeat
+        try:
+            async with asyncio.timeout_at(None if beat is None else self._last_sent + beat) as quiet:
+                await self._window.moved()
+        except TimeoutError:
+            if not quiet.expired():
+                raise
+            await self._pass_on(self.position, Heartbeat(seq=self.position).model_dump_json())
+
+    async def _pass_on(self, seq: int, text: str | None) -> None:
+        if text is None:
+            self.position = seq
+            return
+        self._sending = text
+        await self._send(text)
+        self.position, self._sending, self._last_sent = seq, None, asyncio.get_running_loop().time()
+        # A send that does not block never yields, and the store may share this event loop.
+        await asyncio.sleep(0)
