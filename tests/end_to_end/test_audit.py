@@ -1,0 +1,149 @@
+import csv
+import io
+import os
+import re
+import shutil
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.crew import APPROVE, Crew, bash, edit, finish, rework, write
+from tests.support.waiting import until
+from tests.support.world import World, wait_for
+
+DOC = Path(__file__).parents[2] / "docs" / "audit.md"
+QUERIES = dict(re.findall(r"^### ([^\n]*\?)\n.*?```sql\n(.*?)```", DOC.read_text(), re.M | re.S))
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    """One session: a person approves the plan, the checks and a reviewer each send the task back, `--yes` passes it."""
+    coder = [
+        *[bash("cat .env"), edit("calc.py", "a - b", "a // b"), finish()],
+        *[edit("calc.py", "a // b", "-b + a"), finish()],
+        *[write("NOTES.md", "Order is free.\n"), finish()],
+    ]
+    with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
+        for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("TZ", "Asia/Tokyo")
+        monkeypatch.setenv("LOGNAME", "auditor")
+        world = World(tmp_path_factory.mktemp("audit"), monkeypatch, stack)
+        assert world.run(Crew({"T1": coder}, reviews=[rework("Explain it."), APPROVE]), yes=False).code == 3
+        assert world.cli("approve", "-m", "Go ahead.").code == 0
+        world.result = world.cli("resume", "--yes", "--json")
+        assert world.result.ending == (0, "verified")
+        yield world
+
+
+def query(world, sql):
+    result = world.cli("query", sql, "--json")
+    assert (result.code, result.stderr) == (0, "")
+    return result.lines
+
+
+def test_the_documented_queries_tell_the_story_of_a_session(world):
+    final = world.result.final
+    cost = pytest.approx(final["cost_usd"])
+    expected = {
+        "What did the latest sessions cost?": [
+            {"outcome": "verified", "model_calls": final["model_calls"], "cost_usd": cost}
+        ],
+        "Where does the money go?": [
+            {"model": "openai/a", "role": "coder", "calls": 7},
+            {"model": "openai/b", "role": "reviewer", "calls": 2},
+            {"model": "openai/lead", "role": "planner", "calls": 2},
+        ],
+        "Who approved what?": [
+            {"answered_by": "--yes", "automatic": True, "status": "approved"},
+            {"answered_by": "auditor", "automatic": False, "comment": "Go ahead."},
+        ],
+        "Which changes were passed with no person looking?": [{"task_id": "T1", "files": ["NOTES.md", "calc.py"]}],
+        "Which changes broke tests, or weakened the checks?": [{"attempt": 1, "broken": ["test_calc.py::test_sub"]}],
+        "Who changed this file?": [{"agent_id": "T1.coder", "added": 1, "removed": 1}] * 2,
+        "Which commands keep failing?": [{"command": "cat .env", "failures": 1}],
+        "Did an agent reach for the network or for credentials?": [{"command": "cat .env", "exit_code": 1}],
+        "Whose work do reviewers send back?": [
+            {"coder_model": "openai/a", "reviewer": "openai/b", "reviews": 2, "sent_back": 1},
+            {"coder_model": "openai/a", "reviewer": "openai/lead", "reviews": 1, "sent_back": 0},
+        ],
+        "Which tasks were the most trouble?": [{"phase": "done", "model": "openai/a", "returns": 2, "model_calls": 10}],
+    }
+    assert list(QUERIES) == list(expected)
+
+    for question, sql in QUERIES.items():
+        found = query(world, sql)
+        assert len(found) == len(expected[question]), (question, found)
+        for wanted in expected[question]:
+            assert wanted in [{name: row[name] for name in wanted} for row in found], question
+
+
+def test_the_events_table_is_the_log(world):
+    def instant(envelope):
+        return envelope | {"time": datetime.fromisoformat(envelope["time"])}
+
+    table = query(world, "FROM events ORDER BY seq")
+
+    assert list(map(instant, table)) == list(map(instant, world.cli("events").lines))
+
+
+def test_the_views_come_back_the_same_from_the_store_alone(world):
+    def everything():
+        names = [row["name"] for row in query(world, "SHOW TABLES")]
+        return {name: query(world, f"FROM {name} ORDER BY seq") for name in names}
+
+    before = everything()
+    until(lambda: not (world.home / "cache" / "host" / "pid").exists())
+    shutil.rmtree(world.home / "cache")
+    (world.home / "config.toml").unlink()
+    assert [path.name for path in world.home.iterdir()] == ["store"]
+
+    assert everything() == before
+    assert all(before.values())
+    assert world.cli("rebuild", "--json").final["events"] == len(before["events"])
+    world.configure()
+
+
+def test_a_query_gives_the_same_with_up_running_and_through_its_api(world):
+    sql = "SELECT outcome, resumes FROM sessions"
+    alone = query(world, sql)
+    up = world.spawn("up", "--port", "0")
+    url, token = re.findall(r"=(\S+)", up.stdout.readline())
+
+    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {token}"}, trust_env=False, timeout=60) as http:
+        answer = http.post("/api/v1/query", json={"sql": sql}).json()
+        refusal = http.post("/api/v1/query", json={"sql": "DELETE FROM events"})
+
+    assert query(world, sql) == alone == [{"outcome": "verified", "resumes": 1}]
+    assert (answer["rows"], answer["truncated"]) == ([["verified", 1]], None)
+    assert (refusal.status_code, refusal.json()["code"]) == (422, "invalid")
+    up.terminate()
+    assert wait_for(up).code == 0
+
+
+def test_text_stays_text_in_a_spreadsheet_and_a_terminal(world):
+    sql = """SELECT '=1+1' AS "@a", ' -2' AS b, -3 AS c, chr(27) || '[2J[bold]x' AS d, 'a,"b"' AS e, NULL AS f"""
+
+    sheet = list(csv.reader(io.StringIO(world.cli("query", sql, "--csv").stdout)))
+    table = world.cli("query", sql).stdout
+
+    assert sheet == [["'@a", "b", "c", "d", "e", "f"], ["'=1+1", "' -2", "-3", r"\x1b[2J[bold]x", 'a,"b"', ""]]
+    assert table.splitlines()[2].split() == ["=1+1", "-2", "-3", r"\x1b[2J[bold]x", 'a,"b"', "NULL"]
+
+
+def test_a_refused_or_incomplete_result_shows_in_the_exit_code(world):
+    wrong = world.cli("query", "SELECT nope FROM events")
+    cut = world.cli("query", "FROM range(50001)", "--csv")
+
+    assert (wrong.code, wrong.stdout, wrong.stderr.count("\n")) == (2, "", 1) and "nope" in wrong.stderr
+    assert (cut.code, cut.stdout.count("\n")) == (1, 50_001) and "incomplete" in cut.stderr
+
+
+def test_sql_can_come_from_a_file_as_windows_saves_it(world, tmp_path):
+    (tmp_path / "report.sql").write_bytes("SELECT 'é' AS a\r\n".encode("utf-8-sig"))
+
+    with (tmp_path / "report.sql").open() as file:
+        assert wait_for(world.spawn("query", "-", "--json", stdin=file)).lines == [{"a": "é"}]
