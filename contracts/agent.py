@@ -9,7 +9,8 @@ from wakeline.contracts.workspace import Snapshot
 
 Role = Literal["planner", "coder", "reviewer"]
 Origin = Literal["task", "feedback", "person", "loop"]
-FailureKind = Literal["outage", "setup", "context", "rejected"]
+FailureKind = Literal["outage", "setup", "context", "garbled"]
+"""`setup` is a refusal that asking again cannot mend. `garbled` is a reply that the provider itself could not parse."""
 
 
 class AgentEvent(Event):

@@ -8,6 +8,8 @@ class FilesProposed(AgentEvent, wire="agent.files_proposed"):
     """In the `whole` edit mode, the files that were read out of a reply. Each becomes a Write."""
 
     files: dict[str, str]
+    fault: str = ""
+    """Why there are none."""
 
 
 class TaskSubmitted(TaskEvent, wire="TASK_SUBMITTED"):

@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -56,7 +56,7 @@ class Home:
     def logging_to(self, name: str, secrets: Secrets) -> Iterator[None]:
         """Send this process's logs and warnings to a file, and so keep them off the terminal."""
         self.prepare()
-        handler = RotatingFileHandler(self.logs / f"{name}.log", maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
+        handler = _LogFile(self.logs / f"{name}.log", maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
         handler.setFormatter(_Masking(secrets))
         logging.getLogger().addHandler(handler)
         logging.captureWarnings(True)
@@ -74,6 +74,17 @@ def write_private(path: Path, text: str) -> None:
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
         file.write(text)
     Path(file.name).replace(path)
+
+
+class _LogFile(RotatingFileHandler):
+    """A full disk must reach the user as one clear line, and not as logging's own tracebacks."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        pass
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
 
 
 class _Masking(logging.Formatter):

@@ -8,7 +8,7 @@ from typing import assert_never
 
 from wakeline.contracts.agent import UserMessage
 from wakeline.contracts.base import Event
-from wakeline.contracts.coder import FilesProposed
+from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.services.coder import whole
 from wakeline.services.coder.decisions import DECIDER, Effect, GiveFeedback, ReadWholeFiles, StartCoder, StartSubagent
 from wakeline.services.coder.state import Job, State
@@ -73,6 +73,9 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
     window = await llm.context_window(job.assigned.model, session.settings) * CHARS_PER_TOKEN
     room = min(window // 3, MAX_WHOLE_CHARS)
     shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.start.goal, room)
+    if too_large := whole.unshown(ranked, shown, session.start.goal):
+        reason = f"{too_large} does not fit in the {room:,} characters that the whole edit mode can show and get back"
+        return [TaskAbandoned(task_id=job.assigned.task_id, agent_id=job.agent_id, reason=reason)]
     # A small model that loses its way writes until its context is full.
     longest = sum(map(len, shown.editable.values())) // 2 + 1500
     post = replace(
@@ -92,7 +95,8 @@ async def _read_whole(context: Context[State], job: Job) -> FilesProposed:
     tree = Tree(context, job.tree, crew.session.start.repository.folder)
     editable = await tree.texts(agent.start.files)
     files = whole.files_in(agent.reply.text, editable, set(await tree.paths()), cut_off=agent.reply.cut_off)
-    return FilesProposed(**agent.speaker, files=files)
+    fault = whole.shortfall(files, editable, crew.session.start.goal)
+    return FilesProposed(**agent.speaker, files={} if fault else files, fault=fault or "")
 
 
 CODER = Service("coder", DECIDER, attend)

@@ -84,6 +84,6 @@ def _with_job(state: State, job: Job) -> State:
 
 def _as_calls(proposal: FilesProposed) -> tuple[ToolCall, ...]:
     writes = [("Write", {"file_path": path, "content": content}) for path, content in proposal.files.items()]
-    summary = f"Rewrite {', '.join(proposal.files)}." if proposal.files else "The reply held no file."
+    summary = f"Rewrite {', '.join(proposal.files)}." if proposal.files else proposal.fault
     calls = [*writes, ("finish", {"summary": summary})]
     return tuple(ToolCall(id=str(n), name=name, arguments=json.dumps(given)) for n, (name, given) in enumerate(calls))

@@ -32,6 +32,10 @@ _CODE = frozenset(
 )
 _TEST = re.compile(r"(^|/)(tests?|__tests__|spec)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|[._](test|spec)\.\w+$")
 _PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*")
+_ELISION = re.compile(
+    r"(?im)^[ \t]*(?:#|//|/\*|<!--).*"
+    r"(?:\.\.\.|…|\b(?:rest|remainder) of|\b(?:unchanged|as before|omitted|existing code)\b).*"
+)
 _SIMILAR = 0.4
 
 
@@ -87,6 +91,24 @@ def files_in(reply: str, editable: Mapping[str, str], existing: Collection[str],
         if path is not None and not is_quote and likeness.get(path, 0) >= best.get(path, (0, ""))[0]:
             best[path] = (likeness.get(path, 0), content)
     return {path: content for path, (_, content) in best.items()}
+
+
+def shortfall(files: Mapping[str, str], editable: Mapping[str, str], goal: str) -> str | None:
+    """Why these are not whole files. Tests rarely cover every line, so they would not notice what is gone."""
+    for path, content in files.items():
+        before = editable.get(path, "")
+        lost = len(before.splitlines()) - len(content.splitlines())
+        is_elided = lost > 0 and any(comment.strip() not in before for comment in _ELISION.findall(content))
+        is_gutted = lost > max(20, len(before.splitlines()) / 2) and not re.search(r"(?i)\b(remove|delete)\b", goal)
+        if is_elided or is_gutted:
+            return f"The reply left out parts of {path}. Write all of the file, with the parts that do not change."
+    return None if files else "The reply held no changed file in a code block."
+
+
+def unshown(ranked: Sequence[str], shown: Shown, goal: str) -> str | None:
+    """A file that the work needs, but that did not fit the prompt."""
+    missing = [path for path in ranked if _is_source(path) and path not in shown.editable]
+    return next((path for path in missing if not shown.editable or posixpath.basename(path) in goal), None)
 
 
 def is_test(path: str) -> bool:

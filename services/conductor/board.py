@@ -15,18 +15,16 @@ from wakeline.contracts.conductor import (
     PlannedCommit,
     PlanRequested,
     TaskAssigned,
-    TaskCancelled,
     TaskCompleted,
     TaskCreated,
-    TaskFailed,
-    TaskReturned,
     WorkspaceReleased,
 )
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
-from wakeline.contracts.session import Claim, SessionEnded
+from wakeline.contracts.session import Claim, SessionEnded, SessionForked
 from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksUnderway
-from wakeline.services.conductor.task import Task, evolve_task
+from wakeline.services.conductor.naming import with_session
+from wakeline.services.conductor.task import SETTLED, Task, evolve_task
 from wakeline.services.kit.session import Session, evolve_session
 from wakeline.services.kit.text import one_line
 
@@ -52,8 +50,8 @@ class Board:
     """Those that are open."""
     checks: Mapping[str, ChecksRequested | ChecksUnderway | ChecksCompleted] = field(default_factory=dict)
     commits: tuple[PlannedCommit, ...] = ()
-    mid_step: Mapping[str, str | None] = field(default_factory=dict)
-    """The agents that wait for a model or a command, with their tasks."""
+    open_steps: Mapping[str, str | None] = field(default_factory=dict)
+    """The agents that asked for a model or a command and have no result, with their tasks."""
     has_spent: bool = False
     model_failure: ModelFailed | None = None
     delivery: DeliveryRequested | BranchDelivered | None = None
@@ -66,6 +64,11 @@ class Board:
     @property
     def head(self) -> str:
         return self.commits[-1].tree if self.commits else self.base
+
+    @property
+    def mid_step(self) -> bool:
+        """An agent whose task has moved on is abandoned, and its step never ends."""
+        return any(task is None or self.tasks[task].employs(agent) for agent, task in self.open_steps.items())
 
     def checked(self, tree: str) -> ChecksCompleted | None:
         checks = self.checks.get(tree)
@@ -83,11 +86,26 @@ class Board:
 
 def evolve(board: Board, envelope: Envelope) -> Board:
     event = envelope.event
+    if isinstance(event, SessionForked):
+        board = _forked(board, envelope.session_id)
     board = replace(board, session=evolve_session(board.session, envelope))
     board = _evolve_tasks(board, event, envelope.seq)
     for part in (_evolve_rounds, _evolve_agents, _evolve_rest):
         board = part(board, event)
     return board
+
+
+def _forked(board: Board, session_id: str) -> Board:
+    """A fork has its parent's work, but not its ending, its delivery, or a cancellation that is yet to be acted on."""
+    rounds = board.rounds
+    if rounds and not rounds[-1].answer and not board.gates:
+        # If a cancellation withdrew the plan's gate, the plan is shown again.
+        rounds = (*rounds[:-1], replace(rounds[-1], shown=False))
+    tasks = {k: task if task.phase in SETTLED else replace(task, cancelled_by=None) for k, task in board.tasks.items()}
+    commits = tuple(
+        PlannedCommit(tree=each.tree, message=with_session(each.message, session_id)) for each in board.commits
+    )
+    return replace(board, rounds=rounds, tasks=tasks, commits=commits, open_steps={}, delivery=None, ended=False)
 
 
 def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
@@ -128,16 +146,14 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
 def _evolve_agents(board: Board, event: Event) -> Board:
     match event:
         case ModelRequested() | ToolUse(workspace_id=str()):
-            return replace(board, mid_step={**board.mid_step, event.agent_id: event.task_id})
+            return replace(board, open_steps={**board.open_steps, event.agent_id: event.task_id})
         case ModelReplied() | ModelFailed() | ToolCompleted():
             return replace(
                 board,
-                mid_step={agent: task for agent, task in board.mid_step.items() if agent != event.agent_id},
+                open_steps={agent: task for agent, task in board.open_steps.items() if agent != event.agent_id},
                 has_spent=board.has_spent or isinstance(event, ModelReplied),
                 model_failure=_blocking_failure(board, event) or board.model_failure,
             )
-        case TaskReturned() | TaskFailed() | TaskCancelled():
-            return replace(board, mid_step={a: task for a, task in board.mid_step.items() if task != event.task_id})
         case Claim():
             return replace(board, model_failure=None)
         case _:
@@ -146,9 +162,9 @@ def _evolve_agents(board: Board, event: Event) -> Board:
 
 def _blocking_failure(board: Board, event: Event) -> ModelFailed | None:
     """A failure that holds up the whole session. Any other is one agent's own."""
-    if isinstance(event, ModelFailed) and (event.kind in ("outage", "setup") or not board.has_spent):
-        return event
-    return None
+    if not isinstance(event, ModelFailed):
+        return None
+    return event if event.kind in ("outage", "setup") or (event.kind == "context" and not board.has_spent) else None
 
 
 def _evolve_rest(board: Board, event: Event) -> Board:

@@ -28,6 +28,10 @@ def commit_message(session_id: str, spec: TaskSpec, summary: str) -> str:
     return "\n\n".join(filter(None, [_subject(spec), _body(summary), trailers])) + "\n"
 
 
+def with_session(message: str, session_id: str) -> str:
+    return re.sub(r"(?m)^Wakeline-Session: .*$", f"Wakeline-Session: {session_id}", message)
+
+
 def _subject(spec: TaskSpec) -> str:
     title = " ".join(_printable(spec.title).split()).rstrip(".") or spec.id
     if not _CONVENTIONAL.match(title):

@@ -10,8 +10,6 @@ from wakeline.services.conductor.naming import branch_name
 from wakeline.services.conductor.task import Task
 from wakeline.services.kit.text import one_line
 
-PYTEST_FOUND_NO_TESTS = 5
-
 
 def refusal(board: Board) -> SessionEnded | None:
     """A fault in the set-up, found while nothing has been spent."""
@@ -54,14 +52,7 @@ def unfinished(board: Board) -> list[Task]:
 
 
 def is_red(test: CommandResult) -> bool:
-    return not test.passed and not _found_no_tests(test)
-
-
-def _found_no_tests(test: CommandResult) -> bool:
-    if test.counts is None:
-        return test.exit_code == PYTEST_FOUND_NO_TESTS and "no tests ran" in test.output.lower()
-    none_ran = not test.counts.get("passed") and not test.counts.get("failed")
-    return none_ran and test.exit_code in (0, PYTEST_FOUND_NO_TESTS)
+    return not test.passed and not test.no_tests
 
 
 def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
@@ -108,9 +99,12 @@ def _shortfalls(board: Board) -> list[str]:
 def _doubts(board: Board, test: CommandResult | None, weakened: tuple[str, ...]) -> list[str]:
     """Why the delivered commit is not shown to work."""
     doubts = [f"The checks were weakened without a person's approval: {finding}" for finding in weakened]
+    if not unfinished(board):
+        repairs = [task for task in board.tasks.values() if task.round == len(board.rounds) and task.phase != "done"]
+        doubts += [one_line(f"The repair {task.id} was not merged. {task.note}", 400) for task in repairs]
     if test is None:
         return ["There is no test command, so nothing was tested. Name one with --test.", *doubts]
-    if _found_no_tests(test):
+    if test.no_tests:
         return [f"`{test.command}` ran no tests.", *doubts]
     if not test.passed:
         ending = "timed out" if test.timed_out else f"exits with {test.exit_code}"

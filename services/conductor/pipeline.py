@@ -33,7 +33,7 @@ def advance(board: Board, task: Task) -> list[Event]:
         case TaskAbandoned():
             return fail(board, task, f"Its coder stopped: {news.reason}.")
         case TaskSubmitted() if is_whole and task.tree == task.base:
-            return send_back(board, task, "checks", "The reply changed no file.")
+            return send_back(board, task, "checks", task.summary)
         case TaskSubmitted():
             return [TaskMoved(task_id=task.id, phase="checking"), *request_judgement(board, task, "task")]
         case ChecksJudged(stage="task") if not news.judgement.passed:

@@ -43,8 +43,8 @@ def settle_round(board: Board, current: Round) -> list[Event]:
         return [close, *dropped, *(TaskCreated(task_id=spec.id, spec=spec, round=plan.round) for spec in plan.tasks)]
     if not answer.comment.strip() or board.session.settings.edit_mode == "whole":
         return [close]
-    titles = "\n".join(f"- {spec.id}: {spec.title}" for spec in plan.tasks)
-    return [close, *_request(board, "rejected", f"The plan was:\n{titles}\n\nThey said:\n{answer.comment}")]
+    titles = "\n".join(f"- {spec.id}: {spec.title}. {spec.description}" for spec in plan.tasks)
+    return [close, *_request(board, "rejected", titles)]
 
 
 def replan(board: Board) -> list[Event]:

@@ -70,6 +70,11 @@ class Task:
     def is_active(self) -> bool:
         return self.phase != "pending" and self.phase not in SETTLED
 
+    def employs(self, agent_id: str) -> bool:
+        if self.phase == "coding":
+            return agent_id == self.coder_id or agent_id.startswith(f"{self.coder_id}.sub")
+        return self.phase in ("peer_review", "planner_review") and agent_id == self.review_id
+
 
 def evolve_task(task: Task, event: Event, seq: int) -> Task:
     match event:

@@ -88,6 +88,8 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
             return replace(agent, request=event, requests=agent.requests + 1, failure=None)
         case ModelReplied():
             return _replied(agent, event)
+        case ModelFailed(kind="garbled"):
+            return replace(agent, request=None, strikes=agent.strikes + 1)
         case ModelFailed():
             window = min(agent.window, agent.tokens) if event.kind == "context" else agent.window
             return replace(agent, request=None, failure=event, window=window)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from wakeline.contracts.agent import AgentEvent, AgentStarted
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import Claim
+from wakeline.contracts.session import Claim, SessionForked
 from wakeline.services.kit.agent import Agent, begin, evolve_agent, resumed
 from wakeline.services.kit.session import Session, evolve_session
 
@@ -39,6 +39,9 @@ def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:
             return crew.with_agent(evolve_agent(agent, event)) if agent else crew
         case Claim():
             agents = {agent.id: resumed(agent, event.settings.models) for agent in crew.agents.values()}
+            if isinstance(event, SessionForked):
+                # A request that had no reply is made anew, so that a message to the fork is read first.
+                agents = {agent.id: replace(agent, request=None) for agent in agents.values()}
             return replace(crew, session=evolve_session(crew.session, envelope), agents=agents)
         case _:
             return replace(crew, session=evolve_session(crew.session, envelope))

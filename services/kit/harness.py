@@ -54,8 +54,9 @@ class Harness:
         self._templates.filters["clip"] = clip
 
     def render(self, template: str, session: Session, **values: Any) -> str:
+        start = session.start
         text = self._templates.get_template(f"{template}.jinja").render(
-            goal=session.start.goal, repository=session.start.repository, brief=session.brief, **values
+            goal=start.goal, repository=start.repository, brief=session.brief, remarks=session.remarks, **values
         )
         return clip(text.strip(), MAX_PROMPT_CHARS)
 

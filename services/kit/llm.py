@@ -4,6 +4,7 @@ import asyncio
 import copy
 import importlib
 import os
+import re
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ from wakeline.services.kit.text import one_line
 DEFAULT_CONTEXT_WINDOW = 128_000
 MAX_REPLY_BYTES = 400_000
 _RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
+_GARBLED = re.compile(r"(?i)tool_use_failed|failed_generation|error parsing tool call|failed to call a function")
 _importing = threading.Lock()
 _backoff = wait_exponential(0.5, max=30) + wait_random(0, 0.5)
 
@@ -103,11 +105,9 @@ def _kind(error: Exception) -> FailureKind:
     status = getattr(error, "status_code", None)
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
         return "context"
-    if status in (401, 402, 403, 404) or "credit balance is too low" in str(error):
-        return "setup"
-    if isinstance(status, int) and (status in (408, 409, 429) or status >= 500):
-        return "outage"
-    return "rejected"
+    if _GARBLED.search(str(error)):
+        return "garbled"
+    return "outage" if isinstance(status, int) and (status in (408, 409, 429) or status >= 500) else "setup"
 
 
 def _wait(state: RetryCallState) -> float:

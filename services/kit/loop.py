@@ -38,7 +38,7 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
     if compacted := compaction(agent):
         return [compacted]
     if agent.failure:
-        return Stuck(f"{agent.model} refused the request: {agent.failure.error}")
+        return Stuck(f"{agent.model} has no room for the task, even after compaction: {agent.failure.error}")
     if agent.strikes >= MAX_STRIKES:
         return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used")
     if steps_left <= 0:

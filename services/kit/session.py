@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import (
@@ -11,6 +12,7 @@ from wakeline.contracts.session import (
     MessageSent,
     PauseLifted,
     PauseRequested,
+    SessionForked,
     SessionStarted,
 )
 from wakeline.contracts.settings import Settings
@@ -24,6 +26,10 @@ class Session:
     brief: BriefPrepared | None = None
     pauses: tuple[PauseRequested, ...] = ()
     messages: tuple[MessageSent, ...] = ()
+    asked: tuple[GateOpened, ...] = ()
+    """The plans and questions that have been put to a person."""
+    remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
+    """Those that were answered in words. The words add to the goal, so every later agent reads them."""
     cancelled_by: str | None = None
 
     @property
@@ -52,6 +58,8 @@ def evolve_session(session: Session, envelope: Envelope) -> Session:
     match event := envelope.event:
         case SessionStarted():
             return Session(id=envelope.session_id, opened=(event, envelope.time))
+        case SessionForked():
+            return replace(session, id=envelope.session_id, claim=event, pauses=(), cancelled_by=None)
         case Claim():
             return replace(session, id=envelope.session_id, claim=event, pauses=())
         case BriefPrepared():
@@ -60,6 +68,11 @@ def evolve_session(session: Session, envelope: Envelope) -> Session:
             return replace(session, pauses=(*session.pauses, event))
         case PauseLifted(task_id=task_id):
             return replace(session, pauses=tuple(p for p in session.pauses if task_id not in (None, p.task_id)))
+        case GateOpened(kind="plan" | "question"):
+            return replace(session, asked=(*session.asked, event))
+        case GateAnswered() if event.comment.strip():
+            answered = ((gate, event) for gate in session.asked if gate.gate_id == event.gate_id)
+            return replace(session, remarks=(*session.remarks, *answered))
         case MessageSent():
             return replace(session, messages=(*session.messages, event))
         case CancelRequested(task_id=None):

@@ -82,6 +82,15 @@ def test_a_known_secret_reaches_neither_the_log_nor_a_model(world):
     assert API_KEY.encode() not in everything_stored(world.home)
 
 
+def test_a_file_that_the_repository_encrypts_is_not_delivered_in_the_clear(world):
+    world.project({".gitattributes": "private/** filter=git-crypt\n"})
+
+    result = world.run(Crew({"T1": [write("private/plan.txt", "hush"), *NOTE]}), "--test", "true")
+
+    assert "encrypts them" in world.asked("T1")[1].last
+    assert world.git("diff", "--name-only", "main", result.final["branch"]) == "NOTES.md"
+
+
 def test_with_no_working_sandbox_only_an_explicit_flag_runs(world, monkeypatch):
     broken = world.folder / "bin" / "bwrap"
     broken.parent.mkdir()

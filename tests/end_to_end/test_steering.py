@@ -36,6 +36,7 @@ def test_a_rejected_plan_or_change_goes_back_with_the_reason(world):
 
     assert result.ending == (0, "verified")
     assert "Think smaller." in world.asked("plan")[1].last
+    assert "Think smaller." in world.asked("T2")[0].last
     assert "Write y." in world.asked("T2")[2].last
     assert world.delivered(result, "NOTES.md") == "y\n"
 
@@ -49,6 +50,7 @@ def test_a_question_waits_for_a_person_even_under_yes(world):
 
     assert world.cli("resume", "--yes", "--json").ending == (0, "verified")
     assert world.asked("T1")[1].last == "Spaces."
+    assert "Spaces." in world.asked("review")[0].last
 
 
 def test_a_message_never_lands_between_a_call_and_its_result(world):
@@ -92,3 +94,14 @@ def test_cancel_delivers_the_finished_tasks_and_calls_no_model(world):
     assert ended["outcome"] == "failed"
     assert world.git("diff", "--name-only", "main", ended["branch"]) == "NOTES.md"
     assert len(world.model.requests) == spent
+
+
+def test_a_task_that_is_cancelled_while_the_session_waits_holds_nothing_up(world):
+    world.configure("[limits]\noutage_seconds = 0\n")
+    down = Answer(status=503)
+    session = world.run(Crew({"T1": [down], "T2": [down]}), "--test", "true").session
+    world.script(Crew({"T1": NOTE, "T2": NOTE}))
+
+    world.cli("cancel", session, "--task", "T1")
+
+    assert world.cli("resume", session, "--json").final["cause"] == "gate"

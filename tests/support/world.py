@@ -67,7 +67,7 @@ class Result:
 
     @property
     def ending(self):
-        assert self.stdout, self.stderr
+        assert self.stdout and "outcome" in self.final, self.stderr
         return self.code, self.final["outcome"]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.coder.whole import candidates, choose, files_in
+from wakeline.services.coder.whole import candidates, choose, files_in, shortfall, unshown
 
 CART = "def total(prices):\n    return max(prices)\n"
 FIXED = CART.replace("max", "sum")
@@ -56,3 +56,19 @@ def test_tests_are_read_only_unless_the_goal_asks_for_tests():
 
     assert (list(shown.editable), list(shown.tests)) == (["cart.py"], ["test_cart.py"])
     assert "test_cart.py" in choose(list(texts), texts, "Add a test to test_cart.py", room=1000).editable
+
+
+@pytest.mark.parametrize("ending", ["# ... rest of the file unchanged ...\n" + "x = 1\n" * 90, ""])
+def test_a_file_with_parts_left_out_is_refused(ending):
+    editable = {"cart.py": CART + "x = 1\n" * 100}
+
+    assert "left out parts of cart.py" in shortfall({"cart.py": FIXED + ending}, editable, "Fix it")
+    assert shortfall({"cart.py": FIXED + "x = 1\n" * 95}, editable, "Fix it") is None
+
+
+def test_a_needed_file_that_does_not_fit_is_named():
+    texts = {"huge.py": "x" * 5000, "cart.py": CART}
+    shown = choose(list(texts), texts, "", room=1000)
+
+    assert unshown(list(texts), shown, "Fix huge.py") == "huge.py"
+    assert unshown(list(texts), shown, "Fix the cart") is None

@@ -65,7 +65,8 @@ async def test_a_wait_past_the_limit_is_an_outage_at_once(model):
         (404, "The model does not exist", "setup"),
         (400, "Your credit balance is too low", "setup"),
         (400, "This model's maximum context length is 8192 tokens", "context"),
-        (400, "Invalid value", "rejected"),
+        (400, "That is not a valid model ID", "setup"),
+        (400, "Failed to call a function. See failed_generation", "garbled"),
     ],
 )
 async def test_a_lasting_fault_is_not_retried(model, status, error, kind):

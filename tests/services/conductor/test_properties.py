@@ -1,0 +1,148 @@
+"""The conductor against a world that answers in any order, with any verdict, while a person interferes."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.folding import BASE, DIGEST, Fold, started
+from wakeline.contracts import conductor as said
+from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
+from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
+from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
+from wakeline.contracts.session import CancelRequested, PauseRequested, SessionEnded, SessionResumed, SessionSuspended
+from wakeline.contracts.settings import Commands, Limits
+from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, CommandResult, Diff, MergePrepared
+from wakeline.services.conductor.decisions import DECIDER
+
+PARALLEL = 2
+
+
+class World(Fold):
+    def __init__(self, random):
+        super().__init__(DECIDER.evolve, DECIDER.initial)
+        self.random = random
+        self.owed = []
+        self.red = {BASE: random.random() < 0.2}
+        start = started(limits=Limits(reworks=1, parallel_tasks=PARALLEL), attended=random.random() < 0.5)
+        brief = BriefPrepared(stacks=(), commands=Commands(test="t"), guidance="", readme="", layout="")
+        self.add(start, brief)
+
+    def play(self):
+        for _ in range(2000):
+            if self.of(SessionEnded):
+                return
+            decided = DECIDER.decide(self.state)
+            if decided and (not self.owed or self.random.random() < 0.8):
+                self.add(*decided)
+                self.owed += decided
+                if isinstance(decided[-1], SessionSuspended):
+                    self.add(SessionResumed(worker="w", epoch=2, settings=self.events[0].settings))
+                    self.answer_one()
+            else:
+                assert self.owed, "the session is stuck, and nobody is told"
+                self.answer_one()
+            self.interfere()
+        raise AssertionError("the session does not end")
+
+    def answer_one(self):
+        ready = [n for n, asked in enumerate(self.owed) if self.can_answer(asked)]
+        self.add(*self.answer(self.owed.pop(self.random.choice(ready))))
+
+    def can_answer(self, asked):
+        checked = {event.tree for event in self.of(ChecksCompleted)}
+        return not isinstance(asked, said.JudgementRequested) or {asked.before, asked.after} <= checked
+
+    def interfere(self):
+        if self.random.random() < 0.01:
+            task_id = self.random.choice([None, *self.state.tasks])
+            paused = PauseRequested(task_id=task_id, reason="")
+            self.add(self.random.choice([paused, paused, CancelRequested(task_id=task_id, by="me")]))
+
+    def chance(self, share):
+        return self.random.random() < share
+
+    def tree(self):
+        tree = f"{len(self.red):040x}"
+        self.red[tree] = self.chance(0.2)
+        return tree
+
+    def answer(self, asked):
+        match asked:
+            case said.ChecksRequested(tree=tree):
+                result = CommandResult(command="t", exit_code=int(self.red[tree]), seconds=0, output="")
+                return [ChecksCompleted(tree=tree, test=result, lint=None)]
+            case said.PlanRequested():
+                done = {entry.task_id for entry in asked.board if entry.phase == "done"}
+                ids = [name for name in "abcd"[: self.random.randint(1, 4)] if name not in done]
+                needs = [[other for other in ids[:n] if self.chance(0.3)] for n in range(len(ids))]
+                tasks = [
+                    TaskSpec(id=i, title="t", description="", depends_on=d) for i, d in zip(ids, needs, strict=True)
+                ]
+                return [PlanSubmitted(round=asked.round, tasks=tasks)]
+            case said.GateOpened() if asked.gate_id in self.state.gates:
+                return [said.GateAnswered(gate_id=asked.gate_id, approved=self.chance(0.9), comment="So.", by="me")]
+            case said.TaskAssigned() | said.TaskReturned() if self.state.tasks[asked.task_id].attempt == asked.attempt:
+                who = {"task_id": asked.task_id, "agent_id": "coder"}
+                submitted = TaskSubmitted(**who, attempt=asked.attempt, tree=self.tree(), summary="")
+                return [TaskAbandoned(**who, reason="") if self.chance(0.05) else submitted]
+            case said.JudgementRequested():
+                judgement = Judgement(
+                    passed=self.red[asked.before] or not self.red[asked.after],
+                    summary="",
+                    suite_green=not self.red[asked.after],
+                    diff=Diff(files=(), file_count=0, patch=DIGEST),
+                )
+                return [
+                    ChecksJudged(task_id=asked.task_id, attempt=asked.attempt, stage=asked.stage, judgement=judgement)
+                ]
+            case said.ReviewRequested():
+                verdict = self.random.choice(["approve"] * 8 + ["rework", "unknown"])
+                which = {"task_id": asked.task_id, "review_id": asked.review_id, "stage": asked.stage}
+                return [ReviewSubmitted(**which, model="m", verdict=verdict, comments="")]
+            case said.MergeRequested():
+                which = {"task_id": asked.task_id, "attempt": asked.attempt}
+                return [MergePrepared(**which, tree=self.tree(), snapshot=None, conflicts=["f"] * self.chance(0.2))]
+            case said.DeliveryRequested():
+                return [BranchDelivered(branch=asked.branch, commits=[commit.tree for commit in asked.commits])]
+        return []
+
+
+def passes_since_its_last_submission(events, task_id):
+    passes = []
+    for event in events:
+        match event:
+            case TaskSubmitted() if event.task_id == task_id:
+                passes = []
+            case ChecksJudged(stage="task") if event.task_id == task_id and event.judgement.passed:
+                passes.append("checks")
+            case ReviewSubmitted(verdict="approve") if event.task_id == task_id:
+                passes.append(event.stage)
+            case said.GateAnswered(approved=True) if event.gate_id.startswith(f"{task_id}.commit"):
+                passes.append("person")
+    return passes[-4:]
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.randoms(use_true_random=True))
+def test_every_session_ends_and_no_task_skips_a_stage(random):
+    world = World(random)
+
+    world.play()
+
+    head, done = BASE, set()
+    for n, event in enumerate(world.events):
+        if isinstance(event, said.TaskAssigned):
+            assert event.tree == head and done >= set(event.spec.depends_on)
+        if isinstance(event, said.TaskCompleted):
+            stages = passes_since_its_last_submission(world.events[:n], event.task_id)
+            assert stages == ["checks", "peer", "planner", "person"]
+            assert world.red[head] or not world.red[event.tree]
+            head = event.tree
+            done.add(event.task_id)
+    (ended,) = world.of(SessionEnded)
+    assert ended.commit == (None if head == BASE else head) and ended.reasons
+    assert not world.state.gates
+    if ended.outcome == "verified":
+        assert not world.red[head]
+        assert {task.id for task in world.of(PlanSubmitted)[-1].tasks} <= done or not world.state.rounds[
+            -1
+        ].answer.approved

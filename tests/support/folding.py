@@ -1,0 +1,55 @@
+"""A log in memory, for testing decisions with no bus."""
+
+from datetime import UTC, datetime
+
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import Author, Repository, SessionStarted
+from wakeline.contracts.settings import Commands, Models, Settings
+
+BASE = "0" * 40
+DIGEST = "0" * 64
+
+
+def started(**settings):
+    repository = Repository(
+        root="/repo",
+        identity="r",
+        base_commit=BASE,
+        base_tree=BASE,
+        base_name="main",
+        author=Author(name="n", email="e"),
+    )
+    chosen = Settings(models=Models(default="m"), **settings)
+    return SessionStarted(worker="w", epoch=1, settings=chosen, goal="Go", repository=repository, commands=Commands())
+
+
+class Fold:
+    """Events go through JSON, as they do through the store."""
+
+    def __init__(self, evolve, initial):
+        self.evolve = evolve
+        self.state = initial
+        self.events = []
+
+    def add(self, *events, source="test"):
+        for event in events:
+            seq = len(self.events) + 1
+            envelope = Envelope(
+                seq=seq,
+                id=str(seq),
+                type=event.WIRE,
+                version=event.VERSION,
+                time=datetime(2030, 1, 1, tzinfo=UTC),
+                session_id="s",
+                stream=event.stream,
+                stream_version=seq,
+                source=source,
+                causation_id=None,
+                data=event.model_dump(mode="json"),
+                append_end=seq,
+            )
+            self.events.append(event)
+            self.state = self.evolve(self.state, envelope)
+
+    def of(self, *kinds):
+        return [event for event in self.events if isinstance(event, kinds)]
