@@ -8,7 +8,7 @@ from wakeline.contracts.settings import EditMode, SandboxKind, Section
 
 
 class Choices(Section):
-    """What a person chooses each time they start or resume a session. None leaves it to the config, or the record."""
+    """What a person chooses when they start, resume or fork a session. None leaves it to the config, or the record."""
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
     """Serves every role."""
@@ -69,8 +69,17 @@ class Fork(Choices):
     message: str | None = Field(default=None, min_length=1, max_length=MAX_MESSAGE_CHARS)
     by: str = Field(default="api", min_length=1, max_length=200)
 
+    @field_validator("message")
+    @classmethod
+    def _says_something(cls, message: str | None) -> str | None:
+        if message is not None and not message.strip():
+            raise ValueError("it is empty")
+        return message and message.strip()
+
 
 class ForkSession(Request[Claimed]):
+    """Refused with `conflict` when it has a message that no agent would read."""
+
     SUBJECT = "wakeline.worker.{worker}.fork"
     REPLY = Claimed
 

@@ -44,9 +44,14 @@ def prepare_opening(home: Home, order: Order) -> Opening:
 
 
 def prepare_resumption(
-    home: Home, repository: Repository, recorded: Settings, choices: Choices, *, winding_up: bool
+    home: Home, repository: Repository, recorded: Settings, choices: Choices, *, planned: bool, winding_up: bool
 ) -> Settings:
-    """A session keeps its models, edit mode and sandbox, and takes today's limits and prices."""
+    """A resumed or forked session keeps its models and edit mode, and takes today's limits, prices and sandbox.
+
+    The record may come from someone else's archive, so it cannot turn the sandbox off.
+    """
+    if planned and choices.edit_mode not in (None, recorded.edit_mode):
+        raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
     _require(git_problem())
     if not winding_up and not Path(repository.root).is_dir():
         raise Refused("setup", f"the session's repository is no longer at {repository.root}")
@@ -57,7 +62,7 @@ def prepare_resumption(
         context_windows=config.context_windows,
         limits=config.limits,
         edit_mode=choices.edit_mode or recorded.edit_mode,
-        sandbox=choices.sandbox or recorded.sandbox,
+        sandbox=choices.sandbox or config.sandbox,
         auto_approve=choices.auto_approve,
         attended=choices.attended,
     )

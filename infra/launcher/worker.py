@@ -1,4 +1,4 @@
-"""Hosts the services for the sessions that it is asked to open or resume, and for no others."""
+"""Hosts the services for the sessions that it is asked to open, resume or fork, and for no others."""
 
 import asyncio
 import logging
@@ -9,22 +9,26 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import (
     CancelRequested,
     Claim,
+    SessionForked,
     SessionResumed,
     SessionStarted,
     SessionSuspended,
     StopCause,
 )
+from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
-from wakeline.contracts.worker import Claimed, Hosting, IsHosting, OpenSession, ResumeSession
+from wakeline.contracts.worker import Choices, Claimed, ForkSession, Hosting, IsHosting, OpenSession, ResumeSession
 from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
-from wakeline.gateway import sessions, view
+from wakeline.gateway import sessions
 from wakeline.launcher import preflight
+from wakeline.launcher.history import forking, record
 from wakeline.launcher.home import Home
 from wakeline.services.coder.service import CODER
 from wakeline.services.conductor.service import CONDUCTOR
@@ -59,6 +63,7 @@ class Worker:
                 async with (
                     bus.serve(OpenSession, self._open, worker=self.name),
                     bus.serve(ResumeSession, self._resume, worker=self.name),
+                    bus.serve(ForkSession, self._fork, worker=self.name),
                 ):
                     yield self
             finally:
@@ -94,8 +99,9 @@ class Worker:
 
     async def _resume(self, request: ResumeSession) -> Claimed:
         session_id = request.session_id
-        life = await self._life(session_id)
-        session = view.fold(life[0], life[1:])
+        session = await sessions.summary(self._log, session_id)
+        if session.repository is None:
+            raise record.imported(session_id, "resumed")
         if session.ending:
             raise Refused("conflict", f"session {session_id} has ended as {session.ending.outcome}")
         deadline = time.monotonic() + (HANDOVER_SECONDS if session.status == "waiting" else 0)
@@ -103,37 +109,52 @@ class Worker:
             if time.monotonic() >= deadline:
                 raise Refused("conflict", f"session {session_id} is still running; `wakeline status` shows it")
             await asyncio.sleep(0.1)
-        events = [envelope.event for envelope in life]
-        recorded = [event.settings for event in events if isinstance(event, Claim)][-1]
-        winding_up = any(isinstance(event, CancelRequested) and event.task_id is None for event in events)
-        settings = await asyncio.to_thread(
-            preflight.prepare_resumption,
-            self._home,
-            session.repository,
-            recorded,
-            request.choices,
-            winding_up=winding_up,
-        )
+        history = await self._log.history(session_id)
+        own = (envelope.event for envelope in history if envelope.session_id == session_id)
+        winding_up = any(isinstance(event, CancelRequested) and event.task_id is None for event in own)
+        settings = await self._settle(history, request.choices, winding_up=winding_up)
         resumed = SessionResumed(worker=self.name, epoch=session.epoch + 1, settings=settings)
         if (await sessions.summary(self._log, session_id)).ending:
             raise Refused("conflict", f"session {session_id} has just ended")
         return await self._claim(session_id, resumed, winding_up=winding_up)
 
-    async def _life(self, session_id: str) -> Sequence[Envelope]:
-        types = (*sessions.BEGINNINGS, *sessions.TURNS, CancelRequested.WIRE)
-        life = [envelope async for envelope in self._log.read(session_id=session_id, types=types)]
-        if not life:
-            raise sessions.no_such_session(session_id)
-        return life
+    async def _fork(self, request: ForkSession) -> Claimed:
+        history = await self._log.history(request.session_id)
+        if not history:
+            raise sessions.no_such_session(request.session_id)
+        start = record.opening(history, "forked")
+        inherited = record.through(history, record.event_at(history, request.fork.at).append_end)
+        words = await asyncio.to_thread(forking.first_words, inherited, request.fork)
+        forked = SessionForked(
+            worker=self.name,
+            epoch=1,
+            settings=await self._settle(inherited, request.fork, winding_up=False),
+            parent_id=request.session_id,
+            at_id=inherited[-1].id,
+            goal=start.goal,
+            repository=start.repository,
+        )
+        return await self._claim(new_session_id(), forked, *words, winding_up=False)
 
-    async def _claim(self, session_id: str, claim: Claim, *, winding_up: bool) -> Claimed:
+    async def _settle(self, history: Sequence[Envelope], choices: Choices, *, winding_up: bool) -> Settings:
+        return await asyncio.to_thread(
+            preflight.prepare_resumption,
+            self._home,
+            record.opening(history, "continued").repository,
+            record.settings(history),
+            choices,
+            planned=any(envelope.type == PlanSubmitted.WIRE for envelope in history),
+            winding_up=winding_up,
+        )
+
+    async def _claim(self, session_id: str, claim: Claim, *more: Event, winding_up: bool) -> Claimed:
         lease = Lease(name=session_id, epoch=claim.epoch, worker=self.name)
         if lease in self._leases:
             raise Refused("conflict", f"session {session_id} is already being resumed")
         # Held from before the append, so that nobody who reads the claim takes the session for interrupted.
         self._leases.add(lease)
         try:
-            appended = await self._log.append(session_id, SOURCE, [claim])
+            appended = await self._log.append(session_id, SOURCE, [claim, *more])
         except (Refused, Unavailable):
             self._leases.discard(lease)
             raise

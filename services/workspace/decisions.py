@@ -14,7 +14,7 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.session import Claim, Repository, SessionEnded, SessionResumed, SessionStarted
+from wakeline.contracts.session import Claim, Repository, SessionEnded, SessionForked, SessionStarted
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, MergePrepared, SandboxSpawned, Snapshot
 from wakeline.services.kit.decider import Decider
@@ -102,11 +102,12 @@ def evolve(state: State, envelope: Envelope) -> State:
     match event := envelope.event:
         case SessionStarted():
             return replace(state, repository=event.repository, settings=event.settings, commands=event.commands)
+        case SessionForked():
+            # An open command has not run in the fork's files, and the parent's delivery is not the fork's.
+            calls = {key: replace(call, cut_off=False) for key, call in state.calls.items()}
+            return replace(state, settings=event.settings, calls=calls, delivery=None, ended=False)
         case Claim():
-            resumed = isinstance(event, SessionResumed)
-            calls = {
-                key: replace(call, cut_off=resumed and call.use.tool == "Bash") for key, call in state.calls.items()
-            }
+            calls = {key: replace(call, cut_off=call.use.tool == "Bash") for key, call in state.calls.items()}
             return replace(state, settings=event.settings, calls=calls, ended=False)
         case SessionEnded():
             return replace(state, ended=True)

@@ -1,4 +1,4 @@
-"""Starts or resumes a session, and stays with it until it stops."""
+"""Starts, resumes or forks a session, and stays with it until it stops."""
 
 import asyncio
 import sys
@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import NewSession, Resumption, SessionView, Steering
+from wakeline.contracts.gateway import NewFork, NewSession, Resumption, SessionView, Steering
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import preflight
@@ -46,6 +46,21 @@ async def resume(prefix: str | None, flags: Mapping[str, Any], *, as_json: bool)
     async with connect() as connection:
         session = await connection.find(prefix, unfinished=True)
         watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
+    order = NewFork(**flags, by=person(), attended=_is_attended())
+    async with connect() as connection:
+        parent = await connection.find(prefix)
+        message = order.message and connection.secrets.mask(order.message)
+
+        def claim(worker: str | None) -> Awaitable[SessionView]:
+            return connection.client.fork(
+                parent.session_id, order.model_copy(update={"worker": worker, "message": message})
+            )
+
+        watch = await attend(connection, claim, order, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 

@@ -1,5 +1,102 @@
 """Commands that go back to an earlier step."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from wakeline.launcher.cli.options import Json, Task, execute
+from wakeline.launcher.cli.working import EditMode, Model, Sandbox, Yes
+
 commands = typer.Typer()
+
+Session = Annotated[str, typer.Argument(help="A session's id, or its start.")]
+At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
+
+
+@commands.command()
+def replay(
+    session: Session,
+    until: Annotated[int | None, typer.Option(min=1, metavar="SEQ", help="Stop after this event.")] = None,
+    task: Task = None,
+    agent: Annotated[str | None, typer.Option(metavar="ID", help="One agent, such as T1.coder.")] = None,
+    request: Annotated[
+        int | None, typer.Option(min=1, metavar="SEQ", help="Print the exact request that a model saw at this step.")
+    ] = None,
+    check: Annotated[bool, typer.Option("--check", help="Name where today's decisions first part from it.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a session's timeline. Calls no model and runs no command."""
+    from wakeline.launcher.actions import replaying
+
+    is_filtered = task is not None or agent is not None
+    if request and (check or until or is_filtered):
+        raise typer.BadParameter("--request goes with no option but --json")
+    if check and is_filtered:
+        raise typer.BadParameter("--check covers every task and agent")
+    if request:
+        execute(replaying.request(session, request, as_json=as_json))
+    if check:
+        execute(replaying.check(session, until, as_json=as_json))
+    execute(replaying.replay(session, until, task, agent, as_json=as_json))
+
+
+@commands.command()
+def checkout(
+    session: Session,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    at: At,
+    as_json: Json = False,
+) -> None:
+    """Write the files of an event's workspace, as they were after that event."""
+    from wakeline.launcher.actions import time_travel
+
+    execute(time_travel.checkout(session, at, folder, as_json=as_json))
+
+
+@commands.command()
+def fork(
+    session: Session,
+    at: At,
+    message: Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="Tell the agents.")] = None,
+    model: Model = None,
+    edit_mode: EditMode = None,
+    sandbox: Sandbox = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Start a new session from an event, with the conversations and files as they were."""
+    from wakeline.launcher.actions import working
+
+    choices = {"model": model, "edit_mode": edit_mode, "sandbox": sandbox, "auto_approve": yes}
+    execute(working.fork(session, choices | {"at": at, "message": message}, as_json=as_json))
+
+
+@commands.command()
+def blame(
+    place: Annotated[str, typer.Argument(metavar="FILE:LINE", help="A committed line. FILE is relative to --repo.")],
+    repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")] = Path(),
+    rev: Annotated[
+        str | None, typer.Option(metavar="REF", help="Default: HEAD, then the newest delivered branch.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the step that wrote a line, with its reasoning, reviews and approvals."""
+    from wakeline.launcher.actions import time_travel
+
+    execute(time_travel.blame(place, repo, rev, as_json=as_json))
+
+
+@commands.command()
+def bisect(
+    session: Session,
+    test: Annotated[str, typer.Option(metavar="CMD", help="A command that passes on the base.")],
+    task: Task = None,
+    every: Annotated[bool, typer.Option("--every", help="Try every snapshot in order, and do not halve.")] = False,
+    sandbox: Sandbox = None,
+    as_json: Json = False,
+) -> None:
+    """Find the step that broke a command, by running it on snapshots in the sandbox."""
+    from wakeline.launcher.actions import time_travel
+
+    execute(time_travel.bisect(session, test, task, sandbox or "local", every=every, as_json=as_json))

@@ -31,7 +31,7 @@ def heading(session: SessionSummary) -> Text:
     repository = session.repository
     return Text.assemble(
         styled(f"Session {session.session_id}", "bold"),
-        styled(f" on {repository.root} ({repository.base_name})\n"),
+        styled(f" on {repository.root} ({repository.base_name})\n" if repository else " (imported)\n"),
         f"Goal: {one_line(session.goal, 300)}",
     )
 
@@ -56,7 +56,7 @@ def session_table(sessions: Sequence[SessionSummary]) -> Table:
             styled(session.session_id),
             f"{session.started.astimezone():%Y-%m-%d %H:%M}",
             _status(standing(session)),
-            one_line(session.repository.root.rpartition("/")[2], 20),
+            one_line(session.repository.root.rpartition("/")[2], 20) if session.repository else "",
             one_line(session.goal, 90),
         )
     return table

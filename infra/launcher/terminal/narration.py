@@ -2,27 +2,30 @@
 
 from wakeline.contracts import agent, conductor, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
-from wakeline.contracts.gateway import SessionView
 from wakeline.launcher.terminal.screen import one_line
 
 Line = tuple[str, str]
 """Words, and their style."""
 
 
-def narrate(event: Event, view: SessionView) -> Line | None:
-    line = _of_session(event, view) or _of_task(event) or _of_people(event)
+def narrate(event: Event, repository: session.Repository | None) -> Line | None:
+    line = headline(event, repository)
     if line is None:
         return None
     task_id = getattr(event, "task_id", None)
     return one_line(f"{task_id}: {line[0]}" if task_id else line[0], 240), line[1]
 
 
-def _of_session(event: Event, view: SessionView) -> Line | None:
+def headline(event: Event, repository: session.Repository | None) -> Line | None:
+    return _of_session(event, repository) or _of_task(event) or _of_people(event)
+
+
+def _of_session(event: Event, repository: session.Repository | None) -> Line | None:
     match event:
         case planner.BriefPrepared(commands=commands):
             return f"Tests: {commands.test or 'none found'}" + (f"; lint: {commands.lint}" if commands.lint else ""), ""
         case workspace.ChecksCompleted(test=workspace.CommandResult() as test) if not test.cannot_run:
-            if event.tree != view.repository.base_tree:
+            if repository is None or event.tree != repository.base_tree:
                 return None
             counts = ", ".join(f"{count} {status}" for status, count in (test.counts or {}).items() if count)
             return f"Tests {'pass' if test.passed else 'fail'} at the base ({counts or f'exit {test.exit_code}'})", ""

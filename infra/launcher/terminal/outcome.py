@@ -32,7 +32,7 @@ def report(session: SessionView, trouble: str | None, *, as_json: bool) -> int:
 
 
 def headline(session: SessionSummary) -> dict[str, Any]:
-    unfinished = None if session.status == "running" else "waiting"
+    unfinished = "waiting" if session.status in ("waiting", "interrupted") else None
     return {
         "session_id": session.session_id,
         "outcome": session.ending.outcome if session.ending else unfinished,
@@ -83,6 +83,8 @@ def _reasons(session: SessionView) -> list[str]:
 
 def _next_steps(session: SessionView) -> list[tuple[str, str]]:
     name = session.session_id
+    if session.repository is None:
+        return [(f"wakeline replay {name}", "read what it did")]
     if ending := session.ending:
         if not ending.branch:
             return []
@@ -99,6 +101,8 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
             steps.append((f'wakeline reject {name} {shlex.quote(gate.gate_id)} -m "WHY"', "or send it back"))
     if session.status != "running":
         steps.append((f"wakeline resume {name}", "continue"))
+    if session.suspension and session.suspension.cause == "model":
+        steps.append((f"wakeline resume {name} --model MODEL", "or continue with another model"))
     return steps
 
 

@@ -63,7 +63,8 @@ class Watch:
 
     def _introduce(self) -> None:
         self._screen.err.print(board.heading(self.session), soft_wrap=True)
-        if (paths := self.session.repository.uncommitted) and self.session.epoch == 1:
+        repository = self.session.repository
+        if repository and (paths := repository.uncommitted) and self.session.epoch == 1:
             more = ", and more" if len(paths) > UNCOMMITTED_SHOWN else ""
             listed = one_line(", ".join(paths[:UNCOMMITTED_SHOWN]), 1000)
             self._screen.note(f"Uncommitted changes are left out: {listed}{more}", "yellow")
@@ -86,7 +87,7 @@ class Watch:
         self._moved.set()
         if self._as_json:
             self._screen.json(envelope.model_dump(mode="json"))
-        if line := narrate(envelope.event, self.session):
+        if line := narrate(envelope.event, self.session.repository):
             if self._held is None:
                 self._screen.note(*line)
             else:

@@ -1,0 +1,74 @@
+"""Finds the version of the files at which a command starts to fail."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.workspace import CommandResult
+from wakeline.launcher.history.lineage import Lineage, Version
+
+Run = Callable[[Version], Awaitable[CommandResult]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    outcome: Literal["found", "base_fails", "nothing_fails"]
+    version: Version | None
+    result: CommandResult | None
+    is_first: bool
+    """Every earlier version was tried and passed. Without this, only the version's own parents are known to pass."""
+    runs: int
+
+
+async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, every: bool = False) -> Finding:
+    """Halves each line of work whose end fails. If no end fails, only trying every version can show a break."""
+    trials = _Trials(run)
+    versions = [version for version in lineage.versions[1:] if task_id in (None, version.made_by.data["task_id"])]
+    base = lineage.base if task_id is None or not versions else versions[0].parent or lineage.base
+    if await trials.fails(base):
+        result = trials.results[base.tree]
+        if result.cannot_run:
+            raise Refused("setup", f"`{result.command}` cannot run in the sandbox on the base: {result.cannot_run}")
+        return Finding("base_fails", base, result, True, len(trials.results))
+    breaks = [await trials.halve(end, base) for end in ([] if every else _ends(versions)) if await trials.fails(end)]
+    culprit = min(breaks, key=lambda version: version.seq) if breaks else await trials.scan(versions)
+    if culprit is None:
+        return Finding("nothing_fails", None, None, True, len(trials.results))
+    is_first = all(trials.has_passed(version) for version in versions if version.seq < culprit.seq)
+    return Finding("found", culprit, trials.results[culprit.tree], is_first, len(trials.results))
+
+
+def _ends(versions: Sequence[Version]) -> list[Version]:
+    continued = {version.parent for version in versions}
+    return [version for version in versions if version not in continued]
+
+
+class _Trials:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.results: dict[str, CommandResult] = {}
+
+    def has_passed(self, version: Version) -> bool:
+        return version.tree in self.results and self.results[version.tree].passed
+
+    async def fails(self, version: Version) -> bool:
+        if version.tree not in self.results:
+            self.results[version.tree] = await self._run(version)
+        return not self.has_passed(version)
+
+    async def scan(self, versions: Sequence[Version]) -> Version | None:
+        for version in versions:
+            if await self.fails(version):
+                return version
+        return None
+
+    async def halve(self, failing: Version, base: Version) -> Version:
+        """A version that fails while its parents pass."""
+        chain = failing.ancestry()
+        good, bad = chain.index(base) if base in chain else 0, len(chain) - 1
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (good, middle) if await self.fails(chain[middle]) else (middle, bad)
+        work = chain[bad].merged
+        return await self.halve(work, base) if work and await self.fails(work) else chain[bad]

@@ -1,0 +1,214 @@
+"""Runs today's decision code on a recorded history, and finds where the two first part."""
+
+import json
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wakeline.contracts import agent, workspace
+from wakeline.contracts.base import Event
+from wakeline.contracts.coder import FilesProposed, TaskAbandoned
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.reviewer import ChecksJudged
+from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.event_store.secrets import MASK
+from wakeline.launcher.history.record import History, appends, was_purged
+from wakeline.services.coder import decisions as coder
+from wakeline.services.conductor import decisions as conductor
+from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.reviews import StartReview
+from wakeline.services.planner import decisions as planner
+from wakeline.services.reviewer import decisions as reviewer
+from wakeline.services.workspace import decisions as workspaces
+
+SHOWN_CHARS = 300
+
+
+@dataclass(frozen=True)
+class Divergence:
+    seq: int
+    service: str
+    recorded: str
+    today: str
+
+
+def deciders() -> dict[str, Decider[Any, Any]]:
+    return {
+        "conductor": conductor.DECIDER,
+        "workspace": workspaces.DECIDER,
+        "planner": planner.DECIDER,
+        "coder": coder.DECIDER,
+        "reviewer": reviewer.DECIDER,
+    }
+
+
+def first_divergence(history: History) -> Divergence | None:
+    """`history` is whole: from SESSION_STARTED on, with what a fork inherits."""
+    causes = {envelope.causation_id for envelope in history}
+    ignored = {"messages"} if was_purged(history) else set()
+    replicas = [_Replica(name, decider, ignored) for name, decider in deciders().items()]
+    for append in appends(history):
+        for replica in replicas:
+            try:
+                found = replica.compare(append) or replica.left_undone(append[0])
+                replica.fold(append, is_cause=append[-1].id in causes)
+            except Exception as error:  # noqa: BLE001 - code that cannot read the record has parted from it.
+                found = Divergence(append[0].seq, replica.name, append[0].type, f"raises {error!r:.{SHOWN_CHARS}}")
+            if found:
+                return found
+    return None
+
+
+class _Replica:
+    """One service, following the record."""
+
+    def __init__(self, name: str, decider: Decider[Any, Any], ignored_fields: set[str]) -> None:
+        self.name = name
+        self._ignored = ignored_fields
+        self._decider = decider
+        self._state = decider.initial
+        self._states: dict[str | None, Any] = {}
+        """As they were at the events that decisions name as their cause."""
+        self._begun: dict[Hashable, str | None] = {}
+        """Effects that have been due on this worker, with no result yet. One can end just after it stops being due."""
+
+    def fold(self, append: Sequence[Envelope], *, is_cause: bool) -> None:
+        for envelope in append:
+            self._state = self._decider.evolve(self._state, envelope)
+            if isinstance(envelope.event, Claim):
+                self._begun = {}
+        self._begun |= {effect: _work_asked(effect) for effect in self._decider.due(self._state)}
+        if is_cause:
+            self._states[append[-1].id] = self._state
+
+    def compare(self, append: Sequence[Envelope]) -> Divergence | None:
+        first = append[0]
+        if first.source != self.name or isinstance(first.event, ServiceFailed):
+            return None
+        work = _work_done(first.event)
+        # The same event is a decision about an agent that is stuck, and the result of one that could not be started.
+        if isinstance(first.event, TaskAbandoned) and work not in self._begun.values():
+            work = None
+        if work:
+            effect = next((effect for effect, asked in self._begun.items() if asked == work), None)
+            if effect is None:
+                return Divergence(first.seq, self.name, f"{first.type}, the result of {work}", "that work is not due")
+            del self._begun[effect]
+            return None
+        if first.causation_id not in self._states:
+            return Divergence(first.seq, self.name, first.type, "its cause is not in the history")
+        decided = self._decider.decide(self._states[first.causation_id])
+        if [envelope.type for envelope in append] != [event.WIRE for event in decided]:
+            return Divergence(first.seq, self.name, _names([envelope.event for envelope in append]), _names(decided))
+        for envelope, event in zip(append, decided, strict=True):
+            recorded, today = (each.model_dump(mode="json", exclude=self._ignored) for each in (envelope.event, event))
+            if difference := _difference(event.WIRE, recorded, today):
+                return Divergence(envelope.seq, self.name, *difference)
+        return None
+
+    def left_undone(self, stop: Envelope) -> Divergence | None:
+        """While a session moves, a decision can be overtaken before it is stored. At rest, none may be left over."""
+        if self.name in (stop.source, "workspace") or not _is_at_rest(stop.event):
+            return None
+        state = self._states.get(stop.causation_id)
+        if state is None or self.name == "conductor" or state.crew.session.pauses:
+            return None
+        recorded = f"nothing more before {stop.type}"
+        if decided := self._decider.decide(state):
+            return Divergence(stop.seq, self.name, recorded, _names(decided))
+        if due := self._decider.due(state):
+            return Divergence(stop.seq, self.name, recorded, f"{_work_asked(due[0]) or due[0]} is due")
+        return None
+
+
+def _is_at_rest(event: Event) -> bool:
+    """The session stopped because it had nothing to do, and was not cut short."""
+    if isinstance(event, SessionSuspended):
+        return event.cause in ("gate", "question", "review")
+    return isinstance(event, SessionEnded) and event.outcome != "refused"
+
+
+def _work_asked(effect: Hashable) -> str | None:
+    match effect:
+        case CallModel(agent_id):
+            return f"a model call for {agent_id}"
+        case coder.StartCoder(agent_id=name) | planner.StartPlanning(agent_id=name) | StartReview(review_id=name):
+            return f"starting {name}"
+        case coder.StartSubagent(invoked=invoked):
+            return f"starting {invoked.subagent_id}"
+        case coder.GiveFeedback(task_id):
+            return f"feedback on {task_id}"
+        case coder.ReadWholeFiles(agent_id=name):
+            return f"reading the reply of {name}"
+        case planner.PrepareBrief():
+            return "the brief"
+        case reviewer.Judge(asked):
+            return f"judging the {asked.stage} checks of {asked.task_id}, try {asked.attempt}"
+        case workspaces.Prepare(name, tree):
+            return f"preparing {name} with {tree}"
+        case workspaces.Call(use=use):
+            return f"call {use.call_id} of {use.agent_id}"
+        case workspaces.Check(tree):
+            return f"checking {tree}"
+        case workspaces.Merge(merge):
+            return f"merging {merge.task_id}, try {merge.attempt}"
+        case workspaces.Deliver():
+            return "the delivery"
+    return None
+
+
+def _work_done(event: Event) -> str | None:
+    """The same words for the effect that an event is the result of. None for a decision."""
+    match event:
+        case agent.ModelReplied() | agent.ModelFailed():
+            return f"a model call for {event.agent_id}"
+        case agent.AgentStarted() | TaskAbandoned():
+            return f"starting {event.agent_id}"
+        case agent.UserMessage(origin="feedback"):
+            return f"feedback on {event.task_id}"
+        case FilesProposed():
+            return f"reading the reply of {event.agent_id}"
+        case BriefPrepared():
+            return "the brief"
+        case ChecksJudged():
+            return f"judging the {event.stage} checks of {event.task_id}, try {event.attempt}"
+        case workspace.SandboxSpawned():
+            return f"preparing {event.workspace_id} with {event.tree}"
+        case agent.ToolCompleted(workspace_id=str()):
+            return f"call {event.call_id} of {event.agent_id}"
+        case workspace.ChecksUnderway() | workspace.ChecksCompleted():
+            return f"checking {event.tree}"
+        case workspace.MergePrepared():
+            return f"merging {event.task_id}, try {event.attempt}"
+        case workspace.BranchDelivered():
+            return "the delivery"
+    return None
+
+
+def _names(events: Sequence[Event]) -> str:
+    return ", ".join(event.WIRE for event in events) or "nothing"
+
+
+def _difference(place: str, recorded: Any, today: Any) -> tuple[str, str] | None:
+    """The first value that differs, with its place in the event."""
+    if recorded == today:
+        return None
+    match recorded, today:
+        case dict(), dict() if recorded.keys() == today.keys():
+            inner = [(f"{place}.{key}", recorded[key], today[key]) for key in recorded]
+        case list(), list() if len(recorded) == len(today):
+            inner = [(f"{place}[{index}]", *pair) for index, pair in enumerate(zip(recorded, today, strict=True))]
+        case str(), str() if MASK in recorded and _could_be_masked(recorded, today):
+            return None
+        case _:
+            return f"{place} = {json.dumps(recorded):.{SHOWN_CHARS}}", f"{place} = {json.dumps(today):.{SHOWN_CHARS}}"
+    return next(filter(None, (_difference(*each) for each in inner)), None)
+
+
+def _could_be_masked(recorded: str, today: str) -> bool:
+    """The log masks secrets after a decision is made. The atomic groups keep the match from backtracking."""
+    first, *middle, last = map(re.escape, recorded.split(MASK))
+    return re.fullmatch("".join([first, *(f"(?>.+?{part})" for part in middle), f".+{last}"]), today, re.S) is not None

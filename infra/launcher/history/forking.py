@@ -1,0 +1,44 @@
+"""What a person's message becomes at the start of a fork."""
+
+from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.coder import TaskAbandoned
+from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.planner import PlanSubmitted
+from wakeline.contracts.session import MessageSent
+from wakeline.contracts.worker import Fork
+from wakeline.launcher.history.record import History, appends
+from wakeline.services.conductor.board import Board, evolve
+from wakeline.services.conductor.planning import replan
+from wakeline.services.conductor.schedule import ready
+
+
+def first_words(inherited: History, fork: Fork) -> list[Event]:
+    if fork.message is None:
+        return []
+    board, last_heard = Board(), 0
+    for append in appends(inherited):
+        for envelope in append:
+            board = evolve(board, envelope)
+        if _has_a_reader(board):
+            last_heard = append[-1].seq
+    if last_heard != inherited[-1].seq:
+        why = f"no agent has work left after event {fork.at}, so none would read the message"
+        raise Refused("conflict", f"{why}; fork at {last_heard} or earlier")
+    sent = MessageSent(text=fork.message, by=fork.by)
+    questions = [gate for gate in board.gates.values() if gate.kind == "question"]
+    if len(questions) != 1:
+        return [sent]
+    # A coder reads nothing while it waits for an answer.
+    return [sent, GateAnswered(gate_id=questions[0].gate_id, approved=True, comment=fork.message, by=fork.by)]
+
+
+def _has_a_reader(board: Board) -> bool:
+    """A task that is past its coder goes back for a message, so any task that is not settled will do."""
+    if not board.rounds:
+        return True
+    if not (current := board.rounds[-1]).closed:
+        dropped = current.answer and not current.answer.approved and not current.answer.comment.strip()
+        has_tasks = isinstance(current.plan, PlanSubmitted) and bool(current.plan.tasks)
+        return current.plan is None or (has_tasks and not dropped)
+    working = any(task.is_active and not isinstance(task.news, TaskAbandoned) for task in board.tasks.values())
+    return working or bool(ready(board) or replan(board))

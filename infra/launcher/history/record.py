@@ -1,0 +1,79 @@
+"""A session's history, and the places in it that people name."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateEvent, GateOpened
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.integrity import PURGED
+from wakeline.contracts.session import Claim, SessionForked, SessionStarted
+from wakeline.contracts.settings import Settings
+from wakeline.gateway.client import Client
+
+History = Sequence[Envelope]
+"""The events that a session inherits, and then its own."""
+
+
+async def read(client: Client, session_id: str) -> list[Envelope]:
+    own = [envelope async for envelope in client.events(session_id=session_id)]
+    if not own or not isinstance(fork := own[0].event, SessionForked):
+        return own
+    parents = await read(client, fork.parent_id)
+    at = next((envelope.seq for envelope in parents if envelope.id == fork.at_id), None)
+    if at is None:
+        raise Refused("damaged", f"session {session_id} was forked from an event of {fork.parent_id} that is not here")
+    return [*through(parents, at), *own]
+
+
+def opening(history: History, verb: str) -> SessionStarted:
+    if not isinstance(start := history[0].event, SessionStarted):
+        raise imported(history[-1].session_id, verb)
+    return start
+
+
+def imported(session_id: str, verb: str) -> Refused:
+    why = "was imported from another tool, without its files and decisions"
+    return Refused("conflict", f"session {session_id} {why}, so it cannot be {verb}; `wakeline replay` shows it")
+
+
+def settings(history: History) -> Settings:
+    return next(envelope.event.settings for envelope in reversed(history) if isinstance(envelope.event, Claim))
+
+
+def was_purged(history: History) -> bool:
+    """A purge rewrites conversations, and so the hashes that their requests recorded no longer fit."""
+    return any(PURGED in json.dumps(envelope.data) for envelope in history)
+
+
+def event_at(history: History, seq: int) -> Envelope:
+    if found := next((envelope for envelope in history if envelope.seq == seq), None):
+        return found
+    name = history[-1].session_id
+    span = f"its events lie between {history[0].seq} and {history[-1].seq}"
+    raise Refused("not_found", f"session {name} has no event {seq}; {span}, and `wakeline replay {name}` lists them")
+
+
+def through(history: History, seq: int) -> list[Envelope]:
+    return [envelope for envelope in history if envelope.seq <= seq]
+
+
+def appends(history: History) -> Iterator[list[Envelope]]:
+    return (list(append) for _, append in groupby(history, key=lambda envelope: envelope.append_end))
+
+
+def with_tasks(history: History) -> Iterator[tuple[Envelope, str | None]]:
+    """Each event and the task that it is about. An answer does not name one, but its gate does."""
+    gates: dict[str, str | None] = {}
+    for envelope in history:
+        event = envelope.event
+        if isinstance(event, GateOpened):
+            gates[event.gate_id] = event.task_id
+        yield envelope, gates.get(event.gate_id) if isinstance(event, GateEvent) else getattr(event, "task_id", None)
+
+
+def require(kind: str, name: str | None, known: Sequence[str | None]) -> None:
+    if name is not None and name not in known:
+        names = ", ".join(dict.fromkeys(filter(None, known))) or "none"
+        raise Refused("not_found", f"the session has no {kind} {name[:100]!r}; it has {names}")

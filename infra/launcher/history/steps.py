@@ -1,0 +1,85 @@
+"""Who made a version of the files, why, and who let it through."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from wakeline.contracts.agent import AgentMessage, FileEdited, ModelReplied, Thinking, ToolCompleted, ToolUse
+from wakeline.contracts.base import Message
+from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskCompleted, TaskCreated
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.reviewer import ReviewSubmitted
+from wakeline.launcher.history import record
+
+
+class Step(Message):
+    kind: Literal["call", "merge"]
+    seq: int
+    session_id: str
+    """The session that recorded it, which for a fork may be an ancestor."""
+    task_id: str
+    task_title: str
+    agent_id: str | None = None
+    step: int | None = None
+    model: str | None = None
+    tool: str | None = None
+    input: dict[str, JsonValue] | None = None
+    reasoning: str = ""
+    """The thinking and the words that came with the model's reply."""
+    edits: tuple[FileEdited, ...] = ()
+
+
+class Review(ReviewSubmitted):
+    seq: int
+
+
+class Approval(GateAnswered):
+    seq: int
+
+
+def account_of(history: record.History, made_by: Envelope) -> Step:
+    task_id = made_by.data["task_id"]
+    events = [envelope.event for envelope in record.through(history, made_by.append_end)]
+    title = [event.spec.title for event in events if isinstance(event, TaskCreated) and event.task_id == task_id][-1]
+    step = Step(kind="merge", seq=made_by.seq, session_id=made_by.session_id, task_id=task_id, task_title=title)
+    if not isinstance(result := made_by.event, ToolCompleted):
+        return step
+    own = [event for event in events if getattr(event, "agent_id", None) == result.agent_id]
+    reply = [event for event in own if isinstance(event, ModelReplied)][-1]
+    use = [event for event in own if isinstance(event, ToolUse)][-1]
+    words = [event.text for event in own if isinstance(event, Thinking | AgentMessage) and event.step == reply.step]
+    details = {
+        "kind": "call",
+        "agent_id": result.agent_id,
+        "step": reply.step,
+        "model": reply.model,
+        "tool": use.tool,
+        "input": use.input,
+        "reasoning": "\n\n".join(words),
+        "edits": tuple(event for event in own if isinstance(event, FileEdited) and event.call_id == result.call_id),
+    }
+    return step.model_copy(update=details)
+
+
+def verdicts_on(history: record.History, step: Step) -> tuple[list[Review], list[Approval]]:
+    """The reviews and answers between a step and its task's merge, after the approval of the task's plan."""
+    reviews: list[Review] = []
+    approvals: list[Approval] = []
+    kinds: dict[str, str] = {}
+    plan: list[Approval] = []
+    for envelope, task_id in record.with_tasks(history):
+        is_later = task_id == step.task_id and envelope.seq > step.seq
+        match event := envelope.event:
+            case GateOpened():
+                kinds[event.gate_id] = event.kind
+            case GateAnswered() if kinds.get(event.gate_id) == "plan":
+                plan = [Approval(**dict(event), seq=envelope.seq)]
+            case TaskCreated() if task_id == step.task_id:
+                approvals = list(plan)
+            case GateAnswered() if is_later and kinds.get(event.gate_id) == "task":
+                approvals.append(Approval(**dict(event), seq=envelope.seq))
+            case ReviewSubmitted() if is_later:
+                reviews.append(Review(**dict(event), seq=envelope.seq))
+            case TaskCompleted() if is_later:
+                break
+    return reviews, approvals

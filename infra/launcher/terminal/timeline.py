@@ -1,0 +1,121 @@
+"""A session's history in words: a line for each event that tells something, with its text or diff below it."""
+
+import json
+
+from wakeline.contracts import agent, coder, conductor, planner, reviewer, session, workspace
+from wakeline.contracts.base import Event
+from wakeline.contracts.envelope import Envelope
+from wakeline.gateway.view import describe_call
+from wakeline.launcher.terminal.narration import headline
+from wakeline.launcher.terminal.screen import Screen, one_line
+
+TEXT_LINES = 12
+LINE_CHARS = 400
+INDENT = " " * 8 + "| "
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+Entry = tuple[str, str]
+"""What happened, and the text that goes with it."""
+
+
+def show(screen: Screen, envelope: Envelope, task_id: str | None) -> None:
+    event = envelope.event
+    words, style = headline(event, None) or ("", "")
+    words, text = _of_agent(event) or _of_work(event) or _of_session(envelope) or (words, "")
+    if not words:
+        return
+    who = getattr(event, "agent_id", None) or task_id
+    screen.result(
+        f"{envelope.seq:>6} {envelope.time:%H:%M:%S} {one_line(f'{who}: {words}' if who else words, 300)}", style
+    )
+    if isinstance(event, agent.FileEdited):
+        show_diff(screen, event.diff)
+    show_text(screen, text)
+
+
+def show_text(screen: Screen, text: str, limit: int = TEXT_LINES) -> None:
+    lines = text.strip().splitlines()
+    if len(lines) > limit + 1:
+        lines[limit // 2 : -limit // 2] = [f"… {len(lines) - limit:,} lines …"]
+    for line in lines:
+        screen.result(INDENT + (line if len(line) <= LINE_CHARS * limit else f"{line[: LINE_CHARS * limit]}…"), "dim")
+
+
+def show_diff(screen: Screen, diff: str) -> None:
+    lines = diff.rstrip("\n").split("\n") if diff else []
+    first_hunk = next((index for index, line in enumerate(lines) if line.startswith("@@")), 0)
+    for line in lines[first_hunk:]:
+        screen.result(INDENT + line.removesuffix("\r"), DIFF_STYLES.get(line[:1], ""))
+
+
+def _of_agent(event: Event) -> Entry | None:
+    match event:
+        case agent.AgentStarted():
+            return f"starts as {event.role} on {event.model}", ""
+        case agent.UserMessage():
+            return f"is told ({event.origin})", event.text
+        case agent.ModelRequested():
+            return f"step {event.step}, request to {event.model}", ""
+        case agent.Thinking():
+            return "thinks", event.text
+        case agent.AgentMessage():
+            return "says", event.text
+        case agent.ToolUse():
+            words, command = describe_call(event), str(event.input.get("command", ""))
+            if words == event.tool and event.input and event.tool not in ("finish", "submit_plan", "submit_review"):
+                words += f" {json.dumps(event.input, ensure_ascii=False)}"
+            return words, "" if command in words else command
+        case agent.ToolCompleted():
+            code = "" if event.exit_code is None else f" (exit {event.exit_code})"
+            ending = "was interrupted" if event.interrupted else "failed" if event.is_error else "done"
+            return f"{event.tool} {ending}{code}", "" if event.output == "Recorded." else event.output
+        case agent.SubagentInvoked():
+            return f"hands over to {event.subagent_id}: {event.description}", ""
+        case agent.ContextCompacted():
+            return f"the steps before {event.keep_from} leave its context", ""
+    return None
+
+
+def _of_work(event: Event) -> Entry | None:
+    match event:
+        case planner.PlanSubmitted():
+            return f"Plan {event.round}", "\n".join([event.summary, *(f"{t.id}: {t.title}" for t in event.tasks)])
+        case coder.TaskSubmitted():
+            return f"submits try {event.attempt}", event.summary
+        case coder.TaskAbandoned():
+            return f"gives up: {event.reason}", ""
+        case workspace.ChecksCompleted(test=workspace.CommandResult() as test):
+            return f"`{test.command}` exits with {test.exit_code} on tree {event.tree[:12]}", "\n".join(test.failing)
+        case reviewer.ReviewSubmitted():
+            return f"{event.stage} review by {event.model}: {event.verdict}", event.comments
+        case conductor.TaskReturned():
+            return f"back to its coder ({event.cause.replace('_', ' ')})", event.reasons
+        case workspace.MergePrepared():
+            return f"conflicts in {', '.join(event.conflicts)}" if event.conflicts else "merges cleanly", ""
+        case conductor.GateOpened():
+            return f"Gate {event.gate_id}: {event.title}", event.text if event.kind == "question" else ""
+        case conductor.GateAnswered():
+            return f"Gate {event.gate_id} {'approved' if event.approved else 'rejected'} by {event.by}", event.comment
+    return None
+
+
+def _of_session(envelope: Envelope) -> Entry | None:
+    name = f"Session {envelope.session_id}"
+    match event := envelope.event:
+        case session.SessionStarted():
+            return f"{name} starts on {event.repository.root}, {envelope.time:%Y-%m-%d} (times are UTC)", event.goal
+        case session.RunImported():
+            return f"{name} is a run of {event.agent}, {envelope.time:%Y-%m-%d} (times are UTC)", event.goal
+        case session.SessionForked():
+            return f"{name} forks from {event.parent_id}, {envelope.time:%Y-%m-%d}", ""
+        case session.SessionResumed():
+            return f"{name} resumes, {envelope.time:%Y-%m-%d}", ""
+        case session.MessageSent():
+            return f"Message from {event.by}", event.text
+        case session.PauseLifted():
+            return f"{event.by} lifts the pause", ""
+        case session.SessionSuspended():
+            return f"{name} waits: {event.reason}", ""
+        case session.SessionEnded():
+            return f"{name} ends as {event.outcome}", "\n".join(event.reasons)
+    return None

@@ -1,0 +1,78 @@
+"""A recorded session's trees, outside any live session. Nothing here writes to the log."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import reduce
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.settings import SandboxKind
+from wakeline.contracts.workspace import CommandResult
+from wakeline.event_store.client import Log
+from wakeline.services.workspace import folders
+from wakeline.services.workspace.checks import Checker
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.decisions import State, evolve
+from wakeline.services.workspace.git import GitFailed
+from wakeline.services.workspace.sandbox import Declined, SandboxLost
+from wakeline.services.workspace.site import Site, Surroundings
+from wakeline.services.workspace.snapshots import restore_tree
+from wakeline.services.workspace.workspace import Workspace
+
+
+class Past:
+    def __init__(self, log: Log, cache: Path, history: Sequence[Envelope], *, root: Path | None = None) -> None:
+        """`root` is a checkout to take the base commit from, in place of the one that the session ran on."""
+        self._log = log
+        self._cache = cache.resolve()
+        self._state = reduce(evolve, history, State())
+        repository = self._state.repository
+        assert repository is not None, "a session's history starts with its repository"
+        self.clone = Clone(self._cache, repository.model_copy(update={"root": str(root)}) if root else repository)
+
+    async def restore(self, *trees: str) -> None:
+        try:
+            await asyncio.to_thread(self.clone.prepare)
+        except GitFailed as error:
+            root = self.clone.repository.root
+            raise Refused("setup", f"the session's base commit is needed from {root}: {error}") from error
+        for tree in dict.fromkeys(trees):
+            await restore_tree(self._log, self.clone, self._state.recipes, tree)
+
+    async def write_out(self, tree: str, folder: Path) -> None:
+        await self.restore(tree)
+        entries = await asyncio.to_thread(self.clone.entries_with_submodules, tree)
+        try:
+            await asyncio.to_thread(self.clone.check_out, entries, folder.absolute())
+        except (OSError, GitFailed) as error:
+            raise Refused("setup", f"cannot write to {folder}: {error}") from error
+
+    @asynccontextmanager
+    async def bench(
+        self, command: str, kind: SandboxKind, environ: Mapping[str, str], seconds: int
+    ) -> AsyncIterator[Callable[[str], Awaitable[CommandResult]]]:
+        """Gives a way to run a command on a clean copy of any tree, as the session's checks were run."""
+        await self.restore()
+        surroundings = await asyncio.to_thread(Surroundings.find, self.clone, environ, self._cache.parent)
+        folder = self._cache / "sessions" / f"bisect-{uuid.uuid4().hex}"
+        workspace = Workspace(self._log, self.clone, Site(folder / "trial", self.clone, surroundings, kind), "bisect")
+        checker = Checker(self._log, workspace, self._state.commands.env, seconds)
+
+        async def run(tree: str) -> CommandResult:
+            await self.restore(tree)
+            try:
+                await workspace.reset(tree)
+                return await checker.lint(command)
+            except (SandboxLost, Declined) as error:
+                raise Refused("setup", f"the sandbox failed: {error}") from error
+            finally:
+                await workspace.remove()
+
+        try:
+            with folders.occupied(folder):
+                yield run
+        finally:
+            await asyncio.to_thread(folders.remove_folder, folder)
