@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from faststream import AckPolicy, FastStream
-from faststream.nats import JStream, NatsBroker, NatsMessage
+from faststream.nats import JStream, NatsBroker, NatsMessage, PullSub
 
 from wakeline.contracts.conductor import TaskCompleted
 from wakeline.contracts.envelope import JETSTREAM, Envelope
@@ -29,7 +29,7 @@ broker = NatsBroker(
     "wakeline.events.>",
     stream=JStream(JETSTREAM, declare=False),
     durable=os.environ["WAKELINE_CONSUMER"],
-    pull_sub=True,
+    pull_sub=PullSub(timeout=1),
     ack_policy=AckPolicy.MANUAL,
     no_reply=True,
 )

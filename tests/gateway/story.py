@@ -6,9 +6,21 @@ from wakeline.contracts.agent import ModelReplied, Usage
 from wakeline.contracts.conductor import GateOpened, TaskCreated
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import TaskSpec
-from wakeline.contracts.session import Author, Repository, SessionResumed, SessionStarted
+from wakeline.contracts.session import (
+    Author,
+    MessageSent,
+    Repository,
+    RunImported,
+    SessionEnded,
+    SessionForked,
+    SessionResumed,
+    SessionStarted,
+)
 from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.worker import Hosting, IsHosting
 
+TOKEN = "test-token"
+ENDED = SessionEnded(outcome="failed", reasons=())
 SETTINGS = Settings(models=Models(default="openai/a"))
 AGENT = {"agent_id": "coder-1", "task_id": "T1"}
 
@@ -26,6 +38,28 @@ def started(goal="Fix it"):
 
 def resumed():
     return SessionResumed(worker="w2", epoch=2, settings=SETTINGS)
+
+
+def forked(parent_id="s1", at_id="1"):
+    claim = {"worker": "w1", "epoch": 1, "settings": SETTINGS}
+    return SessionForked(**claim, parent_id=parent_id, at_id=at_id, goal="Fix it", repository=repository())
+
+
+def imported():
+    return RunImported(goal="Theirs", agent="other 1.0", source_id="r1", original="0" * 64)
+
+
+def note(text, task_id=None):
+    return MessageSent(text=text, task_id=task_id, by="test")
+
+
+def hosted(log):
+    """While this is open, the worker of `started()` says that it is alive."""
+
+    async def hosting(_):
+        return Hosting(hosting=True)
+
+    return log.bus.serve(IsHosting, hosting, worker="w1")
 
 
 def created(task_id, title="A task"):

@@ -5,40 +5,14 @@ from contextlib import aclosing
 import httpx
 import pytest
 
-from tests.gateway.story import created, gate, started
+from tests.gateway.story import ENDED, TOKEN, created, gate, hosted, imported, note, started
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import API, MAX_BODY_BYTES, Answer, NewMessage, Steering
-from wakeline.contracts.session import MessageSent, SessionEnded
-from wakeline.contracts.worker import Hosting, IsHosting
+from wakeline.contracts.gateway import API, MAX_BODY_BYTES, Answer, NewFork, NewMessage, Resumption, Steering
+from wakeline.contracts.session import SessionSuspended
 from wakeline.gateway.client import Client, Unreachable
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.routes import ENDPOINTS
 from wakeline.gateway.server import serve_gateway
-
-TOKEN = "test-token"
-ENDED = SessionEnded(outcome="failed", reasons=())
-
-
-@pytest.fixture
-async def url(log):
-    async with serve_gateway(Gateway(log), TOKEN) as url:
-        yield url
-
-
-@pytest.fixture
-async def client(url):
-    async with Client.connect(url, TOKEN) as client:
-        yield client
-
-
-@pytest.fixture
-async def http(url):
-    async with httpx.AsyncClient(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as http:
-        yield http
-
-
-def note(text):
-    return MessageSent(text=text, by="test")
 
 
 async def test_everything_but_the_health_check_needs_the_token(url, http):
@@ -76,6 +50,12 @@ async def test_bad_input_gets_a_problem_that_names_the_cause_and_stores_nothing(
         ("POST", "/sessions/s1/messages", b" " * (MAX_BODY_BYTES + 1), 413, "over the limit"),
         ("POST", "/sessions/s2/cancel", b"", 404, "no session 's2'"),
         ("POST", "/sessions/s1/pause", b"", 409, "not running"),
+        ("POST", "/sessions/s1/unpause", b"", 409, "has stopped"),
+        ("POST", "/sandboxes/s1.T9/fail", b"", 404, "no task 'T9'"),
+        ("GET", "/tasks/s2.T1", b"", 404, "no session 's2'"),
+        ("GET", "/tasks?cursor=soon", b"", 422, "cursor"),
+        ("GET", "/sandboxes?status=busy", b"", 422, "'awaiting_validation'"),
+        ("GET", "/events?after=1&after=2", b"", 422, "after"),
         ("GET", "/events?after=-1", b"", 422, "after"),
         ("GET", f"/blobs/{'0' * 64}", b"", 404, "no blob"),
         ("GET", "/nothing", b"", 404, "Not Found"),
@@ -116,13 +96,44 @@ async def test_an_ended_session_cannot_be_steered(log, client):
         await client.cancel("s1", Steering())
 
 
-async def test_a_running_session_is_interrupted_once_its_worker_stops_answering(log, client):
-    async def hosting(_):
-        return Hosting(hosting=True)
+async def test_another_tools_run_is_listed_but_never_unfinished_steered_or_continued(log, client):
+    await log.append("s1", "test", [imported()])
 
+    assert [(one.status, one.repository) for one in await client.sessions(limit=5)] == [("imported", None)]
+    assert await client.sessions(limit=5, unfinished=True) == []
+    for ask, body in (
+        (client.cancel, Steering()),
+        (client.message, NewMessage(text="Go")),
+        (client.resume, Resumption()),
+        (client.fork, NewFork(at=1)),
+    ):
+        with pytest.raises(Refused, match="another tool's run"):
+            await ask("s1", body)
+
+
+async def test_only_a_pause_that_holds_a_live_session_can_be_lifted(log, client):
+    await log.append("s1", "test", [started(), created("T1"), created("T2")])
+
+    async with hosted(log):
+        await client.pause("s1", Steering(task_id="T1"))
+        with pytest.raises(Refused, match="T2 is not paused"):
+            await client.unpause("s1", Steering(task_id="T2"))
+        await client.pause("s1", Steering())
+        with pytest.raises(Refused, match="the whole session is paused"):
+            await client.unpause("s1", Steering(task_id="T1"))
+        await client.unpause("s1", Steering())
+        assert (await client.session("s1")).pauses == ()
+
+        await client.pause("s1", Steering())
+        await log.append("s1", "test", [SessionSuspended(cause="pause", reason="")])
+        with pytest.raises(Refused, match="has stopped"):
+            await client.unpause("s1", Steering())
+
+
+async def test_a_running_session_is_interrupted_once_its_worker_stops_answering(log, client):
     await log.append("s1", "test", [started()])
 
-    async with log.bus.serve(IsHosting, hosting, worker="w1"):
+    async with hosted(log):
         assert (await client.session("s1")).status == "running"
     assert (await client.session("s1")).status == "interrupted"
     assert [session.status for session in await client.sessions(limit=5)] == ["interrupted"]

@@ -1,7 +1,14 @@
-from tests.gateway.story import AGENT, created, envelopes, gate, replied, resumed, started
+from functools import reduce
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.gateway.story import AGENT, ENDED, created, envelopes, forked, gate, replied, resumed, started
 from wakeline.contracts import agent, conductor
-from wakeline.contracts.session import SessionEnded, SessionSuspended
-from wakeline.gateway import view
+from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.session import PauseLifted, PauseRequested, SessionEnded, SessionSuspended
+from wakeline.gateway import directory, view
+from wakeline.services.kit.session import Session, evolve_session
 
 
 def fold(*events):
@@ -61,3 +68,52 @@ def test_resuming_clears_a_suspension_and_nothing_undoes_an_ending():
     assert (fold(suspended).status, fold(suspended).suspension) == ("waiting", suspended)
     assert (fold(suspended, resumed()).status, fold(suspended, resumed()).suspension) == ("running", None)
     assert fold(SessionEnded(outcome="verified", reasons=()), suspended).status == "ended"
+
+
+def test_a_fork_names_its_parent_and_counts_only_its_own_spend():
+    session = fold(created("T1"), replied(None), ENDED, forked("parent"), replied(0.5))
+
+    assert (session.parent_id, session.status, session.ending) == ("parent", "running", None)
+    assert (session.spend.cost_usd, session.spend.model_calls, session.tasks[0].spend.cost_usd) == (0.5, 1, 0.5)
+
+
+tasks, gates = st.sampled_from(["T1", "T2"]), st.sampled_from("abc")
+stories = st.lists(
+    st.one_of(
+        tasks.map(created),
+        gates.map(gate),
+        st.sampled_from([None, 0.25, 1.0]).map(replied),
+        st.builds(conductor.TaskMoved, task_id=tasks),
+        st.builds(conductor.TaskFailed, task_id=tasks, reason=st.just("no")),
+        st.builds(conductor.GateWithdrawn, gate_id=gates),
+        st.builds(PauseRequested, task_id=st.none() | tasks, reason=st.just("")),
+        st.builds(PauseLifted, task_id=st.none() | tasks, by=st.just("me")),
+        st.sampled_from([resumed(), forked(), SessionSuspended(cause="pause", reason="")]),
+    ),
+    max_size=25,
+)
+
+
+@settings(deadline=None, derandomize=True, max_examples=60)
+@given(stories, st.integers(0, 25))
+def test_a_view_from_the_api_can_be_carried_on_from_the_feed(story, cut):
+    first, *rest = envelopes(started(), *story)
+
+    fetched = SessionView.model_validate_json(view.fold(first, rest[:cut]).model_dump_json())
+
+    assert reduce(view.evolve, rest[cut:], fetched) == view.fold(first, rest)
+
+
+@settings(deadline=None, derandomize=True, max_examples=60)
+@given(stories)
+def test_the_view_agrees_with_the_services_the_listings_and_the_bill(story):
+    first, *rest = envelopes(started(), *story)
+    session = view.fold(first, rest)
+
+    assert session.pauses == reduce(evolve_session, [first, *rest], Session()).pauses
+    board = view.fold(first, [each for each in rest if each.type in directory.TYPES])
+    unlisted = {"seq": True, "spend": True, "tasks": {"__all__": {"steps", "spend"}}}
+    assert board.model_dump(exclude=unlisted) == session.model_dump(exclude=unlisted)
+    own = story[max((at for at, event in enumerate(story) if event == forked()), default=0) :]
+    costs = [event.cost_usd for event in own if isinstance(event, agent.ModelReplied)]
+    assert session.spend.cost_usd == (None if None in costs else sum(costs))

@@ -1,0 +1,90 @@
+import asyncio
+from contextlib import aclosing, asynccontextmanager
+from unittest.mock import patch
+
+import nats.errors
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.gateway.story import envelopes, note
+from wakeline.contracts.envelope import PREVIOUS_HEADER, event_subject
+from wakeline.contracts.store import Page
+from wakeline.event_store import feed
+
+(SAMPLE,) = envelopes(note("x"))
+
+
+class Weather:
+    """A store that tells the truth in short pages, and a bus that delivers only what the test says."""
+
+    def __init__(self):
+        self.stored = []
+        self.listener = None
+        self.is_down = False
+
+    def append(self, session_id):
+        self.stored.append(SAMPLE.model_copy(update={"seq": len(self.stored) + 1, "session_id": session_id}))
+
+    def of(self, session_id, after=0):
+        return [each for each in self.stored[after:] if session_id in (None, each.session_id)]
+
+    def deliver(self, back):
+        if self.listener and back <= len(self.stored):
+            envelope, (subject, deliver) = self.stored[-back], self.listener
+            previous = max((each.seq for each in self.of(envelope.session_id) if each.seq < envelope.seq), default=0)
+            if subject in (event_subject(), event_subject(envelope.session_id)):
+                deliver(envelope.model_dump_json().encode(), {PREVIOUS_HEADER: str(previous)})
+
+    async def read(self, request):
+        found, limit = self.of(request.session_id, request.after), min(request.limit, 2)
+        page = Page(envelopes=found[:limit], head=len(self.stored), more=len(found) > limit)
+        await asyncio.sleep(0)
+        return page
+
+    @asynccontextmanager
+    async def listen(self, subject, deliver):
+        if self.is_down:
+            raise nats.errors.NoRespondersError
+        self.listener = (subject, deliver)
+        yield
+        self.listener = None
+
+
+steps = st.tuples(
+    st.lists(st.sampled_from("ab"), max_size=4),
+    st.lists(st.integers(1, 6), max_size=6),
+    st.sampled_from(["fine", "fine", "consumer lost", "down"]),
+    st.integers(0, 8),
+)
+
+
+@settings(deadline=None, derandomize=True, max_examples=150)
+@given(st.sampled_from([None, "a"]), st.integers(0, 5), st.lists(steps, max_size=12), st.sampled_from([1, 3, 100]))
+def test_a_follower_gets_every_event_once_and_in_order_whatever_the_bus_does(session_id, after, story, backlog):
+    async def play():
+        weather, heard = Weather(), []
+
+        async def listen():
+            async with aclosing(feed.follow(weather, weather.read, session_id, after)) as following:
+                async for envelope in following:
+                    heard.append(envelope.seq)
+
+        listening = asyncio.create_task(listen())
+        for appended, delivered, bus, turns in story:
+            for session in appended:
+                weather.append(session)
+            weather.is_down = bus == "down"
+            if bus != "fine":
+                weather.listener = None
+            for back in delivered:
+                weather.deliver(back)
+            for _ in range(turns):
+                await asyncio.sleep(0)
+        for _ in range(50 + 5 * len(weather.stored)):
+            await asyncio.sleep(0)
+
+        assert listening.cancel()
+        assert heard == [each.seq for each in weather.of(session_id, after)]
+
+    with patch.multiple(feed, QUIET_SECONDS=0, BACKLOG=backlog):
+        asyncio.run(play())
