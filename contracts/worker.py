@@ -44,12 +44,21 @@ class Claimed(Message):
     """The event with which the worker took the session."""
 
 
+class Ticket(Message):
+    """Names a new session in advance, so that a request that is repeated cannot begin a second one."""
+
+    session_id: Token
+    cause: str
+    """The `causation_id` of its first events."""
+
+
 class OpenSession(Request[Claimed]):
     SUBJECT = "wakeline.worker.{worker}.open"
     REPLY = Claimed
 
     worker: Token
     order: Order
+    ticket: Ticket | None = None
 
 
 class ResumeSession(Request[Claimed]):
@@ -86,6 +95,7 @@ class ForkSession(Request[Claimed]):
     worker: Token
     session_id: Token
     fork: Fork
+    ticket: Ticket | None = None
 
 
 class Hosting(Message):

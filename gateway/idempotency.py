@@ -10,18 +10,13 @@ from collections.abc import Awaitable, Callable
 
 from wakeline.contracts.base import Message, Refused, digest_of
 from wakeline.contracts.store import ReadEvents
-from wakeline.contracts.worker import Claimed
+from wakeline.contracts.worker import Claimed, Ticket
 from wakeline.event_store.client import Log
 
 KEY_PATTERN = r"^[ -~]{1,255}$"
 ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 RACE_SECONDS = 5
 """How long the loser of a race waits for the winner's claim to be stored."""
-
-
-class Ticket(Message):
-    session_id: str
-    cause: str
 
 
 async def create_once(

@@ -26,7 +26,7 @@ def catalogue() -> str:
         for kind in kinds:
             blocks += [f"### `{kind.WIRE}`, version {kind.VERSION}", *_describe(schemas.of(kind))]
     blocks.append("## Values")
-    described = [schemas.of(model) for model in (Envelope, *EVENTS.values())]
+    described = [schemas.of(Envelope), *map(schemas.of, EVENTS.values())]
     for name, schema in schemas.components.items():
         if schema not in described:
             blocks += [f"### {name}", *_describe(schema)]

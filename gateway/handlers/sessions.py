@@ -3,11 +3,11 @@ from collections.abc import Awaitable
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Event, Refused, Request
 from wakeline.contracts.conductor import GateAnswered, GateOpened
-from wakeline.contracts.worker import Choices, Claimed, Fork, ForkSession, OpenSession, Order, ResumeSession
+from wakeline.contracts.worker import Choices, Claimed, Fork, ForkSession, OpenSession, Order, ResumeSession, Ticket
 from wakeline.event_store.client import stream_name
 from wakeline.gateway import sessions, steering
 from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.idempotency import Ticket, create_once
+from wakeline.gateway.idempotency import create_once
 
 SOURCE = "gateway"
 CLAIM_SECONDS = 180

@@ -23,7 +23,16 @@ from wakeline.contracts.session import (
 )
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
-from wakeline.contracts.worker import Choices, Claimed, ForkSession, Hosting, IsHosting, OpenSession, ResumeSession
+from wakeline.contracts.worker import (
+    Choices,
+    Claimed,
+    ForkSession,
+    Hosting,
+    IsHosting,
+    OpenSession,
+    ResumeSession,
+    Ticket,
+)
 from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import sessions
@@ -95,7 +104,7 @@ class Worker:
             repository=opening.repository,
             commands=opening.commands,
         )
-        return await self._claim(new_session_id(), started, winding_up=False)
+        return await self._begin(request.ticket, started)
 
     async def _resume(self, request: ResumeSession) -> Claimed:
         session_id = request.session_id
@@ -134,7 +143,7 @@ class Worker:
             goal=start.goal,
             repository=start.repository,
         )
-        return await self._claim(new_session_id(), forked, *words, winding_up=False)
+        return await self._begin(request.ticket, forked, *words)
 
     async def _settle(self, history: Sequence[Envelope], choices: Choices, *, winding_up: bool) -> Settings:
         return await asyncio.to_thread(
@@ -147,14 +156,20 @@ class Worker:
             winding_up=winding_up,
         )
 
-    async def _claim(self, session_id: str, claim: Claim, *more: Event, winding_up: bool) -> Claimed:
+    async def _begin(self, ticket: Ticket | None, claim: Claim, *more: Event) -> Claimed:
+        session_id, cause = (ticket.session_id, ticket.cause) if ticket else (new_session_id(), None)
+        return await self._claim(session_id, claim, *more, winding_up=False, cause=cause)
+
+    async def _claim(
+        self, session_id: str, claim: Claim, *more: Event, winding_up: bool, cause: str | None = None
+    ) -> Claimed:
         lease = Lease(name=session_id, epoch=claim.epoch, worker=self.name)
         if lease in self._leases:
             raise Refused("conflict", f"session {session_id} is already being resumed")
         # Held from before the append, so that nobody who reads the claim takes the session for interrupted.
         self._leases.add(lease)
         try:
-            appended = await self._log.append(session_id, SOURCE, [claim, *more])
+            appended = await self._log.append(session_id, SOURCE, [claim, *more], causation_id=cause)
         except (Refused, Unavailable):
             self._leases.discard(lease)
             raise
