@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import Claim, RunImported
+from wakeline.contracts.session import RunImported
 from wakeline.gateway.moving import exporting, files, importing
 from wakeline.launcher.connection import connect
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
@@ -70,9 +70,6 @@ def _report(screen: Screen, arrival: importing.Arrival, *, as_json: bool) -> Non
     else:
         state = "imported" if arrival.is_new else "already here"
         screen.result(f"{parcel.session_id}  {state}  {one_line(source_id or parcel.beginning.goal, 100)}")
-    claims = [each.event for each in parcel.envelopes if isinstance(each.event, Claim)] if source_id is None else []
-    if arrival.is_new and any(claim.settings.sandbox == "none" for claim in claims):
-        screen.note(f"{parcel.session_id} ran with no sandbox. To resume or fork it, pass --sandbox local.", "yellow")
 
 
 def _sessions(count: int) -> str:
