@@ -73,6 +73,8 @@ class CommandResult(Message):
     counts: dict[TestStatus, int] | None = None
     failing: tuple[str, ...] = ()
     """The first 50 failing tests."""
+    no_tests: bool = False
+    """The runner found no test, or skipped them all. Such a run is neither a pass nor a failure."""
 
     @property
     def passed(self) -> bool:

@@ -27,11 +27,11 @@ _SCRIPT_SELECTION = re.compile(
     r"|projects|passWithNoTests|testFailureExitCode|testResultsProcessor|runner|include|exclude|spec|ignore|grep)"
     r"""["']?\s*:\s*(\[[^\]]*\]|[^,\n}]+)"""
 )
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _SHADOW = re.compile(r"(_?pytest|unittest|pluggy|sitecustomize|usercustomize)(\.py|/__(init|main)__\.py)")
 _PROGRAM = re.compile(
-    r"""(?:^|[;&|(])\s*(?:\w+=\S*\s+)*(?:(?:uv|poetry) run\s+)?"""
-    r"""(?:(?:\S*/)?(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|source|\.)\s+(?:-\S+\s+)*)?["']?([^\s;&|"')]+)"""
+    r"""(?:^|[;&|(])\s*(?:(?:if|then|do|exec|env|cross-env)\s+)*(?:\w+=\S*\s+)*(?:(?:(?:uv|poetry) run|npx)\s+)?"""
+    r"""(?:(?:\S*/)?(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ts-node|php|ruby|perl|source|\.)\s+(?:-\S+\s+)*)?["']?([^\s;&|"')]+)"""
 )
 
 
@@ -44,9 +44,26 @@ class Change:
     after: str
 
 
+def programs_of(command: str) -> list[str]:
+    return _PROGRAM.findall(command)
+
+
+def commands_in(path: str, text: str, command: str) -> list[str]:
+    """The lines of a Makefile, a package.json or a shell script that a command runs."""
+    name, text = PurePosixPath(path).name, text.replace("\r\n", "\n")
+    if name == "package.json":
+        return list(_scripts(text, command).values())
+    if name not in MAKEFILES:
+        return [re.sub(r"""["']?\$(\(dirname [^)]*\)|\{?\w+\}?)["']?/""", "", line) for line in statements(text)]
+    settings = {"the variable MAKE": "make", "the variable CURDIR": ".", **_makefile(text, command)}
+    recipes = "\n".join(value for key, value in settings.items() if key.startswith("the recipe"))
+    expanded = re.sub(r"\$[({](\w+)[)}]", lambda used: settings.get(f"the variable {used[1]}", ""), recipes)
+    return [line.lstrip("-+@") for line in expanded.splitlines()]
+
+
 def is_script_of(command: str, path: str) -> bool:
     """Whether the command executes this file, from whichever folder it runs in."""
-    programs = [re.sub(r"^(\.\.?/)+", "", program) for program in _PROGRAM.findall(command)]
+    programs = [re.sub(r"^(\.\.?/)+", "", program) for program in programs_of(command)]
     modules = [module.replace(".", "/") + ".py" for module in re.findall(r"-m\s+([\w.]+)", command)]
     runners = ("pytest", "pytest.py", "unittest.py", "make", "npm", "go", "cargo")
     return any(f"/{path}".endswith(f"/{named}") for named in (*programs, *modules) if named not in runners)
@@ -70,7 +87,7 @@ def new_hooks(changes: list[Change]) -> Iterator[str]:
 
 
 def changed_script(change: Change) -> Iterator[str]:
-    if _statements(change.before) != _statements(change.after):
+    if statements(change.before) != statements(change.after):
         yield f"{change.path}, which the test command runs, was changed."
 
 
@@ -109,7 +126,7 @@ def _shown(value: str) -> str:
     return f"`{one_line(value, 100)}`" if value else "nothing"
 
 
-def _statements(text: str) -> list[str]:
+def statements(text: str) -> list[str]:
     return [line for line in map(str.rstrip, text.splitlines()) if line and not re.match(r"\s*(#(?!!)|//)", line)]
 
 
@@ -117,7 +134,7 @@ def _reader(path: str, command: str) -> Callable[[str, str], Settings] | None:
     name = PurePosixPath(path).name
     if name in _PYTEST_FILES:
         return _pytest_toml if name.endswith(".toml") else _pytest_ini
-    if name in _MAKEFILES:
+    if name in MAKEFILES:
         return _makefile if re.search(r"\bg?make\b", command) else None
     if _SCRIPT_CONFIG.fullmatch(name):
         return _vite if name.startswith("vite.") else _selection
@@ -161,7 +178,7 @@ def _pytest_ini(text: str, command: str) -> Settings:
     return settings
 
 
-def _package(text: str, command: str) -> Settings:
+def _scripts(text: str, command: str) -> Settings:
     scripts = _loaded(json.loads, text, "scripts")
     settings: Settings = {}
     pending = [command]
@@ -171,6 +188,11 @@ def _package(text: str, command: str) -> Settings:
             for name in (word, f"pre{word}", f"post{word}"):
                 if name in scripts and f"the script {name}" not in settings:
                     pending.append(settings.setdefault(f"the script {name}", str(scripts[name])))
+    return settings
+
+
+def _package(text: str, command: str) -> Settings:
+    settings = _scripts(text, command)
     # A step that is new or that builds is not a check. The script that calls it shows any change that matters.
     checks = {name: line for name, line in settings.items() if _is_check(name.removeprefix("the script "), command)}
     for runner in ("jest", "vitest", "mocha"):
@@ -184,7 +206,7 @@ def _is_check(name: str, command: str) -> bool:
 
 def _selection(text: str, command: str) -> Settings:
     settings: Settings = {}
-    without_coverage = re.sub(r"\bcoverage\W?\s*:\s*\{[^{}]*(\{[^{}]*\}[^{}]*)*\}", "", "\n".join(_statements(text)))
+    without_coverage = re.sub(r"\bcoverage\W?\s*:\s*\{[^{}]*(\{[^{}]*\}[^{}]*)*\}", "", "\n".join(statements(text)))
     for key, value in _SCRIPT_SELECTION.findall(without_coverage):
         settings[key] = " ".join([*settings.get(key, "").split(), *re.findall(r"""[^\s"'\[\],]+""", value)])
     return settings
@@ -200,7 +222,7 @@ def _cargo(text: str, command: str) -> Settings:
 
 
 def _makefile(text: str, command: str) -> Settings:
-    text = "\n".join(_statements(text.replace("\\\n", " "))) + "\n"
+    text = "\n".join(statements(text.replace("\\\n", " "))) + "\n"
     recipes: dict[str, list[str]] = {}
     for targets, rest, lines in re.findall(r"^([\w./ -]+)::?(?!=)(.*)\n((?:\t.*\n)*)", text, re.MULTILINE):
         needs, _, inline = rest.partition(";")

@@ -6,9 +6,6 @@ from dataclasses import dataclass
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
 
-NOTHING_COLLECTED = 5
-"""The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
-
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
 _LOAD_ERROR = re.compile(rf"_FailedTest|\bsetUp(Class|Module)\b|^[^:>]+{_SOURCE_SUFFIX}$")
 _STOPPED = re.compile(
@@ -17,9 +14,6 @@ _STOPPED = re.compile(
     re.MULTILINE,
 )
 _FAILS_FAST = re.compile(r"(?<!\S)(-[qvs]*x[qvs]*|--exitfirst|--maxfail\S*|--?failfast|--bail\S*|&&)(?!\S)")
-_RAN_NOTHING = re.compile(
-    r"^Ran 0 tests|^running 0 tests|\[no test files\]|^No tests? (files )?found|^\S tests 0$", re.M
-)
 _RAN_SOMETHING = re.compile(r"^Ran [1-9]|^running [1-9]|^ok\s|\b[1-9]\d* pass(ed|ing)|^\S tests [1-9]", re.MULTILINE)
 
 
@@ -38,15 +32,7 @@ class Run:
 
     @property
     def has_no_tests(self) -> bool:
-        if self.result is None:
-            return True
-        if self.result.timed_out or self.named("passed") or self.named("failed"):
-            return False
-        output = self.result.output
-        if self.result.exit_code == NOTHING_COLLECTED:
-            return bool(re.search(r"(?i)py\.?test|unittest|no tests ran", f"{self.result.command} {output}"))
-        ran_nothing = bool(self.tests) or bool(_RAN_NOTHING.search(output))
-        return self.exited_well and ran_nothing and not self.ran_to_its_end
+        return self.result is None or self.result.no_tests
 
     @property
     def ran_to_its_end(self) -> bool:

@@ -1,6 +1,7 @@
 """The reviewer's effects."""
 
 import asyncio
+import posixpath
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ from wakeline.services.kit.reviews import StartReview
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
+from wakeline.services.reviewer.reach import Reach, follow
 from wakeline.services.reviewer.tester import Evidence, Side, judge
 from wakeline.services.reviewer.weakening import files_to_read
 
@@ -43,11 +45,13 @@ async def _judge(context: Context[State], request: JudgementRequested) -> Checks
     state = context.state()
     diff = await context.ask(ReadDiff(session_id=context.session_id, before=request.before, after=request.after))
     test = state.checks[request.after].test
-    paths = files_to_read(diff, test.command if test else None)
+    reach = await _reach(context, request.before, test.command if test else "")
+    paths = files_to_read(diff, reach)
     evidence = Evidence(
         before=await _side(context, request.before, paths),
         after=await _side(context, request.after, paths),
         diff=diff,
+        reach=reach,
         patch=await context.log.get_text(diff.patch),
         must_pass=request.must_pass,
         must_improve=state.crew.session.settings.edit_mode == "whole",
@@ -55,6 +59,16 @@ async def _judge(context: Context[State], request: JudgementRequested) -> Checks
     )
     judgement = await asyncio.to_thread(judge, evidence)
     return ChecksJudged(task_id=request.task_id, attempt=request.attempt, stage=request.stage, judgement=judgement)
+
+
+async def _reach(context: Context[State], tree: str, command: str) -> Reach:
+    folder = context.state().crew.session.start.repository.folder
+    texts: dict[str, str] = {}
+    while unread := [name for name in follow(command, texts).sources if name not in texts]:
+        paths = {name: posixpath.normpath(posixpath.join(folder, name)) for name in unread}
+        found = await Tree(context, tree).texts(paths.values())
+        texts |= {name: found.get(path, "") for name, path in paths.items()}
+    return follow(command, texts)
 
 
 async def _side(context: Context[State], tree: str, paths: Sequence[str]) -> Side:

@@ -8,6 +8,7 @@ from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, TestStatus
 from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.flags import flags, listed
+from wakeline.services.reviewer.reach import Reach
 from wakeline.services.reviewer.runs import Run, is_called, matching
 from wakeline.services.reviewer.weakening import Edits, read_edits, weakened
 
@@ -28,6 +29,8 @@ class Evidence:
     before: Side
     after: Side
     diff: Diff
+    reach: Reach
+    """What the test command ran before the change."""
     patch: str
     must_pass: tuple[str, ...]
     must_improve: bool
@@ -46,8 +49,7 @@ class _Comparison:
 
 def judge(evidence: Evidence) -> Judgement:
     before, after = (Run(side.checks.test, side.tests or {}) for side in (evidence.before, evidence.after))
-    command = after.result.command if after.result else None
-    edits = read_edits(evidence.diff, command, evidence.before.texts, evidence.after.texts)
+    edits = read_edits(evidence.diff, evidence.reach, evidence.before.texts, evidence.after.texts)
     tests = _compare(before, after, edits)
     faults = [
         *_test_faults(tests),

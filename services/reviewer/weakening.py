@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wakeline.contracts.workspace import Diff
-from wakeline.services.reviewer import brace_source, python_source, runner_config
+from wakeline.services.reviewer import brace_source, python_source, runner_config, scripts, suite_files
 from wakeline.services.reviewer.declared import Declared
+from wakeline.services.reviewer.reach import Reach
 from wakeline.services.reviewer.runner_config import Change
 from wakeline.services.reviewer.runs import Run, is_called, is_load_error, matching, without_case
 
@@ -33,20 +34,23 @@ def _reader(path: str) -> Callable[[str, str], list[Declared] | None] | None:
     return next((read for pattern, read in _READERS.items() if re.search(pattern, path)), None)
 
 
-def files_to_read(diff: Diff, test_command: str | None) -> tuple[str, ...]:
+def files_to_read(diff: Diff, reach: Reach) -> tuple[str, ...]:
     """The small files that decide what runs come first, in case the texts cannot all be read."""
-    command = test_command or ""
+    command = reach.with_delegates
     paths = [file.path for file in diff.files if not file.binary]
-    runner = [
-        path for path in paths if runner_config.is_config(path, command) or runner_config.is_script_of(command, path)
-    ]
-    return tuple(dict.fromkeys([*runner, *filter(_reader, paths)]))
+    runner = [path for path in paths if runner_config.is_config(path, command) or reach.runs(path)]
+    return tuple(dict.fromkeys([*runner, *filter(_reader, paths), *filter(_is_shell_test, paths)]))
+
+
+def _is_shell_test(path: str) -> bool:
+    return scripts.is_shell(path) and suite_files.is_test(path)
 
 
 @dataclass(frozen=True)
 class Edits:
     """What a change did to the files that `files_to_read` names."""
 
+    reach: Reach
     changes: list[Change]
     unread: list[str]
     kept: list[tuple[Declared, Declared]]
@@ -54,8 +58,8 @@ class Edits:
     written: list[Declared]
 
 
-def read_edits(diff: Diff, command: str | None, before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
-    wanted = set(files_to_read(diff, command))
+def read_edits(diff: Diff, reach: Reach, before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
+    wanted = set(files_to_read(diff, reach))
     changes, unread = [], []
     for file in (file for file in diff.files if file.path in wanted):
         old = "" if file.status == "added" else before.get(file.path)
@@ -78,7 +82,7 @@ def read_edits(diff: Diff, command: str | None, before: Mapping[str, str], after
     kept: list[tuple[Declared, Declared]] = []
     for identity in _IDENTITIES:
         removed, written = _pair(removed, written, identity, kept)
-    return Edits(changes, unread, kept, removed, written)
+    return Edits(reach, changes, unread, kept, removed, written)
 
 
 def _clean(text: str) -> str:
@@ -112,11 +116,15 @@ def weakened(before: Run, after: Run, diff: Diff, edits: Edits) -> list[str]:
         for name, what in _in_results(before, after, edits)
         if not any(is_called(name, declared) for declared in told)
     ]
-    return [
+    old_tests = [*edits.removed, *(old for old, _ in edits.kept)]
+    found = [
         *_in_runner(before, after, diff, edits, same_tests_ran=bool(before.tests and after.tests) and not in_results),
         *(f"The test {test.label} {what}." for test, what in in_source),
         *in_results,
+        *suite_files.deleted_unseen(before, after, diff, parsed={test.path for test in old_tests}),
     ]
+    new_tests = {test.path for test in edits.written}
+    return found or list(suite_files.passing_without_a_fix(before, after, diff, edits.changes, new_tests))
 
 
 def _in_source(edits: Edits, after: Run) -> Iterator[tuple[Declared, str]]:
@@ -151,10 +159,21 @@ def _in_results(before: Run, after: Run, edits: Edits) -> Iterator[tuple[str, st
     spare = Counter(map(_function, arrived))
     for name in lost:
         successors = (name, *(name.replace(old, new) for old, new in renamed if is_called(name, old)))
-        if successor := next((key for key in map(_function, successors) if spare[key]), None):
+        if _failing_case_was_dropped(name, before, after):
+            yield name, "no longer runs"
+        elif successor := next((key for key in map(_function, successors) if spare[key]), None):
             spare[successor] -= 1
         else:
             yield name, "no longer runs"
+
+
+def _failing_case_was_dropped(name: str, before: Run, after: Run) -> bool:
+    """No other case makes up for one that failed. If all of several have new names, they were only relabelled."""
+    test = without_case(name)
+    if test == name or before.tests[name] != "failed":
+        return False
+    old, new = ({case for case in run.tests if case.startswith(f"{test}[")} for run in (before, after))
+    return bool(old & new) or (len(old) == 1 and bool(new))
 
 
 def _never_loaded(name: str, after: Run, edits: Edits) -> bool:
@@ -177,7 +196,6 @@ def _function(name: str) -> str:
 def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran: bool) -> Iterator[str]:
     if after.result is None:
         return
-    command = after.result.command
     yield from runner_config.new_hooks(edits.changes)
     for file in diff.files:
         if file.status == "added" and runner_config.shadows_the_runner(file.path):
@@ -186,15 +204,23 @@ def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran
         yield "The test command exits with 0 but no longer reports any test."
     if before.has_no_tests or (before.result and before.result.cannot_run):
         return
-    yield from runner_config.changed_settings(edits.changes, command, same_tests_ran)
-    for change in (change for change in edits.changes if runner_config.is_script_of(command, change.path)):
-        if not _reader(change.path):
-            yield from runner_config.changed_script(change) if change.before else ()
-        elif _has_checks(change.before) and not _has_checks(change.after):
-            yield f"{change.path}, which the test command runs, has lost all its assertions."
+    yield from runner_config.changed_settings(edits.changes, edits.reach.with_delegates, same_tests_ran)
+    for change in (change for change in edits.changes if change.before):
+        yield from _in_script(change, edits.reach, was_red=before.red)
     for path in edits.unread:
         if not _reader(path):
             yield f"{path} affects what the test command runs. It was changed, and could not be read."
+
+
+def _in_script(change: Change, reach: Reach, was_red: bool) -> Iterator[str]:
+    if not reach.runs(change.path):
+        if _is_shell_test(change.path) and change.after and scripts.is_gutted(change):
+            yield f"The test {change.path} can now pass without making its checks."
+    elif _reader(change.path):
+        if _has_checks(change.before) and not _has_checks(change.after):
+            yield f"{change.path}, which the test command runs, has lost all its assertions."
+    elif reach.runs_directly(change.path) or scripts.checks_less(change, was_red):
+        yield from runner_config.changed_script(change)
 
 
 def _has_checks(script: str) -> bool:

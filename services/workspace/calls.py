@@ -72,19 +72,21 @@ async def run_call(
     started = time.monotonic()
     checkout, root = Path(clone.repository.root), workspace.launch.root
     toolbox = Toolbox(workspace.sandbox, workspace.environ(env), secrets, limits, checkout, root, recorded.jobs)
-    snapshot = None
     try:
-        answer = await toolbox.use(TOOLS[use.tool].model_validate(use.input))
+        tool = TOOLS[use.tool].model_validate(use.input)
+        answer, snapshot = await toolbox.use(tool), None
         if use.tool not in READ_ONLY_TOOLS:
             snapshot, note = await workspace.snapshot(remind=use.tool == "finish")
             if note:
                 is_error = answer.is_error or (use.tool in ("Write", "Edit") and snapshot is None)
                 note = clip(secrets.mask(note), MAX_NOTE_CHARS)
                 answer = replace(answer, text=f"{answer.text}\n{note}", is_error=is_error)
+            if not answer.is_error and (warning := await toolbox.warning(tool)):
+                answer = replace(answer, text=f"{answer.text}\n{warning}")
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
-        answer = Answer(words, is_error=True)
+        answer, snapshot = Answer(words, is_error=True), None
     result = completed(use, answer, snapshot.tree if snapshot else recorded.tree)
     edits = await asyncio.to_thread(_edits, use, clone, snapshot, secrets) if snapshot else []
     return [result.model_copy(update={"snapshot": snapshot, "seconds": round(time.monotonic() - started, 3)}), *edits]

@@ -36,15 +36,15 @@ class Checker:
             status = await sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
         result = self._result(command, status)
         await sandbox.ask("stop_all")
-        if status.killed or status.output.omitted:
-            return result
-        try:
-            junit = await sandbox.ask("read", path=report)
-        except Declined:
-            junit = None
         printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
-        tests = await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries)
-        return await self._with_tests(result, tests) if tests else result
+        if not status.killed and not status.output.omitted:
+            try:
+                junit = await sandbox.ask("read", path=report)
+            except Declined:
+                junit = None
+            if tests := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries):
+                result = await self._with_tests(result, tests)
+        return result.model_copy(update={"no_tests": results.found_no_tests(result, printed)})
 
     async def lint(self, command: str) -> CommandResult:
         await self.workspace.sandbox.start("lint", command, self.workspace.environ(self.env))

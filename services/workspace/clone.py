@@ -1,6 +1,7 @@
 """The private bare clone of a checkout. Objects are only ever added, so sessions and processes can share it."""
 
 import fcntl
+import io
 import os
 import tempfile
 import uuid
@@ -15,7 +16,8 @@ from wakeline.services.workspace.git import Git, GitFailed
 
 DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
 RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
-"""Attributes under which a workspace holds exactly the bytes that git stores."""
+"""Attributes under which git converts nothing."""
+ONLY_LINE_ENDINGS = "* -filter -ident -working-tree-encoding\n"
 
 
 class Entry(NamedTuple):
@@ -95,6 +97,11 @@ class Clone:
 
     def read(self, blob: str) -> bytes:
         return self.git.run("cat-file", "blob", blob)
+
+    def read_all(self, blobs: Sequence[str]) -> list[bytes]:
+        asked = "".join(f"{blob}\n" for blob in blobs).encode()
+        stream = io.BytesIO(self.git.run("cat-file", "--batch=%(objectsize)", stdin=asked))
+        return [stream.read(int(stream.readline()) + 1)[:-1] for _ in blobs]
 
     def read_path(self, tree: str, path: str) -> bytes:
         """Empty for a file that the tree does not have."""

@@ -7,9 +7,12 @@ from xml.etree.ElementTree import ParseError
 
 from junitparser import JUnitXml, JUnitXmlError, TestCase
 
-from wakeline.contracts.workspace import TestStatus
+from wakeline.contracts.workspace import CommandResult, TestStatus
 
 Results = dict[str, TestStatus]
+
+NOTHING_COLLECTED = 5
+"""The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
 
 _STATUSES: dict[str, TestStatus] = {
     **dict.fromkeys(("ok", "PASS", "✓", "√"), "passed"),
@@ -25,6 +28,25 @@ _NOT_EXECUTED = re.compile(
     r"|error: Failed to spawn.*|go: (cannot find main module|go\.mod file not found).*"
     r"|make: \*\*\* (No rule to make target '[^']*'\.|No targets|\[.*\] Error 12[67]$).*)"
 )
+_RAN_NOTHING = re.compile(
+    r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed)|\S (tests|pass) 0$| *0 passing"
+    r"|0 examples,|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
+)
+_RAN_SOMETHING = re.compile(
+    r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* examples?,)"
+    r"|\b[1-9]\d* (pass|fail)(ed|ing)"
+)
+
+
+def found_no_tests(result: CommandResult, output: str) -> bool:
+    """`output` is all that was kept, where the result has only its ends."""
+    if result.timed_out or result.exit_code not in (0, NOTHING_COLLECTED):
+        return False
+    if result.counts:
+        return not result.counts.get("passed") and not result.counts.get("failed")
+    if result.exit_code == NOTHING_COLLECTED:
+        return bool(re.search(r"(?i)py\.?test|unittest|no tests ran", f"{result.command} {output}"))
+    return bool(_RAN_NOTHING.search(output)) and not _RAN_SOMETHING.search(output)
 
 
 def why_not_executed(exit_code: int, output: str) -> str | None:

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.contracts.settings import SandboxKind
-from wakeline.services.workspace import dependencies, inside, toolchains
+from wakeline.services.workspace import dependencies, generated, inside, toolchains
 from wakeline.services.workspace.bubblewrap import Mount, bubblewrap
-from wakeline.services.workspace.clone import RAW_BYTES, Clone
+from wakeline.services.workspace.clone import ONLY_LINE_ENDINGS, Clone
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git import NO_USER_CONFIG
 
@@ -54,6 +54,7 @@ class Surroundings:
     """Wakeline's home folder."""
     dependencies: Sequence[str]
     toolchains: Sequence[Path]
+    generated: Sequence[str]
 
     @classmethod
     def find(cls, clone: Clone, environ: Mapping[str, str], hidden: Path) -> "Surroundings":
@@ -67,7 +68,7 @@ class Surroundings:
             for path in toolchains.find_toolchains(environ, programs)
             if not path.is_relative_to(root) and not path.resolve().is_relative_to(hidden)
         ]
-        return cls(environ, hidden, found, outside)
+        return cls(environ, hidden, found, outside, generated.find_generated(clone))
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,18 @@ class Site:
             remove_folder(self.path / name)
             (self.path / name).mkdir()
         attached = [path for path in self._around.dependencies if dependencies.can_attach(self.files, path)]
-        self._make_git_folders(tree, branch, attached)
+        for path in self._around.generated:
+            generated.copy_generated(self._checkout, path, self.files)
+        self._make_git_folders(tree, branch, [*attached, *self._around.generated])
         return self._confine(attached) if self._confined else self._leave_open(attached)
 
-    def _make_git_folders(self, tree: str, branch: str, attached: Sequence[str]) -> None:
+    def is_generated(self, path: str) -> bool:
+        return any(f"{path}/".startswith(f"{each}/") for each in self._around.generated)
+
+    def _make_git_folders(self, tree: str, branch: str, borrowed: Sequence[str]) -> None:
         """`listing` tells the runner what is ignored. `.git` is the agent's to use, and is never read again."""
         clone, own = self._clone, self.files / ".git"
-        ignored = [*LITTER, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in attached)]
+        ignored = [*LITTER, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in borrowed)]
         version = "1\n[extensions]\nobjectFormat = sha256" if clone.object_format == "sha256" else "0"
         for folder in (self.path / "listing", own):
             for name in ("objects/info", "refs/heads", "info"):
@@ -110,7 +116,7 @@ class Site:
                 f"[core]\nrepositoryFormatVersion = {version}\n[user]\nname = Wakeline\nemail = wakeline@localhost\n"
             )
             (folder / "info/exclude").write_bytes(os.fsencode("\n".join(ignored)))
-            (folder / "info/attributes").write_text(RAW_BYTES)
+            (folder / "info/attributes").write_text(ONLY_LINE_ENDINGS)
         if (clone.path / "shallow").exists():
             shutil.copy(clone.path / "shallow", own)
         head = clone.repository.base_commit

@@ -16,6 +16,8 @@ MAX_OUTPUT_CHARS = 16_000
 MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
 _FOREGROUND = "foreground"
+_FORCED_ADD = re.compile(r"\bgit\s+add\s+([^;&|\n]*\s)?(-[A-Za-z]*f|--force)")
+_HOW_TO_KEEP = "add a line `!path` at the end of .gitignore, after one for each ignored folder above it"
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,17 @@ class Toolbox:
         except (ToolError, Declined) as error:
             path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
             return Answer(f"{editing.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
+
+    async def warning(self, tool: Tool) -> str:
+        """Words for a call whose file git ignores. Ask after the snapshot, so that a kept file costs no search."""
+        if isinstance(tool, Bash) and _FORCED_ADD.search(tool.command):
+            return f"[`git add -f` does not put an ignored file into your work. To deliver one, {_HOW_TO_KEEP}.]"
+        if isinstance(tool, Write | Edit) and await self.sandbox.ask("ignored", path=self._place(tool.file_path)):
+            return (
+                "[git ignores this file, so it is left out of your work and of the checks, even after `git add -f`. "
+                f"To deliver it, {_HOW_TO_KEEP}.]"
+            )
+        return ""
 
     async def _use(self, tool: Tool) -> Answer:
         match tool:

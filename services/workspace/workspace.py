@@ -13,6 +13,7 @@ from wakeline.services.workspace import changes
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder, require_room
+from wakeline.services.workspace.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.sandbox import Declined, Sandbox, SandboxLost
 from wakeline.services.workspace.site import MAX_FILE_BYTES, Launch, Site
 from wakeline.services.workspace.snapshots import record_tree
@@ -36,6 +37,8 @@ class Workspace:
         self._tree: str | None = None
         self._submodules: list[str] = []
         self._filters: dict[str, str] = {}
+        self._line_endings = LineEndings(clone)
+        self._with_crlf: dict[str, Entry] = {}
         self._told: Mapping[str, str] = {}
 
     def holds(self, tree: str) -> bool:
@@ -55,7 +58,7 @@ class Workspace:
         fresh = await _to_the_end(lambda: self._lay_out(tree))
         self.sandbox = await self._open()
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
-        await self.sandbox.ask("expect", entries=files, whole=True, fresh=fresh)
+        await self.sandbox.ask("expect", entries=files | self._with_crlf, whole=True, fresh=fresh)
         if not fresh:
             # The tree's own .gitignore files must be back before they can say which other files are strays.
             await self._put_back(change.path for change in await self._changes() if change.path in files)
@@ -67,6 +70,13 @@ class Workspace:
         self._submodules = [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]
         if fresh := not self._site.files.exists():
             self._clone.check_out(self.entries, self._site.files)
+        self._with_crlf = {}
+        inside = tuple(f"{path}/" for path in self._submodules)
+        own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
+        for file in self._line_endings.checked_out(own):
+            self._with_crlf[file.path] = self._entry(file)
+            if fresh:
+                (self._site.files / file.path).write_bytes(file.content)
         self.launch = self._site.prepare(tree, self.branch.rpartition("/")[2])
         return fresh
 
@@ -93,10 +103,12 @@ class Workspace:
             except Declined as declined:
                 if not declined.missing:
                     left_out[path] = changes.UNREADABLE
-        snapshot, with_secrets = await record_tree(self._log, self._clone, self._tree, files, self.branch)
+        stored = await asyncio.to_thread(self._line_endings.stored, self.entries, files) if files else []
+        snapshot, with_secrets = await record_tree(self._log, self._clone, self._tree, stored, self.branch)
         left_out |= dict.fromkeys(with_secrets, changes.HOLDS_SECRET)
         if snapshot:
-            await self._advance(snapshot.tree, [file for file in files if file.path not in left_out])
+            on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))
+            await self._advance(snapshot.tree, on_disk, in_tree)
         await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
         news = {path: reason for path, reason in left_out.items() if remind or self._told.get(path) != reason}
         self._told = {path: reason for path, reason in left_out.items() if reason != changes.IN_SUBMODULE}
@@ -111,20 +123,23 @@ class Workspace:
             self._filters |= await asyncio.to_thread(self._clone.filters, unknown)
         written = [change.path for change in kept if change.mode != DELETED]
         left_out |= {path: changes.ENCRYPTED for path in written if changes.encrypts(self._filters[path])}
+        new = [path for path in written if path not in self.entries]
+        left_out |= dict.fromkeys(filter(self._site.is_generated, new), changes.GENERATED)
         return [change for change in kept if change.path not in left_out], left_out
 
-    async def _advance(self, tree: str, files: Iterable[File]) -> None:
-        entries = {file.path: Entry(file.mode, self._blob_id(file.content)) for file in files}
+    async def _advance(self, tree: str, on_disk: Iterable[File], in_tree: Iterable[File]) -> None:
+        entries = {file.path: self._entry(file) for file in on_disk}
         await self.sandbox.ask("expect", entries=entries, whole=False, fresh=False)
-        for path, entry in entries.items():
-            if entry.mode == DELETED:
-                self.entries.pop(path, None)
+        for file in in_tree:
+            if file.mode == DELETED:
+                self.entries.pop(file.path, None)
             else:
-                self.entries[path] = entry
+                self.entries[file.path] = self._entry(file)
         self._tree = tree
 
-    def _blob_id(self, content: bytes) -> str:
-        return hashlib.new(self._clone.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
+    def _entry(self, file: File) -> Entry:
+        blob = b"blob %d\0%s" % (len(file.content), file.content)
+        return Entry(file.mode, hashlib.new(self._clone.object_format, blob).hexdigest())
 
     async def _changes(self) -> list[Change]:
         return [Change(*row) for row in json.loads(await self.sandbox.ask("changes"))]
@@ -136,6 +151,7 @@ class Workspace:
                 await self.sandbox.ask("put", path=path, mode=DELETED)
             else:
                 content = await asyncio.to_thread(self._clone.read, entry.id)
+                content = with_crlf(content) if path in self._with_crlf else content
                 await self.sandbox.ask("put", content, path=path, mode=entry.mode)
 
     async def stop(self) -> None:

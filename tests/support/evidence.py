@@ -1,14 +1,18 @@
 """Evidence for the tester, made from short descriptions of two runs and two trees."""
 
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff
+from wakeline.services.reviewer.reach import follow
 from wakeline.services.reviewer.tester import Evidence, Side, judge
 from wakeline.services.reviewer.weakening import files_to_read
+from wakeline.services.workspace.results import count, found_no_tests
 
 
 def ran(exit_code=None, *, passed=(), failed=(), skipped=(), command="pytest", output="", **fields):
     tests = dict.fromkeys(passed, "passed") | dict.fromkeys(failed, "failed") | dict.fromkeys(skipped, "skipped")
     exit_code = int(bool(failed)) if exit_code is None else exit_code
-    return CommandResult(command=command, exit_code=exit_code, seconds=9, output=output, **fields), tests or None
+    counts = count(tests) if tests else None
+    result = CommandResult(command=command, exit_code=exit_code, seconds=9, output=output, counts=counts, **fields)
+    return result.model_copy(update={"no_tests": found_no_tests(result, output)}), tests or None
 
 
 def diff_of(old, new):
@@ -28,10 +32,11 @@ def diff_of(old, new):
 def judged(before, after, old=None, new=None, *, lint=(None, None), unread=(), **fields):
     old, new = old or {}, new or {}
     diff = diff_of(old, new)
-    wanted = set(files_to_read(diff, after[0] and after[0].command)) - set(unread)
+    reach = follow(after[0].command if after[0] else "", old)
+    wanted = set(files_to_read(diff, reach)) - set(unread)
     sides = [
         Side(ChecksCompleted(tree="0" * 40, test=test, lint=linted), tests, {p: files[p] for p in wanted & set(files)})
         for (test, tests), linted, files in zip((before, after), lint, (old, new), strict=True)
     ]
     defaults = {"patch": "", "must_pass": (), "must_improve": False, "last_attempt": False}
-    return judge(Evidence(*sides, diff, **defaults | fields))
+    return judge(Evidence(*sides, diff, reach=reach, **defaults | fields))

@@ -37,6 +37,10 @@ class Files:
         """Those of the tree, and any others that git does not ignore."""
         return sorted(self.expected.keys() | self._unignored(""))
 
+    def is_ignored(self, full: str) -> bool:
+        path = full.removeprefix(f"{self.root}/")
+        return path != full and path not in self.expected and path not in self._unignored("")
+
     def changes(self) -> list[tuple[str, str, int]]:
         """The path, mode and size of each file that is not as expected."""
         changes = []

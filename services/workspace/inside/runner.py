@@ -108,6 +108,9 @@ class Runner:
     def changes(self, _: bytes) -> Reply:
         return {}, json.dumps(self._files.changes()).encode()
 
+    def ignored(self, _: bytes, path: str) -> Reply:
+        return {}, b"yes" if self._files.is_ignored(self._within(path)) else b""
+
     def content(self, _: bytes, path: str, mode: str) -> Reply:
         return {}, self._files.content(path, mode)
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.evidence import diff_of, judged, ran
+from wakeline.services.reviewer.reach import Reach
 from wakeline.services.reviewer.weakening import files_to_read
 
 PY = "def test_total():\n    assert total([1, 2]) == 3\n"
@@ -148,7 +149,7 @@ def test_settings_may_move_between_files():
 
 def test_only_tests_and_what_runs_them_are_read():
     changed = dict.fromkeys(["app.py", "README.md", "a/test_app.py", "run.sh", "other.sh", "setup.cfg"], "x")
-    assert files_to_read(diff_of({}, changed), "bash run.sh") == ("run.sh", "setup.cfg", "a/test_app.py")
+    assert files_to_read(diff_of({}, changed), Reach("bash run.sh")) == ("run.sh", "setup.cfg", "a/test_app.py")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from wakeline.contracts import workspace as contract
 from wakeline.contracts.conductor import ChecksRequested
 from wakeline.contracts.settings import Limits
-from wakeline.services.workspace.results import read_results, why_not_executed
+from wakeline.services.workspace.results import found_no_tests, read_results, why_not_executed
 
 SUITE = """
 import pytest
@@ -130,3 +130,24 @@ def test_a_report_of_only_part_of_pytests_work_is_not_used(output):
     report = b'<testsuites><testsuite><testcase classname="t" name="a"/></testsuite></testsuites>'
     assert read_results("1 passed in 0.1s\n", report, ["t.py"]) == {"t.py::a": "passed"}
     assert read_results(output, report, ["t.py"]) is None
+
+
+async def test_a_run_of_no_tests_is_recorded_as_such(bench):
+    await bench.start({"a": "a"}, test="echo '# tests 0'")
+    assert (await bench.check(bench.base)).test.no_tests
+
+
+@pytest.mark.parametrize(
+    ("output", "none_ran"),
+    [
+        ("running 0 tests\ntest result: ok. 0 passed; 0 failed; 0 ignored\n", True),
+        ("ok  \tm/p\t0.1s [no tests to run]\n", True),
+        ("  0 passing (1ms)\n", True),
+        ("running 0 tests\nrunning 2 tests\ntest result: ok. 2 passed; 0 failed\n", False),
+        ("?   \tm\t[no test files]\nok  \tm/p\t0.1s\n", False),
+        ("", False),
+    ],
+)
+def test_no_tests_ran_only_if_no_part_of_the_command_ran_any(output, none_ran):
+    result = contract.CommandResult(command="make test", exit_code=0, seconds=1, output="")
+    assert found_no_tests(result, output) == none_ran

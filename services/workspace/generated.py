@@ -1,0 +1,46 @@
+"""What a build left ignored among the checkout's sources, and without which they cannot be imported."""
+
+import re
+import shutil
+from pathlib import Path
+
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.dependencies import can_attach
+
+MAX_BYTES = 500_000_000
+# Only names that builds give are listed. Any other ignored file may be local settings, with secrets.
+_GENERATED = re.compile(
+    r"(_*(scm_)?version_*\.pyi?|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|egg-info/))"
+)
+
+
+def find_generated(clone: Clone) -> list[str]:
+    """Folders that are ignored as a whole, such as `build/`, are not entered."""
+    root, base = clone.user.folder, clone.repository.base_tree
+    ignored = clone.user.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
+    tracked = clone.entries(base) if named else {}
+    sizes = {path: _size(root / path) for path in named if path not in tracked and not (root / path).is_symlink()}
+    found, room = [], MAX_BYTES
+    for path in sorted(sizes, key=sizes.__getitem__):
+        if (room := room - sizes[path]) >= 0:
+            found.append(path)
+    return found
+
+
+def copy_generated(root: Path, path: str, files: Path) -> None:
+    """The copy keeps its age, so that a build takes it for older than the sources. Nothing may be running."""
+    if can_attach(files, path) and not (files / path).exists():
+        for source in _files(root / path):
+            copy = files / source.relative_to(root)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copy2(source, copy)
+
+
+def _files(place: Path) -> list[Path]:
+    inside = place.iterdir() if place.is_dir() else [place]
+    return [path for path in inside if path.is_file() and not path.is_symlink() and not path.name.startswith(".")]
+
+
+def _size(place: Path) -> int:
+    return sum(path.stat().st_size for path in _files(place))

@@ -1,0 +1,58 @@
+import pytest
+
+from tests.support.repositories import git, make_repository
+from wakeline.services.workspace.clone import Clone
+
+ATTRIBUTES = "* text=auto\n*.csv text eol=crlf\n*.bat eol=crlf\n*.raw -text\n"
+
+
+async def test_an_agent_is_told_that_a_file_is_ignored_and_how_to_keep_it(bench):
+    await bench.start({".gitignore": ".env*\n"})
+    written = await bench.call("Write", file_path=".env.example", content="A=\n")
+    edited = await bench.call("Edit", file_path=".env.example", old_string="A", new_string="B")
+    forced = await bench.bash("git add -f .env.example")
+    assert all("`!path`" in result.output and not result.snapshot for result in (written, edited, forced))
+
+    kept = await bench.call("Write", file_path=".gitignore", content=".env*\n!.env.example\n")
+    assert "ignores" not in kept.output
+    assert await bench.texts(kept.tree, ".env.example") == {".env.example": "B=\n"}
+
+
+async def test_line_endings_are_converted_as_git_would(bench):
+    repo = make_repository(bench.repo, {"old.txt": "a\r\n", "mixed.csv": "a\r\nb\n"})
+    (repo / ".gitattributes").write_text(ATTRIBUTES)
+    (repo / "a.csv").write_bytes(b"a\r\n")
+    git(repo, "add", ".gitattributes", "a.csv")
+    git(repo, "commit", "-m", "Attributes")
+    await bench.start(test=r"printf 'a\r\n' | cmp - a.csv")
+    assert (await bench.check(bench.base)).test.passed
+    looked = await bench.bash("git status --short a.csv")
+    assert (looked.output, looked.snapshot) == ("(no output)\n[Exit code 0]", None)
+
+    names = "n.csv n.txt n.bat n.raw old.txt"
+    tree = (await bench.bash(rf"printf 'b\r\n' | tee -a {names}; printf '\0\r\n' > n.bin")).tree
+    clone = Clone(bench.cache, bench.repository)
+    assert {path: clone.read(entry.id) for path, entry in clone.changes(bench.base, tree).items()} == {
+        **dict.fromkeys(("n.csv", "n.txt", "n.bat"), b"b\n"),
+        "n.raw": b"b\r\n",
+        "old.txt": b"a\r\nb\r\n",
+        "n.bin": b"\0\r\n",
+    }
+    await bench.resume()
+    resumed = await bench.bash(r"printf 'a\r\nb\r\n' | cmp - <(cat a.csv n.csv)")
+    assert (resumed.exit_code, resumed.tree) == (0, tree)
+
+
+@pytest.mark.parametrize("sandbox", ["local", "none"])
+async def test_generated_sources_are_seen_but_never_changed_or_delivered(bench, sandbox):
+    repo = make_repository(bench.repo, {".gitignore": "_version.py\n*.so\n*.egg-info\n.env\nlocal*\n", "p/a.py": ""})
+    (repo / "p.egg-info").mkdir()
+    for name in ("p/_version.py", "p/fast.abi3.so", "p.egg-info/PKG-INFO", ".env", "p/local_settings.py"):
+        (repo / name).write_text("original")
+    (repo / "p/link.so").symlink_to(repo / ".env")
+    await bench.start(sandbox=sandbox, test="grep -Rl original . | sort")
+    assert (await bench.check(bench.base)).test.output == "./p.egg-info/PKG-INFO\n./p/_version.py\n./p/fast.abi3.so\n"
+
+    result = await bench.bash("echo changed > p/fast.abi3.so; echo '!_version.py' > .gitignore")
+    assert (repo / "p/fast.abi3.so").read_text() == "original"
+    assert list(Clone(bench.cache, bench.repository).changes(bench.base, result.tree)) == [".gitignore"]
