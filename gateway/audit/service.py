@@ -16,6 +16,7 @@ from wakeline.contracts.store import CHUNK_BYTES, Chunk, ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.audit.engine_process import EngineProcess
 from wakeline.gateway.audit.orders import BROKEN, Order, Position
+from wakeline.gateway.audit.pages import ReadRawPage
 
 logger = logging.getLogger(__name__)
 
@@ -114,8 +115,8 @@ class Audit:
     async def _read_batch(self, after: int, head: int) -> tuple[bytes, int]:
         pages: list[bytes] = []
         while after < head and sum(map(len, pages)) < BATCH_BYTES:
-            page = await self._log.page(ReadEvents(after=after, until=head))
-            pages.append(to_json(page, include={"envelopes"}))
+            page = await self._log.ask(ReadRawPage(after=after, until=head))
+            pages.append(page.text)
             after = page.envelopes[-1].seq if page.more else head
         return b"\t".join(pages), after
 
