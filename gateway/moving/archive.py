@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,23 +35,23 @@ def is_header(data: Any) -> bool:
 
 def pack(parcels: Sequence[Parcel]) -> Iterator[bytes]:
     asked_for = tuple(parcel.session_id for parcel in parcels if not parcel.only_ancestor)
-    header = line_of(Header(sessions=asked_for).model_dump(mode="json"))
-    seal = hashlib.sha256(header)
-    yield header
+    header = Header(sessions=asked_for).model_dump(mode="json")
+    seal = hashlib.sha256(_sealed(header))
+    yield line_of(header)
     for digest, content in {digest: each for parcel in parcels for digest, each in parcel.blobs.items()}.items():
         yield line_of({"blob": digest, "base64": base64.b64encode(content).decode()})
     for parcel in parcels:
         for envelope in parcel.envelopes:
-            line = line_of({"event": envelope.model_dump(mode="json")})
-            seal.update(line)
-            yield line
+            record = {"event": envelope.model_dump(mode="json")}
+            seal.update(_sealed(record))
+            yield line_of(record)
     yield line_of({"seal": seal.hexdigest()})
 
 
 def unpack(first: Value, rest: Iterator[Value]) -> list[Parcel]:
     """Reads up to the seal, and checks everything that can be checked without a store."""
     header = _header(first)
-    seal = hashlib.sha256(line_of(first.data))
+    seal = hashlib.sha256(_sealed(first.data))
     blobs: dict[str, bytes] = {}
     sessions: dict[str, list[tuple[str, Envelope]]] = {}
     value = first
@@ -63,7 +64,7 @@ def unpack(first: Value, rest: Iterator[Value]) -> list[Parcel]:
                     envelope = Envelope.model_validate_json(line_of(data))
                     check_event(envelope)
                     sessions.setdefault(envelope.session_id, []).append((value.place, envelope))
-                    seal.update(line_of(value.data))
+                    seal.update(_sealed(value.data))
                 case {"seal": found}:
                     parcels = [_parcel(events, blobs, header) for events in sessions.values()]
                     if missing := set(header.sessions).difference(sessions):
@@ -74,6 +75,11 @@ def unpack(first: Value, rest: Iterator[Value]) -> list[Parcel]:
                 case _:
                     raise ValueError("neither a blob, an event nor the archive's seal")
     raise Refused("invalid", f"{value.place}: the archive is cut short after this line")
+
+
+def _sealed(record: Any) -> bytes:
+    """The same however a tool has since spaced the line or ordered its keys."""
+    return json.dumps(record, separators=(",", ":"), sort_keys=True).encode()
 
 
 def _header(value: Value) -> Header:

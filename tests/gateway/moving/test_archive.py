@@ -16,7 +16,7 @@ async def exported(log, *session_ids):
 def resealed(records):
     """The archive that a careful forger would write."""
     records = [record for record in records if "seal" not in record]
-    sealed = (json.dumps(record, separators=(",", ":")) + "\n" for record in records if "blob" not in record)
+    sealed = (json.dumps(record, separators=(",", ":"), sort_keys=True) for record in records if "blob" not in record)
     return lines(*records, {"seal": digest_of("".join(sealed).encode())})
 
 
@@ -64,6 +64,8 @@ async def test_a_damaged_archive_is_refused_with_its_cause_and_place(log, tmp_pa
             load(tmp_path, content)
         assert cause in refusal.value.detail
     assert len(load(tmp_path, altered())) == 1
+    reordered = {"event": dict(reversed(step["event"].items()))}
+    assert len(load(tmp_path, lines(header, changes, file, start, reordered, seal))) == 1
 
 
 async def test_a_session_that_is_here_is_left_alone_unless_the_file_has_other_or_more_events(log, tmp_path):
