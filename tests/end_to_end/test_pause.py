@@ -1,8 +1,11 @@
 import asyncio
 import threading
 
+import pytest
+
 from tests.support.crew import Crew, finish, plan, task, write
 from tests.support.waiting import until
+from wakeline.contracts.base import Refused
 from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import connect
 
@@ -43,6 +46,10 @@ def test_a_pause_holds_one_task_or_all_of_them_between_steps(world):
     assert ("agent.model_replied", "T3") in stopping and ("agent.model_requested", "T3") not in stopping
     types = [type for type, _ in story]
     assert types.count("agent.model_requested") == types.count("agent.model_replied")
+
+    with pytest.raises(Refused, match="leave out --task"):
+        asyncio.run(lift(paused.session, "T1"))
+    assert not asyncio.run(lift(paused.session, None))
 
     result = world.cli("resume", "--yes", "--json")
 
