@@ -66,9 +66,10 @@ async def test_a_fork_runs_the_command_that_was_open(bench):
     await bench.start({"a": "a\n"})
     await bench.bash("echo b >> a")
     await bench.stop()
-    at = await bench.say(bench.use("Bash", command="cat a"))
+    seq = await bench.say(bench.use("Bash", command="cat a"))
+    (last,) = [envelope async for envelope in bench.log.read(session_id="s1", after=seq - 1)]
     bench.id, bench.epoch = "s2", 0
-    await bench.claim(SessionForked, parent_id="s1", at=at, goal="g", repository=bench.repository)
+    await bench.claim(SessionForked, parent_id="s1", at_id=last.id, goal="g", repository=bench.repository)
     assert (await bench.first(ToolCompleted)).output == "a\nb\n[Exit code 0]"
 
 
