@@ -26,13 +26,14 @@ def run(database: duckdb.DuckDBPyConnection, query: Query, seq: int) -> QueryRes
         timer.start()
         try:
             return _select(cursor, query, seq)
-        except DAMAGE:
-            raise
         except duckdb.InterruptException as error:
             raise Refused("limit", OUT_OF_TIME) from error
         except (duckdb.OutOfMemoryException, MemoryError) as error:
             raise Refused("limit", f"the query needs more than its {MEMORY_BYTES // 2**30} GiB of memory") from error
         except duckdb.Error as error:
+            # A bad checksum has no exception class of its own.
+            if isinstance(error, DAMAGE) or str(error).startswith("Corrupt database file"):
+                raise
             raise Refused("invalid", " ".join(str(error).partition("\n\nLINE ")[0].split())[:1000]) from error
         except RecursionError as error:
             raise Refused("invalid", "the query or its result is nested too deeply") from error

@@ -30,6 +30,13 @@ def alter(folder, sql):
         database.execute(sql)
 
 
+def damage_a_value(folder):
+    """The file still opens, and only a query that reads the value finds the damage."""
+    alter(folder, "SET force_compression = 'uncompressed'; UPDATE events SET source = repeat('long', 300_000)")
+    file = folder / FILE_NAME
+    file.write_bytes(file.read_bytes().replace(b"long" * 60_000, b"gone" * 60_000, 1))
+
+
 @pytest.fixture
 def folder(tmp_path):
     return tmp_path / "views"
@@ -76,8 +83,9 @@ STALE = "UPDATE events SET source = 'old file';"
         (lambda folder: alter(folder, STALE + "UPDATE events SET id = 'of another store'"), "test"),
         (lambda folder: alter(folder, STALE + "INSERT INTO events (seq, id) VALUES (2, 'ahead')"), "test"),
         (lambda folder: (folder / FILE_NAME).write_bytes(b"damaged" * 5000), "test"),
+        (damage_a_value, "test"),
     ],
-    ids=["sound", "other schema", "other store", "ahead of the store", "damaged"],
+    ids=["sound", "other schema", "other store", "ahead of the store", "damaged", "damaged inside"],
 )
 async def test_the_file_is_kept_only_if_it_is_a_sound_projection_of_this_store(log, folder, change, source):
     await log.append("s", "test", [started()])
