@@ -29,7 +29,7 @@ class Envelope(Message):
     stream_version: int
     source: str
     causation_id: str | None
-    """The last event that its source had seen."""
+    """The last event that its source had seen, or `request:DIGEST` for a session opened with an idempotency key."""
     data: dict[str, Any]
     append_end: int
     """The `seq` of the last event that was stored together with it. State is whole only at such an end."""

@@ -80,6 +80,7 @@ class Limits(Section):
 
 class Settings(Message):
     models: Models
+    model_from_flag: bool = False
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)

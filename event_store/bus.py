@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 MAX_MESSAGE_BYTES = 1_000_000
 REFUSED_HEADER = "Wakeline-Refused"
 Asked = TypeVar("Asked", bound=Request[Any])
+Handler = Callable[[Asked], Awaitable[Message | bytes]]
+"""Gives the reply, or its JSON."""
 
 
 class Unavailable(Exception):
@@ -84,9 +86,7 @@ class Bus:
         return cast(Reply, request.REPLY.model_validate_json(reply.data))
 
     @asynccontextmanager
-    async def serve(
-        self, kind: type[Asked], handler: Callable[[Asked], Awaitable[Message]], **address: str
-    ) -> AsyncIterator[None]:
+    async def serve(self, kind: type[Asked], handler: Handler[Asked], **address: str) -> AsyncIterator[None]:
         """Answer requests of one kind, concurrently. `address` fills the `{field}` parts of its subject."""
         answering: set[asyncio.Task[None]] = set()
 
@@ -108,7 +108,7 @@ class Bus:
                 task.cancel()
             await asyncio.gather(*answering, return_exceptions=True)
 
-    async def _answer(self, kind: type[Asked], handler: Callable[[Asked], Awaitable[Message]], message: Msg) -> None:
+    async def _answer(self, kind: type[Asked], handler: Handler[Asked], message: Msg) -> None:
         headers: dict[str, str] | None = {REFUSED_HEADER: "1"}
         try:
             payload, headers = _encode(await handler(kind.model_validate_json(message.data))), None
@@ -162,8 +162,8 @@ def cancellable() -> Iterator[None]:
             raise asyncio.CancelledError
 
 
-def _encode(message: Message) -> bytes:
-    payload = message.model_dump_json().encode()
+def _encode(message: Message | bytes) -> bytes:
+    payload = message if isinstance(message, bytes) else message.model_dump_json().encode()
     if len(payload) > MAX_MESSAGE_BYTES:
         raise Refused("too_large", f"a message of {len(payload):,} bytes is over the limit of {MAX_MESSAGE_BYTES:,}")
     return payload

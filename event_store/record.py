@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -43,11 +45,22 @@ class Record:
 
     @classmethod
     def unpack(cls, seq: int, state: bytes) -> "Record":
-        try:
+        with _reading(seq):
             header, _, body = zlib.decompress(state).partition(b"\n")
             return cls(Envelope.model_validate_json(body), *json.loads(header))
-        except (zlib.error, ValueError, TypeError) as error:
-            raise Refused("damaged", f"event {seq} in the store cannot be read; run `wakeline verify`") from error
+
+    @staticmethod
+    def body_of(seq: int, state: bytes) -> bytes:
+        with _reading(seq):
+            return zlib.decompress(state).partition(b"\n")[2]
+
+
+@contextmanager
+def _reading(seq: int) -> Iterator[None]:
+    try:
+        yield
+    except (zlib.error, ValueError, TypeError) as error:
+        raise Refused("damaged", f"event {seq} in the store cannot be read; run `wakeline verify`") from error
 
 
 def chain_link(chain_before: str, envelope: Envelope, worker: str, payload_digest: str) -> str:

@@ -17,7 +17,6 @@ from wakeline.contracts.store import (
     GetChunk,
     Imported,
     ImportEvents,
-    Page,
     PutChunk,
     ReadEvents,
 )
@@ -64,7 +63,7 @@ class _Store:
     async def append(self, request: Append) -> Appended:
         return await self._write(lambda log: ledger.append(log, request, log.began))
 
-    async def read(self, request: ReadEvents) -> Page:
+    async def read(self, request: ReadEvents) -> bytes:
         return await asyncio.to_thread(self._log.page, request)
 
     async def put(self, request: PutChunk) -> Done:

@@ -11,7 +11,7 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.store import MAX_APPEND_BYTES, Lease, Page, ReadEvents
+from wakeline.contracts.store import MAX_APPEND_BYTES, Lease, ReadEvents
 from wakeline.event_store import blobs
 from wakeline.event_store.record import Record
 
@@ -67,19 +67,20 @@ class SqliteLog(SQLiteApplicationRecorder):
     def records_after(self, seq: int, limit: int) -> list[Record]:
         return [Record.unpack(found.id, found.state) for found in self.select_notifications(seq + 1, limit)]
 
-    def page(self, request: ReadEvents) -> Page:
+    def page(self, request: ReadEvents) -> bytes:
+        """A `Page`, as JSON. Envelopes are stored as JSON, and parsing them only to write them again is the slow part."""
         with self.datastore.transaction(commit=False) as cursor:
             head = self._max_notification_id(cursor) or 0
             cursor.execute(*_select(request, head))
-            records: list[Record] = []
+            bodies: list[bytes] = []
             size = 0
-            while (row := cursor.fetchone()) and len(records) < request.limit:
-                record = Record.unpack(*row)
-                size += len(record.body)
-                if size > MAX_APPEND_BYTES and records:
+            while (row := cursor.fetchone()) and len(bodies) < request.limit:
+                body = Record.body_of(*row)
+                size += len(body)
+                if size > MAX_APPEND_BYTES and bodies:
                     break
-                records.append(record)
-        return Page(envelopes=tuple(record.envelope for record in records), head=head, more=row is not None)
+                bodies.append(body)
+        return b'{"envelopes":[%b],"head":%d,"more":%b}' % (b",".join(bodies), head, b"true" if row else b"false")
 
 
 def _select(request: ReadEvents, head: int) -> tuple[str, list[str | int]]:

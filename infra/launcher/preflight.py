@@ -30,6 +30,7 @@ def prepare_opening(home: Home, order: Order) -> Opening:
     config = load_config(home, repository)
     settings = Settings(
         models=config.chosen_models(order.model),
+        model_from_flag=order.model is not None,
         prices=config.prices,
         context_windows=config.context_windows,
         limits=config.limits,
@@ -44,7 +45,14 @@ def prepare_opening(home: Home, order: Order) -> Opening:
 
 
 def prepare_resumption(
-    home: Home, repository: Repository, recorded: Settings, choices: Choices, *, planned: bool, winding_up: bool
+    home: Home,
+    repository: Repository,
+    recorded: Settings,
+    choices: Choices,
+    *,
+    planned: bool,
+    model_failed: bool,
+    winding_up: bool,
 ) -> Settings:
     """A resumed or forked session keeps its models and edit mode, and takes today's limits, prices and sandbox.
 
@@ -56,8 +64,11 @@ def prepare_resumption(
     if not winding_up and not Path(repository.root).is_dir():
         raise Refused("setup", f"the session's repository is no longer at {repository.root}")
     config = load_config(home)
+    # Someone whose config named a model that does not work expects mending the config to help.
+    from_config = model_failed and not recorded.model_from_flag and bool(config.models.default or config.models.coders)
     settings = Settings(
-        models=Models(default=choices.model) if choices.model else recorded.models,
+        models=config.chosen_models(choices.model) if choices.model or from_config else recorded.models,
+        model_from_flag=recorded.model_from_flag or choices.model is not None,
         prices=config.prices,
         context_windows=config.context_windows,
         limits=config.limits,

@@ -153,6 +153,7 @@ class Worker:
             record.settings(history),
             choices,
             planned=any(envelope.type == PlanSubmitted.WIRE for envelope in history),
+            model_failed=history[-1].type == SessionSuspended.WIRE and history[-1].data["cause"] == "model",
             winding_up=winding_up,
         )
 

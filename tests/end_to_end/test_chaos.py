@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.chaos import FILES, Chaos, processes_of
 from tests.support.waiting import until
+from wakeline.contracts.envelope import Envelope
+from wakeline.launcher.history.divergence import first_divergence
 
 
 @pytest.mark.timeout(600)
@@ -27,4 +29,5 @@ def test_a_session_survives_kills_at_random_points(world, request, record_proper
     assert [event for event in chaos.announced() if event != events[event["seq"] - 1]] == []
     assert chaos.bought_again(events) == []
     assert world.cli("verify").code == 0
+    assert first_divergence([Envelope(**event) for event in events]) is None
     until(lambda: not processes_of(world.folder), 20)

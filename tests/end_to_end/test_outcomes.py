@@ -113,3 +113,14 @@ def test_a_long_outage_leaves_the_session_waiting(world):
     assert result.ending == (3, "waiting")
     assert world.cli("resume", "--yes", "--json").ending == (0, "verified")
     assert world.asked("T1")[2].messages == world.asked("T1")[1].messages
+
+
+def test_mending_a_mistyped_model_in_the_config_lets_the_session_go_on(world):
+    def review(asked):
+        return Answer(status=404, error="No such model") if asked.model == "b" else APPROVE
+
+    assert world.run(Crew({"T1": NOTE}, reviews=[review]), "--test", "true").ending == (3, "waiting")
+    config = world.home / "config.toml"
+    config.write_text(config.read_text().replace("openai/b", "openai/c"))
+
+    assert world.cli("resume", "--yes", "--json").ending == (0, "verified")

@@ -11,6 +11,7 @@ from wakeline.contracts.gateway import NewFork, NewSession, Resumption, SessionV
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import preflight
+from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
 from wakeline.launcher.signals import stop_requests
@@ -41,10 +42,12 @@ async def run(flags: Mapping[str, Any], *, as_json: bool) -> int:
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
-async def resume(prefix: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
+async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
     resumption = Resumption(**flags, attended=_is_attended())
     async with connect() as connection:
         session = await connection.find(prefix, unfinished=True)
+        if await lift_pause(connection, session.session_id, task_id, as_json=as_json):
+            return 0
         watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from wakeline.launcher.cli.options import Json, OpenSession, execute
+from wakeline.launcher.cli.options import Json, OpenSession, Task, execute
 
 commands = typer.Typer()
 
@@ -42,6 +42,7 @@ def run(
 @commands.command()
 def resume(
     session: OpenSession = None,
+    task: Task = None,
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Sandbox = None,
@@ -52,7 +53,7 @@ def resume(
     from wakeline.launcher.actions import working
 
     choices = {"model": model, "edit_mode": edit_mode, "sandbox": sandbox, "auto_approve": yes}
-    execute(working.resume(session, choices, as_json=as_json))
+    execute(working.resume(session, task, choices, as_json=as_json))
 
 
 @commands.command()

@@ -64,7 +64,9 @@ def session_table(sessions: Sequence[SessionSummary]) -> Table:
 
 def spending(spend: Spend) -> str:
     calls = f"{spend.model_calls:,} model call{'' if spend.model_calls == 1 else 's'}"
-    return f"{calls}, {spend.input_tokens:,} tokens in, {spend.output_tokens:,} out, cost {cost(spend)}"
+    is_counted = spend.input_tokens or spend.output_tokens or not spend.model_calls
+    tokens = f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out" if is_counted else "tokens not reported"
+    return f"{calls}, {tokens}, cost {cost(spend)}"
 
 
 def cost(spend: Spend) -> str:
