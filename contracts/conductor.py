@@ -5,7 +5,7 @@ from typing import Literal
 from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import CheckStage, Judgement, ReviewStage
-from wakeline.contracts.workspace import CheckEvent, Diff
+from wakeline.contracts.workspace import Diff
 
 Phase = Literal[
     "pending",
@@ -20,9 +20,9 @@ Phase = Literal[
     "failed",
     "cancelled",
 ]
-PlanReason = Literal["goal", "rejected", "task_failed", "red_suite"]
-ReturnCause = Literal["checks", "peer", "planner", "person", "message", "conflict", "merge_checks"]
-GateKind = Literal["plan", "task", "question"]
+PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected"]
+ReturnCause = Literal["checks", "proof", "peer", "planner", "person", "message", "conflict", "merge_checks"]
+GateKind = Literal["plan", "task", "final", "question", "host"]
 
 
 class BoardEntry(Message):
@@ -119,12 +119,8 @@ class WorkspaceReleased(WorkspaceEvent, wire="WORKSPACE_RELEASED"):
     """A workspace's processes and folder can go. The log still has its files at every step."""
 
 
-class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
-    """The brief's test and lint commands are to run on a tree. A session asks once for each tree."""
-
-
 class JudgementRequested(TaskEvent, wire="JUDGEMENT_REQUESTED"):
-    """The tester is to compare two trees, once both have been checked."""
+    """The tester is to check two trees, and compare them."""
 
     attempt: int
     stage: CheckStage
@@ -132,6 +128,20 @@ class JudgementRequested(TaskEvent, wire="JUDGEMENT_REQUESTED"):
     after: ObjectId
     must_pass: tuple[str, ...] = ()
     last_attempt: bool = False
+
+
+class FinalJudgementRequested(Event, wire="FINAL_JUDGEMENT_REQUESTED"):
+    """The tester is to run the whole suite on the merged work, and compare it with the base."""
+
+    before: ObjectId
+    after: ObjectId
+
+
+class CommandsAdopted(Event, wire="COMMANDS_ADOPTED"):
+    """The repository had no test command, and takes those of an approved plan."""
+
+    test: str
+    setup: str | None
 
 
 class ReviewRequested(TaskEvent, wire="REVIEW_REQUESTED"):
@@ -151,7 +161,7 @@ class ReviewRequested(TaskEvent, wire="REVIEW_REQUESTED"):
 
 
 class MergeRequested(Event, wire="MERGE_REQUESTED"):
-    """The task at the front of the merge queue is to be merged with the head."""
+    """The task at the front of the merge queue is to be merged with `head`: the merged work, with its batch so far."""
 
     task_id: str
     attempt: int
@@ -194,6 +204,8 @@ class GateOpened(GateEvent, wire="GATE_OPENED"):
     tasks: tuple[TaskSpec, ...] = ()
     diff: Diff | None = None
     flags: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    """For a `host` gate: what approval adds to the session's allow-list."""
 
 
 class GateAnswered(GateEvent, wire="GATE_ANSWERED"):

@@ -54,6 +54,9 @@ class PlanSubmitted(Event, wire="PLAN_SUBMITTED"):
     round: int
     tasks: tuple[TaskSpec, ...]
     summary: str = ""
+    test: str | None = None
+    setup: str | None = None
+    """Commands that it proposes, for a repository that has no test command."""
 
 
 class PlanAbandoned(Event, wire="PLAN_ABANDONED"):

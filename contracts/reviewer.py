@@ -2,12 +2,31 @@
 
 from typing import Literal
 
-from wakeline.contracts.base import Message, TaskEvent
-from wakeline.contracts.workspace import Diff
+from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
+from wakeline.contracts.workspace import CommandResult, Diff
 
 CheckStage = Literal["task", "merge"]
 ReviewStage = Literal["peer", "planner"]
 Verdict = Literal["approve", "rework", "unknown"]
+
+
+class Proof(Message):
+    """The tests that fail without a change, and pass with it. Each list holds its first 50."""
+
+    statement: Literal["fails before, passes now", "no test demonstrates this change"]
+    new_tests: tuple[str, ...] = ()
+    """New or changed tests that were run against the code from before the change."""
+    existing_tests: tuple[str, ...] = ()
+
+    @property
+    def holds(self) -> bool:
+        return bool(self.new_tests or self.existing_tests)
+
+    @property
+    def sentence(self) -> str:
+        kinds = (("new or changed", self.new_tests), ("existing", self.existing_tests))
+        named = [f"{kind}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}" for kind, names in kinds if names]
+        return f"Proof: {self.statement}{' (' + '; '.join(named) + ')' if named else ''}."
 
 
 class Judgement(Message):
@@ -17,6 +36,8 @@ class Judgement(Message):
     summary: str
     """The evidence, in words, for a coder, a reviewer or a person."""
     suite_green: bool
+    faults: tuple[str, ...] = ()
+    """Why it did not pass, a sentence each."""
     broken: tuple[str, ...] = ()
     fixed: tuple[str, ...] = ()
     still_failing: tuple[str, ...] = ()
@@ -25,6 +46,11 @@ class Judgement(Message):
     flags: tuple[str, ...] = ()
     """What a person should look at: deletions, CI files, a large change."""
     diff: Diff
+    flaky: tuple[str, ...] = ()
+    quarantined: tuple[str, ...] = ()
+    """The quarantined tests that failed."""
+    proof: Proof | None = None
+    """None when it was not looked for: with no test command, after failed checks, and in the merge queue."""
 
 
 class ChecksJudged(TaskEvent, wire="CHECKS_JUDGED"):
@@ -32,7 +58,30 @@ class ChecksJudged(TaskEvent, wire="CHECKS_JUDGED"):
 
     attempt: int
     stage: CheckStage
+    tree: ObjectId
     judgement: Judgement
+
+
+class FinalJudged(Event, wire="FINAL_JUDGED"):
+    """The tester compared the whole suite on the session's last tree with that on its base."""
+
+    before: ObjectId
+    after: ObjectId
+    judgement: Judgement
+    test: CommandResult | None
+    had_tests: bool
+    """False when the base had no test that could run, so that every test is an agent's."""
+
+
+class EvidenceRequested(Event, wire="EVIDENCE_REQUESTED"):
+    """The tester waits for these checks before it goes on with one judgement."""
+
+    case: str
+    check_ids: tuple[str, ...]
+
+    @property
+    def stream(self) -> str:
+        return "evidence"
 
 
 class Criterion(Message):

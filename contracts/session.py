@@ -3,6 +3,7 @@
 from typing import Literal
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
+from wakeline.contracts.reviewer import Proof
 from wakeline.contracts.settings import Commands, Settings
 
 MAX_GOAL_CHARS = 50_000
@@ -63,6 +64,12 @@ class SessionForked(Claim, wire="SESSION_FORKED"):
     at_id: str
     """That event's id. Its `seq` would not survive an export and an import."""
     goal: str
+    repository: Repository
+
+
+class BaseMoved(Event, wire="BASE_MOVED"):
+    """In a fork of a session that has ended: its merged tasks are to be merged again, onto another commit."""
+
     repository: Repository
 
 
@@ -136,3 +143,7 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     """Up to 50 tests that fail on the delivered commit."""
     weakened: tuple[str, ...] = ()
     """Changes that weakened the checks, and that no person approved."""
+    flaky: tuple[str, ...] = ()
+    """Up to 50 tests that both passed and failed on one tree."""
+    proof: Proof | None = None
+    """None when nothing was delivered."""

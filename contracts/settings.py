@@ -8,6 +8,10 @@ from wakeline.contracts.base import Message
 
 EditMode = Literal["tools", "whole"]
 SandboxKind = Literal["local", "none"]
+GateChoice = Literal["plan", "task", "flagged", "final"]
+"""`flagged` is the task gate, for only those changes that delete files, touch CI, weaken the checks or are large."""
+DEFAULT_GATES: tuple[GateChoice, ...] = ("plan", "flagged", "final")
+MAX_REPEAT = 100
 
 
 class Section(Message):
@@ -60,6 +64,10 @@ class Limits(Section):
     steps_per_review: PositiveInt = 40
     """Model calls for one plan or one review."""
     parallel_tasks: PositiveInt = 8
+    parallel_checks: PositiveInt = 4
+    """Runs of the test command at once."""
+    merge_batch: PositiveInt = 8
+    """How many approved tasks the merge queue tests together."""
     reworks: NonNegativeInt = 3
     """How often a task may go back to its coder before it fails."""
     whole_attempts: PositiveInt = 6
@@ -86,10 +94,26 @@ class Settings(Message):
     limits: Limits = Field(default_factory=Limits)
     edit_mode: EditMode = "tools"
     sandbox: SandboxKind = "local"
+    allowed_hosts: tuple[str, ...] = ()
+    """What a sandbox may reach through the proxy. A person can allow more for one session, at a gate."""
+    gates: tuple[GateChoice, ...] = DEFAULT_GATES
+    repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
+    """How many times in a row the tests must pass."""
     auto_approve: bool = False
-    """`--yes`: plan and task gates pass by themselves."""
+    """`--yes`: the plan, task and final gates pass by themselves."""
     attended: bool = False
     """Someone can answer a gate, so the session stays up and waits for them."""
+
+
+class Companion(Section):
+    """A program that the tests need, such as a database. Each sandbox gets one of its own."""
+
+    start: str = Field(min_length=1)
+    """Stays in the foreground."""
+    ready: str | None = None
+    """Succeeds once it takes connections."""
+    env: dict[str, str] = Field(default_factory=dict)
+    """For every command in the sandbox."""
 
 
 class Commands(Section):
@@ -100,3 +124,10 @@ class Commands(Section):
     lint: str | None = None
     """None: detect it. Empty: there is none."""
     env: dict[str, str] = Field(default_factory=dict)
+    setup: str | None = None
+    """Installs the dependencies. Its result is kept until the lock files change."""
+    services: dict[str, Companion] = Field(default_factory=dict)
+    test_fast: dict[str, str] = Field(default_factory=dict)
+    """By a pattern of paths, the command that serves a task which changes only such files."""
+    quarantine: tuple[str, ...] = ()
+    """Tests whose failures count against nobody."""

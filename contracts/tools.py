@@ -131,6 +131,10 @@ class SubmitPlan(Tool):
     tasks: tuple[TaskSpec, ...] = Field(max_length=MAX_PLAN_TASKS)
     summary: str = ""
     """The approach in a few sentences, with any assumption that the person approving it should check."""
+    test: str | None = Field(default=None, max_length=2000)
+    """Only for a repository that has no test command: the command that will run the tests that the plan adds."""
+    setup: str | None = Field(default=None, max_length=2000)
+    """Only with test: a command that installs the dependencies. It must also succeed before the first task."""
 
 
 def _as_text(comments: object) -> object:

@@ -4,7 +4,7 @@ from pydantic import Field, field_validator
 
 from wakeline.contracts.base import Message, Request, Token
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS
-from wakeline.contracts.settings import EditMode, SandboxKind, Section
+from wakeline.contracts.settings import MAX_REPEAT, EditMode, GateChoice, SandboxKind, Section
 
 
 class Choices(Section):
@@ -14,6 +14,8 @@ class Choices(Section):
     """Serves every role."""
     edit_mode: EditMode | None = None
     sandbox: SandboxKind | None = None
+    gates: tuple[GateChoice, ...] | None = None
+    repeat: int | None = Field(default=None, ge=1, le=MAX_REPEAT)
     auto_approve: bool = False
     attended: bool = True
     """False suspends the session at a gate, since nobody is there to answer."""

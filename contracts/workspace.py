@@ -1,8 +1,8 @@
 """What the workspace service says and answers. Code is named by git trees, and paths start at the repository's root."""
 
-from typing import Literal
+from typing import Any, Literal, TypedDict
 
-from wakeline.contracts.base import Digest, Event, Message, ObjectId, Request, Token
+from wakeline.contracts.base import Digest, Event, Message, ObjectId, Request, Token, digest_of
 from wakeline.contracts.settings import SandboxKind
 
 
@@ -95,12 +95,46 @@ class SandboxSpawned(Event, wire="SANDBOX_SPAWNED"):
         return f"workspace/{self.workspace_id}"
 
 
+Purpose = Literal["suite", "fast", "proof"]
+"""The whole test command, a `test_fast` command, or a change's tests on the code from before it."""
+
+
 class CheckEvent(Event):
+    check_id: str
     tree: ObjectId
+    purpose: Purpose = "suite"
 
     @property
     def stream(self) -> str:
-        return f"checks/{self.tree}"
+        return f"checks/{self.check_id}"
+
+
+class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
+    """Commands are to run on a clean copy of a tree. Requests with one id have one result."""
+
+    test: str | None
+    lint: str | None = None
+    run: int = 1
+    """A run after the first is never answered from a cache."""
+    tests_from: ObjectId | None = None
+    test_files: tuple[str, ...] = ()
+    """For a proof: these files are taken from `tests_from`."""
+
+    @classmethod
+    def of(cls, **fields: Any) -> "ChecksRequested":
+        """The id follows from what is asked."""
+        asked = cls(check_id="", **fields)
+        return asked.model_copy(update={"check_id": digest_of(asked.model_dump_json().encode())[:16]})
+
+    @property
+    def subject(self) -> "CheckSubject":
+        return {"check_id": self.check_id, "tree": self.tree, "purpose": self.purpose}
+
+
+class CheckSubject(TypedDict):
+    check_id: str
+    tree: str
+    purpose: Purpose
 
 
 class ChecksUnderway(CheckEvent, wire="CHECKS_UNDERWAY"):
@@ -112,6 +146,8 @@ class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
 
     test: CommandResult | None
     lint: CommandResult | None
+    cached: bool = False
+    """An earlier session got this result on the same tree, in the same environment."""
 
 
 class MergePrepared(Event, wire="MERGE_PREPARED"):
@@ -119,6 +155,7 @@ class MergePrepared(Event, wire="MERGE_PREPARED"):
 
     task_id: str
     attempt: int
+    head: ObjectId
     tree: ObjectId
     snapshot: Snapshot | None
     """From the head to `tree`. None when the log can already make that tree."""
@@ -129,6 +166,23 @@ class MergePrepared(Event, wire="MERGE_PREPARED"):
     @property
     def stream(self) -> str:
         return "merges"
+
+
+class FilesEdited(Event, wire="FILES_EDITED"):
+    """A person edited the files of a paused task. Its workspace now holds their tree, and its coder is told."""
+
+    task_id: str
+    workspace_id: str
+    snapshot: Snapshot
+    paths: tuple[str, ...]
+    """The first 100."""
+    diff: str
+    """Clipped to 10,000 characters."""
+    by: str
+
+    @property
+    def stream(self) -> str:
+        return f"workspace/{self.workspace_id}"
 
 
 class BranchDelivered(Event, wire="BRANCH_DELIVERED"):

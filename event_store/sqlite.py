@@ -68,7 +68,7 @@ class SqliteLog(SQLiteApplicationRecorder):
         return [Record.unpack(found.id, found.state) for found in self.select_notifications(seq + 1, limit)]
 
     def page(self, request: ReadEvents) -> bytes:
-        """A `Page`, as JSON. Envelopes are stored as JSON, and parsing them only to write them again is the slow part."""
+        """A `Page`, as JSON. Envelopes are stored as JSON, so they need no parsing on their way out."""
         with self.datastore.transaction(commit=False) as cursor:
             head = self._max_notification_id(cursor) or 0
             cursor.execute(*_select(request, head))

@@ -16,7 +16,7 @@ async def get_task(gateway: Gateway, _: api.NoInput, task: str) -> api.TaskView:
 
 async def list_approvals(gateway: Gateway, query: api.Listing) -> api.GatePage:
     """List the plans and changes that wait for a person."""
-    return listings.gates(await gateway.directory.entries(), query, {"plan", "task"})
+    return listings.gates(await gateway.directory.entries(), query, {"plan", "task", "final", "host"})
 
 
 async def list_questions(gateway: Gateway, query: api.Listing) -> api.GatePage:

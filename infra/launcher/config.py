@@ -11,7 +11,19 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import Repository
-from wakeline.contracts.settings import Commands, EditMode, Limits, Models, Price, SandboxKind, Section
+from wakeline.contracts.settings import (
+    DEFAULT_GATES,
+    MAX_REPEAT,
+    Commands,
+    Companion,
+    EditMode,
+    GateChoice,
+    Limits,
+    Models,
+    Price,
+    SandboxKind,
+    Section,
+)
 from wakeline.gateway.problems import explain
 from wakeline.launcher.home import Home
 
@@ -38,6 +50,9 @@ class Config(Commands):
     limits: Limits = Field(default_factory=Limits)
     edit_mode: EditMode = "tools"
     sandbox: SandboxKind = "local"
+    gates: tuple[GateChoice, ...] = DEFAULT_GATES
+    repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
+    allowed_hosts: tuple[str, ...] = ()
 
     @field_validator("sandbox")
     @classmethod
@@ -45,6 +60,11 @@ class Config(Commands):
         if kind == "none":
             raise ValueError("only the flag `--sandbox none` turns the sandbox off, for one session at a time")
         return kind
+
+    def commands(self, test_flag: str | None) -> Commands:
+        """A test command on the command line replaces the fast ones too."""
+        given = {name: getattr(self, name) for name in Commands.model_fields}
+        return Commands(**given if test_flag is None else given | {"test": test_flag, "test_fast": {}})
 
     def chosen_models(self, flag: str | None) -> Models:
         if only := flag or os.environ.get("WAKELINE_MODEL"):
@@ -75,7 +95,7 @@ def load_config(home: Home, repository: Repository | None = None) -> Config:
     """Variables win over the repository's file, which wins over the user's."""
     own = _validate(Config, _read_toml(home.config), str(home.config))
     theirs = _repository_commands(repository) if repository else Commands()
-    files = own.model_dump() | theirs.model_dump(exclude_none=True)
+    files = own.model_dump() | theirs.model_dump(exclude_unset=True)
     files["env"] = own.env | theirs.env
     try:
         return _WithVariables(**files)
@@ -123,7 +143,12 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
     unknown = next((found["loc"] for found in error.errors() if found["type"] == "extra_forbidden"), None)
     if unknown is None:
         return explain(error)
-    tables: dict[int | str, type[BaseModel]] = {"models": ModelNames, "limits": Limits, "prices": Price}
+    tables: dict[int | str, type[BaseModel]] = {
+        "models": ModelNames,
+        "limits": Limits,
+        "prices": Price,
+        "services": Companion,
+    }
     keys = list((tables[unknown[0]] if len(unknown) > 1 else kind).model_fields)
     close = difflib.get_close_matches(str(unknown[-1]), keys, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the keys here are {', '.join(keys)}"

@@ -36,12 +36,14 @@ def prepare_opening(home: Home, order: Order) -> Opening:
         limits=config.limits,
         edit_mode=order.edit_mode or config.edit_mode,
         sandbox=order.sandbox or config.sandbox,
+        allowed_hosts=config.allowed_hosts,
+        gates=config.gates if order.gates is None else order.gates,
+        repeat=order.repeat or config.repeat,
         auto_approve=order.auto_approve,
         attended=order.attended,
     )
     _check(settings)
-    commands = Commands(test=config.test if order.test is None else order.test, lint=config.lint, env=config.env)
-    return Opening(repository, commands, settings)
+    return Opening(repository, config.commands(order.test), settings)
 
 
 def prepare_resumption(
@@ -74,6 +76,9 @@ def prepare_resumption(
         limits=config.limits,
         edit_mode=choices.edit_mode or recorded.edit_mode,
         sandbox=choices.sandbox or config.sandbox,
+        allowed_hosts=config.allowed_hosts,
+        gates=recorded.gates if choices.gates is None else choices.gates,
+        repeat=choices.repeat or recorded.repeat,
         auto_approve=choices.auto_approve,
         attended=choices.attended,
     )

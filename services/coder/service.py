@@ -16,6 +16,7 @@ from wakeline.services.kit import llm
 from wakeline.services.kit.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.paths import is_test
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
@@ -66,9 +67,14 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
     failing = test.output if test and not test.passed else ""
     tree = Tree(context, job.tree, session.start.repository.folder)
     paths = await tree.paths()
-    clues = [session.start.goal, *(message.text for message in session.messages), failing]
+    clues = [
+        job.assigned.spec.description,
+        session.start.goal,
+        *(message.text for message in session.messages),
+        failing,
+    ]
     # A failing test often names only itself, and its imports lead to the code.
-    tests = await tree.texts(filter(whole.is_test, whole.candidates(paths, clues)), whole=True)
+    tests = await tree.texts(filter(is_test, whole.candidates(paths, clues)), whole=True)
     ranked = whole.candidates(paths, [*clues, *tests.values()])
     window = await llm.context_window(job.assigned.model, session.settings) * CHARS_PER_TOKEN
     room = min(window // 3, MAX_WHOLE_CHARS)

@@ -11,7 +11,6 @@ from wakeline.contracts.conductor import (
     GateAnswered,
     TaskAssigned,
     TaskCancelled,
-    TaskCompleted,
     TaskFailed,
     TaskReturned,
 )
@@ -46,7 +45,7 @@ def evolve(state: State, envelope: Envelope) -> State:
     match event := envelope.event:
         case TaskAssigned():
             return _with_job(state, Job(event, event.agent_id, event.attempt, event.tree))
-        case TaskCompleted() | TaskFailed() | TaskCancelled():
+        case TaskFailed() | TaskCancelled():
             return replace(state, jobs={key: job for key, job in state.jobs.items() if key != event.task_id})
         case TaskEvent() | SubagentInvoked() | UserMessage() if job := state.jobs.get(event.task_id or ""):
             return _with_job(state, _evolve_job(state, job, event))
@@ -55,7 +54,7 @@ def evolve(state: State, envelope: Envelope) -> State:
             return replace(state, crew=state.crew.with_agent(agent))
         case GateAnswered():
             return replace(state, answers={**state.answers, event.gate_id: event})
-        case ChecksCompleted():
+        case ChecksCompleted(purpose="suite"):
             return replace(state, checks={**state.checks, event.tree: event})
         case _:
             return state

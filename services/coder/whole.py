@@ -9,6 +9,8 @@ from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
 
+from wakeline.services.kit.paths import is_test
+
 MAX_CANDIDATES = 12
 _CODE = frozenset(
     {
@@ -30,7 +32,6 @@ _CODE = frozenset(
         ".sh",
     }
 )
-_TEST = re.compile(r"(^|/)(tests?|__tests__|spec)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|[._](test|spec)\.\w+$")
 _PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*")
 _ELISION = re.compile(
     r"(?im)^[ \t]*(?:#|//|/\*|<!--).*"
@@ -109,10 +110,6 @@ def unshown(ranked: Sequence[str], shown: Shown, goal: str) -> str | None:
     """A file that the work needs, but that did not fit the prompt."""
     missing = [path for path in ranked if _is_source(path) and path not in shown.editable]
     return next((path for path in missing if not shown.editable or posixpath.basename(path) in goal), None)
-
-
-def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
 
 
 def _is_source(path: str) -> bool:

@@ -4,8 +4,9 @@ from typing import Never
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn
-from wakeline.services.conductor import outcome, pipeline, planning, waiting
-from wakeline.services.conductor.board import Board, evolve
+from wakeline.services.conductor import finale, outcome, pipeline, planning, waiting
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.fold import evolve
 from wakeline.services.conductor.merge_queue import merge_next
 from wakeline.services.conductor.schedule import assign_next, is_held, ready
 from wakeline.services.conductor.task import SETTLED
@@ -25,6 +26,9 @@ def decide(board: Board) -> list[Event]:
 
 
 def _proceed(board: Board) -> list[Event]:
+    # Set-up that waits at a gate holds up checks and workspaces, and so in the end every task.
+    if board.session.awaits_network(None) and not board.session.settings.attended:
+        return waiting.suspend(board)
     if not board.rounds:
         return planning.open_session(board)
     if not (current := board.rounds[-1]).closed:
@@ -36,7 +40,7 @@ def _proceed(board: Board) -> list[Event]:
     if events := merge_next(board) or assign_next(board):
         return events
     if not active and not ready(board):
-        return planning.replan(board) or _wind_up(board)
+        return planning.replan(board) or _drop_the_rest(board) or finale.close(board)
     return waiting.suspend(board) if all(is_held(board, task) for task in active) else []
 
 
@@ -47,12 +51,16 @@ def _cancel_asked(board: Board) -> list[Event]:
     return []
 
 
-def _wind_up(board: Board) -> list[Event]:
+def _drop_the_rest(board: Board) -> list[Event]:
     reason = "The session was cancelled." if board.session.cancelled_by else "A task that it needs was not merged."
     for task in board.tasks.values():
         if task.phase not in SETTLED:
             return pipeline.cancel(board, task, reason)
-    return [GateWithdrawn(gate_id=gate_id) for gate_id in board.gates] or outcome.conclude(board)
+    return []
+
+
+def _wind_up(board: Board) -> list[Event]:
+    return _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.gates] or outcome.conclude(board)
 
 
 DECIDER: Decider[Board, Never] = Decider(Board(), evolve, decide, lambda _: ())

@@ -1,48 +1,107 @@
-"""Approved tasks join the head one at a time, and only as a tree that has passed the checks."""
+"""Approved tasks are merged one onto another and tested as a batch. A batch that fails is halved to find the cause."""
+
+from collections.abc import Sequence
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import MergeRequested, TaskCompleted, TaskMoved, WorkspaceReleased
+from wakeline.contracts.conductor import (
+    JudgementRequested,
+    MergeRequested,
+    TaskCompleted,
+    TaskMoved,
+    WorkspaceReleased,
+    WorkspaceRequested,
+)
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.naming import commit_message
-from wakeline.services.conductor.pipeline import request_judgement, send_back
-from wakeline.services.conductor.task import Task
+from wakeline.services.conductor.pipeline import cancel, send_back
+from wakeline.services.conductor.schedule import unmerged_dependencies
+from wakeline.services.conductor.task import SETTLED, Task
 
 
 def merge_next(board: Board) -> list[Event]:
-    for task in board.tasks.values():
-        if task.phase == "merging":
-            return _continue(board, task)
-    queue = [task for task in board.tasks.values() if task.phase == "queued" and not board.session.pause_of(task.id)]
-    if not queue:
+    batch = _in_order([task for task in board.tasks.values() if task.phase == "merging"])
+    if events := _merge_again(board) or _requeue_orphans(board, batch):
+        return events
+    if any(task.is_judged or not task.merged for task in batch):
         return []
-    task = min(queue, key=lambda task: task.queued_at)
-    if task.base == board.head:
-        return _complete(board, task, task.tree)
-    return [
-        TaskMoved(task_id=task.id, phase="merging"),
-        MergeRequested(task_id=task.id, attempt=task.attempt, base=task.base, head=board.head, tree=task.tree),
-    ]
+    for count, task in enumerate(batch, 1):
+        if isinstance(task.news, ChecksJudged):
+            return _act_on_verdict(board, batch[:count], task.news)
+    if batch and isinstance(merge := batch[-1].news, MergePrepared) and merge.conflicts:
+        # It conflicts with the tasks before it only if they turn out to pass.
+        return [_judge(board, batch[:-1])] if batch[:-1] else _return_conflict(board, batch[0], merge)
+    return _extend(board, batch) or ([_judge(board, batch)] if batch else [])
 
 
-def _continue(board: Board, task: Task) -> list[Event]:
-    match news := task.news:
-        case MergePrepared() if news.conflicts:
-            reasons = f"Conflicts in: {', '.join(news.conflicts)}\n{news.notes}".strip()
-            return send_back(board, task, "conflict", reasons, tree=news.tree, base=board.head)
-        case MergePrepared():
-            return request_judgement(board, task, "merge")
-        case ChecksJudged() if news.judgement.passed:
-            return _complete(board, task, task.merged)
-        case ChecksJudged():
-            return send_back(board, task, "merge_checks", news.judgement.summary, tree=task.merged, base=board.head)
-        case _:
-            return []
+def _in_order(tasks: list[Task]) -> list[Task]:
+    return sorted(tasks, key=lambda task: task.queued_at)
 
 
-def _complete(board: Board, task: Task, tree: str) -> list[Event]:
-    message = None if tree == board.head else commit_message(board.session.id, task.spec, task.summary)
+def _merge_again(board: Board) -> list[Event]:
+    """After a `sync`, merged tasks rejoin the queue in their old order, with a workspace in case of a conflict."""
+    events: list[Event] = []
+    for task in _in_order([task for task in board.tasks.values() if task.must_merge_again]):
+        events.append(WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=task.tree))
+        events.append(TaskMoved(task_id=task.id, phase="queued"))
+    return events
+
+
+def _requeue_orphans(board: Board, batch: Sequence[Task]) -> list[Event]:
+    """Tasks that were merged onto one that has since left the batch."""
+    tree = board.head
+    for place, task in enumerate(batch):
+        if task.onto != tree:
+            return [TaskMoved(task_id=orphan.id, phase="queued") for orphan in batch[place:]]
+        tree = task.merged
+    return []
+
+
+def _extend(board: Board, batch: Sequence[Task]) -> list[Event]:
+    if len(batch) >= board.session.settings.limits.merge_batch:
+        return []
+    for task in _in_order([task for task in board.tasks.values() if task.phase == "queued"]):
+        missing = unmerged_dependencies(board, task)
+        if any(dependency.phase in SETTLED for dependency in missing):
+            return cancel(board, task, "A task that it needs was not merged.")
+        if missing or board.session.pause_of(task.id):
+            continue
+        if not batch and task.base == board.head:
+            return _complete(board, task, board.head, task.tree)
+        onto = batch[-1].merged if batch else board.head
+        merge = MergeRequested(task_id=task.id, attempt=task.attempt, base=task.base, head=onto, tree=task.tree)
+        return [TaskMoved(task_id=task.id, phase="merging"), merge]
+    return []
+
+
+def _judge(board: Board, tasks: Sequence[Task]) -> JudgementRequested:
+    last = tasks[-1]
+    return JudgementRequested(
+        task_id=last.id,
+        attempt=last.attempt,
+        stage="merge",
+        before=board.head,
+        after=last.merged,
+        must_pass=tuple(name for task in tasks for name in task.spec.must_pass),
+    )
+
+
+def _act_on_verdict(board: Board, tasks: Sequence[Task], judged: ChecksJudged) -> list[Event]:
+    if judged.judgement.passed:
+        return [event for task in tasks for event in _complete(board, task, task.onto, task.merged)]
+    if len(tasks) > 1:
+        return [_judge(board, tasks[: len(tasks) // 2])]
+    return send_back(board, tasks[0], "merge_checks", judged.judgement.summary, tree=tasks[0].merged, base=board.head)
+
+
+def _return_conflict(board: Board, task: Task, merge: MergePrepared) -> list[Event]:
+    reasons = f"Conflicts in: {', '.join(merge.conflicts)}\n{merge.notes}".strip()
+    return send_back(board, task, "conflict", reasons, tree=merge.tree, base=board.head)
+
+
+def _complete(board: Board, task: Task, onto: str, tree: str) -> list[Event]:
+    message = None if tree == onto else commit_message(board.session.id, task.spec, task.summary)
     return [
         TaskCompleted(task_id=task.id, tree=tree, commit_message=message),
         WorkspaceReleased(workspace_id=task.workspace_id),

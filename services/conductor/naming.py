@@ -28,6 +28,12 @@ def commit_message(session_id: str, spec: TaskSpec, summary: str) -> str:
     return "\n\n".join(filter(None, [_subject(spec), _body(summary), trailers])) + "\n"
 
 
+def kind_of(spec: TaskSpec) -> str:
+    if conventional := _CONVENTIONAL.match(spec.title):
+        return conventional[1]
+    return spec.kind or _KIND_BY_VERB.get(spec.title.split()[0].lower(), "feat")
+
+
 def with_session(message: str, session_id: str) -> str:
     return re.sub(r"(?m)^Wakeline-Session: .*$", f"Wakeline-Session: {session_id}", message)
 
@@ -36,8 +42,7 @@ def _subject(spec: TaskSpec) -> str:
     title = " ".join(_printable(spec.title).split()).rstrip(".") or spec.id
     if not _CONVENTIONAL.match(title):
         verb = title.split()[0]
-        kind = spec.kind or _KIND_BY_VERB.get(verb.lower(), "feat")
-        title = f"{kind}: {title[0].lower() + title[1:] if verb.istitle() and verb.isalpha() else title}"
+        title = f"{kind_of(spec)}: {title[0].lower() + title[1:] if verb.istitle() and verb.isalpha() else title}"
     return title if len(title) <= MAX_SUBJECT else title[: MAX_SUBJECT - 1].rstrip() + "…"
 
 

@@ -1,10 +1,13 @@
 """How a session ends, and why. Only evidence makes it `verified`."""
 
+from collections.abc import Iterator, Sequence
+
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
+from wakeline.contracts.reviewer import FinalJudged, Proof
 from wakeline.contracts.session import Outcome, SessionEnded
-from wakeline.contracts.workspace import BranchDelivered, CommandResult
+from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.naming import branch_name
 from wakeline.services.conductor.task import Task
@@ -13,15 +16,15 @@ from wakeline.services.kit.text import one_line
 
 def refusal(board: Board) -> SessionEnded | None:
     """A fault in the set-up, found while nothing has been spent."""
-    checks = board.checked(board.base)
+    test = board.base_test
     failure = board.model_failure
     if board.has_spent:
         return None
-    if checks and checks.test and checks.test.cannot_run:
-        cause = checks.test.cannot_run.rstrip(".")
+    if test and test.cannot_run:
+        cause = test.cannot_run.rstrip(".")
         reason = (
-            f"the test command `{checks.test.command}` cannot run in the sandbox: {cause}. "
-            "Install what it needs, or name another with --test"
+            f"the test command `{test.command}` cannot run in the sandbox: {cause}. "
+            "`wakeline doctor --repo DIR` shows more; or name another command with --test"
         )
     elif failure and failure.kind != "outage" and not board.mid_step:
         reason = f"{failure.model} cannot be used: {failure.error}"
@@ -45,37 +48,60 @@ def conclude(board: Board) -> list[Event]:
 
 def unfinished(board: Board) -> list[Task]:
     """The tasks that the goal still needs: those of its latest plan that are not merged. A repair is not counted."""
-    if any(each.request.reason == "red_suite" for each in board.rounds):
-        return []
-    latest = max((task.round for task in board.tasks.values()), default=0)
-    return [task for task in board.tasks.values() if task.round == latest and task.phase != "done"]
+    planned = [task for task in board.tasks.values() if not _is_repair(board, task)]
+    latest = max((task.round for task in planned), default=0)
+    return [task for task in planned if task.round == latest and task.phase != "done"]
 
 
-def is_red(test: CommandResult) -> bool:
-    return not test.passed and not test.no_tests
+def _is_repair(board: Board, task: Task) -> bool:
+    return board.rounds[task.round - 1].request.reason == "red_suite"
 
 
 def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
-    checks = board.checked(board.head)
-    test = checks.test if checks else None
-    done = [task for task in board.tasks.values() if task.phase == "done"]
-    weakened = tuple(finding for task in done for finding in task.weakened if finding not in task.excused)[:50]
-    shortfalls, doubts = _shortfalls(board), _doubts(board, test, weakened)
+    verdict = board.verdict
+    weakened = tuple(finding for finding in board.weakened if finding not in board.excused)[:50]
+    shortfalls = [*_shortfalls(board), *_breakage(verdict)]
+    doubts = _doubts(board, verdict, weakened)
     outcome: Outcome = "failed" if shortfalls else "unverified" if doubts else "verified"
-    reasons = [*shortfalls, *doubts]
-    if test and not reasons:
-        passed = f" ({test.counts.get('passed', 0)} passed)" if test.counts else ""
-        reasons.append(f"`{test.command}` passes on the delivered commit{passed}.")
-    if board.session.settings.edit_mode == "whole":
-        reasons.append("No model reviewed the change: in the whole edit mode, the checks are the only judge.")
+    proof = verdict.judgement.proof if verdict else None
     return SessionEnded(
         outcome=outcome,
-        reasons=tuple(reasons),
+        reasons=(*shortfalls, *doubts, *_evidence(board, verdict)),
         branch=delivered.branch,
         commit=delivered.commits[-1],
-        failing_tests=test.failing if test else (),
+        failing_tests=verdict.test.failing if verdict and verdict.test else (),
         weakened=weakened,
+        flaky=board.flaky[:50],
+        proof=proof or Proof(statement="no test demonstrates this change"),
     )
+
+
+def _breakage(verdict: FinalJudged | None) -> list[str]:
+    if verdict is None or verdict.judgement.passed:
+        return []
+    return [one_line(f"The final checks failed. {' '.join(verdict.judgement.faults)}", 1000)]
+
+
+def _evidence(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
+    settings = board.session.settings
+    if verdict and verdict.test:
+        test, judgement = verdict.test, verdict.judgement
+        if judgement.suite_green:
+            times = f" {settings.repeat} times in a row" if settings.repeat > 1 else ""
+            count = f" ({test.counts.get('passed', 0)} passed)" if test.counts else ""
+            aside = f", but for the quarantined {_names(judgement.quarantined)}" if judgement.quarantined else ""
+            yield f"`{test.command}` passes on the delivered commit{times}{count}{aside}."
+        if not verdict.had_tests and not test.no_tests:
+            yield "Only agent-written tests were run: the base commit had none."
+        yield (judgement.proof or Proof(statement="no test demonstrates this change")).sentence
+    if board.flaky:
+        yield f"Flaky, and blamed on no task: {_names(board.flaky)}."
+    if settings.edit_mode == "whole":
+        yield "No model reviewed the change: in the whole edit mode, the checks are the only judge."
+
+
+def _names(tests: Sequence[str]) -> str:
+    return ", ".join(tests[:10]) + ", ..." * (len(tests) > 10)
 
 
 def _shortfalls(board: Board) -> list[str]:
@@ -96,21 +122,27 @@ def _shortfalls(board: Board) -> list[str]:
     return [one_line(reason, 400) for reason in reasons]
 
 
-def _doubts(board: Board, test: CommandResult | None, weakened: tuple[str, ...]) -> list[str]:
+def _doubts(board: Board, verdict: FinalJudged | None, weakened: tuple[str, ...]) -> list[str]:
     """Why the delivered commit is not shown to work."""
-    doubts = [f"The checks were weakened without a person's approval: {finding}" for finding in weakened]
-    if not unfinished(board):
-        repairs = [task for task in board.tasks.values() if task.round == len(board.rounds) and task.phase != "done"]
-        doubts += [one_line(f"The repair {task.id} was not merged. {task.note}", 400) for task in repairs]
-    if test is None:
-        return ["There is no test command, so nothing was tested. Name one with --test.", *doubts]
-    if test.no_tests:
-        return [f"`{test.command}` ran no tests.", *doubts]
-    if not test.passed:
-        ending = "timed out" if test.timed_out else f"exits with {test.exit_code}"
-        names = f" Failing: {', '.join(test.failing[:10])}{', ...' * (len(test.failing) > 10)}" if test.failing else ""
-        doubts.insert(0, f"`{test.command}` failed at the base commit, and still {ending}.{names}")
-        last = board.rounds[-1].plan
-        if isinstance(last, PlanSubmitted) and not last.tasks and not unfinished(board):
-            doubts.insert(1, one_line(f"The planner judged that to be unrelated to the goal. {last.summary}", 400))
-    return doubts
+    repairs = [task for task in board.tasks.values() if _is_repair(board, task) and task.phase != "done"]
+    return [
+        *_untested(board, verdict),
+        *(f"The checks were weakened without a person's approval: {finding}" for finding in weakened),
+        *(one_line(f"The repair {task.id} was not merged. {task.note}", 400) for task in repairs),
+    ]
+
+
+def _untested(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
+    if verdict is None:
+        yield "The session was cancelled before its final checks."
+    elif (test := verdict.test) is None:
+        yield "There is no test command, so nothing was tested. Name one with --test."
+    elif test.no_tests:
+        yield f"`{test.command}` ran no tests."
+    elif verdict.judgement.passed and not verdict.judgement.suite_green:
+        ending = "times out" if test.timed_out else f"exits with {test.exit_code}"
+        names = f" Failing: {_names(test.failing)}" if test.failing else ""
+        yield f"`{test.command}` {ending} on the delivered commit, for failures that this work did not cause.{names}"
+        last = board.rounds[-1]
+        if last.request.reason == "red_suite" and isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:
+            yield one_line(f"The planner judged that to be unrelated to the goal. {last.plan.summary}", 400)

@@ -1,9 +1,10 @@
 """A task's way from its coder to the merge queue: checks, peer review, the planner's gate and the human gate."""
 
+from collections.abc import Sequence
+
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import (
-    ChecksRequested,
     GateAnswered,
     GateOpened,
     GateWithdrawn,
@@ -17,8 +18,9 @@ from wakeline.contracts.conductor import (
     WorkspaceReleased,
     WorkspaceRequested,
 )
-from wakeline.contracts.reviewer import ChecksJudged, CheckStage, Judgement, ReviewStage, ReviewSubmitted
+from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
 from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.naming import kind_of
 from wakeline.services.conductor.task import COUNTED_RETURNS, Task
 from wakeline.services.kit.text import clip
 
@@ -35,19 +37,21 @@ def advance(board: Board, task: Task) -> list[Event]:
         case TaskSubmitted() if is_whole and task.tree == task.base:
             return send_back(board, task, "checks", task.summary)
         case TaskSubmitted():
-            return [TaskMoved(task_id=task.id, phase="checking"), *request_judgement(board, task, "task")]
+            return [TaskMoved(task_id=task.id, phase="checking"), _judgement_request(board, task)]
         case ChecksJudged(stage="task") if not news.judgement.passed:
             harmful = is_whole and bool(news.judgement.broken)
             return send_back(board, task, "checks", news.judgement.summary, tree=task.base if harmful else None)
+        case ChecksJudged(stage="task") if not is_whole and _lacks_proof(task):
+            return send_back(board, task, "proof", "")
         case ChecksJudged(stage="task"):
-            return _ask_a_person(task) if is_whole else _review(board, task, "peer")
+            return _ask_a_person(board, task) if is_whole else _review(board, task, "peer")
         case ReviewSubmitted(verdict="unknown"):
             return [] if is_stalled(task) else [_review_request(board, task, news.stage)]
         case ReviewSubmitted(verdict="rework"):
             unmet = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in news.criteria if not entry.met]
             return send_back(board, task, news.stage, "\n".join([news.comments, *unmet]).strip())
         case ReviewSubmitted(verdict="approve"):
-            return _review(board, task, "planner") if news.stage == "peer" else _ask_a_person(task)
+            return _review(board, task, "planner") if news.stage == "peer" else _ask_a_person(board, task)
         case GateAnswered(approved=True):
             return [TaskMoved(task_id=task.id, phase="queued")]
         case GateAnswered():
@@ -59,21 +63,6 @@ def advance(board: Board, task: Task) -> list[Event]:
 def is_stalled(task: Task) -> bool:
     """No verdict could be had. That is no fault of the coder's, so the work is kept until `resume` asks again."""
     return task.unknown_verdicts >= MAX_UNKNOWN_VERDICTS
-
-
-def request_judgement(board: Board, task: Task, stage: CheckStage) -> list[Event]:
-    before, after = (task.base, task.tree) if stage == "task" else (board.head, task.merged)
-    unchecked = [ChecksRequested(tree=tree) for tree in dict.fromkeys((before, after)) if tree not in board.checks]
-    judgement = JudgementRequested(
-        task_id=task.id,
-        attempt=task.attempt,
-        stage=stage,
-        before=before,
-        after=after,
-        must_pass=task.spec.must_pass,
-        last_attempt=task.reworks >= _allowed_reworks(board),
-    )
-    return [*unchecked, judgement]
 
 
 def send_back(
@@ -93,6 +82,10 @@ def send_back(
     )
     reset = [WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=tree)] if tree else []
     return [*_withdraw_gates(board, task), *reset, returned]
+
+
+def gate_flags(weakened: Sequence[str], judgement: Judgement) -> tuple[str, ...]:
+    return (*(f"Weakens the checks: {finding}" for finding in weakened), *judgement.flags)
 
 
 def fail(board: Board, task: Task, reason: str) -> list[Event]:
@@ -117,6 +110,23 @@ def _allowed_reworks(board: Board) -> int:
     return settings.limits.whole_attempts - 1 if settings.edit_mode == "whole" else settings.limits.reworks
 
 
+def _judgement_request(board: Board, task: Task) -> JudgementRequested:
+    return JudgementRequested(
+        task_id=task.id,
+        attempt=task.attempt,
+        stage="task",
+        before=task.base,
+        after=task.tree,
+        must_pass=task.spec.must_pass,
+        last_attempt=task.reworks >= _allowed_reworks(board),
+    )
+
+
+def _lacks_proof(task: Task) -> bool:
+    proof = _judgement(task).proof
+    return kind_of(task.spec) == "fix" and proof is not None and not proof.holds and not task.asked_for_proof
+
+
 def _review(board: Board, task: Task, stage: ReviewStage) -> list[Event]:
     moved = TaskMoved(task_id=task.id, phase="peer_review" if stage == "peer" else "planner_review")
     return [moved, _review_request(board, task, stage)]
@@ -138,8 +148,11 @@ def _review_request(board: Board, task: Task, stage: ReviewStage) -> ReviewReque
     )
 
 
-def _ask_a_person(task: Task) -> list[Event]:
-    judgement = _judgement(task)
+def _ask_a_person(board: Board, task: Task) -> list[Event]:
+    judgement, gates = _judgement(task), board.session.settings.gates
+    flags = gate_flags(judgement.weakened, judgement)
+    if "task" not in gates and not (flags and "flagged" in gates):
+        return [TaskMoved(task_id=task.id, phase="queued")]
     gate = GateOpened(
         gate_id=f"{task.id}.commit{task.attempt}",
         kind="task",
@@ -147,7 +160,7 @@ def _ask_a_person(task: Task) -> list[Event]:
         title=f"Commit {task.id}: {task.spec.title}",
         text=f"{task.summary}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=(*(f"Weakens the checks: {finding}" for finding in judgement.weakened), *judgement.flags),
+        flags=flags,
     )
     return [TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]
 

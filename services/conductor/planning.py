@@ -2,7 +2,7 @@
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
-    ChecksRequested,
+    CommandsAdopted,
     GateOpened,
     PlanReason,
     PlanRequested,
@@ -11,9 +11,10 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.planner import PlanSubmitted
+from wakeline.contracts.workspace import ChecksRequested, CommandResult
 from wakeline.services.conductor import pipeline
 from wakeline.services.conductor.board import Board, Round
-from wakeline.services.conductor.outcome import is_red, unfinished
+from wakeline.services.conductor.outcome import unfinished
 from wakeline.services.kit.text import clip
 
 
@@ -21,9 +22,9 @@ def open_session(board: Board) -> list[Event]:
     """No model is called until the test command is known to start on the base commit."""
     if board.session.brief is None:
         return []
-    if board.base not in board.checks:
-        return [ChecksRequested(tree=board.base)]
-    return [] if isinstance(board.checks[board.base], ChecksRequested) else _request(board, "goal")
+    if board.baseline is None:
+        return [ChecksRequested.of(tree=board.base, test=board.session.commands.test, lint=board.session.commands.lint)]
+    return [] if isinstance(board.baseline, ChecksRequested) else request_plan(board, "goal")
 
 
 def settle_round(board: Board, current: Round) -> list[Event]:
@@ -34,38 +35,30 @@ def settle_round(board: Board, current: Round) -> list[Event]:
     if not isinstance(plan, PlanSubmitted) or not plan.tasks:
         return [close]
     if not current.shown:
-        return [_gate(board, plan)]
+        return [_gate(board, plan)] if "plan" in board.session.settings.gates else [close, *_adopt(board, plan)]
     if answer is None:
         return []
     if answer.approved:
-        waiting = [task for task in board.tasks.values() if task.phase == "pending"]
-        dropped = [event for task in waiting for event in pipeline.cancel(board, task, "A new plan replaced it.")]
-        return [close, *dropped, *(TaskCreated(task_id=spec.id, spec=spec, round=plan.round) for spec in plan.tasks)]
+        return [close, *_adopt(board, plan)]
     if not answer.comment.strip() or board.session.settings.edit_mode == "whole":
         return [close]
     titles = "\n".join(f"- {spec.id}: {spec.title}. {spec.description}" for spec in plan.tasks)
-    return [close, *_request(board, "rejected", titles)]
+    return [close, *request_plan(board, "rejected", titles)]
 
 
 def replan(board: Board) -> list[Event]:
-    """With nothing left to run: a new plan for the tasks that failed, or one repair of a red suite."""
-    settings = board.session.settings
-    reasons = [each.request.reason for each in board.rounds]
-    last = board.rounds[-1]
-    if settings.edit_mode == "whole" or "red_suite" in reasons or not (last.answer and last.answer.approved):
+    """With nothing left to run: a new plan in place of the tasks that failed."""
+    settings, left = board.session.settings, unfinished(board)
+    used = sum(each.request.reason == "task_failed" for each in board.rounds)
+    if settings.edit_mode == "whole" or used >= settings.limits.replans or not board.rounds[-1].adopted:
         return []
-    left = unfinished(board)
-    failed = [task for task in left if task.phase == "failed"]
-    if failed and reasons.count("task_failed") < settings.limits.replans and not any(t.cancelled_by for t in left):
-        accounts = (f"{task.id} ({task.phase}): {task.spec.description}\n{task.note}".strip() for task in left)
-        return _request(board, "task_failed", "\n\n".join(accounts))
-    checks = board.checked(board.head)
-    if not left and checks and checks.test and is_red(checks.test):
-        return _request(board, "red_suite", f"$ {checks.test.command}\n{checks.test.output}")
-    return []
+    if not any(task.phase == "failed" for task in left) or any(task.cancelled_by for task in left):
+        return []
+    accounts = (f"{task.id} ({task.phase}): {task.spec.description}\n{task.note}".strip() for task in left)
+    return request_plan(board, "task_failed", "\n\n".join(accounts))
 
 
-def _request(board: Board, reason: PlanReason, feedback: str = "") -> list[Event]:
+def request_plan(board: Board, reason: PlanReason, feedback: str = "") -> list[Event]:
     number = len(board.rounds) + 1
     workspace_id = f"plan-{number}"
     request = PlanRequested(
@@ -74,7 +67,33 @@ def _request(board: Board, reason: PlanReason, feedback: str = "") -> list[Event
     return [WorkspaceRequested(workspace_id=workspace_id, task_id=None, tree=board.head), request]
 
 
+def _adopt(board: Board, plan: PlanSubmitted) -> list[Event]:
+    waiting = [task for task in board.tasks.values() if task.phase == "pending"]
+    return [
+        *([CommandsAdopted(test=plan.test, setup=plan.setup)] if plan.test else []),
+        *(event for task in waiting for event in pipeline.cancel(board, task, "A new plan replaced it.")),
+        *(TaskCreated(task_id=spec.id, spec=spec, round=plan.round) for spec in plan.tasks),
+    ]
+
+
 def _gate(board: Board, plan: PlanSubmitted) -> GateOpened:
     count = f"{len(plan.tasks)} task{'s' * (len(plan.tasks) > 1)}"
-    title = f"A new plan: {count}" if board.tasks else f"The plan: {count}"
-    return GateOpened(gate_id=f"plan{plan.round}", kind="plan", title=title, text=plan.summary, tasks=plan.tasks)
+    text, flags = [plan.summary], []
+    if plan.test:
+        text.append(f"Test command: {plan.test}" + (f"\nSet-up command: {plan.setup}" if plan.setup else ""))
+    test = board.base_test
+    if test and not test.passed and not test.no_tests and not _some_test_ran(test):
+        flags.append("No test is known to run at the base commit. If its environment is the cause, mend that first.")
+        text.append(f"$ {test.command}\n{clip(test.output, 4000)}")
+    return GateOpened(
+        gate_id=f"plan{plan.round}",
+        kind="plan",
+        title=f"A new plan: {count}" if board.tasks else f"The plan: {count}",
+        text="\n\n".join(filter(None, text)),
+        tasks=plan.tasks,
+        flags=tuple(flags),
+    )
+
+
+def _some_test_ran(test: CommandResult) -> bool:
+    return bool(test.counts and test.counts.get("passed"))

@@ -20,7 +20,14 @@ def ready(board: Board) -> list[Task]:
 
 def is_held(board: Board, task: Task) -> bool:
     """The task waits for a person."""
+    if task.phase == "queued" and any(is_held(board, other) for other in unmerged_dependencies(board, task)):
+        return True
     return bool(board.gates_of(task.id) or board.session.pause_of(task.id) or is_stalled(task))
+
+
+def unmerged_dependencies(board: Board, task: Task) -> list[Task]:
+    """A task that has started has some only after a `sync`, while they are merged again."""
+    return [board.tasks[name] for name in task.spec.depends_on if board.tasks[name].phase not in ("done", "merging")]
 
 
 def assign_next(board: Board) -> list[Event]:

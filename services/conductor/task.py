@@ -8,6 +8,7 @@ from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import (
     GateAnswered,
     JudgementRequested,
+    MergeRequested,
     Phase,
     ReviewRequested,
     TaskAssigned,
@@ -42,8 +43,13 @@ class Task:
     workspace_id: str = ""
     base: str = ""
     tree: str = ""
+    onto: str = ""
     merged: str = ""
-    """Its work merged with the head, while it is at the front of the queue."""
+    """Its work merged with `onto`, while it is in the merge queue's batch."""
+    is_judged: bool = False
+    """The tester is at work on it."""
+    must_merge_again: bool = False
+    asked_for_proof: bool = False
     summary: str = ""
     judgement: Judgement | None = None
     review_id: str = ""
@@ -56,8 +62,6 @@ class Task:
     coder_id: str = ""
     heard: int = 0
     weakened: tuple[str, ...] = ()
-    excused: tuple[str, ...] = ()
-    """The weakenings that a person saw and approved."""
     queued_at: int = 0
     cancelled_by: str | None = None
     note: str = ""
@@ -81,9 +85,12 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
         case TaskAssigned():
             return replace(task, phase="coding", model=event.model, workspace_id=event.workspace_id, base=event.tree)
         case TaskMoved():
-            return replace(task, phase=event.phase, news=None, unknown_verdicts=0, queued_at=seq)
+            moved = replace(task, phase=event.phase, news=None, is_judged=False, must_merge_again=False)
+            return replace(moved, unknown_verdicts=0, queued_at=seq)
+        case MergeRequested():
+            return replace(task, onto=event.head, merged="")
         case JudgementRequested():
-            return replace(task, news=None)
+            return replace(task, news=None, is_judged=True)
         case ReviewRequested():
             return replace(task, review_id=event.review_id, reviews=task.reviews + 1, news=None)
         case TaskReturned():
@@ -113,15 +120,15 @@ def _hear(task: Task, event: Event) -> Task:
             return replace(task, news=news)
         case "checking", ChecksJudged(stage="task") as news if news.attempt == task.attempt:
             return replace(task, news=news, judgement=news.judgement, weakened=news.judgement.weakened)
-        case "merging", ChecksJudged(stage="merge") as news if news.attempt == task.attempt:
-            return replace(task, news=news, weakened=tuple(dict.fromkeys(task.weakened + news.judgement.weakened)))
+        case "merging", ChecksJudged(stage="merge") as news if task.is_judged and news.tree == task.merged:
+            return replace(task, news=news, is_judged=False)
         case "peer_review" | "planner_review", ReviewSubmitted() as news if news.review_id == task.review_id:
             unknown = task.unknown_verdicts + (news.verdict == "unknown")
             comments = news.comments if news.stage == "peer" else task.peer_comments
             return replace(task, news=news, unknown_verdicts=unknown, peer_comments=comments)
         case "awaiting_approval", GateAnswered() as news:
-            return replace(task, news=news, excused=task.weakened if news.approved and not news.automatic else ())
-        case "merging", MergePrepared() as news if news.attempt == task.attempt:
+            return replace(task, news=news)
+        case "merging", MergePrepared() as news if (news.attempt, news.head) == (task.attempt, task.onto):
             return replace(task, news=news, merged=news.tree)
         case _:
             return task
@@ -135,6 +142,7 @@ def _returned(task: Task, returned: TaskReturned) -> Task:
         news=None,
         attempt=returned.attempt,
         base=returned.base,
+        asked_for_proof=task.asked_for_proof or returned.cause == "proof",
         reworks=task.reworks + (returned.cause in COUNTED_RETURNS),
         earlier=(*task.earlier, clip(returned.reasons, 4000))[-5:] if by_a_reviewer else task.earlier,
     )

@@ -9,10 +9,10 @@ from wakeline.services.conductor.pipeline import is_stalled
 
 
 def pass_gates(board: Board) -> list[Event]:
-    """`--yes` approves plans and commits. It cannot answer a question."""
+    """`--yes` approves plans and changes. It cannot answer a question, or open the network."""
     if not board.session.settings.auto_approve:
         return []
-    gates = [gate for gate in board.gates.values() if gate.kind != "question"]
+    gates = [gate for gate in board.gates.values() if gate.kind in ("plan", "task", "final")]
     return [GateAnswered(gate_id=gate.gate_id, approved=True, by="--yes", automatic=True) for gate in gates]
 
 
@@ -33,10 +33,14 @@ def suspend(board: Board) -> list[Event]:
     if gate := next(iter(board.gates.values()), None):
         if session.settings.attended:
             return []
-        if gate.kind == "question":
-            return [SessionSuspended(cause="question", reason=f"The coder of {gate.task_id} has a question.")]
-        subject = "The plan" if gate.kind == "plan" else f"The change for {gate.task_id}"
-        return [SessionSuspended(cause="gate", reason=f"{subject} needs approval.")]
+        reasons = {
+            "plan": "The plan needs approval.",
+            "task": f"The change for {gate.task_id} needs approval.",
+            "final": "The combined change needs approval.",
+            "question": f"The coder of {gate.task_id} has a question.",
+            "host": f"Network access to {', '.join(gate.hosts)} needs approval.",
+        }
+        return [SessionSuspended(cause="question" if gate.kind == "question" else "gate", reason=reasons[gate.kind])]
     for task in board.tasks.values():
         if is_stalled(task) and isinstance(task.news, ReviewSubmitted):
             reason = f"The review of {task.id} reached no verdict: {task.news.comments}"

@@ -29,7 +29,8 @@ class Stuck:
 
 def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _: None) -> list[Event] | Stuck:
     """The agent's next events: none while it waits, and none once it has its `result`."""
-    if agent.request or agent.open_call or agent.result or session.pause_of(agent.start.task_id):
+    task_id = agent.start.task_id
+    if agent.request or agent.open_call or agent.result or session.pause_of(task_id) or session.awaits_network(task_id):
         return []
     if not agent.between_steps:
         return _call(agent, vet)

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from wakeline.contracts.conductor import GateAnswered, GateOpened
+from wakeline.contracts.conductor import CommandsAdopted, GateAnswered, GateOpened, GateWithdrawn
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import (
+    BaseMoved,
     CancelRequested,
     Claim,
     MessageSent,
@@ -15,7 +16,8 @@ from wakeline.contracts.session import (
     SessionForked,
     SessionStarted,
 )
-from wakeline.contracts.settings import Settings
+from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.workspace import FilesEdited
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class Session:
     pauses: tuple[PauseRequested, ...] = ()
     messages: tuple[MessageSent, ...] = ()
     asked: tuple[GateOpened, ...] = ()
-    """The plans and questions that have been put to a person."""
+    """What has been put to a person and not answered, but for single tasks' changes."""
     remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
     """Those that were answered in words. The words add to the goal, so every later agent reads them."""
     cancelled_by: str | None = None
@@ -45,6 +47,13 @@ class Session:
     @property
     def settings(self) -> Settings:
         return (self.claim or self.start).settings
+
+    @property
+    def commands(self) -> Commands:
+        return (self.brief or self.start).commands
+
+    def awaits_network(self, task_id: str | None) -> bool:
+        return any(gate.kind == "host" and gate.task_id == task_id for gate in self.asked)
 
     def pause_of(self, task_id: str | None) -> PauseRequested | None:
         """The pause that holds a task, or with None the whole session."""
@@ -68,14 +77,42 @@ def evolve_session(session: Session, envelope: Envelope) -> Session:
             return replace(session, pauses=(*session.pauses, event))
         case PauseLifted(task_id=task_id):
             return replace(session, pauses=tuple(p for p in session.pauses if task_id not in (None, p.task_id)))
-        case GateOpened(kind="plan" | "question"):
+        case BaseMoved():
+            start = session.start.model_copy(update={"repository": event.repository})
+            return replace(session, opened=(start, envelope.time))
+        case CommandsAdopted() if session.brief:
+            commands = adopting(session.commands, event)
+            return replace(session, brief=session.brief.model_copy(update={"commands": commands}))
+        case GateOpened() if event.kind != "task":
             return replace(session, asked=(*session.asked, event))
-        case GateAnswered() if event.comment.strip():
-            answered = ((gate, event) for gate in session.asked if gate.gate_id == event.gate_id)
-            return replace(session, remarks=(*session.remarks, *answered))
+        case GateAnswered() | GateWithdrawn():
+            return _closed(session, event)
+        case FilesEdited():
+            text = f"I edited your files by hand: {', '.join(event.paths)}. Build on my edit.\n\n{event.diff}"
+            return _told(session, MessageSent(task_id=event.task_id, text=text, by=event.by))
         case MessageSent():
-            return replace(session, messages=(*session.messages, event))
+            return _told(session, event)
         case CancelRequested(task_id=None):
             return replace(session, cancelled_by=event.by)
         case _:
             return session
+
+
+def adopting(commands: Commands, adopted: CommandsAdopted) -> Commands:
+    return commands.model_copy(update={"test": adopted.test, "setup": commands.setup or adopted.setup})
+
+
+def _told(session: Session, message: MessageSent) -> Session:
+    return replace(session, messages=(*session.messages, message))
+
+
+def _closed(session: Session, event: GateAnswered | GateWithdrawn) -> Session:
+    gate = next((gate for gate in session.asked if gate.gate_id == event.gate_id), None)
+    session = replace(session, asked=tuple(other for other in session.asked if other is not gate))
+    if gate is None or isinstance(event, GateWithdrawn):
+        return session
+    if gate.kind != "host":
+        return replace(session, remarks=(*session.remarks, (gate, event))) if event.comment.strip() else session
+    verdict = "is now allowed. Run the command again." if event.approved else "is refused. Do without it."
+    text = f"Network access to {', '.join(gate.hosts)} {verdict} {event.comment}".strip()
+    return _told(session, MessageSent(task_id=gate.task_id, text=text, by=event.by)) if gate.task_id else session

@@ -36,10 +36,11 @@ def prepare(given: Commands, folder: str, here: Folder, root: Folder) -> BriefPr
     guidance = [_text(place, GUIDANCE_NAMES) for place in ((root, here) if folder else (here,))]
     return BriefPrepared(
         stacks=stack.names,
-        commands=Commands(
-            test=(stack.test if given.test is None else given.test.strip()) or None,
-            lint=(stack.lint if given.lint is None else given.lint.strip()) or None,
-            env=given.env,
+        commands=given.model_copy(
+            update={
+                "test": (stack.test if given.test is None else given.test.strip()) or None,
+                "lint": (stack.lint if given.lint is None else given.lint.strip()) or None,
+            }
         ),
         guidance=clip("\n\n".join(filter(None, guidance)), 32_000),
         readme=clip(_text(here, README_NAMES) or _text(root, README_NAMES), 8_000),

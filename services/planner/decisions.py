@@ -70,14 +70,18 @@ def due(state: State) -> list[Effect]:
 def _plan(request: PlanRequested, crew: Crew) -> list[Event]:
     session = crew.session
     if session.settings.edit_mode == "whole":
-        goal = session.start.goal.strip()
-        task = TaskSpec(id="T1", title=one_line(goal.splitlines()[0], 200), description=goal)
+        goal = (request.feedback or session.start.goal).strip()
+        task = TaskSpec(id=f"T{request.round}", title=one_line(goal.splitlines()[0], 200), description=goal)
         return [PlanSubmitted(round=request.round, tasks=(task,))]
     if (agent := crew.agents.get(_agent_id(request))) is None:
         return []
     if agent.result:
         plan = SubmitPlan.model_validate(agent.result.input)
-        return [PlanSubmitted(round=request.round, tasks=plan.tasks, summary=plan.summary)]
+        # A repository that has a test command keeps it, whatever a model says.
+        may_propose = session.commands.test is None and session.start.commands.test is None
+        test = (plan.test or "").strip() if may_propose else ""
+        proposed = {"test": test, "setup": (plan.setup or "").strip() or None} if test else {}
+        return [PlanSubmitted(round=request.round, tasks=plan.tasks, summary=plan.summary, **proposed)]
 
     def vet(tool: Tool) -> str | None:
         return fault_in(tool.tasks, request) if isinstance(tool, SubmitPlan) else None

@@ -4,27 +4,49 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import JudgementRequested, TaskCancelled, TaskFailed, TaskReturned
+from wakeline.contracts.conductor import (
+    FinalJudgementRequested,
+    JudgementRequested,
+    TaskCancelled,
+    TaskFailed,
+    TaskMoved,
+    TaskReturned,
+)
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.reviewer import ChecksJudged
-from wakeline.contracts.workspace import ChecksCompleted
+from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.kit.crew import CallModel, Crew, evolve_crew
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 
 
 @dataclass(frozen=True)
-class State:
-    crew: Crew = field(default_factory=lambda: Crew("reviewer"))
-    reviews: Reviews = field(default_factory=dict)
-    checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
-    judgements: Mapping[str, JudgementRequested] = field(default_factory=dict)
-    """The open requests by task."""
+class Judge:
+    """One go at a judgement. It ends in a verdict, or asks for more checks and is followed by another."""
+
+    request: JudgementRequested | FinalJudgementRequested
+    awaited: tuple[str, ...] = ()
+
+    @property
+    def case(self) -> str:
+        request = self.request
+        if isinstance(request, JudgementRequested):
+            return case_name(request.task_id, request.attempt, request.after)
+        return case_name(None, 0, request.after)
+
+
+def case_name(task_id: str | None, attempt: int, tree: str) -> str:
+    return f"try {attempt} of {task_id} at {tree[:12]}" if task_id else f"the final tree {tree[:12]}"
 
 
 @dataclass(frozen=True)
-class Judge:
-    request: JudgementRequested
+class State:
+    crew: Crew = field(default_factory=lambda: Crew("reviewer"))
+    reviews: Reviews = field(default_factory=dict)
+    checks: Mapping[str, ChecksCompleted | None] = field(default_factory=dict)
+    """By id. None while it is asked for and has no result."""
+    cases: Mapping[str | None, Judge] = field(default_factory=dict)
+    """The open judgements by task, and under None the final one."""
 
 
 Effect = Judge | StartReview | CallModel
@@ -33,13 +55,21 @@ Effect = Judge | StartReview | CallModel
 def evolve(state: State, envelope: Envelope) -> State:
     event = envelope.event
     state = replace(state, crew=evolve_crew(state.crew, envelope), reviews=evolve_reviews(state.reviews, event, "peer"))
+    task_id: str | None = getattr(event, "task_id", None)
     match event:
+        case ChecksRequested():
+            return replace(state, checks={event.check_id: None, **state.checks})
         case ChecksCompleted():
-            return replace(state, checks={**state.checks, event.tree: event})
-        case JudgementRequested():
-            return replace(state, judgements={**state.judgements, event.task_id: event})
-        case ChecksJudged() | TaskReturned() | TaskFailed() | TaskCancelled():
-            return replace(state, judgements={key: j for key, j in state.judgements.items() if key != event.task_id})
+            return replace(state, checks={**state.checks, event.check_id: event})
+        case JudgementRequested() | FinalJudgementRequested():
+            return replace(state, cases={**state.cases, task_id: Judge(event)})
+        case EvidenceRequested():
+            waiting = {key: Judge(j.request, event.check_ids) for key, j in state.cases.items() if j.case == event.case}
+            return replace(state, cases={**state.cases, **waiting})
+        case ChecksJudged() if (case := state.cases.get(task_id)) and case.request.after != event.tree:
+            return state  # It came just after its task had moved on to another case.
+        case ChecksJudged() | FinalJudged() | TaskMoved() | TaskReturned() | TaskFailed() | TaskCancelled():
+            return replace(state, cases={key: case for key, case in state.cases.items() if key != task_id})
         case _:
             return state
 
@@ -51,7 +81,7 @@ def decide(state: State) -> list[Event]:
 def due(state: State) -> list[Effect]:
     if state.crew.session.cancelled_by:
         return []
-    ready = [Judge(j) for j in state.judgements.values() if j.before in state.checks and j.after in state.checks]
+    ready = [case for case in state.cases.values() if all(map(state.checks.get, case.awaited))]
     return [*ready, *due_for_reviews(state.reviews, state.crew)]
 
 

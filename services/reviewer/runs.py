@@ -22,13 +22,30 @@ class Run:
     result: CommandResult | None
     tests: Mapping[str, TestStatus]
     """Empty when the runner gives only an exit code."""
+    excused: Collection[str] = ()
+    """Quarantined and flaky tests, whose failures count against nobody."""
 
     def named(self, status: TestStatus) -> list[str]:
-        return sorted(name for name, its in self.tests.items() if its == status)
+        names = sorted(name for name, its in self.tests.items() if its == status)
+        return [name for name in names if name not in self.excused] if status == "failed" else names
+
+    @property
+    def excused_failures(self) -> list[str]:
+        return sorted(name for name in self.excused if self.tests.get(name) == "failed")
 
     @property
     def exited_well(self) -> bool:
-        return self.result is not None and self.result.passed and not self.result.cannot_run
+        if self.result is None or self.result.cannot_run:
+            return False
+        only_excused = bool(self.excused_failures) and not self.named("failed") and not self._may_have_stopped
+        return self.result.passed or only_excused
+
+    @property
+    def _may_have_stopped(self) -> bool:
+        result = self.result
+        return result is None or bool(
+            result.timed_out or _STOPPED.search(result.output) or _FAILS_FAST.search(result.command)
+        )
 
     @property
     def has_no_tests(self) -> bool:
@@ -58,10 +75,7 @@ class Run:
         if self.result is None or not self.red:
             return False
         failed = self.named("failed")
-        stopped = (
-            self.result.timed_out or _STOPPED.search(self.result.output) or _FAILS_FAST.search(self.result.command)
-        )
-        return bool(stopped) or not failed or any(map(is_load_error, failed))
+        return self._may_have_stopped or not failed or any(map(is_load_error, failed))
 
 
 def is_load_error(name: str) -> bool:

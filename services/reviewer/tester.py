@@ -36,6 +36,7 @@ class Evidence:
     must_improve: bool
     """The tests are the only judge, so a change that leaves them red has not done its job."""
     last_attempt: bool
+    excused: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class _Comparison:
 
 
 def judge(evidence: Evidence) -> Judgement:
-    before, after = (Run(side.checks.test, side.tests or {}) for side in (evidence.before, evidence.after))
+    before, after = (
+        Run(side.checks.test, side.tests or {}, evidence.excused) for side in (evidence.before, evidence.after)
+    )
     edits = read_edits(evidence.diff, evidence.reach, evidence.before.texts, evidence.after.texts)
     tests = _compare(before, after, edits)
     faults = [
@@ -63,6 +66,7 @@ def judge(evidence: Evidence) -> Judgement:
         passed=not faults,
         summary="\n".join(_summary(evidence, tests, faults, weaker)),
         suite_green=after.green,
+        faults=tuple(faults[:MAX_LISTED]),
         broken=tuple(tests.broken[:MAX_LISTED]),
         fixed=tuple(tests.fixed[:MAX_LISTED]),
         still_failing=tuple(tests.still_failing[:MAX_LISTED]),
@@ -111,7 +115,7 @@ def _test_faults(tests: _Comparison) -> Iterator[str]:
         return
     elif before.green:
         yield "The test command passed before this change, and fails now."
-    elif after.red and not before.red:
+    elif after.red and (not before.red or (before.result and before.result.cannot_run and not after.result.cannot_run)):
         yield "The test command had no tests to run before this change, and fails now."
     elif after.red and before.named("passed") and not after.tests and not after.ran_to_its_end:
         yield "Some tests passed before this change, and now the test command stops short."

@@ -25,10 +25,14 @@ class Checker:
     env: Mapping[str, str]
     seconds: int
 
-    async def test(self, command: str, underway: Callable[[], Awaitable[None]]) -> CommandResult:
+    async def test(
+        self, command: str, underway: Callable[[], Awaitable[None]], *, keep_going: bool = False
+    ) -> CommandResult:
         sandbox, environ = self.workspace.sandbox, self.workspace.environ(self.env)
         report = f"{self.workspace.launch.environ['TMPDIR']}/wakeline-junit.xml"
         environ["PYTEST_ADDOPTS"] = f"{environ.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(report)}".strip()
+        if keep_going:
+            environ["PYTEST_ADDOPTS"] += " --continue-on-collection-errors"
         await sandbox.start("test", command, environ, MAX_PARSED_BYTES)
         status = await sandbox.wait("test", min(UNDERWAY_SECONDS, self.seconds))
         if status.exit_code is None:

@@ -125,6 +125,12 @@ class Clone:
         listed = self.git.text("-c", "core.fsync=none", "fast-import", "--quiet", "--force", "--done", stdin=stream)
         return listed.split()[2]
 
+    def graft(self, tree: str, source: str, paths: Iterable[str]) -> str:
+        """Make `tree` with these files as `source` has them."""
+        entries = self.entries(source)
+        files = [File(path, entries[path].mode, self.read(entries[path].id)) for path in paths if path in entries]
+        return self.write_tree(tree, files)
+
     def check_out(self, entries: Mapping[str, Entry], folder: Path) -> None:
         """Fill a new or empty folder. A submodule becomes a plain folder of its files."""
         folder.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import (
-    ChecksRequested,
+    CommandsAdopted,
     DeliveryRequested,
     MergeRequested,
     WorkspaceReleased,
@@ -16,8 +16,16 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import Claim, Repository, SessionEnded, SessionForked, SessionStarted
 from wakeline.contracts.settings import Commands, Settings
-from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, MergePrepared, SandboxSpawned, Snapshot
+from wakeline.contracts.workspace import (
+    BranchDelivered,
+    ChecksCompleted,
+    ChecksRequested,
+    MergePrepared,
+    SandboxSpawned,
+    Snapshot,
+)
 from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.session import adopting
 
 Value = TypeVar("Value")
 
@@ -48,7 +56,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Check:
-    tree: str
+    request: ChecksRequested
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,8 @@ class State:
     workspaces: Mapping[str, Recorded] = field(default_factory=dict)
     calls: Mapping[str, Call] = field(default_factory=dict)
     """The open ones, by agent."""
-    checks: tuple[Check, ...] = ()
+    checks: Mapping[str, Check | None] = field(default_factory=dict)
+    """By id. None once it has its result."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
     delivery: Deliver | None = None
 
@@ -107,7 +116,10 @@ def evolve(state: State, envelope: Envelope) -> State:
             calls = {key: replace(call, cut_off=False) for key, call in state.calls.items()}
             return replace(state, settings=event.settings, calls=calls, delivery=None, ended=False)
         case Claim():
-            calls = {key: replace(call, cut_off=call.use.tool == "Bash") for key, call in state.calls.items()}
+            calls = {
+                key: replace(call, cut_off=call.admitted and call.use.tool == "Bash")
+                for key, call in state.calls.items()
+            }
             return replace(state, settings=event.settings, calls=calls, ended=False)
         case SessionEnded():
             return replace(state, ended=True)
@@ -123,14 +135,18 @@ def evolve(state: State, envelope: Envelope) -> State:
             return _called(state, event, workspace_id, envelope.seq)
         case ToolCompleted():
             return _completed(state, event)
-        case ChecksRequested():
-            return replace(state, checks=(*state.checks, Check(event.tree)))
+        case CommandsAdopted():
+            return replace(state, commands=adopting(state.commands, event))
+        case ChecksRequested() if event.check_id not in state.checks:
+            return replace(state, checks={**state.checks, event.check_id: Check(event)})
         case ChecksCompleted():
-            return replace(state, checks=tuple(check for check in state.checks if check.tree != event.tree))
+            return replace(state, checks={**state.checks, event.check_id: None})
         case MergeRequested():
-            return replace(state, merges={**state.merges, f"{event.task_id}/{event.attempt}": Merge(event)})
+            return replace(
+                state, merges={**state.merges, f"{event.task_id}/{event.attempt}/{event.head}": Merge(event)}
+            )
         case MergePrepared():
-            merges = _without(state.merges, f"{event.task_id}/{event.attempt}")
+            merges = _without(state.merges, f"{event.task_id}/{event.attempt}/{event.head}")
             return _learn(replace(state, merges=merges), event.snapshot)
         case DeliveryRequested():
             return replace(state, delivery=Deliver(event, int(envelope.time.timestamp())))
@@ -150,7 +166,7 @@ def due(state: State) -> list[Effect]:
         *(each.pending for name, each in state.workspaces.items() if each.pending and name not in calls),
         *map(Release, sorted(released)),
         *calls.values(),
-        *(state.checks if state.briefed else ()),
+        *(filter(None, state.checks.values()) if state.briefed else ()),
         *state.merges.values(),
         *([state.delivery] if state.delivery else []),
     ]

@@ -22,6 +22,7 @@ async def merge(log: Log, clone: Clone, request: MergeRequested) -> MergePrepare
     return MergePrepared(
         task_id=request.task_id,
         attempt=request.attempt,
+        head=request.head,
         tree=snapshot.tree if snapshot else request.head,
         snapshot=snapshot,
         conflicts=tuple(dict.fromkeys([*conflicts, *left_out]))[:MAX_CONFLICTS],

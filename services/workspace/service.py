@@ -11,6 +11,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import (
     ChecksCompleted,
+    ChecksRequested,
     ChecksUnderway,
     Diff,
     FileList,
@@ -68,6 +69,7 @@ class _Session:
         self._survey = partial(Surroundings.find, self._clone, environ, home)
         self._surroundings: Surroundings | None = None
         self._restoring = asyncio.Lock()
+        self._checking = asyncio.Semaphore(self._settings.limits.parallel_checks)
         self._workspaces: dict[str, Workspace] = {}
         self._begun: set[int] = set()
 
@@ -87,7 +89,7 @@ class _Session:
             case Call():
                 return await self._call(effect)
             case Check():
-                return [await self._check(effect.tree)]
+                return [await self._check(effect.request)]
             case Merge(request):
                 await self._restore(request.base, request.head, request.tree)
                 merged = await merge(self._log, self._clone, request)
@@ -160,22 +162,30 @@ class _Session:
             self._begun.remove(call.seq)
             return events
 
-    async def _check(self, tree: str) -> ChecksCompleted:
-        commands = self._context.state().commands
-        if not commands.test and not commands.lint:
-            return ChecksCompleted(tree=tree, test=None, lint=None)
-        workspace = await self._workspace(f"checks+{tree[:16]}")
-        checker = Checker(self._log, workspace, commands.env, self._settings.limits.check_seconds)
-        underway = partial(self._context.record, [ChecksUnderway(tree=tree)])
-        async with workspace.lock:
+    async def _check(self, request: ChecksRequested) -> ChecksCompleted:
+        if not request.test and not request.lint:
+            return ChecksCompleted(**request.subject, test=None, lint=None)
+        env = self._context.state().commands.env
+        workspace = await self._workspace(f"checks+{request.check_id}")
+        checker = Checker(self._log, workspace, env, self._settings.limits.check_seconds)
+        underway = partial(self._context.record, [ChecksUnderway(**request.subject)])
+        async with self._checking, workspace.lock:
             try:
                 await workspace.remove()
-                await self._reset(workspace, tree)
-                test = await checker.test(commands.test, underway) if commands.test else None
-                lint = await checker.lint(commands.lint) if commands.lint else None
+                await workspace.reset(await self._tree_to_check(request))
+                is_proof = request.purpose == "proof"
+                test = await checker.test(request.test, underway, keep_going=is_proof) if request.test else None
+                lint = await checker.lint(request.lint) if request.lint else None
             finally:
                 await workspace.remove()
-        return ChecksCompleted(tree=tree, test=test, lint=lint)
+        return ChecksCompleted(**request.subject, test=test, lint=lint)
+
+    async def _tree_to_check(self, request: ChecksRequested) -> str:
+        await self._restore(request.tree)
+        if request.tests_from is None:
+            return request.tree
+        await self._restore(request.tests_from)
+        return await asyncio.to_thread(self._clone.graft, request.tree, request.tests_from, request.test_files)
 
     async def list_files(self, request: ListFiles) -> FileList:
         await self._restore(request.tree)

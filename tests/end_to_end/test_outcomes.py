@@ -67,9 +67,7 @@ def test_deleting_a_failing_test_is_not_verified_under_yes(world):
 
 
 def test_a_person_can_approve_a_weakened_check(world):
-    session = world.run(Crew({"T1": DROP_A_TEST}), yes=False).session
-    world.cli("approve", session)
-    assert world.cli("resume", session, "--json").ending == (3, "waiting")
+    session = world.run(Crew({"T1": DROP_A_TEST}), "--gates", "flagged", yes=False).session
     assert "test_add" in " ".join(world.data(session, "GATE_OPENED")[-1]["flags"])
 
     world.cli("approve", session)

@@ -20,12 +20,14 @@ def test_with_nobody_there_each_gate_waits_and_nothing_is_spent_until_resume(wor
     assert "old.txt" in shown and "ci.yml" in shown and "-old" in shown
     assert world.git("branch", "--format=%(refname:short)") == "main"
     world.cli("approve", result.session)
+    assert [gate["kind"] for gate in world.cli("resume", "--json").final["gates"]] == ["final"]
+    world.cli("approve", result.session)
     assert world.cli("resume", "--json").ending == (0, "verified")
 
 
 def test_a_rejected_plan_or_change_goes_back_with_the_reason(world):
     crew = Crew({"T2": [*NOTE, write("NOTES.md", "y\n"), finish()]}, plans=[plan(task("T1")), plan(task("T2"))])
-    session = world.run(crew, "--test", "true", yes=False).session
+    session = world.run(crew, "--test", "true", "--gates", "plan,task", yes=False).session
 
     world.cli("reject", session, "-m", "Think smaller.")
     world.cli("resume", session)

@@ -35,7 +35,11 @@ def judged(before, after, old=None, new=None, *, lint=(None, None), unread=(), *
     reach = follow(after[0].command if after[0] else "", old)
     wanted = set(files_to_read(diff, reach)) - set(unread)
     sides = [
-        Side(ChecksCompleted(tree="0" * 40, test=test, lint=linted), tests, {p: files[p] for p in wanted & set(files)})
+        Side(
+            ChecksCompleted(check_id="c", tree="0" * 40, test=test, lint=linted),
+            tests,
+            {p: files[p] for p in wanted & set(files)},
+        )
         for (test, tests), linted, files in zip((before, after), lint, (old, new), strict=True)
     ]
     defaults = {"patch": "", "must_pass": (), "must_improve": False, "last_attempt": False}

@@ -4,9 +4,10 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from typing import Any, get_args
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.gateway import NewFork, NewSession, Resumption, SessionView, Steering
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
@@ -139,4 +140,4 @@ def _is_attended() -> bool:
 def _gates_to_ask(choices: Choices) -> frozenset[str]:
     if not choices.attended:
         return frozenset()
-    return frozenset({"question"} if choices.auto_approve else {"question", "plan", "task"})
+    return frozenset({"question", "host"} if choices.auto_approve else get_args(GateKind))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wakeline.launcher.cli.options import Json, Task, execute
-from wakeline.launcher.cli.working import EditMode, Model, Sandbox, Yes
+from wakeline.launcher.cli.working import EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
 
 commands = typer.Typer()
 
@@ -62,13 +62,15 @@ def fork(
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Sandbox = None,
+    gates: Gates = None,
+    repeat: Repeat = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Start a new session from an event, with the conversations and files as they were."""
     from wakeline.launcher.actions import working
 
-    choices = {"model": model, "edit_mode": edit_mode, "sandbox": sandbox, "auto_approve": yes}
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
     execute(working.fork(session, choices | {"at": at, "message": message}, as_json=as_json))
 
 

@@ -1,7 +1,7 @@
 """Commands that make sessions work, and so spend money."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -16,7 +16,26 @@ EditMode = Annotated[
 Sandbox = Annotated[
     Literal["local", "none"] | None, typer.Option(help="`none` runs the agents' commands unconfined, as you.")
 ]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan and task gates without asking.")]
+Gates = Annotated[
+    str | None,
+    typer.Option(metavar="LIST", help="Where to ask: plan, task, flagged, final or none. Default: plan,flagged,final."),
+]
+Repeat = Annotated[int | None, typer.Option(metavar="N", help="The tests must pass N times in a row.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
+
+
+def chosen(
+    model: str | None, edit_mode: str | None, sandbox: str | None, gates: str | None, repeat: int | None, yes: bool
+) -> dict[str, Any]:
+    names = None if gates is None else [name for name in gates.replace(",", " ").split() if name != "none"]
+    return {
+        "model": model,
+        "edit_mode": edit_mode,
+        "sandbox": sandbox,
+        "gates": names,
+        "repeat": repeat,
+        "auto_approve": yes,
+    }
 
 
 @commands.command()
@@ -28,13 +47,15 @@ def run(
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Sandbox = None,
+    gates: Gates = None,
+    repeat: Repeat = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Plan, code, test and review a goal, and deliver a branch."""
     from wakeline.launcher.actions import working
 
-    choices = {"model": model, "edit_mode": edit_mode, "sandbox": sandbox, "auto_approve": yes}
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
     order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test}
     execute(working.run(order | choices, as_json=as_json))
 
@@ -46,13 +67,15 @@ def resume(
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Sandbox = None,
+    gates: Gates = None,
+    repeat: Repeat = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Continue a session that is waiting or was interrupted."""
     from wakeline.launcher.actions import working
 
-    choices = {"model": model, "edit_mode": edit_mode, "sandbox": sandbox, "auto_approve": yes}
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
     execute(working.resume(session, task, choices, as_json=as_json))
 
 

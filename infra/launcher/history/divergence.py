@@ -11,7 +11,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.reviewer import ChecksJudged
+from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.event_store.secrets import MASK
 from wakeline.launcher.history.record import History, appends, was_purged
@@ -145,14 +145,14 @@ def _work_asked(effect: Hashable) -> str | None:
             return f"reading the reply of {name}"
         case planner.PrepareBrief():
             return "the brief"
-        case reviewer.Judge(asked):
-            return f"judging the {asked.stage} checks of {asked.task_id}, try {asked.attempt}"
+        case reviewer.Judge():
+            return f"judging {effect.case}"
         case workspaces.Prepare(name, tree):
             return f"preparing {name} with {tree}"
         case workspaces.Call(use=use):
             return f"call {use.call_id} of {use.agent_id}"
-        case workspaces.Check(tree):
-            return f"checking {tree}"
+        case workspaces.Check(check):
+            return f"check {check.check_id}"
         case workspaces.Merge(merge):
             return f"merging {merge.task_id}, try {merge.attempt}"
         case workspaces.Deliver():
@@ -174,13 +174,17 @@ def _work_done(event: Event) -> str | None:
         case BriefPrepared():
             return "the brief"
         case ChecksJudged():
-            return f"judging the {event.stage} checks of {event.task_id}, try {event.attempt}"
+            return f"judging {reviewer.case_name(event.task_id, event.attempt, event.tree)}"
+        case FinalJudged():
+            return f"judging {reviewer.case_name(None, 0, event.after)}"
+        case EvidenceRequested():
+            return f"judging {event.case}"
         case workspace.SandboxSpawned():
             return f"preparing {event.workspace_id} with {event.tree}"
         case agent.ToolCompleted(workspace_id=str()):
             return f"call {event.call_id} of {event.agent_id}"
         case workspace.ChecksUnderway() | workspace.ChecksCompleted():
-            return f"checking {event.tree}"
+            return f"check {event.check_id}"
         case workspace.MergePrepared():
             return f"merging {event.task_id}, try {event.attempt}"
         case workspace.BranchDelivered():

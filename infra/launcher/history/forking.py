@@ -7,7 +7,8 @@ from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import MessageSent
 from wakeline.contracts.worker import Fork
 from wakeline.launcher.history.record import History, appends
-from wakeline.services.conductor.board import Board, evolve
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.fold import evolve
 from wakeline.services.conductor.planning import replan
 from wakeline.services.conductor.schedule import ready
 

@@ -25,7 +25,7 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
         case planner.BriefPrepared(commands=commands):
             return f"Tests: {commands.test or 'none found'}" + (f"; lint: {commands.lint}" if commands.lint else ""), ""
         case workspace.ChecksCompleted(test=workspace.CommandResult() as test) if not test.cannot_run:
-            if repository is None or event.tree != repository.base_tree:
+            if repository is None or (event.tree, event.purpose) != (repository.base_tree, "suite"):
                 return None
             counts = ", ".join(f"{count} {status}" for status, count in (test.counts or {}).items() if count)
             return f"Tests {'pass' if test.passed else 'fail'} at the base ({counts or f'exit {test.exit_code}'})", ""
@@ -37,6 +37,11 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
             return f"No plan: {event.reason}", "red"
         case agent.ModelFailed():
             return f"{event.model} failed: {event.error}", "red"
+        case conductor.CommandsAdopted():
+            return f"Tests: {event.test}", ""
+        case reviewer.FinalJudged(judgement=judgement) if event.test:
+            is_green = judgement.suite_green
+            return f"The whole suite {'passes' if is_green else 'does not pass'}", "" if is_green else "yellow"
         case workspace.BranchDelivered():
             return f"Delivered {event.branch}", "green"
     return None

@@ -50,6 +50,8 @@ def result(session: SessionView) -> dict[str, Any]:
         "reasons": _reasons(session),
         "failing_tests": ending.failing_tests if ending else (),
         "weakened": ending.weakened if ending else (),
+        "flaky": ending.flaky if ending else (),
+        "proof": ending.proof.model_dump() if ending and ending.proof else None,
         "tasks": [task.model_dump(mode="json") for task in session.tasks],
         "gates": [gate.model_dump(mode="json") for gate in session.gates],
         "next": [command for command, _ in _next_steps(session)],

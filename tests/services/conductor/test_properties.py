@@ -7,13 +7,18 @@ from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts import conductor as said
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
-from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
+from wakeline.contracts.reviewer import ChecksJudged, FinalJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CancelRequested, PauseRequested, SessionEnded, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Commands, Limits
-from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, CommandResult, Diff, MergePrepared
+from wakeline.contracts.workspace import (
+    BranchDelivered,
+    ChecksCompleted,
+    ChecksRequested,
+    CommandResult,
+    Diff,
+    MergePrepared,
+)
 from wakeline.services.conductor.decisions import DECIDER
-
-PARALLEL = 2
 
 
 class World(Fold):
@@ -22,7 +27,8 @@ class World(Fold):
         self.random = random
         self.owed = []
         self.red = {BASE: random.random() < 0.2}
-        start = started(limits=Limits(reworks=1, parallel_tasks=PARALLEL), attended=random.random() < 0.5)
+        limits = Limits(reworks=1, parallel_tasks=random.choice([2, 4]))
+        start = started(limits=limits, gates=("plan", "task", "final"), attended=random.random() < 0.5)
         brief = BriefPrepared(stacks=(), commands=Commands(test="t"), guidance="", readme="", layout="")
         self.add(start, brief)
 
@@ -44,12 +50,7 @@ class World(Fold):
         raise AssertionError("the session does not end")
 
     def answer_one(self):
-        ready = [n for n, asked in enumerate(self.owed) if self.can_answer(asked)]
-        self.add(*self.answer(self.owed.pop(self.random.choice(ready))))
-
-    def can_answer(self, asked):
-        checked = {event.tree for event in self.of(ChecksCompleted)}
-        return not isinstance(asked, said.JudgementRequested) or {asked.before, asked.after} <= checked
+        self.add(*self.answer(self.owed.pop(self.random.randrange(len(self.owed)))))
 
     def interfere(self):
         if self.random.random() < 0.01:
@@ -65,11 +66,18 @@ class World(Fold):
         self.red[tree] = self.chance(0.2)
         return tree
 
+    def result(self, tree):
+        return CommandResult(command="t", exit_code=int(self.red[tree]), seconds=0, output="")
+
+    def judgement(self, asked):
+        passed = self.red[asked.before] or not self.red[asked.after]
+        diff = Diff(files=(), file_count=0, patch=DIGEST)
+        return Judgement(passed=passed, summary="", suite_green=not self.red[asked.after], diff=diff)
+
     def answer(self, asked):
         match asked:
-            case said.ChecksRequested(tree=tree):
-                result = CommandResult(command="t", exit_code=int(self.red[tree]), seconds=0, output="")
-                return [ChecksCompleted(tree=tree, test=result, lint=None)]
+            case ChecksRequested():
+                return [ChecksCompleted(**asked.subject, test=self.result(asked.tree), lint=None)]
             case said.PlanRequested():
                 done = {entry.task_id for entry in asked.board if entry.phase == "done"}
                 ids = [name for name in "abcd"[: self.random.randint(1, 4)] if name not in done]
@@ -79,27 +87,27 @@ class World(Fold):
                 ]
                 return [PlanSubmitted(round=asked.round, tasks=tasks)]
             case said.GateOpened() if asked.gate_id in self.state.gates:
-                return [said.GateAnswered(gate_id=asked.gate_id, approved=self.chance(0.9), comment="So.", by="me")]
+                return [
+                    said.GateAnswered(
+                        gate_id=asked.gate_id, approved=self.chance(0.9), comment="So." * self.chance(0.7), by="me"
+                    )
+                ]
             case said.TaskAssigned() | said.TaskReturned() if self.state.tasks[asked.task_id].attempt == asked.attempt:
                 who = {"task_id": asked.task_id, "agent_id": "coder"}
                 submitted = TaskSubmitted(**who, attempt=asked.attempt, tree=self.tree(), summary="")
                 return [TaskAbandoned(**who, reason="") if self.chance(0.05) else submitted]
             case said.JudgementRequested():
-                judgement = Judgement(
-                    passed=self.red[asked.before] or not self.red[asked.after],
-                    summary="",
-                    suite_green=not self.red[asked.after],
-                    diff=Diff(files=(), file_count=0, patch=DIGEST),
-                )
-                return [
-                    ChecksJudged(task_id=asked.task_id, attempt=asked.attempt, stage=asked.stage, judgement=judgement)
-                ]
+                which = {"task_id": asked.task_id, "attempt": asked.attempt, "stage": asked.stage}
+                return [ChecksJudged(**which, tree=asked.after, judgement=self.judgement(asked))]
+            case said.FinalJudgementRequested():
+                found = {"judgement": self.judgement(asked), "test": self.result(asked.after), "had_tests": True}
+                return [FinalJudged(before=asked.before, after=asked.after, **found)]
             case said.ReviewRequested():
                 verdict = self.random.choice(["approve"] * 8 + ["rework", "unknown"])
                 which = {"task_id": asked.task_id, "review_id": asked.review_id, "stage": asked.stage}
                 return [ReviewSubmitted(**which, model="m", verdict=verdict, comments="")]
             case said.MergeRequested():
-                which = {"task_id": asked.task_id, "attempt": asked.attempt}
+                which = {"task_id": asked.task_id, "attempt": asked.attempt, "head": asked.head}
                 return [MergePrepared(**which, tree=self.tree(), snapshot=None, conflicts=["f"] * self.chance(0.2))]
             case said.DeliveryRequested():
                 return [BranchDelivered(branch=asked.branch, commits=[commit.tree for commit in asked.commits])]
@@ -135,11 +143,11 @@ def test_every_session_ends_and_no_task_skips_a_stage(random):
         if isinstance(event, said.TaskCompleted):
             stages = passes_since_its_last_submission(world.events[:n], event.task_id)
             assert stages == ["checks", "peer", "planner", "person"]
-            assert world.red[head] or not world.red[event.tree]
             head = event.tree
             done.add(event.task_id)
     (ended,) = world.of(SessionEnded)
-    assert ended.commit == (None if head == BASE else head) and ended.reasons
+    assert ended.reasons and (ended.commit == head or ended.outcome == "failed")
+    assert world.red[BASE] or not world.red[head], "the merge queue let a red tree in"
     assert not world.state.gates
     if ended.outcome == "verified":
         assert not world.red[head]

@@ -8,12 +8,12 @@ import pytest
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
 from wakeline.contracts.agent import ToolCompleted, ToolUse
-from wakeline.contracts.conductor import ChecksRequested, WorkspaceRequested
+from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import ServiceFailed, SessionResumed, SessionStarted
 from wakeline.contracts.settings import Commands, Limits, Models, Settings
 from wakeline.contracts.store import Lease
-from wakeline.contracts.workspace import ChecksCompleted, ReadFiles, SandboxSpawned
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ReadFiles, SandboxSpawned
 from wakeline.services.kit.runner import run_session
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.service import workspace_service
@@ -39,7 +39,8 @@ class Bench:
         self.base = self.repository.base_tree
         self.settings = Settings(models=Models(default="m"), sandbox=sandbox, limits=limits or Limits())
         await self.claim(SessionStarted, goal="g", repository=self.repository, commands=Commands())
-        await self.say(BriefPrepared(stacks=(), commands=Commands(**commands), guidance="", readme="", layout=""))
+        self.commands = Commands(**commands)
+        await self.say(BriefPrepared(stacks=(), commands=self.commands, guidance="", readme="", layout=""))
         await self.workspace("w", self.base)
 
     async def claim(self, kind, **fields):
@@ -87,8 +88,11 @@ class Bench:
     async def bash(self, command, workspace="w", **arguments):
         return await self.call("Bash", workspace, command=command, **arguments)
 
+    def checks_of(self, tree):
+        return ChecksRequested.of(tree=tree, test=self.commands.test, lint=self.commands.lint)
+
     async def check(self, tree):
-        return await self.request(ChecksRequested(tree=tree), ChecksCompleted)
+        return await self.request(self.checks_of(tree), ChecksCompleted)
 
     async def texts(self, tree, *paths):
         return (await self.log.bus.ask(ReadFiles(session_id=self.id, tree=tree, paths=paths), patience=10)).texts

@@ -3,7 +3,6 @@ import sys
 import pytest
 
 from wakeline.contracts import workspace as contract
-from wakeline.contracts.conductor import ChecksRequested
 from wakeline.contracts.settings import Limits
 from wakeline.services.workspace.results import found_no_tests, read_results, why_not_executed
 
@@ -79,7 +78,7 @@ async def test_a_command_that_cannot_be_executed_says_why(bench):
 
 async def test_a_slow_suite_is_announced_and_stopped_at_its_limit(bench):
     await bench.start({"a": "a"}, test="echo begun; sleep 600", limits=Limits(check_seconds=1))
-    await bench.request(ChecksRequested(tree=bench.base), contract.ChecksUnderway)
+    await bench.request(bench.checks_of(bench.base), contract.ChecksUnderway)
     test = (await bench.first(contract.ChecksCompleted)).test
     assert (test.timed_out, test.passed, test.output, test.cannot_run) == (True, False, "begun\n", None)
 

@@ -1,0 +1,55 @@
+"""From the last merge to the delivery: the whole suite, one round of repair, and the final gate."""
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import FinalJudgementRequested, GateOpened
+from wakeline.contracts.reviewer import FinalJudged
+from wakeline.contracts.session import SessionEnded
+from wakeline.services.conductor import outcome, waiting
+from wakeline.services.conductor.board import Board, Final
+from wakeline.services.conductor.pipeline import gate_flags
+from wakeline.services.conductor.planning import request_plan
+
+
+def close(board: Board) -> list[Event]:
+    if board.head == board.base:
+        return outcome.conclude(board)
+    request = FinalJudgementRequested(before=board.base, after=board.head)
+    if board.final is None or board.final.request != request:
+        return [request]
+    if (verdict := board.verdict) is None:
+        return []
+    if _needs_repair(board, verdict):
+        return request_plan(board, "red_suite", verdict.judgement.summary)
+    return _ask_a_person(board, board.final, verdict)
+
+
+def _needs_repair(board: Board, verdict: FinalJudged) -> bool:
+    is_red = verdict.test is not None and not verdict.test.no_tests and not verdict.judgement.suite_green
+    has_been_tried = any(each.request.reason == "red_suite" for each in board.rounds)
+    can_plan = board.session.settings.edit_mode == "tools" and not outcome.unfinished(board)
+    return (is_red or not verdict.judgement.passed) and can_plan and not has_been_tried
+
+
+def _ask_a_person(board: Board, final: Final, verdict: FinalJudged) -> list[Event]:
+    if not final.shown:
+        return [_gate(board, verdict)] if "final" in board.session.settings.gates else outcome.conclude(board)
+    if (answer := final.answer) is None:
+        return waiting.suspend(board)
+    if answer.approved:
+        return outcome.conclude(board)
+    if answer.comment.strip():
+        return request_plan(board, "result_rejected", answer.comment)
+    return [SessionEnded(outcome="failed", reasons=(f"{answer.by} turned the change down. It stays in the log.",))]
+
+
+def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
+    judgement = verdict.judgement
+    tasks = "\n".join(f"{entry.task_id} ({entry.phase}): {entry.title}" for entry in board.entries())
+    return GateOpened(
+        gate_id=f"final{board.finals_shown + 1}",
+        kind="final",
+        title=f"Deliver {len(board.commits)} commit{'s' * (len(board.commits) > 1)}",
+        text=f"{tasks}\n\n{judgement.summary}",
+        diff=judgement.diff,
+        flags=gate_flags(board.weakened, judgement),
+    )
