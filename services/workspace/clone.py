@@ -35,8 +35,9 @@ class File:
 class Clone:
     """Every method blocks."""
 
-    def __init__(self, cache: Path, repository: Repository) -> None:
+    def __init__(self, cache: Path, repository: Repository, earlier: Sequence[Repository] = ()) -> None:
         self.repository = repository
+        self._earlier = earlier
         self.object_format = "sha1" if len(repository.base_tree) == 40 else "sha256"
         self.path = cache / "clones" / f"{digest_of(repository.root.encode())[:16]}-{self.object_format}.git"
         self.git = Git.private(self.path)
@@ -54,6 +55,10 @@ class Clone:
                 attributes.write_text(RAW_BYTES)
             if base := self.repository.base_commit:
                 self._fetch(self.user, base)
+            for former in self._earlier:
+                # A rebase can take a former base away, and only the trees that were made from it need it.
+                if former.base_commit and self.user.resolve(f"{former.base_commit}^{{commit}}"):
+                    self._fetch(self.user, former.base_commit)
 
     def _fetch(self, source: Git, commit: str) -> None:
         fetched = self.git.text("for-each-ref", "--format=%(objectname)", "refs/bases").split()

@@ -14,12 +14,13 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.session import Claim, Repository, SessionEnded, SessionForked, SessionStarted
+from wakeline.contracts.session import BaseMoved, Claim, Repository, SessionEnded, SessionForked, SessionStarted
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
     ChecksRequested,
+    FilesEdited,
     MergePrepared,
     SandboxSpawned,
     Snapshot,
@@ -89,6 +90,8 @@ class Recorded:
 @dataclass(frozen=True)
 class State:
     repository: Repository | None = None
+    earlier: tuple[Repository, ...] = ()
+    """The bases that `sync` moved away from. Older trees are made from them."""
     settings: Settings | None = None
     commands: Commands = field(default_factory=Commands)
     briefed: bool = False
@@ -104,7 +107,7 @@ class State:
     delivery: Deliver | None = None
 
     def can_make(self, tree: str) -> bool:
-        return tree in self.recipes or (self.repository is not None and tree == self.repository.base_tree)
+        return tree in self.recipes or any(base and tree == base.base_tree for base in (self.repository, *self.earlier))
 
 
 def evolve(state: State, envelope: Envelope) -> State:
@@ -121,6 +124,10 @@ def evolve(state: State, envelope: Envelope) -> State:
                 for key, call in state.calls.items()
             }
             return replace(state, settings=event.settings, calls=calls, ended=False)
+        case BaseMoved() if state.repository:
+            return replace(state, repository=event.repository, earlier=(*state.earlier, state.repository))
+        case FilesEdited():
+            return _edited(state, event, envelope.seq)
         case SessionEnded():
             return replace(state, ended=True)
         case BriefPrepared():
@@ -204,6 +211,13 @@ def _completed(state: State, event: ToolCompleted) -> State:
     if event.snapshot and event.workspace_id and event.workspace_id in state.workspaces:
         state = _amend(state, event.workspace_id, tree=event.snapshot.tree)
     return _learn(state, event.snapshot)
+
+
+def _edited(state: State, event: FilesEdited, seq: int) -> State:
+    """The folder no longer holds the recorded tree, so the next call resets it."""
+    tree = event.snapshot.tree
+    pending = state.workspaces[event.workspace_id].pending and Prepare(event.workspace_id, tree, seq)
+    return _learn(_amend(state, event.workspace_id, tree=tree, pending=pending), event.snapshot)
 
 
 def _learn(state: State, snapshot: Snapshot | None) -> State:
