@@ -29,6 +29,9 @@ class Proof(Message):
         return f"Proof: {self.statement}{' (' + '; '.join(named) + ')' if named else ''}."
 
 
+NO_PROOF = Proof(statement="no test demonstrates this change")
+
+
 class Judgement(Message):
     """What the checks say about a change. Each list of tests holds its first 50."""
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
-from wakeline.contracts.reviewer import FinalJudged, Proof
+from wakeline.contracts.reviewer import NO_PROOF, FinalJudged
 from wakeline.contracts.session import Outcome, SessionEnded
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.conductor.board import Board
@@ -72,7 +72,7 @@ def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
         weakened=weakened,
         flaky=board.flaky[:50],
-        proof=proof or Proof(statement="no test demonstrates this change"),
+        proof=proof or NO_PROOF,
     )
 
 
@@ -93,7 +93,7 @@ def _evidence(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
             yield f"`{test.command}` passes on the delivered commit{times}{count}{aside}."
         if not verdict.had_tests and not test.no_tests:
             yield "Only agent-written tests were run: the base commit had none."
-        yield (judgement.proof or Proof(statement="no test demonstrates this change")).sentence
+    yield ((verdict and verdict.judgement.proof) or NO_PROOF).sentence
     if board.flaky:
         yield f"Flaky, and blamed on no task: {_names(board.flaky)}."
     if settings.edit_mode == "whole":

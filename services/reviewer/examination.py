@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from wakeline.contracts.reviewer import Judgement
+from wakeline.contracts.reviewer import NO_PROOF, Judgement
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Diff, TestStatus
 from wakeline.services.reviewer import proof
@@ -127,7 +127,7 @@ class Examination:
     def _without_flakes(
         self, before: Outcome, after: Outcome, before_again: Outcome, after_again: Outcome
     ) -> tuple[Outcome, Outcome, list[str]]:
-        """A test that the change adds gets no second chance. With `--repeat`, only a failure on the base excuses one."""
+        """A test that the change adds gets no second chance. With `--repeat`, only failing on the base excuses it."""
         failed = after.run().named("failed")
         passed_again = self.repeat == 1 and after_again.run().green
         if not failed:
@@ -161,17 +161,20 @@ class Examination:
         return _noting(judgement, notes).model_copy(update={**fields, "suite_green": run.green})
 
     def _with_proof(self, judgement: Judgement, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
-        change = self.change
-        trial = None
-        if files := proof.test_files(change.diff):
-            command = self._quickest_command()
-            asked = ChecksRequested.of(
-                tree=change.before, purpose="proof", test=command, tests_from=change.after, test_files=files
-            )
-            control, tried = self._need(self._check(change.before, command), asked)
-            trial = proof.Trial(files, control.run(), tried.run())
-        found = proof.weigh(before.run(), after.run(), judgement.fixed, trial, excused)
+        found = NO_PROOF
+        if proof.changes_code(self.change.diff):
+            found = proof.weigh(before.run(), after.run(), judgement.fixed, self._trial(), excused)
         return _noting(judgement, [found.sentence]).model_copy(update={"proof": found})
+
+    def _trial(self) -> proof.Trial | None:
+        change, command = self.change, self._quickest_command()
+        if not (files := proof.test_files(change.diff)):
+            return None
+        asked = ChecksRequested.of(
+            tree=change.before, purpose="proof", test=command, tests_from=change.after, test_files=files
+        )
+        control, tried = self._need(self._check(change.before, command), asked)
+        return proof.Trial(files, control.run(), tried.run())
 
 
 def _covers(pattern: str, path: str) -> bool:

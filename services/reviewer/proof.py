@@ -20,10 +20,12 @@ class Trial:
     """The old code with the change's test files, under the same command."""
 
 
+def changes_code(diff: Diff) -> bool:
+    """If nothing but tests changed, the old code is the new code, and no test can tell them apart."""
+    return not all(is_test(file.path) for file in diff.files)
+
+
 def test_files(diff: Diff) -> tuple[str, ...]:
-    """Empty if nothing but tests changed, since the old code is then the new code."""
-    if all(is_test(file.path) for file in diff.files):
-        return ()
     return tuple(file.path for file in diff.files if is_test(file.path) and file.status != "deleted")
 
 

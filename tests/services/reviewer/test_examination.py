@@ -1,0 +1,106 @@
+"""Each test gives what the checks would say, by tree and run, and looks at which are asked for and what follows."""
+
+from collections import Counter
+
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff
+from wakeline.services.reviewer.examination import Change, Examination, Needs, Outcome
+from wakeline.services.reviewer.reach import follow
+
+OLD, NEW = "0" * 40, "1" * 40
+A, B, ADDED = "tests/test_x.py::test_a", "tests/test_x.py::test_b", "tests/test_new.py::test_c"
+GREEN = {A: "passed", B: "passed"}
+RED = {A: "passed", B: "failed"}
+
+
+def examine(old, new, *, proof=None, paths=("src/x.py",), stage="task", repeat=1, **commands):
+    """`old` and `new` list each run's results, or its exit code for a runner that names no tests."""
+    files = tuple(FileDiff(path=path, status="modified", added=1, removed=0) for path in paths)
+    diff = Diff(files=files, file_count=len(files), patch="0" * 64)
+    change = Change(stage, OLD, NEW, diff, "", follow("t", {}), {}, {})
+    outcomes, asked = {}, []
+    while True:
+        try:
+            return Examination(change, Commands(test="t", **commands), "", repeat, outcomes).conclude().judgement, asked
+        except Needs as needs:
+            for check in needs.checks:
+                asked.append(check)
+                tests = proof if check.purpose == "proof" else {OLD: old, NEW: new}[check.tree][check.run - 1]
+                code, tests = (tests, {}) if isinstance(tests, int) else (int("failed" in tests.values()), tests)
+                counts = Counter(tests.values()) or None
+                result = CommandResult(command=check.test, exit_code=code, seconds=1, output="", counts=counts)
+                outcomes[check.check_id] = Outcome(ChecksCompleted(**check.subject, test=result, lint=None), tests)
+
+
+def test_a_failure_is_blamed_only_after_a_second_run_on_both_trees():
+    judgement, asked = examine([GREEN, GREEN], [RED, RED])
+
+    assert (judgement.passed, judgement.broken, judgement.flaky) == (False, (B,), ())
+    assert [(check.tree, check.run) for check in asked] == [(OLD, 1), (NEW, 1), (OLD, 2), (NEW, 2)]
+
+
+def test_a_test_that_passes_the_second_time_is_flaky():
+    judgement, _ = examine([GREEN, GREEN], [RED, GREEN])
+
+    assert (judgement.passed, judgement.suite_green, judgement.flaky) == (True, True, (B,))
+
+
+def test_a_test_that_also_fails_on_the_base_blames_no_task_but_is_not_green():
+    judgement, _ = examine([GREEN, RED], [RED, RED])
+
+    assert (judgement.passed, judgement.suite_green, judgement.flaky) == (True, False, (B,))
+
+
+def test_a_flake_does_not_hide_a_real_break():
+    judgement, _ = examine([GREEN, GREEN], [{A: "failed", B: "failed"}, RED])
+
+    assert (judgement.passed, judgement.broken, judgement.flaky) == (False, (B,), (A,))
+
+
+def test_a_new_test_gets_no_second_chance():
+    judgement, asked = examine([GREEN], [{**GREEN, ADDED: "failed"}])
+
+    assert (judgement.passed, len(asked)) == (False, 2)
+
+
+def test_a_runner_that_names_no_tests_is_tried_again_too():
+    assert examine([0, 0], [1, 0])[0].flaky == ("t",)
+    assert not examine([0, 0], [1, 1])[0].passed
+
+
+def test_repeat_demands_every_pass():
+    assert len(examine([GREEN], [GREEN] * 3, repeat=3)[1]) == 4
+    assert not examine([GREEN, GREEN], [GREEN, RED, GREEN, GREEN], repeat=3)[0].passed
+
+
+def test_a_quarantined_failure_counts_against_nobody_and_is_named():
+    judgement, _ = examine([GREEN], [RED], quarantine=["test_b"])
+
+    assert (judgement.passed, judgement.suite_green, judgement.quarantined) == (True, True, (B,))
+    assert not examine([GREEN] * 2, [{A: "failed", B: "failed"}] * 2, quarantine=["test_b"])[0].passed
+
+
+def test_fast_commands_serve_a_task_only_if_they_cover_all_of_it():
+    fast = {"src/**": "quick", "docs/": "spell"}
+
+    def command(*paths, stage="task"):
+        return examine([GREEN], [GREEN], paths=paths, stage=stage, test_fast=fast)[1][0].test
+
+    assert command("src/a/b.py") == "quick"
+    assert command("docs/a.md", "src/b.py") == "(quick) && (spell)"
+    assert command("src/b.py", "setup.py") == command("src/b.py", stage="final") == "t"
+
+
+def test_a_new_test_is_proof_only_if_it_fails_on_the_old_code():
+    def proof(on_the_old_code):
+        paths = ("src/x.py", "tests/test_new.py")
+        return examine([GREEN], [{**GREEN, ADDED: "passed"}], proof={**GREEN, **on_the_old_code}, paths=paths)[0].proof
+
+    assert proof({ADDED: "failed"}).new_tests == proof({"tests/test_new.py": "failed"}).new_tests == (ADDED,)
+    assert proof({ADDED: "passed"}).statement == "no test demonstrates this change"
+
+
+def test_an_existing_test_that_turns_green_is_proof_unless_it_was_edited_to_pass():
+    assert examine([RED], [GREEN])[0].proof.existing_tests == (B,)
+    assert not examine([RED], [GREEN], proof=GREEN, paths=("src/x.py", "tests/test_x.py"))[0].proof.holds
+    assert not examine([RED], [GREEN], paths=("tests/test_x.py",))[0].proof.holds
