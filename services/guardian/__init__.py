@@ -1,0 +1,1 @@
+"""The guardian: watches each agent's steps, and steers one that goes wrong."""

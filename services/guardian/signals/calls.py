@@ -1,0 +1,92 @@
+"""What a call does, by the conventions that coding agents share."""
+
+import re
+
+from wakeline.services.guardian.signals.steps import Step
+from wakeline.services.kit.text import clip, one_line
+
+MAX_COMMAND_CHARS = 4000
+
+_SHELL_TOOL = re.compile(r"(?i)bash|shell|terminal|exec|command|cmd|^run$")
+_WAITING_TOOL = re.compile(r"(?i)monitor|wait|sleep|poll|(bash|task|job|command)_?(output|status)")
+_FINISHING_TOOL = re.compile(r"(?i)finish|submit|done|attempt_completion|(mark_)?task_(complete|done)|final_answer")
+_WAITING_COMMAND = re.compile(r"(sleep|wait|watch|jobs|ps|pgrep|tail -[fF]|gh run|gh pr checks|kubectl wait)\b")
+_JOB_ENDED = re.compile(r"(?i)\W{0,3}status\W{1,3}(completed|failed|killed)")
+_HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)")
+_PIECE = re.compile(r"""(?:[^'"\\;&|\n()]|\\.|'[^']*'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++""", re.DOTALL)
+_LEAD_IN = re.compile(r"(?:(?:\w+=\S*|sudo|env|time|nohup|do|then|else|if|while|until|[{!]|timeout \S+) )*+")
+
+
+def command_of(step: Step) -> str | None:
+    """None for a call that is not to a shell."""
+    if not _SHELL_TOOL.search(step.tool):
+        return None
+    match next((step.input[key] for key in ("command", "cmd", "keystrokes") if key in step.input), None):
+        case str(command) | [_, "-c" | "-lc", str(command)]:
+            return command
+        case list(words):
+            return " ".join(map(str, words))
+    return None
+
+
+def split_heredocs(command: str) -> list[tuple[str, str]]:
+    """Stretches of shell, each with the here-document that its last line opens, if any."""
+    parts, shell = [], []
+    lines = iter(command.split("\n"))
+    for line in lines:
+        shell.append(line)
+        if opened := _HEREDOC.search(line):
+            body = []
+            while (text := next(lines, opened[1])).strip() != opened[1]:
+                body.append(text)
+            parts.append(("\n".join(shell), "\n".join(body)))
+            shell = []
+    return [*parts, ("\n".join(shell), "")] if shell else parts
+
+
+def simple_commands(command: str) -> list[str]:
+    """Each starts with the program that it runs. Quoted text and here-documents are not commands."""
+    shell = "\n".join(shell for shell, _ in split_heredocs(command))[:MAX_COMMAND_CHARS]
+    pieces = (" ".join(piece.split()) for piece in _PIECE.findall(shell))
+    return [_LEAD_IN.sub("", piece, count=1) for piece in pieces if piece and not piece.startswith("#")]
+
+
+def is_waiting(step: Step, commands: list[str]) -> bool:
+    if _WAITING_TOOL.search(step.tool):
+        return not step.is_error and not _JOB_ENDED.match(step.output)
+    # Sending nothing to a terminal is how several agents ask for more of its output.
+    if command_of(step) == "" or step.input.get("chars") == "":
+        return True
+    return any(map(_WAITING_COMMAND.match, commands))
+
+
+def is_finishing(step: Step) -> bool:
+    return bool(_FINISHING_TOOL.fullmatch(step.tool))
+
+
+def arguments_of(step: Step) -> str:
+    """Without the words that only explain the call, which a model varies freely."""
+    if (command := command_of(step)) is not None:
+        return command
+    asides = ("description", "explanation", "thought", "timeout")
+    return " ".join(
+        str(value) for key, value in sorted(step.input.items()) if key not in asides or len(step.input) == 1
+    )
+
+
+def label_of(step: Step) -> str:
+    """The call in a few words."""
+    if (command := command_of(step)) is not None:
+        return quoted(command)
+    target = next((step.input[key] for key in ("file_path", "path", "pattern") if key in step.input), None)
+    return quoted(f"{step.tool} {target or arguments_of(step)}")
+
+
+def quoted(text: str) -> str:
+    printable = "".join(char if char.isprintable() and char != "`" else " " for char in text[:200])
+    return f"`{one_line(printable, 80)}`"
+
+
+def words_of(step: Step) -> str:
+    """What the agent says in a step, its report included."""
+    return clip(f"{step.said}\n{arguments_of(step)}" if is_finishing(step) else step.said, 4000)

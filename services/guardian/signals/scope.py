@@ -1,0 +1,33 @@
+"""Work far outside the task's files. A plan's list of files is a guess, so only distant code counts."""
+
+import re
+from fnmatch import fnmatchcase
+from posixpath import basename, dirname
+
+from wakeline.services.guardian.signals.steps import Edit, Remit
+from wakeline.services.kit.paths import is_test
+
+FAR_FILES = 3
+"""One or two are usually callers that had to follow."""
+
+_GOES_WITH_ANY_TASK = re.compile(
+    r"(?i)(^|/)(docs?|examples?|changelog\.d)/|\.(md|rst|txt|adoc|lock|sum|mod|toml|cfg|ini|snap)$|-lock\.\w+$"
+    r"|(^|/)(package\.json|makefile|__init__\.py|\.\w+ignore)$"
+)
+
+
+def is_far(edit: Edit, remit: Remit) -> bool:
+    path = edit.path
+    if not remit.files or is_test(path) or _GOES_WITH_ANY_TASK.search(path):
+        return False
+    # Scripts to try something out come and go at the top.
+    if "/" not in path and edit.status != "modified":
+        return False
+    named = basename(path) in remit.text or (bool(dirname(path)) and f"{dirname(path)}/" in remit.text)
+    return not named and not any(_is_near(path, file.removeprefix("./")) for file in remit.files)
+
+
+def _is_near(path: str, expected: str) -> bool:
+    is_file = "." in basename(expected) or "*" in expected
+    folder = dirname(expected.partition("*")[0]) if is_file else expected.rstrip("/")
+    return fnmatchcase(path, expected) or dirname(path) == folder or path.startswith(f"{folder}/")

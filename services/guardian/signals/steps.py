@@ -1,0 +1,61 @@
+"""What the signals read, and what they say."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import JsonValue
+
+from wakeline.contracts.guardian import SignalKind
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    status: Literal["added", "modified", "deleted"]
+    diff: str
+    """A unified diff, which may be clipped."""
+
+    def lines(self, sign: Literal["+", "-"]) -> list[str]:
+        """The lines that it adds or removes."""
+        headers = ("+++ ", "--- ")
+        return [line[1:] for line in self.diff.split("\n") if line.startswith(sign) and not line.startswith(headers)]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One tool call with its result."""
+
+    number: int
+    tool: str
+    input: Mapping[str, JsonValue]
+    output: str
+    is_error: bool = False
+    exit_code: int | None = None
+    edits: tuple[Edit, ...] = ()
+    tree: str | None = None
+    """The id of all the files after it, when that is known."""
+    said: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.is_error or bool(self.exit_code)
+
+
+@dataclass(frozen=True)
+class Remit:
+    """What the agent was asked to do."""
+
+    files: tuple[str, ...] = ()
+    """The files, folders or patterns that the task is expected to change."""
+    constraints: tuple[str, ...] = ()
+    text: str = ""
+    test_command: str | None = None
+
+
+@dataclass(frozen=True)
+class Signal:
+    kind: SignalKind
+    number: int
+    detail: str
+    """One sentence of evidence, addressed to the agent."""
