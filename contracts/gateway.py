@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import CommitKind, Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS, PauseRequested, Repository, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Section
-from wakeline.contracts.worker import Choices, Fork, Order
+from wakeline.contracts.worker import Choices, Fork, Order, Sync
 
 API = "/api/v1"
 MAX_BODY_BYTES = 512 * 1024
@@ -42,6 +42,10 @@ class Resumption(Choices):
 
 
 class NewFork(Fork):
+    worker: Token | None = None
+
+
+class NewSync(Sync):
     worker: Token | None = None
 
 

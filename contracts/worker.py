@@ -100,6 +100,23 @@ class ForkSession(Request[Claimed]):
     ticket: Ticket | None = None
 
 
+class Sync(Choices):
+    onto: str = Field(pattern=r"^[^\x00]+$", max_length=1000)
+    """A branch, tag or commit of the session's repository."""
+
+
+class SyncSession(Request[Claimed]):
+    """Refused with `conflict` unless the session has delivered a branch that `onto` does not already hold."""
+
+    SUBJECT = "wakeline.worker.{worker}.sync"
+    REPLY = Claimed
+
+    worker: Token
+    session_id: Token
+    sync: Sync
+    ticket: Ticket | None = None
+
+
 class Hosting(Message):
     hosting: bool
 

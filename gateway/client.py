@@ -56,6 +56,9 @@ class Client:
     async def fork(self, session_id: str, fork: api.NewFork, *, key: str | None = None) -> api.SessionView:
         return await self._post(_path(session_id, "fork"), fork, api.SessionView, key=key or str(uuid.uuid4()))
 
+    async def sync(self, session_id: str, sync: api.NewSync, *, key: str | None = None) -> api.SessionView:
+        return await self._post(_path(session_id, "sync"), sync, api.SessionView, key=key or str(uuid.uuid4()))
+
     async def session(self, session_id: str) -> api.SessionView:
         return await self._send("GET", _path(session_id), api.SessionView)
 

@@ -63,6 +63,9 @@ class Entry:
                 self.created.setdefault(event.task_id, envelope.seq)
             case conductor.TaskCompleted():
                 self.merged[event.task_id] = envelope.append_end
+            case conductor.TaskMoved():
+                # A sync sends merged tasks through the queue again.
+                self.merged.pop(event.task_id, None)
             case conductor.GateOpened():
                 self.gates[event.gate_id] = Opening(envelope.seq, envelope.time, event.task_id)
 

@@ -13,6 +13,7 @@ ENDPOINTS = (
     Endpoint("GET", SESSION, api.NoInput, api.SessionView, sessions.get_session),
     Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, sessions.resume),
     Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, sessions.fork, status=201, idempotent=True),
+    Endpoint("POST", SESSION + "/sync", api.NewSync, api.SessionView, sessions.sync, status=201, idempotent=True),
     Endpoint("POST", SESSION + "/cancel", api.Steering, api.Recorded, sessions.cancel),
     Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, sessions.pause),
     Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, sessions.unpause),

@@ -3,7 +3,18 @@ from collections.abc import Awaitable
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Event, Refused, Request
 from wakeline.contracts.conductor import GateAnswered, GateOpened
-from wakeline.contracts.worker import Choices, Claimed, Fork, ForkSession, OpenSession, Order, ResumeSession, Ticket
+from wakeline.contracts.worker import (
+    Choices,
+    Claimed,
+    Fork,
+    ForkSession,
+    OpenSession,
+    Order,
+    ResumeSession,
+    Sync,
+    SyncSession,
+    Ticket,
+)
 from wakeline.event_store.client import stream_name
 from wakeline.gateway import sessions, steering
 from wakeline.gateway.endpoint import Gateway
@@ -33,6 +44,18 @@ async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | 
         return _ask(gateway, ForkSession(worker=worker, session_id=session_id, fork=asked, ticket=ticket))
 
     return await _at_claim(gateway, await create_once(gateway.log, key, f"fork {session_id}", asked, create))
+
+
+async def sync(gateway: Gateway, body: api.NewSync, session_id: str, key: str | None) -> api.SessionView:
+    """Start a new session that merges this finished one's tasks again, onto another commit."""
+    steering.check_ours(await sessions.summary(gateway.log, session_id))
+    asked = Sync(**body.model_dump(exclude={"worker"}))
+
+    def create(ticket: Ticket | None) -> Awaitable[Claimed]:
+        worker = _worker(gateway, body.worker)
+        return _ask(gateway, SyncSession(worker=worker, session_id=session_id, sync=asked, ticket=ticket))
+
+    return await _at_claim(gateway, await create_once(gateway.log, key, f"sync {session_id}", asked, create))
 
 
 async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:

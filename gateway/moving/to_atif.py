@@ -7,7 +7,8 @@ from typing import Any
 
 from wakeline.contracts import agent, atif
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import MessageSent, SessionEnded, SessionForked, SessionStarted
+from wakeline.contracts.session import BaseMoved, MessageSent, SessionEnded, SessionForked, SessionStarted
+from wakeline.contracts.workspace import FilesEdited
 from wakeline.gateway.moving.texts import storable
 
 NAME = "wakeline"
@@ -54,6 +55,10 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
                 extra = {"forked_from": event.parent_id}
             case MessageSent():
                 root.add(envelope, source="user", message=event.text)
+            case BaseMoved():
+                root.add(envelope, source="system", message=f"The base moved to {event.repository.base_commit}.")
+            case FilesEdited():
+                root.add(envelope, source="user", message=f"Edited the files of {event.task_id}.\n\n{event.diff}")
             case SessionEnded():
                 root.add(envelope, source="system", message=" ".join((f"Ended as {event.outcome}.", *event.reasons)))
                 extra |= {"outcome": event.outcome, "branch": event.branch, "commit": event.commit}

@@ -40,6 +40,11 @@ class Home:
         return self.path / "cache"
 
     @property
+    def edits(self) -> Path:
+        """The files that people have taken over. Until they are handed back, they are nowhere else."""
+        return self.path / "edits"
+
+    @property
     def logs(self) -> Path:
         return self.cache / "logs"
 

@@ -1,4 +1,4 @@
-"""Hosts the services for the sessions that it is asked to open, resume or fork, and for no others."""
+"""Hosts the services for the sessions that it is asked to open, resume, fork or sync, and for no others."""
 
 import asyncio
 import logging
@@ -15,6 +15,7 @@ from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import (
     CancelRequested,
     Claim,
+    Repository,
     SessionForked,
     SessionResumed,
     SessionStarted,
@@ -31,13 +32,14 @@ from wakeline.contracts.worker import (
     IsHosting,
     OpenSession,
     ResumeSession,
+    SyncSession,
     Ticket,
 )
 from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import sessions
 from wakeline.launcher import preflight
-from wakeline.launcher.history import forking, record
+from wakeline.launcher.history import forking, record, syncing
 from wakeline.launcher.home import Home
 from wakeline.services.coder.service import CODER
 from wakeline.services.conductor.service import CONDUCTOR
@@ -73,6 +75,7 @@ class Worker:
                     bus.serve(OpenSession, self._open, worker=self.name),
                     bus.serve(ResumeSession, self._resume, worker=self.name),
                     bus.serve(ForkSession, self._fork, worker=self.name),
+                    bus.serve(SyncSession, self._sync, worker=self.name),
                 ):
                     yield self
             finally:
@@ -128,32 +131,47 @@ class Worker:
         return await self._claim(session_id, resumed, winding_up=winding_up)
 
     async def _fork(self, request: ForkSession) -> Claimed:
-        history = await self._log.history(request.session_id)
-        if not history:
-            raise sessions.no_such_session(request.session_id)
-        start = record.opening(history, "forked")
+        history = await self._history(request.session_id, "forked")
         inherited = record.through(history, record.event_at(history, request.fork.at).append_end)
         words = await asyncio.to_thread(forking.first_words, inherited, request.fork)
-        forked = SessionForked(
+        forked = await self._forked(request.session_id, inherited, request.fork, record.repository(inherited))
+        return await self._begin(request.ticket, forked, *words)
+
+    async def _sync(self, request: SyncSession) -> Claimed:
+        history = await self._history(request.session_id, "synced")
+        moved = await asyncio.to_thread(syncing.move_base, history, request.sync.onto)
+        forked = await self._forked(request.session_id, history, request.sync, moved.repository)
+        return await self._begin(request.ticket, forked, moved)
+
+    async def _history(self, session_id: str, verb: str) -> record.History:
+        history = await self._log.history(session_id)
+        if not history:
+            raise sessions.no_such_session(session_id)
+        record.opening(history, verb)
+        return history
+
+    async def _forked(
+        self, parent_id: str, inherited: record.History, choices: Choices, repository: Repository
+    ) -> SessionForked:
+        return SessionForked(
             worker=self.name,
             epoch=1,
-            settings=await self._settle(inherited, request.fork, winding_up=False),
-            parent_id=request.session_id,
+            settings=await self._settle(inherited, choices, winding_up=False),
+            parent_id=parent_id,
             at_id=inherited[-1].id,
-            goal=start.goal,
-            repository=start.repository,
+            goal=record.opening(inherited, "forked").goal,
+            repository=repository,
         )
-        return await self._begin(request.ticket, forked, *words)
 
     async def _settle(self, history: Sequence[Envelope], choices: Choices, *, winding_up: bool) -> Settings:
         return await asyncio.to_thread(
             preflight.prepare_resumption,
             self._home,
-            record.opening(history, "continued").repository,
+            record.repository(history),
             record.settings(history),
             choices,
             planned=any(envelope.type == PlanSubmitted.WIRE for envelope in history),
-            model_failed=history[-1].type == SessionSuspended.WIRE and history[-1].data["cause"] == "model",
+            model_failed=record.stop_cause(history) == "model",
             winding_up=winding_up,
         )
 

@@ -19,7 +19,7 @@ def test_a_pause_holds_one_task_or_all_of_them_between_steps(world):
     first_is_paused = threading.Event()
 
     def pause_itself(asked):
-        world.call("pause", asked.session, "--task", "T1")
+        world.call("pause", asked.session, "--task", "T1", "--no-wait")
         first_is_paused.set()
         return write("one.txt", "1\n")
 

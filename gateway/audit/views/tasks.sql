@@ -30,8 +30,9 @@ WITH created AS (
         arg_max(CASE WHEN type = 'TASK_ASSIGNED' THEN data ->> 'model' END, moves.seq) AS model,
         count(*) FILTER (type = 'TASK_RETURNED') AS returns,
         arg_max(CASE WHEN is_end THEN data ->> 'reason' END, moves.seq) AS reason,
-        max(moves.time) FILTER (is_end) AS ended,
-        bool_or(is_end AND moves.inherited) AS ended_before_fork
+        -- A sync sends merged tasks through the queue again, so only the last move can be the end.
+        if(arg_max(is_end, moves.seq), arg_max(moves.time, moves.seq), NULL) AS ended,
+        arg_max(is_end AND moves.inherited, moves.seq) AS ended_before_fork
     FROM created
     JOIN moves USING (session_id, task_id)
     WHERE moves.seq > created.seq AND (replaced_seq IS NULL OR moves.seq < replaced_seq)

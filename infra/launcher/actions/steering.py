@@ -4,6 +4,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.gateway import Answer, NewMessage, Recorded, Resumption, SessionSummary, SessionView, Steering
 from wakeline.launcher.connection import Connection, connect, person
+from wakeline.launcher.loans import loans_of
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen, one_line
 
@@ -25,18 +26,31 @@ async def message(prefix: str, text: str, task_id: str | None, *, as_json: bool)
     _confirm(session, recorded, "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent.", as_json)
 
 
-async def pause(prefix: str | None, task_id: str | None, *, as_json: bool) -> None:
+async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json: bool) -> None:
     async with connect() as connection:
         session = await connection.find(prefix, unfinished=True)
+        if task_id and wait and connection.address:
+            from wakeline.launcher.actions.taking_over import take_over
+
+            await take_over(connection, session.session_id, task_id, as_json=as_json)
+            return
         recorded = await connection.client.pause(session.session_id, Steering(task_id=task_id, by=person()))
     _confirm(session, recorded, f"{task_id or 'The session'} pauses after the current step.", as_json)
 
 
 async def lift_pause(connection: Connection, session_id: str, task_id: str | None, *, as_json: bool) -> bool:
-    """What `resume` means for a session that is still live. False when it has to be resumed in the usual way."""
+    """Hands back what was taken over, and lets a live session go on. False when it must be resumed in the usual way."""
     session = await connection.client.session(session_id)
-    paused = {pause.task_id for pause in session.pauses}
-    if session.status == "running" and (paused or task_id):
+    loans = loans_of(connection.home, session_id)
+    paused = {pause.task_id for pause in session.pauses} | {loan.task_id for loan in loans}
+    if session.status != "running":
+        _require_only_pause(session, task_id, paused)
+    if due := [loan for loan in loans if task_id in (None, loan.task_id)]:
+        from wakeline.launcher.actions.taking_over import hand_back
+
+        await hand_back(connection, due)
+        session = await connection.client.session(session_id)
+    if session.status == "running" and (session.pauses or task_id):
         try:
             recorded = await connection.client.unpause(session_id, Steering(task_id=task_id, by=person()))
         except Refused as refused:
@@ -45,16 +59,23 @@ async def lift_pause(connection: Connection, session_id: str, task_id: str | Non
         else:
             _confirm(session, recorded, f"{task_id or 'The session'} goes on where it is running.", as_json)
             return True
+    _require_only_pause(session, task_id, paused)
+    return False
+
+
+def _require_only_pause(session: SessionView, task_id: str | None, paused: set[str | None]) -> None:
     if task_id and session.is_unfinished and paused != {task_id}:
         trouble = "other work is paused too" if task_id in paused else f"{task_id} has no pause of its own"
         raise Refused("conflict", f"the session has stopped, and {trouble}; leave out --task to resume all of it")
-    return False
 
 
 async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> int:
     async with connect() as connection:
         session_id = (await connection.find(prefix, unfinished=True)).session_id
         recorded = await connection.client.cancel(session_id, Steering(task_id=task_id, by=person()))
+        for loan in loans_of(connection.home, session_id):
+            if task_id in (None, loan.task_id):
+                Screen().note(f"Your copy of the files of {loan.task_id} stays in {loan.folder}", "yellow")
         session = await connection.find(session_id)
         if task_id or session.status in ("running", "ended"):
             _confirm(session, recorded, f"Cancelled {task_id or 'session ' + session_id}.", as_json)

@@ -1,4 +1,4 @@
-"""Starts, resumes or forks a session, and stays with it until it stops."""
+"""Starts, resumes, forks or syncs a session, and stays with it until it stops."""
 
 import asyncio
 import sys
@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind
-from wakeline.contracts.gateway import NewFork, NewSession, Resumption, SessionView, Steering
+from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption, SessionView, Steering
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import preflight
@@ -63,6 +63,18 @@ async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
             return connection.client.fork(
                 parent.session_id, order.model_copy(update={"worker": worker, "message": message})
             )
+
+        watch = await attend(connection, claim, order, as_json=as_json)
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
+    order = NewSync(**flags, attended=_is_attended())
+    async with connect() as connection:
+        parent = await connection.find(prefix)
+
+        def claim(worker: str | None) -> Awaitable[SessionView]:
+            return connection.client.sync(parent.session_id, order.model_copy(update={"worker": worker}))
 
         watch = await attend(connection, claim, order, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)

@@ -42,11 +42,16 @@ def message(
 
 
 @commands.command()
-def pause(session: OpenSession = None, task: Task = None, as_json: Json = False) -> None:
-    """Let the agents finish their current step, and start no other."""
+def pause(
+    session: OpenSession = None,
+    task: Task = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="With --task: return at once, with no folder.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Let the agents finish their step and start no other. With --task, get its files to edit."""
     from wakeline.launcher.actions import steering
 
-    execute(steering.pause(session, task, as_json=as_json))
+    execute(steering.pause(session, task, wait=not no_wait, as_json=as_json))
 
 
 @commands.command()

@@ -72,7 +72,7 @@ def resume(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Continue a session that is waiting or was interrupted."""
+    """Continue a session that is waiting or was interrupted, and hand back the files that you took over."""
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)

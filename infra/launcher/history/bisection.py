@@ -24,7 +24,9 @@ class Finding:
 async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, every: bool = False) -> Finding:
     """Halves each line of work whose end fails. If no end fails, only trying every version can show a break."""
     trials = _Trials(run)
-    versions = [version for version in lineage.versions[1:] if task_id in (None, version.made_by.data["task_id"])]
+    steps = [each for each in lineage.versions if each.parent and task_id in (None, each.made_by.data["task_id"])]
+    # What came before a sync is reached only through the merges that brought it onto the new base.
+    versions = [version for version in steps if version.seq > lineage.base.seq]
     base = lineage.base if task_id is None or not versions else versions[0].parent or lineage.base
     if await trials.fails(base):
         result = trials.results[base.tree]
@@ -35,7 +37,8 @@ async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, ever
     culprit = min(breaks, key=lambda version: version.seq) if breaks else await trials.scan(versions)
     if culprit is None:
         return Finding("nothing_fails", None, None, True, len(trials.results))
-    is_first = all(trials.has_passed(version) for version in versions if version.seq < culprit.seq)
+    rivals = versions if culprit in versions else steps
+    is_first = all(trials.has_passed(version) for version in rivals if version.seq < culprit.seq)
     return Finding("found", culprit, trials.results[culprit.tree], is_first, len(trials.results))
 
 
@@ -71,4 +74,7 @@ class _Trials:
             middle = (good + bad) // 2
             good, bad = (good, middle) if await self.fails(chain[middle]) else (middle, bad)
         work = chain[bad].merged
-        return await self.halve(work, base) if work and await self.fails(work) else chain[bad]
+        if work is None or not await self.fails(work):
+            return chain[bad]
+        # A command that fails on a former base says nothing about the steps that were made on it.
+        return chain[bad] if work.base is not chain[0] and await self.fails(work.base) else await self.halve(work, base)

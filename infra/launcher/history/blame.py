@@ -48,8 +48,12 @@ class Tracer:
         if version is None:
             reason = f"Wakeline did not write this line. It was put into {described} after delivery."
             return Authorship(commit=line.commit, reason=reason)
-        if version is lineage.base:
-            return await self.trace(Line(past.clone.repository.base_commit or "", there.path, there.number))
+        if version.parent is None:
+            base = record.repository(record.through(history, version.seq)).base_commit or ""
+            if self._commits.resolve(base) is None:
+                reason = f"This line is from {base[:12]}, a base of session {session_id} that the repository has lost."
+                return Authorship(commit=line.commit, reason=reason)
+            return await self.trace(Line(base, there.path, there.number))
         step = steps.account_of(history, version.made_by)
         reviews, approvals = steps.verdicts_on(history, step)
         commit = self._commits.origin(line).commit
@@ -83,6 +87,9 @@ def _follow(clone: Clone, versions: list[Version], file: File, number: int) -> t
     made: dict[Version, str] = {}
     for version in versions:
         parents = [made[parent] for parent in (version.merged, version.parent) if parent]
+        if version.merged and version.merged.base is not version.base:
+            # git asks the first parent first, and a line that both bases have belongs to the new one.
+            parents.reverse()
         made[version] = _commit(clone, version.tree, parents, version.made_by.id)
     tip = _commit(clone, clone.write_tree(versions[-1].tree, [file]), [made[versions[-1]]], "delivered")
     found = Commits(clone.path).origin(Line(tip, file.path, number))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from wakeline.contracts.agent import AgentEvent, AgentStarted, ToolCompleted
 from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated, WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.workspace import CheckEvent, MergePrepared, SandboxSpawned, Snapshot
+from wakeline.contracts.session import BaseMoved
+from wakeline.contracts.workspace import CheckEvent, FilesEdited, MergePrepared, SandboxSpawned, Snapshot
 from wakeline.launcher.history import record
 
 
@@ -15,7 +16,7 @@ class Version:
 
     tree: str
     made_by: Envelope
-    """A tool's result or a merge. For the base, the session's start."""
+    """A tool's result, a person's edit or a merge. For a base, the session's start or the sync."""
     parent: "Version | None" = field(default=None, repr=False)
     merged: "Version | None" = field(default=None, repr=False)
     """For a merge, the task's work. Its `parent` is then the head."""
@@ -23,6 +24,10 @@ class Version:
     @property
     def seq(self) -> int:
         return self.made_by.seq
+
+    @property
+    def base(self) -> "Version":
+        return self.ancestry()[0]
 
     def ancestry(self) -> list["Version"]:
         """From the base to this version, along `parent`."""
@@ -34,7 +39,9 @@ class Version:
 
 class Lineage:
     def __init__(self, history: record.History, verb: str) -> None:
-        self.base = self.head = Version(record.opening(history, verb).repository.base_tree, history[0])
+        self.base = Version(record.opening(history, verb).repository.base_tree, history[0])
+        """After a sync, the one that it moved to."""
+        self.head = self.base
         self.versions = [self.base]
         """In the order that they were made."""
         self.workspaces: dict[str, Version] = {}
@@ -62,11 +69,18 @@ class Lineage:
             case ToolCompleted(snapshot=Snapshot() as snapshot, workspace_id=str(name)):
                 parent = self._find(snapshot.parent, self.workspaces.get(name))
                 self.workspaces[name] = self._add(Version(snapshot.tree, envelope, parent))
+            case FilesEdited():
+                parent = self._find(event.snapshot.parent, self.will_hold(event.workspace_id))
+                self._asked.pop(event.workspace_id, None)
+                self.workspaces[event.workspace_id] = self._add(Version(event.snapshot.tree, envelope, parent))
+            case BaseMoved():
+                self.base = self.head = self._add(Version(event.repository.base_tree, envelope))
             case MergePrepared():
-                merge = Version(event.tree, envelope, self.head, self._work_of(event.task_id))
+                merge = Version(event.tree, envelope, self._find(event.head, self.head), self._work_of(event.task_id))
                 self._merges[event.task_id] = self._add(merge)
             case TaskCompleted(commit_message=str()):
-                self.head = self._find(event.tree, self._work_of(event.task_id), self._merges.get(event.task_id))
+                work, merged = self._work_of(event.task_id), self._merges.get(event.task_id)
+                self.head = self._find(event.tree, *((work, merged) if work.base is self.base else (merged, work)))
                 self.completions.append((envelope, self.head))
 
     def _work_of(self, task_id: str) -> Version:

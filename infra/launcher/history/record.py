@@ -8,7 +8,15 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateEvent, GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import PURGED
-from wakeline.contracts.session import Claim, SessionForked, SessionStarted
+from wakeline.contracts.session import (
+    BaseMoved,
+    Claim,
+    Repository,
+    SessionForked,
+    SessionStarted,
+    SessionSuspended,
+    StopCause,
+)
 from wakeline.contracts.settings import Settings
 from wakeline.gateway.client import Client
 
@@ -40,6 +48,18 @@ def imported(session_id: str, verb: str) -> Refused:
 
 def settings(history: History) -> Settings:
     return next(envelope.event.settings for envelope in reversed(history) if isinstance(envelope.event, Claim))
+
+
+def repository(history: History) -> Repository:
+    """With the base that the history ends on."""
+    moves = [envelope.event for envelope in history if isinstance(envelope.event, BaseMoved)]
+    return (moves[-1] if moves else opening(history, "continued")).repository
+
+
+def stop_cause(history: History) -> StopCause | None:
+    """Why the session waits. People can add to its history while it does."""
+    turns = [envelope.event for envelope in history if isinstance(envelope.event, Claim | SessionSuspended)]
+    return turns[-1].cause if isinstance(turns[-1], SessionSuspended) else None
 
 
 def was_purged(history: History) -> bool:

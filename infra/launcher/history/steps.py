@@ -9,11 +9,12 @@ from wakeline.contracts.base import Message
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskCompleted, TaskCreated
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.reviewer import ReviewSubmitted
+from wakeline.contracts.workspace import FilesEdited
 from wakeline.launcher.history import record
 
 
 class Step(Message):
-    kind: Literal["call", "merge"]
+    kind: Literal["call", "merge", "edit"]
     seq: int
     session_id: str
     """The session that recorded it, which for a fork may be an ancestor."""
@@ -27,6 +28,9 @@ class Step(Message):
     reasoning: str = ""
     """The thinking and the words that came with the model's reply."""
     edits: tuple[FileEdited, ...] = ()
+    edited_by: str | None = None
+    """For an `edit`, the person who made it."""
+    diff: str | None = None
 
 
 class Review(ReviewSubmitted):
@@ -42,6 +46,8 @@ def account_of(history: record.History, made_by: Envelope) -> Step:
     events = [envelope.event for envelope in record.through(history, made_by.append_end)]
     title = [event.spec.title for event in events if isinstance(event, TaskCreated) and event.task_id == task_id][-1]
     step = Step(kind="merge", seq=made_by.seq, session_id=made_by.session_id, task_id=task_id, task_title=title)
+    if isinstance(edit := made_by.event, FilesEdited):
+        return step.model_copy(update={"kind": "edit", "edited_by": edit.by, "diff": edit.diff})
     if not isinstance(result := made_by.event, ToolCompleted):
         return step
     own = [event for event in events if getattr(event, "agent_id", None) == result.agent_id]

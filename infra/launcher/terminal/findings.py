@@ -6,7 +6,7 @@ from wakeline.contracts.agent import ToolUse
 from wakeline.gateway.view import describe_call
 from wakeline.launcher.history.steps import Approval, Review, Step
 from wakeline.launcher.terminal.screen import Screen, one_line
-from wakeline.launcher.terminal.timeline import show_diff, show_text
+from wakeline.launcher.terminal.timeline import show_diff, show_patch, show_text
 
 REASONING_LINES = 60
 
@@ -15,6 +15,10 @@ def show_step(screen: Screen, step: Step, path: str | None = None) -> None:
     """With a `path`, only that file's diff is shown, unless the file has been renamed since."""
     screen.result(f"Session:   {step.session_id}")
     screen.result(f"Task:      {step.task_id}: {one_line(step.task_title)}")
+    if step.edited_by:
+        screen.result(f"Step:      an edit by hand, by {one_line(step.edited_by)} (seq {step.seq})")
+        show_patch(screen, step.diff or "")
+        return
     if step.agent_id is None or step.tool is None:
         screen.result(f"Step:      its merge with the other tasks' work (seq {step.seq})")
         return

@@ -76,6 +76,10 @@ def _of_people(event: Event) -> Line | None:
             return f"Gate {event.gate_id} {'approved' if event.approved else 'rejected'} by {event.by}", ""
         case session.MessageSent():
             return f"Message from {event.by}: {event.text}", ""
+        case workspace.FilesEdited():
+            return f"{event.by} edited {', '.join(event.paths)}", ""
+        case session.BaseMoved(repository=moved):
+            return f"The base moves to {moved.base_name} ({(moved.base_commit or '')[:12]})", ""
         case session.PauseRequested():
             return f"Pausing: {event.reason}", "yellow"
         case session.CancelRequested():

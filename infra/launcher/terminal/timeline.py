@@ -30,6 +30,8 @@ def show(screen: Screen, envelope: Envelope, task_id: str | None) -> None:
     )
     if isinstance(event, agent.FileEdited):
         show_diff(screen, event.diff)
+    if isinstance(event, workspace.FilesEdited):
+        show_patch(screen, event.diff)
     show_text(screen, text)
 
 
@@ -42,9 +44,12 @@ def show_text(screen: Screen, text: str, limit: int = TEXT_LINES) -> None:
 
 
 def show_diff(screen: Screen, diff: str) -> None:
-    lines = diff.rstrip("\n").split("\n") if diff else []
-    first_hunk = next((index for index, line in enumerate(lines) if line.startswith("@@")), 0)
-    for line in lines[first_hunk:]:
+    """One file's diff, without its heading."""
+    show_patch(screen, diff[diff.find("\n@@") + 1 :] if not diff.startswith("@@") else diff)
+
+
+def show_patch(screen: Screen, patch: str) -> None:
+    for line in patch.rstrip("\n").split("\n") if patch else []:
         screen.result(INDENT + line.removesuffix("\r"), DIFF_STYLES.get(line[:1], ""))
 
 

@@ -1,0 +1,44 @@
+"""Commands that put a session's work in a person's hands."""
+
+from typing import Annotated
+
+import typer
+
+from wakeline.launcher.cli.options import Json, Task, execute
+from wakeline.launcher.cli.options import Session as LatestSession
+from wakeline.launcher.cli.time_travel import Session
+from wakeline.launcher.cli.working import EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
+
+commands = typer.Typer()
+
+
+@commands.command()
+def diff(
+    session: LatestSession = None,
+    task: Task = None,
+    stat: Annotated[bool, typer.Option("--stat", help="List the files, with counts of lines.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the work so far. Piped, it is a patch for `git apply`."""
+    from wakeline.launcher.actions import diffing
+
+    execute(diffing.diff(session, task, stat=stat, as_json=as_json))
+
+
+@commands.command()
+def sync(
+    session: Session,
+    onto: Annotated[str, typer.Option(metavar="REF", help="The new base: a branch, tag or commit.")],
+    model: Model = None,
+    edit_mode: EditMode = None,
+    sandbox: Sandbox = None,
+    gates: Gates = None,
+    repeat: Repeat = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Merge a finished session's work onto a base that has moved, check it, and deliver a new branch."""
+    from wakeline.launcher.actions import working
+
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
+    execute(working.sync(session, choices | {"onto": onto}, as_json=as_json))

@@ -1,0 +1,28 @@
+"""The base that a finished session's work is to be merged onto again."""
+
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import BaseMoved, SessionEnded
+from wakeline.launcher.history import record
+from wakeline.launcher.history.commits import Commits
+from wakeline.services.workspace.checkout import inspect_repository
+
+
+def move_base(history: record.History, onto: str) -> BaseMoved:
+    """Blocks, as it runs git."""
+    name, former = history[-1].session_id, record.repository(history)
+    own = (envelope.event for envelope in history if envelope.session_id == name)
+    ending = next((event for event in own if isinstance(event, SessionEnded)), None)
+    if ending is None:
+        raise Refused("conflict", f"session {name} has not ended; finish it with `wakeline resume`, then sync it")
+    if ending.commit is None:
+        raise Refused("conflict", f"session {name} delivered nothing, so there is nothing to merge again")
+    moved = inspect_repository(Path(former.root, former.folder), onto)
+    if (moved.root, moved.folder) != (former.root, former.folder):
+        raise Refused("setup", f"the session's repository is no longer at {former.root}")
+    if moved.base_commit == former.base_commit:
+        raise Refused("conflict", f"{onto} has not moved: {ending.branch} is already on top of it")
+    if Commits(Path(moved.root)).contains(moved.base_commit or onto, ending.commit):
+        raise Refused("conflict", f"{onto} already holds the work of session {name}")
+    return BaseMoved(repository=moved)
