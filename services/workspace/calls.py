@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from wakeline.contracts.tools import READ_ONLY_TOOLS, TOOLS, WORKSPACE_TOOLS
 from wakeline.contracts.workspace import Snapshot
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip
-from wakeline.services.workspace import reading
+from wakeline.services.workspace import layers, reading
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.decisions import Recorded
 from wakeline.services.workspace.sandbox import Declined, SandboxLost
@@ -44,6 +44,27 @@ def objection(use: ToolUse, recorded: Recorded) -> str | None:
     except ValidationError as error:
         return "The arguments are not valid: " + "; ".join(f"{each['loc']}: {each['msg']}" for each in error.errors())
     return None
+
+
+def with_notes(events: list[Event], notes: Sequence[str]) -> list[Event]:
+    """Add to what a call's result tells the agent."""
+    result, *edits = events
+    assert isinstance(result, ToolCompleted)
+    return [result.model_copy(update={"output": "\n".join([result.output, *notes])}), *edits]
+
+
+def mentioning_setup(events: list[Event], setup: str | None, folder: str) -> list[Event]:
+    """Running the set-up again here would end the agent's jobs, and most edits of a manifest need none."""
+    edited = [event.path for event in events if isinstance(event, FileEdited)]
+    if not setup or not (locks := layers.lock_files(edited, setup, folder)):
+        return events
+    note = f"[{locks[0]} changed, so the checks will run the set-up again. To have its result here too, run: {setup}]"
+    return with_notes(events, [clip(note, MAX_NOTE_CHARS)])
+
+
+def refusal(reasons: Iterable[str], *, asked: bool) -> str:
+    sequel = "A person is being asked, and you will be told the answer." if asked else "Do without it."
+    return f"[The network was refused: {clip(' '.join(reasons), MAX_NOTE_CHARS)} {sequel}]"
 
 
 def completed(use: ToolUse, answer: Answer, tree: str) -> ToolCompleted:

@@ -5,9 +5,10 @@ import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
-from wakeline.contracts.workspace import CommandResult, TestResults
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults
 from wakeline.event_store.client import Log
-from wakeline.services.workspace import output, results
+from wakeline.services.workspace import output, preparation, results
 from wakeline.services.workspace.sandbox import Declined, JobStatus
 from wakeline.services.workspace.workspace import Workspace
 
@@ -16,6 +17,20 @@ MAX_OUTPUT_CHARS = 12_000
 MAX_PARSED_BYTES = 16_000_000
 MAX_FAILING = 50
 MAX_NAME_CHARS = 1000
+
+
+async def run_checks(
+    log: Log,
+    workspace: Workspace,
+    request: ChecksRequested,
+    commands: Commands,
+    seconds: int,
+    underway: Callable[[], Awaitable[None]],
+) -> ChecksCompleted:
+    checker = Checker(log, workspace, preparation.variables(commands), seconds)
+    test = await checker.test(request.test, underway, keep_going=request.purpose == "proof") if request.test else None
+    lint = await checker.lint(request.lint) if request.lint else None
+    return ChecksCompleted(**request.subject, test=test, lint=lint)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The private bare clone of a checkout. Objects are only ever added, so sessions and processes can share it."""
 
 import fcntl
+import hashlib
 import io
 import os
 import tempfile
@@ -99,6 +100,9 @@ class Clone:
         """The name of the filter that the user's own `git add` would put each path through."""
         listed = self.user.text("check-attr", "-z", "--stdin", "filter", stdin=os.fsencode("\0".join([*paths, ""])))
         return dict(zip(paths, listed.split("\0")[2::3], strict=True))
+
+    def blob_id(self, content: bytes) -> str:
+        return hashlib.new(self.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
 
     def read(self, blob: str) -> bytes:
         return self.git.run("cat-file", "blob", blob)

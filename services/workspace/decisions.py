@@ -8,6 +8,9 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import (
     CommandsAdopted,
     DeliveryRequested,
+    GateAnswered,
+    GateOpened,
+    GateWithdrawn,
     MergeRequested,
     WorkspaceReleased,
     WorkspaceRequested,
@@ -27,6 +30,7 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.session import adopting
+from wakeline.services.workspace.hosts import HostGates, echo_answers, evolve_gates
 
 Value = TypeVar("Value")
 
@@ -105,6 +109,7 @@ class State:
     """By id. None once it has its result."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
     delivery: Deliver | None = None
+    hosts: HostGates = field(default_factory=HostGates)
 
     def can_make(self, tree: str) -> bool:
         return tree in self.recipes or any(base and tree == base.base_tree for base in (self.repository, *self.earlier))
@@ -117,7 +122,8 @@ def evolve(state: State, envelope: Envelope) -> State:
         case SessionForked():
             # An open command has not run in the fork's files, and the parent's delivery is not the fork's.
             calls = {key: replace(call, cut_off=False) for key, call in state.calls.items()}
-            return replace(state, settings=event.settings, calls=calls, delivery=None, ended=False)
+            hosts = HostGates(state.hosts.count, state.hosts.open)
+            return replace(state, settings=event.settings, calls=calls, hosts=hosts, delivery=None, ended=False)
         case Claim():
             calls = {
                 key: replace(call, cut_off=call.admitted and call.use.tool == "Bash")
@@ -126,6 +132,8 @@ def evolve(state: State, envelope: Envelope) -> State:
             return replace(state, settings=event.settings, calls=calls, ended=False)
         case BaseMoved() if state.repository:
             return replace(state, repository=event.repository, earlier=(*state.earlier, state.repository))
+        case GateOpened() | GateAnswered() | GateWithdrawn():
+            return replace(state, hosts=evolve_gates(state.hosts, event))
         case FilesEdited():
             return _edited(state, event, envelope.seq)
         case SessionEnded():
@@ -236,4 +244,4 @@ def _without(mapping: Mapping[str, Value], key: str) -> dict[str, Value]:
     return {other: value for other, value in mapping.items() if other != key}
 
 
-DECIDER: Decider[State, Effect] = Decider(State(), evolve, lambda _: (), due)
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, lambda state: echo_answers(state.hosts), due)

@@ -2,7 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+import stat
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from wakeline.services.workspace.clone import Clone
@@ -41,18 +42,28 @@ def can_attach(files: Path, dependency: str) -> bool:
     return place.resolve() == place and place.parent.is_dir() and not place.is_file()
 
 
-def copy_dependency(root: Path, dependency: str, files: Path, hidden: Path) -> None:
-    """With no sandbox there are no mounts. The copy is pointed at the workspace, or tests would run the original."""
-    copy = files / dependency
-    shutil.copytree(
-        root / dependency,
-        copy,
-        symlinks=True,
-        ignore=lambda folder, names: [name for name in names if Path(folder, name) == hidden],
-    )
-    if is_virtualenv(copy):
+def copy(source: Path, target: Path, leave_out: Collection[Path] = ()) -> None:
+    """A file, a link or a folder. No link is followed, and sockets and pipes are left out."""
+    unwanted = set(map(str, leave_out))
+
+    def ignore(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if f"{folder}/{name}" in unwanted or _is_special(f"{folder}/{name}")]
+
+    if source.is_dir() and not source.is_symlink():
+        shutil.copytree(source, target, symlinks=True, ignore=ignore)
+    elif not _is_special(str(source)):
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _is_special(path: str) -> bool:
+    return stat.S_IFMT(os.lstat(path).st_mode) not in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+
+
+def repoint(copied: Path, root: Path, files: Path) -> None:
+    """With no sandbox, a virtualenv's copy is pointed at the workspace, or tests would run the original."""
+    if is_virtualenv(copied):
         patterns = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "__editable__*.py")))
-        for path in (path for pattern in patterns for path in copy.glob(pattern)):
+        for path in (path for pattern in patterns for path in copied.glob(pattern)):
             if path.is_file() and not path.is_symlink() and b"\0" not in (content := path.read_bytes()):
                 path.write_bytes(content.replace(bytes(root), bytes(files)))
 

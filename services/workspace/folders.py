@@ -35,7 +35,7 @@ def occupied(session: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def prune(sessions: Path, days: int, keep: Path) -> None:
+def prune(sessions: Path, days: int, keep: Path | None = None) -> None:
     for session in sessions.glob("*"):
         with suppress(OSError):
             if session != keep and time.time() - session.stat().st_mtime > days * DAY_SECONDS:

@@ -1,7 +1,6 @@
 """A recorded session's trees, outside any live session. Nothing here writes to the log."""
 
 import asyncio
-import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import reduce
@@ -9,16 +8,16 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.settings import SandboxKind
+from wakeline.contracts.settings import Limits, SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
-from wakeline.services.workspace import folders
+from wakeline.services.workspace import preparation
 from wakeline.services.workspace.checks import Checker
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.decisions import State, evolve
+from wakeline.services.workspace.environments import visiting
 from wakeline.services.workspace.git import GitFailed
-from wakeline.services.workspace.sandbox import Declined, SandboxLost
-from wakeline.services.workspace.site import Site, Surroundings
+from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.snapshots import restore_tree
 from wakeline.services.workspace.workspace import Workspace
 
@@ -51,28 +50,47 @@ class Past:
             raise Refused("setup", f"cannot write to {folder}: {error}") from error
 
     @asynccontextmanager
+    async def sandbox(
+        self, tree: str, kind: SandboxKind, environ: Mapping[str, str], limits: Limits, allowed_hosts: Sequence[str]
+    ) -> AsyncIterator[tuple[Workspace, dict[str, str], NotReady | None]]:
+        """A live sandbox on a tree, the variables for commands in it, and the failure of its set-up or services.
+
+        `allowed_hosts` are today's, never the record's.
+        """
+        await self.restore(tree)
+        commands, failure = self._state.commands, None
+        visit = visiting(self._log, self.clone, environ, kind, limits, allowed_hosts)
+        async with visit as (environments, workspace):
+            try:
+                await environments.open(workspace, tree, commands, for_agent=False)
+            except NotReady as not_ready:
+                failure = not_ready
+            yield workspace, workspace.environ(preparation.variables(commands)), failure
+
+    @asynccontextmanager
     async def bench(
-        self, command: str, kind: SandboxKind, environ: Mapping[str, str], seconds: int
+        self,
+        command: str,
+        kind: SandboxKind,
+        environ: Mapping[str, str],
+        seconds: int,
+        allowed_hosts: Sequence[str] = (),
     ) -> AsyncIterator[Callable[[str], Awaitable[CommandResult]]]:
         """Gives a way to run a command on a clean copy of any tree, as the session's checks were run."""
         await self.restore()
-        surroundings = await asyncio.to_thread(Surroundings.find, self.clone, environ, self._cache.parent)
-        folder = self._cache / "sessions" / f"bisect-{uuid.uuid4().hex}"
-        workspace = Workspace(self._log, self.clone, Site(folder / "trial", self.clone, surroundings, kind), "bisect")
-        checker = Checker(self._log, workspace, self._state.commands.env, seconds)
+        commands, limits = self._state.commands, Limits(check_seconds=seconds)
+        visit = visiting(self._log, self.clone, environ, kind, limits, allowed_hosts)
+        async with visit as (environments, workspace):
+            checker = Checker(self._log, workspace, preparation.variables(commands), seconds)
 
-        async def run(tree: str) -> CommandResult:
-            await self.restore(tree)
-            try:
-                await workspace.reset(tree)
-                return await checker.lint(command)
-            except (SandboxLost, Declined) as error:
-                raise Refused("setup", f"the sandbox failed: {error}") from error
-            finally:
-                await workspace.remove()
+            async def run(tree: str) -> CommandResult:
+                await self.restore(tree)
+                try:
+                    await environments.open(workspace, tree, commands, for_agent=False)
+                    return await checker.lint(command)
+                except NotReady as failure:
+                    return failure.in_place_of(command)
+                finally:
+                    await workspace.remove()
 
-        try:
-            with folders.occupied(folder):
-                yield run
-        finally:
-            await asyncio.to_thread(folders.remove_folder, folder)
+            yield run

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,10 +11,9 @@ from typing import Any
 
 from wakeline.contracts.settings import SandboxKind
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.bubblewrap import Mount, bubblewrap
+from wakeline.services.workspace.bubblewrap import complaint
 from wakeline.services.workspace.inside.runner import LENGTHS, frame
 from wakeline.services.workspace.output import Output
-from wakeline.services.workspace.toolchains import SYSTEM
 
 ANSWER_SECONDS = 300
 EXIT_SECONDS = 10
@@ -30,11 +28,9 @@ def sandbox_problem(kind: SandboxKind) -> str | None:
         return None
     if shutil.which("bwrap") is None:
         return "the sandbox needs bubblewrap; run: sudo apt-get install bubblewrap"
-    argv = bubblewrap([Mount(path, path) for path in SYSTEM if path.exists()])
-    tried = subprocess.run([*argv, "/bin/sh", "-c", ":"], capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    if tried.returncode == 0:
+    if (said := complaint()) is None:
         return None
-    cause = one_line(tried.stderr.decode(errors="replace"), 200)
+    cause = one_line(said, 200)
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
         return (
             f"AppArmor blocks the sandbox ({cause}); run: sudo apt-get install apparmor-profiles && sudo cp "
@@ -95,8 +91,11 @@ class Sandbox:
         """Call a method of `Runner`. One call at a time: a call that is cancelled ends the sandbox."""
         return (await self._exchange(frame({"do": do, **arguments}, payload), ANSWER_SECONDS))[1]
 
-    async def start(self, job: str, command: str, environ: Mapping[str, str], head_bytes: int = 64 * 1024) -> None:
-        await self.ask("start", job=job, command=command, environ=dict(environ), head_bytes=head_bytes)
+    async def start(
+        self, job: str, command: str, environ: Mapping[str, str], head_bytes: int = 64 * 1024, *, lasting: bool = False
+    ) -> None:
+        """A lasting job is a service, which `stop_all` spares."""
+        await self.ask("start", job=job, command=command, environ=dict(environ), head_bytes=head_bytes, lasting=lasting)
 
     async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:
         request = {"do": "wait", "job": job, "seconds": seconds, "pattern": pattern, "then_kill": then_kill}

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import assert_never
 
+from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Event
-from wakeline.contracts.settings import Settings
+from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import (
     ChecksCompleted,
     ChecksRequested,
@@ -22,16 +23,20 @@ from wakeline.contracts.workspace import (
     SandboxSpawned,
 )
 from wakeline.services.kit.service import Context, Perform, Service
-from wakeline.services.workspace import calls, folders, reading
-from wakeline.services.workspace.checks import Checker
+from wakeline.services.workspace import calls, folders, preparation, reading
+from wakeline.services.workspace.checks import run_checks
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
 from wakeline.services.workspace.delivery import deliver
+from wakeline.services.workspace.environments import Ask, Environments
 from wakeline.services.workspace.git import printable
 from wakeline.services.workspace.merging import merge
 from wakeline.services.workspace.output import line_by_line
-from wakeline.services.workspace.site import Site, Surroundings
+from wakeline.services.workspace.passes import Passes
+from wakeline.services.workspace.permissions import Permissions
+from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.snapshots import restore_tree
+from wakeline.services.workspace.surroundings import Surroundings
 from wakeline.services.workspace.tools import Answer
 from wakeline.services.workspace.workspace import Workspace
 
@@ -50,6 +55,7 @@ async def _attend(
     bus, address = context.log.bus, context.session_id
     async with AsyncExitStack() as stack:
         stack.enter_context(folders.occupied(session.folder))
+        session.permissions.witness_open_gates()
         stack.push_async_callback(session.leave)
         await stack.enter_async_context(bus.serve(ListFiles, session.list_files, session_id=address))
         await stack.enter_async_context(bus.serve(ReadFiles, session.read_files, session_id=address))
@@ -67,7 +73,10 @@ class _Session:
         self._secrets = line_by_line(context.log.secrets)
         self._clone = Clone(cache, repository)
         self._survey = partial(Surroundings.find, self._clone, environ, home)
-        self._surroundings: Surroundings | None = None
+        self._environments: Environments | None = None
+        self.permissions = Permissions(context, self.folder / ".gates")
+        self._passes = Passes(context.log, cache / "passes")
+        self._untold: dict[Workspace, str] = {}
         self._restoring = asyncio.Lock()
         self._checking = asyncio.Semaphore(self._settings.limits.parallel_checks)
         self._workspaces: dict[str, Workspace] = {}
@@ -100,32 +109,40 @@ class _Session:
                 return [await asyncio.to_thread(deliver, self._clone, request, seconds)]
         assert_never(effect)
 
-    async def _restore(self, *trees: str) -> Surroundings:
+    async def _restore(self, *trees: str) -> Environments:
         """The clone is made on first use, so that a failure is recorded like that of any other effect."""
         async with self._restoring:
-            if self._surroundings is None:
+            if self._environments is None:
                 await asyncio.to_thread(self._clone.prepare)
-                self._surroundings = await asyncio.to_thread(self._survey)
+                around, allowed = await asyncio.to_thread(self._survey), self.permissions.allowed
+                kind, limits = self._settings.sandbox, self._settings.limits
+                self._environments = Environments(self._log, self._clone, around, self.folder, kind, limits, allowed)
             for tree in trees:
                 await restore_tree(self._log, self._clone, self._context.state().recipes, tree)
-            return self._surroundings
+            return self._environments
 
     async def _workspace(self, name: str) -> Workspace:
-        surroundings = self._surroundings or await self._restore()
+        environments = self._environments or await self._restore()
         if name not in self._workspaces:
-            safe = _safe(name)
-            site = Site(self.folder / safe, self._clone, surroundings, self._settings.sandbox)
-            self._workspaces[name] = Workspace(self._log, self._clone, site, f"{self._context.session_id}/{safe}")
+            self._workspaces[name] = environments.workspace(_safe(name))
         return self._workspaces[name]
 
-    async def _reset(self, workspace: Workspace, tree: str) -> None:
-        await self._restore(tree)
-        await workspace.reset(tree)
+    async def _reset(self, name: str, tree: str, ask: Ask | None = None) -> None:
+        """A set-up or a service that fails stops no agent, since its task may be to mend that."""
+        state, workspace, environments = self._context.state(), self._workspaces[name], await self._restore(tree)
+        self._untold.pop(workspace, None)
+        if state.workspaces[name].task_id is None:
+            await workspace.reset(tree)
+            return
+        try:
+            await environments.open(workspace, tree, state.commands, for_agent=True, ask=ask)
+        except NotReady as failure:
+            self._untold[workspace] = f"[When this sandbox started, {failure}\n{failure.printed}]"
 
     async def _prepare(self, effect: Prepare) -> SandboxSpawned:
         workspace = await self._workspace(effect.workspace_id)
         async with workspace.lock:
-            await self._reset(workspace, effect.tree)
+            await self._reset(effect.workspace_id, effect.tree, self.permissions.ask_for_setup)
             await asyncio.to_thread(self._clone.write_tree, effect.tree, (), workspace.branch)
         return SandboxSpawned(
             workspace_id=effect.workspace_id,
@@ -152,33 +169,57 @@ class _Session:
             # The runner tries again when an effect fails, but a command that has begun must not run twice.
             retried = call.seq in self._begun
             if retried or not workspace.holds(recorded.tree):
-                await self._reset(workspace, recorded.tree)
+                await self._reset(call.workspace_id, recorded.tree)
             if call.cut_off or (retried and call.use.tool == "Bash"):
                 result = calls.completed(call.use, Answer(calls.INTERRUPTED, is_error=True), recorded.tree)
                 return [result.model_copy(update={"interrupted": True})]
             self._begun.add(call.seq)
-            limits, env = self._settings.limits, state.commands.env
+            limits, env = self._settings.limits, preparation.variables(state.commands)
             events = await calls.run_call(call.use, recorded, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
-            return events
+            events = calls.mentioning_setup(events, state.commands.setup, self._clone.repository.folder)
+            return self._with_news(events, call.use, workspace) if call.use.tool in ("Bash", "Monitor") else events
+
+    def _with_news(self, events: list[Event], use: ToolUse, workspace: Workspace) -> list[Event]:
+        """Tell the agent what its sandbox lacks, and ask a person about the hosts that it was refused."""
+        notes = [self._untold.pop(workspace)] if workspace in self._untold else []
+        refused = workspace.take_refusals()
+        gate = self.permissions.gate_for(use.task_id, refused, str(use.input.get("command", "(a background job)")))
+        notes += [calls.refusal(refused.values(), asked=gate is not None)] if refused else []
+        return [*calls.with_notes(events, notes), *([gate] if gate else [])]
 
     async def _check(self, request: ChecksRequested) -> ChecksCompleted:
-        if not request.test and not request.lint:
+        commands = self._context.state().commands
+        if not (subject := request.test or request.lint or commands.setup):
             return ChecksCompleted(**request.subject, test=None, lint=None)
-        env = self._context.state().commands.env
+        try:
+            return await self._check_tree(request, await self._tree_to_check(request), commands)
+        except NotReady as failure:
+            return ChecksCompleted(**request.subject, test=failure.in_place_of(subject), lint=None)
+
+    async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
+        environments, seconds = await self._restore(), self._settings.limits.check_seconds
+        layer = await environments.layer(tree, commands, self.permissions.ask_for_setup)
+        description = await environments.describe(commands, layer)
+        key = description and Passes.key(request, description)
+        if key and (kept := await self._passes.find(key, request)):
+            return kept
         workspace = await self._workspace(f"checks+{request.check_id}")
-        checker = Checker(self._log, workspace, env, self._settings.limits.check_seconds)
         underway = partial(self._context.record, [ChecksUnderway(**request.subject)])
         async with self._checking, workspace.lock:
             try:
                 await workspace.remove()
-                await workspace.reset(await self._tree_to_check(request))
-                is_proof = request.purpose == "proof"
-                test = await checker.test(request.test, underway, keep_going=is_proof) if request.test else None
-                lint = await checker.lint(request.lint) if request.lint else None
+                await environments.start(workspace, tree, commands, layer, for_agent=False)
+                checks = await run_checks(self._log, workspace, request, commands, seconds, underway)
+                if (
+                    key
+                    and not workspace.tried_the_network
+                    and description == await environments.describe(commands, layer)
+                ):
+                    await self._passes.note(key, checks)
+                return checks
             finally:
                 await workspace.remove()
-        return ChecksCompleted(**request.subject, test=test, lint=lint)
 
     async def _tree_to_check(self, request: ChecksRequested) -> str:
         await self._restore(request.tree)
@@ -207,6 +248,9 @@ class _Session:
 
     async def leave(self) -> None:
         await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
+        if self._environments:
+            await asyncio.to_thread(self._environments.close)
+        await asyncio.to_thread(self._passes.prune)
         if self._context.state().ended:
             await asyncio.to_thread(folders.remove_folder, self.folder)
         await asyncio.to_thread(folders.prune, self.folder.parent, self._settings.limits.retention_days, self.folder)

@@ -4,17 +4,18 @@ import json
 import os
 import re
 import shutil
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.contracts.settings import SandboxKind
-from wakeline.services.workspace import dependencies, generated, inside, toolchains
-from wakeline.services.workspace.bubblewrap import Mount, bubblewrap
+from wakeline.services.workspace import caches, dependencies, generated, inside, proxy, toolchains
+from wakeline.services.workspace.bubblewrap import Covers, Mount, bubblewrap
 from wakeline.services.workspace.clone import ONLY_LINE_ENDINGS, Clone
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git import NO_USER_CONFIG
+from wakeline.services.workspace.layers import Layer
+from wakeline.services.workspace.surroundings import PYTHON, Surroundings
 
 MAX_FILE_BYTES = 10_000_000
 LITTER = (
@@ -34,48 +35,37 @@ _UNATTENDED = {
     "PYTHONUNBUFFERED": "1",
     # A .pyc is trusted if its source has the same size and second, which a quick edit can leave unchanged.
     "PYTHONDONTWRITEBYTECODE": "1",
-    # There is no network, and these would try it before using what is installed.
+    # These would try the network before using what is installed.
     "UV_NO_SYNC": "1",
     "npm_config_update_notifier": "false",
+    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    # The cache and the virtualenv are different mounts, which no hard link can cross.
+    "UV_LINK_MODE": "copy",
     **NO_USER_CONFIG,
 }
 _OURS = Path("/run/wakeline")
-_PYTHON = Path(sys.executable).resolve()
+PROXY_SOCKET = _OURS / "network" / proxy.SOCKET
 _RUNNER = Path(inside.__file__).parent
 _PACKAGE = Path(*inside.__name__.split("."))
+_STAND_IN_FOR_ROOT = 1000
 
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What the sandboxes of one session get from the user's machine."""
+class Fittings:
+    """What a sandbox is to have besides its tree."""
 
-    environ: Mapping[str, str]
-    hidden: Path
-    """Wakeline's home folder."""
-    dependencies: Sequence[str]
-    toolchains: Sequence[Path]
-    generated: Sequence[str]
-
-    @classmethod
-    def find(cls, clone: Clone, environ: Mapping[str, str], hidden: Path) -> "Surroundings":
-        root = Path(clone.repository.root)
-        found = dependencies.find_dependencies(clone)
-        found = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
-        programs = [root / path / "bin" for path in found if dependencies.is_virtualenv(root / path)]
-        programs += [_PYTHON.parent, Path(sys.base_prefix, "bin")]
-        outside = [
-            path
-            for path in toolchains.find_toolchains(environ, programs)
-            if not path.is_relative_to(root) and not path.resolve().is_relative_to(hidden)
-        ]
-        return cls(environ, hidden, found, outside, generated.find_generated(clone))
+    layer: Layer | None = None
+    for_setup: bool = False
+    """The sandbox is to make a layer, so what it installs is kept."""
+    for_services: bool = False
+    online: bool = False
 
 
 @dataclass(frozen=True)
 class Launch:
-    commands: Sequence[Sequence[str]]
-    """Ways to start the runner, the best first."""
-    environ: Mapping[str, str]
+    command: Sequence[str]
+    """Starts the runner."""
+    environ: dict[str, str]
     root: Path
     """Where the files are, as seen from inside."""
 
@@ -84,24 +74,43 @@ class Site:
     def __init__(self, path: Path, clone: Clone, surroundings: Surroundings, kind: SandboxKind) -> None:
         self.path = path
         self.files = path / "files"
+        self.network = path / "network"
+        self.confined = kind != "none"
         self._clone = clone
         self._around = surroundings
-        self._confined = kind != "none"
         self._checkout = Path(clone.repository.root)
+        home = toolchains.user_home(surroundings.environ)
+        self._home = Path("/home/wakeline") if self.confined and home == Path("/") else home
+        self._borrowed: list[str] = []
 
-    def prepare(self, tree: str, branch: str) -> Launch:
+    def prepare(self, tree: str, branch: str, fittings: Fittings) -> Launch:
         """Renew everything but the files. Nothing may be running in the workspace."""
-        for name in ("home", "tmp", "listing", "files/.git"):
+        for name in ("home", "tmp", "listing", "network", "etc", "files/.git"):
             remove_folder(self.path / name)
             (self.path / name).mkdir()
-        attached = [path for path in self._around.dependencies if dependencies.can_attach(self.files, path)]
-        for path in self._around.generated:
-            generated.copy_generated(self._checkout, path, self.files)
-        self._make_git_folders(tree, branch, [*attached, *self._around.generated])
-        return self._confine(attached) if self._confined else self._leave_open(attached)
+        layer = fittings.layer
+        origin = layer.path / "files" if layer else self._checkout
+        installed = layer.dependencies if layer else self._around.dependencies
+        attached = [path for path in installed if dependencies.can_attach(self.files, path)]
+        self._copy_products(fittings)
+        self._make_git_folders(tree, branch, [*attached, *self._borrowed])
+        environ = self._environ(origin, attached, fittings)
+        if self.confined:
+            return self._confine(origin, attached, environ, fittings)
+        return self._leave_open(attached, environ)
 
     def is_generated(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{each}/") for each in self._around.generated)
+        return any(f"{path}/".startswith(f"{each}/") for each in self._borrowed)
+
+    def _copy_products(self, fittings: Fittings) -> None:
+        self._borrowed = [] if fittings.for_setup else list(self._around.generated)
+        if layer := fittings.layer:
+            for path in layer.products:
+                if dependencies.can_attach(self.files, path) and not (self.files / path).exists():
+                    dependencies.copy(layer.path / "files" / path, self.files / path)
+        for path in self._borrowed:
+            generated.copy_generated(self._checkout, path, self.files)
+        self._borrowed += layer.products if layer else ()
 
     def _make_git_folders(self, tree: str, branch: str, borrowed: Sequence[str]) -> None:
         """`listing` tells the runner what is ignored. `.git` is the agent's to use, and is never read again."""
@@ -126,51 +135,112 @@ class Site:
             (own / "refs/heads" / branch).parent.mkdir(parents=True, exist_ok=True)
             (own / "refs/heads" / branch).write_text(f"{head}\n")
             clone.git.using(GIT_INDEX_FILE=str(own / "index")).run("read-tree", head)
-        objects = _OURS / "objects" if self._confined else clone.path / "objects"
+        objects = _OURS / "objects" if self.confined else clone.path / "objects"
         (own / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
 
-    def _confine(self, attached: Sequence[str]) -> Launch:
-        root, home = self._checkout, toolchains.user_home(self._around.environ)
+    def _confine(self, origin: Path, attached: Sequence[str], environ: dict[str, str], fittings: Fittings) -> Launch:
+        root = self._checkout
         mounts = [
             Mount(self.path / "tmp", Path("/tmp"), "write"),
-            *([Mount(self.path / "home", home, "write")] if home != Path("/") else []),
             *(Mount(path, path) for path in self._around.toolchains),
+            *self._caches(fittings),
             Mount(self.files, root, "write"),
-            *(Mount(root / path, root / path, "copy") for path in attached),
             Mount(self._clone.path / "objects", _OURS / "objects"),
             Mount(self.path / "listing", _OURS / "listing"),
+            Mount(self.network, PROXY_SOCKET.parent),
             Mount(_RUNNER, _OURS / _PACKAGE),
         ]
-        runner = self._runner(_OURS, root, _OURS / "listing")
-        commands = [
-            [*bubblewrap(mounts, hidden=self._around.hidden, overlays=overlays), *runner]
-            for overlays in ((True, False) if attached else (False,))
-        ]
-        return Launch(commands, self._environ(root, attached) | {"HOME": str(home), "TMPDIR": "/tmp"}, root)
+        mounts.insert(1, self._home_folder(fittings.layer, mounts))
+        # A set-up may remove a dependency folder, which cannot be done to a mount.
+        if attached and (fittings.for_setup or not self._around.has_overlays):
+            self._copy_dependencies(origin, attached)
+        else:
+            mounts += [Mount(origin / path, root / path, "copy") for path in attached]
+        # PostgreSQL, for one, refuses to run as root, or as a user that /etc/passwd lacks.
+        uid = (os.getuid() or _STAND_IN_FOR_ROOT) if fittings.for_services else None
+        if uid:
+            mounts += self._account(uid, environ)
+        (empty := self.path / "etc/empty").touch()
+        covers = Covers([self._around.hidden, *self._around.credentials], empty)
+        environ |= {"TMPDIR": "/tmp", **(proxy.VARIABLES if fittings.online else {})}
+        return Launch([*bubblewrap(mounts, covers, uid), *self._runner(_OURS, root, _OURS / "listing")], environ, root)
 
-    def _leave_open(self, attached: Sequence[str]) -> Launch:
-        for path in attached:
-            if not any((self.files / path).glob("*")):
-                remove_folder(self.files / path)
-                dependencies.copy_dependency(self._checkout, path, self.files, self._around.hidden)
-        environ = self._environ(self.files, attached)
-        environ |= {"HOME": str(toolchains.user_home(self._around.environ)), "TMPDIR": str(self.path / "tmp")}
+    def _home_folder(self, layer: Layer | None, mounts: Sequence[Mount]) -> Mount:
+        own = self.path / "home"
+        if layer is None:
+            # Left to itself, pnpm would start a store on the repository's mount.
+            (own / ".config/pnpm").mkdir(parents=True)
+            (own / ".config/pnpm/rc").write_text(f"store-dir={self._home / caches.PNPM_STORE}\n")
+            return Mount(own, self._home, "write")
+        kept = layer.path / "home"
+        below = [kept / each.target.relative_to(self._home) for each in mounts if self._home in each.target.parents]
+        if any(place.resolve() != place for place in below):
+            raise OSError("the set-up put a link in the place of a toolchain or a cache")
+        if self._around.has_overlays:
+            return Mount(kept, self._home, "copy")
+        own.rmdir()
+        dependencies.copy(kept, own)
+        return Mount(own, self._home, "write")
+
+    def _caches(self, fittings: Fittings) -> Iterator[Mount]:
+        for cache in self._around.caches:
+            target, name = self._home / cache.place, cache.place.replace("/", "_")
+            if not self._around.has_overlays:
+                # A set-up has to write to its caches, so it fills its own.
+                if cache.works_read_only and not (fittings.for_setup or fittings.layer):
+                    yield Mount(cache.source, target)
+            elif fittings.for_setup:
+                keep = self.path / "caches" / name, self.path / "work" / name
+                for folder in keep:
+                    folder.mkdir(parents=True, exist_ok=True)
+                yield Mount(cache.source, target, "copy", keep=keep)
+            else:
+                added = fittings.layer and fittings.layer.path / "caches" / name
+                yield Mount(cache.source, target, "copy", above=added if added and added.is_dir() else None)
+
+    def _account(self, uid: int, environ: dict[str, str]) -> list[Mount]:
+        name = environ["USER"] = (os.getuid() and environ.get("USER")) or "wakeline"
+        lines = {"passwd": f"{name}:x:{uid}:{uid}::{self._home}:/bin/bash\n", "group": f"{name}:x:{uid}:\n"}
+        for file, line in lines.items():
+            (self.path / "etc" / file).write_bytes(os.fsencode(line) + Path("/etc", file).read_bytes())
+        return [Mount(self.path / "etc" / file, Path("/etc", file)) for file in lines]
+
+    def _copy_dependencies(self, origin: Path, attached: Sequence[str]) -> list[str]:
+        """Gives those that were copied now. A copy stays for as long as it comes from the same place."""
+        note = self.path / "origin"
+        moved = note.exists() and note.read_bytes() != bytes(origin)
+        missing = [path for path in attached if moved or not any((self.files / path).glob("*"))]
+        for path in missing:
+            remove_folder(self.files / path)
+            leave_out = [self._around.hidden, *self._around.credentials]
+            dependencies.copy((origin / path).resolve(), self.files / path, leave_out)
+        note.write_bytes(bytes(origin))
+        return missing
+
+    def _leave_open(self, attached: Sequence[str], environ: dict[str, str]) -> Launch:
+        for path in self._copy_dependencies(self._checkout, attached):
+            dependencies.repoint(self.files / path, self._checkout, self.files)
+        environ |= {"TMPDIR": str(self.path / "tmp"), **caches.variables(self._around.environ)}
         if active := self._around.environ.get("VIRTUAL_ENV"):
             sources = dependencies.editable_paths(Path(active), self._checkout)
             environ |= {"PYTHONPATH": os.pathsep.join(str(self.files / path) for path in sources)} if sources else {}
         library = _RUNNER.parents[len(_PACKAGE.parts) - 1]
-        return Launch([self._runner(library, self.files, self.path / "listing")], environ, self.files)
+        return Launch(self._runner(library, self.files, self.path / "listing"), environ, self.files)
 
-    def _environ(self, root: Path, attached: Sequence[str]) -> dict[str, str]:
-        checkout, given = self._checkout, self._around.environ
-        own = dependencies.program_folders(checkout, attached, self._clone.repository.folder)
+    def _environ(self, origin: Path, attached: Sequence[str], fittings: Fittings) -> dict[str, str]:
+        checkout, given, here = self._checkout, self._around.environ, self._clone.repository.folder
+        root = checkout if self.confined else self.files
+        own = dependencies.program_folders(origin, attached, here)
+        to_come = [str(Path(here, name)) for name in (".venv/bin", "node_modules/.bin")] if fittings.for_setup else []
         path = [
             root / folder.relative_to(checkout) if folder.is_relative_to(checkout) else folder
-            for folder in (*(checkout / name for name in own), *toolchains.search_path(given))
+            for folder in (*(checkout / name for name in (*own, *to_come)), *toolchains.search_path(given))
         ]
         environ = {**_UNATTENDED, **toolchains.variables(given), "PATH": os.pathsep.join(map(str, path))}
-        virtualenvs = [root / Path(name).parent for name in own if dependencies.is_virtualenv((checkout / name).parent)]
-        if active := virtualenvs[0] if virtualenvs else given.get("VIRTUAL_ENV"):
+        environ |= {"HOME": str(self._home), "pnpm_config_store_dir": str(self._home / caches.PNPM_STORE)}
+        virtualenvs = [root / Path(name).parent for name in own if dependencies.is_virtualenv((origin / name).parent)]
+        # One that is active outside the repository is read-only, so a set-up must not be sent there.
+        if active := virtualenvs[0] if virtualenvs else not fittings.for_setup and given.get("VIRTUAL_ENV"):
             environ["VIRTUAL_ENV"] = str(active)
         return environ
 
@@ -183,4 +253,4 @@ class Site:
             "algorithm": self._clone.object_format,
             "max_bytes": MAX_FILE_BYTES,
         }
-        return [str(_PYTHON), "-I", "-S", "-B", "-X", "utf8", "-c", start, json.dumps(options)]
+        return [str(PYTHON), "-I", "-S", "-B", "-X", "utf8", "-c", start, json.dumps(options)]

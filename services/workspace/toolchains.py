@@ -10,22 +10,19 @@ _ETC = (
     *("alternatives", "ld.so.*", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "timezone", "os-release"),
     *("debian_version", "protocols", "services", "mime.types", "fonts", "ssl/certs", "ssl/openssl.cnf", "python3*"),
     *("java*", "perl", "php", "R", "terminfo", "locale.alias", "magic", "maven/m2.conf", "maven/logging"),
+    *("pki/tls/certs", "pki/ca-trust/extracted", "ca-certificates/extracted", "ssl/cert.pem"),
 )
 _IN_HOME = (
-    *(".pyenv", ".rbenv", ".nvm/versions", ".rustup", ".cargo/bin", ".cargo/registry", ".cargo/git/checkouts"),
-    *(".volta", ".sdkman/candidates", ".asdf", ".tool-versions", ".local/lib", ".local/share/uv/python"),
-    *(".local/share/mise/installs", ".cache/node/corepack", "go/pkg/mod", ".m2/repository"),
+    *(".pyenv", ".rbenv", ".nvm/versions", ".rustup", ".cargo/bin", ".volta", ".sdkman/candidates", ".asdf"),
+    *(".tool-versions", ".local/lib", ".local/share/uv/python", ".local/share/mise/installs"),
 )
 _BY_VARIABLE = {
-    "PYENV_ROOT": ("",),
-    "RUSTUP_HOME": ("",),
-    "CARGO_HOME": ("bin", "registry", "git/checkouts"),
-    "GOROOT": ("",),
-    "GOPATH": ("pkg/mod",),
-    "GOMODCACHE": ("",),
-    "JAVA_HOME": ("",),
-    "NVM_DIR": ("versions",),
-    "UV_PYTHON_INSTALL_DIR": ("",),
+    "PYENV_ROOT": "",
+    "RUSTUP_HOME": "",
+    "GOROOT": "",
+    "JAVA_HOME": "",
+    "NVM_DIR": "versions",
+    "UV_PYTHON_INSTALL_DIR": "",
 }
 _PASSED_ON = (*_BY_VARIABLE, "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_PREFIX", "LANG", "LC_ALL", "TZ", "USER")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
@@ -50,7 +47,7 @@ def find_toolchains(environ: Mapping[str, str], programs: Iterable[Path]) -> lis
     """What to show read-only, none inside another. `programs` are folders of programs, besides those on PATH."""
     home = user_home(environ)
     found = [*SYSTEM, *(path for name in _ETC for path in Path("/etc").glob(name)), *(home / name for name in _IN_HOME)]
-    found += [Path(environ[name], part) for name, parts in _BY_VARIABLE.items() if name in environ for part in parts]
+    found += [Path(environ[name], part) for name, part in _BY_VARIABLE.items() if name in environ]
     for folder in {*search_path(environ), *programs}:
         if not any(map(folder.is_relative_to, SYSTEM)) or folder == Path("/usr/local/bin"):
             for each in {folder, *_linked_folders(folder)}:

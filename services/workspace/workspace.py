@@ -1,24 +1,24 @@
 """One workspace: a folder, the sandbox around it, and the tree that it holds."""
 
 import asyncio
-import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from typing import TypeVar
 
 from wakeline.contracts.workspace import Snapshot
 from wakeline.event_store.client import Log
-from wakeline.services.workspace import changes
+from wakeline.services.workspace import changes, proxy
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder, require_room
+from wakeline.services.workspace.hosts import Host
 from wakeline.services.workspace.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.sandbox import Declined, Sandbox, SandboxLost
-from wakeline.services.workspace.site import MAX_FILE_BYTES, Launch, Site
+from wakeline.services.workspace.site import MAX_FILE_BYTES, PROXY_SOCKET, Fittings, Launch, Site
 from wakeline.services.workspace.snapshots import record_tree
 
 Result = TypeVar("Result")
+BARE = Fittings()
 
 
 class Workspace:
@@ -33,7 +33,8 @@ class Workspace:
         self.entries: dict[str, Entry] = {}
         self._log = log
         self._clone = clone
-        self._site = site
+        self.site = site
+        self._proxy: proxy.Proxy | None = None
         self._tree: str | None = None
         self._submodules: list[str] = []
         self._filters: dict[str, str] = {}
@@ -44,19 +45,19 @@ class Workspace:
     def holds(self, tree: str) -> bool:
         return self._tree == tree and self.sandbox.alive
 
-    async def reset(self, tree: str) -> None:
+    async def reset(self, tree: str, fittings: Fittings = BARE) -> None:
         """Start a new sandbox on exactly this tree. Files that git ignores stay."""
         try:
-            await self._reset(tree)
+            await self._reset(tree, fittings)
         except (Declined, SandboxLost, OSError):
             # An agent can leave its folder beyond repair, for example by taking away permissions.
             await self.remove()
-            await self._reset(tree)
+            await self._reset(tree, fittings)
 
-    async def _reset(self, tree: str) -> None:
+    async def _reset(self, tree: str, fittings: Fittings) -> None:
         await self.stop()
-        fresh = await _to_the_end(lambda: self._lay_out(tree))
-        self.sandbox = await self._open()
+        fresh = await _to_the_end(lambda: self._lay_out(tree, fittings))
+        self.sandbox = await Sandbox.open(self.launch.command, self.launch.environ)
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
         await self.sandbox.ask("expect", entries=files | self._with_crlf, whole=True, fresh=fresh)
         if not fresh:
@@ -65,27 +66,34 @@ class Workspace:
             await self._put_back(change.path for change in await self._changes())
         self._tree, self._told = tree, {}
 
-    def _lay_out(self, tree: str) -> bool:
+    def _lay_out(self, tree: str, fittings: Fittings) -> bool:
         self.entries = self._clone.entries_with_submodules(tree)
         self._submodules = [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]
-        if fresh := not self._site.files.exists():
-            self._clone.check_out(self.entries, self._site.files)
+        if fresh := not self.site.files.exists():
+            self._clone.check_out(self.entries, self.site.files)
         self._with_crlf = {}
         inside = tuple(f"{path}/" for path in self._submodules)
         own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
         for file in self._line_endings.checked_out(own):
             self._with_crlf[file.path] = self._entry(file)
             if fresh:
-                (self._site.files / file.path).write_bytes(file.content)
-        self.launch = self._site.prepare(tree, self.branch.rpartition("/")[2])
+                (self.site.files / file.path).write_bytes(file.content)
+        self.launch = self.site.prepare(tree, self.branch.rpartition("/")[2], fittings)
         return fresh
 
-    async def _open(self) -> Sandbox:
-        *preferred, last = self.launch.commands
-        for command in preferred:
-            with suppress(SandboxLost):
-                return await Sandbox.open(command, self.launch.environ)
-        return await Sandbox.open(last, self.launch.environ)
+    async def connect(self, way_out: proxy.Proxy, loopback: Iterable[Host]) -> None:
+        """Give the sandbox a proxy until it stops. `loopback` are hosts that get their own port inside."""
+        self._proxy = way_out
+        await way_out.open(self.site.network)
+        for port, host in {**{host.port: str(host) for host in loopback}, proxy.PORT: None}.items():
+            await self.sandbox.ask("bridge", port=port, proxy=str(PROXY_SOCKET), tunnel_to=host)
+
+    def take_refusals(self) -> dict[Host, str]:
+        return self._proxy.take_refusals() if self._proxy else {}
+
+    @property
+    def tried_the_network(self) -> bool:
+        return bool(self._proxy and self._proxy.was_used)
 
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         return {**self.launch.environ, **extra}
@@ -124,7 +132,7 @@ class Workspace:
         written = [change.path for change in kept if change.mode != DELETED]
         left_out |= {path: changes.ENCRYPTED for path in written if changes.encrypts(self._filters[path])}
         new = [path for path in written if path not in self.entries]
-        left_out |= dict.fromkeys(filter(self._site.is_generated, new), changes.GENERATED)
+        left_out |= dict.fromkeys(filter(self.site.is_generated, new), changes.GENERATED)
         return [change for change in kept if change.path not in left_out], left_out
 
     async def _advance(self, tree: str, on_disk: Iterable[File], in_tree: Iterable[File]) -> None:
@@ -138,8 +146,7 @@ class Workspace:
         self._tree = tree
 
     def _entry(self, file: File) -> Entry:
-        blob = b"blob %d\0%s" % (len(file.content), file.content)
-        return Entry(file.mode, hashlib.new(self._clone.object_format, blob).hexdigest())
+        return Entry(file.mode, self._clone.blob_id(file.content))
 
     async def _changes(self) -> list[Change]:
         return [Change(*row) for row in json.loads(await self.sandbox.ask("changes"))]
@@ -156,12 +163,15 @@ class Workspace:
 
     async def stop(self) -> None:
         self._tree = None
+        if self._proxy:
+            self._proxy.close()
+            self._proxy = None
         if hasattr(self, "sandbox"):
             await self.sandbox.close()
 
     async def remove(self) -> None:
         await self.stop()
-        await _to_the_end(lambda: remove_folder(self._site.path))
+        await _to_the_end(lambda: remove_folder(self.site.path))
 
 
 async def _to_the_end(work: Callable[[], Result]) -> Result:

@@ -63,6 +63,7 @@ class Job:
 
 class Jobs:
     def __init__(self) -> None:
+        self.lasting: list[Job] = []
         self._running: dict[int, Job] = {}
         self._pipes: dict[int, Job] = {}
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -95,12 +96,12 @@ class Jobs:
         return 0 in ready
 
     def kill(self, job: Job | None = None) -> None:
-        """End a job with all that it started, or with None every process."""
+        """End a job with all that it started, or with None every process but those of lasting jobs."""
         for each in [job] if job else self._running.values():
-            each.killed = True
+            each.killed = each not in self.lasting
         # A process can fork while its siblings are being killed.
         deadline = time.monotonic() + KILL_SECONDS
-        while (victims := _process_tree(job)) and time.monotonic() < deadline:
+        while (victims := _process_tree(job, self.lasting)) and time.monotonic() < deadline:
             for pid in victims:
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
@@ -118,13 +119,16 @@ class Jobs:
                     job.exit_code, job.ended = code if code >= 0 else 128 - code, time.monotonic()
 
 
-def _process_tree(job: Job | None) -> set[int]:
+def _process_tree(job: Job | None, spared: list[Job]) -> set[int]:
     """Orphans become the runner's children. A job's are known by their session, or after `setsid` by the marker."""
     children: dict[int, list[tuple[int, int]]] = {}
     for pid, parent, session in _processes():
         children.setdefault(parent, []).append((pid, session))
     ours = children.get(os.getpid(), [])
-    found = [pid for pid, session in ours if job is None or session == job.pid or _is_marked(pid, job)]
+    if job:
+        found = [pid for pid, session in ours if _belongs(pid, session, job)]
+    else:
+        found = [pid for pid, session in ours if not any(_belongs(pid, session, each) for each in spared)]
     for pid in found:
         found += [child for child, _ in children.get(pid, [])]
     return set(found)
@@ -138,7 +142,9 @@ def _processes() -> Iterator[tuple[int, int, int]]:
                 yield int(name), int(parent), int(session)
 
 
-def _is_marked(pid: int, job: Job) -> bool:
+def _belongs(pid: int, session: int, job: Job) -> bool:
+    if session == job.pid:
+        return True
     with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environ:
         return job.marker.encode() in environ.read()
     return False

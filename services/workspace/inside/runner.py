@@ -46,10 +46,18 @@ class Runner:
             return {"error": str(error)}, b""
         return reply or ({}, b"")
 
-    def start(self, _: bytes, job: str, command: str, environ: dict[str, str], head_bytes: int) -> None:
+    def start(self, _: bytes, job: str, command: str, environ: dict[str, str], head_bytes: int, lasting: bool) -> None:
         os.makedirs(self._folder, exist_ok=True)
         os.chdir(self._folder)
         self._named[job] = self._jobs.start(["bash", "-c", command], environ, head_bytes)
+        if lasting:
+            self._jobs.lasting.append(self._named[job])
+
+    def bridge(self, _: bytes, port: int, proxy: str, tunnel_to: str | None) -> None:
+        # Sockets and threads are slow to import, and most sandboxes need neither.
+        from wakeline.services.workspace.inside import bridge
+
+        bridge.listen(port, proxy, tunnel_to)
 
     def wait(self, _: bytes, job: str, seconds: float, pattern: str | None, then_kill: bool) -> Reply:
         if (found := self._named.get(job)) is None:
@@ -169,4 +177,5 @@ def main() -> None:
             header, payload = map(_receive, LENGTHS.unpack(_receive(LENGTHS.size)))
             reply = runner.answer(json.loads(header), payload)
     finally:
+        jobs.lasting.clear()
         jobs.kill()

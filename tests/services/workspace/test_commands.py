@@ -81,7 +81,8 @@ import asyncio, os, sys
 from pathlib import Path
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.clone import Clone
-from wakeline.services.workspace.site import Site, Surroundings
+from wakeline.services.workspace.site import Site
+from wakeline.services.workspace.surroundings import Surroundings
 from wakeline.services.workspace.workspace import Workspace
 
 async def main(folder, kind, command):

@@ -1,0 +1,178 @@
+"""Puts a workspace on a tree, with that tree's set-up and with its services."""
+
+import asyncio
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.settings import Commands, Limits, SandboxKind
+from wakeline.event_store.client import Log
+from wakeline.services.workspace import folders, hosts, layers, preparation
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.hosts import Host
+from wakeline.services.workspace.layers import Layer
+from wakeline.services.workspace.preparation import NotReady
+from wakeline.services.workspace.proxy import Proxy
+from wakeline.services.workspace.sandbox import Declined, SandboxLost
+from wakeline.services.workspace.site import Fittings, Site
+from wakeline.services.workspace.surroundings import Surroundings
+from wakeline.services.workspace.workspace import Workspace
+
+Ask = Callable[[Iterable[Host], str], Awaitable[None]]
+"""Asks a person about the hosts that a set-up command was refused, and returns after their answer."""
+
+
+class Environments:
+    """For one session. `folder` is its own, and `cache/environments` has the layers that sessions share."""
+
+    def __init__(
+        self,
+        log: Log,
+        clone: Clone,
+        surroundings: Surroundings,
+        folder: Path,
+        kind: SandboxKind,
+        limits: Limits,
+        allowed: Callable[[], Sequence[str]],
+    ) -> None:
+        self._log = log
+        self._clone = clone
+        self._around = surroundings
+        self._folder = folder
+        self._shared = folder.parent.parent / "environments"
+        self._kind: SandboxKind = kind
+        self._limits = limits
+        self._allowed = allowed
+        self._building: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._in_use: set[Path] = set()
+        self._held = ExitStack()
+
+    def workspace(self, name: str) -> Workspace:
+        site = Site(self._folder / name, self._clone, self._around, self._kind)
+        return Workspace(self._log, self._clone, site, f"{self._folder.name}/{name}")
+
+    async def describe(self, commands: Commands, layer: Layer | None) -> str | None:
+        """All that a check depends on, as it is now, besides its tree and commands. With no sandbox, nobody knows."""
+        if self._kind == "none":
+            return None
+        repository, machine = self._clone.repository, await asyncio.to_thread(self._around.fingerprint)
+        given = commands.model_dump(mode="json", include={"env", "services", "setup"})
+        place = [repository.root, repository.folder, repository.base_commit]
+        return json.dumps([place, given, layer and layer.id, self._limits.check_seconds, machine])
+
+    async def open(
+        self, workspace: Workspace, tree: str, commands: Commands, *, for_agent: bool, ask: Ask | None = None
+    ) -> None:
+        """Raises `NotReady` if the set-up or a service fails. The workspace then holds the tree all the same."""
+        try:
+            layer = await self.layer(tree, commands, ask)
+        except NotReady:
+            with suppress(NotReady):
+                await self.start(workspace, tree, commands, None, for_agent=for_agent)
+            raise
+        await self.start(workspace, tree, commands, layer, for_agent=for_agent)
+
+    async def start(
+        self, workspace: Workspace, tree: str, commands: Commands, layer: Layer | None, *, for_agent: bool
+    ) -> None:
+        """Only an agent can ask for a host, so any other sandbox needs no proxy while none is allowed."""
+        confined = self._kind != "none"
+        online = confined and (for_agent or bool(self._allowed()))
+        for_setup = bool(commands.setup) and not confined
+        await self._reset(workspace, tree, commands, Fittings(layer, for_setup, bool(commands.services), online))
+        if commands.services and not confined:
+            raise NotReady("services need the sandbox, which gives each of them ports of its own", "")
+        if for_setup:
+            await preparation.run_setup(workspace, commands, self._limits.check_seconds, self._log.secrets)
+        await preparation.start_services(workspace, commands, self._limits.command_seconds, self._log.secrets)
+
+    async def layer(self, tree: str, commands: Commands, ask: Ask | None = None) -> Layer | None:
+        """What the set-up makes of this tree. None if there is no set-up, or no sandbox to mount it in."""
+        if not commands.setup or self._kind == "none":
+            return None
+        key = await asyncio.to_thread(self._key, tree, commands)
+        shared, own = self._shared / key, self._folder / f".layer-{key}-{tree}"
+        while True:
+            before = self._allowed()
+            try:
+                async with self._building[key]:
+                    found = Layer.load(self._hold(shared)) or Layer.load(own)
+                    return found or await self._build(tree, commands, shared, own)
+            except NotReady as failure:
+                if ask and failure.refused:
+                    await ask(failure.refused, commands.setup)
+                asked = [host for host in failure.refused if not hosts.is_allowed(host, before)]
+                if not any(hosts.is_allowed(host, self._allowed()) for host in asked):
+                    raise
+
+    def close(self) -> None:
+        """Blocks. Layers that no session has used for a while go."""
+        self._held.close()
+        folders.prune(self._shared, self._limits.retention_days)
+
+    @cached_property
+    def _machine(self) -> str:
+        """As the session found it, so that the user's own work meanwhile makes no set-up run again."""
+        return self._around.fingerprint()
+
+    def _key(self, tree: str, commands: Commands) -> str:
+        repository, entries = self._clone.repository, self._clone.entries_with_submodules(tree)
+        locks = {path: entries[path] for path in layers.lock_files(entries, commands.setup or "", repository.folder)}
+        told = [repository.root, repository.folder, commands.setup, preparation.variables(commands), locks]
+        machine = [self._machine, self._around.has_overlays]
+        return digest_of(json.dumps([told, machine], sort_keys=True).encode())[:32]
+
+    def _hold(self, place: Path) -> Path:
+        """Keep a shared layer from being pruned, whether or not it has been made yet."""
+        if place not in self._in_use:
+            self._in_use.add(place)
+            self._held.enter_context(folders.occupied(place))
+        return place / "layer"
+
+    async def _build(self, tree: str, commands: Commands, shared: Path, own: Path) -> Layer:
+        workspace = self.workspace(f"setup+{uuid.uuid4().hex}")
+        try:
+            await self._reset(workspace, tree, commands, Fittings(None, True, bool(commands.services), True))
+            await preparation.run_setup(workspace, commands, self._limits.check_seconds, self._log.secrets)
+            await workspace.stop()
+            made = await asyncio.to_thread(layers.seal, workspace.site.path, self._clone, workspace.entries)
+            place = own if made.from_sources else self._hold(shared)
+            # Another process may have made the same layer meanwhile, and then that one stays.
+            if rival := Layer.load(place):
+                return rival
+            made.path.rename(place)
+            return replace(made, path=place)
+        finally:
+            await workspace.remove()
+
+    async def _reset(self, workspace: Workspace, tree: str, commands: Commands, fittings: Fittings) -> None:
+        await workspace.reset(tree, fittings)
+        if fittings.online:
+            await workspace.connect(Proxy(self._allowed), hosts.loopback_hosts(self._allowed(), commands.env))
+
+
+@asynccontextmanager
+async def visiting(
+    log: Log, clone: Clone, environ: Mapping[str, str], kind: SandboxKind, limits: Limits, allowed_hosts: Sequence[str]
+) -> AsyncIterator[tuple[Environments, Workspace]]:
+    """One workspace outside any session, which is gone afterwards."""
+    cache = clone.path.parent.parent
+    surroundings = await asyncio.to_thread(Surroundings.find, clone, environ, cache.parent)
+    folder = cache / "sessions" / f"visit-{uuid.uuid4().hex}"
+    environments = Environments(log, clone, surroundings, folder, kind, limits, lambda: allowed_hosts)
+    workspace = environments.workspace("visit")
+    try:
+        with folders.occupied(folder):
+            yield environments, workspace
+    except (SandboxLost, Declined) as error:
+        raise Refused("setup", f"the sandbox failed: {error}") from error
+    finally:
+        await workspace.stop()
+        await asyncio.to_thread(environments.close)
+        await asyncio.to_thread(folders.remove_folder, folder)

@@ -1,0 +1,138 @@
+"""Which hosts a sandbox may reach, and what a session has asked a person about them. Nothing here does I/O."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import NamedTuple
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import GateAnswered, GateOpened, GateWithdrawn
+from wakeline.services.kit.text import clip
+
+WEB_PORTS = (80, 443)
+MAX_HOSTS_AT_A_GATE = 10
+_ENTRY = re.compile(
+    r"(?P<name>(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,15}|\[[0-9a-f:.]{2,45}\])\.?(:(?P<port>[0-9]{1,5}))?"
+)
+_INDEX_VARIABLE = re.compile(r"(?i)(PIP|UV|NPM|PNPM|YARN|CARGO)_\w*(INDEX|REGISTRY|FIND_LINKS)\w*|GOPROXY")
+
+
+class Host(NamedTuple):
+    name: str
+    port: int | None
+    """None stands for both ports of the web."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Host | None":
+        found = _ENTRY.fullmatch(text.lower())
+        if found is None or not 0 < int(found["port"] or 1) < 2**16:
+            return None
+        host = cls(found["name"].strip("[]"), int(found["port"]) if found["port"] else None)
+        return None if found["name"].startswith("[") and not isinstance(host.address, IPv6Address) else host
+
+    @property
+    def address(self) -> IPv4Address | IPv6Address | None:
+        try:
+            return ip_address(self.name)
+        except ValueError:
+            return None
+
+    @property
+    def is_local(self) -> bool:
+        """It is plain from the name that this is the user's own machine or network."""
+        address = self.address
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        return not address.is_global or address.is_multicast if address else self.name == "localhost"
+
+    def covers(self, other: "Host") -> bool:
+        named = other.name.endswith(self.name[1:]) and not other.address if self.name[0] == "*" else False
+        return (named or other.name == self.name) and (other.port == self.port or self._covers_web(other))
+
+    def _covers_web(self, other: "Host") -> bool:
+        return self.port is None and other.port in WEB_PORTS
+
+    def __str__(self) -> str:
+        name = f"[{self.name}]" if ":" in self.name else self.name
+        return name if self.port in (None, *WEB_PORTS) else f"{name}:{self.port}"
+
+
+def allow_list_problem(entries: Iterable[str]) -> str | None:
+    wrong = next((entry for entry in entries if Host.parse(entry) is None), None)
+    return wrong if wrong is None else f"allowed_hosts: {wrong[:100]!r} is not NAME, NAME:PORT, *.NAME or an address"
+
+
+def is_allowed(host: Host, entries: Iterable[str]) -> bool:
+    return any(entry.covers(host) for entry in filter(None, map(Host.parse, entries)))
+
+
+def may_lead_to(host: Host, address: str, entries: Iterable[str]) -> bool:
+    """Whoever owns a name can point it anywhere, so an address that is not public has to be listed itself."""
+    reached = Host(address, host.port)
+    if host.name == "localhost":
+        return bool(reached.address and reached.address.is_loopback)
+    return not reached.is_local or reached.address == host.address or is_allowed(reached, entries)
+
+
+def loopback_hosts(entries: Iterable[str], env: Mapping[str, str]) -> list[Host]:
+    """Programs ask no proxy for `localhost`, so the ports of listed hosts and of package indexes there are bridged."""
+    indexes = " ".join(value for name, value in env.items() if _INDEX_VARIABLE.fullmatch(name))
+    named = filter(None, map(Host.parse, [*entries, *re.findall(r"http://([^/\s,]+)", indexes)]))
+    by_port = {host.port: host for host in named if host.name in ("localhost", "127.0.0.1") and (host.port or 0) > 1023}
+    return list(by_port.values())
+
+
+def still_to_ask(refused: Iterable[Host], settled: Collection[str]) -> list[Host]:
+    """No gate offers a link-local address, which is where a cloud machine hands out its credentials."""
+    new = {str(host): host for host in refused if not is_allowed(host, settled)}
+    return [host for host in new.values() if not (host.address and host.address.is_link_local)][:MAX_HOSTS_AT_A_GATE]
+
+
+def gate(number: int, task_id: str | None, hosts: Sequence[Host], command: str) -> GateOpened:
+    names = tuple(map(str, hosts))
+    asker = f"A command of {task_id}" if task_id else "The set-up"
+    return GateOpened(
+        gate_id=f"host{number}",
+        kind="host",
+        task_id=task_id,
+        title=f"Network access to {', '.join(names)}",
+        text=(
+            f"{asker} was refused the network:\n$ {clip(command, 2000)}\n\n"
+            "If you approve, every sandbox of this session can fetch from there, and send your code there."
+        ),
+        flags=tuple(f"{host} is on your own machine or network." for host in hosts if host.is_local),
+        hosts=names,
+    )
+
+
+@dataclass(frozen=True)
+class HostGates:
+    count: int = 0
+    open: Mapping[str, GateOpened] = field(default_factory=dict)
+    approved: tuple[GateOpened, ...] = ()
+    rejected: tuple[str, ...] = ()
+    echoes: Mapping[str, GateAnswered] = field(default_factory=dict)
+    """By open gate: the answer that a person gave to another gate about the same hosts."""
+
+
+def evolve_gates(gates: HostGates, event: GateOpened | GateAnswered | GateWithdrawn) -> HostGates:
+    if isinstance(event, GateOpened):
+        opened = replace(gates, count=gates.count + 1, open={**gates.open, event.gate_id: event})
+        return opened if event.kind == "host" else gates
+    if (closed := gates.open.get(event.gate_id)) is None:
+        return gates
+    others = {name: each for name, each in gates.open.items() if each is not closed}
+    gates = replace(gates, open=others, echoes={name: each for name, each in gates.echoes.items() if name in others})
+    if isinstance(event, GateWithdrawn) or event.automatic:
+        return gates
+    alike = [name for name, each in others.items() if set(each.hosts) <= set(closed.hosts)]
+    gates = replace(gates, echoes={**gates.echoes, **dict.fromkeys(alike, event)})
+    if event.approved:
+        return replace(gates, approved=(*gates.approved, closed))
+    return replace(gates, rejected=(*gates.rejected, *closed.hosts))
+
+
+def echo_answers(gates: HostGates) -> list[Event]:
+    """Tasks that run side by side ask for the same host, and the person answers once."""
+    return [each.model_copy(update={"gate_id": name, "automatic": True}) for name, each in gates.echoes.items()]

@@ -1,0 +1,67 @@
+"""Checks that passed, kept for later sessions. A failure is never kept, since its cause may have gone."""
+
+import json
+import time
+import uuid
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from wakeline.contracts.base import Message, digest_of
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
+from wakeline.event_store.client import Log
+from wakeline.services.workspace.folders import DAY_SECONDS
+
+
+class _Pass(Message):
+    test: CommandResult | None
+    lint: CommandResult | None
+    results: str | None
+    """The blob that `test` names, which the store may have lost."""
+
+
+class Passes:
+    """Each holds for a day, because a test can depend on the date."""
+
+    def __init__(self, log: Log, folder: Path) -> None:
+        self._log = log
+        self._folder = folder
+
+    @staticmethod
+    def key(request: ChecksRequested, environment: str) -> str:
+        """The same for every run of a request."""
+        asked = request.model_dump(mode="json", exclude={"check_id", "run"})
+        return digest_of(json.dumps([version("wakeline"), asked, environment], sort_keys=True).encode())
+
+    async def find(self, key: str, request: ChecksRequested) -> ChecksCompleted | None:
+        try:
+            if request.run > 1 or _is_old(self._folder / key):
+                return None
+            kept = _Pass.model_validate_json((self._folder / key).read_bytes())
+        except (OSError, ValueError):
+            return None
+        if kept.test and kept.results and await self._log.put_text(kept.results) != kept.test.results:
+            return None
+        return ChecksCompleted(**request.subject, test=kept.test, lint=kept.lint, cached=True)
+
+    async def note(self, key: str, checks: ChecksCompleted) -> None:
+        """Checks that both passed and failed are flaky, so a failure also bars a later pass from being kept."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        place = self._folder / key
+        if not all(result.passed for result in (checks.test, checks.lint) if result):
+            place.write_bytes(b"")
+        elif not place.exists() or _is_old(place):
+            results = await self._log.get_text(checks.test.results) if checks.test and checks.test.results else None
+            draft = self._folder / uuid.uuid4().hex
+            draft.write_text(_Pass(test=checks.test, lint=checks.lint, results=results).model_dump_json(), "utf-8")
+            draft.replace(place)
+
+    def prune(self) -> None:
+        for place in self._folder.glob("*"):
+            with suppress(OSError):
+                if _is_old(place):
+                    place.unlink()
+
+
+def _is_old(place: Path) -> bool:
+    return time.time() - place.stat().st_mtime > DAY_SECONDS

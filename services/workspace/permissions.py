@@ -1,0 +1,62 @@
+"""A session's allow-list: the user's own, and what a person approved at its gates."""
+
+import asyncio
+from collections.abc import Iterable
+from pathlib import Path
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.conductor import GateOpened
+from wakeline.services.kit.service import Context
+from wakeline.services.workspace import hosts
+from wakeline.services.workspace.decisions import State
+from wakeline.services.workspace.hosts import Host
+
+POLL_SECONDS = 0.1
+
+
+class Permissions:
+    """A log may be someone else's archive, so an approval counts only for a gate that this home saw open."""
+
+    def __init__(self, context: Context[State], folder: Path) -> None:
+        self._context = context
+        self._witnessed = folder
+        self._asking = asyncio.Lock()
+        self._count = context.state().hosts.count
+
+    def witness_open_gates(self) -> None:
+        for gate in self._context.state().hosts.open.values():
+            self._witness(gate)
+
+    def allowed(self) -> list[str]:
+        state = self._context.state()
+        assert state.settings is not None
+        approved = (gate for gate in state.hosts.approved if self._mark(gate).exists())
+        return [*state.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
+
+    def gate_for(self, task_id: str | None, refused: Iterable[Host], command: str) -> GateOpened | None:
+        """None if every host has had its answer."""
+        if not (new := hosts.still_to_ask(refused, [*self.allowed(), *self._context.state().hosts.rejected])):
+            return None
+        self._count += 1
+        gate = hosts.gate(self._count, task_id, new, command)
+        self._witness(gate)
+        return gate
+
+    async def ask_for_setup(self, refused: Iterable[Host], command: str) -> None:
+        """Returns once a person has answered. A session that nobody attends stops meanwhile, and this with it."""
+        async with self._asking:
+            await self._setup_answered()
+            if gate := self.gate_for(None, refused, command):
+                await self._context.record([gate])
+                await self._setup_answered()
+
+    async def _setup_answered(self) -> None:
+        while any(gate.task_id is None for gate in self._context.state().hosts.open.values()):
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _witness(self, gate: GateOpened) -> None:
+        self._witnessed.mkdir(parents=True, exist_ok=True)
+        self._mark(gate).touch()
+
+    def _mark(self, gate: GateOpened) -> Path:
+        return self._witnessed / digest_of(" ".join([gate.gate_id, *gate.hosts]).encode())

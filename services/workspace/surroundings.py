@@ -1,0 +1,89 @@
+"""What the sandboxes of one session get from the user's machine. Everything here blocks."""
+
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wakeline.services.workspace import caches, dependencies, generated, toolchains
+from wakeline.services.workspace.bubblewrap import Mount, complaint
+from wakeline.services.workspace.caches import Cache
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.folders import remove_folder
+
+PYTHON = Path(sys.executable).resolve()
+_PACKAGE_LISTS = ("/var/lib/dpkg/status", "/var/lib/rpm", "/var/lib/pacman/local", "/lib/apk/db/installed")
+_INSTALLED_IN = (
+    *("*", "python*/*-packages", "lib/python*/*-packages", "local/lib/python*/*-packages", "local/*", "toolchains/*"),
+    *("versions/*/lib/python*/*-packages", "node/*/lib/node_modules", "local/lib/node_modules", "lib/node_modules"),
+)
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    environ: Mapping[str, str]
+    hidden: Path
+    """Wakeline's home folder."""
+    checkout: Path
+    dependencies: Sequence[str]
+    toolchains: Sequence[Path]
+    generated: Sequence[str]
+    caches: Sequence[Cache]
+    credentials: Sequence[Path]
+
+    @classmethod
+    def find(cls, clone: Clone, environ: Mapping[str, str], hidden: Path) -> "Surroundings":
+        root = Path(clone.repository.root)
+
+        def is_outside(path: Path) -> bool:
+            return not path.is_relative_to(root) and not path.resolve().is_relative_to(hidden)
+
+        found = dependencies.find_dependencies(clone)
+        found = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
+        programs = [root / path / "bin" for path in found if dependencies.is_virtualenv(root / path)]
+        programs += [PYTHON.parent, Path(sys.base_prefix, "bin")]
+        tools = list(filter(is_outside, toolchains.find_toolchains(environ, programs)))
+        cached = [cache for cache in caches.find_caches(environ) if is_outside(cache.source)]
+        shown = [*tools, *(cache.source for cache in cached), *(root / path for path in found)]
+        credentials = caches.find_credentials(shown, environ)
+        return cls(environ, hidden, root, found, tools, generated.find_generated(clone), cached, credentials)
+
+    @cached_property
+    def has_overlays(self) -> bool:
+        """That takes bubblewrap 0.10 and Linux 5.11, and file systems that can be layers."""
+        sources = [*(cache.source for cache in self.caches), *(self.checkout / path for path in self.dependencies)]
+        (self.hidden / "cache").mkdir(parents=True, exist_ok=True)
+        trial = Path(tempfile.mkdtemp(dir=self.hidden / "cache"))
+        try:
+            for name in ("lower", "upper", "work"):
+                (trial / name).mkdir()
+            mounts = [Mount(source, Path(f"/{number}"), "copy") for number, source in enumerate(sources)]
+            kept = Mount(trial / "lower", Path("/kept"), "copy", keep=(trial / "upper", trial / "work"))
+            return complaint([*mounts, kept]) is None
+        finally:
+            remove_folder(trial)
+
+    def fingerprint(self) -> str:
+        """Changes when a dependency is touched, or when a program or a package is installed on the machine."""
+        told = (toolchains.variables(self.environ), toolchains.search_path(self.environ), self.caches, self.credentials)
+        digest = hashlib.sha256(ascii(told).encode())
+        for path in self._telltales():
+            with suppress(OSError):
+                status = os.stat(path)  # noqa: PTH116 - pathlib would double the time that this takes.
+                digest.update(b"%s %d %d\0" % (os.fsencode(path), status.st_ctime_ns, status.st_size))
+        return digest.hexdigest()
+
+    def _telltales(self) -> Iterator[Path | str]:
+        yield from _PACKAGE_LISTS
+        yield from (self.checkout / path for path in self.generated)
+        for folder in self.toolchains:
+            yield from (folder, *sorted(path for pattern in _INSTALLED_IN for path in folder.glob(pattern)))
+        for folder in (self.checkout / path for path in self.dependencies):
+            for parent, folders, files in os.walk(folder):
+                folders[:] = sorted(set(folders) - {"__pycache__", ".cache", ".vite"})
+                yield from (f"{parent}/{name}" for name in sorted(files))
