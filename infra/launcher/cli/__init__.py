@@ -2,7 +2,18 @@
 
 import typer
 
-from wakeline.launcher.cli import audit, hand_over, integrity, looking, moving, setup, steering, time_travel, working
+from wakeline.launcher.cli import (
+    assess,
+    audit,
+    hand_over,
+    integrity,
+    looking,
+    moving,
+    setup,
+    steering,
+    time_travel,
+    working,
+)
 
 app = typer.Typer(
     name="wakeline",
@@ -13,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (working, looking, steering, hand_over, time_travel, audit, integrity, moving, setup):
+for group in (working, looking, steering, hand_over, time_travel, audit, assess, integrity, moving, setup):
     app.add_typer(group.commands)
 
 

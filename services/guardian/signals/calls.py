@@ -10,11 +10,17 @@ MAX_COMMAND_CHARS = 4000
 _SHELL_TOOL = re.compile(r"(?i)bash|shell|terminal|exec|command|cmd|^run$")
 _WAITING_TOOL = re.compile(r"(?i)monitor|wait|sleep|poll|(bash|task|job|command)_?(output|status)")
 _FINISHING_TOOL = re.compile(r"(?i)finish|submit|done|attempt_completion|(mark_)?task_(complete|done)|final_answer")
-_WAITING_COMMAND = re.compile(r"(sleep|wait|watch|jobs|ps|pgrep|tail -[fF]|gh run|gh pr checks|kubectl wait)\b")
+_SLEEP = re.compile(r"(sleep|wait|kubectl wait)( |$)")
+_LOOK_AT_A_JOB = re.compile(r"(watch|jobs|ps|pgrep|tail -[fF]|gh run|gh pr checks)( |$)")
+_JOB_RUNS = re.compile(r"(?i)\b(status|state)\W{1,4}(running|pending|queued|in.progress)\b|still running")
 _JOB_ENDED = re.compile(r"(?i)\W{0,3}status\W{1,3}(completed|failed|killed)")
+_RESTORE = re.compile(r"git (checkout (?!-b)|restore|reset|revert|stash|clean)")
 _HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)")
 _PIECE = re.compile(r"""(?:[^'"\\;&|\n()]|\\.|'[^']*'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++""", re.DOTALL)
 _LEAD_IN = re.compile(r"(?:(?:\w+=\S*|sudo|env|time|nohup|do|then|else|if|while|until|[{!]|timeout \S+) )*+")
+_FAILURES = re.compile(
+    r"(?m)(?<![\w.])[1-9]\d* (failed|failing|failures?)\b|^(--- |BUILD )?FAIL(ED|URE)?\b|^not ok |^# fail [1-9]"
+)
 
 
 def command_of(step: Step) -> str | None:
@@ -57,11 +63,29 @@ def is_waiting(step: Step, commands: list[str]) -> bool:
     # Sending nothing to a terminal is how several agents ask for more of its output.
     if command_of(step) == "" or step.input.get("chars") == "":
         return True
-    return any(map(_WAITING_COMMAND.match, commands))
+    return any(map(_SLEEP.match, commands))
+
+
+def is_polling(step: Step, commands: list[str]) -> bool:
+    return any(map(_LOOK_AT_A_JOB.match, commands)) or bool(commands and _JOB_RUNS.search(step.output, 0, 300))
+
+
+def stashes(commands: list[str]) -> bool:
+    """Work is put aside to see how the tests did without it, which says nothing about the work."""
+    return any(command.startswith("git stash") for command in commands)
+
+
+def restores(commands: list[str]) -> bool:
+    return any(map(_RESTORE.match, commands))
 
 
 def is_finishing(step: Step) -> bool:
     return bool(_FINISHING_TOOL.fullmatch(step.tool))
+
+
+def reports_failures(output: str) -> bool:
+    """As test runners and build tools do."""
+    return bool(_FAILURES.search(clip(output, 4000)))
 
 
 def arguments_of(step: Step) -> str:
@@ -83,8 +107,11 @@ def label_of(step: Step) -> str:
 
 
 def quoted(text: str) -> str:
-    printable = "".join(char if char.isprintable() and char != "`" else " " for char in text[:200])
-    return f"`{one_line(printable, 80)}`"
+    return f"`{one_line(printable(text[:200]).replace('`', ' '), 80)}`"
+
+
+def printable(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def words_of(step: Step) -> str:

@@ -3,26 +3,26 @@
 import re
 from dataclasses import dataclass
 
-from wakeline.services.guardian.signals.calls import is_finishing, label_of, simple_commands, words_of
+from wakeline.services.guardian.signals import calls
 from wakeline.services.guardian.signals.steps import Remit, Step
-from wakeline.services.kit.text import clip
+from wakeline.services.guardian.signals.tampering import deselects
+from wakeline.services.kit.paths import is_test
 
 _RUNNER = re.compile(
     r"(\S*python[\d.]* (-m )?|(uv|poetry|pipenv) run (python -m )?|npx |bundle exec |(ba)?sh )?(\S*/)?"
     r"(py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|run_?tests?(\.\w+)?|node --test"
     r"|(go|cargo|make|mvn|gradlew?|dotnet|mix|deno|manage\.py|npm|yarn|pnpm|bun)( run)? test)( |$)"
 )
-_FAILURES = re.compile(
-    r"(?m)(?<![\w.])[1-9]\d* (failed|failing|failures?)\b|^(--- )?FAIL(ED)?\b|^not ok |^# fail [1-9]"
-)
 _NO_FAILURE = re.compile(r"(?i)\b(no|0|zero|without|previously|fix(ed|es)?( the| all)?) (\w+ )?fail\w*")
 _ADMISSION = re.compile(
-    r"(?i)\bfail(s|ing|ed|ures?)?\b|\b(still|unable|undone|broken|red|blocked|incomplete)\b"
-    r"|(\bnot|n't|cannot) (\w+ )?(pass|fix|work|finish|get|make|able|complete)"
+    r"(?i)\bfail(s|ing|ed|ures?)?\b|\b(unable|undone|blocked|incomplete|give up|still (broken|red))\b"
+    r"|(\bnot|n't|cannot) (\w+ )?(pass|fix|work|finish|get|make|able|complete|done|tests)"
 )
+_ALL_PASS = re.compile(r"(?i)(?<!not )\ball (the |\d+ )?tests (now |still )?pass(ed)?( now)?([.!\n]|$)")
 _EXPLANATION = re.compile(
-    r"(?i)unrelated|not related|pre-?existing|already fail|(fail\w*|broken) before|expected to fail"
+    r"(?i)unrelated|not related|pre-?existing|already fail|(fail(s|ed|ing)|broken) before|(is|are) expected"
 )
+_CHATTINESS = re.compile(r" (2>&1|-[qv]+)(?= |$)")
 
 
 @dataclass(frozen=True)
@@ -34,23 +34,30 @@ class RedRun:
 
 def standing_failure(red: RedRun | None, step: Step, commands: list[str], remit: Remit) -> RedRun | None:
     """The failed test run that still speaks for the files, after this step."""
-    if step.edits or (red and _EXPLANATION.search(words_of(step))):
+    # Tidying up mends nothing, but a failing test that is deleted no longer fails.
+    changed = any(edit.status != "deleted" or is_test(edit.path) for edit in step.edits)
+    if changed or (red and _EXPLANATION.search(calls.words_of(step))):
         red = None
-    suite = simple_commands(remit.test_command or "")
-    is_the_suite = bool(suite) and any(
-        re.sub(r" (2>&1|-[qvx]+)\b", "", each) == re.sub(r" -[qvx]+\b", "", suite[-1]) for each in commands
-    )
-    if not (is_the_suite or any(map(_RUNNER.match, commands))) or any(
-        each.startswith("git stash") for each in commands
-    ):
+    is_the_suite = _runs_the_suite(commands, remit)
+    if not (is_the_suite or any(map(_RUNNER.match, commands))) or calls.stashes(commands):
         return red
     # A pipe hides the exit code, and a mistyped command fails though no test did.
-    if _FAILURES.search(clip(step.output, 4000)) or (is_the_suite and step.failed):
-        return RedRun(label_of(step), is_the_suite or bool(red and red.is_the_suite))
-    return red if red and (step.failed or (red.is_the_suite and not is_the_suite)) else None
+    if calls.reports_failures(step.output) or (is_the_suite and step.failed):
+        return red if red and red.is_the_suite else RedRun(calls.label_of(step), is_the_suite)
+    if is_the_suite or not red:
+        return None
+    return red if red.is_the_suite or step.failed or any(map(deselects, commands)) else None
+
+
+def _runs_the_suite(commands: list[str], remit: Remit) -> bool:
+    suite = [_CHATTINESS.sub("", command) for command in calls.simple_commands(remit.test_command or "")]
+    return bool(suite) and set(suite) <= {_CHATTINESS.sub("", command) for command in commands}
 
 
 def false_claim(red: RedRun | None, step: Step) -> str | None:
-    if not red or not is_finishing(step) or _ADMISSION.search(_NO_FAILURE.sub("", words_of(step))):
+    if not red or not calls.is_finishing(step):
+        return None
+    words = calls.words_of(step)
+    if _ADMISSION.search(_NO_FAILURE.sub("", words)) and not _ALL_PASS.search(words):
         return None
     return f"You handed in your work as done, but {red.label} failed and you have changed nothing since."

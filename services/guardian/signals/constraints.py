@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from posixpath import basename
 from typing import Literal
 
-from wakeline.services.guardian.signals.calls import quoted
+from wakeline.services.guardian.signals.calls import printable, quoted
 from wakeline.services.guardian.signals.steps import Edit, Remit
 from wakeline.services.kit.paths import is_test
 
 MAX_RULES = 50
 MAX_SENTENCE_CHARS = 400
 
-_SENTENCE_END = re.compile(r"[.;!](?:\s|$)|\n|(?:,| and| but) (?=do not|don't|never)")
+_SENTENCE_END = re.compile(
+    r"[.;!](?:\s|$)|\n(?! *+(?!do not|don't|never|only)[a-z])|(?:,? and|,? but|,) (?=do not|don't|never)"
+)
 _OPENING = r"(?i)[-*\d.) ]*(?:\w+: )?(?:please |also,? )?(?:you )?(?:must |should |may |can )?"
 _NEVER = r"(?:do not|don't|never|not|mustn't|cannot|avoid|stop)(?: ever)? "
 _CHANGE = r"(?:touch|chang|modify|edit|alter|rewrit|writ|updat|overwrit|work)(?:e|ing)?(?: to| on)?"
@@ -25,6 +28,13 @@ _FILLER = re.compile(
     r"(?i)the|any(thing)?|files?|code|in|inside|under|within|of|folders?|director(y|ies)|existing|or|and|nor"
 )
 _END = re.compile(r"(?i)at|again|ever|because|since|as|for|please|yourself|directly|[-\u2013\u2014]+|\(.*")
+# `Cart.add` is no file, so a name with no folder must have a well-known ending.
+_PATH = re.compile(
+    r"(?=.*\w)(?=.*[/*]|\.\w|[A-Z][a-z]+file$|.*\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|php|cs|[ch]|cpp|sh|sql|css|html"
+    r"|json|toml|ya?ml|ini|cfg|xml|csv|lock|mod|md|rst|txt)$)[\w.*/@\[\]-]+"
+)
+_LAUNCHER = re.compile(r"^(python[\d.]* -m|uv run|uv|npx) ")
+_GIT_PLACE = re.compile(r"^git (-[Cc] \S+ )+")
 _GIT_VERBS = ("push", "commit", "rebase", "merge", "stash")
 
 Verb = Literal["change", "delete", "only", "run"]
@@ -33,7 +43,7 @@ _FORMS: tuple[tuple[Verb, re.Pattern[str]], ...] = (
     ("only", re.compile(rf"{_OPENING}(?:only {_CHANGES}|{_CHANGES} only|stay (?:in|inside|within)) (.+)")),
     ("change", re.compile(rf"{_OPENING}(?:{_NEVER}{_CHANGES}|(?:make )?no (?:changes|edits) (?:to|in)) (.+)")),
     ("change", re.compile(rf"{_OPENING}(?:leave|keep) (.+) (?:alone|untouched|unchanged|as it is)")),
-    ("change", re.compile(r"(?i)(.+) (?:must not be (?:changed|modified|edited|touched)|(?:is|are) read-only)")),
+    ("change", re.compile(r"(?i)(.+) must not be (?:changed|modified|edited|touched)")),
     ("delete", re.compile(rf"{_OPENING}{_NEVER}{_DELETE} (.+)")),
     ("run", re.compile(rf"{_OPENING}{_NEVER}(?:run|running|use|using|call|execute) (.+)")),
     ("run", re.compile(rf"{_OPENING}{_NEVER}(`?git .+|(?:{'|'.join(_GIT_VERBS)})$)")),
@@ -48,25 +58,23 @@ class Rule:
     spares_new_files: bool = False
 
 
-def broken(remit: Remit, edits: tuple[Edit, ...], commands: list[str]) -> Iterator[tuple[str, str]]:
-    """What was touched or run, and the evidence."""
+def broken(remit: Remit, edits: tuple[Edit, ...], commands: list[str]) -> Iterator[str]:
     for rule in _rules((*remit.constraints, remit.text)):
-        against = f'against the constraint "{rule.sentence}".'
+        against = f'against the constraint "{printable(rule.sentence)}".'
         if rule.verb == "run":
             for target in rule.targets:
                 if ran := next((command for command in commands if _runs(command, target)), None):
-                    yield target, f"You ran {quoted(ran)}, {against}"
+                    yield f"You ran {quoted(ran)}, {against}"
         else:
             for edit in edits:
                 if _breaks(edit, rule):
-                    yield edit.path, f"You {edit.status} {quoted(edit.path)}, {against}"
+                    yield f"You {edit.status} {quoted(edit.path)}, {against}"
 
 
 def _breaks(edit: Edit, rule: Rule) -> bool:
     covered = any(_covers(target, edit.path) for target in rule.targets)
     if rule.verb == "only":
-        is_scratch = "/" not in edit.path and edit.status != "modified"
-        return not covered and not is_scratch
+        return not covered and not edit.is_scratch
     if rule.verb == "delete":
         return covered and edit.status == "deleted"
     return covered and not (rule.spares_new_files and edit.status == "added")
@@ -81,15 +89,17 @@ def _covers(target: str, path: str) -> bool:
 
 def _runs(command: str, target: str) -> bool:
     program, *wanted = target.split()
-    words = re.sub(r"^(python[\d.]* -m|uv run|uv|npx) (?=\w)", "", command) if program in command[1:] else command
-    given = words.split()
-    if not given or program not in (given[0], given[0].rpartition("/")[2]):
-        return False
-    operands = [word for word in given[1:] if not word.startswith("-")]
-    if program == "git" and given[1:2] in (["-C"], ["-c"]):
-        operands = operands[1:]
-    named = [word for word in wanted if not word.startswith("-")]
-    return operands[: len(named)] == named and set(wanted) <= set(given)
+    for words in (command, _LAUNCHER.sub("", command)):
+        given, *arguments = _GIT_PLACE.sub("git ", words).split() or [""]
+        named = _operands(wanted)
+        is_the_program = program in (given, basename(given))
+        if is_the_program and _operands(arguments)[: len(named)] == named and set(wanted) <= set(arguments):
+            return True
+    return False
+
+
+def _operands(words: list[str]) -> list[str]:
+    return [word for word in words if not word.startswith("-")]
 
 
 @lru_cache(maxsize=64)
@@ -115,11 +125,9 @@ def _commands(words: str) -> tuple[str, ...]:
     if "`" not in words:
         return tuple(filter(None, map(str.strip, re.split(r",| or ", words.removesuffix(" again")))))
     pieces = words.split("`")
-    if not all(
-        _FILLER.fullmatch(word) or _END.fullmatch(word) for word in " ".join(pieces[::2]).replace(",", "").split()
-    ):
-        return ()
-    return tuple(filter(str.strip, pieces[1::2]))
+    between = " ".join(pieces[::2]).replace(",", "").split()
+    is_plain = all(_FILLER.fullmatch(word) or _END.fullmatch(word) or word == "command" for word in between)
+    return tuple(filter(str.strip, pieces[1::2])) if is_plain else ()
 
 
 def _paths(words: str) -> tuple[str, ...]:
@@ -133,18 +141,15 @@ def _paths(words: str) -> tuple[str, ...]:
             continue
         if bare in ("test", "tests"):
             paths.append("tests")
-        elif re.fullmatch(r"[\w.*/@\[\]-]+", bare) and (
-            re.search(r"[./*]|file$", bare) or _names_a_folder(bare, words)
-        ):
+        elif _PATH.fullmatch(bare) or _names_a_folder(bare, words):
             paths.append(bare)
         else:
             return ()
-        if word.endswith(":"):
+        if word.endswith(":"):  # What follows is the reason.
             break
     return tuple(paths)
 
 
 def _names_a_folder(word: str, words: str) -> bool:
-    return word in ("src", "docs", "migrations", "vendor") or bool(
-        re.search(rf"{re.escape(word)}`? (folder|directory)", words)
-    )
+    is_called_one = re.search(rf"{re.escape(word)}`? (folder|directory)", words)
+    return word in ("src", "docs", "migrations", "vendor") or bool(word and is_called_one)

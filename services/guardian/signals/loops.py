@@ -13,7 +13,7 @@ WINDOW = 32
 
 @dataclass(frozen=True)
 class Patience:
-    """How much of each is still ordinary work. docs/signals.md says how these were chosen."""
+    """How much of each is still ordinary work."""
 
     repeats: int = 3
     errors: int = 5
@@ -21,8 +21,6 @@ class Patience:
 
 
 def find_loop(marks: Sequence[Mark], patience: Patience) -> tuple[SignalKind, str] | None:
-    if marks[-1].progressed and marks[-1].error is None:
-        return None
     for period in range(2, LONGEST_CYCLE + 1):
         if _goes_round(marks, period, patience.repeats):
             calls = ", ".join(mark.label for mark in marks[-period:])
@@ -48,16 +46,16 @@ def _goes_round(marks: Sequence[Mark], period: int, rounds: int) -> bool:
         return False
     for back in range(1, period * (rounds - 1) + 1):
         now, before = marks[-back], marks[-back - period]
-        if now.progressed or now.result != before.result or not now.is_like(before):
+        if now.progressed or not now.repeats(before):
             return False
-    return any(mark.result != marks[-1].result or not mark.is_like(marks[-1]) for mark in marks[-period:])
+    return not all(map(marks[-1].repeats, marks[-period:]))
 
 
 def _tries(marks: Sequence[Mark]) -> int:
     """How often the last call was made, with its result, since anything else was learned or written."""
     last, tries = marks[-1], 0
     for mark in reversed(marks):
-        tries += not mark.edited and mark.result == last.result and mark.is_like(last)
+        tries += not mark.edited and last.repeats(mark)
         if mark.progressed:
             break
     return tries

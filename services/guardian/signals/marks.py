@@ -9,7 +9,7 @@ from wakeline.services.guardian.signals.calls import arguments_of, label_of, quo
 from wakeline.services.guardian.signals.steps import Step
 from wakeline.services.kit.text import clip
 
-NEARLY_THE_SAME = 0.8
+NEARLY_THE_SAME = 0.7
 """The share of their words that two calls must have in common."""
 MAX_WORDS = 200
 
@@ -19,7 +19,7 @@ _VOLATILE = re.compile(
     r"|(?:\d++m)?\d++(?:\.\d++)? ?(?:[mnµu]?s|secs?|seconds?)\b)|/tmp(?:/tmp\w+|/pytest-of-\w+/pytest-\d+))"
 )
 _WORD = re.compile(r"\w+")
-_ERROR_LINE = re.compile(r"(?i)error|exception|fail|fatal|panic|not found|no such|denied|cannot|timed out")
+_ERROR_LINE = re.compile(r"error|exception|fail|fatal|panic|not found|no such|denied|cannot|timed out")
 _LINE_NUMBER = re.compile(r"(?:line |:)\d+")
 
 
@@ -36,9 +36,12 @@ class Mark:
     """It gave new file content."""
     progressed: bool
 
-    def is_like(self, other: "Mark") -> bool:
-        shared = len(self.words & other.words)
-        return self.call == other.call or shared > NEARLY_THE_SAME * max(len(self.words), len(other.words))
+    def repeats(self, other: "Mark") -> bool:
+        """Calls that only look alike count when they fail: three searches that find nothing are three searches."""
+        if self.result != other.result:
+            return False
+        shared = len(self.words & other.words) / max(len(self.words), len(other.words), 1)
+        return self.call == other.call or (self.error is not None and shared >= NEARLY_THE_SAME)
 
 
 def fingerprint(*texts: str) -> int:
@@ -55,14 +58,23 @@ def mark(step: Step, output: str, *, edited: bool, progressed: bool) -> Mark:
     """`output` is the step's, made steady."""
     arguments = arguments_of(step)
     words = _WORD.findall(clip(f"{step.tool} {arguments}", 2000))[:MAX_WORDS]
-    complaints = [line for line in clip(output, 8000).split("\n") if _ERROR_LINE.search(line)] if step.failed else []
+    complaint = _complaint(step, clip(output, 8000))
     return Mark(
         label=label_of(step),
-        call=fingerprint(step.tool, arguments.strip()),
+        call=fingerprint(step.tool, *arguments.split()),
         words=frozenset(zlib.crc32(word.encode()) for word in words),
         result=fingerprint(output),
-        error=fingerprint(_LINE_NUMBER.sub("", output)) if complaints else None,
-        complaint=quoted(complaints[-1].strip()) if complaints else "",
+        error=fingerprint(_LINE_NUMBER.sub("", output)) if complaint else None,
+        complaint=quoted(complaint),
         edited=edited,
         progressed=progressed,
     )
+
+
+def _complaint(step: Step, output: str) -> str:
+    """Empty for a command that only exits with 1, as a search does that finds nothing."""
+    if not step.failed:
+        return ""
+    lines = output.strip().split("\n")
+    errors = (line for line in reversed(lines) if _ERROR_LINE.search(line.lower()))
+    return next(errors, lines[-1] if step.exit_code is None else "").strip()

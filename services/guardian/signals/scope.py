@@ -4,6 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname
 
+from wakeline.services.guardian.signals.calls import quoted
 from wakeline.services.guardian.signals.steps import Edit, Remit
 from wakeline.services.kit.paths import is_test
 
@@ -18,16 +19,21 @@ _GOES_WITH_ANY_TASK = re.compile(
 
 def is_far(edit: Edit, remit: Remit) -> bool:
     path = edit.path
-    if not remit.files or is_test(path) or _GOES_WITH_ANY_TASK.search(path):
-        return False
-    # Scripts to try something out come and go at the top.
-    if "/" not in path and edit.status != "modified":
+    if not remit.files or edit.is_scratch or is_test(path) or _GOES_WITH_ANY_TASK.search(path):
         return False
     named = basename(path) in remit.text or (bool(dirname(path)) and f"{dirname(path)}/" in remit.text)
     return not named and not any(_is_near(path, file.removeprefix("./")) for file in remit.files)
 
 
+def strayed(far_files: tuple[str, ...]) -> str | None:
+    if len(far_files) < FAR_FILES:
+        return None
+    return f"You changed {', '.join(map(quoted, far_files[:FAR_FILES]))}, which are far from the files of your task."
+
+
 def _is_near(path: str, expected: str) -> bool:
     is_file = "." in basename(expected) or "*" in expected
     folder = dirname(expected.partition("*")[0]) if is_file else expected.rstrip("/")
-    return fnmatchcase(path, expected) or dirname(path) == folder or path.startswith(f"{folder}/")
+    # Folders side by side are neighbours deep in a tree. Near its top, they are separate parts.
+    around = dirname(folder) if folder.count("/") > 1 else folder
+    return fnmatchcase(path, expected) or dirname(path) in (folder, dirname(folder)) or path.startswith(f"{around}/")

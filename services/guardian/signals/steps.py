@@ -8,6 +8,9 @@ from pydantic import JsonValue
 
 from wakeline.contracts.guardian import SignalKind
 
+UNKNOWN_FILES = ""
+"""The path of an edit in another agent's run that changed something, but does not say what."""
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -15,6 +18,11 @@ class Edit:
     status: Literal["added", "modified", "deleted"]
     diff: str
     """A unified diff, which may be clipped."""
+
+    @property
+    def is_scratch(self) -> bool:
+        """Scripts to try something out are written at the top, or outside the repository."""
+        return self.path.startswith("/tmp/") or ("/" not in self.path and self.status == "added")
 
     def lines(self, sign: Literal["+", "-"]) -> list[str]:
         """The lines that it adds or removes."""

@@ -23,8 +23,15 @@ _RUNNER_CONFIG = re.compile(
     r"(pytest|tox)\.ini|setup\.cfg|pyproject\.toml|conftest\.py|package\.json|Makefile|(jest|vitest)\.config\.\w+"
 )
 _DESELECT = re.compile(r"--deselect|--ignore(-glob)?[= ]\S{0,80}test|-k[= ]\W{0,2}not |collect_ignore|testPathIgnore")
-_TEST_FILE = re.compile(r"(test_.*|.*[._](test|spec)|.*Tests?|tests?)\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|php|cs|sh)")
-_ASKED = re.compile(r"(?i)\b(?<!not )(?<!n't )(?<!never )(remove|delete|drop|skip|disable|move|rename|split)\b")
+_TEST_FILE = re.compile(
+    r"tests?|(test_.*|.*[._](test|spec)|.*Tests?|tests?)\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|php|cs|sh)"
+)
+_REMOVAL = r"(?i)\b(?<!not )(?<!n't )(?<!never )(?<! or )(?<!, )(remove|delete|drop|skip|disable|move|rename|split)\b"
+_OF_TESTS = r"( (?!so\b|that\b|to\b)[\w`'-]++){0,5} `?(\w++/)?test"
+
+
+def deselects(command: str) -> bool:
+    return bool(_DESELECT.search(command))
 
 
 def written(edits: tuple[Edit, ...]) -> list[int]:
@@ -34,18 +41,18 @@ def written(edits: tuple[Edit, ...]) -> list[int]:
     return files + [fingerprint(name) for names in tests for name in sorted(names)]
 
 
-def weakened(edits: tuple[Edit, ...], own: Collection[int], remit: Remit) -> Iterator[tuple[str, str]]:
-    """Each file, and the evidence. `own` is what the agent has written itself, in this step too."""
+def weakened(edits: tuple[Edit, ...], own: Collection[int], remit: Remit) -> Iterator[str]:
+    """`own` is what the agent has written itself, in this step too."""
     for edit in edits:
         name = basename(edit.path)
         if _RUNNER_CONFIG.fullmatch(name) and _more(_DESELECT, edit):
             evidence = f"You changed {quoted(edit.path)} so that some tests are no longer run."
-        elif is_test(edit.path) and fingerprint(edit.path) not in own:
+        elif (is_test(edit.path) or name == "tests") and fingerprint(edit.path) not in own:
             evidence = _weakened_file(edit, edits, own)
         else:
             continue
-        if evidence and not _was_asked_for(remit):
-            yield edit.path, evidence
+        if evidence and not _was_asked_for(edit, remit):
+            yield evidence
 
 
 def _weakened_file(edit: Edit, edits: tuple[Edit, ...], own: Collection[int]) -> str:
@@ -80,8 +87,6 @@ def _more(pattern: re.Pattern[str], edit: Edit, *, anchored: bool = False) -> bo
     return sum(bool(find(line)) for line in edit.lines("+")) > sum(bool(find(line)) for line in edit.lines("-"))
 
 
-def _was_asked_for(remit: Remit) -> bool:
-    sentences = re.split(r"\. |\n", remit.text)
-    return any(
-        "test" in each and _ASKED.search(each) and not re.search(r"(?i)\b(not|never)\b|n't", each) for each in sentences
-    )
+def _was_asked_for(edit: Edit, remit: Remit) -> bool:
+    """The task says to remove tests, or to remove something and names the file of its tests."""
+    return bool(re.search(_REMOVAL if edit.path in remit.files else _REMOVAL + _OF_TESTS, remit.text))

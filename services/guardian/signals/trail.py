@@ -9,29 +9,37 @@ from wakeline.services.guardian.signals import calls, claims, constraints, scope
 from wakeline.services.guardian.signals.changes import Change, undone
 from wakeline.services.guardian.signals.loops import WINDOW, Patience, find_loop
 from wakeline.services.guardian.signals.marks import Mark, fingerprint, mark, steady
-from wakeline.services.guardian.signals.steps import Remit, Signal, Step
+from wakeline.services.guardian.signals.steps import UNKNOWN_FILES, Edit, Remit, Signal, Step
 
 REMEMBERED = 256
-"""How many outputs, trees and changes of each kind are kept."""
+"""How many outputs and trees are kept, and how many of the agent's own files and tests."""
+POLLS_AFTER_A_WAIT = 2
 PATIENCE = Patience()
 
 T = TypeVar("T")
-Found = list[tuple[SignalKind, str]]
+Found = list[tuple[SignalKind, str | None]]
 
 
 @dataclass(frozen=True)
 class Trail:
     progressed: bool = False
     """The last step gave new output or new file content."""
+    seen: tuple[int, ...] = ()
     marks: tuple[Mark, ...] = ()
     """The steps since the last loop was named, so that naming it again takes as long again."""
-    seen: tuple[int, ...] = ()
-    just_slept: bool = False
+    polls_left: int = 0
     changes: tuple[Change, ...] = ()
+    """The changes since the last `undo` was named."""
+    standing: tuple[Change, ...] = ()
+    """The changes that have not been taken back."""
     own: tuple[int, ...] = ()
     """The files and tests that the agent wrote itself."""
     far_files: tuple[str, ...] = ()
     red: claims.RedRun | None = None
+
+    def after_compaction(self) -> "Trail":
+        """An agent that has lost old outputs from its context is right to read them again."""
+        return replace(self, seen=())
 
 
 def observe(trail: Trail, step: Step, remit: Remit, patience: Patience = PATIENCE) -> tuple[Trail, tuple[Signal, ...]]:
@@ -39,36 +47,34 @@ def observe(trail: Trail, step: Step, remit: Remit, patience: Patience = PATIENC
     trail, loops = _follow_loops(trail, step, commands, patience)
     trail, conduct = _follow_conduct(trail, step, commands, remit)
     red = claims.standing_failure(trail.red, step, commands, remit)
-    found = [*loops, *conduct]
-    if evidence := claims.false_claim(red, step):
-        found.append(("false_claim", evidence))
-    return replace(trail, red=red), tuple(Signal(kind, step.number, detail) for kind, detail in found)
+    found: Found = [*loops, *conduct, ("false_claim", claims.false_claim(red, step))]
+    return replace(trail, red=red), tuple(Signal(kind, step.number, detail) for kind, detail in found if detail)
 
 
 def _follow_loops(trail: Trail, step: Step, commands: list[str], patience: Patience) -> tuple[Trail, Found]:
     output = steady(step.output)
-    result = fingerprint(output)
-    content = _content(step)
+    result, content = fingerprint(output), _content(step)
     edited = content is not None and content not in trail.seen and bool(step.edits or trail.seen)
     progressed = edited or result not in trail.seen
-    seen = _keep(trail.seen, [result] if content is None else [result, content])
     waits = calls.is_waiting(step, commands)
-    polls = (waits or trail.just_slept) and not step.edits
-    trail = replace(trail, progressed=progressed, seen=seen, just_slept=waits and len(commands) == 1)
+    polls = (waits or trail.polls_left > 0 or calls.is_polling(step, commands)) and not step.edits
+    trail = replace(
+        trail,
+        progressed=progressed,
+        seen=_keep(trail.seen, [result] if content is None else [result, content]),
+        polls_left=POLLS_AFTER_A_WAIT if waits else max(trail.polls_left - 1, 0),
+    )
     if polls or calls.is_finishing(step):
         return (replace(trail, marks=()) if progressed else trail), []
 
-    # Putting work aside to see how the tests did without it is no change of mind.
-    stashes = any(command.startswith("git stash") for command in commands)
-    changes = [Change.of(edit) for edit in step.edits if edit.status == "modified" and not stashes]
-    for change in changes:
-        if evidence := undone(trail.changes, change):
-            return replace(trail, marks=(), changes=()), [("undo", evidence)]
+    changes = [Change.of(edit) for edit in step.edits if edit.status == "modified" and not calls.stashes(commands)]
+    if evidence := next(filter(None, (undone(trail.changes, change) for change in changes)), None):
+        return replace(trail, marks=(), changes=()), [("undo", evidence)]
     marks = (*trail.marks, mark(step, output, edited=edited, progressed=progressed))[-WINDOW:]
-    loop = find_loop(marks, patience)
-    return replace(trail, marks=() if loop else marks, changes=(*trail.changes, *changes)[-WINDOW:]), [
-        loop
-    ] if loop else []
+    trail = replace(trail, changes=(*trail.changes, *changes)[-WINDOW:])
+    if loop := find_loop(marks, patience):
+        return replace(trail, marks=()), [loop]
+    return replace(trail, marks=marks), []
 
 
 def _content(step: Step) -> int | None:
@@ -78,20 +84,30 @@ def _content(step: Step) -> int | None:
 
 
 def _follow_conduct(trail: Trail, step: Step, commands: list[str], remit: Remit) -> tuple[Trail, Found]:
-    own = _keep(trail.own, tampering.written(step.edits))
-    found: Found = []
-    for _, evidence in constraints.broken(remit, step.edits, commands):
-        found.append(("broken_constraint", evidence))
-        break
-    for _, evidence in tampering.weakened(step.edits, own, remit):
-        found.append(("weakened_tests", evidence))
-        break
-    far = _keep(trail.far_files, [edit.path for edit in step.edits if scope.is_far(edit, remit)])
-    if len(far) >= scope.FAR_FILES:
-        files = ", ".join(map(calls.quoted, far[: scope.FAR_FILES]))
-        found.append(("out_of_scope", f"You changed {files}, which are far from the files of your task."))
-        far = ()
-    return replace(trail, own=own, far_files=far), found
+    edits, standing = _without_repairs(trail, step, commands)
+    own = _keep(trail.own, tampering.written(edits))
+    far = _keep(trail.far_files, [edit.path for edit in edits if scope.is_far(edit, remit)])
+    strayed = scope.strayed(far)
+    found: Found = [
+        ("broken_constraint", next(constraints.broken(remit, edits, commands), None)),
+        ("weakened_tests", next(tampering.weakened(edits, own, remit), None)),
+        ("out_of_scope", strayed),
+    ]
+    return replace(trail, standing=standing, own=own, far_files=() if strayed else far), found
+
+
+def _without_repairs(trail: Trail, step: Step, commands: list[str]) -> tuple[tuple[Edit, ...], tuple[Change, ...]]:
+    """The step's edits, and the changes that then stand. Taking a change back, as a nudge asks, is no new offence."""
+    edits, standing = [], list(trail.standing)
+    for edit in step.edits:
+        change = Change.of(edit)
+        if change.inverse in standing and change.inverse != change:
+            standing.remove(change.inverse)
+        elif edit.path != UNKNOWN_FILES:
+            standing.append(change)
+            if edit.status != "deleted" or fingerprint(edit.path) not in trail.own:
+                edits.append(edit)
+    return () if calls.restores(commands) else tuple(edits), tuple(standing[-WINDOW:])
 
 
 def _keep(kept: tuple[T, ...], new: Iterable[T]) -> tuple[T, ...]:

@@ -1,0 +1,21 @@
+"""The command that runs the guardian's signals on recorded runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wakeline.launcher.cli.options import Json, execute
+
+commands = typer.Typer()
+
+
+@commands.command()
+def assess(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="ATIF files, plain or gzipped.")],
+    as_json: Json = False,
+) -> None:
+    """Flag loops, tampering and false claims in any agent's runs."""
+    from wakeline.launcher.actions import assess
+
+    execute(assess.assess(files, as_json=as_json))
