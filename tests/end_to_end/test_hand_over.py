@@ -1,7 +1,9 @@
 import getpass
 import json
+import os
 import shutil
 import subprocess
+import termios
 from pathlib import Path
 
 from tests.support.crew import Crew, bash, edit, finish, plan, task, write
@@ -9,6 +11,13 @@ from tests.support.waiting import until
 from tests.support.world import API_KEY, CALC, wait_for
 
 RESOLVE = bash("grep -v '^[<=>]' list.txt >new; mv new list.txt")
+WITH_A_SERVICE = """
+setup = "echo set up >made.txt"
+[services.clerk]
+start = "echo served >/tmp/served; exec sleep 600"
+ready = "test -s /tmp/served"
+env = { SERVED = "/tmp/served" }
+"""
 
 
 def commit(world, files):
@@ -134,3 +143,35 @@ def test_a_live_task_reads_the_edit_before_it_writes_and_a_cancelled_one_leaves_
     assert world.delivered(result, "calc.py") == CALC + "# mine\n" and "+# mine" in world.asked("T1")[1].last
     assert not folders["T1"].exists() and (folders["T2"] / "calc.py").read_text() == CALC + "# mine\n"
     assert_replays(world, result.session)
+
+
+def read_until(terminal, wanted):
+    seen = b""
+    while wanted not in seen:
+        seen += os.read(terminal, 4096)
+
+
+def test_a_shell_has_the_steps_files_set_up_and_services_but_not_the_users_keys(world):
+    world.project({"wakeline.toml": WITH_A_SERVICE, ".gitignore": "made.txt\n"})
+    crew = Crew({"T1": [write("note.txt", "early\n"), write("note.txt", "late\n"), finish()]})
+    session = world.run(crew, "--test", "true", "--gates", "task", yes=False).session
+    at = world.events(session, "agent.file_edited")[0]["seq"]
+
+    script = 'cat note.txt made.txt "$SERVED" -; echo "key=$OPENAI_API_KEY" >&2; echo gone >note.txt; exit 7'
+    piped = world.spawn("shell", session, "--at", at, "--", "sh", "-c", script, stdin=subprocess.PIPE)
+    assert (*piped.communicate("typed\n"), piped.returncode) == ("early\nset up\nserved\ntyped\n", "key=\n", 7)
+
+    terminal, theirs = os.openpty()
+    termios.tcsetwinsize(terminal, (31, 97))
+    modes = termios.tcgetattr(theirs)
+    shell = world.spawn("shell", session, "--at", at, stdin=theirs, stdout=theirs, stderr=theirs)
+    for shown, typed in (
+        (f"at {at}]".encode(), b"sh -c 'echo $(cat note.txt; stty size); exec sleep 600'\r"),
+        (b"early 31 97", b"\x03"),
+        (f"at {at}]".encode(), b"exit 5\r"),
+    ):
+        read_until(terminal, shown)
+        os.write(terminal, typed)
+    assert shell.wait(60) == 5 and termios.tcgetattr(theirs) == modes
+    os.close(terminal)
+    os.close(theirs)

@@ -28,7 +28,7 @@ async def checkout(prefix: str, seq: int, folder: Path, *, as_json: bool) -> Non
         session_id = (await connection.find(prefix)).session_id
         history = await log.history(session_id)
         tree, what = files_at(history, seq)
-        await Past(log, connection.home.cache, history).write_out(tree, folder)
+        await Past(log, connection.home.cache, record.through(history, seq)).write_out(tree, folder)
     if as_json:
         Screen().json({"session_id": session_id, "seq": seq, "tree": tree, "folder": str(folder.absolute())})
     else:
@@ -135,8 +135,8 @@ async def bisect(
         history = await log.history((await connection.find(prefix)).session_id)
         lineage = Lineage(history, "bisected")
         record.require("task", task_id, [task for _, task in record.with_tasks(history)])
-        seconds = load_config(connection.home).limits.check_seconds
-        async with Past(log, connection.home.cache, history).bench(command, sandbox, os.environ, seconds) as run:
+        config, past = load_config(connection.home), Past(log, connection.home.cache, history)
+        async with past.bench(command, sandbox, os.environ, config.limits.check_seconds, config.allowed_hosts) as run:
 
             async def trial(version: Version) -> CommandResult:
                 result = await run(version.tree)

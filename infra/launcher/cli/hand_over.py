@@ -6,7 +6,7 @@ import typer
 
 from wakeline.launcher.cli.options import Json, Task, execute
 from wakeline.launcher.cli.options import Session as LatestSession
-from wakeline.launcher.cli.time_travel import Session
+from wakeline.launcher.cli.time_travel import At, Session
 from wakeline.launcher.cli.working import EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
 
 commands = typer.Typer()
@@ -42,3 +42,18 @@ def sync(
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
     execute(working.sync(session, choices | {"onto": onto}, as_json=as_json))
+
+
+@commands.command()
+def shell(
+    session: Session,
+    at: At,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this, and exit with its code.")
+    ] = None,
+    sandbox: Sandbox = None,
+) -> None:
+    """Open a shell in the sandbox of an event's workspace, with its set-up and services."""
+    from wakeline.launcher.actions import visiting
+
+    execute(visiting.shell(session, at, command or (), sandbox or "local"))

@@ -6,6 +6,7 @@ from functools import reduce
 
 from wakeline.contracts.agent import ModelFailed, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import GateWithdrawn
 from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
 from wakeline.launcher.history import record
 from wakeline.services.coder import state as coder
@@ -59,14 +60,20 @@ def overtaken(history: record.History, task_id: str) -> list[Event]:
     state = reduce(coder.evolve, history, coder.State())
     job = state.jobs[task_id]
     names = [*(invoked.subagent_id for invoked in job.subagents[-1:]), job.agent_id]
-    return [event for name in names if name in state.crew.agents for event in _drop_step(state.crew.agents[name])]
+    dropped = [event for name in names if name in state.crew.agents for event in _drop_step(state.crew.agents[name])]
+    questions = [gate for gate in state.crew.session.asked if (gate.kind, gate.task_id) == ("question", task_id)]
+    return [*dropped, *(GateWithdrawn(gate_id=gate.gate_id) for gate in questions if dropped)]
+
+
+def _only_awaits_an_answer(agent: Agent) -> bool:
+    return bool(agent.open_call and agent.open_call.tool == "ask_user" and agent.answered + 1 == len(agent.calls))
 
 
 def _drop_step(agent: Agent) -> Iterator[Event]:
     if request := agent.request:
         error = "The session stopped before the reply came."
         yield ModelFailed(**agent.speaker, step=request.step, model=request.model, kind="outage", error=error)
-    elif not (agent.open_call and agent.open_call.tool == "ask_user"):
+    elif not _only_awaits_an_answer(agent):
         for number, call in list(enumerate(agent.calls, 1))[agent.answered :]:
             call_id, tool = f"{agent.steps}.{number}", one_line(call.name, 64)
             yield ToolCompleted(**agent.speaker, call_id=call_id, tool=tool, output=OVERTAKEN, is_error=True)
