@@ -2,12 +2,12 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test lint test-model setup
+.PHONY: demo test lint test-model setup test-setup
 
 demo: setup
 	@$(BIN)/wakeline demo
 
-test: lint
+test: test-setup lint
 	$(BIN)/pytest -n 2
 
 lint: setup
@@ -22,3 +22,6 @@ test-model: setup
 
 setup:
 	@sh infra/setup.sh
+
+test-setup:
+	@sh infra/setup.sh test

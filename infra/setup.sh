@@ -1,13 +1,16 @@
 #!/bin/sh
 # Installs what is missing on Debian or Ubuntu, says so, and brings .venv up to date.
+# With the argument `test`, it also installs the programs that only the tests need.
 set -eu
 cd "$(dirname "$0")/.."
 PATH="$PWD/.tools/bin:$PATH:/usr/sbin:/sbin"
+NO_CLUSTER=/etc/postgresql-common/createcluster.d/wakeline.conf
 
 say() { echo "setup: $*" >&2; }
 fail() { say "$@"; exit 2; }
 has() { command -v "$1" >/dev/null 2>&1; }
 has_uv() { uv --version >/dev/null 2>&1; }
+has_postgresql() { ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; }
 as_root() { if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi; }
 
 missing_packages() {
@@ -15,6 +18,19 @@ missing_packages() {
     has nats-server || printf ' nats-server'
     has bwrap || printf ' bubblewrap'
     has_uv || python3 -c 'import ensurepip, venv' 2>/dev/null || printf ' python3-venv ca-certificates'
+}
+
+missing_for_tests() {
+    has_postgresql || printf ' postgresql'
+    has node || printf ' nodejs'
+    has npm || printf ' npm'
+}
+
+# The package would make a database cluster and start it. The tests start their own, inside sandboxes.
+forestall_postgresql_cluster() {
+    as_root mkdir -p /etc/postgresql-common/createcluster.d
+    echo 'create_main_cluster = false' | as_root tee "$NO_CLUSTER" >/dev/null
+    trap 'as_root rm -f "$NO_CLUSTER"' EXIT
 }
 
 # The package starts a server that is open to the network. Wakeline runs its own, on loopback.
@@ -28,6 +44,7 @@ install_packages() {
     has apt-get || fail "this is not Debian or Ubuntu. Install these, then try again: $*"
     [ "$(id -u)" -eq 0 ] || has sudo || fail "there is no sudo. As root, run: apt-get install $*"
     say "installing with apt-get: $*"
+    case " $* " in *" postgresql "*) forestall_postgresql_cluster ;; esac
     as_root apt-get update -qq || say "apt-get update failed, so the package lists may be old"
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null ||
         fail "apt-get could not install: $*"
@@ -45,6 +62,7 @@ install_uv() {
 }
 
 packages=$(missing_packages)
+[ "${1:-}" != test ] || packages="$packages$(missing_for_tests)"
 # shellcheck disable=SC2086 # One argument for each package.
 [ -z "$packages" ] || install_packages $packages
 has_uv || install_uv

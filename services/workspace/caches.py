@@ -14,7 +14,7 @@ _MAY_HOLD_CREDENTIALS = (
     *("node/*/etc/npmrc", "installs/node*/*/etc/npmrc", "tools/image/node/*/etc/npmrc"),
     *(".git/config", "plugins/*/.git/config"),
     # These keep the addresses of git remotes, and an address can have a token in it.
-    *("git-v[0-9]*", "cache/vcs", "db/*/FETCH_HEAD"),
+    *("git-v[0-9]*", "cache/vcs"),
 )
 PNPM_STORE = ".local/share/pnpm/store"
 

@@ -22,6 +22,7 @@ _INSTALLED_IN = (
     *("*", "python*/*-packages", "lib/python*/*-packages", "local/lib/python*/*-packages", "local/*", "toolchains/*"),
     *("versions/*/lib/python*/*-packages", "node/*/lib/node_modules", "local/lib/node_modules", "lib/node_modules"),
 )
+_CHANGED_BY_USE = {"__pycache__", ".cache", ".vite", ".git", "shims", "downloads"}
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,16 @@ class Surroundings:
         for path in self._telltales():
             with suppress(OSError):
                 status = os.stat(path)  # noqa: PTH116 - pathlib would double the time that this takes.
-                digest.update(b"%s %d %d\0" % (os.fsencode(path), status.st_ctime_ns, status.st_size))
+                digest.update(b"%s %d %d %d\0" % (os.fsencode(path), status.st_mtime_ns, status.st_size, status.st_ino))
         return digest.hexdigest()
 
     def _telltales(self) -> Iterator[Path | str]:
         yield from _PACKAGE_LISTS
         yield from (self.checkout / path for path in self.generated)
         for folder in self.toolchains:
-            yield from (folder, *sorted(path for pattern in _INSTALLED_IN for path in folder.glob(pattern)))
+            found = (path for pattern in _INSTALLED_IN for path in folder.glob(pattern))
+            yield from sorted(path for path in (folder, *found) if path.name not in _CHANGED_BY_USE)
         for folder in (self.checkout / path for path in self.dependencies):
             for parent, folders, files in os.walk(folder):
-                folders[:] = sorted(set(folders) - {"__pycache__", ".cache", ".vite"})
+                folders[:] = sorted(set(folders) - _CHANGED_BY_USE)
                 yield from (f"{parent}/{name}" for name in sorted(files))

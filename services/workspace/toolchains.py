@@ -25,6 +25,7 @@ _BY_VARIABLE = {
     "UV_PYTHON_INSTALL_DIR": "",
 }
 _PASSED_ON = (*_BY_VARIABLE, "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_PREFIX", "LANG", "LC_ALL", "TZ", "USER")
+_CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 _NEVER_WHOLE = tuple(map(Path, ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/proc", "/dev", "/sys")))
 
@@ -40,7 +41,8 @@ def search_path(environ: Mapping[str, str]) -> list[Path]:
 
 
 def variables(environ: Mapping[str, str]) -> dict[str, str]:
-    return {name: environ[name] for name in _PASSED_ON if name in environ}
+    visible = [name for name in _CERTIFICATES if environ.get(name, "").startswith(("/etc/ssl/certs/", "/usr/"))]
+    return {name: environ[name] for name in (*_PASSED_ON, *visible) if name in environ}
 
 
 def find_toolchains(environ: Mapping[str, str], programs: Iterable[Path]) -> list[Path]:
@@ -65,6 +67,9 @@ def find_toolchains(environ: Mapping[str, str], programs: Iterable[Path]) -> lis
 def _installation(folder: Path, home: Path) -> list[Path]:
     """A folder of programs, with the parts of its prefix that they load."""
     prefix = folder.parent
+    if "node_modules" in folder.parts:
+        # A program from npm loads the rest of its package, and the packages beside it.
+        return [Path(*folder.parts[: folder.parts.index("node_modules") + 1])]
     if folder.name not in ("bin", "sbin") or prefix == home:
         return [folder]
     if os.access(prefix / "src/runtime", os.R_OK):

@@ -1,9 +1,11 @@
 import os
 from collections.abc import Iterator
 from importlib import resources
+from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.gateway.client import Unreachable
+from wakeline.launcher.actions.rehearsing import Finding, examine
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
@@ -12,10 +14,10 @@ from wakeline.launcher.preflight import models_in_use
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.kit.llm import model_problem
 from wakeline.services.workspace.checkout import git_problem
+from wakeline.services.workspace.hosts import allow_list_problem
 from wakeline.services.workspace.sandbox import sandbox_problem
 
-Finding = tuple[str, str | None]
-"""What was checked, and what is wrong with it."""
+OUTPUT_LINES = 30
 
 
 async def init() -> None:
@@ -33,35 +35,54 @@ async def init() -> None:
         Screen().result(f"Wrote {home.config}\nName a model there, set its key, and check with `wakeline doctor`.")
 
 
-async def doctor() -> int:
+async def doctor(repo: Path | None) -> int:
+    machine = [Finding("git", git_problem()), Finding("sandbox", sandbox_problem("local")), *await _hosting()]
+    findings = [*machine, *_config()]
+    for finding in findings:
+        _show(finding)
+    # A repository can be tried before any model is chosen.
+    if repo and not any(finding.problem for finding in machine):
+        async for finding in examine(repo):
+            _show(finding)
+            findings.append(finding)
+    return 2 if any(finding.problem for finding in findings) else 0
+
+
+def _show(finding: Finding) -> None:
     screen = Screen()
-    findings = [("git", git_problem()), ("sandbox", sandbox_problem("local")), *await _hosting(), *_config()]
-    for subject, problem in findings:
-        screen.result(f"FIX  {subject}: {problem}" if problem else f"ok   {subject}", "red" if problem else "")
-    return 2 if any(problem for _, problem in findings) else 0
+    if finding.problem is None:
+        screen.result(f"ok   {finding.subject}")
+        return
+    screen.result(f"FIX  {finding.subject}: {finding.problem}", "red")
+    for line in finding.output.strip().splitlines()[-OUTPUT_LINES:]:
+        screen.result(f"     | {line}", "dim")
+    if finding.advice:
+        screen.result(f"     {finding.advice}")
 
 
 async def _hosting() -> list[Finding]:
     findings: list[Finding] = []
     if not (os.environ.get("WAKELINE_URL") or os.environ.get("WAKELINE_NATS_URL")):
         if nats_server.find_nats_server() is None:
-            return [("nats-server", nats_server.MISSING)]
-        findings.append(("nats-server", None))
+            return [Finding("nats-server", nats_server.MISSING)]
+        findings.append(Finding("nats-server"))
     try:
         async with connect() as connection:
             await connection.client.sessions(limit=1)
     except (Refused, Unreachable) as error:
-        return [*findings, ("store and gateway", str(error))]
-    return [*findings, ("store and gateway", None)]
+        return [*findings, Finding("store and gateway", str(error))]
+    return [*findings, Finding("store and gateway")]
 
 
 def _config() -> Iterator[Finding]:
     home = Home.from_environment()
     try:
-        models = load_config(home).chosen_models(None)
+        config = load_config(home)
+        models = config.chosen_models(None)
     except Refused as refused:
-        yield "config", refused.detail
+        yield Finding("config", refused.detail)
         return
-    yield f"config ({home.config if home.config.exists() else 'variables only'})", None
+    source = home.config if home.config.exists() else "variables only"
+    yield Finding(f"config ({source})", allow_list_problem(config.allowed_hosts))
     for model in models_in_use(models):
-        yield f"model {model}", model_problem(model)
+        yield Finding(f"model {model}", model_problem(model))

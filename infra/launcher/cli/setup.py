@@ -1,5 +1,6 @@
 """Commands for getting started."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,11 +19,16 @@ def init() -> None:
 
 
 @commands.command()
-def doctor() -> None:
+def doctor(
+    repo: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Also run this repository's set-up, services and tests in the sandbox."),
+    ] = None,
+) -> None:
     """Check the set-up, and say how to fix what is missing."""
     from wakeline.launcher.actions import setup
 
-    execute(setup.doctor())
+    execute(setup.doctor(repo))
 
 
 @commands.command()

@@ -32,12 +32,14 @@ class Bench:
         self.running = None
         self.steps = itertools.count(1)
 
-    async def start(self, files=None, *, folder="", sandbox="local", limits=None, **commands):
+    async def start(self, files=None, *, folder="", sandbox="local", limits=None, allowed=(), **commands):
         if files is not None:
             make_repository(self.repo, files)
         self.repository = inspect_repository(self.repo / folder, None)
         self.base = self.repository.base_tree
-        self.settings = Settings(models=Models(default="m"), sandbox=sandbox, limits=limits or Limits())
+        self.settings = Settings(
+            models=Models(default="m"), sandbox=sandbox, limits=limits or Limits(), allowed_hosts=allowed
+        )
         await self.claim(SessionStarted, goal="g", repository=self.repository, commands=Commands())
         self.commands = Commands(**commands)
         await self.say(BriefPrepared(stacks=(), commands=self.commands, guidance="", readme="", layout=""))

@@ -1,0 +1,107 @@
+"""`doctor --repo`: a repository's set-up, services and tests in the sandbox, and what to do about a failure."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.workspace import CommandResult
+from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.config import load_config
+from wakeline.launcher.connection import connect
+from wakeline.services.planner import brief
+from wakeline.services.workspace import reading
+from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.layers import Layer
+from wakeline.services.workspace.preparation import NotReady
+from wakeline.services.workspace.rehearsal import Stage, rehearse
+
+_ADVICE = {
+    r"Connection refused|ECONNREFUSED|could not connect|Is the server running": (
+        "A server is missing. The sandbox cannot see yours: start one under [services] in wakeline.toml."
+    ),
+    r"name resolution|ENOTFOUND|EAI_AGAIN|[Cc]ould not resolve|Network is unreachable|Wakeline's sandbox": (
+        "The sandbox has no network. Name the hosts that are needed in allowed_hosts, in your config.toml."
+    ),
+    r"No module named|Cannot find (module|package)|ERR_MODULE_NOT_FOUND|offline mode|--offline|missing go\.sum": (
+        "A dependency is missing. Install it in your checkout, or with `setup` in wakeline.toml."
+    ),
+    r"Read-only file system|EROFS|externally-managed": (
+        "Toolchains are read-only. Install into the repository, for example into a virtualenv at .venv."
+    ),
+    r"not found$": "A program is missing. The sandbox has those on your PATH, and those that `setup` installs.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    problem: str | None = None
+    output: str = ""
+    advice: str = ""
+
+
+async def examine(folder: Path) -> AsyncIterator[Finding]:
+    repository = await asyncio.to_thread(inspect_repository, folder, None)
+    async with connect() as connection, connection.log() as log:
+        config = load_config(connection.home, repository)
+        clone = Clone(connection.home.cache.resolve(), repository)
+        commands = await asyncio.to_thread(_detect, clone, config.commands(None), log.secrets)
+        left_out = f"; {len(repository.uncommitted)} uncommitted paths are left out" if repository.uncommitted else ""
+        yield Finding(f"repository {repository.root} at {repository.base_name}{left_out}")
+        async for stage in rehearse(log, clone, commands, os.environ, config.limits, config.allowed_hosts):
+            yield _finding(stage)
+        if not commands.test:
+            yield Finding("no test command was found, so a plan may propose one")
+
+
+def _detect(clone: Clone, given: Commands, secrets: Secrets) -> Commands:
+    """As the planner does at the start of a session."""
+    clone.prepare()
+    tree, folder = clone.repository.base_tree, clone.repository.folder
+
+    def read(prefix: str) -> brief.Folder:
+        paths = [path.removeprefix(prefix) for path in clone.entries(tree) if path.startswith(prefix)]
+        texts = reading.texts(clone, tree, [prefix + path for path in brief.documents(paths)], secrets).texts
+        return brief.Folder(paths, {path.removeprefix(prefix): text for path, text in texts.items()})
+
+    return brief.prepare(given, folder, read(f"{folder}/" if folder else ""), read("")).commands
+
+
+def _finding(stage: Stage) -> Finding:
+    match result := stage.result:
+        case Layer(from_sources=True):
+            return Finding(f"{stage.name}: it builds or copies the project's code, so it runs again for every tree")
+        case Layer():
+            return Finding(f"{stage.name}: kept until the lock files change")
+        case NotReady() if result.refused:
+            hosts = ", ".join(f'"{host}"' for host in result.refused)
+            advice = f"A session would ask you. To allow it always, add {hosts} to allowed_hosts in your config.toml."
+            return Finding(stage.name, str(result), result.printed, advice if "allow-list" in str(result) else "")
+        case NotReady():
+            return Finding(stage.name, str(result), result.printed, _advice(result.printed))
+        case CommandResult():
+            return _of_command(f"{stage.name} `{result.command}`", result)
+        case None:
+            return Finding(stage.name)
+
+
+def _of_command(subject: str, result: CommandResult) -> Finding:
+    counts = ", ".join(f"{count} {status}" for status, count in (result.counts or {}).items() if count)
+    if result.no_tests:
+        return Finding(f"{subject}: no test ran, so a session cannot be verified until it adds one")
+    if result.passed:
+        return Finding(f"{subject}: {counts or 'passed'} in {result.seconds:.1f} s")
+    if result.timed_out:
+        return Finding(subject, f"timed out after {result.seconds:.0f} s", result.output, "Raise limits.check_seconds.")
+    problem = f"cannot run: {result.cannot_run}" if result.cannot_run else counts or f"exit code {result.exit_code}"
+    otherwise = "If this passes in your checkout, it needs something that is not committed, such as .env: set `env`."
+    return Finding(subject, problem, result.output, _advice(result.output) or otherwise)
+
+
+def _advice(output: str) -> str:
+    return next((advice for sign, advice in _ADVICE.items() if re.search(sign, output, re.MULTILINE)), "")
