@@ -20,7 +20,7 @@ _LOCK_FILE = re.compile(
     r"|pyproject\.toml|pylock[^/]*\.toml|setup\.(py|cfg)|Pipfile|uv\.toml|environment\.ya?ml|\.tool-versions"
     r"|\.(python|node|ruby)-version|package\.json|npm-shrinkwrap\.json|pnpm-workspace\.yaml|\.pnpmfile\.cjs|\.n[pv]mrc"
     r"|\.yarnrc(\.yml)?|patches/.*\.patch|Cargo\.toml|rust-toolchain(\.toml)?|\.cargo/config\.toml|go\.(mod|sum|work)"
-    r"|Gemfile|[^/]*\.gemspec|composer\.json|pom\.xml|[^/]*\.gradle(\.kts)?|mix\.exs)$"
+    r"|Gemfile|[^/]*\.gemspec|composer\.json|pom\.xml|[^/]*\.gradle(\.kts)?|mix\.exs|[^/]*\.prisma)$"
 )
 _RECIPES = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile", "Justfile")}
 _DEPENDENCY_FOLDERS = {"node_modules", "vendor", ".yarn", ".bundle", "__pypackages__"}
