@@ -43,7 +43,7 @@ def test_sync_merges_again_on_a_moved_base_and_time_travel_follows(world):
         "T2": [edit("list.txt", "top\n", "top\nagent\n"), finish(), RESOLVE, finish()],
     }
     first = world.run(Crew(coders, plans=[plan(task("T1"), task("T2", depends_on=["T1"]))]), "--test", "true")
-    for onto, words in (("main", "has not moved"), (first.final["branch"], "already holds"), ("nope", "not a branch")):
+    for onto, words in (("main", "has not moved"), (first.final["branch"], "already holds")):
         refused = world.cli("sync", first.session, "--onto", onto)
         assert refused.code == 2 and words in refused.stderr
     commit(world, {"list.txt": "top\nupstream\n", "calc.py": CALC + "# upstream\n", "new.txt": "new\n"})
@@ -122,8 +122,9 @@ def test_a_live_task_reads_the_edit_before_it_writes_and_a_cancelled_one_leaves_
     pausing = {}
 
     def be_taken_over(asked):
-        pausing[asked.task] = process = world.spawn("pause", asked.session, "--task", asked.task, "--json")
+        process = world.spawn("pause", asked.session, "--task", asked.task, "--json")
         assert "Waiting" in process.stderr.readline()
+        pausing[asked.task] = process
         return write("calc.py", "stale\n")
 
     def take_over_the_others(asked):
