@@ -7,8 +7,10 @@ from pydantic import Field, JsonValue
 from wakeline.contracts.base import Digest, Event, Message, ObjectId
 from wakeline.contracts.workspace import Snapshot
 
-Role = Literal["planner", "coder", "reviewer"]
-Origin = Literal["task", "feedback", "person", "loop"]
+Role = Literal["planner", "coder", "reviewer", "guardian", "memory"]
+AUXILIARY: tuple[Role, ...] = ("guardian", "memory")
+"""Roles whose model calls never hold up a session."""
+Origin = Literal["task", "feedback", "person", "loop", "guardian"]
 FailureKind = Literal["outage", "setup", "context", "garbled"]
 """`setup` is a refusal that asking again cannot mend. `garbled` is a reply that the provider itself could not parse."""
 
@@ -20,6 +22,10 @@ class AgentEvent(Event):
     @property
     def stream(self) -> str:
         return f"agent/{self.agent_id}"
+
+    @property
+    def author(self) -> str | None:
+        return self.agent_id
 
 
 class AgentStarted(AgentEvent, wire="agent.started"):
@@ -60,6 +66,11 @@ class ModelRequested(AgentEvent, wire="agent.model_requested"):
     messages: str
     """A running hash of the conversation, which the transcript rebuilds."""
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @property
+    def heeds(self) -> tuple[str, ...]:
+        """So no request that follows an intervention in the log can have missed it."""
+        return (f"steering/{self.task_id}",) if self.role == "coder" else ()
 
 
 class ToolCall(Message):
@@ -129,7 +140,14 @@ class ToolUse(AgentEvent, wire="agent.tool_use"):
     """The workspace that runs it. None when the agent's own service does."""
 
 
-class ToolCompleted(AgentEvent, wire="agent.tool_completed"):
+class WorkspaceResult(AgentEvent):
+    @property
+    def author(self) -> None:
+        """A command that has run is recorded, whatever has become of its agent."""
+        return
+
+
+class ToolCompleted(WorkspaceResult, wire="agent.tool_completed"):
     """The one result of a call, with the files that it changed. An invalid call has only this event."""
 
     call_id: str
@@ -146,7 +164,7 @@ class ToolCompleted(AgentEvent, wire="agent.tool_completed"):
     """A crash cut the command off, and its files were rolled back."""
 
 
-class FileEdited(AgentEvent, wire="agent.file_edited"):
+class FileEdited(WorkspaceResult, wire="agent.file_edited"):
     """One of the first 50 files that a call changed. The snapshot has them all."""
 
     call_id: str

@@ -46,6 +46,20 @@ class Event(Message):
         """The stream within its session, which is the unit of optimistic concurrency."""
         return "session"
 
+    @property
+    def heeds(self) -> tuple[str, ...]:
+        """Other streams that must not have moved since it was decided."""
+        return ()
+
+    @property
+    def author(self) -> str | None:
+        """The agent in whose name it is written. The store refuses it once that agent is retired."""
+        return None
+
+    @property
+    def retires(self) -> tuple[str, ...]:
+        return ()
+
 
 class TaskEvent(Event):
     task_id: str

@@ -2,12 +2,23 @@
 
 from typing import Any
 
-from wakeline.contracts import agent, coder, conductor, integrity, planner, reviewer, session, workspace
+from wakeline.contracts import (
+    agent,
+    coder,
+    conductor,
+    coordination,
+    guardian,
+    integrity,
+    planner,
+    reviewer,
+    session,
+    workspace,
+)
 from wakeline.contracts.base import Event
 
 EVENTS: dict[str, type[Event]] = {
     member.WIRE: member
-    for module in (session, planner, conductor, coder, reviewer, workspace, agent, integrity)
+    for module in (session, planner, conductor, coordination, coder, reviewer, guardian, workspace, agent, integrity)
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "WIRE" in vars(member)
 }

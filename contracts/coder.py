@@ -12,17 +12,23 @@ class FilesProposed(AgentEvent, wire="agent.files_proposed"):
     """Why there are none."""
 
 
-class TaskSubmitted(TaskEvent, wire="TASK_SUBMITTED"):
+class Report(TaskEvent):
+    agent_id: str
+
+    @property
+    def author(self) -> str:
+        return self.agent_id
+
+
+class TaskSubmitted(Report, wire="TASK_SUBMITTED"):
     """The coder says that it is done. Nothing is taken on its word."""
 
-    agent_id: str
     attempt: int
     tree: ObjectId
     summary: str
 
 
-class TaskAbandoned(TaskEvent, wire="TASK_ABANDONED"):
-    """The coder cannot go on: it ran out of steps, or kept giving replies that could not be used."""
+class TaskAbandoned(Report, wire="TASK_ABANDONED"):
+    """The coder cannot go on: the task does not fit its context, or its replies could not be used."""
 
-    agent_id: str
     reason: str

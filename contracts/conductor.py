@@ -10,6 +10,7 @@ from wakeline.contracts.workspace import Diff
 Phase = Literal[
     "pending",
     "coding",
+    "ordered",
     "checking",
     "peer_review",
     "planner_review",
@@ -20,7 +21,7 @@ Phase = Literal[
     "failed",
     "cancelled",
 ]
-PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected"]
+PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected", "follow_up"]
 ReturnCause = Literal["checks", "proof", "peer", "planner", "person", "message", "conflict", "merge_checks"]
 GateKind = Literal["plan", "task", "final", "question", "host"]
 
@@ -47,6 +48,16 @@ class TaskCreated(TaskEvent, wire="TASK_CREATED"):
 
     spec: TaskSpec
     round: int
+    parent_id: str | None = None
+    """The task whose coder discovered it."""
+    inherits: ObjectId | None = None
+    """Its parent's files, when it starts from those. It then runs beside its parent, and is merged after it."""
+
+
+class Takeover(Message):
+    cause: Literal["rollback", "stuck"]
+    retired: tuple[str, ...]
+    """The agents that had the task."""
 
 
 class TaskAssigned(TaskEvent, wire="TASK_ASSIGNED"):
@@ -60,6 +71,12 @@ class TaskAssigned(TaskEvent, wire="TASK_ASSIGNED"):
     workspace_id: str
     tree: ObjectId
     board: tuple[BoardEntry, ...] = ()
+    takeover: Takeover | None = None
+    """Set when the task is taken from another coder. `tree` then holds the part of its work that is kept."""
+
+    @property
+    def retires(self) -> tuple[str, ...]:
+        return self.takeover.retired if self.takeover else ()
 
 
 class TaskMoved(TaskEvent, wire="TASK_MOVED"):
@@ -95,9 +112,10 @@ class TaskFailed(TaskEvent, wire="TASK_FAILED"):
 
 
 class TaskCancelled(TaskEvent, wire="TASK_CANCELLED"):
-    """A task was dropped, by a person or by a new plan."""
+    """A task was dropped, by a person, by a new plan, or because another task does its work."""
 
     reason: str
+    duplicate_of: str | None = None
 
 
 class WorkspaceEvent(Event):
@@ -206,6 +224,8 @@ class GateOpened(GateEvent, wire="GATE_OPENED"):
     flags: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
     """For a `host` gate: what approval adds to the session's allow-list."""
+    by_guardian: bool = False
+    """For a question: the guardian has stopped the task's coder. A "no" cancels the task."""
 
 
 class GateAnswered(GateEvent, wire="GATE_ANSWERED"):

@@ -12,7 +12,7 @@ MAX_MESSAGE_CHARS = 20_000
 Outcome = Literal["verified", "unverified", "failed", "refused"]
 """`refused` is a fault in the set-up that was found before anything was spent."""
 
-StopCause = Literal["gate", "question", "pause", "model", "review", "failure", "interrupt"]
+StopCause = Literal["gate", "question", "pause", "budget", "model", "review", "failure", "interrupt"]
 
 
 class Author(Message):

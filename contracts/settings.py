@@ -1,8 +1,8 @@
 """The user's choices, as a session records them. Decisions read them from the log, never from a file."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wakeline.contracts.base import Message
 
@@ -12,6 +12,8 @@ GateChoice = Literal["plan", "task", "flagged", "final"]
 """`flagged` is the task gate, for only those changes that delete files, touch CI, weaken the checks or are large."""
 DEFAULT_GATES: tuple[GateChoice, ...] = ("plan", "flagged", "final")
 MAX_REPEAT = 100
+WipPhase = Literal["coding", "checking", "peer_review", "planner_review"]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Section(Message):
@@ -44,6 +46,8 @@ class Models(Section):
         """`model`, or the one that takes its place after a resume or a fork has changed the models."""
         if role == "planner":
             return self.for_planner()
+        if role in ("guardian", "memory"):
+            return (self.guardian if role == "guardian" else self.memory) or self.default
         return model if model in (self.coders or (self.default,)) else self.coder(0)
 
 
@@ -59,11 +63,23 @@ class Price(Section):
 
 
 class Limits(Section):
+    usd_per_session: Dollars = 100
+    usd_per_task: Dollars = 25
+    tokens_per_session: PositiveInt = 500_000_000
+    """Read and written, cached or not."""
+    tokens_per_task: PositiveInt = 100_000_000
+    seconds_per_session: PositiveInt = 12 * 3600
+    """Time spent waiting for a person does not count."""
+    seconds_per_task: PositiveInt = 4 * 3600
+    steps_per_session: PositiveInt = 10_000
+    """Model calls by every role."""
     steps_per_task: PositiveInt = 200
-    """Model calls by a task's coder and its subagents."""
+    """Model calls by a task's coders and their subagents."""
     steps_per_review: PositiveInt = 40
     """Model calls for one plan or one review."""
     parallel_tasks: PositiveInt = 8
+    wip: dict[WipPhase, PositiveInt] = Field(default_factory=dict)
+    """The most tasks that may be in a phase at once, where that is less than `parallel_tasks`."""
     parallel_checks: PositiveInt = 4
     """Runs of the test command at once."""
     merge_batch: PositiveInt = 8
@@ -74,6 +90,13 @@ class Limits(Section):
     """Tries at a task in the `whole` edit mode."""
     replans: NonNegativeInt = 1
     """How often the planner may replace failed tasks."""
+    discoveries: NonNegativeInt = 10
+    """How many discoveries a session may start as tasks."""
+    discovery_depth: NonNegativeInt = 2
+    """1 lets planned tasks start discoveries, and 2 lets those start their own."""
+    assess_seconds: PositiveFloat = 60
+    """How often the guardian's model looks at a coder that has moved."""
+    heartbeat_seconds: PositiveFloat = 30
     command_seconds: PositiveInt = 120
     """The timeout of an agent's command, when it asks for none."""
     check_seconds: PositiveInt = 1800
@@ -92,6 +115,8 @@ class Settings(Message):
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
+    budget_usd: Dollars | None = None
+    """`--budget`, which takes the place of `limits.usd_per_session`."""
     edit_mode: EditMode = "tools"
     sandbox: SandboxKind = "local"
     allowed_hosts: tuple[str, ...] = ()

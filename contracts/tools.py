@@ -1,10 +1,11 @@
 """The arguments of every tool. Models read these docstrings, so they are part of the prompt."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from wakeline.contracts.base import Message
+from wakeline.contracts.coordination import DiscoveryType
 from wakeline.contracts.planner import MAX_PLAN_TASKS, TaskSpec
 from wakeline.contracts.reviewer import Criterion
 
@@ -118,6 +119,28 @@ class AskUser(Tool):
     question: str = Field(min_length=1, max_length=4000)
 
 
+def _by_first_word(name: object) -> object:
+    """Models also write "Bug found", "security" and "optimization_opportunity"."""
+    word = str(name).lower().replace(" ", "_").partition("_")[0]
+    return next((known for known in get_args(DiscoveryType) if known.partition("_")[0] == word), name)
+
+
+class ReportDiscovery(Tool):
+    """Report work that you found and that is not part of your task, then go on with your own. Another coder starts on
+    it if the goal needs it. Otherwise it is proposed to the developer."""
+
+    type: Annotated[DiscoveryType, BeforeValidator(_by_first_word)]
+    title: str = Field(pattern=r"\S", max_length=200)
+    """One imperative line."""
+    description: str = Field(max_length=10_000)
+    """All that a coder who has seen nothing else needs: what is wrong, where, and how you know."""
+    needed_for_goal: bool | None = None
+    """Whether the developer's goal is unmet without it. Left out, that is taken to be so for a bug, a missing
+    requirement or an integration issue."""
+    inherit_workspace: bool = False
+    """The work builds on your changes, so its coder needs your files as they are now."""
+
+
 class Finish(Tool):
     """Hand in your work. Background jobs are stopped."""
 
@@ -151,6 +174,16 @@ class SubmitReview(Tool):
     """One entry for each acceptance criterion."""
 
 
+class SubmitAssessment(Tool):
+    """Hand in your assessment."""
+
+    score: int = Field(ge=0, le=100)
+    reasons: Annotated[str, BeforeValidator(_as_text)]
+    """The evidence, by step number, in a few sentences."""
+    advice: str = ""
+    """Below 70: what the coder should do next, addressed to it, in one to three sentences."""
+
+
 TOOLS: dict[str, type[Tool]] = {
     "Bash": Bash,
     "Monitor": Monitor,
@@ -162,9 +195,11 @@ TOOLS: dict[str, type[Tool]] = {
     "TodoWrite": TodoWrite,
     "Subagent": Subagent,
     "ask_user": AskUser,
+    "report_discovery": ReportDiscovery,
     "finish": Finish,
     "submit_plan": SubmitPlan,
     "submit_review": SubmitReview,
+    "submit_assessment": SubmitAssessment,
 }
 READ_ONLY_TOOLS = ("Read", "Glob", "Grep")
 WORKSPACE_TOOLS = (*READ_ONLY_TOOLS, "Bash", "Monitor", "Write", "Edit", "finish")

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 MAX_MESSAGE_BYTES = 1_000_000
 REFUSED_HEADER = "Wakeline-Refused"
 Asked = TypeVar("Asked", bound=Request[Any])
+Heard = TypeVar("Heard", bound=Message)
 Handler = Callable[[Asked], Awaitable[Message | bytes]]
 """Gives the reply, or its JSON."""
 
@@ -121,6 +122,23 @@ class Bus:
             payload = _encode(Refusal(code="internal", detail=f"{type(error).__name__}: {error}"[:2000]))
         with suppress(nats.errors.Error):
             await self._broker.connection.publish(message.reply, payload, headers=headers)
+
+    async def announce(self, subject: str, message: Message) -> None:
+        """Publish to whoever hears it now. Nothing is stored, and nothing is sent again."""
+        with suppress(nats.errors.Error):
+            await self._broker.connection.publish(subject, _encode(message))
+
+    @asynccontextmanager
+    async def overhear(self, subject: str, kind: type[Heard], deliver: Callable[[Heard], None]) -> AsyncIterator[None]:
+        async def hear(message: Msg) -> None:
+            deliver(kind.model_validate_json(message.data))
+
+        subscription = await self._broker.connection.subscribe(subject, cb=hear)
+        try:
+            yield
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
 
     @asynccontextmanager
     async def listen(self, subject: str, deliver: Callable[[bytes, dict[str, str]], None]) -> AsyncIterator[None]:

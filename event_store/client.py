@@ -46,16 +46,21 @@ class Log:
         expected: Mapping[str, int] | None = None,
         holding: Sequence[Lease] = (),
     ) -> Appended:
-        """Store events together. `expected` goes by `Envelope.stream`. A `Claim` takes the session's lease."""
-        claims = [event for event in events if isinstance(event, Claim)]
+        """Store events together. `expected` goes by `Envelope.stream`.
+
+        A `Claim` takes the session's lease. Each agent has a lease too, which is at epoch 0 until it is retired.
+        """
+        claims = [Lease(name=session_id, epoch=e.epoch, worker=e.worker) for e in events if isinstance(e, Claim)]
+        authors = {event.author for event in events if event.author}
+        retired = [agent for event in events for agent in event.retires]
         request = Append(
             session_id=session_id,
             source=source,
             events=tuple(self._new_event(session_id, event) for event in events),
             causation_id=causation_id,
             expected=dict(expected or {}),
-            holding=tuple(holding),
-            granting=tuple(Lease(name=session_id, epoch=claim.epoch, worker=claim.worker) for claim in claims),
+            holding=(*holding, *(_agent_lease(session_id, agent, 0) for agent in authors)),
+            granting=(*claims, *(_agent_lease(session_id, agent, 1) for agent in retired)),
         )
         return await self.ask(request)
 
@@ -136,3 +141,7 @@ class Log:
 
 def stream_name(session_id: str, event: Event) -> str:
     return f"{session_id}/{event.stream}"
+
+
+def _agent_lease(session_id: str, agent_id: str, epoch: int) -> Lease:
+    return Lease(name=f"{session_id}/{agent_id}", epoch=epoch, worker="_")

@@ -53,7 +53,8 @@ def _link(ledger: Ledger, request: Append, now: datetime) -> list[Record]:
     last = ledger.last()
     seq, chain = (last.envelope.seq, last.chain) if last else (0, GENESIS)
     previous = ledger.last_in_session(request.session_id)
-    holder = next(iter(request.granting or request.holding), None) or ledger.lease(request.session_id)
+    named = (lease for lease in (*request.granting, *request.holding) if lease.name == request.session_id)
+    holder = next(named, None) or ledger.lease(request.session_id)
     versions = {stream: ledger.stream_version(stream) for stream in {event.stream for event in request.events}}
     end = seq + len(request.events)
     records = []

@@ -12,7 +12,7 @@ from wakeline.contracts.settings import Commands, Models, Settings
 from wakeline.contracts.worker import Choices, Order
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.services.kit.llm import model_problem
+from wakeline.services.kit.llm import is_priced, model_problem
 from wakeline.services.workspace.checkout import git_problem, inspect_repository
 from wakeline.services.workspace.sandbox import sandbox_problem
 
@@ -34,6 +34,7 @@ def prepare_opening(home: Home, order: Order) -> Opening:
         prices=config.prices,
         context_windows=config.context_windows,
         limits=config.limits,
+        budget_usd=order.budget_usd,
         edit_mode=order.edit_mode or config.edit_mode,
         sandbox=order.sandbox or config.sandbox,
         allowed_hosts=config.allowed_hosts,
@@ -74,6 +75,7 @@ def prepare_resumption(
         prices=config.prices,
         context_windows=config.context_windows,
         limits=config.limits,
+        budget_usd=choices.budget_usd or recorded.budget_usd,
         edit_mode=choices.edit_mode or recorded.edit_mode,
         sandbox=choices.sandbox or config.sandbox,
         allowed_hosts=config.allowed_hosts,
@@ -88,13 +90,15 @@ def prepare_resumption(
 
 
 def models_in_use(models: Models) -> list[str]:
-    return list(dict.fromkeys((models.default, models.for_planner(), *models.coders)))
+    return list(dict.fromkeys(filter(None, (models.default, models.planner, *models.coders, models.guardian, models.memory))))
 
 
 def _check(settings: Settings) -> None:
     _require(sandbox_problem(settings.sandbox))
     for model in models_in_use(settings.models):
         _require(model_problem(model))
+        if settings.budget_usd and not is_priced(model, settings):
+            raise Refused("setup", f'--budget needs a price for {model}: add [prices."{model}"] to your config.toml')
 
 
 def _require(problem: str | None) -> None:

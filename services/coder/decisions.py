@@ -11,7 +11,7 @@ from wakeline.services.coder.state import Job, State, evolve
 from wakeline.services.kit.agent import Agent
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.loop import Stuck, advance, completed
+from wakeline.services.kit.loop import Stuck, advance, completed, is_stopped
 from wakeline.services.kit.text import clip, one_line
 
 MAX_REPORT_CHARS = 16_000
@@ -89,7 +89,9 @@ def _work(state: State, job: Job, agent: Agent) -> list[Event]:
         case ToolUse(tool="ask_user") as question:
             return _relay_answer(state, question)
         case ToolUse(tool="Subagent") as call:
-            return _delegate(state, job, call)
+            return _delegate(state, job, agent, call)
+        case ToolUse(tool="report_discovery") as report:
+            return _relay_disposition(job, report)
     step = advance(agent, state.crew.session, _steps_left(state, job))
     if isinstance(step, Stuck):
         return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=step.reason)]
@@ -127,13 +129,26 @@ def _relay_answer(state: State, question: ToolUse) -> list[Event]:
     return [completed(question, answer.comment or unworded)]
 
 
-def _delegate(state: State, job: Job, call: ToolUse) -> list[Event]:
+def _relay_disposition(job: Job, report: ToolUse) -> list[Event]:
+    if (made := job.discovery) is None or (made.agent_id, made.call_id) != (report.agent_id, report.call_id):
+        return []
+    words = {
+        "started": f"It is now task {made.discovery_id}, for another coder.",
+        "proposed": f"It is proposed to the developer as {made.discovery_id}, and not started: {made.note}.",
+        "joined": f"{made.same_as} already covers it.",
+    }
+    return [completed(report, f"{words[made.disposition]} Leave it, and go on with your own task.")]
+
+
+def _delegate(state: State, job: Job, parent: Agent, call: ToolUse) -> list[Event]:
     if (subagent := state.crew.agents.get(job.subagents[-1].subagent_id)) is None:
         return []
     if subagent.result:
         return [completed(call, clip(Finish.model_validate(subagent.result.input).summary, MAX_REPORT_CHARS))]
+    if is_stopped(parent, state.crew.session) and not (subagent.request or subagent.open_call):
+        return [completed(call, "Error: the subagent was stopped, along with you.", is_error=True)]
     # Half of the task's steps at most, so that its parent can still finish when it does not.
-    allowance = state.crew.session.settings.limits.steps_per_task // 2 - subagent.steps
+    allowance = max(state.crew.session.settings.limits.steps_per_task // 2, 1) - subagent.steps
     step = advance(subagent, state.crew.session, min(allowance, _steps_left(state, job)))
     if isinstance(step, Stuck):
         return [completed(call, f"Error: the subagent stopped, because {step.reason}.", is_error=True)]
@@ -141,9 +156,8 @@ def _delegate(state: State, job: Job, call: ToolUse) -> list[Event]:
 
 
 def _steps_left(state: State, job: Job) -> int:
-    ids = (job.agent_id, *(invoked.subagent_id for invoked in job.subagents))
-    taken = sum(state.crew.agents[agent_id].steps for agent_id in ids if agent_id in state.crew.agents)
-    return state.crew.session.settings.limits.steps_per_task - taken
+    session = state.crew.session
+    return session.settings.limits.steps_per_task - session.meter.of(job.assigned.task_id).steps
 
 
 def _gate_id(question: ToolUse) -> str:

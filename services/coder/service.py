@@ -1,5 +1,6 @@
 """The coder's effects."""
 
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -13,34 +14,50 @@ from wakeline.services.coder import whole
 from wakeline.services.coder.decisions import DECIDER, Effect, GiveFeedback, ReadWholeFiles, StartCoder, StartSubagent
 from wakeline.services.coder.state import Job, State
 from wakeline.services.kit import llm
+from wakeline.services.kit.agent import Agent
 from wakeline.services.kit.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.heartbeat import beating
 from wakeline.services.kit.paths import is_test
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
 SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "finish")
-CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user")
+CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user", "report_discovery")
 MAX_WHOLE_CHARS = 60_000
 
 
 @asynccontextmanager
 async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     harness = Harness(context.log, Path(__file__).parent / "prompts")
+    limits = context.state().crew.session.settings.limits
+    deadlines: dict[str | None, float] = {}
+    """By task, when the model call that is under way becomes overdue."""
+
+    def alive() -> list[str]:
+        now, jobs = time.monotonic(), context.state().jobs
+        return [job.agent_id for task_id, job in jobs.items() if job.working and now <= deadlines.get(task_id, now)]
+
+    async def call_model(agent: Agent) -> list[Event]:
+        deadlines[agent.start.task_id] = time.monotonic() + llm.longest_call(limits)
+        try:
+            return await harness.call_model(context.state().crew.session, agent)
+        finally:
+            deadlines.pop(agent.start.task_id, None)
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()
         session = state.crew.session
         if isinstance(effect, CallModel):
-            return await harness.call_model(session, state.crew.agents[effect.agent_id])
+            return await call_model(state.crew.agents[effect.agent_id])
         job = state.jobs[effect.task_id]
         match effect:
             case StartCoder() if session.settings.edit_mode == "whole":
                 return await _start_whole(context, harness, job)
             case StartCoder():
-                checks = state.checks.get(job.tree)
-                return await harness.start(session, _post(job), "coder", "assignment", job=job.assigned, checks=checks)
+                known = {"job": job.assigned, "checks": state.checks.get(job.tree), "returned": job.feedback}
+                return await harness.start(session, _post(job), "coder", "assignment", **known)
             case StartSubagent(invoked=invoked):
                 post = replace(_post(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
                 return await harness.start(session, post, "subagent", "delegation", prompt=invoked.prompt)
@@ -52,7 +69,8 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
             case _:
                 assert_never(effect)
 
-    yield perform
+    async with beating(context, "coder", limits.heartbeat_seconds, alive):
+        yield perform
 
 
 def _post(job: Job) -> Post:

@@ -14,6 +14,7 @@ from wakeline.contracts.conductor import (
     TaskFailed,
     TaskReturned,
 )
+from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.kit.crew import Crew, evolve_crew
@@ -29,7 +30,11 @@ class Job:
     working: bool = True
     returned: TaskReturned | None = None
     """Why it came back, until the agent has been told."""
+    feedback: TaskReturned | None = None
+    """Why it last came back. A coder that takes the task over is told too."""
     subagents: tuple[SubagentInvoked, ...] = ()
+    discovery: DiscoveryMade | None = None
+    """The conductor's answer to its latest report."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,8 @@ def evolve(state: State, envelope: Envelope) -> State:
     state = replace(state, crew=evolve_crew(state.crew, envelope))
     match event := envelope.event:
         case TaskAssigned():
-            return _with_job(state, Job(event, event.agent_id, event.attempt, event.tree))
+            feedback = state.jobs[event.task_id].feedback if event.takeover else None
+            return _with_job(state, Job(event, event.agent_id, event.attempt, event.tree, feedback=feedback))
         case TaskFailed() | TaskCancelled():
             return replace(state, jobs={key: job for key, job in state.jobs.items() if key != event.task_id})
         case TaskEvent() | SubagentInvoked() | UserMessage() if job := state.jobs.get(event.task_id or ""):
@@ -68,7 +74,10 @@ def _evolve_job(state: State, job: Job, event: Event) -> Job:
             # A small model does better from a short, fresh prompt than with its own mistakes in front of it.
             afresh = state.crew.session.settings.edit_mode == "whole"
             agent_id = f"{job.assigned.agent_id}.try{event.attempt}" if afresh else job.agent_id
-            return replace(job, agent_id=agent_id, attempt=event.attempt, tree=event.tree, working=True, returned=event)
+            again = replace(job, agent_id=agent_id, attempt=event.attempt, tree=event.tree, working=True)
+            return replace(again, returned=event, feedback=event)
+        case DiscoveryMade():
+            return replace(job, discovery=event)
         case UserMessage() if event.agent_id == job.agent_id:
             return replace(job, returned=None)
         case SubagentInvoked():

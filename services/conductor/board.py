@@ -13,6 +13,7 @@ from wakeline.contracts.conductor import (
     PlannedCommit,
     PlanRequested,
 )
+from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryMade
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.workspace import (
@@ -22,6 +23,7 @@ from wakeline.contracts.workspace import (
     ChecksUnderway,
     CommandResult,
 )
+from wakeline.services.conductor.overlaps import Overlaps
 from wakeline.services.conductor.task import Task
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.text import one_line
@@ -68,6 +70,14 @@ class Board:
     commits: tuple[PlannedCommit, ...] = ()
     open_steps: Mapping[str, ModelRequested | ToolUse] = field(default_factory=dict)
     """By agent, the calls that have no result."""
+    discoveries: Mapping[str, DiscoveryMade] = field(default_factory=dict)
+    accepted: frozenset[str] = frozenset()
+    """The proposed discoveries that a person wants."""
+    overlaps: Overlaps = field(default_factory=Overlaps)
+    coherence: CoherenceMeasured | None = None
+    published: CoherenceMeasured | None = None
+    messages_read: int = 0
+    """How many messages for the whole session came while an agent was still to read them."""
     has_spent: bool = False
     model_failure: ModelFailed | None = None
     delivery: DeliveryRequested | BranchDelivered | None = None
@@ -103,6 +113,13 @@ class Board:
     def weakened(self) -> tuple[str, ...]:
         by_task = (finding for task in self.tasks.values() if task.phase == "done" for finding in task.weakened)
         return tuple(dict.fromkeys((*by_task, *(self.verdict.judgement.weakened if self.verdict else ()))))
+
+    def unmerged_dependencies(self, task: Task) -> list[Task]:
+        """A task that has started has some if it inherited its parent's files, and after a `sync`."""
+        return [self.tasks[name] for name in task.spec.depends_on if self.tasks[name].phase not in ("done", "merging")]
+
+    def proposals(self) -> list[DiscoveryMade]:
+        return [made for key, made in self.discoveries.items() if made.disposition == "proposed" and key not in self.tasks]
 
     def gates_of(self, task_id: str) -> list[GateOpened]:
         return [gate for gate in self.gates.values() if gate.task_id == task_id]

@@ -3,13 +3,14 @@
 from typing import Never
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import GateWithdrawn
-from wakeline.services.conductor import finale, outcome, pipeline, planning, waiting
+from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
+from wakeline.services.conductor import discoveries, finale, ordering, outcome, pipeline, planning, waiting
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.fold import evolve
 from wakeline.services.conductor.merge_queue import merge_next
-from wakeline.services.conductor.schedule import assign_next, is_held, ready
-from wakeline.services.conductor.task import SETTLED
+from wakeline.services.conductor.schedule import assign_next, has_room, is_held, ready
+from wakeline.services.conductor.takeover import take_over
+from wakeline.services.conductor.task import SETTLED, Task
 from wakeline.services.kit.decider import Decider
 
 
@@ -33,15 +34,24 @@ def _proceed(board: Board) -> list[Event]:
         return planning.open_session(board)
     if not (current := board.rounds[-1]).closed:
         return planning.settle_round(board, current) or (waiting.suspend(board) if board.gates else [])
+    if board.coherence and board.coherence != board.published:
+        return [board.coherence]
+    if events := discoveries.settle_next(board):
+        return events
     active = [task for task in board.tasks.values() if task.is_active]
     for task in active:
-        if not board.session.pause_of(task.id) and (events := pipeline.advance(board, task)):
+        if not board.session.pause_of(task.id) and (events := _advance(board, task)):
             return events
     if events := merge_next(board) or assign_next(board):
         return events
     if not active and not ready(board):
         return planning.replan(board) or _drop_the_rest(board) or finale.close(board)
     return waiting.suspend(board) if all(is_held(board, task) for task in active) else []
+
+
+def _advance(board: Board, task: Task) -> list[Event]:
+    events = take_over(board, task) or ordering.order(board, task) or pipeline.advance(board, task)
+    return events if all(has_room(board, each.phase) for each in events if isinstance(each, TaskMoved)) else []
 
 
 def _cancel_asked(board: Board) -> list[Event]:

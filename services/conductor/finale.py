@@ -1,7 +1,7 @@
 """From the last merge to the delivery: the whole suite, one round of repair, and the final gate."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import FinalJudgementRequested, GateOpened
+from wakeline.contracts.conductor import FinalJudgementRequested, GateOpened, GateWithdrawn
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import SessionEnded
 from wakeline.services.conductor import outcome, waiting
@@ -13,6 +13,9 @@ from wakeline.services.conductor.planning import request_plan
 def close(board: Board) -> list[Event]:
     if board.head == board.base:
         return outcome.conclude(board)
+    if unread := board.session.messages_for(None)[board.messages_read :]:
+        wanted = "\n\n".join(message.text for message in unread)
+        return [*(GateWithdrawn(gate_id=gate_id) for gate_id in board.gates), *request_plan(board, "follow_up", wanted)]
     request = FinalJudgementRequested(before=board.base, after=board.head)
     if board.final is None or board.final.request != request:
         return [request]

@@ -2,8 +2,17 @@
 
 from dataclasses import replace
 
-from wakeline.contracts.agent import ModelFailed, ModelReplied, ModelRequested, ToolCompleted, ToolUse
+from wakeline.contracts.agent import (
+    AUXILIARY,
+    FileEdited,
+    ModelFailed,
+    ModelReplied,
+    ModelRequested,
+    ToolCompleted,
+    ToolUse,
+)
 from wakeline.contracts.base import Event
+from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import (
     DeliveryRequested,
     FinalJudgementRequested,
@@ -13,15 +22,18 @@ from wakeline.contracts.conductor import (
     PlannedCommit,
     PlanRequested,
     TaskAssigned,
+    TaskCancelled,
     TaskCompleted,
     TaskCreated,
+    TaskFailed,
     WorkspaceReleased,
     WorkspaceRequested,
 )
+from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted, DiscoveryMade, TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
-from wakeline.contracts.session import BaseMoved, Claim, SessionEnded, SessionForked
+from wakeline.contracts.session import BaseMoved, CancelRequested, Claim, SessionEnded, SessionForked
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
@@ -41,7 +53,7 @@ def evolve(board: Board, envelope: Envelope) -> Board:
         board = _forked(board, envelope.session_id)
     board = replace(board, session=evolve_session(board.session, envelope))
     board = _evolve_tasks(board, event, envelope.seq)
-    for part in (_evolve_rounds, _evolve_agents, _evolve_evidence, _evolve_rest):
+    for part in (_evolve_rounds, _evolve_agents, _evolve_evidence, _evolve_rest, _evolve_coordination):
         board = part(board, event)
     return board
 
@@ -68,7 +80,8 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
     match event:
         case TaskCreated():
             replaced = board.tasks.get(event.task_id)
-            task = Task(event.spec, event.round)
+            depth = board.tasks[event.parent_id].depth + 1 if event.parent_id else 0
+            task = Task(event.spec, event.round, depth=depth, inherits=event.inherits)
             if replaced:
                 task = replace(task, attempt=replaced.attempt + 1, reviews=replaced.reviews)
             return replace(board, tasks={**board.tasks, event.task_id: task})
@@ -83,6 +96,8 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
             return replace(board, tasks=tasks, commits=(), final=None)
         case GateAnswered() if gate := board.gates.get(event.gate_id):
             task_id = gate.task_id if gate.kind == "task" else None
+            if gate.by_guardian and not event.approved:
+                task_id, event = gate.task_id, CancelRequested(task_id=gate.task_id, by=event.by)
     if task_id is None or task_id not in board.tasks:
         return board
     return replace(board, tasks={**board.tasks, task_id: evolve_task(board.tasks[task_id], event, seq)})
@@ -98,7 +113,7 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
             current = replace(board.rounds[-1], shown=True)
         case GateAnswered() if (gate := board.gates.get(event.gate_id)) and gate.kind == "plan":
             current = replace(board.rounds[-1], answer=event)
-        case TaskCreated():
+        case TaskCreated(parent_id=None):
             current = replace(board.rounds[-1], adopted=True)
         case WorkspaceReleased() if event.workspace_id == board.rounds[-1].request.workspace_id:
             current = replace(board.rounds[-1], closed=True)
@@ -109,6 +124,8 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
 
 def _evolve_agents(board: Board, event: Event) -> Board:
     match event:
+        case ModelRequested() if event.role in AUXILIARY:
+            return board
         case ModelRequested() | ToolUse(workspace_id=str()):
             return replace(board, open_steps={**board.open_steps, event.agent_id: event})
         case ModelReplied() | ModelFailed() | ToolCompleted():
@@ -130,7 +147,7 @@ def _evolve_agents(board: Board, event: Event) -> Board:
 
 def _blocking_failure(board: Board, event: Event) -> ModelFailed | None:
     """A failure that holds up the whole session. Any other is one agent's own."""
-    if not isinstance(event, ModelFailed):
+    if not isinstance(event, ModelFailed) or event.agent_id not in board.open_steps:
         return None
     return event if event.kind in ("outage", "setup") or (event.kind == "context" and not board.has_spent) else None
 
@@ -143,7 +160,7 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
             return replace(board, baseline=event)
         case ChecksUnderway() | ChecksCompleted() if board.baseline and board.baseline.check_id == event.check_id:
             return replace(board, baseline=event)
-        case PlanRequested(reason="result_rejected") if board.final:
+        case PlanRequested(reason="result_rejected" | "follow_up") | TaskCreated() if board.final:
             return replace(board, final=replace(board.final, shown=False, answer=None))
         case FinalJudgementRequested():
             return replace(board, final=Final(event))
@@ -166,10 +183,29 @@ def _answered(board: Board, gate: GateOpened, answer: GateAnswered) -> Board:
     return replace(board, excused=board.excused | set(seen)) if answer.approved and not answer.automatic else board
 
 
+def _evolve_coordination(board: Board, event: Event) -> Board:
+    match event:
+        case DiscoveryMade():
+            return replace(board, discoveries={**board.discoveries, event.discovery_id: event})
+        case DiscoveryAccepted():
+            return replace(board, accepted=board.accepted | {event.discovery_id})
+        case CoherenceMeasured():
+            return replace(board, published=event)
+        case TaskCreated() | TaskAmended() | FileEdited() if event.task_id in board.tasks:
+            board = replace(board, overlaps=board.overlaps.updated(board.tasks[event.task_id], board.tasks.values()))
+        case TaskAssigned() | TaskCompleted() | TaskFailed() | TaskCancelled():
+            pass
+        case _:
+            return board
+    return replace(board, coherence=board.overlaps.coherence(board.tasks.values())) if board.assignments else board
+
+
 def _evolve_rest(board: Board, event: Event) -> Board:
     match event:
         case TaskAssigned():
             return replace(board, assignments=board.assignments + 1)
+        case PlanRequested() | TaskSubmitted() | TaskFailed() | TaskCancelled():
+            return replace(board, messages_read=len(board.session.messages_for(None)))
         case GateOpened():
             return replace(board, gates={**board.gates, event.gate_id: event})
         case GateAnswered() | GateWithdrawn():

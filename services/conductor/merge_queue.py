@@ -15,8 +15,7 @@ from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.naming import commit_message
-from wakeline.services.conductor.pipeline import cancel, send_back
-from wakeline.services.conductor.schedule import unmerged_dependencies
+from wakeline.services.conductor.pipeline import cancel, return_conflict, send_back
 from wakeline.services.conductor.task import SETTLED, Task
 
 
@@ -31,7 +30,7 @@ def merge_next(board: Board) -> list[Event]:
             return _act_on_verdict(board, batch[:count], task.news)
     if batch and isinstance(merge := batch[-1].news, MergePrepared) and merge.conflicts:
         # It conflicts with the tasks before it only if they turn out to pass.
-        return [_judge(board, batch[:-1])] if batch[:-1] else _return_conflict(board, batch[0], merge)
+        return [_judge(board, batch[:-1])] if batch[:-1] else return_conflict(board, batch[0], merge)
     return _extend(board, batch) or ([_judge(board, batch)] if batch else [])
 
 
@@ -62,7 +61,7 @@ def _extend(board: Board, batch: Sequence[Task]) -> list[Event]:
     if len(batch) >= board.session.settings.limits.merge_batch:
         return []
     for task in _in_order([task for task in board.tasks.values() if task.phase == "queued"]):
-        missing = unmerged_dependencies(board, task)
+        missing = board.unmerged_dependencies(task)
         if any(dependency.phase in SETTLED for dependency in missing):
             return cancel(board, task, "A task that it needs was not merged.")
         if missing or board.session.pause_of(task.id):
@@ -93,11 +92,6 @@ def _act_on_verdict(board: Board, tasks: Sequence[Task], judged: ChecksJudged) -
     if len(tasks) > 1:
         return [_judge(board, tasks[: len(tasks) // 2])]
     return send_back(board, tasks[0], "merge_checks", judged.judgement.summary, tree=tasks[0].merged, base=board.head)
-
-
-def _return_conflict(board: Board, task: Task, merge: MergePrepared) -> list[Event]:
-    reasons = f"Conflicts in: {', '.join(merge.conflicts)}\n{merge.notes}".strip()
-    return send_back(board, task, "conflict", reasons, tree=merge.tree, base=board.head)
 
 
 def _complete(board: Board, task: Task, onto: str, tree: str) -> list[Event]:

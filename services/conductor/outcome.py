@@ -50,7 +50,11 @@ def unfinished(board: Board) -> list[Task]:
     """The tasks that the goal still needs: those of its latest plan that are not merged. A repair is not counted."""
     planned = [task for task in board.tasks.values() if not _is_repair(board, task)]
     latest = max((task.round for task in planned), default=0)
-    return [task for task in planned if task.round == latest and task.phase != "done"]
+    return [task for task in planned if task.round == latest and not _is_covered(task)]
+
+
+def _is_covered(task: Task) -> bool:
+    return task.phase == "done" or task.duplicate_of is not None
 
 
 def _is_repair(board: Board, task: Task) -> bool:
@@ -66,7 +70,7 @@ def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
     proof = verdict.judgement.proof if verdict else None
     return SessionEnded(
         outcome=outcome,
-        reasons=(*shortfalls, *doubts, *_evidence(board, verdict)),
+        reasons=(*shortfalls, *doubts, *_evidence(board, verdict), *_proposals(board)),
         branch=delivered.branch,
         commit=delivered.commits[-1],
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
@@ -100,6 +104,10 @@ def _evidence(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
         yield "No model reviewed the change: in the whole edit mode, the checks are the only judge."
 
 
+def _proposals(board: Board) -> list[str]:
+    return [f"Found, and not started: {made.discovery_id}, {one_line(made.title, 200)}" for made in board.proposals()[:20]]
+
+
 def _names(tests: Sequence[str]) -> str:
     return ", ".join(tests[:10]) + ", ..." * (len(tests) > 10)
 
@@ -107,7 +115,9 @@ def _names(tests: Sequence[str]) -> str:
 def _shortfalls(board: Board) -> list[str]:
     """Why the goal was not reached."""
     left = unfinished(board)
-    if board.tasks and not left:
+    asked = (each for each in board.rounds[-1:] if each.request.reason in ("result_rejected", "follow_up"))
+    wants_more = any(not each.adopted for each in asked)
+    if board.tasks and not left and not (wants_more and board.session.cancelled_by):
         return []
     if board.session.cancelled_by:
         return [f"{board.session.cancelled_by} cancelled the session."]
@@ -124,7 +134,7 @@ def _shortfalls(board: Board) -> list[str]:
 
 def _doubts(board: Board, verdict: FinalJudged | None, weakened: tuple[str, ...]) -> list[str]:
     """Why the delivered commit is not shown to work."""
-    repairs = [task for task in board.tasks.values() if _is_repair(board, task) and task.phase != "done"]
+    repairs = [task for task in board.tasks.values() if _is_repair(board, task) and not _is_covered(task)]
     return [
         *_untested(board, verdict),
         *(f"The checks were weakened without a person's approval: {finding}" for finding in weakened),

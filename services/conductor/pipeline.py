@@ -19,6 +19,7 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
+from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.naming import kind_of
 from wakeline.services.conductor.task import COUNTED_RETURNS, Task
@@ -29,7 +30,7 @@ MAX_UNKNOWN_VERDICTS = 2
 
 def advance(board: Board, task: Task) -> list[Event]:
     is_whole = board.session.settings.edit_mode == "whole"
-    if task.phase != "coding" and len(board.session.messages_for(task.id)) > task.heard:
+    if task.phase != "coding" and has_unread_words(board, task):
         return send_back(board, task, "message", "")
     match news := task.news:
         case TaskAbandoned():
@@ -37,7 +38,7 @@ def advance(board: Board, task: Task) -> list[Event]:
         case TaskSubmitted() if is_whole and task.tree == task.base:
             return send_back(board, task, "checks", task.summary)
         case TaskSubmitted():
-            return [TaskMoved(task_id=task.id, phase="checking"), _judgement_request(board, task)]
+            return check(board, task)
         case ChecksJudged(stage="task") if not news.judgement.passed:
             harmful = is_whole and bool(news.judgement.broken)
             return send_back(board, task, "checks", news.judgement.summary, tree=task.base if harmful else None)
@@ -58,6 +59,15 @@ def advance(board: Board, task: Task) -> list[Event]:
             return send_back(board, task, "person", news.comment or "They gave no reason.")
         case _:
             return []
+
+
+def has_unread_words(board: Board, task: Task) -> bool:
+    session = board.session
+    return len(session.messages_for(task.id)) > task.heard or bool(session.steerings.by_people(task.id))
+
+
+def check(board: Board, task: Task) -> list[Event]:
+    return [TaskMoved(task_id=task.id, phase="checking"), _judgement_request(board, task)]
 
 
 def is_stalled(task: Task) -> bool:
@@ -81,7 +91,12 @@ def send_back(
         tree=tree or task.tree,
     )
     reset = [WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=tree)] if tree else []
-    return [*_withdraw_gates(board, task), *reset, returned]
+    return [*withdraw_gates(board, task), *reset, returned]
+
+
+def return_conflict(board: Board, task: Task, merge: MergePrepared) -> list[Event]:
+    reasons = f"Conflicts in: {', '.join(merge.conflicts)}\n{merge.notes}".strip()
+    return send_back(board, task, "conflict", reasons, tree=merge.tree, base=merge.head)
 
 
 def gate_flags(weakened: Sequence[str], judgement: Judgement) -> tuple[str, ...]:
@@ -92,16 +107,16 @@ def fail(board: Board, task: Task, reason: str) -> list[Event]:
     return [TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_clear_away(board, task)]
 
 
-def cancel(board: Board, task: Task, reason: str) -> list[Event]:
-    return [TaskCancelled(task_id=task.id, reason=reason), *_clear_away(board, task)]
+def cancel(board: Board, task: Task, reason: str, *, duplicate_of: str | None = None) -> list[Event]:
+    return [TaskCancelled(task_id=task.id, reason=reason, duplicate_of=duplicate_of), *_clear_away(board, task)]
 
 
 def _clear_away(board: Board, task: Task) -> list[Event]:
     released = [WorkspaceReleased(workspace_id=task.workspace_id)] if task.workspace_id else []
-    return [*_withdraw_gates(board, task), *released]
+    return [*withdraw_gates(board, task), *released]
 
 
-def _withdraw_gates(board: Board, task: Task) -> list[Event]:
+def withdraw_gates(board: Board, task: Task) -> list[Event]:
     return [GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates_of(task.id)]
 
 

@@ -3,48 +3,64 @@
 from typing import get_args
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import TaskAssigned, WorkspaceRequested
+from wakeline.contracts.conductor import Phase, Takeover, TaskAssigned, WorkspaceRequested
 from wakeline.contracts.planner import Priority
 from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.duplicates import merge_twin
 from wakeline.services.conductor.naming import slug
 from wakeline.services.conductor.pipeline import is_stalled
-from wakeline.services.conductor.task import Task
+from wakeline.services.conductor.task import SETTLED, Task
 
 
 def ready(board: Board) -> list[Task]:
-    """The pending tasks whose dependencies are merged: by priority, then in the plan's order."""
+    """The pending tasks whose dependencies are merged or inherited: by priority, then in the plan's order."""
     done = {task.id for task in board.tasks.values() if task.phase == "done"}
-    tasks = [task for task in board.tasks.values() if task.phase == "pending" and done.issuperset(task.spec.depends_on)]
+    alive = done | {task.id for task in board.tasks.values() if task.is_active}
+    pending = (task for task in board.tasks.values() if task.phase == "pending")
+    tasks = [task for task in pending if (alive if task.inherits else done).issuperset(task.spec.depends_on)]
     return sorted(tasks, key=lambda task: get_args(Priority).index(task.spec.priority))
 
 
 def is_held(board: Board, task: Task) -> bool:
-    """The task waits for a person."""
-    if task.phase == "queued" and any(is_held(board, other) for other in unmerged_dependencies(board, task)):
+    """The task waits for a person, or for a task that does."""
+    awaited = board.unmerged_dependencies(task) if task.phase == "queued" else []
+    awaited += [board.tasks[name] for name in task.after if task.phase == "ordered"]
+    if any(other.phase not in SETTLED and is_held(board, other) for other in awaited):
         return True
     return bool(board.gates_of(task.id) or board.session.pause_of(task.id) or is_stalled(task))
 
 
-def unmerged_dependencies(board: Board, task: Task) -> list[Task]:
-    """A task that has started has some only after a `sync`, while they are merged again."""
-    return [board.tasks[name] for name in task.spec.depends_on if board.tasks[name].phase not in ("done", "merging")]
+def has_room(board: Board, phase: Phase) -> bool:
+    """Under the WIP limits. A task that waits for a person takes no room, or it could hold up all the others."""
+    for limited, limit in board.session.settings.limits.wip.items():
+        if limited == phase:
+            return sum(task.phase == phase and not is_held(board, task) for task in board.tasks.values()) < limit
+    return True
 
 
 def assign_next(board: Board) -> list[Event]:
     settings = board.session.settings
-    running = sum(task.is_active and not is_held(board, task) for task in board.tasks.values())
-    task = next((task for task in ready(board) if not is_held(board, task)), None)
-    if task is None or running >= settings.limits.parallel_tasks:
+    if (task := next((task for task in ready(board) if not is_held(board, task)), None)) is None:
         return []
+    running = sum(each.is_active and not is_held(board, each) for each in board.tasks.values())
+    if running >= settings.limits.parallel_tasks or not has_room(board, "coding"):
+        return []
+    model = settings.models.coder(board.assignments)
+    return merge_twin(board, task) or assign(board, task, model, task.inherits or board.head)
+
+
+def assign(board: Board, task: Task, model: str, tree: str, takeover: Takeover | None = None) -> list[Event]:
     workspace_id = f"{board.assignments + 1}-{slug(task.id)}"
+    attempt = task.attempt + (takeover is not None)
     assigned = TaskAssigned(
         task_id=task.id,
-        agent_id=f"{task.id}.coder{task.attempt if task.attempt > 1 else ''}",
-        attempt=task.attempt,
+        agent_id=f"{task.id}.coder{attempt if attempt > 1 else ''}",
+        attempt=attempt,
         spec=task.spec,
-        model=settings.models.coder(board.assignments),
+        model=model,
         workspace_id=workspace_id,
-        tree=board.head,
+        tree=tree,
         board=tuple(e for e in board.entries() if e.task_id != task.id and e.phase not in ("failed", "cancelled")),
+        takeover=takeover,
     )
-    return [WorkspaceRequested(workspace_id=workspace_id, task_id=task.id, tree=board.head), assigned]
+    return [WorkspaceRequested(workspace_id=workspace_id, task_id=task.id, tree=tree), assigned]

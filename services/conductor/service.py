@@ -1,10 +1,19 @@
-"""The conductor as a service. It only decides."""
+"""The conductor as a service. It only decides, and shows that it is alive."""
 
-from contextlib import nullcontext
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Never, assert_never
 
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.decisions import DECIDER
-from wakeline.services.kit.service import Service
+from wakeline.services.kit.heartbeat import beating
+from wakeline.services.kit.service import Context, Perform, Service
 
-CONDUCTOR: Service[Board, Never] = Service("conductor", DECIDER, lambda _: nullcontext(assert_never))
+
+@asynccontextmanager
+async def attend(context: Context[Board]) -> AsyncIterator[Perform[Never]]:
+    async with beating(context, "conductor", context.state().session.settings.limits.heartbeat_seconds):
+        yield assert_never
+
+
+CONDUCTOR = Service("conductor", DECIDER, attend)

@@ -1,8 +1,9 @@
 """One task on the board, folded from its events."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
-from wakeline.contracts.agent import AgentStarted, UserMessage
+from wakeline.contracts.agent import AgentStarted, FileEdited, SubagentInvoked, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import (
@@ -18,10 +19,14 @@ from wakeline.contracts.conductor import (
     TaskMoved,
     TaskReturned,
 )
+from wakeline.contracts.coordination import DiscoveryMade, TaskAmended, TaskOrdered
+from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CancelRequested
-from wakeline.contracts.workspace import MergePrepared
+from wakeline.contracts.workspace import FilesEdited, MergePrepared
+from wakeline.services.conductor.footprint import Footprint
+from wakeline.services.conductor.likeness import Wording
 from wakeline.services.kit.text import clip
 
 SETTLED: tuple[Phase, ...] = ("done", "failed", "cancelled")
@@ -65,10 +70,32 @@ class Task:
     queued_at: int = 0
     cancelled_by: str | None = None
     note: str = ""
+    duplicate_of: str | None = None
+    depth: int = 0
+    """How many discoveries lie between it and a planned task."""
+    inherits: str | None = None
+    based_at: int = 0
+    """The `seq` at which it got its base."""
+    latest: str = ""
+    """What its workspace holds now."""
+    footprint: Footprint = field(default_factory=Footprint)
+    after: tuple[str, ...] = ()
+    """While it is `ordered`, the tasks that it waits for."""
+    report: ToolUse | None = None
+    """A discovery that its coder has reported, until it is answered."""
+    coders: tuple[str, ...] = ()
+    """The agents that have worked on it since it was last assigned."""
+    alarm: SteeringIssued | AgentStuck | None = None
+    """Why it is to be taken from its coder."""
+    silences: int = 0
 
     @property
     def id(self) -> str:
         return self.spec.id
+
+    @property
+    def wording(self) -> Wording:
+        return _wording(self.spec.title, self.spec.description)
 
     @property
     def is_active(self) -> bool:
@@ -80,10 +107,17 @@ class Task:
         return self.phase in ("peer_review", "planner_review") and agent_id == self.review_id
 
 
+_wording = lru_cache(maxsize=1024)(Wording.of)
+
+
 def evolve_task(task: Task, event: Event, seq: int) -> Task:
     match event:
         case TaskAssigned():
-            return replace(task, phase="coding", model=event.model, workspace_id=event.workspace_id, base=event.tree)
+            return _assigned(task, event, seq)
+        case TaskAmended():
+            return replace(task, spec=event.spec)
+        case TaskOrdered():
+            return replace(task, after=event.after, onto="")
         case TaskMoved():
             moved = replace(task, phase=event.phase, news=None, is_judged=False, must_merge_again=False)
             return replace(moved, unknown_verdicts=0, queued_at=seq)
@@ -94,21 +128,56 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
         case ReviewRequested():
             return replace(task, review_id=event.review_id, reviews=task.reviews + 1, news=None)
         case TaskReturned():
-            return _returned(task, event)
+            return _returned(task, event, seq)
         case TaskCompleted():
             return replace(task, phase="done", news=None)
         case TaskFailed():
             return replace(task, phase="failed", news=None, note=event.reason)
         case TaskCancelled():
-            return replace(task, phase="cancelled", news=None, note=event.reason)
+            return replace(task, phase="cancelled", news=None, note=event.reason, duplicate_of=event.duplicate_of)
         case CancelRequested() if task.phase not in SETTLED:
             return replace(task, cancelled_by=event.by)
+        case SteeringIssued(kind="prioritize", cause=None):
+            return replace(task, spec=task.spec.model_copy(update={"priority": "critical"}))
+        case _:
+            return _hear(_watch_coder(task, event), event)
+
+
+def _assigned(task: Task, assigned: TaskAssigned, seq: int) -> Task:
+    if assigned.takeover is None:
+        task = replace(task, base=assigned.tree, based_at=seq)
+    task = replace(task, phase="coding", attempt=assigned.attempt, model=assigned.model, latest=assigned.tree)
+    return replace(task, workspace_id=assigned.workspace_id, coders=(assigned.agent_id,), alarm=None, report=None)
+
+
+def _watch_coder(task: Task, event: Event) -> Task:
+    is_at_work = task.phase == "coding" and task.news is None
+    match event:
         case AgentStarted(role="coder", parent_id=None):
-            return replace(task, coder_id=event.agent_id, heard=0)
+            coders = tuple(dict.fromkeys((*task.coders, event.agent_id)))
+            return replace(task, coder_id=event.agent_id, coders=coders, heard=0)
+        case SubagentInvoked():
+            return replace(task, coders=(*task.coders, event.subagent_id))
         case UserMessage(origin="person") if event.agent_id == task.coder_id:
             return replace(task, heard=task.heard + 1)
+        case ToolCompleted(tree=str(tree)) if event.agent_id in task.coders:
+            return replace(task, latest=tree)
+        case FilesEdited():
+            return replace(task, latest=event.snapshot.tree)
+        case FileEdited():
+            return replace(task, footprint=task.footprint.after(event))
+        case ToolUse(tool="report_discovery"):
+            return replace(task, report=event)
+        case DiscoveryMade():
+            return replace(task, report=None)
+        case SteeringIssued(level="rollback") if is_at_work:
+            return replace(task, alarm=event)
+        case AgentStuck() if is_at_work and event.agent_id in task.coders:
+            return replace(task, alarm=event, silences=task.silences + 1)
+        case TaskSubmitted() | TaskAbandoned():
+            return replace(task, alarm=None)
         case _:
-            return _hear(task, event)
+            return task
 
 
 def _hear(task: Task, event: Event) -> Task:
@@ -128,17 +197,20 @@ def _hear(task: Task, event: Event) -> Task:
             return replace(task, news=news, unknown_verdicts=unknown, peer_comments=comments)
         case "awaiting_approval", GateAnswered() as news:
             return replace(task, news=news)
-        case "merging", MergePrepared() as news if (news.attempt, news.head) == (task.attempt, task.onto):
+        case "merging" | "ordered", MergePrepared() as news if (news.attempt, news.head) == (task.attempt, task.onto):
             return replace(task, news=news, merged=news.tree)
         case _:
             return task
 
 
-def _returned(task: Task, returned: TaskReturned) -> Task:
+def _returned(task: Task, returned: TaskReturned, seq: int) -> Task:
     by_a_reviewer = returned.cause in ("peer", "planner", "person")
+    if returned.base != task.base:
+        task = replace(task, based_at=seq)
     return replace(
         task,
         phase="coding",
+        latest=returned.tree,
         news=None,
         attempt=returned.attempt,
         base=returned.base,

@@ -37,7 +37,7 @@ def suspend(board: Board) -> list[Event]:
             "plan": "The plan needs approval.",
             "task": f"The change for {gate.task_id} needs approval.",
             "final": "The combined change needs approval.",
-            "question": f"The coder of {gate.task_id} has a question.",
+            "question": gate.title if gate.by_guardian else f"The coder of {gate.task_id} has a question.",
             "host": f"Network access to {', '.join(gate.hosts)} needs approval.",
         }
         return [SessionSuspended(cause="question" if gate.kind == "question" else "gate", reason=reasons[gate.kind])]

@@ -1,5 +1,6 @@
 """An agent's state, folded from its transcript."""
 
+import json
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
@@ -15,11 +16,12 @@ from wakeline.contracts.agent import (
     ToolUse,
     UserMessage,
 )
-from wakeline.contracts.settings import Models
+from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite
 from wakeline.services.kit.conversation import Conversation, Entry, reply_entry, result_entry
 
-FINAL_TOOLS = ("finish", "submit_plan", "submit_review")
+FINAL_TOOLS = ("finish", "submit_plan", "submit_review", "submit_assessment")
 
 
 class Speaker(TypedDict):
@@ -37,6 +39,10 @@ class Agent:
     todos: tuple[Todo, ...] = ()
     heard: int = 0
     """How many of a person's messages it has been given."""
+    steered: frozenset[str] = frozenset()
+    """The interventions that it has read."""
+    is_injected: bool = False
+    """The last of `calls` is an intervention's, and not the model's."""
     requests: int = 0
     request: ModelRequested | None = None
     failure: ModelFailed | None = None
@@ -84,6 +90,8 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
             entry = Entry.of(agent.steps if event.origin == "loop" else None, {"role": "user", "content": event.text})
             heard = agent.heard + (event.origin == "person")
             return replace(agent, conversation=agent.conversation.add(entry), heard=heard, result=None)
+        case SteeringAcknowledged():
+            return _steered(agent, event)
         case ModelRequested():
             return replace(agent, request=event, requests=agent.requests + 1, failure=None)
         case ModelReplied():
@@ -106,13 +114,21 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
             return agent
 
 
-def resumed(agent: Agent, models: Models) -> Agent:
+def resumed(agent: Agent, settings: Settings) -> Agent:
     """After a resume or a fork, a provider that was down is tried again, with the model that is now chosen."""
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         agent = replace(agent, failure=None)
-    if (model := models.successor(agent.model, agent.start.role)) != agent.model:
+    if (model := settings.models.successor(agent.model, agent.start.role)) != agent.model:
         agent = replace(agent, model=model, request=None, conversation=agent.conversation.for_another_model())
-    return agent
+    return replace(agent, window=settings.context_windows.get(agent.model, agent.window))
+
+
+def _steered(agent: Agent, heard: SteeringAcknowledged) -> Agent:
+    agent = replace(agent, steered=agent.steered | {heard.steering_id})
+    if heard.call is None:
+        return agent
+    call = ToolCall(id=heard.steering_id, name=heard.call.tool, arguments=json.dumps(heard.call.input))
+    return replace(agent, calls=(*agent.calls, call), is_injected=True)
 
 
 def _replied(agent: Agent, reply: ModelReplied) -> Agent:
@@ -130,12 +146,18 @@ def _replied(agent: Agent, reply: ModelReplied) -> Agent:
 
 
 def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
-    entry = result_entry(agent.steps, agent.calls[agent.answered], completed.output)
+    call = agent.calls[agent.answered]
+    entry = result_entry(agent.steps, call, completed.output)
+    if agent.is_injected:
+        # Providers refuse a result that follows no call of the model's.
+        said = f"The result of {call.name}({call.arguments}):\n\n{completed.output}"
+        entry = Entry.of(agent.steps, {"role": "user", "content": said})
     return replace(
         agent,
         conversation=agent.conversation.add(entry),
         answered=agent.answered + 1,
         open_call=None,
+        is_injected=False,
         tree=completed.tree or agent.tree,
         result=agent.open_call if completed.tool in FINAL_TOOLS and not completed.is_error else None,
     )

@@ -31,17 +31,17 @@ class Crew:
 
 
 def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:
+    crew = replace(crew, session=evolve_session(crew.session, envelope))
     match event := envelope.event:
-        case AgentStarted():
-            return crew.with_agent(begin(event)) if envelope.source == crew.service else crew
-        case AgentEvent():
-            agent = crew.agents.get(event.agent_id)
-            return crew.with_agent(evolve_agent(agent, event)) if agent else crew
+        case AgentStarted() if envelope.source == crew.service:
+            return crew.with_agent(begin(event))
+        case AgentEvent() if agent := crew.agents.get(event.agent_id):
+            return crew.with_agent(evolve_agent(agent, event))
         case Claim():
-            agents = {agent.id: resumed(agent, event.settings.models) for agent in crew.agents.values()}
+            agents = {agent.id: resumed(agent, event.settings) for agent in crew.agents.values()}
             if isinstance(event, SessionForked):
                 # A request that had no reply is made anew, so that a message to the fork is read first.
                 agents = {agent.id: replace(agent, request=None) for agent in agents.values()}
-            return replace(crew, session=evolve_session(crew.session, envelope), agents=agents)
+            return replace(crew, agents=agents)
         case _:
-            return replace(crew, session=evolve_session(crew.session, envelope))
+            return crew

@@ -89,7 +89,8 @@ class Harness:
         tools = (*READ_ONLY_TOOLS, "submit_review")
         post = Post(review.review_id, review.task_id, role, review.model, review.workspace_id, tools)
         patch = await self._log.get_text(review.judgement.diff.patch)
-        return await self.start(session, post, system, "review", review=review, patch=patch)
+        constraints = [each.text for each in session.steerings.constraints.get(review.task_id, ()) if not each.cause]
+        return await self.start(session, post, system, "review", review=review, patch=patch, constraints=constraints)
 
     async def call_model(self, session: Session, agent: Agent) -> list[Event]:
         """The request is built from the log alone, so the log shows exactly what the model saw."""

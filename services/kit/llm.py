@@ -14,13 +14,23 @@ from typing import Any
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_before_delay, wait_exponential, wait_random
 
-from wakeline.contracts.agent import FailureKind, ModelFailed, ModelReplied, ModelRequested, ToolCall, Usage
-from wakeline.contracts.settings import Price, Settings
+from wakeline.contracts.agent import (
+    AUXILIARY,
+    FailureKind,
+    ModelFailed,
+    ModelReplied,
+    ModelRequested,
+    ToolCall,
+    Usage,
+)
+from wakeline.contracts.settings import Limits, Price, Settings
 from wakeline.services.kit.conversation import ChatMessage
 from wakeline.services.kit.text import one_line
 
 DEFAULT_CONTEXT_WINDOW = 128_000
 MAX_REPLY_BYTES = 400_000
+AUXILIARY_SECONDS = 120
+AUXILIARY_OUTAGE_SECONDS = 2
 _RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
 _GARBLED = re.compile(r"(?i)tool_use_failed|failed_generation|error parsing tool call|failed to call a function")
 _importing = threading.Lock()
@@ -53,6 +63,15 @@ def model_problem(model: str) -> str | None:
     return None
 
 
+def is_priced(model: str, settings: Settings) -> bool:
+    return model in settings.prices or _is_local(model) or _is_listed(model)
+
+
+def longest_call(limits: Limits) -> float:
+    """A call that takes longer is overdue. That happens when a reply trickles in, which no read timeout notices."""
+    return limits.outage_seconds + limits.model_seconds
+
+
 async def context_window(model: str, settings: Settings) -> int:
     if model in settings.context_windows:
         return settings.context_windows[model]
@@ -62,30 +81,16 @@ async def context_window(model: str, settings: Settings) -> int:
 async def complete(
     session_id: str, request: ModelRequested, messages: Sequence[ChatMessage], tools: Sequence[Any], settings: Settings
 ) -> ModelReplied | ModelFailed:
-    litellm = await asyncio.to_thread(_litellm)
-    headers = {"X-Wakeline-Session": session_id, "X-Wakeline-Role": request.role}
-    if request.task_id:
-        headers["X-Wakeline-Task"] = request.task_id
-    retrying = AsyncRetrying(
-        retry=retry_if_exception(lambda error: isinstance(error, Exception) and _kind(error) == "outage"),
-        wait=_wait,
-        stop=stop_before_delay(settings.limits.outage_seconds),
-        reraise=True,
-    )
+    limits = settings.limits
+    if request.role in AUXILIARY:
+        briefly = {"model_seconds": AUXILIARY_SECONDS, "outage_seconds": AUXILIARY_OUTAGE_SECONDS}
+        limits = limits.model_copy(update={key: min(most, getattr(limits, key)) for key, most in briefly.items()})
+    await asyncio.to_thread(_litellm)
     began = time.monotonic()
     try:
-        async for attempt in retrying:
-            with attempt:
-                response = await litellm.acompletion(
-                    model=request.model,
-                    messages=copy.deepcopy(messages),  # litellm changes what it is given.
-                    tools=copy.deepcopy(tools) or None,
-                    extra_headers=headers,
-                    timeout=settings.limits.model_seconds,
-                    max_retries=0,
-                    drop_params=True,
-                    **copy.deepcopy(request.parameters),
-                )
+        # The guardian has this long to give an overdue coder's task to the other model.
+        async with asyncio.timeout(longest_call(limits) + 4 * limits.heartbeat_seconds):
+            response = await _ask(session_id, request, messages, tools, limits)
     except Exception as error:  # noqa: BLE001 - litellm's errors have no common base, and each is a recorded failure.
         return ModelFailed(
             agent_id=request.agent_id,
@@ -93,14 +98,42 @@ async def complete(
             step=request.step,
             model=request.model,
             kind=_kind(error),
-            error=one_line(_valid(str(error)).partition("\nTraceback")[0].removeprefix("litellm."), 500),
+            error=one_line(_valid(str(error)).partition("\nTraceback")[0].removeprefix("litellm."), 500)
+            or "the reply never ended",
         )
     usage = _usage(response.usage)
     cost = await _cost(request.model, usage, response, settings.prices.get(request.model))
     return _reply(request, response, usage, cost, time.monotonic() - began)
 
 
+async def _ask(
+    session_id: str, request: ModelRequested, messages: Sequence[ChatMessage], tools: Sequence[Any], limits: Limits
+) -> Any:
+    headers = {"X-Wakeline-Session": session_id, "X-Wakeline-Role": request.role}
+    if request.task_id:
+        headers["X-Wakeline-Task"] = request.task_id
+    async for attempt in AsyncRetrying(
+        retry=retry_if_exception(lambda error: isinstance(error, Exception) and _kind(error) == "outage"),
+        wait=_wait,
+        stop=stop_before_delay(limits.outage_seconds),
+        reraise=True,
+    ):
+        with attempt:
+            return await _litellm().acompletion(
+                model=request.model,
+                messages=copy.deepcopy(messages),  # litellm changes what it is given.
+                tools=copy.deepcopy(tools) or None,
+                extra_headers=headers,
+                timeout=limits.model_seconds,
+                max_retries=0,
+                drop_params=True,
+                **copy.deepcopy(request.parameters),
+            )
+
+
 def _kind(error: Exception) -> FailureKind:
+    if isinstance(error, TimeoutError):
+        return "outage"
     litellm = _litellm()
     status = getattr(error, "status_code", None)
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
@@ -194,12 +227,18 @@ async def _cost(model: str, usage: Usage, response: Any, price: Price | None) ->
 
 
 def _listed_cost(model: str, usage: Any) -> float | None:
-    if model.startswith(("ollama/", "ollama_chat/")):
+    if _is_local(model):
         return 0.0
-    # litellm answers 0 for some models that it has no price for.
-    if not _model_info(model).get("input_cost_per_token"):
-        return None
-    return float(sum(_litellm().cost_per_token(model=model, usage_object=usage)))
+    return float(sum(_litellm().cost_per_token(model=model, usage_object=usage))) if _is_listed(model) else None
+
+
+def _is_local(model: str) -> bool:
+    return model.startswith(("ollama/", "ollama_chat/"))
+
+
+def _is_listed(model: str) -> bool:
+    """litellm answers 0 for some models that it has no price for."""
+    return bool(_model_info(model).get("input_cost_per_token"))
 
 
 @cache

@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue, ValidationError
 
-from wakeline.contracts.agent import ModelRequested, Origin, ToolCall, ToolCompleted, ToolUse, UserMessage
+from wakeline.contracts.agent import AUXILIARY, ModelRequested, Origin, ToolCall, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.base import Event
+from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.session import PauseRequested
 from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
 from wakeline.services.kit.agent import FINAL_TOOLS, Agent
 from wakeline.services.kit.compaction import compaction
 from wakeline.services.kit.session import Session
+from wakeline.services.kit.steering import wording
 from wakeline.services.kit.text import one_line
 
 MAX_STRIKES = 4
 LAST_STEPS = 3
+STOPPED = "this call was not run, because you have been stopped. The reason follows."
 
 Vet = Callable[[Tool], str | None]
 """A role's own objection to a call whose arguments are well formed."""
@@ -29,28 +33,47 @@ class Stuck:
 
 def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _: None) -> list[Event] | Stuck:
     """The agent's next events: none while it waits, and none once it has its `result`."""
-    task_id = agent.start.task_id
-    if agent.request or agent.open_call or agent.result or session.pause_of(task_id) or session.awaits_network(task_id):
+    if agent.request or agent.open_call or agent.result:
+        return []
+    if session.holds(agent.start.task_id) or session.steerings.supersede(agent.start):
         return []
     if not agent.between_steps:
-        return _call(agent, vet)
+        return _call(agent, STOPPED if is_stopped(agent, session) else None, vet)
     if agent.failure and agent.failure.kind in ("outage", "setup"):
-        return []
+        return Stuck(agent.failure.error) if agent.start.role in AUXILIARY else []
     if compacted := compaction(agent):
         return [compacted]
     if agent.failure:
         return Stuck(f"{agent.model} has no room for the task, even after compaction: {agent.failure.error}")
     if agent.strikes >= MAX_STRIKES:
         return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used")
+    if excess := session.meter.excess(session.settings, agent.start.task_id, is_coder=agent.start.role == "coder"):
+        pause = PauseRequested(task_id=excess.task_id, cause="budget", reason=excess.reason)
+        return Stuck("the budget is spent") if agent.start.role in AUXILIARY else [pause]
     if steps_left <= 0:
         return Stuck(f"{agent.model} used up its steps")
-    return _to_read(agent, session, steps_left) or [_request(agent)]
+    return _steering(agent, session) or _to_read(agent, session, steps_left) or [_request(agent)]
+
+
+def is_stopped(agent: Agent, session: Session) -> bool:
+    """An intervention that it has yet to read forbids the calls that its model has lined up."""
+    has_own_calls = bool(agent.reply and agent.reply.tool_calls) and not agent.is_injected
+    return has_own_calls and any(each.kind == "stop" for each in session.steerings.for_agent(agent.start, agent.steered))
 
 
 def completed(use: ToolUse, output: str, *, is_error: bool = False) -> ToolCompleted:
     return ToolCompleted(
         agent_id=use.agent_id, task_id=use.task_id, call_id=use.call_id, tool=use.tool, output=output, is_error=is_error
     )
+
+
+def _steering(agent: Agent, session: Session) -> list[Event]:
+    for steering in session.steerings.for_agent(agent.start, agent.steered)[:1]:
+        return [
+            UserMessage(**agent.speaker, origin="guardian", text=wording(steering)),
+            SteeringAcknowledged(**agent.speaker, steering_id=steering.steering_id, call=steering.call),
+        ]
+    return []
 
 
 def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
@@ -64,7 +87,8 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
         return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
     if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
         return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
-    if agent.start.parent_id is None and (unread := session.messages_for(agent.start.task_id)[agent.heard :]):
+    hears_people = agent.start.parent_id is None and agent.start.role not in AUXILIARY
+    if hears_people and (unread := session.messages_for(agent.start.task_id)[agent.heard :]):
         return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
     return []
 
@@ -90,10 +114,10 @@ def _prompt_caching(model: str) -> dict[str, JsonValue]:
     return {"cache_control_injection_points": points}
 
 
-def _call(agent: Agent, vet: Vet) -> list[Event]:
+def _call(agent: Agent, objection: str | None, vet: Vet) -> list[Event]:
     call = agent.calls[agent.answered]
     call_id = f"{agent.steps}.{agent.answered + 1}"
-    tool = _parse(agent, call)
+    tool = objection or _parse(agent, call)
     problem = tool if isinstance(tool, str) else vet(tool)
     if problem or isinstance(tool, str):
         name = one_line(call.name, 64)
@@ -116,7 +140,7 @@ def _parse(agent: Agent, call: ToolCall) -> Tool | str:
     is_last = agent.answered == len(agent.calls) - 1
     if call.name not in agent.start.tool_names:
         return f"there is no tool {one_line(call.name, 64)!r}. You have: {', '.join(agent.start.tool_names)}."
-    if is_last and agent.reply and agent.reply.cut_off and agent.reply.tool_calls:
+    if is_last and agent.reply and agent.reply.cut_off and agent.reply.tool_calls and not agent.is_injected:
         return "your reply was cut off at the output limit, so this call was not run. Do the work in smaller pieces."
     if call.name in FINAL_TOOLS and not is_last:
         return f"{call.name} must be the last call of a reply. Read the other results, then call it again."

@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.contracts.store import Lease
 from wakeline.event_store.bus import Unavailable
-from wakeline.event_store.client import Log, stream_name
+from wakeline.event_store.client import Log
 from wakeline.services.kit.decider import Effect, State
 from wakeline.services.kit.service import Context, Perform, Service
 
@@ -107,7 +107,7 @@ class _Session:
     async def record(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> None:
         """Store events, and wait until they are folded in. A refused append waits for the event that explains it."""
         seen = self.seq
-        streams = {stream_name(self.id, event) for event in events} if if_unchanged else set()
+        streams = {f"{self.id}/{name}" for event in events for name in (event.stream, *event.heeds) if if_unchanged}
         try:
             appended = await self.log.append(
                 self.id,
@@ -124,8 +124,6 @@ class _Session:
             if refused.code not in ("conflict", "fenced"):
                 raise
             awaited = seen + 1
-            if refused.code == "fenced":
-                self.stopped = True
         while self.seq < awaited or self.stopped:
             await self.moved()
 

@@ -1,6 +1,6 @@
 """The facts about a session that every service folds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from wakeline.contracts.conductor import CommandsAdopted, GateAnswered, GateOpened, GateWithdrawn
@@ -18,6 +18,8 @@ from wakeline.contracts.session import (
 )
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import FilesEdited
+from wakeline.services.kit.budget import Meter, evolve_meter
+from wakeline.services.kit.steering import Steerings, evolve_steerings
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Session:
     remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
     """Those that were answered in words. The words add to the goal, so every later agent reads them."""
     cancelled_by: str | None = None
+    meter: Meter = field(default_factory=Meter)
+    steerings: Steerings = field(default_factory=Steerings)
 
     @property
     def start(self) -> SessionStarted:
@@ -55,6 +59,11 @@ class Session:
     def awaits_network(self, task_id: str | None) -> bool:
         return any(gate.kind == "host" and gate.task_id == task_id for gate in self.asked)
 
+    def holds(self, task_id: str | None) -> bool:
+        """A task's agents are to wait for a person."""
+        is_asked = any(gate.task_id == task_id and (gate.kind == "host" or gate.by_guardian) for gate in self.asked)
+        return is_asked or self.pause_of(task_id) is not None
+
     def pause_of(self, task_id: str | None) -> PauseRequested | None:
         """The pause that holds a task, or with None the whole session."""
         return next((pause for pause in self.pauses if pause.task_id in (None, task_id)), None)
@@ -64,6 +73,13 @@ class Session:
 
 
 def evolve_session(session: Session, envelope: Envelope) -> Session:
+    event, meter = envelope.event, evolve_meter(session.meter, envelope)
+    if isinstance(event, Claim | PauseLifted) and any(pause.cause == "budget" for pause in session.pauses):
+        meter = meter.renewed(session.settings, event.task_id if isinstance(event, PauseLifted) else None)
+    return replace(_evolve(session, envelope), meter=meter, steerings=evolve_steerings(session.steerings, event))
+
+
+def _evolve(session: Session, envelope: Envelope) -> Session:
     match event := envelope.event:
         case SessionStarted():
             return Session(id=envelope.session_id, opened=(event, envelope.time))
@@ -111,6 +127,8 @@ def _closed(session: Session, event: GateAnswered | GateWithdrawn) -> Session:
     session = replace(session, asked=tuple(other for other in session.asked if other is not gate))
     if gate is None or isinstance(event, GateWithdrawn):
         return session
+    if gate.by_guardian:
+        return _told(session, MessageSent(task_id=gate.task_id, text=event.comment or "Go on.", by=event.by))
     if gate.kind != "host":
         return replace(session, remarks=(*session.remarks, (gate, event))) if event.comment.strip() else session
     verdict = "is now allowed. Run the command again." if event.approved else "is refused. Do without it."

@@ -61,7 +61,7 @@ def test_the_documented_queries_tell_the_story_of_a_session(world):
             {"answered_by": "--yes", "automatic": True, "status": "approved"},
             {"answered_by": "auditor", "automatic": False, "comment": "Go ahead."},
         ],
-        "Which changes were passed with no person looking?": [{"task_id": "T1", "files": ["NOTES.md", "calc.py"]}],
+        "Which changes were passed with no person looking?": [{"kind": "final", "files": ["NOTES.md", "calc.py"]}],
         "Which changes broke tests, or weakened the checks?": [{"attempt": 1, "broken": ["test_calc.py::test_sub"]}],
         "Who changed this file?": [{"agent_id": "T1.coder", "added": 1, "removed": 1}] * 2,
         "Which commands keep failing?": [{"command": "cat .env", "failures": 1}],

@@ -34,7 +34,8 @@ def test_bad_replies_and_steps_are_bounded(world):
 
     result = world.run(Crew({"T1": [say("I will now do it.")], "T2": [bash("true")]}), "--test", "true")
 
-    assert result.ending == (1, "failed")
+    assert (result.ending, result.final["cause"]) == ((3, "waiting"), "budget")
+    assert [each["task_id"] for each in world.data(result.session, "TASK_FAILED")] == ["T1"]
     assert (len(world.asked("T1")), len(world.asked("T2"))) == (4, 9)
 
 

@@ -66,7 +66,7 @@ def past(tmp_path_factory):
             monkeypatch.delenv(name)
         world = World(tmp_path_factory.mktemp("past"), monkeypatch, stack)
         world.project({"twice.txt": "same\n"})
-        world.result = world.run(crew(), "--test", "true")
+        world.result = world.run(crew(), "--test", "true", "--gates", "plan,task")
         assert world.result.ending == (0, "verified")
         world.session = world.result.session
         world.branch = world.result.final["branch"]

@@ -18,7 +18,7 @@ def fork(world, session, at, *options):
 
 
 def test_a_message_reopens_a_task_at_its_gate_and_a_fork_can_be_forked_in_its_ancestor(world):
-    parent = world.run(Crew({"T1": [bash("echo once >>log"), finish()]}), "--test", "true").session
+    parent = world.run(Crew({"T1": [bash("echo once >>log"), finish()]}), "--test", "true", "--gates", "task").session
     world.script(Crew({"T1": [*NOTE, finish()]}))
 
     child = fork(world, parent, last_seq(world, parent, "GATE_OPENED"), "-m", "Add notes.")

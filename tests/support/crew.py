@@ -6,6 +6,11 @@ from collections import Counter
 from wakeline.launcher.demo.scripted_model import Answer, call
 
 APPROVE = call("submit_review", verdict="approve", comments="Looks right.")
+SILENT = Answer(status=404, error="There is no such model.")
+
+
+def assessment(score, reasons="So it looks.", **more):
+    return call("submit_assessment", score=score, reasons=reasons, **more)
 
 
 def task(id, title=None, **more):
@@ -48,11 +53,12 @@ class Crew:
     Coders are keyed by task id. With no `plans`, the plan has one task for each of them.
     """
 
-    def __init__(self, coders, *, plans=None, reviews=(APPROVE,), gates=(APPROVE,)):
+    def __init__(self, coders, *, plans=None, reviews=(APPROVE,), gates=(APPROVE,), guardians=(SILENT,)):
         self._parts = {
             "plan": plans or [plan(*map(task, coders))],
             "review": reviews,
             "gate": gates,
+            "guardian": guardians,
             **{("coder", task_id): answers for task_id, answers in coders.items()},
         }
         self._played = Counter()
@@ -71,6 +77,8 @@ class Crew:
 def part_of(asked):
     if asked.role == "coder":
         return ("coder", asked.task)
+    if asked.role in ("guardian", "memory"):
+        return asked.role
     if asked.role == "reviewer":
         return "review"
     return "plan" if "submit_plan" in asked.tools else "gate"

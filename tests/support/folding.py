@@ -30,8 +30,10 @@ class Fold:
         self.evolve = evolve
         self.state = initial
         self.events = []
+        self.now = datetime(2030, 1, 1, tzinfo=UTC)
 
     def add(self, *events, source="test"):
+        end = len(self.events) + len(events)
         for event in events:
             seq = len(self.events) + 1
             envelope = Envelope(
@@ -39,14 +41,14 @@ class Fold:
                 id=str(seq),
                 type=event.WIRE,
                 version=event.VERSION,
-                time=datetime(2030, 1, 1, tzinfo=UTC),
+                time=self.now,
                 session_id="s",
                 stream=event.stream,
                 stream_version=seq,
                 source=source,
                 causation_id=None,
                 data=event.model_dump(mode="json"),
-                append_end=seq,
+                append_end=end,
             )
             self.events.append(event)
             self.state = self.evolve(self.state, envelope)

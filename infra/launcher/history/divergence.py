@@ -10,6 +10,7 @@ from wakeline.contracts import agent, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRecordRead
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
@@ -17,6 +18,7 @@ from wakeline.event_store.secrets import MASK
 from wakeline.launcher.history.record import History, appends, was_purged
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
+from wakeline.services.guardian import decisions as guardian
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.reviews import StartReview
@@ -42,6 +44,7 @@ def deciders() -> dict[str, Decider[Any, Any]]:
         "planner": planner.DECIDER,
         "coder": coder.DECIDER,
         "reviewer": reviewer.DECIDER,
+        "guardian": guardian.DECIDER,
     }
 
 
@@ -92,6 +95,9 @@ class _Replica:
         # The same event is a decision about an agent that is stuck, and the result of one that could not be started.
         if isinstance(first.event, TaskAbandoned) and work not in self._begun.values():
             work = None
+        # An assessment is asked for by a decision after a signal, and by a timer otherwise.
+        if isinstance(first.event, AssessmentRequested) and self._was_decided(first):
+            work = None
         if work:
             effect = next((effect for effect, asked in self._begun.items() if asked == work), None)
             if effect is None:
@@ -109,9 +115,13 @@ class _Replica:
                 return Divergence(envelope.seq, self.name, *difference)
         return None
 
+    def _was_decided(self, envelope: Envelope) -> bool:
+        state = self._states.get(envelope.causation_id)
+        return state is not None and envelope.event in self._decider.decide(state)
+
     def left_undone(self, stop: Envelope) -> Divergence | None:
         """While a session moves, a decision can be overtaken before it is stored. At rest, none may be left over."""
-        if self.name in (stop.source, "workspace") or not _is_at_rest(stop.event):
+        if self.name in (stop.source, "workspace", "guardian") or not _is_at_rest(stop.event):
             return None
         state = self._states.get(stop.causation_id)
         if state is None or self.name == "conductor" or state.crew.session.pauses:
@@ -143,6 +153,14 @@ def _work_asked(effect: Hashable) -> str | None:
             return f"feedback on {task_id}"
         case coder.ReadWholeFiles(agent_id=name):
             return f"reading the reply of {name}"
+        case guardian.StartAssessor(agent_id=name):
+            return f"starting {name}"
+        case guardian.AwaitTurn(request):
+            return f"the wait for {request.assessor_id}"
+        case guardian.Listen(agent_id=name):
+            return f"listening to {name}"
+        case guardian.ReadTrackRecord():
+            return "the track record"
         case planner.PrepareBrief():
             return "the brief"
         case reviewer.Judge():
@@ -171,6 +189,12 @@ def _work_done(event: Event) -> str | None:
             return f"feedback on {event.task_id}"
         case FilesProposed():
             return f"reading the reply of {event.agent_id}"
+        case AssessmentRequested():
+            return f"the wait for {event.assessor_id}"
+        case AgentStuck():
+            return f"listening to {event.agent_id}"
+        case TrackRecordRead():
+            return "the track record"
         case BriefPrepared():
             return "the brief"
         case ChecksJudged():

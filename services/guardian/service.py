@@ -1,0 +1,103 @@
+"""The guardian's effects."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import assert_never
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.guardian import AgentStuck, SteeringResolved, Tally, TrackRecordRead
+from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
+from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.client import Log
+from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Effect, Listen, ReadTrackRecord, StartAssessor
+from wakeline.services.guardian.state import State, constraints_of
+from wakeline.services.guardian.trajectory import account
+from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.heartbeat import beating
+from wakeline.services.kit.service import Context, Perform, Service
+
+RECORD_LENGTH = 500
+SILENT_TICKS = 4
+"""A tick is half of the time between an agent's heartbeats."""
+
+
+@asynccontextmanager
+async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+    harness = Harness(context.log, Path(__file__).parent / "prompts")
+    tick_seconds = context.state().crew.session.settings.limits.heartbeat_seconds / 2
+    ear = _Ear()
+
+    async def perform(effect: Effect) -> Sequence[Event]:
+        state = context.state()
+        match effect:
+            case ReadTrackRecord():
+                return [await _track_record(context.log)]
+            case AwaitTurn(request, at):
+                await asyncio.sleep((at - datetime.now(UTC)).total_seconds())
+                return [request]
+            case StartAssessor():
+                return await _start_assessor(harness, state, effect)
+            case CallModel(agent_id):
+                return await harness.call_model(state.crew.session, state.crew.agents[agent_id])
+            case Listen(task_id, agent_id):
+                await ear.silence_of(agent_id)
+                return [AgentStuck(task_id=task_id, agent_id=agent_id, silent_seconds=SILENT_TICKS * tick_seconds)]
+            case _:
+                assert_never(effect)
+
+    listening = context.log.bus.overhear(heartbeat_subject(context.session_id), Heartbeat, ear.hear)
+    async with listening, beating(context, "guardian", tick_seconds):
+        yield perform
+
+
+class _Ear:
+    """Tells time by the guardian's own heartbeats, so that a bus outage or a sleeping laptop is not taken for silence."""
+
+    def __init__(self) -> None:
+        self._silent: dict[str, tuple[int, asyncio.Event]] = {}
+
+    def hear(self, beat: Heartbeat) -> None:
+        for agent_id, (ticks, alarm) in self._silent.items():
+            ticks = 0 if agent_id in beat.agents else ticks + (beat.service == "guardian")
+            self._silent[agent_id] = ticks, alarm
+            if ticks >= SILENT_TICKS:
+                alarm.set()
+
+    async def silence_of(self, agent_id: str) -> None:
+        alarm = asyncio.Event()
+        self._silent[agent_id] = 0, alarm
+        try:
+            await alarm.wait()
+        finally:
+            if self._silent[agent_id][1] is alarm:
+                del self._silent[agent_id]
+
+
+async def _track_record(log: Log) -> TrackRecordRead:
+    page = await log.page(ReadEvents(types=(SteeringResolved.WIRE,), newest_first=True, limit=RECORD_LENGTH))
+    results = (envelope.event for envelope in page.envelopes)
+    counts = Counter((e.kind, e.result) for e in results if isinstance(e, SteeringResolved) and e.level == "nudge")
+    kinds = sorted({kind for kind, _ in counts})
+    tallies = (Tally(kind=kind, recovered=counts[kind, "recovered"], failed=counts[kind, "failed"]) for kind in kinds)
+    return TrackRecordRead(tallies=tuple(tallies))
+
+
+async def _start_assessor(harness: Harness, state: State, start: StartAssessor) -> list[Event]:
+    session, watch = state.crew.session, state.watches[start.task_id]
+    post = Post(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, ("submit_assessment",))
+    seen = {
+        "spec": watch.assigned.spec,
+        "steps": [account(step) for step in watch.trajectory.recent],
+        "signals": watch.signals,
+        "orders": [*constraints_of(watch, session), *(each.text for each in session.messages_for(start.task_id))],
+        "interventions": [each.steering for each in watch.recoveries],
+    }
+    return await harness.start(session, post, "guardian", "trajectory", **seen)
+
+
+GUARDIAN = Service("guardian", DECIDER, attend)

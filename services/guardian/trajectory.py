@@ -1,0 +1,94 @@
+"""A task's steps as the guardian reads them: put together from the transcript, and run past the signals."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from wakeline.contracts.agent import AgentEvent, FileEdited, ModelReplied, ToolCompleted, ToolUse
+from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.services.guardian.signals import Edit, Remit, Signal, Step, Trail, observe
+from wakeline.services.kit.text import clip, one_line
+
+RECENT_STEPS = 25
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    steps: int = 0
+    recent: tuple[Step, ...] = ()
+    trails: Mapping[str, Trail] = field(default_factory=dict)
+    """By agent, since a subagent has loops of its own."""
+    said: str = ""
+    use: ToolUse | None = None
+    is_injected: bool = False
+    unseen: tuple[str, Step] | None = None
+    """An agent's step whose edits may still follow in the same append."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    agent_id: str
+    step: Step
+    progressed: bool
+    signals: tuple[Signal, ...]
+
+
+def follow(trajectory: Trajectory, event: AgentEvent) -> Trajectory:
+    match event:
+        case ModelReplied():
+            return replace(trajectory, said=event.text)
+        case SteeringAcknowledged():
+            return replace(trajectory, is_injected=event.call is not None)
+        case ToolUse():
+            return replace(trajectory, use=event)
+        case ToolCompleted() if trajectory.is_injected:
+            return replace(trajectory, is_injected=False, use=None)
+        case ToolCompleted() if not event.interrupted:
+            return replace(trajectory, unseen=(event.agent_id, _step(trajectory, event)), said="", use=None)
+        case FileEdited() if trajectory.unseen:
+            agent_id, step = trajectory.unseen
+            edits = (*step.edits, Edit(event.path, event.status, event.diff))
+            return replace(trajectory, unseen=(agent_id, replace(step, edits=edits)))
+        case _:
+            return trajectory
+
+
+def look(trajectory: Trajectory, remit: Remit) -> tuple[Trajectory, Sighting]:
+    assert trajectory.unseen, "only a finished step is looked at"
+    agent_id, step = trajectory.unseen
+    trail, signals = observe(trajectory.trails.get(agent_id, Trail()), step, remit)
+    after = replace(
+        trajectory,
+        steps=step.number,
+        recent=(*trajectory.recent, step)[-RECENT_STEPS:],
+        trails={**trajectory.trails, agent_id: trail},
+        unseen=None,
+    )
+    return after, Sighting(agent_id, step, trail.progressed, signals)
+
+
+def account(step: Step) -> str:
+    """At most about 1,500 characters."""
+    ending = "error" if step.is_error else f"exit {step.exit_code}" if step.exit_code else "ok"
+    lines = [
+        f"Step {step.number}: {step.tool} {one_line(json.dumps(step.input, ensure_ascii=False), 400)}",
+        f"  It said: {one_line(step.said, 300)}" if step.said else "",
+        f"  Result ({ending}): {' '.join(clip(step.output, 500).split())}",
+        f"  Changed: {one_line(', '.join(edit.path for edit in step.edits), 200)}" if step.edits else "",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _step(trajectory: Trajectory, result: ToolCompleted) -> Step:
+    use = trajectory.use
+    given = use.input if use and (use.agent_id, use.call_id) == (result.agent_id, result.call_id) else {}
+    return Step(
+        number=trajectory.steps + 1,
+        tool=result.tool,
+        input=given,
+        output=result.output,
+        is_error=result.is_error,
+        exit_code=result.exit_code,
+        tree=result.tree,
+        said=trajectory.said,
+    )
