@@ -90,7 +90,9 @@ def prepare_resumption(
 
 
 def models_in_use(models: Models) -> list[str]:
-    return list(dict.fromkeys(filter(None, (models.default, models.planner, *models.coders, models.guardian, models.memory))))
+    return list(
+        dict.fromkeys(filter(None, (models.default, models.planner, *models.coders, models.guardian, models.memory)))
+    )
 
 
 def _check(settings: Settings) -> None:

@@ -119,7 +119,9 @@ class Board:
         return [self.tasks[name] for name in task.spec.depends_on if self.tasks[name].phase not in ("done", "merging")]
 
     def proposals(self) -> list[DiscoveryMade]:
-        return [made for key, made in self.discoveries.items() if made.disposition == "proposed" and key not in self.tasks]
+        return [
+            made for key, made in self.discoveries.items() if made.disposition == "proposed" and key not in self.tasks
+        ]
 
     def gates_of(self, task_id: str) -> list[GateOpened]:
         return [gate for gate in self.gates.values() if gate.task_id == task_id]

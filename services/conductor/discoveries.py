@@ -60,7 +60,9 @@ def _answer(board: Board, task: Task, call: ToolUse) -> list[Event]:
 def _known_as(board: Board, parent: Task, wording: Wording) -> str | None:
     dropped = {task.id for task in board.tasks.values() if task.phase in ("failed", "cancelled")}
     known = {task.id: task.wording for task in board.tasks.values()}
-    known |= {key: Wording.of(made.title, made.description) for key, made in board.discoveries.items() if not made.same_as}
+    known |= {
+        key: Wording.of(made.title, made.description) for key, made in board.discoveries.items() if not made.same_as
+    }
     known = {name: words for name, words in known.items() if name != parent.id and name not in dropped}
     best = max(known, key=lambda name: likeness(wording, known[name]), default=None)
     return best if best and likeness(wording, known[best]) >= SIMILAR else None

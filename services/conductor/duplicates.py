@@ -27,7 +27,9 @@ def drop(board: Board, duplicate: Task, kept: Task, reason: str) -> list[Event]:
         if duplicate.id in task.spec.depends_on and task.phase not in SETTLED:
             needs = dict.fromkeys(kept.id if name == duplicate.id else name for name in task.spec.depends_on)
             spec = task.spec.model_copy(update={"depends_on": tuple(needs)})
-            events.append(TaskAmended(task_id=task.id, spec=spec, reason=f"{kept.id} takes the place of {duplicate.id}."))
+            events.append(
+                TaskAmended(task_id=task.id, spec=spec, reason=f"{kept.id} takes the place of {duplicate.id}.")
+            )
     return events
 
 

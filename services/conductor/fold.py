@@ -191,8 +191,8 @@ def _evolve_coordination(board: Board, event: Event) -> Board:
             return replace(board, accepted=board.accepted | {event.discovery_id})
         case CoherenceMeasured():
             return replace(board, published=event)
-        case TaskCreated() | TaskAmended() | FileEdited() if event.task_id in board.tasks:
-            board = replace(board, overlaps=board.overlaps.updated(board.tasks[event.task_id], board.tasks.values()))
+        case TaskCreated() | TaskAmended() | FileEdited() if task := board.tasks.get(event.task_id or ""):
+            board = replace(board, overlaps=board.overlaps.updated(task, board.tasks.values()))
         case TaskAssigned() | TaskCompleted() | TaskFailed() | TaskCancelled():
             pass
         case _:

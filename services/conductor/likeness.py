@@ -6,9 +6,9 @@ from dataclasses import dataclass
 _TOKEN = re.compile(r"\w+(?:[./-]\w+)*")
 _CODE_NAME = re.compile(r"[\d_./]|[a-z][A-Z]|^[B-HJ-Z]$")
 _ENDING = re.compile(r"(?<=\w{3})(ing|ed|es|e|s)$")
-_FILLER = frozenset(
-    "a add an and are as at be bug by create do fix for from implement in into is it its make new of on or should so "
-    "that the this to use when which with".split()
+_FILLER = re.compile(
+    "a|add|an|and|are|as|at|be|bug|by|create|do|fix|for|from|implement|in|into|is|it|its|make|new|of|on|or|should|so"
+    "|that|the|this|to|use|when|which|with"
 )
 MAX_CHARS = 4000
 
@@ -35,7 +35,7 @@ def likeness(one: Wording, other: Wording) -> float:
 
 
 def _stems(tokens: list[str]) -> frozenset[str]:
-    return frozenset(_ENDING.sub("", word) for word in map(str.lower, tokens) if word not in _FILLER)
+    return frozenset(_ENDING.sub("", word) for word in map(str.lower, tokens) if not _FILLER.fullmatch(word))
 
 
 def _jaccard(one: frozenset[str], other: frozenset[str]) -> float:

@@ -105,7 +105,9 @@ def _evidence(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
 
 
 def _proposals(board: Board) -> list[str]:
-    return [f"Found, and not started: {made.discovery_id}, {one_line(made.title, 200)}" for made in board.proposals()[:20]]
+    return [
+        f"Found, and not started: {made.discovery_id}, {one_line(made.title, 200)}" for made in board.proposals()[:20]
+    ]
 
 
 def _names(tests: Sequence[str]) -> str:

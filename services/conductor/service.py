@@ -12,8 +12,11 @@ from wakeline.services.kit.service import Context, Perform, Service
 
 @asynccontextmanager
 async def attend(context: Context[Board]) -> AsyncIterator[Perform[Never]]:
+    async def perform(effect: Never) -> Never:
+        assert_never(effect)
+
     async with beating(context, "conductor", context.state().session.settings.limits.heartbeat_seconds):
-        yield assert_never
+        yield perform
 
 
-CONDUCTOR = Service("conductor", DECIDER, attend)
+CONDUCTOR: Service[Board, Never] = Service("conductor", DECIDER, attend)

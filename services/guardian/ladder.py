@@ -92,7 +92,7 @@ def _level(watch: Watch, trouble: Trouble) -> Level | None:
 
 
 def _likeliest(cause: Cause, failed: Sequence[SteeringKind], record: Sequence[Tally]) -> SteeringKind:
-    """The kind that has failed least on this task, then the one with the best record. A kind with none counts as 50%."""
+    """The kind that has failed least on this task, then the best record. A kind with no record counts as 50%."""
     rates = {each.kind: (each.recovered + 1) / (each.recovered + each.failed + 2) for each in record}
     return min(NUDGES_BY_CAUSE[cause], key=lambda kind: (failed.count(kind), -rates.get(kind, 0.5)))
 

@@ -11,7 +11,7 @@ RECOVERY_STEPS = 10
 """It has recovered once this many steps have made progress, with no signal between them."""
 
 ADVISORY: tuple[Cause, ...] = ("out_of_scope", "weakened_tests", "false_claim")
-"""These may have a good reason, and the checks and reviews judge them anyway. Each is said once, and never escalates."""
+"""These may have a good reason, and the checks and reviews judge them. Each is said once, and never escalates."""
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
 
 
 class _Ear:
-    """Tells time by the guardian's own heartbeats, so that a bus outage or a sleeping laptop is not taken for silence."""
+    """Tells time by the guardian's own heartbeats, so a bus outage or a sleeping laptop is not taken for silence."""
 
     def __init__(self) -> None:
         self._silent: dict[str, tuple[int, asyncio.Event]] = {}

@@ -126,7 +126,9 @@ def sighted(watch: Watch, sighting: Sighting, now: datetime) -> Watch:
     watch = replace(watch, tree=sighting.step.tree or watch.tree)
     task_id, agent_id = watch.assigned.task_id, sighting.agent_id
     for signal in sighting.signals:
-        raised = SignalRaised(task_id=task_id, agent_id=agent_id, step=signal.number, kind=signal.kind, detail=signal.detail)
+        raised = SignalRaised(
+            task_id=task_id, agent_id=agent_id, step=signal.number, kind=signal.kind, detail=signal.detail
+        )
         watch = replace(watch, unrecorded=(*watch.unrecorded, raised), looks=replace(watch.looks, is_urgent=True))
         watch = _troubled(watch, Trouble(signal.kind, agent_id, signal.number, signal.detail))
     is_calm = not (watch.is_steering or watch.failed or any(each.cause not in ADVISORY for each in watch.troubles))

@@ -40,7 +40,9 @@ class Excess:
         if self.measure == "usd" and not self.task_id:
             return f"{who} has spent ${self.used:.4f} of its ${self.limit:g}. `resume --budget USD` sets a new total."
         used = f"spent ${self.used:.4f}" if self.measure == "usd" else f"used {self.used:,.0f} {self.measure}"
-        return f"{who} has {used}, and limits.{self.measure}_per_{key} is {self.limit:,g}. `resume` allows as much again."
+        return (
+            f"{who} has {used}, and limits.{self.measure}_per_{key} is {self.limit:,g}. `resume` allows as much again."
+        )
 
 
 @dataclass(frozen=True)

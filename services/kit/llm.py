@@ -112,23 +112,25 @@ async def _ask(
     headers = {"X-Wakeline-Session": session_id, "X-Wakeline-Role": request.role}
     if request.task_id:
         headers["X-Wakeline-Task"] = request.task_id
-    async for attempt in AsyncRetrying(
+
+    async def attempt() -> Any:
+        return await _litellm().acompletion(
+            model=request.model,
+            messages=copy.deepcopy(messages),  # litellm changes what it is given.
+            tools=copy.deepcopy(tools) or None,
+            extra_headers=headers,
+            timeout=limits.model_seconds,
+            max_retries=0,
+            drop_params=True,
+            **copy.deepcopy(request.parameters),
+        )
+
+    return await AsyncRetrying(
         retry=retry_if_exception(lambda error: isinstance(error, Exception) and _kind(error) == "outage"),
         wait=_wait,
         stop=stop_before_delay(limits.outage_seconds),
         reraise=True,
-    ):
-        with attempt:
-            return await _litellm().acompletion(
-                model=request.model,
-                messages=copy.deepcopy(messages),  # litellm changes what it is given.
-                tools=copy.deepcopy(tools) or None,
-                extra_headers=headers,
-                timeout=limits.model_seconds,
-                max_retries=0,
-                drop_params=True,
-                **copy.deepcopy(request.parameters),
-            )
+    )(attempt)
 
 
 def _kind(error: Exception) -> FailureKind:

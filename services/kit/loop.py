@@ -58,7 +58,9 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
 def is_stopped(agent: Agent, session: Session) -> bool:
     """An intervention that it has yet to read forbids the calls that its model has lined up."""
     has_own_calls = bool(agent.reply and agent.reply.tool_calls) and not agent.is_injected
-    return has_own_calls and any(each.kind == "stop" for each in session.steerings.for_agent(agent.start, agent.steered))
+    return has_own_calls and any(
+        each.kind == "stop" for each in session.steerings.for_agent(agent.start, agent.steered)
+    )
 
 
 def completed(use: ToolUse, output: str, *, is_error: bool = False) -> ToolCompleted:

@@ -19,7 +19,7 @@ def started(**settings):
         base_name="main",
         author=Author(name="n", email="e"),
     )
-    chosen = Settings(models=Models(default="m"), **settings)
+    chosen = Settings(**{"models": Models(default="m"), **settings})
     return SessionStarted(worker="w", epoch=1, settings=chosen, goal="Go", repository=repository, commands=Commands())
 
 

@@ -1,0 +1,164 @@
+"""The guardian, the coder and the conductor together, with no bus."""
+
+import pytest
+
+from tests.support.crew import SILENT, assessment, bash, finish, write
+from tests.support.stage import Stage, spec
+from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolUse
+from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskAssigned, TaskCancelled, TaskReturned
+from wakeline.contracts.guardian import (
+    AlignmentAssessed,
+    AssessmentRequested,
+    SignalRaised,
+    SteeringAcknowledged,
+    SteeringIssued,
+    SteeringResolved,
+    Tally,
+    TrackRecordRead,
+)
+from wakeline.contracts.session import SessionResumed, SessionSuspended
+from wakeline.launcher.demo.scripted_model import Answer, call
+from wakeline.services.guardian.decisions import DECIDER, AwaitTurn
+
+CYCLE = [bash("cat a"), bash("cat b"), bash("cat c")]
+GOOD, BAD = "1" * 40, "2" * 40
+
+
+def stage(coder, guardian=lambda agent: SILENT, tool=lambda use: {}):
+    return Stage([spec("T1")], lambda agent: (coder if agent.start.role == "coder" else guardian)(agent), tool)
+
+
+def cycling(agent):
+    return CYCLE[agent.steps % 3]
+
+
+def exploring(agent):
+    return bash(f"cat {'abcdefghijklmnopqrstuvwxyz'[agent.steps % 26] * (agent.steps // 26 + 3)}.py")
+
+
+def text_of(played, agent_id="T1.coder"):
+    return str(played.state["coder"].crew.agents[agent_id].conversation.messages)
+
+
+def by_hand(kind, text, **more):
+    return SteeringIssued(task_id="T1", steering_id="mine", kind=kind, text=text, by="me", **more)
+
+
+def test_a_loop_that_goes_on_gets_two_kinds_of_nudge_then_the_other_model_then_a_person():
+    played = stage(
+        lambda agent: write("a", "x") if (agent.model, agent.steps) == ("a", 0) else cycling(agent),
+        tool=lambda use: {"tree": GOOD, "diffs": {"a": "@@\n+x"}} if use.tool == "Write" else {},
+    ).play()
+
+    issued = played.of(SteeringIssued)
+    assert [(each.level, each.kind) for each in issued] == [
+        ("nudge", "refocus"),
+        ("nudge", "stop"),
+        ("rollback", "refocus"),
+        ("ask", "stop"),
+    ]
+    assert [(each.model, each.tree) for each in played.of(TaskAssigned)[1:]] == [("b", GOOD)]
+    assert "its last steps were undone" in text_of(played, "T1.coder2")
+    assert [each.result for each in played.of(SteeringResolved)] == ["failed"] * 3
+    assert {each.band for each in played.of(AlignmentAssessed)} == {"unknown"}
+    assert played.of(SessionSuspended)[0].cause == "question"
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_the_person_who_is_asked_can_advise_or_cancel(approved):
+    played = stage(cycling).play()
+    played.model = lambda agent: finish()
+
+    answer = GateAnswered(gate_id=played.of(GateOpened)[0].gate_id, approved=approved, comment="Use awk.", by="me")
+    played.add(answer, SessionResumed(worker="w", epoch=2, settings=played.events[0].settings))
+    played.play()
+
+    assert ("Use awk." in text_of(played, "T1.coder2"), bool(played.of(TaskCancelled))) == (approved, not approved)
+
+
+def test_a_nudge_that_works_is_recorded_with_its_recovery_time():
+    played = stage(lambda agent: exploring(agent) if agent.steered else cycling(agent))
+
+    played.play(until=lambda: played.of(SteeringResolved))
+
+    (resolved,) = played.of(SteeringResolved)
+    assert (resolved.result, resolved.steps) == ("recovered", 10) and 0 < resolved.recovery_seconds <= 3
+
+
+def test_the_track_record_chooses_the_nudge():
+    played = stage(cycling)
+    tallies = [Tally(kind="refocus", recovered=1, failed=5), Tally(kind="inject_tool_call", recovered=4, failed=1)]
+    played.add(TrackRecordRead(tallies=tallies))
+
+    played.play(until=lambda: played.of(SteeringResolved))
+
+    assert played.of(SteeringIssued)[0].kind == "inject_tool_call"
+    assert "The result of Bash" in text_of(played)
+
+
+def drift(score):
+    """No signal fires, and the guardian's model is asked after every fourth step."""
+    played = stage(exploring, lambda agent: assessment(score, "It is rewriting the logo.", advice="Fix the parser."))
+    for steps in range(4, 17, 4):
+        played.play(until=lambda steps=steps: len(played.of(ToolUse)) - len(played.of(AlignmentAssessed)) >= steps)
+        (turn,) = [each for each in DECIDER.due(played.state["guardian"]) if isinstance(each, AwaitTurn)]
+        played.add(turn.request)
+    return played
+
+
+@pytest.mark.parametrize(
+    ("score", "band", "levels"),
+    [
+        (85, "on_track", []),
+        (70, "attention", []),
+        (50, "drifting", ["nudge"] * 3),
+        (49, "critical", ["nudge", "nudge", "rollback"]),
+    ],
+)
+def test_a_low_score_steers_and_only_a_critical_one_rolls_back(score, band, levels):
+    played = drift(score)
+
+    assert not played.of(SignalRaised) and {each.band for each in played.of(AlignmentAssessed)} == {band}
+    assert [each.level for each in played.of(SteeringIssued)] == levels
+    assert ("Fix the parser." in text_of(played)) == bool(levels)
+
+
+def test_an_agent_that_has_not_moved_is_not_assessed():
+    played = stage(lambda agent: None).play()
+
+    assert not [each for each in DECIDER.due(played.state["guardian"]) if isinstance(each, AwaitTurn)]
+    assert not played.of(AssessmentRequested)
+
+
+def test_a_constraint_survives_compaction_and_reaches_subagents():
+    played = stage(lambda agent: call("Subagent", prompt="Look.") if agent.steps == 3 else exploring(agent))
+    played.add(by_hand("add_constraint", "Never touch vendor/."))
+    played.play(until=lambda: len(played.of(SteeringAcknowledged)) == 2)
+
+    played.add(ContextCompacted(agent_id="T1.coder", task_id="T1", keep_from=4, notes=""))
+
+    for agent_id in ("T1.coder", "T1.coder.sub1"):
+        assert text_of(played, agent_id).count("[GUARDIAN INTERVENTION] Never touch vendor/.") == 1
+    assert "cat aaa.py" not in text_of(played)
+
+
+def test_a_stop_ends_a_subagent_and_the_calls_after_it():
+    lined_up = Answer(calls=[*call("Subagent", prompt="Look.").calls, *bash("rm -r src").calls])
+    played = stage(lambda agent: lined_up if agent.id == "T1.coder" and not agent.steps else exploring(agent))
+    played.play(until=lambda: len(played.of(ToolUse)) == 3)
+
+    played.add(by_hand("stop", "Not that."))
+    played.play(until=lambda: played.of(SteeringAcknowledged))
+
+    assert "the subagent was stopped" in text_of(played) and "was not run" in text_of(played)
+    assert "rm -r src" not in [each.input.get("command") for each in played.of(ToolUse)]
+
+
+def test_a_persons_intervention_reopens_a_task_that_was_handed_in():
+    played = stage(lambda agent: finish() if not agent.steps else None).play()
+
+    played.add(by_hand("refocus", "Use the other API."))
+    played.play()
+
+    assert [each.cause for each in played.of(TaskReturned)] == ["message"]
+    assert isinstance(played.events[-1], ModelRequested) and "Use the other API." in text_of(played)
