@@ -4,7 +4,7 @@ from pydantic import Field, field_validator
 
 from wakeline.contracts.base import Message, Request, Token
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS
-from wakeline.contracts.settings import MAX_REPEAT, EditMode, GateChoice, SandboxKind, Section
+from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, SandboxKind, Section
 
 
 class Choices(Section):
@@ -16,6 +16,8 @@ class Choices(Section):
     sandbox: SandboxKind | None = None
     gates: tuple[GateChoice, ...] | None = None
     repeat: int | None = Field(default=None, ge=1, le=MAX_REPEAT)
+    budget_usd: Dollars | None = None
+    """The most that the session may spend in all."""
     auto_approve: bool = False
     attended: bool = True
     """False suspends the session at a gate, since nobody is there to answer."""

@@ -16,6 +16,7 @@ Place = tuple[int, int]
 STATUSES: Mapping[Phase, api.SandboxStatus] = {
     "pending": "pending",
     "coding": "running",
+    "ordered": "awaiting_validation",
     "checking": "validating",
     "peer_review": "validating",
     "planner_review": "validating",

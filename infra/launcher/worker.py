@@ -43,6 +43,7 @@ from wakeline.launcher.history import forking, record, syncing
 from wakeline.launcher.home import Home
 from wakeline.services.coder.service import CODER
 from wakeline.services.conductor.service import CONDUCTOR
+from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.runner import LogLost, run_session
 from wakeline.services.kit.service import Service
 from wakeline.services.planner.service import PLANNER
@@ -198,7 +199,7 @@ class Worker:
     def _services(self, winding_up: bool) -> list[Service[Any, Any]]:
         """A cancelled session gets no service that can call a model."""
         workspace = workspace_service(self._home.cache, os.environ)
-        return [CONDUCTOR, workspace] if winding_up else [CONDUCTOR, workspace, PLANNER, CODER, REVIEWER]
+        return [CONDUCTOR, workspace] if winding_up else [CONDUCTOR, workspace, PLANNER, CODER, REVIEWER, GUARDIAN]
 
     async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
         try:

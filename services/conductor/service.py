@@ -1,9 +1,9 @@
 """The conductor as a service. It only decides, and shows that it is alive."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Never, assert_never
 
+from wakeline.contracts.base import Event
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.kit.heartbeat import beating
@@ -11,12 +11,13 @@ from wakeline.services.kit.service import Context, Perform, Service
 
 
 @asynccontextmanager
-async def attend(context: Context[Board]) -> AsyncIterator[Perform[Never]]:
-    async def perform(effect: Never) -> Never:
-        assert_never(effect)
-
+async def attend(context: Context[Board]) -> AsyncIterator[Perform[None]]:
     async with beating(context, "conductor", context.state().session.settings.limits.heartbeat_seconds):
-        yield perform
+        yield _perform
 
 
-CONDUCTOR: Service[Board, Never] = Service("conductor", DECIDER, attend)
+async def _perform(effect: None) -> Sequence[Event]:
+    raise AssertionError("nothing is ever due for the conductor")
+
+
+CONDUCTOR = Service("conductor", DECIDER, attend)

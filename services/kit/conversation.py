@@ -57,6 +57,10 @@ class Conversation:
             tokens=self.tokens + entry.tokens,
         )
 
+    def times_called(self, call: ToolCall) -> int:
+        made = (each["function"] for message in self.messages for each in message.get("tool_calls", ()))
+        return sum(function == _call_message(call)["function"] for function in made)
+
     def compacted(self, compaction: ContextCompacted) -> "Conversation":
         kept = (i for i, entry in enumerate(self.entries) if (entry.step or 0) >= compaction.keep_from)
         cut = next(kept, len(self.entries))

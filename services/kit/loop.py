@@ -56,11 +56,15 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
 
 
 def is_stopped(agent: Agent, session: Session) -> bool:
-    """An intervention that it has yet to read forbids the calls that its model has lined up."""
-    has_own_calls = bool(agent.reply and agent.reply.tool_calls) and not agent.is_injected
-    return has_own_calls and any(
-        each.kind == "stop" for each in session.steerings.for_agent(agent.start, agent.steered)
-    )
+    """An intervention that it has yet to read forbids its next call.
+
+    A nudge forbids only what it has done before, because it may have mended its ways while the nudge was on its way.
+    """
+    if not (agent.reply and agent.reply.tool_calls) or agent.is_injected:
+        return False
+    stops = [each for each in session.steerings.for_agent(agent.start, agent.steered) if each.kind == "stop"]
+    is_firm = any(each.cause is None or each.level != "nudge" for each in stops)
+    return is_firm or (bool(stops) and agent.conversation.times_called(agent.calls[agent.answered]) > 1)
 
 
 def completed(use: ToolUse, output: str, *, is_error: bool = False) -> ToolCompleted:

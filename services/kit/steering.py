@@ -10,7 +10,7 @@ from wakeline.contracts.guardian import INTERVENTION, SteeringAcknowledged, Stee
 
 _LEADS = {
     "prioritize": "Do this before anything else.",
-    "stop": "Stop what you are doing. Any calls that you had lined up were not run.",
+    "stop": "Stop what you are doing.",
     "refocus": "Change your approach.",
     "add_constraint": "This constraint holds for the rest of the task.",
     "inject_tool_call": "A call is being made for you. Read its result before you go on.",

@@ -82,7 +82,7 @@ def test_a_context_that_is_smaller_than_stated_is_compacted_when_the_provider_sa
             return Answer(status=400, error="This model's maximum context length is 10000 tokens.")
         return next(replies)
 
-    replies = iter([*[bash("seq 1000")] * 12, *NOTE])
+    replies = iter([*(bash(f"seq {1000 + n}") for n in range(12)), *NOTE])
 
     assert world.run(Crew({"T1": [coder]}), "--test", "true").ending == (0, "verified")
 

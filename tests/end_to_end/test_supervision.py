@@ -1,5 +1,4 @@
 import asyncio
-import threading
 
 import pytest
 
@@ -9,7 +8,6 @@ from wakeline.contracts.agent import UserMessage
 from wakeline.contracts.base import Refused
 from wakeline.launcher.connection import connect
 from wakeline.launcher.demo.scripted_model import Answer, call
-from wakeline.services.kit import llm
 
 MARK = "[GUARDIAN INTERVENTION]"
 CYCLE = [bash("cat calc.py"), bash("ls"), bash("git status --short")]
@@ -75,19 +73,11 @@ def test_a_coder_that_drifts_without_a_signal_is_assessed_by_the_clock(world):
     assert_replays(world, result.session)
 
 
-def test_a_silent_coder_loses_its_task_and_its_late_writes_are_refused(world, monkeypatch):
-    world.configure("[limits]\nheartbeat_seconds = 1\n")
-    # The model's socket would time out first. A reply that trickles in never does, and this stands for one.
-    monkeypatch.setattr(llm, "longest_call", lambda limits: 3)
-    ended = threading.Event()
+def test_a_silent_coder_loses_its_task_and_its_late_writes_are_refused(world):
+    world.configure("[limits]\nheartbeat_seconds = 1\nmodel_seconds = 4\noutage_seconds = 0\n")
+    coder = [write("kept.txt", "x"), lambda asked: Answer(trickle=True) if asked.model == "a" else NOTES]
 
-    def hang(asked):
-        if asked.model == "a":
-            ended.wait(120)
-        return NOTES
-
-    result = world.run(Crew({"T1": [write("kept.txt", "x"), hang]}), "--test", "true")
-    ended.set()
+    result = world.run(Crew({"T1": coder}), "--test", "true")
 
     assert result.ending == (0, "verified") and world.delivered(result, "kept.txt") == "x"
     assert [each["agent_id"] for each in world.data(result.session, "AGENT_STUCK")] == ["T1.coder"]

@@ -7,7 +7,7 @@ import typer
 from wakeline.launcher.cli.options import Json, Task, execute
 from wakeline.launcher.cli.options import Session as LatestSession
 from wakeline.launcher.cli.time_travel import At, Session
-from wakeline.launcher.cli.working import EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
+from wakeline.launcher.cli.working import Budget, EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
 
 commands = typer.Typer()
 
@@ -34,13 +34,14 @@ def sync(
     sandbox: Sandbox = None,
     gates: Gates = None,
     repeat: Repeat = None,
+    budget: Budget = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Merge a finished session's work onto a base that has moved, check it, and deliver a new branch."""
     from wakeline.launcher.actions import working
 
-    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
     execute(working.sync(session, choices | {"onto": onto}, as_json=as_json))
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wakeline.launcher.cli.options import Json, Task, execute
-from wakeline.launcher.cli.working import EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
+from wakeline.launcher.cli.working import Budget, EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
 
 commands = typer.Typer()
 
@@ -64,13 +64,14 @@ def fork(
     sandbox: Sandbox = None,
     gates: Gates = None,
     repeat: Repeat = None,
+    budget: Budget = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Start a new session from an event, with the conversations and files as they were."""
     from wakeline.launcher.actions import working
 
-    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
     execute(working.fork(session, choices | {"at": at, "message": message}, as_json=as_json))
 
 

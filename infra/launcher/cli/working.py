@@ -21,11 +21,18 @@ Gates = Annotated[
     typer.Option(metavar="LIST", help="Where to ask: plan, task, flagged, final or none. Default: plan,flagged,final."),
 ]
 Repeat = Annotated[int | None, typer.Option(metavar="N", help="The tests must pass N times in a row.")]
+Budget = Annotated[float | None, typer.Option(metavar="USD", help="The most that the session may spend in all.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
 
 
 def chosen(
-    model: str | None, edit_mode: str | None, sandbox: str | None, gates: str | None, repeat: int | None, yes: bool
+    model: str | None,
+    edit_mode: str | None,
+    sandbox: str | None,
+    gates: str | None,
+    repeat: int | None,
+    budget: float | None,
+    yes: bool,
 ) -> dict[str, Any]:
     names = None if gates is None else [name for name in gates.replace(",", " ").split() if name != "none"]
     return {
@@ -34,6 +41,7 @@ def chosen(
         "sandbox": sandbox,
         "gates": names,
         "repeat": repeat,
+        "budget_usd": budget,
         "auto_approve": yes,
     }
 
@@ -49,13 +57,14 @@ def run(
     sandbox: Sandbox = None,
     gates: Gates = None,
     repeat: Repeat = None,
+    budget: Budget = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Plan, code, test and review a goal, and deliver a branch."""
     from wakeline.launcher.actions import working
 
-    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
     order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test}
     execute(working.run(order | choices, as_json=as_json))
 
@@ -69,13 +78,14 @@ def resume(
     sandbox: Sandbox = None,
     gates: Gates = None,
     repeat: Repeat = None,
+    budget: Budget = None,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Continue a session that is waiting or was interrupted, and hand back the files that you took over."""
     from wakeline.launcher.actions import working
 
-    choices = chosen(model, edit_mode, sandbox, gates, repeat, yes)
+    choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
     execute(working.resume(session, task, choices, as_json=as_json))
 
 

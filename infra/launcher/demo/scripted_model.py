@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -83,6 +84,8 @@ class Answer:
     """The message, or the whole `error` object, that goes with a status other than 200."""
     drop: bool = False
     """Close the connection without a reply."""
+    trickle: bool = False
+    """Keep the connection alive with spaces, as some providers do, and never reply."""
 
 
 Script = Callable[[Asked], Answer]
@@ -147,8 +150,17 @@ class _Handler(BaseHTTPRequestHandler):
             answer, reply = self.server.reply_to(asked)
             if answer.drop:
                 self.close_connection = True
+            elif answer.trickle:
+                self._trickle()
             else:
                 self._send(answer, reply)
+
+    def _trickle(self) -> None:
+        self.send_response(HTTPStatus.OK)
+        self.end_headers()
+        while True:
+            self.wfile.write(b" ")
+            time.sleep(0.1)
 
     def _send(self, answer: Answer, reply: Json) -> None:
         content = json.dumps(reply).encode()

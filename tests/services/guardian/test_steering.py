@@ -17,6 +17,7 @@ from wakeline.contracts.guardian import (
     TrackRecordRead,
 )
 from wakeline.contracts.session import SessionResumed, SessionSuspended
+from wakeline.contracts.settings import Limits
 from wakeline.launcher.demo.scripted_model import Answer, call
 from wakeline.services.guardian.decisions import DECIDER, AwaitTurn
 
@@ -25,7 +26,8 @@ GOOD, BAD = "1" * 40, "2" * 40
 
 
 def stage(coder, guardian=lambda agent: SILENT, tool=lambda use: {}):
-    return Stage([spec("T1")], lambda agent: (coder if agent.start.role == "coder" else guardian)(agent), tool)
+    models = {"coder": coder, "guardian": guardian}
+    return Stage([spec("T1")], lambda agent: models[agent.start.role](agent), tool, limits=Limits(usd_per_task=99))
 
 
 def cycling(agent):
@@ -162,3 +164,14 @@ def test_a_persons_intervention_reopens_a_task_that_was_handed_in():
 
     assert [each.cause for each in played.of(TaskReturned)] == ["message"]
     assert isinstance(played.events[-1], ModelRequested) and "Use the other API." in text_of(played)
+
+
+@pytest.mark.parametrize("command", ["cat a", "cat new"])
+def test_the_guardians_stop_forbids_only_a_repeat(command):
+    played = stage(lambda agent: None if agent.steps else bash("cat a")).play()
+    played.add(by_hand("stop", "Enough.", cause="cycle"))
+
+    played.model = lambda agent: bash(command)
+    played.play(until=lambda: played.of(SteeringAcknowledged))
+
+    assert [each.input["command"] for each in played.of(ToolUse)] == list(dict.fromkeys(["cat a", command]))

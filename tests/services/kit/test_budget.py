@@ -56,7 +56,7 @@ def test_only_a_new_budget_gives_the_session_more_money():
 def test_one_tasks_limit_does_not_stop_another():
     played = working(("T1", "T2"), limits=Limits(steps_per_task=2))
 
-    assert [each.task_id for each in played.of(ModelReplied)] == ["T1", "T1", "T2", "T2"]
+    assert sorted(each.task_id for each in played.of(ModelReplied)) == ["T1", "T1", "T2", "T2"]
 
 
 def test_a_fork_counts_only_what_it_buys():
