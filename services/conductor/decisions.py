@@ -1,5 +1,7 @@
 """What happens next in a session. The order of the rules here is their order of precedence."""
 
+from typing import Never
+
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
 from wakeline.services.conductor import discoveries, finale, ordering, outcome, pipeline, planning, waiting
@@ -71,4 +73,4 @@ def _wind_up(board: Board) -> list[Event]:
     return _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.gates] or outcome.conclude(board)
 
 
-DECIDER: Decider[Board, None] = Decider(Board(), evolve, decide, lambda _: ())
+DECIDER: Decider[Board, Never] = Decider(Board(), evolve, decide, lambda _: ())

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Never, assert_never
 
 from wakeline.contracts.base import Event
 from wakeline.services.conductor.board import Board
@@ -11,13 +12,13 @@ from wakeline.services.kit.service import Context, Perform, Service
 
 
 @asynccontextmanager
-async def attend(context: Context[Board]) -> AsyncIterator[Perform[None]]:
+async def attend(context: Context[Board]) -> AsyncIterator[Perform[Never]]:
     async with beating(context, "conductor", context.state().session.settings.limits.heartbeat_seconds):
         yield _perform
 
 
-async def _perform(effect: None) -> Sequence[Event]:
-    raise AssertionError("nothing is ever due for the conductor")
+async def _perform(effect: Never) -> Sequence[Event]:
+    assert_never(effect)
 
 
-CONDUCTOR = Service("conductor", DECIDER, attend)
+CONDUCTOR = Service[Board, Never]("conductor", DECIDER, attend)

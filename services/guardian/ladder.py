@@ -11,8 +11,6 @@ from wakeline.services.kit.text import clip
 
 NUDGES = 2
 CRITICAL = 50
-BEYOND_DOUBT: tuple[Cause, ...] = ("cycle", "broken_constraint")
-"""The evidence for these is exact, so a model's good opinion does not stop them from escalating."""
 
 _RETHINK = "Say what you assumed, check that assumption directly, and then try something that you have not tried."
 _TAKE_STOCK = "Look at what you have changed so far, and decide what the task still needs."
@@ -86,7 +84,8 @@ def _level(watch: Watch, trouble: Trouble) -> Level | None:
     if (latest := watch.looks.latest) is None or latest.step < trouble.step:
         return None
     bar = CRITICAL if trouble.cause == "assessment" else ALIGNED
-    if latest.score is not None and latest.score >= bar and trouble.cause not in BEYOND_DOUBT:
+    # The evidence for a cycle is exact, so a model's good opinion does not outweigh it.
+    if latest.score is not None and latest.score >= bar and trouble.cause != "cycle":
         return "nudge"
     return "ask" if watch.has_rolled_back else "rollback"
 

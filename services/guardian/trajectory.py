@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from wakeline.contracts.agent import AgentEvent, FileEdited, ModelReplied, ToolCompleted, ToolUse
+from wakeline.contracts.agent import AgentEvent, ContextCompacted, FileEdited, ModelReplied, ToolCompleted, ToolUse
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.services.guardian.signals import Edit, Remit, Signal, Step, Trail, observe
 from wakeline.services.kit.text import clip, one_line
@@ -39,6 +39,8 @@ def follow(trajectory: Trajectory, event: AgentEvent) -> Trajectory:
             return replace(trajectory, said=event.text)
         case SteeringAcknowledged():
             return replace(trajectory, is_injected=event.call is not None)
+        case ContextCompacted() if trail := trajectory.trails.get(event.agent_id):
+            return replace(trajectory, trails={**trajectory.trails, event.agent_id: trail.after_compaction()})
         case ToolUse():
             return replace(trajectory, use=event)
         case ToolCompleted() if trajectory.is_injected:

@@ -72,7 +72,7 @@ def test_parallel_tasks_in_one_file_both_land_and_a_dependent_task_sees_them(wor
     assert {asked.task: asked.model for asked in world.asked("review")} == {"T1": "b", "T2": "a", "T3": "b"}
 
 
-def test_a_real_conflict_goes_back_to_a_coder_and_is_reviewed_again(world):
+def test_a_real_conflict_goes_back_to_a_coder_before_a_review_is_bought_for_it(world):
     def resolve(asked):
         assert "<<<<<<<" in asked.last and "one" in asked.last and "two" in asked.last
         return write("notes.txt", "one\ntwo\n")
@@ -87,7 +87,8 @@ def test_a_real_conflict_goes_back_to_a_coder_and_is_reviewed_again(world):
     assert result.ending == (0, "verified")
     assert world.delivered(result, "notes.txt") == "one\ntwo\n"
     assert [returned["cause"] for returned in world.data(result.session, "TASK_RETURNED")] == ["conflict"]
-    assert len(world.asked("review")) == 3
+    story = [each["type"] for each in world.events(result.session, "TASK_RETURNED", "REVIEW_SUBMITTED")]
+    assert story == [*["REVIEW_SUBMITTED"] * 2, "TASK_RETURNED", *["REVIEW_SUBMITTED"] * 2]
 
 
 def test_tasks_that_merge_cleanly_but_break_together_go_back(world):
