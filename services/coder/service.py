@@ -18,7 +18,6 @@ from wakeline.services.kit.agent import Agent
 from wakeline.services.kit.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.harness import Harness, Post
-from wakeline.services.kit.heartbeat import beating
 from wakeline.services.kit.paths import is_test
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
@@ -69,8 +68,8 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
             case _:
                 assert_never(effect)
 
-    async with beating(context, "coder", limits.heartbeat_seconds, alive):
-        yield perform
+    context.vouchers.append(alive)
+    yield perform
 
 
 def _post(job: Job) -> Post:

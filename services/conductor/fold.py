@@ -92,7 +92,10 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
             task = replace(board.tasks[event.task_id], base=board.head, tree=event.tree, queued_at=seq)
             board = replace(board, tasks={**board.tasks, event.task_id: task})
         case BaseMoved():
-            tasks = {key: replace(task, must_merge_again=task.phase == "done") for key, task in board.tasks.items()}
+            tasks = {
+                key: replace(task, must_merge_again=task.phase == "done", outlived=len(board.session.messages_for(key)))
+                for key, task in board.tasks.items()
+            }
             return replace(board, tasks=tasks, commits=(), final=None)
         case GateAnswered() if gate := board.gates.get(event.gate_id):
             task_id = gate.task_id if gate.kind == "task" else None

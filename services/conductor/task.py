@@ -66,6 +66,8 @@ class Task:
     """Why reviewers and people sent it back."""
     coder_id: str = ""
     heard: int = 0
+    outlived: int = 0
+    """The messages that came before a `sync`. They are no reason to open it again."""
     weakened: tuple[str, ...] = ()
     queued_at: int = 0
     cancelled_by: str | None = None

@@ -18,18 +18,17 @@ from wakeline.services.guardian.state import State, constraints_of
 from wakeline.services.guardian.trajectory import account
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.harness import Harness, Post
-from wakeline.services.kit.heartbeat import beating
 from wakeline.services.kit.service import Context, Perform, Service
 
 RECORD_LENGTH = 500
+TICKS_PER_BEAT = 2
 SILENT_TICKS = 4
-"""A tick is half of the time between an agent's heartbeats."""
 
 
 @asynccontextmanager
 async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     harness = Harness(context.log, Path(__file__).parent / "prompts")
-    tick_seconds = context.state().crew.session.settings.limits.heartbeat_seconds / 2
+    tick_seconds = context.state().crew.session.settings.limits.heartbeat_seconds / TICKS_PER_BEAT
     ear = _Ear()
 
     async def perform(effect: Effect) -> Sequence[Event]:
@@ -50,8 +49,7 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
             case _:
                 assert_never(effect)
 
-    listening = context.log.bus.overhear(heartbeat_subject(context.session_id), Heartbeat, ear.hear)
-    async with listening, beating(context, "guardian", tick_seconds):
+    async with context.log.bus.overhear(heartbeat_subject(context.session_id), Heartbeat, ear.hear):
         yield perform
 
 
@@ -100,4 +98,4 @@ async def _start_assessor(harness: Harness, state: State, start: StartAssessor) 
     return await harness.start(session, post, "guardian", "trajectory", **seen)
 
 
-GUARDIAN = Service("guardian", DECIDER, attend)
+GUARDIAN = Service("guardian", DECIDER, attend, beats_per_interval=TICKS_PER_BEAT)

@@ -15,7 +15,7 @@ Measure = Literal["usd", "tokens", "steps", "seconds"]
 Scope = str | None
 """A task's id, or None for the session."""
 
-_PEOPLE = ("gateway", "worker")
+_PEOPLE = ("gateway", "worker", "person")
 """What these sources record is a person's doing. The time before it may have been a wait, so it is not counted."""
 
 

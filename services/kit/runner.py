@@ -8,7 +8,9 @@ from typing import Any, Generic
 
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Lease
 from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
@@ -51,6 +53,7 @@ async def _run(session: "_Session", runners: Sequence["_Runner[Any, Any]"], hist
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for runner, perform in zip(runners, performers, strict=True):
             stack.callback(tasks.create_task(runner.run(perform)).cancel)
+            stack.callback(tasks.create_task(runner.beat()).cancel)
         async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
             async for append in _whole_appends(feed):
                 for envelope in append:
@@ -85,14 +88,15 @@ class _Session:
         self.last_id: str | None = None
         self.versions: dict[str, int] = {}
         self.stopped = False
+        self.limits = Limits()
         self._moved = asyncio.Event()
 
     def fold(self, envelope: Envelope) -> None:
         self.seq, self.last_id = envelope.seq, envelope.id
         self.versions[envelope.stream] = envelope.stream_version
         match envelope.event:
-            case Claim(epoch=epoch):
-                self.stopped = epoch != self.lease.epoch
+            case Claim(epoch=epoch, settings=settings):
+                self.stopped, self.limits = epoch != self.lease.epoch, settings.limits
             case SessionEnded() | SessionSuspended():
                 self.stopped = True
         self.wake()
@@ -153,6 +157,15 @@ class _Runner(Generic[State, Effect]):
                 except Exception as error:
                     logger.exception("%s could not decide", self.service.name)
                     await self._give_up("deciding", error)
+
+    async def beat(self) -> None:
+        session, service = self._session, self.service
+        seconds = session.limits.heartbeat_seconds / service.beats_per_interval
+        while True:
+            agents = tuple(agent for vouch in self.context.vouchers for agent in vouch())
+            sign = Heartbeat(session_id=session.id, service=service.name, interval_seconds=seconds, agents=agents)
+            await session.log.bus.announce(heartbeat_subject(session.id), sign)
+            await asyncio.sleep(seconds)
 
     def _reconcile(self, effects: asyncio.TaskGroup, perform: Perform[Effect]) -> None:
         due = dict.fromkeys(self.service.decider.due(self._state))

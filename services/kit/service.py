@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic
 
 from wakeline.contracts.base import Event, Reply, Request
@@ -23,6 +23,8 @@ class Context(Generic[State]):
     """The fold so far."""
     record: Callable[[Sequence[Event]], Awaitable[None]]
     """Stores news from an effect that is still running."""
+    vouchers: list[Callable[[], Sequence[str]]] = field(default_factory=list)
+    """Each names agents that are alive, for the service's heartbeat."""
 
     async def ask(self, request: Request[Reply]) -> Reply:
         """Read from another service."""
@@ -35,3 +37,4 @@ class Service(Generic[State, Effect]):
     decider: Decider[State, Effect]
     attend: Callable[[Context[State]], AbstractAsyncContextManager[Perform[Effect]]]
     """Entered once the session's history is folded, and left when the session stops on this worker."""
+    beats_per_interval: int = 1

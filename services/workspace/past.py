@@ -30,7 +30,10 @@ class Past:
         self._state = reduce(evolve, history, State())
         repository = self._state.repository
         assert repository is not None, "a session's history starts with its repository"
-        self.clone = Clone(self._cache, repository.model_copy(update={"root": str(root)}) if root else repository)
+        bases = [
+            each.model_copy(update={"root": str(root or each.root)}) for each in (repository, *self._state.earlier)
+        ]
+        self.clone = Clone(self._cache, bases[0], bases[1:])
 
     async def restore(self, *trees: str) -> None:
         try:

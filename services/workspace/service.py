@@ -71,7 +71,7 @@ class _Session:
         self._context = context
         self._log = context.log
         self._secrets = line_by_line(context.log.secrets)
-        self._clone = Clone(cache, repository)
+        self._clone = Clone(cache, repository, context.state().earlier)
         self._survey = partial(Surroundings.find, self._clone, environ, home)
         self._environments: Environments | None = None
         self.permissions = Permissions(context, self.folder / ".gates")

@@ -38,8 +38,7 @@ async def test_a_session_is_driven_and_forked_once_over_rest_and_the_feed_alone(
         history = (await client.sandbox_events(sandbox.id, api.HistoryQuery(limit=1000))).events
         assert {"SANDBOX_SPAWNED", "agent.file_edited", "TASK_COMPLETED"} <= {each.type for each in history}
 
-        gates = await client.event_page(api.EventQuery(session_id=session_id, event_types=["GATE_OPENED"]))
-        last_gate = gates.events[-1].seq
+        last_gate = [each.seq async for each in client.events(session_id=session_id, types=["GATE_OPENED"])][-1]
         forks = await asyncio.gather(*(client.fork(session_id, api.NewFork(at=last_gate), key="k") for _ in "abc"))
         fork = forks[0]
         assert [one.session_id for one in await client.sessions(limit=9)] == [fork.session_id, session_id]
