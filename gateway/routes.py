@@ -4,6 +4,7 @@ from wakeline.contracts import gateway as api
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.endpoint import Endpoint
 from wakeline.gateway.handlers import events, sandboxes, sessions, tasks
+from wakeline.gateway.memory import endpoints as memory
 
 SESSION = "/sessions/{session_id}"
 SANDBOX = "/sandboxes/{sandbox}"
@@ -31,4 +32,5 @@ ENDPOINTS = (
     Endpoint("GET", "/events", api.EventQuery, api.EventPage, events.list_events),
     Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, events.get_blob),
     *audit.ENDPOINTS,
+    *memory.ENDPOINTS,
 )

@@ -26,6 +26,7 @@ from wakeline.contracts.settings import (
 )
 from wakeline.gateway.problems import explain
 from wakeline.launcher.home import Home
+from wakeline.services.workspace.hosts import allow_list_problem
 
 REPOSITORY_FILE = "wakeline.toml"
 MAX_FILE_BYTES = 100_000
@@ -60,6 +61,13 @@ class Config(Commands):
         if kind == "none":
             raise ValueError("only the flag `--sandbox none` turns the sandbox off, for one session at a time")
         return kind
+
+    @field_validator("allowed_hosts")
+    @classmethod
+    def _name_hosts(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        if problem := allow_list_problem(entries):
+            raise ValueError(problem.removeprefix("allowed_hosts: "))
+        return entries
 
     def commands(self, test_flag: str | None) -> Commands:
         """A test command on the command line replaces the fast ones too."""

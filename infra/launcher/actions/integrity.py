@@ -67,8 +67,9 @@ async def _require_quiet(connection: Connection) -> None:
 async def _erase_copies(connection: Connection) -> None:
     home = connection.home
     await connection.client.rebuild()
-    for name in ("clones", "sessions"):
-        remove_folder(home.cache / name)
+    for folder in home.cache.iterdir():
+        if folder.is_dir() and folder.name not in ("host", "jetstream", "views", "logs"):
+            remove_folder(folder)
     for log_file in home.logs.iterdir():
         os.truncate(log_file, 0)
 

@@ -8,6 +8,7 @@ from wakeline.launcher.cli import (
     hand_over,
     integrity,
     looking,
+    memory,
     moving,
     setup,
     steering,
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (working, looking, steering, hand_over, time_travel, audit, assess, integrity, moving, setup):
+for group in (working, looking, steering, hand_over, time_travel, audit, assess, memory, integrity, moving, setup):
     app.add_typer(group.commands)
 
 

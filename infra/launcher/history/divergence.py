@@ -9,6 +9,7 @@ from typing import Any
 from wakeline.contracts import agent, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
+from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRecordRead
 from wakeline.contracts.planner import BriefPrepared
@@ -91,6 +92,8 @@ class _Replica:
         first = append[0]
         if first.source != self.name or isinstance(first.event, ServiceFailed):
             return None
+        if isinstance(first.event, GateOpened) and first.event.kind == "host":
+            return None  # It is news from a set-up that is still running.
         work = _work_done(first.event)
         # The same event is a decision about an agent that is stuck, and the result of one that could not be started.
         if isinstance(first.event, TaskAbandoned) and work not in self._begun.values():

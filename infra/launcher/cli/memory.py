@@ -1,0 +1,5 @@
+"""Commands that look at and tend what Wakeline remembers."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Memory: what earlier tasks taught, and an index of the code."""
