@@ -1,6 +1,7 @@
 """Erases a secret from payloads and blobs. The chain holds their digests and not them, so it stays whole."""
 
 import json
+import re
 import uuid
 from dataclasses import replace
 
@@ -13,11 +14,18 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.event_store.sqlite import Transaction
 from wakeline.event_store.verifying import verify
 
+_SECRET_LINE = re.compile(r"\S{16,}")
+"""Other lines, such as a key's `BEGIN` line, also stand in files that hold no secret."""
+
 
 def spellings(secret: str) -> Secrets:
-    """A tool call's arguments are JSON inside JSON, where a secret's quotes and line ends are escaped."""
-    escaped = (json.dumps(secret, ensure_ascii=as_ascii)[1:-1] for as_ascii in (False, True))
-    return Secrets([secret, *escaped], PURGED)
+    """A tool call's arguments are JSON inside JSON, where a secret's quotes and line ends are escaped.
+
+    Line numbers, diff signs and indentation split a secret of several lines, such as a private key.
+    """
+    wholes = [secret, *filter(_SECRET_LINE.fullmatch, map(str.strip, secret.splitlines()))]
+    escaped = (json.dumps(each, ensure_ascii=as_ascii)[1:-1] for each in wholes for as_ascii in (False, True))
+    return Secrets([*wholes, *escaped], PURGED)
 
 
 def holders(log: Transaction, secrets: Secrets) -> list[Record]:

@@ -10,7 +10,8 @@ from wakeline.services.workspace.toolchains import user_home
 CREDENTIALS = ("pip.conf", ".npmrc", ".netrc", ".pypirc", ".git-credentials", "credentials.toml", "auth.json")
 _MAY_HOLD_CREDENTIALS = (
     *CREDENTIALS,
-    *("credentials", "versions/*/pip.conf", "versions/*/envs/*/pip.conf", "etc/npmrc", "local/etc/npmrc"),
+    *("credentials", "versions/*/pip.conf", "versions/*/envs/*/pip.conf", "etc/npmrc"),
+    *("local/pip.conf", "local/etc/npmrc"),
     *("node/*/etc/npmrc", "installs/node*/*/etc/npmrc", "tools/image/node/*/etc/npmrc"),
     *(".git/config", "plugins/*/.git/config"),
     # These keep the addresses of git remotes, and an address can have a token in it.

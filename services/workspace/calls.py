@@ -30,6 +30,10 @@ INTERRUPTED = (
     "This command was interrupted: Wakeline stopped while it ran, and it was not run again. Its changes to files were "
     "rolled back, except to files that git ignores, and background jobs have ended. Run it again if you still need it."
 )
+NOT_ASKED = (
+    "Do without it. For a package that the task needs, run the package manager's install command in the foreground: "
+    "a person is then asked, once for each host."
+)
 
 
 def objection(use: ToolUse, recorded: Recorded) -> str | None:
@@ -63,7 +67,7 @@ def mentioning_setup(events: list[Event], setup: str | None, folder: str) -> lis
 
 
 def refusal(reasons: Iterable[str], *, asked: bool) -> str:
-    sequel = "A person is being asked, and you will be told the answer." if asked else "Do without it."
+    sequel = "A person is being asked, and you will be told the answer." if asked else NOT_ASKED
     return f"[The network was refused: {clip(' '.join(reasons), MAX_NOTE_CHARS)} {sequel}]"
 
 

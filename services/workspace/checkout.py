@@ -40,6 +40,25 @@ def inspect_repository(path: Path, base: str | None) -> Repository:
         raise Refused("bad_request", f"git cannot read a checkout at {path}: {error}") from error
 
 
+def absence(repository: Repository) -> str | None:
+    """Why a recorded session cannot use what is at its repository's path today."""
+    root, base = Path(repository.root), repository.base_commit
+    git, remedy = Git.of_user(root), "the session needs it at that path, so move or clone it back there"
+    if not os.path.lexists(root / ".git"):
+        return f"the session's repository is no longer at {root}; {remedy}"
+    try:
+        # A rewritten history loses the base, and a new remote changes the identity. Both together are a stranger.
+        if (
+            base
+            and not git.resolve(f"{base}^{{commit}}")
+            and _identity(git, git.resolve("HEAD")) != repository.identity
+        ):
+            return f"another repository has taken the place of the session's at {root}; {remedy}"
+    except GitFailed as error:
+        return f"git cannot read the session's repository at {root}: {error}"
+    return None
+
+
 def _inspect(path: Path, base: str | None) -> Repository:
     root = Path(Git.of_user(path).text("rev-parse", "--show-toplevel"))
     git = Git.of_user(root)

@@ -123,8 +123,9 @@ class Environments:
 
     def _key(self, tree: str, commands: Commands) -> str:
         repository, entries = self._clone.repository, self._clone.entries_with_submodules(tree)
-        locks = {path: entries[path] for path in layers.lock_files(entries, commands.setup or "", repository.folder)}
-        told = [repository.root, repository.folder, commands.setup, preparation.variables(commands), locks]
+        inputs = layers.inputs(self._clone, entries, commands.setup or "", repository.folder)
+        place = [repository.identity, repository.root, repository.folder]
+        told = [place, commands.setup, preparation.variables(commands), {path: entries[path] for path in inputs}]
         machine = [self._machine, self._around.has_overlays]
         return digest_of(json.dumps([told, machine], sort_keys=True).encode())[:32]
 

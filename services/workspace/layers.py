@@ -5,13 +5,14 @@ The folder of a layer was a sandbox's, so nothing here follows a link in it.
 
 import json
 import os
+import posixpath
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from wakeline.services.workspace.clone import Clone, Entry
+from wakeline.services.workspace.clone import SUBMODULE, Clone, Entry
 from wakeline.services.workspace.dependencies import is_virtualenv
 
 MANIFEST = "layer.json"
@@ -23,6 +24,9 @@ _LOCK_FILE = re.compile(
     r"|Gemfile|[^/]*\.gemspec|composer\.json|pom\.xml|[^/]*\.gradle(\.kts)?|mix\.exs|[^/]*\.prisma)$"
 )
 _RECIPES = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile", "Justfile")}
+_WORD = re.compile(r"[\w./@+-]+")
+_SCRIPT = re.compile(r"(^|/)([^./]+|package\.json|(?!setup\.py)[^/]*\.(sh|bash|py|[cm]?js|ts|rb|txt))$")
+_INSTALL_SCRIPT = re.compile(r'"(?:(?:pre|post)?install|prepare)"\s*:\s*"((?:[^"\\]|\\.)*)"')
 _DEPENDENCY_FOLDERS = {"node_modules", "vendor", ".yarn", ".bundle", "__pypackages__"}
 _DROPPED = re.compile(r"\.git|__pycache__|.*\.log")
 _NOT_BUILT_FROM_SOURCES = re.compile(
@@ -53,10 +57,39 @@ class Layer:
 
 def lock_files(paths: Iterable[str], command: str, folder: str) -> list[str]:
     """The files that decide what a set-up installs: lock files, manifests, and those that the command names."""
-    words = set(re.findall(r"[\w./@+-]+", command))
-    words |= {name for word in words for name in _RECIPES.get(word, ())}
-    named = {os.path.normpath(PurePosixPath(folder, word)) for word in words}
+    named = _named(command, folder)
     return [path for path in paths if path in named or _LOCK_FILE.search(path)]
+
+
+def inputs(clone: Clone, entries: Mapping[str, Entry], command: str, folder: str) -> set[str]:
+    """The lock files, and the files that the set-up reaches through its scripts, however many lie between."""
+    found = set(lock_files(entries, command, folder))
+    unread = set(found)
+    while readable := sorted(path for path in unread if entries[path].mode != SUBMODULE and _SCRIPT.search(path)):
+        unread = set()
+        for path, content in zip(readable, clone.read_all([entries[path].id for path in readable]), strict=True):
+            text = _what_runs(path, content.decode("utf-8-sig", errors="replace"))
+            unread |= (_named(text, folder) | _named(text, posixpath.dirname(path))) & entries.keys() - found
+        found |= unread
+    return found
+
+
+def _named(text: str, folder: str) -> set[str]:
+    # A script reaches its neighbours as `$(dirname "$0")/other.sh`.
+    words = {word.lstrip("/") for word in _WORD.findall(text)}
+    words |= {name for word in words for name in _RECIPES.get(word, ())}
+    return {os.path.normpath(PurePosixPath(folder, word)) for word in words}
+
+
+def _what_runs(path: str, text: str) -> str:
+    """Manifests and makefiles also name the project's sources, whose changes need no set-up."""
+    name = posixpath.basename(path)
+    if name == "package.json":
+        return " ".join(_INSTALL_SCRIPT.findall(text))
+    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    if any(name in names for names in _RECIPES.values()):
+        return " ".join(word for word in _WORD.findall(text) if word.endswith((".sh", ".txt")))
+    return text
 
 
 def seal(path: Path, clone: Clone, entries: Mapping[str, Entry]) -> Layer:

@@ -12,6 +12,7 @@ from wakeline.contracts.settings import Limits, SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import preparation
+from wakeline.services.workspace.checkout import absence
 from wakeline.services.workspace.checks import Checker
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.decisions import State, evolve
@@ -39,8 +40,10 @@ class Past:
         try:
             await asyncio.to_thread(self.clone.prepare)
         except GitFailed as error:
-            root = self.clone.repository.root
-            raise Refused("setup", f"the session's base commit is needed from {root}: {error}") from error
+            repository = self.clone.repository
+            absent = await asyncio.to_thread(absence, repository)
+            lacks_base = f"the session's base commit is needed from {repository.root}: {error}"
+            raise Refused("setup", absent or lacks_base) from error
         for tree in dict.fromkeys(trees):
             await restore_tree(self._log, self.clone, self._state.recipes, tree)
 
@@ -92,6 +95,9 @@ class Past:
                     await environments.open(workspace, tree, commands, for_agent=False)
                     return await checker.lint(command)
                 except NotReady as failure:
+                    if failure.refused:
+                        # That says nothing about the tree, whose session may have been allowed the host.
+                        raise Refused("setup", f"{failure} Add it to allowed_hosts in your config.toml.") from failure
                     return failure.in_place_of(command)
                 finally:
                     await workspace.remove()

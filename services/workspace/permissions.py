@@ -7,7 +7,7 @@ from pathlib import Path
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
 from wakeline.services.kit.service import Context
-from wakeline.services.workspace import hosts
+from wakeline.services.workspace import hosts, installers
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.hosts import Host
 
@@ -34,7 +34,8 @@ class Permissions:
         return [*state.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
 
     def gate_for(self, task_id: str | None, refused: Iterable[Host], command: str) -> GateOpened | None:
-        """None if every host has had its answer."""
+        """None if no host is needed that has not had its answer. With no task, the command is the set-up."""
+        refused = refused if task_id is None else self._needed(refused, command)
         if not (new := hosts.still_to_ask(refused, [*self.allowed(), *self._context.state().hosts.rejected])):
             return None
         self._count += 1
@@ -49,6 +50,14 @@ class Permissions:
             if gate := self.gate_for(None, refused, command):
                 await self._context.record([gate])
                 await self._setup_answered()
+
+    def _needed(self, refused: Iterable[Host], command: str) -> list[Host]:
+        """A gate stops a run that has `--yes`, so there it opens only for packages."""
+        state = self._context.state()
+        assert state.settings is not None
+        if installers.installs(command, state.commands.setup):
+            return list(refused)
+        return [] if state.settings.auto_approve else [host for host in refused if installers.names(command, host)]
 
     async def _setup_answered(self) -> None:
         while any(gate.task_id is None for gate in self._context.state().hosts.open.values()):

@@ -39,6 +39,9 @@ _UNATTENDED = {
     "UV_NO_SYNC": "1",
     "npm_config_update_notifier": "false",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    # An install that needs no registry would still be refused a host for these, and a person would be asked.
+    "npm_config_audit": "false",
+    "DO_NOT_TRACK": "1",
     # The cache and the virtualenv are different mounts, which no hard link can cross.
     "UV_LINK_MODE": "copy",
     **NO_USER_CONFIG,

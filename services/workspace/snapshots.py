@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.integrity import PURGED
 from wakeline.contracts.workspace import Borrowed, ChangeList, FileChange, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.clone import DELETED, Clone, File
 
 PUTS_AT_ONCE = 16
@@ -19,7 +21,19 @@ async def restore_tree(log: Log, clone: Clone, recipes: Mapping[str, Snapshot], 
         changes = ChangeList.model_validate_json(await log.get(snapshot.changes)).changes
         files = [await _load(log, clone, snapshot.parent, change) for change in changes]
         if await asyncio.to_thread(clone.write_tree, snapshot.parent, files) != snapshot.tree:
-            raise Refused("damaged", f"the log's snapshot of tree {snapshot.tree[:12]} makes another tree")
+            raise await _why_not_restored(log, snapshot, changes)
+
+
+async def _why_not_restored(log: Log, snapshot: Snapshot, changes: Iterable[FileChange]) -> Refused:
+    renamed = await log.is_purged(snapshot.changes)
+    for change in changes:
+        if (change.content and await log.is_purged(change.content)) or (renamed and PURGED in change.path):
+            return Refused(
+                "conflict",
+                f"a secret was purged from {one_line(change.path, 300)}, so the files of the step that wrote it, "
+                "and of later steps, cannot be restored; `wakeline fork --at` an earlier event still works",
+            )
+    return Refused("damaged", f"the log's snapshot of tree {snapshot.tree[:12]} makes another tree")
 
 
 def _missing(clone: Clone, recipes: Mapping[str, Snapshot], tree: str) -> list[Snapshot]:

@@ -1,5 +1,6 @@
 """Checks the hash chain, and erases a secret from the store and from every copy in the cache."""
 
+import codecs
 import getpass
 import os
 import re
@@ -34,8 +35,15 @@ async def verify(anchor: str | None, *, as_json: bool) -> int:
 
 
 def read_secret() -> str:
-    typed = getpass.getpass("The secret to erase: ") if sys.stdin.isatty() else sys.stdin.read()
+    typed = getpass.getpass("The secret to erase: ") if sys.stdin.isatty() else _piped()
     return typed.removeprefix("\ufeff").strip()
+
+
+def _piped() -> str:
+    content = sys.stdin.buffer.read()
+    # PowerShell and Notepad save UTF-16, and a secret that was misread would be reported as not in the log.
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_wide else "utf-8", errors="replace").replace("\r\n", "\n")
 
 
 async def purge(secret: str, reason: str, *, as_json: bool) -> None:
@@ -47,6 +55,8 @@ async def purge(secret: str, reason: str, *, as_json: bool) -> None:
         purged = await log.bus.ask(request, timeout=LONG_SECONDS)
         await _erase_copies(connection)
     screen = Screen()
+    if any(connection.home.edits.glob("*/*")):
+        screen.note(f"The folders that you took over, in {connection.home.edits}, are left as they are.")
     if as_json:
         screen.json(purged.model_dump(mode="json"))
     elif purged.seq is None:
