@@ -1,0 +1,183 @@
+"""Vectors for texts, from a cache or a model. Nobody waits long for one, and a missing one is never an error."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from wakeline.services.kit.text import one_line
+from wakeline.services.memory.search.corpus import Vector
+from wakeline.services.memory.search.model_link import EmbeddingFailed, ModelLink
+from wakeline.services.memory.search.model_process import LOCAL_MODEL
+from wakeline.services.memory.search.shelf import Shelf
+
+CHARACTERS = 600
+BATCH = 16
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["off", "idle", "loading", "ready", "failed"]
+    """It is `idle` until something needs a vector that is not cached."""
+    cause: str = ""
+
+
+@dataclass(frozen=True)
+class Patience:
+    """In seconds."""
+
+    answer: float = 2
+    loading: float = 5
+    """Counted from the start of the model, so all callers together wait this long."""
+    retry: float = 30
+
+
+def model_named(choice: str) -> str:
+    """Raises ValueError unless the choice is `local`, `none` or `litellm/MODEL`."""
+    if choice not in ("local", "none") and not (choice.startswith("litellm/") and choice != "litellm/"):
+        raise ValueError(f"the embedder {choice!r} is not known; write local, none or litellm/MODEL")
+    return LOCAL_MODEL if choice == "local" else choice
+
+
+class Embedder:
+    def __init__(self, choice: str, cache: Path, patience: Patience | None = None) -> None:
+        self.model = model_named(choice)
+        self.status = Status("off" if choice == "none" else "idle")
+        self._choice = choice
+        self._patience = patience or Patience()
+        self._shelf = Shelf(cache / "vectors.sqlite")
+        self._running: asyncio.Task[None] | None = None
+        self._link: ModelLink | None = None
+        self._settled = asyncio.Event()
+        self._loaded_by = 0.0
+        self._retry_at = 0.0
+        self._asked: set[asyncio.Task[dict[str, Vector]]] = set()
+        self._overdue: set[asyncio.Task[dict[str, Vector]]] = set()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        self.status = Status("off")
+        tasks = [*self._asked, *filter(None, [self._running])]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def start(self) -> None:
+        """Begins to load the model, for a caller who knows that it will be needed."""
+        if self.status.state != "off" and (self._running is None or self._running.done()):
+            self._settled.clear()
+            if self.status.state == "idle":
+                self.status, self._loaded_by = Status("loading"), time.monotonic() + self._patience.loading
+            self._running = asyncio.create_task(self._run())
+
+    async def check(self, seconds: float) -> Status:
+        """Tries the model on one text. The status is still `loading` if that takes longer than `seconds`."""
+        if self.status.state != "off":
+            await asyncio.wait([self._ask_soon(["Does the model answer?"], keep=False)], timeout=seconds)
+        return self.status
+
+    async def cached(self, texts: Sequence[str]) -> list[Vector | None]:
+        if self.status.state == "off" or not texts:
+            return [None] * len(texts)
+        return await asyncio.to_thread(self._look_up, texts)
+
+    async def embed(self, texts: Sequence[str], *, keep: bool = True) -> list[Vector | None]:
+        """The vectors that can be had within a short wait. A query's is not worth a write: pass `keep=False`."""
+        vectors = await self.cached(texts)
+        missing = [text for text, vector in zip(texts, vectors, strict=True) if vector is None][:BATCH]
+        resting = self.status.state == "failed" and time.monotonic() < self._retry_at
+        if not missing or resting or self._overdue or self.status.state == "off":
+            return vectors
+        self.start()
+        asked = self._ask_soon(missing, keep=keep)
+        await asyncio.wait([asked], timeout=max(self._patience.answer, self._loaded_by - time.monotonic()))
+        if not asked.done():
+            self._overdue.add(asked)  # Nobody else waits until the model has caught up.
+            asked.add_done_callback(self._overdue.discard)
+        fresh = asked.result() if asked.done() and not asked.cancelled() else {}
+        return [fresh.get(text, vector) for text, vector in zip(texts, vectors, strict=True)]
+
+    async def fill(self, texts: Sequence[str]) -> AsyncIterator[dict[int, Vector]]:
+        """Vectors by their text's place, a batch at a time and at low priority. It outlasts the model's outages."""
+        batches = [range(start, min(start + BATCH, len(texts))) for start in range(0, len(texts), BATCH)]
+        while batches and self.status.state != "off":
+            places = batches.pop(0)
+            # Another process may have got there first.
+            known = dict(zip(places, await self.cached([texts[at] for at in places]), strict=True))
+            missing = [texts[at] for at in places if known[at] is None]
+            fresh = await self._ask(missing, keep=True, behind=True) if missing else {}
+            yield {at: vector for at in places if (vector := fresh.get(texts[at], known[at])) is not None}
+            if missing and not fresh:
+                batches.append(places)
+                await asyncio.sleep(self._patience.retry)
+
+    def _ask_soon(self, texts: Sequence[str], *, keep: bool) -> asyncio.Task[dict[str, Vector]]:
+        task = asyncio.create_task(self._ask(texts, keep=keep, behind=False))
+        self._asked.add(task)
+        task.add_done_callback(self._asked.discard)
+        return task
+
+    async def _ask(self, texts: Sequence[str], *, keep: bool, behind: bool) -> dict[str, Vector]:
+        self.start()
+        if self._running:
+            await self._settled.wait()
+        if self._link is None:
+            return {}
+        try:
+            vectors = await self._link.embed([_opening(text) for text in texts], behind=behind)
+        except EmbeddingFailed as error:
+            self._fail(error)
+            return {}
+        self.status = Status("ready")
+        if keep:
+            packed = {self._key(text): vector.tobytes() for text, vector in zip(texts, vectors, strict=True)}
+            await asyncio.to_thread(self._shelf.put, packed)
+        return dict(zip(texts, vectors, strict=True))
+
+    async def _run(self) -> None:
+        try:
+            async with ModelLink.start(self._choice) as link:
+                await link.embed([], behind=False)
+                self._link = link
+                self._settled.set()
+                await asyncio.wait([link.listening])
+                raise EmbeddingFailed("the model's process ended")
+        except (EmbeddingFailed, OSError) as error:
+            self._fail(error)
+        finally:
+            self._link = None
+            self._settled.set()
+
+    def _fail(self, error: Exception) -> None:
+        failed = Status("failed", one_line(str(error).partition("\nTraceback")[0], 300))
+        if self.status not in (failed, Status("off")):
+            logger.warning("the embedder %s failed, so search goes by keywords: %s", self.model, failed.cause)
+            self.status = failed
+        self._retry_at = time.monotonic() + self._patience.retry
+
+    def _look_up(self, texts: Sequence[str]) -> list[Vector | None]:
+        keys = [self._key(text) for text in texts]
+        found = self._shelf.get(keys)
+        return [np.frombuffer(found[key], np.float32) if key in found else None for key in keys]
+
+    def _key(self, text: str) -> str:
+        return hashlib.sha256(f"{self.model}\n{_opening(text)}".encode()).hexdigest()
+
+
+def _opening(text: str) -> str:
+    """What the model reads: the start of the text, whatever its line ends. Providers refuse an empty text."""
+    words = text.removeprefix("\ufeff").split(maxsplit=CHARACTERS)[:CHARACTERS]
+    return " ".join(words)[:CHARACTERS].encode(errors="replace").decode() or "."

@@ -1,0 +1,80 @@
+"""The process that runs an embedding model. Requests and replies are JSON lines, on stdin and stdout.
+
+A download, a native call or an import cannot be interrupted in a thread, but a process can always be killed.
+"""
+
+import importlib
+import json
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TextIO
+
+import platformdirs
+
+LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
+REMOTE_SECONDS = 30
+LOWEST_PRIORITY = 19
+
+Model = Callable[[list[str]], list[list[float]]]
+_loading = threading.Lock()
+_replying = threading.Lock()
+
+
+def _local() -> Model:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    TextEmbedding.add_custom_model(
+        LOCAL_MODEL, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=LOCAL_MODEL), dim=384
+    )
+    model = TextEmbedding(LOCAL_MODEL, cache_dir=str(platformdirs.user_cache_path("wakeline") / "models"), threads=1)
+    # One at a time, because a batch is padded to its longest text.
+    return lambda texts: [vector.tolist() for vector in model.embed(texts, batch_size=1)]
+
+
+def _remote(name: str) -> Model:
+    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
+    litellm: Any = importlib.import_module("litellm")
+    litellm.disable_hf_tokenizer_download = True
+
+    def embed(texts: list[str]) -> list[list[float]]:
+        reply = litellm.embedding(name, input=texts, timeout=REMOTE_SECONDS, max_retries=0)
+        return [each["embedding"] for each in sorted(reply.data, key=lambda each: each["index"])]
+
+    return embed
+
+
+@cache
+def _load(choice: str) -> Model:
+    return _local() if choice == "local" else _remote(choice.removeprefix("litellm/"))
+
+
+def _answer(choice: str, request: dict[str, Any], replies: TextIO) -> None:
+    try:
+        with _loading:
+            model = _load(choice)
+        reply: dict[str, Any] = {"vectors": model(request["texts"]) if request["texts"] else []}
+    except Exception as error:  # noqa: BLE001 - Whatever the cause, the parent reports it.
+        reply = {"error": str(error) or type(error).__name__}
+    with _replying:
+        print(json.dumps({"id": request["id"], **reply}), file=replies, flush=True)
+
+
+def main(choice: str) -> None:
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Libraries print.
+    awaited = ThreadPoolExecutor(1 if choice == "local" else 4)
+    behind = ThreadPoolExecutor(1, initializer=os.nice, initargs=(LOWEST_PRIORITY,))  # Linux lowers only that thread.
+    for line in sys.stdin:
+        request = json.loads(line)
+        (behind if request["behind"] else awaited).submit(_answer, choice, request, replies)
+    os._exit(0)  # The parent has gone, so work in hand is of no use.
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

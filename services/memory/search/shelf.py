@@ -1,0 +1,48 @@
+"""Bytes on disk by key, for what can be worked out again. Several processes may share one shelf."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+KEYS_AT_ONCE = 500
+LOCK_SECONDS = 2
+
+logger = logging.getLogger(__name__)
+
+
+class Shelf:
+    """Its calls block. A shelf that is deleted, damaged or full only forgets: it never fails its caller."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def get(self, keys: Sequence[str]) -> dict[str, bytes]:
+        found: dict[str, bytes] = {}
+        with self._forgiving(), self._open() as database:
+            for start in range(0, len(keys), KEYS_AT_ONCE):
+                some = keys[start : start + KEYS_AT_ONCE]
+                marks = ",".join("?" * len(some))
+                found.update(database.execute(f"SELECT key, value FROM shelf WHERE key IN ({marks})", some))
+        return found
+
+    def put(self, values: Mapping[str, bytes]) -> None:
+        with self._forgiving(), self._open() as database, database:
+            database.executemany("INSERT OR REPLACE INTO shelf VALUES (?, ?)", values.items())
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._path, timeout=LOCK_SECONDS)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS shelf (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+            yield database
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.DatabaseError) as error:
+            logger.warning("the cache %s is not usable: %s", self._path, error)
+            if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                self._path.unlink(missing_ok=True)

@@ -1,0 +1,81 @@
+"""Text as counted terms. An identifier counts whole and by its parts, so either finds it."""
+
+import re
+import unicodedata
+import zlib
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
+
+MAX_CHARACTERS = 100_000
+HEADING_CHARACTERS = 200
+HEADING_WEIGHT = 3
+
+_WORD = re.compile(r"\w+(?:[./-]\w+)*")
+_JOINT = re.compile(r"[./-]")
+_PART = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+|\d+")
+_UNSPACED = re.compile(r"([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+)")
+_FILLER = """
+    a about also am an and any are as at be been but by can could did do does for from had has have he how i if in into
+    is it its me my of on or our s she should so some such t than that the their them then there these they this those
+    to us was we were what when where which while who why will with would you your
+"""
+_STOP_WORDS = frozenset(_FILLER.split())
+_stemmer = SnowballStemmer("english")
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """A sparse vector: each term's 32-bit hash, and how often it occurs."""
+
+    ids: NDArray[np.uint32]
+    counts: NDArray[np.float32]
+
+
+def terms_of(text: str) -> Terms:
+    """The first line counts more, because it is most often a title or a name."""
+    text = unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).strip("\ufeff \t\r\n")
+    heading = text.partition("\n")[0][:HEADING_CHARACTERS]
+    words = _WORD.findall(text) + _WORD.findall(heading) * (HEADING_WEIGHT - 1)
+    counted = Counter(chain.from_iterable(map(_hashes, words)))
+    return Terms(np.fromiter(counted, np.uint32), np.fromiter(counted.values(), np.float32))
+
+
+def likeness(one: Terms, other: Terms) -> float:
+    """The cosine of two texts' terms: 0 if they share none, and 1 if they are the same."""
+    _, here, there = np.intersect1d(one.ids, other.ids, assume_unique=True, return_indices=True)
+    if not len(here):
+        return 0.0
+    ours, theirs = np.sqrt(one.counts), np.sqrt(other.counts)
+    return float(ours[here] @ theirs[there] / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
+
+
+def spellings(word: str) -> list[str]:
+    """`io.readFile` gives `io.readfile`, `io`, `readfile`, `read` and `file`. So does `io.read_file`."""
+    pieces = _JOINT.split(word)
+    found = [word.casefold().replace("_", "")] if len(pieces) > 1 else []
+    for piece in pieces:
+        for run in filter(None, _UNSPACED.split(piece)):
+            found += _pairs(run) if _UNSPACED.match(run) else _name_and_parts(run)
+    return found
+
+
+def _name_and_parts(name: str) -> list[str]:
+    parts = [part.casefold() for part in _PART.findall(name)]
+    whole = ["".join(parts)] if len(parts) > 1 else []
+    return [_stemmer.stem_word(each) for each in whole + parts if each not in _STOP_WORDS]
+
+
+def _pairs(run: str) -> list[str]:
+    """A script without spaces has no words to split at, so neighbouring characters stand in for them."""
+    return [run[at : at + 2] for at in range(max(1, len(run) - 1))]
+
+
+@lru_cache(maxsize=200_000)
+def _hashes(word: str) -> tuple[int, ...]:
+    return tuple(zlib.crc32(each.encode()) for each in spellings(word))
