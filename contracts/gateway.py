@@ -6,11 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints, field_validator
 
 from wakeline.contracts.base import Message, Token
-from wakeline.contracts.conductor import GateOpened, Phase
+from wakeline.contracts.conductor import GateOpened, Phase, Takeover
+from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.guardian import InjectedCall, SteeringKind
+from wakeline.contracts.oversight import Alignment, Budget, Discovery, DiscoveryStatus
 from wakeline.contracts.planner import CommitKind, Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS, PauseRequested, Repository, SessionEnded, SessionSuspended
-from wakeline.contracts.settings import Section
+from wakeline.contracts.settings import EditMode, Section
 from wakeline.contracts.worker import Choices, Fork, Order, Sync
 
 API = "/api/v1"
@@ -62,6 +65,15 @@ class NewMessage(Steering):
     text: Words = Field(min_length=1)
 
 
+class NewIntervention(Signed):
+    kind: SteeringKind
+    text: Words = Field(min_length=1)
+    task_id: str | None = Field(default=None, max_length=200)
+    """May be left out when the session has only one unfinished task."""
+    call: InjectedCall | None = None
+    """For `inject_tool_call`, and only for that."""
+
+
 class SandboxMessage(Signed):
     text: Words = Field(min_length=1)
 
@@ -89,6 +101,10 @@ class Listing(Section):
     cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,19}-[0-9]{1,19}$")
     """The `next_cursor` of the page before."""
     limit: int = Field(default=50, ge=1, le=200)
+
+
+class DiscoveryQuery(Listing):
+    status: DiscoveryStatus | None = None
 
 
 class Search(Listing):
@@ -198,6 +214,16 @@ class TaskSummary(Message):
     note: str = ""
     """Why it went back, failed or was cancelled."""
     cancelled_by: str | None = None
+    agent_id: str | None = None
+    """The coder that it was last assigned to."""
+    takeovers: tuple[Takeover, ...] = ()
+    parent_id: str | None = None
+    """The task whose coder discovered it."""
+    duplicate_of: str | None = None
+    waits_for: tuple[str, ...] = ()
+    """While it is `ordered`: the tasks whose changes collide with its own."""
+    alignment: Alignment | None = None
+    """The latest assessment of its present coder."""
     created: datetime
     updated: datetime
     """When its phase last changed."""
@@ -206,6 +232,7 @@ class TaskSummary(Message):
 class TaskView(TaskSummary):
     description: str = ""
     acceptance: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
     steps: int = 0
     """Model calls by its coder and subagents."""
     spend: Spend = Spend()
@@ -291,6 +318,13 @@ class SessionView(SessionSummary):
     """Those that have not been lifted."""
     spend: Spend = Spend()
     """A fork counts only what it bought itself. So do its tasks."""
+    budget: Budget | None = None
+    """None for a run that another tool made. So is `edit_mode`."""
+    edit_mode: EditMode | None = None
+    coherence: CoherenceMeasured | None = None
+    discoveries: tuple[Discovery, ...] = ()
+    is_closing: bool = False
+    """It is cancelled, or its branch is being delivered, so it takes on no more work."""
 
 
 class SessionPage(Message):

@@ -17,6 +17,8 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.health import Health, HealthQuery
+from wakeline.contracts.oversight import DiscoveryPage
 
 RETRY_SECONDS = 0.1
 REPLY_SECONDS = 200
@@ -87,6 +89,18 @@ class Client:
 
     async def unpause(self, session_id: str, steering: api.Steering) -> api.Recorded:
         return await self._post(_path(session_id, "unpause"), steering, api.Recorded)
+
+    async def intervene(self, session_id: str, intervention: api.NewIntervention) -> api.Recorded:
+        return await self._post(_path(session_id, "interventions"), intervention, api.Recorded)
+
+    async def discoveries(self, query: api.DiscoveryQuery) -> DiscoveryPage:
+        return await self._get("discoveries", query, DiscoveryPage)
+
+    async def accept(self, session_id: str, discovery_id: str, signed: api.Signed) -> api.Recorded:
+        return await self._post(_path(session_id, "discoveries", discovery_id, "accept"), signed, api.Recorded)
+
+    async def health(self, session_id: str | None = None) -> Health:
+        return await self._get("health", HealthQuery(session_id=session_id), Health)
 
     async def tasks(self, query: api.TaskQuery) -> api.TaskPage:
         return await self._get("tasks", query, api.TaskPage)

@@ -1,7 +1,7 @@
 """Every session's board, for the listings that span sessions.
 
-It folds only the few events that move tasks and gates, and reads each of them once. Transcripts are never read, except
-those that a fork inherits.
+It folds only the few events that move tasks and gates, and those of supervision, and reads each of them once.
+Transcripts are never read, except those that a fork inherits.
 """
 
 import asyncio
@@ -9,13 +9,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from wakeline.contracts import conductor, session
+from wakeline.contracts import conductor, coordination, session
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.integrity import SecretPurged
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway import view
+from wakeline.gateway.health.findings import HEARD, Findings
 from wakeline.gateway.sessions import BEGINNINGS, TURNS
 
 _BOARD = (
@@ -29,11 +30,15 @@ _BOARD = (
     conductor.GateOpened,
     conductor.GateAnswered,
     conductor.GateWithdrawn,
+    coordination.TaskAmended,
+    coordination.TaskOrdered,
+    coordination.DiscoveryMade,
+    coordination.DiscoveryAccepted,
     session.PauseRequested,
     session.PauseLifted,
     session.CancelRequested,
 )
-TYPES = (*BEGINNINGS, *TURNS, SecretPurged.WIRE, *(kind.WIRE for kind in _BOARD))
+TYPES = (*BEGINNINGS, *TURNS, SecretPurged.WIRE, *(kind.WIRE for kind in (*_BOARD, *HEARD)))
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Entry:
     """The `seq` of the session's own first event."""
     board: SessionView
     """Has no agents, steps or spend."""
+    findings: Findings
     ancestors: dict[str, int] = field(default_factory=dict)
     """The last `seq` that it inherits from each, oldest first."""
     created: dict[str, int] = field(default_factory=dict)
@@ -58,6 +64,7 @@ class Entry:
 
     def hear(self, envelope: Envelope) -> None:
         self.board = view.evolve(self.board, envelope)
+        self.findings.hear(envelope)
         match event := envelope.event:
             case conductor.TaskCreated():
                 self.created.setdefault(event.task_id, envelope.seq)
@@ -107,7 +114,8 @@ class Directory:
 
 def _begin(history: list[Envelope]) -> Entry:
     ancestors = {envelope.session_id: envelope.seq for envelope in history[:-1]}
-    entry = Entry(history[-1].seq, view.fold(history[0], ()), ancestors)
+    entry = Entry(history[-1].seq, view.fold(history[0], ()), Findings(history[0].time), ancestors)
+    entry.findings.hear(history[0])
     for envelope in history[1:]:
         if envelope.type in TYPES:
             entry.hear(envelope)

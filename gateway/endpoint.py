@@ -1,13 +1,15 @@
 """What a REST endpoint is: the model that it takes, the one that it gives, and its handler."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
 
 from wakeline.contracts.base import Message
 from wakeline.event_store.client import Log
 from wakeline.gateway.directory import Directory
+from wakeline.gateway.health.pulse import Pulse
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,7 @@ class Gateway:
     log: Log
     worker: str | None = None
     """Hosts the sessions whose requests name no worker."""
+    pulse: Pulse = field(default_factory=lambda: Pulse(datetime.now(UTC)), compare=False)
 
     @cached_property
     def directory(self) -> Directory:

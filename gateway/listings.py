@@ -1,4 +1,4 @@
-"""Tasks, sandboxes and open gates across sessions: filtered, counted and paged. No I/O."""
+"""Tasks, sandboxes, discoveries and open gates across sessions: filtered, counted and paged. No I/O."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
@@ -7,6 +7,7 @@ from typing import TypeVar, get_args
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind, Phase
+from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.directory import Entry
 
 Item = TypeVar("Item")
@@ -58,6 +59,17 @@ def gates(entries: Mapping[str, Entry], query: api.Listing, kinds: Collection[Ga
         for entry, gate in page
     )
     return api.GatePage(gates=tuple(listed), next_cursor=cursor)
+
+
+def discoveries(entries: Mapping[str, Entry], query: api.DiscoveryQuery) -> DiscoveryPage:
+    found = (
+        ((entry.begun, discovery.seq), discovery)
+        for entry in _sessions(entries, query)
+        for discovery in entry.board.discoveries
+        if query.status in (None, discovery.status)
+    )
+    page, cursor = _page(found, query)
+    return DiscoveryPage(discoveries=tuple(page), next_cursor=cursor)
 
 
 def sandbox(session: api.SessionView, task: api.TaskView) -> api.Sandbox:

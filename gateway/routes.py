@@ -1,12 +1,15 @@
 """The REST API: a table of endpoints, each with the model that it takes and the one that it gives."""
 
 from wakeline.contracts import gateway as api
+from wakeline.contracts.health import Health, HealthQuery
+from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.endpoint import Endpoint
-from wakeline.gateway.handlers import events, sandboxes, sessions, tasks
+from wakeline.gateway.handlers import events, oversight, sandboxes, sessions, tasks
 from wakeline.gateway.memory import endpoints as memory
 
 SESSION = "/sessions/{session_id}"
+DISCOVERY = SESSION + "/discoveries/{discovery_id}"
 SANDBOX = "/sandboxes/{sandbox}"
 ENDPOINTS = (
     Endpoint("POST", "/sessions", api.NewSession, api.SessionView, sessions.start, status=201, idempotent=True),
@@ -20,6 +23,10 @@ ENDPOINTS = (
     Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, sessions.unpause),
     Endpoint("POST", SESSION + "/messages", api.NewMessage, api.Recorded, sessions.send_message),
     Endpoint("POST", SESSION + "/gates/{gate_id:path}/answer", api.Answer, api.Recorded, sessions.answer_gate),
+    Endpoint("POST", SESSION + "/interventions", api.NewIntervention, api.Recorded, oversight.intervene),
+    Endpoint("POST", DISCOVERY + "/accept", api.Signed, api.Recorded, oversight.accept_discovery),
+    Endpoint("GET", "/discoveries", api.DiscoveryQuery, DiscoveryPage, oversight.list_discoveries),
+    Endpoint("GET", "/health", HealthQuery, Health, oversight.get_health),
     Endpoint("GET", "/tasks", api.TaskQuery, api.TaskPage, tasks.list_tasks),
     Endpoint("GET", "/tasks/{task}", api.NoInput, api.TaskView, tasks.get_task),
     Endpoint("GET", "/approvals", api.Listing, api.GatePage, tasks.list_approvals),

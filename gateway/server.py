@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.gateway.app import create_app
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.hub import Limits
@@ -45,7 +46,8 @@ async def serve_gateway(gateway: Gateway, token: str, port: int = 0, feed: Limit
     with listener:
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            yield f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+            async with gateway.log.bus.overhear(heartbeat_subject(), Heartbeat, gateway.pulse.hear):
+                yield f"http://{LOOPBACK}:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             await serving

@@ -1,9 +1,24 @@
 """Turns what a person asks of a session into the event that records it, or refuses. No I/O."""
 
+from pydantic import ValidationError
+
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered
-from wakeline.contracts.gateway import Answer, NewMessage, SessionSummary, SessionView, Steering
+from wakeline.contracts.coordination import DiscoveryAccepted
+from wakeline.contracts.gateway import (
+    Answer,
+    NewIntervention,
+    NewMessage,
+    SessionSummary,
+    SessionView,
+    Signed,
+    Steering,
+)
+from wakeline.contracts.guardian import InjectedCall, SteeringIssued
 from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
+from wakeline.contracts.tools import TOOLS
+from wakeline.gateway.problems import explain
+from wakeline.gateway.view import SETTLED
 
 
 def answer(session: SessionView, gate_id: str, given: Answer) -> GateAnswered:
@@ -49,6 +64,64 @@ def unpause(session: SessionView, asked: Steering) -> PauseLifted:
     return PauseLifted(task_id=asked.task_id, by=asked.by)
 
 
+def intervention(session: SessionView, asked: NewIntervention, unique: str) -> SteeringIssued:
+    check_workable(session, None)
+    task_id = _only_unfinished_task(session) if asked.task_id is None else asked.task_id
+    check_workable(session, task_id)
+    if asked.kind == "inject_tool_call":
+        _check_call(session, asked.call)
+    elif asked.call:
+        raise Refused("invalid", f"only inject_tool_call takes a call, and this is {asked.kind}")
+    steering_id = f"{task_id}.steering-{unique}"
+    return SteeringIssued(
+        task_id=task_id, steering_id=steering_id, kind=asked.kind, text=asked.text, call=asked.call, by=asked.by
+    )
+
+
+def acceptance(session: SessionView, discovery_id: str, signed: Signed) -> DiscoveryAccepted:
+    check_workable(session, None)
+    found = {discovery.discovery_id: discovery for discovery in session.discoveries}
+    if (discovery := found.get(discovery_id)) is None:
+        known = ", ".join(found) or "none"
+        raise Refused("not_found", f"there is no discovery {discovery_id[:100]!r}; the session has {known}")
+    if discovery.status != "proposed":
+        state = f"covered by {discovery.same_as}" if discovery.same_as else discovery.status
+        raise Refused("conflict", f"discovery {discovery_id} is already {state}")
+    return DiscoveryAccepted(discovery_id=discovery_id, by=signed.by)
+
+
+def check_workable(session: SessionView, task_id: str | None) -> None:
+    """A coder can still work on the session, and on this task of it."""
+    _check_open(session, task_id)
+    if session.is_closing:
+        raise Refused("conflict", f"session {session.session_id} is cancelled or being delivered")
+    if any(task.task_id == task_id and task.cancelled_by for task in session.tasks):
+        raise Refused("conflict", f"task {task_id} is already cancelled")
+
+
+def _only_unfinished_task(session: SessionView) -> str:
+    names = [task.task_id for task in session.tasks if task.phase not in SETTLED]
+    if not names:
+        raise Refused("conflict", "the session has no unfinished task to steer; a message reaches its planner")
+    if len(names) > 1:
+        raise Refused("invalid", f"name one of the unfinished tasks: {', '.join(names)}")
+    return names[0]
+
+
+def _check_call(session: SessionView, call: InjectedCall | None) -> None:
+    if call is None:
+        raise Refused("invalid", "inject_tool_call needs a call: a tool and its input")
+    if session.edit_mode == "whole":
+        raise Refused("conflict", "in the whole edit mode a coder has no tools, so no call can be made for it")
+    tool = TOOLS[call.tool]
+    if unknown := sorted(call.input.keys() - tool.model_fields.keys()):
+        raise Refused("invalid", f"{call.tool} has no {unknown[0][:100]!r}; it takes {', '.join(tool.model_fields)}")
+    try:
+        tool.model_validate(call.input)
+    except ValidationError as error:
+        raise Refused("invalid", f"the input of {call.tool} is not valid: {explain(error)}") from error
+
+
 def not_live(session_id: str) -> Refused:
     return Refused("not_live", f"session {session_id} has stopped; resuming it lifts its pauses")
 
@@ -74,5 +147,5 @@ def _check_open(session: SessionView, task_id: str | None) -> None:
     phases = {task.task_id: task.phase for task in session.tasks}
     if task_id not in phases:
         raise Refused("not_found", f"there is no task {task_id!r}; the session has {', '.join(phases) or 'none yet'}")
-    if phases[task_id] in ("done", "failed", "cancelled"):
+    if phases[task_id] in SETTLED:
         raise Refused("conflict", f"task {task_id} is already {phases[task_id]}")

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, TypeVar
 
-from wakeline.contracts import agent, conductor
+from wakeline.contracts import agent, conductor, coordination, guardian
 from wakeline.contracts.base import Event, Message
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, SessionSummary, SessionView, Spend, TaskView
+from wakeline.contracts.oversight import Alignment, Budget, Discovery
 from wakeline.contracts.session import (
     CancelRequested,
     Claim,
@@ -23,6 +24,7 @@ from wakeline.contracts.session import (
 Summary = TypeVar("Summary", bound=SessionSummary)
 Part = TypeVar("Part", bound=Message)
 
+SETTLED: tuple[conductor.Phase, ...] = ("done", "failed", "cancelled")
 ACTIVITY_CHARS = 200
 TELLING_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
 
@@ -51,13 +53,13 @@ def begin(first: Envelope) -> SessionSummary:
 
 
 def fold(first: Envelope, rest: Iterable[Envelope]) -> SessionView:
-    return reduce(evolve, rest, SessionView(**dict(begin(first)), seq=first.seq))
+    return reduce(evolve, rest, _settings(SessionView(**dict(begin(first)), seq=first.seq), first.event))
 
 
 def evolve(view: SessionView, envelope: Envelope) -> SessionView:
     event = envelope.event
     agents = _agents(view.agents, event)
-    return _with(
+    evolved = _with(
         evolve_life(view, envelope),
         seq=envelope.seq,
         tasks=_tasks(view.tasks, envelope),
@@ -65,7 +67,11 @@ def evolve(view: SessionView, envelope: Envelope) -> SessionView:
         gates=_gates(view.gates, event),
         pauses=_pauses(view.pauses, event),
         spend=_spend(view.spend, event),
+        coherence=event if isinstance(event, coordination.CoherenceMeasured) else view.coherence,
+        discoveries=_discoveries(view.discoveries, envelope),
+        is_closing=_is_closing(view.is_closing, event),
     )
+    return _settings(evolved, event)
 
 
 def evolve_life(session: Summary, envelope: Envelope) -> Summary:
@@ -100,6 +106,9 @@ def _tasks(tasks: tuple[TaskView, ...], envelope: Envelope) -> tuple[TaskView, .
         created = TaskView(
             **event.spec.model_dump(exclude={"id"}),
             **_names(session_id, event.task_id),
+            parent_id=event.parent_id,
+            # A task that is planned anew keeps the constraints of its id.
+            constraints=next((task.constraints for task in tasks if task.task_id == event.task_id), ()),
             created=envelope.time,
             updated=envelope.time,
         )
@@ -115,8 +124,25 @@ def _names(session_id: str, task_id: str) -> dict[str, Any]:
 
 
 def _timed(task: TaskView, envelope: Envelope) -> TaskView:
-    after = _task(task, envelope.event)
-    return after if after.phase == task.phase else _with(after, updated=envelope.time)
+    after = _supervised(_task(task, envelope.event), envelope)
+    return after if after.phase == task.phase else _with(after, updated=envelope.time, waits_for=())
+
+
+def _supervised(task: TaskView, envelope: Envelope) -> TaskView:
+    match event := envelope.event:
+        case conductor.TaskAssigned():
+            takeovers = (*task.takeovers, event.takeover) if event.takeover else task.takeovers
+            return _with(task, agent_id=event.agent_id, takeovers=takeovers, alignment=None)
+        case coordination.TaskAmended():
+            return _with(task, **event.spec.model_dump(include={"title", "description", "acceptance", "depends_on"}))
+        case coordination.TaskOrdered():
+            return _with(task, waits_for=event.after)
+        case guardian.SteeringIssued(kind="add_constraint"):
+            return _with(task, constraints=(*task.constraints, event.text))
+        case guardian.AlignmentAssessed() if event.agent_id == task.agent_id:
+            alignment = Alignment(time=envelope.time, score=event.score, band=event.band, reasons=event.reasons)
+            return _with(task, alignment=alignment)
+    return task
 
 
 def _task(task: TaskView, event: Event) -> TaskView:
@@ -134,7 +160,7 @@ def _task(task: TaskView, event: Event) -> TaskView:
         case conductor.TaskFailed():
             return _with(task, phase="failed", note=event.reason)
         case conductor.TaskCancelled():
-            return _with(task, phase="cancelled", note=event.reason)
+            return _with(task, phase="cancelled", note=event.reason, duplicate_of=event.duplicate_of)
         case agent.ModelReplied():
             return _with(task, steps=task.steps + (event.role == "coder"), spend=_spend(task.spend, event))
     return task
@@ -150,6 +176,8 @@ def _agents(agents: tuple[AgentView, ...], event: Event) -> tuple[AgentView, ...
             return _idle(agents)
         case conductor.TaskFailed() | conductor.TaskCancelled() | conductor.TaskCompleted():
             return tuple(_with(one, activity=None) if one.task_id == event.task_id else one for one in agents)
+        case conductor.TaskAssigned():
+            return tuple(_with(one, activity=None) if one.agent_id in event.retires else one for one in agents)
         case agent.ModelRequested():
             activity = "thinking"
         case agent.ToolUse():
@@ -185,6 +213,46 @@ def _pauses(pauses: tuple[PauseRequested, ...], event: Event) -> tuple[PauseRequ
         case Claim() | SessionEnded():
             return ()
     return pauses
+
+
+def _discoveries(found: tuple[Discovery, ...], envelope: Envelope) -> tuple[Discovery, ...]:
+    match event := envelope.event:
+        case coordination.DiscoveryMade():
+            place = envelope.model_dump(include={"seq", "time", "session_id"})
+            return (*found, Discovery.model_validate(dict(event) | place | {"status": event.disposition}))
+        case coordination.DiscoveryAccepted():
+            proposed = (event.discovery_id, "proposed")
+            accepted = {"status": "accepted", "accepted_by": event.by}
+            return tuple(_with(one, **accepted) if (one.discovery_id, one.status) == proposed else one for one in found)
+        case conductor.TaskCreated(parent_id=str()):
+            return tuple(_with(one, status="started") if one.discovery_id == event.task_id else one for one in found)
+        case SessionForked():
+            return tuple(_with(one, session_id=envelope.session_id) for one in found)
+    return found
+
+
+def _is_closing(was_closing: bool, event: Event) -> bool:
+    match event:
+        case CancelRequested(task_id=None) | conductor.DeliveryRequested():
+            return True
+        case SessionForked():
+            return False
+    return was_closing
+
+
+def _settings(view: SessionView, event: Event) -> SessionView:
+    match event:
+        case Claim(settings=settings):
+            budget = _budget(settings.budget_usd or settings.limits.usd_per_session, view.spend)
+            return _with(view, budget=budget, edit_mode=settings.edit_mode)
+        case agent.ModelReplied() if view.budget:
+            return _with(view, budget=_budget(view.budget.limit_usd, view.spend))
+    return view
+
+
+def _budget(limit: float, spend: Spend) -> Budget:
+    left = None if spend.cost_usd is None else max(round(limit - spend.cost_usd, 12), 0)
+    return Budget(limit_usd=limit, left_usd=left)
 
 
 def _spend(spend: Spend, event: Event) -> Spend:

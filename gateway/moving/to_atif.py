@@ -7,6 +7,7 @@ from typing import Any
 
 from wakeline.contracts import agent, atif
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged
 from wakeline.contracts.session import BaseMoved, MessageSent, SessionEnded, SessionForked, SessionStarted
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.gateway.moving.texts import storable
@@ -92,6 +93,10 @@ def _transcribe(draft: _Draft, envelope: Envelope) -> None:
                 metrics=_metrics(event),
                 llm_call_count=1,
             )
+        case SteeringAcknowledged(call=InjectedCall(tool=tool, input=arguments)):
+            draft.replied = len(draft.steps)
+            injected = atif.Call(tool_call_id=event.steering_id, function_name=tool, arguments=arguments)
+            draft.add(envelope, source="agent", message="", tool_calls=(injected,), llm_call_count=0)
         case agent.Thinking():
             draft.amend(reasoning_content=event.text)
         case agent.SubagentInvoked():

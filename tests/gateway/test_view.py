@@ -112,7 +112,7 @@ def test_the_view_agrees_with_the_services_the_listings_and_the_bill(story):
 
     assert session.pauses == reduce(evolve_session, [first, *rest], Session()).pauses
     board = view.fold(first, [each for each in rest if each.type in directory.TYPES])
-    unlisted = {"seq": True, "spend": True, "tasks": {"__all__": {"steps", "spend"}}}
+    unlisted = {"seq": True, "spend": True, "budget": {"left_usd"}, "tasks": {"__all__": {"steps", "spend"}}}
     assert board.model_dump(exclude=unlisted) == session.model_dump(exclude=unlisted)
     own = story[max((at for at, event in enumerate(story) if event == forked()), default=0) :]
     costs = [event.cost_usd for event in own if isinstance(event, agent.ModelReplied)]

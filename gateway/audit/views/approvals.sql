@@ -17,6 +17,7 @@ SELECT
         WHEN closings.type IS NULL THEN if(
             session_id IN (SELECT session_id FROM facts.milestones WHERE type = 'SESSION_ENDED'), 'withdrawn', 'open'
         )
+        WHEN (gates.data ->> 'by_guardian')::BOOLEAN AND NOT (closings.data ->> 'approved')::BOOLEAN THEN 'rejected'
         WHEN kind = 'question' THEN 'answered'
         WHEN (closings.data ->> 'approved')::BOOLEAN THEN 'approved'
         WHEN NOT (closings.data ->> 'approved')::BOOLEAN THEN 'rejected'

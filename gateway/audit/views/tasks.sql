@@ -3,8 +3,8 @@ CREATE VIEW tasks AS
 WITH created AS (
     SELECT
         seq, time, session_id, task_id, inherited,
-        data ->> '$.spec.title' AS title,
-        (data -> '$.spec.depends_on')::VARCHAR[] AS depends_on,
+        data -> 'spec' AS planned,
+        data ->> 'parent_id' AS parent_id,
         (data ->> 'round')::INTEGER AS plan_round,
         lead(seq) OVER (PARTITION BY session_id, task_id ORDER BY seq) AS replaced_seq
     FROM facts.history
@@ -18,6 +18,7 @@ WITH created AS (
             WHEN 'TASK_COMPLETED' THEN 'done'
             WHEN 'TASK_FAILED' THEN 'failed'
             WHEN 'TASK_CANCELLED' THEN 'cancelled'
+            WHEN 'TASK_AMENDED' THEN NULL
             ELSE 'coding'
         END AS phase
     FROM facts.history
@@ -28,7 +29,10 @@ WITH created AS (
         created.seq,
         arg_max(phase, moves.seq) AS phase,
         arg_max(CASE WHEN type = 'TASK_ASSIGNED' THEN data ->> 'model' END, moves.seq) AS model,
+        arg_max(CASE WHEN type = 'TASK_AMENDED' THEN data -> 'spec' END, moves.seq) AS amended,
+        arg_max(data ->> 'duplicate_of', moves.seq) AS duplicate_of,
         count(*) FILTER (type = 'TASK_RETURNED') AS returns,
+        count(data ->> 'takeover') AS takeovers,
         arg_max(CASE WHEN is_end THEN data ->> 'reason' END, moves.seq) AS reason,
         -- A sync sends merged tasks through the queue again, so only the last move can be the end.
         if(arg_max(is_end, moves.seq), arg_max(moves.time, moves.seq), NULL) AS ended,
@@ -50,10 +54,14 @@ WITH created AS (
     GROUP BY created.session_id, created.seq
 )
 SELECT
-    seq, time, session_id, task_id, title, depends_on, plan_round, inherited, replaced_seq,
+    seq, time, session_id, task_id,
+    coalesce(amended, planned) ->> 'title' AS title,
+    (coalesce(amended, planned) -> 'depends_on')::VARCHAR[] AS depends_on,
+    parent_id, duplicate_of, plan_round, inherited, replaced_seq,
     coalesce(phase, 'pending') AS phase,
     model,
     coalesce(returns, 0) AS returns,
+    coalesce(takeovers, 0) AS takeovers,
     reason,
     ended,
     coalesce(model_calls, 0) AS model_calls,

@@ -1,7 +1,7 @@
 from contextlib import aclosing
 
 from wakeline.launcher.connection import connect
-from wakeline.launcher.terminal import board, gates, outcome
+from wakeline.launcher.terminal import board, gates, health, outcome
 from wakeline.launcher.terminal.screen import Screen
 
 
@@ -22,11 +22,15 @@ async def status(prefix: str | None, *, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection:
         session = await connection.client.session((await connection.find(prefix)).session_id)
+        figures = await connection.client.health(session.session_id)
         if as_json:
-            screen.json(session.model_dump(mode="json") | outcome.result(session))
+            shown = session.model_dump(mode="json") | outcome.result(session)
+            screen.json(shown | {"health": figures.model_dump(mode="json")})
             return
         screen.out.print(board.heading(session), soft_wrap=True)
         screen.out.print(board.board(session))
+        if not session.imported_from:
+            health.show(screen, figures)
         for gate in session.gates:
             await gates.show(screen.out, connection.client, gate)
     screen.result("")

@@ -15,7 +15,7 @@ async def answer(prefix: str | None, gate_id: str | None, comment: str, *, appro
         gate = _choose_gate(session, gate_id)
         given = Answer(approved=approved, comment=connection.secrets.mask(comment), by=person())
         recorded = await connection.client.answer(session.session_id, gate.gate_id, given)
-    _confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json)
+    confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json)
 
 
 async def message(prefix: str, text: str, task_id: str | None, *, as_json: bool) -> None:
@@ -23,7 +23,7 @@ async def message(prefix: str, text: str, task_id: str | None, *, as_json: bool)
         session = await connection.find(prefix)
         sent = NewMessage(text=connection.secrets.mask(text), task_id=task_id, by=person())
         recorded = await connection.client.message(session.session_id, sent)
-    _confirm(session, recorded, "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent.", as_json)
+    confirm(session, recorded, "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent.", as_json)
 
 
 async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json: bool) -> None:
@@ -35,7 +35,7 @@ async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json:
             await take_over(connection, session.session_id, task_id, as_json=as_json)
             return
         recorded = await connection.client.pause(session.session_id, Steering(task_id=task_id, by=person()))
-    _confirm(session, recorded, f"{task_id or 'The session'} pauses after the current step.", as_json)
+    confirm(session, recorded, f"{task_id or 'The session'} pauses after the current step.", as_json)
 
 
 async def lift_pause(connection: Connection, session_id: str, task_id: str | None, *, as_json: bool) -> bool:
@@ -57,7 +57,7 @@ async def lift_pause(connection: Connection, session_id: str, task_id: str | Non
             if refused.code != "not_live":
                 raise
         else:
-            _confirm(session, recorded, f"{task_id or 'The session'} goes on where it is running.", as_json)
+            confirm(session, recorded, f"{task_id or 'The session'} goes on where it is running.", as_json)
             return True
     _require_only_pause(session, task_id, paused)
     return False
@@ -78,7 +78,7 @@ async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> i
                 Screen().note(f"Your copy of the files of {loan.task_id} stays in {loan.folder}", "yellow")
         session = await connection.find(session_id)
         if task_id or session.status in ("running", "ended"):
-            _confirm(session, recorded, f"Cancelled {task_id or 'session ' + session_id}.", as_json)
+            confirm(session, recorded, f"Cancelled {task_id or 'session ' + session_id}.", as_json)
             return 0
         from wakeline.launcher.actions.working import carry_on
 
@@ -97,7 +97,7 @@ def _choose_gate(session: SessionView, name: str | None) -> GateOpened:
     raise Refused("invalid", f"name one of the open gates: {', '.join(gate.gate_id for gate in session.gates)}")
 
 
-def _confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bool) -> None:
+def confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bool) -> None:
     screen = Screen()
     if as_json:
         screen.json({"session_id": session.session_id, **recorded.model_dump()})

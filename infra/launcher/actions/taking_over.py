@@ -72,7 +72,7 @@ async def _try_hand_back(connection: Connection, log: Log, loan: Loan) -> bool:
     task, past = progress.task(loan.task_id), Past(log, connection.home.cache, history)
     why = handing_back.why_closed(progress.board, task)
     if why or task.workspace_id != loan.workspace_id:
-        why = why or f"{task.id} was planned anew"
+        why = why or f"{task.id} has a new coder and a new workspace"
         screen.note(f"Nothing is handed back, as {why}. Your copy stays in {loan.folder}", "yellow")
         loan.close(keep_folder=True)
         return True

@@ -10,6 +10,7 @@ from wakeline.launcher.cli import (
     looking,
     memory,
     moving,
+    oversight,
     setup,
     steering,
     time_travel,
@@ -25,7 +26,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (working, looking, steering, hand_over, time_travel, audit, assess, memory, integrity, moving, setup):
+for group in (
+    working,
+    looking,
+    steering,
+    oversight,
+    hand_over,
+    time_travel,
+    audit,
+    assess,
+    memory,
+    integrity,
+    moving,
+    setup,
+):
     app.add_typer(group.commands)
 
 

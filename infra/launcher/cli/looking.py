@@ -19,7 +19,7 @@ def sessions(limit: Annotated[int, typer.Option(min=1, metavar="N")] = 50, as_js
 
 @commands.command()
 def status(session: Session = None, as_json: Json = False) -> None:
-    """Show a session's tasks, cost and open gates."""
+    """Show a session's tasks, cost, health and open gates."""
     from wakeline.launcher.actions import looking
 
     execute(looking.status(session, as_json=as_json))

@@ -5,9 +5,10 @@ from typing import Literal
 from pydantic import JsonValue
 
 from wakeline.contracts.agent import AgentMessage, FileEdited, ModelReplied, Thinking, ToolCompleted, ToolUse
-from wakeline.contracts.base import Message
+from wakeline.contracts.base import Event, Message
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskCompleted, TaskCreated
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.guardian import SteeringAcknowledged, SteeringIssued
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.launcher.history import record
@@ -31,6 +32,8 @@ class Step(Message):
     edited_by: str | None = None
     """For an `edit`, the person who made it."""
     diff: str | None = None
+    injected_by: str | None = None
+    """For a call that an intervention made in the agent's name, who sent it. It has no `step` or `model`."""
 
 
 class Review(ReviewSubmitted):
@@ -51,20 +54,28 @@ def account_of(history: record.History, made_by: Envelope) -> Step:
     if not isinstance(result := made_by.event, ToolCompleted):
         return step
     own = [event for event in events if getattr(event, "agent_id", None) == result.agent_id]
-    reply = [event for event in own if isinstance(event, ModelReplied)][-1]
     use = [event for event in own if isinstance(event, ToolUse)][-1]
-    words = [event.text for event in own if isinstance(event, Thinking | AgentMessage) and event.step == reply.step]
     details = {
         "kind": "call",
         "agent_id": result.agent_id,
-        "step": reply.step,
-        "model": reply.model,
         "tool": use.tool,
         "input": use.input,
-        "reasoning": "\n\n".join(words),
         "edits": tuple(event for event in own if isinstance(event, FileEdited) and event.call_id == result.call_id),
     }
-    return step.model_copy(update=details)
+    return step.model_copy(update=details | _origin(events, own))
+
+
+def _origin(events: list[Event], own: list[Event]) -> dict[str, object]:
+    """What asked for an agent's latest call: its model, or an intervention."""
+    for event in reversed(own):
+        match event:
+            case ModelReplied(step=step, model=model):
+                words = [each.text for each in own if isinstance(each, Thinking | AgentMessage) and each.step == step]
+                return {"step": step, "model": model, "reasoning": "\n\n".join(words)}
+            case SteeringAcknowledged(steering_id=name) if event.call:
+                issued = next(each for each in events if isinstance(each, SteeringIssued) and each.steering_id == name)
+                return {"injected_by": issued.by, "reasoning": issued.text}
+    return {}
 
 
 def verdicts_on(history: record.History, step: Step) -> tuple[list[Review], list[Approval]]:

@@ -7,6 +7,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from wakeline.contracts.gateway import SessionSummary, SessionView, Spend, TaskView
+from wakeline.contracts.oversight import Discovery
+from wakeline.launcher.terminal.narration import spaced
 from wakeline.launcher.terminal.screen import one_line, styled
 
 STYLES = {
@@ -21,6 +23,7 @@ STYLES = {
     "failed": "red",
     "refused": "red",
 }
+BAND_STYLES = {"on_track": "green", "attention": "yellow", "drifting": "yellow", "critical": "red", "unknown": "dim"}
 
 
 def standing(session: SessionSummary) -> str:
@@ -46,7 +49,17 @@ def board(session: SessionView) -> RenderableType:
             line = Text.assemble(styled(f"  {who}: ", "cyan"), one_line(agent.activity), no_wrap=True)
             line.overflow = "ellipsis"
             parts.append(line)
-    return Group(*parts, styled(spending(session.spend), "dim"))
+    return Group(*parts, styled(spending(session.spend) + _allowance(session), "dim"))
+
+
+def discovery_entry(discovery: Discovery) -> Text:
+    why = {"proposed": f", as {discovery.note}", "joined": f" {discovery.same_as}"}.get(discovery.status, "")
+    facts = f"{spaced(discovery.type)}, found in {discovery.task_id}; {discovery.status}{why}"
+    return Text.assemble(
+        styled(f"{discovery.discovery_id}  {one_line(discovery.title, 200)}", "bold"),
+        styled(f" ({facts})"),
+        *(styled(f"\n    {line}") for line in discovery.description.splitlines()),
+    )
 
 
 def session_table(sessions: Sequence[SessionSummary]) -> Table:
@@ -75,17 +88,41 @@ def cost(spend: Spend) -> str:
     return f"unknown (at least {_dollars(spend.known_cost_usd)})" if spend.known_cost_usd else "unknown"
 
 
+def _allowance(session: SessionView) -> str:
+    budget = session.budget
+    if budget is None or budget.left_usd is None or session.ending:
+        return ""
+    return f"; {_dollars(budget.left_usd)} left of {_dollars(budget.limit_usd)}"
+
+
 def _dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
 def _task_table(tasks: Sequence[TaskView]) -> Table:
-    table = _table("Task", "Phase", "Steps", "Cost", "Model", "Title")
+    table = _table("Task", "Phase", "Aligned", "Steps", "Cost", "Model", "Title")
     for task in tasks:
         model = one_line((task.model or "").rpartition("/")[2], 24)
         price = "unknown" if task.spend.cost_usd is None else cost(task.spend)
-        table.add_row(styled(task.task_id), _status(task.phase), str(task.steps), price, model, one_line(task.title))
+        title = Text.assemble(one_line(task.title), styled(_remarks(task), "dim"))
+        table.add_row(styled(task.task_id), _status(task.phase), _aligned(task), str(task.steps), price, model, title)
     return table
+
+
+def _aligned(task: TaskView) -> Text:
+    if (seen := task.alignment) is None:
+        return Text()
+    return Text("unknown" if seen.score is None else f"{seen.score}%", BAND_STYLES[seen.band])
+
+
+def _remarks(task: TaskView) -> str:
+    remarks = [
+        task.parent_id and f"found in {task.parent_id}",
+        task.duplicate_of and f"repeats {task.duplicate_of}",
+        task.waits_for and f"waits for {', '.join(task.waits_for)}",
+        task.takeovers and f"taken over: {task.takeovers[-1].cause}",
+    ]
+    return "".join(f" ({remark})" for remark in remarks if remark)
 
 
 def _table(*headers: str) -> Table:
@@ -95,4 +132,4 @@ def _table(*headers: str) -> Table:
 
 
 def _status(name: str) -> Text:
-    return Text(name.replace("_", " "), STYLES.get(name, "cyan"))
+    return Text(spaced(name), STYLES.get(name, "cyan"))

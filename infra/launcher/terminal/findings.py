@@ -25,8 +25,9 @@ def show_step(screen: Screen, step: Step, path: str | None = None) -> None:
     use = ToolUse(
         agent_id=step.agent_id, task_id=None, call_id="", tool=step.tool, input=step.input or {}, workspace_id=None
     )
-    screen.result(f"Agent:     {step.agent_id} on {step.model}")
-    screen.result(f"Step:      {step.step} (seq {step.seq}): {one_line(describe_call(use), 300)}")
+    screen.result(f"Agent:     {step.agent_id}" + (f" on {step.model}" if step.model else ""))
+    which = f"a call injected by {one_line(step.injected_by)}" if step.injected_by else step.step
+    screen.result(f"Step:      {which} (seq {step.seq}): {one_line(describe_call(use), 300)}")
     screen.result("Reasoning:" if step.reasoning else "Reasoning: none came with the reply")
     show_text(screen, step.reasoning, REASONING_LINES)
     for edit in [edit for edit in step.edits if edit.path == path] or step.edits:

@@ -39,8 +39,9 @@ async def ask(console: Console, gate: GateOpened) -> tuple[bool, str]:
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     while True:
         if gate.kind == "question":
-            if words := await _read_line(console, "Your answer: "):
-                return True, words
+            prompt = 'Your answer, or "cancel" to drop the task: ' if gate.by_guardian else "Your answer: "
+            if words := await _read_line(console, prompt):
+                return (False, "") if gate.by_guardian and words.lower() == "cancel" else (True, words)
             continue
         choice = (await _read_line(console, "Approve? [y]es, [n]o, or Ctrl-C to decide later: ")).lower()
         if choice in ("y", "yes"):

@@ -1,8 +1,10 @@
 """The events that are worth a line of progress, in words."""
 
-from wakeline.contracts import agent, conductor, planner, reviewer, session, workspace
+from wakeline.contracts import agent, conductor, coordination, guardian, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.launcher.terminal.screen import one_line
+
+CACHED = ", cached from an earlier session"
 
 Line = tuple[str, str]
 """Words, and their style."""
@@ -17,20 +19,29 @@ def narrate(event: Event, repository: session.Repository | None) -> Line | None:
 
 
 def headline(event: Event, repository: session.Repository | None) -> Line | None:
-    return _of_session(event, repository) or _of_task(event) or _of_people(event)
+    return (
+        _of_session(event, repository)
+        or _of_task(event)
+        or _of_guardian(event)
+        or _of_coordination(event)
+        or _of_people(event)
+    )
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def _of_session(event: Event, repository: session.Repository | None) -> Line | None:
     match event:
         case planner.BriefPrepared(commands=commands):
-            return f"Tests: {commands.test or 'none found'}" + (f"; lint: {commands.lint}" if commands.lint else ""), ""
+            others = {"lint": commands.lint, "set-up": commands.setup}
+            more = "".join(f"; {name}: {command}" for name, command in others.items() if command)
+            return f"Tests: {commands.test or 'none found'}{more}", ""
         case workspace.ChecksCompleted(test=workspace.CommandResult() as test) if not test.cannot_run:
-            if repository is None or (event.tree, event.purpose) != (repository.base_tree, "suite"):
-                return None
-            counts = ", ".join(f"{count} {status}" for status, count in (test.counts or {}).items() if count)
-            return f"Tests {'pass' if test.passed else 'fail'} at the base ({counts or f'exit {test.exit_code}'})", ""
+            return _of_checks(event, test, repository)
         case conductor.PlanRequested():
-            return "Planning" if event.reason == "goal" else f"Planning again ({event.reason.replace('_', ' ')})", ""
+            return "Planning" if event.reason == "goal" else f"Planning again ({spaced(event.reason)})", ""
         case planner.PlanSubmitted():
             return f"Planned {len(event.tasks)} task{'' if len(event.tasks) == 1 else 's'}", ""
         case planner.PlanAbandoned():
@@ -47,8 +58,26 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
     return None
 
 
+def is_of_the_base(event: workspace.CheckEvent, repository: session.Repository | None) -> bool:
+    return repository is not None and (event.tree, event.purpose) == (repository.base_tree, "suite")
+
+
+def _of_checks(
+    event: workspace.ChecksCompleted, test: workspace.CommandResult, repository: session.Repository | None
+) -> Line | None:
+    counts = ", ".join(f"{count} {status}" for status, count in (test.counts or {}).items() if count)
+    evidence = f"({counts or f'exit {test.exit_code}'}{CACHED * event.cached})"
+    verb = "pass" if test.passed else "fail"
+    if is_of_the_base(event, repository):
+        return f"Tests {verb} at the base {evidence}", ""
+    return (f"Tests {verb} on tree {event.tree[:12]} {evidence}", "dim") if event.cached else None
+
+
 def _of_task(event: Event) -> Line | None:
     match event:
+        case conductor.TaskAssigned(takeover=conductor.Takeover(cause=cause)):
+            why = "after a rollback" if cause == "rollback" else "from a silent coder"
+            return f"taken over by {event.model} {why}", "yellow"
         case conductor.TaskAssigned():
             return f"started with {event.model}: {event.spec.title}", ""
         case agent.FileEdited():
@@ -60,13 +89,56 @@ def _of_task(event: Event) -> Line | None:
             style = "" if event.verdict == "approve" else "yellow"
             return f"{event.stage} review by {event.model}: {event.verdict}", style
         case conductor.TaskReturned():
-            return f"back to its coder ({event.cause.replace('_', ' ')}): {event.reasons}", "yellow"
+            return f"back to its coder ({spaced(event.cause)}): {event.reasons}", "yellow"
         case conductor.TaskCompleted():
             return "merged", "green"
         case conductor.TaskFailed():
             return f"failed: {event.reason}", "red"
+        case conductor.TaskCancelled(duplicate_of=str()):
+            return f"dropped as a duplicate: {event.reason}", ""
         case conductor.TaskCancelled():
             return f"cancelled: {event.reason}", "yellow"
+    return None
+
+
+def _of_guardian(event: Event) -> Line | None:
+    match event:
+        case guardian.SignalRaised():
+            return f"signal ({spaced(event.kind)}): {event.detail}", "yellow"
+        case guardian.AlignmentAssessed(score=None):
+            return f"alignment unknown: {event.reasons}", "dim"
+        case guardian.AlignmentAssessed() if event.band != "on_track":
+            return f"alignment {event.score}% ({event.band}): {event.reasons}", "yellow"
+        case guardian.SteeringIssued():
+            return f"{steering_title(event)}: {event.text}", "yellow"
+        case guardian.SteeringResolved():
+            seconds = "" if event.recovery_seconds is None else f" in {event.recovery_seconds:.1f} s"
+            name = "rollback" if event.level == "rollback" else spaced(event.kind)
+            return f"result of {name}: {event.result}{seconds}", "yellow" if event.result == "failed" else ""
+        case guardian.AgentStuck():
+            return f"{event.agent_id} has been silent for {event.silent_seconds:g} s", "red"
+    return None
+
+
+def steering_title(steering: guardian.SteeringIssued) -> str:
+    titles = {"nudge": f"steered ({spaced(steering.kind)})", "rollback": "rolled back", "ask": "stopped"}
+    return f"{titles[steering.level]} by {steering.by}"
+
+
+def _of_coordination(event: Event) -> Line | None:
+    match event:
+        case coordination.DiscoveryMade():
+            fates = {"started": "started", "proposed": f"proposed, as {event.note}", "joined": f"joins {event.same_as}"}
+            return (
+                f"discovery {event.discovery_id} ({spaced(event.type)}; {fates[event.disposition]}): {event.title}",
+                "",
+            )
+        case coordination.DiscoveryAccepted():
+            return f"Discovery {event.discovery_id} accepted by {event.by}", ""
+        case coordination.TaskAmended():
+            return f"amended: {event.reason}", ""
+        case coordination.TaskOrdered():
+            return f"goes after {', '.join(event.after)}, as their changes collide in {', '.join(event.paths)}", ""
     return None
 
 

@@ -1,5 +1,6 @@
 """How a session stands when a command leaves it: in words, as JSON, and as an exit code."""
 
+import math
 import shlex
 from typing import Any
 
@@ -98,14 +99,27 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
         if gate.kind == "question":
             task = f" --task {shlex.quote(gate.task_id)}" if gate.task_id else ""
             steps.append((f'wakeline message {name} "ANSWER"{task}', gate.text or gate.title))
+            if gate.by_guardian:
+                steps.append((f"wakeline reject {name} {shlex.quote(gate.gate_id)}", f"or cancel {gate.task_id}"))
         else:
             steps.append((f"wakeline approve {name} {shlex.quote(gate.gate_id)}", gate.title))
             steps.append((f'wakeline reject {name} {shlex.quote(gate.gate_id)} -m "WHY"', "or send it back"))
+    for found in session.discoveries:
+        if found.status == "proposed":
+            steps.append((f"wakeline accept {name} {found.discovery_id}", f"if you want it done: {found.title}"))
     if session.status != "running":
-        steps.append((f"wakeline resume {name}", "continue"))
+        steps.append(_resumption(session))
     if session.suspension and session.suspension.cause == "model":
         steps.append((f"wakeline resume {name} --model MODEL", "or continue with another model"))
     return steps
+
+
+def _resumption(session: SessionView) -> tuple[str, str]:
+    command, spent = f"wakeline resume {session.session_id}", session.spend.known_cost_usd
+    if session.budget is None or spent < session.budget.limit_usd:
+        return command, "continue"
+    total = math.ceil(100 * (spent + session.budget.limit_usd)) / 100
+    return f"{command} --budget {total:.2f}", "continue, with as much again to spend"
 
 
 def _list(screen: Screen, title: str, names: tuple[str, ...]) -> None:

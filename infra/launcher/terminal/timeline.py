@@ -2,11 +2,11 @@
 
 import json
 
-from wakeline.contracts import agent, coder, conductor, planner, reviewer, session, workspace
+from wakeline.contracts import agent, coder, conductor, coordination, guardian, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.gateway.view import describe_call
-from wakeline.launcher.terminal.narration import headline
+from wakeline.launcher.terminal.narration import CACHED, headline, spaced, steering_title
 from wakeline.launcher.terminal.screen import Screen, one_line
 
 TEXT_LINES = 12
@@ -21,7 +21,7 @@ Entry = tuple[str, str]
 def show(screen: Screen, envelope: Envelope, task_id: str | None) -> None:
     event = envelope.event
     words, style = headline(event, None) or ("", "")
-    words, text = _of_agent(event) or _of_work(event) or _of_session(envelope) or (words, "")
+    words, text = _of_agent(event) or _of_work(event) or _of_supervision(event) or _of_session(envelope) or (words, "")
     if not words:
         return
     who = getattr(event, "agent_id", None) or task_id
@@ -90,17 +90,30 @@ def _of_work(event: Event) -> Entry | None:
         case coder.TaskAbandoned():
             return f"gives up: {event.reason}", ""
         case workspace.ChecksCompleted(test=workspace.CommandResult() as test):
-            return f"`{test.command}` exits with {test.exit_code} on tree {event.tree[:12]}", "\n".join(test.failing)
+            words = f"`{test.command}` exits with {test.exit_code} on tree {event.tree[:12]}{CACHED * event.cached}"
+            return words, "\n".join(test.failing)
         case reviewer.ReviewSubmitted():
             return f"{event.stage} review by {event.model}: {event.verdict}", event.comments
         case conductor.TaskReturned():
-            return f"back to its coder ({event.cause.replace('_', ' ')})", event.reasons
+            return f"back to its coder ({spaced(event.cause)})", event.reasons
         case workspace.MergePrepared():
             return f"conflicts in {', '.join(event.conflicts)}" if event.conflicts else "merges cleanly", ""
         case conductor.GateOpened():
             return f"Gate {event.gate_id}: {event.title}", event.text if event.kind == "question" else ""
         case conductor.GateAnswered():
             return f"Gate {event.gate_id} {'approved' if event.approved else 'rejected'} by {event.by}", event.comment
+    return None
+
+
+def _of_supervision(event: Event) -> Entry | None:
+    match event:
+        case guardian.AlignmentAssessed(score=int()):
+            return f"alignment {event.score}% ({spaced(event.band)})", f"{event.reasons}\n{event.advice}"
+        case guardian.SteeringIssued():
+            return steering_title(event), event.text
+        case coordination.CoherenceMeasured() if event.overlaps:
+            pairs = (f"{' and '.join(each.tasks)}: {spaced(each.relation)}" for each in event.overlaps)
+            return f"Coherence is {event.score}%", "\n".join(pairs)
     return None
 
 

@@ -1,6 +1,7 @@
 """Follows one session until it stops: lines of progress, a live board on a terminal, and gates asked inline."""
 
 import asyncio
+import time
 from contextlib import aclosing
 
 from rich.live import Live
@@ -9,14 +10,16 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Answer, SessionView
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.terminal import board, gates
-from wakeline.launcher.terminal.narration import Line, narrate
+from wakeline.launcher.terminal.narration import Line, is_of_the_base, narrate
 from wakeline.launcher.terminal.screen import Screen, one_line
 
 UNCOMMITTED_SHOWN = 10
+REMINDER_SECONDS = 20
 
 
 class Watch:
@@ -41,6 +44,9 @@ class Watch:
         self._held: list[Line] | None = None
         """Progress that came while a question was on the screen."""
         self._moved = asyncio.Event()
+        self._checks: dict[str, float] = {}
+        """When each one that is under way was asked for."""
+        self._has_told_of_base = bool(session.tasks)
 
     async def run(self) -> None:
         try:
@@ -48,8 +54,10 @@ class Watch:
             self._show_board()
             async with asyncio.TaskGroup() as tasks:
                 asking = tasks.create_task(self._ask_gates())
+                reminding = tasks.create_task(self._remind())
                 await self._follow()
                 asking.cancel()
+                reminding.cancel()
         except* (Unreachable, Refused, OSError) as lost:
             self.trouble = f"Lost touch with the session: {lost.exceptions[0]}"
         finally:
@@ -87,11 +95,34 @@ class Watch:
         self._moved.set()
         if self._as_json:
             self._screen.json(envelope.model_dump(mode="json"))
-        if line := narrate(envelope.event, self.session.repository):
+        if line := self._narrate(envelope):
             if self._held is None:
                 self._screen.note(*line)
             else:
                 self._held.append(line)
+
+    def _narrate(self, envelope: Envelope) -> Line | None:
+        event, repository = envelope.event, self.session.repository
+        line = narrate(event, repository)
+        if isinstance(event, ChecksRequested):
+            self._checks.setdefault(event.check_id, time.monotonic())
+            if is_of_the_base(event, repository) and not self.session.tasks:
+                return "Setting up, and checking the base", "dim"
+        if isinstance(event, ChecksCompleted):
+            self._checks.pop(event.check_id, None)
+            if line and is_of_the_base(event, repository):
+                # The tester runs the base again when it doubts a result, or is to repeat it.
+                is_news, self._has_told_of_base = not self._has_told_of_base, True
+                return line if is_news else None
+        return line
+
+    async def _remind(self) -> None:
+        """A set-up or a suite can run for many minutes, with no event."""
+        while True:
+            await asyncio.sleep(REMINDER_SECONDS)
+            seconds = time.monotonic() - min(self._checks.values(), default=time.monotonic())
+            if seconds >= REMINDER_SECONDS and self._held is None and not self.session.gates:
+                self._screen.note(f"The set-up or the checks are still running ({seconds:.0f} s)", "dim")
 
     async def _ask_gates(self) -> None:
         while not self._stop.is_set():

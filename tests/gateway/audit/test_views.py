@@ -30,7 +30,8 @@ def result(call_id, output):
 def test_the_docs_give_every_view_with_its_real_columns(empty):
     documented = {}
     for name, section in re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", DOC.read_text(), re.M | re.S):
-        documented[name] = {"seq": "BIGINT", "time": "TIMESTAMP", "session_id": "VARCHAR"}
+        is_total = name == "intervention_rates"
+        documented[name] = {} if is_total else {"seq": "BIGINT", "time": "TIMESTAMP", "session_id": "VARCHAR"}
         for names, kind in re.findall(r"^\| (`.*?`) \| (\S+) \|", section, re.M):
             documented[name] |= dict.fromkeys(re.findall(r"`(\w+)`", names), kind)
 
