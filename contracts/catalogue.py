@@ -9,6 +9,7 @@ from wakeline.contracts import (
     coordination,
     guardian,
     integrity,
+    memory,
     planner,
     reviewer,
     session,
@@ -16,9 +17,10 @@ from wakeline.contracts import (
 )
 from wakeline.contracts.base import Event
 
+_OWNERS = (session, planner, conductor, coordination, coder, reviewer, guardian, memory, workspace, agent, integrity)
 EVENTS: dict[str, type[Event]] = {
     member.WIRE: member
-    for module in (session, planner, conductor, coordination, coder, reviewer, guardian, workspace, agent, integrity)
+    for module in _OWNERS
     for member in vars(module).values()
     if isinstance(member, type) and issubclass(member, Event) and "WIRE" in vars(member)
 }

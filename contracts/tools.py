@@ -10,6 +10,12 @@ from wakeline.contracts.planner import MAX_PLAN_TASKS, TaskSpec
 from wakeline.contracts.reviewer import Criterion
 
 MONITOR_TAIL_BYTES = 8192
+MAX_LESSON_CHARS = 4000
+MAX_BULLET_CHARS = 500
+MAX_INSIGHTS = 5
+
+MemoryType = Literal["error_fix", "discovery", "decision", "learning", "warning", "codebase_knowledge"]
+PlaybookSection = Literal["coding_style", "architecture_decisions", "shared_insights"]
 
 
 class Tool(Message):
@@ -141,6 +147,32 @@ class ReportDiscovery(Tool):
     """The work builds on your changes, so its coder needs your files as they are now."""
 
 
+class SearchCode(Tool):
+    """Find the functions, classes and passages that bear on a question or a name, best first. It searches the merged
+    work, without changes that are still in a workspace. For every use of an exact string, use Grep."""
+
+    query: str = Field(pattern=r"\S", max_length=2000)
+
+
+class FindMemory(Tool):
+    """Search what earlier tasks in this repository taught: fixes for errors, decisions, warnings and how the code is
+    laid out. Try it when you meet an error that is new to you."""
+
+    query: str = Field(pattern=r"\S", max_length=4000)
+    """A question, or the error's own words."""
+
+
+class SaveMemory(Tool):
+    """Write down one thing that would save a later agent in this repository time, and that the code does not show."""
+
+    content: str = Field(pattern=r"\S", max_length=MAX_LESSON_CHARS)
+    """A few sentences that stand alone. For an error, quote it and give the fix."""
+    memory_type: MemoryType
+    tags: tuple[Annotated[str, Field(max_length=200)], ...] = Field(default=(), max_length=20)
+    related_files: tuple[Annotated[str, Field(max_length=1000)], ...] = Field(default=(), max_length=20)
+    """When one of these changes, the memory is marked stale."""
+
+
 class Finish(Tool):
     """Hand in your work. Background jobs are stopped."""
 
@@ -184,6 +216,22 @@ class SubmitAssessment(Tool):
     """Below 70: what the coder should do next, addressed to it, in one to three sentences."""
 
 
+class Insight(Message):
+    text: str = Field(pattern=r"\S", max_length=MAX_BULLET_CHARS)
+    """One or two sentences that stand alone, and that hold beyond this task."""
+    section: PlaybookSection = "shared_insights"
+    replaces: str | None = None
+    """The id of the bullet that this corrects or sharpens."""
+
+
+class SubmitReflection(Tool):
+    """Hand in what the task taught."""
+
+    insights: tuple[Insight, ...] = Field(default=(), max_length=MAX_INSIGHTS)
+    disproved: tuple[str, ...] = Field(default=(), max_length=MAX_INSIGHTS)
+    """The ids of bullets that this task showed to be wrong."""
+
+
 TOOLS: dict[str, type[Tool]] = {
     "Bash": Bash,
     "Monitor": Monitor,
@@ -196,10 +244,15 @@ TOOLS: dict[str, type[Tool]] = {
     "Subagent": Subagent,
     "ask_user": AskUser,
     "report_discovery": ReportDiscovery,
+    "search_code": SearchCode,
+    "find_memory": FindMemory,
+    "save_memory": SaveMemory,
     "finish": Finish,
     "submit_plan": SubmitPlan,
     "submit_review": SubmitReview,
     "submit_assessment": SubmitAssessment,
+    "submit_reflection": SubmitReflection,
 }
 READ_ONLY_TOOLS = ("Read", "Glob", "Grep")
+MEMORY_TOOLS = ("search_code", "find_memory", "save_memory")
 WORKSPACE_TOOLS = (*READ_ONLY_TOOLS, "Bash", "Monitor", "Write", "Edit", "finish")

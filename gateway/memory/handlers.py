@@ -1,0 +1,141 @@
+"""Each call goes to a librarian. The gateway adds only what it knows of the sessions' boards."""
+
+from typing import Any
+
+from wakeline.contracts import library as api
+from wakeline.contracts.base import Refused, Reply
+from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
+from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
+from wakeline.event_store.bus import Unavailable
+from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.handlers.sandboxes import message_sandbox
+
+ANSWER_SECONDS = 180
+
+
+async def store_task(gateway: Gateway, body: api.NewTask) -> api.Stored:
+    """Record a task that ran elsewhere. A search sees it as soon as this returns."""
+    return await _ask(gateway, api.StoreTask, body=body)
+
+
+async def search_tasks(gateway: Gateway, body: api.TaskSearch) -> api.FoundTasks:
+    """Find past tasks by meaning and by keyword."""
+    return await _ask(gateway, api.SearchTasks, body=body)
+
+
+async def task_context(gateway: Gateway, query: api.ContextQuery, task_id: str) -> api.TaskContext:
+    """Suggest similar tasks, patterns and pitfalls for a stored task, or for a session's as `SESSION.TASK`."""
+    return (await _suggestion(gateway, query, task_id)).context
+
+
+async def apply_context(gateway: Gateway, body: api.ContextToApply, task_id: str) -> Recorded:
+    """Send a task's suggested context to its coder."""
+    query = api.ContextQuery(project=body.project, top_k=body.top_k)
+    if not (text := (await _suggestion(gateway, query, task_id)).text):
+        raise Refused("conflict", "memory has nothing to suggest for this task")
+    return await message_sandbox(gateway, SandboxMessage(text=text, by=body.by), task_id)
+
+
+async def complete_task(gateway: Gateway, body: api.Completion) -> api.Learnt:
+    """Turn a task's learnings and feedback into bullets of its playbook. No model is called."""
+    return await _ask(gateway, api.CompleteTask, body=body, on_board=await _on_board(gateway, body.task_id))
+
+
+async def list_patterns(gateway: Gateway, query: api.PatternQuery) -> api.Patterns:
+    """List patterns, by confidence and then by use."""
+    return await _ask(gateway, api.ListPatterns, body=query)
+
+
+async def preview_pattern(gateway: Gateway, body: api.Sampling) -> PatternDraft:
+    """Show what an extraction would give, and record nothing."""
+    return await _ask(gateway, api.PreviewPattern, body=body)
+
+
+async def extract_pattern(gateway: Gateway, body: api.Extraction) -> api.Extracted:
+    """Make a pattern of the successful tasks that match a regular expression."""
+    return await _ask(gateway, api.ExtractPattern, body=body)
+
+
+async def rate_pattern(gateway: Gateway, body: api.Feedback, pattern_id: str) -> api.FeedbackRecorded:
+    """Say whether a pattern helped."""
+    return await _ask(gateway, api.RatePattern, body=body, pattern_id=pattern_id)
+
+
+async def edit_pattern(gateway: Gateway, body: api.PatternEdit, pattern_id: str) -> Pattern:
+    """Edit or retire a pattern."""
+    return await _ask(gateway, api.EditPattern, body=body, pattern_id=pattern_id)
+
+
+async def list_memories(gateway: Gateway, query: api.MemoryQuery) -> api.MemoryPage:
+    """List or search lessons and records of tasks."""
+    return await _ask(gateway, api.ListMemories, body=query)
+
+
+async def get_memory(gateway: Gateway, _: NoInput, memory_id: str) -> Memory:
+    """Show a memory, with its provenance."""
+    return await _ask(gateway, api.ReadMemory, memory_id=memory_id)
+
+
+async def add_lesson(gateway: Gateway, body: api.NewLesson) -> Memory:
+    """Save a lesson. One that is already known is confirmed."""
+    return await _ask(gateway, api.AddLesson, body=body)
+
+
+async def edit_memory(gateway: Gateway, body: api.MemoryEdit, memory_id: str) -> Memory:
+    """Edit a memory, retire it, or mark it global."""
+    return await _ask(gateway, api.EditMemory, body=body, memory_id=memory_id)
+
+
+async def get_playbook(gateway: Gateway, query: api.PlaybookQuery) -> api.Playbook:
+    """List the playbook's bullets, with their counts."""
+    return await _ask(gateway, api.ReadPlaybook, body=query)
+
+
+async def export_playbook(gateway: Gateway, query: api.Scoped) -> api.Markdown:
+    """Give the playbook as Markdown."""
+    return await _ask(gateway, api.ExportPlaybook, body=query)
+
+
+async def edit_bullet(gateway: Gateway, body: api.BulletEdit, bullet_id: str) -> Bullet:
+    """Edit or retire a bullet of the playbook."""
+    return await _ask(gateway, api.EditBullet, body=body, bullet_id=bullet_id)
+
+
+async def get_insights(gateway: Gateway, query: api.Scoped) -> api.Insights:
+    """Count what is remembered, and give the latest insights and pitfalls."""
+    return await _ask(gateway, api.ReadInsights, body=query)
+
+
+async def list_reflections(gateway: Gateway, query: api.ReflectionQuery) -> api.Reflections:
+    """List what was learnt from the latest tasks."""
+    return await _ask(gateway, api.ListReflections, body=query)
+
+
+async def list_projects(gateway: Gateway, _: NoInput) -> api.Projects:
+    """List the projects that memory knows."""
+    return await _ask(gateway, api.ListProjects)
+
+
+async def _suggestion(gateway: Gateway, query: api.ContextQuery, task_id: str) -> api.Suggestion:
+    on_board = await _on_board(gateway, task_id)
+    return await _ask(gateway, api.SuggestContext, body=query, task_id=task_id, on_board=on_board)
+
+
+async def _on_board(gateway: Gateway, name: str) -> api.BoardTask | None:
+    entry = (await gateway.directory.entries()).get(name.partition(".")[0])
+    task = next((task for task in entry.board.tasks if task.id == name), None) if entry else None
+    if not (entry and task and entry.board.repository):
+        return None
+    return api.BoardTask(
+        project=entry.board.repository.identity,
+        description=f"{task.title}\n\n{task.description}"[: api.MAX_TEXT_CHARS // 10],
+        is_settled=task.phase in ("done", "failed", "cancelled"),
+    )
+
+
+async def _ask(gateway: Gateway, kind: type[api.Errand[Reply]], **fields: Any) -> Reply:
+    errand = kind(librarian=gateway.worker or api.SHARED_LIBRARIAN, **fields)
+    try:
+        return await gateway.log.bus.ask(errand, timeout=ANSWER_SECONDS)
+    except Unavailable as error:
+        raise Refused("unavailable", "memory does not answer; `wakeline up` serves it") from error
