@@ -37,10 +37,11 @@ class Terms:
     counts: NDArray[np.float32]
 
 
-def terms_of(text: str) -> Terms:
-    """The first line counts more, because it is most often a title or a name."""
+def terms_of(text: str, heading: str | None = None) -> Terms:
+    """The heading counts more. By default it is the first line, which is most often a title."""
     text = unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).strip("\ufeff \t\r\n")
-    heading = text.partition("\n")[0][:HEADING_CHARACTERS]
+    if heading is None:
+        heading = text.partition("\n")[0][:HEADING_CHARACTERS]
     words = _WORD.findall(text) + _WORD.findall(heading) * (HEADING_WEIGHT - 1)
     counted = Counter(chain.from_iterable(map(_hashes, words)))
     return Terms(np.fromiter(counted, np.uint32), np.fromiter(counted.values(), np.float32))

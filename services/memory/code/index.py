@@ -1,0 +1,120 @@
+"""Search over the trees of one repository. A file is read and parsed once for each blob id."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from wakeline.services.memory.code import rendering
+from wakeline.services.memory.code.chunks import FORMAT, Chunk, chunks_of, pack, unpack
+from wakeline.services.memory.code.library import File, Library, Match, Tree, is_source
+from wakeline.services.memory.code.selection import is_wanted
+from wakeline.services.memory.code.symbols import language_of
+from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
+from wakeline.services.memory.search.lane import Lane
+from wakeline.services.memory.search.shelf import Shelf
+
+__all__ = ["CodeIndex", "Match", "Read", "Tree"]
+
+Read = Callable[[Sequence[str]], Awaitable[Mapping[str, str | None]]]
+"""Gives a tree's texts by path. It may leave out a file that is binary or huge."""
+
+FILES_AT_ONCE = 100
+CHUNKS_AT_ONCE = 512
+MAP_MATCHES = 40
+
+
+class CodeIndex:
+    def __init__(self, embedder: Embedder, cache: Path) -> None:
+        self._embedder = embedder
+        self._shelf = Shelf(cache / f"chunks-{FORMAT}.sqlite")
+        self._library, self._lane = Library(), Lane("code")
+        self._updating = asyncio.Lock()
+        self._unembedded: dict[int, Match] = {}
+        self._filling: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """The embedder stays open: it is the caller's."""
+        if self._filling:
+            self._filling.cancel()
+            await asyncio.wait([self._filling])
+        self._lane.close()
+
+    async def update(self, tree: Tree, read: Read) -> None:
+        """Makes a tree searchable by keyword and symbol. If it is cancelled or `read` fails, its progress is kept."""
+        async with self._updating:
+            new = await self._lane(self._unknown, tree)
+            for start in range(0, len(new), FILES_AT_ONCE):
+                files = new[start : start + FILES_AT_ONCE]
+                cached = await self._lane(self._cached, files)
+                unread = [file for file in files if file not in cached]
+                texts = await read([path for path, _ in unread]) if unread else {}
+                await self._lane(self._add, cached, {file: texts.get(file[0]) for file in unread})
+            if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
+                self._filling = asyncio.create_task(self._fill())
+
+    async def matches(self, tree: Tree, query: str, limit: int = 8) -> list[Match]:
+        """The best first, among those of the tree's files that `update` has reached."""
+        if not query.strip():
+            return []
+        (vector,) = await self._embedder.embed([query], keep=False) if self._library.has_vectors else [None]
+        return await self._lane(self._library.rank, tree, query, vector, limit)
+
+    async def search(self, tree: Tree, query: str, *, limit: int = 8, characters: int = 6000) -> str:
+        """The path, lines, symbol and a snippet of each match."""
+        return await self._lane(rendering.results, await self.matches(tree, query, limit), query, characters)
+
+    async def map(self, tree: Tree, task: str, *, tokens: int = 600) -> str:
+        """The files and symbols that bear on a task. It is empty if none does."""
+        return rendering.outline(await self.matches(tree, task, MAP_MATCHES), tokens)
+
+    async def settled(self) -> None:
+        """Waits until every chunk has its vector. That is never, while the embedder is failing."""
+        if self._filling:
+            await asyncio.shield(self._filling)
+
+    def _unknown(self, tree: Tree) -> list[File]:
+        return [file for file in tree.items() if file not in self._library.files and is_wanted(file[0])]
+
+    def _cached(self, files: Sequence[File]) -> dict[File, list[Chunk]]:
+        found = self._shelf.get([_key(file) for file in files])
+        return {file: unpack(found[_key(file)]) for file in files if _key(file) in found}
+
+    def _add(self, cached: Mapping[File, list[Chunk]], texts: Mapping[File, str | None]) -> None:
+        parsed = {file: chunks_of(text, language_of(file[0])) for file, text in texts.items() if text is not None}
+        self._shelf.put({_key(file): pack(chunks) for file, chunks in parsed.items()})
+        self._unembedded |= self._library.add({**{file: [] for file in texts}, **parsed, **cached})
+
+    def _take_unembedded(self) -> list[tuple[int, Match]]:
+        """Source comes before tests and prose, because a large repository may take several sessions."""
+        taken, self._unembedded = self._unembedded, {}
+        sources = {path for path in {match.path for match in taken.values()} if is_source(path)}
+        return sorted(taken.items(), key=lambda each: each[1].path not in sources)
+
+    async def _fill(self) -> None:
+        while waiting := await self._lane(self._take_unembedded):
+            missing: dict[int, str] = {}
+            for start in range(0, len(waiting), CHUNKS_AT_ONCE):
+                texts = {row: _described(match) for row, match in waiting[start : start + CHUNKS_AT_ONCE]}
+                cached = zip(texts, await self._embedder.cached(list(texts.values())), strict=True)
+                found = {row: vector for row, vector in cached if vector is not None}
+                await self._lane(self._library.set_vectors, found)
+                missing |= {row: text for row, text in texts.items() if row not in found}
+            rows = list(missing)
+            async for vectors in self._embedder.fill(list(missing.values())):
+                await self._lane(self._library.set_vectors, {rows[at]: vector for at, vector in vectors.items()})
+
+
+def _key(file: File) -> str:
+    path, blob = file
+    return f"{blob} {language_of(path)}"
+
+
+def _described(match: Match) -> str:
+    return f"{match.path} {match.chunk.symbol}\n{match.chunk.text[: 2 * CHARACTERS]}"

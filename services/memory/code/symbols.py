@@ -1,0 +1,130 @@
+"""Where a source file defines its functions, types and methods, according to tree-sitter."""
+
+import importlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from tree_sitter import Language, Node, Parser
+
+MAX_DEPTH = 12
+LONG_FUNCTION = 150
+"""A function of more lines than this is often a module in disguise, so its inner functions count too."""
+
+_SUFFIXES = {
+    "c": "c",
+    "c_sharp": "cs",
+    "cpp": "h cc cpp cxx hh hpp hxx",
+    "go": "go",
+    "java": "java",
+    "javascript": "js jsx mjs cjs",
+    "php": "php",
+    "python": "py pyi",
+    "ruby": "rb",
+    "rust": "rs",
+    "tsx": "tsx",
+    "typescript": "ts mts cts",
+}
+_LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+_PACKAGES = {"tsx": "typescript"}
+_ENTRY_POINTS = {"tsx": "language_tsx", "typescript": "language_typescript", "php": "language_php"}
+
+# The grammars name their nodes alike, so one table serves them all.
+_FUNCTIONS = {
+    *("function_definition", "function_declaration", "generator_function_declaration", "function_item"),
+    *("method_definition", "method_declaration", "constructor_declaration", "method", "singleton_method"),
+    *("macro_definition", "preproc_function_def", "type_alias_declaration", "type_item", "type_spec"),
+    *("type_definition", "const_item", "static_item"),
+}
+_CONTAINERS = {
+    *("class_definition", "class_declaration", "abstract_class_declaration", "class", "module", "internal_module"),
+    *("interface_declaration", "enum_declaration", "record_declaration", "struct_declaration", "trait_declaration"),
+    *("struct_item", "enum_item", "union_item", "trait_item", "impl_item", "mod_item"),
+}
+_ONLY_WITH_BODY = {"struct_specifier", "class_specifier", "enum_specifier", "union_specifier"}
+_BINDINGS = {"variable_declarator", "assignment_expression", "pair", "field_definition", "public_field_definition"}
+_FUNCTION_VALUES = {"arrow_function", "function_expression", "generator_function"}
+_WRAPPERS = {"export_statement", "lexical_declaration", "variable_declaration", "type_declaration"}
+_PREAMBLES = {"comment", "line_comment", "block_comment", "decorator", "attribute_item", "template_parameter_list"}
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """Lines count from 0. `start` takes in the comments and decorators above, and `end` is past the last line."""
+
+    name: str
+    start: int
+    named_at: int
+    end: int
+
+
+def language_of(path: str) -> str | None:
+    _, dot, suffix = path.rpartition(".")
+    return _LANGUAGES.get(suffix.lower()) if dot else None
+
+
+def symbols_in(text: str, language: str) -> list[Symbol]:
+    """In the order of the file, each before those inside it. A method is named `Type.method`."""
+    tree = Parser(_grammar(language)).parse(text.encode(errors="replace"))
+    return list(_walk(tree.root_node, "", 0, None))
+
+
+@cache
+def _grammar(language: str) -> Language:
+    package = importlib.import_module(f"tree_sitter_{_PACKAGES.get(language, language)}")
+    return Language(getattr(package, _ENTRY_POINTS.get(language, "language"))())
+
+
+def _walk(parent: Node, scope: str, depth: int, preamble: int | None) -> Iterator[Symbol]:
+    """`preamble` is the line at which the comments above the next node began."""
+    previous_end = -1
+    for node in parent.named_children if depth < MAX_DEPTH else ():
+        first, last = node.start_point[0], _last_line(node)
+        start = first if preamble is None or (previous_end >= 0 and first > previous_end + 1) else preamble
+        preamble = start if node.type in _PREAMBLES and first > previous_end else None
+        previous_end = last
+        if named := _name_node(node):
+            name = scope + _receiver(node) + _text(named).replace("::", ".")
+            yield Symbol(name, start, named.start_point[0], last + 1)
+            if node.type in _CONTAINERS or node.type in _ONLY_WITH_BODY or last - first > LONG_FUNCTION:
+                yield from _walk(node, f"{name}.", depth + 1, None)
+        elif last > first or node.type in _WRAPPERS or node == parent.child_by_field_name("body"):
+            yield from _walk(node, scope, depth + 1, start if start < first else None)
+
+
+def _last_line(node: Node) -> int:
+    """Some nodes take in their line's end, and so stop at the start of the next."""
+    line, column = node.end_point
+    return line if column else max(node.start_point[0], line - 1)
+
+
+def _name_node(node: Node) -> Node | None:
+    field = node.child_by_field_name
+    if node.type in _BINDINGS:
+        value = field("value") or field("right")
+        is_function = value is not None and value.type in _FUNCTION_VALUES
+        return field("name") or field("left") or field("key") or field("property") if is_function else None
+    if node.type in _FUNCTIONS or node.type in _CONTAINERS or (node.type in _ONLY_WITH_BODY and field("body")):
+        return field("name") or _innermost(field("declarator"), "declarator") or _innermost(field("type"), "type")
+    return None
+
+
+def _innermost(node: Node | None, field: str) -> Node | None:
+    """C wraps a name in its pointers and parameters, and Rust in its generics."""
+    while node and node.named_children:
+        inner = node.named_children[-1] if node.type == "reference_declarator" else node.child_by_field_name(field)
+        if inner is None:
+            break
+        node = inner
+    return node
+
+
+def _receiver(node: Node) -> str:
+    """Go writes a method outside its type."""
+    receiver = node.child_by_field_name("receiver")
+    owner = receiver.named_children[0].child_by_field_name("type") if receiver and receiver.named_children else None
+    return _text(owner).lstrip("*").partition("[")[0] + "." if owner else ""
+
+
+def _text(node: Node) -> str:
+    return " ".join((node.text or b"")[:120].decode(errors="replace").split())
