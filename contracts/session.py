@@ -67,6 +67,18 @@ class SessionForked(Claim, wire="SESSION_FORKED"):
     repository: Repository
 
 
+class SeatTaken(Event, wire="SEAT_TAKEN"):
+    """A process that runs one service takes that service's part in the session. The one before can no longer write."""
+
+    service: str
+    worker: Token
+    epoch: int
+
+    @property
+    def stream(self) -> str:
+        return f"seat/{self.service}"
+
+
 class BaseMoved(Event, wire="BASE_MOVED"):
     """In a fork of a session that has ended: its merged tasks are to be merged again, onto another commit."""
 

@@ -7,6 +7,10 @@ from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS
 from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, SandboxKind, Section
 
 
+CLUSTER = "cluster"
+"""The worker of a session whose services are processes of their own. The conductors answer its requests."""
+
+
 class Choices(Section):
     """What a person chooses when they start, resume or fork a session. None leaves it to the config, or the record."""
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import Claim, SessionForked
+from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.store import (
     Append,
     Appended,
@@ -51,6 +51,7 @@ class Log:
         A `Claim` takes the session's lease. Each agent has a lease too, which is at epoch 0 until it is retired.
         """
         claims = [Lease(name=session_id, epoch=e.epoch, worker=e.worker) for e in events if isinstance(e, Claim)]
+        claims += [seat_lease(session_id, event) for event in events if isinstance(event, SeatTaken)]
         authors = {event.author for event in events if event.author}
         retired = [agent for event in events for agent in event.retires]
         request = Append(
@@ -141,6 +142,10 @@ class Log:
 
 def stream_name(session_id: str, event: Event) -> str:
     return f"{session_id}/{event.stream}"
+
+
+def seat_lease(session_id: str, seat: SeatTaken) -> Lease:
+    return Lease(name=f"{session_id}/{seat.stream}", epoch=seat.epoch, worker=seat.worker)
 
 
 def _agent_lease(session_id: str, agent_id: str, epoch: int) -> Lease:

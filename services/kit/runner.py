@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, aclosing
+from dataclasses import dataclass
 from typing import Any, Generic
 
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
-from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Lease
 from wakeline.event_store.bus import Unavailable
-from wakeline.event_store.client import Log
+from wakeline.event_store.client import Log, seat_lease
 from wakeline.services.kit.decider import Effect, State
 from wakeline.services.kit.service import Context, Perform, Service
 
@@ -26,9 +27,19 @@ class LogLost(Exception):
     """The store cannot be written, so the session stopped with no record of why. `resume` continues it."""
 
 
-async def run_session(log: Log, lease: Lease, services: Sequence[Service[Any, Any]]) -> None:
-    """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it."""
-    session = _Session(log, lease)
+@dataclass(frozen=True)
+class Seat:
+    """One service's part in a session, when each service is a process of its own."""
+
+    taken: SeatTaken
+    draining: asyncio.Event
+    """Once this is set, nothing new starts, and the seat is left when no costly effect is running."""
+    is_costly: Callable[[Hashable], bool]
+
+
+async def run_session(log: Log, lease: Lease, services: Sequence[Service[Any, Any]], seat: Seat | None = None) -> None:
+    """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
+    session = _Session(log, lease, seat)
     history = await log.history(session.id)
     try:
         await _run(session, [_Runner(session, service) for service in services], history)
@@ -44,6 +55,14 @@ async def _run(session: "_Session", runners: Sequence["_Runner[Any, Any]"], hist
             runner.fold(envelope)
         session.fold(envelope)
 
+    async def follow() -> None:
+        async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
+            async for append in _whole_appends(feed):
+                for envelope in append:
+                    fold(envelope)
+                if session.stopped:
+                    return
+
     for envelope in history:
         fold(envelope)
     if session.stopped:
@@ -54,12 +73,18 @@ async def _run(session: "_Session", runners: Sequence["_Runner[Any, Any]"], hist
         for runner, perform in zip(runners, performers, strict=True):
             stack.callback(tasks.create_task(runner.run(perform)).cancel)
             stack.callback(tasks.create_task(runner.beat()).cancel)
-        async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
-            async for append in _whole_appends(feed):
-                for envelope in append:
-                    fold(envelope)
-                if session.stopped:
-                    return
+        endings = [tasks.create_task(follow())]
+        if session.seat:
+            endings.append(tasks.create_task(_drain(session.seat, runners)))
+        for ending in endings:
+            stack.callback(ending.cancel)
+        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+
+
+async def _drain(seat: Seat, runners: Sequence["_Runner[Any, Any]"]) -> None:
+    await seat.draining.wait()
+    if costly := [task for runner in runners for effect, task in runner.running.items() if seat.is_costly(effect)]:
+        await asyncio.wait(costly)
 
 
 async def _whole_appends(feed: AsyncIterator[Envelope]) -> AsyncIterator[list[Envelope]]:
@@ -80,9 +105,10 @@ def _first(group: BaseExceptionGroup[Any]) -> BaseException:
 class _Session:
     """How far this worker has read, and its way of writing."""
 
-    def __init__(self, log: Log, lease: Lease) -> None:
+    def __init__(self, log: Log, lease: Lease, seat: Seat | None) -> None:
         self.log = log
         self.lease = lease
+        self.seat = seat
         self.id = lease.name
         self.seq = 0
         self.last_id: str | None = None
@@ -97,9 +123,15 @@ class _Session:
         match envelope.event:
             case Claim(epoch=epoch, settings=settings):
                 self.stopped, self.limits = epoch != self.lease.epoch, settings.limits
+            case SeatTaken(service=service, epoch=epoch) if self.seat and envelope.session_id == self.id:
+                self.stopped |= service == self.seat.taken.service and epoch > self.seat.taken.epoch
             case SessionEnded() | SessionSuspended():
                 self.stopped = True
         self.wake()
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.stopped or (self.seat is not None and self.seat.draining.is_set())
 
     def wake(self) -> None:
         self._moved.set()
@@ -119,7 +151,7 @@ class _Session:
                 events,
                 causation_id=self.last_id,
                 expected={stream: self.versions.get(stream, 0) for stream in streams},
-                holding=[self.lease],
+                holding=[self.lease, *([seat_lease(self.id, self.seat.taken)] if self.seat else [])],
             )
             awaited = appended.last_seq
         except Refused as refused:
@@ -138,7 +170,7 @@ class _Runner(Generic[State, Effect]):
         self.context = Context(session.id, session.log, lambda: self._state, self._record)
         self._session = session
         self._state = service.decider.initial
-        self._running: dict[Effect, asyncio.Task[None]] = {}
+        self.running: dict[Effect, asyncio.Task[None]] = {}
 
     def fold(self, envelope: Envelope) -> None:
         self._state = self.service.decider.evolve(self._state, envelope)
@@ -146,6 +178,9 @@ class _Runner(Generic[State, Effect]):
     async def run(self, perform: Perform[Effect]) -> None:
         async with asyncio.TaskGroup() as effects:
             while True:
+                if self._session.is_leaving:
+                    await self._session.moved()
+                    continue
                 try:
                     self._reconcile(effects, perform)
                     if decided := self.service.decider.decide(self._state):
@@ -169,11 +204,11 @@ class _Runner(Generic[State, Effect]):
 
     def _reconcile(self, effects: asyncio.TaskGroup, perform: Perform[Effect]) -> None:
         due = dict.fromkeys(self.service.decider.due(self._state))
-        for effect in self._running.keys() - due.keys():
-            self._running.pop(effect).cancel()
+        for effect in self.running.keys() - due.keys():
+            self.running.pop(effect).cancel()
         for effect in due:
-            if effect not in self._running:
-                self._running[effect] = effects.create_task(self._perform(effect, perform))
+            if effect not in self.running:
+                self.running[effect] = effects.create_task(self._perform(effect, perform))
 
     async def _perform(self, effect: Effect, perform: Perform[Effect]) -> None:
         for delay in (*RETRY_DELAYS, None):

@@ -1,0 +1,176 @@
+"""Takes one service's part in the live sessions that have nobody in it, and gives it up when told to stop."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.envelope import Envelope, event_subject
+from wakeline.contracts.session import (
+    Claim,
+    SeatTaken,
+    SessionEnded,
+    SessionForked,
+    SessionResumed,
+    SessionStarted,
+    SessionSuspended,
+)
+from wakeline.contracts.store import Lease
+from wakeline.contracts.worker import CLUSTER, Hosting, IsHosting
+from wakeline.event_store.bus import Unavailable
+from wakeline.event_store.client import Log
+from wakeline.gateway.sessions import is_hosted
+from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.runner import LogLost, Seat, run_session
+from wakeline.services.kit.service import Service
+from wakeline.services.workspace.decisions import Call
+
+logger = logging.getLogger(__name__)
+
+SOURCE = "worker"
+CLAIMS = (SessionStarted.WIRE, SessionResumed.WIRE, SessionForked.WIRE)
+NEWS = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE, SeatTaken.WIRE)
+PROBE_SECONDS = 2
+MISSED_PROBES = 3
+"""One is not enough, because a worker may be slower than its peers to come back after an outage of the bus."""
+DRAIN_SECONDS = 25
+"""Less than the 30 s that Kubernetes allows."""
+DEFERENCE_SECONDS = 0.05
+"""A worker waits this long for each seat that it has, so that the least busy one gets the next."""
+
+
+@dataclass
+class _Unended:
+    claim: Claim
+    is_live: bool = True
+    seat: SeatTaken | None = None
+    is_seat_from_before: bool = False
+    """It was taken under an earlier claim, so its holder has left."""
+    work: asyncio.Task[None] | None = field(default=None, repr=False)
+
+
+class Seats:
+    def __init__(self, log: Log, worker: str, service: Service[Any, Any], wants: Callable[[Claim], bool]) -> None:
+        self.held: set[str] = set()
+        self._log = log
+        self._worker = worker
+        self._service = service
+        self._wants = wants
+        self._sessions: dict[str, _Unended] = {}
+        self._draining = asyncio.Event()
+        self._news = asyncio.Event()
+        self._working: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[None]:
+        bus = self._log.bus
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(bus.serve(IsHosting, self._is_hosting, worker=self._worker))
+            for wire in CLAIMS:
+                await stack.enter_async_context(bus.overhear(event_subject(wire=wire), Envelope, self._hear))
+            stack.push_async_callback(self._drain)
+            stack.callback(asyncio.create_task(self._watch()).cancel)
+            yield
+
+    async def _is_hosting(self, request: IsHosting) -> Hosting:
+        return Hosting(hosting=request.session_id in self.held)
+
+    def _hear(self, _: Envelope) -> None:
+        self._news.set()
+
+    async def _watch(self) -> None:
+        after = 0
+        while True:
+            self._news.clear()
+            try:
+                async for envelope in self._log.read(after=after, types=NEWS):
+                    self._note(envelope)
+                    after = envelope.seq
+            except (Unavailable, Refused) as error:
+                logger.warning("cannot read the store: %s", error)
+            else:
+                self._start_work()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PROBE_SECONDS):
+                    await self._news.wait()
+
+    def _note(self, envelope: Envelope) -> None:
+        known = self._sessions.get(envelope.session_id)
+        match event := envelope.event:
+            case Claim() if known:
+                known.claim, known.is_live, known.is_seat_from_before = event, True, True
+            case Claim():
+                self._sessions[envelope.session_id] = _Unended(event)
+            case SeatTaken() if known and event.service == self._service.name:
+                known.seat, known.is_seat_from_before = event, False
+            case SessionSuspended() if known:
+                known.is_live = False
+            case SessionEnded() if known:
+                known.is_live = False
+                del self._sessions[envelope.session_id]
+
+    def _start_work(self) -> None:
+        for session_id, session in self._sessions.items():
+            if session.is_live and self._wants(session.claim) and (session.work is None or session.work.done()):
+                session.work = asyncio.create_task(self._fill(session_id, session))
+                self._working.add(session.work)
+                session.work.add_done_callback(self._working.discard)
+
+    async def _fill(self, session_id: str, session: _Unended) -> None:
+        claim, before = session.claim, session.seat
+        if before and not session.is_seat_from_before and not await self._has_left(before.worker, session_id):
+            return
+        # A session that another worker hosts is live only while that worker says so.
+        if claim.worker != CLUSTER and not await is_hosted(self._log, claim.worker, session_id):
+            return
+        await asyncio.sleep(DEFERENCE_SECONDS * len(self.held))
+        if not session.is_live or self._draining.is_set():
+            return
+        lease = Lease(name=session_id, epoch=claim.epoch, worker=claim.worker)
+        seat = SeatTaken(service=self._service.name, worker=self._worker, epoch=before.epoch + 1 if before else 1)
+        self.held.add(session_id)
+        try:
+            await self._log.append(session_id, SOURCE, [seat], holding=[lease])
+            logger.info("took session %s", session_id)
+            await self._run(lease, seat)
+        except (Refused, Unavailable, LogLost) as error:
+            logger.info("left session %s: %s", session_id, error)
+        finally:
+            self.held.discard(session_id)
+
+    async def _run(self, lease: Lease, seat: SeatTaken) -> None:
+        try:
+            await run_session(self._log, lease, [self._service], Seat(seat, self._draining, _is_costly))
+        except (LogLost, Unavailable):
+            raise
+        except Exception as error:  # A peer would meet the same fault, so the session waits for a person.
+            logger.exception("session %s failed", lease.name)
+            reason = f"The {seat.service} service failed: {error!s:.1000} ({type(error).__name__})"
+            await self._log.append(
+                lease.name, SOURCE, [SessionSuspended(cause="failure", reason=reason)], holding=[lease]
+            )
+
+    async def _has_left(self, worker: str, session_id: str) -> bool:
+        for probe in range(MISSED_PROBES):
+            await asyncio.sleep(PROBE_SECONDS if probe else 0)
+            with suppress(Unavailable):
+                asked = IsHosting(worker=worker, session_id=session_id)
+                return not (await self._log.bus.ask(asked, timeout=2 * PROBE_SECONDS)).hosting
+        return True
+
+    async def _drain(self) -> None:
+        self._draining.set()
+        seated = [session.work for key, session in self._sessions.items() if session.work and key in self.held]
+        if seated:
+            await asyncio.wait(seated, timeout=DRAIN_SECONDS)
+        for work in self._working:
+            work.cancel()
+        await asyncio.gather(*self._working, return_exceptions=True)
+
+
+def _is_costly(effect: Hashable) -> bool:
+    """A model's reply would be paid for twice, and a command would be rolled back."""
+    return isinstance(effect, CallModel | Call)
