@@ -6,7 +6,6 @@ from wakeline.contracts.base import Message, Request, Token
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS
 from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, SandboxKind, Section
 
-
 CLUSTER = "cluster"
 """The worker of a session whose services are processes of their own. The conductors answer its requests."""
 
