@@ -13,7 +13,7 @@ from wakeline.contracts.worker import Choices, Order
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.services.kit.llm import is_priced, model_problem
-from wakeline.services.workspace.checkout import git_problem, inspect_repository
+from wakeline.services.workspace.checkout import absence, git_problem, inspect_repository
 from wakeline.services.workspace.sandbox import sandbox_problem
 
 
@@ -64,8 +64,8 @@ def prepare_resumption(
     if planned and choices.edit_mode not in (None, recorded.edit_mode):
         raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
     _require(git_problem())
-    if not winding_up and not Path(repository.root).is_dir():
-        raise Refused("setup", f"the session's repository is no longer at {repository.root}")
+    if not winding_up:
+        _require(absence(repository))
     config = load_config(home)
     # Someone whose config named a model that does not work expects mending the config to help.
     from_config = model_failed and not recorded.model_from_flag and bool(config.models.default or config.models.coders)

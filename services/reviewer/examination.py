@@ -158,7 +158,7 @@ class Examination:
         ]
         fields = {"flaky": tuple(flaky[:MAX_LISTED]), "quarantined": tuple(run.excused_failures[:MAX_LISTED])}
         # A flake excuses a task, but only a run that passed makes the suite green.
-        return _noting(judgement, notes).model_copy(update={**fields, "suite_green": run.green})
+        return _noting(judgement, notes).model_copy(update={**fields, "suite_green": run.surely_green})
 
     def _with_proof(self, judgement: Judgement, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
         found = NO_PROOF

@@ -14,6 +14,9 @@ _STOPPED = re.compile(
     re.MULTILINE,
 )
 _FAILS_FAST = re.compile(r"(?<!\S)(-[qvs]*x[qvs]*|--exitfirst|--maxfail\S*|--?failfast|--bail\S*|&&)(?!\S)")
+_RUNNER = re.compile(
+    r"[^;&|\n]*\b(pytest|unittest|manage\.py test|(cargo|go) test|node .*--test|jest|vitest)\b[^;&|\n]*"
+)
 _RAN_SOMETHING = re.compile(r"^Ran [1-9]|^running [1-9]|^ok\s|\b[1-9]\d* pass(ed|ing)|^\S tests [1-9]", re.MULTILINE)
 
 
@@ -64,6 +67,12 @@ class Run:
     @property
     def green(self) -> bool:
         return self.exited_well and not self.has_no_tests
+
+    @property
+    def surely_green(self) -> bool:
+        """A makefile or a script stops at an excused failure, and what it would have run next is unknown."""
+        result = self.result
+        return self.green and result is not None and (result.passed or bool(_RUNNER.fullmatch(result.command.strip())))
 
     @property
     def red(self) -> bool:

@@ -66,7 +66,7 @@ def past(tmp_path_factory):
             monkeypatch.delenv(name)
         world = World(tmp_path_factory.mktemp("past"), monkeypatch, stack)
         world.project({"twice.txt": "same\n"})
-        world.result = world.run(crew(), "--test", "true", "--gates", "plan,task")
+        world.result = world.run(crew(), "--test", "true", "--gates", "plan,task,final")
         assert world.result.ending == (0, "verified")
         world.session = world.result.session
         world.branch = world.result.final["branch"]
@@ -197,6 +197,7 @@ def test_blame_tells_equal_lines_apart_through_a_rename(past):
     assert [(each["gate_id"], each["automatic"]) for each in third["approvals"]] == [
         ("plan1", True),
         ("T1.commit1", True),
+        ("final1", True),
     ]
 
 

@@ -79,24 +79,27 @@ def _origin(events: list[Event], own: list[Event]) -> dict[str, object]:
 
 
 def verdicts_on(history: record.History, step: Step) -> tuple[list[Review], list[Approval]]:
-    """The reviews and answers between a step and its task's merge, after the approval of the task's plan."""
+    """The reviews and answers between a step and its task's merge, with those on its plan and on the whole result."""
     reviews: list[Review] = []
     approvals: list[Approval] = []
     kinds: dict[str, str] = {}
     plan: list[Approval] = []
+    is_merged = False
     for envelope, task_id in record.with_tasks(history):
-        is_later = task_id == step.task_id and envelope.seq > step.seq
+        is_later = task_id == step.task_id and envelope.seq > step.seq and not is_merged
         match event := envelope.event:
             case GateOpened():
                 kinds[event.gate_id] = event.kind
             case GateAnswered() if kinds.get(event.gate_id) == "plan":
                 plan = [Approval(**dict(event), seq=envelope.seq)]
-            case TaskCreated() if task_id == step.task_id:
+            case GateAnswered() if is_merged and kinds.get(event.gate_id) == "final":
+                approvals.append(Approval(**dict(event), seq=envelope.seq))
+            case TaskCreated() if task_id == step.task_id and not is_merged:
                 approvals = list(plan)
             case GateAnswered() if is_later and kinds.get(event.gate_id) == "task":
                 approvals.append(Approval(**dict(event), seq=envelope.seq))
             case ReviewSubmitted() if is_later:
                 reviews.append(Review(**dict(event), seq=envelope.seq))
             case TaskCompleted() if is_later:
-                break
+                is_merged = True
     return reviews, approvals

@@ -6,7 +6,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.session import BaseMoved, SessionEnded
 from wakeline.launcher.history import record
 from wakeline.launcher.history.commits import Commits
-from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.checkout import absence, inspect_repository
 
 
 def move_base(history: record.History, onto: str) -> BaseMoved:
@@ -18,6 +18,8 @@ def move_base(history: record.History, onto: str) -> BaseMoved:
         raise Refused("conflict", f"session {name} has not ended; finish it with `wakeline resume`, then sync it")
     if ending.commit is None:
         raise Refused("conflict", f"session {name} delivered nothing, so there is nothing to merge again")
+    if problem := absence(former):
+        raise Refused("setup", problem)
     moved = inspect_repository(Path(former.root, former.folder), onto)
     if (moved.root, moved.folder) != (former.root, former.folder):
         raise Refused("setup", f"the session's repository is no longer at {former.root}")

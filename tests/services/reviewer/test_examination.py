@@ -13,7 +13,7 @@ GREEN = {A: "passed", B: "passed"}
 RED = {A: "passed", B: "failed"}
 
 
-def examine(old, new, *, proof=None, paths=("src/x.py",), stage="task", repeat=1, **commands):
+def examine(old, new, *, proof=None, paths=("src/x.py",), stage="task", repeat=1, test="t", **commands):
     """`old` and `new` list each run's results, or its exit code for a runner that names no tests."""
     files = tuple(FileDiff(path=path, status="modified", added=1, removed=0) for path in paths)
     diff = Diff(files=files, file_count=len(files), patch="0" * 64)
@@ -21,7 +21,9 @@ def examine(old, new, *, proof=None, paths=("src/x.py",), stage="task", repeat=1
     outcomes, asked = {}, []
     while True:
         try:
-            return Examination(change, Commands(test="t", **commands), "", repeat, outcomes).conclude().judgement, asked
+            return Examination(
+                change, Commands(test=test, **commands), "", repeat, outcomes
+            ).conclude().judgement, asked
         except Needs as needs:
             for check in needs.checks:
                 asked.append(check)
@@ -74,9 +76,11 @@ def test_repeat_demands_every_pass():
 
 
 def test_a_quarantined_failure_counts_against_nobody_and_is_named():
-    judgement, _ = examine([GREEN], [RED], quarantine=["test_b"])
+    judgement, _ = examine([GREEN], [RED], test="pytest", quarantine=["test_b"])
+    through_make, _ = examine([GREEN], [RED], test="make test", quarantine=["test_b"])
 
     assert (judgement.passed, judgement.suite_green, judgement.quarantined) == (True, True, (B,))
+    assert (through_make.passed, through_make.suite_green) == (True, False)
     assert not examine([GREEN] * 2, [{A: "failed", B: "failed"}] * 2, quarantine=["test_b"])[0].passed
 
 
