@@ -139,6 +139,8 @@ def _supervised(task: TaskView, envelope: Envelope) -> TaskView:
             return _with(task, waits_for=event.after)
         case guardian.SteeringIssued(kind="add_constraint"):
             return _with(task, constraints=(*task.constraints, event.text))
+        case guardian.SteeringIssued(kind="prioritize", cause=None):
+            return _with(task, priority="critical")
         case guardian.AlignmentAssessed() if event.agent_id == task.agent_id:
             alignment = Alignment(time=envelope.time, score=event.score, band=event.band, reasons=event.reasons)
             return _with(task, alignment=alignment)

@@ -13,7 +13,7 @@ def line_of(steps):
     for seq in range(steps + 1):
         made_by = SimpleNamespace(seq=seq, data={"task_id": "T1"})
         versions.append(Version(str(seq), made_by, versions[-1] if versions else None))
-    return SimpleNamespace(base=versions[0], versions=versions)
+    return SimpleNamespace(base=versions[0], versions=versions, rolled_back=set())
 
 
 def failing_at(seqs):

@@ -7,6 +7,7 @@ from pydantic import JsonValue, TypeAdapter, ValidationError
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewIntervention, Signed
 from wakeline.contracts.guardian import InjectedCall
+from wakeline.contracts.tools import Bash
 from wakeline.launcher.actions.steering import confirm
 from wakeline.launcher.connection import connect, person
 from wakeline.launcher.terminal import board
@@ -57,7 +58,7 @@ def _call(flags: CallFlags) -> InjectedCall | None:
         case (None, None, None):
             return None
         case (str(command), None, None):
-            return InjectedCall(tool="Bash", input={"command": command})
+            return InjectedCall(tool="Bash", input=Bash(command=command).model_dump(exclude_unset=True))
         case (None, str(tool), str(given)):
             try:
                 arguments = TypeAdapter(dict[str, JsonValue]).validate_json(given)

@@ -145,6 +145,8 @@ async def bisect(
 
             finding = await bisection.bisect(lineage, trial, task_id=task_id, every=every)
     _show_bisection(finding, history, as_json=as_json)
+    if finding.outcome == "found" and finding.version in lineage.rolled_back:
+        screen.note("The guardian rolled this step back, so it is not in the work that was kept.", "yellow")
     return 0 if finding.outcome == "found" else 1
 
 

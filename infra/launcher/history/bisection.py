@@ -34,7 +34,8 @@ async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, ever
             raise Refused("setup", f"`{result.command}` cannot run in the sandbox on the base: {result.cannot_run}")
         return Finding("base_fails", base, result, True, len(trials.results))
     breaks = [await trials.halve(end, base) for end in ([] if every else _ends(versions)) if await trials.fails(end)]
-    culprit = min(breaks, key=lambda version: version.seq) if breaks else await trials.scan(versions)
+    breaks.sort(key=lambda version: (version in lineage.rolled_back, version.seq))
+    culprit = breaks[0] if breaks else await trials.scan(versions)
     if culprit is None:
         return Finding("nothing_fails", None, None, True, len(trials.results))
     rivals = versions if culprit in versions else steps

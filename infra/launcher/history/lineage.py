@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import AgentEvent, AgentStarted, ToolCompleted
-from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated, WorkspaceRequested
+from wakeline.contracts.conductor import Takeover, TaskAssigned, TaskCompleted, TaskCreated, WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import BaseMoved
 from wakeline.contracts.workspace import CheckEvent, FilesEdited, MergePrepared, SandboxSpawned, Snapshot
@@ -48,6 +48,8 @@ class Lineage:
         self.task_workspaces: dict[str, str] = {}
         self.completions: list[tuple[Envelope, Version]] = []
         """Each task that changed the head, and the head that it made."""
+        self.rolled_back: set[Version] = set()
+        """The steps that the guardian undid."""
         self._asked: dict[str, Version] = {}
         self._merges: dict[str | None, Version] = {}
         for envelope in history:
@@ -60,6 +62,10 @@ class Lineage:
         match event := envelope.event:
             case TaskCreated():
                 self.task_workspaces.pop(event.task_id, None)
+            case TaskAssigned(takeover=Takeover(cause="rollback")):
+                kept = self.will_hold(event.workspace_id).ancestry()
+                self.rolled_back |= set(self._work_of(event.task_id).ancestry()) - set(kept)
+                self.task_workspaces[event.task_id] = event.workspace_id
             case TaskAssigned():
                 self.task_workspaces[event.task_id] = event.workspace_id
             case WorkspaceRequested():

@@ -71,7 +71,8 @@ def _interventions(health: Health) -> Iterator[Line]:
         return
     yield "Recent interventions", "bold"
     for each in health.interventions[:INTERVENTIONS_SHOWN]:
-        what = f"{each.task_id}  {spaced(each.kind)} by {one_line(each.by, 40)}"
+        level = "" if each.level == "nudge" else f" ({each.level})"
+        what = f"{each.task_id}  {spaced(each.kind)}{level} by {one_line(each.by, 40)}"
         yield f"  {each.time.astimezone():%H:%M}  {what}, {_result(each)}: {one_line(each.text, 80)}", ""
     yield f"Success rate: {_rate(health.success)}", "bold"
     yield from ((f"  {spaced(rate.kind or ''):16}  {_rate(rate)}", "") for rate in health.rates if rate.issued)

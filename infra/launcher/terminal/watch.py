@@ -121,7 +121,7 @@ class Watch:
         while True:
             await asyncio.sleep(REMINDER_SECONDS)
             seconds = time.monotonic() - min(self._checks.values(), default=time.monotonic())
-            if seconds >= REMINDER_SECONDS and self._held is None and not self.session.gates:
+            if seconds >= REMINDER_SECONDS / 2 and self._held is None and not self.session.gates:
                 self._screen.note(f"The set-up or the checks are still running ({seconds:.0f} s)", "dim")
 
     async def _ask_gates(self) -> None:
