@@ -86,7 +86,7 @@ def test_each_of_a_persons_five_interventions_is_in_the_next_request_and_changes
     assert live.trajectories[0].constraints == ("Do not modify calc.py.",)
     assert "80% attention" in shown and "Constraint: Do not modify calc.py." in shown and "left of $100.00" in shown
     assert "T1: steered (refocus) by ann: Write SECOND.md" in result.stderr
-    assert "T1: result of prioritize: recovered in" in result.stderr
+    assert "T1: result of stop: recovered in" in result.stderr
 
     after = world.cli("status", "--json").final["health"]
     assert (after["overall"], after["guardian"]["state"], after["success"]["issued"]) == (None, "idle", 6)
