@@ -29,9 +29,9 @@ def load(folder):
 
 
 async def timed(label, work):
-    began, cpu = time.perf_counter(), time.process_time()
+    began = time.perf_counter()
     await work
-    print(f"{label}: {time.perf_counter() - began:.2f} s ({time.process_time() - cpu:.2f} s of CPU)")
+    print(f"{label}: {time.perf_counter() - began:.2f} s")
 
 
 async def look_up_symbols(index, tree, texts):

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from wakeline.services.memory.code import rendering
-from wakeline.services.memory.code.chunks import FORMAT, Chunk, chunks_of, pack, unpack
+from wakeline.services.memory.code.chunks import FORMAT, Chunk, chunks_of, unpack
 from wakeline.services.memory.code.library import File, Library, Match, Tree, is_source
-from wakeline.services.memory.code.selection import is_wanted
+from wakeline.services.memory.code.parser import Parsers
+from wakeline.services.memory.code.selection import MAX_CHARACTERS, is_wanted
 from wakeline.services.memory.code.symbols import language_of
 from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
 from wakeline.services.memory.search.lane import Lane
@@ -29,6 +30,7 @@ class CodeIndex:
         self._embedder = embedder
         self._shelf = Shelf(cache / f"chunks-{FORMAT}.sqlite")
         self._library, self._lane = Library(), Lane("code")
+        self._parsers = Parsers()
         self._updating = asyncio.Lock()
         self._unembedded: dict[int, Match] = {}
         self._filling: asyncio.Task[None] | None = None
@@ -44,6 +46,7 @@ class CodeIndex:
         if self._filling:
             self._filling.cancel()
             await asyncio.wait([self._filling])
+        await self._parsers.stop()
         self._lane.close()
 
     async def update(self, tree: Tree, read: Read) -> None:
@@ -51,11 +54,8 @@ class CodeIndex:
         async with self._updating:
             new = await self._lane(self._unknown, tree)
             for start in range(0, len(new), FILES_AT_ONCE):
-                files = new[start : start + FILES_AT_ONCE]
-                cached = await self._lane(self._cached, files)
-                unread = [file for file in files if file not in cached]
-                texts = await read([path for path, _ in unread]) if unread else {}
-                await self._lane(self._add, cached, {file: texts.get(file[0]) for file in unread})
+                await self._index(new[start : start + FILES_AT_ONCE], read)
+            await self._parsers.stop(keep=1)
             if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
                 self._filling = asyncio.create_task(self._fill())
 
@@ -82,14 +82,28 @@ class CodeIndex:
     def _unknown(self, tree: Tree) -> list[File]:
         return [file for file in tree.items() if file not in self._library.files and is_wanted(file[0])]
 
-    def _cached(self, files: Sequence[File]) -> dict[File, list[Chunk]]:
-        found = self._shelf.get([_key(file) for file in files])
-        return {file: unpack(found[_key(file)]) for file in files if _key(file) in found}
+    async def _index(self, files: Sequence[File], read: Read) -> None:
+        cached = await asyncio.to_thread(self._shelf.get, [_key(file) for file in files])
+        unread = [file for file in files if _key(file) not in cached]
+        texts = await read([path for path, _ in unread]) if unread else {}
+        sources = {
+            _key((path, blob)): (text, language_of(path))
+            for path, blob in unread
+            if (text := texts.get(path)) and len(text) <= MAX_CHARACTERS
+        }
+        results = zip(sources, await self._parsers.parse(list(sources.values())), strict=True)
+        parsed = {key: packed for key, packed in results if packed is not None}
 
-    def _add(self, cached: Mapping[File, list[Chunk]], texts: Mapping[File, str | None]) -> None:
-        parsed = {file: chunks_of(text, language_of(file[0])) for file, text in texts.items() if text is not None}
-        self._shelf.put({_key(file): pack(chunks) for file, chunks in parsed.items()})
-        self._unembedded |= self._library.add({**{file: [] for file in texts}, **parsed, **cached})
+        def chunks(key: str) -> list[Chunk]:
+            if packed := cached.get(key) or parsed.get(key):
+                return unpack(packed)
+            return chunks_of(sources[key][0], None) if key in sources else []
+
+        def add() -> None:
+            self._shelf.put(parsed)
+            self._unembedded |= self._library.add({file: chunks(_key(file)) for file in files})
+
+        await self._lane(add)
 
     def _take_unembedded(self) -> list[tuple[int, Match]]:
         """Source comes before tests and prose, because a large repository may take several sessions."""
@@ -99,6 +113,7 @@ class CodeIndex:
 
     async def _fill(self) -> None:
         while waiting := await self._lane(self._take_unembedded):
+            self._embedder.start()  # Queries need it, even if every chunk's vector is cached.
             missing: dict[int, str] = {}
             for start in range(0, len(waiting), CHUNKS_AT_ONCE):
                 texts = {row: _described(match) for row, match in waiting[start : start + CHUNKS_AT_ONCE]}

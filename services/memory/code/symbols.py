@@ -44,7 +44,13 @@ _CONTAINERS = {
 _ONLY_WITH_BODY = {"struct_specifier", "class_specifier", "enum_specifier", "union_specifier"}
 _BINDINGS = {"variable_declarator", "assignment_expression", "pair", "field_definition", "public_field_definition"}
 _FUNCTION_VALUES = {"arrow_function", "function_expression", "generator_function"}
-_WRAPPERS = {"export_statement", "lexical_declaration", "variable_declaration", "type_declaration"}
+_WRAPPERS = {
+    "export_statement",
+    "lexical_declaration",
+    "variable_declaration",
+    "expression_statement",
+    "type_declaration",
+}
 _PREAMBLES = {"comment", "line_comment", "block_comment", "decorator", "attribute_item", "template_parameter_list"}
 
 

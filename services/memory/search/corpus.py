@@ -13,13 +13,20 @@ Scores = NDArray[np.float32]
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-K1 = 1.2
-B = 0.75
+K1 = 2.0
+B = 0.9
+K3 = 8.0
+"""How soon a term's repeats in the query stop adding weight."""
 
 
 def saturated(counts: Scores, relative_length: Scores | float) -> Scores:
     """BM25's weight for a term's count: each repeat adds less, and less still in a long text."""
     return np.asarray(counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative_length)), np.float32)
+
+
+def rarity(holders: NDArray[np.integer], texts: int) -> Scores:
+    """BM25's inverse document frequency."""
+    return np.asarray(np.log1p((np.maximum(texts - holders, 0) + 0.5) / (holders + 0.5)), np.float32)
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,7 @@ class Corpus:
         kept = among[rows]
         terms, rows, counts = terms[kept], rows[kept], counts[kept]
         holders = np.bincount(terms, minlength=len(query.ids))
-        weights = np.log1p((among.sum() - holders + 0.5) / (holders + 0.5)) * query.counts * (holders > 0)
+        weights = rarity(holders, int(among.sum())) * query.counts * (K3 + 1) / (query.counts + K3) * (holders > 0)
         usual_length = max(1.0, self._lengths[among].sum() / max(1, among.sum()))
         scores = np.bincount(rows, weights[terms] * saturated(counts, self._lengths[rows] / usual_length), len(self))
         return scores.astype(np.float32), weights.astype(np.float32)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,7 @@ from wakeline.services.memory.search.shelf import Shelf
 
 CHARACTERS = 600
 BATCH = 16
+MAX_BACKOFF = 20
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +61,7 @@ class Embedder:
         self._settled = asyncio.Event()
         self._loaded_by = 0.0
         self._retry_at = 0.0
+        self._rest = self._patience.retry
         self._asked: set[asyncio.Task[dict[str, Vector]]] = set()
         self._overdue: set[asyncio.Task[dict[str, Vector]]] = set()
 
@@ -95,10 +98,10 @@ class Embedder:
         return await asyncio.to_thread(self._look_up, texts)
 
     async def embed(self, texts: Sequence[str], *, keep: bool = True) -> list[Vector | None]:
-        """The vectors that can be had within a short wait. A query's is not worth a write: pass `keep=False`."""
-        vectors = await self.cached(texts)
+        """The vectors that can be had within a short wait. With `keep=False`, as for a query, the cache is left out."""
+        vectors: list[Vector | None] = await self.cached(texts) if keep else [None] * len(texts)
         missing = [text for text, vector in zip(texts, vectors, strict=True) if vector is None][:BATCH]
-        resting = self.status.state == "failed" and time.monotonic() < self._retry_at
+        resting = time.monotonic() < self._retry_at
         if not missing or resting or self._overdue or self.status.state == "off":
             return vectors
         self.start()
@@ -112,17 +115,19 @@ class Embedder:
 
     async def fill(self, texts: Sequence[str]) -> AsyncIterator[dict[int, Vector]]:
         """Vectors by their text's place, a batch at a time and at low priority. It outlasts the model's outages."""
-        batches = [range(start, min(start + BATCH, len(texts))) for start in range(0, len(texts), BATCH)]
+        batches = deque(range(start, min(start + BATCH, len(texts))) for start in range(0, len(texts), BATCH))
         while batches and self.status.state != "off":
-            places = batches.pop(0)
+            places = batches.popleft()
             # Another process may have got there first.
             known = dict(zip(places, await self.cached([texts[at] for at in places]), strict=True))
             missing = [texts[at] for at in places if known[at] is None]
             fresh = await self._ask(missing, keep=True, behind=True) if missing else {}
             yield {at: vector for at in places if (vector := fresh.get(texts[at], known[at])) is not None}
             if missing and not fresh:
-                batches.append(places)
-                await asyncio.sleep(self._patience.retry)
+                # In halves, so that a text which a provider refuses does not hold back its neighbours.
+                batches.extend(filter(None, [places[::2], places[1::2]]))
+                await asyncio.sleep(self._rest)
+                self._rest = min(2 * self._rest, MAX_BACKOFF * self._patience.retry)
 
     def _ask_soon(self, texts: Sequence[str], *, keep: bool) -> asyncio.Task[dict[str, Vector]]:
         task = asyncio.create_task(self._ask(texts, keep=keep, behind=False))
@@ -139,9 +144,10 @@ class Embedder:
         try:
             vectors = await self._link.embed([_opening(text) for text in texts], behind=behind)
         except EmbeddingFailed as error:
-            self._fail(error)
+            self._fail(error, rest=not behind)
             return {}
         self.status = Status("ready")
+        self._rest = self._patience.retry
         if keep:
             packed = {self._key(text): vector.tobytes() for text, vector in zip(texts, vectors, strict=True)}
             await asyncio.to_thread(self._shelf.put, packed)
@@ -156,17 +162,18 @@ class Embedder:
                 await asyncio.wait([link.listening])
                 raise EmbeddingFailed("the model's process ended")
         except (EmbeddingFailed, OSError) as error:
-            self._fail(error)
+            self._fail(error, rest=True)
         finally:
             self._link = None
             self._settled.set()
 
-    def _fail(self, error: Exception) -> None:
+    def _fail(self, error: Exception, *, rest: bool) -> None:
         failed = Status("failed", one_line(str(error).partition("\nTraceback")[0], 300))
         if self.status not in (failed, Status("off")):
             logger.warning("the embedder %s failed, so search goes by keywords: %s", self.model, failed.cause)
             self.status = failed
-        self._retry_at = time.monotonic() + self._patience.retry
+        if rest:
+            self._retry_at = time.monotonic() + self._patience.retry
 
     def _look_up(self, texts: Sequence[str]) -> list[Vector | None]:
         keys = [self._key(text) for text in texts]

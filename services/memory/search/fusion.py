@@ -4,7 +4,7 @@ import numpy as np
 
 from wakeline.services.memory.search.corpus import Rows, Scores
 
-K = 60
+K = 20
 
 
 def best(scores: Scores, limit: int) -> Rows:

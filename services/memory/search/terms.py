@@ -3,10 +3,8 @@
 import re
 import unicodedata
 import zlib
-from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +13,12 @@ from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 MAX_CHARACTERS = 100_000
 HEADING_CHARACTERS = 200
 HEADING_WEIGHT = 3
+REMEMBERED = 100_000
 
 _WORD = re.compile(r"\w+(?:[./-]\w+)*")
 _JOINT = re.compile(r"[./-]")
 _PART = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_UNSPACED = re.compile(r"([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+)")
+_UNSPACED = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 _FILLER = """
     a about also am an and any are as at be been but by can could did do does for from had has have he how i if in into
     is it its me my of on or our s she should so some such t than that the their them then there these they this those
@@ -31,7 +30,7 @@ _stemmer = SnowballStemmer("english")
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """A sparse vector: each term's 32-bit hash, and how often it occurs."""
+    """A sparse vector: each term's 32-bit hash, in order, and how often it occurs."""
 
     ids: NDArray[np.uint32]
     counts: NDArray[np.float32]
@@ -43,8 +42,8 @@ def terms_of(text: str, heading: str | None = None) -> Terms:
     if heading is None:
         heading = text.partition("\n")[0][:HEADING_CHARACTERS]
     words = _WORD.findall(text) + _WORD.findall(heading) * (HEADING_WEIGHT - 1)
-    counted = Counter(chain.from_iterable(map(_hashes, words)))
-    return Terms(np.fromiter(counted, np.uint32), np.fromiter(counted.values(), np.float32))
+    ids, counts = np.unique(np.frombuffer(b"".join(map(_word_ids, words)), "<u4"), return_counts=True)
+    return Terms(ids, counts.astype(np.float32))
 
 
 def likeness(one: Terms, other: Terms) -> float:
@@ -56,27 +55,29 @@ def likeness(one: Terms, other: Terms) -> float:
     return float(ours[here] @ theirs[there] / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
 
 
-def spellings(word: str) -> list[str]:
-    """`io.readFile` gives `io.readfile`, `io`, `readfile`, `read` and `file`. So does `io.read_file`."""
-    pieces = _JOINT.split(word)
-    found = [word.casefold().replace("_", "")] if len(pieces) > 1 else []
-    for piece in pieces:
-        for run in filter(None, _UNSPACED.split(piece)):
-            found += _pairs(run) if _UNSPACED.match(run) else _name_and_parts(run)
-    return found
+@lru_cache(maxsize=REMEMBERED)
+def _word_ids(word: str) -> bytes:
+    """`io.readFile` counts as `io.readfile`, `io`, `readfile`, `read` and `file`. So does `io.read_file`."""
+    names = _JOINT.split(word)
+    whole = _id(word.casefold().replace("_", "")) if len(names) > 1 else b""
+    return whole + b"".join(map(_name_ids, names))
 
 
-def _name_and_parts(name: str) -> list[str]:
-    parts = [part.casefold() for part in _PART.findall(name)]
-    whole = ["".join(parts)] if len(parts) > 1 else []
-    return [_stemmer.stem_word(each) for each in whole + parts if each not in _STOP_WORDS]
+@lru_cache(maxsize=REMEMBERED)
+def _name_ids(name: str) -> bytes:
+    if unspaced := _UNSPACED.findall(name):
+        # A script without spaces has no words to split at, so neighbouring characters stand in for them.
+        pairs = [run[at : at + 2] for run in unspaced for at in range(max(1, len(run) - 1))]
+        return b"".join([*map(_id, pairs), *map(_name_ids, _UNSPACED.split(name))])
+    parts = _PART.findall(name)
+    return b"".join(map(_stem_id, ["".join(parts), *parts] if len(parts) > 1 else parts))
 
 
-def _pairs(run: str) -> list[str]:
-    """A script without spaces has no words to split at, so neighbouring characters stand in for them."""
-    return [run[at : at + 2] for at in range(max(1, len(run) - 1))]
+@lru_cache(maxsize=REMEMBERED)
+def _stem_id(part: str) -> bytes:
+    part = part.casefold()
+    return b"" if part in _STOP_WORDS else _id(_stemmer.stem_word(part))
 
 
-@lru_cache(maxsize=200_000)
-def _hashes(word: str) -> tuple[int, ...]:
-    return tuple(zlib.crc32(each.encode()) for each in spellings(word))
+def _id(term: str) -> bytes:
+    return zlib.crc32(term.encode()).to_bytes(4, "little")
