@@ -25,7 +25,8 @@ def weighted_cosines(query: Terms, texts: Sequence[Terms], vocabularies: Sequenc
 
     def weights(terms: Terms) -> Scores:
         holders = np.sum([each.holders[terms.ids % SLOTS] for each in vocabularies], axis=0)
-        return (1 + np.log(terms.counts)) * rarity(holders, sum(each.texts for each in vocabularies))
+        rarities = rarity(holders, sum(each.texts for each in vocabularies))
+        return np.asarray((1 + np.log(terms.counts)) * rarities, np.float32)
 
     if not texts or not len(query.ids):
         return np.zeros(len(texts), np.float32)
