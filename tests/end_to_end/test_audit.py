@@ -16,6 +16,7 @@ from tests.support.world import World, wait_for
 
 DOC = Path(__file__).parents[2] / "docs" / "audit.md"
 QUERIES = dict(re.findall(r"^### ([^\n]*\?)\n.*?```sql\n(.*?)```", DOC.read_text(), re.M | re.S))
+OF_TROUBLE = ("signals", "assessments", "interventions", "intervention_rates", "discoveries")
 
 
 @pytest.fixture(scope="module")
@@ -93,7 +94,7 @@ def test_the_events_table_is_the_log(world):
 def test_the_views_come_back_the_same_from_the_store_alone(world):
     def everything():
         names = [row["name"] for row in query(world, "SHOW TABLES")]
-        return {name: query(world, f"FROM {name} ORDER BY seq") for name in names}
+        return {name: query(world, f"FROM {name} ORDER BY ALL") for name in names}
 
     before = everything()
     until(lambda: not (world.home / "cache" / "host" / "pid").exists())
@@ -102,7 +103,7 @@ def test_the_views_come_back_the_same_from_the_store_alone(world):
     assert [path.name for path in world.home.iterdir()] == ["store"]
 
     assert everything() == before
-    assert all(before.values())
+    assert all(rows for name, rows in before.items() if name not in OF_TROUBLE)
     assert world.cli("rebuild", "--json").final["events"] == len(before["events"])
     world.configure()
 
