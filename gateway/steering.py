@@ -68,8 +68,10 @@ def intervention(session: SessionView, asked: NewIntervention, unique: str) -> S
     check_workable(session, None)
     task_id = _only_unfinished_task(session) if asked.task_id is None else asked.task_id
     check_workable(session, task_id)
+    if session.edit_mode == "whole" and asked.kind in ("stop", "inject_tool_call"):
+        raise Refused("conflict", f"in the whole edit mode a coder makes no calls, so {asked.kind} can do nothing")
     if asked.kind == "inject_tool_call":
-        _check_call(session, asked.call)
+        _check_call(asked.call)
     elif asked.call:
         raise Refused("invalid", f"only inject_tool_call takes a call, and this is {asked.kind}")
     steering_id = f"{task_id}.steering-{unique}"
@@ -108,11 +110,9 @@ def _only_unfinished_task(session: SessionView) -> str:
     return names[0]
 
 
-def _check_call(session: SessionView, call: InjectedCall | None) -> None:
+def _check_call(call: InjectedCall | None) -> None:
     if call is None:
         raise Refused("invalid", "inject_tool_call needs a call: a tool and its input")
-    if session.edit_mode == "whole":
-        raise Refused("conflict", "in the whole edit mode a coder has no tools, so no call can be made for it")
     tool = TOOLS[call.tool]
     if unknown := sorted(call.input.keys() - tool.model_fields.keys()):
         raise Refused("invalid", f"{call.tool} has no {unknown[0][:100]!r}; it takes {', '.join(tool.model_fields)}")

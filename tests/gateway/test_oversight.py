@@ -154,6 +154,7 @@ def test_the_view_follows_amendments_ordering_duplicates_and_the_budget():
         ([started(), created("T1")], {"kind": "inject_tool_call", "call": LS | {"input": {}}}, "command: Field"),
         ([started(), created("T1")], {"kind": "inject_tool_call", "call": LS | {"tool": "Read"}}, "no 'command'"),
         ([WHOLE, created("T1")], {"kind": "inject_tool_call", "call": LS}, "whole edit mode"),
+        ([WHOLE, created("T1")], {"kind": "stop"}, "whole edit mode"),
     ],
 )
 def test_an_intervention_that_no_coder_could_use_is_refused(story, asked, why):
