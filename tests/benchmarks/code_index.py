@@ -48,6 +48,8 @@ async def look_up_symbols(index, tree, texts):
 
 async def main(folder, queries, cache):
     texts = load(folder)
+    if not texts:
+        sys.exit(f"{folder} holds no code")
     tree = {path: hashlib.sha1(text.encode()).hexdigest() for path, text in texts.items()}
     print(f"{len(tree):,} files, {sum(text.count(chr(10)) for text in texts.values()):,} lines")
 

@@ -1,6 +1,7 @@
 """Where a source file defines its functions, types and methods, according to tree-sitter."""
 
 import importlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -51,6 +52,8 @@ _WRAPPERS = {
     "expression_statement",
     "type_declaration",
 }
+_UNLABELLED = {"reference_declarator", "parenthesized_declarator"}
+_TYPE_ARGUMENTS = re.compile(r"<[^:]*>")
 _PREAMBLES = {"comment", "line_comment", "block_comment", "decorator", "attribute_item", "template_parameter_list"}
 
 
@@ -90,7 +93,7 @@ def _walk(parent: Node, scope: str, depth: int, preamble: int | None) -> Iterato
         preamble = start if node.type in _PREAMBLES and first > previous_end else None
         previous_end = last
         if named := _name_node(node):
-            name = scope + _receiver(node) + _text(named).replace("::", ".")
+            name = scope + _receiver(node) + _text(named)
             yield Symbol(name, start, named.start_point[0], last + 1)
             if node.type in _CONTAINERS or node.type in _ONLY_WITH_BODY or last - first > LONG_FUNCTION:
                 yield from _walk(node, f"{name}.", depth + 1, None)
@@ -118,7 +121,7 @@ def _name_node(node: Node) -> Node | None:
 def _innermost(node: Node | None, field: str) -> Node | None:
     """C wraps a name in its pointers and parameters, and Rust in its generics."""
     while node and node.named_children:
-        inner = node.named_children[-1] if node.type == "reference_declarator" else node.child_by_field_name(field)
+        inner = node.named_children[-1] if node.type in _UNLABELLED else node.child_by_field_name(field)
         if inner is None:
             break
         node = inner
@@ -133,4 +136,5 @@ def _receiver(node: Node) -> str:
 
 
 def _text(node: Node) -> str:
-    return " ".join((node.text or b"")[:120].decode(errors="replace").split())
+    name = "".join((node.text or b"")[:120].decode(errors="replace").split())
+    return _TYPE_ARGUMENTS.sub("", name).replace("::", ".")

@@ -31,7 +31,11 @@ def _local() -> Model:
     TextEmbedding.add_custom_model(
         LOCAL_MODEL, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=LOCAL_MODEL), dim=384
     )
-    model = TextEmbedding(LOCAL_MODEL, cache_dir=str(platformdirs.user_cache_path("wakeline") / "models"), threads=1)
+    folder = platformdirs.user_cache_path("wakeline") / "models"
+    try:
+        model = TextEmbedding(LOCAL_MODEL, cache_dir=str(folder), threads=1)
+    except ValueError as error:
+        raise OSError(f"the model is not in {folder}, and could not be fetched from Hugging Face: {error}") from error
     # One at a time, because a batch is padded to its longest text.
     return lambda texts: [vector.tolist() for vector in model.embed(texts, batch_size=1)]
 

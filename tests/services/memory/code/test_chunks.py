@@ -36,11 +36,11 @@ SOURCES = {
     "a.rs": ("struct Cart;\nimpl<T> Sum for Cart<T> {\n  fn total() {}\n}\nfn pay() {}\n", "Cart Cart Cart.total pay"),
     "A.java": ("class Cart {\n  Cart() {}\n  int total() { return 1; }\n}\n", "Cart Cart.Cart Cart.total"),
     "a.c": (
-        "#ifdef X\nstatic char *pay(struct cart *c) { }\n#endif\nstruct cart {\n int n;\n};\ntypedef int id;\n",
+        "#ifdef X\nstatic char *pay(struct cart *c) { }\n#endif\nstruct cart {\n int n;\n};\ntypedef int (*id)();\n",
         "pay cart id",
     ),
     "a.cpp": (
-        "namespace shop {\nint &Cart::total() { }\nclass Row {\n void add() {}\n};\n}\n",
+        "namespace shop {\nint &Cart<T>::total() { }\nclass Row {\n void add() {}\n};\n}\n",
         "Cart.total Row Row.add",
     ),
     "a.cs": ("namespace Shop {\nclass Cart {\n  int Total() { return 1; }\n}\n}\n", "Cart Cart.Total"),
