@@ -1,6 +1,7 @@
 """Requests to the event store."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from pydantic import Field
@@ -63,6 +64,8 @@ class Imported(Message):
 class ImportEvents(Request[Imported]):
     """Stores whole sessions from elsewhere, all or none. Their events get new `seq`s, and keep everything else.
 
+    One that a cluster was running is suspended in the same transaction, so that no service takes it.
+
     Refusals: `conflict` (a session or an event is already here), `invalid`, `too_large`, `storage`.
     """
 
@@ -92,6 +95,19 @@ class ReadEvents(Request[Page]):
     types: tuple[str, ...] = ()
     limit: int = Field(default=1000, ge=0, le=5000)
     newest_first: bool = False
+
+
+class StoreIdentity(Message):
+    log_id: str
+    """Stores that have the same one keep the same log."""
+    since: datetime
+
+
+class Identify(Request[StoreIdentity]):
+    """A store asks this before it serves, so that one bus never carries two logs."""
+
+    SUBJECT = "wakeline.store.identify"
+    REPLY = StoreIdentity
 
 
 class Chunk(Message):

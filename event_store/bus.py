@@ -2,25 +2,28 @@
 
 import asyncio
 import logging
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import nats.errors
-from faststream import AckPolicy
-from faststream.nats import JStream, NatsBroker, NatsMessage
+from faststream.nats import NatsBroker, NatsMessage
+from faststream.security import BaseSecurity
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
-from nats.js.api import DeliverPolicy
 from pydantic import ValidationError
 
 from wakeline.contracts.base import Message, Refusal, Refused, Reply, Request
-from wakeline.contracts.envelope import JETSTREAM
+from wakeline.event_store.bus_options import BusOptions
 
 logger = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 1_000_000
+CONNECT_SECONDS = 10
 REFUSED_HEADER = "Wakeline-Refused"
+NOT_NOW = "not_now"
+"""The code of a refusal that counts as no answer, so that a patient asker sends its request again."""
 Asked = TypeVar("Asked", bound=Request[Any])
 Heard = TypeVar("Heard", bound=Message)
 Handler = Callable[[Asked], Awaitable[Message | bytes]]
@@ -32,31 +35,41 @@ class Unavailable(Exception):
 
 
 class Bus:
-    def __init__(self, broker: NatsBroker) -> None:
+    def __init__(self, broker: NatsBroker, options: BusOptions) -> None:
         self._broker = broker
+        self.options = options
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, url: str) -> AsyncIterator["Bus"]:
-        """Connect, with any credentials in the URL, and reconnect for as long as the bus is open."""
+    async def connect(cls, to: BusOptions | str, *, wait: bool = False) -> AsyncIterator["Bus"]:
+        """Connect, and reconnect for as long as the bus is open. With `wait`, never give up on the first connection."""
+        options = BusOptions((to,)) if isinstance(to, str) else to
+        trouble = _Trouble(options)
         broker = NatsBroker(
-            url,
+            options.servers,
+            security=BaseSecurity(ssl_context=options.tls) if options.tls else None,
+            inbox_prefix=options.inbox,
             logger=None,
             apply_types=False,
-            error_cb=_note_connection_error,
+            error_cb=trouble.note,
             max_reconnect_attempts=-1,
             reconnect_time_wait=cast(int, 0.1),
+            ping_interval=10,
+            max_outstanding_pings=3,
             drain_timeout=1,
             graceful_timeout=1,
         )
+        complaining = asyncio.create_task(trouble.complain())
         try:
-            async with asyncio.timeout(10):
+            async with asyncio.timeout(None if wait else CONNECT_SECONDS):
                 await broker.start()
         except (TimeoutError, OSError, nats.errors.Error) as error:
-            raise Unavailable(f"NATS does not answer at {url.rpartition('@')[2]}") from error
+            raise Unavailable(str(trouble)) from error
+        finally:
+            complaining.cancel()
         connection = broker.connection
         try:
-            yield cls(broker)
+            yield cls(broker, options)
         finally:
             with suppress(nats.errors.Error, OSError):
                 await broker.stop()
@@ -74,17 +87,22 @@ class Bus:
         deadline = loop.time() + patience
         while True:
             try:
-                with cancellable():
-                    reply = await self._broker.connection.request(request.subject, payload, timeout=timeout)
-                break
-            except nats.errors.Error as error:
+                return cast(Reply, request.REPLY.model_validate_json(await self._ask_once(request, payload, timeout)))
+            except Unavailable:
                 if loop.time() >= deadline:
-                    raise Unavailable(f"nothing answers at {request.subject}") from error
+                    raise
                 await asyncio.sleep(0.05)
+
+    async def _ask_once(self, request: Request[Any], payload: bytes, timeout: float) -> bytes:
+        try:
+            with cancellable():
+                reply = await self._broker.connection.request(request.subject, payload, timeout=timeout)
+        except nats.errors.Error as error:
+            raise Unavailable(f"nothing answers at {request.subject}") from error
         if reply.headers and REFUSED_HEADER in reply.headers:
             refusal = Refusal.model_validate_json(reply.data)
-            raise Refused(refusal.code, refusal.detail)
-        return cast(Reply, request.REPLY.model_validate_json(reply.data))
+            raise Unavailable(refusal.detail) if refusal.code == NOT_NOW else Refused(refusal.code, refusal.detail)
+        return reply.data
 
     @asynccontextmanager
     async def serve(self, kind: type[Asked], handler: Handler[Asked], **address: str) -> AsyncIterator[None]:
@@ -143,16 +161,7 @@ class Bus:
     @asynccontextmanager
     async def listen(self, subject: str, deliver: Callable[[bytes, dict[str, str]], None]) -> AsyncIterator[None]:
         """Pass on the stored events that JetStream gets from now on. `feed.follow` repairs what this misses."""
-        subscriber = self._broker.subscriber(
-            subject,
-            stream=JStream(JETSTREAM, declare=False),
-            ordered_consumer=True,
-            deliver_policy=DeliverPolicy.NEW,
-            ack_policy=AckPolicy.MANUAL,
-            no_reply=True,
-            decoder=_undecoded,
-            persistent=False,
-        )
+        subscriber = self._broker.subscriber(delivered(subject), no_reply=True, decoder=_undecoded, persistent=False)
 
         @subscriber
         async def hear(message: NatsMessage) -> None:
@@ -165,6 +174,32 @@ class Bus:
         finally:
             with cancellable(), suppress(nats.errors.Error):
                 await subscriber.stop()
+
+
+class _Trouble:
+    """Why there is no connection. nats-py tries again after any error, and tells only a callback."""
+
+    def __init__(self, options: BusOptions) -> None:
+        self._hosts = options.hosts
+        self._cause = ""
+
+    def __str__(self) -> str:
+        return f"NATS does not answer at {self._hosts}{self._cause}"
+
+    async def note(self, error: Exception) -> None:
+        logger.debug("NATS connection: %r", error)
+        if isinstance(error, ssl.SSLError | nats.errors.Error):
+            self._cause = f": {str(error).removeprefix('nats: ')}"
+
+    async def complain(self) -> None:
+        while True:
+            await asyncio.sleep(CONNECT_SECONDS + 1)
+            logger.warning("%s; still waiting", self)
+
+
+def delivered(subject: str) -> str:
+    """Where JetStream publishes an event again once it has taken it. Hearing that needs no right to use JetStream."""
+    return subject.replace("wakeline.events.", "wakeline.delivered.", 1)
 
 
 @contextmanager
@@ -189,7 +224,3 @@ def _encode(message: Message | bytes) -> bytes:
 
 async def _undecoded(message: Any) -> Any:
     return message
-
-
-async def _note_connection_error(error: Exception) -> None:
-    logger.debug("NATS connection: %r", error)

@@ -24,7 +24,7 @@ from wakeline.event_store import feed
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.secrets import Secrets
 
-# Every store request is idempotent, so each is simply sent again while the store or NATS restarts.
+# Every store request is idempotent, so each is simply sent again while the store, its database or NATS restarts.
 TRY_SECONDS = 5
 PATIENCE_SECONDS = 60
 LONG_SECONDS = 3600
@@ -50,18 +50,15 @@ class Log:
 
         A `Claim` takes the session's lease. Each agent has a lease too, which is at epoch 0 until it is retired.
         """
-        claims = [Lease(name=session_id, epoch=e.epoch, worker=e.worker) for e in events if isinstance(e, Claim)]
-        claims += [seat_lease(session_id, event) for event in events if isinstance(event, SeatTaken)]
         authors = {event.author for event in events if event.author}
-        retired = [agent for event in events for agent in event.retires]
         request = Append(
             session_id=session_id,
             source=source,
-            events=tuple(self._new_event(session_id, event) for event in events),
+            events=tuple(new_event(session_id, event, self.secrets) for event in events),
             causation_id=causation_id,
             expected=dict(expected or {}),
             holding=(*holding, *(_agent_lease(session_id, agent, 0) for agent in authors)),
-            granting=(*claims, *(_agent_lease(session_id, agent, 1) for agent in retired)),
+            granting=granted_by(session_id, events),
         )
         return await self.ask(request)
 
@@ -130,18 +127,28 @@ class Log:
     async def ask(self, request: Request[Reply]) -> Reply:
         return await self.bus.ask(request, timeout=TRY_SECONDS, patience=PATIENCE_SECONDS)
 
-    def _new_event(self, session_id: str, event: Event) -> NewEvent:
-        return NewEvent(
-            id=str(uuid.uuid4()),
-            type=event.WIRE,
-            version=event.VERSION,
-            stream=stream_name(session_id, event),
-            data=self.secrets.mask_data(event.model_dump(mode="json")),
-        )
+
+def new_event(session_id: str, event: Event, secrets: Secrets) -> NewEvent:
+    return NewEvent(
+        id=str(uuid.uuid4()),
+        type=event.WIRE,
+        version=event.VERSION,
+        stream=stream_name(session_id, event),
+        data=secrets.mask_data(event.model_dump(mode="json")),
+    )
 
 
 def stream_name(session_id: str, event: Event) -> str:
     return f"{session_id}/{event.stream}"
+
+
+def granted_by(session_id: str, events: Sequence[Event]) -> tuple[Lease, ...]:
+    """The leases that move on when these events are stored."""
+    return (
+        *(Lease(name=session_id, epoch=e.epoch, worker=e.worker) for e in events if isinstance(e, Claim)),
+        *(seat_lease(session_id, event) for event in events if isinstance(event, SeatTaken)),
+        *(_agent_lease(session_id, agent, 1) for event in events for agent in event.retires),
+    )
 
 
 def seat_lease(session_id: str, seat: SeatTaken) -> Lease:

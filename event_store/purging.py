@@ -2,16 +2,16 @@
 
 import json
 import re
-import uuid
 from dataclasses import replace
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.integrity import PURGED, SYSTEM_SESSION, Erasures, Purge, Purged, SecretPurged
-from wakeline.contracts.store import Append, NewEvent
+from wakeline.contracts.store import Append
 from wakeline.event_store import ledger
+from wakeline.event_store.client import new_event
 from wakeline.event_store.record import Record, canonical
 from wakeline.event_store.secrets import Secrets
-from wakeline.event_store.sqlite import Transaction
+from wakeline.event_store.transaction import Transaction
 from wakeline.event_store.verifying import verify
 
 _SECRET_LINE = re.compile(r"\S{16,}")
@@ -51,8 +51,7 @@ def purge(log: Transaction, request: Purge) -> Purged:
         blobs=len(erasures.blobs),
         erasures=log.blobs.put(erasures.model_dump_json().encode()),
     )
-    stream = f"{SYSTEM_SESSION}/{event.stream}"
-    new = NewEvent(id=str(uuid.uuid4()), type=event.WIRE, version=event.VERSION, stream=stream, data=dict(event))
+    new = new_event(SYSTEM_SESSION, event, Secrets())
     appended = ledger.append(log, Append(session_id=SYSTEM_SESSION, source="event_store", events=(new,)), log.began)
     if fault := verify(log, None).fault:
         raise _is_structure(fault.seq)

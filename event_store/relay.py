@@ -3,108 +3,154 @@
 import asyncio
 import logging
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import nats.errors
-from nats.js import JetStreamContext
-from nats.js.api import StreamConfig
+from nats.js.api import RePublish, StreamConfig, StreamInfo
 from nats.js.errors import APIError, NotFoundError
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
-from wakeline.event_store.bus import cancellable
+from wakeline.event_store.bus import Bus, cancellable, delivered
+from wakeline.event_store.database import Database
 from wakeline.event_store.record import Record
-from wakeline.event_store.sqlite import SqliteLog
 
 logger = logging.getLogger(__name__)
 
 BATCH = 256
 IDLE_SECONDS = 2.0
+SHARED_IDLE_SECONDS = 0.25
+"""How soon a store finds the events that another one committed and did not live to relay."""
+ERASE_SECONDS = 60
+OUT_OF_TURN = 10071
+EVERY_EVENT = "wakeline.events.>"
 
 
 class Relay:
-    """Message N of the stream is event N. JetStream refuses one that is out of turn, so a batch can be pipelined."""
+    """Message N of the stream is event N. JetStream refuses one that is out of turn.
 
-    def __init__(self, log: SqliteLog, jetstream: JetStreamContext) -> None:
+    So a batch can be pipelined, and several stores can relay one log with no word to each other.
+    """
+
+    def __init__(self, log: Database, bus: Bus, on_lag: Callable[[int], None]) -> None:
         self._log = log
-        self._jetstream = jetstream
+        self._jetstream = bus.jetstream
+        self._config = StreamConfig(
+            name=JETSTREAM,
+            subjects=[event_subject()],
+            num_replicas=bus.options.replicas,
+            republish=RePublish(src=EVERY_EVENT, dest=delivered(EVERY_EVENT)),
+        )
+        self._on_lag = on_lag
         self._fresh: deque[Record] = deque(maxlen=BATCH)
         self._committed = asyncio.Event()
         self._position = 0
+        self._head = 0
 
     def hear(self, records: Sequence[Record]) -> None:
-        self._fresh.extend(records)
-        self._committed.set()
+        if records:
+            self._fresh.extend(records)
+            self._head = max(self._head, records[-1].envelope.seq)
+            self._report_lag()
+            self._committed.set()
 
     async def find_position(self) -> None:
         """Learn how far the stream goes. One that is not a copy of this store's start is replaced."""
-        try:
-            self._position = (await self._jetstream.stream_info(JETSTREAM)).state.last_seq
-            if not self._position or await self._ends_with_our_event():
+        with suppress(NotFoundError):
+            stream = await self._jetstream.stream_info(JETSTREAM)
+            if await self._is_ours(stream):
+                self._position = stream.state.last_seq
+                if (stream.config.num_replicas or 1) < (self._config.num_replicas or 1):
+                    await self._jetstream.update_stream(stream.config, num_replicas=self._config.num_replicas)
                 return
             await self._jetstream.delete_stream(JETSTREAM)
-        except NotFoundError:
-            pass
-        await self._jetstream.add_stream(StreamConfig(name=JETSTREAM, subjects=[event_subject()]))
+        await self._jetstream.add_stream(self._config)
         self._position = 0
 
     async def run(self) -> None:
-        in_step = True
         while True:
             try:
-                if not in_step:
-                    with cancellable():
-                        await self.find_position()
                 await self._publish_backlog()
-                in_step = await self._publish_as_committed()
+                await self._publish_as_committed()
             except (nats.errors.Error, TimeoutError, Refused) as error:
-                logger.info("JetStream did not take the events (%r); trying again", error)
-                in_step = False
-                await asyncio.sleep(0.2)
+                await _pause_after(error)
+            await self._find_position_again()
 
-    async def erase(self, seqs: Iterable[int]) -> None:
+    async def erase(self, seqs: Iterable[int], purged_at: int) -> None:
         """Overwrite the stream's copies of events. The stream stays, and with it people's durable consumers."""
         self._fresh.clear()
-        for seq in seqs:
-            with suppress(APIError):  # It was not relayed yet, or is gone already.
-                await self._jetstream.delete_msg(JETSTREAM, seq)
-
-    async def _ends_with_our_event(self) -> bool:
         try:
-            ours = await asyncio.to_thread(self._log.records_after, self._position - 1, 1)
-            theirs = await self._jetstream.get_msg(JETSTREAM, self._position)
-        except (NotFoundError, Refused):
+            async with asyncio.timeout(ERASE_SECONDS):
+                # Until the stream has passed them, another store could still relay them as they were.
+                while self._position < purged_at:
+                    await asyncio.sleep(0.01)
+            for seq in seqs:
+                with suppress(APIError):  # An earlier purge has removed it.
+                    await self._jetstream.delete_msg(JETSTREAM, seq)
+        except (nats.errors.Error, TimeoutError) as error:
+            advice = f"delete the stream {JETSTREAM}, which is then filled again"
+            raise Refused("storage", f"the log is purged, but JetStream does not answer: {advice}") from error
+
+    async def _find_position_again(self) -> None:
+        while True:
+            try:
+                with cancellable():
+                    return await self.find_position()
+            except (nats.errors.Error, TimeoutError, Refused) as error:
+                await _pause_after(error)
+
+    async def _is_ours(self, stream: StreamInfo) -> bool:
+        if stream.config.republish is None:
             return False
-        return bool(ours) and Envelope.model_validate_json(theirs.data or b"").id == ours[0].envelope.id
+        if not (last := stream.state.last_seq):
+            return True
+        try:
+            ours = await asyncio.to_thread(self._log.records_after, last - 1, 1)
+        except Refused as refused:
+            if refused.code == "damaged":
+                return False
+            raise
+        try:
+            theirs = await self._jetstream.get_msg(JETSTREAM, last)
+            return bool(ours) and Envelope.model_validate_json(theirs.data or b"").id == ours[0].envelope.id
+        except (NotFoundError, ValueError):
+            return False
 
     async def _publish_backlog(self) -> None:
+        self._head = await asyncio.to_thread(self._read_head)
+        self._report_lag()
         while records := await asyncio.to_thread(self._log.records_after, self._position, BATCH):
             await self._publish(records)
 
-    async def _publish_as_committed(self) -> bool:
-        """Returns when there is a backlog again, or False when the stream is not where it was left."""
+    async def _publish_as_committed(self) -> None:
+        """Returns when the stream or the log is not where this relay left it."""
         while True:
             try:
-                async with asyncio.timeout(IDLE_SECONDS):
+                async with asyncio.timeout(SHARED_IDLE_SECONDS if self._log.is_shared else IDLE_SECONDS):
                     await self._committed.wait()
             except TimeoutError:
-                with cancellable():
-                    stream = await self._jetstream.stream_info(JETSTREAM)
-                if stream.state.last_seq != self._position:
-                    return False
+                if await self._has_moved():
+                    return
             self._committed.clear()
             records = [record for record in self._fresh if record.envelope.seq > self._position]
             self._fresh.clear()
-            if records and records[0].envelope.seq > self._position + 1:
-                return True
+            if records and records[-1].envelope.seq != self._position + len(records):
+                return
             await self._publish(records)
+
+    async def _has_moved(self) -> bool:
+        if self._log.is_shared and await asyncio.to_thread(self._read_head) != self._position:
+            return True
+        with cancellable():
+            return (await self._jetstream.stream_info(JETSTREAM)).state.last_seq != self._position
 
     async def _publish(self, records: Sequence[Record]) -> None:
         for result in await asyncio.gather(*map(self._publish_one, records), return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
             self._position += 1
+        self._report_lag()
 
     async def _publish_one(self, record: Record) -> None:
         envelope = record.envelope
@@ -117,3 +163,18 @@ class Relay:
                 PREVIOUS_HEADER: str(record.previous),
             },
         )
+
+    def _read_head(self) -> int:
+        with self._log.transaction(commit=False) as transaction:
+            return transaction.head()
+
+    def _report_lag(self) -> None:
+        self._on_lag(max(self._head - self._position, 0))
+
+
+async def _pause_after(error: Exception) -> None:
+    if isinstance(error, APIError) and error.err_code == OUT_OF_TURN:
+        await asyncio.sleep(0.01)  # Another store was first.
+    else:
+        logger.info("the events were not relayed (%r); trying again", error)
+        await asyncio.sleep(0.2)

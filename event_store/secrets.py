@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 MASK = "[secret]"
 _SECRET_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_ID)?$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_QUERY_PASSWORD = re.compile(r"[?&](?:ssl)?password=([^&\s]+)")
 
 
 class Secrets:
@@ -18,7 +20,8 @@ class Secrets:
     def from_environment(cls, environ: Mapping[str, str], *others: str) -> "Secrets":
         named = [value.strip() for name, value in environ.items() if _SECRET_NAME.search(name)]
         in_urls = [password for value in environ.values() for password in _URL_PASSWORD.findall(value)]
-        return cls(filter(_is_distinctive, (*named, *in_urls, *others)))
+        in_urls += [password for value in environ.values() for password in _QUERY_PASSWORD.findall(value)]
+        return cls(filter(_is_distinctive, (*named, *in_urls, *map(unquote, in_urls), *others)))
 
     def mask(self, text: str) -> str:
         for value in self.values:

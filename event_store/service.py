@@ -1,12 +1,13 @@
 """The store as a service on the bus. It is the only code that opens the database."""
 
 import asyncio
-import sqlite3
-from collections.abc import AsyncIterator, Callable
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from eventsourcing.persistence import PersistenceError
+import nats.errors
 
 from wakeline.contracts.base import Done, Refused
 from wakeline.contracts.integrity import Purge, Purged, Verification, Verify
@@ -15,35 +16,45 @@ from wakeline.contracts.store import (
     Appended,
     Chunk,
     GetChunk,
+    Identify,
     Imported,
     ImportEvents,
     PutChunk,
     ReadEvents,
 )
-from wakeline.event_store import ledger, purging
-from wakeline.event_store.bus import Bus
-from wakeline.event_store.importing import import_events
+from wakeline.event_store import importing, ledger, purging
+from wakeline.event_store.bus import NOT_NOW, Bus, cancellable
+from wakeline.event_store.database import Database, open_database
+from wakeline.event_store.observer import Observer
+from wakeline.event_store.peers import Peers
 from wakeline.event_store.relay import Relay
-from wakeline.event_store.sqlite import SqliteLog, Transaction
+from wakeline.event_store.transaction import Transaction
 from wakeline.event_store.verifying import verify
 from wakeline.event_store.writer import Result, Writer
 
+logger = logging.getLogger(__name__)
+
+RETRY_SECONDS = 0.5
+
 
 @asynccontextmanager
-async def serve_store(bus: Bus, folder: Path) -> AsyncIterator[None]:
-    try:
-        log = await asyncio.to_thread(SqliteLog, folder)
-    except (PersistenceError, sqlite3.Error, OSError) as error:
-        raise Refused("storage", f"cannot open the store in {folder}: {error}") from error
+async def serve_store(
+    bus: Bus, place: Path | str, *, wait: bool = False, observer: Observer | None = None
+) -> AsyncIterator[None]:
+    """`place` is a folder for SQLite, or a PostgreSQL URL. With `wait`, wait for ever for PostgreSQL and JetStream."""
+    observer = observer or Observer()
+    log = await _once_it_works(lambda: asyncio.to_thread(open_database, place), wait=wait)
     async with AsyncExitStack() as stack:
         stack.callback(log.close)
-        relay = Relay(log, bus.jetstream)
-        await relay.find_position()
+        peers = Peers(bus, log.log_id)
+        relay = Relay(log, bus, observer.relay_lag)
+        await _once_it_works(lambda: _join(peers, relay), wait=wait)
         writer = Writer(log, relay.hear)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        for work in (writer.run(), relay.run()):
+        for work in (writer.run(), relay.run(), peers.watch()):
             stack.callback(tasks.create_task(work).cancel)
-        store = _Store(log, writer, relay)
+        store = _Store(log, writer, relay, observer)
+        await stack.enter_async_context(bus.serve(Identify, peers.identify))
         await stack.enter_async_context(bus.serve(Append, store.append))
         await stack.enter_async_context(bus.serve(ReadEvents, store.read))
         await stack.enter_async_context(bus.serve(PutChunk, store.put))
@@ -54,17 +65,43 @@ async def serve_store(bus: Bus, folder: Path) -> AsyncIterator[None]:
         yield
 
 
+async def _join(peers: Peers, relay: Relay) -> None:
+    await peers.check()
+    try:
+        with cancellable():
+            await relay.find_position()
+    except (nats.errors.Error, TimeoutError) as error:
+        raise Refused(NOT_NOW, f"JetStream is not ready: {error}") from error
+
+
+async def _once_it_works(step: Callable[[], Awaitable[Result]], *, wait: bool) -> Result:
+    told = None
+    while True:
+        try:
+            return await step()
+        except Refused as refused:
+            if not (wait and refused.code == NOT_NOW):
+                raise
+            if refused.detail != told:
+                logger.warning("%s; waiting", told := refused.detail)
+        await asyncio.sleep(RETRY_SECONDS)
+
+
 class _Store:
-    def __init__(self, log: SqliteLog, writer: Writer, relay: Relay) -> None:
+    def __init__(self, log: Database, writer: Writer, relay: Relay, observer: Observer) -> None:
         self._log = log
         self._write = writer.write
         self._relay = relay
+        self._observer = observer
 
     async def append(self, request: Append) -> Appended:
-        return await self._write(lambda log: ledger.append(log, request, log.began))
+        arrived = time.monotonic()
+        appended = await self._write(lambda log: ledger.append(log, request, log.began))
+        self._observer.append_seconds(time.monotonic() - arrived)
+        return appended
 
     async def read(self, request: ReadEvents) -> bytes:
-        return await asyncio.to_thread(self._log.page, request)
+        return await self._read(lambda log: log.page(request))
 
     async def put(self, request: PutChunk) -> Done:
         await self._write(lambda log: log.blobs.put_chunk(request.digest, request.index, request.chunk))
@@ -75,7 +112,8 @@ class _Store:
 
     async def import_events(self, request: ImportEvents) -> Imported:
         try:
-            return await self._write(lambda log: import_events(log, log.blobs.get(request.envelopes)))
+            appends = await self._read(lambda log: importing.read_appends(log.blobs.get(request.envelopes)))
+            return await self._write(lambda log: importing.import_appends(log, appends))
         finally:
             await self._write(lambda log: log.blobs.delete(request.envelopes))
 
@@ -85,8 +123,10 @@ class _Store:
     async def purge(self, request: Purge) -> Purged:
         holders = await self._read(lambda log: purging.holders(log, purging.spellings(request.secret)))
         purged = await self._write(lambda log: purging.purge(log, request))
-        await self._relay.erase(record.envelope.seq for record in holders)
-        await asyncio.to_thread(self._log.forget_old_pages)
+        try:
+            await self._relay.erase((record.envelope.seq for record in holders), purged.seq or 0)
+        finally:
+            await asyncio.to_thread(self._log.forget_erased)
         return purged
 
     async def _read(self, read: Callable[[Transaction], Result]) -> Result:

@@ -10,7 +10,7 @@ from wakeline.contracts.integrity import Anchor, Erasures, Fault, SecretPurged, 
 from wakeline.contracts.references import blobs_of, change_lists_of
 from wakeline.contracts.workspace import ChangeList
 from wakeline.event_store.record import GENESIS, Record, canonical, chain_link
-from wakeline.event_store.sqlite import Row, Transaction
+from wakeline.event_store.transaction import Row, Transaction
 
 
 class _Unsound(Exception):

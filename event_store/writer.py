@@ -1,22 +1,20 @@
 """Group commit: the writes that arrive during one fsync share the next."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable, Sequence
 from typing import TypeVar, cast
 
-from eventsourcing.persistence import PersistenceError
-
 from wakeline.contracts.base import Refused
+from wakeline.event_store.database import Database
 from wakeline.event_store.record import Record
-from wakeline.event_store.sqlite import SqliteLog, Transaction
+from wakeline.event_store.transaction import Transaction
 
 Result = TypeVar("Result")
 Write = Callable[[Transaction], Result]
 
 
 class Writer:
-    def __init__(self, log: SqliteLog, on_commit: Callable[[Sequence[Record]], None]) -> None:
+    def __init__(self, log: Database, on_commit: Callable[[Sequence[Record]], None]) -> None:
         self._log = log
         self._on_commit = on_commit
         self._waiting: asyncio.Queue[tuple[Write[object], asyncio.Future[object]]] = asyncio.Queue()
@@ -42,17 +40,7 @@ class Writer:
     def _commit(self, writes: Sequence[Write[object]]) -> tuple[Sequence[object], list[Record]]:
         try:
             with self._log.transaction(commit=True) as transaction:
-                results = [_attempt(write, transaction) for write in writes]
-        except (PersistenceError, sqlite3.Error) as error:
-            return [Refused("storage", f"the store cannot write: {error}") for _ in writes], []
+                results = [transaction.attempt(write) for write in writes]
+        except Refused as refused:
+            return [Refused(refused.code, refused.detail) for _ in writes], []
         return results, transaction.written
-
-
-def _attempt(write: Write[object], transaction: Transaction) -> object:
-    try:
-        with transaction.all_or_nothing():
-            return write(transaction)
-    except sqlite3.Error:
-        raise
-    except Exception as error:  # noqa: BLE001 - raised again in the request that it belongs to.
-        return error

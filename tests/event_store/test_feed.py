@@ -2,7 +2,6 @@ import asyncio
 from contextlib import aclosing, asynccontextmanager
 from unittest.mock import patch
 
-import nats.errors
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -29,7 +28,7 @@ class Weather:
         return [each for each in self.stored[after:] if session_id in (None, each.session_id)]
 
     def deliver(self, back):
-        if self.listener and back <= len(self.stored):
+        if self.listener and not self.is_down and back <= len(self.stored):
             envelope, (subject, deliver) = self.stored[-back], self.listener
             previous = max((each.seq for each in self.of(envelope.session_id) if each.seq < envelope.seq), default=0)
             if subject in (event_subject(), event_subject(envelope.session_id)):
@@ -43,8 +42,6 @@ class Weather:
 
     @asynccontextmanager
     async def listen(self, subject, deliver):
-        if self.is_down:
-            raise nats.errors.NoRespondersError
         self.listener = (subject, deliver)
         yield
         self.listener = None
@@ -53,7 +50,7 @@ class Weather:
 steps = st.tuples(
     st.lists(st.sampled_from("ab"), max_size=4),
     st.lists(st.integers(1, 6), max_size=6),
-    st.sampled_from(["fine", "fine", "consumer lost", "down"]),
+    st.sampled_from(["fine", "fine", "junk", "down"]),
     st.integers(0, 8),
 )
 
@@ -74,8 +71,8 @@ def test_a_follower_gets_every_event_once_and_in_order_whatever_the_bus_does(ses
             for session in appended:
                 weather.append(session)
             weather.is_down = bus == "down"
-            if bus != "fine":
-                weather.listener = None
+            if bus == "junk" and weather.listener:
+                weather.listener[1](b'{"envelopes": []}', {})
             for back in delivered:
                 weather.deliver(back)
             for _ in range(turns):
