@@ -75,6 +75,8 @@ class CommandResult(Message):
     """The first 50 failing tests."""
     no_tests: bool = False
     """The runner found no test, or skipped them all. Such a run is neither a pass nor a failure."""
+    coverage: float | None = None
+    """The percentage of the code that ran, where the output reports one."""
 
     @property
     def passed(self) -> bool:

@@ -9,6 +9,7 @@ from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import output, preparation, results
+from wakeline.services.workspace.coverage import read_coverage
 from wakeline.services.workspace.sandbox import Declined, JobStatus
 from wakeline.services.workspace.workspace import Workspace
 
@@ -63,7 +64,8 @@ class Checker:
                 junit = None
             if tests := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries):
                 result = await self._with_tests(result, tests)
-        return result.model_copy(update={"no_tests": results.found_no_tests(result, printed)})
+        found = {"no_tests": results.found_no_tests(result, printed), "coverage": read_coverage(printed)}
+        return result.model_copy(update=found)
 
     async def lint(self, command: str) -> CommandResult:
         await self.workspace.sandbox.start("lint", command, self.workspace.environ(self.env))
