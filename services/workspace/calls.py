@@ -31,8 +31,8 @@ INTERRUPTED = (
     "rolled back, except to files that git ignores, and background jobs have ended. Run it again if you still need it."
 )
 NOT_ASKED = (
-    "Do without it. For a package that the task needs, run the package manager's install command in the foreground: "
-    "a person is then asked, once for each host."
+    "Do without it. For a package that the task needs, run the package manager's install command in the foreground, "
+    "with nothing after it: if it fails, a person is asked, once for each host."
 )
 
 

@@ -33,9 +33,11 @@ class Permissions:
         approved = (gate for gate in state.hosts.approved if self._mark(gate).exists())
         return [*state.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
 
-    def gate_for(self, task_id: str | None, refused: Iterable[Host], command: str) -> GateOpened | None:
+    def gate_for(
+        self, task_id: str | None, refused: Iterable[Host], command: str, *, succeeded: bool = False
+    ) -> GateOpened | None:
         """None if no host is needed that has not had its answer. With no task, the command is the set-up."""
-        refused = refused if task_id is None else self._needed(refused, command)
+        refused = refused if task_id is None else self._needed(refused, command, succeeded)
         if not (new := hosts.still_to_ask(refused, [*self.allowed(), *self._context.state().hosts.rejected])):
             return None
         self._count += 1
@@ -51,12 +53,12 @@ class Permissions:
                 await self._context.record([gate])
                 await self._setup_answered()
 
-    def _needed(self, refused: Iterable[Host], command: str) -> list[Host]:
-        """A gate stops a run that has `--yes`, so there it opens only for packages."""
+    def _needed(self, refused: Iterable[Host], command: str, succeeded: bool) -> list[Host]:
+        """A gate stops a run that has `--yes`, so there it opens only for packages that could not be had."""
         state = self._context.state()
         assert state.settings is not None
         if installers.installs(command, state.commands.setup):
-            return list(refused)
+            return [] if succeeded else list(refused)
         return [] if state.settings.auto_approve else [host for host in refused if installers.names(command, host)]
 
     async def _setup_answered(self) -> None:

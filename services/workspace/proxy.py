@@ -1,18 +1,15 @@
-"""A sandbox's only way out: an HTTP proxy on a Unix socket, which connects to allowed hosts and to no others."""
+"""A sandbox's only way out: an HTTP proxy on the host, which connects to allowed hosts and to no others."""
 
 import asyncio
-import os
 import re
 import socket
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 from wakeline.services.workspace import hosts
 from wakeline.services.workspace.hosts import Host
 
-SOCKET = "proxy"
 PORT = 31280
 """Where the proxy is, seen from inside."""
 VARIABLES = {
@@ -47,20 +44,9 @@ class Proxy:
         self.allowed = allowed
         self.was_used = False
         self._refused: dict[Host, str] = {}
-        self._server: asyncio.Server | None = None
         self._connections: set[asyncio.Task[None]] = set()
 
-    async def open(self, folder: Path) -> None:
-        # A socket's path may have 107 bytes, which a folder in the cache can exceed.
-        descriptor = os.open(folder, os.O_PATH)
-        try:
-            self._server = await asyncio.start_unix_server(self._accept, f"/proc/self/fd/{descriptor}/{SOCKET}")
-        finally:
-            os.close(descriptor)
-
     def close(self) -> None:
-        if self._server:
-            self._server.close()
         for connection in self._connections:
             connection.cancel()
 
@@ -69,20 +55,21 @@ class Proxy:
         refused, self._refused = self._refused, {}
         return refused
 
-    def _accept(self, reader: Reader, writer: Writer) -> None:
+    def take(self, client: socket.socket, tunnel_to: Host | None = None) -> None:
+        """With `tunnel_to`, the client believes that it has reached that host itself."""
         self.was_used = True
         if len(self._connections) >= MAX_CONNECTIONS:
-            writer.close()
+            client.close()
             return
-        connection = asyncio.create_task(self._serve(reader, writer))
+        connection = asyncio.create_task(self._serve(client, tunnel_to))
         self._connections.add(connection)
         connection.add_done_callback(self._connections.discard)
-        connection.add_done_callback(lambda _: writer.close())
 
-    async def _serve(self, reader: Reader, writer: Writer) -> None:
-        with suppress(OSError, EOFError, asyncio.LimitOverrunError):
+    async def _serve(self, client: socket.socket, tunnel_to: Host | None) -> None:
+        reader, writer = await asyncio.open_connection(sock=client)
+        with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
             try:
-                request = _parse((await reader.readuntil(b"\r\n\r\n")).decode("latin-1"))
+                request = _Request(tunnel_to, b"") if tunnel_to else _parse(await reader.readuntil(b"\r\n\r\n"))
                 far_reader, far_writer = await self._connect(request.host)
             except _TurnedAway as turned_away:
                 writer.write(turned_away.response)
@@ -120,8 +107,8 @@ class Proxy:
         return _TurnedAway("403 Forbidden", reason)
 
 
-def _parse(head: str) -> _Request:
-    first, *headers = head.removesuffix("\r\n\r\n").split("\r\n")
+def _parse(head: bytes) -> _Request:
+    first, *headers = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
     found = _TUNNEL.fullmatch(first) or _PLAIN.fullmatch(first)
     host = Host.parse(found["host"]) if found else None
     if found is None or host is None or "*" in host.name:

@@ -1,9 +1,10 @@
-"""A live sandbox. Whatever its kind, it is a process that runs `inside.runner` and talks over stdin and stdout."""
+"""A live sandbox. Whatever its kind, it runs `inside.runner`, which talks over stdin and stdout."""
 
 import asyncio
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+import socket
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,12 @@ from typing import Any
 from wakeline.contracts.settings import SandboxKind
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.bubblewrap import complaint
-from wakeline.services.workspace.inside.runner import LENGTHS, frame
+from wakeline.services.workspace.inside.frames import LENGTHS, frame
+from wakeline.services.workspace.inside.streams import Streams
+from wakeline.services.workspace.line import Line
 from wakeline.services.workspace.output import Output
 
 ANSWER_SECONDS = 300
-EXIT_SECONDS = 10
 MAX_REPLY_BYTES = 300_000_000
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
@@ -67,25 +69,38 @@ class JobStatus:
 
 
 class Sandbox:
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self._process = process
-        self._requests, self._replies, self._errors = process.stdin, process.stdout, process.stderr
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._loop = asyncio.get_running_loop()
+        self._streams = Streams(self._send_from_thread, self._connect, inside=False)
+        self._takers: dict[str, Callable[[socket.socket], None]] = {}
+        self._replies: asyncio.Queue[tuple[dict[str, Any], bytes] | None] = asyncio.Queue(2)
+        self._stopped = False
+        self._hearing = asyncio.create_task(self._hear())
 
     @classmethod
-    async def open(cls, argv: Sequence[str], environ: Mapping[str, str]) -> "Sandbox":
-        # Started on the event loop's thread, because --die-with-parent follows the thread and not the process.
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *argv, env=environ, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-        )
-        sandbox = cls(process)
+    async def open(cls, line: Line) -> "Sandbox":
+        sandbox = cls(line)
         await sandbox._exchange(b"", ANSWER_SECONDS)
         return sandbox
 
     @property
     def alive(self) -> bool:
-        return self._process.returncode is None and not self._requests.is_closing()
+        return not self._stopped and not self._hearing.done()
+
+    def dial(self, purpose: str) -> socket.socket:
+        """A connection to something inside, which works while a call is under way."""
+        own, other = socket.socketpair()
+        if self.alive:
+            self._streams.offer(other, purpose)
+        else:
+            other.close()
+        return own
+
+    async def listen(self, address: int | str, take: Callable[[socket.socket], None]) -> None:
+        """`take` gets each connection that is made inside to this port, or to the socket at this path."""
+        self._takers[str(address)] = take
+        await self.ask("listen", address=address, purpose=str(address))
 
     async def ask(self, do: str, payload: bytes = b"", **arguments: object) -> bytes:
         """Call a method of `Runner`. One call at a time: a call that is cancelled ends the sandbox."""
@@ -105,35 +120,56 @@ class Sandbox:
 
     async def close(self) -> None:
         """Returns once every process in the sandbox has ended."""
-        self._requests.close()
+        self._stopped = True
         try:
-            await asyncio.wait_for(self._process.wait(), EXIT_SECONDS)
-        except TimeoutError:
-            with suppress(ProcessLookupError):
-                self._process.kill()
+            await self._line.close()
+        finally:
+            self._hearing.cancel()
 
     async def _exchange(self, request: bytes, seconds: float) -> tuple[dict[str, Any], bytes]:
-        if self._requests.is_closing():
+        if self._stopped:
             raise SandboxLost("it was stopped")
         try:
             async with asyncio.timeout(seconds):
-                self._requests.write(request)
-                header_size, payload_size = LENGTHS.unpack(await self._replies.readexactly(LENGTHS.size))
-                if header_size + payload_size > MAX_REPLY_BYTES:
-                    raise ValueError("its reply is too large")
-                reply = json.loads(await self._replies.readexactly(header_size))
-                payload = await self._replies.readexactly(payload_size)
-        except (EOFError, OSError, ValueError) as error:
-            await self.close()
-            raise SandboxLost(await self._last_words() or "it stopped answering") from error
+                self._line.send(request)
+                answer = await self._replies.get()
+        except TimeoutError:
+            answer = None
         except asyncio.CancelledError:
             await self.close()
             raise
+        if answer is None:
+            await self.close()
+            raise SandboxLost(one_line(await self._line.last_words(), 500) or "it stopped answering")
+        reply, payload = answer
         if "error" in reply:
             raise Declined(reply["error"], missing=reply.get("missing", False))
         return reply, payload
 
-    async def _last_words(self) -> str:
-        with suppress(TimeoutError):
-            return one_line((await asyncio.wait_for(self._errors.read(4096), 1)).decode(errors="replace"), 500)
-        return ""
+    async def _hear(self) -> None:
+        read = self._line.output.readexactly
+        try:
+            with suppress(EOFError, OSError, ValueError, LookupError, TypeError, asyncio.QueueFull):
+                while sum(sizes := LENGTHS.unpack(await read(LENGTHS.size))) <= MAX_REPLY_BYTES:
+                    header, payload = json.loads(await read(sizes[0])), await read(sizes[1])
+                    if "stream" in header:
+                        self._streams.hear(header["stream"], header["word"], payload)
+                    else:
+                        self._replies.put_nowait((header, payload))
+        finally:
+            self._streams.close()
+            if self._replies.full():
+                self._replies.get_nowait()
+            self._replies.put_nowait(None)
+
+    def _send_from_thread(self, header: dict[str, Any], payload: bytes) -> None:
+        # A stream's thread can outlast the event loop.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._line.send, frame(header, payload))
+
+    def _connect(self, purpose: str) -> socket.socket:
+        if purpose not in self._takers:
+            raise ConnectionRefusedError
+        own, other = socket.socketpair()
+        self._loop.call_soon_threadsafe(self._takers[purpose], other)
+        return own

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import assert_never
 
-from wakeline.contracts.agent import ToolUse
-from wakeline.contracts.base import Event
+from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import (
     ChecksCompleted,
@@ -35,6 +36,8 @@ from wakeline.services.workspace.output import line_by_line
 from wakeline.services.workspace.passes import Passes
 from wakeline.services.workspace.permissions import Permissions
 from wakeline.services.workspace.preparation import NotReady
+from wakeline.services.workspace.previews import Previews
+from wakeline.services.workspace.sandbox import Sandbox
 from wakeline.services.workspace.snapshots import restore_tree
 from wakeline.services.workspace.surroundings import Surroundings
 from wakeline.services.workspace.tools import Answer
@@ -60,6 +63,10 @@ async def _attend(
         await stack.enter_async_context(bus.serve(ListFiles, session.list_files, session_id=address))
         await stack.enter_async_context(bus.serve(ReadFiles, session.read_files, session_id=address))
         await stack.enter_async_context(bus.serve(ReadDiff, session.read_diff, session_id=address))
+        previews = Previews(session.live_sandbox)
+        await stack.enter_async_context(bus.serve(ListPorts, previews.list_ports, session_id=address))
+        await stack.enter_async_context(bus.serve(FetchPreview, previews.fetch, session_id=address))
+        await stack.enter_async_context(bus.serve(ReadPreviewBody, previews.read_body, session_id=address))
         yield session.perform
 
 
@@ -184,7 +191,9 @@ class _Session:
         """Tell the agent what its sandbox lacks, and ask a person about the hosts that it was refused."""
         notes = [self._untold.pop(workspace)] if workspace in self._untold else []
         refused = workspace.take_refusals()
-        gate = self.permissions.gate_for(use.task_id, refused, str(use.input.get("command", "(a background job)")))
+        command = str(use.input.get("command", "(a background job)"))
+        succeeded = any(isinstance(event, ToolCompleted) and event.exit_code == 0 for event in events)
+        gate = self.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
         notes += [calls.refusal(refused.values(), asked=gate is not None)] if refused else []
         return [*calls.with_notes(events, notes), *([gate] if gate else [])]
 
@@ -227,6 +236,12 @@ class _Session:
             return request.tree
         await self._restore(request.tests_from)
         return await asyncio.to_thread(self._clone.graft, request.tree, request.tests_from, request.test_files)
+
+    def live_sandbox(self, name: str) -> Sandbox | None:
+        if self._settings.sandbox == "none":
+            raise Refused("unconfined", "there is no preview with --sandbox none, where the ports are the machine's")
+        workspace = self._workspaces.get(name)
+        return workspace.sandbox if workspace and workspace.is_live else None
 
     async def list_files(self, request: ListFiles) -> FileList:
         await self._restore(request.tree)

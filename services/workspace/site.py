@@ -47,7 +47,6 @@ _UNATTENDED = {
     **NO_USER_CONFIG,
 }
 _OURS = Path("/run/wakeline")
-PROXY_SOCKET = _OURS / "network" / proxy.SOCKET
 _RUNNER = Path(inside.__file__).parent
 _PACKAGE = Path(*inside.__name__.split("."))
 _STAND_IN_FOR_ROOT = 1000
@@ -77,7 +76,6 @@ class Site:
     def __init__(self, path: Path, clone: Clone, surroundings: Surroundings, kind: SandboxKind) -> None:
         self.path = path
         self.files = path / "files"
-        self.network = path / "network"
         self.confined = kind != "none"
         self._clone = clone
         self._around = surroundings
@@ -88,7 +86,7 @@ class Site:
 
     def prepare(self, tree: str, branch: str, fittings: Fittings) -> Launch:
         """Renew everything but the files. Nothing may be running in the workspace."""
-        for name in ("home", "tmp", "listing", "network", "etc", "files/.git"):
+        for name in ("home", "tmp", "listing", "etc", "files/.git"):
             remove_folder(self.path / name)
             (self.path / name).mkdir()
         layer = fittings.layer
@@ -150,7 +148,6 @@ class Site:
             Mount(self.files, root, "write"),
             Mount(self._clone.path / "objects", _OURS / "objects"),
             Mount(self.path / "listing", _OURS / "listing"),
-            Mount(self.network, PROXY_SOCKET.parent),
             Mount(_RUNNER, _OURS / _PACKAGE),
         ]
         mounts.insert(1, self._home_folder(fittings.layer, mounts))

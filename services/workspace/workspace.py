@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import TypeVar
 
 from wakeline.contracts.workspace import Snapshot
@@ -12,9 +13,10 @@ from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder, require_room
 from wakeline.services.workspace.hosts import Host
+from wakeline.services.workspace.line import ProcessLine
 from wakeline.services.workspace.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.sandbox import Declined, Sandbox, SandboxLost
-from wakeline.services.workspace.site import MAX_FILE_BYTES, PROXY_SOCKET, Fittings, Launch, Site
+from wakeline.services.workspace.site import MAX_FILE_BYTES, Fittings, Launch, Site
 from wakeline.services.workspace.snapshots import record_tree
 
 Result = TypeVar("Result")
@@ -42,6 +44,10 @@ class Workspace:
         self._with_crlf: dict[str, Entry] = {}
         self._told: Mapping[str, str] = {}
 
+    @property
+    def is_live(self) -> bool:
+        return self._tree is not None and self.sandbox.alive
+
     def holds(self, tree: str) -> bool:
         return self._tree == tree and self.sandbox.alive
 
@@ -57,7 +63,7 @@ class Workspace:
     async def _reset(self, tree: str, fittings: Fittings) -> None:
         await self.stop()
         fresh = await _to_the_end(lambda: self._lay_out(tree, fittings))
-        self.sandbox = await Sandbox.open(self.launch.command, self.launch.environ)
+        self.sandbox = await Sandbox.open(await ProcessLine.start(self.launch.command, self.launch.environ))
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
         await self.sandbox.ask("expect", entries=files | self._with_crlf, whole=True, fresh=fresh)
         if not fresh:
@@ -84,9 +90,8 @@ class Workspace:
     async def connect(self, way_out: proxy.Proxy, loopback: Iterable[Host]) -> None:
         """Give the sandbox a proxy until it stops. `loopback` are hosts that get their own port inside."""
         self._proxy = way_out
-        await way_out.open(self.site.network)
-        for port, host in {**{host.port: str(host) for host in loopback}, proxy.PORT: None}.items():
-            await self.sandbox.ask("bridge", port=port, proxy=str(PROXY_SOCKET), tunnel_to=host)
+        for port, host in {**{host.port or 0: host for host in loopback}, proxy.PORT: None}.items():
+            await self.sandbox.listen(port, partial(way_out.take, tunnel_to=host))
 
     def take_refusals(self) -> dict[Host, str]:
         return self._proxy.take_refusals() if self._proxy else {}

@@ -1,41 +1,70 @@
-"""Ports inside the sandbox that lead to the proxy's socket, since programs cannot use a proxy on a socket."""
+"""The inner ends of streams: ports that lead to the host, and the host's way to the agent's own servers."""
 
+import json
+import os
 import socket
+import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from threading import Thread
 
-_ANSWER_BYTES = len(b"HTTP/1.1 200 Connected\r\n\r\n")
+from wakeline.services.workspace.inside.jobs import Jobs
+from wakeline.services.workspace.inside.streams import Send, Streams
+
+PORTS = "ports"
+"""The purpose of a stream that lists them. Any other that the host opens names a port."""
+_LISTENING = "0A"
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def listen(port: int, proxy: str, tunnel_to: str | None) -> None:
-    """With `tunnel_to`, the port stands for that host itself, and not for the proxy."""
-    server = socket.create_server(("127.0.0.1", port))
-    Thread(target=_accept, args=(server, proxy, tunnel_to), daemon=True).start()
+class Bridge:
+    def __init__(self, send: Send, jobs: Jobs) -> None:
+        self.streams = Streams(send, self._connect, inside=True)
+        self._jobs = jobs
+
+    def listen(self, address: int | str, purpose: str) -> None:
+        """Each connection to this port, or to a socket with this path, becomes a stream."""
+        if isinstance(address, int):
+            server = socket.create_server(("127.0.0.1", address))
+        else:
+            server = socket.create_server(address, family=socket.AF_UNIX)
+        Thread(target=self._accept, args=(server, purpose), daemon=True).start()
+
+    def _accept(self, server: socket.socket, purpose: str) -> None:
+        while True:
+            with suppress(OSError, RuntimeError):
+                self.streams.offer(server.accept()[0], purpose)
+
+    def _connect(self, purpose: str) -> socket.socket:
+        servers = self._servers()
+        if purpose == PORTS:
+            own, other = socket.socketpair()
+            with other:
+                other.sendall(json.dumps(sorted(servers)[:1000]).encode())
+            return own
+        if int(purpose) not in servers:
+            raise ConnectionRefusedError
+        return socket.create_connection((servers[int(purpose)], int(purpose)))
+
+    def _servers(self) -> dict[int, str]:
+        """The address of each port that a command listens on. The runner's and the services' are left out."""
+        held = {target for pid in self._jobs.commands() for target in _open_files(pid)}
+        return {port: address for address, port, inode in _listeners() if f"socket:[{inode}]" in held}
 
 
-def _accept(server: socket.socket, proxy: str, tunnel_to: str | None) -> None:
-    while True:
-        with suppress(OSError, RuntimeError):
-            Thread(target=_serve, args=(server.accept()[0], proxy, tunnel_to), daemon=True).start()
-
-
-def _serve(client: socket.socket, proxy: str, tunnel_to: str | None) -> None:
-    with suppress(OSError, RuntimeError), client, socket.socket(socket.AF_UNIX) as outside:
-        outside.connect(proxy)
-        if tunnel_to:
-            outside.sendall(f"CONNECT {tunnel_to} HTTP/1.1\r\n\r\n".encode())
-            answer = outside.recv(_ANSWER_BYTES, socket.MSG_WAITALL)
-            if not answer.startswith(b"HTTP/1.1 200"):
-                client.sendall(answer)
-        sending = Thread(target=_relay, args=(client, outside), daemon=True)
-        sending.start()
-        _relay(outside, client)
-        sending.join()
-
-
-def _relay(source: socket.socket, sink: socket.socket) -> None:
+def _open_files(pid: int) -> Iterator[str]:
     with suppress(OSError):
-        while chunk := source.recv(65536):
-            sink.sendall(chunk)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_WR)
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                yield os.readlink(f"/proc/{pid}/fd/{number}")
+
+
+def _listeners() -> Iterator[tuple[str, int, str]]:
+    for name, family in (("tcp6", socket.AF_INET6), ("tcp", socket.AF_INET)):
+        with suppress(FileNotFoundError), open(f"/proc/net/{name}") as table:
+            for row in map(str.split, table):
+                if row[3] == _LISTENING:
+                    words, port = row[1].split(":")
+                    packed = b"".join(struct.pack("=I", int(words[at : at + 8], 16)) for at in range(0, len(words), 8))
+                    address = socket.inet_ntop(family, packed)
+                    yield _LOOPBACK.get(address, address), int(port, 16), row[9]

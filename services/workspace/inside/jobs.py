@@ -62,7 +62,10 @@ class Job:
 
 
 class Jobs:
-    def __init__(self) -> None:
+    """`hear` takes the host's input, which goes on while a job is waited for."""
+
+    def __init__(self, hear: Callable[[], None]) -> None:
+        self._hear = hear
         self.lasting: list[Job] = []
         self._running: dict[int, Job] = {}
         self._pipes: dict[int, Job] = {}
@@ -76,14 +79,20 @@ class Jobs:
         return job
 
     def wait(self, done: Callable[[], object], seconds: float) -> None:
-        """The host says nothing while it waits for a reply, so input now means that it has gone."""
         deadline = time.monotonic() + seconds
         while not done() and (left := deadline - time.monotonic()) > 0:
-            if self.pump(left):
-                raise SystemExit
+            self.pump(left)
 
-    def pump(self, seconds: float | None) -> bool:
-        """Collect output and exit codes. True when there is input from the host."""
+    def commands(self) -> set[int]:
+        """Every process but those of lasting jobs."""
+        return _process_tree(None, self.lasting)
+
+    def pump(self, seconds: float | None) -> None:
+        if self._collect(seconds):
+            self._hear()
+
+    def _collect(self, seconds: float | None) -> bool:
+        """Take output and exit codes. True when there is input from the host."""
         ready = select.select([0, self._signals, *self._pipes], [], [], seconds)[0]
         if self._signals in ready:
             os.read(self._signals, READ_BYTES)
@@ -106,7 +115,7 @@ class Jobs:
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
             time.sleep(0.001)
-        self.pump(0)
+        self._collect(0)
         self._reap()
         if job and job.exit_code is None:
             job.exit_code, job.ended = 128 + signal.SIGKILL, time.monotonic()

@@ -1,6 +1,6 @@
 """Answers the host's requests, one at a time, and ends with all that it started as soon as the host has gone.
 
-A frame is two lengths, a JSON object and a payload of bytes. A request's `do` names a method of `Runner`.
+A request's `do` names a method of `Runner`. The frames of streams can come at any time.
 """
 
 import ctypes
@@ -8,17 +8,20 @@ import json
 import os
 import re
 import signal
-import struct
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice
+from typing import TYPE_CHECKING
 
-from wakeline.services.workspace.inside import files, search
+from wakeline.services.workspace.inside import files, frames, search
 from wakeline.services.workspace.inside.jobs import Job, Jobs
 
-LENGTHS = struct.Struct("!II")
+if TYPE_CHECKING:
+    from wakeline.services.workspace.inside.bridge import Bridge
+
 SEARCH_SECONDS = 30
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 
@@ -26,14 +29,41 @@ Reply = tuple[dict[str, object], bytes]
 
 
 class Runner:
-    def __init__(self, jobs: Jobs, root: str, folder: str, listing: str, algorithm: str, max_bytes: int) -> None:
-        self._jobs = jobs
+    def __init__(self, root: str, folder: str, listing: str, algorithm: str, max_bytes: int) -> None:
+        self._jobs = jobs = Jobs(self._hear)
+        self._request: Reply | None = None
         self._named: dict[str, Job] = {}
         self._files = files.Files(jobs, root, listing, algorithm, max_bytes)
         self._folder = os.path.join(root, folder)
         self._max_bytes = max_bytes
 
-    def answer(self, request: dict[str, object], payload: bytes) -> Reply:
+    def serve(self) -> None:
+        try:
+            frames.send({}, b"")
+            while True:
+                while self._request is None:
+                    self._jobs.pump(None)
+                request, self._request = self._request, None
+                frames.send(*self._answer(*request))
+        finally:
+            self._jobs.lasting.clear()
+            self._jobs.kill()
+
+    def _hear(self) -> None:
+        header, payload = frames.receive()
+        if "stream" in header:
+            self._bridge.streams.hear(header["stream"], header["word"], payload)
+        else:
+            self._request = header, payload
+
+    @cached_property
+    def _bridge(self) -> "Bridge":
+        # Sockets and threads are slow to import, and most sandboxes need neither.
+        from wakeline.services.workspace.inside.bridge import Bridge
+
+        return Bridge(frames.send, self._jobs)
+
+    def _answer(self, request: dict[str, object], payload: bytes) -> Reply:
         try:
             # A command may have removed the working directory, or put another in its place.
             os.chdir(self._folder if os.path.isdir(self._folder) else self._files.root)
@@ -53,11 +83,8 @@ class Runner:
         if lasting:
             self._jobs.lasting.append(self._named[job])
 
-    def bridge(self, _: bytes, port: int, proxy: str, tunnel_to: str | None) -> None:
-        # Sockets and threads are slow to import, and most sandboxes need neither.
-        from wakeline.services.workspace.inside import bridge
-
-        bridge.listen(port, proxy, tunnel_to)
+    def listen(self, _: bytes, address: int | str, purpose: str) -> None:
+        self._bridge.listen(address, purpose)
 
     def wait(self, _: bytes, job: str, seconds: float, pattern: str | None, then_kill: bool) -> Reply:
         if (found := self._named.get(job)) is None:
@@ -145,37 +172,10 @@ def _time_limit() -> Iterator[None]:
         signal.alarm(0)
 
 
-def frame(header: object, payload: bytes) -> bytes:
-    encoded = json.dumps(header).encode()
-    return LENGTHS.pack(len(encoded), len(payload)) + encoded + payload
-
-
-def _receive(size: int) -> bytes:
-    received = bytearray()
-    while len(received) < size:
-        if not (chunk := os.read(0, size - len(received))):
-            raise SystemExit
-        received += chunk
-    return bytes(received)
-
-
 def main() -> None:
     # Orphans come to us, to be ended with the rest, and commands cannot reach our pipes through /proc.
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    jobs = Jobs()
-    runner = Runner(jobs, **json.loads(sys.argv[1]))
-    reply: Reply = {}, b""
-    try:
-        while True:
-            sys.stdout.buffer.write(frame(*reply))
-            sys.stdout.buffer.flush()
-            while not jobs.pump(None):
-                pass
-            header, payload = map(_receive, LENGTHS.unpack(_receive(LENGTHS.size)))
-            reply = runner.answer(json.loads(header), payload)
-    finally:
-        jobs.lasting.clear()
-        jobs.kill()
+    Runner(**json.loads(sys.argv[1])).serve()

@@ -41,8 +41,9 @@ async def test_only_a_needed_host_opens_a_gate(bench, tmp_path):
         bench.settings = bench.settings.model_copy(update={"auto_approve": True})
         await bench.resume()
         assert "Do without it" in (await bench.bash(fetch(site.host))).output
+        await bench.bash("pip() { bash suite; }; pip install succeeds-without-it")
         assert await bench.events(GateOpened) == []
 
-        await bench.bash("pip() { bash suite; }; pip install shout")
+        await bench.bash("pip() { bash suite; false; }; pip install shout")
 
     assert ([gate.hosts for gate in await bench.events(GateOpened)], site.asked) == ([(site.host,)], [])

@@ -1,0 +1,55 @@
+"""The standard streams of a runner, wherever it runs."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Protocol
+
+EXIT_SECONDS = 10
+
+
+class Line(Protocol):
+    output: asyncio.StreamReader
+
+    def send(self, content: bytes) -> None:
+        """Does nothing once the runner has ended."""
+
+    async def close(self) -> None:
+        """End the runner, and all that it started. This may be called again."""
+
+    async def last_words(self) -> str:
+        """What a runner that has ended wrote to stderr."""
+
+
+class ProcessLine:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process = process
+        self._input, self.output, self._errors = process.stdin, process.stdout, process.stderr
+
+    @classmethod
+    async def start(cls, argv: Sequence[str], environ: Mapping[str, str]) -> "ProcessLine":
+        # Started on the event loop's thread, because --die-with-parent follows the thread and not the process.
+        pipe = asyncio.subprocess.PIPE
+        return cls(
+            await asyncio.create_subprocess_exec(
+                *argv, env=environ, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
+            )
+        )
+
+    def send(self, content: bytes) -> None:
+        if not self._input.is_closing():
+            self._input.write(content)
+
+    async def close(self) -> None:
+        self._input.close()
+        try:
+            await asyncio.wait_for(self._process.wait(), EXIT_SECONDS)
+        except TimeoutError:
+            with suppress(ProcessLookupError):
+                self._process.kill()
+
+    async def last_words(self) -> str:
+        with suppress(TimeoutError):
+            return (await asyncio.wait_for(self._errors.read(4096), 1)).decode(errors="replace")
+        return ""
