@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StringConstraints, field_validator
 
-from wakeline.contracts.base import Message, Token
+from wakeline.contracts.base import Digest, Message, Token
 from wakeline.contracts.conductor import GateOpened, Phase, Takeover
 from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
@@ -18,6 +18,7 @@ from wakeline.contracts.worker import Choices, Fork, Order, Sync
 
 API = "/api/v1"
 MAX_BODY_BYTES = 512 * 1024
+RAW = "application/octet-stream"
 FEED = "/ws/events"
 FEED_PROTOCOL = "wakeline"
 TOKEN_PROTOCOL = "bearer."
@@ -50,6 +51,20 @@ class NewFork(Fork):
 
 class NewSync(Sync):
     worker: Token | None = None
+
+
+class Checkout(Section):
+    path: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
+    mark: Digest
+    """The SHA-256 of the machine's name, the folder's device and its inode, with spaces between."""
+
+
+class Seen(Message):
+    same: bool
+
+
+class StoredPack(Message):
+    digest: Digest
 
 
 class Signed(Section):

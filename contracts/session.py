@@ -8,6 +8,7 @@ from wakeline.contracts.settings import Commands, Settings
 
 MAX_GOAL_CHARS = 50_000
 MAX_MESSAGE_CHARS = 20_000
+MAX_PACK_BYTES = 100_000_000
 
 Outcome = Literal["verified", "unverified", "failed", "refused"]
 """`refused` is a fault in the set-up that was found before anything was spent."""
@@ -35,6 +36,8 @@ class Repository(Message):
     author: Author
     uncommitted: tuple[str, ...] = ()
     """Up to 100 paths with changes that the session leaves out."""
+    pack: Digest | None = None
+    """For a repository that was sent: a git pack of the base commit. `root` is then on the sender's machine."""
 
 
 class Claim(Event):

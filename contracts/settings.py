@@ -4,10 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from wakeline.contracts.base import Message
+from wakeline.contracts.base import Message, Token
 
 EditMode = Literal["tools", "whole"]
 SandboxKind = Literal["local", "none"]
+Placement = Literal[SandboxKind, "remote"]
+"""`remote` leaves the session to a `wakeline service workspace`, which has a sandbox of its own choosing."""
 GateChoice = Literal["plan", "task", "flagged", "final"]
 """`flagged` is the task gate, for only those changes that delete files, touch CI, weaken the checks or are large."""
 DEFAULT_GATES: tuple[GateChoice, ...] = ("plan", "flagged", "final")
@@ -118,7 +120,9 @@ class Settings(Message):
     budget_usd: Dollars | None = None
     """`--budget`, which takes the place of `limits.usd_per_session`."""
     edit_mode: EditMode = "tools"
-    sandbox: SandboxKind = "local"
+    sandbox: Placement = "local"
+    label: Token | None = None
+    """Which remote workspaces may take the session. None means those that have no label."""
     allowed_hosts: tuple[str, ...] = ()
     """What a sandbox may reach through the proxy. A person can allow more for one session, at a gate."""
     gates: tuple[GateChoice, ...] = DEFAULT_GATES

@@ -1,10 +1,13 @@
 """Requests to a worker: a process that hosts the services for some sessions, with its own keys and PATH."""
 
+import re
+from typing import Self
+
 from pydantic import Field, field_validator
 
-from wakeline.contracts.base import Message, Request, Token
-from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS
-from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, SandboxKind, Section
+from wakeline.contracts.base import Done, Message, Request, Token
+from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS, Repository
+from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, Placement, Section
 
 CLUSTER = "cluster"
 """The worker of a session whose services are processes of their own. The conductors answer its requests."""
@@ -16,7 +19,9 @@ class Choices(Section):
     model: str | None = Field(default=None, min_length=1, max_length=500)
     """Serves every role."""
     edit_mode: EditMode | None = None
-    sandbox: SandboxKind | None = None
+    sandbox: Placement | None = None
+    label: Token | None = None
+    """Chooses a remote workspace."""
     gates: tuple[GateChoice, ...] | None = None
     repeat: int | None = Field(default=None, ge=1, le=MAX_REPEAT)
     budget_usd: Dollars | None = None
@@ -26,14 +31,40 @@ class Choices(Section):
     """False suspends the session at a gate, since nobody is there to answer."""
 
 
+class Sent(Section):
+    """A repository whose base commit is in the store. Only the sender has seen its checkout."""
+
+    repository: Repository
+    config: str = Field(default="", max_length=100_000)
+    """The text of its `wakeline.toml`."""
+
+    @field_validator("repository")
+    @classmethod
+    def _could_be_a_checkout(cls, repository: Repository) -> Repository:
+        if repository.pack is None:
+            raise ValueError("it has no pack")
+        root, folder = repository.root, repository.folder
+        if not (root.startswith("/") and _is_plain(root[1:])) or (folder and not _is_plain(folder)):
+            raise ValueError("its root must be an absolute path, and its folder one below that")
+        if not re.fullmatch("[0-9a-f]{32}", repository.identity):
+            raise ValueError("its identity must be 32 hex digits")
+        return repository
+
+
+def _is_plain(relative: str) -> bool:
+    return "\0" not in relative and not {"", ".", ".."}.intersection(relative.split("/"))
+
+
 class Order(Choices):
-    """A goal for a repository on the worker's machine."""
+    """A goal for a repository on the worker's machine, or for one that was sent."""
 
     goal: str = Field(min_length=0)  # Any bound makes pydantic refuse text that is not valid Unicode.
     repo: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
     """An absolute path."""
     base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)
     test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
+    sent: Sent | None = None
+    """With this, `repo` and `base` are not looked at."""
 
     @field_validator("goal")
     @classmethod
@@ -120,6 +151,19 @@ class SyncSession(Request[Claimed]):
     session_id: Token
     sync: Sync
     ticket: Ticket | None = None
+
+
+class FindWorkspace(Request[Done]):
+    """Any workspace process with the label answers."""
+
+    SUBJECT = "wakeline.worker.{pool}.workspace"
+    REPLY = Done
+
+    pool: str
+
+    @classmethod
+    def labelled(cls, label: str | None) -> Self:
+        return cls(pool=f"label-{label or ''}")
 
 
 class Hosting(Message):

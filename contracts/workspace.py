@@ -188,10 +188,12 @@ class FilesEdited(Event, wire="FILES_EDITED"):
 
 
 class BranchDelivered(Event, wire="BRANCH_DELIVERED"):
-    """The branch is in the user's repository."""
+    """The branch is in the user's repository, or ready to be fetched if that was sent."""
 
     branch: str
     commits: tuple[ObjectId, ...]
+    pack: Digest | None = None
+    """For a repository that was sent: a git pack of the commits."""
 
 
 class FileList(Message):

@@ -1,6 +1,6 @@
 """The endpoints and the feed as an ASGI application."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -19,13 +19,14 @@ from wakeline.event_store.bus import Unavailable
 from wakeline.gateway import documents
 from wakeline.gateway.endpoint import Endpoint, Gateway
 from wakeline.gateway.feed import serve_feed
-from wakeline.gateway.guard import Guard, problem_response
+from wakeline.gateway.guard import LOOPBACK_NAMES, Guard, problem_response
+from wakeline.gateway.handlers.packs import raw_routes
 from wakeline.gateway.hub import Hub, Limits
 from wakeline.gateway.problems import explain, problem
 from wakeline.gateway.routes import ENDPOINTS
 
 
-def create_app(gateway: Gateway, token: str, feed: Limits) -> Starlette:
+def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str] = ()) -> Starlette:
     routes = [
         Route(API + endpoint.path, partial(_respond, gateway, endpoint), methods=[endpoint.method])
         for endpoint in ENDPOINTS
@@ -35,10 +36,11 @@ def create_app(gateway: Gateway, token: str, feed: Limits) -> Starlette:
             Route("/healthz", _health),
             Route(API + "/openapi.json", partial(_describe, documents.openapi)),
             Route(API + "/asyncapi.json", partial(_describe, documents.asyncapi)),
+            *raw_routes(gateway),
             *routes,
             WebSocketRoute(API + FEED, partial(_feed, Hub(gateway.log, feed))),
         ],
-        middleware=[Middleware(Guard, token=token)],
+        middleware=[Middleware(Guard, token=token, hosts=(*LOOPBACK_NAMES, *names))],
         exception_handlers=dict.fromkeys((Refused, ValidationError, Unavailable, HTTPException, Exception), _fail),
     )
 

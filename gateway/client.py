@@ -15,7 +15,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
-from wakeline.contracts.base import Message, Refused, Reply
+from wakeline.contracts.base import Message, Refused, Reply, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
@@ -139,6 +139,19 @@ class Client:
     async def blob_text(self, digest: str) -> str:
         return (await self._send("GET", f"blobs/{digest}", api.BlobText)).text
 
+    async def sees(self, checkout: api.Checkout) -> bool:
+        return (await self._post("checkouts/compare", checkout, api.Seen)).same
+
+    async def put_pack(self, pack: bytes) -> str:
+        """Gives its digest, for `Repository.pack`."""
+        return (await self._send("POST", "packs", api.StoredPack, key=digest_of(pack), content=pack)).digest
+
+    async def get_pack(self, digest: str) -> bytes:
+        pack = await self._request("GET", _joined("packs", digest))
+        if digest_of(pack) != digest:
+            raise Refused("damaged", f"pack {digest[:12]} has changed in the store, as when a secret is purged from it")
+        return pack
+
     async def events(
         self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = ()
     ) -> AsyncGenerator[Envelope]:
@@ -189,6 +202,9 @@ class Client:
     async def _send(
         self, method: str, path: str, reply: type[Reply], *, key: str | None = None, **content: Any
     ) -> Reply:
+        return reply.model_validate_json(await self._request(method, path, key=key, **content))
+
+    async def _request(self, method: str, path: str, *, key: str | None = None, **content: Any) -> bytes:
         headers = {b"Idempotency-Key": key.encode()} if key else {}
         away_since: float | None = None
         while True:
@@ -202,7 +218,7 @@ class Client:
                 await self._wait_to_retry(away_since, error)
         if not response.is_success:
             raise self._refusal(response.status_code, response.content)
-        return reply.model_validate_json(response.content)
+        return response.content
 
     async def _wait_to_retry(self, away_since: float, error: Exception) -> None:
         if time.monotonic() - away_since >= self._patience:

@@ -5,7 +5,7 @@ from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.endpoint import Endpoint
-from wakeline.gateway.handlers import events, oversight, sandboxes, sessions, tasks
+from wakeline.gateway.handlers import events, oversight, packs, sandboxes, sessions, tasks
 from wakeline.gateway.memory import endpoints as memory
 
 SESSION = "/sessions/{session_id}"
@@ -38,6 +38,7 @@ ENDPOINTS = (
     Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, sandboxes.fail_sandbox),
     Endpoint("GET", "/events", api.EventQuery, api.EventPage, events.list_events),
     Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, events.get_blob),
+    Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, packs.compare_checkout),
     *audit.ENDPOINTS,
     *memory.ENDPOINTS,
 )

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
+from starlette.routing import BaseRoute, Router
+from starlette.types import ASGIApp
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
@@ -24,14 +26,36 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serve_gateway(gateway: Gateway, token: str, port: int = 0, feed: Limits | None = None) -> AsyncIterator[str]:
-    """Gives the gateway's URL. Port 0 takes a free one."""
+async def serve_gateway(
+    gateway: Gateway,
+    token: str,
+    port: int = 0,
+    feed: Limits | None = None,
+    *,
+    host: str = LOOPBACK,
+    names: Collection[str] = (),
+    open_routes: Sequence[BaseRoute] = (),
+) -> AsyncIterator[str]:
+    """Gives the gateway's URL. `names` are allowed in the Host header, and `open_routes` need no token."""
+    app = Router(open_routes, redirect_slashes=False, default=create_app(gateway, token, feed or Limits(), names))
+    async with (
+        serve_app(app, host, port) as url,
+        gateway.log.bus.overhear(heartbeat_subject(), Heartbeat, gateway.pulse.hear),
+    ):
+        yield url
+
+
+@asynccontextmanager
+async def serve_app(app: ASGIApp, host: str, port: int) -> AsyncIterator[str]:
+    """Gives its URL. Port 0 takes a free one."""
+    is_v6 = ":" in host
     try:
-        listener = socket.create_server((LOOPBACK, port))
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_v6 else socket.AF_INET)
     except OSError as error:
-        raise Refused("setup", f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from error
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "that is no address of this machine"
+        raise Refused("setup", f"cannot listen on port {port} of {host}: {cause}") from error
     config = uvicorn.Config(
-        create_app(gateway, token, feed or Limits()),
+        app,
         lifespan="off",
         ws="websockets-sansio",
         ws_max_size=4096,
@@ -46,8 +70,7 @@ async def serve_gateway(gateway: Gateway, token: str, port: int = 0, feed: Limit
     with listener:
         serving = asyncio.create_task(server.serve([listener]))
         try:
-            async with gateway.log.bus.overhear(heartbeat_subject(), Heartbeat, gateway.pulse.hear):
-                yield f"http://{LOOPBACK}:{listener.getsockname()[1]}"
+            yield f"http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}"
         finally:
             server.should_exit = True
             await serving

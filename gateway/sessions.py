@@ -14,7 +14,7 @@ from wakeline.contracts.session import (
     SessionSuspended,
 )
 from wakeline.contracts.store import ReadEvents
-from wakeline.contracts.worker import IsHosting
+from wakeline.contracts.worker import CLUSTER, IsHosting
 from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import view
@@ -60,6 +60,9 @@ async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
 async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
     if worker is None:
         return False
+    if worker == CLUSTER:
+        # Its processes come and go, and whichever are up carry on with it.
+        return (await summary(log, session_id)).status == "running"
     try:
         return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)).hosting
     except Unavailable:

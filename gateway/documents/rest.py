@@ -4,7 +4,8 @@ import re
 from functools import cache
 from http import HTTPStatus
 
-from wakeline.contracts.gateway import API, MAX_BODY_BYTES, Problem
+from wakeline.contracts.gateway import API, MAX_BODY_BYTES, RAW, Problem, StoredPack
+from wakeline.contracts.session import MAX_PACK_BYTES
 from wakeline.gateway.documents.schemas import BEARER, VERSION, Json, Schemas, summary
 from wakeline.gateway.endpoint import Endpoint
 from wakeline.gateway.idempotency import KEY_PATTERN
@@ -20,9 +21,9 @@ KEY = {
 
 @cache
 def openapi() -> Json:
-    schemas = Schemas([Problem, *(model for endpoint in ENDPOINTS for model in (endpoint.takes, endpoint.gives))])
+    schemas = Schemas([Problem, StoredPack, *(model for each in ENDPOINTS for model in (each.takes, each.gives))])
     health = {"operationId": "health", "security": [], "responses": {"200": {"description": "The gateway is up."}}}
-    paths: Json = {"/healthz": {"get": health}}
+    paths: Json = {"/healthz": {"get": health}, **_packs(schemas)}
     for endpoint in ENDPOINTS:
         path = API + endpoint.path.replace(":path}", "}")
         paths.setdefault(path, {})[endpoint.method.lower()] = _operation(endpoint, schemas)
@@ -68,6 +69,26 @@ def _operation(endpoint: Endpoint, schemas: Schemas) -> Json:
         **body,
         "responses": {str(endpoint.status): success, "default": {"$ref": "#/components/responses/Problem"}},
     }
+
+
+def _packs(schemas: Schemas) -> Json:
+    raw: Json = {RAW: {}}
+    refusal = {"default": {"$ref": "#/components/responses/Problem"}}
+    stored = {"description": "Created", "content": _json(schemas.reference(StoredPack))}
+    upload = {
+        "operationId": "put_pack",
+        "summary": f"Store a repository's base commit, as a git pack of at most {MAX_PACK_BYTES:,} bytes.",
+        "parameters": [],
+        "requestBody": {"required": True, "content": raw},
+        "responses": {"201": stored, **refusal},
+    }
+    download = {
+        "operationId": "get_pack",
+        "summary": "Read a pack, such as that of a delivered branch.",
+        "parameters": [{"name": "digest", "in": "path", "required": True, "schema": {"type": "string"}}],
+        "responses": {"200": {"description": "OK", "content": raw}, **refusal},
+    }
+    return {f"{API}/packs": {"post": upload}, f"{API}/packs/{{digest}}": {"get": download}}
 
 
 def _json(schema: Json) -> Json:

@@ -96,7 +96,7 @@ def models_in_use(models: Models) -> list[str]:
 
 
 def _check(settings: Settings) -> None:
-    _require(sandbox_problem(settings.sandbox))
+    _require("there is no remote workspace" if settings.sandbox == "remote" else sandbox_problem(settings.sandbox))
     for model in models_in_use(settings.models):
         _require(model_problem(model))
         if settings.budget_usd and not is_priced(model, settings):

@@ -68,7 +68,8 @@ def _watched(state: State) -> list[Watch]:
 
 def _due_for(state: State, watch: Watch) -> list[Effect]:
     task_id, looks = watch.assigned.task_id, watch.looks
-    effects: list[Effect] = [Listen(task_id, watch.assigned.agent_id)] if watch.is_coding else []
+    # An agent that has not started is waiting for a coder process, and another in its place would only wait too.
+    effects: list[Effect] = [Listen(task_id, watch.assigned.agent_id)] if watch.is_coding and watch.has_started else []
     if looks.assessor_id in state.crew.agents:
         effects += state.crew.model_calls([looks.assessor_id or ""])
     elif looks.assessor_id:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskFailed, TaskReturned
@@ -61,6 +62,7 @@ class Watch:
     aligned_tree: str
     """The files when an assessment last found the coder on course."""
     is_coding: bool = True
+    has_started: bool = False
     trajectory: Trajectory = field(default_factory=Trajectory)
     unrecorded: tuple[SignalRaised, ...] = ()
     signals: tuple[SignalRaised, ...] = ()
@@ -137,6 +139,8 @@ def sighted(watch: Watch, sighting: Sighting, now: datetime) -> Watch:
 
 def _follow_task(watch: Watch, event: Event, now: datetime) -> Watch:
     match event:
+        case AgentStarted() if event.agent_id == watch.assigned.agent_id:
+            return replace(watch, has_started=True)
         case TaskSubmitted():
             # A false claim is worth saying if the checks send the task back. The other troubles are over.
             claims = tuple(each for each in watch.troubles if each.cause == "false_claim")

@@ -1,5 +1,6 @@
 """A service: a pure decider, and the handler that performs its effects."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -8,6 +9,8 @@ from typing import Generic
 from wakeline.contracts.base import Event, Reply, Request
 from wakeline.event_store.client import Log
 from wakeline.services.kit.decider import Decider, Effect, State
+
+ASK_AGAIN_SECONDS = (3, 6, 12, 24, 48, None)
 
 Perform = Callable[[Effect], Awaitable[Sequence[Event]]]
 """Does the work and returns its result, which is stored in one append and must end the effect being due."""
@@ -27,8 +30,19 @@ class Context(Generic[State]):
     """Each names agents that are alive, for the service's heartbeat."""
 
     async def ask(self, request: Request[Reply]) -> Reply:
-        """Read from another service."""
-        return await self.log.bus.ask(request, timeout=120, patience=150)
+        """Read from another service. A frozen process still gets its share of requests, so a slow one is repeated."""
+        tries: set[asyncio.Task[Reply]] = set()
+        try:
+            for seconds in ASK_AGAIN_SECONDS:
+                tries.add(asyncio.create_task(self.log.bus.ask(request, timeout=120, patience=150)))
+                done, _ = await asyncio.wait(tries, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+                if done:
+                    break
+            return done.pop().result()
+        finally:
+            for each in tries:
+                each.cancel()
+            await asyncio.gather(*tries, return_exceptions=True)
 
 
 @dataclass(frozen=True)

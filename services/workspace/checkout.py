@@ -42,6 +42,8 @@ def inspect_repository(path: Path, base: str | None) -> Repository:
 
 def absence(repository: Repository) -> str | None:
     """Why a recorded session cannot use what is at its repository's path today."""
+    if repository.pack:
+        return None
     root, base = Path(repository.root), repository.base_commit
     git, remedy = Git.of_user(root), "the session needs it at that path, so move or clone it back there"
     if not os.path.lexists(root / ".git"):

@@ -2,7 +2,6 @@
 
 import fcntl
 import hashlib
-import io
 import os
 import tempfile
 import uuid
@@ -14,6 +13,7 @@ from typing import NamedTuple
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.session import Repository
 from wakeline.services.workspace.git import Git, GitFailed
+from wakeline.services.workspace.packs import object_format
 
 DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
 RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
@@ -39,10 +39,15 @@ class Clone:
     def __init__(self, cache: Path, repository: Repository, earlier: Sequence[Repository] = ()) -> None:
         self.repository = repository
         self._earlier = earlier
-        self.object_format = "sha1" if len(repository.base_tree) == 40 else "sha256"
-        self.path = cache / "clones" / f"{digest_of(repository.root.encode())[:16]}-{self.object_format}.git"
+        self.object_format = object_format(repository)
+        if repository.pack:
+            # Whatever this machine has at the repository's path is someone else's.
+            self.path, checkout = (sent_folder(cache, repository) / name for name in ("clone.git", "checkout"))
+        else:
+            self.path = cache / "clones" / f"{digest_of(repository.root.encode())[:16]}-{self.object_format}.git"
+            checkout = Path(repository.root)
         self.git = Git.private(self.path)
-        self.user = Git.of_user(Path(repository.root))
+        self.user = Git.of_user(checkout)
 
     def prepare(self) -> None:
         """Make the clone if it is missing, and bring in the base commit with its submodules."""
@@ -72,8 +77,8 @@ class Clone:
                     shallow.write(boundary.read_text())
             self.git.run("update-ref", f"refs/bases/{commit}", commit)
         for path, entry in self.entries(commit).items():
-            if entry.mode == SUBMODULE and (source.folder / path / ".git").exists():
-                submodule = Git.of_user(source.folder / path)
+            if entry.mode == SUBMODULE and (self.repository.pack or (source.folder / path / ".git").exists()):
+                submodule = source if self.repository.pack else Git.of_user(source.folder / path)
                 if submodule.resolve(f"{entry.id}^{{commit}}"):
                     self._fetch(submodule, entry.id)
 
@@ -108,9 +113,7 @@ class Clone:
         return self.git.run("cat-file", "blob", blob)
 
     def read_all(self, blobs: Sequence[str]) -> list[bytes]:
-        asked = "".join(f"{blob}\n" for blob in blobs).encode()
-        stream = io.BytesIO(self.git.run("cat-file", "--batch=%(objectsize)", stdin=asked))
-        return [stream.read(int(stream.readline()) + 1)[:-1] for _ in blobs]
+        return self.git.contents(blobs)
 
     def read_path(self, tree: str, path: str) -> bytes:
         """Empty for a file that the tree does not have."""
@@ -156,6 +159,10 @@ class Clone:
         git = self.git.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
         text = message.replace("\0", "").rstrip() + "\n"
         return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
+
+
+def sent_folder(cache: Path, repository: Repository) -> Path:
+    return cache / "sent" / digest_of(f"{repository.pack} {repository.base_commit}".encode())[:32]
 
 
 def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str) -> None:

@@ -17,7 +17,15 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.session import BaseMoved, Claim, Repository, SessionEnded, SessionForked, SessionStarted
+from wakeline.contracts.session import (
+    BaseMoved,
+    Claim,
+    Repository,
+    SeatTaken,
+    SessionEnded,
+    SessionForked,
+    SessionStarted,
+)
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import (
     BranchDelivered,
@@ -110,6 +118,10 @@ class State:
     merges: Mapping[str, Merge] = field(default_factory=dict)
     delivery: Deliver | None = None
     hosts: HostGates = field(default_factory=HostGates)
+    earlier_approvals: int = 0
+    """How many of the approved host gates are from before the latest claim."""
+    seated: bool = False
+    """A workspace process has taken its seat under the latest claim."""
 
     def can_make(self, tree: str) -> bool:
         return tree in self.recipes or any(base and tree == base.base_tree for base in (self.repository, *self.earlier))
@@ -123,13 +135,11 @@ def evolve(state: State, envelope: Envelope) -> State:
             # An open command has not run in the fork's files, and the parent's delivery is not the fork's.
             calls = {key: replace(call, cut_off=False) for key, call in state.calls.items()}
             hosts = HostGates(state.hosts.count, state.hosts.open)
-            return replace(state, settings=event.settings, calls=calls, hosts=hosts, delivery=None, ended=False)
+            return _claimed(replace(state, calls=calls, hosts=hosts, delivery=None), event)
         case Claim():
-            calls = {
-                key: replace(call, cut_off=call.admitted and call.use.tool == "Bash")
-                for key, call in state.calls.items()
-            }
-            return replace(state, settings=event.settings, calls=calls, ended=False)
+            return _claimed(_cut_off(state), event)
+        case SeatTaken(service="workspace"):
+            return _cut_off(state) if state.seated else replace(state, seated=True)
         case BaseMoved() if state.repository:
             return replace(state, repository=event.repository, earlier=(*state.earlier, state.repository))
         case GateOpened() | GateAnswered() | GateWithdrawn():
@@ -185,6 +195,17 @@ def due(state: State) -> list[Effect]:
         *state.merges.values(),
         *([state.delivery] if state.delivery else []),
     ]
+
+
+def _claimed(state: State, claim: Claim) -> State:
+    earlier = len(state.hosts.approved)
+    return replace(state, settings=claim.settings, ended=False, seated=False, earlier_approvals=earlier)
+
+
+def _cut_off(state: State) -> State:
+    """Whoever had the workspaces is gone, and may have begun any command that is open."""
+    calls = {key: replace(call, cut_off=call.admitted and call.use.tool == "Bash") for key, call in state.calls.items()}
+    return replace(state, calls=calls)
 
 
 def _requested(state: State, event: WorkspaceRequested, seq: int) -> State:

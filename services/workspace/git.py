@@ -1,8 +1,9 @@
 """The git program, run on the user's repository or on a private one."""
 
+import io
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -64,6 +65,11 @@ class Git:
     def records(self, *args: str) -> list[str]:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self.run(*args)).split("\0")[:-1]
+
+    def contents(self, objects: Sequence[str]) -> list[bytes]:
+        asked = "".join(f"{id}\n" for id in objects).encode()
+        stream = io.BytesIO(self.run("cat-file", "--batch=%(objectsize)", stdin=asked))
+        return [stream.read(int(stream.readline()) + 1)[:-1] for _ in objects]
 
     def resolve(self, name: str) -> str | None:
         return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None

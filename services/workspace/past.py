@@ -20,6 +20,7 @@ from wakeline.services.workspace.environments import visiting
 from wakeline.services.workspace.git import GitFailed
 from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.snapshots import restore_tree
+from wakeline.services.workspace.stand_in import prepare_clone
 from wakeline.services.workspace.workspace import Workspace
 
 
@@ -38,7 +39,7 @@ class Past:
 
     async def restore(self, *trees: str) -> None:
         try:
-            await asyncio.to_thread(self.clone.prepare)
+            await prepare_clone(self._log, self.clone)
         except GitFailed as error:
             repository = self.clone.repository
             absent = await asyncio.to_thread(absence, repository)

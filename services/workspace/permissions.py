@@ -24,7 +24,9 @@ class Permissions:
         self._count = context.state().hosts.count
 
     def witness_open_gates(self) -> None:
-        for gate in self._context.state().hosts.open.values():
+        """A claim that is live was made here, so what was approved under it holds on whichever machine takes over."""
+        state = self._context.state()
+        for gate in (*state.hosts.open.values(), *state.hosts.approved[state.earlier_approvals :]):
             self._witness(gate)
 
     def allowed(self) -> list[str]:

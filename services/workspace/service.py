@@ -10,7 +10,7 @@ from typing import assert_never
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
-from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.settings import Commands, SandboxKind, Settings
 from wakeline.contracts.workspace import (
     ChecksCompleted,
     ChecksRequested,
@@ -24,11 +24,11 @@ from wakeline.contracts.workspace import (
     SandboxSpawned,
 )
 from wakeline.services.kit.service import Context, Perform, Service
-from wakeline.services.workspace import calls, folders, preparation, reading
+from wakeline.services.workspace import calls, folders, preparation, reading, stand_in
 from wakeline.services.workspace.checks import run_checks
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
-from wakeline.services.workspace.delivery import deliver
+from wakeline.services.workspace.delivery import deliver, deliver_to_store
 from wakeline.services.workspace.environments import Ask, Environments
 from wakeline.services.workspace.git import printable
 from wakeline.services.workspace.merging import merge
@@ -46,18 +46,20 @@ from wakeline.services.workspace.workspace import Workspace
 MAX_DIFF_FILES = 1000
 
 
-def workspace_service(cache: Path, environ: Mapping[str, str]) -> Service[State, Effect]:
-    return Service("workspace", DECIDER, partial(_attend, cache.resolve(), cache.parent.resolve(), environ))
+def workspace_service(cache: Path, environ: Mapping[str, str], kind: SandboxKind = "local") -> Service[State, Effect]:
+    """`kind` is the sandbox of the sessions that leave the choice to a remote workspace."""
+    return Service("workspace", DECIDER, partial(_attend, cache.resolve(), cache.parent.resolve(), environ, kind))
 
 
 @asynccontextmanager
 async def _attend(
-    cache: Path, home: Path, environ: Mapping[str, str], context: Context[State]
+    cache: Path, home: Path, environ: Mapping[str, str], kind: SandboxKind, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
-    session = _Session(cache, home, environ, context)
+    session = _Session(cache, home, environ, kind, context)
     bus, address = context.log.bus, context.session_id
     async with AsyncExitStack() as stack:
         stack.enter_context(folders.occupied(session.folder))
+        stack.enter_context(session.keeping_stand_in)
         session.permissions.witness_open_gates()
         stack.push_async_callback(session.leave)
         await stack.enter_async_context(bus.serve(ListFiles, session.list_files, session_id=address))
@@ -71,7 +73,9 @@ async def _attend(
 
 
 class _Session:
-    def __init__(self, cache: Path, home: Path, environ: Mapping[str, str], context: Context[State]) -> None:
+    def __init__(
+        self, cache: Path, home: Path, environ: Mapping[str, str], kind: SandboxKind, context: Context[State]
+    ) -> None:
         repository = context.state().repository
         assert repository is not None, "a session's history starts with its repository"
         self.folder = cache / "sessions" / context.session_id
@@ -79,6 +83,8 @@ class _Session:
         self._log = context.log
         self._secrets = line_by_line(context.log.secrets)
         self._clone = Clone(cache, repository, context.state().earlier)
+        self.keeping_stand_in = stand_in.keeping(cache, repository, self._settings.limits.retention_days)
+        self._kind = kind if self._settings.sandbox == "remote" else self._settings.sandbox
         self._survey = partial(Surroundings.find, self._clone, environ, home)
         self._environments: Environments | None = None
         self.permissions = Permissions(context, self.folder / ".gates")
@@ -113,6 +119,8 @@ class _Session:
                 return [merged.model_copy(update={"snapshot": None}) if known else merged]
             case Deliver(request, seconds):
                 await self._restore(*(commit.tree for commit in request.commits))
+                if self._clone.repository.pack:
+                    return [await deliver_to_store(self._log, self._clone, request, seconds)]
                 return [await asyncio.to_thread(deliver, self._clone, request, seconds)]
         assert_never(effect)
 
@@ -120,9 +128,9 @@ class _Session:
         """The clone is made on first use, so that a failure is recorded like that of any other effect."""
         async with self._restoring:
             if self._environments is None:
-                await asyncio.to_thread(self._clone.prepare)
+                await stand_in.prepare_clone(self._log, self._clone)
                 around, allowed = await asyncio.to_thread(self._survey), self.permissions.allowed
-                kind, limits = self._settings.sandbox, self._settings.limits
+                kind, limits = self._kind, self._settings.limits
                 self._environments = Environments(self._log, self._clone, around, self.folder, kind, limits, allowed)
             for tree in trees:
                 await restore_tree(self._log, self._clone, self._context.state().recipes, tree)
@@ -154,7 +162,7 @@ class _Session:
         return SandboxSpawned(
             workspace_id=effect.workspace_id,
             task_id=self._context.state().workspaces[effect.workspace_id].task_id,
-            kind=self._settings.sandbox,
+            kind=self._kind,
             branch=workspace.branch,
             tree=effect.tree,
         )
@@ -238,7 +246,7 @@ class _Session:
         return await asyncio.to_thread(self._clone.graft, request.tree, request.tests_from, request.test_files)
 
     def live_sandbox(self, name: str) -> Sandbox | None:
-        if self._settings.sandbox == "none":
+        if self._kind == "none":
             raise Refused("unconfined", "there is no preview with --sandbox none, where the ports are the machine's")
         workspace = self._workspaces.get(name)
         return workspace.sandbox if workspace and workspace.is_live else None

@@ -14,7 +14,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRecordRead
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
-from wakeline.contracts.session import Claim, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.event_store.secrets import MASK
 from wakeline.launcher.history.record import History, appends, was_purged
 from wakeline.services.coder import decisions as coder
@@ -82,7 +82,8 @@ class _Replica:
     def fold(self, append: Sequence[Envelope], *, is_cause: bool) -> None:
         for envelope in append:
             self._state = self._decider.evolve(self._state, envelope)
-            if isinstance(envelope.event, Claim):
+            event = envelope.event
+            if isinstance(event, Claim) or (isinstance(event, SeatTaken) and event.service == self.name):
                 self._begun = {}
         self._begun |= {effect: _work_asked(effect) for effect in self._decider.due(self._state)}
         if is_cause:

@@ -18,6 +18,9 @@ def move_base(history: record.History, onto: str) -> BaseMoved:
         raise Refused("conflict", f"session {name} has not ended; finish it with `wakeline resume`, then sync it")
     if ending.commit is None:
         raise Refused("conflict", f"session {name} delivered nothing, so there is nothing to merge again")
+    if former.pack:
+        why = f"the repository of session {name} was sent without its history, so it cannot be synced"
+        raise Refused("conflict", f"{why}; `wakeline fetch {name}`, and rebase the branch with git")
     if problem := absence(former):
         raise Refused("setup", problem)
     moved = inspect_repository(Path(former.root, former.folder), onto)
