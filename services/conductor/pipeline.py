@@ -30,7 +30,9 @@ MAX_UNKNOWN_VERDICTS = 2
 
 def advance(board: Board, task: Task) -> list[Event]:
     is_whole = board.session.settings.edit_mode == "whole"
-    if task.phase != "coding" and has_unread_words(board, task):
+    # In the whole edit mode the next try begins with the tests' output, so they must have run.
+    awaits_tests = is_whole and task.phase == "checking" and task.news is None
+    if task.phase != "coding" and not awaits_tests and has_unread_words(board, task):
         return send_back(board, task, "message", "")
     match news := task.news:
         case TaskAbandoned():

@@ -95,6 +95,19 @@ def test_one_model_alone_plays_every_role_and_an_unknown_price_is_not_zero(world
     assert result.final["cost_usd"] is None
 
 
+def test_a_message_during_a_whole_reply_starts_another_try(world):
+    def interrupted(asked):
+        assert world.call("message", asked.session, "Keep the blank lines.").code == 0
+        return say(f"```python\n{CALC}```")
+
+    world.project({"calc.py": BROKEN_CALC})
+    crew = Crew({"T1": [interrupted, say(f"```python\n{CALC}# Kept.\n```")]})
+
+    result = world.run(crew, "--edit-mode", "whole", goal="Fix add in calc.py")
+
+    assert result.ending == (0, "verified") and "Keep the blank lines." in world.asked("T1")[1].text
+
+
 def test_whole_mode_needs_no_tools_and_is_judged_by_the_tests(world):
     world.project({"calc.py": BROKEN_CALC, "other.py": "UNRELATED = 1\n"})
     replies = [

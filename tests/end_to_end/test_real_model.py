@@ -6,6 +6,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from tests.support.crew import Crew, plan, task
 from tests.support.repositories import git, make_repository
 from tests.support.world import Result
 from wakeline.launcher.cli import app
@@ -62,3 +63,23 @@ def test_whatever_a_real_model_does_with_tools_the_session_ends_cleanly(run):
 
     assert result.ending in [(0, "verified"), (1, "failed"), (3, "waiting"), (4, "unverified")]
     assert "service failed" not in result.stderr
+
+
+def test_the_guardian_watches_a_real_coder(world):
+    """The plan is scripted, because a small model seldom makes one. Whatever is issued must have been heard."""
+    model = os.environ["MODEL"]
+    (world.home / "config.toml").write_text(
+        f'[models]\ndefault = "openai/lead"\ncoders = ["{model}"]\n[limits]\nsteps_per_task = 16\nreplans = 0\n'
+    )
+    world.project({"calc.py": None, "test_calc.py": None, "prices.py": PRICES, "test_prices.py": TESTS})
+    fix = task("T1", "Fix total", description="total() in prices.py must add every price. Run pytest to see it fail.")
+
+    result = world.run(Crew({}, plans=[plan(fix)]), goal="Fix the failing test")
+
+    print(world.cli("replay", result.session).stdout)
+    assert result.code in (0, 1, 3, 4) and "service failed" not in result.stderr
+    unread = set()
+    for event in world.events(result.session):
+        if event["type"].startswith("STEERING_"):
+            (unread.add if event["type"] == "STEERING_ISSUED" else unread.discard)(event["data"]["steering_id"])
+        assert not (unread and event["type"] == "agent.model_requested" and event["data"]["role"] == "coder")

@@ -114,6 +114,8 @@ class Chaos:
             return
         fresh = ["run", "Append", "--repo", str(self.world.repo), "--test", "test ! -e broken"]
         self._outputs.append(output := self.world.folder / f"command{len(self._outputs)}.out")
+        output.touch()  # The command may be killed before it opens them.
+        output.with_suffix(".err").touch()
         arguments = [*(["resume"] if self._count() else fresh), "--yes", "--json"]
         self._command = _forks.Process(target=_command, args=(arguments, dict(os.environ), output))
         self._command.start()
