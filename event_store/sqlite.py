@@ -5,7 +5,7 @@ import os
 import sqlite3
 import uuid
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,11 @@ class SqliteLog(SQLiteApplicationRecorder):
         with self.datastore.get_connection(commit=True) as connection, connection.cursor() as cursor:
             if cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 raise Refused("conflict", "something is reading the store's files: stop it, and purge again")
+
+    def copy_to(self, path: Path) -> None:
+        """SQLite's own backup, in one step: it sees one moment of the log, and holds up no writer."""
+        with self.datastore.transaction(commit=False) as cursor, closing(sqlite3.connect(path)) as copy:
+            cursor.sqlite_cursor.connection.backup(copy)
 
     def records_after(self, seq: int, limit: int) -> list[Record]:
         with _failing_as("the store cannot read"):

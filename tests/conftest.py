@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.nats import NatsServer
+from tests.support.postgres import private_postgres
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
@@ -19,13 +20,24 @@ def nats_server(tmp_path):
     server.kill()
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with private_postgres() as server:
+        yield server
+
+
 @pytest.fixture
-async def log(nats_server, tmp_path):
+def store_place(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+async def log(nats_server, store_place):
     """A client of a real store on a real bus. It knows the secret `log.secrets.values[0]`."""
     ready, finished = asyncio.Event(), asyncio.Event()
 
     async def keep_store():
-        async with Bus.connect(nats_server.url) as bus, serve_store(bus, tmp_path / "store"):
+        async with Bus.connect(nats_server.url) as bus, serve_store(bus, store_place):
             ready.set()
             await finished.wait()
 

@@ -1,4 +1,3 @@
-import sqlite3
 import zlib
 from contextlib import aclosing, closing
 
@@ -8,8 +7,10 @@ from tests.support.waiting import eventually
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM
 from wakeline.contracts.integrity import Purge, Verify
-from wakeline.contracts.session import MessageSent, RunImported, SessionResumed
+from wakeline.contracts.session import MessageSent, RunImported, SeatTaken, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Models, Settings
+from wakeline.contracts.worker import CLUSTER
+from wakeline.event_store.database import open_database
 
 LEAK = 'ghp_"leaked"_0123456789'
 
@@ -30,15 +31,17 @@ async def filled(log):
 
 
 @pytest.fixture
-def tamper(tmp_path):
-    def run(statement):
-        with closing(sqlite3.connect(tmp_path / "store/events.sqlite")) as database, database:
-            database.create_function(
-                "swap",
-                3,
-                lambda state, old, new: zlib.compress(zlib.decompress(state).replace(old.encode(), new.encode())),
-            )
-            database.executescript(statement)
+def tamper(store_place):
+    """Runs SQL behind the store's back. Given `old` and `new`, the SQL selects compressed values to edit."""
+
+    def run(statements, old=None, new=None):
+        with closing(open_database(store_place)) as database, database.transaction(commit=True) as log:
+            for statement in statements.replace("rowid", log.cursor.seq_column).split(";"):
+                rows = log.cursor.execute(statement)
+            for (value,) in rows:
+                _, column, _, table, *_ = statement.split()
+                edited = zlib.compress(zlib.decompress(value).replace(old, new))
+                log.cursor.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (edited, value))
 
     return run
 
@@ -52,22 +55,18 @@ async def test_a_sound_log_verifies(log, filled):
 @pytest.mark.parametrize(
     ("statement", "seq", "words"),
     [
-        ("UPDATE stored_events SET state = swap(state, 'two', 'ten') WHERE rowid = 2", 2, "its payload"),
-        (
-            "UPDATE stored_events SET state = swap(state, 'source\":\"test', 'source\":\"boss') WHERE rowid > 2",
-            3,
-            "follow",
-        ),
-        ("UPDATE stored_events SET state = 'junk' WHERE rowid = 5", 5, "cannot be read"),
-        ("UPDATE event_index SET session_id = 'hidden' WHERE seq = 3", 3, "index"),
-        ("DELETE FROM stored_events WHERE rowid = 2", 2, "is missing"),
-        ("DELETE FROM stored_events WHERE rowid = 5", 5, "is missing"),
-        ("DELETE FROM blob_chunks WHERE position = 1", 4, "no blob"),
-        ("UPDATE blob_chunks SET content = swap(content, 'x', 'y')", 4, "does not match its digest"),
+        (("SELECT state FROM stored_events WHERE rowid = 2", b"two", b"ten"), 2, "its payload"),
+        (("SELECT state FROM stored_events WHERE rowid > 2", b'source":"test', b'source":"boss'), 3, "follow"),
+        (["UPDATE stored_events SET state = 'junk' WHERE rowid = 5"], 5, "cannot be read"),
+        (["UPDATE event_index SET session_id = 'hidden' WHERE seq = 3"], 3, "index"),
+        (["DELETE FROM stored_events WHERE rowid = 2"], 2, "is missing"),
+        (["DELETE FROM stored_events WHERE rowid = 5"], 5, "is missing"),
+        (["DELETE FROM blob_chunks WHERE position = 1"], 4, "no blob"),
+        (("SELECT content FROM blob_chunks", b"x", b"y"), 4, "does not match its digest"),
     ],
 )
 async def test_the_first_altered_or_missing_event_is_named(log, filled, tamper, statement, seq, words):
-    tamper(statement)
+    tamper(*statement)
 
     fault = (await log.ask(Verify())).fault
 
@@ -83,11 +82,19 @@ async def test_an_anchor_shows_a_log_that_was_cut_short_or_rewritten(log, filled
     assert "anchor" in (await log.ask(Verify(anchor=anchor))).fault.problem
 
 
-async def test_a_purge_erases_every_copy_and_the_log_still_verifies(log, filled, tmp_path):
+async def test_a_purge_erases_every_copy_and_the_log_still_verifies(log, filled, tmp_path, store_place, request):
     anchor = (await log.ask(Verify())).anchor
     await eventually(lambda: relayed(log, 5))
-    with closing(sqlite3.connect(tmp_path / "store/events.sqlite")) as database:
-        ((packed,),) = database.execute("SELECT state FROM stored_events WHERE rowid = 3")
+    with closing(open_database(store_place)) as database:
+        packed = database.records_after(2, 1)[0].pack()
+
+    def on_disk():
+        files = [path for path in tmp_path.rglob("*") if path.is_file()]
+        if isinstance(store_place, str):
+            files += request.getfixturevalue("postgres").table_files(store_place)
+        return b"".join(path.read_bytes() for path in files)
+
+    assert packed in on_disk()
 
     purged = await log.ask(Purge(secret=LEAK, by="me", reason=f"{LEAK} leaked"))
 
@@ -96,8 +103,7 @@ async def test_a_purge_erases_every_copy_and_the_log_still_verifies(log, filled,
     assert (events[2].text, events[5].by, events[5].reason) == ("the key is [purged]", "me", "[purged] leaked")
     assert (await log.get(filled)).endswith(b"x[purged]") and await log.is_purged(filled)
     assert (await log.ask(Verify(anchor=anchor))).fault is None
-    on_disk = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
-    assert packed not in on_disk and b"_0123456789" not in on_disk
+    assert packed not in on_disk() and b"_0123456789" not in on_disk()
     async with aclosing(log.follow(after=2)) as feed:
         assert (await anext(feed)).event == events[2]
 
@@ -112,7 +118,7 @@ async def test_purges_stack_and_do_not_excuse_later_alterations(log, filled, tam
     await log.ask(Purge(secret="x" * 1000, by="me"))
     assert (await log.ask(Verify())).fault is None
 
-    tamper("UPDATE stored_events SET state = swap(state, '[purged] ', 'forged ') WHERE rowid = 3")
+    tamper("SELECT state FROM stored_events WHERE rowid = 3", b"[purged] ", b"forged ")
 
     assert (await log.ask(Verify())).fault.seq == 3
     with pytest.raises(Refused, match="event 3 was altered"):
@@ -131,9 +137,10 @@ async def test_a_purge_that_would_break_an_event_changes_nothing(log, filled):
 
 
 def renamed(envelopes, session_id):
-    stream = f"{session_id}/session"
     return [
-        e.model_copy(update={"id": f"{session_id}{e.seq}", "session_id": session_id, "stream": stream})
+        e.model_copy(
+            update={"id": f"{session_id}{e.seq}", "session_id": session_id, "stream": f"{session_id}/{e.event.stream}"}
+        )
         for e in envelopes
     ]
 
@@ -163,3 +170,17 @@ async def test_an_import_that_fails_part_way_stores_nothing(log, filled):
 
     assert await log.head() == 5
     assert (await log.append("a", "test", [note("six")])).first_seq == 6
+
+
+async def test_an_import_suspends_what_a_cluster_was_running_and_keeps_its_seats(log):
+    claim = SessionResumed(worker=CLUSTER, epoch=1, settings=Settings(models=Models(default="m")))
+    await log.append("a", "test", [claim, SeatTaken(service="coder", worker="w", epoch=1)])
+    running = await log.history("a")
+    await log.append("a", "test", [SessionSuspended(cause="pause", reason="asked")])
+
+    await log.import_sessions([*renamed(running, "running"), *renamed(await log.history("a"), "paused")])
+
+    assert [e.data.get("cause") for e in await log.history("running")] == [None, None, "interrupt"]
+    assert [e.data.get("cause") for e in await log.history("paused")] == [None, None, "pause"]
+    await log.append("running", "test", [SeatTaken(service="coder", worker="next", epoch=2)])
+    assert (await log.ask(Verify())).fault is None

@@ -2,7 +2,7 @@ import asyncio
 import os
 import shutil
 import sqlite3
-from contextlib import aclosing
+from contextlib import aclosing, closing
 
 import pytest
 
@@ -12,6 +12,7 @@ from wakeline.contracts.envelope import JETSTREAM, Envelope, event_subject
 from wakeline.contracts.session import MessageSent, SessionResumed
 from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, Append, Lease, NewEvent, ReadEvents
+from wakeline.event_store.database import open_database
 from wakeline.event_store.record import GENESIS, chain_link
 from wakeline.event_store.sqlite import FILE_NAME, SqliteLog
 
@@ -145,11 +146,12 @@ async def test_known_secrets_are_masked_on_the_way_in(log):
     assert await log.get_text(await log.put_text(secret)) == "[secret]"
 
 
-async def test_each_record_is_chained_to_the_one_before(log, tmp_path):
+async def test_each_record_is_chained_to_the_one_before(log, store_place):
     await log.append("a", "test", [note("one"), note("two")])
     await log.append("b", "test", [note("three")])
 
-    records = SqliteLog(tmp_path / "store").records_after(0, 10)
+    with closing(open_database(store_place)) as database:
+        records = database.records_after(0, 10)
 
     chains = [GENESIS, *(record.chain for record in records)]
     assert len(set(chains)) == 4

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.gateway.story import started
+from tests.support.postgres import PASSWORD
 from tests.support.waiting import eventually, until
 from wakeline.contracts.base import Refused
 from wakeline.launcher.connection import connect
@@ -123,7 +124,23 @@ async def test_a_second_home_starts_no_second_store_on_a_shared_nats(home, nats_
         assert await first.client.sessions(limit=1) == []
 
 
+async def test_a_home_moves_to_postgresql_and_never_has_two_stores(home, postgres, monkeypatch):
+    async with connect() as connection, connection.log() as log:
+        await log.append("s", "test", [started()])
+        monkeypatch.setenv("WAKELINE_STORE_URL", postgres.new_database())
+        with pytest.raises(Refused, match="with a different WAKELINE_STORE_URL"):
+            async with connect():
+                pass
+
+    subprocess.run([*WAKELINE, "move-store"], check=True)
+
+    (home.store / "events.sqlite").unlink()
+    async with connect() as connection:
+        assert [session.session_id for session in await connection.client.sessions(limit=9)] == ["s"]
+        assert connection.secrets.mask(PASSWORD) == "[secret]"
+
+
 def test_neither_help_nor_the_host_loads_what_it_does_not_need():
-    for module, heavy in (("cli", "pydantic"), ("hosting.host", "litellm")):
+    for module, heavy in (("cli", "pydantic"), ("hosting.host", "litellm"), ("hosting.host", "psycopg")):
         check = f"import sys, wakeline.launcher.{module}; sys.exit({heavy!r} in sys.modules)"
         assert subprocess.run([sys.executable, "-I", "-c", check], check=False).returncode == 0

@@ -1,5 +1,6 @@
-"""Commands that check the store, and erase a secret from it."""
+"""Commands that look after the store and its bus."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -31,3 +32,43 @@ def purge(
     from wakeline.launcher.actions import integrity
 
     execute(integrity.purge(integrity.read_secret(), reason, as_json=as_json))
+
+
+@commands.command()
+def backup(
+    destination: Annotated[Path, typer.Argument(metavar="DEST", help="A new folder. It opens as a home's store/.")],
+    as_json: Json = False,
+) -> None:
+    """Take a consistent, verified copy of the SQLite store, even while sessions run."""
+    from wakeline.launcher.actions import store_copies
+
+    execute(store_copies.backup(destination, as_json=as_json))
+
+
+@commands.command()
+def move_store(as_json: Json = False) -> None:
+    """Move the SQLite store to the PostgreSQL database at WAKELINE_STORE_URL."""
+    from wakeline.launcher.actions import store_copies
+
+    execute(store_copies.move_store(as_json=as_json))
+
+
+@commands.command()
+def nats_config(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Gets a .conf for each server, a .env for each user.")],
+    server: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST[:PORT[:ROUTE_PORT]]", help="Repeat it for a cluster. Default: 127.0.0.1:4222."),
+    ] = None,
+    listen: Annotated[str | None, typer.Option(metavar="ADDRESS", help="What to bind. Default: each HOST.")] = None,
+    tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="The certificate, on each server.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its key.")] = None,
+    tls_ca: Annotated[Path | None, typer.Option(metavar="FILE", help="The authority that the servers trust.")] = None,
+    verify_clients: Annotated[bool, typer.Option("--verify-clients", help="Require client certificates.")] = False,
+) -> None:
+    """Write a NATS configuration for separate services, with a new password for each."""
+    from wakeline.launcher.actions.nats_config import write
+
+    execute(
+        write(folder, server or (), listen=listen, cert=tls_cert, key=tls_key, ca=tls_ca, verify_clients=verify_clients)
+    )

@@ -10,9 +10,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from wakeline.contracts.base import Message
+from wakeline.event_store.bus_options import URL, BusOptions
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.home import Home, write_private
 
+STORE_URL = "WAKELINE_STORE_URL"
 LOOPBACK = "127.0.0.1"
 NATS_USER = "wakeline"
 READER_USER = "reader"
@@ -39,17 +41,30 @@ class ReaderAccess(Message):
         return f"nats://{READER_USER}:{self.password}@{LOOPBACK}:{self.port}"
 
 
+class Backends(Message):
+    """What the environment names in place of a home's own. All the commands that share a host must agree on it."""
+
+    nats_url: str | None = None
+    store_url: str | None = None
+
+    @classmethod
+    def from_environment(cls) -> "Backends":
+        return cls(nats_url=os.environ.get(URL) or None, store_url=os.environ.get(STORE_URL) or None)
+
+    def variable_that_differs(self, other: "Backends") -> str:
+        return URL if self.nats_url != other.nats_url else STORE_URL
+
+
 class Address(Message):
     gateway_port: int
     token: str
     nats_port: int
     nats_password: str
     reader_password: str
-    external_nats: str | None
-    """`WAKELINE_NATS_URL`, which takes the place of the private server."""
+    backends: Backends
 
     @classmethod
-    def fresh(cls, home: Home, external_nats: str | None) -> "Address":
+    def fresh(cls, home: Home, backends: Backends) -> "Address":
         kept = ReaderAccess.read(home)
         with _reserve(kept.port if kept else 0) as nats, _reserve(0) as gateway:
             return cls(
@@ -58,7 +73,7 @@ class Address(Message):
                 nats_port=nats.getsockname()[1],
                 nats_password=secrets.token_hex(24),
                 reader_password=kept.password if kept else secrets.token_hex(24),
-                external_nats=external_nats,
+                backends=backends,
             )
 
     @classmethod
@@ -74,6 +89,16 @@ class Address(Message):
     @property
     def gateway_url(self) -> str:
         return f"http://{LOOPBACK}:{self.gateway_port}"
+
+    @property
+    def external_nats(self) -> str | None:
+        return self.backends.nats_url
+
+    @property
+    def bus(self) -> BusOptions:
+        if self.external_nats:
+            return BusOptions.from_environment({**os.environ, URL: self.external_nats})
+        return BusOptions((self.nats_url,))
 
     @property
     def nats_url(self) -> str:

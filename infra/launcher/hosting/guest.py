@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import subprocess
 import sys
 import threading
@@ -11,7 +10,7 @@ from contextlib import asynccontextmanager
 
 from wakeline.contracts.base import Refused
 from wakeline.launcher.home import Home
-from wakeline.launcher.hosting.address import Address, is_listening
+from wakeline.launcher.hosting.address import Address, Backends, is_listening
 from wakeline.launcher.hosting.locks import ELECTION, GUESTS, Lock
 
 logger = logging.getLogger(__name__)
@@ -24,13 +23,11 @@ WATCH_SECONDS = 0.25
 
 @asynccontextmanager
 async def use_host(home: Home) -> AsyncIterator[Address]:
-    if os.environ.get("WAKELINE_STORE_URL"):
-        raise Refused("setup", "WAKELINE_STORE_URL is set, but this version keeps its store only in SQLite; unset it")
     home.prepare()
     with Lock(home.store / GUESTS) as guests:
         try:
             async with asyncio.timeout(START_SECONDS):
-                address = await _join(home, guests, os.environ.get("WAKELINE_NATS_URL") or None)
+                address = await _join(home, guests, Backends.from_environment())
                 while not await _start_if_absent(home, address) and not await is_listening(address.gateway_port):
                     await asyncio.sleep(POLL_SECONDS)
         except TimeoutError:
@@ -43,18 +40,19 @@ async def use_host(home: Home) -> AsyncIterator[Address]:
             await asyncio.wait([keeping])
 
 
-async def _join(home: Home, guests: Lock, external_nats: str | None) -> Address:
+async def _join(home: Home, guests: Lock, backends: Backends) -> Address:
     while True:
         if alone := guests.take():
             with Lock(home.store / ELECTION) as election:
                 if election.take():
-                    Address.fresh(home, external_nats).write(home)
+                    Address.fresh(home, backends).write(home)
         # Only a command that is alone renews the address, so one that is read under the shared lock stays true.
         if guests.take(shared=True) and (address := Address.read(home)):
-            if address.external_nats == external_nats:
+            if address.backends == backends:
                 return address
             if not alone and await _has_company(guests):
-                raise Refused("setup", f"another command is using {home.path} with a different WAKELINE_NATS_URL")
+                variable = backends.variable_that_differs(address.backends)
+                raise Refused("setup", f"another command is using {home.path} with a different {variable}")
         guests.release()
         await asyncio.sleep(POLL_SECONDS)
 

@@ -37,10 +37,10 @@ async def serve(home: Home, address: Address, guests: Lock) -> None:
         stack.callback(pid_file.unlink, missing_ok=True)
         if not address.external_nats:
             await stack.enter_async_context(private_nats(home, address))
-        bus = await stack.enter_async_context(Bus.connect(address.nats_url))
+        bus = await stack.enter_async_context(Bus.connect(address.bus))
         if address.external_nats:
             await stack.enter_async_context(claim_bus(bus, home))
-        await stack.enter_async_context(serve_store(bus, home.store))
+        await stack.enter_async_context(serve_store(bus, address.backends.store_url or home.store))
         log = Log(bus, address.secrets())
         await stack.enter_async_context(serve_audit(log, home.cache / "views"))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))

@@ -1,4 +1,7 @@
-"""A NATS that others can reach too. It must never carry two stores, since each would get half of the appends."""
+"""A NATS that others can reach too. It carries one home at most, even if two have the same PostgreSQL.
+
+A host also answers for its home's views, and a query's pages must all come from the same one.
+"""
 
 import asyncio
 import socket
