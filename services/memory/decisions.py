@@ -1,0 +1,90 @@
+"""What memory does next in a session. Each task that ends is remembered, reflected on, and curated."""
+
+from dataclasses import dataclass
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.memory import LearningEnded
+from wakeline.contracts.tools import SubmitReflection
+from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.loop import Stuck, advance
+from wakeline.services.memory.state import State, Study, evolve
+
+REFLECTOR_STEPS = 2
+EARLY_BUDGET_SHARE = 0.5
+
+
+@dataclass(frozen=True)
+class Remember:
+    memory_id: str
+
+
+@dataclass(frozen=True)
+class StartReflector:
+    memory_id: str
+    agent_id: str
+
+
+@dataclass(frozen=True)
+class Curate:
+    memory_id: str
+    reflection: SubmitReflection
+    problem: str | None = None
+
+
+Effect = Remember | StartReflector | Curate | CallModel
+
+
+def decide(state: State) -> list[Event]:
+    for study in _studies(state):
+        if isinstance(step := _reflect(state, study), list) and step:
+            return step
+    return [LearningEnded(cause="finished")] if state.is_awaited and not _studies(state) else []
+
+
+def due(state: State) -> list[Effect]:
+    return [effect for study in _studies(state) for effect in _due_for(state, study)]
+
+
+def _studies(state: State) -> list[Study]:
+    is_off = not state.studies or state.crew.session.settings.memory is None
+    return [] if is_off else list(state.studies.values())
+
+
+def _due_for(state: State, study: Study) -> list[Effect]:
+    session = state.crew.session
+    if not study.is_remembered:
+        return [Remember(study.memory_id)]
+    if session.cancelled_by or session.settings.edit_mode == "whole" or not session.settings.reflects:
+        return [Curate(study.memory_id, SubmitReflection())]
+    if (reflector := state.crew.agents.get(study.reflector_id)) is None:
+        return [StartReflector(study.memory_id, study.reflector_id)] if _may_spend(state) else []
+    if reflector.result:
+        return [Curate(study.memory_id, SubmitReflection.model_validate(reflector.result.input))]
+    if isinstance(step := _reflect(state, study), Stuck):
+        return [Curate(study.memory_id, SubmitReflection(), step.reason)]
+    return [*state.crew.model_calls([reflector.id])]
+
+
+def _may_spend(state: State) -> bool:
+    """Before the delivery a reflection is bought only for tasks that can still gain by it, and far from any limit."""
+    session = state.crew.session
+    use, limits = session.meter.of(None), session.settings.limits
+    used = max(
+        use.usd / (session.settings.budget_usd or limits.usd_per_session),
+        use.tokens / limits.tokens_per_session,
+        use.steps / limits.steps_per_session,
+    )
+    return state.is_awaited or (bool(state.unstarted) and used < EARLY_BUDGET_SHARE)
+
+
+def _reflect(state: State, study: Study) -> list[Event] | Stuck:
+    session = state.crew.session
+    if (reflector := state.crew.agents.get(study.reflector_id)) is None or session.cancelled_by:
+        return []
+    if state.is_awaited and session.holds(study.task_id) and not (reflector.request or reflector.result):
+        return Stuck("the task is paused")
+    return advance(reflector, session, REFLECTOR_STEPS - reflector.steps)
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)

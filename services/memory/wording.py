@@ -1,0 +1,107 @@
+"""What plain code can tell from a text: its kind of task, its tags, and whether another text says the same."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from wakeline.contracts.tools import MAX_BULLET_CHARS, PlaybookSection
+
+MAX_TAGS = 6
+OPENING_CHARS = 2000
+SHARED_TERMS = 0.8
+
+_FILLER = frozenset(
+    """a an the and or but of to in on at by for with from as is are was were be been it its this that these those
+    we you i they there here then than so also just very please must should need needs always has have had do does
+    did will would can could into when if you're we're it's""".split()  # noqa: SIM905
+)
+_VAGUE = frozenset(
+    """add make use used using new implement create update change fix work works well good all any each other which
+    what how not task file files code""".split()  # noqa: SIM905
+)
+_TURNING = frozenset({"not", "no", "never", "avoid", "without", "before", "after", "instead", "only"})
+_TASK_TYPES = {
+    "bugfix": "fix fixes bug crash crashes broken regression repair",
+    "testing": "test tests cover coverage",
+    "refactoring": "refactor rename extract simplify restructure",
+    "documentation": "document documentation docs readme",
+    "performance": "optimize optimise speed performance faster",
+    "implementation": "implement add create build support",
+}
+_TYPE_OF_WORD = {word: kind for kind, words in _TASK_TYPES.items() for word in words.split()}
+_TYPE_OF_COMMIT = {
+    **{"feat": "implementation", "fix": "bugfix", "refactor": "refactoring", "perf": "performance"},
+    **{"test": "testing", "docs": "documentation", "build": "chore", "ci": "chore", "chore": "chore"},
+}
+_STYLE = re.compile(r"(?i)\b(nam(e|es|ing)|style|format\w*|convention\w*|docstrings?|lint\w*|type hints?)\b")
+_ARCHITECTURE = re.compile(r"(?i)\b(architect\w*|design\w*|chose|decid\w+|decision|layer\w*|interface\w*)\b")
+
+
+def task_type(description: str, commit_kind: str | None = None) -> str:
+    """The planner's word for it, or else the first word that tells."""
+    told = (_TYPE_OF_WORD[word] for word in _words(description[:200]) if word in _TYPE_OF_WORD)
+    return _TYPE_OF_COMMIT.get(commit_kind or "") or next(told, "implementation")
+
+
+def section_for(text: str) -> PlaybookSection:
+    if _STYLE.search(text):
+        return "coding_style"
+    return "architecture_decisions" if _ARCHITECTURE.search(text) else "shared_insights"
+
+
+def keywords(text: str) -> list[str]:
+    words = _words(text[:OPENING_CHARS])
+    return [word for word in words if 2 < len(word) < 30 and word.isalnum() and word not in _FILLER | _VAGUE]
+
+
+def tags(*texts: str) -> tuple[str, ...]:
+    counts = Counter(word for text in texts for word in keywords(text) if not word.isdigit())
+    return tuple(word for word, _ in counts.most_common(MAX_TAGS))
+
+
+def statements(text: str) -> list[str]:
+    """The sentences that can stand as bullets."""
+    parts = (" ".join(part.split()).lstrip("-*• ") for part in re.split(r"\n|(?<=\w\w[.!?]) (?=[A-Z])", text))
+    return [part for part in parts if len(part.split()) > 2 and len(part) <= MAX_BULLET_CHARS]
+
+
+def title_of(description: str) -> str:
+    return description.strip().partition("\n")[0][:200].strip()
+
+
+def first_alike(text: str, others: Iterable[tuple[str, str]]) -> str | None:
+    """The id of the first of `others` that says the same as `text`."""
+    gist = _Gist.of(text)
+    return next((key for key, other in others if gist.is_like(_Gist.of(other))), None)
+
+
+@dataclass(frozen=True)
+class _Gist:
+    """Texts with close vectors can be opposites, so only their words decide. To keep both costs less than to lose one.
+
+    One text may add a few plain words to the other. It may not replace a word, move one, or add a name or a negation.
+    """
+
+    terms: tuple[str, ...]
+
+    @staticmethod
+    @lru_cache(maxsize=20_000)
+    def of(text: str) -> "_Gist":
+        spelled_out = re.sub(r"n['\u2019]t\b|(?<=can)not\b", " not", text.casefold())
+        terms = (term.strip(".,;:!?\"'`()") for term in spelled_out.split())
+        kept = (term.removesuffix("s") if term.isalpha() else term for term in terms if term and term not in _FILLER)
+        return _Gist(tuple(kept) or (spelled_out,))
+
+    def is_like(self, other: "_Gist") -> bool:
+        short, long = sorted((self.terms, other.terms), key=len)
+        if len(short) < len(long) * SHARED_TERMS:
+            return False
+        rest = iter(long)
+        added = Counter(long) - Counter(short)
+        return all(term in rest for term in short) and all(term.isalpha() and term not in _TURNING for term in added)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
