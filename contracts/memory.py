@@ -230,6 +230,8 @@ class MemoryFailed(MemoryEvent, wire="MEMORY_FAILED"):
     memory_id: str
     task_id: str
     error: str
+    reflector_id: str | None = None
+    """The agent that could not be started, if that was the fault."""
 
 
 class LearningEvent(Event):
@@ -319,6 +321,7 @@ class AskPreload(Request[Preload]):
     about: str
     with_code_map: bool
     tokens: int
+    seconds: float
 
 
 class ToolResult(Message):
@@ -333,8 +336,7 @@ class UseMemory(Request[ToolResult]):
 
     session_id: Token
     use: ToolUse
-    tree: ObjectId | None
-    """What the agent's workspace holds. None for the merged work."""
+    workspace_id: str
 
 
 class IsLearning(Request[Done]):

@@ -111,12 +111,25 @@ class Limits(Section):
     """How long the folders of an unfinished session stay in the cache."""
 
 
+class Remembering(Section):
+    preload_tokens: NonNegativeInt = Field(default=4000, le=20_000)
+    """The most that memory adds to an agent's first message."""
+    preload_seconds: PositiveFloat = 5
+    """How long an agent waits for that."""
+    reflect: bool = True
+    """Whether a model draws insights from each task."""
+    learn_seconds: PositiveFloat = 60
+    """How long a session waits for memory after its delivery."""
+
+
 class Settings(Message):
     models: Models
     model_from_flag: bool = False
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
+    memory: Remembering | None = None
+    """None when memory is off."""
     budget_usd: Dollars | None = None
     """`--budget`, which takes the place of `limits.usd_per_session`."""
     edit_mode: EditMode = "tools"

@@ -148,8 +148,8 @@ class ReportDiscovery(Tool):
 
 
 class SearchCode(Tool):
-    """Find the functions, classes and passages that bear on a question or a name, best first. It searches the merged
-    work, without changes that are still in a workspace. For every use of an exact string, use Grep."""
+    """Find the functions, classes and passages that bear on a question or a name, best first. For every use of an
+    exact string, use Grep."""
 
     query: str = Field(pattern=r"\S", max_length=2000)
 

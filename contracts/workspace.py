@@ -225,6 +225,38 @@ class ReadFiles(Request[FileTexts]):
     paths: tuple[str, ...]
 
 
+class BlobIds(Message):
+    ids: dict[str, str]
+    """By path, the git blob of each regular file."""
+    next_offset: int | None
+
+
+class ListBlobs(Request[BlobIds]):
+    SUBJECT = "wakeline.workspace.{session_id}.blobs"
+    REPLY = BlobIds
+
+    session_id: Token
+    tree: ObjectId
+    offset: int = 0
+
+
+class BlobTexts(Message):
+    texts: dict[str, str]
+    """By blob, whole and with secrets masked. Binary files and those over 500,000 bytes are left out."""
+    rest: tuple[str, ...]
+    """The blobs that did not fit in this reply."""
+
+
+class ReadBlobs(Request[BlobTexts]):
+    """For blobs that `ListBlobs` has named."""
+
+    SUBJECT = "wakeline.workspace.{session_id}.texts"
+    REPLY = BlobTexts
+
+    session_id: Token
+    blobs: tuple[ObjectId, ...]
+
+
 class ReadDiff(Request[Diff]):
     SUBJECT = "wakeline.workspace.{session_id}.diff"
     REPLY = Diff

@@ -21,6 +21,7 @@ from wakeline.contracts.settings import (
     Limits,
     Models,
     Price,
+    Remembering,
     SandboxKind,
     Section,
 )
@@ -44,11 +45,21 @@ class ModelNames(Section):
     memory: str | None = None
 
 
+class MemoryConfig(Remembering):
+    enabled: bool = True
+    embedder: str = Field(default="local", pattern=r"^(local|none|litellm/.+)$")
+    qdrant_url: str | None = Field(default=None, pattern=r"^https?://.")
+
+    def for_a_session(self) -> Remembering | None:
+        return Remembering(**self.model_dump(include=set(Remembering.model_fields))) if self.enabled else None
+
+
 class Config(Commands):
     models: ModelNames = Field(default_factory=ModelNames)
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
+    memory: MemoryConfig = Field(default_factory=MemoryConfig)
     edit_mode: EditMode = "tools"
     sandbox: SandboxKind = "local"
     gates: tuple[GateChoice, ...] = DEFAULT_GATES
@@ -154,6 +165,7 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
     tables: dict[int | str, type[BaseModel]] = {
         "models": ModelNames,
         "limits": Limits,
+        "memory": MemoryConfig,
         "prices": Price,
         "services": Companion,
     }

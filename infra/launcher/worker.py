@@ -6,11 +6,14 @@ import os
 import secrets
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.memory import LearningAwaited, LearningEnded
+from wakeline.launcher.remembering import keeper_for
+from wakeline.services.memory.service import memory_service
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import (
     CancelRequested,
@@ -55,6 +58,7 @@ logger = logging.getLogger(__name__)
 SOURCE = "worker"
 HANDOVER_SECONDS = 10
 """How long a worker may take to let go of a session that has been suspended."""
+CLOSING_SECONDS = 3
 FAREWELL_SECONDS = 10
 """How long a worker that is stopping waits for its services, and then for the store to record that."""
 
@@ -64,13 +68,14 @@ class Worker:
         self.name = f"w{os.getpid()}-{secrets.token_hex(4)}"
         self._log = log
         self._home = home
+        self.keeper = keeper_for(log, home)
         self._leases: set[Lease] = set()
         self._running: dict[str, asyncio.Task[str | None]] = {}
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Worker"]:
         bus = self._log.bus
-        async with bus.serve(IsHosting, self._is_hosting, worker=self.name):
+        async with self.keeper, bus.serve(IsHosting, self._is_hosting, worker=self.name):
             try:
                 async with (
                     bus.serve(OpenSession, self._open, worker=self.name),
@@ -90,10 +95,22 @@ class Worker:
 
     async def interrupt(self) -> None:
         """Stop the services, and record that each session waits for `resume`."""
+        await asyncio.gather(*map(self._cut_learning_short, self._leases))
         leases = list(self._leases)
         if stopping := [running for running in self._running.values() if running.cancel()]:
             await asyncio.wait(stopping, timeout=FAREWELL_SECONDS)
         await asyncio.gather(*(self._suspend(lease, "interrupt", "Interrupted.") for lease in leases))
+
+    async def _cut_learning_short(self, lease: Lease) -> None:
+        """A session that waits only for memory has its outcome, so it ends and is not left for `resume`."""
+        with suppress(TimeoutError, Refused, Unavailable):
+            async with asyncio.timeout(CLOSING_SECONDS):
+                types = (LearningAwaited.WIRE, LearningEnded.WIRE)
+                heard = [envelope.type async for envelope in self._log.read(session_id=lease.name, types=types)]
+                if heard == [LearningAwaited.WIRE]:
+                    await self._log.append(lease.name, SOURCE, [LearningEnded(cause="interrupt")], holding=[lease])
+                if heard and lease.name in self._running:
+                    await self.finished(lease.name)
 
     async def _is_hosting(self, request: IsHosting) -> Hosting:
         return Hosting(hosting=any(lease.name == request.session_id for lease in self._leases))
@@ -193,13 +210,16 @@ class Worker:
         except (Refused, Unavailable):
             self._leases.discard(lease)
             raise
-        self._running[session_id] = asyncio.create_task(self._host(lease, self._services(winding_up)))
+        self._running[session_id] = asyncio.create_task(self._host(lease, self._services(claim.settings, winding_up)))
         return Claimed(session_id=session_id, seq=appended.last_seq)
 
-    def _services(self, winding_up: bool) -> list[Service[Any, Any]]:
+    def _services(self, settings: Settings, winding_up: bool) -> list[Service[Any, Any]]:
         """A cancelled session gets no service that can call a model."""
         workspace = workspace_service(self._home.cache, os.environ)
-        return [CONDUCTOR, workspace] if winding_up else [CONDUCTOR, workspace, PLANNER, CODER, REVIEWER, GUARDIAN]
+        if winding_up:
+            return [CONDUCTOR, workspace]
+        memory = [memory_service(self.keeper)] if settings.memory else []
+        return [CONDUCTOR, workspace, PLANNER, CODER, REVIEWER, GUARDIAN, *memory]
 
     async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
         try:

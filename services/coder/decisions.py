@@ -9,7 +9,7 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.tools import AskUser, Finish, Subagent
 from wakeline.services.coder.state import Job, State, evolve
 from wakeline.services.kit.agent import Agent
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.loop import Stuck, advance, completed, is_stopped
 from wakeline.services.kit.text import clip, one_line
@@ -41,7 +41,7 @@ class ReadWholeFiles:
     agent_id: str
 
 
-Effect = StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | CallModel
+Effect = StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | CallModel | AskMemory
 
 
 def decide(state: State) -> list[Event]:
@@ -71,7 +71,7 @@ def _due_for(state: State, job: Job) -> list[Effect]:
         return [ReadWholeFiles(task_id, agent.id)]
     if job.subagents and job.subagents[-1].subagent_id not in crew.agents:
         return [StartSubagent(task_id, job.subagents[-1])]
-    return [*crew.model_calls([agent.id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]
+    return [*crew.calls([agent.id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]
 
 
 def _has_unread_files(state: State, agent: Agent) -> bool:

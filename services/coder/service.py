@@ -16,14 +16,15 @@ from wakeline.services.coder.state import Job, State
 from wakeline.services.kit import llm
 from wakeline.services.kit.agent import Agent
 from wakeline.services.kit.conversation import CHARS_PER_TOKEN
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.harness import Harness, Post
 from wakeline.services.kit.paths import is_test
+from wakeline.services.kit.recall import Topic
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
-SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "finish")
-CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user", "report_discovery")
+SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "search_code", "find_memory", "finish")
+CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user", "report_discovery", "save_memory")
 MAX_WHOLE_CHARS = 60_000
 
 
@@ -50,13 +51,16 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
         session = state.crew.session
         if isinstance(effect, CallModel):
             return await call_model(state.crew.agents[effect.agent_id])
+        if isinstance(effect, AskMemory):
+            return await harness.ask_memory(session, state.crew.agents[effect.agent_id])
         job = state.jobs[effect.task_id]
         match effect:
             case StartCoder() if session.settings.edit_mode == "whole":
                 return await _start_whole(context, harness, job)
             case StartCoder():
                 known = {"job": job.assigned, "checks": state.checks.get(job.tree), "returned": job.feedback}
-                return await harness.start(session, _post(job), "coder", "assignment", **known)
+                post = replace(_post(job), topic=Topic.of(job.assigned.spec, with_code_map=True))
+                return await harness.start(session, post, "coder", "assignment", **known)
             case StartSubagent(invoked=invoked):
                 post = replace(_post(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
                 return await harness.start(session, post, "subagent", "delegation", prompt=invoked.prompt)

@@ -14,6 +14,7 @@ from wakeline.contracts.conductor import (
     PlanRequested,
 )
 from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryMade
+from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.workspace import (
@@ -81,6 +82,8 @@ class Board:
     has_spent: bool = False
     model_failure: ModelFailed | None = None
     delivery: DeliveryRequested | BranchDelivered | None = None
+    closing: LearningAwaited | None = None
+    has_learnt: bool = False
     ended: bool = False
 
     @property

@@ -1,10 +1,8 @@
 """What happens next in a session. The order of the rules here is their order of precedence."""
 
-from typing import Never
-
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
-from wakeline.services.conductor import discoveries, finale, ordering, outcome, pipeline, planning, waiting
+from wakeline.services.conductor import discoveries, finale, learning, ordering, outcome, pipeline, planning, waiting
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.fold import evolve
 from wakeline.services.conductor.merge_queue import merge_next
@@ -17,6 +15,10 @@ from wakeline.services.kit.decider import Decider
 def decide(board: Board) -> list[Event]:
     if board.ended:
         return []
+    return learning.end(board, board.closing) if board.closing else learning.first(board, _next(board))
+
+
+def _next(board: Board) -> list[Event]:
     if board.delivery or board.session.cancelled_by:
         return _wind_up(board)
     if refused := outcome.refusal(board):
@@ -73,4 +75,4 @@ def _wind_up(board: Board) -> list[Event]:
     return _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.gates] or outcome.conclude(board)
 
 
-DECIDER: Decider[Board, Never] = Decider(Board(), evolve, decide, lambda _: ())
+DECIDER: Decider[Board, learning.AwaitLearning] = Decider(Board(), evolve, decide, learning.due)

@@ -31,6 +31,7 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted, DiscoveryMade, TaskAmended
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import BaseMoved, CancelRequested, Claim, SessionEnded, SessionForked
@@ -72,7 +73,7 @@ def _forked(board: Board, session_id: str) -> Board:
     if final and not final.answer and not board.gates:
         final = replace(final, shown=False)
     board = replace(board, rounds=rounds, tasks=tasks, commits=commits, final=final)
-    return replace(board, open_steps={}, delivery=None, ended=False)
+    return replace(board, open_steps={}, delivery=None, closing=None, has_learnt=False, ended=False)
 
 
 def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
@@ -217,6 +218,10 @@ def _evolve_rest(board: Board, event: Event) -> Board:
             return replace(board, commits=(*board.commits, PlannedCommit(tree=event.tree, message=message)))
         case DeliveryRequested() | BranchDelivered():
             return replace(board, delivery=event)
+        case LearningAwaited():
+            return replace(board, closing=event)
+        case LearningEnded():
+            return replace(board, has_learnt=True)
         case SessionEnded():
             return replace(board, ended=True)
         case _:

@@ -1,10 +1,36 @@
-"""The conductor as a service. It only decides."""
+"""The conductor as a service. It decides, and its only effect is a wait."""
 
-from contextlib import nullcontext
-from typing import Never, assert_never
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
+from wakeline.contracts.base import Event
+from wakeline.contracts.memory import IsLearning, LearningEnded
+from wakeline.event_store.bus import Unavailable
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.decisions import DECIDER
-from wakeline.services.kit.service import Service
+from wakeline.services.conductor.learning import AwaitLearning
+from wakeline.services.kit.service import Context, Perform, Service
 
-CONDUCTOR: Service[Board, Never] = Service("conductor", DECIDER, lambda _: nullcontext(assert_never))
+CHECK_SECONDS = 1
+ANSWER_SECONDS = 10
+
+
+@asynccontextmanager
+async def attend(context: Context[Board]) -> AsyncIterator[Perform[AwaitLearning]]:
+    async def perform(wait: AwaitLearning) -> Sequence[Event]:
+        """Memory's own word cancels this."""
+        try:
+            async with asyncio.timeout(wait.seconds):
+                while True:
+                    await asyncio.sleep(CHECK_SECONDS)
+                    await context.log.bus.ask(IsLearning(session_id=context.session_id), timeout=ANSWER_SECONDS)
+        except TimeoutError:
+            return [LearningEnded(cause="time")]
+        except Unavailable:
+            return [LearningEnded(cause="absent")]
+
+    yield perform
+
+
+CONDUCTOR = Service("conductor", DECIDER, attend)

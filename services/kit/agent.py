@@ -21,7 +21,7 @@ from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite
 from wakeline.services.kit.conversation import Conversation, Entry, reply_entry, result_entry
 
-FINAL_TOOLS = ("finish", "submit_plan", "submit_review", "submit_assessment")
+FINAL_TOOLS = ("finish", "submit_plan", "submit_review", "submit_assessment", "submit_reflection")
 
 
 class Speaker(TypedDict):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from wakeline.contracts.agent import AgentEvent, AgentStarted
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import Claim, SessionForked
+from wakeline.contracts.tools import MEMORY_TOOLS
 from wakeline.services.kit.agent import Agent, begin, evolve_agent, resumed
 from wakeline.services.kit.session import Session, evolve_session
 
@@ -14,6 +15,12 @@ from wakeline.services.kit.session import Session, evolve_session
 class CallModel:
     agent_id: str
     request: int
+
+
+@dataclass(frozen=True)
+class AskMemory:
+    agent_id: str
+    call_id: str
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,13 @@ class Crew:
     def model_calls(self, agent_ids: Iterable[str]) -> list[CallModel]:
         agents = (self.agents[agent_id] for agent_id in agent_ids if agent_id in self.agents)
         return [CallModel(agent.id, agent.requests) for agent in agents if agent.request]
+
+    def calls(self, agent_ids: Iterable[str]) -> list[CallModel | AskMemory]:
+        """What these agents wait for that their own service has to fetch."""
+        known = [agent_id for agent_id in agent_ids if agent_id in self.agents]
+        uses = filter(None, (self.agents[agent_id].open_call for agent_id in known))
+        asked = [AskMemory(use.agent_id, use.call_id) for use in uses if use.tool in MEMORY_TOOLS]
+        return [*self.model_calls(known), *asked]
 
 
 def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:

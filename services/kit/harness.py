@@ -12,9 +12,9 @@ from pydantic import JsonValue
 from wakeline.contracts.agent import AgentMessage, AgentStarted, ModelReplied, Role, Thinking, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested
-from wakeline.contracts.tools import READ_ONLY_TOOLS
+from wakeline.contracts.tools import MEMORY_TOOLS, READ_ONLY_TOOLS
 from wakeline.event_store.client import Log
-from wakeline.services.kit import llm
+from wakeline.services.kit import llm, recall
 from wakeline.services.kit.agent import Agent
 from wakeline.services.kit.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.schemas import tool_schemas
@@ -39,6 +39,8 @@ class Post:
     parent_id: str | None = None
     files: Sequence[str] = ()
     parameters: dict[str, JsonValue] = field(default_factory=dict)
+    topic: recall.Topic | None = None
+    """With it, memory adds what it knows to the end of the first message."""
 
 
 class Harness:
@@ -56,7 +58,7 @@ class Harness:
     def render(self, template: str, session: Session, **values: Any) -> str:
         start = session.start
         text = self._templates.get_template(f"{template}.jinja").render(
-            goal=start.goal, repository=start.repository, brief=session.brief, remarks=session.remarks, **values
+            goal=start.goal, repository=start.repository, brief=session.brief, remarks=session.remarks, remembers=session.settings.memory is not None, **values
         )
         return clip(text.strip(), MAX_PROMPT_CHARS)
 
@@ -66,7 +68,8 @@ class Harness:
         window = await llm.context_window(model, session.settings)
         values["window"] = window * CHARS_PER_TOKEN
         prompt = self.render(system, session, **values)
-        tools = json.dumps(tool_schemas(post.tools) if post.shows_tools else [])
+        names = tuple(name for name in post.tools if session.settings.memory or name not in MEMORY_TOOLS)
+        tools = json.dumps(tool_schemas(names) if post.shows_tools else [])
         started = AgentStarted(
             agent_id=post.agent_id,
             task_id=post.task_id,
@@ -75,7 +78,7 @@ class Harness:
             workspace_id=post.workspace_id,
             system=await self._log.put_text(prompt),
             tools=await self._log.put_text(tools),
-            tool_names=tuple(post.tools),
+            tool_names=names,
             context_window=window,
             prefix_tokens=(len(prompt) + len(tools)) // CHARS_PER_TOKEN,
             parameters=post.parameters,
@@ -83,11 +86,14 @@ class Harness:
             files=tuple(post.files),
         )
         text = self.render(opening, session, **values)
-        return [started, UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text)]
+        recalled, preloaded = await recall.preload(self._log, session, started, post.topic)
+        text = f"{text}\n\n{recalled}".strip()
+        return [started, UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text), *preloaded]
 
     async def start_review(self, session: Session, review: ReviewRequested, role: Role, system: str) -> list[Event]:
-        tools = (*READ_ONLY_TOOLS, "submit_review")
-        post = Post(review.review_id, review.task_id, role, review.model, review.workspace_id, tools)
+        tools = (*READ_ONLY_TOOLS, "search_code", "submit_review")
+        topic = recall.Topic.of(review.spec, with_code_map=False)
+        post = Post(review.review_id, review.task_id, role, review.model, review.workspace_id, tools, topic=topic)
         patch = await self._log.get_text(review.judgement.diff.patch)
         constraints = [each.text for each in session.steerings.constraints.get(review.task_id, ()) if not each.cause]
         return await self.start(session, post, system, "review", review=review, patch=patch, constraints=constraints)
@@ -100,6 +106,9 @@ class Harness:
         tools = json.loads(await self._text(request.tools))
         result = await llm.complete(session.id, request, messages, tools, session.settings)
         return [result, *self._transcript(agent, result)] if isinstance(result, ModelReplied) else [result]
+
+    async def ask_memory(self, session: Session, agent: Agent) -> list[Event]:
+        return [await recall.use(self._log, session, agent)]
 
     def _transcript(self, agent: Agent, reply: ModelReplied) -> list[Event]:
         thought = reply.provider_fields.get("reasoning_content")

@@ -8,7 +8,7 @@ from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFai
 from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
 from wakeline.contracts.tools import SubmitReview, Tool
 from wakeline.services.kit.agent import Agent
-from wakeline.services.kit.crew import CallModel, Crew
+from wakeline.services.kit.crew import AskMemory, CallModel, Crew
 from wakeline.services.kit.loop import Stuck, advance
 from wakeline.services.kit.text import clip
 
@@ -39,9 +39,9 @@ def decide_reviews(reviews: Reviews, crew: Crew) -> list[Event]:
     return []
 
 
-def due_for_reviews(reviews: Reviews, crew: Crew) -> list[StartReview | CallModel]:
+def due_for_reviews(reviews: Reviews, crew: Crew) -> list[StartReview | CallModel | AskMemory]:
     unstarted = [StartReview(r.task_id, r.review_id) for r in reviews.values() if r.review_id not in crew.agents]
-    return [*unstarted, *crew.model_calls(review.review_id for review in reviews.values())]
+    return [*unstarted, *crew.calls(review.review_id for review in reviews.values())]
 
 
 def _continue(review: ReviewRequested, agent: Agent, crew: Crew) -> list[Event]:

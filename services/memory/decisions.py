@@ -55,7 +55,8 @@ def _due_for(state: State, study: Study) -> list[Effect]:
     session = state.crew.session
     if not study.is_remembered:
         return [Remember(study.memory_id)]
-    if session.cancelled_by or session.settings.edit_mode == "whole" or not session.settings.reflects:
+    reflects = session.settings.memory and session.settings.memory.reflect and session.settings.edit_mode != "whole"
+    if session.cancelled_by or not reflects:
         return [Curate(study.memory_id, SubmitReflection())]
     if (reflector := state.crew.agents.get(study.reflector_id)) is None:
         return [StartReflector(study.memory_id, study.reflector_id)] if _may_spend(state) else []

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from wakeline.contracts.agent import ToolUse
-from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskCreated, TaskFailed
+from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskCreated, TaskFailed, WorkspaceRequested
+from wakeline.contracts.workspace import FilesEdited
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import (
     LearningAwaited,
@@ -44,6 +45,8 @@ class Study:
 class State:
     crew: Crew = field(default_factory=lambda: Crew("memory"))
     head: str = ""
+    trees: Mapping[str, str] = field(default_factory=dict)
+    """What each workspace holds."""
     unstarted: frozenset[str] = frozenset()
     trails: Mapping[str, Trail] = field(default_factory=dict)
     studies: Mapping[str, Study] = field(default_factory=dict)
@@ -67,6 +70,12 @@ def evolve(state: State, envelope: Envelope) -> State:
             return replace(state, studies={**state.studies, study.memory_id: replace(study, is_remembered=True)})
         case PlaybookCurated() | MemoryFailed():
             return replace(state, studies={key: each for key, each in state.studies.items() if key != event.memory_id})
+        case WorkspaceRequested():
+            return replace(state, trees={**state.trees, event.workspace_id: event.tree})
+        case FilesEdited():
+            return replace(state, trees={**state.trees, event.workspace_id: event.snapshot.tree})
+        case ToolCompleted(workspace_id=str(workspace_id), tree=str(tree)):
+            state = replace(state, trees={**state.trees, workspace_id: tree})
         case ToolUse(tool="save_memory"):
             state = replace(state, saving={**state.saving, event.agent_id: short_id(envelope.id)})
     return _evolve_task(state, envelope)

@@ -7,7 +7,7 @@ from wakeline.contracts.conductor import PlanRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, TaskSpec
 from wakeline.contracts.tools import SubmitPlan, Tool
-from wakeline.services.kit.crew import CallModel, Crew, evolve_crew
+from wakeline.services.kit.crew import AskMemory, CallModel, Crew, evolve_crew
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.loop import Stuck, advance
 from wakeline.services.kit.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
@@ -33,7 +33,7 @@ class StartPlanning:
     request: PlanRequested
 
 
-Effect = PrepareBrief | StartPlanning | StartReview | CallModel
+Effect = PrepareBrief | StartPlanning | StartReview | CallModel | AskMemory
 
 
 def evolve(state: State, envelope: Envelope) -> State:
@@ -63,7 +63,7 @@ def due(state: State) -> list[Effect]:
     effects: list[Effect] = [*due_for_reviews(state.reviews, crew)]
     if state.request and crew.session.settings.edit_mode == "tools":
         agent_id = _agent_id(state.request)
-        effects += crew.model_calls([agent_id]) if agent_id in crew.agents else [StartPlanning(agent_id, state.request)]
+        effects += crew.calls([agent_id]) if agent_id in crew.agents else [StartPlanning(agent_id, state.request)]
     return effects
 
 

@@ -15,7 +15,7 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
-from wakeline.services.kit.crew import CallModel, Crew, evolve_crew
+from wakeline.services.kit.crew import AskMemory, CallModel, Crew, evolve_crew
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 
@@ -49,7 +49,7 @@ class State:
     """The open judgements by task, and under None the final one."""
 
 
-Effect = Judge | StartReview | CallModel
+Effect = Judge | StartReview | CallModel | AskMemory
 
 
 def evolve(state: State, envelope: Envelope) -> State:

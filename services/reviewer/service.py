@@ -12,7 +12,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import FinalJudgementRequested, JudgementRequested
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.workspace import ChecksCompleted, ReadDiff, TestResults
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.harness import Harness
 from wakeline.services.kit.reviews import StartReview
 from wakeline.services.kit.service import Context, Perform, Service
@@ -38,6 +38,8 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
                 return await harness.start_review(state.crew.session, state.reviews[task_id], "reviewer", "reviewer")
             case CallModel(agent_id):
                 return await harness.call_model(state.crew.session, state.crew.agents[agent_id])
+            case AskMemory(agent_id):
+                return await harness.ask_memory(state.crew.session, state.crew.agents[agent_id])
             case _:
                 assert_never(effect)
 

@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Literal
 
-from wakeline.contracts.workspace import FileDiff, FileTexts
+from wakeline.contracts.workspace import BlobIds, BlobTexts, FileDiff, FileTexts
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.git import printable
 
 MAX_TEXT_CHARS = 200_000
 MAX_TEXT_BYTES = 800_000
+MAX_BLOB_BYTES = 500_000
 _STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
 
 
@@ -60,6 +62,29 @@ def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets) -> Fi
             if len(found[path]) < len(text):
                 clipped.append(path)
     return FileTexts(texts=found, clipped=tuple(clipped))
+
+
+def blob_ids(clone: Clone, tree: str, offset: int) -> BlobIds:
+    files = [(printable(path), entry.id) for path, entry in clone.entries(tree).items() if entry.mode.startswith("100")]
+    sizes = accumulate(_json_size(path) + len(blob) + 6 for path, blob in files[offset:])
+    end = offset + sum(size <= MAX_TEXT_BYTES for size in sizes)
+    return BlobIds(ids=dict(files[offset:end]), next_offset=end if offset < end < len(files) else None)
+
+
+def blob_texts(clone: Clone, blobs: Sequence[str], secrets: Secrets) -> BlobTexts:
+    asked = "".join(f"{blob}\n" for blob in blobs).encode()
+    sizes = map(int, clone.git.text("cat-file", "--batch-check=%(objectsize)", stdin=asked).split())
+    small = [blob for blob, size in zip(blobs, sizes, strict=True) if size <= MAX_BLOB_BYTES]
+    found: dict[str, str] = {}
+    room = MAX_TEXT_BYTES
+    for place, (blob, content) in enumerate(zip(small, clone.read_all(small), strict=True)):
+        text = secrets.mask(content.decode("utf-8-sig", errors="replace"))
+        if b"\0" in content or (size := _json_size(text)) > MAX_TEXT_BYTES:
+            continue
+        if size > room:
+            return BlobTexts(texts=found, rest=tuple(small[place:]))
+        found[blob], room = text, room - size
+    return BlobTexts(texts=found, rest=())
 
 
 def _json_size(text: str) -> int:

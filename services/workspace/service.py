@@ -15,6 +15,10 @@ from wakeline.contracts.workspace import (
     ChecksCompleted,
     ChecksRequested,
     ChecksUnderway,
+    BlobIds,
+    BlobTexts,
+    ListBlobs,
+    ReadBlobs,
     Diff,
     FileList,
     FileTexts,
@@ -64,6 +68,8 @@ async def _attend(
         stack.push_async_callback(session.leave)
         await stack.enter_async_context(bus.serve(ListFiles, session.list_files, session_id=address))
         await stack.enter_async_context(bus.serve(ReadFiles, session.read_files, session_id=address))
+        await stack.enter_async_context(bus.serve(ListBlobs, session.list_blobs, session_id=address))
+        await stack.enter_async_context(bus.serve(ReadBlobs, session.read_blobs, session_id=address))
         await stack.enter_async_context(bus.serve(ReadDiff, session.read_diff, session_id=address))
         previews = Previews(session.live_sandbox)
         await stack.enter_async_context(bus.serve(ListPorts, previews.list_ports, session_id=address))
@@ -259,6 +265,13 @@ class _Session:
     async def read_files(self, request: ReadFiles) -> FileTexts:
         await self._restore(request.tree)
         return await asyncio.to_thread(reading.texts, self._clone, request.tree, request.paths, self._secrets)
+
+    async def list_blobs(self, request: ListBlobs) -> BlobIds:
+        await self._restore(request.tree)
+        return await asyncio.to_thread(reading.blob_ids, self._clone, request.tree, request.offset)
+
+    async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
+        return await asyncio.to_thread(reading.blob_texts, self._clone, request.blobs, self._secrets)
 
     async def read_diff(self, request: ReadDiff) -> Diff:
         await self._restore(request.before, request.after)

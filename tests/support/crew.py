@@ -13,6 +13,10 @@ def assessment(score, reasons="So it looks.", **more):
     return call("submit_assessment", score=score, reasons=reasons, **more)
 
 
+def reflection(*texts, **more):
+    return call("submit_reflection", insights=[{"text": text} for text in texts], **more)
+
+
 def task(id, title=None, **more):
     return {
         "id": id,
@@ -53,12 +57,13 @@ class Crew:
     Coders are keyed by task id. With no `plans`, the plan has one task for each of them.
     """
 
-    def __init__(self, coders, *, plans=None, reviews=(APPROVE,), gates=(APPROVE,), guardians=(SILENT,)):
+    def __init__(self, coders, *, plans=None, reviews=(APPROVE,), gates=(APPROVE,), guardians=(SILENT,), reflections=(SILENT,)):
         self._parts = {
             "plan": plans or [plan(*map(task, coders))],
             "review": reviews,
             "gate": gates,
             "guardian": guardians,
+            "memory": reflections,
             **{("coder", task_id): answers for task_id, answers in coders.items()},
         }
         self._played = Counter()

@@ -87,8 +87,11 @@ class World:
         monkeypatch.setenv("OPENAI_API_KEY", API_KEY)
         monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")
 
-    def configure(self, more=""):
-        (self.home / "config.toml").write_text(CONFIG + more)
+    def configure(self, more="", **memory):
+        """No embedder is downloaded, and no model reflects unless a test asks for that."""
+        chosen = {"embedder": "none", "reflect": False, **memory}
+        table = "".join(f"{key} = {json.dumps(value)}\n" for key, value in chosen.items())
+        (self.home / "config.toml").write_text(f"{CONFIG}{more}\n[memory]\n{table}")
 
     def project(self, files=None):
         """Commit the calculator project, with these files added, replaced or (as None) left out."""

@@ -1,5 +1,7 @@
 import secrets
 
+from wakeline.contracts.library import SHARED_LIBRARIAN
+from wakeline.services.memory.librarian import serve_librarian
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.config import load_config
@@ -18,7 +20,11 @@ async def up(port: int) -> None:
         with stop_requests() as stop:
             worker = Worker(log, connection.home)
             # The worker stops first, so that whoever follows a session hears that it was suspended.
-            async with serve_gateway(Gateway(log, worker.name), token, port) as url, worker.serving():
+            async with (
+                serve_gateway(Gateway(log, worker.name), token, port) as url,
+                worker.serving(),
+                serve_librarian(worker.keeper, worker.name, SHARED_LIBRARIAN),
+            ):
                 screen.note(f"Wakeline is up at {url}. Ctrl-C stops it. To use it from another shell:")
                 screen.result(f"export WAKELINE_URL={url}" + ("" if given_token() else f" WAKELINE_TOKEN={token}"))
                 await stop.wait()

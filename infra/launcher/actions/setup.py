@@ -4,6 +4,9 @@ from importlib import resources
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.remembering import memory_cache
+from wakeline.services.memory.search.embedder import Embedder
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.actions.rehearsing import Finding, examine
 from wakeline.launcher.config import load_config
@@ -18,6 +21,7 @@ from wakeline.services.workspace.hosts import allow_list_problem
 from wakeline.services.workspace.sandbox import sandbox_problem
 
 OUTPUT_LINES = 30
+EMBEDDER_SECONDS = 30
 
 
 async def init() -> None:
@@ -37,7 +41,7 @@ async def init() -> None:
 
 async def doctor(repo: Path | None) -> int:
     machine = [Finding("git", git_problem()), Finding("sandbox", sandbox_problem("local")), *await _hosting()]
-    findings = [*machine, *_config()]
+    findings = [*machine, *_config(), *await _embedder()]
     for finding in findings:
         _show(finding)
     # A repository can be tried before any model is chosen.
@@ -51,7 +55,7 @@ async def doctor(repo: Path | None) -> int:
 def _show(finding: Finding) -> None:
     screen = Screen()
     if finding.problem is None:
-        screen.result(f"ok   {finding.subject}")
+        screen.result(f"note {finding.subject}: {finding.advice}" if finding.advice else f"ok   {finding.subject}")
         return
     screen.result(f"FIX  {finding.subject}: {finding.problem}", "red")
     for line in finding.output.strip().splitlines()[-OUTPUT_LINES:]:
@@ -72,6 +76,23 @@ async def _hosting() -> list[Finding]:
     except (Refused, Unreachable) as error:
         return [*findings, Finding("store and gateway", str(error))]
     return [*findings, Finding("store and gateway")]
+
+
+async def _embedder() -> list[Finding]:
+    """Its trouble is no fault in the set-up, because sessions work without it."""
+    home = Home.from_environment()
+    try:
+        memory = load_config(home).memory
+    except Refused:
+        return []
+    if not memory.enabled or memory.embedder == "none":
+        return [Finding("embedder: none, so search goes by keywords" if memory.enabled else "memory: off")]
+    async with Embedder(memory.embedder, memory_cache(home)) as embedder:
+        status = await embedder.check(EMBEDDER_SECONDS)
+    if status.state == "ready":
+        return [Finding(f"embedder {embedder.model}")]
+    cause = Secrets.from_environment(os.environ).mask(status.cause) or f"it is not ready after {EMBEDDER_SECONDS} s"
+    return [Finding(f"embedder {embedder.model}", advice=f"{cause}. Until it works, search goes by keywords.")]
 
 
 def _config() -> Iterator[Finding]:

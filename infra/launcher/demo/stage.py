@@ -15,6 +15,9 @@ _CONFIG = """\
 default = "openai/scripted-a"
 coders = ["openai/scripted-a", "openai/scripted-b"]
 
+[memory]
+embedder = "none" # The default would download a model.
+
 [prices]
 "openai/scripted-a" = { input = 0, output = 0 }
 "openai/scripted-b" = { input = 0, output = 0 }

@@ -20,9 +20,13 @@ from wakeline.launcher.history.record import History, appends, was_purged
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.guardian import decisions as guardian
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.reviews import StartReview
+from wakeline.services.memory import decisions as memory
+from wakeline.contracts import memory as remembered
+from wakeline.contracts.tools import MEMORY_TOOLS
+from wakeline.services.conductor.learning import AwaitLearning
 from wakeline.services.planner import decisions as planner
 from wakeline.services.reviewer import decisions as reviewer
 from wakeline.services.workspace import decisions as workspaces
@@ -46,6 +50,7 @@ def deciders() -> dict[str, Decider[Any, Any]]:
         "coder": coder.DECIDER,
         "reviewer": reviewer.DECIDER,
         "guardian": guardian.DECIDER,
+        "memory": memory.DECIDER,
     }
 
 
@@ -95,9 +100,13 @@ class _Replica:
             return None
         if isinstance(first.event, GateOpened) and first.event.kind == "host":
             return None  # It is news from a set-up that is still running.
+        if isinstance(first.event, remembered.MemorySaved | remembered.MemorySearched | remembered.MemoriesChecked):
+            return None  # It is news from an answer to another service.
         work = _work_done(first.event)
         # The same event is a decision about an agent that is stuck, and the result of one that could not be started.
-        if isinstance(first.event, TaskAbandoned) and work not in self._begun.values():
+        # Likewise a call to memory that is not valid gets its error from a decision.
+        is_for_memory = isinstance(first.event, agent.ToolCompleted) and first.event.workspace_id is None
+        if (is_for_memory or isinstance(first.event, TaskAbandoned)) and work not in self._begun.values():
             work = None
         # An assessment is asked for by a decision after a signal, and by a timer otherwise.
         if isinstance(first.event, AssessmentRequested) and self._was_decided(first):
@@ -125,7 +134,7 @@ class _Replica:
 
     def left_undone(self, stop: Envelope) -> Divergence | None:
         """While a session moves, a decision can be overtaken before it is stored. At rest, none may be left over."""
-        if self.name in (stop.source, "workspace", "guardian") or not _is_at_rest(stop.event):
+        if self.name in (stop.source, "workspace", "guardian", "memory") or not _is_at_rest(stop.event):
             return None
         state = self._states.get(stop.causation_id)
         if state is None or self.name == "conductor" or state.crew.session.pauses:
@@ -165,6 +174,14 @@ def _work_asked(effect: Hashable) -> str | None:
             return f"listening to {name}"
         case guardian.ReadTrackRecord():
             return "the track record"
+        case AskMemory(agent_id, call_id):
+            return f"call {call_id} of {agent_id}"
+        case memory.Remember(memory_id) | memory.Curate(memory_id):
+            return f"learning from {memory_id}"
+        case memory.StartReflector(agent_id=name):
+            return f"starting {name}"
+        case AwaitLearning():
+            return "the wait for memory"
         case planner.PrepareBrief():
             return "the brief"
         case reviewer.Judge():
@@ -199,6 +216,14 @@ def _work_done(event: Event) -> str | None:
             return f"listening to {event.agent_id}"
         case TrackRecordRead():
             return "the track record"
+        case agent.ToolCompleted() if event.tool in MEMORY_TOOLS:
+            return f"call {event.call_id} of {event.agent_id}"
+        case remembered.MemoryFailed(reflector_id=str(name)):
+            return f"starting {name}"
+        case remembered.TaskRemembered() | remembered.PlaybookCurated() | remembered.MemoryFailed():
+            return f"learning from {event.memory_id}"
+        case remembered.LearningEnded(cause="time" | "absent"):
+            return "the wait for memory"
         case BriefPrepared():
             return "the brief"
         case ChecksJudged():

@@ -1,0 +1,118 @@
+"""Memory's effects in a session. None of them can fail the session: a fault ends only that piece of learning."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from pathlib import Path
+
+from wakeline.contracts.agent import ModelFailed
+from wakeline.contracts.base import Done, Event
+from wakeline.contracts.memory import AskPreload, IsLearning, MemoryFailed, TaskRemembered, UseMemory
+from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.service import Context, Perform, Service
+from wakeline.services.kit.text import one_line
+from wakeline.services.memory import playbook, quoting
+from wakeline.services.memory.aide import Aide
+from wakeline.services.memory.code.index import CodeIndex
+from wakeline.services.memory.decisions import DECIDER, Curate, Effect, Remember, StartReflector
+from wakeline.services.memory.keeper import Keeper
+from wakeline.services.memory.state import State, Study
+
+logger = logging.getLogger(__name__)
+
+
+def memory_service(keeper: Keeper) -> Service[State, Effect]:
+    return Service("memory", DECIDER, partial(attend, keeper))
+
+
+@asynccontextmanager
+async def attend(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+    serve = partial(context.log.bus.serve, session_id=context.session_id)
+    async with AsyncExitStack() as stack:
+        code = await stack.enter_async_context(CodeIndex(keeper.embedder, keeper.setup.cache))
+        aide = Aide(context, keeper, code)
+        if context.state().crew.session.settings.edit_mode == "tools":
+            stack.push_async_callback(_stop, asyncio.create_task(aide.warm_up()))
+        await stack.enter_async_context(serve(AskPreload, aide.preload))
+        await stack.enter_async_context(serve(UseMemory, aide.use))
+        await stack.enter_async_context(serve(IsLearning, _yes))
+        yield _Learner(context, keeper, aide).perform
+
+
+class _Learner:
+    def __init__(self, context: Context[State], keeper: Keeper, aide: Aide) -> None:
+        self._context = context
+        self._keeper = keeper
+        self._aide = aide
+        self._harness = Harness(context.log, Path(__file__).parent / "prompts")
+
+    async def perform(self, effect: Effect) -> Sequence[Event]:
+        state = self._context.state()
+        try:
+            match effect:
+                case CallModel(agent_id):
+                    return await self._harness.call_model(state.crew.session, state.crew.agents[agent_id])
+                case Remember(memory_id):
+                    return [await self._remember(state.studies[memory_id])]
+                case StartReflector(memory_id):
+                    return await self._start_reflector(state.studies[memory_id])
+                case Curate():
+                    return await self._curate(effect)
+        except Exception as error:
+            logger.exception("memory failed at %s", type(effect).__name__)
+            return [_failure(state, effect, one_line(f"{type(error).__name__}: {error}", 500))]
+
+    async def _remember(self, study: Study) -> TaskRemembered:
+        library, trail = await self._aide.library(), study.trail
+        lessons = filter(None, map(library.lesson, trail.lesson_ids))
+        # A failed task's changes were set aside, so the files that it touched say nothing about its record.
+        own = trail.files if study.record.outcome == "success" else ()
+        return TaskRemembered(
+            memory_id=study.memory_id,
+            project=self._aide.project,
+            task_id=study.task_id,
+            record=study.record,
+            shown=trail.shown,
+            lesson_ids=trail.lesson_ids,
+            versions=await self._aide.versions(study.tree, [*own, *(path for each in lessons for path in each.files)]),
+        )
+
+    async def _start_reflector(self, study: Study) -> list[Event]:
+        assigned = study.trail.assigned
+        bullets = (await self._aide.library()).playbook(self._aide.project)
+        entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
+        post = Post(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, ("submit_reflection",))
+        seen = {"spec": assigned.spec, "trail": study.trail, "record": study.record}
+        session = self._context.state().crew.session
+        return await self._harness.start(
+            session, post, "reflector", "trajectory", playbook=quoting.quoted([("The playbook", entries)]), **seen
+        )
+
+    async def _curate(self, effect: Curate) -> list[Event]:
+        """Its delta is stored before the next one is worked out, so that two tasks cannot add the same bullet."""
+        async with self._keeper.writing:
+            library = await self._aide.library()
+            record = library.memories[effect.memory_id]
+            await self._context.record([playbook.curate(library, record, effect.reflection, effect.problem)])
+        return []
+
+
+def _failure(state: State, effect: Effect, error: str) -> Event:
+    if isinstance(effect, CallModel):
+        agent = state.crew.agents[effect.agent_id]
+        return ModelFailed(**agent.speaker, step=agent.steps + 1, model=agent.model, kind="setup", error=error)
+    reflector_id = effect.agent_id if isinstance(effect, StartReflector) else None
+    task_id = state.studies[effect.memory_id].task_id
+    return MemoryFailed(memory_id=effect.memory_id, task_id=task_id, error=error, reflector_id=reflector_id)
+
+
+async def _yes(_: IsLearning) -> Done:
+    return Done()
+
+
+async def _stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
