@@ -6,7 +6,7 @@ What people do outside any session is recorded under `SYSTEM_SESSION`.
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt
+from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, SerializerFunctionWrapHandler, model_serializer
 
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Done, Event, Message, ObjectId, Request, Token
@@ -30,6 +30,10 @@ class ExecutionDetails(Message):
     """What was done, in order. Patterns are made of the steps that tasks have in common."""
     errors: tuple[str, ...] = ()
     """Why the work was sent back, or failed."""
+
+    @model_serializer(mode="wrap")
+    def _as_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, JsonValue]:
+        return {name: value for name, value in dump(self).items() if name in self.model_fields_set}
 
 
 class TaskRecord(Message):

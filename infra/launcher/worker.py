@@ -12,8 +12,6 @@ from typing import Any
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
-from wakeline.launcher.remembering import keeper_for
-from wakeline.services.memory.service import memory_service
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import (
     CancelRequested,
@@ -44,11 +42,13 @@ from wakeline.gateway import sessions
 from wakeline.launcher import preflight
 from wakeline.launcher.history import forking, record, syncing
 from wakeline.launcher.home import Home
+from wakeline.launcher.remembering import keeper_for
 from wakeline.services.coder.service import CODER
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.runner import LogLost, run_session
 from wakeline.services.kit.service import Service
+from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
 from wakeline.services.workspace.service import workspace_service

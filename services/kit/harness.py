@@ -58,7 +58,12 @@ class Harness:
     def render(self, template: str, session: Session, **values: Any) -> str:
         start = session.start
         text = self._templates.get_template(f"{template}.jinja").render(
-            goal=start.goal, repository=start.repository, brief=session.brief, remarks=session.remarks, remembers=session.settings.memory is not None, **values
+            goal=start.goal,
+            repository=start.repository,
+            brief=session.brief,
+            remarks=session.remarks,
+            remembers=session.settings.memory is not None,
+            **values,
         )
         return clip(text.strip(), MAX_PROMPT_CHARS)
 
@@ -88,7 +93,11 @@ class Harness:
         text = self.render(opening, session, **values)
         recalled, preloaded = await recall.preload(self._log, session, started, post.topic)
         text = f"{text}\n\n{recalled}".strip()
-        return [started, UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text), *preloaded]
+        return [
+            started,
+            UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text),
+            *preloaded,
+        ]
 
     async def start_review(self, session: Session, review: ReviewRequested, role: Role, system: str) -> list[Event]:
         tools = (*READ_ONLY_TOOLS, "search_code", "submit_review")

@@ -89,9 +89,7 @@ class Keeper:
     async def index(self, project: str | None) -> None:
         await self._edition.fill(project)
 
-    async def search(
-        self, project: str | None, query: str, limit: int, where: Fields, least: float = 0
-    ) -> list[Found]:
+    async def search(self, project: str | None, query: str, limit: int, where: Fields, least: float = 0) -> list[Found]:
         """Among what `Library.visible` gave when the library was last read."""
         edition = self._edition
         collections = await edition.fill(project)

@@ -8,6 +8,7 @@ from wakeline.contracts.memory import Bullet, BulletChange, Memory, PlaybookCura
 from wakeline.contracts.tools import Insight, PlaybookSection, SubmitReflection
 from wakeline.services.memory import wording
 from wakeline.services.memory.library import Library
+from wakeline.services.memory.patterns import confidence
 
 MAX_BULLETS = 100
 HARMFUL_FAILURES = 3
@@ -48,7 +49,7 @@ def is_harmful(bullet: Bullet) -> bool:
 
 def by_merit(bullets: Sequence[Bullet]) -> list[Bullet]:
     """By the share of its tasks that passed, which starts at a half. Of equals, the newer comes first."""
-    return sorted(reversed(bullets), key=lambda each: -(each.passed + 1) / (each.passed + each.failed + 2))
+    return sorted(bullets, key=lambda each: (confidence(each.passed, each.failed), each.created_at), reverse=True)
 
 
 def markdown(bullets: Sequence[Bullet]) -> str:

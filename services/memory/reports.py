@@ -34,7 +34,7 @@ def found_task(memory: Memory, similarity: float) -> api.FoundTask:
         **task.model_dump(include={"task_id", "description", "outcome", "agent_id", "learnings"}),
         similarity_score=similarity,
         completed_at=memory.created_at,
-        execution_details=task.details.model_dump(mode="json", exclude_unset=True),
+        execution_details=task.details.model_dump(mode="json"),
     )
 
 

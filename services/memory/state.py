@@ -4,8 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from wakeline.contracts.agent import ToolCompleted, ToolUse
-from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskCreated, TaskFailed, WorkspaceRequested
-from wakeline.contracts.workspace import FilesEdited
+from wakeline.contracts.conductor import (
+    TaskAssigned,
+    TaskCancelled,
+    TaskCompleted,
+    TaskCreated,
+    TaskFailed,
+    WorkspaceRequested,
+)
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import (
     LearningAwaited,
@@ -16,6 +22,7 @@ from wakeline.contracts.memory import (
     TaskRemembered,
 )
 from wakeline.contracts.session import BaseMoved, SessionForked, SessionStarted
+from wakeline.contracts.workspace import FilesEdited
 from wakeline.services.kit.crew import Crew, evolve_crew
 from wakeline.services.memory import trail as trails
 from wakeline.services.memory.trail import Trail, short_id
@@ -89,7 +96,10 @@ def _evolve_task(state: State, envelope: Envelope) -> State:
         case TaskCreated():
             return replace(state, unstarted=state.unstarted | {task_id})
         case TaskAssigned() if trail is None:
-            trail, state = Trail(event, envelope.time, envelope.id), replace(state, unstarted=state.unstarted - {task_id})
+            trail, state = (
+                Trail(event, envelope.time, envelope.id),
+                replace(state, unstarted=state.unstarted - {task_id}),
+            )
         case TaskCompleted():
             return _settled(replace(state, head=event.tree), task_id, envelope, failure=None)
         case TaskFailed():

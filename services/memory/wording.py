@@ -32,8 +32,15 @@ _TASK_TYPES = {
 }
 _TYPE_OF_WORD = {word: kind for kind, words in _TASK_TYPES.items() for word in words.split()}
 _TYPE_OF_COMMIT = {
-    **{"feat": "implementation", "fix": "bugfix", "refactor": "refactoring", "perf": "performance"},
-    **{"test": "testing", "docs": "documentation", "build": "chore", "ci": "chore", "chore": "chore"},
+    "feat": "implementation",
+    "fix": "bugfix",
+    "refactor": "refactoring",
+    "perf": "performance",
+    "test": "testing",
+    "docs": "documentation",
+    "build": "chore",
+    "ci": "chore",
+    "chore": "chore",
 }
 _STYLE = re.compile(r"(?i)\b(nam(e|es|ing)|style|format\w*|convention\w*|docstrings?|lint\w*|type hints?)\b")
 _ARCHITECTURE = re.compile(r"(?i)\b(architect\w*|design\w*|chose|decid\w+|decision|layer\w*|interface\w*)\b")

@@ -12,17 +12,17 @@ from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.settings import Commands, SandboxKind, Settings
 from wakeline.contracts.workspace import (
+    BlobIds,
+    BlobTexts,
     ChecksCompleted,
     ChecksRequested,
     ChecksUnderway,
-    BlobIds,
-    BlobTexts,
-    ListBlobs,
-    ReadBlobs,
     Diff,
     FileList,
     FileTexts,
+    ListBlobs,
     ListFiles,
+    ReadBlobs,
     ReadDiff,
     ReadFiles,
     SandboxSpawned,

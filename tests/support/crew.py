@@ -57,7 +57,9 @@ class Crew:
     Coders are keyed by task id. With no `plans`, the plan has one task for each of them.
     """
 
-    def __init__(self, coders, *, plans=None, reviews=(APPROVE,), gates=(APPROVE,), guardians=(SILENT,), reflections=(SILENT,)):
+    def __init__(
+        self, coders, *, plans=None, reviews=(APPROVE,), gates=(APPROVE,), guardians=(SILENT,), reflections=(SILENT,)
+    ):
         self._parts = {
             "plan": plans or [plan(*map(task, coders))],
             "review": reviews,

@@ -143,13 +143,17 @@ def _marks(memory: Memory) -> str:
 def _in_full(memory: Memory) -> str:
     session = f" in session {memory.session_id}" if memory.session_id else ""
     again = f", and confirmed {memory.confirmations} more" if memory.confirmations else ""
-    facts = {"Tags": memory.tags, "Files": memory.files, "Went wrong": memory.task.details.errors if memory.task else ()}
+    facts = {
+        "Tags": memory.tags,
+        "Files": memory.files,
+        "Went wrong": memory.task.details.errors if memory.task else (),
+    }
     lines = [
         f"{memory.memory_id} [{_marks(memory)}]",
         f"Saved by {memory.by}{session} on {memory.created_at:%Y-%m-%d}{again}",
         *(f"{name}: {', '.join(values)}" for name, values in facts.items() if values),
     ]
-    return "\n\n".join(filter(None, ["\n".join(lines), memory.task and memory.task.description, memory.content]))
+    return "\n\n".join(filter(None, ["\n".join(lines), memory.task.description if memory.task else "", memory.content]))
 
 
 def _bullet_line(bullet: Bullet) -> str:
@@ -173,4 +177,6 @@ def _draft_lines(draft: PatternDraft) -> str:
 
 
 def _extracted_line(made: api.Extracted) -> str:
-    return f"{made.pattern_id}  {one_line(made.name)} ({made.samples_used} tasks, confidence {made.confidence_score:.0%})"
+    return (
+        f"{made.pattern_id}  {one_line(made.name)} ({made.samples_used} tasks, confidence {made.confidence_score:.0%})"
+    )

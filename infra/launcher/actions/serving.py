@@ -1,7 +1,6 @@
 import secrets
 
 from wakeline.contracts.library import SHARED_LIBRARIAN
-from wakeline.services.memory.librarian import serve_librarian
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.config import load_config
@@ -10,6 +9,7 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.worker import Worker
+from wakeline.services.memory.librarian import serve_librarian
 
 
 async def up(port: int) -> None:

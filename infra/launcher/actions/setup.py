@@ -5,8 +5,6 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.remembering import memory_cache
-from wakeline.services.memory.search.embedder import Embedder
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.actions.rehearsing import Finding, examine
 from wakeline.launcher.config import load_config
@@ -14,8 +12,10 @@ from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting import nats_server
 from wakeline.launcher.preflight import models_in_use
+from wakeline.launcher.remembering import memory_cache
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.kit.llm import model_problem
+from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.workspace.checkout import git_problem
 from wakeline.services.workspace.hosts import allow_list_problem
 from wakeline.services.workspace.sandbox import sandbox_problem

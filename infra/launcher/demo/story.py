@@ -42,7 +42,9 @@ _REVIEWED = {
 }
 """For each task: the file that its reviewers read, what they look for, and what they say if it is not there."""
 _INSIGHTS = {
-    "cents": [{"section": "architecture_decisions", "text": "Prices are whole cents, read with Decimal and never float."}],
+    "cents": [
+        {"section": "architecture_decisions", "text": "Prices are whole cents, read with Decimal and never float."}
+    ],
     "discount": [{"section": "coding_style", "text": "Refuse an argument that is out of range with ValueError."}],
 }
 

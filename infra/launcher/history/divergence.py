@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wakeline.contracts import agent, workspace
+from wakeline.contracts import memory as remembered
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.conductor import GateOpened
@@ -15,18 +16,17 @@ from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRe
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.contracts.tools import MEMORY_TOOLS
 from wakeline.event_store.secrets import MASK
 from wakeline.launcher.history.record import History, appends, was_purged
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
+from wakeline.services.conductor.learning import AwaitLearning
 from wakeline.services.guardian import decisions as guardian
 from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.reviews import StartReview
 from wakeline.services.memory import decisions as memory
-from wakeline.contracts import memory as remembered
-from wakeline.contracts.tools import MEMORY_TOOLS
-from wakeline.services.conductor.learning import AwaitLearning
 from wakeline.services.planner import decisions as planner
 from wakeline.services.reviewer import decisions as reviewer
 from wakeline.services.workspace import decisions as workspaces

@@ -1,0 +1,8 @@
+-- The memory events that count, which leaves out those of imported sessions.
+CREATE VIEW facts.learnt AS
+FROM facts.remembered
+SEMI JOIN (
+    SELECT seq, data ->> 'session' AS session_id FROM facts.remembered
+    WHERE type = 'MEMORY_OPENED' AND session_id = 'system'
+    UNION ALL SELECT 0, 'system'
+) AS opened ON opened.session_id = remembered.session_id AND opened.seq < remembered.seq;
