@@ -15,10 +15,22 @@ DEFAULT_PROJECT = "default"
 SHARED_LIBRARIAN = "shared"
 """Answers a gateway that has no worker of its own."""
 MAX_TEXT_CHARS = 200_000
+MAX_DEPTH = 20
 
 
 def _outcome(word: Any) -> Any:
     return {"failed": "failure", "completed": "success"}.get(word, word) if isinstance(word, str) else word
+
+
+def _depth(value: Any) -> int:
+    inner = list(value.values()) if isinstance(value, dict) else value
+    return 1 + max(map(_depth, inner), default=0) if isinstance(inner, list) else 0
+
+
+def _shallow(details: ExecutionDetails) -> ExecutionDetails:
+    if _depth(details.model_extra) > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    return details
 
 
 def _not_blank(text: str) -> str:
@@ -50,7 +62,7 @@ class NewTask(Scoped):
     task_description: Wording
     agent_id: Name | None = None
     outcome: Outcome = "success"
-    execution_details: ExecutionDetails | None = None
+    execution_details: Annotated[ExecutionDetails, AfterValidator(_shallow)] | None = None
     learnings: Text | None = None
 
 

@@ -4,7 +4,7 @@ What people do outside any session is recorded under `SYSTEM_SESSION`.
 """
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, SerializerFunctionWrapHandler, model_serializer
 
@@ -32,7 +32,7 @@ class ExecutionDetails(Message):
     """Why the work was sent back, or failed."""
 
     @model_serializer(mode="wrap")
-    def _as_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, JsonValue]:
+    def _as_given(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {name: value for name, value in dump(self).items() if name in self.model_fields_set}
 
 
@@ -76,7 +76,9 @@ class MemorySaved(MemoryEvent, wire="MEMORY_SAVED"):
     task_id: str | None = None
     by: str
     merged_into: str | None = None
-    """The earlier lesson that says the same. It gains a confirmation, and the tags and files."""
+    """The earlier lesson that says the same. It gains a confirmation and, unless it is global, the tags and files."""
+    rewords: bool = False
+    """That lesson also takes these words, which are fuller."""
 
 
 class Match(Message):

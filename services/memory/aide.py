@@ -151,9 +151,8 @@ class Aide:
                     versions=versions,
                     task_id=use.task_id,
                     by=use.agent_id,
-                    merged_into=library.same_lesson(self.project, self._context.log.secrets.mask(lesson.content)),
                 )
-                await self._context.record([saved])
+                await self._context.record([library.merging(saved)])
                 library = await self.library()
         return "Memory already had that, and now has your word for it too." if memory_id in library.merged else "Saved."
 

@@ -200,10 +200,9 @@ async def _read_memory(_: Keeper, library: Library, errand: api.ReadMemory) -> M
 async def _add_lesson(keeper: Keeper, library: Library, errand: api.AddLesson) -> Memory:
     given, project = errand.body, _home_of(library, errand.body)
     async with keeper.writing:
-        same = (await keeper.library()).same_lesson(project, keeper.log.secrets.mask(given.content))
-        told = given.model_dump(exclude={"project"})
-        saved = events.MemorySaved(memory_id=_new_id("m"), project=project, merged_into=same, **told)
-        return (await keeper.record(saved)).memories[same or saved.memory_id]
+        told = events.MemorySaved(memory_id=_new_id("m"), project=project, **given.model_dump(exclude={"project"}))
+        saved = (await keeper.library()).merging(told)
+        return (await keeper.record(saved)).memories[saved.merged_into or saved.memory_id]
 
 
 async def _edit_memory(keeper: Keeper, library: Library, errand: api.EditMemory) -> Memory:

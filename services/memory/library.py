@@ -101,19 +101,25 @@ class Library:
         found = (kept for kept in self.patterns.values() if project in (None, kept.project) and not kept.retired)
         return sorted(found, key=lambda kept: (kept.pattern.confidence_score, kept.pattern.usage_count), reverse=True)
 
-    def same_lesson(self, project: str, content: str) -> str | None:
-        """A lesson that a person retired counts too, so that saving it again does not bring it back."""
-        lessons = (each for each in self.memories.values() if each.project == project and each.task is None)
-        return wording.first_alike(content, ((each.memory_id, each.content) for each in lessons))
+    def merging(self, saved: events.MemorySaved) -> events.MemorySaved:
+        """`saved`, as a confirmation if the lesson is known. A retired one counts too, so that it stays retired."""
+        lessons = (each for each in self.memories.values() if each.project == saved.project and each.task is None)
+        if (key := wording.first_alike(saved.content, ((each.memory_id, each.content) for each in lessons))) is None:
+            return saved
+        earlier = self.memories[key]
+        is_fuller = len(saved.content) > len(earlier.content) and not earlier.is_global
+        return saved.model_copy(update={"merged_into": key, "rewords": is_fuller})
 
     def _saved(self, event: events.MemorySaved, envelope: Envelope) -> None:
         if earlier := self.memories.get(event.merged_into or ""):
             self.merged[event.memory_id] = earlier.memory_id
+            # Other repositories' agents read a global lesson, so only a person may add to it.
+            added = earlier if earlier.is_global else event
             self._update(
                 earlier.memory_id,
-                content=max(earlier.content, event.content, key=len),
-                tags=tuple(dict.fromkeys((*earlier.tags, *event.tags)))[:MAX_ATTACHED],
-                files=tuple(dict.fromkeys((*earlier.files, *event.files)))[:MAX_ATTACHED],
+                content=event.content if event.rewords else earlier.content,
+                tags=tuple(dict.fromkeys((*earlier.tags, *added.tags)))[:MAX_ATTACHED],
+                files=tuple(dict.fromkeys((*earlier.files, *added.files)))[:MAX_ATTACHED],
                 versions=event.versions,
                 confirmations=earlier.confirmations + 1,
                 stale=False,
@@ -121,7 +127,7 @@ class Library:
             )
             self.touched.append(earlier.memory_id)
         else:
-            self._add(envelope, **event.model_dump(exclude={"merged_into"}))
+            self._add(envelope, **event.model_dump(exclude={"merged_into", "rewords"}))
 
     def _remembered(self, event: events.TaskRemembered, envelope: Envelope) -> None:
         record = event.record

@@ -87,9 +87,10 @@ class World:
         monkeypatch.setenv("OPENAI_API_KEY", API_KEY)
         monkeypatch.setenv("PATH", f"{sys.prefix}/bin", prepend=":")
 
-    def configure(self, more="", **memory):
+    def configure(self, more="", *, embedder="none", **memory):
         """No embedder is downloaded, and no model reflects unless a test asks for that."""
-        chosen = {"embedder": "none", "reflect": False, **memory}
+        self._monkeypatch.setenv("WAKELINE_MEMORY__EMBEDDER", embedder)
+        chosen = {"reflect": False, **memory}
         table = "".join(f"{key} = {json.dumps(value)}\n" for key, value in chosen.items())
         (self.home / "config.toml").write_text(f"{CONFIG}{more}\n[memory]\n{table}")
 

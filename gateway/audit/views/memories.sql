@@ -13,14 +13,17 @@ WITH heard AS (
     WHERE type = 'MEMORY_REVISED' AND (data ->> 'content') IS NOT NULL
 ), staleness AS (
     SELECT memory_id, arg_max(stale, seq) AS stale FROM turns GROUP BY memory_id
+), edits AS (
+    SELECT seq, data ->> 'memory_id' AS memory_id, data FROM heard WHERE type = 'MEMORY_REVISED'
+    UNION ALL SELECT seq, data ->> 'merged_into', data FROM saved WHERE (data ->> 'rewords')::BOOLEAN
 ), revised AS (
     SELECT
-        data ->> 'memory_id' AS memory_id,
+        memory_id,
         arg_max(data ->> 'content', seq) AS content,
         arg_max(data ->> 'outcome', seq) AS outcome,
         arg_max((data ->> 'is_global')::BOOLEAN, seq) AS is_global,
         arg_max((data ->> 'retired')::BOOLEAN, seq) AS retired
-    FROM heard WHERE type = 'MEMORY_REVISED' GROUP BY ALL
+    FROM edits GROUP BY ALL
 ), confirmed AS (
     SELECT data ->> 'merged_into' AS memory_id, count(*) AS confirmations FROM saved GROUP BY ALL
 )
