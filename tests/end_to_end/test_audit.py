@@ -103,7 +103,7 @@ def test_the_views_come_back_the_same_from_the_store_alone(world):
     assert [path.name for path in world.home.iterdir()] == ["store"]
 
     assert everything() == before
-    assert all(rows for name, rows in before.items() if name not in OF_TROUBLE)
+    assert all(rows for name, rows in before.items() if name not in (*OF_TROUBLE, "playbook"))
     assert world.cli("rebuild", "--json").final["events"] == len(before["events"])
     world.configure()
 

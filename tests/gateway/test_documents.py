@@ -26,7 +26,7 @@ def test_the_committed_documents_are_current(name):
 
 
 def test_the_api_page_names_every_endpoint():
-    page = (DOCS / "api.md").read_text(encoding="utf-8")
+    page = "".join((DOCS / name).read_text(encoding="utf-8") for name in ("api.md", "memory.md"))
 
     for endpoint in ENDPOINTS:
         assert re.search(f"`{endpoint.method} " + re.sub(r"\{.*?\}", "[A-Z]+", endpoint.path[1:]) + "`", page)
@@ -38,7 +38,8 @@ async def test_the_served_openapi_is_valid_and_describes_real_replies(log, http)
 
     validate(document)
     for path, operations in document["paths"].items():
-        if "get" in operations and path.startswith(API) and "{digest}" not in path:
+        # Memory's need a librarian, so tests/services/memory checks those.
+        if "get" in operations and path.startswith(API) and "{digest}" not in path and "/memory/" not in path:
             reply = await http.get(path.format(session_id="s1", task="s1.T1", sandbox="s1.T1"))
             schema = operations["get"]["responses"][str(reply.status_code)]["content"]["application/json"]["schema"]
             assert conforms(document, schema, reply.json()), path
