@@ -238,7 +238,7 @@ class Reflections(Message):
 class MemoryQuery(Scoped):
     query: Wording | None = None
     """With it the best match comes first, and without it the newest."""
-    memory_type: MemoryType | Literal["task"] | None = None
+    memory_type: Literal[MemoryType, "task"] | None = None
     stale: bool | None = None
     retired: bool = False
     offset: int = Field(default=0, ge=0)

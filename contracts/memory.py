@@ -264,7 +264,7 @@ class Memory(Message):
 
     memory_id: str
     project: str
-    memory_type: MemoryType | Literal["task"]
+    memory_type: Literal[MemoryType, "task"]
     content: str
     """For a task, what was learnt."""
     tags: tuple[str, ...]

@@ -18,6 +18,7 @@ from wakeline.launcher.connection import connect, person
 from wakeline.launcher.remembering import keeper_for
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.services.memory.librarian import serve_librarian
+from wakeline.services.memory.wording import title_of
 from wakeline.services.workspace.checkout import inspect_repository
 
 Item = TypeVar("Item", bound=Message)
@@ -130,7 +131,7 @@ def _print(items: Sequence[Item], describe: Callable[[Item], str], as_json: bool
 
 def _memory_line(memory: Memory) -> str:
     score = memory.similarity_score if isinstance(memory, api.Listed) else None
-    text = memory.task.description if memory.task else memory.content
+    text = title_of(memory.task.description) if memory.task else memory.content
     return f"{memory.memory_id}  {'' if score is None else f'{score:.2f}  '}[{_marks(memory)}] {one_line(text, 120)}"
 
 
