@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test lint test-model setup test-setup
+.PHONY: demo test lint test-model test-engines setup test-setup
 
 demo: setup
 	@$(BIN)/wakeline demo
@@ -19,6 +19,11 @@ lint: setup
 # Needs a real model endpoint.
 test-model: setup
 	$(BIN)/pytest -m model
+
+# Needs root, for a Docker engine of its own. ONLY takes a path, such as tests/engines/test_docker.py.
+test-engines: test-setup
+	@sh tests/engines/setup.sh
+	$(BIN)/pytest -m engines $(or $(ONLY),tests/engines)
 
 setup:
 	@sh infra/setup.sh

@@ -1,0 +1,63 @@
+"""Images made from this machine's own files, so that no test needs a registry."""
+
+import io
+import os
+import re
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+SHELL_TOOLS = (
+    *("sh", "bash", "env", "cat", "chmod", "cp", "echo", "false", "find", "grep", "head", "id", "ln", "ls", "mkdir"),
+    *("mv", "rm", "sed", "setsid", "sleep", "stty", "tail", "touch", "tr", "true", "wc"),
+)
+_ACCOUNTS = {
+    "etc/passwd": b"root:x:0:0::/root:/bin/bash\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
+    "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
+}
+
+
+def shell_tools():
+    return [Path("/usr/bin", name) for name in SHELL_TOOLS]
+
+
+def python_and_git():
+    python = Path("/usr/bin/python3")
+    return [python, Path("/usr/lib", python.resolve().name), Path("/usr/bin/git")]
+
+
+def import_image(client, name, paths):
+    """Each file or folder comes at its own path, with the libraries that it loads."""
+    with tempfile.NamedTemporaryFile() as file:
+        with tarfile.open(fileobj=file, mode="w") as archive:
+            _add_skeleton(archive)
+            for path in sorted({hop for each in (*paths, *_libraries(paths)) for hop in _hops(each)}):
+                archive.add(path)
+        file.flush()
+        client.api.import_image_from_file(file.name, repository=name, changes=["ENV PATH=/usr/local/bin:/usr/bin"])
+    return name
+
+
+def _add_skeleton(archive):
+    for link in filter(os.path.islink, ("/bin", "/sbin", "/lib", "/lib64")):
+        archive.add(link)
+    archive.add("/tmp", recursive=False)
+    for name, content in _ACCOUNTS.items():
+        entry = tarfile.TarInfo(name)
+        entry.size = len(content)
+        archive.addfile(entry, io.BytesIO(content))
+
+
+def _libraries(paths):
+    programs = [each for path in paths for each in (path.rglob("*.so") if path.is_dir() else [path])]
+    listed = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
+    return map(Path, re.findall(r"(/\S+) \(0x", listed))
+
+
+def _hops(path):
+    """A path, and every link on the way to its file."""
+    path = path.parent.resolve() / path.name
+    yield path
+    if path.is_symlink():
+        yield from _hops(path.parent / path.readlink())
