@@ -1,4 +1,4 @@
-"""The endpoints and the feed as an ASGI application."""
+"""The endpoints, the feed and the dashboard as an ASGI application."""
 
 from collections.abc import Callable, Collection
 from functools import partial
@@ -10,19 +10,21 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route, WebSocketRoute
+from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from wakeline.contracts.base import Message, Refused
-from wakeline.contracts.gateway import API, FEED, MAX_BODY_BYTES, FeedQuery, Problem
+from wakeline.contracts.gateway import API, FEED, MAX_BODY_BYTES, FeedQuery
 from wakeline.event_store.bus import Unavailable
 from wakeline.gateway import documents
+from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.entrance import STATIC, Assets, Entrance
 from wakeline.gateway.endpoint import Endpoint, Gateway
 from wakeline.gateway.feed import serve_feed
 from wakeline.gateway.guard import LOOPBACK_NAMES, Guard, problem_response
 from wakeline.gateway.handlers.packs import raw_routes
 from wakeline.gateway.hub import Hub, Limits
-from wakeline.gateway.problems import explain, problem
+from wakeline.gateway.problems import problem_of
 from wakeline.gateway.routes import ENDPOINTS
 
 
@@ -31,7 +33,7 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
         Route(API + endpoint.path, partial(_respond, gateway, endpoint), methods=[endpoint.method])
         for endpoint in ENDPOINTS
     ]
-    return Starlette(
+    app = Starlette(
         routes=[
             Route("/healthz", _health),
             Route(API + "/openapi.json", partial(_describe, documents.openapi)),
@@ -39,10 +41,13 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
             *raw_routes(gateway),
             *routes,
             WebSocketRoute(API + FEED, partial(_feed, Hub(gateway.log, feed))),
+            Mount(STATIC, Assets()),
         ],
         middleware=[Middleware(Guard, token=token, hosts=(*LOOPBACK_NAMES, *names))],
         exception_handlers=dict.fromkeys((Refused, ValidationError, Unavailable, HTTPException, Exception), _fail),
     )
+    app.router.default = Entrance(gateway, Access(token))
+    return app
 
 
 async def _health(_: Request) -> Response:
@@ -80,17 +85,4 @@ async def _feed(hub: Hub, socket: WebSocket) -> None:
 
 
 async def _fail(_: Request, error: Exception) -> Response:
-    return problem_response(_problem_of(error))
-
-
-def _problem_of(error: Exception) -> Problem:
-    match error:
-        case Refused():
-            return problem(error.code, error.detail)
-        case ValidationError():
-            return problem("invalid", explain(error))
-        case Unavailable():
-            return problem("unavailable", str(error))
-        case HTTPException():
-            return problem("method_not_allowed" if error.status_code == 405 else "not_found", error.detail)
-    return problem("internal", f"the gateway failed with {type(error).__name__}; its log has the details")
+    return problem_response(problem_of(error))

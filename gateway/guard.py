@@ -1,6 +1,5 @@
-"""Lets in only requests that carry the token, and that no other site's page could have made."""
+"""Lets in only requests that carry the token or a sign-in, and that no other site's page could have made."""
 
-import hmac
 from collections.abc import Collection
 from urllib.parse import unquote_to_bytes
 
@@ -9,10 +8,13 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wakeline.contracts.gateway import TOKEN_PROTOCOL, Problem
+from wakeline.gateway.dashboard.access import DASHBOARD_NAME, Access
+from wakeline.gateway.dashboard.entrance import STATIC, is_page, signed_out
 from wakeline.gateway.problems import problem
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 OPEN_PATHS = ("/healthz",)
+READING = ("GET", "HEAD")
 
 
 class Guard:
@@ -20,24 +22,45 @@ class Guard:
         if not token:
             raise ValueError("a gateway needs a token")
         self._app = app
-        self._token = token.encode()
+        self._access = Access(token)
         self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        objection = self._object_to(HTTPConnection(scope))
-        await (problem_response(objection) if objection else self._app)(scope, receive, send)
+        await (self._intercept(HTTPConnection(scope)) or self._app)(scope, receive, send)
 
-    def _object_to(self, request: HTTPConnection) -> Problem | None:
-        if request.scope["path"] in OPEN_PATHS:
+    def _intercept(self, request: HTTPConnection) -> Response | None:
+        path = request.scope["path"]
+        if path in OPEN_PATHS:
             return None
+        if objection := self._object_to_source(request):
+            return problem_response(objection)
+        if path.startswith(f"{STATIC}/"):
+            return None
+        if is_page(request.scope) and "token" in request.query_params:
+            is_right = self._access.is_token(request.query_params["token"].encode())
+            return self._access.sign_in(request) if is_right else signed_out()
+        if objection := self._object_to_sender(request):
+            is_visit = is_page(request.scope) and objection.status == 401
+            return signed_out() if is_visit else problem_response(objection)
+        return None
+
+    def _object_to_source(self, request: HTTPConnection) -> Problem | None:
         host = request.headers.get("host", "").lower()
         name, _, port = host.rpartition(":")
-        if (name if port.isdigit() else host) not in self._hosts:
+        name = name if port.isdigit() else host
+        if name not in self._hosts and not DASHBOARD_NAME.fullmatch(name):
             return problem("forbidden", "the Host header does not name this gateway")
         if request.headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
             return problem("forbidden", "requests from another origin are refused")
-        if not hmac.compare_digest(_token_of(request), self._token):
+        return None
+
+    def _object_to_sender(self, request: HTTPConnection) -> Problem | None:
+        if self._access.is_token(_token_of(request)):
+            return None
+        if not self._access.has_cookie(request):
             return problem("unauthorized", "the gateway needs its token, as `Authorization: Bearer` ($WAKELINE_TOKEN)")
+        if request.scope.get("method", "GET") not in READING and not self._access.has_key(request):
+            return problem("forbidden", "this browser may look but not act; open the sign-in link again")
         return None
 
 

@@ -3,8 +3,11 @@
 from http import HTTPStatus
 
 from pydantic import ValidationError
+from starlette.exceptions import HTTPException
 
+from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Problem
+from wakeline.event_store.bus import Unavailable
 
 STATUSES = {
     "unauthorized": 401,
@@ -34,3 +37,16 @@ def explain(error: ValidationError) -> str:
     if first["type"] == "extra_forbidden":
         return f"unknown key {where!r}"
     return f"{where or 'the request'}: {first['msg'].removeprefix('Value error, ')}"
+
+
+def problem_of(error: Exception) -> Problem:
+    match error:
+        case Refused():
+            return problem(error.code, error.detail)
+        case ValidationError():
+            return problem("invalid", explain(error))
+        case Unavailable():
+            return problem("unavailable", str(error))
+        case HTTPException():
+            return problem("method_not_allowed" if error.status_code == 405 else "not_found", error.detail)
+    return problem("internal", f"the gateway failed with {type(error).__name__}; its log has the details")

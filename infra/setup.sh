@@ -24,6 +24,7 @@ missing_for_tests() {
     has_postgresql || printf ' postgresql'
     has node || printf ' nodejs'
     has npm || printf ' npm'
+    has chromium || printf ' chromium'
 }
 
 # The package would make a database cluster and start it. The tests start their own, inside sandboxes.

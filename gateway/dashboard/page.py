@@ -1,0 +1,64 @@
+"""What a page is: a path, and a handler that turns a visit into a response."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+from urllib.parse import urlencode
+
+from pydantic import BaseModel
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+
+from wakeline.contracts.health import HealthQuery
+from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.progress import Progress, Tracker
+from wakeline.gateway.dashboard.templating import TEMPLATES
+from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.handlers.oversight import get_health
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Visit:
+    gateway: Gateway
+    access: Access
+    tracker: Tracker
+    request: Request
+    seq: int
+    """The head of the log before anything was read for this page. The page follows the feed from here."""
+
+    @property
+    def is_refresh(self) -> bool:
+        """The page is open already, and will use only the parts that are marked `data-live`."""
+        return "wakeline-refresh" in self.request.headers
+
+    def query(self, model: type[Model]) -> Model:
+        """The parameters that the model has. A form's empty fields count as absent."""
+        given = self.request.query_params
+        return model.model_validate({name: given[name] for name in model.model_fields if given.get(name)})
+
+    def link(self, **changes: object) -> str:
+        """This page's URL with some parameters changed. None drops one."""
+        parameters = {name: value for name, value in {**self.request.query_params, **changes}.items() if value}
+        return self.request.url.path + (f"?{urlencode(parameters)}" if parameters else "")
+
+    async def progress(self, session_id: str) -> Progress:
+        return await self.tracker.progress(session_id)
+
+    async def page(self, template: str, **values: Any) -> Response:
+        """For a template that extends `layout.html`."""
+        return await self.fragment(template, overview=await get_health(self.gateway, HealthQuery()), **values)
+
+    async def fragment(self, template: str, **values: Any) -> Response:
+        # Highlighting takes a while, and the store may share this event loop.
+        return HTMLResponse(await asyncio.to_thread(TEMPLATES.get_template(template).render, visit=self, **values))
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str
+    handle: Callable[..., Awaitable[Response]]
+    """Called with the visit, and the path's parameters by name."""
+    method: Literal["GET", "POST"] = "GET"

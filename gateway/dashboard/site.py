@@ -1,0 +1,56 @@
+"""Finds the pages, and serves them."""
+
+import pkgutil
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+
+from pydantic import ValidationError
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from wakeline.contracts.base import Refused
+from wakeline.event_store.bus import Unavailable
+from wakeline.gateway.dashboard import pages
+from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.entrance import HEADERS
+from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.progress import Tracker
+from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.guard import problem_response
+from wakeline.gateway.problems import problem_of
+
+
+def create_site(gateway: Gateway, access: Access) -> Starlette:
+    begin = partial(Visit, gateway, access, Tracker(gateway.log), seq=0)
+    failures = (Refused, ValidationError, Unavailable, HTTPException, Exception)
+    return Starlette(
+        routes=[Route(page.path, partial(_respond, begin, page), methods=[page.method]) for page in _pages()],
+        exception_handlers=dict.fromkeys(failures, partial(_fail, begin)),
+    )
+
+
+def _pages() -> Iterator[Page]:
+    for module in pkgutil.iter_modules(pages.__path__, f"{pages.__name__}."):
+        yield from import_module(module.name).PAGES
+
+
+async def _respond(begin: partial[Visit], page: Page, request: Request) -> Response:
+    visit = begin(request)
+    response = await page.handle(replace(visit, seq=await visit.gateway.log.head()), **request.path_params)
+    response.headers.update(HEADERS)
+    return response
+
+
+async def _fail(begin: partial[Visit], request: Request, error: Exception) -> Response:
+    problem = problem_of(error)
+    if request.method != "GET":
+        return problem_response(problem)
+    response = await begin(request).fragment("problem.html", problem=problem, overview=None)
+    response.status_code = problem.status
+    response.headers.update(HEADERS)
+    return response

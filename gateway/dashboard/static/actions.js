@@ -1,0 +1,101 @@
+// Sends a form that has `data-post` to the API, as JSON. Empty fields are left out.
+//   data-confirm  a question to ask first       data-done  words to show afterwards
+//   data-then     a URL to open afterwards, with {names} from the reply
+//   data-once     a repeated request starts nothing twice
+//   data-json     on a field: its value is JSON. A name such as `call.tool` makes a nested object.
+// The form then hears `wakeline:posted`, with the reply.
+
+import { refresh } from "./live.js";
+
+const TOAST_MS = 5000;
+const tickets = new WeakMap();
+
+// The sign-in leaves the key in the fragment. Storage, unlike a cookie, belongs to one port.
+if (location.hash.startsWith("#key=")) {
+  localStorage.setItem("key", location.hash.slice("#key=".length));
+  history.replaceState(null, "", location.pathname + location.search);
+}
+
+// Throws an Error whose message is fit to show.
+export async function send(url, body, headers = {}) {
+  const reply = await fetch(url, {
+    method: "POST",
+    headers: { "Content-Type": "application/json", "Wakeline-Key": localStorage.getItem("key") ?? "", ...headers },
+    body: JSON.stringify(body),
+  }).catch(() => {
+    throw new Error("The gateway does not answer. Is `wakeline up` still running?");
+  });
+  if (reply.ok) return reply;
+  if (reply.status === 401) throw new Error("You are signed out. Open the link that `wakeline up` printed.");
+  const { detail } = await reply.json();
+  throw new Error(detail[0].toUpperCase() + detail.slice(1));
+}
+
+export async function post(url, body, headers) {
+  return (await send(url, body, headers)).json();
+}
+
+export function toast(words, tone = "good") {
+  const element = notice(words, tone);
+  document.getElementById("toasts").append(element);
+  setTimeout(() => element.remove(), TOAST_MS * (tone === "bad" ? 2 : 1));
+}
+
+function notice(words, tone) {
+  return Object.assign(document.createElement("p"), { className: `notice ${tone}`, textContent: words });
+}
+
+// Runs `work` for a form, one at a time, and shows why it failed.
+export async function attempt(form, work) {
+  if (form.ariaBusy === "true") return;
+  form.ariaBusy = "true";
+  form.querySelector(".refusal")?.remove();
+  try {
+    await work();
+  } catch (error) {
+    if (!form.querySelector("textarea, select, input:not([type=hidden])")) return toast(error.message, "bad");
+    form.append(Object.assign(notice(error.message, "bad refusal"), { role: "alert" }));
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
+export function submit(form, submitter) {
+  const { post: url, confirm: question, done, then } = form.dataset;
+  if (question && !confirm(question)) return;
+  return attempt(form, async () => {
+    const body = bodyOf(form, submitter);
+    const reply = await post(url, body, "once" in form.dataset ? { "Idempotency-Key": ticket(form, body) } : {});
+    tickets.delete(form);
+    form.reset();
+    form.closest("dialog:not(.drawer)")?.close();
+    form.dispatchEvent(new CustomEvent("wakeline:posted", { bubbles: true, detail: reply }));
+    if (done) toast(done);
+    if (then) location.assign(then.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(reply[name])));
+    else refresh();
+  });
+}
+
+function ticket(form, body) {
+  const text = JSON.stringify(body);
+  if (tickets.get(form)?.text !== text) tickets.set(form, { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  return tickets.get(form).key;
+}
+
+function bodyOf(form, submitter) {
+  const body = {};
+  for (const field of form.elements) {
+    const unchosen = field.type === "radio" ? !field.checked : field.matches("button") && field !== submitter;
+    if (!field.name || unchosen || field.matches(":disabled") || field.value === "") continue;
+    const path = field.name.split(".");
+    const name = path.pop();
+    path.reduce((object, part) => (object[part] ??= {}), body)[name] = valueOf(field);
+  }
+  return body;
+}
+
+function valueOf(field) {
+  if (field.type === "checkbox") return field.checked;
+  if (field.type === "number") return field.valueAsNumber;
+  return "json" in field.dataset ? JSON.parse(field.value) : field.value;
+}

@@ -1,0 +1,89 @@
+"""The templates, and the filters that they share."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from wakeline.contracts.gateway import API
+from wakeline.gateway.dashboard import diffs, markup, narration
+from wakeline.gateway.dashboard.entrance import FOLDER
+
+NAVIGATION = (
+    ("Command", "/"),
+    ("Board", "/board"),
+    ("Sandboxes", "/sandboxes"),
+    ("Agents", "/agents"),
+    ("Timeline", "/timeline"),
+    ("Replay", "/replay"),
+    ("Memory", "/memory"),
+    ("Health", "/health"),
+    ("Audit", "/audit"),
+)
+STATES = {
+    "good": "done completed verified approve approved recovered on_track active passed started accepted",
+    "busy": "running coding checking peer_review planner_review merging queued validating open",
+    "warn": "waiting awaiting_approval awaiting_validation ordered unverified interrupted paused attention drifting "
+    "rework proposed high",
+    "bad": "failed refused critical silent stuck",
+}
+TONES = {state: tone for tone, states in STATES.items() for state in states.split()}
+
+
+def tone(state: str) -> str:
+    return TONES.get(state, "")
+
+
+def label(name: str) -> str:
+    return narration.spaced(name).capitalize()
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "Unknown"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes = int(seconds // 60)
+    if minutes < 60:
+        return f"{minutes} min"
+    return f"{minutes // 60} h {minutes % 60} min" if minutes < 24 * 60 else narration.count(minutes // 1440, "day")
+
+
+def since(time: datetime) -> float:
+    return max((datetime.now(UTC) - time).total_seconds(), 0)
+
+
+def ago(time: datetime) -> str:
+    return "just now" if since(time) < 10 else f"{duration(since(time))} ago"
+
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(FOLDER / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
+TEMPLATES.filters.update(
+    ago=ago,
+    changed_files=diffs.parse,
+    counted=narration.count,
+    dollars=dollars,
+    duration=duration,
+    highlight=markup.highlight,
+    json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    label=label,
+    markdown=markup.markdown,
+    number="{:,}".format,
+    segment=lambda text: quote(text, safe=""),
+    since=since,
+    terminal=markup.terminal,
+    tone=tone,
+    visible=markup.visible,
+)

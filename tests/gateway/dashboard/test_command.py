@@ -1,0 +1,23 @@
+from playwright.sync_api import expect
+
+from tests.gateway.dashboard.browsing import HOSTILE
+from tests.gateway.story import TOKEN, created, gate, started
+
+
+def test_a_refresh_keeps_what_is_being_typed_and_the_answer_is_recorded(served, page):
+    assert TOKEN not in page.url and "key" not in page.url
+    expect(page.get_by_text("No sessions yet")).to_be_visible()
+    served.append(started(HOSTILE), created("T1"), gate("q", "question", text=HOSTILE))
+    box = page.get_by_label("Your answer")
+    box.fill("Use the blue one")
+
+    served.append(started("A later goal"), gate("p"), session_id="s2")
+
+    expect(page.locator(".gate")).to_have_count(2)
+    expect(box).to_be_focused()
+    expect(box).to_have_value("Use the blue one")
+    expect(page.locator("#session-s1 a")).to_have_text(HOSTILE)
+    expect(page.locator("main img, main script, main a[href^=javascript]")).to_have_count(0)
+    page.get_by_role("button", name="Answer").click()
+    expect(page.locator(".gate")).to_have_count(1)
+    assert served.call(served.log.history, "s1")[-1].data["comment"] == "Use the blue one"
