@@ -14,7 +14,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import mean, median, quantiles
@@ -31,6 +33,7 @@ from wakeline.services.memory.search.embedder import Embedder
 CUTS = (5, 20)
 BASELINE_DEPTH = 100
 BASELINE_K = 60
+WRITERS = 16
 
 
 @contextmanager
@@ -114,7 +117,9 @@ def report_recall(client, name, documents, queries, cache):
 def report_latency(client, documents, queries, memories):
     """The documents are repeated, under new ids, until there are enough."""
     repeated = islice(cycle(documents), memories)
-    store(client, "latency", [{"id": str(number), "text": each["text"]} for number, each in enumerate(repeated)])
+    with ThreadPoolExecutor(WRITERS) as writers:
+        numbered = ([{"id": str(number), "text": each["text"]}] for number, each in enumerate(repeated))
+        list(writers.map(partial(store, client, "latency"), numbered))
     whole = [query["text"] for query in queries]
     for kind, texts in {"titles": [text.strip().partition("\n")[0] for text in whole], "whole reports": whole}.items():
         waits = []
