@@ -12,11 +12,13 @@ from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption,
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import preflight
+from wakeline.launcher.actions import sending
 from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
 from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.terminal import outcome
+from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.terminal.watch import Watch
 from wakeline.launcher.worker import Worker
 
@@ -35,12 +37,30 @@ async def run(flags: Mapping[str, Any], *, as_json: bool) -> int:
             connection = await stack.enter_async_context(connect())
         finally:
             await checks
+        if is_remote():
+            order = await sending.for_a_server(connection, order)
 
         def start(worker: str | None) -> Awaitable[SessionView]:
             return connection.client.start(order.model_copy(update={"worker": worker}))
 
         watch = await attend(connection, start, order, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+async def detach(flags: Mapping[str, Any], *, as_json: bool) -> None:
+    """The session stays up at its gates, so that an answer from any terminal or the dashboard carries it on."""
+    order, screen = NewSession(**flags, attended=True), Screen()
+    if not is_remote():
+        raise Refused("setup", "--detach leaves the session to a server: start `wakeline up`, and set WAKELINE_URL")
+    async with connect() as connection:
+        session = await connection.client.start(await sending.for_a_server(connection, order))
+    name = session.session_id
+    steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_sent(session) else [])]
+    if as_json:
+        screen.json({**outcome.headline(session), "next": steps})
+    else:
+        screen.note(f"The session runs on the server. Next: {', then '.join(steps)}")
+        screen.result(name)
 
 
 async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
@@ -101,6 +121,7 @@ async def attend(
                 else:
                     await _visit(connection, watch, watching, stop)
                 watching.cancel()
+    watch.session = await sending.with_its_branch(connection, watch.session)
     return watch
 
 

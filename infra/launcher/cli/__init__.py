@@ -5,6 +5,7 @@ import typer
 from wakeline.launcher.cli import (
     assess,
     audit,
+    cluster,
     hand_over,
     integrity,
     looking,
@@ -38,6 +39,7 @@ for group in (
     memory,
     integrity,
     moving,
+    cluster,
     setup,
 ):
     app.add_typer(group.commands)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wakeline.launcher.cli.options import Json, Task, execute
-from wakeline.launcher.cli.working import Budget, EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
+from wakeline.launcher.cli.working import Budget, EditMode, Gates, Label, Model, Placement, Repeat, Sandbox, Yes, chosen
 
 commands = typer.Typer()
 
@@ -61,7 +61,8 @@ def fork(
     message: Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="Tell the agents.")] = None,
     model: Model = None,
     edit_mode: EditMode = None,
-    sandbox: Sandbox = None,
+    sandbox: Placement = None,
+    label: Label = None,
     gates: Gates = None,
     repeat: Repeat = None,
     budget: Budget = None,
@@ -72,7 +73,7 @@ def fork(
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
-    execute(working.fork(session, choices | {"at": at, "message": message}, as_json=as_json))
+    execute(working.fork(session, choices | {"at": at, "message": message, "label": label}, as_json=as_json))
 
 
 @commands.command()

@@ -9,13 +9,19 @@ from wakeline.launcher.cli.options import Json, OpenSession, Task, execute
 
 commands = typer.Typer()
 
+DEFAULT_PORT = 8420
+
 Model = Annotated[str | None, typer.Option(metavar="M", help="The model for every role, by its litellm name.")]
 EditMode = Annotated[
     Literal["tools", "whole"] | None, typer.Option(help="`whole` suits small models that cannot drive tools.")
 ]
-Sandbox = Annotated[
-    Literal["local", "none"] | None, typer.Option(help="`none` runs the agents' commands unconfined, as you.")
+SandboxKind = Literal["local", "none"]
+UNCONFINED = "`none` runs the agents' commands unconfined, as you."
+Sandbox = Annotated[SandboxKind | None, typer.Option(help=UNCONFINED)]
+Placement = Annotated[
+    Literal[SandboxKind, "remote"] | None, typer.Option(help=f"`remote` uses a workspace service. {UNCONFINED}")
 ]
+Label = Annotated[str | None, typer.Option(metavar="L", help="Use a remote workspace that has this label.")]
 Gates = Annotated[
     str | None,
     typer.Option(metavar="LIST", help="Where to ask: plan, task, flagged, final or none. Default: plan,flagged,final."),
@@ -54,19 +60,21 @@ def run(
     test: Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")] = None,
     model: Model = None,
     edit_mode: EditMode = None,
-    sandbox: Sandbox = None,
+    sandbox: Placement = None,
+    label: Label = None,
     gates: Gates = None,
     repeat: Repeat = None,
     budget: Budget = None,
     yes: Yes = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Leave it to the server, and print its id.")] = False,
     as_json: Json = False,
 ) -> None:
     """Plan, code, test and review a goal, and deliver a branch."""
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
-    order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test}
-    execute(working.run(order | choices, as_json=as_json))
+    order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test, "label": label}
+    execute((working.detach if detach else working.run)(order | choices, as_json=as_json))
 
 
 @commands.command()
@@ -75,7 +83,8 @@ def resume(
     task: Task = None,
     model: Model = None,
     edit_mode: EditMode = None,
-    sandbox: Sandbox = None,
+    sandbox: Placement = None,
+    label: Label = None,
     gates: Gates = None,
     repeat: Repeat = None,
     budget: Budget = None,
@@ -86,11 +95,11 @@ def resume(
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
-    execute(working.resume(session, task, choices, as_json=as_json))
+    execute(working.resume(session, task, choices | {"label": label}, as_json=as_json))
 
 
 @commands.command()
-def up(port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8420) -> None:
+def up(port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = DEFAULT_PORT) -> None:
     """Serve the API, and host the sessions that are started through it."""
     from wakeline.launcher.actions import serving
 

@@ -10,6 +10,7 @@ from typing import Any
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.session import (
+    CancelRequested,
     Claim,
     SeatTaken,
     SessionEnded,
@@ -32,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 SOURCE = "worker"
 CLAIMS = (SessionStarted.WIRE, SessionResumed.WIRE, SessionForked.WIRE)
-NEWS = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE, SeatTaken.WIRE)
+NEWS = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE, SeatTaken.WIRE, CancelRequested.WIRE)
 PROBE_SECONDS = 2
 MISSED_PROBES = 3
 """One is not enough, because a worker may be slower than its peers to come back after an outage of the bus."""
@@ -46,6 +47,7 @@ DEFERENCE_SECONDS = 0.05
 class _Unended:
     claim: Claim
     is_live: bool = True
+    is_cancelled: bool = False
     seat: SeatTaken | None = None
     is_seat_from_before: bool = False
     """It was taken under an earlier claim, so its holder has left."""
@@ -53,12 +55,13 @@ class _Unended:
 
 
 class Seats:
-    def __init__(self, log: Log, worker: str, service: Service[Any, Any], wants: Callable[[Claim], bool]) -> None:
+    def __init__(self, log: Log, worker: str, service: Service[Any, Any], wants: Callable[[Claim], bool], *, calls_models: bool) -> None:
         self.held: set[str] = set()
         self._log = log
         self._worker = worker
         self._service = service
         self._wants = wants
+        self._calls_models = calls_models
         self._sessions: dict[str, _Unended] = {}
         self._draining = asyncio.Event()
         self._news = asyncio.Event()
@@ -106,6 +109,8 @@ class Seats:
                 self._sessions[envelope.session_id] = _Unended(event)
             case SeatTaken() if known and event.service == self._service.name:
                 known.seat, known.is_seat_from_before = event, False
+            case CancelRequested(task_id=None) if known:
+                known.is_cancelled = True
             case SessionSuspended() if known:
                 known.is_live = False
             case SessionEnded() if known:
@@ -114,7 +119,8 @@ class Seats:
 
     def _start_work(self) -> None:
         for session_id, session in self._sessions.items():
-            if session.is_live and self._wants(session.claim) and (session.work is None or session.work.done()):
+            is_wanted = self._wants(session.claim) and not (session.is_cancelled and self._calls_models)
+            if is_wanted and session.is_live and (session.work is None or session.work.done()):
                 session.work = asyncio.create_task(self._fill(session_id, session))
                 self._working.add(session.work)
                 session.work.add_done_callback(self._working.discard)
@@ -127,7 +133,7 @@ class Seats:
         if claim.worker != CLUSTER and not await is_hosted(self._log, claim.worker, session_id):
             return
         await asyncio.sleep(DEFERENCE_SECONDS * len(self.held))
-        if not session.is_live or self._draining.is_set():
+        if not session.is_live or session.claim is not claim or self._draining.is_set():
             return
         lease = Lease(name=session_id, epoch=claim.epoch, worker=claim.worker)
         seat = SeatTaken(service=self._service.name, worker=self._worker, epoch=before.epoch + 1 if before else 1)
@@ -135,11 +141,31 @@ class Seats:
         try:
             await self._log.append(session_id, SOURCE, [seat], holding=[lease])
             logger.info("took session %s", session_id)
-            await self._run(lease, seat)
+            await self._sit(lease, seat)
+            logger.info("left session %s", session_id)
         except (Refused, Unavailable, LogLost) as error:
-            logger.info("left session %s: %s", session_id, error)
+            was_beaten = isinstance(error, Refused) and error.code == "fenced"
+            logger.log(logging.DEBUG if was_beaten else logging.WARNING, "lost session %s: %s", session_id, error)
         finally:
             self.held.discard(session_id)
+
+    async def _sit(self, lease: Lease, seat: SeatTaken) -> None:
+        """A command that is killed records nothing, so a remote workspace has to notice that by itself."""
+        work = [asyncio.create_task(self._run(lease, seat))]
+        if lease.worker != CLUSTER:
+            work.append(asyncio.create_task(self._outlive(lease)))
+        try:
+            done, _ = await asyncio.wait(work, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            for each in work:
+                each.cancel()
+            await asyncio.gather(*work, return_exceptions=True)
+
+    async def _outlive(self, lease: Lease) -> None:
+        while not await self._has_left(lease.worker, lease.name):
+            await asyncio.sleep(PROBE_SECONDS)
+        await asyncio.sleep(PROBE_SECONDS)  # The session has most likely stopped in good order, and is being left.
 
     async def _run(self, lease: Lease, seat: SeatTaken) -> None:
         try:

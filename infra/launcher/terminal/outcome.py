@@ -41,12 +41,18 @@ def headline(session: SessionSummary) -> dict[str, Any]:
     }
 
 
+def is_sent(session: SessionSummary) -> bool:
+    """Its branch is in the store, and reaches a checkout by being fetched."""
+    return bool(session.repository and session.repository.pack)
+
+
 def result(session: SessionView) -> dict[str, Any]:
     ending = session.ending
     return {
         **headline(session),
         **session.spend.model_dump(),
         "commit": ending.commit if ending else None,
+        "needs_fetch": bool(ending and ending.branch) and is_sent(session),
         "cause": session.suspension.cause if session.suspension else None,
         "reasons": _reasons(session),
         "failing_tests": ending.failing_tests if ending else (),
@@ -68,7 +74,7 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None) -
         _list(screen, "Failing tests", ending.failing_tests)
         _list(screen, "Weakened checks", ending.weakened)
         if ending.branch:
-            screen.result(f"Branch: {ending.branch}", "bold")
+            screen.result(f"Branch{' to fetch' if is_sent(session) else ''}: {ending.branch}", "bold")
     if steps := _next_steps(session):
         screen.result("Next:")
         width = max(len(command) for command, _ in steps)
@@ -91,6 +97,8 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
     if ending := session.ending:
         if not ending.branch:
             return []
+        if is_sent(session):
+            return [(f"wakeline fetch {name}", "bring the branch into your repository")]
         base = session.repository.base_commit
         commits = f"{base[:12]}..{ending.branch}" if base else ending.branch
         return [(shlex.join(["git", "-C", session.repository.root, "log", "-p", commits]), "read the change")]

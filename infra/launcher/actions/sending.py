@@ -1,0 +1,96 @@
+"""Sends a repository to a server that cannot see it, and brings the delivered branch back."""
+
+import asyncio
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import Checkout, NewSession, SessionView
+from wakeline.contracts.session import Repository
+from wakeline.contracts.worker import Sent
+from wakeline.contracts.workspace import BranchDelivered
+from wakeline.gateway.checkouts import mark_of
+from wakeline.gateway.client import Unreachable
+from wakeline.launcher.config import read_repository_file
+from wakeline.launcher.connection import Connection, connect
+from wakeline.launcher.terminal.screen import Screen, complain
+from wakeline.services.workspace.checkout import git_problem, inspect_repository
+from wakeline.services.workspace.delivery import receive
+from wakeline.services.workspace.git import Git, GitFailed
+from wakeline.services.workspace.packs import pack_base
+
+
+async def for_a_server(connection: Connection, order: NewSession) -> NewSession:
+    """The server knows none of this machine's secrets, so they are kept back here."""
+    mask = connection.secrets.mask
+    order = order.model_copy(update={"goal": mask(order.goal), "test": order.test and mask(order.test)})
+    if (mark := mark_of(order.repo)) and await connection.client.sees(Checkout(path=order.repo, mark=mark)):
+        return order
+    repository = await asyncio.to_thread(inspect_repository, Path(order.repo), order.base)
+    config = mask(read_repository_file(repository).text)
+    pack = await asyncio.to_thread(pack_base, repository, connection.secrets)
+    Screen().note(f"Sending {repository.root} at {repository.base_name}: {len(pack) / 1e6:.1f} MB", "dim")
+    repository = repository.model_copy(update={"pack": await connection.client.put_pack(pack)})
+    return order.model_copy(update={"sent": Sent(repository=repository, config=config)})
+
+
+async def with_its_branch(connection: Connection, session: SessionView) -> SessionView:
+    """The session as it stands once its branch is here. One that cannot be fetched now still has its outcome."""
+    if not (session.repository and session.repository.pack and session.ending and session.ending.branch):
+        return session
+    try:
+        root, branch = await _bring(connection, session, None)
+    except (Refused, Unreachable) as error:
+        complain(f"the branch was not fetched: {error}")
+        return session
+    repository = session.repository.model_copy(update={"root": str(root), "pack": None})
+    ending = session.ending.model_copy(update={"branch": branch})
+    return session.model_copy(update={"repository": repository, "ending": ending})
+
+
+async def fetch(prefix: str, folder: Path | None, *, as_json: bool) -> None:
+    async with connect() as connection:
+        session = await connection.client.session((await connection.find(prefix)).session_id)
+        root, branch = await _bring(connection, session, folder)
+    screen, ending = Screen(), session.ending
+    assert ending, "only a session that has ended has a branch"
+    if as_json:
+        where = {"branch": branch, "commit": ending.commit, "repo": str(root)}
+        screen.json({"session_id": session.session_id, "outcome": ending.outcome, **where})
+    else:
+        screen.note(f"Session {session.session_id} ended as {ending.outcome}. Its branch is in {root}:")
+        screen.result(branch)
+
+
+async def _bring(connection: Connection, session: SessionView, folder: Path | None) -> tuple[Path, str]:
+    name, repository, ending = session.session_id, session.repository, session.ending
+    if session.is_unfinished:
+        raise Refused("conflict", f"session {name} is {session.status}, and has no branch until it ends")
+    if not (repository and ending and ending.branch):
+        raise Refused("conflict", f"session {name} delivered no branch")
+    events = connection.client.events(session_id=name, types=[BranchDelivered.WIRE])
+    delivered = [envelope.event async for envelope in events if isinstance(envelope.event, BranchDelivered)][-1]
+    git = await asyncio.to_thread(_receiver, repository, folder)
+    if delivered.pack is None:
+        if git.resolve(f"refs/heads/{delivered.branch}") != ending.commit:
+            raise Refused("conflict", f"session {name} delivered {delivered.branch} straight to {repository.root}")
+        return git.folder, delivered.branch
+    pack = await connection.client.get_pack(delivered.pack)
+    try:
+        return git.folder, await asyncio.to_thread(receive, git, repository.base_commit, delivered, pack)
+    except GitFailed as error:
+        raise Refused("damaged", f"git cannot take the branch of session {name}: {error}") from error
+
+
+def _receiver(repository: Repository, folder: Path | None) -> Git:
+    if problem := git_problem():
+        raise Refused("setup", problem)
+    root, base = Path(repository.root), repository.base_commit
+    folder = (folder or (root if (root / ".git").exists() else Path())).absolute()
+    try:
+        git = Git.of_user(Path(Git.of_user(folder).text("rev-parse", "--show-toplevel")))
+    except GitFailed as error:
+        raise Refused("bad_request", f"{folder} is not in a git checkout; name one with --repo") from error
+    if base and not git.resolve(f"{base}^{{commit}}"):
+        lacks = f"{git.folder} lacks the session's base commit {base[:12]}"
+        raise Refused("conflict", f"{lacks}; `git fetch` it, or name another checkout with --repo")
+    return git

@@ -1,0 +1,135 @@
+"""What each of the nine processes does once it has the bus. A set-up that cannot work is refused before that."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from typing import Any
+
+from wakeline.contracts.base import Done, Refused, Token
+from wakeline.contracts.library import SHARED_LIBRARIAN
+from wakeline.contracts.session import Claim
+from wakeline.contracts.settings import SandboxKind, Section
+from wakeline.contracts.worker import CLUSTER, FindWorkspace
+from wakeline.event_store.client import Log
+from wakeline.event_store.service import serve_store
+from wakeline.gateway.audit.service import serve_audit
+from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.server import LOOPBACK, serve_gateway
+from wakeline.launcher.claiming import Claimant, new_worker_name
+from wakeline.launcher.cluster.probes import Probes
+from wakeline.launcher.cluster.seats import Seats
+from wakeline.launcher.config import load_config
+from wakeline.launcher.connection import given_token
+from wakeline.launcher.home import Home
+from wakeline.launcher.remembering import keeper_for
+from wakeline.services.coder.service import CODER
+from wakeline.services.conductor.service import CONDUCTOR
+from wakeline.services.guardian.service import GUARDIAN
+from wakeline.services.kit.service import Service
+from wakeline.services.memory.librarian import serve_librarian
+from wakeline.services.memory.service import memory_service
+from wakeline.services.planner.service import PLANNER
+from wakeline.services.reviewer.service import REVIEWER
+from wakeline.services.workspace.checkout import git_problem
+from wakeline.services.workspace.sandbox import sandbox_problem
+from wakeline.services.workspace.service import workspace_service
+
+logger = logging.getLogger(__name__)
+
+Role = Callable[[Log], AbstractAsyncContextManager[None]]
+CREW: dict[str, Service[Any, Any]] = {each.name: each for each in (PLANNER, CODER, REVIEWER, GUARDIAN)}
+
+
+class Flags(Section):
+    name: str
+    port: int | None = None
+    host: str = LOOPBACK
+    host_names: tuple[str, ...] = ()
+    label: Token | None = None
+    sandbox: SandboxKind | None = None
+
+
+def role_of(flags: Flags, home: Home, probes: Probes) -> Role:
+    load_config(home)
+    match flags.name:
+        case "event_store":
+            return lambda log: serve_store(log.bus, os.environ.get("WAKELINE_STORE_URL") or home.store, wait=True)
+        case "gateway":
+            if (token := given_token()) is None:
+                raise Refused("setup", "the gateway needs WAKELINE_TOKEN, which its clients must then send")
+            return partial(_gateway, flags, home, probes, token)
+        case "conductor":
+            return partial(_conductor, home)
+        case "workspace":
+            return partial(_workspace, home, _own_sandbox(flags, home), flags.label or load_config(home).label)
+        case "memory":
+            return partial(_memory, home)
+    return partial(_seated, service=CREW[flags.name], wants=_is_the_clusters, calls_models=True)
+
+
+@asynccontextmanager
+async def _gateway(flags: Flags, home: Home, probes: Probes, token: str, log: Log) -> AsyncIterator[None]:
+    names = [name.lower() for name in (flags.host, *flags.host_names)]
+    gateway = Gateway(log, CLUSTER)
+    async with (
+        serve_audit(log, home.cache / "views"),
+        serve_gateway(gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=probes.routes()) as url,
+    ):
+        logger.info("the API and the dashboard are at %s", url)
+        yield
+
+
+@asynccontextmanager
+async def _conductor(home: Home, log: Log) -> AsyncIterator[None]:
+    async with _seated(log, CONDUCTOR, _is_the_clusters), Claimant(log, home, CLUSTER).serving():
+        yield
+
+
+@asynccontextmanager
+async def _workspace(home: Home, kind: SandboxKind, label: str | None, log: Log) -> AsyncIterator[None]:
+    def wants(claim: Claim) -> bool:
+        return (claim.settings.sandbox, claim.settings.label) == ("remote", label)
+
+    async def answer(_: FindWorkspace) -> Done:
+        return Done()
+
+    async with (
+        _seated(log, workspace_service(home.cache, os.environ, kind), wants),
+        log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
+    ):
+        yield
+
+
+@asynccontextmanager
+async def _memory(home: Home, log: Log) -> AsyncIterator[None]:
+    def wants(claim: Claim) -> bool:
+        return _is_the_clusters(claim) and claim.settings.memory is not None
+
+    async with (
+        keeper_for(log, home) as keeper,
+        _seated(log, memory_service(keeper), wants, calls_models=True),
+        serve_librarian(keeper, CLUSTER, SHARED_LIBRARIAN),
+    ):
+        yield
+
+
+def _seated(
+    log: Log, service: Service[Any, Any], wants: Callable[[Claim], bool], *, calls_models: bool = False
+) -> AbstractAsyncContextManager[None]:
+    return Seats(log, new_worker_name(), service, wants, calls_models=calls_models).serving()
+
+
+def _is_the_clusters(claim: Claim) -> bool:
+    return claim.worker == CLUSTER
+
+
+def _own_sandbox(flags: Flags, home: Home) -> SandboxKind:
+    """It comes from this machine alone, so that nobody who starts a session can turn it off."""
+    kind = flags.sandbox or load_config(home).sandbox
+    if kind == "remote":
+        raise Refused("setup", "this config leaves the sandbox to a remote workspace, and this is one: pass --sandbox")
+    if problem := git_problem() or sandbox_problem(kind):
+        raise Refused("setup", problem)
+    return kind
