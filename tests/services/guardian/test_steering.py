@@ -19,7 +19,7 @@ from wakeline.contracts.guardian import (
 from wakeline.contracts.session import SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Limits
 from wakeline.launcher.demo.scripted_model import Answer, call
-from wakeline.services.guardian.decisions import DECIDER, AwaitTurn
+from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Listen
 
 CYCLE = [bash("cat a"), bash("cat b"), bash("cat c")]
 GOOD, BAD = "1" * 40, "2" * 40
@@ -175,3 +175,15 @@ def test_the_guardians_stop_forbids_only_a_repeat(command):
     played.play(until=lambda: played.of(SteeringAcknowledged))
 
     assert [each.input["command"] for each in played.of(ToolUse)] == list(dict.fromkeys(["cat a", command]))
+
+
+def test_an_agent_that_no_coder_has_started_is_not_listened_to():
+    waiting = stage(lambda agent: None)
+
+    def listened_to():
+        return [effect.agent_id for effect in DECIDER.due(waiting.state["guardian"]) if isinstance(effect, Listen)]
+
+    waiting.play(until=lambda: waiting.state["guardian"].watches)
+    assert listened_to() == []
+    waiting.play()
+    assert listened_to() == ["T1.coder"]

@@ -4,6 +4,7 @@ from functools import reduce
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import SeatTaken
 from wakeline.contracts.workspace import SandboxSpawned, Snapshot
 from wakeline.services.workspace.decisions import Call, Prepare, State, due, evolve
 
@@ -73,3 +74,13 @@ def test_calls_in_one_workspace_take_turns():
 def test_undoing_a_change_makes_no_cycle_of_recipes():
     state = fold(requested(A), spawned(A), done(A, B), done(B, C), done(C, B))
     assert (state.recipes[B].parent, state.workspaces["w"].tree) == (A, B)
+
+
+def test_only_a_seat_that_is_taken_from_another_workspace_cuts_a_command_off():
+    def is_cut_off(*seats):
+        taken = [SeatTaken(service=service, worker="w", epoch=epoch) for epoch, service in enumerate(seats, 1)]
+        (call,) = due(fold(requested(A), spawned(A), use(), *taken))
+        return call.cut_off
+
+    assert not is_cut_off("workspace", "coder", "coder")
+    assert is_cut_off("workspace", "workspace")

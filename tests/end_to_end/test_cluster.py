@@ -1,0 +1,162 @@
+import signal
+import threading
+from collections import Counter
+
+import httpx
+
+from tests.support.cluster import NAMES, TOKEN, Cluster
+from tests.support.crew import Crew, bash, finish, write
+from tests.support.waiting import until
+from tests.support.world import wait_for
+
+
+class Held:
+    """A model's reply that waits for the test."""
+
+    def __init__(self, answer):
+        self.asked, self.released = threading.Event(), threading.Event()
+        self._answer = answer
+
+    def __call__(self, _):
+        self.asked.set()
+        assert self.released.wait(180)
+        return self._answer
+
+
+def standing_by(member):
+    member.says("is up")
+    return member
+
+
+def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(world, nats_server, monkeypatch):
+    lost, drained = Held(bash("echo lost >> ledger")), Held(bash("echo drained >> ledger"))
+    coder = [
+        bash("echo killed >> ledger; touch first; sleep 600"),
+        bash("echo frozen >> ledger; touch second; until [ -e go ]; do sleep 0.05; done; touch over"),
+        lost,
+        bash("echo again >> ledger"),
+        drained,
+        finish(),
+    ]
+    world.project()
+    world.script(Crew({"T1": coder}))
+    cluster = Cluster(world, lambda _: nats_server.url)
+    first = {name: cluster.start(name) for name in NAMES if name != "event_store"}
+    standing_by(first["coder"])
+    assert first["coder"].probe("/healthz") == (200, "ok")
+    assert first["coder"].probe("/readyz") == (503, "the store does not answer")
+    cluster.start("event_store")
+    until(lambda: all(member.probe("/readyz") == (200, "ready") for member in cluster.members), 120)
+    monkeypatch.setenv("WAKELINE_URL", first["gateway"].url)
+    monkeypatch.setenv("WAKELINE_TOKEN", TOKEN)
+    refuses_what_a_cluster_must(world, first["gateway"].url)
+    run = world.spawn("run", "Keep a ledger", "--repo", world.repo, "--yes")
+
+    until(lambda: first["workspace"].files("first"), 120)
+    frozen = standing_by(cluster.start("workspace"))
+    first["workspace"].process.kill()
+
+    (second,) = until(lambda: frozen.files("second"))
+    last = standing_by(cluster.start("workspace"))
+    frozen.process.send_signal(signal.SIGSTOP)
+    assert lost.asked.wait(120)
+    second.with_name("go").touch()
+    until(lambda: frozen.files("over"))
+    frozen.process.send_signal(signal.SIGCONT)
+    frozen.says("left session")
+
+    draining = standing_by(cluster.start("coder"))
+    first["coder"].process.kill()
+    lost.released.set()
+
+    assert drained.asked.wait(120)
+    standing_by(cluster.start("coder"))
+    draining.process.terminate()
+    until(lambda: draining.probe("/readyz") == (503, "draining"))
+    drained.released.set()
+    assert draining.process.wait(60) == 0
+
+    ended = wait_for(run)
+    assert ended.code == 0, ended.stderr
+    final = world.cli("status", "--json").final
+    session, branch = final["session_id"], final["ending"]["branch"]
+    assert f"Branch: {branch}" in ended.stdout and f"git -C {world.repo} log" in ended.stdout
+    assert world.git("show", f"{branch}:ledger") == "again\ndrained"
+    assert not (frozen.files("first") or last.files("first") or last.files("second"))
+    results = [each for each in world.data(session, "agent.tool_completed") if each["tool"] == "Bash"]
+    assert [each["interrupted"] for each in results] == [True, True, False, False]
+    assert len(world.asked("T1")) == len(coder)
+    seats = Counter(each["service"] for each in world.data(session, "SEAT_TAKEN"))
+    assert seats == dict.fromkeys(NAMES[:7], 1) | {"workspace": 3, "coder": 3}
+    assert world.cli("replay", session, "--check").code == 0
+    assert world.cli("query", "select outcome from sessions", "--json").lines == [{"outcome": "verified"}]
+
+    gate = world.events(session, "GATE_OPENED")[-1]["seq"]
+    fork = world.cli("fork", session, "--at", gate, "--yes", "--json")
+    assert fork.ending == (0, "verified")
+    assert (fork.final["needs_fetch"], world.delivered(fork, "ledger")) == (False, "again\ndrained\n")
+    assert "cannot be synced" in world.cli("sync", session, "--onto", "main").stderr
+
+
+def refuses_what_a_cluster_must(world, url):
+    unconfined = world.cli("run", "Go", "--repo", world.repo, "--sandbox", "none")
+    assert (unconfined.code, "choose their own sandbox" in unconfined.stderr) == (2, True)
+    with httpx.Client(base_url=f"{url}/api/v1", headers={"Authorization": f"Bearer {TOKEN}"}, trust_env=False) as api:
+        assert "must be sent" in api.post("sessions", json={"goal": "Go", "repo": str(world.repo)}).json()["detail"]
+        assert api.post("packs", content=b"PACK" + TOKEN.encode()).status_code == 422
+        assert api.get("sessions", headers={"Host": "elsewhere.test"}).status_code == 403
+        assert api.get("sessions").json()["sessions"] == []
+
+
+def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not_sent(world, monkeypatch):
+    world.project()
+    world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
+    assert "set WAKELINE_URL" in world.cli("run", "Write notes", "--repo", world.repo, "--detach").stderr
+    up = world.spawn("up", "--port", "0")
+    for word in up.stdout.readline().split()[1:]:
+        monkeypatch.setenv(*word.split("=", 1))
+
+    direct = world.cli("run", "Write notes", "--repo", world.repo, "--detach").stdout.strip()
+    assert world.data(direct, "SESSION_STARTED")[0]["repository"]["pack"] is None
+    world.cli("cancel", direct)
+
+    monkeypatch.setattr("socket.gethostname", lambda: "another-machine")
+    world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
+    session = world.cli("run", "Write notes", "--repo", world.repo, "--detach", "--gates", "final").stdout.strip()
+    assert "has no branch until it ends" in world.cli("fetch", session).stderr
+    moved = world.repo.rename(world.folder / "moved")
+    until(lambda: world.data(session, "GATE_OPENED"), 120)
+    world.cli("approve", session)
+    (ending,) = until(lambda: world.data(session, "SESSION_ENDED"))
+    assert not world.repo.exists()
+    assert f"wakeline fetch {session}" in world.cli("status", session).stdout
+
+    world.repo = moved
+    world.git("branch", ending["branch"])
+    fetched = [world.cli("fetch", session, "--repo", moved, "--json") for _ in range(2)]
+    assert [each.final["branch"] for each in fetched] == [f"{ending['branch']}-2"] * 2
+    assert (ending["outcome"], world.delivered(fetched[0], "NOTES.md")) == ("verified", "x\n")
+    assert (world.git("status", "--porcelain"), world.git("branch", "--show-current")) == ("", "main")
+
+
+def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resume(world, nats_server, monkeypatch):
+    monkeypatch.setenv("WAKELINE_NATS_URL", nats_server.url)
+    world.project({".gitignore": "node_modules\n"})
+    (world.repo / "node_modules").mkdir()
+    (world.repo / "node_modules" / "private").touch()
+    workspace = standing_by(Cluster(world, lambda _: nats_server.url).start("workspace", "--label", "gpu"))
+    crew = Crew({"T1": [bash("(pwd; ls) > seen"), finish()]})
+
+    refused = world.run(crew, "--sandbox", "remote", "--label", "arm")
+    assert (refused.code, world.model.requests) == (2, [])
+    assert "no workspace with the label 'arm' answers" in refused.stderr
+
+    waiting = world.run(crew, "--sandbox", "remote", "--label", "gpu", yes=False)
+    assert waiting.ending == (3, "waiting")
+    result = world.cli("resume", "--yes", "--json")
+
+    assert result.ending == (0, "verified")
+    assert world.delivered(result, "seen").split() == [str(world.repo), "calc.py", "seen", "test_calc.py", "wakeline.toml"]
+    assert workspace.log.count("took session") == 2
+    assert not (world.home / "cache" / "clones").exists() and not (world.home / "cache" / "sent").exists()
+    assert {each["kind"] for each in world.data(result.session, "SANDBOX_SPAWNED")} == {"local"}
