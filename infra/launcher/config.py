@@ -4,12 +4,12 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Token
 from wakeline.contracts.session import Repository
 from wakeline.contracts.settings import (
     DEFAULT_GATES,
@@ -20,9 +20,9 @@ from wakeline.contracts.settings import (
     GateChoice,
     Limits,
     Models,
+    Placement,
     Price,
     Remembering,
-    SandboxKind,
     Section,
 )
 from wakeline.gateway.problems import explain
@@ -33,6 +33,11 @@ REPOSITORY_FILE = "wakeline.toml"
 MAX_FILE_BYTES = 100_000
 
 Table = TypeVar("Table", bound=Section)
+
+
+class RepositoryFile(NamedTuple):
+    name: str
+    text: str
 
 
 class ModelNames(Section):
@@ -61,14 +66,15 @@ class Config(Commands):
     limits: Limits = Field(default_factory=Limits)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     edit_mode: EditMode = "tools"
-    sandbox: SandboxKind = "local"
+    sandbox: Placement = "local"
+    label: Token | None = None
     gates: tuple[GateChoice, ...] = DEFAULT_GATES
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     allowed_hosts: tuple[str, ...] = ()
 
     @field_validator("sandbox")
     @classmethod
-    def _confines(cls, kind: SandboxKind) -> SandboxKind:
+    def _confines(cls, kind: Placement) -> Placement:
         if kind == "none":
             raise ValueError("only the flag `--sandbox none` turns the sandbox off, for one session at a time")
         return kind
@@ -110,10 +116,11 @@ class _WithVariables(BaseSettings, Config):
         return env_settings, init_settings
 
 
-def load_config(home: Home, repository: Repository | None = None) -> Config:
+def load_config(home: Home, repository: Repository | RepositoryFile | None = None) -> Config:
     """Variables win over the repository's file, which wins over the user's."""
-    own = _validate(Config, _read_toml(home.config), str(home.config))
-    theirs = _repository_commands(repository) if repository else Commands()
+    own = _validate(Config, _parse(_read_text(home.config), str(home.config)), str(home.config))
+    file = read_repository_file(repository) if isinstance(repository, Repository) else repository
+    theirs = _repository_commands(file) if file else Commands()
     files = own.model_dump() | theirs.model_dump(exclude_unset=True)
     files["env"] = own.env | theirs.env
     try:
@@ -124,30 +131,41 @@ def load_config(home: Home, repository: Repository | None = None) -> Config:
         raise Refused("setup", f"a WAKELINE_* variable for a list or a table must be JSON: {error}") from error
 
 
-def _repository_commands(repository: Repository) -> Commands:
+def read_repository_file(repository: Repository) -> RepositoryFile:
     root = Path(repository.root)
     nearest = root / repository.folder / REPOSITORY_FILE
     path = nearest if nearest.exists() else root / REPOSITORY_FILE
     if path.exists() and not path.resolve().is_relative_to(root.resolve()):
         raise Refused("setup", f"{path} is a link that leads out of the repository")
-    table = _read_toml(path)
+    return RepositoryFile(str(path), _read_text(path))
+
+
+def _repository_commands(file: RepositoryFile) -> Commands:
+    table = _parse(file.text, file.name)
     if reserved := [key for key in table if key in Config.model_fields and key not in Commands.model_fields]:
         allowed = ", ".join(Commands.model_fields)
         raise Refused(
-            "setup", f"{path}: a repository may set only {allowed}; {reserved[0]!r} belongs in your config.toml"
+            "setup", f"{file.name}: a repository may set only {allowed}; {reserved[0]!r} belongs in your config.toml"
         )
-    return _validate(Commands, table, str(path))
+    return _validate(Commands, table, file.name)
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def _read_text(path: Path) -> str:
     try:
         if not path.exists():
-            return {}
+            return ""
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
             raise Refused("setup", f"{path} must be a file of at most {MAX_FILE_BYTES:,} bytes")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
+        return path.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
         raise Refused("setup", f"cannot read {path} as UTF-8 TOML: {error}") from error
+
+
+def _parse(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise Refused("setup", f"cannot read {name} as UTF-8 TOML: {error}") from error
 
 
 def _validate(kind: type[Table], table: dict[str, Any], source: str) -> Table:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import Repository
-from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.settings import Commands, Models, Placement, Settings
 from wakeline.contracts.worker import Choices, Order
-from wakeline.launcher.config import load_config
+from wakeline.launcher.config import Config, RepositoryFile, load_config, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.services.kit.llm import is_priced, model_problem
 from wakeline.services.workspace.checkout import absence, git_problem, inspect_repository
@@ -24,10 +24,18 @@ class Opening:
     settings: Settings
 
 
-def prepare_opening(home: Home, order: Order) -> Opening:
-    _require(git_problem())
-    repository = inspect_repository(Path(order.repo), order.base)
-    config = load_config(home, repository)
+def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Opening:
+    """A cluster's conductor has no checkout, keys or sandbox, so it checks none of them."""
+    if order.sent:
+        repository, file = order.sent.repository, RepositoryFile("wakeline.toml", order.sent.config)
+    elif clustered:
+        raise not_sent()
+    else:
+        _require(git_problem())
+        repository = inspect_repository(Path(order.repo), order.base)
+        file = read_repository_file(repository)
+    config = load_config(home, file)
+    sandbox, label = _place(order, config, None, clustered=clustered)
     settings = Settings(
         models=config.chosen_models(order.model),
         model_from_flag=order.model is not None,
@@ -37,14 +45,15 @@ def prepare_opening(home: Home, order: Order) -> Opening:
         memory=config.memory.for_a_session(),
         budget_usd=order.budget_usd,
         edit_mode=order.edit_mode or config.edit_mode,
-        sandbox=order.sandbox or config.sandbox,
+        sandbox=sandbox,
+        label=label,
         allowed_hosts=config.allowed_hosts,
         gates=config.gates if order.gates is None else order.gates,
         repeat=order.repeat or config.repeat,
         auto_approve=order.auto_approve,
         attended=order.attended,
     )
-    _check(settings)
+    _check(settings, clustered=clustered)
     return Opening(repository, config.commands(order.test), settings)
 
 
@@ -57,6 +66,7 @@ def prepare_resumption(
     planned: bool,
     model_failed: bool,
     winding_up: bool,
+    clustered: bool,
 ) -> Settings:
     """A resumed or forked session keeps its models and edit mode, and takes today's limits, prices and sandbox.
 
@@ -64,10 +74,15 @@ def prepare_resumption(
     """
     if planned and choices.edit_mode not in (None, recorded.edit_mode):
         raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
-    _require(git_problem())
+    config = load_config(home)
+    sandbox, label = _place(choices, config, recorded, clustered=clustered)
+    if sandbox == "remote" and repository.pack is None:
+        why = "this session's repository was not sent, so no remote workspace can take it; pass --sandbox local"
+        raise not_sent() if clustered else Refused("setup", why)
+    if sandbox != "remote":
+        _require(git_problem())
     if not winding_up:
         _require(absence(repository))
-    config = load_config(home)
     # Someone whose config named a model that does not work expects mending the config to help.
     from_config = model_failed and not recorded.model_from_flag and bool(config.models.default or config.models.coders)
     settings = Settings(
@@ -79,7 +94,8 @@ def prepare_resumption(
         memory=config.memory.for_a_session(),
         budget_usd=choices.budget_usd or recorded.budget_usd,
         edit_mode=choices.edit_mode or recorded.edit_mode,
-        sandbox=choices.sandbox or config.sandbox,
+        sandbox=sandbox,
+        label=label,
         allowed_hosts=config.allowed_hosts,
         gates=recorded.gates if choices.gates is None else choices.gates,
         repeat=choices.repeat or recorded.repeat,
@@ -87,7 +103,7 @@ def prepare_resumption(
         attended=choices.attended,
     )
     if not winding_up:
-        _check(settings)
+        _check(settings, clustered=clustered)
     return settings
 
 
@@ -97,10 +113,33 @@ def models_in_use(models: Models) -> list[str]:
     )
 
 
-def _check(settings: Settings) -> None:
-    _require("there is no remote workspace" if settings.sandbox == "remote" else sandbox_problem(settings.sandbox))
+def not_sent() -> Refused:
+    return Refused("invalid", "a cluster sees no checkout, so a repository must be sent to it, as `wakeline run` does")
+
+
+def _place(
+    choices: Choices, config: Config, recorded: Settings | None, *, clustered: bool
+) -> tuple[Placement, str | None]:
+    """A session that was remote stays so, since its commands were never meant for this machine."""
+    if choices.sandbox and choices.sandbox != "remote":
+        if clustered:
+            raise Refused("invalid", "a cluster's workspaces choose their own sandbox; leave out --sandbox")
+        if choices.label:
+            raise Refused("invalid", f"--label is for --sandbox remote, and not for --sandbox {choices.sandbox}")
+        return choices.sandbox, None
+    if recorded and recorded.sandbox == "remote":
+        return "remote", choices.label or recorded.label
+    if clustered or choices.sandbox or choices.label or config.sandbox == "remote":
+        return "remote", choices.label or config.label
+    return config.sandbox, None
+
+
+def _check(settings: Settings, *, clustered: bool) -> None:
+    if settings.sandbox != "remote":
+        _require(git_problem() or sandbox_problem(settings.sandbox))
     for model in models_in_use(settings.models):
-        _require(model_problem(model))
+        if not clustered:
+            _require(model_problem(model))
         if settings.budget_usd and not is_priced(model, settings):
             raise Refused("setup", f'--budget needs a price for {model}: add [prices."{model}"] to your config.toml')
 

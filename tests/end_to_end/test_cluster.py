@@ -156,7 +156,13 @@ def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resu
     result = world.cli("resume", "--yes", "--json")
 
     assert result.ending == (0, "verified")
-    assert world.delivered(result, "seen").split() == [str(world.repo), "calc.py", "seen", "test_calc.py", "wakeline.toml"]
+    assert world.delivered(result, "seen").split() == [
+        str(world.repo),
+        "calc.py",
+        "seen",
+        "test_calc.py",
+        "wakeline.toml",
+    ]
     assert workspace.log.count("took session") == 2
     assert not (world.home / "cache" / "clones").exists() and not (world.home / "cache" / "sent").exists()
     assert {each["kind"] for each in world.data(result.session, "SANDBOX_SPAWNED")} == {"local"}

@@ -30,7 +30,8 @@ class Member:
 
     def says(self, pattern):
         until(lambda: re.search(pattern, self.log) or self.process.poll() is not None, 120)
-        assert (found := re.search(pattern, self.log)), self.log
+        found = re.search(pattern, self.log)
+        assert found, self.log
         return found
 
     def probe(self, path):

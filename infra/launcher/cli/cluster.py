@@ -11,9 +11,7 @@ from wakeline.launcher.cli.working import DEFAULT_PORT, Sandbox
 
 commands = typer.Typer()
 
-Name = Literal[
-    "event_store", "gateway", "conductor", "planner", "coder", "reviewer", "guardian", "memory", "workspace"
-]
+Name = Literal["event_store", "gateway", "conductor", "planner", "coder", "reviewer", "guardian", "memory", "workspace"]
 
 
 @commands.command()

@@ -99,7 +99,9 @@ def resume(
 
 
 @commands.command()
-def up(port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = DEFAULT_PORT) -> None:
+def up(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = DEFAULT_PORT,
+) -> None:
     """Serve the API, and host the sessions that are started through it."""
     from wakeline.launcher.actions import serving
 

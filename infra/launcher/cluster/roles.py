@@ -75,7 +75,9 @@ async def _gateway(flags: Flags, home: Home, probes: Probes, token: str, log: Lo
     gateway = Gateway(log, CLUSTER)
     async with (
         serve_audit(log, home.cache / "views"),
-        serve_gateway(gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=probes.routes()) as url,
+        serve_gateway(
+            gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=probes.routes()
+        ) as url,
     ):
         logger.info("the API and the dashboard are at %s", url)
         yield

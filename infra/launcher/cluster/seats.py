@@ -24,6 +24,7 @@ from wakeline.contracts.worker import CLUSTER, Hosting, IsHosting
 from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway.sessions import is_hosted
+from wakeline.launcher.claiming import SOURCE
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.runner import LogLost, Seat, run_session
 from wakeline.services.kit.service import Service
@@ -31,7 +32,6 @@ from wakeline.services.workspace.decisions import Call
 
 logger = logging.getLogger(__name__)
 
-SOURCE = "worker"
 CLAIMS = (SessionStarted.WIRE, SessionResumed.WIRE, SessionForked.WIRE)
 NEWS = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE, SeatTaken.WIRE, CancelRequested.WIRE)
 PROBE_SECONDS = 2
@@ -55,7 +55,9 @@ class _Unended:
 
 
 class Seats:
-    def __init__(self, log: Log, worker: str, service: Service[Any, Any], wants: Callable[[Claim], bool], *, calls_models: bool) -> None:
+    def __init__(
+        self, log: Log, worker: str, service: Service[Any, Any], wants: Callable[[Claim], bool], *, calls_models: bool
+    ) -> None:
         self.held: set[str] = set()
         self._log = log
         self._worker = worker

@@ -84,7 +84,9 @@ def test_a_repository_with_a_secret_or_over_the_limit_is_not_sent(tmp_path, monk
         packs.pack_base(repository, Secrets())
 
 
-@pytest.mark.parametrize("wrong", [{"root": "/"}, {"root": "a"}, {"folder": "../x"}, {"identity": "../x"}, {"pack": None}])
+@pytest.mark.parametrize(
+    "wrong", [{"root": "/"}, {"root": "a"}, {"folder": "../x"}, {"identity": "../x"}, {"pack": None}]
+)
 def test_a_sender_cannot_name_what_no_checkout_has(tmp_path, wrong):
     repository = inspect_repository(make_repository(tmp_path, {}), None).model_copy(update={"pack": "0" * 64})
     Sent(repository=repository)
