@@ -5,8 +5,11 @@ import pytest
 
 from tests.support.waiting import eventually
 from wakeline.contracts.base import Refused
+from wakeline.contracts.coder import TaskSubmitted
+from wakeline.contracts.conductor import Takeover, TaskAssigned
 from wakeline.contracts.envelope import JETSTREAM
 from wakeline.contracts.integrity import Purge, Verify
+from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import MessageSent, RunImported, SeatTaken, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.worker import CLUSTER
@@ -172,15 +175,20 @@ async def test_an_import_that_fails_part_way_stores_nothing(log, filled):
     assert (await log.append("a", "test", [note("six")])).first_seq == 6
 
 
-async def test_an_import_suspends_what_a_cluster_was_running_and_keeps_its_seats(log):
+async def test_an_import_suspends_what_a_cluster_was_running_and_keeps_its_leases(log):
     claim = SessionResumed(worker=CLUSTER, epoch=1, settings=Settings(models=Models(default="m")))
-    await log.append("a", "test", [claim, SeatTaken(service="coder", worker="w", epoch=1)])
+    task = {"task_id": "T1", "attempt": 1, "tree": "0" * 40}
+    spec, takeover = TaskSpec(id="T1", title="t", description="d"), Takeover(cause="stuck", retired=("old",))
+    assigned = TaskAssigned(agent_id="new", spec=spec, model="m", workspace_id="w", takeover=takeover, **task)
+    await log.append("a", "test", [claim, SeatTaken(service="coder", worker="w", epoch=1), assigned])
     running = await log.history("a")
     await log.append("a", "test", [SessionSuspended(cause="pause", reason="asked")])
 
     await log.import_sessions([*renamed(running, "running"), *renamed(await log.history("a"), "paused")])
 
-    assert [e.data.get("cause") for e in await log.history("running")] == [None, None, "interrupt"]
-    assert [e.data.get("cause") for e in await log.history("paused")] == [None, None, "pause"]
+    assert [e.data.get("cause") for e in await log.history("running")] == [None, None, None, "interrupt"]
+    assert [e.data.get("cause") for e in await log.history("paused")] == [None, None, None, "pause"]
     await log.append("running", "test", [SeatTaken(service="coder", worker="next", epoch=2)])
+    with pytest.raises(Refused, match="running/old"):
+        await log.append("running", "test", [TaskSubmitted(agent_id="old", summary="late", **task)])
     assert (await log.ask(Verify())).fault is None

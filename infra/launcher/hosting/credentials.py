@@ -71,6 +71,7 @@ class Deployment:
             "server_name": f"wakeline-{number}",
             "listen": f"{self.listen or server.host}:{server.port}",
             "jetstream": "enabled",
+            "ping_interval": "10s",  # A process that hangs keeps its share of the requests until it is dropped.
             "authorization": {"timeout": HANDSHAKE_SECONDS},
             "accounts": self._accounts(),
         }
