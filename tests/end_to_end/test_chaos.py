@@ -7,6 +7,7 @@ import pytest
 from tests.support.chaos import FILES, Chaos, processes_of
 from tests.support.waiting import until
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.launcher.history.divergence import first_divergence
 
 
@@ -19,14 +20,14 @@ def test_a_session_survives_kills_at_random_points(world, request, record_proper
     chaos.play()
 
     record_property("faults", " ".join(fault for fault, _ in chaos.struck))
-    events = world.cli("events").lines
+    events = [event for event in world.cli("events").lines if event["session_id"] != SYSTEM_SESSION]
     endings = [event["data"] for event in events if event["type"] == "SESSION_ENDED"]
     assert [ending["outcome"] for ending in endings] == ["verified"], chaos.said()
     branch = endings[0]["branch"]
     assert world.git("branch", "--format=%(refname:short)").split() == [branch, "main"]
     assert world.git("diff", "--name-only", "main", branch).split() == sorted(FILES)
     assert {path: world.git("show", f"{branch}:{path}") + "\n" for path in FILES} == FILES
-    assert [event for event in chaos.announced() if event != events[event["seq"] - 1]] == []
+    assert [event for event in chaos.announced() if event not in events] == []
     assert chaos.bought_again(events) == []
     assert world.cli("verify").code == 0
     assert first_divergence([Envelope(**event) for event in events]) is None
