@@ -54,7 +54,7 @@ class Connection:
         if self.address is None:
             raise Refused("setup", "WAKELINE_URL is set, so this command can host nothing; unset it")
         try:
-            async with Bus.connect(self.address.nats_url) as bus:
+            async with Bus.connect(self.address.bus) as bus:
                 yield Log(bus, self.secrets)
         except Unavailable as error:
             raise Unreachable(str(error)) from error

@@ -1,13 +1,25 @@
+import asyncio
 import signal
 import threading
 from collections import Counter
 
 import httpx
+import pytest
 
 from tests.support.cluster import NAMES, TOKEN, Cluster
 from tests.support.crew import Crew, bash, finish, write
 from tests.support.waiting import until
-from tests.support.world import wait_for
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import PauseRequested, SeatTaken
+from wakeline.event_store.bus import Bus
+from wakeline.event_store.client import Log, seat_lease
+from wakeline.event_store.secrets import Secrets
+
+
+@pytest.fixture
+def cluster(world):
+    with Cluster(world) as cluster:
+        yield cluster
 
 
 class Held:
@@ -28,7 +40,26 @@ def standing_by(member):
     return member
 
 
-def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(world, nats_server, monkeypatch):
+def start_in_the_worst_order(cluster):
+    cluster.configure_nats()
+    members = {name: cluster.start(name) for name in NAMES if name != "event_store"}
+    coder = members["coder"]
+    assert (coder.probe("/healthz"), coder.probe("/readyz")) == ((200, "ok"), (503, "starting"))
+    cluster.start_nats()
+    assert standing_by(coder).probe("/readyz") == (503, "the store does not answer")
+    cluster.start("event_store")
+    for member in cluster.members:
+        until(lambda member=member: member.probe("/readyz") == (200, "ready"), 120)
+    return members
+
+
+async def write_from(url, session, seat):
+    async with Bus.connect(url) as bus:
+        lease = seat_lease(session, SeatTaken(**seat))
+        await Log(bus, Secrets()).append(session, "workspace", [PauseRequested(reason="Late.")], holding=[lease])
+
+
+def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(world, cluster, monkeypatch):
     lost, drained = Held(bash("echo lost >> ledger")), Held(bash("echo drained >> ledger"))
     coder = [
         bash("echo killed >> ledger; touch first; sleep 600"),
@@ -40,17 +71,11 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     ]
     world.project()
     world.script(Crew({"T1": coder}))
-    cluster = Cluster(world, lambda _: nats_server.url)
-    first = {name: cluster.start(name) for name in NAMES if name != "event_store"}
-    standing_by(first["coder"])
-    assert first["coder"].probe("/healthz") == (200, "ok")
-    assert first["coder"].probe("/readyz") == (503, "the store does not answer")
-    cluster.start("event_store")
-    until(lambda: all(member.probe("/readyz") == (200, "ready") for member in cluster.members), 120)
+    first = start_in_the_worst_order(cluster)
     monkeypatch.setenv("WAKELINE_URL", first["gateway"].url)
     monkeypatch.setenv("WAKELINE_TOKEN", TOKEN)
     refuses_what_a_cluster_must(world, first["gateway"].url)
-    run = world.spawn("run", "Keep a ledger", "--repo", world.repo, "--yes")
+    run = cluster.command("run", ["run", "Keep a ledger", "--repo", world.repo, "--yes"])
 
     until(lambda: first["workspace"].files("first"), 120)
     frozen = standing_by(cluster.start("workspace"))
@@ -58,15 +83,16 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
 
     (second,) = until(lambda: frozen.files("second"))
     last = standing_by(cluster.start("workspace"))
-    frozen.process.send_signal(signal.SIGSTOP)
+    frozen.signal(signal.SIGSTOP)
     assert lost.asked.wait(120)
     second.with_name("go").touch()
     until(lambda: frozen.files("over"))
-    frozen.process.send_signal(signal.SIGCONT)
+    frozen.signal(signal.SIGCONT)
     frozen.says("left session")
 
     draining = standing_by(cluster.start("coder"))
     first["coder"].process.kill()
+    first["coder"].exit_code()
     lost.released.set()
 
     assert drained.asked.wait(120)
@@ -74,13 +100,12 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     draining.process.terminate()
     until(lambda: draining.probe("/readyz") == (503, "draining"))
     drained.released.set()
-    assert draining.process.wait(60) == 0
+    assert draining.exit_code() == 0
 
-    ended = wait_for(run)
-    assert ended.code == 0, ended.stderr
+    assert run.exit_code() == 0, run.log
     final = world.cli("status", "--json").final
     session, branch = final["session_id"], final["ending"]["branch"]
-    assert f"Branch: {branch}" in ended.stdout and f"git -C {world.repo} log" in ended.stdout
+    assert f"Branch: {branch}" in run.log and f"git -C {world.repo} log" in run.log
     assert world.git("show", f"{branch}:ledger") == "again\ndrained"
     assert not (frozen.files("first") or last.files("first") or last.files("second"))
     results = [each for each in world.data(session, "agent.tool_completed") if each["tool"] == "Bash"]
@@ -88,6 +113,9 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     assert len(world.asked("T1")) == len(coder)
     seats = Counter(each["service"] for each in world.data(session, "SEAT_TAKEN"))
     assert seats == dict.fromkeys(NAMES[:7], 1) | {"workspace": 3, "coder": 3}
+    frozen_seat = [each for each in world.data(session, "SEAT_TAKEN") if each["service"] == "workspace"][1]
+    with pytest.raises(Refused, match="another worker has taken"):
+        asyncio.run(write_from(cluster.nats_url("workspace"), session, frozen_seat))
     assert world.cli("replay", session, "--check").code == 0
     assert world.cli("query", "select outcome from sessions", "--json").lines == [{"outcome": "verified"}]
 
@@ -108,17 +136,17 @@ def refuses_what_a_cluster_must(world, url):
         assert api.get("sessions").json()["sessions"] == []
 
 
-def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not_sent(world, monkeypatch):
+def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not_sent(world, cluster, monkeypatch):
     world.project()
     world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
     assert "set WAKELINE_URL" in world.cli("run", "Write notes", "--repo", world.repo, "--detach").stderr
-    up = world.spawn("up", "--port", "0")
-    for word in up.stdout.readline().split()[1:]:
+    for word in cluster.command("up", ["up", "--port", 0]).says(r"export (.*)\n")[1].split():
         monkeypatch.setenv(*word.split("=", 1))
 
     direct = world.cli("run", "Write notes", "--repo", world.repo, "--detach").stdout.strip()
     assert world.data(direct, "SESSION_STARTED")[0]["repository"]["pack"] is None
     world.cli("cancel", direct)
+    until(lambda: world.data(direct, "SESSION_ENDED"))
 
     monkeypatch.setattr("socket.gethostname", lambda: "another-machine")
     world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
@@ -139,12 +167,14 @@ def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not
     assert (world.git("status", "--porcelain"), world.git("branch", "--show-current")) == ("", "main")
 
 
-def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resume(world, nats_server, monkeypatch):
+def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resume(
+    world, cluster, nats_server, monkeypatch
+):
     monkeypatch.setenv("WAKELINE_NATS_URL", nats_server.url)
     world.project({".gitignore": "node_modules\n"})
     (world.repo / "node_modules").mkdir()
     (world.repo / "node_modules" / "private").touch()
-    workspace = standing_by(Cluster(world, lambda _: nats_server.url).start("workspace", "--label", "gpu"))
+    workspace = standing_by(cluster.start("workspace", "--label", "gpu"))
     crew = Crew({"T1": [bash("(pwd; ls) > seen"), finish()]})
 
     refused = world.run(crew, "--sandbox", "remote", "--label", "arm")

@@ -1,38 +1,66 @@
 """`wakeline service` processes on one NATS, each with a home folder of its own."""
 
+import multiprocessing
 import os
 import re
+import socket
 import subprocess
+import sys
+from contextlib import ExitStack
 
 import httpx
 
 from tests.support.waiting import until
+from wakeline.launcher.cli import app
+from wakeline.launcher.hosting.nats_server import find_nats_server
 
 NAMES = ("workspace", "memory", "guardian", "reviewer", "coder", "planner", "conductor", "gateway", "event_store")
 CALL_MODELS = ("planner", "coder", "reviewer", "guardian", "memory")
 TOKEN = "cluster-token-7d41c0de9a"
 
+# Each process is forked from one warm interpreter, which saves importing litellm in all of them.
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["tests.support.warm_start"])
+
+
+def _wakeline(arguments, environ, output):
+    os.environ.clear()
+    os.environ.update(environ)
+    with output.open("a") as file:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(file.fileno(), stream.fileno())
+    app(arguments, prog_name="wakeline")
+
 
 class Member:
-    def __init__(self, world, home, arguments, environ):
+    def __init__(self, home, arguments, environ):
         self.home = home
-        self._stderr = home.with_suffix(".log")
-        with self._stderr.open("w") as stderr:
-            self.process = world.spawn("service", *arguments, env=environ, stdout=subprocess.DEVNULL, stderr=stderr)
+        self._output = home.with_suffix(".log")
+        self._output.touch()
+        environ = {**environ, "WAKELINE_HOME": str(home)}
+        self.process = _forks.Process(target=_wakeline, args=(list(map(str, arguments)), environ, self._output))
+        self.process.start()
 
     @property
     def log(self):
-        return self._stderr.read_text()
+        return self._output.read_text()
 
     @property
     def url(self):
         return self.says(r"dashboard are at (\S+)" if "gateway" in self.home.name else r"probes at (\S+)")[1]
 
     def says(self, pattern):
-        until(lambda: re.search(pattern, self.log) or self.process.poll() is not None, 120)
+        until(lambda: re.search(pattern, self.log) or not self.process.is_alive(), 120)
         found = re.search(pattern, self.log)
         assert found, self.log
         return found
+
+    def exit_code(self):
+        self.process.join(120)
+        return self.process.exitcode
+
+    def signal(self, number):
+        os.kill(self.process.pid, number)
 
     def probe(self, path):
         reply = httpx.get(self.url + path, trust_env=False, timeout=30)
@@ -43,20 +71,40 @@ class Member:
         return list(self.home.glob(f"cache/sessions/*/*/files/{name}"))
 
 
-class Cluster:
-    def __init__(self, world, url_for):
+class Cluster(ExitStack):
+    def __init__(self, world):
+        super().__init__()
         self.members = []
         self._world = world
-        self._url_for = url_for
+        self._credentials = world.folder / "credentials"
+
+    def configure_nats(self):
+        """With a user for each service, as `wakeline nats-config` writes them."""
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        assert self._world.cli("nats-config", self._credentials, "--server", f"127.0.0.1:{port}").code == 0
+
+    def start_nats(self):
+        command = [find_nats_server(), "-c", self._credentials / "nats-1.conf", "-sd", self._credentials]
+        self.callback(self.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL)).kill)
+
+    def nats_url(self, name):
+        return (self._credentials / f"{name}.env").read_text().strip().partition("=")[2]
 
     def start(self, name, *flags):
-        home = self._world.folder / f"{name}{len(self.members)}"
-        home.mkdir()
-        (home / "config.toml").write_text((self._world.home / "config.toml").read_text())
-        environ = {**os.environ, "WAKELINE_HOME": str(home), "WAKELINE_NATS_URL": self._url_for(name)}
+        environ = {**os.environ, "WAKELINE_NATS_URL": os.environ.get("WAKELINE_NATS_URL") or self.nats_url(name)}
         if name == "gateway":
             environ["WAKELINE_TOKEN"] = TOKEN
         if name not in CALL_MODELS:
             del environ["OPENAI_API_KEY"]
-        self.members.append(Member(self._world, home, [name, "--port", 0, *flags], environ))
-        return self.members[-1]
+        return self.command(name, ["service", name, "--port", 0, *flags], environ)
+
+    def command(self, name, arguments, environ=os.environ):
+        home = self._world.folder / f"{name}{len(self.members)}"
+        home.mkdir()
+        (home / "config.toml").write_text((self._world.home / "config.toml").read_text())
+        member = Member(home, arguments, environ)
+        self.callback(member.process.join)
+        self.callback(member.process.kill)
+        self.members.append(member)
+        return member
