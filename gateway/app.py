@@ -14,12 +14,12 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from wakeline.contracts.base import Message, Refused
-from wakeline.contracts.gateway import API, FEED, MAX_BODY_BYTES, FeedQuery
+from wakeline.contracts.gateway import API, FEED, FeedQuery
 from wakeline.event_store.bus import Unavailable
 from wakeline.gateway import documents
-from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.dashboard.entrance import STATIC, Assets, Entrance
-from wakeline.gateway.endpoint import Endpoint, Gateway
+from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
+from wakeline.gateway.endpoint import Endpoint, Gateway, read_body
 from wakeline.gateway.feed import serve_feed
 from wakeline.gateway.guard import LOOPBACK_NAMES, Guard, problem_response
 from wakeline.gateway.handlers.packs import raw_routes
@@ -33,6 +33,7 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
         Route(API + endpoint.path, partial(_respond, gateway, endpoint), methods=[endpoint.method])
         for endpoint in ENDPOINTS
     ]
+    previews = Previews(gateway.log.bus)
     app = Starlette(
         routes=[
             Route("/healthz", _health),
@@ -43,10 +44,13 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
             WebSocketRoute(API + FEED, partial(_feed, Hub(gateway.log, feed))),
             Mount(STATIC, Assets()),
         ],
-        middleware=[Middleware(Guard, token=token, hosts=(*LOOPBACK_NAMES, *names))],
+        middleware=[
+            Middleware(PreviewHosts, previews=previews),
+            Middleware(Guard, token=token, hosts=(*LOOPBACK_NAMES, *names)),
+        ],
         exception_handlers=dict.fromkeys((Refused, ValidationError, Unavailable, HTTPException, Exception), _fail),
     )
-    app.router.default = Entrance(gateway, Access(token))
+    app.router.default = Entrance(gateway, previews)
     return app
 
 
@@ -67,12 +71,7 @@ async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Re
 async def _input(endpoint: Endpoint, request: Request) -> Message:
     if endpoint.method == "GET":
         return endpoint.takes.model_validate(_query(request))
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise Refused("too_large", f"the body is over the limit of {MAX_BODY_BYTES:,} bytes")
-    return endpoint.takes.model_validate_json(body or b"{}")
+    return endpoint.takes.model_validate_json(await read_body(request) or b"{}")
 
 
 def _query(request: HTTPConnection) -> dict[str, str]:

@@ -6,7 +6,10 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
 
-from wakeline.contracts.base import Message
+from starlette.requests import Request
+
+from wakeline.contracts.base import Message, Refused
+from wakeline.contracts.gateway import MAX_BODY_BYTES
 from wakeline.event_store.client import Log
 from wakeline.gateway.directory import Directory
 from wakeline.gateway.health.pulse import Pulse
@@ -36,3 +39,12 @@ class Endpoint:
     status: int = 200
     idempotent: bool = False
     """The handler also gets the `Idempotency-Key` header, as `key`."""
+
+
+async def read_body(request: Request) -> bytearray:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_BODY_BYTES:
+            raise Refused("too_large", f"the body is over the limit of {MAX_BODY_BYTES:,} bytes")
+    return body

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby, zip_longest
 from typing import Literal, NamedTuple
 
@@ -71,6 +71,7 @@ class ChangedFile:
         return sum(line.startswith(sign) for hunk in self.hunks for line in hunk.lines)
 
 
+@lru_cache(16)
 def parse(patch: str, path: str = "") -> list[ChangedFile]:
     """`path` names the file of a patch that has no heading."""
     files: list[ChangedFile] = []

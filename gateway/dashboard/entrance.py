@@ -10,14 +10,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from wakeline.contracts.gateway import API
-from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.endpoint import Gateway
 
 STATIC = "/static"
 FOLDER = Path(__file__).parent
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    "frame-src http://*.localhost:*; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 HEADERS = {
     "Content-Security-Policy": POLICY,
@@ -43,9 +43,9 @@ class Assets(StaticFiles):
 class Entrance:
     """Takes every request that the API has no route for."""
 
-    def __init__(self, gateway: Gateway, access: Access) -> None:
+    def __init__(self, gateway: Gateway, previews: Previews) -> None:
         self._gateway = gateway
-        self._access = access
+        self._previews = previews
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
@@ -60,7 +60,7 @@ class Entrance:
         # Most gateways never serve a page, and so never pay for Jinja and Pygments.
         from wakeline.gateway.dashboard.site import create_site
 
-        return create_site(self._gateway, self._access)
+        return create_site(self._gateway, self._previews)
 
 
 def is_page(scope: Scope) -> bool:

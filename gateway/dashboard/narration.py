@@ -131,7 +131,7 @@ def _reviews(event: Event) -> Told | None:
 def _people(event: Event) -> Told | None:
     match event:
         case conductor.GateOpened():
-            return "warn", f"Asked a person: {event.title}", event.text if event.kind == "question" else ""
+            return "warn", f"Gate opened. {event.title}", event.text if event.kind == "question" else ""
         case conductor.GateAnswered(automatic=True):
             return "", "Gate passed with no person looking", ""
         case conductor.GateAnswered(approved=True):

@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
 from wakeline.contracts.health import HealthQuery
-from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.dashboard.progress import Progress, Tracker
 from wakeline.gateway.dashboard.templating import TEMPLATES
 from wakeline.gateway.endpoint import Gateway
@@ -23,7 +23,7 @@ Model = TypeVar("Model", bound=BaseModel)
 @dataclass(frozen=True)
 class Visit:
     gateway: Gateway
-    access: Access
+    previews: Previews
     tracker: Tracker
     request: Request
     seq: int

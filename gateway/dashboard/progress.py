@@ -66,8 +66,11 @@ class Progress:
     @property
     def tests(self) -> workspace.CommandResult | None:
         """On the latest merged work that the suite has run on."""
-        base = (self.session.repository.base_tree,) if self.session.repository else ()
-        return next((self.suites[tree] for tree in reversed((*base, *self.trees)) if tree in self.suites), None)
+        return next((self.suites[tree] for tree in reversed(self.trees) if tree in self.suites), self.base_tests)
+
+    @property
+    def base_tests(self) -> workspace.CommandResult | None:
+        return self.suites.get(self.session.repository.base_tree) if self.session.repository else None
 
     def hear(self, envelope: Envelope) -> None:
         event = envelope.event

@@ -16,17 +16,17 @@ from starlette.routing import Route
 from wakeline.contracts.base import Refused
 from wakeline.event_store.bus import Unavailable
 from wakeline.gateway.dashboard import pages
-from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.dashboard.entrance import HEADERS
 from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.dashboard.progress import Tracker
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.guard import problem_response
 from wakeline.gateway.problems import problem_of
 
 
-def create_site(gateway: Gateway, access: Access) -> Starlette:
-    begin = partial(Visit, gateway, access, Tracker(gateway.log), seq=0)
+def create_site(gateway: Gateway, previews: Previews) -> Starlette:
+    begin = partial(Visit, gateway, previews, Tracker(gateway.log), seq=0)
     failures = (Refused, ValidationError, Unavailable, HTTPException, Exception)
     return Starlette(
         routes=[Route(page.path, partial(_respond, begin, page), methods=[page.method]) for page in _pages()],
@@ -43,6 +43,8 @@ async def _respond(begin: partial[Visit], page: Page, request: Request) -> Respo
     visit = begin(request)
     response = await page.handle(replace(visit, seq=await visit.gateway.log.head()), **request.path_params)
     response.headers.update(HEADERS)
+    # This also keeps a preview from taking its frame to any other server.
+    response.headers["Content-Security-Policy"] += f"; frame-src http://*.localhost:{request.url.port or 80}"
     return response
 
 

@@ -1,6 +1,7 @@
 import secrets
 
 from wakeline.contracts.library import SHARED_LIBRARIAN
+from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.config import load_config
@@ -25,6 +26,8 @@ async def up(port: int) -> None:
                 worker.serving(),
                 serve_librarian(worker.keeper, worker.name, SHARED_LIBRARIAN),
             ):
-                screen.note(f"Wakeline is up at {url}. Ctrl-C stops it. To use it from another shell:")
+                screen.note(f"Wakeline is up at {url}. Ctrl-C stops it.")
+                screen.note(f"Sign in to the dashboard: {Access(token).link(url)}", "bold")
+                screen.note("To use it from another shell:")
                 screen.result(f"export WAKELINE_URL={url}" + ("" if given_token() else f" WAKELINE_TOKEN={token}"))
                 await stop.wait()

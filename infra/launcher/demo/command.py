@@ -26,6 +26,8 @@ Look at the session. It stays until you delete {folder}.
   WAKELINE_HOME={home} {wakeline} status
   WAKELINE_HOME={home} {wakeline} events
 
+Or see it in the dashboard, with: WAKELINE_HOME={home} {wakeline} up
+
 That model was scripted. To use a real one, set your provider's key and give litellm's name for the model:
 
   export OPENAI_API_KEY=...    # or ANTHROPIC_API_KEY, GEMINI_API_KEY, ...
@@ -44,10 +46,12 @@ def demo() -> None:
     print(_OPENING, file=sys.stderr, flush=True)
     with ScriptedModel(story.reply) as model:
         exit_code = _run_session(stage, model.url)
-    if exit_code != 0:
-        print(f"\nThe demo did not reach `verified`. Its files are in {stage.folder}.", file=sys.stderr)
-        raise SystemExit(exit_code if exit_code > 0 else 128 - exit_code)
-    print(_closing(stage))
+        if exit_code != 0:
+            print(f"\nThe demo did not reach `verified`. Its files are in {stage.folder}.", file=sys.stderr)
+            raise SystemExit(exit_code if exit_code > 0 else 128 - exit_code)
+        print(_closing(stage), flush=True)
+        if sys.stdin.isatty() and sys.stdout.isatty():
+            _serve_dashboard(stage, model.url)
 
 
 def _run_session(stage: Stage, model_url: str) -> int:
@@ -57,6 +61,15 @@ def _run_session(stage: Stage, model_url: str) -> int:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, lambda *_: session.terminate())
         return session.wait()
+
+
+def _serve_dashboard(stage: Stage, model_url: str) -> None:
+    """The scripted model stays up too, so that the session can be forked from there."""
+    print("\nStarting the dashboard. It stays up until Ctrl-C.", flush=True)
+    command = [sys.executable, "-I", "-m", "wakeline.launcher", "up", "--port", "0"]
+    with subprocess.Popen(command, env=stage.environment(model_url), stdin=subprocess.DEVNULL) as up:
+        signal.signal(signal.SIGTERM, lambda *_: up.terminate())
+        up.wait()
 
 
 def _closing(stage: Stage) -> str:

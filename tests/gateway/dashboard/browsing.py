@@ -66,7 +66,7 @@ class Served:
     def __init__(self, portal, stack, log):
         self.log = log
         self.call = portal.call
-        self._portal = portal
+        self.within = portal.wrap_async_context_manager
         self._stack = stack
         self.url = self.enter(serve_gateway(Gateway(log), TOKEN))
         self.link = Access(TOKEN).link(self.url)
@@ -84,7 +84,7 @@ class Served:
 
     def enter(self, context):
         """Keeps an async context open until the test ends."""
-        return self._stack.enter_context(self._portal.wrap_async_context_manager(context))
+        return self._stack.enter_context(self.within(context))
 
     def append(self, *events, session_id="s1"):
         return self.call(self.log.append, session_id, "test", events)

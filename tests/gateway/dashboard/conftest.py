@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.gateway.dashboard.browsing import Served, Tab, chromium, up
 from tests.support.world import World
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

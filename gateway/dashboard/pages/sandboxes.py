@@ -1,0 +1,90 @@
+"""The list of sandboxes, and one sandbox with its transcript."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+from starlette.responses import Response
+
+from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import HistoryQuery, NoInput, SandboxQuery
+from wakeline.gateway.dashboard.cards import Card, call_key, cards
+from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.handlers.sandboxes import get_sandbox, list_sandboxes, sandbox_events
+
+PAGE_EVENTS = 200
+LOOK_BACK = (16, 1000)
+"""How many calls back to look for the one that a result belongs to. Only a subagent's call needs the second."""
+
+
+class Choice(BaseModel):
+    tab: Literal["events", "preview", "details"] = "events"
+    port: int | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    cards: list[Card]
+    before: int | None
+    """Gives the batch before this one, if there is one."""
+    after: int
+    has_later: bool
+
+
+async def sandboxes(visit: Visit) -> Response:
+    query = visit.query(SandboxQuery)
+    return await visit.page("sandboxes.html", query=query, found=await list_sandboxes(visit.gateway, query))
+
+
+async def sandbox(visit: Visit, name: str) -> Response:
+    choice = visit.query(Choice)
+    found = await get_sandbox(visit.gateway, NoInput(), name)
+    hosts: dict[int, str] = {}
+    if found.workspace_id and found.session_status == "running":
+        hosts = await visit.previews.hosts(found.session_id, found.workspace_id)
+    return await visit.page(
+        "sandbox.html",
+        sandbox=found,
+        session=(await visit.gateway.directory.entries())[found.session_id].board,
+        tab=choice.tab,
+        hosts=hosts,
+        port=choice.port if choice.port in hosts else min(hosts, default=None),
+        batch=None if visit.is_refresh else await _batch(visit, name, HistoryQuery()),
+        progress=await visit.progress(found.session_id) if choice.tab == "details" else None,
+    )
+
+
+async def batch(visit: Visit, name: str) -> Response:
+    return await visit.fragment("batch.html", batch=await _batch(visit, name, visit.query(HistoryQuery)))
+
+
+async def _batch(visit: Visit, name: str, query: HistoryQuery) -> Batch:
+    page = await sandbox_events(visit.gateway, query.model_copy(update={"limit": PAGE_EVENTS}), name)
+    events, is_cut, forwards = list(page.events), page.next_cursor is not None, query.after is not None
+    if is_cut:
+        # An append is never split, so that a result stays with its edits.
+        edge = events[-1 if forwards else 0].append_end
+        events = [each for each in events if each.append_end != edge] or events
+    return Batch(
+        cards([*await _earlier_calls(visit, name, events), *events]),
+        before=events[0].seq if is_cut and not forwards else None,
+        after=events[-1].seq if is_cut and forwards else page.head,
+        has_later=is_cut and forwards,
+    )
+
+
+async def _earlier_calls(visit: Visit, name: str, events: list[Envelope]) -> list[Envelope]:
+    """The calls whose results are among these events, and that began before them."""
+    results = {call_key(each) for each in events if each.type == ToolCompleted.WIRE}
+    missing = results - {call_key(each) for each in events if each.type == ToolUse.WIRE}
+    found: list[Envelope] = []
+    for limit in LOOK_BACK:
+        if len(found) == len(missing):
+            break
+        query = HistoryQuery(before=events[0].seq, event_types=(ToolUse.WIRE,), limit=limit)
+        found = [use for use in (await sandbox_events(visit.gateway, query, name)).events if call_key(use) in missing]
+    return found
+
+
+PAGES = (Page("/sandboxes", sandboxes), Page("/sandbox/{name}", sandbox), Page("/sandbox/{name}/cards", batch))

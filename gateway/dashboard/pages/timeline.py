@@ -1,0 +1,73 @@
+"""What happened in every session, newest first."""
+
+from typing import get_args
+
+from pydantic import BaseModel, Field
+from starlette.responses import Response
+
+from wakeline.contracts.agent import FileEdited, ModelFailed
+from wakeline.contracts.base import Token
+from wakeline.contracts.catalogue import EVENTS
+from wakeline.contracts.gateway import Seq
+from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.client import Log
+from wakeline.gateway.dashboard.narration import Line, Topic, narrate
+from wakeline.gateway.dashboard.page import Page, Visit
+
+LINES = 80
+READ_EVENTS = 400
+READS = 12
+"""A search gives what it has after this many, and offers to go on."""
+WITHOUT_STEPS = (*(wire for wire in EVENTS if not wire.startswith("agent.")), FileEdited.WIRE, ModelFailed.WIRE)
+
+
+class Filters(BaseModel):
+    session_id: Token | None = None
+    topic: Topic | None = None
+    search: str = Field(default="", max_length=200)
+    cursor: Seq | None = None
+
+    @property
+    def has_steps(self) -> bool:
+        """Agents' steps would drown the rest, so they come only when chosen or searched."""
+        return self.topic == "steps" or (self.topic is None and bool(self.search))
+
+    def admit(self, line: Line) -> bool:
+        is_chosen = line.topic == self.topic if self.topic else self.has_steps or line.topic != "steps"
+        return (
+            is_chosen and self.search.strip().casefold() in f"{line.task_id or ''} {line.words} {line.text}".casefold()
+        )
+
+
+async def timeline(visit: Visit) -> Response:
+    filters = visit.query(Filters)
+    lines, cursor = await _lines(visit.gateway.log, filters)
+    boards = [entry.board for entry in (await visit.gateway.directory.entries()).values()]
+    return await visit.page(
+        "timeline.html",
+        filters=filters,
+        lines=lines,
+        cursor=cursor,
+        topics=get_args(Topic),
+        sessions=boards[::-1],
+        goals={board.session_id: board.goal for board in boards},
+    )
+
+
+async def _lines(log: Log, filters: Filters) -> tuple[list[Line], int | None]:
+    lines: list[Line] = []
+    until, types = filters.cursor, () if filters.has_steps else WITHOUT_STEPS
+    for _ in range(READS):
+        page = await log.page(
+            ReadEvents(session_id=filters.session_id, until=until, types=types, newest_first=True, limit=READ_EVENTS)
+        )
+        lines += filter(filters.admit, filter(None, map(narrate, page.envelopes)))
+        if len(lines) > LINES:
+            return lines[:LINES], lines[LINES].envelope.seq
+        if not page.more:
+            return lines, None
+        until = page.envelopes[-1].seq - 1
+    return lines, until
+
+
+PAGES = (Page("/timeline", timeline),)
