@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, Positi
 from wakeline.contracts.base import Message, Token
 
 EditMode = Literal["tools", "whole"]
-SandboxKind = Literal["local", "none"]
+SandboxKind = Literal["local", "docker", "kubernetes", "none"]
 Placement = Literal[SandboxKind, "remote"]
 """`remote` leaves the session to a `wakeline service workspace`, which has a sandbox of its own choosing."""
 GateChoice = Literal["plan", "task", "flagged", "final"]
@@ -109,6 +109,22 @@ class Limits(Section):
     """How long a failing provider is retried before the session waits for `resume`."""
     retention_days: NonNegativeInt = 7
     """How long the folders of an unfinished session stay in the cache."""
+    memory_mb: int = Field(default=8192, ge=64)
+    """For each sandbox, as are the next two."""
+    processes: int = Field(default=4096, ge=32)
+    cpus: float = Field(default=4, ge=0.01, allow_inf_nan=False)
+    """Only a container is held to this."""
+
+
+class Containers(Section):
+    """For the kinds `docker` and `kubernetes`."""
+
+    default_image: str = Field(default="python:3.13", min_length=1)
+    """Serves a repository that has no `image` and no Dockerfile."""
+    registries: tuple[str, ...] = ()
+    """The hosts from which a repository may have images pulled, besides the engine's default one."""
+    namespace: str | None = None
+    """Where pods go. By default, that of the current context."""
 
 
 class Remembering(Section):
@@ -134,6 +150,7 @@ class Settings(Message):
     """`--budget`, which takes the place of `limits.usd_per_session`."""
     edit_mode: EditMode = "tools"
     sandbox: Placement = "local"
+    containers: Containers = Field(default_factory=Containers)
     label: Token | None = None
     """Which remote workspaces may take the session. None means those that have no label."""
     allowed_hosts: tuple[str, ...] = ()
@@ -168,6 +185,8 @@ class Commands(Section):
     env: dict[str, str] = Field(default_factory=dict)
     setup: str | None = None
     """Installs the dependencies. Its result is kept until the lock files change."""
+    image: str | None = Field(default=None, min_length=1)
+    """For a container: an image's name, or the path of a Dockerfile, which starts with `./`."""
     services: dict[str, Companion] = Field(default_factory=dict)
     test_fast: dict[str, str] = Field(default_factory=dict)
     """By a pattern of paths, the command that serves a task which changes only such files."""

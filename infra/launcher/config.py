@@ -16,6 +16,7 @@ from wakeline.contracts.settings import (
     MAX_REPEAT,
     Commands,
     Companion,
+    Containers,
     EditMode,
     GateChoice,
     Limits,
@@ -23,11 +24,13 @@ from wakeline.contracts.settings import (
     Placement,
     Price,
     Remembering,
+    SandboxKind,
     Section,
 )
 from wakeline.gateway.problems import explain
 from wakeline.launcher.home import Home
 from wakeline.services.workspace.hosts import allow_list_problem
+from wakeline.services.workspace.kinds import DEFAULT_KIND, Confinement
 
 REPOSITORY_FILE = "wakeline.toml"
 MAX_FILE_BYTES = 100_000
@@ -66,7 +69,8 @@ class Config(Commands):
     limits: Limits = Field(default_factory=Limits)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     edit_mode: EditMode = "tools"
-    sandbox: Placement = "local"
+    sandbox: Placement = DEFAULT_KIND
+    containers: Containers = Field(default_factory=Containers)
     label: Token | None = None
     gates: tuple[GateChoice, ...] = DEFAULT_GATES
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
@@ -90,6 +94,11 @@ class Config(Commands):
         """A test command on the command line replaces the fast ones too."""
         given = {name: getattr(self, name) for name in Commands.model_fields}
         return Commands(**given if test_flag is None else given | {"test": test_flag, "test_fast": {}})
+
+    def confinement(self, flag: SandboxKind | None = None) -> Confinement:
+        """For what runs on this machine, even where sessions are sent elsewhere."""
+        own = DEFAULT_KIND if self.sandbox == "remote" else self.sandbox
+        return Confinement(flag or own, self.limits, self.containers)
 
     def chosen_models(self, flag: str | None) -> Models:
         if only := flag or os.environ.get("WAKELINE_MODEL"):
@@ -183,6 +192,7 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
     tables: dict[int | str, type[BaseModel]] = {
         "models": ModelNames,
         "limits": Limits,
+        "containers": Containers,
         "memory": MemoryConfig,
         "prices": Price,
         "services": Companion,

@@ -14,7 +14,7 @@ from wakeline.launcher.config import Config, RepositoryFile, load_config, read_r
 from wakeline.launcher.home import Home
 from wakeline.services.kit.llm import is_priced, model_problem
 from wakeline.services.workspace.checkout import absence, git_problem, inspect_repository
-from wakeline.services.workspace.sandbox import sandbox_problem
+from wakeline.services.workspace.kinds import Confinement, sandbox_problem
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,7 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         edit_mode=order.edit_mode or config.edit_mode,
         sandbox=sandbox,
         label=label,
+        containers=config.containers,
         allowed_hosts=config.allowed_hosts,
         gates=config.gates if order.gates is None else order.gates,
         repeat=order.repeat or config.repeat,
@@ -96,6 +97,7 @@ def prepare_resumption(
         edit_mode=choices.edit_mode or recorded.edit_mode,
         sandbox=sandbox,
         label=label,
+        containers=config.containers,
         allowed_hosts=config.allowed_hosts,
         gates=recorded.gates if choices.gates is None else choices.gates,
         repeat=choices.repeat or recorded.repeat,
@@ -136,7 +138,7 @@ def _place(
 
 def _check(settings: Settings, *, clustered: bool) -> None:
     if settings.sandbox != "remote":
-        _require(git_problem() or sandbox_problem(settings.sandbox))
+        _require(git_problem() or sandbox_problem(Confinement(settings.sandbox, settings.limits, settings.containers)))
     for model in models_in_use(settings.models):
         if not clustered:
             _require(model_problem(model))

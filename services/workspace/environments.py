@@ -9,21 +9,23 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.settings import Commands, Limits, SandboxKind
+from wakeline.contracts.settings import Commands, Limits
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders, hosts, layers, preparation
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.hosts import Host
+from wakeline.services.workspace.kind import Allowed, Fittings, Kind
+from wakeline.services.workspace.kinds import Confinement, open_kind
 from wakeline.services.workspace.layers import Layer
 from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.proxy import Proxy
 from wakeline.services.workspace.sandbox import Declined, SandboxLost
-from wakeline.services.workspace.site import Fittings, Site
-from wakeline.services.workspace.surroundings import Surroundings
 from wakeline.services.workspace.workspace import Workspace
 
+Made = TypeVar("Made")
 Ask = Callable[[Iterable[Host], str], Awaitable[None]]
 """Asks a person about the hosts that a set-up command was refused, and returns after their answer."""
 
@@ -31,22 +33,12 @@ Ask = Callable[[Iterable[Host], str], Awaitable[None]]
 class Environments:
     """For one session. `folder` is its own, and `cache/environments` has the layers that sessions share."""
 
-    def __init__(
-        self,
-        log: Log,
-        clone: Clone,
-        surroundings: Surroundings,
-        folder: Path,
-        kind: SandboxKind,
-        limits: Limits,
-        allowed: Callable[[], Sequence[str]],
-    ) -> None:
+    def __init__(self, log: Log, clone: Clone, kind: Kind, folder: Path, limits: Limits, allowed: Allowed) -> None:
         self._log = log
         self._clone = clone
-        self._around = surroundings
         self._folder = folder
         self._shared = folder.parent.parent / "environments"
-        self._kind: SandboxKind = kind
+        self._kind = kind
         self._limits = limits
         self._allowed = allowed
         self._building: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -54,22 +46,26 @@ class Environments:
         self._held = ExitStack()
 
     def workspace(self, name: str) -> Workspace:
-        site = Site(self._folder / name, self._clone, self._around, self._kind)
+        site = self._kind.site(self._folder / name)
         return Workspace(self._log, self._clone, site, f"{self._folder.name}/{name}")
 
     async def describe(self, commands: Commands, layer: Layer | None) -> str | None:
         """All that a check depends on, as it is now, besides its tree and commands. With no sandbox, nobody knows."""
-        if self._kind == "none":
+        if not self._kind.confined:
             return None
-        repository, machine = self._clone.repository, await asyncio.to_thread(self._around.fingerprint)
+        repository, machine = self._clone.repository, await asyncio.to_thread(self._kind.fingerprint)
         given = commands.model_dump(mode="json", include={"env", "services", "setup"})
         place = [repository.root, repository.folder, repository.base_commit]
         return json.dumps([place, given, layer and layer.id, self._limits.check_seconds, machine])
 
+    async def prepare(self, commands: Commands, ask: Ask | None = None) -> None:
+        """Raises `NotReady` if there can be no sandbox at all, as when an image cannot be had."""
+        await self._asking(lambda: self._kind.prepare(commands, self._allowed), ask, "(the build of the image)")
+
     async def open(
         self, workspace: Workspace, tree: str, commands: Commands, *, for_agent: bool, ask: Ask | None = None
     ) -> None:
-        """Raises `NotReady` if the set-up or a service fails. The workspace then holds the tree all the same."""
+        """After `prepare`. Raises `NotReady` if the set-up or a service fails, and then holds the tree all the same."""
         try:
             layer = await self.layer(tree, commands, ask)
         except NotReady:
@@ -82,7 +78,7 @@ class Environments:
         self, workspace: Workspace, tree: str, commands: Commands, layer: Layer | None, *, for_agent: bool
     ) -> None:
         """Only an agent can ask for a host, so any other sandbox needs no proxy while none is allowed."""
-        confined = self._kind != "none"
+        confined = self._kind.confined
         online = confined and (for_agent or bool(self._allowed()))
         for_setup = bool(commands.setup) and not confined
         await self._reset(workspace, tree, commands, Fittings(layer, for_setup, bool(commands.services), online))
@@ -94,19 +90,33 @@ class Environments:
 
     async def layer(self, tree: str, commands: Commands, ask: Ask | None = None) -> Layer | None:
         """What the set-up makes of this tree. None if there is no set-up, or no sandbox to mount it in."""
-        if not commands.setup or self._kind == "none":
+        if not commands.setup or not self._kind.confined:
             return None
         key = await asyncio.to_thread(self._key, tree, commands)
         shared, own = self._shared / key, self._folder / f".layer-{key}-{tree}"
+
+        async def find_or_build() -> Layer:
+            async with self._building[key]:
+                found = await asyncio.to_thread(lambda: self._load(self._hold(shared)) or self._load(own))
+                return found or await self._build(tree, commands, shared, own)
+
+        return await self._asking(find_or_build, ask, commands.setup)
+
+    def _load(self, place: Path) -> Layer | None:
+        if (layer := Layer.load(place)) and not self._kind.has(layer):
+            folders.remove_folder(place)
+            return None
+        return layer
+
+    async def _asking(self, attempt: Callable[[], Awaitable[Made]], ask: Ask | None, command: str) -> Made:
+        """Try again whenever a person allows a host that the attempt was refused."""
         while True:
             before = self._allowed()
             try:
-                async with self._building[key]:
-                    found = Layer.load(self._hold(shared)) or Layer.load(own)
-                    return found or await self._build(tree, commands, shared, own)
+                return await attempt()
             except NotReady as failure:
                 if ask and failure.refused:
-                    await ask(failure.refused, commands.setup)
+                    await ask(failure.refused, command)
                 asked = [host for host in failure.refused if not hosts.is_allowed(host, before)]
                 if not any(hosts.is_allowed(host, self._allowed()) for host in asked):
                     raise
@@ -115,19 +125,19 @@ class Environments:
         """Blocks. Layers that no session has used for a while go."""
         self._held.close()
         folders.prune(self._shared, self._limits.retention_days)
+        self._kind.close()
 
     @cached_property
     def _machine(self) -> str:
         """As the session found it, so that the user's own work meanwhile makes no set-up run again."""
-        return self._around.fingerprint()
+        return self._kind.fingerprint()
 
     def _key(self, tree: str, commands: Commands) -> str:
         repository, entries = self._clone.repository, self._clone.entries_with_submodules(tree)
         inputs = layers.inputs(self._clone, entries, commands.setup or "", repository.folder)
         place = [repository.identity, repository.root, repository.folder]
         told = [place, commands.setup, preparation.variables(commands), {path: entries[path] for path in inputs}]
-        machine = [self._machine, self._around.has_overlays]
-        return digest_of(json.dumps([told, machine], sort_keys=True).encode())[:32]
+        return digest_of(json.dumps([told, self._machine], sort_keys=True).encode())[:32]
 
     def _hold(self, place: Path) -> Path:
         """Keep a shared layer from being pruned, whether or not it has been made yet."""
@@ -141,8 +151,7 @@ class Environments:
         try:
             await self._reset(workspace, tree, commands, Fittings(None, True, bool(commands.services), True))
             await preparation.run_setup(workspace, commands, self._limits.check_seconds, self._log.secrets)
-            await workspace.stop()
-            made = await asyncio.to_thread(layers.seal, workspace.site.path, self._clone, workspace.entries)
+            made = await workspace.site.seal(workspace.sandbox, workspace.entries)
             place = own if made.from_sources else self._hold(shared)
             # Another process may have made the same layer meanwhile, and then that one stays.
             if rival := Layer.load(place):
@@ -160,13 +169,13 @@ class Environments:
 
 @asynccontextmanager
 async def visiting(
-    log: Log, clone: Clone, environ: Mapping[str, str], kind: SandboxKind, limits: Limits, allowed_hosts: Sequence[str]
+    log: Log, clone: Clone, environ: Mapping[str, str], chosen: Confinement, allowed_hosts: Sequence[str]
 ) -> AsyncIterator[tuple[Environments, Workspace]]:
-    """One workspace outside any session, which is gone afterwards."""
+    """One workspace outside any session, which is gone afterwards. Prepare the environments first."""
     cache = clone.path.parent.parent
-    surroundings = await asyncio.to_thread(Surroundings.find, clone, environ, cache.parent)
+    kind = await asyncio.to_thread(open_kind, chosen, clone, environ, cache.parent)
     folder = cache / "sessions" / f"visit-{uuid.uuid4().hex}"
-    environments = Environments(log, clone, surroundings, folder, kind, limits, lambda: allowed_hosts)
+    environments = Environments(log, clone, kind, folder, chosen.limits, lambda: allowed_hosts)
     workspace = environments.workspace("visit")
     try:
         with folders.occupied(folder):

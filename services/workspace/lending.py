@@ -17,10 +17,10 @@ from wakeline.services.workspace import changes, patches
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, LINK, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.furniture import LITTER, MAX_FILE_BYTES
 from wakeline.services.workspace.git import GitFailed, printable
 from wakeline.services.workspace.line_endings import LineEndings
 from wakeline.services.workspace.past import Past
-from wakeline.services.workspace.site import LITTER, MAX_FILE_BYTES
 from wakeline.services.workspace.snapshots import record_tree
 
 RUN_ON_OPENING = {

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.settings import Limits, SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import preparation
@@ -16,8 +15,9 @@ from wakeline.services.workspace.checkout import absence
 from wakeline.services.workspace.checks import Checker
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.decisions import State, evolve
-from wakeline.services.workspace.environments import visiting
+from wakeline.services.workspace.environments import Environments, visiting
 from wakeline.services.workspace.git import GitFailed
+from wakeline.services.workspace.kinds import Confinement
 from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.snapshots import restore_tree
 from wakeline.services.workspace.stand_in import prepare_clone
@@ -58,7 +58,7 @@ class Past:
 
     @asynccontextmanager
     async def sandbox(
-        self, tree: str, kind: SandboxKind, environ: Mapping[str, str], limits: Limits, allowed_hosts: Sequence[str]
+        self, tree: str, chosen: Confinement, environ: Mapping[str, str], allowed_hosts: Sequence[str]
     ) -> AsyncIterator[tuple[Workspace, dict[str, str], NotReady | None]]:
         """A live sandbox on a tree, the variables for commands in it, and the failure of its set-up or services.
 
@@ -66,8 +66,7 @@ class Past:
         """
         await self.restore(tree)
         commands, failure = self._state.commands, None
-        visit = visiting(self._log, self.clone, environ, kind, limits, allowed_hosts)
-        async with visit as (environments, workspace):
+        async with self._visiting(chosen, environ, allowed_hosts) as (environments, workspace):
             try:
                 await environments.open(workspace, tree, commands, for_agent=False)
             except NotReady as not_ready:
@@ -76,18 +75,12 @@ class Past:
 
     @asynccontextmanager
     async def bench(
-        self,
-        command: str,
-        kind: SandboxKind,
-        environ: Mapping[str, str],
-        seconds: int,
-        allowed_hosts: Sequence[str] = (),
+        self, command: str, chosen: Confinement, environ: Mapping[str, str], allowed_hosts: Sequence[str]
     ) -> AsyncIterator[Callable[[str], Awaitable[CommandResult]]]:
         """Gives a way to run a command on a clean copy of any tree, as the session's checks were run."""
         await self.restore()
-        commands, limits = self._state.commands, Limits(check_seconds=seconds)
-        visit = visiting(self._log, self.clone, environ, kind, limits, allowed_hosts)
-        async with visit as (environments, workspace):
+        commands, seconds = self._state.commands, chosen.limits.check_seconds
+        async with self._visiting(chosen, environ, allowed_hosts) as (environments, workspace):
             checker = Checker(self._log, workspace, preparation.variables(commands), seconds)
 
             async def run(tree: str) -> CommandResult:
@@ -104,3 +97,14 @@ class Past:
                     await workspace.remove()
 
             yield run
+
+    @asynccontextmanager
+    async def _visiting(
+        self, chosen: Confinement, environ: Mapping[str, str], allowed_hosts: Sequence[str]
+    ) -> AsyncIterator[tuple[Environments, Workspace]]:
+        async with visiting(self._log, self.clone, environ, chosen, allowed_hosts) as (environments, workspace):
+            try:
+                await environments.prepare(self._state.commands)
+            except NotReady as failure:
+                raise Refused("setup", str(failure)) from failure
+            yield environments, workspace

@@ -3,12 +3,14 @@
 import asyncio
 import re
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import NamedTuple
 
 from wakeline.services.workspace import hosts
 from wakeline.services.workspace.hosts import Host
+from wakeline.services.workspace.sandbox import Sandbox
 
 PORT = 31280
 """Where the proxy is, seen from inside."""
@@ -46,6 +48,11 @@ class Proxy:
         self._refused: dict[Host, str] = {}
         self._connections: set[asyncio.Task[None]] = set()
 
+    async def attach(self, sandbox: Sandbox, loopback: Iterable[Host]) -> None:
+        """`loopback` are hosts that get their own port inside."""
+        for port, host in {**{host.port or 0: host for host in loopback}, PORT: None}.items():
+            await sandbox.listen(port, partial(self._take, tunnel_to=host))
+
     def close(self) -> None:
         for connection in self._connections:
             connection.cancel()
@@ -55,7 +62,7 @@ class Proxy:
         refused, self._refused = self._refused, {}
         return refused
 
-    def take(self, client: socket.socket, tunnel_to: Host | None = None) -> None:
+    def _take(self, client: socket.socket, tunnel_to: Host | None) -> None:
         """With `tunnel_to`, the client believes that it has reached that host itself."""
         self.was_used = True
         if len(self._connections) >= MAX_CONNECTIONS:

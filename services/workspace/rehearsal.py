@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from wakeline.contracts.settings import Commands, Limits
+from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import preparation
 from wakeline.services.workspace.checks import Checker
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.environments import visiting
+from wakeline.services.workspace.kinds import Confinement
 from wakeline.services.workspace.layers import Layer
 from wakeline.services.workspace.preparation import NotReady
 
@@ -22,13 +23,20 @@ class Stage:
 
 
 async def rehearse(
-    log: Log, clone: Clone, commands: Commands, environ: Mapping[str, str], limits: Limits, allowed_hosts: Sequence[str]
+    log: Log,
+    clone: Clone,
+    commands: Commands,
+    environ: Mapping[str, str],
+    chosen: Confinement,
+    allowed_hosts: Sequence[str],
 ) -> AsyncIterator[Stage]:
     """Gives each stage as it ends. The layer that the set-up makes is kept for sessions."""
     tree = clone.repository.base_tree
-    async with visiting(log, clone, environ, "local", limits, allowed_hosts) as (environments, workspace):
-        stage = "set-up"
+    async with visiting(log, clone, environ, chosen, allowed_hosts) as (environments, workspace):
+        stage = "image"
         try:
+            await environments.prepare(commands)
+            stage = "set-up"
             if layer := await environments.layer(tree, commands):
                 yield Stage(stage, layer)
             stage = "services"
@@ -38,7 +46,7 @@ async def rehearse(
             return
         for name in commands.services:
             yield Stage(f"service {name}")
-        checker = Checker(log, workspace, preparation.variables(commands), limits.check_seconds)
+        checker = Checker(log, workspace, preparation.variables(commands), chosen.limits.check_seconds)
         if commands.test:
             yield Stage("tests", await checker.test(commands.test, lambda: asyncio.sleep(0)))
         if commands.lint:

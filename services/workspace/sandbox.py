@@ -2,17 +2,13 @@
 
 import asyncio
 import json
-import shutil
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from wakeline.contracts.settings import SandboxKind
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.bubblewrap import complaint
 from wakeline.services.workspace.inside.frames import LENGTHS, frame
 from wakeline.services.workspace.inside.streams import Streams
 from wakeline.services.workspace.line import Line
@@ -20,30 +16,6 @@ from wakeline.services.workspace.output import Output
 
 ANSWER_SECONDS = 300
 MAX_REPLY_BYTES = 300_000_000
-_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-
-
-def sandbox_problem(kind: SandboxKind) -> str | None:
-    if shutil.which("bash") is None:
-        return "bash is not installed; run: sudo apt-get install bash"
-    if kind == "none":
-        return None
-    if shutil.which("bwrap") is None:
-        return "the sandbox needs bubblewrap; run: sudo apt-get install bubblewrap"
-    if (said := complaint()) is None:
-        return None
-    cause = one_line(said, 200)
-    if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
-        return (
-            f"AppArmor blocks the sandbox ({cause}); run: sudo apt-get install apparmor-profiles && sudo cp "
-            "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
-            "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
-        )
-    return (
-        f"the sandbox cannot start ({cause}); it needs user namespaces, so run: sudo sysctl -w "
-        "user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1 (in a container, allow them there; "
-        "--sandbox none runs agents unconfined)"
-    )
 
 
 class SandboxLost(Exception):

@@ -10,7 +10,7 @@ from typing import assert_never
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
-from wakeline.contracts.settings import Commands, SandboxKind, Settings
+from wakeline.contracts.settings import Commands, Containers, Limits, Settings
 from wakeline.contracts.workspace import (
     BlobIds,
     BlobTexts,
@@ -35,6 +35,7 @@ from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver,
 from wakeline.services.workspace.delivery import deliver, deliver_to_store
 from wakeline.services.workspace.environments import Ask, Environments
 from wakeline.services.workspace.git import printable
+from wakeline.services.workspace.kinds import DEFAULT_KIND, Confinement, open_kind
 from wakeline.services.workspace.merging import merge
 from wakeline.services.workspace.output import line_by_line
 from wakeline.services.workspace.passes import Passes
@@ -43,23 +44,25 @@ from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.previews import Previews
 from wakeline.services.workspace.sandbox import Sandbox
 from wakeline.services.workspace.snapshots import restore_tree
-from wakeline.services.workspace.surroundings import Surroundings
 from wakeline.services.workspace.tools import Answer
 from wakeline.services.workspace.workspace import Workspace
 
 MAX_DIFF_FILES = 1000
 
 
-def workspace_service(cache: Path, environ: Mapping[str, str], kind: SandboxKind = "local") -> Service[State, Effect]:
-    """`kind` is the sandbox of the sessions that leave the choice to a remote workspace."""
-    return Service("workspace", DECIDER, partial(_attend, cache.resolve(), cache.parent.resolve(), environ, kind))
+def workspace_service(
+    cache: Path, environ: Mapping[str, str], own: Confinement | None = None
+) -> Service[State, Effect]:
+    """`own` is the sandbox of the sessions that leave the choice to a remote workspace."""
+    own = own or Confinement(DEFAULT_KIND, Limits(), Containers())
+    return Service("workspace", DECIDER, partial(_attend, cache.resolve(), cache.parent.resolve(), environ, own))
 
 
 @asynccontextmanager
 async def _attend(
-    cache: Path, home: Path, environ: Mapping[str, str], kind: SandboxKind, context: Context[State]
+    cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
-    session = _Session(cache, home, environ, kind, context)
+    session = _Session(cache, home, environ, own, context)
     bus, address = context.log.bus, context.session_id
     async with AsyncExitStack() as stack:
         stack.enter_context(folders.occupied(session.folder))
@@ -80,7 +83,7 @@ async def _attend(
 
 class _Session:
     def __init__(
-        self, cache: Path, home: Path, environ: Mapping[str, str], kind: SandboxKind, context: Context[State]
+        self, cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
     ) -> None:
         repository = context.state().repository
         assert repository is not None, "a session's history starts with its repository"
@@ -90,8 +93,10 @@ class _Session:
         self._secrets = line_by_line(context.log.secrets)
         self._clone = Clone(cache, repository, context.state().earlier)
         self.keeping_stand_in = stand_in.keeping(cache, repository, self._settings.limits.retention_days)
-        self._kind = kind if self._settings.sandbox == "remote" else self._settings.sandbox
-        self._survey = partial(Surroundings.find, self._clone, environ, home)
+        asked = self._settings
+        chosen = own if asked.sandbox == "remote" else Confinement(asked.sandbox, asked.limits, asked.containers)
+        self._kind = chosen.kind
+        self._open_kind = partial(open_kind, chosen, self._clone, environ, home)
         self._environments: Environments | None = None
         self.permissions = Permissions(context, self.folder / ".gates")
         self._passes = Passes(context.log, cache / "passes")
@@ -135,9 +140,9 @@ class _Session:
         async with self._restoring:
             if self._environments is None:
                 await stand_in.prepare_clone(self._log, self._clone)
-                around, allowed = await asyncio.to_thread(self._survey), self.permissions.allowed
-                kind, limits = self._kind, self._settings.limits
-                self._environments = Environments(self._log, self._clone, around, self.folder, kind, limits, allowed)
+                kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
+                limits = self._settings.limits
+                self._environments = Environments(self._log, self._clone, kind, self.folder, limits, allowed)
             for tree in trees:
                 await restore_tree(self._log, self._clone, self._context.state().recipes, tree)
             return self._environments
@@ -152,6 +157,7 @@ class _Session:
         """A set-up or a service that fails stops no agent, since its task may be to mend that."""
         state, workspace, environments = self._context.state(), self._workspaces[name], await self._restore(tree)
         self._untold.pop(workspace, None)
+        await environments.prepare(state.commands, ask)
         if state.workspaces[name].task_id is None:
             await workspace.reset(tree)
             return
@@ -222,6 +228,7 @@ class _Session:
 
     async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
         environments, seconds = await self._restore(), self._settings.limits.check_seconds
+        await environments.prepare(commands, self.permissions.ask_for_setup)
         layer = await environments.layer(tree, commands, self.permissions.ask_for_setup)
         description = await environments.describe(commands, layer)
         key = description and Passes.key(request, description)

@@ -1,82 +1,49 @@
-"""A workspace's folder on the host, and how a sandbox of each kind is put around it. Every method blocks."""
+"""A workspace's folder on the host, and how a sandbox is put around it."""
 
+import asyncio
 import json
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.contracts.settings import SandboxKind
-from wakeline.services.workspace import caches, dependencies, generated, inside, proxy, toolchains
+from wakeline.contracts.settings import Limits
+from wakeline.services.workspace import caches, dependencies, furniture, generated, inside, layers, proxy, toolchains
 from wakeline.services.workspace.bubblewrap import Covers, Mount, bubblewrap
-from wakeline.services.workspace.clone import ONLY_LINE_ENDINGS, Clone
+from wakeline.services.workspace.clone import Clone, Entry
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.git import NO_USER_CONFIG
+from wakeline.services.workspace.inside.survey import survey
+from wakeline.services.workspace.kind import Contents, Fittings, Launch
 from wakeline.services.workspace.layers import Layer
+from wakeline.services.workspace.line import ProcessLine
+from wakeline.services.workspace.sandbox import Sandbox
 from wakeline.services.workspace.surroundings import PYTHON, Surroundings
+from wakeline.services.workspace.threads import to_the_end
 
-MAX_FILE_BYTES = 10_000_000
-LITTER = (
-    *("__pycache__/", "*.py[co]", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/", ".tox/", ".nox/"),
-    *(".coverage", ".coverage.*", "*.egg-info/", ".venv/", "node_modules/", ".nyc_output/", ".eslintcache"),
-    *(".DS_Store", "**/target/debug/", "**/target/release/", "**/target/.rustc_info.json", "**/target/CACHEDIR.TAG"),
-)
-_UNATTENDED = {
-    "LANG": "C.UTF-8",
-    "TERM": "dumb",
-    "NO_COLOR": "1",
-    "PAGER": "cat",
-    "GIT_PAGER": "cat",
-    "EDITOR": "true",
-    "GIT_EDITOR": "true",
-    "GIT_TERMINAL_PROMPT": "0",
-    "PYTHONUNBUFFERED": "1",
-    # A .pyc is trusted if its source has the same size and second, which a quick edit can leave unchanged.
-    "PYTHONDONTWRITEBYTECODE": "1",
-    # These would try the network before using what is installed.
-    "UV_NO_SYNC": "1",
-    "npm_config_update_notifier": "false",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    # An install that needs no registry would still be refused a host for these, and a person would be asked.
-    "npm_config_audit": "false",
-    "DO_NOT_TRACK": "1",
-    # The cache and the virtualenv are different mounts, which no hard link can cross.
-    "UV_LINK_MODE": "copy",
-    **NO_USER_CONFIG,
-}
 _OURS = Path("/run/wakeline")
 _RUNNER = Path(inside.__file__).parent
 _PACKAGE = Path(*inside.__name__.split("."))
 _STAND_IN_FOR_ROOT = 1000
+_TASKS_COUNTED_BY_NAMESPACE = (5, 14)
+"""An older Linux counts all of a user's tasks against a sandbox's limit."""
 
 
 @dataclass(frozen=True)
-class Fittings:
-    """What a sandbox is to have besides its tree."""
-
-    layer: Layer | None = None
-    for_setup: bool = False
-    """The sandbox is to make a layer, so what it installs is kept."""
-    for_services: bool = False
-    online: bool = False
-
-
-@dataclass(frozen=True)
-class Launch:
+class _Start:
     command: Sequence[str]
-    """Starts the runner."""
     environ: dict[str, str]
     root: Path
-    """Where the files are, as seen from inside."""
 
 
-class Site:
-    def __init__(self, path: Path, clone: Clone, surroundings: Surroundings, kind: SandboxKind) -> None:
+class LocalSite:
+    def __init__(self, path: Path, clone: Clone, surroundings: Surroundings, limits: Limits | None) -> None:
         self.path = path
         self.files = path / "files"
-        self.confined = kind != "none"
+        self.confined = limits is not None
+        self._limits = limits
         self._clone = clone
         self._around = surroundings
         self._checkout = Path(clone.repository.root)
@@ -84,8 +51,26 @@ class Site:
         self._home = Path("/home/wakeline") if self.confined and home == Path("/") else home
         self._borrowed: list[str] = []
 
-    def prepare(self, tree: str, branch: str, fittings: Fittings) -> Launch:
-        """Renew everything but the files. Nothing may be running in the workspace."""
+    async def open(self, contents: Contents, fittings: Fittings) -> Launch:
+        is_fresh = not self.files.exists()
+        start = await to_the_end(lambda: self._lay_out(contents, fittings))
+        sandbox = await Sandbox.open(await ProcessLine.start(start.command, start.environ))
+        kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+        if self._limits and kernel >= _TASKS_COUNTED_BY_NAMESPACE:
+            await sandbox.ask("cap_tasks", count=self._limits.processes)
+        return Launch(sandbox, start.environ, start.root, str(PYTHON), is_fresh)
+
+    async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
+        await sandbox.close()
+        found = await asyncio.to_thread(survey, str(self.files), str(self.path / "home"), layers.blob_ids(entries))
+        return layers.seal(self.path, uuid.uuid4().hex, *found)
+
+    def _lay_out(self, contents: Contents, fittings: Fittings) -> _Start:
+        """Renew everything but files that are there already. Nothing may be running in the workspace."""
+        if not self.files.exists():
+            self._clone.check_out(contents.entries, self.files)
+            for file in contents.converted:
+                (self.files / file.path).write_bytes(file.content)
         for name in ("home", "tmp", "listing", "etc", "files/.git"):
             remove_folder(self.path / name)
             (self.path / name).mkdir()
@@ -94,14 +79,15 @@ class Site:
         installed = layer.dependencies if layer else self._around.dependencies
         attached = [path for path in installed if dependencies.can_attach(self.files, path)]
         self._copy_products(fittings)
-        self._make_git_folders(tree, branch, [*attached, *self._borrowed])
+        furniture.make_git_folders(self._clone, self.path, contents.tree, contents.branch, [*attached, *self._borrowed])
+        self._lend_objects()
         environ = self._environ(origin, attached, fittings)
         if self.confined:
             return self._confine(origin, attached, environ, fittings)
         return self._leave_open(attached, environ)
 
     def is_generated(self, path: str) -> bool:
-        return any(f"{path}/".startswith(f"{each}/") for each in self._borrowed)
+        return furniture.is_within(path, self._borrowed)
 
     def _copy_products(self, fittings: Fittings) -> None:
         self._borrowed = [] if fittings.for_setup else list(self._around.generated)
@@ -113,33 +99,14 @@ class Site:
             generated.copy_generated(self._checkout, path, self.files)
         self._borrowed += layer.products if layer else ()
 
-    def _make_git_folders(self, tree: str, branch: str, borrowed: Sequence[str]) -> None:
-        """`listing` tells the runner what is ignored. `.git` is the agent's to use, and is never read again."""
+    def _lend_objects(self) -> None:
         clone, own = self._clone, self.files / ".git"
-        ignored = [*LITTER, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in borrowed)]
-        version = "1\n[extensions]\nobjectFormat = sha256" if clone.object_format == "sha256" else "0"
-        for folder in (self.path / "listing", own):
-            for name in ("objects/info", "refs/heads", "info"):
-                (folder / name).mkdir(parents=True)
-            (folder / "HEAD").write_text(f"ref: refs/heads/{branch}\n")
-            (folder / "config").write_text(
-                f"[core]\nrepositoryFormatVersion = {version}\n[user]\nname = Wakeline\nemail = wakeline@localhost\n"
-            )
-            (folder / "info/exclude").write_bytes(os.fsencode("\n".join(ignored)))
-            (folder / "info/attributes").write_text(ONLY_LINE_ENDINGS)
         if (clone.path / "shallow").exists():
             shutil.copy(clone.path / "shallow", own)
-        head = clone.repository.base_commit
-        if tree != clone.repository.base_tree:
-            head = clone.commit(tree, head, "Work so far")
-        if head:
-            (own / "refs/heads" / branch).parent.mkdir(parents=True, exist_ok=True)
-            (own / "refs/heads" / branch).write_text(f"{head}\n")
-            clone.git.using(GIT_INDEX_FILE=str(own / "index")).run("read-tree", head)
         objects = _OURS / "objects" if self.confined else clone.path / "objects"
         (own / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
 
-    def _confine(self, origin: Path, attached: Sequence[str], environ: dict[str, str], fittings: Fittings) -> Launch:
+    def _confine(self, origin: Path, attached: Sequence[str], environ: dict[str, str], fittings: Fittings) -> _Start:
         root = self._checkout
         mounts = [
             Mount(self.path / "tmp", Path("/tmp"), "write"),
@@ -163,7 +130,7 @@ class Site:
         (empty := self.path / "etc/empty").touch()
         covers = Covers([self._around.hidden, *self._around.credentials], empty)
         environ |= {"TMPDIR": "/tmp", **(proxy.VARIABLES if fittings.online else {})}
-        return Launch([*bubblewrap(mounts, covers, uid), *self._runner(_OURS, root, _OURS / "listing")], environ, root)
+        return _Start([*bubblewrap(mounts, covers, uid), *self._runner(_OURS, root, _OURS / "listing")], environ, root)
 
     def _home_folder(self, layer: Layer | None, mounts: Sequence[Mount]) -> Mount:
         own = self.path / "home"
@@ -217,7 +184,7 @@ class Site:
         note.write_bytes(bytes(origin))
         return missing
 
-    def _leave_open(self, attached: Sequence[str], environ: dict[str, str]) -> Launch:
+    def _leave_open(self, attached: Sequence[str], environ: dict[str, str]) -> _Start:
         for path in self._copy_dependencies(self._checkout, attached):
             dependencies.repoint(self.files / path, self._checkout, self.files)
         environ |= {"TMPDIR": str(self.path / "tmp"), **caches.variables(self._around.environ)}
@@ -225,7 +192,7 @@ class Site:
             sources = dependencies.editable_paths(Path(active), self._checkout)
             environ |= {"PYTHONPATH": os.pathsep.join(str(self.files / path) for path in sources)} if sources else {}
         library = _RUNNER.parents[len(_PACKAGE.parts) - 1]
-        return Launch(self._runner(library, self.files, self.path / "listing"), environ, self.files)
+        return _Start(self._runner(library, self.files, self.path / "listing"), environ, self.files)
 
     def _environ(self, origin: Path, attached: Sequence[str], fittings: Fittings) -> dict[str, str]:
         checkout, given, here = self._checkout, self._around.environ, self._clone.repository.folder
@@ -236,7 +203,7 @@ class Site:
             root / folder.relative_to(checkout) if folder.is_relative_to(checkout) else folder
             for folder in (*(checkout / name for name in (*own, *to_come)), *toolchains.search_path(given))
         ]
-        environ = {**_UNATTENDED, **toolchains.variables(given), "PATH": os.pathsep.join(map(str, path))}
+        environ = {**furniture.UNATTENDED, **toolchains.variables(given), "PATH": os.pathsep.join(map(str, path))}
         environ |= {"HOME": str(self._home), "pnpm_config_store_dir": str(self._home / caches.PNPM_STORE)}
         virtualenvs = [root / Path(name).parent for name in own if dependencies.is_virtualenv((origin / name).parent)]
         # One that is active outside the repository is read-only, so a set-up must not be sent there.
@@ -246,11 +213,5 @@ class Site:
 
     def _runner(self, library: Path, root: Path, listing: Path) -> list[str]:
         start = f"import sys; sys.path.append({str(library)!r}); from {inside.__name__}.runner import main; main()"
-        options = {
-            "root": str(root),
-            "folder": self._clone.repository.folder,
-            "listing": str(listing),
-            "algorithm": self._clone.object_format,
-            "max_bytes": MAX_FILE_BYTES,
-        }
+        options = furniture.runner_options(self._clone, root, listing, self._limits)
         return [str(PYTHON), "-I", "-S", "-B", "-X", "utf8", "-c", start, json.dumps(options)]

@@ -1,10 +1,8 @@
-"""One workspace: a folder, the sandbox around it, and the tree that it holds."""
+"""One workspace: a site, the sandbox on it, and the tree that it holds."""
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from typing import TypeVar
+from collections.abc import Iterable, Mapping
 
 from wakeline.contracts.workspace import Snapshot
 from wakeline.event_store.client import Log
@@ -12,14 +10,14 @@ from wakeline.services.workspace import changes, proxy
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder, require_room
+from wakeline.services.workspace.furniture import MAX_FILE_BYTES
 from wakeline.services.workspace.hosts import Host
-from wakeline.services.workspace.line import ProcessLine
+from wakeline.services.workspace.kind import Contents, Fittings, Launch, Site
 from wakeline.services.workspace.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.sandbox import Declined, Sandbox, SandboxLost
-from wakeline.services.workspace.site import MAX_FILE_BYTES, Fittings, Launch, Site
 from wakeline.services.workspace.snapshots import record_tree
+from wakeline.services.workspace.threads import to_the_end
 
-Result = TypeVar("Result")
 BARE = Fittings()
 
 
@@ -52,7 +50,7 @@ class Workspace:
         return self._tree == tree and self.sandbox.alive
 
     async def reset(self, tree: str, fittings: Fittings = BARE) -> None:
-        """Start a new sandbox on exactly this tree. Files that git ignores stay."""
+        """Start a new sandbox on exactly this tree. Files that git ignores stay, unless they were in a container."""
         try:
             await self._reset(tree, fittings)
         except (Declined, SandboxLost, OSError):
@@ -62,8 +60,8 @@ class Workspace:
 
     async def _reset(self, tree: str, fittings: Fittings) -> None:
         await self.stop()
-        fresh = await _to_the_end(lambda: self._lay_out(tree, fittings))
-        self.sandbox = await Sandbox.open(await ProcessLine.start(self.launch.command, self.launch.environ))
+        self.launch = await self.site.open(await to_the_end(lambda: self._contents(tree)), fittings)
+        self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
         await self.sandbox.ask("expect", entries=files | self._with_crlf, whole=True, fresh=fresh)
         if not fresh:
@@ -72,26 +70,19 @@ class Workspace:
             await self._put_back(change.path for change in await self._changes())
         self._tree, self._told = tree, {}
 
-    def _lay_out(self, tree: str, fittings: Fittings) -> bool:
+    def _contents(self, tree: str) -> Contents:
         self.entries = self._clone.entries_with_submodules(tree)
         self._submodules = [path for path, entry in self.entries.items() if entry.mode == SUBMODULE]
-        if fresh := not self.site.files.exists():
-            self._clone.check_out(self.entries, self.site.files)
-        self._with_crlf = {}
         inside = tuple(f"{path}/" for path in self._submodules)
         own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
-        for file in self._line_endings.checked_out(own):
-            self._with_crlf[file.path] = self._entry(file)
-            if fresh:
-                (self.site.files / file.path).write_bytes(file.content)
-        self.launch = self.site.prepare(tree, self.branch.rpartition("/")[2], fittings)
-        return fresh
+        converted = list(self._line_endings.checked_out(own))
+        self._with_crlf = {file.path: self._entry(file) for file in converted}
+        return Contents(tree, self.branch.rpartition("/")[2], self.entries, converted)
 
     async def connect(self, way_out: proxy.Proxy, loopback: Iterable[Host]) -> None:
-        """Give the sandbox a proxy until it stops. `loopback` are hosts that get their own port inside."""
+        """Give the sandbox a proxy until it stops."""
         self._proxy = way_out
-        for port, host in {**{host.port or 0: host for host in loopback}, proxy.PORT: None}.items():
-            await self.sandbox.listen(port, partial(way_out.take, tunnel_to=host))
+        await way_out.attach(self.sandbox, loopback)
 
     def take_refusals(self) -> dict[Host, str]:
         return self._proxy.take_refusals() if self._proxy else {}
@@ -176,13 +167,4 @@ class Workspace:
 
     async def remove(self) -> None:
         await self.stop()
-        await _to_the_end(lambda: remove_folder(self.site.path))
-
-
-async def _to_the_end(work: Callable[[], Result]) -> Result:
-    """A thread cannot be cancelled, so wait for it: the next holder of the lock must have the folder to itself."""
-    running = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        return await asyncio.shield(running)
-    finally:
-        await asyncio.wait([running])
+        await to_the_end(lambda: remove_folder(self.site.path))

@@ -7,7 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.end_to_end.conftest import world
 from tests.engines import daemons, images
+from tests.services.workspace.conftest import bench
+
+__all__ = ["bench", "world"]
 
 
 @pytest.hookimpl(tryfirst=True)

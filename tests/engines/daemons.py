@@ -101,6 +101,7 @@ class ApiServer:
     def request(self, method, path, body=None):
         """As `admin`."""
         headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
+        headers |= {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
         trusted = ssl.create_default_context(cafile=self.certificate)
         return httpx.request(method, self.url + path, json=body, headers=headers, verify=trusted, trust_env=False)
 

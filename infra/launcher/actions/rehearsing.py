@@ -53,7 +53,7 @@ async def examine(folder: Path) -> AsyncIterator[Finding]:
         commands = await asyncio.to_thread(_detect, clone, config.commands(None), log.secrets)
         left_out = f"; {len(repository.uncommitted)} uncommitted paths are left out" if repository.uncommitted else ""
         yield Finding(f"repository {repository.root} at {repository.base_name}{left_out}")
-        async for stage in rehearse(log, clone, commands, os.environ, config.limits, config.allowed_hosts):
+        async for stage in rehearse(log, clone, commands, os.environ, config.confinement(), config.allowed_hosts):
             yield _finding(stage)
         if not commands.test:
             yield Finding("no test command was found, so a plan may propose one")

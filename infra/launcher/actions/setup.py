@@ -7,7 +7,7 @@ from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.actions.rehearsing import Finding, examine
-from wakeline.launcher.config import load_config
+from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting import nats_server
@@ -18,7 +18,7 @@ from wakeline.services.kit.llm import model_problem
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.workspace.checkout import git_problem
 from wakeline.services.workspace.hosts import allow_list_problem
-from wakeline.services.workspace.sandbox import sandbox_problem
+from wakeline.services.workspace.kinds import sandbox_problem
 
 OUTPUT_LINES = 30
 EMBEDDER_SECONDS = 30
@@ -40,7 +40,7 @@ async def init() -> None:
 
 
 async def doctor(repo: Path | None) -> int:
-    machine = [Finding("git", git_problem()), Finding("sandbox", sandbox_problem("local")), *await _hosting()]
+    machine = [Finding("git", git_problem()), _sandbox(), *await _hosting()]
     findings = [*machine, *_config(), *await _embedder()]
     for finding in findings:
         _show(finding)
@@ -50,6 +50,16 @@ async def doctor(repo: Path | None) -> int:
             _show(finding)
             findings.append(finding)
     return 2 if any(finding.problem for finding in findings) else 0
+
+
+def _sandbox() -> Finding:
+    try:
+        config = load_config(Home.from_environment())
+    except Refused:
+        # The config gets a finding of its own.
+        config = Config()
+    subject = "sandbox" if config.sandbox == "local" else f"sandbox ({config.sandbox})"
+    return Finding(subject, sandbox_problem(config.confinement()))
 
 
 def _show(finding: Finding) -> None:

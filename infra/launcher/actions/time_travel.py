@@ -15,11 +15,12 @@ from wakeline.launcher.history import bisection, record, steps
 from wakeline.launcher.history.blame import Authorship, Tracer
 from wakeline.launcher.history.commits import Commits, Line
 from wakeline.launcher.history.lineage import Lineage, Version, files_at
+from wakeline.launcher.home import Home
 from wakeline.launcher.terminal import findings
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.launcher.terminal.timeline import show_text
+from wakeline.services.workspace.kinds import sandbox_problem
 from wakeline.services.workspace.past import Past
-from wakeline.services.workspace.sandbox import sandbox_problem
 
 
 async def checkout(prefix: str, seq: int, folder: Path, *, as_json: bool) -> None:
@@ -124,19 +125,19 @@ def _show_blame(found: _Blamed, path: str, number: int, *, is_fallback: bool, as
 
 
 async def bisect(
-    prefix: str, command: str, task_id: str | None, sandbox: SandboxKind, *, every: bool, as_json: bool
+    prefix: str, command: str, task_id: str | None, sandbox: SandboxKind | None, *, every: bool, as_json: bool
 ) -> int:
     screen = Screen()
     if not command.strip():
         raise Refused("invalid", "--test is empty; give a command that fails on the broken code")
-    if problem := sandbox_problem(sandbox):
+    if problem := sandbox_problem(load_config(Home.from_environment()).confinement(sandbox)):
         raise Refused("setup", problem)
     async with connect() as connection, connection.log() as log:
         history = await log.history((await connection.find(prefix)).session_id)
         lineage = Lineage(history, "bisected")
         record.require("task", task_id, [task for _, task in record.with_tasks(history)])
         config, past = load_config(connection.home), Past(log, connection.home.cache, history)
-        async with past.bench(command, sandbox, os.environ, config.limits.check_seconds, config.allowed_hosts) as run:
+        async with past.bench(command, config.confinement(sandbox), os.environ, config.allowed_hosts) as run:
 
             async def trial(version: Version) -> CommandResult:
                 result = await run(version.tree)

@@ -12,19 +12,20 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
 from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import files_at
+from wakeline.launcher.home import Home
 from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.terminal import relay
 from wakeline.launcher.terminal.screen import Screen
+from wakeline.services.workspace.kinds import sandbox_problem
 from wakeline.services.workspace.past import Past
-from wakeline.services.workspace.sandbox import sandbox_problem
 from wakeline.services.workspace.shell import for_a_person, run_shell
 
 INTERRUPTED = 128 + signal.SIGINT
 
 
-async def shell(prefix: str, seq: int, words: Sequence[str], kind: SandboxKind) -> int:
+async def shell(prefix: str, seq: int, words: Sequence[str], kind: SandboxKind | None) -> int:
     """One word is a line for the shell, and several are a program and its arguments."""
-    if problem := sandbox_problem(kind):
+    if problem := sandbox_problem(load_config(Home.from_environment()).confinement(kind)):
         raise Refused("setup", problem)
     command = shlex.join(words) if len(words) > 1 else next(iter(words), None)
     with stop_requests() as stop:
@@ -37,7 +38,7 @@ async def shell(prefix: str, seq: int, words: Sequence[str], kind: SandboxKind) 
         return visit.result()
 
 
-async def _visit(prefix: str, seq: int, command: str | None, kind: SandboxKind) -> int:
+async def _visit(prefix: str, seq: int, command: str | None, kind: SandboxKind | None) -> int:
     screen = Screen()
     async with connect() as connection, connection.log() as log:
         session_id = (await connection.find(prefix)).session_id
@@ -47,7 +48,7 @@ async def _visit(prefix: str, seq: int, command: str | None, kind: SandboxKind) 
         past = Past(log, connection.home.cache, record.through(history, seq))
         if command is None:
             screen.note(f"Opening {what}, as it was after event {seq}. Changes to it are not kept.")
-        async with past.sandbox(tree, kind, os.environ, config.limits, config.allowed_hosts) as opened:
+        async with past.sandbox(tree, config.confinement(kind), os.environ, config.allowed_hosts) as opened:
             workspace, environ, failure = opened
             if failure:
                 screen.note(f"The sandbox is not as the tests need it: {failure}", "yellow")

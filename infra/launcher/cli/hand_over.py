@@ -57,4 +57,4 @@ def shell(
     """Open a shell in the sandbox of an event's workspace, with its set-up and services."""
     from wakeline.launcher.actions import visiting
 
-    execute(visiting.shell(session, at, command or (), sandbox or "local"))
+    execute(visiting.shell(session, at, command or (), sandbox))

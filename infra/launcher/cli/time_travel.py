@@ -103,4 +103,4 @@ def bisect(
     """Find the step that broke a command, by running it on snapshots in the sandbox."""
     from wakeline.launcher.actions import time_travel
 
-    execute(time_travel.bisect(session, test, task, sandbox or "local", every=every, as_json=as_json))
+    execute(time_travel.bisect(session, test, task, sandbox, every=every, as_json=as_json))

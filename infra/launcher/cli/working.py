@@ -15,7 +15,7 @@ Model = Annotated[str | None, typer.Option(metavar="M", help="The model for ever
 EditMode = Annotated[
     Literal["tools", "whole"] | None, typer.Option(help="`whole` suits small models that cannot drive tools.")
 ]
-SandboxKind = Literal["local", "none"]
+SandboxKind = Literal["local", "docker", "kubernetes", "none"]
 UNCONFINED = "`none` runs the agents' commands unconfined, as you."
 Sandbox = Annotated[SandboxKind | None, typer.Option(help=UNCONFINED)]
 Placement = Annotated[

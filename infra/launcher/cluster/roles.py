@@ -33,7 +33,7 @@ from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
 from wakeline.services.workspace.checkout import git_problem
-from wakeline.services.workspace.sandbox import sandbox_problem
+from wakeline.services.workspace.kinds import Confinement, sandbox_problem
 from wakeline.services.workspace.service import workspace_service
 
 logger = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ async def _conductor(home: Home, log: Log) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def _workspace(home: Home, kind: SandboxKind, label: str | None, log: Log) -> AsyncIterator[None]:
+async def _workspace(home: Home, own: Confinement, label: str | None, log: Log) -> AsyncIterator[None]:
     def wants(claim: Claim) -> bool:
         return (claim.settings.sandbox, claim.settings.label) == ("remote", label)
 
@@ -98,7 +98,7 @@ async def _workspace(home: Home, kind: SandboxKind, label: str | None, log: Log)
         return Done()
 
     async with (
-        _seated(log, workspace_service(home.cache, os.environ, kind), wants),
+        _seated(log, workspace_service(home.cache, os.environ, own), wants),
         log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
     ):
         yield
@@ -127,11 +127,12 @@ def _is_the_clusters(claim: Claim) -> bool:
     return claim.worker == CLUSTER
 
 
-def _own_sandbox(flags: Flags, home: Home) -> SandboxKind:
+def _own_sandbox(flags: Flags, home: Home) -> Confinement:
     """It comes from this machine alone, so that nobody who starts a session can turn it off."""
-    kind = flags.sandbox or load_config(home).sandbox
-    if kind == "remote":
+    config = load_config(home)
+    if (flags.sandbox or config.sandbox) == "remote":
         raise Refused("setup", "this config leaves the sandbox to a remote workspace, and this is one: pass --sandbox")
-    if problem := git_problem() or sandbox_problem(kind):
+    own = config.confinement(flags.sandbox)
+    if problem := git_problem() or sandbox_problem(own):
         raise Refused("setup", problem)
-    return kind
+    return own

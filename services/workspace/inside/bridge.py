@@ -27,7 +27,11 @@ class Bridge:
         if isinstance(address, int):
             server = socket.create_server(("127.0.0.1", address))
         else:
-            server = socket.create_server(address, family=socket.AF_UNIX)
+            folder, name = os.path.split(address)
+            # A socket's address has room for only 107 bytes.
+            place = os.open(folder, os.O_PATH)
+            server = socket.create_server(f"/proc/self/fd/{place}/{name}", family=socket.AF_UNIX)
+            os.close(place)
         Thread(target=self._accept, args=(server, purpose), daemon=True).start()
 
     def _accept(self, server: socket.socket, purpose: str) -> None:

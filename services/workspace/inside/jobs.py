@@ -4,8 +4,10 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+
+from wakeline.services.workspace.inside import gauge
 
 TAIL_BYTES = 128 * 1024
 READ_BYTES = 1024 * 1024
@@ -52,19 +54,23 @@ class Job:
             chunk = os.read(self.pipe, READ_BYTES)
         except BlockingIOError:
             return True
+        self.add(chunk)
+        return bool(chunk)
+
+    def add(self, chunk: bytes) -> None:
         room = self.head_bytes - len(self.head)
         self.head += chunk[:room]
         self.tail += chunk[room:]
         if (excess := len(self.tail) - TAIL_BYTES) > 0:
             del self.tail[:excess]
             self.omitted += excess
-        return bool(chunk)
 
 
 class Jobs:
     """`hear` takes the host's input, which goes on while a job is waited for."""
 
-    def __init__(self, hear: Callable[[], None]) -> None:
+    def __init__(self, hear: Callable[[], None], limits: dict[str, int] | None) -> None:
+        self._limits, self._looked = limits, time.monotonic()
         self._hear = hear
         self.lasting: list[Job] = []
         self._running: dict[int, Job] = {}
@@ -88,8 +94,22 @@ class Jobs:
         return _process_tree(None, self.lasting)
 
     def pump(self, seconds: float | None) -> None:
+        """May return early."""
+        if self._limits:
+            self._keep_within(self._limits)
+            seconds = gauge.LOOK_SECONDS if seconds is None else min(seconds, gauge.LOOK_SECONDS)
         if self._collect(seconds):
             self._hear()
+
+    def _keep_within(self, limits: dict[str, int]) -> None:
+        if time.monotonic() - self._looked < gauge.LOOK_SECONDS:
+            return
+        victims, words = gauge.excess(_process_tree(None, []), **limits)
+        for job in self._running.values() if victims else ():
+            if not _process_tree(job, []).isdisjoint(victims):
+                job.add(f"\n{words}\n".encode())
+        _end(victims)
+        self._looked = time.monotonic()
 
     def _collect(self, seconds: float | None) -> bool:
         """Take output and exit codes. True when there is input from the host."""
@@ -111,9 +131,7 @@ class Jobs:
         # A process can fork while its siblings are being killed.
         deadline = time.monotonic() + KILL_SECONDS
         while (victims := _process_tree(job, self.lasting)) and time.monotonic() < deadline:
-            for pid in victims:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.SIGKILL)
+            _end(victims)
             time.sleep(0.001)
         self._collect(0)
         self._reap()
@@ -126,6 +144,12 @@ class Jobs:
                 if job := self._running.pop(exited[0], None):
                     code = os.waitstatus_to_exitcode(exited[1])
                     job.exit_code, job.ended = code if code >= 0 else 128 - code, time.monotonic()
+
+
+def _end(pids: Iterable[int]) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def _process_tree(job: Job | None, spared: list[Job]) -> set[int]:

@@ -29,8 +29,10 @@ Reply = tuple[dict[str, object], bytes]
 
 
 class Runner:
-    def __init__(self, root: str, folder: str, listing: str, algorithm: str, max_bytes: int) -> None:
-        self._jobs = jobs = Jobs(self._hear)
+    def __init__(
+        self, root: str, folder: str, listing: str, algorithm: str, max_bytes: int, limits: dict[str, int] | None
+    ) -> None:
+        self._jobs = jobs = Jobs(self._hear, limits)
         self._request: Reply | None = None
         self._named: dict[str, Job] = {}
         self._files = files.Files(jobs, root, listing, algorithm, max_bytes)
@@ -53,6 +55,9 @@ class Runner:
         header, payload = frames.receive()
         if "stream" in header:
             self._bridge.streams.hear(header["stream"], header["word"], payload)
+        elif "beat" in header:
+            # The first process of a pod ends it when these stop coming.
+            os.kill(1, signal.SIGUSR1)
         else:
             self._request = header, payload
 
@@ -151,6 +156,45 @@ class Runner:
 
     def put(self, content: bytes, path: str, mode: str) -> None:
         self._files.put(path, mode, content)
+
+    def describe(self, _: bytes) -> Reply:
+        return {}, json.dumps({"python": sys.executable, "environ": dict(os.environ)}).encode()
+
+    def cap_tasks(self, _: bytes, count: int) -> None:
+        import resource
+
+        allowed = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+        resource.setrlimit(resource.RLIMIT_NPROC, (count if allowed < 0 else min(count, allowed),) * 2)
+
+    def append(self, content: bytes, path: str) -> None:
+        with open(path, "ab") as file:
+            file.write(content)
+
+    def excerpt(self, _: bytes, path: str, offset: int, size: int) -> Reply:
+        with files.open_regular(path) as file:
+            return {}, os.pread(file.fileno(), size, offset)
+
+    def pack(self, _: bytes, archive: str, places: dict[str, str], names: list[str]) -> None:
+        from wakeline.services.workspace.inside import parcels
+
+        parcels.pack(archive, places, names, lambda: self._jobs.pump(0))
+
+    def unpack(self, _: bytes, archive: str, places: dict[str, str], leave_out: list[str], keep: bool) -> None:
+        from wakeline.services.workspace.inside import parcels
+
+        parcels.unpack(archive, places, leave_out, lambda: self._jobs.pump(0))
+        if not keep:
+            os.unlink(archive)
+
+    def survey(self, _: bytes, home: str, blobs: dict[str, str]) -> Reply:
+        from wakeline.services.workspace.inside.survey import survey
+
+        return {}, json.dumps(survey(self._files.root, home, blobs)).encode()
+
+    def find_copy(self, _: bytes, folders: list[str], blobs: dict[str, str]) -> Reply:
+        from wakeline.services.workspace.inside.survey import find_copy
+
+        return {}, os.fsencode(find_copy(folders, blobs))
 
     def _within(self, path: str) -> str:
         real = os.path.realpath(path)

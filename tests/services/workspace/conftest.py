@@ -11,7 +11,7 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import ServiceFailed, SessionResumed, SessionStarted
-from wakeline.contracts.settings import Commands, Limits, Models, Settings
+from wakeline.contracts.settings import Commands, Containers, Limits, Models, Settings
 from wakeline.contracts.store import Lease
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ReadFiles, SandboxSpawned
 from wakeline.services.kit.runner import run_session
@@ -28,6 +28,7 @@ class Bench:
         self.repo = tmp_path / "my répo"
         self.cache = tmp_path / "wakeline-home" / "cache"
         self.environ = {**os.environ, "OPENAI_API_KEY": log.secrets.values[0]}
+        self.containers = Containers()
         self.epoch = 0
         self.running = None
         self.steps = itertools.count(1)
@@ -38,7 +39,11 @@ class Bench:
         self.repository = inspect_repository(self.repo / folder, None)
         self.base = self.repository.base_tree
         self.settings = Settings(
-            models=Models(default="m"), sandbox=sandbox, limits=limits or Limits(), allowed_hosts=allowed
+            models=Models(default="m"),
+            sandbox=sandbox,
+            limits=limits or Limits(),
+            allowed_hosts=allowed,
+            containers=self.containers,
         )
         await self.claim(SessionStarted, goal="g", repository=self.repository, commands=Commands())
         self.commands = Commands(**commands)

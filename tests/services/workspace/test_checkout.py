@@ -3,7 +3,7 @@ import pytest
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.checkout import git_problem, inspect_repository
-from wakeline.services.workspace.sandbox import sandbox_problem
+from wakeline.services.workspace.local import local_problem
 
 
 @pytest.fixture
@@ -75,14 +75,14 @@ def test_unrelated_repositories_differ_even_with_one_first_commit_or_none(repo, 
 
 
 def test_missing_and_broken_programs_are_named_with_their_fix(tmp_path, monkeypatch):
-    assert (git_problem(), sandbox_problem("local")) == (None, None)
+    assert (git_problem(), local_problem(confined=True)) == (None, None)
     (tmp_path / "bash").symlink_to("/bin/bash")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "apt-get install git" in git_problem()
-    assert "apt-get install bubblewrap" in sandbox_problem("local")
-    assert sandbox_problem("none") is None
+    assert "apt-get install bubblewrap" in local_problem(confined=True)
+    assert local_problem(confined=False) is None
     for name, script in {"git": "echo git version 2.34.1", "bwrap": "echo no namespaces >&2; exit 1"}.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     assert "2.34.1 is too old" in git_problem()
-    assert "(no namespaces)" in sandbox_problem("local")
+    assert "(no namespaces)" in local_problem(confined=True)

@@ -79,16 +79,17 @@ async def test_monitor_waits_for_a_pattern_or_the_end_and_finish_stops_jobs(benc
 HOST = """
 import asyncio, os, sys
 from pathlib import Path
+from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.clone import Clone
-from wakeline.services.workspace.site import Site
-from wakeline.services.workspace.surroundings import Surroundings
+from wakeline.services.workspace.kinds import Confinement, open_kind
 from wakeline.services.workspace.workspace import Workspace
 
 async def main(folder, kind, command):
     clone = Clone(folder / "home/cache", inspect_repository(folder / "repo", None))
     clone.prepare()
-    site = Site(folder / "home/cache/w", clone, Surroundings.find(clone, os.environ, folder / "home"), kind)
+    sites = open_kind(Confinement(kind, Limits(), Containers()), clone, os.environ, folder / "home")
+    site = sites.site(folder / "home/cache/w")
     workspace = Workspace(None, clone, site, "w")
     await workspace.reset(clone.repository.base_tree)
     await workspace.sandbox.start("job", command, workspace.environ({}))

@@ -1,0 +1,174 @@
+"""A workspace in a container. Its files go in as archives, and end with the container."""
+
+import asyncio
+import json
+import os
+import tarfile
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline.contracts.settings import Limits
+from wakeline.services.workspace import furniture, layers, proxy
+from wakeline.services.workspace.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry
+from wakeline.services.workspace.containers.attached import AttachedLine
+from wakeline.services.workspace.containers.engine import HOME, KEPT, LISTING, OURS, Engine, Image, Volume, Volumes
+from wakeline.services.workspace.folders import remove_folder, require_room
+from wakeline.services.workspace.kind import Contents, Fittings, Launch
+from wakeline.services.workspace.layers import Layer
+from wakeline.services.workspace.sandbox import Sandbox, SandboxLost
+from wakeline.services.workspace.threads import to_the_end
+
+ARCHIVE = "layer.tar"
+CHUNK_BYTES = 4 * 2**20
+CHECKOUT_SECONDS = 600
+_ARRIVAL = str(OURS / "arrival.tar")
+_CHECK_OUT = """set -e; cd "$ROOT"; export GIT_INDEX_FILE=.git/all
+git update-index -z --index-info <.git/entries; git checkout-index --all; rm .git/all .git/entries"""
+# Images point these at folders of their own, which a set-up's result would lack.
+_HOMES = {
+    "HOME": str(HOME),
+    "USER": "nobody",
+    "CARGO_HOME": str(HOME / ".cargo"),
+    "GOPATH": str(HOME / "go"),
+    "MAVEN_OPTS": f"-Duser.home={HOME}",
+}
+
+
+@dataclass(frozen=True)
+class Yard:
+    """What the containers of one session share."""
+
+    engine: Engine
+    clone: Clone
+    limits: Limits
+    owner: str
+    """Marks the volumes of this home folder."""
+
+    async def start(self, image: Image, volume: Volume | None = None) -> AttachedLine:
+        options = furniture.runner_options(self.clone, image.root, LISTING, self.limits)
+        return await AttachedLine.start(lambda: self.engine.start(image, volume), [image.root, HOME, KEPT], options)
+
+
+class ContainerSite:
+    def __init__(self, path: Path, yard: Yard, image: Callable[[], Image]) -> None:
+        self.path = path
+        self._yard = yard
+        self._clone = yard.clone
+        self._image = image
+        self._has_volumes = isinstance(yard.engine, Volumes)
+        self._layer_id = ""
+        self._products: tuple[str, ...] = ()
+
+    async def open(self, contents: Contents, fittings: Fittings) -> Launch:
+        layer, image = fittings.layer, self._image()
+        self._layer_id = layer.id if layer else uuid.uuid4().hex
+        self._products = layer.products if layer else ()
+        parcel = await to_the_end(lambda: self._wrap(contents, layer))
+        mounts = self._has_volumes and (layer or fittings.for_setup)
+        volume = Volume(self._layer_id, self._yard.owner, is_writable=layer is None) if mounts else None
+        sandbox = await Sandbox.open(await self._yard.start(image, volume))
+        try:
+            inside = json.loads(await sandbox.ask("describe"))
+            environ = self._environ(inside["environ"], fittings)
+            await self._check_out(sandbox, parcel, contents, environ)
+            if layer:
+                await self._attach(sandbox, layer, contents.entries)
+        except BaseException:
+            await sandbox.close()
+            raise
+        return Launch(sandbox, environ, image.root, inside["python"], is_fresh=True)
+
+    def is_generated(self, path: str) -> bool:
+        return furniture.is_within(path, self._products)
+
+    async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
+        await sandbox.ask("stop_all")
+        found = await sandbox.ask("survey", home=str(HOME), blobs=layers.blob_ids(entries))
+        installed, products, copied = json.loads(found)
+        names = ["home", *(f"files/{path}" for path in (*installed, *products))]
+        await sandbox.ask("pack", archive=str(KEPT / ARCHIVE), places=self._places, names=names)
+        if not self._has_volumes:
+            await self._fetch_archive(sandbox)
+        # The manifest comes first, because a volume that no container holds and no manifest names is pruned.
+        layer = layers.seal(self.path, self._layer_id, installed, products, copied)
+        await sandbox.close()
+        return layer
+
+    @property
+    def _places(self) -> dict[str, str]:
+        return {"files": str(self._image().root), "home": str(HOME), "listing": str(LISTING)}
+
+    def _wrap(self, contents: Contents, layer: Layer | None) -> Path:
+        """The tree travels as git objects, since the host's file system may not tell `a` from `A`."""
+        remove_folder(self.path)
+        borrowed = [*layer.dependencies, *layer.products] if layer else []
+        head = furniture.make_git_folders(self._clone, self.path, contents.tree, contents.branch, borrowed)
+        own, base = self.path / "files/.git", self._clone.repository.base_commit
+        files = {path: entry for path, entry in contents.entries.items() if entry.mode != SUBMODULE}
+        (own / "entries").write_bytes(os.fsencode("".join(f"{m} {id}\t{path}\0" for path, (m, id) in files.items())))
+        (own / "info/attributes").write_text(RAW_BYTES)
+        wanted = [*filter(None, [head]), *(entry.id for entry in files.values())]
+        if base:
+            (own / "shallow").write_text(f"{base}\n")
+            wanted.insert(0, f"--shallow {base}")
+        (own / "objects/pack").mkdir()
+        revisions = "".join(f"{line}\n" for line in wanted).encode()
+        self._clone.git.run("pack-objects", "--revs", "-q", str(own / "objects/pack/pack"), stdin=revisions)
+        with tarfile.open(parcel := self.path / "parcel.tar", "w") as archive:
+            for name in ("listing", "files/.git"):
+                archive.add(self.path / name, name)
+                remove_folder(self.path / name)
+        return parcel
+
+    async def _check_out(self, sandbox: Sandbox, parcel: Path, contents: Contents, environ: Mapping[str, str]) -> None:
+        root = self._image().root
+        await _send(sandbox, parcel)
+        parcel.unlink()
+        await sandbox.ask("unpack", archive=_ARRIVAL, places=self._places, leave_out=[], keep=False)
+        await sandbox.start("checkout", _CHECK_OUT, {**environ, "ROOT": str(root)})
+        status = await sandbox.wait("checkout", CHECKOUT_SECONDS, then_kill=True)
+        if status.exit_code != 0:
+            raise SandboxLost(f"git could not check the tree out: {status.output.head[:300]!r}")
+        await sandbox.ask("write", ONLY_LINE_ENDINGS.encode(), path=str(root / ".git/info/attributes"))
+        for file in contents.converted:
+            await sandbox.ask("put", file.content, path=file.path, mode=file.mode)
+
+    async def _attach(self, sandbox: Sandbox, layer: Layer, entries: Mapping[str, Entry]) -> None:
+        """What the tree has by now wins over what the set-up made in the same place."""
+        folders = {str(parent) for path in entries for parent in Path(path).parents} | {"."}
+        taken = [
+            f"files/{path}"
+            for path in (*layer.dependencies, *layer.products)
+            if path in entries or path in folders or str(Path(path).parent) not in folders
+        ]
+        if not self._has_volumes:
+            await _send(sandbox, layer.path / ARCHIVE)
+        archive = str(KEPT / ARCHIVE) if self._has_volumes else _ARRIVAL
+        await sandbox.ask("unpack", archive=archive, places=self._places, leave_out=taken, keep=self._has_volumes)
+
+    async def _fetch_archive(self, sandbox: Sandbox) -> None:
+        """It is never opened on the host."""
+        with (self.path / ARCHIVE).open("wb") as file:
+            while chunk := await sandbox.ask("excerpt", path=str(KEPT / ARCHIVE), offset=file.tell(), size=CHUNK_BYTES):
+                require_room(self.path)
+                await asyncio.to_thread(file.write, chunk)
+
+    def _environ(self, of_image: Mapping[str, str], fittings: Fittings) -> dict[str, str]:
+        root, here = self._image().root, Path(self._clone.repository.folder)
+        installed = [Path(path) for path in fittings.layer.dependencies] if fittings.layer else []
+        installed += [here / ".venv", here / "node_modules"] if fittings.for_setup else []
+        above = sorted((path for path in installed if here.is_relative_to(path.parent)), key=lambda p: -len(p.parts))
+        programs = [root / path / (".bin" if path.name == "node_modules" else "bin") for path in above]
+        path = ":".join([*map(str, programs), str(HOME / ".local/bin"), of_image.get("PATH", os.defpath)])
+        environ = {**of_image, **furniture.UNATTENDED, **_HOMES, "PATH": path}
+        if fittings.layer and (virtualenvs := [path for path in above if path.name.endswith("env")]):
+            environ["VIRTUAL_ENV"] = str(root / virtualenvs[0])
+        return environ | (proxy.VARIABLES if fittings.online else {})
+
+
+async def _send(sandbox: Sandbox, archive: Path) -> None:
+    with archive.open("rb") as file:
+        while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
+            await sandbox.ask("append", chunk, path=_ARRIVAL)

@@ -1,0 +1,56 @@
+"""From the user's choice to a kind of workspace. Everything here blocks."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.settings import Containers, Limits, SandboxKind
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.containers.engine import Engine, EngineFailed
+from wakeline.services.workspace.containers.kind import ContainerKind
+from wakeline.services.workspace.kind import Kind
+from wakeline.services.workspace.local import LocalKind, local_problem
+from wakeline.services.workspace.surroundings import Surroundings
+
+DEFAULT_KIND: SandboxKind = "local" if sys.platform == "linux" else "docker"
+
+
+@dataclass(frozen=True)
+class Confinement:
+    kind: SandboxKind
+    limits: Limits
+    containers: Containers
+
+
+def sandbox_problem(chosen: Confinement) -> str | None:
+    """What this machine lacks for that kind, and how to get it."""
+    if chosen.kind in ("local", "none"):
+        return local_problem(confined=chosen.kind == "local")
+    try:
+        _engine(chosen).close()
+    except EngineFailed as failure:
+        return str(failure)
+    return None
+
+
+def open_kind(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Kind:
+    if chosen.kind in ("local", "none"):
+        surroundings = Surroundings.find(clone, environ, home)
+        return LocalKind(clone, surroundings, chosen.limits if chosen.kind == "local" else None)
+    try:
+        return ContainerKind(_engine(chosen), clone, chosen.containers, chosen.limits)
+    except EngineFailed as failure:
+        raise Refused("setup", str(failure)) from failure
+
+
+def _engine(chosen: Confinement) -> Engine:
+    # Both clients are slow to import.
+    if chosen.kind == "docker":
+        from wakeline.services.workspace.containers.docker_engine import DockerEngine
+
+        return DockerEngine(chosen.limits)
+    from wakeline.services.workspace.containers.kubernetes_engine import KubernetesEngine
+
+    return KubernetesEngine(chosen.containers, chosen.limits)

@@ -1,0 +1,45 @@
+"""A worker in a process of its own, with one sandbox, for tests that kill it."""
+
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from tests.support.repositories import make_repository
+
+_WORKER = """
+import asyncio, os, sys
+from pathlib import Path
+from wakeline.contracts.settings import Commands, Containers, Limits
+from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.containers import pods
+from wakeline.services.workspace.environments import visiting
+from wakeline.services.workspace.kinds import Confinement
+
+async def main(folder, kind, image):
+    pods.SILENCE_SECONDS = 8
+    clone = Clone(folder / "home/cache", inspect_repository(folder / "repo", None))
+    clone.prepare()
+    chosen = Confinement(kind, Limits(), Containers(default_image=image))
+    async with visiting(None, clone, os.environ, chosen, ()) as (environments, workspace):
+        await environments.prepare(Commands())
+        await workspace.reset(clone.repository.base_tree)
+        await workspace.sandbox.start("job", "setsid sleep 600 & sleep 600", workspace.environ({}))
+        await workspace.sandbox.wait("job", pods.SILENCE_SECONDS + 2 if kind == "kubernetes" else 0)
+        print("working", flush=True)
+        await workspace.sandbox.wait("job", 600)
+
+asyncio.run(main(Path(sys.argv[1]), *sys.argv[2:]))
+"""
+
+
+@contextmanager
+def killed_afterwards(folder, kind, image):
+    """A pod has by then lived longer than it would without a word from its worker."""
+    make_repository(folder / "repo", {"a": "a"})
+    with subprocess.Popen([sys.executable, "-c", _WORKER, folder, kind, image], stdout=subprocess.PIPE) as worker:
+        try:
+            assert worker.stdout.readline() == b"working\n"
+            yield
+        finally:
+            worker.kill()
