@@ -2,6 +2,7 @@
 
 from starlette.responses import Response
 
+from wakeline.contracts.agent import AUXILIARY
 from wakeline.contracts.gateway import AgentView, SessionView
 from wakeline.contracts.health import HealthQuery
 from wakeline.gateway.dashboard.page import Page, Visit
@@ -20,7 +21,9 @@ async def agents(visit: Visit) -> Response:
     crews = []
     for name in names:
         progress = await visit.progress(name)
-        crew = [(agent, _state(progress.session, agent, stuck)) for agent in progress.session.agents]
+        # The guardian starts an agent for each assessment, and those would bury the rest.
+        working = [agent for agent in progress.session.agents if agent.activity or agent.role not in AUXILIARY]
+        crew = [(agent, _state(progress.session, agent, stuck)) for agent in working]
         crews.append((progress, sorted(crew, key=lambda pair: STATES.index(pair[1]))))
     return await visit.page("agents.html", query=query, sessions=boards, crews=crews, health=health)
 

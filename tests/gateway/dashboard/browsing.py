@@ -33,8 +33,12 @@ class Tab:
     def __init__(self, page):
         self.page = page
         self.errors = []
-        page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))
+        page.on("console", self._hear)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
+
+    def _hear(self, message):
+        if message.type == "error":
+            self.errors.append(f"{message.text} at {message.location['url']}")
 
     @classmethod
     @contextmanager
@@ -99,4 +103,4 @@ def up(world):
         yield Access(exported["WAKELINE_TOKEN"]).link(exported["WAKELINE_URL"])
     finally:
         process.terminate()
-        process.communicate(timeout=60)
+        print(process.communicate(timeout=60)[1])

@@ -26,7 +26,7 @@ def test_a_session_is_started_steered_paused_previewed_reviewed_and_audited(worl
         after(go_on, server),
         call("Monitor", id=1, wait_seconds=30, pattern="Serving"),
     ]
-    coders = {"T1": [*steps, after(hand_in, finish())], "T2": [write("note.txt", HOSTILE), finish()]}
+    coders = {"T1": [*steps, after(hand_in, finish())], "T2": [write("index.html", HOSTILE), finish()]}
     world.script(Crew(coders, plans=[plan(task("T1")), plan(task("T2"))]))
 
     page.get_by_label("Goal").fill("Serve a page")
@@ -69,17 +69,17 @@ def test_a_session_is_started_steered_paused_previewed_reviewed_and_audited(worl
 
     visit(page, session)
     page.get_by_role("link", name="Review", exact=True).click()
-    expect(page.locator("dialog .split .added")).to_have_text(PAGE)
+    expect(page.locator("dialog .diff .added")).to_have_text(PAGE)
     page.get_by_label("What should change").fill("Add a note")
     page.get_by_role("button", name="Request changes").click()
     page.locator(".gate", has_text="Do T2").get_by_role("button", name="Approve").click()
-    expect(page.locator(".gate")).to_contain_text("2 files")
     page.get_by_role("link", name="Review", exact=True).click()
-    expect(page.locator("dialog .split .added").last).to_have_text(HOSTILE)
+    expect(page.locator("dialog .diff .added").last).to_have_text(HOSTILE)
     page.get_by_role("button", name="Approve").click()
     expect(page.locator("#standing")).to_contain_text("Verified")
     expect(page.locator("#figures")).to_contain_text("2/2")
     page.locator("#change-T2 a").click()
+    expect(page.locator("dialog .split .code").filter(has_text="<")).to_have_text([PAGE, HOSTILE])
     expect(page.locator("dialog")).to_contain_text("Looks right.")
     expect(page.locator("dialog form")).to_have_count(0)
 
