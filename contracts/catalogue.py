@@ -4,6 +4,7 @@ from typing import Any
 
 from wakeline.contracts import (
     agent,
+    board,
     coder,
     conductor,
     coordination,
@@ -17,7 +18,20 @@ from wakeline.contracts import (
 )
 from wakeline.contracts.base import Event
 
-_OWNERS = (session, planner, conductor, coordination, coder, reviewer, guardian, memory, workspace, agent, integrity)
+_OWNERS = (
+    session,
+    planner,
+    conductor,
+    coordination,
+    coder,
+    reviewer,
+    guardian,
+    memory,
+    workspace,
+    agent,
+    integrity,
+    board,
+)
 EVENTS: dict[str, type[Event]] = {
     member.WIRE: member
     for module in _OWNERS

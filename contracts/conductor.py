@@ -3,6 +3,7 @@
 from typing import Literal
 
 from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
+from wakeline.contracts.board import BOARD_STREAM
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import CheckStage, Judgement, ReviewStage
 from wakeline.contracts.workspace import Diff
@@ -116,6 +117,11 @@ class TaskCancelled(TaskEvent, wire="TASK_CANCELLED"):
 
     reason: str
     duplicate_of: str | None = None
+
+    @property
+    def heeds(self) -> tuple[str, ...]:
+        """What depends on a duplicate is handed on with it, so no new link may be missed."""
+        return (BOARD_STREAM,) if self.duplicate_of else ()
 
 
 class WorkspaceEvent(Event):

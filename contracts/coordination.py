@@ -42,7 +42,7 @@ class DiscoveryAccepted(Event, wire="DISCOVERY_ACCEPTED"):
 
 
 class TaskAmended(TaskEvent, wire="TASK_AMENDED"):
-    """A task's description or dependencies have changed."""
+    """A task's wording, priority or dependencies have changed."""
 
     spec: TaskSpec
     reason: str

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints, field_validator
 
 from wakeline.contracts.base import Digest, Message, Token
+from wakeline.contracts.board import LinkKind
 from wakeline.contracts.conductor import GateOpened, Phase, Takeover
 from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
@@ -13,7 +14,7 @@ from wakeline.contracts.guardian import InjectedCall, SteeringKind
 from wakeline.contracts.oversight import Alignment, Budget, Discovery, DiscoveryStatus
 from wakeline.contracts.planner import CommitKind, Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS, PauseRequested, Repository, SessionEnded, SessionSuspended
-from wakeline.contracts.settings import EditMode, Section
+from wakeline.contracts.settings import EditMode, Section, WipPhase
 from wakeline.contracts.worker import Choices, Fork, Order, Sync
 
 API = "/api/v1"
@@ -33,6 +34,7 @@ SandboxStatus = Literal["running", "validating", "awaiting_validation", "pending
 
 Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
+Criterion = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 Seq = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -97,6 +99,36 @@ class Answer(Section):
     approved: bool
     comment: Words = ""
     by: Person = "api"
+
+
+class TaskEdit(Signed):
+    """None leaves a field as it is."""
+
+    title: (
+        Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\r\n\x00]+$", max_length=200)] | None
+    ) = None
+    description: Words | None = None
+    acceptance: tuple[Criterion, ...] | None = Field(default=None, max_length=100)
+    priority: Priority | None = None
+    kind: CommitKind | None = None
+
+
+class Link(Signed):
+    kind: LinkKind
+    other_id: str = Field(max_length=200)
+    """A task of the same session, such as `T2`."""
+
+
+class NewComment(Signed):
+    text: Words = Field(min_length=1)
+
+
+class Move(Signed):
+    to: Phase
+    comment: Words = ""
+    """Needed to send a task back."""
+    gate_id: str | None = Field(default=None, min_length=1, max_length=200)
+    """Needed to approve, so that the approval cannot apply to a newer change."""
 
 
 class NoInput(Section):
@@ -244,10 +276,24 @@ class TaskSummary(Message):
     """When its phase last changed."""
 
 
+class Comment(Message):
+    time: datetime
+    by: str
+    text: str
+
+
 class TaskView(TaskSummary):
     description: str = ""
     acceptance: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    must_pass: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
+    inherits: bool = False
+    """It starts from its parent's files."""
+    promoted: bool = False
+    """A person asked for it to start before the others."""
+    related: tuple[str, ...] = ()
+    comments: tuple[Comment, ...] = ()
     steps: int = 0
     """Model calls by its coder and subagents."""
     spend: Spend = Spend()
@@ -336,6 +382,8 @@ class SessionView(SessionSummary):
     budget: Budget | None = None
     """None for a run that another tool made. So is `edit_mode`."""
     edit_mode: EditMode | None = None
+    wip: dict[WipPhase, int] = Field(default_factory=dict)
+    """The most tasks that may be in a phase at once."""
     coherence: CoherenceMeasured | None = None
     discoveries: tuple[Discovery, ...] = ()
     is_closing: bool = False

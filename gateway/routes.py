@@ -4,6 +4,7 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
+from wakeline.gateway.board import endpoints as board
 from wakeline.gateway.endpoint import Endpoint
 from wakeline.gateway.handlers import events, oversight, packs, sandboxes, sessions, tasks
 from wakeline.gateway.memory import endpoints as memory
@@ -40,5 +41,6 @@ ENDPOINTS = (
     Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, events.get_blob),
     Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, packs.compare_checkout),
     *audit.ENDPOINTS,
+    *board.ENDPOINTS,
     *memory.ENDPOINTS,
 )

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, TypeVar
 
-from wakeline.contracts import agent, conductor, coordination, guardian
+from wakeline.contracts import agent, board, conductor, coordination, guardian
 from wakeline.contracts.base import Event, Message
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import AgentView, SessionSummary, SessionView, Spend, TaskView
+from wakeline.contracts.gateway import AgentView, Comment, SessionSummary, SessionView, Spend, TaskView
 from wakeline.contracts.oversight import Alignment, Budget, Discovery
 from wakeline.contracts.session import (
     CancelRequested,
@@ -107,6 +107,8 @@ def _tasks(tasks: tuple[TaskView, ...], envelope: Envelope) -> tuple[TaskView, .
             **event.spec.model_dump(exclude={"id"}),
             **_names(session_id, event.task_id),
             parent_id=event.parent_id,
+            inherits=event.inherits is not None,
+            related=tuple(task.task_id for task in tasks if event.task_id in task.related),
             # A task that is planned anew keeps the constraints of its id.
             constraints=next((task.constraints for task in tasks if task.task_id == event.task_id), ()),
             created=envelope.time,
@@ -115,8 +117,17 @@ def _tasks(tasks: tuple[TaskView, ...], envelope: Envelope) -> tuple[TaskView, .
         return (*(task for task in tasks if task.task_id != event.task_id), created)
     if isinstance(event, SessionForked):
         return tuple(_with(task, **_names(session_id, task.task_id), spend=Spend()) for task in tasks)
+    if isinstance(event, board.TaskLinked | board.TaskUnlinked) and event.kind == "related":
+        return tuple(_related(task, event) for task in tasks)
     task_id = getattr(event, "task_id", None)
     return tuple(_timed(task, envelope) if task.task_id == task_id else task for task in tasks)
+
+
+def _related(task: TaskView, event: board.TaskLinked | board.TaskUnlinked) -> TaskView:
+    if (other := {event.task_id: event.other_id, event.other_id: event.task_id}.get(task.task_id)) is None:
+        return task
+    rest = tuple(name for name in task.related if name != other)
+    return _with(task, related=(*rest, other) if isinstance(event, board.TaskLinked) else rest)
 
 
 def _names(session_id: str, task_id: str) -> dict[str, Any]:
@@ -134,7 +145,11 @@ def _supervised(task: TaskView, envelope: Envelope) -> TaskView:
             takeovers = (*task.takeovers, event.takeover) if event.takeover else task.takeovers
             return _with(task, agent_id=event.agent_id, takeovers=takeovers, alignment=None)
         case coordination.TaskAmended():
-            return _with(task, **event.spec.model_dump(include={"title", "description", "acceptance", "depends_on"}))
+            return _with(task, **event.spec.model_dump(exclude={"id"}))
+        case board.TaskPromoted():
+            return _with(task, promoted=True)
+        case board.TaskCommented():
+            return _with(task, comments=(*task.comments, Comment(time=envelope.time, by=event.by, text=event.text)))
         case coordination.TaskOrdered():
             return _with(task, waits_for=event.after)
         case guardian.SteeringIssued(kind="add_constraint"):
@@ -246,7 +261,8 @@ def _settings(view: SessionView, event: Event) -> SessionView:
     match event:
         case Claim(settings=settings):
             budget = _budget(settings.budget_usd or settings.limits.usd_per_session, view.spend)
-            return _with(view, budget=budget, edit_mode=settings.edit_mode)
+            wip = {"coding": settings.limits.parallel_tasks} | settings.limits.wip
+            return _with(view, budget=budget, edit_mode=settings.edit_mode, wip=wip)
         case agent.ModelReplied() if view.budget:
             return _with(view, budget=_budget(view.budget.limit_usd, view.spend))
     return view

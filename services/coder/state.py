@@ -14,7 +14,7 @@ from wakeline.contracts.conductor import (
     TaskFailed,
     TaskReturned,
 )
-from wakeline.contracts.coordination import DiscoveryMade
+from wakeline.contracts.coordination import DiscoveryMade, TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.kit.crew import Crew, evolve_crew
@@ -76,6 +76,8 @@ def _evolve_job(state: State, job: Job, event: Event) -> Job:
             agent_id = f"{job.assigned.agent_id}.try{event.attempt}" if afresh else job.agent_id
             again = replace(job, agent_id=agent_id, attempt=event.attempt, tree=event.tree, working=True)
             return replace(again, returned=event, feedback=event)
+        case TaskAmended():
+            return replace(job, assigned=job.assigned.model_copy(update={"spec": event.spec}))
         case DiscoveryMade():
             return replace(job, discovery=event)
         case UserMessage() if event.agent_id == job.agent_id:

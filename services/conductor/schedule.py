@@ -13,12 +13,12 @@ from wakeline.services.conductor.task import SETTLED, Task
 
 
 def ready(board: Board) -> list[Task]:
-    """The pending tasks whose dependencies are merged or inherited: by priority, then in the plan's order."""
+    """The pending tasks whose dependencies are merged or inherited: a person's choice, then by priority."""
     done = {task.id for task in board.tasks.values() if task.phase == "done"}
     alive = done | {task.id for task in board.tasks.values() if task.is_active}
     pending = (task for task in board.tasks.values() if task.phase == "pending")
     tasks = [task for task in pending if (alive if task.inherits else done).issuperset(task.spec.depends_on)]
-    return sorted(tasks, key=lambda task: get_args(Priority).index(task.spec.priority))
+    return sorted(tasks, key=lambda task: (-task.promoted_at, get_args(Priority).index(task.spec.priority)))
 
 
 def is_held(board: Board, task: Task) -> bool:

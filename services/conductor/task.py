@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from wakeline.contracts.agent import AgentStarted, FileEdited, SubagentInvoked, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.base import Event
+from wakeline.contracts.board import TaskPromoted
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import (
     GateAnswered,
@@ -70,6 +71,8 @@ class Task:
     """The messages that came before a `sync`. They are no reason to open it again."""
     weakened: tuple[str, ...] = ()
     queued_at: int = 0
+    promoted_at: int = 0
+    """The `seq` at which a person asked for it to start next."""
     cancelled_by: str | None = None
     note: str = ""
     duplicate_of: str | None = None
@@ -118,6 +121,8 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
             return _assigned(task, event, seq)
         case TaskAmended():
             return replace(task, spec=event.spec)
+        case TaskPromoted():
+            return replace(task, promoted_at=seq)
         case TaskOrdered():
             return replace(task, after=event.after, onto="")
         case TaskMoved():

@@ -1,0 +1,1 @@
+"""Editing, linking, moving and commenting on tasks."""
