@@ -6,6 +6,7 @@ from itertools import groupby
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.session import Claim, SessionEnded, SessionSuspended
 from wakeline.contracts.store import Append, Imported, NewEvent
 from wakeline.contracts.worker import CLUSTER
@@ -27,6 +28,9 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
         raise Refused("invalid", f"an event to import is not valid: {' '.join(str(error).split())[:300]}") from error
     if not appends:
         raise Refused("invalid", "there are no events to import")
+    if any(envelope.session_id == SYSTEM_SESSION for envelope in envelopes):
+        # Its events are trusted as this home's own, so they could plant memories.
+        raise Refused("invalid", f"the session id {SYSTEM_SESSION!r} is reserved, and cannot be imported")
     return [*appends, *_suspensions(envelopes)]
 
 

@@ -50,16 +50,16 @@ class Client:
 
     async def start(self, session: api.NewSession, *, key: str | None = None) -> api.SessionView:
         """Starts one session, however often it must be sent. With your own `key`, also across your restarts."""
-        return await self._post("sessions", session, api.SessionView, key=key or str(uuid.uuid4()))
+        return await self.post("sessions", session, api.SessionView, key=key or str(uuid.uuid4()))
 
     async def resume(self, session_id: str, resumption: api.Resumption) -> api.SessionView:
-        return await self._post(_path(session_id, "resume"), resumption, api.SessionView)
+        return await self.post(_path(session_id, "resume"), resumption, api.SessionView)
 
     async def fork(self, session_id: str, fork: api.NewFork, *, key: str | None = None) -> api.SessionView:
-        return await self._post(_path(session_id, "fork"), fork, api.SessionView, key=key or str(uuid.uuid4()))
+        return await self.post(_path(session_id, "fork"), fork, api.SessionView, key=key or str(uuid.uuid4()))
 
     async def sync(self, session_id: str, sync: api.NewSync, *, key: str | None = None) -> api.SessionView:
-        return await self._post(_path(session_id, "sync"), sync, api.SessionView, key=key or str(uuid.uuid4()))
+        return await self.post(_path(session_id, "sync"), sync, api.SessionView, key=key or str(uuid.uuid4()))
 
     async def session(self, session_id: str) -> api.SessionView:
         return await self._send("GET", _path(session_id), api.SessionView)
@@ -76,59 +76,59 @@ class Client:
             query["cursor"] = page.next_cursor
 
     async def answer(self, session_id: str, gate_id: str, answer: api.Answer) -> api.Recorded:
-        return await self._post(_path(session_id, "gates", gate_id, "answer"), answer, api.Recorded)
+        return await self.post(_path(session_id, "gates", gate_id, "answer"), answer, api.Recorded)
 
     async def message(self, session_id: str, message: api.NewMessage) -> api.Recorded:
-        return await self._post(_path(session_id, "messages"), message, api.Recorded)
+        return await self.post(_path(session_id, "messages"), message, api.Recorded)
 
     async def cancel(self, session_id: str, steering: api.Steering) -> api.Recorded:
-        return await self._post(_path(session_id, "cancel"), steering, api.Recorded)
+        return await self.post(_path(session_id, "cancel"), steering, api.Recorded)
 
     async def pause(self, session_id: str, steering: api.Steering) -> api.Recorded:
-        return await self._post(_path(session_id, "pause"), steering, api.Recorded)
+        return await self.post(_path(session_id, "pause"), steering, api.Recorded)
 
     async def unpause(self, session_id: str, steering: api.Steering) -> api.Recorded:
-        return await self._post(_path(session_id, "unpause"), steering, api.Recorded)
+        return await self.post(_path(session_id, "unpause"), steering, api.Recorded)
 
     async def intervene(self, session_id: str, intervention: api.NewIntervention) -> api.Recorded:
-        return await self._post(_path(session_id, "interventions"), intervention, api.Recorded)
+        return await self.post(_path(session_id, "interventions"), intervention, api.Recorded)
 
     async def discoveries(self, query: api.DiscoveryQuery) -> DiscoveryPage:
-        return await self._get("discoveries", query, DiscoveryPage)
+        return await self.get("discoveries", query, DiscoveryPage)
 
     async def accept(self, session_id: str, discovery_id: str, signed: api.Signed) -> api.Recorded:
-        return await self._post(_path(session_id, "discoveries", discovery_id, "accept"), signed, api.Recorded)
+        return await self.post(_path(session_id, "discoveries", discovery_id, "accept"), signed, api.Recorded)
 
     async def health(self, session_id: str | None = None) -> Health:
-        return await self._get("health", HealthQuery(session_id=session_id), Health)
+        return await self.get("health", HealthQuery(session_id=session_id), Health)
 
     async def tasks(self, query: api.TaskQuery) -> api.TaskPage:
-        return await self._get("tasks", query, api.TaskPage)
+        return await self.get("tasks", query, api.TaskPage)
 
     async def task(self, task: str) -> api.TaskView:
         """`task` is `SESSION.TASK`, and so is each `sandbox` below."""
         return await self._send("GET", _joined("tasks", task), api.TaskView)
 
     async def approvals(self, query: api.Listing) -> api.GatePage:
-        return await self._get("approvals", query, api.GatePage)
+        return await self.get("approvals", query, api.GatePage)
 
     async def questions(self, query: api.Listing) -> api.GatePage:
-        return await self._get("questions", query, api.GatePage)
+        return await self.get("questions", query, api.GatePage)
 
     async def sandboxes(self, query: api.SandboxQuery) -> api.SandboxPage:
-        return await self._get("sandboxes", query, api.SandboxPage)
+        return await self.get("sandboxes", query, api.SandboxPage)
 
     async def sandbox(self, sandbox: str) -> api.SandboxDetail:
         return await self._send("GET", _joined("sandboxes", sandbox), api.SandboxDetail)
 
     async def sandbox_events(self, sandbox: str, query: api.HistoryQuery) -> api.EventPage:
-        return await self._get(_joined("sandboxes", sandbox, "events"), query, api.EventPage)
+        return await self.get(_joined("sandboxes", sandbox, "events"), query, api.EventPage)
 
     async def message_sandbox(self, sandbox: str, message: api.SandboxMessage) -> api.Recorded:
-        return await self._post(_joined("sandboxes", sandbox, "messages"), message, api.Recorded)
+        return await self.post(_joined("sandboxes", sandbox, "messages"), message, api.Recorded)
 
     async def fail_sandbox(self, sandbox: str, signed: api.Signed) -> api.Recorded:
-        return await self._post(_joined("sandboxes", sandbox, "fail"), signed, api.Recorded)
+        return await self.post(_joined("sandboxes", sandbox, "fail"), signed, api.Recorded)
 
     async def query(self, query: Query) -> QueryResult:
         return await self._send("POST", "query", QueryResult, json=query.model_dump(mode="json"), timeout=UNHURRIED)
@@ -140,7 +140,7 @@ class Client:
         return (await self._send("GET", f"blobs/{digest}", api.BlobText)).text
 
     async def sees(self, checkout: api.Checkout) -> bool:
-        return (await self._post("checkouts/compare", checkout, api.Seen)).same
+        return (await self.post("checkouts/compare", checkout, api.Seen)).same
 
     async def put_pack(self, pack: bytes) -> str:
         """Gives its digest, for `Repository.pack`."""
@@ -193,10 +193,11 @@ class Client:
                 away_since = away_since or time.monotonic()
                 await self._wait_to_retry(away_since, error)
 
-    async def _get(self, path: str, query: Message, reply: type[Reply]) -> Reply:
+    async def get(self, path: str, query: Message, reply: type[Reply]) -> Reply:
+        """With `post`, for the parts of the API that have a client of their own."""
         return await self._send("GET", path, reply, params=query.model_dump(mode="json", exclude_none=True))
 
-    async def _post(self, path: str, body: Message, reply: type[Reply], *, key: str | None = None) -> Reply:
+    async def post(self, path: str, body: Message, reply: type[Reply], *, key: str | None = None) -> Reply:
         return await self._send("POST", path, reply, key=key, json=body.model_dump(mode="json"))
 
     async def _send(

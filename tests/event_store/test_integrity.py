@@ -8,7 +8,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import Takeover, TaskAssigned
 from wakeline.contracts.envelope import JETSTREAM
-from wakeline.contracts.integrity import Purge, Verify
+from wakeline.contracts.integrity import SYSTEM_SESSION, Purge, Verify
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import MessageSent, RunImported, SeatTaken, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Models, Settings
@@ -173,6 +173,15 @@ async def test_an_import_that_fails_part_way_stores_nothing(log, filled):
 
     assert await log.head() == 5
     assert (await log.append("a", "test", [note("six")])).first_seq == 6
+
+
+async def test_an_import_cannot_speak_for_the_home_itself(log, filled):
+    original = await log.history("a")
+
+    with pytest.raises(Refused, match="'system' is reserved"):
+        await log.import_sessions([*renamed(original, "new"), *renamed(original, SYSTEM_SESSION)])
+
+    assert await log.head() == 5
 
 
 async def test_an_import_suspends_what_a_cluster_was_running_and_keeps_its_leases(log):
