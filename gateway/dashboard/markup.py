@@ -73,6 +73,9 @@ def terminal(output: str) -> str:
 
 def lexer_for(path: str) -> Lexer:
     name = PurePosixPath(path)
+    # Most suffixes are also a lexer's name, which is far quicker to look up than a file's.
+    if (lexer := _lexer_named(name.suffix.removeprefix(".") or "text")) is not PLAIN and name.suffix:
+        return lexer
     return _lexer_of_file(f"file{name.suffix}" if name.suffix else name.name)
 
 

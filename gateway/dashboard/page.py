@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlencode
 
@@ -18,6 +20,9 @@ from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers.oversight import get_health
 
 Model = TypeVar("Model", bound=BaseModel)
+
+RENDERER = ThreadPoolExecutor(1, "dashboard")
+"""Highlighting is too slow for an event loop that the store may share. One thread, as lexers compile on first use."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,8 @@ class Visit:
         return await self.fragment(template, overview=await get_health(self.gateway, HealthQuery()), **values)
 
     async def fragment(self, template: str, **values: Any) -> Response:
-        # Highlighting takes a while, and the store may share this event loop.
-        return HTMLResponse(await asyncio.to_thread(TEMPLATES.get_template(template).render, visit=self, **values))
+        render = partial(TEMPLATES.get_template(template).render, visit=self, **values)
+        return HTMLResponse(await asyncio.get_running_loop().run_in_executor(RENDERER, render))
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,9 @@ class Tracker:
         history = await self._log.history(session_id)
         if not history:
             raise sessions.no_such_session(session_id)
+        # A model is built when it is first used, and two threads must not do that at once.
+        for envelope in {envelope.type: envelope for envelope in history}.values():
+            _ = envelope.event
         return await asyncio.to_thread(fold, history)
 
     async def _forget_if_purged(self) -> None:

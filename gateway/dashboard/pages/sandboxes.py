@@ -13,6 +13,7 @@ from wakeline.gateway.dashboard.cards import Card, call_key, cards
 from wakeline.gateway.dashboard.page import Page, Visit
 from wakeline.gateway.handlers.sandboxes import get_sandbox, list_sandboxes, sandbox_events
 
+FIRST_EVENTS = 80
 PAGE_EVENTS = 200
 LOOK_BACK = (16, 1000)
 """How many calls back to look for the one that a result belongs to. Only a subagent's call needs the second."""
@@ -50,17 +51,18 @@ async def sandbox(visit: Visit, name: str) -> Response:
         tab=choice.tab,
         hosts=hosts,
         port=choice.port if choice.port in hosts else min(hosts, default=None),
-        batch=None if visit.is_refresh else await _batch(visit, name, HistoryQuery()),
+        batch=None if visit.is_refresh else await _batch(visit, name, HistoryQuery(limit=FIRST_EVENTS)),
         progress=await visit.progress(found.session_id) if choice.tab == "details" else None,
     )
 
 
 async def batch(visit: Visit, name: str) -> Response:
-    return await visit.fragment("batch.html", batch=await _batch(visit, name, visit.query(HistoryQuery)))
+    query = visit.query(HistoryQuery).model_copy(update={"limit": PAGE_EVENTS})
+    return await visit.fragment("batch.html", batch=await _batch(visit, name, query))
 
 
 async def _batch(visit: Visit, name: str, query: HistoryQuery) -> Batch:
-    page = await sandbox_events(visit.gateway, query.model_copy(update={"limit": PAGE_EVENTS}), name)
+    page = await sandbox_events(visit.gateway, query, name)
     events, is_cut, forwards = list(page.events), page.next_cursor is not None, query.after is not None
     if is_cut:
         # An append is never split, so that a result stays with its edits.
