@@ -17,7 +17,7 @@ _HOSTED = re.compile(r"(?!file:)([\w+]+://)?([^/]*@)?(?P<host>[^/:]+)(:\d+/|[:/]
 
 def git_problem() -> str | None:
     if shutil.which("git") is None:
-        return "git is not installed; run: sudo apt-get install git"
+        return "git is not installed; run: sudo apt-get install git (on macOS: brew install git)"
     version = Git.of_user(Path("/")).text("version")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         return (

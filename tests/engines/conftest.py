@@ -14,6 +14,11 @@ from tests.services.workspace.conftest import bench
 __all__ = ["bench", "world"]
 
 
+def pytest_ignore_collect(config):
+    """The engines' clients are slow to import."""
+    return "not engines" in config.option.markexpr or None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:

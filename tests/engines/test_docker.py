@@ -1,4 +1,5 @@
 import asyncio
+import io
 import subprocess
 
 import pytest
@@ -120,6 +121,16 @@ def test_an_image_that_cannot_serve_is_refused_before_any_model_is_asked(world, 
     result = world.run(Crew({}), "--test", "true")
     assert (result.code, world.model.requests) == (2, [])
     assert cause in " ".join(result.stderr.split())
+
+
+def test_a_base_image_cannot_have_the_engine_fetch_for_it(world, engine, base_image, tmp_path):
+    with serving(tmp_path) as site:
+        dockerfile = f"FROM {base_image}\nONBUILD ADD http://{site.host}/page /page"
+        engine.images.build(fileobj=io.BytesIO(dockerfile.encode()), tag="wakeline-test-onbuild", rm=True)
+        world.project({"Dockerfile": "FROM wakeline-test-onbuild"})
+        result = world.run(Crew({}), "--test", "true")
+    assert (result.code, site.asked) == (2, [])
+    assert "could fetch past the proxy" in " ".join(result.stderr.split())
 
 
 def test_doctor_names_what_is_missing(world, monkeypatch, tmp_path):

@@ -64,6 +64,10 @@ class DockerEngine:
                         raise EngineFailed(f"Docker could not pull it: {news['error']}")
             return Image(self._api.inspect_image(name)["Id"])
 
+    def triggers(self, name: str) -> list[str]:
+        with _reported():
+            return self._api.inspect_image(name)["Config"].get("OnBuild") or []
+
     def find_built(self, tag: str) -> Image | None:
         """The repository takes the place of the copy that a Dockerfile usually puts in its WORKDIR."""
         with _reported(), suppress(NotFound):

@@ -82,6 +82,9 @@ class Engine(Protocol):
 
 @runtime_checkable
 class Builder(Protocol):
+    def triggers(self, name: str) -> list[str]:
+        """The ONBUILD instructions of an image."""
+
     def find_built(self, tag: str) -> Image | None: ...
 
     def build(self, context: Path, dockerfile: str, tag: str, network_of: str, seconds: int) -> Image:

@@ -51,7 +51,7 @@ class ContainerKind:
                 await asyncio.to_thread(self._engine.sweep)
                 is_built = name.startswith("./")
                 image = await (self._build(name, way_out) if is_built else asyncio.to_thread(self._pull, name))
-                await self._try(image, is_built=is_built)
+                await self._try(image, may_hold_project=name != self._containers.default_image)
             except (SandboxLost, sources.Forbidden) as error:
                 refused = way_out.take_refusals()
                 cause = one_line(" ".join(refused.values()) or str(error), 600)
@@ -106,7 +106,7 @@ class ContainerKind:
             return built
         async with AsyncExitStack() as stack:
             context = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self._cache)))
-            await asyncio.to_thread(self._write_context, context, dockerfile)
+            await asyncio.to_thread(self._write_context, builder, context, dockerfile)
             build, seconds = partial(builder.build, context, dockerfile, tag), self._yard.limits.check_seconds
             # The build joins the network of a container that has nothing but the proxy.
             line = await self._yard.start(await asyncio.to_thread(self._pull, self._containers.default_image))
@@ -115,13 +115,15 @@ class ContainerKind:
             await way_out.attach(sandbox, hosts.loopback_hosts(way_out.allowed(), {}))
             return await asyncio.to_thread(build, line.container, seconds)
 
-    def _write_context(self, context: Path, dockerfile: str) -> None:
+    def _write_context(self, builder: Builder, context: Path, dockerfile: str) -> None:
         entries = self._clone.entries_with_submodules(self._clone.repository.base_tree)
         if dockerfile not in entries or entries[dockerfile].mode not in ("100644", "100755"):
             raise sources.Forbidden("the base commit has no such file")
         for base in sources.base_images(self._clone.read(entries[dockerfile].id).decode("utf-8-sig", errors="replace")):
             try:
                 self._pull(base)
+                for further in sources.base_images("\n".join(builder.triggers(base))):
+                    self._pull(further)
             except (EngineFailed, sources.Forbidden) as error:
                 raise sources.Forbidden(f"it needs {base}, and {error}") from error
         # The client opens .dockerignore on the host.
@@ -132,12 +134,12 @@ class ContainerKind:
         ):
             raise sources.Forbidden("another file of the repository has the same name, in another case")
 
-    async def _try(self, image: Image, *, is_built: bool) -> None:
+    async def _try(self, image: Image, *, may_hold_project: bool) -> None:
         line = await self._yard.start(image)
         sandbox = await Sandbox.open(line)
         try:
             self._machine = line.version
-            if is_built and (copy := await self._installed_copy(sandbox)):
+            if may_hold_project and (copy := await self._installed_copy(sandbox)):
                 raise sources.Forbidden(
                     f"it holds a copy of the project at {copy}, which the tests would import in place of a task's "
                     "work; install only the dependencies there, or set `image` to another"

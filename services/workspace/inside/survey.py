@@ -1,10 +1,12 @@
 """What a set-up has left in a tree and in a home folder. No link is followed."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from urllib.parse import unquote
 
 from wakeline.services.workspace.inside.files import read
 
@@ -18,6 +20,7 @@ LOCK_FILE = re.compile(
 _DEPENDENCY_FOLDERS = {"node_modules", "vendor", ".yarn", ".bundle", "__pypackages__"}
 _DROPPED = re.compile(r"\.git|__pycache__|.*\.log")
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".php", ".go")
+_EDITABLE = re.compile(rb'"editable": ?true')
 _MAX_BYTES = 10_000_000
 
 
@@ -26,12 +29,28 @@ def survey(files: str, home: str, blobs: Mapping[str, str]) -> tuple[list[str], 
     made = sorted(_made(files, blobs))
     installed = [path for path in made if _holds_dependencies(f"{files}/{path}", path)]
     folders = [home, *(f"{files}/{path}" for path in installed)]
-    copied = bool(find_copy(folders, blobs)) or _installs_a_folder(folders)
+    copied = any(_copies(folders, blobs)) or _installs_a_folder(folders)
     return installed, [path for path in made if path not in installed], copied
 
 
-def find_copy(folders: Iterable[str], blobs: Mapping[str, str]) -> str:
-    """A copy of one of the tree's sources, as after `pip install .` without `-e`, which the tests would import."""
+def find_copy(import_path: list[str], blobs: Mapping[str, str]) -> str:
+    """A copy of one of the tree's modules that Python could import under the same name."""
+    for folder in (*import_path, *_editable_folders(import_path)):
+        for path in _copies([folder], blobs):
+            name = f"/{os.path.relpath(path, folder)}"
+            if name.endswith(".py") and any(f"/{own}".endswith(name) for own in blobs):
+                return path
+    return ""
+
+
+def _editable_folders(folders: Iterable[str]) -> Iterator[str]:
+    for _, note in _files_named({"direct_url.json"}, folders):
+        if _EDITABLE.search(note):
+            yield unquote(json.loads(note)["url"]).removeprefix("file://")
+
+
+def _copies(folders: Iterable[str], blobs: Mapping[str, str]) -> Iterator[str]:
+    """Of the tree's sources, as after `pip install .` without `-e`, when the tests would import the copy."""
     sources: dict[str, set[str]] = {}
     for path, blob in blobs.items():
         if path.endswith(_SOURCES):
@@ -40,13 +59,12 @@ def find_copy(folders: Iterable[str], blobs: Mapping[str, str]) -> str:
         stored = b"blob %d\0%s" % (len(content), content)
         ids = {hashlib.new(algorithm, stored).hexdigest() for algorithm in ("sha1", "sha256")}
         if content.strip() and ids & sources[os.path.basename(path)]:
-            return path
-    return ""
+            yield path
 
 
 def _installs_a_folder(folders: Iterable[str]) -> bool:
     notes = (content for _, content in _files_named({"direct_url.json"}, folders))
-    return any(b'"dir_info"' in note and not re.search(rb'"editable": ?true', note) for note in notes)
+    return any(b'"dir_info"' in note and not _EDITABLE.search(note) for note in notes)
 
 
 def _files_named(wanted: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str, bytes]]:

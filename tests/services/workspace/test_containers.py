@@ -1,3 +1,5 @@
+import hashlib
+import json
 import subprocess
 import sys
 
@@ -5,6 +7,7 @@ import pytest
 
 from wakeline.services.workspace.containers import pods
 from wakeline.services.workspace.containers.sources import Forbidden, base_images, require_known_registry
+from wakeline.services.workspace.inside.survey import find_copy
 
 DENY_ALL = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
 NAME = "app.kubernetes.io/name"
@@ -43,6 +46,18 @@ def test_a_repository_cannot_choose_a_registry(image):
     require_known_registry(image, [image.partition("/")[0]])
     with pytest.raises(Forbidden, match=r"containers\.registries"):
         require_known_registry(image, [])
+
+
+def test_only_a_copy_that_would_be_imported_counts_against_an_image(tmp_path):
+    blobs = {"shop/cart.py": hashlib.sha1(b"blob 6\0x = 1\n").hexdigest()}
+    note = json.dumps({"url": (tmp_path / "my src").as_uri(), "dir_info": {"editable": True}})
+    for path in ("site/other/cart.py", "my src/shop/cart.py"):
+        (tmp_path / path).parent.mkdir(parents=True)
+        (tmp_path / path).write_text("x = 1\n")
+    assert find_copy([f"{tmp_path}/site"], blobs) == ""
+
+    (tmp_path / "site/other/direct_url.json").write_text(note)
+    assert find_copy([f"{tmp_path}/site"], blobs) == f"{tmp_path}/my src/shop/cart.py"
 
 
 def opening(**selector):
