@@ -67,6 +67,8 @@ def _serve_dashboard(stage: Stage, model_url: str) -> None:
     """The scripted model stays up too, so that the session can be forked from there."""
     print("\nStarting the dashboard. It stays up until Ctrl-C.", flush=True)
     command = [sys.executable, "-I", "-m", "wakeline.launcher", "up", "--port", "0"]
+    # Ctrl-C is for `up`, which would inherit an ignored signal.
+    signal.signal(signal.SIGINT, lambda *_: None)
     with subprocess.Popen(command, env=stage.environment(model_url), stdin=subprocess.DEVNULL) as up:
         signal.signal(signal.SIGTERM, lambda *_: up.terminate())
         up.wait()
