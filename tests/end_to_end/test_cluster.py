@@ -119,8 +119,9 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     assert world.cli("replay", session, "--check").code == 0
     assert world.cli("query", "select outcome from sessions", "--json").lines == [{"outcome": "verified"}]
 
-    gate = world.events(session, "GATE_OPENED")[-1]["seq"]
-    fork = world.cli("fork", session, "--at", gate, "--yes", "--json")
+    merged = world.events(session, "TASK_COMPLETED")[-1]["seq"]
+    assert world.cli("fork", session, "--at", merged, "--json").ending == (3, "waiting")
+    fork = world.cli("resume", "--yes", "--json")
     assert fork.ending == (0, "verified")
     assert (fork.final["needs_fetch"], world.delivered(fork, "ledger")) == (False, "again\ndrained\n")
     assert "cannot be synced" in world.cli("sync", session, "--onto", "main").stderr

@@ -85,7 +85,8 @@ def _receiver(repository: Repository, folder: Path | None) -> Git:
     if problem := git_problem():
         raise Refused("setup", problem)
     root, base = Path(repository.root), repository.base_commit
-    folder = (folder or (root if (root / ".git").exists() else Path())).absolute()
+    # Without a base commit, nothing could show that the current folder is the same project.
+    folder = (folder or (root if (root / ".git").exists() or base is None else Path())).absolute()
     try:
         git = Git.of_user(Path(Git.of_user(folder).text("rev-parse", "--show-toplevel")))
     except GitFailed as error:

@@ -77,7 +77,9 @@ class Seats:
             for wire in CLAIMS:
                 await stack.enter_async_context(bus.overhear(event_subject(wire=wire), Envelope, self._hear))
             stack.push_async_callback(self._drain)
-            stack.callback(asyncio.create_task(self._watch()).cancel)
+            # If watching fails, so does the process: one that looked ready and took no seat would be worse.
+            tasks = await stack.enter_async_context(asyncio.TaskGroup())
+            stack.callback(tasks.create_task(self._watch()).cancel)
             yield
 
     async def _is_hosting(self, request: IsHosting) -> Hosting:
