@@ -71,8 +71,9 @@ def intervene(
         return [nudge]
     stern = {"level": level, "agent_id": task.agent_id, "call": None}
     if level == "rollback":
-        tree = watch.aligned_tree if trouble.cause == "assessment" else watch.good_tree
-        text = f'The coder before you got stuck, and its last steps were undone. It was told: "{evidence}" {advice}'
+        tree = _last_good_tree(watch, trouble)
+        files = "you have its files as it left them" if tree == watch.tree else "its last steps were undone"
+        text = f'The coder before you got stuck, and {files}. It was told: "{evidence}" {advice}'
         return [nudge.model_copy(update={**stern, "kind": "refocus", "tree": tree, "text": text.strip()})]
     stop = nudge.model_copy(update={**stern, "kind": "stop", "text": f"{evidence} The developer has been asked."})
     return [stop, _question(watch, steering_id, evidence)]
@@ -88,6 +89,13 @@ def _level(watch: Watch, trouble: Trouble) -> Level | None:
     if latest.score is not None and latest.score >= bar and trouble.cause != "cycle":
         return "nudge"
     return "ask" if watch.has_rolled_back else "rollback"
+
+
+def _last_good_tree(watch: Watch, trouble: Trouble) -> str:
+    """Work that was done between the loops is kept if a model has just found it on course."""
+    latest = watch.looks.latest
+    is_on_course = latest is not None and latest.score is not None and latest.score >= ALIGNED
+    return watch.aligned_tree if is_on_course or trouble.cause == "assessment" else watch.good_tree
 
 
 def _likeliest(cause: Cause, failed: Sequence[SteeringKind], record: Sequence[Tally]) -> SteeringKind:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.crew import SILENT, assessment, bash, finish, write
+from tests.support.folding import BASE
 from tests.support.stage import Stage, spec
 from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolUse
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskAssigned, TaskCancelled, TaskReturned
@@ -60,10 +61,24 @@ def test_a_loop_that_goes_on_gets_two_kinds_of_nudge_then_the_other_model_then_a
         ("ask", "stop"),
     ]
     assert [(each.model, each.tree) for each in played.of(TaskAssigned)[1:]] == [("b", GOOD)]
-    assert "its last steps were undone" in text_of(played, "T1.coder2")
+    assert "The coder before you got stuck" in text_of(played, "T1.coder2")
     assert [each.result for each in played.of(SteeringResolved)] == ["failed"] * 3
     assert {each.band for each in played.of(AlignmentAssessed)} == {"unknown"}
     assert played.of(SessionSuspended)[0].cause == "question"
+
+
+@pytest.mark.parametrize(("score", "tree", "told"), [(90, GOOD, "files as it left them"), (None, BASE, "were undone")])
+def test_a_rollback_keeps_the_work_between_the_loops_if_it_was_found_on_course(score, tree, told):
+    played = stage(
+        lambda agent: write("a", "x") if agent.steps == 12 else cycling(agent),
+        lambda agent: assessment(score, "The new file is what the task asks for.") if score else SILENT,
+        tool=lambda use: {"tree": GOOD, "diffs": {"a": "@@\n+x"}} if use.tool == "Write" else {},
+    )
+
+    played.play(until=lambda: played.of(TaskAssigned)[1:])
+
+    assert [(each.model, each.tree) for each in played.of(TaskAssigned)[1:]] == [("b", tree)]
+    assert told in played.of(SteeringIssued)[-1].text
 
 
 @pytest.mark.parametrize("approved", [True, False])
