@@ -2,9 +2,11 @@ import asyncio
 
 from tests.gateway.story import envelopes, started
 from tests.support.waiting import eventually
+from wakeline.contracts import memory
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
 from wakeline.gateway import view
 from wakeline.launcher.terminal import watch
+from wakeline.launcher.terminal.narration import narrate
 
 BASE = "0" * 40
 
@@ -47,4 +49,27 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
     assert [line for line in printed if line.startswith("Tests")] == [
         "Tests pass at the base (exit 0)",
         "Tests pass on tree 111111111111 (exit 0, cached from an earlier session)",
+    ]
+
+
+def test_learning_is_told_of_only_when_there_is_news():
+    which = {"memory_id": "m", "task_id": "T1"}
+    curated = memory.PlaybookCurated(**which, project="p", insights=(), related=(), changes=())
+    added = memory.BulletChange(action="add", bullet_id="b", section="coding_style", text="Use tabs.")
+    events = [
+        memory.MemorySaved(**which, project="p", memory_type="error_fix", content="Pin\nnumpy.", by="a"),
+        curated,
+        curated.model_copy(update={"changes": (added, added)}),
+        curated.model_copy(update={"problem": "the budget is spent"}),
+        memory.MemoryFailed(**which, error="OSError"),
+        memory.LearningEnded(cause="finished"),
+        memory.LearningEnded(cause="time"),
+    ]
+
+    assert [line[0] for event in events if (line := narrate(event, None))] == [
+        "T1: saved a memory (error fix): Pin numpy.",
+        "T1: playbook: 2 added",
+        "T1: nothing for the playbook: the budget is spent",
+        "T1: memory could not learn from it: OSError",
+        "Learning was cut short: memory.learn_seconds ran out",
     ]

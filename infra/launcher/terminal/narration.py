@@ -1,10 +1,14 @@
 """The events that are worth a line of progress, in words."""
 
-from wakeline.contracts import agent, conductor, coordination, guardian, planner, reviewer, session, workspace
+from collections import Counter
+
+from wakeline.contracts import agent, conductor, coordination, guardian, memory, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.launcher.terminal.screen import one_line
 
 CACHED = ", cached from an earlier session"
+BULLET_VERBS = {"add": "added", "change": "changed", "remove": "removed"}
+CUT_SHORT = {"time": "memory.learn_seconds ran out", "absent": "memory does not answer", "interrupt": "interrupted"}
 
 Line = tuple[str, str]
 """Words, and their style."""
@@ -24,6 +28,7 @@ def headline(event: Event, repository: session.Repository | None) -> Line | None
         or _of_task(event)
         or _of_guardian(event)
         or _of_coordination(event)
+        or _of_memory(event)
         or _of_people(event)
     )
 
@@ -139,6 +144,25 @@ def _of_coordination(event: Event) -> Line | None:
             return f"amended: {event.reason}", ""
         case coordination.TaskOrdered():
             return f"goes after {', '.join(event.after)}, as their changes collide in {', '.join(event.paths)}", ""
+    return None
+
+
+def _of_memory(event: Event) -> Line | None:
+    match event:
+        case memory.MemorySaved():
+            verb = "confirmed" if event.merged_into else "saved"
+            return f"{verb} a memory ({spaced(event.memory_type)}): {event.content}", "dim"
+        case memory.LearningAwaited():
+            return f"Learning from this session, for at most {event.seconds:g} s", "dim"
+        case memory.PlaybookCurated(changes=(_, *_)):
+            counts = Counter(BULLET_VERBS[change.action] for change in event.changes)
+            return f"playbook: {', '.join(f'{count} {verb}' for verb, count in counts.items())}", ""
+        case memory.PlaybookCurated(problem=str(problem)):
+            return f"nothing for the playbook: {problem}", "dim"
+        case memory.MemoryFailed():
+            return f"memory could not learn from it: {event.error}", "yellow"
+        case memory.LearningEnded() if event.cause != "finished":
+            return f"Learning was cut short: {CUT_SHORT[event.cause]}", "yellow"
     return None
 
 
