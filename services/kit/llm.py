@@ -2,10 +2,7 @@
 
 import asyncio
 import copy
-import importlib
-import os
 import re
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from email.utils import parsedate_to_datetime
@@ -25,6 +22,7 @@ from wakeline.contracts.agent import (
 )
 from wakeline.contracts.settings import Limits, Price, Settings
 from wakeline.services.kit.conversation import ChatMessage
+from wakeline.services.kit.litellm_import import import_litellm
 from wakeline.services.kit.text import one_line
 
 DEFAULT_CONTEXT_WINDOW = 128_000
@@ -33,25 +31,12 @@ AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
 _RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
 _GARBLED = re.compile(r"(?i)tool_use_failed|failed_generation|error parsing tool call|failed to call a function")
-_importing = threading.Lock()
 _backoff = wait_exponential(0.5, max=30) + wait_random(0, 0.5)
-
-
-@cache
-def _litellm() -> Any:
-    """The import takes seconds, so only code that is about to call a model pays for it."""
-    with _importing:
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-        os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
-        litellm: Any = importlib.import_module("litellm")
-        litellm.suppress_debug_info = True
-        litellm.disable_hf_tokenizer_download = True
-        return litellm
 
 
 def model_problem(model: str) -> str | None:
     """Why a model cannot be called, as far as can be told without calling it."""
-    litellm = _litellm()
+    litellm = import_litellm()
     try:
         provider = litellm.get_llm_provider(model)[1]
     except litellm.BadRequestError:
@@ -85,7 +70,7 @@ async def complete(
     if request.role in AUXILIARY:
         briefly = {"model_seconds": AUXILIARY_SECONDS, "outage_seconds": AUXILIARY_OUTAGE_SECONDS}
         limits = limits.model_copy(update={key: min(most, getattr(limits, key)) for key, most in briefly.items()})
-    await asyncio.to_thread(_litellm)
+    await asyncio.to_thread(import_litellm)
     began = time.monotonic()
     try:
         # The guardian has this long to give an overdue coder's task to the other model.
@@ -114,7 +99,7 @@ async def _ask(
         headers["X-Wakeline-Task"] = request.task_id
 
     async def attempt() -> Any:
-        return await _litellm().acompletion(
+        return await import_litellm().acompletion(
             model=request.model,
             messages=copy.deepcopy(messages),  # litellm changes what it is given.
             tools=copy.deepcopy(tools) or None,
@@ -136,7 +121,7 @@ async def _ask(
 def _kind(error: Exception) -> FailureKind:
     if isinstance(error, TimeoutError):
         return "outage"
-    litellm = _litellm()
+    litellm = import_litellm()
     status = getattr(error, "status_code", None)
     if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
         return "context"
@@ -231,7 +216,7 @@ async def _cost(model: str, usage: Usage, response: Any, price: Price | None) ->
 def _listed_cost(model: str, usage: Any) -> float | None:
     if _is_local(model):
         return 0.0
-    return float(sum(_litellm().cost_per_token(model=model, usage_object=usage))) if _is_listed(model) else None
+    return float(sum(import_litellm().cost_per_token(model=model, usage_object=usage))) if _is_listed(model) else None
 
 
 def _is_local(model: str) -> bool:
@@ -246,6 +231,6 @@ def _is_listed(model: str) -> bool:
 @cache
 def _model_info(model: str) -> Mapping[str, Any]:
     try:
-        return dict(_litellm().get_model_info(model))
+        return dict(import_litellm().get_model_info(model))
     except Exception:  # noqa: BLE001 - litellm raises a bare Exception for a model that it does not list.
         return {}

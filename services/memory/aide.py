@@ -1,11 +1,6 @@
 """Memory's answers to one session's agents: their preloads, and the three tools."""
 
 import asyncio
-import logging
-import posixpath
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
-from functools import partial
-from typing import TypeVar
 
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.memory import (
@@ -22,35 +17,28 @@ from wakeline.contracts.memory import (
 )
 from wakeline.contracts.tools import FindMemory, SaveMemory, SearchCode
 from wakeline.services.kit.service import Context
-from wakeline.services.kit.trees import Tree
 from wakeline.services.memory import matching, quoting, recollection
-from wakeline.services.memory.code.index import CodeIndex
+from wakeline.services.memory.codebase import Codebase
+from wakeline.services.memory.effort import at_best
 from wakeline.services.memory.keeper import Keeper
 from wakeline.services.memory.library import Library
 from wakeline.services.memory.state import State
 from wakeline.services.memory.wording import task_type
 
-logger = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
-
 FOUND_MEMORIES = 5
 SHOWN_PATTERNS = 3
-KEPT_TREES = 8
-INDEXING_SECONDS = 20
 PREPARING_SHARE = 0.4
 SEARCHING_SHARE = 0.85
 """Of an agent's patience: when to stop waiting for the code index, and when to answer with what there is."""
 
 
 class Aide:
-    def __init__(self, context: Context[State], keeper: Keeper, code: CodeIndex) -> None:
+    def __init__(self, context: Context[State], keeper: Keeper, codebase: Codebase) -> None:
         self._context = context
         self._keeper = keeper
-        self._code = code
+        self._codebase = codebase
         self._repository = context.state().crew.session.start.repository
         self._opening = asyncio.Lock()
-        self._listings: dict[str, dict[str, str]] = {}
         self.project = self._repository.identity
 
     async def library(self) -> Library:
@@ -63,7 +51,7 @@ class Aide:
             return await self._keeper.record(opened)
 
     async def warm_up(self) -> None:
-        await asyncio.gather(_at_best(self.library()), _at_best(self._index_code(self._context.state().head)))
+        await asyncio.gather(at_best(self.library()), at_best(self._codebase.index(self._context.state().head)))
 
     async def preload(self, request: AskPreload) -> Preload:
         began, head = asyncio.get_running_loop().time(), self._context.state().head
@@ -72,14 +60,14 @@ class Aide:
         async def code_map() -> str | None:
             if not request.with_code_map:
                 return None
-            await _at_best(self._index_code(head), prepared)
+            await at_best(self._codebase.index(head), prepared)
             tokens = int(request.tokens * quoting.MAP_SHARE * 0.8)
-            return await self._code.map(await self._sources(head), request.about, tokens=tokens)
+            return await self._codebase.map(head, request.about, tokens)
 
         library = await self.library()
         memories, mapped, patterns = await asyncio.gather(
             self._recall(library, request.about, searched),
-            _at_best(code_map(), searched),
+            at_best(code_map(), searched),
             asyncio.to_thread(
                 matching.fitting, library.patterns_of(self.project), request.about, task_type(request.about)
             ),
@@ -92,23 +80,19 @@ class Aide:
         tree = state.trees.get(request.workspace_id, state.head)
         match use.tool:
             case "search_code":
-                return ToolResult(output=await self._search_code(tree, SearchCode.model_validate(use.input).query))
+                return ToolResult(output=await self._codebase.search(tree, SearchCode.model_validate(use.input).query))
             case "find_memory":
                 return ToolResult(output=await self._find(use, FindMemory.model_validate(use.input).query))
         return ToolResult(output=await self._save(use, SaveMemory.model_validate(use.input), tree))
-
-    async def versions(self, tree: str, paths: Iterable[str]) -> dict[str, str]:
-        blobs = await self._blobs(tree)
-        return {path: blobs[path] for path in paths if path in blobs}
 
     async def _recall(self, library: Library, about: str, deadline: float) -> list[Memory]:
         candidates = recollection.candidates(library, self.project, self._context.session_id)
         ranked = None
         if len(candidates) > recollection.MAX_PRELOADED:
             search = self._keeper.search(self.project, about, 2 * recollection.MAX_PRELOADED, {})
-            ranked, _ = await asyncio.gather(_at_best(search, deadline), _at_best(self._check(library), deadline))
+            ranked, _ = await asyncio.gather(at_best(search, deadline), at_best(self._check(library), deadline))
         else:
-            await _at_best(self._check(library), deadline)
+            await at_best(self._check(library), deadline)
         chosen = recollection.choose(candidates, [found.memory.memory_id for found in ranked or ()], about)
         return [library.memories[memory.memory_id] for memory in chosen]
 
@@ -117,7 +101,7 @@ class Aide:
         if not any(memory.versions for memory in library.visible(self.project)):
             return
         head = self._context.state().head
-        blobs = await self._blobs(head)
+        blobs = await self._codebase.blobs(head)
         async with self._keeper.writing:
             library = await self.library()
             stale, fresh = recollection.changes(library, self.project, self._context.session_id, blobs)
@@ -136,8 +120,8 @@ class Aide:
 
     async def _save(self, use: ToolUse, lesson: SaveMemory, tree: str) -> str:
         memory_id = self._context.state().saving[use.agent_id]
-        files = tuple(dict.fromkeys(map(self._from_root, lesson.related_files)))
-        versions = await self.versions(tree, files) if files else {}
+        files = tuple(dict.fromkeys(map(self._codebase.from_root, lesson.related_files)))
+        versions = await self._codebase.versions(tree, files) if files else {}
         async with self._keeper.writing:
             library = await self.library()
             if not library.knows(memory_id):
@@ -155,43 +139,3 @@ class Aide:
                 await self._context.record([library.merging(saved)])
                 library = await self.library()
         return "Memory already had that, and now has your word for it too." if memory_id in library.merged else "Saved."
-
-    async def _search_code(self, tree: str, query: str) -> str:
-        is_whole = await _at_best(self._index_code(tree), asyncio.get_running_loop().time() + INDEXING_SECONDS)
-        found = await self._code.search(await self._sources(tree), query)
-        return found if is_whole else f"{found}\n\nSome files are not indexed yet. Grep reads them all."
-
-    async def _index_code(self, tree: str) -> bool:
-        sources = await self._sources(tree)
-        await self._code.update(sources, partial(self._read, Tree(self._context, tree), sources))
-        return True
-
-    async def _read(self, tree: Tree, sources: Mapping[str, str], paths: Sequence[str]) -> dict[str, str | None]:
-        texts = await tree.blob_texts(sources[path] for path in paths)
-        return {path: texts.get(sources[path]) for path in paths}
-
-    async def _sources(self, tree: str) -> dict[str, str]:
-        """As an agent names them, from its working folder."""
-        prefix, blobs = posixpath.join(self._repository.folder, ""), await self._blobs(tree)
-        return {path.removeprefix(prefix): blob for path, blob in blobs.items() if path.startswith(prefix)}
-
-    async def _blobs(self, tree: str) -> dict[str, str]:
-        blobs = self._listings.pop(tree, None) or await Tree(self._context, tree).blobs()
-        self._listings = dict([*self._listings.items(), (tree, blobs)][-KEPT_TREES:])
-        return blobs
-
-    def _from_root(self, path: str) -> str:
-        root = self._repository.root
-        return posixpath.normpath(posixpath.join(root, self._repository.folder, path)).removeprefix(f"{root}/")
-
-
-async def _at_best(work: Awaitable[Result], deadline: float | None = None) -> Result | None:
-    """None if it fails or is late. An agent is better off with part of an answer than with none."""
-    try:
-        async with asyncio.timeout_at(deadline):
-            return await work
-    except TimeoutError:
-        return None
-    except Exception:
-        logger.exception("memory left out part of an answer")
-        return None

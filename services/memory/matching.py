@@ -11,7 +11,7 @@ from wakeline.contracts.base import Refused
 from wakeline.services.memory.patterns import KeptPattern
 
 SECONDS_FOR_ALL = 2
-SECONDS_FOR_ONE = 0.05
+SECONDS_FOR_ONE = 0.25
 OPENING_CHARS = 1000
 MAX_REPEATS = 10_000
 
@@ -31,11 +31,14 @@ def compiled(expression: str) -> "regex.Pattern[str]":
 
 
 def matches(expression: str, subjects: Sequence[Sequence[str]], seconds: float = SECONDS_FOR_ALL) -> list[bool]:
-    """For each subject, whether the expression is found in one of its texts."""
-    pattern, deadline = compiled(expression), time.monotonic() + seconds
+    """For each subject, whether the expression is found in one of its texts.
+
+    The limit is on the CPU's time, or a busy machine would make a plain expression miss.
+    """
+    pattern, deadline = compiled(expression), time.thread_time() + seconds
 
     def is_found(text: str) -> bool:
-        if (left := deadline - time.monotonic()) <= 0:
+        if (left := deadline - time.thread_time()) <= 0:
             raise TimeoutError
         return pattern.search(text[:OPENING_CHARS], timeout=left, concurrent=True) is not None
 

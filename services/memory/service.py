@@ -17,6 +17,7 @@ from wakeline.services.kit.text import one_line
 from wakeline.services.memory import playbook, quoting
 from wakeline.services.memory.aide import Aide
 from wakeline.services.memory.code.index import CodeIndex
+from wakeline.services.memory.codebase import Codebase
 from wakeline.services.memory.decisions import DECIDER, Curate, Effect, Remember, StartReflector
 from wakeline.services.memory.keeper import Keeper
 from wakeline.services.memory.state import State, Study
@@ -33,20 +34,22 @@ async def attend(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perfo
     serve = partial(context.log.bus.serve, session_id=context.session_id)
     async with AsyncExitStack() as stack:
         code = await stack.enter_async_context(CodeIndex(keeper.embedder, keeper.setup.cache))
-        aide = Aide(context, keeper, code)
+        codebase = Codebase(context, code)
+        aide = Aide(context, keeper, codebase)
         if context.state().crew.session.settings.edit_mode == "tools":
             stack.push_async_callback(_stop, asyncio.create_task(aide.warm_up()))
         await stack.enter_async_context(serve(AskPreload, aide.preload))
         await stack.enter_async_context(serve(UseMemory, aide.use))
         await stack.enter_async_context(serve(IsLearning, _yes))
-        yield _Learner(context, keeper, aide).perform
+        yield _Learner(context, keeper, aide, codebase).perform
 
 
 class _Learner:
-    def __init__(self, context: Context[State], keeper: Keeper, aide: Aide) -> None:
+    def __init__(self, context: Context[State], keeper: Keeper, aide: Aide, codebase: Codebase) -> None:
         self._context = context
         self._keeper = keeper
         self._aide = aide
+        self._codebase = codebase
         self._harness = Harness(context.log, Path(__file__).parent / "prompts")
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
@@ -70,6 +73,7 @@ class _Learner:
         lessons = filter(None, map(library.lesson, trail.lesson_ids))
         # A failed task's changes were set aside, so the files that it touched say nothing about its record.
         own = trail.files if study.record.outcome == "success" else ()
+        paths = [*own, *(path for each in lessons for path in each.files)]
         return TaskRemembered(
             memory_id=study.memory_id,
             project=self._aide.project,
@@ -77,7 +81,7 @@ class _Learner:
             record=study.record,
             shown=trail.shown,
             lesson_ids=trail.lesson_ids,
-            versions=await self._aide.versions(study.tree, [*own, *(path for each in lessons for path in each.files)]),
+            versions=await self._codebase.versions(study.tree, paths),
         )
 
     async def _start_reflector(self, study: Study) -> list[Event]:

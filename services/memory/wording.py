@@ -21,6 +21,7 @@ _VAGUE = frozenset(
     """add make use used using new implement create update change fix work works well good all any each other which
     what how not task file files code""".split()  # noqa: SIM905
 )
+_UNTELLING = _FILLER | _VAGUE
 _TURNING = frozenset({"not", "no", "never", "avoid", "without", "before", "after", "instead", "only"})
 _TASK_TYPES = {
     "bugfix": "fix fixes bug crash crashes broken regression repair",
@@ -60,7 +61,7 @@ def section_for(text: str) -> PlaybookSection:
 
 def keywords(text: str) -> list[str]:
     words = _words(text[:OPENING_CHARS])
-    return [word for word in words if 2 < len(word) < 30 and word.isalnum() and word not in _FILLER | _VAGUE]
+    return [word for word in words if 2 < len(word) < 30 and word.isalnum() and word not in _UNTELLING]
 
 
 def tags(*texts: str) -> tuple[str, ...]:
@@ -106,8 +107,9 @@ class _Gist:
         if len(short) < len(long) * SHARED_TERMS:
             return False
         rest = iter(long)
-        added = Counter(long) - Counter(short)
-        return all(term in rest for term in short) and all(term.isalpha() and term not in _TURNING for term in added)
+        if not all(term in rest for term in short):
+            return False
+        return all(term.isalpha() and term not in _TURNING for term in Counter(long) - Counter(short))
 
 
 def _words(text: str) -> list[str]:

@@ -3,7 +3,6 @@
 A download, a native call or an import cannot be interrupted in a thread, but a process can always be killed.
 """
 
-import importlib
 import json
 import os
 import sys
@@ -14,6 +13,8 @@ from functools import cache
 from typing import Any, TextIO
 
 import platformdirs
+
+from wakeline.services.kit.litellm_import import import_litellm
 
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 REMOTE_SECONDS = 30
@@ -41,10 +42,7 @@ def _local() -> Model:
 
 
 def _remote(name: str) -> Model:
-    os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
-    os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
-    litellm: Any = importlib.import_module("litellm")
-    litellm.disable_hf_tokenizer_download = True
+    litellm = import_litellm()
 
     def embed(texts: list[str]) -> list[list[float]]:
         reply = litellm.embedding(name, input=texts, timeout=REMOTE_SECONDS, max_retries=0)

@@ -167,6 +167,25 @@ async def test_a_running_librarian_forgets_a_purged_secret(log, http):
     assert "hunter2" not in (await http.get("memories")).text.lower()
 
 
+async def test_a_purge_leaves_the_embedder_that_the_code_index_holds_open(log, http, tmp_path):
+    await store(http, "a", "Log in with Hunter2Hunter2")
+    async with Keeper(log, SearchSetup(tmp_path / "memory", "local")) as keeper:
+        held = keeper.embedder
+        await keeper.library()
+
+        await log.bus.ask(Purge(secret="Hunter2Hunter2", by="test"))
+
+        assert "Hunter2" not in str((await keeper.library()).memories)
+        assert held is keeper.embedder and held.status.state == "idle"
+
+
+async def test_what_a_task_taught_does_not_make_it_less_like_its_own_description(http):
+    await store(http, "a", "Rotate the JWT keys")
+
+    for query in ("Rotate the JWT keys", LEARNINGS):
+        assert await found(http, query, min_similarity=0.999) == ["a"]
+
+
 async def test_a_reply_too_large_for_the_bus_keeps_every_hit(http):
     for number in range(7):
         await store(http, f"t{number}", "stack trace\n" * 15_000)

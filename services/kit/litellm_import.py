@@ -1,0 +1,21 @@
+"""The one place that imports litellm, which reads its settings as it is imported."""
+
+import importlib
+import os
+import threading
+from functools import cache
+from typing import Any
+
+_importing = threading.Lock()
+
+
+@cache
+def import_litellm() -> Any:
+    """The import takes seconds, so only code that is about to call a model pays for it."""
+    with _importing:
+        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
+        litellm: Any = importlib.import_module("litellm")
+        litellm.suppress_debug_info = True
+        litellm.disable_hf_tokenizer_download = True
+        return litellm
