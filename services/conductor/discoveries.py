@@ -38,8 +38,8 @@ def settle_next(board: Board) -> list[Event]:
 
 def _answer(board: Board, task: Task, call: ToolUse) -> list[Event]:
     report = ReportDiscovery.model_validate(call.input)
-    same_as = _known_as(board, task, Wording.of(report.title, report.description))
-    objection = "" if same_as else _objection(board, task, report)
+    objection = _objection(board, task, report)
+    same_as = _known_as(board, task, Wording.of(report.title, report.description), may_start=not objection)
     disposition: Disposition = "joined" if same_as else "proposed" if objection else "started"
     names = (f"D{number}" for number in count(1))
     made = DiscoveryMade(
@@ -50,15 +50,19 @@ def _answer(board: Board, task: Task, call: ToolUse) -> list[Event]:
         **report.model_dump(include={"type", "title", "description"}),
         disposition=disposition,
         same_as=same_as,
-        note=objection,
+        note="" if same_as else objection,
     )
     if disposition != "started":
         return [made]
     return [made, _child(board, made, task.latest if report.inherit_workspace else None)]
 
 
-def _known_as(board: Board, parent: Task, wording: Wording) -> str | None:
+def _known_as(board: Board, parent: Task, wording: Wording, *, may_start: bool) -> str | None:
     dropped = {task.id for task in board.tasks.values() if task.phase in ("failed", "cancelled")}
+    # Work that was in the coder's files when it found the fault has not dealt with it.
+    dropped |= {task.id for task in board.tasks.values() if task.phase == "done" and task.queued_at < parent.based_at}
+    # Work that the goal needs must not be left to wait with a proposal.
+    dropped |= {made.discovery_id for made in board.proposals() if may_start}
     known = {task.id: task.wording for task in board.tasks.values()}
     known |= {
         key: Wording.of(made.title, made.description) for key, made in board.discoveries.items() if not made.same_as

@@ -66,10 +66,10 @@ def _as_text(text: str) -> str:
 
 
 def _removals(bullets: dict[str, Bullet], disproved: Sequence[str]) -> Iterator[BulletChange]:
-    for bullet in bullets.values():
+    for bullet in (each for each in bullets.values() if not each.edited_by):
         if is_harmful(bullet):
             yield _as("remove", bullet, f"{bullet.failed} of its {bullet.failed + bullet.passed} tasks failed")
-        elif bullet.bullet_id in disproved and not bullet.edited_by:
+        elif bullet.bullet_id in disproved:
             yield _as("remove", bullet, "a task showed it to be wrong")
 
 

@@ -2,6 +2,7 @@ import sys
 
 from wakeline.contracts.audit import MAX_RESULT_BYTES, MAX_ROWS, MAX_SQL_CHARS, Query
 from wakeline.contracts.base import Refused
+from wakeline.gateway.audit.spreadsheet import csv_lines
 from wakeline.launcher.connection import connect
 from wakeline.launcher.terminal import rows
 from wakeline.launcher.terminal.screen import Screen, complain
@@ -21,7 +22,7 @@ async def query(sql: str, *, as_json: bool, as_csv: bool) -> int:
         for row in rows.objects(result):
             screen.json(row)
     elif as_csv:
-        sys.stdout.writelines(rows.csv_lines(result))
+        sys.stdout.writelines(csv_lines(result))
     else:
         sys.stdout.writelines(rows.table_lines(result))
     sys.stdout.flush()

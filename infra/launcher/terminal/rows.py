@@ -1,7 +1,5 @@
-"""A query's result as JSON objects, as CSV, or as a table."""
+"""A query's result as JSON objects or as a table."""
 
-import csv
-import io
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -9,22 +7,14 @@ from typing import Any
 from rich.cells import cell_len
 
 from wakeline.contracts.audit import QueryResult
-from wakeline.launcher.terminal.screen import one_line, plain
+from wakeline.launcher.terminal.screen import one_line
 
 CELL_CHARS = 100
-FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def objects(result: QueryResult) -> Iterator[dict[str, Any]]:
     names = [column.name for column in result.columns]
     return (dict(zip(names, row, strict=True)) for row in result.rows)
-
-
-def csv_lines(result: QueryResult) -> Iterator[str]:
-    decimals = [column.type.startswith("DECIMAL") and column.type.endswith(")") for column in result.columns]
-    yield _csv_line([_inert(column.name) for column in result.columns])
-    for row in result.rows:
-        yield _csv_line([_csv_cell(value, is_decimal) for value, is_decimal in zip(row, decimals, strict=True)])
 
 
 def table_lines(result: QueryResult) -> Iterator[str]:
@@ -40,25 +30,6 @@ def table_lines(result: QueryResult) -> Iterator[str]:
 def _padded(cell: str, width: int, to_the_right: bool) -> str:
     padding = " " * (width - cell_len(cell))
     return padding + cell if to_the_right else cell + padding
-
-
-def _csv_line(cells: list[Any]) -> str:
-    line = io.StringIO()
-    # Text is always quoted, so that a spreadsheet which splits at semicolons finds no new cell inside it.
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerow(cells)
-    return line.getvalue()
-
-
-def _csv_cell(value: Any, is_decimal: bool) -> Any:
-    if value is None or is_decimal or _is_number(value):
-        return value
-    return _inert(_text(value))
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    text = plain(text)
-    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text
 
 
 def _text(value: Any) -> str:

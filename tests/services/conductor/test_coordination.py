@@ -157,3 +157,21 @@ def test_discoveries_are_capped(limit):
 
     assert [each.disposition for each in played.of(DiscoveryMade)] == ["started", "started", "proposed"]
     assert f"limits.{list(limit)[-1]} is 2" == played.of(DiscoveryMade)[-1].note
+
+
+def test_a_fault_in_merged_work_that_the_coder_has_is_not_taken_for_that_work():
+    report = call("report_discovery", **found("Fix the retry of failed uploads", "It sleeps for ever on a 404."))
+    specs = [spec("T1", *RETRY), spec("T2", depends_on=("T1",))]
+    played = Stage(specs, lambda agent: report if (agent.start.task_id, agent.steps) == ("T2", 0) else None).play()
+
+    played.add(TaskCompleted(task_id="T1", tree="1" * 40, commit_message="m"))
+
+    assert [each.disposition for each in played.play().of(DiscoveryMade)] == ["started"]
+
+
+def test_work_that_turns_out_to_be_needed_is_started_though_it_was_proposed():
+    reports = [found(*RETRY, needed_for_goal=needed) for needed in (False, False, True)]
+
+    played = discovering({"T1": reports})
+
+    assert [each.disposition for each in played.of(DiscoveryMade)] == ["proposed", "joined", "started"]
