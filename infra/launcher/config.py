@@ -75,6 +75,7 @@ class Config(Commands):
     gates: tuple[GateChoice, ...] = DEFAULT_GATES
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     allowed_hosts: tuple[str, ...] = ()
+    otel_enabled: bool = False
 
     @field_validator("sandbox")
     @classmethod

@@ -73,19 +73,6 @@ class Home:
             handler.close()
 
 
-@contextmanager
-def logging_to_stderr(secrets: Secrets) -> Iterator[None]:
-    """For a service, whose logs its supervisor collects."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Masking(secrets))
-    logging.getLogger("wakeline").setLevel(logging.INFO)
-    logging.getLogger().addHandler(handler)
-    try:
-        yield
-    finally:
-        logging.getLogger().removeHandler(handler)
-
-
 def write_private(path: Path, text: str) -> None:
     """Replace a file in one step, with one that only its owner can read."""
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)

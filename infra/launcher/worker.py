@@ -23,8 +23,10 @@ from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import sessions
 from wakeline.launcher.claiming import SOURCE, Claimant, new_worker_name
+from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.remembering import keeper_for
+from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import CODER
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
@@ -48,13 +50,15 @@ class Worker:
         self._log = log
         self._home = home
         self.keeper = keeper_for(log, home)
+        self.telemetry = Telemetry()
         self._leases: set[Lease] = set()
         self._running: dict[str, asyncio.Task[str | None]] = {}
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator["Worker"]:
         bus = self._log.bus
-        async with self.keeper, bus.serve(IsHosting, self._is_hosting, worker=self.name):
+        exporting = self.telemetry.exporting(load_config(self._home).otel_enabled)
+        async with exporting, self.keeper, bus.serve(IsHosting, self._is_hosting, worker=self.name):
             try:
                 async with Claimant(self._log, self._home, self.name, self._taking).serving():
                     yield self
@@ -112,7 +116,8 @@ class Worker:
 
     async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
         try:
-            await run_session(self._log, lease, services)
+            with self.telemetry.watching(lease.name, [service.name for service in services]) as onlooker:
+                await run_session(self._log, lease, services, onlooker=onlooker)
         except (LogLost, Unavailable) as error:
             logger.exception("session %s lost the store", lease.name)
             return f"The session stopped because it could not be recorded: {error}"

@@ -22,6 +22,9 @@ logger = logging.getLogger(__name__)
 
 RETRY_DELAYS = (0.2, 1.0)
 
+Onlooker = Callable[[Envelope, bool], None]
+"""Is shown each event as it is folded, and whether that is news or history."""
+
 
 class LogLost(Exception):
     """The store cannot be written, so the session stopped with no record of why. `resume` continues it."""
@@ -37,34 +40,44 @@ class Seat:
     is_costly: Callable[[Hashable], bool]
 
 
-async def run_session(log: Log, lease: Lease, services: Sequence[Service[Any, Any]], seat: Seat | None = None) -> None:
+async def run_session(
+    log: Log,
+    lease: Lease,
+    services: Sequence[Service[Any, Any]],
+    seat: Seat | None = None,
+    onlooker: Onlooker | None = None,
+) -> None:
     """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
     session = _Session(log, lease, seat)
     history = await log.history(session.id)
     try:
-        await _run(session, [_Runner(session, service) for service in services], history)
+        await _run(session, [_Runner(session, service) for service in services], history, onlooker)
     except* LogLost as lost:
         raise _first(lost) from None
     except* Unavailable as silent:
         raise LogLost(f"the store does not answer: {_first(silent)}") from None
 
 
-async def _run(session: "_Session", runners: Sequence["_Runner[Any, Any]"], history: Sequence[Envelope]) -> None:
-    def fold(envelope: Envelope) -> None:
+async def _run(
+    session: "_Session", runners: Sequence["_Runner[Any, Any]"], history: Sequence[Envelope], onlooker: Onlooker | None
+) -> None:
+    def fold(envelope: Envelope, *, is_news: bool) -> None:
         for runner in runners:
             runner.fold(envelope)
         session.fold(envelope)
+        if onlooker:
+            onlooker(envelope, is_news)
 
     async def follow() -> None:
         async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
             async for append in _whole_appends(feed):
                 for envelope in append:
-                    fold(envelope)
+                    fold(envelope, is_news=True)
                 if session.stopped:
                     return
 
     for envelope in history:
-        fold(envelope)
+        fold(envelope, is_news=False)
     if session.stopped:
         return
     async with AsyncExitStack() as stack:

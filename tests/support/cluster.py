@@ -47,7 +47,7 @@ class Member:
 
     @property
     def url(self):
-        return self.says(r"dashboard are at (\S+)" if "gateway" in self.home.name else r"probes at (\S+)")[1]
+        return self.says(r'dashboard are at ([^"]+)' if "gateway" in self.home.name else r'probes at ([^"]+)')[1]
 
     def says(self, pattern):
         until(lambda: re.search(pattern, self.log) or not self.process.is_alive(), 120)

@@ -8,6 +8,7 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect, given_token
 from wakeline.launcher.home import Home
 from wakeline.launcher.signals import stop_requests
+from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.worker import Worker
 from wakeline.services.memory.librarian import serve_librarian
@@ -20,9 +21,10 @@ async def up(port: int) -> None:
     async with connect(token) as connection, connection.log() as log:
         with stop_requests() as stop:
             worker = Worker(log, connection.home)
+            metrics = Metrics(worker.telemetry, log.bus).guarded_route(token)
             # The worker stops first, so that whoever follows a session hears that it was suspended.
             async with (
-                serve_gateway(Gateway(log, worker.name), token, port) as url,
+                serve_gateway(Gateway(log, worker.name), token, port, open_routes=[metrics]) as url,
                 worker.serving(),
                 serve_librarian(worker.keeper, worker.name, SHARED_LIBRARIAN),
             ):

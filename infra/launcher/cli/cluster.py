@@ -19,9 +19,17 @@ def service(
     name: Annotated[Name, typer.Argument(metavar="NAME", help="event_store, gateway, or one of the seven services.")],
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, metavar="N", help=f"For /healthz and /readyz. The gateway's is {DEFAULT_PORT}."),
+        typer.Option(
+            min=0,
+            max=65535,
+            metavar="N",
+            envvar="WAKELINE_LISTEN_PORT",
+            help=f"For probes and metrics. The gateway's is {DEFAULT_PORT}.",
+        ),
     ] = None,
-    host: Annotated[str, typer.Option(metavar="ADDR", help="The address to listen on.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(metavar="ADDR", envvar="WAKELINE_LISTEN_HOST", help="The address to listen on.")
+    ] = "127.0.0.1",
     host_name: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", envvar="WAKELINE_HOST_NAMES", help="A name that clients reach the gateway by."),

@@ -24,6 +24,8 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import given_token
 from wakeline.launcher.home import Home
 from wakeline.launcher.remembering import keeper_for
+from wakeline.launcher.telemetry.metrics import Metrics
+from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import CODER
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
@@ -51,46 +53,51 @@ class Flags(Section):
     sandbox: SandboxKind | None = None
 
 
-def role_of(flags: Flags, home: Home, probes: Probes) -> Role:
-    load_config(home)
+def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metrics: Metrics) -> Role:
     match flags.name:
         case "event_store":
-            return lambda log: serve_store(log.bus, os.environ.get("WAKELINE_STORE_URL") or home.store, wait=True)
+            place = os.environ.get("WAKELINE_STORE_URL") or home.store
+            return lambda log: serve_store(log.bus, place, wait=True, observer=metrics.store_observer())
         case "gateway":
             if (token := given_token()) is None:
                 raise Refused("setup", "the gateway needs WAKELINE_TOKEN, which its clients must then send")
-            return partial(_gateway, flags, home, probes, token)
+            return partial(_gateway, flags, home, probes, metrics, token)
         case "conductor":
-            return partial(_conductor, home)
+            return partial(_conductor, telemetry, home)
         case "workspace":
-            return partial(_workspace, home, _own_sandbox(flags, home), flags.label or load_config(home).label)
+            return partial(
+                _workspace, telemetry, home, _own_sandbox(flags, home), flags.label or load_config(home).label
+            )
         case "memory":
-            return partial(_memory, home)
-    return partial(_seated, service=CREW[flags.name], wants=_is_the_clusters, calls_models=True)
+            return partial(_memory, telemetry, home)
+    return partial(_seated, telemetry, service=CREW[flags.name], wants=_is_the_clusters, calls_models=True)
 
 
 @asynccontextmanager
-async def _gateway(flags: Flags, home: Home, probes: Probes, token: str, log: Log) -> AsyncIterator[None]:
+async def _gateway(
+    flags: Flags, home: Home, probes: Probes, metrics: Metrics, token: str, log: Log
+) -> AsyncIterator[None]:
     names = [name.lower() for name in (flags.host, *flags.host_names)]
     gateway = Gateway(log, CLUSTER)
+    routes = [*probes.routes(), metrics.guarded_route(token, names)]
     async with (
         serve_audit(log, home.cache / "views"),
-        serve_gateway(
-            gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=probes.routes()
-        ) as url,
+        serve_gateway(gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=routes) as url,
     ):
         logger.info("the API and the dashboard are at %s", url)
         yield
 
 
 @asynccontextmanager
-async def _conductor(home: Home, log: Log) -> AsyncIterator[None]:
-    async with _seated(log, CONDUCTOR, _is_the_clusters), Claimant(log, home, CLUSTER).serving():
+async def _conductor(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[None]:
+    async with _seated(telemetry, log, CONDUCTOR, _is_the_clusters), Claimant(log, home, CLUSTER).serving():
         yield
 
 
 @asynccontextmanager
-async def _workspace(home: Home, own: Confinement, label: str | None, log: Log) -> AsyncIterator[None]:
+async def _workspace(
+    telemetry: Telemetry, home: Home, own: Confinement, label: str | None, log: Log
+) -> AsyncIterator[None]:
     def wants(claim: Claim) -> bool:
         return (claim.settings.sandbox, claim.settings.label) == ("remote", label)
 
@@ -98,29 +105,34 @@ async def _workspace(home: Home, own: Confinement, label: str | None, log: Log) 
         return Done()
 
     async with (
-        _seated(log, workspace_service(home.cache, os.environ, own), wants),
+        _seated(telemetry, log, workspace_service(home.cache, os.environ, own), wants),
         log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
     ):
         yield
 
 
 @asynccontextmanager
-async def _memory(home: Home, log: Log) -> AsyncIterator[None]:
+async def _memory(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[None]:
     def wants(claim: Claim) -> bool:
         return _is_the_clusters(claim) and claim.settings.memory is not None
 
     async with (
         keeper_for(log, home) as keeper,
-        _seated(log, memory_service(keeper), wants, calls_models=True),
+        _seated(telemetry, log, memory_service(keeper), wants, calls_models=True),
         serve_librarian(keeper, CLUSTER, SHARED_LIBRARIAN),
     ):
         yield
 
 
 def _seated(
-    log: Log, service: Service[Any, Any], wants: Callable[[Claim], bool], *, calls_models: bool = False
+    telemetry: Telemetry,
+    log: Log,
+    service: Service[Any, Any],
+    wants: Callable[[Claim], bool],
+    *,
+    calls_models: bool = False,
 ) -> AbstractAsyncContextManager[None]:
-    return Seats(log, new_worker_name(), service, wants, calls_models=calls_models).serving()
+    return Seats(log, new_worker_name(), service, wants, telemetry, calls_models=calls_models).serving()
 
 
 def _is_the_clusters(claim: Claim) -> bool:

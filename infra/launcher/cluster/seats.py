@@ -25,6 +25,7 @@ from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway.sessions import is_hosted
 from wakeline.launcher.claiming import SOURCE
+from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.runner import LogLost, Seat, run_session
 from wakeline.services.kit.service import Service
@@ -56,13 +57,21 @@ class _Unended:
 
 class Seats:
     def __init__(
-        self, log: Log, worker: str, service: Service[Any, Any], wants: Callable[[Claim], bool], *, calls_models: bool
+        self,
+        log: Log,
+        worker: str,
+        service: Service[Any, Any],
+        wants: Callable[[Claim], bool],
+        telemetry: Telemetry,
+        *,
+        calls_models: bool,
     ) -> None:
         self.held: set[str] = set()
         self._log = log
         self._worker = worker
         self._service = service
         self._wants = wants
+        self._telemetry = telemetry
         self._calls_models = calls_models
         self._sessions: dict[str, _Unended] = {}
         self._draining = asyncio.Event()
@@ -173,7 +182,8 @@ class Seats:
 
     async def _run(self, lease: Lease, seat: SeatTaken) -> None:
         try:
-            await run_session(self._log, lease, [self._service], Seat(seat, self._draining, _is_costly))
+            with self._telemetry.watching(lease.name, [seat.service]) as onlooker:
+                await run_session(self._log, lease, [self._service], Seat(seat, self._draining, _is_costly), onlooker)
         except (LogLost, Unavailable):
             raise
         except Exception as error:  # A peer would meet the same fault, so the session waits for a person.

@@ -1,0 +1,198 @@
+"""A session's spans, as a fold over its events. Every process works out the same ids, so no context has to travel.
+
+A span holds names, ids and numbers. It never holds text that a person, a model or a command wrote.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+from wakeline.contracts import agent, conductor, reviewer, session, workspace
+from wakeline.contracts.base import Event, digest_of
+from wakeline.contracts.envelope import Envelope
+
+Attributes = Mapping[str, str | int | float | bool | None]
+Key = tuple[str, str | None]
+
+CONDUCTOR = "conductor"
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    name: str
+    trace_id: int
+    span_id: int
+    parent_id: int | None
+    service: str
+    """The one that began it, until it is over. Then the one that did the work, whose process reports it."""
+    start: datetime
+    end: datetime
+    attributes: Attributes = field(default_factory=dict)
+    link: "Span | None" = None
+
+
+class Spans:
+    """A task is a trace, with a span for each phase. What belongs to no task is in the session's own trace."""
+
+    def __init__(self, session_id: str) -> None:
+        self._session_id = session_id
+        self._roots: dict[str | None, Span] = {}
+        self._open: dict[Key, Span] = {}
+
+    def calls(self) -> Iterator[Span]:
+        """The model call or tool call that each agent at work is waiting for."""
+        for (kind, _), span in self._open.items():
+            task = span.attributes.get("wakeline.task.id")
+            # A call that its task outlives gets no result. Only memory works on a task that is over.
+            if kind == "call" and (task is None or ("task", task) in self._open or span.service == "memory"):
+                yield span
+
+    def fold(self, envelope: Envelope) -> list[Span]:
+        """Gives the spans that this event ends."""
+        event = envelope.event
+        for agent_id in event.retires:
+            self._open.pop(("call", agent_id), None)
+        ended = [*self._fold_board(envelope)]
+        if begun := _work_begun(event):
+            self._begin(*begun, envelope)
+        elif (done := _work_done(event)) and done[0] in self._open:
+            span = self._end(*done, envelope, envelope.source)
+            if isinstance(event, agent.ModelReplied | agent.ToolCompleted) and event.seconds:
+                # The request may be from before a pause or a crash.
+                span = replace(span, start=max(span.start, span.end - timedelta(seconds=event.seconds)))
+            ended.append(span)
+        return ended
+
+    def _fold_board(self, envelope: Envelope) -> Iterator[Span]:
+        match event := envelope.event:
+            case session.SessionStarted():
+                self._begin_trace(None, envelope)
+            case session.SessionForked():
+                self._roots = {task: replace(root, start=envelope.time) for task, root in self._roots.items()}
+                self._open = {key: replace(span, start=envelope.time) for key, span in self._open.items()}
+                self._open.setdefault(("task", None), self._roots[None])
+            case conductor.TaskCreated(task_id=task):
+                yield from self._end_trace(task, {"wakeline.outcome": "replaced"}, envelope)
+                self._begin_trace(task, envelope)
+                yield from self._enter(task, "pending", envelope)
+            case conductor.TaskAssigned(task_id=task) | conductor.TaskReturned(task_id=task):
+                yield from self._enter(task, "coding", envelope)
+            case conductor.TaskMoved(task_id=task):
+                yield from self._enter(task, event.phase, envelope)
+            case conductor.TaskCompleted(task_id=task):
+                yield from self._end_trace(task, {"wakeline.outcome": "done"}, envelope)
+            case conductor.TaskCancelled(task_id=task):
+                yield from self._end_trace(task, {"wakeline.outcome": "cancelled"}, envelope)
+            case conductor.TaskFailed(task_id=task):
+                yield from self._end_trace(task, {"wakeline.outcome": "failed", "error.type": "failed"}, envelope)
+            case session.SessionEnded(outcome=outcome):
+                error = outcome if outcome in ("failed", "refused") else None
+                yield from self._end_trace(None, {"wakeline.outcome": outcome, "error.type": error}, envelope)
+                for unfinished in self._roots:
+                    yield from self._end_trace(unfinished, {"wakeline.outcome": "unfinished"}, envelope)
+
+    def _begin_trace(self, task: str | None, envelope: Envelope) -> None:
+        ids = self._id(envelope, "trace", 32), self._id(envelope, "task", 16), None
+        about = {"wakeline.session.id": self._session_id, "wakeline.task.id": task}
+        name, link = (f"task {task}", self._roots[None]) if task else ("session", None)
+        root = Span(name, *ids, CONDUCTOR, envelope.time, envelope.time, about, link)
+        self._roots[task] = self._open["task", task] = root
+
+    def _end_trace(self, task: str | None, result: Attributes, envelope: Envelope) -> Iterator[Span]:
+        if ("phase", task) in self._open:
+            yield self._end(("phase", task), {}, envelope, CONDUCTOR)
+        if ("task", task) in self._open:
+            yield self._end(("task", task), result, envelope, CONDUCTOR)
+
+    def _enter(self, task: str, phase: str, envelope: Envelope) -> Iterator[Span]:
+        if ("phase", task) in self._open:
+            yield self._end(("phase", task), {}, envelope, CONDUCTOR)
+        self._begin(("phase", task), phase, {}, envelope)
+
+    def _begin(self, key: Key, name: str, about: Attributes, envelope: Envelope) -> None:
+        task = getattr(envelope.event, "task_id", None)
+        parent = self._open.get(("phase", task)) or self._roots.get(task) or self._roots[None]
+        ids = parent.trace_id, self._id(envelope, key[0], 16), parent.span_id
+        about = {"wakeline.session.id": self._session_id, "wakeline.task.id": task, **about}
+        if key[0] == "call":
+            about["gen_ai.conversation.id"] = f"{self._session_id}/{key[1]}"
+        self._open[key] = Span(name, *ids, envelope.source, envelope.time, envelope.time, about)
+
+    def _end(self, key: Key, result: Attributes, envelope: Envelope, service: str) -> Span:
+        span = self._open.pop(key)
+        attributes = {**span.attributes, **result, "wakeline.seq": envelope.seq}
+        return replace(span, service=service, end=envelope.time, attributes=attributes)
+
+    def _id(self, envelope: Envelope, purpose: str, digits: int) -> int:
+        """A fork inherits its parent's events, and gets ids of its own."""
+        return int(digest_of(f"{self._session_id}/{envelope.id}/{purpose}".encode())[:digits], 16)
+
+
+def _work_begun(event: Event) -> tuple[Key, str, Attributes] | None:
+    match event:
+        case agent.ModelRequested():
+            provider, model = event.model.split("/", 1) if "/" in event.model else ("litellm", event.model)
+            about = {
+                "gen_ai.operation.name": "chat",
+                "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
+                "gen_ai.request.model": model,
+                "gen_ai.agent.name": event.role,
+            }
+            return ("call", event.agent_id), f"chat {model}", about
+        case agent.ToolUse():
+            about = {
+                "gen_ai.operation.name": "execute_tool",
+                "gen_ai.tool.name": event.tool,
+                "gen_ai.tool.call.id": event.call_id,
+            }
+            return ("call", event.agent_id), f"execute_tool {event.tool}", about
+        case conductor.WorkspaceRequested():
+            return ("sandbox", event.workspace_id), "start sandbox", {}
+        case workspace.ChecksRequested():
+            return ("checks", event.check_id), "run checks", {"wakeline.checks.purpose": event.purpose}
+        case conductor.JudgementRequested():
+            return ("judgement", event.task_id), "judge checks", {"wakeline.checks.stage": event.stage}
+        case conductor.MergeRequested():
+            return ("merge", event.task_id), "merge", {}
+        case conductor.DeliveryRequested():
+            return ("delivery", None), "deliver", {}
+    return None
+
+
+def _work_done(event: Event) -> tuple[Key, Attributes] | None:
+    match event:
+        case agent.ModelReplied(usage=usage):
+            return ("call", event.agent_id), {
+                "gen_ai.usage.input_tokens": usage.input_tokens,
+                "gen_ai.usage.output_tokens": usage.output_tokens,
+                "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
+                "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
+                "wakeline.cost_usd": event.cost_usd,
+            }
+        case agent.ModelFailed():
+            return ("call", event.agent_id), {"error.type": event.kind}
+        case agent.ToolCompleted():
+            error = "interrupted" if event.interrupted else "tool_error" if event.is_error else None
+            return ("call", event.agent_id), {"process.exit.code": event.exit_code, "error.type": error}
+        case workspace.SandboxSpawned():
+            return ("sandbox", event.workspace_id), {"wakeline.sandbox.kind": event.kind}
+        case workspace.ChecksCompleted():
+            passed = event.test.passed if event.test else None
+            return ("checks", event.check_id), {"wakeline.passed": passed, "wakeline.checks.cached": event.cached}
+        case reviewer.ChecksJudged():
+            return ("judgement", event.task_id), {"wakeline.passed": event.judgement.passed}
+        case workspace.MergePrepared():
+            return ("merge", event.task_id), {"wakeline.conflicts": len(event.conflicts)}
+        case workspace.BranchDelivered():
+            return ("delivery", None), {}
+    return None
