@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from wakeline.contracts import agent, coder, conductor, coordination, guardian, memory, planner, reviewer, session
+from wakeline.contracts import (
+    agent,
+    board,
+    coder,
+    conductor,
+    coordination,
+    guardian,
+    memory,
+    planner,
+    reviewer,
+    session,
+)
 from wakeline.contracts import workspace as space
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
@@ -149,6 +160,20 @@ def _people(event: Event) -> Told | None:
     return None
 
 
+def _board(event: Event) -> Told | None:
+    """An edit and a dependency are told by the amendment that comes with them."""
+    match event:
+        case board.TaskLinked(kind="related"):
+            return "", f"Related to {event.other_id} by {event.by}", ""
+        case board.TaskUnlinked(kind="related"):
+            return "", f"Unlinked from {event.other_id} by {event.by}", ""
+        case board.TaskPromoted():
+            return "busy", f"Chosen to start next by {event.by}", ""
+        case board.TaskCommented():
+            return "", f"Comment from {event.by}", event.text
+    return None
+
+
 def _guardian(event: Event) -> Told | None:
     match event:
         case guardian.SignalRaised():
@@ -213,7 +238,7 @@ TELLERS: dict[Topic, Callable[[Event], Told | None]] = {
     "code": _code,
     "tests": _tests,
     "reviews": _reviews,
-    "people": _people,
+    "people": lambda event: _people(event) or _board(event),
     "guardian": _guardian,
     "discoveries": _discoveries,
     "memory": _memory,

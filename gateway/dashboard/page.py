@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, Response
 from wakeline.contracts.health import HealthQuery
 from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.dashboard.progress import Progress, Tracker
+from wakeline.gateway.dashboard.reels import Reels
 from wakeline.gateway.dashboard.templating import TEMPLATES
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers.oversight import get_health
@@ -30,6 +31,7 @@ class Visit:
     gateway: Gateway
     previews: Previews
     tracker: Tracker
+    reels: Reels
     request: Request
     seq: int
     """The head of the log before anything was read for this page. The page follows the feed from here."""

@@ -20,13 +20,14 @@ from wakeline.gateway.dashboard.entrance import HEADERS
 from wakeline.gateway.dashboard.page import Page, Visit
 from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.dashboard.progress import Tracker
+from wakeline.gateway.dashboard.reels import Reels
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.guard import problem_response
 from wakeline.gateway.problems import problem_of
 
 
 def create_site(gateway: Gateway, previews: Previews) -> Starlette:
-    begin = partial(Visit, gateway, previews, Tracker(gateway.log), seq=0)
+    begin = partial(Visit, gateway, previews, Tracker(gateway.log), Reels(gateway.log), seq=0)
     failures = (Refused, ValidationError, Unavailable, HTTPException, Exception)
     return Starlette(
         routes=[Route(page.path, partial(_respond, begin, page), methods=[page.method]) for page in _pages()],

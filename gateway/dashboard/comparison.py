@@ -1,0 +1,94 @@
+"""A fork beside its parent: what each did after the last event that they share. No I/O."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from wakeline.contracts import agent, session
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import SessionView
+from wakeline.gateway.dashboard.reel import Reel
+from wakeline.gateway.view import describe_call
+
+
+class Edited(NamedTuple):
+    added: int = 0
+    removed: int = 0
+    diffs: tuple[str, ...] = ()
+
+
+class Call(NamedTuple):
+    seq: int
+    words: str
+    use: agent.ToolUse
+
+
+@dataclass(frozen=True)
+class Side:
+    session: SessionView
+    steps: int
+    cost_usd: float | None
+    models: list[str]
+    messages: list[str]
+    files: dict[str, Edited]
+    calls: dict[str, list[Call]]
+    """By agent."""
+
+
+class Parting(NamedTuple):
+    """An agent's first call that differs. None is a side on which it has made no further call."""
+
+    agent_id: str
+    parent: Call | None
+    fork: Call | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    shared: Envelope
+    parent: Side
+    fork: Side
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({*self.parent.files, *self.fork.files})
+
+    @property
+    def parting(self) -> Parting | None:
+        """Agents interleave by chance, so each is compared only with itself."""
+        agents = dict.fromkeys((*self.fork.calls, *self.parent.calls))
+        partings = filter(None, map(self._parting, agents))
+        return min(partings, key=lambda each: (each.fork is None, each.fork.seq if each.fork else 0), default=None)
+
+    def _parting(self, agent_id: str) -> Parting | None:
+        theirs, ours = iter(self.parent.calls.get(agent_id, ())), iter(self.fork.calls.get(agent_id, ()))
+        while any(pair := (next(theirs, None), next(ours, None))):
+            old, new = pair
+            if not (old and new) or (old.use.tool, old.use.input) != (new.use.tool, new.use.input):
+                return Parting(agent_id, old, new)
+        return None
+
+
+def compare(parent: Reel, fork: Reel) -> Comparison:
+    return Comparison(fork.envelopes[fork.own_from - 1], _side(parent, fork.own_from), _side(fork, fork.own_from))
+
+
+def _side(reel: Reel, first: int) -> Side:
+    replies: list[agent.ModelReplied] = []
+    messages: list[str] = []
+    files: dict[str, Edited] = {}
+    calls: defaultdict[str, list[Call]] = defaultdict(list)
+    for envelope in reel.envelopes[first:]:
+        match event := envelope.event:
+            case agent.ModelReplied():
+                replies.append(event)
+            case session.MessageSent():
+                messages.append(event.text)
+            case agent.ToolUse():
+                calls[event.agent_id].append(Call(envelope.seq, describe_call(event), event))
+            case agent.FileEdited():
+                added, removed, diffs = files.get(event.path, Edited())
+                files[event.path] = Edited(added + event.added, removed + event.removed, (*diffs, event.diff))
+    costs = [reply.cost_usd for reply in replies if reply.cost_usd is not None]
+    cost = sum(costs) if len(costs) == len(replies) else None
+    return Side(reel.latest, len(replies), cost, sorted({reply.model for reply in replies}), messages, files, calls)

@@ -1,0 +1,146 @@
+"""A session's tasks as columns, a list or a graph, with a drawer for one task and a dialog for one move."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, Field
+from starlette.responses import Response
+
+from wakeline.contracts.base import Refused, Token
+from wakeline.contracts.conductor import Phase
+from wakeline.contracts.gateway import HistoryQuery, SessionView, TaskView
+from wakeline.contracts.library import ContextQuery
+from wakeline.contracts.planner import CommitKind, Priority
+from wakeline.gateway import steering
+from wakeline.gateway.board import moves
+from wakeline.gateway.dashboard import graph
+from wakeline.gateway.dashboard.narration import narrate
+from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.history import task_history
+from wakeline.gateway.listings import task_of
+from wakeline.gateway.memory.handlers import task_context
+from wakeline.gateway.view import SETTLED
+
+Tab = Literal["details", "tasks", "commits", "graph", "comments", "context", "audit"]
+Status = Literal["active", "blocked", "completed"]
+CHOICES = {
+    "tabs": get_args(Tab),
+    "statuses": get_args(Status),
+    "kinds": get_args(CommitKind),
+    "priorities": get_args(Priority),
+}
+SESSIONS_LISTED = 50
+AUDIT_EVENTS = 300
+
+
+class Filters(BaseModel):
+    session_id: Token | None = None
+    view: Literal["columns", "list", "graph"] = "columns"
+    search: str = Field(default="", max_length=200)
+    kind: CommitKind | None = None
+    phase: Phase | None = None
+    status: Status | None = None
+    errors: Literal["only"] | None = None
+    task: str | None = None
+    tab: Tab = "details"
+    move: str | None = None
+    to: Phase = "coding"
+
+    def admit(self, session: SessionView, task: TaskView) -> bool:
+        is_blocked = bool(moves.blockers(session, task))
+        statuses = {
+            None: True,
+            "active": task.phase not in ("pending", *SETTLED) and not is_blocked,
+            "blocked": is_blocked,
+            "completed": task.phase == "done",
+        }
+        return (
+            statuses[self.status]
+            and self.kind in (None, task.kind)
+            and (self.phase is None or task.phase in moves.COLUMN_OF[self.phase].phases)
+            and (not self.errors or task.phase == "failed" or bool(task.reworks or task.takeovers))
+            and self.search.casefold() in f"{task.task_id} {task.title}".casefold()
+        )
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What a move would do, or why it cannot be made."""
+
+    task: TaskView
+    column: moves.Column
+    meaning: moves.Meaning | None = None
+    refusal: str = ""
+
+
+async def board(visit: Visit) -> Response:
+    filters = visit.query(Filters)
+    entries = await visit.gateway.directory.entries()
+    sessions = [entry.board for entry in reversed(list(entries.values())) if entry.board.tasks][:SESSIONS_LISTED]
+    if (session_id := filters.session_id or next((each.session_id for each in sessions), None)) is None:
+        return await visit.page("board_empty.html")
+    progress = await visit.progress(session_id)
+    session = progress.session
+    tasks = sorted((task for task in session.tasks if filters.admit(session, task)), key=_urgency)
+    return await visit.page(
+        "board.html",
+        **CHOICES,
+        filters=filters,
+        sessions=[session, *(each for each in sessions if each.session_id != session_id)],
+        session=session,
+        work=progress.work,
+        tasks=tasks,
+        rules=moves,
+        graph=graph.draw(session, {task.task_id for task in tasks}) if filters.view == "graph" else None,
+        drawer=await _drawer(visit, session, task_of(session, filters.task), filters.tab) if filters.task else None,
+        proposal=_propose(session, task_of(session, filters.move), filters.to) if filters.move else None,
+    )
+
+
+def _urgency(task: TaskView) -> tuple[bool, int]:
+    return not task.promoted, get_args(Priority).index(task.priority)
+
+
+def _propose(session: SessionView, task: TaskView, to: Phase) -> Proposal:
+    try:
+        return Proposal(task, moves.COLUMN_OF[to], moves.meaning(session, task, to))
+    except Refused as refused:
+        return Proposal(task, moves.COLUMN_OF[to], refusal=refused.detail)
+
+
+async def _drawer(visit: Visit, session: SessionView, task: TaskView, tab: Tab) -> dict[str, Any]:
+    proposals = (_propose(session, task, column.phases[0]) for column in moves.COLUMNS)
+    needed_by = [other.task_id for other in session.tasks if task.task_id in other.depends_on]
+    children = [other.task_id for other in session.tasks if other.parent_id == task.task_id]
+    drawer: dict[str, Any] = {
+        "task": task,
+        "moves": [proposal for proposal in proposals if proposal.meaning],
+        "is_open": _is_open(session),
+        "needed_by": needed_by,
+        "children": children,
+    }
+    match tab:
+        case "graph":
+            near = {task.task_id, task.parent_id or "", *task.depends_on, *task.related, *needed_by, *children}
+            drawer["graph"] = graph.draw(session, near)
+        case "audit":
+            entry = (await visit.gateway.directory.entries())[session.session_id]
+            page = await task_history(visit.gateway.log, entry, task.task_id, HistoryQuery(limit=AUDIT_EVENTS))
+            drawer["lines"] = [line for line in map(narrate, reversed(page.events)) if line and line.topic != "steps"]
+        case "context":
+            try:
+                drawer["context"] = await task_context(visit.gateway, ContextQuery(), task.id)
+            except Refused as refused:
+                drawer["problem"] = refused.detail
+    return drawer
+
+
+def _is_open(session: SessionView) -> bool:
+    try:
+        steering.check_workable(session, None)
+    except Refused:
+        return False
+    return True
+
+
+PAGES = (Page("/board", board),)

@@ -1,0 +1,113 @@
+"""What has been learnt: lessons and past tasks, patterns, the playbook, and insights."""
+
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, Field, ValidationError
+from starlette.responses import Response
+
+from wakeline.contracts import library as api
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import NoInput
+from wakeline.contracts.memory import TaskOutcome
+from wakeline.contracts.tools import MemoryType, PlaybookSection
+from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.memory import handlers as memory
+from wakeline.gateway.problems import problem_of
+
+Tab = Literal["search", "patterns", "playbook", "insights"]
+CHOICES = {
+    "tabs": get_args(Tab),
+    "memory_types": (*get_args(MemoryType), "task"),
+    "outcomes": get_args(TaskOutcome),
+    "playbook_sections": get_args(PlaybookSection),
+}
+
+
+class Filters(BaseModel):
+    tab: Tab = "search"
+    project: str | None = None
+    query: str = ""
+    memory_type: str | None = None
+    outcome: TaskOutcome | None = None
+    task_type: str = ""
+    agent_id: str = ""
+    pattern_type: str | None = None
+    confidence: int = Field(default=0, ge=0, le=100)
+    retired: bool = False
+    offset: int = Field(default=0, ge=0)
+    memory: str | None = None
+    """Shows only this one."""
+    task: str | None = None
+    """`SESSION.TASK`, to which a result can be sent."""
+    extract: bool = False
+    task_type_regex: str = ""
+    min_samples: str = "3"
+    dismissed: int = Field(default=0, ge=0)
+    """The `seq` of the last notice that was closed."""
+
+
+async def page(visit: Visit) -> Response:
+    filters, gateway = visit.query(Filters), visit.gateway
+    shown: dict[str, Any] = {"projects": (), "reflections": (), "problem": None}
+    try:
+        shown["projects"] = (await memory.list_projects(gateway, NoInput())).projects
+        latest = api.ReflectionQuery(project=filters.project, limit=10 if filters.tab == "insights" else 1)
+        shown["reflections"] = (await memory.list_reflections(gateway, latest)).reflections
+        shown |= await TABS[filters.tab](visit, filters)
+    except (Refused, ValidationError) as error:
+        shown["problem"] = problem_of(error).detail
+    return await visit.page("memory.html", **CHOICES, filters=filters, **shown)
+
+
+async def _search(visit: Visit, filters: Filters) -> dict[str, Any]:
+    if filters.memory:
+        return {"memories": [await memory.get_memory(visit.gateway, NoInput(), filters.memory)], "next_offset": None}
+    about_tasks = filters.model_dump(include={"outcome", "task_type", "agent_id"}, exclude_defaults=True)
+    query = api.MemoryQuery(
+        **filters.model_dump(include={"project", "retired", "offset"}),
+        query=filters.query.strip() or None,
+        memory_type="task" if about_tasks else filters.memory_type,
+        limit=200 if about_tasks else 30,
+    )
+    found = await memory.list_memories(visit.gateway, query)
+    memories = [
+        each
+        for each in found.memories
+        if all(part.strip().casefold() in getattr(each.task, name).casefold() for name, part in about_tasks.items())
+    ]
+    return {"memories": memories, "next_offset": found.next_offset}
+
+
+async def _patterns(visit: Visit, filters: Filters) -> dict[str, Any]:
+    query = api.PatternQuery(project=filters.project, task_type=filters.task_type.strip() or None, limit=50)
+    known = (await memory.list_patterns(visit.gateway, query)).root
+    shown: dict[str, Any] = {
+        "pattern_types": sorted({each.pattern_type for each in known}),
+        "patterns": [
+            each
+            for each in known
+            if filters.pattern_type in (None, each.pattern_type) and each.confidence_score * 100 >= filters.confidence
+        ],
+        "draft": None,
+        "draft_problem": None,
+    }
+    if filters.extract and filters.task_type_regex:
+        try:
+            sampling = api.Sampling(**filters.model_dump(include={"project", "task_type_regex", "min_samples"}))
+            shown["draft"] = await memory.preview_pattern(visit.gateway, sampling)
+        except (Refused, ValidationError) as error:
+            shown["draft_problem"] = problem_of(error).detail
+    return shown
+
+
+async def _playbook(visit: Visit, filters: Filters) -> dict[str, Any]:
+    query = api.PlaybookQuery(project=filters.project, retired=filters.retired)
+    return {"bullets": (await memory.get_playbook(visit.gateway, query)).bullets}
+
+
+async def _insights(visit: Visit, filters: Filters) -> dict[str, Any]:
+    return {"insights": await memory.get_insights(visit.gateway, api.Scoped(project=filters.project))}
+
+
+TABS = {"search": _search, "patterns": _patterns, "playbook": _playbook, "insights": _insights}
+PAGES = (Page("/memory", page),)
