@@ -115,6 +115,19 @@ def test_new_wording_reopens_submitted_work_and_reaches_the_coder_and_the_review
     assert "1. It is quick." in str(stage.state["coder"].crew.agents["T1.coder"].conversation.messages)
 
 
+def test_a_submitted_task_goes_back_to_its_coder_with_the_comment():
+    stage = Stage([spec("T1")], lambda _: finish()).play()
+    back = Move(to="coding", comment="Use a set.")
+
+    stage.add(*ask(stage.events, moves.move, "T1", back))
+
+    assert [each.cause for each in stage.play().of(TaskReturned)] == ["message"]
+    assert "Use a set." in str(stage.state["coder"].crew.agents["T1.coder"].conversation.messages)
+    at_gate = [*stage.events, TaskMoved(task_id="T1", phase="awaiting_approval"), gate("g", "task", task_id="T1")]
+    (answer,) = ask(at_gate, moves.move, "T1", back)
+    assert (answer.gate_id, answer.approved, answer.comment) == ("g", False, "Use a set.")
+
+
 async def test_links_that_race_never_make_a_cycle(log, http):
     await log.append("s1", "test", [started(), *map(created, ("T1", "T2", "T3"))])
     ring = {"T1": "T2", "T2": "T3", "T3": "T1"}
