@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.end_to_end.conftest import world
-from tests.engines import daemons, images
+from tests.engines import daemons, deployment_images, images
 from tests.services.workspace.conftest import bench
 
 __all__ = ["bench", "world"]
@@ -56,6 +56,16 @@ def engine(docker_host):
 def base_image(engine):
     """The name of an image with bash, a few common tools, git and Debian's Python."""
     return images.import_image(engine, "wakeline-test-base", [*images.shell_tools(), *images.python_and_git()])
+
+
+@pytest.fixture(scope="session")
+def nats_image(engine):
+    return deployment_images.nats(engine)
+
+
+@pytest.fixture(scope="session")
+def postgres_image(engine):
+    return deployment_images.postgres(engine)
 
 
 @pytest.fixture(scope="session")

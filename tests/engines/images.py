@@ -27,15 +27,19 @@ def python_and_git():
     return [python, Path("/usr/lib", python.resolve().name), Path("/usr/bin/git")]
 
 
-def import_image(client, name, paths):
-    """Each file or folder comes at its own path, with the libraries that it loads."""
+def import_image(client, name, paths, *, moved=None, variables=("PATH=/usr/local/bin:/usr/bin",)):
+    """Each file or folder comes at its own path, or where `moved` puts it, with the libraries that it loads."""
+    moved = moved or {}
+    libraries = [each for each in _libraries([*paths, *moved]) if moved.keys().isdisjoint(each.parents)]
     with tempfile.NamedTemporaryFile() as file:
         with tarfile.open(fileobj=file, mode="w") as archive:
             _add_skeleton(archive)
-            for path in sorted({hop for each in (*paths, *_libraries(paths)) for hop in _hops(each)}):
+            for path in sorted({hop for each in (*paths, *libraries) for hop in _hops(each)}):
                 archive.add(path)
+            for path, target in moved.items():
+                archive.add(path, target)
         file.flush()
-        client.api.import_image_from_file(file.name, repository=name, changes=["ENV PATH=/usr/local/bin:/usr/bin"])
+        client.api.import_image_from_file(file.name, repository=name, changes=[f"ENV {each}" for each in variables])
     return name
 
 

@@ -25,3 +25,4 @@ if ! command -v dockerd >/dev/null || [ ! -x /usr/bin/python3 ]; then
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends docker.io python3 >/dev/null
 fi
 from_conda_forge kubernetes kube-apiserver kubernetes-server etcd
+from_conda_forge compose kubectl docker-compose kubernetes-client
