@@ -109,3 +109,10 @@ def test_a_resume_keeps_its_trace_and_a_fork_gets_its_own_past_a_hung_collector(
     forked = until(lambda: collector.trace("session") and collector.trace("task T1"))
     assert forked[0].wire.trace_id != task[0].wire.trace_id
     assert not [span for span in collector.spans if span.name.startswith("chat")]
+
+    collector.bodies.clear()
+    (world.repo / "upstream").touch()
+    world.git("add", "upstream")
+    world.git("commit", "--message", "Move on")
+    assert world.cli("sync", waiting.session, "--onto", "main", "--yes", "--json").ending == (0, "verified")
+    assert "merge" in {span.name for span in collector.trace("task T1")}

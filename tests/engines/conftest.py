@@ -1,6 +1,7 @@
 """Every test in this folder has the marker `engines`. An engine starts when the first test asks for it."""
 
 import shutil
+import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -38,6 +39,9 @@ def docker_host():
             patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
             yield address
     finally:
+        # The engine leaves this behind once a container has had the network `host`.
+        if (network := folder / "exec/netns/default").is_mount():
+            subprocess.run(["umount", network], check=True)
         shutil.rmtree(folder, ignore_errors=True)
 
 

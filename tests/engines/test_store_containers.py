@@ -44,5 +44,6 @@ async def test_two_stores_keep_one_log_on_nats_and_postgresql_in_containers(nats
         assert [envelope.seq for envelope in followed] == list(range(1, 51))
         assert {envelope.data["text"] for envelope in followed} == set(map(str, range(50)))
         assert await log.get(await log.put(content)) == content
-        assert (await log.ask(Verify())).events == 50
+        verified = await log.ask(Verify())
+        assert (verified.events, verified.fault) == (50, None)
         await eventually(is_relayed)

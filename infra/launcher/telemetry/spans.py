@@ -78,9 +78,9 @@ class Spans:
             case session.SessionStarted():
                 self._begin_trace(None, envelope)
             case session.SessionForked():
-                self._roots = {task: replace(root, start=envelope.time) for task, root in self._roots.items()}
-                self._open = {key: replace(span, start=envelope.time) for key, span in self._open.items()}
                 self._open.setdefault(("task", None), self._roots[None])
+                self._open = {key: replace(span, start=envelope.time) for key, span in self._open.items()}
+                self._roots = {task: span for (kind, task), span in self._open.items() if kind == "task"}
             case conductor.TaskCreated(task_id=task):
                 yield from self._end_trace(task, {"wakeline.outcome": "replaced"}, envelope)
                 self._begin_trace(task, envelope)
@@ -117,6 +117,8 @@ class Spans:
     def _enter(self, task: str, phase: str, envelope: Envelope) -> Iterator[Span]:
         if ("phase", task) in self._open:
             yield self._end(("phase", task), {}, envelope, CONDUCTOR)
+        if ("task", task) not in self._open:  # A sync merges finished tasks again.
+            self._begin_trace(task, envelope)
         self._begin(("phase", task), phase, {}, envelope)
 
     def _begin(self, key: Key, name: str, about: Attributes, envelope: Envelope) -> None:
