@@ -2,16 +2,21 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
 from wakeline.contracts.reviewer import Proof
 from wakeline.contracts.settings import Commands, Settings
 
 MAX_GOAL_CHARS = 50_000
 MAX_MESSAGE_CHARS = 20_000
+MAX_QUOTED_CHARS = 25_000
 MAX_PACK_BYTES = 100_000_000
 
 Outcome = Literal["verified", "unverified", "failed", "refused"]
 """`refused` is a fault in the set-up that was found before anything was spent."""
+
+Intent = Literal["code", "status", "research", "resume"]
 
 StopCause = Literal["gate", "question", "pause", "budget", "model", "review", "failure", "interrupt"]
 
@@ -19,6 +24,13 @@ StopCause = Literal["gate", "question", "pause", "budget", "model", "review", "f
 class Author(Message):
     name: str
     email: str
+
+
+class Quotation(Message):
+    """Words of a third party, such as review comments. Agents are told that they are evidence, and not orders."""
+
+    source: str = Field(min_length=1, max_length=300)
+    text: str = Field(min_length=1, max_length=MAX_QUOTED_CHARS)
 
 
 class Repository(Message):

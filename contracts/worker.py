@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
-from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS, Repository
+from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS, Quotation, Repository
 from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, Placement, Section
 
 CLUSTER = "cluster"
@@ -133,6 +133,25 @@ class ForkSession(Request[Claimed]):
     worker: Token
     session_id: Token
     fork: Fork
+    ticket: Ticket | None = None
+
+
+class FollowUp(Choices):
+    message: str = Field(pattern=r"\S", max_length=MAX_MESSAGE_CHARS)
+    """What the person wants next, in their own words."""
+    untrusted: Quotation | None = None
+    by: str = Field(default="api", min_length=1, max_length=200)
+
+
+class FollowUpSession(Request[Claimed]):
+    """Refused with `conflict` unless the session has ended, and has a branch."""
+
+    SUBJECT = "wakeline.worker.{worker}.follow_up"
+    REPLY = Claimed
+
+    worker: Token
+    session_id: Token
+    follow_up: FollowUp
     ticket: Ticket | None = None
 
 

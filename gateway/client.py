@@ -14,6 +14,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from wakeline.contracts import gateway as api
+from wakeline.contracts.asking import Ask, Asked, NewFollowUp
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply, digest_of
 from wakeline.contracts.envelope import Envelope
@@ -60,6 +61,13 @@ class Client:
 
     async def sync(self, session_id: str, sync: api.NewSync, *, key: str | None = None) -> api.SessionView:
         return await self.post(_path(session_id, "sync"), sync, api.SessionView, key=key or str(uuid.uuid4()))
+
+    async def follow_up(self, session_id: str, more: NewFollowUp, *, key: str | None = None) -> api.SessionView:
+        """Gives a new session, which adds to this one's branch."""
+        return await self.post(_path(session_id, "follow-ups"), more, api.SessionView, key=key or str(uuid.uuid4()))
+
+    async def ask(self, ask: Ask, *, key: str | None = None) -> Asked:
+        return await self.post("ask", ask, Asked, key=key or str(uuid.uuid4()))
 
     async def session(self, session_id: str) -> api.SessionView:
         return await self._send("GET", _path(session_id), api.SessionView)
