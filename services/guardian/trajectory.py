@@ -10,6 +10,8 @@ from wakeline.services.guardian.signals import Edit, Remit, Signal, Step, Trail,
 from wakeline.services.kit.text import clip, one_line
 
 RECENT_STEPS = 25
+MISCALLS = 2
+"""The loop gives up after four unusable replies, and a nudge has to come before that."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Trajectory:
     said: str = ""
     use: ToolUse | None = None
     is_injected: bool = False
+    miscalls: int = 0
+    """Calls of one tool in a row that were too malformed to run."""
     unseen: tuple[str, Step] | None = None
     """An agent's step whose edits may still follow in the same append."""
 
@@ -46,7 +50,10 @@ def follow(trajectory: Trajectory, event: AgentEvent) -> Trajectory:
         case ToolCompleted() if trajectory.is_injected:
             return replace(trajectory, is_injected=False, use=None)
         case ToolCompleted() if not event.interrupted:
-            return replace(trajectory, unseen=(event.agent_id, _step(trajectory, event)), said="", use=None)
+            is_again = any(step.tool == event.tool for step in trajectory.recent[-1:])
+            miscalls = 0 if trajectory.use or not event.is_error else trajectory.miscalls * is_again + 1
+            step = _step(trajectory, event)
+            return replace(trajectory, unseen=(event.agent_id, step), said="", use=None, miscalls=miscalls)
         case FileEdited() if trajectory.unseen:
             agent_id, step = trajectory.unseen
             edits = (*step.edits, Edit(event.path, event.status, event.diff))
@@ -59,6 +66,10 @@ def look(trajectory: Trajectory, remit: Remit) -> tuple[Trajectory, Sighting]:
     assert trajectory.unseen, "only a finished step is looked at"
     agent_id, step = trajectory.unseen
     trail, signals = observe(trajectory.trails.get(agent_id, Trail()), step, remit)
+    is_miscalling = trajectory.miscalls >= MISCALLS
+    if is_miscalling and not signals:
+        detail = f"Your last {trajectory.miscalls} calls of {step.tool} could not be run. You may not need that tool."
+        signals = (Signal("retry", step.number, detail),)
     after = replace(
         trajectory,
         steps=step.number,
@@ -66,7 +77,7 @@ def look(trajectory: Trajectory, remit: Remit) -> tuple[Trajectory, Sighting]:
         trails={**trajectory.trails, agent_id: trail},
         unseen=None,
     )
-    return after, Sighting(agent_id, step, trail.progressed, signals)
+    return after, Sighting(agent_id, step, trail.progressed and not is_miscalling, signals)
 
 
 def account(step: Step) -> str:

@@ -124,7 +124,7 @@ def resumed(agent: Agent, settings: Settings) -> Agent:
 
 
 def _steered(agent: Agent, heard: SteeringAcknowledged) -> Agent:
-    agent = replace(agent, steered=agent.steered | {heard.steering_id})
+    agent = replace(agent, steered=agent.steered | {heard.steering_id}, strikes=0)
     if heard.call is None:
         return agent
     call = ToolCall(id=heard.steering_id, name=heard.call.tool, arguments=json.dumps(heard.call.input))

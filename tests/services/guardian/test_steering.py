@@ -202,3 +202,18 @@ def test_an_agent_that_no_coder_has_started_is_not_listened_to():
     assert listened_to() == []
     waiting.play()
     assert listened_to() == ["T1.coder"]
+
+
+def test_a_coder_that_cannot_call_a_tool_is_nudged_before_the_loop_gives_up_on_it():
+    played = stage(lambda agent: finish() if agent.steered else call("report_discovery", type=f"x{agent.steps}"))
+
+    played.play()
+
+    assert "Your last 2 calls of report_discovery could not be run" in text_of(played)
+    assert played.board.tasks["T1"].phase == "checking"
+
+
+def test_nudges_do_not_keep_a_hopeless_coder_going_for_ever():
+    played = stage(lambda agent: call("Teleport", to=agent.steps)).play()
+
+    assert played.of(SessionSuspended)[0].cause == "question" and len(played.of(ModelRequested)) < 25
