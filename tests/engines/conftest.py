@@ -1,5 +1,6 @@
 """Every test in this folder has the marker `engines`. An engine starts when the first test asks for it."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -40,7 +41,7 @@ def docker_host():
             yield address
     finally:
         # The engine leaves this behind once a container has had the network `host`.
-        if (network := folder / "exec/netns/default").is_mount():
+        if os.path.ismount(network := folder / "exec/netns/default"):
             subprocess.run(["umount", network], check=True)
         shutil.rmtree(folder, ignore_errors=True)
 
