@@ -8,6 +8,7 @@ from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskFailed, TaskReturned
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.guardian import (
     AgentStuck,
     AlignmentAssessed,
@@ -141,6 +142,8 @@ def _follow_task(watch: Watch, event: Event, now: datetime) -> Watch:
     match event:
         case AgentStarted() if event.agent_id == watch.assigned.agent_id:
             return replace(watch, has_started=True)
+        case TaskAmended():
+            return replace(watch, assigned=watch.assigned.model_copy(update={"spec": event.spec}))
         case TaskSubmitted():
             # A false claim is worth saying if the checks send the task back. The other troubles are over.
             claims = tuple(each for each in watch.troubles if each.cause == "false_claim")

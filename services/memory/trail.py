@@ -7,6 +7,7 @@ from wakeline.contracts.agent import AgentStarted, FileEdited, ToolCompleted, To
 from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskReturned
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import ExecutionDetails, MemoryPreloaded, MemorySaved, Shown, TaskRecord
 from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
@@ -47,6 +48,8 @@ def follow(trail: Trail, envelope: Envelope) -> Trail:
     match event := envelope.event:
         case TaskAssigned():
             return replace(trail, assigned=event, work=envelope.id)
+        case TaskAmended():
+            return replace(trail, assigned=trail.assigned.model_copy(update={"spec": event.spec}))
         case AgentStarted(role="coder"):
             return replace(trail, coders=trail.coders | {event.agent_id})
         case TaskSubmitted():

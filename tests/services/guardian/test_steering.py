@@ -7,6 +7,7 @@ from tests.support.folding import BASE
 from tests.support.stage import Stage, spec
 from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolUse
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskAssigned, TaskCancelled, TaskReturned
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.guardian import (
     AlignmentAssessed,
     AssessmentRequested,
@@ -217,3 +218,13 @@ def test_nudges_do_not_keep_a_hopeless_coder_going_for_ever():
     played = stage(lambda agent: call("Teleport", to=agent.steps)).play()
 
     assert played.of(SessionSuspended)[0].cause == "question" and len(played.of(ModelRequested)) < 25
+
+
+def test_an_edited_task_is_watched_by_its_new_words():
+    played = stage(exploring)
+    played.play(until=lambda: played.of(ToolUse))
+    edited = spec("T1", description="Change the parser too", files=["parser.py"])
+
+    played.add(TaskAmended(task_id="T1", spec=edited, reason="Edited"))
+
+    assert played.state["guardian"].watches["T1"].assigned.spec == edited

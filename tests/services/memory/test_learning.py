@@ -4,6 +4,7 @@ from tests.support.folding import BASE, Fold, started
 from tests.support.stage import spec
 from wakeline.contracts import memory as events
 from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.settings import Remembering
 from wakeline.contracts.tools import Insight, SubmitReflection
@@ -173,3 +174,17 @@ def test_a_reflection_waits_for_the_delivery_unless_another_task_can_gain_by_it(
     fold.add(events.LearningAwaited(ending=SessionEnded(outcome="verified", reasons=()), seconds=60))
     assert list(map(type, decisions.due(fold.state))) == late
     assert decisions.decide(fold.state) == []
+
+
+def test_an_edited_task_is_remembered_by_its_new_words():
+    fold = Fold(decisions.DECIDER.evolve, decisions.DECIDER.initial)
+    place = {"model": "m", "workspace_id": "w", "tree": BASE}
+    fold.add(
+        started(memory=Remembering()),
+        TaskAssigned(task_id="T1", agent_id="c", attempt=1, spec=spec("T1", description="Use tabs"), **place),
+        TaskAmended(task_id="T1", spec=spec("T1", description="Use spaces"), reason="Edited"),
+        TaskCompleted(task_id="T1", tree=BASE, commit_message=None),
+    )
+
+    (study,) = fold.state.studies.values()
+    assert "Use spaces" in study.record.description and "tabs" not in study.record.description
