@@ -133,6 +133,7 @@ class PatternQuery(Scoped):
     task_type: Name | None = None
     """Only patterns whose regular expression is this, or matches it."""
     pattern_type: Name | None = None
+    retired: bool = False
     limit: int = Field(default=10, ge=1, le=50)
 
 

@@ -97,8 +97,8 @@ class Library:
     def playbook(self, project: str | None, *, retired: bool = False) -> list[Bullet]:
         return [each for each in self.bullets.values() if project in (None, each.project) and each.retired == retired]
 
-    def patterns_of(self, project: str | None) -> list[KeptPattern]:
-        found = (kept for kept in self.patterns.values() if project in (None, kept.project) and not kept.retired)
+    def patterns_of(self, project: str | None, *, retired: bool = False) -> list[KeptPattern]:
+        found = (kept for kept in self.patterns.values() if project in (None, kept.project) and kept.retired == retired)
         return sorted(found, key=lambda kept: (kept.pattern.confidence_score, kept.pattern.usage_count), reverse=True)
 
     def merging(self, saved: events.MemorySaved) -> events.MemorySaved:

@@ -79,7 +79,8 @@ async def _search(visit: Visit, filters: Filters) -> dict[str, Any]:
 
 
 async def _patterns(visit: Visit, filters: Filters) -> dict[str, Any]:
-    query = api.PatternQuery(project=filters.project, task_type=filters.task_type.strip() or None, limit=50)
+    task_type = filters.task_type.strip() or None
+    query = api.PatternQuery(project=filters.project, task_type=task_type, retired=filters.retired, limit=50)
     known = (await memory.list_patterns(visit.gateway, query)).root
     shown: dict[str, Any] = {
         "pattern_types": sorted({each.pattern_type for each in known}),

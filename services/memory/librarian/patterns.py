@@ -14,7 +14,7 @@ from wakeline.services.memory.library import Library
 
 async def list_patterns(_: Keeper, library: Library, errand: api.ListPatterns) -> api.Patterns:
     query = errand.body
-    known = library.patterns_of(library.project(query.project))
+    known = library.patterns_of(library.project(query.project), retired=query.retired)
     if query.task_type:
         fitting = await asyncio.to_thread(matching.fitting, known, query.task_type)
         known = [kept for kept in known if kept in fitting or kept.pattern.pattern_type == query.task_type]

@@ -85,6 +85,10 @@ async def test_the_seven_endpoints_take_a_task_from_store_to_playbook(http):
     (pattern,) = (await http.get("patterns", params={"task_type": "user authentication"})).json()
     assert (pattern["template_steps"], pattern["usage_count"]) == (["Change auth.py"], 1)
     assert (await http.get("patterns", params={"pattern_type": "testing"})).json() == []
+    for retired in (True, False):
+        await http.post(f"patterns/{key}/edit", json={"retired": retired})
+        assert (await http.get("patterns", params={"retired": retired})).json() == [pattern]
+        assert (await http.get("patterns", params={"retired": not retired})).json() == []
 
     context = (await http.get("tasks/a%2F1/context")).json()
     assert sorted(task["task_id"] for task in context["similar_tasks"]) == ["b", "c", "d"]
