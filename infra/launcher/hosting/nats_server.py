@@ -16,7 +16,7 @@ from wakeline.launcher.hosting.readers import accounts
 
 logger = logging.getLogger(__name__)
 
-MISSING = "nats-server is not installed: run `sudo apt-get install nats-server`"
+MISSING = "nats-server is not installed: run `sudo apt-get install nats-server` (on macOS: `brew install nats-server`)"
 START_SECONDS = 30
 POLL_SECONDS = 0.02
 
