@@ -38,7 +38,7 @@ class Guard:
             return None
         if is_page(request.scope) and "token" in request.query_params:
             is_right = self._access.is_token(request.query_params["token"].encode())
-            return self._access.sign_in(request) if is_right else signed_out()
+            return self._access.sign_in(request) if is_right else signed_out(was_refused=True)
         if objection := self._object_to_sender(request):
             is_visit = is_page(request.scope) and objection.status == 401
             return signed_out() if is_visit else problem_response(objection)

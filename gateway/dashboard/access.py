@@ -7,15 +7,16 @@ request that changes anything also needs a key, which the page keeps in storage 
 import hmac
 import re
 from dataclasses import dataclass, field
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from starlette.requests import HTTPConnection
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 DASHBOARD_NAME = re.compile(r"wakeline-[0-9a-f]{12}\.localhost")
 """Any token's, so that a bookmark from an earlier run gets the signed-out page."""
 KEY_HEADER = "Wakeline-Key"
 COOKIE_SECONDS = 30 * 24 * 3600
+URL_MARKS = "/?&=#%+"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,12 @@ class Access:
         """The key travels in the fragment, which a browser sends to no server."""
         url = request.url.remove_query_params("token").replace(fragment=f"key={self._secret('key', request)}")
         place = "/" + str(url.replace(scheme="", netloc="")).lstrip("/\\")
-        response = RedirectResponse(place, 303, {"Cache-Control": "no-store"})
+        headers = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
+        if request.headers.get("sec-fetch-site") == "cross-site":
+            # A redirect would still be the other site's request, and so come without the cookie.
+            response: Response = HTMLResponse("", headers={**headers, "Refresh": f"0; url={quote(place, URL_MARKS)}"})
+        else:
+            response = RedirectResponse(place, 303, headers)
         response.set_cookie(
             _cookie_name(request),
             self._secret("cookie", request),

@@ -67,6 +67,8 @@ def is_page(scope: Scope) -> bool:
     return scope["type"] == "http" and not scope["path"].startswith(API)
 
 
-def signed_out() -> Response:
-    page = (FOLDER / "templates" / "signed_out.html").read_bytes()
+def signed_out(*, was_refused: bool = False) -> Response:
+    page = (FOLDER / "templates" / "signed_out.html").read_text(encoding="utf-8")
+    if was_refused:
+        page = page.replace(" hidden>", ">")
     return HTMLResponse(page, 401, {**HEADERS, "WWW-Authenticate": "Bearer"})

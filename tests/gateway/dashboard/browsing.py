@@ -16,6 +16,7 @@ from wakeline.event_store.service import serve_store
 from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.home import Home
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 HOSTILE = '<img src=x onerror="alert(1)"><script>alert(2)</script> [a](javascript:alert(3)) ![b](/b.png) {{ 7*7 }}'
@@ -104,3 +105,6 @@ def up(world):
     finally:
         process.terminate()
         print(process.communicate(timeout=60)[1])
+        # The cause of a 500 is only in the log.
+        for log in Home(world.home).logs.glob("*.log"):
+            print(log.read_text())

@@ -21,3 +21,17 @@ def test_a_refresh_keeps_what_is_being_typed_and_the_answer_is_recorded(served, 
     page.get_by_role("button", name="Answer").click()
     expect(page.locator(".gate")).to_have_count(1)
     assert served.call(served.log.history, "s1")[-1].data["comment"] == "Use the blue one"
+
+
+def test_a_link_that_is_clicked_on_another_site_signs_in_and_can_act(served, tab):
+    page = tab.page
+    served.append(started(), gate("p"))
+    page.goto(f"{served.url}/?token=stale")
+    tab.expect_error("401")
+    expect(page.get_by_role("alert")).to_contain_text("That token is wrong")
+
+    page.evaluate("link => location.assign(link)", served.link)
+
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".gate")).to_have_count(0)
+    assert TOKEN not in page.url
