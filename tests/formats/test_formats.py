@@ -1,0 +1,44 @@
+"""Each pinned store holds a verified session of two tasks, and a fork of it that waits at the final gate."""
+
+import gzip
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.support.repositories import git
+from tests.support.world import CALC, World
+from wakeline.contracts.envelope import Envelope
+from wakeline.event_store.sqlite import FILE_NAME, FORMAT
+
+FOLDER = Path(__file__).parent
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_store_of_every_format_opens_whole(tmp_path, monkeypatch, request, number):
+    stack = ExitStack()
+    request.addfinalizer(stack.close)
+    world = World(tmp_path, monkeypatch, stack)
+    (world.home / "store").mkdir()
+    (world.home / "store" / FILE_NAME).write_bytes(gzip.decompress((FOLDER / f"{number}.sqlite.gz").read_bytes()))
+
+    assert world.cli("verify").code == 0
+    events = [Envelope(**line) for line in world.cli("events").lines]
+    assert [envelope.event.WIRE for envelope in events] == [envelope.type for envelope in events]
+    fork, session = world.cli("sessions", "--json").lines
+    assert (fork["outcome"], session["outcome"]) == ("waiting", "verified")
+    assert world.cli("query", "SELECT count(*) AS n FROM events", "--json").lines == [{"n": len(events)}]
+    assert "check.sh greps for the sum." in world.cli("memory", "list", "--all", "--json").stdout
+
+    # Its files are rebuilt on the repository, which has to be back where the session had it.
+    root = Path(events[0].data["repository"]["root"])
+    shutil.rmtree(root, ignore_errors=True)
+    request.addfinalizer(lambda: shutil.rmtree(root.parent))
+    git(tmp_path, "clone", "--quiet", "--branch", "main", FOLDER / f"{number}.bundle", root)
+    resumed = world.cli("resume", fork["session_id"], "--yes", "--json")
+
+    assert resumed.ending == (0, "verified")
+    git(root, "switch", "--quiet", resumed.final["branch"])
+    files = [(root / name).read_bytes() for name in ("calc.py", "raw.bin", "NOTES.md")]
+    assert files == [CALC.encode(), b"\xff\0", "Über\r\n".encode()]
