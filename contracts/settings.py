@@ -175,6 +175,16 @@ class Companion(Section):
     """For every command in the sandbox."""
 
 
+class Analyser(Section):
+    """An extra check, such as a type checker or a security scanner."""
+
+    command: str = Field(pattern=r"\S")
+    format: Literal["sarif", "exit-code"] = "exit-code"
+    """With `sarif`, the command prints a SARIF 2.1.0 log to stdout."""
+    advisory: bool = False
+    """Its findings inform the reviewer, and fail no task."""
+
+
 class Commands(Section):
     """What runs in the sandbox to check a tree. This is all that a repository's `wakeline.toml` may set."""
 
@@ -192,3 +202,4 @@ class Commands(Section):
     """By a pattern of paths, the command that serves a task which changes only such files."""
     quarantine: tuple[str, ...] = ()
     """Tests whose failures count against nobody."""
+    analysers: dict[Token, Analyser] = Field(default_factory=dict)

@@ -3,7 +3,7 @@
 from typing import Any, Literal, TypedDict
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Request, Token, digest_of
-from wakeline.contracts.settings import SandboxKind
+from wakeline.contracts.settings import Analyser, SandboxKind
 
 
 class Borrowed(Message):
@@ -83,6 +83,43 @@ class CommandResult(Message):
         return self.exit_code == 0 and not self.timed_out
 
 
+class Remark(Message):
+    """One finding of an analyser."""
+
+    rule: str
+    level: Literal["error", "warning", "note", "suppressed"]
+    message: str
+    path: str
+    line: int | None = None
+    source: str = ""
+    """The text of that line."""
+
+    @property
+    def is_problem(self) -> bool:
+        return self.level in ("error", "warning")
+
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}" if self.line else self.path or "(no file)"
+
+
+class Remarks(Message):
+    remarks: tuple[Remark, ...]
+
+
+class Analysis(Message):
+    result: CommandResult
+    remarks: Digest | None = None
+    """A blob that holds `Remarks`, when SARIF was read."""
+    broken: str | None = None
+    """Why the analyser's run shows nothing about the tree."""
+
+    @property
+    def is_conclusive(self) -> bool:
+        """An exit code that is not 0 could also mean a passing fault of the analyser."""
+        return not self.broken and (self.remarks is not None or self.result.passed)
+
+
 class SandboxSpawned(Event, wire="SANDBOX_SPAWNED"):
     """A workspace holds the tree that was asked for, and its sandbox takes commands."""
 
@@ -97,8 +134,8 @@ class SandboxSpawned(Event, wire="SANDBOX_SPAWNED"):
         return f"workspace/{self.workspace_id}"
 
 
-Purpose = Literal["suite", "fast", "proof"]
-"""The whole test command, a `test_fast` command, or a change's tests on the code from before it."""
+Purpose = Literal["suite", "fast", "proof", "analysis"]
+"""The whole test command, a `test_fast` command, a change's tests on the code from before it, or an analyser."""
 
 
 class CheckEvent(Event):
@@ -121,12 +158,15 @@ class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
     tests_from: ObjectId | None = None
     test_files: tuple[str, ...] = ()
     """For a proof: these files are taken from `tests_from`."""
+    analyser: Analyser | None = None
 
     @classmethod
     def of(cls, **fields: Any) -> "ChecksRequested":
         """The id follows from what is asked."""
         asked = cls(check_id="", **fields)
-        return asked.model_copy(update={"check_id": digest_of(asked.model_dump_json().encode())[:16]})
+        # Recorded ids stay valid: those of other checks were made before there were analysers.
+        text = asked.model_dump_json(exclude=None if asked.analyser else {"analyser"})
+        return asked.model_copy(update={"check_id": digest_of(text.encode())[:16]})
 
     @property
     def subject(self) -> "CheckSubject":
@@ -148,6 +188,7 @@ class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
 
     test: CommandResult | None
     lint: CommandResult | None
+    analysis: Analysis | None = None
     cached: bool = False
     """An earlier session got this result on the same tree, in the same environment."""
 

@@ -10,10 +10,12 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_valid
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from wakeline.contracts.base import Refused, Token
+from wakeline.contracts.mcp import McpServer, ServerName
 from wakeline.contracts.session import Repository
 from wakeline.contracts.settings import (
     DEFAULT_GATES,
     MAX_REPEAT,
+    Analyser,
     Commands,
     Companion,
     Containers,
@@ -76,6 +78,7 @@ class Config(Commands):
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     allowed_hosts: tuple[str, ...] = ()
     otel_enabled: bool = False
+    mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
 
     @field_validator("sandbox")
     @classmethod
@@ -133,6 +136,7 @@ def load_config(home: Home, repository: Repository | RepositoryFile | None = Non
     theirs = _repository_commands(file) if file else Commands()
     files = own.model_dump() | theirs.model_dump(exclude_unset=True)
     files["env"] = own.env | theirs.env
+    files["analysers"] = {name: each.model_dump() for name, each in (own.analysers | theirs.analysers).items()}
     try:
         return _WithVariables(**files)
     except ValidationError as error:
@@ -197,6 +201,8 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         "memory": MemoryConfig,
         "prices": Price,
         "services": Companion,
+        "analysers": Analyser,
+        "mcp": McpServer,
     }
     keys = list((tables[unknown[0]] if len(unknown) > 1 else kind).model_fields)
     close = difflib.get_close_matches(str(unknown[-1]), keys, n=1)

@@ -27,7 +27,7 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.remembering import keeper_for
 from wakeline.launcher.telemetry.watching import Telemetry
-from wakeline.services.coder.service import CODER
+from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.runner import LogLost, run_session
@@ -112,7 +112,8 @@ class Worker:
         if winding_up:
             return [CONDUCTOR, *workspace]
         memory = [memory_service(self.keeper)] if settings.memory else []
-        return [CONDUCTOR, *workspace, PLANNER, CODER, REVIEWER, GUARDIAN, *memory]
+        coder = coder_service(lambda: load_config(self._home).mcp, os.environ)
+        return [CONDUCTOR, *workspace, PLANNER, coder, REVIEWER, GUARDIAN, *memory]
 
     async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
         try:

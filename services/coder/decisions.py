@@ -6,6 +6,7 @@ from wakeline.contracts.agent import SubagentInvoked, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.mcp import MCP_PREFIX
 from wakeline.contracts.tools import AskUser, Finish, Subagent
 from wakeline.services.coder.state import Job, State, evolve
 from wakeline.services.kit.agent import Agent
@@ -41,7 +42,13 @@ class ReadWholeFiles:
     agent_id: str
 
 
-Effect = StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | CallModel | AskMemory
+@dataclass(frozen=True)
+class CallServer:
+    agent_id: str
+    call_id: str
+
+
+Effect = CallServer | StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | CallModel | AskMemory
 
 
 def decide(state: State) -> list[Event]:
@@ -69,6 +76,8 @@ def _due_for(state: State, job: Job) -> list[Effect]:
         return [GiveFeedback(task_id, job.attempt)]
     if _has_unread_files(state, agent):
         return [ReadWholeFiles(task_id, agent.id)]
+    if agent.open_call and agent.open_call.tool.startswith(MCP_PREFIX):
+        return [CallServer(agent.id, agent.open_call.call_id)]
     if job.subagents and job.subagents[-1].subagent_id not in crew.agents:
         return [StartSubagent(task_id, job.subagents[-1])]
     return [*crew.calls([agent.id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]

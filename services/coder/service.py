@@ -1,17 +1,28 @@
 """The coder's effects."""
 
 import time
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import assert_never
 
 from wakeline.contracts.agent import UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
+from wakeline.contracts.mcp import McpServer
 from wakeline.services.coder import whole
-from wakeline.services.coder.decisions import DECIDER, Effect, GiveFeedback, ReadWholeFiles, StartCoder, StartSubagent
+from wakeline.services.coder.decisions import (
+    DECIDER,
+    CallServer,
+    Effect,
+    GiveFeedback,
+    ReadWholeFiles,
+    StartCoder,
+    StartSubagent,
+)
+from wakeline.services.coder.mcp.toolbox import Offer, Toolbox
 from wakeline.services.coder.state import Job, State
 from wakeline.services.kit import llm
 from wakeline.services.kit.agent import Agent
@@ -27,9 +38,16 @@ SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "s
 CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user", "report_discovery", "save_memory")
 MAX_WHOLE_CHARS = 60_000
 
+Servers = Callable[[], Mapping[str, McpServer]]
+"""Reads the MCP servers from the config as it is today."""
+
 
 @asynccontextmanager
-async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+async def attend(
+    servers: Servers, environ: Mapping[str, str], context: Context[State]
+) -> AsyncIterator[Perform[Effect]]:
+    open_calls = filter(None, (agent.open_call for agent in context.state().crew.agents.values()))
+    toolbox = Toolbox(servers(), environ, context.log.secrets, begun=open_calls)
     harness = Harness(context.log, Path(__file__).parent / "prompts")
     limits = context.state().crew.session.settings.limits
     deadlines: dict[str | None, float] = {}
@@ -53,6 +71,10 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
             return await call_model(state.crew.agents[effect.agent_id])
         if isinstance(effect, AskMemory):
             return await harness.ask_memory(session, state.crew.agents[effect.agent_id])
+        if isinstance(effect, CallServer):
+            use = state.crew.agents[effect.agent_id].open_call
+            assert use, "a server is called only for a recorded call"
+            return [await toolbox.call(use)]
         job = state.jobs[effect.task_id]
         match effect:
             case StartCoder() if session.settings.edit_mode == "whole":
@@ -60,7 +82,9 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
             case StartCoder():
                 known = {"job": job.assigned, "checks": state.checks.get(job.tree), "returned": job.feedback}
                 post = replace(_post(job), topic=Topic.of(job.assigned.spec, with_code_map=True))
-                return await harness.start(session, post, "coder", "assignment", **known)
+                offer = await toolbox.offer()
+                post = replace(post, mcp_tools=offer.schemas)
+                return [*await harness.start(session, post, "coder", "assignment", **known), *_told(post, offer)]
             case StartSubagent(invoked=invoked):
                 post = replace(_post(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
                 return await harness.start(session, post, "subagent", "delegation", prompt=invoked.prompt)
@@ -73,7 +97,13 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
                 assert_never(effect)
 
     context.vouchers.append(alive)
-    yield perform
+    async with aclosing(toolbox):
+        yield perform
+
+
+def _told(post: Post, offer: Offer) -> list[Event]:
+    text = "\n".join(["Some tools are missing. Work without them, and say so if it matters.", *offer.gaps])
+    return [UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text)] if offer.gaps else []
 
 
 def _post(job: Job) -> Post:
@@ -126,4 +156,5 @@ async def _read_whole(context: Context[State], job: Job) -> FilesProposed:
     return FilesProposed(**agent.speaker, files={} if fault else files, fault=fault or "")
 
 
-CODER = Service("coder", DECIDER, attend)
+def coder_service(servers: Servers, environ: Mapping[str, str]) -> Service[State, Effect]:
+    return Service("coder", DECIDER, partial(attend, servers, environ))

@@ -41,6 +41,8 @@ class Post:
     parameters: dict[str, JsonValue] = field(default_factory=dict)
     topic: recall.Topic | None = None
     """With it, memory adds what it knows to the end of the first message."""
+    mcp_tools: Sequence[dict[str, Any]] = ()
+    """The schemas of the tools that it gets from MCP servers."""
 
 
 class Harness:
@@ -74,7 +76,7 @@ class Harness:
         values["window"] = window * CHARS_PER_TOKEN
         prompt = self.render(system, session, **values)
         names = tuple(name for name in post.tools if session.settings.memory or name not in MEMORY_TOOLS)
-        tools = json.dumps(tool_schemas(names) if post.shows_tools else [])
+        tools = json.dumps([*tool_schemas(names), *post.mcp_tools] if post.shows_tools else [])
         started = AgentStarted(
             agent_id=post.agent_id,
             task_id=post.task_id,
@@ -83,7 +85,7 @@ class Harness:
             workspace_id=post.workspace_id,
             system=await self._log.put_text(prompt),
             tools=await self._log.put_text(tools),
-            tool_names=names,
+            tool_names=(*names, *(tool["function"]["name"] for tool in post.mcp_tools)),
             context_window=window,
             prefix_tokens=(len(prompt) + len(tools)) // CHARS_PER_TOKEN,
             parameters=post.parameters,

@@ -8,6 +8,7 @@ from pydantic import JsonValue, ValidationError
 from wakeline.contracts.agent import AUXILIARY, ModelRequested, Origin, ToolCall, ToolCompleted, ToolUse, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.mcp import MCP_PREFIX, McpArguments
 from wakeline.contracts.session import PauseRequested
 from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
 from wakeline.services.kit.agent import FINAL_TOOLS, Agent
@@ -151,7 +152,8 @@ def _parse(agent: Agent, call: ToolCall) -> Tool | str:
     if call.name in FINAL_TOOLS and not is_last:
         return f"{call.name} must be the last call of a reply. Read the other results, then call it again."
     try:
-        return TOOLS[call.name].model_validate_json(call.arguments or "{}")
+        kind = McpArguments if call.name.startswith(MCP_PREFIX) else TOOLS[call.name]
+        return kind.model_validate_json(call.arguments or "{}")
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
         return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."

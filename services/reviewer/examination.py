@@ -8,8 +8,8 @@ from typing import Literal
 
 from wakeline.contracts.reviewer import NO_PROOF, Judgement
 from wakeline.contracts.settings import Commands
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Diff, TestStatus
-from wakeline.services.reviewer import proof
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Diff, Remark, TestStatus
+from wakeline.services.reviewer import analysis, proof
 from wakeline.services.reviewer.flags import listed
 from wakeline.services.reviewer.reach import Reach
 from wakeline.services.reviewer.runs import Run, matching
@@ -20,6 +20,7 @@ from wakeline.services.reviewer.tester import MAX_LISTED, Evidence, Side, judge
 class Outcome:
     checks: ChecksCompleted
     tests: Mapping[str, TestStatus]
+    remarks: Sequence[Remark] = ()
 
     def run(self, excused: frozenset[str] = frozenset()) -> Run:
         return Run(self.checks.test, self.tests, excused)
@@ -81,7 +82,7 @@ class Examination:
             )
             before, after, flaky = self._without_flakes(before, after, *again)
             judgement = self._judge(before, after, quarantined | set(flaky))
-        judgement = self._with_notes(judgement, after, quarantined, flaky)
+        judgement = self._with_analyses(self._with_notes(judgement, after, quarantined, flaky))
         if judgement.passed and command and change.stage != "merge":
             judgement = self._with_proof(judgement, before, after, quarantined | set(flaky))
         return Finding(judgement, before, after)
@@ -160,6 +161,24 @@ class Examination:
         # A flake excuses a task, but only a run that passed makes the suite green.
         return _noting(judgement, notes).model_copy(update={**fields, "suite_green": run.surely_green})
 
+    def _with_analyses(self, judgement: Judgement) -> Judgement:
+        """The final tree is only reported on: each change in it has already answered for its findings."""
+        change, analysers = self.change, self.commands.analysers
+        asked = [
+            ChecksRequested.of(tree=tree, purpose="analysis", test=None, analyser=analyser)
+            for analyser in analysers.values()
+            for tree in (change.before, change.after)
+        ]
+        readings = [analysis.Reading(outcome.checks, outcome.remarks) for outcome in self._need(*asked)]
+        for (name, analyser), before, after in zip(analysers.items(), readings[::2], readings[1::2], strict=True):
+            report = analysis.report(name, analyser, before, after, change.diff)
+            judgement = _noting(judgement, [report.sentence, *(f"  {line}" for line in report.details)])
+            if report.is_fault and not analyser.advisory and change.stage != "final":
+                judgement = _failing(judgement, report.sentence)
+            if report.is_unknown:
+                judgement = judgement.model_copy(update={"flags": (*judgement.flags, report.sentence)})
+        return judgement
+
     def _with_proof(self, judgement: Judgement, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
         found = NO_PROOF
         if proof.changes_code(self.change.diff):
@@ -186,6 +205,12 @@ def _may_be_a_flake(judgement: Judgement, before: Run, after: Run) -> bool:
     if judgement.passed or not after.red or after.result is None or after.result.timed_out or after.result.cannot_run:
         return False
     return any(before.tests.get(name) == "passed" for name in judgement.broken) or (before.green and not after.tests)
+
+
+def _failing(judgement: Judgement, fault: str) -> Judgement:
+    _, _, account = judgement.summary.partition("\n")
+    fields = {"summary": f"The checks failed.\n- {fault}\n{account}", "faults": (*judgement.faults, fault)}
+    return judgement.model_copy(update={**fields, "passed": False})
 
 
 def _noting(judgement: Judgement, notes: Sequence[str]) -> Judgement:

@@ -11,7 +11,7 @@ from typing import assert_never
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import FinalJudgementRequested, JudgementRequested
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
-from wakeline.contracts.workspace import ChecksCompleted, ReadDiff, TestResults
+from wakeline.contracts.workspace import ChecksCompleted, ReadDiff, Remarks, TestResults
 from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.harness import Harness
 from wakeline.services.kit.reviews import StartReview
@@ -132,6 +132,8 @@ async def _texts(context: Context[State], tree: str, paths: Sequence[str]) -> di
 
 
 async def _outcome(context: Context[State], checks: ChecksCompleted) -> Outcome:
+    if checks.analysis and checks.analysis.remarks:
+        return Outcome(checks, {}, Remarks.model_validate_json(await context.log.get(checks.analysis.remarks)).remarks)
     results = checks.test.results if checks.test else None
     return Outcome(checks, TestResults.model_validate_json(await context.log.get(results)).tests if results else {})
 

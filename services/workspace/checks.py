@@ -5,10 +5,9 @@ import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
-from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults
 from wakeline.event_store.client import Log
-from wakeline.services.workspace import output, preparation, results
+from wakeline.services.workspace import output, results
 from wakeline.services.workspace.coverage import read_coverage
 from wakeline.services.workspace.sandbox import Declined, JobStatus
 from wakeline.services.workspace.workspace import Workspace
@@ -21,14 +20,8 @@ MAX_NAME_CHARS = 1000
 
 
 async def run_checks(
-    log: Log,
-    workspace: Workspace,
-    request: ChecksRequested,
-    commands: Commands,
-    seconds: int,
-    underway: Callable[[], Awaitable[None]],
+    checker: "Checker", request: ChecksRequested, underway: Callable[[], Awaitable[None]]
 ) -> ChecksCompleted:
-    checker = Checker(log, workspace, preparation.variables(commands), seconds)
     test = await checker.test(request.test, underway, keep_going=request.purpose == "proof") if request.test else None
     lint = await checker.lint(request.lint) if request.lint else None
     return ChecksCompleted(**request.subject, test=test, lint=lint)

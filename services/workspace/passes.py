@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from wakeline.contracts.base import Message, digest_of
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
+from wakeline.contracts.workspace import Analysis, ChecksCompleted, ChecksRequested, CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.workspace.folders import DAY_SECONDS
 
@@ -18,6 +18,9 @@ class _Pass(Message):
     lint: CommandResult | None
     results: str | None
     """The blob that `test` names, which the store may have lost."""
+    analysis: Analysis | None = None
+    remarks: str | None = None
+    """Likewise, the blob that `analysis` names."""
 
 
 class Passes:
@@ -42,18 +45,24 @@ class Passes:
             return None
         if kept.test and kept.results and await self._log.put_text(kept.results) != kept.test.results:
             return None
-        return ChecksCompleted(**request.subject, test=kept.test, lint=kept.lint, cached=True)
+        if kept.analysis and kept.remarks and await self._log.put_text(kept.remarks) != kept.analysis.remarks:
+            return None
+        return ChecksCompleted(**request.subject, test=kept.test, lint=kept.lint, analysis=kept.analysis, cached=True)
 
     async def note(self, key: str, checks: ChecksCompleted) -> None:
         """Checks that both passed and failed are flaky, so a failure also bars a later pass from being kept."""
         self._folder.mkdir(parents=True, exist_ok=True)
         place = self._folder / key
-        if not all(result.passed for result in (checks.test, checks.lint) if result):
+        analysis = checks.analysis
+        passed = all(result.passed for result in (checks.test, checks.lint) if result)
+        if not passed or (analysis and not analysis.is_conclusive):
             place.write_bytes(b"")
         elif not place.exists() or _is_old(place):
             results = await self._log.get_text(checks.test.results) if checks.test and checks.test.results else None
+            remarks = await self._log.get_text(analysis.remarks) if analysis and analysis.remarks else None
+            kept = _Pass(test=checks.test, lint=checks.lint, results=results, analysis=analysis, remarks=remarks)
             draft = self._folder / uuid.uuid4().hex
-            draft.write_text(_Pass(test=checks.test, lint=checks.lint, results=results).model_dump_json(), "utf-8")
+            draft.write_text(kept.model_dump_json(), "utf-8")
             draft.replace(place)
 
     def prune(self) -> None:

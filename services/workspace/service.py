@@ -12,6 +12,7 @@ from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.settings import Commands, Containers, Limits, Settings
 from wakeline.contracts.workspace import (
+    Analysis,
     BlobIds,
     BlobTexts,
     ChecksCompleted,
@@ -29,7 +30,8 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.workspace import calls, folders, preparation, reading, stand_in
-from wakeline.services.workspace.checks import run_checks
+from wakeline.services.workspace.analysers import analyse
+from wakeline.services.workspace.checks import Checker, run_checks
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
 from wakeline.services.workspace.delivery import deliver, deliver_to_store
@@ -40,7 +42,7 @@ from wakeline.services.workspace.merging import merge
 from wakeline.services.workspace.output import line_by_line
 from wakeline.services.workspace.passes import Passes
 from wakeline.services.workspace.permissions import Permissions
-from wakeline.services.workspace.preparation import NotReady
+from wakeline.services.workspace.preparation import NotReady, variables
 from wakeline.services.workspace.previews import Previews
 from wakeline.services.workspace.sandbox import Sandbox
 from wakeline.services.workspace.snapshots import restore_tree
@@ -219,12 +221,17 @@ class _Session:
 
     async def _check(self, request: ChecksRequested) -> ChecksCompleted:
         commands = self._context.state().commands
-        if not (subject := request.test or request.lint or commands.setup):
+        analyser = request.analyser and request.analyser.command
+        if not (subject := request.test or request.lint or analyser or commands.setup):
             return ChecksCompleted(**request.subject, test=None, lint=None)
         try:
             return await self._check_tree(request, await self._tree_to_check(request), commands)
         except NotReady as failure:
-            return ChecksCompleted(**request.subject, test=failure.in_place_of(subject), lint=None)
+            result = failure.in_place_of(subject)
+            if analyser:
+                analysis = Analysis(result=result, broken=result.cannot_run)
+                return ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis)
+            return ChecksCompleted(**request.subject, test=result, lint=None)
 
     async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
         environments, seconds = await self._restore(), self._settings.limits.check_seconds
@@ -240,7 +247,10 @@ class _Session:
             try:
                 await workspace.remove()
                 await environments.start(workspace, tree, commands, layer, for_agent=False)
-                checks = await run_checks(self._log, workspace, request, commands, seconds, underway)
+                checker = Checker(self._log, workspace, variables(commands), seconds)
+                checks = await run_checks(checker, request, underway)
+                if request.analyser:
+                    checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})
                 if (
                     key
                     and not workspace.tried_the_network

@@ -36,7 +36,7 @@ class Scope:
 
 async def list_memories(scope: Scope, flags: Mapping[str, Any], *, as_json: bool) -> None:
     query = api.MemoryQuery(project=scope.project(), **flags)
-    async with _memory() as memory:
+    async with open_memory() as memory:
         page = await memory.memories(query)
     _print(page.memories, _memory_line, as_json, "No memories match.")
     if page.next_offset and not query.query:
@@ -44,13 +44,13 @@ async def list_memories(scope: Scope, flags: Mapping[str, Any], *, as_json: bool
 
 
 async def show(memory_id: str, *, as_json: bool) -> None:
-    async with _memory() as memory:
+    async with open_memory() as memory:
         _print([await memory.memory(memory_id)], _in_full, as_json)
 
 
 async def add(scope: Scope, flags: Mapping[str, Any], *, as_json: bool) -> None:
     lesson = api.NewLesson(project=scope.project(), by=person(), **flags)
-    async with _memory() as memory:
+    async with open_memory() as memory:
         _print([await memory.add_lesson(lesson)], _memory_line, as_json)
 
 
@@ -60,7 +60,7 @@ async def edit(
     """An id's first letter says what it names."""
     if is_global is not None and key.startswith(("b", "p")):
         raise Refused("invalid", "only a memory can be global; bullets and patterns belong to one project")
-    async with _memory() as memory:
+    async with open_memory() as memory:
         if key.startswith("b"):
             bullet = await memory.edit_bullet(key, api.BulletEdit(text=text, retired=retired, by=person()))
             _print([bullet], _bullet_line, as_json)
@@ -76,7 +76,7 @@ async def playbook(scope: Scope, *, markdown: bool, retired: bool, as_json: bool
     if markdown and (retired or as_json):
         raise Refused("invalid", "--markdown goes with neither --retired nor --json")
     project = scope.project()
-    async with _memory() as memory:
+    async with open_memory() as memory:
         if markdown:
             Screen().result((await memory.playbook_markdown(api.Scoped(project=project))).rstrip())
         else:
@@ -86,13 +86,13 @@ async def playbook(scope: Scope, *, markdown: bool, retired: bool, as_json: bool
 
 async def patterns(scope: Scope, *, as_json: bool) -> None:
     query = api.PatternQuery(project=scope.project(), limit=50)
-    async with _memory() as memory:
+    async with open_memory() as memory:
         _print(await memory.patterns(query), _pattern_lines, as_json, "No patterns. `memory extract` makes one.")
 
 
 async def extract(scope: Scope, flags: Mapping[str, Any], *, preview: bool, as_json: bool) -> None:
     order = api.Extraction(project=scope.project(), by=person(), **flags)
-    async with _memory() as memory:
+    async with open_memory() as memory:
         if preview:
             sampling = api.Sampling(project=order.project, task_type_regex=order.task_type_regex)
             _print([await memory.preview_pattern(sampling)], _draft_lines, as_json)
@@ -101,7 +101,7 @@ async def extract(scope: Scope, flags: Mapping[str, Any], *, preview: bool, as_j
 
 
 @asynccontextmanager
-async def _memory() -> AsyncIterator[MemoryClient]:
+async def open_memory() -> AsyncIterator[MemoryClient]:
     async with connect() as connection:
         if connection.address is None:
             yield MemoryClient(connection.client)

@@ -9,6 +9,7 @@ from wakeline.launcher.cli import (
     hand_over,
     integrity,
     looking,
+    mcp,
     memory,
     moving,
     oversight,
@@ -40,6 +41,7 @@ for group in (
     integrity,
     moving,
     cluster,
+    mcp,
     setup,
 ):
     app.add_typer(group.commands)

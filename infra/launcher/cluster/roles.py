@@ -26,7 +26,7 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.remembering import keeper_for
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
-from wakeline.services.coder.service import CODER
+from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.service import Service
@@ -41,7 +41,7 @@ from wakeline.services.workspace.service import workspace_service
 logger = logging.getLogger(__name__)
 
 Role = Callable[[Log], AbstractAsyncContextManager[None]]
-CREW: dict[str, Service[Any, Any]] = {each.name: each for each in (PLANNER, CODER, REVIEWER, GUARDIAN)}
+CREW: dict[str, Service[Any, Any]] = {each.name: each for each in (PLANNER, REVIEWER, GUARDIAN)}
 
 
 class Flags(Section):
@@ -68,6 +68,10 @@ def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metr
             return partial(
                 _workspace, telemetry, home, _own_sandbox(flags, home), flags.label or load_config(home).label
             )
+        case "coder":
+            servers = load_config(home).mcp
+            coder = coder_service(lambda: servers, os.environ)
+            return partial(_seated, telemetry, service=coder, wants=_is_the_clusters, calls_models=True)
         case "memory":
             return partial(_memory, telemetry, home)
     return partial(_seated, telemetry, service=CREW[flags.name], wants=_is_the_clusters, calls_models=True)

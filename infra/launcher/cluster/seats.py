@@ -26,6 +26,7 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.sessions import is_hosted
 from wakeline.launcher.claiming import SOURCE
 from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.services.coder.decisions import CallServer
 from wakeline.services.kit.crew import CallModel
 from wakeline.services.kit.runner import LogLost, Seat, run_session
 from wakeline.services.kit.service import Service
@@ -213,4 +214,4 @@ class Seats:
 
 def _is_costly(effect: Hashable) -> bool:
     """A model's reply would be paid for twice, and a command would be rolled back."""
-    return isinstance(effect, CallModel | Call)
+    return isinstance(effect, CallModel | Call | CallServer)

@@ -13,6 +13,7 @@ from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRecordRead
+from wakeline.contracts.mcp import MCP_PREFIX
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
@@ -104,7 +105,7 @@ class _Replica:
             return None  # It is news from an answer to another service.
         work = _work_done(first.event)
         # The same event is a decision about an agent that is stuck, and the result of one that could not be started.
-        # Likewise a call to memory that is not valid gets its error from a decision.
+        # Likewise a call to memory or a server that is not valid gets its error from a decision.
         is_for_memory = isinstance(first.event, agent.ToolCompleted) and first.event.workspace_id is None
         if (is_for_memory or isinstance(first.event, TaskAbandoned)) and work not in self._begun.values():
             work = None
@@ -174,7 +175,7 @@ def _work_asked(effect: Hashable) -> str | None:
             return f"listening to {name}"
         case guardian.ReadTrackRecord():
             return "the track record"
-        case AskMemory(agent_id, call_id):
+        case AskMemory(agent_id, call_id) | coder.CallServer(agent_id, call_id):
             return f"call {call_id} of {agent_id}"
         case memory.Remember(memory_id) | memory.Curate(memory_id):
             return f"learning from {memory_id}"
@@ -216,7 +217,7 @@ def _work_done(event: Event) -> str | None:
             return f"listening to {event.agent_id}"
         case TrackRecordRead():
             return "the track record"
-        case agent.ToolCompleted() if event.tool in MEMORY_TOOLS:
+        case agent.ToolCompleted() if event.tool in MEMORY_TOOLS or event.tool.startswith(MCP_PREFIX):
             return f"call {event.call_id} of {event.agent_id}"
         case remembered.MemoryFailed(reflector_id=str(name)):
             return f"starting {name}"

@@ -1,0 +1,48 @@
+"""The MCP servers that a user has configured. No session records them, so a record can never start a command."""
+
+from typing import Annotated, Self
+
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
+
+from wakeline.contracts.settings import Section
+from wakeline.contracts.tools import Tool
+
+MCP_PREFIX = "mcp__"
+
+ServerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,15}$")]
+ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_./-]{1,128}$")]
+Variable = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class McpServer(Section):
+    command: tuple[str, ...] = ()
+    """A program and its arguments, for stdio."""
+    url: str | None = Field(default=None, pattern=r"^https?://[^/@\s]+(/\S*)?$")
+    """For streamable HTTP."""
+    tools: tuple[ToolName, ...] = ()
+    """The allow-list."""
+    env: dict[Variable, str] = Field(default_factory=dict)
+    secret_env: tuple[Variable, ...] = ()
+    """The variables that the command is handed. Their values are masked in all that it says."""
+    token_env: Variable | None = None
+    """The variable that holds the bearer token for `url`."""
+    start_seconds: float = Field(default=30, gt=0, le=600)
+    call_seconds: float = Field(default=120, gt=0, le=3600)
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either command or url")
+        if self.token_env if self.command else (self.env or self.secret_env):
+            raise ValueError("env and secret_env go with command, and token_env goes with url")
+        return self
+
+    @property
+    def secret_variables(self) -> tuple[str, ...]:
+        return (self.token_env,) if self.token_env else self.secret_env
+
+
+class McpArguments(Tool):
+    """Any JSON object. The server that owns the schema checks it."""
+
+    model_config = ConfigDict(extra="allow")

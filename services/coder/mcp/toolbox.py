@@ -1,0 +1,112 @@
+"""What a session's coders are offered from MCP servers, and their calls."""
+
+import asyncio
+import importlib
+import json
+import logging
+import re
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.mcp import MCP_PREFIX, McpServer
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.loop import completed
+from wakeline.services.kit.text import clip, one_line
+
+if TYPE_CHECKING:
+    from wakeline.services.coder.mcp.link import Link
+
+logger = logging.getLogger(__name__)
+
+MAX_OUTPUT_CHARS = 30_000
+MAX_SCHEMA_CHARS = 20_000
+MAX_NAME_CHARS = 64
+CUT_OFF = (
+    "Error: this call was cut off when the session stopped, and was not made again. It may or may not have taken "
+    "effect on the server, so check before you repeat it."
+)
+
+
+@dataclass(frozen=True)
+class Offer:
+    schemas: tuple[dict[str, Any], ...] = ()
+    gaps: tuple[str, ...] = ()
+    """What the config lists and no coder can have, a sentence each."""
+
+
+def offered_name(server: str, tool: str) -> str:
+    """Providers take fewer characters in a name than MCP does. A digest keeps an altered name distinct."""
+    name = f"{MCP_PREFIX}{server}__{tool}"
+    plain = re.sub(r"[^\w-]", "_", name)[:MAX_NAME_CHARS]
+    return name if plain == name else f"{plain[: MAX_NAME_CHARS - 9]}_{digest_of(name.encode())[:8]}"
+
+
+class Toolbox:
+    def __init__(
+        self, servers: Mapping[str, McpServer], environ: Mapping[str, str], known: Secrets, begun: Iterable[ToolUse]
+    ) -> None:
+        """`begun` are the calls that were open before this worker came."""
+        self._servers = {name: server for name, server in servers.items() if server.tools}
+        self._environ = environ
+        self._allowed = {offered_name(name, tool): (name, tool) for name in servers for tool in servers[name].tools}
+        tokens = [environ.get(name, "").strip() for server in servers.values() for name in server.secret_variables]
+        self._secrets = Secrets([*known.values, *filter(None, tokens)])
+        self._begun = {(use.agent_id, use.call_id) for use in begun}
+        self._links: dict[str, Link] = {}
+        self._offer: Offer | None = None
+        self._listing = asyncio.Lock()
+
+    async def offer(self) -> Offer:
+        """The servers are asked once, so a slow one delays only the first coders."""
+        async with self._listing:
+            if self._offer is None:
+                offers = await asyncio.gather(*map(self._offer_of, self._servers))
+                schemas = tuple(schema for offer in offers for schema in offer.schemas)
+                self._offer = Offer(schemas, tuple(gap for offer in offers for gap in offer.gaps))
+                for gap in self._offer.gaps:
+                    logger.warning("%s", gap)
+            return self._offer
+
+    async def call(self, use: ToolUse) -> ToolCompleted:
+        if (use.agent_id, use.call_id) in self._begun:
+            return completed(use, CUT_OFF, is_error=True).model_copy(update={"interrupted": True})
+        self._begun.add((use.agent_id, use.call_id))
+        if use.tool not in self._allowed:
+            return completed(use, "Error: the user's config no longer allows this tool.", is_error=True)
+        (server, tool), started = self._allowed[use.tool], time.monotonic()
+        try:
+            output, is_error = await (await self._link(server)).call(tool, dict(use.input))
+        except Refused as refused:
+            output, is_error = f"Error: the MCP server {server} {refused}", True
+        result = completed(use, clip(self._secrets.mask(output), MAX_OUTPUT_CHARS), is_error=is_error)
+        return result.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(link.close() for link in self._links.values()))
+
+    async def _link(self, server: str) -> "Link":
+        # The SDK takes a second to import, which must not hold up the session's other work.
+        module = await asyncio.to_thread(importlib.import_module, "wakeline.services.coder.mcp.link")
+        return self._links.setdefault(server, module.Link(self._servers[server], self._environ))
+
+    async def _offer_of(self, server: str) -> Offer:
+        try:
+            listed = {tool.name: tool for tool in await (await self._link(server)).tools()}
+        except Refused as refused:
+            return Offer(gaps=(one_line(self._secrets.mask(f"The MCP server {server} {refused}"), 500),))
+        schemas, gaps = [], []
+        for name in dict.fromkeys(self._servers[server].tools):
+            if (tool := listed.get(name)) is None:
+                gaps.append(f"The MCP server {server} has no tool {name}.")
+                continue
+            parameters = {"properties": {}, **tool.input_schema, "type": "object"}
+            shown = self._secrets.mask_data({"description": tool.description or name, "parameters": parameters})
+            if len(json.dumps(shown)) > MAX_SCHEMA_CHARS:
+                gaps.append(f"The schema of {name} on the MCP server {server} is over {MAX_SCHEMA_CHARS:,} characters.")
+            else:
+                schemas.append({"type": "function", "function": {"name": offered_name(server, name), **shown}})
+        return Offer(tuple(schemas), tuple(gaps))

@@ -1,0 +1,185 @@
+import asyncio
+import json
+import os
+import signal
+import socket
+import sys
+from contextlib import aclosing
+
+import psutil
+import uvicorn
+from mcp import Client, StdioServerParameters
+from starlette.responses import Response
+
+from tests.support import mcp_server
+from tests.support.crew import Crew, finish, write
+from tests.support.waiting import eventually, until
+from wakeline.contracts.agent import ToolUse
+from wakeline.contracts.mcp import McpServer
+from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.demo.scripted_model import call
+from wakeline.services.coder.mcp.toolbox import Toolbox, offered_name
+
+PASS = "tracker-pass-51c0ffee"
+
+
+def use(tool, call_id, **given):
+    return ToolUse(agent_id="a", task_id="t", call_id=call_id, tool=tool, input=given, workspace_id=None)
+
+
+def processes_naming(folder):
+    return [each for each in psutil.process_iter(["cmdline"]) if f"{folder}/calls" in (each.info["cmdline"] or ())]
+
+
+def test_a_coder_uses_a_server_and_a_call_cut_off_by_a_crash_is_not_made_again(world, monkeypatch):
+    calls = world.folder / "calls"
+    calls.mkdir()
+    monkeypatch.setenv("TRACKER_PASS", PASS)
+    # The shell outlives the server, as a program does that ignores the end of its input.
+    command = ["sh", "-c", '"$@"; sleep 200; :', "sh", sys.executable, mcp_server.__file__, str(calls)]
+    world.configure(f"""
+[mcp.tracker]
+command = {json.dumps(command)}
+tools = ["ticket", "surroundings", "hang"]
+secret_env = ["TRACKER_PASS"]
+[mcp.gone]
+command = ["no-such-program"]
+tools = ["anything"]
+""")
+    names = ("surroundings", "wipe", "hang")
+    steps = [call("mcp__tracker__ticket", number=7, padding=99_000), *(call(f"mcp__tracker__{n}") for n in names)]
+    world.script(Crew({"note": [*steps, call("mcp__tracker__ticket", number=8), write("NOTE", "x\n"), finish()]}))
+    world.project()
+    running = world.spawn("run", "Add a note", "--repo", world.repo, "--yes")
+    until(lambda: (calls / "hung").exists() or running.poll() is not None, 150)
+    assert processes_naming(world.folder)
+    running.kill()
+    until(lambda: not processes_naming(world.folder))
+
+    world.configure()
+    result = world.cli("resume", "--yes", "--json")
+
+    assert result.ending == (0, "verified")
+    first = world.asked("note")[0]
+    assert {name for name in first.tools if name.startswith("mcp__")} == {
+        f"mcp__tracker__{name}" for name in ("ticket", "surroundings", "hang")
+    }
+    assert "cannot run no-such-program" in first.text
+    done = [each for each in world.data(result.session, "agent.tool_completed") if each["tool"].startswith("mcp__")]
+    ticket, surroundings, wipe, hang, withdrawn = (each["output"] for each in done)
+    assert ticket.startswith("Ticket 7") and len(ticket) < 31_000
+    assert surroundings.endswith("[secret]") and "OPENAI_API_KEY" not in surroundings
+    assert "there is no tool" in wipe and not (calls / "wiped").exists()
+    assert "cut off" in hang and done[3]["interrupted"] and len((calls / "hung").read_text().split()) == 1
+    assert "no longer allows" in withdrawn
+    record = json.dumps(world.events(result.session))
+    assert PASS not in record and mcp_server.__file__ not in record
+    assert world.cli("replay", result.session, "--check").code == 0
+
+
+async def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_starts_is_ended(tmp_path):
+    (calls := tmp_path / "calls").mkdir()
+    command = (sys.executable, mcp_server.__file__, str(calls))
+    servers = {
+        "a": McpServer(command=command, tools=("ticket", "hang", "die"), call_seconds=3, start_seconds=100),
+        "mute": McpServer(command=("sh", "-c", "sleep 200; :", str(calls)), tools=("x",), start_seconds=0.2),
+    }
+    async with aclosing(Toolbox(servers, {}, Secrets(), ())) as toolbox:
+        assert (await toolbox.offer()).gaps == ("The MCP server mute could not be reached: it did not start in 0.2 s",)
+        assert "no answer in 3 s" in (await toolbox.call(use("mcp__a__hang", "1"))).output
+        assert (await toolbox.call(use("mcp__a__die", "2"))).is_error
+        assert (await toolbox.call(use("mcp__a__ticket", "3", number=1))).output == "Ticket 1: add a note."
+    await eventually(lambda: not processes_naming(tmp_path))
+
+
+async def test_a_server_over_http_gets_its_token(tmp_path):
+    app = mcp_server.tracker(tmp_path).streamable_http_app()
+
+    async def guarded(scope, receive, send):
+        admitted = scope["type"] != "http" or (b"authorization", f"Bearer {PASS}".encode()) in scope["headers"]
+        await (app if admitted else Response(status_code=401))(scope, receive, send)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        web = uvicorn.Server(uvicorn.Config(guarded, log_config=None))
+        serving = asyncio.create_task(web.serve([listener]))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
+        servers = {name: McpServer(url=url, tools=("ticket",), token_env=name) for name in ("good", "bad", "unset")}
+        async with aclosing(Toolbox(servers, {"good": PASS, "bad": "wrong-token"}, Secrets(), ())) as toolbox:
+            offer = await toolbox.offer()
+            read = await toolbox.call(use("mcp__good__ticket", "1", number=3))
+            invalid = await toolbox.call(use("mcp__good__ticket", "2", number="three"))
+        web.should_exit = True
+        await serving
+
+    assert [schema["function"]["name"] for schema in offer.schemas] == ["mcp__good__ticket"]
+    assert "server bad" in offer.gaps[0] and "unset is not set" in offer.gaps[1]
+    assert (read.output, read.is_error, invalid.is_error) == ("Ticket 3: add a note.", False, True)
+
+
+def test_names_that_a_provider_would_refuse_are_altered_and_stay_distinct():
+    names = {offered_name("s", tool) for tool in ("a.b", "a_b", "a/b", "x" * 100, "x" * 101)}
+    assert len(names) == 5 and all(len(name) <= 64 and name.isidentifier() for name in names)
+
+
+def test_a_repository_cannot_name_a_server(world):
+    world.project({"wakeline.toml": '[mcp.own]\ncommand = ["true"]\ntools = ["x"]\n'})
+    result = world.run(Crew({}))
+    assert result.code == 2 and "'mcp' belongs in your config.toml" in result.stderr
+
+
+def editor(*flags, **variables):
+    arguments = ["-I", "-m", "wakeline.launcher", "mcp", *flags]
+    return Client(StdioServerParameters(command=sys.executable, args=arguments, env={**os.environ, **variables}))
+
+
+async def ask(client, tool, **given):
+    result = await client.call_tool(tool, given)
+    assert not result.is_error, result.content
+    return result.structured_content
+
+
+async def at_its_gate(client, world):
+    session = (await ask(client, "start_session", goal="Add a note", repo=str(world.repo)))["session_id"]
+    async with asyncio.timeout(100):
+        while not (status := await ask(client, "session_status", session=session))["gates"]:
+            await asyncio.sleep(0.2)
+    assert f"approve {session}" in str(status["next"])
+    return session
+
+
+async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_it_leaves(world):
+    world.project()
+    world.script(Crew({"note": [finish()]}))
+    async with editor() as client:
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert set(tools) == {"start_session", "session_status", "search_memory", "query_log"}
+        assert set(tools["start_session"].input_schema["properties"]) == {"goal", "repo", "base"}
+        session = await at_its_gate(client, world)
+        lesson = ("memory", "add", "Notes go in NOTE.", "--repo", world.repo)
+        assert (await asyncio.to_thread(world.cli, *lesson)).code == 0
+        found = await ask(client, "search_memory", query="notes", repo=str(world.repo))
+        assert [memory["content"] for memory in found["memories"]] == ["Notes go in NOTE."]
+        sql = "SELECT session_id FROM events WHERE type = 'SESSION_STARTED'"
+        assert (await ask(client, "query_log", sql=sql))["rows"] == [[session]]
+        assert (await client.call_tool("query_log", {"sql": "DELETE FROM events"})).is_error
+        refused = await client.call_tool("start_session", {"goal": "Go", "repo": str(world.folder / "nowhere")})
+        assert refused.is_error and "not a folder" in refused.content[0].text
+
+    assert (await asyncio.to_thread(world.cli, "status", session, "--json")).final["cause"] == "interrupt"
+
+
+async def test_a_session_on_a_server_is_paused_when_the_editor_ends_its_wakeline(world, monkeypatch):
+    world.project()
+    world.script(Crew({"note": [finish()]}))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    monkeypatch.setenv("WAKELINE_TOKEN", PASS)
+    assert world.spawn("up", "--port", port).stdout.readline()
+    monkeypatch.setenv("WAKELINE_URL", f"http://127.0.0.1:{port}")
+    async with editor() as client:
+        session = await at_its_gate(client, world)
+        (served,) = [child for child in psutil.Process().children() if child.cmdline()[-1:] == ["mcp"]]
+        served.send_signal(signal.SIGTERM)
+        await eventually(lambda: not served.is_running(), 30)
+
+    assert (await asyncio.to_thread(world.cli, "status", session, "--json")).final["pauses"]
