@@ -192,3 +192,9 @@ class ContextCompacted(AgentEvent, wire="agent.context_compacted"):
     notes: str
     result_chars: int | None = None
     """When set, the results that stay are cut to this length."""
+
+
+class ProfileAdopted(AgentEvent, wire="PROFILE_ADOPTED"):
+    """Between two steps, an agent took up the session's new profile."""
+
+    name: str

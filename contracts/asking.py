@@ -3,13 +3,17 @@
 from pydantic import Field
 
 from wakeline.contracts.base import Message, Token
-from wakeline.contracts.gateway import Person, SessionView, Words
+from wakeline.contracts.gateway import Person, SessionView, Signed, Words
 from wakeline.contracts.session import Intent
 from wakeline.contracts.worker import Choices, FollowUp, Sent
 
 
 class NewFollowUp(FollowUp):
     worker: Token | None = None
+
+
+class NewProfile(Signed):
+    profile: str = Field(min_length=1, max_length=100)
 
 
 class Ask(Choices):

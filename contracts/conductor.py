@@ -22,7 +22,7 @@ Phase = Literal[
     "failed",
     "cancelled",
 ]
-PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected", "follow_up"]
+PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected", "follow_up", "question"]
 ReturnCause = Literal["checks", "proof", "peer", "planner", "person", "message", "conflict", "merge_checks"]
 GateKind = Literal["plan", "task", "final", "question", "host"]
 
@@ -201,6 +201,8 @@ class MergeRequested(Event, wire="MERGE_REQUESTED"):
 class PlannedCommit(Message):
     tree: ObjectId
     message: str
+    seconds: int | None = None
+    """The time of a commit that was delivered before. With it, the commit keeps its id."""
 
 
 class DeliveryRequested(Event, wire="DELIVERY_REQUESTED"):
@@ -208,6 +210,8 @@ class DeliveryRequested(Event, wire="DELIVERY_REQUESTED"):
 
     branch: str
     commits: tuple[PlannedCommit, ...]
+    extends: tuple[ObjectId, ...] = ()
+    """For a follow-up: the tips that were delivered before. A branch that is still at one is moved forward."""
 
 
 class GateEvent(Event):

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, StringConstraints
 
 from wakeline.contracts.base import Event, Message
+from wakeline.contracts.session import Intent
 from wakeline.contracts.settings import Commands
 
 MAX_PLAN_TASKS = 100
@@ -64,3 +65,27 @@ class PlanAbandoned(Event, wire="PLAN_ABANDONED"):
 
     round: int
     reason: str
+
+
+class RequestRouted(Event, wire="REQUEST_ROUTED"):
+    """What a person's free text asks for."""
+
+    intent: Intent | None
+    """None when that could not be told, and `reason` says why."""
+    reason: str = ""
+
+
+class Reference(Message):
+    path: str
+    line: int
+    text: str = ""
+    """The line, as the tree has it."""
+    fault: str | None = None
+    """Why it does not check out."""
+
+
+class QuestionAnswered(Event, wire="QUESTION_ANSWERED"):
+    """An answer about the code, with its references checked against the base commit."""
+
+    text: str
+    references: tuple[Reference, ...]

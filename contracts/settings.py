@@ -14,6 +14,7 @@ GateChoice = Literal["plan", "task", "flagged", "final"]
 """`flagged` is the task gate, for only those changes that delete files, touch CI, weaken the checks or are large."""
 DEFAULT_GATES: tuple[GateChoice, ...] = ("plan", "flagged", "final")
 MAX_REPEAT = 100
+DEFAULT_PROFILE = "plan-and-act"
 WipPhase = Literal["coding", "checking", "peer_review", "planner_review"]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -138,9 +139,30 @@ class Remembering(Section):
     """How long a session waits for memory after its delivery."""
 
 
+class Profile(Section):
+    """How the agents are set up. None leaves a thing as it would be without a profile."""
+
+    model: str | None = Field(default=None, min_length=1)
+    """Serves every role."""
+    prompt: str | None = Field(default=None, max_length=20_000)
+    """Added to the instructions of the planner, the coders and the reviewers."""
+    tools: tuple[str, ...] | None = None
+    """The only tools that coders may use, besides `finish`."""
+    edit_mode: EditMode | None = None
+    solo: bool | None = None
+    """One coder takes the whole goal. The checks run, but no model plans or reviews."""
+
+    def allows(self, tool: str) -> bool:
+        if self.solo and tool in ("Subagent", "report_discovery"):
+            return False
+        return self.tools is None or tool in (*self.tools, "finish")
+
+
 class Settings(Message):
     models: Models
     model_from_flag: bool = False
+    profile_name: str = DEFAULT_PROFILE
+    profile: Profile = Field(default_factory=Profile)
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
@@ -162,6 +184,11 @@ class Settings(Message):
     """`--yes`: the plan, task and final gates pass by themselves."""
     attended: bool = False
     """Someone can answer a gate, so the session stays up and waits for them."""
+
+    @property
+    def is_solo(self) -> bool:
+        """No model plans or reviews."""
+        return self.edit_mode == "whole" or bool(self.profile.solo)
 
 
 class Companion(Section):

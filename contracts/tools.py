@@ -192,6 +192,27 @@ class SubmitPlan(Tool):
     """Only with test: a command that installs the dependencies. It must also succeed before the first task."""
 
 
+class SubmitRoute(Tool):
+    """Say what the message asks for."""
+
+    intent: Literal["code", "research", "status", "resume", "unclear"]
+
+
+class Citation(Message):
+    path: str = Field(min_length=1, max_length=1000)
+    line: PositiveInt
+    quote: str = Field(default="", max_length=2000)
+    """Words copied from that line."""
+
+
+class SubmitAnswer(Tool):
+    """Hand in your answer."""
+
+    answer: str = Field(pattern=r"\S", max_length=20_000)
+    """Plain text."""
+    references: tuple[Citation, ...] = Field(default=(), max_length=50)
+
+
 def _as_text(comments: object) -> object:
     return "\n".join(map(str, comments)) if isinstance(comments, list) else comments
 
@@ -249,6 +270,8 @@ TOOLS: dict[str, type[Tool]] = {
     "save_memory": SaveMemory,
     "finish": Finish,
     "submit_plan": SubmitPlan,
+    "submit_route": SubmitRoute,
+    "submit_answer": SubmitAnswer,
     "submit_review": SubmitReview,
     "submit_assessment": SubmitAssessment,
     "submit_reflection": SubmitReflection,

@@ -1,7 +1,7 @@
 """Requests to a worker: a process that hosts the services for some sessions, with its own keys and PATH."""
 
 import re
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, field_validator
 
@@ -18,6 +18,7 @@ class Choices(Section):
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
     """Serves every role."""
+    profile: str | None = Field(default=None, min_length=1, max_length=100)
     edit_mode: EditMode | None = None
     sandbox: Placement | None = None
     label: Token | None = None
@@ -63,6 +64,8 @@ class Order(Choices):
     """An absolute path."""
     base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)
     test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
+    intent: Literal["code", "research"] | None = "code"
+    """None has the planner route the goal."""
     sent: Sent | None = None
     """With this, `repo` and `base` are not looked at."""
 
@@ -153,6 +156,18 @@ class FollowUpSession(Request[Claimed]):
     session_id: Token
     follow_up: FollowUp
     ticket: Ticket | None = None
+
+
+class ChangeProfile(Request[Claimed]):
+    """The session's worker answers, since it has the config that names the profiles."""
+
+    SUBJECT = "wakeline.worker.{worker}.profile"
+    REPLY = Claimed
+
+    worker: Token
+    session_id: Token
+    profile: str
+    by: str
 
 
 class Sync(Choices):

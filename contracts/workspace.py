@@ -235,6 +235,8 @@ class BranchDelivered(Event, wire="BRANCH_DELIVERED"):
     commits: tuple[ObjectId, ...]
     pack: Digest | None = None
     """For a repository that was sent: a git pack of the commits."""
+    extends: tuple[ObjectId, ...] = ()
+    """With `pack`: the request's, for whoever fetches the branch."""
 
 
 class FileList(Message):

@@ -14,7 +14,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.asking import Ask, Asked, NewFollowUp
+from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply, digest_of
 from wakeline.contracts.envelope import Envelope
@@ -65,6 +65,9 @@ class Client:
     async def follow_up(self, session_id: str, more: NewFollowUp, *, key: str | None = None) -> api.SessionView:
         """Gives a new session, which adds to this one's branch."""
         return await self.post(_path(session_id, "follow-ups"), more, api.SessionView, key=key or str(uuid.uuid4()))
+
+    async def change_profile(self, session_id: str, change: NewProfile) -> api.Recorded:
+        return await self.post(_path(session_id, "profile"), change, api.Recorded)
 
     async def ask(self, ask: Ask, *, key: str | None = None) -> Asked:
         return await self.post("ask", ask, Asked, key=key or str(uuid.uuid4()))

@@ -1,15 +1,17 @@
 """The REST API: a table of endpoints, each with the model that it takes and the one that it gives."""
 
 from wakeline.contracts import gateway as api
+from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.board import endpoints as board
 from wakeline.gateway.endpoint import Endpoint
-from wakeline.gateway.handlers import events, oversight, packs, sandboxes, sessions, tasks
+from wakeline.gateway.handlers import asking, events, oversight, packs, sandboxes, sessions, tasks
 from wakeline.gateway.memory import endpoints as memory
 
 SESSION = "/sessions/{session_id}"
+FOLLOW_UPS = SESSION + "/follow-ups"
 DISCOVERY = SESSION + "/discoveries/{discovery_id}"
 SANDBOX = "/sandboxes/{sandbox}"
 ENDPOINTS = (
@@ -19,6 +21,9 @@ ENDPOINTS = (
     Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, sessions.resume),
     Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, sessions.fork, status=201, idempotent=True),
     Endpoint("POST", SESSION + "/sync", api.NewSync, api.SessionView, sessions.sync, status=201, idempotent=True),
+    Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, asking.follow_up, status=201, idempotent=True),
+    Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, asking.change_profile),
+    Endpoint("POST", "/ask", Ask, Asked, asking.ask, idempotent=True),
     Endpoint("POST", SESSION + "/cancel", api.Steering, api.Recorded, sessions.cancel),
     Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, sessions.pause),
     Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, sessions.unpause),

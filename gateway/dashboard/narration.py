@@ -83,7 +83,9 @@ def _session(event: Event) -> Told | None:
         case session.SessionSuspended():
             return "warn", "Session stopped, and can be resumed", event.reason
         case session.SessionEnded():
-            tone: Tone = "good" if event.outcome == "verified" else "warn" if event.outcome == "unverified" else "bad"
+            tone: Tone = (
+                "warn" if event.outcome == "unverified" else "bad" if event.outcome in ("failed", "refused") else "good"
+            )
             return tone, f"Session ended as {event.outcome}", "\n".join(event.reasons)
         case session.ServiceFailed():
             return "bad", f"The {event.service} failed", event.error

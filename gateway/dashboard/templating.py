@@ -22,7 +22,7 @@ NAVIGATION = (
     ("Audit", "/audit"),
 )
 STATES = {
-    "good": "done completed verified approve approved recovered on_track active passed started accepted",
+    "good": "answered done completed verified approve approved recovered on_track active passed started accepted",
     "busy": "running coding checking peer_review planner_review merging queued validating open",
     "warn": "waiting awaiting_approval awaiting_validation ordered unverified interrupted paused attention drifting "
     "rework proposed high",

@@ -29,9 +29,9 @@ async def start(gateway: Gateway, body: api.NewSession, key: str | None) -> api.
     order = Order(**body.model_dump(exclude={"worker"}))
 
     def create(ticket: Ticket | None) -> Awaitable[Claimed]:
-        return _ask(gateway, OpenSession(worker=_worker(gateway, body.worker), order=order, ticket=ticket))
+        return ask_worker(gateway, OpenSession(worker=chosen_worker(gateway, body.worker), order=order, ticket=ticket))
 
-    return await _at_claim(gateway, await create_once(gateway.log, key, "start", order, create))
+    return await at_claim(gateway, await create_once(gateway.log, key, "start", order, create))
 
 
 async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | None) -> api.SessionView:
@@ -40,10 +40,10 @@ async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | 
     asked = Fork(**body.model_dump(exclude={"worker"}))
 
     def create(ticket: Ticket | None) -> Awaitable[Claimed]:
-        worker = _worker(gateway, body.worker)
-        return _ask(gateway, ForkSession(worker=worker, session_id=session_id, fork=asked, ticket=ticket))
+        worker = chosen_worker(gateway, body.worker)
+        return ask_worker(gateway, ForkSession(worker=worker, session_id=session_id, fork=asked, ticket=ticket))
 
-    return await _at_claim(gateway, await create_once(gateway.log, key, f"fork {session_id}", asked, create))
+    return await at_claim(gateway, await create_once(gateway.log, key, f"fork {session_id}", asked, create))
 
 
 async def sync(gateway: Gateway, body: api.NewSync, session_id: str, key: str | None) -> api.SessionView:
@@ -52,18 +52,18 @@ async def sync(gateway: Gateway, body: api.NewSync, session_id: str, key: str | 
     asked = Sync(**body.model_dump(exclude={"worker"}))
 
     def create(ticket: Ticket | None) -> Awaitable[Claimed]:
-        worker = _worker(gateway, body.worker)
-        return _ask(gateway, SyncSession(worker=worker, session_id=session_id, sync=asked, ticket=ticket))
+        worker = chosen_worker(gateway, body.worker)
+        return ask_worker(gateway, SyncSession(worker=worker, session_id=session_id, sync=asked, ticket=ticket))
 
-    return await _at_claim(gateway, await create_once(gateway.log, key, f"sync {session_id}", asked, create))
+    return await at_claim(gateway, await create_once(gateway.log, key, f"sync {session_id}", asked, create))
 
 
 async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:
     """Continue a session that is waiting or was interrupted. This lifts every pause."""
     steering.check_ours(await sessions.summary(gateway.log, session_id))
     choices = Choices(**body.model_dump(exclude={"worker"}))
-    request = ResumeSession(worker=_worker(gateway, body.worker), session_id=session_id, choices=choices)
-    return await _at_claim(gateway, await _ask(gateway, request))
+    request = ResumeSession(worker=chosen_worker(gateway, body.worker), session_id=session_id, choices=choices)
+    return await at_claim(gateway, await ask_worker(gateway, request))
 
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
@@ -132,16 +132,16 @@ async def _gate_version(gateway: Gateway, session_id: str, answer: GateAnswered)
     )
 
 
-def _worker(gateway: Gateway, named: str | None) -> str:
+def chosen_worker(gateway: Gateway, named: str | None) -> str:
     if worker := named or gateway.worker:
         return worker
     raise Refused("invalid", "this gateway has no worker of its own: name one, or use `wakeline up`")
 
 
-async def _ask(gateway: Gateway, request: Request[Claimed]) -> Claimed:
+async def ask_worker(gateway: Gateway, request: Request[Claimed]) -> Claimed:
     return await gateway.log.bus.ask(request, timeout=CLAIM_SECONDS)
 
 
-async def _at_claim(gateway: Gateway, claimed: Claimed) -> api.SessionView:
+async def at_claim(gateway: Gateway, claimed: Claimed) -> api.SessionView:
     """The session as it was then, so that following the feed from its `seq` misses nothing."""
     return await sessions.recorded_view(gateway.log, claimed.session_id, until=claimed.seq)

@@ -22,9 +22,11 @@ from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import (
     CLUSTER,
+    ChangeProfile,
     Choices,
     Claimed,
     FindWorkspace,
+    FollowUpSession,
     ForkSession,
     OpenSession,
     ResumeSession,
@@ -64,6 +66,8 @@ class Claimant:
             bus.serve(ResumeSession, self._resume, worker=self._worker),
             bus.serve(ForkSession, self._fork, worker=self._worker),
             bus.serve(SyncSession, self._sync, worker=self._worker),
+            bus.serve(FollowUpSession, self._follow_up, worker=self._worker),
+            bus.serve(ChangeProfile, self._change_profile, worker=self._worker),
         ):
             yield
 
@@ -80,6 +84,7 @@ class Claimant:
             goal=request.order.goal,
             repository=await self._send(opening.repository) if must_send else opening.repository,
             commands=opening.commands,
+            intent=request.order.intent,
         )
         return await self._begin(request.ticket, started)
 
@@ -118,6 +123,20 @@ class Claimant:
         moved = await asyncio.to_thread(syncing.move_base, history, request.sync.onto)
         forked = await self._forked(request.session_id, history, request.sync, moved.repository)
         return await self._begin(request.ticket, forked, moved)
+
+    async def _follow_up(self, request: FollowUpSession) -> Claimed:
+        history = await self._history(request.session_id, "followed up")
+        asked = await asyncio.to_thread(forking.follow_up, history, request.follow_up)
+        forked = await self._forked(request.session_id, history, request.follow_up, record.repository(history))
+        return await self._begin(request.ticket, forked, asked)
+
+    async def _change_profile(self, request: ChangeProfile) -> Claimed:
+        recorded = record.settings(await self._history(request.session_id, "given a profile"))
+        changed = await asyncio.to_thread(
+            preflight.prepare_swap, self._home, recorded, request, clustered=self._clustered
+        )
+        appended = await self._log.append(request.session_id, SOURCE, [changed])
+        return Claimed(session_id=request.session_id, seq=appended.last_seq)
 
     async def _history(self, session_id: str, verb: str) -> record.History:
         history = await self._log.history(session_id)

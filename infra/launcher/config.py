@@ -14,6 +14,7 @@ from wakeline.contracts.mcp import McpServer, ServerName
 from wakeline.contracts.session import Repository
 from wakeline.contracts.settings import (
     DEFAULT_GATES,
+    DEFAULT_PROFILE,
     MAX_REPEAT,
     Analyser,
     Commands,
@@ -25,6 +26,7 @@ from wakeline.contracts.settings import (
     Models,
     Placement,
     Price,
+    Profile,
     Remembering,
     SandboxKind,
     Section,
@@ -70,6 +72,8 @@ class Config(Commands):
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
+    profile: str = DEFAULT_PROFILE
+    profiles: dict[str, Profile] = Field(default_factory=dict)
     edit_mode: EditMode = "tools"
     sandbox: Placement = DEFAULT_KIND
     containers: Containers = Field(default_factory=Containers)
@@ -200,6 +204,7 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         "containers": Containers,
         "memory": MemoryConfig,
         "prices": Price,
+        "profiles": Profile,
         "services": Companion,
         "analysers": Analyser,
         "mcp": McpServer,

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import Repository
-from wakeline.contracts.settings import Commands, Models, Placement, Settings
-from wakeline.contracts.worker import Choices, Order
+from wakeline.contracts.session import ProfileChanged, Repository
+from wakeline.contracts.settings import Commands, Models, Placement, Profile, Settings
+from wakeline.contracts.worker import ChangeProfile, Choices, Order
+from wakeline.launcher import profiles
 from wakeline.launcher.config import Config, RepositoryFile, load_config, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.services.kit.llm import is_priced, model_problem
@@ -36,15 +37,19 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         file = read_repository_file(repository)
     config = load_config(home, file)
     sandbox, label = _place(order, config, None, clustered=clustered)
+    profile_name = order.profile or config.profile
+    profile = profiles.find(profile_name, config.profiles)
     settings = Settings(
-        models=config.chosen_models(order.model),
+        models=config.chosen_models(order.model or profile.model),
+        profile_name=profile_name,
+        profile=profile,
         model_from_flag=order.model is not None,
         prices=config.prices,
         context_windows=config.context_windows,
         limits=config.limits,
         memory=config.memory.for_a_session(),
         budget_usd=order.budget_usd,
-        edit_mode=order.edit_mode or config.edit_mode,
+        edit_mode=order.edit_mode or profile.edit_mode or config.edit_mode,
         sandbox=sandbox,
         label=label,
         containers=config.containers,
@@ -73,9 +78,11 @@ def prepare_resumption(
 
     The record may come from someone else's archive, so it cannot turn the sandbox off.
     """
-    if planned and choices.edit_mode not in (None, recorded.edit_mode):
-        raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
     config = load_config(home)
+    profile = profiles.find(choices.profile, config.profiles) if choices.profile else recorded.profile
+    edit_mode = choices.edit_mode or (choices.profile and profile.edit_mode) or recorded.edit_mode
+    if planned and edit_mode != recorded.edit_mode:
+        raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
     sandbox, label = _place(choices, config, recorded, clustered=clustered)
     if sandbox == "remote" and repository.pack is None:
         why = "this session's repository was not sent, so no remote workspace can take it; pass --sandbox local"
@@ -86,15 +93,18 @@ def prepare_resumption(
         _require(absence(repository))
     # Someone whose config named a model that does not work expects mending the config to help.
     from_config = model_failed and not recorded.model_from_flag and bool(config.models.default or config.models.coders)
+    kept = _models_under(profile, recorded, config) if choices.profile else recorded.models
     settings = Settings(
-        models=config.chosen_models(choices.model) if choices.model or from_config else recorded.models,
+        models=config.chosen_models(choices.model) if choices.model or (from_config and not profile.model) else kept,
+        profile_name=choices.profile or recorded.profile_name,
+        profile=profile,
         model_from_flag=recorded.model_from_flag or choices.model is not None,
         prices=config.prices,
         context_windows=config.context_windows,
         limits=config.limits,
         memory=config.memory.for_a_session(),
         budget_usd=choices.budget_usd or recorded.budget_usd,
-        edit_mode=choices.edit_mode or recorded.edit_mode,
+        edit_mode=edit_mode,
         sandbox=sandbox,
         label=label,
         containers=config.containers,
@@ -107,6 +117,23 @@ def prepare_resumption(
     if not winding_up:
         _check(settings, clustered=clustered)
     return settings
+
+
+def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clustered: bool) -> ProfileChanged:
+    config = load_config(home)
+    profile = profiles.find(request.profile, config.profiles)
+    if profile.edit_mode not in (None, recorded.edit_mode):
+        raise Refused("conflict", f"a running session cannot leave the {recorded.edit_mode} edit mode")
+    models = _models_under(profile, recorded, config)
+    changed = ProfileChanged(name=request.profile, profile=profile, models=models, by=request.by)
+    _check(changed.applied_to(recorded), clustered=clustered)
+    return changed
+
+
+def _models_under(profile: Profile, recorded: Settings, config: Config) -> Models:
+    """The model that an earlier profile chose goes with that profile."""
+    was_a_profiles = recorded.profile.model and not recorded.model_from_flag
+    return config.chosen_models(profile.model) if profile.model or was_a_profiles else recorded.models
 
 
 def models_in_use(models: Models) -> list[str]:
@@ -137,6 +164,8 @@ def _place(
 
 
 def _check(settings: Settings, *, clustered: bool) -> None:
+    if settings.edit_mode == "whole" and not settings.profile.allows("Write"):
+        raise Refused("setup", f"the whole edit mode needs Write, which the profile {settings.profile_name} leaves out")
     if settings.sandbox != "remote":
         _require(git_problem() or sandbox_problem(Confinement(settings.sandbox, settings.limits, settings.containers)))
     for model in models_in_use(settings.models):

@@ -15,8 +15,9 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryMade
 from wakeline.contracts.memory import LearningAwaited
-from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
+from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import FinalJudged
+from wakeline.contracts.session import FollowUpRequested
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
@@ -53,6 +54,16 @@ class Final:
 
 
 @dataclass(frozen=True)
+class Branch:
+    """What has been delivered, here or by an ancestor, as a follow-up needs it."""
+
+    name: str
+    commits: tuple[PlannedCommit, ...]
+    tips: tuple[str, ...]
+    """Of each delivery to it."""
+
+
+@dataclass(frozen=True)
 class Board:
     session: Session = field(default_factory=Session)
     rounds: tuple[Round, ...] = ()
@@ -82,6 +93,14 @@ class Board:
     has_spent: bool = False
     model_failure: ModelFailed | None = None
     delivery: DeliveryRequested | BranchDelivered | None = None
+    dated: tuple[PlannedCommit, ...] = ()
+    """The commits of the last request for a delivery, with their times."""
+    delivered: Branch | None = None
+    extends: Branch | None = None
+    """The branch that this session adds to, if it is a follow-up."""
+    follow_up: FollowUpRequested | None = None
+    """Until a plan is asked for."""
+    answer: QuestionAnswered | None = None
     closing: LearningAwaited | None = None
     has_learnt: bool = False
     ended: bool = False
@@ -93,6 +112,11 @@ class Board:
     @property
     def head(self) -> str:
         return self.commits[-1].tree if self.commits else self.base
+
+    @property
+    def has_news(self) -> bool:
+        """There is something to deliver."""
+        return self.head != (self.extends.commits[-1].tree if self.extends else self.base)
 
     @property
     def mid_step(self) -> bool:

@@ -2,7 +2,17 @@
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
-from wakeline.services.conductor import discoveries, finale, learning, ordering, outcome, pipeline, planning, waiting
+from wakeline.services.conductor import (
+    discoveries,
+    finale,
+    inquiry,
+    learning,
+    ordering,
+    outcome,
+    pipeline,
+    planning,
+    waiting,
+)
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.fold import evolve
 from wakeline.services.conductor.merge_queue import merge_next
@@ -32,6 +42,10 @@ def _proceed(board: Board) -> list[Event]:
     # Set-up that waits at a gate holds up checks and workspaces, and so in the end every task.
     if board.session.awaits_network(None) and not board.session.settings.attended:
         return waiting.suspend(board)
+    if board.session.intent != "code":
+        return inquiry.advance(board)
+    if board.follow_up:
+        return planning.request_plan(board, "follow_up", board.follow_up.wording)
     if not board.rounds:
         return planning.open_session(board)
     if not (current := board.rounds[-1]).closed:

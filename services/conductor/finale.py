@@ -11,7 +11,7 @@ from wakeline.services.conductor.planning import request_plan
 
 
 def close(board: Board) -> list[Event]:
-    if board.head == board.base:
+    if not board.has_news:
         return outcome.conclude(board)
     if unread := board.session.messages_for(None)[board.messages_read :]:
         wanted = "\n\n".join(message.text for message in unread)
@@ -29,7 +29,7 @@ def close(board: Board) -> list[Event]:
 def _needs_repair(board: Board, verdict: FinalJudged) -> bool:
     is_red = verdict.test is not None and not verdict.test.no_tests and not verdict.judgement.suite_green
     has_been_tried = any(each.request.reason == "red_suite" for each in board.rounds)
-    can_plan = board.session.settings.edit_mode == "tools" and not outcome.unfinished(board)
+    can_plan = not board.session.settings.is_solo and not outcome.unfinished(board)
     return (is_red or not verdict.judgement.passed) and can_plan and not has_been_tried
 
 

@@ -32,7 +32,7 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted, DiscoveryMade, TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
-from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
+from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import BaseMoved, CancelRequested, Claim, SessionEnded, SessionForked
 from wakeline.contracts.workspace import (
@@ -43,6 +43,7 @@ from wakeline.contracts.workspace import (
     SandboxSpawned,
 )
 from wakeline.services.conductor.board import Board, Final, Round
+from wakeline.services.conductor.follow_ups import evolve_follow_ups
 from wakeline.services.conductor.naming import with_session
 from wakeline.services.conductor.task import SETTLED, Task, evolve_task
 from wakeline.services.kit.session import evolve_session
@@ -56,7 +57,7 @@ def evolve(board: Board, envelope: Envelope) -> Board:
     board = _evolve_tasks(board, event, envelope.seq)
     for part in (_evolve_rounds, _evolve_agents, _evolve_evidence, _evolve_rest, _evolve_coordination):
         board = part(board, event)
-    return board
+    return evolve_follow_ups(board, envelope)
 
 
 def _forked(board: Board, session_id: str) -> Board:
@@ -218,6 +219,8 @@ def _evolve_rest(board: Board, event: Event) -> Board:
             return replace(board, commits=(*board.commits, PlannedCommit(tree=event.tree, message=message)))
         case DeliveryRequested() | BranchDelivered():
             return replace(board, delivery=event)
+        case QuestionAnswered():
+            return replace(board, answer=event)
         case LearningAwaited():
             return replace(board, closing=event)
         case LearningEnded():

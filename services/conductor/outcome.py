@@ -34,9 +34,11 @@ def refusal(board: Board) -> SessionEnded | None:
 
 
 def conclude(board: Board) -> list[Event]:
-    if board.head == board.base:
+    if not board.has_news:
         return [SessionEnded(outcome="failed", reasons=tuple(_shortfalls(board)) or ("No task changed any file.",))]
     match board.delivery:
+        case None if earlier := board.extends:
+            return [DeliveryRequested(branch=earlier.name, commits=board.commits, extends=earlier.tips)]
         case None:
             branch = branch_name(board.session.start.goal, board.session.started_at)
             return [DeliveryRequested(branch=branch, commits=board.commits)]
@@ -70,7 +72,7 @@ def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
     proof = verdict.judgement.proof if verdict else None
     return SessionEnded(
         outcome=outcome,
-        reasons=(*shortfalls, *doubts, *_evidence(board, verdict), *_proposals(board)),
+        reasons=(*shortfalls, *doubts, *_evidence(board, verdict), *_proposals(board), *_renaming(board, delivered)),
         branch=delivered.branch,
         commit=delivered.commits[-1],
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
@@ -78,6 +80,14 @@ def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
         flaky=board.flaky[:50],
         proof=proof or NO_PROOF,
     )
+
+
+def _renaming(board: Board, delivered: BranchDelivered) -> list[str]:
+    if board.extends is None or board.extends.name == delivered.branch:
+        return []
+    return [
+        f"{board.extends.name} has moved or is checked out, so it was left alone. The work is on {delivered.branch}."
+    ]
 
 
 def _breakage(verdict: FinalJudged | None) -> list[str]:
@@ -102,6 +112,8 @@ def _evidence(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
         yield f"Flaky, and blamed on no task: {_names(board.flaky)}."
     if settings.edit_mode == "whole":
         yield "No model reviewed the change: in the whole edit mode, the checks are the only judge."
+    elif settings.is_solo:
+        yield f"Under the profile {settings.profile_name} no model reviews, so the checks are the only judge."
 
 
 def _proposals(board: Board) -> list[str]:
@@ -119,7 +131,7 @@ def _shortfalls(board: Board) -> list[str]:
     left = unfinished(board)
     asked = (each for each in board.rounds[-1:] if each.request.reason in ("result_rejected", "follow_up"))
     wants_more = any(not each.adopted for each in asked)
-    if board.tasks and not left and not (wants_more and board.session.cancelled_by):
+    if board.tasks and not left and not (wants_more and (board.session.cancelled_by or not board.has_news)):
         return []
     if board.session.cancelled_by:
         return [f"{board.session.cancelled_by} cancelled the session."]
@@ -128,7 +140,8 @@ def _shortfalls(board: Board) -> list[str]:
     if isinstance(last.plan, PlanAbandoned):
         reasons.append(f"The planner made no plan: {last.plan.reason}.")
     elif isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:
-        reasons.append(f"The planner sees no other way. {last.plan.summary}")
+        view = "nothing to change" if last.request.reason == "follow_up" else "no other way"
+        reasons.append(f"The planner sees {view}. {last.plan.summary}")
     elif last.answer and not last.answer.approved:
         reasons.append(f"{last.answer.by} rejected the plan. {last.answer.comment}")
     return [one_line(reason, 400) for reason in reasons]

@@ -47,7 +47,7 @@ def advance(board: Board, task: Task) -> list[Event]:
         case ChecksJudged(stage="task") if not is_whole and _lacks_proof(task):
             return send_back(board, task, "proof", "")
         case ChecksJudged(stage="task"):
-            return _ask_a_person(board, task) if is_whole else _review(board, task, "peer")
+            return _ask_a_person(board, task) if board.session.settings.is_solo else _review(board, task, "peer")
         case ReviewSubmitted(verdict="unknown"):
             return [] if is_stalled(task) else [_review_request(board, task, news.stage)]
         case ReviewSubmitted(verdict="rework"):

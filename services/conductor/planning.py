@@ -40,7 +40,7 @@ def settle_round(board: Board, current: Round) -> list[Event]:
         return []
     if answer.approved:
         return [close, *_adopt(board, plan)]
-    if not answer.comment.strip() or board.session.settings.edit_mode == "whole":
+    if not answer.comment.strip() or board.session.settings.is_solo:
         return [close]
     titles = "\n".join(f"- {spec.id}: {spec.title}. {spec.description}" for spec in plan.tasks)
     return [close, *request_plan(board, "rejected", titles)]
@@ -50,7 +50,7 @@ def replan(board: Board) -> list[Event]:
     """With nothing left to run: a new plan in place of the tasks that failed."""
     settings, left = board.session.settings, unfinished(board)
     used = sum(each.request.reason == "task_failed" for each in board.rounds)
-    if settings.edit_mode == "whole" or used >= settings.limits.replans or not board.rounds[-1].adopted:
+    if settings.is_solo or used >= settings.limits.replans or not board.rounds[-1].adopted:
         return []
     if not any(task.phase == "failed" for task in left) or any(task.cancelled_by for task in left):
         return []

@@ -21,7 +21,15 @@ from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite
 from wakeline.services.kit.conversation import Conversation, Entry, reply_entry, result_entry
 
-FINAL_TOOLS = ("finish", "submit_plan", "submit_review", "submit_assessment", "submit_reflection")
+FINAL_TOOLS = (
+    "finish",
+    "submit_plan",
+    "submit_review",
+    "submit_assessment",
+    "submit_reflection",
+    "submit_route",
+    "submit_answer",
+)
 
 
 class Speaker(TypedDict):
@@ -41,6 +49,8 @@ class Agent:
     """How many of a person's messages it has been given."""
     steered: frozenset[str] = frozenset()
     """The interventions that it has read."""
+    swaps: int = 0
+    """How many changes of profile it is up to date with."""
     is_injected: bool = False
     """The last of `calls` is an intervention's, and not the model's."""
     requests: int = 0

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from wakeline.contracts.agent import AgentEvent, AgentStarted
+from wakeline.contracts.agent import AgentEvent, AgentStarted, ProfileAdopted
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import Claim, SessionForked
 from wakeline.contracts.tools import MEMORY_TOOLS
@@ -48,7 +48,9 @@ def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:
     crew = replace(crew, session=evolve_session(crew.session, envelope))
     match event := envelope.event:
         case AgentStarted() if envelope.source == crew.service:
-            return crew.with_agent(begin(event))
+            return crew.with_agent(replace(begin(event), swaps=crew.session.swaps))
+        case ProfileAdopted() if agent := crew.agents.get(event.agent_id):
+            return crew.with_agent(replace(resumed(agent, crew.session.settings), swaps=crew.session.swaps))
         case AgentEvent() if agent := crew.agents.get(event.agent_id):
             return crew.with_agent(evolve_agent(agent, event))
         case Claim():

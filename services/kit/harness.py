@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import JsonValue
 
-from wakeline.contracts.agent import AgentMessage, AgentStarted, ModelReplied, Role, Thinking, UserMessage
+from wakeline.contracts.agent import AUXILIARY, AgentMessage, AgentStarted, ModelReplied, Role, Thinking, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested
 from wakeline.contracts.tools import MEMORY_TOOLS, READ_ONLY_TOOLS
@@ -64,6 +64,7 @@ class Harness:
             repository=start.repository,
             brief=session.brief,
             remarks=session.remarks,
+            follow_ups=session.follow_ups,
             remembers=session.settings.memory is not None,
             **values,
         )
@@ -74,9 +75,13 @@ class Harness:
         model = session.settings.models.successor(post.model, post.role)
         window = await llm.context_window(model, session.settings)
         values["window"] = window * CHARS_PER_TOKEN
-        prompt = self.render(system, session, **values)
+        prompt, profile = self.render(system, session, **values), session.settings.profile
+        if profile.prompt and post.role not in AUXILIARY:
+            prompt += f"\n\n# Standing instructions from the developer's profile\n\n{profile.prompt}"
         names = tuple(name for name in post.tools if session.settings.memory or name not in MEMORY_TOOLS)
-        tools = json.dumps([*tool_schemas(names), *post.mcp_tools] if post.shows_tools else [])
+        names = tuple(filter(profile.allows, names)) if post.role == "coder" and post.shows_tools else names
+        mcp_tools = [schema for schema in post.mcp_tools if profile.allows(schema["function"]["name"])]
+        tools = json.dumps([*tool_schemas(names), *mcp_tools] if post.shows_tools else [])
         started = AgentStarted(
             agent_id=post.agent_id,
             task_id=post.task_id,

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue, ValidationError
 
-from wakeline.contracts.agent import AUXILIARY, ModelRequested, Origin, ToolCall, ToolCompleted, ToolUse, UserMessage
+from wakeline.contracts.agent import (
+    AUXILIARY,
+    ModelRequested,
+    Origin,
+    ProfileAdopted,
+    ToolCall,
+    ToolCompleted,
+    ToolUse,
+    UserMessage,
+)
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.mcp import MCP_PREFIX, McpArguments
@@ -39,7 +48,7 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
     if session.holds(agent.start.task_id) or session.steerings.supersede(agent.start):
         return []
     if not agent.between_steps:
-        return _call(agent, STOPPED if is_stopped(agent, session) else None, vet)
+        return _call(agent, STOPPED if is_stopped(agent, session) else _withheld(agent, session), vet)
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         return Stuck(agent.failure.error) if agent.start.role in AUXILIARY else []
     if compacted := compaction(agent):
@@ -53,7 +62,8 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
         return Stuck("the budget is spent") if agent.start.role in AUXILIARY else [pause]
     if steps_left <= 0:
         return Stuck(f"{agent.model} used up its steps")
-    return _steering(agent, session) or _to_read(agent, session, steps_left) or [_request(agent)]
+    news = _steering(agent, session) or _to_read(agent, session, steps_left) or _new_profile(agent, session)
+    return news or [_request(agent)]
 
 
 def is_stopped(agent: Agent, session: Session) -> bool:
@@ -72,6 +82,23 @@ def completed(use: ToolUse, output: str, *, is_error: bool = False) -> ToolCompl
     return ToolCompleted(
         agent_id=use.agent_id, task_id=use.task_id, call_id=use.call_id, tool=use.tool, output=output, is_error=is_error
     )
+
+
+def _withheld(agent: Agent, session: Session) -> str | None:
+    """A tool that the agent was given, and that a later profile has taken away."""
+    name, settings = agent.calls[agent.answered].name, session.settings
+    if agent.start.role != "coder" or name not in agent.start.tool_names or settings.profile.allows(name):
+        return None
+    return f"the profile {settings.profile_name} does not allow {name}. Do without it."
+
+
+def _new_profile(agent: Agent, session: Session) -> list[Event]:
+    if agent.swaps == session.swaps or agent.start.role in AUXILIARY:
+        return []
+    name, prompt = session.settings.profile_name, session.settings.profile.prompt
+    text = f"The developer has changed to the profile {name}. The last profile's standing instructions no longer hold."
+    told = UserMessage(**agent.speaker, origin="task", text=f"{text} These do:\n\n{prompt}" if prompt else text)
+    return [told, ProfileAdopted(**agent.speaker, name=name)]
 
 
 def _steering(agent: Agent, session: Session) -> list[Event]:

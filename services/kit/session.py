@@ -5,14 +5,17 @@ from datetime import datetime
 
 from wakeline.contracts.conductor import CommandsAdopted, GateAnswered, GateOpened, GateWithdrawn
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.planner import BriefPrepared, RequestRouted
 from wakeline.contracts.session import (
     BaseMoved,
     CancelRequested,
     Claim,
+    FollowUpRequested,
+    Intent,
     MessageSent,
     PauseLifted,
     PauseRequested,
+    ProfileChanged,
     SessionForked,
     SessionStarted,
 )
@@ -34,6 +37,10 @@ class Session:
     """What has been put to a person and not answered, but for single tasks' changes."""
     remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
     """Those that were answered in words. The words add to the goal, so every later agent reads them."""
+    routing: RequestRouted | None = None
+    follow_ups: tuple[FollowUpRequested, ...] = ()
+    swaps: int = 0
+    """How often the profile has changed."""
     cancelled_by: str | None = None
     meter: Meter = field(default_factory=Meter)
     steerings: Steerings = field(default_factory=Steerings)
@@ -51,6 +58,14 @@ class Session:
     @property
     def settings(self) -> Settings:
         return (self.claim or self.start).settings
+
+    @property
+    def intent(self) -> Intent | None:
+        return (self.routing or self.start).intent
+
+    @property
+    def awaits_routing(self) -> bool:
+        return self.start.intent is None and self.routing is None
 
     @property
     def commands(self) -> Commands:
@@ -76,6 +91,8 @@ def evolve_session(session: Session, envelope: Envelope) -> Session:
     event, meter = envelope.event, evolve_meter(session.meter, envelope)
     if isinstance(event, Claim | PauseLifted) and any(pause.cause == "budget" for pause in session.pauses):
         meter = meter.renewed(session.settings, event.task_id if isinstance(event, PauseLifted) else None)
+    if isinstance(event, Claim) and session.opened and event.settings.profile != session.settings.profile:
+        session = replace(session, swaps=session.swaps + 1)
     return replace(_evolve(session, envelope), meter=meter, steerings=evolve_steerings(session.steerings, event))
 
 
@@ -87,6 +104,13 @@ def _evolve(session: Session, envelope: Envelope) -> Session:
             return replace(session, id=envelope.session_id, claim=event, pauses=(), cancelled_by=None)
         case Claim():
             return replace(session, id=envelope.session_id, claim=event, pauses=())
+        case ProfileChanged():
+            claim = (session.claim or session.start).model_copy(update={"settings": event.applied_to(session.settings)})
+            return replace(session, claim=claim, swaps=session.swaps + 1)
+        case RequestRouted():
+            return replace(session, routing=event)
+        case FollowUpRequested():
+            return replace(session, follow_ups=(*session.follow_ups, event))
         case BriefPrepared():
             return replace(session, brief=event)
         case PauseRequested():

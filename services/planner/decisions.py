@@ -1,11 +1,12 @@
 """What the planner does next."""
 
 from dataclasses import dataclass, field, replace
+from itertools import count
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import PlanRequested
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, TaskSpec
+from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered, TaskSpec
 from wakeline.contracts.tools import SubmitPlan, Tool
 from wakeline.services.kit.crew import AskMemory, CallModel, Crew, evolve_crew
 from wakeline.services.kit.decider import Decider
@@ -13,6 +14,7 @@ from wakeline.services.kit.loop import Stuck, advance
 from wakeline.services.kit.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.text import one_line
 from wakeline.services.planner.graph import fault_in
+from wakeline.services.planner.routing import ROUTER, route
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,17 @@ class StartPlanning:
     request: PlanRequested
 
 
-Effect = PrepareBrief | StartPlanning | StartReview | CallModel | AskMemory
+@dataclass(frozen=True)
+class StartRouting:
+    agent_id: str = ROUTER
+
+
+@dataclass(frozen=True)
+class CheckAnswer:
+    agent_id: str
+
+
+Effect = PrepareBrief | StartRouting | CheckAnswer | StartPlanning | StartReview | CallModel | AskMemory
 
 
 def evolve(state: State, envelope: Envelope) -> State:
@@ -42,7 +54,7 @@ def evolve(state: State, envelope: Envelope) -> State:
     match event:
         case PlanRequested():
             return replace(state, request=event)
-        case PlanSubmitted() | PlanAbandoned():
+        case PlanSubmitted() | PlanAbandoned() | QuestionAnswered():
             return replace(state, request=None)
         case _:
             return state
@@ -51,6 +63,8 @@ def evolve(state: State, envelope: Envelope) -> State:
 def decide(state: State) -> list[Event]:
     if state.crew.session.cancelled_by:
         return []
+    if state.crew.session.awaits_routing:
+        return route(state.crew)
     return (_plan(state.request, state.crew) if state.request else []) or decide_reviews(state.reviews, state.crew)
 
 
@@ -60,22 +74,36 @@ def due(state: State) -> list[Effect]:
         return []
     if crew.session.brief is None:
         return [PrepareBrief()]
+    if crew.session.awaits_routing:
+        return [*crew.calls([ROUTER])] if ROUTER in crew.agents else [StartRouting()]
     effects: list[Effect] = [*due_for_reviews(state.reviews, crew)]
-    if state.request and crew.session.settings.edit_mode == "tools":
+    if state.request and _needs_a_model(state.request, crew):
         agent_id = _agent_id(state.request)
         effects += crew.calls([agent_id]) if agent_id in crew.agents else [StartPlanning(agent_id, state.request)]
+        if state.request.reason == "question" and agent_id in crew.agents and crew.agents[agent_id].result:
+            effects.append(CheckAnswer(agent_id))
     return effects
+
+
+def _needs_a_model(request: PlanRequested, crew: Crew) -> bool:
+    """A plan that is under way is finished, whatever profile has been taken up since."""
+    is_words = request.reason in ("goal", "follow_up", "result_rejected")
+    return not (crew.session.settings.is_solo and is_words) or _agent_id(request) in crew.agents
+
+
+def _only_task(request: PlanRequested, goal: str) -> TaskSpec:
+    wanted, taken = (request.feedback or goal).strip(), {entry.task_id for entry in request.board}
+    number = next(number for number in count(request.round) if f"T{number}" not in taken)
+    return TaskSpec(id=f"T{number}", title=one_line(wanted.splitlines()[0], 200), description=wanted)
 
 
 def _plan(request: PlanRequested, crew: Crew) -> list[Event]:
     session = crew.session
-    if session.settings.edit_mode == "whole":
-        goal = (request.feedback or session.start.goal).strip()
-        task = TaskSpec(id=f"T{request.round}", title=one_line(goal.splitlines()[0], 200), description=goal)
-        return [PlanSubmitted(round=request.round, tasks=(task,))]
+    if not _needs_a_model(request, crew):
+        return [PlanSubmitted(round=request.round, tasks=(_only_task(request, session.start.goal),))]
     if (agent := crew.agents.get(_agent_id(request))) is None:
         return []
-    if agent.result:
+    if agent.result and request.reason != "question":
         plan = SubmitPlan.model_validate(agent.result.input)
         # A repository that has a test command keeps it, whatever a model says.
         may_propose = session.commands.test is None and session.start.commands.test is None

@@ -1,23 +1,33 @@
 """The planner's effects."""
 
+import posixpath
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import assert_never
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.tools import READ_ONLY_TOOLS
+from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
+from wakeline.contracts.tools import READ_ONLY_TOOLS, SubmitAnswer
 from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.harness import Harness, Post
 from wakeline.services.kit.recall import Topic
 from wakeline.services.kit.reviews import StartReview
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
-from wakeline.services.planner import brief
-from wakeline.services.planner.decisions import DECIDER, Effect, PrepareBrief, StartPlanning, State
+from wakeline.services.planner import brief, references
+from wakeline.services.planner.decisions import (
+    DECIDER,
+    CheckAnswer,
+    Effect,
+    PrepareBrief,
+    StartPlanning,
+    StartRouting,
+    State,
+)
 
 PLANNER_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_plan")
+RESEARCH_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_answer")
 
 
 @asynccontextmanager
@@ -27,11 +37,20 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()
         session = state.crew.session
+        model = session.settings.models.for_planner()
         match effect:
             case PrepareBrief():
                 return [await _prepare_brief(context)]
+            case StartRouting(agent_id):
+                post = Post(agent_id, None, "planner", model, "", ("submit_route",))
+                return await harness.start(session, post, "router", "message")
+            case StartPlanning(agent_id, request) if request.reason == "question":
+                topic = Topic(session.start.goal, with_code_map=True)
+                post = Post(agent_id, None, "planner", model, request.workspace_id, RESEARCH_TOOLS, topic=topic)
+                return await harness.start(session, post, "researcher", "message")
+            case CheckAnswer(agent_id):
+                return [await _check_answer(context, agent_id)]
             case StartPlanning(agent_id, request):
-                model = session.settings.models.for_planner()
                 topic = Topic(f"{session.start.goal}\n{request.feedback}", with_code_map=True)
                 post = Post(agent_id, None, "planner", model, request.workspace_id, PLANNER_TOOLS, topic=topic)
                 return await harness.start(session, post, "planner", "plan", request=request)
@@ -45,6 +64,19 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
                 assert_never(effect)
 
     yield perform
+
+
+async def _check_answer(context: Context[State], agent_id: str) -> QuestionAnswered:
+    crew = context.state().crew
+    repository, result = crew.session.start.repository, crew.agents[agent_id].result
+    assert result, "only an answer that was handed in is checked"
+    answer = SubmitAnswer.model_validate(result.input)
+    citations = references.cited(answer, posixpath.join(repository.root, repository.folder))
+    tree = Tree(context, repository.base_tree, repository.folder)
+    texts: dict[str, str] = {}
+    for path in {each.path for each in citations}.intersection(await tree.paths()):
+        texts |= await tree.texts([path], whole=True)
+    return QuestionAnswered(text=answer.answer, references=tuple(references.check(each, texts) for each in citations))
 
 
 async def _prepare_brief(context: Context[State]) -> BriefPrepared:

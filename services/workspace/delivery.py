@@ -1,8 +1,10 @@
-"""The one change that Wakeline makes to the user's repository: a new branch."""
+"""The one change that Wakeline makes to the user's repository: a new branch, or more commits on one that it made."""
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.workspace import BranchDelivered
@@ -12,6 +14,7 @@ from wakeline.services.workspace.git import Git, GitFailed
 from wakeline.services.workspace.packs import pack_commits
 
 _UNPACK = ("-c", "core.fsync=loose-object", "unpack-objects", "-q")
+_UPDATE = ("-c", "core.filesRefLockTimeout=5000", "-c", "core.fsync=reference", "update-ref", "--no-deref")
 
 
 def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDelivered:
@@ -21,14 +24,16 @@ def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDel
     # The user may have rewritten and pruned the base since the session started.
     shared = [base] if base and clone.user.resolve(f"{base}^{{commit}}") else []
     copy_objects(clone.git, clone.user, tip, shared, *_UNPACK)
-    return BranchDelivered(branch=_create_branch(clone.user, request.branch, tip), commits=commits)
+    return BranchDelivered(
+        branch=_place(clone.user, request.branch, commits or (tip,), request.extends), commits=commits
+    )
 
 
 async def deliver_to_store(log: Log, clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDelivered:
     """For a repository that was sent. Its owner makes the branch, with `receive`."""
     base, commits = clone.repository.base_commit, await asyncio.to_thread(_commit, clone, request, seconds)
     pack = await asyncio.to_thread(pack_commits, clone.git, _tip(base, commits), base)
-    return BranchDelivered(branch=request.branch, commits=commits, pack=await log.put(pack))
+    return BranchDelivered(branch=request.branch, commits=commits, pack=await log.put(pack), extends=request.extends)
 
 
 def receive(git: Git, base: str | None, delivered: BranchDelivered, pack: bytes) -> str:
@@ -40,13 +45,14 @@ def receive(git: Git, base: str | None, delivered: BranchDelivered, pack: bytes)
         != delivered.commits
     ):
         raise GitFailed("its commits are not those that the session delivered")
-    return _create_branch(git, git.text("check-ref-format", "--branch", delivered.branch), tip)
+    name = git.text("check-ref-format", "--branch", delivered.branch)
+    return _place(git, name, delivered.commits or (tip,), delivered.extends)
 
 
 def _commit(clone: Clone, request: DeliveryRequested, seconds: int) -> tuple[str, ...]:
     tip, commits = clone.repository.base_commit, []
     for planned in request.commits:
-        tip = clone.commit(planned.tree, tip, planned.message, seconds)
+        tip = clone.commit(planned.tree, tip, planned.message, planned.seconds or seconds)
         commits.append(tip)
     return tuple(commits)
 
@@ -57,6 +63,26 @@ def _tip(base: str | None, commits: tuple[str, ...]) -> str:
     return tip
 
 
+def _place(git: Git, wanted: str, commits: tuple[str, ...], extends: Collection[str]) -> str:
+    """Moves a branch only forward, only from where a delivery left it, and never under someone's feet."""
+    now = _branches(git).get(wanted)
+    if now and now in extends and now in commits and not _is_in_use(git, f"refs/heads/{wanted}"):
+        # If this fails because the branch has just moved, a new name is found below.
+        with suppress(GitFailed):
+            git.run(*_UPDATE, "-m", "wakeline: follow up", f"refs/heads/{wanted}", commits[-1], now)
+    return _create_branch(git, wanted, commits[-1])
+
+
+def _is_in_use(git: Git, ref: str) -> bool:
+    """A worktree that is rebasing or bisecting a branch has a detached head, and will return to the branch."""
+    if f"branch {ref}" in git.text("worktree", "list", "--porcelain").split("\n"):
+        return True
+    common = Path(git.folder, git.text("rev-parse", "--git-common-dir"))
+    notes = (f"{place}{name}" for place in ("", "worktrees/*/") for name in ("rebase-*/head-name", "BISECT_START"))
+    held = {path.read_text(errors="replace").strip() for note in notes for path in common.glob(note)}
+    return not held.isdisjoint({ref, ref.removeprefix("refs/heads/")})
+
+
 def _create_branch(git: Git, wanted: str, tip: str) -> str:
     branches = _branches(git)
     while True:
@@ -65,8 +91,7 @@ def _create_branch(git: Git, wanted: str, tip: str) -> str:
             return name
         try:
             # The empty old value makes git refuse a branch that has appeared meanwhile.
-            patient = ("-c", "core.filesRefLockTimeout=5000", "-c", "core.fsync=reference")
-            git.run(*patient, "update-ref", "--no-deref", "-m", "wakeline: deliver", f"refs/heads/{name}", tip, "")
+            git.run(*_UPDATE, "-m", "wakeline: deliver", f"refs/heads/{name}", tip, "")
         except GitFailed:
             before, branches = branches, _branches(git)
             if branches == before:

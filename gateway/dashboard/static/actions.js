@@ -99,3 +99,9 @@ function valueOf(field) {
   if (field.type === "number") return field.valueAsNumber;
   return "json" in field.dataset ? JSON.parse(field.value) : field.value;
 }
+
+// The command box opens the session that it set going, or else shows the reply.
+document.getElementById("ask")?.addEventListener("wakeline:posted", ({ detail }) => {
+  if (detail.session) return location.assign(`/sessions/${encodeURIComponent(detail.session.session_id)}`);
+  Object.assign(document.getElementById("reply"), { textContent: detail.reply, hidden: false });
+});

@@ -76,9 +76,12 @@ async def _bring(connection: Connection, session: SessionView, folder: Path | No
         return git.folder, delivered.branch
     pack = await connection.client.get_pack(delivered.pack)
     try:
-        return git.folder, await asyncio.to_thread(receive, git, repository.base_commit, delivered, pack)
+        branch = await asyncio.to_thread(receive, git, repository.base_commit, delivered, pack)
     except GitFailed as error:
         raise Refused("damaged", f"git cannot take the branch of session {name}: {error}") from error
+    if delivered.extends and branch != delivered.branch:
+        Screen().note(f"{delivered.branch} has moved or is checked out, so it was left alone.", "yellow")
+    return git.folder, branch
 
 
 def _receiver(repository: Repository, folder: Path | None) -> Git:

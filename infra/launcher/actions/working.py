@@ -29,7 +29,7 @@ CLEAN_UP_SECONDS = 5
 
 
 async def run(flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewSession(**flags, attended=_is_attended())
+    order = NewSession(**flags, attended=is_attended())
     async with AsyncExitStack() as stack:
         # The checks import the model library, which takes seconds, so they run while the host starts.
         checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
@@ -64,7 +64,7 @@ async def detach(flags: Mapping[str, Any], *, as_json: bool) -> None:
 
 
 async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    resumption = Resumption(**flags, attended=_is_attended())
+    resumption = Resumption(**flags, attended=is_attended())
     async with connect() as connection:
         session = await connection.find(prefix, unfinished=True)
         if await lift_pause(connection, session.session_id, task_id, as_json=as_json):
@@ -74,7 +74,7 @@ async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, An
 
 
 async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewFork(**flags, by=person(), attended=_is_attended())
+    order = NewFork(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
         message = order.message and connection.secrets.mask(order.message)
@@ -89,7 +89,7 @@ async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
 
 
 async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewSync(**flags, attended=_is_attended())
+    order = NewSync(**flags, attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
 
@@ -166,7 +166,7 @@ def _check_early(order: NewSession) -> None:
         preflight.prepare_opening(Home.from_environment(), order)
 
 
-def _is_attended() -> bool:
+def is_attended() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 

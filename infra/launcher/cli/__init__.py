@@ -3,6 +3,7 @@
 import typer
 
 from wakeline.launcher.cli import (
+    asking,
     assess,
     audit,
     cluster,
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 for group in (
     working,
+    asking,
     looking,
     steering,
     oversight,

@@ -12,6 +12,9 @@ commands = typer.Typer()
 DEFAULT_PORT = 8420
 
 Model = Annotated[str | None, typer.Option(metavar="M", help="The model for every role, by its litellm name.")]
+Profile = Annotated[
+    str | None, typer.Option(metavar="NAME", help="plan-and-act, coding, documenter, or one from config.toml.")
+]
 EditMode = Annotated[
     Literal["tools", "whole"] | None, typer.Option(help="`whole` suits small models that cannot drive tools.")
 ]
@@ -58,6 +61,7 @@ def run(
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")] = Path(),
     base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
     test: Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")] = None,
+    profile: Profile = None,
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Placement = None,
@@ -73,7 +77,7 @@ def run(
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
-    order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test, "label": label}
+    order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test, "label": label, "profile": profile}
     execute((working.detach if detach else working.run)(order | choices, as_json=as_json))
 
 
@@ -81,6 +85,7 @@ def run(
 def resume(
     session: OpenSession = None,
     task: Task = None,
+    profile: Profile = None,
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Placement = None,
@@ -95,7 +100,7 @@ def resume(
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
-    execute(working.resume(session, task, choices | {"label": label}, as_json=as_json))
+    execute(working.resume(session, task, choices | {"label": label, "profile": profile}, as_json=as_json))
 
 
 @commands.command()

@@ -14,7 +14,7 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRecordRead
 from wakeline.contracts.mcp import MCP_PREFIX
-from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.contracts.tools import MEMORY_TOOLS
@@ -183,6 +183,10 @@ def _work_asked(effect: Hashable) -> str | None:
             return f"starting {name}"
         case AwaitLearning():
             return "the wait for memory"
+        case planner.StartRouting(agent_id=name):
+            return f"starting {name}"
+        case planner.CheckAnswer():
+            return "checking the answer"
         case planner.PrepareBrief():
             return "the brief"
         case reviewer.Judge():
@@ -225,6 +229,8 @@ def _work_done(event: Event) -> str | None:
             return f"learning from {event.memory_id}"
         case remembered.LearningEnded(cause="time" | "absent"):
             return "the wait for memory"
+        case QuestionAnswered():
+            return "checking the answer"
         case BriefPrepared():
             return "the brief"
         case ChecksJudged():

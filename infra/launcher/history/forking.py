@@ -1,11 +1,13 @@
 """What a person's message becomes at the start of a fork."""
 
+from functools import reduce
+
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.planner import PlanSubmitted
-from wakeline.contracts.session import MessageSent
-from wakeline.contracts.worker import Fork
+from wakeline.contracts.session import FollowUpRequested, MessageSent, SessionEnded
+from wakeline.contracts.worker import FollowUp, Fork
 from wakeline.launcher.history.record import History, appends
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.fold import evolve
@@ -24,7 +26,7 @@ def first_words(inherited: History, fork: Fork) -> list[Event]:
             last_heard = append[-1].seq
     if last_heard != inherited[-1].seq:
         why = f"no agent has work left after event {fork.at}, so none would read the message"
-        raise Refused("conflict", f"{why}; fork at {last_heard} or earlier")
+        raise Refused("conflict", f"{why}; fork at {last_heard} or earlier, or use `wakeline follow-up`")
     sent = MessageSent(text=fork.message, by=fork.by)
     questions = [gate for gate in board.gates.values() if gate.kind == "question"]
     if len(questions) != 1:
@@ -33,9 +35,18 @@ def first_words(inherited: History, fork: Fork) -> list[Event]:
     return [sent, GateAnswered(gate_id=questions[0].gate_id, approved=True, comment=fork.message, by=fork.by)]
 
 
+def follow_up(history: History, asked: FollowUp) -> FollowUpRequested:
+    name = history[-1].session_id
+    if not any(isinstance(each.event, SessionEnded) for each in history if each.session_id == name):
+        raise Refused("conflict", f"session {name} has not ended; `wakeline message` reaches its agents")
+    if reduce(evolve, history, Board()).delivered is None:
+        raise Refused("conflict", f"session {name} delivered no branch to follow up on; start a new session")
+    return FollowUpRequested(text=asked.message.strip(), untrusted=asked.untrusted, by=asked.by)
+
+
 def _has_a_reader(board: Board) -> bool:
     """A task that is past its coder goes back for a message, so any task that is not settled will do."""
-    if not board.rounds:
+    if not board.rounds or board.follow_up:
         return True
     if not (current := board.rounds[-1]).closed:
         dropped = current.answer and not current.answer.approved and not current.answer.comment.strip()

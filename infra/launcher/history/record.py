@@ -11,6 +11,7 @@ from wakeline.contracts.integrity import PURGED
 from wakeline.contracts.session import (
     BaseMoved,
     Claim,
+    ProfileChanged,
     Repository,
     SessionForked,
     SessionStarted,
@@ -47,7 +48,9 @@ def imported(session_id: str, verb: str) -> Refused:
 
 
 def settings(history: History) -> Settings:
-    return next(envelope.event.settings for envelope in reversed(history) if isinstance(envelope.event, Claim))
+    changes = [envelope.event for envelope in history if isinstance(envelope.event, Claim | ProfileChanged)]
+    claimed = next(change.settings for change in reversed(changes) if isinstance(change, Claim))
+    return changes[-1].applied_to(claimed) if isinstance(changes[-1], ProfileChanged) else claimed
 
 
 def repository(history: History) -> Repository:

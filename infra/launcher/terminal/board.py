@@ -17,6 +17,7 @@ STYLES = {
     "done": "green",
     "cancelled": "dim",
     "verified": "green",
+    "answered": "green",
     "unverified": "yellow",
     "waiting": "yellow",
     "interrupted": "yellow",

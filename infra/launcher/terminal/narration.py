@@ -45,6 +45,14 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
             return f"Tests: {commands.test or 'none found'}{more}", ""
         case workspace.ChecksCompleted(test=workspace.CommandResult() as test) if not test.cannot_run:
             return _of_checks(event, test, repository)
+        case planner.RequestRouted():
+            return f"Routed to {event.intent}" if event.intent else event.reason, ""
+        case session.ProfileChanged():
+            return f"{event.by} changed the profile to {event.name}", ""
+        case session.FollowUpRequested():
+            return f"{event.by} asks for more: {event.text}", ""
+        case conductor.PlanRequested(reason="question"):
+            return "Reading the code", ""
         case conductor.PlanRequested():
             return "Planning" if event.reason == "goal" else f"Planning again ({spaced(event.reason)})", ""
         case planner.PlanSubmitted():

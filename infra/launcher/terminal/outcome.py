@@ -8,7 +8,7 @@ from wakeline.contracts.gateway import SessionSummary, SessionView
 from wakeline.launcher.terminal import board
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
 
-EXIT_CODES = {"verified": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
+EXIT_CODES = {"verified": 0, "answered": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
 NAMES_SHOWN = 10
 
 
@@ -52,6 +52,7 @@ def result(session: SessionView) -> dict[str, Any]:
         **headline(session),
         **session.spend.model_dump(),
         "commit": ending.commit if ending else None,
+        "answer": ending.answer if ending else None,
         "needs_fetch": bool(ending and ending.branch) and is_sent(session),
         "cause": session.suspension.cause if session.suspension else None,
         "reasons": _reasons(session),
@@ -71,6 +72,8 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None) -
     for reason in [trouble] if trouble and session.status == "interrupted" else _reasons(session):
         screen.result(f"  {one_line(reason, 2000)}")
     if ending := session.ending:
+        if ending.answer:
+            screen.result(f"\n{ending.answer}\n")
         _list(screen, "Failing tests", ending.failing_tests)
         _list(screen, "Weakened checks", ending.weakened)
         if ending.branch:

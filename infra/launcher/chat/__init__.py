@@ -1,0 +1,1 @@
+"""`wakeline chat`: several sessions in one terminal."""

@@ -1,0 +1,85 @@
+"""Commands that take a person's own words."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from wakeline.launcher.cli.options import Json, execute
+from wakeline.launcher.cli.working import Budget, Gates, Model, Placement, Profile, Yes, chosen
+
+commands = typer.Typer()
+
+Named = Annotated[str, typer.Argument(help="A session's id, or its start.")]
+Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
+Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")]
+
+
+@commands.command()
+def ask(
+    text: Annotated[str, typer.Argument(help="A change, a question about the code, `status` or `resume`.")],
+    repo: Repo = Path(),
+    intent: Annotated[
+        Literal["code", "research", "status", "resume"] | None, typer.Option(help="Skip the routing.")
+    ] = None,
+    test: Test = None,
+    profile: Profile = None,
+    model: Model = None,
+    sandbox: Placement = None,
+    gates: Gates = None,
+    budget: Budget = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Route free text to code, research, status or resume."""
+    from wakeline.launcher.actions import asking
+
+    order = {"text": text, "repo": str(repo.resolve()), "intent": intent, "test": test, "profile": profile}
+    execute(asking.ask(order | chosen(model, None, sandbox, gates, None, budget, yes), as_json=as_json))
+
+
+@commands.command("follow-up")
+def follow_up(
+    session: Named,
+    text: Annotated[str, typer.Argument(help="What should change next.")],
+    profile: Profile = None,
+    model: Model = None,
+    sandbox: Placement = None,
+    gates: Gates = None,
+    budget: Budget = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Ask more of a session that has ended, on the same branch."""
+    from wakeline.launcher.actions import asking
+
+    choices = chosen(model, None, sandbox, gates, None, budget, yes)
+    execute(asking.follow_up(session, choices | {"message": text, "profile": profile}, as_json=as_json))
+
+
+@commands.command()
+def profile(
+    session: Named, name: Annotated[str, typer.Argument(help="The profile to take up.")], as_json: Json = False
+) -> None:
+    """Swap the profile of a running session."""
+    from wakeline.launcher.actions import asking
+
+    execute(asking.change_profile(session, name, as_json=as_json))
+
+
+@commands.command()
+def chat(
+    repo: Repo = Path(),
+    test: Test = None,
+    profile: Profile = None,
+    model: Model = None,
+    sandbox: Placement = None,
+    gates: Gates = None,
+    budget: Budget = None,
+    yes: Yes = False,
+) -> None:
+    """Work with several sessions at once, in the terminal."""
+    from wakeline.launcher.chat import command
+
+    choices = chosen(model, None, sandbox, gates, None, budget, yes)
+    execute(command.chat(str(repo.resolve()), test, choices | {"profile": profile}))

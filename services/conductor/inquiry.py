@@ -1,0 +1,46 @@
+"""A session that is not known to want code: it waits to be routed, or for its answer, and changes no file."""
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import WorkspaceReleased
+from wakeline.contracts.planner import PlanAbandoned, QuestionAnswered
+from wakeline.contracts.session import SessionEnded
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.planning import request_plan
+
+
+def advance(board: Board) -> list[Event]:
+    session = board.session
+    if session.intent == "research":
+        return _research(board)
+    if session.routing is None:
+        return []
+    if session.intent is None:
+        return [SessionEnded(outcome="failed", reasons=(f"Nothing was started. {session.routing.reason}",))]
+    what = "for the status" if session.intent == "status" else "to resume a session"
+    return [SessionEnded(outcome="answered", reasons=(f"This was taken as a request {what}.",))]
+
+
+def _research(board: Board) -> list[Event]:
+    if not board.rounds:
+        return request_plan(board, "question") if board.session.brief else []
+    current = board.rounds[-1]
+    if (result := board.answer or current.plan) is None:
+        return []
+    if not current.closed:
+        return [WorkspaceReleased(workspace_id=current.request.workspace_id)]
+    if isinstance(result, PlanAbandoned):
+        return [SessionEnded(outcome="failed", reasons=(f"No answer was reached: {result.reason}.",))]
+    return [_ending(result)] if isinstance(result, QuestionAnswered) else []
+
+
+def _ending(answered: QuestionAnswered) -> SessionEnded:
+    """The references are evidence. Whether the answer follows from them is a model's word."""
+    references = answered.references
+    doubts = [f"{each.path}:{each.line} does not check out: {each.fault}." for each in references if each.fault]
+    doubts += [] if references else ["The answer names no file and line, so nothing in it was checked."]
+    found = [f"{each.path}:{each.line}: {each.text}" for each in references if not each.fault]
+    return SessionEnded(
+        outcome="unverified" if doubts else "answered",
+        reasons=tuple(doubts) or ("Each reference was found in the base commit.",),
+        answer="\n\n".join(filter(None, [answered.text, "\n".join(found)])),
+    )

@@ -1,0 +1,39 @@
+"""Checks the files and lines that an answer names."""
+
+import posixpath
+import re
+from collections.abc import Mapping
+
+from wakeline.contracts.planner import Reference
+from wakeline.contracts.tools import Citation, SubmitAnswer
+from wakeline.services.kit.text import one_line
+
+MAX_REFERENCES = 100
+_IN_PROSE = re.compile(r"(?<![\w/:.@-])(/?(?:[\w.-]+/)*[\w.-]*\.[A-Za-z]\w*):([1-9]\d{0,8})\b")
+
+
+def cited(answer: SubmitAnswer, folder: str) -> list[Citation]:
+    """Those that it lists, then those that only its prose names. `folder` is the absolute working folder."""
+
+    def relative(path: str) -> str:
+        return posixpath.normpath(path).removeprefix(posixpath.join(folder, ""))
+
+    listed = [each.model_copy(update={"path": relative(each.path)}) for each in answer.references]
+    known = {(each.path, each.line) for each in listed}
+    named = dict.fromkeys((relative(path), int(line)) for path, line in _IN_PROSE.findall(answer.answer))
+    more = [Citation(path=path, line=line) for path, line in named if (path, line) not in known and len(path) <= 1000]
+    return [*listed, *more][:MAX_REFERENCES]
+
+
+def check(citation: Citation, texts: Mapping[str, str]) -> Reference:
+    place = Reference(path=citation.path, line=citation.line)
+    if citation.path not in texts:
+        return place.model_copy(update={"fault": "there is no such text file, or it is too large to check"})
+    lines = texts[citation.path].removeprefix("\ufeff").removesuffix("\n").split("\n")
+    if citation.line > len(lines):
+        return place.model_copy(update={"fault": f"the file ends at line {len(lines)}"})
+    quoted = citation.quote.strip()
+    span = " ".join(lines[citation.line - 1 : citation.line + quoted.count("\n")])
+    if " ".join(quoted.split()) not in " ".join(span.split()):
+        return place.model_copy(update={"fault": "the line does not hold the words that were quoted"})
+    return place.model_copy(update={"text": one_line(lines[citation.line - 1], 200)})

@@ -1,0 +1,44 @@
+import asyncio
+
+from textual.widgets import Input, Static
+
+from tests.support.crew import Crew, finish, write
+from wakeline.contracts.worker import Choices
+from wakeline.launcher.chat.command import opened
+from wakeline.launcher.demo.scripted_model import call
+
+MARKUP = "[red]Tabs[/] or [@click=app.quit]spaces[/]?"
+
+
+async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_leaving(world, tmp_path):
+    world.project()
+    crew = Crew({"T1": [call("ask_user", question=MARKUP), write("a.md", "a\n"), finish()]})
+    world.script(lambda asked: call("submit_route", intent="code") if "submit_route" in asked.tools else crew(asked))
+    choices = Choices(profile="coding", gates=("plan",))
+
+    async with opened(str(world.repo), "true", choices) as app, app.run_test(size=(110, 40)) as pilot:
+
+        async def say(line, *, until):
+            app.query_one(Input).value = line
+            await pilot.press("enter")
+            async with asyncio.timeout(90):
+                while until not in "\n".join(str(line.content) for line in shown()):
+                    await pilot.pause(0.2)
+
+        def shown():
+            return app.query_one("TabbedContent").active_pane.query(Static)
+
+        await say("Add notes", until="/approve plan1")
+        await pilot.press("ctrl+n")
+        await say("Add [bold]more", until="/approve plan1")
+        await pilot.press("tab")
+        await say("/approve final1", until="Name an open gate: plan1")
+        await say("/approve", until=MARKUP)
+        await say("Spaces", until="is a follow-up")
+        await say("Add an index", until="/approve plan2")
+        (tmp_path / "chat.svg").write_text(app.export_screenshot())
+        await pilot.press("ctrl+q")
+
+    assert "Spaces" in world.asked("T1")[1].last
+    sessions = await asyncio.to_thread(world.call, "sessions", "--json")
+    assert sorted(line["outcome"] for line in sessions.lines) == ["verified", "waiting", "waiting"]
