@@ -90,7 +90,7 @@ class Harness:
             workspace_id=post.workspace_id,
             system=await self._log.put_text(prompt),
             tools=await self._log.put_text(tools),
-            tool_names=(*names, *(tool["function"]["name"] for tool in post.mcp_tools)),
+            tool_names=(*names, *(tool["function"]["name"] for tool in mcp_tools)),
             context_window=window,
             prefix_tokens=(len(prompt) + len(tools)) // CHARS_PER_TOKEN,
             parameters=post.parameters,
