@@ -17,6 +17,9 @@ from tests.support.waiting import eventually, until
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.mcp import McpServer
 from wakeline.event_store.secrets import Secrets
+from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.connection import connect
 from wakeline.launcher.demo.scripted_model import call
 from wakeline.services.coder.mcp.toolbox import Toolbox, offered_name
 
@@ -81,12 +84,12 @@ async def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_sta
     (calls := tmp_path / "calls").mkdir()
     command = (sys.executable, mcp_server.__file__, str(calls))
     servers = {
-        "a": McpServer(command=command, tools=("ticket", "hang", "die"), call_seconds=3, start_seconds=100),
+        "a": McpServer(command=command, tools=("ticket", "hang", "die"), call_seconds=5, start_seconds=100),
         "mute": McpServer(command=("sh", "-c", "sleep 200; :", str(calls)), tools=("x",), start_seconds=0.2),
     }
     async with aclosing(Toolbox(servers, {}, Secrets(), ())) as toolbox:
         assert (await toolbox.offer()).gaps == ("The MCP server mute could not be reached: it did not start in 0.2 s",)
-        assert "no answer in 3 s" in (await toolbox.call(use("mcp__a__hang", "1"))).output
+        assert "no answer in 5 s" in (await toolbox.call(use("mcp__a__hang", "1"))).output
         assert (await toolbox.call(use("mcp__a__die", "2"))).is_error
         assert (await toolbox.call(use("mcp__a__ticket", "3", number=1))).output == "Ticket 1: add a note."
     await eventually(lambda: not processes_naming(tmp_path))
@@ -127,8 +130,8 @@ def test_a_repository_cannot_name_a_server(world):
     assert result.code == 2 and "'mcp' belongs in your config.toml" in result.stderr
 
 
-def editor(*flags, **variables):
-    arguments = ["-I", "-m", "wakeline.launcher", "mcp", *flags]
+def editor(**variables):
+    arguments = ["-I", "-m", "wakeline.launcher", "mcp"]
     return Client(StdioServerParameters(command=sys.executable, args=arguments, env={**os.environ, **variables}))
 
 
@@ -168,18 +171,19 @@ async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_i
     assert (await asyncio.to_thread(world.cli, "status", session, "--json")).final["cause"] == "interrupt"
 
 
-async def test_a_session_on_a_server_is_paused_when_the_editor_ends_its_wakeline(world, monkeypatch):
+async def test_a_session_on_a_server_is_paused_when_the_editor_ends_its_wakeline(world):
     world.project()
     world.script(Crew({"note": [finish()]}))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    monkeypatch.setenv("WAKELINE_TOKEN", PASS)
-    assert world.spawn("up", "--port", port).stdout.readline()
-    monkeypatch.setenv("WAKELINE_URL", f"http://127.0.0.1:{port}")
-    async with editor() as client:
+    async with (
+        connect() as connection,
+        connection.log() as log,
+        connection.worker() as worker,
+        serve_gateway(Gateway(log, worker.name), PASS) as url,
+        editor(WAKELINE_URL=url, WAKELINE_TOKEN=PASS) as client,
+    ):
         session = await at_its_gate(client, world)
         (served,) = [child for child in psutil.Process().children() if child.cmdline()[-1:] == ["mcp"]]
         served.send_signal(signal.SIGTERM)
-        await eventually(lambda: not served.is_running(), 30)
+        await eventually(lambda: not served.is_running())
 
-    assert (await asyncio.to_thread(world.cli, "status", session, "--json")).final["pauses"]
+        assert (await connection.client.session(session)).pauses
