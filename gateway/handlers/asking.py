@@ -16,6 +16,7 @@ from wakeline.gateway.idempotency import create_once
 
 ROUTING_SECONDS = 120
 POLL_SECONDS = 0.1
+ENDING_POLLS = 100
 SESSIONS_SEARCHED = 50
 SESSIONS_SHOWN = 5
 CHOICES = set(Choices.model_fields) | {"worker"}
@@ -77,9 +78,18 @@ async def _routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
         if session.ending:
             return RequestRouted(intent=None, reason=" ".join(session.ending.reasons))
         if session.suspension or asyncio.get_running_loop().time() >= deadline:
-            await hosting.cancel(gateway, api.Steering(by=by), session_id)
+            await _give_up(gateway, session_id, by)
             why = session.suspension.reason if session.suspension else "The planner's model did not reply in time."
             return RequestRouted(intent=None, reason=why)
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
+    """Waits for the end, since the asker's worker may leave as soon as it has the reply."""
+    await hosting.cancel(gateway, api.Steering(by=by), session_id)
+    for _ in range(ENDING_POLLS):
+        if (await sessions.summary(gateway.log, session_id)).status != "running":
+            return
         await asyncio.sleep(POLL_SECONDS)
 
 

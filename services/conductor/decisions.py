@@ -31,8 +31,8 @@ def decide(board: Board) -> list[Event]:
 def _next(board: Board) -> list[Event]:
     if board.delivery or board.session.cancelled_by:
         return _wind_up(board)
-    if refused := outcome.refusal(board):
-        return [refused]
+    if ending := outcome.refusal(board) or inquiry.unroutable(board):
+        return [ending]
     if board.session.pause_of(None):
         return waiting.suspend(board)
     return waiting.pause_for_model(board) or _cancel_asked(board) or waiting.pass_gates(board) or _proceed(board)

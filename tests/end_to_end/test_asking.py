@@ -1,5 +1,5 @@
 from tests.support.crew import Crew, bash, finish, plan, task, write
-from wakeline.launcher.demo.scripted_model import call
+from wakeline.launcher.demo.scripted_model import Answer, call
 
 PROFILES = """
 [profiles.careful]
@@ -62,6 +62,10 @@ def test_free_text_goes_to_code_status_or_resume_and_doubt_starts_nothing(world)
     world.script(routed("unclear"))
     unclear = ask(world, "Hmm", "--yes")
     assert (unclear.code, unclear.final["intent"], len(world.model.requests)) == (1, None, 3)
+
+    world.configure("[limits]\noutage_seconds = 0\n")
+    world.script(lambda _: Answer(status=503, error="Down."))
+    assert "could not route" in ask(world, "Tidy up", "--yes").final["reply"]
 
     world.script(routed("resume", Crew({"T1": [write("status.md", "ok\n"), finish()]})))
     resumed = ask(world, "Pick up where you left off", "--yes")

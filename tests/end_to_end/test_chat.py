@@ -10,7 +10,7 @@ from wakeline.launcher.demo.scripted_model import call
 MARKUP = "[red]Tabs[/] or [@click=app.quit]spaces[/]?"
 
 
-async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_leaving(world, tmp_path):
+async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_leaving(world):
     world.project()
     crew = Crew({"T1": [call("ask_user", question=MARKUP), write("a.md", "a\n"), finish()]})
     world.script(lambda asked: call("submit_route", intent="code") if "submit_route" in asked.tools else crew(asked))
@@ -36,7 +36,6 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
         await say("/approve", until=MARKUP)
         await say("Spaces", until="is a follow-up")
         await say("Add an index", until="/approve plan2")
-        (tmp_path / "chat.svg").write_text(app.export_screenshot())
         await pilot.press("ctrl+q")
 
     assert "Spaces" in world.asked("T1")[1].last
