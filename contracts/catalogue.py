@@ -8,6 +8,7 @@ from wakeline.contracts import (
     coder,
     conductor,
     coordination,
+    github,
     guardian,
     integrity,
     memory,
@@ -31,6 +32,7 @@ _OWNERS = (
     agent,
     integrity,
     board,
+    github,
 )
 EVENTS: dict[str, type[Event]] = {
     member.WIRE: member

@@ -10,6 +10,7 @@ from wakeline.contracts.board import LinkKind
 from wakeline.contracts.conductor import GateOpened, Phase, Takeover
 from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.guardian import InjectedCall, SteeringKind
 from wakeline.contracts.oversight import Alignment, Budget, Discovery, DiscoveryStatus
 from wakeline.contracts.planner import CommitKind, Priority
@@ -386,6 +387,8 @@ class SessionView(SessionSummary):
     """The most tasks that may be in a phase at once."""
     coherence: CoherenceMeasured | None = None
     discoveries: tuple[Discovery, ...] = ()
+    issues: tuple[IssueFiled, ...] = ()
+    pull_request: PullRequestPublished | None = None
     is_closing: bool = False
     """It is cancelled, or its branch is being delivered, so it takes on no more work."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any, TypeVar
 
-from wakeline.contracts import agent, board, conductor, coordination, guardian
+from wakeline.contracts import agent, board, conductor, coordination, github, guardian
 from wakeline.contracts.base import Event, Message
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, Comment, SessionSummary, SessionView, Spend, TaskView
@@ -71,7 +71,7 @@ def evolve(view: SessionView, envelope: Envelope) -> SessionView:
         discoveries=_discoveries(view.discoveries, envelope),
         is_closing=_is_closing(view.is_closing, event),
     )
-    return _settings(evolved, event)
+    return _published(_settings(evolved, event), event)
 
 
 def evolve_life(session: Summary, envelope: Envelope) -> Summary:
@@ -265,6 +265,17 @@ def _settings(view: SessionView, event: Event) -> SessionView:
             return _with(view, budget=budget, edit_mode=settings.edit_mode, wip=wip)
         case agent.ModelReplied() if view.budget:
             return _with(view, budget=_budget(view.budget.limit_usd, view.spend))
+    return view
+
+
+def _published(view: SessionView, event: Event) -> SessionView:
+    match event:
+        case github.PullRequestPublished():
+            return _with(view, pull_request=event)
+        case github.IssueFiled():
+            return _with(view, issues=(*view.issues, event))
+        case SessionForked():
+            return _with(view, pull_request=None)
     return view
 
 

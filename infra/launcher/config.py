@@ -31,7 +31,9 @@ from wakeline.contracts.settings import (
     SandboxKind,
     Section,
 )
+from wakeline.gateway.github.site import Site
 from wakeline.gateway.problems import explain
+from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
 from wakeline.services.workspace.hosts import allow_list_problem
 from wakeline.services.workspace.kinds import DEFAULT_KIND, Confinement
@@ -83,6 +85,8 @@ class Config(Commands):
     allowed_hosts: tuple[str, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
+    github: Site = Field(default_factory=Site)
+    telegram: Telegram = Field(default_factory=Telegram)
 
     @field_validator("sandbox")
     @classmethod
@@ -203,6 +207,8 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         "limits": Limits,
         "containers": Containers,
         "memory": MemoryConfig,
+        "github": Site,
+        "telegram": Telegram,
         "prices": Price,
         "profiles": Profile,
         "services": Companion,

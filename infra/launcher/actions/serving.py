@@ -1,9 +1,11 @@
+import os
 import secrets
 
 from wakeline.contracts.library import SHARED_LIBRARIAN
 from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
+from wakeline.gateway.telegram.service import bot_token, serve_telegram
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect, given_token
 from wakeline.launcher.home import Home
@@ -16,7 +18,8 @@ from wakeline.services.memory.librarian import serve_librarian
 
 async def up(port: int) -> None:
     screen = Screen()
-    load_config(Home.from_environment())
+    telegram = load_config(Home.from_environment()).telegram
+    bot = bot_token(telegram, os.environ)
     token = given_token() or secrets.token_hex(24)
     async with connect(token) as connection, connection.log() as log:
         with stop_requests() as stop:
@@ -27,9 +30,12 @@ async def up(port: int) -> None:
                 serve_gateway(Gateway(log, worker.name), token, port, open_routes=[metrics]) as url,
                 worker.serving(),
                 serve_librarian(worker.keeper, worker.name, SHARED_LIBRARIAN),
+                serve_telegram(telegram, bot, log, url, token),
             ):
                 screen.note(f"Wakeline is up at {url}. Ctrl-C stops it.")
                 screen.note(f"Sign in to the dashboard: {Access(token).link(url)}", "bold")
+                if bot:
+                    screen.note(f"The Telegram bot is on. Its errors go to {connection.home.logs / 'commands.log'}")
                 screen.note("To use it from another shell:")
                 screen.result(f"export WAKELINE_URL={url}" + ("" if given_token() else f" WAKELINE_TOKEN={token}"))
                 await stop.wait()

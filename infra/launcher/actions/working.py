@@ -12,7 +12,7 @@ from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption,
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import preflight
-from wakeline.launcher.actions import sending
+from wakeline.launcher.actions import github, sending
 from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
@@ -28,8 +28,9 @@ CLEAN_UP_SECONDS = 5
 """How long the services may take to leave a session that has stopped, before they are interrupted."""
 
 
-async def run(flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewSession(**flags, attended=is_attended())
+async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, pr: bool = False) -> int:
+    order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
+    wish = await github.wish(order.repo, order.base) if pr else None
     async with AsyncExitStack() as stack:
         # The checks import the model library, which takes seconds, so they run while the host starts.
         checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
@@ -40,16 +41,22 @@ async def run(flags: Mapping[str, Any], *, as_json: bool) -> int:
         if is_remote():
             order = await sending.for_a_server(connection, order)
 
-        def start(worker: str | None) -> Awaitable[SessionView]:
-            return connection.client.start(order.model_copy(update={"worker": worker}))
+        async def start(worker: str | None) -> SessionView:
+            session = await connection.client.start(order.model_copy(update={"worker": worker}))
+            if wish:
+                await github.record(connection, session.session_id, wish)
+            return session
 
         watch = await attend(connection, start, order, as_json=as_json)
-    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+        session = await github.publish_if_asked(connection, watch.session) if wish else watch.session
+    return outcome.report(session, watch.trouble, as_json=as_json)
 
 
-async def detach(flags: Mapping[str, Any], *, as_json: bool) -> None:
+async def detach(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, pr: bool = False) -> None:
     """The session stays up at its gates, so that an answer from any terminal or the dashboard carries it on."""
-    order, screen = NewSession(**flags, attended=True), Screen()
+    if pr:
+        raise Refused("invalid", "--pr needs this command to stay for the branch, so it cannot go with --detach")
+    order, screen = NewSession(**await github.resolved(flags, issue), attended=True), Screen()
     if not is_remote():
         raise Refused("setup", "--detach leaves the session to a server: start `wakeline up`, and set WAKELINE_URL")
     async with connect() as connection:
@@ -70,7 +77,8 @@ async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, An
         if await lift_pause(connection, session.session_id, task_id, as_json=as_json):
             return 0
         watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)
-    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+        ended = await github.publish_if_asked(connection, watch.session)
+    return outcome.report(ended, watch.trouble, as_json=as_json)
 
 
 async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:

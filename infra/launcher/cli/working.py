@@ -1,6 +1,5 @@
 """Commands that make sessions work, and so spend money."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
@@ -31,6 +30,7 @@ Gates = Annotated[
 ]
 Repeat = Annotated[int | None, typer.Option(metavar="N", help="The tests must pass N times in a row.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="The most that the session may spend in all.")]
+Pr = Annotated[bool, typer.Option("--pr", help="Push the branch, and open or update a draft pull request.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
 
 
@@ -57,8 +57,10 @@ def chosen(
 
 @commands.command()
 def run(
-    goal: Annotated[str, typer.Argument(help="What should change, in your own words.")],
-    repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")] = Path(),
+    goal: Annotated[str | None, typer.Argument(help="What should change, in your own words.")] = None,
+    repo: Annotated[str, typer.Option(metavar="DIR", help="The git repository, a folder in it, or a URL.")] = ".",
+    issue: Annotated[str | None, typer.Option(metavar="URL", help="Take the goal from a GitHub issue.")] = None,
+    pr: Pr = False,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
     test: Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")] = None,
     profile: Profile = None,
@@ -77,8 +79,8 @@ def run(
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
-    order = {"goal": goal, "repo": str(repo.absolute()), "base": base, "test": test, "label": label, "profile": profile}
-    execute((working.detach if detach else working.run)(order | choices, as_json=as_json))
+    order = {"goal": goal, "repo": repo, "base": base, "test": test, "label": label, "profile": profile}
+    execute((working.detach if detach else working.run)(order | choices, issue=issue, pr=pr, as_json=as_json))
 
 
 @commands.command()

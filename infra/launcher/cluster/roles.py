@@ -17,6 +17,8 @@ from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import LOOPBACK, serve_gateway
+from wakeline.gateway.telegram.service import bot_token, serve_telegram
+from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.claiming import Claimant, new_worker_name
 from wakeline.launcher.cluster.probes import Probes
 from wakeline.launcher.cluster.seats import Seats
@@ -61,7 +63,8 @@ def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metr
         case "gateway":
             if (token := given_token()) is None:
                 raise Refused("setup", "the gateway needs WAKELINE_TOKEN, which its clients must then send")
-            return partial(_gateway, flags, home, probes, metrics, token)
+            telegram = load_config(home).telegram
+            return partial(_gateway, flags, home, probes, metrics, token, telegram, bot_token(telegram, os.environ))
         case "conductor":
             return partial(_conductor, telemetry, home)
         case "workspace":
@@ -79,7 +82,14 @@ def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metr
 
 @asynccontextmanager
 async def _gateway(
-    flags: Flags, home: Home, probes: Probes, metrics: Metrics, token: str, log: Log
+    flags: Flags,
+    home: Home,
+    probes: Probes,
+    metrics: Metrics,
+    token: str,
+    telegram: Telegram,
+    bot: str | None,
+    log: Log,
 ) -> AsyncIterator[None]:
     names = [name.lower() for name in (flags.host, *flags.host_names)]
     gateway = Gateway(log, CLUSTER)
@@ -87,6 +97,7 @@ async def _gateway(
     async with (
         serve_audit(log, home.cache / "views"),
         serve_gateway(gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=routes) as url,
+        serve_telegram(telegram, bot, log, url, token),
     ):
         logger.info("the API and the dashboard are at %s", url)
         yield

@@ -53,6 +53,7 @@ def result(session: SessionView) -> dict[str, Any]:
         **session.spend.model_dump(),
         "commit": ending.commit if ending else None,
         "answer": ending.answer if ending else None,
+        "pull_request": session.pull_request.url if session.pull_request else None,
         "needs_fetch": bool(ending and ending.branch) and is_sent(session),
         "cause": session.suspension.cause if session.suspension else None,
         "reasons": _reasons(session),

@@ -1,0 +1,112 @@
+"""One repository on GitHub: its issues, its pull requests, and what people and checks said about them."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.oversight import Discovery
+from wakeline.contracts.session import MAX_GOAL_CHARS
+from wakeline.gateway.github import wording
+from wakeline.gateway.github.quoting import UNTRUSTED, Remark, quote
+from wakeline.gateway.github.rest import Rest
+
+FAILURES = ("failure", "timed_out", "error")
+CHECK_CHARS = 3000
+
+
+@dataclass(frozen=True)
+class Project:
+    rest: Rest
+    name: str
+
+    async def goal(self, number: int, own_words: str | None) -> str:
+        path = f"repos/{self.name}/issues/{number}"
+        issue = await self.rest.call("GET", path)
+        remarks = [
+            _remark("Issue", issue, f": {issue['title']}"),
+            *(_remark("Comment", comment) for comment in await self.rest.every(f"{path}/comments")),
+        ]
+        request = f"Resolve GitHub issue {number} of {self.name}.\n\n{UNTRUSTED}"
+        return quote(f"{own_words.strip()}\n\n{request}" if own_words else request, remarks, MAX_GOAL_CHARS)[0]
+
+    async def default_branch(self) -> str:
+        return str((await self.rest.call("GET", f"repos/{self.name}"))["default_branch"])
+
+    async def open_pull_request(self, branch: str) -> int | None:
+        head = f"{self.name.split('/')[0]}:{branch}"
+        found = await self.rest.every(f"repos/{self.name}/pulls", head=head, state="open")
+        return next((int(pull["number"]) for pull in found if pull["head"]["ref"] == branch), None)
+
+    async def publish(self, session: SessionView, branch: str, base: str, by: str) -> PullRequestPublished:
+        """An update leaves the title, the base and the draft mark as people have set them."""
+        ending = session.ending
+        assert ending and ending.commit, "only a delivered branch is published"
+        body, path = wording.pull_request(session, ending), f"repos/{self.name}/pulls"
+        if number := await self.open_pull_request(branch):
+            pull = await self.rest.call("PATCH", f"{path}/{number}", body=body)
+        else:
+            title = wording.title(session.tasks[0].title if len(session.tasks) == 1 else session.goal)
+            pull = await self.rest.call("POST", path, title=title, body=body, head=branch, base=base, draft=True)
+        return PullRequestPublished(
+            repository=self.name,
+            by=by,
+            action="updated" if number else "opened",
+            number=pull["number"],
+            url=pull["html_url"],
+            title=pull["title"],
+            draft=pull["draft"],
+            branch=branch,
+            base=pull["base"]["ref"],
+            commit=ending.commit,
+        )
+
+    async def feedback(self, number: int) -> list[Remark]:
+        path = f"repos/{self.name}/pulls/{number}"
+        pull = await self.rest.call("GET", path)
+        reviews = await self.rest.every(f"{path}/reviews")
+        on_lines = await self.rest.every(f"{path}/comments")
+        comments = await self.rest.every(f"repos/{self.name}/issues/{number}/comments")
+        return [
+            *await self._failed_checks(pull["head"]["sha"]),
+            *(_remark("Review", r) for r in reviews if r["body"] and r["state"] not in ("PENDING", "DISMISSED")),
+            *(_remark("Note", c, f" on {c['path']}:{c.get('line') or c.get('original_line') or 1}") for c in on_lines),
+            *(_remark("Comment", comment) for comment in comments),
+        ]
+
+    async def file(self, discovery: Discovery, by: str) -> IssueFiled:
+        path = f"repos/{self.name}/issues"
+        # A day's margin allows for a clock that is wrong.
+        since = f"{discovery.time - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"
+        recent = await self.rest.every(path, state="all", since=since)
+        issue = next((each for each in recent if wording.marker(discovery) in (each["body"] or "")), None)
+        if issue is None:
+            title = wording.title(discovery.title)
+            issue = await self.rest.call("POST", path, title=title, body=wording.issue(discovery))
+        number, url = issue["number"], issue["html_url"]
+        return IssueFiled(repository=self.name, by=by, discovery_id=discovery.discovery_id, number=number, url=url)
+
+    async def _failed_checks(self, commit: str) -> list[Remark]:
+        path = f"repos/{self.name}/commits/{commit}"
+        runs = await self.rest.every(f"{path}/check-runs", under="check_runs")
+        statuses = await self.rest.every(f"{path}/status", under="statuses")
+        return [
+            *(_failed_run(run) for run in runs if run["conclusion"] in FAILURES),
+            *(
+                Remark(f"status-{each['id']}", f"Failed check: {each['context']}", each["description"] or "")
+                for each in statuses
+                if each["state"] in FAILURES
+            ),
+        ]
+
+
+def _failed_run(run: dict[str, Any]) -> Remark:
+    output = "\n".join(filter(None, (run["output"].get(part) for part in ("title", "summary", "text"))))
+    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", output[:CHECK_CHARS])
+
+
+def _remark(kind: str, written: dict[str, Any], more: str = "") -> Remark:
+    author = written["user"]["login"] if written["user"] else "a deleted account"
+    standing = written.get("author_association", "none").lower()
+    return Remark(f"{kind.lower()}-{written['id']}", f"{kind} by {author} ({standing}){more}", written["body"] or "")

@@ -1,0 +1,104 @@
+"""GitHub's REST API: its paging, rate limits, redirects and errors. The token goes to the configured address alone."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import httpx
+
+from wakeline.contracts.base import Refused
+from wakeline.gateway.github.site import Site
+
+TRIES = 4
+MAX_PAGES = 30
+MAX_WAIT_SECONDS = 60
+BACKOFF_SECONDS = 0.5
+
+
+class Rest:
+    def __init__(self, http: httpx.AsyncClient, site: Site) -> None:
+        self._http = http
+        self._root = httpx.URL(f"{site.api_url}/")
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, site: Site, token: str | None) -> AsyncIterator["Rest"]:
+        headers = {
+            "Accept": "application/vnd.github+json",
+            "User-Agent": "wakeline",
+            "X-GitHub-Api-Version": "2022-11-28",
+            **({"Authorization": f"Bearer {token}"} if token else {}),
+        }
+        async with httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(20, connect=5)) as http:
+            yield cls(http, site)
+
+    async def call(self, method: str, path: str, **body: Any) -> Any:
+        return _json(await self._send(method, self._root.join(path), body or None))
+
+    async def every(self, path: str, *, under: str | None = None, **query: str) -> list[Any]:
+        """All pages of a list. `under` is its key, where the reply is an object."""
+        url = self._root.join(path).copy_with(params={**query, "per_page": "100"})
+        items: list[Any] = []
+        for _ in range(MAX_PAGES):
+            response = await self._send("GET", url, None)
+            items += _json(response)[under] if under else _json(response)
+            if "next" not in response.links:
+                return items
+            url = response.url.join(response.links["next"]["url"])
+        raise Refused("too_large", f"GitHub has more than {MAX_PAGES} pages of {path}, which is the limit")
+
+    async def _send(self, method: str, url: httpx.URL, body: dict[str, Any] | None) -> httpx.Response:
+        """A POST that may have arrived is not sent again, since it could make a second issue."""
+        for attempt in range(1, TRIES + 1):
+            if (url.scheme, url.netloc) != (self._root.scheme, self._root.netloc):
+                raise Refused("github", f"GitHub pointed to {url.netloc.decode()}, which is not github.api_url")
+            wait = None if method == "POST" else BACKOFF_SECONDS * attempt
+            try:
+                response = await self._http.request(method, url, json=body)
+            except httpx.RequestError as error:
+                trouble = f"GitHub does not answer at {url.netloc.decode()} ({type(error).__name__})"
+            else:
+                if response.is_success:
+                    return response
+                trouble = _explain(response)
+                if response.has_redirect_location:
+                    url, wait = url.join(response.headers["Location"]), 0
+                elif not response.is_server_error:
+                    wait = _rate_limit_wait(response)
+            if wait and wait > MAX_WAIT_SECONDS:
+                raise Refused("github", f"GitHub's rate limit is used up for the next {wait:.0f} seconds")
+            if wait is None or attempt == TRIES:
+                break
+            await asyncio.sleep(wait)
+        raise Refused("github", trouble)
+
+
+def _rate_limit_wait(response: httpx.Response) -> float | None:
+    headers = response.headers
+    if response.status_code not in (403, 429):
+        return None
+    if headers.get("Retry-After", "").isdecimal():
+        return int(headers["Retry-After"])
+    if headers.get("X-RateLimit-Remaining") == "0" and headers.get("X-RateLimit-Reset", "").isdecimal():
+        return max(int(headers["X-RateLimit-Reset"]) - time.time(), 0) + 1
+    return MAX_WAIT_SECONDS if response.status_code == 429 or "rate limit" in response.text else None
+
+
+def _explain(response: httpx.Response) -> str:
+    try:
+        problem = response.json()
+        details = [each.get("message") if isinstance(each, dict) else each for each in problem.get("errors", ())]
+        reason = ": ".join(filter(None, [problem["message"], *details]))
+    except (ValueError, KeyError, AttributeError):
+        reason = response.reason_phrase
+    hint = "; check the address, and what GITHUB_TOKEN may see" if response.status_code in (401, 404) else ""
+    return f"GitHub gave HTTP {response.status_code} for {response.url.path}: {' '.join(reason.split())[:300]}{hint}"
+
+
+def _json(response: httpx.Response) -> Any:
+    try:
+        return response.json()
+    except ValueError as error:
+        raise Refused("github", f"{response.url.host} did not answer as GitHub would; check github.api_url") from error

@@ -1,0 +1,67 @@
+"""Telegram's Bot API. The token is part of each address, so no error here quotes one."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import httpx
+
+from wakeline.gateway.telegram.cards import Card, pieces
+
+POLL_SECONDS = 30
+TRIES = 4
+BACKOFF_SECONDS = 1
+HEARD = ("message", "callback_query")
+
+
+class TelegramFailed(Exception):
+    pass
+
+
+class BotApi:
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self._http = http
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, url: str, token: str) -> AsyncIterator["BotApi"]:
+        timeout = httpx.Timeout(POLL_SECONDS + 10, connect=5)
+        async with httpx.AsyncClient(base_url=f"{url}/bot{token}/", timeout=timeout) as http:
+            yield cls(http)
+
+    async def take_update(self) -> dict[str, Any] | None:
+        """Telegram is told to forget an update before anyone acts on it, so no restart can bring it back."""
+        updates: list[dict[str, Any]] = await self.call(
+            "getUpdates", limit=1, timeout=POLL_SECONDS, allowed_updates=HEARD
+        )
+        for update in updates:
+            await self.call("getUpdates", limit=1, timeout=0, offset=update["update_id"] + 1)
+            return update
+        return None
+
+    async def send(self, chat: int, card: Card) -> int:
+        """Gives the id of the last message, which has the buttons."""
+        plain = {"chat_id": chat, "parse_mode": "HTML", "link_preview_options": {"is_disabled": True}}
+        *leading, last = pieces(card.text)
+        for piece in leading:
+            await self.call("sendMessage", **plain, text=piece)
+        return int((await self.call("sendMessage", **plain, text=last, **card.markup()))["message_id"])
+
+    async def call(self, method: str, **parameters: Any) -> Any:
+        for attempt in range(1, TRIES + 1):
+            wait = BACKOFF_SECONDS * attempt
+            try:
+                response = await self._http.post(method, json=parameters)
+                reply = response.json()
+            except (httpx.RequestError, ValueError) as error:
+                trouble = f"no answer ({type(error).__name__})"
+            else:
+                if reply.get("ok"):
+                    return reply["result"]
+                trouble = f"HTTP {response.status_code}, {reply.get('description')}"
+                if response.status_code != 429 and not response.is_server_error:
+                    break
+                wait = reply.get("parameters", {}).get("retry_after", wait)
+            await asyncio.sleep(wait)
+        raise TelegramFailed(f"Telegram's {method} failed: {trouble}")

@@ -1,0 +1,84 @@
+"""What the bot says, and the buttons under it. No I/O."""
+
+import html
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.gateway import SessionView
+
+MESSAGE_UNITS = 4096
+PATCH_CHARS = 30_000
+GOAL_CHARS = 300
+
+
+class Button(NamedTuple):
+    verb: str
+    session_id: str
+    gate: str = ""
+    """The `mark` of the one gate that it can answer."""
+
+
+@dataclass(frozen=True)
+class Card:
+    text: str
+    buttons: tuple[Button, ...] = ()
+    wants_reply: bool = False
+
+    def markup(self) -> dict[str, Any]:
+        if self.wants_reply:
+            return {"reply_markup": {"force_reply": True}}
+        row = [{"text": button.verb.capitalize(), "callback_data": " ".join(button)} for button in self.buttons]
+        return {"reply_markup": {"inline_keyboard": [row]}} if row else {}
+
+
+def mark(gate: GateOpened) -> str:
+    """A button holds only 64 bytes, and a gate's id can be longer."""
+    return digest_of(gate.gate_id.encode())[:16]
+
+
+def pieces(text: str) -> list[str]:
+    """Each fits a message, which is measured in UTF-16. As code, a model's text makes no link, mention or command."""
+    parts = []
+    while text:
+        head = text[:MESSAGE_UNITS].encode("utf-16-le", "replace")[: 2 * MESSAGE_UNITS].decode("utf-16-le", "ignore")
+        end = len(head) if len(head) == len(text) else head.rfind("\n") + 1 or len(head)
+        parts.append(head[:end])
+        text = text[end:]
+    return [f"<pre>{html.escape(part, quote=False)}</pre>" for part in parts if part.strip()]
+
+
+def status(session: SessionView) -> Card:
+    ending, cost = session.ending, session.spend.cost_usd
+    lines = [
+        f"Session {session.session_id}: {ending.outcome if ending else session.status}",
+        session.goal[:GOAL_CHARS],
+        *(f"{task.task_id} ({task.phase}): {task.title}" for task in session.tasks),
+        *([ending.answer] if ending and ending.answer else ()),
+        *(ending.reasons if ending else ()),
+        *([session.suspension.reason] if session.suspension else ()),
+        *([f"Branch: {ending.branch}"] if ending and ending.branch else ()),
+        "Cost: unknown" if cost is None else f"Cost: ${cost:.2f}",
+    ]
+    is_moving = session.status == "running" and not session.pauses
+    verbs = ("status", "steer", "pause" if is_moving else "resume", "stop") if session.is_unfinished else ()
+    return Card("\n".join(lines), tuple(Button(verb, session.session_id) for verb in verbs))
+
+
+def gate(session_id: str, opened: GateOpened, patch: str) -> Card:
+    clipped = f"Only the start of the diff is shown. Read all of it with: wakeline diff {session_id}"
+    tasks = (
+        "\n".join([f"{task.id}: {task.title}", task.description, *(f"- {each}" for each in task.acceptance)])
+        for task in opened.tasks
+    )
+    parts = [
+        f"Session {session_id}: {opened.title}",
+        opened.text,
+        *tasks,
+        patch[:PATCH_CHARS],
+        clipped if len(patch) > PATCH_CHARS else "",
+        *(f"Look closely: {flag}" for flag in opened.flags),
+    ]
+    verbs = ("answer", "reject") if opened.kind == "question" else ("approve", "reject")
+    return Card("\n\n".join(filter(None, parts)), tuple(Button(verb, session_id, mark(opened)) for verb in verbs))

@@ -1,0 +1,135 @@
+"""Turns the messages and button presses of allowed people into requests to the gateway."""
+
+import logging
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from wakeline.contracts import gateway as api
+from wakeline.contracts.asking import Ask
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateOpened
+from wakeline.gateway.client import Client, Unreachable
+from wakeline.gateway.problems import explain
+from wakeline.gateway.telegram import cards
+from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
+from wakeline.gateway.telegram.cards import Button, Card
+from wakeline.gateway.telegram.settings import Telegram
+
+logger = logging.getLogger(__name__)
+
+HELP = """Ask for a change, or ask a question about the code.
+/run GOAL starts a task.
+/status [SESSION] shows a session, with buttons to steer or stop it."""
+PROMPTS = {"reject": "What should change?", "answer": "What is your answer?", "steer": "What should the agents know?"}
+
+
+class Conversation:
+    def __init__(self, bot: BotApi, client: Client, settings: Telegram) -> None:
+        self._bot = bot
+        self._client = client
+        self._settings = settings
+        self._awaiting: dict[tuple[int, int], Button] = {}
+        """The buttons that need words, by the chat and the message that asked for them."""
+
+    async def hear(self, update: dict[str, Any]) -> None:
+        press = update.get("callback_query")
+        message = (press or update).get("message") or {}
+        user, chat = (press or message).get("from", {}).get("id", 0), message.get("chat", {}).get("id", 0)
+        if not self._settings.admits(user, chat):
+            logger.warning("ignored Telegram user %s in chat %s", user, chat)
+            return
+        try:
+            if press:
+                # Telegram refuses this for a press that has waited long, and the press still counts.
+                with suppress(TelegramFailed):
+                    await self._bot.call("answerCallbackQuery", callback_query_id=press["id"])
+                await self._press(chat, f"telegram:{user}", Button(*press.get("data", "").split(" ")), "")
+            else:
+                await self._read(chat, f"telegram:{user}", message)
+        except (Refused, Unreachable, ValidationError) as error:
+            reason = explain(error) if isinstance(error, ValidationError) else error
+            await self._bot.send(chat, Card(f"That did not work: {reason}"))
+
+    async def gate_card(self, session_id: str, gate: GateOpened) -> Card:
+        return cards.gate(session_id, gate, await self._client.blob_text(gate.diff.patch) if gate.diff else "")
+
+    async def _read(self, chat: int, by: str, message: dict[str, Any]) -> None:
+        text = message.get("text", "").strip()
+        first, *rest = text.split(maxsplit=1) or [""]
+        command, words = first.partition("@")[0], "".join(rest)
+        key = f"telegram {chat} {message['message_id']} {message['date']}"
+        replied_to = message.get("reply_to_message", {}).get("message_id")
+        if "forward_origin" in message:
+            raise Refused("invalid", "a forwarded message is someone else's words; type your own")
+        if text and (button := self._awaiting.pop((chat, replied_to), None)):
+            await self._press(chat, by, button, text)
+        elif command == "/run":
+            order = api.NewSession(goal=words, repo=self._repo())
+            session = await self._client.start(order, key=key)
+            await self._bot.send(chat, cards.status(session))
+        elif command == "/status":
+            found = await self._client.sessions(limit=1, prefix=words[:100])
+            if not found:
+                raise Refused("not_found", "there is no such session")
+            await self._show(chat, found[0].session_id)
+        elif replied_to:
+            raise Refused("conflict", "that message waits for no reply; press the button again")
+        elif text and not text.startswith("/"):
+            asked = await self._client.ask(Ask(text=text, repo=self._settings.repo, by=by), key=key)
+            await self._bot.send(chat, Card(asked.reply, cards.status(asked.session).buttons if asked.session else ()))
+        else:
+            await self._bot.send(chat, Card(HELP))
+
+    async def _press(self, chat: int, by: str, button: Button, words: str) -> None:
+        session = await self._client.session(button.session_id)
+        name = session.session_id
+        gate = next((gate for gate in session.gates if cards.mark(gate) == button.gate), None)
+        if button.gate and gate is None:
+            raise Refused("conflict", "that button is out of date; /status shows what waits now")
+        if button.verb == "status":
+            await self._show(chat, name)
+        elif button.verb in PROMPTS and not words:
+            asked = await self._bot.send(chat, Card(f"{PROMPTS[button.verb]} Reply to this message.", wants_reply=True))
+            self._awaiting[chat, asked] = button
+        else:
+            done = await self._act(session, gate, button.verb, words, by)
+            if session.status == "running" or button.verb == "resume":
+                await self._bot.send(chat, Card(done))
+            else:
+                await self._bot.send(chat, Card(f"{done} The session is not running.", (Button("resume", name),)))
+
+    async def _act(self, session: api.SessionView, gate: GateOpened | None, verb: str, words: str, by: str) -> str:
+        client, name = self._client, session.session_id
+        match verb:
+            case "approve" | "reject" | "answer" if gate:
+                await client.answer(name, gate.gate_id, api.Answer(approved=verb != "reject", comment=words, by=by))
+                return {"approve": "Approved.", "reject": "Rejected.", "answer": "Answered."}[verb]
+            case "steer":
+                await client.message(name, api.NewMessage(text=words, by=by))
+                return "Sent."
+            case "pause":
+                await client.pause(name, api.Steering(by=by))
+                return "It pauses after the current step."
+            case "stop":
+                await client.cancel(name, api.Steering(by=by))
+                return "Cancelled. Finished tasks are still delivered."
+            case "resume" if session.status == "running":
+                await client.unpause(name, api.Steering(by=by))
+                return "Resumed."
+            case "resume":
+                await client.resume(name, api.Resumption())
+                return "Resumed."
+        raise Refused("invalid", "that is not one of this bot's buttons")
+
+    async def _show(self, chat: int, session_id: str) -> None:
+        session = await self._client.session(session_id)
+        await self._bot.send(chat, cards.status(session))
+        for gate in session.gates:
+            await self._bot.send(chat, await self.gate_card(session_id, gate))
+
+    def _repo(self) -> str:
+        if self._settings.repo is None:
+            raise Refused("setup", "set telegram.repo in config.toml, to say where tasks run")
+        return self._settings.repo

@@ -1,0 +1,94 @@
+"""Runs the bot beside a gateway: one loop hears people, and one tells them of gates and endings."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import SessionEnded, SessionSuspended
+from wakeline.event_store.client import Log
+from wakeline.gateway.client import Client
+from wakeline.gateway.telegram import cards
+from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
+from wakeline.gateway.telegram.conversation import Conversation
+from wakeline.gateway.telegram.settings import Telegram
+
+logger = logging.getLogger(__name__)
+
+NEWS = (GateOpened.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
+REST_SECONDS = 5
+
+
+def bot_token(settings: Telegram, environ: Mapping[str, str]) -> str | None:
+    """None when the bot is off, as it is while nobody is allowed."""
+    if not settings.allowed_users:
+        return None
+    token = environ.get("TELEGRAM_BOT_TOKEN", "").strip()
+    if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
+        raise Refused("setup", "telegram.allowed_users is set, so TELEGRAM_BOT_TOKEN must hold the bot's token")
+    return token
+
+
+@asynccontextmanager
+async def serve_telegram(
+    settings: Telegram, token: str | None, log: Log, gateway_url: str, gateway_token: str
+) -> AsyncIterator[None]:
+    if token is None:
+        yield
+        return
+    async with BotApi.connect(settings.api_url, token) as api, Client.connect(gateway_url, gateway_token) as client:
+        bot = _Bot(api, client, settings, await log.head())
+        loops = [asyncio.create_task(_for_ever(step)) for step in (bot.listen, bot.announce)]
+        try:
+            yield
+        finally:
+            for loop in loops:
+                loop.cancel()
+            await asyncio.wait(loops)
+
+
+class _Bot:
+    def __init__(self, api: BotApi, client: Client, settings: Telegram, after: int) -> None:
+        self._api = api
+        self._client = client
+        self._chats = settings.chats
+        self._conversation = Conversation(api, client, settings)
+        self._after = after
+
+    async def listen(self) -> None:
+        if update := await self._api.take_update():
+            await self._conversation.hear(update)
+
+    async def announce(self) -> None:
+        async with aclosing(self._client.follow(after=self._after, types=NEWS)) as news:
+            async for envelope in news:
+                self._after = envelope.seq
+                if card := await self._card(envelope):
+                    await self._tell_everyone(card)
+
+    async def _card(self, envelope: Envelope) -> cards.Card | None:
+        session = await self._client.session(envelope.session_id)
+        if not isinstance(gate := envelope.event, GateOpened):
+            return cards.status(session)
+        return await self._conversation.gate_card(session.session_id, gate) if gate in session.gates else None
+
+    async def _tell_everyone(self, card: cards.Card) -> None:
+        for chat in self._chats:
+            try:
+                await self._api.send(chat, card)
+            except TelegramFailed as error:
+                logger.warning("chat %s was not told: %s", chat, error)
+
+
+async def _for_ever(step: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await step()
+        except Exception:
+            # Nothing that Telegram sends, or fails to send, may stop the gateway or silence the bot.
+            logger.exception("the Telegram bot goes on after an error")
+            await asyncio.sleep(REST_SECONDS)

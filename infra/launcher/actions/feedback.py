@@ -1,0 +1,53 @@
+"""Turns a pull request's review comments and failed checks into a follow-up."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wakeline.contracts.asking import NewFollowUp
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.github import FeedbackPulled, PullRequestAsked
+from wakeline.contracts.session import MAX_QUOTED_CHARS, Quotation
+from wakeline.gateway.github.quoting import quote
+from wakeline.launcher.actions import github, working
+from wakeline.launcher.connection import Connection, connect, person
+from wakeline.launcher.terminal import outcome
+
+REQUEST = "Address the review comments and the failed checks of the pull request."
+
+
+async def pull(prefix: str | None, flags: Mapping[str, Any], *, pr: bool, as_json: bool) -> int:
+    async with connect() as connection:
+        parent = await connection.client.session((await connection.find(prefix)).session_id)
+        pulled, quotation = await _news(connection, parent)
+        order = NewFollowUp(**flags, message=REQUEST, untrusted=quotation, by=person(), attended=working.is_attended())
+
+        async def claim(worker: str | None) -> SessionView:
+            session = await connection.client.follow_up(parent.session_id, order.model_copy(update={"worker": worker}))
+            wishes = [PullRequestAsked(repository=pulled.repository, by=person())] if pr else []
+            await github.record(connection, session.session_id, pulled, *wishes)
+            return session
+
+        watch = await working.attend(connection, claim, order, as_json=as_json)
+        ended = await github.publish_if_asked(connection, watch.session)
+    return outcome.report(ended, watch.trouble, as_json=as_json)
+
+
+async def _news(connection: Connection, session: SessionView) -> tuple[FeedbackPulled, Quotation]:
+    """What this session and its ancestors have not been given."""
+    branch = await github.remote_branch(connection, session)
+    async with github.project_of(session.repository) as project:
+        if (number := await project.open_pull_request(branch)) is None:
+            raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
+        remarks = await project.feedback(number)
+    async with connection.log() as log:
+        history = await log.history(session.session_id)
+    known = {item for each in history if isinstance(each.event, FeedbackPulled) for item in each.event.items}
+    if not (remarks := [remark for remark in remarks if remark.id not in known]):
+        raise Refused("conflict", f"pull request {number} has no new comment or failed check")
+    text, shown = quote("", remarks, MAX_QUOTED_CHARS)
+    items = tuple(remark.id for remark in remarks[:shown])
+    return (
+        FeedbackPulled(repository=project.name, by=person(), number=number, branch=branch, items=items),
+        Quotation(source=f"pull request {number} of {project.name}", text=connection.secrets.mask(text.strip())),
+    )

@@ -1,0 +1,96 @@
+"""Clones and pushes. The token reaches git in its environment, for the configured host alone. These functions block."""
+
+import base64
+import os
+import re
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import Repository
+from wakeline.gateway.github.site import Site
+from wakeline.launcher.home import Home
+from wakeline.services.workspace.git import Git, GitFailed
+
+ORIGIN = "refs/remotes/origin/"
+_URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]*(:\d+)?[:/][\w./~-]+?)(\.git)?/?")
+
+
+def github_token() -> str | None:
+    token = os.environ.get("GITHUB_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Refused("setup", "GITHUB_TOKEN may hold only printable ASCII")
+    return token or None
+
+
+def is_url(repo: str) -> bool:
+    return bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", repo))
+
+
+def clone(home: Home, site: Site, url: str, base: str | None) -> tuple[Path, str | None]:
+    """Makes the clone, or brings it up to date. Gives its folder, and the base as it is named there."""
+    found = _URL.fullmatch(url)
+    parts = re.split("[:/]+", found["place"]) if found else []
+    if not parts or {".", "..", ".git"}.intersection(parts):
+        raise Refused("invalid", "--repo must be a folder, or an https or ssh address with no user's password in it")
+    home.prepare()
+    folder = home.path.joinpath("clones", *parts)
+    git = _signed_in(folder, site)
+    try:
+        if (folder / ".git").exists():
+            git.run("fetch", "--quiet", "--prune", "origin")
+        else:
+            _signed_in(home.path, site).run("clone", "--quiet", "--origin", "origin", "--", url, str(folder))
+        default = git.text("symbolic-ref", "--quiet", f"{ORIGIN}HEAD", ok=(0, 1)).removeprefix(ORIGIN)
+        if default and git.text("branch", "--show-current") == default:
+            # wakeline.toml is read from the checked-out files.
+            git.run("merge", "--quiet", "--ff-only", ORIGIN + default)
+        name = base or default
+        return folder, f"origin/{name}" if name and git.resolve(ORIGIN + name) else base
+    except GitFailed as error:
+        raise Refused("setup", f"cannot clone {url} into {folder}: {error}") from error
+
+
+def name_on(site: Site, root: Path) -> str:
+    try:
+        remote = Git.of_user(root).text("config", "--get", "remote.origin.url", ok=(0, 1))
+    except GitFailed as error:
+        raise Refused("setup", f"git cannot read the repository at {root}: {error}") from error
+    if name := site.repository_at(remote):
+        return name
+    raise Refused("setup", f"{root} has no remote `origin` on {site.web}; for another host, set github.api_url")
+
+
+def base_branch(repository: Repository) -> str | None:
+    """The base's name on the remote, if it is a branch there. A base that only this machine has is refused."""
+    holding = ("for-each-ref", "--format=%(refname:strip=3)", f"--contains={repository.base_commit}", ORIGIN)
+    try:
+        branches = Git.of_user(Path(repository.root)).text(*holding).split() if repository.base_commit else []
+    except GitFailed as error:
+        raise Refused("setup", f"git cannot find the base in {repository.root}: {error}") from error
+    if not branches:
+        raise Refused("setup", f"{repository.base_name} has commits that origin lacks; push them yourself first")
+    name = repository.base_name.removeprefix("origin/")
+    return name if name in branches and name != "HEAD" else None
+
+
+def push(site: Site, root: Path, name: str, commit: str, branch: str) -> None:
+    only_this = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
+    try:
+        _signed_in(root, site).run("push", *only_this, f"{site.web}/{name}.git", f"{commit}:refs/heads/{branch}")
+    except GitFailed as error:
+        raise Refused("github", f"cannot push {branch}: {error}") from error
+
+
+def _signed_in(folder: Path, site: Site) -> Git:
+    settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "60"), ("advice.pushUpdateRejected", "false")]
+    if token := github_token():
+        basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        scope = f"http.{site.web}/"
+        # The empty value drops any header of the user's own. git would take ours along on a redirect.
+        settings += [(f"{scope}.extraHeader", value) for value in ("", f"Authorization: Basic {basic}")]
+        settings += [(f"{scope}.followRedirects", "false")]
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(first + len(settings))}
+    for index, (key, value) in enumerate(settings, first):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return Git.of_user(folder).using(**variables)

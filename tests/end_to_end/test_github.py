@@ -1,0 +1,105 @@
+import re
+
+import httpx
+import pytest
+
+from tests.support.crew import Crew, bash, finish, plan, task, write
+from tests.support.github import BASIC, TOKEN, GitHub, written
+from tests.support.repositories import git
+from tests.support.stand_ins import standing_in
+from wakeline.launcher.demo.scripted_model import call
+
+UNRULY = "Thank @octocat, fixes #1 ``` <img src=x>"
+
+
+@pytest.fixture
+def hub(world, monkeypatch):
+    with standing_in(GitHub(world.folder / "hub")) as hub:
+        hub.host(world.project())
+        world.configure(f'[github]\napi_url = "{hub.url}/api/v3"')
+        monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+        yield hub
+
+
+def test_an_issue_becomes_a_draft_pull_request_across_a_resume(world, hub):
+    hub.lists["issues"] = [written(1, "We need notes.", number=7, title="No notes")]
+    hub.lists["issues/7/comments"] = [written(id, f"Remark {id}: {TOKEN}") for id in range(5)]
+    found = call("report_discovery", type="technical_debt", title="Tidy up for @octocat", description=UNRULY)
+    steps = [bash("env"), found, write("NOTES.md", "x\n"), finish()]
+    world.script(Crew({"T1": steps}, plans=[plan(task("T1", UNRULY))]))
+    repo = f"{hub.url}/acme/calc"
+
+    waiting = world.cli("run", "--issue", f"{repo}/issues/7", "--repo", repo, "--pr", "--json")
+    assert (waiting.ending, hub.branches()) == ((3, "waiting"), ["main"])
+    done = world.cli("resume", "--yes", "--json")
+
+    assert done.ending == (0, "verified")
+    (pull,) = hub.lists["pulls"]
+    assert (pull["draft"], pull["base"]["ref"], pull["html_url"]) == (True, "main", done.final["pull_request"])
+    assert git(hub.remote, "rev-parse", done.final["branch"]) == done.final["commit"]
+    assert re.findall("(?m)^## (.*)", pull["body"]) == ["Outcome: verified", "Goal", "Plan", "Evidence", "Cost"]
+    assert not re.search(r"@\w|#\d", pull["title"] + pull["body"])
+    assert pull["body"].count("```") == 8
+    (started,) = world.data(done.session, "SESSION_STARTED")
+    assert "> Remark 4: [secret]" in started["goal"]
+    assert started["repository"]["root"] in waiting.stderr.replace("\n", "")
+
+    (discovery,) = world.data(done.session, "DISCOVERY_MADE")
+    filing = ("file-issue", done.session, discovery["discovery_id"], "--json")
+    hub.loses_replies = True
+    assert "HTTP 502" in world.cli(*filing).stderr
+    hub.loses_replies = False
+    assert world.cli(*filing).final == world.cli(*filing).final
+    assert len(hub.lists["issues"]) == 2
+    assert world.cli("pr", "--json").final["action"] == "updated"
+    counted = world.cli("query", "SELECT count(*) AS n FROM events WHERE type = 'PULL_REQUEST_PUBLISHED'", "--json")
+    assert counted.final == {"n": 2}
+
+    kept = b"".join(path.read_bytes() for path in world.home.rglob("*") if path.is_file())
+    assert TOKEN.encode() not in kept
+    assert BASIC.encode() not in kept
+    assert "GITHUB_TOKEN" not in world.asked("T1")[1].last
+
+    url, token = (word.split("=", 1)[1] for word in world.spawn("up", "--port", "0").stdout.readline().split()[1:])
+    page = httpx.get(f"{url}/sessions/{done.session}", headers={"Authorization": f"Bearer {token}"}).text
+    assert f'href="{pull["html_url"]}"' in page
+    assert "Filed as #" in page
+    assert "<img src=x>" not in page
+
+
+def test_an_outage_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(world, hub):
+    world.git("remote", "add", "origin", f"{hub.url}/acme/calc.git")
+    crew = Crew({"T1": [write("NOTES.md", "x\n"), finish()]})
+    assert "push them yourself first" in world.run(crew, "--pr").stderr
+    with standing_in(GitHub(world.folder)) as other:
+        assert world.cli("run", "--issue", f"{other.url}/acme/calc/issues/7").code == 2
+    assert (other.requests, world.model.requests) == ([], [])
+
+    world.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    hub.faults = [(503, b"")] * 4
+    done = world.run(crew, "--pr")
+    assert (done.ending, done.final["pull_request"]) == ((0, "verified"), None)
+    assert f"wakeline pr {done.session}" in done.stderr
+    assert world.cli("pr", "--json").final["action"] == "opened"
+
+    (pull,) = hub.lists["pulls"]
+    hub.lists["pulls/100/comments"] = [written(1, "Say more.", path="NOTES.md", line=1)]
+    hub.lists[f"commits/{done.final['commit']}/check-runs"] = [
+        {"id": id, "name": name, "conclusion": conclusion, "output": {"summary": "Too short."}}
+        for id, (name, conclusion) in enumerate([("build", "success"), ("docs", None), ("prose", "failure")])
+    ]
+    world.git("switch", "--quiet", done.final["branch"])
+    world.script(Crew({"T2": [write("NOTES.md", "x y\n"), finish()]}))
+    more = world.cli("pull-feedback", "--pr", "--yes", "--json")
+    assert (more.ending, more.final["pull_request"]) == ((0, "verified"), pull["html_url"])
+    assert git(hub.remote, "rev-parse", done.final["branch"]) == more.final["commit"]
+    told = str(world.asked("plan")[-1].messages)
+    assert all(words in told for words in ("NOTES.md:1", "> Say more.", "Failed check: prose"))
+    assert "Failed check: build" not in told
+    assert "no new comment" in world.cli("pull-feedback").stderr
+
+    branch, someone = done.final["branch"], ("-c", "user.name=Test User", "-c", "user.email=test@example.com")
+    theirs = git(hub.remote, *someone, "commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}")
+    git(hub.remote, "update-ref", f"refs/heads/{branch}", theirs)
+    assert "cannot push" in world.cli("pr").stderr
+    assert git(hub.remote, "rev-parse", branch) == theirs

@@ -1,0 +1,57 @@
+import pytest
+
+from tests.support.stand_ins import standing_in
+from tests.support.telegram import TOKEN, Telegram, refusal
+from wakeline.contracts.base import Refused
+from wakeline.event_store.secrets import Secrets
+from wakeline.gateway.telegram import settings
+from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
+from wakeline.gateway.telegram.cards import Button, Card
+from wakeline.gateway.telegram.service import bot_token
+
+
+@pytest.fixture
+def telegram():
+    with standing_in(Telegram()) as telegram:
+        yield telegram
+
+
+async def test_a_long_message_arrives_whole_through_a_rate_limit_with_its_buttons_last(telegram):
+    text = "<b>&amp;</pre>\n" * 600 + "x" + "😀" * 5000
+    telegram.faults = [refusal(429, "Too Many Requests", retry_after=0)]
+    async with BotApi.connect(telegram.url, TOKEN) as bot:
+        await bot.send(1, Card(text, (Button("stop", "s1"),)))
+
+    assert "".join(message["text"] for message in telegram.sent) == text
+    assert [message for message in telegram.sent if "reply_markup" in message] == telegram.sent[-1:]
+
+
+async def test_an_update_that_was_taken_does_not_come_back_after_a_restart(telegram):
+    telegram.say(1, "first")
+    telegram.say(1, "second")
+    for expected in ("first", "second"):
+        async with BotApi.connect(telegram.url, TOKEN) as bot:
+            assert (await bot.take_update())["message"]["text"] == expected
+
+
+async def test_a_wrong_token_is_tried_once_and_not_quoted(telegram):
+    async with BotApi.connect(telegram.url, "1:wrong") as bot:
+        with pytest.raises(TelegramFailed, match=r"^Telegram's getUpdates failed: HTTP 401, Unauthorized$"):
+            await bot.take_update()
+    assert len(telegram.requests) == 1
+
+
+def test_only_listed_users_are_admitted_and_only_in_private_or_in_a_listed_group():
+    listed = settings.Telegram(allowed_users=[1], group_chats=[-5])
+
+    assert [(u, c) for u in (1, 2) for c in (1, 2, -5, -6) if listed.admits(u, c)] == [(1, 1), (1, -5)]
+    assert not settings.Telegram().admits(1, 1)
+
+
+def test_the_bot_is_off_with_an_empty_list_and_its_token_is_a_secret():
+    environ = {"TELEGRAM_BOT_TOKEN": TOKEN}
+
+    assert bot_token(settings.Telegram(), environ) is None
+    assert Secrets.from_environment(environ).mask(f"/bot{TOKEN}/getMe") == "/bot[secret]/getMe"
+    with pytest.raises(Refused, match="TELEGRAM_BOT_TOKEN"):
+        bot_token(settings.Telegram(allowed_users=[1]), {})
