@@ -8,6 +8,8 @@ from wakeline.contracts.settings import Section
 from wakeline.contracts.tools import Tool
 
 MCP_PREFIX = "mcp__"
+TOOLS_MISSING = "Some tools are missing. Work without them, and say so if it matters.\n"
+"""Starts the message that tells a coder which servers or tools it cannot have."""
 
 ServerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,15}$")]
 ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_./-]{1,128}$")]

@@ -11,7 +11,7 @@ from typing import assert_never
 from wakeline.contracts.agent import UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
-from wakeline.contracts.mcp import McpServer
+from wakeline.contracts.mcp import TOOLS_MISSING, McpServer
 from wakeline.services.coder import whole
 from wakeline.services.coder.decisions import (
     DECIDER,
@@ -102,7 +102,7 @@ async def attend(
 
 
 def _told(post: Post, offer: Offer) -> list[Event]:
-    text = "\n".join(["Some tools are missing. Work without them, and say so if it matters.", *offer.gaps])
+    text = TOOLS_MISSING + "\n".join(offer.gaps)
     return [UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text)] if offer.gaps else []
 
 

@@ -3,12 +3,14 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import aclosing
 
 import psutil
 import uvicorn
 from mcp import Client, StdioServerParameters
+from mcp.server.mcpserver import MCPServer
 from starlette.responses import Response
 
 from tests.support import mcp_server
@@ -19,8 +21,10 @@ from wakeline.contracts.mcp import McpServer
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.actions.mcp_server import serve
 from wakeline.launcher.connection import connect
 from wakeline.launcher.demo.scripted_model import call
+from wakeline.services.coder.mcp import leash
 from wakeline.services.coder.mcp.toolbox import Toolbox, offered_name
 
 PASS = "tracker-pass-51c0ffee"
@@ -34,50 +38,53 @@ def processes_naming(folder):
     return [each for each in psutil.process_iter(["cmdline"]) if f"{folder}/calls" in (each.info["cmdline"] or ())]
 
 
-def test_a_coder_uses_a_server_and_a_call_cut_off_by_a_crash_is_not_made_again(world, monkeypatch):
-    calls = world.folder / "calls"
-    calls.mkdir()
+def results(world, session):
+    return [each for each in world.data(session, "agent.tool_completed") if each["tool"].startswith("mcp__")]
+
+
+def test_a_coder_uses_a_server_and_a_call_with_no_recorded_result_is_not_made_again(world, monkeypatch):
     monkeypatch.setenv("TRACKER_PASS", PASS)
-    # The shell outlives the server, as a program does that ignores the end of its input.
-    command = ["sh", "-c", '"$@"; sleep 200; :', "sh", sys.executable, mcp_server.__file__, str(calls)]
-    world.configure(f"""
-[mcp.tracker]
-command = {json.dumps(command)}
-tools = ["ticket", "surroundings", "hang"]
-secret_env = ["TRACKER_PASS"]
-[mcp.gone]
-command = ["no-such-program"]
-tools = ["anything"]
-""")
-    names = ("surroundings", "wipe", "hang")
-    steps = [call("mcp__tracker__ticket", number=7, padding=99_000), *(call(f"mcp__tracker__{n}") for n in names)]
-    world.script(Crew({"note": [*steps, call("mcp__tracker__ticket", number=8), write("NOTE", "x\n"), finish()]}))
-    world.project()
-    running = world.spawn("run", "Add a note", "--repo", world.repo, "--yes")
-    until(lambda: (calls / "hung").exists() or running.poll() is not None, 150)
-    assert processes_naming(world.folder)
-    running.kill()
-    until(lambda: not processes_naming(world.folder))
+    command = json.dumps([sys.executable, mcp_server.__file__, str(world.folder)])
+    tracker = f'[mcp.tracker]\ncommand = {command}\nsecret_env = ["TRACKER_PASS"]\n'
+    gone = '[mcp.gone]\ncommand = ["no-such-program"]\ntools = ["anything"]\n'
+    world.configure(f'{gone}{tracker}tools = ["ticket", "surroundings"]')
+    look, ending = call("mcp__tracker__surroundings"), [write("NOTE", "x\n"), finish()]
+    steps = [call("mcp__tracker__ticket", number=7, padding=99_000), look, call("mcp__tracker__wipe"), *ending]
 
-    world.configure()
-    result = world.cli("resume", "--yes", "--json")
+    result = world.run(Crew({"note": steps}), "--test", "true")
 
-    assert result.ending == (0, "verified")
+    assert result.final["branch"]
     first = world.asked("note")[0]
-    assert {name for name in first.tools if name.startswith("mcp__")} == {
-        f"mcp__tracker__{name}" for name in ("ticket", "surroundings", "hang")
-    }
-    assert "cannot run no-such-program" in first.text
-    done = [each for each in world.data(result.session, "agent.tool_completed") if each["tool"].startswith("mcp__")]
-    ticket, surroundings, wipe, hang, withdrawn = (each["output"] for each in done)
+    assert [name for name in first.tools if "mcp" in name] == ["mcp__tracker__ticket", "mcp__tracker__surroundings"]
+    assert "cannot run no-such-program" in first.text and "The MCP server gone" in result.stderr
+    ticket, surroundings, wipe = (each["output"] for each in results(world, result.session))
     assert ticket.startswith("Ticket 7") and len(ticket) < 31_000
     assert surroundings.endswith("[secret]") and "OPENAI_API_KEY" not in surroundings
-    assert "there is no tool" in wipe and not (calls / "wiped").exists()
-    assert "cut off" in hang and done[3]["interrupted"] and len((calls / "hung").read_text().split()) == 1
-    assert "no longer allows" in withdrawn
+    assert "there is no tool" in wipe and not (world.folder / "wiped").exists()
     record = json.dumps(world.events(result.session))
     assert PASS not in record and mcp_server.__file__ not in record
-    assert world.cli("replay", result.session, "--check").code == 0
+
+    world.configure(f'{tracker}tools = ["ticket"]')
+    world.script(Crew({"note": [look, *ending]}))
+    opened = next(each for each in world.events(result.session, "agent.tool_use") if "ticket" in each["data"]["tool"])
+    fork = world.cli("fork", result.session, "--at", opened["seq"], "--yes", "--json")
+
+    cut_off, withdrawn = results(world, fork.session)
+    assert cut_off["interrupted"] and "not made again" in cut_off["output"]
+    assert "no longer allows" in withdrawn["output"]
+    assert [world.cli("replay", each.session, "--check").code for each in (result, fork)] == [0, 0]
+
+
+def test_a_server_that_ignores_its_input_does_not_outlive_a_killed_wakeline(tmp_path):
+    script = (
+        "import os, subprocess as s, sys; a = sys.argv; s.run([*a[1:3], str(os.getpid()), *a[3:]], process_group=0)"
+    )
+    server = ["sh", "-c", 'touch "$0"; sleep 200; :', str(tmp_path / "calls")]
+    with subprocess.Popen([sys.executable, "-c", script, sys.executable, leash.__file__, *server]) as wakeline:
+        until((tmp_path / "calls").exists)
+        assert len(processes_naming(tmp_path)) >= 3
+        wakeline.kill()
+    until(lambda: not processes_naming(tmp_path))
 
 
 async def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_starts_is_ended(tmp_path):
@@ -150,10 +157,11 @@ async def at_its_gate(client, world):
     return session
 
 
-async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_it_leaves(world):
+async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_it_leaves(world, monkeypatch):
     world.project()
     world.script(Crew({"note": [finish()]}))
-    async with editor() as client:
+
+    async def visit(client):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
         assert set(tools) == {"start_session", "session_status", "search_memory", "query_log"}
         assert set(tools["start_session"].input_schema["properties"]) == {"goal", "repo", "base"}
@@ -168,7 +176,14 @@ async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_i
         refused = await client.call_tool("start_session", {"goal": "Go", "repo": str(world.folder / "nowhere")})
         assert refused.is_error and "not a folder" in refused.content[0].text
 
-    assert (await asyncio.to_thread(world.cli, "status", session, "--json")).final["cause"] == "interrupt"
+    async def without_pipes(server):
+        async with Client(server) as client:
+            await visit(client)
+
+    monkeypatch.setattr(MCPServer, "run_stdio_async", without_pipes)
+    await serve({})
+
+    assert (await asyncio.to_thread(world.cli, "status", "--json")).final["cause"] == "interrupt"
 
 
 async def test_a_session_on_a_server_is_paused_when_the_editor_ends_its_wakeline(world):

@@ -1,4 +1,4 @@
-"""A real MCP server: `mcp_server.py FOLDER` for stdio. It notes its calls in that folder."""
+"""A real MCP server: `mcp_server.py FOLDER` for stdio. `wipe` leaves a mark in that folder."""
 
 import os
 import sys
@@ -22,8 +22,6 @@ def tracker(folder):
 
     @server.tool()
     async def hang() -> str:
-        with (folder / "hung").open("a") as calls:
-            calls.write(f"{os.getpid()}\n")
         await anyio.sleep_forever()
 
     @server.tool()

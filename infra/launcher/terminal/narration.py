@@ -4,6 +4,7 @@ from collections import Counter
 
 from wakeline.contracts import agent, conductor, coordination, guardian, memory, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
+from wakeline.contracts.mcp import TOOLS_MISSING
 from wakeline.launcher.terminal.screen import one_line
 
 CACHED = ", cached from an earlier session"
@@ -66,6 +67,10 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
         case reviewer.FinalJudged(judgement=judgement) if event.test:
             is_green = judgement.suite_green
             return f"The whole suite {'passes' if is_green else 'does not pass'}", "" if is_green else "yellow"
+        case workspace.ChecksCompleted(analysis=workspace.Analysis(broken=str(cause), result=result)):
+            return f"The analyser `{result.command}` is broken: {cause}", "yellow"
+        case agent.UserMessage(origin="task", text=text) if text.startswith(TOOLS_MISSING):
+            return text.removeprefix(TOOLS_MISSING), "yellow"
         case workspace.BranchDelivered():
             return f"Delivered {event.branch}", "green"
     return None
