@@ -1,5 +1,6 @@
 """The MCP servers that a user has configured. No session records them, so a record can never start a command."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
@@ -10,6 +11,7 @@ from wakeline.contracts.tools import Tool
 MCP_PREFIX = "mcp__"
 TOOLS_MISSING = "Some tools are missing. Work without them, and say so if it matters.\n"
 """Starts the message that tells a coder which servers or tools it cannot have."""
+_PRIVATE = re.compile(r"https://|http://(127\.0\.0\.1|\[::1]|localhost)(:\d+)?(/|$)")
 
 ServerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,15}$")]
 ToolName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_./-]{1,128}$")]
@@ -37,6 +39,8 @@ class McpServer(Section):
             raise ValueError("give either command or url")
         if self.token_env if self.command else (self.env or self.secret_env):
             raise ValueError("env and secret_env go with command, and token_env goes with url")
+        if self.token_env and not _PRIVATE.match(self.url or ""):
+            raise ValueError("url must start with https://, since a token is sent there")
         return self
 
     @property

@@ -8,6 +8,7 @@ import sys
 from contextlib import aclosing
 
 import psutil
+import pytest
 import uvicorn
 from mcp import Client, StdioServerParameters
 from mcp.server.mcpserver import MCPServer
@@ -47,7 +48,8 @@ def test_a_coder_uses_a_server_and_a_call_with_no_recorded_result_is_not_made_ag
     command = json.dumps([sys.executable, mcp_server.__file__, str(world.folder)])
     tracker = f'[mcp.tracker]\ncommand = {command}\nsecret_env = ["TRACKER_PASS"]\n'
     gone = '[mcp.gone]\ncommand = ["no-such-program"]\ntools = ["anything"]\n'
-    world.configure(f'{gone}{tracker}tools = ["ticket", "surroundings"]')
+    profile = '[profiles.plan-and-act]\ntools = ["Write", "mcp__tracker__ticket", "mcp__tracker__surroundings"]\n'
+    world.configure(f'{profile}{gone}{tracker}tools = ["ticket", "surroundings", "die"]')
     look, ending = call("mcp__tracker__surroundings"), [write("NOTE", "x\n"), finish()]
     steps = [call("mcp__tracker__ticket", number=7, padding=99_000), look, call("mcp__tracker__wipe"), *ending]
 
@@ -124,6 +126,11 @@ async def test_a_server_over_http_gets_its_token(tmp_path):
     assert [schema["function"]["name"] for schema in offer.schemas] == ["mcp__good__ticket"]
     assert "server bad" in offer.gaps[0] and "unset is not set" in offer.gaps[1]
     assert (read.output, read.is_error, invalid.is_error) == ("Ticket 3: add a note.", False, True)
+
+
+def test_a_token_is_not_sent_in_the_clear():
+    with pytest.raises(ValueError, match="must start with https"):
+        McpServer(url="http://localhost.example.com/mcp", token_env="TOKEN")
 
 
 def test_names_that_a_provider_would_refuse_are_altered_and_stay_distinct():
