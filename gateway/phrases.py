@@ -5,10 +5,11 @@ import re
 from wakeline.contracts.session import Intent
 
 _ID = r"(?=[a-z]*\d)[0-9a-hjkmnp-tv-z]"
-_WHICH = rf"(?: (?:of |for )?(?:it|(?:the |my )?(?:last |latest )?session|(?:session )?{_ID}{{4,11}}))?"
+_LATEST = r"(?:the |my )?(?:last |latest |current )?(?:session|run|task)s?"
+_WHICH = rf"(?: (?:of |for )?(?:it|{_LATEST}|(?:session )?{_ID}{{4,11}}))?"
 _PLAIN: dict[Intent, str] = {
     "status": (
-        rf"(?:(?:what's|what is|show|show me) the )?(?:status|progress){_WHICH}"
+        rf"(?:(?:what's|what is|show|show me) the )?(?:current )?(?:status|progress){_WHICH}"
         r"|(?:what's|what is) (?:running|going on|happening)|(?:how's|how is) it going|is it done(?: yet)?"
     ),
     "resume": rf"(?:resume|continue|carry on){_WHICH}",

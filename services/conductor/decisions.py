@@ -31,7 +31,7 @@ def decide(board: Board) -> list[Event]:
 def _next(board: Board) -> list[Event]:
     if board.delivery or board.session.cancelled_by:
         return _wind_up(board)
-    if ending := outcome.refusal(board) or inquiry.unroutable(board):
+    if ending := outcome.refusal(board):
         return [ending]
     if board.session.pause_of(None):
         return waiting.suspend(board)

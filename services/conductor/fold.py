@@ -152,7 +152,7 @@ def _evolve_agents(board: Board, event: Event) -> Board:
 
 def _blocking_failure(board: Board, event: Event) -> ModelFailed | None:
     """A failure that holds up the whole session. Any other is one agent's own."""
-    if not isinstance(event, ModelFailed) or event.agent_id not in board.open_steps:
+    if not isinstance(event, ModelFailed) or event.agent_id not in board.open_steps or board.session.awaits_routing:
         return None
     return event if event.kind in ("outage", "setup") or (event.kind == "context" and not board.has_spent) else None
 

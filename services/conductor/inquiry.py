@@ -20,13 +20,6 @@ def advance(board: Board) -> list[Event]:
     return [SessionEnded(outcome="answered", reasons=(f"This was taken as a request {what}.",))]
 
 
-def unroutable(board: Board) -> SessionEnded | None:
-    """It does not wait for its model to come back, since a later `resume` could start work that nobody expects."""
-    if (failure := board.model_failure) is None or not board.session.awaits_routing:
-        return None
-    return SessionEnded(outcome="failed", reasons=(f"{failure.model} could not route the request: {failure.error}",))
-
-
 def _research(board: Board) -> list[Event]:
     if not board.rounds:
         return request_plan(board, "question") if board.session.brief else []

@@ -6,7 +6,11 @@ def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     head = limit // 3
-    return f"{text[:head]}\n[... {len(text) - limit:,} characters left out ...]\n{text[len(text) - limit + head :]}"
+    tail = len(text) - limit + head
+    # The rest of a quoted line keeps its mark, or a third party's words could pass for the person's own.
+    line = text.rfind("\n", 0, tail) + 1
+    mark = "> " if line < tail and text.startswith("> ", line) else ""
+    return f"{text[:head]}\n[... {len(text) - limit:,} characters left out ...]\n{mark}{text[tail:]}"
 
 
 def one_line(text: str, limit: int) -> str:

@@ -14,6 +14,7 @@ from wakeline.services.kit.loop import Stuck, advance
 from wakeline.services.kit.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.text import one_line
 from wakeline.services.planner.graph import fault_in
+from wakeline.services.planner.references import handed_in
 from wakeline.services.planner.routing import ROUTER, route
 
 
@@ -80,7 +81,7 @@ def due(state: State) -> list[Effect]:
     if state.request and _needs_a_model(state.request, crew):
         agent_id = _agent_id(state.request)
         effects += crew.calls([agent_id]) if agent_id in crew.agents else [StartPlanning(agent_id, state.request)]
-        if state.request.reason == "question" and agent_id in crew.agents and crew.agents[agent_id].result:
+        if state.request.reason == "question" and agent_id in crew.agents and handed_in(crew.agents[agent_id]):
             effects.append(CheckAnswer(agent_id))
     return effects
 
@@ -103,7 +104,9 @@ def _plan(request: PlanRequested, crew: Crew) -> list[Event]:
         return [PlanSubmitted(round=request.round, tasks=(_only_task(request, session.start.goal),))]
     if (agent := crew.agents.get(_agent_id(request))) is None:
         return []
-    if agent.result and request.reason != "question":
+    if request.reason == "question" and handed_in(agent):
+        return []
+    if agent.result:
         plan = SubmitPlan.model_validate(agent.result.input)
         # A repository that has a test command keeps it, whatever a model says.
         may_propose = session.commands.test is None and session.start.commands.test is None

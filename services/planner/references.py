@@ -6,10 +6,22 @@ from collections.abc import Mapping
 
 from wakeline.contracts.planner import Reference
 from wakeline.contracts.tools import Citation, SubmitAnswer
-from wakeline.services.kit.text import one_line
+from wakeline.services.kit.agent import Agent
+from wakeline.services.kit.text import clip, one_line
 
 MAX_REFERENCES = 100
+MAX_PROSE_CHARS = 19_000
 _IN_PROSE = re.compile(r"(?<![\w/:.@-])(/?(?:[\w.-]+/)*[\w.-]*\.[A-Za-z]\w*):([1-9]\d{0,8})\b")
+
+
+def handed_in(agent: Agent) -> SubmitAnswer | None:
+    """A whole reply with no tool call counts too, if it names a file and a line."""
+    if agent.result:
+        return SubmitAnswer.model_validate(agent.result.input)
+    reply = agent.reply
+    if reply and not (reply.tool_calls or reply.cut_off) and _IN_PROSE.search(reply.text):
+        return SubmitAnswer(answer=clip(reply.text, MAX_PROSE_CHARS))
+    return None
 
 
 def cited(answer: SubmitAnswer, folder: str) -> list[Citation]:

@@ -8,7 +8,7 @@ from typing import assert_never
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
-from wakeline.contracts.tools import READ_ONLY_TOOLS, SubmitAnswer
+from wakeline.contracts.tools import READ_ONLY_TOOLS
 from wakeline.services.kit.crew import AskMemory, CallModel
 from wakeline.services.kit.harness import Harness, Post
 from wakeline.services.kit.recall import Topic
@@ -68,9 +68,8 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
 
 async def _check_answer(context: Context[State], agent_id: str) -> QuestionAnswered:
     crew = context.state().crew
-    repository, result = crew.session.start.repository, crew.agents[agent_id].result
-    assert result, "only an answer that was handed in is checked"
-    answer = SubmitAnswer.model_validate(result.input)
+    repository, answer = crew.session.start.repository, references.handed_in(crew.agents[agent_id])
+    assert answer, "only an answer that was handed in is checked"
     citations = references.cited(answer, posixpath.join(repository.root, repository.folder))
     tree = Tree(context, repository.base_tree, repository.folder)
     texts: dict[str, str] = {}

@@ -35,6 +35,7 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
         await say("/approve final1", until="Name an open gate: plan1")
         await say("/approve", until=MARKUP)
         await say("Spaces", until="is a follow-up")
+        await say("Status?", until="1 of 1 tasks done")
         await say("Add an index", until="/approve plan2")
         await pilot.press("ctrl+q")
 

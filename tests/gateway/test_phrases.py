@@ -8,6 +8,7 @@ from wakeline.gateway.phrases import named_session, plain_intent
     [
         ("Status?", "status"),
         ("what is the status of session 4k2m", "status"),
+        ("What is the current status of my sessions?", "status"),
         ("Please resume the last session.", "resume"),
         ("resume 4k2mzz", "resume"),
         ("Add a status endpoint", None),

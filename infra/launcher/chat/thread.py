@@ -18,6 +18,7 @@ from wakeline.contracts.gateway import Answer, NewMessage, Resumption, SessionVi
 from wakeline.contracts.worker import Choices
 from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
+from wakeline.gateway.phrases import plain_intent
 from wakeline.gateway.problems import explain
 from wakeline.launcher.actions import asking, sending
 from wakeline.launcher.connection import Connection, person
@@ -79,7 +80,7 @@ class Thread:
         desk, chosen = self._desk, self._desk.choices.model_dump()
         if self.session and self.session.is_unfinished:
             await self._client.message(self.session.session_id, NewMessage(text=text, by=person()))
-        elif self._branched:
+        elif self._branched and plain_intent(text) != "status":
             more = NewFollowUp(**chosen | {"profile": None}, message=text, by=person(), worker=desk.worker)
             self._attend(await self._client.follow_up(self._branched, more))
         else:
