@@ -120,7 +120,7 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
     paths = await tree.paths()
     clues = [
         job.assigned.spec.description,
-        session.start.goal,
+        session.wanted,
         *(message.text for message in session.messages),
         failing,
     ]
@@ -129,8 +129,8 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
     ranked = whole.candidates(paths, [*clues, *tests.values()])
     window = await llm.context_window(job.assigned.model, session.settings) * CHARS_PER_TOKEN
     room = min(window // 3, MAX_WHOLE_CHARS)
-    shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.start.goal, room)
-    if too_large := whole.unshown(ranked, shown, session.start.goal):
+    shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.wanted, room)
+    if too_large := whole.unshown(ranked, shown, session.wanted):
         reason = f"{too_large} does not fit in the {room:,} characters that the whole edit mode can show and get back"
         return [TaskAbandoned(task_id=job.assigned.task_id, agent_id=job.agent_id, reason=reason)]
     # A small model that loses its way writes until its context is full.
@@ -152,7 +152,7 @@ async def _read_whole(context: Context[State], job: Job) -> FilesProposed:
     tree = Tree(context, job.tree, crew.session.start.repository.folder)
     editable = await tree.texts(agent.start.files)
     files = whole.files_in(agent.reply.text, editable, set(await tree.paths()), cut_off=agent.reply.cut_off)
-    fault = whole.shortfall(files, editable, crew.session.start.goal)
+    fault = whole.shortfall(files, editable, crew.session.wanted)
     return FilesProposed(**agent.speaker, files={} if fault else files, fault=fault or "")
 
 

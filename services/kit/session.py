@@ -56,6 +56,11 @@ class Session:
         return self.opened[1]
 
     @property
+    def wanted(self) -> str:
+        """The goal, and the person's own words in each follow-up."""
+        return "\n".join([self.start.goal, *(each.text for each in self.follow_ups)])
+
+    @property
     def settings(self) -> Settings:
         return (self.claim or self.start).settings
 

@@ -107,6 +107,12 @@ def test_a_message_during_a_whole_reply_starts_another_try(world):
 
     assert result.ending == (0, "verified") and "Keep the blank lines." in world.asked("T1")[1].text
 
+    world.script(
+        Crew({"T2": [say(f"test_calc.py\n```python\n{TESTS}\n\ndef test_more():\n    assert add(0, 0) == 0\n```")]})
+    )
+    more = world.cli("follow-up", result.session, "Add a test to test_calc.py", "--yes", "--json")
+    assert more.ending == (0, "verified") and "test_more" in world.delivered(more, "test_calc.py")
+
 
 def test_whole_mode_needs_no_tools_and_is_judged_by_the_tests(world):
     world.project({"calc.py": BROKEN_CALC, "other.py": "UNRELATED = 1\n"})
