@@ -79,3 +79,9 @@ def test_a_quotation_marks_every_line_drops_what_the_page_hides_and_keeps_to_its
     assert "> Issue\n> one\n> two\n> three\n> ```\n> <!-- code -->\n> ```\n\n(1 more did not fit.)" in text
     assert shown == 1
     assert len(quote("Fix it.", [Remark("1", "Issue", "x\n" * 2000), first], 1000)[0]) <= 1000
+
+
+def test_a_comment_that_is_never_closed_is_left_out_from_the_line_that_it_starts():
+    remark = Remark("1", "Issue", "It chokes on <!-- here.\n\n<!-- hidden")
+
+    assert quote("", [remark], 1000)[0] == "\n\n> Issue\n> It chokes on <!-- here."
