@@ -32,7 +32,7 @@ def example(schema, definitions):
         case "array":
             return [example(item, definitions) for item in schema.get("prefixItems") or [schema["items"]]]
         case "integer" | "number":
-            return 1
+            return max(schema.get("minimum", 1), 1)
         case "boolean":
             return True
     if schema.get("format") == "date-time":
