@@ -8,7 +8,7 @@ demo: setup
 	@$(BIN)/wakeline demo
 
 test: test-setup lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3
 
 lint: setup
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
+from wakeline.contracts.docstrings import field_docstrings
+
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 """The SHA-256 of a blob in the store."""
 
@@ -19,9 +21,19 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _describe_fields(schema: dict[str, Any], kind: type) -> None:
+    for name, text in field_docstrings(kind).items():
+        if name in schema.get("properties", ()):
+            schema["properties"][name]["description"] = text
+
+
 class Message(BaseModel):
     model_config = ConfigDict(
-        frozen=True, defer_build=True, use_attribute_docstrings=True, ser_json_bytes="base64", val_json_bytes="base64"
+        frozen=True,
+        defer_build=True,
+        json_schema_extra=_describe_fields,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
     )
 
 

@@ -10,6 +10,7 @@ from wakeline.contracts.planner import TaskSpec
 MAX_SUBJECT = 72
 MAX_BODY = 4000
 _CONVENTIONAL = re.compile(r"(feat|fix|refactor|perf|test|docs|build|ci|chore|style|revert)(\([^()]+\))?!?: \S")
+_CLOSES = re.compile(r"(?i)\b((?:clos|resolv)e[sd]?|fix(?:e[sd])?)(:?\s+)(?=[\w./-]*#\d|GH-\d|https?://\S+/issues/\d)")
 _KIND_BY_VERB = {"fix": "fix", "correct": "fix", "repair": "fix", "refactor": "refactor", "document": "docs"}
 
 
@@ -25,7 +26,9 @@ def branch_name(goal: str, started_at: datetime) -> str:
 
 def commit_message(session_id: str, spec: TaskSpec, summary: str) -> str:
     trailers = f"Wakeline-Session: {session_id}\nWakeline-Task: {spec.id}"
-    return "\n\n".join(filter(None, [_subject(spec), _body(summary), trailers])) + "\n"
+    message = "\n\n".join(filter(None, [_subject(spec), _body(summary), trailers])) + "\n"
+    # A forge closes an issue that follows one of these words, and that is not for a model to decide.
+    return _CLOSES.sub(r"\1\2issue ", message)
 
 
 def kind_of(spec: TaskSpec) -> str:

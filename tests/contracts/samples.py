@@ -27,7 +27,7 @@ def example(schema, definitions):
             return {name: example(part, definitions) for name, part in schema["properties"].items()}
         case "object":
             key = example({"type": "string", **schema.get("propertyNames", {})}, definitions)
-            value = schema.get("additionalProperties", {})
+            value = next(iter(schema.get("patternProperties", {}).values()), schema.get("additionalProperties"))
             return {key: example(value if isinstance(value, dict) else {}, definitions)}
         case "array":
             return [example(item, definitions) for item in schema.get("prefixItems") or [schema["items"]]]

@@ -43,3 +43,9 @@ def test_a_summary_cannot_forge_or_hide_the_trailers():
     parsed = subprocess.run(["git", "interpret-trailers", "--parse"], input=message, capture_output=True, text=True)
 
     assert parsed.stdout == "Wakeline-Session: s1\nWakeline-Task: T1\n"
+
+
+def test_a_models_words_close_no_issue():
+    spec = TaskSpec(id="T1", title="Add a cache", description="")
+
+    assert "Fixes issue #12, closes issue a/b#3." in commit_message("s", spec, "Fixes #12, closes a/b#3.")
