@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: setup
 	@$(BIN)/wakeline demo
 
+# Files run in their own order, which puts the slow ones first.
 test: test-setup lint
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.requests import HTTPConnection, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
@@ -37,6 +37,8 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
     app = Starlette(
         routes=[
             Route("/healthz", _health),
+            # A browser that leaves a page before it has read the head asks for this.
+            Route("/favicon.ico", RedirectResponse(f"{STATIC}/mark.svg")),
             Route(API + "/openapi.json", partial(_describe, documents.openapi)),
             Route(API + "/asyncapi.json", partial(_describe, documents.asyncapi)),
             *raw_routes(gateway),

@@ -69,3 +69,5 @@ packages=$(missing_packages)
 has_uv || install_uv
 [ -d .venv ] || say "installing Wakeline and its Python dependencies into .venv/"
 UV_PROJECT_ENVIRONMENT=.venv uv sync --quiet
+# uv compiles only the dependencies, and a sandbox cannot write the bytecode of the runner inside it.
+.venv/bin/python -m compileall -q contracts event_store services gateway infra/launcher

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -57,10 +58,13 @@ def test_an_installed_wakeline_reaches_verified(package, tmp_path):
     source, venv = tmp_path / "source", tmp_path / "venv"
     paths = copy_working_tree(source)
     uv("venv", "--python", sys.executable, venv, cwd=tmp_path)
-    uv("pip", "install", "--python", venv, package(source), cwd=tmp_path)
+    # The wheel shows that the dependencies are all declared. The other borrows this environment's, which are compiled.
+    uv("pip", "install", "--python", venv, *["--no-deps"] * (package is git_url), package(source), cwd=tmp_path)
     shutil.rmtree(source)
 
     (installed,) = venv.glob("lib/*/site-packages/wakeline")
+    if package is git_url:
+        installed.with_name("borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shipped = {str(path.relative_to(installed)) for path in installed.rglob("*") if path.is_file()}
     assert {path.removeprefix("infra/") for path in paths if path.startswith(PACKAGES)} - shipped == set()
 
@@ -68,7 +72,8 @@ def test_an_installed_wakeline_reaches_verified(package, tmp_path):
     stage.build()
     with ScriptedModel(story.reply) as model:
         command = [venv / "bin/wakeline", "run", story.GOAL, "--yes", "--json"]
-        printed = run(*command, cwd=stage.repo, env=stage.environment(model.url))
+        environment = stage.environment(model.url) | {"PYTHONDONTWRITEBYTECODE": ""}
+        printed = run(*command, cwd=stage.repo, env=environment)
     result = json.loads(printed.splitlines()[-1])
     assert result["outcome"] == "verified"
     assert "Decimal(price)" in stage.git("show", f"{result['branch']}:till/money.py")
