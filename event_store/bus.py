@@ -190,6 +190,9 @@ class _Trouble:
         logger.debug("NATS connection: %r", error)
         if isinstance(error, ssl.SSLError | nats.errors.Error):
             self._cause = f": {str(error).removeprefix('nats: ')}"
+        # A cancellation that comes with a refused connection is swallowed, and nats-py would try again for ever.
+        if isinstance(error, OSError) and (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
 
     async def complain(self) -> None:
         while True:
