@@ -1,15 +1,21 @@
 """Which of a step's changes go into its snapshot."""
 
+import posixpath
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.clone import DELETED, Entry
+from wakeline.services.workspace.furniture import MAX_FILE_BYTES
 
 MAX_STEP_BYTES = 50_000_000
 MAX_STEP_FILES = 5000
+MAX_MOVED_BYTES = 100_000_000
 MAX_NAMED = 10
 TOO_LARGE = "too large to keep; delete them or add them to .gitignore"
+TOO_LARGE_TO_CHANGE = f"a file over {MAX_FILE_BYTES // 10**6} MB cannot be changed, so they are delivered as they were"
 IN_SUBMODULE = "inside a submodule, which cannot be changed from this repository, so they were put back"
 HOLDS_SECRET = "they hold a secret; take it out"
 BAD_NAME = "git cannot deliver a file by that name; rename them"
@@ -24,32 +30,61 @@ class Change(NamedTuple):
     size: int
 
 
+Sizes = Callable[[Sequence[str]], list[int]]
+"""Gives the size of each blob."""
+
+
 def screen(
-    changes: Sequence[Change], tracked: Collection[str], submodules: Sequence[str], secrets: Secrets, max_bytes: int
+    changes: Sequence[Change], tracked: Mapping[str, Entry], submodules: Sequence[str], secrets: Secrets, sizes: Sizes
 ) -> tuple[list[Change], dict[str, str]]:
     """The changes to keep, and for each other path the reason why not."""
-    left_out = {}
-    groups: dict[tuple[bool, str], list[Change]] = {}
+    left_out, new = {}, []
+    moved = _moved(changes, tracked, sizes) if _size(changes) > MAX_FILE_BYTES or not _fits(changes) else ()
     for change in changes:
         if not _is_deliverable(change) or secrets.mask(change.path) != change.path:
             left_out[change.path] = BAD_NAME
         elif any(f"{change.path}/".startswith(f"{submodule}/") for submodule in submodules):
             left_out[change.path] = IN_SUBMODULE
-        elif change.size > max_bytes:
-            left_out[change.path] = TOO_LARGE
-        else:
-            is_new = change.path not in tracked
-            groups.setdefault((is_new, change.path.partition("/")[0] if is_new else change.path), []).append(change)
-    # New files go in or stay out by top-level folder, so that a build's output does not trickle in over many steps.
-    kept: list[Change] = []
-    size = count = 0
-    for (is_new, _), group in sorted(groups.items(), key=lambda item: (item[0][0], _size(item[1]))):
-        if is_new and (size + _size(group) > MAX_STEP_BYTES or count + len(group) > MAX_STEP_FILES):
-            left_out |= {change.path: TOO_LARGE for change in group}
-        else:
-            kept += group
-            size, count = size + is_new * _size(group), count + is_new * len(group)
-    return kept, left_out
+        elif change.size > (MAX_MOVED_BYTES if change.path in moved else MAX_FILE_BYTES):
+            left_out[change.path] = TOO_LARGE_TO_CHANGE if change.path in tracked else TOO_LARGE
+        elif change.path not in tracked and change.path not in moved:
+            new.append(change)
+    if not _fits(new):
+        left_out |= {change.path: TOO_LARGE for change in _bulk(new, tracked)}
+    return [change for change in changes if change.path not in left_out], left_out
+
+
+def _moved(changes: Sequence[Change], tracked: Mapping[str, Entry], sizes: Sizes) -> set[str]:
+    """Files that only have a new name or mode, going by their sizes. Keeping just the deletion would lose them."""
+    gone = [change for change in changes if change.path in tracked and change.mode != tracked[change.path].mode]
+    freed = Counter(sizes([tracked[change.path].id for change in gone]) if gone else ())
+    arrived = [change for change in (*gone, *(c for c in changes if c.path not in tracked)) if change.mode != DELETED]
+    moved = set()
+    for change in arrived:
+        if freed[change.size] > 0:
+            freed[change.size] -= 1
+            moved.add(change.path)
+    return moved
+
+
+def _bulk(new: Sequence[Change], tracked: Collection[str]) -> list[Change]:
+    """What looks like a build's output stays out whole, or it would trickle in over many steps.
+
+    Files belong together if they are in one new folder, or have one ending in an old folder.
+    """
+    old_folders = {path[: slash.start()] for path in tracked for slash in re.finditer("/", path)}
+    groups: dict[tuple[str, ...], list[Change]] = {}
+    for change in new:
+        folders = (change.path[: slash.start()] for slash in re.finditer("/", change.path))
+        folder = next((folder for folder in folders if folder not in old_folders), None)
+        key = (folder,) if folder else (posixpath.dirname(change.path), posixpath.splitext(change.path)[1])
+        groups.setdefault(key, []).append(change)
+    small = {change for group in groups.values() if _fits(group, share=0.01) for change in group}
+    return [change for change in new if change not in small] if _fits(small) else list(new)
+
+
+def _fits(changes: Collection[Change], share: float = 1) -> bool:
+    return len(changes) <= share * MAX_STEP_FILES and _size(changes) <= share * MAX_STEP_BYTES
 
 
 def encrypts(filter_name: str) -> bool:
@@ -66,7 +101,7 @@ def describe(left_out: Mapping[str, str]) -> str:
     return "\n".join(notes)
 
 
-def _size(changes: Sequence[Change]) -> int:
+def _size(changes: Collection[Change]) -> int:
     return sum(change.size for change in changes)
 
 

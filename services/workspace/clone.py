@@ -115,6 +115,12 @@ class Clone:
     def read_all(self, blobs: Sequence[str]) -> list[bytes]:
         return self.git.contents(blobs)
 
+    def sizes(self, blobs: Sequence[str]) -> list[int]:
+        """0 for an object that the clone lacks, such as a submodule's commit."""
+        asked = "".join(f"{blob}\n" for blob in blobs).encode()
+        rows = self.git.text("cat-file", "--batch-check=%(objectsize)", stdin=asked).splitlines()
+        return [int(row) if row.isdigit() else 0 for row in rows]
+
     def read_path(self, tree: str, path: str) -> bytes:
         """Empty for a file that the tree does not have."""
         return self.git.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128))

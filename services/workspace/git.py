@@ -12,6 +12,8 @@ NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "
 _QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
 # Others, such as the GIT_DIR and GIT_INDEX_FILE of a hook that started us, would point git at the wrong repository.
 _USERS_VARIABLES = ("GIT_CONFIG_", "GIT_AUTHOR_", "GIT_CEILING_")
+# A partial clone would otherwise go to its remote for every object that it is asked about and lacks.
+_JUST_LOOKING = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
 
 
 class GitFailed(Exception):
@@ -32,7 +34,7 @@ class Git:
             for name, value in os.environ.items()
             if not name.startswith("GIT_") or name.startswith(_USERS_VARIABLES)
         }
-        return cls(folder, environ | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"})
+        return cls(folder, environ | _JUST_LOOKING)
 
     @classmethod
     def private(cls, folder: Path) -> "Git":

@@ -17,7 +17,7 @@ from wakeline.services.workspace import changes, patches
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, LINK, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.furniture import LITTER, MAX_FILE_BYTES
+from wakeline.services.workspace.furniture import LITTER
 from wakeline.services.workspace.git import GitFailed, printable
 from wakeline.services.workspace.line_endings import LineEndings
 from wakeline.services.workspace.past import Past
@@ -96,7 +96,7 @@ def _read_edit(clone: Clone, folder: Path, tree: str, secrets: Secrets) -> tuple
         if path not in lent or lent[path] != Entry(change.mode, _blob_id(clone, _content(folder, change))):
             found.append(change)
     submodules = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
-    kept, left_out = changes.screen(found, entries, submodules, secrets, MAX_FILE_BYTES)
+    kept, left_out = changes.screen(found, entries, submodules, secrets, clone.sizes)
     written = [change.path for change in kept if change.mode != DELETED]
     filters = clone.filters(written) if written else {}
     _refuse_any(left_out | {path: changes.ENCRYPTED for path, name in filters.items() if changes.encrypts(name)})

@@ -72,9 +72,7 @@ def blob_ids(clone: Clone, tree: str, offset: int) -> BlobIds:
 
 
 def blob_texts(clone: Clone, blobs: Sequence[str], secrets: Secrets) -> BlobTexts:
-    asked = "".join(f"{blob}\n" for blob in blobs).encode()
-    sizes = map(int, clone.git.text("cat-file", "--batch-check=%(objectsize)", stdin=asked).split())
-    small = [blob for blob, size in zip(blobs, sizes, strict=True) if size <= MAX_BLOB_BYTES]
+    small = [blob for blob, size in zip(blobs, clone.sizes(blobs), strict=True) if size <= MAX_BLOB_BYTES]
     found: dict[str, str] = {}
     room = MAX_TEXT_BYTES
     for place, (blob, content) in enumerate(zip(small, clone.read_all(small), strict=True)):

@@ -10,7 +10,6 @@ from wakeline.services.workspace import changes, proxy
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder, require_room
-from wakeline.services.workspace.furniture import MAX_FILE_BYTES
 from wakeline.services.workspace.hosts import Host
 from wakeline.services.workspace.kind import Contents, Fittings, Launch, Site
 from wakeline.services.workspace.line_endings import LineEndings, with_crlf
@@ -100,9 +99,9 @@ class Workspace:
         self.require_room()
         kept, left_out = await self._screen(await self._changes())
         files = []
-        for path, mode, _ in kept:
+        for path, mode, size in kept:
             try:
-                content = b"" if mode == DELETED else await self.sandbox.ask("content", path=path, mode=mode)
+                content = b"" if mode == DELETED else await self.sandbox.ask("content", path=path, mode=mode, size=size)
                 files.append(File(path, mode, content))
             except Declined as declined:
                 if not declined.missing:
@@ -122,7 +121,7 @@ class Workspace:
         require_room(self._clone.path.parent.parent)
 
     async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
-        kept, left_out = changes.screen(found, self.entries, self._submodules, self._log.secrets, MAX_FILE_BYTES)
+        kept, left_out = changes.screen(found, self.entries, self._submodules, self._log.secrets, self._clone.sizes)
         if unknown := [change.path for change in kept if change.path not in self._filters]:
             self._filters |= await asyncio.to_thread(self._clone.filters, unknown)
         written = [change.path for change in kept if change.mode != DELETED]

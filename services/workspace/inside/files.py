@@ -106,9 +106,10 @@ class Files:
             paths |= self._unignored(folder + path) if path.endswith("/") else {folder + path}
         return paths
 
-    def content(self, path: str, mode: str) -> bytes:
+    def content(self, path: str, mode: str, size: int) -> bytes:
+        """`size` is what the host has agreed to take. The file may have grown since."""
         full = f"{self.root}/{path}"
-        return os.fsencode(os.readlink(full)) if mode == LINK else read(full, self._max_bytes)
+        return os.fsencode(os.readlink(full)) if mode == LINK else read(full, max(size, self._max_bytes))
 
     def put(self, path: str, mode: str, content: bytes) -> None:
         """Make a path what the tree says, whatever is in the way."""

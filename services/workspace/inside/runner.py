@@ -151,8 +151,8 @@ class Runner:
     def ignored(self, _: bytes, path: str) -> Reply:
         return {}, b"yes" if self._files.is_ignored(self._within(path)) else b""
 
-    def content(self, _: bytes, path: str, mode: str) -> Reply:
-        return {}, self._files.content(path, mode)
+    def content(self, _: bytes, path: str, mode: str, size: int) -> Reply:
+        return {}, self._files.content(path, mode, size)
 
     def put(self, content: bytes, path: str, mode: str) -> None:
         self._files.put(path, mode, content)

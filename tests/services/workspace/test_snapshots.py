@@ -14,6 +14,7 @@ from wakeline.contracts.workspace import BranchDelivered, ChangeList, ReadDiff, 
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.changes import TOO_LARGE, Change, screen
+from wakeline.services.workspace.clone import Entry
 
 
 async def changed(bench, result):
@@ -98,12 +99,26 @@ async def test_litter_and_huge_output_stay_out_and_the_agent_is_told_once(bench)
     assert "big" in (await bench.call("finish", summary="")).output
 
 
-def test_a_folder_of_many_new_files_stays_out_whole():
-    built = [Change(f"out/{number}", "100644", 1_000_000) for number in range(2000)]
-    source = [Change("src/new.py", "100644", 10), Change("out/tracked", "100644", 10)]
-    kept, left_out = screen([*built, *source], {"out/tracked"}, [], Secrets(), 10_000_000)
-    assert set(kept) == set(source)
-    assert left_out == {change.path: TOO_LARGE for change in built}
+@pytest.mark.parametrize(
+    ("name", "count", "size"),
+    [("out/{}", 2000, 10**6), ("src/made/{}.py", 6000, 10), ("part{}.bin", 400, 5 * 10**6), ("out{}/a", 100, 10**6)],
+)
+def test_a_builds_output_stays_out_whole_and_the_work_beside_it_is_kept(name, count, size):
+    built = [Change(name.format(number), "100644", size) for number in range(count)]
+    work = [Change("src/new.py", "100644", 10), Change("new.md", "100644", 10), Change("out/old", "100644", 10)]
+    tracked = dict.fromkeys(("out/old", "src/old.py"), Entry("100644", "id"))
+    assert screen([*built, *work], tracked, [], Secrets(), None) == (work, {each.path: TOO_LARGE for each in built})
+
+
+async def test_what_is_too_large_to_add_can_still_be_moved(bench, monkeypatch):
+    monkeypatch.setattr("wakeline.services.workspace.changes.MAX_STEP_FILES", 3)
+    await bench.start({"large": bytes(10_000_001), **{f"src/{number}": str(number) for number in range(4)}})
+    moved = await bench.bash("mv large renamed; mv src lib")
+    edited = await bench.bash("echo more >> renamed")
+    await deliver(bench, edited.tree)
+
+    assert "left out" not in moved.output and "delivered as they were): renamed" in edited.output
+    assert git(bench.repo, "diff", "--name-status", "main", "x").split()[::3] == ["R100"] * 5
 
 
 async def test_a_secret_stays_out_of_the_store_and_in_the_users_file(bench, monkeypatch):
