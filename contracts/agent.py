@@ -100,9 +100,11 @@ class ModelReplied(AgentEvent, wire="agent.model_replied"):
     provider_fields: dict[str, JsonValue] = Field(default_factory=dict)
     """Thinking blocks and signatures, which go back to the provider unchanged."""
     cut_off: bool = False
+    filtered: bool = False
+    """What cut it off was the provider's content filter, and not the output limit."""
     usage: Usage
     cost_usd: float | None
-    """None when the model has no known price."""
+    """None when the model has no known price, or the provider counted no tokens."""
     seconds: float
 
 

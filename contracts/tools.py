@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from wakeline.contracts.base import Message
 from wakeline.contracts.coordination import DiscoveryType
@@ -19,7 +19,7 @@ PlaybookSection = Literal["coding_style", "architecture_decisions", "shared_insi
 
 
 class Tool(Message):
-    pass
+    model_config = ConfigDict(allow_inf_nan=False)
 
 
 class Bash(Tool):

@@ -19,7 +19,7 @@ from wakeline.contracts.agent import (
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite
-from wakeline.services.kit.conversation import Conversation, Entry, reply_entry, result_entry
+from wakeline.services.kit.conversation import Conversation, Entry, portable_id, reply_entry, result_entry
 
 FINAL_TOOLS = (
     "finish",
@@ -56,6 +56,8 @@ class Agent:
     requests: int = 0
     request: ModelRequested | None = None
     failure: ModelFailed | None = None
+    is_garbled: bool = False
+    """The provider could not parse its last reply, and it has not been told."""
     reply: ModelReplied | None = None
     calls: tuple[ToolCall, ...] = ()
     answered: int = 0
@@ -99,15 +101,17 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
         case UserMessage():
             entry = Entry.of(agent.steps if event.origin == "loop" else None, {"role": "user", "content": event.text})
             heard = agent.heard + (event.origin == "person")
-            return replace(agent, conversation=agent.conversation.add(entry), heard=heard, result=None)
+            is_garbled = agent.is_garbled and event.origin != "loop"
+            conversation = agent.conversation.add(entry)
+            return replace(agent, conversation=conversation, heard=heard, result=None, is_garbled=is_garbled)
         case SteeringAcknowledged():
             return _steered(agent, event)
         case ModelRequested():
-            return replace(agent, request=event, requests=agent.requests + 1, failure=None)
+            return replace(agent, request=event, requests=agent.requests + 1, failure=None, is_garbled=False)
         case ModelReplied():
             return _replied(agent, event)
         case ModelFailed(kind="garbled"):
-            return replace(agent, request=None, strikes=agent.strikes + 1)
+            return replace(agent, request=None, strikes=agent.strikes + 1, is_garbled=True)
         case ModelFailed():
             window = min(agent.window, agent.tokens) if event.kind == "context" else agent.window
             return replace(agent, request=None, failure=event, window=window)
@@ -129,7 +133,10 @@ def resumed(agent: Agent, settings: Settings) -> Agent:
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         agent = replace(agent, failure=None)
     if (model := settings.models.successor(agent.model, agent.start.role)) != agent.model:
-        agent = replace(agent, model=model, request=None, conversation=agent.conversation.for_another_model())
+        calls = tuple(call.model_copy(update={"id": portable_id(agent.steps, call.id)}) for call in agent.calls)
+        agent = replace(
+            agent, model=model, request=None, calls=calls, conversation=agent.conversation.for_another_model()
+        )
     return replace(agent, window=settings.context_windows.get(agent.model, agent.window))
 
 

@@ -1,9 +1,12 @@
 """What a model sees, as chat messages. It only grows between compactions, so providers can cache its prefix."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
+
+from pydantic_core import from_json
 
 from wakeline.contracts.agent import ContextCompacted, ModelReplied, ToolCall
 from wakeline.contracts.base import digest_of
@@ -11,6 +14,7 @@ from wakeline.services.kit.text import clip
 
 ChatMessage = dict[str, Any]
 CHARS_PER_TOKEN = 4
+_TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 _PORTABLE_KEYS = ("role", "content", "tool_calls", "tool_call_id", "id", "type", "function")
 
 
@@ -70,8 +74,8 @@ class Conversation:
         return Conversation.of([*instructions, *notes, *recent])
 
     def for_another_model(self) -> "Conversation":
-        """One provider's thinking blocks and signatures are an error to another."""
-        return Conversation.of(Entry.of(entry.step, _portable(entry.message)) for entry in self.entries)
+        """One provider's thinking blocks, signatures and call ids are an error to another."""
+        return Conversation.of(Entry.of(entry.step, _portable(entry.step, entry.message)) for entry in self.entries)
 
 
 def reply_entry(reply: ModelReplied) -> Entry:
@@ -90,10 +94,10 @@ def result_entry(step: int, call: ToolCall, output: str) -> Entry:
 def _call_message(call: ToolCall) -> ChatMessage:
     # Providers also refuse a history with a name or arguments that they cannot parse. The result says what was wrong.
     try:
-        arguments = call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
-    except (ValueError, RecursionError):
+        arguments = call.arguments if isinstance(from_json(call.arguments, allow_inf_nan=False), dict) else "{}"
+    except ValueError:
         arguments = "{}"
-    name = call.name if call.name.isascii() and call.name.isidentifier() else "unknown"
+    name = call.name if _TOOL_NAME.fullmatch(call.name) else "unknown"
     return {
         **call.provider_fields,
         "id": call.id,
@@ -108,8 +112,14 @@ def _shortened(entry: Entry, limit: int | None) -> Entry:
     return Entry.of(entry.step, {**entry.message, "content": clip(entry.message["content"], limit)})
 
 
-def _portable(message: ChatMessage) -> ChatMessage:
+def portable_id(step: int | None, call_id: str) -> str:
+    """Nine letters or digits, unique in the conversation, which suits the strictest provider."""
+    return digest_of(f"{step}.{call_id}".encode())[:9]
+
+
+def _portable(step: int | None, message: ChatMessage) -> ChatMessage:
     kept = {key: value for key, value in message.items() if key in _PORTABLE_KEYS}
+    kept |= {key: portable_id(step, kept[key]) for key in ("id", "tool_call_id") if key in kept}
     if "tool_calls" in kept:
-        kept["tool_calls"] = [_portable(call) for call in kept["tool_calls"]]
+        kept["tool_calls"] = [_portable(step, call) for call in kept["tool_calls"]]
     return kept

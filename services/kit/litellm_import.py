@@ -13,7 +13,8 @@ _importing = threading.Lock()
 def import_litellm() -> Any:
     """The import takes seconds, so only code that is about to call a model pays for it."""
     with _importing:
-        os.environ.setdefault("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        for table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS"):  # Otherwise it downloads them.
+            os.environ.setdefault(f"LITELLM_LOCAL_{table}", "True")
         os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
         litellm: Any = importlib.import_module("litellm")
         litellm.suppress_debug_info = True

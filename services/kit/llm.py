@@ -2,18 +2,17 @@
 
 import asyncio
 import copy
-import re
 import time
 from collections.abc import Mapping, Sequence
-from email.utils import parsedate_to_datetime
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from pydantic_core import from_json
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_before_delay, wait_exponential, wait_random
 
 from wakeline.contracts.agent import (
     AUXILIARY,
-    FailureKind,
     ModelFailed,
     ModelReplied,
     ModelRequested,
@@ -22,15 +21,14 @@ from wakeline.contracts.agent import (
 )
 from wakeline.contracts.settings import Limits, Price, Settings
 from wakeline.services.kit.conversation import ChatMessage
+from wakeline.services.kit.failures import kind_of, seconds_asked, words_of
 from wakeline.services.kit.litellm_import import import_litellm
-from wakeline.services.kit.text import one_line
 
 DEFAULT_CONTEXT_WINDOW = 128_000
 MAX_REPLY_BYTES = 400_000
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
-_RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "provider_specific_fields")
-_GARBLED = re.compile(r"(?i)tool_use_failed|failed_generation|error parsing tool call|failed to call a function")
+_RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "reasoning_details")
 _backoff = wait_exponential(0.5, max=30) + wait_random(0, 0.5)
 
 
@@ -82,9 +80,8 @@ async def complete(
             task_id=request.task_id,
             step=request.step,
             model=request.model,
-            kind=_kind(error),
-            error=one_line(_valid(str(error)).partition("\nTraceback")[0].removeprefix("litellm."), 500)
-            or "the reply never ended",
+            kind=kind_of(error),
+            error=words_of(error),
         )
     usage = _usage(response.usage)
     cost = await _cost(request.model, usage, response, settings.prices.get(request.model))
@@ -111,39 +108,20 @@ async def _ask(
         )
 
     return await AsyncRetrying(
-        retry=retry_if_exception(lambda error: isinstance(error, Exception) and _kind(error) == "outage"),
+        retry=retry_if_exception(lambda error: isinstance(error, Exception) and kind_of(error) == "outage"),
         wait=_wait,
         stop=stop_before_delay(limits.outage_seconds),
         reraise=True,
     )(attempt)
 
 
-def _kind(error: Exception) -> FailureKind:
-    if isinstance(error, TimeoutError):
-        return "outage"
-    litellm = import_litellm()
-    status = getattr(error, "status_code", None)
-    if isinstance(error, litellm.ContextWindowExceededError) or status == 413:
-        return "context"
-    if _GARBLED.search(str(error)):
-        return "garbled"
-    return "outage" if isinstance(status, int) and (status in (408, 409, 429) or status >= 500) else "setup"
-
-
 def _wait(state: RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    asked = (getattr(error, "litellm_response_headers", None) or {}).get("retry-after", "")
-    try:
-        seconds = parsedate_to_datetime(asked).timestamp() - time.time() if ":" in asked else float(asked)
-    except ValueError:
-        seconds = 0
-    return max(seconds, _backoff(state))
+    return max(seconds_asked(state.outcome.exception() if state.outcome else None), _backoff(state))
 
 
 def _reply(request: ModelRequested, response: Any, usage: Usage, cost: float | None, seconds: float) -> ModelReplied:
-    choice = response.choices[0].model_dump() if response.choices else {"message": {}}
+    choice = response.choices[0].model_dump(warnings=False) if response.choices else {"message": {}}
     message = _valid(choice["message"])
-    calls = message.get("tool_calls") or ()
     reply = ModelReplied(
         agent_id=request.agent_id,
         task_id=request.task_id,
@@ -151,9 +129,10 @@ def _reply(request: ModelRequested, response: Any, usage: Usage, cost: float | N
         role=request.role,
         model=request.model,
         text=message.get("content") or "",
-        tool_calls=tuple(_tool_call(call, f"call_{request.step}_{index}") for index, call in enumerate(calls)),
-        provider_fields={name: message[name] for name in _RETURNED_FIELDS if _has_content(message.get(name))},
-        cut_off=choice.get("finish_reason") == "length",
+        tool_calls=_tool_calls(message.get("tool_calls") or (), request.step),
+        provider_fields=_to_return(message),
+        cut_off=choice.get("finish_reason") in ("length", "content_filter"),
+        filtered=choice.get("finish_reason") == "content_filter",
         usage=usage,
         cost_usd=cost,
         seconds=round(seconds, 3),
@@ -165,14 +144,35 @@ def _reply(request: ModelRequested, response: Any, usage: Usage, cost: float | N
     )
 
 
-def _tool_call(call: Mapping[str, Any], spare_id: str) -> ToolCall:
-    standard = ("id", "type", "function", "index")
-    return ToolCall(
-        id=call.get("id") or spare_id,
-        name=call["function"].get("name") or "",
-        arguments=call["function"].get("arguments") or "",
-        provider_fields={name: value for name, value in call.items() if name not in standard and _has_content(value)},
-    )
+def _to_return(message: Mapping[str, Any]) -> dict[str, Any]:
+    """litellm files some of these under its own key, from where they never get back to the provider."""
+    nested = message.get("provider_specific_fields") or {}
+    fields = {name: message.get(name) or nested.get(name) for name in _RETURNED_FIELDS}
+    fields["provider_specific_fields"] = {name: value for name, value in nested.items() if name not in fields}
+    return {name: value for name, value in fields.items() if _has_content(value)}
+
+
+def _tool_calls(calls: Sequence[Mapping[str, Any]], step: int) -> tuple[ToolCall, ...]:
+    """Each gets an id of its own, or the provider could not tell their results apart."""
+    standard = ("id", "type", "function", "custom", "index")
+    made: dict[str, ToolCall] = {}
+    for index, call in enumerate(calls):
+        given, function = str(call.get("id") or ""), call.get("function") or call.get("custom") or {}
+        call_id = given if given and given not in made else f"call_{step}_{index}"
+        made[call_id] = ToolCall(
+            id=call_id,
+            name=function.get("name") or "",
+            arguments=_encoded_once(function.get("arguments") or ""),
+            provider_fields={key: value for key, value in call.items() if key not in standard and _has_content(value)},
+        )
+    return tuple(made.values())
+
+
+def _encoded_once(arguments: str) -> str:
+    """Some servers encode as JSON what is JSON already."""
+    with suppress(ValueError):
+        return str(from_json(arguments)) if arguments.startswith('"') else arguments
+    return arguments
 
 
 def _has_content(value: Any) -> bool:
@@ -194,14 +194,16 @@ def _valid(value: Any) -> Any:
 
 def _usage(usage: Any) -> Usage:
     return Usage(
-        input_tokens=usage.prompt_tokens or 0,
-        output_tokens=usage.completion_tokens or 0,
+        input_tokens=max(usage.prompt_tokens or 0, 0),
+        output_tokens=max(usage.completion_tokens or 0, 0),
         cache_read_tokens=getattr(usage.prompt_tokens_details, "cached_tokens", None) or 0,
         cache_write_tokens=getattr(usage, "cache_creation_input_tokens", None) or 0,
     )
 
 
 async def _cost(model: str, usage: Usage, response: Any, price: Price | None) -> float | None:
+    if not (usage.input_tokens or usage.output_tokens or _is_local(model)):
+        return None  # The provider did not count.
     if price:
         uncached = max(usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens, 0)
         return (

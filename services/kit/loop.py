@@ -21,6 +21,7 @@ from wakeline.contracts.mcp import MCP_PREFIX, McpArguments
 from wakeline.contracts.session import PauseRequested
 from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
 from wakeline.services.kit.agent import FINAL_TOOLS, Agent
+from wakeline.services.kit.arguments import read_arguments
 from wakeline.services.kit.compaction import compaction
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.steering import wording
@@ -56,7 +57,8 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
     if agent.failure:
         return Stuck(f"{agent.model} has no room for the task, even after compaction: {agent.failure.error}")
     if agent.strikes >= MAX_STRIKES:
-        return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used")
+        last = f". The last {fault}" if (fault := _fault_of_reply(agent)) else ""
+        return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used{last}")
     if excess := session.meter.excess(session.settings, agent.start.task_id, is_coder=agent.start.role == "coder"):
         pause = PauseRequested(task_id=excess.task_id, cause="budget", reason=excess.reason)
         return Stuck("the budget is spent") if agent.start.role in AUXILIARY else [pause]
@@ -116,8 +118,8 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
 
     final = next(name for name in agent.start.tool_names if name in FINAL_TOOLS)
     last_role = agent.conversation.entries[-1].message["role"]
-    if last_role == "assistant":
-        fault = "was cut off at the output limit" if agent.reply and agent.reply.cut_off else "had no tool call"
+    if last_role == "assistant" or agent.is_garbled:
+        fault = _fault_of_reply(agent) or "had no tool call"
         return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
     if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
         return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
@@ -125,6 +127,14 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
     if hears_people and (unread := session.messages_for(agent.start.task_id)[agent.heard :]):
         return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
     return []
+
+
+def _fault_of_reply(agent: Agent) -> str | None:
+    if agent.is_garbled:
+        return "held a malformed tool call, which the provider refused"
+    if agent.reply and agent.reply.filtered:
+        return "was stopped by the provider's content filter"
+    return "was cut off at the output limit" if agent.reply and agent.reply.cut_off else None
 
 
 def _request(agent: Agent) -> ModelRequested:
@@ -175,12 +185,12 @@ def _parse(agent: Agent, call: ToolCall) -> Tool | str:
     if call.name not in agent.start.tool_names:
         return f"there is no tool {one_line(call.name, 64)!r}. You have: {', '.join(agent.start.tool_names)}."
     if is_last and agent.reply and agent.reply.cut_off and agent.reply.tool_calls and not agent.is_injected:
-        return "your reply was cut off at the output limit, so this call was not run. Do the work in smaller pieces."
+        return f"your reply {_fault_of_reply(agent)}, so this call was not run. Do the work in smaller pieces."
     if call.name in FINAL_TOOLS and not is_last:
         return f"{call.name} must be the last call of a reply. Read the other results, then call it again."
     try:
         kind = McpArguments if call.name.startswith(MCP_PREFIX) else TOOLS[call.name]
-        return kind.model_validate_json(call.arguments or "{}")
+        return read_arguments(kind, call.arguments)
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
         return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."

@@ -24,7 +24,16 @@ def test_the_model_is_told_what_was_wrong_with_a_reply(world):
 
     assert result.ending == (0, "verified")
     told = [asked.last for asked in world.asked("T1")[1:]]
-    expected = ["Invalid JSON", "no tool 'Teleport'", "no tool call", "", "", "cut off", "file_path", "missing.py"]
+    expected = [
+        "Invalid JSON",
+        "no tool 'Teleport'",
+        "no tool call",
+        "",
+        "malformed",
+        "cut off",
+        "file_path",
+        "missing.py",
+    ]
     assert [words for words, text in zip(expected, told, strict=False) if words not in text] == []
     assert world.git("diff", "--name-only", "main", result.final["branch"]) == "NOTES.md"
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from tests.support.crew import APPROVE, Crew, edit, finish, plan, task, write
 from tests.support.world import BROKEN_CALC, TESTS
 from wakeline.launcher.demo.scripted_model import Answer, say
@@ -106,11 +108,14 @@ def test_a_key_that_the_provider_rejects_is_one_message_and_no_retry(world):
 def test_a_long_outage_leaves_the_session_waiting(world):
     world.configure("[limits]\noutage_seconds = 0\n")
 
-    result = world.run(Crew({"T1": [NOTE[0], Answer(status=503), finish()]}), "--test", "true")
+    thoughtful = replace(NOTE[0], message_fields={"reasoning_content": "Hm."})
+
+    result = world.run(Crew({"T1": [thoughtful, Answer(status=503), finish()]}), "--test", "true")
 
     assert result.ending == (3, "waiting")
     assert world.cli("resume", "--yes", "--json").ending == (0, "verified")
     assert world.asked("T1")[2].messages == world.asked("T1")[1].messages
+    assert world.asked("T1")[2].messages[2]["reasoning_content"] == "Hm."
 
 
 def test_mending_a_mistyped_model_in_the_config_lets_the_session_go_on(world):

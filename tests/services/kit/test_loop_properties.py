@@ -5,18 +5,16 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.folding import DIGEST, Fold, started
-from wakeline.contracts.agent import AgentStarted, ModelReplied, ToolCall, Usage, UserMessage
+from tests.services.kit.test_loop import beginning, next_step, reply
 from wakeline.contracts.session import MessageSent
 from wakeline.services.kit.conversation import Conversation
-from wakeline.services.kit.crew import Crew, evolve_crew
-from wakeline.services.kit.loop import Stuck, advance, completed
+from wakeline.services.kit.loop import Stuck, completed
 
-WHO = {"agent_id": "a", "task_id": "T1"}
 WINDOW = 4000
 CALLS = st.sampled_from(
-    [("Bash", '{"command": "ls"}')] * 4
+    [("Bash", '{"command": "ls"}')] * 6
     + [("Bash", '{"comm'), ("Bash", "[]"), ("No such", "{}"), ("TodoWrite", '{"todos": [{"content": "x"}]}')]
+    + [("Bash", '{"command": "\\ud83d"}'), ("Bash", '{"command": NaN}')]
 )
 STEPS = st.tuples(st.lists(CALLS, max_size=3), st.booleans(), st.integers(0, 6000), st.booleans())
 
@@ -24,27 +22,11 @@ STEPS = st.tuples(st.lists(CALLS, max_size=3), st.booleans(), st.integers(0, 600
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.lists(STEPS, min_size=1, max_size=25))
 def test_every_request_is_a_conversation_that_a_provider_takes(steps):
-    log = Fold(evolve_crew, Crew("coder"))
-    start = AgentStarted(
-        **WHO,
-        role="coder",
-        model="m",
-        workspace_id="w",
-        system=DIGEST,
-        tools=DIGEST,
-        tool_names=("Bash", "TodoWrite", "finish"),
-        context_window=WINDOW,
-        prefix_tokens=100,
-    )
-    log.add(started(), start, UserMessage(**WHO, origin="task", text="THE TASK"), source="coder")
+    log = beginning(WINDOW)
     output_chars = 0
     for number, (calls, cut_off, size, interrupts) in enumerate(steps, 1):
         while not (agent := log.state.agents["a"]).request:
-            step = (
-                [completed(agent.open_call, "x" * output_chars)]
-                if agent.open_call
-                else advance(agent, log.state.session, 99)
-            )
+            step = [completed(agent.open_call, "x" * output_chars)] if agent.open_call else next_step(log)
             if isinstance(step, Stuck):
                 assert agent.strikes == 4
                 return
@@ -53,13 +35,7 @@ def test_every_request_is_a_conversation_that_a_provider_takes(steps):
 
         check_request(agent, [message.text for message in log.of(MessageSent)])
 
-        made = [ToolCall(id=f"{number}-{n}", name=name, arguments=given) for n, (name, given) in enumerate(calls)]
-        spent = {"usage": Usage(), "cost_usd": 0, "seconds": 0}
-        log.add(
-            ModelReplied(
-                **WHO, step=number, role="coder", model="m", text="", tool_calls=made, cut_off=cut_off, **spent
-            )
-        )
+        log.add(reply(*calls, step=number, cut_off=cut_off))
         log.add(*[MessageSent(text=f"message {number}.", by="me")] * interrupts)
         output_chars = size
 
@@ -74,7 +50,8 @@ def check_request(agent, instructions):
             assert not unanswered
             assert message["content"] or message["tool_calls"]
             unanswered = [call["id"] for call in message.get("tool_calls", ())]
-            assert all(isinstance(json.loads(c["function"]["arguments"]), dict) for c in message.get("tool_calls", ()))
+            for read in (json.loads(call["function"]["arguments"]) for call in message.get("tool_calls", ())):
+                assert json.dumps(read, allow_nan=False, ensure_ascii=False).encode().startswith(b"{")
     assert not unanswered and messages[-1]["role"] != "assistant"
     assert all(json.dumps(messages).count(words) == 1 for words in ["THE TASK", *instructions])
     assert agent.tokens <= WINDOW
