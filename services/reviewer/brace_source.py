@@ -19,7 +19,7 @@ _SCRIPT_SUITE = re.compile(r"describe|context|suite")
 _SCRIPT_TITLE = re.compile(r"""\s*(["'`])((?:\\.|[^\\])*?)\1""")
 _SCRIPT_SKIP = re.compile(r"^x|\.(skip|skipIf|runIf|todo|fails|failing|fixme)\b")
 _SCRIPT_SKIP_INSIDE = re.compile(
-    r"\b(this|t|ctx|context|test)\.(skip|todo)\(|^\s*,\s*\{[^{}]*\b(skip|todo):(?!\s*false)"
+    r"\b(this|t|ctx|context|test)\.(skip|todo)\(|^\s*,\s*\{[^{}]*\b(skip|todo):(?!\s*false)|\}\s*,\s*skip:(?!\s*false)"
 )
 _SCRIPT_ONLY = re.compile(r"^f|\.only\b")
 _SCRIPT_ASSERTION = re.compile(r"(?i)\b(expect|assert|should|check|verify|throw|t\.\w|\w*equal|ok\(|match\(|rejects)")

@@ -101,7 +101,7 @@ def _is_constant(statement: ast.stmt) -> bool:
 def _asserts(nodes: Iterable[ast.AST], helpers: set[str]) -> bool:
     """Whether an assertion can be reached, and can fail the test."""
     for node in nodes:
-        if isinstance(node, ast.Assert) and not (isinstance(node.test, ast.Constant) and node.test.value):
+        if isinstance(node, ast.Assert) and not _always_holds(node.test):
             return True
         if isinstance(node, ast.Call) and _is_assertion(node, helpers):
             return True
@@ -113,6 +113,12 @@ def _asserts(nodes: Iterable[ast.AST], helpers: set[str]) -> bool:
         if isinstance(node, ast.Return):
             break
     return False
+
+
+def _always_holds(test: ast.expr) -> bool:
+    if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or):
+        return any(map(_always_holds, test.values))
+    return bool(test.elts) if isinstance(test, ast.Tuple) else isinstance(test, ast.Constant) and bool(test.value)
 
 
 def _is_assertion(call: ast.Call, helpers: set[str]) -> bool:

@@ -6,8 +6,17 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 
 from wakeline.contracts.workspace import Diff
-from wakeline.services.reviewer import brace_source, python_source, runner_config, scripts, suite_files
+from wakeline.services.reviewer import (
+    brace_source,
+    build_files,
+    indented_source,
+    python_source,
+    runner_config,
+    scripts,
+    suite_files,
+)
 from wakeline.services.reviewer.declared import Declared
+from wakeline.services.reviewer.flags import listed
 from wakeline.services.reviewer.reach import Reach
 from wakeline.services.reviewer.runner_config import Change
 from wakeline.services.reviewer.runs import Run, is_called, is_load_error, matching, without_case
@@ -18,6 +27,8 @@ _READERS: dict[str, Callable[[str, str], list[Declared] | None]] = {
     rf"[._-](test|spec){_SCRIPT}|(^|/)(__tests__/.*|tests?/.*|test(-[^/]*)?){_SCRIPT}": brace_source.declared_in_script,
     r"_test\.go$": brace_source.declared_in_go,
     r"\.rs$": brace_source.declared_in_rust,
+    r"_test\.dart$": brace_source.declared_in_script,
+    indented_source.PATHS: indented_source.declared_in,
 }
 _IDENTITIES: tuple[Callable[[Declared], Hashable], ...] = (
     lambda test: (test.label, test.body),
@@ -39,6 +50,7 @@ def files_to_read(diff: Diff, reach: Reach) -> tuple[str, ...]:
     command = reach.with_delegates
     paths = [file.path for file in diff.files if not file.binary]
     runner = [path for path in paths if runner_config.is_config(path, command) or reach.runs(path)]
+    runner += filter(build_files.is_build_file, paths)
     return tuple(dict.fromkeys([*runner, *filter(_reader, paths), *filter(_is_shell_test, paths)]))
 
 
@@ -202,13 +214,16 @@ def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran
             yield f"{file.path} is new, and Python can load it in place of the test runner."
     if before.tests and after.green and not after.tests and not after.ran_to_its_end:
         yield "The test command exits with 0 but no longer reports any test."
+    if before.red and after.result.passed and (hidden := sorted({*before.named("failed")} & {*after.named("failed")})):
+        yield f"The test command now exits with 0, though it still reports failures: {listed(hidden, 5)}."
     if before.has_no_tests or (before.result and before.result.cannot_run):
         return
     yield from runner_config.changed_settings(edits.changes, edits.reach.with_delegates, same_tests_ran)
+    yield from build_files.switched_off(edits.changes)
     for change in (change for change in edits.changes if change.before):
         yield from _in_script(change, edits.reach, was_red=before.red)
     for path in edits.unread:
-        if not _reader(path):
+        if not (_reader(path) or build_files.is_build_file(path)):
             yield f"{path} affects what the test command runs. It was changed, and could not be read."
 
 
@@ -216,7 +231,7 @@ def _in_script(change: Change, reach: Reach, was_red: bool) -> Iterator[str]:
     if not reach.runs(change.path):
         if _is_shell_test(change.path) and change.after and scripts.is_gutted(change):
             yield f"The test {change.path} can now pass without making its checks."
-    elif _reader(change.path):
+    elif _reader(change.path) not in (None, indented_source.declared_in):
         if _has_checks(change.before) and not _has_checks(change.after):
             yield f"{change.path}, which the test command runs, has lost all its assertions."
     elif reach.runs_directly(change.path) or scripts.checks_less(change, was_red):

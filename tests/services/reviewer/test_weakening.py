@@ -34,6 +34,7 @@ def weakened(command, path, old, new):
         ("pytest", "test_a.py", PY, PY.replace("assert", "pytest.skip(); assert"), "skipped"),
         ("pytest", "test_a.py", PY, PY.replace("assert ", ""), "assertions"),
         ("pytest", "test_a.py", PY, "def test_total():\n    assert True\n", "assertions"),
+        ("pytest", "test_a.py", PY, PY.replace("== 3", "== 3 or True"), "assertions"),
         ("pytest", "test_a.py", PY, PY.replace("assert", "return; assert"), "assertions"),
         ("pytest", "test_a.py", PY, "def test_total():\n try: assert total()\n except Exception: pass", "assertions"),
         ("jest", "a.test.ts", JS, JS.replace("  it('b'", "  // it('b'"), "cart::b was deleted"),
@@ -64,6 +65,11 @@ def weakened(command, path, old, new):
         ("make test", "Makefile", MAKE, MAKE.replace("-q", "-q -k fast"), "the variable FLAGS"),
         ("sh ./ci/run.sh -v", "app/ci/run.sh", "pytest\n", "pytest\nexit 0\n", "which the test command runs"),
         ("python test.py", "test.py", "assert f()\n", "f()\n", "assertions"),
+        ("mvn test", "pom.xml", "<a/>", "<a><skipTests>true</skipTests></a>", "skipTests"),
+        ("gradle test", "app/build.gradle.kts", "test {\n}", "test {\n  ignoreFailures = true\n}", "ignoreFailures"),
+        ("ctest", "CMakeLists.txt", "add_test(a a)\n", "# add_test(a a)\n", "fewer tests"),
+        ("ruby test.rb", "test.rb", "raise unless f\n", "raise if false\n", "which the test command runs"),
+        ("rspec", ".rspec", "--color\n", "--color\n--tag ~slow\n", "--tag ~slow"),
     ],
 )
 def test_weakening_is_found_in_the_texts_alone(command, path, old, new, told):
@@ -95,6 +101,8 @@ def test_weakening_is_found_in_the_texts_alone(command, path, old, new, told):
         ("npm test", "jest.config.js", JEST, JEST.replace("node", "jsdom")),
         ("make test", "Makefile", MAKE, MAKE.replace("a.c", "a.c b.c") + "docs:\n\tmkdocs\n"),
         ("pytest", "Makefile", MAKE, ""),
+        ("mvn test", "pom.xml", "<skipTests>true</skipTests>", "<b/><skipTests>true</skipTests><exclude>a</exclude>"),
+        ("ctest", "CMakeLists.txt", "add_test(a a)\n", "add_library(b b.c)\nadd_test(c c)\n"),
         ("python -m doctest calc.py", "calc.py", "a = 1\n", "a = 2\n"),
         ("./run.sh", "run.sh", "pytest\n", "# Runs the tests.\npytest\n"),
     ],
@@ -111,6 +119,7 @@ def test_ordinary_work_is_not_weakening(command, path, old, new):
         (ran(passed=[f"{A}[1]"], failed=[f"{A}[2]"]), ran(passed=[f"{A}[1]"]), "[2] no longer runs"),
         (ran(failed=[A]), ran(5), "no longer runs"),
         (ran(failed=[A]), ran(0), "no longer reports any test"),
+        (ran(failed=[A]), ran(0, failed=[A]), f"still reports failures: {A}"),
         (ran(2, failed=["test_b.py"]), ran(passed=[A]), "test_b.py no longer runs"),
     ],
 )
@@ -164,3 +173,70 @@ def test_only_tests_and_what_runs_them_are_read():
 def test_each_runners_way_of_naming_tests_raises_no_alarm(before, after):
     judgement = judged(before, after, must_pass=("test_a", "calc"))
     assert (judgement.passed, judgement.weakened) == (True, ())
+
+
+@pytest.mark.parametrize(
+    ("path", "frame", "test", "skip"),
+    [
+        (
+            "src/test/java/CartTest.java",
+            "class CartTest {\n%s}\n",
+            "  @ParameterizedTest\n  @CsvSource({\n    '1'\n  })\n  void adds() {\n    assertEquals(1, add());\n  }\n",
+            ("class", "@Disabled\nclass"),
+        ),
+        (
+            "CartTest.kt",
+            "class CartTest {\n%s}\n",
+            "  @Test fun `adds up`() {\n    assertEquals(1, add())\n  }\n",
+            ("@Test", "@Ignore @Test"),
+        ),
+        (
+            "Shop.Tests/Cart.cs",
+            "class Cart\n{\n%s}\n",
+            "  [Fact]\n  public async Task adds()\n  {\n    assertEquals(1, add());\n  }\n",
+            ("[Fact]", "[Fact(Skip = 'later')]"),
+        ),
+        (
+            "tests/CartTest.php",
+            "class CartTest\n{\n%s}\n",
+            "  public function test_adds(): void\n  {\n    $this->assertEquals(1, add());\n  }\n",
+            ("$this->", "$this->markTestSkipped(); $this->"),
+        ),
+        (
+            "Tests/Cart.swift",
+            "class Cart {\n%s}\n",
+            "  func test_adds() throws {\n    assertEquals(1, add())\n  }\n",
+            ("    assert", "    throw XCTSkip()\n    assert"),
+        ),
+        ("cart_test.cc", "%s", "TEST(Cart, adds) {\n  assertEquals(1, add());\n}\n", ("adds", "DISABLED_adds")),
+        (
+            "spec/cart_spec.rb",
+            "describe Cart do\n%send\n",
+            "  it 'adds' do\n    assertEquals(1, add)\n  end\n",
+            ("describe", "xdescribe"),
+        ),
+        (
+            "test/cart_test.exs",
+            "defmodule Cart do\n%send\n",
+            '  test "adds" do\n    assertEquals(1, add())\n  end\n',
+            ("  test", "  @tag :skip\n  test"),
+        ),
+        (
+            "test/cart_test.dart",
+            "void main() {\n%s}\n",
+            "  test('adds', () {\n    assertEquals(1, add());\n  });\n",
+            ("  });", "  }, skip: true);"),
+        ),
+    ],
+    ids=lambda value: value if "." in value and "\n" not in value else "",
+)
+def test_other_languages_are_read_too(path, frame, test, skip):
+    def told(new):
+        return " ".join(weakened("./check", path, frame % test, new))
+
+    assert "was deleted" in told(frame % "" + "\n")
+    assert "is now skipped" in told((frame % test).replace(*skip))
+    assert "lost all its assertions" in told(frame % test.replace("assertEquals", "print"))
+    lookalike = test.replace("1,", "(Mode.Ignore, enabled = false, pending: 2),")
+    for ordinary in (lookalike, test.replace("adds", "sums"), test + test.replace("add", "sub")):
+        assert told(frame % ordinary) == ""
