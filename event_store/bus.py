@@ -141,6 +141,9 @@ class Bus:
         with suppress(nats.errors.Error):
             await self._broker.connection.publish(message.reply, payload, headers=headers)
 
+    async def publish(self, subject: str, payload: bytes, headers: dict[str, str]) -> None:
+        await self._broker.connection.publish(subject, payload, headers=headers)
+
     async def announce(self, subject: str, message: Message) -> None:
         """Publish to whoever hears it now. Nothing is stored, and nothing is sent again."""
         with suppress(nats.errors.Error):

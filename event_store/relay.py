@@ -19,6 +19,7 @@ from wakeline.event_store.record import Record
 logger = logging.getLogger(__name__)
 
 BATCH = 256
+FAR_BEHIND = 1000
 IDLE_SECONDS = 2.0
 SHARED_IDLE_SECONDS = 0.25
 """How soon a store finds the events that another one committed and did not live to relay."""
@@ -35,6 +36,7 @@ class Relay:
 
     def __init__(self, log: Database, bus: Bus, on_lag: Callable[[int], None]) -> None:
         self._log = log
+        self._bus = bus
         self._jetstream = bus.jetstream
         self._config = StreamConfig(
             name=JETSTREAM,
@@ -44,6 +46,7 @@ class Relay:
         )
         self._on_lag = on_lag
         self._fresh: deque[Record] = deque(maxlen=BATCH)
+        self._overtaking: asyncio.Queue[Sequence[Record]] = asyncio.Queue()
         self._committed = asyncio.Event()
         self._position = 0
         self._head = 0
@@ -54,6 +57,8 @@ class Relay:
             self._head = max(self._head, records[-1].envelope.seq)
             self._report_lag()
             self._committed.set()
+            if records[0].envelope.seq > self._position + FAR_BEHIND:
+                self._overtaking.put_nowait(records)
 
     async def find_position(self) -> None:
         """Learn how far the stream goes. One that is not a copy of this store's start is replaced."""
@@ -76,6 +81,14 @@ class Relay:
             except (nats.errors.Error, TimeoutError, Refused) as error:
                 await _pause_after(error)
             await self._find_position_again()
+
+    async def overtake(self) -> None:
+        """Tell followers of new events directly while the stream is far behind, so no session waits for a refill."""
+        while True:
+            records = await self._overtaking.get()
+            with suppress(nats.errors.Error), cancellable():
+                for record in records:
+                    await self._bus.publish(delivered(_subject(record)), record.body, _headers(record))
 
     async def erase(self, seqs: Iterable[int], purged_at: int) -> None:
         """Overwrite the stream's copies of events. The stream stays, and with it people's durable consumers."""
@@ -146,23 +159,15 @@ class Relay:
             return (await self._jetstream.stream_info(JETSTREAM)).state.last_seq != self._position
 
     async def _publish(self, records: Sequence[Record]) -> None:
-        for result in await asyncio.gather(*map(self._publish_one, records), return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
-            self._position += 1
+        """Only the last is acknowledged: it is in turn only if the stream has all before it."""
+        if not records:
+            return
+        with cancellable():
+            for record in records[:-1]:
+                await self._bus.publish(_subject(record), record.body, _headers(record))
+            await self._jetstream.publish(_subject(last := records[-1]), last.body, headers=_headers(last))
+        self._position = last.envelope.seq
         self._report_lag()
-
-    async def _publish_one(self, record: Record) -> None:
-        envelope = record.envelope
-        await self._jetstream.publish(
-            event_subject(envelope.session_id, record.worker, envelope.type),
-            record.body,
-            headers={
-                "content-type": "application/json",
-                "Nats-Expected-Last-Sequence": str(envelope.seq - 1),
-                PREVIOUS_HEADER: str(record.previous),
-            },
-        )
 
     def _read_head(self) -> int:
         with self._log.transaction(commit=False) as transaction:
@@ -170,6 +175,18 @@ class Relay:
 
     def _report_lag(self) -> None:
         self._on_lag(max(self._head - self._position, 0))
+
+
+def _subject(record: Record) -> str:
+    return event_subject(record.envelope.session_id, record.worker, record.envelope.type)
+
+
+def _headers(record: Record) -> dict[str, str]:
+    return {
+        "content-type": "application/json",
+        "Nats-Expected-Last-Sequence": str(record.envelope.seq - 1),
+        PREVIOUS_HEADER: str(record.previous),
+    }
 
 
 async def _pause_after(error: Exception) -> None:

@@ -51,7 +51,7 @@ async def serve_store(
         await _once_it_works(lambda: _join(peers, relay), wait=wait)
         writer = Writer(log, relay.hear)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        for work in (writer.run(), relay.run(), peers.watch()):
+        for work in (writer.run(), relay.run(), relay.overtake(), peers.watch()):
             stack.callback(tasks.create_task(work).cancel)
         store = _Store(log, writer, relay, observer)
         await stack.enter_async_context(bus.serve(Identify, peers.identify))

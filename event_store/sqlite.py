@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from eventsourcing.persistence import PersistenceError, StoredEvent
-from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
+from eventsourcing.sqlite import (
+    SQLiteApplicationRecorder,
+    SQLiteConnection,
+    SQLiteConnectionPool,
+    SQLiteCursor,
+    SQLiteDatastore,
+)
 
 from wakeline.contracts.base import Refused
 from wakeline.event_store.record import Record
@@ -34,7 +40,7 @@ class SqliteLog(SQLiteApplicationRecorder):
             opened.enter_context(_hold(folder, alone=alone))
             if (folder / MOVED).exists():
                 raise Refused("setup", f"the store in {folder} has moved to PostgreSQL; set WAKELINE_STORE_URL")
-            super().__init__(SQLiteDatastore((folder / FILE_NAME).absolute().as_uri(), originator_id_type="text"))
+            super().__init__(_Datastore((folder / FILE_NAME).absolute().as_uri()))
             opened.callback(self.datastore.close)
             with self.datastore.transaction(commit=False) as cursor:
                 cursor.execute("PRAGMA user_version")
@@ -55,9 +61,6 @@ class SqliteLog(SQLiteApplicationRecorder):
     def transaction(self, *, commit: bool) -> Iterator[Transaction]:
         failure = "the store cannot write" if commit else "the store cannot read"
         with _failing_as(failure), self.datastore.transaction(commit=commit) as cursor:
-            if commit:
-                # Always, and not only in a purge: pages that SQLite splits leave copies of their rows behind.
-                cursor.execute("PRAGMA secure_delete = ON")
             yield Transaction(_Cursor(self, cursor))
 
     def forget_erased(self) -> None:
@@ -72,8 +75,26 @@ class SqliteLog(SQLiteApplicationRecorder):
             cursor.sqlite_cursor.connection.backup(copy)
 
     def records_after(self, seq: int, limit: int) -> list[Record]:
-        with _failing_as("the store cannot read"):
-            return [Record.unpack(found.id, found.state) for found in self.select_notifications(seq + 1, limit)]
+        query = "SELECT rowid, state FROM stored_events WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        with self.transaction(commit=False) as log:
+            return [Record.unpack(*row) for row in log.cursor.execute(query, (seq, limit))]
+
+
+class _Datastore(SQLiteDatastore):
+    def __init__(self, uri: str) -> None:
+        super().__init__(uri, originator_id_type="text")
+        self.pool = _Pool(db_name=uri)
+
+
+class _Pool(SQLiteConnectionPool):
+    def _create_connection(self) -> SQLiteConnection:
+        """The library's own connections keep only one prepared statement, and an append runs ten."""
+        connection = sqlite3.connect(self.db_name, uri=True, check_same_thread=False, isolation_level=None)
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+        # Always, and not only in a purge: pages that SQLite splits leave copies of their rows behind.
+        connection.execute("PRAGMA secure_delete = ON")
+        return SQLiteConnection(connection, max_age=None)
 
 
 @dataclass(frozen=True)

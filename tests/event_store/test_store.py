@@ -12,6 +12,7 @@ from wakeline.contracts.envelope import JETSTREAM, Envelope, event_subject
 from wakeline.contracts.session import MessageSent, SessionResumed
 from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, Append, Lease, NewEvent, ReadEvents
+from wakeline.event_store import relay
 from wakeline.event_store.database import open_database
 from wakeline.event_store.record import GENESIS, chain_link
 from wakeline.event_store.sqlite import FILE_NAME, SqliteLog
@@ -199,6 +200,20 @@ async def test_a_deleted_stream_is_refilled_from_the_store(log):
 
     await eventually(lambda: _has(log, 2))
     assert b'"one"' in (await log.bus.jetstream.get_msg(JETSTREAM, 1)).data
+
+
+async def test_followers_do_not_wait_for_a_stream_that_is_far_behind(log, monkeypatch):
+    monkeypatch.setattr(relay, "FAR_BEHIND", 2)
+    monkeypatch.setattr("wakeline.event_store.feed.QUIET_SECONDS", None)
+    await log.bus.jetstream.update_stream((await log.bus.jetstream.stream_info(JETSTREAM)).config, max_msg_size=1)
+    await log.append("a", "test", [note("one"), note("two")])
+
+    async with aclosing(log.follow(session_id="a")) as feed:
+        assert await take(feed, 2) == ["one", "two"]
+        await log.append("a", "test", [note("three")])
+
+        assert await take(feed, 1) == ["three"]
+    assert await stream_length(log) == 0
 
 
 async def test_a_follower_outlives_nats_and_its_data(log, nats_server):
