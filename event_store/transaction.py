@@ -154,8 +154,13 @@ class Transaction:
         if request.session_id is not None:
             conditions.append("session_id = ?")
             values.append(request.session_id)
+        if request.session_prefix:
+            conditions.append(f"substr(session_id, 1, {len(request.session_prefix)}) = ?")
+            values.append(request.session_prefix)
         if request.types:
-            conditions.append(f"type IN ({', '.join('?' * len(request.types))})")
+            # An expression has no index. A type's index would lead through its events in every other session.
+            column = "type" if request.session_id is None else "type || ''"
+            conditions.append(f"{column} IN ({', '.join('?' * len(request.types))})")
             values.extend(request.types)
         order = "DESC" if request.newest_first else "ASC"
         chosen = f"SELECT seq FROM event_index WHERE {' AND '.join(conditions)} ORDER BY seq {order} LIMIT ?"

@@ -17,7 +17,7 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway import view
 from wakeline.gateway.health.findings import HEARD, Findings
-from wakeline.gateway.sessions import BEGINNINGS, TURNS
+from wakeline.gateway.sessions import BEGINNINGS, TURNS, no_such_session
 
 _BOARD = (
     conductor.TaskCreated,
@@ -96,20 +96,29 @@ class Directory:
                     self._entries, self._position, self._last_purge = {}, 0, page.head
                     continue
                 for envelope in page.envelopes:
-                    await self._hear(envelope)
+                    await self._hear(self._entries, envelope)
                     self._position = envelope.seq
                 if not page.more:
                     self._position = page.head
                     return self._entries
 
-    async def _hear(self, envelope: Envelope) -> None:
-        if entry := self._entries.get(envelope.session_id):
+    async def entry(self, session_id: str) -> Entry:
+        """Reads only that session, so that a command about one does not wait for them all."""
+        entries: dict[str, Entry] = {}
+        async for envelope in self._log.read(session_id=session_id, types=TYPES):
+            await self._hear(entries, envelope)
+        if session_id not in entries:
+            raise no_such_session(session_id)
+        return entries[session_id]
+
+    async def _hear(self, entries: dict[str, Entry], envelope: Envelope) -> None:
+        if entry := entries.get(envelope.session_id):
             entry.hear(envelope)
         elif envelope.type == session.SessionForked.WIRE:
             history = await self._log.history(envelope.session_id, until=envelope.seq)
-            self._entries[envelope.session_id] = _begin(history)
+            entries[envelope.session_id] = _begin(history)
         elif envelope.type in BEGINNINGS:
-            self._entries[envelope.session_id] = _begin([envelope])
+            entries[envelope.session_id] = _begin([envelope])
 
 
 def _begin(history: list[Envelope]) -> Entry:

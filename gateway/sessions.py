@@ -1,6 +1,8 @@
 """Reads sessions from the log, and asks their workers whether they are alive. Reading wakes none of them."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator
+from functools import reduce
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
@@ -46,12 +48,12 @@ async def summary(log: Log, session_id: str) -> SessionSummary:
 async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
     """Reads only the events that start, stop and resume sessions, however long their histories are."""
     found: list[SessionSummary] = []
-    async for first in _beginnings(log, query.cursor):
-        if not first.session_id.startswith(query.prefix):
+    async for first, turns in _lives(log, query.prefix):
+        if query.cursor is not None and first.seq > query.cursor:
             continue
         if len(found) == query.limit:
             return SessionPage(sessions=tuple(found), next_cursor=first.seq)
-        session = await _after_turns(log, view.begin(first), first.seq)
+        session = reduce(view.evolve_life, turns, view.begin(first))
         if session.is_unfinished or not query.unfinished:
             found.append(await as_it_is(log, session))
     return SessionPage(sessions=tuple(found), next_cursor=None)
@@ -73,11 +75,19 @@ def no_such_session(session_id: str) -> Refused:
     return Refused("not_found", f"there is no session {session_id[:100]!r}; `wakeline sessions` lists them")
 
 
-async def _beginnings(log: Log, until: int | None) -> AsyncIterator[Envelope]:
+async def _lives(log: Log, prefix: str) -> AsyncIterator[tuple[Envelope, list[Envelope]]]:
+    """Each session's first event and its turns, from the newest session to the oldest."""
+    turns: defaultdict[str, list[Envelope]] = defaultdict(list)
+    until = None
     while True:
-        page = await log.page(ReadEvents(types=BEGINNINGS, until=until, newest_first=True, limit=201))
+        page = await log.page(
+            ReadEvents(session_prefix=prefix, types=BEGINNINGS + TURNS, until=until, newest_first=True, limit=200)
+        )
         for envelope in page.envelopes:
-            yield envelope
+            if envelope.type in TURNS:
+                turns[envelope.session_id].append(envelope)
+            else:
+                yield envelope, turns.pop(envelope.session_id, [])[::-1]
         if not page.more:
             return
         until = page.envelopes[-1].seq - 1

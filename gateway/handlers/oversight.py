@@ -36,9 +36,11 @@ async def accept_discovery(gateway: Gateway, body: api.Signed, session_id: str, 
 
 async def get_health(gateway: Gateway, query: HealthQuery) -> Health:
     """Show how supervision is going, in every session or in one."""
-    entries = [entry for name, entry in (await gateway.directory.entries()).items() if query.session_id in (None, name)]
-    if query.session_id and not entries:
-        raise sessions.no_such_session(query.session_id)
-    boards = await asyncio.gather(*(sessions.as_it_is(gateway.log, entry.board) for entry in entries))
-    watched = [figures.Watched(board, entry.findings) for board, entry in zip(boards, entries, strict=True)]
+    directory = gateway.directory
+    entries = [await directory.entry(query.session_id)] if query.session_id else (await directory.entries()).values()
+    watched = [figures.Watched(entry.board, entry.findings) for entry in entries]
+    running = [each.board for each in watched if each.board.status == "running"]
+    current = await asyncio.gather(*(sessions.as_it_is(gateway.log, board) for board in running))
+    boards = {board.session_id: board for board in current}
+    watched = [figures.Watched(boards.get(board.session_id, board), findings) for board, findings in watched]
     return figures.measure(watched, gateway.pulse, datetime.now(UTC), query.session_id)
