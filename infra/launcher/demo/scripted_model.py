@@ -28,6 +28,8 @@ class Asked:
     body: Json
     headers: Message
     """Looked up without regard to case."""
+    arrived: float = 0
+    """When its last byte came, by `time.monotonic`."""
 
     @property
     def session(self) -> str | None:
@@ -99,6 +101,10 @@ def call(name: str, /, **arguments: Any) -> Answer:
     return Answer(calls=[(name, arguments)])
 
 
+def tokens_in(value: object) -> int:
+    return len(json.dumps(value)) // CHARACTERS_PER_TOKEN
+
+
 def _tool_call(name: str, arguments: Json | str) -> Json:
     function = {"name": name, "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments)}
     return {"id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
@@ -108,8 +114,7 @@ def _completion(asked: Asked, answer: Answer) -> Json:
     message: Json = {"role": "assistant", "content": answer.text, **answer.message_fields}
     if answer.calls:
         message["tool_calls"] = [_tool_call(name, arguments) for name, arguments in answer.calls]
-    read, written = (len(json.dumps(part)) // CHARACTERS_PER_TOKEN for part in (asked.body, message))
-    usage = answer.usage or {"prompt_tokens": read, "completion_tokens": written}
+    usage = answer.usage or {"prompt_tokens": tokens_in(asked.body), "completion_tokens": tokens_in(message)}
     finish_reason = answer.finish_reason or ("tool_calls" if answer.calls else "stop")
     return {
         "id": f"chatcmpl-{uuid.uuid4().hex}",
@@ -140,13 +145,13 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         length = int(self.headers.get("Content-Length", 0))
-        body = self.rfile.read(length)
+        body, arrived = self.rfile.read(length), time.monotonic()
         if len(body) < length:
             self.close_connection = True
         elif not self.path.endswith("/chat/completions"):
             self._send(Answer(status=HTTPStatus.NOT_FOUND), {"error": {"message": f"no route {self.path}"}})
         else:
-            asked = Asked(json.loads(body), self.headers)
+            asked = Asked(json.loads(body), self.headers, arrived)
             answer, reply = self.server.reply_to(asked)
             if answer.drop:
                 self.close_connection = True
