@@ -58,9 +58,11 @@ class Run:
 
     def processes(self):
         """With those that have left its process tree, as Wakeline's host does."""
-        everyone = psutil.process_iter(["environ"])
-        marked = [each for each in everyone if (each.info["environ"] or {}).get("BENCHMARK") == str(self.folder)]
-        return {*marked, *(child for each in marked if each.is_running() for child in each.children(recursive=True))}
+        everyone = {each: each.info for each in psutil.process_iter(["environ", "ppid", "cmdline"])}
+        found = [each for each, info in everyone.items() if (info["environ"] or {}).get("BENCHMARK") == str(self.folder)]
+        for parent in found:
+            found += [each for each, info in everyone.items() if info["ppid"] == parent.pid and each not in found]
+        return found
 
 
 @contextmanager
