@@ -7,7 +7,7 @@ from wakeline.contracts.settings import Analyser, SandboxKind
 
 
 class Borrowed(Message):
-    """Bytes that were kept out of the store because they are a secret. The file's previous version has them."""
+    """Bytes that the file's previous version has, and the store has not: lines that did not change, or a secret."""
 
     offset: int
     source_offset: int

@@ -10,6 +10,7 @@ from typing import Any
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.event_store.compression import compress, decompress
 
 GENESIS = "0" * 64
 
@@ -39,20 +40,18 @@ class Record:
         return self.envelope.model_dump_json().encode()
 
     def pack(self) -> bytes:
-        return zlib.compress(
-            canonical([self.worker, self.previous, self.payload_digest, self.chain]) + b"\n" + self.body
-        )
+        return compress(canonical([self.worker, self.previous, self.payload_digest, self.chain]) + b"\n" + self.body)
 
     @classmethod
     def unpack(cls, seq: int, state: bytes) -> "Record":
         with _reading(seq):
-            header, _, body = zlib.decompress(state).partition(b"\n")
+            header, _, body = decompress(state).partition(b"\n")
             return cls(Envelope.model_validate_json(body), *json.loads(header))
 
     @staticmethod
     def body_of(seq: int, state: bytes) -> bytes:
         with _reading(seq):
-            return zlib.decompress(state).partition(b"\n")[2]
+            return decompress(state).partition(b"\n")[2]
 
 
 @contextmanager

@@ -15,6 +15,8 @@ def import_litellm() -> Any:
     with _importing:
         for table in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS"):  # Otherwise it downloads them.
             os.environ.setdefault(f"LITELLM_LOCAL_{table}", "True")
+        # Otherwise it copies the whole history after each call, for loggers that Wakeline does not use.
+        os.environ.setdefault("MAX_BASE64_LENGTH_FOR_LOGGING", "0")
         os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
         litellm: Any = importlib.import_module("litellm")
         litellm.suppress_debug_info = True

@@ -1,7 +1,7 @@
 """Model calls through litellm: retries, failures by kind, replies as events, and prices."""
 
 import asyncio
-import copy
+import pickle
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -98,13 +98,13 @@ async def _ask(
     async def attempt() -> Any:
         return await import_litellm().acompletion(
             model=request.model,
-            messages=copy.deepcopy(messages),  # litellm changes what it is given.
-            tools=copy.deepcopy(tools) or None,
+            messages=_copy(messages),
+            tools=_copy(tools) or None,
             extra_headers=headers,
             timeout=limits.model_seconds,
             max_retries=0,
             drop_params=True,
-            **copy.deepcopy(request.parameters),
+            **_copy(request.parameters),
         )
 
     return await AsyncRetrying(
@@ -113,6 +113,11 @@ async def _ask(
         stop=stop_before_delay(limits.outage_seconds),
         reraise=True,
     )(attempt)
+
+
+def _copy(given: Any) -> Any:
+    """litellm changes what it is given. On a long history, this is several times quicker than `deepcopy`."""
+    return pickle.loads(pickle.dumps(given))
 
 
 def _wait(state: RetryCallState) -> float:

@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import os
 import tempfile
-import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.session import Repository
 from wakeline.services.workspace.git import Git, GitFailed
+from wakeline.services.workspace.objects import Objects
 from wakeline.services.workspace.packs import object_format
 
 DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
@@ -48,6 +48,7 @@ class Clone:
             checkout = Path(repository.root)
         self.git = Git.private(self.path)
         self.user = Git.of_user(checkout)
+        self._objects = Objects(self.git, self.object_format)
 
     def prepare(self) -> None:
         """Make the clone if it is missing, and bring in the base commit with its submodules."""
@@ -110,7 +111,7 @@ class Clone:
         return hashlib.new(self.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
 
     def read(self, blob: str) -> bytes:
-        return self.git.run("cat-file", "blob", blob)
+        return self._objects.read("blob", blob)
 
     def read_all(self, blobs: Sequence[str]) -> list[bytes]:
         return self.git.contents(blobs)
@@ -123,25 +124,23 @@ class Clone:
 
     def read_path(self, tree: str, path: str) -> bytes:
         """Empty for a file that the tree does not have."""
-        return self.git.run("cat-file", "blob", f"{tree}:{path}", ok=(0, 128))
+        blob = self._objects.find(tree, os.fsencode(path))
+        return self.read(blob) if blob else b""
 
     def write_tree(self, parent: str, files: Sequence[File], branch: str | None = None) -> str:
-        """Make the tree that is `parent` with these changes, and move `branch` to it, in one run of git."""
-        ref = f"refs/heads/{branch}" if branch else f"refs/scratch/{uuid.uuid4().hex}"
-        script = [f"commit {ref}\ncommitter Wakeline <wakeline@localhost> 0 +0000\ndata 0\n".encode()]
-        if base := self.repository.base_commit:
-            script.append(f"from {base}\n".encode())
-        script.append(f'M 040000 {parent} ""\n'.encode())
-        # Deletions go first, so that a file can take the place of a folder.
-        script += [b"D %s\n" % _quoted(file.path) for file in files if file.mode == DELETED]
-        for file in files:
-            if file.mode != DELETED:
-                script.append(b"M %s inline %s\n" % (file.mode.encode(), _quoted(file.path)))
-                script += [b"data %d\n" % len(file.content), file.content, b"\n"]
-        script.append(b'ls ""\n\n' if branch else f'ls ""\n\nreset {ref}\n\n'.encode())
-        stream = b"".join([*script, b"done\n"])
-        listed = self.git.text("-c", "core.fsync=none", "fast-import", "--quiet", "--force", "--done", stdin=stream)
-        return listed.split()[2]
+        """Make the tree that is `parent` with these changes, and move `branch` to it."""
+        write = self._objects.write
+        changes = {
+            os.fsencode(file.path): None if file.mode == DELETED else (file.mode.encode(), write("blob", file.content))
+            for file in files
+        }
+        tree = self._objects.edit(parent, changes)
+        if branch:
+            parents = [f"parent {base}"] if (base := self.repository.base_commit) else []
+            people = [f"{role} Wakeline <wakeline@localhost> 0 +0000" for role in ("author", "committer")]
+            commit = "\n".join([f"tree {tree}", *parents, *people, "", "Work so far\n"])
+            self._objects.point(f"refs/heads/{branch}", write("commit", commit.encode()))
+        return tree
 
     def graft(self, tree: str, source: str, paths: Iterable[str]) -> str:
         """Make `tree` with these files as `source` has them."""
@@ -183,7 +182,3 @@ def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *rec
             raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
         pack.seek(0)
         target.run(*receiver, stdin=pack)
-
-
-def _quoted(path: str) -> bytes:
-    return b'"%s"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")

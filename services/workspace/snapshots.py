@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.integrity import PURGED
-from wakeline.contracts.workspace import Borrowed, ChangeList, FileChange, Snapshot
+from wakeline.contracts.workspace import ChangeList, FileChange, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.borrowing import Split, give_back, split
 from wakeline.services.workspace.clone import DELETED, Clone, File
 
 PUTS_AT_ONCE = 16
@@ -57,51 +59,28 @@ async def record_tree(
     log: Log, clone: Clone, parent: str, files: Sequence[File], branch: str | None = None
 ) -> tuple[Snapshot | None, list[str]]:
     """Store changes to `parent`. Also returns the paths that were left out, because they hold a new secret."""
-    kept: dict[File, tuple[bytes, tuple[Borrowed, ...]]] = {}
-    left_out = []
-    for file in files:
-        holds_secret = any(log.secrets.spans(file.content))
-        previous = await asyncio.to_thread(clone.read_path, parent, file.path) if holds_secret else b""
-        if (parts := borrow(file.content, previous, log.secrets) if holds_secret else (file.content, ())) is None:
-            left_out.append(file.path)
-        else:
-            kept[file] = parts
+    kept, left_out = await asyncio.to_thread(_split_all, clone, parent, files, log.secrets)
     if not kept:
         return None, left_out
-    tree, changes = await asyncio.gather(
-        asyncio.to_thread(clone.write_tree, parent, list(kept), branch), _store(log, kept)
-    )
-    return (None if tree == parent else Snapshot(parent=parent, tree=tree, changes=changes)), left_out
+    listed = ChangeList(changes=tuple(_change(file, each) for file, each in kept.items())).model_dump_json().encode()
+    blobs = [listed, *(each.own for file, each in kept.items() if file.mode != DELETED)]
+    tree, _ = await asyncio.gather(asyncio.to_thread(clone.write_tree, parent, list(kept), branch), _store(log, blobs))
+    return (None if tree == parent else Snapshot(parent=parent, tree=tree, changes=digest_of(listed))), left_out
 
 
-async def _store(log: Log, files: Mapping[File, tuple[bytes, tuple[Borrowed, ...]]]) -> str:
-    async def store(file: File) -> FileChange:
-        content, borrowed = files[file]
-        digest = None if file.mode == DELETED else await log.put(content)
-        return FileChange(path=file.path, mode=file.mode, content=digest, borrowed=borrowed)
+def _split_all(
+    clone: Clone, parent: str, files: Iterable[File], secrets: Secrets
+) -> tuple[dict[File, Split], list[str]]:
+    splits = {file: split(file.content, partial(clone.read_path, parent, file.path), secrets) for file in files}
+    return {file: each for file, each in splits.items() if each}, [file.path for file in splits if not splits[file]]
 
-    changes: list[FileChange] = []
-    waiting = iter(files)
+
+def _change(file: File, parts: Split) -> FileChange:
+    content = None if file.mode == DELETED else digest_of(parts.own)
+    return FileChange(path=file.path, mode=file.mode, content=content, borrowed=parts.borrowed)
+
+
+async def _store(log: Log, blobs: Iterable[bytes]) -> None:
+    waiting = iter(blobs)
     while batch := list(islice(waiting, PUTS_AT_ONCE)):
-        changes += await asyncio.gather(*map(store, batch))
-    return await log.put(ChangeList(changes=tuple(changes)).model_dump_json().encode())
-
-
-def borrow(content: bytes, previous: bytes, secrets: Secrets) -> tuple[bytes, tuple[Borrowed, ...]] | None:
-    """Cut the secrets out of a file. None if its previous version could not give one of them back."""
-    pieces, borrowed, start = [], [], 0
-    for offset, length in secrets.spans(content):
-        source = previous.find(content[offset : offset + length])
-        if source < 0:
-            return None
-        pieces.append(content[start:offset])
-        borrowed.append(Borrowed(offset=offset, source_offset=source, length=length))
-        start = offset + length
-    return b"".join([*pieces, content[start:]]), tuple(borrowed)
-
-
-def give_back(content: bytes, borrowed: Iterable[Borrowed], previous: bytes) -> bytes:
-    whole = bytearray(content)
-    for span in borrowed:
-        whole[span.offset : span.offset] = previous[span.source_offset : span.source_offset + span.length]
-    return bytes(whole)
+        await asyncio.gather(*map(log.put, batch))

@@ -59,7 +59,9 @@ class Run:
     def processes(self):
         """With those that have left its process tree, as Wakeline's host does."""
         everyone = {each: each.info for each in psutil.process_iter(["environ", "ppid", "cmdline"])}
-        found = [each for each, info in everyone.items() if (info["environ"] or {}).get("BENCHMARK") == str(self.folder)]
+        found = [
+            each for each, info in everyone.items() if (info["environ"] or {}).get("BENCHMARK") == str(self.folder)
+        ]
         for parent in found:
             found += [each for each, info in everyone.items() if info["ppid"] == parent.pid and each not in found]
         return found

@@ -1,10 +1,10 @@
 """Invariants 6 to 8: the checkout is untouched, agents are confined, and a repository is untrusted."""
 
 import sqlite3
-import zlib
 
 from tests.support.crew import Crew, bash, edit, finish, write
 from tests.support.world import API_KEY, CALC
+from wakeline.event_store.compression import decompress
 from wakeline.launcher.demo.scripted_model import call
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
@@ -17,7 +17,7 @@ def files_of(folder):
 def everything_stored(home):
     with sqlite3.connect(f"file:{home}/store/events.sqlite?mode=ro", uri=True) as database:
         rows = database.execute("SELECT state FROM stored_events UNION ALL SELECT content FROM blob_chunks")
-        return b"".join(zlib.decompress(content) for (content,) in rows)
+        return b"".join(decompress(content) for (content,) in rows)
 
 
 def test_the_only_change_to_the_users_repository_is_the_branch(world):

@@ -13,6 +13,7 @@ from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import MessageSent, RunImported, SeatTaken, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.worker import CLUSTER
+from wakeline.event_store.compression import decompress
 from wakeline.event_store.database import open_database
 
 LEAK = 'ghp_"leaked"_0123456789'
@@ -43,7 +44,7 @@ def tamper(store_place):
                 rows = log.cursor.execute(statement)
             for (value,) in rows:
                 _, column, _, table, *_ = statement.split()
-                edited = zlib.compress(zlib.decompress(value).replace(old, new))
+                edited = zlib.compress(decompress(value).replace(old, new))
                 log.cursor.execute(f"UPDATE {table} SET {column} = ? WHERE {column} = ?", (edited, value))
 
     return run

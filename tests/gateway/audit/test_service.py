@@ -11,6 +11,7 @@ from wakeline.contracts.audit import Query
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.gateway import NoInput
 from wakeline.event_store import sqlite
+from wakeline.event_store.compression import decompress
 from wakeline.gateway.audit import endpoints
 from wakeline.gateway.audit.projection import FILE_NAME
 from wakeline.gateway.audit.service import PURGED, serve_audit
@@ -108,7 +109,7 @@ async def test_a_purge_leaves_nothing_of_the_old_payloads_in_the_files(log, fold
         assert b"hunter2-leaked" in stored()
         with closing(sqlite3.connect(tmp_path / "store" / sqlite.FILE_NAME)) as store, store:
             (state,) = store.execute("SELECT state FROM stored_events").fetchone()
-            erased = zlib.compress(zlib.decompress(state).replace(b"hunter2-leaked", b"erased"))
+            erased = zlib.compress(decompress(state).replace(b"hunter2-leaked", b"erased"))
             store.execute("UPDATE stored_events SET state = ?", (erased,))
         await log.append("s", "test", [Purged()])
 

@@ -1,0 +1,26 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.borrowing import give_back, split
+
+LINES = [f"line {number} of a long file\n".encode() for number in range(100)]
+pieces = st.lists(st.sampled_from([b"a", b"b", b"\n", b"\r\n", b"\0", b"x" * 700, b"y" * 700 + b"\n"])).map(b"".join)
+
+
+def parts_of(content, previous):
+    return split(content, lambda: previous, Secrets())
+
+
+@given(pieces, pieces, pieces, pieces)
+def test_a_file_is_what_it_owns_with_what_it_borrows(head, old, new, tail):
+    parts = parts_of(head + new + tail, head + old + tail)
+
+    assert give_back(parts.own, parts.borrowed, head + old + tail) == head + new + tail
+
+
+def test_an_edit_stores_the_whole_of_its_lines_and_no_others():
+    edited = [*LINES[:40], b"line 40 of token-1234 a long file\n", *LINES[41:]]
+
+    assert parts_of(b"".join(edited), b"".join(LINES)).own == edited[40]
+    assert parts_of(b"".join([*LINES, b"one more\n"]), b"".join(LINES)).own == b"one more\n"
