@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from wakeline.services.kit.paths import is_test
+
 _PYTHON_PROJECT = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile", "requirements.txt")
 _PYTHON_MANIFESTS = (*_PYTHON_PROJECT, "requirements-dev.txt", "requirements-test.txt", "manage.py")
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_BUILD_FILES = ("CMakeLists.txt", "meson.build", *_MAKEFILES)
 _GUIDES = ("AGENTS.md", "AGENT.md", "README.md")
 
-MANIFESTS: tuple[str, ...] = ("package.json", "Cargo.toml", *_MAKEFILES, *_PYTHON_MANIFESTS, *_GUIDES)
+MANIFESTS: tuple[str, ...] = ("package.json", "Cargo.toml", *_BUILD_FILES, *_PYTHON_MANIFESTS, *_GUIDES)
 
 _SUFFIXES = {
     "python": (".py",),
@@ -48,8 +51,8 @@ class _Toolchain:
 def detect(paths: Collection[str], texts: Mapping[str, str]) -> Stack:
     """Every major language's suite runs, so that a pass covers whichever of them a task changes.
 
-    A language's own runner goes before `make`, whose recipes often install things and may not name their tests. But
-    `make` goes before a minor language, such as the helper scripts of a C project.
+    A language's own runner goes before a build system, whose recipes often install things and may not name their
+    tests. But a build system goes before a minor language, such as the helper scripts of a C project.
     """
     own = frozenset(path for path in paths if _VENDORED.isdisjoint(path.split("/")))
     clean = {name: text.removeprefix("\ufeff").replace("\r\n", "\n") for name, text in texts.items()}
@@ -59,10 +62,10 @@ def detect(paths: Collection[str], texts: Mapping[str, str]) -> Stack:
     found = (_python(own, clean), _node(own, clean), _go(own), _rust(own, clean))
     languages = sorted(filter(None, found), key=lambda language: -size[language.name])
     major = [language for language in languages if size[language.name] >= largest * _MINOR_SHARE]
-    make = _make(own, clean)
-    fallbacks = [*make, *languages]
+    builds = _build_systems(own, clean)
+    fallbacks = [*builds, *languages]
     return Stack(
-        names=tuple(toolchain.name for toolchain in (*languages, *make)),
+        names=tuple(toolchain.name for toolchain in (*languages, *builds)),
         test=_command([each.test for each in major], [each.test for each in fallbacks]),
         lint=_command([each.lint for each in major], [each.lint for each in fallbacks]),
     )
@@ -78,7 +81,8 @@ def _python(paths: frozenset[str], texts: Mapping[str, str]) -> _Toolchain | Non
     manifests = "\n".join(texts.get(name, "") for name in _PYTHON_MANIFESTS)
     lint = None
     if paths & {"ruff.toml", ".ruff.toml"} or re.search(r"^\[tool\.ruff[.\]]", manifests, re.MULTILINE):
-        lint = "ruff check ."
+        # With `fix = true` in its settings, it would repair what it finds and pass.
+        lint = "ruff check --no-fix ."
     elif ".flake8" in paths or re.search(r"^\[flake8\]", manifests, re.MULTILINE):
         lint = "flake8"
     return _Toolchain("python", _python_test(paths, texts, manifests), lint)
@@ -160,6 +164,36 @@ def _rust(paths: frozenset[str], texts: Mapping[str, str]) -> _Toolchain | None:
     options = "--offline --workspace" if re.search(r"^\[workspace[.\]]", manifest, re.MULTILINE) else "--offline"
     clippy = paths & {"clippy.toml", ".clippy.toml"} or "lints.clippy" in manifest
     return _Toolchain("rust", f"cargo test {options} --no-fail-fast", f"cargo clippy {options}" if clippy else None)
+
+
+def _build_systems(paths: frozenset[str], texts: Mapping[str, str]) -> list[_Toolchain]:
+    """Where CMake has a folder of tests, a Makefile beside it tends to run only an example."""
+    build = "_build" if any(path.split("/")[0] == "build" for path in paths) else "build"
+    make, cmake = _make(paths, texts), _cmake(texts.get("CMakeLists.txt", ""), build)
+    has_suite = re.search(r"(?im)^\s*add_subdirectory\s*\(\s*\"?tests?\b", texts.get("CMakeLists.txt", ""))
+    wraps_cmake = any("cmake" in texts.get(name, "").lower() for name in _MAKEFILES)
+    first = [*cmake, *make] if has_suite and not wraps_cmake else [*make, *cmake]
+    has_tests = any(map(is_test, paths))
+    return [*first, *_meson(texts.get("meson.build", ""), has_tests, build), *_autotools(paths, has_tests, build)]
+
+
+def _cmake(text: str, build: str) -> list[_Toolchain]:
+    enabled = re.search(r"(?im)^\s*(enable_testing\s*\(|include\s*\(\s*CTest\s*\))", text)
+    test = f"cmake -B {build} && cmake --build {build} -j 4 && ctest --test-dir {build} --output-on-failure"
+    return [_Toolchain("cmake", test if enabled else None, None)] if text else []
+
+
+def _meson(text: str, has_tests: bool, build: str) -> list[_Toolchain]:
+    test = f"meson setup {build} && meson test -C {build} --print-errorlogs"
+    return [_Toolchain("meson", test if has_tests or re.search(r"\btest\(", text) else None, None)] if text else []
+
+
+def _autotools(paths: frozenset[str], has_tests: bool, build: str) -> list[_Toolchain]:
+    if not paths >= {"configure.ac", "Makefile.am"}:
+        return []
+    generate = "" if "configure" in paths else "autoreconf -i && "
+    test = f"{generate}mkdir -p {build} && (cd {build} && ../configure && make -j 4 && make check VERBOSE=1)"
+    return [_Toolchain("autotools", test if has_tests else None, None)]
 
 
 def _make(paths: frozenset[str], texts: Mapping[str, str]) -> list[_Toolchain]:

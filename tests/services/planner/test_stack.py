@@ -7,6 +7,9 @@ from wakeline.services.planner.stack import MANIFESTS, Stack, detect
 PYTEST = "python3 -m pytest"
 UNITTEST = "python3 -m unittest discover -v"
 NPM = "CI=true npm run test"
+CTEST = "cmake -B build && cmake --build build -j 4 && ctest --test-dir build --output-on-failure"
+CMAKE_SUITE = "include(CTest)\nadd_subdirectory(tests)\n"
+CONFIGURE = "mkdir -p build && (cd build && ../configure && make -j 4 && make check VERBOSE=1)"
 
 
 def stack(*paths, texts=None):
@@ -44,6 +47,18 @@ def package(**scripts):
         (["a/src/lib.rs"], {"Cargo.toml": "[workspace]"}, "cargo test --offline --workspace --no-fail-fast"),
         (["a.c"], {"Makefile": "all check: a.o\n\t./a\n"}, "make check"),
         (["a.c"], {"Makefile": "test := 1\n.PHONY: test\n# test:\n"}, None),
+        (["a.c"], {"CMakeLists.txt": "if(ON)\n  ENABLE_TESTING()\n"}, CTEST),
+        (["a.c"], {"CMakeLists.txt": "# enable_testing()\n"}, None),
+        (["a.c"], {"CMakeLists.txt": CMAKE_SUITE, "Makefile": "test:\n\t./example\n"}, CTEST),
+        (["a.c"], {"CMakeLists.txt": CMAKE_SUITE, "Makefile": "test:\n\tcmake -DX=1 .\n"}, "make test"),
+        (
+            ["build/a.sh"],
+            {"meson.build": "test('a', a)"},
+            "meson setup _build && meson test -C _build --print-errorlogs",
+        ),
+        (["configure.ac", "Makefile.am", "configure", "tests/a.c"], {}, CONFIGURE),
+        (["configure.ac", "Makefile.am", "tests/a.c"], {}, f"autoreconf -i && {CONFIGURE}"),
+        (["configure.ac", "Makefile.am", "a.c"], {}, None),
     ],
 )
 def test_the_test_command_follows_the_repository(paths, texts, command):
@@ -53,7 +68,7 @@ def test_the_test_command_follows_the_repository(paths, texts, command):
 @pytest.mark.parametrize(
     ("texts", "command"),
     [
-        ({"pyproject.toml": "[tool.ruff.lint]\n"}, "ruff check ."),
+        ({"pyproject.toml": "[tool.ruff.lint]\n"}, "ruff check --no-fix ."),
         ({"setup.cfg": "[flake8]\n"}, "flake8"),
         ({"pyproject.toml": "[project]\n"}, None),
         (package(lint="eslint ."), "npm run lint"),
@@ -92,4 +107,4 @@ def test_malformed_manifests_give_no_command(text):
 def test_a_bom_and_crlf_change_nothing():
     texts = {"pyproject.toml": "[tool.ruff]\n", "Makefile": "test:\n\ttrue\n", **package(test="jest")}
     saved = {name: "\ufeff" + text.replace("\n", "\r\n") for name, text in texts.items()}
-    assert stack(texts=saved) == stack(texts=texts) == Stack(("python", "node", "make"), NPM, "ruff check .")
+    assert stack(texts=saved) == stack(texts=texts) == Stack(("python", "node", "make"), NPM, "ruff check --no-fix .")
