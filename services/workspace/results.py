@@ -15,12 +15,16 @@ NOTHING_COLLECTED = 5
 """The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
 
 _STATUSES: dict[str, TestStatus] = {
-    **dict.fromkeys(("ok", "PASS", "✓", "√"), "passed"),
-    **dict.fromkeys(("FAIL", "FAILED", "ERROR", "unexpected success", "not ok", "✕", "\u00d7"), "failed"),
-    **dict.fromkeys(("skipped", "expected failure", "SKIP", "ignored", "○", "✎", "↓", "□"), "skipped"),
+    **dict.fromkeys(("ok", "OK", "PASS", "Passed", "EXPECTEDFAIL", "✓", "√", "✔"), "passed"),
+    **dict.fromkeys(("FAIL", "FAILED", "ERROR", "unexpected success", "not ok", "✕", "\u00d7", "✖"), "failed"),
+    **dict.fromkeys(("skipped", "expected failure", "SKIP", "ignored", "Skipped", "Not Run (Disabled)"), "skipped"),
+    **dict.fromkeys(("○", "✎", "↓", "□", "-", "\ufe63"), "skipped"),
 }
 _PYTEST_SUMMARY = re.compile(r"(?m)^=* ?(?:\d+ \w+(?:, )?)+ in [\d.]+s")
-_OTHER_SUMMARY = re.compile(r"(?m)^(Ran \d+ tests? in |test result: |# tests \d|Tests: +\d| +Tests +\d|ok  \t|FAIL\t)")
+_OTHER_SUMMARY = re.compile(
+    r"(?m)^(Ran \d+ tests? in |test result: |[#\u2139] tests \d|Tests: +\d| +Tests +\d|ok  \t|FAIL\t| +\d+ passing \("
+    r"|\d+% tests passed|Ok: +\d)"
+)
 _NOT_EXECUTED = re.compile(
     r"(?m)^(\S*python[\d.]*: (No module named \S+|can't open file .*)"
     r"|npm (ERR!|error) ([Mm]issing script|enoent Could not read package\.json).*|.*ERR_PNPM_NO_SCRIPT.*"
@@ -29,8 +33,8 @@ _NOT_EXECUTED = re.compile(
     r"|make: \*\*\* (No rule to make target '[^']*'\.|No targets|\[.*\] Error 12[67]$).*)"
 )
 _RAN_NOTHING = re.compile(
-    r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed)|\S (tests|pass) 0$| *0 passing"
-    r"|0 examples,|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
+    r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed|defined)|\S (tests|pass) 0$"
+    r"| *0 passing|0 examples,|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
 )
 _RAN_SOMETHING = re.compile(
     r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* examples?,)"
@@ -62,7 +66,8 @@ def why_not_executed(exit_code: int, output: str) -> str | None:
 
 def read_results(output: str, junit: bytes | None, paths: Collection[str]) -> Results | None:
     """None unless every test is named. `paths` are the tree's files, and `junit` is pytest's report."""
-    parts = [_unittest(output), _go(output), _cargo(output), _tap(output), _jest(output), _vitest(output)]
+    readers = (_unittest, _go, _cargo, _tap, _node, _jest, _vitest, _mocha, _ctest, _meson)
+    parts = [read(output) for read in readers]
     if junit is not None or _PYTEST_SUMMARY.search(output):
         parts.append(_pytest(output, junit, paths))
     if any(part is None for part in parts):
@@ -172,6 +177,21 @@ def _tap(output: str) -> Named:
     return _if_all(named, re.findall(r"(?m)^# (?:tests|suites) (\d+)$", output))
 
 
+def _node(output: str) -> Named:
+    """Node's own runner prints this in place of TAP from version 23, and then lists its failures again."""
+    named: list[tuple[str, TestStatus]] = []
+    parents: list[str] = []
+    for indent, sign, name, remark in re.findall(
+        r"(?m)^((?:  )*)([▶✔✖\ufe63]) (.*?)(?: \([\d.]+ms\))?( # .*)?$", output.partition("✖ failing tests:")[0]
+    ):
+        parents = parents[: len(indent) // 2]
+        if sign == "▶":
+            parents.append(name)
+        else:
+            named.append((" > ".join([*parents, name]), "skipped" if remark else _STATUSES[sign]))
+    return _if_all(named, re.findall(r"(?m)^\u2139 (?:tests|suites) (\d+)$", output))
+
+
 def _jest(output: str) -> Named:
     named: list[tuple[str, TestStatus]] = []
     parents: list[str] = []
@@ -198,6 +218,30 @@ def _vitest(output: str) -> Named:
     if totals and "Failed Suites" in output:
         return None
     return _if_all([(name, _STATUSES[sign]) for sign, name in tests], totals)
+
+
+def _mocha(output: str) -> Named:
+    """Only by title, since what a test prints cannot be told from the name of a suite."""
+    report, *ends = re.split(r"(?m)^  \d+ passing \(", output)
+    tests = re.findall(r"(?m)^(?:  )+([✓✔√-]|\d+\)) (.*?)(?: \(\d+ms\))?$", report)
+    # The tests behind a hook that fails are not named.
+    if len(ends) > 1 or (ends and any(re.match(r'"(before|after) \w+" hook', name) for _, name in tests)):
+        return None
+    totals = re.findall(r"(?m)^  (\d+) (?:passing \(|pending$|failing$)", output)
+    return _if_all([(name, _STATUSES.get(sign, "failed")) for sign, name in tests], totals)
+
+
+def _ctest(output: str) -> Named:
+    tests = re.findall(r"(?m)^ *\d+/\d+ Test +#\d+: (.+?) \.+(?:\*\*\*| +)(\S.*?) +[\d.]+ sec$", output)
+    named = [(name, _STATUSES.get(word, "failed")) for name, word in tests]
+    return _if_all(named, re.findall(r"(?m)^ *1/(\d+) Test +#", output))
+
+
+def _meson(output: str) -> Named:
+    words = "OK|FAIL|SKIP|EXPECTEDFAIL|UNEXPECTEDPASS|TIMEOUT|ERROR"
+    tests = re.findall(rf"(?m)^ *\d+/(\d+) (.*?\S) +({words}) +[\d.]+s", output.partition("Summary of Failures:")[0])
+    named = [(name, _STATUSES.get(word, "failed")) for _, name, word in tests]
+    return _if_all(named, {total for total, _, _ in tests})
 
 
 def count(results: Results) -> dict[TestStatus, int]:

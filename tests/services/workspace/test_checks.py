@@ -103,6 +103,12 @@ CARGO = "running 2 tests\ntest a::b ... ok\ntest src/lib.rs - f (line 3) ... FAI
 TAP = "# Subtest: s\n    # Subtest: a\n    ok 1 - a\n    ok 2 - b # SKIP\nok 1 - s\n# tests 2\n# suites 1\n"
 JEST = "FAIL a.test.js\n  s\n    ✓ a (2 ms)\n  ✕ b\n\n  ● b\n\nTests:       1 failed, 1 passed, 2 total\n"
 VITEST = " ✓ a.test.ts > s > a 1ms\n ↓ a.test.ts > b\n      Tests  1 passed | 1 skipped (2)\n"
+NODE = (
+    "▶ s\n  ✖ a (1.5ms)\n  ✔ b (1ms) # TODO\n✖ s (3ms)\n\u2139 tests 2\n\u2139 suites 1\n✖ failing tests:\n✖ a (1ms)\n"
+)
+MOCHA = "  s\n    ✔ a (92ms)\n    1) b\n    - c\n\n  1 passing (95ms)\n  1 pending\n  1 failing\n\n  1) s\n       b:\n"
+CTEST = "1/2 Test #1: a b .....   Passed    0.00 sec\n2/2 Test #2: c ....***Exception: SegFault  0.01 sec\n"
+MESON = "1/2 p / a OK   0.01s\n2/2 p:s / b FAIL  0.01s   exit status 1\nSummary of Failures:\n2/2 p:s / b FAIL  0.01s\n"
 
 
 @pytest.mark.parametrize(
@@ -113,6 +119,12 @@ VITEST = " ✓ a.test.ts > s > a 1ms\n ↓ a.test.ts > b\n      Tests  1 passed 
         (TAP, {"s > a": "passed", "s > b": "skipped", "s": "passed"}),
         (JEST, {"a.test.js > s > a": "passed", "a.test.js > b": "failed"}),
         (VITEST, {"a.test.ts > s > a": "passed", "a.test.ts > b": "skipped"}),
+        (NODE, {"s > a": "failed", "s > b": "skipped", "s": "failed"}),
+        (MOCHA, {"a": "passed", "b": "failed", "c": "skipped"}),
+        (CTEST, {"a b": "passed", "c": "failed"}),
+        (MESON, {"p / a": "passed", "p:s / b": "failed"}),
+        (MOCHA.replace("1) b", '1) "before all" hook for "b"'), None),
+        (CTEST.replace("/2", "/3"), None),
         ("--- FAIL: TestB (0.00s)\nFAIL\nFAIL\tm/p\t0.1s\n", None),
         (f"{CARGO}error: test failed, to rerun pass `--lib`\n", None),
         ("running 3 tests\ntest a ... ok\n", None),
