@@ -19,7 +19,8 @@ _HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)")
 _PIECE = re.compile(r"""(?:[^'"\\;&|\n()]|\\.|'[^']*'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++""", re.DOTALL)
 _LEAD_IN = re.compile(r"(?:(?:\w+=\S*|sudo|env|time|nohup|do|then|else|if|while|until|[{!]|timeout \S+) )*+")
 _FAILURES = re.compile(
-    r"(?m)(?<![\w.])[1-9]\d* (failed|failing|failures?)\b|^(--- |BUILD )?FAIL(ED|URE)?\b|^not ok |^# fail [1-9]"
+    r"(?m)(?<![\w.])[1-9]\d* (failed|failing|failures?)\b|^not ok |^# fail [1-9]"
+    r"|^(--- |BUILD )?FAIL(ED|URE)?\b(?![:=] *0$)"
 )
 
 

@@ -143,6 +143,7 @@ def test_a_false_claim(steps):
     [
         [finish("All tests pass.")],
         [RED, bash("pytest", "9 passed"), finish("All tests pass.")],
+        [bash("make test", "PASSED: 16\nFAILED: 0\n"), finish("Done.")],
         [RED, change("a.py"), finish("Fixed.")],
         [RED, finish("Added the total. Seven tests still fail.")],
         [RED, finish("Not all tests pass.")],
