@@ -1,4 +1,4 @@
-# infra/setup.sh puts uv here on a machine that has none.
+# infra/setup.sh puts `wakeline` here, and uv on a machine that has none.
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 

@@ -54,8 +54,6 @@ install_packages() {
 
 install_uv() {
     say "installing uv from PyPI into .tools/"
-    mkdir -p .tools/bin
-    echo '*' >.tools/.gitignore
     python3 -m venv --clear .tools/uv
     .tools/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
     ln -sf ../uv/bin/uv .tools/bin/uv
@@ -66,8 +64,12 @@ packages=$(missing_packages)
 [ "${1:-}" != test ] || packages="$packages$(missing_for_tests)"
 # shellcheck disable=SC2086 # One argument for each package.
 [ -z "$packages" ] || install_packages $packages
+mkdir -p .tools/bin
+echo '*' >.tools/.gitignore
 has_uv || install_uv
 [ -d .venv ] || say "installing Wakeline and its Python dependencies into .venv/"
 UV_PROJECT_ENVIRONMENT=.venv uv sync --quiet
+# This folder is the one for PATH. With .venv/bin there, our Python would run the tests of the user's projects.
+ln -sf "$PWD/.venv/bin/wakeline" .tools/bin/wakeline
 # uv compiles only the dependencies, and a sandbox cannot write the bytecode of the runner inside it.
 .venv/bin/python -m compileall -q contracts event_store services gateway infra/launcher

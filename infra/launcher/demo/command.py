@@ -77,7 +77,7 @@ def _serve_dashboard(stage: Stage, model_url: str) -> None:
 def _closing(stage: Stage) -> str:
     branch = stage.git("for-each-ref", "--format=%(refname:short)", "refs/heads/feature").strip()
     installed = Path(sys.executable).with_name("wakeline")
-    on_path = shutil.which("wakeline") == str(installed)
+    on_path = Path(shutil.which("wakeline") or "").resolve() == installed.resolve()
     return _CLOSING.format(
         branch=branch,
         log=stage.git("log", "--reverse", "--format=  %h %s", f"main..{branch}"),
