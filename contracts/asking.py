@@ -5,7 +5,7 @@ from pydantic import Field
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.gateway import Person, SessionView, Signed, Words
 from wakeline.contracts.session import Intent
-from wakeline.contracts.worker import Choices, FollowUp, Sent
+from wakeline.contracts.worker import FollowUp, Outset
 
 
 class NewFollowUp(FollowUp):
@@ -16,15 +16,12 @@ class NewProfile(Signed):
     profile: str = Field(min_length=1, max_length=100)
 
 
-class Ask(Choices):
+class Ask(Outset):
     text: Words = Field(min_length=1)
     repo: str | None = Field(default=None, pattern=r"^/[^\x00]*$", max_length=4096)
     """An absolute path. Only a plain request for the status, or to resume, can do without."""
     intent: Intent | None = None
     """With this, the text is not routed."""
-    base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)
-    test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
-    sent: Sent | None = None
     by: Person = "api"
     worker: Token | None = None
 

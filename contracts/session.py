@@ -33,6 +33,17 @@ class Quotation(Message):
     text: str = Field(min_length=1, max_length=MAX_QUOTED_CHARS)
 
 
+class Included(Message):
+    """Uncommitted changes, as a base commit that Wakeline made. The user's repository gets it with the branch."""
+
+    parent: ObjectId | None
+    """The user's HEAD."""
+    pack: Digest
+    """A git pack of what the base commit adds to `parent`."""
+    paths: tuple[str, ...]
+    """Up to 100 of them."""
+
+
 class Repository(Message):
     root: str
     """The absolute path of the user's checkout."""
@@ -48,8 +59,16 @@ class Repository(Message):
     author: Author
     uncommitted: tuple[str, ...] = ()
     """Up to 100 paths with changes that the session leaves out."""
+    absent_submodules: tuple[str, ...] = ()
+    """Up to 100 submodules whose files the checkout does not have."""
     pack: Digest | None = None
     """For a repository that was sent: a git pack of the base commit. `root` is then on the sender's machine."""
+    included: Included | None = None
+
+    @property
+    def users_commit(self) -> str | None:
+        """The commit that the session needs from the user's repository."""
+        return self.included.parent if self.included else self.base_commit
 
 
 class Claim(Event):

@@ -177,6 +177,8 @@ class Settings(Message):
     """Which remote workspaces may take the session. None means those that have no label."""
     allowed_hosts: tuple[str, ...] = ()
     """What a sandbox may reach through the proxy. A person can allow more for one session, at a gate."""
+    visible_files: tuple[str, ...] = ()
+    """Patterns for the checkout's ignored files that a sandbox gets a copy of."""
     gates: tuple[GateChoice, ...] = DEFAULT_GATES
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     """How many times in a row the tests must pass."""

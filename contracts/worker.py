@@ -3,7 +3,7 @@
 import re
 from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS, Quotation, Repository
@@ -56,18 +56,32 @@ def _is_plain(relative: str) -> bool:
     return "\0" not in relative and not {"", ".", ".."}.intersection(relative.split("/"))
 
 
-class Order(Choices):
+class Outset(Choices):
+    """What a new session starts from."""
+
+    base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)
+    include_uncommitted: bool = False
+    """Start from HEAD with the checkout's staged, unstaged and untracked changes."""
+    test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
+    sent: Sent | None = None
+    """With this, `repo`, `base` and `include_uncommitted` are not looked at."""
+
+    @field_validator("include_uncommitted")
+    @classmethod
+    def _is_on_head(cls, include: bool, info: ValidationInfo) -> bool:
+        if include and info.data.get("base"):
+            raise ValueError("the changes are on top of HEAD, so no other base can be named")
+        return include
+
+
+class Order(Outset):
     """A goal for a repository on the worker's machine, or for one that was sent."""
 
     goal: str = Field(min_length=0)  # Any bound makes pydantic refuse text that is not valid Unicode.
     repo: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
     """An absolute path."""
-    base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)
-    test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
     intent: Literal["code", "research"] | None = "code"
     """None has the planner route the goal."""
-    sent: Sent | None = None
-    """With this, `repo` and `base` are not looked at."""
 
     @field_validator("goal")
     @classmethod

@@ -8,7 +8,7 @@ from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent, ProfileChanged
-from wakeline.contracts.worker import ChangeProfile, Choices, Claimed, FollowUp, FollowUpSession, Ticket
+from wakeline.contracts.worker import ChangeProfile, Choices, Claimed, FollowUp, FollowUpSession, Outset, Ticket
 from wakeline.gateway import phrases, sessions, steering
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers import sessions as hosting
@@ -29,7 +29,7 @@ async def ask(gateway: Gateway, body: Ask, key: str | None) -> Asked:
         return await _about_sessions(gateway, body, intent)
     if body.repo is None:
         raise Refused("invalid", "repo: name the repository that this is about")
-    given = body.model_dump(include=CHOICES | {"repo", "base", "test", "sent"})
+    given = body.model_dump(include=CHOICES | {"repo", *Outset.model_fields})
     session = await hosting.start(gateway, api.NewSession(**given, goal=body.text, intent=intent), key)
     routed = RequestRouted(intent=intent) if intent else await _routing(gateway, session.session_id, body.by)
     match routed.intent:

@@ -29,6 +29,7 @@ from wakeline.contracts.worker import (
     FollowUpSession,
     ForkSession,
     OpenSession,
+    Order,
     ResumeSession,
     SyncSession,
     Ticket,
@@ -39,7 +40,7 @@ from wakeline.gateway import sessions
 from wakeline.launcher import preflight
 from wakeline.launcher.history import forking, record, syncing
 from wakeline.launcher.home import Home
-from wakeline.services.workspace.packs import pack_base
+from wakeline.services.workspace.uncommitted import pack_up
 
 SOURCE = "worker"
 HANDOVER_SECONDS = 10
@@ -76,13 +77,12 @@ class Claimant:
             preflight.prepare_opening, self._home, request.order, clustered=self._clustered
         )
         await self._require_workspace(opening.settings)
-        must_send = opening.settings.sandbox == "remote" and opening.repository.pack is None
         started = SessionStarted(
             worker=self._worker,
             epoch=1,
             settings=opening.settings,
             goal=request.order.goal,
-            repository=await self._send(opening.repository) if must_send else opening.repository,
+            repository=opening.repository if request.order.sent else await self._take_in(opening, request.order),
             commands=opening.commands,
             intent=request.order.intent,
         )
@@ -184,9 +184,18 @@ class Claimant:
             appended = await self._log.append(session_id, SOURCE, [claim, *more], causation_id=cause)
         return Claimed(session_id=session_id, seq=appended.last_seq)
 
-    async def _send(self, repository: Repository) -> Repository:
-        pack = await asyncio.to_thread(pack_base, repository, self._log.secrets)
-        return repository.model_copy(update={"pack": await self._log.put(pack)})
+    async def _take_in(self, opening: preflight.Opening, order: Order) -> Repository:
+        repository, packs = await asyncio.to_thread(
+            pack_up,
+            opening.repository,
+            self._log.secrets,
+            self._home.path,
+            uncommitted=order.include_uncommitted,
+            to_send=opening.settings.sandbox == "remote",
+        )
+        for pack in packs:
+            await self._log.put(pack)
+        return repository
 
     async def _require_workspace(self, settings: Settings) -> None:
         if settings.sandbox != "remote":

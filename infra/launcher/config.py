@@ -83,6 +83,7 @@ class Config(Commands):
     gates: tuple[GateChoice, ...] = DEFAULT_GATES
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     allowed_hosts: tuple[str, ...] = ()
+    visible_files: tuple[str, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     github: Site = Field(default_factory=Site)
@@ -110,7 +111,7 @@ class Config(Commands):
     def confinement(self, flag: SandboxKind | None = None) -> Confinement:
         """For what runs on this machine, even where sessions are sent elsewhere."""
         own = DEFAULT_KIND if self.sandbox == "remote" else self.sandbox
-        return Confinement(flag or own, self.limits, self.containers)
+        return Confinement(flag or own, self.limits, self.containers, self.visible_files)
 
     def chosen_models(self, flag: str | None) -> Models:
         if only := flag or os.environ.get("WAKELINE_MODEL"):

@@ -14,7 +14,7 @@ from wakeline.launcher import profiles
 from wakeline.launcher.config import Config, RepositoryFile, load_config, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.services.kit.llm import is_priced, model_problem
-from wakeline.services.workspace.checkout import absence, git_problem, inspect_repository
+from wakeline.services.workspace.checkout import absence, delivery_problem, git_problem, inspect_repository
 from wakeline.services.workspace.kinds import Confinement, sandbox_problem
 
 
@@ -34,6 +34,7 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
     else:
         _require(git_problem())
         repository = inspect_repository(Path(order.repo), order.base)
+        _require(None if order.intent == "research" else delivery_problem(repository))
         file = read_repository_file(repository)
     config = load_config(home, file)
     sandbox, label = _place(order, config, None, clustered=clustered)
@@ -54,6 +55,7 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         label=label,
         containers=config.containers,
         allowed_hosts=config.allowed_hosts,
+        visible_files=config.visible_files,
         gates=config.gates if order.gates is None else order.gates,
         repeat=order.repeat or config.repeat,
         auto_approve=order.auto_approve,
@@ -109,6 +111,7 @@ def prepare_resumption(
         label=label,
         containers=config.containers,
         allowed_hosts=config.allowed_hosts,
+        visible_files=config.visible_files,
         gates=recorded.gates if choices.gates is None else choices.gates,
         repeat=choices.repeat or recorded.repeat,
         auto_approve=choices.auto_approve,

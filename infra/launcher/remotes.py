@@ -62,6 +62,10 @@ def name_on(site: Site, root: Path) -> str:
 
 def base_branch(repository: Repository) -> str | None:
     """The base's name on the remote, if it is a branch there. A base that only this machine has is refused."""
+    if repository.included:
+        raise Refused(
+            "setup", "the branch holds changes that you had not committed; push it yourself, or sync it first"
+        )
     holding = ("for-each-ref", "--format=%(refname:strip=3)", f"--contains={repository.base_commit}", ORIGIN)
     try:
         branches = Git.of_user(Path(repository.root)).text(*holding).split() if repository.base_commit else []

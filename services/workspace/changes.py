@@ -20,7 +20,7 @@ IN_SUBMODULE = "inside a submodule, which cannot be changed from this repository
 HOLDS_SECRET = "they hold a secret; take it out"
 BAD_NAME = "git cannot deliver a file by that name; rename them"
 ENCRYPTED = "the repository encrypts them when they are committed, and Wakeline would deliver them in the clear"
-GENERATED = "a build makes them, and the user's checkout has its own, ignored, in their place"
+GENERATED = "the user's checkout has its own, ignored, in their place"
 UNREADABLE = "they could not be read"
 
 

@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
@@ -32,19 +34,32 @@ def inspect_repository(path: Path, base: str | None) -> Repository:
         raise Refused("bad_request", problem)
     if not path.is_dir():
         raise Refused("bad_request", f"{printable(str(path))} is not a folder")
+    if printable(real := str(path.resolve())) != real:
+        raise Refused("bad_request", f"the path {printable(real)} is not valid UTF-8; rename the folder")
     try:
         return _inspect(path.resolve(), base)
     except GitFailed as error:
         if "not a git repository" in str(error):
             raise Refused("bad_request", f"{path} is not in a git repository; run `git init` there") from error
+        if "must be run in a work tree" in str(error):
+            why = "is a bare repository or a git folder, and has no files; name a clone or a worktree of it"
+            raise Refused("bad_request", f"{path} {why}") from error
         raise Refused("bad_request", f"git cannot read a checkout at {path}: {error}") from error
+
+
+def delivery_problem(repository: Repository) -> str | None:
+    git = Git.of_user(Path(repository.root))
+    for folder in (git.path_of("objects"), git.path_of("refs")):
+        if not os.access(folder, os.W_OK):
+            return f"you cannot write to {folder}, so no branch could be delivered; work on a clone of your own"
+    return None
 
 
 def absence(repository: Repository) -> str | None:
     """Why a recorded session cannot use what is at its repository's path today."""
     if repository.pack:
         return None
-    root, base = Path(repository.root), repository.base_commit
+    root, base = Path(repository.root), repository.users_commit
     git, remedy = Git.of_user(root), "the session needs it at that path, so move or clone it back there"
     if not os.path.lexists(root / ".git"):
         return f"the session's repository is no longer at {root}; {remedy}"
@@ -67,6 +82,12 @@ def _inspect(path: Path, base: str | None) -> Repository:
     commit = git.resolve(f"{base or 'HEAD'}^{{commit}}")
     if base and commit is None:
         raise Refused("bad_request", f"the base {base!r} is not a branch, tag or commit of {root}")
+    if commit and not git.has_files_of(commit):
+        raise Refused(
+            "bad_request",
+            f"{root} lacks some files of {base or 'HEAD'}, as a partial clone does until they are checked out; fetch "
+            f"them with `git archive {commit[:12]} >/dev/null`",
+        )
     tree = git.text("rev-parse", f"{commit}^{{tree}}") if commit else git.text("hash-object", "-t", "tree", "--stdin")
     folder = "/".join(path.relative_to(root).parts)
     if folder and commit and git.resolve(f"{commit}:{folder}") is None:
@@ -77,9 +98,10 @@ def _inspect(path: Path, base: str | None) -> Repository:
         identity=_identity(git, commit),
         base_commit=commit,
         base_tree=tree,
-        base_name=base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD",
+        base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
         author=_author(git),
-        uncommitted=_uncommitted(git),
+        uncommitted=tuple(map(printable, changed_paths(git)[:MAX_UNCOMMITTED])),
+        absent_submodules=tuple(map(printable, islice(_absent_submodules(git, tree), MAX_UNCOMMITTED))),
     )
 
 
@@ -120,6 +142,16 @@ def _author(git: Git) -> Author:
     return Author(name=found[1], email=found[2]) if found else ANONYMOUS
 
 
-def _uncommitted(git: Git) -> tuple[str, ...]:
-    status = git.records("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal")
-    return tuple(printable(line[3:]) for line in status[:MAX_UNCOMMITTED])
+def changed_paths(git: Git, *, untracked: str = "normal", unstaged: bool = False) -> list[str]:
+    status = git.records("status", "--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
+    return [line[3:] for line in status if not unstaged or line[1] != " "]
+
+
+def _absent_submodules(git: Git, tree: str) -> Iterator[str]:
+    for record in git.records("ls-tree", "-r", "-d", "-z", tree):
+        about, path = record.split("\t", 1)
+        _, kind, id = about.split()
+        if kind == "commit" and (submodule := git.submodule(path, id)):
+            yield from (f"{path}/{inner}" for inner in _absent_submodules(submodule, id))
+        elif kind == "commit":
+            yield path

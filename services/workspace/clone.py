@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ class Clone:
 
     def __init__(self, cache: Path, repository: Repository, earlier: Sequence[Repository] = ()) -> None:
         self.repository = repository
-        self._earlier = earlier
+        self.bases = (repository, *earlier)
         self.object_format = object_format(repository)
         if repository.pack:
             # Whatever this machine has at the repository's path is someone else's.
@@ -50,8 +51,8 @@ class Clone:
         self.user = Git.of_user(checkout)
         self._objects = Objects(self.git, self.object_format)
 
-    def prepare(self) -> None:
-        """Make the clone if it is missing, and bring in the base commit with its submodules."""
+    def prepare(self, included: Mapping[str, bytes] | None = None) -> None:
+        """Make the clone if it is missing, and bring in the bases with their submodules. Packs go by digest."""
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / "wakeline.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -60,12 +61,16 @@ class Clone:
                 self.git.run("hash-object", "-w", "-t", "tree", "--stdin")
                 attributes.parent.mkdir(exist_ok=True)
                 attributes.write_text(RAW_BYTES)
-            if base := self.repository.base_commit:
-                self._fetch(self.user, base)
-            for former in self._earlier:
+            for base in self.bases:
+                commit = base.base_commit if base.pack else base.users_commit
                 # A rebase can take a former base away, and only the trees that were made from it need it.
-                if former.base_commit and self.user.resolve(f"{former.base_commit}^{{commit}}"):
-                    self._fetch(self.user, former.base_commit)
+                if commit and base is not self.repository and not self.user.resolve(f"{commit}^{{commit}}"):
+                    continue
+                if commit:
+                    self._fetch(self.user, commit)
+                if base.included and included and (pack := included.get(base.included.pack)):
+                    self.git.run("index-pack", "--stdin", stdin=pack)
+                    self._fetch_submodules(self.user, base.base_tree)
 
     def _fetch(self, source: Git, commit: str) -> None:
         fetched = self.git.text("for-each-ref", "--format=%(objectname)", "refs/bases").split()
@@ -73,15 +78,33 @@ class Clone:
             listed = source.text("cat-file", "--batch-check", stdin="".join(f"{id}\n" for id in fetched).encode())
             shared = [line.split()[0] for line in listed.splitlines() if " commit " in line]
             copy_objects(source, self.git, commit, shared, "index-pack", "--stdin")
+            # What came from a shallow or partial clone lacks parts of its history, which may be the very ones needed.
+            if shared and not self.git.has_files_of(commit):
+                copy_objects(source, self.git, commit, (), "index-pack", "--stdin")
             if (boundary := source.path_of("shallow")).exists():
                 with (self.path / "shallow").open("a") as shallow:
                     shallow.write(boundary.read_text())
             self.git.run("update-ref", f"refs/bases/{commit}", commit)
-        for path, entry in self.entries(commit).items():
-            if entry.mode == SUBMODULE and (self.repository.pack or (source.folder / path / ".git").exists()):
-                submodule = source if self.repository.pack else Git.of_user(source.folder / path)
-                if submodule.resolve(f"{entry.id}^{{commit}}"):
-                    self._fetch(submodule, entry.id)
+        self._fetch_submodules(source, commit)
+
+    def _fetch_submodules(self, source: Git, tree: str) -> None:
+        for path, (mode, commit) in self.entries(tree).items():
+            if mode == SUBMODULE and self.repository.pack and source.resolve(f"{commit}^{{commit}}"):
+                self._fetch(source, commit)
+            elif mode == SUBMODULE and (submodule := source.submodule(path, commit)):
+                self._fetch(submodule, commit)
+
+    @cached_property
+    def users_ignored(self) -> list[str]:
+        """The patterns of `core.excludesFile` and `info/exclude`, which the user's own `git add` would obey."""
+        if self.repository.pack:
+            return []
+        usual = f"{os.environ.get('XDG_CONFIG_HOME') or Path.home() / '.config'}/git/ignore"
+        named = self.user.text("config", "--type=path", f"--default={usual}", "core.excludesFile")
+        files = (self.user.folder / named, self.user.path_of("info/exclude"))
+        readable = (path for path in files if os.access(path, os.R_OK) and path.is_file())
+        texts = (path.read_text("utf-8-sig", "surrogateescape") for path in readable)
+        return [line for text in texts for line in text.split("\n")]
 
     def has(self, tree: str) -> bool:
         return self.git.resolve(f"{tree}^{{tree}}") is not None
@@ -156,6 +179,9 @@ class Clone:
             git = self.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
             git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
             git.run("checkout-index", "--all")
+        for path in (path for path, entry in entries.items() if entry.mode == SUBMODULE):
+            if (place := folder.resolve() / path).resolve() == place:
+                place.mkdir(parents=True, exist_ok=True)
 
     def commit(self, tree: str, parent: str | None, message: str, seconds: int = 0) -> str:
         """The same arguments give the same commit."""
@@ -173,11 +199,12 @@ def sent_folder(cache: Path, repository: Repository) -> Path:
 def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str) -> None:
     """Unlike a fetch or a push, this runs no hook, writes no ref, and takes shallow and partial clones as they are."""
     revisions = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in shared)]).encode()
-    with tempfile.TemporaryFile() as pack:
+    with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as pack:
         try:
-            source.run(
-                "pack-objects", "--revs", "--stdout", "-q", "--missing=allow-promisor", stdin=revisions, stdout=pack
-            )
+            # Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks.
+            source.run("rev-list", "--objects", "--stdin", "--missing=allow-promisor", stdin=revisions, stdout=listed)
+            listed.seek(0)
+            source.run("pack-objects", "--stdout", "-q", stdin=listed, stdout=pack)
         except GitFailed as error:
             raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
         pack.seek(0)

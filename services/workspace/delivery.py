@@ -22,7 +22,8 @@ def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDel
     base, commits = clone.repository.base_commit, _commit(clone, request, seconds)
     tip = _tip(base, commits)
     # The user may have rewritten and pruned the base since the session started.
-    shared = [base] if base and clone.user.resolve(f"{base}^{{commit}}") else []
+    own = clone.repository.users_commit
+    shared = [own] if own and clone.user.resolve(f"{own}^{{commit}}") else []
     copy_objects(clone.git, clone.user, tip, shared, *_UNPACK)
     return BranchDelivered(
         branch=_place(clone.user, request.branch, commits or (tip,), request.extends), commits=commits
@@ -36,10 +37,11 @@ async def deliver_to_store(log: Log, clone: Clone, request: DeliveryRequested, s
     return BranchDelivered(branch=request.branch, commits=commits, pack=await log.put(pack), extends=request.extends)
 
 
-def receive(git: Git, base: str | None, delivered: BranchDelivered, pack: bytes) -> str:
-    """Gives the branch's name here. The pack is another machine's work, so git checks every object and link in it."""
+def receive(git: Git, base: str | None, delivered: BranchDelivered, *packs: bytes) -> str:
+    """Gives the branch's name here. The packs come from another machine, so git checks every object and link."""
     tip = _tip(base, delivered.commits)
-    git.run(*_UNPACK, "--strict", stdin=pack)
+    for pack in packs:
+        git.run(*_UNPACK, "--strict", stdin=pack)
     if (
         tuple(git.text("rev-list", "--reverse", tip, *([f"^{base}"] if base else []), "--").split())
         != delivered.commits

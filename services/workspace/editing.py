@@ -9,6 +9,7 @@ MAX_READ_CHARS = 40_000
 MAX_LINE_CHARS = 2000
 _UNKNOWN = "\ufffd"
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 
 class ToolError(Exception):
@@ -16,8 +17,7 @@ class ToolError(Exception):
 
 
 def numbered(content: bytes, offset: int, limit: int | None, secrets: Secrets) -> str:
-    if b"\0" in content:
-        raise ToolError(f"This is a binary file of {len(content):,} bytes.")
+    _require_text(content)
     text = _NOT_UTF8.sub(_UNKNOWN, content.decode("utf-8-sig", errors="surrogateescape"))
     if not text:
         return "The file is empty."
@@ -36,6 +36,13 @@ def numbered(content: bytes, offset: int, limit: int | None, secrets: Secrets) -
     return "\n".join(rows)
 
 
+def _require_text(content: bytes) -> None:
+    if content.startswith(_WIDE):
+        raise ToolError("This file is UTF-16 or UTF-32. Read and change it with Bash and iconv, and keep its encoding.")
+    if b"\0" in content:
+        raise ToolError(f"This is a binary file of {len(content):,} bytes.")
+
+
 def shortened(line: str, limit: int) -> str:
     return line if len(line) <= limit else f"{line[:limit]} [... {len(line) - limit:,} more characters]"
 
@@ -44,8 +51,10 @@ def rewritten(previous: bytes, content: str, secrets: Secrets) -> bytes:
     """A whole new text for a file, with the line ends and the BOM that it had, which the model cannot see."""
     if MASK in content and any(secrets.spans(previous)):
         raise ToolError(f"{MASK} stands for a secret in this file, which this would erase. Edit the lines around it.")
-    if _UNKNOWN in content and _NOT_UTF8.search(previous.decode(errors="surrogateescape")):
-        raise ToolError(f"This file is not UTF-8, and {_UNKNOWN} stands for bytes that this would erase. Use Edit.")
+    if previous.startswith(_WIDE):
+        _require_text(previous)
+    if not content.isascii() and _NOT_UTF8.search(previous.decode(errors="surrogateescape")):
+        raise ToolError("This file is not UTF-8, and this would change its encoding. Use Edit, or Bash with iconv.")
     encoded = (re.sub(r"\r?\n", "\r\n", content) if _uses_crlf(previous) else content).encode(errors="replace")
     has_bom = previous.startswith(codecs.BOM_UTF8)
     return codecs.BOM_UTF8 + encoded.removeprefix(codecs.BOM_UTF8) if has_bom else encoded
@@ -58,6 +67,7 @@ def edited(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[byt
         raise ToolError("old_string is empty. To create a file, use Write.")
     if old == new:
         raise ToolError("old_string and new_string are the same.")
+    _require_text(content)
     text = content.decode(errors="surrogateescape")
     before, removed, added, after = _difference(old, new)
     if not added.isascii() and _NOT_UTF8.search(text):

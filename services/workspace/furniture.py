@@ -23,6 +23,8 @@ UNATTENDED = {
     "GIT_PAGER": "cat",
     "EDITOR": "true",
     "GIT_EDITOR": "true",
+    # At the end of its input, vim waits for keys on stderr.
+    "VIMINIT": "autocmd VimEnter * cquit",
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",
     # A .pyc is trusted if its source has the same size and second, which a quick edit can leave unchanged.
@@ -61,7 +63,7 @@ def make_git_folders(clone: Clone, site: Path, tree: str, branch: str, borrowed:
     Gives the commit at the branch's head. Its objects are for the caller to supply.
     """
     own = site / "files/.git"
-    ignored = [*LITTER, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in borrowed)]
+    ignored = [*LITTER, *clone.users_ignored, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in borrowed)]
     version = "1\n[extensions]\nobjectFormat = sha256" if clone.object_format == "sha256" else "0"
     for folder in (site / "listing", own):
         for name in ("objects/info", "refs/heads", "info"):

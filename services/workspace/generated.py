@@ -1,7 +1,12 @@
-"""What a build left ignored among the checkout's sources, and without which they cannot be imported."""
+"""What a build left ignored among the checkout's sources, and without which they cannot be imported.
+
+The ignored files that the user has chosen to show are treated in the same way.
+"""
 
 import re
 import shutil
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wakeline.services.workspace.clone import Clone
@@ -14,11 +19,12 @@ _GENERATED = re.compile(
 )
 
 
-def find_generated(clone: Clone) -> list[str]:
+def find_generated(clone: Clone, visible: Sequence[str]) -> list[str]:
     """Folders that are ignored as a whole, such as `build/`, are not entered."""
     root, base = clone.user.folder, clone.repository.base_tree
     ignored = clone.user.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
     named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
+    named += [path for path in ignored if not path.endswith("/") and any(fnmatchcase(path, each) for each in visible)]
     tracked = clone.entries(base) if named else {}
     sizes = {path: _size(root / path) for path in named if path not in tracked and not (root / path).is_symlink()}
     found, room = [], MAX_BYTES
@@ -38,8 +44,8 @@ def copy_generated(root: Path, path: str, files: Path) -> None:
 
 
 def _files(place: Path) -> list[Path]:
-    inside = place.iterdir() if place.is_dir() else [place]
-    return [path for path in inside if path.is_file() and not path.is_symlink() and not path.name.startswith(".")]
+    inside = [path for path in place.iterdir() if not path.name.startswith(".")] if place.is_dir() else [place]
+    return [path for path in inside if path.is_file() and not path.is_symlink()]
 
 
 def _size(place: Path) -> int:

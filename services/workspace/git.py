@@ -76,6 +76,15 @@ class Git:
     def resolve(self, name: str) -> str | None:
         return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
 
+    def has_files_of(self, commit: str) -> bool:
+        listing = ("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", commit)
+        return bool(self.resolve(f"{commit}^{{tree}}")) and not self.run(*listing)
+
+    def submodule(self, path: str, commit: str) -> "Git | None":
+        """None unless it is checked out, and has that commit."""
+        git = Git.of_user(self.folder / path)
+        return git if (git.folder / ".git").exists() and git.resolve(f"{commit}^{{commit}}") else None
+
     def path_of(self, name: str) -> Path:
         """Where a file of the git folder is, which in a worktree is not under `.git`."""
         return self.folder / self.text("rev-parse", "--git-path", name)

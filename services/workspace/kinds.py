@@ -22,6 +22,7 @@ class Confinement:
     kind: SandboxKind
     limits: Limits
     containers: Containers
+    visible_files: tuple[str, ...] = ()
 
 
 def sandbox_problem(chosen: Confinement) -> str | None:
@@ -37,7 +38,7 @@ def sandbox_problem(chosen: Confinement) -> str | None:
 
 def open_kind(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Kind:
     if chosen.kind in ("local", "none"):
-        surroundings = Surroundings.find(clone, environ, home)
+        surroundings = Surroundings.find(clone, environ, home, chosen.visible_files)
         return LocalKind(clone, surroundings, chosen.limits if chosen.kind == "local" else None)
     try:
         return ContainerKind(_engine(chosen), clone, chosen.containers, chosen.limits)

@@ -10,6 +10,7 @@ _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 SHORTEST_SECRET_LINE = 16
+MAX_REDRAWS = 5
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,17 @@ def line_by_line(secrets: Secrets) -> Secrets:
 
 def plain(content: bytes, secrets: Secrets) -> str:
     text = _ESCAPES.sub("", content.decode(errors="replace"))
-    return secrets.mask(_CONTROLS.sub("", re.sub(r"\r\n?", "\n", text)))
+    if "\r" in text:
+        text = "\n".join(map(_as_drawn, text.split("\n")))
+    return secrets.mask(_CONTROLS.sub("", text))
+
+
+def _as_drawn(line: str) -> str:
+    """A progress bar draws its line again and again, and would crowd out everything else."""
+    states = [state for state in line.split("\r") if state]
+    if len(states) > MAX_REDRAWS:
+        states = [states[0], f"[... {len(states) - 2:,} redraws of this line left out ...]", states[-1]]
+    return "\n".join(states)
 
 
 def shown(output: Output, secrets: Secrets, limit: int) -> str:

@@ -9,12 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.session import MAX_PACK_BYTES, Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git import Git, GitFailed, printable
 
 PLAIN = ("--stdout", "-q", "--compression=0", "--window=0", "--no-reuse-object")
+
+
+class Packed(NamedTuple):
+    repository: Repository
+    packs: tuple[bytes, ...] = ()
+    """Those that it names. They must be in the store before it is recorded."""
 
 
 class _File(NamedTuple):
@@ -35,11 +41,16 @@ def object_format(repository: Repository) -> str:
     return "sha1" if len(repository.base_tree) == 40 else "sha256"
 
 
-def pack_base(repository: Repository, secrets: Secrets) -> bytes:
-    """The base commit with its files and submodules, and none of its history."""
+def for_sending(packed: Packed, secrets: Secrets, git: Git) -> Packed:
+    pack = pack_base(packed.repository, secrets, git)
+    return Packed(packed.repository.model_copy(update={"pack": digest_of(pack)}), (*packed.packs, pack))
+
+
+def pack_base(repository: Repository, secrets: Secrets, git: Git | None = None) -> bytes:
+    """The base commit with its files and submodules, and none of its history. `git` has it, if the checkout has not."""
     root, base = Path(repository.root), repository.base_commit
     try:
-        parts = list(_parts(Git.of_user(root), base, "")) if base else []
+        parts = list(_parts(git or Git.of_user(root), base, "")) if base else []
         _require_room(root, sum(file.size for part in parts for file in part.files))
         for part in parts:
             _refuse_secrets(part, secrets)
@@ -64,10 +75,8 @@ def _parts(git: Git, commit: str, prefix: str) -> Iterator[_Part]:
             raise GitFailed(f"it lacks the content of {printable(prefix + path)}")
         if kind == "blob":
             files.append(_File(prefix + path, id, int(size)))
-        elif (git.folder / path / ".git").exists():
-            submodule = Git.of_user(git.folder / path)
-            if submodule.resolve(f"{id}^{{commit}}"):
-                yield from _parts(submodule, id, f"{prefix}{path}/")
+        elif submodule := git.submodule(path, id):
+            yield from _parts(submodule, id, f"{prefix}{path}/")
     yield _Part(git, commit, files)
 
 

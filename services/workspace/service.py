@@ -96,7 +96,9 @@ class _Session:
         self._clone = Clone(cache, repository, context.state().earlier)
         self.keeping_stand_in = stand_in.keeping(cache, repository, self._settings.limits.retention_days)
         asked = self._settings
-        chosen = own if asked.sandbox == "remote" else Confinement(asked.sandbox, asked.limits, asked.containers)
+        chosen = own
+        if asked.sandbox != "remote":
+            chosen = Confinement(asked.sandbox, asked.limits, asked.containers, asked.visible_files)
         self._kind = chosen.kind
         self._open_kind = partial(open_kind, chosen, self._clone, environ, home)
         self._environments: Environments | None = None

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from wakeline.contracts.base import Refused
 from wakeline.contracts.session import Repository
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders
@@ -16,7 +17,14 @@ from wakeline.services.workspace.git import Git, GitFailed
 async def prepare_clone(log: Log, clone: Clone) -> None:
     if clone.repository.pack and not _is_whole(clone):
         await asyncio.to_thread(_unpack, clone, await log.get(clone.repository.pack))
-    await asyncio.to_thread(clone.prepare)
+    digests = [base.included.pack for base in clone.bases if base.included and not base.pack]
+    await asyncio.to_thread(clone.prepare, {digest: await _intact(log, digest) for digest in digests})
+
+
+async def _intact(log: Log, digest: str) -> bytes:
+    if await log.is_purged(digest):
+        raise Refused("conflict", "a secret was purged from the uncommitted changes that this session started from")
+    return await log.get(digest)
 
 
 @contextmanager

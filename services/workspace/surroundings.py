@@ -38,7 +38,7 @@ class Surroundings:
     credentials: Sequence[Path]
 
     @classmethod
-    def find(cls, clone: Clone, environ: Mapping[str, str], hidden: Path) -> "Surroundings":
+    def find(cls, clone: Clone, environ: Mapping[str, str], hidden: Path, visible: Sequence[str]) -> "Surroundings":
         root = Path(clone.repository.root)
 
         def is_outside(path: Path) -> bool:
@@ -52,7 +52,7 @@ class Surroundings:
         cached = [cache for cache in caches.find_caches(environ) if is_outside(cache.source)]
         shown = [*tools, *(cache.source for cache in cached), *(root / path for path in found)]
         credentials = caches.find_credentials(shown, environ)
-        return cls(environ, hidden, root, found, tools, generated.find_generated(clone), cached, credentials)
+        return cls(environ, hidden, root, found, tools, generated.find_generated(clone, visible), cached, credentials)
 
     @cached_property
     def has_overlays(self) -> bool:

@@ -151,7 +151,9 @@ def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not
 
     monkeypatch.setattr("socket.gethostname", lambda: "another-machine")
     world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
-    session = world.cli("run", "Write notes", "--repo", world.repo, "--detach", "--gates", "final").stdout.strip()
+    (world.repo / "draft.txt").write_text("mine")
+    flags = ("--detach", "--gates", "final", "--include-uncommitted")
+    session = world.cli("run", "Write notes", "--repo", world.repo, *flags).stdout.strip()
     assert "has no branch until it ends" in world.cli("fetch", session).stderr
     moved = world.repo.rename(world.folder / "moved")
     until(lambda: world.data(session, "GATE_OPENED"), 120)
@@ -165,7 +167,8 @@ def test_a_detached_session_is_fetched_later_and_one_on_the_same_checkout_is_not
     fetched = [world.cli("fetch", session, "--repo", moved, "--json") for _ in range(2)]
     assert [each.final["branch"] for each in fetched] == [f"{ending['branch']}-2"] * 2
     assert (ending["outcome"], world.delivered(fetched[0], "NOTES.md")) == ("verified", "x\n")
-    assert (world.git("status", "--porcelain"), world.git("branch", "--show-current")) == ("", "main")
+    assert world.delivered(fetched[0], "draft.txt") == "mine"
+    assert (world.git("status", "--porcelain"), world.git("branch", "--show-current")) == ("?? draft.txt", "main")
 
 
 def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resume(
@@ -182,7 +185,8 @@ def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resu
     assert (refused.code, world.model.requests) == (2, [])
     assert "no workspace with the label 'arm' answers" in refused.stderr
 
-    waiting = world.run(crew, "--sandbox", "remote", "--label", "gpu", yes=False)
+    (world.repo / "draft.txt").touch()
+    waiting = world.run(crew, "--sandbox", "remote", "--label", "gpu", "--include-uncommitted", yes=False)
     assert waiting.ending == (3, "waiting")
     result = world.cli("resume", "--yes", "--json")
 
@@ -190,6 +194,7 @@ def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resu
     assert world.delivered(result, "seen").split() == [
         str(world.repo),
         "calc.py",
+        "draft.txt",
         "seen",
         "test_calc.py",
         "wakeline.toml",

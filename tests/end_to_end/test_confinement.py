@@ -37,7 +37,7 @@ def test_the_only_change_to_the_users_repository_is_the_branch(world):
 
     assert result.ending == (0, "verified")
     assert world.delivered(result, "calc.py") == CALC
-    assert "staged.txt" in result.stderr and "calc.py" in result.stderr
+    assert "Uncommitted changes are left out: calc.py, staged.txt\n" in result.stderr
     after = files_of(world.repo)
     assert {path: after.get(path) for path in before} == before
     assert all(path.startswith(".git/objects/") or result.final["branch"] in path for path in after.keys() - before)

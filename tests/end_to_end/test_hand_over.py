@@ -79,6 +79,31 @@ def test_sync_merges_again_on_a_moved_base_and_time_travel_follows(world):
     assert world.cli("export", synced.session, "-o", world.folder / "synced.jsonl").code == 0
 
 
+def test_uncommitted_changes_can_be_the_base_and_need_nothing_but_the_store(world):
+    world.project()
+    (world.repo / "draft.txt").write_text("mine\n")
+    crew = Crew({"T1": [edit("draft.txt", "mine\n", "mine\nagent\n"), finish()]})
+    flags = ("--include-uncommitted", "--test", "grep -q mine draft.txt")
+    clashes = {"--base=main": "no other base", "--pr": "would push", f"--repo={world.model.url}/a": "not a URL"}
+    for more, words in clashes.items():
+        refused = world.run(crew, *flags, more)
+        assert refused.code == 2 and words in refused.stderr
+
+    waiting = world.run(crew, *flags, "--gates", "final", yes=False)
+    assert "Uncommitted changes are included, as the branch's first commit: draft.txt" in waiting.stderr
+    shutil.rmtree(world.home / "cache" / "clones")
+    (world.repo / "draft.txt").write_text("changed since\n")
+    assert "\n mine\n+agent\n" in world.cli("diff", waiting.session).stdout
+    result = world.cli("resume", "--yes", "--json")
+
+    assert result.ending == (0, "verified")
+    assert world.git("show", f"{result.final['branch']}~:draft.txt") == "mine"
+    assert [blame(world, f"draft.txt:{line}", result).get("task_id") for line in (1, 2)] == [None, "T1"]
+    (world.repo / "draft.txt").write_text("mine\n")
+    subprocess.run(result.final["next"][1], shell=True, check=True)
+    assert (world.repo / "draft.txt").read_text() == "mine\nagent\n"
+
+
 def test_an_edit_at_a_gate_is_recorded_as_the_persons_step(world):
     plant = bash("mkdir .vscode; echo {} >.vscode/tasks.json; ln -s /etc/hostname link; printf 'a\\0\\377' >raw.bin")
     crew = Crew({"T1": [plant, write("note.txt", "agent\x1b[2J\r\n"), finish()]})

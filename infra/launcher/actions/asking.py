@@ -42,7 +42,8 @@ async def for_the_gateway(connection: Connection, order: Ask) -> Ask:
     """With the repository, if a server needs it and cannot see it."""
     if not is_remote() or order.repo is None or (order.intent or plain_intent(order.text)) in ("status", "resume"):
         return order
-    sent = await sending.for_a_server(connection, NewSession(goal=order.text, repo=order.repo, test=order.test))
+    given = order.model_dump(include={"repo", "test", "include_uncommitted"})
+    sent = await sending.for_a_server(connection, NewSession(**given, goal=order.text))
     return order.model_copy(update={"text": sent.goal, "test": sent.test, "sent": sent.sent})
 
 

@@ -26,6 +26,8 @@ SOURCE = "gateway"
 async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any]:
     """The flags of `run`, with an issue as the goal, and a clone in place of an address."""
     goal, repo, base = flags["goal"], flags["repo"], flags["base"]
+    if flags.get("include_uncommitted") and remotes.is_url(repo):
+        raise Refused("invalid", "--include-uncommitted needs --repo to be a checkout, and not a URL")
     if issue is not None:
         name, number = _site().issue_at(issue)
         async with Rest.connect(_site(), remotes.github_token()) as rest:

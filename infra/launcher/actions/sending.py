@@ -16,7 +16,7 @@ from wakeline.launcher.terminal.screen import Screen, complain
 from wakeline.services.workspace.checkout import git_problem, inspect_repository
 from wakeline.services.workspace.delivery import receive
 from wakeline.services.workspace.git import Git, GitFailed
-from wakeline.services.workspace.packs import pack_base
+from wakeline.services.workspace.uncommitted import pack_up
 
 
 async def for_a_server(connection: Connection, order: NewSession) -> NewSession:
@@ -27,9 +27,13 @@ async def for_a_server(connection: Connection, order: NewSession) -> NewSession:
         return order
     repository = await asyncio.to_thread(inspect_repository, Path(order.repo), order.base)
     config = mask(read_repository_file(repository).text)
-    pack = await asyncio.to_thread(pack_base, repository, connection.secrets)
-    Screen().note(f"Sending {repository.root} at {repository.base_name}: {len(pack) / 1e6:.1f} MB", "dim")
-    repository = repository.model_copy(update={"pack": await connection.client.put_pack(pack)})
+    home, uncommitted = connection.home.path, order.include_uncommitted
+    repository, packs = await asyncio.to_thread(
+        pack_up, repository, connection.secrets, home, uncommitted=uncommitted, to_send=True
+    )
+    Screen().note(f"Sending {repository.root} at {repository.base_name}: {sum(map(len, packs)) / 1e6:.1f} MB", "dim")
+    for pack in packs:
+        await connection.client.put_pack(pack)
     return order.model_copy(update={"sent": Sent(repository=repository, config=config)})
 
 
@@ -74,9 +78,10 @@ async def _bring(connection: Connection, session: SessionView, folder: Path | No
         if git.resolve(f"refs/heads/{delivered.branch}") != ending.commit:
             raise Refused("conflict", f"session {name} delivered {delivered.branch} straight to {repository.root}")
         return git.folder, delivered.branch
-    pack = await connection.client.get_pack(delivered.pack)
+    digests = [*([repository.included.pack] if repository.included else []), delivered.pack]
+    packs = [await connection.client.get_pack(digest) for digest in digests]
     try:
-        branch = await asyncio.to_thread(receive, git, repository.base_commit, delivered, pack)
+        branch = await asyncio.to_thread(receive, git, repository.base_commit, delivered, *packs)
     except GitFailed as error:
         raise Refused("damaged", f"git cannot take the branch of session {name}: {error}") from error
     if delivered.extends and branch != delivered.branch:
@@ -87,7 +92,7 @@ async def _bring(connection: Connection, session: SessionView, folder: Path | No
 def _receiver(repository: Repository, folder: Path | None) -> Git:
     if problem := git_problem():
         raise Refused("setup", problem)
-    root, base = Path(repository.root), repository.base_commit
+    root, base = Path(repository.root), repository.users_commit
     # Without a base commit, nothing could show that the current folder is the same project.
     folder = (folder or (root if (root / ".git").exists() or base is None else Path())).absolute()
     try:

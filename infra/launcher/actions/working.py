@@ -29,6 +29,8 @@ CLEAN_UP_SECONDS = 5
 
 
 async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, pr: bool = False) -> int:
+    if pr and flags.get("include_uncommitted"):
+        raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
     order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
     wish = await github.wish(order.repo, order.base) if pr else None
     async with AsyncExitStack() as stack:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from wakeline.launcher.cli.options import Json, execute
-from wakeline.launcher.cli.working import Budget, Gates, Model, Placement, Profile, Yes, chosen
+from wakeline.launcher.cli.working import Budget, Gates, Model, Placement, Profile, Uncommitted, Yes, chosen
 
 commands = typer.Typer()
 
@@ -22,6 +22,7 @@ def ask(
     intent: Annotated[
         Literal["code", "research", "status", "resume"] | None, typer.Option(help="Skip the routing.")
     ] = None,
+    include_uncommitted: Uncommitted = False,
     test: Test = None,
     profile: Profile = None,
     model: Model = None,
@@ -35,7 +36,8 @@ def ask(
     from wakeline.launcher.actions import asking
 
     order = {"text": text, "repo": str(repo.resolve()), "intent": intent, "test": test, "profile": profile}
-    execute(asking.ask(order | chosen(model, None, sandbox, gates, None, budget, yes), as_json=as_json))
+    choices = chosen(model, None, sandbox, gates, None, budget, yes) | {"include_uncommitted": include_uncommitted}
+    execute(asking.ask(order | choices, as_json=as_json))
 
 
 @commands.command("follow-up")

@@ -31,6 +31,9 @@ Gates = Annotated[
 Repeat = Annotated[int | None, typer.Option(metavar="N", help="The tests must pass N times in a row.")]
 Budget = Annotated[float | None, typer.Option(metavar="USD", help="The most that the session may spend in all.")]
 Pr = Annotated[bool, typer.Option("--pr", help="Push the branch, and open or update a draft pull request.")]
+Uncommitted = Annotated[
+    bool, typer.Option("--include-uncommitted", help="Start from your staged, unstaged and untracked changes too.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
 
 
@@ -62,6 +65,7 @@ def run(
     issue: Annotated[str | None, typer.Option(metavar="URL", help="Take the goal from a GitHub issue.")] = None,
     pr: Pr = False,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
+    include_uncommitted: Uncommitted = False,
     test: Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")] = None,
     profile: Profile = None,
     model: Model = None,
@@ -79,7 +83,8 @@ def run(
     from wakeline.launcher.actions import working
 
     choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
-    order = {"goal": goal, "repo": repo, "base": base, "test": test, "label": label, "profile": profile}
+    order = {"goal": goal, "repo": repo, "base": base, "test": test, "include_uncommitted": include_uncommitted}
+    choices |= {"label": label, "profile": profile}
     execute((working.detach if detach else working.run)(order | choices, issue=issue, pr=pr, as_json=as_json))
 
 

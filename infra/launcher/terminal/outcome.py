@@ -105,7 +105,12 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
             return [(f"wakeline fetch {name}", "bring the branch into your repository")]
         base = session.repository.base_commit
         commits = f"{base[:12]}..{ending.branch}" if base else ending.branch
-        return [(shlex.join(["git", "-C", session.repository.root, "log", "-p", commits]), "read the change")]
+        git = shlex.join(["git", "-C", session.repository.root])
+        steps = [(f"{git} log -p {shlex.quote(commits)}", "read the change")]
+        if session.repository.included:
+            patch = f"{git} diff-tree -p --binary {shlex.quote(commits)}"
+            steps.append((f"{patch} | {git} apply", "add it to your uncommitted changes"))
+        return steps
     steps = [(f"wakeline status {name}", "read what is asked")] if session.gates else []
     for gate in session.gates:
         if gate.kind == "question":

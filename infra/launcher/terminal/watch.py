@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import aclosing
 
 from rich.live import Live
@@ -18,7 +19,7 @@ from wakeline.launcher.terminal import board, gates
 from wakeline.launcher.terminal.narration import Line, is_of_the_base, narrate
 from wakeline.launcher.terminal.screen import Screen, one_line
 
-UNCOMMITTED_SHOWN = 10
+PATHS_SHOWN = 10
 REMINDER_SECONDS = 20
 
 
@@ -71,11 +72,16 @@ class Watch:
 
     def _introduce(self) -> None:
         self._screen.err.print(board.heading(self.session), soft_wrap=True)
-        repository = self.session.repository
-        if repository and (paths := repository.uncommitted) and self.session.epoch == 1:
-            more = ", and more" if len(paths) > UNCOMMITTED_SHOWN else ""
-            listed = one_line(", ".join(paths[:UNCOMMITTED_SHOWN]), 1000)
-            self._screen.note(f"Uncommitted changes are left out: {listed}{more}", "yellow")
+        if (repository := self.session.repository) and self.session.epoch == 1:
+            if repository.included:
+                self._list("Uncommitted changes are included, as the branch's first commit", repository.included.paths)
+            self._list("Uncommitted changes are left out", repository.uncommitted)
+            self._list("Submodules are empty, as you have not checked them out", repository.absent_submodules)
+
+    def _list(self, heading: str, paths: Sequence[str]) -> None:
+        if paths:
+            more = ", and more" if len(paths) > PATHS_SHOWN else ""
+            self._screen.note(f"{heading}: {one_line(', '.join(paths[:PATHS_SHOWN]), 1000)}{more}", "yellow")
 
     async def _follow(self) -> None:
         epoch = self.session.epoch

@@ -17,6 +17,7 @@ from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ReadF
 from wakeline.services.kit.runner import run_session
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.service import workspace_service
+from wakeline.services.workspace.uncommitted import pack_up
 
 
 class Bench:
@@ -29,6 +30,8 @@ class Bench:
         self.cache = tmp_path / "wakeline-home" / "cache"
         self.environ = {**os.environ, "OPENAI_API_KEY": log.secrets.values[0]}
         self.containers = Containers()
+        self.include_uncommitted = False
+        self.visible_files = ()
         self.epoch = 0
         self.running = None
         self.steps = itertools.count(1)
@@ -36,19 +39,27 @@ class Bench:
     async def start(self, files=None, *, folder="", sandbox="local", limits=None, allowed=(), **commands):
         if files is not None:
             make_repository(self.repo, files)
-        self.repository = inspect_repository(self.repo / folder, None)
+        self.repository = await self.take_in(inspect_repository(self.repo / folder, None))
         self.base = self.repository.base_tree
         self.settings = Settings(
             models=Models(default="m"),
             sandbox=sandbox,
             limits=limits or Limits(),
             allowed_hosts=allowed,
+            visible_files=self.visible_files,
             containers=self.containers,
         )
         await self.claim(SessionStarted, goal="g", repository=self.repository, commands=Commands())
         self.commands = Commands(**commands)
         await self.say(BriefPrepared(stacks=(), commands=self.commands, guidance="", readme="", layout=""))
         await self.workspace("w", self.base)
+
+    async def take_in(self, repository):
+        home = self.cache.parent
+        packed = pack_up(repository, self.log.secrets, home, uncommitted=self.include_uncommitted, to_send=False)
+        for pack in packed.packs:
+            await self.log.put(pack)
+        return packed.repository
 
     async def claim(self, kind, **fields):
         self.epoch += 1

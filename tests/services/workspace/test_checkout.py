@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
-from wakeline.services.workspace.checkout import git_problem, inspect_repository
+from wakeline.services.workspace.checkout import delivery_problem, git_problem, inspect_repository
 from wakeline.services.workspace.local import local_problem
 
 
@@ -41,13 +41,30 @@ def test_uncommitted_changes_are_listed_and_the_index_is_not_refreshed(repo):
         (".", None, "not in a git repository"),
         ("repo", "nope", "is not a branch, tag or commit"),
         ("repo", "--all", "is not a branch, tag or commit"),
-        ("repo/.git", None, "cannot read a checkout"),
+        ("repo/.git", None, "is a bare repository or a git folder"),
     ],
 )
 def test_bad_input_gets_one_clear_line(repo, place, base, words):
     with pytest.raises(Refused, match=words) as refused:
         inspect_repository(repo.parent / place, base)
     assert "\n" not in refused.value.detail
+
+
+def test_a_partial_clone_that_lacks_files_of_the_base_is_refused_and_fetches_nothing(repo, tmp_path):
+    git(repo, "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--sparse", "--filter=blob:none", f"file://{repo}", "partial")
+    with pytest.raises(Refused, match=r"lacks some files of HEAD.*`git archive"):
+        inspect_repository(tmp_path / "partial", None)
+    git(tmp_path / "partial", "archive", "HEAD")
+    assert inspect_repository(tmp_path / "partial", None).uncommitted == ()
+
+
+def test_a_repository_that_could_not_take_the_branch_is_named(repo, monkeypatch):
+    found = inspect_repository(repo, None)
+    assert delivery_problem(found) is None
+    # No mode keeps root from writing.
+    monkeypatch.setattr("os.access", lambda *_: False)
+    assert f"cannot write to {repo}/.git/objects" in delivery_problem(found)
 
 
 def test_clones_worktrees_and_shallow_clones_share_an_identity(repo, tmp_path):

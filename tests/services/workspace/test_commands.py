@@ -34,6 +34,15 @@ async def test_any_output_reaches_the_model_as_short_plain_text(bench):
     assert (garbled.output, garbled.exit_code, garbled.is_error) == ("a\ufffdbcde\n[Exit code 3]", 3, True)
     assert "Start" in reading.output and "empty commit message" in reading.output
     assert (await bench.bash("echo \0")).is_error
+    peak = await bench.bash("grep VmHWM /proc/$PPID/status")
+    assert int(peak.output.split()[1]) < 100_000, "the runner's memory, in kB, does not grow with the output"
+
+
+async def test_no_command_waits_for_a_person_or_changes_the_next_ones_shell(bench):
+    await bench.start({"a": "a"})
+    assert (await bench.bash("read -r answer </dev/tty")).exit_code == 1
+    assert (await bench.bash("$PAGER a; $EDITOR a; cd /tmp; export A=1; set -e; exec true")).exit_code == 0
+    assert (await bench.bash("false; echo $PWD$A; exit 7")).output == f"{bench.repo}\n[Exit code 7]"
 
 
 @KINDS

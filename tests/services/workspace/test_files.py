@@ -14,6 +14,7 @@ from wakeline.services.workspace.output import Output, last_bytes, line_by_line,
         (b"a\r\nb\nc\n", "a\nb\nc", "a\nb\nd", b"a\r\nb\nd\n"),
         (b"\xef\xbb\xbfa = 1\n", "a = 1", "b = 1", b"\xef\xbb\xbfb = 1\n"),
         (b"caf\xe9 = 1\n\x93q\x94\n", "caf\ufffd = 1", "caf\ufffd = 2", b"caf\xe9 = 2\n\x93q\x94\n"),
+        ("# 表示\r\na = 1".encode("shift_jis"), "a = 1", "a = 2", "# 表示\r\na = 2".encode("shift_jis")),
         (b"a.*\n", ".*", r"\1", b"a\\1\n"),
     ],
 )
@@ -31,6 +32,19 @@ def test_a_rewrite_keeps_what_the_model_cannot_see():
     assert rewritten(b"\xef\xbb\xbfa\r\n", "b\nc\n", Secrets()) == b"\xef\xbb\xbfb\r\nc\r\n"
     with pytest.raises(ToolError, match="stands for a secret"):
         rewritten(b"key = 12345678", "key = [secret]", Secrets(["12345678"]))
+
+
+@pytest.mark.parametrize(("encoding", "words"), [("utf-16", "is UTF-16"), ("cp1252", "is not UTF-8")])
+def test_no_tool_changes_a_files_encoding(encoding, words):
+    with pytest.raises(ToolError, match=words):
+        edited("café".encode(encoding), "c", "ç", everywhere=False)
+    with pytest.raises(ToolError, match=words):
+        rewritten("café".encode(encoding), "cafés", Secrets())
+
+
+def test_a_progress_bar_does_not_crowd_out_the_rest():
+    printed = b"a\r\n" + b"".join(b"\r%d%%" % number for number in range(101)) + b"\nb\rc"
+    assert shown(Output(printed), Secrets(), 1000) == "a\n0%\n[... 99 redraws of this line left out ...]\n100%\nb\nc"
 
 
 def test_a_long_file_is_read_in_parts():

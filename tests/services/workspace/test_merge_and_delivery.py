@@ -120,3 +120,13 @@ async def test_sessions_that_race_for_a_name_each_get_their_own(clone):
 def test_a_branch_that_blocks_the_name_is_left_alone(clone, existing, expected):
     git(clone.user.folder, "branch", existing)
     assert deliver(clone, change(clone, "b"), 5).branch == expected
+
+
+def test_a_base_that_a_shallow_clone_has_since_fetched_is_brought_in(tmp_path):
+    origin = make_repository(make_repository(tmp_path / "origin", {"a": "old"}), {"a": "new"})
+    git(tmp_path, "clone", "--depth=1", f"file://{origin}", repo := tmp_path / "shallow")
+    Clone(tmp_path / "cache", inspect_repository(repo, None)).prepare()
+    git(repo, "fetch", "--unshallow")
+    clone = Clone(tmp_path / "cache", inspect_repository(repo, "HEAD~"))
+    clone.prepare()
+    assert clone.read_path(clone.repository.base_tree, "a") == b"old"

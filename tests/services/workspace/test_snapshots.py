@@ -35,7 +35,10 @@ async def lose_the_cache(bench):
 async def test_every_tree_is_rebuilt_from_the_log(bench):
     await bench.start({"a": "a\n", "d/e": "e\n", "f": "f\n"})
     steps = ["echo b > a", "echo a > a", "echo b > a", "rm -r d f; echo d > d; mkdir f; echo g > f/g"]
-    steps += ["chmod +x a; ln -s a link; echo q > $'q\"\\n'", "git init -q sub; echo s > sub/s; rm -rf .git"]
+    steps += [
+        "chmod +x a; ln -s a link; echo q > $'q\"\\n'; echo r > -r; mv d D",
+        "git init -q sub; echo s > sub/s; rm -rf .git",
+    ]
     listing = "find . -name .git -prune -o ! -type d -printf '%p %y %m %s\\n' | sort; cat a"
     results = [await bench.bash(f"{step}; {listing}") for step in steps]
     await lose_the_cache(bench)
@@ -85,7 +88,7 @@ async def test_a_command_is_not_run_again_when_storing_its_files_fails(bench, mo
     assert (await bench.bash("ls; cat runs")).output == "runs\nran\n[Exit code 0]"
 
 
-async def test_litter_and_huge_output_stay_out_and_the_agent_is_told_once(bench):
+async def test_litter_and_huge_output_stay_out_and_the_agent_is_told_once(bench, store_place):
     await bench.start({"a": "a"})
     litter = "mkdir __pycache__ .pytest_cache; touch __pycache__/a.pyc .pytest_cache/v"
     result = await bench.bash(
@@ -95,6 +98,7 @@ async def test_litter_and_huge_output_stay_out_and_the_agent_is_told_once(bench)
     assert set(await changed(bench, result)) == set(map(str, range(1, 61)))
     assert len(await bench.events(FileEdited)) == 50
     assert "too large" in result.output and "big" in result.output and "rename" in result.output
+    assert sum(path.stat().st_size for path in store_place.iterdir()) < 10_000_000
     assert "big" not in (await bench.bash("true")).output
     assert "big" in (await bench.call("finish", summary="")).output
 
@@ -143,8 +147,11 @@ async def test_a_submodule_is_visible_and_an_edit_in_it_is_refused(bench, tmp_pa
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", library, "lib")
     (repo / "lib/l").write_text("local\n")
     git(repo / "lib", "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-am", "local")
+    git(repo, "update-index", "--add", "--cacheinfo", f"160000,{git(library, 'rev-parse', 'HEAD')},absent")
+    (repo / "absent").mkdir()
     git(repo, "commit", "-am", "submodule")
     await bench.start()
+    assert bench.repository.absent_submodules == ("absent",)
 
     refused = await bench.call("Write", file_path="lib/l", content="edited")
     result = await bench.bash("cat lib/l; git status --short; echo b > a")
@@ -155,28 +162,34 @@ async def test_a_submodule_is_visible_and_an_edit_in_it_is_refused(bench, tmp_pa
     assert git(repo, "diff", "--name-only", "main", "x") == "a"
 
 
-async def test_filtered_files_are_delivered_unchanged(bench):
+async def test_filtered_files_are_delivered_unchanged_unless_edited(bench):
     repo = make_repository(bench.repo, {".gitattributes": "*.big filter=up\n*.bat text eol=crlf\n", "a.bat": "a\r\n"})
     git(repo, "config", "filter.up.clean", "tr a-z A-Z")
     git(repo, "config", "filter.up.smudge", "tr A-Z a-z")
-    make_repository(repo, {"data.big": "data"})
+    make_repository(repo, {"data.big": "data", "edited.big": "old"})
     await bench.start()
-    await deliver(bench, (await bench.bash("touch * new")).tree)
-    assert git(repo, "diff", "--name-only", "main", "x") == "new"
+    await deliver(bench, (await bench.bash("touch * new; echo NEW > edited.big")).tree)
+    assert git(repo, "diff", "--name-only", "main", "x").split() == ["edited.big", "new"]
+    assert git(repo, "show", "x:edited.big") == "NEW"
 
 
-@pytest.mark.parametrize("kind", ["shallow", "worktree", "sha256"])
+CLONES = {"shallow": "--depth=1", "treeless": "--filter=tree:0", "sparse": "--sparse"}
+
+
+@pytest.mark.parametrize("kind", [*CLONES, "worktree", "sha256"])
 async def test_any_kind_of_checkout_has_its_history_and_gets_its_branch(bench, tmp_path, kind):
     if kind == "sha256":
         git(tmp_path, "init", "--object-format=sha256", bench.repo)
     origin = make_repository(bench.repo if kind == "sha256" else tmp_path / "origin", {"a": "a"})
+    make_repository(origin, {"folder/b": "b"})
     git(origin, "commit", "--allow-empty", "-m", "Second")
-    if kind == "shallow":
-        git(tmp_path, "clone", "--depth=1", f"file://{origin}", bench.repo)
+    if kind in CLONES:
+        git(origin, "config", "uploadpack.allowFilter", "true")
+        git(tmp_path, "clone", CLONES[kind], f"file://{origin}", bench.repo)
     if kind == "worktree":
         git(origin, "worktree", "add", "--detach", bench.repo)
     await bench.start()
-    result = await bench.bash("echo b > a; git log --format=%s")
+    result = await bench.bash("cp folder/b a && git log --format=%s")
     await deliver(bench, result.tree)
 
     assert result.output.startswith("Second\n") and result.exit_code == 0

@@ -18,6 +18,17 @@ async def test_an_agent_is_told_that_a_file_is_ignored_and_how_to_keep_it(bench)
     assert await bench.texts(kept.tree, ".env.example") == {".env.example": "B=\n"}
 
 
+async def test_the_users_own_ignore_files_count_but_not_for_a_tracked_file(bench, tmp_path):
+    repo = make_repository(bench.repo, {"tracked.log": ""})
+    (repo / ".git/info").mkdir(exist_ok=True)
+    (repo / ".git/info/exclude").write_bytes(b"\xef\xbb\xbf*.log\r\n")
+    (tmp_path / "ignore").write_text("out/")
+    git(repo, "config", "core.excludesFile", tmp_path / "ignore")
+    await bench.start()
+    result = await bench.bash("mkdir out; echo a | tee out/a new.log tracked.log")
+    assert list(Clone(bench.cache, bench.repository).changes(bench.base, result.tree)) == ["tracked.log"]
+
+
 async def test_line_endings_are_converted_as_git_would(bench):
     repo = make_repository(bench.repo, {"old.txt": "a\r\n", "mixed.csv": "a\r\nb\n"})
     (repo / ".gitattributes").write_text(ATTRIBUTES)
@@ -44,15 +55,17 @@ async def test_line_endings_are_converted_as_git_would(bench):
 
 
 @pytest.mark.parametrize("sandbox", ["local", "none"])
-async def test_generated_sources_are_seen_but_never_changed_or_delivered(bench, sandbox):
-    repo = make_repository(bench.repo, {".gitignore": "_version.py\n*.so\n*.egg-info\n.env\nlocal*\n", "p/a.py": ""})
+async def test_generated_sources_and_chosen_files_are_seen_but_never_changed_or_delivered(bench, sandbox):
+    repo = make_repository(bench.repo, {".gitignore": "_version.py\n*.so\n*.egg-info\n.env*\nlocal*\n", "p/a.py": ""})
     (repo / "p.egg-info").mkdir()
-    for name in ("p/_version.py", "p/fast.abi3.so", "p.egg-info/PKG-INFO", ".env", "p/local_settings.py"):
+    seen = (".env.test", "p.egg-info/PKG-INFO", "p/_version.py", "p/fast.abi3.so")
+    for name in (*seen, ".env", "p/local_settings.py"):
         (repo / name).write_text("original")
     (repo / "p/link.so").symlink_to(repo / ".env")
-    await bench.start(sandbox=sandbox, test="grep -Rl original . | sort")
-    assert (await bench.check(bench.base)).test.output == "./p.egg-info/PKG-INFO\n./p/_version.py\n./p/fast.abi3.so\n"
+    bench.visible_files = (".env.t*",)
+    await bench.start(sandbox=sandbox, test="grep -Rl original . | LC_ALL=C sort")
+    assert (await bench.check(bench.base)).test.output == "".join(f"./{name}\n" for name in seen)
 
-    result = await bench.bash("echo changed > p/fast.abi3.so; echo '!_version.py' > .gitignore")
+    result = await bench.bash("echo changed > p/fast.abi3.so; printf '!_version.py\\n!.env*' > .gitignore")
     assert (repo / "p/fast.abi3.so").read_text() == "original"
     assert list(Clone(bench.cache, bench.repository).changes(bench.base, result.tree)) == [".gitignore"]
