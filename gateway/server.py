@@ -54,6 +54,8 @@ async def serve_app(app: ASGIApp, host: str, port: int) -> AsyncIterator[str]:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "that is no address of this machine"
         raise Refused("setup", f"cannot listen on port {port} of {host}: {cause}") from error
+    # Connections inherit it. Without it, a body waits 40 ms for its headers to be acknowledged, and so does a frame.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         app,
         lifespan="off",
