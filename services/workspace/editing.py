@@ -72,10 +72,15 @@ def edited(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[byt
     before, removed, added, after = _difference(old, new)
     if not added.isascii() and _NOT_UTF8.search(text):
         raise ToolError("This file is not UTF-8, so Edit can add only ASCII. Make a smaller edit, or use Bash.")
-    if _uses_crlf(content):
-        added = added.replace("\n", "\r\n")
+
+    def changed(found: re.Match[str]) -> str:
+        """New lines end as the line that they go into does."""
+        end = text.find("\n", found.end(1))
+        crlf = text[end - 1 : end] == "\r" if end >= 0 else _uses_crlf(content)
+        return found[1] + (added.replace("\n", "\r\n") if crlf else added) + found[2]
+
     pattern = f"({_loosely(before)}){_loosely(removed)}({_loosely(after)})"
-    result, count = re.subn(pattern, lambda found: found[1] + added + found[2], text)
+    result, count = re.subn(pattern, changed, text)
     if count == 0:
         hint = f" {MASK} stands for a secret, so match the text beside it." if MASK in old else ""
         raise ToolError(f"old_string is not in the file. Read it again, and copy the text exactly.{hint}")

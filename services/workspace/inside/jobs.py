@@ -21,6 +21,7 @@ class Job:
 
     def __init__(self, argv: list[str], environ: dict[str, str], head_bytes: int, stderr: bool) -> None:
         self.started = time.monotonic()
+        self.tick = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
         self.marker = os.urandom(8).hex()
         self.pipe, writer = os.pipe()
         os.set_blocking(self.pipe, False)
@@ -130,7 +131,8 @@ class Jobs:
             each.killed = each not in self.lasting
         # A process can fork while its siblings are being killed.
         deadline = time.monotonic() + KILL_SECONDS
-        while (victims := _process_tree(job, self.lasting)) and time.monotonic() < deadline:
+        spared = [each for each in self._running.values() if each is not job] if job else self.lasting
+        while (victims := _process_tree(job, spared)) and time.monotonic() < deadline:
             _end(victims)
             time.sleep(0.001)
         self._collect(0)
@@ -159,7 +161,10 @@ def _process_tree(job: Job | None, spared: list[Job]) -> set[int]:
         children.setdefault(parent, []).append((pid, session))
     ours = children.get(os.getpid(), [])
     if job:
-        found = [pid for pid, session in ours if _belongs(pid, session, job)]
+        others = {each.pid for each in spared}
+        found = [
+            pid for pid, session in ours if _belongs(pid, session, job) or (session not in others and _is_new(pid, job))
+        ]
     else:
         found = [pid for pid, session in ours if not any(_belongs(pid, session, each) for each in spared)]
     for pid in found:
@@ -180,4 +185,12 @@ def _belongs(pid: int, session: int, job: Job) -> bool:
         return True
     with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environ:
         return job.marker.encode() in environ.read()
+    return False
+
+
+def _is_new(pid: int, job: Job) -> bool:
+    """A daemon such as Redis or nginx writes over its environment, so only its age can say who started it."""
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environ, open(f"/proc/{pid}/stat", "rb") as stat:
+        tick = int(stat.read().rpartition(b")")[2].split()[19])
+        return MARKER.encode() not in environ.read() and (tick, pid) > (job.tick, job.pid)
     return False

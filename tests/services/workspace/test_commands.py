@@ -49,10 +49,13 @@ async def test_no_command_waits_for_a_person_or_changes_the_next_ones_shell(benc
 async def test_a_timeout_ends_the_whole_process_tree_and_no_other_job(bench, sandbox, sleeper):
     await bench.start({"a": "a"}, sandbox=sandbox)
     await bench.bash("sleep 600", run_in_background=True)
-    result = await bench.bash(f"echo so far; (setsid {sleeper} &); (env -i {sleeper} &); {sleeper}", timeout=1)
+    await bench.bash(f"(env -i setsid {sleeper}1 &)")
+    await eventually(lambda: running(f"{sleeper}1"))
+    daemons = "; ".join(f"({way} {sleeper} &)" for way in ("setsid", "env -i", "env -i setsid"))
+    result = await bench.bash(f"echo so far; {daemons}; {sleeper}", timeout=1)
 
     assert result.is_error and result.output.startswith("so far\n[Timed out after 1 s")
-    assert not running(sleeper)
+    assert not running(sleeper) and running(f"{sleeper}1")
     assert "status: running" in (await bench.call("Monitor", id=1)).output
 
 
