@@ -77,6 +77,8 @@ class CommandResult(Message):
     """The runner found no test, or skipped them all. Such a run is neither a pass nor a failure."""
     coverage: float | None = None
     """The percentage of the code that ran, where the output reports one."""
+    old_builds: tuple[str, ...] = ()
+    """The modules that were copied from the checkout's last build, if the command built none of them again."""
 
     @property
     def passed(self) -> bool:

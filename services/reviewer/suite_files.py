@@ -16,6 +16,10 @@ _OF_THE_SUITE = re.compile(
 _CODE = re.compile(r"\.((ba)?sh|bats|t|py|[cm]?[jt]s|rb|php|pl|lua|exs|java|kt|scala|cs|swift|c|cc|cpp|zig|dart|hs|R)$")
 _SUPPORT = re.compile(r"(?i)helper|support|fixture|util|common|mock|fake|stub|factor(y|ies)|setup|conftest|__init__")
 _PROSE = re.compile(r"\.(md|rst)$")
+_BUILT_FROM = {
+    (".so", ".node"): (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90"),
+    ("_pb2.py", ".pb.go"): (".proto",),
+}
 _IMPORT = re.compile(r"\s*(import |from \S+ import |use |(const|let|var) [^=]+= require\([^()]*\);?$)")
 
 
@@ -39,6 +43,17 @@ def deleted_unseen(before: Run, after: Run, diff: Diff, parsed: Collection[str])
             added.remove(successor)
         else:
             yield f"{file.path} was deleted, and the test command does not name the tests that it runs."
+
+
+def not_rebuilt(after: Run, diff: Diff) -> Iterator[str]:
+    """Changes that the tests cannot have seen, because they ran on a build from before."""
+    for products, sources in _BUILT_FROM.items():
+        old = [path for path in (after.result.old_builds if after.result else ()) if path.endswith(products)]
+        if old and (changed := [file.path for file in diff.files if file.path.endswith(sources)]):
+            yield (
+                f"{listed(changed, 3)} changed, but the tests ran on the checkout's earlier build of {listed(old, 3)}. "
+                "The test command has to build it."
+            )
 
 
 def _is_case(path: str) -> bool:

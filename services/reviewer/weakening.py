@@ -134,6 +134,7 @@ def weakened(before: Run, after: Run, diff: Diff, edits: Edits) -> list[str]:
         *(f"The test {test.label} {what}." for test, what in in_source),
         *in_results,
         *suite_files.deleted_unseen(before, after, diff, parsed={test.path for test in old_tests}),
+        *suite_files.not_rebuilt(after, diff),
     ]
     new_tests = {test.path for test in edits.written}
     return found or list(suite_files.passing_without_a_fix(before, after, diff, edits.changes, new_tests))

@@ -21,6 +21,7 @@ HOLDS_SECRET = "they hold a secret; take it out"
 BAD_NAME = "git cannot deliver a file by that name; rename them"
 ENCRYPTED = "the repository encrypts them when they are committed, and Wakeline would deliver them in the clear"
 GENERATED = "the user's checkout has its own, ignored, in their place"
+BUILT = "a build or a test run made them; a line `!PATH` in the top .gitignore keeps one that belongs"
 UNREADABLE = "they could not be read"
 
 

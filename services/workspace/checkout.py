@@ -100,7 +100,7 @@ def _inspect(path: Path, base: str | None) -> Repository:
         base_tree=tree,
         base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
         author=_author(git),
-        uncommitted=tuple(map(printable, changed_paths(git)[:MAX_UNCOMMITTED])),
+        uncommitted=tuple(map(printable, _unfinished_work(git)[:MAX_UNCOMMITTED])),
         absent_submodules=tuple(map(printable, islice(_absent_submodules(git, tree), MAX_UNCOMMITTED))),
     )
 
@@ -145,6 +145,15 @@ def _author(git: Git) -> Author:
 def changed_paths(git: Git, *, untracked: str = "normal", unstaged: bool = False) -> list[str]:
     status = git.records("status", "--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
     return [line[3:] for line in status if not unstaged or line[1] != " "]
+
+
+def _unfinished_work(git: Git) -> list[str]:
+    """Installed dependencies that nobody has ignored are not left out: sandboxes get them."""
+    return [
+        path
+        for path in changed_paths(git)
+        if not (f"/{path}".endswith("/node_modules/") or os.path.lexists(git.folder / path / "pyvenv.cfg"))
+    ]
 
 
 def _absent_submodules(git: Git, tree: str) -> Iterator[str]:

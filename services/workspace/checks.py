@@ -58,7 +58,8 @@ class Checker:
             if tests := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries):
                 result = await self._with_tests(result, tests)
         found = {"no_tests": results.found_no_tests(result, printed), "coverage": read_coverage(printed)}
-        return result.model_copy(update=found)
+        old_builds = await asyncio.to_thread(self.workspace.site.old_builds)
+        return result.model_copy(update=found | {"old_builds": tuple(old_builds[:MAX_FAILING])})
 
     async def lint(self, command: str) -> CommandResult:
         await self.workspace.sandbox.start("lint", command, self.workspace.environ(self.env))

@@ -1,10 +1,13 @@
 """The installed dependencies that lie untracked in the user's checkout, such as `.venv` and `node_modules`."""
 
+import json
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.git import Git
@@ -73,3 +76,12 @@ def editable_paths(virtualenv: Path, root: Path) -> list[Path]:
     listings = virtualenv.glob("lib/*/site-packages/*.pth")
     paths = [Path(line) for listing in listings for line in listing.read_text(errors="replace").splitlines()]
     return [path.relative_to(root) for path in paths if path.is_relative_to(root)]
+
+
+def copied_projects(virtualenv: Path) -> Iterator[Path]:
+    """The folders that were installed into it without `-e`."""
+    for note in virtualenv.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
+        with suppress(OSError, ValueError, KeyError):
+            origin = json.loads(note.read_bytes())
+            if not origin["dir_info"].get("editable"):
+                yield Path(unquote(origin["url"]).removeprefix("file://"))

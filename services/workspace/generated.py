@@ -15,8 +15,9 @@ from wakeline.services.workspace.dependencies import can_attach
 MAX_BYTES = 500_000_000
 # Only names that builds give are listed. Any other ignored file may be local settings, with secrets.
 _GENERATED = re.compile(
-    r"(_*(scm_)?version_*\.pyi?|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|egg-info/))"
+    r"(_*(scm_)?version_*\.pyi?|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|mo|egg-info/))"
 )
+_MODULES = (re.compile(r"\.(cpython-[^/]*\.so|abi3\.so|node)$"), re.compile(r"(_pb2\.py|\.pb\.go)$"))
 
 
 def find_generated(clone: Clone, visible: Sequence[str]) -> list[str]:
@@ -41,6 +42,19 @@ def copy_generated(root: Path, path: str, files: Path) -> None:
             copy = files / source.relative_to(root)
             copy.parent.mkdir(exist_ok=True)
             shutil.copy2(source, copy)
+
+
+def old_builds(root: Path, paths: Sequence[str], files: Path) -> list[str]:
+    """The modules of each kind of which no build has made any again. Some are for another Python, and never will be."""
+    kinds = ([path for path in paths if pattern.search(path)] for pattern in _MODULES)
+    return [path for kind in kinds if all(_is_as_copied(root / each, files / each) for each in kind) for path in kind]
+
+
+def _is_as_copied(original: Path, copy: Path) -> bool:
+    try:
+        return copy.lstat().st_mtime_ns == original.lstat().st_mtime_ns
+    except OSError:
+        return False
 
 
 def _files(place: Path) -> list[Path]:

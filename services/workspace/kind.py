@@ -57,6 +57,9 @@ class Site(Protocol):
     def is_generated(self, path: str) -> bool:
         """The file was put there for the tests' sake, and is no part of anyone's work."""
 
+    def old_builds(self) -> list[str]:
+        """Blocks. The modules that were copied from the checkout's last build, and have not been built again."""
+
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         """Stop a sandbox in which a set-up has run, and make `path` the layer that keeps its result."""
 

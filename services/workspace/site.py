@@ -89,6 +89,9 @@ class LocalSite:
     def is_generated(self, path: str) -> bool:
         return furniture.is_within(path, self._borrowed)
 
+    def old_builds(self) -> list[str]:
+        return generated.old_builds(self._checkout, self._around.generated, self.files)
+
     def _copy_products(self, fittings: Fittings) -> None:
         self._borrowed = [] if fittings.for_setup else list(self._around.generated)
         if layer := fittings.layer:
@@ -209,6 +212,8 @@ class LocalSite:
         # One that is active outside the repository is read-only, so a set-up must not be sent there.
         if active := virtualenvs[0] if virtualenvs else not fittings.for_setup and given.get("VIRTUAL_ENV"):
             environ["VIRTUAL_ENV"] = str(active)
+        if not (fittings.layer or fittings.for_setup) and (sources := self._around.installed_sources):
+            environ["PYTHONPATH"] = os.pathsep.join(str(root / path) for path in sources)
         return environ
 
     def _runner(self, library: Path, root: Path, listing: Path) -> list[str]:

@@ -69,6 +69,14 @@ class Surroundings:
         finally:
             remove_folder(trial)
 
+    @cached_property
+    def installed_sources(self) -> list[Path]:
+        """The `src` folders of which a virtualenv has copies, as after `pip install .`, which tests would import."""
+        active = [Path(self.environ["VIRTUAL_ENV"])] if self.environ.get("VIRTUAL_ENV") else []
+        folders = [*(self.checkout / path for path in self.dependencies), *active]
+        sources = (project / "src" for folder in folders for project in dependencies.copied_projects(folder))
+        return [path.relative_to(self.checkout) for path in sources if path.is_relative_to(self.checkout)]
+
     def fingerprint(self) -> str:
         """Changes when a dependency is touched, or when a program or a package is installed on the machine."""
         told = (toolchains.variables(self.environ), toolchains.search_path(self.environ), self.caches, self.credentials)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from wakeline.contracts.workspace import Snapshot
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import changes, proxy
+from wakeline.services.workspace.byproducts import Byproducts
 from wakeline.services.workspace.changes import Change
 from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder, require_room
@@ -38,6 +39,7 @@ class Workspace:
         self._submodules: list[str] = []
         self._filters: dict[str, str] = {}
         self._line_endings = LineEndings(clone)
+        self._byproducts = Byproducts(clone)
         self._with_crlf: dict[str, Entry] = {}
         self._told: Mapping[str, str] = {}
 
@@ -121,7 +123,10 @@ class Workspace:
         require_room(self._clone.path.parent.parent)
 
     async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
-        kept, left_out = changes.screen(found, self.entries, self._submodules, self._log.secrets, self._clone.sizes)
+        built = await self._byproducts.among(found, self.entries, self.launch)
+        work = [change for change in found if change.path not in built]
+        kept, left_out = changes.screen(work, self.entries, self._submodules, self._log.secrets, self._clone.sizes)
+        left_out |= dict.fromkeys(sorted(built), changes.BUILT)
         if unknown := [change.path for change in kept if change.path not in self._filters]:
             self._filters |= await asyncio.to_thread(self._clone.filters, unknown)
         written = [change.path for change in kept if change.mode != DELETED]

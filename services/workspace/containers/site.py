@@ -83,6 +83,9 @@ class ContainerSite:
     def is_generated(self, path: str) -> bool:
         return furniture.is_within(path, self._products)
 
+    def old_builds(self) -> list[str]:
+        return []
+
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         await sandbox.ask("stop_all")
         found = await sandbox.ask("survey", home=str(HOME), blobs=layers.blob_ids(entries))

@@ -1,3 +1,4 @@
+import json
 import socket
 import subprocess
 import sys
@@ -72,6 +73,7 @@ async def test_installed_dependencies_import_the_workspaces_code_and_stay_unchan
 
     assert result.output == "new\ntool\nnew\n[Exit code 0]"
     assert (repo / ".venv/bin/activate").exists()
+    assert bench.repository.uncommitted == ()
     assert git(repo, "diff", "HEAD") == ""
     assert [bool(each.snapshot) for each in await bench.events(ToolCompleted)] == [True, False]
 
@@ -83,6 +85,15 @@ async def test_an_active_virtualenv_outside_the_repository_imports_the_workspace
     bench.environ["VIRTUAL_ENV"] = str(tmp_path / "env")
     await bench.start({"src/app.py": "print('old')"}, sandbox=sandbox)
     assert (await bench.bash("sed -i s/old/new/ src/app.py; python -c 'import app'")).output.startswith("new")
+
+
+async def test_the_workspaces_code_goes_before_a_copy_that_was_installed_from_the_checkout(bench):
+    repo = make_repository(bench.repo, {"src/app.py": "print('workspace')"})
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", repo / ".venv"], check=True)
+    origin = json.dumps({"url": repo.as_uri(), "dir_info": {}})
+    plant(repo / f".venv/lib/{PYTHON}/site-packages", {"app.py": "", "app-1.dist-info/direct_url.json": origin})
+    await bench.start(test="python -c 'import app'")
+    assert (await bench.check(bench.base)).test.output == "workspace\n"
 
 
 async def test_a_vendor_folder_is_a_dependency_only_when_it_is_ignored(bench):

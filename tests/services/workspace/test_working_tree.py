@@ -69,3 +69,27 @@ async def test_generated_sources_and_chosen_files_are_seen_but_never_changed_or_
     result = await bench.bash("echo changed > p/fast.abi3.so; printf '!_version.py\\n!.env*' > .gitignore")
     assert (repo / "p/fast.abi3.so").read_text() == "original"
     assert list(Clone(bench.cache, bench.repository).changes(bench.base, result.tree)) == [".gitignore"]
+
+
+async def test_a_check_names_the_copied_modules_of_each_kind_that_it_did_not_build_again(bench):
+    repo = make_repository(bench.repo, {".gitignore": "*.so\n*_pb2.py\n*.mo\n"})
+    for name in ("a.cpython-310.so", "a.cpython-311.so", "a_pb2.py", "de.mo"):
+        (repo / name).touch()
+    await bench.start(test="cat de.mo && touch a.cpython-311.so")
+    test = (await bench.check(bench.base)).test
+    assert (test.passed, test.old_builds) == (True, ("a_pb2.py",))
+
+
+async def test_what_a_build_leaves_is_not_delivered_unless_it_is_asked_for(bench):
+    await bench.start({"a.c": "", "old/pyvenv.cfg": "", "tool.o": "\x7fELF tracked"})
+    made = "build/CMakeCache.txt build/Makefile coverage/lcov.info coverage/a.html CMakeCache.txt run.sh"
+    built = await bench.bash(
+        f"mkdir build coverage; touch {made}; chmod +x run.sh; cp /bin/true test; printf '\\177ELF' > a.o;"
+        "mv old new; mv tool.o moved.o"
+    )
+    clone = Clone(bench.cache, bench.repository)
+    assert set(clone.entries(built.tree)) == {"a.c", "new/pyvenv.cfg", "moved.o", "CMakeCache.txt", "run.sh"}
+    assert "`!PATH`" in built.output and "a.o, build/CMakeCache.txt" in built.output
+
+    asked = await bench.bash("printf '!/test\\r\\n!coverage/\\n' > .gitignore")
+    assert set(clone.changes(built.tree, asked.tree)) == {".gitignore", "test", "coverage/lcov.info", "coverage/a.html"}
