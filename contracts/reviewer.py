@@ -25,7 +25,7 @@ class Proof(Message):
     @property
     def sentence(self) -> str:
         kinds = (("new or changed", self.new_tests), ("existing", self.existing_tests))
-        named = [f"{kind}: {', '.join(names[:10])}{', ...' * (len(names) > 10)}" for kind, names in kinds if names]
+        named = [f"{kind}: {', '.join(names[:3])}{', and more' * (len(names) > 3)}" for kind, names in kinds if names]
         return f"Proof: {self.statement}{' (' + '; '.join(named) + ')' if named else ''}."
 
 

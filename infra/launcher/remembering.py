@@ -6,7 +6,9 @@ from pathlib import Path
 from wakeline.event_store.client import Log
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
+from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.memory.keeper import Keeper, SearchSetup
+from wakeline.services.memory.search.model_process import is_downloaded
 
 
 def memory_cache(home: Home) -> Path:
@@ -16,3 +18,13 @@ def memory_cache(home: Home) -> Path:
 def keeper_for(log: Log, home: Home) -> Keeper:
     chosen = load_config(home).memory
     return Keeper(log, SearchSetup(memory_cache(home), chosen.embedder, chosen.qdrant_url, os.getenv("QDRANT_API_KEY")))
+
+
+def announce_download(home: Home) -> None:
+    chosen = load_config(home).memory
+    if chosen.enabled and chosen.embedder == "local" and not is_downloaded():
+        Screen().note(
+            "Memory's search model (90 MB) is fetched once from Hugging Face, and until then search goes by keywords. "
+            'To do without it, set embedder = "none" under [memory].',
+            "dim",
+        )

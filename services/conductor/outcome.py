@@ -24,7 +24,8 @@ def refusal(board: Board) -> SessionEnded | None:
         cause = test.cannot_run.rstrip(".")
         reason = (
             f"the test command `{test.command}` cannot run in the sandbox: {cause}. "
-            "`wakeline doctor --repo DIR` shows more; or name another command with --test"
+            "Install the project's dependencies in your checkout or activate its virtualenv, or name another command "
+            "with --test. `wakeline doctor --repo DIR` shows more"
         )
     elif failure and failure.kind != "outage" and not board.mid_step:
         reason = f"{failure.model} cannot be used: {failure.error}"

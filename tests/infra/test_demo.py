@@ -30,7 +30,7 @@ def test_the_demo_delivers_a_reviewed_branch_whatever_the_user_has_set_up(tmp_pa
 
     looks = re.findall(r"^  (git -C .*|WAKELINE_HOME=.*)", demo.stdout, re.MULTILINE)
     patch, status, events = (subprocess.check_output(look, shell=True, text=True) for look in looks)
-    assert "raise ValueError" in patch and "verified" in status.lower()
+    assert "raise ValueError" in patch and "verified" in status.lower() and "unknown" not in status
     recorded = [json.loads(line) for line in events.splitlines()]
     verdicts = [event["data"]["verdict"] for event in recorded if event["type"] == "REVIEW_SUBMITTED"]
     assert sorted(verdicts) == ["approve"] * 6 + ["rework"]

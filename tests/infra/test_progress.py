@@ -5,6 +5,8 @@ from tests.support.waiting import eventually
 from wakeline.contracts import memory
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
 from wakeline.gateway import view
+from wakeline.launcher.home import Home
+from wakeline.launcher.remembering import announce_download
 from wakeline.launcher.terminal import watch
 from wakeline.launcher.terminal.narration import narrate
 
@@ -50,6 +52,25 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
         "Tests pass at the base (exit 0)",
         "Tests pass on tree 111111111111 (exit 0, cached from an earlier session)",
     ]
+
+
+def test_a_base_on_which_nothing_passes_and_a_lint_that_cannot_run_are_pointed_out():
+    test = CommandResult(command="pytest", exit_code=4, seconds=0, output="")
+    lint = CommandResult(command="ruff", exit_code=127, seconds=0, output="", cannot_run="ruff: not found")
+    words, _ = narrate(ChecksCompleted(check_id="a", tree=BASE, test=test, lint=lint), started().repository)
+    assert "wakeline doctor --repo" in words and words.endswith("checks nothing: ruff: not found")
+
+
+def test_a_download_is_announced_until_the_model_is_there(home, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    announce_download(Home.from_environment())
+    assert "Hugging Face" in capsys.readouterr().err
+
+    model = tmp_path / "wakeline/models/models--Xenova--all-MiniLM-L6-v2/snapshots/a/onnx/model.onnx"
+    model.parent.mkdir(parents=True)
+    model.touch()
+    announce_download(Home.from_environment())
+    assert capsys.readouterr().err == ""
 
 
 def test_learning_is_told_of_only_when_there_is_news():

@@ -30,7 +30,7 @@ async def status(prefix: str | None, *, as_json: bool) -> None:
         screen.out.print(board.heading(session), soft_wrap=True)
         screen.out.print(board.board(session))
         if not session.imported_from:
-            health.show(screen, figures)
+            health.show(screen, figures, has_ended=session.ending is not None)
         for gate in session.gates:
             await gates.show(screen.out, connection.client, gate)
     screen.result("")

@@ -12,7 +12,7 @@ from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting import nats_server
 from wakeline.launcher.preflight import models_in_use
-from wakeline.launcher.remembering import memory_cache
+from wakeline.launcher.remembering import announce_download, memory_cache
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.kit.llm import model_problem
 from wakeline.services.memory.search.embedder import Embedder
@@ -41,8 +41,10 @@ async def init() -> None:
 
 async def doctor(repo: Path | None) -> int:
     machine = [Finding("git", git_problem()), _sandbox(), *await _hosting()]
-    findings = [*machine, *_config(), *await _embedder()]
+    findings = [*machine, *_config()]
     for finding in findings:
+        _show(finding)
+    for finding in await _embedder():
         _show(finding)
     # A repository can be tried before any model is chosen.
     if repo and not any(finding.problem for finding in machine):
@@ -97,11 +99,14 @@ async def _embedder() -> list[Finding]:
         return []
     if not memory.enabled or memory.embedder == "none":
         return [Finding("embedder: none, so search goes by keywords" if memory.enabled else "memory: off")]
-    async with Embedder(memory.embedder, memory_cache(home)) as embedder:
-        status = await embedder.check(EMBEDDER_SECONDS)
+    secrets = Secrets.from_environment(os.environ)
+    announce_download(home)
+    with home.logging_to("commands", secrets):
+        async with Embedder(memory.embedder, memory_cache(home)) as embedder:
+            status = await embedder.check(EMBEDDER_SECONDS)
     if status.state == "ready":
         return [Finding(f"embedder {embedder.model}")]
-    cause = Secrets.from_environment(os.environ).mask(status.cause) or f"it is not ready after {EMBEDDER_SECONDS} s"
+    cause = secrets.mask(status.cause).rstrip(".") or f"it is not ready after {EMBEDDER_SECONDS} s"
     return [Finding(f"embedder {embedder.model}", advice=f"{cause}. Until it works, search goes by keywords.")]
 
 
@@ -109,9 +114,14 @@ def _config() -> Iterator[Finding]:
     home = Home.from_environment()
     try:
         config = load_config(home)
-        models = config.chosen_models(None)
     except Refused as refused:
         yield Finding("config", refused.detail)
+        return
+    try:
+        models = config.chosen_models(None)
+    except Refused:
+        where = f"in {home.config}" if home.config.exists() else "in the config that `wakeline init` writes"
+        yield Finding("model", f"none is chosen; set `default` under [models] {where}, or give each run --model")
         return
     source = home.config if home.config.exists() else "variables only"
     yield Finding(f"config ({source})", allow_list_problem(config.allowed_hosts))

@@ -16,6 +16,7 @@ from wakeline.launcher.actions import github, sending
 from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
+from wakeline.launcher.remembering import announce_download
 from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen
@@ -123,6 +124,8 @@ async def attend(
     async with connection.worker() as worker:
         with stop_requests() as stop:
             session = await claim(worker.name if worker else None)
+            if worker:
+                announce_download(connection.home)
             watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(watch.run())

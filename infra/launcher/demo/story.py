@@ -74,10 +74,11 @@ def _review(asked: Asked, path: str, wanted: str, complaint: str) -> Answer:
     if asked.messages[-1]["role"] != "tool":
         return call("Read", file_path=path)
     met = wanted in asked.last
-    evidence = f"{path} has `{wanted}`." if met else f"{path}: {complaint}"
+    evidence = f"{path} has {'' if met else 'no '}`{wanted}`"
     (task,) = (task for task in _PLAN if task["id"] == asked.task)
     criteria = [{"criterion": criterion, "met": met, "evidence": evidence} for criterion in task["acceptance"]]
-    return call("submit_review", verdict="approve" if met else "rework", comments=evidence, criteria=criteria)
+    verdict, comments = ("approve", "It does what the task asks.") if met else ("rework", complaint)
+    return call("submit_review", verdict=verdict, comments=comments, criteria=criteria)
 
 
 def _write(path: str, *parts: str) -> Answer:

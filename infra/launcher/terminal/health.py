@@ -12,8 +12,9 @@ INTERVENTIONS_SHOWN = 10
 SCORES_SHOWN = 12
 
 
-def show(screen: Screen, health: Health) -> None:
-    for words, style in (*_summary(health), *_trajectories(health), *_interventions(health)):
+def show(screen: Screen, health: Health, *, has_ended: bool) -> None:
+    """The summary is about the present, of which an ended session has none."""
+    for words, style in (*(() if has_ended else _summary(health)), *_trajectories(health), *_interventions(health)):
         screen.result(words, style)
 
 

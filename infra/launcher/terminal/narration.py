@@ -87,8 +87,20 @@ def _of_checks(
     evidence = f"({counts or f'exit {test.exit_code}'}{CACHED * event.cached})"
     verb = "pass" if test.passed else "fail"
     if is_of_the_base(event, repository):
-        return f"Tests {verb} at the base {evidence}", ""
+        return _of_base(test, event.lint, f"Tests {verb} at the base {evidence}")
     return (f"Tests {verb} on tree {event.tree[:12]} {evidence}", "dim") if event.cached else None
+
+
+def _of_base(test: workspace.CommandResult, lint: workspace.CommandResult | None, words: str) -> Line:
+    """Trouble with the set-up is cheapest to mend now."""
+    notes = []
+    if test.no_tests:
+        words = "No test runs at the base"
+    elif not test.passed and not (test.counts or {}).get("passed"):
+        notes.append("If that surprises you, `wakeline doctor --repo DIR` shows their output.")
+    if lint and lint.cannot_run:
+        notes.append(f"The lint cannot run, so it checks nothing: {lint.cannot_run}")
+    return (f"{words}. {' '.join(notes)}", "yellow") if notes else (words, "")
 
 
 def _of_task(event: Event) -> Line | None:
@@ -102,10 +114,14 @@ def _of_task(event: Event) -> Line | None:
             return f"{event.status} {event.path} (+{event.added} -{event.removed})", "dim"
         case reviewer.ChecksJudged(judgement=judgement):
             checks = "checks" if event.stage == "task" else "checks on the merged tree"
-            return f"{checks} {'passed' if judgement.passed else 'failed'}", "" if judgement.passed else "yellow"
+            if not judgement.passed:
+                return f"{checks} failed", "yellow"
+            return f"{checks} {'passed' if judgement.suite_green else 'got no worse'}", ""
         case reviewer.ReviewSubmitted():
             style = "" if event.verdict == "approve" else "yellow"
             return f"{event.stage} review by {event.model}: {event.verdict}", style
+        case conductor.TaskReturned(cause="proof"):
+            return "back to its coder, for a test that fails without the fix", "yellow"
         case conductor.TaskReturned():
             return f"back to its coder ({spaced(event.cause)}): {event.reasons}", "yellow"
         case conductor.TaskCompleted():

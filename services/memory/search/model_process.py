@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any, TextIO
 
 import platformdirs
@@ -25,6 +26,14 @@ _loading = threading.Lock()
 _replying = threading.Lock()
 
 
+def _folder() -> Path:
+    return platformdirs.user_cache_path("wakeline") / "models"
+
+
+def is_downloaded() -> bool:
+    return any(_folder().glob(f"models--{LOCAL_MODEL.replace('/', '--')}/snapshots/*/onnx/model.onnx"))
+
+
 def _local() -> Model:
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
@@ -32,7 +41,7 @@ def _local() -> Model:
     TextEmbedding.add_custom_model(
         LOCAL_MODEL, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=LOCAL_MODEL), dim=384
     )
-    folder = platformdirs.user_cache_path("wakeline") / "models"
+    folder = _folder()
     try:
         model = TextEmbedding(LOCAL_MODEL, cache_dir=str(folder), threads=1)
     except ValueError as error:
