@@ -53,6 +53,7 @@ def coder(name, rounds):
 
 
 def record(world):
+    """Runs a session of three tasks, with a rework, and then a short one. Gives the first one's id."""
     world.project({f"reference/{path.name}.txt": f"# {MARK}\n{path.read_text()}" for path in SOURCES})
     fix = [call("Read", file_path="calc.py"), edit("calc.py", "a + b", f"b + a  # {MARK}"), bash("pytest -q"), finish()]
     reworked = [rework("Say what the module is for."), APPROVE]
@@ -62,14 +63,20 @@ def record(world):
         ),
         f"Tidy the sum for {MARK}": Crew({"tidy": fix}),
     }
+    sessions = []
     for goal, crew in crews.items():
         world.script(crew)
         result = wait_for(world.spawn("run", goal, "--repo", world.repo, "--yes", "--json"))
         assert result.ending == (0, "verified"), result.stderr
+        sessions.append(result.session)
+    return sessions[0]
 
 
 def multiply(store, size):
-    """Copies what the store holds until it has `size` events. Each copy has its own ids, and shares the blobs."""
+    """Copies what the store holds until it has `size` events. Gives how many events and sessions it then has.
+
+    Each copy has its own ids, and shares the blobs.
+    """
     with closing(SqliteLog(store, alone=True)) as database:
         envelopes = [record.envelope for record in database.records_after(0, size)]
         appends = [as_append(list(group)) for _, group in groupby(envelopes, lambda each: each.append_end)]
@@ -80,6 +87,8 @@ def multiply(store, size):
                 for number in numbers[start : start + COPIES_A_COMMIT]:
                     for request in APPENDS.validate_json(copy(number)):
                         ledger.append(log, request, datetime.now(UTC))
+    copies = len(numbers) + 1
+    return copies * len(envelopes), copies * sum(each.type == "SESSION_STARTED" for each in envelopes)
 
 
 def as_append(group):

@@ -1,0 +1,159 @@
+"""A home with a million events: `python -m tests.benchmarks.million [EVENTS]`.
+
+Commands start cold, with no host running, and take turns between the two homes. Each figure of a command or a query is
+a median. It needs 3 GB of disk.
+"""
+
+import asyncio
+import os
+import re
+import shutil
+import sys
+import time
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import httpx
+
+from tests.benchmarks.machine import host_of, outlast_host, print_table, throwaway_world
+from tests.benchmarks.recording import multiply, record
+from tests.support.crew import SILENT
+from tests.support.world import wait_for
+from wakeline.contracts.audit import Query
+from wakeline.event_store.sqlite import SqliteLog
+from wakeline.event_store.verifying import verify
+
+AUDIT = Path(__file__).parents[2] / "docs" / "audit.md"
+PAGES = ("/", "/sandboxes", "/board", "/agents", "/health", "/timeline", "/replay")
+SMALL = "with two sessions"
+
+
+async def seconds(work):
+    began = time.perf_counter()
+    await work
+    return time.perf_counter() - began
+
+
+def verified(store):
+    with closing(SqliteLog(store)) as database, database.transaction(commit=False) as log:
+        assert verify(log, None).fault is None
+
+
+async def refill(host, home):
+    refilled, checked = await asyncio.gather(
+        seconds(host.until_relayed()), seconds(asyncio.to_thread(verified, home / "store"))
+    )
+    return [
+        ("JetStream refilled after the cache is deleted, beside `verify`", f"{refilled:.0f} s", "", ""),
+        ("`verify` passes, beside that refill", f"{checked:.0f} s", "", ""),
+    ]
+
+
+async def views(host):
+    spent = host.cpu_seconds()
+    rebuilt = await host.client.rebuild()
+    spent = host.cpu_seconds() - spent
+    return [
+        ("Views rebuilt", f"{rebuilt.events / rebuilt.seconds:,.0f} events/s", "", "20,000 events/s"),
+        ("The same, CPU of the host, NATS and DuckDB", f"{spent / rebuilt.events * 1e6:.0f} µs an event", "", ""),
+    ]
+
+
+async def queries(host):
+    """In milliseconds, through the REST API."""
+    documented = re.findall(r"```sql\n(.*?)```", AUDIT.read_text(), re.DOTALL)
+    await host.client.query(Query(sql="SELECT 1"))
+    return [1000 * median([await seconds(host.client.query(Query(sql=sql))) for _ in range(3)]) for sql in documented]
+
+
+async def pages(host):
+    """The seconds of the first page that a host serves, and of the slowest one after it."""
+    signed = {"Authorization": f"Bearer {host.address.token}"}
+    async with httpx.AsyncClient(
+        base_url=host.address.gateway_url, headers=signed, timeout=None, trust_env=False
+    ) as web:
+        replies = [(await web.get(path)).raise_for_status() for path in (PAGES[0], *PAGES)]
+    first, *later = (reply.elapsed.total_seconds() for reply in replies)
+    return first, max(later)
+
+
+async def hosted(large, small):
+    async with host_of(small) as host:
+        few, (first_of_few, later_of_few) = await queries(host), await pages(host)
+    async with host_of(large) as host:
+        rows = [*await refill(host, large), *await views(host)]
+        many, (first, later) = await queries(host), await pages(host)
+    spans = [f"{min(times):.0f} to {max(times):.0f} ms" for times in (many, few)]
+    return [
+        *rows,
+        (f"The {len(many)} documented queries", spans[0], f"{spans[1]} {SMALL}", "Under 300 ms"),
+        ("A host's first dashboard page", f"{first:.2f} s", f"{first_of_few:.2f} s {SMALL}", ""),
+        (f"The slowest of {len(PAGES)} pages after that", f"{later:.2f} s", f"{later_of_few:.2f} s {SMALL}", ""),
+    ]
+
+
+def command(world, *arguments, home):
+    began = time.perf_counter()
+    result = wait_for(world.spawn(*arguments, env=os.environ | {"WAKELINE_HOME": str(home)}))
+    assert result.code == 0, result.stderr
+    return time.perf_counter() - began
+
+
+def first_request(world, home):
+    """The model refuses it, which stops the session."""
+    asked = []
+    world.script(lambda _: asked.append(time.perf_counter()) or SILENT)
+    began = time.perf_counter()
+    arguments = ("run", "Round the refunds", "--repo", world.repo, "--yes")
+    result = wait_for(world.spawn(*arguments, env=os.environ | {"WAKELINE_HOME": str(home)}))
+    assert asked, result.stderr
+    return asked[0] - began
+
+
+def compare(name, start, homes, other, *, turns, target=""):
+    times = {home: [] for home in homes}
+    for home in homes * turns:
+        outlast_host(home)
+        times[home].append(start(home=home))
+    large, baseline = map(median, times.values())
+    return name, f"{large:.2f} s, {large / baseline:.2f}x", f"{baseline:.2f} s {other}", target
+
+
+def commands(world, session, small, empty):
+    to_empty = partial(compare, homes=(world.home, empty), other="when empty", target="Within 1.2x")
+    to_small = partial(compare, homes=(world.home, small), other=SMALL, turns=1)
+    return [
+        to_empty("`wakeline sessions`", partial(command, world, "sessions"), turns=5),
+        to_empty("`wakeline run`, to its first model request", partial(first_request, world), turns=3),
+        to_small("`wakeline status SESSION`", partial(command, world, "status", session)),
+        to_small("`wakeline events SESSION`", partial(command, world, "events", session)),
+    ]
+
+
+def disk(home):
+    folders = {"the store": "store", "JetStream": "cache/jetstream", "the views": "cache/views"}
+    for name, folder in folders.items():
+        size = sum(path.stat().st_size for path in (home / folder).rglob("*") if path.is_file())
+        yield f"Disk: {name}", f"{size / 1e6:,.0f} MB", "", ""
+
+
+def main(size=1_000_000):
+    with throwaway_world() as world:
+        session = record(world)
+        outlast_host(world.home)
+        shutil.rmtree(world.home / "cache")
+        small = shutil.copytree(world.home, world.folder / "small")
+        empty = shutil.copytree(world.home, world.folder / "empty", ignore=shutil.ignore_patterns("store"))
+        events, sessions = multiply(world.home / "store", size)
+        try:
+            rows = [*asyncio.run(hosted(world.home, small)), *commands(world, session, small, empty)]
+        finally:
+            for home in (small, empty, world.home):
+                outlast_host(home)
+        print_table([("Stored", f"{events:,} events of {sessions:,} sessions", "", ""), *rows, *disk(world.home)])
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
