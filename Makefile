@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test lint test-model test-engines setup test-setup
+.PHONY: demo test lint test-model test-engines bench setup test-setup
 
 demo: setup
 	@$(BIN)/wakeline demo
@@ -25,6 +25,10 @@ test-model: setup
 test-engines: test-setup
 	@sh tests/engines/setup.sh
 	$(BIN)/pytest -m engines $(or $(ONLY),tests/engines)
+
+# Needs PyPI, and a machine that is doing nothing else. ONLY takes names, such as "steps start".
+bench: setup
+	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 setup:
 	@sh infra/setup.sh

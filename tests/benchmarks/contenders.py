@@ -1,12 +1,16 @@
 """Wakeline and its peers, each started as a process in a folder of its own."""
 
+import atexit
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -15,6 +19,8 @@ from tests.benchmarks.workload import GOAL, make_project
 from tests.support.waiting import until
 
 PEERS = Path(__file__).parent / "peers"
+RECORD = "home/store"
+MARK = "BENCHMARK_RUN"
 QUIET = {
     "DO_NOT_TRACK": "1",
     "OTEL_SDK_DISABLED": "true",
@@ -43,44 +49,45 @@ class Run:
     process: subprocess.Popen
     began: float
     folder: Path
-    record: Path
+    output: Path
 
     def finish(self):
         """The seconds that it took."""
         if self.process.wait():
-            sys.exit(f"{self.process.args} failed:\n{(self.folder / 'output').read_text()[-3000:]}")
+            sys.exit(f"{self.process.args} failed:\n{self.output.read_text()[-3000:]}")
         return time.monotonic() - self.began
 
     def stored(self):
         """The bytes that it keeps, once everything that it started has ended."""
         until(lambda: not self.processes())
-        return sum(path.stat().st_size for path in self.record.rglob("*") if path.is_file())
+        return sum(path.stat().st_size for path in (self.folder / RECORD).rglob("*") if path.is_file())
 
     def processes(self):
         """With those that have left its process tree, as Wakeline's host does."""
-        everyone = {each: each.info for each in psutil.process_iter(["environ", "ppid", "cmdline"])}
-        found = [
-            each for each, info in everyone.items() if (info["environ"] or {}).get("BENCHMARK") == str(self.folder)
-        ]
+        everyone = {each: each.info for each in psutil.process_iter(["environ", "ppid"])}
+        found = [each for each, info in everyone.items() if (info["environ"] or {}).get(MARK) == str(self.output)]
+        children = defaultdict(list)
+        for each in everyone.keys() - found:
+            children[everyone[each]["ppid"]].append(each)
         for parent in found:
-            found += [each for each, info in everyone.items() if info["ppid"] == parent.pid and each not in found]
+            found += children[parent.pid]
         return found
 
 
 @contextmanager
-def started(arguments, folder, record, environ):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("WAKELINE_")}
-    with (folder / "output").open("w") as output:
+def started(arguments, folder, name, environ):
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("WAKELINE_")}
+    with (output := folder / name).open("w") as file:
         began = time.monotonic()
         process = subprocess.Popen(
             list(map(str, arguments)),
             cwd=folder / "project",
-            env=inherited | QUIET | environ | {"BENCHMARK": str(folder)},
+            env=inherited | QUIET | environ | {MARK: str(output)},
             stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
+            stdout=file,
+            stderr=file,
         )
-    run = Run(process, began, folder, record)
+    run = Run(process, began, folder, output)
     try:
         yield run
     finally:
@@ -105,8 +112,7 @@ class Peer:
     @classmethod
     def install(cls, name, script, packages, folder, python=sys.executable):
         home = folder / script.removesuffix(".py")
-        if not home.exists():
-            subprocess.run(["uv", "venv", "-q", "--python", python, home], check=True)
+        subprocess.run(["uv", "venv", "-q", "--python", python, home], check=True)
         subprocess.run(["uv", "pip", "install", "-q", "--compile-bytecode", "-p", home, *packages], check=True)
         asking = f"import importlib.metadata as m; print(m.version({packages[0]!r}))"
         version = subprocess.check_output([home / "bin/python", "-c", asking], text=True).strip()
@@ -115,13 +121,16 @@ class Peer:
     @contextmanager
     def working(self, model):
         with project(model) as folder:
-            (record := folder / "record").mkdir()
+            (record := folder / RECORD).mkdir(parents=True)
             arguments = [self.python, "-I", PEERS / self.script, GOAL, record]
-            with started(arguments, folder, record, model.environ | {"HOME": str(folder)}) as run:
+            with started(arguments, folder, "output", model.environ | {"HOME": str(folder)}) as run:
                 yield run
 
 
-def install_peers(folder):
+@cache
+def installed_peers():
+    """In environments that go when this process ends."""
+    atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp(prefix="wakeline-peers-")))
     graph = ["langgraph", "langgraph-checkpoint-sqlite", "langchain-openai"]
     return [
         Peer.install("mini-swe-agent", "mini.py", ["mini-swe-agent"], folder),
@@ -147,7 +156,7 @@ class Wakeline:
             (folder / "home").mkdir()
             (folder / "home/config.toml").write_text(CONFIG.format(window=self.window, parallel=max(model.tasks, 8)))
             environ = model.environ | {"WAKELINE_HOME": str(folder / "home")}
-            with started([wakeline_program(), *arguments], folder, folder / "home/store", environ) as run:
+            with started([wakeline_program(), *arguments], folder, "output", environ) as run:
                 yield run
 
 

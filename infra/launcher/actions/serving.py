@@ -1,3 +1,4 @@
+import asyncio
 import os
 import secrets
 
@@ -13,6 +14,7 @@ from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.worker import Worker
+from wakeline.services.kit.litellm_import import import_litellm
 from wakeline.services.memory.librarian import serve_librarian
 
 
@@ -21,7 +23,10 @@ async def up(port: int) -> None:
     telegram = load_config(Home.from_environment()).telegram
     bot = bot_token(telegram, os.environ)
     token = given_token() or secrets.token_hex(24)
+    # While the host starts, so that the first session does not wait seconds for it.
+    importing = asyncio.create_task(asyncio.to_thread(import_litellm))
     async with connect(token) as connection, connection.log() as log:
+        await importing
         with stop_requests() as stop:
             worker = Worker(log, connection.home)
             metrics = Metrics(worker.telemetry, log.bus).guarded_route(token)

@@ -20,6 +20,7 @@ from wakeline.launcher.cli import (
     time_travel,
     working,
 )
+from wakeline.launcher.garbage import collect_less_often
 
 app = typer.Typer(
     name="wakeline",
@@ -52,4 +53,5 @@ for group in (
 
 
 def main() -> None:
+    collect_less_often()
     app(prog_name="wakeline")

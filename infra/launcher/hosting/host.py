@@ -16,6 +16,7 @@ from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.garbage import collect_less_often
 from wakeline.launcher.home import Home, write_private
 from wakeline.launcher.hosting.address import Address, address_file, host_folder
 from wakeline.launcher.hosting.guest import READY
@@ -71,6 +72,7 @@ def _report(line: str) -> None:
 
 
 def main() -> None:
+    collect_less_often()
     home = Home(Path(sys.argv[1]))
     address = Address.model_validate_json(sys.stdin.buffer.read())
     with home.logging_to("host", address.secrets()), Lock(home.store / GUESTS) as guests:

@@ -1,0 +1,12 @@
+"""`make bench`: every figure in docs/performance.md, or those of the benchmarks that are named."""
+
+import importlib
+import sys
+
+ALL = ("steps", "start", "crew", "appends", "feed", "million")
+
+if unknown := set(names := sys.argv[1:] or ALL) - set(ALL):
+    sys.exit(f"there is no benchmark {unknown.pop()}; there are {', '.join(ALL)}")
+for name in names:
+    print(f"## {name}\n", flush=True)
+    importlib.import_module(f"tests.benchmarks.{name}").main()
