@@ -112,3 +112,7 @@ class Refused(Exception):
         super().__init__(detail)
         self.code = code
         self.detail = detail
+
+
+class Unavailable(Exception):
+    """Nobody answered a request."""

@@ -14,7 +14,7 @@ from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 from pydantic import ValidationError
 
-from wakeline.contracts.base import Message, Refusal, Refused, Reply, Request
+from wakeline.contracts.base import Message, Refusal, Refused, Reply, Request, Unavailable
 from wakeline.event_store.bus_options import BusOptions
 
 logger = logging.getLogger(__name__)
@@ -28,10 +28,6 @@ Asked = TypeVar("Asked", bound=Request[Any])
 Heard = TypeVar("Heard", bound=Message)
 Handler = Callable[[Asked], Awaitable[Message | bytes]]
 """Gives the reply, or its JSON."""
-
-
-class Unavailable(Exception):
-    """Nobody answered a request."""
 
 
 class Bus:

@@ -4,9 +4,9 @@ import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import Identify, StoreIdentity
-from wakeline.event_store.bus import Bus, Unavailable
+from wakeline.event_store.bus import Bus
 
 PRESENCE = "wakeline.store.presence"
 PRESENCE_SECONDS = 2.0

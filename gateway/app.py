@@ -13,9 +13,8 @@ from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from wakeline.contracts.base import Message, Refused
+from wakeline.contracts.base import Message, Refused, Unavailable
 from wakeline.contracts.gateway import API, FEED, FeedQuery
-from wakeline.event_store.bus import Unavailable
 from wakeline.gateway import documents
 from wakeline.gateway.dashboard.entrance import STATIC, Assets, Entrance
 from wakeline.gateway.dashboard.previews import PreviewHosts, Previews

@@ -1,6 +1,7 @@
 """A typed client of the gateway. A refusal raises `Refused`, and a gateway that stays silent raises `Unreachable`."""
 
 import asyncio
+import ssl
 import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
@@ -46,6 +47,8 @@ class Client:
             headers={"Authorization": f"Bearer {token}"},
             timeout=httpx.Timeout(REPLY_SECONDS, connect=5),
             trust_env=False,
+            # Loading the certificates is slow, and plain HTTP has no use for them. The empty context trusts nobody.
+            verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http:") else True,
         ) as http:
             yield cls(http, patience)
 

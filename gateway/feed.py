@@ -6,9 +6,8 @@ from contextlib import suppress
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.gateway import FEED_PROTOCOL, TOO_SLOW, Dropped, FeedQuery
-from wakeline.event_store.bus import Unavailable
 from wakeline.gateway.hub import Hub
 
 logger = logging.getLogger(__name__)

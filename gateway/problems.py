@@ -5,9 +5,8 @@ from http import HTTPStatus
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.gateway import Problem
-from wakeline.event_store.bus import Unavailable
 
 STATUSES = {
     "unauthorized": 401,

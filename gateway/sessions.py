@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from functools import reduce
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
 from wakeline.contracts.session import (
@@ -17,7 +17,6 @@ from wakeline.contracts.session import (
 )
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import CLUSTER, IsHosting
-from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import view
 

@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from wakeline.contracts import preview
-from wakeline.contracts.base import Refused
-from wakeline.event_store.bus import Bus, Unavailable
+from wakeline.contracts.base import Refused, Unavailable
+from wakeline.event_store.bus import Bus
 
 HOST = re.compile(rb"(preview-[0-9a-f]{32})\.localhost(:\d+)?")
 PORTS_SECONDS = 2

@@ -13,8 +13,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from wakeline.contracts.base import Refused
-from wakeline.event_store.bus import Unavailable
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.gateway.dashboard import pages
 from wakeline.gateway.dashboard.entrance import HEADERS
 from wakeline.gateway.dashboard.page import Page, Visit

@@ -3,10 +3,9 @@
 from typing import Any
 
 from wakeline.contracts import library as api
-from wakeline.contracts.base import Refused, Reply
+from wakeline.contracts.base import Refused, Reply, Unavailable
 from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
 from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
-from wakeline.event_store.bus import Unavailable
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers.sandboxes import message_sandbox
 

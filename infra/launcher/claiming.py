@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 
-from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import (
@@ -34,7 +34,6 @@ from wakeline.contracts.worker import (
     SyncSession,
     Ticket,
 )
-from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import sessions
 from wakeline.launcher import preflight

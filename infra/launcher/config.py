@@ -35,8 +35,8 @@ from wakeline.gateway.github.site import Site
 from wakeline.gateway.problems import explain
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
+from wakeline.services.workspace.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.hosts import allow_list_problem
-from wakeline.services.workspace.kinds import DEFAULT_KIND, Confinement
 
 REPOSITORY_FILE = "wakeline.toml"
 MAX_FILE_BYTES = 100_000

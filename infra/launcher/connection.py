@@ -48,7 +48,8 @@ class Connection:
     @asynccontextmanager
     async def log(self) -> AsyncIterator["Log"]:
         # Imported here, like the worker, so that commands which only look do not load the bus or the services.
-        from wakeline.event_store.bus import Bus, Unavailable
+        from wakeline.contracts.base import Unavailable
+        from wakeline.event_store.bus import Bus
         from wakeline.event_store.client import Log
 
         if self.address is None:

@@ -15,7 +15,8 @@ from wakeline.launcher.config import Config, RepositoryFile, load_config, read_r
 from wakeline.launcher.home import Home
 from wakeline.services.kit.llm import is_priced, model_problem
 from wakeline.services.workspace.checkout import absence, delivery_problem, git_problem, inspect_repository
-from wakeline.services.workspace.kinds import Confinement, sandbox_problem
+from wakeline.services.workspace.confinement import Confinement
+from wakeline.services.workspace.kinds import sandbox_problem
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.session import (
     SessionSuspended,
@@ -19,7 +19,6 @@ from wakeline.contracts.worker import (
     Hosting,
     IsHosting,
 )
-from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway import sessions
 from wakeline.launcher.claiming import SOURCE, Claimant, new_worker_name

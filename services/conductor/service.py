@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from wakeline.contracts.base import Event
+from wakeline.contracts.base import Event, Unavailable
 from wakeline.contracts.memory import IsLearning, LearningEnded
-from wakeline.event_store.bus import Unavailable
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.conductor.learning import AwaitLearning

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from wakeline.contracts.agent import AgentStarted, ToolCompleted
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.memory import AskPreload, MemoryPreloaded, Shown, UseMemory
 from wakeline.contracts.planner import TaskSpec
-from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agent import Agent
 from wakeline.services.kit.loop import completed

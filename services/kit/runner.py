@@ -7,13 +7,12 @@ from contextlib import AsyncExitStack, aclosing
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Lease
-from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log, seat_lease
 from wakeline.services.kit.decider import Effect, State
 from wakeline.services.kit.service import Context, Perform, Service

@@ -24,6 +24,8 @@ from wakeline.services.memory.state import State, Study
 
 logger = logging.getLogger(__name__)
 
+HEAD_START = 1.0
+
 
 def memory_service(keeper: Keeper) -> Service[State, Effect]:
     return Service("memory", DECIDER, partial(attend, keeper))
@@ -33,7 +35,7 @@ def memory_service(keeper: Keeper) -> Service[State, Effect]:
 async def attend(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     serve = partial(context.log.bus.serve, session_id=context.session_id)
     async with AsyncExitStack() as stack:
-        code = await stack.enter_async_context(CodeIndex(keeper.embedder, keeper.setup.cache))
+        code = await stack.enter_async_context(CodeIndex(keeper.embedder, keeper.setup.cache, head_start=HEAD_START))
         codebase = Codebase(context, code)
         aide = Aide(context, keeper, codebase)
         if context.state().crew.session.settings.edit_mode == "tools":

@@ -1,14 +1,13 @@
 """The one change that Wakeline makes to the user's repository: a new branch, or more commits on one that it made."""
 
-import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.workspace import BranchDelivered
-from wakeline.event_store.client import Log
 from wakeline.services.workspace.clone import Clone, copy_objects
 from wakeline.services.workspace.git import Git, GitFailed
 from wakeline.services.workspace.packs import pack_commits
@@ -30,11 +29,11 @@ def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDel
     )
 
 
-async def deliver_to_store(log: Log, clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDelivered:
+def pack_delivery(clone: Clone, request: DeliveryRequested, seconds: int) -> tuple[BranchDelivered, bytes]:
     """For a repository that was sent. Its owner makes the branch, with `receive`."""
-    base, commits = clone.repository.base_commit, await asyncio.to_thread(_commit, clone, request, seconds)
-    pack = await asyncio.to_thread(pack_commits, clone.git, _tip(base, commits), base)
-    return BranchDelivered(branch=request.branch, commits=commits, pack=await log.put(pack), extends=request.extends)
+    base, commits = clone.repository.base_commit, _commit(clone, request, seconds)
+    pack = pack_commits(clone.git, _tip(base, commits), base)
+    return BranchDelivered(branch=request.branch, commits=commits, pack=digest_of(pack), extends=request.extends), pack
 
 
 def receive(git: Git, base: str | None, delivered: BranchDelivered, *packs: bytes) -> str:

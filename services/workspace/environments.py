@@ -16,9 +16,10 @@ from wakeline.contracts.settings import Commands, Limits
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders, hosts, layers, preparation
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.confinement import Confinement
 from wakeline.services.workspace.hosts import Host
 from wakeline.services.workspace.kind import Allowed, Fittings, Kind
-from wakeline.services.workspace.kinds import Confinement, open_kind
+from wakeline.services.workspace.kinds import open_kind
 from wakeline.services.workspace.layers import Layer
 from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.proxy import Proxy

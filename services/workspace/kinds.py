@@ -1,28 +1,16 @@
 """From the user's choice to a kind of workspace. Everything here blocks."""
 
-import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.settings import Containers, Limits, SandboxKind
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.confinement import Confinement
 from wakeline.services.workspace.containers.engine import Engine, EngineFailed
 from wakeline.services.workspace.containers.kind import ContainerKind
 from wakeline.services.workspace.kind import Kind
 from wakeline.services.workspace.local import LocalKind, local_problem
 from wakeline.services.workspace.surroundings import Surroundings
-
-DEFAULT_KIND: SandboxKind = "local" if sys.platform == "linux" else "docker"
-
-
-@dataclass(frozen=True)
-class Confinement:
-    kind: SandboxKind
-    limits: Limits
-    containers: Containers
-    visible_files: tuple[str, ...] = ()
 
 
 def sandbox_problem(chosen: Confinement) -> str | None:

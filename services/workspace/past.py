@@ -14,10 +14,10 @@ from wakeline.services.workspace import preparation
 from wakeline.services.workspace.checkout import absence
 from wakeline.services.workspace.checks import Checker
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.confinement import Confinement
 from wakeline.services.workspace.decisions import State, evolve
 from wakeline.services.workspace.environments import Environments, visiting
 from wakeline.services.workspace.git import GitFailed
-from wakeline.services.workspace.kinds import Confinement
 from wakeline.services.workspace.preparation import NotReady
 from wakeline.services.workspace.snapshots import restore_tree
 from wakeline.services.workspace.stand_in import prepare_clone

@@ -10,8 +10,8 @@ from wakeline.event_store.client import Log
 from wakeline.services.workspace import preparation
 from wakeline.services.workspace.checks import Checker
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.confinement import Confinement
 from wakeline.services.workspace.environments import visiting
-from wakeline.services.workspace.kinds import Confinement
 from wakeline.services.workspace.layers import Layer
 from wakeline.services.workspace.preparation import NotReady
 

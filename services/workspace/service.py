@@ -33,11 +33,12 @@ from wakeline.services.workspace import calls, folders, preparation, reading, st
 from wakeline.services.workspace.analysers import analyse
 from wakeline.services.workspace.checks import Checker, run_checks
 from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
-from wakeline.services.workspace.delivery import deliver, deliver_to_store
+from wakeline.services.workspace.delivery import deliver, pack_delivery
 from wakeline.services.workspace.environments import Ask, Environments
 from wakeline.services.workspace.git import printable
-from wakeline.services.workspace.kinds import DEFAULT_KIND, Confinement, open_kind
+from wakeline.services.workspace.kinds import open_kind
 from wakeline.services.workspace.merging import merge
 from wakeline.services.workspace.output import line_by_line
 from wakeline.services.workspace.passes import Passes
@@ -135,7 +136,9 @@ class _Session:
             case Deliver(request, seconds):
                 await self._restore(*(commit.tree for commit in request.commits))
                 if self._clone.repository.pack:
-                    return [await deliver_to_store(self._log, self._clone, request, seconds)]
+                    delivered, pack = await asyncio.to_thread(pack_delivery, self._clone, request, seconds)
+                    await self._log.put(pack)
+                    return [delivered]
                 return [await asyncio.to_thread(deliver, self._clone, request, seconds)]
         assert_never(effect)
 

@@ -14,7 +14,7 @@ from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.clone import Clone
 from wakeline.services.workspace.containers import pods
 from wakeline.services.workspace.environments import visiting
-from wakeline.services.workspace.kinds import Confinement
+from wakeline.services.workspace.confinement import Confinement
 
 async def main(folder, kind, image):
     pods.SILENCE_SECONDS = 8

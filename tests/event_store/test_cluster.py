@@ -10,13 +10,13 @@ import pytest
 
 from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import Hosting, IsHosting
 from wakeline.event_store import bus, feed
-from wakeline.event_store.bus import Bus, Unavailable, delivered
+from wakeline.event_store.bus import Bus, delivered
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.observer import Observer
 from wakeline.launcher.actions import nats_config

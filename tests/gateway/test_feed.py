@@ -13,9 +13,9 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
 from tests.gateway.story import TOKEN, created, envelopes, note
 from tests.support.waiting import eventually
+from wakeline.contracts.base import Unavailable
 from wakeline.contracts.gateway import API, FEED, TOO_SLOW, Dropped, FeedQuery
 from wakeline.contracts.store import Page
-from wakeline.event_store.bus import Unavailable
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.hub import Hub, Limits
 from wakeline.gateway.server import serve_gateway

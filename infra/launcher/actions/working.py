@@ -4,14 +4,13 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption, SessionView, Steering
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
-from wakeline.launcher import preflight
 from wakeline.launcher.actions import github, sending
 from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import Connection, connect, is_remote, person
@@ -21,7 +20,9 @@ from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.terminal.watch import Watch
-from wakeline.launcher.worker import Worker
+
+if TYPE_CHECKING:
+    from wakeline.launcher.worker import Worker
 
 LIVENESS_SECONDS = 5
 CATCH_UP_SECONDS = 5
@@ -138,7 +139,7 @@ async def attend(
     return watch
 
 
-async def _host(worker: Worker, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+async def _host(worker: "Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
     finished = asyncio.create_task(worker.finished(watch.session.session_id))
     stopped = asyncio.create_task(stop.wait())
     await asyncio.wait([finished, stopped, watching], return_when=asyncio.FIRST_COMPLETED)
@@ -176,6 +177,9 @@ async def _visit(connection: Connection, watch: Watch, watching: asyncio.Task[No
 
 def _check_early(order: NewSession) -> None:
     if not is_remote():
+        # Imported here, because a command that only talks to a gateway needs none of the services.
+        from wakeline.launcher import preflight
+
         preflight.prepare_opening(Home.from_environment(), order)
 
 

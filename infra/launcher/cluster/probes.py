@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import ReadEvents
-from wakeline.event_store.bus import Bus, Unavailable
+from wakeline.event_store.bus import Bus
 
 ANSWER_SECONDS = 2
 

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.session import (
     CancelRequested,
@@ -21,7 +21,6 @@ from wakeline.contracts.session import (
 )
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import CLUSTER, Hosting, IsHosting
-from wakeline.event_store.bus import Unavailable
 from wakeline.event_store.client import Log
 from wakeline.gateway.sessions import is_hosted
 from wakeline.launcher.claiming import SOURCE

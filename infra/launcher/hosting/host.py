@@ -9,8 +9,8 @@ import time
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
-from wakeline.contracts.base import Refused
-from wakeline.event_store.bus import Bus, Unavailable
+from wakeline.contracts.base import Refused, Unavailable
+from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit

@@ -12,9 +12,9 @@ import nats.errors
 from nats.js.errors import KeyNotFoundError, KeyWrongLastSequenceError
 from nats.js.kv import KeyValue
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import ReadEvents
-from wakeline.event_store.bus import Bus, Unavailable
+from wakeline.event_store.bus import Bus
 from wakeline.launcher.home import Home
 
 BUCKET = "wakeline-host"

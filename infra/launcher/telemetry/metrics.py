@@ -10,9 +10,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import ReadEvents
-from wakeline.event_store.bus import Bus, Unavailable
+from wakeline.event_store.bus import Bus
 from wakeline.event_store.observer import Observer
 from wakeline.gateway.guard import LOOPBACK_NAMES, Guard
 from wakeline.launcher.telemetry.spans import Span

@@ -26,8 +26,10 @@ MAP_MATCHES = 40
 
 
 class CodeIndex:
-    def __init__(self, embedder: Embedder, cache: Path) -> None:
+    def __init__(self, embedder: Embedder, cache: Path, *, head_start: float = 0) -> None:
+        """Embedding begins `head_start` seconds after the first update, so that it does not slow a session's start."""
         self._embedder = embedder
+        self._head_start = head_start
         self._shelf = Shelf(cache / f"chunks-{FORMAT}.sqlite")
         self._library, self._lane = Library(), Lane("code")
         self._parsers = Parsers()
@@ -112,6 +114,8 @@ class CodeIndex:
         return sorted(taken.items(), key=lambda each: each[1].path not in sources)
 
     async def _fill(self) -> None:
+        await asyncio.sleep(self._head_start)
+        self._head_start = 0
         while waiting := await self._lane(self._take_unembedded):
             self._embedder.start()  # Queries need it, even if every chunk's vector is cached.
             missing: dict[int, str] = {}

@@ -39,7 +39,7 @@ class ModelLink:
             stderr=asyncio.subprocess.DEVNULL,
             env=os.environ | _QUIET,
             limit=MAX_REPLY_BYTES,
-            start_new_session=True,
+            process_group=0,  # In a session of its own, Linux would give it a full share whatever its priority.
         )
         assert process.stdin and process.stdout
         link = cls(process.stdin, process.stdout)

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,7 +20,6 @@ from wakeline.services.kit.litellm_import import import_litellm
 
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 REMOTE_SECONDS = 30
-LOWEST_PRIORITY = 19
 
 Model = Callable[[list[str]], list[list[float]]]
 _loading = threading.Lock()
@@ -76,11 +76,18 @@ def _answer(choice: str, request: dict[str, Any], replies: TextIO) -> None:
         print(json.dumps({"id": request["id"], **reply}), file=replies, flush=True)
 
 
+def _take_only_idle_time() -> None:
+    """Only Linux can say so of one thread."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+
+
 def main(choice: str) -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Libraries print.
     awaited = ThreadPoolExecutor(1 if choice == "local" else 4)
-    behind = ThreadPoolExecutor(1, initializer=os.nice, initargs=(LOWEST_PRIORITY,))  # Linux lowers only that thread.
+    behind = ThreadPoolExecutor(1, initializer=_take_only_idle_time)
     for line in sys.stdin:
         request = json.loads(line)
         (behind if request["behind"] else awaited).submit(_answer, choice, request, replies)

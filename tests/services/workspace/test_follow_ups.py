@@ -4,7 +4,7 @@ from tests.services.workspace.test_packs import send
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.services.workspace.clone import File
-from wakeline.services.workspace.delivery import deliver_to_store, receive
+from wakeline.services.workspace.delivery import pack_delivery, receive
 from wakeline.services.workspace.git import Git
 
 
@@ -23,21 +23,21 @@ async def test_a_fetched_follow_up_moves_only_a_branch_that_is_as_it_was_left(lo
     clone = await send(log, repo, tmp_path / "cache")
     base = clone.repository
 
-    async def fetch(paths, extends, now):
+    def fetch(paths, extends, now):
         trees = [clone.write_tree(base.base_tree, [File(path, "100644", b"new\n")]) for path in paths]
         commits = [
             PlannedCommit(tree=tree, message="Add", seconds=at) for tree, at in zip(trees, (1, None), strict=False)
         ]
         request = DeliveryRequested(branch="x", commits=commits, extends=extends)
-        delivered = await deliver_to_store(log, clone, request, now)
-        return receive(Git.of_user(repo), base.base_commit, delivered, await log.get(delivered.pack)), delivered.commits
+        delivered, pack = pack_delivery(clone, request, now)
+        return receive(Git.of_user(repo), base.base_commit, delivered, pack), delivered.commits
 
-    _, (first,) = await fetch(["b"], (), 1)
+    _, (first,) = fetch(["b"], (), 1)
     for command in meanwhile:
         git(repo, *command)
     before = git(repo, "rev-parse", "x")
 
-    branch, commits = await fetch(["b", "c"], (first,), 2)
+    branch, commits = fetch(["b", "c"], (first,), 2)
 
     assert (branch, commits[0], git(repo, "rev-parse", branch).strip()) == (name, first, commits[1])
     assert name == "x" or git(repo, "rev-parse", "x") == before

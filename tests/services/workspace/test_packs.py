@@ -8,7 +8,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import packs
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.clone import Clone, File
-from wakeline.services.workspace.delivery import deliver_to_store, receive
+from wakeline.services.workspace.delivery import pack_delivery, receive
 from wakeline.services.workspace.git import Git, GitFailed
 from wakeline.services.workspace.stand_in import prepare_clone
 
@@ -21,11 +21,10 @@ async def send(log, repo, cache):
     return clone
 
 
-async def deliver_a_file(log, clone, path="new.txt"):
+def deliver_a_file(clone, path="new.txt"):
     tree = clone.write_tree(clone.repository.base_tree, [File(path, "100644", b"new\n")])
     request = DeliveryRequested(branch="feature/x", commits=(PlannedCommit(tree=tree, message="Add"),))
-    delivered = await deliver_to_store(log, clone, request, 1)
-    return delivered, await log.get(delivered.pack)
+    return pack_delivery(clone, request, 1)
 
 
 async def test_the_base_goes_with_its_submodules_and_attributes_and_without_its_history(log, tmp_path):
@@ -50,7 +49,7 @@ async def test_a_branch_comes_back(log, tmp_path, files, object_format):
     repo = make_repository(tmp_path / "repo", files)
     clone = await send(log, repo, tmp_path / "cache")
 
-    branch = receive(Git.of_user(repo), clone.repository.base_commit, *await deliver_a_file(log, clone))
+    branch = receive(Git.of_user(repo), clone.repository.base_commit, *deliver_a_file(clone))
 
     assert git(repo, "show", f"{branch}:new.txt") == "new"
     git(repo, "fsck", "--strict")
@@ -59,9 +58,9 @@ async def test_a_branch_comes_back(log, tmp_path, files, object_format):
 async def test_a_delivery_that_is_not_sound_makes_no_branch(log, tmp_path):
     repo = make_repository(tmp_path / "repo", {"a.txt": "a\n"})
     clone = await send(log, repo, tmp_path / "cache")
-    delivered, pack = await deliver_a_file(log, clone)
+    delivered, pack = deliver_a_file(clone)
     unsound = [
-        await deliver_a_file(log, clone, "git~1/config"),
+        deliver_a_file(clone, "git~1/config"),
         (delivered, pack[:-30]),
         (delivered.model_copy(update={"branch": "../HEAD"}), pack),
         (delivered.model_copy(update={"commits": (clone.repository.base_commit,)}), pack),
