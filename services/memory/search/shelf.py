@@ -8,6 +8,13 @@ from pathlib import Path
 
 KEYS_AT_ONCE = 500
 LOCK_SECONDS = 2
+MAX_BYTES = 2**30
+_BYTES_IN_USE = (
+    "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+)
+_DROP_THE_OLDEST_QUARTER = (
+    "DELETE FROM shelf WHERE rowid IN (SELECT rowid FROM shelf ORDER BY rowid LIMIT (SELECT count(*) / 4 FROM shelf))"
+)
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +37,8 @@ class Shelf:
     def put(self, values: Mapping[str, bytes]) -> None:
         with self._forgiving(), self._open() as database, database:
             database.executemany("INSERT OR REPLACE INTO shelf VALUES (?, ?)", values.items())
+            if database.execute(_BYTES_IN_USE).fetchone()[0] > MAX_BYTES:
+                database.execute(_DROP_THE_OLDEST_QUARTER)
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
