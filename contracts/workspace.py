@@ -268,6 +268,8 @@ class ReadFiles(Request[FileTexts]):
     session_id: Token
     tree: ObjectId
     paths: tuple[str, ...]
+    as_documents: bool = False
+    """For reading alone: links within the tree are followed, and UTF-16 is text too."""
 
 
 class BlobIds(Message):

@@ -39,8 +39,11 @@ class Tree:
             found, rest = found | page.texts, page.rest
         return found
 
-    async def texts(self, paths: Iterable[str], *, whole: bool = False) -> dict[str, str]:
+    async def texts(self, paths: Iterable[str], *, whole: bool = False, as_documents: bool = False) -> dict[str, str]:
         """The files that exist and are text. With `whole`, those that would be cut short are left out."""
         wanted = {posixpath.join(self.folder, path): path for path in paths}
-        found = await self.context.ask(ReadFiles(session_id=self.context.session_id, tree=self.id, paths=tuple(wanted)))
+        asked = ReadFiles(
+            session_id=self.context.session_id, tree=self.id, paths=tuple(wanted), as_documents=as_documents
+        )
+        found = await self.context.ask(asked)
         return {wanted[path]: text for path, text in found.texts.items() if not (whole and path in found.clipped)}

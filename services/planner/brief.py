@@ -13,6 +13,8 @@ from wakeline.services.planner.stack import MANIFESTS, Stack, detect
 GUIDANCE_NAMES = ("agents.md", "agent.md")
 README_NAMES = ("readme.md", "readme.rst", "readme.txt", "readme")
 MAX_LAYOUT_LINES = 150
+MAX_GUIDANCE_CHARS = 32_000
+MAX_README_CHARS = 8_000
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,8 @@ class Folder:
 def documents(paths: Sequence[str]) -> list[str]:
     """The files to read for a folder's brief, the most needed first."""
     present = set(paths)
-    prose = [path for path in (_first(paths, GUIDANCE_NAMES), _first(paths, README_NAMES)) if path]
-    return [*(name for name in MANIFESTS if name in present), *prose]
+    wanted = (_first(paths, GUIDANCE_NAMES), *MANIFESTS, _first(paths, README_NAMES))
+    return [path for path in dict.fromkeys(wanted) if path and path in present]
 
 
 def prepare(given: Commands, folder: str, here: Folder, root: Folder) -> BriefPrepared:
@@ -42,8 +44,8 @@ def prepare(given: Commands, folder: str, here: Folder, root: Folder) -> BriefPr
                 "lint": (stack.lint if given.lint is None else given.lint.strip()) or None,
             }
         ),
-        guidance=clip("\n\n".join(filter(None, guidance)), 32_000),
-        readme=clip(_text(here, README_NAMES) or _text(root, README_NAMES), 8_000),
+        guidance=clip("\n\n".join(filter(None, guidance)), MAX_GUIDANCE_CHARS),
+        readme=clip(_text(here, README_NAMES) or _text(root, README_NAMES), MAX_README_CHARS),
         layout=layout(here.paths),
     )
 

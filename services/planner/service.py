@@ -85,7 +85,7 @@ async def _prepare_brief(context: Context[State]) -> BriefPrepared:
     async def read(folder: str) -> brief.Folder:
         tree = Tree(context, repository.base_tree, folder)
         paths = await tree.paths()
-        return brief.Folder(paths, await tree.texts(brief.documents(paths)))
+        return brief.Folder(paths, await tree.texts(brief.documents(paths), as_documents=True))
 
     here = await read(repository.folder)
     return brief.prepare(start.commands, repository.folder, here, await read("") if repository.folder else here)

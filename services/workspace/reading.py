@@ -1,19 +1,23 @@
 """Trees as other services see them: diffs and texts, with secrets masked. Every function blocks."""
 
 import json
+import os
+import posixpath
 import re
-from collections.abc import Sequence
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby
 from typing import Literal
 
 from wakeline.contracts.workspace import BlobIds, BlobTexts, FileDiff, FileTexts
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.clone import Clone, Entry
 from wakeline.services.workspace.git import printable
 
 MAX_TEXT_CHARS = 200_000
 MAX_TEXT_BYTES = 800_000
 MAX_BLOB_BYTES = 500_000
+MAX_LINKS = 5
 _STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
 
 
@@ -44,24 +48,37 @@ def _file_diff(raw: bytes, numstat: bytes) -> FileDiff:
     )
 
 
-def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets) -> FileTexts:
+def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets, as_documents: bool = False) -> FileTexts:
     entries = clone.entries(tree)
     found: dict[str, str] = {}
     clipped = []
     chars, size = MAX_TEXT_CHARS, MAX_TEXT_BYTES
     for path in dict.fromkeys(paths):
-        if path not in entries or not entries[path].mode.startswith("100"):
+        entry = _behind_links(clone, entries, path) if as_documents else entries.get(path)
+        if entry is None or not entry.mode.startswith("100"):
             continue
         if chars <= 0:
             clipped.append(path)
-        elif b"\0" not in (content := clone.read(entries[path].id)):
-            text = secrets.mask(content.decode("utf-8-sig", errors="replace"))
+            continue
+        content = clone.read(entry.id)
+        is_wide = as_documents and content.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+        if "\0" not in text:
+            text = secrets.mask(text)
             # In the reply's JSON, a character takes up to six bytes.
             found[path] = text[: min(chars, size // 6)] if _json_size(text[:chars]) > size else text[:chars]
             chars, size = chars - len(found[path]), size - _json_size(found[path])
             if len(found[path]) < len(text):
                 clipped.append(path)
     return FileTexts(texts=found, clipped=tuple(clipped))
+
+
+def _behind_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> Entry | None:
+    for _ in range(MAX_LINKS):
+        if path not in entries or entries[path].mode != "120000":
+            break
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(clone.read(entries[path].id))))
+    return entries.get(path)
 
 
 def blob_ids(clone: Clone, tree: str, offset: int) -> BlobIds:

@@ -286,7 +286,9 @@ class _Session:
 
     async def read_files(self, request: ReadFiles) -> FileTexts:
         await self._restore(request.tree)
-        return await asyncio.to_thread(reading.texts, self._clone, request.tree, request.paths, self._secrets)
+        return await asyncio.to_thread(
+            reading.texts, self._clone, request.tree, request.paths, self._secrets, request.as_documents
+        )
 
     async def list_blobs(self, request: ListBlobs) -> BlobIds:
         await self._restore(request.tree)

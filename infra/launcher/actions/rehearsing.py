@@ -66,7 +66,8 @@ def _detect(clone: Clone, given: Commands, secrets: Secrets) -> Commands:
 
     def read(prefix: str) -> brief.Folder:
         paths = [path.removeprefix(prefix) for path in clone.entries(tree) if path.startswith(prefix)]
-        texts = reading.texts(clone, tree, [prefix + path for path in brief.documents(paths)], secrets).texts
+        wanted = [prefix + path for path in brief.documents(paths)]
+        texts = reading.texts(clone, tree, wanted, secrets, as_documents=True).texts
         return brief.Folder(paths, {path.removeprefix(prefix): text for path, text in texts.items()})
 
     return brief.prepare(given, folder, read(f"{folder}/" if folder else ""), read("")).commands

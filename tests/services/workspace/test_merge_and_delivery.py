@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.conductor import DeliveryRequested, MergeRequested, PlannedCommit
-from wakeline.contracts.workspace import BranchDelivered, ListFiles, MergePrepared, ReadDiff
+from wakeline.contracts.workspace import BranchDelivered, ListFiles, MergePrepared, ReadDiff, ReadFiles
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.clone import Clone, File
 from wakeline.services.workspace.delivery import deliver
@@ -80,6 +80,11 @@ async def test_other_services_can_list_read_and_diff_trees(bench):
         ("link", "modified", 1, False),
     ]
     assert "+two" in await bench.log.get_text(diff.patch)
+
+    odd = await bench.bash(r"printf '\xff\xfeh\0i\0' >wide; ln -s loop loop; ln -s ../a.txt out")
+    paths = ("link", "wide", "loop", "out", "b.bin")
+    documents = await bench.log.bus.ask(ReadFiles(session_id=bench.id, tree=odd.tree, paths=paths, as_documents=True))
+    assert documents.texts == {"link": "one\ntwo\n", "wide": "hi"}
 
 
 @pytest.fixture
