@@ -7,6 +7,8 @@ from pydantic import Field, JsonValue
 from wakeline.contracts.base import Digest, Event, Message, ObjectId
 from wakeline.contracts.workspace import Snapshot
 
+MAX_REPLY_BYTES = 400_000
+
 Role = Literal["planner", "coder", "reviewer", "guardian", "memory"]
 AUXILIARY: tuple[Role, ...] = ("guardian", "memory")
 """Roles whose model calls never hold up a session."""
@@ -100,8 +102,8 @@ class ModelReplied(AgentEvent, wire="agent.model_replied"):
     provider_fields: dict[str, JsonValue] = Field(default_factory=dict)
     """Thinking blocks and signatures, which go back to the provider unchanged."""
     cut_off: bool = False
-    filtered: bool = False
-    """What cut it off was the provider's content filter, and not the output limit."""
+    cut_by: Literal["filter", "size"] | None = None
+    """Where that was not the model's output limit: the provider's content filter, or our own limit on a reply."""
     usage: Usage
     cost_usd: float | None
     """None when the model has no known price, or the provider counted no tokens."""

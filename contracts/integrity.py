@@ -8,6 +8,8 @@ SYSTEM_SESSION = "system"
 """Stands for the session of an event that belongs to none."""
 PURGED = "[purged]"
 
+MAX_SECRET_CHARS = 100_000
+
 
 class Erasures(Message):
     payloads: dict[str, Digest]
@@ -38,7 +40,7 @@ class Purge(Request[Purged]):
     SUBJECT = "wakeline.store.purge"
     REPLY = Purged
 
-    secret: str = Field(min_length=8, max_length=100_000, repr=False)
+    secret: str = Field(min_length=8, max_length=MAX_SECRET_CHARS, repr=False)
     by: str = Field(max_length=200)
     reason: str = Field(default="", max_length=2000)
 

@@ -22,7 +22,7 @@ Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 class Section(Message):
     """A table that people write by hand, so a key that is not known is an error."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Models(Section):

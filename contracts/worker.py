@@ -88,6 +88,8 @@ class Order(Outset):
     def _says_something(cls, goal: str) -> str:
         if not goal.strip():
             raise ValueError("it is empty; say what should change")
+        if "\0" in goal:
+            raise ValueError("it has NUL characters, so it is not text, or not UTF-8")
         if len(goal) > MAX_GOAL_CHARS:
             raise ValueError(f"it has {len(goal):,} characters, and the limit is {MAX_GOAL_CHARS:,}")
         return goal.strip()

@@ -1,5 +1,6 @@
 """What a REST endpoint is: the model that it takes, the one that it gives, and its handler."""
 
+from codecs import BOM_UTF8
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -42,9 +43,15 @@ class Endpoint:
 
 
 async def read_body(request: Request) -> bytearray:
+    """A client that announces too much is refused before it sends any of it."""
     body = bytearray()
+    _require_room(int(request.headers.get("content-length", 0)))
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise Refused("too_large", f"the body is over the limit of {MAX_BODY_BYTES:,} bytes")
-    return body
+        _require_room(len(body))
+    return body.removeprefix(BOM_UTF8)
+
+
+def _require_room(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise Refused("too_large", f"the body is over the limit of {MAX_BODY_BYTES:,} bytes")

@@ -17,6 +17,7 @@ from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.hub import Limits
 
 LOOPBACK = "127.0.0.1"
+MAX_CLIENT_FRAME_BYTES = 4096
 
 
 class _Server(uvicorn.Server):
@@ -60,7 +61,7 @@ async def serve_app(app: ASGIApp, host: str, port: int) -> AsyncIterator[str]:
         app,
         lifespan="off",
         ws="websockets-sansio",
-        ws_max_size=4096,
+        ws_max_size=MAX_CLIENT_FRAME_BYTES,
         ws_per_message_deflate=False,  # It would compress each event again for each client.
         ws_ping_timeout=None,  # A pong is late whenever a client is working through a long history.
         log_config=None,

@@ -21,6 +21,7 @@ MAX_BYTES = 256 * 2**20
 """For all the files of one import together, once they are decompressed."""
 MAX_DEPTH = 100
 GZIP_MAGIC = b"\x1f\x8b"
+ZIP_MAGIC = b"PK\x03\x04"
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")  # Joining files with `cat` leaves a BOM at the start of a line.
 
 
@@ -74,6 +75,8 @@ def values(name: str, content: bytes) -> Iterator[Value]:
 def _content(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
+            if file.peek(4).startswith(ZIP_MAGIC):
+                raise Refused("invalid", f"{path}: this is a zip file; unpack it, and name the files that it held")
             return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(limit)
     except EOFError as error:
         raise Refused("invalid", f"{path}: the gzip data is cut short") from error

@@ -35,11 +35,13 @@ from wakeline.gateway.github.site import Site
 from wakeline.gateway.problems import explain
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
+from wakeline.launcher.stdin import not_utf8
 from wakeline.services.workspace.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.hosts import allow_list_problem
 
 REPOSITORY_FILE = "wakeline.toml"
 MAX_FILE_BYTES = 100_000
+_MOVE_IT_UP = "move it above the first [table]"
 
 Table = TypeVar("Table", bound=Section)
 
@@ -175,13 +177,17 @@ def _repository_commands(file: RepositoryFile) -> Commands:
 
 def _read_text(path: Path) -> str:
     try:
-        if not path.exists():
+        if not (path.exists() or path.is_symlink()):
             return ""
+        if not path.exists():
+            raise Refused("setup", f"{path} is a link to {path.readlink()}, which does not exist")
         if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
             raise Refused("setup", f"{path} must be a file of at most {MAX_FILE_BYTES:,} bytes")
         return path.read_text(encoding="utf-8-sig")
-    except (OSError, ValueError) as error:
-        raise Refused("setup", f"cannot read {path} as UTF-8 TOML: {error}") from error
+    except UnicodeDecodeError as error:
+        raise Refused("setup", f"{path} is {not_utf8(error)}") from error
+    except OSError as error:
+        raise Refused("setup", f"cannot read {path}: {error.strerror}") from error
 
 
 def _parse(text: str, name: str) -> dict[str, Any]:
@@ -193,9 +199,14 @@ def _parse(text: str, name: str) -> dict[str, Any]:
 
 def _validate(kind: type[Table], table: dict[str, Any], source: str) -> Table:
     try:
-        return kind.model_validate(table)
+        read = kind.model_validate(table)
     except ValidationError as error:
         raise Refused("setup", f"{source}: {_explain(kind, error)}") from error
+    # These tables take any key, so they would swallow a setting that was added at the end of the file.
+    for name in ("env", "test_fast"):
+        if strays := [key for key in table.get(name, ()) if key in kind.model_fields]:
+            raise Refused("setup", f"{source}: {strays[0]!r} is under [{name}]; {_MOVE_IT_UP}")
+    return read
 
 
 def _explain(kind: type[BaseModel], error: ValidationError) -> str:
@@ -216,6 +227,8 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         "analysers": Analyser,
         "mcp": McpServer,
     }
+    if len(unknown) > 1 and unknown[-1] in kind.model_fields:
+        return f"{unknown[-1]!r} is under [{'.'.join(map(str, unknown[:-1]))}]; {_MOVE_IT_UP}"
     keys = list((tables[unknown[0]] if len(unknown) > 1 else kind).model_fields)
     close = difflib.get_close_matches(str(unknown[-1]), keys, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the keys here are {', '.join(keys)}"

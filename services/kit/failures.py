@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
@@ -40,9 +41,9 @@ def kind_of(error: Exception) -> FailureKind:
 
 def seconds_asked(error: BaseException | None) -> float:
     """0 if it names no wait that can be read."""
-    headers = getattr(error, "litellm_response_headers", None) or {}
+    headers: Mapping[str, str] = getattr(error, "litellm_response_headers", None) or {}
     in_body = _RETRY_DELAY.search(str(error))
-    asked = headers.get("retry-after", in_body[1] if in_body else "")
+    asked = headers.get("retry-after", str(in_body[1]) if in_body else "")
     with suppress(ValueError):
         if "retry-after-ms" in headers:
             return max(0, float(headers["retry-after-ms"]) / 1000)

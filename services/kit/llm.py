@@ -1,6 +1,7 @@
 """Model calls through litellm: retries, failures by kind, replies as events, and prices."""
 
 import asyncio
+import os
 import pickle
 import time
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_bef
 
 from wakeline.contracts.agent import (
     AUXILIARY,
+    MAX_REPLY_BYTES,
     ModelFailed,
     ModelReplied,
     ModelRequested,
@@ -25,7 +27,6 @@ from wakeline.services.kit.failures import kind_of, seconds_asked, words_of
 from wakeline.services.kit.litellm_import import import_litellm
 
 DEFAULT_CONTEXT_WINDOW = 128_000
-MAX_REPLY_BYTES = 400_000
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
 _RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "reasoning_details")
@@ -43,6 +44,9 @@ def model_problem(model: str) -> str | None:
     keys = [key for key in litellm.validate_environment(model)["missing_keys"] if key.endswith("_API_KEY")]
     if keys and provider not in ("hosted_vllm", "lm_studio", "llamafile"):
         return f"{keys[-1]} is not set, and {model} needs it: export {keys[-1]}=..."
+    key = os.environ.get(name := f"{provider.upper()}_API_KEY", "")
+    if not (key.isascii() and key.isprintable()):  # litellm would take the header that it cannot send for an outage.
+        return f"{name} holds a character that no key has, such as a curly quote or a line break: set it again"
     return None
 
 
@@ -137,7 +141,7 @@ def _reply(request: ModelRequested, response: Any, usage: Usage, cost: float | N
         tool_calls=_tool_calls(message.get("tool_calls") or (), request.step),
         provider_fields=_to_return(message),
         cut_off=choice.get("finish_reason") in ("length", "content_filter"),
-        filtered=choice.get("finish_reason") == "content_filter",
+        cut_by="filter" if choice.get("finish_reason") == "content_filter" else None,
         usage=usage,
         cost_usd=cost,
         seconds=round(seconds, 3),
@@ -145,7 +149,7 @@ def _reply(request: ModelRequested, response: Any, usage: Usage, cost: float | N
     if len(reply.model_dump_json().encode()) <= MAX_REPLY_BYTES:
         return reply
     return reply.model_copy(
-        update={"text": reply.text[:2000], "tool_calls": (), "provider_fields": {}, "cut_off": True}
+        update={"text": reply.text[:2000], "tool_calls": (), "provider_fields": {}, "cut_off": True, "cut_by": "size"}
     )
 
 

@@ -7,6 +7,7 @@ from pydantic import JsonValue, ValidationError
 
 from wakeline.contracts.agent import (
     AUXILIARY,
+    MAX_REPLY_BYTES,
     ModelRequested,
     Origin,
     ProfileAdopted,
@@ -30,6 +31,11 @@ from wakeline.services.kit.text import one_line
 MAX_STRIKES = 4
 LAST_STEPS = 3
 STOPPED = "this call was not run, because you have been stopped. The reason follows."
+_CUT_BY = {
+    None: "was cut off at the output limit",
+    "filter": "was stopped by the provider's content filter",
+    "size": f"was over the limit of {MAX_REPLY_BYTES:,} bytes",
+}
 
 Vet = Callable[[Tool], str | None]
 """A role's own objection to a call whose arguments are well formed."""
@@ -57,8 +63,7 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
     if agent.failure:
         return Stuck(f"{agent.model} has no room for the task, even after compaction: {agent.failure.error}")
     if agent.strikes >= MAX_STRIKES:
-        last = f". The last {fault}" if (fault := _fault_of_reply(agent)) else ""
-        return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used{last}")
+        return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used. {_last_fault(agent)}")
     if excess := session.meter.excess(session.settings, agent.start.task_id, is_coder=agent.start.role == "coder"):
         pause = PauseRequested(task_id=excess.task_id, cause="budget", reason=excess.reason)
         return Stuck("the budget is spent") if agent.start.role in AUXILIARY else [pause]
@@ -132,9 +137,16 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
 def _fault_of_reply(agent: Agent) -> str | None:
     if agent.is_garbled:
         return "held a malformed tool call, which the provider refused"
-    if agent.reply and agent.reply.filtered:
-        return "was stopped by the provider's content filter"
-    return "was cut off at the output limit" if agent.reply and agent.reply.cut_off else None
+    return _CUT_BY[agent.reply.cut_by] if agent.reply and agent.reply.cut_off else None
+
+
+def _last_fault(agent: Agent) -> str:
+    if fault := _fault_of_reply(agent):
+        return f"The last {fault}"
+    last = agent.conversation.entries[-1].message
+    if last["role"] != "tool":
+        return "The last had no tool call"
+    return f"In the last, {one_line(last['content'], 300).removeprefix('Error: ').rstrip('.')}"
 
 
 def _request(agent: Agent) -> ModelRequested:

@@ -182,6 +182,8 @@ async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_i
         assert (await client.call_tool("query_log", {"sql": "DELETE FROM events"})).is_error
         refused = await client.call_tool("start_session", {"goal": "Go", "repo": str(world.folder / "nowhere")})
         assert refused.is_error and "not a folder" in refused.content[0].text
+        refused = await client.call_tool("start_session", {"goal": "x" * 1_000_000})
+        assert refused.is_error and "the limit is 50,000" in refused.content[0].text
 
     async def without_pipes(server):
         async with Client(server) as client:

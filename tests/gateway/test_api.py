@@ -4,6 +4,7 @@ from contextlib import aclosing
 
 import httpx
 import pytest
+from websockets.asyncio.client import connect
 
 from tests.gateway.story import ENDED, TOKEN, created, gate, hosted, imported, note, started
 from wakeline.contracts.base import Refused
@@ -12,7 +13,7 @@ from wakeline.contracts.session import SessionSuspended
 from wakeline.gateway.client import Client, Unreachable
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.routes import ENDPOINTS
-from wakeline.gateway.server import serve_gateway
+from wakeline.gateway.server import MAX_CLIENT_FRAME_BYTES, serve_gateway
 
 
 async def test_everything_but_the_health_check_needs_the_token(url, http):
@@ -48,6 +49,7 @@ async def test_bad_input_gets_a_problem_that_names_the_cause_and_stores_nothing(
         ("POST", "/sessions/s1/messages", b'{"text": "a", "task_id": "T9"}', 404, "no task 'T9'"),
         ("POST", "/sessions/s1/messages", b"{", 422, "Invalid JSON"),
         ("POST", "/sessions/s1/messages", b" " * (MAX_BODY_BYTES + 1), 413, "over the limit"),
+        ("POST", "/sessions/s1/messages", b'\xef\xbb\xbf{"text": "%s"}\r\n' % (b"a" * 20_001), 422, "limit is 20,000"),
         ("POST", "/sessions/s2/cancel", b"", 404, "no session 's2'"),
         ("POST", "/sessions/s1/pause", b"", 409, "not running"),
         ("POST", "/sessions/s1/unpause", b"", 409, "has stopped"),
@@ -65,6 +67,17 @@ async def test_bad_input_gets_a_problem_that_names_the_cause_and_stores_nothing(
         assert (response.status_code, response.headers["content-type"]) == (status, "application/problem+json"), path
         assert cause in response.json()["detail"]
     assert await log.head() == 1
+
+
+async def test_the_feed_closes_on_a_frame_that_is_too_large(url, http):
+    async with connect(
+        f"ws{url.removeprefix('http')}{API}/ws/events",
+        additional_headers={"Authorization": http.headers["Authorization"]},
+    ) as feed:
+        await feed.send("x" * (MAX_CLIENT_FRAME_BYTES + 1))
+        await feed.wait_closed()
+
+    assert feed.close_code == 1009 and str(MAX_CLIENT_FRAME_BYTES) in feed.close_reason
 
 
 async def test_of_many_answers_to_one_gate_exactly_one_is_recorded(log, client):

@@ -1,3 +1,4 @@
+import os
 import re
 
 import pytest
@@ -55,16 +56,39 @@ def test_a_bom_and_crlf_change_nothing(home):
         ("[limits]\nparallel_tasks = 0", "limits.parallel_tasks"),
         ('sandbox = "none"', "--sandbox none"),
         ("test = ", "TOML"),
+        ("\n# caf\udce9", "not UTF-8 (line 2)"),
+        ('[limits]\nreworks = 1\ntest = "make"', "'test' is under [limits]; move it above"),
+        ('[env]\nTZ = "UTC"\ntest = "make"', "'test' is under [env]; move it above"),
+        ('quarantine = "test_a"', "quarantine: it must be a list"),
+        ("[env]\nPORT = 80", "env.PORT: it must be text, in quotes"),
+        ("[prices.m]\ninput = inf\noutput = 1", "prices.m.input: Input should be a finite number"),
         pytest.param("#" * 100_001, "at most 100,000 bytes", id="too large"),
     ],
 )
 def test_a_fault_in_the_config_is_named_with_its_file(home, text, cause):
-    home.config.write_text(text)
+    home.config.write_text(text, errors="surrogateescape")
 
     with pytest.raises(Refused) as refusal:
         load_config(home)
 
     assert cause in refusal.value.detail and str(home.config) in refusal.value.detail
+
+
+def test_a_link_to_nothing_is_not_an_empty_config(home):
+    home.config.unlink(missing_ok=True)
+    home.config.symlink_to("moved.toml")
+
+    with pytest.raises(Refused, match=r"moved\.toml, which does not exist"):
+        load_config(home)
+
+
+def test_padding_around_a_variable_is_dropped_and_a_blank_one_is_unset(home, monkeypatch):
+    padded = {"WAKELINE_HOME": f" {home.path}\r", "WAKELINE_MODEL": " ", "OPENAI_API_KEY": "sk-a\r\n", "OTHER": " "}
+    for name, value in padded.items():
+        monkeypatch.setenv(name, value)
+
+    assert str(home.config) in CliRunner().invoke(app, ["init"]).stdout
+    assert [os.environ.get(name) for name in padded] == [str(home.path), None, "sk-a", " "]
 
 
 @pytest.mark.parametrize(("name", "value"), [("SANDBOX", "none"), ("LIMITS__REWORK", "1"), ("MODELS__CODERS", "a,b")])

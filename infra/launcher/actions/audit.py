@@ -3,6 +3,7 @@ import sys
 from wakeline.contracts.audit import MAX_RESULT_BYTES, MAX_ROWS, MAX_SQL_CHARS, Query
 from wakeline.contracts.base import Refused
 from wakeline.gateway.audit.spreadsheet import csv_lines
+from wakeline.launcher import stdin
 from wakeline.launcher.connection import connect
 from wakeline.launcher.terminal import rows
 from wakeline.launcher.terminal.screen import Screen, complain
@@ -14,7 +15,7 @@ LIMITS = {"rows": f"{MAX_ROWS:,} rows", "bytes": f"{MAX_RESULT_BYTES:,} bytes"}
 async def query(sql: str, *, as_json: bool, as_csv: bool) -> int:
     if as_json and as_csv:
         raise Refused("invalid", "choose --json or --csv, and not both")
-    request = Query(sql=sys.stdin.read(MAX_SQL_CHARS + 1) if sql == "-" else sql)
+    request = Query(sql=stdin.read_text("the query", MAX_SQL_CHARS) if sql == "-" else sql)
     async with connect() as connection:
         result = await connection.client.query(request)
     screen = Screen()

@@ -9,11 +9,11 @@ from typing import Any
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.github import FeedbackPulled, GitHubEvent, PullRequestAsked, PullRequestPublished
-from wakeline.contracts.session import Repository
+from wakeline.contracts.session import MAX_GOAL_CHARS, Repository
 from wakeline.gateway.github.project import Project
 from wakeline.gateway.github.rest import Rest
 from wakeline.gateway.github.site import Site
-from wakeline.launcher import remotes
+from wakeline.launcher import remotes, stdin
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
@@ -28,6 +28,8 @@ async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any
     goal, repo, base = flags["goal"], flags["repo"], flags["base"]
     if flags.get("include_uncommitted") and remotes.is_url(repo):
         raise Refused("invalid", "--include-uncommitted needs --repo to be a checkout, and not a URL")
+    if goal == "-":
+        goal = stdin.read_text("the goal", MAX_GOAL_CHARS)
     if issue is not None:
         name, number = _site().issue_at(issue)
         async with Rest.connect(_site(), remotes.github_token()) as rest:

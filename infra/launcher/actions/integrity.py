@@ -7,8 +7,9 @@ import re
 import sys
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.integrity import Anchor, Purge, Verify
+from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge, Verify
 from wakeline.event_store.client import LONG_SECONDS
+from wakeline.launcher import stdin
 from wakeline.launcher.connection import Connection, connect, person
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.workspace.folders import remove_folder
@@ -34,19 +35,20 @@ async def verify(anchor: str | None, *, as_json: bool) -> int:
     return DAMAGED if found.fault else 0
 
 
-def read_secret() -> str:
+def _read_secret() -> str:
     typed = getpass.getpass("The secret to erase: ") if sys.stdin.isatty() else _piped()
     return typed.removeprefix("\ufeff").strip()
 
 
 def _piped() -> str:
-    content = sys.stdin.buffer.read()
+    content = stdin.read_bytes("the secret", MAX_SECRET_CHARS)
     # PowerShell and Notepad save UTF-16, and a secret that was misread would be reported as not in the log.
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if is_wide else "utf-8", errors="replace").replace("\r\n", "\n")
 
 
-async def purge(secret: str, reason: str, *, as_json: bool) -> None:
+async def purge(reason: str, *, as_json: bool) -> None:
+    secret = _read_secret()
     if len(secret) < SHORTEST_SECRET:
         raise Refused("invalid", f"give the secret on stdin; it must have at least {SHORTEST_SECRET} characters")
     request = Purge(secret=secret, by=person(), reason=reason)

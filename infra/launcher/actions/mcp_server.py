@@ -24,12 +24,17 @@ from wakeline.launcher.actions import sending
 from wakeline.launcher.actions.memory import Scope, open_memory
 from wakeline.launcher.connection import Connection, connect, person
 from wakeline.launcher.signals import stop_requests
+from wakeline.launcher.stdin import bounded_lines
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import complain
 
 
 async def serve(flags: Mapping[str, Any]) -> None:
-    choices = Choices(**flags)
+    with bounded_lines():
+        await _serve(Choices(**flags))
+
+
+async def _serve(choices: Choices) -> None:
     with stop_requests() as stop:
         async with connect() as connection, connection.worker() as worker:
             desk = Desk(connection, worker.name if worker else None, choices)

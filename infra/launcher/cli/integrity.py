@@ -31,7 +31,7 @@ def purge(
     """Erase a leaked secret from the log. It is read from stdin, so that it stays out of your shell's history."""
     from wakeline.launcher.actions import integrity
 
-    execute(integrity.purge(integrity.read_secret(), reason, as_json=as_json))
+    execute(integrity.purge(reason, as_json=as_json))
 
 
 @commands.command()

@@ -1,5 +1,7 @@
 """What several commands share: arguments, and the way from an action to an exit code."""
 
+import os
+import re
 from collections.abc import Coroutine
 from typing import Annotated, Any, NoReturn
 
@@ -15,6 +17,7 @@ Task = Annotated[str | None, typer.Option("--task", metavar="ID", help="One task
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 
 BAD_USAGE = 2
+_READ_VARIABLES = re.compile(r"WAKELINE_\w+|\w+_(API_KEY|API_BASE|BASE_URL|API_VERSION)")
 
 
 def execute(action: Coroutine[Any, Any, int | None]) -> NoReturn:
@@ -27,9 +30,19 @@ def execute(action: Coroutine[Any, Any, int | None]) -> NoReturn:
     from wakeline.gateway.problems import explain
     from wakeline.launcher.terminal.screen import complain
 
+    _trim_variables()
     try:
         code = asyncio.run(action)
     except (Refused, Unreachable, ValidationError) as error:
         complain(explain(error) if isinstance(error, ValidationError) else str(error))
         code = BAD_USAGE
     raise typer.Exit(code or 0)
+
+
+def _trim_variables() -> None:
+    """An env file with CRLF, or a pasted key, leaves spaces around a value. One that is blank counts as unset."""
+    for name in filter(_READ_VARIABLES.fullmatch, list(os.environ)):
+        if value := os.environ[name].strip():
+            os.environ[name] = value
+        else:
+            del os.environ[name]

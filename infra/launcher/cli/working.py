@@ -60,7 +60,7 @@ def chosen(
 
 @commands.command()
 def run(
-    goal: Annotated[str | None, typer.Argument(help="What should change, in your own words.")] = None,
+    goal: Annotated[str | None, typer.Argument(help="What should change, or - to read that from stdin.")] = None,
     repo: Annotated[str, typer.Option(metavar="DIR", help="The git repository, a folder in it, or a URL.")] = ".",
     issue: Annotated[str | None, typer.Option(metavar="URL", help="Take the goal from a GitHub issue.")] = None,
     pr: Pr = False,

@@ -72,12 +72,14 @@ async def test_text_that_cannot_be_stored_is_mended(model):
     broken, huge = await complete(), await complete()
 
     assert broken.text == "half ? pair\0"
-    assert huge.cut_off and len(huge.text) < 10_000
+    assert huge.cut_off and huge.cut_by == "size" and len(huge.text) < 10_000
 
 
 def test_a_missing_key_or_provider_is_named(monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
 
     assert "ANTHROPIC_API_KEY" in llm.model_problem("anthropic/claude-sonnet-4-5")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-pasted\u200b")
+    assert "ANTHROPIC_API_KEY holds a character" in llm.model_problem("anthropic/claude-sonnet-4-5")
     assert "PROVIDER/NAME" in llm.model_problem("mystery")
     assert llm.model_problem("ollama_chat/small") is None

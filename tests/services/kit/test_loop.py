@@ -85,9 +85,11 @@ def test_any_other_fault_in_the_arguments_is_named(tool, arguments, told):
     ("answer", "told"),
     [
         (GARBLED, "malformed tool call"),
-        (reply(cut_off=True, filtered=True), "content filter"),
-        (reply(("Bash", '{"command": "rm -r a"}'), cut_off=True, filtered=True), "content filter"),
+        (reply(cut_off=True, cut_by="filter"), "content filter"),
+        (reply(("Bash", '{"command": "rm -r a"}'), cut_off=True, cut_by="filter"), "content filter"),
         (reply(cut_off=True), "output limit"),
+        (reply(cut_off=True, cut_by="size"), "400,000 bytes"),
+        (reply(("submit_plan", json.dumps({"tasks": [TASK] * 101}))), "at most 100 items"),
     ],
 )
 def test_the_model_and_then_the_person_are_told_why_replies_were_of_no_use(answer, told):

@@ -128,7 +128,7 @@ async def test_every_call_gets_an_id_of_its_own_and_arguments_that_are_encoded_o
 async def test_a_content_filter_is_known_for_what_it_is(wire, model, body):
     wire.replies = [body]
 
-    assert (await complete(model)).filtered
+    assert (await complete(model)).cut_by == "filter"
 
 
 async def test_no_choices_is_an_empty_reply(wire):

@@ -1,0 +1,96 @@
+import os
+import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from typer.testing import CliRunner
+
+from wakeline.contracts import agent, audit, gateway, integrity, library, planner, preview, session, settings, tools
+from wakeline.contracts.base import Refused
+from wakeline.contracts.worker import Order
+from wakeline.gateway import server
+from wakeline.gateway.moving import files
+from wakeline.launcher import config, stdin
+from wakeline.launcher.cli import app
+from wakeline.services.planner import brief
+from wakeline.services.workspace import changes, furniture
+
+
+def longest(model, field):
+    return next(rule.max_length for rule in model.model_fields[field].metadata if hasattr(rule, "max_length"))
+
+
+LIMITS = {
+    "Goal": session.MAX_GOAL_CHARS,
+    "Message": session.MAX_MESSAGE_CHARS,
+    "Quoted": session.MAX_QUOTED_CHARS,
+    "Test command": longest(Order, "test"),
+    "`config.toml`": config.MAX_FILE_BYTES,
+    "Profile": longest(settings.Profile, "prompt"),
+    "`repeat`": settings.MAX_REPEAT,
+    "`AGENTS.md`": brief.MAX_GUIDANCE_CHARS,
+    "README": brief.MAX_README_CHARS,
+    "Plan": planner.MAX_PLAN_TASKS,
+    "Task's title": longest(planner.TaskSpec, "title"),
+    "Model's reply": agent.MAX_REPLY_BYTES,
+    "File that": furniture.MAX_FILE_BYTES,
+    "File that is only": changes.MAX_MOVED_BYTES,
+    "New files": changes.MAX_STEP_FILES,
+    "New content": changes.MAX_STEP_BYTES,
+    "Repository": session.MAX_PACK_BYTES,
+    "Files of one": files.MAX_BYTES,
+    "Nesting": files.MAX_DEPTH,
+    "REST": gateway.MAX_BODY_BYTES,
+    "WebSocket": server.MAX_CLIENT_FRAME_BYTES,
+    "MCP": stdin.MAX_LINE_BYTES,
+    "SQL": audit.MAX_SQL_CHARS,
+    "Memory": library.MAX_TEXT_CHARS,
+    "Lesson": tools.MAX_LESSON_CHARS,
+    "Playbook": tools.MAX_BULLET_CHARS,
+    "Secret": integrity.MAX_SECRET_CHARS,
+    "Request to": preview.CHUNK_BYTES,
+    "Response": preview.MAX_RESPONSE_BYTES,
+}
+
+
+def test_the_manual_states_each_limit_as_the_code_has_it():
+    page = (Path(__file__).parents[2] / "docs/limits.md").read_text(encoding="utf-8")
+    rows = re.findall(r"(?m)^\| (.+?) \| ([\d,]+) (\w+) \|", page)
+
+    for (name, limit), (row, number, unit) in zip(LIMITS.items(), rows, strict=True):
+        assert row.startswith(name)
+        assert int(number.replace(",", "")) * {"KiB": 2**10, "MiB": 2**20}.get(unit, 1) == limit, row
+
+
+@pytest.mark.parametrize(
+    ("command", "piped", "cause"),
+    [
+        ("run -", b"x" * 50_001, "goal: it has 50,001 characters, and the limit is 50,000"),
+        ("run -", "Go".encode("utf-16"), "the goal on stdin is not UTF-8"),
+        ("run -", "Go".encode("utf-16-le"), "NUL"),
+        ("run -", b"\r\n", "empty"),
+        ("run -", None, "the goal on stdin is over the limit of 50,000 characters"),
+        ("query -", None, "the query on stdin is over the limit of 50,000 characters"),
+        ("query -", b"x" * 50_001, "sql: it has 50,001 characters, and the limit is 50,000"),
+        ("purge", None, "the secret on stdin is over the limit of 100,000 characters"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_or_huge_stdin_is_refused(home, command, piped, cause):
+    result = CliRunner().invoke(app, command.split(), input=piped or bytes(2**20), catch_exceptions=False)
+
+    assert (result.exit_code, len(result.stderr.splitlines())) == (2, 1) and cause in result.stderr
+
+
+def test_stdin_as_windows_saves_it_is_the_same_text():
+    with CliRunner().isolation(input="Caf\u00e9\r\nbar\r\n".encode("utf-8-sig")):
+        assert stdin.read_text("the goal", 8) == "Caf\u00e9\nbar"
+
+
+def test_an_endless_line_ends_the_input_and_is_refused(monkeypatch):
+    monkeypatch.setattr(stdin, "os", SimpleNamespace(**vars(os) | {"read": lambda _, size: b"x" * size}))
+
+    with pytest.raises(Refused, match="16,777,216 bytes"), stdin.bounded_lines():
+        sys.stdin.readline()
