@@ -13,6 +13,7 @@ from wakeline.contracts.worker import ChangeProfile, Choices, Order
 from wakeline.launcher import profiles
 from wakeline.launcher.config import Config, RepositoryFile, load_config, read_repository_file
 from wakeline.launcher.home import Home
+from wakeline.services.kit.litellm_import import import_litellm_meanwhile
 from wakeline.services.kit.llm import is_priced, model_problem
 from wakeline.services.workspace.checkout import absence, delivery_problem, git_problem, inspect_repository
 from wakeline.services.workspace.confinement import Confinement
@@ -177,6 +178,8 @@ def _check(settings: Settings, *, clustered: bool) -> None:
             _require(model_problem(model))
         if settings.budget_usd and not is_priced(model, settings):
             raise Refused("setup", f'--budget needs a price for {model}: add [prices."{model}"] to your config.toml')
+    if not clustered:
+        import_litellm_meanwhile()
 
 
 def _require(problem: str | None) -> None:

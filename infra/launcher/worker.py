@@ -24,7 +24,7 @@ from wakeline.gateway import sessions
 from wakeline.launcher.claiming import SOURCE, Claimant, new_worker_name
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.remembering import keeper_for
+from wakeline.launcher.remembering import announce_download, keeper_for
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
@@ -63,6 +63,9 @@ class Worker:
                     yield self
             finally:
                 await self.interrupt()
+
+    def announce_download(self) -> None:
+        announce_download(self._home)
 
     async def finished(self, session_id: str) -> str | None:
         """Wait until the session has stopped here. Gives the cause, if it stopped with no record of why."""

@@ -22,3 +22,9 @@ def import_litellm() -> Any:
         litellm.suppress_debug_info = True
         litellm.disable_hf_tokenizer_download = True
         return litellm
+
+
+@cache
+def import_litellm_meanwhile() -> None:
+    """For a session that is about to start: its clone, sandbox and first checks need no model."""
+    threading.Thread(target=import_litellm).start()

@@ -29,12 +29,17 @@ from wakeline.services.kit.litellm_import import import_litellm
 DEFAULT_CONTEXT_WINDOW = 128_000
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
+_COMMON_PROVIDERS = ("anthropic", "deepseek", "gemini", "groq", "mistral", "openai", "openrouter", "xai")
+"""Each needs only PROVIDER_API_KEY. With that set, a session can start while litellm is still being imported."""
 _RETURNED_FIELDS = ("thinking_blocks", "reasoning_content", "reasoning_items", "reasoning_details")
 _backoff = wait_exponential(0.5, max=30) + wait_random(0, 0.5)
 
 
 def model_problem(model: str) -> str | None:
     """Why a model cannot be called, as far as can be told without calling it."""
+    provider, _, name = model.partition("/")
+    if name and provider in _COMMON_PROVIDERS and os.environ.get(f"{provider.upper()}_API_KEY"):
+        return None
     litellm = import_litellm()
     try:
         provider = litellm.get_llm_provider(model)[1]

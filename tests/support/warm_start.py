@@ -1,7 +1,8 @@
 """Imports what `run` and `service` need, once, in the process that tests fork their commands from."""
 
 import wakeline.launcher.actions.working
-import wakeline.launcher.cluster.process  # noqa: F401
-from wakeline.services.kit.llm import model_problem
+import wakeline.launcher.cluster.process
+import wakeline.launcher.worker  # noqa: F401
+from wakeline.services.kit.litellm_import import import_litellm
 
-model_problem("openai/a")
+import_litellm()

@@ -15,7 +15,6 @@ from wakeline.launcher.actions import github, sending
 from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
-from wakeline.launcher.remembering import announce_download
 from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen
@@ -36,7 +35,7 @@ async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = No
     order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
     wish = await github.wish(order.repo, order.base) if pr else None
     async with AsyncExitStack() as stack:
-        # The checks import the model library, which takes seconds, so they run while the host starts.
+        # The checks import the services, which is slow, so they run while the host starts.
         checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
         try:
             connection = await stack.enter_async_context(connect())
@@ -126,7 +125,7 @@ async def attend(
         with stop_requests() as stop:
             session = await claim(worker.name if worker else None)
             if worker:
-                announce_download(connection.home)
+                worker.announce_download()
             watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(watch.run())
@@ -178,7 +177,7 @@ async def _visit(connection: Connection, watch: Watch, watching: asyncio.Task[No
 def _check_early(order: NewSession) -> None:
     if not is_remote():
         # Imported here, because a command that only talks to a gateway needs none of the services.
-        from wakeline.launcher import preflight
+        from wakeline.launcher import preflight, worker  # noqa: F401
 
         preflight.prepare_opening(Home.from_environment(), order)
 

@@ -83,3 +83,11 @@ def test_a_missing_key_or_provider_is_named(monkeypatch):
     assert "ANTHROPIC_API_KEY holds a character" in llm.model_problem("anthropic/claude-sonnet-4-5")
     assert "PROVIDER/NAME" in llm.model_problem("mystery")
     assert llm.model_problem("ollama_chat/small") is None
+
+
+@pytest.mark.parametrize("provider", llm._COMMON_PROVIDERS)
+def test_a_provider_that_is_passed_unasked_is_one_that_litellm_passes(provider, monkeypatch):
+    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "set")
+    monkeypatch.setattr(llm, "_COMMON_PROVIDERS", ())
+
+    assert llm.model_problem(f"{provider}/some-model") is None
