@@ -79,7 +79,7 @@ class Relay:
                 await self._publish_backlog()
                 await self._publish_as_committed()
             except (nats.errors.Error, TimeoutError, Refused) as error:
-                await _pause_after(error)
+                await self._pause_after(error)
             await self._find_position_again()
 
     async def overtake(self) -> None:
@@ -111,7 +111,14 @@ class Relay:
                 with cancellable():
                     return await self.find_position()
             except (nats.errors.Error, TimeoutError, Refused) as error:
-                await _pause_after(error)
+                await self._pause_after(error)
+
+    async def _pause_after(self, error: Exception) -> None:
+        if self._log.is_shared and isinstance(error, APIError) and error.err_code == OUT_OF_TURN:
+            await asyncio.sleep(0.01)  # Another store was first.
+        else:
+            logger.info("the events were not relayed (%r); trying again", error)
+            await asyncio.sleep(0.2)
 
     async def _is_ours(self, stream: StreamInfo) -> bool:
         if stream.config.republish is None:
@@ -187,11 +194,3 @@ def _headers(record: Record) -> dict[str, str]:
         "Nats-Expected-Last-Sequence": str(record.envelope.seq - 1),
         PREVIOUS_HEADER: str(record.previous),
     }
-
-
-async def _pause_after(error: Exception) -> None:
-    if isinstance(error, APIError) and error.err_code == OUT_OF_TURN:
-        await asyncio.sleep(0.01)  # Another store was first.
-    else:
-        logger.info("the events were not relayed (%r); trying again", error)
-        await asyncio.sleep(0.2)
