@@ -58,6 +58,15 @@ async def test_events_come_back_in_order_with_their_envelope(log):
     assert (await log.page(ReadEvents(newest_first=True, limit=1))).envelopes[0].seq == 3
 
 
+async def test_a_prefix_selects_sessions_exactly_as_it_is_written(log):
+    for name in ("a_1", "ab1", "A_2", "a_"):
+        await log.append(name, "test", [note(name)])
+
+    page = await log.page(ReadEvents(session_prefix="a_", types=(MessageSent.WIRE,)))
+
+    assert [envelope.session_id for envelope in page.envelopes] == ["a_1", "a_"]
+
+
 async def test_an_append_sent_twice_is_stored_once(log):
     event = NewEvent(id="same", type="MESSAGE_SENT", version=1, stream="a/session", data={"text": "x", "by": "me"})
     request = Append(session_id="a", source="test", events=(event,), expected={"a/session": 0})
