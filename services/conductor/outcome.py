@@ -123,8 +123,8 @@ def _proposals(board: Board) -> list[str]:
     ]
 
 
-def _names(tests: Sequence[str]) -> str:
-    return ", ".join(tests[:10]) + ", ..." * (len(tests) > 10)
+def _names(tests: Sequence[str], most: int = 10) -> str:
+    return ", ".join(tests[:most]) + ", and more" * (len(tests) > most)
 
 
 def _shortfalls(board: Board) -> list[str]:
@@ -167,7 +167,7 @@ def _untested(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
         yield f"`{test.command}` ran no tests."
     elif verdict.judgement.passed and not verdict.judgement.suite_green:
         ending = "times out" if test.timed_out else f"exits with {test.exit_code}"
-        names = f" Failing: {_names(test.failing)}" if test.failing else ""
+        names = f" Failing: {_names(test.failing, 3)}" if test.failing else ""
         yield f"`{test.command}` {ending} on the delivered commit, for failures that this work did not cause.{names}"
         last = board.rounds[-1]
         if last.request.reason == "red_suite" and isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:

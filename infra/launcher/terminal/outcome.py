@@ -75,8 +75,9 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None) -
     if ending := session.ending:
         if ending.answer:
             screen.result(f"\n{ending.answer}\n")
-        _list(screen, "Failing tests", ending.failing_tests)
-        _list(screen, "Weakened checks", ending.weakened)
+        for title, names in (("Failing tests", ending.failing_tests), ("Weakened checks", ending.weakened)):
+            if not all(any(name in reason for reason in ending.reasons) for name in names):
+                _list(screen, title, names)
         if ending.branch:
             screen.result(f"Branch{' to fetch' if is_sent(session) else ''}: {ending.branch}", "bold")
     if steps := _next_steps(session):
@@ -140,9 +141,8 @@ def _resumption(session: SessionView) -> tuple[str, str]:
 
 
 def _list(screen: Screen, title: str, names: tuple[str, ...]) -> None:
-    if names:
-        screen.result(f"{title}:")
-        for name in names[:NAMES_SHOWN]:
-            screen.result(f"  {one_line(name, 300)}")
-        if len(names) > NAMES_SHOWN:
-            screen.result("  and more, which `wakeline status --json` lists")
+    screen.result(f"{title}:")
+    for name in names[:NAMES_SHOWN]:
+        screen.result(f"  {one_line(name, 300)}")
+    if len(names) > NAMES_SHOWN:
+        screen.result("  and more, which `wakeline status --json` lists")
