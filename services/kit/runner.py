@@ -49,12 +49,16 @@ async def run_session(
     """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
     session = _Session(log, lease, seat)
     history = await log.history(session.id)
+    cause: BaseException | None = None
     try:
         await _run(session, [_Runner(session, service) for service in services], history, onlooker)
     except* LogLost as lost:
-        raise _first(lost) from None
+        cause = _first(lost)
     except* Unavailable as silent:
-        raise LogLost(f"the store does not answer: {_first(silent)}") from None
+        cause = LogLost(f"the store does not answer: {_first(silent)}")
+    # Before Python 3.11.4, as on Debian 12, what is raised inside `except*` comes out wrapped in a group.
+    if cause:
+        raise cause
 
 
 async def _run(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -112,7 +113,9 @@ class Sandbox:
             raise
         if answer is None:
             await self.close()
-            raise SandboxLost(one_line(await self._line.last_words(), 500) or "it stopped answering")
+            # A traceback has its cause at the end.
+            words = re.sub(r"(?ms)^Traceback .*?^(?=\S)", "", await self._line.last_words())
+            raise SandboxLost(one_line(words, 500) or "it stopped answering")
         reply, payload = answer
         if "error" in reply:
             raise Declined(reply["error"], missing=reply.get("missing", False))

@@ -1,5 +1,6 @@
 """Wakeline as users install it, into an environment that cannot see the checkout."""
 
+import ast
 import json
 import os
 import shutil
@@ -13,6 +14,7 @@ import pytest
 from wakeline.launcher.demo import story
 from wakeline.launcher.demo.scripted_model import ScriptedModel
 from wakeline.launcher.demo.stage import Stage
+from wakeline.services.workspace.inside.jobs import Job
 
 CHECKOUT = Path(__file__).parents[2]
 PACKAGES = ("contracts/", "event_store/", "services/", "gateway/", "infra/launcher/")
@@ -78,3 +80,26 @@ def test_an_installed_wakeline_reaches_verified(package, tmp_path):
     assert result["outcome"] == "verified"
     assert "Decimal(price)" in stage.git("show", f"{result['branch']}:till/money.py")
     shutil.rmtree(venv)  # Hundreds of megabytes, which pytest would keep.
+
+
+def test_nothing_is_raised_inside_except_star_which_debians_python_would_wrap_in_a_group():
+    texts = [path.read_text() for package in PACKAGES for path in (CHECKOUT / package).rglob("*.py")]
+    nodes = [node for text in texts if "except*" in text for node in ast.walk(ast.parse(text))]
+    handlers = [handler for node in nodes if isinstance(node, ast.TryStar) for handler in node.handlers]
+    assert handlers and not [node for each in handlers for node in ast.walk(each) if isinstance(node, ast.Raise)]
+
+
+def test_a_command_gets_its_own_session_under_a_python_that_cannot_spawn_one(monkeypatch):
+    spawn = os.posix_spawnp
+
+    def as_in_conda(*arguments, setsid=False, **options):
+        if setsid:
+            raise NotImplementedError
+        return spawn(*arguments, **options)
+
+    monkeypatch.setattr(os, "posix_spawnp", as_in_conda)
+    job = Job(["cat", "/proc/self/stat"], dict(os.environ), 1000, stderr=True)
+    os.waitpid(job.pid, 0)
+    job.read()
+    os.close(job.pipe)
+    assert int(job.head.split()[5]) == job.pid

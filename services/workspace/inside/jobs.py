@@ -26,18 +26,7 @@ class Job:
         self.pipe, writer = os.pipe()
         os.set_blocking(self.pipe, False)
         try:
-            self.pid = os.posix_spawnp(
-                argv[0],
-                argv,
-                {**environ, MARKER: self.marker},
-                file_actions=[
-                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
-                    (os.POSIX_SPAWN_DUP2, writer, 1),
-                    (os.POSIX_SPAWN_DUP2, writer if stderr else 0, 2),
-                ],
-                setsid=True,
-                setsigdef=[signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT],
-            )
+            self.pid = _spawn(argv, {**environ, MARKER: self.marker}, writer, writer if stderr else 0)
         except (OSError, ValueError):
             os.close(self.pipe)
             raise
@@ -146,6 +135,21 @@ class Jobs:
                 if job := self._running.pop(exited[0], None):
                     code = os.waitstatus_to_exitcode(exited[1])
                     job.exit_code, job.ended = code if code >= 0 else 128 - code, time.monotonic()
+
+
+def _spawn(argv: list[str], environ: dict[str, str], stdout: int, stderr: int) -> int:
+    """In a session of its own."""
+    actions = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
+        (os.POSIX_SPAWN_DUP2, stdout, 1),
+        (os.POSIX_SPAWN_DUP2, stderr, 2),
+    ]
+    signals = [signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT]
+    try:
+        return os.posix_spawnp(argv[0], argv, environ, file_actions=actions, setsigdef=signals, setsid=True)
+    except NotImplementedError:
+        # Python was built against an old C library, as conda's is.
+        return os.posix_spawnp("setsid", ["setsid", *argv], environ, file_actions=actions, setsigdef=signals)
 
 
 def _end(pids: Iterable[int]) -> None:
