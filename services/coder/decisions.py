@@ -9,10 +9,10 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.mcp import MCP_PREFIX
 from wakeline.contracts.tools import AskUser, Finish, Subagent
 from wakeline.services.coder.state import Job, State, evolve
-from wakeline.services.kit.agent import Agent
-from wakeline.services.kit.crew import AskMemory, CallModel
+from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.crew import AskMemory, CallModel
+from wakeline.services.kit.agents.loop import Stuck, advance, completed, is_stopped
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.loop import Stuck, advance, completed, is_stopped
 from wakeline.services.kit.text import clip, one_line
 
 MAX_REPORT_CHARS = 16_000

@@ -25,12 +25,12 @@ from wakeline.services.coder.decisions import (
 from wakeline.services.coder.mcp.toolbox import Offer, Toolbox
 from wakeline.services.coder.state import Job, State
 from wakeline.services.kit import llm
-from wakeline.services.kit.agent import Agent
-from wakeline.services.kit.conversation import CHARS_PER_TOKEN
-from wakeline.services.kit.crew import AskMemory, CallModel
-from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
+from wakeline.services.kit.agents.crew import AskMemory, CallModel
+from wakeline.services.kit.agents.harness import Harness, Post
+from wakeline.services.kit.agents.recall import Topic
 from wakeline.services.kit.paths import is_test
-from wakeline.services.kit.recall import Topic
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 

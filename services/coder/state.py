@@ -17,7 +17,7 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.coordination import DiscoveryMade, TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.workspace import ChecksCompleted
-from wakeline.services.kit.crew import Crew, evolve_crew
+from wakeline.services.kit.agents.crew import Crew, evolve_crew
 
 
 @dataclass(frozen=True)

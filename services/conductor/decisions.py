@@ -2,23 +2,14 @@
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
-from wakeline.services.conductor import (
-    discoveries,
-    finale,
-    inquiry,
-    learning,
-    ordering,
-    outcome,
-    pipeline,
-    planning,
-    waiting,
-)
-from wakeline.services.conductor.board import Board
-from wakeline.services.conductor.fold import evolve
+from wakeline.services.conductor import finale, inquiry, learning, outcome, pipeline, planning, waiting
+from wakeline.services.conductor.coordination import discoveries, ordering
 from wakeline.services.conductor.merge_queue import merge_next
 from wakeline.services.conductor.schedule import assign_next, has_room, is_held, ready
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.fold import evolve
+from wakeline.services.conductor.state.task import SETTLED, Task
 from wakeline.services.conductor.takeover import take_over
-from wakeline.services.conductor.task import SETTLED, Task
 from wakeline.services.kit.decider import Decider
 
 

@@ -5,9 +5,9 @@ from wakeline.contracts.conductor import FinalJudgementRequested, GateOpened, Ga
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import SessionEnded
 from wakeline.services.conductor import outcome, waiting
-from wakeline.services.conductor.board import Board, Final
 from wakeline.services.conductor.pipeline import gate_flags
 from wakeline.services.conductor.planning import request_plan
+from wakeline.services.conductor.state.board import Board, Final
 
 
 def close(board: Board) -> list[Event]:

@@ -4,8 +4,8 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import WorkspaceReleased
 from wakeline.contracts.planner import PlanAbandoned, QuestionAnswered
 from wakeline.contracts.session import SessionEnded
-from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.planning import request_plan
+from wakeline.services.conductor.state.board import Board
 
 
 def advance(board: Board) -> list[Event]:

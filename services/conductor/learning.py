@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from wakeline.contracts.base import Event
 from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.session import SessionEnded
-from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.state.board import Board
 
 
 @dataclass(frozen=True)

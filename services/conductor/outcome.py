@@ -8,9 +8,9 @@ from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import NO_PROOF, FinalJudged
 from wakeline.contracts.session import Outcome, SessionEnded
 from wakeline.contracts.workspace import BranchDelivered
-from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.naming import branch_name
-from wakeline.services.conductor.task import Task
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.task import Task
 from wakeline.services.kit.text import one_line
 
 

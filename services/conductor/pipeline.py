@@ -20,9 +20,9 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
 from wakeline.contracts.workspace import MergePrepared
-from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.naming import kind_of
-from wakeline.services.conductor.task import COUNTED_RETURNS, Task
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.task import COUNTED_RETURNS, Task
 from wakeline.services.kit.text import clip
 
 MAX_UNKNOWN_VERDICTS = 2

@@ -13,8 +13,8 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.workspace import ChecksRequested, CommandResult
 from wakeline.services.conductor import pipeline
-from wakeline.services.conductor.board import Board, Round
 from wakeline.services.conductor.outcome import unfinished
+from wakeline.services.conductor.state.board import Board, Round
 from wakeline.services.kit.text import clip
 
 

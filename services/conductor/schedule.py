@@ -5,11 +5,11 @@ from typing import get_args
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import Phase, Takeover, TaskAssigned, WorkspaceRequested
 from wakeline.contracts.planner import Priority
-from wakeline.services.conductor.board import Board
-from wakeline.services.conductor.duplicates import merge_twin
+from wakeline.services.conductor.coordination.duplicates import merge_twin
 from wakeline.services.conductor.naming import slug
 from wakeline.services.conductor.pipeline import is_stalled
-from wakeline.services.conductor.task import SETTLED, Task
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.task import SETTLED, Task
 
 
 def ready(board: Board) -> list[Task]:

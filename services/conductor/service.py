@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 
 from wakeline.contracts.base import Event, Unavailable
 from wakeline.contracts.memory import IsLearning, LearningEnded
-from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.conductor.learning import AwaitLearning
+from wakeline.services.conductor.state.board import Board
 from wakeline.services.kit.service import Context, Perform, Service
 
 CHECK_SECONDS = 1

@@ -4,9 +4,9 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import Takeover, WorkspaceReleased
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.services.conductor import pipeline
-from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.schedule import assign
-from wakeline.services.conductor.task import Task
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.task import Task
 
 MAX_SILENCES = 3
 

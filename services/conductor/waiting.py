@@ -4,8 +4,8 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.session import PauseRequested, SessionSuspended
-from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.pipeline import is_stalled
+from wakeline.services.conductor.state.board import Board
 
 
 def pass_gates(board: Board) -> list[Event]:

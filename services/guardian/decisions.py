@@ -9,9 +9,9 @@ from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.ladder import intervene
 from wakeline.services.guardian.state import State, evolve
 from wakeline.services.guardian.watch import Watch, next_assessor
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.loop import Stuck, advance
 from wakeline.services.kit.text import clip
 
 ASSESSOR_STEPS = 2

@@ -16,8 +16,8 @@ from wakeline.event_store.client import Log
 from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Effect, Listen, ReadTrackRecord, StartAssessor
 from wakeline.services.guardian.state import State, constraints_of
 from wakeline.services.guardian.trajectory import account
-from wakeline.services.kit.crew import CallModel
-from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.kit.agents.harness import Harness, Post
 from wakeline.services.kit.service import Context, Perform, Service
 
 RECORD_LENGTH = 500

@@ -10,7 +10,7 @@ from wakeline.contracts.guardian import SteeringIssued, Tally, TrackRecordRead
 from wakeline.services.guardian import trajectory
 from wakeline.services.guardian.signals import Remit
 from wakeline.services.guardian.watch import Watch, assign, evolve_watch, sighted
-from wakeline.services.kit.crew import Crew, evolve_crew
+from wakeline.services.kit.agents.crew import Crew, evolve_crew
 from wakeline.services.kit.session import Session
 
 

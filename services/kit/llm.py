@@ -22,9 +22,9 @@ from wakeline.contracts.agent import (
     Usage,
 )
 from wakeline.contracts.settings import Limits, Price, Settings
-from wakeline.services.kit.conversation import ChatMessage
-from wakeline.services.kit.failures import kind_of, seconds_asked, words_of
+from wakeline.services.kit.agents.conversation import ChatMessage
 from wakeline.services.kit.litellm_import import import_litellm
+from wakeline.services.kit.llm_failures import kind_of, seconds_asked, words_of
 
 DEFAULT_CONTEXT_WINDOW = 128_000
 AUXILIARY_SECONDS = 120

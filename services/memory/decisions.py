@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from wakeline.contracts.base import Event
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.tools import SubmitReflection
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.loop import Stuck, advance
 from wakeline.services.memory.state import State, Study, evolve
 
 REFLECTOR_STEPS = 2

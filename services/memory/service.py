@@ -10,16 +10,17 @@ from pathlib import Path
 from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Done, Event
 from wakeline.contracts.memory import AskPreload, IsLearning, MemoryFailed, TaskRemembered, UseMemory
-from wakeline.services.kit.crew import CallModel
-from wakeline.services.kit.harness import Harness, Post
+from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.kit.agents.harness import Harness, Post
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import one_line
-from wakeline.services.memory import playbook, quoting
-from wakeline.services.memory.aide import Aide
 from wakeline.services.memory.code.index import CodeIndex
-from wakeline.services.memory.codebase import Codebase
 from wakeline.services.memory.decisions import DECIDER, Curate, Effect, Remember, StartReflector
-from wakeline.services.memory.keeper import Keeper
+from wakeline.services.memory.library import playbook
+from wakeline.services.memory.library.keeper import Keeper
+from wakeline.services.memory.recall import quoting
+from wakeline.services.memory.recall.aide import Aide
+from wakeline.services.memory.recall.codebase import Codebase
 from wakeline.services.memory.state import State, Study
 
 logger = logging.getLogger(__name__)

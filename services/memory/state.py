@@ -23,7 +23,7 @@ from wakeline.contracts.memory import (
 )
 from wakeline.contracts.session import BaseMoved, SessionForked, SessionStarted
 from wakeline.contracts.workspace import FilesEdited
-from wakeline.services.kit.crew import Crew, evolve_crew
+from wakeline.services.kit.agents.crew import Crew, evolve_crew
 from wakeline.services.memory import trail as trails
 from wakeline.services.memory.trail import Trail, short_id
 

@@ -8,10 +8,10 @@ from wakeline.contracts.conductor import PlanRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered, TaskSpec
 from wakeline.contracts.tools import SubmitPlan, Tool
-from wakeline.services.kit.crew import AskMemory, CallModel, Crew, evolve_crew
+from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew, evolve_crew
+from wakeline.services.kit.agents.loop import Stuck, advance
+from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.loop import Stuck, advance
-from wakeline.services.kit.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.text import one_line
 from wakeline.services.planner.graph import fault_in
 from wakeline.services.planner.references import handed_in

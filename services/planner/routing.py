@@ -6,8 +6,8 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent
 from wakeline.contracts.tools import SubmitRoute
-from wakeline.services.kit.crew import Crew
-from wakeline.services.kit.loop import Stuck, advance
+from wakeline.services.kit.agents.crew import Crew
+from wakeline.services.kit.agents.loop import Stuck, advance
 
 ROUTER = "router"
 MAX_STEPS = 3

@@ -9,10 +9,10 @@ from typing import assert_never
 from wakeline.contracts.base import Event
 from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
 from wakeline.contracts.tools import READ_ONLY_TOOLS
-from wakeline.services.kit.crew import AskMemory, CallModel
-from wakeline.services.kit.harness import Harness, Post
-from wakeline.services.kit.recall import Topic
-from wakeline.services.kit.reviews import StartReview
+from wakeline.services.kit.agents.crew import AskMemory, CallModel
+from wakeline.services.kit.agents.harness import Harness, Post
+from wakeline.services.kit.agents.recall import Topic
+from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 from wakeline.services.planner import brief, references

@@ -15,9 +15,9 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
-from wakeline.services.kit.crew import AskMemory, CallModel, Crew, evolve_crew
+from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew, evolve_crew
+from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 
 
 @dataclass(frozen=True)

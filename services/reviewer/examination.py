@@ -11,9 +11,9 @@ from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Diff, Remark, TestStatus
 from wakeline.services.reviewer import analysis, proof
 from wakeline.services.reviewer.flags import listed
-from wakeline.services.reviewer.reach import Reach
 from wakeline.services.reviewer.runs import Run, matching
 from wakeline.services.reviewer.tester import MAX_LISTED, Evidence, Side, judge
+from wakeline.services.reviewer.weakening.reach import Reach
 
 
 @dataclass(frozen=True)

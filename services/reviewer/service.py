@@ -12,15 +12,15 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import FinalJudgementRequested, JudgementRequested
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.workspace import ChecksCompleted, ReadDiff, Remarks, TestResults
-from wakeline.services.kit.crew import AskMemory, CallModel
-from wakeline.services.kit.harness import Harness
-from wakeline.services.kit.reviews import StartReview
+from wakeline.services.kit.agents.crew import AskMemory, CallModel
+from wakeline.services.kit.agents.harness import Harness
+from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
 from wakeline.services.reviewer.examination import Change, Examination, Finding, Needs, Outcome
-from wakeline.services.reviewer.reach import Reach, follow
-from wakeline.services.reviewer.weakening import files_to_read
+from wakeline.services.reviewer.weakening.findings import files_to_read
+from wakeline.services.reviewer.weakening.reach import Reach, follow
 
 Asked = JudgementRequested | FinalJudgementRequested
 

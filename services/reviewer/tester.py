@@ -8,9 +8,9 @@ from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, TestStatus
 from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.flags import flags, listed
-from wakeline.services.reviewer.reach import Reach
 from wakeline.services.reviewer.runs import Run, is_called, matching
-from wakeline.services.reviewer.weakening import Edits, read_edits, weakened
+from wakeline.services.reviewer.weakening.findings import Edits, read_edits, weakened
+from wakeline.services.reviewer.weakening.reach import Reach
 
 MAX_LISTED = 50
 OUTPUT_CHARACTERS = 6000

@@ -13,7 +13,7 @@ from tests.support.repositories import make_repository
 from tests.support.world import CALC, PROJECT, wait_for
 from wakeline.launcher import worker
 from wakeline.launcher.demo.scripted_model import Answer, call
-from wakeline.services.memory.aide import Aide
+from wakeline.services.memory.recall.aide import Aide
 from wakeline.services.memory.search.model_link import ModelLink
 
 LESSON = "The calculator must stay free of floats, because totals are compared exactly."

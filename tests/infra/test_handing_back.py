@@ -4,7 +4,7 @@ from wakeline.contracts.conductor import GateOpened, TaskAssigned
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.workspace import FileDiff, Snapshot
 from wakeline.launcher.history.handing_back import edit_of, overtaken
-from wakeline.services.conductor.task import Task
+from wakeline.services.conductor.state.task import Task
 
 SPEC = TaskSpec(id="T1", title="Do it", description="All.", acceptance=("Works.",))
 

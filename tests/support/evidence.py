@@ -1,9 +1,9 @@
 """Evidence for the tester, made from short descriptions of two runs and two trees."""
 
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff
-from wakeline.services.reviewer.reach import follow
 from wakeline.services.reviewer.tester import Evidence, Side, judge
-from wakeline.services.reviewer.weakening import files_to_read
+from wakeline.services.reviewer.weakening.findings import files_to_read
+from wakeline.services.reviewer.weakening.reach import follow
 from wakeline.services.workspace.results import count, found_no_tests
 
 

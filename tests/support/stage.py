@@ -13,7 +13,7 @@ from wakeline.services.coder import decisions as coder
 from wakeline.services.coder.service import CODER_TOOLS, SUBAGENT_TOOLS
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.guardian import decisions as guardian
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.agents.crew import CallModel
 
 DECIDERS = {"guardian": guardian.DECIDER, "conductor": conductor.DECIDER, "coder": coder.DECIDER}
 

@@ -17,8 +17,8 @@ from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.connection import connect, person
 from wakeline.launcher.remembering import keeper_for
 from wakeline.launcher.terminal.screen import Screen, one_line
-from wakeline.services.memory.librarian import serve_librarian
-from wakeline.services.memory.wording import title_of
+from wakeline.services.memory.librarian.service import serve_librarian
+from wakeline.services.memory.library.wording import title_of
 from wakeline.services.workspace.checkout import inspect_repository
 
 Item = TypeVar("Item", bound=Message)

@@ -15,7 +15,7 @@ from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.worker import Worker
 from wakeline.services.kit.litellm_import import import_litellm
-from wakeline.services.memory.librarian import serve_librarian
+from wakeline.services.memory.librarian.service import serve_librarian
 
 
 async def up(port: int) -> None:

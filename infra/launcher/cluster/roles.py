@@ -32,7 +32,7 @@ from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.service import Service
-from wakeline.services.memory.librarian import serve_librarian
+from wakeline.services.memory.librarian.service import serve_librarian
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER

@@ -26,7 +26,7 @@ from wakeline.gateway.sessions import is_hosted
 from wakeline.launcher.claiming import SOURCE
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.decisions import CallServer
-from wakeline.services.kit.crew import CallModel
+from wakeline.services.kit.agents.crew import CallModel
 from wakeline.services.kit.runner import LogLost, Seat, run_session
 from wakeline.services.kit.service import Service
 from wakeline.services.workspace.decisions import Call

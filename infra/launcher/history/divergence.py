@@ -24,9 +24,9 @@ from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.conductor.learning import AwaitLearning
 from wakeline.services.guardian import decisions as guardian
-from wakeline.services.kit.crew import AskMemory, CallModel
+from wakeline.services.kit.agents.crew import AskMemory, CallModel
+from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.reviews import StartReview
 from wakeline.services.memory import decisions as memory
 from wakeline.services.planner import decisions as planner
 from wakeline.services.reviewer import decisions as reviewer

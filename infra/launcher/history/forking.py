@@ -9,10 +9,10 @@ from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import FollowUpRequested, MessageSent, SessionEnded
 from wakeline.contracts.worker import FollowUp, Fork
 from wakeline.launcher.history.record import History, appends
-from wakeline.services.conductor.board import Board
-from wakeline.services.conductor.fold import evolve
 from wakeline.services.conductor.planning import replan
 from wakeline.services.conductor.schedule import ready
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.fold import evolve
 
 
 def first_words(inherited: History, fork: Fork) -> list[Event]:

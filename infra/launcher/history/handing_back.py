@@ -10,9 +10,9 @@ from wakeline.contracts.conductor import GateWithdrawn
 from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
 from wakeline.launcher.history import record
 from wakeline.services.coder import state as coder
-from wakeline.services.conductor.board import Board
-from wakeline.services.conductor.task import SETTLED, Task
-from wakeline.services.kit.agent import Agent
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.task import SETTLED, Task
+from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.text import one_line
 
 MAX_PATHS = 100

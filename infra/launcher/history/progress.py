@@ -5,9 +5,9 @@ from functools import reduce
 
 from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import Lineage
-from wakeline.services.conductor.board import Board
-from wakeline.services.conductor.fold import evolve
-from wakeline.services.conductor.task import Task
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.fold import evolve
+from wakeline.services.conductor.state.task import Task
 
 
 @dataclass(frozen=True)

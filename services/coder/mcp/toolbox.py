@@ -14,7 +14,7 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.mcp import MCP_PREFIX, McpServer
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.loop import completed
+from wakeline.services.kit.agents.loop import completed
 from wakeline.services.kit.text import clip, one_line
 
 if TYPE_CHECKING:

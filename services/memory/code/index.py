@@ -7,8 +7,8 @@ from typing import Self
 
 from wakeline.services.memory.code import rendering
 from wakeline.services.memory.code.chunks import FORMAT, Chunk, chunks_of, unpack
-from wakeline.services.memory.code.library import File, Library, Match, Tree, is_source
 from wakeline.services.memory.code.parser import Parsers
+from wakeline.services.memory.code.ranking import File, Match, Ranking, Tree, is_source
 from wakeline.services.memory.code.selection import MAX_CHARACTERS, is_wanted
 from wakeline.services.memory.code.symbols import language_of
 from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
@@ -31,7 +31,7 @@ class CodeIndex:
         self._embedder = embedder
         self._head_start = head_start
         self._shelf = Shelf(cache / f"chunks-{FORMAT}.sqlite")
-        self._library, self._lane = Library(), Lane("code")
+        self._ranking, self._lane = Ranking(), Lane("code")
         self._parsers = Parsers()
         self._updating = asyncio.Lock()
         self._unembedded: dict[int, Match] = {}
@@ -65,8 +65,8 @@ class CodeIndex:
         """The best first, among those of the tree's files that `update` has reached."""
         if not query.strip():
             return []
-        (vector,) = await self._embedder.embed([query], keep=False) if self._library.has_vectors else [None]
-        return await self._lane(self._library.rank, tree, query, vector, limit)
+        (vector,) = await self._embedder.embed([query], keep=False) if self._ranking.has_vectors else [None]
+        return await self._lane(self._ranking.rank, tree, query, vector, limit)
 
     async def search(self, tree: Tree, query: str, *, limit: int = 8, characters: int = 6000) -> str:
         """The path, lines, symbol and a snippet of each match."""
@@ -82,7 +82,7 @@ class CodeIndex:
             await asyncio.shield(self._filling)
 
     def _unknown(self, tree: Tree) -> list[File]:
-        return [file for file in tree.items() if file not in self._library.files and is_wanted(file[0])]
+        return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]
 
     async def _index(self, files: Sequence[File], read: Read) -> None:
         cached = await asyncio.to_thread(self._shelf.get, [_key(file) for file in files])
@@ -103,7 +103,7 @@ class CodeIndex:
 
         def add() -> None:
             self._shelf.put(parsed)
-            self._unembedded |= self._library.add({file: chunks(_key(file)) for file in files})
+            self._unembedded |= self._ranking.add({file: chunks(_key(file)) for file in files})
 
         await self._lane(add)
 
@@ -123,11 +123,11 @@ class CodeIndex:
                 texts = {row: _described(match) for row, match in waiting[start : start + CHUNKS_AT_ONCE]}
                 cached = zip(texts, await self._embedder.cached(list(texts.values())), strict=True)
                 found = {row: vector for row, vector in cached if vector is not None}
-                await self._lane(self._library.set_vectors, found)
+                await self._lane(self._ranking.set_vectors, found)
                 missing |= {row: text for row, text in texts.items() if row not in found}
             rows = list(missing)
             async for vectors in self._embedder.fill(list(missing.values())):
-                await self._lane(self._library.set_vectors, {rows[at]: vector for at, vector in vectors.items()})
+                await self._lane(self._ranking.set_vectors, {rows[at]: vector for at, vector in vectors.items()})
 
 
 def _key(file: File) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wakeline.services.kit.text import one_line
-from wakeline.services.memory.code.library import Match
+from wakeline.services.memory.code.ranking import Match
 from wakeline.services.memory.search.terms import Terms, terms_of
 
 SNIPPET_LINES = 14

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from wakeline.contracts import library as api
 from wakeline.contracts.base import Message, Refused
-from wakeline.services.memory import reports
-from wakeline.services.memory.keeper import Keeper
-from wakeline.services.memory.library import Library
+from wakeline.services.memory.librarian import reports
+from wakeline.services.memory.library.fold import Library
+from wakeline.services.memory.library.keeper import Keeper
 from wakeline.services.memory.search.catalogue import Fields
 
 Item = TypeVar("Item")

@@ -4,10 +4,11 @@ from wakeline.contracts import library as api
 from wakeline.contracts import memory as events
 from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import Bullet, Memory
-from wakeline.services.memory import playbook, reports
-from wakeline.services.memory.keeper import Keeper
+from wakeline.services.memory.librarian import reports
 from wakeline.services.memory.librarian.errands import changes_of, find, home_of, new_id, require
-from wakeline.services.memory.library import Library, reaches
+from wakeline.services.memory.library import playbook
+from wakeline.services.memory.library.fold import Library, reaches
+from wakeline.services.memory.library.keeper import Keeper
 
 DEEPEST_SEARCH = 1000
 

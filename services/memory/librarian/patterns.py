@@ -6,10 +6,11 @@ from wakeline.contracts import library as api
 from wakeline.contracts import memory as events
 from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import Memory, Pattern, PatternDraft
-from wakeline.services.memory import matching, patterns, reports
-from wakeline.services.memory.keeper import Keeper
+from wakeline.services.memory.librarian import reports
 from wakeline.services.memory.librarian.errands import changes_of, new_id, require
-from wakeline.services.memory.library import Library
+from wakeline.services.memory.library import matching, patterns
+from wakeline.services.memory.library.fold import Library
+from wakeline.services.memory.library.keeper import Keeper
 
 
 async def list_patterns(_: Keeper, library: Library, errand: api.ListPatterns) -> api.Patterns:

@@ -7,10 +7,11 @@ from wakeline.contracts import memory as events
 from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import ExecutionDetails, Memory, TaskRecord
 from wakeline.contracts.tools import MAX_INSIGHTS, Insight, SubmitReflection
-from wakeline.services.memory import matching, playbook, reports, wording
-from wakeline.services.memory.keeper import Keeper
+from wakeline.services.memory.librarian import reports
 from wakeline.services.memory.librarian.errands import find, home_of, new_id, require
-from wakeline.services.memory.library import Library
+from wakeline.services.memory.library import matching, playbook, wording
+from wakeline.services.memory.library.fold import Library
+from wakeline.services.memory.library.keeper import Keeper
 
 TASKS = {"memory_type": "task"}
 

@@ -12,7 +12,7 @@ from wakeline.contracts.reviewer import ChecksJudged, Judgement
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.workspace import Diff, MergePrepared
 from wakeline.launcher.demo.scripted_model import call
-from wakeline.services.conductor.footprint import Footprint
+from wakeline.services.conductor.coordination.footprint import Footprint
 from wakeline.services.conductor.outcome import unfinished
 
 LINES = "a b c d e f g h"

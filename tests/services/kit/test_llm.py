@@ -4,8 +4,8 @@ from wakeline.contracts.agent import ModelRequested
 from wakeline.contracts.settings import Limits, Models, Price, Settings
 from wakeline.launcher.demo.scripted_model import Answer, ScriptedModel, say
 from wakeline.services.kit import llm
-from wakeline.services.kit.loop import _prompt_caching
-from wakeline.services.kit.schemas import tool_schemas
+from wakeline.services.kit.agents.loop import _prompt_caching
+from wakeline.services.kit.agents.schemas import tool_schemas
 
 HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
 CACHED = {"prompt_tokens": 1_000_000, "completion_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900_000}}

@@ -7,9 +7,9 @@ import pytest
 from tests.support.folding import DIGEST, Fold, started
 from wakeline.contracts.agent import AgentStarted, ModelFailed, ModelReplied, ToolCall, ToolUse, Usage, UserMessage
 from wakeline.contracts.settings import Models, Settings
-from wakeline.services.kit.agent import evolve_agent, resumed
-from wakeline.services.kit.crew import Crew, evolve_crew
-from wakeline.services.kit.loop import MAX_STRIKES, Stuck, advance, completed
+from wakeline.services.kit.agents.agent import evolve_agent, resumed
+from wakeline.services.kit.agents.crew import Crew, evolve_crew
+from wakeline.services.kit.agents.loop import MAX_STRIKES, Stuck, advance, completed
 
 WHO = {"agent_id": "a", "task_id": "T1"}
 TOOLS = ("Bash", "Read", "Monitor", "TodoWrite", "mcp__a__get-it", "submit_plan", "submit_review", "finish")

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tests.services.kit.test_loop import beginning, next_step, reply
 from wakeline.contracts.session import MessageSent
-from wakeline.services.kit.conversation import Conversation
-from wakeline.services.kit.loop import Stuck, completed
+from wakeline.services.kit.agents.conversation import Conversation
+from wakeline.services.kit.agents.loop import Stuck, completed
 
 WINDOW = 4000
 CALLS = st.sampled_from(

@@ -9,7 +9,7 @@ from tests.services.kit.test_llm import HELLO, complete
 from wakeline.contracts.agent import ModelReplied
 from wakeline.contracts.settings import Limits, Price
 from wakeline.services.kit import llm
-from wakeline.services.kit.conversation import reply_entry, result_entry
+from wakeline.services.kit.agents.conversation import reply_entry, result_entry
 
 OPENAI, ROUTER, CLAUDE, GEMINI = "openai/a", "openrouter/a/b", "anthropic/claude-sonnet-4-5", "gemini/gemini-2.5-pro"
 PAGE = "<!DOCTYPE html><html><title>Bad gateway</title></html>"

@@ -13,8 +13,8 @@ from wakeline.gateway.client import Client
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.memory.client import MemoryClient
 from wakeline.gateway.server import serve_gateway
-from wakeline.services.memory.keeper import Keeper, SearchSetup
-from wakeline.services.memory.librarian import serve_librarian
+from wakeline.services.memory.librarian.service import serve_librarian
+from wakeline.services.memory.library.keeper import Keeper, SearchSetup
 
 DETAILS = {"tools_used": ["terminal"], "files_modified": ["auth.py"], "duration_seconds": 1847, "cpu": "arm"}
 LEARNINGS = "JWT refresh token pattern works well for long sessions"

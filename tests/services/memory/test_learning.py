@@ -8,8 +8,10 @@ from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.settings import Remembering
 from wakeline.contracts.tools import Insight, SubmitReflection
-from wakeline.services.memory import decisions, playbook, quoting, recollection, wording
-from wakeline.services.memory.library import Library
+from wakeline.services.memory import decisions
+from wakeline.services.memory.library import playbook, wording
+from wakeline.services.memory.library.fold import Library
+from wakeline.services.memory.recall import quoting, recollection
 
 RULE = "Run the migrations before the tests"
 

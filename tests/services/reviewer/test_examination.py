@@ -5,7 +5,7 @@ from collections import Counter
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff
 from wakeline.services.reviewer.examination import Change, Examination, Needs, Outcome
-from wakeline.services.reviewer.reach import follow
+from wakeline.services.reviewer.weakening.reach import follow
 
 OLD, NEW = "0" * 40, "1" * 40
 A, B, ADDED = "tests/test_x.py::test_a", "tests/test_x.py::test_b", "tests/test_new.py::test_c"

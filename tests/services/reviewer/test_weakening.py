@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.support.evidence import diff_of, judged, ran
-from wakeline.services.reviewer.reach import Reach
-from wakeline.services.reviewer.weakening import files_to_read
+from wakeline.services.reviewer.weakening.findings import files_to_read
+from wakeline.services.reviewer.weakening.reach import Reach
 
 PY = "def test_total():\n    assert total([1, 2]) == 3\n"
 JS = "describe('cart', () => {\n  it('adds (all)', () => { expect(add(1)).toBe(1) })\n  it('b', () => ok(b))\n})\n"

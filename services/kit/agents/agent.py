@@ -1,0 +1,180 @@
+"""An agent's state, folded from its transcript."""
+
+import json
+from dataclasses import dataclass, field, replace
+from typing import TypedDict
+
+from wakeline.contracts.agent import (
+    AgentEvent,
+    AgentStarted,
+    ContextCompacted,
+    ModelFailed,
+    ModelReplied,
+    ModelRequested,
+    ToolCall,
+    ToolCompleted,
+    ToolUse,
+    UserMessage,
+)
+from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.settings import Settings
+from wakeline.contracts.tools import Todo, TodoWrite
+from wakeline.services.kit.agents.conversation import Conversation, Entry, portable_id, reply_entry, result_entry
+
+FINAL_TOOLS = (
+    "finish",
+    "submit_plan",
+    "submit_review",
+    "submit_assessment",
+    "submit_reflection",
+    "submit_route",
+    "submit_answer",
+)
+
+
+class Speaker(TypedDict):
+    agent_id: str
+    task_id: str | None
+
+
+@dataclass(frozen=True)
+class Agent:
+    start: AgentStarted
+    model: str
+    window: int
+    conversation: Conversation = field(default_factory=Conversation)
+    notes: str = ""
+    todos: tuple[Todo, ...] = ()
+    heard: int = 0
+    """How many of a person's messages it has been given."""
+    steered: frozenset[str] = frozenset()
+    """The interventions that it has read."""
+    swaps: int = 0
+    """How many changes of profile it is up to date with."""
+    is_injected: bool = False
+    """The last of `calls` is an intervention's, and not the model's."""
+    requests: int = 0
+    request: ModelRequested | None = None
+    failure: ModelFailed | None = None
+    is_garbled: bool = False
+    """The provider could not parse its last reply, and it has not been told."""
+    reply: ModelReplied | None = None
+    calls: tuple[ToolCall, ...] = ()
+    answered: int = 0
+    """How many of `calls` have their result."""
+    open_call: ToolUse | None = None
+    strikes: int = 0
+    """Replies in a row with no call that could be used."""
+    undercount: int = 0
+    """By how much the provider's count of tokens exceeded our estimate."""
+    tree: str | None = None
+    result: ToolUse | None = None
+    """The call that ended its work. A new message sets it going again."""
+
+    @property
+    def id(self) -> str:
+        return self.start.agent_id
+
+    @property
+    def speaker(self) -> Speaker:
+        return {"agent_id": self.id, "task_id": self.start.task_id}
+
+    @property
+    def steps(self) -> int:
+        return self.reply.step if self.reply else 0
+
+    @property
+    def tokens(self) -> int:
+        return self.start.prefix_tokens + self.conversation.tokens + self.undercount
+
+    @property
+    def between_steps(self) -> bool:
+        return self.request is None and self.answered == len(self.calls)
+
+
+def begin(start: AgentStarted) -> Agent:
+    return Agent(start=start, model=start.model, window=start.context_window)
+
+
+def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
+    match event:
+        case UserMessage():
+            entry = Entry.of(agent.steps if event.origin == "loop" else None, {"role": "user", "content": event.text})
+            heard = agent.heard + (event.origin == "person")
+            is_garbled = agent.is_garbled and event.origin != "loop"
+            conversation = agent.conversation.add(entry)
+            return replace(agent, conversation=conversation, heard=heard, result=None, is_garbled=is_garbled)
+        case SteeringAcknowledged():
+            return _steered(agent, event)
+        case ModelRequested():
+            return replace(agent, request=event, requests=agent.requests + 1, failure=None, is_garbled=False)
+        case ModelReplied():
+            return _replied(agent, event)
+        case ModelFailed(kind="garbled"):
+            return replace(agent, request=None, strikes=agent.strikes + 1, is_garbled=True)
+        case ModelFailed():
+            window = min(agent.window, agent.tokens) if event.kind == "context" else agent.window
+            return replace(agent, request=None, failure=event, window=window)
+        case ToolUse():
+            todos = TodoWrite.model_validate(event.input).todos if event.tool == "TodoWrite" else agent.todos
+            return replace(agent, open_call=event, strikes=0, todos=todos)
+        case ToolCompleted():
+            return _completed(agent, event)
+        case ContextCompacted():
+            conversation = agent.conversation.compacted(event)
+            undercount = agent.undercount * conversation.tokens // max(agent.conversation.tokens, 1)
+            return replace(agent, conversation=conversation, notes=event.notes, undercount=undercount, failure=None)
+        case _:
+            return agent
+
+
+def resumed(agent: Agent, settings: Settings) -> Agent:
+    """After a resume or a fork, a provider that was down is tried again, with the model that is now chosen."""
+    if agent.failure and agent.failure.kind in ("outage", "setup"):
+        agent = replace(agent, failure=None)
+    if (model := settings.models.successor(agent.model, agent.start.role)) != agent.model:
+        calls = tuple(call.model_copy(update={"id": portable_id(agent.steps, call.id)}) for call in agent.calls)
+        agent = replace(
+            agent, model=model, request=None, calls=calls, conversation=agent.conversation.for_another_model()
+        )
+    return replace(agent, window=settings.context_windows.get(agent.model, agent.window))
+
+
+def _steered(agent: Agent, heard: SteeringAcknowledged) -> Agent:
+    agent = replace(agent, steered=agent.steered | {heard.steering_id}, strikes=0)
+    if heard.call is None:
+        return agent
+    call = ToolCall(id=heard.steering_id, name=heard.call.tool, arguments=json.dumps(heard.call.input))
+    return replace(agent, calls=(*agent.calls, call), is_injected=True)
+
+
+def _replied(agent: Agent, reply: ModelReplied) -> Agent:
+    estimate = agent.start.prefix_tokens + agent.conversation.tokens
+    return replace(
+        agent,
+        conversation=agent.conversation.add(reply_entry(reply)),
+        request=None,
+        reply=reply,
+        calls=reply.tool_calls,
+        answered=0,
+        strikes=agent.strikes + 1,
+        undercount=max(reply.usage.input_tokens - estimate, 0),
+    )
+
+
+def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
+    call = agent.calls[agent.answered]
+    entry = result_entry(agent.steps, call, completed.output)
+    if agent.is_injected:
+        # Providers refuse a result that follows no call of the model's.
+        said = f"The result of {call.name}({call.arguments}):\n\n{completed.output}"
+        entry = Entry.of(agent.steps, {"role": "user", "content": said})
+    return replace(
+        agent,
+        conversation=agent.conversation.add(entry),
+        answered=agent.answered + 1,
+        open_call=None,
+        is_injected=False,
+        tree=completed.tree or agent.tree,
+        result=agent.open_call if completed.tool in FINAL_TOOLS and not completed.is_error else None,
+    )

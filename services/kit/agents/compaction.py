@@ -1,0 +1,85 @@
+"""Makes room in a full context by plain code, so that it costs nothing, cannot fail and replays exactly."""
+
+import json
+from collections.abc import Sequence
+
+from wakeline.contracts.agent import ContextCompacted
+from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, Entry
+from wakeline.services.kit.text import clip, one_line
+
+FULL = 0.8
+# A compaction spoils the provider's cache, so each one frees enough for many steps.
+AFTERWARDS = 0.4
+NOTES = 0.1
+MAX_NOTES_CHARS = 30_000
+SHORTEST_RESULT = 400
+
+_HEADING = (
+    "Your earlier steps were removed to make room. The files keep every change that you made: read them again when "
+    "you need them. This is what you did:"
+)
+_TODO_HEADING = "\n\nYour to-do list:\n"
+
+
+def compaction(agent: Agent) -> ContextCompacted | None:
+    """What to drop, or None when there is room, or when nothing worth dropping is left."""
+    if agent.tokens <= agent.window * FULL or not agent.steps:
+        return None
+    entries = agent.conversation.entries
+    density = 1 + agent.undercount / (agent.start.prefix_tokens + agent.conversation.tokens)
+    fixed = agent.start.prefix_tokens + sum(entry.tokens for entry in entries if entry.step is None)
+    room = int(agent.window * AFTERWARDS / density) - fixed
+    keep_from = _first_step_that_fits(entries, room, agent.steps)
+    proposal = ContextCompacted(
+        **agent.speaker,
+        keep_from=keep_from,
+        notes=_notes(agent, [entry for entry in entries if entry.step and entry.step < keep_from]),
+        result_chars=_result_chars([entry for entry in entries if (entry.step or 0) >= keep_from], room),
+    )
+    freed = agent.conversation.tokens - agent.conversation.compacted(proposal).tokens
+    return proposal if freed > agent.conversation.tokens // 20 else None
+
+
+def _first_step_that_fits(entries: Sequence[Entry], room: int, last_step: int) -> int:
+    for entry in reversed(entries):
+        if entry.step:
+            room -= entry.tokens
+            if room < 0:
+                return min(entry.step + 1, last_step)
+    return 1
+
+
+def _result_chars(kept: Sequence[Entry], room: int) -> int | None:
+    results = [entry for entry in kept if entry.message["role"] == "tool"]
+    if not results or sum(entry.tokens for entry in kept) <= room:
+        return None
+    return max(room * CHARS_PER_TOKEN // len(results), SHORTEST_RESULT)
+
+
+def _notes(agent: Agent, dropped: Sequence[Entry]) -> str:
+    earlier = agent.notes.removeprefix(_HEADING).partition(_TODO_HEADING)[0].strip()
+    lines = "\n".join(filter(None, [earlier, *map(_note, dropped)]))
+    if not lines:
+        return ""
+    limit = min(int(agent.window * NOTES * CHARS_PER_TOKEN), MAX_NOTES_CHARS)
+    todos = "\n".join(f"- [{todo.status}] {one_line(todo.content, 200)}" for todo in agent.todos)
+    return f"{_HEADING}\n{clip(lines, limit)}{_TODO_HEADING + todos if todos else ''}"
+
+
+def _note(entry: Entry) -> str:
+    message = entry.message
+    match message["role"]:
+        case "assistant":
+            calls = [_call_note(**call["function"]) for call in message.get("tool_calls", ())]
+            return " ".join(filter(None, [f"{entry.step}.", one_line(message["content"] or "", 400), *calls]))
+        case "tool":
+            return f"   -> {one_line(message['content'], 100)}"
+        case _:
+            return ""
+
+
+def _call_note(name: str, arguments: str) -> str:
+    given = json.loads(arguments)
+    subject = given.get("file_path") or next(iter(given.values()), "")
+    return f"{name}({one_line(str(subject), 120)})"

@@ -1,0 +1,63 @@
+"""The agents that one service runs in a session."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from wakeline.contracts.agent import AgentEvent, AgentStarted, ProfileAdopted
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import Claim, SessionForked
+from wakeline.contracts.tools import MEMORY_TOOLS
+from wakeline.services.kit.agents.agent import Agent, begin, evolve_agent, resumed
+from wakeline.services.kit.session import Session, evolve_session
+
+
+@dataclass(frozen=True)
+class CallModel:
+    agent_id: str
+    request: int
+
+
+@dataclass(frozen=True)
+class AskMemory:
+    agent_id: str
+    call_id: str
+
+
+@dataclass(frozen=True)
+class Crew:
+    service: str
+    session: Session = field(default_factory=Session)
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+
+    def with_agent(self, agent: Agent) -> "Crew":
+        return replace(self, agents={**self.agents, agent.id: agent})
+
+    def model_calls(self, agent_ids: Iterable[str]) -> list[CallModel]:
+        agents = (self.agents[agent_id] for agent_id in agent_ids if agent_id in self.agents)
+        return [CallModel(agent.id, agent.requests) for agent in agents if agent.request]
+
+    def calls(self, agent_ids: Iterable[str]) -> list[CallModel | AskMemory]:
+        """What these agents wait for that their own service has to fetch."""
+        known = [agent_id for agent_id in agent_ids if agent_id in self.agents]
+        uses = filter(None, (self.agents[agent_id].open_call for agent_id in known))
+        asked = [AskMemory(use.agent_id, use.call_id) for use in uses if use.tool in MEMORY_TOOLS]
+        return [*self.model_calls(known), *asked]
+
+
+def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:
+    crew = replace(crew, session=evolve_session(crew.session, envelope))
+    match event := envelope.event:
+        case AgentStarted() if envelope.source == crew.service:
+            return crew.with_agent(replace(begin(event), swaps=crew.session.swaps))
+        case ProfileAdopted() if agent := crew.agents.get(event.agent_id):
+            return crew.with_agent(replace(resumed(agent, crew.session.settings), swaps=crew.session.swaps))
+        case AgentEvent() if agent := crew.agents.get(event.agent_id):
+            return crew.with_agent(evolve_agent(agent, event))
+        case Claim():
+            agents = {agent.id: resumed(agent, event.settings) for agent in crew.agents.values()}
+            if isinstance(event, SessionForked):
+                # A request that had no reply is made anew, so that a message to the fork is read first.
+                agents = {agent.id: replace(agent, request=None) for agent in agents.values()}
+            return replace(crew, agents=agents)
+        case _:
+            return crew

@@ -1,0 +1,208 @@
+"""The agent loop: what one agent does next."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic import JsonValue, ValidationError
+
+from wakeline.contracts.agent import (
+    AUXILIARY,
+    MAX_REPLY_BYTES,
+    ModelRequested,
+    Origin,
+    ProfileAdopted,
+    ToolCall,
+    ToolCompleted,
+    ToolUse,
+    UserMessage,
+)
+from wakeline.contracts.base import Event
+from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.mcp import MCP_PREFIX, McpArguments
+from wakeline.contracts.session import PauseRequested
+from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
+from wakeline.services.kit.agents.agent import FINAL_TOOLS, Agent
+from wakeline.services.kit.agents.arguments import read_arguments
+from wakeline.services.kit.agents.compaction import compaction
+from wakeline.services.kit.session import Session
+from wakeline.services.kit.steering import wording
+from wakeline.services.kit.text import one_line
+
+MAX_STRIKES = 4
+LAST_STEPS = 3
+STOPPED = "this call was not run, because you have been stopped. The reason follows."
+_CUT_BY = {
+    None: "was cut off at the output limit",
+    "filter": "was stopped by the provider's content filter",
+    "size": f"was over the limit of {MAX_REPLY_BYTES:,} bytes",
+}
+
+Vet = Callable[[Tool], str | None]
+"""A role's own objection to a call whose arguments are well formed."""
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """The agent cannot go on."""
+
+    reason: str
+
+
+def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _: None) -> list[Event] | Stuck:
+    """The agent's next events: none while it waits, and none once it has its `result`."""
+    if agent.request or agent.open_call or agent.result:
+        return []
+    if session.holds(agent.start.task_id) or session.steerings.supersede(agent.start):
+        return []
+    if not agent.between_steps:
+        return _call(agent, STOPPED if is_stopped(agent, session) else _withheld(agent, session), vet)
+    if agent.failure and agent.failure.kind in ("outage", "setup"):
+        return Stuck(agent.failure.error) if agent.start.role in AUXILIARY else []
+    if compacted := compaction(agent):
+        return [compacted]
+    if agent.failure:
+        return Stuck(f"{agent.model} has no room for the task, even after compaction: {agent.failure.error}")
+    if agent.strikes >= MAX_STRIKES:
+        return Stuck(f"{agent.model} gave {MAX_STRIKES} replies in a row that could not be used. {_last_fault(agent)}")
+    if excess := session.meter.excess(session.settings, agent.start.task_id, is_coder=agent.start.role == "coder"):
+        pause = PauseRequested(task_id=excess.task_id, cause="budget", reason=excess.reason)
+        return Stuck("the budget is spent") if agent.start.role in AUXILIARY else [pause]
+    if steps_left <= 0:
+        return Stuck(f"{agent.model} used up its steps")
+    news = _steering(agent, session) or _to_read(agent, session, steps_left) or _new_profile(agent, session)
+    return news or [_request(agent)]
+
+
+def is_stopped(agent: Agent, session: Session) -> bool:
+    """An intervention that it has yet to read forbids its next call.
+
+    A nudge forbids only what it has done before, because it may have mended its ways while the nudge was on its way.
+    """
+    if not (agent.reply and agent.reply.tool_calls) or agent.is_injected:
+        return False
+    stops = [each for each in session.steerings.for_agent(agent.start, agent.steered) if each.kind == "stop"]
+    is_firm = any(each.cause is None or each.level != "nudge" for each in stops)
+    return is_firm or (bool(stops) and agent.conversation.times_called(agent.calls[agent.answered]) > 1)
+
+
+def completed(use: ToolUse, output: str, *, is_error: bool = False) -> ToolCompleted:
+    return ToolCompleted(
+        agent_id=use.agent_id, task_id=use.task_id, call_id=use.call_id, tool=use.tool, output=output, is_error=is_error
+    )
+
+
+def _withheld(agent: Agent, session: Session) -> str | None:
+    """A tool that the agent was given, and that a later profile has taken away."""
+    name, settings = agent.calls[agent.answered].name, session.settings
+    if agent.start.role != "coder" or name not in agent.start.tool_names or settings.profile.allows(name):
+        return None
+    return f"the profile {settings.profile_name} does not allow {name}. Do without it."
+
+
+def _new_profile(agent: Agent, session: Session) -> list[Event]:
+    if agent.swaps == session.swaps or agent.start.role in AUXILIARY:
+        return []
+    name, prompt = session.settings.profile_name, session.settings.profile.prompt
+    text = f"The developer has changed to the profile {name}. The last profile's standing instructions no longer hold."
+    told = UserMessage(**agent.speaker, origin="task", text=f"{text} These do:\n\n{prompt}" if prompt else text)
+    return [told, ProfileAdopted(**agent.speaker, name=name)]
+
+
+def _steering(agent: Agent, session: Session) -> list[Event]:
+    for steering in session.steerings.for_agent(agent.start, agent.steered)[:1]:
+        return [
+            UserMessage(**agent.speaker, origin="guardian", text=wording(steering)),
+            SteeringAcknowledged(**agent.speaker, steering_id=steering.steering_id, call=steering.call),
+        ]
+    return []
+
+
+def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
+    def say(origin: Origin, text: str) -> list[Event]:
+        return [UserMessage(**agent.speaker, origin=origin, text=text)]
+
+    final = next(name for name in agent.start.tool_names if name in FINAL_TOOLS)
+    last_role = agent.conversation.entries[-1].message["role"]
+    if last_role == "assistant" or agent.is_garbled:
+        fault = _fault_of_reply(agent) or "had no tool call"
+        return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
+    if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
+        return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
+    hears_people = agent.start.parent_id is None and agent.start.role not in AUXILIARY
+    if hears_people and (unread := session.messages_for(agent.start.task_id)[agent.heard :]):
+        return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
+    return []
+
+
+def _fault_of_reply(agent: Agent) -> str | None:
+    if agent.is_garbled:
+        return "held a malformed tool call, which the provider refused"
+    return _CUT_BY[agent.reply.cut_by] if agent.reply and agent.reply.cut_off else None
+
+
+def _last_fault(agent: Agent) -> str:
+    if fault := _fault_of_reply(agent):
+        return f"The last {fault}"
+    last = agent.conversation.entries[-1].message
+    if last["role"] != "tool":
+        return "The last had no tool call"
+    return f"In the last, {one_line(last['content'], 300).removeprefix('Error: ').rstrip('.')}"
+
+
+def _request(agent: Agent) -> ModelRequested:
+    return ModelRequested(
+        **agent.speaker,
+        step=agent.steps + 1,
+        role=agent.start.role,
+        model=agent.model,
+        system=agent.start.system,
+        tools=agent.start.tools,
+        messages=agent.conversation.digest,
+        parameters={**agent.start.parameters, **_prompt_caching(agent.model)},
+    )
+
+
+def _prompt_caching(model: str) -> dict[str, JsonValue]:
+    """Other providers cache a repeated prefix unasked. Claude has to be told where it ends."""
+    if "claude" not in model.lower() and not model.startswith("anthropic/"):
+        return {}
+    points: list[JsonValue] = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
+    return {"cache_control_injection_points": points}
+
+
+def _call(agent: Agent, objection: str | None, vet: Vet) -> list[Event]:
+    call = agent.calls[agent.answered]
+    call_id = f"{agent.steps}.{agent.answered + 1}"
+    tool = objection or _parse(agent, call)
+    problem = tool if isinstance(tool, str) else vet(tool)
+    if problem or isinstance(tool, str):
+        name = one_line(call.name, 64)
+        return [ToolCompleted(**agent.speaker, call_id=call_id, tool=name, output=f"Error: {problem}", is_error=True)]
+    # A subagent's finish leaves the workspace alone, because its parent's jobs are still running there.
+    in_workspace = call.name in WORKSPACE_TOOLS and not (call.name == "finish" and agent.start.parent_id)
+    use = ToolUse(
+        **agent.speaker,
+        call_id=call_id,
+        tool=call.name,
+        input=tool.model_dump(mode="json", exclude_unset=True),
+        workspace_id=agent.start.workspace_id if in_workspace else None,
+    )
+    if not in_workspace and call.name in (*FINAL_TOOLS, "TodoWrite"):
+        return [use, completed(use, "Recorded.")]
+    return [use]
+
+
+def _parse(agent: Agent, call: ToolCall) -> Tool | str:
+    is_last = agent.answered == len(agent.calls) - 1
+    if call.name not in agent.start.tool_names:
+        return f"there is no tool {one_line(call.name, 64)!r}. You have: {', '.join(agent.start.tool_names)}."
+    if is_last and agent.reply and agent.reply.cut_off and agent.reply.tool_calls and not agent.is_injected:
+        return f"your reply {_fault_of_reply(agent)}, so this call was not run. Do the work in smaller pieces."
+    if call.name in FINAL_TOOLS and not is_last:
+        return f"{call.name} must be the last call of a reply. Read the other results, then call it again."
+    try:
+        kind = McpArguments if call.name.startswith(MCP_PREFIX) else TOOLS[call.name]
+        return read_arguments(kind, call.arguments)
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
+        return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."

@@ -1,0 +1,72 @@
+"""How a review is run, whether by another coder's model or by the planner's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFailed, TaskReturned
+from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
+from wakeline.contracts.tools import SubmitReview, Tool
+from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew
+from wakeline.services.kit.agents.loop import Stuck, advance
+from wakeline.services.kit.text import clip
+
+Reviews = Mapping[str, ReviewRequested]
+"""The open reviews by task. A review's agent has the review's id."""
+
+
+@dataclass(frozen=True)
+class StartReview:
+    task_id: str
+    review_id: str
+
+
+def evolve_reviews(reviews: Reviews, event: Event, stage: ReviewStage) -> Reviews:
+    match event:
+        case ReviewRequested() if event.stage == stage:
+            return {**reviews, event.task_id: event}
+        case ReviewSubmitted() | TaskReturned() | TaskFailed() | TaskCancelled():
+            return {task_id: review for task_id, review in reviews.items() if task_id != event.task_id}
+        case _:
+            return reviews
+
+
+def decide_reviews(reviews: Reviews, crew: Crew) -> list[Event]:
+    for review in reviews.values():
+        if (agent := crew.agents.get(review.review_id)) and (events := _continue(review, agent, crew)):
+            return events
+    return []
+
+
+def due_for_reviews(reviews: Reviews, crew: Crew) -> list[StartReview | CallModel | AskMemory]:
+    unstarted = [StartReview(r.task_id, r.review_id) for r in reviews.values() if r.review_id not in crew.agents]
+    return [*unstarted, *crew.calls(review.review_id for review in reviews.values())]
+
+
+def _continue(review: ReviewRequested, agent: Agent, crew: Crew) -> list[Event]:
+    unknown = ReviewSubmitted(
+        task_id=review.task_id,
+        review_id=review.review_id,
+        stage=review.stage,
+        model=agent.model,
+        verdict="unknown",
+        comments="",
+    )
+    if agent.result:
+        given = SubmitReview.model_validate(agent.result.input)
+        verdict = {"verdict": given.verdict, "comments": clip(given.comments, 20_000), "criteria": given.criteria}
+        return [unknown.model_copy(update=verdict)]
+    step = advance(agent, crew.session, crew.session.settings.limits.steps_per_review - agent.steps, _vet)
+    return [unknown.model_copy(update={"comments": step.reason})] if isinstance(step, Stuck) else step
+
+
+def _vet(tool: Tool) -> str | None:
+    if not isinstance(tool, SubmitReview):
+        return None
+    unmet = [entry.criterion for entry in tool.criteria if not entry.met]
+    if tool.verdict == "approve" and unmet:
+        return f"you approve, yet mark this as not met: {unmet[0]}. Ask for rework, or correct the entry."
+    if tool.verdict == "rework" and not tool.comments.strip() and not unmet:
+        return "say in comments what the coder must change."
+    return None

@@ -1,0 +1,1 @@
+"""Readers that find the tests in a source file, one for each family of languages."""

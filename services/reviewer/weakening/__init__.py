@@ -1,0 +1,1 @@
+"""Whether a change makes the checks easier to pass. Start at `findings`."""

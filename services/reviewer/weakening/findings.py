@@ -1,0 +1,238 @@
+"""Whether a change makes the checks easier to pass. A false alarm costs a good session its `verified`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+
+from wakeline.contracts.workspace import Diff
+from wakeline.services.reviewer.flags import listed
+from wakeline.services.reviewer.runs import Run, is_called, is_load_error, matching, without_case
+from wakeline.services.reviewer.sources import brace_source, indented_source, python_source
+from wakeline.services.reviewer.sources.declared import Declared
+from wakeline.services.reviewer.weakening import build_files, runner_config, scripts, suite_files
+from wakeline.services.reviewer.weakening.reach import Reach
+from wakeline.services.reviewer.weakening.runner_config import Change
+
+_SCRIPT = r"\.[cm]?[jt]sx?$"
+_READERS: dict[str, Callable[[str, str], list[Declared] | None]] = {
+    r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$": python_source.declared_in,
+    rf"[._-](test|spec){_SCRIPT}|(^|/)(__tests__/.*|tests?/.*|test(-[^/]*)?){_SCRIPT}": brace_source.declared_in_script,
+    r"_test\.go$": brace_source.declared_in_go,
+    r"\.rs$": brace_source.declared_in_rust,
+    r"_test\.dart$": brace_source.declared_in_script,
+    indented_source.PATHS: indented_source.declared_in,
+}
+_IDENTITIES: tuple[Callable[[Declared], Hashable], ...] = (
+    lambda test: (test.label, test.body),
+    lambda test: test.label,
+    lambda test: (test.name, test.body),
+    lambda test: test.body,
+    lambda test: test.name,
+    lambda test: test.shape,
+)
+"""The ways to recognise a test after a change, surest first."""
+
+
+def _reader(path: str) -> Callable[[str, str], list[Declared] | None] | None:
+    return next((read for pattern, read in _READERS.items() if re.search(pattern, path)), None)
+
+
+def files_to_read(diff: Diff, reach: Reach) -> tuple[str, ...]:
+    """The small files that decide what runs come first, in case the texts cannot all be read."""
+    command = reach.with_delegates
+    paths = [file.path for file in diff.files if not file.binary]
+    runner = [path for path in paths if runner_config.is_config(path, command) or reach.runs(path)]
+    runner += filter(build_files.is_build_file, paths)
+    return tuple(dict.fromkeys([*runner, *filter(_reader, paths), *filter(_is_shell_test, paths)]))
+
+
+def _is_shell_test(path: str) -> bool:
+    return scripts.is_shell(path) and suite_files.is_test(path)
+
+
+@dataclass(frozen=True)
+class Edits:
+    """What a change did to the files that `files_to_read` names."""
+
+    reach: Reach
+    changes: list[Change]
+    unread: list[str]
+    kept: list[tuple[Declared, Declared]]
+    removed: list[Declared]
+    written: list[Declared]
+
+
+def read_edits(diff: Diff, reach: Reach, before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
+    wanted = set(files_to_read(diff, reach))
+    changes, unread = [], []
+    for file in (file for file in diff.files if file.path in wanted):
+        old = "" if file.status == "added" else before.get(file.path)
+        new = "" if file.status == "deleted" else after.get(file.path)
+        if old is None or new is None:
+            unread.append(file.path)
+        else:
+            changes.append(Change(file.path, _clean(old), _clean(new)))
+
+    removed: list[Declared] = []
+    written: list[Declared] = []
+    for change in changes:
+        if read := _reader(change.path):
+            old_tests, new_tests = read(change.path, change.before), read(change.path, change.after)
+            if old_tests is None or new_tests is None:
+                unread.append(change.path)
+            else:
+                removed += old_tests
+                written += new_tests
+    kept: list[tuple[Declared, Declared]] = []
+    for identity in _IDENTITIES:
+        removed, written = _pair(removed, written, identity, kept)
+    return Edits(reach, changes, unread, kept, removed, written)
+
+
+def _clean(text: str) -> str:
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def _pair(
+    old: list[Declared],
+    new: list[Declared],
+    identity: Callable[[Declared], Hashable],
+    pairs: list[tuple[Declared, Declared]],
+) -> tuple[list[Declared], list[Declared]]:
+    """Add the tests that have the same identity to `pairs`, and return the rest of each side."""
+    waiting = defaultdict(list)
+    for test in new:
+        waiting[identity(test)].append(test)
+    unpaired = []
+    for test in old:
+        if twins := waiting[identity(test)]:
+            pairs.append((test, twins.pop(0)))
+        else:
+            unpaired.append(test)
+    return unpaired, [test for tests in waiting.values() for test in tests]
+
+
+def weakened(before: Run, after: Run, diff: Diff, edits: Edits) -> list[str]:
+    in_source = list(_in_source(edits, after))
+    told = {test.name for test, _ in in_source}
+    in_results = [
+        f"The test {name} {what}."
+        for name, what in _in_results(before, after, edits)
+        if not any(is_called(name, declared) for declared in told)
+    ]
+    old_tests = [*edits.removed, *(old for old, _ in edits.kept)]
+    found = [
+        *_in_runner(before, after, diff, edits, same_tests_ran=bool(before.tests and after.tests) and not in_results),
+        *(f"The test {test.label} {what}." for test, what in in_source),
+        *in_results,
+        *suite_files.deleted_unseen(before, after, diff, parsed={test.path for test in old_tests}),
+        *suite_files.not_rebuilt(after, diff),
+    ]
+    new_tests = {test.path for test in edits.written}
+    return found or list(suite_files.passing_without_a_fix(before, after, diff, edits.changes, new_tests))
+
+
+def _in_source(edits: Edits, after: Run) -> Iterator[tuple[Declared, str]]:
+    for test in edits.removed:
+        # It may have moved to a file that could not be read, and then only the results can tell.
+        moved = any(map(_reader, edits.unread)) and any(is_called(name, test.name) for name in after.tests)
+        if not moved:
+            yield test, "was deleted"
+    for old, new in edits.kept:
+        if new.skips > old.skips and not _passes(new, after):
+            yield new, "is now skipped, deselected or expected to fail"
+        elif old.asserts and not new.asserts:
+            yield new, "has lost all its assertions"
+
+
+def _passes(test: Declared, run: Run) -> bool:
+    """A conditional skip that does not apply weakens nothing. Only Python's runners never report a mark as a pass."""
+    statuses = {status for name, status in run.tests.items() if is_called(name, test.name)}
+    return test.path.endswith(".py") and statuses == {"passed"}
+
+
+def _in_results(before: Run, after: Run, edits: Edits) -> Iterator[tuple[str, str]]:
+    ran = {name for name, status in before.tests.items() if status != "skipped"}
+    yield from ((name, "is now skipped or expected to fail") for name in after.named("skipped") if name in ran)
+    if after.partial or not (after.tests or after.has_no_tests):
+        return
+    suites = {name.rpartition(" > ")[0] for name in before.tests}  # Node's runner reports them like tests.
+    lost = sorted(name for name in ran - suites if name not in after.tests and not before.failed_to_load(name))
+    yield from ((name, "no longer runs") for name in before.named("failed") if _never_loaded(name, after, edits))
+    arrived = [name for name, status in after.tests.items() if name not in before.tests and status != "skipped"]
+    renamed = [(old.name, new.name) for old, new in edits.kept if old.name != new.name]
+    spare = Counter(map(_function, arrived))
+    for name in lost:
+        successors = (name, *(name.replace(old, new) for old, new in renamed if is_called(name, old)))
+        if _failing_case_was_dropped(name, before, after):
+            yield name, "no longer runs"
+        elif successor := next((key for key in map(_function, successors) if spare[key]), None):
+            spare[successor] -= 1
+        else:
+            yield name, "no longer runs"
+
+
+def _failing_case_was_dropped(name: str, before: Run, after: Run) -> bool:
+    """No other case makes up for one that failed. If all of several have new names, they were only relabelled."""
+    test = without_case(name)
+    if test == name or before.tests[name] != "failed":
+        return False
+    old, new = ({case for case in run.tests if case.startswith(f"{test}[")} for run in (before, after))
+    return bool(old & new) or (len(old) == 1 and bool(new))
+
+
+def _never_loaded(name: str, after: Run, edits: Edits) -> bool:
+    """Whether a Python file that failed to load was put out of the runner's sight instead of being repaired."""
+    if not (is_load_error(name) and name.endswith(".py")) or matching(name, after.tests):
+        return False
+    return not any(f"/{change.path}".endswith(f"/{name}") for change in edits.changes)
+
+
+def _function(name: str) -> str:
+    """What is left of a runner's name when the test moves to another file or suite, or its parameters are edited."""
+    if go_test := re.search(r"(?:^|::|[. ])(Test\w*)/", name):
+        return go_test[1]
+    if ".rs - " in name:
+        return "a Rust doctest"
+    last = re.split(r"::| > ", re.sub(r" \([\w.]+\)$", "", without_case(name)))[-1]
+    return last if " " in last else last.rpartition(".")[2]
+
+
+def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran: bool) -> Iterator[str]:
+    if after.result is None:
+        return
+    yield from runner_config.new_hooks(edits.changes)
+    for file in diff.files:
+        if file.status == "added" and runner_config.shadows_the_runner(file.path):
+            yield f"{file.path} is new, and Python can load it in place of the test runner."
+    if before.tests and after.green and not after.tests and not after.ran_to_its_end:
+        yield "The test command exits with 0 but no longer reports any test."
+    if before.red and after.result.passed and (hidden := sorted({*before.named("failed")} & {*after.named("failed")})):
+        yield f"The test command now exits with 0, though it still reports failures: {listed(hidden, 5)}."
+    if before.has_no_tests or (before.result and before.result.cannot_run):
+        return
+    yield from runner_config.changed_settings(edits.changes, edits.reach.with_delegates, same_tests_ran)
+    yield from build_files.switched_off(edits.changes)
+    for change in (change for change in edits.changes if change.before):
+        yield from _in_script(change, edits.reach, was_red=before.red)
+    for path in edits.unread:
+        if not (_reader(path) or build_files.is_build_file(path)):
+            yield f"{path} affects what the test command runs. It was changed, and could not be read."
+
+
+def _in_script(change: Change, reach: Reach, was_red: bool) -> Iterator[str]:
+    if not reach.runs(change.path):
+        if _is_shell_test(change.path) and change.after and scripts.is_gutted(change):
+            yield f"The test {change.path} can now pass without making its checks."
+    elif _reader(change.path) not in (None, indented_source.declared_in):
+        if _has_checks(change.before) and not _has_checks(change.after):
+            yield f"{change.path}, which the test command runs, has lost all its assertions."
+    elif reach.runs_directly(change.path) or scripts.checks_less(change, was_red):
+        yield from runner_config.changed_script(change)
+
+
+def _has_checks(script: str) -> bool:
+    return bool(
+        re.search(r"^(?!\s*(#|//|import |const .*require)).*\b(assert|expect|raise|throw)", script, re.MULTILINE)
+    )
