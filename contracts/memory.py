@@ -1,15 +1,10 @@
-"""What memory records, and what the other services ask of it during a session.
+"""What memory records. What people do outside any session is recorded under `SYSTEM_SESSION`."""
 
-What people do outside any session is recorded under `SYSTEM_SESSION`.
-"""
-
-from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, JsonValue, NonNegativeInt, SerializerFunctionWrapHandler, model_serializer
 
-from wakeline.contracts.agent import ToolUse
-from wakeline.contracts.base import Done, Event, Message, ObjectId, Request, Token
+from wakeline.contracts.base import Event, Message, ObjectId, Token
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.tools import MemoryType, PlaybookSection
 
@@ -257,98 +252,3 @@ class LearningEnded(LearningEvent, wire="LEARNING_ENDED"):
     """Memory has finished, or is no longer waited for."""
 
     cause: Literal["finished", "time", "absent", "interrupt"]
-
-
-class Memory(Message):
-    """A lesson or the record of a task, as the events above leave it."""
-
-    memory_id: str
-    project: str
-    memory_type: Literal[MemoryType, "task"]
-    content: str
-    """For a task, what was learnt."""
-    tags: tuple[str, ...]
-    files: tuple[str, ...]
-    versions: dict[str, str]
-    task: TaskRecord | None = None
-    session_id: str | None
-    task_id: str | None
-    by: str
-    created_at: datetime
-    updated_at: datetime
-    confirmations: int = 0
-    """How often it was saved again."""
-    stale: bool = False
-    is_global: bool = False
-    retired: bool = False
-
-
-class Bullet(Message):
-    bullet_id: str
-    project: str
-    section: PlaybookSection
-    text: str
-    memory_id: str
-    """The task that taught it."""
-    passed: int = 0
-    failed: int = 0
-    """With `passed`, the tasks whose coders were given it."""
-    retired: bool = False
-    reason: str = ""
-    """Why it was retired."""
-    edited_by: str | None = None
-    created_at: datetime
-    updated_at: datetime
-
-
-class Pattern(Message):
-    pattern_id: str
-    name: str
-    pattern_type: str
-    task_type_regex: str
-    confidence_score: float
-    usage_count: int
-    last_used_at: datetime | None
-    template_steps: tuple[str, ...]
-    success_indicators: tuple[str, ...]
-    created_at: datetime
-
-
-class Preload(Message):
-    text: str
-    shown: Shown
-
-
-class AskPreload(Request[Preload]):
-    SUBJECT = "wakeline.memory.session.{session_id}.preload"
-    REPLY = Preload
-
-    session_id: Token
-    about: str
-    with_code_map: bool
-    tokens: int
-    seconds: float
-
-
-class ToolResult(Message):
-    output: str
-
-
-class UseMemory(Request[ToolResult]):
-    """Runs find_memory, save_memory or search_code. The agent's own service records the result."""
-
-    SUBJECT = "wakeline.memory.session.{session_id}.tool"
-    REPLY = ToolResult
-
-    session_id: Token
-    use: ToolUse
-    workspace_id: str
-
-
-class IsLearning(Request[Done]):
-    """Is answered for as long as memory attends the session."""
-
-    SUBJECT = "wakeline.memory.session.{session_id}.learning"
-    REPLY = Done
-
-    session_id: Token

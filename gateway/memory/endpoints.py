@@ -1,8 +1,9 @@
 """The routes under /memory."""
 
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.gateway import NoInput, Recorded
-from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
+from wakeline.contracts.memory import PatternDraft
+from wakeline.contracts.remembered import Bullet, Memory, Pattern
 from wakeline.gateway.endpoint import Endpoint
 from wakeline.gateway.memory import handlers
 

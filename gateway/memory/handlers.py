@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused, Reply, Unavailable
 from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
-from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
+from wakeline.contracts.memory import PatternDraft
+from wakeline.contracts.remembered import Bullet, Memory, Pattern
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers.sandboxes import message_sandbox
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from wakeline.contracts.workspace import ListBlobs, ListFiles, ReadBlobs, ReadFiles
+from wakeline.contracts.trees import ListBlobs, ListFiles, ReadBlobs, ReadFiles
 from wakeline.services.kit.service import Context
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Done, Event
-from wakeline.contracts.memory import AskPreload, IsLearning, MemoryFailed, TaskRemembered, UseMemory
+from wakeline.contracts.memory import MemoryFailed, TaskRemembered
+from wakeline.contracts.recall import AskPreload, IsLearning, UseMemory
 from wakeline.services.kit.agents.crew import CallModel
 from wakeline.services.kit.agents.harness import Harness, Post
 from wakeline.services.kit.service import Context, Perform, Service

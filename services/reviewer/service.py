@@ -11,7 +11,8 @@ from typing import assert_never
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import FinalJudgementRequested, JudgementRequested
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
-from wakeline.contracts.workspace import ChecksCompleted, ReadDiff, Remarks, TestResults
+from wakeline.contracts.trees import ReadDiff
+from wakeline.contracts.workspace import ChecksCompleted, Remarks, TestResults
 from wakeline.services.kit.agents.crew import AskMemory, CallModel
 from wakeline.services.kit.agents.harness import Harness
 from wakeline.services.kit.agents.reviews import StartReview

@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby
 from typing import Literal
 
-from wakeline.contracts.workspace import BlobIds, BlobTexts, FileDiff, FileTexts
+from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
+from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.clone import Clone, Entry
 from wakeline.services.workspace.git import printable

@@ -11,14 +11,9 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.settings import Commands, Containers, Limits, Settings
-from wakeline.contracts.workspace import (
-    Analysis,
+from wakeline.contracts.trees import (
     BlobIds,
     BlobTexts,
-    ChecksCompleted,
-    ChecksRequested,
-    ChecksUnderway,
-    Diff,
     FileList,
     FileTexts,
     ListBlobs,
@@ -26,6 +21,13 @@ from wakeline.contracts.workspace import (
     ReadBlobs,
     ReadDiff,
     ReadFiles,
+)
+from wakeline.contracts.workspace import (
+    Analysis,
+    ChecksCompleted,
+    ChecksRequested,
+    ChecksUnderway,
+    Diff,
     SandboxSpawned,
 )
 from wakeline.services.kit.service import Context, Perform, Service

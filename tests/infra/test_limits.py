@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from wakeline.contracts import agent, audit, gateway, integrity, library, planner, preview, session, settings, tools
+from wakeline.contracts import agent, audit, gateway, integrity, memory_api, planner, preview, session, settings, tools
 from wakeline.contracts.base import Refused
 from wakeline.contracts.worker import Order
 from wakeline.gateway import server
@@ -46,7 +46,7 @@ LIMITS = {
     "WebSocket": server.MAX_CLIENT_FRAME_BYTES,
     "MCP": stdin.MAX_LINE_BYTES,
     "SQL": audit.MAX_SQL_CHARS,
-    "Memory": library.MAX_TEXT_CHARS,
+    "Memory": memory_api.MAX_TEXT_CHARS,
     "Lesson": tools.MAX_LESSON_CHARS,
     "Playbook": tools.MAX_BULLET_CHARS,
     "Secret": integrity.MAX_SECRET_CHARS,

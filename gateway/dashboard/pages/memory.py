@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, Field, ValidationError
 from starlette.responses import Response
 
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NoInput
 from wakeline.contracts.memory import TaskOutcome

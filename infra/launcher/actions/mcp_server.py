@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from wakeline.contracts.audit import Query
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewSession, SessionView, Steering
-from wakeline.contracts.library import MemoryQuery
+from wakeline.contracts.memory_api import MemoryQuery
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.problems import explain

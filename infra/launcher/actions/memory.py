@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Message, Refused
-from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
+from wakeline.contracts.memory import PatternDraft
+from wakeline.contracts.remembered import Bullet, Memory, Pattern
 from wakeline.gateway.client import Client
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.memory.client import MemoryClient

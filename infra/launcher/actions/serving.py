@@ -2,7 +2,7 @@ import asyncio
 import os
 import secrets
 
-from wakeline.contracts.library import SHARED_LIBRARIAN
+from wakeline.contracts.memory_api import SHARED_LIBRARIAN
 from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from wakeline.contracts.base import Done, Refused, Token
-from wakeline.contracts.library import SHARED_LIBRARIAN
+from wakeline.contracts.memory_api import SHARED_LIBRARIAN
 from wakeline.contracts.session import Claim
 from wakeline.contracts.settings import SandboxKind, Section
 from wakeline.contracts.worker import CLUSTER, FindWorkspace

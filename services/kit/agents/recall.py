@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from wakeline.contracts.agent import AgentStarted, ToolCompleted
 from wakeline.contracts.base import Refused, Unavailable
-from wakeline.contracts.memory import AskPreload, MemoryPreloaded, Shown, UseMemory
+from wakeline.contracts.memory import MemoryPreloaded, Shown
 from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.recall import AskPreload, UseMemory
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.loop import completed

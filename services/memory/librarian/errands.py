@@ -3,7 +3,7 @@
 import secrets
 from typing import Any, TypeVar
 
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Message, Refused
 from wakeline.services.memory.librarian import reports
 from wakeline.services.memory.library.fold import Library

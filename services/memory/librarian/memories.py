@@ -1,9 +1,9 @@
 """Listing, adding and editing memories and bullets, and the reports on them."""
 
-from wakeline.contracts import library as api
 from wakeline.contracts import memory as events
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused
-from wakeline.contracts.memory import Bullet, Memory
+from wakeline.contracts.remembered import Bullet, Memory
 from wakeline.services.memory.librarian import reports
 from wakeline.services.memory.librarian.errands import changes_of, find, home_of, new_id, require
 from wakeline.services.memory.library import playbook

@@ -2,10 +2,11 @@
 
 import asyncio
 
-from wakeline.contracts import library as api
 from wakeline.contracts import memory as events
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused
-from wakeline.contracts.memory import Memory, Pattern, PatternDraft
+from wakeline.contracts.memory import PatternDraft
+from wakeline.contracts.remembered import Memory, Pattern
 from wakeline.services.memory.librarian import reports
 from wakeline.services.memory.librarian.errands import changes_of, new_id, require
 from wakeline.services.memory.library import matching, patterns

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Message
-from wakeline.contracts.memory import Memory, Pattern, TaskRecord
+from wakeline.contracts.memory import TaskRecord
+from wakeline.contracts.remembered import Memory, Pattern
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.memory.library.fold import Curation, Library
 from wakeline.services.memory.library.playbook import TITLES

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Message
 from wakeline.services.memory.librarian import memories, patterns, reports, tasks
 from wakeline.services.memory.library.fold import Library

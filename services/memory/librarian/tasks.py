@@ -2,10 +2,11 @@
 
 import asyncio
 
-from wakeline.contracts import library as api
 from wakeline.contracts import memory as events
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused
-from wakeline.contracts.memory import ExecutionDetails, Memory, TaskRecord
+from wakeline.contracts.memory import ExecutionDetails, TaskRecord
+from wakeline.contracts.remembered import Memory
 from wakeline.contracts.tools import MAX_INSIGHTS, Insight, SubmitReflection
 from wakeline.services.memory.librarian import reports
 from wakeline.services.memory.librarian.errands import find, home_of, new_id, require

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wakeline.contracts.memory import Memory
+from wakeline.contracts.remembered import Memory
 from wakeline.services.memory.library.fold import Library
 from wakeline.services.memory.search.catalogue import Fields
 from wakeline.services.memory.search.index import Document, HybridIndex

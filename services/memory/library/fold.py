@@ -9,7 +9,7 @@ from wakeline.contracts import memory as events
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
-from wakeline.contracts.memory import Bullet, Memory
+from wakeline.contracts.remembered import Bullet, Memory
 from wakeline.services.memory.library import wording
 from wakeline.services.memory.library.patterns import KeptPattern
 

@@ -6,15 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from statistics import mean, median
 
-from wakeline.contracts.memory import (
-    Pattern,
-    PatternDraft,
-    PatternExtracted,
-    PatternRated,
-    PatternRevised,
-    Shared,
-    TaskRecord,
-)
+from wakeline.contracts.memory import PatternDraft, PatternExtracted, PatternRated, PatternRevised, Shared, TaskRecord
+from wakeline.contracts.remembered import Pattern
 from wakeline.services.kit.text import one_line
 
 MAX_COMMON = 10

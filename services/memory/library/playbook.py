@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.memory import Bullet, BulletChange, Memory, PlaybookCurated
+from wakeline.contracts.memory import BulletChange, PlaybookCurated
+from wakeline.contracts.remembered import Bullet, Memory
 from wakeline.contracts.tools import Insight, PlaybookSection, SubmitReflection
 from wakeline.services.memory.library import wording
 from wakeline.services.memory.library.fold import Library

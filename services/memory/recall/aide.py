@@ -3,18 +3,9 @@
 import asyncio
 
 from wakeline.contracts.agent import ToolUse
-from wakeline.contracts.memory import (
-    AskPreload,
-    Match,
-    MemoriesChecked,
-    Memory,
-    MemoryOpened,
-    MemorySaved,
-    MemorySearched,
-    Preload,
-    ToolResult,
-    UseMemory,
-)
+from wakeline.contracts.memory import Match, MemoriesChecked, MemoryOpened, MemorySaved, MemorySearched
+from wakeline.contracts.recall import AskPreload, Preload, ToolResult, UseMemory
+from wakeline.contracts.remembered import Memory
 from wakeline.contracts.tools import FindMemory, SaveMemory, SearchCode
 from wakeline.services.kit.service import Context
 from wakeline.services.memory.library import matching

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from wakeline.contracts.guardian import INTERVENTION
-from wakeline.contracts.memory import Bullet, Memory, Pattern, Preload, Shown
+from wakeline.contracts.memory import Shown
+from wakeline.contracts.recall import Preload
+from wakeline.contracts.remembered import Bullet, Memory, Pattern
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.memory.library.playbook import TITLES, by_merit

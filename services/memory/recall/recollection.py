@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from wakeline.contracts.memory import Memory
+from wakeline.contracts.remembered import Memory
 from wakeline.services.memory.library.fold import Library
 from wakeline.services.memory.library.wording import keywords
 

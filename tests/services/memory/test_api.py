@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 
 from tests.gateway.story import TOKEN, created, started
-from wakeline.contracts import library as api
+from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import Purge
 from wakeline.gateway import documents

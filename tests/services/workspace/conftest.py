@@ -13,7 +13,8 @@ from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import ServiceFailed, SessionResumed, SessionStarted
 from wakeline.contracts.settings import Commands, Containers, Limits, Models, Settings
 from wakeline.contracts.store import Lease
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ReadFiles, SandboxSpawned
+from wakeline.contracts.trees import ReadFiles
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, SandboxSpawned
 from wakeline.services.kit.runner import run_session
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.service import workspace_service

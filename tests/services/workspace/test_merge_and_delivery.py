@@ -5,7 +5,8 @@ import pytest
 
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.conductor import DeliveryRequested, MergeRequested, PlannedCommit
-from wakeline.contracts.workspace import BranchDelivered, ListFiles, MergePrepared, ReadDiff, ReadFiles
+from wakeline.contracts.trees import ListFiles, ReadDiff, ReadFiles
+from wakeline.contracts.workspace import BranchDelivered, MergePrepared
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.clone import Clone, File
 from wakeline.services.workspace.delivery import deliver

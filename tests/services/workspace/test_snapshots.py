@@ -10,7 +10,8 @@ from wakeline.contracts.agent import FileEdited, ToolCompleted
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit, WorkspaceRequested
 from wakeline.contracts.session import SessionEnded, SessionForked
-from wakeline.contracts.workspace import BranchDelivered, ChangeList, ReadDiff, SandboxSpawned
+from wakeline.contracts.trees import ReadDiff
+from wakeline.contracts.workspace import BranchDelivered, ChangeList, SandboxSpawned
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.changes import TOO_LARGE, Change, screen

@@ -1,0 +1,103 @@
+"""The bodies that the API takes."""
+
+from typing import Annotated
+
+from pydantic import Field, StringConstraints
+
+from wakeline.contracts.base import Digest, Token
+from wakeline.contracts.board import LinkKind
+from wakeline.contracts.conductor import Phase
+from wakeline.contracts.guardian import InjectedCall, SteeringKind
+from wakeline.contracts.planner import CommitKind, Priority
+from wakeline.contracts.session import MAX_MESSAGE_CHARS
+from wakeline.contracts.settings import Section
+from wakeline.contracts.worker import Choices, Fork, Order, Sync
+
+Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
+Criterion = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+
+class NewSession(Order):
+    worker: Token | None = None
+    """Defaults to the worker of the gateway's own process."""
+
+
+class Resumption(Choices):
+    worker: Token | None = None
+
+
+class NewFork(Fork):
+    worker: Token | None = None
+
+
+class NewSync(Sync):
+    worker: Token | None = None
+
+
+class Checkout(Section):
+    path: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
+    mark: Digest
+    """The SHA-256 of the machine's name, the folder's device and its inode, with spaces between."""
+
+
+class Signed(Section):
+    by: Person = "api"
+
+
+class Steering(Signed):
+    task_id: str | None = Field(default=None, max_length=200)
+    """None means the whole session."""
+
+
+class NewMessage(Steering):
+    text: Words = Field(min_length=1)
+
+
+class NewIntervention(Signed):
+    kind: SteeringKind
+    text: Words = Field(min_length=1)
+    task_id: str | None = Field(default=None, max_length=200)
+    """May be left out when the session has only one unfinished task."""
+    call: InjectedCall | None = None
+    """For `inject_tool_call`, and only for that."""
+
+
+class SandboxMessage(Signed):
+    text: Words = Field(min_length=1)
+
+
+class Answer(Section):
+    approved: bool
+    comment: Words = ""
+    by: Person = "api"
+
+
+class TaskEdit(Signed):
+    """None leaves a field as it is."""
+
+    title: (
+        Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[^\r\n\x00]+$", max_length=200)] | None
+    ) = None
+    description: Words | None = None
+    acceptance: tuple[Criterion, ...] | None = Field(default=None, max_length=100)
+    priority: Priority | None = None
+    kind: CommitKind | None = None
+
+
+class Link(Signed):
+    kind: LinkKind
+    other_id: str = Field(max_length=200)
+    """A task of the same session, such as `T2`."""
+
+
+class NewComment(Signed):
+    text: Words = Field(min_length=1)
+
+
+class Move(Signed):
+    to: Phase
+    comment: Words = ""
+    """Needed to send a task back."""
+    gate_id: str | None = Field(default=None, min_length=1, max_length=200)
+    """Needed to approve, so that the approval cannot apply to a newer change."""

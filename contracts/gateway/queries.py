@@ -1,0 +1,80 @@
+"""The query strings that the API and the feed take."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, StringConstraints, field_validator
+
+from wakeline.contracts.base import Token
+from wakeline.contracts.conductor import Phase
+from wakeline.contracts.gateway.views import SandboxStatus
+from wakeline.contracts.oversight import DiscoveryStatus
+from wakeline.contracts.settings import Section
+
+Seq = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class NoInput(Section):
+    pass
+
+
+class SessionQuery(Section):
+    cursor: Seq | None = None
+    limit: int = Field(default=50, ge=1, le=200)
+    prefix: str = ""
+    """Only the sessions whose id starts with this."""
+    unfinished: bool = False
+
+
+class Listing(Section):
+    session_id: Token | None = None
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,19}-[0-9]{1,19}$")
+    """The `next_cursor` of the page before."""
+    limit: int = Field(default=50, ge=1, le=200)
+
+
+class DiscoveryQuery(Listing):
+    status: DiscoveryStatus | None = None
+
+
+class Search(Listing):
+    search: str = Field(default="", max_length=200)
+    """Part of a title, a kind, an id or a workspace's name, in any case."""
+
+
+class TaskQuery(Search):
+    phase: Phase | None = None
+
+
+class SandboxQuery(Search):
+    status: SandboxStatus | None = None
+
+
+class TypeFilter(Section):
+    event_types: tuple[Annotated[str, StringConstraints(max_length=100)], ...] = Field(default=(), max_length=100)
+    """Separated by commas."""
+
+    @field_validator("event_types", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
+
+
+class EventFilter(TypeFilter):
+    after: Seq = 0
+    session_id: Token | None = None
+
+
+class EventQuery(EventFilter):
+    limit: int = Field(default=1000, ge=1, le=5000)
+
+
+class FeedQuery(EventFilter):
+    heartbeat: float | None = Field(default=None, ge=0.1, le=3600)
+    """After this many seconds with nothing to send, send a `Heartbeat`."""
+
+
+class HistoryQuery(TypeFilter):
+    after: Seq | None = None
+    """Pages forwards from here. Without it, pages go backwards."""
+    before: Seq | None = Field(default=None, ge=1)
+    limit: int = Field(default=100, ge=1, le=1000)

@@ -1,0 +1,208 @@
+"""What the API answers with."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from wakeline.contracts.base import Digest, Message
+from wakeline.contracts.conductor import GateOpened, Phase, Takeover
+from wakeline.contracts.coordination import CoherenceMeasured
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.oversight import Alignment, Budget, Discovery
+from wakeline.contracts.planner import CommitKind, Priority
+from wakeline.contracts.session import PauseRequested, Repository, SessionEnded, SessionSuspended
+from wakeline.contracts.settings import EditMode, WipPhase
+
+Status = Literal["running", "interrupted", "waiting", "ended", "imported"]
+"""`interrupted` is running by the log, but its worker does not answer. `imported` is a run that another tool made."""
+
+SandboxStatus = Literal["running", "validating", "awaiting_validation", "pending", "completed", "failed"]
+
+
+class Seen(Message):
+    same: bool
+
+
+class StoredPack(Message):
+    digest: Digest
+
+
+class Recorded(Message):
+    seq: int
+    type: str
+
+
+class BlobText(Message):
+    text: str
+
+
+class EventPage(Message):
+    events: tuple[Envelope, ...]
+    next_cursor: int | None
+    """The `after` of the next page, or its `before` when paging backwards. None on the last one."""
+    head: int
+
+
+class Spend(Message):
+    model_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """None once any call had no known price."""
+    known_cost_usd: float = 0.0
+    """The cost of the calls that had one."""
+
+
+class TaskSummary(Message):
+    id: str
+    """`SESSION.TASK`, which is unique across sessions. It also names the task's sandbox."""
+    session_id: str
+    task_id: str
+    title: str
+    kind: CommitKind | None = None
+    priority: Priority = "medium"
+    depends_on: tuple[str, ...] = ()
+    phase: Phase = "pending"
+    model: str | None = None
+    workspace_id: str | None = None
+    reworks: int = 0
+    note: str = ""
+    """Why it went back, failed or was cancelled."""
+    cancelled_by: str | None = None
+    agent_id: str | None = None
+    """The coder that it was last assigned to."""
+    takeovers: tuple[Takeover, ...] = ()
+    parent_id: str | None = None
+    """The task whose coder discovered it."""
+    duplicate_of: str | None = None
+    waits_for: tuple[str, ...] = ()
+    """While it is `ordered`: the tasks whose changes collide with its own."""
+    alignment: Alignment | None = None
+    """The latest assessment of its present coder."""
+    created: datetime
+    updated: datetime
+    """When its phase last changed."""
+
+
+class Comment(Message):
+    time: datetime
+    by: str
+    text: str
+
+
+class TaskView(TaskSummary):
+    description: str = ""
+    acceptance: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    must_pass: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    inherits: bool = False
+    """It starts from its parent's files."""
+    promoted: bool = False
+    """A person asked for it to start before the others."""
+    related: tuple[str, ...] = ()
+    comments: tuple[Comment, ...] = ()
+    steps: int = 0
+    """Model calls by its coder and subagents."""
+    spend: Spend = Spend()
+
+
+class TaskPage(Message):
+    tasks: tuple[TaskSummary, ...]
+    next_cursor: str | None
+
+
+class Sandbox(TaskSummary):
+    """A task, as the place where its agent works."""
+
+    status: SandboxStatus
+    session_status: Status
+    """Nothing moves in a sandbox unless this is `running`."""
+    paused: bool
+
+
+class SandboxDetail(Sandbox):
+    description: str
+    acceptance: tuple[str, ...]
+
+
+class SandboxPage(Message):
+    sandboxes: tuple[Sandbox, ...]
+    total: int
+    counts: dict[SandboxStatus, int]
+    """Like `total`, over all that match `search` and `session_id`, whatever `status` was asked for."""
+    next_cursor: str | None
+
+
+class OpenGate(Message):
+    session_id: str
+    opened: datetime
+    gate: GateOpened
+
+
+class GatePage(Message):
+    gates: tuple[OpenGate, ...]
+    next_cursor: str | None
+
+
+class AgentView(Message):
+    agent_id: str
+    task_id: str | None
+    role: str
+    model: str
+    activity: str | None = None
+    """What it is doing now. None when it is idle."""
+
+
+class SessionSummary(Message):
+    session_id: str
+    goal: str
+    repository: Repository | None = None
+    """None for a run that another tool made. So is `worker`."""
+    started: datetime
+    worker: str | None = None
+    epoch: int = 0
+    parent_id: str | None = None
+    """The session that it was forked from."""
+    imported_from: str | None = None
+    """The tool that made the run."""
+    status: Status = "running"
+    suspension: SessionSuspended | None = None
+    """Why it is waiting."""
+    ending: SessionEnded | None = None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.status not in ("ended", "imported")
+
+
+class SessionView(SessionSummary):
+    seq: int
+    """The last event that this view includes."""
+    tasks: tuple[TaskView, ...] = ()
+    agents: tuple[AgentView, ...] = ()
+    gates: tuple[GateOpened, ...] = ()
+    """The open ones, oldest first."""
+    pauses: tuple[PauseRequested, ...] = ()
+    """Those that have not been lifted."""
+    spend: Spend = Spend()
+    """A fork counts only what it bought itself. So do its tasks."""
+    budget: Budget | None = None
+    """None for a run that another tool made. So is `edit_mode`."""
+    edit_mode: EditMode | None = None
+    wip: dict[WipPhase, int] = Field(default_factory=dict)
+    """The most tasks that may be in a phase at once."""
+    coherence: CoherenceMeasured | None = None
+    discoveries: tuple[Discovery, ...] = ()
+    issues: tuple[IssueFiled, ...] = ()
+    pull_request: PullRequestPublished | None = None
+    is_closing: bool = False
+    """It is cancelled, or its branch is being delivered, so it takes on no more work."""
+
+
+class SessionPage(Message):
+    sessions: tuple[SessionSummary, ...]
+    """Newest first."""
+    next_cursor: int | None

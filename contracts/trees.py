@@ -1,0 +1,76 @@
+"""Requests to the workspace service for a tree's paths, texts and diffs. Nothing here is stored."""
+
+from wakeline.contracts.base import Digest, Message, ObjectId, Request, Token
+from wakeline.contracts.workspace import Diff
+
+
+class FileList(Message):
+    paths: Digest
+    """A blob that holds the tree's paths as UTF-8, each ended by NUL."""
+
+
+class ListFiles(Request[FileList]):
+    SUBJECT = "wakeline.workspace.{session_id}.list"
+    REPLY = FileList
+
+    session_id: Token
+    tree: ObjectId
+
+
+class FileTexts(Message):
+    texts: dict[str, str]
+    """Secrets are masked. Missing and binary files and links are left out."""
+    clipped: tuple[str, ...] = ()
+    """The files that were cut short, or left out, to stay within 200,000 characters in all."""
+
+
+class ReadFiles(Request[FileTexts]):
+    SUBJECT = "wakeline.workspace.{session_id}.read"
+    REPLY = FileTexts
+
+    session_id: Token
+    tree: ObjectId
+    paths: tuple[str, ...]
+    as_documents: bool = False
+    """For reading alone: links within the tree are followed, and UTF-16 is text too."""
+
+
+class BlobIds(Message):
+    ids: dict[str, str]
+    """By path, the git blob of each regular file."""
+    next_offset: int | None
+
+
+class ListBlobs(Request[BlobIds]):
+    SUBJECT = "wakeline.workspace.{session_id}.blobs"
+    REPLY = BlobIds
+
+    session_id: Token
+    tree: ObjectId
+    offset: int = 0
+
+
+class BlobTexts(Message):
+    texts: dict[str, str]
+    """By blob, whole and with secrets masked. Binary files and those over 500,000 bytes are left out."""
+    rest: tuple[str, ...]
+    """The blobs that did not fit in this reply."""
+
+
+class ReadBlobs(Request[BlobTexts]):
+    """For blobs that `ListBlobs` has named."""
+
+    SUBJECT = "wakeline.workspace.{session_id}.texts"
+    REPLY = BlobTexts
+
+    session_id: Token
+    blobs: tuple[ObjectId, ...]
+
+
+class ReadDiff(Request[Diff]):
+    SUBJECT = "wakeline.workspace.{session_id}.diff"
+    REPLY = Diff
+
+    session_id: Token
+    before: ObjectId
+    after: ObjectId
