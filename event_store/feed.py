@@ -20,7 +20,7 @@ async def follow(
     heard: asyncio.Queue[tuple[Envelope, int]] = asyncio.Queue(BACKLOG)
 
     def deliver(body: bytes, headers: dict[str, str]) -> None:
-        # What is no event can only be a reply that a client had sent here, as `hosting/credentials.py` explains.
+        # What is no event can only be a reply that a client had sent here, as `hosting/cluster_nats.py` explains.
         with suppress(asyncio.QueueFull, ValueError, KeyError):
             envelope = Envelope.model_validate_json(body)
             heard.put_nowait((envelope, int(headers[PREVIOUS_HEADER]) if session_id else envelope.seq - 1))

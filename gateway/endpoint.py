@@ -43,15 +43,17 @@ class Endpoint:
 
 
 async def read_body(request: Request) -> bytearray:
+    return (await read_bounded(request, "the body", MAX_BODY_BYTES)).removeprefix(BOM_UTF8)
+
+
+async def read_bounded(request: Request, what: str, limit: int) -> bytearray:
     """A client that announces too much is refused before it sends any of it."""
+    too_large = Refused("too_large", f"{what} is over the limit of {limit:,} bytes")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
     body = bytearray()
-    _require_room(int(request.headers.get("content-length", 0)))
     async for chunk in request.stream():
         body += chunk
-        _require_room(len(body))
-    return body.removeprefix(BOM_UTF8)
-
-
-def _require_room(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise Refused("too_large", f"the body is over the limit of {MAX_BODY_BYTES:,} bytes")
+        if len(body) > limit:
+            raise too_large
+    return body

@@ -12,9 +12,9 @@ from wakeline.contracts.base import Message, Refused, digest_of
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import Claimed, Ticket
 from wakeline.event_store.client import Log
+from wakeline.gateway.sessions import ID_ALPHABET
 
 KEY_PATTERN = r"^[ -~]{1,255}$"
-ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
 RACE_SECONDS = 5
 """How long the loser of a race waits for the winner's claim to be stored."""
 
@@ -44,7 +44,7 @@ def _ticket(key: str, target: str, body: Message) -> Ticket:
     number = int(digest_of(key.encode()), 16)
     request = "\n".join((key, target, body.model_dump_json(exclude_defaults=True)))
     return Ticket(
-        session_id="".join(ALPHABET[number >> shift & 31] for shift in range(0, 55, 5)),
+        session_id="".join(ID_ALPHABET[number >> shift & 31] for shift in range(0, 55, 5)),
         cause=f"request:{digest_of(request.encode())}",
     )
 

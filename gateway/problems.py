@@ -39,6 +39,10 @@ def explain(error: ValidationError) -> str:
     return f"{where or 'the request'}: {_in_plain_words(first)}"
 
 
+def reason_of(error: Exception) -> str:
+    return explain(error) if isinstance(error, ValidationError) else str(error)
+
+
 def _in_plain_words(fault: ErrorDetails) -> str:
     match fault["type"]:
         case "string_too_long":

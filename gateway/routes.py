@@ -7,7 +7,7 @@ from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.board import endpoints as board
 from wakeline.gateway.endpoint import Endpoint
-from wakeline.gateway.handlers import asking, events, oversight, packs, sandboxes, sessions, tasks
+from wakeline.gateway.handlers import asking, events, oversight, packs, sandboxes, sessions, starting, tasks
 from wakeline.gateway.memory import endpoints as memory
 
 SESSION = "/sessions/{session_id}"
@@ -15,13 +15,13 @@ FOLLOW_UPS = SESSION + "/follow-ups"
 DISCOVERY = SESSION + "/discoveries/{discovery_id}"
 SANDBOX = "/sandboxes/{sandbox}"
 ENDPOINTS = (
-    Endpoint("POST", "/sessions", api.NewSession, api.SessionView, sessions.start, status=201, idempotent=True),
+    Endpoint("POST", "/sessions", api.NewSession, api.SessionView, starting.start, status=201, idempotent=True),
     Endpoint("GET", "/sessions", api.SessionQuery, api.SessionPage, sessions.list_sessions),
     Endpoint("GET", SESSION, api.NoInput, api.SessionView, sessions.get_session),
-    Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, sessions.resume),
-    Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, sessions.fork, status=201, idempotent=True),
-    Endpoint("POST", SESSION + "/sync", api.NewSync, api.SessionView, sessions.sync, status=201, idempotent=True),
-    Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, asking.follow_up, status=201, idempotent=True),
+    Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, starting.resume),
+    Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, starting.fork, status=201, idempotent=True),
+    Endpoint("POST", SESSION + "/sync", api.NewSync, api.SessionView, starting.sync, status=201, idempotent=True),
+    Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, starting.follow_up, status=201, idempotent=True),
     Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, asking.change_profile),
     Endpoint("POST", "/ask", Ask, Asked, asking.ask, idempotent=True),
     Endpoint("POST", SESSION + "/cancel", api.Steering, api.Recorded, sessions.cancel),

@@ -18,7 +18,7 @@ from wakeline.contracts.guardian import InjectedCall, SteeringIssued
 from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
 from wakeline.contracts.tools import TOOLS
 from wakeline.gateway.problems import explain
-from wakeline.gateway.view import SETTLED
+from wakeline.gateway.view import SETTLED, discovery_of
 
 
 def answer(session: SessionView, gate_id: str, given: Answer) -> GateAnswered:
@@ -82,10 +82,7 @@ def intervention(session: SessionView, asked: NewIntervention, unique: str) -> S
 
 def acceptance(session: SessionView, discovery_id: str, signed: Signed) -> DiscoveryAccepted:
     check_workable(session, None)
-    found = {discovery.discovery_id: discovery for discovery in session.discoveries}
-    if (discovery := found.get(discovery_id)) is None:
-        known = ", ".join(found) or "none"
-        raise Refused("not_found", f"there is no discovery {discovery_id[:100]!r}; the session has {known}")
+    discovery = discovery_of(session, discovery_id)
     if discovery.status != "proposed":
         state = f"covered by {discovery.same_as}" if discovery.same_as else discovery.status
         raise Refused("conflict", f"discovery {discovery_id} is already {state}")

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from wakeline.contracts import agent, board, conductor, coordination, github, guardian
-from wakeline.contracts.base import Event, Message
+from wakeline.contracts.base import Event, Message, Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, Comment, SessionSummary, SessionView, Spend, TaskView
 from wakeline.contracts.oversight import Alignment, Budget, Discovery
@@ -93,6 +93,14 @@ def interrupted(session: Summary) -> Summary:
     if isinstance(session, SessionView):
         return _with(session, status="interrupted", agents=_idle(session.agents))
     return _with(session, status="interrupted")
+
+
+def discovery_of(session: SessionView, discovery_id: str) -> Discovery:
+    found = {discovery.discovery_id: discovery for discovery in session.discoveries}
+    if (discovery := found.get(discovery_id)) is None:
+        known = ", ".join(found) or "none"
+        raise Refused("not_found", f"there is no discovery {discovery_id[:100]!r}; the session has {known}")
+    return discovery
 
 
 def describe_call(call: agent.ToolUse) -> str:

@@ -8,7 +8,7 @@ from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.event_store.service import serve_store
-from wakeline.launcher.garbage import collect_less_often
+from wakeline.launcher.garbage_collector import collect_less_often
 
 collect_less_often()
 

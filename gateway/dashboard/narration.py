@@ -24,6 +24,9 @@ Topic = Literal["session", "tasks", "tests", "reviews", "people", "guardian", "d
 Tone = Literal["", "good", "busy", "warn", "bad"]
 Told = tuple[Tone, str, str]
 
+OUTCOME_TONES: dict[str, Tone] = {"unverified": "warn", "failed": "bad", "refused": "bad"}
+RESULT_TONES: dict[str, Tone] = {"recovered": "good", "failed": "bad"}
+
 
 class Line(NamedTuple):
     envelope: Envelope
@@ -83,10 +86,11 @@ def _session(event: Event) -> Told | None:
         case session.SessionSuspended():
             return "warn", "Session stopped, and can be resumed", event.reason
         case session.SessionEnded():
-            tone: Tone = (
-                "warn" if event.outcome == "unverified" else "bad" if event.outcome in ("failed", "refused") else "good"
+            return (
+                OUTCOME_TONES.get(event.outcome, "good"),
+                f"Session ended as {event.outcome}",
+                "\n".join(event.reasons),
             )
-            return tone, f"Session ended as {event.outcome}", "\n".join(event.reasons)
         case session.ServiceFailed():
             return "bad", f"The {event.service} failed", event.error
         case agent.ModelFailed():
@@ -187,8 +191,7 @@ def _guardian(event: Event) -> Told | None:
         case guardian.SteeringIssued():
             return "warn", f"Intervention by {event.by}: {spaced(event.kind)}", event.text
         case guardian.SteeringResolved():
-            tone: Tone = "good" if event.result == "recovered" else "bad" if event.result == "failed" else ""
-            return tone, f"Result of {spaced(event.kind)}: {event.result}", ""
+            return RESULT_TONES.get(event.result, ""), f"Result of {spaced(event.kind)}: {event.result}", ""
         case guardian.AgentStuck():
             return "bad", f"{event.agent_id} has been silent for {event.silent_seconds:g} s", ""
     return None

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.health import HealthQuery
 from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.dashboard.progress import Progress, Tracker
@@ -50,6 +51,10 @@ class Visit:
         """This page's URL with some parameters changed. None drops one."""
         parameters = {name: value for name, value in {**self.request.query_params, **changes}.items() if value}
         return self.request.url.path + (f"?{urlencode(parameters)}" if parameters else "")
+
+    async def boards(self) -> list[SessionView]:
+        """Every session's, newest first."""
+        return [entry.board for entry in (await self.gateway.directory.entries()).values()][::-1]
 
     async def progress(self, session_id: str) -> Progress:
         return await self.tracker.progress(session_id)

@@ -1,7 +1,7 @@
 """What pages show of a session beyond its view. It is folded once, and then only from where it was left."""
 
 import asyncio
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, defaultdict
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,10 +9,9 @@ from datetime import datetime
 from wakeline.contracts import agent, coder, conductor, reviewer, workspace
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
-from wakeline.contracts.integrity import SecretPurged
-from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway import sessions, view
+from wakeline.gateway.dashboard.kept import Kept
 from wakeline.gateway.dashboard.narration import Line, narrate
 
 SESSIONS_KEPT = 32
@@ -99,21 +98,17 @@ class Progress:
 class Tracker:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._kept: OrderedDict[str, Progress] = OrderedDict()
-        self._checked = 0
+        self._kept = Kept[Progress](log, SESSIONS_KEPT)
         self._reading = asyncio.Lock()
 
     async def progress(self, session_id: str) -> Progress:
         """A copy, since templates read it in another thread."""
         async with self._reading:
-            await self._forget_if_purged()
-            progress = self._kept.pop(session_id, None) or await self._begin(session_id)
+            progress = await self._kept.take(session_id) or await self._begin(session_id)
             async for envelope in self._log.read(session_id=session_id, after=progress.session.seq):
                 progress.session = view.evolve(progress.session, envelope)
                 progress.hear(envelope)
-            self._kept[session_id] = progress
-            if len(self._kept) > SESSIONS_KEPT:
-                self._kept.popitem(last=False)
+            self._kept.put(session_id, progress)
             own = Progress(**{name: copy(part) for name, part in vars(progress).items()})
         return replace(own, session=await sessions.as_it_is(self._log, own.session))
 
@@ -125,12 +120,6 @@ class Tracker:
         for envelope in {envelope.type: envelope for envelope in history}.values():
             _ = envelope.event
         return await asyncio.to_thread(fold, history)
-
-    async def _forget_if_purged(self) -> None:
-        page = await self._log.page(ReadEvents(after=self._checked, types=(SecretPurged.WIRE,), limit=1))
-        if page.envelopes:
-            self._kept.clear()
-        self._checked = page.head
 
 
 def fold(history: list[Envelope]) -> Progress:

@@ -1,11 +1,9 @@
 """The reels of the sessions that were last replayed. Each is read once, and then only from where it was left."""
 
 import asyncio
-from collections import OrderedDict
 
-from wakeline.contracts.integrity import SecretPurged
-from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
+from wakeline.gateway.dashboard.kept import Kept
 from wakeline.gateway.dashboard.reel import Reel
 from wakeline.gateway.sessions import no_such_session
 
@@ -15,24 +13,17 @@ REELS_KEPT = 6
 class Reels:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._kept: OrderedDict[str, Reel] = OrderedDict()
-        self._checked = 0
+        self._kept = Kept[Reel](log, REELS_KEPT)
         self._reading = asyncio.Lock()
 
     async def of(self, session_id: str) -> Reel:
         """It grows on the event loop, so a template may be given only what was taken from it."""
         async with self._reading:
-            purges = await self._log.page(ReadEvents(after=self._checked, types=(SecretPurged.WIRE,), limit=1))
-            self._checked = purges.head
-            if purges.envelopes:
-                self._kept.clear()
-            if reel := self._kept.pop(session_id, None):
+            if reel := await self._kept.take(session_id):
                 reel.extend([each async for each in self._log.read(session_id=session_id, after=reel.latest.seq)])
             elif history := await self._log.history(session_id):
                 reel = await asyncio.to_thread(Reel, history)
             else:
                 raise no_such_session(session_id)
-            self._kept[session_id] = reel
-            if len(self._kept) > REELS_KEPT:
-                self._kept.popitem(last=False)
+            self._kept.put(session_id, reel)
             return reel

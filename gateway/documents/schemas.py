@@ -1,3 +1,5 @@
+"""What the generated documents share: JSON Schemas, and summaries from docstrings."""
+
 import inspect
 from collections.abc import Iterable
 from typing import Any

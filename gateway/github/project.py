@@ -70,8 +70,8 @@ class Project:
         comments = await self.rest.every(f"repos/{self.name}/issues/{number}/comments")
         return [
             *await self._failed_checks(pull["head"]["sha"]),
-            *(_remark("Review", r) for r in reviews if r["body"] and r["state"] not in ("PENDING", "DISMISSED")),
-            *(_remark("Note", c, f" on {c['path']}:{c.get('line') or c.get('original_line') or 1}") for c in on_lines),
+            *(_remark("Review", review) for review in reviews if _says_something(review)),
+            *(_remark("Note", note, f" on {_place(note)}") for note in on_lines),
             *(_remark("Comment", comment) for comment in comments),
         ]
 
@@ -99,6 +99,14 @@ class Project:
                 if each["state"] in FAILURES
             ),
         ]
+
+
+def _says_something(review: dict[str, Any]) -> bool:
+    return bool(review["body"]) and review["state"] not in ("PENDING", "DISMISSED")
+
+
+def _place(note: dict[str, Any]) -> str:
+    return f"{note['path']}:{note.get('line') or note.get('original_line') or 1}"
 
 
 def _failed_run(run: dict[str, Any]) -> Remark:

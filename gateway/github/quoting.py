@@ -49,4 +49,8 @@ def _visible(found: re.Match[str]) -> str:
 def _block(remark: Remark) -> str:
     visible = _HIDDEN.sub(_visible, remark.text)
     lines = (*remark.heading.splitlines(), *visible.strip().splitlines())
-    return "\n\n" + "\n".join(f"> {''.join(c for c in line if c.isprintable() or c == chr(9))}" for line in lines)
+    return "\n\n" + "\n".join(f"> {_printable(line)}" for line in lines)
+
+
+def _printable(line: str) -> str:
+    return "".join(character for character in line if character.isprintable() or character == "\t")

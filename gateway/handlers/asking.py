@@ -1,18 +1,17 @@
-"""Free text, follow-ups, and changes of profile."""
+"""Free text, and changes of profile."""
 
 import asyncio
-from collections.abc import Awaitable
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
+from wakeline.contracts.asking import Ask, Asked, NewProfile
 from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent, ProfileChanged
-from wakeline.contracts.worker import ChangeProfile, Choices, Claimed, FollowUp, FollowUpSession, Outset, Ticket
-from wakeline.gateway import phrases, sessions, steering
+from wakeline.contracts.worker import ChangeProfile, Choices, Outset
+from wakeline.gateway import phrases, sessions
 from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.handlers import sessions as hosting
-from wakeline.gateway.idempotency import create_once
+from wakeline.gateway.handlers import starting
+from wakeline.gateway.handlers.sessions import cancel
 
 ROUTING_SECONDS = 120
 POLL_SECONDS = 0.1
@@ -30,7 +29,7 @@ async def ask(gateway: Gateway, body: Ask, key: str | None) -> Asked:
     if body.repo is None:
         raise Refused("invalid", "repo: name the repository that this is about")
     given = body.model_dump(include=CHOICES | {"repo", *Outset.model_fields})
-    session = await hosting.start(gateway, api.NewSession(**given, goal=body.text, intent=intent), key)
+    session = await starting.start(gateway, api.NewSession(**given, goal=body.text, intent=intent), key)
     routed = RequestRouted(intent=intent) if intent else await _routing(gateway, session.session_id, body.by)
     match routed.intent:
         case None:
@@ -42,19 +41,6 @@ async def ask(gateway: Gateway, body: Ask, key: str | None) -> Asked:
             return Asked(intent=routed.intent, reply=f"Session {session.session_id} {doing}.", session=session)
 
 
-async def follow_up(gateway: Gateway, body: NewFollowUp, session_id: str, key: str | None) -> api.SessionView:
-    """Start a new session that adds to this finished one's branch."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
-    asked = FollowUp(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: Ticket | None) -> Awaitable[Claimed]:
-        worker = hosting.chosen_worker(gateway, body.worker)
-        request = FollowUpSession(worker=worker, session_id=session_id, follow_up=asked, ticket=ticket)
-        return hosting.ask_worker(gateway, request)
-
-    return await hosting.at_claim(gateway, await create_once(gateway.log, key, f"follow {session_id}", asked, create))
-
-
 async def change_profile(gateway: Gateway, body: NewProfile, session_id: str) -> api.Recorded:
     """Swap the profile of a running session. Each agent takes it up between two steps."""
     session = await sessions.current_view(gateway.log, session_id)
@@ -62,7 +48,7 @@ async def change_profile(gateway: Gateway, body: NewProfile, session_id: str) ->
         remedy = "; `wakeline resume --profile` continues it with another" if session.is_unfinished else ""
         raise Refused("conflict", f"session {session_id} is not running{remedy}")
     request = ChangeProfile(worker=session.worker, session_id=session_id, profile=body.profile, by=body.by)
-    return api.Recorded(seq=(await hosting.ask_worker(gateway, request)).seq, type=ProfileChanged.WIRE)
+    return api.Recorded(seq=(await starting.ask_worker(gateway, request)).seq, type=ProfileChanged.WIRE)
 
 
 async def _routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
@@ -86,7 +72,7 @@ async def _routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
 
 async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
     """Waits for the end, since the asker's worker may leave as soon as it has the reply."""
-    await hosting.cancel(gateway, api.Steering(by=by), session_id)
+    await cancel(gateway, api.Steering(by=by), session_id)
     for _ in range(ENDING_POLLS):
         if (await sessions.summary(gateway.log, session_id)).status != "running":
             return
@@ -111,7 +97,7 @@ async def _resume(gateway: Gateway, body: Ask, unfinished: list[api.SessionSumma
             return Asked(intent="resume", reply="No stopped session fits, so nothing was resumed.")
         case [only]:
             resumption = api.Resumption(**body.model_dump(include=CHOICES))
-            session = await hosting.resume(gateway, resumption, only.session_id)
+            session = await starting.resume(gateway, resumption, only.session_id)
             return Asked(intent="resume", reply=f"Session {only.session_id} goes on.", session=session)
         case several:
             choices = "\n".join(f"resume {each.session_id}: {_goal(each)}" for each in several)

@@ -1,3 +1,5 @@
+"""The endpoints that read the log and its blobs."""
+
 from wakeline.contracts import gateway as api
 from wakeline.contracts.store import ReadEvents
 from wakeline.gateway.endpoint import Gateway

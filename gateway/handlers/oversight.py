@@ -1,3 +1,5 @@
+"""The endpoints for interventions, discoveries and health."""
+
 import asyncio
 import uuid
 from datetime import UTC, datetime

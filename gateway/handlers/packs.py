@@ -13,7 +13,7 @@ from wakeline.contracts.base import Digest, Refused
 from wakeline.contracts.session import MAX_PACK_BYTES
 from wakeline.contracts.worker import CLUSTER
 from wakeline.gateway.checkouts import mark_of
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.endpoint import Gateway, read_bounded
 
 SIGNATURE = b"PACK"
 
@@ -32,12 +32,7 @@ async def compare_checkout(gateway: Gateway, body: api.Checkout) -> api.Seen:
 
 
 async def _upload(gateway: Gateway, request: Request) -> Response:
-    _require_room(int(request.headers.get("content-length", 0)))
-    received = bytearray()
-    async for chunk in request.stream():
-        received += chunk
-        _require_room(len(received))
-    pack = bytes(received)
+    pack = bytes(await read_bounded(request, "the pack", MAX_PACK_BYTES))
     if not pack.startswith(SIGNATURE):
         raise Refused("invalid", "the body is not a git pack")
     if await asyncio.to_thread(any, gateway.log.secrets.spans(pack)):
@@ -49,8 +44,3 @@ async def _upload(gateway: Gateway, request: Request) -> Response:
 async def _download(gateway: Gateway, request: Request) -> Response:
     digest = TypeAdapter(Digest).validate_python(request.path_params["digest"])
     return Response(await gateway.log.get(digest), media_type=api.RAW, headers={"X-Content-Type-Options": "nosniff"})
-
-
-def _require_room(size: int) -> None:
-    if size > MAX_PACK_BYTES:
-        raise Refused("too_large", f"the pack is over the limit of {MAX_PACK_BYTES:,} bytes")

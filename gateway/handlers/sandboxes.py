@@ -1,3 +1,5 @@
+"""The endpoints that show each task as a sandbox."""
+
 import asyncio
 
 from wakeline.contracts import gateway as api
@@ -5,7 +7,7 @@ from wakeline.gateway import listings, sessions, steering
 from wakeline.gateway.directory import Entry
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers.sessions import record
-from wakeline.gateway.history import task_history
+from wakeline.gateway.task_history import task_history
 
 
 async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.SandboxPage:

@@ -1,69 +1,13 @@
-from collections.abc import Awaitable
+"""The endpoints that show a session, and that record what a person asks of it."""
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.base import Event, Refused, Request
+from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.conductor import GateAnswered, GateOpened
-from wakeline.contracts.worker import (
-    Choices,
-    Claimed,
-    Fork,
-    ForkSession,
-    OpenSession,
-    Order,
-    ResumeSession,
-    Sync,
-    SyncSession,
-    Ticket,
-)
 from wakeline.event_store.client import stream_name
 from wakeline.gateway import sessions, steering
 from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.idempotency import create_once
 
 SOURCE = "gateway"
-CLAIM_SECONDS = 180
-
-
-async def start(gateway: Gateway, body: api.NewSession, key: str | None) -> api.SessionView:
-    """Start a session."""
-    order = Order(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: Ticket | None) -> Awaitable[Claimed]:
-        return ask_worker(gateway, OpenSession(worker=chosen_worker(gateway, body.worker), order=order, ticket=ticket))
-
-    return await at_claim(gateway, await create_once(gateway.log, key, "start", order, create))
-
-
-async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | None) -> api.SessionView:
-    """Start a new session from one of this session's events."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
-    asked = Fork(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: Ticket | None) -> Awaitable[Claimed]:
-        worker = chosen_worker(gateway, body.worker)
-        return ask_worker(gateway, ForkSession(worker=worker, session_id=session_id, fork=asked, ticket=ticket))
-
-    return await at_claim(gateway, await create_once(gateway.log, key, f"fork {session_id}", asked, create))
-
-
-async def sync(gateway: Gateway, body: api.NewSync, session_id: str, key: str | None) -> api.SessionView:
-    """Start a new session that merges this finished one's tasks again, onto another commit."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
-    asked = Sync(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: Ticket | None) -> Awaitable[Claimed]:
-        worker = chosen_worker(gateway, body.worker)
-        return ask_worker(gateway, SyncSession(worker=worker, session_id=session_id, sync=asked, ticket=ticket))
-
-    return await at_claim(gateway, await create_once(gateway.log, key, f"sync {session_id}", asked, create))
-
-
-async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:
-    """Continue a session that is waiting or was interrupted. This lifts every pause."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
-    choices = Choices(**body.model_dump(exclude={"worker"}))
-    request = ResumeSession(worker=chosen_worker(gateway, body.worker), session_id=session_id, choices=choices)
-    return await at_claim(gateway, await ask_worker(gateway, request))
 
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
@@ -127,21 +71,5 @@ async def record(gateway: Gateway, session_id: str, event: Event) -> api.Recorde
 async def _gate_version(gateway: Gateway, session_id: str, answer: GateAnswered) -> int:
     """0 for a gate that a fork inherited, since its opening is in the parent's stream."""
     stream = stream_name(session_id, answer)
-    return sum(
-        [each.stream == stream async for each in gateway.log.read(session_id=session_id, types=[GateOpened.WIRE])]
-    )
-
-
-def chosen_worker(gateway: Gateway, named: str | None) -> str:
-    if worker := named or gateway.worker:
-        return worker
-    raise Refused("invalid", "this gateway has no worker of its own: name one, or use `wakeline up`")
-
-
-async def ask_worker(gateway: Gateway, request: Request[Claimed]) -> Claimed:
-    return await gateway.log.bus.ask(request, timeout=CLAIM_SECONDS)
-
-
-async def at_claim(gateway: Gateway, claimed: Claimed) -> api.SessionView:
-    """The session as it was then, so that following the feed from its `seq` misses nothing."""
-    return await sessions.recorded_view(gateway.log, claimed.session_id, until=claimed.seq)
+    openings = gateway.log.read(session_id=session_id, types=[GateOpened.WIRE])
+    return sum([opening.stream == stream async for opening in openings])

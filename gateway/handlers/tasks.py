@@ -1,3 +1,5 @@
+"""The endpoints that list tasks and open gates."""
+
 from wakeline.contracts import gateway as api
 from wakeline.gateway import listings, sessions
 from wakeline.gateway.endpoint import Gateway

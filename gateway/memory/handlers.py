@@ -9,6 +9,7 @@ from wakeline.contracts.memory import PatternDraft
 from wakeline.contracts.remembered import Bullet, Memory, Pattern
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers.sandboxes import message_sandbox
+from wakeline.gateway.view import SETTLED
 
 ANSWER_SECONDS = 180
 
@@ -129,7 +130,7 @@ async def _on_board(gateway: Gateway, name: str) -> api.BoardTask | None:
     return api.BoardTask(
         project=entry.board.repository.identity,
         description=f"{task.title}\n\n{task.description}"[: api.MAX_TEXT_CHARS // 10],
-        is_settled=task.phase in ("done", "failed", "cancelled"),
+        is_settled=task.phase in SETTLED,
     )
 
 

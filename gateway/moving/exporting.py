@@ -10,7 +10,8 @@ from wakeline.contracts.references import blobs_of
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.event_store.client import Log
 from wakeline.gateway.moving import archive, files, to_atif
-from wakeline.gateway.moving.parcel import BEGINNINGS, Parcel, named_blobs
+from wakeline.gateway.moving.parcel import Parcel, named_blobs
+from wakeline.gateway.sessions import BEGINNINGS
 
 PURGED = "purged"
 

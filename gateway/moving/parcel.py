@@ -12,9 +12,9 @@ from wakeline.contracts.references import blobs_of, change_lists_of
 from wakeline.contracts.session import Claim, RunImported, SessionForked, SessionStarted
 from wakeline.contracts.store import MAX_APPEND_BYTES
 from wakeline.contracts.workspace import ChangeList
+from wakeline.gateway.sessions import BEGINNINGS
 
 Beginning = SessionStarted | SessionForked | RunImported
-BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
 MAX_EPOCH = 2**31
 _TOKEN = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _FOLDER_NAMES = ("workspace_id", "task_id")

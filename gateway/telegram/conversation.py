@@ -11,7 +11,7 @@ from wakeline.contracts.asking import Ask
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.gateway.client import Client, Unreachable
-from wakeline.gateway.problems import explain
+from wakeline.gateway.problems import reason_of
 from wakeline.gateway.telegram import cards
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import Button, Card
@@ -49,8 +49,7 @@ class Conversation:
             else:
                 await self._read(chat, f"telegram:{user}", message)
         except (Refused, Unreachable, ValidationError) as error:
-            reason = explain(error) if isinstance(error, ValidationError) else error
-            await self._bot.send(chat, Card(f"That did not work: {reason}"))
+            await self._bot.send(chat, Card(f"That did not work: {reason_of(error)}"))
 
     async def gate_card(self, session_id: str, gate: GateOpened) -> Card:
         return cards.gate(session_id, gate, await self._client.blob_text(gate.diff.patch) if gate.diff else "")

@@ -214,6 +214,6 @@ def new_worker_name() -> str:
 
 
 def new_session_id() -> str:
-    """The time in hundredths of a second, then chance, in an alphabet that sorts and has no look-alike letters."""
+    """The time in hundredths of a second, and then chance."""
     number = time.time_ns() // 10**7 << 15 | secrets.randbits(15)
-    return "".join("0123456789abcdefghjkmnpqrstvwxyz"[number >> shift & 31] for shift in range(50, -1, -5))
+    return "".join(sessions.ID_ALPHABET[number >> shift & 31] for shift in range(50, -1, -5))

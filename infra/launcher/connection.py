@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import httpx
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import SessionSummary
+from wakeline.contracts.gateway import SessionSummary, SessionView
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client, Unreachable
 from wakeline.launcher.home import Home
@@ -44,6 +44,10 @@ class Connection:
         if len(found) > 1:
             raise Refused("invalid", f"{prefix!r} could mean {', '.join(session.session_id for session in found)}")
         return found[0]
+
+    async def view(self, prefix: str | None, *, unfinished: bool = False) -> SessionView:
+        """As `find`, with the session's tasks, gates and spend."""
+        return await self.client.session((await self.find(prefix, unfinished=unfinished)).session_id)
 
     @asynccontextmanager
     async def log(self) -> AsyncIterator["Log"]:

@@ -23,9 +23,8 @@ class Home:
 
     @classmethod
     def from_environment(cls) -> "Home":
-        return cls(
-            Path(os.environ.get("WAKELINE_HOME") or platformdirs.user_data_dir("wakeline")).expanduser().resolve()
-        )
+        named = os.environ.get("WAKELINE_HOME") or platformdirs.user_data_dir("wakeline")
+        return cls(Path(named).expanduser().resolve())
 
     @property
     def config(self) -> Path:
@@ -63,14 +62,20 @@ class Home:
         self.prepare()
         handler = _LogFile(self.logs / f"{name}.log", maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
         handler.setFormatter(_Masking(secrets))
-        logging.getLogger().addHandler(handler)
-        logging.captureWarnings(True)
-        try:
+        with logging_through(handler):
             yield
-        finally:
-            logging.captureWarnings(False)
-            logging.getLogger().removeHandler(handler)
-            handler.close()
+
+
+@contextmanager
+def logging_through(handler: logging.Handler) -> Iterator[None]:
+    logging.getLogger().addHandler(handler)
+    logging.captureWarnings(True)
+    try:
+        yield
+    finally:
+        logging.captureWarnings(False)
+        logging.getLogger().removeHandler(handler)
+        handler.close()
 
 
 def write_private(path: Path, text: str) -> None:

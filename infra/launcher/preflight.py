@@ -5,6 +5,7 @@ These functions block: they run git, try the sandbox, and import the model libra
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import ProfileChanged, Repository
@@ -47,21 +48,13 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         profile_name=profile_name,
         profile=profile,
         model_from_flag=order.model is not None,
-        prices=config.prices,
-        context_windows=config.context_windows,
-        limits=config.limits,
-        memory=config.memory.for_a_session(),
         budget_usd=order.budget_usd,
         edit_mode=order.edit_mode or profile.edit_mode or config.edit_mode,
         sandbox=sandbox,
         label=label,
-        containers=config.containers,
-        allowed_hosts=config.allowed_hosts,
-        visible_files=config.visible_files,
         gates=config.gates if order.gates is None else order.gates,
         repeat=order.repeat or config.repeat,
-        auto_approve=order.auto_approve,
-        attended=order.attended,
+        **_never_inherited(config, order),
     )
     _check(settings, clustered=clustered)
     return Opening(repository, config.commands(order.test), settings)
@@ -88,36 +81,19 @@ def prepare_resumption(
     if planned and edit_mode != recorded.edit_mode:
         raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
     sandbox, label = _place(choices, config, recorded, clustered=clustered)
-    if sandbox == "remote" and repository.pack is None:
-        why = "this session's repository was not sent, so no remote workspace can take it; pass --sandbox local"
-        raise not_sent() if clustered else Refused("setup", why)
-    if sandbox != "remote":
-        _require(git_problem())
-    if not winding_up:
-        _require(absence(repository))
-    # Someone whose config named a model that does not work expects mending the config to help.
-    from_config = model_failed and not recorded.model_from_flag and bool(config.models.default or config.models.coders)
-    kept = _models_under(profile, recorded, config) if choices.profile else recorded.models
+    _check_repository(repository, sandbox, winding_up=winding_up, clustered=clustered)
     settings = Settings(
-        models=config.chosen_models(choices.model) if choices.model or (from_config and not profile.model) else kept,
+        models=_resumed_models(choices, profile, recorded, config, model_failed=model_failed),
         profile_name=choices.profile or recorded.profile_name,
         profile=profile,
         model_from_flag=recorded.model_from_flag or choices.model is not None,
-        prices=config.prices,
-        context_windows=config.context_windows,
-        limits=config.limits,
-        memory=config.memory.for_a_session(),
         budget_usd=choices.budget_usd or recorded.budget_usd,
         edit_mode=edit_mode,
         sandbox=sandbox,
         label=label,
-        containers=config.containers,
-        allowed_hosts=config.allowed_hosts,
-        visible_files=config.visible_files,
         gates=recorded.gates if choices.gates is None else choices.gates,
         repeat=choices.repeat or recorded.repeat,
-        auto_approve=choices.auto_approve,
-        attended=choices.attended,
+        **_never_inherited(config, choices),
     )
     if not winding_up:
         _check(settings, clustered=clustered)
@@ -135,6 +111,41 @@ def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clus
     return changed
 
 
+def _never_inherited(config: Config, choices: Choices) -> dict[str, Any]:
+    """The settings that always come from today's config and this command."""
+    return {
+        "prices": config.prices,
+        "context_windows": config.context_windows,
+        "limits": config.limits,
+        "memory": config.memory.for_a_session(),
+        "containers": config.containers,
+        "allowed_hosts": config.allowed_hosts,
+        "visible_files": config.visible_files,
+        "auto_approve": choices.auto_approve,
+        "attended": choices.attended,
+    }
+
+
+def _check_repository(repository: Repository, sandbox: Placement, *, winding_up: bool, clustered: bool) -> None:
+    if sandbox == "remote" and repository.pack is None:
+        why = "this session's repository was not sent, so no remote workspace can take it; pass --sandbox local"
+        raise not_sent() if clustered else Refused("setup", why)
+    if sandbox != "remote":
+        _require(git_problem())
+    if not winding_up:
+        _require(absence(repository))
+
+
+def _resumed_models(
+    choices: Choices, profile: Profile, recorded: Settings, config: Config, *, model_failed: bool
+) -> Models:
+    # Someone whose config named a model that does not work expects mending the config to help.
+    from_config = model_failed and not recorded.model_from_flag and bool(config.models.default or config.models.coders)
+    if choices.model or (from_config and not profile.model):
+        return config.chosen_models(choices.model)
+    return _models_under(profile, recorded, config) if choices.profile else recorded.models
+
+
 def _models_under(profile: Profile, recorded: Settings, config: Config) -> Models:
     """The model that an earlier profile chose goes with that profile."""
     was_a_profiles = recorded.profile.model and not recorded.model_from_flag
@@ -142,9 +153,8 @@ def _models_under(profile: Profile, recorded: Settings, config: Config) -> Model
 
 
 def models_in_use(models: Models) -> list[str]:
-    return list(
-        dict.fromkeys(filter(None, (models.default, models.planner, *models.coders, models.guardian, models.memory)))
-    )
+    named = (models.default, models.planner, *models.coders, models.guardian, models.memory)
+    return list(dict.fromkeys(filter(None, named)))
 
 
 def not_sent() -> Refused:

@@ -24,7 +24,7 @@ from wakeline.gateway import sessions
 from wakeline.launcher.claiming import SOURCE, Claimant, new_worker_name
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.remembering import announce_download, keeper_for
+from wakeline.launcher.memory_wiring import announce_download, keeper_for
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR

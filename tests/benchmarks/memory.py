@@ -27,7 +27,7 @@ import numpy as np
 from py_rust_stemmers import SnowballStemmer
 
 from wakeline.launcher.home import Home
-from wakeline.launcher.remembering import memory_cache
+from wakeline.launcher.memory_wiring import memory_cache
 from wakeline.services.memory.search.embedder import Embedder
 
 CUTS = (5, 20)

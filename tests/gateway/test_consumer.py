@@ -18,7 +18,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import TaskCompleted
 from wakeline.contracts.envelope import JETSTREAM, event_subject
 from wakeline.contracts.store import Append, ReadEvents
-from wakeline.launcher.actions.consuming import consumer
+from wakeline.launcher.actions.consumer import consumer
 from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import host_folder

@@ -6,7 +6,7 @@ from wakeline.contracts import memory
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
 from wakeline.gateway import view
 from wakeline.launcher.home import Home
-from wakeline.launcher.remembering import announce_download
+from wakeline.launcher.memory_wiring import announce_download
 from wakeline.launcher.terminal import watch
 from wakeline.launcher.terminal.narration import narrate
 

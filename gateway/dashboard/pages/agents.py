@@ -14,7 +14,7 @@ STATES = ("stuck", "active", "failed", "idle")
 async def agents(visit: Visit) -> Response:
     query = visit.query(HealthQuery)
     health = await get_health(visit.gateway, query)
-    boards = [entry.board for entry in (await visit.gateway.directory.entries()).values()][::-1]
+    boards = await visit.boards()
     shown = [board for board in boards if board.status == "running"] or boards[:1]
     names = [query.session_id] if query.session_id else [board.session_id for board in shown]
     stuck = {(each.session_id, each.agent_id) for each in health.trajectories if each.is_stuck}

@@ -16,9 +16,9 @@ from wakeline.gateway.board import moves
 from wakeline.gateway.dashboard import graph
 from wakeline.gateway.dashboard.narration import narrate
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.history import task_history
 from wakeline.gateway.listings import task_of
 from wakeline.gateway.memory.handlers import task_context
+from wakeline.gateway.task_history import task_history
 from wakeline.gateway.view import SETTLED
 
 Tab = Literal["details", "tasks", "commits", "graph", "comments", "context", "audit"]
@@ -75,8 +75,7 @@ class Proposal:
 
 async def board(visit: Visit) -> Response:
     filters = visit.query(Filters)
-    entries = await visit.gateway.directory.entries()
-    sessions = [entry.board for entry in reversed(list(entries.values())) if entry.board.tasks][:SESSIONS_LISTED]
+    sessions = [each for each in await visit.boards() if each.tasks][:SESSIONS_LISTED]
     if (session_id := filters.session_id or next((each.session_id for each in sessions), None)) is None:
         return await visit.page("board_empty.html")
     progress = await visit.progress(session_id)

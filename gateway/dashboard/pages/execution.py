@@ -48,9 +48,11 @@ async def _review(visit: Visit, progress: Progress, subject: str) -> Review:
     if task is None and opening is None:
         raise Refused("not_found", f"the session has no gate or task {subject[:100]!r}")
     work = progress.work[task.task_id] if task else Work()
-    diff = gate.diff if gate else work.judged.judgement.diff if work.judged else None
+    judged_diff = work.judged.judgement.diff if work.judged else None
+    diff = gate.diff if gate else judged_diff
     patch = await _text(visit, diff.patch) if diff else ""
-    tests = progress.tests if task is None else progress.suites.get(work.judged.tree) if work.judged else None
+    judged_tests = progress.suites.get(work.judged.tree) if work.judged else None
+    tests = progress.tests if task is None else judged_tests
     return Review(gate, task, work, diff, patch[:PATCH_CHARS], len(patch) > PATCH_CHARS, tests)
 
 

@@ -22,7 +22,7 @@ class Dot(NamedTuple):
 
 async def health(visit: Visit) -> Response:
     found = await get_health(visit.gateway, visit.query(HealthQuery))
-    boards = [entry.board for entry in (await visit.gateway.directory.entries()).values()][::-1]
+    boards = await visit.boards()
     return await visit.page("health.html", health=found, sessions=boards, series=plot(found.alignment_history))
 
 

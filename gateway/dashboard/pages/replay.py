@@ -32,8 +32,7 @@ async def choose(visit: Visit) -> Response:
 
 async def replay(visit: Visit, session_id: str) -> Response:
     place = visit.query(Place)
-    entries = await visit.gateway.directory.entries()
-    forks = [entry.board for entry in entries.values() if entry.board.parent_id == session_id]
+    forks = [board for board in reversed(await visit.boards()) if board.parent_id == session_id]
     reel = await visit.reels.of(session_id)
     if place.lane and place.lane not in reel.lanes:
         raise Refused("not_found", f"session {session_id} has no agent {place.lane[:100]!r}")

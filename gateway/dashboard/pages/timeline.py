@@ -34,22 +34,21 @@ class Filters(BaseModel):
 
     def admit(self, line: Line) -> bool:
         is_chosen = line.topic == self.topic if self.topic else self.has_steps or line.topic != "steps"
-        return (
-            is_chosen and self.search.strip().casefold() in f"{line.task_id or ''} {line.words} {line.text}".casefold()
-        )
+        searched = f"{line.task_id or ''} {line.words} {line.text}"
+        return is_chosen and self.search.strip().casefold() in searched.casefold()
 
 
 async def timeline(visit: Visit) -> Response:
     filters = visit.query(Filters)
     lines, cursor = await _lines(visit.gateway.log, filters)
-    boards = [entry.board for entry in (await visit.gateway.directory.entries()).values()]
+    boards = await visit.boards()
     return await visit.page(
         "timeline.html",
         filters=filters,
         lines=lines,
         cursor=cursor,
         topics=get_args(Topic),
-        sessions=boards[::-1],
+        sessions=boards,
         goals={board.session_id: board.goal for board in boards},
     )
 

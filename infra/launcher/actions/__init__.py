@@ -1,1 +1,1 @@
-"""What each command does, in the same groups as `cli`. An action gives its exit code, or raises `Refused`."""
+"""What each command does. An action gives its exit code, or raises `Refused`."""

@@ -6,7 +6,7 @@ from typing import Any
 from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.gateway import NewSession, SessionView
 from wakeline.gateway.phrases import plain_intent
-from wakeline.launcher.actions import sending, working
+from wakeline.launcher.actions import attending, sending
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen, complain
@@ -18,7 +18,7 @@ class _NothingToFollow(Exception):
 
 
 async def ask(flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = Ask(**flags, by=person(), attended=working.is_attended())
+    order = Ask(**flags, by=person(), attended=attending.is_attended())
     async with connect() as connection:
         if (order.intent or plain_intent(order.text)) == "status":
             return _tell(await connection.client.ask(order), as_json=as_json)
@@ -32,7 +32,7 @@ async def ask(flags: Mapping[str, Any], *, as_json: bool) -> int:
             return asked.session
 
         try:
-            watch = await working.attend(connection, claim, order, as_json=as_json)
+            watch = await attending.attend(connection, claim, order, as_json=as_json)
         except _NothingToFollow as nothing:
             return _tell(nothing.asked, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
@@ -48,7 +48,7 @@ async def for_the_gateway(connection: Connection, order: Ask) -> Ask:
 
 
 async def follow_up(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewFollowUp(**flags, by=person(), attended=working.is_attended())
+    order = NewFollowUp(**flags, by=person(), attended=attending.is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
         message = connection.secrets.mask(order.message)
@@ -57,7 +57,7 @@ async def follow_up(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> 
             more = order.model_copy(update={"worker": worker, "message": message})
             return connection.client.follow_up(parent.session_id, more)
 
-        watch = await working.attend(connection, claim, order, as_json=as_json)
+        watch = await attending.attend(connection, claim, order, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 

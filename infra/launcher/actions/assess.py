@@ -1,10 +1,12 @@
+"""Runs the guardian's signals on ATIF files."""
+
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wakeline.contracts import atif
 from wakeline.contracts.base import Refused
 from wakeline.gateway.moving import files, from_atif
-from wakeline.launcher.cli.options import BAD_USAGE
+from wakeline.launcher.cli.execution import BAD_USAGE
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
 from wakeline.launcher.transcripts.steps import signals_in
 from wakeline.services.guardian.signals import Signal

@@ -1,3 +1,5 @@
+"""Runs SQL on the log, and rebuilds its views."""
+
 import sys
 
 from wakeline.contracts.audit import MAX_RESULT_BYTES, MAX_ROWS, MAX_SQL_CHARS, Query

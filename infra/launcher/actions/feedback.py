@@ -9,7 +9,7 @@ from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.github import FeedbackPulled, PullRequestAsked
 from wakeline.contracts.session import MAX_QUOTED_CHARS, Quotation
 from wakeline.gateway.github.quoting import quote
-from wakeline.launcher.actions import github, working
+from wakeline.launcher.actions import attending, github
 from wakeline.launcher.connection import Connection, connect, person
 from wakeline.launcher.terminal import outcome
 
@@ -18,9 +18,11 @@ REQUEST = "Address the review comments and the failed checks of the pull request
 
 async def pull(prefix: str | None, flags: Mapping[str, Any], *, pr: bool, as_json: bool) -> int:
     async with connect() as connection:
-        parent = await connection.client.session((await connection.find(prefix)).session_id)
+        parent = await connection.view(prefix)
         pulled, quotation = await _news(connection, parent)
-        order = NewFollowUp(**flags, message=REQUEST, untrusted=quotation, by=person(), attended=working.is_attended())
+        order = NewFollowUp(
+            **flags, message=REQUEST, untrusted=quotation, by=person(), attended=attending.is_attended()
+        )
 
         async def claim(worker: str | None) -> SessionView:
             session = await connection.client.follow_up(parent.session_id, order.model_copy(update={"worker": worker}))
@@ -28,7 +30,7 @@ async def pull(prefix: str | None, flags: Mapping[str, Any], *, pr: bool, as_jso
             await github.record(connection, session.session_id, pulled, *wishes)
             return session
 
-        watch = await working.attend(connection, claim, order, as_json=as_json)
+        watch = await attending.attend(connection, claim, order, as_json=as_json)
         ended = await github.publish_if_asked(connection, watch.session)
     return outcome.report(ended, watch.trouble, as_json=as_json)
 

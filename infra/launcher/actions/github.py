@@ -13,6 +13,7 @@ from wakeline.contracts.session import MAX_GOAL_CHARS, Repository
 from wakeline.gateway.github.project import Project
 from wakeline.gateway.github.rest import Rest
 from wakeline.gateway.github.site import Site
+from wakeline.gateway.view import discovery_of
 from wakeline.launcher import remotes, stdin
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import Connection, connect, is_remote, person
@@ -69,22 +70,19 @@ async def publish_if_asked(connection: Connection, session: SessionView) -> Sess
 
 async def pull_request(prefix: str | None, *, as_json: bool) -> None:
     async with connect() as connection:
-        session = await connection.client.session((await connection.find(prefix)).session_id)
+        session = await connection.view(prefix)
         published = await _publish(connection, session)
     _show(session, published, _announcement(published), as_json=as_json)
 
 
 async def file_issue(prefix: str, discovery_id: str, *, as_json: bool) -> None:
     async with connect() as connection:
-        session = await connection.client.session((await connection.find(prefix)).session_id)
-        found = {discovery.discovery_id: discovery for discovery in session.discoveries}
-        if discovery_id not in found:
-            known = ", ".join(found) or "none"
-            raise Refused("not_found", f"there is no discovery {discovery_id[:100]!r}; the session has {known}")
+        session = await connection.view(prefix)
+        discovery = discovery_of(session, discovery_id)
         filed = next((issue for issue in session.issues if issue.discovery_id == discovery_id), None)
         if filed is None:
             async with project_of(session.repository) as project:
-                filed = await project.file(found[discovery_id], person())
+                filed = await project.file(discovery, person())
             await record(connection, session.session_id, filed)
     _show(session, filed, f"{discovery_id} is filed as {filed.url}", as_json=as_json)
 

@@ -1,3 +1,5 @@
+"""Shows sessions, their status and their events."""
+
 from contextlib import aclosing
 
 from wakeline.launcher.connection import connect
@@ -21,7 +23,7 @@ async def sessions(limit: int, *, as_json: bool) -> None:
 async def status(prefix: str | None, *, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection:
-        session = await connection.client.session((await connection.find(prefix)).session_id)
+        session = await connection.view(prefix)
         figures = await connection.client.health(session.session_id)
         if as_json:
             shown = session.model_dump(mode="json") | outcome.result(session)

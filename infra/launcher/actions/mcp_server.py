@@ -19,12 +19,12 @@ from wakeline.contracts.gateway import NewSession, SessionView, Steering
 from wakeline.contracts.memory_api import MemoryQuery
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
-from wakeline.gateway.problems import explain
+from wakeline.gateway.problems import reason_of
 from wakeline.launcher.actions import sending
 from wakeline.launcher.actions.memory import Scope, open_memory
 from wakeline.launcher.connection import Connection, connect, person
-from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.stdin import bounded_lines
+from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import complain
 
@@ -82,7 +82,7 @@ class Desk:
         """Get a session's status, tasks, cost, branch and open gates, by its id. The default is the latest session.
         Only a person can answer a gate: tell them the command under `next`."""
         with _refusals():
-            found = await self._connection.client.session((await self._connection.find(session)).session_id)
+            found = await self._connection.view(session)
             return {**outcome.result(found), "status": found.status, "goal": found.goal}
 
     async def search_memory(self, query: str, repo: str = ".", limit: int = 10) -> dict[str, Any]:
@@ -122,4 +122,4 @@ def _refusals() -> Iterator[None]:
     try:
         yield
     except (Refused, Unreachable, ValidationError) as error:
-        raise ToolError(explain(error) if isinstance(error, ValidationError) else str(error)) from error
+        raise ToolError(reason_of(error)) from error

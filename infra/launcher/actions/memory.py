@@ -16,7 +16,7 @@ from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.memory.client import MemoryClient
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.connection import connect, person
-from wakeline.launcher.remembering import keeper_for
+from wakeline.launcher.memory_wiring import keeper_for
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.services.memory.librarian.service import serve_librarian
 from wakeline.services.memory.library.wording import title_of
@@ -133,7 +133,8 @@ def _print(items: Sequence[Item], describe: Callable[[Item], str], as_json: bool
 def _memory_line(memory: Memory) -> str:
     score = memory.similarity_score if isinstance(memory, api.Listed) else None
     text = title_of(memory.task.description) if memory.task else memory.content
-    return f"{memory.memory_id}  {'' if score is None else f'{score:.2f}  '}[{_marks(memory)}] {one_line(text, 120)}"
+    scored = "" if score is None else f"{score:.2f}  "
+    return f"{memory.memory_id}  {scored}[{_marks(memory)}] {one_line(text, 120)}"
 
 
 def _marks(memory: Memory) -> str:
@@ -155,7 +156,8 @@ def _in_full(memory: Memory) -> str:
         f"Saved by {memory.by}{session} on {memory.created_at:%Y-%m-%d}{again}",
         *(f"{name}: {', '.join(values)}" for name, values in facts.items() if values),
     ]
-    return "\n\n".join(filter(None, ["\n".join(lines), memory.task.description if memory.task else "", memory.content]))
+    paragraphs = ["\n".join(lines), memory.task.description if memory.task else "", memory.content]
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def _bullet_line(bullet: Bullet) -> str:

@@ -1,3 +1,5 @@
+"""Exports and imports sessions."""
+
 import sys
 from collections.abc import Sequence
 from datetime import UTC, datetime

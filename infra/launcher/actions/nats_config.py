@@ -9,7 +9,7 @@ from wakeline.contracts.base import Refused
 from wakeline.event_store.bus_options import CLUSTER_SIZE, URL
 from wakeline.launcher.home import write_private
 from wakeline.launcher.hosting.address import LOOPBACK
-from wakeline.launcher.hosting.credentials import USERS, Deployment, Server, Tls
+from wakeline.launcher.hosting.cluster_nats import USERS, Deployment, Server, Tls
 from wakeline.launcher.terminal.screen import Screen
 
 _HOST = r"[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\]"

@@ -35,7 +35,7 @@ async def steer(prefix: str, kind: str, text: str, task_id: str | None, flags: C
 async def discoveries(prefix: str | None, *, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection:
-        session = await connection.client.session((await connection.find(prefix)).session_id)
+        session = await connection.view(prefix)
     if as_json:
         for discovery in session.discoveries:
             screen.json(discovery.model_dump(mode="json"))

@@ -53,7 +53,7 @@ async def with_its_branch(connection: Connection, session: SessionView) -> Sessi
 
 async def fetch(prefix: str, folder: Path | None, *, as_json: bool) -> None:
     async with connect() as connection:
-        session = await connection.client.session((await connection.find(prefix)).session_id)
+        session = await connection.view(prefix)
         root, branch = await _bring(connection, session, folder)
     screen, ending = Screen(), session.ending
     assert ending, "only a session that has ended has a branch"

@@ -11,8 +11,8 @@ from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting import nats_server
+from wakeline.launcher.memory_wiring import announce_download, memory_cache
 from wakeline.launcher.preflight import models_in_use
-from wakeline.launcher.remembering import announce_download, memory_cache
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.kit.llm import model_problem
 from wakeline.services.memory.search.embedder import Embedder

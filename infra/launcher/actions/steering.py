@@ -11,7 +11,7 @@ from wakeline.launcher.terminal.screen import Screen, one_line
 
 async def answer(prefix: str | None, gate_id: str | None, comment: str, *, approved: bool, as_json: bool) -> None:
     async with connect() as connection:
-        session = await connection.client.session((await connection.find(prefix, unfinished=True)).session_id)
+        session = await connection.view(prefix, unfinished=True)
         gate = _choose_gate(session, gate_id)
         given = Answer(approved=approved, comment=connection.secrets.mask(comment), by=person())
         recorded = await connection.client.answer(session.session_id, gate.gate_id, given)
@@ -80,7 +80,7 @@ async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> i
         if task_id or session.status in ("running", "ended"):
             confirm(session, recorded, f"Cancelled {task_id or 'session ' + session_id}.", as_json)
             return 0
-        from wakeline.launcher.actions.working import carry_on
+        from wakeline.launcher.actions.attending import carry_on
 
         watch = await carry_on(connection, session_id, Resumption(attended=False), as_json=as_json)
     code = outcome.report(watch.session, watch.trouble, as_json=as_json)

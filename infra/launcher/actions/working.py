@@ -1,32 +1,19 @@
-"""Starts, resumes, forks or syncs a session, and stays with it until it stops."""
+"""Starts, resumes, forks or syncs a session."""
 
 import asyncio
-import sys
-from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
-from typing import TYPE_CHECKING, Any, get_args
+from collections.abc import Awaitable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.conductor import GateKind
-from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption, SessionView, Steering
-from wakeline.contracts.worker import Choices
-from wakeline.gateway.client import Unreachable
+from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption, SessionView
 from wakeline.launcher.actions import github, sending
+from wakeline.launcher.actions.attending import attend, carry_on, is_attended
 from wakeline.launcher.actions.steering import lift_pause
-from wakeline.launcher.connection import Connection, connect, is_remote, person
+from wakeline.launcher.connection import connect, is_remote, person
 from wakeline.launcher.home import Home
-from wakeline.launcher.signals import stop_requests
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen
-from wakeline.launcher.terminal.watch import Watch
-
-if TYPE_CHECKING:
-    from wakeline.launcher.worker import Worker
-
-LIVENESS_SECONDS = 5
-CATCH_UP_SECONDS = 5
-CLEAN_UP_SECONDS = 5
-"""How long the services may take to leave a session that has stopped, before they are interrupted."""
 
 
 async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, pr: bool = False) -> int:
@@ -111,82 +98,9 @@ async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
-async def carry_on(connection: Connection, session_id: str, resumption: Resumption, *, as_json: bool) -> Watch:
-    def claim(worker: str | None) -> Awaitable[SessionView]:
-        return connection.client.resume(session_id, resumption.model_copy(update={"worker": worker}))
-
-    return await attend(connection, claim, resumption, as_json=as_json)
-
-
-async def attend(
-    connection: Connection, claim: Callable[[str | None], Awaitable[SessionView]], choices: Choices, *, as_json: bool
-) -> Watch:
-    async with connection.worker() as worker:
-        with stop_requests() as stop:
-            session = await claim(worker.name if worker else None)
-            if worker:
-                worker.announce_download()
-            watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json)
-            async with asyncio.TaskGroup() as tasks:
-                watching = tasks.create_task(watch.run())
-                if worker:
-                    await _host(worker, watch, watching, stop)
-                else:
-                    await _visit(connection, watch, watching, stop)
-                watching.cancel()
-    watch.session = await sending.with_its_branch(connection, watch.session)
-    return watch
-
-
-async def _host(worker: "Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
-    finished = asyncio.create_task(worker.finished(watch.session.session_id))
-    stopped = asyncio.create_task(stop.wait())
-    await asyncio.wait([finished, stopped, watching], return_when=asyncio.FIRST_COMPLETED)
-    if watching.done() and not watch.trouble:
-        await asyncio.wait([finished, stopped], timeout=CLEAN_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-    stopped.cancel()
-    await worker.interrupt()
-    trouble = finished.result() if finished.done() else None
-    finished.cancel()
-    await asyncio.wait([watching], timeout=CATCH_UP_SECONDS)
-    watch.trouble = trouble or watch.trouble
-    if not watching.done() and not trouble:
-        # The feed is behind, or the gateway is being replaced. The outcome must still be the recorded one.
-        with suppress(Unreachable, Refused):
-            await watch.catch_up()
-
-
-async def _visit(connection: Connection, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
-    """The session runs elsewhere. Leaving it pauses it, so that it does not go on spending unseen."""
-    session_id = watch.session.session_id
-    stopped = asyncio.create_task(stop.wait())
-    try:
-        while not (await asyncio.wait([stopped, watching], timeout=LIVENESS_SECONDS, return_when="FIRST_COMPLETED"))[0]:
-            if (await connection.find(session_id)).status == "interrupted":
-                watch.trouble = "The session's worker no longer answers."
-                return
-        if not watching.done():
-            await connection.client.pause(session_id, Steering(by=person()))
-            watch.trouble = "Interrupted. The session pauses once its agents finish their current step."
-    except (Unreachable, Refused) as error:
-        watch.trouble = f"Lost touch with the session: {error}"
-    finally:
-        stopped.cancel()
-
-
 def _check_early(order: NewSession) -> None:
     if not is_remote():
         # Imported here, because a command that only talks to a gateway needs none of the services.
         from wakeline.launcher import preflight, worker  # noqa: F401
 
         preflight.prepare_opening(Home.from_environment(), order)
-
-
-def is_attended() -> bool:
-    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def _gates_to_ask(choices: Choices) -> frozenset[str]:
-    if not choices.attended:
-        return frozenset()
-    return frozenset({"question", "host"} if choices.auto_approve else get_args(GateKind))

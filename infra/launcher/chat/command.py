@@ -9,7 +9,7 @@ from typing import Any
 from wakeline.contracts.base import Refused
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
-from wakeline.launcher.actions.working import is_attended
+from wakeline.launcher.actions.attending import is_attended
 from wakeline.launcher.chat.app import Chat
 from wakeline.launcher.chat.thread import Desk, Thread
 from wakeline.launcher.connection import connect

@@ -19,7 +19,7 @@ from wakeline.contracts.worker import Choices
 from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.phrases import plain_intent
-from wakeline.gateway.problems import explain
+from wakeline.gateway.problems import reason_of
 from wakeline.launcher.actions import asking, sending
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.terminal import board, gates
@@ -61,7 +61,7 @@ class Thread:
                 line = self._desk.connection.secrets.mask(line)
                 await (self._obey(line, seen) if line.startswith("/") else self._say(line))
             except (Refused, Unreachable, ValidationError) as error:
-                self._show(styled(explain(error) if isinstance(error, ValidationError) else str(error), "red"))
+                self._show(styled(reason_of(error), "red"))
 
     async def leave(self) -> str | None:
         """Gives the session that is left unfinished. One on a server is paused; one here stops with its worker."""

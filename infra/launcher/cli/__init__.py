@@ -20,7 +20,7 @@ from wakeline.launcher.cli import (
     time_travel,
     working,
 )
-from wakeline.launcher.garbage import collect_less_often
+from wakeline.launcher.garbage_collector import collect_less_often
 
 app = typer.Typer(
     name="wakeline",

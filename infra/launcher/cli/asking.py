@@ -5,14 +5,23 @@ from typing import Annotated, Literal
 
 import typer
 
-from wakeline.launcher.cli.options import Json, execute
-from wakeline.launcher.cli.working import Budget, Gates, Model, Placement, Profile, Uncommitted, Yes, chosen
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    Budget,
+    Gates,
+    Json,
+    Model,
+    Placement,
+    Profile,
+    Repo,
+    Session,
+    Test,
+    Uncommitted,
+    Yes,
+    chosen,
+)
 
 commands = typer.Typer()
-
-Named = Annotated[str, typer.Argument(help="A session's id, or its start.")]
-Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
-Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")]
 
 
 @commands.command()
@@ -35,14 +44,20 @@ def ask(
     """Route free text to code, research, status or resume."""
     from wakeline.launcher.actions import asking
 
-    order = {"text": text, "repo": str(repo.resolve()), "intent": intent, "test": test, "profile": profile}
-    choices = chosen(model, None, sandbox, gates, None, budget, yes) | {"include_uncommitted": include_uncommitted}
+    order = {
+        "text": text,
+        "repo": str(repo.resolve()),
+        "intent": intent,
+        "test": test,
+        "include_uncommitted": include_uncommitted,
+    }
+    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
     execute(asking.ask(order | choices, as_json=as_json))
 
 
 @commands.command("follow-up")
 def follow_up(
-    session: Named,
+    session: Session,
     text: Annotated[str, typer.Argument(help="What should change next.")],
     profile: Profile = None,
     model: Model = None,
@@ -55,13 +70,13 @@ def follow_up(
     """Ask more of a session that has ended, on the same branch."""
     from wakeline.launcher.actions import asking
 
-    choices = chosen(model, None, sandbox, gates, None, budget, yes)
-    execute(asking.follow_up(session, choices | {"message": text, "profile": profile}, as_json=as_json))
+    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
+    execute(asking.follow_up(session, choices | {"message": text}, as_json=as_json))
 
 
 @commands.command()
 def profile(
-    session: Named, name: Annotated[str, typer.Argument(help="The profile to take up.")], as_json: Json = False
+    session: Session, name: Annotated[str, typer.Argument(help="The profile to take up.")], as_json: Json = False
 ) -> None:
     """Swap the profile of a running session."""
     from wakeline.launcher.actions import asking
@@ -83,5 +98,5 @@ def chat(
     """Work with several sessions at once, in the terminal."""
     from wakeline.launcher.chat import command
 
-    choices = chosen(model, None, sandbox, gates, None, budget, yes)
-    execute(command.chat(str(repo.resolve()), test, choices | {"profile": profile}))
+    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
+    execute(command.chat(str(repo.resolve()), test, choices))

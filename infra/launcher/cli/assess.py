@@ -5,7 +5,10 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import Json, execute
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    Json,
+)
 
 commands = typer.Typer()
 

@@ -5,9 +5,13 @@ from typing import Annotated, Literal
 
 import typer
 
-from wakeline.launcher.cli.options import Json, execute
-from wakeline.launcher.cli.time_travel import Session
-from wakeline.launcher.cli.working import DEFAULT_PORT, Sandbox
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    DEFAULT_PORT,
+    Json,
+    Sandbox,
+    Session,
+)
 
 commands = typer.Typer()
 

@@ -4,14 +4,25 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import Json, Session, execute
-from wakeline.launcher.cli.working import Budget, Gates, Model, Pr, Sandbox, Yes, chosen
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    Budget,
+    Gates,
+    Json,
+    LatestSession,
+    Model,
+    Pr,
+    Sandbox,
+    Session,
+    Yes,
+    chosen,
+)
 
 commands = typer.Typer()
 
 
 @commands.command()
-def pr(session: Session = None, as_json: Json = False) -> None:
+def pr(session: LatestSession = None, as_json: Json = False) -> None:
     """Push a session's branch, and open or update its draft pull request."""
     from wakeline.launcher.actions import github
 
@@ -20,7 +31,7 @@ def pr(session: Session = None, as_json: Json = False) -> None:
 
 @commands.command()
 def pull_feedback(
-    session: Session = None,
+    session: LatestSession = None,
     pr: Pr = False,
     model: Model = None,
     sandbox: Sandbox = None,
@@ -32,12 +43,13 @@ def pull_feedback(
     """Start a follow-up from a pull request's review comments and failed checks."""
     from wakeline.launcher.actions import feedback
 
-    execute(feedback.pull(session, chosen(model, None, sandbox, gates, None, budget, yes), pr=pr, as_json=as_json))
+    choices = chosen(model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
+    execute(feedback.pull(session, choices, pr=pr, as_json=as_json))
 
 
 @commands.command()
 def file_issue(
-    session: Annotated[str, typer.Argument(help="A session's id, or its start.")],
+    session: Session,
     discovery: Annotated[str, typer.Argument(help="An id from `wakeline discoveries`.")],
     as_json: Json = False,
 ) -> None:

@@ -4,10 +4,22 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import Json, Task, execute
-from wakeline.launcher.cli.options import Session as LatestSession
-from wakeline.launcher.cli.time_travel import At, Session
-from wakeline.launcher.cli.working import Budget, EditMode, Gates, Model, Repeat, Sandbox, Yes, chosen
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    At,
+    Budget,
+    EditMode,
+    Gates,
+    Json,
+    LatestSession,
+    Model,
+    Repeat,
+    Sandbox,
+    Session,
+    Task,
+    Yes,
+    chosen,
+)
 
 commands = typer.Typer()
 
@@ -20,9 +32,9 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show the work so far. Piped, it is a patch for `git apply`."""
-    from wakeline.launcher.actions import diffing
+    from wakeline.launcher.actions import diff
 
-    execute(diffing.diff(session, task, stat=stat, as_json=as_json))
+    execute(diff.diff(session, task, stat=stat, as_json=as_json))
 
 
 @commands.command()
@@ -41,7 +53,9 @@ def sync(
     """Merge a finished session's work onto a base that has moved, check it, and deliver a new branch."""
     from wakeline.launcher.actions import working
 
-    choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
+    choices = chosen(
+        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
+    )
     execute(working.sync(session, choices | {"onto": onto}, as_json=as_json))
 
 
@@ -55,6 +69,6 @@ def shell(
     sandbox: Sandbox = None,
 ) -> None:
     """Open a shell in the sandbox of an event's workspace, with its set-up and services."""
-    from wakeline.launcher.actions import visiting
+    from wakeline.launcher.actions import shell
 
-    execute(visiting.shell(session, at, command or (), sandbox))
+    execute(shell.shell(session, at, command or (), sandbox))

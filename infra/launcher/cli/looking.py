@@ -4,7 +4,11 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import Json, Session, execute
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    Json,
+    LatestSession,
+)
 
 commands = typer.Typer()
 
@@ -18,7 +22,7 @@ def sessions(limit: Annotated[int, typer.Option(min=1, metavar="N")] = 50, as_js
 
 
 @commands.command()
-def status(session: Session = None, as_json: Json = False) -> None:
+def status(session: LatestSession = None, as_json: Json = False) -> None:
     """Show a session's tasks, cost, health and open gates."""
     from wakeline.launcher.actions import looking
 

@@ -2,8 +2,11 @@
 
 import typer
 
-from wakeline.launcher.cli.options import execute
-from wakeline.launcher.cli.working import Budget, Yes
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    Budget,
+    Yes,
+)
 
 commands = typer.Typer()
 

@@ -1,13 +1,14 @@
-"""What several commands share: arguments, and the way from an action to an exit code."""
+"""The arguments and options that several commands share."""
 
-import os
-import re
-from collections.abc import Coroutine
-from typing import Annotated, Any, NoReturn
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
 
-Session = Annotated[
+DEFAULT_PORT = 8420
+
+Session = Annotated[str, typer.Argument(help="A session's id, or its start.")]
+LatestSession = Annotated[
     str | None, typer.Argument(help="A session's id, or its start. Default: the latest.", show_default=False)
 ]
 OpenSession = Annotated[
@@ -15,34 +16,38 @@ OpenSession = Annotated[
 ]
 Task = Annotated[str | None, typer.Option("--task", metavar="ID", help="One task, and not the whole session.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
+Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
+Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")]
 
-BAD_USAGE = 2
-_READ_VARIABLES = re.compile(r"WAKELINE_\w+|\w+_(API_KEY|API_BASE|BASE_URL|API_VERSION)")
+Model = Annotated[str | None, typer.Option(metavar="M", help="The model for every role, by its litellm name.")]
+Profile = Annotated[
+    str | None, typer.Option(metavar="NAME", help="plan-and-act, coding, documenter, or one from config.toml.")
+]
+EditMode = Annotated[
+    Literal["tools", "whole"] | None, typer.Option(help="`whole` suits small models that cannot drive tools.")
+]
+SandboxKind = Literal["local", "docker", "kubernetes", "none"]
+UNCONFINED = "`none` runs the agents' commands unconfined, as you."
+Sandbox = Annotated[SandboxKind | None, typer.Option(help=UNCONFINED)]
+Placement = Annotated[
+    Literal[SandboxKind, "remote"] | None, typer.Option(help=f"`remote` uses a workspace service. {UNCONFINED}")
+]
+Label = Annotated[str | None, typer.Option(metavar="L", help="Use a remote workspace that has this label.")]
+Gates = Annotated[
+    str | None,
+    typer.Option(metavar="LIST", help="Where to ask: plan, task, flagged, final or none. Default: plan,flagged,final."),
+]
+Repeat = Annotated[int | None, typer.Option(metavar="N", help="The tests must pass N times in a row.")]
+Budget = Annotated[float | None, typer.Option(metavar="USD", help="The most that the session may spend in all.")]
+Pr = Annotated[bool, typer.Option("--pr", help="Push the branch, and open or update a draft pull request.")]
+Uncommitted = Annotated[
+    bool, typer.Option("--include-uncommitted", help="Start from your staged, unstaged and untracked changes too.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
 
 
-def execute(action: Coroutine[Any, Any, int | None]) -> NoReturn:
-    import asyncio
-
-    from pydantic import ValidationError
-
-    from wakeline.contracts.base import Refused
-    from wakeline.gateway.client import Unreachable
-    from wakeline.gateway.problems import explain
-    from wakeline.launcher.terminal.screen import complain
-
-    _trim_variables()
-    try:
-        code = asyncio.run(action)
-    except (Refused, Unreachable, ValidationError) as error:
-        complain(explain(error) if isinstance(error, ValidationError) else str(error))
-        code = BAD_USAGE
-    raise typer.Exit(code or 0)
-
-
-def _trim_variables() -> None:
-    """An env file with CRLF, or a pasted key, leaves spaces around a value. One that is blank counts as unset."""
-    for name in filter(_READ_VARIABLES.fullmatch, list(os.environ)):
-        if value := os.environ[name].strip():
-            os.environ[name] = value
-        else:
-            del os.environ[name]
+def chosen(*, gates: str | None, budget: float | None, yes: bool, **others: str | int | None) -> dict[str, Any]:
+    """A session's flags as the fields of `Choices`. The `others` have the same names there."""
+    names = None if gates is None else [name for name in gates.replace(",", " ").split() if name != "none"]
+    return {"gates": names, "budget_usd": budget, "auto_approve": yes, **others}

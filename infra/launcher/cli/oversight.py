@@ -5,11 +5,14 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import Json, Session, execute
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    Json,
+    LatestSession,
+    Session,
+)
 
 commands = typer.Typer()
-
-Named = Annotated[str, typer.Argument(help="A session's id, or its start.")]
 
 
 class Kind(StrEnum):
@@ -22,7 +25,7 @@ class Kind(StrEnum):
 
 @commands.command()
 def steer(
-    session: Named,
+    session: Session,
     kind: Annotated[Kind, typer.Argument(metavar="KIND", help=f"One of {', '.join(Kind)}.")],
     text: str,
     *,
@@ -41,7 +44,7 @@ def steer(
 
 
 @commands.command()
-def discoveries(session: Session = None, as_json: Json = False) -> None:
+def discoveries(session: LatestSession = None, as_json: Json = False) -> None:
     """List what a session's coders have found outside their tasks."""
     from wakeline.launcher.actions import oversight
 
@@ -50,7 +53,7 @@ def discoveries(session: Session = None, as_json: Json = False) -> None:
 
 @commands.command()
 def accept(
-    session: Named, discovery: Annotated[str, typer.Argument(help="Its id, such as D1.")], as_json: Json = False
+    session: Session, discovery: Annotated[str, typer.Argument(help="Its id, such as D1.")], as_json: Json = False
 ) -> None:
     """Make a proposed discovery a task."""
     from wakeline.launcher.actions import oversight

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import execute
+from wakeline.launcher.cli.execution import execute
 
 commands = typer.Typer()
 
@@ -37,9 +37,9 @@ def consumer(
     delete: Annotated[bool, typer.Option("--delete", help="Forget the consumer and its position.")] = False,
 ) -> None:
     """Set up a durable consumer of the events for your own program, and print its read-only credentials."""
-    from wakeline.launcher.actions import consuming
+    from wakeline.launcher.actions import consumer
 
-    execute(consuming.consumer(name, delete=delete))
+    execute(consumer.consumer(name, delete=delete))
 
 
 @commands.command()

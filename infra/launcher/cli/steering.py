@@ -4,7 +4,13 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import Json, OpenSession, Task, execute
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    Json,
+    OpenSession,
+    Session,
+    Task,
+)
 
 commands = typer.Typer()
 
@@ -30,7 +36,7 @@ def reject(session: OpenSession = None, gate: Gate = None, comment: Comment = ""
 
 @commands.command()
 def message(
-    session: Annotated[str, typer.Argument(help="A session's id, or its start.")],
+    session: Session,
     text: str,
     task: Task = None,
     as_json: Json = False,

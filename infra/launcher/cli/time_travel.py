@@ -5,13 +5,26 @@ from typing import Annotated
 
 import typer
 
-from wakeline.launcher.cli.options import Json, Task, execute
-from wakeline.launcher.cli.working import Budget, EditMode, Gates, Label, Model, Placement, Repeat, Sandbox, Yes, chosen
+from wakeline.launcher.cli.execution import execute
+from wakeline.launcher.cli.options import (
+    At,
+    Budget,
+    EditMode,
+    Gates,
+    Json,
+    Label,
+    Model,
+    Placement,
+    Repeat,
+    Repo,
+    Sandbox,
+    Session,
+    Task,
+    Yes,
+    chosen,
+)
 
 commands = typer.Typer()
-
-Session = Annotated[str, typer.Argument(help="A session's id, or its start.")]
-At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
 
 
 @commands.command()
@@ -49,9 +62,9 @@ def checkout(
     as_json: Json = False,
 ) -> None:
     """Write the files of an event's workspace, as they were after that event."""
-    from wakeline.launcher.actions import time_travel
+    from wakeline.launcher.actions import checkout
 
-    execute(time_travel.checkout(session, at, folder, as_json=as_json))
+    execute(checkout.checkout(session, at, folder, as_json=as_json))
 
 
 @commands.command()
@@ -72,23 +85,25 @@ def fork(
     """Start a new session from an event, with the conversations and files as they were."""
     from wakeline.launcher.actions import working
 
-    choices = chosen(model, edit_mode, sandbox, gates, repeat, budget, yes)
+    choices = chosen(
+        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
+    )
     execute(working.fork(session, choices | {"at": at, "message": message, "label": label}, as_json=as_json))
 
 
 @commands.command()
 def blame(
     place: Annotated[str, typer.Argument(metavar="FILE:LINE", help="A committed line. FILE is relative to --repo.")],
-    repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")] = Path(),
+    repo: Repo = Path(),
     rev: Annotated[
         str | None, typer.Option(metavar="REF", help="Default: HEAD, then the newest delivered branch.")
     ] = None,
     as_json: Json = False,
 ) -> None:
     """Find the step that wrote a line, with its reasoning, reviews and approvals."""
-    from wakeline.launcher.actions import time_travel
+    from wakeline.launcher.actions import blame
 
-    execute(time_travel.blame(place, repo, rev, as_json=as_json))
+    execute(blame.blame(place, repo, rev, as_json=as_json))
 
 
 @commands.command()
@@ -101,6 +116,6 @@ def bisect(
     as_json: Json = False,
 ) -> None:
     """Find the step that broke a command, by running it on snapshots in the sandbox."""
-    from wakeline.launcher.actions import time_travel
+    from wakeline.launcher.actions import bisect
 
-    execute(time_travel.bisect(session, test, task, sandbox, every=every, as_json=as_json))
+    execute(bisect.bisect(session, test, task, sandbox, every=every, as_json=as_json))

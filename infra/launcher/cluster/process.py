@@ -18,7 +18,7 @@ from wakeline.launcher.cluster.probes import Probes
 from wakeline.launcher.cluster.roles import Flags, Role, role_of
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.signals import stop_requests
+from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.telemetry.logs import logging_as_json
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry

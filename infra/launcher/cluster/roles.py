@@ -25,7 +25,8 @@ from wakeline.launcher.cluster.seats import Seats
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import given_token
 from wakeline.launcher.home import Home
-from wakeline.launcher.remembering import keeper_for
+from wakeline.launcher.hosting.address import STORE_URL
+from wakeline.launcher.memory_wiring import keeper_for
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import coder_service
@@ -59,7 +60,7 @@ class Flags(Section):
 def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metrics: Metrics) -> Role:
     match flags.name:
         case "event_store":
-            place = os.environ.get("WAKELINE_STORE_URL") or home.store
+            place = os.environ.get(STORE_URL) or home.store
             return lambda log: serve_store(log.bus, place, wait=True, observer=metrics.store_observer())
         case "gateway":
             if (token := given_token()) is None:
@@ -69,9 +70,8 @@ def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metr
         case "conductor":
             return partial(_conductor, telemetry, home)
         case "workspace":
-            return partial(
-                _workspace, telemetry, home, _own_sandbox(flags, home), flags.label or load_config(home).label
-            )
+            own = _own_sandbox(flags, home)
+            return partial(_workspace, telemetry, home, own, flags.label or load_config(home).label)
         case "coder":
             servers = load_config(home).mcp
             coder = coder_service(lambda: servers, os.environ)

@@ -33,7 +33,8 @@ async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, ever
         if result.cannot_run:
             raise Refused("setup", f"`{result.command}` cannot run in the sandbox on the base: {result.cannot_run}")
         return Finding("base_fails", base, result, True, len(trials.results))
-    breaks = [await trials.halve(end, base) for end in ([] if every else _ends(versions)) if await trials.fails(end)]
+    ends = [] if every else _ends(versions)
+    breaks = [await trials.halve(end, base) for end in ends if await trials.fails(end)]
     breaks.sort(key=lambda version: (version in lineage.rolled_back, version.seq))
     culprit = breaks[0] if breaks else await trials.scan(versions)
     if culprit is None:
@@ -73,9 +74,14 @@ class _Trials:
         good, bad = chain.index(base) if base in chain else 0, len(chain) - 1
         while bad - good > 1:
             middle = (good + bad) // 2
-            good, bad = (good, middle) if await self.fails(chain[middle]) else (middle, bad)
+            if await self.fails(chain[middle]):
+                bad = middle
+            else:
+                good = middle
         work = chain[bad].merged
         if work is None or not await self.fails(work):
             return chain[bad]
         # A command that fails on a former base says nothing about the steps that were made on it.
-        return chain[bad] if work.base is not chain[0] and await self.fails(work.base) else await self.halve(work, base)
+        if work.base is not chain[0] and await self.fails(work.base):
+            return chain[bad]
+        return await self.halve(work, base)

@@ -6,26 +6,20 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wakeline.contracts import agent, workspace
+from wakeline.contracts import agent
 from wakeline.contracts import memory as remembered
 from wakeline.contracts.base import Event
-from wakeline.contracts.coder import FilesProposed, TaskAbandoned
+from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRecordRead
-from wakeline.contracts.mcp import MCP_PREFIX
-from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
-from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
+from wakeline.contracts.guardian import AssessmentRequested
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
-from wakeline.contracts.tools import MEMORY_TOOLS
 from wakeline.event_store.secrets import MASK
+from wakeline.launcher.history.effects import work_asked, work_done
 from wakeline.launcher.history.record import History, appends, was_purged
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
-from wakeline.services.conductor.learning import AwaitLearning
 from wakeline.services.guardian import decisions as guardian
-from wakeline.services.kit.agents.crew import AskMemory, CallModel
-from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.decider import Decider
 from wakeline.services.memory import decisions as memory
 from wakeline.services.planner import decisions as planner
@@ -91,7 +85,7 @@ class _Replica:
             event = envelope.event
             if isinstance(event, Claim) or (isinstance(event, SeatTaken) and event.service == self.name):
                 self._begun = {}
-        self._begun |= {effect: _work_asked(effect) for effect in self._decider.due(self._state)}
+        self._begun |= {effect: work_asked(effect) for effect in self._decider.due(self._state)}
         if is_cause:
             self._states[append[-1].id] = self._state
 
@@ -103,7 +97,7 @@ class _Replica:
             return None  # It is news from a set-up that is still running.
         if isinstance(first.event, remembered.MemorySaved | remembered.MemorySearched | remembered.MemoriesChecked):
             return None  # It is news from an answer to another service.
-        work = _work_done(first.event)
+        work = work_done(first.event)
         # The same event is a decision about an agent that is stuck, and the result of one that could not be started.
         # Likewise a call to memory or a server that is not valid gets its error from a decision.
         is_for_memory = isinstance(first.event, agent.ToolCompleted) and first.event.workspace_id is None
@@ -144,7 +138,7 @@ class _Replica:
         if decided := self._decider.decide(state):
             return Divergence(stop.seq, self.name, recorded, _names(decided))
         if due := self._decider.due(state):
-            return Divergence(stop.seq, self.name, recorded, f"{_work_asked(due[0]) or due[0]} is due")
+            return Divergence(stop.seq, self.name, recorded, f"{work_asked(due[0]) or due[0]} is due")
         return None
 
 
@@ -153,103 +147,6 @@ def _is_at_rest(event: Event) -> bool:
     if isinstance(event, SessionSuspended):
         return event.cause in ("gate", "question", "review")
     return isinstance(event, SessionEnded) and event.outcome != "refused"
-
-
-def _work_asked(effect: Hashable) -> str | None:
-    match effect:
-        case CallModel(agent_id):
-            return f"a model call for {agent_id}"
-        case coder.StartCoder(agent_id=name) | planner.StartPlanning(agent_id=name) | StartReview(review_id=name):
-            return f"starting {name}"
-        case coder.StartSubagent(invoked=invoked):
-            return f"starting {invoked.subagent_id}"
-        case coder.GiveFeedback(task_id):
-            return f"feedback on {task_id}"
-        case coder.ReadWholeFiles(agent_id=name):
-            return f"reading the reply of {name}"
-        case guardian.StartAssessor(agent_id=name):
-            return f"starting {name}"
-        case guardian.AwaitTurn(request):
-            return f"the wait for {request.assessor_id}"
-        case guardian.Listen(agent_id=name):
-            return f"listening to {name}"
-        case guardian.ReadTrackRecord():
-            return "the track record"
-        case AskMemory(agent_id, call_id) | coder.CallServer(agent_id, call_id):
-            return f"call {call_id} of {agent_id}"
-        case memory.Remember(memory_id) | memory.Curate(memory_id):
-            return f"learning from {memory_id}"
-        case memory.StartReflector(agent_id=name):
-            return f"starting {name}"
-        case AwaitLearning():
-            return "the wait for memory"
-        case planner.StartRouting(agent_id=name):
-            return f"starting {name}"
-        case planner.CheckAnswer():
-            return "checking the answer"
-        case planner.PrepareBrief():
-            return "the brief"
-        case reviewer.Judge():
-            return f"judging {effect.case}"
-        case workspaces.Prepare(name, tree):
-            return f"preparing {name} with {tree}"
-        case workspaces.Call(use=use):
-            return f"call {use.call_id} of {use.agent_id}"
-        case workspaces.Check(check):
-            return f"check {check.check_id}"
-        case workspaces.Merge(merge):
-            return f"merging {merge.task_id}, try {merge.attempt}"
-        case workspaces.Deliver():
-            return "the delivery"
-    return None
-
-
-def _work_done(event: Event) -> str | None:
-    """The same words for the effect that an event is the result of. None for a decision."""
-    match event:
-        case agent.ModelReplied() | agent.ModelFailed():
-            return f"a model call for {event.agent_id}"
-        case agent.AgentStarted() | TaskAbandoned():
-            return f"starting {event.agent_id}"
-        case agent.UserMessage(origin="feedback"):
-            return f"feedback on {event.task_id}"
-        case FilesProposed():
-            return f"reading the reply of {event.agent_id}"
-        case AssessmentRequested():
-            return f"the wait for {event.assessor_id}"
-        case AgentStuck():
-            return f"listening to {event.agent_id}"
-        case TrackRecordRead():
-            return "the track record"
-        case agent.ToolCompleted() if event.tool in MEMORY_TOOLS or event.tool.startswith(MCP_PREFIX):
-            return f"call {event.call_id} of {event.agent_id}"
-        case remembered.MemoryFailed(reflector_id=str(name)):
-            return f"starting {name}"
-        case remembered.TaskRemembered() | remembered.PlaybookCurated() | remembered.MemoryFailed():
-            return f"learning from {event.memory_id}"
-        case remembered.LearningEnded(cause="time" | "absent"):
-            return "the wait for memory"
-        case QuestionAnswered():
-            return "checking the answer"
-        case BriefPrepared():
-            return "the brief"
-        case ChecksJudged():
-            return f"judging {reviewer.case_name(event.task_id, event.attempt, event.tree)}"
-        case FinalJudged():
-            return f"judging {reviewer.case_name(None, 0, event.after)}"
-        case EvidenceRequested():
-            return f"judging {event.case}"
-        case workspace.SandboxSpawned():
-            return f"preparing {event.workspace_id} with {event.tree}"
-        case agent.ToolCompleted(workspace_id=str()):
-            return f"call {event.call_id} of {event.agent_id}"
-        case workspace.ChecksUnderway() | workspace.ChecksCompleted():
-            return f"check {event.check_id}"
-        case workspace.MergePrepared():
-            return f"merging {event.task_id}, try {event.attempt}"
-        case workspace.BranchDelivered():
-            return "the delivery"
-    return None
 
 
 def _names(events: Sequence[Event]) -> str:

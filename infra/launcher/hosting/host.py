@@ -16,7 +16,7 @@ from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
-from wakeline.launcher.garbage import collect_less_often
+from wakeline.launcher.garbage_collector import collect_less_often
 from wakeline.launcher.home import Home, write_private
 from wakeline.launcher.hosting.address import Address, address_file, host_folder
 from wakeline.launcher.hosting.guest import READY

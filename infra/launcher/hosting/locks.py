@@ -1,3 +1,5 @@
+"""The two file locks that elect a host and count its guests."""
+
 import fcntl
 import os
 from pathlib import Path

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.home import logging_through
 
 _session: ContextVar[str | None] = ContextVar("session", default=None)
 
@@ -18,13 +19,8 @@ def logging_as_json(service: str, secrets: Secrets) -> Iterator[None]:
     handler.setFormatter(_Json(service, secrets))
     handler.addFilter(_is_worth_telling)
     logging.getLogger("wakeline").setLevel(logging.INFO)
-    logging.getLogger().addHandler(handler)
-    logging.captureWarnings(True)
-    try:
+    with logging_through(handler):
         yield
-    finally:
-        logging.captureWarnings(False)
-        logging.getLogger().removeHandler(handler)
 
 
 @contextmanager

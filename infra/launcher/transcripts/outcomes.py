@@ -27,10 +27,9 @@ def unwrapped(output: str) -> str:
     except (ValueError, RecursionError):
         return _CHUNK_ID.sub("", output)
     match data:
-        case {"output": str(text), "returncode": int(code)} | {
-            "output": str(text),
-            "metadata": {"exit_code": int(code)},
-        }:
+        case {"output": str(text), "returncode": int(code)}:
+            return f"Exit code {code}\n{text}"
+        case {"output": str(text), "metadata": {"exit_code": int(code)}}:
             return f"Exit code {code}\n{text}"
     return output
 

@@ -13,7 +13,7 @@ from wakeline.launcher.connection import connect
 from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import files_at
 from wakeline.launcher.home import Home
-from wakeline.launcher.signals import stop_requests
+from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.terminal import relay
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.workspace.kinds import sandbox_problem

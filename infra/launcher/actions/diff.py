@@ -35,9 +35,8 @@ async def diff(prefix: str | None, task_id: str | None, *, stat: bool, as_json: 
         _show_counts(screen, [file for file, _ in files])
     elif sys.stdout.isatty():
         for line in "".join(patch for _, patch in files).removesuffix("\n").split("\n"):
-            screen.result(
-                line.removesuffix("\r"), "bold" if line.startswith("diff ") else DIFF_STYLES.get(line[:1], "")
-            )
+            style = "bold" if line.startswith("diff ") else DIFF_STYLES.get(line[:1], "")
+            screen.result(line.removesuffix("\r"), style)
     else:
         sys.stdout.buffer.write(await asyncio.to_thread(patches.exact, past.clone, before, after))
         sys.stdout.buffer.flush()

@@ -1,3 +1,5 @@
+"""Serves the gateway, and hosts the sessions that are started through it."""
+
 import asyncio
 import os
 import secrets
@@ -10,7 +12,7 @@ from wakeline.gateway.telegram.service import bot_token, serve_telegram
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect, given_token
 from wakeline.launcher.home import Home
-from wakeline.launcher.signals import stop_requests
+from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.worker import Worker

@@ -1,3 +1,5 @@
+"""Ctrl-C, SIGTERM and SIGHUP as a request to stop."""
+
 import asyncio
 import signal
 import threading

@@ -1,3 +1,5 @@
+"""Makes or deletes a user's durable consumer on the private NATS."""
+
 import re
 
 import nats.errors
