@@ -43,7 +43,8 @@ stop_packaged_nats() {
 
 install_packages() {
     has apt-get || fail "this is not Debian or Ubuntu. Install these, then try again: $*"
-    [ "$(id -u)" -eq 0 ] || has sudo || fail "there is no sudo. As root, run: apt-get install $*"
+    case " $* " in *" nats-server "*) after=" && systemctl disable --now nats-server" ;; *) after="" ;; esac
+    [ "$(id -u)" -eq 0 ] || has sudo || fail "there is no sudo. As root, run: apt-get install $*$after"
     say "installing with apt-get: $*"
     case " $* " in *" postgresql "*) forestall_postgresql_cluster ;; esac
     as_root apt-get update -qq || say "apt-get update failed, so the package lists may be old"

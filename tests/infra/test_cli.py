@@ -78,11 +78,14 @@ def test_bad_input_is_one_line_and_exit_2_and_starts_no_session(repo, tmp_path, 
 
 def test_doctor_names_what_is_missing_and_its_fix(home, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
 
     result = cli("doctor")
 
     assert result.exit_code == 2
     assert "apt-get install git" in result.stdout and "wakeline init" in result.stdout
+    assert "note embedder" in result.stdout and "could not be fetched" not in result.stderr
 
 
 def test_outside_text_stays_text_and_an_ambiguous_name_is_refused(home):
