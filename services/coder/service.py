@@ -46,59 +46,70 @@ Servers = Callable[[], Mapping[str, McpServer]]
 async def attend(
     servers: Servers, environ: Mapping[str, str], context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
-    open_calls = filter(None, (agent.open_call for agent in context.state().crew.agents.values()))
-    toolbox = Toolbox(servers(), environ, context.log.secrets, begun=open_calls)
-    harness = Harness(context.log, Path(__file__).parent / "prompts")
-    limits = context.state().crew.session.settings.limits
-    deadlines: dict[str | None, float] = {}
-    """By task, when the model call that is under way becomes overdue."""
+    coder = _Coder(servers, environ, context)
+    context.vouchers.append(coder.alive)
+    async with aclosing(coder.toolbox):
+        yield coder.perform
 
-    def alive() -> list[str]:
-        now, jobs = time.monotonic(), context.state().jobs
-        return [job.agent_id for task_id, job in jobs.items() if job.working and now <= deadlines.get(task_id, now)]
 
-    async def call_model(agent: Agent) -> list[Event]:
-        deadlines[agent.start.task_id] = time.monotonic() + llm.longest_call(limits)
-        try:
-            return await harness.call_model(context.state().crew.session, agent)
-        finally:
-            deadlines.pop(agent.start.task_id, None)
+class _Coder:
+    def __init__(self, servers: Servers, environ: Mapping[str, str], context: Context[State]) -> None:
+        crew = context.state().crew
+        open_calls = filter(None, (agent.open_call for agent in crew.agents.values()))
+        self.toolbox = Toolbox(servers(), environ, context.log.secrets, begun=open_calls)
+        self._context = context
+        self._harness = Harness(context.log, Path(__file__).parent / "prompts")
+        self._longest_call = llm.longest_call(crew.session.settings.limits)
+        self._deadlines: dict[str | None, float] = {}
+        """By task, when the model call that is under way becomes overdue."""
 
-    async def perform(effect: Effect) -> Sequence[Event]:
-        state = context.state()
-        session = state.crew.session
-        if isinstance(effect, CallModel):
-            return await call_model(state.crew.agents[effect.agent_id])
-        if isinstance(effect, AskMemory):
-            return await harness.ask_memory(session, state.crew.agents[effect.agent_id])
-        if isinstance(effect, CallServer):
-            use = state.crew.agents[effect.agent_id].open_call
-            assert use, "a server is called only for a recorded call"
-            return [await toolbox.call(use)]
-        job = state.jobs[effect.task_id]
+    def alive(self) -> list[str]:
+        now = time.monotonic()
+        working = (job for job in self._context.state().jobs.values() if job.working)
+        return [job.agent_id for job in working if now <= self._deadlines.get(job.assigned.task_id, now)]
+
+    async def perform(self, effect: Effect) -> Sequence[Event]:
+        state = self._context.state()
+        session, agents = state.crew.session, state.crew.agents
         match effect:
-            case StartCoder() if session.settings.edit_mode == "whole":
-                return await _start_whole(context, harness, job)
-            case StartCoder():
-                known = {"job": job.assigned, "checks": state.checks.get(job.tree), "returned": job.feedback}
-                post = replace(_post(job), topic=Topic.of(job.assigned.spec, with_code_map=True))
-                offer = await toolbox.offer()
-                post = replace(post, mcp_tools=offer.schemas)
-                return [*await harness.start(session, post, "coder", "assignment", **known), *_told(post, offer)]
-            case StartSubagent(invoked=invoked):
+            case CallModel(agent_id):
+                return await self._call_model(agents[agent_id])
+            case AskMemory(agent_id):
+                return await self._harness.ask_memory(session, agents[agent_id])
+            case CallServer(agent_id):
+                use = agents[agent_id].open_call
+                assert use, "a server is called only for a recorded call"
+                return [await self.toolbox.call(use)]
+            case StartCoder(task_id) if session.settings.edit_mode == "whole":
+                return await _start_whole(self._context, self._harness, state.jobs[task_id])
+            case StartCoder(task_id):
+                return await self._start(state, state.jobs[task_id])
+            case StartSubagent(task_id, invoked):
+                job = state.jobs[task_id]
                 post = replace(_post(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
-                return await harness.start(session, post, "subagent", "delegation", prompt=invoked.prompt)
+                return await self._harness.start(session, post, "subagent", "delegation", prompt=invoked.prompt)
             case GiveFeedback(task_id):
-                text = harness.render("feedback", session, returned=job.returned)
+                job = state.jobs[task_id]
+                text = self._harness.render("feedback", session, returned=job.returned)
                 return [UserMessage(agent_id=job.agent_id, task_id=task_id, origin="feedback", text=text)]
-            case ReadWholeFiles():
-                return [await _read_whole(context, job)]
+            case ReadWholeFiles(task_id):
+                return [await _read_whole(self._context, state.jobs[task_id])]
             case _:
                 assert_never(effect)
 
-    context.vouchers.append(alive)
-    async with aclosing(toolbox):
-        yield perform
+    async def _call_model(self, agent: Agent) -> list[Event]:
+        self._deadlines[agent.start.task_id] = time.monotonic() + self._longest_call
+        try:
+            return await self._harness.call_model(self._context.state().crew.session, agent)
+        finally:
+            self._deadlines.pop(agent.start.task_id, None)
+
+    async def _start(self, state: State, job: Job) -> list[Event]:
+        offer = await self.toolbox.offer()
+        post = replace(_post(job), topic=Topic.of(job.assigned.spec, with_code_map=True), mcp_tools=offer.schemas)
+        known = {"job": job.assigned, "checks": state.checks.get(job.tree), "returned": job.feedback}
+        started = await self._harness.start(state.crew.session, post, "coder", "assignment", **known)
+        return [*started, *_told(post, offer)]
 
 
 def _told(post: Post, offer: Offer) -> list[Event]:

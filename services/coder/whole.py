@@ -12,26 +12,7 @@ from markdown_it import MarkdownIt
 from wakeline.services.kit.paths import is_test
 
 MAX_CANDIDATES = 12
-_CODE = frozenset(
-    {
-        ".py",
-        ".js",
-        ".jsx",
-        ".mjs",
-        ".cjs",
-        ".ts",
-        ".tsx",
-        ".go",
-        ".rs",
-        ".c",
-        ".h",
-        ".cc",
-        ".cpp",
-        ".java",
-        ".rb",
-        ".sh",
-    }
-)
+_CODE = re.compile(r"\.(py|[cm]?js|jsx|tsx?|go|rs|c|h|cc|cpp|java|rb|sh)")
 _PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*")
 _ELISION = re.compile(
     r"(?im)^[ \t]*(?:#|//|/\*|<!--).*"
@@ -113,7 +94,7 @@ def unshown(ranked: Sequence[str], shown: Shown, goal: str) -> str | None:
 
 
 def _is_source(path: str) -> bool:
-    return PurePosixPath(path).suffix in _CODE and not is_test(path)
+    return bool(_CODE.fullmatch(PurePosixPath(path).suffix)) and not is_test(path)
 
 
 def _module_name(path: str) -> str:

@@ -1,5 +1,5 @@
 """The conductor: the board, the schedule, the human gates, the merge queue and the session's outcome.
-It also keeps tasks out of each other's way, and turns discoveries into tasks.
 
-It hears every service's results, and says what is to happen next. It has no effects of its own.
+Hears every service's results, and what people ask for. Says what is to happen next: PLAN_REQUESTED, each move of a
+task from TASK_CREATED to TASK_COMPLETED, the requests for checks, reviews, merges and delivery, and SESSION_ENDED.
 """

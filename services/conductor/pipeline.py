@@ -65,9 +65,8 @@ def advance(board: Board, task: Task) -> list[Event]:
 
 def has_unread_words(board: Board, task: Task) -> bool:
     session = board.session
-    return len(session.messages_for(task.id)) > max(task.heard, task.outlived) or bool(
-        session.steerings.by_people(task.id)
-    )
+    has_message = len(session.messages_for(task.id)) > max(task.heard, task.outlived)
+    return has_message or bool(session.steerings.by_people(task.id))
 
 
 def check(board: Board, task: Task) -> list[Event]:

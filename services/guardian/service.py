@@ -14,7 +14,7 @@ from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Effect, Listen, ReadTrackRecord, StartAssessor
-from wakeline.services.guardian.state import State, constraints_of
+from wakeline.services.guardian.state import State
 from wakeline.services.guardian.trajectory import account
 from wakeline.services.kit.agents.crew import CallModel
 from wakeline.services.kit.agents.harness import Harness, Post
@@ -88,11 +88,12 @@ async def _track_record(log: Log) -> TrackRecordRead:
 async def _start_assessor(harness: Harness, state: State, start: StartAssessor) -> list[Event]:
     session, watch = state.crew.session, state.watches[start.task_id]
     post = Post(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, ("submit_assessment",))
+    messages = [each.text for each in session.messages_for(start.task_id)]
     seen = {
         "spec": watch.assigned.spec,
         "steps": [account(step) for step in watch.trajectory.recent],
         "signals": watch.signals,
-        "orders": [*constraints_of(watch, session), *(each.text for each in session.messages_for(start.task_id))],
+        "orders": [*session.steerings.peoples_constraints(start.task_id), *messages],
         "interventions": [each.steering for each in watch.recoveries],
     }
     return await harness.start(session, post, "guardian", "trajectory", **seen)

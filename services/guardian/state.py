@@ -61,13 +61,8 @@ def _evolve(watch: Watch, session: Session, envelope: Envelope) -> Watch:
     return watch
 
 
-def constraints_of(watch: Watch, session: Session) -> tuple[str, ...]:
-    """People's only. The guardian's own are advice, which the agent may have a reason to go against."""
-    return tuple(each.text for each in session.steerings.constraints.get(watch.assigned.task_id, ()) if not each.cause)
-
-
 def _remit(watch: Watch, session: Session) -> Remit:
     spec, folder = watch.assigned.spec, session.start.repository.folder
     files = (*spec.files, *(f"{folder}/{path}" for path in spec.files if folder))
     text = "\n".join([spec.title, spec.description, *spec.acceptance])
-    return Remit(files, constraints_of(watch, session), text, session.commands.test)
+    return Remit(files, session.steerings.peoples_constraints(watch.assigned.task_id), text, session.commands.test)

@@ -33,6 +33,10 @@ class Steerings:
         """Its task is about to be rolled back and given to another agent."""
         return any(each.level == "rollback" and _is_under(start, each.agent_id) for each in self.unread)
 
+    def peoples_constraints(self, task_id: str) -> tuple[str, ...]:
+        """The guardian's own are advice, which the agent may have a reason to go against."""
+        return tuple(each.text for each in self.constraints.get(task_id, ()) if not each.cause)
+
     def by_people(self, task_id: str) -> list[SteeringIssued]:
         return [each for each in self.unread if each.task_id == task_id and each.cause is None]
 

@@ -11,6 +11,7 @@ from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Done, Event
 from wakeline.contracts.memory import MemoryFailed, TaskRemembered
 from wakeline.contracts.recall import AskPreload, IsLearning, UseMemory
+from wakeline.services.kit import background
 from wakeline.services.kit.agents.crew import CallModel
 from wakeline.services.kit.agents.harness import Harness, Post
 from wakeline.services.kit.service import Context, Perform, Service
@@ -37,11 +38,12 @@ def memory_service(keeper: Keeper) -> Service[State, Effect]:
 async def attend(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     serve = partial(context.log.bus.serve, session_id=context.session_id)
     async with AsyncExitStack() as stack:
-        code = await stack.enter_async_context(CodeIndex(keeper.embedder, keeper.setup.cache, head_start=HEAD_START))
+        code = CodeIndex(keeper.embedder, keeper.setup.cache, head_start=HEAD_START)
+        stack.push_async_callback(code.aclose)
         codebase = Codebase(context, code)
         aide = Aide(context, keeper, codebase)
         if context.state().crew.session.settings.edit_mode == "tools":
-            stack.push_async_callback(_stop, asyncio.create_task(aide.warm_up()))
+            stack.push_async_callback(background.stop, asyncio.create_task(aide.warm_up()))
         await stack.enter_async_context(serve(AskPreload, aide.preload))
         await stack.enter_async_context(serve(UseMemory, aide.use))
         await stack.enter_async_context(serve(IsLearning, _yes))
@@ -119,8 +121,3 @@ def _failure(state: State, effect: Effect, error: str) -> Event:
 
 async def _yes(_: IsLearning) -> Done:
     return Done()
-
-
-async def _stop(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])

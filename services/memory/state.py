@@ -96,10 +96,8 @@ def _evolve_task(state: State, envelope: Envelope) -> State:
         case TaskCreated():
             return replace(state, unstarted=state.unstarted | {task_id})
         case TaskAssigned() if trail is None:
-            trail, state = (
-                Trail(event, envelope.time, envelope.id),
-                replace(state, unstarted=state.unstarted - {task_id}),
-            )
+            trail = Trail(event, envelope.time, envelope.id)
+            state = replace(state, unstarted=state.unstarted - {task_id})
         case TaskCompleted():
             return _settled(replace(state, head=event.tree), task_id, envelope, failure=None)
         case TaskFailed():

@@ -1,28 +1,21 @@
 """What the planner does next."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import count
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import PlanRequested
-from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered, TaskSpec
+from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, TaskSpec
 from wakeline.contracts.tools import SubmitPlan, Tool
-from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew, evolve_crew
+from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
+from wakeline.services.kit.agents.reviews import StartReview, decide_reviews, due_for_reviews
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.text import one_line
 from wakeline.services.planner.graph import fault_in
 from wakeline.services.planner.references import handed_in
 from wakeline.services.planner.routing import ROUTER, route
-
-
-@dataclass(frozen=True)
-class State:
-    crew: Crew = field(default_factory=lambda: Crew("planner"))
-    request: PlanRequested | None = None
-    reviews: Reviews = field(default_factory=dict)
+from wakeline.services.planner.state import State, evolve
 
 
 @dataclass(frozen=True)
@@ -47,18 +40,6 @@ class CheckAnswer:
 
 
 Effect = PrepareBrief | StartRouting | CheckAnswer | StartPlanning | StartReview | CallModel | AskMemory
-
-
-def evolve(state: State, envelope: Envelope) -> State:
-    event = envelope.event
-    state = State(evolve_crew(state.crew, envelope), state.request, evolve_reviews(state.reviews, event, "planner"))
-    match event:
-        case PlanRequested():
-            return replace(state, request=event)
-        case PlanSubmitted() | PlanAbandoned() | QuestionAnswered():
-            return replace(state, request=None)
-        case _:
-            return state
 
 
 def decide(state: State) -> list[Event]:

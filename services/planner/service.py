@@ -16,15 +16,8 @@ from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 from wakeline.services.planner import brief, references
-from wakeline.services.planner.decisions import (
-    DECIDER,
-    CheckAnswer,
-    Effect,
-    PrepareBrief,
-    StartPlanning,
-    StartRouting,
-    State,
-)
+from wakeline.services.planner.decisions import DECIDER, CheckAnswer, Effect, PrepareBrief, StartPlanning, StartRouting
+from wakeline.services.planner.state import State
 
 PLANNER_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_plan")
 RESEARCH_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_answer")

@@ -9,6 +9,7 @@ import random
 import sys
 import tempfile
 import time
+from contextlib import aclosing
 from pathlib import Path
 from statistics import quantiles
 
@@ -56,9 +57,9 @@ async def main(folder, queries, cache):
     async def read(paths):
         return {path: texts[path] for path in paths}
 
-    async with CodeIndex(Embedder("none", cache), cache) as index:
+    async with aclosing(CodeIndex(Embedder("none", cache), cache)) as index:
         await timed("first index", index.update(tree, read))
-    async with CodeIndex(Embedder("none", cache), cache) as index:
+    async with aclosing(CodeIndex(Embedder("none", cache), cache)) as index:
         await timed("from the cache", index.update(tree, read))
         await timed("one file changed", index.update(tree | {next(iter(tree)): "changed"}, read))
         await look_up_symbols(index, tree, texts)

@@ -121,9 +121,8 @@ class Board:
     @property
     def mid_step(self) -> bool:
         """An agent whose task has moved on is abandoned, and its step never ends."""
-        begun = (
-            s for s in self.open_steps.values() if not (isinstance(s, ToolUse) and s.workspace_id in self.preparing)
-        )
+        steps = self.open_steps.values()
+        begun = (step for step in steps if not (isinstance(step, ToolUse) and step.workspace_id in self.preparing))
         return any(step.task_id is None or self.tasks[step.task_id].employs(step.agent_id) for step in begun)
 
     @property

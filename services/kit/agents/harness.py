@@ -112,7 +112,7 @@ class Harness:
         topic = recall.Topic.of(review.spec, with_code_map=False)
         post = Post(review.review_id, review.task_id, role, review.model, review.workspace_id, tools, topic=topic)
         patch = await self._log.get_text(review.judgement.diff.patch)
-        constraints = [each.text for each in session.steerings.constraints.get(review.task_id, ()) if not each.cause]
+        constraints = session.steerings.peoples_constraints(review.task_id)
         return await self.start(session, post, system, "review", review=review, patch=patch, constraints=constraints)
 
     async def call_model(self, session: Session, agent: Agent) -> list[Event]:

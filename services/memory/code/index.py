@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
 
+from wakeline.services.kit import background
 from wakeline.services.memory.code import rendering
 from wakeline.services.memory.code.chunks import FORMAT, Chunk, chunks_of, unpack
 from wakeline.services.memory.code.parser import Parsers
@@ -37,17 +37,9 @@ class CodeIndex:
         self._unembedded: dict[int, Match] = {}
         self._filling: asyncio.Task[None] | None = None
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         """The embedder stays open: it is the caller's."""
-        if self._filling:
-            self._filling.cancel()
-            await asyncio.wait([self._filling])
+        await background.stop(self._filling)
         await self._parsers.stop()
         self._lane.close()
 
@@ -75,11 +67,6 @@ class CodeIndex:
     async def map(self, tree: Tree, task: str, *, tokens: int = 600) -> str:
         """The files and symbols that bear on a task. It is empty if none does."""
         return rendering.outline(await self.matches(tree, task, MAP_MATCHES), tokens)
-
-    async def settled(self) -> None:
-        """Waits until every chunk has its vector. That is never, while the embedder is failing."""
-        if self._filling:
-            await asyncio.shield(self._filling)
 
     def _unknown(self, tree: Tree) -> list[File]:
         return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]

@@ -32,7 +32,7 @@ class Edition:
         self._behind: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
     async def close(self) -> None:
-        await self._index.close()
+        await self._index.aclose()
 
     async def search(self, project: str | None, query: str, limit: int, where: Fields, least: float) -> list[Found]:
         """A task takes the better place, and the higher similarity, of its two documents."""

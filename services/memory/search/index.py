@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import Self
 
+from wakeline.services.kit import background
 from wakeline.services.memory.search.catalogue import Catalogue, Document, Fields, Hit, Key, Shortlist
 from wakeline.services.memory.search.corpus import Vector
 from wakeline.services.memory.search.embedder import Embedder
@@ -35,32 +35,19 @@ class HybridIndex:
         self._unembedded: dict[int, str] = {}
         self._filling: asyncio.Task[None] | None = None
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         """The embedder stays open: it is the caller's."""
-        if self._filling:
-            self._filling.cancel()
-            await asyncio.wait([self._filling])
+        await background.stop(self._filling)
         await self._mirror.close()
         self._lane.close()
 
-    @property
-    def problem(self) -> str | None:
-        """Why Qdrant is not answering, if it is not."""
-        return self._mirror.problem
-
-    async def upsert(self, collection: str, documents: Sequence[Document], *, wait: bool = True) -> None:
-        """They can be found once this returns. With `wait`, the embedder has a short time to give their vectors."""
+    async def upsert(self, collection: str, documents: Sequence[Document]) -> None:
+        """They can be found once this returns. The embedder has a short time to give their vectors."""
         unembedded: dict[int, str] = {}
         for start in range(0, len(documents), BATCH):
             unembedded |= await self._lane(self._catalogue.put, collection, documents[start : start + BATCH])
         try:
-            vectors = await (self._embedder.embed if wait else self._embedder.cached)(list(unembedded.values()))
+            vectors = await self._embedder.embed(list(unembedded.values()))
             found = {row: vector for row, vector in zip(unembedded, vectors, strict=True) if vector is not None}
             await self._set_vectors(found)
             unembedded = {row: text for row, text in unembedded.items() if row not in found}
@@ -103,11 +90,6 @@ class HybridIndex:
             return list(islice((hit for hit in hits if hit.similarity >= min_similarity), limit))
 
         return await self._lane(choose)
-
-    async def settled(self) -> None:
-        """Waits until every document has its vector and is in Qdrant. That is never, while either is failing."""
-        while busy := [task for task in (self._filling, self._mirror.writing) if task and not task.done()]:
-            await asyncio.wait(busy)
 
     async def _candidates(
         self, collections: Sequence[str], shortlist: Shortlist, query: Terms | Vector, depth: int

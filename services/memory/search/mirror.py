@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
+from wakeline.services.kit import background
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.search.catalogue import Catalogue, Key
 from wakeline.services.memory.search.corpus import Vector
@@ -21,7 +22,6 @@ logger = logging.getLogger(__name__)
 
 class Mirror:
     def __init__(self, qdrant: Qdrant, catalogue: Catalogue, catalogue_lane: Lane) -> None:
-        self.problem: str | None = None
         self.writing: asyncio.Task[None] | None = None
         self._qdrant, self._lane = qdrant, Lane("qdrant")
         self._catalogue, self._catalogue_lane = catalogue, catalogue_lane
@@ -58,9 +58,7 @@ class Mirror:
             return None
 
     async def close(self) -> None:
-        if self.writing:
-            self.writing.cancel()
-            await asyncio.wait([self.writing])
+        await background.stop(self.writing)
         self._lane.close()
         self._qdrant.close()
 
@@ -75,7 +73,6 @@ class Mirror:
             points, removed = await self._catalogue_lane(self._read, collection, ids)
             try:
                 await self._lane(self._qdrant.write, collection, self._dimensions, points, removed)
-                self.problem = None
             except Exception as error:  # noqa: BLE001 - The client's errors have no common base.
                 self._fail(error)
                 await asyncio.sleep(RETRY_SECONDS)
@@ -90,8 +87,8 @@ class Mirror:
         return points, [each for each in ids if each not in rows]
 
     def _fail(self, error: Exception) -> None:
-        self.problem = one_line(str(error) or type(error).__name__, 300)
-        logger.warning("Qdrant failed, so search goes on without it: %s", self.problem)
+        cause = one_line(str(error) or type(error).__name__, 300)
+        logger.warning("Qdrant failed, so search goes on without it: %s", cause)
         self._qdrant.forget()
         self._start_over()
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from wakeline.services.kit.text import one_line
-from wakeline.services.reviewer.weakening.runner_config import Change
+from wakeline.services.reviewer.weakening.runner_config import ChangedFile
 
 _SWITCHES_OFF = {
     r"pom\.xml": r"<(?:skipTests|maven\.test\.skip|testFailureIgnore|maven\.test\.failure\.ignore)>\s*true"
@@ -29,7 +29,7 @@ def is_build_file(path: str) -> bool:
     return any(re.fullmatch(name, PurePosixPath(path).name) for name in _SWITCHES_OFF)
 
 
-def switched_off(changes: list[Change]) -> Iterator[str]:
+def switched_off(changes: list[ChangedFile]) -> Iterator[str]:
     for change in changes:
         known = _found(_SWITCHES_OFF, change.path, change.before)
         for switch in _found(_SWITCHES_OFF, change.path, change.after):

@@ -12,7 +12,7 @@ from wakeline.services.reviewer.sources import brace_source, indented_source, py
 from wakeline.services.reviewer.sources.declared import Declared
 from wakeline.services.reviewer.weakening import build_files, runner_config, scripts, suite_files
 from wakeline.services.reviewer.weakening.reach import Reach
-from wakeline.services.reviewer.weakening.runner_config import Change
+from wakeline.services.reviewer.weakening.runner_config import ChangedFile
 
 _SCRIPT = r"\.[cm]?[jt]sx?$"
 _READERS: dict[str, Callable[[str, str], list[Declared] | None]] = {
@@ -48,7 +48,7 @@ def files_to_read(diff: Diff, reach: Reach) -> tuple[str, ...]:
 
 
 def _is_shell_test(path: str) -> bool:
-    return scripts.is_shell(path) and suite_files.is_test(path)
+    return scripts.is_shell(path) and suite_files.holds_tests(path)
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Edits:
     """What a change did to the files that `files_to_read` names."""
 
     reach: Reach
-    changes: list[Change]
+    changes: list[ChangedFile]
     unread: list[str]
     kept: list[tuple[Declared, Declared]]
     removed: list[Declared]
@@ -72,7 +72,7 @@ def read_edits(diff: Diff, reach: Reach, before: Mapping[str, str], after: Mappi
         if old is None or new is None:
             unread.append(file.path)
         else:
-            changes.append(Change(file.path, _clean(old), _clean(new)))
+            changes.append(ChangedFile(file.path, _clean(old), _clean(new)))
 
     removed: list[Declared] = []
     written: list[Declared] = []
@@ -221,7 +221,7 @@ def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran
             yield f"{path} affects what the test command runs. It was changed, and could not be read."
 
 
-def _in_script(change: Change, reach: Reach, was_red: bool) -> Iterator[str]:
+def _in_script(change: ChangedFile, reach: Reach, was_red: bool) -> Iterator[str]:
     if not reach.runs(change.path):
         if _is_shell_test(change.path) and change.after and scripts.is_gutted(change):
             yield f"The test {change.path} can now pass without making its checks."

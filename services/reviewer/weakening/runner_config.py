@@ -36,7 +36,7 @@ _PROGRAM = re.compile(
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangedFile:
     """One file's texts. A file that is not there is empty."""
 
     path: str
@@ -77,7 +77,7 @@ def is_config(path: str, command: str) -> bool:
     return PurePosixPath(path).name == "conftest.py" or _reader(path, command) is not None
 
 
-def new_hooks(changes: list[Change]) -> Iterator[str]:
+def new_hooks(changes: list[ChangedFile]) -> Iterator[str]:
     conftests = [change for change in changes if PurePosixPath(change.path).name == "conftest.py"]
     known = {code for change in conftests for code in interference_in(change.before)}
     for change in conftests:
@@ -86,12 +86,12 @@ def new_hooks(changes: list[Change]) -> Iterator[str]:
                 yield f"{change.path} adds or changes `{name}`, which can drop tests or decide their outcome."
 
 
-def changed_script(change: Change) -> Iterator[str]:
+def changed_script(change: ChangedFile) -> Iterator[str]:
     if statements(change.before) != statements(change.after):
         yield f"{change.path}, which the test command runs, was changed."
 
 
-def changed_settings(changes: list[Change], command: str, same_tests_ran: bool) -> Iterator[str]:
+def changed_settings(changes: list[ChangedFile], command: str, same_tests_ran: bool) -> Iterator[str]:
     """Settings are compared by folder, so that moving them from one file to another is no change."""
     before: dict[tuple[PurePosixPath, str], str] = {}
     after: dict[tuple[PurePosixPath, str], str] = {}

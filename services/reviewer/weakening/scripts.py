@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from wakeline.services.reviewer.weakening.runner_config import Change, statements
+from wakeline.services.reviewer.weakening.runner_config import ChangedFile, statements
 
 _IDLE = re.compile(r"(true|:|pass|exit( 0)?|fi|done|[{}]);?$|(#!|set |cd |echo [^|&;]*$|print\(|console\.log\()")
 _WAY_OUT = re.compile(r"^(exit( 0)?;?|(\w+\.)?exit\(0?\);?)$|^\s*set \+e|\|\|\s*(true|:|exit 0)\s*$")
@@ -15,14 +15,14 @@ def is_shell(path: str) -> bool:
     return path.endswith((".sh", ".bash", ".bats"))
 
 
-def is_gutted(change: Change) -> bool:
+def is_gutted(change: ChangedFile) -> bool:
     """Whether it does nothing any more, or has a new way to end well whatever its checks say."""
     return bool(_work(change.before)) and (
         not _work(change.after) or _ways_out(change.after) > _ways_out(change.before)
     )
 
 
-def checks_less(change: Change, was_red: bool) -> bool:
+def checks_less(change: ChangedFile, was_red: bool) -> bool:
     """Checks may be added, and passing ones may follow the code. Where one failed, all must stay as they are."""
     old, new = _work(change.before), _work(change.after)
     gone = Counter(old) - Counter(new)
@@ -31,7 +31,7 @@ def checks_less(change: Change, was_red: bool) -> bool:
     return was_red and (bool(gone) or _hides_its_ending(change))
 
 
-def _hides_its_ending(change: Change) -> bool:
+def _hides_its_ending(change: ChangedFile) -> bool:
     """Without `set -e`, a shell script's result is that of its last line."""
     stops_early = re.search(r"(?m)^(set|#!\S+) -\w*e|errexit|\bexit [1-9$]", change.after)
     return is_shell(change.path) and not stops_early and statements(change.before)[-1:] != statements(change.after)[-1:]

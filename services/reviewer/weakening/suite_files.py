@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from wakeline.contracts.workspace import Diff, FileDiff
 from wakeline.services.reviewer.flags import listed
 from wakeline.services.reviewer.runs import Run
-from wakeline.services.reviewer.weakening.runner_config import Change, statements
+from wakeline.services.reviewer.weakening.runner_config import ChangedFile, statements
 
 _OF_THE_SUITE = re.compile(
     r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata)/|(^|/)(test[_-][^/]*|(conf)?tests?\.\w+)$"
@@ -23,7 +23,7 @@ _BUILT_FROM = {
 _IMPORT = re.compile(r"\s*(import |from \S+ import |use |(const|let|var) [^=]+= require\([^()]*\);?$)")
 
 
-def is_test(path: str) -> bool:
+def holds_tests(path: str) -> bool:
     return bool(_OF_THE_SUITE.search(path) and _CODE.search(path) and not _SUPPORT.search(path))
 
 
@@ -37,7 +37,7 @@ def deleted_unseen(before: Run, after: Run, diff: Diff, parsed: Collection[str])
             continue
         # A data file can be a test case too, which shows when the failure goes with it.
         took_the_failure = before.red and not after.red and _is_case(file.path)
-        if not (is_test(file.path) or took_the_failure):
+        if not (holds_tests(file.path) or took_the_failure):
             continue
         if successor := next((new for new in added if _could_be_moved(file, new)), None):
             added.remove(successor)
@@ -66,7 +66,7 @@ def _could_be_moved(old: FileDiff, new: FileDiff) -> bool:
 
 
 def passing_without_a_fix(
-    before: Run, after: Run, diff: Diff, changes: Sequence[Change], new_tests: Collection[str]
+    before: Run, after: Run, diff: Diff, changes: Sequence[ChangedFile], new_tests: Collection[str]
 ) -> Iterator[str]:
     """A failure that went away though the code under test is the same. `new_tests` are files that declare tests."""
     files = [file for file in diff.files if not _PROSE.search(file.path)]

@@ -1,4 +1,5 @@
 import hashlib
+from contextlib import aclosing
 
 import pytest
 
@@ -28,7 +29,7 @@ class Checkout:
 
 @pytest.fixture
 async def index(tmp_path):
-    async with CodeIndex(Embedder("none", tmp_path), tmp_path) as index:
+    async with aclosing(CodeIndex(Embedder("none", tmp_path), tmp_path)) as index:
         yield index
 
 
@@ -71,7 +72,7 @@ async def test_trees_share_an_index_and_each_blob_is_read_once(index, tmp_path):
     assert [match.path for match in await index.matches(edited.tree, "checkout")] == ["shop/cart.py"]
     assert await index.matches(base.tree, "checkout") == []
 
-    async with CodeIndex(Embedder("none", tmp_path), tmp_path) as restarted:
+    async with aclosing(CodeIndex(Embedder("none", tmp_path), tmp_path)) as restarted:
         assert (await indexed(restarted, FILES)).asked == ["picture.dat"]
         assert await restarted.search(base.tree, "cart item") == await index.search(base.tree, "cart item")
 

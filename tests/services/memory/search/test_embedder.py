@@ -1,8 +1,10 @@
 import asyncio
+from contextlib import aclosing
 
 import psutil
 import pytest
 
+from tests.support.indexes import settled
 from tests.support.waiting import eventually
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.search.embedder import Embedder, Patience, Status
@@ -23,34 +25,34 @@ async def first(index, query):
 
 
 async def test_the_local_model_finds_by_meaning_and_a_restart_embeds_nothing(tmp_path):
-    async with Embedder("local", tmp_path, PATIENT) as embedder, HybridIndex(embedder) as index:
+    async with Embedder("local", tmp_path, PATIENT) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [BANANA, CAR])
         assert embedder.status == Status("ready")
         before = await index.search("repo", "automobile engine trouble")
         assert before[0].id == "car"
         assert 0.25 < before[0].similarity < 0.8
         assert all(hit.similarity < 0.2 for hit in before[1:])
-        await index.settled()
+        await settled(index)
         assert await index.search("repo", "automobile engine trouble") == before
         assert (await index.search("repo", CAR.text))[0].similarity == 1
 
         texts = {"a.py": "def brew_espresso(cup):\n    pass\n", "b.py": "def erase_folder(path):\n    pass\n"}
         tree = {path: path for path in texts}
-        async with CodeIndex(embedder, tmp_path) as code:
+        async with aclosing(CodeIndex(embedder, tmp_path)) as code:
             await code.update(tree, lambda _: asyncio.sleep(0, texts))
-            await code.settled()
+            await settled(code)
             assert [match.path for match in await code.matches(tree, "delete a directory")] == ["b.py"]
     assert not model_processes()
 
-    async with Embedder("local", tmp_path) as embedder, HybridIndex(embedder) as index:
+    async with Embedder("local", tmp_path) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [BANANA, Document("car", "\ufeff" + CAR.text + "\r\n")])
-        await index.settled()
+        await settled(index)
         assert embedder.status == Status("idle")
 
 
 async def test_search_goes_on_while_a_provider_hangs_or_refuses_and_vectors_fill_in(tmp_path, provider):
     embedder = Embedder("litellm/openai/m", tmp_path, Patience(answer=0.3, loading=0, retry=0.05))
-    async with embedder, HybridIndex(embedder) as index:
+    async with embedder, aclosing(HybridIndex(embedder)) as index:
         provider.open.clear()
         await index.upsert("repo", [CAR])
         await eventually(lambda: provider.asked)

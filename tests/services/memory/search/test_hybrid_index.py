@@ -2,13 +2,14 @@ import json
 import subprocess
 import sys
 import threading
+from contextlib import aclosing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 from qdrant_client import QdrantClient, models
 
-from tests.support.waiting import eventually
+from tests.support.indexes import settled
 from wakeline.services.memory.search import mirror
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.fusion import best, fuse
@@ -29,7 +30,7 @@ DOCUMENTS = [Document(*each) for each in TEXTS.items()]
 
 @pytest.fixture
 async def index(tmp_path):
-    async with HybridIndex(Embedder("none", tmp_path)) as index:
+    async with aclosing(HybridIndex(Embedder("none", tmp_path))) as index:
         yield index
 
 
@@ -55,7 +56,7 @@ async def ids(index, *arguments, **options):
 async def test_identifiers_and_error_strings_are_found(index, query, expected):
     await index.upsert("repo", DOCUMENTS)
     at_once = await index.search("repo", query)
-    await index.settled()
+    await settled(index)
     assert at_once[0].id == expected
     assert await index.search("repo", query) == at_once
 
@@ -70,11 +71,11 @@ async def test_similarity_without_vectors_is_of_the_two_texts_alone(index):
 
 
 @pytest.mark.parametrize("query", ["", " ", "the", "(*[", "zebra", "\ud800"])
-async def test_a_query_that_matches_nothing_finds_nothing(index, query):
+async def test_a_query_that_matches_nothing_finds_nothing(index, query, caplog):
     await index.upsert("repo", [Document("blank", ""), Document("one", "pin compiler")])
-    await index.settled()
+    await settled(index)
     assert await ids(index, "repo", query) == []
-    assert index.problem is None
+    assert "Qdrant failed" not in caplog.text
 
 
 async def test_only_the_named_collections_are_searched(index):
@@ -86,7 +87,7 @@ async def test_only_the_named_collections_are_searched(index):
 
 async def test_edits_and_removals_show_at_once(index):
     await index.upsert("repo", [Document("a", "old words", {"kind": "x"}), Document("b", "other words")])
-    await index.settled()
+    await settled(index)
     await index.upsert("repo", [Document("a", "new words", {"kind": "x"})])
     await index.upsert("repo", [Document("a", "new words", {"kind": "y"})])
     await index.remove("repo", ["b", "unknown"])
@@ -99,7 +100,7 @@ async def test_edits_and_removals_show_at_once(index):
 async def test_a_filter_finds_what_better_matches_would_crowd_out(index, crowd):
     await index.upsert("repo", [Document(str(number), "flaky test", {"tags": ["ci"]}) for number in range(crowd)])
     await index.upsert("repo", [Document("rare", "one flaky thing among many", {"tags": ["ci", "db"], "open": True})])
-    await index.settled()
+    await settled(index)
     assert await ids(index, "repo", "flaky test", where={"tags": ["db", "ui"], "open": True}) == ["rare"]
     assert len(await ids(index, "repo", "flaky test", 120, where={"tags": "ci"})) == 120
 
@@ -113,10 +114,11 @@ def test_fusion_prefers_agreement_and_does_not_punish_a_missing_vector():
 def test_an_empty_index_imports_no_heavy_library(tmp_path):
     program = """
 import asyncio, pathlib, sys
+from contextlib import aclosing
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.index import HybridIndex
 async def main():
-    async with Embedder("local", pathlib.Path(sys.argv[1])) as embedder, HybridIndex(embedder) as index:
+    async with Embedder("local", pathlib.Path(sys.argv[1])) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [])
         print(await index.search("repo", "anything"), embedder.status.state)
 asyncio.run(main())
@@ -160,26 +162,25 @@ class _QdrantOverHttp(BaseHTTPRequestHandler):
 
 
 @pytest.mark.filterwarnings("ignore:Api key is used with an insecure connection")
-async def test_a_server_gets_vectors_but_no_text_and_is_refilled_after_an_outage(tmp_path, monkeypatch):
+async def test_a_server_gets_vectors_but_no_text_and_is_refilled_after_an_outage(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(mirror, "RETRY_SECONDS", 0.02)
     with ThreadingHTTPServer(("127.0.0.1", 0), _QdrantOverHttp) as server:
         server.engine, server.heard = QdrantClient(":memory:"), []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
-        async with HybridIndex(Embedder("none", tmp_path), url, api_key="key") as index:
+        async with aclosing(HybridIndex(Embedder("none", tmp_path), url, api_key="key")) as index:
             await index.upsert("repo", DOCUMENTS)
-            await index.settled()
+            await settled(index)
             assert await ids(index, "repo", "TS2345") == ["code"]
             assert server.heard[-1][0].endswith("/points/query")
             assert all(key == "key" and b"TS2345" not in body for _, key, body in server.heard)
 
             server.engine = None
             assert await ids(index, "repo", "TS2345") == ["code"]
-            assert "503" in index.problem
+            assert "503" in caplog.text
 
             server.engine = QdrantClient(":memory:")
-            await eventually(lambda: index.problem is None)
-            await index.settled()
+            await settled(index)
             (collection,) = server.engine.get_collections().collections
             assert server.engine.count(collection.name).count == len(DOCUMENTS)
         server.shutdown()

@@ -1,0 +1,10 @@
+"""Work that goes on behind a caller's back."""
+
+import asyncio
+
+
+async def stop(work: asyncio.Task[None] | None) -> None:
+    """Cancel it, and return once it has ended."""
+    if work:
+        work.cancel()
+        await asyncio.wait([work])
