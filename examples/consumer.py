@@ -1,4 +1,4 @@
-"""A durable consumer that appends each finished task to a file. docs/consumers.md explains it.
+"""A durable consumer that appends each finished task to a file. docs/api.md explains it.
 
 eval "$(wakeline consumer changelog)"
 python examples/consumer.py finished.jsonl

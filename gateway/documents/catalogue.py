@@ -11,7 +11,8 @@ from wakeline.gateway.documents.schemas import Json, Schemas
 OPENING = """# Events
 
 Generated from `contracts/` by `python -m wakeline.gateway.documents docs`. [asyncapi.json](asyncapi.json) has the same
-as JSON Schema. To receive events, see [the API](api.md) and [consumers](consumers.md).
+as JSON Schema. To receive events, use [the feed](api.md#the-feed) or
+[a durable consumer](api.md#a-durable-consumer).
 
 An envelope carries its event in `data`, at the version that was stored. In Python, `Envelope.event` gives today's
 model. A field marked `?` has a default. A `digest` names a blob in the store."""
@@ -52,7 +53,7 @@ def _type(schema: Json) -> str:
     match schema:
         case {"$ref": str(reference)}:
             name = reference.rpartition("/")[2]
-            return "any" if name == "JsonValue" else f"[{name}](#{name.lower()})"
+            return "any" if name == "JsonValue" else f"[{name}](#{_anchor(name)})"
         case {"anyOf": list(choices)}:
             return " or ".join(map(_type, choices))
         case {"enum": list(values)}:
@@ -62,3 +63,9 @@ def _type(schema: Json) -> str:
         case {"additionalProperties": dict(values)}:
             return f"map to {_type(values)}"
     return str(FORMATS.get(schema.get("pattern", "")) or schema.get("format") or schema.get("type", "any"))
+
+
+def _anchor(model: str) -> str:
+    """An event can be a field of another, and its heading has its wire name."""
+    events = {kind.__name__: f"{kind.WIRE}-version-{kind.VERSION}" for kind in EVENTS.values()}
+    return events.get(model, model).replace(".", "").lower()

@@ -28,7 +28,7 @@ def result(call_id, output):
 
 
 def test_the_docs_give_every_view_with_its_real_columns(empty):
-    documented, pages = {}, DOC.read_text() + DOC.with_name("memory.md").read_text()
+    documented, pages = {}, DOC.read_text()
     for name, section in re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", pages, re.M | re.S):
         is_total = name == "intervention_rates"
         documented[name] = {} if is_total else {"seq": "BIGINT", "time": "TIMESTAMP", "session_id": "VARCHAR"}
