@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.clone import DELETED, Entry
-from wakeline.services.workspace.furniture import MAX_FILE_BYTES
+from wakeline.services.workspace.furniture import MAX_FILE_BYTES, is_within
 
 MAX_STEP_BYTES = 50_000_000
 MAX_STEP_FILES = 5000
@@ -44,7 +44,7 @@ def screen(
     for change in changes:
         if not _is_deliverable(change) or secrets.mask(change.path) != change.path:
             left_out[change.path] = BAD_NAME
-        elif any(f"{change.path}/".startswith(f"{submodule}/") for submodule in submodules):
+        elif is_within(change.path, submodules):
             left_out[change.path] = IN_SUBMODULE
         elif change.size > (MAX_MOVED_BYTES if change.path in moved else MAX_FILE_BYTES):
             left_out[change.path] = TOO_LARGE_TO_CHANGE if change.path in tracked else TOO_LARGE

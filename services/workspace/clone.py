@@ -38,6 +38,7 @@ class Clone:
     """Every method blocks."""
 
     def __init__(self, cache: Path, repository: Repository, earlier: Sequence[Repository] = ()) -> None:
+        self.cache = cache
         self.repository = repository
         self.bases = (repository, *earlier)
         self.object_format = object_format(repository)
@@ -186,8 +187,7 @@ class Clone:
     def commit(self, tree: str, parent: str | None, message: str, seconds: int = 0) -> str:
         """The same arguments give the same commit."""
         author = self.repository.author
-        ident = {"NAME": author.name, "EMAIL": author.email, "DATE": f"@{seconds} +0000"}
-        git = self.git.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
+        git = self.git.signed_by(author.name, author.email, f"@{seconds} +0000")
         text = message.replace("\0", "").rstrip() + "\n"
         return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
 

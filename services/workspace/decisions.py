@@ -150,6 +150,8 @@ def evolve(state: State, envelope: Envelope) -> State:
             return replace(state, ended=True)
         case BriefPrepared():
             return replace(state, commands=event.commands, briefed=True)
+        case CommandsAdopted():
+            return replace(state, commands=adopting(state.commands, event))
         case WorkspaceRequested():
             return _requested(state, event, envelope.seq)
         case SandboxSpawned():
@@ -160,19 +162,19 @@ def evolve(state: State, envelope: Envelope) -> State:
             return _called(state, event, workspace_id, envelope.seq)
         case ToolCompleted():
             return _completed(state, event)
-        case CommandsAdopted():
-            return replace(state, commands=adopting(state.commands, event))
+    return _evolve_requests(state, envelope)
+
+
+def _evolve_requests(state: State, envelope: Envelope) -> State:
+    match event := envelope.event:
         case ChecksRequested() if event.check_id not in state.checks:
             return replace(state, checks={**state.checks, event.check_id: Check(event)})
         case ChecksCompleted():
             return replace(state, checks={**state.checks, event.check_id: None})
         case MergeRequested():
-            return replace(
-                state, merges={**state.merges, f"{event.task_id}/{event.attempt}/{event.head}": Merge(event)}
-            )
+            return replace(state, merges={**state.merges, _merge_key(event): Merge(event)})
         case MergePrepared():
-            merges = _without(state.merges, f"{event.task_id}/{event.attempt}/{event.head}")
-            return _learn(replace(state, merges=merges), event.snapshot)
+            return _learn(replace(state, merges=_without(state.merges, _merge_key(event))), event.snapshot)
         case DeliveryRequested():
             return replace(state, delivery=Deliver(event, int(envelope.time.timestamp())))
         case BranchDelivered():
@@ -195,6 +197,10 @@ def due(state: State) -> list[Effect]:
         *state.merges.values(),
         *([state.delivery] if state.delivery else []),
     ]
+
+
+def _merge_key(event: MergeRequested | MergePrepared) -> str:
+    return f"{event.task_id}/{event.attempt}/{event.head}"
 
 
 def _claimed(state: State, claim: Claim) -> State:

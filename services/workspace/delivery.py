@@ -41,10 +41,8 @@ def receive(git: Git, base: str | None, delivered: BranchDelivered, *packs: byte
     tip = _tip(base, delivered.commits)
     for pack in packs:
         git.run(*_UNPACK, "--strict", stdin=pack)
-    if (
-        tuple(git.text("rev-list", "--reverse", tip, *([f"^{base}"] if base else []), "--").split())
-        != delivered.commits
-    ):
+    received = git.text("rev-list", "--reverse", tip, *([f"^{base}"] if base else []), "--").split()
+    if tuple(received) != delivered.commits:
         raise GitFailed("its commits are not those that the session delivered")
     name = git.text("check-ref-format", "--branch", delivered.branch)
     return _place(git, name, delivered.commits or (tip,), delivered.extends)

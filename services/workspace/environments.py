@@ -173,7 +173,7 @@ async def visiting(
     log: Log, clone: Clone, environ: Mapping[str, str], chosen: Confinement, allowed_hosts: Sequence[str]
 ) -> AsyncIterator[tuple[Environments, Workspace]]:
     """One workspace outside any session, which is gone afterwards. Prepare the environments first."""
-    cache = clone.path.parent.parent
+    cache = clone.cache
     kind = await asyncio.to_thread(open_kind, chosen, clone, environ, cache.parent)
     folder = cache / "sessions" / f"visit-{uuid.uuid4().hex}"
     environments = Environments(log, clone, kind, folder, chosen.limits, lambda: allowed_hosts)

@@ -43,6 +43,11 @@ class Git:
     def using(self, **variables: str) -> "Git":
         return Git(self.folder, {**self.environ, **variables})
 
+    def signed_by(self, name: str, email: str, date: str | None = None) -> "Git":
+        """Its commits have this author and committer."""
+        ident = {"NAME": name, "EMAIL": email} | ({"DATE": date} if date else {})
+        return self.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
+
     def run(
         self, *args: str, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
     ) -> bytes:

@@ -1,7 +1,6 @@
 """A tree as a plain folder for a person to edit, and their folder as a tree again."""
 
 import asyncio
-import hashlib
 import os
 import posixpath
 import stat
@@ -93,7 +92,7 @@ def _read_edit(clone: Clone, folder: Path, tree: str, secrets: Secrets) -> tuple
     found = [Change(path, DELETED, 0) for path in lent if path not in present]
     for path in sorted(new | (present & lent.keys())):
         change = _describe(folder, path)
-        if path not in lent or lent[path] != Entry(change.mode, _blob_id(clone, _content(folder, change))):
+        if path not in lent or lent[path] != Entry(change.mode, clone.blob_id(_content(folder, change))):
             found.append(change)
     submodules = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
     kept, left_out = changes.screen(found, entries, submodules, secrets, clone.sizes)
@@ -125,10 +124,6 @@ def _content(folder: Path, change: Change) -> bytes:
         return b""
     place = folder / change.path
     return os.fsencode(place.readlink()) if change.mode == LINK else place.read_bytes()
-
-
-def _blob_id(clone: Clone, content: bytes) -> str:
-    return hashlib.new(clone.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
 
 
 def _carry_over(clone: Clone, files: list[File], lent: str, current: str) -> list[File]:

@@ -15,6 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.services.kit import background
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.inside import console
 from wakeline.services.workspace.workspace import Workspace
@@ -57,8 +58,7 @@ async def run_shell(
         await relaying
         return status.exit_code
     finally:
-        relaying.cancel()
-        await asyncio.wait([relaying])
+        await background.stop(relaying)
 
 
 async def _relay(ends: Mapping[str, asyncio.Queue[socket.socket]], streams: Sequence[int]) -> None:

@@ -99,8 +99,7 @@ def _commit(git: Git, repository: Repository, secrets: Secrets) -> Packed:
         if any(secrets.spans(content + path.encode())):
             why = "holds the value of one of your secret variables, and including it would put that in the store"
             raise Refused("setup", f"{secrets.mask(path)} {why}; take it out, or ignore or stash the file")
-    ident = {"NAME": author.name, "EMAIL": author.email}
-    signed = git.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
+    signed = git.signed_by(author.name, author.email)
     commit = signed.text("commit-tree", "--no-gpg-sign", tree, *(("-p", parent) if parent else ()), "-m", MESSAGE)
     pack = pack_commits(git, commit, parent)
     included = Included(parent=parent, pack=digest_of(pack), paths=tuple(changes)[:MAX_UNCOMMITTED])

@@ -120,7 +120,7 @@ class Workspace:
         return snapshot, changes.describe(news)
 
     def require_room(self) -> None:
-        require_room(self._clone.path.parent.parent)
+        require_room(self._clone.cache)
 
     async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
         built = await self._byproducts.among(found, self.entries, self.launch)

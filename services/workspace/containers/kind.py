@@ -31,7 +31,7 @@ class ContainerKind:
     confined = True
 
     def __init__(self, engine: Engine, clone: Clone, containers: Containers, limits: Limits) -> None:
-        self._cache = clone.path.parent.parent
+        self._cache = clone.cache
         owner = digest_of(f"{socket.gethostname()} {self._cache}".encode())[:16]
         self._yard = Yard(engine, clone, limits, owner)
         self._engine = engine
@@ -119,7 +119,8 @@ class ContainerKind:
         entries = self._clone.entries_with_submodules(self._clone.repository.base_tree)
         if dockerfile not in entries or entries[dockerfile].mode not in ("100644", "100755"):
             raise sources.Forbidden("the base commit has no such file")
-        for base in sources.base_images(self._clone.read(entries[dockerfile].id).decode("utf-8-sig", errors="replace")):
+        content = self._clone.read(entries[dockerfile].id)
+        for base in sources.base_images(content.decode("utf-8-sig", errors="replace")):
             try:
                 self._pull(base)
                 for further in sources.base_images("\n".join(builder.triggers(base))):
@@ -129,9 +130,8 @@ class ContainerKind:
         # The client opens .dockerignore on the host.
         plain = {path: each for path, each in entries.items() if path.lower() != ".dockerignore" or each.mode != LINK}
         self._clone.check_out(plain, context)
-        if (checked := context / dockerfile).is_symlink() or checked.read_bytes() != self._clone.read(
-            entries[dockerfile].id
-        ):
+        checked = context / dockerfile
+        if checked.is_symlink() or checked.read_bytes() != content:
             raise sources.Forbidden("another file of the repository has the same name, in another case")
 
     async def _try(self, image: Image, *, may_hold_project: bool) -> None:
@@ -151,6 +151,5 @@ class ContainerKind:
         await sandbox.start("path", _IMPORT_PATH, json.loads(await sandbox.ask("describe"))["environ"])
         folders = (await sandbox.wait("path", 60, then_kill=True)).output.head.decode(errors="replace").splitlines()
         entries = await asyncio.to_thread(self._clone.entries, self._clone.repository.base_tree)
-        return (await sandbox.ask("find_copy", folders=folders, blobs=layers.blob_ids(entries))).decode(
-            errors="replace"
-        )
+        copy = await sandbox.ask("find_copy", folders=folders, blobs=layers.blob_ids(entries))
+        return copy.decode(errors="replace")

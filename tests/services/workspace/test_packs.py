@@ -3,12 +3,15 @@ import pytest
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
+from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.worker import Sent
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import packs
 from wakeline.services.workspace.checkout import inspect_repository
 from wakeline.services.workspace.clone import Clone, File
+from wakeline.services.workspace.confinement import Confinement
 from wakeline.services.workspace.delivery import pack_delivery, receive
+from wakeline.services.workspace.environments import visiting
 from wakeline.services.workspace.git import Git, GitFailed
 from wakeline.services.workspace.stand_in import prepare_clone
 
@@ -39,6 +42,22 @@ async def test_the_base_goes_with_its_submodules_and_attributes_and_without_its_
     assert "vendor/library/lib.py" in clone.entries_with_submodules(clone.repository.base_tree)
     assert clone.filters(["a.bin"]) == {"a.bin": "lfs"}
     assert b"old.txt" not in await log.get(clone.repository.pack)
+
+
+async def test_a_visit_to_a_sent_repository_hides_the_whole_home_and_uses_its_cache(log, tmp_path):
+    tools = tmp_path / "tools"
+    (tools / "home/store").mkdir(parents=True)
+    (tools / "home/store/log").touch()
+    clone = await send(log, make_repository(tmp_path / "repo", {"a.txt": "a\n"}), tools / "home/cache")
+    environ = {"HOME": str(tmp_path / "user"), "PATH": f"{tools}:/usr/bin:/bin"}
+
+    async with visiting(log, clone, environ, Confinement("local", Limits(), Containers()), ()) as (_, workspace):
+        await workspace.reset(clone.repository.base_tree)
+        await workspace.sandbox.start("look", f"cd {tools} && find .", workspace.environ({}))
+        seen = await workspace.sandbox.wait("look", 60)
+
+    assert seen.output.head.split() == [b".", b"./home"]
+    assert workspace.site.path.is_relative_to(tools / "home/cache/sessions")
 
 
 @pytest.mark.parametrize(

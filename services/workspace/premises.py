@@ -1,0 +1,85 @@
+"""What one session has on this machine: its clone, its environments and its workspaces."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.settings import Settings
+from wakeline.services.kit.service import Context
+from wakeline.services.workspace import folders, stand_in
+from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.confinement import Confinement
+from wakeline.services.workspace.decisions import State
+from wakeline.services.workspace.environments import Environments
+from wakeline.services.workspace.kinds import open_kind
+from wakeline.services.workspace.permissions import Permissions
+from wakeline.services.workspace.sandbox import Sandbox
+from wakeline.services.workspace.snapshots import restore_tree
+from wakeline.services.workspace.workspace import Workspace
+
+
+class Premises:
+    def __init__(
+        self, cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
+    ) -> None:
+        state = context.state()
+        assert state.repository is not None, "a session's history starts with its repository"
+        self._context = context
+        self._log = context.log
+        self.folder = cache / "sessions" / context.session_id
+        self.clone = Clone(cache, state.repository, state.earlier)
+        self.permissions = Permissions(context, self.folder / ".gates")
+        asked = self.settings
+        chosen = own
+        if asked.sandbox != "remote":
+            chosen = Confinement(asked.sandbox, asked.limits, asked.containers, asked.visible_files)
+        self.kind = chosen.kind
+        self._open_kind = partial(open_kind, chosen, self.clone, environ, home)
+        self._environments: Environments | None = None
+        self._restoring = asyncio.Lock()
+        self._workspaces: dict[str, Workspace] = {}
+
+    @property
+    def settings(self) -> Settings:
+        settings = self._context.state().settings
+        assert settings is not None
+        return settings
+
+    async def restore(self, *trees: str) -> Environments:
+        """The clone is made on first use, so that a failure is recorded like that of any other effect."""
+        async with self._restoring:
+            if self._environments is None:
+                await stand_in.prepare_clone(self._log, self.clone)
+                kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
+                limits = self.settings.limits
+                self._environments = Environments(self._log, self.clone, kind, self.folder, limits, allowed)
+            for tree in trees:
+                await restore_tree(self._log, self.clone, self._context.state().recipes, tree)
+            return self._environments
+
+    async def workspace(self, name: str) -> Workspace:
+        environments = self._environments or await self.restore()
+        if name not in self._workspaces:
+            self._workspaces[name] = environments.workspace(_safe(name))
+        return self._workspaces[name]
+
+    def live_sandbox(self, name: str) -> Sandbox | None:
+        if self.kind == "none":
+            raise Refused("unconfined", "there is no preview with --sandbox none, where the ports are the machine's")
+        workspace = self._workspaces.get(name)
+        return workspace.sandbox if workspace and workspace.is_live else None
+
+    async def leave(self) -> None:
+        await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
+        if self._environments:
+            await asyncio.to_thread(self._environments.close)
+        if self._context.state().ended:
+            await asyncio.to_thread(folders.remove_folder, self.folder)
+        await asyncio.to_thread(folders.prune, self.folder.parent, self.settings.limits.retention_days, self.folder)
+
+
+def _safe(name: str) -> str:
+    """Dots can make a name that is no folder of its own, or no branch."""
+    return name.replace(".", "%2E")

@@ -1,0 +1,60 @@
+"""Answers the other services' requests for a tree's paths, texts and diffs."""
+
+import asyncio
+
+from wakeline.contracts.trees import (
+    BlobIds,
+    BlobTexts,
+    FileList,
+    FileTexts,
+    ListBlobs,
+    ListFiles,
+    ReadBlobs,
+    ReadDiff,
+    ReadFiles,
+)
+from wakeline.contracts.workspace import (
+    Diff,
+)
+from wakeline.event_store.client import Log
+from wakeline.services.workspace import reading
+from wakeline.services.workspace.git import printable
+from wakeline.services.workspace.output import line_by_line
+from wakeline.services.workspace.premises import Premises
+
+MAX_DIFF_FILES = 1000
+
+
+class Reads:
+    def __init__(self, log: Log, premises: Premises) -> None:
+        self._log = log
+        self._premises = premises
+        self._clone = premises.clone
+        self._secrets = line_by_line(log.secrets)
+
+    async def list_files(self, request: ListFiles) -> FileList:
+        await self._premises.restore(request.tree)
+        paths = await asyncio.to_thread(self._clone.entries, request.tree)
+        return FileList(paths=await self._log.put_text("".join(f"{printable(path)}\0" for path in paths)))
+
+    async def read_files(self, request: ReadFiles) -> FileTexts:
+        await self._premises.restore(request.tree)
+        return await asyncio.to_thread(
+            reading.texts, self._clone, request.tree, request.paths, self._secrets, request.as_documents
+        )
+
+    async def list_blobs(self, request: ListBlobs) -> BlobIds:
+        await self._premises.restore(request.tree)
+        return await asyncio.to_thread(reading.blob_ids, self._clone, request.tree, request.offset)
+
+    async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
+        return await asyncio.to_thread(reading.blob_texts, self._clone, request.blobs, self._secrets)
+
+    async def read_diff(self, request: ReadDiff) -> Diff:
+        await self._premises.restore(request.before, request.after)
+        files = await asyncio.to_thread(reading.diff, self._clone, request.before, request.after, self._secrets)
+        return Diff(
+            files=tuple(file for file, _ in files[:MAX_DIFF_FILES]),
+            file_count=len(files),
+            patch=await self._log.put_text("".join(patch for _, patch in files)),
+        )
