@@ -39,7 +39,7 @@ from wakeline.gateway import sessions
 from wakeline.launcher import preflight
 from wakeline.launcher.history import forking, record, syncing
 from wakeline.launcher.home import Home
-from wakeline.services.workspace.uncommitted import pack_up
+from wakeline.services.workspace.git.uncommitted import pack_up
 
 SOURCE = "worker"
 HANDOVER_SECONDS = 10

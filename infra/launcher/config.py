@@ -36,8 +36,8 @@ from wakeline.gateway.problems import explain
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
 from wakeline.launcher.stdin import not_utf8
-from wakeline.services.workspace.confinement import DEFAULT_KIND, Confinement
-from wakeline.services.workspace.hosts import allow_list_problem
+from wakeline.services.workspace.network.hosts import allow_list_problem
+from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 
 REPOSITORY_FILE = "wakeline.toml"
 MAX_FILE_BYTES = 100_000

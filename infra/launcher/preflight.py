@@ -16,9 +16,9 @@ from wakeline.launcher.config import Config, RepositoryFile, load_config, read_r
 from wakeline.launcher.home import Home
 from wakeline.services.kit.litellm_import import import_litellm_meanwhile
 from wakeline.services.kit.llm import is_priced, model_problem
-from wakeline.services.workspace.checkout import absence, delivery_problem, git_problem, inspect_repository
-from wakeline.services.workspace.confinement import Confinement
-from wakeline.services.workspace.kinds import sandbox_problem
+from wakeline.services.workspace.git.checkout import absence, delivery_problem, git_problem, inspect_repository
+from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
+from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.session import Repository
 from wakeline.gateway.github.site import Site
 from wakeline.launcher.home import Home
-from wakeline.services.workspace.git import Git, GitFailed
+from wakeline.services.workspace.git.program import Git, GitFailed
 
 ORIGIN = "refs/remotes/origin/"
 _URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]*(:\d+)?[:/][\w./~-]+?)(\.git)?/?")

@@ -38,7 +38,7 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.session import adopting
-from wakeline.services.workspace.hosts import HostGates, echo_answers, evolve_gates
+from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
 
 Value = TypeVar("Value")
 

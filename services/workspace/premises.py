@@ -8,15 +8,16 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import Settings
 from wakeline.services.kit.service import Context
-from wakeline.services.workspace import folders, stand_in
-from wakeline.services.workspace.clone import Clone
-from wakeline.services.workspace.confinement import Confinement
+from wakeline.services.workspace import folders
 from wakeline.services.workspace.decisions import State
-from wakeline.services.workspace.environments import Environments
-from wakeline.services.workspace.kinds import open_kind
-from wakeline.services.workspace.permissions import Permissions
-from wakeline.services.workspace.sandbox import Sandbox
-from wakeline.services.workspace.snapshots import restore_tree
+from wakeline.services.workspace.environments.provision import Environments
+from wakeline.services.workspace.git import stand_in
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.network.permissions import Permissions
+from wakeline.services.workspace.sandboxes.choosing import open_kind
+from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+from wakeline.services.workspace.snapshots.storage import restore_tree
 from wakeline.services.workspace.workspace import Workspace
 
 

@@ -17,10 +17,10 @@ from wakeline.contracts.workspace import (
     Diff,
 )
 from wakeline.event_store.client import Log
-from wakeline.services.workspace import reading
-from wakeline.services.workspace.git import printable
-from wakeline.services.workspace.output import line_by_line
+from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.premises import Premises
+from wakeline.services.workspace.sandboxes.output import line_by_line
 
 MAX_DIFF_FILES = 1000
 

@@ -22,20 +22,23 @@ from wakeline.contracts.workspace import (
     SandboxSpawned,
 )
 from wakeline.services.kit.service import Context, Perform, Service
-from wakeline.services.workspace import calls, folders, preparation, stand_in
-from wakeline.services.workspace.checking import Checking
-from wakeline.services.workspace.confinement import DEFAULT_KIND, Confinement
+from wakeline.services.workspace import folders
+from wakeline.services.workspace.checks.checking import Checking
+from wakeline.services.workspace.checks.passes import Passes
 from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
-from wakeline.services.workspace.delivery import deliver, pack_delivery
-from wakeline.services.workspace.environments import Ask
-from wakeline.services.workspace.merging import merge
-from wakeline.services.workspace.output import line_by_line
-from wakeline.services.workspace.passes import Passes
+from wakeline.services.workspace.environments import preparation
+from wakeline.services.workspace.environments.preparation import NotReady
+from wakeline.services.workspace.environments.provision import Ask
+from wakeline.services.workspace.git import stand_in
+from wakeline.services.workspace.git.delivery import deliver, pack_delivery
+from wakeline.services.workspace.git.merging import merge
+from wakeline.services.workspace.network.previews import Previews
 from wakeline.services.workspace.premises import Premises
-from wakeline.services.workspace.preparation import NotReady
-from wakeline.services.workspace.previews import Previews
 from wakeline.services.workspace.reads import Reads
-from wakeline.services.workspace.tools import Answer
+from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
+from wakeline.services.workspace.sandboxes.output import line_by_line
+from wakeline.services.workspace.tools import calls
+from wakeline.services.workspace.tools.toolbox import Answer
 from wakeline.services.workspace.workspace import Workspace
 
 

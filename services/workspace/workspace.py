@@ -6,16 +6,17 @@ from collections.abc import Iterable, Mapping
 
 from wakeline.contracts.workspace import Snapshot
 from wakeline.event_store.client import Log
-from wakeline.services.workspace import changes, proxy
-from wakeline.services.workspace.byproducts import Byproducts
-from wakeline.services.workspace.changes import Change
-from wakeline.services.workspace.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.folders import remove_folder, require_room
-from wakeline.services.workspace.hosts import Host
-from wakeline.services.workspace.kind import Contents, Fittings, Launch, Site
-from wakeline.services.workspace.line_endings import LineEndings, with_crlf
-from wakeline.services.workspace.sandbox import Declined, Sandbox, SandboxLost
-from wakeline.services.workspace.snapshots import record_tree
+from wakeline.services.workspace.git.clone import DELETED, SUBMODULE, Clone, Entry, File
+from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
+from wakeline.services.workspace.network import proxy
+from wakeline.services.workspace.network.hosts import Host
+from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings, Launch, Site
+from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, SandboxLost
+from wakeline.services.workspace.snapshots import changes
+from wakeline.services.workspace.snapshots.byproducts import Byproducts
+from wakeline.services.workspace.snapshots.changes import Change
+from wakeline.services.workspace.snapshots.storage import record_tree
 from wakeline.services.workspace.threads import to_the_end
 
 BARE = Fittings()

@@ -8,9 +8,9 @@ from tests.services.workspace.every_kind import EveryKind
 from tests.support.crew import Crew
 from tests.support.waiting import until
 from wakeline.contracts.settings import Containers, Limits
-from wakeline.services.workspace.confinement import Confinement
 from wakeline.services.workspace.containers import kubernetes_engine, pods
-from wakeline.services.workspace.kinds import sandbox_problem
+from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
+from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 RULES = [
     {"apiGroups": [""], "resources": ["pods"], "verbs": ["create", "get", "list", "delete"]},

@@ -15,7 +15,8 @@ from wakeline.gateway.moving import files
 from wakeline.launcher import config, stdin
 from wakeline.launcher.cli import app
 from wakeline.services.planner import brief
-from wakeline.services.workspace import changes, furniture
+from wakeline.services.workspace.sandboxes import furniture
+from wakeline.services.workspace.snapshots import changes
 
 
 def longest(model, field):

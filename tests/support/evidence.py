@@ -4,7 +4,7 @@ from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, F
 from wakeline.services.reviewer.tester import Evidence, Side, judge
 from wakeline.services.reviewer.weakening.findings import files_to_read
 from wakeline.services.reviewer.weakening.reach import follow
-from wakeline.services.workspace.results import count, found_no_tests
+from wakeline.services.workspace.checks.results import count, found_no_tests
 
 
 def ran(exit_code=None, *, passed=(), failed=(), skipped=(), command="pytest", output="", **fields):

@@ -13,8 +13,8 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.terminal import findings
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.terminal.timeline import show_text
-from wakeline.services.workspace.kinds import sandbox_problem
-from wakeline.services.workspace.past import Past
+from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
+from wakeline.services.workspace.visits.past import Past
 
 
 async def bisect(

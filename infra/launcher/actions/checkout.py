@@ -8,7 +8,7 @@ from wakeline.launcher.connection import connect
 from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import files_at
 from wakeline.launcher.terminal.screen import Screen
-from wakeline.services.workspace.past import Past
+from wakeline.services.workspace.visits.past import Past
 
 
 async def checkout(prefix: str, seq: int, folder: Path, *, as_json: bool) -> None:

@@ -9,9 +9,9 @@ from wakeline.launcher.connection import connect
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.launcher.terminal.timeline import DIFF_STYLES
-from wakeline.services.workspace import patches, reading
-from wakeline.services.workspace.output import line_by_line
-from wakeline.services.workspace.past import Past
+from wakeline.services.workspace.git import patches, reading
+from wakeline.services.workspace.sandboxes.output import line_by_line
+from wakeline.services.workspace.visits.past import Past
 
 
 async def diff(prefix: str | None, task_id: str | None, *, stat: bool, as_json: bool) -> None:

@@ -19,7 +19,7 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
 from wakeline.launcher.terminal.screen import Screen, complain
-from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.git.checkout import inspect_repository
 
 SOURCE = "gateway"
 

@@ -20,7 +20,7 @@ from wakeline.launcher.memory_wiring import keeper_for
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.services.memory.librarian.service import serve_librarian
 from wakeline.services.memory.library.wording import title_of
-from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.git.checkout import inspect_repository
 
 Item = TypeVar("Item", bound=Message)
 

@@ -13,12 +13,12 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
 from wakeline.services.planner import brief
-from wakeline.services.workspace import reading
-from wakeline.services.workspace.checkout import inspect_repository
-from wakeline.services.workspace.clone import Clone
-from wakeline.services.workspace.layers import Layer
-from wakeline.services.workspace.preparation import NotReady
-from wakeline.services.workspace.rehearsal import Stage, rehearse
+from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.environments.preparation import NotReady
+from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.visits.rehearsal import Stage, rehearse
 
 _ADVICE = {
     r"Connection refused|ECONNREFUSED|could not connect|Is the server running": (

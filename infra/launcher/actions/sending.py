@@ -13,10 +13,10 @@ from wakeline.gateway.client import Unreachable
 from wakeline.launcher.config import read_repository_file
 from wakeline.launcher.connection import Connection, connect
 from wakeline.launcher.terminal.screen import Screen, complain
-from wakeline.services.workspace.checkout import git_problem, inspect_repository
-from wakeline.services.workspace.delivery import receive
-from wakeline.services.workspace.git import Git, GitFailed
-from wakeline.services.workspace.uncommitted import pack_up
+from wakeline.services.workspace.git.checkout import git_problem, inspect_repository
+from wakeline.services.workspace.git.delivery import receive
+from wakeline.services.workspace.git.program import Git, GitFailed
+from wakeline.services.workspace.git.uncommitted import pack_up
 
 
 async def for_a_server(connection: Connection, order: NewSession) -> NewSession:

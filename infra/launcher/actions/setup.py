@@ -16,9 +16,9 @@ from wakeline.launcher.preflight import models_in_use
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.kit.llm import model_problem
 from wakeline.services.memory.search.embedder import Embedder
-from wakeline.services.workspace.checkout import git_problem
-from wakeline.services.workspace.hosts import allow_list_problem
-from wakeline.services.workspace.kinds import sandbox_problem
+from wakeline.services.workspace.git.checkout import git_problem
+from wakeline.services.workspace.network.hosts import allow_list_problem
+from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 
 OUTPUT_LINES = 30
 EMBEDDER_SECONDS = 30

@@ -16,9 +16,9 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.terminal import relay
 from wakeline.launcher.terminal.screen import Screen
-from wakeline.services.workspace.kinds import sandbox_problem
-from wakeline.services.workspace.past import Past
-from wakeline.services.workspace.shell import for_a_person, run_shell
+from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
+from wakeline.services.workspace.visits.past import Past
+from wakeline.services.workspace.visits.shell import for_a_person, run_shell
 
 INTERRUPTED = 128 + signal.SIGINT
 

@@ -12,9 +12,10 @@ from wakeline.launcher.history import handing_back, record
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.loans import Loan, free_folder, loans_of
 from wakeline.launcher.terminal.screen import Screen, one_line
-from wakeline.services.workspace import lending, reading
-from wakeline.services.workspace.output import line_by_line
-from wakeline.services.workspace.past import Past
+from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.sandboxes.output import line_by_line
+from wakeline.services.workspace.visits import lending
+from wakeline.services.workspace.visits.past import Past
 
 SOURCE = "person"
 POLL_SECONDS = 0.5

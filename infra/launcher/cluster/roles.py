@@ -37,9 +37,9 @@ from wakeline.services.memory.librarian.service import serve_librarian
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
-from wakeline.services.workspace.checkout import git_problem
-from wakeline.services.workspace.confinement import Confinement
-from wakeline.services.workspace.kinds import sandbox_problem
+from wakeline.services.workspace.git.checkout import git_problem
+from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
+from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.service import workspace_service
 
 logger = logging.getLogger(__name__)

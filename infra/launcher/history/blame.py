@@ -8,8 +8,8 @@ from wakeline.event_store.client import Log
 from wakeline.launcher.history import record, steps
 from wakeline.launcher.history.commits import Commits, Line
 from wakeline.launcher.history.lineage import Lineage, Version
-from wakeline.services.workspace.clone import Clone, File
-from wakeline.services.workspace.past import Past
+from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.visits.past import Past
 
 
 class Authorship(Message):

@@ -6,7 +6,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.session import BaseMoved, SessionEnded
 from wakeline.launcher.history import record
 from wakeline.launcher.history.commits import Commits
-from wakeline.services.workspace.checkout import absence, inspect_repository
+from wakeline.services.workspace.git.checkout import absence, inspect_repository
 
 
 def move_base(history: record.History, onto: str) -> BaseMoved:

@@ -17,7 +17,6 @@ from docker.utils.socket import SocketError, frames_iter
 
 from wakeline.contracts.settings import Limits
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace import proxy
 from wakeline.services.workspace.containers.engine import (
     KEPT,
     NOBODY,
@@ -28,6 +27,7 @@ from wakeline.services.workspace.containers.engine import (
     Volume,
     runner_command,
 )
+from wakeline.services.workspace.network import proxy
 
 LABEL = "wakeline"
 BUILT = "wakeline-built"

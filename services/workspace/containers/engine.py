@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from wakeline.services.workspace.inside import boot
-from wakeline.services.workspace.sandbox import SandboxLost
+from wakeline.services.workspace.sandboxes.sandbox import SandboxLost
 
 NOBODY = 65534
 """The user and the group, which nearly every image has in /etc/passwd."""

@@ -12,15 +12,16 @@ from pathlib import Path
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Commands, Containers, Limits
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace import hosts, layers, proxy
-from wakeline.services.workspace.clone import LINK, Clone
 from wakeline.services.workspace.containers import sources
 from wakeline.services.workspace.containers.engine import LACKS, Builder, Engine, EngineFailed, Image, Volumes
 from wakeline.services.workspace.containers.site import ContainerSite, Yard
-from wakeline.services.workspace.kind import Allowed
-from wakeline.services.workspace.layers import Layer
-from wakeline.services.workspace.preparation import NotReady
-from wakeline.services.workspace.sandbox import Sandbox, SandboxLost
+from wakeline.services.workspace.environments import layers
+from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.environments.preparation import NotReady
+from wakeline.services.workspace.git.clone import LINK, Clone
+from wakeline.services.workspace.network import hosts, proxy
+from wakeline.services.workspace.sandboxes.protocols import Allowed
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 
 DOCKERFILE = "Dockerfile"
 _NEEDS = "A sandbox needs sh, bash, git and python3: add them in a Dockerfile, or set `image` to one that has them."

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
-from wakeline.services.workspace import furniture, layers, proxy
-from wakeline.services.workspace.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry
 from wakeline.services.workspace.containers.attached import AttachedLine
 from wakeline.services.workspace.containers.engine import HOME, KEPT, LISTING, OURS, Engine, Image, Volume, Volumes
+from wakeline.services.workspace.environments import layers
+from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder, require_room
-from wakeline.services.workspace.kind import Contents, Fittings, Launch
-from wakeline.services.workspace.layers import Layer
-from wakeline.services.workspace.sandbox import Sandbox, SandboxLost
+from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry
+from wakeline.services.workspace.network import proxy
+from wakeline.services.workspace.sandboxes import furniture
+from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings, Launch
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 from wakeline.services.workspace.threads import to_the_end
 
 ARCHIVE = "layer.tar"

@@ -16,9 +16,9 @@ from wakeline.contracts.store import Lease
 from wakeline.contracts.trees import ReadFiles
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, SandboxSpawned
 from wakeline.services.kit.runner import run_session
-from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.uncommitted import pack_up
 from wakeline.services.workspace.service import workspace_service
-from wakeline.services.workspace.uncommitted import pack_up
 
 
 class Bench:

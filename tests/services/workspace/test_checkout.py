@@ -2,8 +2,8 @@ import pytest
 
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
-from wakeline.services.workspace.checkout import delivery_problem, git_problem, inspect_repository
-from wakeline.services.workspace.local import local_problem
+from wakeline.services.workspace.git.checkout import delivery_problem, git_problem, inspect_repository
+from wakeline.services.workspace.local.kind import local_problem
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from wakeline.contracts import workspace as contract
 from wakeline.contracts.settings import Limits
-from wakeline.services.workspace.results import found_no_tests, read_results, why_not_executed
+from wakeline.services.workspace.checks.results import found_no_tests, read_results, why_not_executed
 
 SUITE = """
 import pytest

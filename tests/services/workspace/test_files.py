@@ -2,8 +2,8 @@ import pytest
 
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.editing import ToolError, edited, numbered, rewritten
-from wakeline.services.workspace.output import Output, last_bytes, line_by_line, shown
+from wakeline.services.workspace.sandboxes.output import Output, last_bytes, line_by_line, shown
+from wakeline.services.workspace.tools.editing import ToolError, edited, numbered, rewritten
 
 
 @pytest.mark.parametrize(

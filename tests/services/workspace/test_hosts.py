@@ -3,8 +3,8 @@ from functools import reduce
 import pytest
 
 from wakeline.contracts.conductor import GateAnswered
-from wakeline.services.workspace import hosts
-from wakeline.services.workspace.hosts import Host, HostGates
+from wakeline.services.workspace.network import hosts
+from wakeline.services.workspace.network.hosts import Host, HostGates
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ import pytest
 from tests.support.folding import Fold, started
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
-from wakeline.services.workspace.checkout import inspect_repository
-from wakeline.services.workspace.clone import Entry, File
-from wakeline.services.workspace.lending import lend, lendable, take_back
-from wakeline.services.workspace.past import Past
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Entry, File
+from wakeline.services.workspace.visits.lending import lend, lendable, take_back
+from wakeline.services.workspace.visits.past import Past
 
 LINES = "".join(f"{number}\n" for number in range(10))
 

@@ -7,9 +7,9 @@ from tests.support.repositories import git, make_repository
 from wakeline.contracts.conductor import DeliveryRequested, MergeRequested, PlannedCommit
 from wakeline.contracts.trees import ListFiles, ReadDiff, ReadFiles
 from wakeline.contracts.workspace import BranchDelivered, MergePrepared
-from wakeline.services.workspace.checkout import inspect_repository
-from wakeline.services.workspace.clone import Clone, File
-from wakeline.services.workspace.delivery import deliver
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.delivery import deliver
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 

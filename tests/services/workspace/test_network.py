@@ -7,7 +7,7 @@ from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.session import SessionForked
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.proxy import PORT
+from wakeline.services.workspace.network.proxy import PORT
 
 
 @pytest.fixture

@@ -6,14 +6,14 @@ from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.worker import Sent
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace import packs
-from wakeline.services.workspace.checkout import inspect_repository
-from wakeline.services.workspace.clone import Clone, File
-from wakeline.services.workspace.confinement import Confinement
-from wakeline.services.workspace.delivery import pack_delivery, receive
-from wakeline.services.workspace.environments import visiting
-from wakeline.services.workspace.git import Git, GitFailed
-from wakeline.services.workspace.stand_in import prepare_clone
+from wakeline.services.workspace.environments.provision import visiting
+from wakeline.services.workspace.git import packs
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.delivery import pack_delivery, receive
+from wakeline.services.workspace.git.program import Git, GitFailed
+from wakeline.services.workspace.git.stand_in import prepare_clone
+from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 
 async def send(log, repo, cache):

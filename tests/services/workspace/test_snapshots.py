@@ -14,8 +14,8 @@ from wakeline.contracts.trees import ReadDiff
 from wakeline.contracts.workspace import BranchDelivered, ChangeList, SandboxSpawned
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import folders
-from wakeline.services.workspace.changes import TOO_LARGE, Change, screen
-from wakeline.services.workspace.clone import Entry
+from wakeline.services.workspace.git.clone import Entry
+from wakeline.services.workspace.snapshots.changes import TOO_LARGE, Change, screen
 
 
 async def changed(bench, result):
@@ -116,7 +116,7 @@ def test_a_builds_output_stays_out_whole_and_the_work_beside_it_is_kept(name, co
 
 
 async def test_what_is_too_large_to_add_can_still_be_moved(bench, monkeypatch):
-    monkeypatch.setattr("wakeline.services.workspace.changes.MAX_STEP_FILES", 3)
+    monkeypatch.setattr("wakeline.services.workspace.snapshots.changes.MAX_STEP_FILES", 3)
     await bench.start({"large": bytes(10_000_001), **{f"src/{number}": str(number) for number in range(4)}})
     moved = await bench.bash("mv large renamed; mv src lib")
     edited = await bench.bash("echo more >> renamed")

@@ -3,9 +3,9 @@ import shutil
 
 from tests.services.workspace.test_environments import another_session
 from tests.support.repositories import make_repository
-from wakeline.services.workspace import layers
-from wakeline.services.workspace.checkout import absence, inspect_repository
-from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.environments import layers
+from wakeline.services.workspace.git.checkout import absence, inspect_repository
+from wakeline.services.workspace.git.clone import Clone
 
 
 async def test_a_task_that_breaks_what_the_setup_script_calls_fails_its_checks(bench):

@@ -5,8 +5,8 @@ from tests.services.workspace.test_snapshots import deliver, lose_the_cache
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace import uncommitted
-from wakeline.services.workspace.checkout import inspect_repository
+from wakeline.services.workspace.git import uncommitted
+from wakeline.services.workspace.git.checkout import inspect_repository
 
 SECRET = "sk-0123456789"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.repositories import git, make_repository
-from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.git.clone import Clone
 
 ATTRIBUTES = "* text=auto\n*.csv text eol=crlf\n*.bat eol=crlf\n*.raw -text\n"
 

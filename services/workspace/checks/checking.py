@@ -1,0 +1,74 @@
+"""Answers a request for checks: from an earlier session's pass, or in a workspace made for it."""
+
+import asyncio
+from functools import partial
+
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.workspace import (
+    Analysis,
+    ChecksCompleted,
+    ChecksRequested,
+    ChecksUnderway,
+)
+from wakeline.services.kit.service import Context
+from wakeline.services.workspace.checks.analysers import analyse
+from wakeline.services.workspace.checks.checker import Checker, run_checks
+from wakeline.services.workspace.checks.passes import Passes
+from wakeline.services.workspace.decisions import State
+from wakeline.services.workspace.environments.preparation import NotReady, variables
+from wakeline.services.workspace.premises import Premises
+
+
+class Checking:
+    def __init__(self, context: Context[State], premises: Premises, passes: Passes) -> None:
+        self._context = context
+        self._log = context.log
+        self._premises = premises
+        self._passes = passes
+        self._slots = asyncio.Semaphore(premises.settings.limits.parallel_checks)
+
+    async def run(self, request: ChecksRequested) -> ChecksCompleted:
+        commands = self._context.state().commands
+        analyser = request.analyser and request.analyser.command
+        if not (subject := request.test or request.lint or analyser or commands.setup):
+            return ChecksCompleted(**request.subject, test=None, lint=None)
+        try:
+            return await self._check_tree(request, await self._tree_to_check(request), commands)
+        except NotReady as failure:
+            result = failure.in_place_of(subject)
+            if analyser:
+                analysis = Analysis(result=result, broken=result.cannot_run)
+                return ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis)
+            return ChecksCompleted(**request.subject, test=result, lint=None)
+
+    async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
+        environments, seconds = await self._premises.restore(), self._premises.settings.limits.check_seconds
+        await environments.prepare(commands, self._premises.permissions.ask_for_setup)
+        layer = await environments.layer(tree, commands, self._premises.permissions.ask_for_setup)
+        description = await environments.describe(commands, layer)
+        key = description and Passes.key(request, description)
+        if key and (kept := await self._passes.find(key, request)):
+            return kept
+        workspace = await self._premises.workspace(f"checks+{request.check_id}")
+        underway = partial(self._context.record, [ChecksUnderway(**request.subject)])
+        async with self._slots, workspace.lock:
+            try:
+                await workspace.remove()
+                await environments.start(workspace, tree, commands, layer, for_agent=False)
+                checker = Checker(self._log, workspace, variables(commands), seconds)
+                checks = await run_checks(checker, request, underway)
+                if request.analyser:
+                    checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})
+                was_offline = not workspace.tried_the_network
+                if key and was_offline and description == await environments.describe(commands, layer):
+                    await self._passes.note(key, checks)
+                return checks
+            finally:
+                await workspace.remove()
+
+    async def _tree_to_check(self, request: ChecksRequested) -> str:
+        await self._premises.restore(request.tree)
+        if request.tests_from is None:
+            return request.tree
+        await self._premises.restore(request.tests_from)
+        return await asyncio.to_thread(self._premises.clone.graft, request.tree, request.tests_from, request.test_files)

@@ -1,0 +1,93 @@
+"""What a set-up command leaves behind, and which trees it holds for. Everything here blocks."""
+
+import json
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from wakeline.services.workspace.git.clone import SUBMODULE, Clone, Entry
+from wakeline.services.workspace.inside.survey import LOCK_FILE
+
+MANIFEST = "layer.json"
+_RECIPES = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile", "Justfile")}
+_WORD = re.compile(r"[\w./@+-]+")
+_SCRIPT = re.compile(r"(^|/)([^./]+|package\.json|(?!setup\.py)[^/]*\.(sh|bash|py|[cm]?js|ts|rb|txt))$")
+_INSTALL_SCRIPT = re.compile(r'"(?:(?:pre|post)?install|prepare)"\s*:\s*"((?:[^"\\]|\\.)*)"')
+_NOT_BUILT_FROM_SOURCES = re.compile(
+    r"(^|/)([^/]*\.egg-info|\.pnp\.[^/]*|\.env[^/]*|\.husky/_|\.yarn/.*|_version\.py)$"
+)
+
+
+@dataclass(frozen=True)
+class Layer:
+    path: Path
+    """Has `files`, `home`, and in `caches` what the set-up added to the user's package caches.
+
+    What a container made is an archive instead, there or in a volume.
+    """
+    id: str
+    dependencies: tuple[str, ...]
+    products: tuple[str, ...]
+    """Whatever else the set-up made in the repository."""
+    from_sources: bool
+    """It has a build or a copy of the project's code, which would be stale on any other tree."""
+
+    @classmethod
+    def load(cls, path: Path) -> "Layer | None":
+        try:
+            told = json.loads((path / MANIFEST).read_text())
+        except (OSError, ValueError):
+            return None
+        return cls(path, told["id"], tuple(told["dependencies"]), tuple(told["products"]), told["from_sources"])
+
+
+def lock_files(paths: Iterable[str], command: str, folder: str) -> list[str]:
+    """The files that decide what a set-up installs: lock files, manifests, and those that the command names."""
+    named = _named(command, folder)
+    return [path for path in paths if path in named or LOCK_FILE.search(path)]
+
+
+def inputs(clone: Clone, entries: Mapping[str, Entry], command: str, folder: str) -> set[str]:
+    """The lock files, and the files that the set-up reaches through its scripts, however many lie between."""
+    found = set(lock_files(entries, command, folder))
+    unread = set(found)
+    while readable := sorted(path for path in unread if entries[path].mode != SUBMODULE and _SCRIPT.search(path)):
+        unread = set()
+        for path, content in zip(readable, clone.read_all([entries[path].id for path in readable]), strict=True):
+            text = _what_runs(path, content.decode("utf-8-sig", errors="replace"))
+            unread |= (_named(text, folder) | _named(text, posixpath.dirname(path))) & entries.keys() - found
+        found |= unread
+    return found
+
+
+def _named(text: str, folder: str) -> set[str]:
+    # A script reaches its neighbours as `$(dirname "$0")/other.sh`.
+    words = {word.lstrip("/") for word in _WORD.findall(text)}
+    words |= {name for word in words for name in _RECIPES.get(word, ())}
+    return {os.path.normpath(PurePosixPath(folder, word)) for word in words}
+
+
+def _what_runs(path: str, text: str) -> str:
+    """Manifests and makefiles also name the project's sources, whose changes need no set-up."""
+    name = posixpath.basename(path)
+    if name == "package.json":
+        return " ".join(_INSTALL_SCRIPT.findall(text))
+    text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    if any(name in names for names in _RECIPES.values()):
+        return " ".join(word for word in _WORD.findall(text) if word.endswith((".sh", ".txt")))
+    return text
+
+
+def seal(path: Path, id: str, installed: Sequence[str], products: Sequence[str], copied: bool) -> Layer:
+    """Describe a set-up's result, from its survey."""
+    built = not all(map(_NOT_BUILT_FROM_SOURCES.search, products))
+    layer = Layer(path, id, tuple(installed), tuple(products), built or copied)
+    (path / MANIFEST).write_text(json.dumps({name: value for name, value in vars(layer).items() if name != "path"}))
+    return layer
+
+
+def blob_ids(entries: Mapping[str, Entry]) -> dict[str, str]:
+    return {path: entry.id for path, entry in entries.items()}

@@ -1,0 +1,93 @@
+"""Running the set-up command and starting the services, in a sandbox that is open."""
+
+import re
+import time
+from collections.abc import Mapping
+
+from wakeline.contracts.settings import Commands, Companion
+from wakeline.contracts.workspace import CommandResult
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.network.hosts import Host
+from wakeline.services.workspace.sandboxes import output
+from wakeline.services.workspace.sandboxes.sandbox import JobStatus, Sandbox
+from wakeline.services.workspace.workspace import Workspace
+
+MAX_OUTPUT_CHARS = 5000
+PROBE_SECONDS = 0.1
+_COMPLAINT = re.compile(r"(?i)\b(error|fatal|not found|no such|denied|cannot|could not)\b|ERR_|\u00d7")
+
+
+class NotReady(Exception):
+    """The set-up or a service failed. The message is one line."""
+
+    def __init__(self, cause: str, printed: str, refused: Mapping[Host, str] | None = None) -> None:
+        super().__init__(cause)
+        self.printed = printed
+        self.refused = refused or {}
+
+    def in_place_of(self, command: str) -> CommandResult:
+        words = f"This was not run, because {self}\n{self.printed}".strip()
+        return CommandResult(command=command, exit_code=1, seconds=0, output=words, cannot_run=str(self))
+
+
+def variables(commands: Commands) -> dict[str, str]:
+    of_services = {name: value for service in commands.services.values() for name, value in service.env.items()}
+    return of_services | commands.env
+
+
+async def run_setup(workspace: Workspace, commands: Commands, seconds: int, secrets: Secrets) -> None:
+    assert commands.setup
+    await workspace.sandbox.start("setup", commands.setup, workspace.environ(variables(commands)))
+    status = await workspace.sandbox.wait("setup", seconds, then_kill=True)
+    workspace.require_room()
+    if status.exit_code == 0:
+        return
+    printed, refused = _printed(status, secrets), workspace.take_refusals()
+    ending = f"timed out after {seconds} s" if status.killed else f"exited with {status.exit_code}"
+    cause = one_line(" ".join(refused.values()), 400) or _complaint(printed)
+    raise NotReady(f"the set-up `{one_line(commands.setup, 200)}` {ending}: {cause}", printed, refused)
+
+
+async def start_services(workspace: Workspace, commands: Commands, seconds: int, secrets: Secrets) -> None:
+    """One after the other, so that a service can use those before it."""
+    sandbox, environ = workspace.sandbox, workspace.environ(variables(commands))
+    for name, service in commands.services.items():
+        job = f"service {name}"
+        await sandbox.start(job, service.start, environ, lasting=True)
+        status, probe = await _await_readiness(sandbox, job, service, environ, seconds)
+        if status.exit_code is None and (probe is None or probe.exit_code == 0):
+            continue
+        workspace.require_room()
+        printed = _printed(status, secrets)
+        if status.exit_code is not None:
+            cause = _complaint(printed) if status.exit_code else "its start command must stay in the foreground"
+            raise NotReady(f"the service {name} exited with {status.exit_code} before it was ready: {cause}", printed)
+        assert probe and service.ready
+        probed = _printed(probe, secrets)
+        cause = f"`{one_line(service.ready, 200)}` exited with {probe.exit_code}: {_complaint(probed)}"
+        raise NotReady(f"the service {name} was not ready after {seconds} s: {cause}", f"{printed}\n{probed}".strip())
+
+
+async def _await_readiness(
+    sandbox: Sandbox, job: str, service: Companion, environ: Mapping[str, str], seconds: int
+) -> tuple[JobStatus, JobStatus | None]:
+    """Gives the service and its last probe, once it is ready, has ended, or has run out of time."""
+    deadline = time.monotonic() + seconds
+    while True:
+        status = await sandbox.wait(job, PROBE_SECONDS)
+        if status.exit_code is not None or not service.ready:
+            return status, None
+        await sandbox.start("probe", service.ready, environ)
+        probe = await sandbox.wait("probe", max(deadline - time.monotonic(), 1), then_kill=True)
+        if probe.exit_code == 0 or time.monotonic() > deadline:
+            return await sandbox.wait(job, 0), probe
+
+
+def _printed(status: JobStatus, secrets: Secrets) -> str:
+    return output.shown(status.output, output.line_by_line(secrets), MAX_OUTPUT_CHARS).strip()
+
+
+def _complaint(printed: str) -> str:
+    lines = printed.splitlines() or ["it printed nothing"]
+    return one_line(next(filter(_COMPLAINT.search, lines), lines[-1]), 300)

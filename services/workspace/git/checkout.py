@@ -1,0 +1,166 @@
+"""What a session needs to know about the user's checkout. Nothing here writes to it."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.session import Author, Repository
+from wakeline.services.workspace.git.program import Git, GitFailed, printable
+
+OLDEST_GIT = (2, 38)
+MAX_UNCOMMITTED = 100
+ANONYMOUS = Author(name="Wakeline", email="wakeline@localhost")
+_HOSTED = re.compile(r"(?!file:)([\w+]+://)?([^/]*@)?(?P<host>[^/:]+)(:\d+/|[:/])/*(?P<name>.+?)(\.git)?/*")
+
+
+def git_problem() -> str | None:
+    if shutil.which("git") is None:
+        return "git is not installed; run: sudo apt-get install git (on macOS: brew install git)"
+    version = Git.of_user(Path("/")).text("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        return (
+            f"{version} is too old, as merging needs {OLDEST_GIT[0]}.{OLDEST_GIT[1]}; on Ubuntu, run: "
+            "sudo add-apt-repository ppa:git-core/ppa && sudo apt-get install git"
+        )
+    return None
+
+
+def inspect_repository(path: Path, base: str | None) -> Repository:
+    if problem := git_problem():
+        raise Refused("bad_request", problem)
+    if not path.is_dir():
+        raise Refused("bad_request", f"{printable(str(path))} is not a folder")
+    if printable(real := str(path.resolve())) != real:
+        raise Refused("bad_request", f"the path {printable(real)} is not valid UTF-8; rename the folder")
+    try:
+        return _inspect(path.resolve(), base)
+    except GitFailed as error:
+        if "not a git repository" in str(error):
+            raise Refused("bad_request", f"{path} is not in a git repository; run `git init` there") from error
+        if "must be run in a work tree" in str(error):
+            why = "is a bare repository or a git folder, and has no files; name a clone or a worktree of it"
+            raise Refused("bad_request", f"{path} {why}") from error
+        raise Refused("bad_request", f"git cannot read a checkout at {path}: {error}") from error
+
+
+def delivery_problem(repository: Repository) -> str | None:
+    git = Git.of_user(Path(repository.root))
+    for folder in (git.path_of("objects"), git.path_of("refs")):
+        if not os.access(folder, os.W_OK):
+            return f"you cannot write to {folder}, so no branch could be delivered; work on a clone of your own"
+    return None
+
+
+def absence(repository: Repository) -> str | None:
+    """Why a recorded session cannot use what is at its repository's path today."""
+    if repository.pack:
+        return None
+    root, base = Path(repository.root), repository.users_commit
+    git, remedy = Git.of_user(root), "the session needs it at that path, so move or clone it back there"
+    if not os.path.lexists(root / ".git"):
+        return f"the session's repository is no longer at {root}; {remedy}"
+    try:
+        # A rewritten history loses the base, and a new remote changes the identity. Both together are a stranger.
+        if (
+            base
+            and not git.resolve(f"{base}^{{commit}}")
+            and _identity(git, git.resolve("HEAD")) != repository.identity
+        ):
+            return f"another repository has taken the place of the session's at {root}; {remedy}"
+    except GitFailed as error:
+        return f"git cannot read the session's repository at {root}: {error}"
+    return None
+
+
+def _inspect(path: Path, base: str | None) -> Repository:
+    root = Path(Git.of_user(path).text("rev-parse", "--show-toplevel"))
+    git = Git.of_user(root)
+    commit = git.resolve(f"{base or 'HEAD'}^{{commit}}")
+    if base and commit is None:
+        raise Refused("bad_request", f"the base {base!r} is not a branch, tag or commit of {root}")
+    if commit and not git.has_files_of(commit):
+        raise Refused(
+            "bad_request",
+            f"{root} lacks some files of {base or 'HEAD'}, as a partial clone does until they are checked out; fetch "
+            f"them with `git archive {commit[:12]} >/dev/null`",
+        )
+    tree = git.text("rev-parse", f"{commit}^{{tree}}") if commit else git.text("hash-object", "-t", "tree", "--stdin")
+    folder = "/".join(path.relative_to(root).parts)
+    if folder and commit and git.resolve(f"{commit}:{folder}") is None:
+        raise Refused("bad_request", f"{path} has no committed files in {root}; commit some, or run `git init` there")
+    return Repository(
+        root=str(root),
+        folder=folder,
+        identity=_identity(git, commit),
+        base_commit=commit,
+        base_tree=tree,
+        base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
+        author=_author(git),
+        uncommitted=tuple(map(printable, _unfinished_work(git)[:MAX_UNCOMMITTED])),
+        absent_submodules=tuple(map(printable, islice(_absent_submodules(git, tree), MAX_UNCOMMITTED))),
+    )
+
+
+def _identity(git: Git, commit: str | None) -> str:
+    """Where the repository comes from. Commits cannot tell: a template gives unrelated ones the same first commit."""
+    origin = _origin(git, visited=set())
+    if isinstance(origin, str):
+        return digest_of(os.fsencode(origin))[:32]
+    # A path can be used again for another project, so its first commit counts too. A shallow clone has to ask for it.
+    source, tip = (origin, origin.resolve("HEAD")) if git.path_of("shallow").exists() else (git, commit)
+    first = source.text("rev-list", "--first-parent", "--max-parents=0", tip) if tip else ""
+    return digest_of(os.fsencode(f"{_git_folder(origin)}\0{first}"))[:32]
+
+
+def _origin(git: Git, visited: set[Path]) -> Git | str:
+    """Follow remotes through local clones, to a host's address or to the repository that has no remote."""
+    own = _git_folder(git)
+    remotes = git.text("remote").split()
+    remote = "origin" if "origin" in remotes else next(iter(remotes), None)
+    url = git.text("config", "--get", f"remote.{remote}.url", ok=(0, 1)) if remote else ""
+    if not url or own in visited:
+        return git
+    if ":" in url and (hosted := _HOSTED.fullmatch(url)):
+        return f"{hosted['host']}/{hosted['name']}".lower()
+    try:
+        return _origin(Git.of_user(git.folder / url.removeprefix("file://")), visited | {own})
+    except GitFailed:
+        return git
+
+
+def _git_folder(git: Git) -> Path:
+    return (git.folder / git.text("rev-parse", "--git-common-dir")).resolve()
+
+
+def _author(git: Git) -> Author:
+    ident = git.text("-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", ok=(0, 128))
+    found = re.match(r"(.+) <(.*)>", printable(ident))
+    return Author(name=found[1], email=found[2]) if found else ANONYMOUS
+
+
+def changed_paths(git: Git, *, untracked: str = "normal", unstaged: bool = False) -> list[str]:
+    status = git.records("status", "--porcelain", "-z", "--no-renames", f"--untracked-files={untracked}")
+    return [line[3:] for line in status if not unstaged or line[1] != " "]
+
+
+def _unfinished_work(git: Git) -> list[str]:
+    """Installed dependencies that nobody has ignored are not left out: sandboxes get them."""
+    return [
+        path
+        for path in changed_paths(git)
+        if not (f"/{path}".endswith("/node_modules/") or os.path.lexists(git.folder / path / "pyvenv.cfg"))
+    ]
+
+
+def _absent_submodules(git: Git, tree: str) -> Iterator[str]:
+    for record in git.records("ls-tree", "-r", "-d", "-z", tree):
+        about, path = record.split("\t", 1)
+        _, kind, id = about.split()
+        if kind == "commit" and (submodule := git.submodule(path, id)):
+            yield from (f"{path}/{inner}" for inner in _absent_submodules(submodule, id))
+        elif kind == "commit":
+            yield path

@@ -1,0 +1,211 @@
+"""The private bare clone of a checkout. Objects are only ever added, so sessions and processes can share it."""
+
+import fcntl
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.session import Repository
+from wakeline.services.workspace.git.objects import Objects
+from wakeline.services.workspace.git.packs import object_format
+from wakeline.services.workspace.git.program import Git, GitFailed
+
+DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
+RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
+"""Attributes under which git converts nothing."""
+ONLY_LINE_ENDINGS = "* -filter -ident -working-tree-encoding\n"
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    mode: str
+    content: bytes = b""
+
+
+class Clone:
+    """Every method blocks."""
+
+    def __init__(self, cache: Path, repository: Repository, earlier: Sequence[Repository] = ()) -> None:
+        self.cache = cache
+        self.repository = repository
+        self.bases = (repository, *earlier)
+        self.object_format = object_format(repository)
+        if repository.pack:
+            # Whatever this machine has at the repository's path is someone else's.
+            self.path, checkout = (sent_folder(cache, repository) / name for name in ("clone.git", "checkout"))
+        else:
+            self.path = cache / "clones" / f"{digest_of(repository.root.encode())[:16]}-{self.object_format}.git"
+            checkout = Path(repository.root)
+        self.git = Git.private(self.path)
+        self.user = Git.of_user(checkout)
+        self._objects = Objects(self.git, self.object_format)
+
+    def prepare(self, included: Mapping[str, bytes] | None = None) -> None:
+        """Make the clone if it is missing, and bring in the bases with their submodules. Packs go by digest."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with (self.path / "wakeline.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (attributes := self.path / "info" / "attributes").exists():
+                self.git.run("init", "--bare", "--template=", f"--object-format={self.object_format}")
+                self.git.run("hash-object", "-w", "-t", "tree", "--stdin")
+                attributes.parent.mkdir(exist_ok=True)
+                attributes.write_text(RAW_BYTES)
+            for base in self.bases:
+                commit = base.base_commit if base.pack else base.users_commit
+                # A rebase can take a former base away, and only the trees that were made from it need it.
+                if commit and base is not self.repository and not self.user.resolve(f"{commit}^{{commit}}"):
+                    continue
+                if commit:
+                    self._fetch(self.user, commit)
+                if base.included and included and (pack := included.get(base.included.pack)):
+                    self.git.run("index-pack", "--stdin", stdin=pack)
+                    self._fetch_submodules(self.user, base.base_tree)
+
+    def _fetch(self, source: Git, commit: str) -> None:
+        fetched = self.git.text("for-each-ref", "--format=%(objectname)", "refs/bases").split()
+        if commit not in fetched:
+            listed = source.text("cat-file", "--batch-check", stdin="".join(f"{id}\n" for id in fetched).encode())
+            shared = [line.split()[0] for line in listed.splitlines() if " commit " in line]
+            copy_objects(source, self.git, commit, shared, "index-pack", "--stdin")
+            # What came from a shallow or partial clone lacks parts of its history, which may be the very ones needed.
+            if shared and not self.git.has_files_of(commit):
+                copy_objects(source, self.git, commit, (), "index-pack", "--stdin")
+            if (boundary := source.path_of("shallow")).exists():
+                with (self.path / "shallow").open("a") as shallow:
+                    shallow.write(boundary.read_text())
+            self.git.run("update-ref", f"refs/bases/{commit}", commit)
+        self._fetch_submodules(source, commit)
+
+    def _fetch_submodules(self, source: Git, tree: str) -> None:
+        for path, (mode, commit) in self.entries(tree).items():
+            if mode == SUBMODULE and self.repository.pack and source.resolve(f"{commit}^{{commit}}"):
+                self._fetch(source, commit)
+            elif mode == SUBMODULE and (submodule := source.submodule(path, commit)):
+                self._fetch(submodule, commit)
+
+    @cached_property
+    def users_ignored(self) -> list[str]:
+        """The patterns of `core.excludesFile` and `info/exclude`, which the user's own `git add` would obey."""
+        if self.repository.pack:
+            return []
+        usual = f"{os.environ.get('XDG_CONFIG_HOME') or Path.home() / '.config'}/git/ignore"
+        named = self.user.text("config", "--type=path", f"--default={usual}", "core.excludesFile")
+        files = (self.user.folder / named, self.user.path_of("info/exclude"))
+        readable = (path for path in files if os.access(path, os.R_OK) and path.is_file())
+        texts = (path.read_text("utf-8-sig", "surrogateescape") for path in readable)
+        return [line for text in texts for line in text.split("\n")]
+
+    def has(self, tree: str) -> bool:
+        return self.git.resolve(f"{tree}^{{tree}}") is not None
+
+    def entries(self, tree: str) -> dict[str, Entry]:
+        rows = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", tree))
+        return {path: Entry(about[:6], about.rpartition(" ")[2]) for about, path in rows}
+
+    def entries_with_submodules(self, tree: str) -> dict[str, Entry]:
+        entries = self.entries(tree)
+        for path, entry in list(entries.items()):
+            if entry.mode == SUBMODULE and self.has(entry.id):
+                entries |= {f"{path}/{name}": inner for name, inner in self.entries_with_submodules(entry.id).items()}
+        return entries
+
+    def changes(self, before: str, after: str) -> dict[str, Entry]:
+        records = self.git.records("diff-tree", "-r", "-z", "--no-renames", before, after)
+        rows = zip((about.split() for about in records[::2]), records[1::2], strict=True)
+        return {path: Entry(about[1], about[3]) for about, path in rows}
+
+    def filters(self, paths: Sequence[str]) -> dict[str, str]:
+        """The name of the filter that the user's own `git add` would put each path through."""
+        listed = self.user.text("check-attr", "-z", "--stdin", "filter", stdin=os.fsencode("\0".join([*paths, ""])))
+        return dict(zip(paths, listed.split("\0")[2::3], strict=True))
+
+    def blob_id(self, content: bytes) -> str:
+        return hashlib.new(self.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
+
+    def read(self, blob: str) -> bytes:
+        return self._objects.read("blob", blob)
+
+    def read_all(self, blobs: Sequence[str]) -> list[bytes]:
+        return self.git.contents(blobs)
+
+    def sizes(self, blobs: Sequence[str]) -> list[int]:
+        """0 for an object that the clone lacks, such as a submodule's commit."""
+        asked = "".join(f"{blob}\n" for blob in blobs).encode()
+        rows = self.git.text("cat-file", "--batch-check=%(objectsize)", stdin=asked).splitlines()
+        return [int(row) if row.isdigit() else 0 for row in rows]
+
+    def read_path(self, tree: str, path: str) -> bytes:
+        """Empty for a file that the tree does not have."""
+        blob = self._objects.find(tree, os.fsencode(path))
+        return self.read(blob) if blob else b""
+
+    def write_tree(self, parent: str, files: Sequence[File], branch: str | None = None) -> str:
+        """Make the tree that is `parent` with these changes, and move `branch` to it."""
+        write = self._objects.write
+        changes = {
+            os.fsencode(file.path): None if file.mode == DELETED else (file.mode.encode(), write("blob", file.content))
+            for file in files
+        }
+        tree = self._objects.edit(parent, changes)
+        if branch:
+            parents = [f"parent {base}"] if (base := self.repository.base_commit) else []
+            people = [f"{role} Wakeline <wakeline@localhost> 0 +0000" for role in ("author", "committer")]
+            commit = "\n".join([f"tree {tree}", *parents, *people, "", "Work so far\n"])
+            self._objects.point(f"refs/heads/{branch}", write("commit", commit.encode()))
+        return tree
+
+    def graft(self, tree: str, source: str, paths: Iterable[str]) -> str:
+        """Make `tree` with these files as `source` has them."""
+        entries = self.entries(source)
+        files = [File(path, entries[path].mode, self.read(entries[path].id)) for path in paths if path in entries]
+        return self.write_tree(tree, files)
+
+    def check_out(self, entries: Mapping[str, Entry], folder: Path) -> None:
+        """Fill a new or empty folder. A submodule becomes a plain folder of its files."""
+        folder.mkdir(parents=True, exist_ok=True)
+        rows = [f"{mode} {id}\t{path}\0" for path, (mode, id) in entries.items() if mode != SUBMODULE]
+        with tempfile.TemporaryDirectory(dir=self.path) as scratch:
+            git = self.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
+            git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+            git.run("checkout-index", "--all")
+        for path in (path for path, entry in entries.items() if entry.mode == SUBMODULE):
+            if (place := folder.resolve() / path).resolve() == place:
+                place.mkdir(parents=True, exist_ok=True)
+
+    def commit(self, tree: str, parent: str | None, message: str, seconds: int = 0) -> str:
+        """The same arguments give the same commit."""
+        author = self.repository.author
+        git = self.git.signed_by(author.name, author.email, f"@{seconds} +0000")
+        text = message.replace("\0", "").rstrip() + "\n"
+        return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
+
+
+def sent_folder(cache: Path, repository: Repository) -> Path:
+    return cache / "sent" / digest_of(f"{repository.pack} {repository.base_commit}".encode())[:32]
+
+
+def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str) -> None:
+    """Unlike a fetch or a push, this runs no hook, writes no ref, and takes shallow and partial clones as they are."""
+    revisions = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in shared)]).encode()
+    with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as pack:
+        try:
+            # Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks.
+            source.run("rev-list", "--objects", "--stdin", "--missing=allow-promisor", stdin=revisions, stdout=listed)
+            listed.seek(0)
+            source.run("pack-objects", "--stdout", "-q", stdin=listed, stdout=pack)
+        except GitFailed as error:
+            raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
+        pack.seek(0)
+        target.run(*receiver, stdin=pack)

@@ -1,0 +1,106 @@
+"""git's own `text` and `eol` conversions, as a tree's .gitattributes files ask for them. Every method blocks."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from wakeline.services.workspace.git.clone import DELETED, Clone, Entry, File
+from wakeline.services.workspace.git.program import Git
+
+READS_AT_ONCE = 500
+_UNPRINTABLE = bytes({*range(32), 127} - set(b"\b\t\n\f\r\x1b"))
+
+
+@dataclass(frozen=True)
+class _Rule:
+    automatic: bool
+    """`text=auto`: binary files, and those that are stored with CRLF, stay as they are."""
+    crlf: bool
+
+
+class LineEndings:
+    def __init__(self, clone: Clone) -> None:
+        self._clone = clone
+        self._read = cache(clone.read)
+
+    def checked_out(self, entries: Mapping[str, Entry]) -> Iterator[File]:
+        """The files whose bytes in a working tree differ from those that are stored."""
+        attributes = _attribute_files(entries)
+        if not any(b"eol=crlf" in self._read(entry.id) for entry in attributes.values()):
+            return
+        rules = self._rules(attributes, [path for path, entry in entries.items() if _is_regular(entry.mode)])
+        paths = [path for path, rule in rules.items() if rule.crlf]
+        for start in range(0, len(paths), READS_AT_ONCE):
+            batch = paths[start : start + READS_AT_ONCE]
+            for path, stored in zip(batch, self._clone.read_all([entries[path].id for path in batch]), strict=True):
+                kept = rules[path].automatic and (b"\r" in stored or _is_binary(stored))
+                if not kept and (content := with_crlf(stored)) != stored:
+                    yield File(path, entries[path].mode, content)
+
+    def stored(self, entries: Mapping[str, Entry], files: Sequence[File]) -> list[File]:
+        """Changes to `entries` as `git add` would store them."""
+        paths = [file.path for file in files if _is_regular(file.mode) and b"\r\n" in file.content]
+        if not paths:
+            return list(files)
+        changed = {file.path: self._entry(file) for file in files if _holds_attributes(file.path)}
+        rules = self._rules(_attribute_files({**entries, **changed}), paths)
+
+        def converts(file: File) -> bool:
+            if file.path not in rules or not rules[file.path].automatic:
+                return file.path in rules
+            previous = self._clone.read(entries[file.path].id) if file.path in entries else b""
+            return not _is_binary(file.content) and (b"\r\n" not in previous or _is_binary(previous))
+
+        return [
+            replace(file, content=file.content.replace(b"\r\n", b"\n")) if converts(file) else file for file in files
+        ]
+
+    def _entry(self, file: File) -> Entry:
+        if file.mode == DELETED:
+            return Entry(DELETED, "")
+        return Entry(file.mode, self._clone.git.text("hash-object", "-w", "--stdin", stdin=file.content))
+
+    def _rules(self, attributes: Mapping[str, Entry], paths: Sequence[str]) -> dict[str, _Rule]:
+        """Of the paths that are text. The clone overrides every attribute, so a git folder of its own is asked."""
+        if not any(re.search(rb"text|eol=", self._read(entry.id)) for entry in attributes.values()):
+            return {}
+        rows = "".join(f"{mode} {id}\t{path}\0" for path, (mode, id) in attributes.items())
+        with tempfile.TemporaryDirectory(dir=self._clone.path) as scratch:
+            git = Git.private(Path(scratch))
+            git.run("init", "--bare", "--template=", f"--object-format={self._clone.object_format}")
+            git = git.using(GIT_OBJECT_DIRECTORY=str(self._clone.path / "objects"))
+            git.run("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
+            asked = os.fsencode("\0".join([*paths, ""]))
+            fields = git.text("check-attr", "--cached", "-z", "--stdin", "text", "eol", stdin=asked).split("\0")
+        return {
+            path: _Rule(automatic=text == "auto", crlf=eol == "crlf")
+            for path, text, eol in zip(paths, fields[2::6], fields[5::6], strict=True)
+            if text in ("set", "auto") or (text != "unset" and eol in ("lf", "crlf"))
+        }
+
+
+def with_crlf(content: bytes) -> bytes:
+    return content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+
+
+def _attribute_files(entries: Mapping[str, Entry]) -> dict[str, Entry]:
+    return {path: entry for path, entry in entries.items() if _holds_attributes(path) and _is_regular(entry.mode)}
+
+
+def _holds_attributes(path: str) -> bool:
+    return path.rpartition("/")[2] == ".gitattributes"
+
+
+def _is_regular(mode: str) -> bool:
+    return mode.startswith("100")
+
+
+def _is_binary(content: bytes) -> bool:
+    """By git's measure: a NUL, a lone CR, or over one control character for 128 others."""
+    printable = len(content.translate(None, _UNPRINTABLE))
+    has_lone_cr = content.count(b"\r") > content.count(b"\r\n")
+    return b"\0" in content or has_lone_cr or printable // 128 < len(content) - printable

@@ -1,0 +1,92 @@
+"""Loose git objects, read and written in this process. Starting git for them would be the slowest part of a step."""
+
+import hashlib
+import re
+import uuid
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from wakeline.services.workspace.git.program import Git, GitFailed
+
+Item = tuple[bytes, str]
+"""A mode and an object's id, as a tree holds them."""
+_FOLDER = b"40000"
+_FILE_MODES = (b"100644", b"100755", b"120000")
+
+
+@dataclass(frozen=True)
+class Objects:
+    """Every method blocks."""
+
+    git: Git
+    algorithm: str
+
+    def read(self, kind: str, id: str) -> bytes:
+        try:
+            return zlib.decompress((self.git.folder / "objects" / id[:2] / id[2:]).read_bytes()).partition(b"\0")[2]
+        except (FileNotFoundError, zlib.error):
+            return self.git.run("cat-file", kind, id)
+
+    def write(self, kind: str, content: bytes) -> str:
+        """Also when it is there, which mends one that a power cut left empty."""
+        stored = b"%s %d\0%s" % (kind.encode(), len(content), content)
+        id = hashlib.new(self.algorithm, stored).hexdigest()
+        self._place(f"objects/{id[:2]}/{id[2:]}", zlib.compress(stored, zlib.Z_BEST_SPEED))
+        return id
+
+    def point(self, ref: str, id: str) -> None:
+        self._place(ref, f"{id}\n".encode())
+
+    def find(self, tree: str, path: bytes) -> str | None:
+        """The blob at a path."""
+        name, slash, rest = path.partition(b"/")
+        mode, id = self._items(tree).get(name, (b"", ""))
+        if slash:
+            return self.find(id, rest) if mode == _FOLDER else None
+        return id if mode.startswith((b"100", b"120")) else None
+
+    def edit(self, tree: str, changes: Mapping[bytes, Item | None]) -> str:
+        """Make `tree` with these files, by path. None deletes one."""
+        for path, item in changes.items():
+            if b"\0" in path or b"" in path.split(b"/") or (item and item[0] not in _FILE_MODES):
+                raise GitFailed(f"git cannot hold {path.decode(errors='replace')!r} as that kind of file")
+        return self._write_items(self._edited(self._items(tree), changes))
+
+    def _edited(self, items: dict[bytes, Item], changes: Mapping[bytes, Item | None]) -> dict[bytes, Item]:
+        below: dict[bytes, dict[bytes, Item | None]] = defaultdict(dict)
+        here: dict[bytes, Item] = {}
+        for path, item in changes.items():
+            name, slash, rest = path.partition(b"/")
+            if slash:
+                below[name][rest] = item
+            elif item:
+                here[name] = item
+            else:
+                items.pop(name, None)
+        for name, inner in below.items():
+            mode, id = items.get(name, (b"", ""))
+            if left := self._edited(self._items(id) if mode == _FOLDER else {}, inner):
+                items[name] = _FOLDER, self._write_items(left)
+            elif mode == _FOLDER:
+                del items[name]
+        return items | here
+
+    def _items(self, tree: str) -> dict[bytes, Item]:
+        rows = re.findall(rb"(?s)0*(\d+) ([^\0]+)\0(.{%d})" % (len(tree) // 2), self.read("tree", tree))
+        return {name: (mode, id.hex()) for mode, name, id in rows}
+
+    def _write_items(self, items: Mapping[bytes, Item]) -> str:
+        # git sorts a folder as if its name ended in a slash.
+        names = sorted(items, key=lambda name: name + b"/" if items[name][0] == _FOLDER else name)
+        rows = (b"%s %s\0%s" % (items[name][0], name, bytes.fromhex(items[name][1])) for name in names)
+        return self.write("tree", b"".join(rows))
+
+    def _place(self, name: str, content: bytes) -> None:
+        """Other processes see the whole file or none of it."""
+        folder = self.git.folder
+        draft, final = folder / "objects" / f"tmp_obj_{uuid.uuid4().hex}", folder / name
+        draft.write_bytes(content)
+        final.parent.mkdir(parents=True, exist_ok=True)
+        draft.replace(final)

@@ -1,0 +1,107 @@
+"""Trees as other services see them: diffs and texts, with secrets masked. Every function blocks."""
+
+import json
+import os
+import posixpath
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, groupby
+from typing import Literal
+
+from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
+from wakeline.contracts.workspace import FileDiff
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.git.program import printable
+
+MAX_TEXT_CHARS = 200_000
+MAX_TEXT_BYTES = 800_000
+MAX_BLOB_BYTES = 500_000
+MAX_LINKS = 5
+_STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
+
+
+def diff(clone: Clone, before: str, after: str, secrets: Secrets) -> list[tuple[FileDiff, str]]:
+    """Each changed file, with its patch."""
+    report = clone.git.run("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--patch", before, after)
+    if not report:
+        return []
+    summary, _, patch = report.partition(b"\0\0")
+    records = summary.split(b"\0")
+    count = len(records) // 3
+    files = map(_file_diff, records[: 2 * count : 2], records[2 * count :])
+    sections = re.split(r"(?m)^(?=diff --git )", patch.decode(errors="replace"))[1:]
+    # A file that became a link has two sections under one heading.
+    patches = ("".join(group) for _, group in groupby(sections, key=lambda section: section.partition("\n")[0]))
+    return [(file, secrets.mask(text)) for file, text in zip(files, patches, strict=True)]
+
+
+def _file_diff(raw: bytes, numstat: bytes) -> FileDiff:
+    added, removed, path = numstat.split(b"\t", 2)
+    binary = added == b"-"
+    return FileDiff(
+        path=path.decode(errors="replace"),
+        status=_STATUSES.get(raw[-1:], "modified"),
+        added=0 if binary else int(added),
+        removed=0 if binary else int(removed),
+        binary=binary,
+    )
+
+
+def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets, as_documents: bool = False) -> FileTexts:
+    entries = clone.entries(tree)
+    found: dict[str, str] = {}
+    clipped = []
+    chars, size = MAX_TEXT_CHARS, MAX_TEXT_BYTES
+    for path in dict.fromkeys(paths):
+        entry = _behind_links(clone, entries, path) if as_documents else entries.get(path)
+        if entry is None or not entry.mode.startswith("100"):
+            continue
+        if chars <= 0:
+            clipped.append(path)
+            continue
+        content = clone.read(entry.id)
+        is_wide = as_documents and content.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
+        text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+        if "\0" not in text:
+            text = secrets.mask(text)
+            # In the reply's JSON, a character takes up to six bytes.
+            found[path] = text[: min(chars, size // 6)] if _json_size(text[:chars]) > size else text[:chars]
+            chars, size = chars - len(found[path]), size - _json_size(found[path])
+            if len(found[path]) < len(text):
+                clipped.append(path)
+    return FileTexts(texts=found, clipped=tuple(clipped))
+
+
+def _behind_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> Entry | None:
+    for _ in range(MAX_LINKS):
+        if path not in entries or entries[path].mode != "120000":
+            break
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(clone.read(entries[path].id))))
+    return entries.get(path)
+
+
+def blob_ids(clone: Clone, tree: str, offset: int) -> BlobIds:
+    files = [(printable(path), entry.id) for path, entry in clone.entries(tree).items() if entry.mode.startswith("100")]
+    sizes = accumulate(_json_size(path) + len(blob) + 6 for path, blob in files[offset:])
+    end = offset + sum(size <= MAX_TEXT_BYTES for size in sizes)
+    return BlobIds(ids=dict(files[offset:end]), next_offset=end if offset < end < len(files) else None)
+
+
+def blob_texts(clone: Clone, blobs: Sequence[str], secrets: Secrets) -> BlobTexts:
+    small = [blob for blob, size in zip(blobs, clone.sizes(blobs), strict=True) if size <= MAX_BLOB_BYTES]
+    found: dict[str, str] = {}
+    room = MAX_TEXT_BYTES
+    for place, (blob, content) in enumerate(zip(small, clone.read_all(small), strict=True)):
+        text = secrets.mask(content.decode("utf-8-sig", errors="replace"))
+        if b"\0" in content or (size := _json_size(text)) > MAX_TEXT_BYTES:
+            continue
+        if size > room:
+            return BlobTexts(texts=found, rest=tuple(small[place:]))
+        found[blob], room = text, room - size
+    return BlobTexts(texts=found, rest=())
+
+
+def _json_size(text: str) -> int:
+    return len(json.dumps(text, ensure_ascii=False).encode()) - 2

@@ -1,0 +1,108 @@
+"""The checkout's uncommitted changes as a commit, made beside the repository and never in it. Everything blocks."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.session import MAX_PACK_BYTES, Included, Repository
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
+from wakeline.services.workspace.git.clone import SUBMODULE
+from wakeline.services.workspace.git.packs import Packed, for_sending, pack_commits
+from wakeline.services.workspace.git.program import Git, GitFailed, printable
+from wakeline.services.workspace.sandboxes.furniture import LITTER, is_within
+
+MESSAGE = "chore: include uncommitted changes\n\nThey were in the checkout when the work on this branch began.\n"
+_CREDENTIALS = re.compile(
+    r"(^|/)(\.env(rc)?([.-](?!(example|sample|template|dist)$)[^/]*)?|[^/]*\.(env|pem|key|p12|pfx|jks|keystore|tfvars)"
+    r"|[^/]*\.tfstate(\.backup)?|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass|git-credentials|dev\.vars)"
+    r"|([^/]*[._-])?(credentials?|secrets?|service.?account)([._-][^/]*)?\.(json|ya?ml|toml|ini|txt)|credentials"
+    r"|\.(ssh|aws|gnupg|kube)/.*)$",
+    re.IGNORECASE,
+)
+# A split index keeps a part of itself in the repository, wherever its own file is.
+_STAGING = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
+
+
+def pack_up(repository: Repository, secrets: Secrets, home: Path, *, uncommitted: bool, to_send: bool) -> Packed:
+    """What the store must hold of a checkout for a session to start on it. `home` is Wakeline's own folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        git, packed = Git.of_user(Path(repository.root)), Packed(repository)
+        if uncommitted:
+            try:
+                _require_no_merge(git)
+                git = _beside(git, Path(scratch))
+                _stage(git, home)
+                packed = _commit(git, repository, secrets)
+            except (GitFailed, OSError) as error:
+                raise Refused("setup", f"cannot include the uncommitted changes of {git.folder}: {error}") from error
+        return for_sending(packed, secrets, git) if to_send else packed
+
+
+def _require_no_merge(git: Git) -> None:
+    if conflicts := git.records("ls-files", "-z", "--unmerged"):
+        path = printable(conflicts[0].partition("\t")[2])
+        raise Refused("setup", f"{path} has an unresolved conflict; resolve it, or leave out --include-uncommitted")
+    if git.path_of("MERGE_HEAD").exists():
+        raise Refused("setup", "a merge is in progress; commit it, or leave out --include-uncommitted")
+
+
+def _beside(user: Git, scratch: Path) -> Git:
+    """The user's git, with their filters and line endings, but with an index and new objects of its own."""
+    (scratch / "objects/info").mkdir(parents=True)
+    (scratch / "objects/info/alternates").write_bytes(bytes(user.path_of("objects")) + b"\n")
+    if (index := user.path_of("index")).exists():
+        # git trusts an entry only if it is older than the index, so the copy keeps its time.
+        shutil.copy2(index, scratch / "index")
+    return user.using(GIT_INDEX_FILE=str(scratch / "index"), GIT_OBJECT_DIRECTORY=str(scratch / "objects"))
+
+
+def _stage(git: Git, home: Path) -> None:
+    new = _untracked_work(git, home)
+    _require_room(git.folder, [*new, *changed_paths(git, untracked="no")])
+    git.run(*_STAGING, "add", "--update", "--sparse")
+    git.run(*_STAGING, "update-index", "--add", "--replace", "-z", "--stdin", stdin=os.fsencode("\0".join([*new, ""])))
+
+
+def _untracked_work(git: Git, home: Path) -> list[str]:
+    """What someone forgot to ignore would reach a model and a branch, so it is taken only once they stage it."""
+    litter = (f"--exclude={pattern}" for pattern in LITTER)
+    paths = git.records("ls-files", "-z", "--others", "--exclude-standard", *litter)
+    virtualenvs = [path.rpartition("/")[0] for path in paths if path.endswith("/pyvenv.cfg")]
+    not_work = [*virtualenvs, os.path.relpath(home.resolve(), git.folder)]
+    # A path that ends in a slash is a repository of its own.
+    return [
+        path for path in paths if not (path.endswith("/") or is_within(path, not_work) or _CREDENTIALS.search(path))
+    ]
+
+
+def _require_room(root: Path, paths: Sequence[str]) -> None:
+    sizes = {path: (root / path).lstat().st_size for path in paths if os.path.lexists(root / path)}
+    if (total := sum(sizes.values())) > MAX_PACK_BYTES:
+        largest = printable(max(sizes, key=sizes.__getitem__))
+        excess = f"the uncommitted files have {total:,} bytes, and the limit is {MAX_PACK_BYTES:,}"
+        raise Refused("too_large", f"{excess}; commit or ignore the largest, such as {largest}")
+
+
+def _commit(git: Git, repository: Repository, secrets: Secrets) -> Packed:
+    tree, parent, author = git.text(*_STAGING, "write-tree"), repository.base_commit, repository.author
+    if tree == repository.base_tree:
+        return Packed(repository)
+    records = git.records("diff-tree", "-r", "-z", "--no-renames", repository.base_tree, tree)
+    changes = {printable(path): about.split() for about, path in zip(records[::2], records[1::2], strict=True)}
+    blobs = {path: id for path, (_, mode, _, id, status) in changes.items() if status != "D" and mode != SUBMODULE}
+    for path, content in zip(blobs, git.contents(list(blobs.values())), strict=True):
+        if any(secrets.spans(content + path.encode())):
+            why = "holds the value of one of your secret variables, and including it would put that in the store"
+            raise Refused("setup", f"{secrets.mask(path)} {why}; take it out, or ignore or stash the file")
+    signed = git.signed_by(author.name, author.email)
+    commit = signed.text("commit-tree", "--no-gpg-sign", tree, *(("-p", parent) if parent else ()), "-m", MESSAGE)
+    pack = pack_commits(git, commit, parent)
+    included = Included(parent=parent, pack=digest_of(pack), paths=tuple(changes)[:MAX_UNCOMMITTED])
+    left_out = tuple(map(printable, changed_paths(git, unstaged=True)[:MAX_UNCOMMITTED]))
+    update = {"base_commit": commit, "base_tree": tree, "included": included, "uncommitted": left_out}
+    return Packed(repository.model_copy(update=update), (pack,))

@@ -1,0 +1,73 @@
+"""The user's package caches, which let a set-up work offline, and the credentials that must not come with them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline.services.workspace.local.toolchains import user_home
+
+CREDENTIALS = ("pip.conf", ".npmrc", ".netrc", ".pypirc", ".git-credentials", "credentials.toml", "auth.json")
+_MAY_HOLD_CREDENTIALS = (
+    *CREDENTIALS,
+    *("credentials", "versions/*/pip.conf", "versions/*/envs/*/pip.conf", "etc/npmrc"),
+    *("local/pip.conf", "local/etc/npmrc"),
+    *("node/*/etc/npmrc", "installs/node*/*/etc/npmrc", "tools/image/node/*/etc/npmrc"),
+    *(".git/config", "plugins/*/.git/config"),
+    # These keep the addresses of git remotes, and an address can have a token in it.
+    *("git-v[0-9]*", "cache/vcs"),
+)
+PNPM_STORE = ".local/share/pnpm/store"
+
+
+@dataclass(frozen=True)
+class Cache:
+    source: Path
+    place: str
+    """Where its tool looks for it by default, from the home folder."""
+    works_read_only: bool
+
+
+_KNOWN: dict[str, tuple[bool, tuple[str, ...]]] = {
+    ".cache/uv": (False, ("UV_CACHE_DIR/", "XDG_CACHE_HOME/uv")),
+    ".cache/pip/wheels": (False, ("PIP_CACHE_DIR/wheels", "XDG_CACHE_HOME/pip/wheels")),
+    ".npm/_cacache": (False, ("npm_config_cache/_cacache", "NPM_CONFIG_CACHE/_cacache")),
+    PNPM_STORE: (False, ("PNPM_HOME/store", "XDG_DATA_HOME/pnpm/store")),
+    ".cache/pnpm": (False, ("XDG_CACHE_HOME/pnpm",)),
+    ".cache/yarn": (False, ("YARN_CACHE_FOLDER/", "XDG_CACHE_HOME/yarn")),
+    ".yarn/berry/cache": (True, ()),
+    ".cache/node/corepack": (True, ("COREPACK_HOME/", "XDG_CACHE_HOME/node/corepack")),
+    ".cargo/registry": (True, ("CARGO_HOME/registry",)),
+    ".cargo/git": (True, ("CARGO_HOME/git",)),
+    "go/pkg/mod": (True, ("GOMODCACHE/", "GOPATH/pkg/mod")),
+    ".m2/repository": (True, ()),
+}
+"""By its usual place: whether it can be used read-only, and the variables that move it."""
+
+
+def find_caches(environ: Mapping[str, str]) -> list[Cache]:
+    home, found = user_home(environ), []
+    for place, (works_read_only, moves) in _KNOWN.items():
+        parts = (move.partition("/") for move in moves)
+        sources = [
+            *(Path(environ[name].split(":")[0], rest) for name, _, rest in parts if name in environ),
+            home / place,
+        ]
+        source = next((each for each in sources if each.is_absolute() and os.access(each, os.R_OK | os.X_OK)), None)
+        if source and source.is_dir() and not home.resolve().is_relative_to(source.resolve()):
+            found.append(Cache(source, place, works_read_only))
+    return found
+
+
+def find_credentials(folders: Iterable[Path], environ: Mapping[str, str]) -> list[Path]:
+    """What must be covered when these folders are shown."""
+    folders = [*folders, *([Path(environ["CARGO_HOME"])] if environ.get("CARGO_HOME") else [])]
+    found = {path.resolve() for folder in folders for pattern in _MAY_HOLD_CREDENTIALS for path in folder.glob(pattern)}
+    # A package can be called `credentials`.
+    return sorted(path for path in found if path.is_file() or (path.is_dir() and path.name != "credentials"))
+
+
+def variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """For commands with no sandbox, which find the caches where they are."""
+    names = {move.partition("/")[0] for _, moves in _KNOWN.values() for move in moves}
+    return {name: environ[name] for name in sorted(names) if name in environ}

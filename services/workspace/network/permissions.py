@@ -1,0 +1,75 @@
+"""A session's allow-list: the user's own, and what a person approved at its gates."""
+
+import asyncio
+from collections.abc import Iterable
+from pathlib import Path
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.conductor import GateOpened
+from wakeline.services.kit.service import Context
+from wakeline.services.workspace.decisions import State
+from wakeline.services.workspace.network import hosts, installers
+from wakeline.services.workspace.network.hosts import Host
+
+POLL_SECONDS = 0.1
+
+
+class Permissions:
+    """A log may be someone else's archive, so an approval counts only for a gate that this home saw open."""
+
+    def __init__(self, context: Context[State], folder: Path) -> None:
+        self._context = context
+        self._witnessed = folder
+        self._asking = asyncio.Lock()
+        self._count = context.state().hosts.count
+
+    def witness_open_gates(self) -> None:
+        """A claim that is live was made here, so what was approved under it holds on whichever machine takes over."""
+        state = self._context.state()
+        for gate in (*state.hosts.open.values(), *state.hosts.approved[state.earlier_approvals :]):
+            self._witness(gate)
+
+    def allowed(self) -> list[str]:
+        state = self._context.state()
+        assert state.settings is not None
+        approved = (gate for gate in state.hosts.approved if self._mark(gate).exists())
+        return [*state.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
+
+    def gate_for(
+        self, task_id: str | None, refused: Iterable[Host], command: str, *, succeeded: bool = False
+    ) -> GateOpened | None:
+        """None if no host is needed that has not had its answer. With no task, the command is the set-up."""
+        refused = refused if task_id is None else self._needed(refused, command, succeeded)
+        if not (new := hosts.still_to_ask(refused, [*self.allowed(), *self._context.state().hosts.rejected])):
+            return None
+        self._count += 1
+        gate = hosts.gate(self._count, task_id, new, command)
+        self._witness(gate)
+        return gate
+
+    async def ask_for_setup(self, refused: Iterable[Host], command: str) -> None:
+        """Returns once a person has answered. A session that nobody attends stops meanwhile, and this with it."""
+        async with self._asking:
+            await self._setup_answered()
+            if gate := self.gate_for(None, refused, command):
+                await self._context.record([gate])
+                await self._setup_answered()
+
+    def _needed(self, refused: Iterable[Host], command: str, succeeded: bool) -> list[Host]:
+        """A gate stops a run that has `--yes`, so there it opens only for packages that could not be had."""
+        state = self._context.state()
+        assert state.settings is not None
+        if installers.installs(command, state.commands.setup):
+            return [] if succeeded else list(refused)
+        return [] if state.settings.auto_approve else [host for host in refused if installers.names(command, host)]
+
+    async def _setup_answered(self) -> None:
+        while any(gate.task_id is None for gate in self._context.state().hosts.open.values()):
+            await asyncio.sleep(POLL_SECONDS)
+
+    def _witness(self, gate: GateOpened) -> None:
+        self._witnessed.mkdir(parents=True, exist_ok=True)
+        self._mark(gate).touch()
+
+    def _mark(self, gate: GateOpened) -> Path:
+        return self._witnessed / digest_of(" ".join([gate.gate_id, *gate.hosts]).encode())

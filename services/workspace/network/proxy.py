@@ -1,0 +1,135 @@
+"""A sandbox's only way out: an HTTP proxy on the host, which connects to allowed hosts and to no others."""
+
+import asyncio
+import re
+import socket
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from typing import NamedTuple
+
+from wakeline.services.workspace.network import hosts
+from wakeline.services.workspace.network.hosts import Host
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+
+PORT = 31280
+"""Where the proxy is, seen from inside."""
+VARIABLES = {
+    **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PORT}"),
+    **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1,0.0.0.0"),
+}
+CONNECT_SECONDS = 30
+MAX_CONNECTIONS = 200
+MAX_REFUSALS = 100
+_TUNNEL = re.compile(r"CONNECT (?P<host>\S+) HTTP/1\.[01]")
+_PLAIN = re.compile(r"(?P<method>[A-Z]+) http://(?P<host>[^/?\s]+)/?(?P<path>\S*) (?P<version>HTTP/1\.[01])")
+_NOT_PASSED_ON = re.compile(r"(?i)(host|connection|keep-alive|proxy-[\w-]+):")
+
+Reader = asyncio.StreamReader
+Writer = asyncio.StreamWriter
+
+
+class _Request(NamedTuple):
+    host: Host
+    head: bytes | None
+    """What to send to the host first. None for a tunnel."""
+
+
+class _TurnedAway(Exception):
+    def __init__(self, status: str, reason: str) -> None:
+        body = f"Wakeline's sandbox: {reason}\n"
+        self.response = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
+
+
+class Proxy:
+    def __init__(self, allowed: Callable[[], Sequence[str]]) -> None:
+        self.allowed = allowed
+        self.was_used = False
+        self._refused: dict[Host, str] = {}
+        self._connections: set[asyncio.Task[None]] = set()
+
+    async def attach(self, sandbox: Sandbox, loopback: Iterable[Host]) -> None:
+        """`loopback` are hosts that get their own port inside."""
+        for port, host in {**{host.port or 0: host for host in loopback}, PORT: None}.items():
+            await sandbox.listen(port, partial(self._take, tunnel_to=host))
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.cancel()
+
+    def take_refusals(self) -> dict[Host, str]:
+        """The hosts that were refused since the last call, each with the reason."""
+        refused, self._refused = self._refused, {}
+        return refused
+
+    def _take(self, client: socket.socket, tunnel_to: Host | None) -> None:
+        """With `tunnel_to`, the client believes that it has reached that host itself."""
+        self.was_used = True
+        if len(self._connections) >= MAX_CONNECTIONS:
+            client.close()
+            return
+        connection = asyncio.create_task(self._serve(client, tunnel_to))
+        self._connections.add(connection)
+        connection.add_done_callback(self._connections.discard)
+
+    async def _serve(self, client: socket.socket, tunnel_to: Host | None) -> None:
+        reader, writer = await asyncio.open_connection(sock=client)
+        with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
+            try:
+                request = _Request(tunnel_to, b"") if tunnel_to else _parse(await reader.readuntil(b"\r\n\r\n"))
+                far_reader, far_writer = await self._connect(request.host)
+            except _TurnedAway as turned_away:
+                writer.write(turned_away.response)
+                return
+            try:
+                if request.head is None:
+                    writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
+                else:
+                    far_writer.write(request.head)
+                await asyncio.gather(_relay(reader, far_writer), _relay(far_reader, writer))
+            finally:
+                far_writer.close()
+
+    async def _connect(self, host: Host) -> tuple[Reader, Writer]:
+        """A name is looked up only once it is allowed, since a look-up can carry data out, and only once."""
+        allowed = self.allowed()
+        if not hosts.is_allowed(host, allowed):
+            raise self._refuse(host, f"{host} is not on the allow-list.")
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            raise _TurnedAway("502 Bad Gateway", f"{host} cannot be looked up.") from error
+        addresses = [str(each[4][0]) for each in found]
+        if not (usable := [address for address in addresses if hosts.may_lead_to(host, address, allowed)]):
+            needed = Host(addresses[0], host.port)
+            raise self._refuse(host, f"{host} leads to the private address {needed}, which allowed_hosts must name.")
+        for address in usable:
+            with suppress(OSError):
+                return await asyncio.wait_for(asyncio.open_connection(address, host.port), CONNECT_SECONDS)
+        raise _TurnedAway("502 Bad Gateway", f"{host} does not answer.")
+
+    def _refuse(self, host: Host, reason: str) -> _TurnedAway:
+        if len(self._refused) < MAX_REFUSALS:
+            self._refused[host] = reason
+        return _TurnedAway("403 Forbidden", reason)
+
+
+def _parse(head: bytes) -> _Request:
+    first, *headers = head.decode("latin-1").removesuffix("\r\n\r\n").split("\r\n")
+    found = _TUNNEL.fullmatch(first) or _PLAIN.fullmatch(first)
+    host = Host.parse(found["host"]) if found else None
+    if found is None or host is None or "*" in host.name:
+        raise _TurnedAway("400 Bad Request", "the proxy takes only CONNECT and http:// requests.")
+    if found.re is _TUNNEL:
+        return _Request(Host(host.name, host.port or 443), None)
+    # The connection ends with this request, because the client's next one may be for another host.
+    lines = [f"{found['method']} /{found['path']} {found['version']}", f"Host: {found['host']}", "Connection: close"]
+    lines += [header for header in headers if not _NOT_PASSED_ON.match(header)]
+    return _Request(Host(host.name, host.port or 80), "\r\n".join([*lines, "", ""]).encode("latin-1"))
+
+
+async def _relay(source: Reader, sink: Writer) -> None:
+    while chunk := await source.read(65536):
+        sink.write(chunk)
+        await sink.drain()
+    sink.write_eof()

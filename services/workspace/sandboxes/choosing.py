@@ -1,0 +1,45 @@
+"""From the user's choice to a kind of workspace. Everything here blocks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.services.workspace.containers.engine import Engine, EngineFailed
+from wakeline.services.workspace.containers.kind import ContainerKind
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.local.kind import LocalKind, local_problem
+from wakeline.services.workspace.local.surroundings import Surroundings
+from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.protocols import Kind
+
+
+def sandbox_problem(chosen: Confinement) -> str | None:
+    """What this machine lacks for that kind, and how to get it."""
+    if chosen.kind in ("local", "none"):
+        return local_problem(confined=chosen.kind == "local")
+    try:
+        _engine(chosen).close()
+    except EngineFailed as failure:
+        return str(failure)
+    return None
+
+
+def open_kind(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Kind:
+    if chosen.kind in ("local", "none"):
+        surroundings = Surroundings.find(clone, environ, home, chosen.visible_files)
+        return LocalKind(clone, surroundings, chosen.limits if chosen.kind == "local" else None)
+    try:
+        return ContainerKind(_engine(chosen), clone, chosen.containers, chosen.limits)
+    except EngineFailed as failure:
+        raise Refused("setup", str(failure)) from failure
+
+
+def _engine(chosen: Confinement) -> Engine:
+    # Both clients are slow to import.
+    if chosen.kind == "docker":
+        from wakeline.services.workspace.containers.docker_engine import DockerEngine
+
+        return DockerEngine(chosen.limits)
+    from wakeline.services.workspace.containers.kubernetes_engine import KubernetesEngine
+
+    return KubernetesEngine(chosen.containers, chosen.limits)

@@ -1,0 +1,84 @@
+"""What a kind of workspace provides. Each starts the same runner, and the rest of the service talks only to that."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from wakeline.contracts.settings import Commands
+from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.git.clone import Entry, File
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+
+Allowed = Callable[[], Sequence[str]]
+"""Gives the allow-list as it is now."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    tree: str
+    branch: str
+    entries: Mapping[str, Entry]
+    converted: Sequence[File]
+    """The files whose bytes in a working tree are not those that are stored."""
+
+
+@dataclass(frozen=True)
+class Fittings:
+    """What a sandbox is to have besides its tree."""
+
+    layer: Layer | None = None
+    for_setup: bool = False
+    """The sandbox is to make a layer, so what it installs is kept."""
+    for_services: bool = False
+    online: bool = False
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A sandbox that has started. The paths are as seen from inside."""
+
+    sandbox: Sandbox
+    environ: dict[str, str]
+    root: Path
+    python: str
+    is_fresh: bool
+    """The files were just checked out. Otherwise they are as an earlier sandbox left them."""
+
+
+class Site(Protocol):
+    """The place of one workspace."""
+
+    path: Path
+    """Its folder on the host."""
+
+    async def open(self, contents: Contents, fittings: Fittings) -> Launch: ...
+
+    def is_generated(self, path: str) -> bool:
+        """The file was put there for the tests' sake, and is no part of anyone's work."""
+
+    def old_builds(self) -> list[str]:
+        """Blocks. The modules that were copied from the checkout's last build, and have not been built again."""
+
+    async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
+        """Stop a sandbox in which a set-up has run, and make `path` the layer that keeps its result."""
+
+
+class Kind(Protocol):
+    """One session's way to make sandboxes."""
+
+    confined: bool
+
+    async def prepare(self, commands: Commands, allowed: Allowed) -> None:
+        """Comes before the other methods, and may come again. Raises `NotReady` if no sandbox can be made."""
+
+    def site(self, path: Path) -> Site: ...
+
+    def fingerprint(self) -> str:
+        """Blocks. It changes with anything that a sandbox gets from outside the repository."""
+
+    def has(self, layer: Layer) -> bool:
+        """Blocks. What the layer keeps outside its folder is still there."""
+
+    def close(self) -> None:
+        """Blocks."""

@@ -1,0 +1,150 @@
+"""A live sandbox. Whatever its kind, it runs `inside.runner`, which talks over stdin and stdout."""
+
+import asyncio
+import json
+import re
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.inside.frames import LENGTHS, frame
+from wakeline.services.workspace.inside.streams import Streams
+from wakeline.services.workspace.sandboxes.line import Line
+from wakeline.services.workspace.sandboxes.output import Output
+
+ANSWER_SECONDS = 300
+MAX_REPLY_BYTES = 300_000_000
+
+
+class SandboxLost(Exception):
+    """The runner did not start, has ended, or makes no sense."""
+
+
+class Declined(Exception):
+    """The runner could not do one thing, and takes further requests."""
+
+    def __init__(self, reason: str, *, missing: bool) -> None:
+        super().__init__(reason)
+        self.missing = missing
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    exit_code: int | None
+    """None while it runs."""
+    killed: bool
+    matched: bool
+    seconds: float
+    output: Output
+
+
+class Sandbox:
+    def __init__(self, line: Line) -> None:
+        self._line = line
+        self._loop = asyncio.get_running_loop()
+        self._streams = Streams(self._send_from_thread, self._connect, inside=False)
+        self._takers: dict[str, Callable[[socket.socket], None]] = {}
+        self._replies: asyncio.Queue[tuple[dict[str, Any], bytes] | None] = asyncio.Queue(2)
+        self._stopped = False
+        self._hearing = asyncio.create_task(self._hear())
+
+    @classmethod
+    async def open(cls, line: Line) -> "Sandbox":
+        sandbox = cls(line)
+        await sandbox._exchange(b"", ANSWER_SECONDS)
+        return sandbox
+
+    @property
+    def alive(self) -> bool:
+        return not self._stopped and not self._hearing.done()
+
+    def dial(self, purpose: str) -> socket.socket:
+        """A connection to something inside, which works while a call is under way."""
+        own, other = socket.socketpair()
+        if self.alive:
+            self._streams.offer(other, purpose)
+        else:
+            other.close()
+        return own
+
+    async def listen(self, address: int | str, take: Callable[[socket.socket], None]) -> None:
+        """`take` gets each connection that is made inside to this port, or to the socket at this path."""
+        self._takers[str(address)] = take
+        await self.ask("listen", address=address, purpose=str(address))
+
+    async def ask(self, do: str, payload: bytes = b"", **arguments: object) -> bytes:
+        """Call a method of `Runner`. One call at a time: a call that is cancelled ends the sandbox."""
+        return (await self._exchange(frame({"do": do, **arguments}, payload), ANSWER_SECONDS))[1]
+
+    async def start(
+        self, job: str, command: str, environ: Mapping[str, str], head_bytes: int = 64 * 1024, *, lasting: bool = False
+    ) -> None:
+        """A lasting job is a service, which `stop_all` spares."""
+        await self.ask("start", job=job, command=command, environ=dict(environ), head_bytes=head_bytes, lasting=lasting)
+
+    async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:
+        request = {"do": "wait", "job": job, "seconds": seconds, "pattern": pattern, "then_kill": then_kill}
+        reply, printed = await self._exchange(frame(request, b""), seconds + ANSWER_SECONDS)
+        output = Output(printed[: reply["head"]], reply["omitted"], printed[reply["head"] :])
+        return JobStatus(reply["exit_code"], reply["killed"], reply["matched"], reply["seconds"], output)
+
+    async def close(self) -> None:
+        """Returns once every process in the sandbox has ended."""
+        self._stopped = True
+        try:
+            await self._line.close()
+        finally:
+            self._hearing.cancel()
+
+    async def _exchange(self, request: bytes, seconds: float) -> tuple[dict[str, Any], bytes]:
+        if self._stopped:
+            raise SandboxLost("it was stopped")
+        try:
+            async with asyncio.timeout(seconds):
+                self._line.send(request)
+                answer = await self._replies.get()
+        except TimeoutError:
+            answer = None
+        except asyncio.CancelledError:
+            await self.close()
+            raise
+        if answer is None:
+            await self.close()
+            # A traceback has its cause at the end.
+            words = re.sub(r"(?ms)^Traceback .*?^(?=\S)", "", await self._line.last_words())
+            raise SandboxLost(one_line(words, 500) or "it stopped answering")
+        reply, payload = answer
+        if "error" in reply:
+            raise Declined(reply["error"], missing=reply.get("missing", False))
+        return reply, payload
+
+    async def _hear(self) -> None:
+        read = self._line.output.readexactly
+        try:
+            with suppress(EOFError, OSError, ValueError, LookupError, TypeError, asyncio.QueueFull):
+                while sum(sizes := LENGTHS.unpack(await read(LENGTHS.size))) <= MAX_REPLY_BYTES:
+                    header, payload = json.loads(await read(sizes[0])), await read(sizes[1])
+                    if "stream" in header:
+                        self._streams.hear(header["stream"], header["word"], payload)
+                    else:
+                        self._replies.put_nowait((header, payload))
+        finally:
+            self._streams.close()
+            if self._replies.full():
+                self._replies.get_nowait()
+            self._replies.put_nowait(None)
+
+    def _send_from_thread(self, header: dict[str, Any], payload: bytes) -> None:
+        # A stream's thread can outlast the event loop.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._line.send, frame(header, payload))
+
+    def _connect(self, purpose: str) -> socket.socket:
+        if purpose not in self._takers:
+            raise ConnectionRefusedError
+        own, other = socket.socketpair()
+        self._loop.call_soon_threadsafe(self._takers[purpose], other)
+        return own

@@ -1,0 +1,67 @@
+"""What building and testing leave in a repository that does not ignore it, and which is nobody's work."""
+
+import posixpath
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+
+from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
+from wakeline.services.workspace.sandboxes.furniture import MAX_FILE_BYTES, is_within
+from wakeline.services.workspace.sandboxes.protocols import Launch
+from wakeline.services.workspace.sandboxes.sandbox import Declined
+from wakeline.services.workspace.snapshots.changes import Change
+
+_MARKER = re.compile(
+    r"(?P<built>.+)/(CMakeCache\.txt|config\.status|CACHEDIR\.TAG|pyvenv\.cfg|meson-info/meson-info\.json)"
+    r"|(?P<report>(.+/)?(coverage|htmlcov))/(lcov\.info|coverage-final\.json|status\.json|tmp/coverage-[\d-]+\.json)"
+)
+_OBJECT = re.compile(r"\.(o|a|so(\.\d+)*|class|gcno|gcda)$")
+# ELF, a static library, a Java class, and gcov's two files.
+_COMPILED = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"oncg", b"adcg")
+
+
+class Byproducts:
+    """Of one workspace."""
+
+    def __init__(self, clone: Clone) -> None:
+        self._clone = clone
+        self._compiled: dict[Change, str] = {}
+        """With their blob ids. They come up at every step, and are read once."""
+
+    async def among(self, found: Sequence[Change], tracked: Mapping[str, Entry], launch: Launch) -> set[str]:
+        new = [change for change in found if change.path not in tracked]
+        paths = _in_build_folders(found, tracked)
+        suspects = [change for change in new if change.path not in paths and _may_be_compiled(change)]
+        for change in suspects:
+            with suppress(Declined):
+                if change not in self._compiled:
+                    content = await launch.sandbox.ask("content", path=change.path, mode=change.mode, size=change.size)
+                    if content.startswith(_COMPILED):
+                        self._compiled[change] = self._clone.blob_id(content)
+        if compiled := [change for change in suspects if change in self._compiled]:
+            # A tracked one may only have moved.
+            known = {entry.id for entry in tracked.values()}
+            paths |= {change.path for change in compiled if self._compiled[change] not in known}
+        asked_for = await _asked_for(launch) if paths else []
+        return {path for path in paths if not is_within(path, asked_for)}
+
+
+def _in_build_folders(found: Sequence[Change], tracked: Collection[str]) -> set[str]:
+    """A marker does not count in a folder that has tracked files, or if it was tracked somewhere else."""
+    moved = {posixpath.basename(change.path) for change in found if change.mode == DELETED}
+    marks = (_MARKER.fullmatch(change.path) for change in found if posixpath.basename(change.path) not in moved)
+    marked = {f"{mark['built'] or mark['report']}/" for mark in marks if mark}
+    folders = tuple(folder for folder in marked if not any(path.startswith(folder) for path in tracked))
+    return {change.path for change in found if change.path.startswith(folders)}
+
+
+def _may_be_compiled(change: Change) -> bool:
+    return change.size <= MAX_FILE_BYTES and (change.mode == "100755" or bool(_OBJECT.search(change.path)))
+
+
+async def _asked_for(launch: Launch) -> list[str]:
+    try:
+        ignored = await launch.sandbox.ask("read", path=str(launch.root / ".gitignore"))
+    except Declined:
+        return []
+    return [line[1:].strip("/ ") for line in ignored.decode(errors="replace").splitlines() if line.startswith("!")]

@@ -1,0 +1,113 @@
+"""Which of a step's changes go into its snapshot."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.git.clone import DELETED, Entry
+from wakeline.services.workspace.sandboxes.furniture import MAX_FILE_BYTES, is_within
+
+MAX_STEP_BYTES = 50_000_000
+MAX_STEP_FILES = 5000
+MAX_MOVED_BYTES = 100_000_000
+MAX_NAMED = 10
+TOO_LARGE = "too large to keep; delete them or add them to .gitignore"
+TOO_LARGE_TO_CHANGE = f"a file over {MAX_FILE_BYTES // 10**6} MB cannot be changed, so they are delivered as they were"
+IN_SUBMODULE = "inside a submodule, which cannot be changed from this repository, so they were put back"
+HOLDS_SECRET = "they hold a secret; take it out"
+BAD_NAME = "git cannot deliver a file by that name; rename them"
+ENCRYPTED = "the repository encrypts them when they are committed, and Wakeline would deliver them in the clear"
+GENERATED = "the user's checkout has its own, ignored, in their place"
+BUILT = "a build or a test run made them; a line `!PATH` in the top .gitignore keeps one that belongs"
+UNREADABLE = "they could not be read"
+
+
+class Change(NamedTuple):
+    path: str
+    mode: str
+    size: int
+
+
+Sizes = Callable[[Sequence[str]], list[int]]
+"""Gives the size of each blob."""
+
+
+def screen(
+    changes: Sequence[Change], tracked: Mapping[str, Entry], submodules: Sequence[str], secrets: Secrets, sizes: Sizes
+) -> tuple[list[Change], dict[str, str]]:
+    """The changes to keep, and for each other path the reason why not."""
+    left_out, new = {}, []
+    moved = _moved(changes, tracked, sizes) if _size(changes) > MAX_FILE_BYTES or not _fits(changes) else ()
+    for change in changes:
+        if not _is_deliverable(change) or secrets.mask(change.path) != change.path:
+            left_out[change.path] = BAD_NAME
+        elif is_within(change.path, submodules):
+            left_out[change.path] = IN_SUBMODULE
+        elif change.size > (MAX_MOVED_BYTES if change.path in moved else MAX_FILE_BYTES):
+            left_out[change.path] = TOO_LARGE_TO_CHANGE if change.path in tracked else TOO_LARGE
+        elif change.path not in tracked and change.path not in moved:
+            new.append(change)
+    if not _fits(new):
+        left_out |= {change.path: TOO_LARGE for change in _bulk(new, tracked)}
+    return [change for change in changes if change.path not in left_out], left_out
+
+
+def _moved(changes: Sequence[Change], tracked: Mapping[str, Entry], sizes: Sizes) -> set[str]:
+    """Files that only have a new name or mode, going by their sizes. Keeping just the deletion would lose them."""
+    gone = [change for change in changes if change.path in tracked and change.mode != tracked[change.path].mode]
+    freed = Counter(sizes([tracked[change.path].id for change in gone]) if gone else ())
+    arrived = [change for change in (*gone, *(c for c in changes if c.path not in tracked)) if change.mode != DELETED]
+    moved = set()
+    for change in arrived:
+        if freed[change.size] > 0:
+            freed[change.size] -= 1
+            moved.add(change.path)
+    return moved
+
+
+def _bulk(new: Sequence[Change], tracked: Collection[str]) -> list[Change]:
+    """What looks like a build's output stays out whole, or it would trickle in over many steps.
+
+    Files belong together if they are in one new folder, or have one ending in an old folder.
+    """
+    old_folders = {path[: slash.start()] for path in tracked for slash in re.finditer("/", path)}
+    groups: dict[tuple[str, ...], list[Change]] = {}
+    for change in new:
+        folders = (change.path[: slash.start()] for slash in re.finditer("/", change.path))
+        folder = next((folder for folder in folders if folder not in old_folders), None)
+        key = (folder,) if folder else (posixpath.dirname(change.path), posixpath.splitext(change.path)[1])
+        groups.setdefault(key, []).append(change)
+    small = {change for group in groups.values() if _fits(group, share=0.01) for change in group}
+    return [change for change in new if change not in small] if _fits(small) else list(new)
+
+
+def _fits(changes: Collection[Change], share: float = 1) -> bool:
+    return len(changes) <= share * MAX_STEP_FILES and _size(changes) <= share * MAX_STEP_BYTES
+
+
+def encrypts(filter_name: str) -> bool:
+    """git-crypt, transcrypt, git-agecrypt and the like. Wakeline runs no filter."""
+    return bool(re.search(r"crypt|sops|secret|vault|strongbox|gpg|^age", filter_name, re.IGNORECASE))
+
+
+def describe(left_out: Mapping[str, str]) -> str:
+    notes = []
+    for reason in dict.fromkeys(left_out.values()):
+        paths = [path.encode(errors="replace").decode() for path, why in left_out.items() if why == reason]
+        more = f" and {len(paths) - MAX_NAMED:,} more" if len(paths) > MAX_NAMED else ""
+        notes.append(f"[These files are left out of your work ({reason}): {', '.join(paths[:MAX_NAMED])}{more}]")
+    return "\n".join(notes)
+
+
+def _size(changes: Collection[Change]) -> int:
+    return sum(change.size for change in changes)
+
+
+def _is_deliverable(change: Change) -> bool:
+    parts = [part.lower().rstrip(". ") for part in change.path.replace("\\", "/").split("/")]
+    is_text = change.path.encode(errors="replace").decode() == change.path and "\0" not in change.path
+    is_file = change.mode in ("000000", "100644", "100755") or (change.mode == "120000" and parts[-1] != ".gitmodules")
+    return is_text and is_file and not {"", ".git", "git~1"}.intersection(parts)

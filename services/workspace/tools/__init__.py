@@ -1,0 +1,1 @@
+"""The tools that agents use in a workspace. Start at `calls`."""

@@ -1,0 +1,162 @@
+"""The tools that agents use in a workspace, and the words that come back."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline.contracts.settings import Limits
+from wakeline.contracts.tools import MONITOR_TAIL_BYTES, Bash, Edit, Finish, Glob, Grep, Monitor, Read, Tool, Write
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.sandboxes import output
+from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox
+from wakeline.services.workspace.tools import editing
+from wakeline.services.workspace.tools.editing import ToolError
+
+MAX_OUTPUT_CHARS = 16_000
+MAX_RESULTS = 300
+MAX_RESULT_CHARS = 400
+_FOREGROUND = "foreground"
+_FORCED_ADD = re.compile(r"\bgit\s+add\s+([^;&|\n]*\s)?(-[A-Za-z]*f|--force)")
+_HOW_TO_KEEP = "add a line `!path` at the end of .gitignore, after one for each ignored folder above it"
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    is_error: bool = False
+    exit_code: int | None = None
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    sandbox: Sandbox
+    environ: Mapping[str, str]
+    secrets: Secrets
+    limits: Limits
+    checkout: Path
+    root: Path
+    """Where the sandbox has the checkout's files. With no sandbox, that is not at the checkout's own path."""
+    jobs: int
+    """How many background jobs were asked for, this call included."""
+
+    async def use(self, tool: Tool) -> Answer:
+        try:
+            return await self._use(tool)
+        except (ToolError, Declined) as error:
+            path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
+            return Answer(f"{editing.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
+
+    async def warning(self, tool: Tool) -> str:
+        """Words for a call whose file git ignores. Ask after the snapshot, so that a kept file costs no search."""
+        if isinstance(tool, Bash) and _FORCED_ADD.search(tool.command):
+            return f"[`git add -f` does not put an ignored file into your work. To deliver one, {_HOW_TO_KEEP}.]"
+        if isinstance(tool, Write | Edit) and await self.sandbox.ask("ignored", path=self._place(tool.file_path)):
+            return (
+                "[git ignores this file, so it is left out of your work and of the checks, even after `git add -f`. "
+                f"To deliver it, {_HOW_TO_KEEP}.]"
+            )
+        return ""
+
+    async def _use(self, tool: Tool) -> Answer:
+        match tool:
+            case Bash(run_in_background=True):
+                await self.sandbox.start(str(self.jobs), tool.command, self.environ)
+                return Answer(f"Started background job with id {self.jobs}. Follow it with Monitor.")
+            case Bash():
+                return await self._bash(tool)
+            case Monitor():
+                return await self._monitor(tool)
+            case Read():
+                content = await self.sandbox.ask("read", path=self._place(tool.file_path))
+                return Answer(editing.numbered(content, tool.offset, tool.limit, self.secrets))
+            case Write():
+                return await self._write(tool)
+            case Edit():
+                return await self._edit(tool)
+            case Glob():
+                found = await self.sandbox.ask("glob", path=self._place(tool.path), pattern=self._place(tool.pattern))
+                return Answer(self._listed(found) or "No files match.")
+            case Grep():
+                return await self._grep(tool)
+            case Finish():
+                await self.sandbox.ask("stop_all")
+                return Answer("Your work is handed in.")
+        raise ToolError(f"{type(tool).__name__} is not a tool of the workspace.")
+
+    async def _bash(self, tool: Bash) -> Answer:
+        seconds = min(tool.timeout or self.limits.command_seconds, self.limits.check_seconds)
+        await self.sandbox.start(_FOREGROUND, tool.command, self.environ)
+        status = await self.sandbox.wait(_FOREGROUND, seconds, then_kill=True)
+        printed = output.shown(status.output, self.secrets, MAX_OUTPUT_CHARS).rstrip("\n") or "(no output)"
+        if status.killed:
+            ending = f"Timed out after {seconds:g} s, and was stopped. Raise timeout, or use run_in_background."
+        else:
+            ending = f"Exit code {status.exit_code}"
+        return Answer(f"{printed}\n[{ending}]", is_error=status.exit_code != 0, exit_code=status.exit_code)
+
+    async def _monitor(self, tool: Monitor) -> Answer:
+        if tool.id not in map(str, range(1, self.jobs + 1)):
+            raise ToolError(f"There is no job {tool.id[:50]!r}. Bash gives an id when run_in_background is set.")
+        try:
+            seconds = min(tool.wait_seconds, self.limits.check_seconds)
+            status = await self.sandbox.wait(tool.id, seconds, pattern=tool.pattern)
+        except Declined as declined:
+            if declined.missing:
+                raise ToolError(f"Job {tool.id} was lost when the sandbox restarted. Start it again.") from declined
+            raise
+        tail = output.last_bytes(status.output, self.secrets, min(tool.tail_bytes, MONITOR_TAIL_BYTES))
+        lines = [f"status: {_standing(status)}", f"elapsed: {status.seconds:.1f} s"]
+        if tool.pattern:
+            lines.append(f"pattern: {'matched' if status.matched else 'not matched'}")
+        return Answer("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
+
+    async def _write(self, tool: Write) -> Answer:
+        path = self._place(tool.file_path)
+        try:
+            previous = await self.sandbox.ask("read", path=path)
+        except Declined:
+            # If the path is at fault, the write says so.
+            previous = b""
+        content = editing.rewritten(previous, tool.content, self.secrets)
+        await self.sandbox.ask("write", content, path=path)
+        return Answer(f"Wrote {len(content):,} bytes to {tool.file_path}.")
+
+    async def _edit(self, tool: Edit) -> Answer:
+        path = self._place(tool.file_path)
+        previous = await self.sandbox.ask("read", path=path)
+        content, count = editing.edited(previous, tool.old_string, tool.new_string, everywhere=tool.replace_all)
+        await self.sandbox.ask("write", content, path=path)
+        return Answer(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
+
+    async def _grep(self, tool: Grep) -> Answer:
+        found = await self.sandbox.ask(
+            "grep",
+            path=self._place(tool.path),
+            glob=tool.glob,
+            pattern=tool.pattern,
+            flags=re.IGNORECASE if tool.ignore_case else 0,
+            context=tool.context,
+            limit=MAX_RESULTS + 1,
+        )
+        return Answer(self._listed(found) or "No matches.")
+
+    def _place(self, path: str | None) -> str:
+        if path and Path(path).is_relative_to(self.checkout) and not Path(path).is_relative_to(self.root):
+            return str(self.root / Path(path).relative_to(self.checkout))
+        return path or "."
+
+    def _listed(self, found: bytes) -> str:
+        lines = self.secrets.mask(found.decode(errors="replace")).split("\n")
+        text = "\n".join(editing.shortened(line, MAX_RESULT_CHARS) for line in lines[:MAX_RESULTS])
+        if len(lines) <= MAX_RESULTS and len(text) <= MAX_OUTPUT_CHARS:
+            return text
+        return text[:MAX_OUTPUT_CHARS].rpartition("\n")[0] + "\n[There are more. Narrow the pattern or the path.]"
+
+
+def _standing(status: JobStatus) -> str:
+    if status.exit_code is None:
+        return "running"
+    if status.killed:
+        return "killed"
+    return f"{'failed' if status.exit_code else 'completed'} (exit code {status.exit_code})"
