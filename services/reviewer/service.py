@@ -20,7 +20,7 @@ from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
 from wakeline.services.reviewer.examination import Change, Examination, Finding, Needs, Outcome
-from wakeline.services.reviewer.weakening.findings import files_to_read
+from wakeline.services.reviewer.weakening.edits import files_to_read
 from wakeline.services.reviewer.weakening.reach import Reach, follow
 
 Asked = JudgementRequested | FinalJudgementRequested

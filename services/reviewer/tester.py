@@ -9,7 +9,8 @@ from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, T
 from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.flags import flags, listed
 from wakeline.services.reviewer.runs import Run, is_called, matching
-from wakeline.services.reviewer.weakening.findings import Edits, read_edits, weakened
+from wakeline.services.reviewer.weakening.edits import Edits, read_edits
+from wakeline.services.reviewer.weakening.findings import weakened
 from wakeline.services.reviewer.weakening.reach import Reach
 
 MAX_LISTED = 50

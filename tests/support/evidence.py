@@ -2,7 +2,7 @@
 
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff
 from wakeline.services.reviewer.tester import Evidence, Side, judge
-from wakeline.services.reviewer.weakening.findings import files_to_read
+from wakeline.services.reviewer.weakening.edits import files_to_read
 from wakeline.services.reviewer.weakening.reach import follow
 from wakeline.services.workspace.checks.results import count, found_no_tests
 

@@ -1,116 +1,18 @@
 """Whether a change makes the checks easier to pass. A false alarm costs a good session its `verified`."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
 
 from wakeline.contracts.workspace import Diff
 from wakeline.services.reviewer.flags import listed
 from wakeline.services.reviewer.runs import Run, is_called, is_load_error, matching, without_case
-from wakeline.services.reviewer.sources import brace_source, indented_source, python_source
+from wakeline.services.reviewer.sources import indented_source
 from wakeline.services.reviewer.sources.declared import Declared
 from wakeline.services.reviewer.weakening import build_files, runner_config, scripts, suite_files
+from wakeline.services.reviewer.weakening.edits import Edits, is_shell_test, reader_for
 from wakeline.services.reviewer.weakening.reach import Reach
 from wakeline.services.reviewer.weakening.runner_config import ChangedFile
-
-_SCRIPT = r"\.[cm]?[jt]sx?$"
-_READERS: dict[str, Callable[[str, str], list[Declared] | None]] = {
-    r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$": python_source.declared_in,
-    rf"[._-](test|spec){_SCRIPT}|(^|/)(__tests__/.*|tests?/.*|test(-[^/]*)?){_SCRIPT}": brace_source.declared_in_script,
-    r"_test\.go$": brace_source.declared_in_go,
-    r"\.rs$": brace_source.declared_in_rust,
-    r"_test\.dart$": brace_source.declared_in_script,
-    indented_source.PATHS: indented_source.declared_in,
-}
-_IDENTITIES: tuple[Callable[[Declared], Hashable], ...] = (
-    lambda test: (test.label, test.body),
-    lambda test: test.label,
-    lambda test: (test.name, test.body),
-    lambda test: test.body,
-    lambda test: test.name,
-    lambda test: test.shape,
-)
-"""The ways to recognise a test after a change, surest first."""
-
-
-def _reader(path: str) -> Callable[[str, str], list[Declared] | None] | None:
-    return next((read for pattern, read in _READERS.items() if re.search(pattern, path)), None)
-
-
-def files_to_read(diff: Diff, reach: Reach) -> tuple[str, ...]:
-    """The small files that decide what runs come first, in case the texts cannot all be read."""
-    command = reach.with_delegates
-    paths = [file.path for file in diff.files if not file.binary]
-    runner = [path for path in paths if runner_config.is_config(path, command) or reach.runs(path)]
-    runner += filter(build_files.is_build_file, paths)
-    return tuple(dict.fromkeys([*runner, *filter(_reader, paths), *filter(_is_shell_test, paths)]))
-
-
-def _is_shell_test(path: str) -> bool:
-    return scripts.is_shell(path) and suite_files.holds_tests(path)
-
-
-@dataclass(frozen=True)
-class Edits:
-    """What a change did to the files that `files_to_read` names."""
-
-    reach: Reach
-    changes: list[ChangedFile]
-    unread: list[str]
-    kept: list[tuple[Declared, Declared]]
-    removed: list[Declared]
-    written: list[Declared]
-
-
-def read_edits(diff: Diff, reach: Reach, before: Mapping[str, str], after: Mapping[str, str]) -> Edits:
-    wanted = set(files_to_read(diff, reach))
-    changes, unread = [], []
-    for file in (file for file in diff.files if file.path in wanted):
-        old = "" if file.status == "added" else before.get(file.path)
-        new = "" if file.status == "deleted" else after.get(file.path)
-        if old is None or new is None:
-            unread.append(file.path)
-        else:
-            changes.append(ChangedFile(file.path, _clean(old), _clean(new)))
-
-    removed: list[Declared] = []
-    written: list[Declared] = []
-    for change in changes:
-        if read := _reader(change.path):
-            old_tests, new_tests = read(change.path, change.before), read(change.path, change.after)
-            if old_tests is None or new_tests is None:
-                unread.append(change.path)
-            else:
-                removed += old_tests
-                written += new_tests
-    kept: list[tuple[Declared, Declared]] = []
-    for identity in _IDENTITIES:
-        removed, written = _pair(removed, written, identity, kept)
-    return Edits(reach, changes, unread, kept, removed, written)
-
-
-def _clean(text: str) -> str:
-    return text.removeprefix("\ufeff").replace("\r\n", "\n")
-
-
-def _pair(
-    old: list[Declared],
-    new: list[Declared],
-    identity: Callable[[Declared], Hashable],
-    pairs: list[tuple[Declared, Declared]],
-) -> tuple[list[Declared], list[Declared]]:
-    """Add the tests that have the same identity to `pairs`, and return the rest of each side."""
-    waiting = defaultdict(list)
-    for test in new:
-        waiting[identity(test)].append(test)
-    unpaired = []
-    for test in old:
-        if twins := waiting[identity(test)]:
-            pairs.append((test, twins.pop(0)))
-        else:
-            unpaired.append(test)
-    return unpaired, [test for tests in waiting.values() for test in tests]
 
 
 def weakened(before: Run, after: Run, diff: Diff, edits: Edits) -> list[str]:
@@ -136,7 +38,7 @@ def weakened(before: Run, after: Run, diff: Diff, edits: Edits) -> list[str]:
 def _in_source(edits: Edits, after: Run) -> Iterator[tuple[Declared, str]]:
     for test in edits.removed:
         # It may have moved to a file that could not be read, and then only the results can tell.
-        moved = any(map(_reader, edits.unread)) and any(is_called(name, test.name) for name in after.tests)
+        moved = any(map(reader_for, edits.unread)) and any(is_called(name, test.name) for name in after.tests)
         if not moved:
             yield test, "was deleted"
     for old, new in edits.kept:
@@ -217,15 +119,15 @@ def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran
     for change in (change for change in edits.changes if change.before):
         yield from _in_script(change, edits.reach, was_red=before.red)
     for path in edits.unread:
-        if not (_reader(path) or build_files.is_build_file(path)):
+        if not (reader_for(path) or build_files.is_build_file(path)):
             yield f"{path} affects what the test command runs. It was changed, and could not be read."
 
 
 def _in_script(change: ChangedFile, reach: Reach, was_red: bool) -> Iterator[str]:
     if not reach.runs(change.path):
-        if _is_shell_test(change.path) and change.after and scripts.is_gutted(change):
+        if is_shell_test(change.path) and change.after and scripts.is_gutted(change):
             yield f"The test {change.path} can now pass without making its checks."
-    elif _reader(change.path) not in (None, indented_source.declared_in):
+    elif reader_for(change.path) not in (None, indented_source.declared_in):
         if _has_checks(change.before) and not _has_checks(change.after):
             yield f"{change.path}, which the test command runs, has lost all its assertions."
     elif reach.runs_directly(change.path) or scripts.checks_less(change, was_red):

@@ -15,7 +15,7 @@ from wakeline.services.workspace.containers.engine import HOME, KEPT, LISTING, O
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder, require_room
-from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry
+from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.sandboxes import furniture
 from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings, Launch
@@ -112,7 +112,7 @@ class ContainerSite:
         head = furniture.make_git_folders(self._clone, self.path, contents.tree, contents.branch, borrowed)
         own, base = self.path / "files/.git", self._clone.repository.base_commit
         files = {path: entry for path, entry in contents.entries.items() if entry.mode != SUBMODULE}
-        (own / "entries").write_bytes(os.fsencode("".join(f"{m} {id}\t{path}\0" for path, (m, id) in files.items())))
+        (own / "entries").write_bytes(index_info(files))
         (own / "info/attributes").write_text(RAW_BYTES)
         wanted = [*filter(None, [head]), *(entry.id for entry in files.values())]
         if base:

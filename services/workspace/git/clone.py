@@ -175,14 +175,17 @@ class Clone:
     def check_out(self, entries: Mapping[str, Entry], folder: Path) -> None:
         """Fill a new or empty folder. A submodule becomes a plain folder of its files."""
         folder.mkdir(parents=True, exist_ok=True)
-        rows = [f"{mode} {id}\t{path}\0" for path, (mode, id) in entries.items() if mode != SUBMODULE]
         with tempfile.TemporaryDirectory(dir=self.path) as scratch:
             git = self.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
-            git.run("update-index", "-z", "--index-info", stdin=os.fsencode("".join(rows)))
+            git.run("update-index", "-z", "--index-info", stdin=index_info(entries))
             git.run("checkout-index", "--all")
         for path in (path for path, entry in entries.items() if entry.mode == SUBMODULE):
             if (place := folder.resolve() / path).resolve() == place:
                 place.mkdir(parents=True, exist_ok=True)
+
+    def merge(self, ours: str, theirs: str) -> bytes:
+        """git's report on two commits: the merged tree and the conflicted paths, then two NULs and its messages."""
+        return self.git.run("merge-tree", "--write-tree", "--name-only", "-z", ours, theirs, ok=(0, 1))
 
     def commit(self, tree: str, parent: str | None, message: str, seconds: int = 0) -> str:
         """The same arguments give the same commit."""
@@ -190,6 +193,11 @@ class Clone:
         git = self.git.signed_by(author.name, author.email, f"@{seconds} +0000")
         text = message.replace("\0", "").rstrip() + "\n"
         return git.text("commit-tree", tree, *(("-p", parent) if parent else ()), stdin=text.encode(errors="replace"))
+
+
+def index_info(entries: Mapping[str, Entry]) -> bytes:
+    """The files among these, as `git update-index -z --index-info` reads them."""
+    return os.fsencode("".join(f"{mode} {id}\t{path}\0" for path, (mode, id) in entries.items() if mode != SUBMODULE))
 
 
 def sent_folder(cache: Path, repository: Repository) -> Path:

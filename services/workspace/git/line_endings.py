@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from wakeline.services.workspace.git.clone import DELETED, Clone, Entry, File
+from wakeline.services.workspace.git.clone import DELETED, Clone, Entry, File, index_info
 from wakeline.services.workspace.git.program import Git
 
 READS_AT_ONCE = 500
@@ -68,12 +68,11 @@ class LineEndings:
         """Of the paths that are text. The clone overrides every attribute, so a git folder of its own is asked."""
         if not any(re.search(rb"text|eol=", self._read(entry.id)) for entry in attributes.values()):
             return {}
-        rows = "".join(f"{mode} {id}\t{path}\0" for path, (mode, id) in attributes.items())
         with tempfile.TemporaryDirectory(dir=self._clone.path) as scratch:
             git = Git.private(Path(scratch))
             git.run("init", "--bare", "--template=", f"--object-format={self._clone.object_format}")
             git = git.using(GIT_OBJECT_DIRECTORY=str(self._clone.path / "objects"))
-            git.run("update-index", "-z", "--index-info", stdin=os.fsencode(rows))
+            git.run("update-index", "-z", "--index-info", stdin=index_info(attributes))
             asked = os.fsencode("\0".join([*paths, ""]))
             fields = git.text("check-attr", "--cached", "-z", "--stdin", "text", "eol", stdin=asked).split("\0")
         return {

@@ -42,7 +42,7 @@ def _merge(clone: Clone, request: MergeRequested) -> tuple[list[File], list[str]
             text = text.replace(commit.encode(), label.encode())
         return text
 
-    report = clone.git.run("merge-tree", "--write-tree", "--name-only", "-z", head, task, ok=(0, 1))
+    report = clone.merge(head, task)
     if not report:
         raise GitFailed(f"git could not merge task {request.task_id}")
     paths, _, messages = report.partition(b"\0\0")

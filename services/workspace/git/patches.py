@@ -14,8 +14,7 @@ def combine(clone: Clone, base: str, ours: str, theirs: str) -> tuple[str, list[
     if base == ours:
         return theirs, []
     root = clone.commit(base, None, "base")
-    sides = clone.commit(ours, root, "ours"), clone.commit(theirs, root, "theirs")
-    report = clone.git.run("merge-tree", "--write-tree", "--name-only", "-z", *sides, ok=(0, 1))
+    report = clone.merge(clone.commit(ours, root, "ours"), clone.commit(theirs, root, "theirs"))
     if not report:
         raise GitFailed(f"git could not merge trees {ours[:12]} and {theirs[:12]}")
     # git adds its messages only to a merge that conflicts, and a renamed folder's conflict names no file.

@@ -12,7 +12,7 @@ from typing import Literal
 from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.git.clone import LINK, Clone, Entry
 from wakeline.services.workspace.git.program import printable
 
 MAX_TEXT_CHARS = 200_000
@@ -76,7 +76,7 @@ def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets, as_do
 
 def _behind_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> Entry | None:
     for _ in range(MAX_LINKS):
-        if path not in entries or entries[path].mode != "120000":
+        if path not in entries or entries[path].mode != LINK:
             break
         path = posixpath.normpath(posixpath.join(posixpath.dirname(path), os.fsdecode(clone.read(entries[path].id))))
     return entries.get(path)

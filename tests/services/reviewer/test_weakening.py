@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.evidence import diff_of, judged, ran
-from wakeline.services.reviewer.weakening.findings import files_to_read
+from wakeline.services.reviewer.weakening.edits import files_to_read
 from wakeline.services.reviewer.weakening.reach import Reach
 
 PY = "def test_total():\n    assert total([1, 2]) == 3\n"
