@@ -23,7 +23,8 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
     try:
         envelopes = [Envelope.model_validate_json(line) for line in lines.split(b"\n") if line]
         together = groupby(envelopes, lambda envelope: (envelope.session_id, envelope.append_end))
-        appends = [(_as_append(group), group[0].time) for group in (list(group) for _, group in together)]
+        groups = [list(group) for _, group in together]
+        appends = [(_as_append(group), group[0].time) for group in groups]
     except ValueError as error:
         raise Refused("invalid", f"an event to import is not valid: {' '.join(str(error).split())[:300]}") from error
     if not appends:

@@ -1,3 +1,5 @@
+"""The store's measurements, for whoever serves its metrics."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 

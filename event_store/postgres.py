@@ -112,9 +112,17 @@ class PostgresLog(PostgresApplicationRecorder):
 class _Datastore(PostgresDatastore):
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__(
-            "", "", "", "", "", schema=SCHEMA, originator_id_type="text", pool_size=2, max_overflow=6,
+            dbname="",
+            host="",
+            port="",
+            user="",
+            password="",
+            schema=SCHEMA,
+            originator_id_type="text",
+            pool_size=2,
+            max_overflow=6,
             connect_timeout=CONNECT_SECONDS,
-        )  # fmt: skip
+        )
         # The library takes five settings, and a URL can hold many more, such as `sslmode`.
         self.pool.kwargs = {**settings, "row_factory": dict_row}
         # After this long the pool stops backing off, and connects when it is next asked to.

@@ -31,9 +31,8 @@ class Record:
     @classmethod
     def link(cls, envelope: Envelope, worker: str, previous: int, chain_before: str) -> "Record":
         payload_digest = digest_of(canonical(envelope.data))
-        return cls(
-            envelope, worker, previous, payload_digest, chain_link(chain_before, envelope, worker, payload_digest)
-        )
+        chain = chain_link(chain_before, envelope, worker, payload_digest)
+        return cls(envelope, worker, previous, payload_digest, chain)
 
     @cached_property
     def body(self) -> bytes:

@@ -3,14 +3,13 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from wakeline.contracts.audit import QueryResult
+from wakeline.gateway.wording import plain
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def csv_lines(result: QueryResult) -> Iterator[str]:
@@ -35,5 +34,5 @@ def _csv_cell(value: Any, is_decimal: bool) -> Any:
 
 def _inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    text = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    text = plain(text)
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text

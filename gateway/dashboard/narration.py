@@ -19,6 +19,7 @@ from wakeline.contracts import workspace as space
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.gateway.view import describe_call
+from wakeline.gateway.wording import counted, spaced
 
 Topic = Literal["session", "tasks", "tests", "reviews", "people", "guardian", "discoveries", "memory", "code", "steps"]
 Tone = Literal["", "good", "busy", "warn", "bad"]
@@ -46,14 +47,6 @@ def narrate(envelope: Envelope) -> Line | None:
         if told := tell(envelope.event):
             return Line(envelope, topic, *told)
     return None
-
-
-def spaced(name: str) -> str:
-    return name.replace("_", " ")
-
-
-def count(number: int, noun: str, plural: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def _steps(event: Event) -> Told | None:
@@ -101,7 +94,7 @@ def _session(event: Event) -> Told | None:
 def _tasks(event: Event) -> Told | None:
     match event:
         case planner.PlanSubmitted():
-            return "", f"Planned {count(len(event.tasks), 'task')}", event.summary
+            return "", f"Planned {counted(len(event.tasks), 'task')}", event.summary
         case planner.PlanAbandoned():
             return "bad", "The planner reached no plan", event.reason
         case conductor.TaskCreated():
@@ -211,10 +204,10 @@ def _memory(event: Event) -> Told | None:
         case memory.MemorySaved():
             return "", f"Saved a memory ({spaced(event.memory_type)})", event.content
         case memory.MemorySearched():
-            return "", f"Searched memory: {count(len(event.matches), 'match', 'matches')}", event.query
+            return "", f"Searched memory: {counted(len(event.matches), 'match', 'matches')}", event.query
         case memory.PlaybookCurated() if event.changes:
             texts = "\n".join(change.text for change in event.changes)
-            return "", f"Made {count(len(event.changes), 'change')} to the playbook", texts
+            return "", f"Made {counted(len(event.changes), 'change')} to the playbook", texts
         case memory.PatternExtracted():
             return "", f"Pattern extracted by {event.by}: {event.name}", ""
         case memory.MemoryFailed():
@@ -227,13 +220,13 @@ def _code(event: Event) -> Told | None:
         case agent.FileEdited():
             return "", f"{event.status.capitalize()} {event.path} (+{event.added} -{event.removed})", ""
         case space.FilesEdited():
-            return "busy", f"{event.by} edited {count(len(event.paths), 'file')}", "\n".join(event.paths)
+            return "busy", f"{event.by} edited {counted(len(event.paths), 'file')}", "\n".join(event.paths)
         case space.MergePrepared() if event.conflicts:
             return "warn", f"Merge conflicts in {', '.join(event.conflicts)}", event.notes
         case conductor.TaskCompleted():
             return "good", "Merged", (event.commit_message or "").partition("\n")[0]
         case space.BranchDelivered():
-            return "good", f"Delivered {event.branch} with {count(len(event.commits), 'commit')}", ""
+            return "good", f"Delivered {event.branch} with {counted(len(event.commits), 'commit')}", ""
     return None
 
 

@@ -7,7 +7,8 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from wakeline.contracts.gateway import API
-from wakeline.gateway.dashboard import diffs, markup, narration
+from wakeline.gateway import wording
+from wakeline.gateway.dashboard import diffs, markup
 from wakeline.gateway.dashboard.entrance import FOLDER
 
 NAVIGATION = (
@@ -36,13 +37,11 @@ def tone(state: str) -> str:
 
 
 def label(name: str) -> str:
-    return narration.spaced(name).capitalize()
+    return wording.spaced(name).capitalize()
 
 
 def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "Unknown"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return "Unknown" if amount is None else wording.dollars(amount)
 
 
 def duration(seconds: float) -> str:
@@ -51,7 +50,7 @@ def duration(seconds: float) -> str:
     minutes = int(seconds // 60)
     if minutes < 60:
         return f"{minutes} min"
-    return f"{minutes // 60} h {minutes % 60} min" if minutes < 24 * 60 else narration.count(minutes // 1440, "day")
+    return f"{minutes // 60} h {minutes % 60} min" if minutes < 24 * 60 else wording.counted(minutes // 1440, "day")
 
 
 def since(time: datetime) -> float:
@@ -73,7 +72,7 @@ TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
 TEMPLATES.filters.update(
     ago=ago,
     changed_files=diffs.parse,
-    counted=narration.count,
+    counted=wording.counted,
     dollars=dollars,
     duration=duration,
     highlight=markup.highlight,

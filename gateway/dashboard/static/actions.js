@@ -78,7 +78,9 @@ export function submit(form, submitter) {
 
 function ticket(form, body) {
   const text = JSON.stringify(body);
-  if (tickets.get(form)?.text !== text) tickets.set(form, { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  if (tickets.get(form)?.text !== text) {
+    tickets.set(form, { text, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  }
   return tickets.get(form).key;
 }
 

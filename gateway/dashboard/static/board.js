@@ -5,7 +5,12 @@ import "./graph.js";
 import "./lines.js";
 import { go } from "./live.js";
 
-const STEPS = { h: [-1, 0], l: [1, 0], k: [0, -1], j: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const STEPS = {
+  h: [-1, 0], ArrowLeft: [-1, 0],
+  l: [1, 0], ArrowRight: [1, 0],
+  k: [0, -1], ArrowUp: [0, -1],
+  j: [0, 1], ArrowDown: [0, 1],
+};
 const columns = () => [...document.querySelectorAll("[data-column]")];
 const tickets = (root) => [...root.querySelectorAll(".ticket")];
 const ticketOf = (task) => document.getElementById(`task-${task}`);
@@ -57,7 +62,9 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-document.addEventListener("dragstart", ({ target }) => target.dataset?.task && carry(target.dataset.task, target.parentElement));
+document.addEventListener("dragstart", ({ target }) => {
+  if (target.dataset?.task) carry(target.dataset.task, target.parentElement);
+});
 document.addEventListener("dragend", () => carry(null));
 for (const name of ["dragenter", "dragover", "drop"]) {
   document.addEventListener(name, (event) => {
@@ -77,7 +84,9 @@ document.addEventListener("wakeline:refreshed", () => {
 });
 
 document.addEventListener("wakeline:event", ({ detail: { type, data } }) => {
-  if (type === "PLAYBOOK_CURATED" && data.task_id && !data.problem) toast(`Memory has learnt from ${data.task_id}. The Memory page shows what.`);
+  if (type === "PLAYBOOK_CURATED" && data.task_id && !data.problem) {
+    toast(`Memory has learnt from ${data.task_id}. The Memory page shows what.`);
+  }
 });
 document.getElementById("sessions").addEventListener("change", ({ currentTarget }) => currentTarget.submit());
 

@@ -6,7 +6,8 @@ let dragged = false;
 function zoom(viewport, factor) {
   const picture = viewport.firstElementChild;
   const before = Number(picture.style.zoom || 1);
-  const fit = Math.min(viewport.offsetWidth / picture.getAttribute("width"), viewport.offsetHeight / picture.getAttribute("height"));
+  const [width, height] = ["width", "height"].map((name) => picture.getAttribute(name));
+  const fit = Math.min(viewport.offsetWidth / width, viewport.offsetHeight / height);
   const after = Math.min(Math.max(factor === "fit" ? Math.min(fit, 1) : before * factor, 0.15), 3);
   const centre = (scrolled, size) => ((scrolled + size / 2) * after) / before - size / 2;
   const place = [centre(viewport.scrollLeft, viewport.clientWidth), centre(viewport.scrollTop, viewport.clientHeight)];

@@ -3,7 +3,13 @@
 import { go } from "./live.js";
 
 const BEAT_MS = 600;
-const KEYS = { h: "back", ArrowLeft: "back", l: "forward", ArrowRight: "forward", k: "previous", j: "next", Home: "start", End: "end", " ": "play" };
+const KEYS = {
+  h: "back", ArrowLeft: "back",
+  l: "forward", ArrowRight: "forward",
+  k: "previous", j: "next",
+  Home: "start", End: "end",
+  " ": "play",
+};
 const [scrubber, now, play, player] = ["scrubber", "now", "play", "player"].map((id) => document.getElementById(id));
 const shown = (name) => Number(now.dataset[name]);
 let wanted = null;

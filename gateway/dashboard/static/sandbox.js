@@ -49,7 +49,8 @@ function forgetOldest() {
 }
 
 async function loadOlder() {
-  if (!before || isLoadingOlder || !transcript.clientHeight || transcript.scrollTop > 2 * transcript.clientHeight) return;
+  const isNearTop = transcript.clientHeight && transcript.scrollTop <= 2 * transcript.clientHeight;
+  if (!before || isLoadingOlder || !isNearTop) return;
   isLoadingOlder = true;
   const earlier = await batch(`before=${before}`);
   if (earlier) prepend(earlier);
@@ -73,7 +74,8 @@ function prepend(earlier) {
 
 function showNewPreview() {
   const hasPreview = "ready" in document.getElementById("tabs").dataset;
-  const isBusy = !isFollowing || document.querySelector("dialog[open], #events[hidden], #events textarea:not(:placeholder-shown)");
+  const inUse = "dialog[open], #events[hidden], #events textarea:not(:placeholder-shown)";
+  const isBusy = !isFollowing || document.querySelector(inUse);
   if (hasPreview && !hadPreview && !isBusy) go(document.getElementById("tab-preview").href);
   hadPreview = hasPreview;
 }

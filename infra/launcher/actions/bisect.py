@@ -10,8 +10,8 @@ from wakeline.launcher.connection import connect
 from wakeline.launcher.history import bisection, record, steps
 from wakeline.launcher.history.lineage import Lineage, Version
 from wakeline.launcher.home import Home
-from wakeline.launcher.terminal import findings
 from wakeline.launcher.terminal.screen import Screen
+from wakeline.launcher.terminal.steps import show_step
 from wakeline.launcher.terminal.timeline import show_text
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.visits.past import Past
@@ -65,6 +65,6 @@ def _show_bisection(finding: bisection.Finding, history: record.History, *, as_j
     else:
         screen.result(f"The command {_ending(result)} after seq {step.seq}, and passes just before it.", "bold")
         show_text(screen, result.output)
-        findings.show_step(screen, step)
+        show_step(screen, step)
         if not finding.is_first:
             screen.result("Not every earlier step was tried. --every would also find a break that was repaired.", "dim")

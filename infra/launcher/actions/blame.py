@@ -9,8 +9,8 @@ from wakeline.gateway.client import Client
 from wakeline.launcher.connection import connect
 from wakeline.launcher.history.blame import Authorship, Tracer
 from wakeline.launcher.history.commits import Commits, Line
-from wakeline.launcher.terminal import findings
 from wakeline.launcher.terminal.screen import Screen, one_line
+from wakeline.launcher.terminal.steps import show_step, show_verdicts
 from wakeline.launcher.terminal.timeline import show_text
 
 
@@ -89,5 +89,5 @@ def _show_blame(found: _Blamed, path: str, number: int, *, is_fallback: bool, as
         screen.result(one_line(authorship.reason or "", 1000))
         return
     screen.result(f"Commit:    {authorship.commit[:12]}, delivered by session {authorship.delivered_by}")
-    findings.show_step(screen, authorship.step, path)
-    findings.show_verdicts(screen, authorship.reviews, authorship.approvals)
+    show_step(screen, authorship.step, path)
+    show_verdicts(screen, authorship.reviews, authorship.approvals)

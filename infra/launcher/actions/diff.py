@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from wakeline.contracts.workspace import FileDiff
+from wakeline.gateway.wording import counted
 from wakeline.launcher.connection import connect
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.terminal.screen import Screen, one_line
@@ -68,4 +69,4 @@ def _show_counts(screen: Screen, files: Sequence[FileDiff]) -> None:
         counts = "binary" if file.binary else f"+{file.added} -{file.removed}"
         screen.result(f"{file.status:8} {counts:>13}  {one_line(file.path, 4096)}")
     added, removed = sum(file.added for file in files), sum(file.removed for file in files)
-    screen.result(f"{len(files):,} file{'s' * (len(files) > 1)}, +{added} -{removed}", "bold")
+    screen.result(f"{counted(len(files), 'file')}, +{added} -{removed}", "bold")

@@ -8,6 +8,7 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import RunImported
 from wakeline.gateway.moving import exporting, files, importing
+from wakeline.gateway.wording import counted
 from wakeline.launcher.connection import connect
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
 
@@ -31,7 +32,7 @@ async def export(prefixes: Sequence[str], output: Path | None, *, everything: bo
             made = await exporting.as_archive(log, session_ids, skip_purged=everything)
     if target:
         files.write(target, made.content, replace=force)
-        Screen().note(f"Wrote {_sessions(made.sessions)} to {target}.")
+        Screen().note(f"Wrote {counted(made.sessions, 'session')} to {target}.")
     else:
         _print(made.content)
     for reason in made.left_out:
@@ -60,7 +61,7 @@ async def import_files(paths: Sequence[Path], *, as_json: bool) -> None:
         _report(screen, arrival, as_json=as_json)
     new = sum(arrival.is_new for arrival in arrivals)
     already = f", and left {len(arrivals) - new:,} that this home already has" if new < len(arrivals) else ""
-    screen.note(f"Imported {_sessions(new)}{already}.")
+    screen.note(f"Imported {counted(new, 'session')}{already}.")
 
 
 def _report(screen: Screen, arrival: importing.Arrival, *, as_json: bool) -> None:
@@ -72,7 +73,3 @@ def _report(screen: Screen, arrival: importing.Arrival, *, as_json: bool) -> Non
     else:
         state = "imported" if arrival.is_new else "already here"
         screen.result(f"{parcel.session_id}  {state}  {one_line(source_id or parcel.beginning.goal, 100)}")
-
-
-def _sessions(count: int) -> str:
-    return f"{count:,} session{'' if count == 1 else 's'}"

@@ -13,9 +13,9 @@ commands = typer.Typer()
 @commands.command()
 def init() -> None:
     """Write a commented config.toml, if there is none."""
-    from wakeline.launcher.actions import setup
+    from wakeline.launcher.actions import init
 
-    execute(setup.init())
+    execute(init.init())
 
 
 @commands.command()
@@ -26,9 +26,9 @@ def doctor(
     ] = None,
 ) -> None:
     """Check the set-up, and say how to fix what is missing."""
-    from wakeline.launcher.actions import setup
+    from wakeline.launcher.actions import doctor
 
-    execute(setup.doctor(repo))
+    execute(doctor.doctor(repo))
 
 
 @commands.command()

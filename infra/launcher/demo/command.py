@@ -37,7 +37,6 @@ That model was scripted. To use a real one, set your provider's key and give lit
 
 
 def demo() -> None:
-    """Run a sample session with a scripted model. It needs no key."""
     if shutil.which("git") is None:
         print("git is not installed; run: sudo apt-get install git (on macOS: brew install git)", file=sys.stderr)
         raise SystemExit(2)

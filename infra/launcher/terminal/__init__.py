@@ -1,1 +1,1 @@
-"""What people see and type. Every outside word passes through `screen.plain` on its way to the terminal."""
+"""What people see and type. Every outside word passes through `wording.plain` on its way to the terminal."""

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from wakeline.contracts.gateway import SessionSummary, SessionView, Spend, TaskView
 from wakeline.contracts.oversight import Discovery
-from wakeline.launcher.terminal.narration import spaced
+from wakeline.gateway.wording import counted, dollars, spaced
 from wakeline.launcher.terminal.screen import one_line, styled
 
 STYLES = {
@@ -77,7 +77,7 @@ def session_table(sessions: Sequence[SessionSummary]) -> Table:
 
 
 def spending(spend: Spend) -> str:
-    calls = f"{spend.model_calls:,} model call{'' if spend.model_calls == 1 else 's'}"
+    calls = counted(spend.model_calls, "model call")
     is_counted = spend.input_tokens or spend.output_tokens or not spend.model_calls
     tokens = f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out" if is_counted else "tokens not reported"
     return f"{calls}, {tokens}, cost {cost(spend)}"
@@ -85,19 +85,15 @@ def spending(spend: Spend) -> str:
 
 def cost(spend: Spend) -> str:
     if spend.cost_usd is not None:
-        return _dollars(spend.cost_usd)
-    return f"unknown (at least {_dollars(spend.known_cost_usd)})" if spend.known_cost_usd else "unknown"
+        return dollars(spend.cost_usd)
+    return f"unknown (at least {dollars(spend.known_cost_usd)})" if spend.known_cost_usd else "unknown"
 
 
 def _allowance(session: SessionView) -> str:
     budget = session.budget
     if budget is None or budget.left_usd is None or session.ending:
         return ""
-    return f"; {_dollars(budget.left_usd)} left of {_dollars(budget.limit_usd)}"
-
-
-def _dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return f"; {dollars(budget.left_usd)} left of {dollars(budget.limit_usd)}"
 
 
 def _task_table(tasks: Sequence[TaskView]) -> Table:

@@ -11,7 +11,8 @@ from rich.syntax import Syntax
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.planner import TaskSpec
 from wakeline.gateway.client import Client
-from wakeline.launcher.terminal.screen import one_line, plain, styled
+from wakeline.gateway.wording import plain
+from wakeline.launcher.terminal.screen import one_line, styled
 
 MAX_HIGHLIGHTED_CHARS = 200_000
 

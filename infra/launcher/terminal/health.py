@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from wakeline.contracts.health import Coherence, Health, Intervention, Rate, ServiceHealth, SessionOverlap, Trajectory
+from wakeline.gateway.wording import spaced
 from wakeline.launcher.terminal.board import BAND_STYLES
-from wakeline.launcher.terminal.narration import Line, spaced
+from wakeline.launcher.terminal.narration import Line
 from wakeline.launcher.terminal.screen import Screen, one_line
 
 INTERVENTIONS_SHOWN = 10

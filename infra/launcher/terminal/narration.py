@@ -5,6 +5,7 @@ from collections import Counter
 from wakeline.contracts import agent, conductor, coordination, guardian, memory, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.mcp import TOOLS_MISSING
+from wakeline.gateway.wording import counted, spaced
 from wakeline.launcher.terminal.screen import one_line
 
 CACHED = ", cached from an earlier session"
@@ -34,10 +35,6 @@ def headline(event: Event, repository: session.Repository | None) -> Line | None
     )
 
 
-def spaced(name: str) -> str:
-    return name.replace("_", " ")
-
-
 def _of_session(event: Event, repository: session.Repository | None) -> Line | None:
     match event:
         case planner.BriefPrepared(commands=commands):
@@ -57,7 +54,7 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
         case conductor.PlanRequested():
             return "Planning" if event.reason == "goal" else f"Planning again ({spaced(event.reason)})", ""
         case planner.PlanSubmitted():
-            return f"Planned {len(event.tasks)} task{'' if len(event.tasks) == 1 else 's'}", ""
+            return f"Planned {counted(len(event.tasks), 'task')}", ""
         case planner.PlanAbandoned():
             return f"No plan: {event.reason}", "red"
         case agent.ModelFailed():
@@ -163,10 +160,8 @@ def _of_coordination(event: Event) -> Line | None:
     match event:
         case coordination.DiscoveryMade():
             fates = {"started": "started", "proposed": f"proposed, as {event.note}", "joined": f"joins {event.same_as}"}
-            return (
-                f"discovery {event.discovery_id} ({spaced(event.type)}; {fates[event.disposition]}): {event.title}",
-                "",
-            )
+            facts = f"{spaced(event.type)}; {fates[event.disposition]}"
+            return f"discovery {event.discovery_id} ({facts}): {event.title}", ""
         case coordination.DiscoveryAccepted():
             return f"Discovery {event.discovery_id} accepted by {event.by}", ""
         case coordination.TaskAmended():

@@ -1,20 +1,13 @@
 """Results go to stdout and progress to stderr, as text that cannot steer the terminal."""
 
 import json
-import re
 import sys
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-# Control characters other than tab and newline, and the marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    """Unsafe characters are spelled out and not dropped, so that a diff cannot hide them from its reviewer."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+from wakeline.gateway.wording import plain
 
 
 def one_line(text: str, limit: int = 160) -> str:

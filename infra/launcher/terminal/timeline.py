@@ -6,7 +6,8 @@ from wakeline.contracts import agent, coder, conductor, coordination, guardian, 
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.gateway.view import describe_call
-from wakeline.launcher.terminal.narration import CACHED, headline, spaced, steering_title
+from wakeline.gateway.wording import spaced
+from wakeline.launcher.terminal.narration import CACHED, headline, steering_title
 from wakeline.launcher.terminal.screen import Screen, one_line
 
 TEXT_LINES = 12
@@ -25,9 +26,8 @@ def show(screen: Screen, envelope: Envelope, task_id: str | None) -> None:
     if not words:
         return
     who = getattr(event, "agent_id", None) or task_id
-    screen.result(
-        f"{envelope.seq:>6} {envelope.time:%H:%M:%S} {one_line(f'{who}: {words}' if who else words, 300)}", style
-    )
+    told = one_line(f"{who}: {words}" if who else words, 300)
+    screen.result(f"{envelope.seq:>6} {envelope.time:%H:%M:%S} {told}", style)
     if isinstance(event, agent.FileEdited):
         show_diff(screen, event.diff)
     if isinstance(event, workspace.FilesEdited):

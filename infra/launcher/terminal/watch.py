@@ -65,9 +65,8 @@ class Watch:
             self._hide_board()
 
     async def catch_up(self) -> None:
-        async for envelope in self._connection.client.events(
-            session_id=self.session.session_id, after=self.session.seq
-        ):
+        missed = self._connection.client.events(session_id=self.session.session_id, after=self.session.seq)
+        async for envelope in missed:
             self._hear(envelope)
 
     def _introduce(self) -> None:

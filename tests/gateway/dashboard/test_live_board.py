@@ -52,7 +52,7 @@ def test_a_session_is_worked_from_the_board_then_scrubbed_forked_and_remembered(
     expect(page.locator("#column-done #task-T1")).to_be_visible()
 
     visit(page, "/memory")
-    expect(page.locator("#ace")).to_contain_text(LESSON)
+    expect(page.locator("#learnt")).to_contain_text(LESSON)
     page.get_by_label("Search memory").fill("plain text")
     expect(page.locator("#results article").first).to_contain_text("% match")
     expect(page.locator("#results")).to_contain_text(HOSTILE)

@@ -1,12 +1,13 @@
+"""Checks the machine, the config and the models, and says how to mend what is wrong."""
+
 import os
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Unreachable
-from wakeline.launcher.actions.rehearsing import Finding, examine
+from wakeline.launcher.actions.doctor_repo import Finding, examine
 from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
@@ -22,21 +23,6 @@ from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 
 OUTPUT_LINES = 30
 EMBEDDER_SECONDS = 30
-
-
-async def init() -> None:
-    home = Home.from_environment()
-    home.prepare()
-    template = resources.files("wakeline.launcher").joinpath("config.template.toml").read_text(encoding="utf-8")
-    try:
-        with home.config.open("x", encoding="utf-8") as file:
-            file.write(template)
-    except FileExistsError:
-        Screen().result(f"{home.config} already exists, and was left as it is.")
-    except OSError as error:
-        raise Refused("setup", f"cannot write {home.config}: {error.strerror}") from error
-    else:
-        Screen().result(f"Wrote {home.config}\nName a model there, set its key, and check with `wakeline doctor`.")
 
 
 async def doctor(repo: Path | None) -> int:
