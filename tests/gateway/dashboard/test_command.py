@@ -1,7 +1,8 @@
 from playwright.sync_api import expect
 
 from tests.gateway.dashboard.browsing import HOSTILE
-from tests.gateway.story import TOKEN, created, gate, started
+from tests.gateway.story import TOKEN, created, gate, replied, started
+from wakeline.contracts.session import SessionSuspended
 
 
 def test_a_refresh_keeps_what_is_being_typed_and_the_answer_is_recorded(served, page):
@@ -35,3 +36,14 @@ def test_a_link_that_is_clicked_on_another_site_signs_in_and_can_act(served, tab
     page.get_by_role("button", name="Approve").click()
     expect(page.locator(".gate")).to_have_count(0)
     assert TOKEN not in page.url
+
+
+def test_resuming_asks_for_a_new_budget_only_when_the_sessions_money_is_spent(served, page):
+    served.append(started(), replied(None), SessionSuspended(cause="budget", reason="T1 has used 200 steps."))
+    page.goto(page.url + "sessions/s1")
+    expect(page.locator("#resume button")).to_be_visible()
+    expect(page.get_by_label("New budget in USD")).to_have_count(0)
+
+    served.append(replied(100))
+
+    expect(page.get_by_label("New budget in USD")).to_be_visible()
