@@ -33,6 +33,7 @@ def test_the_board_is_worked_by_keyboard_and_its_views_follow_its_links(served, 
     expect(page.locator("#drawer")).to_contain_text("Memory does not answer")
     expect(page.locator("main img, main script")).to_have_count(0)
     page.keyboard.press("Escape")
+    expect(page.locator("#drawer")).to_have_count(0)  # Until then, the page's links still name the task.
 
     page.get_by_role("link", name="Graph", exact=True).click()
     expect(page.locator("#graph .edge.blocking")).to_have_count(1)
