@@ -166,9 +166,7 @@ class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
     def of(cls, **fields: Any) -> "ChecksRequested":
         """The id follows from what is asked."""
         asked = cls(check_id="", **fields)
-        # Recorded ids stay valid: those of other checks were made before there were analysers.
-        text = asked.model_dump_json(exclude=None if asked.analyser else {"analyser"})
-        return asked.model_copy(update={"check_id": digest_of(text.encode())[:16]})
+        return asked.model_copy(update={"check_id": digest_of(asked.model_dump_json().encode())[:16]})
 
     @property
     def subject(self) -> "CheckSubject":

@@ -77,7 +77,8 @@ async def complete(
     if request.role in AUXILIARY:
         briefly = {"model_seconds": AUXILIARY_SECONDS, "outage_seconds": AUXILIARY_OUTAGE_SECONDS}
         limits = limits.model_copy(update={key: min(most, getattr(limits, key)) for key, most in briefly.items()})
-    await asyncio.to_thread(import_litellm)
+    if not import_litellm.cache_info().currsize:
+        await asyncio.to_thread(import_litellm)
     began = time.monotonic()
     try:
         # The guardian has this long to give an overdue coder's task to the other model.

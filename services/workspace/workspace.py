@@ -2,11 +2,14 @@
 
 import asyncio
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from wakeline.contracts.workspace import Snapshot
+from wakeline.contracts.workspace import FileDiff, Snapshot
 from wakeline.event_store.client import Log
+from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.folders import remove_folder, require_room
+from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.network import proxy
@@ -16,10 +19,18 @@ from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, San
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.snapshots.byproducts import Byproducts
 from wakeline.services.workspace.snapshots.changes import Change
-from wakeline.services.workspace.snapshots.storage import record_tree
+from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
 from wakeline.services.workspace.threads import to_the_end
 
 BARE = Fittings()
+
+
+@dataclass(frozen=True)
+class Taken:
+    snapshot: Snapshot | None = None
+    diffs: Sequence[tuple[FileDiff, str]] = ()
+    note: str = ""
+    """Tells the agent of files that were left out."""
 
 
 class Workspace:
@@ -96,29 +107,44 @@ class Workspace:
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         return {**self.launch.environ, **extra}
 
-    async def snapshot(self, *, remind: bool = False) -> tuple[Snapshot | None, str]:
-        """Record what has changed. The words tell the agent of files that were left out, once unless `remind`."""
-        assert self._tree is not None
+    async def snapshot(self, secrets: Secrets, *, remind: bool = False) -> Taken:
+        """Record what has changed. The agent is told of a file that was left out once, unless `remind`."""
+        parent = self._tree
+        assert parent is not None
         self.require_room()
         kept, left_out = await self._screen(await self._changes())
-        files = []
-        for path, mode, size in kept:
-            try:
-                content = b"" if mode == DELETED else await self.sandbox.ask("content", path=path, mode=mode, size=size)
-                files.append(File(path, mode, content))
-            except Declined as declined:
-                if not declined.missing:
-                    left_out[path] = changes.UNREADABLE
-        stored = await asyncio.to_thread(self._line_endings.stored, self.entries, files) if files else []
-        snapshot, with_secrets = await record_tree(self._log, self._clone, self._tree, stored, self.branch)
-        left_out |= dict.fromkeys(with_secrets, changes.HOLDS_SECRET)
-        if snapshot:
+        files, unreadable = await self._read(kept)
+        stored, draft = await asyncio.to_thread(self._draft, parent, files) if files else ([], Draft(None, (), []))
+        left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
+        left_out |= dict.fromkeys(draft.with_secrets, changes.HOLDS_SECRET)
+        diffs: list[tuple[FileDiff, str]] = []
+        if snapshot := draft.snapshot:
+            diffs, _ = await asyncio.gather(
+                asyncio.to_thread(reading.diff, self._clone, snapshot.parent, snapshot.tree, secrets),
+                store_blobs(self._log, draft.blobs),
+            )
             on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))
             await self._advance(snapshot.tree, on_disk, in_tree)
         await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
         news = {path: reason for path, reason in left_out.items() if remind or self._told.get(path) != reason}
         self._told = {path: reason for path, reason in left_out.items() if reason != changes.IN_SUBMODULE}
-        return snapshot, changes.describe(news)
+        return Taken(snapshot, diffs, changes.describe(news))
+
+    async def _read(self, changed: Iterable[Change]) -> tuple[list[File], list[str]]:
+        """The files, and the paths that could not be read."""
+        files, unreadable = [], []
+        for path, mode, size in changed:
+            try:
+                content = b"" if mode == DELETED else await self.sandbox.ask("content", path=path, mode=mode, size=size)
+                files.append(File(path, mode, content))
+            except Declined as declined:
+                if not declined.missing:
+                    unreadable.append(path)
+        return files, unreadable
+
+    def _draft(self, parent: str, files: Sequence[File]) -> tuple[list[File], Draft]:
+        stored = self._line_endings.stored(self.entries, files)
+        return stored, draft_tree(self._clone, parent, stored, self._log.secrets, self.branch)
 
     def require_room(self) -> None:
         require_room(self._clone.cache)

@@ -5,10 +5,11 @@ import hashlib
 import os
 import stat
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from io import BufferedReader
 
-from wakeline.services.workspace.inside.jobs import Jobs
+from wakeline.services.workspace.inside.jobs import Job, Jobs
 
 DELETED, LINK = "000000", "120000"
 LISTING_SECONDS = 120
@@ -43,17 +44,21 @@ class Files:
 
     def changes(self) -> list[tuple[str, str, int]]:
         """The path, mode and size of each file that is not as expected."""
-        changes = []
+        listing = self._start_listing("")
         real_folders: dict[str, bool] = {}
-        for path in self.paths():
+        # The tree's own files are looked at while git looks for others.
+        known = list(self._changed(self.expected, real_folders))
+        return sorted([*known, *self._changed(self._listed("", listing) - self.expected.keys(), real_folders)])
+
+    def _changed(self, paths: Iterable[str], real_folders: dict[str, bool]) -> Iterator[tuple[str, str, int]]:
+        for path in paths:
             folder = path.rpartition("/")[0]
             if folder not in real_folders:
                 full = os.path.normpath(f"{self.root}/{folder}")
                 real_folders[folder] = os.path.realpath(full) == full
             entry, size = self._describe(path) if real_folders[folder] else (None, 0)
             if entry != self.expected.get(path):
-                changes.append((path, entry[0] if entry else DELETED, size))
-        return changes
+                yield path, entry[0] if entry else DELETED, size
 
     def _describe(self, path: str) -> tuple[list[str] | None, int]:
         full = f"{self.root}/{path}"
@@ -91,11 +96,16 @@ class Files:
         return digest.hexdigest()
 
     def _unignored(self, folder: str) -> set[str]:
+        return self._listed(folder, self._start_listing(folder))
+
+    def _start_listing(self, folder: str) -> Job:
         """Asked of a git folder with no index, which the agent cannot write, so its own `.git` makes no difference."""
         argv = ["git", "-C", f"{self.root}/{folder}", f"--git-dir={self._listing}", "--work-tree=."]
         environ = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
         argv += ["ls-files", "-z", "--others", "--exclude-standard"]
-        job = self._jobs.start(argv, environ, LISTING_BYTES, stderr=False)
+        return self._jobs.start(argv, environ, LISTING_BYTES, stderr=False)
+
+    def _listed(self, folder: str, job: Job) -> set[str]:
         self._jobs.wait(lambda: job.ended, LISTING_SECONDS)
         if job.exit_code != 0 or job.tail:
             self._jobs.kill(job)

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.integrity import PURGED
@@ -55,24 +56,33 @@ async def _load(log: Log, clone: Clone, parent: str, change: FileChange) -> File
     return File(change.path, change.mode, content)
 
 
-async def record_tree(
-    log: Log, clone: Clone, parent: str, files: Sequence[File], branch: str | None = None
-) -> tuple[Snapshot | None, list[str]]:
-    """Store changes to `parent`. Also returns the paths that were left out, because they hold a new secret."""
-    kept, left_out = await asyncio.to_thread(_split_all, clone, parent, files, log.secrets)
-    if not kept:
-        return None, left_out
-    listed = ChangeList(changes=tuple(_change(file, each) for file, each in kept.items())).model_dump_json().encode()
-    blobs = [listed, *(each.own for file, each in kept.items() if file.mode != DELETED)]
-    tree, _ = await asyncio.gather(asyncio.to_thread(clone.write_tree, parent, list(kept), branch), _store(log, blobs))
-    return (None if tree == parent else Snapshot(parent=parent, tree=tree, changes=digest_of(listed))), left_out
+@dataclass(frozen=True)
+class Draft:
+    """A tree that the clone has. Its snapshot may be recorded once its blobs are stored."""
+
+    snapshot: Snapshot | None
+    blobs: Sequence[bytes]
+    with_secrets: list[str]
+    """The paths that were left out, because they hold a new secret."""
 
 
-def _split_all(
-    clone: Clone, parent: str, files: Iterable[File], secrets: Secrets
-) -> tuple[dict[File, Split], list[str]]:
+async def record_tree(log: Log, clone: Clone, parent: str, files: Sequence[File]) -> tuple[Snapshot | None, list[str]]:
+    """Store changes to `parent`. Also gives the draft's `with_secrets`."""
+    draft = await asyncio.to_thread(draft_tree, clone, parent, files, log.secrets)
+    await store_blobs(log, draft.blobs)
+    return draft.snapshot, draft.with_secrets
+
+
+def draft_tree(clone: Clone, parent: str, files: Iterable[File], secrets: Secrets, branch: str | None = None) -> Draft:
+    """Blocks."""
     splits = {file: split(file.content, partial(clone.read_path, parent, file.path), secrets) for file in files}
-    return {file: each for file, each in splits.items() if each}, [file.path for file in splits if not splits[file]]
+    kept = {file: parts for file, parts in splits.items() if parts}
+    with_secrets = [file.path for file in splits if file not in kept]
+    if not kept or (tree := clone.write_tree(parent, list(kept), branch)) == parent:
+        return Draft(None, (), with_secrets)
+    listed = ChangeList(changes=tuple(starmap(_change, kept.items()))).model_dump_json().encode()
+    blobs = [listed, *(parts.own for file, parts in kept.items() if file.mode != DELETED)]
+    return Draft(Snapshot(parent=parent, tree=tree, changes=digest_of(listed)), blobs, with_secrets)
 
 
 def _change(file: File, parts: Split) -> FileChange:
@@ -80,7 +90,7 @@ def _change(file: File, parts: Split) -> FileChange:
     return FileChange(path=file.path, mode=file.mode, content=content, borrowed=parts.borrowed)
 
 
-async def _store(log: Log, blobs: Iterable[bytes]) -> None:
+async def store_blobs(log: Log, blobs: Iterable[bytes]) -> None:
     waiting = iter(blobs)
     while batch := list(islice(waiting, PUTS_AT_ONCE)):
         await asyncio.gather(*map(log.put, batch))

@@ -1,6 +1,5 @@
 """A tool call from start to result: use the tool, take a snapshot, and say what changed."""
 
-import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -12,16 +11,15 @@ from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.tools import READ_ONLY_TOOLS, TOOLS, WORKSPACE_TOOLS
-from wakeline.contracts.workspace import Snapshot
+from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace.decisions import Recorded
 from wakeline.services.workspace.environments import layers
-from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
-from wakeline.services.workspace.workspace import Workspace
+from wakeline.services.workspace.workspace import Taken, Workspace
 
 MAX_EDIT_EVENTS = 50
 MAX_DIFF_CHARS = 4000
@@ -100,27 +98,27 @@ async def run_call(
     toolbox = Toolbox(workspace.sandbox, workspace.environ(env), secrets, limits, checkout, root, recorded.jobs)
     try:
         tool = TOOLS[use.tool].model_validate(use.input)
-        answer, snapshot = await toolbox.use(tool), None
+        answer, taken = await toolbox.use(tool), Taken()
         if use.tool not in READ_ONLY_TOOLS:
-            snapshot, note = await workspace.snapshot(remind=use.tool == "finish")
-            if note:
-                is_error = answer.is_error or (use.tool in ("Write", "Edit") and snapshot is None)
-                note = clip(secrets.mask(note), MAX_NOTE_CHARS)
+            taken = await workspace.snapshot(secrets, remind=use.tool == "finish")
+            if taken.note:
+                is_error = answer.is_error or (use.tool in ("Write", "Edit") and taken.snapshot is None)
+                note = clip(secrets.mask(taken.note), MAX_NOTE_CHARS)
                 answer = replace(answer, text=f"{answer.text}\n{note}", is_error=is_error)
             if not answer.is_error and (warning := await toolbox.warning(tool)):
                 answer = replace(answer, text=f"{answer.text}\n{warning}")
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
-        answer, snapshot = Answer(words, is_error=True), None
-    result = completed(use, answer, snapshot.tree if snapshot else recorded.tree)
-    edits = await asyncio.to_thread(_edits, use, clone, snapshot, secrets) if snapshot else []
-    return [result.model_copy(update={"snapshot": snapshot, "seconds": round(time.monotonic() - started, 3)}), *edits]
+        answer, taken = Answer(words, is_error=True), Taken()
+    result = completed(use, answer, taken.snapshot.tree if taken.snapshot else recorded.tree)
+    seconds = round(time.monotonic() - started, 3)
+    return [result.model_copy(update={"snapshot": taken.snapshot, "seconds": seconds}), *_edits(use, taken.diffs)]
 
 
-def _edits(use: ToolUse, clone: Clone, snapshot: Snapshot, secrets: Secrets) -> list[FileEdited]:
+def _edits(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdited]:
     edits, room = [], MAX_DIFFS_BYTES
-    for file, patch in reading.diff(clone, snapshot.parent, snapshot.tree, secrets)[:MAX_EDIT_EVENTS]:
+    for file, patch in diffs[:MAX_EDIT_EVENTS]:
         edit = FileEdited(
             agent_id=use.agent_id,
             task_id=use.task_id,
