@@ -10,6 +10,8 @@ import resource
 import signal
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -44,12 +46,23 @@ class Engine:
         return self._projection.position()
 
     def _query(self, query: Query) -> QueryResult:
-        # Nothing handles SIGALRM, so it ends the process.
-        signal.setitimer(signal.ITIMER_REAL, query.max_seconds + GRACE_SECONDS)
-        try:
-            return querying.run(self._projection.database, query, self._projection.last_seq())
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
+        with _kernel_limits(query.max_seconds + GRACE_SECONDS):
+            return querying.run(self._projection, query)
+
+
+@contextmanager
+def _kernel_limits(seconds: float) -> Iterator[None]:
+    """Only for queries. The limit counts address space, and taking in a long log reserves far more than it uses."""
+    usual, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
+    if usual == resource.RLIM_INFINITY or usual > 2 * MEMORY_BYTES:
+        resource.setrlimit(resource.RLIMIT_DATA, (2 * MEMORY_BYTES, ceiling))
+    # Nothing handles SIGALRM, so it ends the process.
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        resource.setrlimit(resource.RLIMIT_DATA, (usual, ceiling))
 
 
 def _listen(lines: queue.SimpleQueue[bytes]) -> NoReturn:
@@ -72,9 +85,6 @@ def _answer(engine: Engine, line: bytes) -> tuple[bytes, Any]:
 def main() -> None:
     os.nice(NICENESS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    _, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
-    if ceiling == resource.RLIM_INFINITY or ceiling > 2 * MEMORY_BYTES:
-        resource.setrlimit(resource.RLIMIT_DATA, (2 * MEMORY_BYTES, ceiling))
     engine = Engine(Path(sys.argv[1]))
     lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(lines,), daemon=True).start()

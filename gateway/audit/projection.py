@@ -12,9 +12,10 @@ import duckdb
 from wakeline.gateway.audit.orders import MEMORY_BYTES, Position
 
 FILE_NAME = "views.duckdb"
+ROW_GROUP_SIZE = 8192
+"""Each checkpoint holds a table's last group in memory, and compresses it again. DuckDB's own size is 15 times this."""
 SQL = Path(__file__).parent
 SETTINGS: dict[str, str | bool | int | float | list[str]] = {
-    "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
@@ -27,8 +28,12 @@ SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 class Projection:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        self.database = duckdb.connect(folder / FILE_NAME, config=SETTINGS)
-        self.database.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
+        self.database = duckdb.connect(config=SETTINGS)
+        path = duckdb.ConstantExpression(str(folder / FILE_NAME))
+        self.database.execute(f"ATTACH {path} AS views (ROW_GROUP_SIZE {ROW_GROUP_SIZE}); USE views")
+        self.database.execute(
+            "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
+        )
         self._facts = _read("facts")
         self._views = _read("views")
         self._schema = _read(".")["schema"]
@@ -43,6 +48,9 @@ class Projection:
         projection = cls(folder)
         projection._lay_out(purge_seq)
         return projection
+
+    def cursor(self) -> duckdb.DuckDBPyConnection:
+        return self.database.cursor().execute("USE views")
 
     def position(self) -> Position | None:
         """None if it was made by other SQL than today's."""
@@ -60,7 +68,7 @@ class Projection:
         """Take in the store's next pages, as JSON, all or none. Only DuckDB parses them."""
         columns = {name: kind for name, kind, *_ in self.database.execute("DESCRIBE events").fetchall()}
         shape = json.dumps({"envelopes": [columns]})
-        with self.database.cursor() as cursor:
+        with self.cursor() as cursor:
             cursor.begin()
             cursor.execute(
                 f"""CREATE TEMP TABLE batch AS
@@ -74,7 +82,7 @@ class Projection:
             cursor.commit()
 
     def _lay_out(self, purge_seq: int) -> None:
-        with self.database.cursor() as cursor:
+        with self.cursor() as cursor:
             cursor.begin()
             cursor.execute(self._schema)
             cursor.execute("CREATE TEMP TABLE batch AS FROM events")

@@ -14,14 +14,16 @@ from wakeline.contracts.audit import MAX_RESULT_BYTES, Column, Query, QueryResul
 from wakeline.contracts.base import Refused
 from wakeline.gateway.audit import guard
 from wakeline.gateway.audit.orders import MEMORY_BYTES, OUT_OF_TIME
+from wakeline.gateway.audit.projection import Projection
 
 DAMAGE = (duckdb.IOException, duckdb.FatalException, duckdb.SerializationException)
 TIMESTAMP = re.compile(r"^(\d{4}-\d\d-\d\d) ([\d:.]+)(\+00)?$")
 
 
-def run(database: duckdb.DuckDBPyConnection, query: Query, seq: int) -> QueryResult:
+def run(projection: Projection, query: Query) -> QueryResult:
     """Raises `Refused` when the query is at fault, and DuckDB's own error when the file is."""
-    with database.cursor() as cursor:
+    seq = projection.last_seq()
+    with projection.cursor() as cursor:
         timer = threading.Timer(query.max_seconds, cursor.interrupt)
         timer.start()
         try:

@@ -84,8 +84,7 @@ class Audit:
         purges = await self._log.page(ReadEvents(types=(PURGED,), newest_first=True, limit=1))
         purge_seq = max((envelope.seq for envelope in purges.envelopes), default=0)
         if not afresh and not self._engine.running:
-            await self._engine.stop()
-            await self._order("open")
+            await self._reopen()
         held = self._position
         if afresh or held is None or held.purge_seq != purge_seq or not await self._is_of_this_store(held):
             await self._engine.stop()
@@ -104,6 +103,7 @@ class Audit:
     async def _add_events(self, after: int, head: int) -> None:
         """The store reads each batch while DuckDB takes in the one before."""
         batch, after = await self._read_batch(after, head)
+        is_long = after < head
         while batch:
             reading = asyncio.create_task(self._read_batch(after, head))
             try:
@@ -111,6 +111,13 @@ class Audit:
                 batch, after = await reading
             finally:
                 reading.cancel()
+        if is_long:
+            # DuckDB keeps the memory that it took, which would count against the next query.
+            await self._reopen()
+
+    async def _reopen(self) -> None:
+        await self._engine.stop()
+        await self._order("open")
 
     async def _read_batch(self, after: int, head: int) -> tuple[bytes, int]:
         pages: list[bytes] = []

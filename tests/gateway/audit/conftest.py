@@ -22,7 +22,7 @@ class Views:
         self.projection.add(['{"envelopes": [' + ",".join(each.model_dump_json() for each in placed) + "]}"])
 
     def run(self, sql, **limits):
-        return querying.run(self.projection.database, Query(sql=sql, **limits), seq=0)
+        return querying.run(self.projection, Query(sql=sql, **limits))
 
     def rows(self, sql):
         return [tuple(row) for row in self.run(sql).rows]

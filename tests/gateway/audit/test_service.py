@@ -40,10 +40,12 @@ def damage_a_value(folder):
 
 @pytest.fixture
 def folder(tmp_path):
-    return tmp_path / "views"
+    return tmp_path / "today's vüe"
 
 
-async def test_nothing_is_made_until_a_query_and_each_sees_all_that_came_before_it(log, folder):
+async def test_nothing_is_made_until_a_query_and_each_sees_all_that_came_before_it(log, folder, monkeypatch):
+    monkeypatch.setattr("wakeline.gateway.audit.service.BATCH_BYTES", 1)  # So the rebuild takes more than one.
+
     async def append_and_look(name):
         await log.append(name, "test", [started(), *(created(f"T{n}") for n in range(400))])
         return await rows(log, f"SELECT count(*) FROM tasks WHERE session_id = '{name}'")
@@ -54,6 +56,7 @@ async def test_nothing_is_made_until_a_query_and_each_sees_all_that_came_before_
         assert await asyncio.gather(*map(append_and_look, "abcd")) == [[[400]]] * 4
         assert await rows(log, "SELECT count(*), count(DISTINCT seq) FROM events") == [[1604, 1604]]
         assert (await endpoints.rebuild(Gateway(log), NoInput())).events == 1604
+        assert await rows(log, "SELECT count(*), count(DISTINCT seq) FROM events") == [[1604, 1604]]
 
 
 async def test_a_result_larger_than_a_bus_message_comes_whole(log, folder):
