@@ -129,6 +129,7 @@ class SandboxSpawned(Event, wire="SANDBOX_SPAWNED"):
     task_id: str | None
     kind: SandboxKind
     branch: str
+    """The one that is checked out in the sandbox."""
     tree: ObjectId
 
     @property

@@ -92,7 +92,20 @@ class Session:
         return [message for message in self.messages if message.task_id in (None, task_id)]
 
 
+UNOPENED = Session()
+_latest: tuple[Session, Envelope, Session] | None = None
+
+
 def evolve_session(session: Session, envelope: Envelope) -> Session:
+    """A process's services fold each event in turn, so all but the first are given the result that it got."""
+    global _latest
+    latest = _latest
+    if not (latest and latest[0] is session and latest[1] is envelope):
+        latest = _latest = session, envelope, _evolve_with_meter(session, envelope)
+    return latest[2]
+
+
+def _evolve_with_meter(session: Session, envelope: Envelope) -> Session:
     event, meter = envelope.event, evolve_meter(session.meter, envelope)
     if isinstance(event, Claim | PauseLifted) and any(pause.cause == "budget" for pause in session.pauses):
         meter = meter.renewed(session.settings, event.task_id if isinstance(event, PauseLifted) else None)

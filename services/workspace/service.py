@@ -130,7 +130,6 @@ class _Performer:
         workspace = await self._premises.workspace(effect.workspace_id)
         async with workspace.lock:
             await self._reset(effect.workspace_id, effect.tree, self._premises.permissions.ask_for_setup)
-            await asyncio.to_thread(self._clone.write_tree, effect.tree, (), workspace.branch)
         return SandboxSpawned(
             workspace_id=effect.workspace_id,
             task_id=self._context.state().workspaces[effect.workspace_id].task_id,

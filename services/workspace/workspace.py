@@ -90,7 +90,7 @@ class Workspace:
         own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
         converted = list(self._line_endings.checked_out(own))
         self._with_crlf = {file.path: self._entry(file) for file in converted}
-        return Contents(tree, self.branch.rpartition("/")[2], self.entries, converted)
+        return Contents(tree, self.branch, self.entries, converted)
 
     async def connect(self, way_out: proxy.Proxy, loopback: Iterable[Host]) -> None:
         """Give the sandbox a proxy until it stops."""
@@ -144,7 +144,7 @@ class Workspace:
 
     def _draft(self, parent: str, files: Sequence[File]) -> tuple[list[File], Draft]:
         stored = self._line_endings.stored(self.entries, files)
-        return stored, draft_tree(self._clone, parent, stored, self._log.secrets, self.branch)
+        return stored, draft_tree(self._clone, parent, stored, self._log.secrets)
 
     def require_room(self) -> None:
         require_room(self._clone.cache)

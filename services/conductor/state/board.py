@@ -27,7 +27,7 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.conductor.coordination.overlaps import Overlaps
 from wakeline.services.conductor.state.task import Task
-from wakeline.services.kit.session import Session
+from wakeline.services.kit.session import UNOPENED, Session
 from wakeline.services.kit.text import one_line
 
 
@@ -65,7 +65,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Board:
-    session: Session = field(default_factory=Session)
+    session: Session = UNOPENED
     rounds: tuple[Round, ...] = ()
     tasks: Mapping[str, Task] = field(default_factory=dict)
     assignments: int = 0

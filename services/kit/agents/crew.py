@@ -8,7 +8,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import Claim, SessionForked
 from wakeline.contracts.tools import MEMORY_TOOLS
 from wakeline.services.kit.agents.agent import Agent, begin, evolve_agent, resumed
-from wakeline.services.kit.session import Session, evolve_session
+from wakeline.services.kit.session import UNOPENED, Session, evolve_session
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class AskMemory:
 @dataclass(frozen=True)
 class Crew:
     service: str
-    session: Session = field(default_factory=Session)
+    session: Session = UNOPENED
     agents: Mapping[str, Agent] = field(default_factory=dict)
 
     def with_agent(self, agent: Agent) -> "Crew":

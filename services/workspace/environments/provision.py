@@ -50,7 +50,7 @@ class Environments:
 
     def workspace(self, name: str) -> Workspace:
         site = self._kind.site(self._folder / name)
-        return Workspace(self._log, self._clone, site, f"{self._folder.name}/{name}")
+        return Workspace(self._log, self._clone, site, name)
 
     async def describe(self, commands: Commands, layer: Layer | None) -> str | None:
         """All that a check depends on, as it is now, besides its tree and commands. With no sandbox, nobody knows."""

@@ -151,20 +151,14 @@ class Clone:
         blob = self._objects.find(tree, os.fsencode(path))
         return self.read(blob) if blob else b""
 
-    def write_tree(self, parent: str, files: Sequence[File], branch: str | None = None) -> str:
-        """Make the tree that is `parent` with these changes, and move `branch` to it."""
+    def write_tree(self, parent: str, files: Sequence[File]) -> str:
+        """Make the tree that is `parent` with these changes."""
         write = self._objects.write
         changes = {
             os.fsencode(file.path): None if file.mode == DELETED else (file.mode.encode(), write("blob", file.content))
             for file in files
         }
-        tree = self._objects.edit(parent, changes)
-        if branch:
-            parents = [f"parent {base}"] if (base := self.repository.base_commit) else []
-            people = [f"{role} Wakeline <wakeline@localhost> 0 +0000" for role in ("author", "committer")]
-            commit = "\n".join([f"tree {tree}", *parents, *people, "", "Work so far\n"])
-            self._objects.point(f"refs/heads/{branch}", write("commit", commit.encode()))
-        return tree
+        return self._objects.edit(parent, changes)
 
     def graft(self, tree: str, source: str, paths: Iterable[str]) -> str:
         """Make `tree` with these files as `source` has them."""

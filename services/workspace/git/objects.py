@@ -7,6 +7,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from wakeline.services.workspace.git.program import Git, GitFailed
 
@@ -25,7 +26,7 @@ class Objects:
 
     def read(self, kind: str, id: str) -> bytes:
         try:
-            return zlib.decompress((self.git.folder / "objects" / id[:2] / id[2:]).read_bytes()).partition(b"\0")[2]
+            return zlib.decompress(self._path(id).read_bytes()).partition(b"\0")[2]
         except (FileNotFoundError, zlib.error):
             return self.git.run("cat-file", kind, id)
 
@@ -33,11 +34,13 @@ class Objects:
         """Also when it is there, which mends one that a power cut left empty."""
         stored = b"%s %d\0%s" % (kind.encode(), len(content), content)
         id = hashlib.new(self.algorithm, stored).hexdigest()
-        self._place(f"objects/{id[:2]}/{id[2:]}", zlib.compress(stored, zlib.Z_BEST_SPEED))
+        final = self._path(id)
+        final.parent.mkdir(exist_ok=True)
+        # By a rename, so that other processes see all of it or none.
+        draft = final.with_name(f"tmp_obj_{uuid.uuid4().hex}")
+        draft.write_bytes(zlib.compress(stored, zlib.Z_BEST_SPEED))
+        draft.replace(final)
         return id
-
-    def point(self, ref: str, id: str) -> None:
-        self._place(ref, f"{id}\n".encode())
 
     def find(self, tree: str, path: bytes) -> str | None:
         """The blob at a path."""
@@ -83,10 +86,5 @@ class Objects:
         rows = (b"%s %s\0%s" % (items[name][0], name, bytes.fromhex(items[name][1])) for name in names)
         return self.write("tree", b"".join(rows))
 
-    def _place(self, name: str, content: bytes) -> None:
-        """Other processes see the whole file or none of it."""
-        folder = self.git.folder
-        draft, final = folder / "objects" / f"tmp_obj_{uuid.uuid4().hex}", folder / name
-        draft.write_bytes(content)
-        final.parent.mkdir(parents=True, exist_ok=True)
-        draft.replace(final)
+    def _path(self, id: str) -> Path:
+        return self.git.folder / f"objects/{id[:2]}/{id[2:]}"

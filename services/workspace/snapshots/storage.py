@@ -73,12 +73,12 @@ async def record_tree(log: Log, clone: Clone, parent: str, files: Sequence[File]
     return draft.snapshot, draft.with_secrets
 
 
-def draft_tree(clone: Clone, parent: str, files: Iterable[File], secrets: Secrets, branch: str | None = None) -> Draft:
+def draft_tree(clone: Clone, parent: str, files: Iterable[File], secrets: Secrets) -> Draft:
     """Blocks."""
     splits = {file: split(file.content, partial(clone.read_path, parent, file.path), secrets) for file in files}
     kept = {file: parts for file, parts in splits.items() if parts}
     with_secrets = [file.path for file in splits if file not in kept]
-    if not kept or (tree := clone.write_tree(parent, list(kept), branch)) == parent:
+    if not kept or (tree := clone.write_tree(parent, list(kept))) == parent:
         return Draft(None, (), with_secrets)
     listed = ChangeList(changes=tuple(starmap(_change, kept.items()))).model_dump_json().encode()
     blobs = [listed, *(parts.own for file, parts in kept.items() if file.mode != DELETED)]
