@@ -1,8 +1,11 @@
 """The one place that imports litellm, which reads its settings as it is imported."""
 
+import gc
 import importlib
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -18,7 +21,8 @@ def import_litellm() -> Any:
         # Otherwise it copies the whole history after each call, for loggers that Wakeline does not use.
         os.environ.setdefault("MAX_BASE64_LENGTH_FOR_LOGGING", "0")
         os.environ["LITELLM_MODE"] = "PRODUCTION"  # Otherwise it loads .env, which may be an untrusted repository's.
-        litellm: Any = importlib.import_module("litellm")
+        with _keeping_every_object():
+            litellm: Any = importlib.import_module("litellm")
         litellm.suppress_debug_info = True
         litellm.disable_hf_tokenizer_download = True
         return litellm
@@ -28,3 +32,14 @@ def import_litellm() -> Any:
 def import_litellm_meanwhile() -> None:
     """For a session that is about to start: its clone, sandbox and first checks need no model."""
     threading.Thread(target=import_litellm).start()
+
+
+@contextmanager
+def _keeping_every_object() -> Iterator[None]:
+    """The import makes half a million, which all stay. The collector would search them again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

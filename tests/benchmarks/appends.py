@@ -9,7 +9,8 @@ import sqlite3
 import time
 from contextlib import closing
 
-from tests.benchmarks.machine import host_of, print_table, step, throwaway_world
+from tests.benchmarks.machine import host_of, step, throwaway_world
+from tests.benchmarks.table import print_table
 from wakeline.contracts.audit import Query
 
 WRITERS = 64

@@ -19,6 +19,7 @@ from tests.benchmarks.workload import GOAL, make_project
 from tests.support.waiting import until
 
 PEERS = Path(__file__).parent / "peers"
+FEW_MODULES, MANY_MODULES = 3, 50
 RECORD = "home/store"
 MARK = "BENCHMARK_RUN"
 QUIET = {
@@ -97,9 +98,9 @@ def started(arguments, folder, name, environ):
 
 
 @contextmanager
-def project(model):
+def project(model, modules=FEW_MODULES):
     with tempfile.TemporaryDirectory(prefix="wakeline-bench-") as scratch:
-        make_project(Path(scratch) / "project", model.steps)
+        make_project(Path(scratch) / "project", model.steps, modules)
         yield Path(scratch)
 
 
@@ -144,20 +145,25 @@ def installed_peers():
 class Wakeline:
     """With its defaults, but for the limits that would end a long run. Each run has a new home folder."""
 
+    name: str = "Wakeline"
     window: int = 1_000_000
-    name = "Wakeline"
+    modules: int = FEW_MODULES
+    """The source files of the repository, which it indexes and embeds. No peer reads them."""
 
     def working(self, model):
         return self.command(model, "run", GOAL, "--yes")
 
     @contextmanager
     def command(self, model, *arguments):
-        with project(model) as folder:
+        with project(model, self.modules) as folder:
             (folder / "home").mkdir()
             (folder / "home/config.toml").write_text(CONFIG.format(window=self.window, parallel=max(model.tasks, 8)))
             environ = model.environ | {"WAKELINE_HOME": str(folder / "home")}
             with started([wakeline_program(), *arguments], folder, "output", environ) as run:
                 yield run
+
+
+INDEXING = Wakeline(f"Wakeline, first indexing {MANY_MODULES} modules", modules=MANY_MODULES)
 
 
 def wakeline_program():

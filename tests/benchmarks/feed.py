@@ -14,7 +14,8 @@ from statistics import median, quantiles
 
 from websockets.asyncio.client import connect
 
-from tests.benchmarks.machine import host_of, print_table, step, throwaway_world
+from tests.benchmarks.machine import host_of, step, throwaway_world
+from tests.benchmarks.table import print_table
 from wakeline.contracts.gateway import API, FEED
 
 CLIENTS = 200

@@ -1,4 +1,4 @@
-"""What the benchmarks of the store share: a throwaway home, its real host, and the table that they print."""
+"""What the benchmarks of the store share: a throwaway home, its real host, and a coder's step."""
 
 import asyncio
 import fcntl
@@ -89,9 +89,3 @@ def step(number):
         agent.ToolCompleted(**called, tool="Bash", output=output, exit_code=0),
         agent.FileEdited(**called, path="calc.py", status="modified", added=1, removed=1, diff=diff),
     ]
-
-
-def print_table(rows):
-    for row in (("Measure", "Result", "Baseline", "Target"), ("---",) * 4, *rows):
-        print(f"| {' | '.join(row)} |")
-    print(f"\n{os.cpu_count()} cores, with a load average of {os.getloadavg()[0]:.1f} at the end.\n")

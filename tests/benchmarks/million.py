@@ -17,8 +17,9 @@ from statistics import median
 
 import httpx
 
-from tests.benchmarks.machine import host_of, outlast_host, print_table, throwaway_world
+from tests.benchmarks.machine import host_of, outlast_host, throwaway_world
 from tests.benchmarks.recording import multiply, record
+from tests.benchmarks.table import print_table
 from tests.support.crew import SILENT
 from tests.support.world import wait_for
 from wakeline.contracts.audit import Query

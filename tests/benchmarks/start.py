@@ -3,7 +3,7 @@
 import re
 from statistics import median
 
-from tests.benchmarks.contenders import Wakeline, installed_peers, started, wakeline_program
+from tests.benchmarks.contenders import INDEXING, Wakeline, installed_peers, started, wakeline_program
 from tests.benchmarks.table import print_table
 from tests.benchmarks.workload import GOAL, Stopwatch
 from tests.support.waiting import until
@@ -21,9 +21,9 @@ def cold(contender):
         return seconds_to_first_request(model, run)
 
 
-def through_a_gateway():
+def through_a_gateway(wakeline):
     """The first session of a new `wakeline up`, on a repository that it has never seen."""
-    with Stopwatch(1, 0.1) as model, Wakeline().command(model, "up", "--port", 0) as up:
+    with Stopwatch(1, 0.1) as model, wakeline.command(model, "up", "--port", 0) as up:
         exported = until(lambda: re.search(r"export (.*)\n", (up.folder / "output").read_text()))
         environ = dict(pair.split("=") for pair in exported[1].split())
         environ["WAKELINE_HOME"] = str(up.folder / "home")
@@ -32,9 +32,10 @@ def through_a_gateway():
 
 
 def main():
-    contenders = [Wakeline(), *installed_peers()]
-    rounds = [[*map(cold, contenders), through_a_gateway()] for _ in range(ROUNDS)]
-    names = [*(each.name for each in contenders), "Wakeline, through a running gateway"]
+    ours = [Wakeline(), INDEXING]
+    contenders = [*ours, *installed_peers()]
+    rounds = [[*map(cold, contenders), *map(through_a_gateway, ours)] for _ in range(ROUNDS)]
+    names = [*(each.name for each in contenders), *(f"{each.name}, through a running gateway" for each in ours)]
     rows = [
         (name, f"{median(seconds):.2f} s", f"{min(seconds):.2f} to {max(seconds):.2f} s")
         for name, seconds in zip(names, zip(*rounds, strict=True), strict=True)

@@ -1,36 +1,38 @@
 """What each agent adds to a step, and what it stores: `python -m tests.benchmarks.steps`."""
 
-from dataclasses import replace
 from statistics import median
 
-from tests.benchmarks.contenders import Wakeline, installed_peers
+from tests.benchmarks.contenders import INDEXING, Wakeline, installed_peers
 from tests.benchmarks.table import print_table
 from tests.benchmarks.workload import Stopwatch
 
 STEPS, LONG_STEPS, ENDS = 300, 3000, 25
 LATENCY = 0.1
+ROUNDS = 3
 USUAL_WINDOW = 200_000
 
 
-def measure(contender, steps, latency):
+def measure(contender, steps=STEPS, latency=LATENCY):
     with Stopwatch(steps, latency) as model, contender.working(model) as run:
         run.finish()
-        assert len(model.gaps()) == steps, f"{contender.name} took {len(model.gaps())} steps"
-        return model, run.stored()
+        gaps = [gap * 1000 for gap in model.gaps()]
+        assert len(gaps) == steps, f"{contender.name} took {len(gaps)} steps"
+        return median(gaps), median(gaps[:ENDS]), median(gaps[-ENDS:]), run.stored(), model.repeated_share()
 
 
-def row(name, model, stored):
-    gaps = [gap * 1000 for gap in model.gaps()]
-    first, last = median(gaps[:ENDS]), median(gaps[-ENDS:])
-    growth = f"{last / first:.1f}x ({first:.0f} to {last:.0f} ms)"
-    return name, f"{median(gaps):.0f} ms", growth, f"{stored / 1e6:,.2f} MB", f"{model.repeated_share():.1%}"
+def row(name, rounds):
+    gap, first, last, stored, repeated = map(median, zip(*rounds, strict=True))
+    spread = f" ({min(rounds)[0]:.0f} to {max(rounds)[0]:.0f})" if len(rounds) > 1 else ""
+    growth = f"{last / first:.1f}x ({first:.0f}, then {last:.0f} ms)"
+    return name, f"{gap:.0f} ms{spread}", growth, f"{stored / 1e6:,.2f} MB", f"{repeated:.1%}"
 
 
 def main():
-    wakeline = Wakeline()
-    rows = [row(each.name, *measure(each, STEPS, LATENCY)) for each in (wakeline, *installed_peers())]
-    long_run = measure(replace(wakeline, window=USUAL_WINDOW), LONG_STEPS, 0)
-    rows.append(row(f"Wakeline, {LONG_STEPS:,} steps", *long_run))
+    contenders = [Wakeline(), *installed_peers()]
+    rounds = [list(map(measure, contenders)) for _ in range(ROUNDS)]
+    rows = [row(each.name, own) for each, *own in zip(contenders, *rounds, strict=True)]
+    rows.append(row(INDEXING.name, [measure(INDEXING)]))
+    rows.append(row(f"Wakeline, {LONG_STEPS:,} steps", [measure(Wakeline(window=USUAL_WINDOW), LONG_STEPS, 0)]))
     print_table(rows, ("Agent", "Reply to next request", "Last 25 against first 25", "Stored", "Repeated prefix"))
 
 

@@ -15,7 +15,6 @@ from wakeline.launcher.demo.scripted_model import ScriptedModel, call, say, toke
 
 GOAL = "Go through reading.log, and note each page in the notes folder."
 PAGE_BYTES = 2048
-MODULES = 50
 
 
 @cache
@@ -25,12 +24,12 @@ def real_text():
     return [file.read_bytes().decode("ascii", "ignore") for file in files]
 
 
-def make_project(folder, pages):
+def make_project(folder, pages, modules):
     text = "".join(real_text())
     text *= pages * PAGE_BYTES // len(text) + 1
-    modules = {f"src/module_{number}.py": source for number, source in enumerate(real_text()[:MODULES])}
+    sources = {f"src/module_{number}.py": source for number, source in enumerate(real_text()[:modules])}
     files = {"reading.log": text[: pages * PAGE_BYTES], "notes/README": "", "wakeline.toml": 'test = "true"\n'}
-    return make_repository(folder, modules | files)
+    return make_repository(folder, sources | files)
 
 
 def command(page, name):

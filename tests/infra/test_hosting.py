@@ -141,7 +141,11 @@ async def test_a_home_moves_to_postgresql_and_never_has_two_stores(home, postgre
 
 
 def test_neither_help_nor_the_host_nor_a_client_of_a_gateway_loads_what_it_does_not_need():
-    needless = {"cli": {"pydantic"}, "hosting.host": {"litellm", "psycopg"}, "actions.working": {"faststream", "numpy"}}
+    needless = {
+        "cli": {"pydantic"},
+        "hosting.hosted": {"litellm", "psycopg"},
+        "actions.working": {"faststream", "numpy"},
+    }
     for module, heavy in needless.items():
         check = f"import sys, wakeline.launcher.{module}; sys.exit(bool({heavy!r} & sys.modules.keys()))"
         assert subprocess.run([sys.executable, "-I", "-c", check], check=False).returncode == 0

@@ -36,10 +36,6 @@ class Commits:
         )
         return found or None
 
-    def contains(self, commit: str, ancestor: str) -> bool:
-        found: str = self._git.merge_base(commit, ancestor, with_exceptions=False)
-        return found == ancestor
-
     def content(self, commit: str, path: str) -> bytes | None:
         try:
             content: bytes = self._git.cat_file(

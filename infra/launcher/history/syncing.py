@@ -5,8 +5,8 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import BaseMoved, SessionEnded
 from wakeline.launcher.history import record
-from wakeline.launcher.history.commits import Commits
 from wakeline.services.workspace.git.checkout import absence, inspect_repository
+from wakeline.services.workspace.git.program import Git
 
 
 def move_base(history: record.History, onto: str) -> BaseMoved:
@@ -28,6 +28,7 @@ def move_base(history: record.History, onto: str) -> BaseMoved:
         raise Refused("setup", f"the session's repository is no longer at {former.root}")
     if moved.base_commit == former.base_commit:
         raise Refused("conflict", f"{onto} has not moved: {ending.branch} is already on top of it")
-    if Commits(Path(moved.root)).contains(moved.base_commit or onto, ending.commit):
+    user = Git.of_user(Path(moved.root))
+    if user.text("merge-base", moved.base_commit or onto, ending.commit, ok=(0, 1, 128)) == ending.commit:
         raise Refused("conflict", f"{onto} already holds the work of session {name}")
     return BaseMoved(repository=moved)

@@ -7,22 +7,16 @@ import signal
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
+from importlib import import_module
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, Unavailable
-from wakeline.event_store.bus import Bus
-from wakeline.event_store.client import Log
-from wakeline.event_store.service import serve_store
-from wakeline.gateway.audit.service import serve_audit
-from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.garbage_collector import collect_less_often
 from wakeline.launcher.home import Home, write_private
 from wakeline.launcher.hosting.address import Address, address_file, host_folder
 from wakeline.launcher.hosting.guest import READY
 from wakeline.launcher.hosting.locks import GUESTS, Lock
 from wakeline.launcher.hosting.nats_server import private_nats
-from wakeline.launcher.hosting.shared_nats import claim_bus
 
 logger = logging.getLogger(__name__)
 
@@ -36,15 +30,11 @@ async def serve(home: Home, address: Address, guests: Lock) -> None:
     write_private(pid_file, str(os.getpid()))
     async with AsyncExitStack() as stack:
         stack.callback(pid_file.unlink, missing_ok=True)
+        # Imported while NATS starts, which on a large stream takes as long.
+        importing = asyncio.create_task(asyncio.to_thread(import_module, "wakeline.launcher.hosting.hosted"))
         if not address.external_nats:
             await stack.enter_async_context(private_nats(home, address))
-        bus = await stack.enter_async_context(Bus.connect(address.bus))
-        if address.external_nats:
-            await stack.enter_async_context(claim_bus(bus, home))
-        await stack.enter_async_context(serve_store(bus, address.backends.store_url or home.store))
-        log = Log(bus, address.secrets())
-        await stack.enter_async_context(serve_audit(log, home.cache / "views"))
-        await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
+        await stack.enter_async_context((await importing).serve_home(home, address))
         _report(READY)
         if await _outlive_guests(guests, pid_file):
             address_file(home).unlink(missing_ok=True)
