@@ -52,7 +52,7 @@ Effect = CallServer | StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles
 
 
 def decide(state: State) -> list[Event]:
-    for job in _in_hand(state):
+    for job in sorted(_in_hand(state), key=lambda job: state.crew.place_in_line(job.assigned.task_id)):
         agent = state.crew.agents.get(job.agent_id)
         if agent and not job.returned and not _has_unread_files(state, agent) and (events := _work(state, job, agent)):
             return events

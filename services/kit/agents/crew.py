@@ -28,9 +28,15 @@ class Crew:
     service: str
     session: Session = UNOPENED
     agents: Mapping[str, Agent] = field(default_factory=dict)
+    moved: Mapping[str | None, int] = field(default_factory=dict)
+    """By task, the `seq` of the last event of one of its agents."""
 
     def with_agent(self, agent: Agent) -> "Crew":
         return replace(self, agents={**self.agents, agent.id: agent})
+
+    def place_in_line(self, task_id: str | None) -> int:
+        """Whoever has waited longest is served first, so that no agent starves on a machine that cannot keep up."""
+        return self.moved.get(task_id, 0)
 
     def model_calls(self, agent_ids: Iterable[str]) -> list[CallModel]:
         agents = (self.agents[agent_id] for agent_id in agent_ids if agent_id in self.agents)
@@ -52,7 +58,8 @@ def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:
         case ProfileAdopted() if agent := crew.agents.get(event.agent_id):
             return crew.with_agent(replace(resumed(agent, crew.session.settings), swaps=crew.session.swaps))
         case AgentEvent() if agent := crew.agents.get(event.agent_id):
-            return crew.with_agent(evolve_agent(agent, event))
+            agents = {**crew.agents, agent.id: evolve_agent(agent, event)}
+            return replace(crew, agents=agents, moved={**crew.moved, event.task_id: envelope.seq})
         case Claim():
             agents = {agent.id: resumed(agent, event.settings) for agent in crew.agents.values()}
             if isinstance(event, SessionForked):

@@ -33,7 +33,7 @@ def evolve_reviews(reviews: Reviews, event: Event, stage: ReviewStage) -> Review
 
 
 def decide_reviews(reviews: Reviews, crew: Crew) -> list[Event]:
-    for review in reviews.values():
+    for review in sorted(reviews.values(), key=lambda review: crew.place_in_line(review.task_id)):
         if (agent := crew.agents.get(review.review_id)) and (events := _continue(review, agent, crew)):
             return events
     return []
