@@ -39,7 +39,7 @@ def model_problem(model: str) -> str | None:
     """Why a model cannot be called, as far as can be told without calling it."""
     provider, _, name = model.partition("/")
     if name and provider in _COMMON_PROVIDERS and os.environ.get(f"{provider.upper()}_API_KEY"):
-        return None
+        return _key_problem(provider)
     litellm = import_litellm()
     try:
         provider = litellm.get_llm_provider(model)[1]
@@ -49,6 +49,10 @@ def model_problem(model: str) -> str | None:
     keys = [key for key in litellm.validate_environment(model)["missing_keys"] if key.endswith("_API_KEY")]
     if keys and provider not in ("hosted_vllm", "lm_studio", "llamafile"):
         return f"{keys[-1]} is not set, and {model} needs it: export {keys[-1]}=..."
+    return _key_problem(provider)
+
+
+def _key_problem(provider: str) -> str | None:
     key = os.environ.get(name := f"{provider.upper()}_API_KEY", "")
     if not (key.isascii() and key.isprintable()):  # litellm would take the header that it cannot send for an outage.
         return f"{name} holds a character that no key has, such as a curly quote or a line break: set it again"
