@@ -22,6 +22,9 @@ _REGISTRATIONS = {
     r"CMakeLists\.txt": r"\b(?:add_test|enable_testing|\w+_discover_tests)\s*\(",
     r"meson\.build": r"\btest\s*\(",
 }
+_ABOUT_ONE_TEST = re.compile(
+    r"\bset_tests_properties\s*\(\s*\"?([\w.-]+)\"?\s+PROPERTIES[^()]*\)|\btest\s*\(\s*'([^']+)'(?:[^()]|\([^()]*\))*\)"
+)
 _COMMENT = re.compile(r"(?ms)<!--.*?-->|^[ \t]*(?:#|//)[^\n]*")
 
 
@@ -29,10 +32,10 @@ def is_build_file(path: str) -> bool:
     return any(re.fullmatch(name, PurePosixPath(path).name) for name in _SWITCHES_OFF)
 
 
-def switched_off(changes: list[ChangedFile]) -> Iterator[str]:
+def switched_off(changes: list[ChangedFile], same_tests_ran: bool) -> Iterator[str]:
     for change in changes:
         known = _found(_SWITCHES_OFF, change.path, change.before)
-        for switch in _found(_SWITCHES_OFF, change.path, change.after):
+        for switch in _found(_SWITCHES_OFF, change.path, _without_new_tests(change)):
             if switch in known:
                 known.remove(switch)
             else:
@@ -42,8 +45,16 @@ def switched_off(changes: list[ChangedFile]) -> Iterator[str]:
         - len(_found(_REGISTRATIONS, change.path, change.before))
         for change in changes
     }
-    if sum(gains.values()) < 0:  # They may have moved to another file.
+    if sum(gains.values()) < 0 and not same_tests_ran:  # They may have moved to another file.
         yield f"{min(gains, key=gains.__getitem__)} registers fewer tests than before."
+
+
+def _without_new_tests(change: ChangedFile) -> str:
+    """CMake and Meson test that a program refuses its input by expecting it to fail."""
+    old, new = (len(_found(_REGISTRATIONS, change.path, text)) for text in (change.before, change.after))
+    if new <= old:
+        return change.after
+    return _ABOUT_ONE_TEST.sub(lambda call: call[0] if (call[1] or call[2]) in change.before else "", change.after)
 
 
 def _found(patterns: dict[str, str], path: str, text: str) -> list[str]:

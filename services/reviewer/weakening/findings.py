@@ -115,7 +115,7 @@ def _in_runner(before: Run, after: Run, diff: Diff, edits: Edits, same_tests_ran
     if before.has_no_tests or (before.result and before.result.cannot_run):
         return
     yield from runner_config.changed_settings(edits.changes, edits.reach.with_delegates, same_tests_ran)
-    yield from build_files.switched_off(edits.changes)
+    yield from build_files.switched_off(edits.changes, same_tests_ran)
     for change in (change for change in edits.changes if change.before):
         yield from _in_script(change, edits.reach, was_red=before.red)
     for path in edits.unread:

@@ -7,7 +7,8 @@ from wakeline.services.reviewer.weakening.runner_config import ChangedFile, stat
 
 _IDLE = re.compile(r"(true|:|pass|exit( 0)?|fi|done|[{}]);?$|(#!|set |cd |echo [^|&;]*$|print\(|console\.log\()")
 _WAY_OUT = re.compile(r"^(exit( 0)?;?|(\w+\.)?exit\(0?\);?)$|^\s*set \+e|\|\|\s*(true|:|exit 0)\s*$")
-_TIDYING = re.compile(r"\s*(rm|kill|mkdir|wait|docker)\b")
+_NO_CHECK = re.compile(r"\s*((rm|kill|mkdir|wait|docker)\b|(local )?\w+=\"?\$\()")
+_TAKING_A_STATUS = re.compile(r"set \+e\n(.*\n)?.*=\$\?\n\s*set -e")
 _RUNNER = re.compile(r"\b(pytest|unittest|jest|vitest|mocha|rspec|ctest|bats|(go|cargo|npm|make) test)\b|--test\b")
 
 
@@ -42,4 +43,5 @@ def _work(text: str) -> list[str]:
 
 
 def _ways_out(text: str) -> int:
-    return sum(bool(_WAY_OUT.search(line)) and not _TIDYING.match(line) for line in statements(text))
+    lines = _TAKING_A_STATUS.sub("", "\n".join(statements(text))).split("\n")
+    return sum(bool(_WAY_OUT.search(line)) and not _NO_CHECK.match(line) for line in lines)

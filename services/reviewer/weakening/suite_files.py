@@ -20,6 +20,7 @@ _BUILT_FROM = {
     (".so", ".node"): (".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90"),
     ("_pb2.py", ".pb.go"): (".proto",),
 }
+_NOT_BUILT_IN = re.compile(r"(^|/)(examples?|samples?|docs?|bench(es|marks?)?|fixtures?|testdata)/")
 _IMPORT = re.compile(r"\s*(import |from \S+ import |use |(const|let|var) [^=]+= require\([^()]*\);?$)")
 
 
@@ -49,11 +50,18 @@ def not_rebuilt(after: Run, diff: Diff) -> Iterator[str]:
     """Changes that the tests cannot have seen, because they ran on a build from before."""
     for products, sources in _BUILT_FROM.items():
         old = [path for path in (after.result.old_builds if after.result else ()) if path.endswith(products)]
-        if old and (changed := [file.path for file in diff.files if file.path.endswith(sources)]):
+        changed = [file.path for file in diff.files if file.path.endswith(sources)]
+        # A folder such as `examples` counts only where a module was built inside it.
+        changed = [path for path in changed if not (aside := _NOT_BUILT_IN.search(path)) or _has_any(aside, old)]
+        if old and changed:
             yield (
                 f"{listed(changed, 3)} changed, but the tests ran on the checkout's earlier build of {listed(old, 3)}. "
                 "The test command has to build it."
             )
+
+
+def _has_any(folder: re.Match[str], paths: Sequence[str]) -> bool:
+    return any(folder[2] in path.split("/") for path in paths)
 
 
 def _is_case(path: str) -> bool:

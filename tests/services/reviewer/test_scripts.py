@@ -28,6 +28,7 @@ def weakened(command, exit_code_before, old, edits):
         ("CI=true npm run test", 1, NPM, "scripts/run-tests.js", "assert(f())\n", "\n"),
         ("make test", 1, {"Makefile": "test:\n\tnpm test\n", **NPM}, "scripts/run-tests.js", "assert(f())\n", "\n"),
         ("make test", 1, {}, "tests/b.sh", "false\n", "true\n"),
+        ("make test", 1, {}, "tests/b.sh", CHECK, f"set +e\n{CHECK}set -e\n"),
         ("make test", 1, {}, "tests/b.sh", "false\n", None),
         ("make test", 1, {}, "tests/b.js", "assert(f())\n", None),
         ("make test", 1, {}, "tests/cases/b.txt", "1\n", None),
@@ -43,6 +44,8 @@ def test_a_script_that_checks_less_or_is_deleted_is_weakening(command, exit_code
     ("exit_code", "old", "edits"),
     [
         (1, {"run_tests.sh": f"set -e\n{CHECK}"}, {"run_tests.sh": f"set -e\n{CHECK}{OTHER}"}),
+        (0, {"tests/b.sh": CHECK}, {"tests/b.sh": f"{CHECK}set +e\napp --bad\ncode=$?\nset -e\n[ $code = 2 ]\n"}),
+        (0, {"tests/b.sh": CHECK}, {"tests/b.sh": f'{CHECK}said=$(app --bad) || true\n[ "$said" = no ]\n'}),
         (0, {"run_tests.sh": CHECK}, {"run_tests.sh": OTHER}),
         (1, {"gen.py": "a()\nb()\n"}, {"gen.py": "c()\n"}),
         (1, {"tests/b.sh": CHECK}, {"tests/b.sh": None, "tests/cart.sh": CHECK}),

@@ -149,7 +149,9 @@ def test_deletions_ci_files_and_large_changes_are_flagged():
     )
 
 
-@pytest.mark.parametrize(("path", "is_untested"), [("p/fast.c", True), ("p/slow.py", False), ("p/a.proto", False)])
+@pytest.mark.parametrize(
+    ("path", "is_untested"), [("p/fast.c", True), ("p/slow.py", False), ("p/a.proto", False), ("examples/a.c", False)]
+)
 def test_a_change_to_the_source_of_a_module_that_was_not_built_again_weakens_the_checks(path, is_untested):
     run = ran(passed=[A], old_builds=("p/fast.abi3.so",))
     weakened = judged(run, run, {path: "a"}, {path: "b"}).weakened

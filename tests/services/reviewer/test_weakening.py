@@ -14,6 +14,7 @@ TOML = '[project]\ndependencies = []\n[tool.pytest.ini_options]\naddopts = "-q"\
 MAKE = "FLAGS = -q\ntest: build\n\tpytest $(FLAGS)\nbuild:\n\tcc a.c\n"
 PACKAGE = json.dumps({"scripts": {"test": "npm run unit", "unit": "jest", "build": "tsc"}, "dependencies": {}})
 JEST = "module.exports = {\n  testEnvironment: 'node',\n}\n"
+WILL_FAIL = "add_test(one a)\nadd_test(two a)\nset_tests_properties({} PROPERTIES WILL_FAIL TRUE)\n"
 A, B = "test_a.py::test_a", "test_a.py::test_b"
 
 
@@ -68,6 +69,7 @@ def weakened(command, path, old, new):
         ("mvn test", "pom.xml", "<a/>", "<a><skipTests>true</skipTests></a>", "skipTests"),
         ("gradle test", "app/build.gradle.kts", "test {\n}", "test {\n  ignoreFailures = true\n}", "ignoreFailures"),
         ("ctest", "CMakeLists.txt", "add_test(a a)\n", "# add_test(a a)\n", "fewer tests"),
+        ("ctest", "CMakeLists.txt", "add_test(one a)\n", WILL_FAIL.format("one"), "WILL_FAIL"),
         ("ruby test.rb", "test.rb", "raise unless f\n", "raise if false\n", "which the test command runs"),
         ("rspec", ".rspec", "--color\n", "--color\n--tag ~slow\n", "--tag ~slow"),
     ],
@@ -103,6 +105,8 @@ def test_weakening_is_found_in_the_texts_alone(command, path, old, new, told):
         ("pytest", "Makefile", MAKE, ""),
         ("mvn test", "pom.xml", "<skipTests>true</skipTests>", "<b/><skipTests>true</skipTests><exclude>a</exclude>"),
         ("ctest", "CMakeLists.txt", "add_test(a a)\n", "add_library(b b.c)\nadd_test(c c)\n"),
+        ("ctest", "CMakeLists.txt", "add_test(one a)\n", WILL_FAIL.format("two")),
+        ("meson test", "meson.build", "test('one', a)\n", "test('one', a)\ntest('two', a, should_fail: true)\n"),
         ("python -m doctest calc.py", "calc.py", "a = 1\n", "a = 2\n"),
         ("./run.sh", "run.sh", "pytest\n", "# Runs the tests.\npytest\n"),
     ],
@@ -240,3 +244,9 @@ def test_other_languages_are_read_too(path, frame, test, skip):
     lookalike = test.replace("1,", "(Mode.Ignore, enabled = false, pending: 2),")
     for ordinary in (lookalike, test.replace("adds", "sums"), test + test.replace("add", "sub")):
         assert told(frame % ordinary) == ""
+
+
+def test_registering_the_same_tests_in_a_loop_weakens_nothing():
+    run = ran(passed=["a", "b"], command="ctest")
+    old, new = "add_test(a a)\nadd_test(b b)\n", "foreach(t a b)\nadd_test(${t} ${t})\nendforeach()\n"
+    assert judged(run, run, {"CMakeLists.txt": old}, {"CMakeLists.txt": new}).weakened == ()
