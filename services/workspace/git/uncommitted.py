@@ -18,12 +18,14 @@ from wakeline.services.workspace.sandboxes.furniture import LITTER, is_within
 
 MESSAGE = "chore: include uncommitted changes\n\nThey were in the checkout when the work on this branch began.\n"
 _CREDENTIALS = re.compile(
-    r"(^|/)(\.env(rc)?([.-](?!(example|sample|template|dist)$)[^/]*)?|[^/]*\.(env|pem|key|p12|pfx|jks|keystore|tfvars)"
+    r"(^|/)(\.env(rc)?([._-](?!(example|sample|template|dist)$)[^/]*)?|[^/]*\.(env|pem|key|p12|pfx|jks|keystore|tfvars)"
+    r"|[^/]*\.(ppk|kdbx|kubeconfig|tfvars\.json)|kubeconfig|\.htpasswd|\.?token(\.(json|txt|pickle))?|\.docker/config\.json"
     r"|[^/]*\.tfstate(\.backup)?|id_(rsa|dsa|ecdsa|ed25519)|\.(netrc|npmrc|pypirc|pgpass|git-credentials|dev\.vars)"
     r"|([^/]*[._-])?(credentials?|secrets?|service.?account)([._-][^/]*)?\.(json|ya?ml|toml|ini|txt)|credentials"
-    r"|\.(ssh|aws|gnupg|kube)/.*)$",
+    r"|\.(ssh|aws|gnupg|kube)/.*)(~|\.(bak|old|orig|save|swp))?$",
     re.IGNORECASE,
 )
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(\r?\n|\\n)")
 # A split index keeps a part of itself in the repository, wherever its own file is.
 _STAGING = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
 
@@ -75,9 +77,15 @@ def _untracked_work(git: Git, home: Path) -> list[str]:
     virtualenvs = [path.rpartition("/")[0] for path in paths if path.endswith("/pyvenv.cfg")]
     not_work = [*virtualenvs, os.path.relpath(home.resolve(), git.folder)]
     # A path that ends in a slash is a repository of its own.
-    return [
-        path for path in paths if not (path.endswith("/") or is_within(path, not_work) or _CREDENTIALS.search(path))
-    ]
+    files = (path for path in paths if not (path.endswith("/") or is_within(path, not_work)))
+    return [path for path in files if not (_CREDENTIALS.search(path) or _is_a_key(git.folder / path))]
+
+
+def _is_a_key(path: Path) -> bool:
+    if path.is_symlink():
+        return False
+    with path.open("rb") as file:
+        return bool(_PRIVATE_KEY.search(file.read(4096)))
 
 
 def _require_room(root: Path, paths: Sequence[str]) -> None:

@@ -47,13 +47,17 @@ def test_what_was_only_left_unignored_stays_out_and_is_listed(tmp_path):
     repo = make_repository(tmp_path, {})
     strays = [".env", "a.pem", "env/pyvenv.cfg", "home/store/log", "node_modules/a", "work/secrets.yaml"]
     plant(repo, dict.fromkeys(strays, SECRET) | dict.fromkeys([".env.example", "staged.pem", "work/secrets.py"], ""))
+    plant(repo, {".env~": "", ".env_prod": "", "deploy": "-----BEGIN OPENSSH PRIVATE KEY-----\n"})
     make_repository(repo / "nested", {"a": ""})
     git(repo, "add", "staged.pem")
 
     found = included(repo)
 
     assert (found.included.parent, found.included.paths) == (None, (".env.example", "staged.pem", "work/secrets.py"))
-    assert found.uncommitted == (".env", "a.pem", "env/", "home/", "nested/", "node_modules/", "work/secrets.yaml")
+    assert found.uncommitted == (
+        *(".env", ".env_prod", ".env~", "a.pem", "deploy"),
+        *("env/", "home/", "nested/", "node_modules/", "work/secrets.yaml"),
+    )
 
 
 def test_a_sparse_checkout_keeps_the_files_that_it_does_not_show(tmp_path):
