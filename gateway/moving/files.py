@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ MAX_BYTES = 256 * 2**20
 MAX_DEPTH = 100
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
+_TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} deep"
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")  # Joining files with `cat` leaves a BOM at the start of a line.
 
 
@@ -67,9 +69,9 @@ def values(name: str, content: bytes) -> Iterator[Value]:
         with at(place):
             data, end = _decode(text, start)
         if isinstance(data, list):
-            yield from (Value(f"{place}, item {number}", item) for number, item in enumerate(data, 1))
+            yield from (_shallow(f"{place}, item {number}", item) for number, item in enumerate(data, 1))
         else:
-            yield Value(place, data)
+            yield _shallow(place, data)
 
 
 def _content(path: Path, limit: int) -> bytes:
@@ -89,23 +91,26 @@ def _content(path: Path, limit: int) -> bytes:
 def _decode(text: str, start: int) -> tuple[Any, int]:
     try:
         data, end = json.JSONDecoder().raw_decode(text, start)
-        _check_depth(data, MAX_DEPTH)
     except json.JSONDecodeError as error:
         if error.msg.startswith("Unterminated") or not _NOT_SPACE.search(text, error.pos):
             raise ValueError("the JSON that begins here is cut short") from error
         fault = error.msg.removesuffix(" at")
         raise ValueError(f"not valid JSON ({fault} at line {error.lineno}, column {error.colno})") from error
     except RecursionError as error:
-        raise ValueError(f"the JSON is nested more than {MAX_DEPTH} deep") from error
+        raise ValueError(_TOO_DEEP) from error
     return data, end
 
 
-def _check_depth(data: Any, room: int) -> None:
-    if isinstance(data, dict | list):
-        if not room:
-            raise RecursionError
-        for item in data.values() if isinstance(data, dict) else data:
-            _check_depth(item, room - 1)
+def _shallow(place: str, data: Any) -> Value:
+    level = [data] if isinstance(data, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        if not level:
+            break
+        items = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        level = [item for item in items if type(item) in (dict, list)]
+    if level:
+        raise Refused("invalid", f"{place}: {_TOO_DEEP}")
+    return Value(place, data)
 
 
 def line_of(data: Any) -> bytes:
