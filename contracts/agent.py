@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId
-from wakeline.contracts.workspace import Snapshot
+from wakeline.contracts.workspace import LeftOut, Snapshot
 
 MAX_REPLY_BYTES = 400_000
 
@@ -164,6 +164,8 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed"):
     tree: ObjectId | None = None
     """What the workspace held after the call."""
     snapshot: Snapshot | None = None
+    left_out: tuple[LeftOut, ...] = ()
+    """For `finish`: what the work is handed in without."""
     interrupted: bool = False
     """A crash cut the command off, and its files were rolled back."""
 

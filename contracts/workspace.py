@@ -35,6 +35,22 @@ class Snapshot(Message):
     """A blob that holds a `ChangeList`."""
 
 
+class LeftOut(Message):
+    """Files that differ in a workspace, and that no snapshot has."""
+
+    reason: str
+    paths: tuple[str, ...]
+    """The first 10."""
+    count: int
+    is_loss: bool
+    """The work is incomplete without them, as it is without an edit to a tracked file."""
+
+    @property
+    def names(self) -> str:
+        more = self.count - len(self.paths)
+        return ", ".join(self.paths) + (f" and {more:,} more" if more else "")
+
+
 class FileDiff(Message):
     path: str
     status: Literal["added", "modified", "deleted"]

@@ -36,7 +36,9 @@ def refusal(board: Board) -> SessionEnded | None:
 
 def conclude(board: Board) -> list[Event]:
     if not board.has_news:
-        return [SessionEnded(outcome="failed", reasons=tuple(_shortfalls(board)) or ("No task changed any file.",))]
+        reasons = _shortfalls(board) or ["No task changed any file."]
+        left_out = (*_left_out(board, is_loss=True), *_left_out(board, is_loss=False))
+        return [SessionEnded(outcome="failed", reasons=(*reasons, *left_out))]
     match board.delivery:
         case None if earlier := board.extends:
             return [DeliveryRequested(branch=earlier.name, commits=board.commits, extends=earlier.tips)]
@@ -71,9 +73,10 @@ def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
     doubts = _doubts(board, verdict, weakened)
     outcome: Outcome = "failed" if shortfalls else "unverified" if doubts else "verified"
     proof = verdict.judgement.proof if verdict else None
+    notes = (*_left_out(board, is_loss=False), *_proposals(board), *_renaming(board, delivered))
     return SessionEnded(
         outcome=outcome,
-        reasons=(*shortfalls, *doubts, *_evidence(board, verdict), *_proposals(board), *_renaming(board, delivered)),
+        reasons=(*shortfalls, *doubts, *_evidence(board, verdict), *notes),
         branch=delivered.branch,
         commit=delivered.commits[-1],
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
@@ -117,6 +120,13 @@ def _evidence(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
         yield f"Under the profile {settings.profile_name} no model reviews, so the checks are the only judge."
 
 
+def _left_out(board: Board, *, is_loss: bool) -> list[str]:
+    groups = (group for task in board.tasks.values() if task.phase == "done" for group in task.left_out)
+    opening = "These changes could not be delivered" if is_loss else "Left out of the branch"
+    lines = (one_line(f"{opening}: {each.names} ({each.reason}).", 1000) for each in groups if each.is_loss == is_loss)
+    return list(dict.fromkeys(lines))[:20]
+
+
 def _proposals(board: Board) -> list[str]:
     return [
         f"Found, and not started: {made.discovery_id}, {one_line(made.title, 200)}" for made in board.proposals()[:20]
@@ -153,6 +163,7 @@ def _doubts(board: Board, verdict: FinalJudged | None, weakened: tuple[str, ...]
     repairs = [task for task in board.tasks.values() if _is_repair(board, task) and not _is_covered(task)]
     return [
         *_untested(board, verdict),
+        *_left_out(board, is_loss=True),
         *(f"The checks were weakened without a person's approval: {finding}" for finding in weakened),
         *(one_line(f"The repair {task.id} was not merged. {task.note}", 400) for task in repairs),
     ]

@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
-from wakeline.contracts.workspace import FileDiff, Snapshot
+from wakeline.contracts.workspace import FileDiff, LeftOut, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.folders import remove_folder, require_room
@@ -29,8 +31,7 @@ BARE = Fittings()
 class Taken:
     snapshot: Snapshot | None = None
     diffs: Sequence[tuple[FileDiff, str]] = ()
-    note: str = ""
-    """Tells the agent of files that were left out."""
+    left_out: tuple[LeftOut, ...] = ()
 
 
 class Workspace:
@@ -43,6 +44,8 @@ class Workspace:
         self.lock = asyncio.Lock()
         self.branch = branch
         self.entries: dict[str, Entry] = {}
+        self.written_in_vain: set[str] = set()
+        """The ignored files that an agent wrote by hand."""
         self._log = log
         self._clone = clone
         self.site = site
@@ -54,6 +57,7 @@ class Workspace:
         self._byproducts = Byproducts(clone)
         self._with_crlf: dict[str, Entry] = {}
         self._told: Mapping[str, str] = {}
+        self._undone: dict[str, str] = {}
 
     @property
     def is_live(self) -> bool:
@@ -107,13 +111,16 @@ class Workspace:
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         return {**self.launch.environ, **extra}
 
-    async def snapshot(self, secrets: Secrets, *, remind: bool = False) -> Taken:
-        """Record what has changed. The agent is told of a file that was left out once, unless `remind`."""
+    async def snapshot(self, secrets: Secrets, *, is_last: bool = False) -> Taken:
+        """Record what has changed. A file that is left out is named once, and again when the work is handed in."""
         parent = self._tree
         assert parent is not None
         self.require_room()
         kept, left_out = await self._screen(await self._changes())
         files, unreadable = await self._read(kept)
+        in_lfs = (file for file in files if self._filters[file.path] == "lfs")
+        left_out |= {file.path: changes.IN_LFS for file in in_lfs if changes.breaks_a_pointer(file.content)}
+        files = [file for file in files if file.path not in left_out]
         stored, draft = await asyncio.to_thread(self._draft, parent, files) if files else ([], Draft(None, (), []))
         left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
         left_out |= dict.fromkeys(draft.with_secrets, changes.HOLDS_SECRET)
@@ -125,10 +132,22 @@ class Workspace:
             )
             on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))
             await self._advance(snapshot.tree, on_disk, in_tree)
-        await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
-        news = {path: reason for path, reason in left_out.items() if remind or self._told.get(path) != reason}
+        undone = {path: reason for path, reason in left_out.items() if reason == changes.IN_SUBMODULE}
+        await self._put_back(undone)
+        self._undone |= undone
+        news = {path: reason for path, reason in left_out.items() if is_last or self._told.get(path) != reason}
         self._told = {path: reason for path, reason in left_out.items() if reason != changes.IN_SUBMODULE}
-        return Taken(snapshot, diffs, changes.describe(news))
+        if is_last:
+            news |= self._undone | dict.fromkeys(await self._still_ignored(), changes.IGNORED)
+        return Taken(snapshot, diffs, changes.grouped(news, self.entries, secrets))
+
+    async def _still_ignored(self) -> list[str]:
+        paths = []
+        for path in sorted(self.written_in_vain):
+            with suppress(Declined):
+                await self.sandbox.ask("read", path=path)
+                paths.append(os.fsdecode(await self.sandbox.ask("ignored", path=path)))
+        return list(dict.fromkeys(filter(None, paths)))
 
     async def _read(self, changed: Iterable[Change]) -> tuple[list[File], list[str]]:
         """The files, and the paths that could not be read."""

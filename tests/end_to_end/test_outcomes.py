@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from tests.support.crew import APPROVE, Crew, edit, finish, plan, task, write
+from tests.support.crew import APPROVE, Crew, bash, edit, finish, plan, task, write
 from tests.support.world import BROKEN_CALC, TESTS
 from wakeline.launcher.demo.scripted_model import Answer, say
 
@@ -66,6 +66,22 @@ def test_deleting_a_failing_test_is_not_verified_under_yes(world):
     assert result.ending == (4, "unverified")
     assert "test_add" in " ".join(result.final["reasons"])
     assert "weaken" in world.asked("review")[0].last
+
+
+def test_the_summary_names_what_was_left_out_and_a_lost_edit_is_not_verified(world):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
+    world.project({".gitattributes": "*.csv filter=lfs\n", ".gitignore": "*.local\n", "a.csv": pointer})
+    steps = [bash("echo row >> a.csv; truncate -s 11M big"), write("a.local", ""), write("b.local", "")]
+
+    result = world.run(Crew({"T1": [*steps, bash("rm b.local"), *NOTE]}), "--test", "true")
+
+    assert result.ending == (4, "unverified")
+    assert world.git("diff", "--name-only", "main", result.final["branch"]) == "NOTES.md"
+    assert {reason.partition(" (")[0] for reason in result.final["reasons"]} >= {
+        "These changes could not be delivered: a.csv",
+        "Left out of the branch: big",
+        "Left out of the branch: a.local",
+    }
 
 
 def test_a_person_can_approve_a_weakened_check(world):

@@ -25,7 +25,7 @@ from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CancelRequested
-from wakeline.contracts.workspace import FilesEdited, MergePrepared
+from wakeline.contracts.workspace import FilesEdited, LeftOut, MergePrepared
 from wakeline.services.conductor.coordination.footprint import Footprint
 from wakeline.services.conductor.coordination.likeness import Wording
 from wakeline.services.kit.text import clip
@@ -70,6 +70,7 @@ class Task:
     outlived: int = 0
     """The messages that came before a `sync`. They are no reason to open it again."""
     weakened: tuple[str, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
     queued_at: int = 0
     promoted_at: int = 0
     """The `seq` at which a person asked for it to start next."""
@@ -168,7 +169,7 @@ def _watch_coder(task: Task, event: Event) -> Task:
         case UserMessage(origin="person") if event.agent_id == task.coder_id:
             return replace(task, heard=task.heard + 1)
         case ToolCompleted(tree=str(tree)) if event.agent_id in task.coders:
-            return replace(task, latest=tree)
+            return replace(task, latest=tree, left_out=event.left_out)
         case FilesEdited():
             return replace(task, latest=event.snapshot.tree)
         case FileEdited():

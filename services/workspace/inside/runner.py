@@ -149,7 +149,9 @@ class Runner:
         return {}, json.dumps(self._files.changes()).encode()
 
     def ignored(self, _: bytes, path: str) -> Reply:
-        return {}, b"yes" if self._files.is_ignored(self._within(path)) else b""
+        """Its path in the tree, if git ignores it."""
+        full = self._within(path)
+        return {}, os.fsencode(os.path.relpath(full, self._files.root)) if self._files.is_ignored(full) else b""
 
     def content(self, _: bytes, path: str, mode: str, size: int) -> Reply:
         return {}, self._files.content(path, mode, size)

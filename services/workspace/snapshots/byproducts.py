@@ -13,8 +13,11 @@ from wakeline.services.workspace.snapshots.changes import Change
 
 _MARKER = re.compile(
     r"(?P<built>.+)/(CMakeCache\.txt|config\.status|CACHEDIR\.TAG|pyvenv\.cfg|meson-info/meson-info\.json)"
-    r"|(?P<report>(.+/)?(coverage|htmlcov))/(lcov\.info|coverage-final\.json|status\.json|tmp/coverage-[\d-]+\.json)"
+    r"|(?P<report>(.+/)?(coverage|htmlcov))/"
+    r"(lcov\.info|coverage-final\.json|(?<=htmlcov/)status\.json|tmp/coverage-[\d-]+\.json)"
 )
+_PROJECT = re.compile(r"(.+/)(CMakeLists\.txt|configure(\.ac)?)")
+_FIXTURE = re.compile(r"(^|/)(_*fixtures?_*|test[-_]?data|tests?/(data|resources))/")
 _OBJECT = re.compile(r"\.(o|a|so(\.\d+)*|class|gcno|gcda)$")
 # ELF, a static library, a Java class, and gcov's two files.
 _COMPILED = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"oncg", b"adcg")
@@ -47,16 +50,18 @@ class Byproducts:
 
 
 def _in_build_folders(found: Sequence[Change], tracked: Collection[str]) -> set[str]:
-    """A marker does not count in a folder that has tracked files, or if it was tracked somewhere else."""
+    """A marker does not count among tracked files or a new project's sources, or if it was tracked somewhere else."""
     moved = {posixpath.basename(change.path) for change in found if change.mode == DELETED}
     marks = (_MARKER.fullmatch(change.path) for change in found if posixpath.basename(change.path) not in moved)
     marked = {f"{mark['built'] or mark['report']}/" for mark in marks if mark}
+    marked -= {project[1] for change in found if (project := _PROJECT.fullmatch(change.path))}
     folders = tuple(folder for folder in marked if not any(path.startswith(folder) for path in tracked))
     return {change.path for change in found if change.path.startswith(folders)}
 
 
 def _may_be_compiled(change: Change) -> bool:
-    return change.size <= MAX_FILE_BYTES and (change.mode == "100755" or bool(_OBJECT.search(change.path)))
+    looks_so = change.mode == "100755" or bool(_OBJECT.search(change.path))
+    return looks_so and change.size <= MAX_FILE_BYTES and not _FIXTURE.search(change.path)
 
 
 async def _asked_for(launch: Launch) -> list[str]:

@@ -6,8 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from wakeline.contracts.workspace import LeftOut
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git.clone import DELETED, Entry
+from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.sandboxes.furniture import MAX_FILE_BYTES, is_within
 
 MAX_STEP_BYTES = 50_000_000
@@ -23,6 +25,10 @@ ENCRYPTED = "the repository encrypts them when they are committed, and Wakeline 
 GENERATED = "the user's checkout has its own, ignored, in their place"
 BUILT = "a build or a test run made them; a line `!PATH` in the top .gitignore keeps one that belongs"
 UNREADABLE = "they could not be read"
+IGNORED = "git ignores them"
+IN_LFS = "Git LFS holds their content, and only its pointer is here, which an edit would break"
+_POINTER_START = b"version https://git-lfs.github.com/spec/"
+_POINTER = re.compile(rb"version \S+\s+(ext-\S+ \S+\s+)*oid \S+\s+size \d+\s*")
 
 
 class Change(NamedTuple):
@@ -93,13 +99,30 @@ def encrypts(filter_name: str) -> bool:
     return bool(re.search(r"crypt|sops|secret|vault|strongbox|gpg|^age", filter_name, re.IGNORECASE))
 
 
-def describe(left_out: Mapping[str, str]) -> str:
-    notes = []
-    for reason in dict.fromkeys(left_out.values()):
-        paths = [path.encode(errors="replace").decode() for path, why in left_out.items() if why == reason]
-        more = f" and {len(paths) - MAX_NAMED:,} more" if len(paths) > MAX_NAMED else ""
-        notes.append(f"[These files are left out of your work ({reason}): {', '.join(paths[:MAX_NAMED])}{more}]")
-    return "\n".join(notes)
+def breaks_a_pointer(content: bytes) -> bool:
+    """A Git LFS pointer that was edited as if it were the file. Delivering it would lose the file's content."""
+    return content.startswith(_POINTER_START) and not _POINTER.fullmatch(content)
+
+
+def grouped(left_out: Mapping[str, str], tracked: Collection[str], secrets: Secrets) -> tuple[LeftOut, ...]:
+    groups: dict[tuple[str, bool], list[str]] = {}
+    for path, reason in left_out.items():
+        # What was put back is no loss: the agent went on without it.
+        is_loss = reason == ENCRYPTED or (path in tracked and reason != IN_SUBMODULE)
+        groups.setdefault((reason, is_loss), []).append(path)
+    return tuple(
+        LeftOut(
+            reason=reason,
+            paths=tuple(printable(secrets.mask(path)) for path in paths[:MAX_NAMED]),
+            count=len(paths),
+            is_loss=is_loss,
+        )
+        for (reason, is_loss), paths in groups.items()
+    )
+
+
+def describe(left_out: Sequence[LeftOut]) -> str:
+    return "\n".join(f"[These files are left out of your work ({each.reason}): {each.names}]" for each in left_out)
 
 
 def _size(changes: Collection[Change]) -> int:

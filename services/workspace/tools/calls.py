@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.settings import Limits
-from wakeline.contracts.tools import READ_ONLY_TOOLS, TOOLS, WORKSPACE_TOOLS
+from wakeline.contracts.tools import READ_ONLY_TOOLS, TOOLS, WORKSPACE_TOOLS, Edit, Write
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip
@@ -18,6 +18,7 @@ from wakeline.services.workspace.decisions import Recorded
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
+from wakeline.services.workspace.snapshots.changes import describe
 from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
 from wakeline.services.workspace.workspace import Taken, Workspace
 
@@ -100,20 +101,24 @@ async def run_call(
         tool = TOOLS[use.tool].model_validate(use.input)
         answer, taken = await toolbox.use(tool), Taken()
         if use.tool not in READ_ONLY_TOOLS:
-            taken = await workspace.snapshot(secrets, remind=use.tool == "finish")
-            if taken.note:
+            taken = await workspace.snapshot(secrets, is_last=use.tool == "finish")
+            if taken.left_out:
                 is_error = answer.is_error or (use.tool in ("Write", "Edit") and taken.snapshot is None)
-                note = clip(secrets.mask(taken.note), MAX_NOTE_CHARS)
+                note = clip(describe(taken.left_out), MAX_NOTE_CHARS)
                 answer = replace(answer, text=f"{answer.text}\n{note}", is_error=is_error)
             if not answer.is_error and (warning := await toolbox.warning(tool)):
                 answer = replace(answer, text=f"{answer.text}\n{warning}")
+                if isinstance(tool, Write | Edit):
+                    workspace.written_in_vain.add(toolbox.place(tool.file_path))
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
         answer, taken = Answer(words, is_error=True), Taken()
     result = completed(use, answer, taken.snapshot.tree if taken.snapshot else recorded.tree)
     seconds = round(time.monotonic() - started, 3)
-    return [result.model_copy(update={"snapshot": taken.snapshot, "seconds": seconds}), *_edits(use, taken.diffs)]
+    left_out = taken.left_out if use.tool == "finish" else ()
+    update = {"snapshot": taken.snapshot, "seconds": seconds, "left_out": left_out}
+    return [result.model_copy(update=update), *_edits(use, taken.diffs)]
 
 
 def _edits(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdited]:

@@ -14,6 +14,8 @@ from wakeline.services.workspace.tools import editing
 from wakeline.services.workspace.tools.editing import ToolError
 
 MAX_OUTPUT_CHARS = 16_000
+MAX_COMMAND_BYTES = 131_071
+"""The most that Linux takes as one argument."""
 MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
 _FOREGROUND = "foreground"
@@ -51,7 +53,7 @@ class Toolbox:
         """Words for a call whose file git ignores. Ask after the snapshot, so that a kept file costs no search."""
         if isinstance(tool, Bash) and _FORCED_ADD.search(tool.command):
             return f"[`git add -f` does not put an ignored file into your work. To deliver one, {_HOW_TO_KEEP}.]"
-        if isinstance(tool, Write | Edit) and await self.sandbox.ask("ignored", path=self._place(tool.file_path)):
+        if isinstance(tool, Write | Edit) and await self.sandbox.ask("ignored", path=self.place(tool.file_path)):
             return (
                 "[git ignores this file, so it is left out of your work and of the checks, even after `git add -f`. "
                 f"To deliver it, {_HOW_TO_KEEP}.]"
@@ -60,6 +62,11 @@ class Toolbox:
 
     async def _use(self, tool: Tool) -> Answer:
         match tool:
+            case Bash() if len(tool.command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+                raise ToolError(
+                    f"A command can have at most {MAX_COMMAND_BYTES:,} bytes, so this one was not run. "
+                    "Put long text or a long script in a file with Write."
+                )
             case Bash(run_in_background=True):
                 await self.sandbox.start(str(self.jobs), tool.command, self.environ)
                 return Answer(f"Started background job with id {self.jobs}. Follow it with Monitor.")
@@ -68,14 +75,14 @@ class Toolbox:
             case Monitor():
                 return await self._monitor(tool)
             case Read():
-                content = await self.sandbox.ask("read", path=self._place(tool.file_path))
+                content = await self.sandbox.ask("read", path=self.place(tool.file_path))
                 return Answer(editing.numbered(content, tool.offset, tool.limit, self.secrets))
             case Write():
                 return await self._write(tool)
             case Edit():
                 return await self._edit(tool)
             case Glob():
-                found = await self.sandbox.ask("glob", path=self._place(tool.path), pattern=self._place(tool.pattern))
+                found = await self.sandbox.ask("glob", path=self.place(tool.path), pattern=self.place(tool.pattern))
                 return Answer(self._listed(found) or "No files match.")
             case Grep():
                 return await self._grep(tool)
@@ -112,7 +119,7 @@ class Toolbox:
         return Answer("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
 
     async def _write(self, tool: Write) -> Answer:
-        path = self._place(tool.file_path)
+        path = self.place(tool.file_path)
         try:
             previous = await self.sandbox.ask("read", path=path)
         except Declined:
@@ -123,7 +130,7 @@ class Toolbox:
         return Answer(f"Wrote {len(content):,} bytes to {tool.file_path}.")
 
     async def _edit(self, tool: Edit) -> Answer:
-        path = self._place(tool.file_path)
+        path = self.place(tool.file_path)
         previous = await self.sandbox.ask("read", path=path)
         content, count = editing.edited(previous, tool.old_string, tool.new_string, everywhere=tool.replace_all)
         await self.sandbox.ask("write", content, path=path)
@@ -132,7 +139,7 @@ class Toolbox:
     async def _grep(self, tool: Grep) -> Answer:
         found = await self.sandbox.ask(
             "grep",
-            path=self._place(tool.path),
+            path=self.place(tool.path),
             glob=tool.glob,
             pattern=tool.pattern,
             flags=re.IGNORECASE if tool.ignore_case else 0,
@@ -141,7 +148,7 @@ class Toolbox:
         )
         return Answer(self._listed(found) or "No matches.")
 
-    def _place(self, path: str | None) -> str:
+    def place(self, path: str | None) -> str:
         if path and Path(path).is_relative_to(self.checkout) and not Path(path).is_relative_to(self.root):
             return str(self.root / Path(path).relative_to(self.checkout))
         return path or "."

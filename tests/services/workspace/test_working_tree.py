@@ -93,3 +93,11 @@ async def test_what_a_build_leaves_is_not_delivered_unless_it_is_asked_for(bench
 
     asked = await bench.bash("printf '!/test\\r\\n!coverage/\\n' > .gitignore")
     assert set(clone.changes(built.tree, asked.tree)) == {".gitignore", "test", "coverage/lcov.info", "coverage/a.html"}
+
+
+async def test_a_compiled_fixture_and_a_project_that_was_configured_in_place_are_work(bench):
+    await bench.start({"a.c": ""})
+    made = ["lib/CMakeCache.txt", "lib/CMakeLists.txt", "src/coverage/status.json", "tests/fixtures/a.o"]
+    result = await bench.bash(f"mkdir -p lib src/coverage tests/fixtures; printf '\\177ELF' | tee {' '.join(made)}")
+    assert sorted(Clone(bench.cache, bench.repository).changes(bench.base, result.tree)) == made
+    assert "with Write" in (await bench.bash("#" * 131_072)).output
