@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.session import Repository
+from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.objects import Objects
 from wakeline.services.workspace.git.packs import object_format
 from wakeline.services.workspace.git.program import Git, GitFailed
@@ -53,10 +54,14 @@ class Clone:
         self._objects = Objects(self.git, self.object_format)
 
     def prepare(self, included: Mapping[str, bytes] | None = None) -> None:
-        """Make the clone if it is missing, and bring in the bases with their submodules. Packs go by digest."""
+        """Make the clone if it is missing or damaged, and bring in the bases with submodules. Packs go by digest."""
         self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / "wakeline.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
+            if self._objects.lost_any():
+                # Any tree may need a lost object, and git takes an empty one for present.
+                for part in set(self.path.iterdir()) - {Path(lock.name)}:
+                    remove_folder(part)
             if not (attributes := self.path / "info" / "attributes").exists():
                 self.git.run("init", "--bare", "--template=", f"--object-format={self.object_format}")
                 self.git.run("hash-object", "-w", "-t", "tree", "--stdin")

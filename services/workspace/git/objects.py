@@ -1,6 +1,7 @@
 """Loose git objects, read and written in this process. Starting git for them would be the slowest part of a step."""
 
 import hashlib
+import os
 import re
 import uuid
 import zlib
@@ -31,7 +32,7 @@ class Objects:
             return self.git.run("cat-file", kind, id)
 
     def write(self, kind: str, content: bytes) -> str:
-        """Also when it is there, which mends one that a power cut left empty."""
+        """With no fsync, since the log can make each object again."""
         stored = b"%s %d\0%s" % (kind.encode(), len(content), content)
         id = hashlib.new(self.algorithm, stored).hexdigest()
         final = self._path(id)
@@ -41,6 +42,11 @@ class Objects:
         draft.write_bytes(zlib.compress(stored, zlib.Z_BEST_SPEED))
         draft.replace(final)
         return id
+
+    def lost_any(self) -> bool:
+        """A power cut leaves the latest ones empty."""
+        files = (file for folder in self.git.folder.glob("objects/??") for file in os.scandir(folder))
+        return any(not file.name.startswith("tmp_") and not file.stat().st_size for file in files)
 
     def find(self, tree: str, path: bytes) -> str | None:
         """The blob at a path."""

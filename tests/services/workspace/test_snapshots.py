@@ -51,6 +51,20 @@ async def test_every_tree_is_rebuilt_from_the_log(bench):
         assert (again.output, again.snapshot) == (result.output, None)
 
 
+async def test_objects_that_a_power_cut_left_empty_are_made_again(bench):
+    await bench.start({"a": "a\n"})
+    await bench.bash("seq 1000 > long")
+    lost = git(bench.repo, "hash-object", bench.cache / "sessions/s1/w/files/long")
+    later = await bench.bash("echo b > a")
+    await bench.stop()
+    (path,) = bench.cache.glob(f"clones/*/objects/{lost[:2]}/{lost[2:]}")
+    path.write_bytes(b"")
+    await bench.resume()
+
+    await bench.workspace("other", later.tree)
+    assert (await bench.bash("tail -1 long; cat a", "other")).output == "1000\nb\n[Exit code 0]"
+
+
 async def test_a_command_cut_off_by_a_crash_is_rolled_back_and_not_run_again(bench):
     await bench.start({"a": "a\n", ".gitignore": "runs\n"})
     await bench.bash("sleep 600", run_in_background=True)
