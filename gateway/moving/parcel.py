@@ -91,7 +91,7 @@ def named_blobs(envelope: Envelope, blobs: Mapping[str, bytes]) -> Iterator[str]
     for digest in change_lists_of(envelope.event):
         changes = ChangeList.model_validate_json(blobs[digest])
         for change in changes.changes:
-            if {"", "..", ".git"}.intersection(change.path.lower().split("/")) or "\0" in change.path:
+            if {"", ".", "..", ".git"}.intersection(change.path.lower().split("/")) or "\0" in change.path:
                 raise ValueError(f"a snapshot changes {change.path[:200]!r}, which is no file of a repository")
         yield from blobs_of(changes)
 

@@ -1,11 +1,14 @@
 """What a new version of a file takes from the one before it, so that the store need not hold that."""
 
+import io
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import Borrowed
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.snapshots.changes import MAX_MOVED_BYTES
 
 WHOLE_BYTES = 1024
 """Up to this size, saying what a file borrows saves nothing."""
@@ -33,10 +36,13 @@ def split(content: bytes, read_previous: Callable[[], bytes], secrets: Secrets) 
 
 
 def give_back(content: bytes, borrowed: Iterable[Borrowed], previous: bytes) -> bytes:
-    whole = bytearray(content)
+    whole, own = bytearray(), io.BytesIO(content)
     for span in borrowed:
-        whole[span.offset : span.offset] = previous[span.source_offset : span.source_offset + span.length]
-    return bytes(whole)
+        whole += own.read(span.offset - len(whole))
+        whole += previous[span.source_offset : span.source_offset + span.length]
+        if len(whole) > MAX_MOVED_BYTES:  # An imported snapshot could borrow the same bytes without end.
+            raise Refused("damaged", f"a snapshot makes a file of over {MAX_MOVED_BYTES // 10**6} MB")
+    return bytes(whole) + own.read()
 
 
 def _same_ends(content: bytes, previous: bytes) -> list[Borrowed]:

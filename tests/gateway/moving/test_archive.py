@@ -110,10 +110,11 @@ async def test_a_blob_that_holds_a_known_secret_is_not_let_in(log, tmp_path):
     assert await log.history("other-s1") == []
 
 
-async def test_a_snapshot_cannot_name_a_file_outside_the_repository(log):
-    await record_session(log, "s1", path="../outside")
+@pytest.mark.parametrize("path", ["../outside", "./a"])
+async def test_a_snapshot_cannot_name_what_is_no_file_of_a_repository(log, path):
+    await record_session(log, "s1", path=path)
 
-    with pytest.raises(Refused, match=r"changes '\.\./outside', which is no file of a repository"):
+    with pytest.raises(Refused, match=f"changes '{path}', which is no file of a repository"):
         await exported(log, "s1")
 
 

@@ -1,6 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wakeline.contracts.base import Refused
+from wakeline.contracts.workspace import Borrowed
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.snapshots.borrowing import give_back, split
 
@@ -24,3 +27,8 @@ def test_an_edit_stores_the_whole_of_its_lines_and_no_others():
 
     assert parts_of(b"".join(edited), b"".join(LINES)).own == edited[40]
     assert parts_of(b"".join([*LINES, b"one more\n"]), b"".join(LINES)).own == b"one more\n"
+
+
+def test_a_snapshot_cannot_borrow_without_end():
+    with pytest.raises(Refused, match="over 100 MB"):
+        give_back(b"", [Borrowed(offset=0, source_offset=0, length=10**7)] * 20, bytes(10**7))
