@@ -10,9 +10,14 @@ import pytest
 from tests.support.repositories import git
 from tests.support.world import CALC, World
 from wakeline.contracts.envelope import Envelope
+from wakeline.event_store.compression import decompress
 from wakeline.event_store.sqlite import FILE_NAME, FORMAT
 
 FOLDER = Path(__file__).parent
+
+
+def test_what_was_compressed_once_is_read_for_ever():
+    assert decompress(bytes.fromhex("78bb3f2ec127c3742f9ad1b500ab1c0a38")) == b'{"seq":1,"id":"","source":"coder"}'
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
