@@ -22,6 +22,8 @@ PEERS = Path(__file__).parent / "peers"
 FEW_MODULES, MANY_MODULES = 3, 50
 RECORD = "home/store"
 MARK = "BENCHMARK_RUN"
+NOT_INHERITED = ("WAKELINE_", "LANGCHAIN_", "LANGSMITH_", "LMNR_", "OTEL_", "MSWEA_")
+"""They would change a contender's defaults, or turn its tracing on."""
 QUIET = {
     "DO_NOT_TRACK": "1",
     "OTEL_SDK_DISABLED": "true",
@@ -77,7 +79,7 @@ class Run:
 
 @contextmanager
 def started(arguments, folder, name, environ):
-    inherited = {key: value for key, value in os.environ.items() if not key.startswith("WAKELINE_")}
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(NOT_INHERITED)}
     with (output := folder / name).open("w") as file:
         began = time.monotonic()
         process = subprocess.Popen(
