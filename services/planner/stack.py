@@ -23,8 +23,9 @@ _SUFFIXES = {
     "node": (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts", ".vue", ".svelte"),
     "go": (".go",),
     "rust": (".rs",),
+    "maven": (".java", ".kt", ".scala"),
 }
-_OTHER_SUFFIXES = (".c", ".cc", ".cpp", ".java", ".kt", ".rb", ".php", ".cs", ".swift", ".zig")
+_OTHER_SUFFIXES = (".c", ".cc", ".cpp", ".rb", ".php", ".cs", ".swift", ".zig")
 _VENDORED = {"node_modules", "vendor", "third_party", "testdata", "site-packages"}
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _PYTHON_TEST = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
@@ -59,7 +60,7 @@ def detect(paths: Collection[str], texts: Mapping[str, str]) -> Stack:
     size = {name: sum(path.endswith(suffixes) for path in own) for name, suffixes in _SUFFIXES.items()}
     largest = max(*size.values(), sum(path.endswith(_OTHER_SUFFIXES) for path in own))
 
-    found = (_python(own, clean), _node(own, clean), _go(own), _rust(own, clean))
+    found = (_python(own, clean), _node(own, clean), _go(own), _rust(own, clean), _maven(own))
     languages = sorted(filter(None, found), key=lambda language: -size[language.name])
     major = [language for language in languages if size[language.name] >= largest * _MINOR_SHARE]
     builds = _build_systems(own, clean)
@@ -164,6 +165,10 @@ def _rust(paths: frozenset[str], texts: Mapping[str, str]) -> _Toolchain | None:
     options = "--offline --workspace" if re.search(r"^\[workspace[.\]]", manifest, re.MULTILINE) else "--offline"
     clippy = paths & {"clippy.toml", ".clippy.toml"} or "lints.clippy" in manifest
     return _Toolchain("rust", f"cargo test {options} --no-fail-fast", f"cargo clippy {options}" if clippy else None)
+
+
+def _maven(paths: frozenset[str]) -> _Toolchain | None:
+    return _Toolchain("maven", "mvn --offline --batch-mode test", None) if "pom.xml" in paths else None
 
 
 def _build_systems(paths: frozenset[str], texts: Mapping[str, str]) -> list[_Toolchain]:

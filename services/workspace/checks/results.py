@@ -35,10 +35,11 @@ _NOT_EXECUTED = re.compile(
 _RAN_NOTHING = re.compile(
     r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed|defined)|\S (tests|pass) 0$"
     r"| *0 passing|0 examples,|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
+    r"|\] (No tests to run|Tests are skipped)\.|Tests run: (?P<all>\d+), Failures: 0, Errors: 0, Skipped: (?P=all)$"
 )
 _RAN_SOMETHING = re.compile(
     r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* examples?,)"
-    r"|\b[1-9]\d* (pass|fail)(ed|ing)"
+    r"|\b[1-9]\d* (pass|fail)(ed|ing)|Tests run: (?P<all>\d+), Failures: \d+, Errors: \d+, Skipped: (?!(?P=all)\b)"
 )
 
 

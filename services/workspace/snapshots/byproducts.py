@@ -12,7 +12,8 @@ from wakeline.services.workspace.sandboxes.sandbox import Declined
 from wakeline.services.workspace.snapshots.changes import Change
 
 _MARKER = re.compile(
-    r"(?P<built>.+)/(CMakeCache\.txt|config\.status|CACHEDIR\.TAG|pyvenv\.cfg|meson-info/meson-info\.json)"
+    r"(?P<built>.+)/(CMakeCache\.txt|config\.status|CACHEDIR\.TAG|pyvenv\.cfg|meson-info/meson-info\.json"
+    r"|maven-status/.+\.lst)"
     r"|(?P<report>(.+/)?(coverage|htmlcov))/"
     r"(lcov\.info|coverage-final\.json|(?<=htmlcov/)status\.json|tmp/coverage-[\d-]+\.json)"
 )

@@ -56,6 +56,7 @@ def package(**scripts):
             {"meson.build": "test('a', a)"},
             "meson setup _build && meson test -C _build --print-errorlogs",
         ),
+        (["pom.xml", "src/main/java/A.java"], {}, "mvn --offline --batch-mode test"),
         (["configure.ac", "Makefile.am", "configure", "tests/a.c"], {}, CONFIGURE),
         (["configure.ac", "Makefile.am", "tests/a.c"], {}, f"autoreconf -i && {CONFIGURE}"),
         (["configure.ac", "Makefile.am", "a.c"], {}, None),

@@ -156,6 +156,9 @@ async def test_a_run_of_no_tests_is_recorded_as_such(bench):
         ("  0 passing (1ms)\n", True),
         ("running 0 tests\nrunning 2 tests\ntest result: ok. 2 passed; 0 failed\n", False),
         ("?   \tm\t[no test files]\nok  \tm/p\t0.1s\n", False),
+        ("[INFO] No tests to run.\n", True),
+        ("[WARNING] Tests run: 12, Failures: 0, Errors: 0, Skipped: 12\n", True),
+        ("[INFO] No tests to run.\n[WARNING] Tests run: 12, Failures: 0, Errors: 0, Skipped: 1\n", False),
         ("", False),
     ],
 )
