@@ -10,11 +10,11 @@ _WORKER = """
 import asyncio, os, sys
 from pathlib import Path
 from wakeline.contracts.settings import Commands, Containers, Limits
-from wakeline.services.workspace.checkout import inspect_repository
-from wakeline.services.workspace.clone import Clone
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.containers import pods
 from wakeline.services.workspace.environments import visiting
-from wakeline.services.workspace.confinement import Confinement
+from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 async def main(folder, kind, image):
     pods.SILENCE_SECONDS = 8

@@ -92,10 +92,10 @@ HOST = """
 import asyncio, os, sys
 from pathlib import Path
 from wakeline.contracts.settings import Containers, Limits
-from wakeline.services.workspace.checkout import inspect_repository
-from wakeline.services.workspace.clone import Clone
-from wakeline.services.workspace.confinement import Confinement
-from wakeline.services.workspace.kinds import open_kind
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.choosing import open_kind
 from wakeline.services.workspace.workspace import Workspace
 
 async def main(folder, kind, command):
