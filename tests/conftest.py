@@ -1,9 +1,12 @@
 import asyncio
+import os
+from contextlib import ExitStack
 
 import pytest
 
 from tests.support.nats import NatsServer
 from tests.support.postgres import private_postgres
+from tests.support.world import World
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
@@ -50,3 +53,16 @@ async def log(nats_server, store_place):
         yield Log(bus, Secrets([KNOWN_SECRET]))
     finished.set()
     await store
+
+
+@pytest.fixture
+def no_settings(monkeypatch):
+    """None of the settings of whoever runs the tests."""
+    for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch, no_settings):
+    with ExitStack() as stack:
+        yield World(tmp_path, monkeypatch, stack, warm=True)

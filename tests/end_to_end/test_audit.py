@@ -32,7 +32,7 @@ def world(tmp_path_factory):
             monkeypatch.delenv(name)
         monkeypatch.setenv("TZ", "Asia/Tokyo")
         monkeypatch.setenv("LOGNAME", "auditor")
-        world = World(tmp_path_factory.mktemp("audit"), monkeypatch, stack)
+        world = World(tmp_path_factory.mktemp("audit"), monkeypatch, stack, warm=True)
         assert world.run(Crew({"T1": coder}, reviews=[rework("Explain it."), APPROVE]), yes=False).code == 3
         assert world.cli("approve", "-m", "Go ahead.").code == 0
         world.result = world.cli("resume", "--yes", "--json")

@@ -13,9 +13,8 @@ from wakeline.launcher.history.divergence import first_divergence
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CHAOS_SEEDS", "3"))))
-def test_a_session_survives_kills_at_random_points(world, request, record_property, seed):
+def test_a_session_survives_kills_at_random_points(world, record_property, seed):
     chaos = Chaos(world, seed)
-    request.addfinalizer(chaos.stop)
 
     chaos.play()
 

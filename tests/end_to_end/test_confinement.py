@@ -1,8 +1,10 @@
 """Invariants 6 to 8: the checkout is untouched, agents are confined, and a repository is untrusted."""
 
 import sqlite3
+import subprocess
 
 from tests.support.crew import Crew, bash, edit, finish, write
+from tests.support.forking import WAKELINE
 from tests.support.world import API_KEY, CALC
 from wakeline.event_store.compression import decompress
 from wakeline.launcher.demo.scripted_model import call
@@ -128,7 +130,8 @@ def test_a_repositorys_dotenv_is_never_loaded(world, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     monkeypatch.chdir(world.repo)
 
-    result = world.call("run", "A goal", "--yes")
+    # A new interpreter, since it is the import of litellm that would load it.
+    result = subprocess.run([*WAKELINE, "run", "A goal", "--yes"], capture_output=True, text=True, timeout=120)
 
-    assert (result.code, world.model.requests) == (2, [])
+    assert (result.returncode, world.model.requests) == (2, [])
     assert "OPENAI_API_KEY" in result.stderr and len(result.stderr.splitlines()) == 1

@@ -1,11 +1,11 @@
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.support.crew import Crew, bash, finish
+from tests.support.forking import WAKELINE
 from tests.support.world import CONFIG, Result
 
 
@@ -19,7 +19,7 @@ def small_disk(world):
 
         def wakeline(*arguments):
             enter = ["nsenter", "-t", str(holder.pid), "--user", "--mount", "--preserve-credentials"]
-            command = [*enter, sys.executable, "-I", "-m", "wakeline.launcher", *map(str, arguments)]
+            command = [*enter, *WAKELINE, *map(str, arguments)]
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=180)
             return Result(done.returncode, done.stdout, done.stderr)
 

@@ -64,7 +64,7 @@ def past(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
         for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
             monkeypatch.delenv(name)
-        world = World(tmp_path_factory.mktemp("past"), monkeypatch, stack)
+        world = World(tmp_path_factory.mktemp("past"), monkeypatch, stack, warm=True)
         world.project({"twice.txt": "same\n"})
         world.result = world.run(crew(), "--test", "true", "--gates", "plan,task,final")
         assert world.result.ending == (0, "verified")

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.end_to_end.conftest import world
 from tests.engines import daemons, deployment_images, images
 from tests.services.workspace.conftest import bench
 
-__all__ = ["bench", "world"]
+__all__ = ["bench"]
 
 
 def pytest_ignore_collect(config):

@@ -12,17 +12,14 @@ from wakeline.event_store.sqlite import FILE_NAME, FORMAT
 from wakeline.launcher.demo.scripted_model import call
 
 FOLDER = Path(__file__).parent
-PLACE = Path("/tmp/wakeline-format")
-"""A session records its repository's path, so the pinned one gets a path that says nothing of any machine."""
 
 
-def test_record_a_store(monkeypatch):
+def test_record_a_store(place, monkeypatch, no_settings):
     pinned = FOLDER / f"{FORMAT}.sqlite.gz"
     assert not pinned.exists()
-    PLACE.mkdir()
     monkeypatch.setenv("LOGNAME", "user")
     with ExitStack() as stack:
-        world = World(PLACE, monkeypatch, stack)
+        world = World(place, monkeypatch, stack)
         world.project({"calc.py": BROKEN_CALC, "check.sh": "grep -q 'a + b' calc.py\n", "test_calc.py": None})
         lesson = call("save_memory", content="check.sh greps for the sum.", memory_type="learning")
         coders = {
@@ -37,6 +34,6 @@ def test_record_a_store(monkeypatch):
         final_gate = world.events(session, "GATE_OPENED")[-1]["seq"]
         assert world.cli("fork", session, "--at", final_gate).code == 3
     with closing(sqlite3.connect(world.home / "store" / FILE_NAME)) as store:
-        store.execute("VACUUM INTO ?", (str(PLACE / FILE_NAME),))
-    pinned.write_bytes(gzip.compress((PLACE / FILE_NAME).read_bytes()))
+        store.execute("VACUUM INTO ?", (str(place / FILE_NAME),))
+    pinned.write_bytes(gzip.compress((place / FILE_NAME).read_bytes()))
     git(world.repo, "bundle", "create", str(FOLDER / f"{FORMAT}.bundle"), "main")

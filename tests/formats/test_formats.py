@@ -1,14 +1,12 @@
 """Each pinned store holds a verified session of two tasks, and a fork of it that waits at the final gate."""
 
 import gzip
-import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from tests.support.repositories import git
-from tests.support.world import CALC, World
+from tests.support.world import CALC
 from wakeline.contracts.envelope import Envelope
 from wakeline.event_store.compression import decompress
 from wakeline.event_store.sqlite import FILE_NAME, FORMAT
@@ -21,10 +19,7 @@ def test_what_was_compressed_once_is_read_for_ever():
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_a_store_of_every_format_opens_whole(tmp_path, monkeypatch, request, number):
-    stack = ExitStack()
-    request.addfinalizer(stack.close)
-    world = World(tmp_path, monkeypatch, stack)
+def test_a_store_of_every_format_opens_whole(world, place, number):
     (world.home / "store").mkdir()
     (world.home / "store" / FILE_NAME).write_bytes(gzip.decompress((FOLDER / f"{number}.sqlite.gz").read_bytes()))
 
@@ -37,10 +32,8 @@ def test_a_store_of_every_format_opens_whole(tmp_path, monkeypatch, request, num
     assert "check.sh greps for the sum." in world.cli("memory", "list", "--all", "--json").stdout
 
     # Its files are rebuilt on the repository, which has to be back where the session had it.
-    root = Path(events[0].data["repository"]["root"])
-    shutil.rmtree(root, ignore_errors=True)
-    request.addfinalizer(lambda: shutil.rmtree(root.parent))
-    git(tmp_path, "clone", "--quiet", "--branch", "main", FOLDER / f"{number}.bundle", root)
+    root = place / "project"
+    git(place, "clone", "--quiet", "--branch", "main", FOLDER / f"{number}.bundle", root)
     resumed = world.cli("resume", fork["session_id"], "--yes", "--json")
 
     assert resumed.ending == (0, "verified")

@@ -3,7 +3,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import contextmanager
 
@@ -12,6 +11,7 @@ from typer.testing import CliRunner
 
 from tests.gateway.story import created, gate, started
 from tests.support.crew import Crew, finish, write
+from tests.support.forking import WAKELINE, Forked, fork_hosts
 from tests.support.repositories import make_repository
 from tests.support.waiting import until
 from wakeline.contracts.session import MAX_GOAL_CHARS, SessionSuspended
@@ -19,7 +19,6 @@ from wakeline.launcher.cli import app
 from wakeline.launcher.connection import connect
 from wakeline.launcher.demo.scripted_model import ScriptedModel
 
-WAKELINE = [sys.executable, "-I", "-m", "wakeline.launcher"]
 NOTE = [write("NOTES.md", "x\n"), finish()]
 
 
@@ -32,7 +31,8 @@ def last_line(output):
 
 
 @pytest.fixture
-def repo(home, tmp_path):
+def repo(home, tmp_path, monkeypatch):
+    fork_hosts(monkeypatch)
     return make_repository(tmp_path / "repo", {"a.txt": "a\n"})
 
 
@@ -49,13 +49,8 @@ def scripted(monkeypatch):
     return serve
 
 
-@contextmanager
 def child(*arguments, **streams):
-    with subprocess.Popen([*WAKELINE, *map(str, arguments)], **{"stdin": subprocess.DEVNULL, **streams}) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
+    return Forked([*WAKELINE, *arguments], **streams)
 
 
 def test_bad_input_is_one_line_and_exit_2_and_starts_no_session(repo, tmp_path, monkeypatch):

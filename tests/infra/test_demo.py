@@ -2,14 +2,13 @@ import json
 import os
 import re
 import subprocess
-import sys
 
 import pytest
 
+from tests.support.forking import WAKELINE
 from wakeline.launcher.demo.scripted_model import ScriptedModel, say
 from wakeline.launcher.demo.stage import Stage
 
-WAKELINE = [sys.executable, "-I", "-m", "wakeline.launcher"]
 USERS_KEY = "sk-users-own-0123456789abcdef"
 
 

@@ -9,13 +9,12 @@ import psutil
 import pytest
 
 from tests.gateway.story import started
+from tests.support.forking import WAKELINE
 from tests.support.postgres import PASSWORD
 from tests.support.waiting import eventually, until
 from wakeline.contracts.base import Refused
 from wakeline.launcher.connection import connect
 from wakeline.launcher.hosting.address import Address, host_folder, is_listening
-
-WAKELINE = [sys.executable, "-I", "-m", "wakeline.launcher"]
 
 
 def hosting(home, name=""):

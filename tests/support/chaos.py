@@ -1,8 +1,6 @@
 """One session under faults at random points, and what must hold afterwards."""
 
 import json
-import multiprocessing
-import os
 import random
 import shutil
 import signal
@@ -25,10 +23,6 @@ FILES = {
     "b.txt": "begun 0\nended 0\nbegun 1\nended 1\nbegun 2\nended 2\n",
 }
 FILES["both.txt"] = FILES["a.txt"] + FILES["b.txt"]
-
-# Each command is forked from one warm interpreter, which saves importing litellm after every kill.
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["tests.support.warm_start"])
 
 
 class Model:
@@ -81,18 +75,13 @@ class Chaos:
         for seq in sorted(self.random.sample(range(1, EVENTS_IN_A_RUN), self.random.randint(1, 3))):
             fault, delay = self.random.choice(FAULTS), self.random.uniform(0, 0.03)
             self._keep_running()
-            until(lambda seq=seq: self._count() >= seq or not self._command.is_alive(), 150)
+            until(lambda seq=seq: self._count() >= seq or self._command.poll() is not None, 150)
             threading.Event().wait(delay)  # Part of the fault: it moves the blow to between two events.
-            if self._command.is_alive():
+            if self._command.poll() is None:
                 self._strike(fault)
                 self.struck.append((fault, self._count()))
         self._keep_running()
-        self._command.join(150)
-        return self._command.exitcode
-
-    def stop(self):
-        if self._command:
-            self._command.kill()
+        return self._command.wait(150)
 
     def announced(self):
         """The events that any of the commands printed, which were therefore acknowledged."""
@@ -110,15 +99,13 @@ class Chaos:
         return late + [key for key, count in Counter(keys).items() if count > 1]
 
     def _keep_running(self):
-        if (self._command and self._command.is_alive()) or self._count("SESSION_ENDED"):
+        if (self._command and self._command.poll() is None) or self._count("SESSION_ENDED"):
             return
         fresh = ["run", "Append", "--repo", str(self.world.repo), "--test", "test ! -e broken"]
         self._outputs.append(output := self.world.folder / f"command{len(self._outputs)}.out")
-        output.touch()  # The command may be killed before it opens them.
-        output.with_suffix(".err").touch()
         arguments = [*(["resume"] if self._count() else fresh), "--yes", "--json"]
-        self._command = _forks.Process(target=_command, args=(arguments, dict(os.environ), output))
-        self._command.start()
+        with output.open("w") as stdout, output.with_suffix(".err").open("w") as stderr:
+            self._command = self.world.spawn(*arguments, stdout=stdout, stderr=stderr)
 
     def _count(self, wire="%"):
         uri = f"file:{self.world.home}/store/events.sqlite?mode=ro"
@@ -127,12 +114,10 @@ class Chaos:
         return 0
 
     def _strike(self, fault):
-        with suppress(psutil.NoSuchProcess):
-            command = psutil.Process(self._command.pid)
-            if fault == "ctrl_c":
-                command.send_signal(signal.SIGINT)
-            elif fault in ("command", "everything"):
-                command.kill()
+        if fault == "ctrl_c":
+            self._command.send_signal(signal.SIGINT)
+        elif fault in ("command", "everything"):
+            self._command.kill()
         wanted = {"everything": "", "host": "hosting.host", "nats": "nats.conf", "nats_and_its_data": "nats.conf"}
         for process in processes_of(self.world.home) if fault in wanted else ():
             with suppress(psutil.NoSuchProcess):
@@ -142,14 +127,4 @@ class Chaos:
             # The stream is filled again from the store, so every event is delivered a second time.
             shutil.rmtree(self.world.home / "cache/jetstream", ignore_errors=True)
         if fault in ("command", "everything", "ctrl_c"):
-            self._command.join(60)
-
-
-def _command(arguments, environ, output):
-    from wakeline.launcher.cli import app
-
-    os.environ.clear()
-    os.environ.update(environ)
-    for descriptor, path in ((1, output), (2, output.with_suffix(".err"))):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
-    app(arguments)
+            self._command.wait(60)

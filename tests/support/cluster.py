@@ -1,45 +1,29 @@
 """`wakeline service` processes on one NATS, each with a home folder of its own."""
 
-import multiprocessing
 import os
 import re
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import httpx
 
+from tests.support.forking import WAKELINE, Forked
 from tests.support.waiting import until
-from wakeline.launcher.cli import app
 from wakeline.launcher.hosting.nats_server import find_nats_server
 
 NAMES = ("workspace", "memory", "guardian", "reviewer", "coder", "planner", "conductor", "gateway", "event_store")
 CALL_MODELS = ("planner", "coder", "reviewer", "guardian", "memory")
 TOKEN = "cluster-token-7d41c0de9a"
 
-# Each process is forked from one warm interpreter, which saves importing litellm in all of them.
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["tests.support.warm_start"])
-
-
-def _wakeline(arguments, environ, output):
-    os.environ.clear()
-    os.environ.update(environ)
-    with output.open("a") as file:
-        for stream in (sys.stdout, sys.stderr):
-            os.dup2(file.fileno(), stream.fileno())
-    app(arguments, prog_name="wakeline")
-
 
 class Member:
     def __init__(self, home, arguments, environ):
         self.home = home
         self._output = home.with_suffix(".log")
-        self._output.touch()
         environ = {**environ, "WAKELINE_HOME": str(home)}
-        self.process = _forks.Process(target=_wakeline, args=(list(map(str, arguments)), environ, self._output))
-        self.process.start()
+        with self._output.open("a") as log:
+            self.process = Forked([*WAKELINE, *arguments], stdout=log, stderr=log, env=environ)
 
     @property
     def log(self):
@@ -50,17 +34,16 @@ class Member:
         return self.says(r'dashboard are at ([^"]+)' if "gateway" in self.home.name else r'probes at ([^"]+)')[1]
 
     def says(self, pattern):
-        until(lambda: re.search(pattern, self.log) or not self.process.is_alive(), 120)
+        until(lambda: re.search(pattern, self.log) or self.process.poll() is not None, 120)
         found = re.search(pattern, self.log)
         assert found, self.log
         return found
 
     def exit_code(self):
-        self.process.join(120)
-        return self.process.exitcode
+        return self.process.wait(120)
 
     def signal(self, number):
-        os.kill(self.process.pid, number)
+        self.process.send_signal(number)
 
     def probe(self, path):
         reply = httpx.get(self.url + path, trust_env=False, timeout=30)
@@ -104,7 +87,6 @@ class Cluster(ExitStack):
         home.mkdir()
         (home / "config.toml").write_text((self._world.home / "config.toml").read_text())
         member = Member(home, arguments, environ)
-        self.callback(member.process.join)
-        self.callback(member.process.kill)
+        self.enter_context(member.process)
         self.members.append(member)
         return member

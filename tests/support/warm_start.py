@@ -1,8 +1,18 @@
-"""Imports what `run` and `service` need, once, in the process that tests fork their commands from."""
+"""Imports what commands and hosts need, once, in the process that tests fork them from."""
 
-import wakeline.launcher.actions.working
-import wakeline.launcher.cluster.process
-import wakeline.launcher.worker  # noqa: F401
+import gc
+import pkgutil
+from importlib import import_module
+
+from wakeline.launcher import actions
+from wakeline.launcher.garbage_collector import collect_less_often
 from wakeline.services.kit.litellm_import import import_litellm
 
+collect_less_often()
+for name in ("cli", "worker", "cluster.process", "hosting.hosted"):
+    import_module(f"wakeline.launcher.{name}")
+for module in pkgutil.iter_modules(actions.__path__):
+    import_module(f"{actions.__name__}.{module.name}")
 import_litellm()
+import_module("openai.resources")  # Otherwise it waits for the first request.
+gc.freeze()

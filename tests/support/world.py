@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typer.testing import CliRunner
 
 from tests.support.crew import part_of
+from tests.support.forking import WAKELINE, Forked, fork_hosts
 from tests.support.repositories import git, make_repository
 from wakeline.launcher.cli import app
 from wakeline.launcher.demo.scripted_model import ScriptedModel
@@ -72,15 +73,19 @@ class Result:
 
 
 class World:
-    def __init__(self, folder, monkeypatch, stack):
+    def __init__(self, folder, monkeypatch, stack, *, warm=False):
+        """With `warm`, commands and hosts are forked. That is quicker, and says nothing of their start-up."""
         self.folder = folder
         self.home = folder / "home"
         self.repo = folder / "project"
         self._monkeypatch = monkeypatch
         self._stack = stack
         self._script = None
+        self._start = Forked if warm else subprocess.Popen
         self.model = stack.enter_context(ScriptedModel(lambda asked: self._script(asked)))
         self.home.mkdir()
+        if warm:
+            fork_hosts(monkeypatch)
         self.configure()
         monkeypatch.setenv("WAKELINE_HOME", str(self.home))
         monkeypatch.setenv("OPENAI_API_BASE", self.model.url)
@@ -115,9 +120,9 @@ class World:
 
     def spawn(self, *arguments, **options):
         """Runs as a process of its own, which is killed at the end of the test if it is still there."""
-        command = [sys.executable, "-I", "-m", "wakeline.launcher", *map(str, arguments)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        process = self._stack.enter_context(subprocess.Popen(command, text=True, **{**pipes, **options}))
+        command = [*WAKELINE, *map(str, arguments)]
+        process = self._stack.enter_context(self._start(command, text=True, **{**pipes, **options}))
         self._stack.callback(process.kill)
         return process
 

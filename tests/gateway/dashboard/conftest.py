@@ -1,12 +1,9 @@
 """One Chromium for all the tests of a module. Each test gets its own signed-in page, and fails on a console error."""
 
-from contextlib import ExitStack
-
 import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.dashboard.browsing import Served, Tab, chromium, up
-from tests.support.world import World
 
 expect.set_options(timeout=30_000)
 
@@ -36,12 +33,6 @@ def served(tmp_path):
 def page(tab, served):
     """Signed in to `served`."""
     return tab.sign_in(served.link)
-
-
-@pytest.fixture
-def world(tmp_path, monkeypatch):
-    with ExitStack() as stack:
-        yield World(tmp_path, monkeypatch, stack)
 
 
 @pytest.fixture

@@ -1,0 +1,124 @@
+"""Real processes that skip Python's start-up, which for Wakeline is one to three seconds of imports."""
+
+import multiprocessing
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, suppress
+from multiprocessing import forkserver
+from multiprocessing.connection import Connection, wait
+from subprocess import DEVNULL, PIPE
+from types import SimpleNamespace
+
+from wakeline.launcher.hosting import guest
+
+WAKELINE = [sys.executable, "-I", "-m", "wakeline.launcher"]
+
+_forks = multiprocessing.get_context("forkserver")
+_forks.set_forkserver_preload(["tests.support.warm_start"])
+# Starting a process reads the exit codes of the others, and each can be read only once.
+_reading_exit_codes = threading.Lock()
+
+
+class Forked:
+    """Like `subprocess.Popen` for `python -I -m MODULE ...`, but forked from an interpreter that is already warm."""
+
+    def __init__(
+        self, command, *, stdin=DEVNULL, stdout=1, stderr=2, text=False, env=None, cwd=None, pass_fds=(), **session
+    ):
+        assert list(command[:3]) == WAKELINE[:3]
+        self.args = list(map(str, command[3:]))
+        with ExitStack() as theirs:
+            streams = [_ends(*each, text) for each in ((stdin, "w"), (stdout, "r"), (stderr, "r"))]
+            self.stdin, self.stdout, self.stderr = (ours for ours, _ in streams)
+            descriptors = [*(descriptor for _, descriptor in streams), *map(os.dup, pass_fds)]
+            handed = [theirs.enter_context(Connection(descriptor)) for descriptor in descriptors]
+            place = (dict(os.environ if env is None else env), cwd or os.curdir)
+            self._process = _forks.Process(target=_run, args=(self.args, handed, *place), kwargs=session, daemon=True)
+            with _reading_exit_codes:
+                self._process.start()
+        self.pid = self._process.pid
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.wait()
+        for stream in filter(None, (self.stdin, self.stdout, self.stderr)):
+            stream.close()
+
+    def poll(self):
+        with _reading_exit_codes:
+            return self._process.exitcode
+
+    @property
+    def returncode(self):
+        return self.poll()
+
+    def wait(self, timeout=None):
+        if self.poll() is None and not wait([self._process.sentinel], timeout):
+            raise subprocess.TimeoutExpired(self.args, timeout)
+        return self.poll()
+
+    def communicate(self, input="", timeout=None):
+        printed = {}
+        readers = [
+            threading.Thread(target=lambda stream=stream: printed.update({stream: stream.read()}), daemon=True)
+            for stream in filter(None, (self.stdout, self.stderr))
+        ]
+        for reader in readers:
+            reader.start()
+        if self.stdin:
+            with self.stdin:
+                self.stdin.write(input)
+        self.wait(timeout)
+        for reader in readers:
+            reader.join(timeout)
+        return printed.get(self.stdout), printed.get(self.stderr)
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+def fork_hosts(monkeypatch):
+    """For the hosts that this process starts. Those of a forked command start as they do for a user."""
+    forkserver.ensure_running()  # Before the test changes the folder and the variables that it would inherit.
+    monkeypatch.setattr(guest, "subprocess", SimpleNamespace(Popen=Forked, PIPE=PIPE))
+
+
+def _ends(given, mode, text):
+    """Our end of a stream, if it is a pipe, and a new descriptor for theirs."""
+    if given == PIPE:
+        reading, writing = os.pipe()
+        ours, theirs = (reading, writing) if mode == "r" else (writing, reading)
+        return os.fdopen(ours, mode if text else f"{mode}b"), theirs
+    if given == DEVNULL:
+        return None, os.open(os.devnull, os.O_RDWR)
+    return None, os.dup(given if isinstance(given, int) else given.fileno())
+
+
+def _run(arguments, handed, environ, cwd, start_new_session=False):
+    if start_new_session:
+        os.setsid()
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(environ)
+    for number, stream in enumerate(handed[:3]):
+        os.dup2(stream.fileno(), number)
+        stream.close()
+    sys.stdin = os.fdopen(0, closefd=False)
+    sys.stdout = os.fdopen(1, "w", closefd=False)
+    sys.argv = arguments
+    runpy.run_module(arguments[0], run_name="__main__")
