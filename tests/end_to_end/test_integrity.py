@@ -7,7 +7,7 @@ from contextlib import closing
 
 from typer.testing import CliRunner
 
-from tests.services.workspace.test_network import fetch
+from tests.services.workspace.network.browsing import fetch
 from tests.support.crew import Crew, bash, edit, finish, write
 from tests.support.waiting import until
 from tests.support.web import serving

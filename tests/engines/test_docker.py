@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from tests.engines import images, workers
-from tests.services.workspace.every_kind import SETUP, EveryKind
-from tests.services.workspace.test_network import answer
+from tests.services.workspace.network.browsing import answer
+from tests.services.workspace.sandboxes.every_kind import SETUP, EveryKind
 from tests.support.crew import Crew, bash, finish, write
 from tests.support.repositories import make_repository
 from tests.support.waiting import until

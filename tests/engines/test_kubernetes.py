@@ -4,7 +4,7 @@ import pytest
 
 from tests.engines import images, workers
 from tests.engines.node import Node
-from tests.services.workspace.every_kind import EveryKind
+from tests.services.workspace.sandboxes.every_kind import EveryKind
 from tests.support.crew import Crew
 from tests.support.waiting import until
 from wakeline.contracts.settings import Containers, Limits

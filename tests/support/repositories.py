@@ -27,3 +27,10 @@ def make_repository(path, files: dict[str, str | bytes], branch="main") -> Path:
         git(path, "add", "--all")
         git(path, "commit", "--quiet", "--message", "Start")
     return path
+
+
+def plant(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        (folder / name).chmod(0o755)

@@ -1,5 +1,5 @@
 from tests.gateway.story import ENDED, created, forked, started
-from tests.gateway.test_oversight import assigned, discovered, steered
+from tests.gateway.supervising import assigned, discovered, steered
 from wakeline.contracts.conductor import Takeover, TaskCancelled
 from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted, Overlap, TaskAmended
 

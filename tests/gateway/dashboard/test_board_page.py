@@ -1,8 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.gateway.dashboard.browsing import HOSTILE, visit
-from tests.gateway.dashboard.test_reel import PREFIX
-from tests.gateway.dashboard.transcripts import said
+from tests.gateway.dashboard.transcripts import PREFIX, said
 from tests.gateway.story import AGENT, created, imported, started
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.conductor import TaskMoved

@@ -1,6 +1,5 @@
-from tests.gateway.dashboard.transcripts import completed, edited, said, used
+from tests.gateway.dashboard.transcripts import PREFIX, completed, edited, said, used
 from tests.gateway.story import AGENT, created, envelopes, forked, replied, started
-from tests.support.folding import DIGEST
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.conductor import TaskMoved
 from wakeline.gateway import view
@@ -8,7 +7,6 @@ from wakeline.gateway.dashboard import frames
 from wakeline.gateway.dashboard.comparison import compare
 from wakeline.gateway.dashboard.reel import KEYFRAME_EVERY, Reel
 
-PREFIX = {"system": DIGEST, "tools": DIGEST, "tool_names": (), "context_window": 1, "prefix_tokens": 1}
 OPENING = [started(), created("T1"), AgentStarted(**AGENT, role="coder", model="m", workspace_id="w", **PREFIX)]
 
 

@@ -1,6 +1,7 @@
 """Transcript events, for tests that need no session behind them."""
 
 from tests.gateway.story import AGENT
+from tests.support.folding import DIGEST
 from wakeline.contracts.agent import AgentMessage, FileEdited, ToolCompleted, ToolUse
 
 DIFF = "@@ -1,2 +1,2 @@\n def add(a, b):\n-    return a * b\n+    return a + b\n"
@@ -20,3 +21,6 @@ def completed(call_id, tool="Bash", output="", **fields):
 
 def edited(call_id, path="calc.py", diff=DIFF):
     return FileEdited(**AGENT, call_id=call_id, path=path, status="modified", added=1, removed=1, diff=diff)
+
+
+PREFIX = {"system": DIGEST, "tools": DIGEST, "tool_names": (), "context_window": 1, "prefix_tokens": 1}

@@ -1,13 +1,10 @@
 import pytest
 
-from wakeline.contracts.agent import ModelRequested
-from wakeline.contracts.settings import Limits, Models, Price, Settings
+from tests.services.kit.completing import complete
+from wakeline.contracts.settings import Limits, Price
 from wakeline.launcher.demo.scripted_model import Answer, ScriptedModel, say
 from wakeline.services.kit import llm
-from wakeline.services.kit.agents.loop import _prompt_caching
-from wakeline.services.kit.agents.schemas import tool_schemas
 
-HELLO = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hello"}]
 CACHED = {"prompt_tokens": 1_000_000, "completion_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900_000}}
 
 
@@ -17,16 +14,6 @@ def model(monkeypatch):
         monkeypatch.setenv("OPENAI_API_BASE", model.url)
         monkeypatch.setenv("OPENAI_API_KEY", "sk-scripted")
         yield model
-
-
-async def complete(name="openai/a", messages=HELLO, **settings):
-    hashes = dict.fromkeys(("system", "tools", "messages"), "0" * 64)
-    request = ModelRequested(
-        agent_id="a", task_id="T1", step=1, role="coder", model=name, parameters=_prompt_caching(name), **hashes
-    )
-    return await llm.complete(
-        "s1", request, messages, tool_schemas(["Bash"]), Settings(models=Models(default=name), **settings)
-    )
 
 
 async def test_passing_faults_are_retried_and_retry_after_is_obeyed(model, monkeypatch):

@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.services.kit.test_llm import HELLO, complete
+from tests.services.kit.completing import HELLO, complete
 from wakeline.contracts.agent import ModelReplied
 from wakeline.contracts.settings import Limits, Price
 from wakeline.services.kit import llm

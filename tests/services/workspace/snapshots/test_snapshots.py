@@ -1,17 +1,17 @@
 import asyncio
 import os
-import shutil
 
 import pytest
 
+from tests.services.workspace.episodes import deliver, lose_the_cache
 from tests.support.repositories import git, make_repository
 from tests.support.waiting import eventually
 from wakeline.contracts.agent import FileEdited, ToolCompleted
 from wakeline.contracts.base import Refused
-from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit, WorkspaceRequested
+from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.session import SessionEnded, SessionForked
 from wakeline.contracts.trees import ReadDiff
-from wakeline.contracts.workspace import BranchDelivered, ChangeList, SandboxSpawned
+from wakeline.contracts.workspace import ChangeList, SandboxSpawned
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.git.clone import Entry
@@ -21,16 +21,6 @@ from wakeline.services.workspace.snapshots.changes import TOO_LARGE, Change, scr
 async def changed(bench, result):
     changes = ChangeList.model_validate_json(await bench.log.get(result.snapshot.changes)).changes
     return {change.path: change for change in changes}
-
-
-async def deliver(bench, tree):
-    await bench.request(DeliveryRequested(branch="x", commits=[PlannedCommit(tree=tree, message="x")]), BranchDelivered)
-
-
-async def lose_the_cache(bench):
-    await bench.stop()
-    shutil.rmtree(bench.cache)
-    await bench.resume()
 
 
 async def test_every_tree_is_rebuilt_from_the_log(bench):

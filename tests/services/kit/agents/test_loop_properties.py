@@ -5,7 +5,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.services.kit.test_loop import beginning, next_step, reply
+from tests.services.kit.agents.turns import beginning, next_step, reply
 from wakeline.contracts.session import MessageSent
 from wakeline.services.kit.agents.conversation import Conversation
 from wakeline.services.kit.agents.loop import Stuck, completed

@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from tests.services.workspace.test_environments import another_session
+from tests.services.workspace.episodes import another_session
 from tests.support.repositories import make_repository
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.git.checkout import absence, inspect_repository

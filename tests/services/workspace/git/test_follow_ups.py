@@ -1,6 +1,6 @@
 import pytest
 
-from tests.services.workspace.test_packs import send
+from tests.services.workspace.git.sending import send
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.services.workspace.git.clone import File

@@ -5,17 +5,10 @@ import sys
 
 import pytest
 
-from tests.support.repositories import git, make_repository
+from tests.support.repositories import git, make_repository, plant
 from wakeline.contracts.agent import ToolCompleted
 
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
-
-
-def plant(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-        (folder / name).chmod(0o755)
 
 
 async def test_a_sandbox_has_toolchains_but_no_credentials_home_folder_or_network(bench, tmp_path):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.services.workspace.test_network import fetch, send
-from tests.services.workspace.test_previews import SERVER, ports
-from tests.services.workspace.test_previews import fetch as preview
+from tests.services.workspace.network.browsing import fetch, send
+from tests.services.workspace.network.previewing import SERVER, ports
+from tests.services.workspace.network.previewing import fetch as preview
 from tests.support.waiting import eventually
 from tests.support.web import serving
 from wakeline.contracts.settings import Limits

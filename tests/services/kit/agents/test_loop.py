@@ -4,35 +4,14 @@ import json
 
 import pytest
 
-from tests.support.folding import DIGEST, Fold, started
-from wakeline.contracts.agent import AgentStarted, ModelFailed, ModelReplied, ToolCall, ToolUse, Usage, UserMessage
+from tests.services.kit.agents.turns import WHO, beginning, next_step, reply
+from wakeline.contracts.agent import ModelFailed, ToolUse
 from wakeline.contracts.settings import Models, Settings
 from wakeline.services.kit.agents.agent import evolve_agent, resumed
-from wakeline.services.kit.agents.crew import Crew, evolve_crew
-from wakeline.services.kit.agents.loop import MAX_STRIKES, Stuck, advance, completed
+from wakeline.services.kit.agents.loop import MAX_STRIKES, Stuck, completed
 
-WHO = {"agent_id": "a", "task_id": "T1"}
-TOOLS = ("Bash", "Read", "Monitor", "TodoWrite", "mcp__a__get-it", "submit_plan", "submit_review", "finish")
 TASK = {"id": "T1", "title": "Do", "description": ""}
 GARBLED = ModelFailed(**WHO, step=1, model="m", kind="garbled", error="tool_use_failed")
-
-
-def beginning(window=100_000):
-    prefix = {"system": DIGEST, "tools": DIGEST, "tool_names": TOOLS, "prefix_tokens": 100}
-    start = AgentStarted(**WHO, role="coder", model="m", workspace_id="w", context_window=window, **prefix)
-    log = Fold(evolve_crew, Crew("coder"))
-    log.add(started(), start, UserMessage(**WHO, origin="task", text="THE TASK"), source="coder")
-    return log
-
-
-def reply(*calls, step=1, **fields):
-    made = [ToolCall(id=f"call:{n}", name=name, arguments=given) for n, (name, given) in enumerate(calls)]
-    spent = {"usage": Usage(), "cost_usd": 0, "seconds": 0}
-    return ModelReplied(**WHO, step=step, role="coder", model="m", text="", tool_calls=made, **spent, **fields)
-
-
-def next_step(log):
-    return advance(log.state.agents["a"], log.state.session, 99)
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,11 @@
-import shlex
-
 import pytest
 
+from tests.services.workspace.network.browsing import answer, fetch, send
 from tests.support.web import serving
-from wakeline.contracts.conductor import GateAnswered, GateOpened
+from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.session import SessionForked
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.network.proxy import PORT
 
 
 @pytest.fixture
@@ -16,18 +14,6 @@ def site(tmp_path):
     (tmp_path / "site/page").write_text("the page")
     with serving(tmp_path / "site", "127.0.0.2") as server:
         yield server
-
-
-def send(request, port=PORT):
-    return f"exec 3<>/dev/tcp/127.0.0.1/{port}; printf {shlex.quote(request)} >&3; cat <&3"
-
-
-def fetch(host):
-    return send(rf"GET http://{host}/page HTTP/1.1\r\n\r\n")
-
-
-def answer(gate, approved):
-    return GateAnswered(gate_id=gate.gate_id, approved=approved, by="me")
 
 
 async def test_listed_hosts_are_reached_by_request_by_tunnel_and_on_loopback(bench, site, tmp_path):

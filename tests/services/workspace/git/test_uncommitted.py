@@ -1,8 +1,7 @@
 import pytest
 
-from tests.services.workspace.test_confinement import plant
-from tests.services.workspace.test_snapshots import deliver, lose_the_cache
-from tests.support.repositories import git, make_repository
+from tests.services.workspace.episodes import deliver, lose_the_cache
+from tests.support.repositories import git, make_repository, plant
 from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git import uncommitted

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from tests.gateway.story import ENDED, SETTINGS, created, envelopes, forked, hosted, replied, started
+from tests.gateway.supervising import assigned, discovered, steered
 from tests.support.waiting import eventually
 from wakeline.contracts import conductor, coordination, guardian
 from wakeline.contracts import gateway as api
@@ -18,29 +19,9 @@ WHOLE = started().model_copy(update={"settings": SETTINGS.model_copy(update={"ed
 LS = {"tool": "Bash", "input": {"command": "ls"}}
 
 
-def assigned(task_id, **more):
-    place = {"attempt": 1, "model": "m", "workspace_id": "w", "tree": "0" * 40, "spec": created(task_id).spec}
-    return conductor.TaskAssigned(task_id=task_id, **{"agent_id": f"{task_id}.coder", **place, **more})
-
-
 def assessed(task_id, score):
     who = {"task_id": task_id, "agent_id": f"{task_id}.coder", "assessor_id": "g"}
     return guardian.AlignmentAssessed(**who, step=1, score=score, band=guardian.band_of(score), reasons="")
-
-
-def steered(name, kind, result=None, seconds=None):
-    which = {"task_id": "T1", "steering_id": name, "kind": kind, "level": "nudge"}
-    issued = guardian.SteeringIssued(**which, text="Now.", by="me")
-    if result is None:
-        return [issued]
-    return [issued, guardian.SteeringResolved(**which, result=result, steps=1, recovery_seconds=seconds)]
-
-
-def discovered(name, disposition, **more):
-    words = {"type": "bug", "title": "t", "description": ""}
-    return coordination.DiscoveryMade(
-        task_id="T1", discovery_id=name, agent_id="a", call_id="1", disposition=disposition, **words, **more
-    )
 
 
 def fold(*events):

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from tests.services.workspace.test_confinement import plant
-from tests.support.repositories import make_repository
+from tests.services.workspace.episodes import another_session
+from tests.support.repositories import make_repository, plant
 from wakeline.contracts.settings import Companion, Limits
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 
@@ -18,12 +18,6 @@ def without_overlays(bench, tmp_path, monkeypatch):
     plant(tmp_path, {"old/bwrap": script})
     monkeypatch.setenv("PATH", str(tmp_path / "old"), prepend=os.pathsep)
     bench.environ["PATH"] = os.environ["PATH"]
-
-
-async def another_session(bench, **commands):
-    await bench.stop()
-    bench.id, bench.epoch = f"{bench.id}x", 0
-    await bench.start(**commands)
 
 
 @pytest.mark.parametrize("overlays", [True, False])

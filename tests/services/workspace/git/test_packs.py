@@ -1,5 +1,6 @@
 import pytest
 
+from tests.services.workspace.git.sending import send
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
@@ -9,19 +10,10 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.environments.provision import visiting
 from wakeline.services.workspace.git import packs
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.clone import Clone, File
+from wakeline.services.workspace.git.clone import File
 from wakeline.services.workspace.git.delivery import pack_delivery, receive
 from wakeline.services.workspace.git.program import Git, GitFailed
-from wakeline.services.workspace.git.stand_in import prepare_clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
-
-
-async def send(log, repo, cache):
-    repository = inspect_repository(repo, None)
-    sent = repository.model_copy(update={"pack": await log.put(packs.pack_base(repository, log.secrets))})
-    clone = Clone(cache, Sent(repository=sent).repository)
-    await prepare_clone(log, clone)
-    return clone
 
 
 def deliver_a_file(clone, path="new.txt"):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.services.workspace.test_network import fetch
+from tests.services.workspace.network.browsing import fetch
 from tests.support.web import serving
 from wakeline.contracts.conductor import GateOpened
 from wakeline.services.workspace.network.installers import installs

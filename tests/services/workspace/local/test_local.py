@@ -1,0 +1,5 @@
+from tests.services.workspace.sandboxes.every_kind import EveryKind
+
+
+class TestLocal(EveryKind):
+    kind = "local"
