@@ -17,6 +17,7 @@ from wakeline.launcher.cli import app
 from wakeline.services.planner import brief
 from wakeline.services.workspace.sandboxes import furniture
 from wakeline.services.workspace.snapshots import changes
+from wakeline.services.workspace.tools import toolbox
 
 
 def longest(model, field):
@@ -36,6 +37,7 @@ LIMITS = {
     "Plan": planner.MAX_PLAN_TASKS,
     "Task's title": longest(planner.TaskSpec, "title"),
     "Model's reply": agent.MAX_REPLY_BYTES,
+    "Agent's shell": toolbox.MAX_COMMAND_BYTES,
     "File that": furniture.MAX_FILE_BYTES,
     "File that is only": changes.MAX_MOVED_BYTES,
     "New files": changes.MAX_STEP_FILES,
