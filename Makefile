@@ -2,13 +2,17 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test lint test-model test-engines bench setup test-setup
+.PHONY: demo test suite lint test-model test-engines bench setup test-setup
 
 demo: setup
 	@$(BIN)/wakeline demo
 
+# Side by side, since mypy and apt-get each keep only one core busy.
+test:
+	@$(MAKE) --no-print-directory --jobs=2 lint suite
+
 # Files run in their own order, which puts the slow ones first.
-test: test-setup lint
+suite: test-setup
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: setup
@@ -33,5 +37,5 @@ bench: setup
 setup:
 	@sh infra/setup.sh
 
-test-setup:
+test-setup: setup
 	@sh infra/setup.sh test
