@@ -18,6 +18,12 @@ collect_less_often()
 KNOWN_SECRET = "sk-known-0123456789abcdef"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def none_of_the_callers_settings():
+    for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
+        del os.environ[name]
+
+
 @pytest.fixture
 def nats_server(tmp_path):
     server = NatsServer(tmp_path / "nats")
@@ -56,13 +62,6 @@ async def log(nats_server, store_place):
 
 
 @pytest.fixture
-def no_settings(monkeypatch):
-    """None of the settings of whoever runs the tests."""
-    for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
-        monkeypatch.delenv(name)
-
-
-@pytest.fixture
-def world(tmp_path, monkeypatch, no_settings):
+def world(tmp_path, monkeypatch):
     with ExitStack() as stack:
         yield World(tmp_path, monkeypatch, stack, warm=True)

@@ -1,6 +1,5 @@
 import csv
 import io
-import os
 import re
 import shutil
 from contextlib import ExitStack
@@ -28,8 +27,6 @@ def world(tmp_path_factory):
         *[write("NOTES.md", "Order is free.\n"), finish()],
     ]
     with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
-        for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
-            monkeypatch.delenv(name)
         monkeypatch.setenv("TZ", "Asia/Tokyo")
         monkeypatch.setenv("LOGNAME", "auditor")
         world = World(tmp_path_factory.mktemp("audit"), monkeypatch, stack, warm=True)

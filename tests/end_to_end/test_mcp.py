@@ -157,9 +157,12 @@ async def ask(client, tool, **given):
 
 async def at_its_gate(client, world):
     session = (await ask(client, "start_session", goal="Add a note", repo=str(world.repo)))["session_id"]
-    async with asyncio.timeout(100):
-        while not (status := await ask(client, "session_status", session=session))["gates"]:
-            await asyncio.sleep(0.2)
+
+    async def waiting():
+        status = await ask(client, "session_status", session=session)
+        return status["gates"] and status
+
+    status = await eventually(waiting, 100)
     assert f"approve {session}" in str(status["next"])
     return session
 

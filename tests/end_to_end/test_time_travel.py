@@ -62,8 +62,6 @@ NOTES = 'nötes "1".txt'
 @pytest.fixture(scope="module")
 def past(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
-        for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
-            monkeypatch.delenv(name)
         world = World(tmp_path_factory.mktemp("past"), monkeypatch, stack, warm=True)
         world.project({"twice.txt": "same\n"})
         world.result = world.run(crew(), "--test", "true", "--gates", "plan,task,final")

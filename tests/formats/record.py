@@ -14,7 +14,7 @@ from wakeline.launcher.demo.scripted_model import call
 FOLDER = Path(__file__).parent
 
 
-def test_record_a_store(place, monkeypatch, no_settings):
+def test_record_a_store(place, monkeypatch):
     pinned = FOLDER / f"{FORMAT}.sqlite.gz"
     assert not pinned.exists()
     monkeypatch.setenv("LOGNAME", "user")

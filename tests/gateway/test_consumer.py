@@ -1,7 +1,6 @@
 """The example consumer, and the limits of its credentials, against the private NATS of a home made for the test."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -29,8 +28,6 @@ EXAMPLE = Path(__file__).parents[2] / "examples/consumer.py"
 
 @pytest.fixture
 async def home(tmp_path, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("WAKELINE_")]:
-        monkeypatch.delenv(name)
     monkeypatch.setenv("WAKELINE_HOME", str(tmp_path / "home"))
     home = Home.from_environment()
     yield home

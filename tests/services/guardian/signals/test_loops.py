@@ -134,7 +134,7 @@ edits = st.builds(edit, texts, texts, texts, st.sampled_from(["added", "modified
 steps = st.builds(bash, texts, texts, st.integers(0, 1)) | edits
 
 
-@settings(max_examples=50, deadline=None)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(steps, min_size=1, max_size=4), texts)
 def test_evidence_is_one_short_printable_line(round_, rule):
     for signal in follow(round_ * 6, Remit(("a/b.py",), (f"never run `{rule}`", "only change src/")))[1]:
@@ -142,7 +142,7 @@ def test_evidence_is_one_short_printable_line(round_, rule):
         assert len(signal.detail) < 800
 
 
-@settings(max_examples=50, deadline=None)
+@settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(texts, max_size=30), st.integers(0, 1))
 def test_steps_that_all_give_new_output_are_never_a_loop(commands, code):
     assert flags([bash(command, f"Error in case_{n}", code) for n, command in enumerate(commands)]) == []
