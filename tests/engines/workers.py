@@ -13,7 +13,7 @@ from wakeline.contracts.settings import Commands, Containers, Limits
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.containers import pods
-from wakeline.services.workspace.environments import visiting
+from wakeline.services.workspace.environments.provision import visiting
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 async def main(folder, kind, image):
