@@ -1,7 +1,6 @@
 """The private bare clone of a checkout. Objects are only ever added, so sessions and processes can share it."""
 
 import fcntl
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -137,7 +136,7 @@ class Clone:
         return dict(zip(paths, listed.split("\0")[2::3], strict=True))
 
     def blob_id(self, content: bytes) -> str:
-        return hashlib.new(self.object_format, b"blob %d\0%s" % (len(content), content)).hexdigest()
+        return self._objects.id_of("blob", content)
 
     def read(self, blob: str) -> bytes:
         return self._objects.read("blob", blob)

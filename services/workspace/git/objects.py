@@ -31,15 +31,17 @@ class Objects:
         except (FileNotFoundError, zlib.error):
             return self.git.run("cat-file", kind, id)
 
+    def id_of(self, kind: str, content: bytes) -> str:
+        return hashlib.new(self.algorithm, _stored(kind, content)).hexdigest()
+
     def write(self, kind: str, content: bytes) -> str:
         """With no fsync, since the log can make each object again."""
-        stored = b"%s %d\0%s" % (kind.encode(), len(content), content)
-        id = hashlib.new(self.algorithm, stored).hexdigest()
+        id = self.id_of(kind, content)
         final = self._path(id)
         final.parent.mkdir(exist_ok=True)
         # By a rename, so that other processes see all of it or none.
         draft = final.with_name(f"tmp_obj_{uuid.uuid4().hex}")
-        draft.write_bytes(zlib.compress(stored, zlib.Z_BEST_SPEED))
+        draft.write_bytes(zlib.compress(_stored(kind, content), zlib.Z_BEST_SPEED))
         draft.replace(final)
         return id
 
@@ -94,3 +96,7 @@ class Objects:
 
     def _path(self, id: str) -> Path:
         return self.git.folder / f"objects/{id[:2]}/{id[2:]}"
+
+
+def _stored(kind: str, content: bytes) -> bytes:
+    return b"%s %d\0%s" % (kind.encode(), len(content), content)
