@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field, JsonValue
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId
+from wakeline.contracts.images import Image
 from wakeline.contracts.workspace import LeftOut, Snapshot
 
 MAX_REPLY_BYTES = 400_000
@@ -55,6 +56,7 @@ class UserMessage(AgentEvent, wire="agent.user_message"):
 
     origin: Origin
     text: str
+    images: tuple[Image, ...] = ()
 
 
 class ModelRequested(AgentEvent, wire="agent.model_requested"):
@@ -168,6 +170,8 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed"):
     """For `finish`: what the work is handed in without."""
     interrupted: bool = False
     """A crash cut the command off, and its files were rolled back."""
+    images: tuple[Image, ...] = ()
+    """What the call shows to the model, after `output`."""
 
 
 class FileEdited(WorkspaceResult, wire="agent.file_edited"):

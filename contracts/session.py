@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
+from wakeline.contracts.images import Image
 from wakeline.contracts.reviewer import Proof
 from wakeline.contracts.settings import Commands, Models, Profile, Settings
 
@@ -87,6 +88,8 @@ class SessionStarted(Claim, wire="SESSION_STARTED"):
     commands: Commands
     intent: Intent | None = "code"
     """None leaves it to the planner to tell."""
+    images: tuple[Image, ...] = ()
+    """Attached to the goal."""
 
 
 class SessionResumed(Claim, wire="SESSION_RESUMED"):
