@@ -142,7 +142,7 @@ class Bus:
 
     async def announce(self, subject: str, message: Message) -> None:
         """Publish to whoever hears it now. Nothing is stored, and nothing is sent again."""
-        with suppress(nats.errors.Error):
+        with cancellable(), suppress(nats.errors.Error):
             await self._broker.connection.publish(subject, _encode(message))
 
     @asynccontextmanager

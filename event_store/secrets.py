@@ -13,7 +13,7 @@ _QUERY_PASSWORD = re.compile(r"[?&](?:ssl)?password=([^&\s]+)")
 
 class Secrets:
     def __init__(self, values: Iterable[str] = (), mask: str = MASK) -> None:
-        self._mask = mask
+        self.replacement = mask
         self.values = tuple(sorted(set(values), key=len, reverse=True))
 
     @classmethod
@@ -25,7 +25,7 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         for value in self.values:
-            text = text.replace(value, self._mask)
+            text = text.replace(value, self.replacement)
         return text
 
     def mask_data(self, data: Any) -> Any:
@@ -44,6 +44,28 @@ class Secrets:
         if self.values:
             for found in re.finditer(b"|".join(re.escape(value.encode()) for value in self.values), content):
                 yield found.start(), found.end() - found.start()
+
+
+class StreamMask:
+    """Masks a text that comes in pieces. What it has given out is always the start of `Secrets.mask` of the whole."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._replacement = secrets.replacement
+        self._held = dict.fromkeys(secrets.values, "")
+        """For each secret, the end of the text that may yet turn out to be it."""
+
+    def feed(self, text: str) -> str:
+        for value, held in self._held.items():
+            *before, rest = (held + text).split(value)
+            cut = _start_of_unfinished(value, rest)
+            text, self._held[value] = self._replacement.join([*before, rest[:cut]]), rest[cut:]
+        return text
+
+
+def _start_of_unfinished(value: str, text: str) -> int:
+    """Where the longest end of `text` starts that is also a start of `value`."""
+    starts = range(max(0, len(text) - len(value) + 1), len(text))
+    return next((start for start in starts if value.startswith(text[start:])), len(text))
 
 
 def _is_distinctive(value: str) -> bool:
