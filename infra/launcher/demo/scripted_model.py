@@ -7,11 +7,13 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.message import Message
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any, Literal, Self
+
+from wakeline.launcher.demo import chat_stream
 
 Json = dict[str, Any]
 
@@ -77,7 +79,7 @@ class Answer:
     """Tool names and arguments. A string is sent as it is, so it can be malformed."""
     finish_reason: str | None = None
     message_fields: Json = field(default_factory=dict)
-    """Added to the assistant's message, such as `reasoning_content`."""
+    """Added to the assistant's message."""
     usage: Json | None = None
     """Replaces the token counts that are estimated from the lengths of the request and the reply."""
     status: int = 200
@@ -88,6 +90,32 @@ class Answer:
     """Close the connection without a reply."""
     trickle: bool = False
     """Keep the connection alive with spaces, as some providers do, and never reply."""
+    thinking: str | None = None
+    hold: threading.Event | None = None
+    """A stream waits for it midway: after the thinking and the first half of the text, or of the first call."""
+    interruption: Literal["stall", "cut", "end", "error"] | None = None
+    """What a stream does midway: fall silent, lose its connection, end as if it were whole, or send `error`."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer on the wire."""
+
+    answer: Answer
+    start: bytes
+    """The whole body, or a stream up to its midway point."""
+    rest: bytes | None = None
+    """Only a stream has one."""
+    content_type: str = "application/json"
+
+    @classmethod
+    def plain(cls, answer: Answer, body: object) -> Self:
+        return cls(answer, json.dumps(body).encode())
+
+    @classmethod
+    def streamed(cls, answer: Answer, start: bytes, rest: bytes, error: bytes) -> Self:
+        ending = {"error": error, "end": b""}.get(answer.interruption or "", rest)
+        return cls(answer, start, ending, "text/event-stream")
 
 
 Script = Callable[[Asked], Answer]
@@ -110,8 +138,10 @@ def _tool_call(name: str, arguments: Json | str) -> Json:
     return {"id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
 
 
-def _completion(asked: Asked, answer: Answer) -> Json:
+def completion(asked: Asked, answer: Answer) -> Json:
     message: Json = {"role": "assistant", "content": answer.text, **answer.message_fields}
+    if answer.thinking is not None:
+        message["reasoning_content"] = answer.thinking
     if answer.calls:
         message["tool_calls"] = [_tool_call(name, arguments) for name, arguments in answer.calls]
     usage = answer.usage or {"prompt_tokens": tokens_in(asked.body), "completion_tokens": tokens_in(message)}
@@ -132,9 +162,14 @@ def _failure(answer: Answer) -> Json:
     return {"error": {"message": answer.error or f"scripted status {answer.status}", "type": "scripted_error"}}
 
 
+def _chunk(content: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(content), content) if content else b""
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = -1  # The headers and the body leave in one write.
     server: "_Server"
 
     def handle(self) -> None:
@@ -143,38 +178,54 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
         self.server.connections.discard(self.connection)
 
+    def finish(self) -> None:
+        with suppress(ConnectionError):  # Closing writes what is left in the buffer.
+            super().finish()
+
     def do_POST(self) -> None:
         length = int(self.headers.get("Content-Length", 0))
         body, arrived = self.rfile.read(length), time.monotonic()
         if len(body) < length:
             self.close_connection = True
-        elif not self.path.endswith("/chat/completions"):
-            self._send(Answer(status=HTTPStatus.NOT_FOUND), {"error": {"message": f"no route {self.path}"}})
+            return
+        reply = self.server.reply_to(self.path, Asked(json.loads(body), self.headers, arrived))
+        if reply.answer.drop:
+            self.close_connection = True
+        elif reply.answer.trickle:
+            self._trickle()
+        elif reply.rest is None:
+            self._send_headers(reply, {"Content-Length": str(len(reply.start))})
+            self.wfile.write(reply.start)
         else:
-            asked = Asked(json.loads(body), self.headers, arrived)
-            answer, reply = self.server.reply_to(asked)
-            if answer.drop:
-                self.close_connection = True
-            elif answer.trickle:
-                self._trickle()
-            else:
-                self._send(answer, reply)
+            self._send_headers(reply, {"Transfer-Encoding": "chunked"})
+            self._stream(reply.answer, reply.start, reply.rest)
 
     def _trickle(self) -> None:
         self.send_response(HTTPStatus.OK)
         self.end_headers()
         while True:
             self.wfile.write(b" ")
+            self.wfile.flush()
             time.sleep(0.1)
 
-    def _send(self, answer: Answer, reply: Json) -> None:
-        content = json.dumps(reply).encode()
-        self.send_response(answer.status)
-        for name, value in {"Content-Type": "application/json", **answer.headers}.items():
+    def _send_headers(self, reply: Reply, framing: Mapping[str, str]) -> None:
+        self.send_response(reply.answer.status)
+        for name, value in {"Content-Type": reply.content_type, **reply.answer.headers, **framing}.items():
             self.send_header(name, value)
-        self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        self.wfile.write(content)
+
+    def _stream(self, answer: Answer, start: bytes, rest: bytes) -> None:
+        self.wfile.write(_chunk(start))
+        if answer.hold:
+            self.wfile.flush()
+            answer.hold.wait()
+        if answer.interruption == "stall":
+            self.wfile.flush()
+            self.rfile.read()  # Returns when either side closes the connection.
+        if answer.interruption in ("stall", "cut"):
+            self.close_connection = True
+        else:
+            self.wfile.write(_chunk(rest) + b"0\r\n\r\n")
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
@@ -183,32 +234,45 @@ class _Handler(BaseHTTPRequestHandler):
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, reply: Callable[[str, Asked], Reply]) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.script = script
-        self.requests: list[Asked] = []
+        self.reply = reply
         self.faults: list[BaseException] = []
         self.connections: set[socket.socket] = set()
 
-    def reply_to(self, asked: Asked) -> tuple[Answer, Json]:
-        self.requests.append(asked)
+    def reply_to(self, path: str, asked: Asked) -> Reply:
         try:
-            answer = self.script(asked)
-            return answer, _completion(asked, answer) if answer.status == HTTPStatus.OK else _failure(answer)
+            return self.reply(path, asked)
         except BaseException as fault:  # noqa: BLE001 - raised again in the owner's thread, when the model closes
             self.faults.append(fault)
             refusal = Answer(status=HTTPStatus.BAD_REQUEST, error=f"the script raised {fault!r}")
-            return refusal, _failure(refusal)
+            return Reply.plain(refusal, _failure(refusal))
 
 
 class ScriptedModel:
     """Serves while it is open. The script runs in each request's own thread, so it may block."""
 
     def __init__(self, script: Script) -> None:
-        self._server = _Server(script)
+        self.script = script
+        self.requests: list[Asked] = []
+        self._server = _Server(self.reply)
         self._thread = threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
-        self.requests = self._server.requests
+        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{self.origin}/v1"
+
+    def reply(self, path: str, asked: Asked) -> Reply:
+        if not path.endswith("/chat/completions"):
+            return Reply.plain(Answer(status=HTTPStatus.NOT_FOUND), {"error": {"message": f"no route {path}"}})
+        self.requests.append(asked)
+        answer = self.script(asked)
+        if answer.status != HTTPStatus.OK:
+            return Reply.plain(answer, _failure(answer))
+        if not asked.body.get("stream"):
+            return Reply.plain(answer, completion(asked, answer))
+        options = asked.body.get("stream_options") or {}
+        start, rest = chat_stream.stream(completion(asked, answer), include_usage=bool(options.get("include_usage")))
+        error = _failure(replace(answer, status=HTTPStatus.INTERNAL_SERVER_ERROR))
+        return Reply.streamed(answer, start, rest, chat_stream.event(error))
 
     def __enter__(self) -> Self:
         self._thread.start()
