@@ -48,7 +48,10 @@ class Monitor(Tool):
 
 
 class Read(Tool):
-    """Read a text file, with line numbers. A long file is cut short: use offset and limit for the rest."""
+    """Read a text file, with line numbers. A long file is cut short: use offset and limit for the rest.
+
+    An image file (PNG, JPEG, GIF, WebP, BMP or TIFF), such as a screenshot, is shown to you as a picture.
+    """
 
     file_path: str
     offset: int = Field(default=1, ge=0)

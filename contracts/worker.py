@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, ValidationInfo, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
+from wakeline.contracts.images import MAX_GOAL_IMAGES, Image
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS, Quotation, Repository
 from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, Placement, Section
 
@@ -65,6 +66,8 @@ class Outset(Choices):
     test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
     sent: Sent | None = None
     """With this, `repo`, `base` and `include_uncommitted` are not looked at."""
+    images: tuple[Image, ...] = Field(default=(), max_length=MAX_GOAL_IMAGES)
+    """For the goal, each as `POST images` gave it."""
 
     @field_validator("include_uncommitted")
     @classmethod

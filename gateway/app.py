@@ -21,7 +21,8 @@ from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
 from wakeline.gateway.endpoint import Endpoint, Gateway, read_body
 from wakeline.gateway.feed import serve_feed
 from wakeline.gateway.guard import LOOPBACK_NAMES, Guard, problem_response
-from wakeline.gateway.handlers.packs import raw_routes
+from wakeline.gateway.handlers.images import image_routes
+from wakeline.gateway.handlers.packs import pack_routes
 from wakeline.gateway.hub import Hub, Limits
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.routes import ENDPOINTS
@@ -40,7 +41,8 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
             Route("/favicon.ico", RedirectResponse(f"{STATIC}/mark.svg")),
             Route(API + "/openapi.json", partial(_describe, documents.openapi)),
             Route(API + "/asyncapi.json", partial(_describe, documents.asyncapi)),
-            *raw_routes(gateway),
+            *pack_routes(gateway),
+            *image_routes(gateway),
             *routes,
             WebSocketRoute(API + FEED, partial(_feed, Hub(gateway.log, feed))),
             Mount(STATIC, Assets()),

@@ -20,6 +20,7 @@ from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.health import Health, HealthQuery
+from wakeline.contracts.images import Image
 from wakeline.contracts.oversight import DiscoveryPage
 
 RETRY_SECONDS = 0.1
@@ -165,6 +166,13 @@ class Client:
         if digest_of(pack) != digest:
             raise Refused("damaged", f"pack {digest[:12]} has changed in the store, as when a secret is purged from it")
         return pack
+
+    async def put_image(self, content: bytes, name: str) -> Image:
+        """Takes an image file's bytes, and gives an item for `NewSession.images`."""
+        return await self._send("POST", "images", Image, key=digest_of(content), content=content, params={"name": name})
+
+    async def get_image(self, digest: str) -> bytes:
+        return await self._request("GET", _joined("images", digest))
 
     async def events(
         self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = ()

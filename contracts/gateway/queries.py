@@ -78,3 +78,7 @@ class HistoryQuery(TypeFilter):
     """Pages forwards from here. Without it, pages go backwards."""
     before: Seq | None = Field(default=None, ge=1)
     limit: int = Field(default=100, ge=1, le=1000)
+
+
+class ImageUpload(Section):
+    name: str = "image"

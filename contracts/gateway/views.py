@@ -10,6 +10,7 @@ from wakeline.contracts.conductor import GateOpened, Phase, Takeover
 from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.images import Image
 from wakeline.contracts.oversight import Alignment, Budget, Discovery
 from wakeline.contracts.planner import CommitKind, Priority
 from wakeline.contracts.session import PauseRequested, Repository, SessionEnded, SessionSuspended
@@ -181,6 +182,8 @@ class SessionSummary(Message):
 class SessionView(SessionSummary):
     seq: int
     """The last event that this view includes."""
+    images: tuple[Image, ...] = ()
+    """Attached to the goal. A fork has its parent's."""
     tasks: tuple[TaskView, ...] = ()
     agents: tuple[AgentView, ...] = ()
     gates: tuple[GateOpened, ...] = ()

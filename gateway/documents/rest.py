@@ -5,12 +5,14 @@ from functools import cache
 from http import HTTPStatus
 
 from wakeline.contracts.gateway import API, MAX_BODY_BYTES, RAW, Problem, StoredPack
+from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image
 from wakeline.contracts.session import MAX_PACK_BYTES
 from wakeline.gateway.documents.schemas import BEARER, VERSION, Json, Schemas, summary
 from wakeline.gateway.endpoint import Endpoint
 from wakeline.gateway.idempotency import KEY_PATTERN
 from wakeline.gateway.routes import ENDPOINTS
 
+REFUSAL = {"default": {"$ref": "#/components/responses/Problem"}}
 KEY = {
     "name": "Idempotency-Key",
     "in": "header",
@@ -21,9 +23,11 @@ KEY = {
 
 @cache
 def openapi() -> Json:
-    schemas = Schemas([Problem, StoredPack, *(model for each in ENDPOINTS for model in (each.takes, each.gives))])
+    schemas = Schemas(
+        [Problem, StoredPack, Image, *(model for each in ENDPOINTS for model in (each.takes, each.gives))]
+    )
     health = {"operationId": "health", "security": [], "responses": {"200": {"description": "The gateway is up."}}}
-    paths: Json = {"/healthz": {"get": health}, **_packs(schemas)}
+    paths: Json = {"/healthz": {"get": health}, **_raw_paths(schemas)}
     for endpoint in ENDPOINTS:
         path = API + endpoint.path.replace(":path}", "}")
         paths.setdefault(path, {})[endpoint.method.lower()] = _operation(endpoint, schemas)
@@ -67,28 +71,42 @@ def _operation(endpoint: Endpoint, schemas: Schemas) -> Json:
         "summary": summary(endpoint.handle),
         "parameters": parameters,
         **body,
-        "responses": {str(endpoint.status): success, "default": {"$ref": "#/components/responses/Problem"}},
+        "responses": {str(endpoint.status): success, **REFUSAL},
     }
 
 
-def _packs(schemas: Schemas) -> Json:
-    raw: Json = {RAW: {}}
-    refusal = {"default": {"$ref": "#/components/responses/Problem"}}
-    stored = {"description": "Created", "content": _json(schemas.reference(StoredPack))}
-    upload = {
-        "operationId": "put_pack",
-        "summary": f"Store a repository's base commit, as a git pack of at most {MAX_PACK_BYTES:,} bytes.",
-        "parameters": [],
-        "requestBody": {"required": True, "content": raw},
-        "responses": {"201": stored, **refusal},
+def _raw_paths(schemas: Schemas) -> Json:
+    """Those that take or give bytes."""
+    pack = f"Store a repository's base commit, as a git pack of at most {MAX_PACK_BYTES:,} bytes."
+    image = f"Store an image for a goal, from a file of at most {MAX_IMAGE_FILE_BYTES:,} bytes."
+    name = {"name": "name", "in": "query", "schema": {"type": "string"}}
+    return {
+        f"{API}/packs": _upload("put_pack", pack, schemas.reference(StoredPack)),
+        f"{API}/packs/{{digest}}": _download("get_pack", "Read a pack, such as that of a delivered branch.", RAW),
+        f"{API}/images": _upload("put_image", image, schemas.reference(Image), name),
+        f"{API}/images/{{digest}}": _download("get_image", "Read a stored image.", "image/png", "image/jpeg"),
     }
-    download = {
-        "operationId": "get_pack",
-        "summary": "Read a pack, such as that of a delivered branch.",
+
+
+def _upload(name: str, words: str, stored: Json, *parameters: Json) -> Json:
+    operation = {
+        "operationId": name,
+        "summary": words,
+        "parameters": list(parameters),
+        "requestBody": {"required": True, "content": {RAW: {}}},
+        "responses": {"201": {"description": "Created", "content": _json(stored)}, **REFUSAL},
+    }
+    return {"post": operation}
+
+
+def _download(name: str, words: str, *media_types: str) -> Json:
+    operation = {
+        "operationId": name,
+        "summary": words,
         "parameters": [{"name": "digest", "in": "path", "required": True, "schema": {"type": "string"}}],
-        "responses": {"200": {"description": "OK", "content": raw}, **refusal},
+        "responses": {"200": {"description": "OK", "content": {each: {} for each in media_types}}, **REFUSAL},
     }
-    return {f"{API}/packs": {"post": upload}, f"{API}/packs/{{digest}}": {"get": download}}
+    return {"get": operation}
 
 
 def _json(schema: Json) -> Json:

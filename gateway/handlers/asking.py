@@ -80,6 +80,8 @@ async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
 
 
 async def _about_sessions(gateway: Gateway, body: Ask, intent: Intent, but: str = "") -> Asked:
+    if body.images:
+        raise Refused("invalid", f"images go with a change or a question, and this was taken as a {intent} request")
     named = phrases.named_session(body.text)
     query = api.SessionQuery(limit=SESSIONS_SEARCHED, prefix=named, unfinished=intent == "resume")
     found = [each for each in (await sessions.list_sessions(gateway.log, query)).sessions if each.session_id != but]

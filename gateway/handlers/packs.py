@@ -18,7 +18,7 @@ from wakeline.gateway.endpoint import Gateway, read_bounded
 SIGNATURE = b"PACK"
 
 
-def raw_routes(gateway: Gateway) -> list[Route]:
+def pack_routes(gateway: Gateway) -> list[Route]:
     return [
         Route(f"{api.API}/packs", partial(_upload, gateway), methods=["POST"]),
         Route(f"{api.API}/packs/{{digest}}", partial(_download, gateway)),

@@ -8,6 +8,7 @@ from typing import Any
 from wakeline.contracts import agent, atif
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged
+from wakeline.contracts.images import Image
 from wakeline.contracts.session import BaseMoved, MessageSent, SessionEnded, SessionForked, SessionStarted
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.gateway.moving.texts import storable
@@ -50,7 +51,7 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
     for envelope in history:
         match event := envelope.event:
             case SessionStarted():
-                root.add(envelope, source="user", message=event.goal)
+                root.add(envelope, source="user", **_with_images(event.goal, event.images))
             case SessionForked():
                 root.add(envelope, source="system", message=f"Forked from session {event.parent_id}.")
                 extra = {"forked_from": event.parent_id}
@@ -79,7 +80,11 @@ def convert(history: Sequence[Envelope], prompts: Mapping[str, bytes], version: 
 def _transcribe(draft: _Draft, envelope: Envelope) -> None:
     match event := envelope.event:
         case agent.UserMessage():
-            draft.add(envelope, source="system" if event.origin == "loop" else "user", message=event.text)
+            draft.add(
+                envelope,
+                source="system" if event.origin == "loop" else "user",
+                **_with_images(event.text, event.images),
+            )
         case agent.ContextCompacted():
             draft.add(envelope, source="system", message=event.notes, extra={"compacted_before_step": event.keep_from})
         case agent.ModelReplied():
@@ -109,9 +114,24 @@ def _transcribe(draft: _Draft, envelope: Envelope) -> None:
                 source_call_id=calls[0].tool_call_id if calls else None,
                 content=event.output,
                 subagent_trajectory_ref=_ref(draft.delegated.get(event.call_id)),
-                extra={"is_error": event.is_error, "exit_code": event.exit_code, "seconds": event.seconds},
+                extra={
+                    "is_error": event.is_error,
+                    "exit_code": event.exit_code,
+                    "seconds": event.seconds,
+                    **_listed(event.images),
+                },
             )
             draft.amend(observation=atif.Observation(results=(*step.results, result)))
+
+
+def _with_images(text: str, images: Sequence[Image]) -> dict[str, Any]:
+    """ATIF's own image parts point to files beside the trajectory, and an export is one file."""
+    message = "\n".join([text, *(f"[image: {image.name}]" for image in images)])
+    return {"message": message, "extra": _listed(images) or None}
+
+
+def _listed(images: Sequence[Image]) -> atif.Extra:
+    return {"images": [image.model_dump() for image in images]} if images else {}
 
 
 def _ref(agent_id: str | None) -> tuple[atif.SubagentRef, ...] | None:

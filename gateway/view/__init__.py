@@ -54,7 +54,8 @@ def begin(first: Envelope) -> SessionSummary:
 
 
 def fold(first: Envelope, rest: Iterable[Envelope]) -> SessionView:
-    return reduce(evolve, rest, _settings(SessionView(**dict(begin(first)), seq=first.seq), first.event))
+    images = first.event.images if isinstance(first.event, SessionStarted) else ()
+    return reduce(evolve, rest, _settings(SessionView(**dict(begin(first)), seq=first.seq, images=images), first.event))
 
 
 def evolve(view: SessionView, envelope: Envelope) -> SessionView:

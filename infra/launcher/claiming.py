@@ -35,6 +35,7 @@ from wakeline.contracts.worker import (
     Ticket,
 )
 from wakeline.event_store.client import Log
+from wakeline.event_store.images.storing import checked_image
 from wakeline.gateway import sessions
 from wakeline.launcher import preflight
 from wakeline.launcher.history import forking, record, syncing
@@ -76,6 +77,7 @@ class Claimant:
             preflight.prepare_opening, self._home, request.order, clustered=self._clustered
         )
         await self._require_workspace(opening.settings)
+        images = [await checked_image(self._log, image) for image in request.order.images]
         started = SessionStarted(
             worker=self._worker,
             epoch=1,
@@ -84,6 +86,7 @@ class Claimant:
             repository=opening.repository if request.order.sent else await self._take_in(opening, request.order),
             commands=opening.commands,
             intent=request.order.intent,
+            images=tuple(images),
         )
         return await self._begin(request.ticket, started)
 

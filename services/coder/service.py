@@ -56,7 +56,7 @@ class _Coder:
     def __init__(self, servers: Servers, environ: Mapping[str, str], context: Context[State]) -> None:
         crew = context.state().crew
         open_calls = filter(None, (agent.open_call for agent in crew.agents.values()))
-        self.toolbox = Toolbox(servers(), environ, context.log.secrets, begun=open_calls)
+        self.toolbox = Toolbox(servers(), environ, context.log, begun=open_calls)
         self._context = context
         self._harness = Harness(context.log, Path(__file__).parent / "prompts")
         self._longest_call = llm.longest_call(crew.session.settings.limits)

@@ -46,7 +46,7 @@ class Workspace:
         self.entries: dict[str, Entry] = {}
         self.written_in_vain: set[str] = set()
         """The ignored files that an agent wrote by hand."""
-        self._log = log
+        self.log = log
         self._clone = clone
         self.site = site
         self._proxy: proxy.Proxy | None = None
@@ -128,7 +128,7 @@ class Workspace:
         if snapshot := draft.snapshot:
             diffs, _ = await asyncio.gather(
                 asyncio.to_thread(reading.diff, self._clone, snapshot.parent, snapshot.tree, secrets),
-                store_blobs(self._log, draft.blobs),
+                store_blobs(self.log, draft.blobs),
             )
             on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))
             await self._advance(snapshot.tree, on_disk, in_tree)
@@ -163,7 +163,7 @@ class Workspace:
 
     def _draft(self, parent: str, files: Sequence[File]) -> tuple[list[File], Draft]:
         stored = self._line_endings.stored(self.entries, files)
-        return stored, draft_tree(self._clone, parent, stored, self._log.secrets)
+        return stored, draft_tree(self._clone, parent, stored, self.log.secrets)
 
     def require_room(self) -> None:
         require_room(self._clone.cache)
@@ -171,7 +171,7 @@ class Workspace:
     async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
         built = await self._byproducts.among(found, self.entries, self.launch)
         work = [change for change in found if change.path not in built]
-        kept, left_out = changes.screen(work, self.entries, self._submodules, self._log.secrets, self._clone.sizes)
+        kept, left_out = changes.screen(work, self.entries, self._submodules, self.log.secrets, self._clone.sizes)
         left_out |= dict.fromkeys(sorted(built), changes.BUILT)
         if unknown := [change.path for change in kept if change.path not in self._filters]:
             self._filters |= await asyncio.to_thread(self._clone.filters, unknown)

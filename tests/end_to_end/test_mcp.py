@@ -16,10 +16,10 @@ from starlette.responses import Response
 
 from tests.support import mcp_server
 from tests.support.crew import Crew, finish, write
+from tests.support.pictures import opened, phone_photo
 from tests.support.waiting import eventually, until
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.mcp import McpServer
-from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.actions.mcp_server import serve
@@ -89,14 +89,14 @@ def test_a_server_that_ignores_its_input_does_not_outlive_a_killed_wakeline(tmp_
     until(lambda: not processes_naming(tmp_path))
 
 
-async def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_starts_is_ended(tmp_path):
+async def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_starts_is_ended(log, tmp_path):
     (calls := tmp_path / "calls").mkdir()
     command = (sys.executable, mcp_server.__file__, str(calls))
     servers = {
         "a": McpServer(command=command, tools=("ticket", "hang", "die"), call_seconds=5, start_seconds=100),
         "mute": McpServer(command=("sh", "-c", "sleep 200; :", str(calls)), tools=("x",), start_seconds=0.2),
     }
-    async with aclosing(Toolbox(servers, {}, Secrets(), ())) as toolbox:
+    async with aclosing(Toolbox(servers, {}, log, ())) as toolbox:
         assert (await toolbox.offer()).gaps == ("The MCP server mute could not be reached: it did not start in 0.2 s",)
         assert "no answer in 5 s" in (await toolbox.call(use("mcp__a__hang", "1"))).output
         assert (await toolbox.call(use("mcp__a__die", "2"))).is_error
@@ -104,7 +104,23 @@ async def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_sta
     await eventually(lambda: not processes_naming(tmp_path))
 
 
-async def test_a_server_over_http_gets_its_token(tmp_path):
+async def test_a_servers_images_are_stored_and_a_bad_one_is_named(log, tmp_path):
+    servers = {
+        "a": McpServer(
+            command=(sys.executable, mcp_server.__file__, str(tmp_path)), tools=("screenshots",), start_seconds=100
+        )
+    }
+    (tmp_path / "1.png").write_bytes(phone_photo())
+    (tmp_path / "2.png").write_text("Not a picture.")
+    async with aclosing(Toolbox(servers, {}, log, ())) as toolbox:
+        result = await toolbox.call(use("mcp__a__screenshots", "1"))
+
+    (image,) = result.images
+    assert (image.media_type, opened(await log.get(image.digest)).size) == ("image/jpeg", (80, 40))
+    assert "[An image of 80x40 pixels" in result.output and "left out: it is not a PNG" in result.output
+
+
+async def test_a_server_over_http_gets_its_token(log, tmp_path):
     app = mcp_server.tracker(tmp_path).streamable_http_app()
 
     async def guarded(scope, receive, send):
@@ -116,7 +132,7 @@ async def test_a_server_over_http_gets_its_token(tmp_path):
         serving = asyncio.create_task(web.serve([listener]))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         servers = {name: McpServer(url=url, tools=("ticket",), token_env=name) for name in ("good", "bad", "unset")}
-        async with aclosing(Toolbox(servers, {"good": PASS, "bad": "wrong-token"}, Secrets(), ())) as toolbox:
+        async with aclosing(Toolbox(servers, {"good": PASS, "bad": "wrong-token"}, log, ())) as toolbox:
             offer = await toolbox.offer()
             read = await toolbox.call(use("mcp__good__ticket", "1", number=3))
             invalid = await toolbox.call(use("mcp__good__ticket", "2", number="three"))

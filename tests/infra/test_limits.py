@@ -7,7 +7,19 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from wakeline.contracts import agent, audit, gateway, integrity, memory_api, planner, preview, session, settings, tools
+from wakeline.contracts import (
+    agent,
+    audit,
+    gateway,
+    images,
+    integrity,
+    memory_api,
+    planner,
+    preview,
+    session,
+    settings,
+    tools,
+)
 from wakeline.contracts.base import Refused
 from wakeline.contracts.worker import Order
 from wakeline.gateway import server
@@ -26,6 +38,11 @@ def longest(model, field):
 
 LIMITS = {
     "Goal": session.MAX_GOAL_CHARS,
+    "Images of": images.MAX_GOAL_IMAGES,
+    "Image file": images.MAX_IMAGE_FILE_BYTES,
+    "Image's area": images.MAX_IMAGE_PIXELS,
+    "Image's longer": images.MAX_STORED_SIDE,
+    "Stored image": images.MAX_STORED_BYTES,
     "Message": session.MAX_MESSAGE_CHARS,
     "Quoted": session.MAX_QUOTED_CHARS,
     "Test command": longest(Order, "test"),

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import anyio
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Image, MCPServer
 
 
 def tracker(folder):
@@ -19,6 +19,10 @@ def tracker(folder):
     @server.tool()
     def surroundings() -> str:
         return f"{Path.cwd()} {sorted(os.environ)} {os.environ.get('TRACKER_PASS')}"
+
+    @server.tool()
+    def screenshots():
+        return [Image(path=path) for path in sorted(folder.glob("*.png"))]
 
     @server.tool()
     async def hang() -> str:

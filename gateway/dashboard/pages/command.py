@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from wakeline.contracts.gateway import Listing, SessionQuery
+from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
 from wakeline.gateway import listings, sessions
 from wakeline.gateway.dashboard.page import Page, Visit
 
@@ -14,6 +15,8 @@ async def command(visit: Visit) -> Response:
     return await visit.page(
         "command.html",
         recent=recent,
+        max_images=MAX_GOAL_IMAGES,
+        max_image_bytes=MAX_IMAGE_FILE_BYTES,
         waiting=waiting.gates,
         boards={session_id: entry.board for session_id, entry in entries.items()},
         repositories=list(dict.fromkeys(each.repository.root for each in recent.sessions if each.repository)),

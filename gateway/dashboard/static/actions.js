@@ -9,6 +9,8 @@ import { refresh } from "./live.js";
 
 const TOAST_MS = 5000;
 const tickets = new WeakMap();
+// By form, an async function that gives more fields for its body.
+export const extraFields = new WeakMap();
 
 // The sign-in leaves the key in the fragment. Storage, unlike a cookie, belongs to one port.
 if (location.hash.startsWith("#key=")) {
@@ -21,14 +23,15 @@ export async function send(url, body, headers = {}) {
   const reply = await fetch(url, {
     method: "POST",
     headers: { "Content-Type": "application/json", "Wakeline-Key": localStorage.getItem("key") ?? "", ...headers },
-    body: JSON.stringify(body),
+    body: body instanceof ArrayBuffer ? body : JSON.stringify(body),
   }).catch(() => {
     throw new Error("The gateway does not answer. Is `wakeline up` still running?");
   });
   if (reply.ok) return reply;
   if (reply.status === 401) throw new Error("You are signed out. Open the link that `wakeline up` printed.");
   const { detail } = await reply.json();
-  throw new Error(detail[0].toUpperCase() + detail.slice(1));
+  // A file's name keeps its case.
+  throw new Error(/^[^:]*\.\w+: /.test(detail) ? detail : detail[0].toUpperCase() + detail.slice(1));
 }
 
 export async function post(url, body, headers) {
@@ -45,16 +48,22 @@ function notice(words, tone) {
   return Object.assign(document.createElement("p"), { className: `notice ${tone}`, textContent: words });
 }
 
+// Shows a reason under a form, in place of the last one.
+export function refuse(form, reason) {
+  form.querySelector(".refusal")?.remove();
+  if (reason) form.append(Object.assign(notice(reason, "bad refusal"), { role: "alert" }));
+}
+
 // Runs `work` for a form, one at a time, and shows why it failed.
 export async function attempt(form, work) {
   if (form.ariaBusy === "true") return;
   form.ariaBusy = "true";
-  form.querySelector(".refusal")?.remove();
+  refuse(form, "");
   try {
     await work();
   } catch (error) {
     if (!form.querySelector("textarea, select, input:not([type=hidden])")) return toast(error.message, "bad");
-    form.append(Object.assign(notice(error.message, "bad refusal"), { role: "alert" }));
+    refuse(form, error.message);
   } finally {
     form.ariaBusy = null;
   }
@@ -64,7 +73,7 @@ export function submit(form, submitter) {
   const { post: url, confirm: question, done, then } = form.dataset;
   if (question && !confirm(question)) return;
   return attempt(form, async () => {
-    const body = bodyOf(form, submitter);
+    const body = { ...bodyOf(form, submitter), ...(await extraFields.get(form)?.()) };
     const reply = await post(url, body, "once" in form.dataset ? { "Idempotency-Key": ticket(form, body) } : {});
     tickets.delete(form);
     form.reset();

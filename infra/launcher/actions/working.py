@@ -1,13 +1,14 @@
 """Starts, resumes, forks or syncs a session."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Any
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption, SessionView
-from wakeline.launcher.actions import github, sending
+from wakeline.launcher.actions import attaching, github, sending
 from wakeline.launcher.actions.attending import attend, carry_on, is_attended
 from wakeline.launcher.actions.steering import lift_pause
 from wakeline.launcher.connection import connect, is_remote, person
@@ -16,9 +17,12 @@ from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen
 
 
-async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, pr: bool = False) -> int:
+async def run(
+    flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, images: Sequence[Path] = (), pr: bool = False
+) -> int:
     if pr and flags.get("include_uncommitted"):
         raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
+    attachments = await attaching.read_images(images)
     order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
     wish = await github.wish(order.repo, order.base) if pr else None
     async with AsyncExitStack() as stack:
@@ -28,6 +32,7 @@ async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = No
             connection = await stack.enter_async_context(connect())
         finally:
             await checks
+        order = await attaching.with_images(connection, order, attachments)
         if is_remote():
             order = await sending.for_a_server(connection, order)
 
@@ -42,14 +47,18 @@ async def run(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = No
     return outcome.report(session, watch.trouble, as_json=as_json)
 
 
-async def detach(flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, pr: bool = False) -> None:
+async def detach(
+    flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, images: Sequence[Path] = (), pr: bool = False
+) -> None:
     """The session stays up at its gates, so that an answer from any terminal or the dashboard carries it on."""
     if pr:
         raise Refused("invalid", "--pr needs this command to stay for the branch, so it cannot go with --detach")
+    attachments = await attaching.read_images(images)
     order, screen = NewSession(**await github.resolved(flags, issue), attended=True), Screen()
     if not is_remote():
         raise Refused("setup", "--detach leaves the session to a server: start `wakeline up`, and set WAKELINE_URL")
     async with connect() as connection:
+        order = await attaching.with_images(connection, order, attachments)
         session = await connection.client.start(await sending.for_a_server(connection, order))
     name = session.session_id
     steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_sent(session) else [])]

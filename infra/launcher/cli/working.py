@@ -1,5 +1,6 @@
 """Commands that make sessions work, and so spend money."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -33,6 +34,9 @@ def run(
     goal: Annotated[str | None, typer.Argument(help="What should change, or - to read that from stdin.")] = None,
     repo: Annotated[str, typer.Option(metavar="DIR", help="The git repository, a folder in it, or a URL.")] = ".",
     issue: Annotated[str | None, typer.Option(metavar="URL", help="Take the goal from a GitHub issue.")] = None,
+    image: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Attach an image to the goal. Repeat it for more.")
+    ] = None,
     pr: Pr = False,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
     include_uncommitted: Uncommitted = False,
@@ -58,7 +62,7 @@ def run(
     order = {"goal": goal, "repo": repo, "base": base, "test": test, "include_uncommitted": include_uncommitted}
     choices |= {"label": label, "profile": profile}
     action = working.detach if detach else working.run
-    execute(action(order | choices, issue=issue, pr=pr, as_json=as_json))
+    execute(action(order | choices, issue=issue, images=image or (), pr=pr, as_json=as_json))
 
 
 @commands.command()

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -23,6 +24,14 @@ LAST_WORDS_BYTES = 64_000
 Answer = TypeVar("Answer")
 
 
+@dataclass(frozen=True)
+class Output:
+    text: str
+    images: tuple[str, ...]
+    """As base64."""
+    is_error: bool
+
+
 class Link:
     """Every failure raises `Refused`, in words that may hold a secret."""
 
@@ -36,13 +45,13 @@ class Link:
     async def tools(self) -> list[types.Tool]:
         return await self._ask(self._list, self._server.start_seconds)
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> tuple[str, bool]:
-        """The result as text, and whether it is an error."""
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Output:
         result = await self._ask(lambda client: client.call_tool(tool, arguments), self._server.call_seconds)
-        text = "\n".join(map(_as_text, result.content))
+        images = tuple(block.data for block in result.content if isinstance(block, types.ImageContent))
+        text = "\n".join(_as_text(block) for block in result.content if not isinstance(block, types.ImageContent))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return text or "The tool gave no output.", result.is_error
+        return Output(text, images, result.is_error)
 
     async def close(self) -> None:
         self._release.set()

@@ -1,18 +1,23 @@
 """What a session's coders are offered from MCP servers, and their calls."""
 
 import asyncio
+import base64
 import importlib
 import json
 import logging
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.images import Image
 from wakeline.contracts.mcp import MCP_PREFIX, McpServer
+from wakeline.event_store.client import Log
+from wakeline.event_store.images.files import prepare_image
+from wakeline.event_store.images.storing import store_image
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.agents.loop import completed
 from wakeline.services.kit.text import clip, one_line
@@ -23,6 +28,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 MAX_OUTPUT_CHARS = 30_000
+MAX_IMAGES = 4
 MAX_SCHEMA_CHARS = 20_000
 MAX_NAME_CHARS = 64
 CUT_OFF = (
@@ -47,14 +53,15 @@ def offered_name(server: str, tool: str) -> str:
 
 class Toolbox:
     def __init__(
-        self, servers: Mapping[str, McpServer], environ: Mapping[str, str], known: Secrets, begun: Iterable[ToolUse]
+        self, servers: Mapping[str, McpServer], environ: Mapping[str, str], log: Log, begun: Iterable[ToolUse]
     ) -> None:
         """`begun` are the calls that were open before this worker came."""
         self._servers = {name: server for name, server in servers.items() if server.tools}
         self._environ = environ
+        self._log = log
         self._allowed = {offered_name(name, tool): (name, tool) for name in servers for tool in servers[name].tools}
         tokens = [environ.get(name, "").strip() for server in servers.values() for name in server.secret_variables]
-        self._secrets = Secrets([*known.values, *filter(None, tokens)])
+        self._secrets = Secrets([*log.secrets.values, *filter(None, tokens)])
         self._begun = {(use.agent_id, use.call_id) for use in begun}
         self._links: dict[str, Link] = {}
         self._offer: Offer | None = None
@@ -79,14 +86,35 @@ class Toolbox:
             return completed(use, "Error: the user's config no longer allows this tool.", is_error=True)
         (server, tool), started = self._allowed[use.tool], time.monotonic()
         try:
-            output, is_error = await (await self._link(server)).call(tool, dict(use.input))
+            output = await (await self._link(server)).call(tool, dict(use.input))
         except Refused as refused:
-            output, is_error = f"Error: the MCP server {server} {refused}", True
-        result = completed(use, clip(self._secrets.mask(output), MAX_OUTPUT_CHARS), is_error=is_error)
+            result = self._completed(use, f"Error: the MCP server {server} {refused}", is_error=True)
+        else:
+            images, notes = await self._store_images(tool, output.images)
+            text = "\n".join(filter(None, [output.text, *notes])) or "The tool gave no output."
+            result = self._completed(use, text, is_error=output.is_error).model_copy(update={"images": images})
         return result.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
 
     async def aclose(self) -> None:
         await asyncio.gather(*(link.close() for link in self._links.values()))
+
+    def _completed(self, use: ToolUse, text: str, *, is_error: bool) -> ToolCompleted:
+        return completed(use, clip(self._secrets.mask(text), MAX_OUTPUT_CHARS), is_error=is_error)
+
+    async def _store_images(self, tool: str, encoded: Sequence[str]) -> tuple[tuple[Image, ...], list[str]]:
+        """Also gives a line on each for the result's text."""
+        images, notes = [], []
+        for each in encoded[:MAX_IMAGES]:
+            try:
+                prepared = await asyncio.to_thread(prepare_image, base64.b64decode(each))
+            except (Refused, ValueError) as error:
+                notes.append(f"[An image is left out: {error}.]")
+            else:
+                images.append(await store_image(self._log, prepared, tool))
+                notes.append(f"[An image of {prepared.dimensions} (id {images[-1].digest[:8]}).]")
+        if len(encoded) > MAX_IMAGES:
+            notes.append(f"[Only the first {MAX_IMAGES} of {len(encoded)} images are shown.]")
+        return tuple(images), notes
 
     async def _link(self, server: str) -> "Link":
         # The SDK takes a second to import, which must not hold up the session's other work.

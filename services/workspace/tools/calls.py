@@ -82,6 +82,7 @@ def completed(use: ToolUse, answer: Answer, tree: str) -> ToolCompleted:
         exit_code=answer.exit_code,
         workspace_id=use.workspace_id,
         tree=tree,
+        images=answer.images,
     )
 
 
@@ -96,7 +97,9 @@ async def run_call(
 ) -> list[Event]:
     started = time.monotonic()
     checkout, root = Path(clone.repository.root), workspace.launch.root
-    toolbox = Toolbox(workspace.sandbox, workspace.environ(env), secrets, limits, checkout, root, recorded.jobs)
+    toolbox = Toolbox(
+        workspace.log, workspace.sandbox, workspace.environ(env), secrets, limits, checkout, root, recorded.jobs
+    )
     try:
         tool = TOOLS[use.tool].model_validate(use.input)
         answer, taken = await toolbox.use(tool), Taken()

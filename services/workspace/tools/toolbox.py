@@ -1,12 +1,18 @@
 """The tools that agents use in a workspace, and the words that come back."""
 
+import asyncio
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from wakeline.contracts.base import Refused
+from wakeline.contracts.images import Image
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.tools import MONITOR_TAIL_BYTES, Bash, Edit, Finish, Glob, Grep, Monitor, Read, Tool, Write
+from wakeline.event_store.client import Log
+from wakeline.event_store.images.files import image_format, prepare_image
+from wakeline.event_store.images.storing import store_image
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox
@@ -28,10 +34,12 @@ class Answer:
     text: str
     is_error: bool = False
     exit_code: int | None = None
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
 class Toolbox:
+    log: Log
     sandbox: Sandbox
     environ: Mapping[str, str]
     secrets: Secrets
@@ -75,8 +83,7 @@ class Toolbox:
             case Monitor():
                 return await self._monitor(tool)
             case Read():
-                content = await self.sandbox.ask("read", path=self.place(tool.file_path))
-                return Answer(editing.numbered(content, tool.offset, tool.limit, self.secrets))
+                return await self._read(tool)
             case Write():
                 return await self._write(tool)
             case Edit():
@@ -117,6 +124,18 @@ class Toolbox:
         if tool.pattern:
             lines.append(f"pattern: {'matched' if status.matched else 'not matched'}")
         return Answer("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
+
+    async def _read(self, tool: Read) -> Answer:
+        content = await self.sandbox.ask("read", path=self.place(tool.file_path))
+        if image_format(content) is None:
+            return Answer(editing.numbered(content, tool.offset, tool.limit, self.secrets))
+        try:
+            prepared = await asyncio.to_thread(prepare_image, content)
+        except Refused as refused:
+            raise ToolError(refused.detail) from refused
+        image = await store_image(self.log, prepared, tool.file_path)
+        # The digest tells a new screenshot from a repeated one, also for the guardian, which reads only text.
+        return Answer(f"{image.name} is an image of {prepared.dimensions} (id {image.digest[:8]}).", images=(image,))
 
     async def _write(self, tool: Write) -> Answer:
         path = self.place(tool.file_path)

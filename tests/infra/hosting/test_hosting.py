@@ -142,8 +142,8 @@ async def test_a_home_moves_to_postgresql_and_never_has_two_stores(home, postgre
 def test_neither_help_nor_the_host_nor_a_client_of_a_gateway_loads_what_it_does_not_need():
     needless = {
         "cli": {"pydantic"},
-        "hosting.hosted": {"litellm", "psycopg"},
-        "actions.working": {"faststream", "numpy"},
+        "hosting.hosted": {"litellm", "psycopg", "PIL"},
+        "actions.working": {"faststream", "numpy", "PIL"},
     }
     for module, heavy in needless.items():
         check = f"import sys, wakeline.launcher.{module}; sys.exit(bool({heavy!r} & sys.modules.keys()))"

@@ -5,6 +5,7 @@ import pytest
 from tests.services.workspace.network.browsing import fetch, send
 from tests.services.workspace.network.previewing import SERVER, ports
 from tests.services.workspace.network.previewing import fetch as preview
+from tests.support.pictures import opened, phone_photo
 from tests.support.waiting import eventually
 from tests.support.web import serving
 from wakeline.contracts.settings import Limits
@@ -35,6 +36,17 @@ class EveryKind:
         assert (again.output, again.tree) == ("ran\né\n[Exit code 0]", done.tree)
         assert await bench.texts(done.tree, "a", "gone", "junk", "w.bat") == {"a": "é\n", "w.bat": "w\n"}
         assert (await bench.call("Grep", pattern="ran")).output == "run:1:echo ran"
+
+    async def test_read_shows_an_image_by_its_content(self, bench, start):
+        await start({"photo": phone_photo(), "cut.jpg": phone_photo()[:300], "logo.svg": "<svg/>\n"})
+
+        photo, cut, logo = [await bench.call("Read", file_path=path) for path in ("photo", "cut.jpg", "logo.svg")]
+
+        (image,) = photo.images
+        assert photo.output == f"photo is an image of 80x40 pixels (id {image.digest[:8]})."
+        assert opened(await bench.log.get(image.digest)).size == (80, 40)
+        assert cut.is_error and cut.output == "cut.jpg: it is a JPEG file that is damaged or cut short"
+        assert (logo.output, logo.images) == ("     1\t<svg/>", ())
 
     async def test_only_allowed_hosts_are_reached_and_nothing_of_the_user_is_seen(self, bench, start, tmp_path):
         (tmp_path / "page").write_text("the page")

@@ -1,0 +1,51 @@
+"""Tells an image file by its content, and prepares it. A command can do this before it has a store."""
+
+import asyncio
+import re
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, MAX_IMAGE_NAME_CHARS, MediaType, PreparedImage
+
+_SIGNATURES = {
+    "PNG": rb"\x89PNG\r\n\x1a\n",
+    "JPEG": rb"\xff\xd8\xff",
+    "GIF": rb"GIF8[79]a",
+    "WEBP": rb"RIFF.{4}WEBP",
+    "BMP": rb"BM.{13}\0\0\0",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+}
+_STORED_TYPES: dict[str | None, MediaType] = {"PNG": "image/png", "JPEG": "image/jpeg"}
+
+
+def image_format(content: bytes) -> str | None:
+    """Pillow's name for it. A text can start like an image, but has no NUL."""
+    found = (name for name, signature in _SIGNATURES.items() if re.match(signature, content, re.DOTALL))
+    return next(found, None) if b"\0" in content else None
+
+
+def stored_media_type(blob: bytes) -> MediaType | None:
+    return _STORED_TYPES.get(image_format(blob))
+
+
+def prepare_image(content: bytes) -> PreparedImage:
+    """Its own result comes back unchanged. A refusal is a sentence about "it", for the caller to put a name to."""
+    if len(content) > MAX_IMAGE_FILE_BYTES:
+        raise Refused("too_large", f"it is over the limit of {MAX_IMAGE_FILE_BYTES:,} bytes for an image")
+    if (found := image_format(content)) is None:
+        raise Refused("invalid", "it is not a PNG, JPEG, GIF, WebP, BMP or TIFF image")
+    # Most commands never meet an image, and so never pay for Pillow.
+    from wakeline.event_store.images.conversion import convert
+
+    return convert(content, found)
+
+
+async def prepare_named_image(content: bytes, name: str) -> PreparedImage:
+    try:
+        return await asyncio.to_thread(prepare_image, content)
+    except Refused as refused:
+        raise Refused(refused.code, f"{plain_name(name)}: {refused.detail}") from refused
+
+
+def plain_name(name: str) -> str:
+    """One short line, since it is shown in prompts and terminals."""
+    return "".join(char if char.isprintable() else " " for char in name[-MAX_IMAGE_NAME_CHARS:]).strip() or "image"
