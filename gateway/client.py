@@ -5,12 +5,12 @@ import ssl
 import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 from urllib.parse import quote
 
 import httpx
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
@@ -21,6 +21,7 @@ from wakeline.contracts.base import Message, Refused, Reply, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.images import Image
+from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import DiscoveryPage
 
 RETRY_SECONDS = 0.1
@@ -189,12 +190,22 @@ class Client:
         self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = ()
     ) -> AsyncGenerator[Envelope]:
         """Every event after `after`, in order and once, also across reconnections. Close it with `aclosing`."""
+        async with aclosing(self.feed(session_id=session_id, after=after, types=types)) as frames:
+            async for frame in frames:
+                if isinstance(frame, Envelope):
+                    yield frame
+
+    async def feed(
+        self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = (), live: bool = False
+    ) -> AsyncGenerator[Envelope | LiveFrame]:
+        """As `follow`. With `live`, what models are writing comes between the events."""
+        frames: TypeAdapter[Envelope | LiveFrame] = TypeAdapter(Envelope | LiveFrame if live else Envelope)
         feed = self._http.base_url.join("ws/events")
         feed = feed.copy_with(scheme=feed.scheme.replace("http", "ws"))
         headers = {"Authorization": self._http.headers["Authorization"]}
         away_since: float | None = None
         while True:
-            url = str(feed.copy_with(params=_filter(session_id, after, types)))
+            url = str(feed.copy_with(params=_filter(session_id, after, types) | ({"live": "true"} if live else {})))
             try:
                 async with connect(
                     url,
@@ -205,10 +216,10 @@ class Client:
                     close_timeout=1,
                 ) as socket:
                     away_since = None
-                    async for frame in socket:
-                        envelope = Envelope.model_validate_json(frame)
-                        after = envelope.seq
-                        yield envelope
+                    async for text in socket:
+                        if isinstance(frame := frames.validate_json(text), Envelope):
+                            after = frame.seq
+                        yield frame
             except (OSError, WebSocketException) as error:
                 if isinstance(error, InvalidStatus) and error.response.status_code < 500:
                     raise self._refusal(error.response.status_code, bytes(error.response.body)) from error

@@ -1,17 +1,18 @@
 """One follower of the log, shared by every client of the feed.
 
 It keeps the latest events, serialised once, and never waits for a client. Each client goes through them at its own
-pace, and reads from the store whatever is older.
+pace, and reads from the store whatever is older. One that asks for live frames gets them while no event waits for it.
 """
 
 import asyncio
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 
 from wakeline.contracts.gateway import FeedQuery, Heartbeat
 from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.live import LiveFrame, live_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 
@@ -23,6 +24,8 @@ class Limits:
     events: int = 2000
     characters: int = 8_000_000
     stall_seconds: float = 2
+    live_frames: int = 100
+    """That may wait for one client: each the latest of its agent."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +45,16 @@ class Hub:
 
     async def serve(self, query: FeedQuery, send: Send) -> int:
         """Send events until cancelled. Returns only for a client that is too slow, with its position."""
-        async with self._joined() as window, asyncio.TaskGroup() as tasks:
-            reader = Reader(self._log, window, query, send)
-            reading = tasks.create_task(reader.run())
-            await reader.until_too_slow(self._limits.stall_seconds)
-            reading.cancel()
+        async with self._joined() as window:
+            reader = Reader(self._log, window, query, send, self._limits)
+            subject = live_subject(query.session_id or "*")
+            async with (
+                self._log.bus.overhear(subject, LiveFrame, reader.offer) if query.live else nullcontext(),
+                asyncio.TaskGroup() as tasks,
+            ):
+                reading = tasks.create_task(reader.run())
+                await reader.until_too_slow()
+                reading.cancel()
         return reader.position
 
     @asynccontextmanager
@@ -73,13 +81,18 @@ class Window:
         self._characters = 0
         self._moved = asyncio.Event()
         self.filling = asyncio.create_task(self._fill(log))
-        self.filling.add_done_callback(lambda _: self._moved.set())
+        self.filling.add_done_callback(lambda _: self.wake())
 
     async def moved(self) -> None:
         """Raises what stopped the follower, so that no client waits on a dead one."""
-        await self._moved.wait()
+        if not self.filling.done():
+            await self._moved.wait()
         if self.filling.done():
             self.filling.result()
+
+    def wake(self) -> None:
+        self._moved.set()
+        self._moved.clear()
 
     async def _fill(self, log: Log) -> None:
         self._move_to(await log.head())
@@ -97,18 +110,19 @@ class Window:
 
     def _move_to(self, head: int) -> None:
         self.head = head
-        self._moved.set()
-        self._moved.clear()
+        self.wake()
 
 
 class Reader:
-    def __init__(self, log: Log, window: Window, query: FeedQuery, send: Send) -> None:
+    def __init__(self, log: Log, window: Window, query: FeedQuery, send: Send, limits: Limits) -> None:
         self.position = query.after
         """The client has been sent all that it asked for, up to here."""
         self._log = log
         self._window = window
         self._query = query
         self._send = send
+        self._limits = limits
+        self._live: dict[tuple[str, str], LiveFrame] = {}
         self._has_caught_up = False
         self._sending: str | None = None
         self._last_sent = asyncio.get_running_loop().time()
@@ -120,14 +134,26 @@ class Reader:
                 await self._pass_on(self.position + 1, frame.text if self._wants(frame) else None)
             elif self.position < self._window.head:
                 await self._read_store()
+            elif self._is_heartbeat_due():
+                await self._pass_on(self.position, Heartbeat(seq=self.position).model_dump_json())
+            elif self._live:
+                await self._write(self._take_live().model_dump_json())
+                await asyncio.sleep(0)
             else:
                 await self._wait()
 
-    async def until_too_slow(self, seconds: float) -> None:
+    def offer(self, frame: LiveFrame) -> None:
+        """It takes the place of its agent's unsent frame, so that nothing piles up for a slow client."""
+        self._live[frame.session_id, frame.agent_id] = frame
+        if len(self._live) > self._limits.live_frames:
+            self._take_live()
+        self._window.wake()
+
+    async def until_too_slow(self) -> None:
         """Too slow is a client that was live, has stopped taking frames, and has been left behind by the window."""
         while True:
             sending = self._sending
-            await asyncio.sleep(seconds)
+            await asyncio.sleep(self._limits.stall_seconds)
             stalled = sending is not None and sending is self._sending
             left_behind = self.position < self._window.head and self.position + 1 not in self._window.frames
             if self._has_caught_up and stalled and left_behind:
@@ -136,6 +162,13 @@ class Reader:
     def _wants(self, frame: Frame) -> bool:
         types = self._query.event_types
         return self._query.session_id in (None, frame.session_id) and (not types or frame.type in types)
+
+    def _take_live(self) -> LiveFrame:
+        return self._live.pop(next(iter(self._live)))
+
+    def _is_heartbeat_due(self) -> bool:
+        beat = self._query.heartbeat
+        return beat is not None and asyncio.get_running_loop().time() >= self._last_sent + beat
 
     async def _read_store(self) -> None:
         query = self._query
@@ -155,14 +188,17 @@ class Reader:
         except TimeoutError:
             if not quiet.expired():
                 raise
-            await self._pass_on(self.position, Heartbeat(seq=self.position).model_dump_json())
 
     async def _pass_on(self, seq: int, text: str | None) -> None:
         if text is None:
             self.position = seq
             return
-        self._sending = text
-        await self._send(text)
-        self.position, self._sending, self._last_sent = seq, None, asyncio.get_running_loop().time()
+        await self._write(text)
+        self.position, self._last_sent = seq, asyncio.get_running_loop().time()
         # A send that does not block never yields, and the store may share this event loop.
         await asyncio.sleep(0)
+
+    async def _write(self, text: str) -> None:
+        self._sending = text
+        await self._send(text)
+        self._sending = None

@@ -71,6 +71,8 @@ class EventQuery(EventFilter):
 class FeedQuery(EventFilter):
     heartbeat: float | None = Field(default=None, ge=0.1, le=3600)
     """After this many seconds with nothing to send, send a `Heartbeat`."""
+    live: bool = False
+    """Also send a `LiveFrame` as a model writes. `session_id` filters those, and `event_types` does not."""
 
 
 class HistoryQuery(TypeFilter):

@@ -6,6 +6,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.catalogue import EVENTS
 from wakeline.contracts.envelope import JETSTREAM, Envelope, event_subject
 from wakeline.contracts.gateway import API, FEED, FeedQuery, Heartbeat
+from wakeline.contracts.live import LiveFrame
 from wakeline.gateway.documents.schemas import BEARER, VERSION, Json, Schemas, summary
 
 SERVERS = {
@@ -26,9 +27,10 @@ SUBJECT_PARTS = {
 
 @cache
 def asyncapi() -> Json:
-    schemas = Schemas([Envelope, FeedQuery, Heartbeat, *EVENTS.values()])
+    schemas = Schemas([Envelope, FeedQuery, Heartbeat, LiveFrame, *EVENTS.values()])
     messages = {wire: _message(kind, schemas) for wire, kind in EVENTS.items()}
     heartbeat = {"summary": "Sent only when the query asks for it.", "payload": schemas.reference(Heartbeat)}
+    live = {"summary": "Sent only with `live=true`, and never stored.", "payload": schemas.reference(LiveFrame)}
     events = {wire: {"$ref": f"#/components/messages/{wire}"} for wire in messages}
     channels = {
         "feed": {
@@ -36,7 +38,7 @@ def asyncapi() -> Json:
             "description": "One envelope a frame, in order, with no gap or repeat.",
             "servers": [{"$ref": "#/servers/gateway"}],
             "bindings": {"ws": {"method": "GET", "query": schemas.reference(FeedQuery)}},
-            "messages": {**events, "heartbeat": heartbeat},
+            "messages": {**events, "heartbeat": heartbeat, "live": live},
         },
         "stream": {
             "address": event_subject("{session_id}", "{worker}", "{type}"),

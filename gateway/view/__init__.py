@@ -26,6 +26,8 @@ from wakeline.gateway.view.tasks import evolve_tasks
 Summary = TypeVar("Summary", bound=SessionSummary)
 
 SETTLED: tuple[conductor.Phase, ...] = ("done", "failed", "cancelled")
+THINKING = "thinking"
+"""The activity of an agent that waits for its model."""
 ACTIVITY_CHARS = 200
 TELLING_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
 
@@ -123,7 +125,7 @@ def _agents(agents: tuple[AgentView, ...], event: Event) -> tuple[AgentView, ...
         case conductor.TaskAssigned():
             return tuple(changed(one, activity=None) if one.agent_id in event.retires else one for one in agents)
         case agent.ModelRequested():
-            activity = "thinking"
+            activity = THINKING
         case agent.ToolUse():
             activity = describe_call(event)
         case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted():

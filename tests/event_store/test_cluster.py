@@ -8,11 +8,13 @@ from contextlib import AsyncExitStack, ExitStack, aclosing, suppress
 import nats
 import pytest
 
+from tests.gateway.story import live
 from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
 from wakeline.contracts.integrity import Purge, Verify
+from wakeline.contracts.live import LiveFrame, live_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import Hosting, IsHosting
 from wakeline.event_store import bus, feed
@@ -119,7 +121,8 @@ async def test_only_the_store_can_publish_stored_events(cluster, tmp_path):
         stores = await stack.enter_async_context(store_on(cluster.options("event_store"), tmp_path / "store"))
         log = await stack.enter_async_context(client_of(cluster.options("gateway")))
         following = await stack.enter_async_context(aclosing(log.follow(session_id="a")))
-        hints = []
+        hints, frames = [], []
+        await stack.enter_async_context(log.bus.overhear(live_subject(), LiveFrame, frames.append))
         await stack.enter_async_context(log.bus.overhear(event_subject(), Envelope, hints.append))
         await stack.enter_async_context(log.bus.serve(IsHosting, hosting, worker="w"))
         await log.append("a", "test", [note("real")])
@@ -142,6 +145,8 @@ async def test_only_the_store_can_publish_stored_events(cluster, tmp_path):
 
         async with client_of(options) as coders:
             assert (await coders.bus.ask(IsHosting(worker="w", session_id="a"))).hosting
+            await coders.bus.announce(live_subject("s1"), live("Passed on, and not stored"))
+            await eventually(lambda: frames)
             await coders.append("a", "test", [note("also real")])
         assert (await take(following, 1))[0].event == note("also real")
         await eventually(lambda: len(hints) >= 2)

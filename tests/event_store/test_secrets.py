@@ -1,4 +1,10 @@
-from wakeline.event_store.secrets import Secrets
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from wakeline.event_store.secrets import Secrets, StreamMask
 
 
 def test_secrets_are_known_by_their_variables_and_placeholders_are_not():
@@ -19,3 +25,39 @@ def test_a_secret_is_masked_at_any_depth():
     secrets = Secrets(["sk-abc-12345"])
 
     assert secrets.mask_data({"a": [{"sk-abc-12345": "x sk-abc-12345"}, 1]}) == {"a": [{"[secret]": "x [secret]"}, 1]}
+
+
+@pytest.mark.parametrize(
+    ("values", "pieces", "given_out"),
+    [
+        ([], ["a", "b"], ["a", "b"]),
+        (["sk-123"], ["a sk-123 b"], ["a [secret] b"]),
+        (["sk-123"], ["a s", "k-", "12", "3", " b"], ["a ", "", "", "[secret]", " b"]),
+        (["sk-123"], ["sk-1", "x"], ["", "sk-1x"]),
+        (["aab"], ["aa", "a", "b"], ["", "a", "[secret]"]),
+        (["sk-1", "sk-123"], ["sk-1", "2", "x", "sk-123"], ["", "", "[secret]2x", "[secret]"]),
+    ],
+)
+def test_a_stream_holds_back_what_may_become_a_secret(values, pieces, given_out):
+    mask = StreamMask(Secrets(values))
+
+    assert [mask.feed(piece) for piece in pieces] == given_out
+
+
+# So few letters make secrets overlap each other, themselves and the mask.
+letters = st.sampled_from("ab[t]")
+
+
+@settings(deadline=None, derandomize=True, max_examples=500)
+@given(st.lists(st.text(letters, min_size=1, max_size=5), min_size=1, max_size=3), st.data())
+def test_a_stream_gives_out_only_the_start_of_the_masked_whole_however_it_is_cut(values, data):
+    secrets = Secrets(values)
+    text = "".join(data.draw(st.lists(st.sampled_from(values) | letters, max_size=12)))
+    cuts = sorted(data.draw(st.lists(st.integers(0, len(text)))))
+    mask, given_out = StreamMask(secrets), ""
+
+    for start, end in pairwise([0, *cuts, len(text)]):
+        given_out += mask.feed(text[start:end])
+        assert secrets.mask(text).startswith(given_out)
+
+    assert given_out + mask.feed(".") == secrets.mask(f"{text}.")

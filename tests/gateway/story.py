@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from wakeline.contracts.agent import ModelReplied, Usage
 from wakeline.contracts.conductor import GateOpened, TaskCreated
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import (
     Author,
@@ -92,3 +93,7 @@ def envelopes(*events):
         )
         for seq, e in enumerate(events, 1)
     ]
+
+
+def live(text="", **fields):
+    return LiveFrame(**{"session_id": "s1", **AGENT, "role": "coder", "step": 1, "text": text, **fields})

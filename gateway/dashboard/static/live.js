@@ -1,5 +1,6 @@
 // Follows the feed from the page's `seq`, and keeps the `data-live` parts of the page current.
-// The document hears `wakeline:event` for each envelope, and `wakeline:refreshed` after each new rendering.
+// The document hears `wakeline:event` for each envelope, `wakeline:live` for each live frame, and `wakeline:refreshed`
+// after each new rendering.
 
 import { morph, parse } from "./morph.js";
 
@@ -35,6 +36,7 @@ export function follow(failures = 0) {
   socket.onmessage = ({ data }) => {
     const frame = JSON.parse(data);
     heard();
+    if (frame.type === "live") return document.dispatchEvent(new CustomEvent("wakeline:live", { detail: frame }));
     seq = frame.seq;
     if (frame.type !== "heartbeat") document.dispatchEvent(new CustomEvent("wakeline:event", { detail: frame }));
     // What is on the page may hold the secret.

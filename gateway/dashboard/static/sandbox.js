@@ -2,6 +2,7 @@
 
 import { go, load, paced } from "./live.js";
 import { morph } from "./morph.js";
+import { dropStored, replies } from "./replies.js";
 
 const COOLDOWN_MS = 2000;
 const NEAR_END_PX = 60;
@@ -33,6 +34,7 @@ const loadLater = paced(async () => {
     else list.append(card);
   }
   after = later.dataset.after;
+  dropStored(Number(after));
   if (isFollowing) {
     if (!isLoadingOlder) forgetOldest();
     toEnd();
@@ -87,10 +89,12 @@ transcript.addEventListener("scroll", () => {
   loadOlder();
 });
 latest.addEventListener("click", toEnd);
-new ResizeObserver(() => {
+const resizes = new ResizeObserver(() => {
   if (isFollowing) toEnd();
   loadOlder();
-}).observe(transcript);
+});
+resizes.observe(transcript);
+resizes.observe(replies);
 
 document.addEventListener("wakeline:refreshed", () => {
   loadLater();

@@ -3,6 +3,7 @@
 import asyncio
 from typing import ClassVar
 
+from rich.console import Group
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
@@ -23,6 +24,7 @@ class Chat(App[None]):
     CSS = """
     TabbedContent, ContentSwitcher, TabPane { height: 1fr; }
     VerticalScroll, #standing { padding: 0 1; }
+    #replies { max-height: 40%; }
     #standing { height: 1; color: $text-muted; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -39,12 +41,14 @@ class Chat(App[None]):
         self.threads: dict[str, Thread] = {}
         self._desk = desk
         self._tabs = TabbedContent()
+        self._replies = Static(id="replies")
         self._standing = Static(id="standing")
         self._hearing: set[asyncio.Task[None]] = set()
         """Not Textual's workers, since those are cancelled on leaving, and a request may have started a session."""
 
     def compose(self) -> ComposeResult:
         yield self._tabs
+        yield self._replies
         yield self._standing
         yield Input(placeholder="A change, a question, a message, or a /command")
         yield Footer()
@@ -52,6 +56,7 @@ class Chat(App[None]):
     async def on_mount(self) -> None:
         await self.action_new()
         self.set_interval(REFRESH_SECONDS, self._label)
+        self.set_interval(REFRESH_SECONDS, self._show_replies)
 
     async def action_new(self) -> None:
         name = f"thread-{len(self.threads) + 1}"
@@ -80,6 +85,16 @@ class Chat(App[None]):
             hearing = asyncio.create_task(self.threads[self._tabs.active].hear(line))
             self._hearing.add(hearing)
             hearing.add_done_callback(self._hearing.discard)
+
+    def _show_replies(self) -> None:
+        if not (self.is_running and self._tabs.active):
+            return
+        thread = self.threads[self._tabs.active]
+        agents = thread.session.agents if thread.session else ()
+        writing = [board.activity(agent, reply) for agent in agents if (reply := thread.replies.of(agent))]
+        self._replies.display = bool(writing)
+        if writing:
+            self._replies.update(Group(*writing))
 
     def _label(self) -> None:
         if not self.is_running:

@@ -15,6 +15,7 @@ from wakeline.contracts.asking import Ask, NewFollowUp, NewProfile
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import Answer, NewMessage, Resumption, SessionView, Steering
+from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.worker import Choices
 from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
@@ -24,6 +25,7 @@ from wakeline.launcher.actions import asking, sending
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.terminal import board, gates
 from wakeline.launcher.terminal.narration import narrate
+from wakeline.launcher.terminal.replies import Replies
 from wakeline.launcher.terminal.screen import styled
 
 COMMANDS = "/approve [GATE], /reject [GATE] [WHY], /pause, /resume, /cancel, /profile NAME"
@@ -44,6 +46,7 @@ class Desk:
 class Thread:
     def __init__(self, desk: Desk, show: Callable[[Text], None]) -> None:
         self.session: SessionView | None = None
+        self.replies = Replies()
         self._desk = desk
         self._client = desk.connection.client
         self._show = show
@@ -123,9 +126,12 @@ class Thread:
             for gate in session.gates:
                 await self._present(gate)
             self.session = session
-            async with aclosing(self._client.follow(session_id=session.session_id, after=session.seq)) as feed:
-                async for envelope in feed:
-                    session, event = view.evolve(session, envelope), envelope.event
+            async with aclosing(self._client.feed(session_id=session.session_id, after=session.seq, live=True)) as feed:
+                async for frame in feed:
+                    if isinstance(frame, LiveFrame):
+                        self.replies.hear(frame)
+                        continue
+                    session, event = view.evolve(session, frame), frame.event
                     if isinstance(event, GateOpened):
                         await self._present(event)
                     elif line := narrate(event, session.repository):

@@ -6,9 +6,11 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from wakeline.contracts.gateway import SessionSummary, SessionView, Spend, TaskView
+from wakeline.contracts.gateway import AgentView, SessionSummary, SessionView, Spend, TaskView
+from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import Discovery
 from wakeline.gateway.wording import counted, dollars, spaced
+from wakeline.launcher.terminal.replies import LastLines, Replies
 from wakeline.launcher.terminal.screen import one_line, styled
 
 STYLES = {
@@ -40,17 +42,19 @@ def heading(session: SessionSummary) -> Text:
     )
 
 
-def board(session: SessionView) -> RenderableType:
+def board(session: SessionView, replies: Replies | None = None) -> RenderableType:
     parts: list[RenderableType] = [Text()]
     if session.tasks:
         parts.append(_task_table(session.tasks))
-    for agent in session.agents:
-        if agent.activity:
-            who = f"{agent.role} {agent.task_id or ''}".strip()
-            line = Text.assemble(styled(f"  {who}: ", "cyan"), one_line(agent.activity), no_wrap=True)
-            line.overflow = "ellipsis"
-            parts.append(line)
+    parts += [activity(agent, replies.of(agent) if replies else None) for agent in session.agents if agent.activity]
     return Group(*parts, styled(spending(session.spend) + _allowance(session), "dim"))
+
+
+def activity(agent: AgentView, reply: LiveFrame | None) -> RenderableType:
+    who = f"{agent.role} {agent.task_id or ''}".strip()
+    doing = "writing" if reply and reply.text else one_line(agent.activity or "")
+    line = Text.assemble(styled(f"  {who}: ", "cyan"), doing, no_wrap=True, overflow="ellipsis")
+    return Group(line, LastLines(reply)) if reply else line
 
 
 def discovery_entry(discovery: Discovery) -> Text:

@@ -11,12 +11,14 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Answer, SessionView
+from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.terminal import board, gates
 from wakeline.launcher.terminal.narration import Line, is_of_the_base, narrate
+from wakeline.launcher.terminal.replies import Replies
 from wakeline.launcher.terminal.screen import Screen, one_line
 
 PATHS_SHOWN = 10
@@ -42,6 +44,7 @@ class Watch:
         self._as_json = as_json
         self._screen = Screen()
         self._live: Live | None = None
+        self._replies = Replies()
         self._held: list[Line] | None = None
         """Progress that came while a question was on the screen."""
         self._moved = asyncio.Event()
@@ -84,10 +87,15 @@ class Watch:
 
     async def _follow(self) -> None:
         epoch = self.session.epoch
-        feed = self._connection.client.follow(session_id=self.session.session_id, after=self.session.seq)
+        feed = self._connection.client.feed(
+            session_id=self.session.session_id, after=self.session.seq, live=self._screen.err.is_interactive
+        )
         async with aclosing(feed):
-            async for envelope in feed:
-                self._hear(envelope)
+            async for frame in feed:
+                if isinstance(frame, LiveFrame):
+                    self._replies.hear(frame)
+                    continue
+                self._hear(frame)
                 if self.session.epoch != epoch:
                     self.trouble = "Another command has taken the session over."
                 if self.session.status != "running" or self.trouble:
@@ -175,7 +183,7 @@ class Watch:
         if self._screen.err.is_interactive:
             self._live = Live(
                 console=self._screen.err,
-                get_renderable=lambda: board.board(self.session),
+                get_renderable=lambda: board.board(self.session, self._replies),
                 transient=True,
                 redirect_stdout=False,
                 redirect_stderr=False,

@@ -19,7 +19,7 @@ class Feed:
     def __init__(self, history):
         self.client, self._history = self, history
 
-    async def follow(self, **_):
+    async def feed(self, **_):
         for envelope in self._history:
             yield envelope
         await asyncio.Event().wait()

@@ -1,0 +1,3 @@
+import { dropStored } from "./replies.js";
+
+document.addEventListener("wakeline:refreshed", () => dropStored(Infinity));
