@@ -9,7 +9,7 @@ RUN git --version && bwrap --version || { \
 # Off the PATH, so that a repository's tests do not run in Wakeline's environment.
 COPY . /tmp/source
 RUN python3 -m venv --system-site-packages /opt/wakeline \
-    && /opt/wakeline/bin/pip install --no-cache-dir /tmp/source \
+    && /opt/wakeline/bin/pip install --no-cache-dir --constraint /tmp/source/constraints.txt /tmp/source \
     && rm -r /tmp/source \
     && echo 'wakeline:x:10001:10001::/home/wakeline:/bin/false' >>/etc/passwd \
     && echo 'wakeline:x:10001:' >>/etc/group \

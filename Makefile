@@ -2,7 +2,7 @@
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 BIN := .venv/bin
 
-.PHONY: demo test suite lint test-model test-engines bench setup test-setup
+.PHONY: demo test suite lint test-model test-engines bench constraints setup test-setup
 
 demo: setup
 	@$(BIN)/wakeline demo
@@ -33,6 +33,12 @@ test-engines: test-setup
 # Needs PyPI, and a machine that is doing nothing else. ONLY takes names, such as "steps start".
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+# Brings constraints.txt in line with pyproject.toml. UPGRADE takes names, such as "litellm typer", or "all".
+constraints:
+	uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --output-file constraints.txt \
+		$(if $(filter all,$(UPGRADE)),--upgrade,$(UPGRADE:%=--upgrade-package %)) \
+		--no-annotate --custom-compile-command 'make constraints' --quiet
 
 setup:
 	@sh infra/setup.sh

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing on Debian or Ubuntu, says so, and brings .venv up to date.
+# Installs what is missing on Debian or Ubuntu, says so, and gives .venv the versions in constraints.txt.
 # With the argument `test`, it also installs the programs that only the tests need.
 set -eu
 cd "$(dirname "$0")/.."
@@ -68,8 +68,11 @@ packages=$(missing_packages)
 mkdir -p .tools/bin
 echo '*' >.tools/.gitignore
 has_uv || install_uv
-[ -d .venv ] || say "installing Wakeline and its Python dependencies into .venv/"
-UV_PROJECT_ENVIRONMENT=.venv uv sync --quiet
+if [ ! -x .venv/bin/python ]; then
+    say "installing Wakeline and its Python dependencies into .venv/"
+    uv venv --quiet --clear .venv
+fi
+uv pip install --quiet --python .venv --exact --constraints constraints.txt --editable . --group dev
 # This folder is the one for PATH. With .venv/bin there, our Python would run the tests of the user's projects.
 ln -sf "$PWD/.venv/bin/wakeline" .tools/bin/wakeline
 # uv compiles only the dependencies, and a sandbox cannot write the bytecode of the runner inside it.

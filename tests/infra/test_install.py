@@ -61,7 +61,8 @@ def test_an_installed_wakeline_reaches_verified(package, tmp_path):
     paths = copy_working_tree(source)
     uv("venv", "--python", sys.executable, venv, cwd=tmp_path)
     # The wheel shows that the dependencies are all declared. The other borrows this environment's, which are compiled.
-    uv("pip", "install", "--python", venv, *["--no-deps"] * (package is git_url), package(source), cwd=tmp_path)
+    dependencies = ["--no-deps"] if package is git_url else ["--constraints", CHECKOUT / "constraints.txt"]
+    uv("pip", "install", "--python", venv, *dependencies, package(source), cwd=tmp_path)
     shutil.rmtree(source)
 
     (installed,) = venv.glob("lib/*/site-packages/wakeline")
