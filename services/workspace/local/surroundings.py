@@ -56,7 +56,7 @@ class Surroundings:
 
     @cached_property
     def has_overlays(self) -> bool:
-        """That takes bubblewrap 0.10 and Linux 5.11, and file systems that can be layers."""
+        """That takes bubblewrap 0.11 and Linux 5.11, and file systems that can be layers."""
         sources = [*(cache.source for cache in self.caches), *(self.checkout / path for path in self.dependencies)]
         (self.hidden / "cache").mkdir(parents=True, exist_ok=True)
         trial = Path(tempfile.mkdtemp(dir=self.hidden / "cache"))

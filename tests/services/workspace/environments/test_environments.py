@@ -13,7 +13,7 @@ REPORT = "cmp ~/run node_modules/run && cat node_modules/got node_modules/run"
 
 
 def without_overlays(bench, tmp_path, monkeypatch):
-    """As with bubblewrap before 0.10."""
+    """As with bubblewrap before 0.11."""
     script = f'#!/bin/sh\ncase "$*" in *--overlay-src*) exit 1 ;; esac\nexec {shutil.which("bwrap")} "$@"\n'
     plant(tmp_path, {"old/bwrap": script})
     monkeypatch.setenv("PATH", str(tmp_path / "old"), prepend=os.pathsep)
