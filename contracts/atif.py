@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from wakeline.contracts.base import Message
 
 WRITTEN_VERSION = "ATIF-v1.7"
-"""The first that can embed one agent's trajectory in another's."""
+"""The oldest that holds what is written, since readers refuse a version they do not know. v1.8 adds only audio."""
 
 Count = Annotated[int, Field(ge=0, lt=2**40)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]

@@ -43,6 +43,12 @@ def run(*steps, **more):
     return json.loads(json.dumps(trajectory | more))
 
 
+def with_audio(times=1):
+    sound = {"type": "audio", "source": {"media_type": "audio/wav", "path": "call.wav", "duration_sec": 1.5}}
+    result = {"source_call_id": "c", "content": [{"type": "text", "text": "Heard:"}, sound]}
+    return run(*[reply(shell("c"), results=[result])] * times, schema_version="ATIF-v1.8")
+
+
 def lines(*values):
     return "".join(f"{json.dumps(value)}\n" for value in values).encode()
 

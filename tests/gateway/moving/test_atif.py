@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.gateway.moving.samples import NOW, lines, load, reply, run, shell
+from tests.gateway.moving.samples import NOW, lines, load, reply, run, shell, with_audio
 from wakeline.contracts.base import Refused
 from wakeline.contracts.store import MAX_APPEND_BYTES
 from wakeline.gateway.moving import files
@@ -151,3 +151,9 @@ def test_the_size_limit_counts_all_files_once_decompressed(tmp_path, monkeypatch
 
     with pytest.raises(Refused, match="file2: one import takes at most 1 MiB"):
         load(tmp_path, padded, padded)
+
+
+def test_a_sound_of_version_1_8_is_named_and_not_opened(convert):
+    (completed,) = events(convert(with_audio()), "agent.tool_completed")
+
+    assert completed.output == "Heard:\n[audio: call.wav]"

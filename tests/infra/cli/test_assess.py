@@ -6,6 +6,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from tests.gateway.moving.samples import with_audio
 from wakeline.contracts import atif
 from wakeline.launcher.cli import app
 from wakeline.launcher.transcripts.steps import signals_in, steps_of
@@ -153,3 +154,9 @@ def test_it_needs_no_host_and_no_model_library(home, tmp_path):
     assert "guardian.signals" in result.stderr
     assert "litellm" not in result.stderr
     assert list(home.path.iterdir()) == []
+
+
+def test_a_run_of_version_1_8_with_sounds_is_assessed():
+    found = signals_in(atif.Trajectory.model_validate(with_audio(times=3)))
+
+    assert [signal.kind for signal in found] == kinds(*[call("bash", "a.py", command="ls")] * 3) != []
