@@ -1,5 +1,6 @@
 """One repository on GitHub: its issues, its pull requests, and what people and checks said about them."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -9,11 +10,16 @@ from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import MAX_GOAL_CHARS
 from wakeline.gateway.github import wording
+from wakeline.gateway.github.checks import FailedChecks
 from wakeline.gateway.github.quoting import UNTRUSTED, Remark, quote
 from wakeline.gateway.github.rest import Rest
 
-FAILURES = ("failure", "timed_out", "error")
-CHECK_CHARS = 3000
+
+@dataclass(frozen=True)
+class Feedback:
+    remarks: list[Remark]
+    unread: list[str]
+    """A sentence for the user about each thing that could not be read."""
 
 
 @dataclass(frozen=True)
@@ -62,18 +68,21 @@ class Project:
             commit=ending.commit,
         )
 
-    async def feedback(self, number: int) -> list[Remark]:
+    async def feedback(self, number: int, known: Container[str]) -> Feedback:
+        """Leaves out the remarks whose ids are `known`."""
         path = f"repos/{self.name}/pulls/{number}"
         pull = await self.rest.call("GET", path)
         reviews = await self.rest.every(f"{path}/reviews")
         on_lines = await self.rest.every(f"{path}/comments")
         comments = await self.rest.every(f"repos/{self.name}/issues/{number}/comments")
-        return [
-            *await self._failed_checks(pull["head"]["sha"]),
+        checks = FailedChecks(self.rest, self.name, pull["head"]["sha"])
+        remarks = [
+            *await checks.read(known),
             *(_remark("Review", review) for review in reviews if _says_something(review)),
             *(_remark("Note", note, f" on {_place(note)}") for note in on_lines),
             *(_remark("Comment", comment) for comment in comments),
         ]
+        return Feedback([remark for remark in remarks if remark.id not in known], checks.unread)
 
     async def file(self, discovery: Discovery, by: str) -> IssueFiled:
         path = f"repos/{self.name}/issues"
@@ -87,19 +96,6 @@ class Project:
         number, url = issue["number"], issue["html_url"]
         return IssueFiled(repository=self.name, by=by, discovery_id=discovery.discovery_id, number=number, url=url)
 
-    async def _failed_checks(self, commit: str) -> list[Remark]:
-        path = f"repos/{self.name}/commits/{commit}"
-        runs = await self.rest.every(f"{path}/check-runs", under="check_runs")
-        statuses = await self.rest.every(f"{path}/status", under="statuses")
-        return [
-            *(_failed_run(run) for run in runs if run["conclusion"] in FAILURES),
-            *(
-                Remark(f"status-{each['id']}", f"Failed check: {each['context']}", each["description"] or "")
-                for each in statuses
-                if each["state"] in FAILURES
-            ),
-        ]
-
 
 def _says_something(review: dict[str, Any]) -> bool:
     return bool(review["body"]) and review["state"] not in ("PENDING", "DISMISSED")
@@ -107,11 +103,6 @@ def _says_something(review: dict[str, Any]) -> bool:
 
 def _place(note: dict[str, Any]) -> str:
     return f"{note['path']}:{note.get('line') or note.get('original_line') or 1}"
-
-
-def _failed_run(run: dict[str, Any]) -> Remark:
-    output = "\n".join(filter(None, (run["output"].get(part) for part in ("title", "summary", "text"))))
-    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", output[:CHECK_CHARS])
 
 
 def _remark(kind: str, written: dict[str, Any], more: str = "") -> Remark:

@@ -20,6 +20,8 @@ class Remark:
     id: str
     heading: str
     text: str
+    is_markdown: bool = True
+    """A log is not, so its page hides nothing."""
 
 
 def quote(opening: str, remarks: Sequence[Remark], limit: int) -> tuple[str, int]:
@@ -47,7 +49,7 @@ def _visible(found: re.Match[str]) -> str:
 
 
 def _block(remark: Remark) -> str:
-    visible = _HIDDEN.sub(_visible, remark.text)
+    visible = _HIDDEN.sub(_visible, remark.text) if remark.is_markdown else remark.text
     lines = (*remark.heading.splitlines(), *visible.strip().splitlines())
     return "\n\n" + "\n".join(f"> {_printable(line)}" for line in lines)
 

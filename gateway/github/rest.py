@@ -15,6 +15,8 @@ TRIES = 4
 MAX_PAGES = 30
 MAX_WAIT_SECONDS = 60
 BACKOFF_SECONDS = 0.5
+DOWNLOAD_SECONDS = 120
+TIMEOUT = httpx.Timeout(20, connect=5)
 
 
 class Rest:
@@ -31,7 +33,7 @@ class Rest:
             "X-GitHub-Api-Version": "2022-11-28",
             **({"Authorization": f"Bearer {token}"} if token else {}),
         }
-        async with httpx.AsyncClient(headers=headers, timeout=httpx.Timeout(20, connect=5)) as http:
+        async with httpx.AsyncClient(headers=headers, timeout=TIMEOUT) as http:
             yield cls(http, site)
 
     async def call(self, method: str, path: str, **body: Any) -> Any:
@@ -49,8 +51,27 @@ class Rest:
             url = response.url.join(response.links["next"]["url"])
         raise Refused("too_large", f"GitHub has more than {MAX_PAGES} pages of {path}, which is the limit")
 
-    async def _send(self, method: str, url: httpx.URL, body: dict[str, Any] | None) -> httpx.Response:
-        """A POST that may have arrived is not sent again, since it could make a second issue."""
+    async def download(self, path: str, limit: int) -> bytes:
+        """A file that GitHub keeps elsewhere. Its link is signed, so it needs no token, and no error quotes it."""
+        response = await self._send("GET", self._root.join(path), None, until=httpx.codes.FOUND)
+        if not response.has_redirect_location:
+            raise Refused("github", f"GitHub gave no link for {path}")
+        link = response.url.join(response.headers["Location"])
+        if link.scheme not in ("https", self._root.scheme):
+            raise Refused("github", f"GitHub's link to {link.host} is not https")
+        try:
+            async with asyncio.timeout(DOWNLOAD_SECONDS):
+                return await _without_token(link, limit)
+        except (httpx.RequestError, TimeoutError) as error:
+            raise Refused("github", f"{link.host} does not answer ({type(error).__name__})") from None
+
+    async def _send(
+        self, method: str, url: httpx.URL, body: dict[str, Any] | None, *, until: int | None = None
+    ) -> httpx.Response:
+        """A POST that may have arrived is not sent again, since it could make a second issue.
+
+        A reply with the status `until` is given back as a success is.
+        """
         for attempt in range(1, TRIES + 1):
             if (url.scheme, url.netloc) != (self._root.scheme, self._root.netloc):
                 raise Refused("github", f"GitHub pointed to {url.netloc.decode()}, which is not github.api_url")
@@ -60,7 +81,7 @@ class Rest:
             except httpx.RequestError as error:
                 trouble = f"GitHub does not answer at {url.netloc.decode()} ({type(error).__name__})"
             else:
-                if response.is_success:
+                if response.is_success or response.status_code == until:
                     return response
                 trouble = _explain(response)
                 if response.has_redirect_location:
@@ -73,6 +94,18 @@ class Rest:
                 break
             await asyncio.sleep(wait)
         raise Refused("github", trouble)
+
+
+async def _without_token(link: httpx.URL, limit: int) -> bytes:
+    async with httpx.AsyncClient(timeout=TIMEOUT) as http, http.stream("GET", link) as response:
+        if not response.is_success:
+            raise Refused("github", f"{link.host} gave HTTP {response.status_code}")
+        content = bytearray()
+        async for chunk in response.aiter_bytes():
+            content += chunk
+            if len(content) > limit:
+                raise Refused("too_large", f"it is over the limit of {limit:,} bytes")
+        return bytes(content)
 
 
 def _rate_limit_wait(response: httpx.Response) -> float | None:
@@ -94,6 +127,8 @@ def _explain(response: httpx.Response) -> str:
     except (ValueError, KeyError, AttributeError):
         reason = response.reason_phrase
     hint = "; check the address, and what GITHUB_TOKEN may see" if response.status_code in (401, 404) else ""
+    if response.status_code == 403 and (needed := response.headers.get("X-Accepted-GitHub-Permissions")):
+        hint = f"; that takes the permission {needed[:100]}"
     return f"GitHub gave HTTP {response.status_code} for {response.url.path}: {' '.join(reason.split())[:300]}{hint}"
 
 

@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from tests.support.crew import Crew, bash, finish, plan, task, write
-from tests.support.github import BASIC, TOKEN, GitHub, written
+from tests.support.github import BASIC, FINE_GRAINED, TOKEN, GitHub, serving_github, written
 from tests.support.repositories import git
 from tests.support.stand_ins import standing_in
 from wakeline.launcher.demo.scripted_model import call
@@ -14,7 +14,7 @@ UNRULY = "Thank @octocat, fixes #1 ``` <img src=x>"
 
 @pytest.fixture
 def hub(world, monkeypatch):
-    with standing_in(GitHub(world.folder / "hub")) as hub:
+    with serving_github(world.folder / "hub") as hub:
         hub.host(world.project())
         world.configure(f'[github]\napi_url = "{hub.url}/api/v3"')
         monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
@@ -67,7 +67,7 @@ def test_an_issue_becomes_a_draft_pull_request_across_a_resume(world, hub):
     assert "<img src=x>" not in page
 
 
-def test_an_outage_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(world, hub):
+def test_an_outage_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(world, hub, monkeypatch):
     world.git("remote", "add", "origin", f"{hub.url}/acme/calc.git")
     crew = Crew({"T1": [write("NOTES.md", "x\n"), finish()]})
     assert "push them yourself first" in world.run(crew, "--pr").stderr
@@ -97,6 +97,18 @@ def test_an_outage_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(
     assert all(words in told for words in ("NOTES.md:1", "> Say more.", "Failed check: prose"))
     assert "Failed check: build" not in told
     assert "no new comment" in world.cli("pull-feedback").stderr
+
+    monkeypatch.setenv("GITHUB_TOKEN", FINE_GRAINED)
+    pull["head"]["sha"] = more.final["commit"]
+    hub.run_workflow(more.final["commit"], {"test": f"FAILED test_notes - no z in {FINE_GRAINED}"})
+    world.script(Crew({"T3": [write("NOTES.md", "x y z\n"), finish()]}))
+    mended = world.cli("pull-feedback", "--yes", "--json")
+    assert mended.ending == (0, "verified")
+    assert "Could not read the checks of apps other than Actions" in mended.stderr
+    told = str(world.asked("T3")[0].messages)
+    assert "> Failed job: CI / test, at the step: Run the tests" in told
+    assert "> FAILED test_notes - no z in [secret]" in told
+    assert "no new comment or failed check that could be read" in world.cli("pull-feedback").stderr
 
     branch, someone = done.final["branch"], ("-c", "user.name=Test User", "-c", "user.email=test@example.com")
     theirs = git(hub.remote, *someone, "commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}")

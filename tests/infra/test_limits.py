@@ -23,6 +23,7 @@ from wakeline.contracts import (
 from wakeline.contracts.base import Refused
 from wakeline.contracts.worker import Order
 from wakeline.gateway import server
+from wakeline.gateway.github import checks
 from wakeline.gateway.moving import files
 from wakeline.launcher import config, stdin
 from wakeline.launcher.cli import app
@@ -72,6 +73,7 @@ LIMITS = {
     "Secret": integrity.MAX_SECRET_CHARS,
     "Request to": preview.CHUNK_BYTES,
     "Response": preview.MAX_RESPONSE_BYTES,
+    "Log of": checks.MAX_LOG_BYTES,
 }
 
 

@@ -5,18 +5,66 @@ import os
 import re
 import subprocess
 from collections import defaultdict
+from contextlib import contextmanager
+from itertools import count
 from urllib.parse import urlencode
 
 from tests.support.repositories import git
+from tests.support.stand_ins import standing_in
 
 TOKEN = "ghp_standIn0123456789abcdefABCDEF"
-BASIC = base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
+FINE_GRAINED = "github_pat_standIn0123456789_abcdefABCDEF"
+BASIC, _FINE_GRAINED_BASIC = (
+    base64.b64encode(f"x-access-token:{token}".encode()).decode() for token in (TOKEN, FINE_GRAINED)
+)
 API = "/api/v3/repos/acme/calc"
 PAGE = 2
+LISTS = {
+    "check-runs": ("check_runs", "checks"),
+    "status": ("statuses", "statuses"),
+    "runs": ("workflow_runs", "actions"),
+    "jobs": ("jobs", "actions"),
+    "logs": (None, "actions"),
+}
+"""By the end of a path: the key that its list is under, and the permission that it takes."""
 
 
 def written(id, body, **more):
     return {"id": id, "body": body, "user": {"login": "reporter"}, "author_association": "NONE", **more}
+
+
+def job_log(output):
+    """One step for each second: a checkout, a step that is allowed to fail, the tests, and the clean-up."""
+    failure = "##[error]Process completed with exit code 1."
+    steps = [
+        "##[group]Run actions/checkout@v4\n##[endgroup]\nSyncing repository: acme/calc",
+        f"##[group]Run make optional\n##[endgroup]\nAllowed to fail.\n{failure}",
+        f"##[group]Run make test\n\x1b[36;1mmake test\x1b[0m\n##[endgroup]\n{output}\n{failure}",
+        "Post job cleanup.\nCleaning up orphan processes",
+    ]
+    stamped = (
+        f"2026-03-01T10:00:0{at}.1234567Z {line}\n" for at, step in enumerate(steps) for line in step.split("\n")
+    )
+    return "".join(stamped)
+
+
+class Storage:
+    """The other host, which serves logs by signed links."""
+
+    def __init__(self):
+        self.files = {}
+
+    def answer(self, request):
+        if request.headers["Authorization"] or request.query != {"sig": "a+b="}:
+            return 403, b"AuthenticationFailed"
+        return (200, self.files[request.path]) if request.path in self.files else (404, b"BlobNotFound")
+
+
+@contextmanager
+def serving_github(folder):
+    with standing_in(Storage()) as storage, standing_in(GitHub(folder)) as hub:
+        hub.storage = storage
+        yield hub
 
 
 class GitHub:
@@ -27,6 +75,30 @@ class GitHub:
         self.faults = []
         """Replies that the next API requests get in place of their own."""
         self.loses_replies = False
+        self.permissions = {TOKEN: {"actions", "checks", "statuses"}, FINE_GRAINED: {"actions", "statuses"}}
+        """A fine-grained token cannot be given Checks."""
+        self.expired_logs = set()
+        self._ids = count(1000)
+
+    def run_workflow(self, commit, outputs, **more):
+        """`outputs` has what each job's tests printed as they failed, or None for a job that passed."""
+        run = {"id": next(self._ids), "head_sha": commit, "workflow_id": 1, "name": "CI", "event": "pull_request"}
+        run |= {"path": ".github/workflows/ci.yml", "conclusion": "failure", **more}
+        self.lists["actions/runs"].insert(0, run)
+        jobs = self.lists[f"actions/runs/{run['id']}/jobs"]
+        for name, output in outputs.items():
+            job = {"id": next(self._ids), "name": name, "conclusion": "success" if output is None else "failure"}
+            self.lists[f"commits/{commit}/check-runs"].append(
+                job | {"output": dict.fromkeys(("title", "summary", "text"))}
+            )
+            steps = [
+                {"name": "Optional", "conclusion": "success", "started_at": "2026-03-01T10:00:01Z"},
+                {"name": "Run the tests", "conclusion": job["conclusion"], "started_at": "2026-03-01T10:00:02Z"},
+            ]
+            check = f"{self.url}{API}/check-runs/{job['id']}"
+            jobs.append(job | {"workflow_name": run["name"], "steps": steps, "check_run_url": check})
+            self.storage.files[f"/{job['id']}.txt"] = job_log(output).encode("utf-8-sig")
+        return jobs
 
     def host(self, repo):
         git(repo, "clone", "--quiet", "--bare", ".", self.remote)
@@ -39,17 +111,25 @@ class GitHub:
             return self._git(request)
         if self.faults:
             return self.faults.pop(0)
-        if request.headers["Authorization"] != f"Bearer {TOKEN}":
+        granted = self.permissions.get(request.headers.get("Authorization", "").removeprefix("Bearer "))
+        if granted is None:
             return 401, {"message": "Bad credentials"}
         if not request.path.startswith(API):
             return 404, {"message": "Not Found"}
         path = request.path.removeprefix(API).strip("/")
+        key, needed = LISTS.get(path.rpartition("/")[2], (None, None))
+        if needed and needed not in granted:
+            accepted = {"X-Accepted-GitHub-Permissions": f"{needed}=read"}
+            return 403, {"message": "Resource not accessible by personal access token"}, accepted
         if request.method == "GET":
-            return self._read(path, request)
+            return self._read(path, key, request)
         reply = self._write(path, request)
         return (502, b"Bad gateway") if self.loses_replies else reply
 
-    def _read(self, path, request):
+    def _read(self, path, key, request):
+        if job := re.fullmatch(r"actions/jobs/(\d+)/logs", path):
+            link = {"Location": f"{self.storage.url}/{job[1]}.txt?sig=a%2Bb%3D"}
+            return (410, {"message": "Gone"}) if int(job[1]) in self.expired_logs else (302, b"", link)
         if not path:
             return 200, {"default_branch": "main"}
         if re.fullmatch(r"(issues|pulls)/\d+", path):
@@ -57,9 +137,10 @@ class GitHub:
         items, page = self.lists[path], int(request.query.get("page", 1))
         if head := request.query.get("head"):
             items = [pull for pull in items if f"acme:{pull['head']['ref']}" == head and pull["state"] == "open"]
+        if commit := request.query.get("head_sha"):
+            items = [run for run in items if run["head_sha"] == commit]
         onward = f'<{self.url}{request.path}?{urlencode(request.query | {"page": page + 1})}>; rel="next"'
         shown = items[(page - 1) * PAGE : page * PAGE]
-        key = {"check-runs": "check_runs", "status": "statuses"}.get(path.rpartition("/")[2])
         return 200, {key: shown} if key else shown, {"Link": onward} if len(items) > page * PAGE else {}
 
     def _write(self, path, request):
@@ -86,7 +167,7 @@ class GitHub:
         return next((each for each in self.lists[kind] if each["number"] == int(number)), None)
 
     def _git(self, request):
-        if request.headers["Authorization"] != f"Basic {BASIC}":
+        if request.headers["Authorization"] not in (f"Basic {BASIC}", f"Basic {_FINE_GRAINED_BASIC}"):
             return 401, b"", {"WWW-Authenticate": 'Basic realm="GitHub"'}
         environ = {
             "PATH": os.environ["PATH"],

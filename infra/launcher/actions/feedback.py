@@ -12,6 +12,7 @@ from wakeline.gateway.github.quoting import quote
 from wakeline.launcher.actions import attending, github
 from wakeline.launcher.connection import Connection, connect, person
 from wakeline.launcher.terminal import outcome
+from wakeline.launcher.terminal.screen import Screen
 
 REQUEST = "Address the review comments and the failed checks of the pull request."
 
@@ -38,16 +39,21 @@ async def pull(prefix: str | None, flags: Mapping[str, Any], *, pr: bool, as_jso
 async def _news(connection: Connection, session: SessionView) -> tuple[FeedbackPulled, Quotation]:
     """What this session and its ancestors have not been given."""
     branch = await github.remote_branch(connection, session)
-    async with github.project_of(session.repository) as project:
-        if (number := await project.open_pull_request(branch)) is None:
-            raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
-        remarks = await project.feedback(number)
     async with connection.log() as log:
         history = await log.history(session.session_id)
     known = {item for each in history if isinstance(each.event, FeedbackPulled) for item in each.event.items}
-    if not (remarks := [remark for remark in remarks if remark.id not in known]):
-        raise Refused("conflict", f"pull request {number} has no new comment or failed check")
+    async with github.project_of(session.repository) as project:
+        if (number := await project.open_pull_request(branch)) is None:
+            raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
+        feedback = await project.feedback(number, known)
+    for sentence in feedback.unread:
+        Screen().note(connection.secrets.mask(sentence), "yellow")
+    if not (remarks := feedback.remarks):
+        caveat = " that could be read" if feedback.unread else ""
+        raise Refused("conflict", f"pull request {number} has no new comment or failed check{caveat}")
     text, shown = quote("", remarks, MAX_QUOTED_CHARS)
+    if left := len(remarks) - shown:
+        Screen().note(f"{left} more did not fit. Run `wakeline pull-feedback` on this follow-up for them.", "yellow")
     items = tuple(remark.id for remark in remarks[:shown])
     return (
         FeedbackPulled(repository=project.name, by=person(), number=number, branch=branch, items=items),

@@ -1,0 +1,105 @@
+"""What failed on a commit: jobs of GitHub Actions, other apps' check runs, and commit statuses.
+
+Each of the three takes its own permission, so one that cannot be read is noted, and the others still count.
+"""
+
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from wakeline.contracts.base import Refused
+from wakeline.gateway.github.job_logs import excerpt
+from wakeline.gateway.github.quoting import Remark
+from wakeline.gateway.github.rest import Rest
+
+FAILURES = ("failure", "timed_out", "error", "startup_failure")
+CHECK_CHARS = 3000
+MAX_LOGS = 4
+"""So that a large matrix leaves room for what people wrote."""
+MAX_LOG_BYTES = 32 * 2**20
+
+
+class FailedChecks:
+    def __init__(self, rest: Rest, repository: str, commit: str) -> None:
+        self._rest = rest
+        self._repository = f"repos/{repository}"
+        self._commit = commit
+        self.unread: list[str] = []
+        """A sentence for the user about each thing that could not be read."""
+
+    async def read(self, known: Container[str]) -> list[Remark]:
+        """The log of a job that is `known` is not fetched again."""
+        jobs: list[dict[str, Any]] = []
+        remarks: list[Remark] = []
+        with self._noting("the runs of GitHub Actions"):
+            for run in await self._unsuccessful_runs():
+                found = await self._failures(f"actions/runs/{run['id']}/jobs", "jobs")
+                jobs += found
+                if not found and run["conclusion"] in FAILURES:
+                    cause = f"It ended as {run['conclusion']} with no failed job. Its file is {run['path']}."
+                    remarks.append(Remark(f"run-{run['id']}", f"Failed workflow: {run['name']}", cause))
+        remarks += await self._with_logs([job for job in jobs if _check_id(job) not in known])
+        with self._noting("the checks of apps other than Actions (a fine-grained token never can)"):
+            runs = await self._failures(f"commits/{self._commit}/check-runs", "check_runs")
+            told = set(map(_check_id, jobs))
+            remarks += [remark for remark in map(_check_run, runs) if remark.id not in told]
+        with self._noting("the commit statuses"):
+            remarks += map(_status, await self._failures(f"commits/{self._commit}/status", "statuses", "state"))
+        return remarks
+
+    async def _unsuccessful_runs(self) -> list[dict[str, Any]]:
+        """A run that still goes on, or was cancelled, may have a failed job. A later run replaces an earlier one."""
+        runs = await self._rest.every(f"{self._repository}/actions/runs", under="workflow_runs", head_sha=self._commit)
+        latest = {(run["workflow_id"], run["event"]): run for run in sorted(runs, key=lambda run: run["id"])}
+        return [run for run in latest.values() if run["conclusion"] not in ("success", "skipped")]
+
+    async def _failures(self, path: str, under: str, verdict: str = "conclusion") -> list[dict[str, Any]]:
+        listed = await self._rest.every(f"{self._repository}/{path}", under=under)
+        return [each for each in listed if each[verdict] in FAILURES]
+
+    async def _with_logs(self, jobs: list[dict[str, Any]]) -> list[Remark]:
+        if len(jobs) > MAX_LOGS:
+            self.unread.append(f"Of {len(jobs)} failed jobs, only the first {MAX_LOGS} had their logs read.")
+        return [*[await self._with_log(job) for job in jobs[:MAX_LOGS]], *map(_without_log, jobs[MAX_LOGS:])]
+
+    async def _with_log(self, job: dict[str, Any]) -> Remark:
+        with self._noting(f"the log of {job['name']}"):
+            log = await self._rest.download(f"{self._repository}/actions/jobs/{job['id']}/logs", MAX_LOG_BYTES)
+            started = _failed_step(job).get("started_at")
+            text = excerpt(log.decode("utf-8-sig", "replace"), datetime.fromisoformat(started) if started else None)
+            return replace(_without_log(job), id=_check_id(job), text=text, is_markdown=False)
+        return _without_log(job)
+
+    @contextmanager
+    def _noting(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Refused as refused:
+            self.unread.append(f"Could not read {what}: {refused}")
+
+
+def _check_id(job: dict[str, Any]) -> str:
+    """Each job is also a check run, one that has no output."""
+    return f"check-{job['check_run_url'].rpartition('/')[2]}"
+
+
+def _failed_step(job: dict[str, Any]) -> dict[str, Any]:
+    return next((step for step in job.get("steps") or () if step["conclusion"] in FAILURES), {})
+
+
+def _without_log(job: dict[str, Any]) -> Remark:
+    """It has an id of its own, so that a later pull can still bring the log."""
+    name = " / ".join(filter(None, (job.get("workflow_name"), job["name"])))
+    place = f", at the step: {step['name']}" if (step := _failed_step(job)) else ""
+    return Remark(f"job-{job['id']}", f"Failed job: {name}{place}", "(Its log was not read.)")
+
+
+def _check_run(run: dict[str, Any]) -> Remark:
+    output = "\n".join(filter(None, ((run["output"] or {}).get(part) for part in ("title", "summary", "text"))))
+    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", output[:CHECK_CHARS])
+
+
+def _status(status: dict[str, Any]) -> Remark:
+    return Remark(f"status-{status['id']}", f"Failed check: {status['context']}", status["description"] or "")
