@@ -15,6 +15,7 @@ from wakeline.contracts import (
     planner,
     reviewer,
     session,
+    telegram,
     workspace,
 )
 from wakeline.contracts.base import Event
@@ -33,6 +34,7 @@ _OWNERS = (
     integrity,
     board,
     github,
+    telegram,
 )
 EVENTS: dict[str, type[Event]] = {
     member.WIRE: member

@@ -38,15 +38,16 @@ async def create_once(
         return winner
 
 
+def session_id_of(key: str) -> str:
+    number = int(digest_of(key.encode()), 16)
+    return "".join(ID_ALPHABET[number >> shift & 31] for shift in range(0, 55, 5))
+
+
 def _ticket(key: str, target: str, body: Message) -> Ticket:
     if not re.fullmatch(KEY_PATTERN, key):
         raise Refused("invalid", "Idempotency-Key must be 1 to 255 printable ASCII characters")
-    number = int(digest_of(key.encode()), 16)
     request = "\n".join((key, target, body.model_dump_json(exclude_defaults=True)))
-    return Ticket(
-        session_id="".join(ID_ALPHABET[number >> shift & 31] for shift in range(0, 55, 5)),
-        cause=f"request:{digest_of(request.encode())}",
-    )
+    return Ticket(session_id=session_id_of(key), cause=f"request:{digest_of(request.encode())}")
 
 
 async def _earlier(log: Log, ticket: Ticket) -> Claimed | None:

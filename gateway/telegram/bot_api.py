@@ -8,6 +8,7 @@ from typing import Any
 import httpx
 
 from wakeline.gateway.telegram.cards import Card, pieces
+from wakeline.gateway.telegram.places import Place
 
 POLL_SECONDS = 30
 TRIES = 4
@@ -40,9 +41,11 @@ class BotApi:
             return update
         return None
 
-    async def send(self, chat: int, card: Card) -> int:
+    async def send(self, place: Place, card: Card) -> int:
         """Gives the id of the last message, which has the buttons."""
-        plain = {"chat_id": chat, "parse_mode": "HTML", "link_preview_options": {"is_disabled": True}}
+        plain = {"chat_id": place.chat, "parse_mode": "HTML", "link_preview_options": {"is_disabled": True}}
+        if place.topic is not None:
+            plain["message_thread_id"] = place.topic
         *leading, last = pieces(card.text)
         for piece in leading:
             await self.call("sendMessage", **plain, text=piece)

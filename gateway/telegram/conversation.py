@@ -12,10 +12,12 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.gateway.client import Client, Unreachable
 from wakeline.gateway.problems import reason_of
-from wakeline.gateway.telegram import cards
+from wakeline.gateway.telegram import cards, places
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import Button, Card
+from wakeline.gateway.telegram.places import Place
 from wakeline.gateway.telegram.settings import Telegram
+from wakeline.gateway.telegram.topics import Topics
 
 logger = logging.getLogger(__name__)
 
@@ -26,78 +28,88 @@ PROMPTS = {"reject": "What should change?", "answer": "What is your answer?", "s
 
 
 class Conversation:
-    def __init__(self, bot: BotApi, client: Client, settings: Telegram) -> None:
+    def __init__(self, bot: BotApi, client: Client, settings: Telegram, topics: Topics) -> None:
         self._bot = bot
         self._client = client
         self._settings = settings
-        self._awaiting: dict[tuple[int, int], Button] = {}
+        self._topics = topics
+        self._awaiting: dict[tuple[int, int | None], Button] = {}
         """The buttons that need words, by the chat and the message that asked for them."""
 
     async def hear(self, update: dict[str, Any]) -> None:
         press = update.get("callback_query")
         message = (press or update).get("message") or {}
-        user, chat = (press or message).get("from", {}).get("id", 0), message.get("chat", {}).get("id", 0)
-        if not self._settings.admits(user, chat):
-            logger.warning("ignored Telegram user %s in chat %s", user, chat)
+        user, place = (press or message).get("from", {}).get("id", 0), places.place_of(message)
+        if not self._settings.admits(user, place.chat):
+            logger.warning("ignored Telegram user %s in chat %s", user, place.chat)
             return
         try:
             if press:
                 # Telegram refuses this for a press that has waited long, and the press still counts.
                 with suppress(TelegramFailed):
                     await self._bot.call("answerCallbackQuery", callback_query_id=press["id"])
-                await self._press(chat, f"telegram:{user}", Button(*press.get("data", "").split(" ")), "")
-            else:
-                await self._read(chat, f"telegram:{user}", message)
+                await self._press(place, f"telegram:{user}", Button(*press.get("data", "").split(" ")), "")
+            elif not places.is_about_a_topic(message):
+                await self._read(place, f"telegram:{user}", message)
         except (Refused, Unreachable, ValidationError) as error:
-            await self._bot.send(chat, Card(f"That did not work: {reason_of(error)}"))
+            await self._bot.send(place, Card(f"That did not work: {reason_of(error)}"))
 
     async def gate_card(self, session_id: str, gate: GateOpened) -> Card:
         return cards.gate(session_id, gate, await self._client.blob_text(gate.diff.patch) if gate.diff else "")
 
-    async def _read(self, chat: int, by: str, message: dict[str, Any]) -> None:
+    async def _read(self, place: Place, by: str, message: dict[str, Any]) -> None:
         text = message.get("text", "").strip()
         first, *rest = text.split(maxsplit=1) or [""]
         command, words = first.partition("@")[0], "".join(rest)
-        key = f"telegram {chat} {message['message_id']} {message['date']}"
-        replied_to = message.get("reply_to_message", {}).get("message_id")
+        key = f"telegram {place.chat} {message['message_id']} {message['date']}"
+        replied_to = places.replied_to(message)
         if "forward_origin" in message:
             raise Refused("invalid", "a forwarded message is someone else's words; type your own")
-        if text and (button := self._awaiting.pop((chat, replied_to), None)):
-            await self._press(chat, by, button, text)
+        if text and (button := self._awaiting.pop((place.chat, replied_to), None)):
+            await self._press(place, by, button, text)
         elif command == "/run":
             order = api.NewSession(goal=words, repo=self._repo())
+            self._topics.expect(key, place)
             session = await self._client.start(order, key=key)
-            await self._bot.send(chat, cards.status(session))
+            await self._topics.choose(session.session_id, place)
+            await self._bot.send(place, cards.status(session))
         elif command == "/status":
             found = await self._client.sessions(limit=1, prefix=words[:100])
             if not found:
                 raise Refused("not_found", "there is no such session")
-            await self._show(chat, found[0].session_id)
+            await self._show(place, found[0].session_id)
         elif replied_to:
             raise Refused("conflict", "that message waits for no reply; press the button again")
         elif text and not text.startswith("/"):
+            self._topics.expect(key, place)
             asked = await self._client.ask(Ask(text=text, repo=self._settings.repo, by=by), key=key)
-            await self._bot.send(chat, Card(asked.reply, cards.status(asked.session).buttons if asked.session else ()))
+            if asked.session:
+                await self._topics.choose(asked.session.session_id, place)
+            await self._bot.send(place, Card(asked.reply, cards.status(asked.session).buttons if asked.session else ()))
         else:
-            await self._bot.send(chat, Card(HELP))
+            await self._bot.send(place, Card(HELP))
 
-    async def _press(self, chat: int, by: str, button: Button, words: str) -> None:
+    async def _press(self, place: Place, by: str, button: Button, words: str) -> None:
         session = await self._client.session(button.session_id)
         name = session.session_id
         gate = next((gate for gate in session.gates if cards.mark(gate) == button.gate), None)
         if button.gate and gate is None:
             raise Refused("conflict", "that button is out of date; /status shows what waits now")
         if button.verb == "status":
-            await self._show(chat, name)
+            await self._show(place, name)
         elif button.verb in PROMPTS and not words:
-            asked = await self._bot.send(chat, Card(f"{PROMPTS[button.verb]} Reply to this message.", wants_reply=True))
-            self._awaiting[chat, asked] = button
+            asked = await self._bot.send(
+                place, Card(f"{PROMPTS[button.verb]} Reply to this message.", wants_reply=True)
+            )
+            self._awaiting[place.chat, asked] = button
         else:
+            if button.verb == "resume":
+                await self._topics.choose(name, place)
             done = await self._act(session, gate, button.verb, words, by)
             if session.status == "running" or button.verb == "resume":
-                await self._bot.send(chat, Card(done))
+                await self._bot.send(place, Card(done))
             else:
-                await self._bot.send(chat, Card(f"{done} The session is not running.", (Button("resume", name),)))
+                await self._bot.send(place, Card(f"{done} The session is not running.", (Button("resume", name),)))
 
     async def _act(self, session: api.SessionView, gate: GateOpened | None, verb: str, words: str, by: str) -> str:
         client, name = self._client, session.session_id
@@ -122,11 +134,11 @@ class Conversation:
                 return "Resumed."
         raise Refused("invalid", "that is not one of this bot's buttons")
 
-    async def _show(self, chat: int, session_id: str) -> None:
+    async def _show(self, place: Place, session_id: str) -> None:
         session = await self._client.session(session_id)
-        await self._bot.send(chat, cards.status(session))
+        await self._bot.send(place, cards.status(session))
         for gate in session.gates:
-            await self._bot.send(chat, await self.gate_card(session_id, gate))
+            await self._bot.send(place, await self.gate_card(session_id, gate))
 
     def _repo(self) -> str:
         if self._settings.repo is None:

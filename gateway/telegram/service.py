@@ -15,7 +15,9 @@ from wakeline.gateway.client import Client
 from wakeline.gateway.telegram import cards
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.conversation import Conversation
+from wakeline.gateway.telegram.places import Place
 from wakeline.gateway.telegram.settings import Telegram
+from wakeline.gateway.telegram.topics import Topics
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +43,7 @@ async def serve_telegram(
         yield
         return
     async with BotApi.connect(settings.api_url, token) as api, Client.connect(gateway_url, gateway_token) as client:
-        bot = _Bot(api, client, settings, await log.head())
+        bot = _Bot(api, client, settings, Topics(log), await log.head())
         loops = [asyncio.create_task(_for_ever(step)) for step in (bot.listen, bot.announce)]
         try:
             yield
@@ -52,11 +54,12 @@ async def serve_telegram(
 
 
 class _Bot:
-    def __init__(self, api: BotApi, client: Client, settings: Telegram, after: int) -> None:
+    def __init__(self, api: BotApi, client: Client, settings: Telegram, topics: Topics, after: int) -> None:
         self._api = api
         self._client = client
         self._chats = settings.chats
-        self._conversation = Conversation(api, client, settings)
+        self._conversation = Conversation(api, client, settings, topics)
+        self._topics = topics
         self._after = after
 
     async def listen(self) -> None:
@@ -68,7 +71,8 @@ class _Bot:
             async for envelope in news:
                 self._after = envelope.seq
                 if card := await self._card(envelope):
-                    await self._tell_everyone(card)
+                    for chat in self._chats:
+                        await self._tell(await self._topics.place_of(envelope.session_id, chat), card)
 
     async def _card(self, envelope: Envelope) -> cards.Card | None:
         session = await self._client.session(envelope.session_id)
@@ -76,12 +80,14 @@ class _Bot:
             return cards.status(session)
         return await self._conversation.gate_card(session.session_id, gate) if gate in session.gates else None
 
-    async def _tell_everyone(self, card: cards.Card) -> None:
-        for chat in self._chats:
-            try:
-                await self._api.send(chat, card)
-            except TelegramFailed as error:
-                logger.warning("chat %s was not told: %s", chat, error)
+    async def _tell(self, place: Place, card: cards.Card) -> None:
+        try:
+            await self._api.send(place, card)
+        except TelegramFailed as error:
+            logger.warning("%s was not told: %s", place, error)
+            if place.topic is not None:
+                # The topic may have been closed or deleted.
+                await self._tell(Place(place.chat), card)
 
 
 async def _for_ever(step: Callable[[], Awaitable[None]]) -> None:

@@ -5,13 +5,14 @@ from tests.support.stand_ins import standing_in
 from tests.support.telegram import TOKEN, Telegram
 from wakeline.launcher.demo.scripted_model import call
 
-OWNER, STRANGER, GROUP = 11, 22, -33
+OWNER, STRANGER, GROUP, FORUM = 11, 22, -33, -44
 
 
 @pytest.fixture
-def chat(world, monkeypatch):
+def chat(world, monkeypatch, request):
     with standing_in(Telegram()) as chat:
-        world.configure(f'[telegram]\nallowed_users = [{OWNER}]\nrepo = "{world.project()}"\napi_url = "{chat.url}"')
+        who = f"allowed_users = [{OWNER}]\ngroup_chats = {getattr(request, 'param', [])}"
+        world.configure(f'[telegram]\n{who}\nrepo = "{world.project()}"\napi_url = "{chat.url}"')
         monkeypatch.setenv("TELEGRAM_BOT_TOKEN", TOKEN)
         yield chat
 
@@ -66,3 +67,39 @@ def test_a_session_is_driven_from_a_chat_by_its_owner_alone(world, chat):
     chat.press(OWNER, status, "Stop")
     chat.next_with(": failed")
     assert {message["chat_id"] for message in chat.sent} == {OWNER}
+
+
+@pytest.mark.parametrize("chat", [[FORUM]], indirect=True)
+def test_in_a_forum_a_session_stays_in_its_topic_across_a_restart_until_the_topic_is_deleted(world, chat):
+    crew = Crew({"T1": [call("ask_user", question="Tabs?"), write("NOTES.md", "x\n"), finish()]})
+    world.script(lambda asked: call("submit_route", intent="code") if "submit_route" in asked.tools else crew(asked))
+    up = world.spawn("up", "--port", "0")
+    up.stdout.readline()
+    notes, other = chat.create_topic(OWNER, FORUM), chat.create_topic(OWNER, FORUM)
+
+    chat.say(OWNER, "Write notes", chat=FORUM, topic=notes)
+    plan = chat.next_with("Approve", FORUM)
+    chat.say(OWNER, "What's the status?", chat=FORUM, topic=other)
+    status = chat.next_with("Waits for you")
+    reply(chat, plan, "Reject", "Think again.")
+    chat.next_with("Approve", FORUM)
+    up.terminate()
+    up.wait()
+
+    world.spawn("up", "--port", "0").stdout.readline()
+    (session,) = [line["session_id"] for line in world.cli("sessions", "--json").lines]
+    chat.say(OWNER, f"resume {session}")
+    chat.next_with("goes on")
+    chat.say(OWNER, "/status", chat=FORUM, topic=notes)
+    chat.press(OWNER, chat.next_with("Approve", FORUM), "Approve")
+    question = chat.next_with("Tabs?", FORUM)
+    in_forum = [message for message in chat.sent if message["chat_id"] == FORUM and message is not status]
+    assert (status["message_thread_id"], {each.get("message_thread_id") for each in in_forum}) == (other, {notes})
+
+    del chat.topics[notes]
+    in_private = next(each for each in chat.sent if each["text"] == question["text"] and each["chat_id"] == OWNER)
+    reply(chat, in_private, "Answer", "Spaces.")
+    final = chat.next_with("Approve", FORUM)
+    assert "message_thread_id" not in final
+    chat.say(OWNER, "/help", reply_to=final)
+    assert "message_thread_id" not in chat.next_with("waits for no reply", FORUM)

@@ -1,13 +1,19 @@
 import pytest
 
+from tests.gateway.moving.samples import OPENING
 from tests.support.stand_ins import standing_in
 from tests.support.telegram import TOKEN, Telegram, refusal
 from wakeline.contracts.base import Refused
+from wakeline.contracts.session import SessionForked, SessionStarted
+from wakeline.contracts.settings import Commands
 from wakeline.event_store.secrets import Secrets
+from wakeline.gateway.idempotency import session_id_of
 from wakeline.gateway.telegram import settings
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import Button, Card
+from wakeline.gateway.telegram.places import Place
 from wakeline.gateway.telegram.service import bot_token
+from wakeline.gateway.telegram.topics import Topics
 
 
 @pytest.fixture
@@ -20,7 +26,7 @@ async def test_a_long_message_arrives_whole_through_a_rate_limit_with_its_button
     text = "<b>&amp;</pre>\n" * 600 + "x" + "😀" * 5000
     telegram.faults = [refusal(429, "Too Many Requests", retry_after=0)]
     async with BotApi.connect(telegram.url, TOKEN) as bot:
-        await bot.send(1, Card(text, (Button("stop", "s1"),)))
+        await bot.send(Place(1), Card(text, (Button("stop", "s1"),)))
 
     assert "".join(message["text"] for message in telegram.sent) == text
     assert [message for message in telegram.sent if "reply_markup" in message] == telegram.sent[-1:]
@@ -55,3 +61,18 @@ def test_the_bot_is_off_with_an_empty_list_and_its_token_is_a_secret():
     assert Secrets.from_environment(environ).mask(f"/bot{TOKEN}/getMe") == "/bot[secret]/getMe"
     with pytest.raises(Refused, match="TELEGRAM_BOT_TOKEN"):
         bot_token(settings.Telegram(allowed_users=[1]), {})
+
+
+async def test_a_session_has_its_topic_before_it_is_stored_and_a_fork_inherits_it_in_that_chat_alone(log):
+    topics, session = Topics(log), session_id_of("key")
+    topics.expect("key", Place(-5, 7))
+    assert await topics.place_of(session, -5) == Place(-5, 7)
+
+    await log.append(session, "test", [SessionStarted(**OPENING, commands=Commands())])
+    await topics.choose(session, Place(-5, 7))
+    (started, _) = await log.history(session)
+    await log.append("fork", "test", [SessionForked(**OPENING, parent_id=session, at_id=started.id)])
+    assert [await Topics(log).place_of("fork", chat) for chat in (-5, 1)] == [Place(-5, 7), Place(1)]
+
+    await topics.choose("fork", Place(-5))
+    assert [await topics.place_of(each, -5) for each in (session, "fork")] == [Place(-5, 7), Place(-5)]
