@@ -1,6 +1,9 @@
 """Names, counts, money and outside text, as the dashboard and the terminal both write them."""
 
 import re
+from collections.abc import Iterable
+
+from wakeline.contracts.images import Image
 
 # Control characters other than tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,3 +24,8 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def with_image_names(text: str, images: Iterable[Image]) -> str:
+    """For a place that cannot show them."""
+    return "\n".join([text, *(f"[image: {image.name}]" for image in images)])

@@ -12,6 +12,7 @@ from wakeline.contracts.images import Image
 from wakeline.contracts.session import BaseMoved, MessageSent, SessionEnded, SessionForked, SessionStarted
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.gateway.moving.texts import storable
+from wakeline.gateway.wording import with_image_names
 
 NAME = "wakeline"
 
@@ -126,8 +127,7 @@ def _transcribe(draft: _Draft, envelope: Envelope) -> None:
 
 def _with_images(text: str, images: Sequence[Image]) -> dict[str, Any]:
     """ATIF's own image parts point to files beside the trajectory, and an export is one file."""
-    message = "\n".join([text, *(f"[image: {image.name}]" for image in images)])
-    return {"message": message, "extra": _listed(images) or None}
+    return {"message": with_image_names(text, images), "extra": _listed(images) or None}
 
 
 def _listed(images: Sequence[Image]) -> atif.Extra:

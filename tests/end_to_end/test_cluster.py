@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.cluster import NAMES, TOKEN, Cluster
 from tests.support.crew import Crew, bash, finish, write
+from tests.support.pictures import phone_photo
 from tests.support.waiting import until
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import PauseRequested, SeatTaken
@@ -75,7 +76,8 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     monkeypatch.setenv("WAKELINE_URL", first["gateway"].url)
     monkeypatch.setenv("WAKELINE_TOKEN", TOKEN)
     refuses_what_a_cluster_must(world, first["gateway"].url)
-    run = cluster.command("run", ["run", "Keep a ledger", "--repo", world.repo, "--yes"])
+    (photo := world.folder / "ledger.jpg").write_bytes(phone_photo())
+    run = cluster.command("run", ["run", "Keep a ledger", "--repo", world.repo, "--image", photo, "--yes"])
 
     until(lambda: first["workspace"].files("first"), 120)
     frozen = standing_by(cluster.start("workspace"))
@@ -111,6 +113,7 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     results = [each for each in world.data(session, "agent.tool_completed") if each["tool"] == "Bash"]
     assert [each["interrupted"] for each in results] == [True, True, False, False]
     assert len(world.asked("T1")) == len(coder)
+    assert [image["name"] for image in final["images"]] == ["ledger.jpg"]
     seats = Counter(each["service"] for each in world.data(session, "SEAT_TAKEN"))
     assert seats == dict.fromkeys(NAMES[:7], 1) | {"workspace": 3, "coder": 3}
     frozen_seat = [each for each in world.data(session, "SEAT_TAKEN") if each["service"] == "workspace"][1]

@@ -33,6 +33,7 @@ def test_images_of_the_goal_and_of_read_are_recorded_and_move_with_a_fork(world,
     assert {attached["digest"], read["digest"]} <= {line.get("blob") for line in world.cli("export", fork).lines}
     assert world.cli("verify").code == 0
     assert world.cli("status", fork, "--json").final["images"] == [attached]
+    assert "[image: photo.jpg]" in world.cli("replay", result.session).stdout
     goal = world.cli("export", fork, "--format", "atif").final["steps"][0]
     assert goal["extra"] == {"images": [attached]} and goal["message"].endswith("[image: photo.jpg]")
 

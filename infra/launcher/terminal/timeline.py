@@ -6,7 +6,7 @@ from wakeline.contracts import agent, coder, conductor, coordination, guardian, 
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.gateway.view import describe_call
-from wakeline.gateway.wording import spaced
+from wakeline.gateway.wording import spaced, with_image_names
 from wakeline.launcher.terminal.narration import CACHED, headline, steering_title
 from wakeline.launcher.terminal.screen import Screen, one_line
 
@@ -121,7 +121,8 @@ def _of_session(envelope: Envelope) -> Entry | None:
     name = f"Session {envelope.session_id}"
     match event := envelope.event:
         case session.SessionStarted():
-            return f"{name} starts on {event.repository.root}, {envelope.time:%Y-%m-%d} (times are UTC)", event.goal
+            goal = with_image_names(event.goal, event.images)
+            return f"{name} starts on {event.repository.root}, {envelope.time:%Y-%m-%d} (times are UTC)", goal
         case session.RunImported():
             return f"{name} is a run of {event.agent}, {envelope.time:%Y-%m-%d} (times are UTC)", event.goal
         case session.SessionForked():
