@@ -1,8 +1,11 @@
 import asyncio
+import threading
+from dataclasses import replace
 
 from textual.widgets import Input, Static
 
 from tests.support.crew import Crew, finish, write
+from tests.support.waiting import eventually
 from wakeline.contracts.worker import Choices
 from wakeline.launcher.chat.command import opened
 from wakeline.launcher.demo.scripted_model import call
@@ -12,7 +15,9 @@ MARKUP = "[red]Tabs[/] or [@click=app.quit]spaces[/]?"
 
 async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_leaving(world):
     world.project()
-    crew = Crew({"T1": [call("ask_user", question=MARKUP), write("a.md", "a\n"), finish()]})
+    hold = threading.Event()
+    question = replace(call("ask_user", question=MARKUP), thinking="[b]Wondering.", hold=hold)
+    crew = Crew({"T1": [question, write("a.md", "a\n"), finish()]})
     world.script(lambda asked: call("submit_route", intent="code") if "submit_route" in asked.tools else crew(asked))
     choices = Choices(profile="coding", gates=("plan",))
 
@@ -33,7 +38,10 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
         await say("Add [bold]more", until="/approve plan1")
         await pilot.press("tab")
         await say("/approve final1", until="Name an open gate: plan1")
-        await say("/approve", until=MARKUP)
+        await say("/approve", until="T1: started")
+        await eventually(lambda: "[b]Wondering." in app.export_screenshot())
+        hold.set()
+        await say("", until=MARKUP)
         await say("Spaces", until="is a follow-up")
         await say("Status?", until="1 of 1 tasks done")
         await say("Add an index", until="/approve plan2")
