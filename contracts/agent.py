@@ -1,21 +1,26 @@
 """The transcript of an agent, whichever service runs it. A model's context is a fold over these events."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId
 from wakeline.contracts.images import Image
+from wakeline.contracts.models import Role
 from wakeline.contracts.workspace import LeftOut, Snapshot
 
 MAX_REPLY_BYTES = 400_000
 
-Role = Literal["planner", "coder", "reviewer", "guardian", "memory"]
 AUXILIARY: tuple[Role, ...] = ("guardian", "memory")
 """Roles whose model calls never hold up a session."""
 Origin = Literal["task", "feedback", "person", "loop", "guardian"]
-FailureKind = Literal["outage", "setup", "context", "garbled"]
-"""`setup` is a refusal that asking again cannot mend. `garbled` is a reply that the provider itself could not parse."""
+FailureKind = Literal["outage", "setup", "context", "garbled", "interrupted", "refused"]
+"""`setup` is an error that asking again cannot mend. `garbled` is a reply that the provider itself could not parse.
+`interrupted` is a reply that stalled or broke off, and is asked for again. `refused` is the provider's no to the task.
+"""
+Option = Literal["summary", "binding", "reasoning", "effort", "cache", "limit", "usage"]
+"""A part of a request that a call can do without."""
 
 
 class AgentEvent(Event):
@@ -109,7 +114,11 @@ class ModelReplied(AgentEvent, wire="agent.model_replied"):
     usage: Usage
     cost_usd: float | None
     """None when the model has no known price, or the provider counted no tokens."""
+    assumed_usd: float = 0
+    """What counts against the limits in place of a cost that is not known."""
     seconds: float
+    declined: tuple[Option, ...] = ()
+    """The parts of the request that the server would not take, and that the call went without."""
 
 
 class ModelFailed(AgentEvent, wire="agent.model_failed"):
@@ -119,6 +128,19 @@ class ModelFailed(AgentEvent, wire="agent.model_failed"):
     model: str
     kind: FailureKind
     error: str
+    role: Role | None = None
+    usage: Usage | None = None
+    """Set when the call may have been billed."""
+    cost_usd: float | None = None
+    assumed_usd: float = 0
+    """What counts against the limits in place of a cost that is not known."""
+
+
+class ImagesWithheld(AgentEvent, wire="agent.images_withheld"):
+    """The agent's model cannot see, so it reads a note in place of each of these."""
+
+    model: str
+    images: tuple[Image, ...]
 
 
 class Thinking(AgentEvent, wire="agent.thinking"):
@@ -208,3 +230,18 @@ class ProfileAdopted(AgentEvent, wire="PROFILE_ADOPTED"):
     """Between two steps, an agent took up the session's new profile."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class Charge:
+    model: str
+    usage: Usage
+    cost_usd: float | None
+    assumed_usd: float
+
+
+def charge_of(event: Event) -> Charge | None:
+    """For a reply, and for a call that failed after it may have been billed."""
+    if isinstance(event, ModelReplied | ModelFailed) and event.usage is not None:
+        return Charge(event.model, event.usage, event.cost_usd, event.assumed_usd)
+    return None

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from wakeline.contracts.agent import Role
 from wakeline.contracts.base import Message, Token
+from wakeline.contracts.models import Role
 
 MAX_LIVE_CHARS = 2000
 FRAME_SECONDS = 0.25

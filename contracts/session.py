@@ -6,6 +6,7 @@ from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
 from wakeline.contracts.images import Image
+from wakeline.contracts.models import ModelTraits
 from wakeline.contracts.reviewer import Proof
 from wakeline.contracts.settings import Commands, Models, Profile, Settings
 
@@ -134,9 +135,11 @@ class ProfileChanged(Event, wire="PROFILE_CHANGED"):
     profile: Profile
     models: Models
     by: str
+    traits: dict[str, ModelTraits] = Field(default_factory=dict)
 
     def applied_to(self, settings: Settings) -> Settings:
-        return settings.model_copy(update={"profile_name": self.name, "profile": self.profile, "models": self.models})
+        changes = {"profile_name": self.name, "profile": self.profile, "models": self.models}
+        return settings.model_copy(update=changes | {"traits": settings.traits | self.traits})
 
 
 class SeatTaken(Event, wire="SEAT_TAKEN"):

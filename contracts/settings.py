@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wakeline.contracts.base import Message, Token
+from wakeline.contracts.models import DEFAULT_CONTEXT_WINDOW, Effort, ModelTraits, Role, is_claude
 
 EditMode = Literal["tools", "whole"]
 SandboxKind = Literal["local", "docker", "kubernetes", "none"]
@@ -42,6 +43,11 @@ class Models(Section):
         coders = self.coders or (self.default,)
         return self.coder(coders.index(coder) + 1) if coder in coders else coders[0]
 
+    @property
+    def in_use(self) -> list[str]:
+        named = (self.default, self.planner, *self.coders, self.guardian, self.memory)
+        return list(dict.fromkeys(filter(None, named)))
+
     def for_planner(self) -> str:
         return self.planner or self.default
 
@@ -63,6 +69,10 @@ class Price(Section):
     """Defaults to `input`."""
     cache_write: NonNegativeFloat | None = None
     """Defaults to `input`."""
+
+
+CEILING_PRICE = Price(input=20, output=100, cache_read=2, cache_write=25)
+"""What the limits take a model to cost when nobody has said. Few models cost as much."""
 
 
 class Limits(Section):
@@ -105,7 +115,7 @@ class Limits(Section):
     check_seconds: PositiveInt = 1800
     """The timeout of the test and lint commands, and the longest that an agent may ask for."""
     model_seconds: PositiveInt = 600
-    """The timeout of one model call."""
+    """How long a model may write nothing before its reply is asked for again."""
     outage_seconds: NonNegativeInt = 300
     """How long a failing provider is retried before the session waits for `resume`."""
     retention_days: NonNegativeInt = 7
@@ -165,6 +175,10 @@ class Settings(Message):
     profile: Profile = Field(default_factory=Profile)
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
+    traits: dict[str, ModelTraits] = Field(default_factory=dict)
+    """By model. Sessions that 0.1.0 recorded have none."""
+    effort: dict[Role, Effort] = Field(default_factory=dict)
+    """By role. It wins over a model's own."""
     limits: Limits = Field(default_factory=Limits)
     memory: Remembering | None = None
     """None when memory is off."""
@@ -186,6 +200,15 @@ class Settings(Message):
     """`--yes`: the plan, task and final gates pass by themselves."""
     attended: bool = False
     """Someone can answer a gate, so the session stays up and waits for them."""
+
+    def traits_of(self, model: str) -> ModelTraits:
+        window = self.context_windows.get(model, DEFAULT_CONTEXT_WINDOW)
+        return self.traits.get(model) or ModelTraits(context_window=window, marks_cache=is_claude(model))
+
+    def chosen_effort(self, model: str, role: Role) -> Effort | None:
+        """What the user has set. A role's choice is for the models that can follow it."""
+        traits = self.traits_of(model)
+        return self.effort.get(role, traits.effort) if traits.reasons or traits.effort else None
 
     @property
     def is_solo(self) -> bool:

@@ -23,6 +23,9 @@ class Secrets:
         in_urls += [password for value in environ.values() for password in _QUERY_PASSWORD.findall(value)]
         return cls(filter(_is_distinctive, (*named, *in_urls, *map(unquote, in_urls), *others)))
 
+    def add(self, values: Iterable[str]) -> None:
+        self.values = Secrets([*self.values, *filter(_is_distinctive, values)]).values
+
     def mask(self, text: str) -> str:
         for value in self.values:
             text = text.replace(value, self.replacement)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from wakeline.contracts.agent import ImagesWithheld
 from wakeline.contracts.images import Image
+from wakeline.contracts.settings import CEILING_PRICE
 
 # Control characters other than tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,3 +31,16 @@ def dollars(amount: float) -> str:
 def with_image_names(text: str, images: Iterable[Image]) -> str:
     """For a place that cannot show them."""
     return "\n".join([text, *(f"[image: {image.name}]" for image in images)])
+
+
+def ceiling_notice(who: str) -> str:
+    price = f"${CEILING_PRICE.input:g} in and ${CEILING_PRICE.output:g} out per million tokens"
+    return (
+        f"{who} has no listed price. Unless the provider reports a cost, that shows as unknown, and the limits on "
+        f"money count a ceiling of {price}. [prices] in your config.toml sets the real one."
+    )
+
+
+def withheld_notice(withheld: ImagesWithheld) -> str:
+    names = ", ".join(dict.fromkeys(image.name for image in withheld.images))
+    return f"{withheld.model} cannot see images, so it is not shown {names}. If it can, set `images = true` for it"

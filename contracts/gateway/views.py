@@ -54,6 +54,12 @@ class Spend(Message):
     """None once any call had no known price."""
     known_cost_usd: float = 0.0
     """The cost of the calls that had one."""
+    assumed_cost_usd: float = 0.0
+    """What the limits count for the others."""
+
+    @property
+    def counted_usd(self) -> float:
+        return self.known_cost_usd + self.assumed_cost_usd
 
 
 class TaskSummary(Message):
@@ -195,6 +201,8 @@ class SessionView(SessionSummary):
     budget: Budget | None = None
     """None for a run that another tool made. So is `edit_mode`."""
     edit_mode: EditMode | None = None
+    unpriced_models: tuple[str, ...] = ()
+    """The limits count their calls at a ceiling price, unless the provider reports a cost."""
     wip: dict[WipPhase, int] = Field(default_factory=dict)
     """The most tasks that may be in a phase at once."""
     coherence: CoherenceMeasured | None = None

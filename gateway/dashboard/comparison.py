@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 from wakeline.contracts import agent, session
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.gateway import SessionView, Spend
 from wakeline.gateway.dashboard.reel import Reel
 from wakeline.gateway.view import describe_call
+from wakeline.gateway.view.parts import evolve_spend
 
 
 class Edited(NamedTuple):
@@ -89,6 +91,5 @@ def _side(reel: Reel, first: int) -> Side:
             case agent.FileEdited():
                 added, removed, diffs = files.get(event.path, Edited())
                 files[event.path] = Edited(added + event.added, removed + event.removed, (*diffs, event.diff))
-    costs = [reply.cost_usd for reply in replies if reply.cost_usd is not None]
-    cost = sum(costs) if len(costs) == len(replies) else None
+    cost = reduce(evolve_spend, (each.event for each in reel.envelopes[first:]), Spend()).cost_usd
     return Side(reel.latest, len(replies), cost, sorted({reply.model for reply in replies}), messages, files, calls)

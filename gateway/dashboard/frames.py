@@ -132,8 +132,7 @@ def _costs(reel: Reel, position: int) -> list[tuple[str, float]]:
     """A fork counts only what it bought itself, as its view does."""
     owner = reel.envelopes[position].session_id
     costs: defaultdict[str, float] = defaultdict(float)
-    for lane in reel.lanes.values():
-        for each in reel.within(lane.marks.get("step", []), 0, position):
-            if (reply := reel.envelopes[each]).session_id == owner and reply.data["cost_usd"]:
-                costs[reply.data["model"]] += reply.data["cost_usd"]
+    for each in reel.within(reel.charges, 0, position):
+        if (call := reel.envelopes[each]).session_id == owner and call.data["cost_usd"]:
+            costs[call.data["model"]] += call.data["cost_usd"]
     return sorted(costs.items(), key=lambda cost: -cost[1])

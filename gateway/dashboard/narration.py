@@ -19,7 +19,7 @@ from wakeline.contracts import workspace as space
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.gateway.view import describe_call
-from wakeline.gateway.wording import counted, spaced
+from wakeline.gateway.wording import counted, spaced, withheld_notice
 
 Topic = Literal["session", "tasks", "tests", "reviews", "people", "guardian", "discoveries", "memory", "code", "steps"]
 Tone = Literal["", "good", "busy", "warn", "bad"]
@@ -86,6 +86,10 @@ def _session(event: Event) -> Told | None:
             )
         case session.ServiceFailed():
             return "bad", f"The {event.service} failed", event.error
+        case agent.ModelFailed(kind="interrupted"):
+            return "warn", f"{event.model} is asked again", event.error
+        case agent.ImagesWithheld():
+            return "warn", withheld_notice(event), ""
         case agent.ModelFailed():
             return "bad", f"{event.model} gave no reply", event.error
     return None

@@ -153,10 +153,12 @@ def _work(work: Work, envelope: Envelope) -> Work:
 
 def _effort(effort: Effort, envelope: Envelope) -> Effort:
     effort = replace(effort, last_seen=envelope.time)
+    if charge := agent.charge_of(envelope.event):
+        cost = None if effort.cost_usd is None or charge.cost_usd is None else effort.cost_usd + charge.cost_usd
+        effort = replace(effort, cost_usd=cost)
     match event := envelope.event:
         case agent.ModelReplied():
-            cost = None if effort.cost_usd is None or event.cost_usd is None else effort.cost_usd + event.cost_usd
-            return replace(effort, steps=effort.steps + 1, cost_usd=cost)
+            return replace(effort, steps=effort.steps + 1)
         case agent.ToolCompleted():
             return replace(effort, tool_uses=effort.tool_uses + 1, tool_errors=effort.tool_errors + event.is_error)
     return effort

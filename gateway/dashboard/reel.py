@@ -39,6 +39,8 @@ class Reel:
         """The positions of the marks other than steps."""
         self.costs: list[float] = []
         """What is known to be spent, after each event."""
+        self.charges: list[int] = []
+        """The positions of the calls that were billed."""
         self.own_from = 0
         """The position of the session's own first event."""
         self.changes: defaultdict[str | None, list[int]] = defaultdict(list)
@@ -61,6 +63,8 @@ class Reel:
             if position % KEYFRAME_EVERY == 0:
                 self._keyframes.append(self.latest)
             self.costs.append(self.latest.spend.known_cost_usd)
+            if agent.charge_of(envelope.event):
+                self.charges.append(position)
             self._index(position, envelope.event)
 
     def position_of(self, seq: int) -> int:

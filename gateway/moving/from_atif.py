@@ -12,6 +12,7 @@ from typing import Any, TypedDict, get_args
 from wakeline.contracts import agent, atif
 from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.models import Role
 from wakeline.contracts.session import MAX_GOAL_CHARS, RunImported
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.moving.files import Value, at, line_of
@@ -107,7 +108,7 @@ class _Transcript:
         self._subagents = list(trajectory.subagent_trajectories or ())
         self._model = (trajectory.agent.model_name or "unknown")[:MAX_NAME_CHARS]
         role: Any = (trajectory.agent.extra or {}).get("role")
-        self._role: agent.Role = role if role in get_args(agent.Role) else "coder"
+        self._role: Role = role if role in get_args(Role) else "coder"
         self._origin: agent.Origin = "task"
 
     def record(self) -> None:

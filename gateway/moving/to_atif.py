@@ -28,6 +28,8 @@ class _Draft:
     replied: int = 0
     """The index of the step that results belong to."""
     delegated: dict[str, str] = field(default_factory=dict)
+    failed: list[atif.Metrics] = field(default_factory=list)
+    """Calls that were billed and gave no step."""
 
     def add(self, envelope: Envelope, **fields: Any) -> None:
         if envelope.session_id != self.session_id:
@@ -40,6 +42,7 @@ class _Draft:
 
     def metrics(self) -> Iterator[atif.Metrics]:
         yield from (step.metrics for step in self.steps if step.metrics)
+        yield from self.failed
         for subagent in self.subagents:
             yield from subagent.metrics()
 
@@ -88,6 +91,8 @@ def _transcribe(draft: _Draft, envelope: Envelope) -> None:
             )
         case agent.ContextCompacted():
             draft.add(envelope, source="system", message=event.notes, extra={"compacted_before_step": event.keep_from})
+        case agent.ModelFailed(usage=agent.Usage() as usage) if envelope.session_id == draft.session_id:
+            draft.failed.append(_metrics(usage, event.cost_usd))
         case agent.ModelReplied():
             draft.replied = len(draft.steps)
             draft.add(
@@ -96,7 +101,7 @@ def _transcribe(draft: _Draft, envelope: Envelope) -> None:
                 model_name=event.model,
                 message=event.text,
                 tool_calls=tuple(map(_call, event.tool_calls)) or None,
-                metrics=_metrics(event),
+                metrics=_metrics(event.usage, event.cost_usd, seconds=event.seconds),
                 llm_call_count=1,
             )
         case SteeringAcknowledged(call=InjectedCall(tool=tool, input=arguments)):
@@ -147,13 +152,13 @@ def _call(call: agent.ToolCall) -> atif.Call:
         return atif.Call(tool_call_id=call.id, function_name=call.name, arguments={}, extra=unparsed)
 
 
-def _metrics(reply: agent.ModelReplied) -> atif.Metrics:
+def _metrics(usage: agent.Usage, cost_usd: float | None, **extra: float) -> atif.Metrics:
     return atif.Metrics(
-        prompt_tokens=reply.usage.input_tokens,
-        completion_tokens=reply.usage.output_tokens,
-        cached_tokens=reply.usage.cache_read_tokens,
-        cost_usd=reply.cost_usd,
-        extra={"cache_creation_input_tokens": reply.usage.cache_write_tokens, "seconds": reply.seconds},
+        prompt_tokens=usage.input_tokens,
+        completion_tokens=usage.output_tokens,
+        cached_tokens=usage.cache_read_tokens,
+        cost_usd=cost_usd,
+        extra={"cache_creation_input_tokens": usage.cache_write_tokens, **extra},
     )
 
 

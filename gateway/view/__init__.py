@@ -1,6 +1,6 @@
 """A session as people see it: a pure fold over its events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import TypeVar
 
@@ -8,12 +8,14 @@ from wakeline.contracts import agent, conductor, coordination, github
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, SessionSummary, SessionView, Spend
+from wakeline.contracts.models import ModelTraits
 from wakeline.contracts.oversight import Budget, Discovery
 from wakeline.contracts.session import (
     CancelRequested,
     Claim,
     PauseLifted,
     PauseRequested,
+    ProfileChanged,
     RunImported,
     SessionEnded,
     SessionForked,
@@ -193,10 +195,18 @@ def _settings(view: SessionView, event: Event) -> SessionView:
         case Claim(settings=settings):
             budget = _budget(settings.budget_usd or settings.limits.usd_per_session, view.spend)
             wip = {"coding": settings.limits.parallel_tasks} | settings.limits.wip
-            return changed(view, budget=budget, edit_mode=settings.edit_mode, wip=wip)
-        case agent.ModelReplied() if view.budget:
+            return changed(
+                view, budget=budget, edit_mode=settings.edit_mode, wip=wip, unpriced_models=_unpriced(settings.traits)
+            )
+        case ProfileChanged():
+            return changed(view, unpriced_models=_unpriced(event.traits))
+        case agent.ModelReplied() | agent.ModelFailed() if view.budget:
             return changed(view, budget=_budget(view.budget.limit_usd, view.spend))
     return view
+
+
+def _unpriced(traits: Mapping[str, ModelTraits]) -> tuple[str, ...]:
+    return tuple(model for model, its in traits.items() if not its.is_priced)
 
 
 def _published(view: SessionView, event: Event) -> SessionView:

@@ -94,4 +94,6 @@ def _task(task: TaskView, event: Event) -> TaskView:
             return changed(task, phase="cancelled", note=event.reason, duplicate_of=event.duplicate_of)
         case agent.ModelReplied():
             return changed(task, steps=task.steps + (event.role == "coder"), spend=evolve_spend(task.spend, event))
+        case agent.ModelFailed():
+            return changed(task, spend=evolve_spend(task.spend, event))
     return task

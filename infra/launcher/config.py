@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from wakeline.contracts.base import Refused, Token
 from wakeline.contracts.mcp import McpServer, ServerName
+from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.session import Repository
 from wakeline.contracts.settings import (
     DEFAULT_GATES,
@@ -36,6 +37,7 @@ from wakeline.gateway.problems import explain
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
 from wakeline.launcher.stdin import not_utf8
+from wakeline.services.kit.models.parameters import ModelParameters
 from wakeline.services.workspace.network.hosts import allow_list_problem
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 
@@ -74,6 +76,8 @@ class Config(Commands):
     models: ModelNames = Field(default_factory=ModelNames)
     prices: dict[str, Price] = Field(default_factory=dict)
     context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
+    parameters: dict[str, ModelParameters] = Field(default_factory=dict)
+    effort: dict[Role, Effort] = Field(default_factory=dict)
     limits: Limits = Field(default_factory=Limits)
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     profile: str = DEFAULT_PROFILE
@@ -222,6 +226,7 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         "github": Site,
         "telegram": Telegram,
         "prices": Price,
+        "parameters": ModelParameters,
         "profiles": Profile,
         "services": Companion,
         "analysers": Analyser,

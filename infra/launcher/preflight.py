@@ -14,8 +14,9 @@ from wakeline.contracts.worker import ChangeProfile, Choices, Order
 from wakeline.launcher import profiles
 from wakeline.launcher.config import Config, RepositoryFile, load_config, read_repository_file
 from wakeline.launcher.home import Home
-from wakeline.services.kit.litellm_import import import_litellm_meanwhile
-from wakeline.services.kit.llm import is_priced, model_problem
+from wakeline.launcher.model_wiring import with_traits
+from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
 from wakeline.services.workspace.git.checkout import absence, delivery_problem, git_problem, inspect_repository
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
@@ -56,8 +57,8 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         repeat=order.repeat or config.repeat,
         **_never_inherited(config, order),
     )
-    _check(settings, clustered=clustered)
-    return Opening(repository, config.commands(order.test), settings)
+    _check(settings, config, clustered=clustered)
+    return Opening(repository, config.commands(order.test), with_traits(settings, config))
 
 
 def prepare_resumption(
@@ -95,9 +96,10 @@ def prepare_resumption(
         repeat=choices.repeat or recorded.repeat,
         **_never_inherited(config, choices),
     )
-    if not winding_up:
-        _check(settings, clustered=clustered)
-    return settings
+    if winding_up:
+        return settings
+    _check(settings, config, clustered=clustered)
+    return with_traits(settings, config)
 
 
 def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clustered: bool) -> ProfileChanged:
@@ -107,8 +109,9 @@ def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clus
         raise Refused("conflict", f"a running session cannot leave the {recorded.edit_mode} edit mode")
     models = _models_under(profile, recorded, config)
     changed = ProfileChanged(name=request.profile, profile=profile, models=models, by=request.by)
-    _check(changed.applied_to(recorded), clustered=clustered)
-    return changed
+    settings = changed.applied_to(recorded)
+    _check(settings, config, clustered=clustered)
+    return changed.model_copy(update={"traits": with_traits(settings, config).traits})
 
 
 def _never_inherited(config: Config, choices: Choices) -> dict[str, Any]:
@@ -116,6 +119,7 @@ def _never_inherited(config: Config, choices: Choices) -> dict[str, Any]:
     return {
         "prices": config.prices,
         "context_windows": config.context_windows,
+        "effort": config.effort,
         "limits": config.limits,
         "memory": config.memory.for_a_session(),
         "containers": config.containers,
@@ -152,11 +156,6 @@ def _models_under(profile: Profile, recorded: Settings, config: Config) -> Model
     return config.chosen_models(profile.model) if profile.model or was_a_profiles else recorded.models
 
 
-def models_in_use(models: Models) -> list[str]:
-    named = (models.default, models.planner, *models.coders, models.guardian, models.memory)
-    return list(dict.fromkeys(filter(None, named)))
-
-
 def not_sent() -> Refused:
     return Refused("invalid", "a cluster sees no checkout, so a repository must be sent to it, as `wakeline run` does")
 
@@ -178,17 +177,15 @@ def _place(
     return config.sandbox, None
 
 
-def _check(settings: Settings, *, clustered: bool) -> None:
+def _check(settings: Settings, config: Config, *, clustered: bool) -> None:
     if settings.edit_mode == "whole" and not settings.profile.allows("Write"):
         raise Refused("setup", f"the whole edit mode needs Write, which the profile {settings.profile_name} leaves out")
     if settings.sandbox != "remote":
         _require(git_problem() or sandbox_problem(Confinement(settings.sandbox, settings.limits, settings.containers)))
-    for model in models_in_use(settings.models):
-        if not clustered:
-            _require(model_problem(model))
-        if settings.budget_usd and not is_priced(model, settings):
-            raise Refused("setup", f'--budget needs a price for {model}: add [prices."{model}"] to your config.toml')
-    if not clustered:
+    endpoints = [] if clustered else [Endpoint.of(model, config.parameters) for model in settings.models.in_use]
+    for endpoint in endpoints:
+        _require(endpoint.problem())
+    if any(endpoint.api != "ollama" for endpoint in endpoints):
         import_litellm_meanwhile()
 
 

@@ -25,6 +25,7 @@ from wakeline.launcher.claiming import SOURCE, Claimant, new_worker_name
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.memory_wiring import announce_download, keeper_for
+from wakeline.launcher.model_wiring import masked_parameters
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
@@ -120,7 +121,8 @@ class Worker:
     async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
         try:
             with self.telemetry.watching(lease.name, [service.name for service in services]) as onlooker:
-                await run_session(self._log, lease, services, onlooker=onlooker)
+                parameters = masked_parameters(load_config(self._home), self._log.secrets)
+                await run_session(self._log, lease, services, onlooker=onlooker, parameters=parameters)
         except (LogLost, Unavailable) as error:
             logger.exception("session %s lost the store", lease.name)
             return f"The session stopped because it could not be recorded: {error}"

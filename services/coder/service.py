@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import assert_never
 
-from wakeline.contracts.agent import UserMessage
+from wakeline.contracts.agent import ModelFailed, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.mcp import TOOLS_MISSING, McpServer
@@ -24,7 +24,6 @@ from wakeline.services.coder.decisions import (
 )
 from wakeline.services.coder.mcp.toolbox import Offer, Toolbox
 from wakeline.services.coder.state import Job, State
-from wakeline.services.kit import llm
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.crew import AskMemory, CallModel
@@ -58,15 +57,17 @@ class _Coder:
         open_calls = filter(None, (agent.open_call for agent in crew.agents.values()))
         self.toolbox = Toolbox(servers(), environ, context.log, begun=open_calls)
         self._context = context
-        self._harness = Harness(context.log, Path(__file__).parent / "prompts")
-        self._longest_call = llm.longest_call(crew.session.settings.limits)
-        self._deadlines: dict[str | None, float] = {}
-        """By task, when the model call that is under way becomes overdue."""
+        self._harness = Harness(context, Path(__file__).parent / "prompts")
+        limits = crew.session.settings.limits
+        self._longest_silence = limits.outage_seconds + limits.model_seconds
+        self._deadlines: dict[str, float] = {}
+        """By agent, when its model will have written nothing for too long, over all the tries at one reply."""
 
     def alive(self) -> list[str]:
-        now = time.monotonic()
-        working = (job for job in self._context.state().jobs.values() if job.working)
-        return [job.agent_id for job in working if now <= self._deadlines.get(job.assigned.task_id, now)]
+        now, state = time.monotonic(), self._context.state()
+        waiting = (state.crew.agents[agent_id] for agent_id, deadline in self._deadlines.items() if deadline < now)
+        overdue = {agent.start.parent_id or agent.id for agent in waiting if agent.request}
+        return [job.agent_id for job in state.jobs.values() if job.working and job.agent_id not in overdue]
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         state = self._context.state()
@@ -98,11 +99,18 @@ class _Coder:
                 assert_never(effect)
 
     async def _call_model(self, agent: Agent) -> list[Event]:
-        self._deadlines[agent.start.task_id] = time.monotonic() + self._longest_call
+        def put_off() -> None:
+            self._deadlines[agent.id] = time.monotonic() + self._longest_silence
+
+        if agent.id not in self._deadlines:
+            put_off()
+        events: list[Event] = []
         try:
-            return await self._harness.call_model(self._context.state().crew.session, agent)
+            events = await self._harness.call_model(self._context.state().crew.session, agent, put_off)
+            return events
         finally:
-            self._deadlines.pop(agent.start.task_id, None)
+            if not any(isinstance(event, ModelFailed) and event.kind == "interrupted" for event in events):
+                self._deadlines.pop(agent.id, None)
 
     async def _start(self, state: State, job: Job) -> list[Event]:
         offer = await self.toolbox.offer()
@@ -138,7 +146,7 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
     # A failing test often names only itself, and its imports lead to the code.
     tests = await tree.texts(filter(is_test, whole.candidates(paths, clues)), whole=True)
     ranked = whole.candidates(paths, [*clues, *tests.values()])
-    window = await llm.context_window(job.assigned.model, session.settings) * CHARS_PER_TOKEN
+    window = session.settings.traits_of(job.assigned.model).context_window * CHARS_PER_TOKEN
     room = min(window // 3, MAX_WHOLE_CHARS)
     shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.wanted, room)
     if too_large := whole.unshown(ranked, shown, session.wanted):

@@ -27,7 +27,7 @@ SILENT_TICKS = 4
 
 @asynccontextmanager
 async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = Harness(context.log, Path(__file__).parent / "prompts")
+    harness = Harness(context, Path(__file__).parent / "prompts")
     tick_seconds = context.state().crew.session.settings.limits.heartbeat_seconds / TICKS_PER_BEAT
     ear = _Ear()
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
-from wakeline.contracts.agent import ModelReplied
+from wakeline.contracts.agent import ModelReplied, charge_of
+from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import SessionForked
@@ -22,6 +23,8 @@ _PEOPLE = ("gateway", "worker", "person")
 @dataclass(frozen=True)
 class Use:
     usd: float = 0
+    assumed_usd: float = 0
+    """The part of `usd` that stands in for costs that are not known."""
     tokens: int = 0
     steps: int = 0
     seconds: float = 0
@@ -33,13 +36,15 @@ class Excess:
     measure: Measure
     used: float
     limit: float
+    is_assumed: bool = False
 
     @property
     def reason(self) -> str:
         who, key = (self.task_id, "task") if self.task_id else ("The session", "session")
+        spent = f"spent {'an assumed ' if self.is_assumed else ''}${self.used:.4f}"
         if self.measure == "usd" and not self.task_id:
-            return f"{who} has spent ${self.used:.4f} of its ${self.limit:g}. `resume --budget USD` sets a new total."
-        used = f"spent ${self.used:.4f}" if self.measure == "usd" else f"used {self.used:,.0f} {self.measure}"
+            return f"{who} has {spent} of its ${self.limit:g}. `resume --budget USD` sets a new total."
+        used = spent if self.measure == "usd" else f"used {self.used:,.0f} {self.measure}"
         return (
             f"{who} has {used}, and limits.{self.measure}_per_{key} is {self.limit:,g}. `resume` allows as much again."
         )
@@ -77,7 +82,11 @@ class Meter:
             ("steps", use.steps, limits.steps_per_task if scope else limits.steps_per_session),
             ("seconds", use.seconds, limits.seconds_per_task if scope else limits.seconds_per_session),
         )
-        return [Excess(scope, measure, used, limit) for measure, used, limit in measured if used >= limit]
+        return [
+            Excess(scope, measure, used, limit, use.assumed_usd > 0)
+            for measure, used, limit in measured
+            if used >= limit
+        ]
 
 
 def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
@@ -91,15 +100,18 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
         use = Use() if scope and isinstance(event, TaskCreated) else meter.of(scope)
         if scope in clocks and not (scope and isinstance(event, TaskAssigned)):
             use = replace(use, seconds=use.seconds + max((envelope.time - clocks[scope]).total_seconds(), 0))
-        uses[scope] = _plus(use, event, scope) if isinstance(event, ModelReplied) else use
+        uses[scope] = _plus(use, event, scope)
         clocks[scope] = envelope.time
     return Meter(uses, clocks)
 
 
-def _plus(use: Use, reply: ModelReplied, scope: Scope) -> Use:
+def _plus(use: Use, event: Event, scope: Scope) -> Use:
+    if (charge := charge_of(event)) is None:
+        return use
     return replace(
         use,
-        usd=use.usd + (reply.cost_usd or 0),
-        tokens=use.tokens + reply.usage.input_tokens + reply.usage.output_tokens,
-        steps=use.steps + (scope is None or reply.role == "coder"),
+        usd=use.usd + (charge.cost_usd or 0) + charge.assumed_usd,
+        assumed_usd=use.assumed_usd + charge.assumed_usd,
+        tokens=use.tokens + charge.usage.input_tokens + charge.usage.output_tokens,
+        steps=use.steps + (isinstance(event, ModelReplied) and (scope is None or event.role == "coder")),
     )

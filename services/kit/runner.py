@@ -15,6 +15,7 @@ from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Lease
 from wakeline.event_store.client import Log, seat_lease
 from wakeline.services.kit.decider import Effect, State
+from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.service import Context, Perform, Service
 
 logger = logging.getLogger(__name__)
@@ -45,13 +46,14 @@ async def run_session(
     services: Sequence[Service[Any, Any]],
     seat: Seat | None = None,
     onlooker: Onlooker | None = None,
+    parameters: Parameters | None = None,
 ) -> None:
     """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
     session = _Session(log, lease, seat)
     history = await log.history(session.id)
     cause: BaseException | None = None
     try:
-        await _run(session, [_Runner(session, service) for service in services], history, onlooker)
+        await _run(session, [_Runner(session, service, parameters or {}) for service in services], history, onlooker)
     except* LogLost as lost:
         cause = _first(lost)
     except* Unavailable as silent:
@@ -181,9 +183,9 @@ class _Session:
 
 
 class _Runner(Generic[State, Effect]):
-    def __init__(self, session: _Session, service: Service[State, Effect]) -> None:
+    def __init__(self, session: _Session, service: Service[State, Effect], parameters: Parameters) -> None:
         self.service = service
-        self.context = Context(session.id, session.log, lambda: self._state, self._record)
+        self.context = Context(session.id, session.log, lambda: self._state, self._record, parameters)
         self._session = session
         self._state = service.decider.initial
         self.running: dict[Effect, asyncio.Task[None]] = {}

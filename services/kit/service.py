@@ -9,6 +9,7 @@ from typing import Generic
 from wakeline.contracts.base import Event, Reply, Request
 from wakeline.event_store.client import Log
 from wakeline.services.kit.decider import Decider, Effect, State
+from wakeline.services.kit.models.parameters import Parameters
 
 ASK_AGAIN_SECONDS = (3, 6, 12, 24, 48, None)
 
@@ -26,6 +27,8 @@ class Context(Generic[State]):
     """The fold so far."""
     record: Callable[[Sequence[Event]], Awaitable[None]]
     """Stores news from an effect that is still running."""
+    parameters: Parameters = field(default_factory=dict)
+    """How this process reaches each model."""
     vouchers: list[Callable[[], Sequence[str]]] = field(default_factory=list)
     """Each names agents that are alive, for the service's heartbeat."""
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
+from wakeline.contracts.agent import ToolCompleted
 from wakeline.contracts.conductor import CommandsAdopted, GateAnswered, GateOpened, GateWithdrawn
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
@@ -20,7 +21,7 @@ from wakeline.contracts.session import (
     SessionStarted,
 )
 from wakeline.contracts.settings import Commands, Settings
-from wakeline.contracts.workspace import FilesEdited
+from wakeline.contracts.workspace import ChecksCompleted, FilesEdited
 from wakeline.services.kit.budget import Meter, evolve_meter
 from wakeline.services.kit.steering import Steerings, evolve_steerings
 
@@ -42,6 +43,8 @@ class Session:
     swaps: int = 0
     """How often the profile has changed."""
     cancelled_by: str | None = None
+    slowest_seconds: float = 0
+    """Of the checks and the agents' commands so far."""
     meter: Meter = field(default_factory=Meter)
     steerings: Steerings = field(default_factory=Steerings)
 
@@ -150,6 +153,11 @@ def _evolve(session: Session, envelope: Envelope) -> Session:
             return _told(session, MessageSent(task_id=event.task_id, text=text, by=event.by))
         case MessageSent():
             return _told(session, event)
+        case ChecksCompleted():
+            seconds = sum(result.seconds for result in (event.test, event.lint) if result)
+            return replace(session, slowest_seconds=max(session.slowest_seconds, seconds))
+        case ToolCompleted() if event.seconds > session.slowest_seconds:
+            return replace(session, slowest_seconds=event.seconds)
         case CancelRequested(task_id=None):
             return replace(session, cancelled_by=event.by)
         case _:

@@ -56,7 +56,7 @@ class _Learner:
         self._keeper = keeper
         self._aide = aide
         self._codebase = codebase
-        self._harness = Harness(context.log, Path(__file__).parent / "prompts")
+        self._harness = Harness(context, Path(__file__).parent / "prompts")
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         state = self._context.state()

@@ -25,7 +25,7 @@ RESEARCH_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_answer")
 
 @asynccontextmanager
 async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = Harness(context.log, Path(__file__).parent / "prompts")
+    harness = Harness(context, Path(__file__).parent / "prompts")
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()

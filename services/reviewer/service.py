@@ -28,7 +28,7 @@ Asked = JudgementRequested | FinalJudgementRequested
 
 @asynccontextmanager
 async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = Harness(context.log, Path(__file__).parent / "prompts")
+    harness = Harness(context, Path(__file__).parent / "prompts")
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()

@@ -51,6 +51,6 @@ def test_a_reply_is_on_the_feed_and_the_terminal_before_it_ends_masked_and_is_no
     assert printed[-1]["outcome"] == "verified"
     assert API_KEY[:8] not in json.dumps(frames) + shown.decode(errors="replace")
     stored = world.events(printed[-1]["session_id"])
-    assert [frame for frame in frames if frame["type"] != "live"] == stored
+    assert [frame for frame in frames if frame["type"] != "live" and frame["session_id"] != "system"] == stored
     assert all("seq" in line for line in printed[:-1])
     assert [each["data"]["text"] for each in stored if each["type"] == "agent.message"] == ["Before [secret] after."]

@@ -123,9 +123,6 @@ def test_a_budget_stops_the_session_and_a_larger_one_continues_it(world):
     costly = Answer(calls=bash("ls").calls, usage={"prompt_tokens": 1000, "completion_tokens": 250_000})
     crew = Crew({"T1": [costly, NOTES]})
 
-    unpriced = world.run(crew, "--budget", "1", "--model", "openai/unheard-of")
-    assert (unpriced.code, world.model.requests) == (2, []) and "price" in unpriced.stderr
-
     result = world.run(crew, "--test", "true", "--budget", "1")
     assert (result.ending, result.final["cause"], len(world.asked("T1"))) == ((3, "waiting"), "budget", 1)
     assert (world.cli("resume", "--yes").code, len(world.asked("T1"))) == (3, 1)

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from wakeline.launcher import actions
 from wakeline.launcher.garbage_collector import collect_less_often
-from wakeline.services.kit.litellm_import import import_litellm
+from wakeline.services.kit.models.litellm_import import import_litellm
 
 collect_less_often()
 for name in ("cli", "worker", "cluster.process", "hosting.hosted"):

@@ -4,7 +4,7 @@ SELECT seq, time, session_id, unnest(from_json(data, '{
         "input_tokens": "BIGINT", "output_tokens": "BIGINT",
         "cache_read_tokens": "BIGINT", "cache_write_tokens": "BIGINT"
     },
-    "cost_usd": "DOUBLE", "seconds": "DOUBLE", "cut_off": "BOOLEAN"
-}'), recursive := true)
+    "cost_usd": "DOUBLE", "seconds": "DOUBLE", "cut_off": "BOOLEAN", "assumed_usd": "DOUBLE"
+}'), recursive := true), data ->> 'kind' AS failure
 FROM batch
-WHERE type = 'agent.model_replied'
+WHERE type = 'agent.model_replied' OR (type = 'agent.model_failed' AND (data ->> 'usage') IS NOT NULL)

@@ -5,7 +5,7 @@ from typing import get_args
 from pydantic import BaseModel, Field
 from starlette.responses import Response
 
-from wakeline.contracts.agent import FileEdited, ModelFailed
+from wakeline.contracts.agent import FileEdited, ImagesWithheld, ModelFailed
 from wakeline.contracts.base import Token
 from wakeline.contracts.catalogue import EVENTS
 from wakeline.contracts.gateway import Seq
@@ -18,7 +18,12 @@ LINES = 80
 READ_EVENTS = 400
 READS = 12
 """A search gives what it has after this many, and offers to go on."""
-WITHOUT_STEPS = (*(wire for wire in EVENTS if not wire.startswith("agent.")), FileEdited.WIRE, ModelFailed.WIRE)
+WITHOUT_STEPS = (
+    *(wire for wire in EVENTS if not wire.startswith("agent.")),
+    FileEdited.WIRE,
+    ModelFailed.WIRE,
+    ImagesWithheld.WIRE,
+)
 
 
 class Filters(BaseModel):

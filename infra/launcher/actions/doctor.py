@@ -1,21 +1,19 @@
 """Checks the machine, the config and the models, and says how to mend what is wrong."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Unreachable
+from wakeline.launcher.actions.doctor_models import examine_models
 from wakeline.launcher.actions.doctor_repo import Finding, examine
 from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting import nats_server
 from wakeline.launcher.memory_wiring import announce_download, memory_cache
-from wakeline.launcher.preflight import models_in_use
 from wakeline.launcher.terminal.screen import Screen
-from wakeline.services.kit.llm import model_problem
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.network.hosts import allow_list_problem
@@ -25,9 +23,9 @@ OUTPUT_LINES = 30
 EMBEDDER_SECONDS = 30
 
 
-async def doctor(repo: Path | None) -> int:
+async def doctor(repo: Path | None, *, call_models: bool) -> int:
     machine = [Finding("git", git_problem()), _sandbox(), *await _hosting()]
-    findings = [*machine, *_config()]
+    findings = [*machine, *await _config(call_models)]
     for finding in findings:
         _show(finding)
     for finding in await _embedder():
@@ -96,20 +94,17 @@ async def _embedder() -> list[Finding]:
     return [Finding(f"embedder {embedder.model}", advice=f"{cause}. Until it works, search goes by keywords.")]
 
 
-def _config() -> Iterator[Finding]:
+async def _config(call_models: bool) -> list[Finding]:
     home = Home.from_environment()
     try:
         config = load_config(home)
     except Refused as refused:
-        yield Finding("config", refused.detail)
-        return
+        return [Finding("config", refused.detail)]
     try:
-        models = config.chosen_models(None)
+        config.chosen_models(None)
     except Refused:
         where = f"in {home.config}" if home.config.exists() else "in the config that `wakeline init` writes"
-        yield Finding("model", f"none is chosen; set `default` under [models] {where}, or give each run --model")
-        return
+        return [Finding("model", f"none is chosen; set `default` under [models] {where}, or give each run --model")]
     source = home.config if home.config.exists() else "variables only"
-    yield Finding(f"config ({source})", allow_list_problem(config.allowed_hosts))
-    for model in models_in_use(models):
-        yield Finding(f"model {model}", model_problem(model))
+    models = await examine_models(config, Secrets.from_environment(os.environ), calling=call_models)
+    return [Finding(f"config ({source})", allow_list_problem(config.allowed_hosts)), *models]

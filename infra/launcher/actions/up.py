@@ -16,7 +16,7 @@ from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.worker import Worker
-from wakeline.services.kit.litellm_import import import_litellm
+from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.memory.librarian.service import serve_librarian
 
 

@@ -24,11 +24,14 @@ def doctor(
         Path | None,
         typer.Option(metavar="DIR", help="Also run this repository's set-up, services and tests in the sandbox."),
     ] = None,
+    models: Annotated[
+        bool, typer.Option("--models", help="Also make one tiny tool call to each configured model, which is billed.")
+    ] = False,
 ) -> None:
     """Check the set-up, and say how to fix what is missing."""
     from wakeline.launcher.actions import doctor
 
-    execute(doctor.doctor(repo))
+    execute(doctor.doctor(repo, call_models=models))
 
 
 @commands.command()

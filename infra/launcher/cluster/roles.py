@@ -22,11 +22,12 @@ from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.claiming import Claimant, new_worker_name
 from wakeline.launcher.cluster.probes import Probes
 from wakeline.launcher.cluster.seats import Seats
-from wakeline.launcher.config import load_config
+from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.connection import given_token
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.memory_wiring import keeper_for
+from wakeline.launcher.model_wiring import masked_parameters
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import coder_service
@@ -73,12 +74,12 @@ def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metr
             own = _own_sandbox(flags, home)
             return partial(_workspace, telemetry, home, own, flags.label or load_config(home).label)
         case "coder":
-            servers = load_config(home).mcp
-            coder = coder_service(lambda: servers, os.environ)
-            return partial(_seated, telemetry, service=coder, wants=_is_the_clusters, calls_models=True)
+            config = load_config(home)
+            coder = coder_service(lambda: config.mcp, os.environ)
+            return partial(_seated, telemetry, service=coder, wants=_is_the_clusters, models=config)
         case "memory":
             return partial(_memory, telemetry, home)
-    return partial(_seated, telemetry, service=CREW[flags.name], wants=_is_the_clusters, calls_models=True)
+    return partial(_seated, telemetry, service=CREW[flags.name], wants=_is_the_clusters, models=load_config(home))
 
 
 @asynccontextmanager
@@ -134,7 +135,7 @@ async def _memory(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[N
 
     async with (
         keeper_for(log, home) as keeper,
-        _seated(telemetry, log, memory_service(keeper), wants, calls_models=True),
+        _seated(telemetry, log, memory_service(keeper), wants, models=load_config(home)),
         serve_librarian(keeper, CLUSTER, SHARED_LIBRARIAN),
     ):
         yield
@@ -146,9 +147,11 @@ def _seated(
     service: Service[Any, Any],
     wants: Callable[[Claim], bool],
     *,
-    calls_models: bool = False,
+    models: Config | None = None,
 ) -> AbstractAsyncContextManager[None]:
-    return Seats(log, new_worker_name(), service, wants, telemetry, calls_models=calls_models).serving()
+    """`models` is for a service that calls them."""
+    parameters = masked_parameters(models, log.secrets) if models else None
+    return Seats(log, new_worker_name(), service, wants, telemetry, parameters=parameters).serving()
 
 
 def _is_the_clusters(claim: Claim) -> bool:

@@ -27,6 +27,7 @@ from wakeline.launcher.claiming import SOURCE
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.decisions import CallServer
 from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.runner import LogLost, Seat, run_session
 from wakeline.services.kit.service import Service
 from wakeline.services.workspace.decisions import Call
@@ -64,7 +65,7 @@ class Seats:
         wants: Callable[[Claim], bool],
         telemetry: Telemetry,
         *,
-        calls_models: bool,
+        parameters: Parameters | None,
     ) -> None:
         self.held: set[str] = set()
         self._log = log
@@ -72,7 +73,8 @@ class Seats:
         self._service = service
         self._wants = wants
         self._telemetry = telemetry
-        self._calls_models = calls_models
+        self._parameters = parameters
+        """None for a service that calls no model."""
         self._sessions: dict[str, _Unended] = {}
         self._draining = asyncio.Event()
         self._news = asyncio.Event()
@@ -132,7 +134,7 @@ class Seats:
 
     def _start_work(self) -> None:
         for session_id, session in self._sessions.items():
-            is_wanted = self._wants(session.claim) and not (session.is_cancelled and self._calls_models)
+            is_wanted = self._wants(session.claim) and not (session.is_cancelled and self._parameters is not None)
             if is_wanted and session.is_live and (session.work is None or session.work.done()):
                 session.work = asyncio.create_task(self._fill(session_id, session))
                 self._working.add(session.work)
@@ -183,7 +185,8 @@ class Seats:
     async def _run(self, lease: Lease, seat: SeatTaken) -> None:
         try:
             with self._telemetry.watching(lease.name, [seat.service]) as onlooker:
-                await run_session(self._log, lease, [self._service], Seat(seat, self._draining, _is_costly), onlooker)
+                taken = Seat(seat, self._draining, _is_costly)
+                await run_session(self._log, lease, [self._service], taken, onlooker, self._parameters)
         except (LogLost, Unavailable):
             raise
         except Exception as error:  # A peer would meet the same fault, so the session waits for a person.

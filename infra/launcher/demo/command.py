@@ -31,7 +31,7 @@ Or see it in the dashboard, with: WAKELINE_HOME={home} {wakeline} up
 That model was scripted. To use a real one, set your provider's key and give litellm's name for the model:
 
   export OPENAI_API_KEY=...    # or ANTHROPIC_API_KEY, GEMINI_API_KEY, ...
-  {wakeline} run "YOUR GOAL" --repo YOUR_REPOSITORY --model openai/gpt-5
+  {wakeline} run "YOUR GOAL" --repo YOUR_REPOSITORY --model openai/gpt-6.2-sol
 
 `{wakeline} init` writes a config, where you can name two coder models that review each other."""
 

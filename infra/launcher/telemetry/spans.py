@@ -171,18 +171,24 @@ def _work_begun(event: Event) -> tuple[Key, str, Attributes] | None:
     return None
 
 
+def _charged(event: Event) -> Attributes:
+    if (charge := agent.charge_of(event)) is None:
+        return {}
+    return {
+        "gen_ai.usage.input_tokens": charge.usage.input_tokens,
+        "gen_ai.usage.output_tokens": charge.usage.output_tokens,
+        "gen_ai.usage.cache_read.input_tokens": charge.usage.cache_read_tokens,
+        "gen_ai.usage.cache_write.input_tokens": charge.usage.cache_write_tokens,
+        "wakeline.cost_usd": charge.cost_usd,
+    }
+
+
 def _work_done(event: Event) -> tuple[Key, Attributes] | None:
     match event:
-        case agent.ModelReplied(usage=usage):
-            return ("call", event.agent_id), {
-                "gen_ai.usage.input_tokens": usage.input_tokens,
-                "gen_ai.usage.output_tokens": usage.output_tokens,
-                "gen_ai.usage.cache_read.input_tokens": usage.cache_read_tokens,
-                "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
-                "wakeline.cost_usd": event.cost_usd,
-            }
+        case agent.ModelReplied():
+            return ("call", event.agent_id), _charged(event)
         case agent.ModelFailed():
-            return ("call", event.agent_id), {"error.type": event.kind}
+            return ("call", event.agent_id), {**_charged(event), "error.type": event.kind}
         case agent.ToolCompleted():
             error = "interrupted" if event.interrupted else "tool_error" if event.is_error else None
             return ("call", event.agent_id), {"process.exit.code": event.exit_code, "error.type": error}

@@ -95,8 +95,10 @@ def cost(spend: Spend) -> str:
 
 def _allowance(session: SessionView) -> str:
     budget = session.budget
-    if budget is None or budget.left_usd is None or session.ending:
+    if budget is None or session.ending:
         return ""
+    if budget.left_usd is None:
+        return f"; counted as {dollars(session.spend.counted_usd)} of {dollars(budget.limit_usd)}"
     return f"; {dollars(budget.left_usd)} left of {dollars(budget.limit_usd)}"
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from wakeline.contracts import agent, conductor, coordination, guardian, memory, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.mcp import TOOLS_MISSING
-from wakeline.gateway.wording import counted, spaced
+from wakeline.gateway.wording import ceiling_notice, counted, spaced, withheld_notice
 from wakeline.launcher.terminal.screen import one_line
 
 CACHED = ", cached from an earlier session"
@@ -46,7 +46,8 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
         case planner.RequestRouted():
             return f"Routed to {event.intent}" if event.intent else event.reason, ""
         case session.ProfileChanged():
-            return f"{event.by} changed the profile to {event.name}", ""
+            unpriced = "".join(f". {ceiling_notice(model)}" for model, its in event.traits.items() if not its.is_priced)
+            return f"{event.by} changed the profile to {event.name}{unpriced}", ""
         case session.FollowUpRequested():
             return f"{event.by} asks for more: {event.text}", ""
         case conductor.PlanRequested(reason="question"):
@@ -57,6 +58,10 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
             return f"Planned {counted(len(event.tasks), 'task')}", ""
         case planner.PlanAbandoned():
             return f"No plan: {event.reason}", "red"
+        case agent.ModelFailed(kind="interrupted"):
+            return f"{event.model} is asked again: {event.error}", "yellow"
+        case agent.ImagesWithheld():
+            return withheld_notice(event), "yellow"
         case agent.ModelFailed():
             return f"{event.model} failed: {event.error}", "red"
         case conductor.CommandsAdopted():

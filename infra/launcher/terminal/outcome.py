@@ -133,7 +133,7 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
 
 
 def _resumption(session: SessionView) -> tuple[str, str]:
-    command, spent = f"wakeline resume {session.session_id}", session.spend.known_cost_usd
+    command, spent = f"wakeline resume {session.session_id}", session.spend.counted_usd
     if session.budget is None or spent < session.budget.limit_usd:
         return command, "continue"
     total = math.ceil(100 * (spent + session.budget.limit_usd)) / 100

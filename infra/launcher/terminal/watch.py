@@ -15,6 +15,7 @@ from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
+from wakeline.gateway.wording import ceiling_notice
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.terminal import board, gates
 from wakeline.launcher.terminal.narration import Line, is_of_the_base, narrate
@@ -74,6 +75,8 @@ class Watch:
 
     def _introduce(self) -> None:
         self._screen.err.print(board.heading(self.session), soft_wrap=True)
+        for model in self.session.unpriced_models:
+            self._screen.note(ceiling_notice(one_line(model, 200)), "yellow")
         if (repository := self.session.repository) and self.session.epoch == 1:
             if repository.included:
                 self._list("Uncommitted changes are included, as the branch's first commit", repository.included.paths)

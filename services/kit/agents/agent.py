@@ -8,6 +8,7 @@ from wakeline.contracts.agent import (
     AgentEvent,
     AgentStarted,
     ContextCompacted,
+    ImagesWithheld,
     ModelFailed,
     ModelReplied,
     ModelRequested,
@@ -17,9 +18,10 @@ from wakeline.contracts.agent import (
     UserMessage,
 )
 from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.images import Image
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite
-from wakeline.services.kit.agents.conversation import Conversation, Entry, portable_id, reply_entry, result_entry
+from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
 
 FINAL_TOOLS = (
     "finish",
@@ -67,6 +69,8 @@ class Agent:
     """Replies in a row with no call that could be used."""
     undercount: int = 0
     """By how much the provider's count of tokens exceeded our estimate."""
+    unseen: tuple[Image, ...] = ()
+    """The images that have come since its last request."""
     tree: str | None = None
     result: ToolUse | None = None
     """The call that ended its work. A new message sets it going again."""
@@ -99,19 +103,24 @@ def begin(start: AgentStarted) -> Agent:
 def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
     match event:
         case UserMessage():
-            entry = Entry.of(agent.steps if event.origin == "loop" else None, {"role": "user", "content": event.text})
+            entry = user_entry(agent.steps if event.origin == "loop" else None, event.text, event.images)
             heard = agent.heard + (event.origin == "person")
             is_garbled = agent.is_garbled and event.origin != "loop"
-            conversation = agent.conversation.add(entry)
-            return replace(agent, conversation=conversation, heard=heard, result=None, is_garbled=is_garbled)
+            agent = replace(agent, conversation=agent.conversation.add(entry), unseen=agent.unseen + event.images)
+            return replace(agent, heard=heard, result=None, is_garbled=is_garbled)
         case SteeringAcknowledged():
             return _steered(agent, event)
         case ModelRequested():
-            return replace(agent, request=event, requests=agent.requests + 1, failure=None, is_garbled=False)
+            requests = agent.requests + 1
+            return replace(agent, request=event, requests=requests, failure=None, is_garbled=False, unseen=())
         case ModelReplied():
             return _replied(agent, event)
         case ModelFailed(kind="garbled"):
             return replace(agent, request=None, strikes=agent.strikes + 1, is_garbled=True)
+        case ModelFailed(kind="interrupted"):
+            return replace(agent, request=None)
+        case ImagesWithheld():
+            return replace(agent, unseen=())
         case ModelFailed():
             window = min(agent.window, agent.tokens) if event.kind == "context" else agent.window
             return replace(agent, request=None, failure=event, window=window)
@@ -133,11 +142,18 @@ def resumed(agent: Agent, settings: Settings) -> Agent:
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         agent = replace(agent, failure=None)
     if (model := settings.models.successor(agent.model, agent.start.role)) != agent.model:
-        calls = tuple(call.model_copy(update={"id": portable_id(agent.steps, call.id)}) for call in agent.calls)
-        agent = replace(
-            agent, model=model, request=None, calls=calls, conversation=agent.conversation.for_another_model()
-        )
-    return replace(agent, window=settings.context_windows.get(agent.model, agent.window))
+        agent = _taken_over(agent, model, settings)
+    known = settings.traits[agent.model].context_window if agent.model in settings.traits else agent.window
+    return replace(agent, window=settings.context_windows.get(agent.model, min(known, agent.window)))
+
+
+def _taken_over(agent: Agent, model: str, settings: Settings) -> Agent:
+    conversation = agent.conversation.for_another_model()
+    if traits := settings.traits.get(model):
+        images = (Image(**image) for message in conversation.messages for image in message.get("images", ()))
+        agent = replace(agent, window=traits.context_window, failure=None, unseen=tuple(images))
+    calls = tuple(call.model_copy(update={"id": portable_id(agent.steps, call.id)}) for call in agent.calls)
+    return replace(agent, model=model, request=None, calls=calls, conversation=conversation)
 
 
 def _steered(agent: Agent, heard: SteeringAcknowledged) -> Agent:
@@ -164,17 +180,18 @@ def _replied(agent: Agent, reply: ModelReplied) -> Agent:
 
 def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
     call = agent.calls[agent.answered]
-    entry = result_entry(agent.steps, call, completed.output)
+    entry = result_entry(agent.steps, call, completed.output, completed.images)
     if agent.is_injected:
         # Providers refuse a result that follows no call of the model's.
         said = f"The result of {call.name}({call.arguments}):\n\n{completed.output}"
-        entry = Entry.of(agent.steps, {"role": "user", "content": said})
+        entry = user_entry(agent.steps, said, completed.images)
     return replace(
         agent,
         conversation=agent.conversation.add(entry),
         answered=agent.answered + 1,
         open_call=None,
         is_injected=False,
+        unseen=agent.unseen + completed.images,
         tree=completed.tree or agent.tree,
         result=agent.open_call if completed.tool in FINAL_TOOLS and not completed.is_error else None,
     )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +10,16 @@ from pydantic_core import from_json
 
 from wakeline.contracts.agent import ContextCompacted, ModelReplied, ToolCall
 from wakeline.contracts.base import digest_of
+from wakeline.contracts.images import Image
 from wakeline.services.kit.text import clip
 
 ChatMessage = dict[str, Any]
 CHARS_PER_TOKEN = 4
+IMAGE_TOKENS = 1600
+NATIVE = "native"
+"""Holds a reply's parts in order, by the name of their API. A call's part lacks what `tool_calls` has."""
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_PORTABLE_KEYS = ("role", "content", "tool_calls", "tool_call_id", "id", "type", "function")
+_PORTABLE_KEYS = ("role", "content", "tool_calls", "tool_call_id", "id", "type", "function", "images")
 
 
 @dataclass(frozen=True)
@@ -23,16 +27,12 @@ class Entry:
     step: int | None
     """The step that it leaves the context with. None for an instruction, which never leaves."""
     message: ChatMessage
-    text: str
-    """The message as JSON, for hashing and for measuring."""
+    tokens: int
+    """An estimate from the length of the text."""
 
     @classmethod
     def of(cls, step: int | None, message: ChatMessage) -> "Entry":
-        return cls(step, message, json.dumps(message, ensure_ascii=False, sort_keys=True))
-
-    @property
-    def tokens(self) -> int:
-        return len(self.text) // CHARS_PER_TOKEN
+        return cls(step, message, tokens_in(message))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,6 @@ class Conversation:
     entries: tuple[Entry, ...] = ()
     digest: str = digest_of(b"")
     tokens: int = 0
-    """An estimate from the length of the text."""
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "Conversation":
@@ -57,7 +56,7 @@ class Conversation:
         return replace(
             self,
             entries=(*self.entries, entry),
-            digest=digest_of((self.digest + entry.text).encode()),
+            digest=digest_of((self.digest + _as_json(entry.message)).encode()),
             tokens=self.tokens + entry.tokens,
         )
 
@@ -69,13 +68,27 @@ class Conversation:
         kept = (i for i, entry in enumerate(self.entries) if (entry.step or 0) >= compaction.keep_from)
         cut = next(kept, len(self.entries))
         instructions = [entry for entry in self.entries[:cut] if entry.step is None]
-        notes = [Entry.of(0, {"role": "user", "content": compaction.notes})] if compaction.notes else []
+        notes = [user_entry(0, compaction.notes)] if compaction.notes else []
         recent = [_shortened(entry, compaction.result_chars) for entry in self.entries[cut:]]
         return Conversation.of([*instructions, *notes, *recent])
 
     def for_another_model(self) -> "Conversation":
         """One provider's thinking blocks, signatures and call ids are an error to another."""
         return Conversation.of(Entry.of(entry.step, _portable(entry.step, entry.message)) for entry in self.entries)
+
+
+def tokens_in(message: ChatMessage) -> int:
+    """Signatures take no room in a context, and the provider's own count shows what reasoning takes."""
+    said = {key: value for key, value in message.items() if key in _PORTABLE_KEYS and key != "images"}
+    if "tool_calls" in said:
+        said["tool_calls"] = [
+            {key: call[key] for key in ("type", "function")} | {"id": call["id"][:40]} for call in said["tool_calls"]
+        ]
+    return len(_as_json(said)) // CHARS_PER_TOKEN + IMAGE_TOKENS * len(message.get("images", ()))
+
+
+def user_entry(step: int | None, text: str, images: Sequence[Image] = ()) -> Entry:
+    return Entry.of(step, {"role": "user", "content": text} | _showing(images))
 
 
 def reply_entry(reply: ModelReplied) -> Entry:
@@ -87,8 +100,17 @@ def reply_entry(reply: ModelReplied) -> Entry:
     return Entry.of(reply.step, message)
 
 
-def result_entry(step: int, call: ToolCall, output: str) -> Entry:
-    return Entry.of(step, {"role": "tool", "tool_call_id": call.id, "content": output or "(no output)"})
+def result_entry(step: int, call: ToolCall, output: str, images: Sequence[Image] = ()) -> Entry:
+    message = {"role": "tool", "tool_call_id": call.id, "content": output or "(no output)"}
+    return Entry.of(step, message | _showing(images))
+
+
+def _showing(images: Sequence[Image]) -> ChatMessage:
+    return {"images": [image.model_dump() for image in images]} if images else {}
+
+
+def _as_json(message: ChatMessage) -> str:
+    return json.dumps(message, ensure_ascii=False, sort_keys=True)
 
 
 def _call_message(call: ToolCall) -> ChatMessage:

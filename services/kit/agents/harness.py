@@ -1,7 +1,7 @@
 """The effects that every agent has: being started from templates, and calling its model."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,21 +9,22 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import JsonValue
 
-from wakeline.contracts.agent import AUXILIARY, AgentMessage, AgentStarted, ModelReplied, Role, Thinking, UserMessage
+from wakeline.contracts.agent import AUXILIARY, AgentStarted, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested
+from wakeline.contracts.models import Role
 from wakeline.contracts.tools import MEMORY_TOOLS, READ_ONLY_TOOLS
-from wakeline.event_store.client import Log
-from wakeline.services.kit import llm
 from wakeline.services.kit.agents import recall
 from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.calling import Caller
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.schemas import tool_schemas
+from wakeline.services.kit.models.client import ModelClient
+from wakeline.services.kit.service import Context
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.text import clip
 
 MAX_PROMPT_CHARS = 200_000
-MAX_SHOWN_CHARS = 20_000
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,9 @@ class Post:
 
 
 class Harness:
-    def __init__(self, log: Log, prompts: Path) -> None:
-        self._log = log
-        self._blobs: dict[str, str] = {}
+    def __init__(self, context: Context[Any], prompts: Path) -> None:
+        self._log = context.log
+        self._caller = Caller(context.log, ModelClient(context.session_id, context.parameters))
         self._templates = Environment(
             loader=FileSystemLoader([prompts, Path(__file__).parent / "prompts"]),
             undefined=StrictUndefined,
@@ -74,7 +75,7 @@ class Harness:
     async def start(self, session: Session, post: Post, system: str, opening: str, **values: Any) -> list[Event]:
         """Start an agent from two templates, which are also given its context `window` in characters."""
         model = session.settings.models.successor(post.model, post.role)
-        window = await llm.context_window(model, session.settings)
+        window = session.settings.traits_of(model).context_window
         values["window"] = window * CHARS_PER_TOKEN
         prompt, profile = self.render(system, session, **values), session.settings.profile
         if profile.prompt and post.role not in AUXILIARY:
@@ -101,11 +102,9 @@ class Harness:
         text = self.render(opening, session, **values)
         recalled, preloaded = await recall.preload(self._log, session, started, post.topic)
         text = f"{text}\n\n{recalled}".strip()
-        return [
-            started,
-            UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text),
-            *preloaded,
-        ]
+        images = () if post.role in AUXILIARY or post.parent_id else session.start.images
+        told = UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text, images=images)
+        return [started, told, *preloaded]
 
     async def start_review(self, session: Session, review: ReviewRequested, role: Role, system: str) -> list[Event]:
         tools = (*READ_ONLY_TOOLS, "search_code", "submit_review")
@@ -115,27 +114,10 @@ class Harness:
         constraints = session.steerings.peoples_constraints(review.task_id)
         return await self.start(session, post, system, "review", review=review, patch=patch, constraints=constraints)
 
-    async def call_model(self, session: Session, agent: Agent) -> list[Event]:
-        """The request is built from the log alone, so the log shows exactly what the model saw."""
-        request = agent.request
-        assert request, "a model is called only for a recorded request"
-        messages = [{"role": "system", "content": await self._text(request.system)}, *agent.conversation.messages]
-        tools = json.loads(await self._text(request.tools))
-        result = await llm.complete(session.id, request, messages, tools, session.settings)
-        return [result, *self._transcript(agent, result)] if isinstance(result, ModelReplied) else [result]
+    async def call_model(
+        self, session: Session, agent: Agent, on_progress: Callable[[], None] = lambda: None
+    ) -> list[Event]:
+        return await self._caller.call(session, agent, on_progress)
 
     async def ask_memory(self, session: Session, agent: Agent) -> list[Event]:
         return [await recall.use(self._log, session, agent)]
-
-    def _transcript(self, agent: Agent, reply: ModelReplied) -> list[Event]:
-        thought = reply.provider_fields.get("reasoning_content")
-        return [
-            kind(**agent.speaker, step=reply.step, text=clip(self._log.secrets.mask(text), MAX_SHOWN_CHARS))
-            for kind, text in ((Thinking, thought), (AgentMessage, reply.text))
-            if isinstance(text, str) and text.strip()
-        ]
-
-    async def _text(self, digest: str) -> str:
-        if digest not in self._blobs:
-            self._blobs[digest] = await self._log.get_text(digest)
-        return self._blobs[digest]

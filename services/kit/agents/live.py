@@ -45,16 +45,11 @@ class LiveReply:
             step=request.step,
         )
         self.published: LiveFrame | None = None
-        self._secrets = secrets
         self._ticks_unchanged = 0
-        self.restart()
+        self._tails: dict[Kind, _Tail] = {"thinking": _Tail(secrets), "text": _Tail(secrets)}
 
     def add(self, kind: Kind, text: str) -> None:
         self._tails[kind].pieces.append(text)
-
-    def restart(self) -> None:
-        """The attempt was dropped, so viewers discard what they have shown of it."""
-        self._tails: dict[Kind, _Tail] = {"thinking": _Tail(self._secrets), "text": _Tail(self._secrets)}
 
     def tick(self) -> LiveFrame | None:
         """The frame to publish, if any, now that another `FRAME_SECONDS` have passed."""

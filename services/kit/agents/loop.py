@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pydantic import JsonValue, ValidationError
+from pydantic import ValidationError
 
 from wakeline.contracts.agent import (
     AUXILIARY,
     MAX_REPLY_BYTES,
-    ModelRequested,
+    ImagesWithheld,
     Origin,
     ProfileAdopted,
     ToolCall,
@@ -24,6 +24,7 @@ from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
 from wakeline.services.kit.agents.agent import FINAL_TOOLS, Agent
 from wakeline.services.kit.agents.arguments import read_arguments
 from wakeline.services.kit.agents.compaction import compaction
+from wakeline.services.kit.agents.requests import next_request
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.steering import wording
 from wakeline.services.kit.text import one_line
@@ -58,6 +59,8 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
         return _call(agent, STOPPED if is_stopped(agent, session) else _withheld(agent, session), vet)
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         return Stuck(agent.failure.error) if agent.start.role in AUXILIARY else []
+    if agent.failure and agent.failure.kind == "refused":
+        return Stuck(f"{agent.model} refused the task: {agent.failure.error}")
     if compacted := compaction(agent):
         return [compacted]
     if agent.failure:
@@ -70,7 +73,7 @@ def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _
     if steps_left <= 0:
         return Stuck(f"{agent.model} used up its steps")
     news = _steering(agent, session) or _to_read(agent, session, steps_left) or _new_profile(agent, session)
-    return news or [_request(agent)]
+    return news or _withheld_images(agent, session) or [next_request(agent, session)]
 
 
 def is_stopped(agent: Agent, session: Session) -> bool:
@@ -97,6 +100,12 @@ def _withheld(agent: Agent, session: Session) -> str | None:
     if agent.start.role != "coder" or name not in agent.start.tool_names or settings.profile.allows(name):
         return None
     return f"the profile {settings.profile_name} does not allow {name}. Do without it."
+
+
+def _withheld_images(agent: Agent, session: Session) -> list[Event]:
+    if not agent.unseen or session.settings.traits_of(agent.model).sees:
+        return []
+    return [ImagesWithheld(**agent.speaker, model=agent.model, images=agent.unseen)]
 
 
 def _new_profile(agent: Agent, session: Session) -> list[Event]:
@@ -147,27 +156,6 @@ def _last_fault(agent: Agent) -> str:
     if last["role"] != "tool":
         return "The last had no tool call"
     return f"In the last, {one_line(last['content'], 300).removeprefix('Error: ').rstrip('.')}"
-
-
-def _request(agent: Agent) -> ModelRequested:
-    return ModelRequested(
-        **agent.speaker,
-        step=agent.steps + 1,
-        role=agent.start.role,
-        model=agent.model,
-        system=agent.start.system,
-        tools=agent.start.tools,
-        messages=agent.conversation.digest,
-        parameters={**agent.start.parameters, **_prompt_caching(agent.model)},
-    )
-
-
-def _prompt_caching(model: str) -> dict[str, JsonValue]:
-    """Other providers cache a repeated prefix unasked. Claude has to be told where it ends."""
-    if "claude" not in model.lower() and not model.startswith("anthropic/"):
-        return {}
-    points: list[JsonValue] = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
-    return {"cache_control_injection_points": points}
 
 
 def _call(agent: Agent, objection: str | None, vet: Vet) -> list[Event]:

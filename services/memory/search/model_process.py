@@ -16,7 +16,7 @@ from typing import Any, TextIO
 
 import platformdirs
 
-from wakeline.services.kit.litellm_import import import_litellm
+from wakeline.services.kit.models.litellm_import import import_litellm
 
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 REMOTE_SECONDS = 30

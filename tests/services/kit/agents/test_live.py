@@ -12,7 +12,6 @@ from wakeline.services.kit.agents.live import LiveReply, live_reply
 REQUEST = ModelRequested(
     agent_id="a", task_id="T1", step=3, role="coder", model="m", system=DIGEST, tools=DIGEST, messages=""
 )
-RESTART = object()
 
 
 @pytest.mark.parametrize(
@@ -24,8 +23,6 @@ RESTART = object()
         pytest.param([["a sk", "-1"], ["2"], ["3!"]], ["a ", None, "a [secret]!"], id="split secret"),
         pytest.param([["a\ud83d"], ["\ude00"]], ["a", "a\U0001f600"], id="split pair"),
         pytest.param([["\ude00a\ud83db"]], ["\ufffda\ufffdb"], id="half pairs"),
-        pytest.param([["a sk-12"], [RESTART], ["b"]], ["a ", "", "b"], id="restart"),
-        pytest.param([["a", RESTART], ["b", RESTART, "c"]], [None, "c"], id="restart before a frame"),
     ],
 )
 def test_what_each_tick_publishes(ticks, texts):
@@ -33,7 +30,7 @@ def test_what_each_tick_publishes(ticks, texts):
 
     for pieces in ticks:
         for piece in pieces:
-            reply.restart() if piece is RESTART else reply.add("text", piece)
+            reply.add("text", piece)
         frame = reply.tick()
         published.append(frame and LiveFrame.model_validate_json(frame.model_dump_json()).text)
 

@@ -2,14 +2,18 @@
 
 import gc
 import importlib
+import logging
 import os
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 _importing = threading.Lock()
+_LEFT_EARLY = "Rust execution closed"
+"""What a stream of litellm's leaves behind when its reader is cancelled."""
 
 
 @cache
@@ -25,6 +29,12 @@ def import_litellm() -> Any:
             litellm: Any = importlib.import_module("litellm")
         litellm.suppress_debug_info = True
         litellm.disable_hf_tokenizer_download = True
+        litellm.REPEATED_STREAMING_CHUNK_LIMIT = 100_000  # A table's rule can be the same token a hundred times.
+        # Whatever matters in these is also raised, and recorded. They would reach the user's terminal, unmasked.
+        for name in ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router"):
+            logging.getLogger(name).disabled = True
+        logging.getLogger("asyncio").addFilter(lambda record: _LEFT_EARLY not in record.getMessage())
+        warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")
         return litellm
 
 

@@ -1,9 +1,11 @@
+import asyncio
+
 import pytest
 
-from tests.services.kit.completing import complete
+from tests.services.kit.models.completing import complete
 from wakeline.contracts.settings import Limits, Price
 from wakeline.launcher.demo.scripted_model import Answer, ScriptedModel, say
-from wakeline.services.kit import llm
+from wakeline.services.kit.models import client
 
 CACHED = {"prompt_tokens": 1_000_000, "completion_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900_000}}
 
@@ -18,8 +20,8 @@ def model(monkeypatch):
 
 async def test_passing_faults_are_retried_and_retry_after_is_obeyed(model, monkeypatch):
     waits = []
-    wait = llm._wait
-    monkeypatch.setattr(llm, "_wait", lambda state: waits.append(wait(state)) or 0)
+    wait = client._wait
+    monkeypatch.setattr(client, "_wait", lambda state: waits.append(wait(state)) or 0)
     model.answers = [
         Answer(status=429, headers={"Retry-After": "47"}),
         Answer(status=502),
@@ -27,7 +29,7 @@ async def test_passing_faults_are_retried_and_retry_after_is_obeyed(model, monke
         say("Hi"),
     ]
 
-    reply = await complete()
+    reply = await complete(limits=Limits())
 
     assert (reply.text, len(model.requests)) == ("Hi", 4)
     assert waits[0] == 47 and 0 < waits[1] < waits[2] < 47
@@ -51,6 +53,8 @@ async def test_each_token_is_priced_once(model):
     assert own.cost_usd == pytest.approx(0.1 + 0.09 + 0.004)
     assert listed.cost_usd == pytest.approx(0.1 * 0.15 + 0.9 * 0.075 + 0.001 * 0.6)
     assert (unknown.cost_usd, uncounted.cost_usd) == (None, None)
+    assert (own.assumed_usd, listed.assumed_usd) == (0, 0)
+    assert unknown.assumed_usd == pytest.approx(0.1 * 20 + 0.9 * 2 + 0.001 * 100)
 
 
 async def test_text_that_cannot_be_stored_is_mended(model):
@@ -58,23 +62,25 @@ async def test_text_that_cannot_be_stored_is_mended(model):
 
     broken, huge = await complete(), await complete()
 
-    assert broken.text == "half ? pair\0"
+    assert broken.text == "half \ufffd pair\0"
     assert huge.cut_off and huge.cut_by == "size" and len(huge.text) < 10_000
 
 
-def test_a_missing_key_or_provider_is_named(monkeypatch):
-    monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
+async def test_a_reply_that_keeps_coming_outlasts_the_limit_on_silence(monkeypatch):
+    """The clock is the test's: each piece takes 400 s of it, and the limit is 600 s."""
+    clock, now = asyncio.get_running_loop(), [0]
+    real = clock.time
+    monkeypatch.setattr(clock, "time", lambda: real() + now[0])
 
-    assert "ANTHROPIC_API_KEY" in llm.model_problem("anthropic/claude-sonnet-4-5")
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-pasted\u200b")
-    assert "ANTHROPIC_API_KEY holds a character" in llm.model_problem("anthropic/claude-sonnet-4-5")
-    assert "PROVIDER/NAME" in llm.model_problem("mystery")
-    assert llm.model_problem("ollama_chat/small") is None
+    async def slow(call, draft):
+        for piece in "abcd":
+            now[0] += 400
+            for _ in range(3):
+                await asyncio.sleep(0)
+            draft.add("thinking", piece)
+        draft.add("text", "Done.")
+        draft.stop = "done"
 
+    monkeypatch.setitem(client._APIS, "chat", slow)
 
-@pytest.mark.parametrize("provider", llm._COMMON_PROVIDERS)
-def test_a_provider_that_is_passed_unasked_is_one_that_litellm_passes(provider, monkeypatch):
-    monkeypatch.setenv(f"{provider.upper()}_API_KEY", "set")
-    monkeypatch.setattr(llm, "_COMMON_PROVIDERS", ())
-
-    assert llm.model_problem(f"{provider}/some-model") is None
+    assert (await complete()).text == "Done."

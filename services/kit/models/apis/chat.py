@@ -1,0 +1,162 @@
+"""Chat completions, which most servers speak, and which litellm translates for the providers that do not."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from wakeline.contracts.agent import Usage
+from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
+from wakeline.services.kit.models.apis.events import closing
+from wakeline.services.kit.models.call import Call, Json, data_url, present, with_images_after_results
+from wakeline.services.kit.models.draft import Draft, DraftCall
+from wakeline.services.kit.models.failures import ProviderError, Refusal
+from wakeline.services.kit.models.litellm_import import import_litellm
+
+NO_REASONING = "(not shown)"
+_REASONING_LISTS = ("reasoning_details", "thinking_blocks")
+_JOINED = ("text", "summary", "thinking")
+_NEVER_SENT = (NATIVE, "images", "reasoning_items", "provider_specific_fields")
+
+
+async def ask(call: Call, draft: Draft) -> None:
+    reader = _Reader(call, draft)
+    async with closing(await import_litellm().acompletion(**request(call))) as stream:
+        async for chunk in _chunks(stream):
+            reader.read(chunk)
+    if reader.ending == "content_filter" or (reader.refusal and not draft.calls):
+        raise Refusal(reader.refusal)
+    if reader.ending:
+        draft.stop = "length" if reader.ending == "length" else "done"
+
+
+def request(call: Call) -> Json:
+    endpoint, is_router = call.endpoint, call.endpoint.provider == "openrouter"
+    control = present(type="ephemeral", ttl="1h" if call.cache == "long" else None)
+    marks = [{"location": "message", "control": control} | place for place in ({"role": "system"}, {"index": -1})]
+    router = present(provider={"data_collection": "deny"}, reasoning={"effort": call.effort} if call.effort else None)
+    messages = [_message(call, message) for message in with_images_after_results(call.messages)]
+    return call.arguments(
+        messages=[{"role": "system", "content": call.system}, *messages],
+        tools=list(call.tools) or None,
+        max_tokens=call.max_tokens,
+        reasoning_effort=None if is_router else call.effort,
+        # litellm drops an effort for a model that it does not list.
+        allowed_openai_params=["reasoning_effort"] if call.effort and endpoint.listing.key is None else None,
+        extra_body=router if is_router else None,
+        store=False if endpoint.provider == "openai" and endpoint.listing.key else None,
+        cache_control_injection_points=marks if call.marks_cache and call.wants("cache") else None,
+        stream=True,
+        stream_options={"include_usage": True} if call.wants("usage") else None,
+        drop_params=True,
+        _skip_responses_api_bridge=True if endpoint.provider in ("openai", "azure") else None,
+    )
+
+
+def _message(call: Call, message: ChatMessage) -> ChatMessage:
+    dropped = _NEVER_SENT if call.wants("reasoning") else (*_NEVER_SENT, *_REASONING_LISTS, "reasoning_content")
+    sent = {key: value for key, value in message.items() if key not in dropped}
+    if images := [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in message.get("images", ())]:
+        sent["content"] = [{"type": "text", "text": message["content"]}, *images]
+    # DeepSeek refuses a turn without its reasoning, even one that another model made.
+    if message["role"] == "assistant" and "deepseek" in call.endpoint.base_model.partition("/")[0]:
+        sent["reasoning_content"] = message.get("reasoning_content") or NO_REASONING
+    return sent
+
+
+async def _chunks(stream: Any) -> AsyncIterator[Json]:
+    response = getattr(stream.completion_stream, "response", None)
+    if response is not None and "json" in response.headers.get("content-type", ""):
+        # A server that cannot stream sends its whole reply, which litellm would take for an empty one.
+        whole = json.loads(await response.aread())
+        if whole.get("error"):
+            raise ProviderError.from_body(whole["error"])
+        choices = [each for each in whole.get("choices") or () if each.get("message")]
+        yield whole | {"choices": [_as_one_delta(choice) for choice in choices]}
+        return
+    async for each in stream:
+        chunk = each.model_dump(warnings=False)
+        # litellm makes up an ending for a stream that had none.
+        if stream.received_finish_reason is None and stream.intermittent_finish_reason is None:
+            chunk["choices"] = [choice | {"finish_reason": None} for choice in chunk["choices"]]
+        yield chunk | {"usage": None}
+    # It also makes up counts, which leave out the tools, and puts them last. It keeps the server's own here.
+    counts = [each.usage for each in stream.chunks if getattr(each, "usage", None)]
+    if counted := next((each for each in reversed(counts) if each.prompt_tokens or each.completion_tokens), None):
+        yield {"choices": [], "usage": counted.model_dump(warnings=False)}
+
+
+def _as_one_delta(choice: Json) -> Json:
+    calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls") or ())]
+    return {"delta": choice["message"] | {"tool_calls": calls}, "finish_reason": choice.get("finish_reason") or "stop"}
+
+
+class _Reader:
+    def __init__(self, call: Call, draft: Draft) -> None:
+        self.ending: str | None = None
+        self.refusal = ""
+        self._endpoint = call.endpoint
+        self._draft = draft
+        self._open: dict[int | None, DraftCall] = {}
+
+    def read(self, chunk: Json) -> None:
+        if usage := chunk.get("usage"):
+            self._count(usage)
+        for choice in chunk["choices"][:1]:
+            self.ending = self.ending or choice.get("finish_reason")
+            delta = present(**choice["delta"].get("provider_specific_fields") or {}) | present(**choice["delta"])
+            self.refusal += delta.get("refusal", "")
+            self._reason(delta)
+            self._draft.add("text", delta.get("content"))
+            for piece in delta.get("tool_calls", ()):
+                self._extend_call(piece)
+
+    def _reason(self, delta: Json) -> None:
+        fields = self._draft.fields
+        if thought := delta.get("reasoning_content") or delta.get("reasoning"):
+            fields["reasoning_content"] = fields.get("reasoning_content", "") + thought
+            self._draft.add("thinking", thought)
+        for name in _REASONING_LISTS:
+            for piece in delta.get(name, ()):
+                _join(fields.setdefault(name, []), piece)
+
+    def _extend_call(self, piece: Json) -> None:
+        """Some servers give every call the same index, so a new id starts a new call too."""
+        function, given_id = piece.get("function") or piece.get("custom") or {}, str(piece.get("id") or "")
+        call = self._open.get(piece.get("index"))
+        if call is None or (given_id not in ("", call.id) and function.get("name")):
+            call = self._open[piece.get("index")] = DraftCall(given_id)
+            self._draft.calls.append(call)
+            self._draft.begin("other")
+        arguments = function.get("arguments") or ""
+        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        call.name, call.arguments = call.name or function.get("name") or "", call.arguments + arguments
+        standard = ("id", "type", "function", "custom", "index")
+        call.fields |= {key: value for key, value in piece.items() if key not in standard and value}
+        self._draft.add("other", arguments)
+
+    def _count(self, usage: Json) -> None:
+        details = usage.get("prompt_tokens_details") or {}
+        self._draft.usage = Usage(
+            input_tokens=max(usage.get("prompt_tokens") or 0, 0),
+            output_tokens=max(usage.get("completion_tokens") or 0, 0),
+            cache_read_tokens=details.get("cached_tokens") or 0,
+            cache_write_tokens=details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens") or 0,
+        )
+        # For other providers, `cost` may be litellm's own sum.
+        is_reported = self._endpoint.provider == "openrouter" or (
+            self._endpoint.listing.key is None and usage.get("cost")
+        )
+        if is_reported and isinstance(cost := usage.get("cost"), int | float):
+            upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else 0
+            self._draft.reported_usd = cost + (upstream or 0)
+
+
+def _join(items: list[Json], piece: Json) -> None:
+    """A block of reasoning comes in pieces, and its signature comes last."""
+    last = items[-1] if items else {}
+    is_same = (last.get("type"), last.get("index")) == (piece.get("type"), piece.get("index"))
+    if not (items and is_same) or last.get("signature") or "data" in piece:
+        items.append(dict(piece))
+        return
+    for key, value in piece.items():
+        last[key] = (last.get(key) or "") + (value or "") if key in _JOINED else value or last.get(key, value)

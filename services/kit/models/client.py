@@ -1,0 +1,195 @@
+"""Makes a recorded request: in the model's own format, streamed, and retried while that costs nothing."""
+
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_before_delay, wait_exponential, wait_random
+
+from wakeline.contracts.agent import AUXILIARY, ModelFailed, ModelReplied, ModelRequested, Option
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.settings import Limits, Settings
+from wakeline.services.kit.agents.conversation import ChatMessage
+from wakeline.services.kit.agents.requests import CACHE_MARKS
+from wakeline.services.kit.models.apis import chat, gemini, messages, ollama, responses
+from wakeline.services.kit.models.call import Call, Json
+from wakeline.services.kit.models.draft import Draft, Listener, Piece, TooLong
+from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.failures import (
+    ProviderError,
+    advice_for,
+    kind_of,
+    options_blamed,
+    seconds_asked,
+    words_of,
+)
+from wakeline.services.kit.models.litellm_import import import_litellm
+from wakeline.services.kit.models.parameters import Api, Parameters
+from wakeline.services.kit.models.pricing import bill
+from wakeline.services.kit.models.reply import reply_of, storable
+
+AUXILIARY_SECONDS = 120
+AUXILIARY_OUTAGE_SECONDS = 2
+_APIS: dict[Api, Callable[[Call, Draft], Awaitable[None]]] = {
+    "messages": messages.ask,
+    "responses": responses.ask,
+    "gemini": gemini.ask,
+    "chat": chat.ask,
+    "ollama": ollama.ask,
+}
+_backoff = wait_exponential(0.5, max=30) + wait_random(0, 0.5)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    system: str
+    messages: Sequence[ChatMessage]
+    tools: Sequence[Json]
+
+
+@dataclass(frozen=True)
+class Completion:
+    result: ModelReplied | ModelFailed
+    thinking: str = ""
+
+
+class ModelClient:
+    """For one session."""
+
+    def __init__(self, session_id: str, parameters: Parameters) -> None:
+        self._session_id = session_id
+        self._parameters = parameters
+        self._declined: dict[tuple[str, str], frozenset[Option]] = {}
+        """By agent and model, so that each is refused only once."""
+
+    async def complete(
+        self, request: ModelRequested, prompt: Prompt, settings: Settings, listener: Listener = lambda *_: None
+    ) -> Completion:
+        endpoint = Endpoint.of(request.model, self._parameters)
+        if not import_litellm.cache_info().currsize and endpoint.api != "ollama":
+            await asyncio.to_thread(import_litellm)
+        limits, began = limits_for(request, settings.limits), time.monotonic()
+        asking = _Asking(
+            self._call(endpoint, request, prompt, settings), listener, _insisted(request, endpoint, settings)
+        )
+        failure = await asking.run(limits.outage_seconds)
+        call, draft, price = asking.call, asking.draft, settings.prices.get(request.model)
+        self._declined[request.agent_id, request.model] = call.declined
+        if failure is None:
+            reply = reply_of(request, call, draft, bill(call, draft, price), time.monotonic() - began)
+            return Completion(reply, storable(draft.thinking).strip())
+        kind = kind_of(failure)
+        billed: Any = bill(call, draft, price) if asking.may_be_billed else {}
+        failed = ModelFailed(
+            **request.model_dump(include={"agent_id", "task_id", "step", "role", "model"}),
+            kind="interrupted" if kind == "outage" and billed else kind,
+            error=f"{words_of(failure)}. {advice}" if (advice := advice_for(failure, endpoint)) else words_of(failure),
+            **billed,
+        )
+        return Completion(failed)
+
+    def _call(self, endpoint: Endpoint, request: ModelRequested, prompt: Prompt, settings: Settings) -> Call:
+        given: Json = request.parameters
+        traits = settings.traits_of(request.model)
+        headers = {"X-Wakeline-Session": self._session_id, "X-Wakeline-Role": request.role}
+        headers |= {"X-Wakeline-Task": request.task_id} if request.task_id else {}
+        call = Call(
+            endpoint=endpoint,
+            system=prompt.system,
+            messages=prompt.messages,
+            tools=prompt.tools,
+            context_window=traits.context_window,
+            max_tokens=given.get("max_tokens", traits.max_output_tokens),
+            effort=given.get("effort"),
+            cache=given.get("cache"),
+            marks_cache=CACHE_MARKS in given,
+            cache_key=digest_of(f"{self._session_id}/{request.agent_id}".encode())[:32],
+            headers=headers | endpoint.parameters.filled_headers(os.environ),
+            silence_seconds=limits_for(request, settings.limits).model_seconds,
+        )
+        return _without(call, self._declined.get((request.agent_id, request.model), frozenset()))
+
+
+def limits_for(request: ModelRequested, limits: Limits) -> Limits:
+    if request.role not in AUXILIARY:
+        return limits
+    briefly = {"model_seconds": AUXILIARY_SECONDS, "outage_seconds": AUXILIARY_OUTAGE_SECONDS}
+    return limits.model_copy(update={key: min(most, getattr(limits, key)) for key, most in briefly.items()})
+
+
+def _insisted(request: ModelRequested, endpoint: Endpoint, settings: Settings) -> set[Option]:
+    """A server that refuses what the user has set gives an error. Only our own defaults give way."""
+    is_set: dict[Option, object] = {
+        "effort": settings.chosen_effort(request.model, request.role),
+        "limit": endpoint.parameters.max_output_tokens,
+        "cache": endpoint.parameters.cache,
+    }
+    return {option for option, value in is_set.items() if value}
+
+
+def _without(call: Call, options: frozenset[Option]) -> Call:
+    return replace(
+        call,
+        declined=options,
+        effort=None if "effort" in options else call.effort,
+        max_tokens=None if "limit" in options else call.max_tokens,
+    )
+
+
+class _Asking:
+    """The tries at one call. `call` and `draft` are those of the last."""
+
+    def __init__(self, call: Call, listener: Listener, insisted: set[Option]) -> None:
+        self.call = call
+        self.draft = Draft(listener)
+        self.may_be_billed = False
+        self._listener = listener
+        self._insisted = insisted
+
+    async def run(self, outage_seconds: float) -> Exception | None:
+        def is_free_to_retry(error: BaseException) -> bool:
+            return isinstance(error, Exception) and kind_of(error) == "outage" and not self.may_be_billed
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception(is_free_to_retry), wait=_wait, stop=stop_before_delay(outage_seconds), reraise=True
+        )
+        while True:
+            try:
+                await retrying(self._try)
+            except Exception as error:  # noqa: BLE001 - litellm's errors have no common base, and each is recorded.
+                blamed = [each for each in options_blamed(error) if each not in self._insisted | self.call.declined]
+                if self.may_be_billed or not blamed:
+                    return error
+                self.call = _without(self.call, self.call.declined | {blamed[0]})
+            else:
+                return None
+
+    async def _try(self) -> None:
+        seconds, clock = self.call.silence_seconds, asyncio.get_running_loop()
+
+        def hear(kind: Piece, piece: str) -> None:
+            self.may_be_billed = True
+            if not silence.expired():
+                silence.reschedule(clock.time() + seconds)
+            self._listener(kind, piece)
+
+        self.draft = draft = Draft(hear)
+        try:
+            async with asyncio.timeout(seconds) as silence:
+                await _APIS[self.call.endpoint.api](self.call, draft)
+        except TooLong:
+            draft.stop = "size"
+        except TimeoutError as error:
+            self.may_be_billed = True
+            raise ProviderError(f"it wrote nothing for {seconds:g} s (limits.model_seconds)") from error
+        finally:
+            self.may_be_billed |= draft.usage is not None and draft.usage.input_tokens > 0
+        if draft.stop is None:
+            raise ProviderError("the reply ended before it was whole")
+
+
+def _wait(state: RetryCallState) -> float:
+    return max(seconds_asked(state.outcome.exception() if state.outcome else None), _backoff(state))

@@ -1,0 +1,131 @@
+"""What a provider's error means: its kind, how long it asks us to wait, and its words for a person."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+import httpx2
+
+from wakeline.contracts.agent import FailureKind, Option
+from wakeline.services.kit.models.endpoint import NO_KEY, Endpoint
+from wakeline.services.kit.text import one_line
+
+_BY_WORDING: dict[FailureKind, re.Pattern[str]] = {
+    "context": re.compile(
+        r"(?i)maximum context length|exceeds? (the )?(available )?context|context_length_exceeded"
+        r"|request[ _]too[ _]large|reduce the length of the messages|(prompt|input) is too long"
+        r"|ContextWindowExceededError|input token count .*exceeds the maximum|longer than the context length"
+    ),
+    "garbled": re.compile(
+        r"(?i)tool_use_failed|failed_generation|error parsing tool call|failed to call a function"
+        r"|MALFORMED_FUNCTION_CALL|(?s:validation errors? for \w*(Function|ToolCall))"
+    ),
+    "refused": re.compile(r"(?i)invalid_prompt|content_policy_violation|ContentPolicyViolationError|cyber_policy"),
+    # Gemini's passing rate limit has the same words as OpenAI's empty account, and a status of its own.
+    "setup": re.compile(
+        r"(?s)^(?!.*RESOURCE_EXHAUSTED).*(insufficient_quota|exceeded your current quota)|limit: 0\b(?!\.\d)"
+    ),
+}
+"""Errors whose status misleads."""
+_OPTIONS: dict[Option, re.Pattern[str]] = {
+    "summary": re.compile(r"reasoning\.summary|reasoning summaries|thinking\S*\.display"),
+    "reasoning": re.compile(
+        r"(?i)signature|encrypted[ _]content|blocks .*cannot be modified|reasoning_content|Item with id"
+    ),
+    "binding": re.compile(r"(?i)block_binding|anthropic.beta|beta flag"),
+    "effort": re.compile(r"(?i)effort|thinking[ _]?(level|budget|config)|\bthink value|support thinking"),
+    "cache": re.compile(r"(?i)cache_control|prompt.cach|cachePoint"),
+    "limit": re.compile(r"(?i)max(imum)?[ _]?(completion_|output_?)?tokens"),
+    "usage": re.compile(r"stream_options"),
+}
+_STATUS_OF_TYPE = {"invalid_request_error": 400, "authentication_error": 401, "permission_error": 403}
+_RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"')
+_NOISE = re.compile(
+    r"^(litellm\.)?((litellm\.)?\w+Error: )*(\w+Exception( \w+Error)? - )?"
+    r"|\s+(Traceback \(most recent|Original exception:).*",
+    re.DOTALL,
+)
+_MESSAGE = re.compile(r'"(?:message|error)":\s*("(?:[^"\\]|\\.)+")')
+
+
+class ProviderError(Exception):
+    """An error that did not come through litellm, such as one in the middle of a stream."""
+
+    def __init__(self, message: str, status_code: int | None = None, kind: FailureKind | None = None) -> None:
+        super().__init__(message)
+        self.status_code, self.kind = status_code, kind
+
+    @classmethod
+    def from_body(cls, error: Any) -> "ProviderError":
+        if not isinstance(error, dict):
+            return cls(str(error))
+        status = error["code"] if isinstance(error.get("code"), int) else _STATUS_OF_TYPE.get(error.get("type", ""))
+        return cls(json.dumps(error), status)
+
+
+class Refusal(ProviderError):
+    """The provider will not answer this conversation."""
+
+    def __init__(self, explanation: str | None) -> None:
+        super().__init__(explanation or "the provider's content filter stopped the reply", kind="refused")
+
+
+def kind_of(error: Exception) -> FailureKind:
+    if isinstance(error, ProviderError) and error.kind:
+        return error.kind
+    status = getattr(error, "status_code", None)
+    if kind := "context" if status == 413 else next((k for k, w in _BY_WORDING.items() if w.search(str(error))), None):
+        return kind
+    if isinstance(status, int):
+        return "outage" if status in (200, 408, 409, 429) or status >= 500 else "setup"
+    broke = (TimeoutError, ProviderError, httpx.NetworkError, httpx.ProtocolError, httpx.TimeoutException)
+    return "outage" if isinstance(error, (*broke, httpx2.TransportError, json.JSONDecodeError)) else "setup"
+
+
+def options_blamed(error: Exception) -> list[Option]:
+    """The parts of a request that a server's refusal of it names."""
+    is_bad_request = getattr(error, "status_code", None) in (400, 403, 404, 422) and kind_of(error) == "setup"
+    return [option for option, wording in _OPTIONS.items() if is_bad_request and wording.search(str(error))]
+
+
+def seconds_asked(error: BaseException | None) -> float:
+    """0 if it names no wait that can be read."""
+    headers: Mapping[str, str] = getattr(error, "litellm_response_headers", None) or {}
+    in_body = _RETRY_DELAY.search(str(error))
+    asked = headers.get("retry-after", str(in_body[1]) if in_body else "")
+    with suppress(ValueError):
+        if "retry-after-ms" in headers:
+            return max(0, float(headers["retry-after-ms"]) / 1000)
+        return max(0, parsedate_to_datetime(asked).timestamp() - time.time() if ":" in asked else float(asked))
+    return 0
+
+
+def words_of(error: Exception) -> str:
+    words = _NOISE.sub("", str(error))
+    if found := _MESSAGE.search(words):
+        with suppress(ValueError):
+            words = json.loads(found[1])
+    words = one_line(words.encode(errors="replace").decode(), 500) or "the connection broke"
+    status = getattr(error, "status_code", None)
+    return f"{words} (HTTP {status})" if status and str(status) not in words else words
+
+
+def advice_for(error: Exception, endpoint: Endpoint) -> str:
+    """What to change, where the provider's own words cannot say."""
+    status, table = getattr(error, "status_code", None), f'[parameters."{endpoint.model}"]'
+    if status == 404 and (day := endpoint.listing.retires_on):
+        return f"Its provider gave {day} as its last day: choose a current model."
+    if status in (404, 405) and endpoint.api == "responses" and endpoint.base_url:
+        return f'If that server has only chat completions, set api = "chat" under {table}.'
+    if endpoint.api == "chat" and "/v1/responses" in str(error):
+        return f'Set api = "responses" under {table}.'
+    if status in (401, 403) and endpoint.api_key == NO_KEY:
+        return f"No key was sent: name its variable in api_key_env under {table}."
+    if endpoint.api == "ollama" and "does not support tools" in str(error):
+        return "Such a model needs --edit-mode whole."
+    return ""

@@ -1,0 +1,71 @@
+"""A `[parameters."MODEL"]` table. It can hold an address and headers, so it is never recorded."""
+
+import re
+from collections.abc import Iterator, Mapping
+from string import Template
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue, PositiveInt, field_validator
+
+from wakeline.contracts.models import CacheLife, Effort
+from wakeline.contracts.settings import Section
+
+Api = Literal["messages", "responses", "gemini", "chat", "ollama"]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
+
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|password", re.IGNORECASE)
+_OWN_ARGUMENTS = {
+    **dict.fromkeys(("model", "messages", "input", "contents", "tools", "stream"), "Wakeline sets it"),
+    **dict.fromkeys(("api_base", "base_url"), "set base_url beside extra"),
+    **dict.fromkeys(("headers", "extra_headers"), "set headers beside extra"),
+    "api_key": "name its variable in api_key_env",
+    "num_ctx": "set it under [context_windows]",
+}
+
+
+class ModelParameters(Section):
+    effort: Effort | None = None
+    max_output_tokens: PositiveInt | None = None
+    cache: CacheLife | None = None
+    images: bool | None = None
+    """Whether it can see, where the table is silent or wrong."""
+    base_model: str | None = Field(default=None, min_length=1)
+    """The listed model behind a deployment's name or an ARN."""
+    api: Literal["chat", "responses"] | None = None
+    base_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]\S*$")
+    api_key_env: str | None = None
+    headers: dict[HeaderName, str] = Field(default_factory=dict)
+    """`${NAME}` in a value stands for that variable."""
+    extra: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        if name is not None and not (name.isascii() and name.isidentifier()):
+            raise ValueError("give the name of the variable that holds the key, and not the key")
+        return name
+
+    @field_validator("extra")
+    @classmethod
+    def _leaves_our_own(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        for name in extra.keys() & _OWN_ARGUMENTS.keys():
+            raise ValueError(f"{name} cannot be an extra argument: {_OWN_ARGUMENTS[name]}")
+        return extra
+
+    @property
+    def variables(self) -> list[str]:
+        in_headers = [name for value in self.headers.values() for name in Template(value).get_identifiers()]
+        return [*filter(None, [self.api_key_env]), *in_headers]
+
+    def filled_headers(self, environ: Mapping[str, str]) -> dict[str, str]:
+        return {name: Template(value).safe_substitute(environ).strip() for name, value in self.headers.items()}
+
+    def secrets(self, environ: Mapping[str, str]) -> Iterator[str]:
+        yield from (environ.get(name, "").strip() for name in self.variables)
+        for name, value in self.filled_headers(environ).items():
+            if _SECRET_HEADER.search(name):
+                yield value.rpartition(" ")[2]
+
+
+Parameters = Mapping[str, ModelParameters]
+"""By model."""
