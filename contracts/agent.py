@@ -19,7 +19,7 @@ FailureKind = Literal["outage", "setup", "context", "garbled", "interrupted", "r
 """`setup` is an error that asking again cannot mend. `garbled` is a reply that the provider itself could not parse.
 `interrupted` is a reply that stalled or broke off, and is asked for again. `refused` is the provider's no to the task.
 """
-Option = Literal["summary", "binding", "reasoning", "effort", "cache", "limit", "usage"]
+Option = Literal["summary", "binding", "reasoning", "effort", "cache", "limit", "usage", "stream"]
 """A part of a request that a call can do without."""
 
 

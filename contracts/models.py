@@ -28,6 +28,8 @@ class ModelTraits(Message):
     """It caches only what a request marks."""
     cache: CacheLife | None = None
     """The user's choice. None goes by how long the session's commands take."""
+    has_own_address: bool = False
+    """The config gives it a `base_url`, so a process whose config does not must not call it."""
     is_priced: bool = True
     """Otherwise its calls count against the limits at the ceiling price, unless the provider reports their cost."""
 

@@ -206,9 +206,8 @@ class Settings(Message):
         return self.traits.get(model) or ModelTraits(context_window=window, marks_cache=is_claude(model))
 
     def chosen_effort(self, model: str, role: Role) -> Effort | None:
-        """What the user has set. A role's choice is for the models that can follow it."""
-        traits = self.traits_of(model)
-        return self.effort.get(role, traits.effort) if traits.reasons or traits.effort else None
+        """What the user has set."""
+        return self.effort.get(role, self.traits_of(model).effort)
 
     @property
     def is_solo(self) -> bool:

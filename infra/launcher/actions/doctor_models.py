@@ -13,11 +13,13 @@ from wakeline.launcher.actions.doctor_repo import Finding
 from wakeline.launcher.config import Config
 from wakeline.launcher.model_wiring import masked_parameters, with_traits
 from wakeline.services.kit.agents.requests import parameters_for
+from wakeline.services.kit.models.apis import ollama
 from wakeline.services.kit.models.client import ModelClient, Prompt
 from wakeline.services.kit.models.endpoint import Endpoint
 
 PROBE_SECONDS = 120
 PROBE_TOKENS = 4000
+"""For a model that has no limit. Any other is asked with its own, which a server may refuse."""
 _REPORT = {
     "name": "report",
     "description": "Report that you are ready.",
@@ -45,6 +47,8 @@ async def examine_models(config: Config, secrets: Secrets, *, calling: bool) -> 
         endpoint = Endpoint.of(model, config.parameters)
         if problem := await asyncio.to_thread(endpoint.problem):
             return [Finding(f"model {model}", problem)]
+        if endpoint.api == "ollama" and (error := (await asyncio.to_thread(ollama.show, endpoint)).get("error")):
+            return [Finding(f"model {model}", secrets.mask(str(error)))]
         listed = from_the_table(endpoint, settings.traits[model], datetime.now(UTC).date())
         return [listed, await _call(client, model, settings, secrets)] if calling else [listed]
 
@@ -76,7 +80,7 @@ def _strays(config: Config, settings: Settings) -> list[Finding]:
 
 async def _call(client: ModelClient, model: str, settings: Settings, secrets: Secrets) -> Finding:
     parameters, nothing = parameters_for(model, "guardian", settings), digest_of(b"")
-    parameters["max_tokens"] = min(settings.traits[model].max_output_tokens or PROBE_TOKENS, PROBE_TOKENS)
+    parameters.setdefault("max_tokens", PROBE_TOKENS)
     request = ModelRequested(
         agent_id="doctor",
         task_id=None,

@@ -41,6 +41,10 @@ class Call:
     def estimated_tokens(self) -> int:
         return (len(self.system) + len(json.dumps(self.tools))) // CHARS_PER_TOKEN + sum(map(tokens_in, self.messages))
 
+    @property
+    def streams(self) -> bool:
+        return self.endpoint.parameters.stream and self.wants("stream")
+
     def wants(self, option: Option) -> bool:
         return option not in self.declined
 

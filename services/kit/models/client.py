@@ -29,7 +29,7 @@ from wakeline.services.kit.models.failures import (
 from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.kit.models.parameters import Api, Parameters
 from wakeline.services.kit.models.pricing import bill
-from wakeline.services.kit.models.reply import reply_of, storable
+from wakeline.services.kit.models.reply import reply_of, separate_thinking, storable
 
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
@@ -69,6 +69,9 @@ class ModelClient:
         self, request: ModelRequested, prompt: Prompt, settings: Settings, listener: Listener = lambda *_: None
     ) -> Completion:
         endpoint = Endpoint.of(request.model, self._parameters)
+        which = request.model_dump(include={"agent_id", "task_id", "step", "role", "model"})
+        if problem := _misdirection(endpoint, settings):
+            return Completion(ModelFailed(**which, kind="setup", error=problem))
         if not import_litellm.cache_info().currsize and endpoint.api != "ollama":
             await asyncio.to_thread(import_litellm)
         limits, began = limits_for(request, settings.limits), time.monotonic()
@@ -79,12 +82,13 @@ class ModelClient:
         call, draft, price = asking.call, asking.draft, settings.prices.get(request.model)
         self._declined[request.agent_id, request.model] = call.declined
         if failure is None:
+            separate_thinking(draft)
             reply = reply_of(request, call, draft, bill(call, draft, price), time.monotonic() - began)
             return Completion(reply, storable(draft.thinking).strip())
         kind = kind_of(failure)
         billed: Any = bill(call, draft, price) if asking.may_be_billed else {}
         failed = ModelFailed(
-            **request.model_dump(include={"agent_id", "task_id", "step", "role", "model"}),
+            **which,
             kind="interrupted" if kind == "outage" and billed else kind,
             error=f"{words_of(failure)}. {advice}" if (advice := advice_for(failure, endpoint)) else words_of(failure),
             **billed,
@@ -113,6 +117,13 @@ class ModelClient:
         return _without(call, self._declined.get((request.agent_id, request.model), frozenset()))
 
 
+def _misdirection(endpoint: Endpoint, settings: Settings) -> str | None:
+    """A service that runs by itself has a config and variables of its own, which nothing has checked."""
+    if settings.traits_of(endpoint.model).has_own_address and not endpoint.parameters.base_url:
+        return f'this process\'s config.toml lacks the base_url under [parameters."{endpoint.model}"]'
+    return endpoint.missing_variable
+
+
 def limits_for(request: ModelRequested, limits: Limits) -> Limits:
     if request.role not in AUXILIARY:
         return limits
@@ -122,8 +133,10 @@ def limits_for(request: ModelRequested, limits: Limits) -> Limits:
 
 def _insisted(request: ModelRequested, endpoint: Endpoint, settings: Settings) -> set[Option]:
     """A server that refuses what the user has set gives an error. Only our own defaults give way."""
+    traits = settings.traits_of(request.model)
     is_set: dict[Option, object] = {
-        "effort": settings.chosen_effort(request.model, request.role),
+        # A role's effort is for the models that can follow it.
+        "effort": traits.effort or (traits.reasons and settings.effort.get(request.role)),
         "limit": endpoint.parameters.max_output_tokens,
         "cache": endpoint.parameters.cache,
     }
@@ -160,12 +173,16 @@ class _Asking:
             try:
                 await retrying(self._try)
             except Exception as error:  # noqa: BLE001 - litellm's errors have no common base, and each is recorded.
-                blamed = [each for each in options_blamed(error) if each not in self._insisted | self.call.declined]
+                blamed = [each for each in options_blamed(error) if self._can_go_without(each)]
                 if self.may_be_billed or not blamed:
                     return error
                 self.call = _without(self.call, self.call.declined | {blamed[0]})
             else:
                 return None
+
+    def _can_go_without(self, option: Option) -> bool:
+        is_unused = option == "limit" and self.call.max_tokens is None
+        return not is_unused and option not in self._insisted | self.call.declined
 
     async def _try(self) -> None:
         seconds, clock = self.call.silence_seconds, asyncio.get_running_loop()
@@ -188,7 +205,10 @@ class _Asking:
         finally:
             self.may_be_billed |= draft.usage is not None and draft.usage.input_tokens > 0
         if draft.stop is None:
-            raise ProviderError("the reply ended before it was whole")
+            is_begun = self.may_be_billed or self.call.endpoint.base_url is None
+            raise ProviderError(
+                "the reply ended before it was whole" if is_begun else "the server sent no reply: check its URL"
+            )
 
 
 def _wait(state: RetryCallState) -> float:

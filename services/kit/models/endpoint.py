@@ -12,6 +12,8 @@ COMMON_PROVIDERS = ("anthropic", "deepseek", "gemini", "groq", "mistral", "opena
 """Each needs only PROVIDER_API_KEY. With that set, a session can start while litellm is still being imported."""
 _KEYLESS_PROVIDERS = ("hosted_vllm", "lm_studio", "llamafile")
 _HOSTS_OF_CLAUDE = ("azure_ai", "bedrock", "bedrock_mantle", "vertex_ai")
+_CLOUDS = ("azure", *_HOSTS_OF_CLAUDE)
+"""Each customer has an address of their own there."""
 _BASE_URLS = {
     "anthropic": ("ANTHROPIC_API_BASE", "ANTHROPIC_BASE_URL"),
     "gemini": ("GEMINI_API_BASE",),
@@ -88,7 +90,7 @@ class Endpoint:
         """None leaves it to the provider's usual variable, which is never sent to a server for some other model."""
         if self.parameters.api_key_env:
             return os.environ.get(self.parameters.api_key_env, "").strip()
-        is_elsewhere = self.parameters.base_url and self.provider in COMMON_PROVIDERS
+        is_elsewhere = self.parameters.base_url and self.provider not in _CLOUDS
         return NO_KEY if is_elsewhere and look_up(self.model).key is None else None
 
     @property
@@ -97,12 +99,19 @@ class Endpoint:
         given = {"api_base": self.base_url, "api_key": self.api_key}
         return {name: value for name, value in given.items() if value}
 
-    def problem(self) -> str | None:
-        """Why the model cannot be called, as far as can be told without calling it."""
-        usual = f"{self.provider.upper()}_API_KEY"
+    @property
+    def missing_variable(self) -> str | None:
+        """Without it, litellm would send the provider's usual key in its place."""
         for name in self.parameters.variables:
             if not os.environ.get(name, "").strip():
                 return f'{name} is not set, and [parameters."{self.model}"] names it: export {name}=...'
+        return None
+
+    def problem(self) -> str | None:
+        """Why the model cannot be called, as far as can be told without calling it."""
+        usual = f"{self.provider.upper()}_API_KEY"
+        if missing := self.missing_variable:
+            return missing
         # litellm would take a header that it cannot send for an outage.
         key = {self.parameters.api_key_env or usual: self.api_key or os.environ.get(usual, "")}
         for name, value in (key | self.parameters.filled_headers(os.environ)).items():

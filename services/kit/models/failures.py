@@ -42,7 +42,9 @@ _OPTIONS: dict[Option, re.Pattern[str]] = {
     "cache": re.compile(r"(?i)cache_control|prompt.cach|cachePoint"),
     "limit": re.compile(r"(?i)max(imum)?[ _]?(completion_|output_?)?tokens"),
     "usage": re.compile(r"stream_options"),
+    "stream": re.compile(r"(?i)\bstream(ing)?\b|WithResponseStream"),
 }
+_PER_MINUTE = re.compile(r"tokens per min|\bTPM\b")
 _STATUS_OF_TYPE = {"invalid_request_error": 400, "authentication_error": 401, "permission_error": 403}
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([\d.]+)s"')
 _NOISE = re.compile(
@@ -89,6 +91,8 @@ def kind_of(error: Exception) -> FailureKind:
 
 def options_blamed(error: Exception) -> list[Option]:
     """The parts of a request that a server's refusal of it names."""
+    if kind_of(error) == "context" and _PER_MINUTE.search(str(error)):
+        return ["limit"]  # Such a quota counts the output limit as if it were used.
     is_bad_request = getattr(error, "status_code", None) in (400, 403, 404, 422) and kind_of(error) == "setup"
     return [option for option, wording in _OPTIONS.items() if is_bad_request and wording.search(str(error))]
 
@@ -110,8 +114,9 @@ def words_of(error: Exception) -> str:
     if found := _MESSAGE.search(words):
         with suppress(ValueError):
             words = json.loads(found[1])
-    words = one_line(words.encode(errors="replace").decode(), 500) or "the connection broke"
+    words = one_line(words.encode(errors="replace").decode(), 500)
     status = getattr(error, "status_code", None)
+    words = words or ("the server gave no reason" if status else "the connection broke")
     return f"{words} (HTTP {status})" if status and str(status) not in words else words
 
 

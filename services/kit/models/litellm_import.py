@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+BROKEN_OFF = ("error", "insufficient_system_resource")
 _importing = threading.Lock()
 _LEFT_EARLY = "Rust execution closed"
 """What a stream of litellm's leaves behind when its reader is cancelled."""
@@ -30,6 +31,8 @@ def import_litellm() -> Any:
         litellm.suppress_debug_info = True
         litellm.disable_hf_tokenizer_download = True
         litellm.REPEATED_STREAMING_CHUNK_LIMIT = 100_000  # A table's rule can be the same token a hundred times.
+        # Otherwise a reply that ended for one of these reasons passes for a whole one.
+        litellm.litellm_core_utils.core_helpers._FINISH_REASON_MAP.update(zip(BROKEN_OFF, BROKEN_OFF, strict=True))
         # Whatever matters in these is also raised, and recorded. They would reach the user's terminal, unmasked.
         for name in ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router"):
             logging.getLogger(name).disabled = True

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from string import Template
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue, PositiveInt, field_validator
@@ -13,9 +13,11 @@ from wakeline.contracts.settings import Section
 Api = Literal["messages", "responses", "gemini", "chat", "ollama"]
 HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
 
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|cookie|password", re.IGNORECASE)
 _OWN_ARGUMENTS = {
-    **dict.fromkeys(("model", "messages", "input", "contents", "tools", "stream"), "Wakeline sets it"),
+    **dict.fromkeys(("model", "messages", "input", "contents", "tools"), "Wakeline sets it"),
+    "stream": "set stream beside extra",
     **dict.fromkeys(("api_base", "base_url"), "set base_url beside extra"),
     **dict.fromkeys(("headers", "extra_headers"), "set headers beside extra"),
     "api_key": "name its variable in api_key_env",
@@ -32,6 +34,7 @@ class ModelParameters(Section):
     base_model: str | None = Field(default=None, min_length=1)
     """The listed model behind a deployment's name or an ARN."""
     api: Literal["chat", "responses"] | None = None
+    stream: bool = True
     base_url: str | None = Field(default=None, pattern=r"^https?://[^/\s]\S*$")
     api_key_env: str | None = None
     headers: dict[HeaderName, str] = Field(default_factory=dict)
@@ -41,8 +44,8 @@ class ModelParameters(Section):
     @field_validator("api_key_env")
     @classmethod
     def _names_a_variable(cls, name: str | None) -> str | None:
-        if name is not None and not (name.isascii() and name.isidentifier()):
-            raise ValueError("give the name of the variable that holds the key, and not the key")
+        if name is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+            raise ValueError("give the name of the variable that holds the key, in capitals, and not the key")
         return name
 
     @field_validator("extra")
@@ -54,11 +57,12 @@ class ModelParameters(Section):
 
     @property
     def variables(self) -> list[str]:
-        in_headers = [name for value in self.headers.values() for name in Template(value).get_identifiers()]
+        in_headers = [name for value in self.headers.values() for name in _VARIABLE.findall(value)]
         return [*filter(None, [self.api_key_env]), *in_headers]
 
     def filled_headers(self, environ: Mapping[str, str]) -> dict[str, str]:
-        return {name: Template(value).safe_substitute(environ).strip() for name, value in self.headers.items()}
+        fill = partial(_VARIABLE.sub, lambda found: environ.get(found[1], ""))
+        return {name: fill(value).strip() for name, value in self.headers.items()}
 
     def secrets(self, environ: Mapping[str, str]) -> Iterator[str]:
         yield from (environ.get(name, "").strip() for name in self.variables)

@@ -16,6 +16,7 @@ from wakeline.services.kit.models.pricing import Bill
 
 _WRITTEN_CALL = re.compile(r"<tool_call>\s*(?=\{)")
 _CALL_END = re.compile(r"\s*(</tool_call>|\Z)")
+_LEADING_THOUGHT = re.compile(r"(?s)\s*<(think|thinking)>(?P<thought>.*?)(</\1>\s*|\Z)(?P<rest>.*)")
 _THOUGHT = re.compile(r"(?s)\A.*</think>")
 
 
@@ -46,6 +47,14 @@ def reply_of(request: ModelRequested, call: Call, draft: Draft, bill: Bill, seco
                 return smaller
     cut = {"text": reply.text[:2000], "tool_calls": (), "provider_fields": {}, "cut_off": True, "cut_by": "size"}
     return reply.model_copy(update=cut)
+
+
+def separate_thinking(draft: Draft) -> None:
+    """A server that does not parse a model's reasoning leaves it at the start of the text."""
+    if NATIVE not in draft.fields and (found := _LEADING_THOUGHT.fullmatch(draft.text)):
+        draft.pieces["text"] = [found["rest"]]
+        draft.pieces["thinking"].append(found["thought"])
+        draft.fields["reasoning_content"] = draft.thinking
 
 
 def written_calls(text: str) -> tuple[str, list[DraftCall]]:

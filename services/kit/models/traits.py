@@ -24,6 +24,7 @@ def traits_of(endpoint: Endpoint, context_window: int | None = None, price: Pric
         "effort": parameters.effort,
         "sees": parameters.images,
         "cache": parameters.cache,
+        "has_own_address": parameters.base_url is not None,
         "is_priced": True if price else None,
     }
     return known.model_copy(update={name: value for name, value in chosen.items() if value is not None})

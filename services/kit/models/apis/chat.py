@@ -10,7 +10,7 @@ from wakeline.services.kit.models.apis.events import closing
 from wakeline.services.kit.models.call import Call, Json, data_url, present, with_images_after_results
 from wakeline.services.kit.models.draft import Draft, DraftCall
 from wakeline.services.kit.models.failures import ProviderError, Refusal
-from wakeline.services.kit.models.litellm_import import import_litellm
+from wakeline.services.kit.models.litellm_import import BROKEN_OFF, import_litellm
 
 NO_REASONING = "(not shown)"
 _REASONING_LISTS = ("reasoning_details", "thinking_blocks")
@@ -20,12 +20,16 @@ _NEVER_SENT = (NATIVE, "images", "reasoning_items", "provider_specific_fields")
 
 async def ask(call: Call, draft: Draft) -> None:
     reader = _Reader(call, draft)
-    async with closing(await import_litellm().acompletion(**request(call))) as stream:
-        async for chunk in _chunks(stream):
-            reader.read(chunk)
+    response = await import_litellm().acompletion(**request(call))
+    if call.streams:
+        async with closing(response):
+            async for chunk in _chunks(response):
+                reader.read(chunk)
+    else:
+        reader.read(_as_one_chunk(response.model_dump(warnings=False)))
     if reader.ending == "content_filter" or (reader.refusal and not draft.calls):
         raise Refusal(reader.refusal)
-    if reader.ending:
+    if reader.ending and reader.ending not in BROKEN_OFF:
         draft.stop = "length" if reader.ending == "length" else "done"
 
 
@@ -35,20 +39,25 @@ def request(call: Call) -> Json:
     marks = [{"location": "message", "control": control} | place for place in ({"role": "system"}, {"index": -1})]
     router = present(provider={"data_collection": "deny"}, reasoning={"effort": call.effort} if call.effort else None)
     messages = [_message(call, message) for message in with_images_after_results(call.messages)]
+    # OpenAI's newer models take tools here only when they are told not to reason.
+    is_openais = endpoint.provider in ("openai", "azure")
+    effort = (
+        "none" if is_openais and not call.wants("effort") and endpoint.listing.supports("reasoning") else call.effort
+    )
     return call.arguments(
         messages=[{"role": "system", "content": call.system}, *messages],
         tools=list(call.tools) or None,
         max_tokens=call.max_tokens,
-        reasoning_effort=None if is_router else call.effort,
+        reasoning_effort=None if is_router else effort,
         # litellm drops an effort for a model that it does not list.
-        allowed_openai_params=["reasoning_effort"] if call.effort and endpoint.listing.key is None else None,
+        allowed_openai_params=["reasoning_effort"] if effort and endpoint.listing.key is None else None,
         extra_body=router if is_router else None,
         store=False if endpoint.provider == "openai" and endpoint.listing.key else None,
         cache_control_injection_points=marks if call.marks_cache and call.wants("cache") else None,
-        stream=True,
-        stream_options={"include_usage": True} if call.wants("usage") else None,
+        stream=call.streams,
+        stream_options={"include_usage": True} if call.streams and call.wants("usage") else None,
         drop_params=True,
-        _skip_responses_api_bridge=True if endpoint.provider in ("openai", "azure") else None,
+        _skip_responses_api_bridge=is_openais or None,
     )
 
 
@@ -70,8 +79,7 @@ async def _chunks(stream: Any) -> AsyncIterator[Json]:
         whole = json.loads(await response.aread())
         if whole.get("error"):
             raise ProviderError.from_body(whole["error"])
-        choices = [each for each in whole.get("choices") or () if each.get("message")]
-        yield whole | {"choices": [_as_one_delta(choice) for choice in choices]}
+        yield _as_one_chunk(whole)
         return
     async for each in stream:
         chunk = each.model_dump(warnings=False)
@@ -83,6 +91,10 @@ async def _chunks(stream: Any) -> AsyncIterator[Json]:
     counts = [each.usage for each in stream.chunks if getattr(each, "usage", None)]
     if counted := next((each for each in reversed(counts) if each.prompt_tokens or each.completion_tokens), None):
         yield {"choices": [], "usage": counted.model_dump(warnings=False)}
+
+
+def _as_one_chunk(whole: Json) -> Json:
+    return whole | {"choices": [_as_one_delta(each) for each in whole.get("choices") or () if each.get("message")]}
 
 
 def _as_one_delta(choice: Json) -> Json:

@@ -22,12 +22,26 @@ async def closing(stream: Any) -> AsyncIterator[Any]:
 
 
 async def server_sent(raw: AsyncIterator[bytes]) -> AsyncIterator[Json]:
-    """Each event's JSON. An error in place of one is raised."""
+    """Each event's JSON. A server that cannot stream sends one JSON, which is the only event. An error is raised."""
+    first = await anext(raw, b"")
+
+    async def body() -> AsyncIterator[bytes]:
+        yield first
+        async for piece in raw:
+            yield piece
+
     request = httpx2.Request("POST", "")
-    response = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=raw, request=request)
+    response = httpx2.Response(200, headers={"content-type": "text/event-stream"}, content=body(), request=request)
+    if first.startswith(b"{"):
+        yield _checked(await response.aread())
+        return
     async for event in httpx2.EventSource(response, max_event_size=MAX_EVENT_BYTES):
         if event.data.startswith("{"):
-            data = json.loads(event.data)
-            if data.get("error"):
-                raise ProviderError.from_body(data["error"])
-            yield data
+            yield _checked(event.data)
+
+
+def _checked(text: str | bytes) -> Json:
+    data: Json = json.loads(text)
+    if data.get("error"):
+        raise ProviderError.from_body(data["error"])
+    return data

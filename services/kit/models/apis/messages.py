@@ -24,8 +24,11 @@ _DELTAS: dict[str, tuple[str, Piece]] = {
 
 
 async def ask(call: Call, draft: Draft) -> None:
-    async with closing(await import_litellm().anthropic_messages(**request(call))) as raw:
-        reader = _Reader(draft)
+    reader, response = _Reader(draft), await import_litellm().anthropic_messages(**request(call))
+    if not call.streams:
+        reader.read(dict(response))
+        return
+    async with closing(response) as raw:
         async for event in server_sent(raw):
             reader.read(event)
 
@@ -52,7 +55,7 @@ def request(call: Call) -> Json:
         messages=turns,
         tools=tools or None,
         max_tokens=max_tokens,
-        stream=True,
+        stream=call.streams,
     )
 
 
@@ -143,6 +146,11 @@ class _Reader:
 
     def read(self, event: Json) -> None:
         match event.get("type"):
+            case "message":
+                for index, block in enumerate(event["content"]):
+                    self.read({"type": "content_block_start", "index": index, "content_block": block})
+                self._ending = event
+                self.read({"type": "message_stop", "usage": event.get("usage")})
             case "message_start":
                 self._count(event["message"].get("usage"))
             case "content_block_start":

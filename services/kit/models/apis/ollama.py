@@ -17,7 +17,7 @@ from wakeline.contracts.models import ModelTraits
 from wakeline.services.kit.agents.conversation import ChatMessage
 from wakeline.services.kit.models.call import Call, Json, merged, present, with_images_after_results
 from wakeline.services.kit.models.draft import Draft, DraftCall
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import NO_KEY, Endpoint
 from wakeline.services.kit.models.failures import ProviderError
 
 DEFAULT_URL = "http://localhost:11434"
@@ -58,21 +58,26 @@ def request(call: Call) -> Json:
         options=present(num_ctx=call.context_window, num_predict=call.max_tokens),
         truncate=False,
         shift=False,
-        stream=True,
+        stream=call.streams,
     )
     options = {name: value for name, value in extra.items() if name not in _OUTSIDE_OPTIONS}
     return merged(body, {name: extra[name] for name in extra.keys() - options.keys()} | {"options": options})
 
 
-def traits_of(endpoint: Endpoint) -> ModelTraits:
-    """A server that does not answer gets the defaults. The first call then says what is wrong."""
+def show(endpoint: Endpoint) -> Json:
+    """What the server says of the model, or its `error`. This blocks."""
     headers = _authorization(endpoint) | endpoint.parameters.filled_headers(os.environ)
     asked = {"model": endpoint.model.partition("/")[2]}
     try:
-        response = httpx.post(_url(endpoint, "show"), json=asked, headers=headers, timeout=SHOW_SECONDS)
-        shown = response.raise_for_status().json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError):
-        shown = {}
+        shown: Json = httpx.post(_url(endpoint, "show"), json=asked, headers=headers, timeout=SHOW_SECONDS).json()
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        return {"error": f"no Ollama server answers: {error}"}
+    return shown
+
+
+def traits_of(endpoint: Endpoint) -> ModelTraits:
+    """A server that does not answer gets the defaults. The first call then says what is wrong."""
+    shown = show(endpoint)
     trained = [size for name, size in shown.get("model_info", {}).items() if name.endswith(".context_length")]
     in_modelfile = [int(size) for size in re.findall(r"(?m)^num_ctx\s+(\d+)", shown.get("parameters", ""))]
     can = shown.get("capabilities", ())
@@ -87,7 +92,7 @@ def _url(endpoint: Endpoint, route: str) -> str:
 
 def _authorization(endpoint: Endpoint) -> dict[str, str]:
     key = endpoint.api_key or os.environ.get("OLLAMA_API_KEY")
-    return {"Authorization": f"Bearer {key}"} if key else {}
+    return {"Authorization": f"Bearer {key}"} if key and key != NO_KEY else {}
 
 
 @cache

@@ -24,7 +24,11 @@ _BEGINNINGS: dict[str, Piece] = {
 
 async def ask(call: Call, draft: Draft) -> None:
     items: list[Json] = []
-    async with closing(await import_litellm().aresponses(**request(call))) as stream:
+    response = await import_litellm().aresponses(**request(call))
+    if not call.streams:
+        _finish(draft, response.model_dump(mode="json", warnings=False, exclude_none=True), items)
+        return
+    async with closing(response) as stream:
         async for each in stream:
             event = each.model_dump(mode="json", warnings=False, exclude_none=True)
             match kind := event.get("type", ""):
@@ -58,7 +62,7 @@ def request(call: Call) -> Json:
         reasoning=reasoning if reasons and reasoning else None,
         include=["reasoning.encrypted_content"] if reasons else None,
         store=False,
-        stream=True,
+        stream=call.streams,
     )
 
 

@@ -18,7 +18,7 @@ class Caller:
         settings.setdefault("limits", Limits(outage_seconds=0))
         self.model, self.role, self.heard = model, role, []
         self.settings = with_traits(Settings(models=Models(default=model), **settings), config)
-        self._client = ModelClient("s1", config.parameters)
+        self.client = ModelClient("s1", config.parameters)
 
     async def complete(self, messages=HELLO, **parameters):
         request = ModelRequested(
@@ -31,9 +31,7 @@ class Caller:
             **dict.fromkeys(("system", "tools", "messages"), "0" * 64),
         )
         prompt = Prompt("Be brief.", messages, tool_schemas(["Bash", "Read"]))
-        completion = await self._client.complete(
-            request, prompt, self.settings, lambda *piece: self.heard.append(piece)
-        )
+        completion = await self.client.complete(request, prompt, self.settings, lambda *piece: self.heard.append(piece))
         self.thinking = completion.thinking
         return completion.result
 

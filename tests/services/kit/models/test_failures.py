@@ -7,6 +7,7 @@ import pytest
 
 from tests.services.kit.models.completing import HELLO, Caller, after, complete
 from wakeline.contracts.settings import Limits
+from wakeline.services.kit.models.client import ModelClient
 
 OPENAI, ROUTER = "openai/a", "openrouter/a/b"
 CLAUDE, GEMINI = "anthropic/claude-sonnet-5-5", "gemini/gemini-3.1-pro-preview"
@@ -208,3 +209,70 @@ async def test_what_0_1_0_stored_of_a_replys_reasoning_goes_back(wire):
     assert [each["type"] for each in one["messages"][1]["content"]] == ["thinking", "tool_use"]
     assert [each["type"] for each in unordered["messages"][1]["content"]] == ["tool_use"]
     assert signed["contents"][1]["parts"][0]["thoughtSignature"] == "c2ln"
+
+
+@pytest.mark.parametrize("model", ["litellm_proxy/x", "custom_openai/x", "together_ai/a/b", "hosted_vllm/x"])
+async def test_no_usual_key_goes_to_an_address_of_the_users_own(wire, monkeypatch, model):
+    monkeypatch.setenv("TOGETHERAI_API_KEY", "sk-scripted")
+    wire.replies = [(400, error("No"), {})]
+
+    await complete(model, parameters={"base_url": wire.url})
+
+    assert "sk-scripted" not in str(wire.requests[0].headers)
+
+
+async def test_a_process_that_lacks_the_key_or_the_address_sends_nothing(wire):
+    keyless = await complete(parameters={"base_url": wire.url, "api_key_env": "NOT_SET_ANYWHERE"})
+    elsewhere = Caller(parameters={"base_url": "http://127.0.0.1:1"})
+    elsewhere.client = ModelClient("s1", {})
+
+    assert "NOT_SET_ANYWHERE" in keyless.error and "base_url" in (await elsewhere.complete()).error
+    assert wire.requests == []
+
+
+async def test_an_output_limit_that_is_over_a_quota_is_left_out(wire):
+    wire.replies = [(429, error("Request too large for it on tokens per min (TPM)"), {}), chat(content="Hi")]
+
+    assert (await complete("openai/gpt-4.1")).declined == ("limit",)
+
+
+MESSAGE = {"type": "message", "role": "assistant", "stop_reason": "end_turn", "usage": {"input_tokens": 9}}
+SAID = {"type": "message", "id": "m", "role": "assistant", "content": [{"type": "output_text", "text": "Hi"}]}
+
+
+@pytest.mark.parametrize(
+    ("model", "body"),
+    [
+        (ROUTER, chat(content="Hi")),
+        (CLAUDE, MESSAGE | {"id": "m", "model": "claude", "content": [{"type": "text", "text": "Hi"}]}),
+        ("openai/gpt-6.2-sol", {"id": "r", "created_at": 1, "status": "completed", "output": [SAID]}),
+    ],
+)
+async def test_a_model_that_will_not_stream_is_asked_for_its_whole_reply(wire, model, body):
+    wire.replies = [(400, error("This model doesn't support tool use in streaming mode."), {}), body]
+
+    reply = await complete(model)
+
+    assert (reply.text, reply.declined, bool(wire.bodies[1].get("stream"))) == ("Hi", ("stream",), False)
+
+
+async def test_a_gateway_that_answers_a_stream_with_one_message_is_understood(wire):
+    wire.replies = [MESSAGE | {"content": [{"type": "text", "text": "Hi"}]}]
+
+    assert (await complete(CLAUDE)).text == "Hi"
+
+
+@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource"])
+@pytest.mark.parametrize("model", [OPENAI, ROUTER])
+async def test_an_ending_that_says_it_broke_is_no_reply(wire, model, reason):
+    wire.replies = [[chunk(content="Half"), chunk(reason)]]
+
+    assert (await complete(model)).kind == "interrupted"
+
+
+@pytest.mark.parametrize(("said", "text"), [("<think>No.</think>\nYes.", "Yes."), ("\n<think>No.", "")])
+async def test_reasoning_that_is_left_in_the_text_is_not_the_answer(wire, said, text):
+    wire.replies = [[*(chunk(content=piece) for piece in said), chunk("stop")]]
+    caller = Caller()
+
+    assert ((await caller.complete()).text, caller.thinking) == (text, "No.")

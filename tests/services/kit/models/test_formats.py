@@ -229,3 +229,11 @@ async def test_the_cost_that_a_provider_reports_is_the_cost(serve):
     replies = [await complete(model) for model in ("openrouter/new/model", "openrouter/openai/gpt-6.2-sol")]
 
     assert [(reply.cost_usd, reply.assumed_usd) for reply in replies] == [(0.125, 0)] * 2
+
+
+async def test_a_reasoning_model_works_on_chat_completions_without_reasoning(serve):
+    server = serve(OpenAIChat, say("Hi"))
+
+    reply = await complete("openai/gpt-6-luna", parameters={"api": "chat"})
+
+    assert (reply.text, server.requests[-1].body["reasoning_effort"]) == ("Hi", "none")
