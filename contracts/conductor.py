@@ -4,6 +4,7 @@ from typing import Literal
 
 from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
 from wakeline.contracts.board import BOARD_STREAM
+from wakeline.contracts.evidence import Evidence, TaskChange
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import CheckStage, Judgement, ReviewStage
 from wakeline.contracts.workspace import Diff
@@ -159,6 +160,8 @@ class FinalJudgementRequested(Event, wire="FINAL_JUDGEMENT_REQUESTED"):
 
     before: ObjectId
     after: ObjectId
+    tasks: tuple[TaskChange, ...] = ()
+    """Those whose own claims have not been tried."""
 
 
 class CommandsAdopted(Event, wire="COMMANDS_ADOPTED"):
@@ -232,6 +235,8 @@ class GateOpened(GateEvent, wire="GATE_OPENED"):
     tasks: tuple[TaskSpec, ...] = ()
     diff: Diff | None = None
     flags: tuple[str, ...] = ()
+    evidence: Evidence | None = None
+    """For a task's change or the final one. A person's approval accepts its missing claims, but for Green."""
     hosts: tuple[str, ...] = ()
     """For a `host` gate: what approval adds to the session's allow-list."""
     by_guardian: bool = False

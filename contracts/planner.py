@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, StringConstraints
 
 from wakeline.contracts.base import Event, Message
+from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.session import Intent
 from wakeline.contracts.settings import Commands
 
@@ -12,7 +13,6 @@ MAX_PLAN_TASKS = 100
 
 TaskId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
 Priority = Literal["critical", "high", "medium", "low"]
-CommitKind = Literal["feat", "fix", "refactor", "perf", "test", "docs", "build", "ci", "chore"]
 
 
 class TaskSpec(Message):
@@ -34,7 +34,7 @@ class TaskSpec(Message):
     must_pass: tuple[str, ...] = ()
     """Existing tests, by the runner's names, that fail now and must pass after it."""
     kind: CommitKind | None = None
-    """Its Conventional Commit type."""
+    """Its Conventional Commit type. A fix or a feat must come with a test that fails without it."""
 
 
 class BriefPrepared(Event, wire="BRIEF_PREPARED"):

@@ -10,7 +10,8 @@ from wakeline.contracts.workspace import Snapshot
 
 def blobs_of(message: Message) -> Iterator[str]:
     for part in _parts(message):
-        yield from filter(None, (getattr(part, name) for name in _digest_fields(type(part))))
+        for value in (getattr(part, name) for name in _digest_fields(type(part))):
+            yield from value if isinstance(value, tuple) else filter(None, [value])
 
 
 def change_lists_of(message: Message) -> Iterator[str]:

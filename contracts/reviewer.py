@@ -1,8 +1,10 @@
 """Verdicts on a task's work: the tester's, which is computed, and those of models."""
 
+from collections.abc import Collection
 from typing import Literal
 
-from wakeline.contracts.base import Event, Message, ObjectId, TaskEvent
+from wakeline.contracts.base import Digest, Event, Message, ObjectId, TaskEvent
+from wakeline.contracts.evidence import ClaimResult, Evidence
 from wakeline.contracts.workspace import CommandResult, Diff
 
 CheckStage = Literal["task", "merge"]
@@ -18,9 +20,13 @@ class Proof(Message):
     """New or changed tests that were run against the code from before the change."""
     existing_tests: tuple[str, ...] = ()
 
-    @property
-    def holds(self) -> bool:
-        return bool(self.new_tests or self.existing_tests)
+    @classmethod
+    def of(cls, shown: ClaimResult, failed_before: Collection[str]) -> "Proof":
+        if not shown.holds:
+            return NO_PROOF
+        existing = tuple(name for name in shown.tests if name in failed_before)
+        new = tuple(name for name in shown.tests if name not in existing)
+        return cls(statement="fails before, passes now", new_tests=new, existing_tests=existing)
 
     @property
     def sentence(self) -> str:
@@ -45,7 +51,7 @@ class Judgement(Message):
     fixed: tuple[str, ...] = ()
     still_failing: tuple[str, ...] = ()
     weakened: tuple[str, ...] = ()
-    """Tests deleted, skipped or deselected, and changes to what the test command runs."""
+    """Why Kept does not hold."""
     flags: tuple[str, ...] = ()
     """What a person should look at: deletions, CI files, a large change."""
     diff: Diff
@@ -53,7 +59,13 @@ class Judgement(Message):
     quarantined: tuple[str, ...] = ()
     """The quarantined tests that failed."""
     proof: Proof | None = None
-    """None when it was not looked for: with no test command, after failed checks, and in the merge queue."""
+    """None when it was not looked for: after failed checks, and in the merge queue."""
+    evidence: Evidence | None = None
+    """None after a task's failed checks, in the merge queue, and in what 0.1.0 recorded."""
+    gaps: tuple[str, ...] = ()
+    """The missing claims that a coder could do something about, a sentence each."""
+    splits: tuple[Digest, ...] = ()
+    """Blobs that hold the `Split` of the change, and then of each task that was tried with it."""
 
 
 class ChecksJudged(TaskEvent, wire="CHECKS_JUDGED"):

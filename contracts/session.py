@@ -5,7 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
+from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.images import Image
+from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.models import ModelTraits
 from wakeline.contracts.reviewer import Proof
 from wakeline.contracts.settings import Commands, Models, Profile, Settings
@@ -46,6 +48,19 @@ class Included(Message):
     """Up to 100 of them."""
 
 
+class Candidate(Message):
+    """Someone's commits, which a session only judges."""
+
+    name: str
+    """The ref that they were named by."""
+    commit: ObjectId
+    tree: ObjectId
+    kind: CommitKind | None
+    """The strictest that their subjects give."""
+    pack: Digest | None = None
+    """A git pack of what `tree` adds to the base's. Every recorded session has it."""
+
+
 class Repository(Message):
     root: str
     """The absolute path of the user's checkout."""
@@ -66,6 +81,8 @@ class Repository(Message):
     pack: Digest | None = None
     """For a repository that was sent: a git pack of the base commit. `root` is then on the sender's machine."""
     included: Included | None = None
+    candidate: Candidate | None = None
+    """For `wakeline check`."""
 
     @property
     def users_commit(self) -> str | None:
@@ -91,6 +108,8 @@ class SessionStarted(Claim, wire="SESSION_STARTED"):
     """None leaves it to the planner to tell."""
     images: tuple[Image, ...] = ()
     """Attached to the goal."""
+    kind: CommitKind | None = None
+    """The kind of change, where the person gave one."""
 
 
 class SessionResumed(Claim, wire="SESSION_RESUMED"):
@@ -229,10 +248,12 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     failing_tests: tuple[str, ...] = ()
     """Up to 50 tests that fail on the delivered commit."""
     weakened: tuple[str, ...] = ()
-    """Changes that weakened the checks, and that no person approved."""
+    """Why Kept does not hold, if no person accepted that."""
     flaky: tuple[str, ...] = ()
     """Up to 50 tests that both passed and failed on one tree."""
     proof: Proof | None = None
     """None when nothing was delivered."""
+    evidence: Evidence | None = None
+    """None when nothing was judged, and in what 0.1.0 recorded."""
     answer: str | None = None
     """To a question about the code, followed by the lines that it names."""

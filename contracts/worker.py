@@ -1,17 +1,22 @@
 """Requests to a worker: a process that hosts the services for some sessions, with its own keys and PATH."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
 from wakeline.contracts.images import MAX_GOAL_IMAGES, Image
+from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS, Quotation, Repository
 from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, Placement, Section
 
 CLUSTER = "cluster"
 """The worker of a session whose services are processes of their own. The conductors answer its requests."""
+Ref = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=1000)]
+MAX_COMMAND_CHARS = 10_000
+Command = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=MAX_COMMAND_CHARS)]
+Folder = Annotated[str, Field(pattern=r"^/[^\x00]*$", max_length=4096)]
 
 
 class Choices(Section):
@@ -43,7 +48,7 @@ class Sent(Section):
     @field_validator("repository")
     @classmethod
     def _could_be_a_checkout(cls, repository: Repository) -> Repository:
-        if repository.pack is None:
+        if repository.pack is None or (repository.candidate and repository.candidate.pack is None):
             raise ValueError("it has no pack")
         root, folder = repository.root, repository.folder
         if not (root.startswith("/") and _is_plain(root[1:])) or (folder and not _is_plain(folder)):
@@ -60,10 +65,10 @@ def _is_plain(relative: str) -> bool:
 class Outset(Choices):
     """What a new session starts from."""
 
-    base: str | None = Field(default=None, pattern=r"^[^\x00]+$", max_length=1000)
+    base: Ref | None = None
     include_uncommitted: bool = False
     """Start from HEAD with the checkout's staged, unstaged and untracked changes."""
-    test: str | None = Field(default=None, pattern=r"^[^\x00]*$", max_length=10_000)
+    test: Command | None = None
     sent: Sent | None = None
     """With this, `repo`, `base` and `include_uncommitted` are not looked at."""
     images: tuple[Image, ...] = Field(default=(), max_length=MAX_GOAL_IMAGES)
@@ -81,10 +86,14 @@ class Order(Outset):
     """A goal for a repository on the worker's machine, or for one that was sent."""
 
     goal: str = Field(min_length=0)  # Any bound makes pydantic refuse text that is not valid Unicode.
-    repo: str = Field(pattern=r"^/[^\x00]*$", max_length=4096)
+    repo: Folder
     """An absolute path."""
     intent: Literal["code", "research"] | None = "code"
     """None has the planner route the goal."""
+    kind: CommitKind | None = None
+    """The kind of change, which decides the evidence that it needs."""
+    check: Ref | None = None
+    """A branch, tag or commit. With it, the session only judges that against `base`, and calls no model."""
 
     @field_validator("goal")
     @classmethod

@@ -153,8 +153,15 @@ class SandboxSpawned(Event, wire="SANDBOX_SPAWNED"):
         return f"workspace/{self.workspace_id}"
 
 
-Purpose = Literal["suite", "fast", "proof", "analysis"]
-"""The whole test command, a `test_fast` command, a change's tests on the code from before it, or an analyser."""
+Purpose = Literal["suite", "fast", "experiment", "analysis", "proof"]
+"""The whole test command, a `test_fast` command, a run for one claim, or an analyser. Only 0.1.0 asked for `proof`."""
+
+
+class Mix(Message):
+    """The change that a tree was mixed from."""
+
+    before: ObjectId
+    after: ObjectId
 
 
 class CheckEvent(Event):
@@ -176,14 +183,22 @@ class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
     """A run after the first is never answered from a cache."""
     tests_from: ObjectId | None = None
     test_files: tuple[str, ...] = ()
-    """For a proof: these files are taken from `tests_from`."""
+    """For 0.1.0's proof, these files were taken from `tests_from`."""
     analyser: Analyser | None = None
+    only: tuple[str, ...] = ()
+    """The tests to run, where the runner can choose."""
+    mix: Mix | None = None
+    """How to make `tree`, which no snapshot records."""
 
     @classmethod
     def of(cls, **fields: Any) -> "ChecksRequested":
-        """The id follows from what is asked."""
-        asked = cls(check_id="", **fields)
-        return asked.model_copy(update={"check_id": digest_of(asked.model_dump_json().encode())[:16]})
+        """The id follows from what is asked, and stays what it was for the checks that older sessions hold."""
+        asked = cls(**fields | {"check_id": ""})
+        text = asked.model_dump_json(exclude={"mix"} if asked.only else {"mix", "only"})
+        return asked.model_copy(update={"check_id": digest_of(text.encode())[:16]})
+
+    def again(self, later: int) -> "ChecksRequested":
+        return self.of(**dict(self) | {"run": self.run + later})
 
     @property
     def subject(self) -> "CheckSubject":

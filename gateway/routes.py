@@ -16,6 +16,7 @@ DISCOVERY = SESSION + "/discoveries/{discovery_id}"
 SANDBOX = "/sandboxes/{sandbox}"
 ENDPOINTS = (
     Endpoint("POST", "/sessions", api.NewSession, api.SessionView, starting.start, status=201, idempotent=True),
+    Endpoint("POST", "/checks", api.NewCheck, api.SessionView, starting.check, status=201, idempotent=True),
     Endpoint("GET", "/sessions", api.SessionQuery, api.SessionPage, sessions.list_sessions),
     Endpoint("GET", SESSION, api.NoInput, api.SessionView, sessions.get_session),
     Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, starting.resume),

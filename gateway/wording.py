@@ -1,9 +1,10 @@
 """Names, counts, money and outside text, as the dashboard and the terminal both write them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from wakeline.contracts.agent import ImagesWithheld
+from wakeline.contracts.evidence import ChangedExpectation, Evidence
 from wakeline.contracts.images import Image
 from wakeline.contracts.settings import CEILING_PRICE
 
@@ -44,3 +45,17 @@ def ceiling_notice(who: str) -> str:
 def withheld_notice(withheld: ImagesWithheld) -> str:
     names = ", ".join(dict.fromkeys(image.name for image in withheld.images))
     return f"{withheld.model} cannot see images, so it is not shown {names}. If it can, set `images = true` for it"
+
+
+def missing_claims(evidence: Evidence) -> str:
+    """Such as `not Kept: test_add; not Shown`."""
+    gaps = ((name.capitalize(), claim) for name, claim in evidence.claims.items() if claim.is_gap)
+    return "; ".join(f"not {name}{': ' * bool(claim.tests)}{_some(claim.tests, claim.count)}" for name, claim in gaps)
+
+
+def expectation_heading(changed: ChangedExpectation) -> str:
+    return f"Changed in {changed.path}{', for ' * bool(changed.tests)}{_some(changed.tests, len(changed.tests))}"
+
+
+def _some(tests: Sequence[str], count: int) -> str:
+    return ", ".join(tests[:3]) + (f" and {count - 3:,} more" if count > 3 else "")

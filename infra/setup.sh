@@ -24,6 +24,9 @@ missing_for_tests() {
     has_postgresql || printf ' postgresql'
     has node || printf ' nodejs'
     has npm || printf ' npm'
+    has go || printf ' golang-go'
+    has cargo || printf ' cargo'
+    has cc || printf ' gcc libc6-dev'
     has chromium || printf ' chromium'
 }
 
@@ -73,6 +76,10 @@ if [ ! -x .venv/bin/python ]; then
     uv venv --quiet --clear .venv
 fi
 uv pip install --quiet --python .venv --exact --constraints constraints.txt --editable . --group dev
+if [ "${1:-}" = test ] && [ ! -d .tools/node/node_modules ]; then
+    say "installing Jest and Vitest into .tools/node/, for the tests to run under"
+    npm install --prefix .tools/node --silent --no-fund --no-audit --no-package-lock jest@29 vitest@3
+fi
 # This folder is the one for PATH. With .venv/bin there, our Python would run the tests of the user's projects.
 ln -sf "$PWD/.venv/bin/wakeline" .tools/bin/wakeline
 # uv compiles only the dependencies, and a sandbox cannot write the bytecode of the runner inside it.

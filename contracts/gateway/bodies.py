@@ -8,10 +8,11 @@ from wakeline.contracts.base import Digest, Token
 from wakeline.contracts.board import LinkKind
 from wakeline.contracts.conductor import Phase
 from wakeline.contracts.guardian import InjectedCall, SteeringKind
-from wakeline.contracts.planner import CommitKind, Priority
+from wakeline.contracts.kinds import CommitKind
+from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS
-from wakeline.contracts.settings import Section
-from wakeline.contracts.worker import Choices, Fork, Order, Sync
+from wakeline.contracts.settings import MAX_REPEAT, Placement, Section
+from wakeline.contracts.worker import Choices, Command, Folder, Fork, Order, Ref, Sync
 
 Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
@@ -21,6 +22,26 @@ Criterion = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1
 class NewSession(Order):
     worker: Token | None = None
     """Defaults to the worker of the gateway's own process."""
+
+
+class NewCheck(Section):
+    repo: Folder
+    """An absolute path."""
+    ref: Ref = "HEAD"
+    base: Ref | None = None
+    """Defaults to the repository's default branch. The branch is judged from where it left this."""
+    test: Command | None = None
+    kind: CommitKind | None = None
+    """Defaults to the strictest that the commits' subjects give."""
+    repeat: int | None = Field(default=None, ge=1, le=MAX_REPEAT)
+    sandbox: Placement | None = None
+    label: Token | None = None
+    attended: bool = True
+    """False suspends the session if its set-up asks for a host."""
+
+    @property
+    def session(self) -> NewSession:
+        return NewSession(**self.model_dump(exclude={"ref"}), check=self.ref, goal="Check a branch")
 
 
 class Resumption(Choices):

@@ -11,8 +11,9 @@ from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.images import Image
+from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.oversight import Alignment, Budget, Discovery
-from wakeline.contracts.planner import CommitKind, Priority
+from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import PauseRequested, Repository, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import EditMode, WipPhase
 

@@ -74,6 +74,7 @@ TEMPLATES.filters.update(
     changed_files=diffs.parse,
     counted=wording.counted,
     dollars=dollars,
+    expectation_heading=wording.expectation_heading,
     duration=duration,
     highlight=markup.highlight,
     json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),

@@ -3,13 +3,17 @@
 import re
 
 from wakeline.contracts.base import digest_of
+from wakeline.contracts.evidence import ClaimResult
 from wakeline.contracts.gateway import SessionView, TaskView
 from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import SessionEnded
+from wakeline.gateway.wording import expectation_heading, plain
 
 TITLE_CHARS = 120
 BLOCK_CHARS = 12_000
 """Four blocks and their headings stay under the 65,536 characters that GitHub allows in a body."""
+CELL_CHARS = 1000
+_SIGNS = {"holds": "✅", "missing": "❌", "accepted": "⚠️", "not claimed": "\u2796"}
 _REFERENCE = re.compile(r"(@(?=\w)|(?:#|\bGH-|/issues/|/pull/)(?=\d))", re.IGNORECASE)
 
 
@@ -20,20 +24,50 @@ def title(text: str) -> str:
 def pull_request(session: SessionView, ending: SessionEnded) -> str:
     spend = session.spend
     cost = f"${spend.cost_usd:.2f}" if spend.cost_usd is not None else "Unknown, since a model had no price,"
-    evidence = [
-        *([ending.proof.sentence] if ending.proof else []),
-        *(f"Failing: {name}" for name in ending.failing_tests),
-        *(f"Weakened: {change}" for change in ending.weakened),
-        *(f"Flaky: {name}" for name in ending.flaky),
-    ]
     sections = {
-        f"Outcome: {ending.outcome}": _block("\n".join(ending.reasons)),
+        f"Outcome: {ending.outcome}": _block("\n".join(_besides_the_claims(ending))),
         "Goal": _block(session.goal),
         "Plan": _block("\n\n".join(map(_task, session.tasks))),
-        "Evidence": f"At commit {ending.commit}:\n\n" + _block("\n".join(evidence)),
+        "Evidence": _evidence(ending),
         "Cost": f"{cost} for {spend.model_calls} model calls, in Wakeline session `{session.session_id}`.",
     }
     return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items())
+
+
+def check_summary(session: SessionView, ending: SessionEnded) -> str:
+    """For a CI job's summary."""
+    parts = [f"## Wakeline: {ending.outcome}", _in_a_line(session.goal), _evidence(ending)]
+    return "\n\n".join([*parts, _block("\n".join(_besides_the_claims(ending)))])
+
+
+def _besides_the_claims(ending: SessionEnded) -> list[str]:
+    claims = ending.evidence.lines if ending.evidence else []
+    return [reason for reason in ending.reasons if reason not in claims]
+
+
+def _evidence(ending: SessionEnded) -> str:
+    evidence, parts = ending.evidence, [f"At commit {ending.commit}:"]
+    if evidence:
+        rows = (_row(name, claim) for name, claim in evidence.claims.items())
+        parts.append("\n".join(["| Claim | Result | Why |", "|---|---|---|", *rows]))
+    changes = (
+        [f"{expectation_heading(each)}\n{each.diff}" for each in evidence.changed_expectations] if evidence else []
+    )
+    failing = [f"Failing: {name}" for name in ending.failing_tests]
+    return "\n\n".join(
+        [*parts, *([_block("\n\n".join([*changes, "\n".join(failing)]).strip())] if changes or failing else [])]
+    )
+
+
+def _row(name: str, claim: ClaimResult) -> str:
+    why = claim.sentence + (f" {claim.accepted_by} accepted that." if claim.accepted_by else "")
+    return f"| {name.capitalize()} | {_SIGNS[claim.standing]} {claim.standing} | {_in_a_line(why)} |"
+
+
+def _in_a_line(text: str) -> str:
+    """As a code span, in which nothing is markup, and which cannot end a table's cell."""
+    words = " ".join(plain(text).replace("`", "").replace("|", "\u00a6").split())
+    return f"`{_defused(words[:CELL_CHARS])}`"
 
 
 def issue(discovery: Discovery) -> str:

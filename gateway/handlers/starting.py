@@ -36,6 +36,11 @@ async def start(gateway: Gateway, body: api.NewSession, key: str | None) -> api.
     return await _at_claim(gateway, await create_once(gateway.log, key, "start", order, create))
 
 
+async def check(gateway: Gateway, body: api.NewCheck, key: str | None) -> api.SessionView:
+    """Start a session that judges a branch by experiment, with no model. Its ending has the evidence."""
+    return await start(gateway, body.session, key)
+
+
 async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | None) -> api.SessionView:
     """Start a new session from one of this session's events."""
     steering.check_ours(await sessions.summary(gateway.log, session_id))

@@ -82,11 +82,12 @@ class Claimant:
             worker=self._worker,
             epoch=1,
             settings=opening.settings,
-            goal=request.order.goal,
+            goal=opening.goal,
             repository=opening.repository if request.order.sent else await self._take_in(opening, request.order),
             commands=opening.commands,
             intent=request.order.intent,
             images=tuple(images),
+            kind=request.order.kind,
         )
         return await self._begin(request.ticket, started)
 

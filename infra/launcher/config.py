@@ -161,12 +161,28 @@ def load_config(home: Home, repository: Repository | RepositoryFile | None = Non
 
 
 def read_repository_file(repository: Repository) -> RepositoryFile:
+    if repository.candidate:
+        return _at_the_base(repository)
     root = Path(repository.root)
     nearest = root / repository.folder / REPOSITORY_FILE
     path = nearest if nearest.exists() else root / REPOSITORY_FILE
     if path.exists() and not path.resolve().is_relative_to(root.resolve()):
         raise Refused("setup", f"{path} is a link that leads out of the repository")
     return RepositoryFile(str(path), _read_text(path))
+
+
+def _at_the_base(repository: Repository) -> RepositoryFile:
+    """A branch that is being judged has no say in how."""
+    # Imported here, because a command that only talks to a gateway needs no git.
+    from wakeline.services.workspace.git.candidates import file_at_base
+
+    name, content = file_at_base(repository, REPOSITORY_FILE)
+    if len(content) > MAX_FILE_BYTES:
+        raise Refused("setup", f"{name} must be a file of at most {MAX_FILE_BYTES:,} bytes")
+    try:
+        return RepositoryFile(name, content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise Refused("setup", f"{name} is {not_utf8(error)}") from error
 
 
 def _repository_commands(file: RepositoryFile) -> Commands:

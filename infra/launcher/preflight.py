@@ -4,7 +4,6 @@ These functions block: they run git, try the sandbox, and import the model libra
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from wakeline.contracts.base import Refused
@@ -17,13 +16,15 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.model_wiring import with_traits
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
-from wakeline.services.workspace.git.checkout import absence, delivery_problem, git_problem, inspect_repository
+from wakeline.services.workspace.git.candidates import repository_of
+from wakeline.services.workspace.git.checkout import absence, delivery_problem, git_problem
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 
 @dataclass(frozen=True)
 class Opening:
+    goal: str
     repository: Repository
     commands: Commands
     settings: Settings
@@ -37,11 +38,17 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         raise not_sent()
     else:
         _require(git_problem())
-        repository = inspect_repository(Path(order.repo), order.base)
-        _require(None if order.intent == "research" else delivery_problem(repository))
+        repository = repository_of(order)
+        _require(None if order.intent == "research" or order.check else delivery_problem(repository))
         file = read_repository_file(repository)
     config = load_config(home, file)
     sandbox, label = _place(order, config, None, clustered=clustered)
+    if candidate := repository.candidate:
+        goal, settings = (
+            f"Check {candidate.name} against {repository.base_name}",
+            _for_a_check(config, order, sandbox, label, order.repeat or config.repeat),
+        )
+        return Opening(goal, repository, config.commands(order.test), settings)
     profile_name = order.profile or config.profile
     profile = profiles.find(profile_name, config.profiles)
     settings = Settings(
@@ -58,7 +65,7 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         **_never_inherited(config, order),
     )
     _check(settings, config, clustered=clustered)
-    return Opening(repository, config.commands(order.test), with_traits(settings, config))
+    return Opening(order.goal, repository, config.commands(order.test), with_traits(settings, config))
 
 
 def prepare_resumption(
@@ -83,6 +90,8 @@ def prepare_resumption(
         raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
     sandbox, label = _place(choices, config, recorded, clustered=clustered)
     _check_repository(repository, sandbox, winding_up=winding_up, clustered=clustered)
+    if repository.candidate:
+        return _for_a_check(config, choices, sandbox, label, choices.repeat or recorded.repeat)
     settings = Settings(
         models=_resumed_models(choices, profile, recorded, config, model_failed=model_failed),
         profile_name=choices.profile or recorded.profile_name,
@@ -112,6 +121,14 @@ def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clus
     settings = changed.applied_to(recorded)
     _check(settings, config, clustered=clustered)
     return changed.model_copy(update={"traits": with_traits(settings, config).traits})
+
+
+def _for_a_check(config: Config, choices: Choices, sandbox: Placement, label: str | None, repeat: int) -> Settings:
+    """No model is called, so none need be configured."""
+    given = _never_inherited(config, choices) | {"memory": None}
+    settings = Settings(models=Models(default="none"), sandbox=sandbox, label=label, repeat=repeat, **given)
+    _check_sandbox(settings)
+    return settings
 
 
 def _never_inherited(config: Config, choices: Choices) -> dict[str, Any]:
@@ -180,13 +197,17 @@ def _place(
 def _check(settings: Settings, config: Config, *, clustered: bool) -> None:
     if settings.edit_mode == "whole" and not settings.profile.allows("Write"):
         raise Refused("setup", f"the whole edit mode needs Write, which the profile {settings.profile_name} leaves out")
-    if settings.sandbox != "remote":
-        _require(git_problem() or sandbox_problem(Confinement(settings.sandbox, settings.limits, settings.containers)))
+    _check_sandbox(settings)
     endpoints = [] if clustered else [Endpoint.of(model, config.parameters) for model in settings.models.in_use]
     for endpoint in endpoints:
         _require(endpoint.problem())
     if any(endpoint.api != "ollama" for endpoint in endpoints):
         import_litellm_meanwhile()
+
+
+def _check_sandbox(settings: Settings) -> None:
+    if settings.sandbox != "remote":
+        _require(git_problem() or sandbox_problem(Confinement(settings.sandbox, settings.limits, settings.containers)))
 
 
 def _require(problem: str | None) -> None:

@@ -1,10 +1,10 @@
 """From the last merge to the delivery: the whole suite, one round of repair, and the final gate."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import FinalJudgementRequested, GateOpened, GateWithdrawn
+from wakeline.contracts.conductor import GateOpened, GateWithdrawn
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import SessionEnded
-from wakeline.services.conductor import outcome, waiting
+from wakeline.services.conductor import evidence, outcome, waiting
 from wakeline.services.conductor.pipeline import gate_flags
 from wakeline.services.conductor.planning import request_plan
 from wakeline.services.conductor.state.board import Board, Final
@@ -16,11 +16,8 @@ def close(board: Board) -> list[Event]:
     if unread := board.session.messages_for(None)[board.messages_read :]:
         wanted = "\n\n".join(message.text for message in unread)
         return [*(GateWithdrawn(gate_id=gate_id) for gate_id in board.gates), *request_plan(board, "follow_up", wanted)]
-    request = FinalJudgementRequested(before=board.base, after=board.head)
-    if board.final is None or board.final.request != request:
-        return [request]
-    if (verdict := board.verdict) is None:
-        return []
+    if board.final is None or (verdict := board.verdict) is None:
+        return evidence.ask_for_verdict(board)
     if _needs_repair(board, verdict):
         return request_plan(board, "red_suite", verdict.judgement.summary)
     return _ask_a_person(board, board.final, verdict)
@@ -46,13 +43,15 @@ def _ask_a_person(board: Board, final: Final, verdict: FinalJudged) -> list[Even
 
 
 def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
-    judgement = verdict.judgement
+    judgement, found = verdict.judgement, evidence.of_session(board)
     tasks = "\n".join(f"{entry.task_id} ({entry.phase}): {entry.title}" for entry in board.entries())
+    claims = "\n".join([*found.lines, *found.remarks] if found else [])
     return GateOpened(
         gate_id=f"final{board.finals_shown + 1}",
         kind="final",
         title=f"Deliver {len(board.commits)} commit{'s' * (len(board.commits) > 1)}",
-        text=f"{tasks}\n\n{judgement.summary}",
+        text=f"{tasks}\n\n{claims}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=gate_flags(board.weakened, judgement),
+        flags=gate_flags(found, judgement),
+        evidence=found,
     )

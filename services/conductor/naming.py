@@ -5,11 +5,11 @@ import textwrap
 import unicodedata
 from datetime import datetime
 
+from wakeline.contracts.kinds import CONVENTIONAL
 from wakeline.contracts.planner import TaskSpec
 
 MAX_SUBJECT = 72
 MAX_BODY = 4000
-_CONVENTIONAL = re.compile(r"(feat|fix|refactor|perf|test|docs|build|ci|chore|style|revert)(\([^()]+\))?!?: \S")
 _CLOSES = re.compile(r"(?i)\b((?:clos|resolv)e[sd]?|fix(?:e[sd])?)(:?\s+)(?=[\w./-]*#\d|GH-\d|https?://\S+/issues/\d)")
 _KIND_BY_VERB = {"fix": "fix", "correct": "fix", "repair": "fix", "refactor": "refactor", "document": "docs"}
 
@@ -32,7 +32,7 @@ def commit_message(session_id: str, spec: TaskSpec, summary: str) -> str:
 
 
 def kind_of(spec: TaskSpec) -> str:
-    if conventional := _CONVENTIONAL.match(spec.title):
+    if conventional := CONVENTIONAL.match(spec.title):
         return conventional[1]
     return spec.kind or _KIND_BY_VERB.get(spec.title.split()[0].lower(), "feat")
 
@@ -43,7 +43,7 @@ def with_session(message: str, session_id: str) -> str:
 
 def _subject(spec: TaskSpec) -> str:
     title = " ".join(_printable(spec.title).split()).rstrip(".") or spec.id
-    if not _CONVENTIONAL.match(title):
+    if not CONVENTIONAL.match(title):
         verb = title.split()[0]
         title = f"{kind_of(spec)}: {title[0].lower() + title[1:] if verb.istitle() and verb.isalpha() else title}"
     return title if len(title) <= MAX_SUBJECT else title[: MAX_SUBJECT - 1].rstrip() + "…"

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import DeliveryRequested
+from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
-from wakeline.contracts.reviewer import NO_PROOF, FinalJudged
+from wakeline.contracts.reviewer import NO_PROOF, FinalJudged, Proof
 from wakeline.contracts.session import Outcome, SessionEnded
 from wakeline.contracts.workspace import BranchDelivered
+from wakeline.services.conductor import evidence
 from wakeline.services.conductor.naming import branch_name
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import Task
@@ -17,6 +19,8 @@ from wakeline.services.kit.text import one_line
 def refusal(board: Board) -> SessionEnded | None:
     """A fault in the set-up, found while nothing has been spent."""
     test = board.base_test
+    if board.session.start.repository.candidate and test and test.cannot_run:
+        test = board.verdict.test if board.verdict else None  # The branch may bring the project's first tests.
     failure = board.model_failure
     if board.has_spent:
         return None
@@ -35,6 +39,8 @@ def refusal(board: Board) -> SessionEnded | None:
 
 
 def conclude(board: Board) -> list[Event]:
+    if board.session.start.repository.candidate:
+        return [SessionEnded(outcome="failed", reasons=tuple(_shortfalls(board)))]
     if not board.has_news:
         reasons = _shortfalls(board) or ["No task changed any file."]
         left_out = (*_left_out(board, is_loss=True), *_left_out(board, is_loss=False))
@@ -45,8 +51,16 @@ def conclude(board: Board) -> list[Event]:
         case None:
             branch = branch_name(board.session.start.goal, board.session.started_at)
             return [DeliveryRequested(branch=branch, commits=board.commits)]
+        case BranchDelivered() if board.verdict is None and not board.session.cancelled_by:
+            return evidence.ask_for_verdict(board)
         case BranchDelivered() as delivered:
-            return [_ending(board, delivered)]
+            notes = (
+                *_reviews(board),
+                *_left_out(board, is_loss=False),
+                *_proposals(board),
+                *_renaming(board, delivered),
+            )
+            return [judged(board, delivered.commits[-1], delivered.branch, notes, _shortfalls(board))]
         case _:
             return []
 
@@ -66,23 +80,25 @@ def _is_repair(board: Board, task: Task) -> bool:
     return board.rounds[task.round - 1].request.reason == "red_suite"
 
 
-def _ending(board: Board, delivered: BranchDelivered) -> SessionEnded:
-    verdict = board.verdict
-    weakened = tuple(finding for finding in board.weakened if finding not in board.excused)[:50]
-    shortfalls = [*_shortfalls(board), *_breakage(verdict)]
-    doubts = _doubts(board, verdict, weakened)
-    outcome: Outcome = "failed" if shortfalls else "unverified" if doubts else "verified"
-    proof = verdict.judgement.proof if verdict else None
-    notes = (*_left_out(board, is_loss=False), *_proposals(board), *_renaming(board, delivered))
+def judged(
+    board: Board, commit: str, branch: str | None, notes: Sequence[str], shortfalls: Sequence[str] = ()
+) -> SessionEnded:
+    """The reasons start with what is missing, and go on to what holds."""
+    verdict, found = board.verdict, evidence.of_session(board)
+    failures, doubts = [*shortfalls, *_breakage(verdict)], _doubts(board, found)
+    outcome: Outcome = "failed" if failures else "unverified" if doubts else "verified"
+    holding = [*(line for line in found.lines if line not in doubts), *found.remarks] if found else []
+    flaky = [f"Flaky, and blamed on no task: {_names(board.flaky)}."] if board.flaky else []
     return SessionEnded(
         outcome=outcome,
-        reasons=(*shortfalls, *doubts, *_evidence(board, verdict), *notes),
-        branch=delivered.branch,
-        commit=delivered.commits[-1],
+        reasons=(*failures, *doubts, *holding, *flaky, *notes),
+        branch=branch,
+        commit=commit,
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
-        weakened=weakened,
+        weakened=(found.kept.sentence,) if found and found.kept.is_gap else (),
         flaky=board.flaky[:50],
-        proof=proof or NO_PROOF,
+        proof=Proof.of(found.shown, verdict.judgement.fixed) if found and verdict else NO_PROOF,
+        evidence=found,
     )
 
 
@@ -100,20 +116,8 @@ def _breakage(verdict: FinalJudged | None) -> list[str]:
     return [one_line(f"The final checks failed. {' '.join(verdict.judgement.faults)}", 1000)]
 
 
-def _evidence(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
+def _reviews(board: Board) -> Iterator[str]:
     settings = board.session.settings
-    if verdict and verdict.test:
-        test, judgement = verdict.test, verdict.judgement
-        if judgement.suite_green:
-            times = f" {settings.repeat} times in a row" if settings.repeat > 1 else ""
-            count = f" ({test.counts.get('passed', 0)} passed)" if test.counts else ""
-            aside = f", but for the quarantined {_names(judgement.quarantined)}" if judgement.quarantined else ""
-            yield f"`{test.command}` passes on the delivered commit{times}{count}{aside}."
-        if not verdict.had_tests and not test.no_tests:
-            yield "Only agent-written tests were run: the base commit had none."
-    yield ((verdict and verdict.judgement.proof) or NO_PROOF).sentence
-    if board.flaky:
-        yield f"Flaky, and blamed on no task: {_names(board.flaky)}."
     if settings.edit_mode == "whole":
         yield "No model reviewed the change: in the whole edit mode, the checks are the only judge."
     elif settings.is_solo:
@@ -158,28 +162,27 @@ def _shortfalls(board: Board) -> list[str]:
     return [one_line(reason, 400) for reason in reasons]
 
 
-def _doubts(board: Board, verdict: FinalJudged | None, weakened: tuple[str, ...]) -> list[str]:
+def _doubts(board: Board, found: Evidence | None) -> list[str]:
     """Why the delivered commit is not shown to work."""
     repairs = [task for task in board.tasks.values() if _is_repair(board, task) and not _is_covered(task)]
     return [
-        *_untested(board, verdict),
+        *(found.gaps if found else ["The session was cancelled before its final checks."]),
+        *_old_failures(board),
         *_left_out(board, is_loss=True),
-        *(f"The checks were weakened without a person's approval: {finding}" for finding in weakened),
         *(one_line(f"The repair {task.id} was not merged. {task.note}", 400) for task in repairs),
     ]
 
 
-def _untested(board: Board, verdict: FinalJudged | None) -> Iterator[str]:
-    if verdict is None:
-        yield "The session was cancelled before its final checks."
-    elif (test := verdict.test) is None:
-        yield "There is no test command, so nothing was tested. Name one with --test."
-    elif test.no_tests:
-        yield f"`{test.command}` ran no tests."
-    elif verdict.judgement.passed and not verdict.judgement.suite_green:
-        ending = "times out" if test.timed_out else f"exits with {test.exit_code}"
-        names = f" Failing: {_names(test.failing, 3)}" if test.failing else ""
-        yield f"`{test.command}` {ending} on the delivered commit, for failures that this work did not cause.{names}"
-        last = board.rounds[-1]
-        if last.request.reason == "red_suite" and isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:
-            yield one_line(f"The planner judged that to be unrelated to the goal. {last.plan.summary}", 400)
+def _old_failures(board: Board) -> Iterator[str]:
+    verdict = board.verdict
+    if (
+        verdict
+        and verdict.test
+        and not verdict.test.no_tests
+        and verdict.judgement.passed
+        and not verdict.judgement.suite_green
+    ):
+        yield "The suite has failures that this work did not cause."
+        for last in board.rounds[-1:]:
+            if last.request.reason == "red_suite" and isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:
+                yield one_line(f"The planner judged them to be unrelated to the goal. {last.plan.summary}", 400)

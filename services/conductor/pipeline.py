@@ -1,7 +1,5 @@
 """A task's way from its coder to the merge queue: checks, peer review, the planner's gate and the human gate."""
 
-from collections.abc import Sequence
-
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import (
@@ -18,9 +16,9 @@ from wakeline.contracts.conductor import (
     WorkspaceReleased,
     WorkspaceRequested,
 )
+from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
 from wakeline.contracts.workspace import MergePrepared
-from wakeline.services.conductor.naming import kind_of
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import COUNTED_RETURNS, Task
 from wakeline.services.kit.text import clip
@@ -44,8 +42,8 @@ def advance(board: Board, task: Task) -> list[Event]:
         case ChecksJudged(stage="task") if not news.judgement.passed:
             harmful = is_whole and bool(news.judgement.broken)
             return send_back(board, task, "checks", news.judgement.summary, tree=task.base if harmful else None)
-        case ChecksJudged(stage="task") if not is_whole and _lacks_proof(task):
-            return send_back(board, task, "proof", "")
+        case ChecksJudged(stage="task") if news.judgement.gaps and not (is_whole or task.asked_for_proof):
+            return send_back(board, task, "proof", "\n".join(news.judgement.gaps))
         case ChecksJudged(stage="task"):
             return _ask_a_person(board, task) if board.session.settings.is_solo else _review(board, task, "peer")
         case ReviewSubmitted(verdict="unknown"):
@@ -102,8 +100,8 @@ def return_conflict(board: Board, task: Task, merge: MergePrepared) -> list[Even
     return send_back(board, task, "conflict", reasons, tree=merge.tree, base=merge.head)
 
 
-def gate_flags(weakened: Sequence[str], judgement: Judgement) -> tuple[str, ...]:
-    return (*(f"Weakens the checks: {finding}" for finding in weakened), *judgement.flags)
+def gate_flags(evidence: Evidence | None, judgement: Judgement) -> tuple[str, ...]:
+    return (*(evidence.gaps if evidence else ()), *judgement.flags)
 
 
 def fail(board: Board, task: Task, reason: str) -> list[Event]:
@@ -140,11 +138,6 @@ def _judgement_request(board: Board, task: Task) -> JudgementRequested:
     )
 
 
-def _lacks_proof(task: Task) -> bool:
-    proof = _judgement(task).proof
-    return kind_of(task.spec) == "fix" and proof is not None and not proof.holds and not task.asked_for_proof
-
-
 def _review(board: Board, task: Task, stage: ReviewStage) -> list[Event]:
     moved = TaskMoved(task_id=task.id, phase="peer_review" if stage == "peer" else "planner_review")
     return [moved, _review_request(board, task, stage)]
@@ -168,8 +161,7 @@ def _review_request(board: Board, task: Task, stage: ReviewStage) -> ReviewReque
 
 def _ask_a_person(board: Board, task: Task) -> list[Event]:
     judgement, gates = _judgement(task), board.session.settings.gates
-    flags = gate_flags(judgement.weakened, judgement)
-    if "task" not in gates and not (flags and "flagged" in gates):
+    if "task" not in gates and not ((judgement.weakened or judgement.flags) and "flagged" in gates):
         return [TaskMoved(task_id=task.id, phase="queued")]
     gate = GateOpened(
         gate_id=f"{task.id}.commit{task.attempt}",
@@ -178,7 +170,8 @@ def _ask_a_person(board: Board, task: Task) -> list[Event]:
         title=f"Commit {task.id}: {task.spec.title}",
         text=f"{task.summary}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=flags,
+        flags=gate_flags(judgement.evidence, judgement),
+        evidence=judgement.evidence,
     )
     return [TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]
 

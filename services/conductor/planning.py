@@ -23,8 +23,12 @@ def open_session(board: Board) -> list[Event]:
     if board.session.brief is None:
         return []
     if board.baseline is None:
-        return [ChecksRequested.of(tree=board.base, test=board.session.commands.test, lint=board.session.commands.lint)]
+        return [baseline_request(board)]
     return [] if isinstance(board.baseline, ChecksRequested) else request_plan(board, "goal")
+
+
+def baseline_request(board: Board) -> ChecksRequested:
+    return ChecksRequested.of(tree=board.base, test=board.session.commands.test, lint=board.session.commands.lint)
 
 
 def settle_round(board: Board, current: Round) -> list[Event]:

@@ -1,11 +1,76 @@
-"""What a path says about a file."""
+"""What a path says about a file. `workspace/sides` adds what only the content can tell."""
 
 import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 
-_TEST = re.compile(
-    r"(^|/)(tests?|__tests__|spec|testdata)/|(^|/)(test_[^/]*|tests?\.\w+|conftest\.py)$|[._](test|spec)\.\w+$"
+LANGUAGES = {
+    suffix: language
+    for language, suffixes in {
+        "Python": ".py",
+        "JavaScript": ".js .jsx .mjs .cjs .ts .tsx .mts .cts",
+        "Go": ".go",
+        "Rust": ".rs",
+        "Java": ".java",
+        "C": ".c .h",
+        "C++": ".cc .cpp .cxx .hh .hpp",
+        "C#": ".cs",
+        "Ruby": ".rb",
+        "PHP": ".php",
+        "shell": ".sh .bash",
+        "other": ".kt .scala .swift .dart .ex .erl .hs .ml .lua .pl .r .jl .zig .pyx .f90 .vue .svelte .clj .m",
+    }.items()
+    for suffix in suffixes.split()
+}
+_TEST_FILE = re.compile(
+    r"(^|/)(test[_-][^/]*|tests?\.\w+|test(Util|Helper|util|helper)s?\.\w+|conftest\.py|[^/]*\.(snap|ambr|golden|bats)"
+    r"|[^/]*([._-](tests?|spec|test-d|cy)|\.(fixture|mock)s?)\.\w+|[^/]*[a-z0-9]Tests?\.(java|kt|cs|php|swift))$"
+)
+_TEST_FOLDER = re.compile(
+    r"(^|/)([Tt]ests|__(test|mock|snapshot|fixture)s?__|test[_-]?([Dd]ata|[Uu]tils?|[Hh]elpers?|[Ff]ixtures|[Ss]upport)"
+    r"|(integration|unit)[_-]tests|src/test)/|^testing/"
+)
+_OFTEN_OF_TESTS = r"([Tt]est|specs?|e2e|fixtures|mocks|golden|snapshots)/"
+_RUNNER_SETTINGS = re.compile(
+    r"(^|/)(\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|(site|user)customize\.py|\.npmrc|\.rspec"
+    r"|(jest|vitest|vite|karma|playwright|cypress|ava)[.\w-]*\.(conf|config|setup|workspace)\.\w+|setup[Tt]ests?\.\w+"
+    r"|\.(mocharc|nycrc|c8rc|taprc)[.\w]*|phpunit\.xml[.\w]*|\.cargo/config(\.toml)?|nextest\.toml|\.mvn/\w+\.config"
+    r"|[Jj]ustfile|Rakefile|Taskfile\.ya?ml)$|^(pytest|unittest)\.py$"
+)
+_DOCUMENTATION = re.compile(
+    r"(?i)\.(md|mdx|markdown|rst|adoc)$|(^|/)docs?/.*\.(txt|png|jpe?g|gif|svg|webp)$"
+    r"|(^|/)(readme|license|licence|copying|notice|authors|contributors|change(s|log)|history|news|notes|todo)(\.txt)?$"
 )
 
 
 def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
+    return is_surely_test(path) or bool(re.search(f"/{_OFTEN_OF_TESTS}", path))
+
+
+def is_surely_test(path: str) -> bool:
+    """Inside a package, a folder such as `snapshots` may as well be the product's."""
+    return bool(_TEST_FILE.search(path) or _TEST_FOLDER.search(path) or re.match(_OFTEN_OF_TESTS, path))
+
+
+def is_runner_setting(path: str) -> bool:
+    return bool(_RUNNER_SETTINGS.search(path))
+
+
+def is_documentation(path: str) -> bool:
+    return bool(_DOCUMENTATION.search(path))
+
+
+def language_of(path: str) -> str | None:
+    """None for a file that is not source."""
+    return LANGUAGES.get(PurePosixPath(path).suffix.lower())
+
+
+def covers(pattern: str, path: str) -> bool:
+    """`*` also matches `/`, and a folder's name covers what is in it."""
+    return fnmatchcase(path, pattern.replace("**/", "*")) or path.startswith(pattern.rstrip("/") + "/")
+
+
+def said_to_be_test(patterns: Sequence[str], path: str) -> bool | None:
+    """By the last of `test_paths` that covers it, where a leading `!` says that it is code."""
+    return next((each[0] != "!" for each in reversed(patterns) if covers(each.removeprefix("!"), path)), None)

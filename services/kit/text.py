@@ -1,5 +1,12 @@
 """Text cut to fit a prompt or an event."""
 
+import re
+
+_PASSED = re.compile(
+    r"(?m)^([ \t]*(=== (RUN|PAUSE|CONT|NAME) |--- PASS: |[✓√✔] |PASS +\S).*|.* \.\.\. ok|\S+::.* PASSED\b.*"
+    r"|(?P<in> *)# Subtest: .*\n(?P=in)ok \d+ - .*(\n(?P=in)  .*)*)(\n|\Z)"
+)
+
 
 def clip(text: str, limit: int) -> str:
     """Keep the head and the tail, where a command or a file says the most, and count what is left out."""
@@ -16,3 +23,8 @@ def clip(text: str, limit: int) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def without_passes(output: str) -> str:
+    """A runner's output, less its line for each test that passed."""
+    return _PASSED.sub("", output)

@@ -1,5 +1,6 @@
 """What the planner does next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -11,6 +12,7 @@ from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import StartReview, decide_reviews, due_for_reviews
 from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.session import Session
 from wakeline.services.kit.text import one_line
 from wakeline.services.planner.graph import fault_in
 from wakeline.services.planner.references import handed_in
@@ -79,10 +81,22 @@ def _only_task(request: PlanRequested, goal: str) -> TaskSpec:
     return TaskSpec(id=f"T{number}", title=one_line(wanted.splitlines()[0], 200), description=wanted)
 
 
+def _of_kind(tasks: Sequence[TaskSpec], request: PlanRequested, session: Session) -> tuple[TaskSpec, ...]:
+    """The kind that the person gave is the goal's. It is that of a lone task, and of any that the plan gives none."""
+    kind = session.start.kind if request.reason in ("goal", "rejected", "task_failed") else None
+    return tuple(
+        each.model_copy(update={"kind": kind}) if kind and not (each.kind and tasks[1:]) else each for each in tasks
+    )
+
+
 def _plan(request: PlanRequested, crew: Crew) -> list[Event]:
     session = crew.session
     if not _needs_a_model(request, crew):
-        return [PlanSubmitted(round=request.round, tasks=(_only_task(request, session.start.goal),))]
+        return [
+            PlanSubmitted(
+                round=request.round, tasks=_of_kind([_only_task(request, session.start.goal)], request, session)
+            )
+        ]
     if (agent := crew.agents.get(_agent_id(request))) is None:
         return []
     if request.reason == "question" and handed_in(agent):
@@ -93,7 +107,11 @@ def _plan(request: PlanRequested, crew: Crew) -> list[Event]:
         may_propose = session.commands.test is None and session.start.commands.test is None
         test = (plan.test or "").strip() if may_propose else ""
         proposed = {"test": test, "setup": (plan.setup or "").strip() or None} if test else {}
-        return [PlanSubmitted(round=request.round, tasks=plan.tasks, summary=plan.summary, **proposed)]
+        return [
+            PlanSubmitted(
+                round=request.round, tasks=_of_kind(plan.tasks, request, session), summary=plan.summary, **proposed
+            )
+        ]
 
     def vet(tool: Tool) -> str | None:
         return fault_in(tool.tasks, request) if isinstance(tool, SubmitPlan) else None

@@ -7,12 +7,15 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     FinalJudgementRequested,
     JudgementRequested,
+    TaskAssigned,
     TaskCancelled,
+    TaskCreated,
     TaskFailed,
     TaskMoved,
     TaskReturned,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew, evolve_crew
@@ -47,6 +50,8 @@ class State:
     """By id. None while it is asked for and has no result."""
     cases: Mapping[str | None, Judge] = field(default_factory=dict)
     """The open judgements by task, and under None the final one."""
+    specs: Mapping[str, TaskSpec | None] = field(default_factory=dict)
+    """Each task as its first coder got it, which fixes its kind."""
 
 
 Effect = Judge | StartReview | CallModel | AskMemory
@@ -57,6 +62,10 @@ def evolve(state: State, envelope: Envelope) -> State:
     state = replace(state, crew=evolve_crew(state.crew, envelope), reviews=evolve_reviews(state.reviews, event, "peer"))
     task_id: str | None = getattr(event, "task_id", None)
     match event:
+        case TaskCreated():
+            return replace(state, specs={**state.specs, event.task_id: None})
+        case TaskAssigned() if state.specs.get(event.task_id) is None:
+            return replace(state, specs={**state.specs, event.task_id: event.spec})
         case ChecksRequested():
             return replace(state, checks={event.check_id: None, **state.checks})
         case ChecksCompleted():

@@ -1,7 +1,10 @@
-"""Answers the other services' requests for a tree's paths, texts and diffs."""
+"""Answers the other services' requests for a tree's paths, texts, diffs and splits."""
 
 import asyncio
+from collections.abc import Callable
 
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.split import SplitChange, SplitStored
 from wakeline.contracts.trees import (
     BlobIds,
     BlobTexts,
@@ -13,24 +16,25 @@ from wakeline.contracts.trees import (
     ReadDiff,
     ReadFiles,
 )
-from wakeline.contracts.workspace import (
-    Diff,
-)
+from wakeline.contracts.workspace import Diff, Mix
 from wakeline.event_store.client import Log
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.premises import Premises
 from wakeline.services.workspace.sandboxes.output import line_by_line
+from wakeline.services.workspace.sides.trees import make_split
 
 MAX_DIFF_FILES = 1000
 
 
 class Reads:
-    def __init__(self, log: Log, premises: Premises) -> None:
+    def __init__(self, log: Log, premises: Premises, commands: Callable[[], Commands]) -> None:
         self._log = log
         self._premises = premises
         self._clone = premises.clone
         self._secrets = line_by_line(log.secrets)
+        self._commands = commands
+        self._splits: dict[tuple[Mix, str], str] = {}
 
     async def list_files(self, request: ListFiles) -> FileList:
         await self._premises.restore(request.tree)
@@ -50,7 +54,7 @@ class Reads:
     async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
         return await asyncio.to_thread(reading.blob_texts, self._clone, request.blobs, self._secrets)
 
-    async def read_diff(self, request: ReadDiff) -> Diff:
+    async def read_diff(self, request: ReadDiff | Mix) -> Diff:
         await self._premises.restore(request.before, request.after)
         files = await asyncio.to_thread(reading.diff, self._clone, request.before, request.after, self._secrets)
         return Diff(
@@ -58,3 +62,12 @@ class Reads:
             file_count=len(files),
             patch=await self._log.put_text("".join(patch for _, patch in files)),
         )
+
+    async def split(self, request: SplitChange | Mix) -> SplitStored:
+        """Afterwards the clone has each tree that the split names."""
+        mix, commands = Mix(before=request.before, after=request.after), self._commands()
+        if (key := (mix, commands.model_dump_json())) not in self._splits:
+            diff = await self.read_diff(mix)
+            split = await asyncio.to_thread(make_split, self._clone, mix, diff, commands, self._secrets)
+            self._splits[key] = await self._log.put_text(split.model_dump_json())
+        return SplitStored(split=self._splits[key])

@@ -11,6 +11,7 @@ from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.settings import Containers, Limits
+from wakeline.contracts.split import SplitChange
 from wakeline.contracts.trees import (
     ListBlobs,
     ListFiles,
@@ -56,7 +57,7 @@ async def _attend(
 ) -> AsyncIterator[Perform[Effect]]:
     premises = Premises(cache, home, environ, own, context)
     passes = Passes(context.log, cache / "passes")
-    reads, previews = Reads(context.log, premises), Previews(premises.live_sandbox)
+    reads, previews = Reads(context.log, premises, lambda: context.state().commands), Previews(premises.live_sandbox)
     serve = partial(context.log.bus.serve, session_id=context.session_id)
     async with AsyncExitStack() as stack:
         stack.enter_context(folders.occupied(premises.folder))
@@ -69,10 +70,11 @@ async def _attend(
         await stack.enter_async_context(serve(ListBlobs, reads.list_blobs))
         await stack.enter_async_context(serve(ReadBlobs, reads.read_blobs))
         await stack.enter_async_context(serve(ReadDiff, reads.read_diff))
+        await stack.enter_async_context(serve(SplitChange, reads.split))
         await stack.enter_async_context(serve(ListPorts, previews.list_ports))
         await stack.enter_async_context(serve(FetchPreview, previews.fetch))
         await stack.enter_async_context(serve(ReadPreviewBody, previews.read_body))
-        yield _Performer(context, premises, Checking(context, premises, passes)).perform
+        yield _Performer(context, premises, Checking(context, premises, passes, reads)).perform
 
 
 class _Performer:

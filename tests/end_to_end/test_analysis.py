@@ -20,7 +20,7 @@ def test_only_the_findings_that_a_task_introduced_reach_its_coder_and_reviewer(w
 
     result = world.run(Crew({"tidy": steps}))
 
-    assert result.ending == (0, "verified")
+    assert result.ending == (4, "unverified") and result.final["reasons"][0].startswith("Not Connected")
     assert "`echo all is well` is broken" in result.stderr
     feedback = world.asked("tidy")[3].last
     assert "fresh.py:1: error F401: `json` imported but unused" in feedback and "`os`" not in feedback

@@ -119,7 +119,7 @@ def test_a_message_during_a_whole_reply_starts_another_try(world):
     world.script(
         Crew({"T2": [say(f"test_calc.py\n```python\n{TESTS}\n\ndef test_more():\n    assert add(0, 0) == 0\n```")]})
     )
-    more = world.cli("follow-up", result.session, "Add a test to test_calc.py", "--yes", "--json")
+    more = world.cli("follow-up", result.session, "test: add a test to test_calc.py", "--yes", "--json")
     assert more.ending == (0, "verified") and "test_more" in world.delivered(more, "test_calc.py")
 
 

@@ -74,7 +74,12 @@ def test_a_known_secret_reaches_neither_the_log_nor_a_model(world):
     world.project({"settings.py": f"KEY = '{API_KEY}'\nDEBUG = True\n", "README.md": f"Use {API_KEY}"})
     steps = [bash("cat settings.py; cp settings.py copy.py"), edit("settings.py", "True", "False"), finish()]
 
-    result = world.run(Crew({"T1": steps}), "--test", "cat settings.py", goal=f"My key is {API_KEY}. Turn debug off")
+    result = world.run(
+        Crew({"T1": steps}),
+        "--test",
+        "cat settings.py && python3 -Bc 'import settings'",
+        goal=f"My key is {API_KEY}. Turn debug off",
+    )
 
     assert result.ending == (0, "verified")
     assert world.delivered(result, "settings.py") == f"KEY = '{API_KEY}'\nDEBUG = False\n"

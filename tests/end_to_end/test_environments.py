@@ -34,7 +34,7 @@ def test_each_sandbox_has_a_postgresql_of_its_own(world):
     make_repository(world.repo, {"wakeline.toml": WITH_POSTGRESQL, "test_sql.py": TEST_OF_SQL, "total.sql": SQL})
     coder = [bash("psql -qAtf total.sql"), edit("total.sql", "max", "sum"), finish()]
 
-    result = world.run(Crew({"T1": coder}))
+    result = world.run(Crew({"T1": coder}), "--kind", "fix")
 
     assert result.ending == (0, "verified")
     assert "3\n[Exit code 0]" in [each["output"] for each in world.data(result.session, "agent.tool_completed")]

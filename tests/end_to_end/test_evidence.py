@@ -20,32 +20,17 @@ def reasons(result):
 def test_a_fix_without_proof_goes_back_once_for_a_test_that_fails_on_the_old_code(world):
     world.project({"calc.py": DIVIDE})
     test = write("test_half.py", "from calc import half\n\n\ndef test_odd():\n    assert half(3) == 1.5\n")
-    crew = Crew({"T1": [MEND, finish(), test, finish()]}, plans=[plan(task("T1", "Fix half"))])
+    crew = Crew({"T1": [MEND, finish(), test, finish()]}, plans=[plan(task("T1", kind="fix"))])
 
     result = world.run(crew)
 
     assert result.ending == (0, "verified")
-    assert "no test shows that" in world.asked("T1")[2].last
+    assert "Not Shown: No test fails" in world.asked("T1")[2].last
     proof = {"statement": "fails before, passes now", "new_tests": ["test_half.py::test_odd"], "existing_tests": []}
     assert result.final["proof"] == proof
-    assert "fails before, passes now (new or changed: test_half.py::test_odd)" in reasons(result)
-    assert "fails before, passes now" in world.asked("review")[0].last
+    assert "Shown: test_half.py::test_odd fails on the old code" in reasons(result)
+    assert "Shown: test_half.py::test_odd" in world.asked("review")[0].last
     assert first_divergence([Envelope(**event) for event in world.events(result.session)]) is None
-
-
-def test_a_test_that_passes_on_the_old_code_too_demonstrates_nothing(world):
-    world.project({"calc.py": DIVIDE})
-    test = write("test_half.py", "from calc import half\n\n\ndef test_even():\n    assert half(4) == 2\n")
-
-    result = world.run(Crew({"T1": [MEND, test, finish()]}, plans=[plan(task("T1", kind="fix"))]))
-
-    assert result.ending == (0, "verified")
-    assert [returned["cause"] for returned in world.data(result.session, "TASK_RETURNED")] == ["proof"]
-    assert result.final["proof"]["statement"] == "no test demonstrates this change"
-    assert (
-        "no test demonstrates this change" in reasons(result)
-        and "no test demonstrates" in world.asked("review")[0].last
-    )
 
 
 def test_a_flaky_test_is_named_and_no_task_is_blamed(world, monkeypatch):

@@ -42,7 +42,7 @@ def test_sync_merges_again_on_a_moved_base_and_time_travel_follows(world):
         "T1": [edit("calc.py", "a + b", "b + a"), finish()],
         "T2": [edit("list.txt", "top\n", "top\nagent\n"), finish(), RESOLVE, finish()],
     }
-    first = world.run(Crew(coders, plans=[plan(task("T1"), task("T2", depends_on=["T1"]))]), "--test", "true")
+    first = world.run(Crew(coders, plans=[plan(task("T1"), task("T2", depends_on=["T1"]))]))
     for onto, words in (("main", "has not moved"), (first.final["branch"], "already holds")):
         refused = world.cli("sync", first.session, "--onto", onto)
         assert refused.code == 2 and words in refused.stderr

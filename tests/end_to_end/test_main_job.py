@@ -22,7 +22,10 @@ def test_a_goal_becomes_a_reviewed_tested_branch(world):
     world.project({"calc.py": BROKEN_CALC, "AGENTS.md": "Never use lambdas.", "README.md": "A tiny calculator."})
     crew = Crew(
         {"T1": [bash("python -m pytest -q"), FIX, finish("Add instead of multiplying.")]},
-        plans=[call("Read", file_path="calc.py"), plan(task("T1", "Fix add", acceptance=["add(2, 3) is 5"]))],
+        plans=[
+            call("Read", file_path="calc.py"),
+            plan(task("T1", "Fix add", kind=None, acceptance=["add(2, 3) is 5"])),
+        ],
     )
 
     result = world.run(crew, goal="Fix the addition bug")

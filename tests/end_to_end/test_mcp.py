@@ -18,6 +18,7 @@ from tests.support import mcp_server
 from tests.support.crew import Crew, finish, write
 from tests.support.pictures import opened, phone_photo
 from tests.support.waiting import eventually, until
+from tests.support.world import CALC
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.mcp import McpServer
 from wakeline.gateway.endpoint import Gateway
@@ -189,7 +190,7 @@ async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_i
 
     async def visit(client):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-        assert set(tools) == {"start_session", "session_status", "search_memory", "query_log"}
+        assert set(tools) == {"start_session", "check_branch", "session_status", "search_memory", "query_log"}
         assert set(tools["start_session"].input_schema["properties"]) == {"goal", "repo", "base"}
         session = await at_its_gate(client, world)
         lesson = ("memory", "add", "Notes go in NOTE.", "--repo", world.repo)
@@ -212,6 +213,26 @@ async def test_an_editor_starts_a_session_and_looks_and_the_session_stops_when_i
     await serve({})
 
     assert (await asyncio.to_thread(world.cli, "status", "--json")).final["cause"] == "interrupt"
+
+
+async def test_an_editor_has_a_branch_checked(world, monkeypatch):
+    world.project()
+    world.branch({"calc.py": CALC + "# Mended.\n"}, "fix: add")
+
+    async def without_pipes(server):
+        async with Client(server) as client:
+            session = (await ask(client, "check_branch", repo=str(world.repo)))["session_id"]
+
+            async def evidence():
+                return (await ask(client, "session_status", session=session))["evidence"]
+
+            found.update(await eventually(evidence, 100))
+
+    found = {}
+    monkeypatch.setattr(MCPServer, "run_stdio_async", without_pipes)
+    await serve({})
+
+    assert (found["green"]["holds"], found["shown"]["holds"]) == (True, False)
 
 
 async def test_a_session_on_a_server_is_paused_when_the_editor_ends_its_wakeline(world):

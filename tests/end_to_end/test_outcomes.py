@@ -65,7 +65,7 @@ def test_deleting_a_failing_test_is_not_verified_under_yes(world):
 
     assert result.ending == (4, "unverified")
     assert "test_add" in " ".join(result.final["reasons"])
-    assert "weaken" in world.asked("review")[0].last
+    assert "Not Kept" in world.asked("review")[0].last
 
 
 def test_the_summary_names_what_was_left_out_and_a_lost_edit_is_not_verified(world):

@@ -70,6 +70,7 @@ def test_the_guardian_watches_a_real_coder(world):
     model = os.environ["MODEL"]
     (world.home / "config.toml").write_text(
         f'[models]\ndefault = "openai/lead"\ncoders = ["{model}"]\n[limits]\nsteps_per_task = 16\nreplans = 0\n'
+        "discoveries = 0\n"  # A second coder would evict the first from a small server's cache at each step.
     )
     world.project({"calc.py": None, "test_calc.py": None, "prices.py": PRICES, "test_prices.py": TESTS})
     fix = task("T1", "Fix total", description="total() in prices.py must add every price. Run pytest to see it fail.")

@@ -93,7 +93,7 @@ def test_a_silent_coder_loses_its_task_and_its_late_writes_are_refused(world):
 
 
 def test_a_discovery_runs_beside_its_parent_from_its_files_and_one_outside_the_goal_is_proposed(world):
-    needed = {"type": "missing_requirement", "title": "Test mul", "description": "It has no test."}
+    needed = {"type": "missing_requirement", "title": "Add square", "description": "It is missing."}
     tidy = {"type": "technical_debt", "title": "Rename the module", "description": "calc is vague."}
 
     def finish_once_the_child_works(asked):
@@ -106,14 +106,18 @@ def test_a_discovery_runs_beside_its_parent_from_its_files_and_one_outside_the_g
         call("report_discovery", **tidy),
         finish_once_the_child_works,
     ]
-    child = [write("test_mul.py", "from calc import mul\n\n\ndef test_mul():\n    assert mul(2, 3) == 6\n"), finish()]
+    child = [
+        write("square.py", "from calc import mul\n\n\ndef square(a):\n    return mul(a, a)\n"),
+        write("test_square.py", "from square import square\n\n\ndef test_square():\n    assert square(3) == 9\n"),
+        finish(),
+    ]
 
     result = world.run(Crew({"T1": parent, "D1": child}, plans=[plan(task("T1"))]))
 
     assert result.ending == (0, "verified")
     assert world.git("log", "--format=%s", f"main..{result.final['branch']}").split("\n") == [
-        "feat: test mul",
-        "feat: do T1",
+        "feat: add square",
+        "chore: do T1",
     ]
     assert "Found, and not started: D2, Rename the module" in result.final["reasons"]
     assert_replays(world, result.session)

@@ -56,6 +56,7 @@ def crew():
     return Crew({"T1": first, "T2": second})
 
 
+LOADS_ALL = "python3 -Bc 'import calc' && for each in *.sh; do [ ! -e $each ] || sh $each; done"
 NOTES = 'nötes "1".txt'
 
 
@@ -64,7 +65,7 @@ def past(tmp_path_factory):
     with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
         world = World(tmp_path_factory.mktemp("past"), monkeypatch, stack, warm=True)
         world.project({"twice.txt": "same\n"})
-        world.result = world.run(crew(), "--test", "true", "--gates", "plan,task,final")
+        world.result = world.run(crew(), "--test", LOADS_ALL, "--gates", "plan,task,final")
         assert world.result.ending == (0, "verified")
         world.session = world.result.session
         world.branch = world.result.final["branch"]

@@ -36,7 +36,13 @@ def test_a_store_of_every_format_opens_whole(world, place, number):
     git(place, "clone", "--quiet", "--branch", "main", FOLDER / f"{number}.bundle", root)
     resumed = world.cli("resume", fork["session_id"], "--yes", "--json")
 
-    assert resumed.ending == (0, "verified")
+    # It waited at its final gate, and gets its experiments now. No test shows T2, which only adds files.
+    assert resumed.ending == (4, "unverified")
+    assert [(each["task_id"], each["shown"]["holds"]) for each in resumed.final["evidence"]["tasks"]] == [
+        ("T1", True),
+        ("T2", False),
+    ]
+    assert [world.cli("replay", each["session_id"], "--check").code for each in (session, fork)] == [0, 0]
     git(root, "switch", "--quiet", resumed.final["branch"])
     files = [(root / name).read_bytes() for name in ("calc.py", "raw.bin", "NOTES.md")]
     assert files == [CALC.encode(), b"\xff\0", "Über\r\n".encode()]

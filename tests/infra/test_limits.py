@@ -21,7 +21,7 @@ from wakeline.contracts import (
     tools,
 )
 from wakeline.contracts.base import Refused
-from wakeline.contracts.worker import Order
+from wakeline.contracts.worker import MAX_COMMAND_CHARS
 from wakeline.gateway import server
 from wakeline.gateway.github import checks
 from wakeline.gateway.moving import files
@@ -46,7 +46,7 @@ LIMITS = {
     "Stored image": images.MAX_STORED_BYTES,
     "Message": session.MAX_MESSAGE_CHARS,
     "Quoted": session.MAX_QUOTED_CHARS,
-    "Test command": longest(Order, "test"),
+    "Test command": MAX_COMMAND_CHARS,
     "`config.toml`": config.MAX_FILE_BYTES,
     "Profile": longest(settings.Profile, "prompt"),
     "`repeat`": settings.MAX_REPEAT,

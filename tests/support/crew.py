@@ -23,6 +23,7 @@ def task(id, title=None, **more):
         "title": title or f"Do {id}",
         "description": f"The work of {id}.",
         "acceptance": ["It works."],
+        "kind": "chore",
         **more,
     }
 

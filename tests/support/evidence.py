@@ -1,10 +1,16 @@
 """Evidence for the tester, made from short descriptions of two runs and two trees."""
 
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff
-from wakeline.services.reviewer.tester import Evidence, Side, judge
-from wakeline.services.reviewer.weakening.edits import files_to_read
-from wakeline.services.reviewer.weakening.reach import follow
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.split import Split
+from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff, Mix
+from wakeline.services.reviewer.evidence.claims import Kind
+from wakeline.services.reviewer.evidence.examination import Change, Examination, Part
+from wakeline.services.reviewer.evidence.experiments import Experiments, Needs, Outcome
+from wakeline.services.reviewer.evidence.tester import Checked, judge
 from wakeline.services.workspace.checks.results import count, found_no_tests
+from wakeline.services.workspace.sides.hunks import hunks
+
+OLD, NEW = "a" * 40, "d" * 40
 
 
 def ran(exit_code=None, *, passed=(), failed=(), skipped=(), command="pytest", output="", **fields):
@@ -29,18 +35,43 @@ def diff_of(old, new):
     return Diff(files=files, file_count=len(files), patch="0" * 64)
 
 
-def judged(before, after, old=None, new=None, *, lint=(None, None), unread=(), **fields):
-    old, new = old or {}, new or {}
-    diff = diff_of(old, new)
-    reach = follow(after[0].command if after[0] else "", old)
-    wanted = set(files_to_read(diff, reach)) - set(unread)
-    sides = [
-        Side(
-            ChecksCompleted(check_id="c", tree="0" * 40, test=test, lint=linted),
-            tests,
-            {p: files[p] for p in wanted & set(files)},
-        )
-        for (test, tests), linted, files in zip((before, after), lint, (old, new), strict=True)
+def split_of(old, new, **fields):
+    """By default, of a change that leaves the test side alone."""
+    pieces = tuple(hunk for path in new for hunk in hunks(path, old.get(path, ""), new[path]))
+    trees = {
+        "old_tests": NEW,
+        "old_tests_at_least": NEW,
+        "new_tests": OLD,
+        "new_tests_and_files": fields.get("new_tests", OLD),
+    }
+    rest = {"only_documentation": False, "hunks": pieces, "packages": (), "built_sources": (), "dependency_probe": None}
+    return Split(mix=Mix(before=OLD, after=NEW), diff=diff_of(old, new), **trees | rest | fields)
+
+
+def judged(before, after, old=None, new=None, *, lint=(None, None), **fields):
+    outcomes = [
+        Outcome(ChecksCompleted(check_id="c", tree="0" * 40, test=test, lint=linted), tests or {})
+        for (test, tests), linted in zip((before, after), lint, strict=True)
     ]
     defaults = {"patch": "", "must_pass": (), "must_improve": False, "last_attempt": False}
-    return judge(Evidence(*sides, diff, reach=reach, **defaults | fields))
+    return judge(Checked(*outcomes, split_of(old or {}, new or {}), **defaults | fields))
+
+
+def concluded(split, answer, *, kind=None, stage="task", repeat=1, test="pytest", **commands):
+    """The judgement, and the checks that it asked for. `answer` gives what `ran` gives, for a request."""
+    outcomes, asked = {}, []
+    experiments = Experiments(split, Commands(test=test, **commands), outcomes)
+    change = Change(stage, "", [Part("T1", Kind(kind, "the plan"), experiments)])
+    while True:
+        try:
+            return Examination(change, experiments, "", repeat).conclude().judgement, asked
+        except Needs as needs:
+            for check in dict.fromkeys(needs.checks):
+                asked.append(check)
+                result, tests = answer(check)
+                results = (
+                    {"test": result.model_copy(update={"command": check.test}), "lint": None}
+                    if check.test
+                    else {"test": None, "lint": result}
+                )
+                outcomes[check.check_id] = Outcome(ChecksCompleted(**check.subject, **results), tests or {})

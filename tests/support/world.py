@@ -104,6 +104,16 @@ class World:
         files = {**PROJECT, **(files or {})}
         return make_repository(self.repo, {path: text for path, text in files.items() if text is not None})
 
+    def branch(self, files, subject, name="work"):
+        """Commit these files, or with None their removal, on a branch that is checked out."""
+        self.git("checkout", "-q", "-B", name)
+        for path, text in files.items():
+            file = self.repo / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.unlink() if text is None else file.write_text(text)
+        self.git("add", "--all")
+        self.git("commit", "-q", "-m", subject)
+
     def script(self, script):
         self._script = script
 

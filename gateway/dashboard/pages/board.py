@@ -9,8 +9,9 @@ from starlette.responses import Response
 from wakeline.contracts.base import Refused, Token
 from wakeline.contracts.conductor import Phase
 from wakeline.contracts.gateway import HistoryQuery, SessionView, TaskView
+from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.memory_api import ContextQuery
-from wakeline.contracts.planner import CommitKind, Priority
+from wakeline.contracts.planner import Priority
 from wakeline.gateway import steering
 from wakeline.gateway.board import moves
 from wakeline.gateway.dashboard import graph

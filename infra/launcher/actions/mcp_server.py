@@ -15,7 +15,8 @@ from pydantic import ValidationError
 
 from wakeline.contracts.audit import Query
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import NewSession, SessionView, Steering
+from wakeline.contracts.gateway import NewCheck, NewSession, SessionView, Steering
+from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.memory_api import MemoryQuery
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
@@ -51,6 +52,7 @@ async def _serve(choices: Choices) -> None:
 def _server(desk: "Desk") -> MCPServer:
     server = MCPServer("wakeline", version=version("wakeline"), log_level="WARNING")
     server.add_tool(desk.start_session)
+    server.add_tool(desk.check_branch)
     for tool in (desk.session_status, desk.search_memory, desk.query_log):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True))
     return server
@@ -70,13 +72,26 @@ class Desk:
         with _refusals():
             given = self._choices.model_dump() | {"worker": self._worker}
             order = NewSession(**given, goal=self._connection.secrets.mask(goal), repo=str(_folder(repo)), base=base)
-            if self._worker is None:
-                order = await sending.for_a_server(self._connection, order)
-            if self._is_closed:
-                raise ToolError("Wakeline is stopping")
-            # Shielded, so that a session which starts just as the client leaves is still known to `close`.
-            self._starts.append(asyncio.create_task(self._connection.client.start(order)))
-            return outcome.headline(await asyncio.shield(self._starts[-1]))
+            return await self._start(order)
+
+    async def check_branch(
+        self, ref: str = "HEAD", base: str | None = None, repo: str = ".", kind: CommitKind | None = None
+    ) -> dict[str, Any]:
+        """Judge a committed branch by running its old and new code against its old and new tests, in a sandbox.
+        It calls no model and costs nothing. It returns at once: session_status gives the outcome and `evidence`."""
+        with _refusals():
+            given = self._choices.model_dump(include={"sandbox", "label", "repeat", "attended"})
+            order = NewCheck(**given, repo=str(_folder(repo)), ref=ref, base=base, kind=kind).session
+            return await self._start(order.model_copy(update={"worker": self._worker}))
+
+    async def _start(self, order: NewSession) -> dict[str, Any]:
+        if self._worker is None:
+            order = await sending.for_a_server(self._connection, order)
+        if self._is_closed:
+            raise ToolError("Wakeline is stopping")
+        # Shielded, so that a session which starts just as the client leaves is still known to `close`.
+        self._starts.append(asyncio.create_task(self._connection.client.start(order)))
+        return outcome.headline(await asyncio.shield(self._starts[-1]))
 
     async def session_status(self, session: str | None = None) -> dict[str, Any]:
         """Get a session's status, tasks, cost, branch and open gates, by its id. The default is the latest session.

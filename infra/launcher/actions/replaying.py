@@ -36,12 +36,16 @@ async def request(prefix: str, seq: int, *, as_json: bool) -> None:
 
 async def check(prefix: str, until: int | None, *, as_json: bool) -> int:
     from wakeline.launcher.history.divergence import first_divergence
+    from wakeline.launcher.history.misjudgement import first_misjudgement
 
     screen = Screen()
-    history = await _history(prefix)
-    record.opening(history, "checked")
-    checked = [envelope for envelope in history if until is None or envelope.append_end <= until]
-    found = first_divergence(checked)
+    async with connect() as connection:
+        history = await record.read(connection.client, (await connection.find(prefix)).session_id)
+        record.opening(history, "checked")
+        checked = [envelope for envelope in history if until is None or envelope.append_end <= until]
+        found = first_divergence(checked)
+        earlier = [envelope for envelope in checked if found is None or envelope.seq < found.seq]
+        found = await first_misjudgement(earlier, connection.client.blob_text) or found
     if as_json:
         screen.json(
             {"session_id": history[-1].session_id, "events": len(checked), "divergence": found and asdict(found)}

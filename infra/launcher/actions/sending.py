@@ -13,7 +13,8 @@ from wakeline.gateway.client import Unreachable
 from wakeline.launcher.config import read_repository_file
 from wakeline.launcher.connection import Connection, connect
 from wakeline.launcher.terminal.screen import Screen, complain
-from wakeline.services.workspace.git.checkout import git_problem, inspect_repository
+from wakeline.services.workspace.git.candidates import repository_of
+from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.git.delivery import receive
 from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.git.uncommitted import pack_up
@@ -25,7 +26,7 @@ async def for_a_server(connection: Connection, order: NewSession) -> NewSession:
     order = order.model_copy(update={"goal": mask(order.goal), "test": order.test and mask(order.test)})
     if (mark := mark_of(order.repo)) and await connection.client.sees(Checkout(path=order.repo, mark=mark)):
         return order
-    repository = await asyncio.to_thread(inspect_repository, Path(order.repo), order.base)
+    repository = await asyncio.to_thread(repository_of, order)
     config = mask(read_repository_file(repository).text)
     home, uncommitted = connection.home.path, order.include_uncommitted
     repository, packs = await asyncio.to_thread(

@@ -1,17 +1,18 @@
-"""Starts, resumes, forks or syncs a session."""
+"""Starts, resumes, forks or syncs a session, or checks a branch."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import NewFork, NewSession, NewSync, Resumption, SessionView
+from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionView
+from wakeline.gateway.github.wording import check_summary
 from wakeline.launcher.actions import attaching, github, sending
 from wakeline.launcher.actions.attending import attend, carry_on, is_attended
 from wakeline.launcher.actions.steering import lift_pause
-from wakeline.launcher.connection import connect, is_remote, person
+from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
 from wakeline.launcher.terminal import outcome
 from wakeline.launcher.terminal.screen import Screen
@@ -25,13 +26,7 @@ async def run(
     attachments = await attaching.read_images(images)
     order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
     wish = await github.wish(order.repo, order.base) if pr else None
-    async with AsyncExitStack() as stack:
-        # The checks import the services, which is slow, so they run while the host starts.
-        checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
-        try:
-            connection = await stack.enter_async_context(connect())
-        finally:
-            await checks
+    async with _connect_for(order) as connection:
         order = await attaching.with_images(connection, order, attachments)
         if is_remote():
             order = await sending.for_a_server(connection, order)
@@ -45,6 +40,37 @@ async def run(
         watch = await attend(connection, start, order, as_json=as_json)
         session = await github.publish_if_asked(connection, watch.session) if wish else watch.session
     return outcome.report(session, watch.trouble, as_json=as_json)
+
+
+async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -> int:
+    if as_json and as_markdown:
+        raise Refused("invalid", "--json and --markdown both write to stdout, so choose one")
+    order = NewCheck(**flags, attended=is_attended()).session
+    async with _connect_for(order) as connection:
+        if is_remote():
+            order = await sending.for_a_server(connection, order)
+
+        def start(worker: str | None) -> Awaitable[SessionView]:
+            return connection.client.start(order.model_copy(update={"worker": worker}))
+
+        watch = await attend(connection, start, order, as_json=as_json)
+    ending = watch.session.ending
+    if as_markdown and ending and ending.evidence:
+        print(check_summary(watch.session, ending))
+        return outcome.EXIT_CODES[ending.outcome]
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+@asynccontextmanager
+async def _connect_for(order: NewSession) -> AsyncIterator[Connection]:
+    async with AsyncExitStack() as stack:
+        # The checks import the services, which is slow, so they run while the host starts.
+        checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
+        try:
+            connection = await stack.enter_async_context(connect())
+        finally:
+            await checks
+        yield connection
 
 
 async def detach(

@@ -19,6 +19,12 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
 Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
 Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")]
+Kind = Annotated[
+    Literal["fix", "feat", "refactor", "perf", "test", "docs", "build", "ci", "chore"] | None,
+    typer.Option(
+        metavar="KIND", help="fix or feat needs a test that fails without it. refactor, chore and the rest do not."
+    ),
+]
 
 Model = Annotated[str | None, typer.Option(metavar="M", help="The model for every role, by its litellm name.")]
 Profile = Annotated[

@@ -1,4 +1,4 @@
-"""Commands that make sessions work, and so spend money."""
+"""Commands that make sessions work."""
 
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +12,7 @@ from wakeline.launcher.cli.options import (
     EditMode,
     Gates,
     Json,
+    Kind,
     Label,
     Model,
     OpenSession,
@@ -19,6 +20,7 @@ from wakeline.launcher.cli.options import (
     Pr,
     Profile,
     Repeat,
+    Repo,
     Task,
     Test,
     Uncommitted,
@@ -41,6 +43,7 @@ def run(
     base: Annotated[str | None, typer.Option(metavar="REF", help="Where to start. Default: HEAD.")] = None,
     include_uncommitted: Uncommitted = False,
     test: Test = None,
+    kind: Kind = None,
     profile: Profile = None,
     model: Model = None,
     edit_mode: EditMode = None,
@@ -60,9 +63,31 @@ def run(
         model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
     )
     order = {"goal": goal, "repo": repo, "base": base, "test": test, "include_uncommitted": include_uncommitted}
-    choices |= {"label": label, "profile": profile}
+    choices |= {"label": label, "profile": profile, "kind": kind}
     action = working.detach if detach else working.run
     execute(action(order | choices, issue=issue, images=image or (), pr=pr, as_json=as_json))
+
+
+@commands.command()
+def check(
+    ref: Annotated[str, typer.Argument(help="The branch, tag or commit to judge.")] = "HEAD",
+    base: Annotated[
+        str | None, typer.Option(metavar="REF", help="What it is to be merged into. Default: the default branch.")
+    ] = None,
+    repo: Repo = Path(),
+    test: Test = None,
+    kind: Kind = None,
+    sandbox: Placement = None,
+    label: Label = None,
+    repeat: Repeat = None,
+    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, for a CI job's summary.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Judge anyone's branch by experiment, with no model and no key."""
+    from wakeline.launcher.actions import working
+
+    flags = {"ref": ref, "base": base, "repo": str(repo.absolute()), "test": test, "kind": kind, "repeat": repeat}
+    execute(working.check(flags | {"sandbox": sandbox, "label": label}, as_json=as_json, as_markdown=as_markdown))
 
 
 @commands.command()

@@ -13,6 +13,7 @@ from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AssessmentRequested
+from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.event_store.secrets import MASK
 from wakeline.launcher.history.effects import work_asked, work_done
@@ -54,16 +55,26 @@ def first_divergence(history: History) -> Divergence | None:
     causes = {envelope.causation_id for envelope in history}
     ignored = {"messages"} if was_purged(history) else set()
     replicas = [_Replica(name, decider, ignored) for name, decider in deciders().items()]
+    is_under_old_rules = False
     for append in appends(history):
+        is_under_old_rules = _under_old_rules(is_under_old_rules, append[0].event)
         for replica in replicas:
             try:
-                found = replica.compare(append) or replica.left_undone(append[0])
+                is_exempt = is_under_old_rules and replica.name == "conductor"
+                found = None if is_exempt else replica.compare(append) or replica.left_undone(append[0])
                 replica.fold(append, is_cause=append[-1].id in causes)
             except Exception as error:  # noqa: BLE001 - code that cannot read the record has parted from it.
                 found = Divergence(append[0].seq, replica.name, append[0].type, f"raises {error!r:.{SHOWN_CHARS}}")
             if found:
                 return found
     return None
+
+
+def _under_old_rules(was: bool, event: Event) -> bool:
+    """What 0.1.0's conductor made of a verdict without experiments stands, until a later release claims the session."""
+    if isinstance(event, Claim):
+        return was and not event.settings.traits
+    return was or (isinstance(event, ChecksJudged | FinalJudged) and not event.judgement.splits)
 
 
 class _Replica:
@@ -119,8 +130,8 @@ class _Replica:
             return Divergence(first.seq, self.name, _names([envelope.event for envelope in append]), _names(decided))
         for envelope, event in zip(append, decided, strict=True):
             recorded, today = (each.model_dump(mode="json", exclude=self._ignored) for each in (envelope.event, event))
-            if difference := _difference(event.WIRE, recorded, today):
-                return Divergence(envelope.seq, self.name, *difference)
+            if found := difference(event.WIRE, recorded, today):
+                return Divergence(envelope.seq, self.name, *found)
         return None
 
     def _was_decided(self, envelope: Envelope) -> bool:
@@ -153,7 +164,7 @@ def _names(events: Sequence[Event]) -> str:
     return ", ".join(event.WIRE for event in events) or "nothing"
 
 
-def _difference(place: str, recorded: Any, today: Any) -> tuple[str, str] | None:
+def difference(place: str, recorded: Any, today: Any) -> tuple[str, str] | None:
     """The first value that differs, with its place in the event."""
     if recorded == today:
         return None
@@ -166,7 +177,7 @@ def _difference(place: str, recorded: Any, today: Any) -> tuple[str, str] | None
             return None
         case _:
             return f"{place} = {json.dumps(recorded):.{SHOWN_CHARS}}", f"{place} = {json.dumps(today):.{SHOWN_CHARS}}"
-    return next(filter(None, (_difference(*each) for each in inner)), None)
+    return next(filter(None, (difference(*each) for each in inner)), None)
 
 
 def _could_be_masked(recorded: str, today: str) -> bool:

@@ -12,6 +12,7 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.planner import TaskSpec
 from wakeline.gateway.client import Client
 from wakeline.gateway.wording import plain
+from wakeline.launcher.terminal.evidence import show_expectations
 from wakeline.launcher.terminal.screen import one_line, styled
 
 MAX_HIGHLIGHTED_CHARS = 200_000
@@ -30,6 +31,7 @@ async def show(console: Console, client: Client, gate: GateOpened) -> None:
         highlighted = Syntax("", "diff", theme="ansi_dark").highlight(patch) if small else styled(patch)
         console.print()
         console.print(highlighted, soft_wrap=True)
+    show_expectations(console, gate.evidence)
     for flag in gate.flags:
         console.print(styled(f"Look closely: {flag}", "bold red"), soft_wrap=True)
 

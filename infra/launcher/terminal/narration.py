@@ -67,7 +67,7 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
         case conductor.CommandsAdopted():
             return f"Tests: {event.test}", ""
         case reviewer.FinalJudged(judgement=judgement) if event.test:
-            is_green = judgement.suite_green
+            is_green = judgement.evidence.green.holds if judgement.evidence else judgement.suite_green
             return f"The whole suite {'passes' if is_green else 'does not pass'}", "" if is_green else "yellow"
         case workspace.ChecksCompleted(analysis=workspace.Analysis(broken=str(cause), result=result)):
             return f"The analyser `{result.command}` is broken: {cause}", "yellow"
@@ -123,7 +123,7 @@ def _of_task(event: Event) -> Line | None:
             style = "" if event.verdict == "approve" else "yellow"
             return f"{event.stage} review by {event.model}: {event.verdict}", style
         case conductor.TaskReturned(cause="proof"):
-            return "back to its coder, for a test that fails without the fix", "yellow"
+            return f"back to its coder, for evidence. {event.reasons}", "yellow"
         case conductor.TaskReturned():
             return f"back to its coder ({spaced(event.cause)}): {event.reasons}", "yellow"
         case conductor.TaskCompleted():

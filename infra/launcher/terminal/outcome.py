@@ -5,11 +5,14 @@ import shlex
 from typing import Any
 
 from wakeline.contracts.gateway import SessionSummary, SessionView
+from wakeline.gateway.wording import missing_claims
 from wakeline.launcher.terminal import board
+from wakeline.launcher.terminal.evidence import show_expectations
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
 
 EXIT_CODES = {"verified": 0, "answered": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
 NAMES_SHOWN = 10
+CLAIM_STYLES = {"holds": "green", "missing": "red", "accepted": "yellow", "not claimed": "dim"}
 
 
 def report(session: SessionView, trouble: str | None, *, as_json: bool) -> int:
@@ -26,7 +29,8 @@ def report(session: SessionView, trouble: str | None, *, as_json: bool) -> int:
     elif not as_json:
         screen.note("")
         describe(screen, session, trouble)
-        screen.result(board.spending(session.spend), "dim")
+        if not (session.repository and session.repository.candidate):
+            screen.result(board.spending(session.spend), "dim")
     elif trouble and session.status == "interrupted":
         complain(trouble)
     return EXIT_CODES[summary["outcome"]]
@@ -61,6 +65,7 @@ def result(session: SessionView) -> dict[str, Any]:
         "weakened": ending.weakened if ending else (),
         "flaky": ending.flaky if ending else (),
         "proof": ending.proof.model_dump() if ending and ending.proof else None,
+        "evidence": ending.evidence.model_dump(mode="json") if ending and ending.evidence else None,
         "tasks": [task.model_dump(mode="json") for task in session.tasks],
         "gates": [gate.model_dump(mode="json") for gate in session.gates],
         "next": [command for command, _ in _next_steps(session)],
@@ -69,15 +74,26 @@ def result(session: SessionView) -> dict[str, Any]:
 
 def describe(screen: Screen, session: SessionView, trouble: str | None = None) -> None:
     standing = board.standing(session)
-    screen.result(f"{standing.capitalize()}: session {session.session_id}", f"bold {board.STYLES.get(standing, '')}")
+    evidence = session.ending.evidence if session.ending else None
+    missing = (
+        f" ({one_line(missing_claims(evidence), 500)})"
+        if evidence and evidence.gaps and standing == "unverified"
+        else ""
+    )
+    screen.result(
+        f"{standing.capitalize()}: session {session.session_id}{missing}", f"bold {board.STYLES.get(standing, '')}"
+    )
+    styles = {
+        claim.line(name): CLAIM_STYLES[claim.standing] for name, claim in (evidence.claims if evidence else {}).items()
+    }
     for reason in [trouble] if trouble and session.status == "interrupted" else _reasons(session):
-        screen.result(f"  {one_line(reason, 2000)}")
+        screen.result(f"  {one_line(reason, 2000)}", styles.get(reason, ""))
     if ending := session.ending:
         if ending.answer:
             screen.result(f"\n{ending.answer}\n")
-        for title, names in (("Failing tests", ending.failing_tests), ("Weakened checks", ending.weakened)):
-            if not all(any(name in reason for reason in ending.reasons) for name in names):
-                _list(screen, title, names)
+        if not all(any(name in reason for reason in ending.reasons) for name in ending.failing_tests):
+            _list(screen, "Failing tests", ending.failing_tests)
+        show_expectations(screen.out, evidence)
         if ending.branch:
             screen.result(f"Branch{' to fetch' if is_sent(session) else ''}: {ending.branch}", "bold")
     if steps := _next_steps(session):

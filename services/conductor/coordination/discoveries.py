@@ -6,7 +6,8 @@ from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskCreated
 from wakeline.contracts.coordination import DiscoveryMade, DiscoveryType, Disposition
-from wakeline.contracts.planner import CommitKind, TaskSpec
+from wakeline.contracts.kinds import CommitKind
+from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.tools import ReportDiscovery
 from wakeline.services.conductor.coordination.likeness import Wording, likeness
 from wakeline.services.conductor.coordination.overlaps import SIMILAR

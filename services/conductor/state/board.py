@@ -74,8 +74,8 @@ class Board:
     finals_shown: int = 0
     baseline: ChecksRequested | ChecksUnderway | ChecksCompleted | None = None
     final: Final | None = None
-    excused: frozenset[str] = frozenset()
-    """The weakenings that a person saw and approved."""
+    changed_tests: Mapping[str, str] = field(default_factory=dict)
+    """The old tests that a person has let go, each with who did. An empty name stands for those that have none."""
     flaky: tuple[str, ...] = ()
     preparing: frozenset[str] = frozenset()
     """The workspaces that are not ready. Their set-up may be waiting at a gate."""
@@ -111,6 +111,8 @@ class Board:
 
     @property
     def head(self) -> str:
+        if candidate := self.session.start.repository.candidate:
+            return candidate.tree
         return self.commits[-1].tree if self.commits else self.base
 
     @property
@@ -131,14 +133,10 @@ class Board:
 
     @property
     def verdict(self) -> FinalJudged | None:
-        """On the merged work as it is now."""
+        """On the merged work as it is now. One that 0.1.0 gave rests on no experiment, and does not count."""
         judged = self.final.judged if self.final else None
-        return judged if judged and (judged.before, judged.after) == (self.base, self.head) else None
-
-    @property
-    def weakened(self) -> tuple[str, ...]:
-        by_task = (finding for task in self.tasks.values() if task.phase == "done" for finding in task.weakened)
-        return tuple(dict.fromkeys((*by_task, *(self.verdict.judgement.weakened if self.verdict else ()))))
+        is_current = judged and (judged.before, judged.after) == (self.base, self.head)
+        return judged if judged and is_current and judged.judgement.evidence else None
 
     def unmerged_dependencies(self, task: Task) -> list[Task]:
         """A task that has started has some if it inherited its parent's files, and after a `sync`."""

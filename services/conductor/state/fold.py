@@ -180,12 +180,16 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
 
 
 def _answered(board: Board, gate: GateOpened, answer: GateAnswered) -> Board:
-    seen: tuple[str, ...] = ()
+    """A person accepts what their gate showed them, and `--yes` is not a person."""
     if gate.kind == "final" and board.final:
-        board, seen = replace(board, final=replace(board.final, answer=answer)), board.weakened
-    elif gate.kind == "task" and gate.task_id:
-        seen = board.tasks[gate.task_id].weakened
-    return replace(board, excused=board.excused | set(seen)) if answer.approved and not answer.automatic else board
+        board = replace(board, final=replace(board.final, answer=answer))
+    if gate.evidence is None or answer.automatic or not answer.approved:
+        return board
+    seen = {each.task_id for each in gate.evidence.tasks}
+    tasks = {key: replace(task, accepted_by=answer.by) if key in seen else task for key, task in board.tasks.items()}
+    kept = gate.evidence.kept
+    changed = dict.fromkeys(kept.tests or [""], answer.by) if kept.holds is False else {}
+    return replace(board, tasks=tasks, changed_tests={**board.changed_tests, **changed})
 
 
 def _evolve_coordination(board: Board, event: Event) -> Board:

@@ -21,6 +21,7 @@ from wakeline.contracts.conductor import (
     TaskReturned,
 )
 from wakeline.contracts.coordination import DiscoveryMade, TaskAmended, TaskOrdered
+from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
@@ -69,7 +70,8 @@ class Task:
     heard: int = 0
     outlived: int = 0
     """The messages that came before a `sync`. They are no reason to open it again."""
-    weakened: tuple[str, ...] = ()
+    accepted_by: str | None = None
+    """The person who approved it as it was last judged, with any claim that was missing."""
     left_out: tuple[LeftOut, ...] = ()
     queued_at: int = 0
     promoted_at: int = 0
@@ -106,6 +108,10 @@ class Task:
     @property
     def is_active(self) -> bool:
         return self.phase != "pending" and self.phase not in SETTLED
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self.judgement.evidence if self.judgement else None
 
     def employs(self, agent_id: str) -> bool:
         if self.phase == "coding":
@@ -196,7 +202,7 @@ def _hear(task: Task, event: Event) -> Task:
         case "coding", TaskAbandoned() as news:
             return replace(task, news=news)
         case "checking", ChecksJudged(stage="task") as news if news.attempt == task.attempt:
-            return replace(task, news=news, judgement=news.judgement, weakened=news.judgement.weakened)
+            return replace(task, news=news, judgement=news.judgement, accepted_by=None)
         case "merging", ChecksJudged(stage="merge") as news if task.is_judged and news.tree == task.merged:
             return replace(task, news=news, is_judged=False)
         case "peer_review" | "planner_review", ReviewSubmitted() as news if news.review_id == task.review_id:

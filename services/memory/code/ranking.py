@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wakeline.services.kit.paths import is_test
 from wakeline.services.memory.code.chunks import Chunk
-from wakeline.services.memory.code.selection import is_test
 from wakeline.services.memory.code.symbols import language_of
 from wakeline.services.memory.search.corpus import Corpus, Mask, Scores, Vector
 from wakeline.services.memory.search.fusion import best, fuse

@@ -1,12 +1,12 @@
 """Where a source file defines its functions, types and methods, according to tree-sitter."""
 
-import importlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node, Parser
+
+from wakeline.services.kit.grammars import grammar
 
 MAX_DEPTH = 12
 LONG_FUNCTION = 150
@@ -27,8 +27,7 @@ _SUFFIXES = {
     "typescript": "ts mts cts",
 }
 _LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_PACKAGES = {"tsx": "typescript"}
-_ENTRY_POINTS = {"tsx": "language_tsx", "typescript": "language_typescript", "php": "language_php"}
+
 
 # The grammars name their nodes alike, so one table serves them all.
 _FUNCTIONS = {
@@ -74,14 +73,8 @@ def language_of(path: str) -> str | None:
 
 def symbols_in(text: str, language: str) -> list[Symbol]:
     """In the order of the file, each before those inside it. A method is named `Type.method`."""
-    tree = Parser(_grammar(language)).parse(text.encode(errors="replace"))
+    tree = Parser(grammar(language)).parse(text.encode(errors="replace"))
     return list(_walk(tree.root_node, "", 0, None))
-
-
-@cache
-def _grammar(language: str) -> Language:
-    package = importlib.import_module(f"tree_sitter_{_PACKAGES.get(language, language)}")
-    return Language(getattr(package, _ENTRY_POINTS.get(language, "language"))())
 
 
 def _walk(parent: Node, scope: str, depth: int, preamble: int | None) -> Iterator[Symbol]:

@@ -1,13 +1,14 @@
 """The test and lint commands, run in a workspace that holds nothing but the tree."""
 
 import asyncio
-import shlex
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from secrets import token_hex
 
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults
 from wakeline.event_store.client import Log
-from wakeline.services.workspace.checks import results
+from wakeline.services.kit.text import clip, without_passes
+from wakeline.services.workspace.checks import results, runners
 from wakeline.services.workspace.checks.coverage import read_coverage
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus
@@ -23,7 +24,7 @@ MAX_NAME_CHARS = 1000
 async def run_checks(
     checker: "Checker", request: ChecksRequested, underway: Callable[[], Awaitable[None]]
 ) -> ChecksCompleted:
-    test = await checker.test(request.test, underway, keep_going=request.purpose == "proof") if request.test else None
+    test = await checker.test(request.test, underway, request.only) if request.test else None
     lint = await checker.lint(request.lint) if request.lint else None
     return ChecksCompleted(**request.subject, test=test, lint=lint)
 
@@ -36,14 +37,13 @@ class Checker:
     seconds: int
 
     async def test(
-        self, command: str, underway: Callable[[], Awaitable[None]], *, keep_going: bool = False
+        self, command: str, underway: Callable[[], Awaitable[None]], only: Sequence[str] = ()
     ) -> CommandResult:
-        sandbox, environ = self.workspace.sandbox, self.workspace.environ(self.env)
-        report = f"{self.workspace.launch.environ['TMPDIR']}/wakeline-junit.xml"
-        environ["PYTEST_ADDOPTS"] = f"{environ.get('PYTEST_ADDOPTS', '')} --junitxml={shlex.quote(report)}".strip()
-        if keep_going:
-            environ["PYTEST_ADDOPTS"] += " --continue-on-collection-errors"
-        await sandbox.start("test", command, environ, MAX_PARSED_BYTES)
+        sandbox, folder = self.workspace.sandbox, f"{self.workspace.launch.environ['TMPDIR']}/wakeline-{token_hex(4)}"
+        invocation = runners.invocation(command, self.workspace.environ(self.env), folder, only)
+        for path, content in invocation.files.items():
+            await sandbox.ask("write", content, path=path)
+        await sandbox.start("test", invocation.command, invocation.environ, MAX_PARSED_BYTES)
         status = await sandbox.wait("test", min(UNDERWAY_SECONDS, self.seconds))
         if status.exit_code is None:
             await underway()
@@ -52,15 +52,22 @@ class Checker:
         await sandbox.ask("stop_all")
         printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
         if not status.killed and not status.output.omitted:
-            try:
-                junit = await sandbox.ask("read", path=report)
-            except Declined:
-                junit = None
-            if tests := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries):
+            junit, reports = await self._read(runners.pytest_report(folder)), list[bytes]()
+            while (report := await self._read(runners.node_report(folder, len(reports)))) is not None:
+                reports.append(report)
+            if tests := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries, reports):
                 result = await self._with_tests(result, tests)
+        if result.failing and len(printed) > MAX_OUTPUT_CHARS:
+            result = result.model_copy(update={"output": clip(without_passes(printed), MAX_OUTPUT_CHARS)})
         found = {"no_tests": results.found_no_tests(result, printed), "coverage": read_coverage(printed)}
         old_builds = await asyncio.to_thread(self.workspace.site.old_builds)
         return result.model_copy(update=found | {"old_builds": tuple(old_builds[:MAX_FAILING])})
+
+    async def _read(self, path: str) -> bytes | None:
+        try:
+            return await self.workspace.sandbox.ask("read", path=path)
+        except Declined:
+            return None
 
     async def lint(self, command: str) -> CommandResult:
         await self.workspace.sandbox.start("lint", command, self.workspace.environ(self.env))

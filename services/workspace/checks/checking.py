@@ -17,14 +17,16 @@ from wakeline.services.workspace.checks.passes import Passes
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.preparation import NotReady, variables
 from wakeline.services.workspace.premises import Premises
+from wakeline.services.workspace.reads import Reads
 
 
 class Checking:
-    def __init__(self, context: Context[State], premises: Premises, passes: Passes) -> None:
+    def __init__(self, context: Context[State], premises: Premises, passes: Passes, reads: Reads) -> None:
         self._context = context
         self._log = context.log
         self._premises = premises
         self._passes = passes
+        self._reads = reads
         self._slots = asyncio.Semaphore(premises.settings.limits.parallel_checks)
 
     async def run(self, request: ChecksRequested) -> ChecksCompleted:
@@ -67,8 +69,10 @@ class Checking:
                 await workspace.remove()
 
     async def _tree_to_check(self, request: ChecksRequested) -> str:
-        await self._premises.restore(request.tree)
-        if request.tests_from is None:
-            return request.tree
-        await self._premises.restore(request.tests_from)
-        return await asyncio.to_thread(self._premises.clone.graft, request.tree, request.tests_from, request.test_files)
+        if request.mix is None:
+            await self._premises.restore(request.tree)
+        else:
+            await self._reads.split(request.mix)
+            if not await asyncio.to_thread(self._premises.clone.has, request.tree):
+                raise NotReady("the change is now split in another way, so this run is not needed", "")
+        return request.tree

@@ -33,7 +33,7 @@ class Passes:
     @staticmethod
     def key(request: ChecksRequested, environment: str) -> str:
         """The same for every run of a request."""
-        asked = request.model_dump(mode="json", exclude={"check_id", "run"})
+        asked = request.model_dump(mode="json", exclude={"check_id", "run", "mix"})
         return digest_of(json.dumps([version("wakeline"), asked, environment], sort_keys=True).encode())
 
     async def find(self, key: str, request: ChecksRequested) -> ChecksCompleted | None:

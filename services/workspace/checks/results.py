@@ -1,8 +1,9 @@
 """What a test command's output says: each test's result, or that the command could not be executed at all."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from xml.etree.ElementTree import ParseError
 
 from junitparser import JUnitXml, JUnitXmlError, TestCase
@@ -20,6 +21,7 @@ _STATUSES: dict[str, TestStatus] = {
     **dict.fromkeys(("skipped", "expected failure", "SKIP", "ignored", "Skipped", "Not Run (Disabled)"), "skipped"),
     **dict.fromkeys(("○", "✎", "↓", "□", "-", "\ufe63"), "skipped"),
 }
+_REPORTED: dict[str, TestStatus] = {"passed": "passed", "failed": "failed"}
 _PYTEST_SUMMARY = re.compile(r"(?m)^=* ?(?:\d+ \w+(?:, )?)+ in [\d.]+s")
 _OTHER_SUMMARY = re.compile(
     r"(?m)^(Ran \d+ tests? in |test result: |[#\u2139] tests \d|Tests: +\d| +Tests +\d|ok  \t|FAIL\t| +\d+ passing \("
@@ -65,10 +67,12 @@ def why_not_executed(exit_code: int, output: str) -> str | None:
     return found[0][:300] if found else None
 
 
-def read_results(output: str, junit: bytes | None, paths: Collection[str]) -> Results | None:
+def read_results(
+    output: str, junit: bytes | None, paths: Collection[str], node_reports: Sequence[bytes] = ()
+) -> Results | None:
     """None unless every test is named. `paths` are the tree's files, and `junit` is pytest's report."""
-    readers = (_unittest, _go, _cargo, _tap, _node, _jest, _vitest, _mocha, _ctest, _meson)
-    parts = [read(output) for read in readers]
+    readers = (_unittest, _go, _cargo, _tap, _node, _mocha, _ctest, _meson, *(() if node_reports else (_jest, _vitest)))
+    parts = [*(read(output) for read in readers), *(_node_report(report, paths) for report in node_reports)]
     if junit is not None or _PYTEST_SUMMARY.search(output):
         parts.append(_pytest(output, junit, paths))
     if any(part is None for part in parts):
@@ -125,9 +129,30 @@ def _status(case: TestCase) -> TestStatus:
     return "failed" if case.is_failure or case.is_error else "skipped" if case.is_skipped else "passed"
 
 
+def _node_report(report: bytes, paths: Collection[str]) -> Named:
+    """Jest's JSON, which Vitest writes too. A file that fails outside its tests stands for them."""
+    named: list[tuple[str, TestStatus]] = []
+    try:
+        for file in json.loads(report)["testResults"]:
+            parts = file["name"].split("/")
+            path = next((end for start in range(len(parts)) if (end := "/".join(parts[start:])) in paths), parts[-1])
+            tests = [
+                (
+                    " > ".join(filter(None, [path, *each["ancestorTitles"], each["title"]])),
+                    _REPORTED.get(each["status"], "skipped"),
+                )
+                for each in file["assertionResults"]
+            ]
+            is_unexplained = file["status"] == "failed" and all(status != "failed" for _, status in tests)
+            named += [*tests, (path, "failed")] if is_unexplained else tests
+    except (ValueError, LookupError, TypeError):
+        return None
+    return named
+
+
 def _unittest(output: str) -> Named:
     report = re.split(r"(?m)^={70}$", output)[0]
-    pieces = re.split(r"(?m)^(\w+) \(([\w.]+)\)(?= \.\.\. |$)", report)[1:]
+    pieces = re.split(r"(?m)^([\w.]+) \(([\w.]+)\)(?= \.\.\. |$)", report)[1:]
     named: list[tuple[str, TestStatus]] = []
     for method, place, rest in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         words = re.findall(

@@ -76,6 +76,9 @@ class Clone:
                 if base.included and included and (pack := included.get(base.included.pack)):
                     self.git.run("index-pack", "--stdin", stdin=pack)
                     self._fetch_submodules(self.user, base.base_tree)
+                if base.candidate and included and (pack := included.get(base.candidate.pack or "")):
+                    self.git.run("index-pack", "--stdin", stdin=pack)
+                    self._fetch_submodules(self.user, base.candidate.tree)
 
     def _fetch(self, source: Git, commit: str) -> None:
         fetched = self.git.text("for-each-ref", "--format=%(objectname)", "refs/bases").split()
@@ -164,11 +167,15 @@ class Clone:
         }
         return self._objects.edit(parent, changes)
 
-    def graft(self, tree: str, source: str, paths: Iterable[str]) -> str:
-        """Make `tree` with these files as `source` has them."""
-        entries = self.entries(source)
-        files = [File(path, entries[path].mode, self.read(entries[path].id)) for path in paths if path in entries]
-        return self.write_tree(tree, files)
+    def write_blob(self, content: bytes) -> str:
+        return self._objects.write("blob", content)
+
+    def with_entries(self, parent: str, entries: Mapping[str, Entry]) -> str:
+        """Make the tree that is `parent` with these entries of other trees, which may be submodules."""
+        changes = {
+            os.fsencode(path): None if mode == DELETED else (mode.encode(), id) for path, (mode, id) in entries.items()
+        }
+        return self._objects.edit(parent, changes, also=[SUBMODULE.encode()])
 
     def check_out(self, entries: Mapping[str, Entry], folder: Path) -> None:
         """Fill a new or empty folder. A submodule becomes a plain folder of its files."""

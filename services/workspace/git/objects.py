@@ -6,7 +6,7 @@ import re
 import uuid
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,10 +58,10 @@ class Objects:
             return self.find(id, rest) if mode == _FOLDER else None
         return id if mode.startswith((b"100", b"120")) else None
 
-    def edit(self, tree: str, changes: Mapping[bytes, Item | None]) -> str:
-        """Make `tree` with these files, by path. None deletes one."""
+    def edit(self, tree: str, changes: Mapping[bytes, Item | None], also: Collection[bytes] = ()) -> str:
+        """Make `tree` with these files, by path. None deletes one. `also` has other modes to allow."""
         for path, item in changes.items():
-            if b"\0" in path or b"" in path.split(b"/") or (item and item[0] not in _FILE_MODES):
+            if b"\0" in path or b"" in path.split(b"/") or (item and item[0] not in (*_FILE_MODES, *also)):
                 raise GitFailed(f"git cannot hold {path.decode(errors='replace')!r} as that kind of file")
         return self._write_items(self._edited(self._items(tree), changes))
 

@@ -18,12 +18,13 @@ async def prepare_clone(log: Log, clone: Clone) -> None:
     if clone.repository.pack and not _is_whole(clone):
         await asyncio.to_thread(_unpack, clone, await log.get(clone.repository.pack))
     digests = [base.included.pack for base in clone.bases if base.included and not base.pack]
+    digests += [base.candidate.pack for base in clone.bases if base.candidate and base.candidate.pack]
     await asyncio.to_thread(clone.prepare, {digest: await _intact(log, digest) for digest in digests})
 
 
 async def _intact(log: Log, digest: str) -> bytes:
     if await log.is_purged(digest):
-        raise Refused("conflict", "a secret was purged from the uncommitted changes that this session started from")
+        raise Refused("conflict", "a secret was purged from the changes that this session started from")
     return await log.get(digest)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.session import MAX_PACK_BYTES, Included, Repository
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.git.candidates import with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
 from wakeline.services.workspace.git.clone import SUBMODULE
 from wakeline.services.workspace.git.packs import Packed, for_sending, pack_commits
@@ -42,6 +43,7 @@ def pack_up(repository: Repository, secrets: Secrets, home: Path, *, uncommitted
                 packed = _commit(git, repository, secrets)
             except (GitFailed, OSError) as error:
                 raise Refused("setup", f"cannot include the uncommitted changes of {git.folder}: {error}") from error
+        packed = with_candidates_files(packed, secrets)
         return for_sending(packed, secrets, git) if to_send else packed
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
-from wakeline.launcher.history.divergence import _difference
+from wakeline.launcher.history.divergence import difference
 from wakeline.launcher.history.lineage import Lineage, files_at
 
 IMPORTED = Envelope(
@@ -33,5 +33,5 @@ def test_another_tool_s_run_has_no_files_to_go_back_to():
 def test_a_secret_that_the_log_masked_is_no_divergence_but_the_words_around_it_count():
     recorded = {"input": {"command": "login [secret] now [secret]"}}
 
-    assert _difference("use", recorded, {"input": {"command": "login sk-1 now sk-2"}}) is None
-    assert "use.input.command" in _difference("use", recorded, {"input": {"command": "login sk-1 later sk-2"}})[0]
+    assert difference("use", recorded, {"input": {"command": "login sk-1 now sk-2"}}) is None
+    assert "use.input.command" in difference("use", recorded, {"input": {"command": "login sk-1 later sk-2"}})[0]

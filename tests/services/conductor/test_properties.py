@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts import conductor as said
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
+from wakeline.contracts.evidence import ClaimResult, Evidence
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CancelRequested, PauseRequested, SessionEnded, SessionResumed, SessionSuspended
@@ -72,7 +73,10 @@ class World(Fold):
     def judgement(self, asked):
         passed = self.red[asked.before] or not self.red[asked.after]
         diff = Diff(files=(), file_count=0, patch=DIGEST)
-        return Judgement(passed=passed, summary="", suite_green=not self.red[asked.after], diff=diff)
+        green, holds = ClaimResult.of(not self.red[asked.after], ""), ClaimResult.of(True, "")
+        evidence = Evidence(green=green, kept=holds, shown=holds, connected=holds)
+        gaps = ("Not Shown",) * self.chance(0.2)
+        return Judgement(passed=passed, summary="", suite_green=green.holds, diff=diff, evidence=evidence, gaps=gaps)
 
     def answer(self, asked):
         match asked:

@@ -2,7 +2,7 @@ import pytest
 
 from wakeline.contracts.settings import Analyser
 from wakeline.contracts.workspace import Analysis, ChecksCompleted, CommandResult, Diff, FileDiff, Remark
-from wakeline.services.reviewer.analysis import Reading, introduced, report
+from wakeline.services.reviewer.evidence.analysis import Reading, introduced, report
 
 FILE = FileDiff(path="a.py", status="modified", added=1, removed=0)
 DIFF = Diff(files=(FILE,), file_count=1, patch="0" * 64)

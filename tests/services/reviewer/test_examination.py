@@ -1,37 +1,22 @@
 """Each test gives what the checks would say, by tree and run, and looks at which are asked for and what follows."""
 
-from collections import Counter
+from tests.support.evidence import NEW, OLD, concluded, ran, split_of
 
-from wakeline.contracts.settings import Commands
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff
-from wakeline.services.reviewer.examination import Change, Examination, Needs, Outcome
-from wakeline.services.reviewer.weakening.reach import follow
-
-OLD, NEW = "0" * 40, "1" * 40
 A, B, ADDED = "tests/test_x.py::test_a", "tests/test_x.py::test_b", "tests/test_new.py::test_c"
 GREEN = {A: "passed", B: "passed"}
 RED = {A: "passed", B: "failed"}
 
 
-def examine(old, new, *, proof=None, paths=("src/x.py",), stage="task", repeat=1, test="t", **commands):
+def examine(old, new, *, paths=("src/x.py",), test="t", **options):
     """`old` and `new` list each run's results, or its exit code for a runner that names no tests."""
-    files = tuple(FileDiff(path=path, status="modified", added=1, removed=0) for path in paths)
-    diff = Diff(files=files, file_count=len(files), patch="0" * 64)
-    change = Change(stage, OLD, NEW, diff, "", follow("t", {}), {}, {})
-    outcomes, asked = {}, []
-    while True:
-        try:
-            return Examination(
-                change, Commands(test=test, **commands), "", repeat, outcomes
-            ).conclude().judgement, asked
-        except Needs as needs:
-            for check in needs.checks:
-                asked.append(check)
-                tests = proof if check.purpose == "proof" else {OLD: old, NEW: new}[check.tree][check.run - 1]
-                code, tests = (tests, {}) if isinstance(tests, int) else (int("failed" in tests.values()), tests)
-                counts = Counter(tests.values()) or None
-                result = CommandResult(command=check.test, exit_code=code, seconds=1, output="", counts=counts)
-                outcomes[check.check_id] = Outcome(ChecksCompleted(**check.subject, test=result, lint=None), tests)
+
+    def answer(check):
+        tests = {OLD: old, NEW: new}[check.tree][check.run - 1]
+        if isinstance(tests, int):
+            return ran(tests)
+        return ran(**{status: [name for name in tests if tests[name] == status] for status in set(tests.values())})
+
+    return concluded(split_of({}, dict.fromkeys(paths, "x")), answer, kind="chore", test=test, **options)
 
 
 def test_a_failure_is_blamed_only_after_a_second_run_on_both_trees():
@@ -93,18 +78,3 @@ def test_fast_commands_serve_a_task_only_if_they_cover_all_of_it():
     assert command("src/a/b.py") == "quick"
     assert command("docs/a.md", "src/b.py") == "(quick) && (spell)"
     assert command("src/b.py", "setup.py") == command("src/b.py", stage="final") == "t"
-
-
-def test_a_new_test_is_proof_only_if_it_fails_on_the_old_code():
-    def proof(on_the_old_code):
-        paths = ("src/x.py", "tests/test_new.py")
-        return examine([GREEN], [{**GREEN, ADDED: "passed"}], proof={**GREEN, **on_the_old_code}, paths=paths)[0].proof
-
-    assert proof({ADDED: "failed"}).new_tests == proof({"tests/test_new.py": "failed"}).new_tests == (ADDED,)
-    assert proof({ADDED: "passed"}).statement == "no test demonstrates this change"
-
-
-def test_an_existing_test_that_turns_green_is_proof_unless_it_was_edited_to_pass():
-    assert examine([RED], [GREEN])[0].proof.existing_tests == (B,)
-    assert not examine([RED], [GREEN], proof=GREEN, paths=("src/x.py", "tests/test_x.py"))[0].proof.holds
-    assert not examine([RED], [GREEN], paths=("tests/test_x.py",))[0].proof.holds

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.evidence import diff_of, judged, ran
-from wakeline.services.reviewer.flags import flags
+from wakeline.services.reviewer.evidence.flags import flags
 
 FILE = "tests/test_cart.py"
 A, B, C = (f"{FILE}::test_{name}" for name in "abc")
@@ -147,12 +147,3 @@ def test_deletions_ci_files_and_large_changes_are_flagged():
         "Changes CI files: .github/workflows/ci.yml.",
         "A large change: 501 lines in 2 files.",
     )
-
-
-@pytest.mark.parametrize(
-    ("path", "is_untested"), [("p/fast.c", True), ("p/slow.py", False), ("p/a.proto", False), ("examples/a.c", False)]
-)
-def test_a_change_to_the_source_of_a_module_that_was_not_built_again_weakens_the_checks(path, is_untested):
-    run = ran(passed=[A], old_builds=("p/fast.abi3.so",))
-    weakened = judged(run, run, {path: "a"}, {path: "b"}).weakened
-    assert [path in sentence and "p/fast.abi3.so" in sentence for sentence in weakened] == [True] * is_untested

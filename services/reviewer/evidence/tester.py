@@ -1,37 +1,26 @@
-"""The tester's verdict: the checks on a change, against those on the tree that it came from."""
+"""Whether a change passes its checks: it makes nothing worse than it was on the tree that it came from."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wakeline.contracts.reviewer import Judgement
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, TestStatus
-from wakeline.services.kit.text import clip
-from wakeline.services.reviewer.flags import flags, listed
-from wakeline.services.reviewer.runs import Run, is_called, matching
-from wakeline.services.reviewer.weakening.edits import Edits, read_edits
-from wakeline.services.reviewer.weakening.findings import weakened
-from wakeline.services.reviewer.weakening.reach import Reach
+from wakeline.contracts.split import Split
+from wakeline.contracts.workspace import CommandResult, TestStatus
+from wakeline.services.kit.text import clip, without_passes
+from wakeline.services.reviewer.evidence.experiments import Outcome
+from wakeline.services.reviewer.evidence.flags import flags, listed
+from wakeline.services.reviewer.evidence.runs import Run, is_called, matching
 
 MAX_LISTED = 50
 OUTPUT_CHARACTERS = 6000
 
 
 @dataclass(frozen=True)
-class Side:
-    checks: ChecksCompleted
-    tests: Mapping[str, TestStatus] | None
-    texts: Mapping[str, str]
-    """Whole texts of the files that `files_to_read` names. One that was cut short must be left out."""
-
-
-@dataclass(frozen=True)
-class Evidence:
-    before: Side
-    after: Side
-    diff: Diff
-    reach: Reach
-    """What the test command ran before the change."""
+class Checked:
+    before: Outcome
+    after: Outcome
+    split: Split
     patch: str
     must_pass: tuple[str, ...]
     must_improve: bool
@@ -49,47 +38,42 @@ class _Comparison:
     still_failing: list[str]
 
 
-def judge(evidence: Evidence) -> Judgement:
-    before, after = (
-        Run(side.checks.test, side.tests or {}, evidence.excused) for side in (evidence.before, evidence.after)
-    )
-    edits = read_edits(evidence.diff, evidence.reach, evidence.before.texts, evidence.after.texts)
-    tests = _compare(before, after, edits)
+def judge(checked: Checked) -> Judgement:
+    before, after = checked.before.run(checked.excused), checked.after.run(checked.excused)
+    tests = _compare(before, after, {name for hunk in checked.split.hunks for name in hunk.tests})
     faults = [
         *_test_faults(tests),
-        *_unmet(evidence.must_pass, tests),
-        *_no_improvement(evidence, tests),
-        *(["The lint command passed before this change, and fails now."] if _broke_lint(evidence) else []),
-        *_conflict_markers(evidence.patch),
+        *_unmet(checked.must_pass, tests),
+        *_no_improvement(checked, tests),
+        *(["The lint command passed before this change, and fails now."] if _broke_lint(checked) else []),
+        *_conflict_markers(checked.patch),
     ]
-    weaker = weakened(before, after, evidence.diff, edits)
     return Judgement(
         passed=not faults,
-        summary="\n".join(_summary(evidence, tests, faults, weaker)),
+        summary="\n".join(_summary(checked, tests, faults)),
         suite_green=after.green,
         faults=tuple(faults[:MAX_LISTED]),
         broken=tuple(tests.broken[:MAX_LISTED]),
         fixed=tuple(tests.fixed[:MAX_LISTED]),
         still_failing=tuple(tests.still_failing[:MAX_LISTED]),
-        weakened=tuple(weaker[:MAX_LISTED]),
-        flags=flags(evidence.diff),
-        diff=evidence.diff,
+        flags=flags(checked.split.diff),
+        diff=checked.split.diff,
     )
 
 
-def _compare(before: Run, after: Run, edits: Edits) -> _Comparison:
-    failed_before, base_was_partial = before.named("failed"), before.partial
-    moved = [(old.name, new.name) for old, new in edits.kept if old.label != new.label]
-    gone = [name for name in failed_before if name not in after.tests]
+def _compare(before: Run, after: Run, written: set[str]) -> _Comparison:
+    failed_before = before.named("failed")
+    gone = [name for name in failed_before if name not in after.tests and not before.failed_to_load(name)]
+    new_failures = [name for name in after.named("failed") if name not in before.tests]
 
     def failed_already(name: str) -> bool:
         if name in before.tests:
             return before.tests[name] == "failed"
-        if any(is_called(name, new) and any(is_called(was, old) for was in gone) for old, new in moved):
-            return True
         if after.failed_to_load(name):
             return before.red and not before.tests
-        return base_was_partial and not any(is_called(name, test.name) for test in edits.written)
+        was_hidden = before.partial and not any(is_called(name, each) for each in written)
+        # A failing test that is renamed fails under its new name.
+        return was_hidden or len(new_failures) <= len(gone)
 
     def is_fixed(name: str) -> bool:
         if name in after.tests or not before.failed_to_load(name):
@@ -147,15 +131,15 @@ def _fails_unseen(name: str, tests: _Comparison) -> bool:
     return tests.before.tests[name] == "failed" and unseen and name not in tests.fixed
 
 
-def _no_improvement(evidence: Evidence, tests: _Comparison) -> Iterator[str]:
-    if evidence.must_improve and tests.before.red and not tests.after.green:
+def _no_improvement(checked: Checked, tests: _Comparison) -> Iterator[str]:
+    if checked.must_improve and tests.before.red and not tests.after.green:
         made_progress = tests.fixed and not tests.broken and tests.after.named("passed")
-        if not (evidence.last_attempt and made_progress):
+        if not (checked.last_attempt and made_progress):
             yield "The test command has to pass, and it still does not."
 
 
-def _broke_lint(evidence: Evidence) -> bool:
-    before, after = evidence.before.checks.lint, evidence.after.checks.lint
+def _broke_lint(checked: Checked) -> bool:
+    before, after = checked.before.checks.lint, checked.after.checks.lint
     return before is not None and after is not None and before.passed and not after.passed
 
 
@@ -169,23 +153,19 @@ def _conflict_markers(patch: str) -> Iterator[str]:
         yield f"Git conflict markers are left in {listed(marked)}."
 
 
-def _summary(evidence: Evidence, tests: _Comparison, faults: list[str], weaker: list[str]) -> Iterator[str]:
-    before, after, lint = tests.before, tests.after, evidence.after.checks.lint
+def _summary(checked: Checked, tests: _Comparison, faults: list[str]) -> Iterator[str]:
+    before, after, lint = tests.before, tests.after, checked.after.checks.lint
     yield "The checks failed." if faults else "The checks passed." if after.green else "No check got worse."
     yield from (f"- {fault}" for fault in faults)
     yield from _test_report(tests, decided=bool(faults))
-    if unknown := [name for name in evidence.must_pass if not matching(name, {**before.tests, **after.tests})]:
+    if unknown := [name for name in checked.must_pass if not matching(name, {**before.tests, **after.tests})]:
         yield f"Ignored, because the runner reports no test by that name: must_pass {listed(unknown)}."
     if lint:
-        excuse = "" if lint.passed or _broke_lint(evidence) else " It did not pass before this change either."
+        excuse = "" if lint.passed or _broke_lint(checked) else " It did not pass before this change either."
         yield f"Lint: {_ending(lint)}.{excuse}"
-    if weaker:
-        yield "The checks were weakened:"
-        yield from (f"- {sentence}" for sentence in weaker[:10])
-        yield from [f"- And {len(weaker) - 10:,} more."] if len(weaker) > 10 else []
-    for result, shown in ((after.result, after.red), (lint, _broke_lint(evidence))):
+    for result, shown in ((after.result, after.red), (lint, _broke_lint(checked))):
         if result and shown and result.output.strip():
-            yield f"\nOutput of `{result.command}`:\n{clip(result.output.strip(), OUTPUT_CHARACTERS)}"
+            yield f"\nOutput of `{result.command}`:\n{clip(without_passes(result.output).strip(), OUTPUT_CHARACTERS)}"
 
 
 def _test_report(tests: _Comparison, decided: bool) -> Iterator[str]:

@@ -1,48 +1,39 @@
-"""Which checks a judgement needs, and what they add up to: fast suites, repeats, flakes, quarantine and proof."""
+"""The judgement of one change: its checks, with fast suites, repeats, flakes and quarantine, and then its claims."""
 
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
+from functools import partial
 from typing import Literal
 
-from wakeline.contracts.reviewer import NO_PROOF, Judgement
-from wakeline.contracts.settings import Commands
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Diff, Remark, TestStatus
-from wakeline.services.reviewer import analysis, proof
-from wakeline.services.reviewer.flags import listed
-from wakeline.services.reviewer.runs import Run, matching
-from wakeline.services.reviewer.tester import MAX_LISTED, Evidence, Side, judge
-from wakeline.services.reviewer.weakening.reach import Reach
+from wakeline.contracts.evidence import NOT_LOOKED_FOR, Evidence, TaskEvidence
+from wakeline.contracts.reviewer import Judgement, Proof
+from wakeline.contracts.workspace import ChecksRequested
+from wakeline.services.kit.paths import covers
+from wakeline.services.reviewer.evidence import analysis
+from wakeline.services.reviewer.evidence.claims import Kind, Suite, task_evidence, whole_suite
+from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, together
+from wakeline.services.reviewer.evidence.flags import listed
+from wakeline.services.reviewer.evidence.green import green
+from wakeline.services.reviewer.evidence.kept import changed_expectations, kept
+from wakeline.services.reviewer.evidence.runs import Run, matching
+from wakeline.services.reviewer.evidence.tester import MAX_LISTED, Checked, judge
 
 
 @dataclass(frozen=True)
-class Outcome:
-    checks: ChecksCompleted
-    tests: Mapping[str, TestStatus]
-    remarks: Sequence[Remark] = ()
+class Part:
+    """A task whose own claims are to be tried."""
 
-    def run(self, excused: frozenset[str] = frozenset()) -> Run:
-        return Run(self.checks.test, self.tests, excused)
-
-
-class Needs(Exception):
-    """The examination cannot go on without these checks. It is simply started again once they are in."""
-
-    def __init__(self, checks: Sequence[ChecksRequested]) -> None:
-        self.checks = checks
+    task_id: str | None
+    kind: Kind
+    experiments: Experiments
 
 
 @dataclass(frozen=True)
 class Change:
-    stage: Literal["task", "merge", "final"]
-    before: str
-    after: str
-    diff: Diff
+    stage: Literal["task", "merge", "final", "branch"]
     patch: str
-    reach: Reach
-    texts_before: Mapping[str, str]
-    texts_after: Mapping[str, str]
+    parts: Sequence[Part] = ()
     must_pass: tuple[str, ...] = ()
     must_improve: bool = False
     last_attempt: bool = False
@@ -58,72 +49,88 @@ class Finding:
 @dataclass(frozen=True)
 class Examination:
     change: Change
-    commands: Commands
+    experiments: Experiments
     folder: str
     repeat: int
-    outcomes: Mapping[str, Outcome]
-    """The checks that are in, by id."""
 
     def conclude(self) -> Finding:
         """Raises `Needs`."""
-        change = self.change
-        command = self.commands.test if change.stage == "final" or change.must_improve else self._quickest_command()
-        runs = range(1, self.repeat + 1)
-        before, *afters = self._need(
-            self._check(change.before, command), *(self._check(change.after, command, n) for n in runs)
-        )
+        change, mix, on = self.change, self.experiments.split.mix, self.experiments.on
+        is_whole = change.stage in ("final", "branch") or change.must_improve
+        command = self.experiments.commands.test if is_whole else self._quickest_command()
+        repeats = (on(mix.after, command, number) for number in range(1, self.repeat + 1))
+        before, *afters = self.experiments.need(on(mix.before, command), *repeats)
         quarantined = self._quarantined([before, *afters])
         after = next((outcome for outcome in afters if outcome.run(quarantined).red), afters[0])
         judgement = self._judge(before, after, quarantined)
         flaky: list[str] = []
         if _may_be_a_flake(judgement, before.run(quarantined), after.run(quarantined)):
-            again = self._need(
-                self._check(change.before, command, 2), self._check(change.after, command, self.repeat + 1)
-            )
+            again = self.experiments.need(on(mix.before, command, 2), on(mix.after, command, self.repeat + 1))
             before, after, flaky = self._without_flakes(before, after, *again)
             judgement = self._judge(before, after, quarantined | set(flaky))
         judgement = self._with_analyses(self._with_notes(judgement, after, quarantined, flaky))
-        if judgement.passed and command and change.stage != "merge":
-            judgement = self._with_proof(judgement, before, after, quarantined | set(flaky))
+        if change.stage != "merge" and (judgement.passed or change.stage != "task"):
+            excused = quarantined | set(flaky)
+            suite = Suite(command, before.run(excused), after.run(excused))
+            evidence = self._evidence(suite, after.run(quarantined), judgement)
+            judgement = _with_evidence(judgement, evidence, suite, is_a_tasks=change.stage == "task")
         return Finding(judgement, before, after)
 
-    def _need(self, *checks: ChecksRequested) -> list[Outcome]:
-        if missing := [check for check in checks if check.check_id not in self.outcomes]:
-            raise Needs(missing)
-        return [self.outcomes[check.check_id] for check in checks]
+    def _evidence(self, suite: Suite, unexcused: Run, judgement: Judgement) -> Evidence:
+        """The claims do not depend on each other, so the runs that each lacks are asked for together."""
+        experiments, parts = self.experiments, self.change.parts if judgement.passed else ()
+        (is_green, is_kept), tasks = together(
+            [
+                partial(green, experiments, suite.before, unexcused, self.repeat),
+                partial(kept, experiments, suite.command, suite.before, suite.after),
+            ],
+            [partial(self._of_part, part, suite) for part in parts],
+        )
+        whose = "the branch's own" if self.change.stage == "branch" else "agent-written"
+        is_unchecked = not suite.before.had_tests and suite.after.had_tests
+        evidence = Evidence(
+            green=is_green,
+            kept=is_kept,
+            shown=NOT_LOOKED_FOR,
+            connected=NOT_LOOKED_FOR,
+            changed_expectations=() if is_kept.holds else changed_expectations(is_kept.tests, experiments.split.hunks),
+            notes=(f"Only {whose} tests were run: the old code had none.",) * is_unchecked,
+            reused=tuple(experiments.reused),
+        )
+        return evidence.with_tasks(tasks)
 
-    def _check(self, tree: str, command: str | None, run: int = 1) -> ChecksRequested:
-        purpose = "suite" if command == self.commands.test else "fast"
-        return ChecksRequested.of(tree=tree, purpose=purpose, test=command, lint=self.commands.lint, run=run)
+    def _of_part(self, part: Part, suite: Suite) -> TaskEvidence:
+        if part.experiments.split.mix != self.experiments.split.mix:
+            suite = whole_suite(part.experiments, suite.after.excused)
+        return task_evidence(part.experiments, part.task_id, part.kind, suite)
 
     def _quickest_command(self) -> str | None:
         """The fast commands serve only if they cover every changed file, and no named test could be outside them."""
-        diff, fast = self.change.diff, self.commands.test_fast
+        diff, fast = self.experiments.split.diff, self.experiments.commands.test_fast
         paths = [posixpath.relpath(f"/{file.path}", f"/{self.folder}") for file in diff.files]
-        covering = [[command for pattern, command in fast.items() if _covers(pattern, path)] for path in paths]
+        covering = [[command for pattern, command in fast.items() if covers(pattern, path)] for path in paths]
         if not covering or not all(covering) or diff.file_count > len(paths) or self.change.must_pass:
-            return self.commands.test
+            return self.experiments.commands.test
         chosen = [command for command in dict.fromkeys(fast.values()) if any(command in each for each in covering)]
         return chosen[0] if len(chosen) == 1 else " && ".join(f"({command})" for command in chosen)
 
     def _quarantined(self, outcomes: Sequence[Outcome]) -> frozenset[str]:
         names = {name for outcome in outcomes for name in outcome.tests if not outcome.run().failed_to_load(name)}
-        return frozenset(name for wanted in self.commands.quarantine for name in matching(wanted, names))
+        return frozenset(name for wanted in self.experiments.commands.quarantine for name in matching(wanted, names))
 
     def _judge(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
         change = self.change
-        evidence = Evidence(
-            before=Side(before.checks, before.tests, change.texts_before),
-            after=Side(after.checks, after.tests, change.texts_after),
-            diff=change.diff,
-            reach=change.reach,
+        checked = Checked(
+            before=before,
+            after=after,
+            split=self.experiments.split,
             patch=change.patch,
             must_pass=change.must_pass,
             must_improve=change.must_improve,
             last_attempt=change.last_attempt,
             excused=excused,
         )
-        return judge(evidence)
+        return judge(checked)
 
     def _without_flakes(
         self, before: Outcome, after: Outcome, before_again: Outcome, after_again: Outcome
@@ -163,45 +170,40 @@ class Examination:
 
     def _with_analyses(self, judgement: Judgement) -> Judgement:
         """The final tree is only reported on: each change in it has already answered for its findings."""
-        change, analysers = self.change, self.commands.analysers
+        split, analysers = self.experiments.split, self.experiments.commands.analysers
         asked = [
             ChecksRequested.of(tree=tree, purpose="analysis", test=None, analyser=analyser)
             for analyser in analysers.values()
-            for tree in (change.before, change.after)
+            for tree in (split.mix.before, split.mix.after)
         ]
-        readings = [analysis.Reading(outcome.checks, outcome.remarks) for outcome in self._need(*asked)]
+        readings = [analysis.Reading(outcome.checks, outcome.remarks) for outcome in self.experiments.need(*asked)]
         for (name, analyser), before, after in zip(analysers.items(), readings[::2], readings[1::2], strict=True):
-            report = analysis.report(name, analyser, before, after, change.diff)
+            report = analysis.report(name, analyser, before, after, split.diff)
             judgement = _noting(judgement, [report.sentence, *(f"  {line}" for line in report.details)])
-            if report.is_fault and not analyser.advisory and change.stage != "final":
+            if report.is_fault and not analyser.advisory and self.change.stage != "final":
                 judgement = _failing(judgement, report.sentence)
             if report.is_unknown:
                 judgement = judgement.model_copy(update={"flags": (*judgement.flags, report.sentence)})
         return judgement
 
-    def _with_proof(self, judgement: Judgement, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
-        found = NO_PROOF
-        if proof.changes_code(self.change.diff):
-            found = proof.weigh(before.run(), after.run(), judgement.fixed, self._trial(), excused)
-        return _noting(judgement, [found.sentence]).model_copy(update={"proof": found})
 
-    def _trial(self) -> proof.Trial | None:
-        change, command = self.change, self._quickest_command()
-        if not (files := proof.test_files(change.diff)):
-            return None
-        asked = ChecksRequested.of(
-            tree=change.before, purpose="proof", test=command, tests_from=change.after, test_files=files
-        )
-        control, tried = self._need(self._check(change.before, command), asked)
-        return proof.Trial(files, control.run(), tried.run())
-
-
-def _covers(pattern: str, path: str) -> bool:
-    return fnmatchcase(path, pattern.replace("**/", "*")) or path.startswith(pattern.rstrip("/") + "/")
+def _with_evidence(judgement: Judgement, evidence: Evidence, suite: Suite, *, is_a_tasks: bool) -> Judgement:
+    """Failures that were there before are no gap for a coder to close."""
+    theirs = {"green": not suite.after.red, "kept": suite.after.green or bool(suite.after.tests)}
+    claims = {name: claim for name, claim in evidence.claims.items() if claim.is_gap and theirs.get(name, True)}
+    fields = {
+        "evidence": evidence,
+        "gaps": tuple(claim.line(name) for name, claim in claims.items()) if suite.command else (),
+        "weakened": (evidence.kept.sentence,) if "kept" in claims else (),
+        "proof": Proof.of(evidence.shown, judgement.fixed) if evidence.tasks else None,
+    }
+    # The final judgement lacks the tasks' claims, so there the conductor says what they all add up to.
+    notes = [*evidence.lines, *evidence.remarks] if is_a_tasks else []
+    return _noting(judgement, notes).model_copy(update=fields)
 
 
 def _may_be_a_flake(judgement: Judgement, before: Run, after: Run) -> bool:
-    """A timeout or a command that cannot start is not tried again, and neither is a test that is new."""
+    """A timeout has had its second run. A command that cannot start gets none, and neither does a test that is new."""
     if judgement.passed or not after.red or after.result is None or after.result.timed_out or after.result.cannot_run:
         return False
     return any(before.tests.get(name) == "passed" for name in judgement.broken) or (before.green and not after.tests)

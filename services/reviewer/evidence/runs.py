@@ -17,6 +17,14 @@ _FAILS_FAST = re.compile(r"(?<!\S)(-[qvs]*x[qvs]*|--exitfirst|--maxfail\S*|--?fa
 _RUNNER = re.compile(
     r"[^;&|\n]*\b(pytest|unittest|manage\.py test|(cargo|go) test|node .*--test|jest|vitest)\b[^;&|\n]*"
 )
+_NOT_LOADED = re.compile(
+    r"(Import|ModuleNotFound|Syntax)Error|Cannot find (module|package)|could not compile|\[(build|setup) failed\]"
+    r"|errors? during collection|Test suite failed to run|error TS\d|COMPILATION ERROR|undefined reference|LoadError"
+    r"|: (fatal )?error: |No such file or directory"
+)
+_COUNT = re.compile(
+    r"(?m)^Ran \d+ tests? in|\b\d+ (pass|fail)(ed|ing)\b|^\S tests \d|Tests run: \d|\b\d+ (examples?|runs),"
+)
 _RAN_SOMETHING = re.compile(r"^Ran [1-9]|^running [1-9]|^ok\s|\b[1-9]\d* pass(ed|ing)|^\S tests [1-9]", re.MULTILINE)
 
 
@@ -25,7 +33,7 @@ class Run:
     result: CommandResult | None
     tests: Mapping[str, TestStatus]
     """Empty when the runner gives only an exit code."""
-    excused: Collection[str] = ()
+    excused: frozenset[str] = frozenset()
     """Quarantined and flaky tests, whose failures count against nobody."""
 
     def named(self, status: TestStatus) -> list[str]:
@@ -53,6 +61,35 @@ class Run:
     @property
     def has_no_tests(self) -> bool:
         return self.result is None or self.result.no_tests
+
+    @property
+    def had_tests(self) -> bool:
+        return not self.has_no_tests and not (self.result and self.result.cannot_run)
+
+    @property
+    def ending(self) -> str:
+        if self.result is None or self.result.cannot_run:
+            return f"cannot be run ({self.result.cannot_run})" if self.result else "is missing"
+        return (
+            f"times out after {self.result.seconds:.0f} s"
+            if self.result.timed_out
+            else f"exits with {self.result.exit_code}"
+        )
+
+    def says_less_than(self, earlier: "Run") -> bool:
+        """It lacks the report that the earlier run gave, as when the code under test ends the process."""
+        return not self.tests and (bool(earlier.tests) or (earlier._has_a_count and not self._has_a_count))
+
+    @property
+    def _has_a_count(self) -> bool:
+        return bool(self.result and _COUNT.search(self.result.output))
+
+    @property
+    def reached_a_test(self) -> bool:
+        """For a run that failed without naming its tests: nothing says that it failed to load or to compile."""
+        return bool(self.result) and not (
+            self.result and (self.result.cannot_run or _NOT_LOADED.search(self.result.output))
+        )
 
     @property
     def ran_to_its_end(self) -> bool:

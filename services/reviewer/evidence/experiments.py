@@ -1,0 +1,97 @@
+"""Asks for runs. A judgement that lacks one stops with `Needs`, and is started again once it is in."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.split import Split
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Remark, TestStatus
+from wakeline.services.reviewer.evidence.runs import Run
+
+One = TypeVar("One")
+Other = TypeVar("Other")
+
+MAX_CHOSEN = 100
+MAX_CHOSEN_CHARS = 20_000
+AFTER_A_TIMEOUT = 1000
+"""Added to the number of a run that is tried again, which keeps it apart from the repeats."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    checks: ChecksCompleted
+    tests: Mapping[str, TestStatus]
+    remarks: Sequence[Remark] = ()
+
+    def run(self, excused: frozenset[str] = frozenset()) -> Run:
+        return Run(self.checks.test, self.tests, excused)
+
+    @property
+    def timed_out(self) -> bool:
+        results = (self.checks.test, self.checks.lint, self.checks.analysis and self.checks.analysis.result)
+        return any(result and result.timed_out for result in results)
+
+
+class Needs(Exception):
+    def __init__(self, checks: Sequence[ChecksRequested]) -> None:
+        self.checks = checks
+
+
+@dataclass(frozen=True)
+class Experiments:
+    split: Split
+    commands: Commands
+    outcomes: Mapping[str, Outcome]
+    """The checks that are in, by id."""
+    reused: dict[str, None] = field(default_factory=dict)
+    """In words, the runs that were used and that an earlier session made."""
+
+    def need(self, *checks: ChecksRequested) -> list[Outcome]:
+        """A machine that was frozen or busy looks like a command that hangs, so a timeout counts the second time."""
+        first = self._need(checks)
+        late = {check: check.again(AFTER_A_TIMEOUT) for check, its in zip(checks, first, strict=True) if its.timed_out}
+        second = dict(zip(late, self._need(list(late.values())), strict=True))
+        return [second.get(check, outcome) for check, outcome in zip(checks, first, strict=True)]
+
+    def _need(self, checks: Sequence[ChecksRequested]) -> list[Outcome]:
+        if missing := [check for check in checks if check.check_id not in self.outcomes]:
+            raise Needs(missing)
+        found = [self.outcomes[check.check_id] for check in checks]
+        self.reused.update({self._called(each.checks.tree): None for each in found if each.checks.cached})
+        return found
+
+    def on(self, tree: str, command: str | None, run: int = 1, only: Sequence[str] = ()) -> ChecksRequested:
+        """The same tree gives the same request, so a mix that equals the old or the new tree costs nothing."""
+        mix = self.split.mix
+        chosen = tuple(only) if len(only) <= MAX_CHOSEN and sum(map(len, only)) <= MAX_CHOSEN_CHARS else ()
+        if tree in (mix.before, mix.after) and not chosen:
+            purpose = "suite" if command == self.commands.test else "fast"
+            return ChecksRequested.of(tree=tree, purpose=purpose, test=command, lint=self.commands.lint, run=run)
+        return ChecksRequested.of(tree=tree, purpose="experiment", test=command, run=run, only=chosen, mix=mix)
+
+    def _called(self, tree: str) -> str:
+        split = self.split
+        names = {
+            split.new_tests: "the new tests on the old code",
+            split.old_tests: "the old tests on the new code",
+            split.mix.after: "the checks on the new code",
+            split.mix.before: "the checks on the old code",
+        }
+        return names.get(tree, "an experiment")
+
+
+def together(
+    first: Sequence[Callable[[], One]], second: Sequence[Callable[[], Other]]
+) -> tuple[list[One], list[Other]]:
+    """The results of all these inquiries, or else `Needs` with what any of them lacks."""
+    results: list[Any] = []
+    lacking: list[ChecksRequested] = []
+    for inquiry in (*first, *second):
+        try:
+            results.append(inquiry())
+        except Needs as needs:
+            lacking += needs.checks
+    if lacking:
+        raise Needs(lacking)
+    return results[: len(first)], results[len(first) :]

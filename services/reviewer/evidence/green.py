@@ -1,0 +1,72 @@
+"""Green: the suite passes on the new code, on the dependencies that it declares."""
+
+import re
+
+from wakeline.contracts.evidence import ClaimResult
+from wakeline.contracts.workspace import ChecksRequested
+from wakeline.services.kit.text import one_line
+from wakeline.services.reviewer.evidence.experiments import Experiments
+from wakeline.services.reviewer.evidence.flags import listed
+from wakeline.services.reviewer.evidence.runs import Run
+
+_BUILT_FROM = {(".so", ".node"): r"\.(?!proto$)\w+$", ("_pb2.py", ".pb.go"): r"\.proto$"}
+_NOT_BUILT_IN = re.compile(r"(^|/)(examples?|samples?|docs?|bench(es|marks?)?)/")
+
+
+def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> ClaimResult:
+    if (result := after.result) is None:
+        return ClaimResult.of(False, "There is no test command, so nothing was tested. Name one with --test.")
+    command, failed = f"`{result.command}`", after.named("failed")
+    if after.has_no_tests:
+        return ClaimResult.of(False, f"{command} ran no tests.")
+    if not after.surely_green:
+        failing = failed or after.excused_failures
+        names = f" Failing: {listed(failing, 3)}." if failing else ""
+        return ClaimResult.of(False, f"{command} {after.ending}.{names}", failing)
+    if failed:
+        return ClaimResult.of(False, f"{command} exits with 0, but reports as failed: {listed(failed, 3)}.", failed)
+    if after.says_less_than(before):
+        return ClaimResult.of(
+            False, f"{command} exits with 0, but no longer reports its tests, so none is known to run."
+        )
+    if doubt := _old_builds(experiments, after) or _other_dependencies(experiments):
+        return ClaimResult.of(False, doubt)
+    times = f" {repeat} times in a row" if repeat > 1 else ""
+    count = f" ({len(after.named('passed')):,} passed)" if after.tests else ""
+    aside = f", but for the quarantined {listed(after.excused_failures)}" if after.excused_failures else ""
+    return ClaimResult.of(True, f"{command} passes{times}{count}{aside}.")
+
+
+def _old_builds(experiments: Experiments, after: Run) -> str | None:
+    """The runs cannot see this where the same change also has code that the tests do load."""
+    for products, sources in _BUILT_FROM.items():
+        old = [path for path in (after.result.old_builds if after.result else ()) if path.endswith(products)]
+        changed = [path for path in experiments.split.built_sources if re.search(sources, path)]
+        # A folder such as `examples` counts only where a module was built inside it.
+        aside = {path: found[2] for path in changed if (found := _NOT_BUILT_IN.search(path))}
+        changed = [path for path in changed if path not in aside or any(aside[path] in each.split("/") for each in old)]
+        if old and changed:
+            return (
+                f"{listed(changed, 3)} changed, but the tests ran on the checkout's earlier build of {listed(old, 3)}. "
+                "The test command has to build it."
+            )
+    return None
+
+
+def _other_dependencies(experiments: Experiments) -> str | None:
+    if (probe := experiments.split.dependency_probe) is None:
+        return None
+    (outcome,) = experiments.need(
+        ChecksRequested.of(tree=experiments.split.mix.after, purpose="experiment", test=None, lint=probe)
+    )
+    result = outcome.checks.lint
+    if result and result.passed:
+        return None
+    said = [
+        line for line in (result.output if result else "").splitlines() if re.search(r"declared|invalid|missing", line)
+    ]
+    cause = f" ({one_line(said[-1], 200)})" if said else ""
+    return (
+        f"The tests did not run on the dependencies that the change declares{cause}. "
+        "Install them in your checkout, or name a `setup` command that does."
+    )

@@ -1,0 +1,101 @@
+"""Feeds a judgement from the log: its request, its splits and its runs. A replay calls it as the service does."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import JudgementRequested
+from wakeline.contracts.evidence import TaskChange
+from wakeline.contracts.kinds import kind_in, strictest
+from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
+from wakeline.contracts.split import Split
+from wakeline.contracts.workspace import ChecksCompleted, Remarks, TestResults
+from wakeline.services.reviewer.decisions import Judge, State
+from wakeline.services.reviewer.evidence.claims import Kind
+from wakeline.services.reviewer.evidence.examination import Change, Examination, Finding, Part
+from wakeline.services.reviewer.evidence.experiments import Experiments, Needs, Outcome
+
+ReadBlob = Callable[[str], Awaitable[bytes]]
+
+
+def changes_in(case: Judge) -> list[tuple[str, str]]:
+    """The pairs of trees whose splits the judgement needs: its own, and then each task's."""
+    return [(each.before, each.after) for each in (case.request, *_tasks(case))]
+
+
+async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob) -> list[Event]:
+    """The verdict, or else the checks that it still needs."""
+    session, reused = state.crew.session, dict[str, None]()
+    outcomes: dict[str, Outcome] = {}
+    loaded = {digest: Split.model_validate_json(await read(digest)) for digest in set(splits)}
+    whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused) for digest in splits)
+    parts = [
+        Part(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
+    ]
+    change = _change(state, case, (await read(whole.split.diff.patch)).decode(), parts)
+    examination = Examination(change, whole, session.start.repository.folder, session.settings.repeat)
+    while True:
+        try:
+            return [_verdict(case, await asyncio.to_thread(examination.conclude), splits)]
+        except Needs as needs:
+            wanted = {check.check_id: check for check in needs.checks}
+            done = [checks for check_id in wanted if (checks := state.checks.get(check_id))]
+            if not done:
+                unasked = [check for check_id, check in wanted.items() if check_id not in state.checks]
+                return [EvidenceRequested(case=case.case, check_ids=tuple(wanted)), *unasked]
+            outcomes |= {checks.check_id: await _outcome(checks, read) for checks in done}
+
+
+def _tasks(case: Judge) -> Sequence[TaskChange]:
+    request = case.request
+    if not isinstance(request, JudgementRequested):
+        return request.tasks
+    own = TaskChange(task_id=request.task_id, before=request.before, after=request.after)
+    return [own] if request.stage == "task" else []
+
+
+def _kind(state: State, task_id: str | None) -> Kind:
+    start = state.crew.session.start
+    if (spec := state.specs.get(task_id or "")) is None:
+        candidate = start.repository.candidate
+        return (
+            Kind(start.kind, "--kind")
+            if start.kind
+            else Kind(candidate.kind, "the commits' subjects")
+            if candidate and candidate.kind
+            else Kind()
+        )
+    kind = strictest(filter(None, (spec.kind, kind_in(spec.title))))
+    is_planned = kind == spec.kind
+    if kind is None:
+        return Kind()
+    return Kind(kind, "--kind" if kind == start.kind else "the plan" if is_planned else "the task's title")
+
+
+def _change(state: State, case: Judge, patch: str, parts: Sequence[Part]) -> Change:
+    request, session = case.request, state.crew.session
+    if not isinstance(request, JudgementRequested):
+        return Change("branch" if session.start.repository.candidate else "final", patch, parts)
+    must_improve = session.settings.edit_mode == "whole" and request.stage == "task"
+    return Change(request.stage, patch, parts, request.must_pass, must_improve, request.last_attempt)
+
+
+def _verdict(case: Judge, finding: Finding, splits: Sequence[str]) -> Event:
+    request, judgement = case.request, finding.judgement.model_copy(update={"splits": tuple(splits)})
+    if isinstance(request, JudgementRequested):
+        which = request.model_dump(include={"task_id", "attempt", "stage"})
+        return ChecksJudged(**which, tree=request.after, judgement=judgement)
+    return FinalJudged(
+        before=request.before,
+        after=request.after,
+        judgement=judgement,
+        test=finding.after.checks.test,
+        had_tests=finding.before.run().had_tests,
+    )
+
+
+async def _outcome(checks: ChecksCompleted, read: ReadBlob) -> Outcome:
+    if checks.analysis and checks.analysis.remarks:
+        return Outcome(checks, {}, Remarks.model_validate_json(await read(checks.analysis.remarks)).remarks)
+    results = checks.test.results if checks.test else None
+    return Outcome(checks, TestResults.model_validate_json(await read(results)).tests if results else {})

@@ -1,1 +1,0 @@
-"""Readers that find the tests in a source file, one for each family of languages."""

@@ -1,1 +1,0 @@
-"""Whether a change makes the checks easier to pass. Start at `findings`."""

@@ -1,0 +1,95 @@
+"""A branch that is only to be judged: its base, its kind and its files. Every function blocks."""
+
+import posixpath
+from pathlib import Path
+
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.kinds import kind_in, strictest
+from wakeline.contracts.session import MAX_PACK_BYTES, Candidate, Repository
+from wakeline.contracts.worker import Order
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import DELETED, SUBMODULE
+from wakeline.services.workspace.git.packs import PLAIN, Packed
+from wakeline.services.workspace.git.program import Git, printable
+
+_USUAL_NAMES = ("main", "master", "trunk", "develop")
+
+
+def repository_of(order: Order) -> Repository:
+    if order.check and order.include_uncommitted:
+        raise Refused("invalid", "a check judges commits, so it cannot include uncommitted changes")
+    path = Path(order.repo)
+    return _inspect_branch(path, order.check, order.base) if order.check else inspect_repository(path, order.base)
+
+
+def _inspect_branch(path: Path, ref: str, base: str | None) -> Repository:
+    """The base is where the branch left `base`, so that later work there is not taken for the branch's undoing."""
+    git = Git.of_user(Path(inspect_repository(path, None).root))
+    tip = _commit(git, ref)
+    base = base or _default_branch(git, tip)
+    fork = git.text("merge-base", _commit(git, base), tip, ok=(0, 1))
+    if not fork:
+        remedy = "; this clone is shallow, so run `git fetch --unshallow`" * git.path_of("shallow").exists()
+        raise Refused("bad_request", f"{ref!r} has no commit in common with {base!r}{remedy}")
+    repository, tree = inspect_repository(path, fork), git.text("rev-parse", f"{tip}^{{tree}}")
+    if tree == repository.base_tree:
+        remedy = "commit your work first, or name an earlier base, such as --base HEAD~1"
+        raise Refused("bad_request", f"{ref!r} changes nothing against {base!r}; {remedy}")
+    if not git.has_files_of(tip):
+        raise Refused("bad_request", f"this partial clone lacks some files of {ref!r}; check it out once")
+    subjects = git.records("log", "-z", "--no-show-signature", "--no-merges", "--format=%s", f"{fork}..{tip}")
+    name = (ref == "HEAD" and git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))) or ref
+    candidate = Candidate(name=printable(name), commit=tip, tree=tree, kind=strictest(map(kind_in, subjects)))
+    # Uncommitted changes are news only to someone who checks what they have checked out.
+    uncommitted = repository.uncommitted if tip == git.resolve("HEAD") else ()
+    return repository.model_copy(
+        update={"base_name": printable(base), "candidate": candidate, "uncommitted": uncommitted}
+    )
+
+
+def _commit(git: Git, ref: str) -> str:
+    if commit := git.resolve(f"{ref}^{{commit}}"):
+        return commit
+    remedy = "; this clone is shallow, so it may need `git fetch --unshallow`" * git.path_of("shallow").exists()
+    raise Refused("bad_request", f"{ref!r} is not a branch, tag or commit of {git.folder}{remedy}")
+
+
+def _default_branch(git: Git, tip: str) -> str:
+    """Of the remote's and the local one, that from which the branch has come the shorter way."""
+    told = git.text("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD", ok=(0, 1)).partition("/")[2]
+    for name in filter(None, (told, *_USUAL_NAMES)):
+        if found := [each for each in (name, f"origin/{name}") if git.resolve(f"{each}^{{commit}}")]:
+            ahead = {each: int(git.text("rev-list", "--count", tip, f"^{_commit(git, each)}")) for each in found}
+            return min(found, key=lambda each: (ahead[each] == 0, ahead[each]))
+    raise Refused("bad_request", f"{git.folder} has no default branch, such as main; name the base with --base")
+
+
+def file_at_base(repository: Repository, name: str) -> tuple[str, bytes]:
+    """The working folder's file of that name, or else the root's: where it is, and what it holds."""
+    git = Git.of_user(Path(repository.root))
+    for path in (posixpath.join(repository.folder, name), name):
+        if blob := git.resolve(f"{repository.base_commit}:{path}"):
+            return f"{path} in {repository.base_name}", git.run("cat-file", "blob", blob)
+    return name, b""
+
+
+def with_candidates_files(packed: Packed, secrets: Secrets) -> Packed:
+    """With them in the store, the session can be replayed after the branch has gone."""
+    repository = packed.repository
+    if (candidate := repository.candidate) is None:
+        return packed
+    git = Git.of_user(Path(repository.root))
+    records = git.records("diff-tree", "-r", "-t", "-z", "--no-renames", repository.base_tree, candidate.tree)
+    rows = zip((about.split() for about in records[::2]), records[1::2], strict=True)
+    new = {id: path for (_, mode, _, id, _), path in rows if mode not in (DELETED, SUBMODULE)}
+    sizes = git.text("cat-file", "--batch-check=%(objectsize)", stdin="".join(f"{id}\n" for id in new).encode())
+    if (size := sum(map(int, sizes.split()))) > MAX_PACK_BYTES:
+        raise Refused("too_large", f"the changed files have {size:,} bytes, and the limit is {MAX_PACK_BYTES:,}")
+    for path, content in zip(new.values(), git.contents(list(new)), strict=True):
+        if any(secrets.spans(content)):
+            why = "holds the value of one of your secret variables, and checking it would put that in the store"
+            raise Refused("setup", f"{printable(path)} {why}; take it out, or unset the variable if it is no secret")
+    pack = git.run("pack-objects", *PLAIN, stdin="".join(f"{id}\n" for id in (candidate.tree, *new)).encode())
+    stored = candidate.model_copy(update={"pack": digest_of(pack)})
+    return Packed(repository.model_copy(update={"candidate": stored}), (*packed.packs, pack))

@@ -1,0 +1,100 @@
+"""Which changed files are wholly on the test side."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from wakeline.contracts.settings import Commands
+from wakeline.services.kit import paths as by_path
+from wakeline.services.workspace.sides.sections import test_part_of
+from wakeline.services.workspace.sides.usage import used_only_by_tests
+from wakeline.services.workspace.sides.versions import Version, as_text
+
+MAX_SCRIPTS = 50
+_PROGRAM = re.compile(
+    r"(?m)(?:^|[;&|(\"']|\b(?:then|do|exec|source|run)\s)\s*[-@+]?(?:\w+=\S*\s+)*"
+    r"(?:\S*\b(?:(?:ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|php|\.)\s+(?:-[^m\s]\S*\s+)*)?"
+    r"(?:-m\s+(?P<module>[\w.]+)|(?:[\"']?\$\S*?[)}\"']/)?(?P<file>[\w./-]+))"
+)
+_SOUNDS_LIKE_A_CHECK = re.compile(r"(?i)test|spec(?![a-rt-z])|check|verify|smoke|e2e|(^|[/_-])ci[/._-]")
+_LOADED_BY_THE_RUNNER = re.compile(
+    r"\b(?:pytest_plugins|setupFiles\w*|global(?:Setup|Teardown)|testEnvironment|testResultsProcessor|reporters?)\b"
+    r"""['"]?\s*[:=]\s*([\[(][^\])]*|\S+)|['"]require['"]\s*:\s*(\[[^\]]*|\S+)"""
+    r"|(?:(?<![\w-])-[pr]|--(?:require|import|loader|file))[ =]+(\S+)"
+)
+_SETTINGS = ("package.json", "pyproject.toml", "setup.cfg", "Makefile", "makefile", "GNUmakefile", "conftest.py")
+
+
+@dataclass(frozen=True)
+class TestSide:
+    sure: set[str]
+    likely: set[str]
+    """These could be the product's. The old tests are tried with the new version of them too."""
+
+
+def test_side(changed: Collection[str], before: Version, after: Version, commands: Commands, folder: str) -> TestSide:
+    """`test_paths` decides first, and then a path. Content settles what the path leaves in doubt."""
+    within = {path: posixpath.relpath(f"/{path}", f"/{folder}") for path in changed}
+    said = {path: by_path.said_to_be_test(commands.test_paths, within[path]) for path in changed}
+    open_paths = [path for path in changed if said[path] is None]
+    sure = {path for path in open_paths if by_path.is_surely_test(path) or by_path.is_runner_setting(path)}
+    sure |= {path for path in open_paths if by_path.is_surely_test(within[path])}
+    rest = [path for path in open_paths if path not in sure]
+    command = "\n".join(filter(None, [commands.test, *commands.test_fast.values()]))
+    likely: set[str] = set()
+    # For a file that was there before, only the old tree says who uses it. A change could name it in a comment.
+    for version, is_old in ((before, True), (after, False)):
+        sure |= _started_by(command, rest, version, folder)
+        sure |= {path for path in rest if by_path.is_documentation(path) and b">>> " in version.read(path)}
+        likely |= used_only_by_tests([path for path in rest if (path in before.paths) == is_old], version)
+    return TestSide(sure | {path for path in changed if said[path]}, likely - sure)
+
+
+def _started_by(command: str, paths: Collection[str], version: Version, folder: str) -> set[str]:
+    """The scripts that the command runs, and the modules that the runner's settings load into it."""
+    candidates = [path for path in paths if not by_path.is_documentation(path)]
+    if not candidates:
+        return set()
+    scripts = set(_programs(command, version, folder))
+    settings = "\n".join([command, *_settings(version, folder)])
+    # A recipe or a script also runs the product and its build, so there only what is named like a check counts.
+    unread = [settings, *(as_text(version.read(path)) for path in scripts)]
+    while unread and len(scripts) < MAX_SCRIPTS:
+        found = set(filter(_SOUNDS_LIKE_A_CHECK.search, _programs(text := unread.pop(), version, folder))) - scripts
+        scripts, settings = scripts | found, f"{settings}\n{text}"
+        unread += [
+            as_text(version.read(path)) for path in sorted(found) if by_path.language_of(path) in (None, "shell")
+        ]
+    given = " ".join(part for parts in _LOADED_BY_THE_RUNNER.findall(settings) for part in parts)
+    loaded = {re.sub(r"^(\.?/)+", "", word) for word in re.findall(r"[\w./-]+", given.replace("<rootDir>", ""))}
+    plugins = {path for path in candidates if _is_named(path, loaded) and not _is_published(path, version, folder)}
+    return (scripts & set(candidates)) | plugins
+
+
+def _settings(version: Version, folder: str) -> Iterator[str]:
+    for path in version.paths:
+        name, is_near = posixpath.basename(path), posixpath.dirname(path) in (folder, "")
+        if name == "conftest.py" or (is_near and (name in _SETTINGS or by_path.is_runner_setting(path))):
+            text, part = as_text(version.read(path)), test_part_of(path)
+            yield part(text) if part else text
+
+
+def _programs(text: str, version: Version, folder: str) -> Iterator[str]:
+    places = [folder, *(posixpath.join(folder, each) for each in re.findall(r"(?:\bcd|\s-C)\s+([\w./-]+)", text))]
+    for found in _PROGRAM.finditer(text):
+        name = found["file"] or found["module"].replace(".", "/") + ".py"
+        named = (posixpath.normpath(posixpath.join(place, name)) for place in (*places, "scripts", "bin", "ci"))
+        yield from (path for path in named if path in version.paths)
+
+
+def _is_named(path: str, names: Collection[str]) -> bool:
+    stem = f"/{path}".rpartition(".")[0].removesuffix("/__init__")
+    is_source = by_path.language_of(path) is not None
+    return is_source and any(f"/{path}".endswith(f"/{n}") or stem.endswith(f"/{n.replace('.', '/')}") for n in names)
+
+
+def _is_published(path: str, version: Version, folder: str) -> bool:
+    """A plugin for pytest loads its own product into the runner."""
+    manifests = (version.read(posixpath.join(folder, name)) for name in ("pyproject.toml", "setup.cfg", "setup.py"))
+    return path.endswith(".py") and "/" in path and any(b"pytest11" in manifest for manifest in manifests)

@@ -1,0 +1,191 @@
+"""Files that hold both code and a test side: manifests, Makefiles and other build files, and source with tests."""
+
+import configparser
+import io
+import json
+import posixpath
+import re
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import partial
+from typing import Any
+
+import regex
+import tomlkit
+
+from wakeline.services.workspace.sides import inline_tests
+
+Table = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Divided:
+    """How one kind of file is divided. Both functions raise ValueError for a text that they cannot read."""
+
+    test_part: Callable[[str], str]
+    mix: Callable[[str, str], str]
+    """The code of the first text, with the test side of the second."""
+
+
+@dataclass(frozen=True)
+class Notation:
+    load: Callable[[str], Table]
+    dump: Callable[[Table], str]
+
+
+def divided(path: str) -> Divided | None:
+    name = posixpath.basename(path)
+    if name in _BY_KEY:
+        return Divided(partial(_keys_part, *_BY_KEY[name]), partial(_mix_keys, *_BY_KEY[name]))
+    for names, units in _BY_LINE:
+        if re.fullmatch(names, name):
+            return Divided(partial(_lines_part, units), partial(_mix_lines, units))
+    if find := inline_tests.FINDERS.get(posixpath.splitext(name)[1]):
+        return Divided(partial(inline_tests.test_part, find), partial(inline_tests.mix, find))
+    return None
+
+
+def test_part_of(path: str) -> Callable[[str], str] | None:
+    """For manifests and build files. What cannot be read is given whole."""
+    if (kind := divided(path)) is None or posixpath.splitext(path)[1] in inline_tests.FINDERS:
+        return None
+
+    def part(text: str) -> str:
+        try:
+            return kind.test_part(text)
+        except ValueError:
+            return text
+
+    return part
+
+
+def _load_json(text: str) -> Table:
+    if not isinstance(table := json.loads(text or "{}"), dict):
+        raise ValueError("it is not an object")
+    return table
+
+
+def _load_ini(text: str) -> Table:
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read_string(text)
+    except configparser.Error as error:
+        raise ValueError(error) from error
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def _dump_ini(table: Table) -> str:
+    parser, file = configparser.RawConfigParser(), io.StringIO()
+    parser.read_dict(table)
+    parser.write(file)
+    return file.getvalue()
+
+
+JSON = Notation(_load_json, partial(json.dumps, indent=2))
+TOML = Notation(tomllib.loads, tomlkit.dumps)
+_BY_KEY: dict[str, tuple[Notation, str]] = {
+    "package.json": (JSON, "scripts config jest mocha ava tap jasmine c8 nyc"),
+    "composer.json": (JSON, "scripts"),
+    "pyproject.toml": (
+        TOML,
+        "tool.pytest tool.coverage tool.tox tool.hatch.envs tool.pdm.scripts tool.poe tool.taskipy",
+    ),
+    "setup.cfg": (Notation(_load_ini, _dump_ini), "tool:pytest pytest coverage:run coverage:report tox:tox testenv"),
+    "Cargo.toml": (
+        TOML,
+        "test lib.test lib.doctest lib.harness package.autotests profile.test workspace.default-members",
+    ),
+}
+
+
+def value_at(table: Any, key: str) -> Any:
+    for part in key.split("."):
+        table = table.get(part) if isinstance(table, dict) else None
+    return table
+
+
+def set_at(table: Table, key: str, value: Any) -> None:
+    """None removes it, and with it the tables that are left empty."""
+    first, _, rest = key.partition(".")
+    if rest:
+        inner = table[first] if isinstance(table.get(first), dict) else {}
+        was_empty = first in table and not inner
+        set_at(inner, rest, value)
+        value = inner if inner or was_empty else None
+    if value is None:
+        table.pop(first, None)
+    else:
+        table[first] = value
+
+
+def _keys_part(notation: Notation, keys: str, text: str) -> str:
+    table = notation.load(text)
+    return json.dumps([value_at(table, key) for key in keys.split()], default=str)
+
+
+def _mix_keys(notation: Notation, keys: str, code: str, tests: str) -> str:
+    mixed, theirs = notation.load(code), notation.load(tests)
+    for key in keys.split():
+        set_at(mixed, key, value_at(theirs, key))
+    return notation.dump(mixed)
+
+
+Units = Callable[[str], list[tuple[int, int]]]
+"""Gives the spans of a text that are on the test side."""
+_TESTING = re.compile(r"(?i)test|check")
+_BUILDING = re.compile(
+    r"\.(c|cc|cpp|cxx|h|hpp|o|a|so|go|rs|java|f90)\b|\b(C|CXX|CPP|LD)FLAGS\b|\$[({](CC|CXX|AR)\b|OBJ|SRC"
+)
+
+
+def _of_make(text: str) -> list[tuple[int, int]]:
+    """Any variable or special target can change what a recipe does, so only what plainly builds is code."""
+    units = re.finditer(r"(?m)^[^\t\r\n](?:.*\\\r?\n)*.*(?:(?:\r?\n)+\t(?:.*\\\r?\n)*.*)*", text)
+    return [
+        unit.span() for unit in units if _TESTING.search(re.split("[:=]", unit[0])[0]) or not _BUILDING.search(unit[0])
+    ]
+
+
+def _matching(unit: str, about: str, text: str) -> list[tuple[int, int]]:
+    return [found.span() for found in regex.finditer(unit, text) if regex.search(about, found[0])]
+
+
+_BY_LINE: list[tuple[str, Units]] = [
+    (r"(GNU)?[Mm]akefile(\.am|\.in)?|.*\.mk", _of_make),
+    (r"CMakeLists\.txt|meson\.build", partial(_matching, r"(?m)^[^\n(]*(\((?:[^()]++|(?1))*\)).*", r"(?i)test")),
+    (
+        r".*\.gradle(\.kts)?|gradle\.properties",
+        partial(_matching, r"(?m)^.*\b[Tt]est\b[^{\n]*(\{(?:[^{}]++|(?1))*\})?.*", r""),
+    ),
+    (
+        r"pom\.xml",
+        partial(_matching, r"(?s)<plugin>.*?</plugin>|<[^<>]*>[^<>]*</[^<>]*>", r"(?i)surefire|failsafe|<[^<>]*test"),
+    ),
+]
+
+
+def _marked(units: Units, text: str) -> list[tuple[str, bool]]:
+    """Each line, and whether it is on the test side."""
+    lines = [line + "\n" for line in text.removesuffix("\n").split("\n")] if text else []
+    marked: set[int] = set()
+    for start, end in units(text):
+        marked.update(range(text.count("\n", 0, start), text.count("\n", 0, end) + 1))
+    return [(line, number in marked) for number, line in enumerate(lines)]
+
+
+def _lines_part(units: Units, text: str) -> str:
+    return "".join(line for line, is_test in _marked(units, text) if is_test)
+
+
+def _mix_lines(units: Units, code: str, tests: str) -> str:
+    ours, theirs = _marked(units, code), _marked(units, tests)
+    mixed: list[str] = []
+    for _, start, end, their_start, their_end in SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes():
+        if (own := ours[start:end]) == theirs[their_start:their_end]:
+            mixed += [line for line, _ in own]
+        else:
+            mixed += [line for line, is_test in own if not is_test]
+            mixed += [line for line, is_test in theirs[their_start:their_end] if is_test]
+    return "".join(mixed)

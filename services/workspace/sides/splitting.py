@@ -1,0 +1,88 @@
+"""The files of the trees that the experiments run on. Each is a set of changes to the old tree or the new."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from wakeline.contracts.settings import Commands
+from wakeline.services.kit.paths import language_of
+from wakeline.services.workspace.sides import dependencies
+from wakeline.services.workspace.sides.classifier import test_side
+from wakeline.services.workspace.sides.sections import divided
+from wakeline.services.workspace.sides.versions import Version, as_bytes, as_text
+
+_MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod", "pom.xml", "build.gradle")
+_BESIDE_A_PACKAGE = re.compile(r"(docs?|examples?|samples?|demos?|scripts|bench(es|marks?)?|tools|ci|hack|\.[^/]+)/")
+_NEVER_LOADED = re.compile(r"(^|/)(setup\.py|build\.rs|[^/]*\.config\.\w+|\.[^/]*|[^/]*\.d\.[cm]?ts)$")
+
+
+@dataclass
+class Sides:
+    tests: set[str]
+    """The changed files that are wholly on the test side."""
+    in_doubt: set[str]
+    """Those of them that could be the product's."""
+    code: set[str] = field(default_factory=set)
+    """Those whose code changed, whether or not they hold tests too."""
+    with_old_tests: dict[str, bytes] = field(default_factory=dict)
+    """For those in which both changed: the new code with the old tests."""
+    with_new_tests: dict[str, bytes] = field(default_factory=dict)
+    """And the old code with the new tests."""
+    with_new_dependencies: dict[str, bytes] = field(default_factory=dict)
+    """The manifests and lock files that the old code needs in order to run the new tests."""
+
+
+def split(changed: Collection[str], before: Version, after: Version, commands: Commands, folder: str) -> Sides:
+    found = test_side(changed, before, after, commands, folder)
+    sides = Sides(found.sure | found.likely, found.likely)
+    for path in sorted(set(changed) - sides.tests):
+        _divide(sides, path, before, after)
+    for path in sorted(sides.code):
+        if path in after.paths and dependencies.declares(path):
+            old = as_text(sides.with_new_tests.get(path) or before.read(path))
+            if (joined := dependencies.with_added(path, old, as_text(after.read(path)))) != old:
+                sides.with_new_dependencies[path] = as_bytes(joined)
+    if sides.with_new_dependencies:
+        locks = (path for path in sides.code if dependencies.LOCKS.search(path) and path in after.paths)
+        sides.with_new_dependencies |= {path: after.read(path) for path in locks}
+    return sides
+
+
+def _divide(sides: Sides, path: str, before: Version, after: Version) -> None:
+    kind = divided(path) if path in after.paths else None
+    old, new = (as_text(version.read(path)) if kind else "" for version in (before, after))
+    try:
+        if kind is None or kind.test_part(old) == kind.test_part(new):
+            sides.code.add(path)
+        elif path in before.paths and _lines(path, kind.mix(new, old)) == _lines(path, kind.mix(old, old)):
+            sides.tests.add(path)
+        else:
+            old_tests, new_tests = kind.mix(new, old), kind.mix(old, new)
+            sides.code.add(path)
+            sides.with_old_tests[path] = as_bytes(old_tests)
+            # Tests in a source file that is new have nothing to be put into.
+            if path in before.paths or not language_of(path):
+                sides.with_new_tests[path] = as_bytes(new_tests)
+    except (ValueError, RecursionError):
+        sides.tests.add(path)  # It may hold anything, so the old tests do not run with it.
+
+
+def _lines(path: str, text: str) -> list[str]:
+    """Without the white space that moving a test leaves behind. Only Rust's indentation means nothing."""
+    return [line.strip() if path.endswith(".rs") else line.rstrip() for line in text.split("\n") if line.strip()]
+
+
+def packages(sides: Sides, after: Version) -> Mapping[str, list[str]]:
+    """The changed source that a suite could load, by the name of its package."""
+    found: dict[str, list[str]] = defaultdict(list)
+    for path in sorted(sides.code):
+        if (language := language_of(path)) and path in after.paths and not _NEVER_LOADED.search(path):
+            place = posixpath.dirname(path)
+            while place and not any(f"{place}/{name}" in after.paths for name in _MANIFESTS):
+                place = posixpath.dirname(place)
+            family = {"C++": "C", "other": posixpath.splitext(path)[1]}.get(language, language)
+            if not (_BESIDE_A_PACKAGE.match(path) or _BESIDE_A_PACKAGE.match(path.removeprefix(f"{place}/"))):
+                found[f"{place or 'the top folder'} ({family})"].append(path)
+    return found

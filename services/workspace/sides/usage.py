@@ -1,0 +1,83 @@
+"""Who uses a file, as far as a search for its name can tell."""
+
+import posixpath
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from wakeline.services.kit import paths as by_path
+from wakeline.services.workspace.inside.survey import LOCK_FILE
+from wakeline.services.workspace.sides.sections import test_part_of
+from wakeline.services.workspace.sides.versions import Version, as_text
+
+_NEVER_TEST_DATA = re.compile(r"(?i)(^|/)(readme|change|license)[^/]*$|\.sql$|(^|/)bin/")
+_NAMED_LIKE_A_HELPER = re.compile(r"(?i)(^|/)(helpers?|support|factories|assert\w*)\.\w+$")
+_IMPORTS_A_RUNNER = re.compile(
+    rb"""(?m)^(import|from) (pytest|unittest)\b|"testing"|['"](vitest|@jest/globals|chai)['"]"""
+)
+
+
+def used_only_by_tests(paths: Collection[str], version: Version) -> set[str]:
+    """Data and helpers that only tests use, and what no code uses of a folder that is named like one of tests."""
+    words = {path: _words(PurePosixPath(path)) for path in paths if _is_in_doubt(path, version)}
+    search = _Search(version, version.naming({word for its in words.values() for word in its}))
+    found = set()
+    for path, its in words.items():
+        users = search.of_source(path, its) if by_path.language_of(path) else search.of_data(PurePosixPath(path))
+        if (users or by_path.is_test(path)) and not any(map(_is_code, users)):
+            found.add(path)
+    return found
+
+
+def _is_code(path: str) -> bool:
+    return bool(by_path.language_of(path)) and not (by_path.is_test(path) or by_path.is_runner_setting(path))
+
+
+def _is_in_doubt(path: str, version: Version) -> bool:
+    if by_path.is_test(path):
+        return True
+    if by_path.language_of(path):
+        is_shipped = posixpath.join(posixpath.dirname(path), "__init__.py") in version.paths
+        return not is_shipped and bool(
+            _NAMED_LIKE_A_HELPER.search(path) or _IMPORTS_A_RUNNER.search(version.read(path))
+        )
+    is_data = not (LOCK_FILE.search(path) or _NEVER_TEST_DATA.search(path) or test_part_of(path))
+    return is_data and not version.read(path).startswith(b"#!")
+
+
+def _words(file: PurePosixPath) -> list[str]:
+    folder, outer = file.parent.name, file.parent.parent.name
+    if not by_path.language_of(str(file)):
+        return list(filter(None, (file.name, folder)))
+    if not by_path.is_test(str(file)):
+        return [folder if file.suffix == ".go" and folder else file.stem]
+    of_the_folder = [f"{outer}.{folder}", f"{outer}/{folder}", f"./{folder}", f".{folder}", f"mod {folder}"]
+    return [*(f"{folder}{sign}{file.stem}" for sign in ("/", ".", "::")), *of_the_folder, f"import {folder}"]
+
+
+@dataclass(frozen=True)
+class _Search:
+    version: Version
+    naming: Mapping[str, Collection[str]]
+
+    def of_source(self, path: str, words: Collection[str]) -> list[str]:
+        """Go's files use their neighbours without naming them."""
+        users = [user for word in words for user in self.naming.get(word, ()) if by_path.language_of(user)]
+        beside = self._beside(path) if path.endswith(".go") else []
+        return [user for user in (*users, *beside) if user != path]
+
+    def of_data(self, file: PurePosixPath) -> list[str]:
+        """By its name, or else by that of a folder which holds no code."""
+        by_folder = not (by_path.is_documentation(str(file)) or any(map(_is_code, self._beside(str(file)))))
+        return self._quoting(file.name) or (self._quoting(file.parent.name) if by_folder else [])
+
+    def _quoting(self, word: str) -> list[str]:
+        """`order.json()` and "edge cases" name no file. A shell script needs no quotes."""
+        in_a_path = re.compile(rf"""["'`/]{re.escape(word)}["'`/]|//go:embed .*{re.escape(word)}""")
+        users = (user for user in self.naming.get(word, ()) if by_path.language_of(user))
+        return [user for user in users if user.endswith(".sh") or in_a_path.search(as_text(self.version.read(user)))]
+
+    def _beside(self, path: str) -> list[str]:
+        folder = posixpath.dirname(path)
+        return [other for other in self.version.paths if other.rpartition("/")[0] == folder]
