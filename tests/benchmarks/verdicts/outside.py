@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from tests.benchmarks.verdicts.history import git
@@ -31,6 +31,7 @@ FAILURE = re.compile(
     r"|\s*not ok \d+ - (.+))$",  # TAP
     re.MULTILINE,
 )
+LISTED = re.compile(r"(?m)^test (.+) \.\.\. ok$|--- PASS: (\S+)")
 PASSED = re.compile(r"^(?! *Test (?:Files|Suites)).*?\b(\d+) passed|^# pass (\d+)", re.MULTILINE)
 PLACE = re.compile(r"([\w./-]+\.(?:py|[cm]?[jt]s|go|rs)):(\d+)")
 
@@ -44,6 +45,8 @@ class Run:
     places: list[tuple[str, int]]
     """The files and lines that a red run's output points at."""
     seconds: float
+    listed: list[str] = field(default_factory=list)
+    """The tests that passed, where the runner names them."""
 
     @property
     def green(self):
@@ -73,7 +76,14 @@ def read_run(code, output, seconds):
     passed = sum(int("".join(groups)) for groups in PASSED.findall(output)) + output.count("--- PASS: ")
     failed = {"".join(groups) for groups in FAILURE.findall(output)}
     places = {(path, int(line)) for path, line in PLACE.findall(output)} if code else ()
-    return Run(code, passed, sorted(failed), sorted(places), round(seconds, 1))
+    return Run(
+        code,
+        passed,
+        sorted(failed),
+        sorted(places),
+        round(seconds, 1),
+        ["".join(each) for each in LISTED.findall(output)],
+    )
 
 
 def read_lines(path):
@@ -153,7 +163,10 @@ def confirms_missing(claim, runs):
             hidden = a.red and b.red and (d.green or bool(set(a.failed) & set(b.failed) - set(d.failed)))
             return broke or hidden or (d.exit is not None and d.passed < b.passed)
         case "shown":
-            return c.green or (c.red and d.red and set(c.failed) <= set(d.failed) and d.passed <= c.passed)
+            fail_anyway = c.red and d.red and set(c.failed) <= set(d.failed) and d.passed <= c.passed
+            # A test can be compiled only for the old code, as by a feature that is off there.
+            are_gone = bool(c.failed and c.passed and d.listed) and set(c.failed).isdisjoint(d.listed)
+            return c.green or fail_anyway or are_gone
         case "connected":
             x = runs["X"]
             return x.green or (x.red and d.red and x.passed >= d.passed)
