@@ -47,6 +47,8 @@ class BriefPrepared(Event, wire="BRIEF_PREPARED"):
     """AGENTS.md or AGENT.md, clipped."""
     readme: str
     layout: str
+    reasons: tuple[str, ...] = ()
+    """Why each command was chosen, and what was passed over, a sentence each."""
 
 
 class PlanSubmitted(Event, wire="PLAN_SUBMITTED"):
