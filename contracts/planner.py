@@ -51,6 +51,14 @@ class BriefPrepared(Event, wire="BRIEF_PREPARED"):
     """Why each command was chosen, and what was passed over, a sentence each."""
 
 
+class Correction(Message):
+    """What is to change in the commands. None leaves a command as it is, and `env` is added."""
+
+    test: str | None = None
+    setup: str | None = None
+    env: dict[str, str] = Field(default_factory=dict)
+
+
 class PlanSubmitted(Event, wire="PLAN_SUBMITTED"):
     """A validated task graph. It replaces every task that has not started."""
 
@@ -60,6 +68,8 @@ class PlanSubmitted(Event, wire="PLAN_SUBMITTED"):
     test: str | None = None
     setup: str | None = None
     """Commands that it proposes, for a repository that has no test command."""
+    correction: Correction | None = None
+    """Proposed because the base is red. It takes effect only if a person approves the plan."""
 
 
 class PlanAbandoned(Event, wire="PLAN_ABANDONED"):

@@ -22,7 +22,7 @@ Outcome = Literal["verified", "unverified", "failed", "refused", "answered"]
 
 Intent = Literal["code", "status", "research", "resume"]
 
-StopCause = Literal["gate", "question", "pause", "budget", "model", "review", "failure", "interrupt"]
+StopCause = Literal["gate", "question", "pause", "budget", "model", "review", "checks", "failure", "interrupt"]
 
 
 class Author(Message):
@@ -110,6 +110,8 @@ class SessionStarted(Claim, wire="SESSION_STARTED"):
     """Attached to the goal."""
     kind: CommitKind | None = None
     """The kind of change, where the person gave one."""
+    configured: Commands | None = None
+    """`commands` as `wakeline.toml` and `config.toml` alone gave them. 0.1.0 did not record this."""
 
 
 class SessionResumed(Claim, wire="SESSION_RESUMED"):
@@ -159,6 +161,17 @@ class ProfileChanged(Event, wire="PROFILE_CHANGED"):
     def applied_to(self, settings: Settings) -> Settings:
         changes = {"profile_name": self.name, "profile": self.profile, "models": self.models}
         return settings.model_copy(update=changes | {"traits": settings.traits | self.traits})
+
+
+class CommandsCorrected(Event, wire="COMMANDS_CORRECTED"):
+    """A person changed how the work is checked. A new brief follows, and no earlier result counts any more."""
+
+    commands: Commands
+    """As in `SESSION_STARTED`: None is to be detected."""
+    configured: Commands | None
+    """As in `SESSION_STARTED`."""
+    changed: tuple[str, ...]
+    """The names of the settings that differ."""
 
 
 class SeatTaken(Event, wire="SEAT_TAKEN"):

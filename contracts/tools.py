@@ -190,9 +190,13 @@ class SubmitPlan(Tool):
     summary: str = ""
     """The approach in a few sentences, with any assumption that the person approving it should check."""
     test: str | None = Field(default=None, max_length=2000)
-    """Only for a repository that has no test command: the command that will run the tests that the plan adds."""
+    """The test command, only where there is none, or where it fails at the base for a fault in how it is run."""
     setup: str | None = Field(default=None, max_length=2000)
-    """Only with test: a command that installs the dependencies. It must also succeed before the first task."""
+    """In the same two cases: a command that installs the dependencies. It must also succeed before the first task."""
+    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,99}$")], Annotated[str, Field(max_length=2000)]] = Field(
+        default_factory=dict, max_length=50
+    )
+    """Only where the tests fail at the base for want of them: variables for every command."""
 
 
 class SubmitRoute(Tool):

@@ -15,6 +15,7 @@ CLUSTER = "cluster"
 """The worker of a session whose services are processes of their own. The conductors answer its requests."""
 Ref = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=1000)]
 MAX_COMMAND_CHARS = 10_000
+MAX_CONFIG_CHARS = 100_000
 Command = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=MAX_COMMAND_CHARS)]
 Folder = Annotated[str, Field(pattern=r"^/[^\x00]*$", max_length=4096)]
 
@@ -29,6 +30,7 @@ class Choices(Section):
     sandbox: Placement | None = None
     label: Token | None = None
     """Chooses a remote workspace."""
+    test: Command | None = None
     gates: tuple[GateChoice, ...] | None = None
     repeat: int | None = Field(default=None, ge=1, le=MAX_REPEAT)
     budget_usd: Dollars | None = None
@@ -38,11 +40,18 @@ class Choices(Section):
     """False suspends the session at a gate, since nobody is there to answer."""
 
 
+class Continuation(Choices):
+    """For a session that goes on. Its commands follow `test`, and any edit to the config files since they were read."""
+
+    config: str | None = Field(default=None, max_length=MAX_CONFIG_CHARS)
+    """For a repository that was sent: the text of its `wakeline.toml` now."""
+
+
 class Sent(Section):
     """A repository whose base commit is in the store. Only the sender has seen its checkout."""
 
     repository: Repository
-    config: str = Field(default="", max_length=100_000)
+    config: str = Field(default="", max_length=MAX_CONFIG_CHARS)
     """The text of its `wakeline.toml`."""
 
     @field_validator("repository")
@@ -68,7 +77,6 @@ class Outset(Choices):
     base: Ref | None = None
     include_uncommitted: bool = False
     """Start from HEAD with the checkout's staged, unstaged and untracked changes."""
-    test: Command | None = None
     sent: Sent | None = None
     """With this, `repo`, `base` and `include_uncommitted` are not looked at."""
     images: tuple[Image, ...] = Field(default=(), max_length=MAX_GOAL_IMAGES)
@@ -138,10 +146,10 @@ class ResumeSession(Request[Claimed]):
 
     worker: Token
     session_id: Token
-    choices: Choices
+    choices: Continuation
 
 
-class Fork(Choices):
+class Fork(Continuation):
     at: int = Field(ge=1, lt=2**63)
     """The `seq` of the last event to inherit. It is moved on to the end of its append."""
     message: str | None = Field(default=None, min_length=1, max_length=MAX_MESSAGE_CHARS)
@@ -167,7 +175,7 @@ class ForkSession(Request[Claimed]):
     ticket: Ticket | None = None
 
 
-class FollowUp(Choices):
+class FollowUp(Continuation):
     message: str = Field(pattern=r"\S", max_length=MAX_MESSAGE_CHARS)
     """What the person wants next, in their own words."""
     untrusted: Quotation | None = None
@@ -198,7 +206,7 @@ class ChangeProfile(Request[Claimed]):
     by: str
 
 
-class Sync(Choices):
+class Sync(Continuation):
     onto: str = Field(pattern=r"^[^\x00]+$", max_length=1000)
     """A branch, tag or commit of the session's repository."""
 

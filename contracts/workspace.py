@@ -189,16 +189,22 @@ class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
     """The tests to run, where the runner can choose."""
     mix: Mix | None = None
     """How to make `tree`, which no snapshot records."""
+    revision: int = 0
+    """How often the session's commands had been corrected. A result from before a correction serves no later one."""
 
     @classmethod
     def of(cls, **fields: Any) -> "ChecksRequested":
         """The id follows from what is asked, and stays what it was for the checks that older sessions hold."""
         asked = cls(**fields | {"check_id": ""})
-        text = asked.model_dump_json(exclude={"mix"} if asked.only else {"mix", "only"})
+        unused = {name for name in ("only", "revision") if not getattr(asked, name)}
+        text = asked.model_dump_json(exclude={"mix", *unused})
         return asked.model_copy(update={"check_id": digest_of(text.encode())[:16]})
 
     def again(self, later: int) -> "ChecksRequested":
         return self.of(**dict(self) | {"run": self.run + later})
+
+    def at_revision(self, revision: int) -> "ChecksRequested":
+        return self if revision == self.revision else self.of(**dict(self) | {"revision": revision})
 
     @property
     def subject(self) -> "CheckSubject":

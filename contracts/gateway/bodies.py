@@ -12,7 +12,7 @@ from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS
 from wakeline.contracts.settings import MAX_REPEAT, Placement, Section
-from wakeline.contracts.worker import Choices, Command, Folder, Fork, Order, Ref, Sync
+from wakeline.contracts.worker import Command, Continuation, Folder, Fork, Order, Ref, Sync
 
 Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
@@ -44,7 +44,7 @@ class NewCheck(Section):
         return NewSession(**self.model_dump(exclude={"ref"}), check=self.ref, goal="Check a branch")
 
 
-class Resumption(Choices):
+class Resumption(Continuation):
     worker: Token | None = None
 
 

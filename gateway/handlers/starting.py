@@ -6,8 +6,8 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.asking import NewFollowUp
 from wakeline.contracts.base import Refused, Request
 from wakeline.contracts.worker import (
-    Choices,
     Claimed,
+    Continuation,
     FollowUp,
     FollowUpSession,
     Fork,
@@ -81,7 +81,7 @@ async def follow_up(gateway: Gateway, body: NewFollowUp, session_id: str, key: s
 async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:
     """Continue a session that is waiting or was interrupted. This lifts every pause."""
     steering.check_ours(await sessions.summary(gateway.log, session_id))
-    choices = Choices(**body.model_dump(exclude={"worker"}))
+    choices = Continuation(**body.model_dump(exclude={"worker"}))
     request = ResumeSession(worker=_chosen_worker(gateway, body.worker), session_id=session_id, choices=choices)
     return await _at_claim(gateway, await ask_worker(gateway, request))
 

@@ -25,6 +25,7 @@ from wakeline.contracts.worker import (
     ChangeProfile,
     Choices,
     Claimed,
+    Continuation,
     FindWorkspace,
     FollowUpSession,
     ForkSession,
@@ -38,7 +39,7 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.images.storing import checked_image
 from wakeline.gateway import sessions
 from wakeline.launcher import preflight
-from wakeline.launcher.history import forking, record, syncing
+from wakeline.launcher.history import correcting, forking, record, syncing
 from wakeline.launcher.home import Home
 from wakeline.services.workspace.git.uncommitted import pack_up
 
@@ -85,6 +86,7 @@ class Claimant:
             goal=opening.goal,
             repository=opening.repository if request.order.sent else await self._take_in(opening, request.order),
             commands=opening.commands,
+            configured=opening.configured,
             intent=request.order.intent,
             images=tuple(images),
             kind=request.order.kind,
@@ -108,16 +110,17 @@ class Claimant:
         winding_up = any(isinstance(event, CancelRequested) and event.task_id is None for event in own)
         settings = await self._settle(history, request.choices, winding_up=winding_up)
         resumed = SessionResumed(worker=self._worker, epoch=session.epoch + 1, settings=settings)
+        corrected = [] if winding_up else await self._correct(history, request.choices)
         if (await sessions.summary(self._log, session_id)).ending:
             raise Refused("conflict", f"session {session_id} has just ended")
-        return await self._claim(session_id, resumed, winding_up=winding_up)
+        return await self._claim(session_id, resumed, *corrected, winding_up=winding_up)
 
     async def _fork(self, request: ForkSession) -> Claimed:
         history = await self._history(request.session_id, "forked")
         inherited = record.through(history, record.event_at(history, request.fork.at).append_end)
         words = await asyncio.to_thread(forking.first_words, inherited, request.fork)
         forked = await self._forked(request.session_id, inherited, request.fork, record.repository(inherited))
-        return await self._begin(request.ticket, forked, *words)
+        return await self._begin(request.ticket, forked, *words, *await self._correct(inherited, request.fork))
 
     async def _sync(self, request: SyncSession) -> Claimed:
         history = await self._history(request.session_id, "synced")
@@ -125,13 +128,13 @@ class Claimant:
             raise preflight.not_sent()
         moved = await asyncio.to_thread(syncing.move_base, history, request.sync.onto)
         forked = await self._forked(request.session_id, history, request.sync, moved.repository)
-        return await self._begin(request.ticket, forked, moved)
+        return await self._begin(request.ticket, forked, moved, *await self._correct(history, request.sync))
 
     async def _follow_up(self, request: FollowUpSession) -> Claimed:
         history = await self._history(request.session_id, "followed up")
         asked = await asyncio.to_thread(forking.follow_up, history, request.follow_up)
         forked = await self._forked(request.session_id, history, request.follow_up, record.repository(history))
-        return await self._begin(request.ticket, forked, asked)
+        return await self._begin(request.ticket, forked, asked, *await self._correct(history, request.follow_up))
 
     async def _change_profile(self, request: ChangeProfile) -> Claimed:
         recorded = record.settings(await self._history(request.session_id, "given a profile"))
@@ -175,6 +178,9 @@ class Claimant:
         )
         await self._require_workspace(settings)
         return settings
+
+    async def _correct(self, history: record.History, choices: Continuation) -> list[Event]:
+        return await asyncio.to_thread(correcting.correction, self._home, history, choices, self._log.secrets)
 
     async def _begin(self, ticket: Ticket | None, claim: Claim, *more: Event) -> Claimed:
         session_id, cause = (ticket.session_id, ticket.cause) if ticket else (new_session_id(), None)

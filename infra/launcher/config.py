@@ -146,18 +146,28 @@ class _WithVariables(BaseSettings, Config):
 
 def load_config(home: Home, repository: Repository | RepositoryFile | None = None) -> Config:
     """Variables win over the repository's file, which wins over the user's."""
-    own = _validate(Config, _parse(_read_text(home.config), str(home.config)), str(home.config))
     file = read_repository_file(repository) if isinstance(repository, Repository) else repository
-    theirs = _repository_commands(file) if file else Commands()
-    files = own.model_dump() | theirs.model_dump(exclude_unset=True)
-    files["env"] = own.env | theirs.env
-    files["analysers"] = {name: each.model_dump() for name, each in (own.analysers | theirs.analysers).items()}
+    files = _from_files(home, file)
     try:
         return _WithVariables(**files)
     except ValidationError as error:
         raise Refused("setup", f"a WAKELINE_* variable: {_explain(Config, error)}") from error
     except SettingsError as error:
         raise Refused("setup", f"a WAKELINE_* variable for a list or a table must be JSON: {error}") from error
+
+
+def configured_commands(home: Home, file: RepositoryFile) -> Commands:
+    """What the two files say, whatever the variables do."""
+    return Config(**_from_files(home, file)).commands(None)
+
+
+def _from_files(home: Home, file: RepositoryFile | None) -> dict[str, Any]:
+    own = _validate(Config, _parse(_read_text(home.config), str(home.config)), str(home.config))
+    theirs = _repository_commands(file) if file else Commands()
+    files = own.model_dump() | theirs.model_dump(exclude_unset=True)
+    files["env"] = own.env | theirs.env
+    files["analysers"] = {name: each.model_dump() for name, each in (own.analysers | theirs.analysers).items()}
+    return files
 
 
 def read_repository_file(repository: Repository) -> RepositoryFile:
@@ -169,6 +179,20 @@ def read_repository_file(repository: Repository) -> RepositoryFile:
     if path.exists() and not path.resolve().is_relative_to(root.resolve()):
         raise Refused("setup", f"{path} is a link that leads out of the repository")
     return RepositoryFile(str(path), _read_text(path))
+
+
+def read_users_file(repository: Repository, delivered: list[str]) -> RepositoryFile | None:
+    """None if it is an agent's: the user has a delivered commit checked out, and that commit changed the file."""
+    # Imported here, because a command that only talks to a gateway needs no git.
+    from wakeline.services.workspace.git.program import Git
+
+    file, git = read_repository_file(repository), Git.of_user(Path(repository.root))
+    if not delivered or not Path(file.name).is_file():
+        return file
+    path = Path(file.name).relative_to(repository.root)
+    by_agents = {git.resolve(f"{tip}:{path}") for tip in delivered} - {git.resolve(f"{repository.base_commit}:{path}")}
+    texts = (git.run("cat-file", "blob", blob).decode("utf-8-sig", "replace") for blob in by_agents if blob)
+    return None if file.text.splitlines() in [text.splitlines() for text in texts] else file
 
 
 def _at_the_base(repository: Repository) -> RepositoryFile:

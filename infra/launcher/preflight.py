@@ -11,7 +11,7 @@ from wakeline.contracts.session import ProfileChanged, Repository
 from wakeline.contracts.settings import Commands, Models, Placement, Profile, Settings
 from wakeline.contracts.worker import ChangeProfile, Choices, Order
 from wakeline.launcher import profiles
-from wakeline.launcher.config import Config, RepositoryFile, load_config, read_repository_file
+from wakeline.launcher.config import Config, RepositoryFile, configured_commands, load_config, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.launcher.model_wiring import with_traits
 from wakeline.services.kit.models.endpoint import Endpoint
@@ -27,6 +27,7 @@ class Opening:
     goal: str
     repository: Repository
     commands: Commands
+    configured: Commands
     settings: Settings
 
 
@@ -41,14 +42,14 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         repository = repository_of(order)
         _require(None if order.intent == "research" or order.check else delivery_problem(repository))
         file = read_repository_file(repository)
-    config = load_config(home, file)
+    config, configured = load_config(home, file), configured_commands(home, file)
     sandbox, label = _place(order, config, None, clustered=clustered)
     if candidate := repository.candidate:
         goal, settings = (
             f"Check {candidate.name} against {repository.base_name}",
             _for_a_check(config, order, sandbox, label, order.repeat or config.repeat),
         )
-        return Opening(goal, repository, config.commands(order.test), settings)
+        return Opening(goal, repository, config.commands(order.test), configured, settings)
     profile_name = order.profile or config.profile
     profile = profiles.find(profile_name, config.profiles)
     settings = Settings(
@@ -65,7 +66,7 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         **_never_inherited(config, order),
     )
     _check(settings, config, clustered=clustered)
-    return Opening(order.goal, repository, config.commands(order.test), with_traits(settings, config))
+    return Opening(order.goal, repository, config.commands(order.test), configured, with_traits(settings, config))
 
 
 def prepare_resumption(

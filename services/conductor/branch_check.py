@@ -2,7 +2,7 @@
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.session import Candidate
-from wakeline.services.conductor import evidence, outcome, planning
+from wakeline.services.conductor import evidence, outcome
 from wakeline.services.conductor.state.board import Board
 
 NO_REVIEWER = "No model reviewed this. Code that special-cases its tests passes every experiment, so read the diff."
@@ -12,7 +12,7 @@ def advance(board: Board, candidate: Candidate) -> list[Event]:
     if board.session.brief is None:
         return []
     if board.baseline is None:
-        return [planning.baseline_request(board)]
+        return [board.session.base_check]
     if board.verdict is None:
         return evidence.ask_for_verdict(board)
     return [outcome.judged(board, candidate.commit, None, notes=[NO_REVIEWER])]

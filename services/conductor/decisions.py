@@ -2,7 +2,17 @@
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
-from wakeline.services.conductor import branch_check, finale, inquiry, learning, outcome, pipeline, planning, waiting
+from wakeline.services.conductor import (
+    branch_check,
+    corrections,
+    finale,
+    inquiry,
+    learning,
+    outcome,
+    pipeline,
+    planning,
+    waiting,
+)
 from wakeline.services.conductor.coordination import discoveries, ordering
 from wakeline.services.conductor.merge_queue import merge_next
 from wakeline.services.conductor.schedule import assign_next, has_room, is_held, ready
@@ -33,6 +43,8 @@ def _proceed(board: Board) -> list[Event]:
     # Set-up that waits at a gate holds up checks and workspaces, and so in the end every task.
     if board.session.awaits_network(None) and not board.session.settings.attended:
         return waiting.suspend(board)
+    if board.session.revision and (events := corrections.judge_base_again(board)) is not None:
+        return events
     if candidate := board.session.start.repository.candidate:
         return branch_check.advance(board, candidate)
     if board.session.intent != "code":

@@ -9,7 +9,7 @@ from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import NO_PROOF, FinalJudged, Proof
 from wakeline.contracts.session import Outcome, SessionEnded
 from wakeline.contracts.workspace import BranchDelivered
-from wakeline.services.conductor import evidence
+from wakeline.services.conductor import corrections, evidence
 from wakeline.services.conductor.naming import branch_name
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import Task
@@ -18,7 +18,7 @@ from wakeline.services.kit.text import one_line
 
 def refusal(board: Board) -> SessionEnded | None:
     """A fault in the set-up, found while nothing has been spent."""
-    test = board.base_test
+    test = board.session.base_test
     if board.session.start.repository.candidate and test and test.cannot_run:
         test = board.verdict.test if board.verdict else None  # The branch may bring the project's first tests.
     failure = board.model_failure
@@ -58,6 +58,7 @@ def conclude(board: Board) -> list[Event]:
                 *_reviews(board),
                 *_left_out(board, is_loss=False),
                 *_proposals(board),
+                *corrections.unapproved(board),
                 *_renaming(board, delivered),
             )
             return [judged(board, delivered.commits[-1], delivered.branch, notes, _shortfalls(board))]

@@ -32,6 +32,8 @@ def advance(board: Board, task: Task) -> list[Event]:
     awaits_tests = is_whole and task.phase == "checking" and task.news is None
     if task.phase != "coding" and not awaits_tests and has_unread_words(board, task):
         return send_back(board, task, "message", "")
+    if task.must_check_again and task.phase in ("checking", "awaiting_approval", "queued", "merging"):
+        return check(board, task)
     match news := task.news:
         case TaskAbandoned():
             return fail(board, task, f"Its coder stopped: {news.reason}.")
@@ -45,7 +47,8 @@ def advance(board: Board, task: Task) -> list[Event]:
         case ChecksJudged(stage="task") if news.judgement.gaps and not (is_whole or task.asked_for_proof):
             return send_back(board, task, "proof", "\n".join(news.judgement.gaps))
         case ChecksJudged(stage="task"):
-            return _ask_a_person(board, task) if board.session.settings.is_solo else _review(board, task, "peer")
+            needs_review = not (board.session.settings.is_solo or task.is_reviewed)
+            return _review(board, task, "peer") if needs_review else _ask_a_person(board, task)
         case ReviewSubmitted(verdict="unknown"):
             return [] if is_stalled(task) else [_review_request(board, task, news.stage)]
         case ReviewSubmitted(verdict="rework"):
@@ -160,11 +163,13 @@ def _review_request(board: Board, task: Task, stage: ReviewStage) -> ReviewReque
 
 
 def _ask_a_person(board: Board, task: Task) -> list[Event]:
-    judgement, gates = _judgement(task), board.session.settings.gates
-    if "task" not in gates and not ((judgement.weakened or judgement.flags) and "flagged" in gates):
+    judgement, gates, revision = _judgement(task), board.session.settings.gates, board.session.revision
+    is_wanted = "task" in gates or ((judgement.weakened or judgement.flags) and "flagged" in gates)
+    # From the queue, a task with stale results goes straight back to its checks.
+    if task.must_check_again or not is_wanted:
         return [TaskMoved(task_id=task.id, phase="queued")]
     gate = GateOpened(
-        gate_id=f"{task.id}.commit{task.attempt}",
+        gate_id=f"{task.id}.commit{task.attempt}" + (f".{revision + 1}" if revision else ""),
         kind="task",
         task_id=task.id,
         title=f"Commit {task.id}: {task.spec.title}",

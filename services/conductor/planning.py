@@ -3,7 +3,7 @@
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     CommandsAdopted,
-    GateOpened,
+    GateWithdrawn,
     PlanReason,
     PlanRequested,
     TaskCreated,
@@ -11,10 +11,11 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.planner import PlanSubmitted
-from wakeline.contracts.workspace import ChecksRequested, CommandResult
-from wakeline.services.conductor import pipeline
+from wakeline.contracts.workspace import ChecksRequested, ChecksUnderway
+from wakeline.services.conductor import corrections, pipeline, plan_gate
 from wakeline.services.conductor.outcome import unfinished
 from wakeline.services.conductor.state.board import Board, Round
+from wakeline.services.kit.red_base import red_base
 from wakeline.services.kit.text import clip
 
 
@@ -23,12 +24,8 @@ def open_session(board: Board) -> list[Event]:
     if board.session.brief is None:
         return []
     if board.baseline is None:
-        return [baseline_request(board)]
+        return [board.session.base_check]
     return [] if isinstance(board.baseline, ChecksRequested) else request_plan(board, "goal")
-
-
-def baseline_request(board: Board) -> ChecksRequested:
-    return ChecksRequested.of(tree=board.base, test=board.session.commands.test, lint=board.session.commands.lint)
 
 
 def settle_round(board: Board, current: Round) -> list[Event]:
@@ -39,15 +36,29 @@ def settle_round(board: Board, current: Round) -> list[Event]:
     if not isinstance(plan, PlanSubmitted) or not plan.tasks:
         return [close]
     if not current.shown:
-        return [_gate(board, plan)] if "plan" in board.session.settings.gates else [close, *_adopt(board, plan)]
+        return _show(board, current, plan) if "plan" in board.session.settings.gates else [close, *_adopt(board, plan)]
     if answer is None:
-        return []
+        is_outdated = red_base(board.session) and not current.saw_base
+        return [
+            GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates.values() if gate.kind == "plan" and is_outdated
+        ]
     if answer.approved:
-        return [close, *_adopt(board, plan)]
+        corrected = (
+            [corrections.approved(board, current.correction)] if current.correction and not answer.automatic else []
+        )
+        return [close, *corrected, *_adopt(board, plan)]
     if not answer.comment.strip() or board.session.settings.is_solo:
         return [close]
     titles = "\n".join(f"- {spec.id}: {spec.title}. {spec.description}" for spec in plan.tasks)
     return [close, *request_plan(board, "rejected", titles)]
+
+
+def _show(board: Board, current: Round, plan: PlanSubmitted) -> list[Event]:
+    """A session that will stop at the gate first lets the base's tests end, since the gate should tell of them."""
+    settings = board.session.settings
+    if isinstance(board.baseline, ChecksUnderway) and not (settings.attended or settings.auto_approve):
+        return []
+    return [plan_gate.gate(board, current, plan)]
 
 
 def replan(board: Board) -> list[Event]:
@@ -74,30 +85,7 @@ def request_plan(board: Board, reason: PlanReason, feedback: str = "") -> list[E
 def _adopt(board: Board, plan: PlanSubmitted) -> list[Event]:
     waiting = [task for task in board.tasks.values() if task.phase == "pending"]
     return [
-        *([CommandsAdopted(test=plan.test, setup=plan.setup)] if plan.test else []),
+        *([CommandsAdopted(test=plan.test, setup=plan.setup)] if plan.test and not board.session.commands.test else []),
         *(event for task in waiting for event in pipeline.cancel(board, task, "A new plan replaced it.")),
         *(TaskCreated(task_id=spec.id, spec=spec, round=plan.round) for spec in plan.tasks),
     ]
-
-
-def _gate(board: Board, plan: PlanSubmitted) -> GateOpened:
-    count = f"{len(plan.tasks)} task{'s' * (len(plan.tasks) > 1)}"
-    text, flags = [plan.summary], []
-    if plan.test:
-        text.append(f"Test command: {plan.test}" + (f"\nSet-up command: {plan.setup}" if plan.setup else ""))
-    test = board.base_test
-    if test and not test.passed and not test.no_tests and not _some_test_ran(test):
-        flags.append("No test is known to run at the base commit. If its environment is the cause, mend that first.")
-        text.append(f"$ {test.command}\n{clip(test.output, 4000)}")
-    return GateOpened(
-        gate_id=f"plan{plan.round}",
-        kind="plan",
-        title=f"A new plan: {count}" if board.tasks else f"The plan: {count}",
-        text="\n\n".join(filter(None, text)),
-        tasks=plan.tasks,
-        flags=tuple(flags),
-    )
-
-
-def _some_test_ran(test: CommandResult) -> bool:
-    return bool(test.counts and test.counts.get("passed"))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from wakeline.contracts.agent import ToolCompleted
+from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import CommandsAdopted, GateAnswered, GateOpened, GateWithdrawn
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
@@ -11,6 +12,7 @@ from wakeline.contracts.session import (
     BaseMoved,
     CancelRequested,
     Claim,
+    CommandsCorrected,
     FollowUpRequested,
     Intent,
     MessageSent,
@@ -21,7 +23,7 @@ from wakeline.contracts.session import (
     SessionStarted,
 )
 from wakeline.contracts.settings import Commands, Settings
-from wakeline.contracts.workspace import ChecksCompleted, FilesEdited
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, FilesEdited
 from wakeline.services.kit.budget import Meter, evolve_meter
 from wakeline.services.kit.steering import Steerings, evolve_steerings
 
@@ -31,7 +33,17 @@ class Session:
     id: str = ""
     opened: tuple[SessionStarted, datetime] | None = None
     claim: Claim | None = None
+    given: Commands = field(default_factory=Commands)
+    """The commands that people have chosen or approved. The brief adds those that are detected."""
+    configured: Commands | None = None
+    """What the config files said when they were last read."""
+    revision: int = 0
+    """How often the commands have been corrected."""
     brief: BriefPrepared | None = None
+    is_briefed: bool = False
+    """The brief is there, and no correction has come since."""
+    base_test: CommandResult | None = None
+    """The first run of the test command on the base."""
     pauses: tuple[PauseRequested, ...] = ()
     messages: tuple[MessageSent, ...] = ()
     asked: tuple[GateOpened, ...] = ()
@@ -79,6 +91,11 @@ class Session:
     def commands(self) -> Commands:
         return (self.brief or self.start).commands
 
+    @property
+    def base_check(self) -> ChecksRequested:
+        tree, commands = self.start.repository.base_tree, self.commands
+        return ChecksRequested.of(tree=tree, test=commands.test, lint=commands.lint, revision=self.revision)
+
     def awaits_network(self, task_id: str | None) -> bool:
         return any(gate.kind == "host" and gate.task_id == task_id for gate in self.asked)
 
@@ -120,7 +137,9 @@ def _evolve_with_meter(session: Session, envelope: Envelope) -> Session:
 def _evolve(session: Session, envelope: Envelope) -> Session:
     match event := envelope.event:
         case SessionStarted():
-            return Session(id=envelope.session_id, opened=(event, envelope.time))
+            return Session(
+                envelope.session_id, (event, envelope.time), given=event.commands, configured=event.configured
+            )
         case SessionForked():
             return replace(session, id=envelope.session_id, claim=event, pauses=(), cancelled_by=None)
         case Claim():
@@ -132,18 +151,13 @@ def _evolve(session: Session, envelope: Envelope) -> Session:
             return replace(session, routing=event)
         case FollowUpRequested():
             return replace(session, follow_ups=(*session.follow_ups, event))
-        case BriefPrepared():
-            return replace(session, brief=event)
         case PauseRequested():
             return replace(session, pauses=(*session.pauses, event))
         case PauseLifted(task_id=task_id):
             return replace(session, pauses=tuple(p for p in session.pauses if task_id not in (None, p.task_id)))
         case BaseMoved():
             start = session.start.model_copy(update={"repository": event.repository})
-            return replace(session, opened=(start, envelope.time))
-        case CommandsAdopted() if session.brief:
-            commands = adopting(session.commands, event)
-            return replace(session, brief=session.brief.model_copy(update={"commands": commands}))
+            return replace(session, opened=(start, envelope.time), base_test=None)
         case GateOpened() if event.kind != "task":
             return replace(session, asked=(*session.asked, event))
         case GateAnswered() | GateWithdrawn():
@@ -153,13 +167,29 @@ def _evolve(session: Session, envelope: Envelope) -> Session:
             return _told(session, MessageSent(task_id=event.task_id, text=text, by=event.by))
         case MessageSent():
             return _told(session, event)
-        case ChecksCompleted():
-            seconds = sum(result.seconds for result in (event.test, event.lint) if result)
-            return replace(session, slowest_seconds=max(session.slowest_seconds, seconds))
         case ToolCompleted() if event.seconds > session.slowest_seconds:
             return replace(session, slowest_seconds=event.seconds)
         case CancelRequested(task_id=None):
             return replace(session, cancelled_by=event.by)
+        case _:
+            return _evolve_checks(session, event)
+
+
+def _evolve_checks(session: Session, event: Event) -> Session:
+    match event:
+        case BriefPrepared():
+            return replace(session, brief=event, is_briefed=True)
+        case CommandsAdopted() if session.brief:
+            brief = session.brief.model_copy(update={"commands": adopting(session.commands, event)})
+            return replace(session, brief=brief, given=adopting(session.given, event))
+        case CommandsCorrected():
+            session = replace(session, given=event.commands, configured=event.configured)
+            return replace(session, revision=session.revision + 1, is_briefed=False, base_test=None)
+        case ChecksCompleted():
+            if session.base_test is None and event.check_id == session.base_check.check_id:
+                session = replace(session, base_test=event.test)
+            seconds = sum(result.seconds for result in (event.test, event.lint) if result)
+            return replace(session, slowest_seconds=max(session.slowest_seconds, seconds))
         case _:
             return session
 

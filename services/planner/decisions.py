@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import PlanRequested
-from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, TaskSpec
+from wakeline.contracts.planner import Correction, PlanAbandoned, PlanSubmitted, TaskSpec
 from wakeline.contracts.tools import SubmitPlan, Tool
 from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import StartReview, decide_reviews, due_for_reviews
 from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.red_base import red_base
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.text import one_line
 from wakeline.services.planner.graph import fault_in
@@ -56,7 +58,7 @@ def due(state: State) -> list[Effect]:
     crew = state.crew
     if crew.session.cancelled_by:
         return []
-    if crew.session.brief is None:
+    if not crew.session.is_briefed:
         return [PrepareBrief()]
     if crew.session.awaits_routing:
         return [*crew.calls([ROUTER])] if ROUTER in crew.agents else [StartRouting()]
@@ -103,21 +105,28 @@ def _plan(request: PlanRequested, crew: Crew) -> list[Event]:
         return []
     if agent.result:
         plan = SubmitPlan.model_validate(agent.result.input)
-        # A repository that has a test command keeps it, whatever a model says.
-        may_propose = session.commands.test is None and session.start.commands.test is None
-        test = (plan.test or "").strip() if may_propose else ""
-        proposed = {"test": test, "setup": (plan.setup or "").strip() or None} if test else {}
-        return [
-            PlanSubmitted(
-                round=request.round, tasks=_of_kind(plan.tasks, request, session), summary=plan.summary, **proposed
-            )
-        ]
+        tasks = _of_kind(plan.tasks, request, session)
+        return [PlanSubmitted(round=request.round, tasks=tasks, summary=plan.summary, **_proposed(plan, session))]
 
     def vet(tool: Tool) -> str | None:
         return fault_in(tool.tasks, request) if isinstance(tool, SubmitPlan) else None
 
     step = advance(agent, session, session.settings.limits.steps_per_review - agent.steps, vet)
     return [PlanAbandoned(round=request.round, reason=step.reason)] if isinstance(step, Stuck) else step
+
+
+def _proposed(plan: SubmitPlan, session: Session) -> dict[str, Any]:
+    """A test command that passes on the base stays, whatever a model says."""
+    test, setup = (plan.test or "").strip() or None, (plan.setup or "").strip() or None
+    if session.commands.test is None:
+        return {"test": test, "setup": setup} if test and session.given.test is None else {}
+    now = session.commands
+    correction = Correction(
+        test=None if test == now.test else test,
+        setup=None if setup == now.setup else setup,
+        env=dict(sorted(plan.env.items() - now.env.items())),
+    )
+    return {"correction": correction} if red_base(session) and correction != Correction() else {}
 
 
 def _agent_id(request: PlanRequested) -> str:

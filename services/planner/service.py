@@ -13,6 +13,7 @@ from wakeline.services.kit.agents.crew import AskMemory, CallModel
 from wakeline.services.kit.agents.harness import Harness, Post
 from wakeline.services.kit.agents.recall import Topic
 from wakeline.services.kit.agents.reviews import StartReview
+from wakeline.services.kit.red_base import red_base
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 from wakeline.services.planner import brief, references
@@ -46,7 +47,7 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
             case StartPlanning(agent_id, request):
                 topic = Topic(f"{session.start.goal}\n{request.feedback}", with_code_map=True)
                 post = Post(agent_id, None, "planner", model, request.workspace_id, PLANNER_TOOLS, topic=topic)
-                return await harness.start(session, post, "planner", "plan", request=request)
+                return await harness.start(session, post, "planner", "plan", request=request, red=red_base(session))
             case StartReview(task_id):
                 return await harness.start_review(session, state.reviews[task_id], "planner", "gate")
             case CallModel(agent_id):
@@ -72,8 +73,8 @@ async def _check_answer(context: Context[State], agent_id: str) -> QuestionAnswe
 
 
 async def _prepare_brief(context: Context[State]) -> BriefPrepared:
-    start = context.state().crew.session.start
-    repository = start.repository
+    session = context.state().crew.session
+    repository = session.start.repository
 
     async def read(folder: str) -> brief.Folder:
         tree = Tree(context, repository.base_tree, folder)
@@ -81,7 +82,7 @@ async def _prepare_brief(context: Context[State]) -> BriefPrepared:
         return brief.Folder(paths, await tree.texts(brief.documents(paths), as_documents=True))
 
     here = await read(repository.folder)
-    return brief.prepare(start.commands, repository.folder, here, await read("") if repository.folder else here)
+    return brief.prepare(session.given, repository.folder, here, await read("") if repository.folder else here)
 
 
 PLANNER = Service("planner", DECIDER, attend)

@@ -17,6 +17,7 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
+from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew, evolve_crew
 from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
@@ -66,6 +67,8 @@ def evolve(state: State, envelope: Envelope) -> State:
             return replace(state, specs={**state.specs, event.task_id: None})
         case TaskAssigned() if state.specs.get(event.task_id) is None:
             return replace(state, specs={**state.specs, event.task_id: event.spec})
+        case CommandsCorrected():
+            return replace(state, cases={})
         case ChecksRequested():
             return replace(state, checks={event.check_id: None, **state.checks})
         case ChecksCompleted():

@@ -28,7 +28,9 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
     session, reused = state.crew.session, dict[str, None]()
     outcomes: dict[str, Outcome] = {}
     loaded = {digest: Split.model_validate_json(await read(digest)) for digest in set(splits)}
-    whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused) for digest in splits)
+    whole, *by_task = (
+        Experiments(loaded[digest], session.commands, outcomes, reused, session.revision) for digest in splits
+    )
     parts = [
         Part(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
     ]

@@ -20,6 +20,7 @@ from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.session import (
     BaseMoved,
     Claim,
+    CommandsCorrected,
     Repository,
     SeatTaken,
     SessionEnded,
@@ -107,6 +108,8 @@ class State:
     settings: Settings | None = None
     commands: Commands = field(default_factory=Commands)
     briefed: bool = False
+    awaits_brief: bool = False
+    """The commands have been corrected, and a sandbox that started now would get the old ones."""
     ended: bool = False
     recipes: Mapping[str, Snapshot] = field(default_factory=dict)
     """By the tree that each makes."""
@@ -149,9 +152,11 @@ def evolve(state: State, envelope: Envelope) -> State:
         case SessionEnded():
             return replace(state, ended=True)
         case BriefPrepared():
-            return replace(state, commands=event.commands, briefed=True)
+            return replace(state, commands=event.commands, briefed=True, awaits_brief=False)
         case CommandsAdopted():
             return replace(state, commands=adopting(state.commands, event))
+        case CommandsCorrected():
+            return replace(state, awaits_brief=True, checks={})
         case WorkspaceRequested():
             return _requested(state, event, envelope.seq)
         case SandboxSpawned():
@@ -183,6 +188,8 @@ def _evolve_requests(state: State, envelope: Envelope) -> State:
 
 
 def due(state: State) -> list[Effect]:
+    if state.awaits_brief:
+        return [state.delivery] if state.delivery else []
     released = {name for name, workspace in state.workspaces.items() if workspace.released}
     # One call at a time in each workspace, so that each starts from the tree that the one before it recorded.
     calls: dict[str, Call] = {}

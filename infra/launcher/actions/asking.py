@@ -51,6 +51,7 @@ async def follow_up(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> 
     order = NewFollowUp(**flags, by=person(), attended=attending.is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
+        order = await sending.with_todays_checks(connection, parent, order)
         message = connection.secrets.mask(order.message)
 
         def claim(worker: str | None) -> Awaitable[SessionView]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
+from wakeline.services.kit.red_base import advice_on, likely_cause
 from wakeline.services.planner import brief
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady
@@ -19,22 +19,6 @@ from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.visits.rehearsal import Stage, rehearse
-
-_ADVICE = {
-    r"Connection refused|ECONNREFUSED|could not connect|Is the server running": (
-        "A server is missing. The sandbox cannot see yours: start one under [services] in wakeline.toml."
-    ),
-    r"name resolution|ENOTFOUND|EAI_AGAIN|[Cc]ould not resolve|Network is unreachable|Wakeline's sandbox": (
-        "The sandbox has no network. Name the hosts that are needed in allowed_hosts, in your config.toml."
-    ),
-    r"No module named|Cannot find (module|package)|ERR_MODULE_NOT_FOUND|offline mode|--offline|missing go\.sum": (
-        "A dependency is missing. Install it in your checkout, or with `setup` in wakeline.toml."
-    ),
-    r"Read-only file system|EROFS|externally-managed": (
-        "Toolchains are read-only. Install into the repository, for example into a virtualenv at .venv."
-    ),
-    r"not found$": "A program is missing. The sandbox has those on your PATH, and those that `setup` installs.",
-}
 
 
 @dataclass(frozen=True)
@@ -84,7 +68,7 @@ def _finding(stage: Stage) -> Finding:
             advice = f"A session would ask you. To allow it always, add {hosts} to allowed_hosts in your config.toml."
             return Finding(stage.name, str(result), result.printed, advice if "allow-list" in str(result) else "")
         case NotReady():
-            return Finding(stage.name, str(result), result.printed, _advice(result.printed))
+            return Finding(stage.name, str(result), result.printed, likely_cause(result.printed) or "")
         case CommandResult():
             return _of_command(f"{stage.name} `{result.command}`", result)
         case None:
@@ -97,12 +81,6 @@ def _of_command(subject: str, result: CommandResult) -> Finding:
         return Finding(f"{subject}: no test ran, so a session cannot be verified until it adds one")
     if result.passed:
         return Finding(f"{subject}: {counts or 'passed'} in {result.seconds:.1f} s")
-    if result.timed_out:
-        return Finding(subject, f"timed out after {result.seconds:.0f} s", result.output, "Raise limits.check_seconds.")
     problem = f"cannot run: {result.cannot_run}" if result.cannot_run else counts or f"exit code {result.exit_code}"
-    otherwise = "If this passes in your checkout, it needs something that is not committed, such as .env: set `env`."
-    return Finding(subject, problem, result.output, _advice(result.output) or otherwise)
-
-
-def _advice(output: str) -> str:
-    return next((advice for sign, advice in _ADVICE.items() if re.search(sign, output, re.MULTILINE)), "")
+    problem = f"timed out after {result.seconds:.0f} s" if result.timed_out else problem
+    return Finding(subject, problem, result.output, advice_on(result))

@@ -2,15 +2,16 @@
 
 import asyncio
 from pathlib import Path
+from typing import TypeVar
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import Checkout, NewSession, SessionView
+from wakeline.contracts.gateway import Checkout, NewSession, SessionSummary, SessionView
 from wakeline.contracts.session import Repository
-from wakeline.contracts.worker import Sent
+from wakeline.contracts.worker import Continuation, Sent
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.gateway.checkouts import mark_of
 from wakeline.gateway.client import Unreachable
-from wakeline.launcher.config import read_repository_file
+from wakeline.launcher.config import read_repository_file, read_users_file
 from wakeline.launcher.connection import Connection, connect
 from wakeline.launcher.terminal.screen import Screen, complain
 from wakeline.services.workspace.git.candidates import repository_of
@@ -18,6 +19,8 @@ from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.git.delivery import receive
 from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.git.uncommitted import pack_up
+
+Choice = TypeVar("Choice", bound=Continuation)
 
 
 async def for_a_server(connection: Connection, order: NewSession) -> NewSession:
@@ -36,6 +39,16 @@ async def for_a_server(connection: Connection, order: NewSession) -> NewSession:
     for pack in packs:
         await connection.client.put_pack(pack)
     return order.model_copy(update={"sent": Sent(repository=repository, config=config)})
+
+
+async def with_todays_checks(connection: Connection, session: SessionSummary, choices: Choice) -> Choice:
+    """A server cannot read a sent repository's `wakeline.toml` again, so it goes along if the checkout is here."""
+    mask, repository, config = connection.secrets.mask, session.repository, None
+    if repository and repository.pack and not repository.candidate and Path(repository.root, ".git").exists():
+        delivered = [session.ending.commit] if session.ending and session.ending.commit else []
+        file = await asyncio.to_thread(read_users_file, repository, delivered)
+        config = file and mask(file.text)
+    return choices.model_copy(update={"test": choices.test and mask(choices.test), "config": config})
 
 
 async def with_its_branch(connection: Connection, session: SessionView) -> SessionView:

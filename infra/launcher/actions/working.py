@@ -99,8 +99,11 @@ async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, An
     resumption = Resumption(**flags, attended=is_attended())
     async with connect() as connection:
         session = await connection.find(prefix, unfinished=True)
+        if resumption.test is not None and session.status == "running":
+            raise Refused("conflict", f"session {session.session_id} is running; pause it before you change its tests")
         if await lift_pause(connection, session.session_id, task_id, as_json=as_json):
             return 0
+        resumption = await sending.with_todays_checks(connection, session, resumption)
         watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)
         ended = await github.publish_if_asked(connection, watch.session)
     return outcome.report(ended, watch.trouble, as_json=as_json)
@@ -110,6 +113,7 @@ async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
     order = NewFork(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
+        order = await sending.with_todays_checks(connection, parent, order)
         message = order.message and connection.secrets.mask(order.message)
 
         def claim(worker: str | None) -> Awaitable[SessionView]:
@@ -125,6 +129,7 @@ async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
     order = NewSync(**flags, attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
+        order = await sending.with_todays_checks(connection, parent, order)
 
         def claim(worker: str | None) -> Awaitable[SessionView]:
             return connection.client.sync(parent.session_id, order.model_copy(update={"worker": worker}))

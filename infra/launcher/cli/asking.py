@@ -11,6 +11,7 @@ from wakeline.launcher.cli.options import (
     Gates,
     Json,
     Model,
+    NewTest,
     Placement,
     Profile,
     Repo,
@@ -59,6 +60,7 @@ def ask(
 def follow_up(
     session: Session,
     text: Annotated[str, typer.Argument(help="What should change next.")],
+    test: NewTest = None,
     profile: Profile = None,
     model: Model = None,
     sandbox: Placement = None,
@@ -71,7 +73,7 @@ def follow_up(
     from wakeline.launcher.actions import asking
 
     choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
-    execute(asking.follow_up(session, choices | {"message": text}, as_json=as_json))
+    execute(asking.follow_up(session, choices | {"message": text, "test": test}, as_json=as_json))
 
 
 @commands.command()

@@ -13,6 +13,7 @@ from wakeline.launcher.cli.options import (
     Json,
     LatestSession,
     Model,
+    NewTest,
     Repeat,
     Sandbox,
     Session,
@@ -41,6 +42,7 @@ def diff(
 def sync(
     session: Session,
     onto: Annotated[str, typer.Option(metavar="REF", help="The new base: a branch, tag or commit.")],
+    test: NewTest = None,
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Sandbox = None,
@@ -56,7 +58,7 @@ def sync(
     choices = chosen(
         model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
     )
-    execute(working.sync(session, choices | {"onto": onto}, as_json=as_json))
+    execute(working.sync(session, choices | {"onto": onto, "test": test}, as_json=as_json))
 
 
 @commands.command()

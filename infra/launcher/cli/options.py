@@ -19,6 +19,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
 Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
 Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")]
+NewTest = Annotated[
+    str | None, typer.Option("--test", metavar="CMD", help="Another test command. The work is judged again.")
+]
 Kind = Annotated[
     Literal["fix", "feat", "refactor", "perf", "test", "docs", "build", "ci", "chore"] | None,
     typer.Option(

@@ -14,6 +14,7 @@ from wakeline.launcher.cli.options import (
     Json,
     Label,
     Model,
+    NewTest,
     Placement,
     Repeat,
     Repo,
@@ -72,6 +73,7 @@ def fork(
     session: Session,
     at: At,
     message: Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="Tell the agents.")] = None,
+    test: NewTest = None,
     model: Model = None,
     edit_mode: EditMode = None,
     sandbox: Placement = None,
@@ -88,7 +90,9 @@ def fork(
     choices = chosen(
         model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
     )
-    execute(working.fork(session, choices | {"at": at, "message": message, "label": label}, as_json=as_json))
+    execute(
+        working.fork(session, choices | {"at": at, "message": message, "label": label, "test": test}, as_json=as_json)
+    )
 
 
 @commands.command()

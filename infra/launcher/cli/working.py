@@ -15,6 +15,7 @@ from wakeline.launcher.cli.options import (
     Kind,
     Label,
     Model,
+    NewTest,
     OpenSession,
     Placement,
     Pr,
@@ -94,6 +95,7 @@ def check(
 def resume(
     session: OpenSession = None,
     task: Task = None,
+    test: NewTest = None,
     profile: Profile = None,
     model: Model = None,
     edit_mode: EditMode = None,
@@ -111,7 +113,9 @@ def resume(
     choices = chosen(
         model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
     )
-    execute(working.resume(session, task, choices | {"label": label, "profile": profile}, as_json=as_json))
+    execute(
+        working.resume(session, task, choices | {"label": label, "profile": profile, "test": test}, as_json=as_json)
+    )
 
 
 @commands.command()

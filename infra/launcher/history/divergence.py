@@ -156,7 +156,7 @@ class _Replica:
 def _is_at_rest(event: Event) -> bool:
     """The session stopped because it had nothing to do, and was not cut short."""
     if isinstance(event, SessionSuspended):
-        return event.cause in ("gate", "question", "review")
+        return event.cause in ("gate", "question", "review", "checks")
     return isinstance(event, SessionEnded) and event.outcome != "refused"
 
 

@@ -48,6 +48,9 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
         case session.ProfileChanged():
             unpriced = "".join(f". {ceiling_notice(model)}" for model, its in event.traits.items() if not its.is_priced)
             return f"{event.by} changed the profile to {event.name}{unpriced}", ""
+        case session.CommandsCorrected(changed=changed):
+            what = f"The commands are corrected ({', '.join(changed)})" if changed else "The commands stay as they are"
+            return f"{what}, and the work is judged again", ""
         case session.FollowUpRequested():
             return f"{event.by} asks for more: {event.text}", ""
         case conductor.PlanRequested(reason="question"):

@@ -15,7 +15,7 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryMade
 from wakeline.contracts.memory import LearningAwaited
-from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered
+from wakeline.contracts.planner import Correction, PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import FollowUpRequested
 from wakeline.contracts.workspace import (
@@ -23,7 +23,6 @@ from wakeline.contracts.workspace import (
     ChecksCompleted,
     ChecksRequested,
     ChecksUnderway,
-    CommandResult,
 )
 from wakeline.services.conductor.coordination.overlaps import Overlaps
 from wakeline.services.conductor.state.task import Task
@@ -41,6 +40,11 @@ class Round:
     answer: GateAnswered | None = None
     adopted: bool = False
     closed: bool = False
+    showings: int = 0
+    saw_base: bool = False
+    """The base's result was in when the plan was last shown."""
+    correction: Correction | None = None
+    """What the plan proposes for the commands, until they are corrected."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ class Board:
     """Those that are open."""
     finals_shown: int = 0
     baseline: ChecksRequested | ChecksUnderway | ChecksCompleted | None = None
+    base_has_run: bool = False
+    """Some test command of this session has run tests on the base."""
     final: Final | None = None
     changed_tests: Mapping[str, str] = field(default_factory=dict)
     """The old tests that a person has let go, each with who did. An empty name stands for those that have none."""
@@ -126,10 +132,6 @@ class Board:
         steps = self.open_steps.values()
         begun = (step for step in steps if not (isinstance(step, ToolUse) and step.workspace_id in self.preparing))
         return any(step.task_id is None or self.tasks[step.task_id].employs(step.agent_id) for step in begun)
-
-    @property
-    def base_test(self) -> CommandResult | None:
-        return self.baseline.test if isinstance(self.baseline, ChecksCompleted) else None
 
     @property
     def verdict(self) -> FinalJudged | None:

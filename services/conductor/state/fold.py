@@ -34,7 +34,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
-from wakeline.contracts.session import BaseMoved, CancelRequested, Claim, SessionEnded, SessionForked
+from wakeline.contracts.session import BaseMoved, CancelRequested, Claim, CommandsCorrected, SessionEnded, SessionForked
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
@@ -45,7 +45,7 @@ from wakeline.contracts.workspace import (
 from wakeline.services.conductor.naming import with_session
 from wakeline.services.conductor.state.board import Board, Final, Round
 from wakeline.services.conductor.state.follow_ups import evolve_follow_ups
-from wakeline.services.conductor.state.task import SETTLED, Task, evolve_task
+from wakeline.services.conductor.state.task import SETTLED, Task, evolve_task, without_results
 from wakeline.services.kit.session import evolve_session
 
 
@@ -53,6 +53,8 @@ def evolve(board: Board, envelope: Envelope) -> Board:
     event = envelope.event
     if isinstance(event, SessionForked):
         board = _forked(board, envelope.session_id)
+    if isinstance(event, CommandsCorrected):
+        board = _without_results(board)
     board = replace(board, session=evolve_session(board.session, envelope))
     board = _evolve_tasks(board, event, envelope.seq)
     for part in (_evolve_rounds, _evolve_agents, _evolve_evidence, _evolve_rest, _evolve_coordination):
@@ -62,10 +64,6 @@ def evolve(board: Board, envelope: Envelope) -> Board:
 
 def _forked(board: Board, session_id: str) -> Board:
     """A fork has its parent's work, but not its ending, its delivery, or a cancellation that is yet to be acted on."""
-    rounds = board.rounds
-    if rounds and not rounds[-1].answer and not board.gates:
-        # If a cancellation withdrew the plan's gate, the plan is shown again.
-        rounds = (*rounds[:-1], replace(rounds[-1], shown=False))
     tasks = {k: task if task.phase in SETTLED else replace(task, cancelled_by=None) for k, task in board.tasks.items()}
     commits = tuple(
         PlannedCommit(tree=each.tree, message=with_session(each.message, session_id)) for each in board.commits
@@ -73,8 +71,17 @@ def _forked(board: Board, session_id: str) -> Board:
     final = board.final
     if final and not final.answer and not board.gates:
         final = replace(final, shown=False)
-    board = replace(board, rounds=rounds, tasks=tasks, commits=commits, final=final)
+    board = replace(board, tasks=tasks, commits=commits, final=final)
     return replace(board, open_steps={}, delivery=None, closing=None, has_learnt=False, ended=False)
+
+
+def _without_results(board: Board) -> Board:
+    """What the old commands showed, and what people accepted on seeing it."""
+    rounds = tuple(replace(each, correction=None) for each in board.rounds)
+    tasks = {key: without_results(task) for key, task in board.tasks.items()}
+    return replace(
+        board, rounds=rounds, tasks=tasks, baseline=None, final=None, changed_tests={}, flaky=(), closing=None
+    )
 
 
 def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
@@ -112,10 +119,15 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
     match event:
         case PlanRequested():
             return replace(board, rounds=(*board.rounds, Round(event)))
-        case PlanSubmitted() | PlanAbandoned():
+        case PlanSubmitted():
+            current = replace(board.rounds[-1], plan=event, correction=event.correction)
+        case PlanAbandoned():
             current = replace(board.rounds[-1], plan=event)
         case GateOpened(kind="plan"):
-            current = replace(board.rounds[-1], shown=True)
+            last, saw_base = board.rounds[-1], board.session.base_test is not None
+            current = replace(last, shown=True, showings=last.showings + 1, saw_base=saw_base)
+        case GateWithdrawn() if (gate := board.gates.get(event.gate_id)) and gate.kind == "plan":
+            current = replace(board.rounds[-1], shown=False)
         case GateAnswered() if (gate := board.gates.get(event.gate_id)) and gate.kind == "plan":
             current = replace(board.rounds[-1], answer=event)
         case TaskCreated(parent_id=None):
@@ -161,10 +173,12 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
     if isinstance(event, ChecksJudged | FinalJudged):
         board = replace(board, flaky=tuple(dict.fromkeys((*board.flaky, *event.judgement.flaky))))
     match event:
-        case ChecksRequested() if board.baseline is None:
+        case ChecksRequested() if board.baseline is None and event.tree == board.base:
             return replace(board, baseline=event)
         case ChecksUnderway() | ChecksCompleted() if board.baseline and board.baseline.check_id == event.check_id:
-            return replace(board, baseline=event)
+            test = event.test if isinstance(event, ChecksCompleted) else None
+            has_run = test is not None and not test.cannot_run and not test.no_tests
+            return replace(board, baseline=event, base_has_run=board.base_has_run or has_run)
         case PlanRequested(reason="result_rejected" | "follow_up") | TaskCreated() if board.final:
             return replace(board, final=replace(board.final, shown=False, answer=None))
         case FinalJudgementRequested():

@@ -56,6 +56,10 @@ class Task:
     is_judged: bool = False
     """The tester is at work on it."""
     must_merge_again: bool = False
+    must_check_again: bool = False
+    """The commands have been corrected since it was last judged."""
+    is_reviewed: bool = False
+    """Its work, as it is now, has passed every review by a model."""
     asked_for_proof: bool = False
     summary: str = ""
     judgement: Judgement | None = None
@@ -134,11 +138,14 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
             return replace(task, after=event.after, onto="")
         case TaskMoved():
             moved = replace(task, phase=event.phase, news=None, is_judged=False, must_merge_again=False)
-            return replace(moved, unknown_verdicts=0, queued_at=seq)
+            is_reviewed = task.is_reviewed or event.phase in ("awaiting_approval", "queued")
+            return replace(moved, unknown_verdicts=0, queued_at=seq, is_reviewed=is_reviewed)
         case MergeRequested():
             return replace(task, onto=event.head, merged="")
         case JudgementRequested():
-            return replace(task, news=None, is_judged=True)
+            return replace(
+                task, news=None, is_judged=True, must_check_again=task.must_check_again and event.stage != "task"
+            )
         case ReviewRequested():
             return replace(task, review_id=event.review_id, reviews=task.reviews + 1, news=None)
         case TaskReturned():
@@ -155,6 +162,13 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
             return replace(task, spec=task.spec.model_copy(update={"priority": "critical"}))
         case _:
             return _hear(_watch_coder(task, event), event)
+
+
+def without_results(task: Task) -> Task:
+    """A merged task's claims are tried again with the final tree. Tries lost to the old commands are given back."""
+    judgement = task.judgement and task.judgement.model_copy(update={"evidence": None})
+    task = replace(task, judgement=judgement, accepted_by=None)
+    return task if task.phase in SETTLED else replace(task, must_check_again=True, reworks=0, asked_for_proof=False)
 
 
 def _assigned(task: Task, assigned: TaskAssigned, seq: int) -> Task:
@@ -224,6 +238,7 @@ def _returned(task: Task, returned: TaskReturned, seq: int) -> Task:
     return replace(
         task,
         phase="coding",
+        is_reviewed=False,
         latest=returned.tree,
         news=None,
         attempt=returned.attempt,

@@ -46,6 +46,7 @@ class Experiments:
     """The checks that are in, by id."""
     reused: dict[str, None] = field(default_factory=dict)
     """In words, the runs that were used and that an earlier session made."""
+    revision: int = 0
 
     def need(self, *checks: ChecksRequested) -> list[Outcome]:
         """A machine that was frozen or busy looks like a command that hangs, so a timeout counts the second time."""
@@ -55,6 +56,7 @@ class Experiments:
         return [second.get(check, outcome) for check, outcome in zip(checks, first, strict=True)]
 
     def _need(self, checks: Sequence[ChecksRequested]) -> list[Outcome]:
+        checks = [check.at_revision(self.revision) for check in checks]
         if missing := [check for check in checks if check.check_id not in self.outcomes]:
             raise Needs(missing)
         found = [self.outcomes[check.check_id] for check in checks]

@@ -1,0 +1,60 @@
+"""How `--test` and today's config files correct the commands of a session that goes on."""
+
+from functools import reduce
+
+from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.session import CommandsCorrected
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.worker import Continuation
+from wakeline.contracts.workspace import BranchDelivered
+from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.config import RepositoryFile, configured_commands, load_config, read_users_file
+from wakeline.launcher.history import record
+from wakeline.launcher.home import Home
+from wakeline.services.conductor.corrections import with_withdrawals
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.fold import evolve
+from wakeline.services.kit.session import UNOPENED, Session, evolve_session
+
+
+def correction(home: Home, history: record.History, choices: Continuation, secrets: Secrets) -> list[Event]:
+    """Nothing, if all is as it was. Blocks."""
+    session = reduce(evolve_session, history, UNOPENED)
+    configured, changes = session.configured, {}
+    if file := _todays_file(history, choices):
+        # The record is masked, so a secret would otherwise differ every time.
+        configured = Commands(**secrets.mask_data(configured_commands(home, file).model_dump(mode="json")))
+        today = load_config(home, file).commands(None)
+        changes = {name: getattr(today, name) for name in edited_settings(session, configured)}
+    if choices.test is not None:
+        changes |= {"test": choices.test, "test_fast": {}}
+    changed = tuple(name for name, value in changes.items() if value != getattr(session.given, name))
+    if not changed and choices.test is None and record.stop_cause(history) != "checks":
+        return []
+    commands = session.given.model_copy(update=changes)
+    corrected = CommandsCorrected(commands=commands, configured=configured, changed=changed)
+    return with_withdrawals(reduce(evolve, history, Board()), corrected)
+
+
+def edited_settings(session: Session, configured: Commands) -> list[str]:
+    """Only an edit counts, so that what a flag, a variable or an approved plan gave outlasts a resume."""
+    earlier = session.configured or _as_if_configured(session.start.commands, configured)
+    names = [name for name in Commands.model_fields if getattr(configured, name) != getattr(earlier, name)]
+    return list(dict.fromkeys([*names, "test_fast"] if "test" in names else names))
+
+
+def _as_if_configured(recorded: Commands, configured: Commands) -> Commands:
+    """0.1.0 did not record where a command came from. What a flag or a variable may have given counts as not edited."""
+    unset = configured.model_dump(exclude_defaults=True).keys() ^ Commands.model_fields.keys()
+    unsure = unset | ({"test", "test_fast"} if recorded.test is not None else set())
+    return recorded.model_copy(update={name: getattr(configured, name) for name in unsure})
+
+
+def _todays_file(history: record.History, choices: Continuation) -> RepositoryFile | None:
+    repository = record.repository(history)
+    if repository.pack:
+        return None if choices.config is None else RepositoryFile("wakeline.toml", choices.config)
+    if choices.config is not None:
+        raise Refused("invalid", "`config` is for a repository that was sent; this one's checkout is read")
+    deliveries = (each.event for each in history if isinstance(each.event, BranchDelivered))
+    return read_users_file(repository, [tip for delivered in deliveries for tip in delivered.commits[-1:]])

@@ -1,0 +1,54 @@
+"""After the commands are corrected: the base is judged again, and no gate shows a result from before."""
+
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import GateWithdrawn
+from wakeline.contracts.planner import Correction
+from wakeline.contracts.session import CommandsCorrected, MessageSent, SessionSuspended
+from wakeline.services.conductor.state.board import Board
+from wakeline.services.kit.text import one_line
+
+
+def with_withdrawals(board: Board, corrected: CommandsCorrected) -> list[Event]:
+    stale = (gate for gate in board.gates.values() if gate.kind in ("plan", "task", "final"))
+    return [*(GateWithdrawn(gate_id=gate.gate_id) for gate in stale), corrected]
+
+
+def approved(board: Board, correction: Correction) -> CommandsCorrected:
+    given = board.session.given
+    changes = correction.model_dump(exclude_none=True) | {"env": given.env | correction.env}
+    changes |= {"test_fast": {}} if correction.test else {}
+    changed = tuple(name for name, value in changes.items() if value != getattr(given, name))
+    commands = given.model_copy(update=changes)
+    return CommandsCorrected(commands=commands, configured=board.session.configured, changed=changed)
+
+
+def in_words(correction: Correction) -> list[str]:
+    commands = correction.model_dump(exclude={"env"}, exclude_none=True)
+    settings = commands | {f"env.{name}": value for name, value in correction.env.items()}
+    return [f"{name} = {value}" for name, value in settings.items()]
+
+
+def unapproved(board: Board) -> list[str]:
+    """What the planner last proposed, if no person was there to approve it."""
+    proposed = [each.correction for each in board.rounds if each.correction and each.adopted]
+    opening = "Only a person can approve what the planner proposed for wakeline.toml, so it was not used"
+    return [one_line(f"{opening}: {'; '.join(in_words(each))}", 1000) for each in proposed[-1:]]
+
+
+def judge_base_again(board: Board) -> list[Event] | None:
+    """None once the new command is known to start. A coder's instructions name the old one, so it is told."""
+    session = board.session
+    if not session.is_briefed:
+        return []
+    if board.baseline is None:
+        coding = (task for task in board.tasks.values() if task.phase == "coding" and task.news is None)
+        named = {"test": session.commands.test, "lint": session.commands.lint, "set-up": session.commands.setup}
+        text = "The checks have changed." + "".join(f"\n{name}: {it}" for name, it in named.items() if it)
+        return [session.base_check, *(MessageSent(task_id=task.id, text=text, by="wakeline") for task in coding)]
+    if board.baseline == session.base_check:
+        return []
+    if board.base_has_run and (test := session.base_test) and test.cannot_run:
+        reason = f"The corrected test command `{test.command}` cannot run: {test.cannot_run.rstrip('.')}."
+        remedy = "Correct it with --test or in wakeline.toml, or install what it needs."
+        return [] if board.mid_step else [SessionSuspended(cause="checks", reason=f"{reason} {remedy}")]
+    return None
