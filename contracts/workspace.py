@@ -229,6 +229,8 @@ class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
     analysis: Analysis | None = None
     cached: bool = False
     """An earlier session got this result on the same tree, in the same environment."""
+    frozen: bool = False
+    """The sandbox stood still for a while, which can fail any test that has a time limit."""
 
 
 class MergePrepared(Event, wire="MERGE_PREPARED"):

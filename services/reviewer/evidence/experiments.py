@@ -14,7 +14,7 @@ Other = TypeVar("Other")
 
 MAX_CHOSEN = 100
 MAX_CHOSEN_CHARS = 20_000
-AFTER_A_TIMEOUT = 1000
+AFTER_A_STALL = 1000
 """Added to the number of a run that is tried again, which keeps it apart from the repeats."""
 
 
@@ -28,9 +28,10 @@ class Outcome:
         return Run(self.checks.test, self.tests, excused)
 
     @property
-    def timed_out(self) -> bool:
+    def stalled(self) -> bool:
+        """It timed out, or it failed in a sandbox that was frozen."""
         results = (self.checks.test, self.checks.lint, self.checks.analysis and self.checks.analysis.result)
-        return any(result and result.timed_out for result in results)
+        return any(each.timed_out or (self.checks.frozen and not each.passed) for each in results if each)
 
 
 class Needs(Exception):
@@ -49,9 +50,9 @@ class Experiments:
     revision: int = 0
 
     def need(self, *checks: ChecksRequested) -> list[Outcome]:
-        """A machine that was frozen or busy looks like a command that hangs, so a timeout counts the second time."""
+        """A run that stalled may say more about the machine than the code, so its second run counts instead."""
         first = self._need(checks)
-        late = {check: check.again(AFTER_A_TIMEOUT) for check, its in zip(checks, first, strict=True) if its.timed_out}
+        late = {check: check.again(AFTER_A_STALL) for check, its in zip(checks, first, strict=True) if its.stalled}
         second = dict(zip(late, self._need(list(late.values())), strict=True))
         return [second.get(check, outcome) for check, outcome in zip(checks, first, strict=True)]
 

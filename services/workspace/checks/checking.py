@@ -61,6 +61,8 @@ class Checking:
                 checks = await run_checks(checker, request, underway)
                 if request.analyser:
                     checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})
+                if workspace.sandbox.was_frozen:
+                    return checks.model_copy(update={"frozen": True})
                 was_offline = not workspace.tried_the_network
                 if key and was_offline and description == await environments.describe(commands, layer):
                     await self._passes.note(key, checks)

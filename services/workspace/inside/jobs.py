@@ -13,6 +13,9 @@ TAIL_BYTES = 128 * 1024
 READ_BYTES = 1024 * 1024
 """As much as a pipe can hold, so that one read after a command's end gets the last of its output."""
 KILL_SECONDS = 5
+WAKE_SECONDS = 0.5
+LOST_SECONDS = 2
+"""A wait that ends this much too late was frozen with no signal, as by a laptop's sleep or a paused container."""
 MARKER = "WAKELINE_JOB"
 
 
@@ -68,6 +71,8 @@ class Jobs:
         self._signals, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        self.was_frozen = False
+        signal.signal(signal.SIGCONT, lambda *_: setattr(self, "was_frozen", True))
 
     def start(self, argv: list[str], environ: dict[str, str], head_bytes: int, *, stderr: bool = True) -> Job:
         job = Job(argv, environ, head_bytes, stderr)
@@ -77,7 +82,10 @@ class Jobs:
     def wait(self, done: Callable[[], object], seconds: float) -> None:
         deadline = time.monotonic() + seconds
         while not done() and (left := deadline - time.monotonic()) > 0:
-            self.pump(left)
+            began = time.time()  # The monotonic clock stands still while the machine sleeps.
+            self.pump(min(left, WAKE_SECONDS))
+            if time.time() - began > WAKE_SECONDS + LOST_SECONDS:
+                self.was_frozen = True
 
     def commands(self) -> set[int]:
         """Every process but those of lasting jobs."""
@@ -131,8 +139,10 @@ class Jobs:
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
-            while (exited := os.waitpid(-1, os.WNOHANG))[0]:
-                if job := self._running.pop(exited[0], None):
+            while (exited := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
+                if os.WIFSTOPPED(exited[1]) or os.WIFCONTINUED(exited[1]):
+                    self.was_frozen = True
+                elif job := self._running.pop(exited[0], None):
                     code = os.waitstatus_to_exitcode(exited[1])
                     job.exit_code, job.ended = code if code >= 0 else 128 - code, time.monotonic()
 

@@ -109,6 +109,7 @@ class Runner:
         return {
             "exit_code": found.exit_code,
             "killed": found.killed,
+            "frozen": self._jobs.was_frozen,
             "matched": matched(),
             "seconds": (found.ended or time.monotonic()) - found.started,
             "head": len(found.head),
