@@ -48,34 +48,44 @@ class Search:
             return self._among([], [])
         passing = [name for name in self.after.named("passed") if name not in self.after.excused]
         touched = {declared for hunk in split.hunks for declared in hunk.tests}
-        likely = [name for name in passing if self.before.tests.get(name) != "passed"] if self.before.tests else []
-        likely += [name for name in passing if name not in likely and any(is_called(name, each) for each in touched)]
+        newly = [name for name in passing if self.before.tests.get(name) != "passed"] if self.before.tests else []
+        edited = [name for name in passing if any(is_called(name, each) for each in touched)]
+        likely = list(dict.fromkeys([*newly, *edited]))
         if split.new_tests == split.mix.before:
             return self._among(likely or passing, [])
-        return (self._among(likely, likely) if likely else None) or self._among(passing, [])
+        if likely and (found := self._among(likely, likely)):
+            return found
+        has_run_them_all = likely and self._ignored(likely, self._run(split.new_tests, 1, likely))
+        return self._among(passing, likely if has_run_them_all else [])
 
     def _among(self, wanted: Sequence[str], only: Sequence[str]) -> Witnesses | None:
         split = self.experiments.split
-        found = self._failing(split.new_tests, wanted, only)
-        adds_files = split.new_tests_and_files != split.new_tests
-        if found and (found.by_loading or found.lacks_a_module) and self.is_fix and adds_files:
+        tree, found = split.new_tests, self._read(self._run(split.new_tests, 1, only), wanted)
+        if found and (found.by_loading or found.lacks_a_module) and self.is_fix and split.new_tests_and_files != tree:
             # A test that needs no more than a new file to pass does not show that a bug has gone.
-            found = self._failing(split.new_tests_and_files, found.tests, found.tests)
-        return found
+            tree = split.new_tests_and_files
+            found = self._read(self._run(tree, 1, found.tests), found.tests)
+        return self._confirmed(tree, found.tests) if found else None
 
-    def _failing(self, tree: str, wanted: Sequence[str], only: Sequence[str]) -> Witnesses | None:
-        on, need, excused = self.experiments.on, self.experiments.need, self.after.excused
-        if (first := self._read(need(on(tree, self.command, 1, only))[0].run(excused), wanted)) is None:
-            return None
-        # A test can fail merely for being run alone, so the new code runs the same few.
-        again = on(tree, self.command, 2, first.tests)
-        controls = [on(self.experiments.split.mix.after, self.command, 2, again.only)] if again.only else []
-        second, *control = (each.run(excused) for each in need(again, *controls))
-        if (agreed := self._read(second, first.tests)) is None or not control:
+    def _confirmed(self, tree: str, tests: Sequence[str]) -> Witnesses | None:
+        only = self.experiments.on(tree, self.command, 2, tests).only
+        second = self._run(tree, 2, only)
+        if (agreed := self._read(second, tests)) is None or not only or self._ignored(only, second):
             return agreed
-        tests = [name for name in agreed.tests if control[0].tests.get(name) == "passed"]
-        is_theirs = bool(second.tests) or not control[0].named("failed")
-        return replace(agreed, tests=tests) if tests and is_theirs else None
+        # A test can fail merely for being run alone, so the new code runs the same few.
+        control = self._run(self.experiments.split.mix.after, 2, only)
+        passing = [name for name in agreed.tests if control.tests.get(name) == "passed"]
+        is_theirs = bool(second.tests) or not control.named("failed")
+        return replace(agreed, tests=passing) if passing and is_theirs else None
+
+    def _run(self, tree: str, number: int, only: Sequence[str]) -> Run:
+        (outcome,) = self.experiments.need(self.experiments.on(tree, self.command, number, only))
+        return outcome.run(self.after.excused)
+
+    def _ignored(self, only: Sequence[str], run: Run) -> bool:
+        """Whether the runner ran the whole suite, though it was asked for less."""
+        suite = {name for name, status in self.after.tests.items() if status != "skipped"}
+        return bool(suite - set(only)) and all(run.tests.get(name, "skipped") != "skipped" for name in suite)
 
     def _read(self, old_code: Run, wanted: Sequence[str]) -> Witnesses | None:
         """Those of `wanted` that a run on the old code speaks for."""

@@ -113,6 +113,22 @@ def test_a_fix_with_a_new_test_runs_the_whole_suite_three_times():
     assert {check.only for check in asked} == {(), (NAMES["n"],)}
 
 
+@pytest.mark.parametrize(
+    ("kind", "runs", "asked_for"),
+    [
+        pytest.param("fix", {"A": "+x", "B": "+x", "C": "+x -n", "D": "+x +n"}, "A D B C C", id="it names its tests"),
+        pytest.param("fix", {"A": 0, "B": 0, "C": 1, "D": 0}, "A D B C C", id="it names none"),
+        pytest.param("fix", {"A": "-x +y", "D": "+x +y"}, "A D A", id="no test is added"),
+        pytest.param("fix", {"A": "+x", "B": "+x", "C": "+x +n", "D": "+x +n"}, "A D B C", id="a blind test"),
+        pytest.param("fix", {"A": 0, "B": 0, "C": UNLOADED, "C+": 1, "D": 0}, "A D B C C+ C+", id="a new file"),
+    ],
+)
+def test_a_runner_that_cannot_choose_makes_only_the_runs_that_the_claims_need(kind, runs, asked_for):
+    _, asked = judge(kind, runs)
+
+    assert [check.tree for check in asked] == [TREES[name] for name in asked_for.split()]
+
+
 def test_the_summary_says_when_shown_rests_on_loading():
     evidence = judge("feat", {"A": "+x", "B": "+x", "C": "-file", "D": "+x +n"})[0].evidence
 
