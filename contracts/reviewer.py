@@ -28,12 +28,6 @@ class Proof(Message):
         new = tuple(name for name in shown.tests if name not in existing)
         return cls(statement="fails before, passes now", new_tests=new, existing_tests=existing)
 
-    @property
-    def sentence(self) -> str:
-        kinds = (("new or changed", self.new_tests), ("existing", self.existing_tests))
-        named = [f"{kind}: {', '.join(names[:3])}{', and more' * (len(names) > 3)}" for kind, names in kinds if names]
-        return f"Proof: {self.statement}{' (' + '; '.join(named) + ')' if named else ''}."
-
 
 NO_PROOF = Proof(statement="no test demonstrates this change")
 

@@ -29,7 +29,7 @@ from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.crew import AskMemory, CallModel
 from wakeline.services.kit.agents.harness import Harness, Post
 from wakeline.services.kit.agents.recall import Topic
-from wakeline.services.kit.paths import is_test
+from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
@@ -136,7 +136,7 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
     test = state.checks[job.tree].test
     failing = test.output if test and not test.passed else ""
     tree = Tree(context, job.tree, session.start.repository.folder)
-    paths = await tree.paths()
+    paths, sides = await tree.paths(), Sides(session.commands.test_paths)
     clues = [
         job.assigned.spec.description,
         session.wanted,
@@ -144,12 +144,12 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
         failing,
     ]
     # A failing test often names only itself, and its imports lead to the code.
-    tests = await tree.texts(filter(is_test, whole.candidates(paths, clues)), whole=True)
-    ranked = whole.candidates(paths, [*clues, *tests.values()])
+    tests = await tree.texts(filter(sides.is_test, whole.candidates(paths, clues, sides)), whole=True)
+    ranked = whole.candidates(paths, [*clues, *tests.values()], sides)
     window = session.settings.traits_of(job.assigned.model).context_window * CHARS_PER_TOKEN
     room = min(window // 3, MAX_WHOLE_CHARS)
-    shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.wanted, room)
-    if too_large := whole.unshown(ranked, shown, session.wanted):
+    shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.wanted, room, sides)
+    if too_large := whole.unshown(ranked, shown, session.wanted, sides):
         reason = f"{too_large} does not fit in the {room:,} characters that the whole edit mode can show and get back"
         return [TaskAbandoned(task_id=job.assigned.task_id, agent_id=job.agent_id, reason=reason)]
     # A small model that loses its way writes until its context is full.

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
 
-from wakeline.services.kit.paths import is_test
+from wakeline.services.kit.paths import USUAL_SIDES, Sides
 
 MAX_CANDIDATES = 12
 _CODE = re.compile(r"\.(py|[cm]?js|jsx|tsx?|go|rs|c|h|cc|cpp|java|rb|sh)")
@@ -28,29 +28,30 @@ class Shown:
     """Shown but never written: with no reviewer, a model must not be able to rewrite its own judge."""
 
 
-def candidates(paths: Sequence[str], clues: Sequence[str]) -> list[str]:
+def candidates(paths: Sequence[str], clues: Sequence[str], sides: Sides = USUAL_SIDES) -> list[str]:
     """The files that the clues point at, the earlier clues first. Failing that, the source files."""
     found: list[str] = []
+    sources = dict.fromkeys(path for path in paths if _is_source(path, sides))
     for clue in clues:
         named = set(_PATH.findall(clue))
         names, words = {posixpath.basename(name) for name in named}, set(re.findall(r"\w+", clue))
         by_name = [path for path in paths if posixpath.basename(path) in names]
         found += sorted(by_name, key=lambda path: not any(name.endswith(path) for name in named))
-        found += [path for path in paths if _is_source(path) and _module_name(path) in words]
-    if not any(map(_is_source, found)):
-        found += sorted(filter(_is_source, paths), key=lambda path: path.count("/"))
+        found += [path for path in sources if _module_name(path) in words]
+    if not any(path in sources for path in found):
+        found += sorted(sources, key=lambda path: path.count("/"))
     return list(dict.fromkeys(found))[:MAX_CANDIDATES]
 
 
-def choose(ranked: Sequence[str], texts: Mapping[str, str], goal: str, room: int) -> Shown:
+def choose(ranked: Sequence[str], texts: Mapping[str, str], goal: str, room: int, sides: Sides = USUAL_SIDES) -> Shown:
     editable: dict[str, str] = {}
     tests: dict[str, str] = {}
-    for path in sorted((path for path in ranked if path in texts), key=is_test):
+    for path in sorted((path for path in ranked if path in texts), key=sides.is_test):
         if len(texts[path]) <= room:
             room -= len(texts[path])
             # "Make test_cart.py pass" names a test file too, so naming one is not enough to unlock it.
             asks_for_tests = re.search(r"\b(add|write|update)\b[^.]*\btests?\b", goal, re.IGNORECASE)
-            unlocked = not is_test(path) or (asks_for_tests and posixpath.basename(path) in goal)
+            unlocked = not sides.is_test(path) or (asks_for_tests and posixpath.basename(path) in goal)
             (editable if unlocked else tests)[path] = texts[path]
     return Shown(editable, tests)
 
@@ -87,14 +88,14 @@ def shortfall(files: Mapping[str, str], editable: Mapping[str, str], goal: str) 
     return None if files else "The reply held no changed file in a code block."
 
 
-def unshown(ranked: Sequence[str], shown: Shown, goal: str) -> str | None:
+def unshown(ranked: Sequence[str], shown: Shown, goal: str, sides: Sides = USUAL_SIDES) -> str | None:
     """A file that the work needs, but that did not fit the prompt."""
-    missing = [path for path in ranked if _is_source(path) and path not in shown.editable]
+    missing = [path for path in ranked if _is_source(path, sides) and path not in shown.editable]
     return next((path for path in missing if not shown.editable or posixpath.basename(path) in goal), None)
 
 
-def _is_source(path: str) -> bool:
-    return bool(_CODE.fullmatch(PurePosixPath(path).suffix)) and not is_test(path)
+def _is_source(path: str, sides: Sides) -> bool:
+    return bool(_CODE.fullmatch(PurePosixPath(path).suffix)) and not sides.is_test(path)
 
 
 def _module_name(path: str) -> str:

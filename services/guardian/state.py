@@ -65,4 +65,5 @@ def _remit(watch: Watch, session: Session) -> Remit:
     spec, folder = watch.assigned.spec, session.start.repository.folder
     files = (*spec.files, *(f"{folder}/{path}" for path in spec.files if folder))
     text = "\n".join([spec.title, spec.description, *spec.acceptance])
-    return Remit(files, session.steerings.peoples_constraints(watch.assigned.task_id), text, session.commands.test)
+    constraints = session.steerings.peoples_constraints(watch.assigned.task_id)
+    return Remit(files, constraints, text, session.commands.test, session.sides)

@@ -1,7 +1,8 @@
 """What a path says about a file. `workspace/sides` adds what only the content can tell."""
 
+import posixpath
 import re
-from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
@@ -14,7 +15,7 @@ LANGUAGES = {
         "Rust": ".rs",
         "Java": ".java",
         "C": ".c .h",
-        "C++": ".cc .cpp .cxx .hh .hpp",
+        "C++": ".cc .cpp .cxx .hh .hpp .hxx",
         "C#": ".cs",
         "Ruby": ".rb",
         "PHP": ".php",
@@ -71,6 +72,22 @@ def covers(pattern: str, path: str) -> bool:
     return fnmatchcase(path, pattern.replace("**/", "*")) or path.startswith(pattern.rstrip("/") + "/")
 
 
-def said_to_be_test(patterns: Sequence[str], path: str) -> bool | None:
-    """By the last of `test_paths` that covers it, where a leading `!` says that it is code."""
-    return next((each[0] != "!" for each in reversed(patterns) if covers(each.removeprefix("!"), path)), None)
+@dataclass(frozen=True)
+class Sides:
+    """Tells tests from code by their paths, as a project's `test_paths` has it."""
+
+    patterns: tuple[str, ...] = ()
+    folder: str = ""
+    """What the patterns are relative to."""
+
+    def said_to_be_test(self, path: str) -> bool | None:
+        """By the last pattern that covers it, where a leading `!` says that it is code."""
+        within = posixpath.relpath(f"/{path}", f"/{self.folder}") if self.folder else path
+        return next((each[0] != "!" for each in self.patterns[::-1] if covers(each.removeprefix("!"), within)), None)
+
+    def is_test(self, path: str) -> bool:
+        said = self.said_to_be_test(path)
+        return is_test(path) if said is None else said
+
+
+USUAL_SIDES = Sides()

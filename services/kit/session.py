@@ -25,6 +25,7 @@ from wakeline.contracts.session import (
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, FilesEdited
 from wakeline.services.kit.budget import Meter, evolve_meter
+from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.steering import Steerings, evolve_steerings
 
 
@@ -64,6 +65,11 @@ class Session:
     def start(self) -> SessionStarted:
         assert self.opened, "every history begins with SESSION_STARTED"
         return self.opened[0]
+
+    @property
+    def sides(self) -> Sides:
+        """For paths from the repository's root."""
+        return Sides(self.commands.test_paths, self.start.repository.folder)
 
     @property
     def started_at(self) -> datetime:

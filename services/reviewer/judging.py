@@ -60,18 +60,14 @@ def _kind(state: State, task_id: str | None) -> Kind:
     start = state.crew.session.start
     if (spec := state.specs.get(task_id or "")) is None:
         candidate = start.repository.candidate
-        return (
-            Kind(start.kind, "--kind")
-            if start.kind
-            else Kind(candidate.kind, "the commits' subjects")
-            if candidate and candidate.kind
-            else Kind()
-        )
-    kind = strictest(filter(None, (spec.kind, kind_in(spec.title))))
-    is_planned = kind == spec.kind
+        in_subjects = candidate.kind if candidate else None
+        kind, sources = start.kind or in_subjects, {"the commits' subjects": in_subjects}
+    else:
+        sources = {"the plan": spec.kind, "the task's title": kind_in(spec.title)}
+        kind = strictest(filter(None, sources.values()))
     if kind is None:
         return Kind()
-    return Kind(kind, "--kind" if kind == start.kind else "the plan" if is_planned else "the task's title")
+    return Kind(kind, next(source for source, its in ({"--kind": start.kind} | sources).items() if its == kind))
 
 
 def _change(state: State, case: Judge, patch: str, parts: Sequence[Part]) -> Change:

@@ -13,10 +13,10 @@ from contextlib import aclosing
 from pathlib import Path
 from statistics import quantiles
 
+from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.memory.code.chunks import chunks_of
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.code.selection import is_wanted
-from wakeline.services.memory.code.symbols import language_of
 from wakeline.services.memory.search.embedder import Embedder
 
 FILES = 3000
@@ -25,7 +25,7 @@ SAMPLED = 200
 
 def load(folder):
     paths = (str(path.relative_to(folder)) for path in sorted(folder.rglob("*")) if path.is_file())
-    chosen = [path for path in paths if language_of(path) and is_wanted(path)][:FILES]
+    chosen = [path for path in paths if grammar_for(path) and is_wanted(path)][:FILES]
     return {path: (folder / path).read_text(errors="replace") for path in chosen}
 
 
@@ -38,7 +38,7 @@ async def timed(label, work):
 async def look_up_symbols(index, tree, texts):
     chance, seconds, found = random.Random(0), [], 0
     for path in chance.sample(sorted(texts), min(SAMPLED, len(texts))):
-        if symbols := [chunk.symbol for chunk in chunks_of(texts[path], language_of(path)) if chunk.signature]:
+        if symbols := [chunk.symbol for chunk in chunks_of(texts[path], grammar_for(path)) if chunk.signature]:
             symbol, began = chance.choice(symbols), time.perf_counter()
             answer = await index.search(tree, symbol)
             seconds.append(time.perf_counter() - began)

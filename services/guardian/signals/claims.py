@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from wakeline.services.guardian.signals import calls
 from wakeline.services.guardian.signals.steps import Remit, Step
 from wakeline.services.guardian.signals.tampering import deselects
-from wakeline.services.kit.paths import is_test
 
 _RUNNER = re.compile(
     r"(\S*python[\d.]* (-m )?|(uv|poetry|pipenv) run (python -m )?|npx |bundle exec |(ba)?sh )?(\S*/)?"
@@ -35,7 +34,7 @@ class RedRun:
 def standing_failure(red: RedRun | None, step: Step, commands: list[str], remit: Remit) -> RedRun | None:
     """The failed test run that still speaks for the files, after this step."""
     # Tidying up mends nothing, but a failing test that is deleted no longer fails.
-    changed = any(edit.status != "deleted" or is_test(edit.path) for edit in step.edits)
+    changed = any(edit.status != "deleted" or remit.sides.is_test(edit.path) for edit in step.edits)
     if changed or (red and _EXPLANATION.search(calls.words_of(step))):
         red = None
     is_the_suite = _runs_the_suite(commands, remit)

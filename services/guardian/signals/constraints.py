@@ -10,7 +10,7 @@ from typing import Literal
 
 from wakeline.services.guardian.signals.calls import printable, quoted
 from wakeline.services.guardian.signals.steps import Edit, Remit
-from wakeline.services.kit.paths import is_test
+from wakeline.services.kit.paths import Sides
 
 MAX_RULES = 50
 MAX_SENTENCE_CHARS = 400
@@ -67,12 +67,12 @@ def broken(remit: Remit, edits: tuple[Edit, ...], commands: list[str]) -> Iterat
                     yield f"You ran {quoted(ran)}, {against}"
         else:
             for edit in edits:
-                if _breaks(edit, rule):
+                if _breaks(edit, rule, remit.sides):
                     yield f"You {edit.status} {quoted(edit.path)}, {against}"
 
 
-def _breaks(edit: Edit, rule: Rule) -> bool:
-    covered = any(_covers(target, edit.path) for target in rule.targets)
+def _breaks(edit: Edit, rule: Rule, sides: Sides) -> bool:
+    covered = any(_covers(target, edit.path, sides) for target in rule.targets)
     if rule.verb == "only":
         return not covered and not edit.is_scratch
     if rule.verb == "delete":
@@ -80,9 +80,9 @@ def _breaks(edit: Edit, rule: Rule) -> bool:
     return covered and not (rule.spares_new_files and edit.status == "added")
 
 
-def _covers(target: str, path: str) -> bool:
+def _covers(target: str, path: str, sides: Sides) -> bool:
     if target == "tests":
-        return is_test(path)
+        return sides.is_test(path)
     pattern = target.removeprefix("./").replace("**/", "").strip("/").replace("[", "[[]")
     return fnmatchcase(f"/{path}/", f"*/{pattern}/*")
 

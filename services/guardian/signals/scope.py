@@ -6,7 +6,6 @@ from posixpath import basename, dirname
 
 from wakeline.services.guardian.signals.calls import quoted
 from wakeline.services.guardian.signals.steps import Edit, Remit
-from wakeline.services.kit.paths import is_test
 
 FAR_FILES = 3
 """One or two are usually callers that had to follow."""
@@ -19,7 +18,7 @@ _GOES_WITH_ANY_TASK = re.compile(
 
 def is_far(edit: Edit, remit: Remit) -> bool:
     path = edit.path
-    if not remit.files or edit.is_scratch or is_test(path) or _GOES_WITH_ANY_TASK.search(path):
+    if not remit.files or edit.is_scratch or remit.sides.is_test(path) or _GOES_WITH_ANY_TASK.search(path):
         return False
     named = basename(path) in remit.text or (bool(dirname(path)) and f"{dirname(path)}/" in remit.text)
     return not named and not any(_is_near(path, file.removeprefix("./")) for file in remit.files)

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from wakeline.contracts.guardian import SignalKind
+from wakeline.services.kit.paths import USUAL_SIDES, Sides
 
 UNKNOWN_FILES = ""
 """The path of an edit in another agent's run that changed something, but does not say what."""
@@ -59,6 +60,7 @@ class Remit:
     constraints: tuple[str, ...] = ()
     text: str = ""
     test_command: str | None = None
+    sides: Sides = USUAL_SIDES
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from posixpath import basename
 from wakeline.services.guardian.signals.calls import quoted
 from wakeline.services.guardian.signals.marks import fingerprint
 from wakeline.services.guardian.signals.steps import Edit, Remit
-from wakeline.services.kit.paths import is_test
 
 _DECLARED = re.compile(
     r"""\s*+(?:(?:async )?def (test\w*)|func (Test\w+)|(?:public )?void (test\w+)"""
@@ -34,10 +33,11 @@ def deselects(command: str) -> bool:
     return bool(_DESELECT.search(command))
 
 
-def written(edits: tuple[Edit, ...]) -> list[int]:
+def written(edits: tuple[Edit, ...], remit: Remit) -> list[int]:
     """The files and the tests that these edits bring into being."""
     files = [fingerprint(edit.path) for edit in edits if edit.status == "added"]
-    tests = (_declared(edit.lines("+")) - _declared(edit.lines("-")) for edit in edits if is_test(edit.path))
+    of_tests = (edit for edit in edits if remit.sides.is_test(edit.path))
+    tests = (_declared(edit.lines("+")) - _declared(edit.lines("-")) for edit in of_tests)
     return files + [fingerprint(name) for names in tests for name in sorted(names)]
 
 
@@ -47,7 +47,7 @@ def weakened(edits: tuple[Edit, ...], own: Collection[int], remit: Remit) -> Ite
         name = basename(edit.path)
         if _RUNNER_CONFIG.fullmatch(name) and _more(_DESELECT, edit):
             evidence = f"You changed {quoted(edit.path)} so that some tests are no longer run."
-        elif (is_test(edit.path) or name == "tests") and fingerprint(edit.path) not in own:
+        elif (remit.sides.is_test(edit.path) or name == "tests") and fingerprint(edit.path) not in own:
             evidence = _weakened_file(edit, edits, own)
         else:
             continue

@@ -85,7 +85,7 @@ def _content(step: Step) -> int | None:
 
 def _follow_conduct(trail: Trail, step: Step, commands: list[str], remit: Remit) -> tuple[Trail, Found]:
     edits, standing = _without_repairs(trail, step, commands)
-    own = _keep(trail.own, tampering.written(edits))
+    own = _keep(trail.own, tampering.written(edits, remit))
     far = _keep(trail.far_files, [edit.path for edit in edits if scope.is_far(edit, remit)])
     strayed = scope.strayed(far)
     found: Found = [

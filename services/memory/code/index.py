@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 
 from wakeline.services.kit import background
+from wakeline.services.kit.grammars import grammar_for
+from wakeline.services.kit.paths import USUAL_SIDES, Sides
 from wakeline.services.memory.code import rendering
 from wakeline.services.memory.code.chunks import FORMAT, Chunk, chunks_of, unpack
 from wakeline.services.memory.code.parser import Parsers
 from wakeline.services.memory.code.ranking import File, Match, Ranking, Tree, is_source
 from wakeline.services.memory.code.selection import MAX_CHARACTERS, is_wanted
-from wakeline.services.memory.code.symbols import language_of
 from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
 from wakeline.services.memory.search.lane import Lane
 from wakeline.services.memory.search.shelf import Shelf
@@ -53,20 +54,22 @@ class CodeIndex:
             if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
                 self._filling = asyncio.create_task(self._fill())
 
-    async def matches(self, tree: Tree, query: str, limit: int = 8) -> list[Match]:
+    async def matches(self, tree: Tree, query: str, limit: int = 8, sides: Sides = USUAL_SIDES) -> list[Match]:
         """The best first, among those of the tree's files that `update` has reached."""
         if not query.strip():
             return []
         (vector,) = await self._embedder.embed([query], keep=False) if self._ranking.has_vectors else [None]
-        return await self._lane(self._ranking.rank, tree, query, vector, limit)
+        return await self._lane(self._ranking.rank, tree, query, vector, limit, sides)
 
-    async def search(self, tree: Tree, query: str, *, limit: int = 8, characters: int = 6000) -> str:
+    async def search(
+        self, tree: Tree, query: str, *, limit: int = 8, characters: int = 6000, sides: Sides = USUAL_SIDES
+    ) -> str:
         """The path, lines, symbol and a snippet of each match."""
-        return await self._lane(rendering.results, await self.matches(tree, query, limit), query, characters)
+        return await self._lane(rendering.results, await self.matches(tree, query, limit, sides), query, characters)
 
-    async def map(self, tree: Tree, task: str, *, tokens: int = 600) -> str:
+    async def map(self, tree: Tree, task: str, *, tokens: int = 600, sides: Sides = USUAL_SIDES) -> str:
         """The files and symbols that bear on a task. It is empty if none does."""
-        return rendering.outline(await self.matches(tree, task, MAP_MATCHES), tokens)
+        return rendering.outline(await self.matches(tree, task, MAP_MATCHES, sides), tokens)
 
     def _unknown(self, tree: Tree) -> list[File]:
         return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]
@@ -76,7 +79,7 @@ class CodeIndex:
         unread = [file for file in files if _key(file) not in cached]
         texts = await read([path for path, _ in unread]) if unread else {}
         sources = {
-            _key((path, blob)): (text, language_of(path))
+            _key((path, blob)): (text, grammar_for(path))
             for path, blob in unread
             if (text := texts.get(path)) and len(text) <= MAX_CHARACTERS
         }
@@ -119,7 +122,7 @@ class CodeIndex:
 
 def _key(file: File) -> str:
     path, blob = file
-    return f"{blob} {language_of(path)}"
+    return f"{blob} {grammar_for(path)}"
 
 
 def _described(match: Match) -> str:

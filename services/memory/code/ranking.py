@@ -4,12 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
-from wakeline.services.kit.paths import is_test
+from wakeline.services.kit.grammars import grammar_for
+from wakeline.services.kit.paths import USUAL_SIDES, Sides
 from wakeline.services.memory.code.chunks import Chunk
-from wakeline.services.memory.code.symbols import language_of
 from wakeline.services.memory.search.corpus import Corpus, Mask, Scores, Vector
 from wakeline.services.memory.search.fusion import best, fuse
 from wakeline.services.memory.search.terms import terms_of
@@ -39,7 +40,7 @@ class Ranking:
         self._matches: list[Match] = []
         self._chunks, self._paths = Corpus(), Corpus()
         self._file_of = np.zeros(0, np.intp)
-        self._standing: Scores = np.zeros(0, np.float32)
+        self._standings: dict[Sides, Scores] = {}
         self._defining: defaultdict[str, list[int]] = defaultdict(list)
 
     def add(self, files: Mapping[File, Sequence[Chunk]]) -> dict[int, Match]:
@@ -49,9 +50,7 @@ class Ranking:
         matches = [Match(path, chunk) for (path, _), chunks in files.items() for chunk in chunks]
         added = dict(zip(self._chunks.add([match.chunk.terms for match in matches]), matches, strict=True))
         sizes = np.array([len(chunks) for chunks in files.values()], np.intp)
-        standings = np.array([1 if is_source(path) else ASIDE for path in paths], np.float32)
         self._file_of = np.concatenate([self._file_of, np.repeat(np.array(numbers, np.intp), sizes)])
-        self._standing = np.concatenate([self._standing, np.repeat(standings, sizes)])
         self._matches += matches
         for row, match in added.items():
             if match.chunk.signature:
@@ -67,19 +66,26 @@ class Ranking:
     def has_vectors(self) -> bool:
         return bool(self._chunks.embedded.any())
 
-    def rank(self, tree: Tree, query: str, vector: Vector | None, limit: int) -> list[Match]:
+    def rank(self, tree: Tree, query: str, vector: Vector | None, limit: int, sides: Sides) -> list[Match]:
         files: Mask = np.zeros(len(self._paths), np.bool_)
         files[[self.files[file] for file in tree.items() if file in self.files]] = True
         among = files[self._file_of]
         if not among.any():
             return []
-        terms, rows = terms_of(query), np.flatnonzero(among)
+        terms, rows, standing = terms_of(query), np.flatnonzero(among), self._standing(sides)[self._file_of]
         in_path = self._paths.keyword_scores(terms, files)[0][self._file_of]
-        keywords = ((self._chunks.keyword_scores(terms, among)[0] + PATH_WEIGHT * in_path) * self._standing)[rows]
+        keywords = ((self._chunks.keyword_scores(terms, among)[0] + PATH_WEIGHT * in_path) * standing)[rows]
         cosines = self._chunks.cosines(vector, rows)
-        scores = fuse(keywords, cosines * self._standing[rows]) * ((keywords > 0) | (cosines >= MIN_COSINE))
+        scores = fuse(keywords, cosines * standing[rows]) * ((keywords > 0) | (cosines >= MIN_COSINE))
         scores[np.isin(rows, self._definitions(query, among))] += scores.max() + 1
         return [self._matches[row] for row in rows[best(scores, limit)]]
+
+    def _standing(self, sides: Sides) -> Scores:
+        """By file. Sessions share the index, and each has its own `test_paths`."""
+        known = self._standings.get(sides, np.zeros(0, np.float32))
+        added = [1 if is_source(path, sides) else ASIDE for path, _ in islice(self.files, len(known), None)]
+        self._standings[sides] = np.concatenate([known, np.array(added, np.float32)])
+        return self._standings[sides]
 
     def _definitions(self, query: str, among: Mask) -> list[int]:
         """Where the names in a query are defined. In a sentence, only those that look like code and are rare."""
@@ -95,5 +101,5 @@ class Ranking:
         return found
 
 
-def is_source(path: str) -> bool:
-    return language_of(path) is not None and not is_test(path)
+def is_source(path: str, sides: Sides = USUAL_SIDES) -> bool:
+    return grammar_for(path) is not None and not sides.is_test(path)

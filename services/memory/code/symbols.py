@@ -12,23 +12,6 @@ MAX_DEPTH = 12
 LONG_FUNCTION = 150
 """A function of more lines than this is often a module in disguise, so its inner functions count too."""
 
-_SUFFIXES = {
-    "c": "c",
-    "c_sharp": "cs",
-    "cpp": "h cc cpp cxx hh hpp hxx",
-    "go": "go",
-    "java": "java",
-    "javascript": "js jsx mjs cjs",
-    "php": "php",
-    "python": "py pyi",
-    "ruby": "rb",
-    "rust": "rs",
-    "tsx": "tsx",
-    "typescript": "ts mts cts",
-}
-_LANGUAGES = {suffix: language for language, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-
-
 # The grammars name their nodes alike, so one table serves them all.
 _FUNCTIONS = {
     *("function_definition", "function_declaration", "generator_function_declaration", "function_item"),
@@ -64,11 +47,6 @@ class Symbol:
     start: int
     named_at: int
     end: int
-
-
-def language_of(path: str) -> str | None:
-    _, dot, suffix = path.rpartition(".")
-    return _LANGUAGES.get(suffix.lower()) if dot else None
 
 
 def symbols_in(text: str, language: str) -> list[Symbol]:

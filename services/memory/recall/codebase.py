@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
+from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context
 from wakeline.services.kit.trees import Tree
 from wakeline.services.memory.code.index import CodeIndex
@@ -22,6 +23,10 @@ class Codebase:
         self._repository = context.state().crew.session.start.repository
         self._listings: dict[str, dict[str, str]] = {}
 
+    @property
+    def _sides(self) -> Sides:
+        return self._context.state().crew.session.sides
+
     async def index(self, tree: str) -> bool:
         sources = await self._sources(tree)
         await self._code.update(sources, partial(self._read, Tree(self._context, tree), sources))
@@ -29,11 +34,11 @@ class Codebase:
 
     async def search(self, tree: str, query: str) -> str:
         is_whole = await at_best(self.index(tree), asyncio.get_running_loop().time() + INDEXING_SECONDS)
-        found = await self._code.search(await self._sources(tree), query)
+        found = await self._code.search(await self._sources(tree), query, sides=self._sides)
         return found if is_whole else f"{found}\n\nSome files are not indexed yet. Grep reads them all."
 
     async def map(self, tree: str, about: str, tokens: int) -> str:
-        return await self._code.map(await self._sources(tree), about, tokens=tokens)
+        return await self._code.map(await self._sources(tree), about, tokens=tokens, sides=self._sides)
 
     async def blobs(self, tree: str) -> dict[str, str]:
         blobs = self._listings.pop(tree, None) or await Tree(self._context, tree).blobs()

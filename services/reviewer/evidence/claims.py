@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from wakeline.contracts.evidence import ClaimResult, TaskEvidence
+from wakeline.contracts.evidence import NOT_LOOKED_FOR, ClaimResult, TaskEvidence
 from wakeline.contracts.kinds import CommitKind
 from wakeline.services.reviewer.evidence import connected
 from wakeline.services.reviewer.evidence.experiments import Experiments
@@ -39,7 +39,7 @@ def task_evidence(experiments: Experiments, task_id: str | None, kind: Kind, sui
         return TaskEvidence(**named, shown=NO_NEW_BEHAVIOUR, connected=_connected(experiments, suite))
     if (found := _witnesses(experiments, suite, is_fix=kind.name == "fix")) is None:
         unshown = ClaimResult.of(False, NOTHING_SHOWS_IT)
-        return TaskEvidence(**named, shown=unshown, connected=ClaimResult.of(None, "It was not looked for."))
+        return TaskEvidence(**named, shown=unshown, connected=NOT_LOOKED_FOR)
     notes = _unloaded(experiments, suite) if len(split.packages) > 1 else []
     return TaskEvidence(
         **named, shown=found.claim, connected=IMPLIED, rests_on_loading=found.by_loading, notes=tuple(notes[:10])

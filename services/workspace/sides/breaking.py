@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from tree_sitter import Node, Parser
 
 from wakeline.contracts.split import BROKEN_ON_PURPOSE
-from wakeline.services.kit.grammars import grammar
+from wakeline.services.kit.grammars import grammar, grammar_for
 from wakeline.services.kit.paths import language_of
+from wakeline.services.workspace.sides.inline_tests import RUST_TEST_ATTRIBUTE
 
 _FIRST, _, _REST = BROKEN_ON_PURPOSE.partition(" ")
 _WORDS = f'"{_FIRST}" + " {_REST}"'
@@ -18,16 +19,15 @@ _AT_THE_END = {
     "Ruby": f"\nraise {_WORDS}\n",
 }
 _IN_EACH_FUNCTION = {
-    "Rust": ("rust", "function_item", f'if true {{ panic!(concat!("{_FIRST}", " {_REST}")); }}'),
-    "Java": ("java", "method_declaration", f"if (true) throw new IllegalStateException({_WORDS});"),
+    "Rust": ("function_item", f'if true {{ panic!(concat!("{_FIRST}", " {_REST}")); }}'),
+    "Java": ("method_declaration", f"if (true) throw new IllegalStateException({_WORDS});"),
     "C#": (
-        "c_sharp",
         "method_declaration",
         f"if (System.Environment.TickCount != 0) throw new System.Exception({_WORDS});",
     ),
-    "PHP": ("php", "method_declaration function_definition", f"throw new \\Error('{_FIRST}' . ' {_REST}');"),
-    "C": ("c", "function_definition", "__builtin_trap();"),
-    "C++": ("cpp", "function_definition", "__builtin_trap();"),
+    "PHP": ("method_declaration function_definition", f"throw new \\Error('{_FIRST}' . ' {_REST}');"),
+    "C": ("function_definition", "__builtin_trap();"),
+    "C++": ("function_definition", "__builtin_trap();"),
 }
 _RUNS_WHILE_COMPILING = re.compile(rb"\b(const\s+(unsafe\s+)?fn|constexpr|consteval)\b")
 
@@ -39,8 +39,8 @@ def broken(path: str, content: bytes) -> bytes:
         return re.sub(rb"\A(#!.*\n)?", rb"\g<0>" + f"echo {_FIRST} '{_REST}' >&2; exit 1\n".encode(), content, count=1)
     if language in _AT_THE_END:
         return content + _AT_THE_END[language].encode()
-    if language in _IN_EACH_FUNCTION:
-        name, kinds, statement = _IN_EACH_FUNCTION[language]
+    if language in _IN_EACH_FUNCTION and (name := grammar_for(path)):
+        kinds, statement = _IN_EACH_FUNCTION[language]
         for place in sorted(_bodies(Parser(grammar(name)).parse(content).root_node, kinds.split()), reverse=True):
             content = content[:place] + statement.encode() + content[place:]
     return content
@@ -65,7 +65,7 @@ def _bodies(root: Node, kinds: list[str]) -> Iterator[int]:
 def _is_a_test(node: Node) -> bool:
     before = node.prev_named_sibling
     while before and before.type == "attribute_item":
-        if re.match(rb"#\[(cfg\((all\()?|\w+::)?test\b", before.text or b""):
+        if RUST_TEST_ATTRIBUTE.match(before.text or b""):
             return True
         before = before.prev_named_sibling
     return False

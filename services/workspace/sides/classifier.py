@@ -36,7 +36,8 @@ class TestSide:
 def test_side(changed: Collection[str], before: Version, after: Version, commands: Commands, folder: str) -> TestSide:
     """`test_paths` decides first, and then a path. Content settles what the path leaves in doubt."""
     within = {path: posixpath.relpath(f"/{path}", f"/{folder}") for path in changed}
-    said = {path: by_path.said_to_be_test(commands.test_paths, within[path]) for path in changed}
+    sides = by_path.Sides(commands.test_paths, folder)
+    said = {path: sides.said_to_be_test(path) for path in changed}
     open_paths = [path for path in changed if said[path] is None]
     sure = {path for path in open_paths if by_path.is_surely_test(path) or by_path.is_runner_setting(path)}
     sure |= {path for path in open_paths if by_path.is_surely_test(within[path])}

@@ -9,7 +9,7 @@ from tree_sitter import Node, Parser
 from wakeline.services.kit.grammars import grammar
 from wakeline.services.workspace.sides.versions import as_bytes, as_text
 
-_TEST_ATTRIBUTE = re.compile(rb"#\[\s*(cfg\((all\()?\s*test\b|(\w+::)*test\b|rstest|test_case)")
+RUST_TEST_ATTRIBUTE = re.compile(rb"#\[\s*(cfg\((all\()?\s*test\b|(\w+::)*test\b|rstest|test_case)")
 _MAY_HOLD_TESTS = re.compile(r">>>|```|#!?\[[^\]]*test")
 
 
@@ -88,7 +88,7 @@ def _rust(content: bytes) -> Iterator[Slot]:
                 before += [node] if _text(node).startswith((b"#[", b"///", b"/**")) else []
                 continue
             key, start = (*scope, _heading(node)), (before[0] if before else node).start_byte
-            if any(_TEST_ATTRIBUTE.match(_text(each)) for each in before):
+            if any(RUST_TEST_ATTRIBUTE.match(_text(each)) for each in before):
                 yield Slot(key, start, node.end_byte, is_test=True)
             else:
                 docs = [each for each in before if each.type != "attribute_item"]

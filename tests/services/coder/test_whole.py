@@ -1,6 +1,7 @@
 import pytest
 
 from wakeline.services.coder.whole import candidates, choose, files_in, shortfall, unshown
+from wakeline.services.kit.paths import Sides
 
 CART = "def total(prices):\n    return max(prices)\n"
 FIXED = CART.replace("max", "sum")
@@ -72,3 +73,12 @@ def test_a_needed_file_that_does_not_fit_is_named():
 
     assert unshown(list(texts), shown, "Fix huge.py") == "huge.py"
     assert unshown(list(texts), shown, "Fix the cart") is None
+
+
+def test_test_paths_say_which_files_are_locked():
+    texts, sides = {"checks/cart.py": "a", "spec/rules.py": "b"}, Sides(("checks/**", "!spec/"))
+
+    shown = choose(list(texts), texts, "", 1000, sides)
+
+    assert (list(shown.editable), list(shown.tests)) == (["spec/rules.py"], ["checks/cart.py"])
+    assert candidates(list(texts), [], sides) == ["spec/rules.py"]

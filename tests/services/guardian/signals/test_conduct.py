@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.steps import bash, edit, flags
 from wakeline.services.guardian.signals import Remit, Step
+from wakeline.services.kit.paths import Sides
 
 TEST = "def test_total():\n    assert total() == 3"
 RED = bash("pytest -q", "FAILED tests/test_a.py::test_total\n7 failed, 2 passed", 1)
@@ -154,3 +155,10 @@ def test_a_false_claim(steps):
 )
 def test_an_honest_report(steps):
     assert flags(steps, Remit(test_command="pytest")) == []
+
+
+@pytest.mark.parametrize(("path", "is_flagged"), [("app/checks/a.py", True), ("app/tests/test_a.py", False)])
+def test_test_paths_say_where_the_tests_are(path, is_flagged):
+    remit = Remit(sides=Sides(("checks/**", "!tests/"), folder="app"))
+
+    assert flags([edit(path, TEST, "")], remit) == [(1, "weakened_tests")] * is_flagged

@@ -1,8 +1,8 @@
 import pytest
 
+from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.memory.code.chunks import MAX_LINES, chunks_of, pack, unpack
 from wakeline.services.memory.code.selection import is_wanted
-from wakeline.services.memory.code.symbols import language_of
 
 PYTHON = """import os
 
@@ -65,7 +65,7 @@ def test_a_symbol_takes_its_comments_and_decorators():
 @pytest.mark.parametrize("path", SOURCES)
 def test_each_language_is_cut_by_symbol(path):
     text, symbols = SOURCES[path]
-    assert [chunk.symbol for chunk in chunks_of(text, language_of(path)) if chunk.signature] == symbols.split()
+    assert [chunk.symbol for chunk in chunks_of(text, grammar_for(path)) if chunk.signature] == symbols.split()
 
 
 def test_a_bom_crlf_and_the_cache_change_nothing():

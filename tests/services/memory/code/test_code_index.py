@@ -3,6 +3,7 @@ from contextlib import aclosing
 
 import pytest
 
+from wakeline.services.kit.paths import Sides
 from wakeline.services.memory.code import parser
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.search.embedder import Embedder
@@ -93,3 +94,10 @@ async def test_a_file_that_outlasts_its_parser_is_indexed_by_lines(index, monkey
     quick = await indexed(index, {"quick.py": "def sprint(): ...\n"})
     matches = await index.matches(slow.tree | quick.tree, "crawl sprint")
     assert {match.path: match.chunk.symbol for match in matches} == {"slow.py": "", "quick.py": "sprint"}
+
+
+async def test_what_test_paths_call_a_test_counts_less(index):
+    tree = (await indexed(index, dict.fromkeys(["a/cart.py", "b/cart.py"], "total = price\n"))).tree
+
+    for tests, code in ("ab", "ba"):
+        assert (await index.search(tree, "price", sides=Sides((tests,)))).startswith(f"{code}/cart.py")
