@@ -34,6 +34,11 @@ def with_image_names(text: str, images: Iterable[Image]) -> str:
     return "\n".join([text, *(f"[image: {image.name}]" for image in images)])
 
 
+def correction_notice(settings: Sequence[str]) -> str:
+    what = f"The commands are corrected ({', '.join(settings)})" if settings else "The commands stay as they are"
+    return f"{what}, and the work is judged again"
+
+
 def ceiling_notice(who: str) -> str:
     price = f"${CEILING_PRICE.input:g} in and ${CEILING_PRICE.output:g} out per million tokens"
     return (

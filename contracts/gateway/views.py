@@ -210,6 +210,8 @@ class SessionView(SessionSummary):
     discoveries: tuple[Discovery, ...] = ()
     issues: tuple[IssueFiled, ...] = ()
     pull_request: PullRequestPublished | None = None
+    corrected: tuple[str, ...] = ()
+    """The settings of its commands that have been corrected since it was last started, resumed or forked."""
     is_closing: bool = False
     """It is cancelled, or its branch is being delivered, so it takes on no more work."""
 

@@ -13,6 +13,7 @@ from wakeline.contracts.oversight import Budget, Discovery
 from wakeline.contracts.session import (
     CancelRequested,
     Claim,
+    CommandsCorrected,
     PauseLifted,
     PauseRequested,
     ProfileChanged,
@@ -195,9 +196,12 @@ def _settings(view: SessionView, event: Event) -> SessionView:
         case Claim(settings=settings):
             budget = _budget(settings.budget_usd or settings.limits.usd_per_session, view.spend)
             wip = {"coding": settings.limits.parallel_tasks} | settings.limits.wip
+            view = changed(view, corrected=())
             return changed(
                 view, budget=budget, edit_mode=settings.edit_mode, wip=wip, unpriced_models=_unpriced(settings.traits)
             )
+        case CommandsCorrected():
+            return changed(view, corrected=event.changed)
         case ProfileChanged():
             return changed(view, unpriced_models=_unpriced(event.traits))
         case agent.ModelReplied() | agent.ModelFailed() if view.budget:

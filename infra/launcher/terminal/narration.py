@@ -5,7 +5,7 @@ from collections import Counter
 from wakeline.contracts import agent, conductor, coordination, guardian, memory, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.mcp import TOOLS_MISSING
-from wakeline.gateway.wording import ceiling_notice, counted, spaced, withheld_notice
+from wakeline.gateway.wording import ceiling_notice, correction_notice, counted, spaced, withheld_notice
 from wakeline.launcher.terminal.screen import one_line
 
 CACHED = ", cached from an earlier session"
@@ -48,9 +48,8 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
         case session.ProfileChanged():
             unpriced = "".join(f". {ceiling_notice(model)}" for model, its in event.traits.items() if not its.is_priced)
             return f"{event.by} changed the profile to {event.name}{unpriced}", ""
-        case session.CommandsCorrected(changed=changed):
-            what = f"The commands are corrected ({', '.join(changed)})" if changed else "The commands stay as they are"
-            return f"{what}, and the work is judged again", ""
+        case session.CommandsCorrected():
+            return correction_notice(event.changed), ""
         case session.FollowUpRequested():
             return f"{event.by} asks for more: {event.text}", ""
         case conductor.PlanRequested(reason="question"):

@@ -12,10 +12,11 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Answer, SessionView
 from wakeline.contracts.live import LiveFrame
+from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
-from wakeline.gateway.wording import ceiling_notice
+from wakeline.gateway.wording import ceiling_notice, correction_notice
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.terminal import board, gates
 from wakeline.launcher.terminal.narration import Line, is_of_the_base, narrate
@@ -77,6 +78,8 @@ class Watch:
         self._screen.err.print(board.heading(self.session), soft_wrap=True)
         for model in self.session.unpriced_models:
             self._screen.note(ceiling_notice(one_line(model, 200)), "yellow")
+        if self.session.corrected:
+            self._screen.note(correction_notice(self.session.corrected))
         if (repository := self.session.repository) and self.session.epoch == 1:
             if repository.included:
                 self._list("Uncommitted changes are included, as the branch's first commit", repository.included.paths)
@@ -120,6 +123,8 @@ class Watch:
     def _narrate(self, envelope: Envelope) -> Line | None:
         event, repository = envelope.event, self.session.repository
         line = narrate(event, repository)
+        if isinstance(event, BriefPrepared):
+            self._has_told_of_base = False
         if isinstance(event, ChecksRequested):
             self._checks.setdefault(event.check_id, time.monotonic())
             if is_of_the_base(event, repository) and not self.session.tasks:

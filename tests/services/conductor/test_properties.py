@@ -19,13 +19,16 @@ from wakeline.contracts.workspace import (
     Diff,
     MergePrepared,
 )
+from wakeline.contracts.session import CommandsCorrected
+from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
 
 
 class World(Fold):
-    def __init__(self, random):
+    def __init__(self, random, corrections=0):
         super().__init__(DECIDER.evolve, DECIDER.initial)
         self.random = random
+        self.corrections = corrections
         self.owed = []
         self.red = {BASE: random.random() < 0.2}
         limits = Limits(reworks=1, parallel_tasks=random.choice([2, 4]))
@@ -58,6 +61,14 @@ class World(Fold):
             task_id = self.random.choice([None, *self.state.tasks])
             paused = PauseRequested(task_id=task_id, reason="")
             self.add(self.random.choice([paused, paused, CancelRequested(task_id=task_id, by="me")]))
+        if self.corrections and self.chance(self.corrections) and not self.state.ended:
+            self.correct()
+
+    def correct(self):
+        corrected = CommandsCorrected(commands=Commands(test="t"), configured=None, changed=("env",))
+        self.add(*with_withdrawals(self.state, corrected), self.of(BriefPrepared)[0])
+        dropped = ChecksRequested | said.JudgementRequested | said.FinalJudgementRequested
+        self.owed = [asked for asked in self.owed if not isinstance(asked, dropped)]
 
     def chance(self, share):
         return self.random.random() < share
@@ -158,3 +169,21 @@ def test_every_session_ends_and_no_task_skips_a_stage(random):
         assert {task.id for task in world.of(PlanSubmitted)[-1].tasks} <= done or not world.state.rounds[
             -1
         ].answer.approved
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.randoms(use_true_random=True))
+def test_no_result_from_before_a_correction_is_relied_on(random):
+    world = World(random, corrections=0.02)
+
+    world.play()
+
+    gates = [gate.gate_id for gate in world.of(said.GateOpened)]
+    assert len(gates) == len(set(gates)) and not world.state.gates
+    since = max((n for n, event in enumerate(world.events) if isinstance(event, CommandsCorrected)), default=0)
+    later = world.events[since:]
+    if world.of(SessionEnded)[0].outcome == "verified":
+        final = [event for event in later if isinstance(event, said.FinalJudgementRequested)][-1]
+        judged = {event.task_id for event in later if isinstance(event, ChecksJudged) and event.stage == "task"}
+        merged = {event.task_id for event in world.of(said.TaskCompleted)}
+        assert merged <= judged | {task.task_id for task in final.tasks}
