@@ -164,6 +164,12 @@ class AgentView(Message):
     """What it is doing now. None when it is idle."""
 
 
+class RunningCommand(Message):
+    work_id: str
+    command: str
+    since: datetime
+
+
 class SessionSummary(Message):
     session_id: str
     goal: str
@@ -193,6 +199,8 @@ class SessionView(SessionSummary):
     """Attached to the goal. A fork has its parent's."""
     tasks: tuple[TaskView, ...] = ()
     agents: tuple[AgentView, ...] = ()
+    running: tuple[RunningCommand, ...] = ()
+    """The commands of checks and set-ups that have run for more than a few seconds."""
     gates: tuple[GateOpened, ...] = ()
     """The open ones, oldest first."""
     pauses: tuple[PauseRequested, ...] = ()

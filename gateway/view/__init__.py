@@ -23,6 +23,7 @@ from wakeline.contracts.session import (
     SessionStarted,
     SessionSuspended,
 )
+from wakeline.gateway.view.commands import evolve_running
 from wakeline.gateway.view.parts import changed, evolve_spend
 from wakeline.gateway.view.tasks import evolve_tasks
 
@@ -71,6 +72,7 @@ def evolve(view: SessionView, envelope: Envelope) -> SessionView:
         seq=envelope.seq,
         tasks=evolve_tasks(view.tasks, envelope),
         agents=_idle(agents) if view.status == "imported" else agents,
+        running=evolve_running(view.running, envelope),
         gates=_gates(view.gates, event),
         pauses=_pauses(view.pauses, event),
         spend=evolve_spend(view.spend, event),
@@ -98,7 +100,7 @@ def evolve_life(session: Summary, envelope: Envelope) -> Summary:
 
 def interrupted(session: Summary) -> Summary:
     if isinstance(session, SessionView):
-        return changed(session, status="interrupted", agents=_idle(session.agents))
+        return changed(session, status="interrupted", agents=_idle(session.agents), running=())
     return changed(session, status="interrupted")
 
 

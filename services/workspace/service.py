@@ -10,6 +10,7 @@ from typing import assert_never
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
+from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.split import SplitChange
 from wakeline.contracts.trees import (
@@ -23,6 +24,7 @@ from wakeline.contracts.workspace import (
     SandboxSpawned,
 )
 from wakeline.services.kit.service import Context, Perform, Service
+from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.checks.checking import Checking
 from wakeline.services.workspace.checks.passes import Passes
@@ -38,6 +40,7 @@ from wakeline.services.workspace.premises import Premises
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.output import line_by_line
+from wakeline.services.workspace.sandboxes.progress import telling_of_slow_commands
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.tools.toolbox import Answer
 from wakeline.services.workspace.workspace import Workspace
@@ -91,14 +94,16 @@ class _Performer:
     async def perform(self, effect: Effect) -> Sequence[Event]:
         match effect:
             case Prepare():
-                return [await self._prepare(effect)]
+                async with telling_of_slow_commands(partial(self._tell_underway, effect.workspace_id)):
+                    return [await self._prepare(effect)]
             case Release():
                 await self._release(effect.workspace_id)
                 return []
             case Call():
                 return await self._call(effect)
             case Check():
-                return [await self._checking.run(effect.request)]
+                async with telling_of_slow_commands(partial(self._tell_underway, effect.request.check_id)):
+                    return [await self._checking.run(effect.request)]
             case Merge(request):
                 await self._premises.restore(request.base, request.head, request.tree)
                 merged = await merge(self._log, self._clone, request)
@@ -112,6 +117,9 @@ class _Performer:
                     return [delivered]
                 return [await asyncio.to_thread(deliver, self._clone, request, seconds)]
         assert_never(effect)
+
+    async def _tell_underway(self, work_id: str, command: str, seconds: float) -> None:
+        await self._context.record([CommandUnderway(work_id=work_id, command=clip(command, 2000), seconds=seconds)])
 
     async def _reset(self, name: str, tree: str, ask: Ask | None = None) -> None:
         """A set-up or a service that fails stops no agent, since its task may be to mend that."""

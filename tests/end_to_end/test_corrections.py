@@ -3,6 +3,9 @@
 from tests.support.crew import Crew, edit, finish, plan, task, write
 from tests.support.waiting import until
 from tests.support.world import BROKEN_CALC, PROJECT
+from wakeline.contracts.envelope import Envelope
+from wakeline.gateway import view
+from wakeline.services.workspace.sandboxes import progress
 
 FIX = [edit("calc.py", "a * b", "a + b"), finish()]
 NOTE = [write("NOTES.md", "x\n"), finish()]
@@ -88,3 +91,16 @@ def test_only_a_person_approves_the_planners_correction_for_a_red_base(world):
     assert any("Only a person can approve" in reason for reason in unasked.final["reasons"])
     assert approved.ending == (0, "verified")
     assert world.cli("replay", first.session, "--check").code == 0
+
+
+def test_progress_names_a_slow_set_up_until_its_check_has_ended(world, monkeypatch):
+    monkeypatch.setattr(progress, "SLOW_SECONDS", 0)
+    world.project({"wakeline.toml": 'setup = "test -f calc.py"\ntest = "test -f test_calc.py"\n'})
+
+    session = world.run(Crew({"T1": NOTE}), yes=False).session
+
+    history = [Envelope(**each) for each in world.events(session)]
+    views = [view.fold(history[0], history[1:end]) for end in range(1, len(history) + 1)]
+    shown = [each.command for seen in views for each in seen.running]
+    assert shown[0] == "test -f calc.py" and not views[-2].running
+    assert world.cli("replay", session, "--check").code == 0

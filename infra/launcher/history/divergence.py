@@ -13,6 +13,7 @@ from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AssessmentRequested
+from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.event_store.secrets import MASK
@@ -102,7 +103,7 @@ class _Replica:
 
     def compare(self, append: Sequence[Envelope]) -> Divergence | None:
         first = append[0]
-        if first.source != self.name or isinstance(first.event, ServiceFailed):
+        if first.source != self.name or isinstance(first.event, ServiceFailed | CommandUnderway):
             return None
         if isinstance(first.event, GateOpened) and first.event.kind == "host":
             return None  # It is news from a set-up that is still running.

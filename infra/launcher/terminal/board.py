@@ -1,12 +1,13 @@
 """Sessions, tasks, agents and cost, laid out as tables."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from wakeline.contracts.gateway import AgentView, SessionSummary, SessionView, Spend, TaskView
+from wakeline.contracts.gateway import AgentView, RunningCommand, SessionSummary, SessionView, Spend, TaskView
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import Discovery
 from wakeline.gateway.wording import counted, dollars, spaced
@@ -47,7 +48,13 @@ def board(session: SessionView, replies: Replies | None = None) -> RenderableTyp
     if session.tasks:
         parts.append(_task_table(session.tasks))
     parts += [activity(agent, replies.of(agent) if replies else None) for agent in session.agents if agent.activity]
+    parts += [Text(f"  {running(each)}", "cyan", no_wrap=True, overflow="ellipsis") for each in session.running]
     return Group(*parts, styled(spending(session.spend) + _allowance(session), "dim"))
+
+
+def running(command: RunningCommand) -> str:
+    seconds = max((datetime.now(UTC) - command.since).total_seconds(), 0)
+    return f"Running for {seconds:.0f} s: {one_line(command.command, 200)}"
 
 
 def activity(agent: AgentView, reply: LiveFrame | None) -> RenderableType:

@@ -1,7 +1,6 @@
 """Follows one session until it stops: lines of progress, a live board on a terminal, and gates asked inline."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import aclosing
 
@@ -24,7 +23,7 @@ from wakeline.launcher.terminal.replies import Replies
 from wakeline.launcher.terminal.screen import Screen, one_line
 
 PATHS_SHOWN = 10
-REMINDER_SECONDS = 20
+REMINDER_SECONDS = 10
 
 
 class Watch:
@@ -50,8 +49,6 @@ class Watch:
         self._held: list[Line] | None = None
         """Progress that came while a question was on the screen."""
         self._moved = asyncio.Event()
-        self._checks: dict[str, float] = {}
-        """When each one that is under way was asked for."""
         self._has_told_of_base = bool(session.tasks)
 
     async def run(self) -> None:
@@ -125,25 +122,21 @@ class Watch:
         line = narrate(event, repository)
         if isinstance(event, BriefPrepared):
             self._has_told_of_base = False
-        if isinstance(event, ChecksRequested):
-            self._checks.setdefault(event.check_id, time.monotonic())
-            if is_of_the_base(event, repository) and not self.session.tasks:
-                return "Setting up, and checking the base", "dim"
-        if isinstance(event, ChecksCompleted):
-            self._checks.pop(event.check_id, None)
-            if line and is_of_the_base(event, repository):
-                # The tester runs the base again when it doubts a result, or is to repeat it.
-                is_news, self._has_told_of_base = not self._has_told_of_base, True
-                return line if is_news else None
+        if isinstance(event, ChecksRequested) and is_of_the_base(event, repository) and not self.session.tasks:
+            return "Setting up, and checking the base", "dim"
+        if isinstance(event, ChecksCompleted) and line and is_of_the_base(event, repository):
+            # The tester runs the base again when it doubts a result, or is to repeat it.
+            is_news, self._has_told_of_base = not self._has_told_of_base, True
+            return line if is_news else None
         return line
 
     async def _remind(self) -> None:
-        """A set-up or a suite can run for many minutes, with no event."""
+        """A set-up or a suite can run for many minutes. On a terminal, the board shows it."""
         while True:
             await asyncio.sleep(REMINDER_SECONDS)
-            seconds = time.monotonic() - min(self._checks.values(), default=time.monotonic())
-            if seconds >= REMINDER_SECONDS / 2 and self._held is None and not self.session.gates:
-                self._screen.note(f"The set-up or the checks are still running ({seconds:.0f} s)", "dim")
+            if self._live is None and self._held is None:
+                for command in self.session.running:
+                    self._screen.note(board.running(command), "dim")
 
     async def _ask_gates(self) -> None:
         while not self._stop.is_set():

@@ -1,9 +1,11 @@
 import asyncio
+import re
 
 from tests.gateway.story import envelopes, started
 from tests.support.waiting import eventually
 from wakeline.contracts import memory
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult
+from wakeline.contracts.progress import CommandUnderway
+from wakeline.contracts.workspace import ChecksCompleted, CommandResult
 from wakeline.gateway import view
 from wakeline.launcher.home import Home
 from wakeline.launcher.memory_wiring import announce_download
@@ -32,7 +34,7 @@ def checked(name, tree, **more):
 
 async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check_is_not_silent(capsys, monkeypatch):
     monkeypatch.setattr(watch, "REMINDER_SECONDS", 0.01)
-    slow = ChecksRequested(check_id="d", tree="2" * 40, test="true")
+    slow = CommandUnderway(work_id="d", command="npm ci", seconds=3)
     first, *rest = envelopes(
         started(), checked("a", BASE), checked("b", BASE), checked("c", "1" * 40, cached=True), slow
     )
@@ -41,7 +43,7 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
 
     def has_reminded():
         printed.extend(capsys.readouterr().err.splitlines())
-        return any("still running" in line for line in printed)
+        return any(re.fullmatch(r"Running for \d+ s: npm ci", line) for line in printed)
 
     async with asyncio.TaskGroup() as tasks:
         running = tasks.create_task(watching.run())

@@ -9,7 +9,14 @@ from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.evidence import ClaimResult, Evidence
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged, Judgement, ReviewSubmitted
-from wakeline.contracts.session import CancelRequested, PauseRequested, SessionEnded, SessionResumed, SessionSuspended
+from wakeline.contracts.session import (
+    CancelRequested,
+    CommandsCorrected,
+    PauseRequested,
+    SessionEnded,
+    SessionResumed,
+    SessionSuspended,
+)
 from wakeline.contracts.settings import Commands, Limits
 from wakeline.contracts.workspace import (
     BranchDelivered,
@@ -19,7 +26,6 @@ from wakeline.contracts.workspace import (
     Diff,
     MergePrepared,
 )
-from wakeline.contracts.session import CommandsCorrected
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
 

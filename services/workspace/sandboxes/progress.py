@@ -1,0 +1,40 @@
+"""Tells which command a check or a set-up is running, however deep in the service it was started."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+
+SLOW_SECONDS = 3.0
+
+_starts: ContextVar[asyncio.Queue[str | None]] = ContextVar("starts")
+
+
+def note_start(command: str) -> None:
+    if starts := _starts.get(None):
+        starts.put_nowait(command)
+
+
+@asynccontextmanager
+async def telling_of_slow_commands(tell: Callable[[str, float], Awaitable[None]]) -> AsyncIterator[None]:
+    """`tell` gets each command that is started inside and is slow to end, with how long it has run by then."""
+    starts: asyncio.Queue[str | None] = asyncio.Queue()
+
+    async def follow() -> None:
+        command = await starts.get()
+        while (running := command) is not None:
+            try:
+                async with asyncio.timeout(SLOW_SECONDS):
+                    command = await starts.get()
+            except TimeoutError:
+                await tell(running, SLOW_SECONDS)
+                command = await starts.get()
+
+    token, following = _starts.set(starts), asyncio.create_task(follow())
+    try:
+        yield
+        starts.put_nowait(None)
+        await following
+    finally:
+        following.cancel()
+        _starts.reset(token)
