@@ -13,6 +13,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.folders import remove_folder, require_room
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.clone import DELETED, SUBMODULE, Clone, Entry, File
+from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.network.hosts import Host
@@ -56,6 +57,7 @@ class Workspace:
         self._line_endings = LineEndings(clone)
         self._byproducts = Byproducts(clone)
         self._with_crlf: dict[str, Entry] = {}
+        self._large: dict[str, LargeFile] = {}
         self._told: Mapping[str, str] = {}
         self._undone: dict[str, str] = {}
 
@@ -80,7 +82,8 @@ class Workspace:
         self.launch = await self.site.open(await to_the_end(lambda: self._contents(tree)), fittings)
         self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
-        await self.sandbox.ask("expect", entries=files | self._with_crlf, whole=True, fresh=fresh)
+        large = {path: Entry(files[path].mode, file.blob) for path, file in self._large.items()}
+        await self.sandbox.ask("expect", entries=files | self._with_crlf | large, whole=True, fresh=fresh)
         if not fresh:
             # The tree's own .gitignore files must be back before they can say which other files are strays.
             await self._put_back(change.path for change in await self._changes() if change.path in files)
@@ -94,7 +97,8 @@ class Workspace:
         own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
         converted = list(self._line_endings.checked_out(own))
         self._with_crlf = {file.path: self._entry(file) for file in converted}
-        return Contents(tree, self.branch, self.entries, converted)
+        self._large = self.site.git.large_files.checked_out(own)
+        return Contents(tree, self.branch, self.entries, converted, self._large)
 
     async def connect(self, way_out: proxy.Proxy, loopback: Iterable[Host]) -> None:
         """Give the sandbox a proxy until it stops."""
@@ -162,7 +166,7 @@ class Workspace:
         return files, unreadable
 
     def _draft(self, parent: str, files: Sequence[File]) -> tuple[list[File], Draft]:
-        stored = self._line_endings.stored(self.entries, files)
+        stored = self._line_endings.stored(self.entries, self.site.git.large_files.stored(files, self._filters))
         return stored, draft_tree(self._clone, parent, stored, self.log.secrets)
 
     def require_room(self) -> None:
@@ -171,7 +175,7 @@ class Workspace:
     async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
         built = await self._byproducts.among(found, self.entries, self.launch)
         work = [change for change in found if change.path not in built]
-        kept, left_out = changes.screen(work, self.entries, self._submodules, self.log.secrets, self._clone.sizes)
+        kept, left_out = changes.screen(work, self.entries, self._submodules, self.log.secrets, self._sizes)
         left_out |= dict.fromkeys(sorted(built), changes.BUILT)
         if unknown := [change.path for change in kept if change.path not in self._filters]:
             self._filters |= await asyncio.to_thread(self._clone.filters, unknown)
@@ -180,6 +184,11 @@ class Workspace:
         new = [path for path in written if path not in self.entries]
         left_out |= dict.fromkeys(filter(self.site.is_generated, new), changes.GENERATED)
         return [change for change in kept if change.path not in left_out], left_out
+
+    def _sizes(self, blobs: Sequence[str]) -> list[int]:
+        """As in the working tree, so that a Git LFS file is known when it has been moved."""
+        large = self.site.git.large_files.sizes
+        return [large.get(blob, size) for blob, size in zip(blobs, self._clone.sizes(blobs), strict=True)]
 
     async def _advance(self, tree: str, on_disk: Iterable[File], in_tree: Iterable[File]) -> None:
         entries = {file.path: self._entry(file) for file in on_disk}
@@ -202,6 +211,9 @@ class Workspace:
             entry = self.entries.get(path)
             if entry is None or entry.mode == SUBMODULE:
                 await self.sandbox.ask("put", path=path, mode=DELETED)
+            elif path in self._large:
+                content = await asyncio.to_thread(self._large[path].source.read_bytes)
+                await self.sandbox.ask("put", content, path=path, mode=entry.mode)
             else:
                 content = await asyncio.to_thread(self._clone.read, entry.id)
                 content = with_crlf(content) if path in self._with_crlf else content
@@ -214,6 +226,7 @@ class Workspace:
             self._proxy = None
         if hasattr(self, "sandbox"):
             await self.sandbox.close()
+            await self.site.close()
 
     async def remove(self) -> None:
         await self.stop()

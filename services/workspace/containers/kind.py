@@ -19,6 +19,7 @@ from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.git.clone import LINK, Clone
+from wakeline.services.workspace.git.extras import GitExtras
 from wakeline.services.workspace.network import hosts, proxy
 from wakeline.services.workspace.sandboxes.protocols import Allowed
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
@@ -34,7 +35,7 @@ class ContainerKind:
     def __init__(self, engine: Engine, clone: Clone, containers: Containers, limits: Limits) -> None:
         self._cache = clone.cache
         owner = digest_of(f"{socket.gethostname()} {self._cache}".encode())[:16]
-        self._yard = Yard(engine, clone, limits, owner)
+        self._yard = Yard(engine, clone, limits, GitExtras.find(clone), owner)
         self._engine = engine
         self._clone = clone
         self._containers = containers
@@ -68,7 +69,10 @@ class ContainerKind:
         return ContainerSite(path, self._yard, self._image)
 
     def fingerprint(self) -> str:
-        return f"{type(self._engine).__name__} {self._image()} {self._machine}"
+        return f"{type(self._engine).__name__} {self._image()} {self._machine} {self._yard.git.config}"
+
+    def circumstances(self) -> str:
+        return self._yard.git.fingerprint()
 
     def has(self, layer: Layer) -> bool:
         return self._engine.has_volume(layer.id) if isinstance(self._engine, Volumes) else True

@@ -1,8 +1,10 @@
 """A workspace in a container. Its files go in as archives, and end with the container."""
 
 import asyncio
+import io
 import json
 import os
+import shlex
 import tarfile
 import uuid
 from collections.abc import Callable, Mapping
@@ -16,8 +18,11 @@ from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder, require_room
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
+from wakeline.services.workspace.git.extras import GitExtras
+from wakeline.services.workspace.git.landmarks import recent_history
 from wakeline.services.workspace.network import proxy
-from wakeline.services.workspace.sandboxes import furniture
+from wakeline.services.workspace.sandboxes import activation, furniture, home
+from wakeline.services.workspace.sandboxes.activation import Activation
 from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings, Launch
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 from wakeline.services.workspace.threads import to_the_end
@@ -25,9 +30,11 @@ from wakeline.services.workspace.threads import to_the_end
 ARCHIVE = "layer.tar"
 CHUNK_BYTES = 4 * 2**20
 CHECKOUT_SECONDS = 600
+_WRAPPERS = ".wakeline/bin"
 _ARRIVAL = str(OURS / "arrival.tar")
 _CHECK_OUT = """set -e; cd "$ROOT"; export GIT_INDEX_FILE=.git/all
-git update-index -z --index-info <.git/entries; git checkout-index --all; rm .git/all .git/entries"""
+git update-index -z --index-info <.git/entries; git checkout-index --all; rm .git/all .git/entries
+unset GIT_INDEX_FILE; git update-index -q --ignore-submodules --refresh || true"""
 # Images point these at folders of their own, which a set-up's result would lack.
 _HOMES = {
     "HOME": str(HOME),
@@ -45,6 +52,7 @@ class Yard:
     engine: Engine
     clone: Clone
     limits: Limits
+    git: GitExtras
     owner: str
     """Marks the volumes of this home folder."""
 
@@ -58,6 +66,7 @@ class ContainerSite:
         self.path = path
         self._yard = yard
         self._clone = yard.clone
+        self.git = yard.git
         self._image = image
         self._has_volumes = isinstance(yard.engine, Volumes)
         self._layer_id = ""
@@ -73,14 +82,22 @@ class ContainerSite:
         sandbox = await Sandbox.open(await self._yard.start(image, volume))
         try:
             inside = json.loads(await sandbox.ask("describe"))
-            environ = self._environ(inside["environ"], fittings)
+            common, activations = self._environ(inside["environ"], fittings), self._activations(contents, fittings)
+            here = self._clone.repository.folder
+            script = activation.script(activations, common, image.root, here)
+            await sandbox.ask("append", os.fsencode(script), path=str(OURS / activation.SCRIPT))
+            environ = activations[here].applied_to(common) | activation.reading(OURS / activation.SCRIPT)
             await self._check_out(sandbox, parcel, contents, environ)
             if layer:
                 await self._attach(sandbox, layer, contents.entries)
         except BaseException:
             await sandbox.close()
             raise
-        return Launch(sandbox, environ, image.root, inside["python"], is_fresh=True)
+        notes = ["The image has the tools, and the set-up installs the packages: nothing comes from your machine."]
+        return Launch(sandbox, environ, image.root, inside["python"], is_fresh=True, notes=notes)
+
+    async def close(self) -> None:
+        pass
 
     def is_generated(self, path: str) -> bool:
         return furniture.is_within(path, self._products)
@@ -109,15 +126,16 @@ class ContainerSite:
         """The tree travels as git objects, since the host's file system may not tell `a` from `A`."""
         remove_folder(self.path)
         borrowed = [*layer.dependencies, *layer.products] if layer else []
-        head = furniture.make_git_folders(self._clone, self.path, contents.tree, contents.branch, borrowed)
-        own, base = self.path / "files/.git", self._clone.repository.base_commit
+        landmarks, ends = recent_history(self._clone, self.git.landmarks)
+        head = furniture.make_git_folders(self._clone, self.path, contents, borrowed, landmarks)
+        own = self.path / "files/.git"
         files = {path: entry for path, entry in contents.entries.items() if entry.mode != SUBMODULE}
         (own / "entries").write_bytes(index_info(files))
         (own / "info/attributes").write_text(RAW_BYTES)
-        wanted = [*filter(None, [head]), *(entry.id for entry in files.values())]
-        if base:
-            (own / "shallow").write_text(f"{base}\n")
-            wanted.insert(0, f"--shallow {base}")
+        wanted = [*(f"--shallow {commit}" for commit in ends), *filter(None, [head]), *landmarks.values()]
+        wanted += [entry.id for entry in files.values()]
+        if ends:
+            (own / "shallow").write_text("".join(f"{commit}\n" for commit in ends))
         (own / "objects/pack").mkdir()
         revisions = "".join(f"{line}\n" for line in wanted).encode()
         self._clone.git.run("pack-objects", "--revs", "-q", str(own / "objects/pack/pack"), stdin=revisions)
@@ -125,7 +143,17 @@ class ContainerSite:
             for name in ("listing", "files/.git"):
                 archive.add(self.path / name, name)
                 remove_folder(self.path / name)
+            for name, text in self._home_files(contents).items():
+                member = tarfile.TarInfo(f"home/{name}")
+                member.size, member.mode = len(text.encode()), 0o755 if text.startswith("#!") else 0o644
+                archive.addfile(member, io.BytesIO(text.encode()))
         return parcel
+
+    def _home_files(self, contents: Contents) -> dict[str, str]:
+        files = home.tool_settings(HOME, self.git.config)
+        if any(path.endswith("uv.lock") for path in contents.entries):
+            files[f"{_WRAPPERS}/uv"] = home.UV_WRAPPER.format(root=shlex.quote(str(self._image().root)))
+        return files
 
     async def _check_out(self, sandbox: Sandbox, parcel: Path, contents: Contents, environ: Mapping[str, str]) -> None:
         root = self._image().root
@@ -139,6 +167,9 @@ class ContainerSite:
         await sandbox.ask("write", ONLY_LINE_ENDINGS.encode(), path=str(root / ".git/info/attributes"))
         for file in contents.converted:
             await sandbox.ask("put", file.content, path=file.path, mode=file.mode)
+        for path, large in contents.large.items():
+            await sandbox.ask("put", path=path, mode=contents.entries[path].mode)
+            await _send(sandbox, large.source, str(root / path))
 
     async def _attach(self, sandbox: Sandbox, layer: Layer, entries: Mapping[str, Entry]) -> None:
         """What the tree has by now wins over what the set-up made in the same place."""
@@ -161,19 +192,28 @@ class ContainerSite:
                 await asyncio.to_thread(file.write, chunk)
 
     def _environ(self, of_image: Mapping[str, str], fittings: Fittings) -> dict[str, str]:
-        root, here = self._image().root, Path(self._clone.repository.folder)
-        installed = [Path(path) for path in fittings.layer.dependencies] if fittings.layer else []
-        installed += [here / ".venv", here / "node_modules"] if fittings.for_setup else []
-        above = sorted((path for path in installed if here.is_relative_to(path.parent)), key=lambda p: -len(p.parts))
-        programs = [root / path / (".bin" if path.name == "node_modules" else "bin") for path in above]
-        path = ":".join([*map(str, programs), str(HOME / ".local/bin"), of_image.get("PATH", os.defpath)])
-        environ = {**of_image, **furniture.UNATTENDED, **_HOMES, "PATH": path}
-        if fittings.layer and (virtualenvs := [path for path in above if path.name.endswith("env")]):
-            environ["VIRTUAL_ENV"] = str(root / virtualenvs[0])
+        path = f"{HOME / _WRAPPERS}:{HOME / '.local/bin'}:{of_image.get('PATH', os.defpath)}"
+        # The user's own locale may not be installed in the image.
+        environ = {"LANG": "C.UTF-8", **of_image, **furniture.unattended(fittings), **_HOMES, "PATH": path}
         return environ | (proxy.VARIABLES if fittings.online else {})
 
+    def _activations(self, contents: Contents, fittings: Fittings) -> dict[str, Activation]:
+        root, installed = self._image().root, fittings.layer.dependencies if fittings.layer else ()
+        projects = activation.project_folders(contents.entries) if fittings.for_setup else set()
+        found = {}
+        for folder in {"", self._clone.repository.folder, *projects, *map(activation.parent, installed)}:
+            above = [
+                path for each in activation.upwards(folder) for path in installed if activation.parent(path) == each
+            ]
+            virtualenvs = [path for path in above if "env" in Path(path).name]
+            programs = [*(f"{path}/bin" for path in virtualenvs), *activation.package_programs(installed, folder)]
+            programs += activation.to_be_installed(folder, projects) if fittings.for_setup else []
+            variables = {"VIRTUAL_ENV": str(root / virtualenvs[0])} if virtualenvs else {}
+            found[folder] = Activation(tuple(root / path for path in programs), variables)
+        return found
 
-async def _send(sandbox: Sandbox, archive: Path) -> None:
+
+async def _send(sandbox: Sandbox, archive: Path, place: str = _ARRIVAL) -> None:
     with archive.open("rb") as file:
         while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
-            await sandbox.ask("append", chunk, path=_ARRIVAL)
+            await sandbox.ask("append", chunk, path=place)

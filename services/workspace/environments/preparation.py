@@ -49,6 +49,13 @@ async def run_setup(workspace: Workspace, commands: Commands, seconds: int, secr
     raise NotReady(f"the set-up `{one_line(commands.setup, 200)}` {ending}: {cause}", printed, refused)
 
 
+async def renew_builds(workspace: Workspace, commands: Commands, seconds: int) -> None:
+    """What cannot be built again is named among the tests' `old_builds`."""
+    if command := workspace.launch.renewal:
+        await workspace.sandbox.start("renewal", command, workspace.environ(variables(commands)))
+        await workspace.sandbox.wait("renewal", seconds, then_kill=True)
+
+
 async def start_services(workspace: Workspace, commands: Commands, seconds: int, secrets: Secrets) -> None:
     """One after the other, so that a service can use those before it."""
     sandbox, environ = workspace.sandbox, workspace.environ(variables(commands))

@@ -57,9 +57,10 @@ class Environments:
         if not self._kind.confined:
             return None
         repository, machine = self._clone.repository, await asyncio.to_thread(self._kind.fingerprint)
+        circumstances = self._kind.circumstances()
         given = commands.model_dump(mode="json", include={"env", "services", "setup"})
         place = [repository.root, repository.folder, repository.base_commit]
-        return json.dumps([place, given, layer and layer.id, self._limits.check_seconds, machine])
+        return json.dumps([place, given, layer and layer.id, self._limits.check_seconds, machine, circumstances])
 
     async def prepare(self, commands: Commands, ask: Ask | None = None) -> None:
         """Raises `NotReady` if there can be no sandbox at all, as when an image cannot be had."""
@@ -84,11 +85,13 @@ class Environments:
         confined = self._kind.confined
         online = confined and (for_agent or bool(self._allowed()))
         for_setup = bool(commands.setup) and not confined
-        await self._reset(workspace, tree, commands, Fittings(layer, for_setup, bool(commands.services), online))
+        fittings = Fittings(layer, for_setup, bool(commands.services), online, for_checks=not for_agent)
+        await self._reset(workspace, tree, commands, fittings)
         if commands.services and not confined:
             raise NotReady("services need the sandbox, which gives each of them ports of its own", "")
         if for_setup:
             await preparation.run_setup(workspace, commands, self._limits.check_seconds, self._log.secrets)
+        await preparation.renew_builds(workspace, commands, self._limits.check_seconds)
         await preparation.start_services(workspace, commands, self._limits.command_seconds, self._log.secrets)
 
     async def layer(self, tree: str, commands: Commands, ask: Ask | None = None) -> Layer | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.services.workspace.local.toolchains import user_home
+from wakeline.services.workspace.sandboxes.home import PNPM_STORE
 
 CREDENTIALS = ("pip.conf", ".npmrc", ".netrc", ".pypirc", ".git-credentials", "credentials.toml", "auth.json")
 _MAY_HOLD_CREDENTIALS = (
@@ -15,9 +16,10 @@ _MAY_HOLD_CREDENTIALS = (
     *("node/*/etc/npmrc", "installs/node*/*/etc/npmrc", "tools/image/node/*/etc/npmrc"),
     *(".git/config", "plugins/*/.git/config"),
     # These keep the addresses of git remotes, and an address can have a token in it.
-    *("git-v[0-9]*", "cache/vcs"),
+    *("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config"),
+    # conda keeps variables that the user has set, and tox logs those that it passed on.
+    *(".condarc", "conda-meta/state", "etc/conda/activate.d/env_vars.sh", "log/*.log"),
 )
-PNPM_STORE = ".local/share/pnpm/store"
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,13 @@ _KNOWN: dict[str, tuple[bool, tuple[str, ...]]] = {
     ".cargo/git": (True, ("CARGO_HOME/git",)),
     "go/pkg/mod": (True, ("GOMODCACHE/", "GOPATH/pkg/mod")),
     ".m2/repository": (True, ()),
+    ".m2/wrapper": (True, ("MAVEN_USER_HOME/wrapper",)),
+    # Gradle's other caches have compiled init scripts, and the outputs of other projects' builds.
+    ".gradle/caches/modules-2": (False, ("GRADLE_USER_HOME/caches/modules-2",)),
+    ".gradle/wrapper/dists": (False, ("GRADLE_USER_HOME/wrapper/dists",)),
+    ".gradle/jdks": (True, ("GRADLE_USER_HOME/jdks",)),
+    ".gem/ruby": (True, ()),
+    ".local/share/gem/ruby": (True, ("XDG_DATA_HOME/gem/ruby",)),
 }
 """By its usual place: whether it can be used read-only, and the variables that move it."""
 

@@ -1,48 +1,64 @@
 """The installed dependencies that lie untracked in the user's checkout, such as `.venv` and `node_modules`."""
 
-import json
 import os
+import re
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from urllib.parse import unquote
 
-from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.program import Git
+from wakeline.services.workspace.local import ruby
+from wakeline.services.workspace.local.worktree import Worktree, children
+from wakeline.services.workspace.sandboxes.activation import parent
+
+_PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugged))$")
+_MAY_HOLD_ENVIRONMENTS = re.compile(r"^\.|env|conda")
 
 
-def find_dependencies(clone: Clone) -> list[str]:
-    untracked = (path.rstrip("/") for path in clone.user.records("ls-files", "-z", "--others", "--directory"))
-    found = [path for path in untracked if _holds_dependencies(clone.user, path)]
+def find_dependencies(worktree: Worktree) -> list[str]:
+    found = {each for path in worktree.untracked for each in _installed_at(worktree.root, path)}
+    vendored = [path for path in worktree.untracked if Path(path).name == "vendor"]
+    # One that is not ignored is uncommitted work, which the delivered branch would lack.
+    found |= set(worktree.ignores([*vendored, *ruby.bundle_folders(worktree)]))
     # Another base than the checkout's HEAD may track such a folder, and then its own files count.
-    return [path for path in found if clone.git.resolve(f"{clone.repository.base_tree}:{path}") is None]
+    found = {path for path in found if path not in worktree.folders and path not in worktree.tracked}
+    outermost = (path for path in found if not any(path.startswith(f"{other}/") for other in found))
+    return sorted(path for path in outermost if (worktree.root / path).is_dir())
+
+
+def _installed_at(root: Path, path: str, depth: int = 2) -> Iterator[str]:
+    """Tools keep several environments in one folder, such as `.tox/py312` or `.pixi/envs/default`."""
+    folder = root / path
+    if _PACKAGES.search(path) or is_environment(folder):
+        yield path
+    elif depth and _MAY_HOLD_ENVIRONMENTS.search(folder.name) and not os.path.lexists(folder / ".git"):
+        for child in () if folder.is_symlink() else children(folder):
+            yield from _installed_at(root, f"{path}/{child.name}", depth - 1)
 
 
 def is_virtualenv(folder: Path) -> bool:
     return os.access(folder / "pyvenv.cfg", os.R_OK)
 
 
-def _holds_dependencies(checkout: Git, path: str) -> bool:
-    folder = checkout.folder / path
-    if folder.name == "vendor" and folder.is_dir():
-        # One that is not ignored is uncommitted work, which the delivered branch would lack.
-        return bool(checkout.text("check-ignore", "--", path, ok=(0, 1)))
-    return (folder.name == "node_modules" and folder.is_dir()) or is_virtualenv(folder)
+def is_conda(folder: Path) -> bool:
+    return os.access(folder / "conda-meta", os.R_OK)
 
 
-def program_folders(root: Path, dependencies: Iterable[str], folder: str) -> list[str]:
-    """The folders for PATH that belong to the working directory or to one above it, the nearest first."""
-    above = [path for path in dependencies if Path(folder).is_relative_to(Path(path).parent)]
-    above.sort(key=lambda path: (-path.count("/"), Path(path).name != ".venv"))
-    return [f"{path}/{name}" for path in above for name in ("bin", ".bin") if (root / path / name).is_dir()]
+def is_environment(folder: Path) -> bool:
+    return is_virtualenv(folder) or is_conda(folder)
 
 
-def can_attach(files: Path, dependency: str) -> bool:
+def is_for_setup(worktree: Worktree, path: str) -> bool:
+    """A set-up gets a copy of it to add to. It gets none of an environment that tox, nox or conda looks after."""
+    folder = worktree.root / path
+    return not is_environment(folder) or (is_virtualenv(folder) and parent(path) in worktree.folders)
+
+
+def can_attach(files: Path, dependency: str, owner: str) -> bool:
     """A mount or a copy must not follow a link that an agent made. Call this while nothing runs in the workspace."""
     place = files / dependency
-    return place.resolve() == place and place.parent.is_dir() and not place.is_file()
+    is_blocked = any(each.is_file() for each in (place, *place.parents))
+    return place.resolve() == place and (files / owner).is_dir() and not is_blocked
 
 
 def copy(source: Path, target: Path, leave_out: Collection[Path] = ()) -> None:
@@ -55,7 +71,15 @@ def copy(source: Path, target: Path, leave_out: Collection[Path] = ()) -> None:
     if source.is_dir() and not source.is_symlink():
         shutil.copytree(source, target, symlinks=True, ignore=ignore)
     elif not _is_special(str(source)):
+        target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(source, target, follow_symlinks=False)
+
+
+def is_as_copied(original: Path, copy: Path) -> bool:
+    try:
+        return copy.lstat().st_mtime_ns == original.lstat().st_mtime_ns
+    except OSError:
+        return False
 
 
 def _is_special(path: str) -> bool:
@@ -69,19 +93,3 @@ def repoint(copied: Path, root: Path, files: Path) -> None:
         for path in (path for pattern in patterns for path in copied.glob(pattern)):
             if path.is_file() and not path.is_symlink() and b"\0" not in (content := path.read_bytes()):
                 path.write_bytes(content.replace(bytes(root), bytes(files)))
-
-
-def editable_paths(virtualenv: Path, root: Path) -> list[Path]:
-    """The folders of the checkout that a virtualenv outside it imports from, relative to the checkout."""
-    listings = virtualenv.glob("lib/*/site-packages/*.pth")
-    paths = [Path(line) for listing in listings for line in listing.read_text(errors="replace").splitlines()]
-    return [path.relative_to(root) for path in paths if path.is_relative_to(root)]
-
-
-def copied_projects(virtualenv: Path) -> Iterator[Path]:
-    """The folders that were installed into it without `-e`."""
-    for note in virtualenv.glob("lib/*/site-packages/*.dist-info/direct_url.json"):
-        with suppress(OSError, ValueError, KeyError):
-            origin = json.loads(note.read_bytes())
-            if not origin["dir_info"].get("editable"):
-                yield Path(unquote(origin["url"]).removeprefix("file://"))

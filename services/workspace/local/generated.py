@@ -1,65 +1,91 @@
 """What a build left ignored among the checkout's sources, and without which they cannot be imported.
 
-The ignored files that the user has chosen to show are treated in the same way.
+Ignored lock files and pinned versions, and the files that the user has chosen to show, are treated in the same way.
 """
 
+import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.local.dependencies import can_attach
+from wakeline.services.workspace.local import ruby
+from wakeline.services.workspace.local.dependencies import can_attach, is_as_copied
+from wakeline.services.workspace.local.worktree import Worktree
 
 MAX_BYTES = 500_000_000
 # Only names that builds give are listed. Any other ignored file may be local settings, with secrets.
 _GENERATED = re.compile(
     r"(_*(scm_)?version_*\.pyi?|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|mo|egg-info/))"
+    r"|\.pnp\.(cjs|loader\.mjs|data\.json)|install-state\.gz"
 )
+_LOCK_FILES = ("Gemfile.lock", "gems.locked", "Cargo.lock")
+_SETTINGS = (
+    *_LOCK_FILES,
+    *(".python-version", ".nvmrc", ".node-version", ".ruby-version", ".tool-versions", "rust-toolchain"),
+    *("rust-toolchain.toml", "gradle-wrapper.jar", "maven-wrapper.jar"),
+)
+_LOGIN = re.compile(rb"(?<=://)(?!git@)[^/@\s]+@")
 _MODULES = (re.compile(r"\.(cpython-[^/]*\.so|abi3\.so|node)$"), re.compile(r"(_pb2\.py|\.pb\.go)$"))
 
 
-def find_generated(clone: Clone, visible: Sequence[str]) -> list[str]:
-    """Folders that are ignored as a whole, such as `build/`, are not entered."""
-    root, base = clone.user.folder, clone.repository.base_tree
-    ignored = clone.user.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+def find_generated(worktree: Worktree, visible: Sequence[str], more: Mapping[str, Path]) -> dict[str, Path]:
+    """The source of each path, with those of `more` that there is room for. Ignored folders are not entered."""
+    ignored = worktree.ignored
     named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
     named += [path for path in ignored if not path.endswith("/") and any(fnmatchcase(path, each) for each in visible)]
-    tracked = clone.entries(base) if named else {}
-    sizes = {path: _size(root / path) for path in named if path not in tracked and not (root / path).is_symlink()}
-    found, room = [], MAX_BYTES
+    named += [path for path in ignored if Path(path).name in _SETTINGS and not path.endswith("/")]
+    named += worktree.ignores([str(Path(folder, ruby.CONFIG)) for folder in ruby.gem_projects(worktree)])
+    sources = {**more, **{path: worktree.root / path for path in named}}
+    usable = {path: source for path, source in sources.items() if source.exists() and not source.is_symlink()}
+    sizes = {path: _size(source) for path, source in usable.items() if path not in worktree.tracked}
+    found, room = {}, MAX_BYTES
     for path in sorted(sizes, key=sizes.__getitem__):
         if (room := room - sizes[path]) >= 0:
-            found.append(path)
+            found[path] = sources[path]
     return found
 
 
-def copy_generated(root: Path, path: str, files: Path) -> None:
+def is_setting(path: str) -> bool:
+    """It says what to install or to run, so a set-up needs it too."""
+    return Path(path).name in _SETTINGS or f"/{path}".endswith(f"/{ruby.CONFIG}")
+
+
+def copy_generated(source: Path, path: str, files: Path, owner: str) -> None:
     """The copy keeps its age, so that a build takes it for older than the sources. Nothing may be running."""
-    if can_attach(files, path) and not (files / path).exists():
-        for source in _files(root / path):
-            copy = files / source.relative_to(root)
-            copy.parent.mkdir(exist_ok=True)
-            shutil.copy2(source, copy)
+    if not can_attach(files, path, owner) or (files / path).exists():
+        return
+    for file in _files(source):
+        copy = files / path / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if f"/{path}".endswith(f"/{ruby.CONFIG}"):
+            copy.write_text(ruby.harmless_config(file))
+        elif file.name in _LOCK_FILES:
+            copy.write_bytes(_LOGIN.sub(b"", file.read_bytes()))
+        else:
+            shutil.copy2(file, copy)
+            os.utime(copy, ns=(0, file.stat().st_mtime_ns))
 
 
-def old_builds(root: Path, paths: Sequence[str], files: Path) -> list[str]:
+def old_modules(sources: Mapping[str, Path], files: Path) -> list[str]:
     """The modules of each kind of which no build has made any again. Some are for another Python, and never will be."""
-    kinds = ([path for path in paths if pattern.search(path)] for pattern in _MODULES)
-    return [path for kind in kinds if all(_is_as_copied(root / each, files / each) for each in kind) for path in kind]
+    kinds = ([path for path in sources if pattern.search(path)] for pattern in _MODULES)
+    return [path for kind in kinds if all(is_as_copied(sources[each], files / each) for each in kind) for path in kind]
 
 
-def _is_as_copied(original: Path, copy: Path) -> bool:
-    try:
-        return copy.lstat().st_mtime_ns == original.lstat().st_mtime_ns
-    except OSError:
+def is_used_as_copied(source: Path, copy: Path) -> bool:
+    """For a folder. A copy starts with no time of access, so one that nothing has read can be told apart."""
+    if not copy.is_dir() or copy.resolve() != copy:
         return False
+    old = [each for each in _files(copy) if is_as_copied(source / each.relative_to(copy), each)]
+    cannot_tell = os.statvfs(copy).f_flag & os.ST_NOATIME
+    return len(old) == len(_files(copy)) and any(cannot_tell or each.lstat().st_atime_ns for each in old)
 
 
 def _files(place: Path) -> list[Path]:
-    inside = [path for path in place.iterdir() if not path.name.startswith(".")] if place.is_dir() else [place]
-    return [path for path in inside if path.is_file() and not path.is_symlink()]
+    below = (Path(folder, name) for folder, _, names in os.walk(place) for name in names if not name.startswith("."))
+    return [path for path in (below if place.is_dir() else [place]) if path.is_file() and not path.is_symlink()]
 
 
 def _size(place: Path) -> int:

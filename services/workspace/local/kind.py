@@ -6,8 +6,10 @@ from pathlib import Path
 
 from wakeline.contracts.settings import Commands, Limits
 from wakeline.services.kit.text import one_line
+from wakeline.services.workspace import folders
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.local import toolchains
 from wakeline.services.workspace.local.bubblewrap import complaint
 from wakeline.services.workspace.local.site import LocalSite
 from wakeline.services.workspace.local.surroundings import Surroundings
@@ -59,8 +61,12 @@ class LocalKind:
     def fingerprint(self) -> str:
         return f"{self._around.fingerprint()} {self._around.has_overlays}"
 
+    def circumstances(self) -> str:
+        return f"{self._around.git.fingerprint()} {toolchains.of_terminal(self._around.environ)}"
+
     def has(self, layer: Layer) -> bool:
         return True
 
     def close(self) -> None:
-        pass
+        if self._limits:
+            folders.prune(self._around.build_caches.shelf, self._limits.retention_days)

@@ -7,7 +7,8 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
@@ -17,11 +18,15 @@ from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.inside.survey import survey
-from wakeline.services.workspace.local import caches, dependencies, generated, toolchains
+from wakeline.services.workspace.local import dependencies, lending, pre_commit
 from wakeline.services.workspace.local.bubblewrap import Covers, Mount, bubblewrap
+from wakeline.services.workspace.local.build_caches import GO
+from wakeline.services.workspace.local.distributions import Redirect
+from wakeline.services.workspace.local.furnishing import Furnishing
 from wakeline.services.workspace.local.surroundings import PYTHON, Surroundings
+from wakeline.services.workspace.local.variables import Variables
 from wakeline.services.workspace.network import proxy
-from wakeline.services.workspace.sandboxes import furniture
+from wakeline.services.workspace.sandboxes import activation, furniture
 from wakeline.services.workspace.sandboxes.line import ProcessLine
 from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings, Launch
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
@@ -40,6 +45,7 @@ class _Start:
     command: Sequence[str]
     environ: dict[str, str]
     root: Path
+    notes: Sequence[str] = ()
 
 
 class LocalSite:
@@ -51,9 +57,10 @@ class LocalSite:
         self._clone = clone
         self._around = surroundings
         self._checkout = Path(clone.repository.root)
-        home = toolchains.user_home(surroundings.environ)
-        self._home = Path("/home/wakeline") if self.confined and home == Path("/") else home
-        self._borrowed: list[str] = []
+        self._home = surroundings.home
+        self.git = surroundings.git
+        self._furnishing = Furnishing(surroundings, self.files)
+        self._warms_caches = False
 
     async def open(self, contents: Contents, fittings: Fittings) -> Launch:
         is_fresh = not self.files.exists()
@@ -62,7 +69,15 @@ class LocalSite:
         kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
         if self._limits and kernel >= _TASKS_COUNTED_BY_NAMESPACE:
             await sandbox.ask("cap_tasks", count=self._limits.processes)
-        return Launch(sandbox, start.environ, start.root, str(PYTHON), is_fresh)
+        return Launch(
+            sandbox, start.environ, start.root, str(PYTHON), is_fresh, start.notes, self._furnishing.renewal(start.root)
+        )
+
+    async def close(self) -> None:
+        if self._warms_caches:
+            self._warms_caches = False
+            with suppress(OSError):
+                await to_the_end(lambda: self._around.build_caches.keep(self.path))
 
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         await sandbox.close()
@@ -71,40 +86,56 @@ class LocalSite:
 
     def _lay_out(self, contents: Contents, fittings: Fittings) -> _Start:
         """Renew everything but files that are there already. Nothing may be running in the workspace."""
-        if not self.files.exists():
-            self._clone.check_out(contents.entries, self.files)
-            for file in contents.converted:
-                (self.files / file.path).write_bytes(file.content)
-        for name in ("home", "tmp", "listing", "etc", "files/.git"):
+        is_fresh = not self.files.exists()
+        if is_fresh:
+            self._check_out(contents, fittings)
+        for name in ("home", "tmp", "listing", "etc", "aids", "redirects", "files/.git"):
             remove_folder(self.path / name)
             (self.path / name).mkdir()
-        layer = fittings.layer
-        origin = layer.path / "files" if layer else self._checkout
-        installed = layer.dependencies if layer else self._around.dependencies
-        attached = [path for path in installed if dependencies.can_attach(self.files, path)]
-        self._copy_products(fittings)
-        furniture.make_git_folders(self._clone, self.path, contents.tree, contents.branch, [*attached, *self._borrowed])
+        attached = self._furnishing.furnish(contents, fittings)
+        borrowed = [*attached, *self._furnishing.borrowed]
+        furniture.make_git_folders(self._clone, self.path, contents, borrowed, self.git.landmarks)
         self._lend_objects()
-        environ = self._environ(origin, attached, fittings)
-        if self.confined:
-            return self._confine(origin, attached, environ, fittings)
-        return self._leave_open(attached, environ)
+        if is_fresh and fittings.for_checks:
+            # Without the files' times in the index, `git diff-index` would call every one of them changed.
+            git = self._clone.git.using(GIT_INDEX_FILE=str(self.files / ".git/index"), GIT_WORK_TREE=str(self.files))
+            git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1))
+        is_setup = fittings.for_setup and fittings.replaces_installed
+        choices = self._around.chooser.choose(attached, for_setup=is_setup)
+        root, aids = (self._checkout, _OURS / "aids") if self.confined else (self.files, self.path / "aids")
+        variables = Variables(self._around, choices, root, aids, confined=self.confined)
+        variables.write_aids(self.path / "aids")
+        environ = furniture.unattended(fittings) | variables.environ
+        redirects = [each for choice in choices.values() for each in choice.redirects]
+        redirects += [] if fittings.replaces_installed else self._around.chooser.all_redirects
+        start = (
+            self._confine(attached, redirects, environ, fittings)
+            if self.confined
+            else self._leave_open(attached, environ)
+        )
+        notes = activation.explain_all(variables.activations, self._clone.repository.folder)
+        return replace(start, notes=[*notes, *self._furnishing.notes])
+
+    def _check_out(self, contents: Contents, fittings: Fittings) -> None:
+        caches, has_caches = self._around.build_caches, self.confined and not fittings.for_setup
+        if has_caches:
+            caches.fetch(self.path)
+        self._clone.check_out(contents.entries, self.files)
+        for file in contents.converted:
+            (self.files / file.path).write_bytes(file.content)
+        for path, large in contents.large.items():
+            shutil.copyfile(large.source, self.files / path)
+        if has_caches:
+            caches.place(self.path)
+        # A follow-up's base is an agent's work.
+        is_the_users = contents.tree == self._clone.repository.base_tree and len(self._clone.bases) == 1
+        self._warms_caches = has_caches and fittings.for_checks and is_the_users
 
     def is_generated(self, path: str) -> bool:
-        return furniture.is_within(path, self._borrowed)
+        return furniture.is_within(path, self._furnishing.borrowed)
 
     def old_builds(self) -> list[str]:
-        return generated.old_builds(self._checkout, self._around.generated, self.files)
-
-    def _copy_products(self, fittings: Fittings) -> None:
-        self._borrowed = [] if fittings.for_setup else list(self._around.generated)
-        if layer := fittings.layer:
-            for path in layer.products:
-                if dependencies.can_attach(self.files, path) and not (self.files / path).exists():
-                    dependencies.copy(layer.path / "files" / path, self.files / path)
-        for path in self._borrowed:
-            generated.copy_generated(self._checkout, path, self.files)
-        self._borrowed += layer.products if layer else ()
+        return self._furnishing.old_builds()
 
     def _lend_objects(self) -> None:
         clone, own = self._clone, self.files / ".git"
@@ -113,23 +144,27 @@ class LocalSite:
         objects = _OURS / "objects" if self.confined else clone.path / "objects"
         (own / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
 
-    def _confine(self, origin: Path, attached: Sequence[str], environ: dict[str, str], fittings: Fittings) -> _Start:
-        root = self._checkout
+    def _confine(
+        self, attached: Mapping[str, Path], redirects: Sequence[Redirect], environ: dict[str, str], fittings: Fittings
+    ) -> _Start:
+        root, mounts = self._checkout, lending.toolchain_mounts(self._around, fittings)
+        # A set-up may remove a dependency folder, which cannot be done to a mount.
+        if attached and (fittings.for_setup or not self._around.has_overlays):
+            self._copy_dependencies(attached)
+        else:
+            mounts += [Mount(source, root / path, "copy") for path, source in attached.items()]
+        if redirects and self._around.has_overlays:
+            mounts = lending.redirected(mounts, redirects, root, self.path / "redirects")
         mounts = [
             Mount(self.path / "tmp", Path("/tmp"), "write"),
-            *(Mount(path, path) for path in self._around.toolchains),
             *self._caches(fittings),
+            *mounts,
             Mount(self.files, root, "write"),
             Mount(self._clone.path / "objects", _OURS / "objects"),
-            Mount(self.path / "listing", _OURS / "listing"),
+            *(Mount(self.path / name, _OURS / name) for name in ("listing", "aids")),
             Mount(_RUNNER, _OURS / _PACKAGE),
         ]
         mounts.insert(1, self._home_folder(fittings.layer, mounts))
-        # A set-up may remove a dependency folder, which cannot be done to a mount.
-        if attached and (fittings.for_setup or not self._around.has_overlays):
-            self._copy_dependencies(origin, attached)
-        else:
-            mounts += [Mount(origin / path, root / path, "copy") for path in attached]
         # PostgreSQL, for one, refuses to run as root, or as a user that /etc/passwd lacks.
         uid = (os.getuid() or _STAND_IN_FOR_ROOT) if fittings.for_services else None
         if uid:
@@ -142,9 +177,11 @@ class LocalSite:
     def _home_folder(self, layer: Layer | None, mounts: Sequence[Mount]) -> Mount:
         own = self.path / "home"
         if layer is None:
-            # Left to itself, pnpm would start a store on the repository's mount.
-            (own / ".config/pnpm").mkdir(parents=True)
-            (own / ".config/pnpm/rc").write_text(f"store-dir={self._home / caches.PNPM_STORE}\n")
+            for name, text in self._around.home_files.items():
+                (own / name).parent.mkdir(parents=True, exist_ok=True)
+                (own / name).write_bytes(os.fsencode(text))
+            if self._around.hooks:
+                pre_commit.write_index(own / pre_commit.INDEX, self._around.hooks)
             return Mount(own, self._home, "write")
         kept = layer.path / "home"
         below = [kept / each.target.relative_to(self._home) for each in mounts if self._home in each.target.parents]
@@ -157,6 +194,8 @@ class LocalSite:
         return Mount(own, self._home, "write")
 
     def _caches(self, fittings: Fittings) -> Iterator[Mount]:
+        if (self.path / GO).is_dir():
+            yield Mount(self.path / GO, self._home / ".cache" / GO, "write")
         for cache in self._around.caches:
             target, name = self._home / cache.place, cache.place.replace("/", "_")
             if not self._around.has_overlays:
@@ -179,46 +218,25 @@ class LocalSite:
             (self.path / "etc" / file).write_bytes(os.fsencode(line) + Path("/etc", file).read_bytes())
         return [Mount(self.path / "etc" / file, Path("/etc", file)) for file in lines]
 
-    def _copy_dependencies(self, origin: Path, attached: Sequence[str]) -> list[str]:
+    def _copy_dependencies(self, attached: Mapping[str, Path]) -> list[str]:
         """Gives those that were copied now. A copy stays for as long as it comes from the same place."""
-        note = self.path / "origin"
-        moved = note.exists() and note.read_bytes() != bytes(origin)
-        missing = [path for path in attached if moved or not any((self.files / path).glob("*"))]
+        note = self.path / "origins.json"
+        before = json.loads(note.read_text()) if note.exists() else {}
+        moved = {path for path, source in attached.items() if before.get(path, str(source)) != str(source)}
+        missing = [path for path in attached if path in moved or not any((self.files / path).glob("*"))]
         for path in missing:
             remove_folder(self.files / path)
             leave_out = [self._around.hidden, *self._around.credentials]
-            dependencies.copy((origin / path).resolve(), self.files / path, leave_out)
-        note.write_bytes(bytes(origin))
+            dependencies.copy(attached[path].resolve(), self.files / path, leave_out)
+        note.write_text(json.dumps({path: str(source) for path, source in attached.items()}))
         return missing
 
-    def _leave_open(self, attached: Sequence[str], environ: dict[str, str]) -> _Start:
-        for path in self._copy_dependencies(self._checkout, attached):
+    def _leave_open(self, attached: Mapping[str, Path], environ: dict[str, str]) -> _Start:
+        for path in self._copy_dependencies(attached):
             dependencies.repoint(self.files / path, self._checkout, self.files)
-        environ |= {"TMPDIR": str(self.path / "tmp"), **caches.variables(self._around.environ)}
-        if active := self._around.environ.get("VIRTUAL_ENV"):
-            sources = dependencies.editable_paths(Path(active), self._checkout)
-            environ |= {"PYTHONPATH": os.pathsep.join(str(self.files / path) for path in sources)} if sources else {}
+        environ |= {"TMPDIR": str(self.path / "tmp")}
         library = _RUNNER.parents[len(_PACKAGE.parts) - 1]
         return _Start(self._runner(library, self.files, self.path / "listing"), environ, self.files)
-
-    def _environ(self, origin: Path, attached: Sequence[str], fittings: Fittings) -> dict[str, str]:
-        checkout, given, here = self._checkout, self._around.environ, self._clone.repository.folder
-        root = checkout if self.confined else self.files
-        own = dependencies.program_folders(origin, attached, here)
-        to_come = [str(Path(here, name)) for name in (".venv/bin", "node_modules/.bin")] if fittings.for_setup else []
-        path = [
-            root / folder.relative_to(checkout) if folder.is_relative_to(checkout) else folder
-            for folder in (*(checkout / name for name in (*own, *to_come)), *toolchains.search_path(given))
-        ]
-        environ = {**furniture.UNATTENDED, **toolchains.variables(given), "PATH": os.pathsep.join(map(str, path))}
-        environ |= {"HOME": str(self._home), "pnpm_config_store_dir": str(self._home / caches.PNPM_STORE)}
-        virtualenvs = [root / Path(name).parent for name in own if dependencies.is_virtualenv((origin / name).parent)]
-        # One that is active outside the repository is read-only, so a set-up must not be sent there.
-        if active := virtualenvs[0] if virtualenvs else not fittings.for_setup and given.get("VIRTUAL_ENV"):
-            environ["VIRTUAL_ENV"] = str(active)
-        if not (fittings.layer or fittings.for_setup) and (sources := self._around.installed_sources):
-            environ["PYTHONPATH"] = os.pathsep.join(str(root / path) for path in sources)
-        return environ
 
     def _runner(self, library: Path, root: Path, listing: Path) -> list[str]:
         start = f"import sys; sys.path.append({str(library)!r}); from {inside.__name__}.runner import main; main()"

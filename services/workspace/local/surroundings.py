@@ -6,58 +6,98 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.local import caches, dependencies, generated, toolchains
+from wakeline.services.workspace.git.extras import GitExtras
+from wakeline.services.workspace.local import (
+    caches,
+    dependencies,
+    distributions,
+    generated,
+    pre_commit,
+    ruby,
+    toolchains,
+)
 from wakeline.services.workspace.local.bubblewrap import Mount, complaint
-from wakeline.services.workspace.local.caches import Cache
+from wakeline.services.workspace.local.build_caches import BuildCaches
+from wakeline.services.workspace.local.choices import Chooser
+from wakeline.services.workspace.local.node_builds import NodeBuilds
+from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.sandboxes.home import tool_settings
 
 PYTHON = Path(sys.executable).resolve()
 _PACKAGE_LISTS = ("/var/lib/dpkg/status", "/var/lib/rpm", "/var/lib/pacman/local", "/lib/apk/db/installed")
 _INSTALLED_IN = (
     *("*", "python*/*-packages", "lib/python*/*-packages", "local/lib/python*/*-packages", "local/*", "toolchains/*"),
     *("versions/*/lib/python*/*-packages", "node/*/lib/node_modules", "local/lib/node_modules", "lib/node_modules"),
+    *("*/specifications", "lib/ruby/gems/*/specifications", "versions/*/lib/ruby/gems/*/specifications"),
 )
 _CHANGED_BY_USE = {"__pycache__", ".cache", ".vite", ".git", "shims", "downloads"}
 
 
-@dataclass(frozen=True)
 class Surroundings:
-    environ: Mapping[str, str]
-    hidden: Path
-    """Wakeline's home folder."""
-    checkout: Path
-    dependencies: Sequence[str]
-    toolchains: Sequence[Path]
-    generated: Sequence[str]
-    caches: Sequence[Cache]
-    credentials: Sequence[Path]
+    def __init__(
+        self, clone: Clone, environ: Mapping[str, str], hidden: Path, visible: Sequence[str], *, confined: bool
+    ) -> None:
+        """`hidden` is Wakeline's home folder."""
+        self.environ = environ
+        self.hidden = hidden
+        self.worktree = worktree = Worktree.of(clone)
+        self.checkout = root = worktree.root
+        home = toolchains.user_home(environ)
+        self.home = Path("/home/wakeline") if confined and home == Path("/") else home
+        self.git = GitExtras.find(clone)
+        found = dependencies.find_dependencies(worktree)
+        self.dependencies = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
+        self.chooser = Chooser(worktree, environ, self.dependencies, in_place=confined)
+        chosen = (choice.python for choice in self.chooser.usual.values() if choice.python)
+        self.environments = sorted({python.prefix for python in chosen if self._is_outside(python.prefix)})
+        self.hooks = pre_commit.find_hooks(worktree, environ)
+        self.toolchains = self._find_toolchains()
+        self.caches = [cache for cache in caches.find_caches(environ) if self._is_outside(cache.source)]
+        shown = [*self.toolchains, *self.environments, *(cache.source for cache in self.caches)]
+        self.credentials = caches.find_credentials([*shown, *(root / path for path in self.dependencies)], environ)
+        self.node_builds = NodeBuilds(worktree)
+        self.build_caches = BuildCaches(worktree)
+        built = {
+            path: file
+            for choice in self.chooser.usual.values()
+            for each in choice.redirects
+            for path, file in each.built
+        }
+        self.generated = generated.find_generated(
+            worktree, visible, built | {path: root / path for path in self.node_builds.outputs}
+        )
+        self.home_files = tool_settings(self.home, self.git.config)
+        self.home_files[ruby.CONFIG] = ruby.harmless_config(home / ruby.CONFIG)
 
-    @classmethod
-    def find(cls, clone: Clone, environ: Mapping[str, str], hidden: Path, visible: Sequence[str]) -> "Surroundings":
-        root = Path(clone.repository.root)
+    def _is_outside(self, path: Path) -> bool:
+        return not path.is_relative_to(self.checkout) and not path.resolve().is_relative_to(self.hidden)
 
-        def is_outside(path: Path) -> bool:
-            return not path.is_relative_to(root) and not path.resolve().is_relative_to(hidden)
-
-        found = dependencies.find_dependencies(clone)
-        found = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
-        programs = [root / path / "bin" for path in found if dependencies.is_virtualenv(root / path)]
-        programs += [PYTHON.parent, Path(sys.base_prefix, "bin")]
-        tools = list(filter(is_outside, toolchains.find_toolchains(environ, programs)))
-        cached = [cache for cache in caches.find_caches(environ) if is_outside(cache.source)]
-        shown = [*tools, *(cache.source for cache in cached), *(root / path for path in found)]
-        credentials = caches.find_credentials(shown, environ)
-        return cls(environ, hidden, root, found, tools, generated.find_generated(clone, visible), cached, credentials)
+    def _find_toolchains(self) -> list[Path]:
+        hooks = [Path(each.path) for each in self.hooks]
+        prefixes = [*(self.checkout / path for path in self.dependencies), *self.environments]
+        prefixes += [prefix for folder in hooks for prefix in folder.glob("py_env-*")]
+        # A virtualenv's scripts name it by the path that it was made at, whatever links lead to it.
+        programs = [
+            each / "bin" for path in prefixes if dependencies.is_environment(path) for each in (path, path.resolve())
+        ]
+        pinned = [pin.prefix for pin in self.chooser.pinned if pin.prefix and not dependencies.is_conda(pin.prefix)]
+        programs += [
+            PYTHON.parent,
+            Path(sys.base_prefix, "bin"),
+            *filter(None, (pin.programs for pin in self.chooser.pinned)),
+        ]
+        return list(filter(self._is_outside, toolchains.find_toolchains(self.environ, programs, [*pinned, *hooks])))
 
     @cached_property
     def has_overlays(self) -> bool:
         """That takes bubblewrap 0.11 and Linux 5.11, and file systems that can be layers."""
         sources = [*(cache.source for cache in self.caches), *(self.checkout / path for path in self.dependencies)]
+        sources += [*self.environments, *(each.info.parent for each in self.chooser.all_redirects)]
         (self.hidden / "cache").mkdir(parents=True, exist_ok=True)
         trial = Path(tempfile.mkdtemp(dir=self.hidden / "cache"))
         try:
@@ -69,18 +109,12 @@ class Surroundings:
         finally:
             remove_folder(trial)
 
-    @cached_property
-    def installed_sources(self) -> list[Path]:
-        """The `src` folders of which a virtualenv has copies, as after `pip install .`, which tests would import."""
-        active = [Path(self.environ["VIRTUAL_ENV"])] if self.environ.get("VIRTUAL_ENV") else []
-        folders = [*(self.checkout / path for path in self.dependencies), *active]
-        sources = (project / "src" for folder in folders for project in dependencies.copied_projects(folder))
-        return [path.relative_to(self.checkout) for path in sources if path.is_relative_to(self.checkout)]
-
     def fingerprint(self) -> str:
         """Changes when a dependency is touched, or when a program or a package is installed on the machine."""
-        told = (toolchains.variables(self.environ), toolchains.search_path(self.environ), self.caches, self.credentials)
-        digest = hashlib.sha256(ascii(told).encode())
+        chosen = {folder: choice.activation for folder, choice in self.chooser.usual.items()}
+        variables = toolchains.variables(self.environ, self.checkout)
+        told = (variables, toolchains.search_path(self.environ), self.caches, self.credentials, self.hooks)
+        digest = hashlib.sha256(ascii((told, chosen, self.home_files)).encode())
         for path in self._telltales():
             with suppress(OSError):
                 status = os.stat(path)  # noqa: PTH116 - pathlib would double the time that this takes.
@@ -89,11 +123,15 @@ class Surroundings:
 
     def _telltales(self) -> Iterator[Path | str]:
         yield from _PACKAGE_LISTS
-        yield from (self.checkout / path for path in self.generated)
+        yield from self.generated.values()
+        yield from (folder for prefix in self.environments for folder in distributions.site_packages(prefix))
+        yield from (
+            path for cache in self.caches if "gem" in cache.place for path in cache.source.glob("*/specifications")
+        )
         for folder in self.toolchains:
             found = (path for pattern in _INSTALLED_IN for path in folder.glob(pattern))
             yield from sorted(path for path in (folder, *found) if path.name not in _CHANGED_BY_USE)
-        for folder in (self.checkout / path for path in self.dependencies):
+        for folder in (*(self.checkout / path for path in self.dependencies), *self.generated.values()):
             for parent, folders, files in os.walk(folder):
                 folders[:] = sorted(set(folders) - _CHANGED_BY_USE)
                 yield from (f"{parent}/{name}" for name in sorted(files))

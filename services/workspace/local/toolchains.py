@@ -1,11 +1,15 @@
 """The programs that the user's commands need from outside the repository, without the credentials beside them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from wakeline.services.workspace.local import ruby
+
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
+_DEBIANS_GEMS = Path("/var/lib/gems")
 _ETC = (
     *("alternatives", "ld.so.*", "passwd", "group", "nsswitch.conf", "hosts", "localtime", "timezone", "os-release"),
     *("debian_version", "protocols", "services", "mime.types", "fonts", "ssl/certs", "ssl/openssl.cnf", "python3*"),
@@ -15,6 +19,7 @@ _ETC = (
 _IN_HOME = (
     *(".pyenv", ".rbenv", ".nvm/versions", ".rustup", ".cargo/bin", ".volta", ".sdkman/candidates", ".asdf"),
     *(".tool-versions", ".local/lib", ".local/share/uv/python", ".local/share/mise/installs"),
+    *(".rvm/rubies", ".rvm/gems", ".rubies"),
 )
 _BY_VARIABLE = {
     "PYENV_ROOT": "",
@@ -23,10 +28,25 @@ _BY_VARIABLE = {
     "JAVA_HOME": "",
     "NVM_DIR": "versions",
     "UV_PYTHON_INSTALL_DIR": "",
+    "RBENV_ROOT": "",
+    "ASDF_DATA_DIR": "",
+    "GEM_HOME": "",
+    "BUNDLE_PATH": "ruby",
 }
-_PASSED_ON = (*_BY_VARIABLE, "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_PREFIX", "LANG", "LC_ALL", "TZ", "USER")
+_PASSED_ON = (
+    *_BY_VARIABLE,
+    *ruby.HARMLESS,
+    *("PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "GEM_PATH"),
+    *("UV_PROJECT_ENVIRONMENT", "CGO_ENABLED", "GOTOOLCHAIN", "GOEXPERIMENT", "LD_LIBRARY_PATH"),
+    *("LANG", "LANGUAGE", "TZ", "USER", "LOGNAME"),
+)
+_LOCALE = re.compile(r"LC_(ALL|CTYPE|COLLATE|MESSAGES|MONETARY|NUMERIC|TIME)")
+# NO_COLOR and FORCE_COLOR are not among these, since they are as likely to be meant for Wakeline's own output.
+_TERMINAL = ("TERM", "COLORTERM", "SHELL")
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
+# Not `conda-meta` or `etc/conda`, which have the channels' addresses and the variables that the user has set.
+_IN_CONDA = ("ssl", "sbin", "go", "etc/fonts", "etc/jupyter", "*-conda*-linux-gnu")
 _NEVER_WHOLE = tuple(map(Path, ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/proc", "/dev", "/sys")))
 
 
@@ -34,27 +54,63 @@ def user_home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or Path.home())
 
 
+def user_config(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("XDG_CONFIG_HOME") or user_home(environ) / ".config")
+
+
+def data_home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("XDG_DATA_HOME") or user_home(environ) / ".local/share")
+
+
+def mise_home(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("MISE_DATA_DIR") or data_home(environ) / "mise")
+
+
 def search_path(environ: Mapping[str, str]) -> list[Path]:
+    """mise's shims would need its settings, so the tools that they lead to are put on PATH in their place."""
     active = [f"{environ['VIRTUAL_ENV']}/bin"] if environ.get("VIRTUAL_ENV") else []
     entries = [*active, *environ.get("PATH", "").split(os.pathsep), "/usr/local/bin", "/usr/bin", "/bin"]
-    return list(dict.fromkeys(Path(os.path.normpath(entry)) for entry in entries if entry.startswith("/")))
+    folders = dict.fromkeys(Path(os.path.normpath(entry)) for entry in entries if entry.startswith("/"))
+    return [folder for folder in folders if folder != mise_home(environ) / "shims"]
 
 
-def variables(environ: Mapping[str, str]) -> dict[str, str]:
-    visible = [name for name in _CERTIFICATES if environ.get(name, "").startswith(("/etc/ssl/certs/", "/usr/"))]
-    return {name: environ[name] for name in (*_PASSED_ON, *visible) if name in environ}
+def variables(environ: Mapping[str, str], checkout: Path) -> dict[str, str]:
+    """The user's own that choose a toolchain or a locale."""
+    names = [name for name in _CERTIFICATES if environ.get(name, "").startswith(("/etc/ssl/certs/", "/usr/"))]
+    names += filter(_LOCALE.fullmatch, environ)
+    if conda := environ.get("CONDA_PREFIX"):
+        # Activation tells packages such as GDAL where their data is.
+        inside = [name for name, value in environ.items() if value.startswith(f"{conda}/") and Path(value).is_dir()]
+        names += [name for name in inside if not name.endswith("PWD")]
+    passed = {name: environ[name] for name in sorted({*_PASSED_ON, *names}) if name in environ}
+    entries = filter(None, environ.get("PYTHONPATH", "").split(os.pathsep))
+    own = [entry for entry in entries if not entry.startswith("/") or Path(entry).is_relative_to(checkout)]
+    return passed | ({"PYTHONPATH": os.pathsep.join(own)} if own else {})
 
 
-def find_toolchains(environ: Mapping[str, str], programs: Iterable[Path]) -> list[Path]:
+def of_terminal(environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: environ[name] for name in _TERMINAL if name in environ}
+
+
+def find_toolchains(environ: Mapping[str, str], programs: Iterable[Path], whole: Iterable[Path]) -> list[Path]:
     """What to show read-only, none inside another. `programs` are folders of programs, besides those on PATH."""
     home = user_home(environ)
     found = [*SYSTEM, *(path for name in _ETC for path in Path("/etc").glob(name)), *(home / name for name in _IN_HOME)]
     found += [Path(environ[name], part) for name, part in _BY_VARIABLE.items() if name in environ]
+    found += [*whole, _DEBIANS_GEMS, *map(Path, environ.get("GEM_PATH", "").split(os.pathsep))]
     for folder in {*search_path(environ), *programs}:
         if not any(map(folder.is_relative_to, SYSTEM)) or folder == Path("/usr/local/bin"):
             for each in {folder, *_linked_folders(folder)}:
                 found += _installation(each, home)
-    private = (home, home.resolve(), home / ".local", home / ".local/share", home / ".config", home / ".cargo")
+    private = (
+        home,
+        home.resolve(),
+        home / ".local",
+        home / ".local/share",
+        home / ".config",
+        home / ".cargo",
+        home / ".gem",
+    )
     kept: list[Path] = []
     for path in sorted(set(found)):
         if path.is_absolute() and os.access(path, os.R_OK) and not any(map(path.is_relative_to, kept)):
@@ -75,7 +131,12 @@ def _installation(folder: Path, home: Path) -> list[Path]:
     if os.access(prefix / "src/runtime", os.R_OK):
         # Go builds its standard library from the sources in its root.
         return [prefix]
-    return [folder, *(prefix / name for name in _BESIDE_BIN)]
+    of_conda = _IN_CONDA if os.access(prefix / "conda-meta", os.R_OK) else ()
+    return [
+        folder,
+        *(prefix / name for name in _BESIDE_BIN),
+        *(path for each in of_conda for path in prefix.glob(each)),
+    ]
 
 
 def _linked_folders(folder: Path) -> Iterator[Path]:

@@ -26,7 +26,7 @@ def sandbox_problem(chosen: Confinement) -> str | None:
 
 def open_kind(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Kind:
     if chosen.kind in ("local", "none"):
-        surroundings = Surroundings.find(clone, environ, home, chosen.visible_files)
+        surroundings = Surroundings(clone, environ, home, chosen.visible_files, confined=chosen.kind == "local")
         return LocalKind(clone, surroundings, chosen.limits if chosen.kind == "local" else None)
     try:
         return ContainerKind(_engine(chosen), clone, chosen.containers, chosen.limits)

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, Clone
-from wakeline.services.workspace.git.program import NO_USER_CONFIG
+from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings
 
 MAX_FILE_BYTES = 10_000_000
 LITTER = (
@@ -16,30 +16,22 @@ LITTER = (
     *(".DS_Store", "**/target/debug/", "**/target/release/", "**/target/.rustc_info.json", "**/target/CACHEDIR.TAG"),
 )
 UNATTENDED = {
-    "LANG": "C.UTF-8",
-    "TERM": "dumb",
-    "NO_COLOR": "1",
     "PAGER": "cat",
-    "GIT_PAGER": "cat",
     "EDITOR": "true",
-    "GIT_EDITOR": "true",
     # At the end of its input, vim waits for keys on stderr.
     "VIMINIT": "autocmd VimEnter * cquit",
     "GIT_TERMINAL_PROMPT": "0",
     "PYTHONUNBUFFERED": "1",
     # A .pyc is trusted if its source has the same size and second, which a quick edit can leave unchanged.
     "PYTHONDONTWRITEBYTECODE": "1",
-    # These would try the network before using what is installed.
-    "UV_NO_SYNC": "1",
-    "npm_config_update_notifier": "false",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    # An install that needs no registry would still be refused a host for these, and a person would be asked.
-    "npm_config_audit": "false",
+    # Telemetry would be refused a host, and a person might be asked.
     "DO_NOT_TRACK": "1",
-    # The cache and the virtualenv are different mounts, which no hard link can cross.
-    "UV_LINK_MODE": "copy",
-    **NO_USER_CONFIG,
 }
+"""For agents and set-ups. Checks get none of these, because a test may react to any variable."""
+
+
+def unattended(fittings: Fittings) -> dict[str, str]:
+    return {} if fittings.for_checks else UNATTENDED
 
 
 def runner_options(clone: Clone, root: Path, listing: Path, limits: Limits | None) -> dict[str, object]:
@@ -57,12 +49,14 @@ def is_within(path: str, places: Iterable[str]) -> bool:
     return any(f"{path}/".startswith(f"{each}/") for each in places)
 
 
-def make_git_folders(clone: Clone, site: Path, tree: str, branch: str, borrowed: Sequence[str]) -> str | None:
+def make_git_folders(
+    clone: Clone, site: Path, contents: Contents, borrowed: Sequence[str], landmarks: Mapping[str, str]
+) -> str | None:
     """Blocks. `listing` tells the runner what is ignored. `files/.git` is the agent's, and is never read again.
 
     Gives the commit at the branch's head. Its objects are for the caller to supply.
     """
-    own = site / "files/.git"
+    own, tree, branch = site / "files/.git", contents.tree, contents.branch
     ignored = [*LITTER, *clone.users_ignored, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in borrowed)]
     version = "1\n[extensions]\nobjectFormat = sha256" if clone.object_format == "sha256" else "0"
     for folder in (site / "listing", own):
@@ -80,5 +74,11 @@ def make_git_folders(clone: Clone, site: Path, tree: str, branch: str, borrowed:
     if head:
         (own / "refs/heads" / branch).parent.mkdir(parents=True, exist_ok=True)
         (own / "refs/heads" / branch).write_text(f"{head}\n")
-        clone.git.using(GIT_INDEX_FILE=str(own / "index")).run("read-tree", head)
+        git = clone.git.using(GIT_INDEX_FILE=str(own / "index"), GIT_WORK_TREE=str(own.parent))
+        git.run("read-tree", head)
+        if contents.large:
+            # The sandbox has no filter that would turn their content back into pointers.
+            paths = os.fsencode("".join(f"{path}\0" for path in contents.large))
+            git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths)
+    (own / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in sorted(landmarks.items()))))
     return head

@@ -8,6 +8,8 @@ from typing import Protocol
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.git.clone import Entry, File
+from wakeline.services.workspace.git.extras import GitExtras
+from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 
 Allowed = Callable[[], Sequence[str]]
@@ -21,6 +23,8 @@ class Contents:
     entries: Mapping[str, Entry]
     converted: Sequence[File]
     """The files whose bytes in a working tree are not those that are stored."""
+    large: Mapping[str, LargeFile]
+    """The Git LFS files that are to have their content."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,13 @@ class Fittings:
     """The sandbox is to make a layer, so what it installs is kept."""
     for_services: bool = False
     online: bool = False
+    for_checks: bool = False
+    """No agent has had the sandbox, and it holds nothing but its tree."""
+
+    @property
+    def replaces_installed(self) -> bool:
+        """A set-up's environment takes the place of the user's."""
+        return self.for_setup or self.layer is not None
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,10 @@ class Launch:
     python: str
     is_fresh: bool
     """The files were just checked out. Otherwise they are as an earlier sandbox left them."""
+    notes: Sequence[str] = ()
+    """Which environment each folder has and why, and what was copied from the user's builds: sentences for a person."""
+    renewal: str | None = None
+    """A command to run before any check. It builds again what was copied from an older build."""
 
 
 class Site(Protocol):
@@ -51,6 +66,7 @@ class Site(Protocol):
 
     path: Path
     """Its folder on the host."""
+    git: GitExtras
 
     async def open(self, contents: Contents, fittings: Fittings) -> Launch: ...
 
@@ -58,7 +74,13 @@ class Site(Protocol):
         """The file was put there for the tests' sake, and is no part of anyone's work."""
 
     def old_builds(self) -> list[str]:
-        """Blocks. The modules that were copied from the checkout's last build, and have not been built again."""
+        """Blocks. The modules that were copied from the checkout's last build, and have not been built again.
+
+        A folder, which ends in a slash, is among them only if it was read and the tree has changed its sources.
+        """
+
+    async def close(self) -> None:
+        """Comes whenever its sandbox has ended."""
 
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         """Stop a sandbox in which a set-up has run, and make `path` the layer that keeps its result."""
@@ -76,6 +98,9 @@ class Kind(Protocol):
 
     def fingerprint(self) -> str:
         """Blocks. It changes with anything that a sandbox gets from outside the repository."""
+
+    def circumstances(self) -> str:
+        """What else a check can see, such as tags, and for which no set-up needs to run again."""
 
     def has(self, layer: Layer) -> bool:
         """Blocks. What the layer keeps outside its folder is still there."""

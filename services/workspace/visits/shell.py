@@ -24,13 +24,10 @@ JOB = "shell"
 WAIT_SECONDS = 3600
 LOOK_SECONDS = 0.1
 CHUNK_BYTES = 65536
-FOR_AGENTS = ("TERM", "NO_COLOR", "PAGER", "GIT_PAGER", "EDITOR", "GIT_EDITOR")
-"""These keep programs from waiting for a person."""
 
 
 def for_a_person(environ: Mapping[str, str], term: str, prompt: str) -> dict[str, str]:
-    kept = {name: value for name, value in environ.items() if name not in FOR_AGENTS}
-    return kept | {"TERM": term, "PS1": prompt, "HISTFILE": os.devnull}
+    return {**environ, "TERM": term, "PS1": prompt, "HISTFILE": os.devnull}
 
 
 async def run_shell(

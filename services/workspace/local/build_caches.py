@@ -1,0 +1,88 @@
+"""What Go and cargo compiled in a check of the user's own commit, as a start for later sandboxes.
+
+Each sandbox gets a copy, and no tree that an agent wrote adds to it. The user's own caches are not used: they hold
+other projects' code, and cargo would take a build that the user made a moment ago for the task's.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wakeline.contracts.base import digest_of
+from wakeline.services.workspace.folders import occupied, remove_folder
+from wakeline.services.workspace.local import dependencies
+from wakeline.services.workspace.local.worktree import Worktree, children
+from wakeline.services.workspace.sandboxes.activation import parent, upwards
+
+GO = "go-build"
+MAX_BYTES = 3_000_000_000
+_REUSED_BY_CARGO = (".fingerprint", "build", "deps")
+
+
+class BuildCaches:
+    """Every method blocks. `site` is a workspace's folder, in which nothing may be running."""
+
+    def __init__(self, worktree: Worktree) -> None:
+        self.shelf = worktree.clone.cache / "builds"
+        self._kept = self.shelf / digest_of(bytes(worktree.root))[:16]
+        self.has_go = any(Path(path).name == "go.mod" for path in worktree.tracked)
+        crates = {parent(path) for path in worktree.tracked if Path(path).name == "Cargo.toml"}
+        outermost = sorted(folder for folder in crates if crates.isdisjoint(upwards(folder)[1:]))
+        targets = [str(Path(folder, "target")) for folder in outermost]
+        self._targets = [path for path in targets if path not in worktree.folders]
+
+    def fetch(self, site: Path) -> None:
+        """Comes before the checkout, so that cargo finds every source newer than what was built from it."""
+        for name in [GO] * self.has_go + ["cargo"] * bool(self._targets):
+            if not (site / name).exists() and (self._kept / name).is_dir():
+                with self._locked(fcntl.LOCK_SH):
+                    dependencies.copy(self._kept / name, site / name)
+        if self.has_go:
+            (site / GO).mkdir(parents=True, exist_ok=True)
+            # Go also keeps the results of tests there. This is what `go clean -testcache` writes.
+            remove_folder(site / GO / "testexpire.txt")
+            (site / GO / "testexpire.txt").write_text(f"{time.time_ns()}\n")
+
+    def place(self, site: Path) -> None:
+        """Comes after the checkout."""
+        for target in self._targets:
+            fetched, place = site / "cargo" / _flat(target), site / "files" / target / "debug"
+            is_free = dependencies.can_attach(site / "files", target, parent(target)) and not place.parent.exists()
+            if fetched.is_dir() and is_free:
+                place.parent.mkdir()
+                fetched.rename(place)
+        remove_folder(site / "cargo")
+
+    def keep(self, site: Path) -> None:
+        """Programs are left behind, so that a test cannot run one that its own tree no longer builds."""
+        for target, name in ((target, name) for target in self._targets for name in _REUSED_BY_CARGO):
+            if (built := site / "files" / target / "debug" / name).resolve() == built and built.is_dir():
+                (site / "cargo" / _flat(target)).mkdir(parents=True, exist_ok=True)
+                built.rename(site / "cargo" / _flat(target) / name)
+        for name in (GO, "cargo"):
+            if children(site / name) and _is_fit_to_keep(site / name):
+                with self._locked(fcntl.LOCK_EX):
+                    remove_folder(self._kept / name)
+                    (site / name).rename(self._kept / name)
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        with occupied(self._kept), (self._kept / "lock").open("w") as lock:
+            fcntl.flock(lock, how)
+            yield
+
+
+def _flat(path: str) -> str:
+    return path.replace("/", "%2F")
+
+
+def _is_fit_to_keep(folder: Path) -> bool:
+    """Every later sandbox has to be able to copy it."""
+    paths = [Path(above, name) for above, folders, files in os.walk(folder) for name in (*folders, *files)]
+    with suppress(OSError):
+        is_readable = all(path.is_symlink() or os.access(path, os.R_OK) for path in paths)
+        return is_readable and sum(path.lstat().st_size for path in paths) <= MAX_BYTES
+    return False

@@ -1,0 +1,162 @@
+"""What a Python environment has installed, and which of it is the repository's own code."""
+
+import csv
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.utils import canonicalize_name
+
+from wakeline.services.workspace.local.worktree import Worktree, children, read_table, read_text, table
+
+_NAME_IN_SETUP = re.compile(r"""(?m)^name\s*=\s*([\w.-]+)\s*$|\bname\s*=\s*["']([\w.-]+)["']""")
+_PATH_FILE = "_wakeline_sources.pth"
+# It goes after the standard library, as an editable install does, and before what is installed.
+_PUT_FIRST = (
+    "import sys; at = min([n for n, p in enumerate(sys.path) if p.endswith('-packages')] or [len(sys.path)]); "
+    "sys.path[at:at] = {folders}\n"
+)
+_GONE = 'raise ModuleNotFoundError(f"No module named {__name__!r}", name=__name__)\n'
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """The project in one of the repository's folders, as installed."""
+
+    info: Path
+    folder: str
+    is_editable: bool
+    is_from_here: bool
+    """It was installed from this checkout. Otherwise only its name is the project's."""
+
+
+@dataclass(frozen=True)
+class Redirect:
+    """What makes a folder of packages give the task's code in place of its own."""
+
+    info: Path
+    sources: Sequence[str]
+    """The repository's folders to import from."""
+    modules: Sequence[str] = ()
+    """The copy's top modules, which must not stand in for one that a task has deleted."""
+    built: Sequence[tuple[str, Path]] = ()
+    """What the copy has and the sources lack, such as compiled extensions: its place in the tree, and the file."""
+
+    def files(self, root: Path, others: Iterable["Redirect"]) -> dict[str, str]:
+        """To lay over the folder of packages, which `others` may share."""
+        sources = [each.sources for each in others if each.info.parent == self.info.parent]
+        folders = list(dict.fromkeys(str(root / folder) for each in sources for folder in each))
+        return {_PATH_FILE: _PUT_FIRST.format(folders=ascii(folders)), **dict.fromkeys(self.modules, _GONE)}
+
+
+def site_packages(prefix: Path) -> list[Path]:
+    """conda has `python3.1` as a link to `python3.12`."""
+    return sorted(path for path in prefix.glob("lib/p*/*-packages") if not path.parent.is_symlink())
+
+
+def installed(prefix: Path) -> dict[str, Path]:
+    """The metadata of each distribution, by its name."""
+    infos = (path for folder in site_packages(prefix) for path in children(folder))
+    kinds = (".dist-info", ".egg-info", ".egg-link")
+    return {canonicalize_name(path.stem.partition("-")[0]): path for path in infos if path.suffix in kinds}
+
+
+def project_names(worktree: Worktree) -> dict[str, str]:
+    """The folder of each Python project, by its name. The shallowest wins over an example or a fixture."""
+    names: dict[str, str] = {}
+    for folder in sorted(worktree.projects, key=len, reverse=True):
+        place = worktree.root / folder
+        told = read_table(place / "pyproject.toml")
+        name = table(told, "project").get("name") or table(told, "tool", "poetry").get("name")
+        if not name and (
+            found := _NAME_IN_SETUP.search(read_text(place / "setup.cfg") + read_text(place / "setup.py"))
+        ):
+            name = found[1] or found[2]
+        if isinstance(name, str):
+            names[canonicalize_name(name)] = folder
+    return names
+
+
+def own_distributions(infos: Mapping[str, Path], worktree: Worktree, names: Mapping[str, str]) -> list[Distribution]:
+    found = []
+    for name, info in infos.items():
+        note = read_table(info / "direct_url.json")
+        is_link = info.suffix == ".egg-link"
+        told = read_text(info).partition("\n")[0] if is_link else unquote(str(note.get("url", "")))
+        origin = Path(told.removeprefix("file://"))
+        is_from_here = origin.is_relative_to(worktree.root)
+        folder = "/".join(origin.relative_to(worktree.root).parts) if is_from_here else None
+        if (folder := folder if folder in worktree.folders else names.get(name)) is not None:
+            found.append(
+                Distribution(info, folder, is_link or bool(table(note, "dir_info").get("editable")), is_from_here)
+            )
+    return found
+
+
+def redirect(distribution: Distribution, worktree: Worktree, *, is_in_place: bool) -> Redirect | None:
+    """`is_in_place` says that the task's files are at the checkout's path, where an editable install looks."""
+    info, folder = distribution.info, distribution.folder
+    listed = _recorded(info)
+    if distribution.is_editable:
+        # setuptools' strict mode imports from a tree of links, which is ignored.
+        has_links = any("/__editable__." in read_text(info.parent / path) for path in listed if path.endswith(".pth"))
+        if is_in_place and distribution.is_from_here and not has_links:
+            return None
+    elif sources := dict(_sources(_top_modules(listed), folder, worktree)):
+        built = _built(listed, sources, info.parent, worktree)
+        return Redirect(info, sorted(set(sources.values())), list(sources), built)
+    elif listed and not distribution.is_from_here:
+        return None
+    usual = posixpath.join(folder, "src")
+    return Redirect(info, [usual if usual in worktree.folders else folder])
+
+
+def path_files(prefix: Path, root: Path) -> Iterator[Redirect]:
+    """For a tree that is not at the checkout's path: the `.pth` files that lead into the checkout."""
+    for file in (file for folder in site_packages(prefix) for file in folder.glob("*.pth")):
+        paths = [path for path in map(Path, read_text(file).splitlines()) if path.is_relative_to(root)]
+        yield from [Redirect(file, ["/".join(path.relative_to(root).parts) for path in paths])] if paths else []
+
+
+def _recorded(info: Path) -> list[str]:
+    rows = csv.reader(read_text(info / "RECORD").replace("\0", "").splitlines())
+    return [row[0] for row in rows if row and not re.search(r"^/|(^|/)\.\./|\.pyc$|\.dist-info/", row[0])]
+
+
+def _top_modules(listed: Sequence[str]) -> list[str]:
+    """Each outermost `__init__.py`, and each module outside those packages. Others may share a namespace above."""
+    packages = {posixpath.dirname(path) for path in listed if path.endswith("/__init__.py")}
+
+    def is_top(path: str) -> bool:
+        above = Path(path.removesuffix("/__init__.py")).parents
+        return path.endswith(".py") and packages.isdisjoint(map(str, above))
+
+    return list(filter(is_top, listed))
+
+
+def _sources(modules: Sequence[str], folder: str, worktree: Worktree) -> Iterator[tuple[str, str]]:
+    """Each module that the project's folder has, with the folder that it is imported from."""
+    places = sorted((each for each in worktree.folders if f"{each}/".startswith(f"{folder}/".lstrip("/"))), key=len)
+    for module in modules:
+        found = (place for place in places if posixpath.join(place, module) in worktree.tracked)
+        if (place := next(found, None)) is not None:
+            yield module, place
+
+
+def _built(
+    listed: Sequence[str], sources: Mapping[str, str], packages: Path, worktree: Worktree
+) -> list[tuple[str, Path]]:
+    """A file that is neither compiled nor ignored was a source, and has been deleted since."""
+    starts = {module.removesuffix("__init__.py"): place for module, place in sources.items()}
+    places = {
+        posixpath.join(place, path): packages / path
+        for path in listed
+        for start, place in starts.items()
+        if path.startswith(start) or ("/" not in path and path.endswith(".so"))
+    }
+    lacking = [path for path in places if path not in worktree.tracked]
+    wanted = {*worktree.ignores(lacking), *(path for path in lacking if path.endswith((".so", "version.py")))}
+    return [(path, places[path]) for path in sorted(wanted)]

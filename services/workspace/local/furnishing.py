@@ -1,0 +1,69 @@
+"""What a local workspace has besides its tree: dependency folders, and copies of what builds made. It all blocks."""
+
+import shlex
+from pathlib import Path
+
+from wakeline.services.workspace.local import dependencies, generated
+from wakeline.services.workspace.local.surroundings import Surroundings
+from wakeline.services.workspace.sandboxes.activation import parent
+from wakeline.services.workspace.sandboxes.furniture import is_within
+from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings
+
+MAX_NAMED = 5
+
+
+class Furnishing:
+    def __init__(self, around: Surroundings, files: Path) -> None:
+        self._around = around
+        self._files = files
+        self._copied: dict[str, Path] = {}
+        self._changed: list[str] = []
+        self._is_renewed = False
+        self.borrowed: list[str] = []
+        """The paths that are no part of anyone's work, besides the dependency folders."""
+
+    def furnish(self, contents: Contents, fittings: Fittings) -> dict[str, Path]:
+        """Makes the copies. Gives the dependency folders for the caller to attach, each with the place of its files."""
+        around, layer, clone = self._around, fittings.layer, self._around.worktree.clone
+        for path in layer.products if layer else ():
+            if layer and dependencies.can_attach(self._files, path, parent(path)) and not (self._files / path).exists():
+                dependencies.copy(layer.path / "files" / path, self._files / path)
+        made = layer.products if layer else ()
+        wanted = (path for path in around.generated if not fittings.for_setup or generated.is_setting(path))
+        self._copied = {path: around.generated[path] for path in wanted if path not in made}
+        installed = self._installed(fittings)
+        for path, source in self._copied.items():
+            generated.copy_generated(source, path, self._files, around.worktree.owner(path))
+        self.borrowed = [*self._copied, *made]
+        self._changed = (
+            list(clone.changes(clone.repository.base_tree, contents.tree)) if around.node_builds.outputs else []
+        )
+        self._is_renewed = fittings.for_checks and not fittings.for_setup
+        owner = around.worktree.owner
+        return {path: installed[path] for path in installed if dependencies.can_attach(self._files, path, owner(path))}
+
+    def _installed(self, fittings: Fittings) -> dict[str, Path]:
+        around, layer = self._around, fittings.layer
+        users = {path: around.checkout / path for path in around.dependencies}
+        given = [path for path in users if dependencies.is_for_setup(around.worktree, path)]
+        if not layer:
+            return {path: users[path] for path in given} if fittings.for_setup else users
+        taken = [*given, *layer.dependencies, *layer.products]
+        others = {path: source for path, source in users.items() if not is_within(path, taken)}
+        return others | {path: layer.path / "files" / path for path in layer.dependencies}
+
+    def renewal(self, root: Path) -> str | None:
+        script = self._around.node_builds.renewal(self._changed, self._copied) if self._is_renewed else None
+        return script and f"cd {shlex.quote(str(root))}\n{script}"
+
+    def old_builds(self) -> list[str]:
+        outdated = [path for path in self._around.node_builds.outdated(self._changed) if path in self._copied]
+        used = [path for path in outdated if generated.is_used_as_copied(self._copied[path], self._files / path)]
+        return [*(f"{path}/" for path in used), *generated.old_modules(self._copied, self._files)]
+
+    @property
+    def notes(self) -> list[str]:
+        if not (paths := sorted(self._copied)):
+            return []
+        more = f" and {len(paths) - MAX_NAMED} more" if len(paths) > MAX_NAMED else ""
+        return [f"Ignored files that are copied from your machine: {', '.join(paths[:MAX_NAMED])}{more}."]

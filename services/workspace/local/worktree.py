@@ -1,0 +1,84 @@
+"""The user's checkout, as far as finding its environment needs it. Files are read, and never run."""
+
+import json
+import tomllib
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.sandboxes.activation import parent, project_folders, upwards
+
+MAX_TEXT_BYTES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Worktree:
+    clone: Clone
+    root: Path
+    tracked: Collection[str]
+    """The files of the base."""
+
+    @classmethod
+    def of(cls, clone: Clone) -> "Worktree":
+        return cls(clone, Path(clone.repository.root), clone.entries(clone.repository.base_tree).keys())
+
+    @cached_property
+    def folders(self) -> set[str]:
+        return {above for folder in {"", *map(parent, self.tracked)} for above in upwards(folder)}
+
+    @cached_property
+    def projects(self) -> set[str]:
+        return project_folders(self.tracked)
+
+    @cached_property
+    def untracked(self) -> list[str]:
+        """Ignored or not. A folder with no tracked file is one entry."""
+        return [path.rstrip("/") for path in self.clone.user.records("ls-files", "-z", "--others", "--directory")]
+
+    @cached_property
+    def ignored(self) -> list[str]:
+        """A folder that is ignored as a whole is one entry, which ends in a slash."""
+        return self.clone.user.records("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+
+    def ignores(self, paths: Collection[str]) -> list[str]:
+        asked = "".join(f"{path}\0" for path in paths).encode(errors="surrogateescape")
+        said = self.clone.user.text("check-ignore", "-z", "--stdin", stdin=asked, ok=(0, 1, 128)) if paths else ""
+        return said.split("\0")[:-1]
+
+    def owner(self, path: str) -> str:
+        """The nearest folder above it that has tracked files."""
+        return next(folder for folder in upwards(parent(path)) if folder in self.folders)
+
+
+def read_text(path: Path) -> str:
+    """Empty for what is missing, huge or no regular file."""
+    with suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size <= MAX_TEXT_BYTES:
+            return path.read_text("utf-8-sig", errors="replace")
+    return ""
+
+
+def read_table(path: Path, *keys: str) -> dict[str, Any]:
+    """From a TOML or JSON file. Empty for what is missing or malformed."""
+    try:
+        found = (tomllib.loads if path.suffix == ".toml" else json.loads)(read_text(path))
+    except (ValueError, RecursionError):
+        return {}
+    return table(found, *keys)
+
+
+def table(value: object, *keys: str) -> dict[str, Any]:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def children(folder: Path) -> list[Path]:
+    try:
+        return sorted(folder.iterdir())
+    except (OSError, ValueError):
+        return []

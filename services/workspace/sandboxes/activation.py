@@ -1,0 +1,116 @@
+"""Each folder's own environment, and the script by which a command's `cd` enters it."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+SCRIPT = "activate.sh"
+_PROGRAMS_IN = {"node_modules": "node_modules/.bin", "vendor": "vendor/bin"}
+_MANIFEST = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|requirements[^/]*\.txt|environment[^/]*\.ya?ml|package\.json)$"
+)
+_SWITCHING = """\
+_wakeline_enter() {{
+    case $PWD/ in
+{cases}
+    esac
+}}
+_wakeline_switch() {{
+    [ "$1" != "$_wakeline_entered" ] || return 1
+    PATH=$2${{PATH/"$_wakeline_programs"/}} _wakeline_entered=$1 _wakeline_programs=$2
+}}
+cd() {{ builtin cd "$@" && _wakeline_enter; }}
+pushd() {{ builtin pushd "$@" && _wakeline_enter; }}
+popd() {{ builtin popd "$@" && _wakeline_enter; }}
+_wakeline_entered={entered} _wakeline_programs={programs}
+"""
+
+
+@dataclass(frozen=True)
+class Activation:
+    """All that holds in one folder and below it. The paths are as seen from inside."""
+
+    programs: tuple[Path, ...] = ()
+    """Folders that go first on PATH."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    """What was chosen and why, in a few sentences for a person."""
+
+    @property
+    def prefix(self) -> str:
+        return "".join(f"{folder}:" for folder in self.programs)
+
+    def applied_to(self, environ: Mapping[str, str]) -> dict[str, str]:
+        return {**environ, **self.variables, "PATH": self.prefix + environ["PATH"]}
+
+
+def upwards(folder: str) -> list[str]:
+    """The folder and those above it, the nearest first. The repository's root is the empty string."""
+    parts = PurePosixPath(folder).parts
+    return ["/".join(parts[:length]) for length in range(len(parts), -1, -1)]
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def project_folders(paths: Iterable[str]) -> set[str]:
+    return {parent(path) for path in paths if _MANIFEST.search(path)}
+
+
+def package_programs(dependencies: Iterable[str], folder: str) -> list[str]:
+    """Where the packages that are installed in the folder, or above it, have their programs."""
+    installed = set(dependencies)
+    places = ((f"{above}/".lstrip("/"), name) for above in upwards(folder) for name in _PROGRAMS_IN)
+    return [start + _PROGRAMS_IN[name] for start, name in places if start + name in installed]
+
+
+def to_be_installed(folder: str, projects: Iterable[str]) -> list[str]:
+    """Where a set-up that runs in the folder is likely to put programs, which it then goes on to use."""
+    above = [each for each in upwards(folder) if each in {folder, *projects}]
+    return [str(PurePosixPath(each, name)) for each in above for name in (".venv/bin", "node_modules/.bin")]
+
+
+def explain(activations: Mapping[str, Activation], folder: str) -> tuple[str, ...]:
+    return next((activations[above].notes for above in upwards(folder) if above in activations), ())
+
+
+def explain_all(activations: Mapping[str, Activation], start: str) -> list[str]:
+    """For the working folder, and then what differs in each folder below it, after that folder's name."""
+    notes = list(explain(activations, start))
+    for folder in sorted(each for each in activations if each != start and start in upwards(each)):
+        inherited = explain(activations, parent(folder))
+        notes += [f"{folder}: {note}" for note in activations[folder].notes if note not in inherited]
+    return notes
+
+
+def script(activations: Mapping[str, Activation], environ: Mapping[str, str], root: Path, start: str) -> str:
+    """For BASH_ENV. Only a command's own shell reads it, so the scripts that a suite runs get the real `cd`."""
+    distinct: list[Activation] = []
+    for each in activations.values():
+        distinct += [] if each in distinct else [each]
+    if len(distinct) == 1:
+        return "unset BASH_ENV\n"
+    names = sorted({name for each in distinct for name in each.variables})
+    varying = [name for name in names if len({each.variables.get(name) for each in distinct}) > 1]
+    cases = [
+        _case(root / folder, distinct.index(activations[folder]), activations[folder], environ, varying)
+        for folder in sorted(activations, key=len, reverse=True)
+    ]
+    first = activations[start]
+    told = {"cases": "\n".join(cases), "entered": distinct.index(first), "programs": shlex.quote(first.prefix)}
+    return "unset BASH_ENV\n" + _SWITCHING.format_map(told)
+
+
+def _case(place: Path, number: int, activation: Activation, environ: Mapping[str, str], names: Sequence[str]) -> str:
+    values = {**environ, **activation.variables}
+    steps = [f"export {name}={shlex.quote(values[name])}" if name in values else f"unset {name}" for name in names]
+    switch = f"_wakeline_switch {number} {shlex.quote(activation.prefix)} || return 0"
+    return f"        {shlex.quote(f'{place}/')}*) {'; '.join([switch, *steps])} ;;"
+
+
+def reading(place: Path) -> dict[str, str]:
+    """The variable that has bash read the script. bash expands its value."""
+    return {"BASH_ENV": re.sub(r"([$`\\])", r"\\\1", str(place))}
