@@ -95,6 +95,28 @@ class CommandResult(Message):
     """The percentage of the code that ran, where the output reports one."""
     old_builds: tuple[str, ...] = ()
     """The modules that were copied from the checkout's last build, if the command built none of them again."""
+    parts: tuple["CommandResult", ...] = ()
+    """Where groups, or the steps of a package script, ran apart. `results` lists their tests in this order."""
+    within: str | None = None
+    """For a step of a package script, the group that starts the script."""
+    unreached: tuple[str, ...] = ()
+    """The later steps of a package script that failed, where they could not be run apart."""
+    stopped_early: bool = False
+    """The runner ended before it had run all its tests."""
+
+    @property
+    def each_part(self) -> tuple["CommandResult", ...]:
+        return self.parts or (self,)
+
+    @property
+    def title(self) -> str:
+        return f"`{self.command}`" + (f" in `{self.within}`" if self.within else "")
+
+    @property
+    def never_ran(self) -> str:
+        """A sentence to add, or nothing."""
+        steps = ", ".join(f"`{step}`" for step in self.unreached)
+        return steps and f" Its script stops at the first failure, so this may never have run: {steps}."
 
     @property
     def passed(self) -> bool:

@@ -7,7 +7,9 @@ from wakeline.services.reviewer.evidence.claims import Kind
 from wakeline.services.reviewer.evidence.examination import Change, Examination, Part
 from wakeline.services.reviewer.evidence.experiments import Experiments, Needs, Outcome
 from wakeline.services.reviewer.evidence.tester import Checked, judge
-from wakeline.services.workspace.checks.results import count, found_no_tests
+from wakeline.services.workspace.checks.endings import found_no_tests
+from wakeline.services.workspace.checks.parts import as_one
+from wakeline.services.workspace.checks.results import count
 from wakeline.services.workspace.sides.hunks import hunks
 
 OLD, NEW = "a" * 40, "d" * 40
@@ -19,6 +21,14 @@ def ran(exit_code=None, *, passed=(), failed=(), skipped=(), command="pytest", o
     counts = count(tests) if tests else None
     result = CommandResult(command=command, exit_code=exit_code, seconds=9, output=output, counts=counts, **fields)
     return result.model_copy(update={"no_tests": found_no_tests(result, output)}), tests or None
+
+
+def in_groups(**runs):
+    """What `ran` gives, for a command with a group in each of these folders."""
+    commands = {folder: f"cd {folder} && {result.command}" for folder, (result, _) in runs.items()}
+    parts = [result.model_copy(update={"command": commands[folder]}) for folder, (result, _) in runs.items()]
+    tests = {f"{folder}/{name}": status for folder, (_, its) in runs.items() for name, status in (its or {}).items()}
+    return as_one(" && ".join(f"({command})" for command in commands.values()), parts), tests or None
 
 
 def diff_of(old, new):

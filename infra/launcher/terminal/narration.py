@@ -102,8 +102,10 @@ def _of_base(test: workspace.CommandResult, lint: workspace.CommandResult | None
         words = "No test runs at the base"
     elif not test.passed and not (test.counts or {}).get("passed"):
         notes.append("If that surprises you, `wakeline doctor --repo DIR` shows their output.")
-    if lint and lint.cannot_run:
-        notes.append(f"The lint cannot run, so it checks nothing: {lint.cannot_run}")
+    for part in lint.each_part if lint else ():
+        if part.cannot_run:
+            subject = "The lint" if part is lint else f"The lint {part.title}"
+            notes.append(f"{subject} cannot run, so it checks nothing: {part.cannot_run}")
     return (f"{words}. {' '.join(notes)}", "yellow") if notes else (words, "")
 
 

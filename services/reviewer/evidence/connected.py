@@ -3,7 +3,7 @@
 from wakeline.contracts.split import BROKEN_ON_PURPOSE, Package
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.flags import listed
-from wakeline.services.reviewer.evidence.runs import Run
+from wakeline.services.reviewer.evidence.runs import Run, paired
 
 
 def unloaded(experiments: Experiments, command: str | None, after: Run) -> list[Package]:
@@ -16,6 +16,12 @@ def unloaded(experiments: Experiments, command: str | None, after: Run) -> list[
 
 
 def _notices(whole: Run, broken: Run) -> bool:
+    """Beside a suite, a part such as a type check does not count, since it can fail on code that it never runs."""
+    pairs = paired(whole, broken)
+    return any(_fails(*pair) for pair in [pair for pair in pairs if pair[0].is_a_suite] or pairs)
+
+
+def _fails(whole: Run, broken: Run) -> bool:
     result = broken.result
     if result is None or result.timed_out or not broken.red:
         return False

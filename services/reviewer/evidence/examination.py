@@ -9,6 +9,7 @@ from typing import Literal
 from wakeline.contracts.evidence import NOT_LOOKED_FOR, Evidence, TaskEvidence
 from wakeline.contracts.reviewer import Judgement, Proof
 from wakeline.contracts.workspace import ChecksRequested
+from wakeline.services.kit.groups import joined
 from wakeline.services.kit.paths import covers
 from wakeline.services.reviewer.evidence import analysis
 from wakeline.services.reviewer.evidence.claims import Kind, Suite, task_evidence, whole_suite
@@ -16,7 +17,7 @@ from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome
 from wakeline.services.reviewer.evidence.flags import listed
 from wakeline.services.reviewer.evidence.green import green
 from wakeline.services.reviewer.evidence.kept import changed_expectations, kept
-from wakeline.services.reviewer.evidence.runs import Run, matching
+from wakeline.services.reviewer.evidence.runs import Run, matching, turned_red
 from wakeline.services.reviewer.evidence.tester import MAX_LISTED, Checked, judge
 
 
@@ -112,7 +113,7 @@ class Examination:
         if not covering or not all(covering) or diff.file_count > len(paths) or self.change.must_pass:
             return self.experiments.commands.test
         chosen = [command for command in dict.fromkeys(fast.values()) if any(command in each for each in covering)]
-        return chosen[0] if len(chosen) == 1 else " && ".join(f"({command})" for command in chosen)
+        return joined(chosen)
 
     def _quarantined(self, outcomes: Sequence[Outcome]) -> frozenset[str]:
         names = {name for outcome in outcomes for name in outcome.tests if not outcome.run().failed_to_load(name)}
@@ -137,12 +138,13 @@ class Examination:
     ) -> tuple[Outcome, Outcome, list[str]]:
         """A test that the change adds gets no second chance. With `--repeat`, only failing on the base excuses it."""
         failed = after.run().named("failed")
-        passed_again = self.repeat == 1 and after_again.run().green
-        if not failed:
-            command = [after.checks.test.command] if after.checks.test else []
-            if before_again.run().red:
-                return before_again, after_again if passed_again else after, command
-            return (before, after_again, command) if passed_again else (before, after, [])
+        parts = {part.title: part.result.command for part in turned_red(before.run(), after.run()) if part.result}
+        if all(before.tests.get(name) == "failed" for name in failed):
+            passing = {part.title for part in after_again.run().parts if part.green}
+            passed_again = self.repeat == 1 and parts.keys() <= passing
+            if parts.keys() <= {part.title for part in before_again.run().parts if part.red}:
+                return before_again, after_again if passed_again else after, list(parts.values())
+            return (before, after_again, list(parts.values())) if passed_again else (before, after, [])
         flaky = [
             name
             for name in failed
@@ -206,7 +208,8 @@ def _may_be_a_flake(judgement: Judgement, before: Run, after: Run) -> bool:
     """A timeout has had its second run. A command that cannot start gets none, and neither does a test that is new."""
     if judgement.passed or not after.red or after.result is None or after.result.timed_out or after.result.cannot_run:
         return False
-    return any(before.tests.get(name) == "passed" for name in judgement.broken) or (before.green and not after.tests)
+    is_nameless = any(not part.tests for part in turned_red(before, after))
+    return is_nameless or any(before.tests.get(name) == "passed" for name in judgement.broken)
 
 
 def _failing(judgement: Judgement, fault: str) -> Judgement:

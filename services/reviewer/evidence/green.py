@@ -22,7 +22,9 @@ def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> Cla
     if not after.surely_green:
         failing = failed or after.excused_failures
         names = f" Failing: {listed(failing, 3)}." if failing else ""
-        return ClaimResult.of(False, f"{command} {after.ending}.{names}", failing)
+        parts = [part for part in after.parts if part.result and not part.result.passed]
+        endings = [f"{part.title} {part.ending}.{part.result.never_ran}" for part in parts[:3] if part.result]
+        return ClaimResult.of(False, " ".join(endings) + names, failing)
     if failed:
         return ClaimResult.of(False, f"{command} exits with 0, but reports as failed: {listed(failed, 3)}.", failed)
     if after.says_less_than(before):

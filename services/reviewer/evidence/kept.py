@@ -7,7 +7,7 @@ from wakeline.contracts.split import TestHunk
 from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.flags import listed
-from wakeline.services.reviewer.evidence.runs import Run, is_called, matching, without_case
+from wakeline.services.reviewer.evidence.runs import Run, is_called, matching, paired, without_case
 
 MAX_FILES_SHOWN = 10
 MAX_DIFF_CHARS = 4000
@@ -37,7 +37,29 @@ def _kept_on(tree: str, experiments: Experiments, command: str | None, before: R
         )
     else:
         result = ClaimResult.of(True, f"The old tests that passed still pass ({len(before.named('passed')):,}).")
-    return (_checks_less(old_tests, after) if result.holds else None) or result
+    if not result.holds:
+        return result
+    return _lost_part(tree, experiments, command, before, old_tests, after) or _checks_less(old_tests, after) or result
+
+
+def _lost_part(
+    tree: str, experiments: Experiments, command: str | None, before: Run, old_tests: Run, after: Run
+) -> ClaimResult | None:
+    """A part that names no tests, such as a type check, is kept by its exit code."""
+    still_red = {part.title for part in after.parts if part.red}
+    for old, new in paired(before, old_tests) if len(before.parts) > 1 else ():
+        has_to_pass = old.green or (old.red and old.title not in still_red)
+        if not old.tests and old.had_tests and has_to_pass and (new.red or new.says_less_than(old)):
+            again = experiments.need(experiments.on(tree, command, 2))[0].run()
+            if not any(part.title == new.title and part.green and not part.says_less_than(old) for part in again.parts):
+                how = new.ending if new.red else "no longer reports its tests"
+                return ClaimResult.of(False, f"With the old tests on the new code, {new.title} {how}.")
+    titles = {part.title for part in after.parts}
+    if len(after.parts) < len(old_tests.parts) and (
+        gone := [part.title for part in old_tests.parts if part.title not in titles and not part.tests]
+    ):
+        return ClaimResult.of(False, f"The change no longer runs {listed(gone, 3)}.")
+    return None
 
 
 def _lost(before: Run, old_tests: Run, after: Run) -> Iterator[str]:
@@ -62,7 +84,7 @@ def _confirmed(tree: str, experiments: Experiments, command: str | None, before:
     if not lost:
         return []
     only = [] if any(map(before.failed_to_load, lost)) else lost
-    trees = (tree, experiments.split.mix.before)
+    trees, command = (tree, experiments.split.mix.before), before.command_for(only) or command
     again, control = (each.tests for each in experiments.need(*(experiments.on(t, command, 2, only) for t in trees)))
     renamed = {without_case(name) for name in control if name not in before.tests}
     still_passing = {without_case(name) for name in again if again[name] == "passed"} - {

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
+from wakeline.services.kit.groups import enclosed, preparation
 
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
 _LOAD_ERROR = re.compile(rf"_FailedTest|\bsetUp(Class|Module)\b|^[^:>]+{_SOURCE_SUFFIX}$")
@@ -36,6 +39,36 @@ class Run:
     excused: frozenset[str] = frozenset()
     """Quarantined and flaky tests, whose failures count against nobody."""
 
+    @cached_property
+    def parts(self) -> list["Run"]:
+        """The groups and the steps that ran apart, each with its own tests. Most runs are their own one part."""
+        if self.result is None or not self.result.parts:
+            return [self]
+        tests = iter(self.tests.items())
+        return [
+            Run(part, dict(islice(tests, sum((part.counts or {}).values()))), self.excused)
+            for part in self.result.parts
+        ]
+
+    @property
+    def is_a_suite(self) -> bool:
+        """As opposed to a compiler or a linter."""
+        return bool(self.tests) or self._has_a_count
+
+    @property
+    def title(self) -> str:
+        return self.result.title if self.result else "The test command"
+
+    def command_for(self, names: Collection[str]) -> str | None:
+        """The groups that hold these tests, or None if that is not less than the whole command."""
+        wanted = set(map(without_number, names))
+        holds: dict[str, bool] = {}
+        for part in self.parts:
+            group = part.result.within or part.result.command if part.result else ""
+            holds[group] = holds.get(group, False) or not wanted.isdisjoint(map(without_number, part.tests))
+        chosen = [group for group in holds if holds[group]]
+        return " && ".join(map(enclosed, chosen)) if 0 < len(chosen) < len(holds) else None
+
     def named(self, status: TestStatus) -> list[str]:
         names = sorted(name for name, its in self.tests.items() if its == status)
         return [name for name in names if name not in self.excused] if status == "failed" else names
@@ -48,15 +81,22 @@ class Run:
     def exited_well(self) -> bool:
         if self.result is None or self.result.cannot_run:
             return False
+        if self.result.parts:
+            return all(part.exited_well for part in self.parts)
         only_excused = bool(self.excused_failures) and not self.named("failed") and not self._may_have_stopped
         return self.result.passed or only_excused
 
     @property
     def _may_have_stopped(self) -> bool:
         result = self.result
-        return result is None or bool(
-            result.timed_out or _STOPPED.search(result.output) or _FAILS_FAST.search(result.command)
-        )
+        if result is None or result.timed_out or result.stopped_early or result.unreached:
+            return True
+        return bool(_STOPPED.search(result.output) or _FAILS_FAST.search(self._command))
+
+    @property
+    def _command(self) -> str:
+        """Without the `cd` that leads to it."""
+        return " && ".join(preparation(self.result.command)[1]).strip() if self.result else ""
 
     @property
     def has_no_tests(self) -> bool:
@@ -78,11 +118,14 @@ class Run:
 
     def says_less_than(self, earlier: "Run") -> bool:
         """It lacks the report that the earlier run gave, as when the code under test ends the process."""
-        return not self.tests and (bool(earlier.tests) or (earlier._has_a_count and not self._has_a_count))
+        return any(
+            not new.tests and (bool(old.tests) or (old._has_a_count and not new._has_a_count))
+            for old, new in (*paired(earlier, self), (earlier, self))
+        )
 
     @property
     def _has_a_count(self) -> bool:
-        return bool(self.result and _COUNT.search(self.result.output))
+        return bool(self.result and any(_COUNT.search(part.output) for part in self.result.each_part))
 
     @property
     def reached_a_test(self) -> bool:
@@ -98,8 +141,12 @@ class Run:
         return bool(_RAN_SOMETHING.search(output)) and not _STOPPED.search(output)
 
     def failed_to_load(self, name: str) -> bool:
-        go_package = self.result is not None and f"FAIL\t{name} [" in self.result.output
-        return go_package or is_load_error(name)
+        return is_load_error(name) or f"/{name}".endswith(self._unbuilt_go_packages)
+
+    @cached_property
+    def _unbuilt_go_packages(self) -> tuple[str, ...]:
+        printed = "\n".join(part.output for part in self.result.each_part) if self.result else ""
+        return tuple(f"/{package}" for package in re.findall(r"(?m)^FAIL\t(\S+) \[", printed))
 
     @property
     def green(self) -> bool:
@@ -108,8 +155,8 @@ class Run:
     @property
     def surely_green(self) -> bool:
         """A makefile or a script stops at an excused failure, and what it would have run next is unknown."""
-        result = self.result
-        return self.green and result is not None and (result.passed or bool(_RUNNER.fullmatch(result.command.strip())))
+        ended = ((part.result and part.result.passed) or _RUNNER.fullmatch(part._command) for part in self.parts)
+        return self.green and all(ended)
 
     @property
     def red(self) -> bool:
@@ -120,8 +167,34 @@ class Run:
         """Whether there may be tests that the run never reached, so that a test's absence proves nothing."""
         if self.result is None or not self.red:
             return False
+        if self.result.parts:
+            return any(part.partial for part in self.parts)
         failed = self.named("failed")
         return self._may_have_stopped or not failed or any(map(is_load_error, failed))
+
+
+NO_RUN = Run(None, {})
+
+
+def paired(before: Run, after: Run) -> list[tuple[Run, Run]]:
+    """Each part of a later run with the same part of an earlier one. A change can rewrite a package script."""
+    if len(before.parts) == len(after.parts) == 1:
+        return [(before, after)]
+    old, pairs, new = list(before.parts), [], []
+    for part in after.parts:
+        same = next((number for number, each in enumerate(old) if each.title == part.title), None)
+        if same is None:
+            new.append(part)
+        else:
+            pairs.append((old.pop(same), part))
+    if not (old and new):
+        return [*pairs, *((NO_RUN, part) for part in new)]
+    return [*pairs, *(zip(old, new, strict=True) if len(old) == len(new) else [(before, after)])]
+
+
+def turned_red(before: Run, after: Run) -> list[Run]:
+    """The parts of the later run that passed in the earlier one, and now fail."""
+    return [new for old, new in paired(before, after) if old.green and new.red]
 
 
 def is_load_error(name: str) -> bool:
@@ -129,9 +202,14 @@ def is_load_error(name: str) -> bool:
     return bool(_LOAD_ERROR.search(name))
 
 
+def without_number(name: str) -> str:
+    """Tests that share a name are told apart by a number."""
+    return re.sub(r" \(#\d+\)$", "", name)
+
+
 def without_case(name: str) -> str:
     """The name that all the parameters of one test share."""
-    return re.sub(r"\[.*\]$", "", name, flags=re.DOTALL)
+    return re.sub(r"\[.*\]$", "", without_number(name), flags=re.DOTALL)
 
 
 def is_called(name: str, declared: str) -> bool:

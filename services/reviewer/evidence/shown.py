@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from wakeline.contracts.evidence import ClaimResult
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.flags import listed
-from wakeline.services.reviewer.evidence.runs import Run, is_called
+from wakeline.services.reviewer.evidence.runs import Run, is_called, paired
 
 _NO_MODULE = re.compile(r"ModuleNotFound|ImportError|Cannot find (module|package)|Failed to load url|LoadError")
 NOTHING_SHOWS_IT = "No test fails on the old code and passes on the new."
@@ -38,6 +38,14 @@ class Search:
     is_fix: bool
 
     def witnesses(self) -> Witnesses | None:
+        """Beside suites that name their tests, a group whose runner only counts them goes by its exit code."""
+        searches = [self]
+        for before, after in paired(self.before, self.after) if self.after.tests else ():
+            if after.is_a_suite and not after.tests and after.result and not after.result.within:
+                searches.append(replace(self, command=after.result.command, before=before, after=after))
+        return next(filter(None, (search._witnesses() for search in searches)), None)
+
+    def _witnesses(self) -> Witnesses | None:
         """The tests that the change adds, edits or mends are tried first, which mostly saves a run of the suite."""
         split = self.experiments.split
         if split.new_tests == split.mix.after or not (self.after.green or self.after.named("passed")):
@@ -79,7 +87,8 @@ class Search:
         return replace(agreed, tests=passing) if passing and is_theirs else None
 
     def _run(self, tree: str, number: int, only: Sequence[str]) -> Run:
-        (outcome,) = self.experiments.need(self.experiments.on(tree, self.command, number, only))
+        command = self.after.command_for(only) or self.command
+        (outcome,) = self.experiments.need(self.experiments.on(tree, command, number, only))
         return outcome.run(self.after.excused)
 
     def _ignored(self, only: Sequence[str], run: Run) -> bool:

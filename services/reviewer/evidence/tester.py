@@ -10,10 +10,11 @@ from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.text import clip, without_passes
 from wakeline.services.reviewer.evidence.experiments import Outcome
 from wakeline.services.reviewer.evidence.flags import flags, listed
-from wakeline.services.reviewer.evidence.runs import Run, is_called, matching
+from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, matching, paired
 
 MAX_LISTED = 50
 OUTPUT_CHARACTERS = 6000
+MAX_OUTPUTS = 12
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,20 @@ class _Comparison:
 
 def judge(checked: Checked) -> Judgement:
     before, after = checked.before.run(checked.excused), checked.after.run(checked.excused)
-    tests = _compare(before, after, {name for hunk in checked.split.hunks for name in hunk.tests})
+    written = {name for hunk in checked.split.hunks for name in hunk.tests}
+    parts = [_compare(old, new, written) for old, new in paired(before, after)]
+    tests = _together(before, after, parts)
     faults = [
-        *_test_faults(tests),
+        *([f"Broken by this change: {listed(tests.broken, 20)}."] if tests.broken else []),
+        *(fault for part in parts for fault in _test_faults(part, _subject("The test command", part.after, after))),
         *_unmet(checked.must_pass, tests),
         *_no_improvement(checked, tests),
-        *(["The lint command passed before this change, and fails now."] if _broke_lint(checked) else []),
+        *_lint_faults(checked),
         *_conflict_markers(checked.patch),
     ]
     return Judgement(
         passed=not faults,
-        summary="\n".join(_summary(checked, tests, faults)),
+        summary="\n".join(_summary(checked, tests, parts, faults)),
         suite_green=after.green,
         faults=tuple(faults[:MAX_LISTED]),
         broken=tuple(tests.broken[:MAX_LISTED]),
@@ -86,24 +90,36 @@ def _compare(before: Run, after: Run, written: set[str]) -> _Comparison:
     return _Comparison(before, after, broken, list(filter(is_fixed, failed_before)), list(still_failing))
 
 
-def _test_faults(tests: _Comparison) -> Iterator[str]:
+def _together(before: Run, after: Run, parts: list[_Comparison]) -> _Comparison:
+    broken = dict.fromkeys(name for part in parts for name in part.broken)
+    fixed = dict.fromkeys(name for part in parts for name in part.fixed)
+    still_failing = dict.fromkeys(name for part in parts for name in part.still_failing if name not in broken)
+    return _Comparison(before, after, list(broken), list(fixed), list(still_failing))
+
+
+def _subject(of_the_whole: str, part: Run, whole: Run) -> str:
+    return of_the_whole if part is whole else part.title
+
+
+def _test_faults(tests: _Comparison, subject: str) -> Iterator[str]:
     before, after = tests.before, tests.after
     if after.result is None or after.exited_well:
         return
-    if tests.broken:
-        yield f"Broken by this change: {listed(tests.broken, 20)}."
+    stops_sooner = after.result.stopped_early and not before.partial
     if after.result.cannot_run and not (before.result and before.result.cannot_run):
-        yield "The test command can no longer be run."
+        yield f"{subject} can no longer be run."
     elif after.result.timed_out and not (before.result and before.result.timed_out):
-        yield "The test command timed out, which it did not do before this change."
+        yield f"{subject} timed out, which it did not do before this change."
     elif tests.broken:
         return
     elif before.green:
-        yield "The test command passed before this change, and fails now."
+        yield f"{subject} passed before this change, and fails now."
+    elif before is NO_RUN and after.red:
+        yield f"{subject} is new, and fails."
     elif after.red and (not before.red or (before.result and before.result.cannot_run and not after.result.cannot_run)):
-        yield "The test command had no tests to run before this change, and fails now."
-    elif after.red and before.named("passed") and not after.tests and not after.ran_to_its_end:
-        yield "Some tests passed before this change, and now the test command stops short."
+        yield f"{subject} had no tests to run before this change, and fails now."
+    elif after.red and before.named("passed") and (stops_sooner or not (after.tests or after.ran_to_its_end)):
+        yield f"Some tests passed before this change, and now {subject.replace('The test', 'the test', 1)} stops short."
 
 
 def _unmet(must_pass: tuple[str, ...], tests: _Comparison) -> Iterator[str]:
@@ -138,9 +154,20 @@ def _no_improvement(checked: Checked, tests: _Comparison) -> Iterator[str]:
             yield "The test command has to pass, and it still does not."
 
 
-def _broke_lint(checked: Checked) -> bool:
-    before, after = checked.before.checks.lint, checked.after.checks.lint
-    return before is not None and after is not None and before.passed and not after.passed
+def _broken_lints(checked: Checked) -> list[CommandResult]:
+    before, after = (Run(outcome.checks.lint, {}) for outcome in (checked.before, checked.after))
+    pairs = paired(before, after) if before.result else []
+    return [
+        new.result
+        for old, new in pairs
+        if new.result and not new.exited_well and (old.exited_well or (old is NO_RUN and not new.result.cannot_run))
+    ]
+
+
+def _lint_faults(checked: Checked) -> Iterator[str]:
+    for result in _broken_lints(checked):
+        subject = "The lint command" if result is checked.after.checks.lint else f"The lint {result.title}"
+        yield f"{subject} passed before this change, and fails now."
 
 
 def _conflict_markers(patch: str) -> Iterator[str]:
@@ -153,41 +180,48 @@ def _conflict_markers(patch: str) -> Iterator[str]:
         yield f"Git conflict markers are left in {listed(marked)}."
 
 
-def _summary(checked: Checked, tests: _Comparison, faults: list[str]) -> Iterator[str]:
+def _summary(checked: Checked, tests: _Comparison, parts: list[_Comparison], faults: list[str]) -> Iterator[str]:
     before, after, lint = tests.before, tests.after, checked.after.checks.lint
     yield "The checks failed." if faults else "The checks passed." if after.green else "No check got worse."
     yield from (f"- {fault}" for fault in faults)
-    yield from _test_report(tests, decided=bool(faults))
+    yield from _test_report(tests, parts, decided=bool(faults))
     if unknown := [name for name in checked.must_pass if not matching(name, {**before.tests, **after.tests})]:
         yield f"Ignored, because the runner reports no test by that name: must_pass {listed(unknown)}."
-    if lint:
-        excuse = "" if lint.passed or _broke_lint(checked) else " It did not pass before this change either."
-        yield f"Lint: {_ending(lint)}.{excuse}"
-    for result, shown in ((after.result, after.red), (lint, _broke_lint(checked))):
-        if result and shown and result.output.strip():
-            yield f"\nOutput of `{result.command}`:\n{clip(without_passes(result.output).strip(), OUTPUT_CHARACTERS)}"
+    broken = _broken_lints(checked)
+    for result in lint.each_part if lint else ():
+        is_old = not result.passed and result not in broken and lint not in broken
+        excuse = " So it checks nothing." if result.cannot_run else " It did not pass before this change either."
+        yield f"Lint: {_ending(result)}.{excuse * is_old}{result.never_ran}"
+    shown = [*(part.result for part in after.parts if part.result and part.red), *broken]
+    room = max(OUTPUT_CHARACTERS * 2 // max(len(shown), 2), 1000)
+    for result in shown[:MAX_OUTPUTS]:
+        if result.output.strip():
+            yield f"\nOutput of {result.title}:\n{clip(without_passes(result.output).strip(), room)}"
 
 
-def _test_report(tests: _Comparison, decided: bool) -> Iterator[str]:
-    before, after = tests.before, tests.after
-    if after.result is None:
+def _test_report(tests: _Comparison, parts: list[_Comparison], decided: bool) -> Iterator[str]:
+    if tests.after.result is None:
         yield "There is no test command, so nothing was tested."
         return
-    yield f"Tests: {_ending(after.result)}{_counts(after)}."
-    if before.result and (before.result.exit_code, _counts(before)) != (after.result.exit_code, _counts(after)):
-        yield f"Before this change: {_ending(before.result, named=False)}{_counts(before)}."
-    if after.has_no_tests:
+    for before, after in ((part.before, part.after) for part in parts):
+        if after.result:
+            yield f"Tests: {_ending(after.result)}{_counts(after)}.{after.result.never_ran}"
+        if before.result and (before.ending, _counts(before)) != (after.ending, _counts(after)):
+            yield f"Before this change: {_ending(before.result, named=False)}{_counts(before)}."
+    if tests.after.has_no_tests:
         yield "No test ran, so nothing was tested."
     if tests.fixed:
         yield f"Fixed: {listed(tests.fixed)}."
     if tests.still_failing:
         yield f"Failing, but not because of this change: {listed(tests.still_failing)}."
-    if before.red and after.red and not after.tests and not decided:
-        yield "The command failed before too, and names no tests, so this run decides nothing."
+    for part in parts:
+        if part.before.red and part.after.red and not part.after.tests and not decided:
+            subject = _subject("The command", part.after, tests.after)
+            yield f"{subject} failed before too, and names no tests, so this run decides nothing."
 
 
 def _ending(result: CommandResult, named: bool = True) -> str:
-    subject = f"`{result.command}`" if named else "it"
+    subject = result.title if named else "it"
     if result.cannot_run:
         return f"{subject} could not be run ({result.cannot_run})"
     if result.timed_out:

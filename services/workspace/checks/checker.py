@@ -8,17 +8,19 @@ from secrets import token_hex
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults
 from wakeline.event_store.client import Log
 from wakeline.services.kit.text import clip, without_passes
-from wakeline.services.workspace.checks import results, runners
+from wakeline.services.workspace.checks import endings, results, runners
 from wakeline.services.workspace.checks.coverage import read_coverage
+from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus
 from wakeline.services.workspace.workspace import Workspace
 
 UNDERWAY_SECONDS = 3
-MAX_OUTPUT_CHARS = 12_000
 MAX_PARSED_BYTES = 16_000_000
-MAX_FAILING = 50
 MAX_NAME_CHARS = 1000
+
+_Run = Callable[[Part, str, Sequence[str]], Awaitable[CommandResult]]
+"""Takes a folder for Wakeline's own files, and shell commands to run first."""
 
 
 async def run_checks(
@@ -35,43 +37,92 @@ class Checker:
     workspace: Workspace
     env: Mapping[str, str]
     seconds: int
+    """For each part of a command."""
 
     async def test(
         self, command: str, underway: Callable[[], Awaitable[None]], only: Sequence[str] = ()
     ) -> CommandResult:
-        sandbox, folder = self.workspace.sandbox, f"{self.workspace.launch.environ['TMPDIR']}/wakeline-{token_hex(4)}"
-        invocation = runners.invocation(command, self.workspace.environ(self.env), folder, only)
-        for path, content in invocation.files.items():
-            await sandbox.ask("write", content, path=path)
-        await sandbox.start("test", invocation.command, invocation.environ, MAX_PARSED_BYTES)
-        status = await sandbox.wait("test", min(UNDERWAY_SECONDS, self.seconds))
-        if status.exit_code is None:
-            await underway()
-            status = await sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
-        result = self._result(command, status)
-        await sandbox.ask("stop_all")
+        tests: results.Results = {}
+        unannounced = [underway]
+
+        async def run(part: Part, folder: str, first: Sequence[str]) -> CommandResult:
+            own = [name.removeprefix(f"{part.folder}/") for name in only]
+            invocation = runners.invocation(part.started(*first), self.workspace.environ(self.env), folder, own)
+            for path, content in invocation.files.items():
+                await self.workspace.sandbox.ask("write", content, path=path)
+            await self.workspace.sandbox.start("test", invocation.command, invocation.environ, MAX_PARSED_BYTES)
+            return await self._tested(part, folder, await self._awaited(unannounced), tests)
+
+        result = await self._in_parts(command, run)
+        await self.workspace.sandbox.ask("stop_all")
+        blob = await self.log.put(TestResults(tests=tests).model_dump_json().encode()) if tests else None
+        old_builds = await asyncio.to_thread(self.workspace.site.old_builds)
+        return result.model_copy(update={"results": blob, "old_builds": tuple(old_builds[:MAX_FAILING])})
+
+    async def lint(self, command: str) -> CommandResult:
+        async def run(part: Part, _: str, first: Sequence[str]) -> CommandResult:
+            await self.workspace.sandbox.start("lint", part.started(*first), self.workspace.environ(self.env))
+            return self._result(part.group, await self.workspace.sandbox.wait("lint", self.seconds, then_kill=True))
+
+        return await self._in_parts(command, run)
+
+    async def _in_parts(self, command: str, run: _Run) -> CommandResult:
+        found = [await self._of_group(parts, run) for parts in await parts_by_group(command, self._read)]
+        return as_one(command, [result for each in found for result in each])
+
+    async def _of_group(self, parts: Sequence[Part], run: _Run) -> list[CommandResult]:
+        found: list[CommandResult] = []
+        for part in parts:
+            folder = f"{self.workspace.launch.environ['TMPDIR']}/wakeline-{token_hex(4)}"
+            shell, mark = f"{folder}/script-shell", f"{folder}/script-shell-ran"
+            if part.step and part.can_run_apart:
+                await self.workspace.sandbox.ask("write", part.step.shell(mark).encode(), path=shell)
+                result = await run(part, folder, [part.step.choosing(shell)])
+                if found or await self._read(mark) is not None:
+                    found.append(result.model_copy(update={"command": part.step.text, "within": part.group}))
+                    continue
+            else:
+                result = await run(part := Part(part.group, part.group), folder, [])
+            if result.passed and part.command != part.group:
+                result = await run(Part(part.group, part.group), f"{folder}-whole", [])
+            # The package manager did not take our shell, so it ran the script as it is written.
+            later = () if result.passed or result.cannot_run else parts[1:]
+            return [result.model_copy(update={"unreached": tuple(each.step.text for each in later if each.step)})]
+        return found
+
+    async def _awaited(self, unannounced: list[Callable[[], Awaitable[None]]]) -> JobStatus:
+        status = await self.workspace.sandbox.wait("test", min(UNDERWAY_SECONDS, self.seconds))
+        if status.exit_code is not None:
+            return status
+        if unannounced:
+            await unannounced.pop()()
+        return await self.workspace.sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
+
+    async def _tested(self, part: Part, folder: str, status: JobStatus, tests: results.Results) -> CommandResult:
+        result = self._result(part.group, status)
         printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
         if not status.killed and not status.output.omitted:
             junit, reports = await self._read(runners.pytest_report(folder)), list[bytes]()
             while (report := await self._read(runners.node_report(folder, len(reports)))) is not None:
                 reports.append(report)
-            if tests := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries, reports):
-                result = await self._with_tests(result, tests)
+            if read := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries, reports):
+                prefix = f"{part.folder}/" * (part.folder[:2] not in ("", ".."))
+                named = [(prefix + name.removeprefix(prefix), its) for name, its in read.items()]
+                own = results.added(tests, [(self.log.secrets.mask(name), its) for name, its in named])
+                failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
+                result = result.model_copy(
+                    update={"counts": results.count(own), "failing": failing, "cannot_run": None}
+                )
         if result.failing and len(printed) > MAX_OUTPUT_CHARS:
             result = result.model_copy(update={"output": clip(without_passes(printed), MAX_OUTPUT_CHARS)})
-        found = {"no_tests": results.found_no_tests(result, printed), "coverage": read_coverage(printed)}
-        old_builds = await asyncio.to_thread(self.workspace.site.old_builds)
-        return result.model_copy(update=found | {"old_builds": tuple(old_builds[:MAX_FAILING])})
+        found = {"no_tests": endings.found_no_tests(result, printed), "coverage": read_coverage(printed)}
+        return result.model_copy(update=found)
 
     async def _read(self, path: str) -> bytes | None:
         try:
             return await self.workspace.sandbox.ask("read", path=path)
         except Declined:
             return None
-
-    async def lint(self, command: str) -> CommandResult:
-        await self.workspace.sandbox.start("lint", command, self.workspace.environ(self.env))
-        return self._result(command, await self.workspace.sandbox.wait("lint", self.seconds, then_kill=True))
 
     def _result(self, command: str, status: JobStatus) -> CommandResult:
         assert status.exit_code is not None
@@ -83,17 +134,5 @@ class Checker:
             timed_out=status.killed,
             seconds=round(status.seconds, 3),
             output=printed,
-            cannot_run=None if status.killed else results.why_not_executed(status.exit_code, printed),
-        )
-
-    async def _with_tests(self, result: CommandResult, tests: results.Results) -> CommandResult:
-        tests = self.log.secrets.mask_data(tests)
-        failing = [name[:MAX_NAME_CHARS] for name, status in tests.items() if status == "failed"]
-        return result.model_copy(
-            update={
-                "results": await self.log.put(TestResults(tests=tests).model_dump_json().encode()),
-                "counts": results.count(tests),
-                "failing": tuple(failing[:MAX_FAILING]),
-                "cannot_run": None,
-            }
+            cannot_run=None if status.killed else endings.why_not_executed(status.exit_code, printed),
         )

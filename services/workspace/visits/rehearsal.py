@@ -48,6 +48,8 @@ async def rehearse(
             yield Stage(f"service {name}")
         checker = Checker(log, workspace, preparation.variables(commands), chosen.limits.check_seconds)
         if commands.test:
-            yield Stage("tests", await checker.test(commands.test, lambda: asyncio.sleep(0)))
+            for part in (await checker.test(commands.test, lambda: asyncio.sleep(0))).each_part:
+                yield Stage("tests", part)
         if commands.lint:
-            yield Stage("lint", await checker.lint(commands.lint))
+            for part in (await checker.lint(commands.lint)).each_part:
+                yield Stage("lint", part)

@@ -4,7 +4,8 @@ import pytest
 
 from wakeline.contracts import workspace as contract
 from wakeline.contracts.settings import Limits
-from wakeline.services.workspace.checks.results import found_no_tests, read_results, why_not_executed
+from wakeline.services.workspace.checks.endings import found_no_tests, why_not_executed
+from wakeline.services.workspace.checks.results import read_results
 
 SUITE = """
 import pytest

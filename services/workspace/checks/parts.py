@@ -1,0 +1,154 @@
+"""The parts of a check that run apart: its command's groups, and the steps of the package scripts that they start."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+
+from wakeline.contracts.workspace import CommandResult, TestStatus
+from wakeline.services.kit.groups import groups, is_setting, preparation, steps
+from wakeline.services.kit.text import clip
+from wakeline.services.workspace.checks.endings import ran_something
+
+MAX_FAILING = 50
+MAX_OUTPUT_CHARS = 12_000
+LEAST_OUTPUT_CHARS = 2000
+MAX_NESTING = 4
+
+Read = Callable[[str], Awaitable[bytes | None]]
+
+_SCRIPT_CALL = re.compile(
+    r"(?P<variables>(?:\w+=\S* +)*)(?P<manager>npm|pnpm|yarn|bun)(?: +(?:-s|--silent))?(?P<run> +run(?:-script)?)?"
+    r"(?: +(?:-s|--silent))? +(?P<name>\w[\w:.-]*)(?: +-- +(?P<arguments>[^;&|<>]*))?"
+)
+_SHELL_SETTINGS = (".npmrc", ".yarnrc", "pnpm-workspace.yaml")
+_SHELL_VARIABLES = ("npm_config_script_shell", "pnpm_config_script_shell")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A part of a package script. The package manager still starts it, so it gets the script's own environment."""
+
+    script: str
+    text: str
+    started_together: tuple[str, ...]
+    """The script that is called for, and those that run before and after it."""
+
+    def shell(self, mark: str) -> str:
+        """A shell for the package manager that runs only this step, and leaves a file at `mark`."""
+        return f"""#!/bin/sh
+unset {" ".join(_SHELL_VARIABLES)}
+case $npm_lifecycle_event in
+    {self.script}) : > {shlex.quote(mark)}; exec sh -c {shlex.quote(self.text)} ;;
+    {"|".join(self.started_together)}) : > {shlex.quote(mark)} ;;
+    *) exec sh "$@" ;;
+esac
+"""
+
+    @staticmethod
+    def choosing(shell: str) -> str:
+        """The shell command after which the package manager uses the shell at this path."""
+        place = shlex.quote(shell)
+        return f"chmod +x {place} && export " + " ".join(f"{name}={place}" for name in _SHELL_VARIABLES)
+
+
+@dataclass(frozen=True)
+class Part:
+    group: str
+    command: str
+    """What to start."""
+    step: Step | None = None
+    can_run_apart: bool = True
+
+    @property
+    def folder(self) -> str:
+        return folder_of(self.command)
+
+    def started(self, *first: str) -> str:
+        """The command, with these after its `cd`, which can change the environment."""
+        settings, others = preparation(self.command)
+        return " && ".join([*settings, *first, *others])
+
+
+def folder_of(command: str) -> str:
+    """Where its first steps lead, from the working folder, which is the empty string."""
+    folder = ""
+    for step in preparation(command)[0]:
+        if found := re.fullmatch(r"""cd +(?:-- +)?(?:'([^']*)'|"([^"$`\\]*)"|([^\s'"$`\\~*]+))""", step):
+            folder = posixpath.normpath(posixpath.join(folder, found[1] or found[2] or found[3] or "."))
+    return "" if folder == "." else folder
+
+
+async def parts_by_group(command: str, read: Read) -> list[list[Part]]:
+    return [await _of_script(Part(group, group), read, MAX_NESTING) for group in groups(command)]
+
+
+async def _of_script(part: Part, read: Read, nesting: int) -> list[Part]:
+    settings, others = preparation(part.command)
+    call = _SCRIPT_CALL.fullmatch(" && ".join(others).strip())
+    if not call or not nesting or not (call["run"] or call["manager"] != "bun"):
+        return [part]
+    scripts, name = _scripts(await read(posixpath.join(part.folder, "package.json"))), call["name"]
+    if name not in scripts:
+        return [part]
+    scripts[name] += f" {call['arguments']}" if call["arguments"] else ""
+    names = (f"pre{name}", name, f"post{name}")
+    found: list[Part] = []
+    for step in (Step(each, text, names) for each in names for text in _apart(scripts.get(each, ""))):
+        direct = " && ".join([*settings, call["variables"] + step.text])
+        inner = await _of_script(Part(part.group, direct), read, nesting - 1)
+        found += inner if len(inner) > 1 else [replace(part, step=step)]
+    texts = [await read(posixpath.join(folder, file)) for folder in {"", part.folder} for file in _SHELL_SETTINGS]
+    has_own_shell = any(re.search(rb"(?i)script-?shell|shell-?emulator", text or b"") for text in texts)
+    return [replace(each, can_run_apart=not has_own_shell) for each in found] if len(found) > 1 else [part]
+
+
+def _scripts(package: bytes | None) -> dict[str, str]:
+    try:
+        return {name: text for name, text in json.loads(package or b"")["scripts"].items() if isinstance(text, str)}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
+def _apart(script: str) -> list[str]:
+    """Each step, after the earlier ones that prepare its shell."""
+    found = steps(script) if script.strip() else []
+    return [
+        " && ".join([*filter(is_setting, found[:number]), step])
+        for number, step in enumerate(found)
+        if not is_setting(step) or number == len(found) - 1
+    ]
+
+
+def as_one(command: str, parts: Sequence[CommandResult]) -> CommandResult:
+    """The result of the whole command. It has no `results` yet."""
+    if len(parts) == 1:
+        return parts[0].model_copy(update={"command": command})
+    failed = [part for part in parts if not part.passed]
+    shown = [part for part in failed or parts if part.output.strip()]
+    room = max(MAX_OUTPUT_CHARS // (len(shown) or 1), LEAST_OUTPUT_CHARS)
+    printed = "\n".join(f"$ {part.command}\n{clip(part.output, room)}" for part in shown)
+    statuses: tuple[TestStatus, ...] = ("passed", "failed", "skipped")
+    counted = [part.counts for part in parts if part.counts]
+    covered = [part.coverage for part in parts if part.coverage is not None]
+    tested = [
+        part for part in parts if not part.no_tests and (part.counts or not part.passed or ran_something(part.output))
+    ]
+    return CommandResult(
+        command=command,
+        exit_code=next((part.exit_code for part in sorted(failed, key=lambda part: bool(part.cannot_run))), 0),
+        timed_out=any(part.timed_out for part in parts),
+        seconds=round(sum(part.seconds for part in parts), 3),
+        output=clip(printed, MAX_OUTPUT_CHARS),
+        cannot_run=parts[0].cannot_run if all(part.cannot_run for part in parts) else None,
+        counts={status: sum(each.get(status, 0) for each in counted) for status in statuses} if counted else None,
+        failing=tuple(name for part in parts for name in part.failing)[:MAX_FAILING],
+        no_tests=not tested and any(part.no_tests for part in parts),
+        coverage=covered[0] if len(covered) == 1 else None,
+        parts=tuple(
+            part.model_copy(update={"output": clip(part.output, LEAST_OUTPUT_CHARS if part.passed else room)})
+            for part in parts
+        ),
+    )
