@@ -94,7 +94,7 @@ class CommandResult(Message):
     coverage: float | None = None
     """The percentage of the code that ran, where the output reports one."""
     old_builds: tuple[str, ...] = ()
-    """The modules that were copied from the checkout's last build, if the command built none of them again."""
+    """What was copied from the checkout's last build and not built again: modules, and folders with a final slash."""
     parts: tuple["CommandResult", ...] = ()
     """Where groups, or the steps of a package script, ran apart. `results` lists their tests in this order."""
     within: str | None = None
@@ -253,6 +253,8 @@ class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
     """An earlier session got this result on the same tree, in the same environment."""
     frozen: bool = False
     """The sandbox stood still for a while, which can fail any test that has a time limit."""
+    surroundings: tuple[str, ...] = ()
+    """Which environment each folder had and why, and which ignored files were copied, in sentences for a person."""
 
 
 class MergePrepared(Event, wire="MERGE_PREPARED"):

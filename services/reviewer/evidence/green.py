@@ -41,6 +41,11 @@ def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> Cla
 
 def _old_builds(experiments: Experiments, after: Run) -> str | None:
     """The runs cannot see this where the same change also has code that the tests do load."""
+    if folders := [path for path in (after.result.old_builds if after.result else ()) if path.endswith("/")]:
+        return (
+            f"The tests ran on the checkout's earlier build of {listed(folders, 3)}, whose sources have changed. "
+            "Its package's `build` script is missing or fails here, so the test command has to build it."
+        )
     for products, sources in _BUILT_FROM.items():
         old = [path for path in (after.result.old_builds if after.result else ()) if path.endswith(products)]
         changed = [path for path in experiments.split.built_sources if re.search(sources, path)]

@@ -28,7 +28,8 @@ async def run_checks(
 ) -> ChecksCompleted:
     test = await checker.test(request.test, underway, request.only) if request.test else None
     lint = await checker.lint(request.lint) if request.lint else None
-    return ChecksCompleted(**request.subject, test=test, lint=lint)
+    notes = tuple(checker.workspace.launch.notes)
+    return ChecksCompleted(**request.subject, test=test, lint=lint, surroundings=notes)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ class _Pass(Message):
     analysis: Analysis | None = None
     remarks: str | None = None
     """Likewise, the blob that `analysis` names."""
+    surroundings: tuple[str, ...] = ()
 
 
 class Passes:
@@ -47,7 +48,8 @@ class Passes:
             return None
         if kept.analysis and kept.remarks and await self._log.put_text(kept.remarks) != kept.analysis.remarks:
             return None
-        return ChecksCompleted(**request.subject, test=kept.test, lint=kept.lint, analysis=kept.analysis, cached=True)
+        found = ChecksCompleted(**request.subject, test=kept.test, lint=kept.lint, analysis=kept.analysis, cached=True)
+        return found.model_copy(update={"surroundings": kept.surroundings})
 
     async def note(self, key: str, checks: ChecksCompleted) -> None:
         """Checks that both passed and failed are flaky, so a failure also bars a later pass from being kept."""
@@ -60,7 +62,14 @@ class Passes:
         elif not place.exists() or _is_old(place):
             results = await self._log.get_text(checks.test.results) if checks.test and checks.test.results else None
             remarks = await self._log.get_text(analysis.remarks) if analysis and analysis.remarks else None
-            kept = _Pass(test=checks.test, lint=checks.lint, results=results, analysis=analysis, remarks=remarks)
+            kept = _Pass(
+                test=checks.test,
+                lint=checks.lint,
+                results=results,
+                analysis=analysis,
+                remarks=remarks,
+                surroundings=checks.surroundings,
+            )
             draft = self._folder / uuid.uuid4().hex
             draft.write_text(kept.model_dump_json(), "utf-8")
             draft.replace(place)

@@ -150,7 +150,7 @@ class ContainerSite:
         return parcel
 
     def _home_files(self, contents: Contents) -> dict[str, str]:
-        files = home.tool_settings(HOME, self.git.config)
+        files = home.tool_settings(HOME, self._image().root, self.git.config)
         if any(path.endswith("uv.lock") for path in contents.entries):
             files[f"{_WRAPPERS}/uv"] = home.UV_WRAPPER.format(root=shlex.quote(str(self._image().root)))
         return files

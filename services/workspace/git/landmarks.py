@@ -66,12 +66,6 @@ def recent_history(clone: Clone, landmarks: Mapping[str, str]) -> tuple[dict[str
     ages = {ref: age[commit] for ref, commit in commits.items() if commit in age}
     nearest_tag = min((number for ref, number in ages.items() if ref.startswith("refs/tags/")), default=0)
     oldest = max([nearest_tag, *(number for ref, number in ages.items() if not ref.startswith("refs/tags/"))])
-    sent = {base}
-    ends = []
-    for commit in list(parents)[: oldest + 1]:
-        if commit in sent:
-            if parents[commit] and all(age.get(each, oldest + 1) <= oldest for each in parents[commit]):
-                sent.update(parents[commit])
-            else:
-                ends.append(commit)
-    return {ref: id for ref, id in landmarks.items() if commits[ref] in sent}, ends
+    whole = {commit for commit in list(parents)[:oldest] if parents[commit]}
+    sent = {base, *(each for commit in whole for each in parents[commit])}
+    return {ref: id for ref, id in landmarks.items() if commits[ref] in sent}, sorted(sent - whole)

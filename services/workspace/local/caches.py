@@ -17,8 +17,8 @@ _MAY_HOLD_CREDENTIALS = (
     *(".git/config", "plugins/*/.git/config"),
     # These keep the addresses of git remotes, and an address can have a token in it.
     *("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config"),
-    # conda keeps variables that the user has set, and tox logs those that it passed on.
-    *(".condarc", "conda-meta/state", "etc/conda/activate.d/env_vars.sh", "log/*.log"),
+    # conda keeps variables that the user has set.
+    *(".condarc", "conda-meta/state", "etc/conda/activate.d/env_vars.sh"),
 )
 
 
@@ -35,6 +35,8 @@ _KNOWN: dict[str, tuple[bool, tuple[str, ...]]] = {
     ".cache/pip/wheels": (False, ("PIP_CACHE_DIR/wheels", "XDG_CACHE_HOME/pip/wheels")),
     ".npm/_cacache": (False, ("npm_config_cache/_cacache", "NPM_CONFIG_CACHE/_cacache")),
     PNPM_STORE: (False, ("PNPM_HOME/store", "XDG_DATA_HOME/pnpm/store")),
+    # The version of pnpm that a `packageManager` field pins.
+    ".local/share/pnpm/.tools": (True, ("PNPM_HOME/.tools", "XDG_DATA_HOME/pnpm/.tools")),
     ".cache/pnpm": (False, ("XDG_CACHE_HOME/pnpm",)),
     ".cache/yarn": (False, ("YARN_CACHE_FOLDER/", "XDG_CACHE_HOME/yarn")),
     ".yarn/berry/cache": (True, ()),
@@ -42,6 +44,8 @@ _KNOWN: dict[str, tuple[bool, tuple[str, ...]]] = {
     ".cargo/registry": (True, ("CARGO_HOME/registry",)),
     ".cargo/git": (True, ("CARGO_HOME/git",)),
     "go/pkg/mod": (True, ("GOMODCACHE/", "GOPATH/pkg/mod")),
+    # Go checks a toolchain that it has downloaded against this, each time that it runs it.
+    "go/pkg/sumdb": (True, ("GOPATH/pkg/sumdb",)),
     ".m2/repository": (True, ()),
     ".m2/wrapper": (True, ("MAVEN_USER_HOME/wrapper",)),
     # Gradle's other caches have compiled init scripts, and the outputs of other projects' builds.
@@ -72,6 +76,8 @@ def find_credentials(folders: Iterable[Path], environ: Mapping[str, str]) -> lis
     """What must be covered when these folders are shown."""
     folders = [*folders, *([Path(environ["CARGO_HOME"])] if environ.get("CARGO_HOME") else [])]
     found = {path.resolve() for folder in folders for pattern in _MAY_HOLD_CREDENTIALS for path in folder.glob(pattern)}
+    # tox logs the variables that it passed on.
+    found |= {(folder / "log").resolve() for folder in folders if folder.parent.name == ".tox"}
     # A package can be called `credentials`.
     return sorted(path for path in found if path.is_file() or (path.is_dir() and path.name != "credentials"))
 

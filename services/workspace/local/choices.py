@@ -1,6 +1,5 @@
 """Which Python, tools and packages each folder gets, and why. Everything here blocks."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,7 +37,7 @@ class Chooser:
         self._redirects: dict[Path, list[Redirect]] = {}
         pinning = {parent(path) for path in (*worktree.tracked, *worktree.untracked) if Path(path).name in pins.FILES}
         folders = {"", worktree.clone.repository.folder, *worktree.projects, *pinning, *map(worktree.owner, installed)}
-        self._reader = Pins(environ)
+        self._reader = Pins(environ, worktree.root)
         self._pins = {folder: self._reader.of(worktree.root / folder) for folder in sorted(folders)}
         self._outside = self._pythons.outside(self._pins)
 
@@ -74,6 +73,9 @@ class Chooser:
         packages = activation.package_programs(attached, folder)
         # Linters often have an environment of their own.
         programs = [each.prefix / "bin" for each in ranked if each is python or each.prefix.is_relative_to(root)]
+        if python and programs == [toolchains.python_folder(self._environ)]:
+            # It is first already, and moving it up would hide programs that the user has put before it.
+            programs = []
         to_come = activation.to_be_installed(folder, self._worktree.projects) if for_setup else []
         programs += [root / path for path in (*packages, *to_come)]
         programs += [pin.programs for pin in pinned if pin.programs]
@@ -92,8 +94,7 @@ class Chooser:
 
     @cached_property
     def _default_prefix(self) -> Path:
-        found = (folder for folder in toolchains.search_path(self._environ) if os.access(folder / "python3", os.X_OK))
-        folder = next(found, Path("/usr/bin"))
+        folder = toolchains.python_folder(self._environ)
         if folder.name == "shims":
             chosen = (
                 self._environ.get("PYENV_VERSION", "").split(":")[:1] + read_text(folder.parent / "version").split()
@@ -130,13 +131,14 @@ class Chooser:
         packages: Sequence[str],
         redirects: Sequence[Redirect],
     ) -> Iterator[str]:
-        if ranked:
+        is_python = any(map(self._pythons.manifests, activation.upwards(folder)))
+        if ranked and (is_python or ranked[0].bond != Bond.ACTIVE):
             rivals = (each for each in ranked if each.prefix != ranked[0].prefix and self._pythons.is_for_tests(each))
             others = list(dict.fromkeys(self._name(each.prefix) for each in rivals))
             passed_over = f" Also found: {', '.join(others[:3])}{', …' * (len(others) > 3)}." if others else ""
             reason = self._pythons.reason(ranked[0], folder)
             yield f"Python is from {self._name(ranked[0].prefix)}: {reason}.{passed_over}"
-        elif self._pythons.manifests(folder) and not any(pin.tool == "python" and pin.prefix for pin in pinned):
+        elif is_python and not any(pin.tool == "python" and pin.prefix for pin in pinned):
             yield "Python is the one on PATH: no virtualenv or conda environment for tests was found."
         if sources := sorted({source or "." for each in redirects for source in each.sources}):
             yield f"Python imports the project from {', '.join(sources)}, not as it is installed."

@@ -9,7 +9,7 @@ from wakeline.services.workspace.sandboxes.activation import parent
 from wakeline.services.workspace.sandboxes.furniture import is_within
 from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings
 
-MAX_NAMED = 5
+MAX_NAMED = 4
 
 
 class Furnishing:
@@ -63,7 +63,7 @@ class Furnishing:
 
     @property
     def notes(self) -> list[str]:
-        if not (paths := sorted(self._copied)):
+        if not (paths := sorted(self._copied, key=lambda path: (path.count("/"), path))):
             return []
         more = f" and {len(paths) - MAX_NAMED} more" if len(paths) > MAX_NAMED else ""
         return [f"Ignored files that are copied from your machine: {', '.join(paths[:MAX_NAMED])}{more}."]

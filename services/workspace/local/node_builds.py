@@ -14,6 +14,7 @@ from typing import Any
 from wakeline.services.kit.paths import is_documentation, is_surely_test, is_test
 from wakeline.services.workspace.local.worktree import Worktree, read_table, read_text, table
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
+from wakeline.services.workspace.sandboxes.furniture import is_within
 
 # A manifest is not trusted to name any ignored folder, which may hold secrets.
 _OUTPUT = re.compile(r"(dist|build|lib|out)([-_.]\w+)?|distribution|output|es[m\d]*|cjs|umd|types|typings|bin|pkg")
@@ -83,7 +84,8 @@ class NodeBuilds:
     def _build(self, builder: str, packages: Sequence[Package]) -> str:
         root = self._worktree.root
         outputs = [shlex.quote(f"./{output}") for package in packages for output in package.outputs]
-        points = [path for package in packages for path in package.entry_points if (root / path).is_file()]
+        points = [path for each in packages for path in each.entry_points if is_within(path, each.outputs)]
+        points = [path for path in points if (root / path).is_file()]
         manager = "yarn" if any((root / above / ".pnp.cjs").exists() for above in upwards(builder)) else "npm"
         proofs = [f"test -e {path}" for path in (*outputs, *(shlex.quote(f"./{path}") for path in points))]
         build = " && ".join([f"(cd {shlex.quote(f'./{builder}')} && {manager} run build)", *proofs])

@@ -1,5 +1,6 @@
 """The versions of tools that a folder pins, and where pyenv, nvm, fnm, rbenv, mise or asdf has installed them."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -47,7 +48,8 @@ class Pin:
 
 
 class Pins:
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], checkout: Path) -> None:
+        self._checkout = checkout
         self._environ = environ
         self._home = toolchains.user_home(environ)
         self._in_folder = cache(self._read_folder)
@@ -56,12 +58,16 @@ class Pins:
     def of(self, folder: Path) -> list[Pin]:
         """The nearest pin of each tool. As for the managers themselves, the folders above the repository count."""
         found: dict[str, Pin] = {}
-        for place in (folder, *folder.parents, self._home):
-            for pin in self._in_folder(place):
+        near = (pin for place in (folder, *folder.parents, self._home) for pin in self._in_folder(place))
+        for pin in (*near, *self._read_file(toolchains.user_config(self._environ) / "mise/config.toml")):
+            if pin.file.is_relative_to(self._checkout) or self._has_shims(pin):
                 found.setdefault(pin.tool, pin)
-        for pin in self._read_file(toolchains.user_config(self._environ) / "mise/config.toml"):
-            found.setdefault(pin.tool, pin)
         return [pin for pin in found.values() if not self._environ.get(_CHOSEN_BY.get(pin.tool, ""))]
+
+    def _has_shims(self, pin: Pin) -> bool:
+        """Otherwise a pin from outside the repository is either on PATH already, or not in use."""
+        path = self._environ.get("PATH", "").split(os.pathsep)
+        return any(str(folder / "shims") in path for folder in (pin.prefix.parents if pin.prefix else ()))
 
     def _read_folder(self, folder: Path) -> list[Pin]:
         return [pin for name in FILES for pin in self._read_file(folder / name)]

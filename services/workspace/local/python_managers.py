@@ -4,10 +4,11 @@ import base64
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 from wakeline.services.workspace.local import toolchains
-from wakeline.services.workspace.local.dependencies import is_conda, is_environment
+from wakeline.services.workspace.local.dependencies import is_conda, is_environment, is_virtualenv
 from wakeline.services.workspace.local.worktree import children, read_table, read_text, table
 
 Found = Iterator[tuple[Path, str]]
@@ -28,7 +29,15 @@ class PythonManagers:
         found = (each for finder in finders for each in finder(folder))
         return [(prefix, why) for prefix, why in found if prefix.is_absolute() and is_environment(prefix)]
 
-    def conda_environments(self) -> list[Path]:
+    def unattached(self) -> list[Path]:
+        """Those that the user has made by name, of which only what is installed says whose they are."""
+        stores = [self._moved("WORKON_HOME", self._home / ".virtualenvs"), self._home / ".venvs"]
+        stores += [self._moved("PYENV_ROOT", self._home / ".pyenv") / "versions"]
+        found = (path for store in stores if store.is_absolute() for path in children(store))
+        return [*filter(is_virtualenv, found), *self._conda_environments]
+
+    @cached_property
+    def _conda_environments(self) -> list[Path]:
         """Without the base, which is nobody's."""
         roots = [*(self._home / name for name in _CONDA_ROOTS), self._data / "mamba", Path("/opt/conda")]
         roots += [Path(self._environ[name]) for name in ("MAMBA_ROOT_PREFIX", "CONDA_ROOT") if self._environ.get(name)]
@@ -78,7 +87,7 @@ class PythonManagers:
     def _conda(self, folder: Path) -> Found:
         for file in sorted(folder.glob("environment*.y*ml")):
             if named := _CONDA_NAME.search(read_text(file)):
-                found = (prefix for prefix in self.conda_environments() if prefix.name == named[1])
+                found = (prefix for prefix in self._conda_environments if prefix.name == named[1])
                 yield from ((prefix, f"{file.name} names it") for prefix in found)
 
 

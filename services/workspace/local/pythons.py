@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from wakeline.services.workspace.local import distributions
+from wakeline.services.workspace.local import distributions, toolchains
 from wakeline.services.workspace.local.dependencies import is_conda, is_environment
 from wakeline.services.workspace.local.distributions import Distribution
 from wakeline.services.workspace.local.pins import Pin
@@ -58,7 +58,10 @@ class Pythons:
         self._names = distributions.project_names(worktree)
         self._own: dict[Path, list[Distribution]] = {}
         told = (environ.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
-        self._active = [Path(os.path.normpath(each)) for each in told if each.startswith("/")]
+        active = [Path(os.path.normpath(each)) for each in told if each.startswith("/")]
+        # conda's base is often active behind another Python.
+        behind = set(toolchains.search_path(environ)) - {toolchains.python_folder(environ)}
+        self._active = [prefix for prefix in active if prefix / "bin" not in behind]
 
     def own_distributions(self, python: Python) -> list[Distribution]:
         if python.source not in self._own:
@@ -81,7 +84,7 @@ class Pythons:
                 yield Python(pin.prefix, pin.prefix, folder, Bond.MANAGED, f"{pin.file.name} names it")
         if (named := Path(self._environ.get("UV_PROJECT_ENVIRONMENT", ""))).is_absolute():
             yield Python(named, named, "", Bond.MANAGED, "UV_PROJECT_ENVIRONMENT names it")
-        for prefix in dict.fromkeys([*self._active, *(managers.conda_environments() if projects else ())]):
+        for prefix in dict.fromkeys([*self._active, *(managers.unattached() if projects else ())]):
             python = Python(prefix, prefix, "", Bond.ACTIVE, "it is active")
             why = python.why if prefix in self._active else "this checkout is installed in it"
             for folder in sorted({each.folder for each in self.own_distributions(python) if each.is_from_here}):

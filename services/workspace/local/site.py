@@ -17,6 +17,7 @@ from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.inside.survey import survey
 from wakeline.services.workspace.local import dependencies, lending, pre_commit
 from wakeline.services.workspace.local.bubblewrap import Covers, Mount, bubblewrap
@@ -114,7 +115,7 @@ class LocalSite:
             else self._leave_open(attached, environ)
         )
         notes = activation.explain_all(variables.activations, self._clone.repository.folder)
-        return replace(start, notes=[*notes, *self._furnishing.notes])
+        return replace(start, notes=[printable(note) for note in (*notes, *self._furnishing.notes)])
 
     def _check_out(self, contents: Contents, fittings: Fittings) -> None:
         caches, has_caches = self._around.build_caches, self.confined and not fittings.for_setup

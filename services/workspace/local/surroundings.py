@@ -71,7 +71,7 @@ class Surroundings:
         self.generated = generated.find_generated(
             worktree, visible, built | {path: root / path for path in self.node_builds.outputs}
         )
-        self.home_files = tool_settings(self.home, self.git.config)
+        self.home_files = tool_settings(self.home, root, self.git.config)
         self.home_files[ruby.CONFIG] = ruby.harmless_config(home / ruby.CONFIG)
 
     def _is_outside(self, path: Path) -> bool:
@@ -85,12 +85,10 @@ class Surroundings:
         programs = [
             each / "bin" for path in prefixes if dependencies.is_environment(path) for each in (path, path.resolve())
         ]
-        pinned = [pin.prefix for pin in self.chooser.pinned if pin.prefix and not dependencies.is_conda(pin.prefix)]
-        programs += [
-            PYTHON.parent,
-            Path(sys.base_prefix, "bin"),
-            *filter(None, (pin.programs for pin in self.chooser.pinned)),
-        ]
+        pins = self.chooser.pinned
+        pinned = [pin.prefix for pin in pins if pin.prefix and not dependencies.is_conda(pin.prefix)]
+        programs += [each for pin in pins if pin.programs for each in (pin.programs, pin.programs.resolve())]
+        programs += [PYTHON.parent, Path(sys.base_prefix, "bin")]
         return list(filter(self._is_outside, toolchains.find_toolchains(self.environ, programs, [*pinned, *hooks])))
 
     @cached_property

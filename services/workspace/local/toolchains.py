@@ -44,7 +44,8 @@ _LOCALE = re.compile(r"LC_(ALL|CTYPE|COLLATE|MESSAGES|MONETARY|NUMERIC|TIME)")
 # NO_COLOR and FORCE_COLOR are not among these, since they are as likely to be meant for Wakeline's own output.
 _TERMINAL = ("TERM", "COLORTERM", "SHELL")
 _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS")
-_BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
+# The last two are Maven's, whose `conf` also has a settings.xml.
+_BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "boot", "conf/logging")
 # Not `conda-meta` or `etc/conda`, which have the channels' addresses and the variables that the user has set.
 _IN_CONDA = ("ssl", "sbin", "go", "etc/fonts", "etc/jupyter", "*-conda*-linux-gnu")
 _NEVER_WHOLE = tuple(map(Path, ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/proc", "/dev", "/sys")))
@@ -72,6 +73,11 @@ def search_path(environ: Mapping[str, str]) -> list[Path]:
     entries = [*active, *environ.get("PATH", "").split(os.pathsep), "/usr/local/bin", "/usr/bin", "/bin"]
     folders = dict.fromkeys(Path(os.path.normpath(entry)) for entry in entries if entry.startswith("/"))
     return [folder for folder in folders if folder != mise_home(environ) / "shims"]
+
+
+def python_folder(environ: Mapping[str, str]) -> Path:
+    """The one on PATH from which `python3` is run."""
+    return next((folder for folder in search_path(environ) if os.access(folder / "python3", os.X_OK)), Path("/usr/bin"))
 
 
 def variables(environ: Mapping[str, str], checkout: Path) -> dict[str, str]:
@@ -128,8 +134,8 @@ def _installation(folder: Path, home: Path) -> list[Path]:
         return [Path(*folder.parts[: folder.parts.index("node_modules") + 1])]
     if folder.name not in ("bin", "sbin") or prefix == home:
         return [folder]
-    if os.access(prefix / "src/runtime", os.R_OK):
-        # Go builds its standard library from the sources in its root.
+    if any(os.access(prefix / name, os.R_OK) for name in ("src/runtime", "lib/jrt-fs.jar")):
+        # Go builds its standard library from the sources in its root, and a JDK has its settings in its own.
         return [prefix]
     of_conda = _IN_CONDA if os.access(prefix / "conda-meta", os.R_OK) else ()
     return [

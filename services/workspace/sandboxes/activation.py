@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+MAX_NOTES = 20
 SCRIPT = "activate.sh"
 _PROGRAMS_IN = {"node_modules": "node_modules/.bin", "vendor": "vendor/bin"}
 _MANIFEST = re.compile(
@@ -83,7 +84,7 @@ def explain_all(activations: Mapping[str, Activation], start: str) -> list[str]:
     for folder in sorted(each for each in activations if each != start and start in upwards(each)):
         inherited = explain(activations, parent(folder))
         notes += [f"{folder}: {note}" for note in activations[folder].notes if note not in inherited]
-    return notes
+    return notes if len(notes) <= MAX_NOTES else [*notes[:MAX_NOTES], f"There are {len(notes) - MAX_NOTES} more."]
 
 
 def script(activations: Mapping[str, Activation], environ: Mapping[str, str], root: Path, start: str) -> str:

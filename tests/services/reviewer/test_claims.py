@@ -154,6 +154,12 @@ def test_a_run_on_an_old_build_of_changed_source_is_not_green(source, holds):
     assert judge("fix", {"A": "-x", "D": after}, {"built_sources": (source,)})[0].evidence.green.holds == holds
 
 
+def test_a_run_on_a_build_folder_that_could_not_be_renewed_is_not_green():
+    green = judge("fix", {"A": "-x", "D": ran(passed=[NAMES["x"]], old_builds=("lib/dist/",))})[0].evidence.green
+
+    assert not green.holds and "lib/dist/" in green.sentence
+
+
 def test_a_run_on_other_dependencies_than_the_declared_is_not_green():
     runs = {"A": "+x", "D": ["+x", ran(1, output="pytest==999.0 is declared, and 9.0 is installed")]}
 
