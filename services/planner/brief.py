@@ -1,52 +1,52 @@
 """What every agent is told about a repository."""
 
-import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.settings import Commands
+from wakeline.contracts.trees import FileTexts
 from wakeline.services.kit.text import clip
-from wakeline.services.planner.stack import MANIFESTS, Stack, detect
+from wakeline.services.planner.detection.choice import detect
+from wakeline.services.planner.detection.files import wanted
 
 GUIDANCE_NAMES = ("agents.md", "agent.md")
 README_NAMES = ("readme.md", "readme.rst", "readme.txt", "readme")
 MAX_LAYOUT_LINES = 150
 MAX_GUIDANCE_CHARS = 32_000
 MAX_README_CHARS = 8_000
+PATHS_PER_READ = 500
 
 
-@dataclass(frozen=True)
-class Folder:
-    paths: Sequence[str]
-    texts: Mapping[str, str]
+async def documents(
+    paths: Sequence[str], folder: str, read: Callable[[Sequence[str]], Awaitable[FileTexts]]
+) -> dict[str, str]:
+    """The texts that a brief needs. One read holds only so much, so what it cut short is asked for again."""
+    named = (_first(paths, place, names) for place in (folder, "") for names in (GUIDANCE_NAMES, README_NAMES))
+    pending = list(dict.fromkeys([*filter(None, named), *wanted(paths, folder)]))
+    texts: dict[str, str] = {}
+    while pending:
+        found = await read(pending[:PATHS_PER_READ])
+        texts |= found.texts
+        pending = [path for path in found.clipped if path != pending[0]] + pending[PATHS_PER_READ:]
+    return texts
 
 
-def documents(paths: Sequence[str]) -> list[str]:
-    """The files to read for a folder's brief, the most needed first."""
-    present = set(paths)
-    wanted = (_first(paths, GUIDANCE_NAMES), *MANIFESTS, _first(paths, README_NAMES))
-    return [path for path in dict.fromkeys(wanted) if path and path in present]
+def prepare(given: Commands, folder: str, paths: Sequence[str], texts: Mapping[str, str]) -> BriefPrepared:
+    """Paths start at the repository's root, which fills in what the working folder lacks."""
 
+    def text(place: str, names: Sequence[str]) -> str:
+        return "\n".join(texts.get(_first(paths, place, names) or "", "").removeprefix("\ufeff").splitlines()).strip()
 
-def prepare(given: Commands, folder: str, here: Folder, root: Folder) -> BriefPrepared:
-    """`here` is the working folder. When that is a subfolder, the root fills in what it lacks."""
-    stack = detect(here.paths, here.texts)
-    if folder and not stack.test:
-        stack = _from_the_root(detect(root.paths, root.texts), folder)
-    guidance = [_text(place, GUIDANCE_NAMES) for place in ((root, here) if folder else (here,))]
+    detected, prefix = detect(given, folder, paths, texts), f"{folder}/" if folder else ""
+    guidance = [text(place, GUIDANCE_NAMES) for place in dict.fromkeys(("", folder))]
     return BriefPrepared(
-        stacks=stack.names,
-        commands=given.model_copy(
-            update={
-                "test": (stack.test if given.test is None else given.test.strip()) or None,
-                "lint": (stack.lint if given.lint is None else given.lint.strip()) or None,
-            }
-        ),
+        stacks=detected.stacks,
+        commands=detected.commands,
+        reasons=detected.reasons,
         guidance=clip("\n\n".join(filter(None, guidance)), MAX_GUIDANCE_CHARS),
-        readme=clip(_text(here, README_NAMES) or _text(root, README_NAMES), MAX_README_CHARS),
-        layout=layout(here.paths),
+        readme=clip(text(folder, README_NAMES) or text("", README_NAMES), MAX_README_CHARS),
+        layout=layout([path.removeprefix(prefix) for path in paths if path.startswith(prefix)]),
     )
 
 
@@ -66,18 +66,8 @@ def _to_depth(paths: Sequence[str], depth: int) -> list[str]:
     return [f"{name} ({count} files)" if name.endswith("/") else name for name, count in sorted(counts.items())]
 
 
-def _from_the_root(stack: Stack, folder: str) -> Stack:
-    up = shlex.quote("/".join(".." for _ in folder.split("/")))
-    return replace(
-        stack, test=stack.test and f"cd {up} && {stack.test}", lint=stack.lint and f"cd {up} && {stack.lint}"
-    )
-
-
-def _first(paths: Sequence[str], names: Sequence[str]) -> str | None:
-    by_name = {path.lower(): path for path in paths if "/" not in path}
+def _first(paths: Sequence[str], folder: str, names: Sequence[str]) -> str | None:
+    prefix = f"{folder}/" if folder else ""
+    inside = (path for path in paths if path.startswith(prefix) and path.find("/", len(prefix)) < 0)
+    by_name = {path.removeprefix(prefix).lower(): path for path in inside}
     return next((by_name[name] for name in names if name in by_name), None)
-
-
-def _text(folder: Folder, names: Sequence[str]) -> str:
-    text = folder.texts.get(_first(folder.paths, names) or "", "")
-    return "\n".join(text.removeprefix("\ufeff").splitlines()).strip()

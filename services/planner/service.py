@@ -1,5 +1,6 @@
 """The planner's effects."""
 
+import asyncio
 import posixpath
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -9,6 +10,7 @@ from typing import assert_never
 from wakeline.contracts.base import Event
 from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
 from wakeline.contracts.tools import READ_ONLY_TOOLS
+from wakeline.contracts.trees import FileTexts, ReadFiles
 from wakeline.services.kit.agents.crew import AskMemory, CallModel
 from wakeline.services.kit.agents.harness import Harness, Post
 from wakeline.services.kit.agents.recall import Topic
@@ -76,13 +78,15 @@ async def _prepare_brief(context: Context[State]) -> BriefPrepared:
     session = context.state().crew.session
     repository = session.start.repository
 
-    async def read(folder: str) -> brief.Folder:
-        tree = Tree(context, repository.base_tree, folder)
-        paths = await tree.paths()
-        return brief.Folder(paths, await tree.texts(brief.documents(paths), as_documents=True))
+    async def read(paths: Sequence[str]) -> FileTexts:
+        tree = repository.base_tree
+        return await context.ask(
+            ReadFiles(session_id=context.session_id, tree=tree, paths=tuple(paths), as_documents=True)
+        )
 
-    here = await read(repository.folder)
-    return brief.prepare(session.given, repository.folder, here, await read("") if repository.folder else here)
+    paths = await Tree(context, repository.base_tree).paths()
+    texts = await brief.documents(paths, repository.folder, read)
+    return await asyncio.to_thread(brief.prepare, session.given, repository.folder, paths, texts)
 
 
 PLANNER = Service("planner", DECIDER, attend)

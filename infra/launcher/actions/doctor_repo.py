@@ -6,16 +6,13 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import CommandResult
-from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.briefing import brief_of
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
 from wakeline.services.kit.red_base import advice_on, likely_cause
-from wakeline.services.planner import brief
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady
-from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.visits.rehearsal import Stage, rehearse
@@ -34,27 +31,14 @@ async def examine(folder: Path) -> AsyncIterator[Finding]:
     async with connect() as connection, connection.log() as log:
         config = load_config(connection.home, repository)
         clone = Clone(connection.home.cache.resolve(), repository)
-        commands = await asyncio.to_thread(_detect, clone, config.commands(None), log.secrets)
+        brief = await brief_of(clone, config.commands(None), log.secrets)
+        commands = brief.commands
         left_out = f"; {len(repository.uncommitted)} uncommitted paths are left out" if repository.uncommitted else ""
         yield Finding(f"repository {repository.root} at {repository.base_name}{left_out}")
         async for stage in rehearse(log, clone, commands, os.environ, config.confinement(), config.allowed_hosts):
             yield _finding(stage)
         if not commands.test:
             yield Finding("no test command was found, so a plan may propose one")
-
-
-def _detect(clone: Clone, given: Commands, secrets: Secrets) -> Commands:
-    """As the planner does at the start of a session."""
-    clone.prepare()
-    tree, folder = clone.repository.base_tree, clone.repository.folder
-
-    def read(prefix: str) -> brief.Folder:
-        paths = [path.removeprefix(prefix) for path in clone.entries(tree) if path.startswith(prefix)]
-        wanted = [prefix + path for path in brief.documents(paths)]
-        texts = reading.texts(clone, tree, wanted, secrets, as_documents=True).texts
-        return brief.Folder(paths, {path.removeprefix(prefix): text for path, text in texts.items()})
-
-    return brief.prepare(given, folder, read(f"{folder}/" if folder else ""), read("")).commands
 
 
 def _finding(stage: Stage) -> Finding:

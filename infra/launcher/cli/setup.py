@@ -11,8 +11,22 @@ commands = typer.Typer()
 
 
 @commands.command()
-def init() -> None:
+def init(
+    repo: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write this repository's wakeline.toml, with the commands found in it."),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="With --repo, replace the commands in a wakeline.toml that exists.")
+    ] = False,
+) -> None:
     """Write a commented config.toml, if there is none."""
+    if repo is not None:
+        from wakeline.launcher.actions import init_repo
+
+        execute(init_repo.init_repo(repo, force=force))
+    if force:
+        raise typer.BadParameter("it needs --repo", param_hint="--force")
     from wakeline.launcher.actions import init
 
     execute(init.init())

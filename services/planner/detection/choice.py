@@ -1,0 +1,173 @@
+"""Joins the packages' suites and the checks into the commands of a session, with the reasons."""
+
+import posixpath
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from wakeline.contracts.settings import Commands
+from wakeline.services.kit.paths import LANGUAGES
+from wakeline.services.planner.detection import checks
+from wakeline.services.planner.detection.affected import affected
+from wakeline.services.planner.detection.files import Files, is_within, upwards
+from wakeline.services.planner.detection.languages import build_systems, go, jvm, node, python, ruby, rust
+from wakeline.services.planner.detection.project import Package, Project
+from wakeline.services.planner.detection.steps import Choice
+from wakeline.services.planner.detection.variables import assignments
+
+MAX_FAST_CHARS = 20_000
+MAX_REASONS = 20
+"""Of each kind."""
+
+_MINOR_SHARE = 0.2
+_SOURCE_OF = {
+    "python": "Python",
+    "node": "JavaScript",
+    "go": "Go",
+    "rust": "Rust",
+    "ruby": "Ruby",
+    "maven": "Java",
+    "gradle": "Java",
+}
+_LANGUAGE_OF = LANGUAGES | {".kt": "Java", ".scala": "Java", ".vue": "JavaScript", ".svelte": "JavaScript"}
+
+
+@dataclass(frozen=True)
+class Detected:
+    stacks: tuple[str, ...]
+    """The language with the most files comes first."""
+    commands: Commands
+    reasons: tuple[str, ...]
+
+
+def detect(given: Commands, folder: str, paths: Iterable[str], texts: Mapping[str, str]) -> Detected:
+    """Fills in what `given` leaves open, for a session that works in `folder`. Paths start at the repository's root."""
+    files = Files(paths, texts)
+    project = Project(files, folder, chooses_lint=given.lint is None)
+    packages = _packages(project)
+    lints = checks.choose(project, packages)
+    if folder and not any(package.tests for package in packages):
+        project = Project(files, "", chooses_lint=False)
+        packages = _around(folder, _packages(project))
+        lints = lints or [each for each in checks.choose(project, packages) if is_within(folder, each.folder)]
+    writer = _Writer(folder, given.env)
+    tests = [choice for package in packages for choice in package.tests]
+    fast = given.test_fast or (_fast(packages, writer) if given.test is None else {})
+    test = writer.command(tests) if given.test is None else given.test.strip()
+    lint = writer.command(lints) if given.lint is None else given.lint.strip()
+    reasons = (
+        *writer.reasons("Tests", tests, given.test),
+        *(
+            ["A change runs the suites that it can affect, and the final tree runs all."]
+            if fast and not given.test_fast
+            else []
+        ),
+        *writer.reasons("Lint", lints, given.lint),
+        *(_at_most([*files.problems.values(), *project.passed_over]) if None in (given.test, given.lint) else []),
+    )
+    commands = given.model_copy(update={"test": test or None, "lint": lint or None, "test_fast": fast})
+    return Detected(tuple(dict.fromkeys(package.language for package in packages)), commands, reasons)
+
+
+def _packages(project: Project) -> list[Package]:
+    """A language's own runner goes before a build system, whose recipes often install things.
+
+    But a build system goes before a minor language, such as the helper scripts of a C project.
+    """
+    sizes = _sizes(project.files.under(project.scope))
+    found = [package for language in (python, node, go, rust, jvm, ruby) for package in language.packages(project)]
+    found.sort(key=lambda package: -sizes[_SOURCE_OF[package.language]])
+    least = max(sizes.values(), default=0) * _MINOR_SHARE
+    major = {language for language, source in _SOURCE_OF.items() if sizes[source] >= least}
+    builds = build_systems.packages(project)
+    is_served = any(package.tests and package.language in major for package in found)
+    build = None if is_served else next((each for each in builds if each.tests), None)
+
+    def drawback(package: Package) -> str:
+        is_helper = package.language == "python" and not python.is_declared(project.files, package.folder)
+        is_minor = package.language not in major and not project.ci_runs(package.language, package.folder)
+        is_aside = is_minor and (build or (is_helper and package.folder == project.scope))
+        return "few of the project's files are in its language" if is_aside else package.drawback
+
+    if build or any(package.tests and not drawback(package) for package in found):
+        for place, package in enumerate(found):
+            if package.tests and (why := drawback(package)):
+                project.passed_over.append(f"Passed over `{package.tests[0].command}`{_in(package.folder)}: {why}.")
+                found[place] = replace(package, tests=())
+    return [*found, *(each if each is build else replace(each, tests=()) for each in builds)]
+
+
+def _sizes(paths: Iterable[str]) -> Counter[str]:
+    """How many files each language has."""
+    sizes = Counter(_LANGUAGE_OF.get(path[path.rfind(".") :], "shell") for path in paths)
+    del sizes["shell"]
+    return sizes
+
+
+def _around(folder: str, packages: Sequence[Package]) -> list[Package]:
+    """The nearest packages above a folder that has no suite of its own."""
+    tested = {package.folder for package in packages if package.tests}
+    nearest = next((place for place in upwards(folder) if place in tested), "")
+    return [package for package in packages if package.folder == nearest or nearest not in tested]
+
+
+def _fast(packages: Sequence[Package], writer: "_Writer") -> dict[str, str]:
+    """A file that no pattern matches runs the whole suite."""
+    tested = [package for package in packages if package.tests]
+    if len(tested) < 2:
+        return {}
+    commands = {}
+    for folder, reached in sorted(affected(packages).items()):
+        suites = [package for package in tested if package.folder in reached]
+        if 0 < len(suites) < len(tested) and is_within(folder, writer.folder) and folder != writer.folder:
+            commands[folder] = writer.command([choice for package in suites for choice in package.tests])
+    fast, room = {}, MAX_FAST_CHARS
+    for folder, command in sorted(commands.items(), key=lambda each: len(each[1])):
+        if (room := room - len(command)) >= 0:
+            fast[re.sub(r"[*?[]", r"[\g<0>]", writer.relative(folder)) + "/**"] = command
+    return dict(sorted(fast.items()))
+
+
+@dataclass(frozen=True)
+class _Writer:
+    folder: str
+    env: Mapping[str, str]
+    """The user's own variables, which win."""
+
+    def command(self, choices: Sequence[Choice]) -> str:
+        groups = list(dict.fromkeys(map(self._group, choices)))
+        if len(groups) == 1 and choices[0].folder == self.folder:
+            return groups[0]
+        return " && ".join(f"({group})" for group in groups)
+
+    def reasons(self, subject: str, choices: Sequence[Choice], given: str | None) -> list[str]:
+        if given is not None:
+            return [
+                f"{subject}: `{given.strip()}`, as you set it." if given.strip() else f"{subject}: none, as you set it."
+            ]
+        sentences = [
+            f"{subject}{_in(self.relative(each.folder))}: `{self._line(each)}`, from {each.source}." for each in choices
+        ]
+        return _at_most(sentences) or [f"{subject}: no command was found."]
+
+    def relative(self, folder: str) -> str:
+        return "" if folder == self.folder else posixpath.relpath(f"/{folder}", f"/{self.folder}")
+
+    def _line(self, choice: Choice) -> str:
+        return " ".join([*assignments(choice.env, self.env), choice.command])
+
+    def _group(self, choice: Choice) -> str:
+        place = self.relative(choice.folder)
+        place = f"./{place}" if place.startswith("-") else place
+        return f"cd {shlex.quote(place)} && {self._line(choice)}" if place else self._line(choice)
+
+
+def _in(folder: str) -> str:
+    return f" in {folder}/" if folder else ""
+
+
+def _at_most(sentences: Sequence[str]) -> list[str]:
+    unique = list(dict.fromkeys(sentences))
+    return unique[:MAX_REASONS] + [f"And {len(unique) - MAX_REASONS} more."] * (len(unique) > MAX_REASONS)

@@ -1,0 +1,181 @@
+"""The base tree: which of its files detection reads, and their parsed contents."""
+
+import configparser
+import json
+import posixpath
+import re
+import tomllib
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar, cast
+
+import yaml
+
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+JUSTFILES = ("justfile", "Justfile", ".justfile")
+RAKEFILES = ("Rakefile", "rakefile", "Rakefile.rb")
+GUIDES = ("AGENTS.md", "AGENT.md", "README.md")
+WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
+MAX_YAML_DEPTH = 50
+
+_READ = re.compile(
+    rf"{'|'.join(map(re.escape, (*MAKEFILES, *JUSTFILES, *RAKEFILES)))}|.+\.(mk|gemspec)|Gemfile"
+    r"|package\.json|pnpm-workspace\.yaml|lerna\.json|Cargo\.toml|go\.(mod|work)|pom\.xml|(build|settings)\.gradle(\.kts)?"
+    r"|(pyproject|tox|hatch|\.?pytest)\.toml|(tox|\.?pytest|\.?mypy)\.ini|setup\.(cfg|py)|(manage|noxfile)\.py|Pipfile"
+    r"|requirements([-_](dev|tests?))?\.txt|(dev|test)[-_]requirements\.txt"
+    r"|CMakeLists\.txt|meson\.build|\.pre-commit-config\.yaml|\.gitlab-ci\.yml"
+)
+_SCRIPT = re.compile(r"(?i)[\w.-]*(test|lint|check|format|fmt|typ(e|ing)|verify|ci)[\w-]*(\.(ba)?sh)?")
+_SCRIPT_FOLDERS = ("scripts", "script", "bin", "ci", ".ci", "tools", "hack")
+_VENDORED = re.compile(r"(^|/)(node_modules|_?vendor(ed)?|(third|3rd)[_-]?party|testdata|site-packages|\.venv|\.tox)/")
+_NOT_A_PACKAGE = re.compile(
+    r"(?i)(^|/)(([\w.-]+[_-])?(examples?|samples?|demos?|fixtures?|templates?|playgrounds?|bench(es|marks?)?)"
+    r"|(example|sample|demo|template|fixture)s?[_-][^/]*|tests?|spec|e2e|__\w+__|test[_-]?(data|cases|projects?)"
+    r"|docs?|fuzz(ing)?|extern(al)?|deps|subprojects|dist|\.[^/]+|[^/]*\{\{[^/]*)/"
+)
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+Parsed = TypeVar("Parsed")
+
+
+def wanted(paths: Iterable[str], folder: str) -> list[str]:
+    """The files to read for a session that works in `folder`."""
+    guides = {posixpath.join(place, name) for place in ("", folder) for name in GUIDES}
+
+    def is_read(path: str) -> bool:
+        place, _, name = path.rpartition("/")
+        if place.rpartition("/")[2] in _SCRIPT_FOLDERS and _SCRIPT.fullmatch(name):
+            return may_be_package(parent(place), folder)
+        if name == "CMakeLists.txt":
+            return place in ("", folder)
+        is_script = name.endswith(".sh") and _SCRIPT.fullmatch(name)
+        return bool(_READ.fullmatch(name) or is_script) and may_be_package(place, folder)
+
+    return [path for path in paths if path in guides or WORKFLOW.fullmatch(path) or is_read(path)]
+
+
+def may_be_package(place: str, folder: str) -> bool:
+    """Examples, fixtures and vendored code are not, unless the session works inside them."""
+    if is_within(folder, place):
+        return True
+    below = f"{place}/".removeprefix(f"{folder}/")
+    return not (_NOT_A_PACKAGE.search(below) or _VENDORED.search(below))
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def upwards(folder: str) -> Iterator[str]:
+    """The folder, and each above it, to the root."""
+    yield folder
+    while folder:
+        yield (folder := parent(folder))
+
+
+def resolve(folder: str, path: str) -> str | None:
+    """From the repository's root, which is "". None for a path that leaves it."""
+    joined = posixpath.normpath(posixpath.join(folder, path))
+    return None if joined.startswith(("/", "~")) or joined.split("/")[0] == ".." else "" if joined == "." else joined
+
+
+def table(value: object, *keys: str) -> dict[str, Any]:
+    """The table under those keys. Anything of another shape is empty."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def strings(value: object) -> list[str]:
+    return [each for each in items(value) if isinstance(each, str)]
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+class Files:
+    def __init__(self, paths: Iterable[str], texts: Mapping[str, str]) -> None:
+        self.paths = sorted(path for path in paths if not _VENDORED.search(path) or path in texts)
+        self.problems: dict[str, str] = {}
+        """By path, a sentence for each file that could not be parsed."""
+        self._present = frozenset(self.paths)
+        self._texts = {path: text.removeprefix("\ufeff").replace("\r\n", "\n") for path, text in texts.items()}
+        self._parsed: dict[tuple[str, object], object] = {}
+        self._folders: dict[str, list[str]] = defaultdict(list)
+        for path in self.paths:
+            folder, _, name = path.rpartition("/")
+            self._folders[name].append(folder)
+
+    def first(self, folder: str, *names: str) -> str | None:
+        """The path of the first of these that the folder has."""
+        return next((path for name in names if (path := posixpath.join(folder, name)) in self._present), None)
+
+    def nearest(self, folder: str, *names: str) -> str | None:
+        return next(filter(None, (self.first(place, *names) for place in upwards(folder))), None)
+
+    def folders_with(self, *names: str) -> set[str]:
+        return {folder for name in names for folder in self._folders.get(name, ())}
+
+    def under(self, folder: str) -> list[str]:
+        if not folder:
+            return self.paths
+        return self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
+
+    def text(self, folder: str, *names: str) -> str:
+        return "\n".join(filter(None, (self._texts.get(posixpath.join(folder, name)) for name in names)))
+
+    def parsed(self, path: str, parse: Callable[[str], Parsed]) -> Parsed:
+        """Parses once. A malformed file counts as an empty one, and is noted."""
+        if (path, parse) not in self._parsed:
+            try:
+                self._parsed[path, parse] = parse(self._texts.get(path, ""))
+            except (ValueError, SyntaxError, RecursionError, MemoryError, yaml.YAMLError, configparser.Error) as error:
+                why = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:160].rstrip(".")
+                self.problems[path] = f"Passed over {path}, which is malformed: {why}."
+                self._parsed[path, parse] = parse("")
+        return cast(Parsed, self._parsed[path, parse])
+
+    def data(self, folder: str, name: str, *keys: str) -> dict[str, Any]:
+        """A table of a JSON, TOML, YAML or INI file."""
+        parse = _PARSERS[name.rpartition(".")[2]]
+        return table(self.parsed(posixpath.join(folder, name), parse), *keys)
+
+
+def _json(text: str) -> object:
+    return json.loads(text or "{}")
+
+
+def _yaml(text: str) -> object:
+    """Every scalar stays as it was written. The C parser would overflow its stack on deep nesting."""
+    depth = 0
+    for event in yaml.parse(text, Loader=_LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_YAML_DEPTH:
+            raise ValueError("it is nested too deeply")
+    return [None, *filter(None, yaml.load_all(text, Loader=_LOADER))][-1]
+
+
+def _ini(text: str) -> object:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "json": _json,
+    "toml": tomllib.loads,
+    "yaml": _yaml,
+    "yml": _yaml,
+    "ini": _ini,
+    "cfg": _ini,
+}

@@ -1,0 +1,1 @@
+"""For each language: which folders are packages, and the command that tests one."""

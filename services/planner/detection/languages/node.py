@@ -1,0 +1,162 @@
+"""Node: a package's own test script, run once and without watching."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from wakeline.services.kit.paths import is_test
+from wakeline.services.planner.detection import programs
+from wakeline.services.planner.detection.calls import follow
+from wakeline.services.planner.detection.files import Files, is_within, resolve, string, strings, table
+from wakeline.services.planner.detection.linters import changes_files, linter, only_checks
+from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, NO_TESTS, Package, Project, shared_variables
+from wakeline.services.planner.detection.sources import package_scripts
+from wakeline.services.planner.detection.steps import Call, Choice, Step
+from wakeline.services.planner.detection.variables import portable
+
+_TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "test:spec", "tests", "unit", "spec")
+_WATCH_FLAG = re.compile(r"\s--watch(All)?(=true)?(?=\s|$)|(?<=vitest)\s(watch|dev|-w)\b|(?<=mocha)\s-w\b")
+_WATCHES_UNLESS = {
+    re.compile(r"vitest(?!.* (run|--run|--no-watch|--watch=false)\b)"): "--run",
+    re.compile(r"(react-scripts|craco|react-app-rewired) test(?!.* --watchAll=false)"): "--watchAll=false",
+    re.compile(r"ng test(?!.* (--no-watch|--watch[= ]false))"): "--watch=false",
+}
+_DEPENDENCIES = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
+
+
+def packages(project: Project) -> Iterator[Package]:
+    files = project.files
+    covered: set[str] = set()
+    for folder in project.folders_with("package.json"):
+        call = None if folder in covered else _test_script(project, folder)
+        tests = _suite(project, call) if call else []
+        if call and tests:
+            covered |= _covered(files, call)
+        manifest = files.data(folder, "package.json")
+        needed = {name: version for key in _DEPENDENCIES for name, version in table(manifest, key).items()}
+        yield Package(
+            "node",
+            folder,
+            tests=tests,
+            name=string(manifest.get("name")),
+            mentions=frozenset([*needed, *(each.partition(":")[2] for each in strings(list(needed.values())))]),
+            drawback=_drawback(files, call) if call else "",
+        )
+
+
+def _drawback(files: Files, call: Call) -> str:
+    runners = [step for step in call.programs if programs.runner_language(step)]
+    if runners and all(map(programs.drives_a_browser, runners)):
+        return "it needs a browser"
+    # These fail when they find nothing.
+    need_tests = runners and all(step.program in ("jest", "vitest", "mocha", "react-scripts") for step in runners)
+    paths = (path.removeprefix(f"{call.step.folder}/") for path in files.under(call.step.folder))
+    is_empty = need_tests and "--passWithNoTests" not in runners[0].argv and not any(map(is_test, paths))
+    return NO_TESTS if is_empty else ""
+
+
+def _test_script(project: Project, folder: str) -> Call | None:
+    files = project.files
+    scripts = package_scripts.scripts(files, folder)
+    of_ci = (
+        each.name for call, _ in project.ci_runs("node", folder) for each in call.walk() if each.step.folder == folder
+    )
+    names = [name for name in dict.fromkeys([*_TEST_SCRIPTS, *of_ci]) if name in scripts]
+    calls = [follow(files, package_scripts.start(files, folder, name)) for name in names]
+    calls = [call for call in calls if programs.working(call)]
+    with_tests = [call for call in calls if not all(map(linter, programs.working(call)))]
+    return next((call for call in with_tests if not _is_told_to_watch(call)), next(iter(with_tests), None))
+
+
+def _suite(project: Project, call: Call) -> list[Choice]:
+    folder, source = call.step.folder, call.step.source
+    if _only_delegates(project, call):
+        return []
+    of_ci = project.ci_runs("node", folder)
+    through_it = [top for top, _ in of_ci if any(each.name == call.name for each in top.walk())]
+    env = shared_variables(top.step.env for top in through_it or [top for top, _ in of_ci])
+    why = programs.objection(call) or ("it fixes files" if any(map(changes_files, call.programs)) else None)
+    if why or _is_told_to_watch(call):
+        project.pass_over(call.step, why or "it watches for changes")
+        runners = (step for step in call.programs if programs.runner_language(step) == "node" and step.is_plain)
+        return [Choice(step.folder, _alone(step), step.source, env | portable(step.env)) for step in runners]
+    return [_once(part, source, env) for part in _parts(project, call)]
+
+
+def _parts(project: Project, call: Call) -> list[Call]:
+    """A script that only joins suites and checks is taken apart, so that a failure in one hides nothing of the next.
+
+    The checks among them are in the lint.
+    """
+    parts = [part for each in call.inner or () for part in (each.inner if each.inner and not each.name else [each])]
+    suites = [part for part in parts if not (project.chooses_lint and all(map(only_checks, programs.working(part))))]
+    are_plain = all(
+        part.step.is_plain and not part.step.conditional and part.step.folder == call.step.folder for part in parts
+    )
+    are_scripts = all(part.name and part.step.env == call.step.env for part in suites)
+    are_suites = all(any(map(programs.runner_language, part.programs)) for part in suites)
+    return suites if suites and len(parts) > 1 and are_plain and are_scripts and are_suites else [call]
+
+
+def _once(call: Call, source: str, env: dict[str, str]) -> Choice:
+    """Programs react to `CI`, so it is set only where no option can reach the runner."""
+    words = list(call.step.words)
+    watching = [(step, option) for step in call.programs if (option := _stops_watching(step))]
+    last = (call.inner or [call])[-1]
+    takes_arguments = not any(each.name for each in last.walk()) and last.programs[-1:]
+    if len(watching) == 1 and takes_arguments == [watching[0][0]]:
+        words += [*(["--"] if words[0] == "npm" and "--" not in words else []), watching[0][1]]
+    elif watching:
+        env = env | {"CI": "true"}
+    return Choice(call.step.folder, " ".join(words), source, env)
+
+
+def _alone(step: Step) -> str:
+    command = _WATCH_FLAG.sub("", " ".join([step.program, *step.words[1:]]))
+    return " ".join(filter(None, [command, _stops_watching(step.running(command.split()))]))
+
+
+def _only_delegates(project: Project, call: Call) -> bool:
+    """Then each package runs its own suite."""
+    folders = {step.folder for step in programs.working(call)}
+    are_packages = call.step.folder not in folders and len(project.eligible(folders)) > 0
+    return are_packages and not package_scripts.is_orchestrated(call) and len(folders) <= MAX_PACKAGES_APART
+
+
+def _covered(files: Files, call: Call) -> set[str]:
+    folder = call.step.folder
+    members = package_scripts.members(files, folder)
+    covered = {step.folder for step in call.programs}
+    if package_scripts.is_orchestrated(call):
+        return covered | set(members)
+    for step in call.programs:
+        if step.folder == folder and programs.runner_language(step) == "node" and not programs.drives_a_browser(step):
+            named = [resolve(folder, re.split(r"[^/]*[*{]", word)[0]) or "" for word in _paths_given(files, step)]
+            covered |= {
+                member
+                for member in members
+                if not named or any(is_within(member, place) or is_within(place, member) for place in named)
+            }
+    return covered
+
+
+def _paths_given(files: Files, step: Step) -> list[str]:
+    plain = [
+        word for before, word in pairwise(step.argv) if not re.fullmatch(r"-[cr]|--(config|require|import)", before)
+    ]
+    given = [
+        word
+        for word in plain
+        if "*" in word or files.under(posixpath.join(step.folder, word.removeprefix("./").rstrip("/")))
+    ]
+    return given or (["test"] if step.program == "mocha" else [])
+
+
+def _is_told_to_watch(call: Call) -> bool:
+    return any(_WATCH_FLAG.search(step.line) for step in call.programs)
+
+
+def _stops_watching(step: Step) -> str | None:
+    options = (option for pattern, option in _WATCHES_UNLESS.items() if pattern.match(step.line))
+    return None if step.env.get("CI") else next(options, None)

@@ -1,0 +1,102 @@
+"""The pytest command of a package, with the project's own arguments."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from wakeline.services.planner.detection.files import Files, is_within, resolve, strings
+from wakeline.services.planner.detection.languages import pytest_arguments
+from wakeline.services.planner.detection.languages.pytest_arguments import Arguments
+from wakeline.services.planner.detection.project import BY_NAMES, Project, shared_variables
+from wakeline.services.planner.detection.steps import Choice, Step
+
+PYTEST = "python3 -m pytest"
+"""`python3` is the one name that Debian, a virtual environment and conda all have."""
+PROGRAMS = ("pytest", "py.test")
+
+_SETTINGS = (
+    ("pytest.toml", "pytest"),
+    ("pytest.ini", "pytest"),
+    (".pytest.ini", "pytest"),
+    ("pyproject.toml", "tool", "pytest", "ini_options"),
+    ("pyproject.toml", "tool", "pytest"),
+    ("tox.ini", "pytest"),
+    ("setup.cfg", "tool:pytest"),
+)
+_NOT_COLLECTED = re.compile(r"(^|/)tests?\.py$")
+
+
+def choose(
+    project: Project, folder: str, own: Sequence[str], inner: Mapping[str, Sequence[str]], *, is_wanted: bool
+) -> tuple[Choice | None, list[str]]:
+    """With those of the packages inside it whose tests it runs too. The others are ignored."""
+    files = project.files
+    written, arguments = _as_the_project_runs_it(
+        project, folder, own or [path for each in inner.values() for path in each]
+    )
+    settings, source = _settings(files, folder)
+    reach = arguments if arguments.paths else Arguments(places=_test_paths(settings, folder))
+    reached = [other for other, paths in inner.items() if any(map(reach.reach, paths))]
+    is_narrowed = bool(reach.places) and folder not in reach.places
+    takes_in_others = bool(written or source or own)
+    apart = [other for other in reached if not is_narrowed and (not takes_in_others or _stands_alone(project, other))]
+    reached = [other for other in reached if not any(is_within(other, each) for each in apart)]
+    is_collected = reach.places or "python_files" in settings or not all(map(_NOT_COLLECTED.search, own))
+    by_name = [] if is_collected else [name for name in ("test.py", "tests.py") if files.first(folder, name)]
+    if not (written or reached or by_name or (own and is_collected) or (is_wanted and not inner)):
+        return None, []
+    ignored = [shlex.quote(f"--ignore={posixpath.relpath(f'/{other}', f'/{folder}')}") for other in apart]
+    command = " ".join([PYTEST, *arguments.options, *ignored, *arguments.paths, *by_name])
+    return replace(written or Choice(folder, "", source or BY_NAMES), command=command), reached
+
+
+def finds_others(files: Files, choice: Choice) -> bool:
+    """Whether it may find tests in files that are not named like tests."""
+    settings = _settings(files, choice.folder)[0]
+    told = " ".join([choice.command, *strings(settings.get("addopts"))])
+    return "python_files" in settings or "doctest" in told or not choice.command.endswith(PYTEST)
+
+
+def _as_the_project_runs_it(project: Project, folder: str, tests: Sequence[str]) -> tuple[Choice | None, Arguments]:
+    """The run that reaches the most tests, CI's if it can be, with those beside it that reach others alike."""
+    files, of_ci = project.files, [step for _, step in project.ci_runs("python", folder)]
+    steps = [step for step in project.runs("python", folder) if step.program in PROGRAMS]
+    read = [(found, step) for step in steps if (found := pytest_arguments.read(files, step))]
+    reached = {found: set(filter(found.reach, tests)) for found, _ in read}
+
+    def reaches_most(found: Arguments) -> bool:
+        return len(reached[found]) * 2 >= len(tests)
+
+    def rank(run: tuple[Arguments, Step]) -> tuple[bool, int, bool]:
+        return run[1] in of_ci and reaches_most(run[0]), len(reached[run[0]]), not run[1].conditional
+
+    runs = [run for run in read if reaches_most(run[0]) or (reached[run[0]] and any(map(files.under, run[0].places)))]
+    if not runs:
+        return None, Arguments()
+    best, first = max(runs, key=rank)
+    beside = [(found, step) for found, step in runs if step.source == first.source]
+    env, seen = shared_variables(step.env for found, step in beside if found == best), reached[best]
+    for found, _ in beside:
+        if seen and found.options == best.options and seen.isdisjoint(reached[found]):
+            best = Arguments(best.options, best.paths + found.paths, best.places + found.places)
+            seen = seen | reached[found]
+    return Choice(folder, "", first.source, env), best
+
+
+def _stands_alone(project: Project, folder: str) -> bool:
+    has_its_own = project.files.first(folder, "uv.lock", "poetry.lock", "pdm.lock", "Pipfile", "manage.py")
+    return bool(has_its_own or _settings(project.files, folder)[1] or project.runs("python", folder))
+
+
+def _settings(files: Files, folder: str) -> tuple[dict[str, object], str]:
+    for name, *keys in _SETTINGS:
+        if keys[-1] in files.data(folder, name, *keys[:-1]):
+            return files.data(folder, name, *keys), posixpath.join(folder, name)
+    return {}, ""
+
+
+def _test_paths(settings: Mapping[str, object], folder: str) -> tuple[str, ...]:
+    places = (resolve(folder, path) or "" for each in strings(settings.get("testpaths")) for path in each.split())
+    return tuple(f"{place}*" if "*" in place else place for place in places)

@@ -1,0 +1,104 @@
+"""Python's packages, and which runner each uses."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from wakeline.services.planner.detection.files import GUIDES, MAKEFILES, Files, is_within, parent, upwards
+from wakeline.services.planner.detection.languages import pytest_suite, unittest_suite
+from wakeline.services.planner.detection.project import NO_TESTS, Package, Project, mentioned_in
+from wakeline.services.planner.detection.steps import Choice, Step
+
+_PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile", "manage.py", "pytest.ini")
+_REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt", "dev-requirements.txt")
+_PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py", "test/conftest.py")
+_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
+_SAMPLE = re.compile(r"(^|/)(\.[^/]+|[\w-]*(example|sample|template|fixture)s?)/")
+
+
+def packages(project: Project) -> Iterator[Package]:
+    files = project.files
+    tests = _test_files(project, _folders(project))
+    covered: set[str] = set()
+    for folder, own in tests.items():
+        manifests = files.text(folder, *_PROJECT_FILES, *_REQUIREMENTS)
+        inner = {
+            other: paths for other, paths in tests.items() if paths and other != folder and is_within(other, folder)
+        }
+        choice, reached = (None, []) if folder in covered else _suite(project, folder, manifests, own, inner)
+        covered.update(reached)
+        has_tests = own or reached or (choice and pytest_suite.finds_others(files, choice))
+        name = re.search(r"""(?m)^\s*name\s*=\s*["']?([\w.-]+)""", manifests)
+        yield Package(
+            "python",
+            folder,
+            tests=[choice] if choice else [],
+            usual_checks=list(_usual_checks(files, folder)),
+            name=_normal(name[1]) if name else "",
+            mentions=mentioned_in(manifests) | mentioned_in(_normal(manifests)),
+            drawback="" if has_tests else NO_TESTS,
+        )
+
+
+def is_declared(files: Files, folder: str) -> bool:
+    return bool(files.first(folder, *_PROJECT_FILES, *_REQUIREMENTS))
+
+
+def _folders(project: Project) -> list[str]:
+    """A folder with only requirements or tests is a package where no other would take it in."""
+    files, scope = project.files, project.scope
+    modules = files.folders_with("__init__.py") - files.folders_with("pyproject.toml", "manage.py") - {scope}
+    found = set(project.folders_with(*_PROJECT_FILES)) - modules
+    loose = project.folders_with(*_REQUIREMENTS)
+    if not files.first(scope, "package.json") and project.folders_with("package.json"):
+        tests = [path.removeprefix(f"{scope}/") for path in files.under(scope) if _TEST_FILE.search(path)]
+        loose += project.eligible(posixpath.join(scope, path.partition("/")[0]) for path in tests if "/" in path)
+    for folder in loose:
+        is_around_others = folder != scope and any(is_within(other, folder) for other in found)
+        if found.isdisjoint(upwards(folder)) and not is_around_others:
+            found.add(folder)
+    places = {parent(path) for path in files.under(scope) if path.endswith(".py")}
+    has_strays = any(found.isdisjoint(upwards(place)) for place in places)
+    return sorted(found | {scope} if has_strays or project.ci_runs("python", scope) else found)
+
+
+def _test_files(project: Project, folders: list[str]) -> dict[str, list[str]]:
+    """By the innermost package."""
+    tests: dict[str, list[str]] = {folder: [] for folder in folders}
+    for path in filter(_TEST_FILE.search, project.files.under(project.scope)):
+        owner = next((place for place in upwards(parent(path)) if place in tests), None)
+        is_sample = owner == project.scope and len(folders) > 1 and _SAMPLE.search(path.removeprefix(f"{owner}/"))
+        if owner is not None and not is_sample:
+            tests[owner].append(path)
+    return tests
+
+
+def _suite(
+    project: Project, folder: str, manifests: str, own: list[str], inner: dict[str, list[str]]
+) -> tuple[Choice | None, list[str]]:
+    """With the packages inside it whose tests it runs too."""
+    files = project.files
+    is_run = any(step.program in pytest_suite.PROGRAMS for step in project.runs("python", folder))
+    uses_pytest = bool(is_run or "pytest" in manifests or files.first(folder, *_PYTEST_FILES))
+    told = manifests + files.text(folder, *MAKEFILES, *GUIDES)
+    if not uses_pytest and (other := unittest_suite.choose(project, folder, own, told)):
+        return other, []
+    return pytest_suite.choose(project, folder, own, inner, is_wanted=uses_pytest)
+
+
+def _usual_checks(files: Files, folder: str) -> Iterator[Step]:
+    manifest, tools = posixpath.join(folder, "pyproject.toml"), files.data(folder, "pyproject.toml", "tool")
+    if ruff := files.first(folder, "ruff.toml", ".ruff.toml") or ("ruff" in tools and manifest):
+        yield Step(ruff, folder, ("ruff", "check", "."))
+        is_hooked = "ruff-format" in files.text("", ".pre-commit-config.yaml")
+        if is_hooked or files.data(folder, "pyproject.toml", "tool", "ruff", "format"):
+            yield Step(ruff, folder, ("ruff", "format", "."))
+    sections = (name for name in ("setup.cfg", "tox.ini") if "flake8" in files.data(folder, name))
+    if not ruff and (flake8 := files.first(folder, ".flake8", *sections)):
+        yield Step(flake8, folder, ("flake8",))
+    if "files" in files.data(folder, "pyproject.toml", "tool", "mypy"):
+        yield Step(manifest, folder, ("mypy",))
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[_.]", "-", name.lower())

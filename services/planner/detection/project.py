@@ -1,0 +1,137 @@
+"""What a repository says that it runs, and the packages that it is made of."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from wakeline.services.planner.detection import programs
+from wakeline.services.planner.detection.calls import follow
+from wakeline.services.planner.detection.files import Files, is_within, may_be_package, upwards
+from wakeline.services.planner.detection.linters import linter
+from wakeline.services.planner.detection.sources import github, gitlab, just, make, nox, python_scripts, tox
+from wakeline.services.planner.detection.steps import Call, Choice, Step
+from wakeline.services.planner.detection.variables import portable
+
+MAX_PACKAGES_APART = 30
+"""A script that reaches more packages than this is run whole."""
+BY_NAMES = "the names of its test files"
+NO_TESTS = "it has no test files"
+
+_TEST_TASK = re.compile(
+    r"(test:)?(py|tests?|unit|test[:_-]?unit|unit[_-]?tests?|pytest)|(backend|python)[_-]tests?|test[_-](backend|python)"
+)
+
+
+@dataclass(frozen=True)
+class Package:
+    language: str
+    folder: str
+    tests: Sequence[Choice] = ()
+    """Empty if it has none, or if the suite of a package above it runs them."""
+    usual_checks: Sequence[Step] = ()
+    """What its settings imply. They run unless the project names its own way to run that tool."""
+    name: str = ""
+    mentions: frozenset[str] = field(default_factory=frozenset)
+    """The names and the relative paths in its manifests, among which are its dependencies."""
+    drawback: str = ""
+    """Why its tests run only if no others were found."""
+
+
+class Project:
+    """Only the packages at or below `scope` count."""
+
+    def __init__(self, files: Files, scope: str, chooses_lint: bool) -> None:
+        self.files = files
+        self.scope = scope
+        self.chooses_lint = chooses_lint
+        self.passed_over: list[str] = []
+        self._tasks: dict[tuple[str, re.Pattern[str]], list[Call]] = {}
+
+    def folders_with(self, *names: str) -> list[str]:
+        """Each comes before those inside it."""
+        return self.eligible(self.files.folders_with(*names))
+
+    def eligible(self, folders: Iterable[str]) -> list[str]:
+        return sorted(each for each in set(folders) if is_within(each, self.scope) and may_be_package(each, self.scope))
+
+    def has(self, folder: str) -> bool:
+        return bool(self.eligible([folder])) and (not folder or bool(self.files.under(folder)))
+
+    @cached_property
+    def ci(self) -> list[Call]:
+        """The steps that need no secret. Those with no service beside them come first."""
+        found = []
+        for each in sorted((*github.steps(self.files), *gitlab.steps(self.files)), key=lambda each: each.has_services):
+            call = follow(self.files, each.step)
+            if not each.needs_secret:
+                found.append(call)
+            elif any(programs.runner_language(step) or linter(step) for step in call.programs):
+                self.pass_over(each.step, "it is given a secret")
+        return found
+
+    def tasks(self, folder: str, names: re.Pattern[str]) -> list[Call]:
+        """The folder's recipes, targets, environments and scripts that have such a name."""
+        if (folder, names) not in self._tasks:
+            named = (
+                words
+                for words in self._task_starts(folder)
+                if names.fullmatch(words[-1].rpartition("/")[2].removesuffix(".sh"))
+            )
+            self._tasks[folder, names] = [follow(self.files, Step("", folder, words)) for words in named]
+        return self._tasks[folder, names]
+
+    def ci_runs(self, language: str, folder: str) -> list[tuple[Call, Step]]:
+        """Each start of a test runner there, with the step of CI that leads to it."""
+        return self._ci_runs.get((language, folder), [])
+
+    def runs(self, language: str, folder: str) -> list[Step]:
+        """Each start of a test runner there. Those of CI come first."""
+        own = (step for place in upwards(folder) for call in self.tasks(place, _TEST_TASK) for step in call.programs)
+        declared = [step for step in own if step.folder == folder and programs.runner_language(step) == language]
+        return [*(step for _, step in self.ci_runs(language, folder)), *declared]
+
+    def pass_over(self, step: Step, why: str) -> None:
+        where = f" in {step.source}" if step.source else ""
+        self.passed_over.append(f"Passed over `{' '.join(step.words[:4])}`{where}: {why}.")
+
+    @cached_property
+    def _ci_runs(self) -> dict[tuple[str, str], list[tuple[Call, Step]]]:
+        found = defaultdict(list)
+        for call in self.ci:
+            for step in call.programs:
+                if language := programs.runner_language(step):
+                    found[language, step.folder].append((call, step))
+        return found
+
+    def _task_starts(self, folder: str) -> Iterator[tuple[str, ...]]:
+        files = self.files
+        if found := tox.configuration(files, folder):
+            yield from (("tox", "-e", name) for name in found.environments)
+        yield from (("nox", "-s", name) for name in nox.sessions(files, folder))
+        yield from python_scripts.scripts(files, folder)
+        yield from (("just", name) for name in just.recipes(files, folder))
+        yield from (("make", name) for name in make.targets(files, folder))
+        for place in ("scripts", "script"):
+            paths = (path.removeprefix(f"{folder}/") for path in files.under(f"{folder}/{place}".lstrip("/")))
+            yield from ((path,) for path in paths if path.count("/") == 1)
+
+
+def shared_variables(envs: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """Those that every run has. One that only some runs have makes a variant of the suite."""
+    first, *others = [portable(env) for env in envs] or [{}]
+    return {name: value for name, value in first.items() if all(env.get(name) == value for env in others)}
+
+
+def plainest(folder: str, commands: Sequence[tuple[str, Step]], otherwise: Choice) -> Choice:
+    """Of the ways in which the project runs a suite, the first with the fewest options."""
+    if not commands:
+        return otherwise
+    command, step = min(commands, key=lambda each: (each[1].conditional, len(each[0].split())))
+    alike = (other.env for same, other in commands if same == command and other.source == step.source)
+    return Choice(folder, command, step.source, shared_variables(alike))
+
+
+def mentioned_in(text: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[\w@./-]+", text))

@@ -1,0 +1,119 @@
+"""A command as the project wrote it, and a command as we would run it."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+from wakeline.services.planner.detection.files import resolve
+
+UNKNOWN = "${UNKNOWN}"
+"""Stands for what only another program could fill in, such as a workflow's expression."""
+TOO_INVOLVED = "(too-involved)"
+"""Stands for the programs that lie deeper than we follow."""
+
+_EXPANSION = re.compile(r"[$`]|\[secret\]")
+_SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^']*'""")
+_INSTALLED = re.compile(r"^(.*(node_modules/|\.?bin/)|\$\{\w+\}/?|\$\w+/)")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One simple command."""
+
+    source: str
+    """The file that has it."""
+    folder: str = ""
+    words: tuple[str, ...] = ()
+    """As written, with their quotes."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    conditional: bool = False
+    """It runs only sometimes, or its failure is ignored."""
+    exact: bool = True
+    """Its words and its folder are all that there is to it, so it could run alone."""
+
+    @cached_property
+    def argv(self) -> tuple[str, ...]:
+        return tuple(map(unquote, self.words))
+
+    @cached_property
+    def program(self) -> str:
+        """`pytest` also for `$VENV/bin/pytest`, and `eslint` for `node_modules/eslint/bin/eslint.js`."""
+        name = posixpath.basename(_INSTALLED.sub("", self.argv[0])) if self.words else ""
+        return re.sub(r"(?<=^python)[\d.]+$|(?<=^pip)[\d.]+$|(?<=.)@.*|\.[cm]?js$", "", name) or "".join(self.argv[:1])
+
+    @cached_property
+    def line(self) -> str:
+        """For matching, not for running."""
+        return " ".join([self.program, *self.argv[1:]])
+
+    @property
+    def is_plain(self) -> bool:
+        return self.exact and not any(map(is_unknown, self.words[1:]))
+
+    def running(self, words: Sequence[str]) -> "Step":
+        return replace(self, words=tuple(words))
+
+    def moved(self, path: str) -> "Step":
+        folder = None if is_unknown(path) else resolve(self.folder, path)
+        return replace(self, folder=UNKNOWN, exact=False) if folder is None else replace(self, folder=folder)
+
+
+@dataclass(frozen=True)
+class Call:
+    """A step, with what it starts."""
+
+    step: Step
+    inner: tuple["Call", ...] | None = None
+    """None for a program that we cannot see into."""
+    name: str = ""
+    """Of the package script, Make target or recipe. Only a call that has one can be run as it is."""
+
+    def walk(self) -> Iterator["Call"]:
+        yield self
+        for call in self.inner or ():
+            yield from call.walk()
+
+    @cached_property
+    def programs(self) -> list[Step]:
+        return [call.step for call in self.walk() if call.inner is None]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One group of the test or the lint command."""
+
+    folder: str
+    command: str
+    source: str
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+def unquote(word: str) -> str:
+    if not re.search(r"""['"\\]""", word):
+        return word
+    try:
+        return " ".join(shlex.split(word))
+    except ValueError:
+        return word
+
+
+def is_unknown(word: str) -> bool:
+    """It holds an expansion, or a secret that was masked."""
+    return bool(_EXPANSION.search(_SINGLE_QUOTED.sub(r"\1", word))) or UNKNOWN in word or "[secret]" in word
+
+
+def options(argv: Sequence[str], *names: str) -> list[str]:
+    """The values of an option, given as `--name value` or `--name=value`."""
+    apart = [value for name, value in pairwise(argv) if name in names]
+    return apart + [word.partition("=")[2] for word in argv if "=" in word and word.partition("=")[0] in names]
+
+
+def skip_options(argv: Sequence[str], start: int, with_value: re.Pattern[str]) -> int:
+    """The place of the first word from `start` that is neither an option nor an option's value."""
+    while start < len(argv) and argv[start].startswith("-"):
+        start += 2 if with_value.fullmatch(argv[start]) else 1
+    return start
