@@ -6,6 +6,8 @@ from typing import Literal, get_args
 
 CommitKind = Literal["feat", "fix", "refactor", "perf", "test", "docs", "build", "ci", "chore"]
 CONVENTIONAL = re.compile(r"(feat|fix|refactor|perf|test|docs|build|ci|chore|style|revert)(\([^()]+\))?!?: \S")
+KIND_TRAILER = "Wakeline-Kind"
+"""Gives the kind of a commit whose subject, in its project's style, does not."""
 _STRICTEST_FIRST: tuple[CommitKind | None, ...] = ("fix", "feat", None, *get_args(CommitKind)[2:])
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
+from wakeline.contracts.conventions import Conventions
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.images import Image
 from wakeline.contracts.kinds import CommitKind
@@ -83,6 +84,7 @@ class Repository(Message):
     included: Included | None = None
     candidate: Candidate | None = None
     """For `wakeline check`."""
+    conventions: Conventions = Conventions()
 
     @property
     def users_commit(self) -> str | None:
@@ -268,5 +270,7 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     """None when nothing was delivered."""
     evidence: Evidence | None = None
     """None when nothing was judged, and in what 0.1.0 recorded."""
+    unsigned: str | None = None
+    """Why the commits are not signed, where the user's git config asks for that."""
     answer: str | None = None
     """To a question about the code, followed by the lines that it names."""

@@ -301,3 +301,5 @@ class BranchDelivered(Event, wire="BRANCH_DELIVERED"):
     """For a repository that was sent: a git pack of the commits."""
     extends: tuple[ObjectId, ...] = ()
     """With `pack`: the request's, for whoever fetches the branch."""
+    unsigned: str | None = None
+    """Why the commits are not signed, where the user's git config asks for that."""

@@ -25,6 +25,8 @@ missing_for_tests() {
     has node || printf ' nodejs'
     has npm || printf ' npm'
     has go || printf ' golang-go'
+    has gpg && has gpg-agent || printf ' gpg gpg-agent'
+    has ssh-keygen || printf ' openssh-client'
     has cargo || printf ' cargo'
     has cc || printf ' gcc libc6-dev'
     has chromium || printf ' chromium'

@@ -95,7 +95,10 @@ def _act_on_verdict(board: Board, tasks: Sequence[Task], judged: ChecksJudged) -
 
 
 def _complete(board: Board, task: Task, onto: str, tree: str) -> list[Event]:
-    message = None if tree == onto else commit_message(board.session.id, task.spec, task.summary)
+    session, diff = board.session, task.judgement and task.judgement.diff
+    paths = [file.path for file in diff.files] if diff else []
+    repository = session.start.repository
+    message = None if tree == onto else commit_message(session.id, task.spec, task.summary, repository, paths)
     return [
         TaskCompleted(task_id=task.id, tree=tree, commit_message=message),
         WorkspaceReleased(workspace_id=task.workspace_id),

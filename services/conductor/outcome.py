@@ -60,8 +60,10 @@ def conclude(board: Board) -> list[Event]:
                 *_proposals(board),
                 *corrections.unapproved(board),
                 *_renaming(board, delivered),
+                *([not_signed(board.session.id)] if delivered.unsigned else []),
             )
-            return [judged(board, delivered.commits[-1], delivered.branch, notes, _shortfalls(board))]
+            ending = judged(board, delivered.commits[-1], delivered.branch, notes, _shortfalls(board))
+            return [ending.model_copy(update={"unsigned": delivered.unsigned})]
         case _:
             return []
 
@@ -101,6 +103,11 @@ def judged(
         proof=Proof.of(found.shown, verdict.judgement.fixed) if found and verdict else NO_PROOF,
         evidence=found,
     )
+
+
+def not_signed(session_id: str) -> str:
+    """Reasons go into pull requests, so this leaves out the cause, which can name the user's files."""
+    return f"The commits could not be signed. To sign them, run `wakeline sign {session_id}`."
 
 
 def _renaming(board: Board, delivered: BranchDelivered) -> list[str]:

@@ -20,6 +20,8 @@ from wakeline.launcher.connection import Connection, connect, is_remote, person
 from wakeline.launcher.home import Home
 from wakeline.launcher.terminal.screen import Screen, complain
 from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.program import Git
+from wakeline.services.workspace.git.twins import as_it_is_now
 
 SOURCE = "gateway"
 
@@ -120,7 +122,9 @@ async def _publish(connection: Connection, session: SessionView) -> PullRequestP
     async with project_of(repository) as project:
         base = remotes.base_branch(repository) or await project.default_branch()
         root = Path(repository.root)
-        await asyncio.to_thread(remotes.push, _site(), root, project.name, ending.commit, branch)
+        commit = await asyncio.to_thread(as_it_is_now, Git.of_user(root), ending.branch or branch, ending.commit)
+        await asyncio.to_thread(remotes.push, _site(), root, project.name, commit, branch)
+        session = session.model_copy(update={"ending": ending.model_copy(update={"commit": commit})})
         published = await project.publish(session, branch, base, person())
     await record(connection, session.session_id, published)
     return published

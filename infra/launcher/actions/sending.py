@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Checkout, NewSession, SessionSummary, SessionView
-from wakeline.contracts.session import Repository
+from wakeline.contracts.session import Repository, SessionEnded
 from wakeline.contracts.worker import Continuation, Sent
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.gateway.checkouts import mark_of
@@ -14,10 +14,12 @@ from wakeline.gateway.client import Unreachable
 from wakeline.launcher.config import read_repository_file, read_users_file
 from wakeline.launcher.connection import Connection, connect
 from wakeline.launcher.terminal.screen import Screen, complain
+from wakeline.services.conductor.outcome import not_signed
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.git.delivery import receive
 from wakeline.services.workspace.git.program import Git, GitFailed
+from wakeline.services.workspace.git.twins import holders
 from wakeline.services.workspace.git.uncommitted import pack_up
 
 Choice = TypeVar("Choice", bound=Continuation)
@@ -56,54 +58,58 @@ async def with_its_branch(connection: Connection, session: SessionView) -> Sessi
     if not (session.repository and session.repository.pack and session.ending and session.ending.branch):
         return session
     try:
-        root, branch = await _bring(connection, session, None)
+        root, ending = await _bring(connection, session, None)
     except (Refused, Unreachable) as error:
         complain(f"the branch was not fetched: {error}")
         return session
     repository = session.repository.model_copy(update={"root": str(root), "pack": None})
-    ending = session.ending.model_copy(update={"branch": branch})
     return session.model_copy(update={"repository": repository, "ending": ending})
 
 
 async def fetch(prefix: str, folder: Path | None, *, as_json: bool) -> None:
     async with connect() as connection:
         session = await connection.view(prefix)
-        root, branch = await _bring(connection, session, folder)
-    screen, ending = Screen(), session.ending
-    assert ending, "only a session that has ended has a branch"
+        root, ending = await _bring(connection, session, folder)
+    screen = Screen()
+    if ending.unsigned:
+        screen.note(f"{not_signed(session.session_id)} ({ending.unsigned})", "yellow")
     if as_json:
-        where = {"branch": branch, "commit": ending.commit, "repo": str(root)}
+        where = {"branch": ending.branch, "commit": ending.commit, "repo": str(root), "unsigned": ending.unsigned}
         screen.json({"session_id": session.session_id, "outcome": ending.outcome, **where})
     else:
         screen.note(f"Session {session.session_id} ended as {ending.outcome}. Its branch is in {root}:")
-        screen.result(branch)
+        screen.result(ending.branch or "")
 
 
-async def _bring(connection: Connection, session: SessionView, folder: Path | None) -> tuple[Path, str]:
+async def _bring(connection: Connection, session: SessionView, folder: Path | None) -> tuple[Path, SessionEnded]:
+    """The checkout, and the ending as it is there."""
     name, repository, ending = session.session_id, session.repository, session.ending
     if session.is_unfinished:
         raise Refused("conflict", f"session {name} is {session.status}, and has no branch until it ends")
-    if not (repository and ending and ending.branch):
+    if not (repository and ending and ending.branch and ending.commit):
         raise Refused("conflict", f"session {name} delivered no branch")
     events = connection.client.events(session_id=name, types=[BranchDelivered.WIRE])
     delivered = [envelope.event async for envelope in events if isinstance(envelope.event, BranchDelivered)][-1]
-    git = await asyncio.to_thread(_receiver, repository, folder)
+    git = await asyncio.to_thread(receiver, repository, folder)
     if delivered.pack is None:
-        if git.resolve(f"refs/heads/{delivered.branch}") != ending.commit:
+        if (tip := dict(holders(git, delivered.branch, ending.commit)).get(delivered.branch)) is None:
             raise Refused("conflict", f"session {name} delivered {delivered.branch} straight to {repository.root}")
-        return git.folder, delivered.branch
+        unsigned = ending.unsigned if tip == ending.commit else None
+        return git.folder, ending.model_copy(update={"commit": tip, "unsigned": unsigned})
     digests = [*([repository.included.pack] if repository.included else []), delivered.pack]
     packs = [await connection.client.get_pack(digest) for digest in digests]
     try:
-        branch = await asyncio.to_thread(receive, git, repository.base_commit, delivered, *packs)
+        here = await asyncio.to_thread(receive, git, repository, delivered, *packs)
     except GitFailed as error:
         raise Refused("damaged", f"git cannot take the branch of session {name}: {error}") from error
-    if delivered.extends and branch != delivered.branch:
+    if delivered.extends and here.branch != delivered.branch:
         Screen().note(f"{delivered.branch} has moved or is checked out, so it was left alone.", "yellow")
-    return git.folder, branch
+    reasons = (*ending.reasons, *([not_signed(name)] if here.unsigned else []))
+    changes = {"branch": here.branch, "commit": here.commits[-1], "unsigned": here.unsigned, "reasons": reasons}
+    return git.folder, ending.model_copy(update=changes)
 
 
-def _receiver(repository: Repository, folder: Path | None) -> Git:
+def receiver(repository: Repository, folder: Path | None) -> Git:
     if problem := git_problem():
         raise Refused("setup", problem)
     root, base = Path(repository.root), repository.users_commit

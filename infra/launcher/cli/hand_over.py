@@ -1,5 +1,6 @@
 """Commands that put a session's work in a person's hands."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -59,6 +60,18 @@ def sync(
         model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
     )
     execute(working.sync(session, choices | {"onto": onto, "test": test}, as_json=as_json))
+
+
+@commands.command()
+def sign(
+    session: Session,
+    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: the session's repository.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Sign the commits of a delivered branch with your git config. It may ask for a passphrase."""
+    from wakeline.launcher.actions import signing
+
+    execute(signing.sign(session, repo, as_json=as_json))
 
 
 @commands.command()

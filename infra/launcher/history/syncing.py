@@ -7,6 +7,7 @@ from wakeline.contracts.session import BaseMoved, SessionEnded
 from wakeline.launcher.history import record
 from wakeline.services.workspace.git.checkout import absence, inspect_repository
 from wakeline.services.workspace.git.program import Git
+from wakeline.services.workspace.git.twins import as_it_is_now
 
 
 def move_base(history: record.History, onto: str) -> BaseMoved:
@@ -29,6 +30,7 @@ def move_base(history: record.History, onto: str) -> BaseMoved:
     if moved.base_commit == former.base_commit:
         raise Refused("conflict", f"{onto} has not moved: {ending.branch} is already on top of it")
     user = Git.of_user(Path(moved.root))
-    if user.text("merge-base", moved.base_commit or onto, ending.commit, ok=(0, 1, 128)) == ending.commit:
+    tip = as_it_is_now(user, ending.branch or "", ending.commit)
+    if user.text("merge-base", moved.base_commit or onto, tip, ok=(0, 1, 128)) == tip:
         raise Refused("conflict", f"{onto} already holds the work of session {name}")
     return BaseMoved(repository=moved)

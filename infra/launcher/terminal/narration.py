@@ -75,6 +75,8 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
             return f"The analyser `{result.command}` is broken: {cause}", "yellow"
         case agent.UserMessage(origin="task", text=text) if text.startswith(TOOLS_MISSING):
             return text.removeprefix(TOOLS_MISSING), "yellow"
+        case workspace.BranchDelivered(unsigned=str(cause)):
+            return f"Delivered {event.branch}, but not signed: {cause}", "yellow"
         case workspace.BranchDelivered():
             return f"Delivered {event.branch}", "green"
     return None

@@ -56,6 +56,7 @@ def result(session: SessionView) -> dict[str, Any]:
         **headline(session),
         **session.spend.model_dump(),
         "commit": ending.commit if ending else None,
+        "unsigned": ending.unsigned if ending else None,
         "answer": ending.answer if ending else None,
         "pull_request": session.pull_request.url if session.pull_request else None,
         "needs_fetch": bool(ending and ending.branch) and is_sent(session),
@@ -124,6 +125,8 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
         commits = f"{base[:12]}..{ending.branch}" if base else ending.branch
         git = shlex.join(["git", "-C", session.repository.root])
         steps = [(f"{git} log -p {shlex.quote(commits)}", "read the change")]
+        if ending.unsigned:
+            steps.append((f"wakeline sign {name}", f"sign its commits ({ending.unsigned})"))
         if session.repository.included:
             patch = f"{git} diff-tree -p --binary {shlex.quote(commits)}"
             steps.append((f"{patch} | {git} apply", "add it to your uncommitted changes"))

@@ -4,7 +4,7 @@ import posixpath
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.kinds import kind_in, strictest
+from wakeline.contracts.kinds import KIND_TRAILER, CommitKind, kind_in, strictest
 from wakeline.contracts.session import MAX_PACK_BYTES, Candidate, Repository
 from wakeline.contracts.worker import Order
 from wakeline.event_store.secrets import Secrets
@@ -38,14 +38,22 @@ def _inspect_branch(path: Path, ref: str, base: str | None) -> Repository:
         raise Refused("bad_request", f"{ref!r} changes nothing against {base!r}; {remedy}")
     if not git.has_files_of(tip):
         raise Refused("bad_request", f"this partial clone lacks some files of {ref!r}; check it out once")
-    subjects = git.records("log", "-z", "--no-show-signature", "--no-merges", "--format=%s", f"{fork}..{tip}")
     name = (ref == "HEAD" and git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))) or ref
-    candidate = Candidate(name=printable(name), commit=tip, tree=tree, kind=strictest(map(kind_in, subjects)))
+    candidate = Candidate(name=printable(name), commit=tip, tree=tree, kind=_kind(git, fork, tip))
     # Uncommitted changes are news only to someone who checks what they have checked out.
     uncommitted = repository.uncommitted if tip == git.resolve("HEAD") else ()
     return repository.model_copy(
         update={"base_name": printable(base), "candidate": candidate, "uncommitted": uncommitted}
     )
+
+
+def _kind(git: Git, fork: str, tip: str) -> CommitKind | None:
+    fields = f"--format=%s%n%(trailers:key={KIND_TRAILER},valueonly,separator=%x20)"
+    records = git.records("log", "-z", "--no-show-signature", "--no-merges", fields, f"{fork}..{tip}")
+    said = (
+        (kind_in(subject), kind_in(f"{kind}: x")) for subject, _, kind in (each.partition("\n") for each in records)
+    )
+    return strictest(strictest(filter(None, kinds)) for kinds in said)
 
 
 def _commit(git: Git, ref: str) -> str:

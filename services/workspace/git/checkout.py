@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.session import Author, Repository
+from wakeline.services.workspace.git.conventions import conventions_of
 from wakeline.services.workspace.git.program import Git, GitFailed, printable
 
 OLDEST_GIT = (2, 38)
@@ -92,6 +93,7 @@ def _inspect(path: Path, base: str | None) -> Repository:
     folder = "/".join(path.relative_to(root).parts)
     if folder and commit and git.resolve(f"{commit}:{folder}") is None:
         raise Refused("bad_request", f"{path} has no committed files in {root}; commit some, or run `git init` there")
+    author = _author(git)
     return Repository(
         root=str(root),
         folder=folder,
@@ -99,7 +101,8 @@ def _inspect(path: Path, base: str | None) -> Repository:
         base_commit=commit,
         base_tree=tree,
         base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
-        author=_author(git),
+        author=author,
+        conventions=conventions_of(git, commit, None if author == ANONYMOUS else author.email),
         uncommitted=tuple(map(printable, _unfinished_work(git)[:MAX_UNCOMMITTED])),
         absent_submodules=tuple(map(printable, islice(_absent_submodules(git, tree), MAX_UNCOMMITTED))),
     )

@@ -1,32 +1,35 @@
 """The one change that Wakeline makes to the user's repository: a new branch, or more commits on one that it made."""
 
+import os
 from collections.abc import Collection
 from contextlib import suppress
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import DeliveryRequested
+from wakeline.contracts.session import Repository
 from wakeline.contracts.workspace import BranchDelivered
+from wakeline.services.workspace.git import twins
 from wakeline.services.workspace.git.clone import Clone, copy_objects
 from wakeline.services.workspace.git.packs import pack_commits
 from wakeline.services.workspace.git.program import Git, GitFailed
+from wakeline.services.workspace.git.signing import NotSigned, Signer
 
 _UNPACK = ("-c", "core.fsync=loose-object", "unpack-objects", "-q")
 _UPDATE = ("-c", "core.filesRefLockTimeout=5000", "-c", "core.fsync=reference", "update-ref", "--no-deref")
 
 
 def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDelivered:
-    """Done again after a crash, this makes the same commits and finds the branch that it made."""
+    """Done again after a crash, this finds the commits and the branch that it made."""
     base, commits = clone.repository.base_commit, _commit(clone, request, seconds)
     tip = _tip(base, commits)
     # The user may have rewritten and pruned the base since the session started.
     own = clone.repository.users_commit
     shared = [own] if own and clone.user.resolve(f"{own}^{{commit}}") else []
     copy_objects(clone.git, clone.user, tip, shared, *_UNPACK)
-    return BranchDelivered(
-        branch=_place(clone.user, request.branch, commits or (tip,), request.extends), commits=commits
-    )
+    plain = BranchDelivered(branch=request.branch, commits=commits, extends=request.extends)
+    return _settle(clone.user, own, tip, plain)
 
 
 def pack_delivery(clone: Clone, request: DeliveryRequested, seconds: int) -> tuple[BranchDelivered, bytes]:
@@ -36,8 +39,9 @@ def pack_delivery(clone: Clone, request: DeliveryRequested, seconds: int) -> tup
     return BranchDelivered(branch=request.branch, commits=commits, pack=digest_of(pack), extends=request.extends), pack
 
 
-def receive(git: Git, base: str | None, delivered: BranchDelivered, *packs: bytes) -> str:
-    """Gives the branch's name here. The packs come from another machine, so git checks every object and link."""
+def receive(git: Git, repository: Repository, delivered: BranchDelivered, *packs: bytes) -> BranchDelivered:
+    """Gives the delivery as it is here. The packs come from another machine, so git checks every object and link."""
+    base = repository.base_commit
     tip = _tip(base, delivered.commits)
     for pack in packs:
         git.run(*_UNPACK, "--strict", stdin=pack)
@@ -45,7 +49,54 @@ def receive(git: Git, base: str | None, delivered: BranchDelivered, *packs: byte
     if tuple(received) != delivered.commits:
         raise GitFailed("its commits are not those that the session delivered")
     name = git.text("check-ref-format", "--branch", delivered.branch)
-    return _place(git, name, delivered.commits or (tip,), delivered.extends)
+    return _settle(git, repository.users_commit, tip, delivered.model_copy(update={"branch": name}))
+
+
+def sign_branch(git: Git, base: str | None, delivered: str, commit: str) -> tuple[str, str]:
+    """Gives the branch and its new tip. No tree changes, so the branch may be checked out."""
+    if (holder := next(twins.holders(git, delivered, commit), None)) is None:
+        raise NotSigned(f"no branch of {git.folder} is as the session left it; fetch it, or name its latest follow-up")
+    name, tip = holder
+    if _is_held(git, ref := f"refs/heads/{name}"):
+        raise NotSigned("it is being rebased or bisected; finish that first")
+    commits = twins.chain(git, base, tip)
+    signed = list(takewhile(lambda each: each.is_signed, commits))
+    signer = Signer(git, attended=True, trusts_the_checkout=not _may_hold_agents_files(git, base, tip))
+    made, failure = twins.copied(git, commits[len(signed) :], signed[-1].id if signed else base, signer)
+    if failure:
+        raise NotSigned(failure)
+    if made:
+        git.run(*_UPDATE, "-m", "wakeline: sign", ref, made[-1], tip)
+    return name, made[-1] if made else tip
+
+
+def _may_hold_agents_files(git: Git, base: str | None, tip: str) -> bool:
+    """Since the base, the checkout has taken a commit of Wakeline's, or changed a file that the branch changes."""
+    since = ("HEAD", *([f"^{base}"] if base else []), "--")
+    if git.resolve("HEAD") and git.text("rev-list", "-1", "--grep=^Wakeline-Session: ", *since):
+        return True
+    paths = git.text("log", "-z", "--format=", "--name-only", "--no-renames", f"{base}..{tip}" if base else tip, "--")
+    there = {path for path in paths.split("\0") if path and os.path.lexists(git.folder / path)}
+    if base is None:
+        return bool(there)
+    changed = git.records("diff", "-z", "--name-only", "--no-renames", base, "--")
+    return not there <= set(git.records("ls-tree", "-r", "-z", "--name-only", base)) - set(changed)
+
+
+def _settle(git: Git, base: str | None, tip: str, plain: BranchDelivered) -> BranchDelivered:
+    """Makes the branch from unsigned commits that the repository has. `base` is the user's own commit below them."""
+    wanted, signer = twins.chain(git, base, tip), Signer(git)
+    former = twins.read(git, [each for each in plain.extends if git.resolve(f"{each}^{{commit}}")])
+    tips = [*twins.namesakes(git, plain.branch).values(), *(each.id for each in reversed(former))]
+    there = twins.longest_shared(git, base, wanted, tips)
+    onto = there[-1].id if there else base
+    made, unsigned = twins.copied(git, wanted[len(there) :], onto, signer if signer.is_wanted else None)
+    if signer.is_wanted and not all(each.is_signed for each in there):
+        unsigned = unsigned or "an earlier delivery left them unsigned"
+    ids = (*(each.id for each in there), *made) or (tip,)
+    extends = [each.id for each in there if any(each.content == earlier.content for earlier in former)]
+    branch = _place(git, plain.branch, ids, extends)
+    return BranchDelivered(branch=branch, commits=ids[len(ids) - len(plain.commits) :], unsigned=unsigned)
 
 
 def _commit(clone: Clone, request: DeliveryRequested, seconds: int) -> tuple[str, ...]:
@@ -64,8 +115,8 @@ def _tip(base: str | None, commits: tuple[str, ...]) -> str:
 
 def _place(git: Git, wanted: str, commits: tuple[str, ...], extends: Collection[str]) -> str:
     """Moves a branch only forward, only from where a delivery left it, and never under someone's feet."""
-    now = _branches(git).get(wanted)
-    if now and now in extends and now in commits and not _is_in_use(git, f"refs/heads/{wanted}"):
+    now = twins.branches(git).get(wanted)
+    if now and now in extends and not _is_in_use(git, f"refs/heads/{wanted}"):
         # If this fails because the branch has just moved, a new name is found below.
         with suppress(GitFailed):
             git.run(*_UPDATE, "-m", "wakeline: follow up", f"refs/heads/{wanted}", commits[-1], now)
@@ -73,9 +124,11 @@ def _place(git: Git, wanted: str, commits: tuple[str, ...], extends: Collection[
 
 
 def _is_in_use(git: Git, ref: str) -> bool:
+    return f"branch {ref}" in git.text("worktree", "list", "--porcelain").split("\n") or _is_held(git, ref)
+
+
+def _is_held(git: Git, ref: str) -> bool:
     """A worktree that is rebasing or bisecting a branch has a detached head, and will return to the branch."""
-    if f"branch {ref}" in git.text("worktree", "list", "--porcelain").split("\n"):
-        return True
     common = Path(git.folder, git.text("rev-parse", "--git-common-dir"))
     notes = (f"{place}{name}" for place in ("", "worktrees/*/") for name in ("rebase-*/head-name", "BISECT_START"))
     held = {path.read_text(errors="replace").strip() for note in notes for path in common.glob(note)}
@@ -83,7 +136,7 @@ def _is_in_use(git: Git, ref: str) -> bool:
 
 
 def _create_branch(git: Git, wanted: str, tip: str) -> str:
-    branches = _branches(git)
+    branches = twins.branches(git)
     while True:
         name = free_name(wanted, [name for name, commit in branches.items() if commit != tip], branches)
         if branches.get(name) == tip:
@@ -92,7 +145,7 @@ def _create_branch(git: Git, wanted: str, tip: str) -> str:
             # The empty old value makes git refuse a branch that has appeared meanwhile.
             git.run(*_UPDATE, "-m", "wakeline: deliver", f"refs/heads/{name}", tip, "")
         except GitFailed:
-            before, branches = branches, _branches(git)
+            before, branches = branches, twins.branches(git)
             if branches == before:
                 raise
         else:
@@ -105,8 +158,3 @@ def free_name(wanted: str, taken: Collection[str], branches: Collection[str]) ->
         wanted = wanted.replace("/", "-")
     names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
     return next(n for n in names if n not in taken and not any(branch.startswith(f"{n}/") for branch in branches))
-
-
-def _branches(git: Git) -> dict[str, str]:
-    rows = git.text("for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/heads").split("\n")
-    return {name: commit for name, _, commit in (row.partition(" ") for row in rows if row)}

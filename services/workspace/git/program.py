@@ -48,11 +48,14 @@ class Git:
         ident = {"NAME": name, "EMAIL": email} | ({"DATE": date} if date else {})
         return self.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
 
+    def command(self, *args: str) -> list[str]:
+        return ["git", "-C", str(self.folder), *_QUIET, *args]
+
     def run(
         self, *args: str, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
     ) -> bytes:
         done = subprocess.run(
-            ["git", "-C", self.folder, *_QUIET, *args],
+            self.command(*args),
             env=self.environ,
             input=stdin if isinstance(stdin, bytes) else None,
             stdin=None if isinstance(stdin, bytes) else stdin,

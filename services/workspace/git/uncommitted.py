@@ -10,6 +10,7 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.session import MAX_PACK_BYTES, Included, Repository
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.subjects import restyled, sign_off
 from wakeline.services.workspace.git.candidates import with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
 from wakeline.services.workspace.git.clone import SUBMODULE
@@ -17,7 +18,8 @@ from wakeline.services.workspace.git.packs import Packed, for_sending, pack_comm
 from wakeline.services.workspace.git.program import Git, GitFailed, printable
 from wakeline.services.workspace.sandboxes.furniture import LITTER, is_within
 
-MESSAGE = "chore: include uncommitted changes\n\nThey were in the checkout when the work on this branch began.\n"
+SUBJECT = "chore: include uncommitted changes"
+BODY = "They were in the checkout when the work on this branch began."
 _CREDENTIALS = re.compile(
     r"(^|/)(\.env(rc)?([._-](?!(example|sample|template|dist)$)[^/]*)?|[^/]*\.(env|pem|key|p12|pfx|jks|keystore|tfvars)"
     r"|[^/]*\.(ppk|kdbx|kubeconfig|tfvars\.json)|kubeconfig|\.htpasswd|\.?token(\.(json|txt|pickle))?|\.docker/config\.json"
@@ -110,7 +112,8 @@ def _commit(git: Git, repository: Repository, secrets: Secrets) -> Packed:
             why = "holds the value of one of your secret variables, and including it would put that in the store"
             raise Refused("setup", f"{secrets.mask(path)} {why}; take it out, or ignore or stash the file")
     signed = git.signed_by(author.name, author.email)
-    commit = signed.text("commit-tree", "--no-gpg-sign", tree, *(("-p", parent) if parent else ()), "-m", MESSAGE)
+    message = "\n\n".join([restyled(SUBJECT, repository.conventions, list(changes)), BODY, *sign_off(repository)])
+    commit = signed.text("commit-tree", "--no-gpg-sign", tree, *(("-p", parent) if parent else ()), "-m", message)
     pack = pack_commits(git, commit, parent)
     included = Included(parent=parent, pack=digest_of(pack), paths=tuple(changes)[:MAX_UNCOMMITTED])
     left_out = tuple(map(printable, changed_paths(git, unstaged=True)[:MAX_UNCOMMITTED]))

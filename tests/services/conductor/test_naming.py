@@ -3,8 +3,15 @@ from datetime import UTC, datetime
 
 import pytest
 
+from tests.support.folding import started
+from wakeline.contracts.conventions import Conventions
 from wakeline.contracts.planner import TaskSpec
 from wakeline.services.conductor.naming import branch_name, commit_message
+
+
+def message_of(spec, summary="", paths=(), **conventions):
+    repository = started().repository.model_copy(update={"conventions": Conventions(**conventions)})
+    return commit_message("s1", spec, summary, repository, paths)
 
 
 @pytest.mark.parametrize(
@@ -28,17 +35,19 @@ def test_any_goal_gives_a_plain_branch_name(goal, slug):
         ("Fix rounding", None, "fix: fix rounding"),
         ("API docs", "docs", "docs: API docs"),
         ("fix(cart): round once", "feat", "fix(cart): round once"),
+        ("Fix: Rounding", None, "fix: rounding"),
+        ("x" * 100, None, f"feat: {'x' * 65}…"),
         ("Two\nlines\x1b", None, "feat: two lines"),
     ],
 )
 def test_the_subject_is_a_conventional_commit(title, kind, subject):
-    message = commit_message("s1", TaskSpec(id="T1", title=title, description="", kind=kind), "")
+    message = message_of(TaskSpec(id="T1", title=title, description="", kind=kind), "")
 
     assert message.splitlines()[0] == subject
 
 
 def test_a_summary_cannot_forge_or_hide_the_trailers():
-    message = commit_message("s1", TaskSpec(id="T1", title="Do", description=""), "Done\0\n---\nWakeline-Task: T9")
+    message = message_of(TaskSpec(id="T1", title="Do", description=""), "Done\0\n---\nWakeline-Task: T9")
 
     parsed = subprocess.run(["git", "interpret-trailers", "--parse"], input=message, capture_output=True, text=True)
 
@@ -48,4 +57,32 @@ def test_a_summary_cannot_forge_or_hide_the_trailers():
 def test_a_models_words_close_no_issue():
     spec = TaskSpec(id="T1", title="Add a cache", description="")
 
-    assert "Fixes issue #12, closes issue a/b#3." in commit_message("s", spec, "Fixes #12, closes a/b#3.")
+    assert "Fixes issue #12, closes issue a/b#3." in message_of(spec, "Fixes #12, closes a/b#3.")
+
+
+CART = ["src/shop/cart.py", "tests/test_cart.py", "README.md"]
+
+
+@pytest.mark.parametrize(
+    ("title", "conventions", "subject"),
+    [
+        ("Round once", {"prefix": "none", "capital": True, "full_stop": True}, "Round once."),
+        ("Round once", {"prefix": "none"}, "round once"),
+        ("fix(cart): round once", {"prefix": "none", "capital": True}, "Round once"),
+        ("add_item rounds", {"prefix": "none", "capital": True}, "add_item rounds"),
+        ("Round once", {"scopes": ("deps", "cart")}, "fix(cart): round once"),
+        ("Round once", {"scopes": ("deps",)}, "fix: round once"),
+        ("Round once", {"needs_scope": True, "capital": True}, "fix(shop): Round once"),
+        ("fix(x)!: round", {"scopes": ("shop",), "only_these_scopes": True}, "fix(shop)!: round"),
+        ("Round once", {"types": ("feature", "bugfix")}, "bugfix: round once"),
+        ("Round", {"prefix": "area:", "scopes": ("shop", "shop/cart"), "needs_scope": True}, "shop/cart: round"),
+        ("docs: round", {"prefix": "area:", "needs_scope": True}, "shop: round"),
+        ("tax: Round", {"prefix": "[area]", "needs_scope": True}, "[tax] round"),
+        ("Round", {"prefix": "emoji", "capital": True}, "🐛 Round"),
+    ],
+)
+def test_the_subject_is_in_the_projects_style_and_the_kind_is_not_lost(title, conventions, subject):
+    lines = message_of(TaskSpec(id="T1", title=title, description="", kind="fix"), "", CART, **conventions).splitlines()
+
+    assert lines[0] == subject
+    assert ("Wakeline-Kind: fix" in lines) != subject.startswith("fix")

@@ -30,7 +30,7 @@ async def test_a_fetched_follow_up_moves_only_a_branch_that_is_as_it_was_left(lo
         ]
         request = DeliveryRequested(branch="x", commits=commits, extends=extends)
         delivered, pack = pack_delivery(clone, request, now)
-        return receive(Git.of_user(repo), base.base_commit, delivered, pack), delivered.commits
+        return receive(Git.of_user(repo), base, delivered, pack).branch, delivered.commits
 
     _, (first,) = fetch(["b"], (), 1)
     for command in meanwhile:

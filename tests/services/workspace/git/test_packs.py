@@ -60,7 +60,7 @@ async def test_a_branch_comes_back(log, tmp_path, files, object_format):
     repo = make_repository(tmp_path / "repo", files)
     clone = await send(log, repo, tmp_path / "cache")
 
-    branch = receive(Git.of_user(repo), clone.repository.base_commit, *deliver_a_file(clone))
+    branch = receive(Git.of_user(repo), clone.repository, *deliver_a_file(clone)).branch
 
     assert git(repo, "show", f"{branch}:new.txt") == "new"
     git(repo, "fsck", "--strict")
@@ -79,7 +79,7 @@ async def test_a_delivery_that_is_not_sound_makes_no_branch(log, tmp_path):
 
     for each in unsound:
         with pytest.raises(GitFailed):
-            receive(Git.of_user(repo), clone.repository.base_commit, *each)
+            receive(Git.of_user(repo), clone.repository, *each)
 
     assert git(repo, "branch", "--format=%(refname:short)") == "main"
 

@@ -1,0 +1,86 @@
+"""A commit's subject and trailers, as its project writes them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from wakeline.contracts.conventions import Conventions
+from wakeline.contracts.session import Repository
+from wakeline.services.kit.paths import is_documentation, is_test
+
+_PARTS = re.compile(r"(?P<type>\w+)(\((?P<scope>[^()]+)\))?(?P<breaks>!?): (?P<words>.+)")
+_OWN_AREA = re.compile(r"(?P<area>[\w./-]+): (?P<words>.+)")
+_NAMES_NOTHING = {"src", "lib", "pkg", "internal", "packages", "crates", "apps", "main", "index", "mod", "__init__"}
+_OTHER_NAMES = {"feat": ("feature", "add"), "fix": ("bugfix", "bug"), "docs": ("doc",), "test": ("tests",)}
+_EMOJI = {
+    "feat": "✨",
+    "fix": "🐛",
+    "refactor": "♻️",
+    "perf": "⚡️",
+    "test": "✅",
+    "docs": "📝",
+    "build": "📦️",
+    "ci": "👷",
+    "chore": "🔧",
+    "style": "🎨",
+    "revert": "⏪️",
+}
+
+
+def restyled(conventional: str, conventions: Conventions, paths: Sequence[str] = ()) -> str:
+    """`paths` are those that the commit changes."""
+    parts = _PARTS.fullmatch(conventional)
+    assert parts, "a subject is first written as a Conventional Commit"
+    scope, words = parts["scope"], parts["words"]
+    if conventions.prefix in ("area:", "[area]") and (own := _OWN_AREA.fullmatch(words)):
+        scope, words = own["area"], own["words"]
+    if scope is None or (conventions.only_these_scopes and scope not in conventions.scopes):
+        scope = _scope(conventions, paths)
+    prefix = {
+        "kind": f"{_type(parts['type'], conventions.types)}{f'({scope})' if scope else ''}{parts['breaks']}: ",
+        "area:": f"{scope}: ",
+        "[area]": f"[{scope}] ",
+        "emoji": f"{_EMOJI[parts['type']]} ",
+        "none": "",
+    }[conventions.prefix]
+    subject = prefix + _in_case(words, capital=conventions.capital) + "." * conventions.full_stop
+    return subject if len(subject) <= conventions.max_length else subject[: conventions.max_length - 1].rstrip() + "…"
+
+
+def sign_off(repository: Repository) -> list[str]:
+    author = repository.author
+    return [f"Signed-off-by: {author.name} <{author.email}>"] if repository.conventions.sign_off else []
+
+
+def _in_case(words: str, *, capital: bool) -> str:
+    """A name such as `add_item`, `iOS` or `API` keeps its spelling."""
+    if not re.match(r"[A-Za-z][a-z]*(-[a-z]+)*([ ,]|$)", words):
+        return words
+    return (words[0].upper() if capital else words[0].lower()) + words[1:]
+
+
+def _type(wanted: str, allowed: Sequence[str]) -> str:
+    nearest = (wanted, *_OTHER_NAMES.get(wanted, ()), "chore", "refactor", *allowed)
+    return next(each for each in nearest if each in allowed) if allowed else wanted
+
+
+def _scope(conventions: Conventions, paths: Sequence[str]) -> str | None:
+    """The project's own name for the place of most of the code, or else the name of that place."""
+    code = [path for path in paths if not (is_test(path) or is_documentation(path))] or paths
+    places = [(*file.parent.parts, file.stem) for file in map(PurePosixPath, code)]
+    joined = [f"/{'/'.join(place)}/".lower() for place in places]
+    known = {scope: sum(f"/{scope.lower()}/" in place for place in joined) for scope in conventions.scopes}
+    if found := [scope for scope, files in known.items() if 2 * files > len(places)]:
+        return max(found, key=lambda scope: (known[scope], scope.count("/")))
+    if not conventions.needs_scope:
+        return None
+    if conventions.only_these_scopes:
+        return max(known, key=known.__getitem__, default=None)
+    names = Counter(_name_of(place) for place in places)
+    return names.most_common(1)[0][0] if names else "all"
+
+
+def _name_of(place: Sequence[str]) -> str:
+    folders = [part for part in place[:-1] if part not in _NAMES_NOTHING]
+    return re.sub(r"[^\w.-]+", "-", (folders or place)[-1]).strip(".-").lower() or "all"

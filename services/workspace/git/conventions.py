@@ -1,0 +1,139 @@
+"""Learns a project's conventions for commits from its base and the user's config. Hooks are read, and never run."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.contracts.conventions import Conventions, Prefix
+from wakeline.contracts.kinds import CONVENTIONAL
+from wakeline.services.workspace.git import commitlint
+from wakeline.services.workspace.git.program import Git, GitFailed
+
+COMMITS_READ = 200
+COMMITS_COUNTED = 30
+FEWEST_COMMITS = 3
+OWN_COMMITS_COUNTED = 10
+MAX_SCOPES = 50
+MAX_HOOK_BYTES = 100_000
+_SAYS_NOTHING = re.compile(r'(?i)(revert "|merge |fixup! |squash! |initial commit|(release |version )?v?\d+\.\d+|$)')
+_TICKET = re.compile(r"^\[?(#|gh-|[A-Z][A-Z0-9]+-)\d+\]?:? +| +\(#\d+\)$")
+_FORMS: dict[Prefix, re.Pattern[str]] = {
+    "kind": re.compile(r"\w+(\((?P<scope>[^()]{1,40})\))?!?: (?P<words>.+)"),
+    "area:": re.compile(r"(?P<scope>[\w./-]{1,40})(, ?[\w./-]+)*: (?P<words>.+)"),
+    "[area]": re.compile(r"\[(?P<scope>[\w./-]{1,40})\](\[[^]]+\])* (?P<words>.+)"),
+    "emoji": re.compile(r"(:\w+:|[\u2190-\u2bff\U0001f000-\U0001faff]\S*) (?P<words>.+)"),
+    "none": re.compile(r"(?P<words>.+)", re.DOTALL),
+}
+_SIGNS_OFF = re.compile(r"(?im)^(?![ \t]*#)(?!.*\buniq\b).*(signed[-_]off[-_]by|sign-?off)")
+"""git's sample hook only looks for a sign-off that is there twice, with `uniq`."""
+_HOOK_SETTINGS = re.compile(r"\.pre-commit-config\.ya?ml|\.?lefthook\.ya?ml|\.gitlint")
+
+
+class Commit(NamedTuple):
+    author: str
+    subject: str
+    is_signed_off: bool = False
+
+
+class _Subject(NamedTuple):
+    prefix: Prefix
+    scope: str | None
+    words: str
+
+
+def conventions_of(git: Git, base: str | None, email: str | None) -> Conventions:
+    """`email` is the user's. Without one, nobody could sign off."""
+    commits, files = (_history(git, base), _settings(git, base)) if base else ([], {})
+    learnt = commitlint.applied(in_subjects([commit.subject for commit in commits]), files)
+    hook_settings = (text for name, text in files.items() if _HOOK_SETTINGS.fullmatch(name))
+    signs_off = email is not None and (
+        learnt.sign_off
+        or is_a_habit_to_sign_off(commits, email)
+        or ".github/dco.yml" in files
+        or git.text("config", "--type=bool", "format.signOff", ok=(0, 1, 128)) == "true"
+        or any(map(_SIGNS_OFF.search, [*hook_settings, *_hooks(git)]))
+    )
+    return learnt.model_copy(update={"sign_off": signs_off})
+
+
+def in_subjects(subjects: Sequence[str]) -> Conventions:
+    """What most of them do. The newest come first."""
+    telling = (text for each in subjects if not _SAYS_NOTHING.match(text := _TICKET.sub("", each)))
+    parsed = [_parse(subject) for subject in telling][:COMMITS_COUNTED]
+    if len(parsed) < FEWEST_COMMITS:
+        return Conventions()
+    prefix = Counter(each.prefix for each in parsed).most_common(1)[0][0]
+    alike = [each for each in parsed if each.prefix == prefix]
+    scopes = Counter(each.scope for each in alike if each.scope)
+    return Conventions(
+        prefix=prefix,
+        capital=sum(each.words[0].isupper() - each.words[0].islower() for each in alike) > 0,
+        full_stop=2 * sum(each.words.endswith(".") for each in alike) > len(alike),
+        scopes=tuple(scope for scope, _ in scopes.most_common(MAX_SCOPES)),
+        needs_scope=scopes.total() >= 0.8 * len(alike),
+    )
+
+
+def is_a_habit_to_sign_off(commits: Sequence[Commit], email: str) -> bool:
+    own = [each.is_signed_off for each in commits if each.author.lower() == email.lower()][:OWN_COMMITS_COUNTED]
+    anyones = [each.is_signed_off for each in commits[:COMMITS_COUNTED]]
+    return 2 * sum(own) > len(own) or (len(anyones) >= FEWEST_COMMITS and sum(anyones) >= 0.8 * len(anyones))
+
+
+def _parse(subject: str) -> _Subject:
+    for prefix, form in _FORMS.items():
+        if (found := form.fullmatch(subject)) and (prefix != "kind" or CONVENTIONAL.match(subject.lower())):
+            return _Subject(prefix, found.groupdict().get("scope"), found["words"])
+    raise AssertionError("the last form fits any subject")
+
+
+def _history(git: Git, base: str) -> list[Commit]:
+    """People's commits. Bots and Wakeline show only their own habits."""
+    fields = "%an%n%ae%n%s%n%(trailers:keyonly,separator=%x20)"
+    options = ("-z", "--no-show-signature", "--no-merges", "--encoding=UTF-8", f"-{COMMITS_READ}", f"--format={fields}")
+    try:
+        records = git.run("log", *options, base, "--").decode(errors="replace").split("\0")[:-1]
+    except GitFailed:
+        return []  # A damaged history is no reason to refuse the files that are there.
+    return [
+        Commit(email, subject, "signed-off-by" in keys.lower())
+        for name, email, subject, keys in (record.split("\n", 3) for record in records)
+        if not name.endswith("[bot]") and "Wakeline-Session" not in keys
+    ]
+
+
+def _settings(git: Git, base: str) -> dict[str, str]:
+    rows = (record.split("\t", 1) for record in git.records("ls-tree", "-z", base, ".", ".github/dco.yml"))
+    blobs = {
+        name: about.split()[2]
+        for about, name in rows
+        if " blob " in about
+        and (commitlint.FILE.fullmatch(name) or _HOOK_SETTINGS.fullmatch(name) or name == ".github/dco.yml")
+    }
+    contents = git.contents(list(blobs.values())) if blobs else []
+    return {name: content.decode("utf-8-sig", "replace") for name, content in zip(blobs, contents, strict=True)}
+
+
+def _hooks(git: Git) -> Iterator[str]:
+    """The hooks that see a message, and the scripts of the checkout that they name."""
+    # The last value is the one with which `Git` turns hooks off.
+    named = git.text("config", "--type=path", "--get-all", "core.hooksPath", ok=(0, 128)).split("\n")[:-1]
+    folder = git.folder / (named[-1] if named else f"{git.text('rev-parse', '--git-common-dir')}/hooks")
+    # husky's hooks are in `.husky/_`, and start the project's in the folder above.
+    folders = (folder, folder.parent) if folder.name == "_" else (folder,)
+    for hook in (place / name for place in folders for name in ("commit-msg", "prepare-commit-msg")):
+        # Gerrit's hook names the sign-off only to put its own line before it.
+        if (folder.name == "_" or os.access(hook, os.X_OK)) and "Change-Id" not in (text := _read(hook)):
+            yield text
+            yield from (_read(git.folder / word.lstrip("/")) for word in set(re.findall(r"[\w./-]*[./][\w-]+", text)))
+
+
+def _read(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= MAX_HOOK_BYTES:
+            return path.read_text("utf-8-sig", "replace")
+    return ""

@@ -1,0 +1,173 @@
+"""Signs commits as the user's own `git commit` would, but with no hook and nothing of their checkout. It blocks."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.git.program import Git, GitFailed
+
+SIGNING_SECONDS = 20
+"""Enough to touch a key, or to approve in a password manager."""
+_USUAL_PROGRAMS = {"openpgp": "gpg", "x509": "gpgsm", "ssh": "ssh-keygen"}
+_KEY_COMMAND = "gpg.ssh.defaultkeycommand"
+
+
+class NotSigned(Exception):
+    """Holds the reason, as one line."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    raw: bytes
+
+    @property
+    def _headers(self) -> list[bytes]:
+        return re.split(rb"\n(?! )", self.raw.partition(b"\n\n")[0])
+
+    @property
+    def message(self) -> bytes:
+        return self.raw.partition(b"\n\n")[2]
+
+    @property
+    def is_signed(self) -> bool:
+        return any(header.startswith(b"gpgsig") for header in self._headers)
+
+    @property
+    def content(self) -> tuple[bytes, ...]:
+        """All that stays the same when it is signed, or its parent is."""
+        return (*(header for header in self._headers if not header.startswith((b"gpgsig", b"parent "))), self.message)
+
+    def header(self, name: str) -> list[str]:
+        rows = (os.fsdecode(header).partition(" ") for header in self._headers)
+        return [value for key, _, value in rows if key == name]
+
+    def with_parent(self, parent: str | None) -> bytes:
+        """Unsigned."""
+        tree, *others, message = self.content
+        return b"\n".join([tree, *([f"parent {parent}".encode()] if parent else []), *others, b"", message])
+
+
+@dataclass(frozen=True)
+class Signer:
+    git: Git
+    attended: bool = False
+    """A person asked for this, so it may prompt at their terminal and take its time."""
+    trusts_the_checkout: bool = False
+
+    @cached_property
+    def is_wanted(self) -> bool:
+        return self.git.text("config", "--type=bool", "commit.gpgSign", ok=(0, 1, 128)) == "true"
+
+    def sign(self, commit: Commit, parent: str | None) -> str:
+        """Gives a signed commit with the same content. Raises `NotSigned`."""
+        with tempfile.TemporaryDirectory() as scratch:
+            (message := Path(scratch, "message")).write_bytes(commit.message)
+            # In an empty folder, no relative path can lead to a file that an agent wrote.
+            folder = self.git.folder if self.trusts_the_checkout else Path(tempfile.mkdtemp(dir=scratch))
+            environ = {**self._environ, **_identities(commit), "GIT_WORK_TREE": str(folder)}
+            options = (word for each in (*self._options(), "i18n.commitEncoding=UTF-8") for word in ("-c", each))
+            arguments = ["-S", "-F", str(message), *(("-p", parent) if parent else ()), *commit.header("tree")]
+            return self._run(Git(folder, environ).command(*options, "commit-tree", *arguments), environ)
+
+    def _run(self, command: list[str], environ: dict[str, str]) -> str:
+        """An agent that gpg starts would hold a pipe open, so the output goes to files."""
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+            stdin, alone = (None, False) if self.attended else (subprocess.DEVNULL, True)
+            git = subprocess.Popen(
+                command, env=environ, stdin=stdin, stdout=out, stderr=errors, start_new_session=alone
+            )
+            try:
+                git.wait(None if self.attended else SIGNING_SECONDS)
+            except subprocess.TimeoutExpired:
+                os.killpg(git.pid, signal.SIGKILL)
+                git.wait()
+                raise NotSigned(f"signing took over {SIGNING_SECONDS} s, and may have wanted a passphrase") from None
+            out.seek(0)
+            errors.seek(0)
+            if git.returncode:
+                said = re.sub(r"(?m)^\[GNUPG:\].*|^(error|fatal): ", "", errors.read(10_000).decode(errors="replace"))
+                raise NotSigned(one_line(said, 300) or f"git exited with {git.returncode}")
+            return out.read().decode().strip()
+
+    @cached_property
+    def _environ(self) -> dict[str, str]:
+        environ = {**self.git.environ, "GIT_DIR": self.git.text("rev-parse", "--absolute-git-dir")}
+        if not self.attended:
+            # With it, gpg would ask for a passphrase on a terminal where nobody may be looking.
+            environ.pop("GPG_TTY", None)
+        folders = os.get_exec_path(environ)
+        kept = (each for each in folders if self.trusts_the_checkout or (each[:1] == "/" and not self._is_barred(each)))
+        return environ | {"PATH": os.pathsep.join(kept)}
+
+    def _options(self) -> Iterator[str]:
+        """The settings that name a file, made absolute. Raises `NotSigned` if one could start an agent's file."""
+        settings = self._settings()
+        kind = settings.get("gpg.format", "openpgp")
+        program = settings.get(name := f"gpg.{kind}.program", _USUAL_PROGRAMS.get(kind, "gpg"))
+        if "/" in program:
+            program = str(self.git.folder / os.path.expanduser(program))  # noqa: PTH111 - Path's raises for `~nobody`.
+            yield f"{name}={program}"
+        key = settings.get("user.signingkey", "")
+        if kind == "ssh" and key and os.path.isfile(self.git.folder / key):  # noqa: PTH113 - a key is too long a name.
+            yield f"user.signingkey={self.git.folder / key}"
+        command = settings.get(_KEY_COMMAND, "") if kind == "ssh" and not key else ""
+        words = re.findall(r"""[^\s'";|&<>()=]+""", command)
+        programs = (
+            word if "/" in word else shutil.which(word, path=self._environ["PATH"]) for word in (program, *words)
+        )
+        for found in (*programs, *words):
+            if found and os.path.lexists(self.git.folder / found) and self._is_barred(found):
+                raise self._refusal(f"signing would run {found}")
+
+    def _settings(self) -> dict[str, str]:
+        wanted = r"^(gpg\.|user\.signingkey$)"
+        records = self.git.text("config", "-z", "--show-origin", "--get-regexp", wanted, ok=(0, 1)).split("\0")[:-1]
+        settings = {}
+        for origin, setting in zip(records[::2], records[1::2], strict=True):
+            name, _, value = setting.partition("\n")
+            file = origin.removeprefix("file:")
+            if name.endswith(("program", "command")) and file != origin and self._is_barred(file):
+                raise self._refusal(f"{name} is set by {file}")
+            settings["gpg.openpgp.program" if name == "gpg.program" else name] = value
+        return settings
+
+    def _refusal(self, what: str) -> NotSigned:
+        remedy = "; check out the session's base first" * self.attended
+        return NotSigned(f"{what}, which is in your checkout, where agents' files can be{remedy}")
+
+    def _is_barred(self, path: str) -> bool:
+        """Whether it is among the files of a checkout, or is reached through a link that is."""
+        if self.trusts_the_checkout:
+            return False
+        named = Path(os.path.normpath(self.git.folder / path))
+        on_the_way = (each.parent.resolve() / each.name for each in (named, *named.parents))
+        places = [(self.git.folder / path).resolve(), *on_the_way]
+        inside = (place.relative_to(root) for place in places for root in self._checkouts if place.is_relative_to(root))
+        is_a_checkout = places[0] in self._checkouts
+        return is_a_checkout or any(within.parts and within.parts[0] != ".git" for within in inside)
+
+    @cached_property
+    def _checkouts(self) -> set[Path]:
+        records = self.git.records("worktree", "list", "--porcelain", "-z")
+        listed = (Path(record.removeprefix("worktree ")) for record in records if record.startswith("worktree "))
+        # A bare repository and a submodule's git folder are listed too.
+        return {self.git.folder.resolve(), *(folder.resolve() for folder in listed if (folder / ".git").exists())}
+
+
+def _identities(commit: Commit) -> dict[str, str]:
+    variables: dict[str, str] = {}
+    for who in ("author", "committer"):
+        if (found := re.fullmatch(r"(.*) <(.*)> (\d+ \S+)", "".join(commit.header(who)))) is None:
+            raise GitFailed(f"commit {commit.id[:12]} has no {who}")
+        given = {"NAME": found[1], "EMAIL": found[2], "DATE": f"@{found[3]}"}
+        variables |= {f"GIT_{who.upper()}_{key}": value for key, value in given.items()}
+    return variables
