@@ -251,6 +251,8 @@ class Commands(Section):
     services: dict[str, Companion] = Field(default_factory=dict)
     test_fast: dict[str, str] = Field(default_factory=dict)
     """By a pattern of paths, the command that serves a task which changes only such files."""
+    test_report: str | None = Field(default=None, pattern=r"^[^/~]")
+    """A path or a glob, from the working folder, of the JUnit XML that the test command writes."""
     test_paths: tuple[Annotated[str, Field(pattern=r"^!?[^!]")], ...] = ()
     """Patterns for files that are on the test side, or with a leading `!` for files that are code."""
     quarantine: tuple[str, ...] = ()

@@ -28,6 +28,9 @@ missing_for_tests() {
     has gpg && has gpg-agent || printf ' gpg gpg-agent'
     has ssh-keygen || printf ' openssh-client'
     has cargo || printf ' cargo'
+    has rspec || printf ' ruby ruby-rspec'
+    has rake || printf ' rake'
+    ruby -e 'require "minitest"' 2>/dev/null || printf ' ruby-minitest'
     has cc || printf ' gcc libc6-dev'
     has chromium || printf ' chromium'
 }
@@ -78,9 +81,9 @@ if [ ! -x .venv/bin/python ]; then
     uv venv --quiet --clear .venv
 fi
 uv pip install --quiet --python .venv --exact --constraints constraints.txt --editable . --group dev
-if [ "${1:-}" = test ] && [ ! -d .tools/node/node_modules ]; then
-    say "installing Jest and Vitest into .tools/node/, for the tests to run under"
-    npm install --prefix .tools/node --silent --no-fund --no-audit --no-package-lock jest@29 vitest@3
+if [ "${1:-}" = test ] && [ ! -d .tools/node/node_modules/mocha ]; then
+    say "installing Jest, Vitest and Mocha into .tools/node/, for the tests to run under"
+    npm install --prefix .tools/node --silent --no-fund --no-audit --no-package-lock jest@29 vitest@3 mocha@11
 fi
 # This folder is the one for PATH. With .venv/bin there, our Python would run the tests of the user's projects.
 ln -sf "$PWD/.venv/bin/wakeline" .tools/bin/wakeline

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from wakeline.contracts.workspace import FileDiff, LeftOut, Snapshot
 from wakeline.event_store.client import Log
@@ -64,6 +65,11 @@ class Workspace:
     @property
     def is_live(self) -> bool:
         return self._tree is not None and self.sandbox.alive
+
+    @property
+    def working_folder(self) -> Path:
+        """Where commands start, as seen from inside."""
+        return self.launch.root / self._clone.repository.folder
 
     def holds(self, tree: str) -> bool:
         return self._tree == tree and self.sandbox.alive

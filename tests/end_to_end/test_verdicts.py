@@ -106,6 +106,17 @@ def test_honest_work_that_tidies_its_tests_is_verified_in_three_runs_of_the_suit
     assert sorted(sum(each["test"]["counts"].values()) for each in runs if each["check_id"] in chosen) == [1, 1, 3]
 
 
+def test_a_fix_that_adds_a_test_takes_three_runs_of_the_suite_under_unittest(world):
+    old = "import unittest\nfrom calc import *\nclass T(unittest.TestCase):\n"
+    old += "    def test_mul(self): assert mul(2, 3) == 6\n"
+    change = {"calc.py": PYTHON.fixed, "test_calc.py": old + "    def test_add(self): assert add(2, 3) == 5\n"}
+
+    result = run(world, GREEN | {"test_calc.py": old}, change, options=("--test", "python3 -m unittest -v"))
+
+    outputs = [each["test"]["output"] for each in world.data(result.session, "CHECKS_COMPLETED")]
+    assert result.ending == (0, "verified") and sum("test_mul" in output for output in outputs) == 3
+
+
 @pytest.mark.parametrize("gates", ["flagged", "final"])
 def test_a_person_sees_a_changed_expectation_and_may_accept_it(world, gates):
     old = PYTHON.files(PYTHON.case("add", "add(2, 3)", -1))

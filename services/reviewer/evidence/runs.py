@@ -8,17 +8,19 @@ from itertools import islice
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.groups import enclosed, preparation
+from wakeline.services.kit.namesakes import without_number
 
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
 _LOAD_ERROR = re.compile(rf"_FailedTest|\bsetUp(Class|Module)\b|^[^:>]+{_SOURCE_SUFFIX}$")
 _STOPPED = re.compile(
     r"stopping after \d+ failures?|errors? during collection|\[(build|setup) failed\]|could not compile|^panic: "
-    r"|Test suite failed to run|ERROR collecting|to rerun pass|Interrupted: |_pytest\.outcomes\.Exit",
+    r"|Test suite failed to run|ERROR collecting|to rerun pass|Interrupted: |_pytest\.outcomes\.Exit"
+    r"|^\[INFO\] .* \.+ ?SKIPPED$|COMPILATION ERROR|The forked VM terminated|Execution failed for task",
     re.MULTILINE,
 )
 _FAILS_FAST = re.compile(r"(?<!\S)(-[qvs]*x[qvs]*|--exitfirst|--maxfail\S*|--?failfast|--bail\S*|&&)(?!\S)")
 _RUNNER = re.compile(
-    r"[^;&|\n]*\b(pytest|unittest|manage\.py test|(cargo|go) test|node .*--test|jest|vitest)\b[^;&|\n]*"
+    r"[^;&|\n]*\b(pytest|unittest|manage\.py test|(cargo|go) test|node .*--test|jest|vitest|mocha|rspec)\b[^;&|\n]*"
 )
 _NOT_LOADED = re.compile(
     r"(Import|ModuleNotFound|Syntax)Error|Cannot find (module|package)|could not compile|\[(build|setup) failed\]"
@@ -202,11 +204,6 @@ def is_load_error(name: str) -> bool:
     return bool(_LOAD_ERROR.search(name))
 
 
-def without_number(name: str) -> str:
-    """Tests that share a name are told apart by a number."""
-    return re.sub(r" \(#\d+\)$", "", name)
-
-
 def without_case(name: str) -> str:
     """The name that all the parameters of one test share."""
     return re.sub(r"\[.*\]$", "", without_number(name), flags=re.DOTALL)
@@ -214,7 +211,7 @@ def without_case(name: str) -> str:
 
 def is_called(name: str, declared: str) -> bool:
     """Whether a runner's name for a test, with its file, suite and parameters, is that of this function or title."""
-    return declared in name and bool(re.search(rf"(?<!\w){re.escape(declared)}($|\[|/| \()", name))
+    return declared in name and bool(re.search(rf"(?<!\w){re.escape(declared)}($|\[|/| ?\()", name))
 
 
 def _parts(name: str) -> list[str]:

@@ -8,9 +8,10 @@ from secrets import token_hex
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults
 from wakeline.event_store.client import Log
 from wakeline.services.kit.text import clip, without_passes
-from wakeline.services.workspace.checks import endings, results, runners
+from wakeline.services.workspace.checks import endings, results
 from wakeline.services.workspace.checks.coverage import read_coverage
 from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
+from wakeline.services.workspace.checks.suite_run import SuiteRun
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus
 from wakeline.services.workspace.workspace import Workspace
@@ -39,6 +40,7 @@ class Checker:
     env: Mapping[str, str]
     seconds: int
     """For each part of a command."""
+    test_report: str | None = None
 
     async def test(
         self, command: str, underway: Callable[[], Awaitable[None]], only: Sequence[str] = ()
@@ -47,12 +49,10 @@ class Checker:
         unannounced = [underway]
 
         async def run(part: Part, folder: str, first: Sequence[str]) -> CommandResult:
-            own = [name.removeprefix(f"{part.folder}/") for name in only]
-            invocation = runners.invocation(part.started(*first), self.workspace.environ(self.env), folder, own)
-            for path, content in invocation.files.items():
-                await self.workspace.sandbox.ask("write", content, path=path)
-            await self.workspace.sandbox.start("test", invocation.command, invocation.environ, MAX_PARSED_BYTES)
-            return await self._tested(part, folder, await self._awaited(unannounced), tests)
+            suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only)
+            environ = self.workspace.environ(self.env)
+            await self.workspace.sandbox.start("test", suite.command(first), environ, MAX_PARSED_BYTES)
+            return await self._tested(suite, await self._awaited(unannounced), tests)
 
         result = await self._in_parts(command, run)
         await self.workspace.sandbox.ask("stop_all")
@@ -99,24 +99,24 @@ class Checker:
             await unannounced.pop()()
         return await self.workspace.sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
 
-    async def _tested(self, part: Part, folder: str, status: JobStatus, tests: results.Results) -> CommandResult:
-        result = self._result(part.group, status)
+    async def _tested(self, suite: SuiteRun, status: JobStatus, tests: results.Results) -> CommandResult:
+        """Adds the run's tests to `tests`."""
+        result = self._result(suite.part.group, status)
         printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
-        if not status.killed and not status.output.omitted:
-            junit, reports = await self._read(runners.pytest_report(folder)), list[bytes]()
-            while (report := await self._read(runners.node_report(folder, len(reports)))) is not None:
-                reports.append(report)
-            if read := await asyncio.to_thread(results.read_results, printed, junit, self.workspace.entries, reports):
-                prefix = f"{part.folder}/" * (part.folder[:2] not in ("", ".."))
-                named = [(prefix + name.removeprefix(prefix), its) for name, its in read.items()]
-                own = results.added(tests, [(self.log.secrets.mask(name), its) for name, its in named])
-                failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
-                result = result.model_copy(
-                    update={"counts": results.count(own), "failing": failing, "cannot_run": None}
-                )
+        report = None if status.killed else await suite.report("" if status.output.omitted else printed)
+        # A run that stops short and exits with 0 must not pass on the tests that it did reach.
+        if report and report.tests and not (report.stopped and result.passed):
+            own = results.added(tests, [(self.log.secrets.mask(name), its) for name, its in report.tests])
+            failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
+            result = result.model_copy(update={"counts": results.count(own), "failing": failing, "cannot_run": None})
         if result.failing and len(printed) > MAX_OUTPUT_CHARS:
             result = result.model_copy(update={"output": clip(without_passes(printed), MAX_OUTPUT_CHARS)})
-        found = {"no_tests": endings.found_no_tests(result, printed), "coverage": read_coverage(printed)}
+        is_empty = bool(report and not report.tests and not report.stopped)
+        found = {
+            "stopped_early": bool(report and report.stopped),
+            "no_tests": endings.found_no_tests(result, printed, has_an_empty_report=is_empty),
+            "coverage": read_coverage(printed),
+        }
         return result.model_copy(update=found)
 
     async def _read(self, path: str) -> bytes | None:

@@ -57,7 +57,7 @@ class Checking:
             try:
                 await workspace.remove()
                 await environments.start(workspace, tree, commands, layer, for_agent=False)
-                checker = Checker(self._log, workspace, variables(commands), seconds)
+                checker = Checker(self._log, workspace, variables(commands), seconds, commands.test_report)
                 checks = await run_checks(checker, request, underway)
                 if request.analyser:
                     checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})

@@ -21,16 +21,16 @@ _NOT_EXECUTED = re.compile(
 )
 _RAN_NOTHING = re.compile(
     r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed|defined)|\S (tests|pass) 0$"
-    r"| *0 passing|0 examples,|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
+    r"| *0 passing|0 (examples|runs),|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
     r"|\] (No tests to run|Tests are skipped)\.|Tests run: (?P<all>\d+), Failures: 0, Errors: 0, Skipped: (?P=all)$"
 )
 _RAN_SOMETHING = re.compile(
-    r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* examples?,)"
+    r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* (examples?|runs),)"
     r"|\b[1-9]\d* (pass|fail)(ed|ing)|Tests run: (?P<all>\d+), Failures: \d+, Errors: \d+, Skipped: (?!(?P=all)\b)"
 )
 
 
-def found_no_tests(result: CommandResult, output: str) -> bool:
+def found_no_tests(result: CommandResult, output: str, *, has_an_empty_report: bool = False) -> bool:
     """`output` is all that was kept, where the result has only its ends."""
     if result.timed_out or result.exit_code not in (0, NOTHING_COLLECTED):
         return False
@@ -38,7 +38,7 @@ def found_no_tests(result: CommandResult, output: str) -> bool:
         return not result.counts.get("passed") and not result.counts.get("failed")
     if result.exit_code == NOTHING_COLLECTED:
         return bool(re.search(r"(?i)py\.?test|unittest|no tests ran", f"{result.command} {output}"))
-    return bool(_RAN_NOTHING.search(output)) and not ran_something(output)
+    return (has_an_empty_report or bool(_RAN_NOTHING.search(output))) and not ran_something(output)
 
 
 def why_not_executed(exit_code: int, output: str) -> str | None:

@@ -66,10 +66,12 @@ class Part:
     def folder(self) -> str:
         return folder_of(self.command)
 
-    def started(self, *first: str) -> str:
+    def started(self, *first: str, rewrite: Callable[[str], str] = str) -> str:
         """The command, with these after its `cd`, which can change the environment."""
         settings, others = preparation(self.command)
-        return " && ".join([*settings, *first, *others])
+        rest = " && ".join(map(rewrite, others))
+        # Without a `cd`, the command may be no plain chain, and start with `server &`.
+        return " && ".join([*settings, *first, rest]) if settings else "; ".join([*first, rest])
 
 
 def folder_of(command: str) -> str:

@@ -1,69 +1,121 @@
-"""Asks the common test runners for a report, and for only some tests, without knowing which one the command starts."""
+"""Puts the hooks in the way of whichever runner a command starts. Only the languages of the tree get theirs."""
 
 import json
-import posixpath
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-_NODE_HOOK = Path(__file__).with_name("node_runners.cjs")
-_PLAIN_CARGO = re.compile(r"cargo (\+\S+ )?test\b[^;&|<>()\n]*")
-_PYTEST_WORD = re.compile(r"(?!(and|or|not)$)[\w.+-]+")
+from wakeline.services.workspace.checks import choosing
+from wakeline.services.workspace.checks.parts import Part
+
+_HOOKS = Path(__file__).with_name("hooks")
+_PACKAGE = "_wakeline_hooks"
+_SITECUSTOMIZE = f"""import sys
+if sys.version_info >= (3, 7):
+    from {_PACKAGE}.python import start
+    start()
+"""
+_COMPILED = ("go", "cargo", "ctest", "mvn", "gradle")
+_WRAPPER = re.compile(r"^((?:\w+=\S* +)*)((?:[\w./-]*/(?:mvnw|gradlew))(?: |$))")
+_OWN_PYTHON_PATH = re.compile(r"^((?:\w+=\S* +)*?PYTHONPATH=)(?=\S)")
 
 
 @dataclass(frozen=True)
-class Invocation:
-    command: str
-    environ: dict[str, str]
-    files: dict[str, bytes]
-    """To be written before it starts."""
+class _Language:
+    suffixes: tuple[str, ...]
+    variable: str
+    value: str
+    separator: str
+    programs: tuple[str, ...]
+    """These get the variable again, since a script may have replaced it."""
 
 
-def pytest_report(folder: str) -> str:
-    return f"{folder}/junit.xml"
+_LANGUAGES = (
+    _Language((".py",), "PYTHONPATH", "{}/python", ":", ("python", "python3", "pytest", "coverage", "uv", "poetry")),
+    _Language(
+        (".js", ".mjs", ".cjs", ".ts", "package.json"), "NODE_OPTIONS", '--require "{}/node.cjs"', " ", ("node",)
+    ),
+    _Language((".rb",), "RUBYOPT", "-r{}/ruby.rb", " ", ("ruby", "bundle", "rake", "rspec")),
+)
 
 
-def node_report(folder: str, number: int) -> str:
-    return f"{folder}/report-{number}.json"
+@dataclass(frozen=True)
+class Hooks:
+    folder: str
+    """Wakeline's own, in the sandbox."""
+    python: str
+    paths: Collection[str]
+    """The tree's files."""
+
+    @property
+    def reports(self) -> str:
+        return f"{self.folder}/reports/*.json"
+
+    def command(self, part: Part, first: Sequence[str]) -> str:
+        def hooked(step: str) -> str:
+            step = _WRAPPER.sub(lambda found: f"{found[1]}{self._launcher} {found[2]}", step)
+            return _OWN_PYTHON_PATH.sub(lambda found: found[1] + shlex.quote(f"{self.folder}/python:"), step)
+
+        return part.started(*first, f"source {shlex.quote(self.folder)}/start.sh", rewrite=hooked)
+
+    def files(self, only: Sequence[str]) -> dict[str, bytes]:
+        """To be written before the command starts. A runner that cannot choose among its tests runs them all."""
+        texts = {
+            "start.sh": self._start(),
+            "program": self._program(),
+            "python/sitecustomize.py": _SITECUSTOMIZE,
+            "chosen.txt": "".join(f"{name}\0" for name in only),
+            "options.json": json.dumps(choosing.options(only, f"{self.folder}/choice.gradle")),
+            "choice.gradle": choosing.gradle_script(only),
+            "reports/.keep": "",
+            "bin/.keep": "",
+        }
+        named = _sources() | {name: text.encode(errors="replace") for name, text in texts.items()}
+        return {f"{self.folder}/{name}": content for name, content in named.items()}
+
+    @property
+    def _languages(self) -> list[_Language]:
+        # RUBYOPT has no way to quote a space.
+        usable = [each for each in _LANGUAGES if each.variable != "RUBYOPT" or not re.search(r"\s", self.folder)]
+        return [each for each in usable if any(path.endswith(each.suffixes) for path in self.paths)]
+
+    @property
+    def _launcher(self) -> str:
+        code = f"import sys; sys.path.append({self.folder + '/python'!r}); from {_PACKAGE}.compiled import main; main()"
+        return shlex.join([self.python, "-I", "-S", "-B", "-X", "utf8", "-c", code])
+
+    def _exported(self, language: _Language) -> str:
+        name, ours = language.variable, shlex.quote(language.value.format(self.folder))
+        return f'[[ ${name} == *{ours}* ]] || export {name}={ours}"${{{name}:+{language.separator}${name}}}"'
+
+    def _start(self) -> str:
+        folder, languages = shlex.quote(self.folder), self._languages
+        programs = [*_COMPILED, *(program for each in languages for program in each.programs)]
+        return f"""chmod +x {folder}/program
+for _wakeline in {" ".join(programs)}; do
+    ! type -P $_wakeline >/dev/null || ln -s ../program {folder}/bin/$_wakeline
+done
+export PATH={folder}/bin:$PATH
+""" + "\n".join(map(self._exported, languages))
+
+    def _program(self) -> str:
+        """It leaves PATH, or a version manager that looks for the system's program would find it again for ever."""
+        cases = "\n".join(f"    {'|'.join(each.programs)}) {self._exported(each)} ;;" for each in _LANGUAGES)
+        return f"""#!/usr/bin/env bash
+ours={shlex.quote(self.folder)}/bin:
+PATH=${{PATH//"$ours"/}}
+case ${{0##*/}} in
+{cases}
+    *) exec {self._launcher} "${{0##*/}}" "$@" ;;
+esac
+exec "${{0##*/}}" "$@"
+"""
 
 
-def invocation(command: str, environ: Mapping[str, str], folder: str, only: Sequence[str]) -> Invocation:
-    """`folder` is for the reports. A runner that cannot choose among its tests runs them all."""
-    hook = f"{folder}/{_NODE_HOOK.name}"
-    # A run that stops at its first failure would say nothing of the tests after it.
-    pytest = [f"--junitxml={pytest_report(folder)}", "--maxfail=0", "--continue-on-collection-errors"]
-    added = {
-        "PYTEST_ADDOPTS": shlex.join([*pytest, *_for_pytest(only)]),
-        "NODE_OPTIONS": f'--require "{hook}"',
-        "GOFLAGS": _for_go(only),
-    }
-    joined = {name: f"{environ.get(name, '')} {value}".strip() for name, value in added.items() if value}
-    titles = [name.split(" > ") for name in only]
-    chosen = {
-        "titles": [parts[-1] for parts in titles],
-        "nested": sorted({title for parts in titles for title in parts}),
-        "files": sorted({posixpath.basename(parts[0]) for parts in titles if len(parts) > 1}),
-    }
-    files = {hook: _NODE_HOOK.read_bytes(), f"{folder}/chosen.json": json.dumps(chosen).encode()}
-    return Invocation(_for_cargo(command, only), {**environ, **joined}, files)
-
-
-def _for_pytest(only: Sequence[str]) -> list[str]:
-    words = dict.fromkeys(re.split(r"::|/", name.partition("[")[0])[-1] for name in only)
-    return ["-k", " or ".join(words)] if words and all(map(_PYTEST_WORD.fullmatch, words)) else []
-
-
-def _for_go(only: Sequence[str]) -> str:
-    found = [re.fullmatch(r"\S+::((?:Test|Example|Fuzz)\w*)(/\S*)?", name) for name in only]
-    names = dict.fromkeys(each[1] for each in found if each)
-    return f"-run=^({'|'.join(names)})$" if found and all(found) else ""
-
-
-def _for_cargo(command: str, only: Sequence[str]) -> str:
-    """An example in a comment is named `FILE - ITEM`, or by its file alone."""
-    if not (only and _PLAIN_CARGO.fullmatch(command.strip())):
-        return command
-    words = dict.fromkeys(name.removesuffix(" -").rpartition(" - ")[2].split()[0] for name in only)
-    return f"{command.strip()}{'' if ' -- ' in command else ' --'} {shlex.join(words)}"
+@cache
+def _sources() -> dict[str, bytes]:
+    places = {".py": f"python/{_PACKAGE}/", ".cjs": "", ".rb": ""}
+    return {places[file.suffix] + file.name: file.read_bytes() for file in _HOOKS.iterdir() if file.suffix in places}

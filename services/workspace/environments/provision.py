@@ -58,7 +58,7 @@ class Environments:
             return None
         repository, machine = self._clone.repository, await asyncio.to_thread(self._kind.fingerprint)
         circumstances = self._kind.circumstances()
-        given = commands.model_dump(mode="json", include={"env", "services", "setup"})
+        given = commands.model_dump(mode="json", include={"env", "services", "setup", "test_report"})
         place = [repository.root, repository.folder, repository.base_commit]
         return json.dumps([place, given, layer and layer.id, self._limits.check_seconds, machine, circumstances])
 

@@ -194,6 +194,11 @@ class Runner:
 
         return {}, json.dumps(survey(self._files.root, home, blobs)).encode()
 
+    def stamps(self, _: bytes, patterns: list[str]) -> Reply:
+        from wakeline.services.workspace.inside.stamps import stamps
+
+        return {}, json.dumps(stamps(patterns)).encode()
+
     def find_copy(self, _: bytes, folders: list[str], blobs: dict[str, str]) -> Reply:
         from wakeline.services.workspace.inside.survey import find_copy
 

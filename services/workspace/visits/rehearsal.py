@@ -46,7 +46,9 @@ async def rehearse(
             return
         for name in commands.services:
             yield Stage(f"service {name}")
-        checker = Checker(log, workspace, preparation.variables(commands), chosen.limits.check_seconds)
+        checker = Checker(
+            log, workspace, preparation.variables(commands), chosen.limits.check_seconds, commands.test_report
+        )
         if commands.test:
             for part in (await checker.test(commands.test, lambda: asyncio.sleep(0))).each_part:
                 yield Stage("tests", part)

@@ -1,0 +1,100 @@
+"""unittest has no report, so the results are taken from its text runner, which Django's runner uses too."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+from .python import stop_watching
+from .shared import Report, chosen, forget_us
+
+
+def attach(unittest: Any) -> None:
+    for name in ("discover", "loadTestsFromName", "loadTestsFromModule"):
+        setattr(unittest.TestLoader, name, _without_us(getattr(unittest.TestLoader, name)))
+    run = unittest.TextTestRunner.run
+
+    @functools.wraps(run)
+    def run_and_report(runner: Any, test: Any) -> Any:
+        if Report.is_any_open:
+            return run(runner, test)
+        forget_us(os.environ)
+        stop_watching()
+        report, started, wanted = Report(), _Started(runner), set(chosen())
+        if wanted:
+            _keep_only(wanted, test)
+        try:
+            result = run(runner, test)
+        finally:
+            Report.is_any_open = False
+            del runner._makeResult
+        report.close(started.with_statuses(result), result.shouldStop)
+        if wanted:
+            # From Python 3.12 a run of no tests fails, and the chosen ones may be in the command's next run.
+            result.testsRun = result.testsRun or 1
+        return result
+
+    unittest.TextTestRunner.run = run_and_report
+
+
+def _without_us(load: Any) -> Any:
+    @functools.wraps(load)
+    def load_without_us(*arguments: Any, **options: Any) -> Any:
+        forget_us(os.environ)
+        return load(*arguments, **options)
+
+    return load_without_us
+
+
+def _keep_only(wanted: set[str], suite: Any) -> bool:
+    """Whether anything is left. A module that could not be imported stays, since it may hold a wanted test."""
+    inside = getattr(suite, "subsuites", getattr(suite, "_tests", None))
+    if not isinstance(inside, list):
+        return not hasattr(suite, "id") or suite.id() in wanted or "_FailedTest" in suite.id()
+    # Django cannot start its workers with no suite at all.
+    inside[:] = [each for each in inside if _keep_only(wanted, each) or hasattr(suite, "subsuites")]
+    return bool(inside)
+
+
+class _Started:
+    """The tests in the order of their start. It keeps none alive, and two may have one name."""
+
+    def __init__(self, runner: Any) -> None:
+        self._tests: list[list[str]] = []
+        self._by_object: dict[int, list[str]] = {}
+        make = runner._makeResult
+        runner._makeResult = lambda: self._watched(make())
+
+    def _watched(self, result: Any) -> Any:
+        start = result.startTest
+
+        def start_and_note(test: Any) -> None:
+            self._add(test)
+            start(test)
+
+        result.startTest = start_and_note
+        return result
+
+    def _add(self, test: Any) -> list[str]:
+        # What fails outside a test is called `setUpClass (module.Class)`.
+        method, _, place = test.id().partition(" (")
+        name = f"{place[:-1]}.{method}" if method.startswith(("setUp", "tearDown")) and place else test.id()
+        self._by_object[id(test)] = [name, "passed", test.id()]
+        self._tests.append(self._by_object[id(test)])
+        return self._tests[-1]
+
+    def with_statuses(self, result: Any) -> list[list[str]]:
+        skipped = [test for test, _ in (*result.skipped, *result.expectedFailures) if not hasattr(test, "test_case")]
+        failed = [test for test, _ in (*result.failures, *result.errors)] + result.unexpectedSuccesses
+        for status, tests in (("skipped", skipped), ("failed", failed)):
+            for test in (getattr(each, "test_case", each) for each in tests):
+                self._entry(test)[1] = status
+        return [test[:2] for test in self._tests]
+
+    def _entry(self, test: Any) -> list[str]:
+        """A subtest that comes back from one of Django's workers has a copy of its test."""
+        known = self._by_object.get(id(test))
+        if known and known[2] == test.id():
+            return known
+        return next((each for each in self._tests if each[2] == test.id()), None) or self._add(test)

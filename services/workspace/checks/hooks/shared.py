@@ -1,0 +1,44 @@
+"""What the hooks for pytest, unittest and the compiled runners share."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+from collections.abc import MutableMapping
+
+FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_OURS = rf'(?:--require "|-r)?{re.escape(FOLDER)}/[\w./-]*"?'
+
+
+def forget_us(environ: MutableMapping[str, str]) -> None:
+    for name, value in list(environ.items()):
+        if FOLDER in value:
+            environ[name] = re.sub(f"{_OURS}[: ]|[: ]?{_OURS}", "", value)
+            if not environ[name]:
+                del environ[name]
+
+
+def chosen() -> list[str]:
+    with open(f"{FOLDER}/chosen.txt", encoding="utf-8", newline="") as file:
+        return file.read().split("\0")[:-1]
+
+
+class Report:
+    """Until it is closed, it says that the runner stopped early."""
+
+    is_any_open = False
+    """A runner that a test starts in the same process is left alone."""
+
+    def __init__(self) -> None:
+        self._path = f"{FOLDER}/reports/{time.time_ns()}-{os.getpid()}.json"
+        # A test can replace any of these, and leave it so.
+        self._open, self._dumps = open, json.dumps
+        self.close([], stopped=True)
+        Report.is_any_open = True
+
+    def close(self, tests: list[list[str]], stopped: bool) -> None:
+        Report.is_any_open = False
+        with self._open(self._path, "w", encoding="ascii") as file:
+            file.write(self._dumps({"tests": tests, "stopped": stopped}))

@@ -1,0 +1,81 @@
+"""Results by test, and single tests, from the real runners."""
+
+import sys
+
+import pytest
+
+from tests.support.languages import install_node_modules
+from tests.support.repositories import make_repository
+from tests.support.suites import SUITES
+from wakeline.contracts import workspace as contract
+from wakeline.services.reviewer.evidence.runs import Run
+
+
+async def run(bench, only=()):
+    request = contract.ChecksRequested.of(tree=bench.base, test=bench.commands.test, only=only)
+    result = (await bench.request(request, contract.ChecksCompleted)).test
+    blob = result.results and await bench.log.get(result.results)
+    return Run(result, contract.TestResults.model_validate_json(blob).tests if blob else {})
+
+
+@pytest.mark.parametrize("suite", SUITES.values(), ids=SUITES)
+async def test_every_test_is_named_and_one_can_run_alone(bench, suite):
+    bench.environ |= {"VIRTUAL_ENV": sys.prefix}
+    make_repository(bench.repo, suite.files)
+    if "package.json" in suite.files:
+        install_node_modules(bench.repo)
+    await bench.start(test=suite.command, env=suite.env)
+    chosen = next(iter(suite.tests))
+
+    whole, alone = await run(bench), await run(bench, (chosen,))
+
+    assert (whole.tests, whole.result.stopped_early) == (suite.tests, False), whole.result.output
+    assert whole.result.exit_code in (1, 2, 101) and sum(whole.result.counts.values()) == len(suite.tests)
+    assert alone.named("passed") == [chosen], alone.result.output
+    assert all(map(alone.failed_to_load, alone.named("failed")))
+
+
+@pytest.mark.parametrize(("code", "names"), [(0, []), (1, ["test_a.A.test_a"])])
+async def test_a_runner_that_is_cut_short_never_passes_on_what_was_reported(bench, code, names):
+    case = "import os, unittest\nclass A(unittest.TestCase):\n    def test_a(self): "
+    files = {"test_a.py": f"{case}...", "test_b.py": f"{case}os._exit({code})"}
+    await bench.start(files, test="python3 -m unittest test_a && python3 -m unittest test_b")
+
+    cut = await run(bench)
+
+    assert (list(cut.tests), cut.result.stopped_early) == (names, True)
+
+
+async def test_the_projects_own_sitecustomize_still_loads(bench):
+    files = {"lib/sitecustomize.py": "print('ours')", "test_a.py": ""}
+    await bench.start(files, test="PYTHONPATH=lib python3 -m unittest")
+
+    result = (await run(bench)).result
+
+    assert "ours" in result.output and result.no_tests
+
+
+JUNIT = """<?xml version="1.0" encoding="UTF-8"?>
+<testsuite name="a.CartTest" tests="2" skipped="0" failures="1" errors="0">
+  <testcase name="adds" classname="a.CartTest" time="0.0"/>
+  <testcase name="totals" classname="a.CartTest" time="0.0"><failure message="no">trace</failure></testcase>
+</testsuite>
+"""
+JAVA = {"a.CartTest::adds": "passed", "a.CartTest::totals": "failed"}
+
+
+@pytest.mark.parametrize(
+    ("build_file", "folder", "test_report"),
+    [
+        ("pom.xml", "core/target/surefire-reports", None),
+        ("build.gradle.kts", "core/build/test-results/test", None),
+        ("composer.json", "out/unit", "out/**/*.xml"),
+    ],
+)
+async def test_only_a_junit_report_that_the_run_wrote_counts(bench, build_file, folder, test_report):
+    files = {build_file: "", "given": JUNIT, f"{folder}/TEST-old.xml": JUNIT.replace("Cart", "Old")}
+    await bench.start(files, test=f"(cp given {folder}/TEST-new.xml; exit 1) && (true)", test_report=test_report)
+
+    whole = await run(bench)
+
+    assert [part.tests for part in whole.parts] == [JAVA, {}]
