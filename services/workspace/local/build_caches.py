@@ -12,10 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wakeline.contracts.base import digest_of
+from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import occupied, remove_folder
 from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.worktree import Worktree, children
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
+from wakeline.services.workspace.sandboxes.furniture import is_within
 
 GO = "go-build"
 MAX_BYTES = 3_000_000_000
@@ -26,21 +28,34 @@ class BuildCaches:
     """Every method blocks. `site` is a workspace's folder, in which nothing may be running."""
 
     def __init__(self, worktree: Worktree) -> None:
+        self._clone = worktree.clone
         self.shelf = worktree.clone.cache / "builds"
         self._kept = self.shelf / digest_of(bytes(worktree.root))[:16]
-        self.has_go = any(Path(path).name == "go.mod" for path in worktree.tracked)
+        self._has_go = any(Path(path).name == "go.mod" for path in worktree.tracked)
         crates = {parent(path) for path in worktree.tracked if Path(path).name == "Cargo.toml"}
         outermost = sorted(folder for folder in crates if crates.isdisjoint(upwards(folder)[1:]))
         targets = [str(Path(folder, "target")) for folder in outermost]
         self._targets = [path for path in targets if path not in worktree.folders]
 
-    def fetch(self, site: Path) -> None:
+    def may_keep(self, tree: str) -> bool:
+        """A follow-up's base, or one that `--base` names, may be an agent's work that the user has not taken."""
+        repository, user = self._clone.repository, self._clone.user
+        if not (self._has_go or self._targets) or tree != repository.base_tree or repository.pack:
+            return False
+        base = repository.users_commit
+        return bool(base) and user.text("merge-base", str(base), "HEAD", ok=(0, 1, 128)) == base
+
+    def fetch(self, site: Path, layer: Layer | None) -> None:
         """Comes before the checkout, so that cargo finds every source newer than what was built from it."""
-        for name in [GO] * self.has_go + ["cargo"] * bool(self._targets):
+        has_cargo = self._targets and not (layer and any(is_within(path, self._targets) for path in layer.products))
+        for name in [GO] * self._has_go + ["cargo"] * bool(has_cargo):
             if not (site / name).exists() and (self._kept / name).is_dir():
                 with self._locked(fcntl.LOCK_SH):
                     dependencies.copy(self._kept / name, site / name)
-        if self.has_go:
+        of_setup = layer.path / "home/.cache" / GO if layer and self._has_go and not (site / GO).exists() else None
+        if of_setup and of_setup.resolve() == of_setup and of_setup.is_dir():
+            dependencies.copy(of_setup, site / GO)
+        if self._has_go:
             (site / GO).mkdir(parents=True, exist_ok=True)
             # Go also keeps the results of tests there. This is what `go clean -testcache` writes.
             remove_folder(site / GO / "testexpire.txt")

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 from wakeline.services.workspace.local.worktree import Worktree, children, read_table, read_text, table
 
 _NAME_IN_SETUP = re.compile(r"""(?m)^name\s*=\s*([\w.-]+)\s*$|\bname\s*=\s*["']([\w.-]+)["']""")
+_ASIDE = re.compile(r"(^|/)(tests?|testing|testdata|fixtures?|examples?|samples?)(/|$)")
 _PATH_FILE = "_wakeline_sources.pth"
 # It goes after the standard library, as an editable install does, and before what is installed.
 _PUT_FIRST = (
@@ -65,9 +66,9 @@ def installed(prefix: Path) -> dict[str, Path]:
 
 
 def project_names(worktree: Worktree) -> dict[str, str]:
-    """The folder of each Python project, by its name. The shallowest wins over an example or a fixture."""
+    """The folder of each Python project, by its name. A fixture may bear the name of some real dependency."""
     names: dict[str, str] = {}
-    for folder in sorted(worktree.projects, key=len, reverse=True):
+    for folder in sorted((each for each in worktree.projects if not _ASIDE.search(each)), key=len, reverse=True):
         place = worktree.root / folder
         told = read_table(place / "pyproject.toml")
         name = table(told, "project").get("name") or table(told, "tool", "poetry").get("name")

@@ -30,8 +30,8 @@ class Furnishing:
                 dependencies.copy(layer.path / "files" / path, self._files / path)
         made = layer.products if layer else ()
         wanted = (path for path in around.generated if not fittings.for_setup or generated.is_setting(path))
-        self._copied = {path: around.generated[path] for path in wanted if path not in made}
         installed = self._installed(fittings)
+        self._copied = {path: around.generated[path] for path in wanted if not is_within(path, [*made, *installed])}
         for path, source in self._copied.items():
             generated.copy_generated(source, path, self._files, around.worktree.owner(path))
         self.borrowed = [*self._copied, *made]

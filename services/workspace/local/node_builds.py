@@ -97,7 +97,9 @@ class NodeBuilds:
 
     def _affected(self, changed: Collection[str], also: Collection[str]) -> list[Package]:
         """In the order to build them. A package may bundle those that it needs."""
-        sources = [path for path in (*changed, *self._unlike_base) if _is_source(path)] if self._needed else []
+        if not self._needed:
+            return []
+        sources = [path for path in (*changed, *self._unlike_base) if _is_source(path)]
         shared = {parent(path) for path in sources if _SHARED_SETTING.fullmatch(posixpath.basename(path))}
         touched = {above for path in sources for above in upwards(parent(path))} | set(also)
         touched |= {folder for folder in self._packages if not shared.isdisjoint(upwards(folder))}

@@ -13,6 +13,7 @@ from wakeline.services.workspace.local.worktree import children, read_table, rea
 
 Found = Iterator[tuple[Path, str]]
 """Each prefix, and why it is the folder's."""
+BY_HATCH = "Hatch keeps it for this folder"
 _CONDA_ROOTS = ("miniconda3", "miniconda", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda")
 _CONDA_NAME = re.compile(r"""(?m)^name:\s*["']?([\w.+-]+)""")
 
@@ -76,7 +77,7 @@ class PythonManagers:
         store = self._moved("", table(dirs, "env").get("virtual") or data / "env/virtual")
         for project in children(store) if store.is_absolute() else ():
             for prefix in children(project / _short_hash("sha256", folder)):
-                yield prefix, "Hatch keeps it for this folder"
+                yield prefix, BY_HATCH
 
     def _pipenv(self, folder: Path) -> Found:
         for store in (self._moved("WORKON_HOME", self._data / "virtualenvs"), self._home / ".virtualenvs"):

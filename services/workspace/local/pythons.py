@@ -12,7 +12,7 @@ from wakeline.services.workspace.local import distributions, toolchains
 from wakeline.services.workspace.local.dependencies import is_conda, is_environment
 from wakeline.services.workspace.local.distributions import Distribution
 from wakeline.services.workspace.local.pins import Pin
-from wakeline.services.workspace.local.python_managers import PythonManagers
+from wakeline.services.workspace.local.python_managers import BY_HATCH, PythonManagers
 from wakeline.services.workspace.local.worktree import Worktree, read_text
 from wakeline.services.workspace.sandboxes.activation import upwards
 
@@ -56,6 +56,7 @@ class Pythons:
         self._worktree = worktree
         self._environ = environ
         self._names = distributions.project_names(worktree)
+        self._manifests: dict[str, list[Path]] = {}
         self._own: dict[Path, list[Distribution]] = {}
         told = (environ.get(name, "") for name in ("VIRTUAL_ENV", "CONDA_PREFIX"))
         active = [Path(os.path.normpath(each)) for each in told if each.startswith("/")]
@@ -142,18 +143,18 @@ class Pythons:
     def is_for_tests(self, python: Python) -> bool:
         if python.bond == Bond.MATRIX and not ("pytest" in python.installed or self.own_distributions(python)):
             return False
-        is_one_of_many = python.bond == Bond.MATRIX or "Hatch" in python.why
-        return not (is_one_of_many and _FOR_OTHER_WORK.search(python.prefix.name)) or self._is_default(python)
-
-    def _is_default(self, python: Python) -> bool:
-        """Hatch names its default environment after the project, which may be called anything."""
-        return python.prefix.name == python.prefix.parent.parent.name
+        # Hatch names its default environment after the project, which may be called anything.
+        is_named_for_work = python.why == BY_HATCH and python.prefix.name != python.prefix.parent.parent.name
+        return not ((python.bond == Bond.MATRIX or is_named_for_work) and _FOR_OTHER_WORK.search(python.prefix.name))
 
     def _has_project(self, python: Python, folder: str) -> bool:
         return any(each.folder in upwards(folder) for each in self.own_distributions(python))
 
     def manifests(self, folder: str) -> list[Path]:
-        return [path for pattern in _MANIFESTS for path in (self._worktree.root / folder).glob(pattern)]
+        if folder not in self._manifests:
+            found = (path for pattern in _MANIFESTS for path in (self._worktree.root / folder).glob(pattern))
+            self._manifests[folder] = list(found)
+        return self._manifests[folder]
 
     def _uses_pytest(self, folder: str) -> bool:
         return any("pytest" in read_text(path) for above in upwards(folder) for path in self.manifests(above))

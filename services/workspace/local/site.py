@@ -120,7 +120,7 @@ class LocalSite:
     def _check_out(self, contents: Contents, fittings: Fittings) -> None:
         caches, has_caches = self._around.build_caches, self.confined and not fittings.for_setup
         if has_caches:
-            caches.fetch(self.path)
+            caches.fetch(self.path, fittings.layer)
         self._clone.check_out(contents.entries, self.files)
         for file in contents.converted:
             (self.files / file.path).write_bytes(file.content)
@@ -128,9 +128,7 @@ class LocalSite:
             shutil.copyfile(large.source, self.files / path)
         if has_caches:
             caches.place(self.path)
-        # A follow-up's base is an agent's work.
-        is_the_users = contents.tree == self._clone.repository.base_tree and len(self._clone.bases) == 1
-        self._warms_caches = has_caches and fittings.for_checks and is_the_users
+        self._warms_caches = has_caches and fittings.for_checks and caches.may_keep(contents.tree)
 
     def is_generated(self, path: str) -> bool:
         return furniture.is_within(path, self._furnishing.borrowed)
