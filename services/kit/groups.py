@@ -22,7 +22,14 @@ def steps(command: str) -> list[str]:
             found.append("")
         else:
             found[-1] += piece
-    return [command] if depth or not all(map(str.strip, found)) else [step.strip() for step in found]
+    found = [step.strip() for step in found]
+    return [command] if depth or not all(found) or any(map(_ties_the_rest, found[:-1])) else found
+
+
+def _ties_the_rest(step: str) -> bool:
+    """It could not be done again for each later step, as with `export DATA=$(mktemp -d)`."""
+    is_computed = is_setting(step) and re.search(r"\$\((?!pwd\))|`|\$RANDOM|\$\$", step)
+    return bool(is_computed or re.match(r"(trap|eval|exec|exit|shopt)\b(?![\w./-])", step))
 
 
 def is_setting(step: str) -> bool:

@@ -154,12 +154,15 @@ def _no_improvement(checked: Checked, tests: _Comparison) -> Iterator[str]:
             yield "The test command has to pass, and it still does not."
 
 
-def _broken_lints(checked: Checked) -> list[CommandResult]:
+def _lint_pairs(checked: Checked) -> list[tuple[Run, Run]]:
     before, after = (Run(outcome.checks.lint, {}) for outcome in (checked.before, checked.after))
-    pairs = paired(before, after) if before.result else []
+    return paired(before, after) if before.result else []
+
+
+def _broken_lints(checked: Checked) -> list[CommandResult]:
     return [
         new.result
-        for old, new in pairs
+        for old, new in _lint_pairs(checked)
         if new.result and not new.exited_well and (old.exited_well or (old is NO_RUN and not new.result.cannot_run))
     ]
 
@@ -167,7 +170,8 @@ def _broken_lints(checked: Checked) -> list[CommandResult]:
 def _lint_faults(checked: Checked) -> Iterator[str]:
     for result in _broken_lints(checked):
         subject = "The lint command" if result is checked.after.checks.lint else f"The lint {result.title}"
-        yield f"{subject} passed before this change, and fails now."
+        is_new = any(old is NO_RUN and new.result is result for old, new in _lint_pairs(checked))
+        yield f"{subject} is new, and fails." if is_new else f"{subject} passed before this change, and fails now."
 
 
 def _conflict_markers(patch: str) -> Iterator[str]:

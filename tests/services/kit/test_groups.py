@@ -27,6 +27,9 @@ def test_only_a_chain_of_parenthesised_groups_comes_apart(command, expected):
     ("script", "count"),
     [
         ("a 2>&1 | b && c 'x && y' && d \"$(e && f)\" && [ -f g ]", 4),
+        ("export A=$PWD && a && b", 3),
+        ("export A=$(mktemp) && a && b", 1),
+        ("trap stop EXIT && a && b", 1),
         ("serve & a && b", 1),
         ("if a && b; then c; fi", 1),
         ("[[ a && b ]]", 1),

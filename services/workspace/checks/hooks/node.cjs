@@ -4,10 +4,10 @@ const childProcess = require("child_process");
 const fs = require("fs");
 const path = require("path");
 
-const MOCHA = /\/(\.bin\/_?mocha|mocha\/(bin\/_?mocha|lib\/cli\/cli)(\.[cm]?js)?)$/;
-const JEST = /\/(jest(\.[cm]?js)?|(react-scripts|craco\/dist|craco)\/scripts\/test\.js)$/;
-const VITEST = /\/vitest(\.[cm]?js)?$/;
-const WITHOUT_A_REPORT = /\/node_modules\/(\.bin\/)?(ava|tap|tape|uvu|jasmine|karma|qunit|playwright|@playwright)(\/|$)/;
+const MOCHA = /\/mocha\/(bin\/_?mocha|lib\/cli\/cli)(\.[cm]?js)?$/;
+const JEST = /\/(jest(-cli)?\/bin\/jest|(react-scripts|craco\/dist|craco)\/scripts\/test)\.js$/;
+const VITEST = /\/vitest\/vitest\.mjs$/;
+const WITHOUT_A_REPORT = /\/node_modules\/(ava|tap|tape|uvu|jasmine|karma|qunit|@?playwright)\//;
 const RUNS_NO_TESTS = /^--(showConfig|listTests|version|help|clearCache|init)\b/;
 
 const literal = (text) => text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
@@ -151,23 +151,37 @@ function forNode() {
   process.exit(childProcess.spawnSync(process.execPath, again, { stdio: "inherit" }).status ?? 1);
 }
 
-function real(file) {
+function attempt(action, otherwise) {
   try {
-    return fs.realpathSync(file);
+    return action();
   } catch {
-    return "";
+    return otherwise;
   }
 }
 
 function isATestFile(program) {
   if (program.includes("/node_modules/") || !/\.[cm]?[jt]s$/.test(program)) return false;
-  const text = fs.readFileSync(program, "utf8");
+  const text = attempt(() => fs.readFileSync(program, "utf8"), "");
   return /(from |require\()["']node:test["']/.test(text) && !/[{,]\s*run\s*[,}]/.test(text);
+}
+
+// A script may replace NODE_OPTIONS, which our `node` mends. Yarn puts a `node` of its own before that one.
+function handOn() {
+  const programs = `${path.join(__dirname, "bin")}:`;
+  if (!(process.env.PATH || "").includes(programs)) process.env.PATH = programs + process.env.PATH;
+  const spawn = childProcess.ChildProcess.prototype.spawn;
+  const withOursFirst = (pair) =>
+    pair.startsWith("PATH=") && pair.includes(programs) ? `PATH=${programs}${pair.slice(5).replace(programs, "")}` : pair;
+  childProcess.ChildProcess.prototype.spawn = function (options) {
+    if (options && options.envPairs) options.envPairs = options.envPairs.map(withOursFirst);
+    return spawn.call(this, options);
+  };
 }
 
 function main() {
   const isNodes = process.execArgv.includes("--test");
-  const program = isNodes ? "" : real(process.argv[1] || "");
+  const given = (!isNodes && process.argv[1]) || "";
+  const program = given && attempt(() => fs.realpathSync(given), given);
   const environment = { ...process.env };
   if (isNodes || isATestFile(program)) {
     forgetUs();
@@ -175,11 +189,11 @@ function main() {
   } else if ([MOCHA, JEST, VITEST, WITHOUT_A_REPORT].some((runner) => runner.test(program))) {
     forgetUs();
     if (has(RUNS_NO_TESTS)) return;
-    if (MOCHA.test(program)) forMocha(program, environment);
+    if (MOCHA.test(program)) attempt(() => forMocha(program, environment));
     if (JEST.test(program)) forJest();
     if (VITEST.test(program) && !["list", "bench", "init"].includes(process.argv[2])) forVitest();
-  } else if (!(process.env.PATH || "").includes(path.join(__dirname, "bin"))) {
-    process.env.PATH = `${path.join(__dirname, "bin")}:${process.env.PATH}`;
+  } else {
+    handOn();
   }
 }
 
