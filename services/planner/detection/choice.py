@@ -45,11 +45,11 @@ class Detected:
 def detect(given: Commands, folder: str, paths: Iterable[str], texts: Mapping[str, str]) -> Detected:
     """Fills in what `given` leaves open, for a session that works in `folder`. Paths start at the repository's root."""
     files = Files(paths, texts)
-    project = Project(files, folder, chooses_lint=given.lint is None)
+    project = Project(files, folder)
     packages = _packages(project)
     lints = checks.choose(project, packages)
     if folder and not any(package.tests for package in packages):
-        project = Project(files, "", chooses_lint=False)
+        project = Project(files, "")
         packages = _around(folder, _packages(project))
         lints = lints or [each for each in checks.choose(project, packages) if is_within(folder, each.folder)]
     writer = _Writer(folder, given.env)

@@ -42,10 +42,9 @@ class Package:
 class Project:
     """Only the packages at or below `scope` count."""
 
-    def __init__(self, files: Files, scope: str, chooses_lint: bool) -> None:
+    def __init__(self, files: Files, scope: str) -> None:
         self.files = files
         self.scope = scope
-        self.chooses_lint = chooses_lint
         self.passed_over: list[str] = []
         self._tasks: dict[tuple[str, re.Pattern[str]], list[Call]] = {}
 

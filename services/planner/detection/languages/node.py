@@ -9,7 +9,7 @@ from wakeline.services.kit.paths import is_test
 from wakeline.services.planner.detection import programs
 from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import Files, is_within, resolve, string, strings, table
-from wakeline.services.planner.detection.linters import changes_files, linter, only_checks
+from wakeline.services.planner.detection.linters import changes_files, linter
 from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, NO_TESTS, Package, Project, shared_variables
 from wakeline.services.planner.detection.sources import package_scripts
 from wakeline.services.planner.detection.steps import Call, Choice, Step
@@ -70,7 +70,7 @@ def _test_script(project: Project, folder: str) -> Call | None:
 
 
 def _suite(project: Project, call: Call) -> list[Choice]:
-    folder, source = call.step.folder, call.step.source
+    folder = call.step.folder
     if _only_delegates(project, call):
         return []
     of_ci = project.ci_runs("node", folder)
@@ -81,25 +81,10 @@ def _suite(project: Project, call: Call) -> list[Choice]:
         project.pass_over(call.step, why or "it watches for changes")
         runners = (step for step in call.programs if programs.runner_language(step) == "node" and step.is_plain)
         return [Choice(step.folder, _alone(step), step.source, env | portable(step.env)) for step in runners]
-    return [_once(part, source, env) for part in _parts(project, call)]
+    return [_once(call, env)]
 
 
-def _parts(project: Project, call: Call) -> list[Call]:
-    """A script that only joins suites and checks is taken apart, so that a failure in one hides nothing of the next.
-
-    The checks among them are in the lint.
-    """
-    parts = [part for each in call.inner or () for part in (each.inner if each.inner and not each.name else [each])]
-    suites = [part for part in parts if not (project.chooses_lint and all(map(only_checks, programs.working(part))))]
-    are_plain = all(
-        part.step.is_plain and not part.step.conditional and part.step.folder == call.step.folder for part in parts
-    )
-    are_scripts = all(part.name and part.step.env == call.step.env for part in suites)
-    are_suites = all(any(map(programs.runner_language, part.programs)) for part in suites)
-    return suites if suites and len(parts) > 1 and are_plain and are_scripts and are_suites else [call]
-
-
-def _once(call: Call, source: str, env: dict[str, str]) -> Choice:
+def _once(call: Call, env: dict[str, str]) -> Choice:
     """Programs react to `CI`, so it is set only where no option can reach the runner."""
     words = list(call.step.words)
     watching = [(step, option) for step in call.programs if (option := _stops_watching(step))]
@@ -109,7 +94,7 @@ def _once(call: Call, source: str, env: dict[str, str]) -> Choice:
         words += [*(["--"] if words[0] == "npm" and "--" not in words else []), watching[0][1]]
     elif watching:
         env = env | {"CI": "true"}
-    return Choice(call.step.folder, " ".join(words), source, env)
+    return Choice(call.step.folder, " ".join(words), call.step.source, env)
 
 
 def _alone(step: Step) -> str:

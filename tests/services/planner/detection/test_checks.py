@@ -66,13 +66,6 @@ def test_each_check_that_the_project_names_is_a_group_of_the_lint(files, expecte
     assert commands(files).lint == (expected[0] if len(expected) == 1 else groups(*expected) or None)
 
 
-def test_a_check_stays_in_the_test_script_when_the_user_sets_the_lint():
-    files = package({"test": "npm run unit && npm run types", "unit": "ava", "types": "tsd"})
-
-    assert (commands(files).test, commands(files).lint) == ("npm run unit", "npm run types")
-    assert commands(files, lint="xo").test == "npm run test"
-
-
 @pytest.mark.parametrize(("source", "passes"), [("package a\n", True), ("package   a\n", False)])
 def test_gofmt_is_made_to_fail_on_what_it_finds(tmp_path, source, passes):
     (tmp_path / "a.go").write_text(source)
