@@ -126,6 +126,6 @@ def _of_program(project: Project, step: Step) -> Check:
     # Bundler and Yarn's Plug'n'Play put nothing on PATH.
     if step.program in ("rubocop", "standardrb") and files.nearest(step.folder, "Gemfile"):
         command = f"bundle exec {command}"
-    elif step.source.endswith("package.json") and files.nearest(step.folder, ".yarnrc.yml"):
-        command = f"yarn run --top-level {command}"
+    elif step.source.endswith("package.json") and package_scripts.is_plug_and_play(files, step.folder):
+        command = f"yarn exec {command}"
     return Check(Choice(step.folder, command, step.source, for_a_linter(step.env)), runs, linters.changes_files(step))

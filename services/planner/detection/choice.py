@@ -68,7 +68,9 @@ def detect(given: Commands, folder: str, paths: Iterable[str], texts: Mapping[st
         *(_at_most([*files.problems.values(), *project.passed_over]) if None in (given.test, given.lint) else []),
     )
     commands = given.model_copy(update={"test": test or None, "lint": lint or None, "test_fast": fast})
-    return Detected(tuple(dict.fromkeys(package.language for package in packages)), commands, reasons)
+    return Detected(
+        tuple(dict.fromkeys(package.language for package in packages if package.language)), commands, reasons
+    )
 
 
 def _packages(project: Project) -> list[Package]:

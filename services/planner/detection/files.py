@@ -24,7 +24,7 @@ _READ = re.compile(
     r"|package\.json|pnpm-workspace\.yaml|lerna\.json|Cargo\.toml|go\.(mod|work)|pom\.xml|(build|settings)\.gradle(\.kts)?"
     r"|(pyproject|tox|hatch|\.?pytest)\.toml|(tox|\.?pytest|\.?mypy)\.ini|setup\.(cfg|py)|(manage|noxfile)\.py|Pipfile"
     r"|requirements([-_](dev|tests?))?\.txt|(dev|test)[-_]requirements\.txt"
-    r"|CMakeLists\.txt|meson\.build|\.pre-commit-config\.yaml|\.gitlab-ci\.yml"
+    r"|\.yarnrc\.yml|CMakeLists\.txt|meson\.build|\.pre-commit-config\.yaml|\.gitlab-ci\.yml"
 )
 _SCRIPT = re.compile(r"(?i)[\w.-]*(test|lint|check|format|fmt|typ(e|ing)|verify|ci)[\w-]*(\.(ba)?sh)?")
 _SCRIPT_FOLDERS = ("scripts", "script", "bin", "ci", ".ci", "tools", "hack")

@@ -12,7 +12,9 @@ def _starts(*patterns: str) -> re.Pattern[str]:
 
 
 _RUNNERS = {
-    "python": _starts(r"pytest|py\.test|unittest|(python )?(\S*/)?manage\.py test|django(-admin)? test"),
+    "python": _starts(
+        r"pytest|py\.test|unittest|django(-admin)? test", r"(python )?(\S*/)?(manage\.py test|run_?tests?\.py)"
+    ),
     "node": _starts(
         r"jest|vitest(?! bench| typecheck)|_?mocha|ava|tap|tape|uvu|jasmine|borp|qunit|karma|(node|tsx)( \S+)* --test",
         r"(bun|ng|vp|react-scripts|craco|react-app-rewired|playwright) test|cypress run|vue-cli-service test:unit",

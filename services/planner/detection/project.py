@@ -62,7 +62,8 @@ class Project:
     def ci(self) -> list[Call]:
         """The steps that need no secret. Those with no service beside them come first."""
         found = []
-        for each in sorted((*github.steps(self.files), *gitlab.steps(self.files)), key=lambda each: each.has_services):
+        steps = (*github.steps(self.files), *gitlab.steps(self.files))
+        for each in sorted(steps, key=lambda each: each.step.has_services):
             call = follow(self.files, each.step)
             if not each.needs_secret:
                 found.append(call)

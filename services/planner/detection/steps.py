@@ -32,6 +32,8 @@ class Step:
     env: Mapping[str, str] = field(default_factory=dict)
     conditional: bool = False
     """It runs only sometimes, or its failure is ignored."""
+    has_services: bool = False
+    """CI starts a database or the like for it."""
     exact: bool = True
     """Its words and its folder are all that there is to it, so it could run alone."""
 

@@ -17,7 +17,7 @@ _OF_A_SERVICE = re.compile(
     r"(?i)(^|_)(HOST(NAME)?|PORT|URL|URI|ENDPOINT|ADDR(ESS)?|SERVER|USER(NAME)?|DB|DATABASE|BROKER)(_|$)"
     r"|^PG|POSTGRES|MYSQL|MARIADB|REDIS|MONGO|RABBIT|KAFKA|ELASTIC|MEMCACHE|INTEGRATION|E2E|NETWORK"
 )
-_ELSEWHERE = re.compile(r"(^|[\s:=])[/~]|localhost|127\.0\.0\.1|\n")
+_ELSEWHERE = re.compile(r"(^|[\s:=])[/~]|localhost|127\.0\.0\.1")
 _HEAP_SIZE = re.compile(r"--max[-_]old[-_]space[-_]size=\d+")
 _IN_PROCESS = re.compile(r"sqlite[\w+]*:(//)?/?(:memory:|[\w.-]*)")
 _READ_BY_LINTERS = re.compile(r"(PYTHON|MYPY)PATH|DJANGO_SETTINGS_MODULE|NODE_(OPTIONS|ENV)|ESLINT_\w+|CGO_ENABLED")
@@ -40,7 +40,12 @@ def for_a_linter(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_portable(name: str, value: str) -> bool:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or not value or is_unknown(value) or "$" in value:
+    if (
+        not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
+        or not (value and value.isprintable())
+        or is_unknown(value)
+        or "$" in value
+    ):
         return False
     if SECRET_NAME.search(name) or _OF_THE_MACHINE.search(name):
         return False

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit import paths as by_path
+from wakeline.services.kit.groups import groups
+from wakeline.services.workspace.checks.parts import folder_of
 from wakeline.services.workspace.sides.sections import test_part_of
 from wakeline.services.workspace.sides.usage import used_only_by_tests
 from wakeline.services.workspace.sides.versions import Version, as_text
@@ -43,46 +45,49 @@ def test_side(changed: Collection[str], before: Version, after: Version, command
     sure |= {path for path in open_paths if by_path.is_surely_test(within[path])}
     rest = [path for path in open_paths if path not in sure]
     command = "\n".join(filter(None, [commands.test, *commands.test_fast.values()]))
+    inner = (posixpath.join("/", folder, folder_of(group)) for group in groups(commands.test or ""))
+    folders = {folder, *(posixpath.normpath(place).lstrip("/") for place in inner)}
     likely: set[str] = set()
     # For a file that was there before, only the old tree says who uses it. A change could name it in a comment.
     for version, is_old in ((before, True), (after, False)):
-        sure |= _started_by(command, rest, version, folder)
+        sure |= _started_by(command, rest, version, folders)
         sure |= {path for path in rest if by_path.is_documentation(path) and b">>> " in version.read(path)}
         likely |= used_only_by_tests([path for path in rest if (path in before.paths) == is_old], version)
     return TestSide(sure | {path for path in changed if said[path]}, likely - sure)
 
 
-def _started_by(command: str, paths: Collection[str], version: Version, folder: str) -> set[str]:
+def _started_by(command: str, paths: Collection[str], version: Version, folders: set[str]) -> set[str]:
     """The scripts that the command runs, and the modules that the runner's settings load into it."""
     candidates = [path for path in paths if not by_path.is_documentation(path)]
     if not candidates:
         return set()
-    scripts = set(_programs(command, version, folder))
-    settings = "\n".join([command, *_settings(version, folder)])
+    scripts = set(_programs(command, version, folders))
+    settings = "\n".join([command, *_settings(version, folders)])
     # A recipe or a script also runs the product and its build, so there only what is named like a check counts.
     unread = [settings, *(as_text(version.read(path)) for path in scripts)]
     while unread and len(scripts) < MAX_SCRIPTS:
-        found = set(filter(_SOUNDS_LIKE_A_CHECK.search, _programs(text := unread.pop(), version, folder))) - scripts
+        found = set(filter(_SOUNDS_LIKE_A_CHECK.search, _programs(text := unread.pop(), version, folders))) - scripts
         scripts, settings = scripts | found, f"{settings}\n{text}"
         unread += [
             as_text(version.read(path)) for path in sorted(found) if by_path.language_of(path) in (None, "shell")
         ]
     given = " ".join(part for parts in _LOADED_BY_THE_RUNNER.findall(settings) for part in parts)
     loaded = {re.sub(r"^(\.?/)+", "", word) for word in re.findall(r"[\w./-]+", given.replace("<rootDir>", ""))}
-    plugins = {path for path in candidates if _is_named(path, loaded) and not _is_published(path, version, folder)}
+    plugins = {path for path in candidates if _is_named(path, loaded) and not _is_published(path, version, folders)}
     return (scripts & set(candidates)) | plugins
 
 
-def _settings(version: Version, folder: str) -> Iterator[str]:
+def _settings(version: Version, folders: set[str]) -> Iterator[str]:
     for path in version.paths:
-        name, is_near = posixpath.basename(path), posixpath.dirname(path) in (folder, "")
+        name, is_near = posixpath.basename(path), "/" not in path or posixpath.dirname(path) in folders
         if name == "conftest.py" or (is_near and (name in _SETTINGS or by_path.is_runner_setting(path))):
             text, part = as_text(version.read(path)), test_part_of(path)
             yield part(text) if part else text
 
 
-def _programs(text: str, version: Version, folder: str) -> Iterator[str]:
-    places = [folder, *(posixpath.join(folder, each) for each in re.findall(r"(?:\bcd|\s-C)\s+([\w./-]+)", text))]
+def _programs(text: str, version: Version, folders: set[str]) -> Iterator[str]:
+    moves = set(re.findall(r"(?:\bcd|\s-C)\s+([\w./-]+)", text)) - folders
+    places = {*folders, *(posixpath.join(folder, each) for folder in folders for each in moves)}
     for found in _PROGRAM.finditer(text):
         name = found["file"] or found["module"].replace(".", "/") + ".py"
         named = (posixpath.normpath(posixpath.join(place, name)) for place in (*places, "scripts", "bin", "ci"))
@@ -95,7 +100,9 @@ def _is_named(path: str, names: Collection[str]) -> bool:
     return is_source and any(f"/{path}".endswith(f"/{n}") or stem.endswith(f"/{n.replace('.', '/')}") for n in names)
 
 
-def _is_published(path: str, version: Version, folder: str) -> bool:
+def _is_published(path: str, version: Version, folders: set[str]) -> bool:
     """A plugin for pytest loads its own product into the runner."""
-    manifests = (version.read(posixpath.join(folder, name)) for name in ("pyproject.toml", "setup.cfg", "setup.py"))
+    around = [folder for folder in folders if not folder or path.startswith(f"{folder}/")]
+    names = ("pyproject.toml", "setup.cfg", "setup.py")
+    manifests = (version.read(posixpath.join(folder, name)) for folder in around for name in names)
     return path.endswith(".py") and "/" in path and any(b"pytest11" in manifest for manifest in manifests)

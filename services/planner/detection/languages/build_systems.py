@@ -1,4 +1,4 @@
-"""Make, just, CMake, Meson and Autotools, for a project whose language has no runner of its own."""
+"""Make, just, CMake, Meson, Autotools or a step of CI, for a project whose language has no runner of its own."""
 
 import posixpath
 import re
@@ -11,7 +11,14 @@ from wakeline.services.planner.detection.files import JUSTFILES, MAKEFILES
 from wakeline.services.planner.detection.linters import linter
 from wakeline.services.planner.detection.project import Package, Project, shared_variables
 from wakeline.services.planner.detection.sources import just, make
-from wakeline.services.planner.detection.steps import Choice, Step
+from wakeline.services.planner.detection.steps import Choice, Step, is_unknown
+from wakeline.services.planner.detection.variables import portable
+
+_RUNS_TESTS = re.compile(
+    r"((ba)?sh |\./)?[\w./-]*\b(run[_-]?)?tests?(/run)?\.sh|(\./)?scripts?/test"
+    r"|(make|just) (unit|test[_-]unit|unit[_-]?tests?)"
+    r"|(\S*/)?(bats|phpunit|prove|(deno|mix|swift|dart|flutter|sbt|lein|zig build) test)( .*)?"
+)
 
 
 def packages(project: Project) -> list[Package]:
@@ -21,7 +28,19 @@ def packages(project: Project) -> list[Package]:
     recipes, generated = list(_recipes(project)), list(_generated(project, build))
     has_suite = re.search(r"(?im)^\s*add_subdirectory\s*\(\s*\"?tests?\b", files.text(folder, "CMakeLists.txt"))
     wraps_cmake = "cmake" in files.text(folder, *MAKEFILES).lower()
-    return [*generated, *recipes] if has_suite and not wraps_cmake else [*recipes, *generated]
+    systems = [*generated, *recipes] if has_suite and not wraps_cmake else [*recipes, *generated]
+    return [*systems, *_of_ci(project)]
+
+
+def _of_ci(project: Project) -> Iterator[Package]:
+    """A step that is named like tests, in a language for which we know no more."""
+    for call in project.ci:
+        step = call.step
+        is_plain = step.is_plain and not (step.conditional or is_unknown(step.words[0])) and project.has(step.folder)
+        if is_plain and _RUNS_TESTS.fullmatch(" ".join(step.argv)) and not programs.objection(call):
+            yield Package(
+                "", project.scope, [Choice(step.folder, " ".join(step.words), step.source, portable(step.env))]
+            )
 
 
 def _generated(project: Project, build: str) -> Iterator[Package]:

@@ -16,6 +16,7 @@ from wakeline.services.planner.detection.steps import Call, Choice, Step
 from wakeline.services.planner.detection.variables import portable
 
 _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "test:spec", "tests", "unit", "spec")
+_ANOTHER_SUITE = re.compile(r"test[:-](unit|integration|functional|spec|api|cli|server|client|node|components?)")
 _WATCH_FLAG = re.compile(r"\s--watch(All)?(=true)?(?=\s|$)|(?<=vitest)\s(watch|dev|-w)\b|(?<=mocha)\s-w\b")
 _WATCHES_UNLESS = {
     re.compile(r"vitest(?!.* (run|--run|--no-watch|--watch=false)\b)"): "--run",
@@ -30,7 +31,8 @@ def packages(project: Project) -> Iterator[Package]:
     covered: set[str] = set()
     for folder in project.folders_with("package.json"):
         call = None if folder in covered else _test_script(project, folder)
-        tests = _suite(project, call) if call else []
+        calls = [call, *_beside(project, call)] if call else []
+        tests = [choice for each in calls for choice in _suite(project, each)]
         if call and tests:
             covered |= _covered(files, call)
         manifest = files.data(folder, "package.json")
@@ -69,6 +71,29 @@ def _test_script(project: Project, folder: str) -> Call | None:
     return next((call for call in with_tests if not _is_told_to_watch(call)), next(iter(with_tests), None))
 
 
+def _beside(project: Project, main: Call) -> list[Call]:
+    """Other test scripts that CI runs as well, such as `test:integration`, unless they repeat its tests."""
+    files, folder = project.files, main.step.folder
+    tops = [top for top, _ in project.ci_runs("node", folder) if not (top.step.conditional or top.step.has_services)]
+    if main.name not in {each.name for top in tops for each in top.walk()}:
+        return []
+    found, seen = [], _selections(main)
+    for name in dict.fromkeys(top.name for top in tops if top.name in package_scripts.scripts(files, folder)):
+        call = follow(files, package_scripts.start(files, folder, name))
+        if _ANOTHER_SUITE.fullmatch(name) and seen.isdisjoint(own := _selections(call)) and not _drawback(files, call):
+            found.append(call)
+            seen |= own
+    return found
+
+
+def _selections(call: Call) -> set[tuple[str, ...]]:
+    """Each runner with the words that could choose its tests."""
+    runners = (step for step in call.programs if programs.runner_language(step))
+    return {
+        (step.program, *(word for word in step.argv[1:] if not re.fullmatch(r"-[^=]*|run", word))) for step in runners
+    }
+
+
 def _suite(project: Project, call: Call) -> list[Choice]:
     folder = call.step.folder
     if _only_delegates(project, call):
@@ -104,7 +129,10 @@ def _alone(step: Step) -> str:
 
 def _only_delegates(project: Project, call: Call) -> bool:
     """Then each package runs its own suite."""
-    folders = {step.folder for step in programs.working(call)}
+    steps = programs.working(call)
+    if all(programs.runner_language(step) not in (None, "node") for step in steps):
+        return True
+    folders = {step.folder for step in steps}
     are_packages = call.step.folder not in folders and len(project.eligible(folders)) > 0
     return are_packages and not package_scripts.is_orchestrated(call) and len(folders) <= MAX_PACKAGES_APART
 

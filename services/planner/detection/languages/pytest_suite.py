@@ -75,6 +75,8 @@ def _as_the_project_runs_it(project: Project, folder: str, tests: Sequence[str])
     runs = [run for run in read if reaches_most(run[0]) or (reached[run[0]] and any(map(files.under, run[0].places)))]
     if not runs:
         return None, Arguments()
+    if any(step in of_ci and not step.has_services for _, step in runs):
+        runs = [run for run in runs if not run[1].has_services]
     best, first = max(runs, key=rank)
     beside = [(found, step) for found, step in runs if step.source == first.source]
     env, seen = shared_variables(step.env for found, step in beside if found == best), reached[best]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from wakeline.services.planner.detection.files import GUIDES, MAKEFILES, Files, is_within, parent, upwards
 from wakeline.services.planner.detection.languages import pytest_suite, unittest_suite
-from wakeline.services.planner.detection.project import NO_TESTS, Package, Project, mentioned_in
+from wakeline.services.planner.detection.project import NO_TESTS, Package, Project
 from wakeline.services.planner.detection.steps import Choice, Step
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile", "manage.py", "pytest.ini")
@@ -35,7 +35,7 @@ def packages(project: Project) -> Iterator[Package]:
             tests=[choice] if choice else [],
             usual_checks=list(_usual_checks(files, folder)),
             name=_normal(name[1]) if name else "",
-            mentions=mentioned_in(manifests) | mentioned_in(_normal(manifests)),
+            mentions=_dependencies(manifests),
             drawback="" if has_tests else NO_TESTS,
         )
 
@@ -98,6 +98,12 @@ def _usual_checks(files: Files, folder: str) -> Iterator[Step]:
         yield Step(flake8, folder, ("flake8",))
     if "files" in files.data(folder, "pyproject.toml", "tool", "mypy"):
         yield Step(manifest, folder, ("mypy",))
+
+
+def _dependencies(manifests: str) -> frozenset[str]:
+    """In each of these files, a requirement starts a line, a string or a value."""
+    names = re.findall(r"""(?m)(?:^|["'=])[ \t]*([\w.-]+)(?=[ \t]*(?:[][<>=!~;@(,#"']|$))""", manifests)
+    return frozenset([*map(_normal, names), *re.findall(r"\.\./[\w./-]+", manifests)])
 
 
 def _normal(name: str) -> str:

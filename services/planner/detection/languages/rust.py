@@ -21,7 +21,8 @@ def packages(project: Project) -> Iterator[Package]:
         if _is_member(files, folder, project.scope):
             yield Package("rust", folder, name=name, mentions=mentioned_in(text))
             continue
-        scope = ["--workspace"] if "workspace" in files.data(folder, "Cargo.toml") else []
+        has_default = "default-members" in files.data(folder, "Cargo.toml", "workspace")
+        scope = ["--workspace"] if "workspace" in files.data(folder, "Cargo.toml") and not has_default else []
         runs = [
             (_command(scope, step), step) for step in project.runs("rust", folder) if not _ONLY_A_PART.search(step.line)
         ]
@@ -35,6 +36,7 @@ def packages(project: Project) -> Iterator[Package]:
 
 
 def _command(scope: list[str], step: Step) -> str:
+    scope = ["--workspace"] if {"--workspace", "--all"} & set(step.argv) else scope
     features = [
         ",".join(each.split()) for each in options(step.argv, "--features", "-F") if re.fullmatch(r"[\w ,/-]+", each)
     ]

@@ -1,4 +1,4 @@
-"""The runners of unittest and Django, for a package that does not use pytest."""
+"""unittest, Django's runner or the project's own script, for a package that does not use pytest."""
 
 import posixpath
 import re
@@ -18,7 +18,7 @@ def choose(project: Project, folder: str, tests: Sequence[str], told: str) -> Ch
     tests = [path.removeprefix(f"{folder}/") for path in tests]
     discovery = _discovery(files, folder, tests)
     runs = [step for step in project.runs("python", folder) if step.is_plain]
-    written = [(command, step) for step in runs if (command := _as_written(step, discovery))]
+    written = [(_as_written(step, discovery), step) for step in runs]
     if "django" in files.text(folder, "manage.py").lower():
         usual = Choice(folder, f"python3 manage.py {_DJANGO_ARGUMENTS}", posixpath.join(folder, "manage.py"))
         return plainest(folder, written, usual)
@@ -29,7 +29,7 @@ def choose(project: Project, folder: str, tests: Sequence[str], told: str) -> Ch
     return None
 
 
-def _as_written(step: Step, discovery: str) -> str | None:
+def _as_written(step: Step, discovery: str) -> str:
     if step.program == "unittest":
         rest = [word for word in step.words[1:] if word not in ("-v", "--verbose", "-f", "--failfast", "-q")]
         if rest in ([], ["discover"]):
@@ -38,7 +38,9 @@ def _as_written(step: Step, discovery: str) -> str | None:
     if script := next((word for word in step.words[:2] if word.endswith("manage.py")), None):
         rest = re.findall(r"(?<= )--(?:settings|exclude-tag)[= ]\S+", " ".join(step.words))
         return " ".join(["python3", script.removeprefix("./"), _DJANGO_ARGUMENTS, *rest])
-    return None
+    if step.program.startswith("django"):
+        return " ".join(["python3 -m django", _DJANGO_ARGUMENTS, *step.words[2:]])
+    return " ".join(["python3", *step.words[step.program == "python" :]])
 
 
 def _discovery(files: Files, folder: str, tests: Sequence[str]) -> str:

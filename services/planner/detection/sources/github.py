@@ -70,11 +70,14 @@ def _of_job(path: str, workflow: dict[str, Any], job: dict[str, Any], shorthands
         env = {name: _filled(value, written) for name, value in written.items()}
         is_optional = "true" in (step.get("continue-on-error"), job.get("continue-on-error"))
         start = Step(
-            path, env={name: env[name] for name in env if name not in shorthands}, conditional=is_optional
+            path,
+            env={name: env[name] for name in env if name not in shorthands},
+            conditional=is_optional,
+            has_services="services" in job,
         ).moved(_filled(string(settings.get("working-directory")), env))
         needs_secret = any(map(_SECRET.search, [text, *written.values()]))
         for found in shell.read(_filled(text, env), start):
-            yield CiStep(found, needs_secret, has_services="services" in job)
+            yield CiStep(found, needs_secret)
 
 
 def _of_action(uses: str, given: dict[str, Any]) -> str:

@@ -22,10 +22,12 @@ def steps(files: Files) -> Iterator[CiStep]:
             continue
         env = {key: string(value) for key, value in (table(pipeline, "variables") | job["variables"]).items()}
         lines = [line for key in ("before_script", "script") for part in items(job.get(key)) for line in strings(part)]
-        for step in shell.read("\n".join(lines), Step(PATH, env=env, conditional=job.get("allow_failure") == "true")):
+        has_services = "services" in job or "services" in pipeline
+        start = Step(PATH, env=env, conditional=job.get("allow_failure") == "true", has_services=has_services)
+        for step in shell.read("\n".join(lines), start):
             secret = secret_among([*step.words, *step.env.values()])
             needs_secret = "secrets" in job or "id_tokens" in job or bool(secret)
-            yield CiStep(step, needs_secret, has_services="services" in job or "services" in pipeline)
+            yield CiStep(step, needs_secret)
 
 
 def _inheriting(job: dict[str, Any], pipeline: dict[str, Any]) -> dict[str, Any]:

@@ -13,4 +13,3 @@ NOT_A_CHECK = re.compile(r"(?i)bench|codspeed|fuzz|downstream|^(deploy|publish|r
 class CiStep:
     step: Step
     needs_secret: bool
-    has_services: bool

@@ -30,7 +30,11 @@ _OWN_COMMANDS = ("install", "i", "ci", "add", "publish", "exec", "dlx", "x", "au
 
 
 def scripts(files: Files, folder: str) -> dict[str, str]:
-    return {name: text for name, text in files.data(folder, "package.json", "scripts").items() if isinstance(text, str)}
+    return {
+        name: text
+        for name, text in files.data(folder, "package.json", "scripts").items()
+        if isinstance(text, str) and name.isprintable()
+    }
 
 
 def manager(files: Files, folder: str) -> str:
@@ -41,6 +45,11 @@ def manager(files: Files, folder: str) -> str:
         if lock := files.first(place, *_LOCK_FILES):
             return _LOCK_FILES[posixpath.basename(lock)]
     return "npm"
+
+
+def is_plug_and_play(files: Files, folder: str) -> bool:
+    settings = files.nearest(folder, ".yarnrc.yml")
+    return bool(settings and files.data("", settings).get("nodeLinker", "pnp") == "pnp")
 
 
 def start(files: Files, folder: str, name: str) -> Step:

@@ -48,6 +48,7 @@ def root(script):
             PYTHONS | empty("setup.py tests/test_root.py libs/b/pytest.ini libs/b/uv.lock"),
             groups(f"{PYTEST} --ignore=libs/b", f"cd libs/b && {PYTEST}"),
         ),
+        (empty("setup.py test_a.py") | package({"test": "pytest"}), PYTEST),
         (empty("android/build.gradle") | package({"test": "jest"}), "npm run test"),
     ],
 )

@@ -34,6 +34,16 @@ RAKEFILE = "require 'rake/testtask'\nRake::TestTask.new\n"
         ("", package({"test": "echo none yet"}), None),
         ("", package({"test:unit": "jest"}), "npm run test:unit"),
         ("", package({"t": "mocha"}) | workflow("npm run t"), "npm run t"),
+        (
+            "",
+            package({"test": "jest a", "test:integration": "jest b", "test:node": "jest a --coverage"})
+            | workflow("npm test", "npm run test:integration", "npm run test:node"),
+            groups(NPM, "npm run test:integration"),
+        ),
+        ("t/test_a.py", {"tox.ini": "[testenv]\ncommands = python runtests.py"}, "python3 runtests.py"),
+        ("a.php", workflow("composer install", "vendor/bin/phpunit"), "vendor/bin/phpunit"),
+        ("a.sh", workflow("./test.sh") | {"test.sh": "./a.sh"}, "./test.sh"),
+        ("a.sh", workflow("./test.sh") | {"test.sh": "git push"}, None),
         ("", package({"test": "playwright test"}), NPM),
         ("go.mod a.go", {}, "go test -v ./..."),
         ("go.mod a_test.go", workflow("go test -race -tags sqlite -cover ./..."), "go test -v -tags=sqlite ./..."),
