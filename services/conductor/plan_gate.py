@@ -9,6 +9,8 @@ from wakeline.services.conductor.state.board import Board, Round
 from wakeline.services.kit.red_base import advice_on, red_base
 from wakeline.services.kit.text import clip, without_passes
 
+MAX_FAILURES_SHOWN = 4
+MAX_OUTPUT_CHARS = 4000
 NOTHING_RUNS = "No test is known to run at the base commit. If its environment is the cause, mend that first."
 CORRECTS = "Approving this plan also changes the commands that judge the work. They must check no less than before."
 
@@ -31,10 +33,13 @@ def _paragraphs(board: Board, current: Round, plan: PlanSubmitted) -> Iterator[s
     yield plan.summary
     if plan.test and session.commands.test is None:
         yield f"Test command: {plan.test}" + (f"\nSet-up command: {plan.setup}" if plan.setup else "")
-    if session.brief:
-        yield "\n".join(session.brief.reasons)
-    if red := red_base(session):
-        yield f"The tests fail at the base, before any change. {advice_on(red)}"
-        yield f"$ {red.command}\n{clip(without_passes(red.output).strip(), 4000)}"
+    surroundings = session.base_result.surroundings if session.base_result else ()
+    yield "\n".join([*(session.brief.reasons if session.brief else ()), *surroundings])
+    failed = (
+        [part for part in red.each_part if not (part.passed or part.no_tests)] if (red := red_base(session)) else []
+    )
+    for part in failed[:MAX_FAILURES_SHOWN]:
+        yield f"{part.title} fails at the base, before any change.{part.never_ran} {advice_on(part)}"
+        yield clip(without_passes(part.output).strip(), MAX_OUTPUT_CHARS // len(failed[:MAX_FAILURES_SHOWN]))
     if current.correction:
         yield "\n  ".join(["The planner proposes to correct the commands:", *corrections.in_words(current.correction)])

@@ -43,8 +43,8 @@ class Session:
     brief: BriefPrepared | None = None
     is_briefed: bool = False
     """The brief is there, and no correction has come since."""
-    base_test: CommandResult | None = None
-    """The first run of the test command on the base."""
+    base_result: ChecksCompleted | None = None
+    """Of the first run of the commands on the base."""
     pauses: tuple[PauseRequested, ...] = ()
     messages: tuple[MessageSent, ...] = ()
     asked: tuple[GateOpened, ...] = ()
@@ -101,6 +101,10 @@ class Session:
     def base_check(self) -> ChecksRequested:
         tree, commands = self.start.repository.base_tree, self.commands
         return ChecksRequested.of(tree=tree, test=commands.test, lint=commands.lint, revision=self.revision)
+
+    @property
+    def base_test(self) -> CommandResult | None:
+        return self.base_result.test if self.base_result else None
 
     def awaits_network(self, task_id: str | None) -> bool:
         return any(gate.kind == "host" and gate.task_id == task_id for gate in self.asked)
@@ -163,7 +167,7 @@ def _evolve(session: Session, envelope: Envelope) -> Session:
             return replace(session, pauses=tuple(p for p in session.pauses if task_id not in (None, p.task_id)))
         case BaseMoved():
             start = session.start.model_copy(update={"repository": event.repository})
-            return replace(session, opened=(start, envelope.time), base_test=None)
+            return replace(session, opened=(start, envelope.time), base_result=None)
         case GateOpened() if event.kind != "task":
             return replace(session, asked=(*session.asked, event))
         case GateAnswered() | GateWithdrawn():
@@ -190,10 +194,10 @@ def _evolve_checks(session: Session, event: Event) -> Session:
             return replace(session, brief=brief, given=adopting(session.given, event))
         case CommandsCorrected():
             session = replace(session, given=event.commands, configured=event.configured)
-            return replace(session, revision=session.revision + 1, is_briefed=False, base_test=None)
+            return replace(session, revision=session.revision + 1, is_briefed=False, base_result=None)
         case ChecksCompleted():
-            if session.base_test is None and event.check_id == session.base_check.check_id:
-                session = replace(session, base_test=event.test)
+            if session.base_result is None and event.check_id == session.base_check.check_id:
+                session = replace(session, base_result=event)
             seconds = sum(result.seconds for result in (event.test, event.lint) if result)
             return replace(session, slowest_seconds=max(session.slowest_seconds, seconds))
         case _:

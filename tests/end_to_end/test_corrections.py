@@ -81,6 +81,9 @@ def test_only_a_person_approves_the_planners_correction_for_a_red_base(world):
     first = world.run(Crew({"T1": [coder]}, plans=[once_the_base_is_in, plan()]), yes=False)
     (gate,) = first.final["gates"]
     assert "A variable is missing (SHOP_MODE)" in gate["text"] and "env.SHOP_MODE = test" in gate["text"]
+    assert "Tests: `python3 -m pytest`" in gate["text"]
+    said = world.cli("doctor", "--repo", world.repo).stdout
+    assert "Tests: `python3 -m pytest`" in said and "A variable is missing (SHOP_MODE)" in said
     at = world.events(first.session)[-1]["seq"]
 
     unasked = world.cli("fork", first.session, "--at", at, "--yes", "--json")

@@ -52,6 +52,8 @@ def _show(finding: Finding) -> None:
     screen = Screen()
     if finding.problem is None:
         screen.result(f"note {finding.subject}: {finding.advice}" if finding.advice else f"ok   {finding.subject}")
+        for note in finding.notes:
+            screen.result(f"     {note}")
         return
     screen.result(f"FIX  {finding.subject}: {finding.problem}", "red")
     for line in finding.output.strip().splitlines()[-OUTPUT_LINES:]:

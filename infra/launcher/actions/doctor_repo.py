@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class Finding:
     problem: str | None = None
     output: str = ""
     advice: str = ""
+    notes: Sequence[str] = ()
 
 
 async def examine(folder: Path) -> AsyncIterator[Finding]:
@@ -34,7 +35,7 @@ async def examine(folder: Path) -> AsyncIterator[Finding]:
         brief = await brief_of(clone, config.commands(None), log.secrets)
         commands = brief.commands
         left_out = f"; {len(repository.uncommitted)} uncommitted paths are left out" if repository.uncommitted else ""
-        yield Finding(f"repository {repository.root} at {repository.base_name}{left_out}")
+        yield Finding(f"repository {repository.root} at {repository.base_name}{left_out}", notes=brief.reasons)
         async for stage in rehearse(log, clone, commands, os.environ, config.confinement(), config.allowed_hosts):
             yield _finding(stage)
         if not commands.test:
@@ -53,10 +54,12 @@ def _finding(stage: Stage) -> Finding:
             return Finding(stage.name, str(result), result.printed, advice if "allow-list" in str(result) else "")
         case NotReady():
             return Finding(stage.name, str(result), result.printed, likely_cause(result.printed) or "")
+        case CommandResult(cannot_run=str(cause)) if stage.name == "lint":
+            return Finding(f"lint {result.title}", advice=f"it cannot run, so it checks nothing: {cause}")
         case CommandResult():
-            return _of_command(f"{stage.name} `{result.command}`", result)
+            return _of_command(f"{stage.name} {result.title}", result)
         case None:
-            return Finding(stage.name)
+            return Finding(stage.name, notes=stage.notes)
 
 
 def _of_command(subject: str, result: CommandResult) -> Finding:
@@ -67,4 +70,4 @@ def _of_command(subject: str, result: CommandResult) -> Finding:
         return Finding(f"{subject}: {counts or 'passed'} in {result.seconds:.1f} s")
     problem = f"cannot run: {result.cannot_run}" if result.cannot_run else counts or f"exit code {result.exit_code}"
     problem = f"timed out after {result.seconds:.0f} s" if result.timed_out else problem
-    return Finding(subject, problem, result.output, advice_on(result))
+    return Finding(subject, problem, result.output, advice_on(result) + result.never_ran)

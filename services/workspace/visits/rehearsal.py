@@ -20,6 +20,7 @@ from wakeline.services.workspace.sandboxes.confinement import Confinement
 class Stage:
     name: str
     result: Layer | CommandResult | NotReady | None = None
+    notes: Sequence[str] = ()
 
 
 async def rehearse(
@@ -44,6 +45,8 @@ async def rehearse(
         except NotReady as failure:
             yield Stage(stage, failure)
             return
+        if workspace.launch.notes:
+            yield Stage("environment", notes=workspace.launch.notes)
         for name in commands.services:
             yield Stage(f"service {name}")
         checker = Checker(
