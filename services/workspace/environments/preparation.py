@@ -1,6 +1,8 @@
 """Running the set-up command and starting the services, in a sandbox that is open."""
 
+import os
 import re
+import shlex
 import time
 from collections.abc import Mapping
 
@@ -51,7 +53,11 @@ async def run_setup(workspace: Workspace, commands: Commands, seconds: int, secr
 
 async def renew_builds(workspace: Workspace, commands: Commands, seconds: int) -> None:
     """What cannot be built again is named among the tests' `old_builds`."""
-    if command := workspace.launch.renewal:
+    if script := workspace.launch.renewal:
+        # Progress shows the command, so it is one that a person can read.
+        place = f"{workspace.launch.environ['TMPDIR']}/rebuild-changed-packages.sh"
+        await workspace.sandbox.ask("write", os.fsencode(script), path=place)
+        command = shlex.join(["source", place])
         await workspace.sandbox.start("renewal", command, workspace.environ(variables(commands)))
         await workspace.sandbox.wait("renewal", seconds, then_kill=True)
 

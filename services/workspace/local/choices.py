@@ -132,6 +132,9 @@ class Chooser:
         redirects: Sequence[Redirect],
     ) -> Iterator[str]:
         is_python = any(map(self._pythons.manifests, activation.upwards(folder)))
+        if ranked and not is_python and ranked[0].folder != folder and self._pythons.manifests(ranked[0].folder):
+            # It is lent by a project further down, whose own notes tell of it.
+            ranked, redirects = [], []
         if ranked and (is_python or ranked[0].bond != Bond.ACTIVE):
             rivals = (each for each in ranked if each.prefix != ranked[0].prefix and self._pythons.is_for_tests(each))
             others = list(dict.fromkeys(self._name(each.prefix) for each in rivals))

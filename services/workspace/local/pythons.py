@@ -108,7 +108,11 @@ class Pythons:
         own = [each for each in candidates if each.bond != Bond.ACTIVE]
         near = next(filter(None, ([each for each in own if each.folder == above] for above in upwards(folder))), [])
         active = [each for each in candidates if each.bond == Bond.ACTIVE][:1]
-        found = [*(near or self._from_below(folder, own)), *active]
+        lent = (each for above in upwards(folder) for each in self._from_below(above, own))
+        found = [
+            *(near or [each for each in lent if folder in upwards(each.folder) or not self.manifests(each.folder)]),
+            *active,
+        ]
         found.sort(key=lambda python: self._merit(python, folder), reverse=True)
         return found if found and self.is_for_tests(found[0]) else []
 

@@ -58,7 +58,7 @@ class Launch:
     notes: Sequence[str] = ()
     """Which environment each folder has and why, and what was copied from the user's builds: sentences for a person."""
     renewal: str | None = None
-    """A command to run before any check. It builds again what was copied from an older build."""
+    """A script to run before any check. It builds again what was copied from an older build."""
 
 
 class Site(Protocol):

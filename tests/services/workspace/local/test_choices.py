@@ -52,7 +52,9 @@ def mark(algorithm, repo):
 def test_the_environment_that_has_the_runner_and_the_project_is_chosen(repo, tmp_path, found, chosen):
     for place, installed in found.items():
         environment(tmp_path / place.format(sha256=mark("sha256", repo), md5=mark("md5", repo)), *installed.split())
-    python = choices(repo, VIRTUAL_ENV=str(tmp_path / "active"))[""].python
+    made = choices(repo, VIRTUAL_ENV=str(tmp_path / "active"))
+    python = made[""].python
+    assert made["web"].python == python
     assert python.prefix.is_relative_to(tmp_path / chosen) if chosen else python is None
 
 
