@@ -30,7 +30,6 @@ class Choices(Section):
     sandbox: Placement | None = None
     label: Token | None = None
     """Chooses a remote workspace."""
-    test: Command | None = None
     gates: tuple[GateChoice, ...] | None = None
     repeat: int | None = Field(default=None, ge=1, le=MAX_REPEAT)
     budget_usd: Dollars | None = None
@@ -43,6 +42,7 @@ class Choices(Section):
 class Continuation(Choices):
     """For a session that goes on. Its commands follow `test`, and any edit to the config files since they were read."""
 
+    test: Command | None = None
     config: str | None = Field(default=None, max_length=MAX_CONFIG_CHARS)
     """For a repository that was sent: the text of its `wakeline.toml` now."""
 
@@ -77,6 +77,7 @@ class Outset(Choices):
     base: Ref | None = None
     include_uncommitted: bool = False
     """Start from HEAD with the checkout's staged, unstaged and untracked changes."""
+    test: Command | None = None
     sent: Sent | None = None
     """With this, `repo`, `base` and `include_uncommitted` are not looked at."""
     images: tuple[Image, ...] = Field(default=(), max_length=MAX_GOAL_IMAGES)
