@@ -7,7 +7,7 @@ import re
 import tomllib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
 import yaml
@@ -18,15 +18,15 @@ RAKEFILES = ("Rakefile", "rakefile", "Rakefile.rb")
 GUIDES = ("AGENTS.md", "AGENT.md", "README.md")
 WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 MAX_YAML_DEPTH = 50
+MAX_SCRIPTS = 300
 
 _READ = re.compile(
     rf"{'|'.join(map(re.escape, (*MAKEFILES, *JUSTFILES, *RAKEFILES)))}|.+\.(mk|gemspec)|Gemfile"
     r"|package\.json|pnpm-workspace\.yaml|lerna\.json|Cargo\.toml|go\.(mod|work)|pom\.xml|(build|settings)\.gradle(\.kts)?"
     r"|(pyproject|tox|hatch|\.?pytest)\.toml|(tox|\.?pytest|\.?mypy)\.ini|setup\.(cfg|py)|(manage|noxfile)\.py|Pipfile"
     r"|requirements([-_](dev|tests?))?\.txt|(dev|test)[-_]requirements\.txt"
-    r"|\.yarnrc\.yml|CMakeLists\.txt|meson\.build|\.pre-commit-config\.yaml|\.gitlab-ci\.yml"
+    r"|\.yarnrc\.yml|meson\.build|\.pre-commit-config\.yaml|\.gitlab-ci\.yml"
 )
-_SCRIPT = re.compile(r"(?i)[\w.-]*(test|lint|check|format|fmt|typ(e|ing)|verify|ci)[\w-]*(\.(ba)?sh)?")
 _SCRIPT_FOLDERS = ("scripts", "script", "bin", "ci", ".ci", "tools", "hack")
 _VENDORED = re.compile(r"(^|/)(node_modules|_?vendor(ed)?|(third|3rd)[_-]?party|testdata|site-packages|\.venv|\.tox)/")
 _NOT_A_PACKAGE = re.compile(
@@ -39,20 +39,19 @@ _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 Parsed = TypeVar("Parsed")
 
 
-def wanted(paths: Iterable[str], folder: str) -> list[str]:
+def wanted(paths: Collection[str], folder: str) -> list[str]:
     """The files to read for a session that works in `folder`."""
-    guides = {posixpath.join(place, name) for place in ("", folder) for name in GUIDES}
-
-    def is_read(path: str) -> bool:
+    at_the_top = {posixpath.join(place, name) for place in ("", folder) for name in (*GUIDES, "CMakeLists.txt")}
+    manifests, scripts = [], []
+    for path in paths:
         place, _, name = path.rpartition("/")
-        if place.rpartition("/")[2] in _SCRIPT_FOLDERS and _SCRIPT.fullmatch(name):
-            return may_be_package(parent(place), folder)
-        if name == "CMakeLists.txt":
-            return place in ("", folder)
-        is_script = name.endswith(".sh") and _SCRIPT.fullmatch(name)
-        return bool(_READ.fullmatch(name) or is_script) and may_be_package(place, folder)
-
-    return [path for path in paths if path in guides or WORKFLOW.fullmatch(path) or is_read(path)]
+        if path in at_the_top or WORKFLOW.fullmatch(path) or (_READ.fullmatch(name) and may_be_package(place, folder)):
+            manifests.append(path)
+        elif place.rpartition("/")[2] in _SCRIPT_FOLDERS and (name.endswith(".sh") or "." not in name):
+            scripts += [path] if may_be_package(parent(place), folder) or place.startswith(".github/") else []
+        elif name.endswith(".sh") and may_be_package(place, folder):
+            scripts.append(path)
+    return manifests + sorted(scripts, key=lambda path: path.count("/"))[:MAX_SCRIPTS]
 
 
 def may_be_package(place: str, folder: str) -> bool:

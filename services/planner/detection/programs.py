@@ -18,6 +18,7 @@ _RUNNERS = {
     "node": _starts(
         r"jest|vitest(?! bench| typecheck)|_?mocha|ava|tap|tape|uvu|jasmine|borp|qunit|karma|(node|tsx)( \S+)* --test",
         r"(bun|ng|vp|react-scripts|craco|react-app-rewired|playwright) test|cypress run|vue-cli-service test:unit",
+        r"node (\./)?tests?(/\S*|\.[cm]?js)?",
     ),
     "go": _starts(r"(rich)?go test|gotestsum"),
     "rust": _starts(r"cargo( \+\S+)? (test|nextest run)"),
@@ -36,10 +37,10 @@ _NEVER = {
         r"(yarn|bundle)( --\S+)*$|venv|virtualenv|sudo|tox|nox|go run \S+@\S+|go mod download|mvnw? .*\binstall",
     ),
     "publishes or deploys": _starts(
-        r"git( -\S+( [^-]\S*)?)* (push|commit|tag)|twine|semantic-release|release-it|np|goreleaser|gh|gh-pages",
+        r"git( -\S+( [^-]\S*)?)* push|twine|semantic-release|release-it|np|goreleaser|gh|gh-pages",
         r"vercel|netlify|wrangler (?!types)\S+|firebase|serverless|sls|flyctl|heroku|aws|gcloud|gsutil|az|kubectl|helm",
         r"ansible-playbook|terraform apply|codecov|coveralls|codeclimate\S*",
-        r"(?!rm |mkdir |cp )(\S+ ){0,3}(\S*[/:_-])?(?<!--)(deploy|publish|upload|push|(?<!-)release)([:._-]\S*)?",
+        r"(\S+ ){0,3}(\S*[/:_-])?(?<!--)(deploy|publish|upload|push|(?<!-)release)([:._-]\S*)?",
     ),
     "needs the network or a container": _starts(
         r"curl|wget|ssh|scp|rsync|docker|docker-compose|podman|git (clone|fetch|pull|submodule)",
@@ -47,6 +48,10 @@ _NEVER = {
     ),
     "is too involved to follow": _starts(re.escape(TOO_INVOLVED)),
 }
+_STAYS_HERE = _starts(
+    r"rm|mkdir|cp|mv|touch|cat|cmp|diff|grep|sed|g?cc|[cg]\+\+|clang(\+\+)?|ar|ld",
+    r"(curl|wget) .*\b(localhost|127\.0\.0\.1)\S*",
+)
 _INSTALLS_FIRST = _starts(r"tox|nox|uvx|pipx|hatch|uv(?!.* --no-sync)")
 _DELIVERY = re.compile(r"(?i)(^|[:_-])(deploy|publish|release|upload)($|[:_-])")
 _BROWSER = _starts(r"playwright|cypress")
@@ -81,6 +86,6 @@ def _own_objection(call: Call) -> str | None:
         return f"it needs the secret {secret}"
     if call.inner is not None:
         return f"`{shown}` installs" if _INSTALLS_FIRST.match(step.line) else None
-    if _IDLE.match(step.line) or runner_language(step) in _ONLY_TESTS or linter(step):
+    if _IDLE.match(step.line) or _STAYS_HERE.match(step.line) or runner_language(step) in _ONLY_TESTS or linter(step):
         return None
     return next((f"`{shown}` {what}" for what, pattern in _NEVER.items() if pattern.match(step.line)), None)

@@ -9,7 +9,7 @@ from wakeline.services.kit.paths import is_test
 from wakeline.services.planner.detection import programs
 from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import Files, is_within, resolve, string, strings, table
-from wakeline.services.planner.detection.linters import changes_files, linter
+from wakeline.services.planner.detection.linters import linter
 from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, NO_TESTS, Package, Project, shared_variables
 from wakeline.services.planner.detection.sources import package_scripts
 from wakeline.services.planner.detection.steps import Call, Choice, Step
@@ -49,6 +49,8 @@ def packages(project: Project) -> Iterator[Package]:
 
 def _drawback(files: Files, call: Call) -> str:
     runners = [step for step in call.programs if programs.runner_language(step)]
+    if all(map(linter, programs.working(call))):
+        return "it runs only checks"
     if runners and all(map(programs.drives_a_browser, runners)):
         return "it needs a browser"
     # These fail when they find nothing.
@@ -61,14 +63,13 @@ def _drawback(files: Files, call: Call) -> str:
 def _test_script(project: Project, folder: str) -> Call | None:
     files = project.files
     scripts = package_scripts.scripts(files, folder)
-    of_ci = (
-        each.name for call, _ in project.ci_runs("node", folder) for each in call.walk() if each.step.folder == folder
-    )
+    inner = (each for top, step in project.ci_runs("node", folder) for each in top.walk() if step in each.programs)
+    of_ci = (each.name for each in inner if each.step.folder == folder)
     names = [name for name in dict.fromkeys([*_TEST_SCRIPTS, *of_ci]) if name in scripts]
     calls = [follow(files, package_scripts.start(files, folder, name)) for name in names]
     calls = [call for call in calls if programs.working(call)]
     with_tests = [call for call in calls if not all(map(linter, programs.working(call)))]
-    return next((call for call in with_tests if not _is_told_to_watch(call)), next(iter(with_tests), None))
+    return next((call for call in with_tests if not _is_told_to_watch(call)), next(iter(with_tests or calls), None))
 
 
 def _beside(project: Project, main: Call) -> list[Call]:
@@ -101,7 +102,7 @@ def _suite(project: Project, call: Call) -> list[Choice]:
     of_ci = project.ci_runs("node", folder)
     through_it = [top for top, _ in of_ci if any(each.name == call.name for each in top.walk())]
     env = shared_variables(top.step.env for top in through_it or [top for top, _ in of_ci])
-    why = programs.objection(call) or ("it fixes files" if any(map(changes_files, call.programs)) else None)
+    why = programs.objection(call)
     if why or _is_told_to_watch(call):
         project.pass_over(call.step, why or "it watches for changes")
         runners = (step for step in call.programs if programs.runner_language(step) == "node" and step.is_plain)

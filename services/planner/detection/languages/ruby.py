@@ -9,6 +9,7 @@ from wakeline.services.planner.detection.project import BY_NAMES, Package, Proje
 from wakeline.services.planner.detection.steps import Choice, Step
 
 _TEST_TASK = re.compile(r"""(?:Rake::TestTask\.new|Minitest::TestTask\.create)(?:[ (]+[:"'](\w+))?""")
+_TEST_FILE = re.compile(r"(_spec|_test|/test_\w+)\.rb$")
 _NEVER = re.compile(r"(?i)deploy|publish|release|install|push|upload")
 _MINITEST_FILES = {
     r"test/(.*/)?[^/]*_test\.rb": "test/**/*_test.rb",
@@ -20,14 +21,7 @@ _MINITEST_FILES = {
 def packages(project: Project) -> Iterator[Package]:
     files = project.files
     gemspecs = {parent(path): path for path in files.paths if path.endswith(".gemspec")}
-    loose = (
-        [project.scope]
-        if any(
-            path.endswith(("_spec.rb", "_test.rb")) or re.search(r"/test_\w+\.rb$", path)
-            for path in files.under(project.scope)
-        )
-        else []
-    )
+    loose = [project.scope] if any(map(_TEST_FILE.search, files.under(project.scope))) else []
     for folder in project.eligible([*files.folders_with("Gemfile", ".rspec", *RAKEFILES), *gemspecs, *loose]):
         gemspec = gemspecs.get(folder, "")
         text = f"{files.text(folder, 'Gemfile')}\n{files.text('', gemspec)}"
@@ -76,7 +70,7 @@ def _task(project: Project, rakefile: str) -> str | None:
     if re.search(r"RSpec::Core::RakeTask", text) and not made:
         made = re.findall(r"RSpec::Core::RakeTask\.new[ (]+:(\w+)", text) or ["spec"]
     named = [name for name in ("test", "spec") if name in made or _definitions(text, name)]
-    if not named + made and re.search(r"test|spec", "".join(_definitions(text, "default"))):
+    if not named + made and re.search(r"test|\br?spec", "".join(_definitions(text, "default"))):
         named = ["default"]
     task = next(iter([*named, *made]), "test" if "Hoe.spec" in text else None)
     if task and _reaches_a_delivery(text, task):

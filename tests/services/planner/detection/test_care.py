@@ -41,11 +41,11 @@ def test_a_step_is_not_taken_unless_it_is_a_plain_check_of_a_change(text):
         "echo $(git push)",
         "if true; then npx vercel; fi",
         "report --key $API_TOKEN",
-        "sh scripts/ci.sh",
+        "sh scripts/after.sh",
     ],
 )
 def test_a_script_or_a_target_that_reaches_a_delivery_is_never_run_whole(action):
-    script = {"scripts/ci.sh": "git push"}
+    script = {"scripts/after.sh": "git push"}
     scripts = package({"test": "jest", "posttest": "npm run z", "lint": "x && npm run z", "z": action})
     makefile = {"Makefile": f"test lint: z\n\t./run\nz:\n\t{action.replace('$', '$$')}\n"}
 

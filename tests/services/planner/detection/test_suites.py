@@ -33,7 +33,7 @@ RAKEFILE = "require 'rake/testtask'\nRake::TestTask.new\n"
         ("", package({"test": 'echo "Error: no test specified" && exit 1'}), None),
         ("", package({"test": "echo none yet"}), None),
         ("", package({"test:unit": "jest"}), "npm run test:unit"),
-        ("", package({"t": "mocha"}) | workflow("npm run t"), "npm run t"),
+        ("", package({"b": "rollup", "t": "mocha"}) | workflow("sh -c 'npm run b; npm run t'"), "npm run t"),
         (
             "",
             package({"test": "jest a", "test:integration": "jest b", "test:node": "jest a --coverage"})
@@ -44,6 +44,9 @@ RAKEFILE = "require 'rake/testtask'\nRake::TestTask.new\n"
         ("a.php", workflow("composer install", "vendor/bin/phpunit"), "vendor/bin/phpunit"),
         ("a.sh", workflow("./test.sh") | {"test.sh": "./a.sh"}, "./test.sh"),
         ("a.sh", workflow("./test.sh") | {"test.sh": "git push"}, None),
+        ("", package({"test": "xo && tsd"}), NPM),
+        ("", package({"test": "node test.js && codecov"}), "node test.js"),
+        ("a.c", {"Makefile": "test:\n\tcc upload.c\n\tcurl http://localhost:80/a\n"}, "make test"),
         ("", package({"test": "playwright test"}), NPM),
         ("go.mod a.go", {}, "go test -v ./..."),
         ("go.mod a_test.go", workflow("go test -race -tags sqlite -cover ./..."), "go test -v -tags=sqlite ./..."),
