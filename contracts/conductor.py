@@ -239,6 +239,8 @@ class GateOpened(GateEvent, wire="GATE_OPENED"):
     """For a task's change or the final one. A person's approval accepts its missing claims, but for Green."""
     hosts: tuple[str, ...] = ()
     """For a `host` gate: what approval adds to the session's allow-list."""
+    for_packages: bool = False
+    """For a `host` gate: an installer asked, in a project with no `setup`. The checks stay offline."""
     by_guardian: bool = False
     """For a question: the guardian has stopped the task's coder. A "no" cancels the task."""
 

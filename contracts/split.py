@@ -42,8 +42,6 @@ class Split(Message):
     packages: tuple[Package, ...]
     built_sources: tuple[str, ...]
     """The first changed file of each suffix and top folder that has to be compiled or generated."""
-    dependency_probe: str | None
-    """A command that succeeds if the dependencies that the change declares are the installed ones."""
 
 
 class SplitStored(Message):

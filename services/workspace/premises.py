@@ -13,7 +13,9 @@ from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.provision import Environments
 from wakeline.services.workspace.git import stand_in
 from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.permissions import Permissions
+from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.choosing import open_kind
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
@@ -38,6 +40,7 @@ class Premises:
             chosen = Confinement(asked.sandbox, asked.limits, asked.containers, asked.visible_files)
         self.kind = chosen.kind
         self._open_kind = partial(open_kind, chosen, self.clone, environ, home)
+        self._find_registries = partial(Registries.find, environ, Path(state.repository.root), context.log.secrets)
         self._environments: Environments | None = None
         self._restoring = asyncio.Lock()
         self._workspaces: dict[str, Workspace] = {}
@@ -54,8 +57,10 @@ class Premises:
             if self._environments is None:
                 await stand_in.prepare_clone(self._log, self.clone)
                 kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
+                registries = await asyncio.to_thread(self._find_registries)
+                access = Access(self.clone, registries, allowed, partial(allowed, for_packages=False))
                 limits = self.settings.limits
-                self._environments = Environments(self._log, self.clone, kind, self.folder, limits, allowed)
+                self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access)
             for tree in trees:
                 await restore_tree(self._log, self.clone, self._context.state().recipes, tree)
             return self._environments

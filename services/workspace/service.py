@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import assert_never
 
-from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.progress import CommandUnderway
@@ -29,7 +29,8 @@ from wakeline.services.workspace import folders
 from wakeline.services.workspace.checks.checking import Checking
 from wakeline.services.workspace.checks.passes import Passes
 from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
-from wakeline.services.workspace.environments import preparation
+from wakeline.services.workspace.environments import installing, preparation
+from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import Ask
 from wakeline.services.workspace.git import stand_in
@@ -133,6 +134,9 @@ class _Performer:
             return
         try:
             await environments.open(workspace, tree, state.commands, for_agent=True, ask=ask)
+            if (before := state.workspaces[name].tree) != tree:
+                await self._premises.restore(before)
+                await environments.catch_up(workspace, before, tree, state.commands)
         except NotReady as failure:
             self._untold[workspace] = f"[When this sandbox started, {failure}\n{failure.printed}]"
 
@@ -174,7 +178,17 @@ class _Performer:
             events = await calls.run_call(call.use, recorded, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
             events = calls.mentioning_setup(events, state.commands.setup, self._clone.repository.folder)
+            if call.use.tool in ("Write", "Edit") and await self._changes_dependencies(events, recorded.tree):
+                events = calls.with_notes(events, [installing.NOTE])
             return self._with_news(events, call.use, workspace) if call.use.tool in ("Bash", "Monitor") else events
+
+    async def _changes_dependencies(self, events: list[Event], before: str) -> bool:
+        result, *edits = events
+        assert isinstance(result, ToolCompleted)
+        if not result.snapshot or not any(isinstance(each, FileEdited) and is_manifest(each.path) for each in edits):
+            return False
+        trees, commands = (before, result.snapshot.tree), self._context.state().commands
+        return bool(await asyncio.to_thread(installing.installs_between, self._clone, *trees, commands))
 
     def _with_news(self, events: list[Event], use: ToolUse, workspace: Workspace) -> list[Event]:
         """Tell the agent what its sandbox lacks, and ask a person about the hosts that it was refused."""

@@ -48,6 +48,8 @@ class Workspace:
         self.entries: dict[str, Entry] = {}
         self.written_in_vain: set[str] = set()
         """The ignored files that an agent wrote by hand."""
+        self.variables: Mapping[str, str] = {}
+        """The user's own, which say where their registries are."""
         self.log = log
         self._clone = clone
         self.site = site
@@ -91,10 +93,13 @@ class Workspace:
         large = {path: Entry(files[path].mode, file.blob) for path, file in self._large.items()}
         await self.sandbox.ask("expect", entries=files | self._with_crlf | large, whole=True, fresh=fresh)
         if not fresh:
-            # The tree's own .gitignore files must be back before they can say which other files are strays.
-            await self._put_back(change.path for change in await self._changes() if change.path in files)
-            await self._put_back(change.path for change in await self._changes())
+            await self.undo_changes()
         self._tree, self._told = tree, {}
+
+    async def undo_changes(self) -> None:
+        # The tree's own .gitignore files must be back before they can say which other files are strays.
+        await self._put_back(change.path for change in await self._changes() if change.path in self.entries)
+        await self._put_back(change.path for change in await self._changes())
 
     def _contents(self, tree: str) -> Contents:
         self.entries = self._clone.entries_with_submodules(tree)
@@ -119,7 +124,7 @@ class Workspace:
         return bool(self._proxy and self._proxy.was_used)
 
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
-        return {**self.launch.environ, **extra}
+        return {**self.launch.environ, **self.variables, **extra}
 
     async def snapshot(self, secrets: Secrets, *, is_last: bool = False) -> Taken:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""

@@ -1,10 +1,10 @@
 """Projects that need more than their own files: a database, a package index, a Node workspace."""
 
 import json
-import zipfile
 from pathlib import Path
 
 from tests.support.crew import Crew, bash, edit, finish, plan, task, write
+from tests.support.registries import publish_wheel
 from tests.support.repositories import make_repository
 from tests.support.web import serving
 
@@ -41,19 +41,6 @@ def test_each_sandbox_has_a_postgresql_of_its_own(world):
     assert result.final["proof"]["statement"] == "fails before, passes now"
 
 
-def publish(index, name, source):
-    (index / name).mkdir(parents=True)
-    files = {
-        f"{name}.py": source,
-        f"{name}-1.0.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
-        f"{name}-1.0.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{name}-1.0.dist-info/RECORD": "",
-    }
-    with zipfile.ZipFile(index / name / f"{name}-1.0-py3-none-any.whl", "w") as wheel:
-        for path, text in files.items():
-            wheel.writestr(path, text)
-
-
 def unit_test(module, claim):
     return (
         f"import unittest, {module}\n\nclass It(unittest.TestCase):\n    def test_it(self):\n        assert {claim}\n"
@@ -62,7 +49,7 @@ def unit_test(module, claim):
 
 def test_a_new_dependency_needs_a_persons_approval_and_reaches_the_next_task(world, monkeypatch):
     monkeypatch.setenv("PATH", str(CHECKOUT / ".tools/bin"), prepend=":")
-    publish(world.folder / "index", "shout", "def shout(text):\n    return text.upper()\n")
+    publish_wheel(world.folder / "index", "shout", "def shout(text):\n    return text.upper()\n")
     setup = "uv venv -q --allow-existing && uv pip install -q -r requirements.txt"
     crew = Crew(
         {

@@ -54,7 +54,7 @@ def split_of(old, new, **fields):
         "new_tests": OLD,
         "new_tests_and_files": fields.get("new_tests", OLD),
     }
-    rest = {"only_documentation": False, "hunks": pieces, "packages": (), "built_sources": (), "dependency_probe": None}
+    rest = {"only_documentation": False, "hunks": pieces, "packages": (), "built_sources": ()}
     return Split(mix=Mix(before=OLD, after=NEW), diff=diff_of(old, new), **trees | rest | fields)
 
 

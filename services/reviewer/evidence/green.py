@@ -3,8 +3,6 @@
 import re
 
 from wakeline.contracts.evidence import ClaimResult
-from wakeline.contracts.workspace import ChecksRequested
-from wakeline.services.kit.text import one_line
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.flags import listed
 from wakeline.services.reviewer.evidence.runs import Run
@@ -31,7 +29,7 @@ def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> Cla
         return ClaimResult.of(
             False, f"{command} exits with 0, but no longer reports its tests, so none is known to run."
         )
-    if doubt := _old_builds(experiments, after) or _other_dependencies(experiments):
+    if doubt := _old_builds(experiments, after):
         return ClaimResult.of(False, doubt)
     times = f" {repeat} times in a row" if repeat > 1 else ""
     count = f" ({len(after.named('passed')):,} passed)" if after.tests else ""
@@ -58,22 +56,3 @@ def _old_builds(experiments: Experiments, after: Run) -> str | None:
                 "The test command has to build it."
             )
     return None
-
-
-def _other_dependencies(experiments: Experiments) -> str | None:
-    if (probe := experiments.split.dependency_probe) is None:
-        return None
-    (outcome,) = experiments.need(
-        ChecksRequested.of(tree=experiments.split.mix.after, purpose="experiment", test=None, lint=probe)
-    )
-    result = outcome.checks.lint
-    if result and result.passed:
-        return None
-    said = [
-        line for line in (result.output if result else "").splitlines() if re.search(r"declared|invalid|missing", line)
-    ]
-    cause = f" ({one_line(said[-1], 200)})" if said else ""
-    return (
-        f"The tests did not run on the dependencies that the change declares{cause}. "
-        "Install them in your checkout, or name a `setup` command that does."
-    )

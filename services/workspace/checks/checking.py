@@ -46,7 +46,8 @@ class Checking:
     async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
         environments, seconds = await self._premises.restore(), self._premises.settings.limits.check_seconds
         await environments.prepare(commands, self._premises.permissions.ask_for_setup)
-        layer = await environments.layer(tree, commands, self._premises.permissions.ask_for_setup)
+        is_mixed = request.mix is not None and tree != request.mix.after
+        layer = await environments.layer(tree, commands, self._premises.permissions.ask_for_setup, is_mixed=is_mixed)
         description = await environments.describe(commands, layer)
         key = description and Passes.key(request, description)
         if key and (kept := await self._passes.find(key, request)):
@@ -56,7 +57,7 @@ class Checking:
         async with self._slots, workspace.lock:
             try:
                 await workspace.remove()
-                await environments.start(workspace, tree, commands, layer, for_agent=False)
+                await environments.start(workspace, tree, commands, layer, for_agent=False, is_mixed=is_mixed)
                 checker = Checker(self._log, workspace, variables(commands), seconds, commands.test_report)
                 checks = await run_checks(checker, request, underway)
                 if request.analyser:

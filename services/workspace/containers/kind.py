@@ -117,7 +117,7 @@ class ContainerKind:
             line = await self._yard.start(await asyncio.to_thread(self._pull, self._containers.default_image))
             sandbox = await Sandbox.open(line)
             stack.push_async_callback(sandbox.close)
-            await way_out.attach(sandbox, hosts.loopback_hosts(way_out.allowed(), {}))
+            await way_out.attach(sandbox, hosts.loopback_hosts(way_out.allowed()))
             return await asyncio.to_thread(build, line.container, seconds)
 
     def _write_context(self, builder: Builder, context: Path, dockerfile: str) -> None:

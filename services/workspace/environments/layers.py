@@ -34,6 +34,8 @@ class Layer:
     """Whatever else the set-up made in the repository."""
     from_sources: bool
     """It has a build or a copy of the project's code, which would be stale on any other tree."""
+    adds: bool = False
+    """It lies over what the user has installed, and does not take its place."""
 
     @classmethod
     def load(cls, path: Path) -> "Layer | None":
@@ -41,7 +43,7 @@ class Layer:
             told = json.loads((path / MANIFEST).read_text())
         except (OSError, ValueError):
             return None
-        return cls(path, told["id"], tuple(told["dependencies"]), tuple(told["products"]), told["from_sources"])
+        return cls(path, **told | {name: tuple(told[name]) for name in ("dependencies", "products")})
 
 
 def lock_files(paths: Iterable[str], command: str, folder: str) -> list[str]:
@@ -81,10 +83,12 @@ def _what_runs(path: str, text: str) -> str:
     return text
 
 
-def seal(path: Path, id: str, installed: Sequence[str], products: Sequence[str], copied: bool) -> Layer:
+def seal(
+    path: Path, id: str, installed: Sequence[str], products: Sequence[str], copied: bool, *, adds: bool = False
+) -> Layer:
     """Describe a set-up's result, from its survey."""
     built = not all(map(_NOT_BUILT_FROM_SOURCES.search, products))
-    layer = Layer(path, id, tuple(installed), tuple(products), built or copied)
+    layer = Layer(path, id, tuple(installed), tuple(products), built or copied, adds)
     (path / MANIFEST).write_text(json.dumps({name: value for name, value in vars(layer).items() if name != "path"}))
     return layer
 

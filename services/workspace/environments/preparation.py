@@ -18,6 +18,7 @@ from wakeline.services.workspace.workspace import Workspace
 MAX_OUTPUT_CHARS = 5000
 PROBE_SECONDS = 0.1
 _COMPLAINT = re.compile(r"(?i)\b(error|fatal|not found|no such|denied|cannot|could not)\b|ERR_|\u00d7")
+_SAYS_NOTHING = re.compile(r"(npm (error|ERR!)( code \w+)?|WARNING: Retrying .*)?\s*")
 
 
 class NotReady(Exception):
@@ -41,14 +42,18 @@ def variables(commands: Commands) -> dict[str, str]:
 async def run_setup(workspace: Workspace, commands: Commands, seconds: int, secrets: Secrets) -> None:
     assert commands.setup
     await workspace.sandbox.start("setup", commands.setup, workspace.environ(variables(commands)))
+    await await_setup(workspace, seconds, secrets, f"the set-up `{one_line(commands.setup, 200)}`")
+
+
+async def await_setup(workspace: Workspace, seconds: int, secrets: Secrets, subject: str) -> None:
+    """For the job `setup`. `subject` starts the sentence that tells of a failure."""
     status = await workspace.sandbox.wait("setup", seconds, then_kill=True)
     workspace.require_room()
-    if status.exit_code == 0:
-        return
     printed, refused = _printed(status, secrets), workspace.take_refusals()
-    ending = f"timed out after {seconds} s" if status.killed else f"exited with {status.exit_code}"
-    cause = one_line(" ".join(refused.values()), 400) or _complaint(printed)
-    raise NotReady(f"the set-up `{one_line(commands.setup, 200)}` {ending}: {cause}", printed, refused)
+    if status.exit_code != 0:
+        ending = f"timed out after {seconds} s" if status.killed else f"exited with {status.exit_code}"
+        cause = one_line(" ".join(refused.values()), 400) or _complaint(printed)
+        raise NotReady(f"{subject} {ending}: {cause}", printed, refused)
 
 
 async def renew_builds(workspace: Workspace, commands: Commands, seconds: int) -> None:
@@ -102,5 +107,5 @@ def _printed(status: JobStatus, secrets: Secrets) -> str:
 
 
 def _complaint(printed: str) -> str:
-    lines = printed.splitlines() or ["it printed nothing"]
+    lines = [line for line in printed.splitlines() if not _SAYS_NOTHING.fullmatch(line)] or ["it printed nothing"]
     return one_line(next(filter(_COMPLAINT.search, lines), lines[-1]), 300)

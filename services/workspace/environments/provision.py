@@ -6,7 +6,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -15,16 +15,18 @@ from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.settings import Commands, Limits
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders
-from wakeline.services.workspace.environments import layers, preparation
+from wakeline.services.workspace.environments import installing, layers, preparation
 from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.environments.manifests.inference import Install
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.network import hosts
+from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.hosts import Host
-from wakeline.services.workspace.network.proxy import Proxy
+from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.choosing import open_kind
 from wakeline.services.workspace.sandboxes.confinement import Confinement
-from wakeline.services.workspace.sandboxes.protocols import Allowed, Fittings, Kind
+from wakeline.services.workspace.sandboxes.protocols import Fittings, Kind
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.workspace import Workspace
 
@@ -33,17 +35,35 @@ Ask = Callable[[Iterable[Host], str], Awaitable[None]]
 """Asks a person about the hosts that a set-up command was refused, and returns after their answer."""
 
 
+@dataclass(frozen=True)
+class _Setup:
+    """The project's own command, or else the installs that one tree needs."""
+
+    commands: Commands
+    installs: Sequence[Install]
+    is_strict: bool
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.commands.setup or self.installs)
+
+    @property
+    def shown(self) -> str:
+        return self.commands.setup or f"(the install of {installing.described(self.installs)})"
+
+
 class Environments:
     """For one session. `folder` is its own, and `cache/environments` has the layers that sessions share."""
 
-    def __init__(self, log: Log, clone: Clone, kind: Kind, folder: Path, limits: Limits, allowed: Allowed) -> None:
+    def __init__(self, log: Log, clone: Clone, kind: Kind, folder: Path, limits: Limits, access: Access) -> None:
         self._log = log
         self._clone = clone
         self._folder = folder
         self._shared = folder.parent.parent / "environments"
         self._kind = kind
         self._limits = limits
-        self._allowed = allowed
+        self._access = access
+        self._allowed = access.allowed
         self._building: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._in_use: set[Path] = set()
         self._held = ExitStack()
@@ -79,34 +99,70 @@ class Environments:
         await self.start(workspace, tree, commands, layer, for_agent=for_agent)
 
     async def start(
-        self, workspace: Workspace, tree: str, commands: Commands, layer: Layer | None, *, for_agent: bool
+        self,
+        workspace: Workspace,
+        tree: str,
+        commands: Commands,
+        layer: Layer | None,
+        *,
+        for_agent: bool,
+        is_mixed: bool = False,
     ) -> None:
         """Only an agent can ask for a host, so any other sandbox needs no proxy while none is allowed."""
         confined = self._kind.confined
-        online = confined and (for_agent or bool(self._allowed()))
+        online = confined and (for_agent or self._access.do_checks_need_it(commands))
         for_setup = bool(commands.setup) and not confined
-        fittings = Fittings(layer, for_setup, bool(commands.services), online, for_checks=not for_agent)
+        fittings = Fittings(layer, for_setup, bool(commands.services), online, not for_agent, for_agent=for_agent)
         await self._reset(workspace, tree, commands, fittings)
         if commands.services and not confined:
             raise NotReady("services need the sandbox, which gives each of them ports of its own", "")
-        if for_setup:
-            await preparation.run_setup(workspace, commands, self._limits.check_seconds, self._log.secrets)
+        if not confined and (setup := await self._setup(tree, commands, is_mixed)).is_needed:
+            await self._run(workspace, setup)
+            if setup.installs:
+                # Only now can a new virtualenv be put on PATH.
+                await self._reset(workspace, tree, commands, fittings)
         await preparation.renew_builds(workspace, commands, self._limits.check_seconds)
         await preparation.start_services(workspace, commands, self._limits.command_seconds, self._log.secrets)
 
-    async def layer(self, tree: str, commands: Commands, ask: Ask | None = None) -> Layer | None:
-        """What the set-up makes of this tree. None if there is no set-up, or no sandbox to mount it in."""
-        if not commands.setup or not self._kind.confined:
+    async def catch_up(self, workspace: Workspace, before: str, tree: str, commands: Commands) -> None:
+        """An agent keeps its own dependency folders, so what a merge has brought is installed on top of them."""
+        if installs := await asyncio.to_thread(installing.installs_between, self._clone, before, tree, commands):
+            await self._run(workspace, _Setup(commands, installs, is_strict=False))
+
+    async def layer(
+        self, tree: str, commands: Commands, ask: Ask | None = None, *, is_mixed: bool = False
+    ) -> Layer | None:
+        """What the set-up makes of this tree. None if it needs no set-up, or there is no sandbox to mount it in."""
+        if not self._kind.confined or not (setup := await self._setup(tree, commands, is_mixed)).is_needed:
             return None
-        key = await asyncio.to_thread(self._key, tree, commands)
-        shared, own = self._shared / key, self._folder / f".layer-{key}-{tree}"
+        key = await asyncio.to_thread(self._key, tree, setup)
+        # What a strict install made serves a lenient one too, but never the other way round.
+        names = [key] if setup.is_strict else [key, f"{key}-lenient"]
+        shared, own = self._shared / names[-1], self._folder / f".layer-{names[-1]}-{tree}"
+
+        def find() -> Layer | None:
+            places = [*(self._hold(self._shared / name) for name in names), own]
+            return next(filter(None, map(self._load, places)), None)
 
         async def find_or_build() -> Layer:
             async with self._building[key]:
-                found = await asyncio.to_thread(lambda: self._load(self._hold(shared)) or self._load(own))
-                return found or await self._build(tree, commands, shared, own)
+                return await asyncio.to_thread(find) or await self._build(tree, setup, shared, own)
 
-        return await self._asking(find_or_build, ask, commands.setup)
+        return await self._asking(find_or_build, ask, setup.shown)
+
+    async def _setup(self, tree: str, commands: Commands, is_mixed: bool) -> _Setup:
+        base = self._clone.repository.base_tree
+        installs = await asyncio.to_thread(installing.installs_between, self._clone, base, tree, commands)
+        return _Setup(commands, installs, is_strict=not (is_mixed and installs))
+
+    async def _run(self, workspace: Workspace, setup: _Setup) -> None:
+        seconds, secrets = self._limits.check_seconds, self._log.secrets
+        if setup.installs:
+            env = preparation.variables(setup.commands)
+            env |= {installing.CONFINED: "1"} if self._kind.confined else {}
+            await installing.run_installs(workspace, setup.installs, env, seconds, secrets, is_strict=setup.is_strict)
+        else:
+            await preparation.run_setup(workspace, setup.commands, seconds, secrets)
 
     def _load(self, place: Path) -> Layer | None:
         if (layer := Layer.load(place)) and not self._kind.has(layer):
@@ -138,11 +194,15 @@ class Environments:
         """As the session found it, so that the user's own work meanwhile makes no set-up run again."""
         return self._kind.fingerprint()
 
-    def _key(self, tree: str, commands: Commands) -> str:
-        repository, entries = self._clone.repository, self._clone.entries_with_submodules(tree)
-        inputs = layers.inputs(self._clone, entries, commands.setup or "", repository.folder)
+    def _key(self, tree: str, setup: _Setup) -> str:
+        repository, commands = self._clone.repository, setup.commands
+        inputs: object = [install.digest for install in setup.installs]
+        if commands.setup:
+            entries = self._clone.entries_with_submodules(tree)
+            paths = layers.inputs(self._clone, entries, commands.setup, repository.folder)
+            inputs = {path: entries[path] for path in paths}
         place = [repository.identity, repository.root, repository.folder]
-        told = [place, commands.setup, preparation.variables(commands), {path: entries[path] for path in inputs}]
+        told = [place, commands.setup, preparation.variables(commands), inputs, self._access.registries.text]
         return digest_of(json.dumps([told, self._machine], sort_keys=True).encode())[:32]
 
     def _hold(self, place: Path) -> Path:
@@ -152,13 +212,15 @@ class Environments:
             self._held.enter_context(folders.occupied(place))
         return place / "layer"
 
-    async def _build(self, tree: str, commands: Commands, shared: Path, own: Path) -> Layer:
+    async def _build(self, tree: str, setup: _Setup, shared: Path, own: Path) -> Layer:
         workspace = self.workspace(f"setup+{uuid.uuid4().hex}")
         try:
-            await self._reset(workspace, tree, commands, Fittings(None, True, bool(commands.services), True))
-            await preparation.run_setup(workspace, commands, self._limits.check_seconds, self._log.secrets)
+            fittings = Fittings(None, True, bool(setup.commands.services), online=True, adds=bool(setup.installs))
+            await self._reset(workspace, tree, setup.commands, fittings)
+            await self._run(workspace, setup)
             made = await workspace.site.seal(workspace.sandbox, workspace.entries)
-            place = own if made.from_sources else self._hold(shared)
+            has_sources = made.from_sources or any(install.recipe.copies_sources for install in setup.installs)
+            place = own if has_sources else self._hold(shared)
             # Another process may have made the same layer meanwhile, and then that one stays.
             if rival := Layer.load(place):
                 return rival
@@ -169,8 +231,7 @@ class Environments:
 
     async def _reset(self, workspace: Workspace, tree: str, commands: Commands, fittings: Fittings) -> None:
         await workspace.reset(tree, fittings)
-        if fittings.online:
-            await workspace.connect(Proxy(self._allowed), hosts.loopback_hosts(self._allowed(), commands.env))
+        await self._access.connect(workspace, commands, fittings, confined=self._kind.confined)
 
 
 @asynccontextmanager
@@ -181,7 +242,9 @@ async def visiting(
     cache = clone.cache
     kind = await asyncio.to_thread(open_kind, chosen, clone, environ, cache.parent)
     folder = cache / "sessions" / f"visit-{uuid.uuid4().hex}"
-    environments = Environments(log, clone, kind, folder, chosen.limits, lambda: allowed_hosts)
+    registries = await asyncio.to_thread(Registries.find, environ, Path(clone.repository.root), log.secrets)
+    access = Access(clone, registries, lambda: allowed_hosts, lambda: allowed_hosts)
+    environments = Environments(log, clone, kind, folder, chosen.limits, access)
     workspace = environments.workspace("visit")
     try:
         with folders.occupied(folder):

@@ -22,6 +22,8 @@ class Mount:
     """For a copy: writes that an earlier sandbox kept."""
     keep: tuple[Path, Path] | None = None
     """For a copy: the folder that keeps its writes, and an empty one for the kernel. Otherwise they are lost."""
+    topmost: Path | None = None
+    """For a copy: further kept writes, over `above`."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def _mounting(mount: Mount) -> list[str | Path]:
     source = mount.source.resolve()
     if mount.access != "copy":
         return ["--bind" if mount.access == "write" else "--ro-bind", source, mount.target]
-    lower: list[str | Path] = ["--overlay-src", source, *(("--overlay-src", mount.above) if mount.above else ())]
+    stack = filter(None, (source, mount.above, mount.topmost))
+    lower: list[str | Path] = [word for each in stack for word in ("--overlay-src", each)]
     return [*lower, "--overlay", *mount.keep, mount.target] if mount.keep else [*lower, "--tmp-overlay", mount.target]
 
 

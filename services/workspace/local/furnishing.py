@@ -29,7 +29,8 @@ class Furnishing:
             if layer and dependencies.can_attach(self._files, path, parent(path)) and not (self._files / path).exists():
                 dependencies.copy(layer.path / "files" / path, self._files / path)
         made = layer.products if layer else ()
-        wanted = (path for path in around.generated if not fittings.for_setup or generated.is_setting(path))
+        is_afresh = fittings.for_setup and fittings.replaces_installed
+        wanted = (path for path in around.generated if not is_afresh or generated.is_setting(path))
         installed = self._installed(fittings)
         self._copied = {path: around.generated[path] for path in wanted if not is_within(path, [*made, *installed])}
         for path, source in self._copied.items():
@@ -45,12 +46,15 @@ class Furnishing:
     def _installed(self, fittings: Fittings) -> dict[str, Path]:
         around, layer = self._around, fittings.layer
         users = {path: around.checkout / path for path in around.dependencies}
+        made = {path: layer.path / "files" / path for path in layer.dependencies} if layer else {}
+        if not fittings.replaces_installed:
+            return users | made
         given = [path for path in users if dependencies.is_for_setup(around.worktree, path)]
         if not layer:
-            return {path: users[path] for path in given} if fittings.for_setup else users
+            return {path: users[path] for path in given}
         taken = [*given, *layer.dependencies, *layer.products]
         others = {path: source for path, source in users.items() if not is_within(path, taken)}
-        return others | {path: layer.path / "files" / path for path in layer.dependencies}
+        return others | made
 
     def renewal(self, root: Path) -> str | None:
         script = self._around.node_builds.renewal(self._changed, self._copied) if self._is_renewed else None

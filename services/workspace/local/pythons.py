@@ -127,6 +127,8 @@ class Pythons:
     def _merit(self, python: Python, folder: str) -> tuple[object, ...]:
         # That some unrelated environment has pytest says nothing for a project that does not use it.
         has_runner = "pytest" in python.installed and (python.bond != Bond.ACTIVE or self._uses_pytest(folder))
+        # One that a set-up made may have its pytest from the system's packages.
+        has_runner |= python.source != python.prefix and not is_environment(python.prefix)
         is_in_use = python.prefix in self._active and python.bond != Bond.ACTIVE
         name = python.prefix.name
         return (

@@ -24,6 +24,7 @@ from wakeline.services.workspace.local.bubblewrap import Covers, Mount, bubblewr
 from wakeline.services.workspace.local.build_caches import GO
 from wakeline.services.workspace.local.distributions import Redirect
 from wakeline.services.workspace.local.furnishing import Furnishing
+from wakeline.services.workspace.local.installations import Installations
 from wakeline.services.workspace.local.surroundings import PYTHON, Surroundings
 from wakeline.services.workspace.local.variables import Variables
 from wakeline.services.workspace.network import proxy
@@ -61,6 +62,8 @@ class LocalSite:
         self._home = surroundings.home
         self.git = surroundings.git
         self._furnishing = Furnishing(surroundings, self.files)
+        self._installations = Installations(path, self.files, surroundings.worktree.owner)
+        self._adds = False
         self._warms_caches = False
 
     async def open(self, contents: Contents, fittings: Fittings) -> Launch:
@@ -83,7 +86,7 @@ class LocalSite:
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         await sandbox.close()
         found = await asyncio.to_thread(survey, str(self.files), str(self.path / "home"), layers.blob_ids(entries))
-        return layers.seal(self.path, uuid.uuid4().hex, *found)
+        return self._installations.seal(*found[:2]) if self._adds else layers.seal(self.path, uuid.uuid4().hex, *found)
 
     def _lay_out(self, contents: Contents, fittings: Fittings) -> _Start:
         """Renew everything but files that are there already. Nothing may be running in the workspace."""
@@ -93,7 +96,9 @@ class LocalSite:
         for name in ("home", "tmp", "listing", "etc", "aids", "redirects", "files/.git"):
             remove_folder(self.path / name)
             (self.path / name).mkdir()
-        attached = self._furnishing.furnish(contents, fittings)
+        projects = {self._clone.repository.folder, *self._around.worktree.projects}
+        attached = self._installations.attach(self._furnishing.furnish(contents, fittings), fittings, projects)
+        self._adds = fittings.adds
         borrowed = [*attached, *self._furnishing.borrowed]
         furniture.make_git_folders(self._clone, self.path, contents, borrowed, self.git.landmarks)
         self._lend_objects()
@@ -109,11 +114,7 @@ class LocalSite:
         environ = furniture.unattended(fittings) | variables.environ
         redirects = [each for choice in choices.values() for each in choice.redirects]
         redirects += [] if fittings.replaces_installed else self._around.chooser.all_redirects
-        start = (
-            self._confine(attached, redirects, environ, fittings)
-            if self.confined
-            else self._leave_open(attached, environ)
-        )
+        start = self._confine(redirects, environ, fittings) if self.confined else self._leave_open(environ)
         notes = activation.explain_all(variables.activations, self._clone.repository.folder)
         return replace(start, notes=[printable(note) for note in (*notes, *self._furnishing.notes)])
 
@@ -143,21 +144,18 @@ class LocalSite:
         objects = _OURS / "objects" if self.confined else clone.path / "objects"
         (own / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
 
-    def _confine(
-        self, attached: Mapping[str, Path], redirects: Sequence[Redirect], environ: dict[str, str], fittings: Fittings
-    ) -> _Start:
+    def _confine(self, redirects: Sequence[Redirect], environ: dict[str, str], fittings: Fittings) -> _Start:
         root, mounts = self._checkout, lending.toolchain_mounts(self._around, fittings)
         # A set-up may remove a dependency folder, which cannot be done to a mount.
-        if attached and (fittings.for_setup or not self._around.has_overlays):
-            self._copy_dependencies(attached)
+        if (fittings.for_setup and not fittings.adds) or not self._around.has_overlays:
+            self._copy_dependencies()
         else:
-            mounts += [Mount(source, root / path, "copy") for path, source in attached.items()]
+            mounts += self._installations.mounts(root)
         if redirects and self._around.has_overlays:
             mounts = lending.redirected(mounts, redirects, root, self.path / "redirects")
         mounts = [
             Mount(self.path / "tmp", Path("/tmp"), "write"),
-            *self._caches(fittings),
-            *mounts,
+            *self._installations.lasting([*self._caches(fittings), *mounts], fittings),
             Mount(self.files, root, "write"),
             Mount(self._clone.path / "objects", _OURS / "objects"),
             *(Mount(self.path / name, _OURS / name) for name in ("listing", "aids")),
@@ -199,7 +197,8 @@ class LocalSite:
             target, name = self._home / cache.place, cache.place.replace("/", "_")
             if not self._around.has_overlays:
                 # A set-up has to write to its caches, so it fills its own.
-                if cache.works_read_only and not (fittings.for_setup or fittings.layer):
+                is_filled = fittings.layer and (fittings.layer.path / "home" / cache.place).exists()
+                if cache.works_read_only and not (fittings.for_setup or fittings.replaces_installed or is_filled):
                     yield Mount(cache.source, target)
             elif fittings.for_setup:
                 keep = self.path / "caches" / name, self.path / "work" / name
@@ -217,21 +216,11 @@ class LocalSite:
             (self.path / "etc" / file).write_bytes(os.fsencode(line) + Path("/etc", file).read_bytes())
         return [Mount(self.path / "etc" / file, Path("/etc", file)) for file in lines]
 
-    def _copy_dependencies(self, attached: Mapping[str, Path]) -> list[str]:
-        """Gives those that were copied now. A copy stays for as long as it comes from the same place."""
-        note = self.path / "origins.json"
-        before = json.loads(note.read_text()) if note.exists() else {}
-        moved = {path for path, source in attached.items() if before.get(path, str(source)) != str(source)}
-        missing = [path for path in attached if path in moved or not any((self.files / path).glob("*"))]
-        for path in missing:
-            remove_folder(self.files / path)
-            leave_out = [self._around.hidden, *self._around.credentials]
-            dependencies.copy(attached[path].resolve(), self.files / path, leave_out)
-        note.write_text(json.dumps({path: str(source) for path, source in attached.items()}))
-        return missing
+    def _copy_dependencies(self) -> list[str]:
+        return self._installations.copy([self._around.hidden, *self._around.credentials])
 
-    def _leave_open(self, attached: Mapping[str, Path], environ: dict[str, str]) -> _Start:
-        for path in self._copy_dependencies(attached):
+    def _leave_open(self, environ: dict[str, str]) -> _Start:
+        for path in self._copy_dependencies():
             dependencies.repoint(self.files / path, self._checkout, self.files)
         environ |= {"TMPDIR": str(self.path / "tmp")}
         library = _RUNNER.parents[len(_PACKAGE.parts) - 1]

@@ -15,13 +15,27 @@ MAX_HOSTS_AT_A_GATE = 10
 _ENTRY = re.compile(
     r"(?P<name>(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,15}|\[[0-9a-f:.]{2,45}\])\.?(:(?P<port>[0-9]{1,5}))?"
 )
-_INDEX_VARIABLE = re.compile(r"(?i)(PIP|UV|NPM|PNPM|YARN|CARGO)_\w*(INDEX|REGISTRY|FIND_LINKS)\w*|GOPROXY")
+_REGISTRIES = (
+    ("python.example", "files.python.example"),
+    ("npm.example",),
+    ("yarn.example", "npm.example"),
+    ("index.rust.example", "static.rust.example"),
+    ("proxy.go.example", "sum.go.example"),
+    ("ruby.example", "index.ruby.example"),
+    ("index.ruby.example", "ruby.example"),
+    ("maven.example",),
+    ("maven1.example",),
+    ("plugins.gradle.example", "plugins-artifacts.gradle.example"),
+)
+"""The host that an installer asks first, and then those that it is sent on to."""
 
 
 class Host(NamedTuple):
     name: str
     port: int | None
     """None stands for both ports of the web."""
+    behind: str = ""
+    """For a private address: the name that led to it."""
 
     @classmethod
     def parse(cls, text: str) -> "Host | None":
@@ -75,21 +89,43 @@ def may_lead_to(host: Host, address: str, entries: Iterable[str]) -> bool:
     return not reached.is_local or reached.address == host.address or is_allowed(reached, entries)
 
 
-def loopback_hosts(entries: Iterable[str], env: Mapping[str, str]) -> list[Host]:
+def is_public_registry(name: str) -> bool:
+    return any(name in names for names in _REGISTRIES)
+
+
+def with_companions(host: Host) -> list[Host]:
+    """One approval has to do for a registry that keeps its files on a second host."""
+    names = next((names for names in _REGISTRIES if names[0] == host.name), (host.name,))
+    return [Host(name, host.port) for name in names]
+
+
+def in_addresses(text: str) -> list[Host]:
+    return list(filter(None, map(Host.parse, set(re.findall(r"https?://(?:[^/@\s]*@)?([\w.:\[\]-]+)", text)))))
+
+
+def loopback_hosts(entries: Iterable[str], registries: str = "") -> list[Host]:
     """Programs ask no proxy for `localhost`, so the ports of listed hosts and of package indexes there are bridged."""
-    indexes = " ".join(value for name, value in env.items() if _INDEX_VARIABLE.fullmatch(name))
-    named = filter(None, map(Host.parse, [*entries, *re.findall(r"http://([^/\s,]+)", indexes)]))
+    named = [*filter(None, map(Host.parse, entries)), *in_addresses(registries)]
     by_port = {host.port: host for host in named if host.name in ("localhost", "127.0.0.1") and (host.port or 0) > 1023}
     return list(by_port.values())
 
 
-def still_to_ask(refused: Iterable[Host], settled: Collection[str]) -> list[Host]:
+def still_to_ask(refused: Iterable[Host], allowed: Collection[str], rejected: Collection[str] = ()) -> list[Host]:
     """No gate offers a link-local address, which is where a cloud machine hands out its credentials."""
-    new = {str(host): host for host in refused if not is_allowed(host, settled)}
-    return [host for host in new.values() if not (host.address and host.address.is_link_local)][:MAX_HOSTS_AT_A_GATE]
+    lacking = [host for host in refused if not is_allowed(host, allowed)]
+    names = {host.name for host in lacking if not is_allowed(host, rejected)}
+    new: dict[str, Host] = {}
+    for host in lacking:
+        # Two names can lead to one address, and a "no" to one of them says nothing about the other.
+        is_turned_down = is_allowed(host, rejected) or is_allowed(Host(host.behind, host.port), rejected)
+        if (host.behind in names or not is_turned_down) and not (host.address and host.address.is_link_local):
+            new.setdefault(str(host), host)
+    return list(new.values())[:MAX_HOSTS_AT_A_GATE]
 
 
-def gate(number: int, task_id: str | None, hosts: Sequence[Host], command: str) -> GateOpened:
+def gate(
+    number: int, task_id: str | None, hosts: Sequence[Host], command: str, *, for_packages: bool = False
+) -> GateOpened:
     names = tuple(map(str, hosts))
     asker = f"A command of {task_id}" if task_id else "The set-up"
     return GateOpened(
@@ -101,9 +137,16 @@ def gate(number: int, task_id: str | None, hosts: Sequence[Host], command: str) 
             f"{asker} was refused the network:\n$ {clip(command, 2000)}\n\n"
             "If you approve, every sandbox of this session can fetch from there, and send your code there."
         ),
-        flags=tuple(f"{host} is on your own machine or network." for host in hosts if host.is_local),
+        flags=tuple(map(_warning, (host for host in hosts if host.is_local))),
         hosts=names,
+        for_packages=for_packages,
     )
+
+
+def _warning(host: Host) -> str:
+    if host.behind:
+        return f"{host.behind} leads to {host}, a private address on your own machine or network. This allows it too."
+    return f"{host} is on your own machine or network."
 
 
 @dataclass(frozen=True)

@@ -37,4 +37,4 @@ def installs(command: str, setup: str | None) -> bool:
 
 
 def names(command: str, host: Host) -> bool:
-    return re.search(rf"(?<![\w.-]){re.escape(host.name)}(?![\w-])", command.lower()) is not None
+    return re.search(rf"(?<![\w.-]){re.escape(host.behind or host.name)}(?![\w-])", command.lower()) is not None

@@ -29,10 +29,11 @@ class Permissions:
         for gate in (*state.hosts.open.values(), *state.hosts.approved[state.earlier_approvals :]):
             self._witness(gate)
 
-    def allowed(self) -> list[str]:
+    def allowed(self, *, for_packages: bool = True) -> list[str]:
         state = self._context.state()
         assert state.settings is not None
-        approved = (gate for gate in state.hosts.approved if self._mark(gate).exists())
+        gates = (gate for gate in state.hosts.approved if for_packages or not gate.for_packages)
+        approved = (gate for gate in gates if self._mark(gate).exists())
         return [*state.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
 
     def gate_for(
@@ -40,10 +41,12 @@ class Permissions:
     ) -> GateOpened | None:
         """None if no host is needed that has not had its answer. With no task, the command is the set-up."""
         refused = refused if task_id is None else self._needed(refused, command, succeeded)
-        if not (new := hosts.still_to_ask(refused, [*self.allowed(), *self._context.state().hosts.rejected])):
+        state = self._context.state()
+        if not (new := hosts.still_to_ask(refused, self.allowed(), state.hosts.rejected)):
             return None
         self._count += 1
-        gate = hosts.gate(self._count, task_id, new, command)
+        for_packages = not state.commands.setup and (task_id is None or installers.installs(command, None))
+        gate = hosts.gate(self._count, task_id, new, command, for_packages=for_packages)
         self._witness(gate)
         return gate
 

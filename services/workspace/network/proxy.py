@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from wakeline.services.workspace.network import hosts
@@ -21,6 +21,7 @@ VARIABLES = {
 CONNECT_SECONDS = 30
 MAX_CONNECTIONS = 200
 MAX_REFUSALS = 100
+MAX_ADDRESSES = 4
 _TUNNEL = re.compile(r"CONNECT (?P<host>\S+) HTTP/1\.[01]")
 _PLAIN = re.compile(r"(?P<method>[A-Z]+) http://(?P<host>[^/?\s]+)/?(?P<path>\S*) (?P<version>HTTP/1\.[01])")
 _NOT_PASSED_ON = re.compile(r"(?i)(host|connection|keep-alive|proxy-[\w-]+):")
@@ -42,8 +43,12 @@ class _TurnedAway(Exception):
 
 
 class Proxy:
-    def __init__(self, allowed: Callable[[], Sequence[str]]) -> None:
+    def __init__(
+        self, allowed: Callable[[], Sequence[str]], is_the_users: Callable[[str], bool] = hosts.is_public_registry
+    ) -> None:
+        """`is_the_users` may block. It says whether a name comes from the user, and not from an agent."""
         self.allowed = allowed
+        self._is_the_users = cache(is_the_users)
         self.was_used = False
         self._refused: dict[Host, str] = {}
         self._connections: set[asyncio.Task[None]] = set()
@@ -91,27 +96,48 @@ class Proxy:
                 far_writer.close()
 
     async def _connect(self, host: Host) -> tuple[Reader, Writer]:
-        """A name is looked up only once it is allowed, since a look-up can carry data out, and only once."""
+        """A name is looked up only once, so that it cannot lead elsewhere by the time of the connection."""
         allowed = self.allowed()
         if not hosts.is_allowed(host, allowed):
-            raise self._refuse(host, f"{host} is not on the allow-list.")
-        try:
-            found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError) as error:
-            raise _TurnedAway("502 Bad Gateway", f"{host} cannot be looked up.") from error
-        addresses = [str(each[4][0]) for each in found]
+            for each in hosts.with_companions(host):
+                await self._refuse_unlisted(each)
+            raise _TurnedAway("403 Forbidden", f"{host} is not on the allow-list.")
+        if not (addresses := await _look_up(host)):
+            raise _TurnedAway("502 Bad Gateway", f"{host} cannot be looked up.")
         if not (usable := [address for address in addresses if hosts.may_lead_to(host, address, allowed)]):
-            needed = Host(addresses[0], host.port)
-            raise self._refuse(host, f"{host} leads to the private address {needed}, which allowed_hosts must name.")
+            raise _TurnedAway("403 Forbidden", self._refuse_private(host, addresses))
         for address in usable:
             with suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, host.port), CONNECT_SECONDS)
         raise _TurnedAway("502 Bad Gateway", f"{host} does not answer.")
 
-    def _refuse(self, host: Host, reason: str) -> _TurnedAway:
+    async def _refuse_unlisted(self, host: Host) -> None:
+        """A look-up can carry data out, so only a name of the user's is looked up before it is allowed."""
+        self._refuse(host, f"{host} is not on the allow-list.")
+        if not (host.address or host.is_local) and await asyncio.to_thread(self._is_the_users, host.name):
+            addresses = await _look_up(host)
+            if addresses and not any(hosts.may_lead_to(host, address, self.allowed()) for address in addresses):
+                self._refuse_private(host, addresses)
+
+    def _refuse_private(self, host: Host, addresses: Sequence[str]) -> str:
+        """All of them, since a name that has several may give them in another order next time."""
+        needed = [Host(address, host.port, behind=host.name) for address in addresses[:MAX_ADDRESSES]]
+        reasons = [f"{host} leads to the private address {each}, which is not on the allow-list." for each in needed]
+        for each, reason in zip(needed, reasons, strict=True):
+            self._refuse(each, reason)
+        return reasons[0]
+
+    def _refuse(self, host: Host, reason: str) -> None:
         if len(self._refused) < MAX_REFUSALS:
             self._refused[host] = reason
-        return _TurnedAway("403 Forbidden", reason)
+
+
+async def _look_up(host: Host) -> list[str]:
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host.name, host.port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
 def _parse(head: bytes) -> _Request:

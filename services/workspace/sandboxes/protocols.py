@@ -38,11 +38,15 @@ class Fittings:
     online: bool = False
     for_checks: bool = False
     """No agent has had the sandbox, and it holds nothing but its tree."""
+    for_agent: bool = False
+    """What is installed in the sandbox is still there for the next one in this workspace."""
+    adds: bool = False
+    """With `for_setup`: the set-up is an inferred one, which adds to what the user has installed."""
 
     @property
     def replaces_installed(self) -> bool:
         """A set-up's environment takes the place of the user's."""
-        return self.for_setup or self.layer is not None
+        return not self.layer.adds if self.layer else self.for_setup and not self.adds
 
 
 @dataclass(frozen=True)

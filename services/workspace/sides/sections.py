@@ -67,7 +67,7 @@ def _load_json(text: str) -> Table:
     return table
 
 
-def _load_ini(text: str) -> Table:
+def load_ini(text: str) -> Table:
     parser = configparser.RawConfigParser(strict=False)
     try:
         parser.read_string(text)
@@ -92,7 +92,7 @@ _BY_KEY: dict[str, tuple[Notation, str]] = {
         TOML,
         "tool.pytest tool.coverage tool.tox tool.hatch.envs tool.pdm.scripts tool.poe tool.taskipy",
     ),
-    "setup.cfg": (Notation(_load_ini, _dump_ini), "tool:pytest pytest coverage:run coverage:report tox:tox testenv"),
+    "setup.cfg": (Notation(load_ini, _dump_ini), "tool:pytest pytest coverage:run coverage:report tox:tox testenv"),
     "Cargo.toml": (
         TOML,
         "test lib.test lib.doctest lib.harness package.autotests profile.test workspace.default-members",

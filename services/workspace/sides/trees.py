@@ -14,7 +14,6 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.paths import is_documentation
 from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
 from wakeline.services.workspace.git.program import printable
-from wakeline.services.workspace.sides import dependencies
 from wakeline.services.workspace.sides.breaking import broken
 from wakeline.services.workspace.sides.hunks import hunks
 from wakeline.services.workspace.sides.splitting import Sides, packages, split
@@ -79,7 +78,6 @@ def make_split(clone: Clone, mix: Mix, diff: Diff, commands: Commands, secrets: 
             for place, (name, files) in enumerate(sources.items())
         ),
         built_sources=tuple(map(printable, built.values())),
-        dependency_probe=None if commands.setup else dependencies.probe(sides.code, before, after, folder),
     )
 
 

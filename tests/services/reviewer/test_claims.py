@@ -160,12 +160,6 @@ def test_a_run_on_a_build_folder_that_could_not_be_renewed_is_not_green():
     assert not green.holds and "lib/dist/" in green.sentence
 
 
-def test_a_run_on_other_dependencies_than_the_declared_is_not_green():
-    runs = {"A": "+x", "D": ["+x", ran(1, output="pytest==999.0 is declared, and 9.0 is installed")]}
-
-    assert "pytest==999.0" in judge("chore", runs, {"dependency_probe": "probe"})[0].evidence.gaps[0]
-
-
 def test_a_changed_expectation_comes_with_its_own_diff():
     def tests(x, y):
         return {FILE: f"def test_x():\n    assert x() == {x}\n" + "\n" * 9 + f"def test_y():\n    assert y() == {y}\n"}

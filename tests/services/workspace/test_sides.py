@@ -7,7 +7,6 @@ import tomllib
 import pytest
 
 from wakeline.contracts.settings import Commands
-from wakeline.services.workspace.sides import dependencies
 from wakeline.services.workspace.sides.breaking import broken
 from wakeline.services.workspace.sides.splitting import packages, split
 
@@ -149,24 +148,6 @@ def test_the_old_code_gets_a_dependency_that_is_added_and_not_one_that_is_raised
 
     assert tomllib.loads(added["pyproject.toml"].decode())["project"]["dependencies"] == ["a==1", "b"]
     assert "uv.lock" in added and sides(project("a==1"), project("a==2")).with_new_dependencies == {}
-
-
-@pytest.mark.parametrize(
-    ("path", "text", "asked"),
-    [
-        ("requirements.txt", "-r base.txt\npytest==999.0  # why\n", "pytest==999.0"),
-        ("package.json", '{"dependencies": {"left-pad": "^1"}}', "left-pad"),
-        ("docker/requirements.txt", "a>=2\n", "a>=2"),
-        ("pyproject.toml", '[tool.poetry.dependencies]\npytest = "999.0"\n', "pytest==999.0"),
-        ("pyproject.toml", '[dependency-groups]\ntest = ["a>=2"]\n', "a>=2"),
-        ("docs/requirements.txt", "sphinx\n", None),
-        ("go.mod", "require a.example/b v1.0.0\n", None),
-    ],
-)
-def test_which_dependencies_are_looked_for(path, text, asked):
-    probe = dependencies.probe([path], Files({}), Files({path: text}), "")
-
-    assert probe is None if asked is None else asked in probe
 
 
 def test_source_is_grouped_by_its_manifest_and_its_language():

@@ -62,3 +62,19 @@ def test_one_answer_serves_every_open_gate_about_the_same_host():
 
     assert (echo.gate_id, echo.approved, echo.automatic) == ("host1", True, True)
     assert (list(after.open), after.approved, hosts.echo_answers(after)) == (["host2"], (gates[0],), [])
+
+
+def test_a_no_to_one_name_does_not_bar_another_at_the_same_private_address():
+    def refused(name):
+        return [Host(name, 443), Host("10.0.0.5", 443, behind=name)]
+
+    rejected = ["a.test", "10.0.0.5"]
+    assert hosts.still_to_ask(refused("a.test"), [], rejected) == []
+    assert hosts.still_to_ask(refused("b.test"), [], rejected) == refused("b.test")
+
+
+def test_the_host_that_keeps_a_registrys_files_is_asked_for_with_it():
+    assert [host.name for host in hosts.with_companions(Host("python.example", 443))] == [
+        "python.example",
+        "files.python.example",
+    ]

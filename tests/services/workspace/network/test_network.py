@@ -34,7 +34,13 @@ async def test_an_allowed_name_is_no_way_to_loopback(bench, tmp_path):
         await bench.start({"a": ""}, allowed=(name,))
         result = await bench.bash(fetch(name))
     assert f"leads to the private address {local.host}" in result.output
-    assert (local.asked, await bench.events(GateOpened)) == ([], [])
+    assert (local.asked, [gate.hosts for gate in await bench.events(GateOpened)]) == ([], [(local.host,)])
+
+
+async def test_a_name_that_an_agent_chose_is_not_looked_up_before_it_is_allowed(bench):
+    await bench.start({"a": ""})
+    await bench.bash(fetch("0x7f000001:4000"))
+    assert (await bench.first(GateOpened)).hosts == ("0x7f000001:4000",)
 
 
 async def test_a_rejected_host_is_not_asked_about_again(bench, site):

@@ -1,0 +1,75 @@
+"""The set-up of a project that names none: what to install where a tree declares other dependencies than the base."""
+
+import json
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.settings import Commands
+from wakeline.services.workspace.environments.manifests.cached import BUNDLER, CARGO, GO, GRADLE, MAVEN
+from wakeline.services.workspace.environments.manifests.node import NODE
+from wakeline.services.workspace.environments.manifests.packages import Ecosystem, Package, Recipe, folders_above
+from wakeline.services.workspace.environments.manifests.python import PYTHON
+from wakeline.services.workspace.sides.versions import Version
+
+ECOSYSTEMS = (PYTHON, NODE, CARGO, GO, BUNDLER, MAVEN, GRADLE)
+_ASIDE = re.compile(
+    r"(?i)(^|/)_*(docs?|website|examples?|samples?|demos?|bench(es|marks?)?|fuzz|templates?|fixtures?|test_?data"
+    r"|tests?|spec|vendor|third_party|node_modules|\.[^/]+)_*(/|$)"
+)
+
+
+@dataclass(frozen=True)
+class Install:
+    folder: str
+    checked_from: str
+    """The folder in which this one's checks start."""
+    recipe: Recipe
+    changed: tuple[str, ...]
+    """The manifests and lock files whose declarations differ."""
+    digest: str
+    """The same for every tree that declares the same."""
+
+
+def is_manifest(path: str) -> bool:
+    return any(each.reader(path) for each in ECOSYSTEMS)
+
+
+def infer(changed: Collection[str], base: Version, tree: Version, commands: Commands, here: str) -> list[Install]:
+    """`changed` are the paths at which the two differ, and `here` is the working directory."""
+    entered = re.findall(r"""\bcd\s+(?:'([^']+)'|"([^"]+)"|([^\s;&|)]+))""", f"{commands.test} {commands.lint}")
+    checked = {here, *(posixpath.normpath(f"/{here}/{''.join(each)}").lstrip("/") for each in entered)}
+    installs = []
+    for ecosystem in ECOSYSTEMS:
+        for package in _packages(ecosystem, changed, base, tree):
+            start = next((each for each in (package.folder, *folders_above(package.folder)) if each in checked), here)
+            if not _ASIDE.search(package.folder.removeprefix(start)) and (recipe := ecosystem.recipe(package)):
+                names = [name for name in {*package.before, *package.after} if _differs(package, name)]
+                paths = tuple(sorted(posixpath.join(package.folder, name) for name in names))
+                told = json.dumps([package.folder, start, recipe, package.after], sort_keys=True, default=_as_data)
+                installs.append(Install(package.folder, start, recipe, paths, digest_of(told.encode())))
+    return installs
+
+
+def _differs(package: Package, name: str) -> bool:
+    return package.before.get(name) != package.after.get(name)
+
+
+def _as_data(value: Any) -> Any:
+    return getattr(value, "__dict__", None) or str(value)
+
+
+def _packages(ecosystem: Ecosystem, changed: Collection[str], base: Version, tree: Version) -> Iterator[Package]:
+    differing = (path for path in changed if ecosystem.declared(path, base) != ecosystem.declared(path, tree))
+    for folder in sorted({ecosystem.home(path, tree) for path in differing}):
+        yield Package(folder, _declared(ecosystem, folder, base), _declared(ecosystem, folder, tree), tree)
+
+
+def _declared(ecosystem: Ecosystem, folder: str, tree: Version) -> dict[str, Any]:
+    start = f"{folder}/" if folder else ""
+    own = (path for path in tree.paths if path.startswith(start) and ecosystem.reader(path))
+    found = {path: ecosystem.declared(path, tree) for path in own if ecosystem.home(path, tree) == folder}
+    return {path.removeprefix(start): declared for path, declared in found.items() if declared}

@@ -1,0 +1,180 @@
+"""uv, Poetry, PDM, Pipenv and pip. The commands run in a virtualenv that may be written.
+
+`wakeline_pip` is `inside/virtualenv.py`.
+"""
+
+import posixpath
+import re
+import shlex
+import tomllib
+from collections.abc import Iterator, Mapping
+
+from wakeline.services.workspace.environments.manifests import requirements
+from wakeline.services.workspace.environments.manifests.packages import (
+    Ecosystem,
+    Package,
+    Recipe,
+    Unreadable,
+    strings_at,
+    text_of,
+    workspace_of,
+)
+from wakeline.services.workspace.environments.manifests.requirements import MAIN, Declared, name_of
+from wakeline.services.workspace.sides.versions import Version
+
+_LISTS = r"requirements/[^/]*\.(txt|in)|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
+_LOCKS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile.lock": "pipenv"}
+_NOT_FOR_CHECKS = re.compile(
+    r"(?i)(?<![a-z])(docs?|documentation|rtd|examples?|bench[a-z]*|release|publish|build|min(imal|imum)?|lowest"
+    r"|oldest|py\d+|win(dows)?|macos|gpu|cuda)(?![a-z])"
+)
+_ALWAYS = re.compile(r"(extra|group):(tests?|testing|dev)")
+_INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[= ]\s*)(\S+)")
+_FOLDER = re.compile(r"\.\.?(/[^\s;\[]*)?(?<!\.whl)(?<!\.gz)(?=[\s;\[]|$)")
+_NEVER_REMOVED = {"pip", "setuptools", "wheel"}
+
+
+def _home(path: str, tree: Version) -> str:
+    def members(folder: str) -> list[str]:
+        text = text_of(tree, posixpath.join(folder, "pyproject.toml"))
+        excluded = strings_at(tomllib.loads, text, "tool.uv.workspace.exclude")
+        return [*strings_at(tomllib.loads, text, "tool.uv.workspace.members"), *(f"!{each}" for each in excluded)]
+
+    if re.search(rf"({_LISTS})$", path):
+        return re.sub(r"((^|/)(requirements|tests?|\.?ci|\.github))+$", "", posixpath.dirname(path))
+    return workspace_of(path, members)
+
+
+def _recipe(package: Package) -> Recipe | None:
+    for name, declared in package.after.items():
+        if isinstance(declared, Unreadable) and name in package.changed and name != "setup.py":
+            refusal = _refusal(f"{name} cannot be read: {declared.why}")
+            return Recipe(refusal, refusal)
+    before, after = (
+        {name: each for name, each in side.items() if isinstance(each, Declared)}
+        for side in (package.before, package.after)
+    )
+    rest = [*_from_lists(package, after), *_removal(before, after)]
+    strict, lenient = (
+        " && ".join([*_from_project(package, before, after, is_strict=is_strict), *rest]) for is_strict in (True, False)
+    )
+    return Recipe(strict, lenient or "true", in_virtualenv=True) if strict else None
+
+
+def _refusal(why: str) -> str:
+    return f"{{ echo {shlex.quote(f'error: {why}')}; false; }}"
+
+
+def _is_list(name: str) -> bool:
+    return name.endswith((".txt", ".in"))
+
+
+def _from_project(
+    package: Package, before: Mapping[str, Declared], after: Mapping[str, Declared], *, is_strict: bool
+) -> Iterator[str]:
+    if all(_is_list(name) or before.get(name) == after.get(name) for name in {*before, *after}):
+        return
+    manifests = {name: each for name, each in after.items() if not _is_list(name)}
+    news = [
+        (group, entry)
+        for name, declared in manifests.items()
+        for group, entries in declared.groups.items()
+        for entry in entries
+        if entry not in before.get(name, Declared()).groups.get(group, ()) and not _NOT_FOR_CHECKS.search(group)
+    ]
+    # The others come along so that a new package cannot move one of them to a version that the project rules out.
+    main = [entry for each in manifests.values() for entry in each.groups.get(MAIN, ())]
+    wanted = sorted({*main, *(entry for _, entry in news)}) if news else []
+    lock = next((name for name in _LOCKS if package.has(name)), None)
+    by_pip = _by_pip(wanted, lock if is_strict else None, after.get(lock or "", Declared()))
+    if (tool := _LOCKS[lock] if lock else _unlocked_tool(package)) is None:
+        yield from [by_pip] if wanted else []
+        return
+    groups = {group for group, _ in news}
+    groups |= {group for each in manifests.values() for group in each.groups if _ALWAYS.fullmatch(group)}
+    has_new_member = any("/" in name and name not in before for name in manifests)
+    own = _by_tool(tool, sorted(groups), is_frozen=is_strict and lock is not None, with_members=has_new_member)
+    yield f"if command -v {tool} >/dev/null; then {own}; else {by_pip if wanted else own}; fi"
+
+
+def _unlocked_tool(package: Package) -> str | None:
+    text = package.text("pyproject.toml")
+    if re.search(r"(?m)^\[+tool\.uv\.(sources|workspace|index)\b", text):
+        return "uv"
+    return "poetry" if "[tool.poetry.dependencies]" in text else "pipenv" if package.has("Pipfile") else None
+
+
+def _by_tool(tool: str, groups: list[str], *, is_frozen: bool, with_members: bool) -> str:
+    def options(**flags: str) -> str:
+        pairs = (group.partition(":") for group in groups)
+        return "".join(f" {flags[kind]} {shlex.quote(name)}" for kind, _, name in pairs if kind in flags)
+
+    if tool == "uv":
+        flags = " --locked" * is_frozen + " --no-install-workspace" * (not with_members)
+        place = 'UV_PROJECT_ENVIRONMENT="$VIRTUAL_ENV" UV_PYTHON="$VIRTUAL_ENV/bin/python"'
+        return f"{place} uv sync --inexact --all-packages{flags}{options(extra='--extra', group='--group')}"
+    if tool == "poetry":
+        install = f"poetry install --no-interaction --no-root{options(extra='--extras', group='--with')}"
+        return install if is_frozen else f"poetry lock --no-interaction && {install}"
+    if tool == "pdm":
+        chosen = f"--no-self{options(extra='-G', group='-G')}"
+        return f"pdm lock --check && pdm sync {chosen}" if is_frozen else f"pdm install {chosen}"
+    return "pipenv verify && pipenv sync --dev" if is_frozen else "pipenv install --dev"
+
+
+def _by_pip(wanted: list[str], lock: str | None, declared: Declared) -> str:
+    """Also for a project whose own tool this machine lacks: pip then keeps to the lock file's versions."""
+    names = sorted(filter(None, set(map(name_of, wanted)))) if lock else []
+    if missing := [name for name in names if name not in declared.locked]:
+        return _refusal(f"{lock} has no entry for {', '.join(missing)}")
+    pins = [f"{name}=={declared.locked[name][0]}" for name in names if len(declared.locked[name]) == 1]
+    unconditional = {name_of(entry) for entry in wanted if ";" not in entry}
+    return f"wakeline_pip install {shlex.join([*wanted, *(pin for pin in pins if name_of(pin) in unconditional)])}"
+
+
+def _from_lists(package: Package, after: Mapping[str, Declared]) -> Iterator[str]:
+    """Each requirements file that has changed, or that takes in one that has."""
+    lines = {name: each.groups[MAIN] for name, each in after.items() if _is_list(name)}
+    changed = set(package.changed)
+    for name in sorted(lines):
+        compiled, source = (f"{posixpath.splitext(name)[0]}.{suffix}" for suffix in ("txt", "in"))
+        if _NOT_FOR_CHECKS.search(name) or "constraints" in name or (name == source and compiled in lines):
+            continue
+        reached = _taken_in(name, lines)
+        if changed & {*reached, source}:
+            yield f"wakeline_pip install -r {shlex.quote(name)}"
+            if source != name and source in lines:
+                yield f"wakeline_pip install --no-index --no-build-isolation -r {shlex.quote(source)}"
+            # Installed as it is written, a folder would be a copy of this one tree's code.
+            folders = (_FOLDER.match(line) for each in reached for line in lines.get(each, ()))
+            yield from (f"wakeline_pip install --no-deps -e {shlex.quote(found[0])}" for found in folders if found)
+
+
+def _taken_in(name: str, lines: Mapping[str, list[str]]) -> list[str]:
+    reached = [name]
+    for each in reached:
+        named = (found[1] for line in lines.get(each, ()) if (found := _INCLUDE.match(line)))
+        paths = {posixpath.normpath(posixpath.join(posixpath.dirname(each), path)) for path in named}
+        reached += sorted(paths - set(reached))
+    return reached
+
+
+def _removal(before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
+    old, new = ({name for each in side.values() for name in each.names} for side in (before, after))
+    if gone := old - new - _NEVER_REMOVED:
+        yield f"wakeline_pip drop {shlex.join(sorted(gone))}"
+
+
+PYTHON = Ecosystem(
+    {
+        r"pyproject\.toml": requirements.pyproject,
+        r"setup\.cfg": requirements.setup_cfg,
+        r"setup\.py": requirements.setup_py,
+        r"Pipfile": requirements.pipfile,
+        r"Pipfile\.lock": requirements.pipfile_lock,
+        r"(uv|poetry|pdm)\.lock": requirements.toml_lock,
+        _LISTS: requirements.requirements_file,
+    },
+    _home,
+    _recipe,
+)

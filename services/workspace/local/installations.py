@@ -1,0 +1,105 @@
+"""What gets installed in a workspace, and how it outlasts a sandbox. Everything here blocks.
+
+An inferred set-up keeps its writes to the user's dependency folders, and they become its layer. An agent's workspace
+keeps its writes too, over the same folders from one sandbox to the next, since they would not fit over any others.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from wakeline.contracts.base import digest_of
+from wakeline.services.workspace.environments import layers
+from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.local import dependencies
+from wakeline.services.workspace.local.bubblewrap import Mount
+from wakeline.services.workspace.sandboxes.protocols import Fittings
+
+_WRITES = "writes"
+_OF_YARN = re.compile(r"(^|/)(\.pnp\.[^/]*|\.yarn/[^/]*)$")
+
+
+@dataclass(frozen=True)
+class _Footing:
+    """What a workspace's installations rest on."""
+
+    sources: dict[str, str]
+    layer: str | None
+
+
+class Installations:
+    def __init__(self, site: Path, files: Path, owner: Callable[[str], str]) -> None:
+        self._owner = owner
+        self._site = site
+        self._files = files
+        self._note = site / "footing.json"
+        self._footing = _Footing({}, None)
+
+    def attach(self, offered: Mapping[str, Path], fittings: Fittings, projects: Iterable[str]) -> dict[str, Path]:
+        """The dependency folders, each with the place of its files. Those that were made here are their own."""
+        layer = str(fittings.layer.path) if fittings.layer else None
+        earlier = self._earlier(layer if fittings.replaces_installed else None)
+        pinned = {path: Path(source) for path, source in earlier.sources.items()} if earlier else {}
+        places = [f"{folder}/{name}".lstrip("/") for folder in projects for name in (".venv", "node_modules")]
+        made = {path: self._files / path for path in places if earlier and path not in pinned and self._is_filled(path)}
+        attached = {**offered, **made, **{path: each for path, each in pinned.items() if self._is_safe(path)}}
+        sources = {path: str(source) for path, source in attached.items() if path not in made}
+        self._footing = _Footing(sources, earlier.layer if earlier else layer)
+        self._note.write_text(json.dumps(asdict(self._footing)))
+        return attached
+
+    def _earlier(self, setups: str | None) -> _Footing | None:
+        """A new result of the project's own set-up takes the place of all that was installed."""
+        if not self._note.exists():
+            return None
+        earlier = _Footing(**json.loads(self._note.read_text()))
+        needed = filter(None, [*earlier.sources.values(), earlier.layer])
+        if setups in (None, earlier.layer) and all(Path(each).exists() for each in needed):
+            return earlier
+        for place in (self._site / _WRITES, *(self._files / path for path in earlier.sources if self._is_safe(path))):
+            remove_folder(place)
+        return None
+
+    def mounts(self, root: Path) -> list[Mount]:
+        return [Mount(Path(source), root / path, "copy") for path, source in self._footing.sources.items()]
+
+    def copy(self, leave_out: Collection[Path]) -> list[str]:
+        """In place of mounts. Gives the folders that were copied now."""
+        copied = []
+        for path, source in sorted(self._footing.sources.items()):
+            if not self._is_filled(path) and self._is_safe(path):
+                remove_folder(self._files / path)
+                dependencies.copy(Path(source).resolve(), self._files / path, leave_out)
+                copied.append(path)
+        return copied
+
+    def lasting(self, mounts: Sequence[Mount], fittings: Fittings) -> list[Mount]:
+        """The mounts, with the layer's writes over each copy, and a place for this sandbox's own."""
+        return [self._lasting(each, fittings) if each.access == "copy" and not each.keep else each for each in mounts]
+
+    def _lasting(self, mount: Mount, fittings: Fittings) -> Mount:
+        name = digest_of(bytes(mount.target))[:16]
+        if self._footing.layer and (written := Path(self._footing.layer, _WRITES, name, "files")).is_dir():
+            mount = replace(mount, topmost=written)
+        if not (fittings.for_agent or fittings.adds):
+            return mount
+        keep = self._site / _WRITES / name / "files", self._site / _WRITES / name / "work"
+        for folder in keep:
+            folder.mkdir(parents=True, exist_ok=True)
+        return replace(mount, keep=keep)
+
+    def seal(self, installed: Iterable[str], products: Iterable[str]) -> Layer:
+        """For an inferred set-up. Whatever its scripts built from the project's code is left behind."""
+        filled = sorted(filter(self._is_filled, {*installed, *self._footing.sources}))
+        kept = list(filter(_OF_YARN.search, products))
+        return layers.seal(self._site, uuid.uuid4().hex, filled, kept, copied=False, adds=True)
+
+    def _is_safe(self, path: str) -> bool:
+        return dependencies.can_attach(self._files, path, self._owner(path))
+
+    def _is_filled(self, path: str) -> bool:
+        return self._is_safe(path) and any((self._files / path).glob("*"))

@@ -1,0 +1,153 @@
+"""Where the user's package managers fetch from. A sandbox gets those addresses, and nothing else of their settings."""
+
+import configparser
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+import tomlkit
+
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.local.toolchains import user_home
+from wakeline.services.workspace.network import proxy
+
+_VARIABLE = re.compile(
+    r"(?i)PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST)|UV_(INDEX|DEFAULT_INDEX|INDEX_URL|EXTRA_INDEX_URL)"
+    r"|(NPM_CONFIG|PNPM_CONFIG|BUN_CONFIG|YARN|COREPACK_NPM)_REGISTRY|YARN_NPM_REGISTRY_SERVER|PDM_PYPI_URL"
+    r"|PIPENV_PYPI_MIRROR|GO(PROXY|SUMDB|NOSUMDB|PRIVATE)|CARGO_REGISTRIES_\w+_INDEX"
+)
+_URL = re.compile(r"""https?://(?:(?![,|]https?://)[^\s<>])*@[^\s"',|<>]+|https?://[^\s"',|<>]+""")
+_TOKEN = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9_=-]{16,}|(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9_]{16,}")
+_MAVEN_SETTINGS = ".m2/settings.xml"
+
+Paths = Sequence[str | Path | None]
+
+
+@dataclass(frozen=True)
+class Registries:
+    variables: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """By their path from the home folder."""
+
+    @classmethod
+    def find(cls, environ: Mapping[str, str], checkout: Path, secrets: Secrets) -> "Registries":
+        """Blocks."""
+        files = {}
+        for place, (sources, extract) in _settings(environ, checkout).items():
+            # A file that its own tool could not read names no registry.
+            with suppress(ValueError, TypeError, AttributeError, LookupError, SyntaxError, configparser.Error):
+                if text := extract(list(_texts(sources))):
+                    files[place] = _without_credentials(text, secrets)
+        named = {name: value for name, value in environ.items() if value and _VARIABLE.fullmatch(name)}
+        return cls({name: _without_credentials(value, secrets) for name, value in named.items()}, files)
+
+    @property
+    def text(self) -> str:
+        return "\n".join([*(f"{name}={value}" for name, value in self.variables.items()), *self.files.values()])
+
+    def home_files(self, *, for_java_online: bool) -> dict[str, str]:
+        """Maven and Gradle take no notice of the proxy's variables."""
+        files = dict(self.files)
+        inside = files.get(_MAVEN_SETTINGS, "")
+        if for_java_online:
+            inside += f"<proxies>{''.join(map(_maven_proxy, ('http', 'https')))}</proxies>"
+            files[".gradle/gradle.properties"] = "".join(map(_gradle_proxy, ("http", "https")))
+        return files | ({_MAVEN_SETTINGS: f"<settings>{inside}</settings>\n"} if inside else {})
+
+
+def _maven_proxy(protocol: str) -> str:
+    where = f"<host>127.0.0.1</host><port>{proxy.PORT}</port>"
+    return f"<proxy><id>{protocol}</id><protocol>{protocol}</protocol>{where}</proxy>"
+
+
+def _gradle_proxy(protocol: str) -> str:
+    return f"systemProp.{protocol}.proxyHost=127.0.0.1\nsystemProp.{protocol}.proxyPort={proxy.PORT}\n"
+
+
+def _without_credentials(text: str, secrets: Secrets) -> str:
+    """An address that then fails is better than none: a public registry may have a stranger's package of that name."""
+
+    def bare(found: re.Match[str]) -> str:
+        scheme, _, rest = found[0].partition("://")
+        # An @ after a slash starts a scope's name. Any other ends a login, whose password may hold anything.
+        host, *path = re.split(r"[?#]", re.sub(r"^.*[^/]@", "", rest))[0].split("/")
+        return "/".join([f"{scheme}://{host}", *("hidden" if _TOKEN.fullmatch(part) else part for part in path)])
+
+    return secrets.mask(_URL.sub(bare, text))
+
+
+def _settings(environ: Mapping[str, str], checkout: Path) -> dict[str, tuple[Paths, Callable[[list[str]], str]]]:
+    """By the file that a sandbox gets: the user's files, of which later ones win, and what to take from them."""
+    home = user_home(environ)
+    config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
+    cargo = Path(environ.get("CARGO_HOME") or home / ".cargo")
+    npmrc = environ.get("npm_config_userconfig") or environ.get("NPM_CONFIG_USERCONFIG") or home / ".npmrc"
+    pip: Paths = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", home / ".pip/pip.conf", config / "pip/pip.conf"]
+    return {
+        ".npmrc": (["/etc/npmrc", "/usr/etc/npmrc", npmrc, checkout / ".npmrc"], _lines(r"(@[\w.-]+:)?registry *=")),
+        ".yarnrc": ([home / ".yarnrc"], _lines(r'"?(@[\w.-]+:)?registry"? ')),
+        ".yarnrc.yml": ([home / ".yarnrc.yml"], _lines("npmRegistryServer:")),
+        ".pip/pip.conf": ([*pip, environ.get("PIP_CONFIG_FILE")], _of_pip),
+        ".config/uv/uv.toml": (["/etc/uv/uv.toml", config / "uv/uv.toml", environ.get("UV_CONFIG_FILE")], _of_uv),
+        ".config/go/env": ([environ.get("GOENV") or config / "go/env"], _lines("GO(PROXY|SUMDB|NOSUMDB|PRIVATE)=")),
+        ".cargo/config.toml": ([cargo / "config", cargo / "config.toml"], _of_cargo),
+        ".bundle/config": ([home / ".bundle/config"], _lines(r'"?BUNDLE_MIRROR__')),
+        _MAVEN_SETTINGS: ([home / _MAVEN_SETTINGS], _of_maven),
+    }
+
+
+def _texts(paths: Paths) -> Iterator[str]:
+    for path in map(Path, filter(None, paths)):
+        with suppress(OSError):
+            if path.is_file():
+                yield path.read_text("utf-8-sig", "replace")
+
+
+def _lines(start: str) -> Callable[[list[str]], str]:
+    return lambda texts: "".join(f"{line}\n" for line in "\n".join(texts).split("\n") if re.match(start, line))
+
+
+def _of_pip(texts: list[str]) -> str:
+    parser = configparser.RawConfigParser(strict=False)
+    for text in texts:
+        parser.read_string(text)
+    sections = (parser[name] for name in ("global", "install") if name in parser)
+    given = {key.replace("_", "-"): " ".join(value.split()) for each in sections for key, value in each.items()}
+    lines = [f"{key} = {value}\n" for key, value in _only(given, "index-url extra-index-url trusted-host").items()]
+    return "".join(["[global]\n", *lines]) if lines else ""
+
+
+def _of_uv(texts: list[str]) -> str:
+    table = {key: value for text in texts for key, value in tomllib.loads(text).items()}
+    kept = _only(table, "index-url extra-index-url")
+    kept |= {"index": [_only(each, "name url default explicit") for each in table["index"]]} if "index" in table else {}
+    kept |= {"pip": own} if (own := _only(table.get("pip", {}), "index-url extra-index-url")) else {}
+    return tomlkit.dumps(kept)
+
+
+def _of_cargo(texts: list[str]) -> str:
+    table = {key: value for text in texts for key, value in tomllib.loads(text).items()}
+    wanted = {"source": "replace-with registry", "registries": "index"}
+    kept = {
+        key: {name: _only(each, wanted[key]) for name, each in table[key].items()} for key in wanted if key in table
+    }
+    # A source that is a folder of the user's is not in the sandbox.
+    return tomlkit.dumps(kept) if all(kept.get("source", {}).values()) else ""
+
+
+def _only(table: Mapping[str, object], keys: str) -> dict[str, object]:
+    return {key: table[key] for key in keys.split() if key in table}
+
+
+def _of_maven(texts: list[str]) -> str:
+    mirrors = [
+        "".join(f"<{tag}>{escape(mirror.findtext(f'{{*}}{tag}', ''))}</{tag}>" for tag in ("id", "mirrorOf", "url"))
+        for text in texts
+        for mirror in ElementTree.fromstring(text.strip()).iterfind("{*}mirrors/{*}mirror")
+    ]
+    return f"<mirrors>{''.join(f'<mirror>{each}</mirror>' for each in mirrors)}</mirrors>" if mirrors else ""

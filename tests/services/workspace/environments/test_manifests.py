@@ -1,0 +1,123 @@
+"""Which changes install something, where, and with which tool."""
+
+import json
+
+import pytest
+
+from tests.services.workspace.test_sides import Files
+from wakeline.contracts.settings import Commands
+from wakeline.services.workspace.environments.manifests.inference import infer
+
+
+def installs(old, changes, test="check"):
+    new = {path: text for path, text in (old | changes).items() if text is not None}
+    return infer(list(changes), Files(old), Files(new), Commands(test=test), "")
+
+
+def node(*names, **more):
+    return json.dumps({"dependencies": dict.fromkeys(names, "1"), **more})
+
+
+def project(*names, more=""):
+    return f'[project]\nname = "app"\ndependencies = {json.dumps(names)}\n{more}\n'
+
+
+def locked(own="1", source='{ editable = "." }', **versions):
+    entries = [f'name = "{name}"\nversion = "{version}"\nsource = {{ x = "" }}' for name, version in versions.items()]
+    return "".join(
+        f"[[package]]\n{each}\n" for each in (*entries, f'name = "app"\nversion = "{own}"\nsource = {source}')
+    )
+
+
+def pom(inside):
+    return f'<project xmlns="http://maven.apache.org/POM/4.0.0">{inside}</project>'
+
+
+JUNIT = "<dependencies><dependency><artifactId>junit</artifactId><version>${unit}</version></dependency></dependencies>"
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("package.json", node("a", version="1"), node("a", version="2", scripts={"test": "x"})),
+        ("package.json", node("a", "b"), "\ufeff" + node("b", "a") + "\r\n"),
+        ("package.json", None, '{"type": "module"}'),
+        ("package-lock.json", '{"packages": {"": {"version": "1"}}}', '{"packages": {"": {"version": "2"}}}'),
+        ("pyproject.toml", project("a", "b"), project("b", "a", more='version = "2"\n[tool.ruff]\nfix = true')),
+        ("pyproject.toml", project(), project(more='[dependency-groups]\ndocs = ["sphinx"]')),
+        ("uv.lock", locked("1", a=1), locked("2", a=1)),
+        ("requirements.txt", "a\nb\n", "# why\r\nb  # why\r\na\r\n"),
+        ("setup.py", "setup(version='1', install_requires=['a'])", "setup(version='2', install_requires=['a'])"),
+        ("setup.cfg", "[flake8]\na = 1", "[flake8]\na = 2"),
+        ("Cargo.toml", '[package]\nversion = "1"', '[package]\nversion = "2"'),
+        ("go.mod", "module a\ngo 1.20", "module a\ngo 1.21 // why"),
+        ("Gemfile.lock", "PATH\n  specs:\n    app (1)\n\nGEM\n", "PATH\n  specs:\n    app (2)\n\nGEM\n"),
+        ("pom.xml", pom(f"<version>1</version>{JUNIT}"), pom(f"<version>2</version>{JUNIT}")),
+        ("build.gradle", "version = '1'\ntest { a = 1 }", "version = '2'\ntest { a = 2 }"),
+        ("docs/requirements.txt", "a", "b"),
+        ("requirements-docs.txt", None, "sphinx"),
+        ("tests/fixtures/broken/package.json", None, "{"),
+        ("examples/shop/Cargo.toml", None, '[dependencies]\na = "1"'),
+    ],
+)
+def test_a_change_that_leaves_the_checks_dependencies_alone_installs_nothing(path, old, new):
+    beside = {"package.json": "{}", "pyproject.toml": "", "Gemfile": ""}
+    assert installs(beside | ({path: old} if old else {}), {path: new}) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "changes", "folder", "command"),
+    [
+        ({}, {"package.json": node("a")}, "", "npm install --no-save"),
+        ({"package-lock.json": "{}"}, {"package.json": "{"}, "", "npm ci --dry-run"),
+        ({"yarn.lock": "a"}, {"package.json": node("a")}, "", "yarn install --non-interactive --frozen-lockfile"),
+        ({"yarn.lock": "__metadata:", "package.json": "{}"}, {"yarn.lock": "__metadata:\na"}, "", "--immutable"),
+        ({"bun.lock": "a"}, {"package.json": node("a")}, "", "bun install --frozen-lockfile"),
+        ({"yarn.lock": "a"}, {"package.json": node("a", packageManager="pnpm@9.0.0")}, "", "pnpm install"),
+        ({"pnpm-workspace.yaml": "packages: [apps/*]"}, {"apps/docs/package.json": node("a")}, "", "pnpm install"),
+        ({"package.json": node(workspaces=["p/*", "!p/b"])}, {"p/b/package.json": node("a")}, "p/b", "npm install"),
+        ({"package.json": node()}, {"examples/checked/package.json": node("a")}, "examples/checked", "npm install"),
+        ({}, {"requirements.txt": "pytest==999.0"}, "", "install -r requirements.txt"),
+        ({}, {"api/tests/requirements.txt": "a"}, "api", "install -r tests/requirements.txt"),
+        ({"requirements.txt": "-c constraints.txt"}, {"constraints.txt": "a<2"}, "", "install -r requirements.txt"),
+        ({"requirements.txt": "a==1"}, {"requirements.in": "a>1"}, "", "--no-build-isolation -r requirements.in"),
+        ({}, {"requirements.txt": ".[test]"}, "", "install --no-deps -e ."),
+        ({"requirements.txt": "A_b==1\nc"}, {"requirements.txt": "c"}, "", "drop a-b"),
+        ({"pyproject.toml": project("a")}, {"pyproject.toml": project("a", "b>1")}, "", "install a 'b>1'"),
+        ({}, {"pyproject.toml": project(more='optional-dependencies = {x = ["b"], y = ["app[x]"]}')}, "", "install b"),
+        ({}, {"pyproject.toml": "[project"}, "", "pyproject.toml cannot be read"),
+        ({}, {"setup.cfg": "[options]\ninstall_requires =\n  a\n  b"}, "", "install a b"),
+        ({}, {"setup.py": "needs = ['a']\nsetup(install_requires=needs)"}, "", "install a"),
+        ({"uv.lock": locked(a=1)}, {"pyproject.toml": project("a")}, "", "--all-packages --locked"),
+        ({"uv.lock": locked(a=1)}, {"pyproject.toml": project("a")}, "", "else wakeline_pip install a a==1"),
+        ({"uv.lock": locked(a=1)}, {"pyproject.toml": project("b")}, "", "uv.lock has no entry for b"),
+        ({"pyproject.toml": '[tool.uv.workspace]\nmembers = ["p/*"]'}, {"p/a/pyproject.toml": project("a")}, "", "uv"),
+        ({"poetry.lock": ""}, {"pyproject.toml": '[tool.poetry.group.x.dependencies]\na = "^1"'}, "", "--with x"),
+        ({"pdm.lock": ""}, {"pyproject.toml": project("a")}, "", "pdm lock --check && pdm sync"),
+        ({"Pipfile.lock": "{}"}, {"Pipfile": '[packages]\na = "*"'}, "", "pipenv verify"),
+        ({"Cargo.toml": "[workspace]", "Cargo.lock": ""}, {"a/Cargo.toml": '[dependencies]\na = "1"'}, "", "--locked"),
+        ({}, {"api/go.mod": "require a.example/b v1.0.0"}, "api", "go mod download"),
+        ({"Gemfile": "gemspec", "Gemfile.lock": ""}, {"a.gemspec": "s.add_dependency 'b'"}, "", "BUNDLE_FROZEN"),
+        ({"pom.xml": pom("<modules><module>a</module></modules>")}, {"a/pom.xml": pom(JUNIT)}, "", "mvn -B"),
+        ({"pom.xml": pom(JUNIT)}, {"pom.xml": pom(f"<properties><unit>5</unit></properties>{JUNIT}")}, "", "mvn -B"),
+        ({"settings.gradle": "", "gradlew": ""}, {"a/build.gradle": "api 'b:c:1'"}, "", "./gradlew"),
+    ],
+)
+def test_what_differs_is_installed_from_its_own_folder_by_its_own_tool(old, changes, folder, command):
+    (install,) = installs(old, changes, "(cd examples/checked && check)")
+
+    assert (install.folder, command in install.recipe.strict) == (folder, True)
+
+
+def test_trees_that_declare_the_same_share_an_install():
+    def digest(manifest):
+        return installs({"package.json": node()}, {"package.json": manifest})[0].digest
+
+    assert digest(node("a")) == digest(node("a", version="2")) != digest(node("a", "b"))
+
+
+def test_a_folder_that_the_tool_would_copy_is_not_shared_between_trees():
+    manifest = json.dumps({"dependencies": {"a": "file:./a"}})
+
+    assert installs({"yarn.lock": ""}, {"package.json": manifest})[0].recipe.copies_sources
+    assert not installs({}, {"package.json": manifest})[0].recipe.copies_sources
