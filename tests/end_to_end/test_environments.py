@@ -105,7 +105,7 @@ def test_broken_code_in_a_node_workspace_and_a_broken_setup_go_back_to_the_coder
     result = world.run(Crew({"T1": coder}))
 
     assert result.ending == (0, "verified")
-    assert "Broken by this change: adds" in str(world.asked("T1")[2].messages[-1])
+    assert "Broken by this change: packages/till/till.test.js > adds" in str(world.asked("T1")[2].messages[-1])
     assert "EJSONPARSE" in str(world.asked("T1")[5].messages[-1])
     assert world.git("diff", "--name-only", "HEAD", result.final["branch"]) == code
 
