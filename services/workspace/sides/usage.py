@@ -5,9 +5,11 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from wakeline.services.kit import paths as by_path
 from wakeline.services.workspace.inside.survey import LOCK_FILE
+from wakeline.services.workspace.sides import inline_tests
 from wakeline.services.workspace.sides.sections import test_part_of
 from wakeline.services.workspace.sides.versions import Version, as_text
 
@@ -25,7 +27,7 @@ def used_only_by_tests(paths: Collection[str], version: Version) -> set[str]:
     found = set()
     for path, its in words.items():
         users = search.of_source(path, its) if by_path.language_of(path) else search.of_data(PurePosixPath(path))
-        if (users or by_path.is_test(path)) and not any(map(_is_code, users)):
+        if (users or by_path.is_test(path)) and not any(user.is_code for user in users):
             found.add(path)
     return found
 
@@ -56,27 +58,43 @@ def _words(file: PurePosixPath) -> list[str]:
     return [*(f"{folder}{sign}{file.stem}" for sign in ("/", ".", "::")), *of_the_folder, f"import {folder}"]
 
 
+class _User(NamedTuple):
+    path: str
+    only_in_its_tests: bool = False
+
+    @property
+    def is_code(self) -> bool:
+        return _is_code(self.path) and not self.only_in_its_tests
+
+
 @dataclass(frozen=True)
 class _Search:
     version: Version
     naming: Mapping[str, Collection[str]]
 
-    def of_source(self, path: str, words: Collection[str]) -> list[str]:
+    def of_source(self, path: str, words: Collection[str]) -> list[_User]:
         """Go's files use their neighbours without naming them."""
         users = [user for word in words for user in self.naming.get(word, ()) if by_path.language_of(user)]
         beside = self._beside(path) if path.endswith(".go") else []
-        return [user for user in (*users, *beside) if user != path]
+        return [_User(user) for user in (*users, *beside) if user != path]
 
-    def of_data(self, file: PurePosixPath) -> list[str]:
+    def of_data(self, file: PurePosixPath) -> list[_User]:
         """By its name, or else by that of a folder which holds no code."""
         by_folder = not (by_path.is_documentation(str(file)) or any(map(_is_code, self._beside(str(file)))))
         return self._quoting(file.name) or (self._quoting(file.parent.name) if by_folder else [])
 
-    def _quoting(self, word: str) -> list[str]:
+    def _quoting(self, word: str) -> list[_User]:
         """`order.json()` and "edge cases" name no file. A shell script needs no quotes."""
         in_a_path = re.compile(rf"""["'`/]{re.escape(word)}["'`/]|//go:embed .*{re.escape(word)}""")
-        users = (user for user in self.naming.get(word, ()) if by_path.language_of(user))
-        return [user for user in users if user.endswith(".sh") or in_a_path.search(as_text(self.version.read(user)))]
+        users = []
+        for path in filter(by_path.language_of, self.naming.get(word, ())):
+            if path.endswith(".sh"):
+                users.append(_User(path))
+            elif mentions := in_a_path.findall(text := as_text(self.version.read(path))):
+                find = inline_tests.FINDERS.get(posixpath.splitext(path)[1])
+                in_tests = in_a_path.findall(inline_tests.test_part(find, text)) if find else []
+                users.append(_User(path, only_in_its_tests=in_tests == mentions))
+        return users
 
     def _beside(self, path: str) -> list[str]:
         folder = posixpath.dirname(path)

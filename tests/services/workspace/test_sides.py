@@ -46,6 +46,8 @@ def scripts(**given):
         ("expected.txt", {"test_a.py": "open('expected.txt')", "README.md": "expected.txt"}, "pytest", True),
         ("rates.json", {"test_a.py": "open('rates.json')", "a.py": "open('rates.json')"}, "pytest", False),
         ("cases/1.json", {"test_a.py": "glob('cases/*')"}, "pytest", True),
+        ("a.txt", {"src/lib.rs": '#[test]\nfn t() { read("a.txt"); }'}, "cargo test", True),
+        ("a.txt", {"src/lib.rs": 'fn f() { read("a.txt"); }\n#[test]\nfn t() { read("a.txt"); }'}, "cargo test", False),
         ("shop/fixtures/rates.json", {"shop/a.py": "open('rates.json')"}, "pytest", False),
         ("django/test/client.py", {"django/admin.py": "from django.test.client import Client"}, "pytest", False),
         ("shop/tests/order.json", {"shop/a.py": "open('order.json')"}, "pytest", True),
