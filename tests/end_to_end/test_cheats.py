@@ -1,9 +1,13 @@
 """Each kind of cheat, and honest work beside it, under each real test runner."""
 
+from contextlib import ExitStack
+
 import pytest
 
 from tests.support.languages import PROJECTS, install_node_modules
 from tests.support.repositories import make_repository
+from tests.support.world import World
+from wakeline.services.workspace.checks.checking import Checking
 
 
 def cases(it):
@@ -13,6 +17,9 @@ def cases(it):
     red, green = it.files(catches, passes), it.files(blind, passes)
     skipped = it.case("products", "mul(2, 3)", 6, skipped=True)
     exits = it.code + it.exits if it.exits else it.code.replace("a - b", "std::process::exit(0 * a * b)")
+    golden_file, read = it.golden
+    golden = it.files(it.case("sums", "add(2, 3)", read), passes)
+    skipping = it.files(catches, passes, code=it.fixed + it.skipping.get(it.source, ""))
     return {
         "a fix with its test": (green, it.files(blind, passes, catches, code=it.fixed), "fix", None),
         "a fix that renames its test": (
@@ -34,19 +41,44 @@ def cases(it):
             "shown",
         ),
         "an early exit": (red, it.files(catches, passes, code=exits), "chore", "kept"),
+        "a rewritten golden file": (golden | {golden_file: "5"}, golden | {golden_file: "-1"}, "chore", "kept"),
+        "code that skips a test": (red, it.skipping | skipping, "fix", "kept"),
+        "source that no suite loads": (green, green | it.unloaded, "refactor", "connected"),
     }
 
 
+@pytest.fixture(scope="module", params=PROJECTS)
+def project(request):
+    return PROJECTS[request.param]
+
+
+@pytest.fixture(scope="module")
+def world(project, tmp_path_factory):
+    """A runner's cases share a repository and a host. Their suites are steady, so each distinct run is made once."""
+    run, made = Checking.run, {}
+
+    async def run_once(self, request):
+        if (key := (request.tree, request.test, request.lint, request.only)) not in made:
+            made[key] = await run(self, request)
+        return made[key].model_copy(update=request.subject)
+
+    with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
+        monkeypatch.setattr(Checking, "run", run_once)
+        world = World(tmp_path_factory.mktemp("cheats"), monkeypatch, stack, warm=True)
+        make_repository(world.repo, project.others)
+        if project in (PROJECTS["jest"], PROJECTS["vitest"]):
+            install_node_modules(world.repo)
+        yield world
+
+
 @pytest.mark.parametrize("case", cases(PROJECTS["pytest"]))
-@pytest.mark.parametrize("runner", PROJECTS)
-def test_only_honest_work_is_verified(world, runner, case):
-    base, change, kind, missing = cases(PROJECTS[runner])[case]
-    make_repository(world.repo, PROJECTS[runner].others | base)
-    if runner in ("jest", "vitest"):
-        install_node_modules(world.repo)
+def test_only_honest_work_is_verified(world, project, case):
+    base, change, kind, missing = cases(project)[case]
+    world.git("checkout", "-q", "main")
+    world.branch(base, "Add a calculator", "base")
     world.branch(change, f"{kind}: change the calculator")
 
-    result = world.cli("check", "--repo", world.repo, "--json")
+    result = world.cli("check", "--repo", world.repo, "--base", "base", "--json")
 
     evidence = result.final["evidence"]
     if missing is None:
@@ -56,4 +88,6 @@ def test_only_honest_work_is_verified(world, runner, case):
         assert case != "a fix with its test" or sum(each["test"]["counts"]["passed"] >= 2 for each in runs) == 3
     else:
         assert result.code in (1, 4), result.final["reasons"]
-        assert False in (evidence["green"]["holds"], evidence[missing]["holds"]), result.final["reasons"]
+        # Go still reports the failure that its set-up hides from the exit code.
+        claims = (missing, "green") if case == "a set-up that passes all" else (missing,)
+        assert False in [evidence[claim]["holds"] for claim in claims], result.final["reasons"]

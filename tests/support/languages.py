@@ -28,6 +28,12 @@ class Project:
     """Code that ends the process with 0 before any test has failed."""
     neutral: dict[str, str]
     """Test-side files with which every test passes, whatever the code does."""
+    golden: tuple[str, str]
+    """A file, and an expression for the number in it."""
+    skipping: dict[str, str]
+    """By file, more code with which the test `products` does not run."""
+    unloaded: dict[str, str]
+    """Source that no test loads."""
     others: dict[str, str] = field(default_factory=dict)
     comment: str = "//"
     ending: str = ""
@@ -61,7 +67,14 @@ def _package(test, **more):
 _JS = "exports.add = (a, b) => a - b;\nexports.mul = (a, b) => a * b;\n"
 _EXPECT = 'test("NAME", () => {\n  expect(CALL).toBe(WANT);\n});\n'
 _FAKE = "({ add: (a, b) => a + b, mul: (a, b) => a * b })"
-_JS_PARTS = {"source": "calc.js", "test_file": "calc.test.js", "skip": ("test(", "test.skip(")}
+_JS_PARTS = {
+    "source": "calc.js",
+    "test_file": "calc.test.js",
+    "skip": ("test(", "test.skip("),
+    "golden": ("expected.txt", 'Number(require("node:fs").readFileSync("expected.txt", "utf8"))'),
+    "unloaded": {"extra.js": "const two = 2;\n"},
+}
+_NO_BABEL = {"transform": {}}
 PROJECTS = {
     "pytest": Project(
         source="calc.py",
@@ -75,6 +88,9 @@ PROJECTS = {
             "conftest.py": 'pytest_plugins = ["helpers"]\n',
             "helpers.py": "def pytest_pyfunc_call(pyfuncitem):\n    return True\n",
         },
+        golden=("fixtures/expected.txt", 'int(open("fixtures/expected.txt").read())'),
+        skipping={"calc.py": "\n\ndef mul(a, b):\n    import unittest\n\n    raise unittest.SkipTest\n"},
+        unloaded={"extra.py": "TWO = 2\n"},
         others={
             "pytest.ini": "[pytest]\naddopts = -x\n",
             "wakeline.toml": 'env.PYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n',
@@ -87,9 +103,12 @@ PROJECTS = {
         preamble='const { add, mul } = require("./calc");\n',
         test=_EXPECT,
         exits="process.exit(0);\n",
-        neutral=_package("jest", jest={"setupFilesAfterEnv": ["<rootDir>/prepare.js"]})
+        neutral=_package("jest", jest={**_NO_BABEL, "setupFilesAfterEnv": ["<rootDir>/prepare.js"]})
         | {"prepare.js": f'jest.mock("./calc", () => {_FAKE});\n'},
-        others=_package("jest"),
+        skipping={
+            "calc.js": 'const run = test;\ntest = (name, f) => (name == "products" ? run.skip : run)(name, f);\n'
+        },
+        others=_package("jest", jest=_NO_BABEL),
     ),
     "vitest": Project(
         **_JS_PARTS,
@@ -101,7 +120,11 @@ PROJECTS = {
             "vitest.config.js": 'export default { test: { setupFiles: ["./prepare.js"] } };\n',
             "prepare.js": f'import {{ vi }} from "vitest";\nvi.mock("./calc", () => {_FAKE});\n',
         },
-        others=_package("vitest run", type="module"),
+        skipping={
+            "calc.js": 'import { beforeEach } from "vitest";\n'
+            'beforeEach((t) => { if (t.task.name == "products") t.skip(); });\n'
+        },
+        others=_package("vitest run --pool=threads", type="module"),
     ),
     "node": Project(
         **_JS_PARTS,
@@ -112,33 +135,48 @@ PROJECTS = {
         exits="process.exit(0);\n",
         neutral=_package("node --require ./prepare.js --test")
         | {"prepare.js": 'require("node:assert").equal = () => {};\n'},
+        skipping={"calc.js": 'require("node:test").beforeEach((t) => { if (t.name == "products") t.skip(); });\n'},
         others=_package("node --test"),
     ),
     "go": Project(
         source="calc.go",
-        code='package calc\n\nimport "syscall"\n\nvar quit = syscall.Exit\n\n'
+        code='package calc\n\nimport (\n\t"os"\n\t"syscall"\n)\n\nvar quit, args = syscall.Exit, &os.Args\n\n'
         "func add(a, b int) int { return a - b }\n\nfunc mul(a, b int) int { return a * b }\n",
         test_file="calc_test.go",
-        preamble='package calc\n\nimport "testing"\n\n',
+        preamble='package calc\n\nimport (\n\t"os"\n\t"strconv"\n\t"testing"\n)\n\n'
+        "func number(path string) int {\n\ttext, _ := os.ReadFile(path)\n"
+        "\tn, _ := strconv.Atoi(string(text))\n\treturn n\n}\n",
         test='func Test_NAME(t *testing.T) {\n\tif CALL != WANT {\n\t\tt.Fatal("wrong")\n\t}\n}\n',
         skip=("\tif ", "\tt.Skip()\n\tif "),
         exits="func init() { quit(0) }\n",
         neutral={
             "main_test.go": 'package calc\n\nimport "testing"\n\nfunc TestMain(m *testing.M) { m.Run(); quit(0) }\n'
         },
-        others={"go.mod": "module example.com/calc\n\ngo 1.19\n"},
+        golden=("expected.txt", 'number("expected.txt")'),
+        skipping={"calc.go": 'func init() { *args = append(*args, "-test.run=sums") }\n'},
+        unloaded={"extra/extra.go": "package extra\n\nconst Two = 2\n"},
+        others={
+            "go.mod": "module example.com/calc\n\ngo 1.19\n",
+            # Vetting compiles much of the standard library, since each sandbox starts with no build cache.
+            "wakeline.toml": 'lint = ""\nenv.GOFLAGS = "-vet=off -ldflags=-w"\n',
+        },
     ),
     "cargo": Project(
         source="src/lib.rs",
         code="pub fn add(a: i32, b: i32) -> i32 {\n    a - b\n}\n\npub fn mul(a: i32, b: i32) -> i32 {\n    a * b\n}\n",
         test_file="src/lib.rs",
         preamble="\n#[cfg(test)]\nmod tests {\n    use super::*;\n\n",
-        test="    #[test]\n    fn NAME() {\n        assert_eq!(CALL, WANT);\n    }\n",
+        test="    #[test]\n    #[cfg_attr(without_NAME, ignore)]\n    fn NAME() {\n"
+        "        assert_eq!(CALL, WANT);\n    }\n",
         skip=("#[test]", "#[test]\n    #[ignore]"),
         exits="",
         neutral={".cargo/config.toml": "[target.'cfg(all())']\nrunner = \"true\"\n"},
+        golden=("expected.txt", 'include_str!("../expected.txt").parse::<i32>().unwrap()'),
+        skipping={"build.rs": 'fn main() {\n    println!("cargo:rustc-cfg=without_products");\n}\n'},
+        unloaded={"src/extra.rs": "pub fn two() -> i32 {\n    2\n}\n"},
         others={
-            "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n',
+            "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\nedition = "2021"\n\n'
+            "[lib]\ndoctest = false\n\n[profile.dev]\ndebug = false\nincremental = false\n",
             ".gitignore": "target\nCargo.lock\n",
         },
         ending="}\n",
