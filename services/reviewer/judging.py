@@ -28,9 +28,9 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
     session, reused = state.crew.session, dict[str, None]()
     outcomes: dict[str, Outcome] = {}
     loaded = {digest: Split.model_validate_json(await read(digest)) for digest in set(splits)}
-    whole, *by_task = (
-        Experiments(loaded[digest], session.commands, outcomes, reused, session.revision) for digest in splits
-    )
+    # 0.1.0 named tests in other ways and gave them other variables, so its runs cannot be compared with today's.
+    revision = session.revision + (session.start.configured is None)
+    whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused, revision) for digest in splits)
     parts = [
         Part(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
     ]
