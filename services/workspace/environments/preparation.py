@@ -17,7 +17,7 @@ from wakeline.services.workspace.workspace import Workspace
 
 MAX_OUTPUT_CHARS = 5000
 PROBE_SECONDS = 0.1
-_COMPLAINT = re.compile(r"(?i)\b(error|fatal|not found|no such|denied|cannot|could not)\b|ERR_|\u00d7")
+_COMPLAINT = re.compile(r"(?i)\b(error|exception|fatal|not found|no such|denied|cannot|could not)\b|ERR_|\u00d7")
 _SAYS_NOTHING = re.compile(r"(npm (error|ERR!)( code \w+)?|WARNING: Retrying .*)?\s*")
 
 

@@ -109,7 +109,9 @@ def _texts(paths: Paths) -> Iterator[str]:
 
 
 def _lines(start: str) -> Callable[[list[str]], str]:
-    return lambda texts: "".join(f"{line}\n" for line in "\n".join(texts).split("\n") if re.match(start, line))
+    """Not a line that uses a variable: the sandbox lacks it, and Yarn would then refuse every command."""
+    wanted = re.compile(rf"(?m)^(?!.*\$\{{)(?:{start}).*")
+    return lambda texts: "".join(f"{found[0]}\n" for found in wanted.finditer("\n".join(texts)))
 
 
 def _of_pip(texts: list[str]) -> str:

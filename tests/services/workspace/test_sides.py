@@ -152,6 +152,26 @@ def test_the_old_code_gets_a_dependency_that_is_added_and_not_one_that_is_raised
     assert "uv.lock" in added and sides(project("a==1"), project("a==2")).with_new_dependencies == {}
 
 
+@pytest.mark.parametrize(
+    ("path", "entry"),
+    [
+        ("requirements.txt", "NAME==VERSION  --hash=sha256:0\n"),
+        ("go.mod", "require a.example/NAME vVERSION.0.0\n"),
+        ("a.gemspec", "s.add_development_dependency 'NAME', 'VERSION'\n"),
+        ("pom.xml", "<dependency><artifactId>NAME</artifactId><version>VERSION</version></dependency>\n"),
+        ("build.gradle.kts", 'testImplementation("g:NAME:VERSION")\n'),
+    ],
+)
+def test_the_old_code_gets_an_added_dependency_from_any_kind_of_manifest(path, entry):
+    def declaring(**versions):
+        return {path: "".join(entry.replace("NAME", name).replace("VERSION", each) for name, each in versions.items())}
+
+    added = sides(declaring(a="1"), declaring(a="1", b="1")).with_new_dependencies
+
+    assert added[path].split() == declaring(a="1", b="1")[path].encode().split()
+    assert sides(declaring(a="1"), declaring(a="2")).with_new_dependencies == {}
+
+
 def test_source_is_grouped_by_its_manifest_and_its_language():
     changes = dict.fromkeys(
         ("a/example/a.py", "lib/shop/b.py", "web/c.ts", "web/d.d.ts", "scripts/e.py", "setup.py", "f.json"), "x"

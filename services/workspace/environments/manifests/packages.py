@@ -10,6 +10,9 @@ from typing import Any
 from wakeline.services.workspace.sides.sections import value_at
 from wakeline.services.workspace.sides.versions import Version, as_text
 
+MISREADINGS = (ValueError, TypeError, AttributeError, LookupError, SyntaxError, RecursionError)
+"""What a reader raises for a file that is broken, or is not shaped as its tool expects."""
+
 Reader = Callable[[str], Any]
 """Gives what a file's text declares, with nothing that leaves the installed packages as they are."""
 
@@ -72,7 +75,7 @@ class Ecosystem:
         text = text_of(tree, path)
         try:
             return read(text) or None
-        except (ValueError, TypeError, AttributeError, LookupError, SyntaxError, RecursionError) as error:
+        except MISREADINGS as error:
             return Unreadable(text, str(error))
 
 

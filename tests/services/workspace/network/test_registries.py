@@ -16,7 +16,7 @@ def told(tmp_path, files=None, **environ):
     ("path", "text"),
     [
         (".npmrc", "\ufeff@a:registry=https://m.test/a\r\n//m.test/:_authToken=private\r\n"),
-        ("repo/.npmrc", "registry = https://m.test/a\n_auth=private"),
+        ("repo/.npmrc", "registry = https://m.test/a\n_auth=private\n@a:registry=${private}"),
         (".yarnrc.yml", "npmRegistryServer: https://m.test/a\nnpmAuthToken: private"),
         (".config/pip/pip.conf", "[global]\nindex_url = https://me:private@m.test/a\nproxy = private"),
         (".config/uv/uv.toml", 'publish-url = "private"\n[[index]]\nurl = "https://private@m.test/a"'),
