@@ -22,12 +22,11 @@ _REGISTRIES = (
     ("index.rust.example", "static.rust.example"),
     ("proxy.go.example", "sum.go.example"),
     ("ruby.example", "index.ruby.example"),
-    ("index.ruby.example", "ruby.example"),
     ("maven.example",),
     ("maven1.example",),
     ("plugins.gradle.example", "plugins-artifacts.gradle.example"),
 )
-"""The host that an installer asks first, and then those that it is sent on to."""
+"""The hosts of each. A lock file can send an installer to any of them first."""
 
 
 class Host(NamedTuple):
@@ -95,8 +94,8 @@ def is_public_registry(name: str) -> bool:
 
 def with_companions(host: Host) -> list[Host]:
     """One approval has to do for a registry that keeps its files on a second host."""
-    names = next((names for names in _REGISTRIES if names[0] == host.name), (host.name,))
-    return [Host(name, host.port) for name in names]
+    names = next((names for names in _REGISTRIES if host.name in names), ())
+    return [host, *(Host(name, host.port) for name in names if name != host.name)]
 
 
 def in_addresses(text: str) -> list[Host]:

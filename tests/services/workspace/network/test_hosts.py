@@ -73,8 +73,6 @@ def test_a_no_to_one_name_does_not_bar_another_at_the_same_private_address():
     assert hosts.still_to_ask(refused("b.test"), [], rejected) == refused("b.test")
 
 
-def test_the_host_that_keeps_a_registrys_files_is_asked_for_with_it():
-    assert [host.name for host in hosts.with_companions(Host("python.example", 443))] == [
-        "python.example",
-        "files.python.example",
-    ]
+@pytest.mark.parametrize("first", ["python.example", "files.python.example"])
+def test_both_hosts_of_a_registry_are_asked_for_together(first):
+    assert {host.name for host in hosts.with_companions(Host(first, 443))} == {"python.example", "files.python.example"}
