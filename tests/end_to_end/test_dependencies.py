@@ -1,4 +1,4 @@
-"""A change to the declared dependencies, in a project with no config."""
+"""A change to the declared dependencies, in a project with no `setup`."""
 
 import json
 
@@ -21,13 +21,13 @@ def test_a_package_that_a_coder_adds_is_installed_for_the_checks_and_survives_a_
         *(write("shout.test.js", node_test("require('shout') == 'shout'")), finish()),
         *(use, write("notes.txt", "one\ntwo\n"), finish()),
     ]
-    files = npm_project({}, scripts={"test": "node --test"}) | {"old.test.js": node_test("1"), "notes.txt": "\n"}
+    files = npm_project({}) | {"old.test.js": node_test("1"), "notes.txt": "\n"}
     plant(make_repository(world.repo, files), {"node_modules/.package-lock.json": "{}"})
     with serving(world.folder / "registry") as registry:
         publish_to_npm(world.folder / "registry", registry.host, "shout")
         monkeypatch.setenv("npm_config_registry", f"http://{registry.host}")
 
-        stopped = world.run(Crew({"T1": first, "T2": second}))
+        stopped = world.run(Crew({"T1": first, "T2": second}), "--test", "node --test")
         assert (stopped.ending, registry.asked) == ((3, "waiting"), [])
         assert world.cli("approve", stopped.session).code == 0
         result = world.cli("resume", "--yes", "--json")

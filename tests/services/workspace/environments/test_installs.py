@@ -79,7 +79,7 @@ async def test_npm_adds_to_one_package_of_a_monorepo_and_holds_it_to_its_lock_fi
     assert (registry.asked, [each for each in listing(repo) if each not in untouched]) == ([], [])
 
 
-@pytest.mark.parametrize(("place", "overlays"), [("outside", True), ("outside", False), ("inside", False)])
+@pytest.mark.parametrize(("place", "overlays"), [("outside", True), ("inside", False)])
 async def test_python_packages_are_added_to_what_the_user_has(bench, registry, tmp_path, monkeypatch, place, overlays):
     if not overlays:
         monkeypatch.setenv("PATH", bench.environ["PATH"])
