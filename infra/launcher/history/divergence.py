@@ -15,7 +15,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AssessmentRequested
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
-from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
+from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionStarted, SessionSuspended
 from wakeline.event_store.secrets import MASK
 from wakeline.launcher.history.effects import work_asked, work_done
 from wakeline.launcher.history.record import History, appends, was_purged
@@ -55,7 +55,10 @@ def first_divergence(history: History) -> Divergence | None:
     """`history` is whole: from SESSION_STARTED on, with what a fork inherits."""
     causes = {envelope.causation_id for envelope in history}
     ignored = {"messages"} if was_purged(history) else set()
-    replicas = [_Replica(name, decider, ignored) for name, decider in deciders().items()]
+    # The conductor of 0.1.0 worded its gates in another way.
+    is_of_0_1 = isinstance(start := history[0].event, SessionStarted) and start.configured is None
+    own = {"conductor": {"text"}} if is_of_0_1 else {}
+    replicas = [_Replica(name, decider, ignored | own.get(name, set())) for name, decider in deciders().items()]
     is_under_old_rules = False
     for append in appends(history):
         is_under_old_rules = _under_old_rules(is_under_old_rules, append[0].event)

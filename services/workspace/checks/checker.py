@@ -12,7 +12,7 @@ from wakeline.services.workspace.checks import endings, results
 from wakeline.services.workspace.checks.coverage import read_coverage
 from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
 from wakeline.services.workspace.checks.suite_run import SuiteRun
-from wakeline.services.workspace.sandboxes import output
+from wakeline.services.workspace.sandboxes import output, progress
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus
 from wakeline.services.workspace.workspace import Workspace
 
@@ -75,6 +75,7 @@ class Checker:
         found: list[CommandResult] = []
         for part in parts:
             folder = f"{self.workspace.launch.environ['TMPDIR']}/wakeline-{token_hex(4)}"
+            progress.note_start(f"{part.group}: {part.step.text}" if part.step else part.group)
             shell, mark = f"{folder}/script-shell", f"{folder}/script-shell-ran"
             if part.step and part.can_run_apart:
                 await self.workspace.sandbox.ask("write", part.step.shell(mark).encode(), path=shell)

@@ -1,8 +1,6 @@
 """Running the set-up command and starting the services, in a sandbox that is open."""
 
-import os
 import re
-import shlex
 import time
 from collections.abc import Mapping
 
@@ -11,7 +9,7 @@ from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.network.hosts import Host
-from wakeline.services.workspace.sandboxes import output
+from wakeline.services.workspace.sandboxes import output, progress
 from wakeline.services.workspace.sandboxes.sandbox import JobStatus, Sandbox
 from wakeline.services.workspace.workspace import Workspace
 
@@ -41,6 +39,7 @@ def variables(commands: Commands) -> dict[str, str]:
 
 async def run_setup(workspace: Workspace, commands: Commands, seconds: int, secrets: Secrets) -> None:
     assert commands.setup
+    progress.note_start(commands.setup)
     await workspace.sandbox.start("setup", commands.setup, workspace.environ(variables(commands)))
     await await_setup(workspace, seconds, secrets, f"the set-up `{one_line(commands.setup, 200)}`")
 
@@ -59,11 +58,8 @@ async def await_setup(workspace: Workspace, seconds: int, secrets: Secrets, subj
 async def renew_builds(workspace: Workspace, commands: Commands, seconds: int) -> None:
     """What cannot be built again is named among the tests' `old_builds`."""
     if script := workspace.launch.renewal:
-        # Progress shows the command, so it is one that a person can read.
-        place = f"{workspace.launch.environ['TMPDIR']}/rebuild-changed-packages.sh"
-        await workspace.sandbox.ask("write", os.fsencode(script), path=place)
-        command = shlex.join(["source", place])
-        await workspace.sandbox.start("renewal", command, workspace.environ(variables(commands)))
+        progress.note_start("rebuild the packages that changed")
+        await workspace.sandbox.start("renewal", script, workspace.environ(variables(commands)))
         await workspace.sandbox.wait("renewal", seconds, then_kill=True)
 
 
@@ -72,6 +68,7 @@ async def start_services(workspace: Workspace, commands: Commands, seconds: int,
     sandbox, environ = workspace.sandbox, workspace.environ(variables(commands))
     for name, service in commands.services.items():
         job = f"service {name}"
+        progress.note_start(f"start the {job}")
         await sandbox.start(job, service.start, environ, lasting=True)
         status, probe = await _await_readiness(sandbox, job, service, environ, seconds)
         if status.exit_code is None and (probe is None or probe.exit_code == 0):

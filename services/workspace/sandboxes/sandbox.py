@@ -12,7 +12,6 @@ from typing import Any
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.inside.frames import LENGTHS, frame
 from wakeline.services.workspace.inside.streams import Streams
-from wakeline.services.workspace.sandboxes import progress
 from wakeline.services.workspace.sandboxes.line import Line
 from wakeline.services.workspace.sandboxes.output import Output
 
@@ -85,7 +84,6 @@ class Sandbox:
         self, job: str, command: str, environ: Mapping[str, str], head_bytes: int = 64 * 1024, *, lasting: bool = False
     ) -> None:
         """A lasting job is a service, which `stop_all` spares."""
-        progress.note_start(command)
         await self.ask("start", job=job, command=command, environ=dict(environ), head_bytes=head_bytes, lasting=lasting)
 
     async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:
