@@ -17,8 +17,9 @@ _MAY_HOLD_CREDENTIALS = (
     *(".git/config", "plugins/*/.git/config"),
     # These keep the addresses of git remotes, and an address can have a token in it.
     *("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config"),
-    # conda keeps variables that the user has set.
-    *(".condarc", "conda-meta/state", "etc/conda/activate.d/env_vars.sh"),
+    # conda and virtualenvwrapper keep variables that the user has set.
+    *(".condarc", "conda-meta/state", "conda-meta/history", "etc/conda/activate.d/env_vars.sh"),
+    *(f"{folder}{when}*activate" for folder in ("", "bin/") for when in ("pre", "post")),
 )
 
 

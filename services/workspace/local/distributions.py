@@ -20,7 +20,15 @@ _PUT_FIRST = (
     "import sys; at = min([n for n, p in enumerate(sys.path) if p.endswith('-packages')] or [len(sys.path)]); "
     "sys.path[at:at] = {folders}\n"
 )
-_GONE = 'raise ModuleNotFoundError(f"No module named {__name__!r}", name=__name__)\n'
+# For a program that reaches the copy all the same, as one does that replaces PYTHONPATH where there are no overlays.
+_STAND_IN = """\
+import importlib.machinery, importlib.util, sys
+spec = importlib.machinery.PathFinder.find_spec(__name__, {folders})
+if not (spec and spec.origin):
+    raise ModuleNotFoundError("No module named %r" % __name__, name=__name__)
+module = sys.modules[__name__] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+"""
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,7 @@ class Redirect:
     sources: Sequence[str]
     """The repository's folders to import from."""
     modules: Sequence[str] = ()
-    """The copy's top modules, which must not stand in for one that a task has deleted."""
+    """The copy's top modules, which must never be loaded, even once a task has deleted its own."""
     built: Sequence[tuple[str, Path]] = ()
     """What the copy has and the sources lack, such as compiled extensions: its place in the tree, and the file."""
 
@@ -50,7 +58,11 @@ class Redirect:
         """To lay over the folder of packages, which `others` may share."""
         sources = [each.sources for each in others if each.info.parent == self.info.parent]
         folders = list(dict.fromkeys(str(root / folder) for each in sources for folder in each))
-        return {_PATH_FILE: _PUT_FIRST.format(folders=ascii(folders)), **dict.fromkeys(self.modules, _GONE)}
+        files = {_PATH_FILE: _PUT_FIRST.format(folders=ascii(folders))}
+        for module in self.modules:
+            namespace = Path(module.removesuffix("/__init__.py")).parent
+            files[module] = _STAND_IN.format(folders=ascii([str(root / each / namespace) for each in self.sources]))
+        return files
 
 
 def site_packages(prefix: Path) -> list[Path]:

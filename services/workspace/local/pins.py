@@ -73,6 +73,9 @@ class Pins:
         return [pin for name in FILES for pin in self._read_file(folder / name)]
 
     def _pins_in(self, file: Path) -> list[Pin]:
+        if file.is_relative_to(self._checkout) and file.is_symlink() and Path(os.path.realpath(file)).name not in FILES:
+            # What a pin says is shown, so a repository's link to `.env` or `~/.netrc` would give that away.
+            return []
         return [Pin(tool, version, file, self._installed(tool, version)) for tool, version in _versions(file)]
 
     def _installed(self, tool: str, version: str) -> Path | None:

@@ -35,13 +35,17 @@ def find_hooks(worktree: Worktree, environ: Mapping[str, str]) -> list[Hooks]:
     except sqlite3.Error:
         return []
     words = set(text.translate(str.maketrans("\"',{}", "     ")).split())
-    # A hook's further dependencies follow its repository's address, after a colon.
-    wanted = [row for row in rows if any(f"{row.repo}:".startswith(f"{word}:") for word in words if _is_address(word))]
+    addresses = [word for word in words if word == "local" or "/" in word]
+    wanted = [row for row in rows if any(_is_named(row, address, text) for address in addresses)]
     return [row for row in wanted if Path(row.path).resolve().parent == cache and Path(row.path).is_dir()]
 
 
-def _is_address(word: str) -> bool:
-    return word == "local" or "/" in word
+def _is_named(row: Hooks, address: str, config: str) -> bool:
+    """Further dependencies follow the address, after a colon. Another project's may be private, or have a login."""
+    if not f"{row.repo}:".startswith(f"{address}:"):
+        return False
+    told = config + read_text(Path(row.path, ".pre-commit-hooks.yaml"))
+    return all(dependency in told for dependency in row.repo[len(address) + 1 :].split(","))
 
 
 def write_index(place: Path, hooks: Sequence[Hooks]) -> None:

@@ -114,7 +114,7 @@ class LocalSite:
         environ = furniture.unattended(fittings) | variables.environ
         redirects = [each for choice in choices.values() for each in choice.redirects]
         redirects += [] if fittings.replaces_installed else self._around.chooser.all_redirects
-        start = self._confine(redirects, environ, fittings) if self.confined else self._leave_open(environ)
+        start = self._confine(redirects, environ, fittings) if self.confined else self._leave_open(redirects, environ)
         notes = activation.explain_all(variables.activations, self._clone.repository.folder)
         return replace(start, notes=[printable(note) for note in (*notes, *self._furnishing.notes)])
 
@@ -148,11 +148,12 @@ class LocalSite:
         root, mounts = self._checkout, lending.toolchain_mounts(self._around, fittings)
         # A set-up may remove a dependency folder, which cannot be done to a mount.
         if (fittings.for_setup and not fittings.adds) or not self._around.has_overlays:
-            self._copy_dependencies()
+            self._copy_dependencies(redirects, root)
         else:
             mounts += self._installations.mounts(root)
-        if redirects and self._around.has_overlays:
-            mounts = lending.redirected(mounts, redirects, root, self.path / "redirects")
+        if redirects:
+            folder, has_overlays = self.path / "redirects", self._around.has_overlays
+            mounts = list(lending.redirected(mounts, redirects, root, folder, has_overlays=has_overlays))
         mounts = [
             Mount(self.path / "tmp", Path("/tmp"), "write"),
             *self._installations.lasting([*self._caches(fittings), *mounts], fittings),
@@ -216,12 +217,14 @@ class LocalSite:
             (self.path / "etc" / file).write_bytes(os.fsencode(line) + Path("/etc", file).read_bytes())
         return [Mount(self.path / "etc" / file, Path("/etc", file)) for file in lines]
 
-    def _copy_dependencies(self) -> list[str]:
-        return self._installations.copy([self._around.hidden, *self._around.credentials])
+    def _copy_dependencies(self, redirects: Sequence[Redirect], root: Path) -> None:
+        for path in self._installations.copy([self._around.hidden, *self._around.credentials]):
+            if not self.confined:
+                dependencies.repoint(self.files / path, self._checkout, self.files)
+            lending.redirect_copy(self._checkout / path, self.files / path, redirects, root)
 
-    def _leave_open(self, environ: dict[str, str]) -> _Start:
-        for path in self._copy_dependencies():
-            dependencies.repoint(self.files / path, self._checkout, self.files)
+    def _leave_open(self, redirects: Sequence[Redirect], environ: dict[str, str]) -> _Start:
+        self._copy_dependencies(redirects, self.files)
         environ |= {"TMPDIR": str(self.path / "tmp")}
         library = _RUNNER.parents[len(_PACKAGE.parts) - 1]
         return _Start(self._runner(library, self.files, self.path / "listing"), environ, self.files)

@@ -48,8 +48,11 @@ async def test_a_check_gets_the_users_locale_and_terminal_and_no_variable_of_our
     assert "NO_COLOR" not in (await bench.bash("env")).output
 
 
-@pytest.mark.parametrize("case", ["poetry", "tox", "conda", "another worktree", "no overlays"])
+@pytest.mark.parametrize("case", ["poetry", "tox", "conda", "another worktree", "no overlays", "tox, no overlays"])
 async def test_the_tasks_code_is_imported_in_place_of_an_installed_copy(bench, home, monkeypatch, case):
+    if case.endswith("no overlays"):
+        monkeypatch.setattr(Surroundings, "has_overlays", False)
+    case = case.partition(",")[0]
     start = "" if case == "tox" else "src/"
     repo = make_repository(bench.repo, {"pyproject.toml": PYPROJECT, **{start + name: SHOP[name] for name in SHOP}})
     mark = base64.urlsafe_b64encode(hashlib.sha256(bytes(repo)).digest()).decode()[:8]
@@ -59,8 +62,6 @@ async def test_the_tasks_code_is_imported_in_place_of_an_installed_copy(bench, h
         bench.environ |= {"CONDA_PREFIX" if case == "conda" else "VIRTUAL_ENV": str(prefix)}
     if case == "conda":
         plant(prefix, {"conda-meta/state": "private"})
-    if case == "no overlays":
-        monkeypatch.setattr(Surroundings, "has_overlays", False)
     if case == "another worktree":
         install(prefix, {"shop.pth": "/other/src"}, {"url": "file:///other", "dir_info": {"editable": True}})
     else:
@@ -68,13 +69,29 @@ async def test_the_tasks_code_is_imported_in_place_of_an_installed_copy(bench, h
             prefix, SHOP | {"shop/_version.py": ""}, {"url": f"{repo.as_uri()}/.tox/shop.tar.gz", "archive_info": {}}
         )
     built = "" if case == "another worktree" else "._version"
-    await bench.start(lint=f"cd /; cat {prefix}/conda-meta/state 2>&-; python3 -uc 'import shop{built}, shop.gone'")
+    await bench.start(lint=f"cd /; cat {prefix}/conda-meta/state 2>&-; python3 -Euc 'import shop{built}, shop.gone'")
 
     changed = await bench.bash(f"sed -i s/old/new/ {start}shop/__init__.py; rm {start}shop/gone.py")
     output = (await bench.check(changed.tree)).lint.output
 
     assert output.startswith("new\n") and "No module named 'shop.gone'" in output
     assert not list((prefix / SITE_PACKAGES).glob("_wakeline*"))
+    assert all("importlib" not in path.read_text() for path in prefix.rglob("*.py"))
+
+
+async def test_a_virtualenv_and_a_pin_give_away_nothing_beside_them(bench, home):
+    repo = make_repository(bench.repo, {"pyproject.toml": PYPROJECT, ".gitignore": ".env\n"})
+    plant(repo, {".env": "KEY=private"})
+    (repo / ".nvmrc").symlink_to(".env")
+    prefix = environment(home / "work", "pytest")
+    plant(prefix, {"other-project/.env": "private", "bin/postactivate": "export KEY=private"})
+    bench.environ["VIRTUAL_ENV"] = str(prefix)
+    await bench.start(lint="python3 -c 'import sys; print(sys.prefix)'; grep -r private ~")
+
+    checks = await bench.check(bench.base)
+
+    assert checks.lint.output == f"{prefix}\n"
+    assert "private" not in str(checks.surroundings)
 
 
 async def test_a_copy_does_not_stand_in_for_a_deleted_package_also_after_a_set_up(bench, home):
@@ -105,7 +122,8 @@ async def test_a_workspace_packages_build_is_renewed_or_else_named(bench, home, 
 
 
 async def test_what_bundler_gradle_and_pre_commit_need_is_there_without_logins(bench, home):
-    files = {"Gemfile": "", ".pre-commit-config.yaml": "repos:\r\n- repo: 'https://a.example/hooks'\r\n"}
+    hooks = "repos:\r\n- repo: 'https://a.example/hooks'\r\n  additional_dependencies: [extra]\r\n- repo: local\r\n"
+    files = {"Gemfile": "", ".pre-commit-config.yaml": hooks}
     repo = make_repository(bench.repo, files | {".gitignore": "/.bundle\n/vendor/bundle\n*.lock\n.python-version"})
     config = 'BUNDLE_PATH: "vendor/bundle"\nBUNDLE_GEMS__EXAMPLE: "me:private"\n'
     plant(repo, {".bundle/config": config, "Gemfile.lock": "remote: https://me:private@gems.example/\n"})
@@ -118,6 +136,7 @@ async def test_what_bundler_gradle_and_pre_commit_need_is_there_without_logins(b
     with closing(sqlite3.connect(cache / "db.db")) as index, index:
         index.execute("CREATE TABLE repos (repo, ref, path)")
         rows = [("https://a.example/hooks:extra", f"{cache}/repo1"), ("https://private@b.example", f"{cache}/repo2")]
+        rows += [("local:git+https://private@b.example", f"{cache}/repo2")]
         index.executemany("INSERT INTO repos VALUES (?, 'v1', ?)", rows)
     await bench.start()
 
