@@ -77,7 +77,7 @@ def _is_run(folder: str, tool: str, earlier: set[tuple[str, str]], taken: set[tu
 
 def _in(project: Project, call: Call) -> Iterator[Check]:
     step = call.step
-    if step.conditional:
+    if step.conditional and not linters.is_judged_by_output(step):
         return
     if call.inner is None:
         if linters.checking_form(step):

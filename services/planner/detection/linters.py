@@ -106,6 +106,11 @@ def only_checks(step: Step) -> bool:
     return bool(linter(step)) and not builds and not changes_files(step) and not _NO_VERDICT.search(step.line)
 
 
+def is_judged_by_output(step: Step) -> bool:
+    """As in `test -z "$(gofmt -l .)"`, where it is no sign of a lenient check that the exit code is ignored."""
+    return step.program in _GO_FORMATTERS and not step.exact and not changes_files(step)
+
+
 def is_known(name: str) -> bool:
     return name in _LINTERS or name in _GO_FORMATTERS
 

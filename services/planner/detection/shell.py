@@ -6,23 +6,26 @@ from dataclasses import replace
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from wakeline.services.planner.detection.steps import TOO_INVOLVED, UNKNOWN, Step, is_unknown, unquote
+from wakeline.services.planner.detection.steps import TOO_INVOLVED, UNKNOWN, Step, anchor, is_unknown, unquote
 from wakeline.services.planner.detection.variables import SECRET_NAME
 
 MAX_DEPTH = 100
 
 _BASH = Language(tree_sitter_bash.language())
 _IN_ORDER = ("program", "list", "compound_statement", "redirected_statement", "file_redirect", "heredoc_redirect")
+_OUTPUT_IS_READ = ("pipeline", "command_substitution", "process_substitution")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)\}")
+_WORKING_FOLDER = re.compile(r"\$\(pwd\)|`pwd`")
 _ALL_ARGUMENTS = re.compile(r'"?\$(?:[@*]|\{[@*]\}|\{@:-([^}]*)\})"?')
 
 
 def read(text: str, around: Step) -> list[Step]:
     """`around` gives the source, and the folder and the variables at the start."""
-    root = Parser(_BASH).parse(_ALL_ARGUMENTS.sub(r"\1", text).encode(errors="replace")).root_node
+    text = _WORKING_FOLDER.sub("${PWD}", _ALL_ARGUMENTS.sub(r"\1", text))
+    root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
     reader = _Reader()
     reader.visit(root, replace(around, exact=around.exact and not root.has_error), 0)
-    return [_without(step, reader.shorthands) for step in reader.steps]
+    return [_without(step, reader.shorthands).with_relative_paths() for step in reader.steps]
 
 
 class _Reader:
@@ -50,15 +53,15 @@ class _Reader:
                 at = self.visit(child, at, depth + 1)
         else:
             inside = at if node.type == "subshell" else replace(at, conditional=True)
-            inside = replace(inside, exact=False) if node.type in ("pipeline", "command_substitution") else inside
+            inside = replace(inside, exact=False) if node.type in _OUTPUT_IS_READ else inside
             for child in children:
                 inside = self.visit(child, inside, depth + 1)
         return at
 
     def _command(self, node: Node, at: Step, depth: int) -> Step:
         parts = [part for part in node.named_children if not part.type.endswith("redirect")]
-        own = dict(self._pair(part) for part in parts if part.type == "variable_assignment")
-        words = [word for part in parts if part.type != "variable_assignment" for word in self._words(part)]
+        own = dict(self._pair(part, at) for part in parts if part.type == "variable_assignment")
+        words = [word for part in parts if part.type != "variable_assignment" for word in self._words(part, at)]
         self._substitutions(node, at, depth)
         if words[:1] in (["cd"], ["pushd"], ["popd"]):
             return at.moved(unquote(words[1]) if words[1:] and words[1] != "-" else UNKNOWN)
@@ -68,7 +71,7 @@ class _Reader:
 
     def _assign(self, node: Node, at: Step, depth: int) -> Step:
         parts = [node] if node.type == "variable_assignment" else node.named_children
-        pairs = dict(self._pair(part) for part in parts if part.type == "variable_assignment")
+        pairs = dict(self._pair(part, at) for part in parts if part.type == "variable_assignment")
         self._substitutions(node, at, depth)
         if at.conditional:
             pairs = dict.fromkeys(pairs, UNKNOWN)
@@ -85,21 +88,23 @@ class _Reader:
             else:
                 pending += part.named_children
 
-    def _pair(self, node: Node) -> tuple[str, str]:
+    def _pair(self, node: Node, at: Step) -> tuple[str, str]:
         name, _, value = _text(node).partition("=")
-        return name, unquote(self._filled(value))
+        return name, unquote(self._filled(value, at))
 
-    def _words(self, node: Node) -> list[str]:
+    def _words(self, node: Node, at: Step) -> list[str]:
         word = _text(node)
-        return self._filled(word).split() if _VARIABLE.fullmatch(word) else [self._filled(word)]
+        return self._filled(word, at).split() if _VARIABLE.fullmatch(word) else [self._filled(word, at)]
 
-    def _filled(self, word: str) -> str:
+    def _filled(self, word: str, at: Step) -> str:
         def value(found: re.Match[str]) -> str:
             name = found[1] or found[2]
-            known = self.variables.get(name, UNKNOWN)
+            given = {"PWD": anchor(at.folder), "GITHUB_WORKSPACE": anchor(""), "CI_PROJECT_DIR": anchor("")}
+            known = self.variables.get(name, (given | dict(at.env)).get(name, UNKNOWN))
             if SECRET_NAME.search(name) or not re.fullmatch(r"[\w ./=:,*-]{0,500}", known):
                 return found[0]
-            self.shorthands.add(name)
+            if name in self.variables and name != "PYTHONPATH":
+                self.shorthands.add(name)
             return known
 
         return _VARIABLE.sub(value, word) if is_unknown(word) else word

@@ -15,6 +15,7 @@ UNKNOWN = "${UNKNOWN}"
 TOO_INVOLVED = "(too-involved)"
 """Stands for the programs that lie deeper than we follow."""
 
+_ANCHOR = re.compile(r"/__folder_((?:[0-9a-f]{2})*)__(/[\w./-]*)?")
 _EXPANSION = re.compile(r"[$`]|\[secret\]")
 _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^']*'""")
 _INSTALLED = re.compile(r"^(.*(node_modules/|\.?bin/)|\$\{\w+\}/?|\$\w+/)")
@@ -60,8 +61,12 @@ class Step:
         return replace(self, words=tuple(words))
 
     def moved(self, path: str) -> "Step":
-        folder = None if is_unknown(path) else resolve(self.folder, path)
+        folder = None if is_unknown(path) else resolve(self.folder, _from_folder(self.folder, path))
         return replace(self, folder=UNKNOWN, exact=False) if folder is None else replace(self, folder=folder)
+
+    def with_relative_paths(self) -> "Step":
+        words = tuple(_from_folder(self.folder, word) for word in self.words)
+        return replace(self, words=words, env={name: _from_folder(self.folder, its) for name, its in self.env.items()})
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,22 @@ class Choice:
     command: str
     source: str
     env: Mapping[str, str] = field(default_factory=dict)
+
+
+def anchor(folder: str) -> str:
+    """Stands for a folder's absolute path, as `$PWD` gives it, until it is known where the command runs."""
+    return f"/__folder_{folder.encode(errors='replace').hex()}__"
+
+
+def _from_folder(folder: str, text: str) -> str:
+    def relative(found: re.Match[str]) -> str:
+        place = bytes.fromhex(found[1]).decode(errors="replace")
+        path = posixpath.relpath(f"/{place}{found[2] or ''}", f"/{folder}")
+        if not re.fullmatch(r"[\w./-]+", path):
+            return UNKNOWN
+        return (path if path.split("/")[0] in (".", "..") else f"./{path}") + "/" * found[0].endswith("/")
+
+    return _ANCHOR.sub(relative, text)
 
 
 def unquote(word: str) -> str:

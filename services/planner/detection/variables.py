@@ -19,6 +19,7 @@ _OF_A_SERVICE = re.compile(
 )
 _ELSEWHERE = re.compile(r"(^|[\s:=])[/~]|localhost|127\.0\.0\.1")
 _HEAP_SIZE = re.compile(r"--max[-_]old[-_]space[-_]size=\d+")
+_EARLIER_PATH = re.compile(r"(^|:)\$(PYTHONPATH|\{PYTHONPATH\})(?=:|$)")
 _IN_PROCESS = re.compile(r"sqlite[\w+]*:(//)?/?(:memory:|[\w.-]*)")
 _READ_BY_LINTERS = re.compile(r"(PYTHON|MYPY)PATH|DJANGO_SETTINGS_MODULE|NODE_(OPTIONS|ENV)|ESLINT_\w+|CGO_ENABLED")
 _SHARED_WITH_REPORTS = ("NODE_OPTIONS", "RUBYOPT")
@@ -27,6 +28,8 @@ _SHARED_WITH_REPORTS = ("NODE_OPTIONS", "RUBYOPT")
 def portable(env: Mapping[str, str]) -> dict[str, str]:
     """Those that mean the same on a contributor's machine."""
     values = {name: _HEAP_SIZE.sub("", value).strip() for name, value in env.items()}
+    if entries := values.get("PYTHONPATH"):
+        values["PYTHONPATH"] = _EARLIER_PATH.sub("", entries).strip(":")
     return {name: value for name, value in values.items() if _is_portable(name, value)}
 
 

@@ -19,6 +19,8 @@ _NOT_EXECUTED = re.compile(
     r"|error: Failed to spawn.*|go: (cannot find main module|go\.mod file not found).*"
     r"|make: \*\*\* (No rule to make target '[^']*'\.|No targets|\[.*\] Error 12[67]$).*)"
 )
+_PRE_COMMIT_GAVE_UP = 3
+_FETCHING_HOOKS = re.compile(r"(?m)^\[INFO\] (?:Initializing|Installing) environment for (\S+)\.$")
 _RAN_NOTHING = re.compile(
     r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed|defined)|\S (tests|pass) 0$"
     r"| *0 passing|0 (examples|runs),|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
@@ -48,6 +50,8 @@ def why_not_executed(exit_code: int, output: str) -> str | None:
     if exit_code in (126, 127):
         lines = output.strip().splitlines() or [f"exit code {exit_code}"]
         return next((line for line in lines if "not found" in line), lines[-1])[:300]
+    if exit_code == _PRE_COMMIT_GAVE_UP and (hooks := _FETCHING_HOOKS.findall(output)):
+        return f"pre-commit's cache lacks {hooks[-1][:200]}; `pre-commit install-hooks` fetches it"
     found = _NOT_EXECUTED.search(output)
     return found[0][:300] if found else None
 

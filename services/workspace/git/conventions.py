@@ -28,7 +28,7 @@ _FORMS: dict[Prefix, re.Pattern[str]] = {
     "emoji": re.compile(r"(:\w+:|[\u2190-\u2bff\U0001f000-\U0001faff]\S*) (?P<words>.+)"),
     "none": re.compile(r"(?P<words>.+)", re.DOTALL),
 }
-_SIGNS_OFF = re.compile(r"(?im)^(?![ \t]*#)(?!.*\buniq\b).*(signed[-_]off[-_]by|sign-?off)")
+_SIGNS_OFF = re.compile(r"(?im)^(?![ \t]*#)(?!.*\buniq\b).*(signed[-_]off[-_]by|(?<![a-z])sign-?off)")
 """git's sample hook only looks for a sign-off that is there twice, with `uniq`."""
 _HOOK_SETTINGS = re.compile(r"\.pre-commit-config\.ya?ml|\.?lefthook\.ya?ml|\.gitlint")
 

@@ -41,7 +41,7 @@ def read(files: Files, step: Step) -> Arguments | None:
     while pending:
         word, plain = pending.pop(0)
         name, has_value, value = _split(plain)
-        if _KEPT_OPTION.fullmatch(name) or (name == "-p" and (value or "".join(_next(pending))).startswith("no:")):
+        if _KEPT_OPTION.fullmatch(name) or (name == "-p" and _is_own(files, step, value or "".join(_next(pending)))):
             given = [word] if has_value else [word, *(each for each, _ in pending[:1])]
             value = value if has_value or not pending else pending.pop(0)[1]
             if name in ("-m", "-k") and value and not is_unknown(given[-1]) and not re.match(r"\(?not\b", value):
@@ -56,6 +56,12 @@ def read(files: Files, step: Step) -> Arguments | None:
         elif not plain.startswith("-") and (place := _existing(files, step.folder, plain)) is not None:
             paths[word] = place
     return Arguments(tuple(kept), tuple(paths), tuple(paths.values()))
+
+
+def _is_own(files: Files, step: Step, plugin: str) -> bool:
+    """Whether `-p` with it needs nothing that a contributor may not have installed."""
+    paths = (f"{start}{plugin.replace('.', '/')}{end}" for start in ("", "src/") for end in (".py", "/__init__.py"))
+    return plugin.startswith("no:") or plugin == "pytester" or bool(files.first(step.folder, *paths))
 
 
 def _split(word: str) -> tuple[str, bool, str]:

@@ -33,6 +33,8 @@ def choose(
 ) -> tuple[Choice | None, list[str]]:
     """With those of the packages inside it whose tests it runs too. The others are ignored."""
     files = project.files
+    if not inner and (moved := _from_its_tests(project, folder, own)):
+        return moved, []
     written, arguments = _as_the_project_runs_it(
         project, folder, own or [path for each in inner.values() for path in each]
     )
@@ -85,6 +87,20 @@ def _as_the_project_runs_it(project: Project, folder: str, tests: Sequence[str])
             best = Arguments(best.options, best.paths + found.paths, best.places + found.places)
             seen = seen | reached[found]
     return Choice(folder, "", first.source, env), best
+
+
+def _from_its_tests(project: Project, folder: str, tests: Sequence[str]) -> Choice | None:
+    """For a project that runs pytest only from the folder of its tests, as with tox's `changedir`."""
+    if any(step.program in PROGRAMS for step in project.runs("python", folder)):
+        return None
+    for place in (posixpath.join(folder, name) for name in ("tests", "test")):
+        if tests and all(is_within(path, place) for path in tests):
+            written, arguments = _as_the_project_runs_it(project, place, tests)
+            if written:
+                # From the package's own folder, its code could be imported without being installed.
+                env = {"PYTHONPATH": "..", **written.env}
+                return replace(written, command=" ".join([PYTEST, *arguments.options, *arguments.paths]), env=env)
+    return None
 
 
 def _stands_alone(project: Project, folder: str) -> bool:

@@ -8,10 +8,11 @@ from typing import Any
 from wakeline.services.planner.detection import shell
 from wakeline.services.planner.detection.files import WORKFLOW, Files, items, string, strings, table
 from wakeline.services.planner.detection.sources.jobs import NOT_A_CHECK, CiStep
-from wakeline.services.planner.detection.steps import UNKNOWN, Step
+from wakeline.services.planner.detection.steps import UNKNOWN, Step, anchor
 
 _EXPRESSION = re.compile(r"\$\{\{\s*(.*?)\s*\}\}", re.DOTALL)
 _SECRET = re.compile(r"\bsecrets\s*[.\[]")
+_FOR_LATER_STEPS = re.compile(r"""(?m)^echo (["']?)(\w+)=((?:[^"'`(\\\n]|\(pwd\))*?)\1 ?>> ?"?\$\{?GITHUB_ENV\b""")
 _FOR_UPLOADS = re.compile(r"(?i)^(GITHUB|GH|CODECOV|COVERALLS|CC_TEST|TURBO|NX|DEVELOCITY|GRADLE|SONAR)_")
 _OTHER_SYSTEM = re.compile(r"(?i)windows|macos")
 _ONLY_ELSEWHERE = re.compile(r"(?i)(==\s*|^(\$\{\{\s*)?(startsWith|contains)\([\w.-]+,\s*)'(windows|macos|refs/tags)")
@@ -59,6 +60,7 @@ def _of_job(path: str, workflow: dict[str, Any], job: dict[str, Any], shorthands
     defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
     outer = table(workflow, "env") | table(job, "env")
     outer = {name: value for name, value in outer.items() if not _FOR_UPLOADS.search(name)}
+    exports = ""
     for step in map(table, items(job.get("steps"))):
         settings = (defaults if "run" in step else table(step, "with")) | step
         text = string(step.get("run")) or _of_action(string(step.get("uses")), table(step, "with"))
@@ -75,9 +77,11 @@ def _of_job(path: str, workflow: dict[str, Any], job: dict[str, Any], shorthands
             conditional=is_optional,
             has_services="services" in job,
         ).moved(_filled(string(settings.get("working-directory")), env))
-        needs_secret = any(map(_SECRET.search, [text, *written.values()]))
-        for found in shell.read(_filled(text, env), start):
+        needs_secret = any(map(_SECRET.search, [exports, text, *written.values()]))
+        for found in shell.read(_filled(exports + text, env), start) if text else ():
             yield CiStep(found, needs_secret)
+        for _, name, value in () if "if" in step else _FOR_LATER_STEPS.findall(text):
+            exports += "" if _FOR_UPLOADS.search(name) else f'export {name}="{value}"\n'
 
 
 def _of_action(uses: str, given: dict[str, Any]) -> str:
@@ -89,6 +93,6 @@ def _of_action(uses: str, given: dict[str, Any]) -> str:
 def _filled(text: str, env: Mapping[str, str]) -> str:
     def value(found: re.Match[str]) -> str:
         known = env.get(found[1][4:], UNKNOWN) if found[1].startswith("env.") else UNKNOWN
-        return "." if found[1] == "github.workspace" else UNKNOWN if "${{" in known else known
+        return anchor("") if found[1] == "github.workspace" else UNKNOWN if "${{" in known else known
 
     return _EXPRESSION.sub(value, text)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from wakeline.services.planner.detection import shell
 from wakeline.services.planner.detection.files import MAKEFILES, Files, resolve
-from wakeline.services.planner.detection.steps import UNKNOWN, Step, options
+from wakeline.services.planner.detection.steps import UNKNOWN, Step, anchor, options
 
 MAX_NESTING = 8
 MAX_LINE_CHARS = 5_000
@@ -14,7 +14,7 @@ MAX_LINE_CHARS = 5_000
 _ASSIGNMENT = re.compile(r"(export\s+|override\s+)?([\w.-]+)\s*([:?+!]*)=\s*(.*)")
 _RULE = re.compile(r"([^:=#\s][^:=#]*)::?(?!:*=)([^;#]*)(?:;(.*))?")
 _REFERENCE = re.compile(r"\$\$|\$[({]([\w.-]+)[)}]|\$\(([^()]|\([^()]*\))*\)|\$[@<^*?]")
-_BUILT_IN = {"MAKE": "make", "CURDIR": ".", "PWD": ".", "RM": "rm -f", "CC": "cc", "CXX": "c++"}
+_BUILT_IN = {"MAKE": "make", "RM": "rm -f", "CC": "cc", "CXX": "c++"}
 _WITH_VALUE = ("-C", "--directory", "-f", "--file")
 
 
@@ -51,7 +51,8 @@ def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
 
 def _recipe(files: Files, step: Step, target: str, given: dict[str, str]) -> list[Step]:
     makefiles, known = _makefiles(files, step.folder), targets(files, step.folder)
-    variables = _BUILT_IN | {name: value for each in makefiles for name, value in each.variables.items()} | given
+    variables = _BUILT_IN | dict.fromkeys(("CURDIR", "PWD"), anchor(step.folder))
+    variables |= {name: value for each in makefiles for name, value in each.variables.items()} | given
     env = {name: _expand(variables[name], variables) for each in makefiles for name in each.exported}
     at = replace(step, source=files.first(step.folder, *MAKEFILES) or "", env={**step.env, **env})
     needs = _expand(" ".join(need for each in makefiles for need in each.needs.get(target, ())), variables).split()
@@ -104,6 +105,7 @@ def _expand(text: str, variables: dict[str, str]) -> str:
             return found[0]
         return variables.get(found[1], "") if found[1] else variables.get(found[0][1:], UNKNOWN)
 
+    text = text.replace("$(shell pwd)", "$(CURDIR)")
     for _ in range(MAX_NESTING):
         if "$" not in text or len(text) > MAX_LINE_CHARS:
             break

@@ -8,12 +8,12 @@ from typing import Any
 
 from wakeline.services.planner.detection import shell
 from wakeline.services.planner.detection.files import Files, items, string, strings, table
-from wakeline.services.planner.detection.steps import UNKNOWN, Step, options
+from wakeline.services.planner.detection.steps import UNKNOWN, Step, anchor, options
 
 BASE = "py"
 _FACTORS = re.compile(r"([\w!,.{}-]+):\s+(.*)")
 _SUBSTITUTION = re.compile(r"(?<!\$)\{([^{}]*)\}")
-_KNOWN = {"toxinidir": ".", "tox_root": ".", "envpython": "python", "env_python": "python", "/": "/", ":": ":"}
+_KNOWN = {"envpython": "python", "env_python": "python", "/": "/", ":": ":"}
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,13 @@ def _commands(tox: Tox, name: str, step: Step) -> list[Step]:
     variables = settings.get("setenv")
     pairs = [line.split("=", 1) for line in _lines(string(variables), name) if "=" in line]
     pairs += [[key, value] for key, value in table(variables).items() if isinstance(value, str)]
-    env = {key.strip(): _filled(value.strip()) for key, value in pairs}
-    at = replace(step, source=tox.path, env={**step.env, **env}).moved(_filled(string(settings.get("changedir"))))
+    env = {key.strip(): _filled(value.strip(), step.folder) for key, value in pairs}
+    at = replace(step, source=tox.path, env={**step.env, **env})
+    at = at.moved(_filled(string(settings.get("changedir")), step.folder))
     commands = settings.get("commands")
     lines = _lines(commands, name) if isinstance(commands, str) else [_joined(words) for words in items(commands)]
-    return [found for line in lines if not line.startswith("-") for found in shell.read(_filled(line), at)]
+    filled = (_filled(line, step.folder) for line in lines if not line.startswith("-"))
+    return [found for line in filled for found in shell.read(line, at)]
 
 
 def _lines(text: str, name: str) -> list[str]:
@@ -76,11 +78,13 @@ def _joined(words: object) -> str:
     return " ".join(word if "{" in word else shlex.quote(word) for part in parts for word in part)
 
 
-def _filled(text: str) -> str:
+def _filled(text: str, folder: str) -> str:
+    known = _KNOWN | dict.fromkeys(("toxinidir", "tox_root"), anchor(folder))
+
     def value(found: re.Match[str]) -> str:
         kind, _, rest = found[1].partition(":")
         if kind == "env":
             return rest.partition(":")[2] if ":" in rest else "\0"
-        return rest if kind == "posargs" else "" if kind == "tty" else _KNOWN.get(found[1], "\0")
+        return rest if kind == "posargs" else "" if kind == "tty" else known.get(found[1], "\0")
 
     return _SUBSTITUTION.sub(value, _SUBSTITUTION.sub(value, text)).replace("\0", UNKNOWN)

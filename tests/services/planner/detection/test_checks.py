@@ -50,6 +50,9 @@ repos:
             empty("Cargo.toml") | workflow("cargo +nightly fmt", "cargo clippy -- -D warnings", "cargo clippy -F x"),
             ["cargo clippy --offline -- -D warnings", "cargo fmt --check"],
         ),
+        (workflow("ruff check $SRC", top={"env": {"SRC": "a tests"}}), ["ruff check --no-fix a tests"]),
+        (workflow('cd a; mypy "$GITHUB_WORKSPACE/b" $(pwd)') | empty("a/a.py"), ['(cd a && mypy "../b" .)']),
+        (workflow("gofmt -l . || true"), []),
         (empty("go.mod .golangci.yml"), ["go vet ./...", "golangci-lint run"]),
         (empty("Gemfile .rubocop.yml"), ["bundle exec rubocop"]),
         ({"build.gradle": "plugins {\n id 'x.spotless'\n}"}, ["gradle --offline --continue spotlessCheck"]),
@@ -64,6 +67,13 @@ repos:
 )
 def test_each_check_that_the_project_names_is_a_group_of_the_lint(files, expected):
     assert commands(files).lint == (expected[0] if len(expected) == 1 else groups(*expected) or None)
+
+
+@pytest.mark.parametrize(
+    "step", ['test -z "$(gofmt -l .)"', "diff -u /dev/null <(gofmt -d .)", "if gofmt -l . | grep .; then exit 1; fi"]
+)
+def test_gofmt_is_a_check_also_where_its_output_decides(step):
+    assert "$(gofmt -l .)" in commands(workflow(step)).lint
 
 
 @pytest.mark.parametrize(("source", "passes"), [("package a\n", True), ("package   a\n", False)])

@@ -33,6 +33,8 @@ async def test_a_slow_suite_is_announced_and_stopped_at_its_limit(bench):
         (2, "make: pytest: No such file or directory\nmake: *** [Makefile:2: test] Error 127", False),
         (1, 'npm error Missing script: "test"', False),
         (2, "make: *** No rule to make target 'a.c', needed by 'test'.  Stop.", True),
+        (3, "[INFO] Initializing environment for https://a.example/b.\nAn unexpected error has occurred", False),
+        (1, "[INFO] Installing environment for local.\nblack....Failed", True),
         (1, "ModuleNotFoundError: No module named 'app'", True),
         (1, "/usr/bin/python3: No module named app\n=== 1 failed in 0.1s ===", True),
     ],
