@@ -31,8 +31,8 @@ class BuildCaches:
         self._clone = worktree.clone
         self.shelf = worktree.clone.cache / "builds"
         self._kept = self.shelf / digest_of(bytes(worktree.root))[:16]
-        self._has_go = any(Path(path).name == "go.mod" for path in worktree.tracked)
-        crates = {parent(path) for path in worktree.tracked if Path(path).name == "Cargo.toml"}
+        self._has_go = bool(worktree.named("go.mod"))
+        crates = set(map(parent, worktree.named("Cargo.toml")))
         outermost = sorted(folder for folder in crates if crates.isdisjoint(upwards(folder)[1:]))
         targets = [str(Path(folder, "target")) for folder in outermost]
         self._targets = [path for path in targets if path not in worktree.folders]

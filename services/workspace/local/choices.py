@@ -35,7 +35,8 @@ class Chooser:
         self._pythons = Pythons(worktree, environ)
         self._plain: dict[Path, Python] = {}
         self._redirects: dict[Path, list[Redirect]] = {}
-        pinning = {parent(path) for path in (*worktree.tracked, *worktree.untracked) if Path(path).name in pins.FILES}
+        ignored_pins = (path for path in worktree.untracked if path.rpartition("/")[2] in pins.FILES)
+        pinning = map(parent, (*worktree.named(*pins.FILES), *ignored_pins))
         folders = {"", worktree.clone.repository.folder, *worktree.projects, *pinning, *map(worktree.owner, installed)}
         self._reader = Pins(environ, worktree.root)
         self._pins = {folder: self._reader.of(worktree.root / folder) for folder in sorted(folders)}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wakeline.services.workspace.local import ruby
 from wakeline.services.workspace.local.worktree import Worktree, children
-from wakeline.services.workspace.sandboxes.activation import parent
+from wakeline.services.workspace.sandboxes.activation import parent, upwards
 
 _PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugged))$")
 _MAY_HOLD_ENVIRONMENTS = re.compile(r"^\.|env|conda")
@@ -22,7 +22,7 @@ def find_dependencies(worktree: Worktree) -> list[str]:
     found |= set(worktree.ignores([*vendored, *ruby.bundle_folders(worktree)]))
     # Another base than the checkout's HEAD may track such a folder, and then its own files count.
     found = {path for path in found if path not in worktree.folders and path not in worktree.tracked}
-    outermost = (path for path in found if not any(path.startswith(f"{other}/") for other in found))
+    outermost = (path for path in found if found.isdisjoint(upwards(parent(path))))
     return sorted(path for path in outermost if (worktree.root / path).is_dir())
 
 

@@ -55,6 +55,9 @@ class NodeBuilds:
         self._worktree = worktree
         self._packages = dict(_packages(worktree))
         self._folders = {str(each.manifest.get("name")): folder for folder, each in self._packages.items()}
+        self._depended_on = {
+            name for each in self._packages.values() for name in each.needs if name != each.manifest.get("name")
+        }
         self._needed = [each for each in self._packages.values() if each.outputs and self._is_loaded(each)]
         self.outputs = [output for package in self._needed for output in package.outputs]
         repository = worktree.clone.repository
@@ -112,27 +115,25 @@ class NodeBuilds:
         order = list(needs)
         with suppress(graphlib.CycleError):
             order = list(graphlib.TopologicalSorter(needs).static_order())
-        return [self._packages[each] for each in order if each in touched and self._packages[each] in self._needed]
+        touched &= {each.folder for each in self._needed}
+        return [self._packages[each] for each in order if each in touched]
 
     def _is_loaded(self, package: Package) -> bool:
         """Most suites load their own package's sources, and have no use for its build."""
         name = str(package.manifest.get("name"))
-        if any(name in other.needs for other in self._packages.values() if other is not package):
+        if name in self._depended_on:
             return True
         built = "|".join(re.escape(posixpath.basename(output)) for output in package.outputs)
         if re.search(rf"\b({built})/", str(table(package.manifest, "scripts").get("test"))):
             return True
         loads = rf"""(from|import|require)[ (]*["']({re.escape(name)}["'/]|(\.\./)*\.\./?["'])|["'/]({built})["'/]"""
-        tests = (path for path in self._own_files(package) if is_test(path) and _SCRIPT.search(path))
+        tests = (path for path in self._worktree.under(package.folder) if _SCRIPT.search(path) and is_test(path))
         return any(re.search(loads, read_text(self._worktree.root / path)) for path in tests)
-
-    def _own_files(self, package: Package) -> Iterator[str]:
-        return (path for path in self._worktree.tracked if path.startswith(f"{package.folder}/".lstrip("/")))
 
     def _is_older_than_sources(self, package: Package) -> bool:
         root = self._worktree.root
         built = max((_age(path) for output in package.outputs for path in (root / output).rglob("*")), default=0)
-        return any(_age(root / path) > built for path in self._own_files(package) if _is_source(path))
+        return any(_age(f"{root}/{path}") > built and _is_source(path) for path in self._worktree.under(package.folder))
 
     def _installed_copies(self) -> Iterator[tuple[str, str]]:
         """Yarn 1 and pnpm copy a `file:` dependency where npm links it. Gives each copy, and what it is a copy of."""
@@ -147,13 +148,12 @@ class NodeBuilds:
 
 
 def _packages(worktree: Worktree) -> Iterator[tuple[str, Package]]:
-    manifests = [path for path in worktree.tracked if posixpath.basename(path) == "package.json"]
-    ignored = [path for path in worktree.ignored if path.endswith("/") and _OUTPUT.fullmatch(Path(path).name)]
-    for path in manifests:
+    ignored = {path[:-1] for path in worktree.ignored if path.endswith("/") and _OUTPUT.fullmatch(Path(path).name)}
+    for path in worktree.named("package.json"):
         folder, manifest = parent(path), read_table(worktree.root / path)
         points = Package(folder, manifest, ()).entry_points
-        outputs = [each[:-1] for each in ignored if any(f"{point}/".startswith(each) for point in points)]
-        yield folder, Package(folder, manifest, [each for each in outputs if each not in worktree.folders])
+        outputs = {above for point in points for above in upwards(point) if above in ignored}
+        yield folder, Package(folder, manifest, sorted(outputs - worktree.folders))
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -168,7 +168,7 @@ def _is_source(path: str) -> bool:
     return not (is_surely_test(path) or is_documentation(path))
 
 
-def _age(path: Path) -> int:
+def _age(path: Path | str) -> int:
     try:
         return os.lstat(path).st_mtime_ns
     except OSError:

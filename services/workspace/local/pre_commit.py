@@ -21,9 +21,7 @@ class Hooks(NamedTuple):
 
 
 def find_hooks(worktree: Worktree, environ: Mapping[str, str]) -> list[Hooks]:
-    configs = [
-        path for path in worktree.tracked if path.endswith((".pre-commit-config.yaml", ".pre-commit-config.yml"))
-    ]
+    configs = worktree.named(".pre-commit-config.yaml", ".pre-commit-config.yml")
     text = "\n".join(read_text(worktree.root / path) for path in configs)
     usual = Path(environ.get("XDG_CACHE_HOME") or toolchains.user_home(environ) / ".cache") / "pre-commit"
     cache = Path(environ.get("PRE_COMMIT_HOME") or usual).resolve()

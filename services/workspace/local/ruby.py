@@ -25,7 +25,7 @@ def harmless_config(config: Path) -> str:
 
 
 def gem_projects(worktree: Worktree) -> list[str]:
-    return sorted({parent(path) for path in worktree.tracked if path.rpartition("/")[2] in ("Gemfile", "gems.rb")})
+    return sorted(set(map(parent, worktree.named("Gemfile", "gems.rb"))))
 
 
 def bundle_folders(worktree: Worktree) -> Iterator[str]:

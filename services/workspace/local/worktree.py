@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from bisect import bisect_left
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,6 +34,27 @@ class Worktree:
     @cached_property
     def projects(self) -> set[str]:
         return project_folders(self.tracked)
+
+    def named(self, *names: str) -> list[str]:
+        """The files of the base that have one of these names."""
+        return [path for name in names for path in self._by_name.get(name, ())]
+
+    def under(self, folder: str) -> list[str]:
+        """The files of the base in a folder, at any depth."""
+        paths = self._in_order
+        # `0` is the character after the slash.
+        return paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")] if folder else paths
+
+    @cached_property
+    def _in_order(self) -> list[str]:
+        return sorted(self.tracked)
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self.tracked:
+            found.setdefault(path.rpartition("/")[2], []).append(path)
+        return found
 
     @cached_property
     def untracked(self) -> list[str]:

@@ -107,3 +107,9 @@ def test_a_pinned_version_goes_first_on_path_if_it_is_installed(repo, tmp_path, 
     plant(repo, files)
     found = choices(repo, PATH=f"{tmp_path}/.pyenv/shims:/usr/bin")
     assert found["web"].activation.programs == ((tmp_path / chosen / "bin",) if chosen else ())
+
+
+def test_the_bases_files_are_looked_up_by_folder_and_by_name(tmp_path):
+    worktree = Worktree(None, tmp_path, ["a0", "a/z/go.mod", "a-b/go.mod", "a/b", "a.txt", "ago.mod"])
+    assert worktree.under("a") == ["a/b", "a/z/go.mod"] and len(worktree.under("")) == 6
+    assert worktree.named("go.mod", "b") == ["a/z/go.mod", "a-b/go.mod", "a/b"]
