@@ -35,6 +35,8 @@ def packages(project: Project) -> Iterator[Package]:
         tests = [choice for each in calls for choice in _suite(project, each)]
         if call and tests:
             covered |= _covered(files, call)
+        elif call:
+            covered |= {each for each in package_scripts.left_out(files, call) if not project.ci_runs("node", each)}
         manifest = files.data(folder, "package.json")
         needed = {name: version for key in _DEPENDENCIES for name, version in table(manifest, key).items()}
         yield Package(

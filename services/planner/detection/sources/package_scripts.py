@@ -109,6 +109,13 @@ def is_orchestrated(call: Call) -> bool:
     return any(step.program in ("turbo", "nx") or _UNREAD_FILTER.search(step.line) for step in steps)
 
 
+def left_out(files: Files, call: Call) -> set[str]:
+    """The members that a script passes over on purpose, with a filter such as `--filter=!docs`."""
+    if not any(pattern.startswith("!") for each in call.walk() for pattern in _selected(each.step)):
+        return set()
+    return set(members(files, call.step.folder)) - {step.folder for step in call.programs}
+
+
 def _selected(step: Step) -> list[str]:
     if step.argv[:2] == ("yarn", "workspace"):
         return list(step.argv[2:3])
