@@ -104,10 +104,10 @@ def _of_base(test: workspace.CommandResult, lint: workspace.CommandResult | None
         words = "No test runs at the base"
     elif not test.passed and not (test.counts or {}).get("passed"):
         notes.append("If that surprises you, `wakeline doctor --repo DIR` shows their output.")
-    for part in lint.each_part if lint else ():
-        if part.cannot_run:
-            subject = "The lint" if part is lint else f"The lint {part.title}"
-            notes.append(f"{subject} cannot run, so it checks nothing: {part.cannot_run}")
+    parts = lint.each_part if lint else ()
+    if causes := [part.cannot_run.removeprefix("bash: line 1: ") for part in parts if part.cannot_run]:
+        subject = "The lint" if len(causes) == len(parts) else "Part of the lint"
+        notes.append(f"{subject} cannot run, so it checks nothing: {'; '.join(dict.fromkeys(causes))}")
     return (f"{words}. {' '.join(notes)}", "yellow") if notes else (words, "")
 
 

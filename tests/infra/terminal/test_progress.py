@@ -62,6 +62,11 @@ def test_a_base_on_which_nothing_passes_and_a_lint_that_cannot_run_are_pointed_o
     words, _ = narrate(ChecksCompleted(check_id="a", tree=BASE, test=test, lint=lint), started().repository)
     assert "wakeline doctor --repo" in words and words.endswith("checks nothing: ruff: not found")
 
+    parts = (lint, lint.model_copy(update={"command": "ruff format"}), test.model_copy(update={"command": "mypy"}))
+    several = lint.model_copy(update={"parts": parts})
+    words, _ = narrate(ChecksCompleted(check_id="a", tree=BASE, test=test, lint=several), started().repository)
+    assert words.endswith("output. Part of the lint cannot run, so it checks nothing: ruff: not found")
+
 
 def test_a_download_is_announced_until_the_model_is_there(home, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
