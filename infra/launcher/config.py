@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import posixpath
 import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -181,18 +182,23 @@ def read_repository_file(repository: Repository) -> RepositoryFile:
     return RepositoryFile(str(path), _read_text(path))
 
 
-def read_users_file(repository: Repository, delivered: list[str]) -> RepositoryFile | None:
-    """None if it is an agent's: the user has a delivered commit checked out, and that commit changed the file."""
+def read_users_file(repository: Repository) -> RepositoryFile | None:
+    """None if it is as an agent left it: a delivered commit that is checked out has written or deleted it."""
     # Imported here, because a command that only talks to a gateway needs no git.
     from wakeline.services.workspace.git.program import Git
 
     file, git = read_repository_file(repository), Git.of_user(Path(repository.root))
-    if not delivered or not Path(file.name).is_file():
+    if repository.candidate or not Path(repository.root, ".git").exists() or not git.resolve("HEAD"):
         return file
-    path = Path(file.name).relative_to(repository.root)
-    by_agents = {git.resolve(f"{tip}:{path}") for tip in delivered} - {git.resolve(f"{repository.base_commit}:{path}")}
-    texts = (git.run("cat-file", "blob", blob).decode("utf-8-sig", "replace") for blob in by_agents if blob)
-    return None if file.text.splitlines() in [text.splitlines() for text in texts] else file
+    path = Path(file.name).relative_to(repository.root).as_posix()
+    base = [f"^{repository.base_commit}"] if repository.base_commit else []
+    paths = [path, posixpath.join(repository.folder, REPOSITORY_FILE)]
+    last = git.text("--literal-pathspecs", "rev-list", "-1", "--ignore-missing", "HEAD", *base, "--", *paths)
+    if not last or not git.text("rev-list", "--no-walk", "--grep=^Wakeline-Session: ", last):
+        return file
+    blob = git.resolve(f"HEAD:{path}")
+    committed = git.run("cat-file", "blob", blob).decode("utf-8-sig", "replace") if blob else ""
+    return None if file.text.splitlines() == committed.splitlines() else file
 
 
 def _at_the_base(repository: Repository) -> RepositoryFile:

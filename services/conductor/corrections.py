@@ -4,8 +4,11 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn
 from wakeline.contracts.planner import Correction
 from wakeline.contracts.session import CommandsCorrected, MessageSent, SessionSuspended
+from wakeline.services.conductor import pipeline
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.kit.text import one_line
+
+_RESTING_ON_CHECKS = ("checking", "awaiting_approval", "queued", "merging")
 
 
 def with_withdrawals(board: Board, corrected: CommandsCorrected) -> list[Event]:
@@ -35,7 +38,15 @@ def unapproved(board: Board) -> list[str]:
     return [one_line(f"{opening}: {'; '.join(in_words(each))}", 1000) for each in proposed[-1:]]
 
 
-def judge_base_again(board: Board) -> list[Event] | None:
+def check_again(board: Board) -> list[Event] | None:
+    """None once nothing is stale. A pause or a WIP limit must not leave a stale task to the merge queue."""
+    if (events := _judge_base_again(board)) is not None:
+        return events
+    stale = (task for task in board.tasks.values() if task.must_check_again and task.phase in _RESTING_ON_CHECKS)
+    return next((pipeline.check(board, task) for task in stale), None)
+
+
+def _judge_base_again(board: Board) -> list[Event] | None:
     """None once the new command is known to start. A coder's instructions name the old one, so it is told."""
     session = board.session
     if not session.is_briefed:

@@ -43,7 +43,7 @@ def _proceed(board: Board) -> list[Event]:
     # Set-up that waits at a gate holds up checks and workspaces, and so in the end every task.
     if board.session.awaits_network(None) and not board.session.settings.attended:
         return waiting.suspend(board)
-    if board.session.revision and (events := corrections.judge_base_again(board)) is not None:
+    if board.session.revision and (events := corrections.check_again(board)) is not None:
         return events
     if candidate := board.session.start.repository.candidate:
         return branch_check.advance(board, candidate)

@@ -32,8 +32,6 @@ def advance(board: Board, task: Task) -> list[Event]:
     awaits_tests = is_whole and task.phase == "checking" and task.news is None
     if task.phase != "coding" and not awaits_tests and has_unread_words(board, task):
         return send_back(board, task, "message", "")
-    if task.must_check_again and task.phase in ("checking", "awaiting_approval", "queued", "merging"):
-        return check(board, task)
     match news := task.news:
         case TaskAbandoned():
             return fail(board, task, f"Its coder stopped: {news.reason}.")

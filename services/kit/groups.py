@@ -69,7 +69,7 @@ def _inside(step: str) -> list[str]:
 
 
 def _kept_whole(group: str, settings: list[str]) -> str:
-    return enclosed(group) if settings and re.search(r"[;\n]|\|\|", group) else group
+    return enclosed(group) if settings and re.search(r"[;\n]|\|\||(?<![&<>|])&(?![&>])", group) else group
 
 
 def _is_a_group(step: str) -> bool:

@@ -18,7 +18,7 @@ OLD, NEW = "a" * 40, "d" * 40
 def ran(exit_code=None, *, passed=(), failed=(), skipped=(), command="pytest", output="", **fields):
     tests = dict.fromkeys(passed, "passed") | dict.fromkeys(failed, "failed") | dict.fromkeys(skipped, "skipped")
     exit_code = int(bool(failed)) if exit_code is None else exit_code
-    counts = count(tests) if tests else None
+    counts = count(tests.values()) if tests else None
     result = CommandResult(command=command, exit_code=exit_code, seconds=9, output=output, counts=counts, **fields)
     return result.model_copy(update={"no_tests": found_no_tests(result, output)}), tests or None
 

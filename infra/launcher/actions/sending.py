@@ -47,8 +47,7 @@ async def with_todays_checks(connection: Connection, session: SessionSummary, ch
     """A server cannot read a sent repository's `wakeline.toml` again, so it goes along if the checkout is here."""
     mask, repository, config = connection.secrets.mask, session.repository, None
     if repository and repository.pack and not repository.candidate and Path(repository.root, ".git").exists():
-        delivered = [session.ending.commit] if session.ending and session.ending.commit else []
-        file = await asyncio.to_thread(read_users_file, repository, delivered)
+        file = await asyncio.to_thread(read_users_file, repository)
         config = file and mask(file.text)
     return choices.model_copy(update={"test": choices.test and mask(choices.test), "config": config})
 

@@ -6,7 +6,6 @@ from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.worker import Continuation
-from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import RepositoryFile, configured_commands, load_config, read_users_file
 from wakeline.launcher.history import record
@@ -56,5 +55,4 @@ def _todays_file(history: record.History, choices: Continuation) -> RepositoryFi
         return None if choices.config is None else RepositoryFile("wakeline.toml", choices.config)
     if choices.config is not None:
         raise Refused("invalid", "`config` is for a repository that was sent; this one's checkout is read")
-    deliveries = (each.event for each in history if isinstance(each.event, BranchDelivered))
-    return read_users_file(repository, [tip for delivered in deliveries for tip in delivered.commits[-1:]])
+    return read_users_file(repository)

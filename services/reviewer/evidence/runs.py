@@ -61,15 +61,19 @@ class Run:
     def title(self) -> str:
         return self.result.title if self.result else "The test command"
 
+    @property
+    def group(self) -> str:
+        return self.result.within or self.result.command if self.result else ""
+
     def command_for(self, names: Collection[str]) -> str | None:
-        """The groups that hold these tests, or None if that is not less than the whole command."""
+        """The groups that hold these tests, after any that may build for them. None if that is the whole command."""
         wanted = set(map(without_number, names))
-        holds: dict[str, bool] = {}
-        for part in self.parts:
-            group = part.result.within or part.result.command if part.result else ""
-            holds[group] = holds.get(group, False) or not wanted.isdisjoint(map(without_number, part.tests))
-        chosen = [group for group in holds if holds[group]]
-        return " && ".join(map(enclosed, chosen)) if 0 < len(chosen) < len(holds) else None
+        holders = {part.group for part in self.parts if not wanted.isdisjoint(map(without_number, part.tests))}
+        others = {part.group for part in self.parts if part.is_a_suite} - holders
+        every = list(dict.fromkeys(part.group for part in self.parts))
+        end = max((number for number, group in enumerate(every, 1) if group in holders), default=0)
+        chosen = [group for group in every[:end] if group not in others]
+        return " && ".join(map(enclosed, chosen)) if 0 < len(chosen) < len(every) else None
 
     def named(self, status: TestStatus) -> list[str]:
         names = sorted(name for name, its in self.tests.items() if its == status)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from wakeline.contracts.evidence import ClaimResult
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.flags import listed
-from wakeline.services.reviewer.evidence.runs import Run, is_called, paired
+from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called
 
 _NO_MODULE = re.compile(r"ModuleNotFound|ImportError|Cannot find (module|package)|Failed to load url|LoadError")
 NOTHING_SHOWS_IT = "No test fails on the old code and passes on the new."
@@ -36,21 +36,23 @@ class Search:
     before: Run
     after: Run
     is_fix: bool
+    is_of_a_part: bool = False
+    """`after` is one part of the command. The others still run, since they may build what it needs."""
+    may_choose: bool = True
 
     def witnesses(self) -> Witnesses | None:
-        """Beside suites that name their tests, a group whose runner only counts them goes by its exit code."""
-        searches = [self]
-        for before, after in paired(self.before, self.after) if self.after.tests else ():
-            if after.is_a_suite and not after.tests and after.result and not after.result.within:
-                searches.append(replace(self, command=after.result.command, before=before, after=after))
+        """A part whose runner only counts its tests goes by its own exit code, and not by a linter's beside it."""
+        if self.after.says_less_than(self.before):
+            return None
+        counted = [part for part in self.after.parts if part is not self.after and part.is_a_suite and not part.tests]
+        searches = [self] if self.after.tests or not counted else []
+        searches += [replace(self, after=part, is_of_a_part=True) for part in counted]
         return next(filter(None, (search._witnesses() for search in searches)), None)
 
     def _witnesses(self) -> Witnesses | None:
         """The tests that the change adds, edits or mends are tried first, which mostly saves a run of the suite."""
         split = self.experiments.split
         if split.new_tests == split.mix.after or not (self.after.green or self.after.named("passed")):
-            return None
-        if self.after.says_less_than(self.before):
             return None
         if not self.after.tests:
             return self._among([], [])
@@ -76,20 +78,27 @@ class Search:
         return self._confirmed(tree, found.tests) if found else None
 
     def _confirmed(self, tree: str, tests: Sequence[str]) -> Witnesses | None:
-        only = self.experiments.on(tree, self.command, 2, tests).only
+        only = self.experiments.on(tree, self.command, 2, tests).only if self.may_choose else ()
         second = self._run(tree, 2, only)
-        if (agreed := self._read(second, tests)) is None or not only or self._ignored(only, second):
+        if (agreed := self._read(second, tests)) is None or not tests:
             return agreed
-        # A test can fail merely for being run alone, so the new code runs the same few.
+        if self.may_choose and (self._ignored(only, second) if only else not agreed.by_loading):
+            return agreed
+        # A test can fail merely for being run alone, or be missing since its name differs on each run.
         control = self._run(self.experiments.split.mix.after, 2, only)
         passing = [name for name in agreed.tests if control.tests.get(name) == "passed"]
-        is_theirs = bool(second.tests) or not control.named("failed")
-        return replace(agreed, tests=passing) if passing and is_theirs else None
+        if passing and (second.tests or not control.named("failed")):
+            return replace(agreed, tests=passing)
+        return replace(self, may_choose=False)._among(agreed.tests, []) if only else None
 
     def _run(self, tree: str, number: int, only: Sequence[str]) -> Run:
+        only = only if self.may_choose else ()
         command = self.after.command_for(only) or self.command
         (outcome,) = self.experiments.need(self.experiments.on(tree, command, number, only))
-        return outcome.run(self.after.excused)
+        run = outcome.run(self.after.excused)
+        return (
+            next((part for part in run.parts if part.title == self.after.title), NO_RUN) if self.is_of_a_part else run
+        )
 
     def _ignored(self, only: Sequence[str], run: Run) -> bool:
         """Whether the runner ran the whole suite, though it was asked for less."""

@@ -106,7 +106,9 @@ def _test_faults(tests: _Comparison, subject: str) -> Iterator[str]:
     if after.result is None or after.exited_well:
         return
     stops_sooner = after.result.stopped_early and not before.partial
-    if after.result.cannot_run and not (before.result and before.result.cannot_run):
+    if before is NO_RUN and after.red and not tests.broken:
+        yield f"{subject} is new, and fails."
+    elif after.result.cannot_run and not (before.result and before.result.cannot_run):
         yield f"{subject} can no longer be run."
     elif after.result.timed_out and not (before.result and before.result.timed_out):
         yield f"{subject} timed out, which it did not do before this change."
@@ -114,8 +116,6 @@ def _test_faults(tests: _Comparison, subject: str) -> Iterator[str]:
         return
     elif before.green:
         yield f"{subject} passed before this change, and fails now."
-    elif before is NO_RUN and after.red:
-        yield f"{subject} is new, and fails."
     elif after.red and (not before.red or (before.result and before.result.cannot_run and not after.result.cannot_run)):
         yield f"{subject} had no tests to run before this change, and fails now."
     elif after.red and before.named("passed") and (stops_sooner or not (after.tests or after.ran_to_its_end)):
@@ -154,23 +154,20 @@ def _no_improvement(checked: Checked, tests: _Comparison) -> Iterator[str]:
             yield "The test command has to pass, and it still does not."
 
 
-def _lint_pairs(checked: Checked) -> list[tuple[Run, Run]]:
+def _broken_lints(checked: Checked) -> Iterator[tuple[CommandResult, bool]]:
+    """Each with whether it is new. A new step may be unable to start only beside one that already was."""
     before, after = (Run(outcome.checks.lint, {}) for outcome in (checked.before, checked.after))
-    return paired(before, after) if before.result else []
-
-
-def _broken_lints(checked: Checked) -> list[CommandResult]:
-    return [
-        new.result
-        for old, new in _lint_pairs(checked)
-        if new.result and not new.exited_well and (old.exited_well or (old is NO_RUN and not new.result.cannot_run))
-    ]
+    lacking_tools = {part.group for part in before.parts if part.result and part.result.cannot_run}
+    for old, new in paired(before, after) if before.result else ():
+        if new.result and not new.exited_well:
+            is_excused = new.result.cannot_run and new.group in lacking_tools
+            if old.exited_well or (old is NO_RUN and not is_excused):
+                yield new.result, old is NO_RUN
 
 
 def _lint_faults(checked: Checked) -> Iterator[str]:
-    for result in _broken_lints(checked):
+    for result, is_new in _broken_lints(checked):
         subject = "The lint command" if result is checked.after.checks.lint else f"The lint {result.title}"
-        is_new = any(old is NO_RUN and new.result is result for old, new in _lint_pairs(checked))
         yield f"{subject} is new, and fails." if is_new else f"{subject} passed before this change, and fails now."
 
 
@@ -191,7 +188,7 @@ def _summary(checked: Checked, tests: _Comparison, parts: list[_Comparison], fau
     yield from _test_report(tests, parts, decided=bool(faults))
     if unknown := [name for name in checked.must_pass if not matching(name, {**before.tests, **after.tests})]:
         yield f"Ignored, because the runner reports no test by that name: must_pass {listed(unknown)}."
-    broken = _broken_lints(checked)
+    broken = [result for result, _ in _broken_lints(checked)]
     for result in lint.each_part if lint else ():
         is_old = not result.passed and result not in broken and lint not in broken
         excuse = " So it checks nothing." if result.cannot_run else " It did not pass before this change either."

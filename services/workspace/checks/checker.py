@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from secrets import token_hex
 
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults, TestStatus
 from wakeline.event_store.client import Log
 from wakeline.services.kit.text import clip, without_passes
 from wakeline.services.workspace.checks import endings, results
@@ -20,7 +20,17 @@ UNDERWAY_SECONDS = 3
 MAX_PARSED_BYTES = 16_000_000
 MAX_NAME_CHARS = 1000
 
-_Run = Callable[[Part, str, Sequence[str]], Awaitable[CommandResult]]
+
+@dataclass(frozen=True)
+class _Ran:
+    result: CommandResult
+    tests: Sequence[tuple[str, TestStatus]] = ()
+
+    def updated(self, **fields: object) -> "_Ran":
+        return replace(self, result=self.result.model_copy(update=fields))
+
+
+_Run = Callable[[Part, str, Sequence[str]], Awaitable[_Ran]]
 """Takes a folder for Wakeline's own files, and shell commands to run first."""
 
 
@@ -45,51 +55,57 @@ class Checker:
     async def test(
         self, command: str, underway: Callable[[], Awaitable[None]], only: Sequence[str] = ()
     ) -> CommandResult:
-        tests: results.Results = {}
         unannounced = [underway]
 
-        async def run(part: Part, folder: str, first: Sequence[str]) -> CommandResult:
+        async def run(part: Part, folder: str, first: Sequence[str]) -> _Ran:
             suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only)
             environ = self.workspace.environ(self.env)
             await self.workspace.sandbox.start("test", suite.command(first), environ, MAX_PARSED_BYTES)
-            return await self._tested(suite, await self._awaited(unannounced), tests)
+            return await self._tested(suite, await self._awaited(unannounced))
 
-        result = await self._in_parts(command, run)
+        result, tests = await self._in_parts(command, run)
         await self.workspace.sandbox.ask("stop_all")
         blob = await self.log.put(TestResults(tests=tests).model_dump_json().encode()) if tests else None
         old_builds = await asyncio.to_thread(self.workspace.site.old_builds)
         return result.model_copy(update={"results": blob, "old_builds": tuple(old_builds[:MAX_FAILING])})
 
     async def lint(self, command: str) -> CommandResult:
-        async def run(part: Part, _: str, first: Sequence[str]) -> CommandResult:
+        async def run(part: Part, _: str, first: Sequence[str]) -> _Ran:
             await self.workspace.sandbox.start("lint", part.started(*first), self.workspace.environ(self.env))
-            return self._result(part.group, await self.workspace.sandbox.wait("lint", self.seconds, then_kill=True))
+            status = await self.workspace.sandbox.wait("lint", self.seconds, then_kill=True)
+            return _Ran(self._result(part.group, status))
 
-        return await self._in_parts(command, run)
+        return (await self._in_parts(command, run))[0]
 
-    async def _in_parts(self, command: str, run: _Run) -> CommandResult:
-        found = [await self._of_group(parts, run) for parts in await parts_by_group(command, self._read)]
-        return as_one(command, [result for each in found for result in each])
-
-    async def _of_group(self, parts: Sequence[Part], run: _Run) -> list[CommandResult]:
+    async def _in_parts(self, command: str, run: _Run) -> tuple[CommandResult, results.Results]:
         found: list[CommandResult] = []
+        tests: results.Results = {}
+        for parts in await parts_by_group(command, self._read):
+            for ran in await self._of_group(parts, run):
+                own = results.added(tests, ran.tests)
+                failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
+                found.append(ran.updated(failing=failing).result)
+        return as_one(command, found), tests
+
+    async def _of_group(self, parts: Sequence[Part], run: _Run) -> list[_Ran]:
+        found: list[_Ran] = []
         for part in parts:
             folder = f"{self.workspace.launch.environ['TMPDIR']}/wakeline-{token_hex(4)}"
             progress.note_start(f"{part.group}: {part.step.text}" if part.step else part.group)
             shell, mark = f"{folder}/script-shell", f"{folder}/script-shell-ran"
             if part.step and part.can_run_apart:
                 await self.workspace.sandbox.ask("write", part.step.shell(mark).encode(), path=shell)
-                result = await run(part, folder, [part.step.choosing(shell)])
+                ran = await run(part, folder, [part.step.choosing(shell)])
                 if found or await self._read(mark) is not None:
-                    found.append(result.model_copy(update={"command": part.step.text, "within": part.group}))
+                    found.append(ran.updated(command=part.step.text, within=part.group))
                     continue
             else:
-                result = await run(part := Part(part.group, part.group), folder, [])
-            if result.passed and part.command != part.group:
-                result = await run(Part(part.group, part.group), f"{folder}-whole", [])
+                ran = await run(part := Part(part.group, part.group), folder, [])
+            if ran.result.passed and part.command != part.group:
+                ran = await run(Part(part.group, part.group), f"{folder}-whole", [])
             # The package manager did not take our shell, so it ran the script as it is written.
-            later = () if result.passed or result.cannot_run else parts[1:]
-            return [result.model_copy(update={"unreached": tuple(each.step.text for each in later if each.step)})]
+            later = () if ran.result.passed or ran.result.cannot_run else parts[1:]
+            return [ran.updated(unreached=tuple(each.step.text for each in later if each.step))]
         return found
 
     async def _awaited(self, unannounced: list[Callable[[], Awaitable[None]]]) -> JobStatus:
@@ -100,17 +116,16 @@ class Checker:
             await unannounced.pop()()
         return await self.workspace.sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
 
-    async def _tested(self, suite: SuiteRun, status: JobStatus, tests: results.Results) -> CommandResult:
-        """Adds the run's tests to `tests`."""
+    async def _tested(self, suite: SuiteRun, status: JobStatus) -> _Ran:
         result = self._result(suite.part.group, status)
         printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
         report = None if status.killed else await suite.report("" if status.output.omitted else printed)
+        tests = []
         # A run that stops short and exits with 0 must not pass on the tests that it did reach.
         if report and report.tests and not (report.stopped and result.passed):
-            own = results.added(tests, [(self.log.secrets.mask(name), its) for name, its in report.tests])
-            failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
-            result = result.model_copy(update={"counts": results.count(own), "failing": failing, "cannot_run": None})
-        if result.failing and len(printed) > MAX_OUTPUT_CHARS:
+            tests = [(self.log.secrets.mask(name), its) for name, its in report.tests]
+            result = result.model_copy(update={"counts": results.count(its for _, its in tests), "cannot_run": None})
+        if result.counts and result.counts["failed"] and len(printed) > MAX_OUTPUT_CHARS:
             result = result.model_copy(update={"output": clip(without_passes(printed), MAX_OUTPUT_CHARS)})
         is_empty = bool(report and not report.tests and not report.stopped)
         found = {
@@ -118,7 +133,7 @@ class Checker:
             "no_tests": endings.found_no_tests(result, printed, has_an_empty_report=is_empty),
             "coverage": read_coverage(printed),
         }
-        return result.model_copy(update=found)
+        return _Ran(result.model_copy(update=found), tests)
 
     async def _read(self, path: str) -> bytes | None:
         try:

@@ -23,7 +23,9 @@ _SCRIPT_CALL = re.compile(
     r"(?P<variables>(?:\w+=\S* +)*)(?P<manager>npm|pnpm|yarn|bun)(?: +(?:-s|--silent))?(?P<run> +run(?:-script)?)?"
     r"(?: +(?:-s|--silent))? +(?P<name>\w[\w:.-]*)(?: +-- +(?P<arguments>[^;&|<>]*))?"
 )
+_CD = re.compile(r"""cd +(?:-- +)?(?:'([^']*)'|"([^"$`\\]*)"|((?!-)[^\s'"$`\\~*]+))""")
 _SHELL_SETTINGS = (".npmrc", ".yarnrc", "pnpm-workspace.yaml")
+_OF_YARN_AND_PNPM = ("audit", "dedupe", "install", "licenses", "outdated", "pack")
 _SHELL_VARIABLES = ("npm_config_script_shell", "pnpm_config_script_shell")
 
 
@@ -78,7 +80,7 @@ def folder_of(command: str) -> str:
     """Where its first steps lead, from the working folder, which is the empty string."""
     folder = ""
     for step in preparation(command)[0]:
-        if found := re.fullmatch(r"""cd +(?:-- +)?(?:'([^']*)'|"([^"$`\\]*)"|([^\s'"$`\\~*]+))""", step):
+        if found := _CD.fullmatch(step):
             folder = posixpath.normpath(posixpath.join(folder, found[1] or found[2] or found[3] or "."))
     return "" if folder == "." else folder
 
@@ -90,7 +92,7 @@ async def parts_by_group(command: str, read: Read) -> list[list[Part]]:
 async def _of_script(part: Part, read: Read, nesting: int) -> list[Part]:
     settings, others = preparation(part.command)
     call = _SCRIPT_CALL.fullmatch(" && ".join(others).strip())
-    if not call or not nesting or not (call["run"] or call["manager"] != "bun"):
+    if not call or not nesting or _is_built_in(call) or any(map(_leads_who_knows_where, settings)):
         return [part]
     scripts, name = _scripts(await read(posixpath.join(part.folder, "package.json"))), call["name"]
     if name not in scripts:
@@ -105,6 +107,17 @@ async def _of_script(part: Part, read: Read, nesting: int) -> list[Part]:
     texts = [await read(posixpath.join(folder, file)) for folder in {"", part.folder} for file in _SHELL_SETTINGS]
     has_own_shell = any(re.search(rb"(?i)script-?shell|shell-?emulator", text or b"") for text in texts)
     return [replace(each, can_run_apart=not has_own_shell) for each in found] if len(found) > 1 else [part]
+
+
+def _is_built_in(call: re.Match[str]) -> bool:
+    """A script of the same name does not take the place of `npm audit` or `bun test`."""
+    if call["manager"] == "npm":
+        return not call["run"] and call["name"] != "test"
+    return not call["run"] and (call["manager"] == "bun" or call["name"] in _OF_YARN_AND_PNPM)
+
+
+def _leads_who_knows_where(step: str) -> bool:
+    return bool(re.match(r"(cd|pushd|popd)\b", step)) and not _CD.fullmatch(step)
 
 
 def _scripts(package: bytes | None) -> dict[str, str]:

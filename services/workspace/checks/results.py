@@ -49,5 +49,5 @@ def added(results: Results, named: Iterable[tuple[str, TestStatus]]) -> Results:
     return own
 
 
-def count(results: Results) -> dict[TestStatus, int]:
-    return {"passed": 0, "failed": 0, "skipped": 0, **Counter(results.values())}
+def count(statuses: Iterable[TestStatus]) -> dict[TestStatus, int]:
+    return {"passed": 0, "failed": 0, "skipped": 0, **Counter(statuses)}

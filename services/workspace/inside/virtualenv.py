@@ -2,6 +2,7 @@
 
 own ROOT PLACE   Prints a virtualenv that may be written, with all that this Python has. A new one goes to PLACE.
 install ...      As pip.
+move NAME==N...  Installs those of which some version is installed.
 drop NAME...     Uninstalls those that no other package needs.
 """
 
@@ -112,6 +113,10 @@ def main(verb: str, *arguments: str) -> int:
     if verb == "drop":
         names = unneeded(set(arguments))
         return pip("uninstall", names) if names else 0
+    if verb == "move":
+        installed = {_name(found.metadata["Name"] or "") for found in metadata.distributions()}
+        pins = [pin for pin in arguments if _name(pin) in installed]
+        return pip("install", pins) if pins else 0
     return pip(verb, list(arguments))
 
 

@@ -1,5 +1,7 @@
 """The conductor against a world that answers in any order, with any verdict, while a person interferes."""
 
+from typing import get_args
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -17,7 +19,7 @@ from wakeline.contracts.session import (
     SessionResumed,
     SessionSuspended,
 )
-from wakeline.contracts.settings import Commands, Limits
+from wakeline.contracts.settings import Commands, Limits, WipPhase
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
@@ -37,7 +39,8 @@ class World(Fold):
         self.corrections = corrections
         self.owed = []
         self.red = {BASE: random.random() < 0.2}
-        limits = Limits(reworks=1, parallel_tasks=random.choice([2, 4]))
+        wip = {random.choice(get_args(WipPhase)): 1} if corrections else {}
+        limits = Limits(reworks=1, parallel_tasks=random.choice([2, 4]), wip=wip)
         start = started(limits=limits, gates=("plan", "task", "final"), attended=random.random() < 0.5)
         brief = BriefPrepared(stacks=(), commands=Commands(test="t"), guidance="", readme="", layout="")
         self.add(start, brief)
@@ -188,6 +191,10 @@ def test_no_result_from_before_a_correction_is_relied_on(random):
     assert len(gates) == len(set(gates)) and not world.state.gates
     since = max((n for n, event in enumerate(world.events) if isinstance(event, CommandsCorrected)), default=0)
     later = world.events[since:]
+    for n, event in enumerate(later):
+        if isinstance(event, said.TaskCompleted):
+            stages = passes_since_its_last_submission(later[:n], event.task_id)
+            assert "checks" in stages and stages[-1] == "person"
     if world.of(SessionEnded)[0].outcome == "verified":
         final = [event for event in later if isinstance(event, said.FinalJudgementRequested)][-1]
         judged = {event.task_id for event in later if isinstance(event, ChecksJudged) and event.stage == "task"}

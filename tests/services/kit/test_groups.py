@@ -10,6 +10,7 @@ from wakeline.services.kit.groups import groups, joined, steps
         ("(x -k ')' $(y)) &&\n  (z; w)\n", ["x -k ')' $(y)", "z; w"]),
         ("( (x) && (y) ) && (z)", ["x", "y", "z"]),
         ("cd .. && (x) && (y || z)", ["cd .. && x", "cd .. && (y || z)"]),
+        ("cd a && (serve & x) && (y 2>&1)", ["cd a && (serve & x)", "cd a && y 2>&1"]),
         ("build && (x) && (y)", None),
         ("(x) && (y) || true", None),
         ("(x) && (y) | tee log", None),

@@ -129,6 +129,16 @@ def test_a_runner_that_cannot_choose_makes_only_the_runs_that_the_claims_need(ki
     assert [check.tree for check in asked] == [TREES[name] for name in asked_for.split()]
 
 
+def test_names_that_differ_on_each_run_show_nothing_however_many_they_are():
+    def answer(check):
+        drawn = [f"{NAMES['n']}[{check.check_id}-{n}]" for n in range(101)]
+        return ran(passed=[NAMES["x"], *drawn * (check.tree != OLD)])
+
+    judgement, _ = concluded(split_of({}, {}, new_tests=TREES["C"]), answer, kind="fix", stage="branch")
+
+    assert judgement.evidence.shown.holds is False
+
+
 def test_the_summary_says_when_shown_rests_on_loading():
     evidence = judge("feat", {"A": "+x", "B": "+x", "C": "-file", "D": "+x +n"})[0].evidence
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.evidence import NEW, OLD, concluded, in_groups, judged, ran, split_of
 from wakeline.contracts.split import Package
+from wakeline.services.workspace.checks.parts import as_one
 
 X, Y = "test_a.py::test_x", "test_a.py::test_y"
 B, C, BROKEN = "b" * 40, "c" * 40, "f" * 40
@@ -44,6 +45,16 @@ def test_a_lint_group_is_blamed_if_it_passed_and_one_that_cannot_start_is_only_n
     assert unchanged.passed and unchanged.summary.count("ruff: not found") == 1
 
 
+@pytest.mark.parametrize(("other", "is_blamed"), [(TYPED, True), (MISSING, False)])
+def test_a_new_lint_step_must_start_if_the_others_do(other, is_blamed):
+    def lint(*steps):
+        return as_one("npm run lint", [step.model_copy(update={"within": "npm run lint"}) for step, _ in steps])
+
+    added = ran(127, command="prettier", cannot_run="prettier: not found")
+
+    assert judged(GREEN, GREEN, lint=(lint(COUNTED, other), lint(COUNTED, other, added))).passed != is_blamed
+
+
 def examine(kind, runs, **options):
     """A request for one group gets only that group's result."""
 
@@ -65,6 +76,8 @@ def examine(kind, runs, **options):
         pytest.param("fix", {OLD: (RED, MISSING), NEW: (GREEN, MISSING)}, "green", id="a group never ran"),
         pytest.param("fix", {OLD: (GREEN, MISTYPED), NEW: (GREEN, TYPED)}, "shown", id="types show nothing"),
         pytest.param("fix", {OLD: (GREEN, MISCOUNTED), NEW: (GREEN, COUNTED)}, "", id="a suite without names"),
+        pytest.param("fix", {OLD: (COUNTED, MISTYPED), NEW: (COUNTED, TYPED)}, "shown", id="nor beside a count"),
+        pytest.param("fix", {OLD: (MISCOUNTED, TYPED), NEW: (COUNTED, TYPED)}, "", id="a count beside types"),
         pytest.param("fix", {OLD: (RED, MISCOUNTED), NEW: (GREEN, ran(0, command="t"))}, "green kept shown", id="exit"),
         pytest.param("chore", {OLD: (GREEN, TYPED), B: (GREEN, MISTYPED), NEW: (GREEN, TYPED)}, "kept", id="bent"),
         pytest.param("chore", {OLD: (GREEN, MISTYPED), B: (GREEN, MISTYPED), NEW: (GREEN, TYPED)}, "kept", id="hidden"),
@@ -91,3 +104,24 @@ def test_single_tests_run_only_their_group():
 
     assert judgement.evidence.gaps == []
     assert {(check.test, check.only) for check in asked if check.only} == {("(cd web && pytest)", (f"web/{Y}",))}
+
+
+@pytest.mark.parametrize(
+    ("builder", "old", "new", "is_shown", "whole_runs"),
+    [
+        pytest.param(TYPED, ran(passed=[X], failed=[Y]), MORE, True, 2, id="a build runs before single tests"),
+        pytest.param(GREEN, ran(passed=[X], failed=[Y]), MORE, True, 5, id="a suite that builds"),
+        pytest.param(GREEN, COUNTED, COUNTED, False, 3, id="failing for lack of the build shows nothing"),
+    ],
+)
+def test_a_group_may_need_what_an_earlier_one_builds(builder, old, new, is_shown, whole_runs):
+    def answer(check):
+        if "cd api" not in check.test:
+            return in_groups(web=ran(failed=[Y]) if new is MORE else MISCOUNTED)
+        web = {OLD: GREEN if new is MORE else old, C: old, NEW: new}[check.tree]
+        return in_groups(api=builder, web=web) if "cd web" in check.test else in_groups(api=builder)
+
+    split, command = split_of({}, {}, new_tests=C), both((builder, new))[0].command
+    judgement, asked = concluded(split, answer, kind="fix", stage="branch", test=command)
+
+    assert (judgement.evidence.shown.holds, sum(not check.only for check in asked)) == (is_shown, whole_runs)

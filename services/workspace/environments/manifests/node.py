@@ -12,6 +12,7 @@ from wakeline.services.workspace.environments.manifests.packages import (
     Package,
     Recipe,
     picked,
+    refusal,
     significant_lines,
     strings_at,
     text_of,
@@ -81,6 +82,8 @@ def _recipe(package: Package) -> Recipe | None:
     tool = named[1] if named else next(iter(locked), "pnpm" if package.has("pnpm-workspace.yaml") else "npm")
     is_berry = tool == "yarn" and ((named and named[2] != "1") or "__metadata:" in package.text("yarn.lock"))
     strict, lenient = _RECIPES["berry" if is_berry else tool]
+    if not locked and package.changed and (deleted := package.before.keys() & _LOCKS.keys()):
+        return Recipe(refusal(f"{min(deleted)} was deleted, not updated. Run `{tool} install` and keep it."), lenient)
     manifests = [declared for name, declared in package.after.items() if name.endswith("package.json")]
     copies = tool != "npm" and bool(_COPIED_FOLDER.search(json.dumps(manifests, default=str)))
     return Recipe(strict if tool in locked else lenient, lenient, copies_sources=copies)
@@ -96,4 +99,5 @@ NODE = Ecosystem(
     },
     _home,
     _recipe,
+    {"package.json": lambda text: picked(JSON.load(text), f"name {_DECLARING}")},
 )

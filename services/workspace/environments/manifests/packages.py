@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -55,6 +56,12 @@ class Recipe:
     """By name, files that the commands expect in `$SCRIPTS`."""
     in_virtualenv: bool = False
     copies_sources: bool = False
+    """It installs a copy of a folder of the repository, which would be stale on any other tree."""
+
+
+def refusal(why: str) -> str:
+    """A shell command that fails."""
+    return f"{{ echo {shlex.quote(f'error: {why}')}; false; }}"
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,8 @@ class Ecosystem:
     home: Callable[[str, Version], str]
     """The folder from which a manifest is installed."""
     recipe: Callable[[Package], Recipe | None]
+    of_members: Mapping[str, Reader] = field(default_factory=dict)
+    """By the file's name, the readers for a workspace's members, which its lock file lists."""
 
     def reader(self, path: str) -> Reader | None:
         return next((read for name, read in self.readers.items() if re.search(rf"(^|/)({name})$", path)), None)
@@ -72,7 +81,9 @@ class Ecosystem:
         """None if the file is not there, or declares nothing."""
         if path not in tree.paths or (read := self.reader(path)) is None:
             return None
-        text = text_of(tree, path)
+        text, (folder, name) = text_of(tree, path), posixpath.split(path)
+        if name in self.of_members and self.home(path, tree) != folder:
+            read = self.of_members[name]
         try:
             return read(text) or None
         except MISREADINGS as error:

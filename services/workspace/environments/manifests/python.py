@@ -15,6 +15,7 @@ from wakeline.services.workspace.environments.manifests.packages import (
     Package,
     Recipe,
     Unreadable,
+    refusal,
     strings_at,
     text_of,
     workspace_of,
@@ -31,6 +32,10 @@ _NOT_FOR_CHECKS = re.compile(
 _ALWAYS = re.compile(r"(extra|group):(tests?|testing|dev)")
 _INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[= ]\s*)(\S+)")
 _FOLDER = re.compile(r"\.\.?(/[^\s;\[]*)?(?<!\.whl)(?<!\.gz)(?=[\s;\[]|$)")
+_COPIED_FOLDER = re.compile(
+    r"\{(?![^{}]*'(editable|develop)': True)[^{}]*'(path|directory)':|(?<!-e )\bfile:(?![^']*\.(whl|gz)')"
+)
+_NOT_FROM_AN_INDEX = re.compile(r"'(git|directory|path|file)'")
 _NEVER_REMOVED = {"pip", "setuptools", "wheel"}
 
 
@@ -48,21 +53,18 @@ def _home(path: str, tree: Version) -> str:
 def _recipe(package: Package) -> Recipe | None:
     for name, declared in package.after.items():
         if isinstance(declared, Unreadable) and name in package.changed and name != "setup.py":
-            refusal = _refusal(f"{name} cannot be read: {declared.why}")
-            return Recipe(refusal, refusal)
+            refused = refusal(f"{name} cannot be read: {declared.why}")
+            return Recipe(refused, refused)
     before, after = (
         {name: each for name, each in side.items() if isinstance(each, Declared)}
         for side in (package.before, package.after)
     )
-    rest = [*_from_lists(package, after), *_removal(before, after)]
+    rest = [*_from_lists(package, after), *_removal(package, before, after)]
     strict, lenient = (
         " && ".join([*_from_project(package, before, after, is_strict=is_strict), *rest]) for is_strict in (True, False)
     )
-    return Recipe(strict, lenient or "true", in_virtualenv=True) if strict else None
-
-
-def _refusal(why: str) -> str:
-    return f"{{ echo {shlex.quote(f'error: {why}')}; false; }}"
+    copies = any(_COPIED_FOLDER.search(str([each.groups, each.rest])) for each in after.values())
+    return Recipe(strict, lenient or "true", in_virtualenv=True, copies_sources=copies) if strict else None
 
 
 def _is_list(name: str) -> bool:
@@ -94,7 +96,20 @@ def _from_project(
     groups |= {group for each in manifests.values() for group in each.groups if _ALWAYS.fullmatch(group)}
     has_new_member = any("/" in name and name not in before for name in manifests)
     own = _by_tool(tool, sorted(groups), is_frozen=is_strict and lock is not None, with_members=has_new_member)
-    yield f"if command -v {tool} >/dev/null; then {own}; else {by_pip if wanted else own}; fi"
+    following = (
+        _following(before.get(lock, Declared()), after.get(lock, Declared())) if tool != "pipenv" and lock else []
+    )
+    otherwise = " && ".join([by_pip] * bool(wanted) + following)
+    yield f"if command -v {tool} >/dev/null; then {own}; else {otherwise}; fi" if otherwise else own
+
+
+def _following(old: Declared, new: Declared) -> list[str]:
+    """How pip brings what is installed to a changed lock file's versions. Nothing, where it cannot."""
+    entries = [entry for entry in new.rest or () if entry not in (old.rest or ())]
+    if old == new or any(_NOT_FROM_AN_INDEX.search(str(entry.get("source"))) for entry in entries):
+        return []
+    pins = [f"{name}=={its[0]}" for name, its in new.locked.items() if len(its) == 1 and its != old.locked.get(name)]
+    return [shlex.join(["wakeline_pip", "move", *pins])]
 
 
 def _unlocked_tool(package: Package) -> str | None:
@@ -126,7 +141,7 @@ def _by_pip(wanted: list[str], lock: str | None, declared: Declared) -> str:
     """Also for a project whose own tool this machine lacks: pip then keeps to the lock file's versions."""
     names = sorted(filter(None, set(map(name_of, wanted)))) if lock else []
     if missing := [name for name in names if name not in declared.locked]:
-        return _refusal(f"{lock} has no entry for {', '.join(missing)}")
+        return refusal(f"{lock} has no entry for {', '.join(missing)}")
     pins = [f"{name}=={declared.locked[name][0]}" for name in names if len(declared.locked[name]) == 1]
     unconditional = {name_of(entry) for entry in wanted if ";" not in entry}
     return f"wakeline_pip install {shlex.join([*wanted, *(pin for pin in pins if name_of(pin) in unconditional)])}"
@@ -159,10 +174,15 @@ def _taken_in(name: str, lines: Mapping[str, list[str]]) -> list[str]:
     return reached
 
 
-def _removal(before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
+def _removal(package: Package, before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
+    """What another package declares stays, unless the virtualenv is this package's own."""
     old, new = ({name for each in side.values() for name in each.names} for side in (before, after))
-    if gone := old - new - _NEVER_REMOVED:
-        yield f"wakeline_pip drop {shlex.join(sorted(gone))}"
+    gone = old - new - _NEVER_REMOVED
+    others = (PYTHON.declared(path, package.tree) for path in package.tree.paths if gone and package.folder)
+    shared = gone & {name for each in others if isinstance(each, Declared) for name in each.names}
+    if gone:
+        every, own = (shlex.join(["wakeline_pip", "drop", *sorted(names)]) for names in (gone, gone - shared))
+        yield f'if [[ $VIRTUAL_ENV == "$PWD"/* ]]; then {every}; else {own}; fi' if shared else every
 
 
 PYTHON = Ecosystem(

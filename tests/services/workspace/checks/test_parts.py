@@ -20,6 +20,9 @@ def package(**scripts):
         ("yarn test", {"test": "yarn one && yarn two", "one": "a && b", "two": "c"}, ["a", "b", "yarn two"]),
         ("npm test", {"test": "a && b || true"}, [None]),
         ("npm test", {"test": "npm test"}, [None]),
+        ("npm audit", {"audit": "a && b"}, [None]),
+        ("pushd app && npm test", {"test": "a && b"}, [None]),
+        ("cd $APP && npm test", {"test": "a && b"}, [None]),
         ("bun test", {"test": "a && b"}, [None]),
     ],
 )
@@ -48,6 +51,16 @@ async def test_each_group_and_each_step_runs_whatever_the_others_gave(bench):
     assert [name[:2] for name in checks.test.failing] == ["a/", "b/"]
     assert [(part.exit_code, bool(part.cannot_run)) for part in checks.lint.parts] == [(127, 1), (3, 0), (0, 0)]
     assert (checks.lint.exit_code, checks.lint.cannot_run) == (3, None)
+
+
+async def test_a_test_counts_once_where_the_package_manager_runs_only_whole_scripts(bench):
+    report = "echo running 1 test; echo test a ... ok"
+    files = {"package.json": package(test="yarn unit && b", unit="c && d"), "yarn": f"#!/bin/sh\n{report}"}
+    await bench.start(files, test="(chmod +x yarn) && (export PATH=$PWD:$PATH && yarn test)")
+
+    result = (await bench.check(bench.base)).test
+
+    assert json.loads(await bench.log.get(result.results))["tests"] == {"a": "passed"}
 
 
 async def test_steps_that_cannot_run_apart_are_named(bench):

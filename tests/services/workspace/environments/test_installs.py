@@ -139,6 +139,19 @@ async def test_one_approval_does_for_a_registry_at_a_private_address(bench, regi
     assert checks.test.passed and await bench.events(GateOpened) == [gate]
 
 
+async def test_without_the_projects_own_tool_what_is_installed_follows_its_lock_file(bench, registry, tmp_path):
+    def lock(version):
+        return "".join(f'[[package]]\nname = "{name}"\nversion = "{version}"\n' for name in ("old", "for-windows"))
+
+    make_repository(bench.repo, {"pdm.lock": lock("1.0")})
+    virtualenv(bench.repo / ".venv", publish_wheel(tmp_path, "old"))
+    publish_wheel(registry.folder, "old", version="2.0")
+    bench.environ |= {"PATH": f"{TOOLS}:/usr/bin:/bin", "UV_DEFAULT_INDEX": f"http://{registry.host}"}
+    await bench.start(test="python3 -c 'import old; print(old.VERSION)'", allowed=(registry.host,))
+
+    assert (await bench.check(await writing(bench, {"pdm.lock": lock("2.0")}))).test.output == "2.0\n"
+
+
 async def test_with_no_sandbox_the_users_virtualenv_is_not_written(bench, registry, tmp_path):
     theirs = virtualenv(tmp_path / "env", publish_wheel(tmp_path, "runner", RUNNER, script="run"))
     publish_wheel(registry.folder, "new")

@@ -77,6 +77,12 @@ def test_a_change_that_leaves_the_checks_dependencies_alone_installs_nothing(pat
         ({"pnpm-workspace.yaml": "packages: [apps/*]"}, {"apps/docs/package.json": node("a")}, "", "pnpm install"),
         ({"package.json": node(workspaces=["p/*", "!p/b"])}, {"p/b/package.json": node("a")}, "p/b", "npm install"),
         ({"package.json": node()}, {"examples/checked/package.json": node("a")}, "examples/checked", "npm install"),
+        ({"package.json": node(workspaces=["p/*"])}, {"p/b/package.json": node(name="b")}, "", "npm install"),
+        ({"yarn.lock": "a"}, {"yarn.lock": None, "package.json": node("a")}, "", "yarn.lock was deleted"),
+        ({"yarn.lock": "a", "package.json": node("a")}, {"yarn.lock": None}, "", "npm install"),
+        ({"a/requirements.txt": "x\ny", "b/requirements.txt": "x"}, {"a/requirements.txt": ""}, "a", "drop y; fi"),
+        ({"uv.lock": locked(a=1, b=1)}, {"uv.lock": locked(a=1, b=2)}, "", "else wakeline_pip move b==2; fi"),
+        ({"uv.lock": locked(a=1)}, {"uv.lock": locked()}, "", "else wakeline_pip move; fi && wakeline_pip drop a"),
         ({}, {"requirements.txt": "pytest==999.0"}, "", "install -r requirements.txt"),
         ({}, {"api/tests/requirements.txt": "a"}, "api", "install -r tests/requirements.txt"),
         ({"requirements.txt": "-c constraints.txt"}, {"constraints.txt": "a<2"}, "", "install -r requirements.txt"),
@@ -116,8 +122,17 @@ def test_trees_that_declare_the_same_share_an_install():
     assert digest(node("a")) == digest(node("a", version="2")) != digest(node("a", "b"))
 
 
-def test_a_folder_that_the_tool_would_copy_is_not_shared_between_trees():
-    manifest = json.dumps({"dependencies": {"a": "file:./a"}})
-
-    assert installs({"yarn.lock": ""}, {"package.json": manifest})[0].recipe.copies_sources
-    assert not installs({}, {"package.json": manifest})[0].recipe.copies_sources
+@pytest.mark.parametrize(
+    ("changes", "copies"),
+    [
+        ({"package.json": '{"dependencies": {"a": "file:./a"}}', "yarn.lock": ""}, True),
+        ({"package.json": '{"dependencies": {"a": "file:./a"}}'}, False),
+        ({"pyproject.toml": project("a", more='[tool.uv.sources]\na = { path = "a" }')}, True),
+        ({"pyproject.toml": project("a", more='[tool.uv.sources]\na = { path = "a", editable = true }')}, False),
+        ({"pyproject.toml": '[tool.poetry.dependencies]\na = { path = "a" }'}, True),
+        ({"requirements.txt": "a @ file:./a"}, True),
+        ({"requirements.txt": "a @ file:./a-1-py3-none-any.whl\npath\n./b"}, False),
+    ],
+)
+def test_a_folder_that_the_tool_would_copy_is_not_shared_between_trees(changes, copies):
+    assert installs({}, changes)[0].recipe.copies_sources == copies
