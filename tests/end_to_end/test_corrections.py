@@ -55,7 +55,7 @@ def test_a_follow_up_a_fork_and_a_sync_take_a_test_command_but_not_an_agents_con
     first = world.run(crew, "--gates", "none")
     assert first.ending == (4, "unverified")
     last = world.events(first.session)[-1]["seq"]
-    undelivered = world.events(first.session, "FINAL_JUDGED")[-1]["seq"]
+    undelivered = world.events(first.session, "DELIVERY_REQUESTED")[-1]["seq"]
 
     world.git("checkout", "-q", "--detach", first.final["branch"])
     assert world.cli("fork", first.session, "--at", undelivered, "--json").ending == (4, "unverified")

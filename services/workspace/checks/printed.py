@@ -1,7 +1,7 @@
 """Results by test from the three runners whose own lines say more than any report that they can be asked for."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from wakeline.contracts.workspace import TestStatus
 from wakeline.services.workspace.checks.reports import Report
@@ -14,8 +14,10 @@ _CARGO_TEST = re.compile(r"(?m)^test (.+?)(?: \(line (\d+)\))?(?: - [a-z ]+)? \.
 _CARGO_UNFINISHED = re.compile(r"(?m)^test (\S+)(?: - should panic)? \.\.\. (?!ok|FAILED|ignored)")
 
 
-def from_output(output: str) -> list[Report]:
-    return [*_cargo(output), *_ctest(output), *_meson(output)]
+def from_output(output: str, paths: Collection[str]) -> list[Report]:
+    """`paths` are the tree's. Any other program may print `running 3 tests` too."""
+    has_rust = any(path.endswith(".rs") for path in paths)
+    return [*(_cargo(output) if has_rust else ()), *_ctest(output), *_meson(output)]
 
 
 def _report(tests: Iterable[tuple[str, str]], total: int) -> Report:

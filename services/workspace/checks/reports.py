@@ -44,7 +44,8 @@ def from_hook(content: bytes) -> Report:
 
 def from_junit(content: bytes) -> Report:
     try:
-        cases = [case for suite in JUnitXml.fromstring(content) for case in suite]
+        # Node puts a test that has no suite directly under the root, where junitparser does not look.
+        cases = list(map(TestCase.fromelem, JUnitXml.fromstring(content)._elem.iter("testcase")))
     except (ParseError, SyntaxError, JUnitXmlError, ValueError, LookupError, RecursionError):
         return UNREADABLE
     return Report(

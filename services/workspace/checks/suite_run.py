@@ -50,7 +50,7 @@ class SuiteRun:
 
         def read() -> Report | None:
             found = [*map(reports.from_hook, hooked.values()), *map(reports.from_junit, junit.values())]
-            found += printed.from_output(output)
+            found += printed.from_output(output, self._hooks.paths)
             tests = [(self._naming.of(name), status) for each in found for name, status in each.tests]
             return Report(tests, stopped=any(each.stopped for each in found)) if found else None
 

@@ -82,6 +82,7 @@ class _GoEvents:
         self._wants_json, self._is_verbose = wants_json, is_verbose
         self._running: dict[tuple[str, str], list[str]] = {}
         self._with_failures: set[str] = set()
+        self._with_panics: set[str] = set()
         self.tests: list[list[str]] = []
         self.stopped = False
 
@@ -99,7 +100,8 @@ class _GoEvents:
     def _hear(self, event: Any) -> str:
         action, package, test = event["Action"], event.get("Package", ""), event.get("Test")
         text: str = event.get("Output", "")
-        self.stopped = self.stopped or text.startswith(("panic: ", "fatal error: "))
+        if text.startswith(("panic: ", "fatal error: ")):
+            self._with_panics.add(package)
         if not test:
             if action in _GO_STATUSES and package:
                 return self._end_package(package, action)
@@ -124,7 +126,8 @@ class _GoEvents:
     def _end_package(self, package: str, action: str) -> str:
         """A test that never ended took its package down, unless it is a benchmark, for which Go gives no end."""
         unfinished = [test for its, test in self._running if its == package and not test.startswith("Benchmark")]
-        self.stopped = self.stopped or bool(unfinished)
+        # A test that recovers can print the same words, and then its package passes.
+        self.stopped = self.stopped or bool(unfinished) or (action == "fail" and package in self._with_panics)
         text = "".join(self._end_test(package, test, "failed") for test in unfinished)
         if action == "fail" and package not in self._with_failures:
             self._with_failures.add(package)

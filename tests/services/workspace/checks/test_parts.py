@@ -56,7 +56,7 @@ async def test_each_group_and_each_step_runs_whatever_the_others_gave(bench):
 async def test_a_test_counts_once_where_the_package_manager_runs_only_whole_scripts(bench):
     report = "echo running 1 test; echo test a ... ok"
     files = {"package.json": package(test="yarn unit && b", unit="c && d"), "yarn": f"#!/bin/sh\n{report}"}
-    await bench.start(files, test="(chmod +x yarn) && (export PATH=$PWD:$PATH && yarn test)")
+    await bench.start(files | {"a.rs": ""}, test="(chmod +x yarn) && (export PATH=$PWD:$PATH && yarn test)")
 
     result = (await bench.check(bench.base)).test
 

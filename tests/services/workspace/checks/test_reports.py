@@ -1,8 +1,11 @@
 """What is read from reports and from printed lines, and what a runner is told so that it runs single tests."""
 
+import json
+
 import pytest
 
 from wakeline.services.workspace.checks import choosing
+from wakeline.services.workspace.checks.hooks.compiled import _GoEvents
 from wakeline.services.workspace.checks.printed import from_output
 from wakeline.services.workspace.checks.reports import UNREADABLE, from_hook, from_junit, is_the_projects_own
 
@@ -25,8 +28,21 @@ MESON = "1/2 p / a OK   0.01s\n2/2 p:s / b FAIL  0.01s   exit status 1\nSummary 
     ],
 )
 def test_printed_results_say_whether_they_are_all(output, tests, stopped):
-    found = from_output(output)
+    found = from_output(output, ["src/lib.rs"])
     assert ([test for each in found for test in each.tests], any(each.stopped for each in found)) == (tests, stopped)
+
+
+def test_a_tree_with_no_rust_may_print_what_cargo_does():
+    assert from_output("running 3 tests\n", ["a.py"]) == []
+
+
+@pytest.mark.parametrize(("action", "stopped"), [("pass", False), ("fail", True)])
+def test_go_has_stopped_at_a_panic_only_if_the_package_fails(action, stopped):
+    heard = [{"Action": "output", "Test": "T", "Output": "panic: x\n"}, {"Action": action}]
+    events = _GoEvents(wants_json=False, is_verbose=False)
+    list(events.as_asked_for(json.dumps(each | {"Package": "m"}).encode() for each in heard))
+
+    assert events.stopped == stopped
 
 
 def test_junit_of_any_dialect_is_read():
@@ -35,9 +51,9 @@ def test_junit_of_any_dialect_is_read():
         <testcase classname="A" name="off" status="notrun"/>
         <testcase classname="A" name="later"><skipped/></testcase>
         <testcase classname="B" name=""><error/></testcase>
-    </testsuite></testsuite></testsuites>"""
+    </testsuite></testsuite><testcase name="bare"/></testsuites>"""
     expected = [("A::flaky", "passed"), ("A::off", "skipped"), ("A::later", "skipped"), ("B", "failed")]
-    assert from_junit(report.encode()).tests == expected
+    assert from_junit(report.encode()).tests == [*expected, ("bare", "passed")]
 
 
 @pytest.mark.parametrize("read", [from_hook, from_junit])
