@@ -264,7 +264,8 @@ def test_a_fork_from_the_store_alone_goes_on_from_the_old_files_and_buys_nothing
     first = next(each for each in asked if (each.role, each.task) == ("coder", "T1"))
     assert first.turn == 2 and "Add z." in first.last
     assert {each.model for each in asked} == {"lead"} and not any("submit_plan" in each.tools for each in asked)
-    assert fork.final["model_calls"] == len(asked)
+    # On a slow machine the guardian asks too, and its scripted model refuses.
+    assert fork.final["model_calls"] == len([each for each in asked if each.role != "guardian"])
     assert past.events(past.session) == past.log
     assert past.cli("replay", fork.session, "--check").code == 0
     old, new = (blame(past, f"notes.txt:{number}").final for number in (3, 4))

@@ -20,8 +20,8 @@ _STATUSES: dict[str, Literal["added", "modified", "deleted"]] = {
     "Update": "modified",
     "Delete": "deleted",
 }
-_QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*+"?""")
-_WORD = re.compile(r"""(?:[^\s'"]|'[^']*'?|"(?:[^"\\]|\\.)*+"?)++""")
+_QUOTED = re.compile(r"""'[^']*'|"(?>(?:[^"\\]|\\.)*)"?""")
+_WORD = re.compile(r"""(?>(?:[^\s'"]|'[^']*'?|"(?>(?:[^"\\]|\\.)*)"?)+)""")
 _REDIRECT = re.compile(r"(?:(?<![\d>])(>>?) ?|^tee (-a )?)([\w./-]+)")
 _IN_PLACE = re.compile(r"(sed|perl) (-\w+ )*-p?i")
 _CHANGES_FILES = re.compile(r"git (apply|checkout|restore|reset|revert|stash|clean)|patch |.{0,30} install\b")

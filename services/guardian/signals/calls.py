@@ -16,8 +16,9 @@ _JOB_RUNS = re.compile(r"(?i)\b(status|state)\W{1,4}(running|pending|queued|in.p
 _JOB_ENDED = re.compile(r"(?i)\W{0,3}status\W{1,3}(completed|failed|killed)")
 _RESTORE = re.compile(r"git (checkout (?!-b)|restore|reset|revert|stash|clean)")
 _HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)")
-_PIECE = re.compile(r"""(?:[^'"\\;&|\n()]|\\.|'[^']*'?|"(?:[^"\\]|\\.)*+"?|(?<=>)&)++""", re.DOTALL)
-_LEAD_IN = re.compile(r"(?:(?:\w+=\S*|sudo|env|time|nohup|do|then|else|if|while|until|[{!]|timeout \S+) )*+")
+# Before Python 3.11.5, a possessive quantifier on a group matches wrongly, and an atomic group does not.
+_PIECE = re.compile(r"""(?>(?:[^'"\\;&|\n()]|\\.|'[^']*'?|"(?>(?:[^"\\]|\\.)*)"?|(?<=>)&)+)""", re.DOTALL)
+_LEAD_IN = re.compile(r"(?>(?:(?:\w+=\S*|sudo|env|time|nohup|do|then|else|if|while|until|[{!]|timeout \S+) )*)")
 _FAILURES = re.compile(
     r"(?m)(?<![\w.])[1-9]\d* (failed|failing|failures?)\b|^not ok |^# fail [1-9]"
     r"|^(--- |BUILD )?FAIL(ED|URE)?\b(?![:=] *0$)"

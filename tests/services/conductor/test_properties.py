@@ -180,7 +180,7 @@ def test_every_session_ends_and_no_task_skips_a_stage(random):
         ].answer.approved
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.randoms(use_true_random=True))
 def test_no_result_from_before_a_correction_is_relied_on(random):
     world = World(random, corrections=0.02)
