@@ -36,7 +36,7 @@ def packages(project: Project) -> Iterator[Package]:
         if call and tests:
             covered |= _covered(files, call)
         elif call:
-            covered |= {each for each in package_scripts.left_out(files, call) if not project.ci_runs("node", each)}
+            covered |= package_scripts.left_out(files, call)
         manifest = files.data(folder, "package.json")
         needed = {name: version for key in _DEPENDENCIES for name, version in table(manifest, key).items()}
         yield Package(
