@@ -11,6 +11,7 @@ from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.network import hosts, installers
+from wakeline.services.workspace.network.default_registries import default_registries
 from wakeline.services.workspace.network.proxy import Proxy
 from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.protocols import Allowed, Fittings
@@ -51,7 +52,7 @@ class Access:
         await _furnish_home(workspace, self.registries.home_files(for_java_online=has_java))
         if fittings.online:
             named = await asyncio.to_thread(self._registries_named, workspace.entries, commands, fittings)
-            way_out = Proxy(self.allowed, partial(self._is_the_users, commands))
+            way_out = Proxy(self.allowed, partial(self._registry_of, commands))
             await workspace.connect(way_out, hosts.loopback_hosts(self.allowed(), named))
 
     def _registries_named(self, entries: Mapping[str, Entry], commands: Commands, fittings: Fittings) -> str:
@@ -61,14 +62,14 @@ class Access:
         lines = (found[0] for text in settings for found in _NAMES_A_REGISTRY.finditer(text))
         return "\n".join([self.registries.text, *lines, *(self._texts(entries, is_manifest) if fittings.adds else ())])
 
-    def _is_the_users(self, commands: Commands, name: str) -> bool:
-        """Blocks. No agent chose this name, so looking it up carries nothing out."""
-        if hosts.is_public_registry(name):
-            return True
+    def _registry_of(self, commands: Commands, name: str) -> list[str]:
+        """Blocks. No agent chose these names, so looking them up carries nothing out."""
+        if known := next((names for names in default_registries(*self.registries.tools) if name in names), None):
+            return known
         base = self.clone.entries(self.clone.repository.base_tree)
         texts = self._texts(base, lambda path: _SETTINGS.search(path) or is_manifest(path))
         given = "\n".join([self.registries.text, commands.setup or "", *commands.env.values(), *texts])
-        return any(host.name == name for host in hosts.in_addresses(given))
+        return [name] if any(host.name == name for host in hosts.in_addresses(given)) else []
 
     def _texts(self, entries: Mapping[str, Entry], is_wanted: Callable[[str], object]) -> Iterable[str]:
         blobs = {entry.id for path, entry in entries.items() if entry.mode.startswith("100") and is_wanted(path)}

@@ -15,18 +15,6 @@ MAX_HOSTS_AT_A_GATE = 10
 _ENTRY = re.compile(
     r"(?P<name>(\*\.)?[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63}){0,15}|\[[0-9a-f:.]{2,45}\])\.?(:(?P<port>[0-9]{1,5}))?"
 )
-_REGISTRIES = (
-    ("python.example", "files.python.example"),
-    ("npm.example",),
-    ("yarn.example", "npm.example"),
-    ("index.rust.example", "static.rust.example"),
-    ("proxy.go.example", "sum.go.example"),
-    ("ruby.example", "index.ruby.example"),
-    ("maven.example",),
-    ("maven1.example",),
-    ("plugins.gradle.example", "plugins-artifacts.gradle.example"),
-)
-"""The hosts of each. A lock file can send an installer to any of them first."""
 
 
 class Host(NamedTuple):
@@ -86,16 +74,6 @@ def may_lead_to(host: Host, address: str, entries: Iterable[str]) -> bool:
     if host.name == "localhost":
         return bool(reached.address and reached.address.is_loopback)
     return not reached.is_local or reached.address == host.address or is_allowed(reached, entries)
-
-
-def is_public_registry(name: str) -> bool:
-    return any(name in names for names in _REGISTRIES)
-
-
-def with_companions(host: Host) -> list[Host]:
-    """One approval has to do for a registry that keeps its files on a second host."""
-    names = next((names for names in _REGISTRIES if host.name in names), ())
-    return [host, *(Host(name, host.port) for name in names if name != host.name)]
 
 
 def in_addresses(text: str) -> list[Host]:

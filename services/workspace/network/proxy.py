@@ -44,11 +44,11 @@ class _TurnedAway(Exception):
 
 class Proxy:
     def __init__(
-        self, allowed: Callable[[], Sequence[str]], is_the_users: Callable[[str], bool] = hosts.is_public_registry
+        self, allowed: Callable[[], Sequence[str]], registry_of: Callable[[str], Sequence[str]] = lambda _: ()
     ) -> None:
-        """`is_the_users` may block. It says whether a name comes from the user, and not from an agent."""
+        """`registry_of` may block. It gives all the hosts of a name's registry, and none for a name of an agent's."""
         self.allowed = allowed
-        self._is_the_users = cache(is_the_users)
+        self._registry_of = cache(registry_of)
         self.was_used = False
         self._refused: dict[Host, str] = {}
         self._connections: set[asyncio.Task[None]] = set()
@@ -99,8 +99,7 @@ class Proxy:
         """A name is looked up only once, so that it cannot lead elsewhere by the time of the connection."""
         allowed = self.allowed()
         if not hosts.is_allowed(host, allowed):
-            for each in hosts.with_companions(host):
-                await self._refuse_unlisted(each)
+            await self._refuse_unlisted(host)
             raise _TurnedAway("403 Forbidden", f"{host} is not on the allow-list.")
         if not (addresses := await _look_up(host)):
             raise _TurnedAway("502 Bad Gateway", f"{host} cannot be looked up.")
@@ -114,10 +113,12 @@ class Proxy:
     async def _refuse_unlisted(self, host: Host) -> None:
         """A look-up can carry data out, so only a name of the user's is looked up before it is allowed."""
         self._refuse(host, f"{host} is not on the allow-list.")
-        if not (host.address or host.is_local) and await asyncio.to_thread(self._is_the_users, host.name):
-            addresses = await _look_up(host)
-            if addresses and not any(hosts.may_lead_to(host, address, self.allowed()) for address in addresses):
-                self._refuse_private(host, addresses)
+        names = () if host.address or host.is_local else await asyncio.to_thread(self._registry_of, host.name)
+        for each in (Host(name, host.port) for name in names):
+            self._refuse(each, f"{each} is not on the allow-list.")
+            addresses = await _look_up(each)
+            if addresses and not any(hosts.may_lead_to(each, address, self.allowed()) for address in addresses):
+                self._refuse_private(each, addresses)
 
     def _refuse_private(self, host: Host, addresses: Sequence[str]) -> str:
         """All of them, since a name that has several may give them in another order next time."""

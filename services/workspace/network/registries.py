@@ -1,6 +1,7 @@
 """Where the user's package managers fetch from. A sandbox gets those addresses, and nothing else of their settings."""
 
 import configparser
+import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from xml.sax.saxutils import escape
 import tomlkit
 
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.local.toolchains import user_home
+from wakeline.services.workspace.local.toolchains import search_path, user_home
 from wakeline.services.workspace.network import proxy
 
 _VARIABLE = re.compile(
@@ -33,6 +34,8 @@ class Registries:
     variables: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     """By their path from the home folder."""
+    tools: tuple[str, str] = ("", "")
+    """The PATH and the home folder with which the user's package managers run."""
 
     @classmethod
     def find(cls, environ: Mapping[str, str], checkout: Path, secrets: Secrets) -> "Registries":
@@ -44,7 +47,8 @@ class Registries:
                 if text := extract(list(_texts(sources))):
                     files[place] = _without_credentials(text, secrets)
         named = {name: value for name, value in environ.items() if value and _VARIABLE.fullmatch(name)}
-        return cls({name: _without_credentials(value, secrets) for name, value in named.items()}, files)
+        tools = os.pathsep.join(map(str, search_path(environ))), str(user_home(environ))
+        return cls({name: _without_credentials(value, secrets) for name, value in named.items()}, files, tools)
 
     @property
     def text(self) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.services.workspace.network import hosts
+from wakeline.services.workspace.network.default_registries import default_registries
 from wakeline.services.workspace.network.hosts import Host, HostGates
 
 
@@ -73,6 +74,10 @@ def test_a_no_to_one_name_does_not_bar_another_at_the_same_private_address():
     assert hosts.still_to_ask(refused("b.test"), [], rejected) == refused("b.test")
 
 
-@pytest.mark.parametrize("first", ["python.example", "files.python.example"])
-def test_both_hosts_of_a_registry_are_asked_for_together(first):
-    assert {host.name for host in hosts.with_companions(Host(first, 443))} == {"python.example", "files.python.example"}
+def test_a_package_manager_is_asked_for_its_default_hosts(tmp_path):
+    (tmp_path / "go").write_text("#!/bin/sh\necho https://modules.example,direct; echo sums.example\n")
+    (tmp_path / "npm").write_text("#!/bin/sh\necho https://broken.example; exit 1\n")
+    for program in tmp_path.iterdir():
+        program.chmod(0o755)
+
+    assert list(filter(None, default_registries(str(tmp_path), str(tmp_path)))) == [["modules.example", "sums.example"]]
