@@ -191,9 +191,11 @@ def test_a_remote_workspace_is_chosen_by_its_label_and_keeps_the_session_on_resu
     (world.repo / "draft.txt").touch()
     waiting = world.run(crew, "--sandbox", "remote", "--label", "gpu", "--include-uncommitted", yes=False)
     assert waiting.ending == (3, "waiting")
+    (world.repo / "wakeline.toml").write_text('test = "test -f calc.py"\n')
     result = world.cli("resume", "--yes", "--json")
 
     assert result.ending == (0, "verified")
+    assert result.final["evidence"]["green"]["sentence"].startswith("`test -f calc.py` passes")
     assert world.delivered(result, "seen").split() == [
         str(world.repo),
         "calc.py",
