@@ -37,6 +37,13 @@ def test_runs_are_the_same_only_if_each_test_has_a_partner_with_its_status(tests
     assert difference(OUTSIDE, inside) == reason
 
 
+def test_neither_the_time_in_a_name_nor_a_modules_words_in_it_make_a_difference():
+    outside = [["passed", "align", "align center"], ["passed", "text", "align center"], ["passed", "at 10:23:05"]]
+    inside = [["passed", "text::align center"], ["passed", "align::align center"], ["passed", "at 10:41:59"]]
+
+    assert difference(Run("pytest", 0, tests=outside), Run("pytest", 0, tests=inside)) is None
+
+
 REPORTS = {
     "xml": '<a><testcase name="x"/><testcase name="y"><error/></testcase><testcase name="z"><skipped/></testcase></a>',
     "jest": '{"testResults": [{"assertionResults": [{"ancestorTitles": [], "title": "x", "status": "passed"},'

@@ -85,10 +85,10 @@ class Clone:
         if commit not in fetched:
             listed = source.text("cat-file", "--batch-check", stdin="".join(f"{id}\n" for id in fetched).encode())
             shared = [line.split()[0] for line in listed.splitlines() if " commit " in line]
-            copy_objects(source, self.git, commit, shared, "index-pack", "--stdin")
-            # What came from a shallow or partial clone lacks parts of its history, which may be the very ones needed.
+            copy_objects(source, self.git, commit, shared, "index-pack", "--stdin", missing="allow-any")
+            # What came from a shallow, partial or damaged clone lacks parts of its history, perhaps those needed.
             if shared and not self.git.has_files_of(commit):
-                copy_objects(source, self.git, commit, (), "index-pack", "--stdin")
+                copy_objects(source, self.git, commit, (), "index-pack", "--stdin", missing="allow-any")
             if (boundary := source.path_of("shallow")).exists():
                 with (self.path / "shallow").open("a") as shallow:
                     shallow.write(boundary.read_text())
@@ -209,13 +209,15 @@ def sent_folder(cache: Path, repository: Repository) -> Path:
     return cache / "sent" / digest_of(f"{repository.pack} {repository.base_commit}".encode())[:32]
 
 
-def copy_objects(source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str) -> None:
+def copy_objects(
+    source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str, missing: str = "allow-promisor"
+) -> None:
     """Unlike a fetch or a push, this runs no hook, writes no ref, and takes shallow and partial clones as they are."""
     revisions = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in shared)]).encode()
     with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as pack:
         try:
             # Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks.
-            source.run("rev-list", "--objects", "--stdin", "--missing=allow-promisor", stdin=revisions, stdout=listed)
+            source.run("rev-list", "--objects", "--stdin", f"--missing={missing}", stdin=revisions, stdout=listed)
             listed.seek(0)
             source.run("pack-objects", "--stdout", "-q", stdin=listed, stdout=pack)
         except GitFailed as error:

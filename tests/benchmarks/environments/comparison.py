@@ -12,7 +12,8 @@ def counts(run):
 
 
 def words(name):
-    """With a space on both sides of each word, so that `in` finds only whole ones."""
+    """With a space on both sides of each word, so that `in` finds only whole ones. The time of day is no word."""
+    name = re.sub(r"\d\d:\d\d:\d\d(\.\d+)?", "", name)
     return " ".join(["", *re.findall(r"[^\W_]+", name), ""])
 
 
@@ -23,9 +24,15 @@ def unmatched(outside, inside):
     for status, *parts in sorted(outside, key=lambda test: -len(words(" ".join(test[1:])))):
         wanted = [words(part) for part in reversed(parts)]
         if fitting := [name for name in free[status] if wanted[0] in name and all(part in name for part in wanted)]:
-            free[status].remove(min(fitting, key=lambda name: (not name.endswith(wanted[0]), len(name))))
+            free[status].remove(min(fitting, key=lambda name: _distance(name, wanted)))
         else:
             yield f"`{' '.join(filter(None, parts))}` ({status})"
+
+
+def _distance(name, wanted):
+    """A module's words can also occur in a test's own name, so a name that has them besides is nearer."""
+    rest = " ".join(name.rsplit(wanted[0], 1))
+    return not all(part in rest for part in wanted[1:]), not name.endswith(wanted[0]), len(name)
 
 
 def difference(outside, inside):

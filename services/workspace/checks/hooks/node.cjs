@@ -178,6 +178,19 @@ function handOn() {
   };
 }
 
+// A launcher such as nyc can put another program in its own place, in the same process.
+function awaitAnotherProgram() {
+  const [Module, launcher] = [require("module"), process.argv[1]];
+  const runMain = Module.runMain;
+  Module.runMain = function (...given) {
+    if (process.argv[1] !== launcher) {
+      Module.runMain = runMain;
+      main();
+    }
+    return runMain.apply(this, given);
+  };
+}
+
 function main() {
   const isNodes = process.execArgv.includes("--test");
   const given = (!isNodes && process.argv[1]) || "";
@@ -194,6 +207,7 @@ function main() {
     if (VITEST.test(program) && !["list", "bench", "init"].includes(process.argv[2])) forVitest();
   } else {
     handOn();
+    awaitAnotherProgram();
   }
 }
 

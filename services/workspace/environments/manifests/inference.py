@@ -11,7 +11,13 @@ from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.manifests.cached import BUNDLER, CARGO, GO, GRADLE, MAVEN
 from wakeline.services.workspace.environments.manifests.node import NODE
-from wakeline.services.workspace.environments.manifests.packages import Ecosystem, Package, Recipe, folders_above
+from wakeline.services.workspace.environments.manifests.packages import (
+    Ecosystem,
+    Package,
+    Recipe,
+    folders_above,
+    text_of,
+)
 from wakeline.services.workspace.environments.manifests.python import PYTHON
 from wakeline.services.workspace.sides.versions import Version
 
@@ -46,12 +52,23 @@ def infer(changed: Collection[str], base: Version, tree: Version, commands: Comm
     for ecosystem in ECOSYSTEMS:
         for package in _packages(ecosystem, changed, base, tree):
             start = next((each for each in (package.folder, *folders_above(package.folder)) if each in checked), here)
-            if not _ASIDE.search(package.folder.removeprefix(start)) and (recipe := ecosystem.recipe(package)):
+            is_aside = _ASIDE.search(package.folder.removeprefix(start))
+            is_unused = package.folder != start and _is_never_built(ecosystem, package.folder, tree, commands)
+            if not (is_aside or is_unused) and (recipe := ecosystem.recipe(package)):
                 names = [name for name in {*package.before, *package.after} if _differs(package, name)]
                 paths = tuple(sorted(posixpath.join(package.folder, name) for name in names))
                 told = json.dumps([package.folder, start, recipe, package.after], sort_keys=True, default=_as_data)
                 installs.append(Install(package.folder, start, recipe, paths, digest_of(told.encode())))
     return installs
+
+
+def _is_never_built(ecosystem: Ecosystem, folder: str, tree: Version, commands: Commands) -> bool:
+    """Started from outside a package, cargo and Go build it only if another manifest names it."""
+    program = next((name for name, its in (("cargo", CARGO), ("go", GO)) if its is ecosystem), None)
+    if not program or f"{program} test" not in (commands.test or "") or folder in f"{commands.test} {commands.lint}":
+        return False
+    others = (path for path in tree.paths if ecosystem.reader(path) and not path.startswith(f"{folder}/"))
+    return not any(posixpath.basename(folder) in text_of(tree, path) for path in others)
 
 
 def _differs(package: Package, name: str) -> bool:

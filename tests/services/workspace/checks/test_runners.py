@@ -1,6 +1,7 @@
 """Results by test, and single tests, from the real runners."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -41,6 +42,18 @@ async def test_every_test_is_named_and_one_can_run_alone(bench, runner):
     if runner not in CHOSEN_IN_SESSIONS:
         chosen = next(iter(suite.tests))
         assert (await run(bench, (chosen,))).tests == {chosen: "passed"}
+
+
+async def test_a_runner_is_met_behind_a_launcher_that_puts_it_in_its_own_place(bench):
+    suite = SUITES["mocha"]
+    launcher = "process.argv[1] = require.resolve('mocha/bin/_mocha'); require('module').runMain();"
+    await start(
+        bench, replace(suite, files=suite.files | {"launch.cjs": launcher}, command="node launch.cjs a.test.js")
+    )
+
+    whole = await run(bench)
+
+    assert whole.tests == suite.tests, whole.result.output
 
 
 @pytest.mark.parametrize(("code", "names"), [(0, []), (1, ["test_a.A.test_a"])])

@@ -115,6 +115,19 @@ def test_what_differs_is_installed_from_its_own_folder_by_its_own_tool(old, chan
     assert (install.folder, command in install.recipe.strict) == (folder, True)
 
 
+@pytest.mark.parametrize(
+    ("root", "test", "count"),
+    [
+        ("", "cargo test", 0),
+        ('[dependencies]\napp = { path = "trial/app" }', "cargo test", 1),
+        ("", "cargo test --manifest-path trial/app/Cargo.toml", 1),
+        ("", "make test", 1),
+    ],
+)
+def test_a_crate_that_no_check_builds_is_not_installed(root, test, count):
+    assert len(installs({"Cargo.toml": root}, {"trial/app/Cargo.toml": '[dependencies]\na = "1"'}, test)) == count
+
+
 def test_trees_that_declare_the_same_share_an_install():
     def digest(manifest):
         return installs({"package.json": node()}, {"package.json": manifest})[0].digest

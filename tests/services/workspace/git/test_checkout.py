@@ -3,6 +3,7 @@ import pytest
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.git.checkout import delivery_problem, git_problem, inspect_repository
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.local.kind import local_problem
 
 
@@ -57,6 +58,20 @@ def test_a_partial_clone_that_lacks_files_of_the_base_is_refused_and_fetches_not
         inspect_repository(tmp_path / "partial", None)
     git(tmp_path / "partial", "archive", "HEAD")
     assert inspect_repository(tmp_path / "partial", None).uncommitted == ()
+
+
+def test_a_file_that_is_lost_from_the_history_stops_nothing_unless_the_base_has_it(repo, tmp_path):
+    lost = git(repo, "rev-parse", "HEAD:a").strip()
+    git(repo, "rm", "-q", "a")
+    git(repo, "commit", "-m", "second")
+    (repo / ".git/objects" / lost[:2] / lost[2:]).unlink()
+
+    clone = Clone(tmp_path / "cache", inspect_repository(repo, None))
+    clone.prepare()
+
+    assert list(clone.entries(clone.repository.base_tree)) == ["pkg/b"]
+    with pytest.raises(Refused, match="lacks some files"):
+        inspect_repository(repo, "HEAD~")
 
 
 def test_a_repository_that_could_not_take_the_branch_is_named(repo, monkeypatch):
