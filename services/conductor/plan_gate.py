@@ -18,10 +18,11 @@ CORRECTS = "Approving this plan also changes the commands that judge the work. T
 def gate(board: Board, current: Round, plan: PlanSubmitted) -> GateOpened:
     count, red = f"{len(plan.tasks)} task{'s' * (len(plan.tasks) > 1)}", red_base(board.session)
     flags = [NOTHING_RUNS] if red and not (red.counts or {}).get("passed") else []
+    title = f"A new plan: {count}" if board.tasks else f"The plan: {count}"
     return GateOpened(
         gate_id=f"plan{plan.round}" + (f".{current.showings + 1}" if current.showings else ""),
         kind="plan",
-        title=f"A new plan: {count}" if board.tasks else f"The plan: {count}",
+        title=f"{title}, and a correction of the commands" if current.correction else title,
         text="\n\n".join(filter(None, _paragraphs(board, current, plan))),
         tasks=plan.tasks,
         flags=(*flags, *([CORRECTS] if current.correction else [])),
