@@ -11,11 +11,13 @@ from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.manifests.cached import BUNDLER, CARGO, GO, GRADLE, MAVEN
 from wakeline.services.workspace.environments.manifests.node import NODE
+from wakeline.services.workspace.environments.manifests.own_versions import lock_left_behind
 from wakeline.services.workspace.environments.manifests.packages import (
     Ecosystem,
     Package,
     Recipe,
     folders_above,
+    refusal,
     text_of,
 )
 from wakeline.services.workspace.environments.manifests.python import PYTHON
@@ -48,7 +50,7 @@ def infer(changed: Collection[str], base: Version, tree: Version, commands: Comm
     """`changed` are the paths at which the two differ, and `here` is the working directory."""
     entered = re.findall(r"""\bcd\s+(?:'([^']+)'|"([^"]+)"|([^\s;&|)]+))""", f"{commands.test} {commands.lint}")
     checked = {here, *(posixpath.normpath(f"/{here}/{''.join(each)}").lstrip("/") for each in entered)}
-    installs = []
+    installs = [install for path in sorted(changed) if (install := _refusing_old_lock(path, base, tree, here))]
     for ecosystem in ECOSYSTEMS:
         for package in _packages(ecosystem, changed, base, tree):
             start = next((each for each in (package.folder, *folders_above(package.folder)) if each in checked), here)
@@ -60,6 +62,13 @@ def infer(changed: Collection[str], base: Version, tree: Version, commands: Comm
                 told = json.dumps([package.folder, start, recipe, package.after], sort_keys=True, default=_as_data)
                 installs.append(Install(package.folder, start, recipe, paths, digest_of(told.encode())))
     return installs
+
+
+def _refusing_old_lock(manifest: str, base: Version, tree: Version, here: str) -> Install | None:
+    if _ASIDE.search(manifest.removeprefix(here)) or (lock := lock_left_behind(manifest, base, tree)) is None:
+        return None
+    recipe = Recipe(refusal(f"{manifest} has a new version, and {lock} still has the old one. Update it."), "true")
+    return Install(posixpath.dirname(manifest), here, recipe, (manifest,), digest_of(recipe.strict.encode()))
 
 
 def _is_never_built(ecosystem: Ecosystem, folder: str, tree: Version, commands: Commands) -> bool:

@@ -23,7 +23,7 @@ from wakeline.services.workspace.sides.versions import Version
 
 _DECLARING = (
     "dependencies devDependencies optionalDependencies peerDependencies overrides resolutions workspaces "
-    "pnpm.overrides pnpm.patchedDependencies"
+    "pnpm.overrides pnpm.patchedDependencies scripts.preinstall scripts.install scripts.postinstall scripts.prepare"
 )
 _LOCKS = {
     "pnpm-lock.yaml": "pnpm",

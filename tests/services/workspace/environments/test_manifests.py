@@ -69,6 +69,7 @@ def test_a_change_that_leaves_the_checks_dependencies_alone_installs_nothing(pat
     ("old", "changes", "folder", "command"),
     [
         ({}, {"package.json": node("a")}, "", "npm install --no-save"),
+        ({"package.json": node()}, {"package.json": node(scripts={"postinstall": "x"})}, "", "npm install"),
         ({"package-lock.json": "{}"}, {"package.json": "{"}, "", "npm ci --dry-run"),
         ({"yarn.lock": "a"}, {"package.json": node("a")}, "", "yarn install --non-interactive --frozen-lockfile"),
         ({"yarn.lock": "__metadata:", "package.json": "{}"}, {"yarn.lock": "__metadata:\na"}, "", "--immutable"),
@@ -126,6 +127,22 @@ def test_what_differs_is_installed_from_its_own_folder_by_its_own_tool(old, chan
 )
 def test_a_crate_that_no_check_builds_is_not_installed(root, test, count):
     assert len(installs({"Cargo.toml": root}, {"trial/app/Cargo.toml": '[dependencies]\na = "1"'}, test)) == count
+
+
+@pytest.mark.parametrize(
+    ("manifest", "table", "lock", "entry"),
+    [
+        ("pyproject.toml", '[project]\nname = "My_App"', "uv.lock", 'name = "my-app"\nsource = { editable = "." }'),
+        ("crates/a/Cargo.toml", '[package]\nname = "a"', "Cargo.lock", 'name = "a"'),
+        ("Cargo.toml", "[workspace.package]", "Cargo.lock", 'name = "a"'),
+    ],
+)
+def test_a_new_version_of_the_project_must_be_in_its_lock_file_too(manifest, table, lock, entry):
+    old, new = ({manifest: f'{table}\nversion = "{n}"', lock: f'[[package]]\n{entry}\nversion = "{n}"'} for n in "12")
+
+    (refused,) = installs(old, {manifest: new[manifest]})
+
+    assert f"{lock} still has the old one" in refused.recipe.strict and installs(old, new) == []
 
 
 def test_trees_that_declare_the_same_share_an_install():
