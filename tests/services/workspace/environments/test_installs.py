@@ -72,7 +72,9 @@ async def test_npm_adds_to_one_package_of_a_monorepo_and_holds_it_to_its_lock_fi
 
     registry.asked.clear()
     await another_session(bench, test="ls web web/node_modules")
-    released = await writing(bench, in_web(npm_project({"new": new}, version="2.0.0")))
+    released = await writing(
+        bench, in_web(npm_project({"new": new}, version="2.0.0", scripts={"prepare": "touch built"}))
+    )
     assert (await bench.check(released)).test.output.split()[1:] == [
         *("node_modules", "package-lock.json", "package.json", "web/node_modules:", "new")
     ]
@@ -145,11 +147,12 @@ async def test_without_the_projects_own_tool_what_is_installed_follows_its_lock_
 
     make_repository(bench.repo, {"pdm.lock": lock("1.0")})
     virtualenv(bench.repo / ".venv", publish_wheel(tmp_path, "old"))
-    publish_wheel(registry.folder, "old", version="2.0")
+    # Of another length, since Python trusts old bytecode for a source of the same size and second.
+    publish_wheel(registry.folder, "old", version="2.10")
     bench.environ |= {"PATH": f"{TOOLS}:/usr/bin:/bin", "UV_DEFAULT_INDEX": f"http://{registry.host}"}
     await bench.start(test="python3 -c 'import old; print(old.VERSION)'", allowed=(registry.host,))
 
-    assert (await bench.check(await writing(bench, {"pdm.lock": lock("2.0")}))).test.output == "2.0\n"
+    assert (await bench.check(await writing(bench, {"pdm.lock": lock("2.10")}))).test.output == "2.10\n"
 
 
 async def test_with_no_sandbox_the_users_virtualenv_is_not_written(bench, registry, tmp_path):
