@@ -12,6 +12,8 @@ from wakeline.contracts.envelope import Envelope
 # NATS closes a connection that sends more than 1 MiB, headers included.
 MAX_APPEND_BYTES = 900_000
 CHUNK_BYTES = 512 * 1024
+STALE_CURSOR = "stale_cursor"
+"""The code of a refusal to read on from an event that the log does not have."""
 
 
 class NewEvent(Message):
@@ -81,6 +83,8 @@ class Page(Message):
     head: int
     """The last `seq` in the whole store when the page was read."""
     more: bool
+    log_id: str
+    """Stays through restarts, and changes when the store is restored from a copy."""
 
 
 class ReadEvents(Request[Page]):
@@ -100,8 +104,8 @@ class ReadEvents(Request[Page]):
 
 
 class StoreIdentity(Message):
-    log_id: str
-    """Stores that have the same one keep the same log."""
+    database_id: str
+    """Stores that have the same one share a database."""
     since: datetime
 
 

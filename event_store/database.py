@@ -12,12 +12,15 @@ from wakeline.event_store.transaction import Transaction
 class Database(Protocol):
     """Synchronous, like the library: call it off the event loop. Whatever goes wrong in it is a `Refused`."""
 
-    log_id: str
+    database_id: str
     is_shared: bool
     """Other processes may commit to it."""
 
     def transaction(self, *, commit: bool) -> AbstractContextManager[Transaction]:
         """One that commits is the only writer until it ends. Any other sees the log as it was at one moment."""
+
+    def read_log_id(self) -> str:
+        """It comes from something that a backup does not hold, so a restore changes it."""
 
     def records_after(self, seq: int, limit: int) -> list[Record]: ...
 

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 
+from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import PREVIOUS_HEADER, Envelope, event_subject
-from wakeline.contracts.store import Page, ReadEvents
+from wakeline.contracts.store import STALE_CURSOR, Page, ReadEvents
 from wakeline.event_store.bus import Bus
 
 QUIET_SECONDS = 1.0
@@ -25,11 +26,17 @@ async def follow(
             envelope = Envelope.model_validate_json(body)
             heard.put_nowait((envelope, int(headers[PREVIOUS_HEADER]) if session_id else envelope.seq - 1))
 
+    async def read_on(limit: int) -> Page:
+        page = await read(ReadEvents(session_id=session_id, after=after, limit=limit))
+        if page.head < after:
+            raise Refused(STALE_CURSOR, f"the log has gone back from event {after} to {page.head}")
+        return page
+
     async with bus.listen(event_subject(session_id or "*"), deliver):
         behind = True
         while True:
             while behind:
-                page = await read(ReadEvents(session_id=session_id, after=after))
+                page = await read_on(BACKLOG)
                 for envelope in page.envelopes:
                     after = envelope.seq
                     yield envelope
@@ -38,7 +45,7 @@ async def follow(
                 async with asyncio.timeout(QUIET_SECONDS):
                     envelope, previous = await heard.get()
             except TimeoutError:
-                behind = bool((await read(ReadEvents(session_id=session_id, after=after, limit=1))).envelopes)
+                behind = bool((await read_on(1)).envelopes)
                 continue
             if previous > after:
                 behind = True

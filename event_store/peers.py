@@ -13,25 +13,26 @@ PRESENCE_SECONDS = 2.0
 
 
 class Peers:
-    def __init__(self, bus: Bus, log_id: str) -> None:
+    def __init__(self, bus: Bus, database_id: str) -> None:
         self._bus = bus
-        self._own = StoreIdentity(log_id=log_id, since=datetime.now(UTC))
+        self._own = StoreIdentity(database_id=database_id, since=datetime.now(UTC))
 
     async def identify(self, _: Identify) -> StoreIdentity:
         return self._own
 
     async def check(self) -> None:
         with suppress(Unavailable):
-            if (await self._bus.ask(Identify(), timeout=1)).log_id != self._own.log_id:
+            if (await self._bus.ask(Identify(), timeout=1)).database_id != self._own.database_id:
                 raise _another_log()
-        self._own = StoreIdentity(log_id=self._own.log_id, since=datetime.now(UTC))
+        self._own = StoreIdentity(database_id=self._own.database_id, since=datetime.now(UTC))
 
     async def watch(self) -> None:
         """Two that start at the same moment both pass `check`. The younger one then fails here."""
         must_leave = asyncio.Event()
 
         def hear(other: StoreIdentity) -> None:
-            if other.log_id != self._own.log_id and (other.since, other.log_id) < (self._own.since, self._own.log_id):
+            own = self._own
+            if other.database_id != own.database_id and (other.since, other.database_id) < (own.since, own.database_id):
                 must_leave.set()
 
         async with self._bus.overhear(PRESENCE, StoreIdentity, hear):

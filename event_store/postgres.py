@@ -43,7 +43,7 @@ class PostgresLog(PostgresApplicationRecorder):
             with self._failing_as("cannot open the store in PostgreSQL"):
                 psycopg.connect(**settings).close()  # The pool would say only that it has timed out.
                 super().__init__(self.datastore)
-                self.log_id = self._prepare()
+                self.database_id = self._prepare()
                 self.datastore.register_type_adapters()
         except BaseException:
             self.close()
@@ -63,6 +63,13 @@ class PostgresLog(PostgresApplicationRecorder):
             else:
                 cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
             yield Transaction(cursor)
+
+    def read_log_id(self) -> str:
+        """A dump holds no object ids, so a database or a table that is made from one has a new one."""
+        query = """SELECT left(md5(concat_ws(' ', log_id, about.tableoid, pg_database.oid)), 16)
+            FROM about, pg_database WHERE datname = current_database()"""
+        with self.transaction(commit=False) as log:
+            return str(log.cursor.execute(query)[0][0])
 
     def forget_erased(self) -> None:
         """An update leaves the old row in the table's file, and a plain vacuum does not overwrite it."""

@@ -46,14 +46,15 @@ async def serve_store(
     log = await _once_it_works(lambda: asyncio.to_thread(open_database, place), wait=wait)
     async with AsyncExitStack() as stack:
         stack.callback(log.close)
-        peers = Peers(bus, log.log_id)
+        log_id = await _once_it_works(lambda: asyncio.to_thread(log.read_log_id), wait=wait)
+        peers = Peers(bus, log.database_id)
         relay = Relay(log, bus, observer.relay_lag)
         await _once_it_works(lambda: _join(peers, relay), wait=wait)
         writer = Writer(log, relay.hear)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for work in (writer.run(), relay.run(), relay.overtake(), peers.watch()):
             stack.callback(tasks.create_task(work).cancel)
-        store = _Store(log, writer, relay, observer)
+        store = _Store(log, log_id, writer, relay, observer)
         await stack.enter_async_context(bus.serve(Identify, peers.identify))
         await stack.enter_async_context(bus.serve(Append, store.append))
         await stack.enter_async_context(bus.serve(ReadEvents, store.read))
@@ -88,8 +89,9 @@ async def _once_it_works(step: Callable[[], Awaitable[Result]], *, wait: bool) -
 
 
 class _Store:
-    def __init__(self, log: Database, writer: Writer, relay: Relay, observer: Observer) -> None:
+    def __init__(self, log: Database, log_id: str, writer: Writer, relay: Relay, observer: Observer) -> None:
         self._log = log
+        self._log_id = log_id
         self._write = writer.write
         self._relay = relay
         self._observer = observer
@@ -101,7 +103,7 @@ class _Store:
         return appended
 
     async def read(self, request: ReadEvents) -> bytes:
-        return await self._read(lambda log: log.page(request))
+        return await self._read(lambda log: log.page(request, self._log_id))
 
     async def put(self, request: PutChunk) -> Done:
         await self._write(lambda log: log.blobs.put_chunk(request.digest, request.index, request.chunk))

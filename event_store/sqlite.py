@@ -26,6 +26,8 @@ from wakeline.event_store.transaction import FORMAT, Transaction, check_format, 
 FILE_NAME = "events.sqlite"
 MOVED = "moved-to-postgresql"
 """A file beside a store that has moved. Appending to what was left would fork the log."""
+IDENTITY = "identity"
+"""An empty file beside the store. No copy of a file keeps its change time, so that time identifies this copy."""
 
 
 class SqliteLog(SQLiteApplicationRecorder):
@@ -34,7 +36,8 @@ class SqliteLog(SQLiteApplicationRecorder):
     is_shared = False
 
     def __init__(self, folder: Path, *, alone: bool = False) -> None:
-        self.log_id = str(uuid.uuid4())
+        self.database_id = str(uuid.uuid4())
+        self._folder = folder
         with _failing_as(f"cannot open the store in {folder}"), ExitStack() as opened:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
             opened.enter_context(_hold(folder, alone=alone))
@@ -62,6 +65,10 @@ class SqliteLog(SQLiteApplicationRecorder):
         failure = "the store cannot write" if commit else "the store cannot read"
         with _failing_as(failure), self.datastore.transaction(commit=commit) as cursor:
             yield Transaction(_Cursor(self, cursor))
+
+    def read_log_id(self) -> str:
+        with _failing_as("the store cannot write"), (self._folder / IDENTITY).open("a") as file:
+            return f"{os.fstat(file.fileno()).st_ctime_ns:x}"
 
     def forget_erased(self) -> None:
         """The write-ahead log keeps earlier versions of pages, with whatever was erased from them."""

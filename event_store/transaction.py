@@ -114,7 +114,7 @@ class Transaction:
             [(envelope.seq, envelope.id, envelope.session_id, envelope.type) for envelope in envelopes],
         )
 
-    def page(self, request: ReadEvents) -> bytes:
+    def page(self, request: ReadEvents, log_id: str) -> bytes:
         """A `Page`, as JSON. Envelopes are stored as JSON, so they need no parsing on their way out."""
         head = self.head()
         bodies: list[bytes] = []
@@ -126,7 +126,8 @@ class Transaction:
                 if size > MAX_APPEND_BYTES and bodies:
                     break
                 bodies.append(body)
-        return b'{"envelopes":[%b],"head":%d,"more":%b}' % (b",".join(bodies), head, b"true" if row else b"false")
+        fields = (b",".join(bodies), head, b"true" if row else b"false", log_id.encode())
+        return b'{"envelopes":[%b],"head":%d,"more":%b,"log_id":"%b"}' % fields
 
     def rows(self, wire: str | None = None) -> Iterator[Row]:
         seq = f"e.{self._seq}"

@@ -18,7 +18,7 @@ from wakeline.contracts.envelope import JETSTREAM, Envelope
 
 output = Path(sys.argv[1])
 output.touch()
-last_seq = max((json.loads(line)["seq"] for line in output.read_text().splitlines()), default=0)
+handled = {json.loads(line)["id"] for line in output.read_text().splitlines()}
 
 broker = NatsBroker(
     os.environ["WAKELINE_CONSUMER_URL"], js_options={"prefix": "wakeline.jetstream"}, max_reconnect_attempts=-1
@@ -34,13 +34,12 @@ broker = NatsBroker(
     no_reply=True,
 )
 async def record(envelope: Envelope, message: NatsMessage) -> None:
-    global last_seq
-    # Delivery is at least once and in order, so the output itself says what has been done already.
-    if envelope.seq > last_seq and isinstance(event := envelope.event, TaskCompleted):
-        line = {"seq": envelope.seq, "session": envelope.session_id, "task": event.task_id}
+    # Delivery is at least once, and a restore of the store reuses numbers, so only an id says what has been done.
+    if envelope.id not in handled and isinstance(event := envelope.event, TaskCompleted):
+        line = {"id": envelope.id, "seq": envelope.seq, "session": envelope.session_id, "task": event.task_id}
         with output.open("a") as file:
             print(json.dumps(line), file=file)
-        last_seq = envelope.seq
+        handled.add(envelope.id)
     await message.ack()  # Not reached after an error, so the event comes again.
 
 

@@ -16,6 +16,7 @@ from starlette.websockets import WebSocket
 from wakeline.contracts.base import Message, Refused, Unavailable
 from wakeline.contracts.gateway import API, FEED, FeedQuery
 from wakeline.gateway import documents
+from wakeline.gateway.cursors import check_cursor
 from wakeline.gateway.dashboard.entrance import STATIC, Assets, Entrance
 from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
 from wakeline.gateway.endpoint import Endpoint, Gateway, read_body
@@ -44,7 +45,7 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
             *pack_routes(gateway),
             *image_routes(gateway),
             *routes,
-            WebSocketRoute(API + FEED, partial(_feed, Hub(gateway.log, feed))),
+            WebSocketRoute(API + FEED, partial(_feed, gateway, Hub(gateway.log, feed))),
             Mount(STATIC, Assets()),
         ],
         middleware=[
@@ -82,8 +83,9 @@ def _query(request: HTTPConnection) -> dict[str, str]:
     return {name: ",".join(request.query_params.getlist(name)) for name in request.query_params}
 
 
-async def _feed(hub: Hub, socket: WebSocket) -> None:
-    await serve_feed(hub, FeedQuery.model_validate(_query(socket)), socket)
+async def _feed(gateway: Gateway, hub: Hub, socket: WebSocket) -> None:
+    query = FeedQuery.model_validate(_query(socket))
+    await serve_feed(hub, query, (await check_cursor(gateway.log, query)).log_id, socket)
 
 
 async def _fail(_: Request, error: Exception) -> Response:

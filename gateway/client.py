@@ -176,27 +176,38 @@ class Client:
         return await self._request("GET", _joined("images", digest))
 
     async def events(
-        self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = ()
+        self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = (), log_id: str | None = None
     ) -> AsyncGenerator[Envelope]:
         """The events that are stored now."""
         cursor: int | None = after
         while cursor is not None:
-            page = await self._send("GET", "events", api.EventPage, params=_filter(session_id, cursor, types))
+            query = _filter(session_id, types, after=cursor, log_id=log_id)
+            page = await self._send("GET", "events", api.EventPage, params=query)
             for envelope in page.events:
                 yield envelope
-            cursor = page.next_cursor
+            cursor, log_id = page.next_cursor, page.log_id
+
+    async def log_id(self) -> str:
+        """Keep it with your position, and pass both back. A restore of the store changes it."""
+        return (await self._send("GET", "events", api.EventPage, params={"limit": 1})).log_id
 
     async def follow(
-        self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = ()
+        self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = (), log_id: str | None = None
     ) -> AsyncGenerator[Envelope]:
         """Every event after `after`, in order and once, also across reconnections. Close it with `aclosing`."""
-        async with aclosing(self.feed(session_id=session_id, after=after, types=types)) as frames:
+        async with aclosing(self.feed(session_id=session_id, after=after, types=types, log_id=log_id)) as frames:
             async for frame in frames:
                 if isinstance(frame, Envelope):
                     yield frame
 
     async def feed(
-        self, *, session_id: str | None = None, after: int = 0, types: Sequence[str] = (), live: bool = False
+        self,
+        *,
+        session_id: str | None = None,
+        after: int = 0,
+        types: Sequence[str] = (),
+        live: bool = False,
+        log_id: str | None = None,
     ) -> AsyncGenerator[Envelope | LiveFrame]:
         """As `follow`. With `live`, what models are writing comes between the events."""
         frames: TypeAdapter[Envelope | LiveFrame] = TypeAdapter(Envelope | LiveFrame if live else Envelope)
@@ -204,11 +215,12 @@ class Client:
         feed = feed.copy_with(scheme=feed.scheme.replace("http", "ws"))
         headers = {"Authorization": self._http.headers["Authorization"]}
         away_since: float | None = None
+        after_id: str | None = None
         while True:
-            url = str(feed.copy_with(params=_filter(session_id, after, types) | ({"live": "true"} if live else {})))
+            query = _filter(session_id, types, after=after, after_id=after_id, log_id=log_id, live=live)
             try:
                 async with connect(
-                    url,
+                    str(feed.copy_with(params=query)),
                     additional_headers=headers,
                     proxy=None,
                     ping_timeout=None,
@@ -216,9 +228,10 @@ class Client:
                     close_timeout=1,
                 ) as socket:
                     away_since = None
+                    log_id = socket.response.headers.get(api.LOG_ID_HEADER) if socket.response else None
                     async for text in socket:
                         if isinstance(frame := frames.validate_json(text), Envelope):
-                            after = frame.seq
+                            after, after_id = frame.seq, frame.id
                         yield frame
             except (OSError, WebSocketException) as error:
                 if isinstance(error, InvalidStatus) and error.response.status_code < 500:
@@ -275,6 +288,6 @@ def _joined(*parts: str) -> str:
     return "/".join(quote(part, safe="") for part in parts)
 
 
-def _filter(session_id: str | None, after: int, types: Sequence[str]) -> dict[str, str]:
-    given = {"after": str(after), "session_id": session_id, "event_types": ",".join(types)}
+def _filter(session_id: str | None, types: Sequence[str], **others: str | int | None) -> dict[str, str | int]:
+    given = {"session_id": session_id, "event_types": ",".join(types), **others}
     return {name: value for name, value in given.items() if value}

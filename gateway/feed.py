@@ -7,7 +7,7 @@ from contextlib import suppress
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from wakeline.contracts.base import Refused, Unavailable
-from wakeline.contracts.gateway import FEED_PROTOCOL, TOO_SLOW, Dropped, FeedQuery
+from wakeline.contracts.gateway import FEED_PROTOCOL, LOG_ID_HEADER, TOO_SLOW, Dropped, FeedQuery
 from wakeline.gateway.hub import Hub
 
 logger = logging.getLogger(__name__)
@@ -15,8 +15,9 @@ logger = logging.getLogger(__name__)
 TRY_AGAIN_LATER = 1013
 
 
-async def serve_feed(hub: Hub, query: FeedQuery, socket: WebSocket) -> None:
-    await socket.accept(FEED_PROTOCOL if FEED_PROTOCOL in socket.scope["subprotocols"] else None)
+async def serve_feed(hub: Hub, query: FeedQuery, log_id: str, socket: WebSocket) -> None:
+    protocol = FEED_PROTOCOL if FEED_PROTOCOL in socket.scope["subprotocols"] else None
+    await socket.accept(protocol, [(LOG_ID_HEADER.encode(), log_id.encode())])
     async with asyncio.TaskGroup() as tasks:
         sending = tasks.create_task(_send(hub, query, socket))
         while (await socket.receive())["type"] != "websocket.disconnect":

@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.gateway import Problem
+from wakeline.contracts.store import STALE_CURSOR
 
 STATUSES = {
     "unauthorized": 401,
@@ -17,6 +18,7 @@ STATUSES = {
     "conflict": 409,
     "fenced": 409,
     "not_live": 409,
+    STALE_CURSOR: 409,
     "too_large": 413,
     "internal": 500,
     "damaged": 500,

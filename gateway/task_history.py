@@ -7,11 +7,13 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import EventPage, HistoryQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
+from wakeline.gateway.cursors import check_cursor
 from wakeline.gateway.directory import Entry
 
 
 async def task_history(log: Log, entry: Entry, task_id: str, query: HistoryQuery) -> EventPage:
-    head = await log.head()
+    now = await check_cursor(log, query)
+    head = now.head
     backwards = query.after is None
     after = max(query.after or 0, entry.created[task_id] - 1)
     until = min(head, entry.merged.get(task_id, head), query.before - 1 if query.before else head)
@@ -28,7 +30,8 @@ async def task_history(log: Log, entry: Entry, task_id: str, query: HistoryQuery
                 cursor = found[-1].seq
                 break
             found.append(envelope)
-    return EventPage(events=tuple(reversed(found) if backwards else found), next_cursor=cursor, head=head)
+    events = tuple(reversed(found) if backwards else found)
+    return EventPage(events=events, next_cursor=cursor, head=head, log_id=now.log_id)
 
 
 async def _scan(log: Log, entry: Entry, span: ReadEvents, until: int) -> AsyncGenerator[Envelope]:

@@ -11,6 +11,8 @@ FEED = "/ws/events"
 FEED_PROTOCOL = "wakeline"
 TOKEN_PROTOCOL = "bearer."
 """A browser cannot set headers on a WebSocket, so it offers `FEED_PROTOCOL`, and this followed by the token."""
+LOG_ID_HEADER = "Wakeline-Log-Id"
+"""In the reply that opens the feed."""
 TOO_SLOW = 4008
 """The close code for a client that fell behind. The reason is a `Dropped`."""
 

@@ -59,7 +59,17 @@ class TypeFilter(Section):
         return [name.strip() for name in value.split(",") if name.strip()] if isinstance(value, str) else value
 
 
-class EventFilter(TypeFilter):
+class Cursor(Section):
+    """A position in the log. One that the log does not have, as after a restore, gets 409."""
+
+    after: Seq | None = None
+    after_id: str | None = None
+    """The `id` that the event `after` must have."""
+    log_id: str | None = None
+    """The id that the log must have, from a page of events."""
+
+
+class EventFilter(Cursor, TypeFilter):
     after: Seq = 0
     session_id: Token | None = None
 
@@ -75,7 +85,7 @@ class FeedQuery(EventFilter):
     """Also send a `LiveFrame` as a model writes. `session_id` filters those, and `event_types` does not."""
 
 
-class HistoryQuery(TypeFilter):
+class HistoryQuery(Cursor, TypeFilter):
     after: Seq | None = None
     """Pages forwards from here. Without it, pages go backwards."""
     before: Seq | None = Field(default=None, ge=1)

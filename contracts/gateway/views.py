@@ -45,6 +45,8 @@ class EventPage(Message):
     next_cursor: int | None
     """The `after` of the next page, or its `before` when paging backwards. None on the last one."""
     head: int
+    log_id: str
+    """Changes when the store is restored. Pass it back with `after`."""
 
 
 class Spend(Message):

@@ -36,6 +36,7 @@ class Visit:
     request: Request
     seq: int
     """The head of the log before anything was read for this page. The page follows the feed from here."""
+    log_id: str
 
     @property
     def is_refresh(self) -> bool:

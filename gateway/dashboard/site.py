@@ -14,6 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.store import ReadEvents
 from wakeline.gateway.dashboard import pages
 from wakeline.gateway.dashboard.entrance import HEADERS
 from wakeline.gateway.dashboard.page import Page, Visit
@@ -26,7 +27,7 @@ from wakeline.gateway.problems import problem_of
 
 
 def create_site(gateway: Gateway, previews: Previews) -> Starlette:
-    begin = partial(Visit, gateway, previews, Tracker(gateway.log), Reels(gateway.log), seq=0)
+    begin = partial(Visit, gateway, previews, Tracker(gateway.log), Reels(gateway.log), seq=0, log_id="")
     failures = (Refused, ValidationError, Unavailable, HTTPException, Exception)
     return Starlette(
         routes=[Route(page.path, partial(_respond, begin, page), methods=[page.method]) for page in _pages()],
@@ -41,7 +42,8 @@ def _pages() -> Iterator[Page]:
 
 async def _respond(begin: partial[Visit], page: Page, request: Request) -> Response:
     visit = begin(request)
-    response = await page.handle(replace(visit, seq=await visit.gateway.log.head()), **request.path_params)
+    now = await visit.gateway.log.page(ReadEvents(limit=0))
+    response = await page.handle(replace(visit, seq=now.head, log_id=now.log_id), **request.path_params)
     response.headers.update(HEADERS)
     # This also keeps a preview from taking its frame to any other server.
     response.headers["Content-Security-Policy"] += f"; frame-src http://*.localhost:{request.url.port or 80}"

@@ -2,17 +2,18 @@
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.store import ReadEvents
+from wakeline.gateway.cursors import check_cursor
 from wakeline.gateway.endpoint import Gateway
 
 
 async def list_events(gateway: Gateway, query: api.EventQuery) -> api.EventPage:
     """Read stored events, oldest first."""
+    await check_cursor(gateway.log, query)
     page = await gateway.log.page(
         ReadEvents(after=query.after, session_id=query.session_id, types=query.event_types, limit=query.limit)
     )
-    return api.EventPage(
-        events=page.envelopes, next_cursor=page.envelopes[-1].seq if page.more else None, head=page.head
-    )
+    cursor = page.envelopes[-1].seq if page.more else None
+    return api.EventPage(events=page.envelopes, next_cursor=cursor, head=page.head, log_id=page.log_id)
 
 
 async def get_blob(gateway: Gateway, _: api.NoInput, digest: str) -> api.BlobText:

@@ -2,10 +2,12 @@ import asyncio
 from contextlib import aclosing, asynccontextmanager
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.gateway.story import envelopes, note
+from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import PREVIOUS_HEADER, event_subject
 from wakeline.contracts.store import Page
 from wakeline.event_store import feed
@@ -36,7 +38,7 @@ class Weather:
 
     async def read(self, request):
         found, limit = self.of(request.session_id, request.after), min(request.limit, 2)
-        page = Page(envelopes=found[:limit], head=len(self.stored), more=len(found) > limit)
+        page = Page(envelopes=found[:limit], head=len(self.stored), more=len(found) > limit, log_id="log")
         await asyncio.sleep(0)
         return page
 
@@ -45,6 +47,14 @@ class Weather:
         self.listener = (subject, deliver)
         yield
         self.listener = None
+
+
+async def test_a_follower_of_a_log_that_has_gone_back_fails_and_does_not_wait():
+    weather = Weather()
+    weather.append("a")
+    with patch.object(feed, "QUIET_SECONDS", 0), pytest.raises(Refused, match="gone back from event 1 to 0"):
+        async for _ in feed.follow(weather, weather.read, None, 0):
+            weather.stored.clear()
 
 
 steps = st.tuples(
@@ -60,6 +70,8 @@ steps = st.tuples(
 def test_a_follower_gets_every_event_once_and_in_order_whatever_the_bus_does(session_id, after, story, backlog):
     async def play():
         weather, heard = Weather(), []
+        for _ in range(after):
+            weather.append("a")
 
         async def listen():
             async with aclosing(feed.follow(weather, weather.read, session_id, after)) as following:

@@ -45,7 +45,7 @@ class MemoryLog:
 
     async def page(self, request):
         found = self.matching(request.after, request.session_id, request.types)
-        page = Page(envelopes=found[:3], head=len(self.stored), more=len(found) > 3)
+        page = Page(envelopes=found[:3], head=len(self.stored), more=len(found) > 3, log_id="log")
         await asyncio.sleep(0)
         return page
 

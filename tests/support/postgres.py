@@ -44,6 +44,10 @@ class Postgres:
         self.administer(f"CREATE DATABASE {name} OWNER wakeline")
         return f"postgresql://wakeline:{_PASSWORD_IN_URL}@/{name}?host={self.folder}"
 
+    def dump_and_restore(self, url):
+        dump = subprocess.check_output([self._programs / "pg_dump", "--clean", url])
+        subprocess.run([self._programs / "psql", url], input=dump, capture_output=True, check=True)
+
     def table_files(self, url):
         name = url.partition("@/")[2].partition("?")[0]
         self.administer("CHECKPOINT")

@@ -9,9 +9,10 @@ const REST_MS = 300;
 const TONES = { Connecting: "warn", Live: "good", Disconnected: "", "Signed out": "bad" };
 
 let seq = Number(document.body.dataset.seq);
+const cursor = () => `after=${seq}&log_id=${document.body.dataset.log}`;
 
 export function follow(failures = 0) {
-  const query = `after=${seq}&heartbeat=${HEARTBEAT_SECONDS}&${document.body.dataset.follows}`;
+  const query = `${cursor()}&heartbeat=${HEARTBEAT_SECONDS}&${document.body.dataset.follows}`;
   const socket = new WebSocket(`${location.origin.replace("http", "ws")}/api/v1/ws/events?${query}`);
   let silence;
   const lost = () => {
@@ -47,8 +48,10 @@ export function follow(failures = 0) {
 
 // A WebSocket does not say why it was refused, and a request does.
 async function reconnect(failures) {
-  const reply = failures > 1 && (await fetch("/api/v1/sessions?limit=1").catch(() => null));
+  const reply = failures > 1 && (await fetch(`/api/v1/events?limit=1&${cursor()}`).catch(() => null));
   if (reply?.status === 401) show("Signed out");
+  // The store was restored, so the page shows events that are gone.
+  else if (reply?.status === 409) location.reload();
   else follow(failures);
 }
 

@@ -33,6 +33,20 @@ def test_a_gateway_that_comes_back_leaves_no_gap_and_no_repeat(served, tab):
     tab.errors[:] = [error for error in tab.errors if "net::ERR_" not in error]
 
 
+def test_a_page_of_a_log_that_was_restored_loads_itself_again(served, tab):
+    served.append(started(), created("T1"), said("before"))
+    with ExitStack() as first:
+        url = first.enter_context(served.within(serve_gateway(Gateway(served.log), TOKEN)))
+        page = tab.sign_in(Access(TOKEN).link(url, "/sandbox/s1.T1"))
+        page.evaluate("document.body.dataset.log = 'lost'")
+
+    served.enter(serve_gateway(Gateway(served.log), TOKEN, urlsplit(url).port))
+
+    expect(page.locator("body")).not_to_have_attribute("data-log", "lost")
+    expect(page.locator("#connection")).to_have_text("Live")
+    tab.errors[:] = [error for error in tab.errors if "net::ERR_" not in error and "409" not in error]
+
+
 def test_scrolling_back_loads_the_rest_and_new_events_do_not_move_the_reader(served, page):
     served.append(started(), created("T1"), used("slow", command="sleep 1"))
     for start in range(0, 250, 10):
