@@ -65,9 +65,9 @@ class PostgresLog(PostgresApplicationRecorder):
             yield Transaction(cursor)
 
     def read_log_id(self) -> str:
-        """A dump holds no object ids, so a database or a table that is made from one has a new one."""
-        query = """SELECT left(md5(concat_ws(' ', log_id, about.tableoid, pg_database.oid)), 16)
-            FROM about, pg_database WHERE datname = current_database()"""
+        """A dump holds neither the server's id nor those of its databases and tables."""
+        query = """SELECT left(md5(concat_ws(' ', log_id, system_identifier, pg_database.oid, about.tableoid)), 16)
+            FROM about, pg_control_system(), pg_database WHERE datname = current_database()"""
         with self.transaction(commit=False) as log:
             return str(log.cursor.execute(query)[0][0])
 

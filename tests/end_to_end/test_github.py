@@ -67,7 +67,7 @@ def test_an_issue_becomes_a_draft_pull_request_across_a_resume(world, hub):
     assert "<img src=x>" not in page
 
 
-def test_an_outage_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(world, hub, monkeypatch):
+def test_a_refusal_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(world, hub, monkeypatch):
     world.git("remote", "add", "origin", f"{hub.url}/acme/calc.git")
     crew = Crew({"T1": [write("NOTES.md", "x\n"), finish()]})
     assert "push them yourself first" in world.run(crew, "--pr").stderr
@@ -76,10 +76,14 @@ def test_an_outage_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(
     assert (other.requests, world.model.requests) == ([], [])
 
     world.git("update-ref", "refs/remotes/origin/main", "HEAD")
-    hub.faults = [(503, b"")] * 4
+    world.git("config", "commit.gpgSign", "true")
+    world.git("config", "gpg.program", "false")
     done = world.run(crew, "--pr")
-    assert (done.ending, done.final["pull_request"]) == ((0, "verified"), None)
-    assert f"wakeline pr {done.session}" in done.stderr
+    assert (done.ending, done.final["pull_request"], hub.branches()) == ((0, "verified"), None, ["main"])
+    assert "not signed" in done.stderr and f"wakeline pr {done.session}" in done.stderr
+    world.git("config", "commit.gpgSign", "false")
+    hub.faults = [(503, b"")] * 4
+    assert "503" in world.cli("pr").stderr
     assert world.cli("pr", "--json").final["action"] == "opened"
 
     (pull,) = hub.lists["pulls"]

@@ -21,6 +21,7 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.terminal.screen import Screen, complain
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.program import Git
+from wakeline.services.workspace.git.signing import Signer
 from wakeline.services.workspace.git.twins import as_it_is_now
 
 SOURCE = "gateway"
@@ -123,6 +124,9 @@ async def _publish(connection: Connection, session: SessionView) -> PullRequestP
         base = remotes.base_branch(repository) or await project.default_branch()
         root = Path(repository.root)
         commit = await asyncio.to_thread(as_it_is_now, Git.of_user(root), ending.branch or branch, ending.commit)
+        # Wakeline never force-pushes, so commits that go out unsigned would stay so.
+        if ending.unsigned and commit == ending.commit and Signer(Git.of_user(root)).is_wanted:
+            raise Refused("conflict", f"its commits are not signed; run `wakeline sign {session.session_id}` first")
         await asyncio.to_thread(remotes.push, _site(), root, project.name, commit, branch)
         session = session.model_copy(update={"ending": ending.model_copy(update={"commit": commit})})
         published = await project.publish(session, branch, base, person())
