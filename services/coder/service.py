@@ -115,9 +115,15 @@ class _Coder:
     async def _start(self, state: State, job: Job) -> list[Event]:
         offer = await self.toolbox.offer()
         post = replace(_post(job), topic=Topic.of(job.assigned.spec, with_code_map=True), mcp_tools=offer.schemas)
-        known = {"job": job.assigned, "checks": state.checks.get(job.tree), "returned": job.feedback}
+        known = {"job": job.assigned, "checks": state.checks.get(job.tree), **_said_before(state, job)}
         started = await self._harness.start(state.crew.session, post, "coder", "assignment", **known)
         return [*started, *_told(post, offer)]
+
+
+def _said_before(state: State, job: Job) -> dict[str, object]:
+    """To the coders that had the task before. What a person said and none of them read is still on its way."""
+    on_its_way = state.crew.session.steerings.by_people(job.assigned.task_id)
+    return {"feedback": job.feedback, "steerings": [each for each in job.steerings if each not in on_its_way]}
 
 
 def _told(post: Post, offer: Offer) -> list[Event]:
@@ -161,7 +167,8 @@ async def _start_whole(context: Context[State], harness: Harness, job: Job) -> l
         files=tuple(shown.editable),
         parameters={"max_tokens": longest},
     )
-    return await harness.start(session, post, "whole", "files", shown=shown, failing=failing, job=job)
+    known = {"shown": shown, "failing": failing, "job": job, **_said_before(state, job)}
+    return await harness.start(session, post, "whole", "files", **known)
 
 
 async def _read_whole(context: Context[State], job: Job) -> FilesProposed:

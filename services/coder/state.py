@@ -16,6 +16,7 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.coordination import DiscoveryMade, TaskAmended
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.kit.agents.crew import Crew, evolve_crew
 
@@ -30,8 +31,10 @@ class Job:
     working: bool = True
     returned: TaskReturned | None = None
     """Why it came back, until the agent has been told."""
-    feedback: TaskReturned | None = None
-    """Why it last came back. A coder that takes the task over is told too."""
+    feedback: tuple[TaskReturned, ...] = ()
+    """Why it has come back so far. A coder that takes the task over is told too."""
+    steerings: tuple[SteeringIssued, ...] = ()
+    """Likewise what people have told its coders, and the guardian's latest nudge. Constraints reach every coder."""
     subagents: tuple[SubagentInvoked, ...] = ()
     discovery: DiscoveryMade | None = None
     """The conductor's answer to its latest report."""
@@ -49,8 +52,9 @@ def evolve(state: State, envelope: Envelope) -> State:
     state = replace(state, crew=evolve_crew(state.crew, envelope))
     match event := envelope.event:
         case TaskAssigned():
-            feedback = state.jobs[event.task_id].feedback if event.takeover else None
-            return _with_job(state, Job(event, event.agent_id, event.attempt, event.tree, feedback=feedback))
+            fresh = Job(event, event.agent_id, event.attempt, event.tree)
+            earlier = state.jobs[event.task_id] if event.takeover else fresh
+            return _with_job(state, replace(fresh, feedback=earlier.feedback, steerings=earlier.steerings))
         case TaskFailed() | TaskCancelled():
             return replace(state, jobs={key: job for key, job in state.jobs.items() if key != event.task_id})
         case TaskEvent() | SubagentInvoked() | UserMessage() if job := state.jobs.get(event.task_id or ""):
@@ -75,7 +79,11 @@ def _evolve_job(state: State, job: Job, event: Event) -> Job:
             afresh = state.crew.session.settings.edit_mode == "whole"
             agent_id = f"{job.assigned.agent_id}.try{event.attempt}" if afresh else job.agent_id
             again = replace(job, agent_id=agent_id, attempt=event.attempt, tree=event.tree, working=True)
-            return replace(again, returned=event, feedback=event)
+            return replace(again, returned=event, feedback=(*job.feedback, event) if event.reasons else job.feedback)
+        case SteeringIssued() if event.kind != "add_constraint":
+            # A sterner step quotes the guardian's evidence itself.
+            kept = tuple(each for each in job.steerings if not (each.cause and event.cause))
+            return replace(job, steerings=(*kept, event) if event.level == "nudge" else kept)
         case TaskAmended():
             return replace(job, assigned=job.assigned.model_copy(update={"spec": event.spec}))
         case DiscoveryMade():

@@ -1,11 +1,12 @@
 """After the commands are corrected: the base is judged again, and no gate shows a result from before."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import GateWithdrawn
+from wakeline.contracts.conductor import GateAnswered, GateWithdrawn
 from wakeline.contracts.planner import Correction
 from wakeline.contracts.session import CommandsCorrected, MessageSent, SessionSuspended
 from wakeline.services.conductor import pipeline
 from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.state.task import Task
 from wakeline.services.kit.text import one_line
 
 _RESTING_ON_CHECKS = ("checking", "awaiting_approval", "queued", "merging")
@@ -42,8 +43,13 @@ def check_again(board: Board) -> list[Event] | None:
     """None once nothing is stale. A pause or a WIP limit must not leave a stale task to the merge queue."""
     if (events := _judge_base_again(board)) is not None:
         return events
+    return next((pipeline.check(board, task) for task in stale_tasks(board)), None)
+
+
+def stale_tasks(board: Board) -> list[Task]:
+    """One that a person has turned down goes back to its coder, whatever the commands are."""
     stale = (task for task in board.tasks.values() if task.must_check_again and task.phase in _RESTING_ON_CHECKS)
-    return next((pipeline.check(board, task) for task in stale), None)
+    return [task for task in stale if not (isinstance(task.news, GateAnswered) and not task.news.approved)]
 
 
 def _judge_base_again(board: Board) -> list[Event] | None:

@@ -16,6 +16,8 @@ def close(board: Board) -> list[Event]:
     if unread := board.session.messages_for(None)[board.messages_read :]:
         wanted = "\n\n".join(message.text for message in unread)
         return [*(GateWithdrawn(gate_id=gate_id) for gate_id in board.gates), *request_plan(board, "follow_up", wanted)]
+    if board.final is None and board.rejection:
+        return request_plan(board, "result_rejected", board.rejection)
     if board.final is None or (verdict := board.verdict) is None:
         return evidence.ask_for_verdict(board)
     if _needs_repair(board, verdict):

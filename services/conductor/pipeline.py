@@ -28,9 +28,7 @@ MAX_UNKNOWN_VERDICTS = 2
 
 def advance(board: Board, task: Task) -> list[Event]:
     is_whole = board.session.settings.edit_mode == "whole"
-    # In the whole edit mode the next try begins with the tests' output, so they must have run.
-    awaits_tests = is_whole and task.phase == "checking" and task.news is None
-    if task.phase != "coding" and not awaits_tests and has_unread_words(board, task):
+    if task.phase != "coding" and has_unread_words(board, task) and not _has_reasons_coming(task, is_whole=is_whole):
         return send_back(board, task, "message", "")
     match news := task.news:
         case TaskAbandoned():
@@ -42,7 +40,7 @@ def advance(board: Board, task: Task) -> list[Event]:
         case ChecksJudged(stage="task") if not news.judgement.passed:
             harmful = is_whole and bool(news.judgement.broken)
             return send_back(board, task, "checks", news.judgement.summary, tree=task.base if harmful else None)
-        case ChecksJudged(stage="task") if news.judgement.gaps and not (is_whole or task.asked_for_proof):
+        case ChecksJudged(stage="task") if _lacks_proof(task, news, is_whole=is_whole):
             return send_back(board, task, "proof", "\n".join(news.judgement.gaps))
         case ChecksJudged(stage="task"):
             needs_review = not (board.session.settings.is_solo or task.is_reviewed)
@@ -60,6 +58,28 @@ def advance(board: Board, task: Task) -> list[Event]:
             return send_back(board, task, "person", news.comment or "They gave no reason.")
         case _:
             return []
+
+
+def _has_reasons_coming(task: Task, *, is_whole: bool) -> bool:
+    """A message then goes back to the coder together with the reasons, and not in their place."""
+    match news := task.news:
+        case None:
+            # In the whole edit mode the next try begins with the tests' output, so they must have run.
+            return task.verdict_is_near or (is_whole and task.phase == "checking")
+        case ChecksJudged():
+            return not news.judgement.passed or (news.stage == "task" and _lacks_proof(task, news, is_whole=is_whole))
+        case ReviewSubmitted():
+            return news.verdict == "rework"
+        case GateAnswered():
+            return not news.approved
+        case MergePrepared():
+            return bool(news.conflicts)
+        case _:
+            return False
+
+
+def _lacks_proof(task: Task, judged: ChecksJudged, *, is_whole: bool) -> bool:
+    return bool(judged.judgement.gaps) and not (is_whole or task.asked_for_proof)
 
 
 def has_unread_words(board: Board, task: Task) -> bool:
@@ -81,7 +101,7 @@ def send_back(
     board: Board, task: Task, cause: ReturnCause, reasons: str, *, tree: str | None = None, base: str | None = None
 ) -> list[Event]:
     """Return a task to its coder, or fail it if it has been back too often. `tree` replaces its files."""
-    if cause in COUNTED_RETURNS and task.reworks >= _allowed_reworks(board):
+    if cause in COUNTED_RETURNS and task.reworks >= _allowed_reworks(board) and not has_unread_words(board, task):
         judge = {"checks": "the checks", "peer": "its reviewer", "planner": "the planner"}[cause]
         return fail(board, task, f"It was still turned down by {judge} at try {task.reworks + 1}. {reasons}")
     returned = TaskReturned(

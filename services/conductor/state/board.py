@@ -80,6 +80,8 @@ class Board:
     base_has_run: bool = False
     """Some test command of this session has run tests on the base."""
     final: Final | None = None
+    rejection: str = ""
+    """Why a person turned the result down, until a plan is asked for. It outlives corrected commands and a `sync`."""
     changed_tests: Mapping[str, str] = field(default_factory=dict)
     """The old tests that a person has let go, each with who did. An empty name stands for those that have none."""
     flaky: tuple[str, ...] = ()

@@ -45,7 +45,7 @@ from wakeline.contracts.workspace import (
 from wakeline.services.conductor.naming import with_session
 from wakeline.services.conductor.state.board import Board, Final, Round
 from wakeline.services.conductor.state.follow_ups import evolve_follow_ups
-from wakeline.services.conductor.state.task import SETTLED, Task, evolve_task, without_results
+from wakeline.services.conductor.state.task import SETTLED, Task, after_checks, evolve_task, without_results
 from wakeline.services.kit.session import evolve_session
 
 
@@ -96,6 +96,8 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
             return replace(board, tasks={**board.tasks, event.task_id: task})
         case Claim():
             return replace(board, tasks={key: replace(task, unknown_verdicts=0) for key, task in board.tasks.items()})
+        case ChecksCompleted(purpose="suite"):
+            return replace(board, tasks={key: after_checks(task, event) for key, task in board.tasks.items()})
         case TaskCompleted():
             # What it added to the head is what `sync` merges again.
             task = replace(board.tasks[event.task_id], base=board.head, tree=event.tree, queued_at=seq)
@@ -118,7 +120,7 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
 def _evolve_rounds(board: Board, event: Event) -> Board:
     match event:
         case PlanRequested():
-            return replace(board, rounds=(*board.rounds, Round(event)))
+            return replace(board, rounds=(*board.rounds, Round(event)), rejection="")
         case PlanSubmitted():
             current = replace(board.rounds[-1], plan=event, correction=event.correction)
         case PlanAbandoned():
@@ -196,7 +198,8 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
 def _answered(board: Board, gate: GateOpened, answer: GateAnswered) -> Board:
     """A person accepts what their gate showed them, and `--yes` is not a person."""
     if gate.kind == "final" and board.final:
-        board = replace(board, final=replace(board.final, answer=answer))
+        rejection = "" if answer.approved else answer.comment.strip()
+        board = replace(board, final=replace(board.final, answer=answer), rejection=rejection)
     if gate.evidence is None or answer.automatic or not answer.approved:
         return board
     seen = {each.task_id for each in gate.evidence.tasks}

@@ -3,7 +3,16 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from wakeline.contracts.agent import AgentStarted, FileEdited, SubagentInvoked, ToolCompleted, ToolUse, UserMessage
+from wakeline.contracts.agent import (
+    AgentStarted,
+    FileEdited,
+    ModelReplied,
+    ModelRequested,
+    SubagentInvoked,
+    ToolCompleted,
+    ToolUse,
+    UserMessage,
+)
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import TaskPromoted
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
@@ -26,7 +35,7 @@ from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CancelRequested
-from wakeline.contracts.workspace import FilesEdited, LeftOut, MergePrepared
+from wakeline.contracts.workspace import ChecksCompleted, FilesEdited, LeftOut, MergePrepared
 from wakeline.services.conductor.coordination.footprint import Footprint
 from wakeline.services.conductor.coordination.likeness import Wording
 from wakeline.services.kit.text import clip
@@ -55,6 +64,8 @@ class Task:
     """Its work merged with `onto`, while it is in the merge queue's batch."""
     is_judged: bool = False
     """The tester is at work on it."""
+    verdict_is_near: bool = False
+    """Its checks have failed, or its reviewer has decided, and only the verdict is still to be recorded."""
     must_merge_again: bool = False
     must_check_again: bool = False
     """The commands have been corrected since it was last judged."""
@@ -139,7 +150,7 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
         case TaskMoved():
             moved = replace(task, phase=event.phase, news=None, is_judged=False, must_merge_again=False)
             is_reviewed = task.is_reviewed or event.phase in ("awaiting_approval", "queued")
-            return replace(moved, unknown_verdicts=0, queued_at=seq, is_reviewed=is_reviewed)
+            return replace(moved, unknown_verdicts=0, queued_at=seq, is_reviewed=is_reviewed, verdict_is_near=False)
         case MergeRequested():
             return replace(task, onto=event.head, merged="")
         case JudgementRequested():
@@ -162,6 +173,12 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
             return replace(task, spec=task.spec.model_copy(update={"priority": "critical"}))
         case _:
             return _hear(_watch_coder(task, event), event)
+
+
+def after_checks(task: Task, checks: ChecksCompleted) -> Task:
+    is_its_own = (task.phase, checks.tree) in (("checking", task.tree), ("merging", task.merged)) and task.is_judged
+    has_failed = any(result and not result.passed for result in (checks.test, checks.lint))
+    return replace(task, verdict_is_near=True) if is_its_own and has_failed else task
 
 
 def without_results(task: Task) -> Task:
@@ -218,11 +235,15 @@ def _hear(task: Task, event: Event) -> Task:
         case "checking", ChecksJudged(stage="task") as news if news.attempt == task.attempt:
             return replace(task, news=news, judgement=news.judgement, accepted_by=None)
         case "merging", ChecksJudged(stage="merge") as news if task.is_judged and news.tree == task.merged:
-            return replace(task, news=news, is_judged=False)
+            return replace(task, news=news, is_judged=False, verdict_is_near=False)
         case "peer_review" | "planner_review", ReviewSubmitted() as news if news.review_id == task.review_id:
             unknown = task.unknown_verdicts + (news.verdict == "unknown")
             comments = news.comments if news.stage == "peer" else task.peer_comments
             return replace(task, news=news, unknown_verdicts=unknown, peer_comments=comments)
+        case "peer_review" | "planner_review", ModelRequested() as asked if asked.agent_id == task.review_id:
+            return replace(task, verdict_is_near=False)
+        case "peer_review" | "planner_review", ModelReplied() as reply if reply.agent_id == task.review_id:
+            return replace(task, verdict_is_near=any(call.name == "submit_review" for call in reply.tool_calls))
         case "awaiting_approval", GateAnswered() as news:
             return replace(task, news=news)
         case "merging" | "ordered", MergePrepared() as news if (news.attempt, news.head) == (task.attempt, task.onto):
