@@ -165,7 +165,7 @@ class PlaybookCurated(MemoryEvent, wire="PLAYBOOK_CURATED"):
 
 
 class BulletRevised(MemoryEvent, wire="BULLET_REVISED"):
-    """A person changed a bullet of a playbook. One that is brought back starts its counts again."""
+    """A person changed a bullet of a playbook."""
 
     bullet_id: str
     by: str

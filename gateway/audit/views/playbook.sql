@@ -3,24 +3,22 @@ WITH curated AS (
     SELECT seq, time, session_id, data ->> 'project' AS project, unnest((data -> 'changes')::JSON[]) AS change
     FROM facts.learnt WHERE type = 'PLAYBOOK_CURATED'
 ), changes AS (
-    SELECT seq, change, (change ->> 'action') = 'remove' AS retired, false AS restored FROM curated
+    SELECT seq, change, (change ->> 'action') = 'remove' AS retired FROM curated
     UNION ALL
-    SELECT seq, data, (data ->> 'retired')::BOOLEAN, (data ->> 'retired') = 'false'
+    SELECT seq, data, (data ->> 'retired')::BOOLEAN
     FROM facts.learnt WHERE type = 'BULLET_REVISED'
 ), latest AS (
     SELECT
         change ->> 'bullet_id' AS bullet_id,
         arg_max(change ->> 'section', seq) AS section,
         arg_max(change ->> 'text', seq) AS text,
-        arg_max(retired, seq) AS retired,
-        coalesce(max(seq) FILTER (restored), 0) AS counted_from
+        arg_max(retired, seq) AS retired
     FROM changes GROUP BY ALL
 ), tasks AS (
     FROM facts.learnt WHERE type = 'TASK_REMEMBERED'
     QUALIFY row_number() OVER (PARTITION BY data ->> 'memory_id' ORDER BY seq) = 1
 ), uses AS (
     SELECT
-        seq,
         unnest((data -> '$.shown.bullet_ids')::VARCHAR[]) AS bullet_id,
         (data ->> '$.record.outcome') = 'success' AS passed
     FROM tasks
@@ -31,5 +29,5 @@ SELECT
     count(*) FILTER (NOT uses.passed) AS failed
 FROM curated
 JOIN latest ON latest.bullet_id = (change ->> 'bullet_id') AND (change ->> 'action') = 'add'
-LEFT JOIN uses ON uses.bullet_id = latest.bullet_id AND uses.seq > counted_from
+LEFT JOIN uses ON uses.bullet_id = latest.bullet_id
 GROUP BY ALL;

@@ -69,9 +69,7 @@ class Library:
             case events.PlaybookCurated() if event.memory_id in self.memories:
                 self._curated(event, envelope)
             case events.BulletRevised():
-                afresh = {"passed": 0, "failed": 0, "reason": ""} if event.retired is False else {}
-                why = {"reason": f"{event.by} retired it"} if event.retired else afresh
-                self._amend(event.bullet_id, **_given(event), **why, edited_by=event.by, updated_at=envelope.time)
+                self._bullet_revised(event, envelope.time)
             case events.PatternExtracted():
                 self.patterns[event.pattern_id] = KeptPattern.of(event, envelope.time)
             case events.PatternRevised() | events.PatternRated() if kept := self.patterns.get(event.pattern_id):
@@ -166,6 +164,14 @@ class Library:
             changes["task"] = memory.task.model_copy(update=told)
         self._update(event.memory_id, **changes, updated_at=now)
         self.touched.append(event.memory_id)
+
+    def _bullet_revised(self, event: events.BulletRevised, now: datetime) -> None:
+        if (bullet := self.bullets.get(event.bullet_id)) is None:
+            return
+        changes = _given(event)
+        if event.retired not in (None, bullet.retired):
+            changes["reason"] = f"{event.by} retired it" if event.retired else ""
+        self._amend(event.bullet_id, **changes, edited_by=event.by, updated_at=now)
 
     def _curated(self, event: events.PlaybookCurated, envelope: Envelope) -> None:
         self.curations.append(Curation(envelope.seq, envelope.time, event))

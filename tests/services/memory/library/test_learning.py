@@ -9,7 +9,7 @@ from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.settings import Remembering
 from wakeline.contracts.tools import Insight, SubmitReflection
 from wakeline.services.memory import decisions
-from wakeline.services.memory.library import playbook, wording
+from wakeline.services.memory.library import patterns, playbook, wording
 from wakeline.services.memory.library.fold import Library
 from wakeline.services.memory.recall import quoting, recollection
 
@@ -97,6 +97,31 @@ def test_a_harmful_bullet_retires_and_does_not_come_back():
 
     assert [(change.bullet_id, change.reason) for change in shelf.learn()] == [(harmful, "3 of its 3 tasks failed")]
     assert not shelf.learn(RULE) and shelf.texts == ["Name tests after the rule"]
+
+
+def test_what_is_retired_and_restored_keeps_its_record():
+    shelf = Shelf()
+    bullet, lesson = shelf.learn(RULE)[0].bullet_id, shelf.lesson(RULE, versions={"a.py": BASE})
+    shelf.task("success", given=[bullet]), shelf.task("failure", given=[bullet])
+    shelf.lesson(RULE, merged_into=lesson, versions={"a.py": BASE})
+    extracted = {"name": "n", "task_type_regex": "x", "draft": patterns.draft([]), "by": "ann"}
+    shelf.add(
+        events.MemoriesChecked(tree=BASE, stale=[lesson], fresh=[]),
+        events.PatternExtracted(pattern_id="p1", project="p", **extracted),
+        events.PatternRated(pattern_id="p1", helpful=True, task=None, comments="", by="ann"),
+    )
+    library = shelf.state
+    memory, pattern = library.memories[lesson], library.patterns["p1"]
+
+    for retired in (True, False, False):
+        shelf.add(
+            events.BulletRevised(bullet_id=bullet, by="ann", retired=retired),
+            events.MemoryRevised(memory_id=lesson, by="ann", retired=retired),
+            events.PatternRevised(pattern_id="p1", by="ann", retired=retired),
+        )
+
+    assert [(each.passed, each.failed, each.reason) for each in library.playbook("p")] == [(1, 1, "")]
+    assert (library.memories[lesson], library.patterns["p1"]) == (memory, pattern)
 
 
 def test_a_full_playbook_drops_its_weakest_bullet():
