@@ -115,6 +115,10 @@ class SessionStarted(Claim, wire="SESSION_STARTED"):
     configured: Commands | None = None
     """`commands` as `wakeline.toml` and `config.toml` alone gave them. 0.1.0 did not record this."""
 
+    @property
+    def is_from_0_1_0(self) -> bool:
+        return self.configured is None
+
 
 class SessionResumed(Claim, wire="SESSION_RESUMED"):
     """A person asked a stopped session to go on. This lifts every pause."""

@@ -103,6 +103,8 @@ class CommandResult(Message):
     """The later steps of a package script that failed, where they could not be run apart."""
     stopped_early: bool = False
     """The runner ended before it had run all its tests."""
+    may_differ_in_ci: bool = False
+    """The project has CI, and its tests or their runner may read the variable `CI`, which this run lacked."""
 
     @property
     def each_part(self) -> tuple["CommandResult", ...]:

@@ -148,18 +148,22 @@ class _WithVariables(BaseSettings, Config):
 def load_config(home: Home, repository: Repository | RepositoryFile | None = None) -> Config:
     """Variables win over the repository's file, which wins over the user's."""
     file = read_repository_file(repository) if isinstance(repository, Repository) else repository
+    return _with_variables(_from_files(home, file))
+
+
+def load_config_and_commands(home: Home, file: RepositoryFile) -> tuple[Config, Commands]:
+    """With the commands that the two files give, whatever the variables do."""
     files = _from_files(home, file)
+    return _with_variables(files), Config(**files).commands(None)
+
+
+def _with_variables(files: dict[str, Any]) -> Config:
     try:
         return _WithVariables(**files)
     except ValidationError as error:
         raise Refused("setup", f"a WAKELINE_* variable: {_explain(Config, error)}") from error
     except SettingsError as error:
         raise Refused("setup", f"a WAKELINE_* variable for a list or a table must be JSON: {error}") from error
-
-
-def configured_commands(home: Home, file: RepositoryFile) -> Commands:
-    """What the two files say, whatever the variables do."""
-    return Config(**_from_files(home, file)).commands(None)
 
 
 def _from_files(home: Home, file: RepositoryFile | None) -> dict[str, Any]:

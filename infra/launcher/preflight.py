@@ -11,7 +11,7 @@ from wakeline.contracts.session import ProfileChanged, Repository
 from wakeline.contracts.settings import Commands, Models, Placement, Profile, Settings
 from wakeline.contracts.worker import ChangeProfile, Choices, Order
 from wakeline.launcher import profiles
-from wakeline.launcher.config import Config, RepositoryFile, configured_commands, load_config, read_repository_file
+from wakeline.launcher.config import Config, RepositoryFile, load_config, load_config_and_commands, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.launcher.model_wiring import with_traits
 from wakeline.services.kit.models.endpoint import Endpoint
@@ -42,7 +42,7 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         repository = repository_of(order)
         _require(None if order.intent == "research" or order.check else delivery_problem(repository))
         file = read_repository_file(repository)
-    config, configured = load_config(home, file), configured_commands(home, file)
+    config, configured = load_config_and_commands(home, file)
     sandbox, label = _place(order, config, None, clustered=clustered)
     if candidate := repository.candidate:
         goal, settings = (

@@ -29,7 +29,7 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
     outcomes: dict[str, Outcome] = {}
     loaded = {digest: Split.model_validate_json(await read(digest)) for digest in set(splits)}
     # 0.1.0 named tests in other ways and gave them other variables, so its runs cannot be compared with today's.
-    revision = session.revision + (session.start.configured is None)
+    revision = session.revision + session.start.is_from_0_1_0
     whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused, revision) for digest in splits)
     parts = [
         Part(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)

@@ -5,7 +5,7 @@ import shutil
 import httpx
 import pytest
 
-from tests.support.languages import PROJECTS
+from tests.support.languages import PROJECTS, install_node_modules
 from tests.support.repositories import make_repository
 from tests.support.waiting import until
 from tests.support.world import BROKEN_CALC, CALC, PROJECT, TESTS
@@ -108,3 +108,19 @@ def test_a_branch_may_bring_a_projects_first_tests(world):
     world.branch(node.others | node.files(node.case("sums", "add(2, 3)", 5), code=node.fixed), "fix: add")
 
     assert world.cli("check", "--repo", world.repo, "--test", "npm test", "--json").ending == (0, "verified")
+
+
+def test_a_snapshot_that_is_not_committed_fails_as_it_would_in_ci_and_an_idle_lint_is_named(world):
+    jest = PROJECTS["jest"]
+    old = jest.case("products", "mul(2, 3)", 6)
+    ours = {".github/workflows/ci.yml": "on: push\n", "wakeline.toml": 'lint = "no-such-linter"\n'}
+    make_repository(world.repo, jest.others | jest.files(old) | ours)
+    install_node_modules(world.repo)
+    world.branch(jest.files(old, 'test("sums", () => expect(add(2, 3)).toMatchSnapshot());\n'), "test: sums")
+
+    result = world.cli("check", "--repo", world.repo, "--json")
+
+    reasons = " ".join(result.final["reasons"])
+    assert result.ending == (1, "failed")
+    assert "With CI=true" in reasons and "calc.test.js > sums" in reasons
+    assert "it checked nothing: `no-such-linter`" in reasons

@@ -7,23 +7,25 @@ from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.worker import Continuation
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.config import RepositoryFile, configured_commands, load_config, read_users_file
+from wakeline.launcher.config import RepositoryFile, load_config_and_commands, read_users_file
 from wakeline.launcher.history import record
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.fold import evolve
-from wakeline.services.kit.session import UNOPENED, Session, evolve_session
+from wakeline.services.kit.session import Session
 
 
 def correction(home: Home, history: record.History, choices: Continuation, secrets: Secrets) -> list[Event]:
     """Nothing, if all is as it was. Blocks."""
-    session = reduce(evolve_session, history, UNOPENED)
+    board = reduce(evolve, history, Board())
+    session = board.session
     configured, changes = session.configured, {}
     if file := _todays_file(history, choices):
+        config, of_files = load_config_and_commands(home, file)
         # The record is masked, so a secret would otherwise differ every time.
-        configured = Commands(**secrets.mask_data(configured_commands(home, file).model_dump(mode="json")))
-        today = load_config(home, file).commands(None)
+        configured = Commands(**secrets.mask_data(of_files.model_dump(mode="json")))
+        today = config.commands(None)
         changes = {name: getattr(today, name) for name in edited_settings(session, configured)}
     if choices.test is not None:
         changes |= {"test": choices.test, "test_fast": {}}
@@ -32,7 +34,7 @@ def correction(home: Home, history: record.History, choices: Continuation, secre
         return []
     commands = session.given.model_copy(update=changes)
     corrected = CommandsCorrected(commands=commands, configured=configured, changed=changed)
-    return with_withdrawals(reduce(evolve, history, Board()), corrected)
+    return with_withdrawals(board, corrected)
 
 
 def edited_settings(session: Session, configured: Commands) -> list[str]:

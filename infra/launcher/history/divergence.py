@@ -56,7 +56,7 @@ def first_divergence(history: History) -> Divergence | None:
     causes = {envelope.causation_id for envelope in history}
     ignored = {"messages"} if was_purged(history) else set()
     # The conductor of 0.1.0 worded its gates in another way.
-    is_of_0_1 = isinstance(start := history[0].event, SessionStarted) and start.configured is None
+    is_of_0_1 = isinstance(start := history[0].event, SessionStarted) and start.is_from_0_1_0
     own = {"conductor": {"text"}} if is_of_0_1 else {}
     replicas = [_Replica(name, decider, ignored | own.get(name, set())) for name, decider in deciders().items()]
     is_under_old_rules = False

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -11,6 +11,7 @@ from wakeline.contracts.reviewer import Judgement, Proof
 from wakeline.contracts.workspace import ChecksRequested
 from wakeline.services.kit.groups import joined
 from wakeline.services.kit.paths import covers
+from wakeline.services.kit.text import one_line
 from wakeline.services.reviewer.evidence import analysis
 from wakeline.services.reviewer.evidence.claims import Kind, Suite, task_evidence, whole_suite
 from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, together
@@ -19,6 +20,7 @@ from wakeline.services.reviewer.evidence.green import green
 from wakeline.services.reviewer.evidence.kept import changed_expectations, kept
 from wakeline.services.reviewer.evidence.runs import Run, matching, turned_red
 from wakeline.services.reviewer.evidence.tester import MAX_LISTED, Checked, judge
+from wakeline.services.reviewer.evidence.under_ci import under_ci
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,18 @@ class Examination:
             before, after, flaky = self._without_flakes(before, after, *again)
             judgement = self._judge(before, after, quarantined | set(flaky))
         judgement = self._with_analyses(self._with_notes(judgement, after, quarantined, flaky))
+        excused, notes = quarantined | set(flaky), _idle_lints(after)
+        if command and judgement.passed and change.stage != "merge":
+            in_ci = under_ci(self.experiments, command, before, after, excused, self._judge_tests)
+            judgement = _failing(judgement, in_ci.fault, in_ci.output) if in_ci.fault else judgement
+            notes += filter(None, [in_ci.doubt])
         if change.stage != "merge" and (judgement.passed or change.stage != "task"):
-            excused = quarantined | set(flaky)
             suite = Suite(command, before.run(excused), after.run(excused))
-            evidence = self._evidence(suite, after.run(quarantined), judgement)
+            evidence = self._evidence(suite, after.run(quarantined), judgement, notes)
             judgement = _with_evidence(judgement, evidence, suite, is_a_tasks=change.stage == "task")
         return Finding(judgement, before, after)
 
-    def _evidence(self, suite: Suite, unexcused: Run, judgement: Judgement) -> Evidence:
+    def _evidence(self, suite: Suite, unexcused: Run, judgement: Judgement, notes: Sequence[str]) -> Evidence:
         """The claims do not depend on each other, so the runs that each lacks are asked for together."""
         experiments, parts = self.experiments, self.change.parts if judgement.passed else ()
         (is_green, is_kept), tasks = together(
@@ -95,7 +101,7 @@ class Examination:
             shown=NOT_LOOKED_FOR,
             connected=NOT_LOOKED_FOR,
             changed_expectations=() if is_kept.holds else changed_expectations(is_kept.tests, experiments.split.hunks),
-            notes=(f"Only {whose} tests were run: the old code had none.",) * is_unchecked,
+            notes=(*[f"Only {whose} tests were run: the old code had none."] * is_unchecked, *notes),
             reused=tuple(experiments.reused),
         )
         return evidence.with_tasks(tasks)
@@ -132,6 +138,10 @@ class Examination:
             excused=excused,
         )
         return judge(checked)
+
+    def _judge_tests(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
+        """Without what the task is meant to achieve, such as a `must_pass` test, which CI may skip."""
+        return replace(self, change=Change(self.change.stage, ""))._judge(before, after, excused)
 
     def _without_flakes(
         self, before: Outcome, after: Outcome, before_again: Outcome, after_again: Outcome
@@ -212,9 +222,15 @@ def _may_be_a_flake(judgement: Judgement, before: Run, after: Run) -> bool:
     return is_nameless or any(before.tests.get(name) == "passed" for name in judgement.broken)
 
 
-def _failing(judgement: Judgement, fault: str) -> Judgement:
+def _idle_lints(after: Outcome) -> list[str]:
+    parts = after.checks.lint.each_part if after.checks.lint else ()
+    idle = [f"{part.title} ({one_line(part.cannot_run, 150)})" for part in parts if part.cannot_run]
+    return [f"This lint could not be run, so it checked nothing: {listed(idle, 5)}."] if idle else []
+
+
+def _failing(judgement: Judgement, fault: str, output: str = "") -> Judgement:
     _, _, account = judgement.summary.partition("\n")
-    fields = {"summary": f"The checks failed.\n- {fault}\n{account}", "faults": (*judgement.faults, fault)}
+    fields = {"summary": f"The checks failed.\n- {fault}\n{account}{output}", "faults": (*judgement.faults, fault)}
     return judgement.model_copy(update={**fields, "passed": False})
 
 

@@ -9,6 +9,7 @@ from itertools import islice
 from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.groups import enclosed, preparation
 from wakeline.services.kit.namesakes import without_number
+from wakeline.services.kit.text import ran_something
 
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
 _LOAD_ERROR = re.compile(rf"_FailedTest|\bsetUp(Class|Module)\b|^[^:>]+{_SOURCE_SUFFIX}$")
@@ -30,7 +31,6 @@ _NOT_LOADED = re.compile(
 _COUNT = re.compile(
     r"(?m)^Ran \d+ tests? in|\b\d+ (pass|fail)(ed|ing)\b|^\S tests \d|Tests run: \d|\b\d+ (examples?|runs),"
 )
-_RAN_SOMETHING = re.compile(r"^Ran [1-9]|^running [1-9]|^ok\s|\b[1-9]\d* pass(ed|ing)|^\S tests [1-9]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Run:
     def ran_to_its_end(self) -> bool:
         """Whether the output has a runner's closing count, which it may have even if it names no test."""
         output = self.result.output if self.result else ""
-        return bool(_RAN_SOMETHING.search(output)) and not _STOPPED.search(output)
+        return ran_something(output) and not _STOPPED.search(output)
 
     def failed_to_load(self, name: str) -> bool:
         return is_load_error(name) or f"/{name}".endswith(self._unbuilt_go_packages)

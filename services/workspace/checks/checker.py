@@ -11,7 +11,9 @@ from wakeline.services.kit.text import clip, without_passes
 from wakeline.services.workspace.checks import endings, results
 from wakeline.services.workspace.checks.coverage import read_coverage
 from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
+from wakeline.services.workspace.checks.sensitivity import may_differ_in_ci, may_see_hooks
 from wakeline.services.workspace.checks.suite_run import SuiteRun
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes import output, progress
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus
 from wakeline.services.workspace.workspace import Workspace
@@ -22,9 +24,20 @@ MAX_NAME_CHARS = 1000
 
 
 @dataclass(frozen=True)
+class TreeCopy:
+    """What a checker's workspace holds."""
+
+    clone: Clone
+    tree: str
+    renew: Callable[[], Awaitable[None]]
+    """Starts the workspace again, with nothing that an earlier run has left."""
+
+
+@dataclass(frozen=True)
 class _Ran:
     result: CommandResult
     tests: Sequence[tuple[str, TestStatus]] = ()
+    had_idle_hooks: bool = False
 
     def updated(self, **fields: object) -> "_Ran":
         return replace(self, result=self.result.model_copy(update=fields))
@@ -35,9 +48,9 @@ _Run = Callable[[Part, str, Sequence[str]], Awaitable[_Ran]]
 
 
 async def run_checks(
-    checker: "Checker", request: ChecksRequested, underway: Callable[[], Awaitable[None]]
+    checker: "Checker", copy: TreeCopy, request: ChecksRequested, underway: Callable[[], Awaitable[None]]
 ) -> ChecksCompleted:
-    test = await checker.test(request.test, underway, request.only) if request.test else None
+    test = await checker.test(request.test, copy, underway, request.only) if request.test else None
     lint = await checker.lint(request.lint) if request.lint else None
     notes = tuple(checker.workspace.launch.notes)
     return ChecksCompleted(**request.subject, test=test, lint=lint, surroundings=notes)
@@ -53,21 +66,35 @@ class Checker:
     test_report: str | None = None
 
     async def test(
-        self, command: str, underway: Callable[[], Awaitable[None]], only: Sequence[str] = ()
+        self, command: str, copy: TreeCopy, underway: Callable[[], Awaitable[None]], only: Sequence[str] = ()
     ) -> CommandResult:
-        unannounced = [underway]
+        """A runner that no hook knows sees the hooks' variables. If they may be why it fails, it runs without them."""
+        unannounced, suspects, without_hooks = [underway], set[Part](), set[Part]()
+        has_only_a_report = bool(self.test_report) and sum(map(len, await parts_by_group(command, self._read))) == 1
 
         async def run(part: Part, folder: str, first: Sequence[str]) -> _Ran:
-            suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only)
+            is_hooked = not has_only_a_report and part not in without_hooks
+            suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only, is_hooked=is_hooked)
             environ = self.workspace.environ(self.env)
             await self.workspace.sandbox.start("test", suite.command(first), environ, MAX_PARSED_BYTES)
-            return await self._tested(suite, await self._awaited(unannounced))
+            ran = await self._tested(suite, await self._awaited(unannounced))
+            if ran.had_idle_hooks and not (ran.result.passed or ran.result.cannot_run or ran.result.no_tests):
+                suspects.add(part)
+            return ran
 
         result, tests = await self._in_parts(command, run)
+        if len(suspects) > 0 and await asyncio.to_thread(may_see_hooks, copy.clone, copy.tree, command):
+            without_hooks |= suspects
+            await copy.renew()
+            result, tests = await self._in_parts(command, run)
+        paths = self.workspace.entries
+        in_ci = not only and await asyncio.to_thread(may_differ_in_ci, copy.clone, copy.tree, paths, command, self.env)
         await self.workspace.sandbox.ask("stop_all")
         blob = await self.log.put(TestResults(tests=tests).model_dump_json().encode()) if tests else None
         old_builds = await asyncio.to_thread(self.workspace.site.old_builds)
-        return result.model_copy(update={"results": blob, "old_builds": tuple(old_builds[:MAX_FAILING])})
+        return result.model_copy(
+            update={"results": blob, "old_builds": tuple(old_builds[:MAX_FAILING]), "may_differ_in_ci": in_ci}
+        )
 
     async def lint(self, command: str) -> CommandResult:
         async def run(part: Part, _: str, first: Sequence[str]) -> _Ran:
@@ -119,7 +146,8 @@ class Checker:
     async def _tested(self, suite: SuiteRun, status: JobStatus) -> _Ran:
         result = self._result(suite.part.group, status)
         printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
-        report = None if status.killed else await suite.report("" if status.output.omitted else printed)
+        whole = "" if status.output.omitted else printed
+        report, had_idle_hooks = (None, False) if status.killed else await suite.report(whole)
         tests = []
         # A run that stops short and exits with 0 must not pass on the tests that it did reach.
         if report and report.tests and not (report.stopped and result.passed):
@@ -133,7 +161,7 @@ class Checker:
             "no_tests": endings.found_no_tests(result, printed, has_an_empty_report=is_empty),
             "coverage": read_coverage(printed),
         }
-        return _Ran(result.model_copy(update=found), tests)
+        return _Ran(result.model_copy(update=found), tests, had_idle_hooks)
 
     async def _read(self, path: str) -> bytes | None:
         try:

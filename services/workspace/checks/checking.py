@@ -12,7 +12,7 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.checks.analysers import analyse
-from wakeline.services.workspace.checks.checker import Checker, run_checks
+from wakeline.services.workspace.checks.checker import Checker, TreeCopy, run_checks
 from wakeline.services.workspace.checks.passes import Passes
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.preparation import NotReady, variables
@@ -54,12 +54,16 @@ class Checking:
             return kept
         workspace = await self._premises.workspace(f"checks+{request.check_id}")
         underway = partial(self._context.record, [ChecksUnderway(**request.subject)])
+
+        async def renew() -> None:
+            await workspace.remove()
+            await environments.start(workspace, tree, commands, layer, for_agent=False, is_mixed=is_mixed)
+
         async with self._slots, workspace.lock:
             try:
-                await workspace.remove()
-                await environments.start(workspace, tree, commands, layer, for_agent=False, is_mixed=is_mixed)
+                await renew()
                 checker = Checker(self._log, workspace, variables(commands), seconds, commands.test_report)
-                checks = await run_checks(checker, request, underway)
+                checks = await run_checks(checker, TreeCopy(self._premises.clone, tree, renew), request, underway)
                 if request.analyser:
                     checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})
                 if workspace.sandbox.was_frozen:

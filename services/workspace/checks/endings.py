@@ -3,6 +3,7 @@
 import re
 
 from wakeline.contracts.workspace import CommandResult
+from wakeline.services.kit.text import ran_something
 
 NOTHING_COLLECTED = 5
 """The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
@@ -25,10 +26,6 @@ _RAN_NOTHING = re.compile(
     r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed|defined)|\S (tests|pass) 0$"
     r"| *0 passing|0 (examples|runs),|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
     r"|\] (No tests to run|Tests are skipped)\.|Tests run: (?P<all>\d+), Failures: 0, Errors: 0, Skipped: (?P=all)$"
-)
-_RAN_SOMETHING = re.compile(
-    r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* (examples?|runs),)"
-    r"|\b[1-9]\d* (pass|fail)(ed|ing)|Tests run: (?P<all>\d+), Failures: \d+, Errors: \d+, Skipped: (?!(?P=all)\b)"
 )
 
 
@@ -54,7 +51,3 @@ def why_not_executed(exit_code: int, output: str) -> str | None:
         return f"pre-commit's cache lacks {hooks[-1][:200]}; `pre-commit install-hooks` fetches it"
     found = _NOT_EXECUTED.search(output)
     return found[0][:300] if found else None
-
-
-def ran_something(output: str) -> bool:
-    return bool(_RAN_SOMETHING.search(output))

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.groups import groups, is_setting, preparation, steps
-from wakeline.services.kit.text import clip
-from wakeline.services.workspace.checks.endings import ran_something
+from wakeline.services.kit.text import clip, ran_something
 
 MAX_FAILING = 50
 MAX_OUTPUT_CHARS = 12_000

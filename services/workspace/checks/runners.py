@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from wakeline.services.workspace.checks import choosing
@@ -18,7 +18,13 @@ if sys.version_info >= (3, 7):
     from {_PACKAGE}.python import start
     start()
 """
-_COMPILED = ("go", "cargo", "ctest", "mvn", "gradle")
+_COMPILED = {
+    "go": (".go",),
+    "cargo": (".rs",),
+    "ctest": ("CMakeLists.txt",),
+    "mvn": ("pom.xml",),
+    "gradle": (".gradle", ".gradle.kts"),
+}
 _WRAPPER = re.compile(r"^((?:\w+=\S* +)*)((?:[\w./-]*/(?:mvnw|gradlew))(?: |$))")
 _OWN_PYTHON_PATH = re.compile(r"^((?:\w+=\S* +)*?PYTHONPATH=)(?=\S)")
 
@@ -48,13 +54,22 @@ class Hooks:
     """Wakeline's own, in the sandbox."""
     python: str
     paths: Collection[str]
-    """The tree's files."""
+    """The tree's files, or none for a run without hooks."""
 
     @property
     def reports(self) -> str:
         return f"{self.folder}/reports/*.json"
 
+    @cached_property
+    def programs(self) -> list[str]:
+        """Those that get a wrapper. With none, the command is given nothing."""
+        compiled = (program for program, suffixes in _COMPILED.items() if self._has(suffixes))
+        return [*compiled, *(program for each in self._languages for program in each.programs)]
+
     def command(self, part: Part, first: Sequence[str]) -> str:
+        if not self.programs:
+            return part.started(*first)
+
         def hooked(step: str) -> str:
             step = _WRAPPER.sub(lambda found: f"{found[1]}{self._launcher} {found[2]}", step)
             return _OWN_PYTHON_PATH.sub(lambda found: found[1] + shlex.quote(f"{self.folder}/python:"), step)
@@ -63,6 +78,8 @@ class Hooks:
 
     def files(self, only: Sequence[str]) -> dict[str, bytes]:
         """To be written before the command starts. A runner that cannot choose among its tests runs them all."""
+        if not self.programs:
+            return {}
         texts = {
             "start.sh": self._start(),
             "program": self._program(),
@@ -80,7 +97,10 @@ class Hooks:
     def _languages(self) -> list[_Language]:
         # RUBYOPT has no way to quote a space.
         usable = [each for each in _LANGUAGES if each.variable != "RUBYOPT" or not re.search(r"\s", self.folder)]
-        return [each for each in usable if any(path.endswith(each.suffixes) for path in self.paths)]
+        return [each for each in usable if self._has(each.suffixes)]
+
+    def _has(self, suffixes: tuple[str, ...]) -> bool:
+        return any(path.endswith(suffixes) for path in self.paths)
 
     @property
     def _launcher(self) -> str:
@@ -93,9 +113,8 @@ class Hooks:
 
     def _start(self) -> str:
         folder, languages = shlex.quote(self.folder), self._languages
-        programs = [*_COMPILED, *(program for each in languages for program in each.programs)]
         return f"""chmod +x {folder}/program
-for _wakeline in {" ".join(programs)}; do
+for _wakeline in {" ".join(self.programs)}; do
     ! type -P $_wakeline >/dev/null || ln -s ../program {folder}/bin/$_wakeline
 done
 export PATH={folder}/bin:$PATH

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
-from wakeline.services.workspace.checks.checker import Checker
+from wakeline.services.workspace.checks.checker import Checker, TreeCopy
 from wakeline.services.workspace.environments import preparation
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady
@@ -52,8 +52,15 @@ async def rehearse(
         checker = Checker(
             log, workspace, preparation.variables(commands), chosen.limits.check_seconds, commands.test_report
         )
+
+        async def renew() -> None:
+            await workspace.remove()
+            await environments.start(workspace, tree, commands, layer, for_agent=False)
+
         if commands.test:
-            for part in (await checker.test(commands.test, lambda: asyncio.sleep(0))).each_part:
+            for part in (
+                await checker.test(commands.test, TreeCopy(clone, tree, renew), lambda: asyncio.sleep(0))
+            ).each_part:
                 yield Stage("tests", part)
         if commands.lint:
             for part in (await checker.lint(commands.lint)).each_part:

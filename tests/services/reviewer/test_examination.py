@@ -1,5 +1,7 @@
 """Each test gives what the checks would say, by tree and run, and looks at which are asked for and what follows."""
 
+import pytest
+
 from tests.support.evidence import NEW, OLD, concluded, ran, split_of
 
 A, B, ADDED = "tests/test_x.py::test_a", "tests/test_x.py::test_b", "tests/test_new.py::test_c"
@@ -78,3 +80,26 @@ def test_fast_commands_serve_a_task_only_if_they_cover_all_of_it():
     assert command("src/a/b.py") == "quick"
     assert command("docs/a.md", "src/b.py") == "(quick) && (spell)"
     assert command("src/b.py", "setup.py") == command("src/b.py", stage="final") == "t"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "runs", "ending"),
+    [
+        ([], [GREEN], 1, "passes"),
+        ([GREEN], [RED, RED], 3, "fails"),
+        ([GREEN], [GREEN | {ADDED: "failed"}] * 2, 3, "fails"),
+        ([GREEN], [RED, GREEN], 3, "passes"),
+        ([RED], [RED | {ADDED: "failed"}], 2, "is doubted"),
+        ([RED], [{A: "failed", B: "failed"}] * 2, 3, "fails"),
+    ],
+)
+def test_a_change_is_blamed_only_for_what_it_breaks_under_ci(old, new, runs, ending):
+    def answer(check):
+        tests = {OLD: old, NEW: new}[check.tree][check.run - 1] if "CI=true" in check.test else GREEN
+        named = {status: [name for name in tests if tests[name] == status] for status in ("passed", "failed")}
+        return ran(**named, may_differ_in_ci="CI=true" not in check.test)
+
+    judgement, asked = concluded(split_of({}, {"a.py": "x"}), answer, kind="chore")
+
+    assert ("fails" if judgement.faults else "is doubted" if judgement.evidence.notes else "passes") == ending
+    assert [check.test for check in asked[2:]] == ["export CI=true && (pytest)"] * runs
