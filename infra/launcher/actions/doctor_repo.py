@@ -47,7 +47,7 @@ def _finding(stage: Stage) -> Finding:
         case Layer(from_sources=True):
             return Finding(f"{stage.name}: it builds or copies the project's code, so it runs again for every tree")
         case Layer():
-            return Finding(f"{stage.name}: kept until the lock files change")
+            return Finding(f"{stage.name}: kept until a lock file, or a file that it opened, changes")
         case NotReady() if result.refused:
             hosts = ", ".join(f'"{host}"' for host in result.refused)
             advice = f"A session would ask you. To allow it always, add {hosts} to allowed_hosts in your config.toml."

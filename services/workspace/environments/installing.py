@@ -52,20 +52,16 @@ async def run_installs(
     *,
     is_strict: bool,
 ) -> None:
-    """Raises `NotReady`. The tree's own files end as they were, though an installer may have rewritten a lock file."""
+    """Raises `NotReady`. An installer may rewrite a lock file."""
     scripts = f"{workspace.launch.environ['TMPDIR']}/wakeline-install"
-    try:
-        for install in installs:
-            for name, text in {"wakeline_pip.py": _HELPER.read_text(), **install.recipe.scripts}.items():
-                await workspace.sandbox.ask("write", text.encode(), path=f"{scripts}/{name}")
-            command = _command(install, str(workspace.launch.root), is_strict=is_strict)
-            await workspace.sandbox.start("setup", command, workspace.environ({**env, "SCRIPTS": scripts}))
-            progress.note_start(f"install {described([install])}")
-            failure = f"{described([install])} cannot be installed. The installer"
-            await preparation.await_setup(workspace, seconds, secrets, failure)
-    finally:
-        if workspace.sandbox.alive:
-            await workspace.undo_changes()
+    for install in installs:
+        for name, text in {"wakeline_pip.py": _HELPER.read_text(), **install.recipe.scripts}.items():
+            await workspace.sandbox.ask("write", text.encode(), path=f"{scripts}/{name}")
+        command = _command(install, str(workspace.launch.root), is_strict=is_strict)
+        await workspace.sandbox.start("setup", command, workspace.environ({**env, "SCRIPTS": scripts}))
+        progress.note_start(f"install {described([install])}")
+        failure = f"{described([install])} cannot be installed. The installer"
+        await preparation.await_setup(workspace, seconds, secrets, failure)
 
 
 def _command(install: Install, root: str, *, is_strict: bool) -> str:

@@ -1,5 +1,6 @@
 """Running the set-up command and starting the services, in a sandbox that is open."""
 
+import json
 import re
 import time
 from collections.abc import Mapping
@@ -10,11 +11,12 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.sandboxes import output, progress
-from wakeline.services.workspace.sandboxes.sandbox import JobStatus, Sandbox
+from wakeline.services.workspace.sandboxes.sandbox import ANSWER_SECONDS, JobStatus, Sandbox
 from wakeline.services.workspace.workspace import Workspace
 
 MAX_OUTPUT_CHARS = 5000
 PROBE_SECONDS = 0.1
+_ASSUME_UNCHANGED = 'cd "$ROOT" && git ls-files -z | git update-index --assume-unchanged -z --stdin'
 _COMPLAINT = re.compile(r"(?i)\b(error|exception|fatal|not found|no such|denied|cannot|could not)\b|ERR_|\u00d7")
 _SAYS_NOTHING = re.compile(r"(npm (error|ERR!)( code \w+)?|WARNING: Retrying .*)?\s*")
 
@@ -42,6 +44,20 @@ async def run_setup(workspace: Workspace, commands: Commands, seconds: int, secr
     progress.note_start(commands.setup)
     await workspace.sandbox.start("setup", commands.setup, workspace.environ(variables(commands)))
     await await_setup(workspace, seconds, secrets, f"the set-up `{one_line(commands.setup, 200)}`")
+
+
+async def watch_openings(workspace: Workspace) -> None:
+    """Until `opened`. git is told that nothing has changed, or a mere `git describe --dirty` would open every file."""
+    await workspace.sandbox.start("index", _ASSUME_UNCHANGED, workspace.environ({"ROOT": str(workspace.launch.root)}))
+    await workspace.sandbox.wait("index", ANSWER_SECONDS, then_kill=True)
+    await workspace.sandbox.ask("watch_openings")
+
+
+async def opened(workspace: Workspace) -> list[str] | None:
+    """The tree's files that were opened, or None if that is not known."""
+    await workspace.sandbox.ask("stop_all")
+    paths: list[str] | None = json.loads(await workspace.sandbox.ask("opened"))
+    return paths
 
 
 async def await_setup(workspace: Workspace, seconds: int, secrets: Secrets, subject: str) -> None:

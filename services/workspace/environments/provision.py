@@ -17,7 +17,8 @@ from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.environments import installing, layers, preparation
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.environments.manifests.inference import Install
+from wakeline.services.workspace.environments.manifests.inference import Install, is_manifest
+from wakeline.services.workspace.environments.origins import Origin, own_commit
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.network import hosts
@@ -53,7 +54,10 @@ class _Setup:
 
 
 class Environments:
-    """For one session. `folder` is its own, and `cache/environments` has the layers that sessions share."""
+    """For one session. `folder` is its own, with the layers of its tasks' trees.
+
+    `cache/environments` has the layers that sessions share, and each of those was made from a session's base.
+    """
 
     def __init__(self, log: Log, clone: Clone, kind: Kind, folder: Path, limits: Limits, access: Access) -> None:
         self._log = log
@@ -117,7 +121,7 @@ class Environments:
         if commands.services and not confined:
             raise NotReady("services need the sandbox, which gives each of them ports of its own", "")
         if not confined and (setup := await self._setup(tree, commands, is_mixed)).is_needed:
-            await self._run(workspace, setup)
+            await self._run_in_place(workspace, setup)
             if setup.installs:
                 # Only now can a new virtualenv be put on PATH.
                 await self._reset(workspace, tree, commands, fittings)
@@ -127,7 +131,7 @@ class Environments:
     async def catch_up(self, workspace: Workspace, before: str, tree: str, commands: Commands) -> None:
         """An agent keeps its own dependency folders, so what a merge has brought is installed on top of them."""
         if installs := await asyncio.to_thread(installing.installs_between, self._clone, before, tree, commands):
-            await self._run(workspace, _Setup(commands, installs, is_strict=False))
+            await self._run_in_place(workspace, _Setup(commands, installs, is_strict=False))
 
     async def layer(
         self, tree: str, commands: Commands, ask: Ask | None = None, *, is_mixed: bool = False
@@ -136,17 +140,10 @@ class Environments:
         if not self._kind.confined or not (setup := await self._setup(tree, commands, is_mixed)).is_needed:
             return None
         key = await asyncio.to_thread(self._key, tree, setup)
-        # What a strict install made serves a lenient one too, but never the other way round.
-        names = [key] if setup.is_strict else [key, f"{key}-lenient"]
-        shared, own = self._shared / names[-1], self._folder / f".layer-{names[-1]}-{tree}"
-
-        def find() -> Layer | None:
-            places = [*(self._hold(self._shared / name) for name in names), own]
-            return next(filter(None, map(self._load, places)), None)
 
         async def find_or_build() -> Layer:
             async with self._building[key]:
-                return await asyncio.to_thread(find) or await self._build(tree, setup, shared, own)
+                return await asyncio.to_thread(self._find, tree, setup, key) or await self._build(tree, setup, key)
 
         return await self._asking(find_or_build, ask, setup.shown)
 
@@ -154,6 +151,13 @@ class Environments:
         base = self._clone.repository.base_tree
         installs = await asyncio.to_thread(installing.installs_between, self._clone, base, tree, commands)
         return _Setup(commands, installs, is_strict=not (is_mixed and installs))
+
+    async def _run_in_place(self, workspace: Workspace, setup: _Setup) -> None:
+        try:
+            await self._run(workspace, setup)
+        finally:
+            if setup.installs and workspace.sandbox.alive:
+                await workspace.undo_changes()
 
     async def _run(self, workspace: Workspace, setup: _Setup) -> None:
         seconds, secrets = self._limits.check_seconds, self._log.secrets
@@ -164,11 +168,21 @@ class Environments:
         else:
             await preparation.run_setup(workspace, setup.commands, seconds, secrets)
 
-    def _load(self, place: Path) -> Layer | None:
-        if (layer := Layer.load(place)) and not self._kind.has(layer):
-            folders.remove_folder(place)
-            return None
-        return layer
+    def _find(self, tree: str, setup: _Setup, key: str) -> Layer | None:
+        entries = self._clone.entries_with_submodules(tree)
+        shared = [folder / "layer" for folder in sorted(self._shared.glob(f"{key}-*"))]
+        # What a strict install made serves a lenient one too, but never the other way round.
+        own = sorted(self._folder.glob(f".layer-{key}-{'strict-' * setup.is_strict}*"), reverse=True)
+        for place in (*shared, *own):
+            if not ((origin := Origin.load(place)) and origin.holds_for(tree, entries)):
+                continue
+            if place in own and tree == self._clone.repository.base_tree != origin.tree:
+                continue
+            if place in own or (origin.is_trusted_by(self._clone) and self._hold(place.parent)):
+                if (layer := Layer.load(place)) and self._kind.has(layer):
+                    return layer
+                folders.remove_folder(place)
+        return None
 
     async def _asking(self, attempt: Callable[[], Awaitable[Made]], ask: Ask | None, command: str) -> Made:
         """Try again whenever a person allows a host that the attempt was refused."""
@@ -212,15 +226,24 @@ class Environments:
             self._held.enter_context(folders.occupied(place))
         return place / "layer"
 
-    async def _build(self, tree: str, setup: _Setup, shared: Path, own: Path) -> Layer:
+    async def _build(self, tree: str, setup: _Setup, key: str) -> Layer:
         workspace = self.workspace(f"setup+{uuid.uuid4().hex}")
         try:
             fittings = Fittings(None, True, bool(setup.commands.services), online=True, adds=bool(setup.installs))
             await self._reset(workspace, tree, setup.commands, fittings)
+            await preparation.watch_openings(workspace)
             await self._run(workspace, setup)
+            read = await preparation.opened(workspace)
             made = await workspace.site.seal(workspace.sandbox, workspace.entries)
             has_sources = made.from_sources or any(install.recipe.copies_sources for install in setup.installs)
-            place = own if has_sources else self._hold(shared)
+            if read and setup.installs:
+                # The key has all that matters of these.
+                read = [path for path in read if not is_manifest(path)]
+            is_shared = tree == self._clone.repository.base_tree and not has_sources
+            commit = own_commit(self._clone) if is_shared else None
+            Origin.of(tree, commit, workspace.entries, None if has_sources else read).save(made.path)
+            own = self._folder / f".layer-{key}-{'strict' if setup.is_strict else 'lenient'}-{tree}"
+            place = self._hold(self._shared / f"{key}-{tree}") if is_shared else own
             # Another process may have made the same layer meanwhile, and then that one stays.
             if rival := Layer.load(place):
                 return rival

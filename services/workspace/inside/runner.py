@@ -194,6 +194,14 @@ class Runner:
 
         return {}, json.dumps(survey(self._files.root, home, blobs)).encode()
 
+    def watch_openings(self, _: bytes) -> None:
+        from wakeline.services.workspace.inside.openings import Openings
+
+        self._openings = Openings(self._files.root, self._files.expected)
+
+    def opened(self, _: bytes) -> Reply:
+        return {}, json.dumps(self._openings.stop()).encode()
+
     def stamps(self, _: bytes, patterns: list[str]) -> Reply:
         from wakeline.services.workspace.inside.stamps import stamps
 

@@ -1,6 +1,6 @@
-"""What Go and cargo compiled in a check of the user's own commit, as a start for later sandboxes.
+"""What Go and cargo compiled in a check of a session's base, as a start for sessions with that base in their history.
 
-Each sandbox gets a copy, and no tree that an agent wrote adds to it. The user's own caches are not used: they hold
+Each sandbox gets a copy, and no task's tree adds to it. The user's own caches are not used: they hold
 other projects' code, and cargo would take a build that the user made a moment ago for the task's.
 """
 
@@ -13,9 +13,10 @@ from pathlib import Path
 
 from wakeline.contracts.base import digest_of
 from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.environments.origins import is_behind_base, own_commit
 from wakeline.services.workspace.folders import occupied, remove_folder
 from wakeline.services.workspace.local import dependencies
-from wakeline.services.workspace.local.worktree import Worktree, children
+from wakeline.services.workspace.local.worktree import Worktree, children, read_text
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
 from wakeline.services.workspace.sandboxes.furniture import is_within
 
@@ -38,12 +39,8 @@ class BuildCaches:
         self._targets = [path for path in targets if path not in worktree.folders]
 
     def may_keep(self, tree: str) -> bool:
-        """A follow-up's base, or one that `--base` names, may be an agent's work that the user has not taken."""
-        repository, user = self._clone.repository, self._clone.user
-        if not (self._has_go or self._targets) or tree != repository.base_tree or repository.pack:
-            return False
-        base = repository.users_commit
-        return bool(base) and user.text("merge-base", str(base), "HEAD", ok=(0, 1, 128)) == base
+        has_any = bool(self._has_go or self._targets)
+        return has_any and tree == self._clone.repository.base_tree and bool(own_commit(self._clone))
 
     def fetch(self, site: Path, layer: Layer | None) -> None:
         """Comes before the checkout, so that cargo finds every source newer than what was built from it."""
@@ -51,7 +48,8 @@ class BuildCaches:
         for name in [GO] * self._has_go + ["cargo"] * bool(has_cargo):
             if not (site / name).exists() and (self._kept / name).is_dir():
                 with self._locked(fcntl.LOCK_SH):
-                    dependencies.copy(self._kept / name, site / name)
+                    if is_behind_base(self._clone, read_text(self._kept / f"{name}.commit")):
+                        dependencies.copy(self._kept / name, site / name)
         of_setup = layer.path / "home/.cache" / GO if layer and self._has_go and not (site / GO).exists() else None
         if of_setup and of_setup.resolve() == of_setup and of_setup.is_dir():
             dependencies.copy(of_setup, site / GO)
@@ -81,6 +79,7 @@ class BuildCaches:
             if children(site / name) and _is_fit_to_keep(site / name):
                 with self._locked(fcntl.LOCK_EX):
                     remove_folder(self._kept / name)
+                    (self._kept / f"{name}.commit").write_text(str(own_commit(self._clone)))
                     (site / name).rename(self._kept / name)
 
     @contextmanager

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from tests.services.workspace.environments.test_environments import without_overlays
-from tests.services.workspace.episodes import another_session
 from tests.services.workspace.network.browsing import answer
 from tests.support.registries import npm_project, publish_to_npm, publish_wheel
 from tests.support.repositories import make_repository, plant
@@ -59,7 +58,7 @@ async def test_npm_adds_to_one_package_of_a_monorepo_and_holds_it_to_its_lock_fi
     plant(repo, {"web/node_modules/old/package.json": '{"name": "old", "version": "1.0.0"}', "api/node_modules/a": ""})
     plant(tmp_path / "user", {".npmrc": f"registry=http://{registry.host}\n"})
     untouched = listing(repo)
-    await bench.start(test="echo */node_modules/*", allowed=(registry.host,))
+    await bench.start(test="test ! -e web/built && echo */node_modules/*", allowed=(registry.host,))
 
     swapped = await writing(bench, in_web(npm_project({"new": new}, scripts={"prepare": "touch built"})))
     assert (await bench.check(swapped)).test.output == "api/node_modules/a web/node_modules/new\n"
@@ -71,13 +70,10 @@ async def test_npm_adds_to_one_package_of_a_monorepo_and_holds_it_to_its_lock_fi
     assert "Missing: old@1.0.0 from lock file" in refusal.output
 
     registry.asked.clear()
-    await another_session(bench, test="ls web web/node_modules")
     released = await writing(
         bench, in_web(npm_project({"new": new}, version="2.0.0", scripts={"prepare": "touch built"}))
     )
-    assert (await bench.check(released)).test.output.split()[1:] == [
-        *("node_modules", "package-lock.json", "package.json", "web/node_modules:", "new")
-    ]
+    assert (await bench.check(released)).test.output == "api/node_modules/a web/node_modules/new\n"
     assert (registry.asked, [each for each in listing(repo) if each not in untouched]) == ([], [])
 
 

@@ -2,7 +2,7 @@ import json
 import shutil
 
 from tests.services.workspace.episodes import another_session
-from tests.support.repositories import make_repository
+from tests.support.repositories import git, make_repository, plant
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.git.checkout import absence, inspect_repository
 from wakeline.services.workspace.git.clone import Clone
@@ -46,3 +46,42 @@ def test_a_setup_depends_on_what_its_scripts_name_and_not_on_the_sources(tmp_pat
     clone.prepare()
 
     assert layers.inputs(clone, clone.entries(clone.repository.base_tree), "make deps", "") == set(reached)
+
+
+BUILDER = {"build.py": "import helper", "helper.py": "print('clean')", "app.py": "", "db/1.sql": "1\n"}
+BUILD = {"setup": "{ python3 build.py; cat db/*; ls; date +%N; } >~/made; git status", "test": "cat ~/made"}
+
+
+async def test_a_setup_runs_again_for_what_it_opened_and_a_tasks_result_serves_no_other_session(bench):
+    await bench.start(BUILDER, **BUILD)
+    first = (await bench.check(bench.base)).test.output
+
+    async def made_after(command):
+        return (await bench.check((await bench.bash(command)).tree)).test.output
+
+    assert await made_after("echo new >app.py") == first
+    assert (await made_after("sed -i s/clean/spoilt/ helper.py")).startswith("spoilt\n")
+    assert (await made_after("sed -i s/spoilt/clean/ helper.py; echo 2 >db/2.sql")).startswith("clean\n1\n2\n")
+    assert "planted" in await made_after("rm db/2.sql; touch planted new.lock")
+
+    git(bench.repo, "commit", "--allow-empty", "-m", "Later")
+    await another_session(bench, **BUILD)
+    assert (await bench.check(bench.base)).test.output == first
+    assert "planted" not in await made_after("touch new.lock")
+
+
+async def test_what_another_branch_built_serves_only_the_history_that_has_it(bench):
+    repo = make_repository(bench.repo, BUILDER)
+
+    async def made_with(name):
+        plant(repo, {name: ""})
+        git(repo, "add", ".")
+        git(repo, "commit", "-m", name)
+        await another_session(bench, **BUILD)
+        return (await bench.bash("cat ~/made")).output
+
+    git(repo, "switch", "-c", "theirs")
+    assert "planted" in await made_with("planted")
+    git(repo, "switch", "-")
+    own = await made_with("own")
+    assert "planted" not in own and await made_with("later") == own
