@@ -7,6 +7,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 
 class _Handler(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if not self.server.to:
+            return super().do_GET()
+        self.send_response(303)
+        self.send_header("Location", f"http://{self.server.to}{self.path}")
+        return self.end_headers()
+
     def log_request(self, *_):
         self.server.asked.append(self.path)
 
@@ -15,10 +22,10 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def serving(folder, address="127.0.0.1"):
-    """The server has `host`, and in `asked` the paths that were requested."""
+def serving(folder, address="127.0.0.1", to=None):
+    """The server has `host`, and in `asked` the paths that were requested. With `to`, it redirects to that host."""
     with ThreadingHTTPServer((address, 0), partial(_Handler, directory=str(folder))) as server:
-        server.asked, server.host = [], f"{address}:{server.server_port}"
+        server.asked, server.host, server.to = [], f"{address}:{server.server_port}", to
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield server

@@ -32,12 +32,16 @@ class Check(NamedTuple):
     choice: Choice
     runs: frozenset[tuple[str, str]]
     """Each folder and tool."""
+    steps: frozenset[tuple[str, str]]
+    """Each folder and command, as the project wrote them."""
     is_rewritten: bool = False
     """The project's own form of it fixes files."""
 
 
-def choose(project: Project, packages: Sequence[Package]) -> list[Choice]:
-    """For each tool in a folder, the first source that runs it decides how."""
+def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: bool) -> list[Choice]:
+    """For each tool in a folder, the first source that runs it decides how. What a suite runs is not run again."""
+    suites = [project.call_of(each) for package in packages for each in package.tests] if runs_their_tests else []
+    in_tests = {(step.folder, step.line) for suite in suites for call in suite.inner or () for step in _judged(call)}
     folders = sorted({project.scope, *(package.folder for package in packages)})
     hook_runs, beside_hooks = hooks.choose(project, folders)
     written = [[check for call in calls for check in _in(project, call)] for calls in _sources(project, folders)]
@@ -51,12 +55,24 @@ def choose(project: Project, packages: Sequence[Package]) -> list[Choice]:
     taken: set[tuple[str, str]] = set()
     for source in filter(None, sources):
         earlier = set(taken)
-        for choice, runs, _ in source:
+        for choice, runs, steps, _ in source:
             if project.has(choice.folder) and not all(_is_run(*run, earlier, taken) for run in runs):
-                chosen.setdefault((choice.folder, choice.command), choice)
+                if steps <= in_tests:
+                    project.passed_over.append(f"Passed over the lint `{choice.command}`: the test script runs it.")
+                else:
+                    chosen.setdefault((choice.folder, choice.command), choice)
                 taken |= runs
     # Hooks may rewrite files, so they go last.
     return [*chosen.values(), *hook_runs]
+
+
+def _judged(call: Call) -> Iterator[Step]:
+    """The steps of a package script, which run apart. One that fixes files checks nothing there."""
+    step = call.step
+    if call.inner is None and not (step.conditional or linters.changes_files(step)):
+        yield step
+    elif call.name and step.program in package_scripts.MANAGERS:
+        yield from (inner for each in call.inner or () for inner in _judged(each))
 
 
 def _sources(project: Project, folders: Sequence[str]) -> Iterator[list[Call]]:
@@ -84,7 +100,8 @@ def _in(project: Project, call: Call) -> Iterator[Check]:
             yield _of_program(project, step)
     elif _is_best_whole(call) and _may_run_whole(project, call):
         runs = frozenset((each.folder, linters.linter(each) or each.line) for each in programs.working(call))
-        yield Check(Choice(step.folder, " ".join(step.words), call.inner[0].step.source, for_a_linter(step.env)), runs)
+        choice = Choice(step.folder, " ".join(step.words), call.inner[0].step.source, for_a_linter(step.env))
+        yield Check(choice, runs, frozenset((each.folder, each.line) for each in programs.working(call)))
     else:
         for inner in call.inner:
             yield from _in(project, inner)
@@ -128,4 +145,5 @@ def _of_program(project: Project, step: Step) -> Check:
         command = f"bundle exec {command}"
     elif step.source.endswith("package.json") and package_scripts.is_plug_and_play(files, step.folder):
         command = f"yarn exec {command}"
-    return Check(Choice(step.folder, command, step.source, for_a_linter(step.env)), runs, linters.changes_files(step))
+    choice = Choice(step.folder, command, step.source, for_a_linter(step.env))
+    return Check(choice, runs, frozenset([(step.folder, step.line)]), linters.changes_files(step))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit.paths import LANGUAGES
-from wakeline.services.planner.detection import checks
+from wakeline.services.planner.detection import builds, checks
 from wakeline.services.planner.detection.affected import affected
 from wakeline.services.planner.detection.files import Files, is_within, upwards
 from wakeline.services.planner.detection.languages import build_systems, go, jvm, node, python, ruby, rust
@@ -44,14 +44,17 @@ class Detected:
 
 def detect(given: Commands, folder: str, paths: Iterable[str], texts: Mapping[str, str]) -> Detected:
     """Fills in what `given` leaves open, for a session that works in `folder`. Paths start at the repository's root."""
-    files = Files(paths, texts)
+    files, is_found = Files(paths, texts), given.test is None
     project = Project(files, folder)
     packages = _packages(project)
-    lints = checks.choose(project, packages)
+    lints = checks.choose(project, packages, runs_their_tests=is_found)
     if folder and not any(package.tests for package in packages):
         project = Project(files, "")
         packages = _around(folder, _packages(project))
-        lints = lints or [each for each in checks.choose(project, packages) if is_within(folder, each.folder)]
+        above = checks.choose(project, packages, runs_their_tests=is_found)
+        lints = lints or [each for each in above if is_within(folder, each.folder)]
+    if is_found:
+        packages, lints = _with_builds(project, packages, lints)
     writer = _Writer(folder, given.env)
     tests = [choice for package in packages for choice in package.tests]
     fast = given.test_fast or (_fast(packages, writer) if given.test is None else {})
@@ -83,9 +86,9 @@ def _packages(project: Project) -> list[Package]:
     found.sort(key=lambda package: -sizes[_SOURCE_OF[package.language]])
     least = max(sizes.values(), default=0) * _MINOR_SHARE
     major = {language for language, source in _SOURCE_OF.items() if sizes[source] >= least}
-    builds = build_systems.packages(project)
+    systems = build_systems.packages(project)
     is_served = any(package.tests and package.language in major for package in found)
-    build = None if is_served else next((each for each in builds if each.tests), None)
+    build = None if is_served else next((each for each in systems if each.tests), None)
 
     def drawback(package: Package) -> str:
         is_helper = package.language == "python" and not python.is_declared(project.files, package.folder)
@@ -98,7 +101,19 @@ def _packages(project: Project) -> list[Package]:
             if package.tests and (why := drawback(package)):
                 project.passed_over.append(f"Passed over `{package.tests[0].command}`{_in(package.folder)}: {why}.")
                 found[place] = replace(package, tests=())
-    return [*found, *(each if each is build else replace(each, tests=()) for each in builds)]
+    return [*found, *(each if each is build else replace(each, tests=()) for each in systems)]
+
+
+def _with_builds(
+    project: Project, packages: Sequence[Package], lints: Sequence[Choice]
+) -> tuple[list[Package], list[Choice]]:
+    """A build may need a tool that only CI has. So it fails no suite, and the lint tells if a change breaks it."""
+    needed = [(package, builds.needed_by(project, package)) for package in packages]
+    prepared = [
+        replace(package, tests=[*(replace(each, command=f"{each.command} || true") for each in its), *package.tests])
+        for package, its in needed
+    ]
+    return prepared, [*(each for _, its in needed for each in its), *lints]
 
 
 def _sizes(paths: Iterable[str]) -> Counter[str]:

@@ -12,13 +12,17 @@ from typing import Any, TypeVar, cast
 
 import yaml
 
+from wakeline.services.kit.paths import is_test
+
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")
 RAKEFILES = ("Rakefile", "rakefile", "Rakefile.rb")
 GUIDES = ("AGENTS.md", "AGENT.md", "README.md")
+ACTIONS = ("action.yml", "action.yaml")
 WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
 MAX_YAML_DEPTH = 50
 MAX_SCRIPTS = 300
+MAX_NODE_TESTS = 30
 
 _READ = re.compile(
     rf"{'|'.join(map(re.escape, (*MAKEFILES, *JUSTFILES, *RAKEFILES)))}|.+\.(mk|gemspec)|Gemfile"
@@ -27,6 +31,7 @@ _READ = re.compile(
     r"|requirements([-_](dev|tests?))?\.txt|(dev|test)[-_]requirements\.txt"
     r"|\.yarnrc\.yml|meson\.build|\.pre-commit-config\.yaml|\.gitlab-ci\.yml"
 )
+_NODE_SUFFIXES = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".tsx")
 _SCRIPT_FOLDERS = ("scripts", "script", "bin", "ci", ".ci", "tools", "hack")
 _VENDORED = re.compile(r"(^|/)(node_modules|_?vendor(ed)?|(third|3rd)[_-]?party|testdata|site-packages|\.venv|\.tox)/")
 _NOT_A_PACKAGE = re.compile(
@@ -47,11 +52,20 @@ def wanted(paths: Collection[str], folder: str) -> list[str]:
         place, _, name = path.rpartition("/")
         if path in at_the_top or WORKFLOW.fullmatch(path) or (_READ.fullmatch(name) and may_be_package(place, folder)):
             manifests.append(path)
+        elif name in ACTIONS and not _VENDORED.search(path):
+            scripts.append(path)
         elif place.rpartition("/")[2] in _SCRIPT_FOLDERS and (name.endswith(".sh") or "." not in name):
             scripts += [path] if may_be_package(parent(place), folder) or place.startswith(".github/") else []
-        elif name.endswith(".sh") and may_be_package(place, folder):
+        elif name.endswith(".sh") and (may_be_package(place, folder) or place.startswith(".github/")):
             scripts.append(path)
-    return manifests + sorted(scripts, key=lambda path: path.count("/"))[:MAX_SCRIPTS]
+    return manifests + sorted(scripts, key=lambda path: path.count("/"))[:MAX_SCRIPTS] + node_tests(paths, folder)
+
+
+def node_tests(paths: Iterable[str], folder: str) -> list[str]:
+    """A sample from all over the folder, which shows whether the tests load a build."""
+    scripts = (path for path in paths if path.endswith(_NODE_SUFFIXES) and is_within(path, folder))
+    tests = sorted(path for path in scripts if is_test(path) and not _VENDORED.search(path))
+    return tests[:: len(tests) // MAX_NODE_TESTS + 1]
 
 
 def may_be_package(place: str, folder: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from wakeline.services.planner.detection import programs
+from wakeline.services.planner.detection import programs, shell
 from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import Files, is_within, may_be_package, upwards
 from wakeline.services.planner.detection.linters import linter
@@ -61,12 +61,25 @@ class Project:
     @cached_property
     def ci(self) -> list[Call]:
         """The steps that need no secret. Those with no service beside them come first."""
+        return [call for _, call in self._ci_by_job]
+
+    def ci_before(self, call: Call) -> list[Call]:
+        """The earlier steps of the same job."""
+        place = next(place for place, each in enumerate(self.ci) if each is call)
+        return [each for job, each in self._ci_by_job[:place] if job == self._ci_by_job[place][0]]
+
+    def call_of(self, choice: Choice) -> Call:
+        start = Step(choice.source, choice.folder)
+        return Call(start, tuple(follow(self.files, step) for step in shell.read(choice.command, start)))
+
+    @cached_property
+    def _ci_by_job(self) -> list[tuple[tuple[str, str], Call]]:
         found = []
         steps = (*github.steps(self.files), *gitlab.steps(self.files))
         for each in sorted(steps, key=lambda each: each.step.has_services):
             call = follow(self.files, each.step)
             if not each.needs_secret:
-                found.append(call)
+                found.append((each.job, call))
             elif any(programs.runner_language(step) or linter(step) for step in call.programs):
                 self.pass_over(each.step, "it is given a secret")
         return found

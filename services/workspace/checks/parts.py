@@ -84,6 +84,12 @@ def folder_of(command: str) -> str:
     return "" if folder == "." else folder
 
 
+def programs_by_folder(command: str) -> list[tuple[str, str]]:
+    """Each step of each group, without those that only prepare the shell, after the folder that it starts in."""
+    apart = (step for group in groups(command) for step in _apart(group))
+    return [(folder_of(step), preparation(step)[1][-1]) for step in apart]
+
+
 async def parts_by_group(command: str, read: Read) -> list[list[Part]]:
     return [await _of_script(Part(group, group), read, MAX_NESTING) for group in groups(command)]
 

@@ -3,15 +3,16 @@
 import asyncio
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.git.clone import Clone, Entry
-from wakeline.services.workspace.network import hosts, installers
-from wakeline.services.workspace.network.default_registries import default_registries
+from wakeline.services.workspace.network import download_hosts, hosts, installers
+from wakeline.services.workspace.network.default_registries import BY_MANIFEST, default_registries
+from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.proxy import Proxy
 from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.protocols import Allowed, Fittings
@@ -62,14 +63,28 @@ class Access:
         lines = (found[0] for text in settings for found in _NAMES_A_REGISTRY.finditer(text))
         return "\n".join([self.registries.text, *lines, *(self._texts(entries, is_manifest) if fittings.adds else ())])
 
-    def _registry_of(self, commands: Commands, name: str) -> list[str]:
-        """Blocks. No agent chose these names, so looking them up carries nothing out."""
-        if known := next((names for names in default_registries(*self.registries.tools) if name in names), None):
-            return known
+    def _registry_of(self, commands: Commands, host: Host) -> list[Host]:
+        """Blocks. No agent chose these names and addresses, so looking them up and asking them carries nothing out."""
+        is_a_name = not (host.address or host.is_local)
+        defaults = default_registries(*self.registries.tools) if is_a_name else []
+        if known := next((names for names in defaults if host.name in names), None):
+            return [Host(name, host.port) for name in known]
         base = self.clone.entries(self.clone.repository.base_tree)
         texts = self._texts(base, lambda path: _SETTINGS.search(path) or is_manifest(path))
-        given = "\n".join([self.registries.text, commands.setup or "", *commands.env.values(), *texts])
-        return [name] if any(host.name == name for host in hosts.in_addresses(given)) else []
+        theirs = "\n".join([commands.setup or "", *commands.env.values(), *texts])
+        if own := download_hosts.samples(self.registries.text, host) or self._default_samples(base, host):
+            return download_hosts.named_by(own)
+        if not any(each.name == host.name for each in hosts.in_addresses(f"{self.registries.text}\n{theirs}")):
+            return []
+        samples = download_hosts.samples(theirs, host)
+        return [host, *download_hosts.named_by(download_hosts.only_public(samples))]
+
+    def _default_samples(self, paths: Collection[str], host: Host) -> list[str]:
+        """All of a tool's, since Gradle's repository of plugins sends on to its repository of libraries."""
+        found = (ask(*self.registries.tools) for name, ask in BY_MANIFEST.items() if any(map(name.search, paths)))
+        return next(
+            (urls for urls in found if any(each.covers(host) for each in hosts.in_addresses(" ".join(urls)))), []
+        )
 
     def _texts(self, entries: Mapping[str, Entry], is_wanted: Callable[[str], object]) -> Iterable[str]:
         blobs = {entry.id for path, entry in entries.items() if entry.mode.startswith("100") and is_wanted(path)}

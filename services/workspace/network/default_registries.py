@@ -1,11 +1,23 @@
 """The hosts that the user's package managers fetch from when nothing says otherwise, as each of them tells it."""
 
 import re
+import shutil
 import subprocess
 import tempfile
+import zipfile
+from contextlib import suppress
 from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from wakeline.services.workspace.network.download_hosts import CARGO_SAMPLE, GRADLE_SAMPLE
 
 ANSWER_SECONDS = 20
+_IN_GRADLES_JARS = {
+    "plugins/gradle-dependency-management-[0-9]*.jar": "org/gradle/api/internal/artifacts/BaseRepositoryFactory.class",
+    "gradle-core-api-[0-9]*.jar": "org/gradle/api/artifacts/ArtifactRepositoryContainer.class",
+}
+"""The first address in each of these classes is that of its plugins, and that of its libraries."""
 _OF_PIP = "from pip._internal.models.index import PyPI; print(PyPI.simple_url, PyPI.file_storage_domain)"
 _QUESTIONS = (
     ("python3", "-I", "-B", "-c", _OF_PIP),
@@ -22,6 +34,34 @@ def default_registries(path: str, home: str) -> list[list[str]]:
     environ = {"PATH": path, "HOME": home, "GOTOOLCHAIN": "local"}
     with tempfile.TemporaryDirectory() as empty:
         return [_NAME.findall(_answer(question, environ, empty)) for question in _QUESTIONS]
+
+
+@cache
+def _of_cargo(path: str, home: str) -> list[str]:
+    """It names its index only in an error. With a proxy of no known kind, it fails before it connects to anything."""
+    with tempfile.TemporaryDirectory() as empty:
+        environ = {"PATH": path, "HOME": home, "CARGO_HOME": empty, "RUSTUP_AUTO_INSTALL": "0"}
+        environ |= {"CARGO_HTTP_PROXY": "none://none", "CARGO_NET_RETRY": "0"}
+        error = _answer(("sh", "-c", "cargo search a 2>&1 || true"), environ, empty)
+    return re.findall(rf"https?://[^\s`]+/{re.escape(CARGO_SAMPLE)}", error)[:1]
+
+
+@cache
+def _of_gradle(path: str, home: str) -> list[str]:
+    """Starting it would take longer than a refusal can wait. Most people have only what some wrapper has fetched."""
+    program = shutil.which("gradle", path=path)
+    libraries = [Path(program).resolve().parents[1] / "lib"] if program else []
+    libraries += sorted(Path(home).glob(".gradle/wrapper/dists/*/*/*/lib"), reverse=True)
+    found = []
+    for pattern, name in _IN_GRADLES_JARS.items():
+        for jar in islice((each for library in libraries for each in library.glob(pattern)), 1):
+            with suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(jar) as archive:
+                found += re.findall(rb"https?://[\w.:/-]+", archive.read(name))[:1]
+    return [f"{url.decode().rstrip('/')}/{GRADLE_SAMPLE}" for url in found]
+
+
+BY_MANIFEST = {re.compile(r"(^|/)Cargo\.toml$"): _of_cargo, re.compile(r"\.gradle(\.kts)?$"): _of_gradle}
+"""Each blocks, and gives the addresses at which its tool's registries say where their downloads are."""
 
 
 def _answer(question: tuple[str, ...], environ: dict[str, str], folder: str) -> str:

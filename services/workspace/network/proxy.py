@@ -44,9 +44,9 @@ class _TurnedAway(Exception):
 
 class Proxy:
     def __init__(
-        self, allowed: Callable[[], Sequence[str]], registry_of: Callable[[str], Sequence[str]] = lambda _: ()
+        self, allowed: Callable[[], Sequence[str]], registry_of: Callable[[Host], Sequence[Host]] = lambda _: ()
     ) -> None:
-        """`registry_of` may block. It gives all the hosts of a name's registry, and none for a name of an agent's."""
+        """`registry_of` may block. It gives all the hosts of a host's registry, and none for a name of an agent's."""
         self.allowed = allowed
         self._registry_of = cache(registry_of)
         self.was_used = False
@@ -113,10 +113,9 @@ class Proxy:
     async def _refuse_unlisted(self, host: Host) -> None:
         """A look-up can carry data out, so only a name of the user's is looked up before it is allowed."""
         self._refuse(host, f"{host} is not on the allow-list.")
-        names = () if host.address or host.is_local else await asyncio.to_thread(self._registry_of, host.name)
-        for each in (Host(name, host.port) for name in names):
+        for each in await asyncio.to_thread(self._registry_of, host):
             self._refuse(each, f"{each} is not on the allow-list.")
-            addresses = await _look_up(each)
+            addresses = [] if each.address or each.is_local else await _look_up(each)
             if addresses and not any(hosts.may_lead_to(each, address, self.allowed()) for address in addresses):
                 self._refuse_private(each, addresses)
 

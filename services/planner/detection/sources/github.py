@@ -2,19 +2,26 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import WORKFLOW, Files, items, string, strings, table
+from wakeline.services.planner.detection.files import ACTIONS, WORKFLOW, Files, items, resolve, string, strings, table
+from wakeline.services.planner.detection.sources import github_matrix
 from wakeline.services.planner.detection.sources.jobs import NOT_A_CHECK, CiStep
 from wakeline.services.planner.detection.steps import UNKNOWN, Step, anchor
+
+MAX_NESTING = 3
+MAX_STEPS = 300
+MAX_STEP_CHARS = 200_000
 
 _EXPRESSION = re.compile(r"\$\{\{\s*(.*?)\s*\}\}", re.DOTALL)
 _SECRET = re.compile(r"\bsecrets\s*[.\[]")
 _FOR_LATER_STEPS = re.compile(r"""(?m)^echo (["']?)(\w+)=((?:[^"'`(\\\n]|\(pwd\))*?)\1 ?>> ?"?\$\{?GITHUB_ENV\b""")
 _FOR_UPLOADS = re.compile(r"(?i)^(GITHUB|GH|CODECOV|COVERALLS|CC_TEST|TURBO|NX|DEVELOCITY|GRADLE|SONAR)_")
-_OTHER_SYSTEM = re.compile(r"(?i)windows|macos")
+_ONE_SHARE = re.compile(r"(?i)shard|split|group|partition|chunk|suite|index|slice")
+"""A variable with such a value of the matrix would run only some of the tests."""
 _ONLY_ELSEWHERE = re.compile(r"(?i)(==\s*|^(\$\{\{\s*)?(startsWith|contains)\([\w.-]+,\s*)'(windows|macos|refs/tags)")
 _ACTIONS = {
     "golangci/golangci-lint-action": "golangci-lint run {args}",
@@ -31,10 +38,9 @@ def steps(files: Files) -> Iterator[CiStep]:
     for path in filter(WORKFLOW.fullmatch, files.under(".github/workflows")):
         workflow = files.data("", path)
         if _judges_changes(workflow.get("on")) and not NOT_A_CHECK.search(posixpath.basename(path)):
-            shorthands = set(re.findall(r"\benv\.(\w+)", files.text("", path)))
             for name, job in table(workflow, "jobs").items():
                 if _is_a_check(name, table(job)):
-                    yield from _of_job(path, workflow, job, shorthands)
+                    yield from _of_matrix(files, path, workflow, name)
 
 
 def _judges_changes(triggers: object) -> bool:
@@ -49,26 +55,40 @@ def _is_a_check(name: str, job: dict[str, Any]) -> bool:
     return bool(job) and not (
         "environment" in job
         or NOT_A_CHECK.search(name)
-        or any(_OTHER_SYSTEM.match(system) for system in strings(job.get("runs-on")))
+        or any(github_matrix.OTHER_SYSTEM.match(system) for system in strings(job.get("runs-on")))
         or _ONLY_ELSEWHERE.search(string(job.get("if")))
         or (checkouts and all("repository" in table(step, "with") for step in checkouts))
     )
 
 
-def _of_job(path: str, workflow: dict[str, Any], job: dict[str, Any], shorthands: set[str]) -> Iterator[CiStep]:
-    """A variable that the workflow itself reads is not meant for the tests."""
+def _of_matrix(files: Files, path: str, workflow: dict[str, Any], name: str) -> Iterator[CiStep]:
+    """A later entry adds the commands that differ, such as those for another folder, and no other variables."""
+    job, seen = workflow["jobs"][name], set[tuple[str, tuple[str, ...]]]()
+    for entry in github_matrix.entries(job):
+        earlier = set(seen)
+        for step, needs_secret in _of_job(files, path, workflow, job, entry):
+            seen.add((step.folder, step.words))
+            if (step.folder, step.words) not in earlier:
+                yield CiStep(step, needs_secret, (path, name))
+
+
+def _of_job(
+    files: Files, path: str, workflow: dict[str, Any], job: dict[str, Any], entry: github_matrix.Entry
+) -> Iterator[tuple[Step, bool]]:
+    """Each with whether it needs a secret. A variable that the workflow itself reads is not meant for the tests."""
+    shorthands = set(re.findall(r"\benv\.(\w+)", files.text("", path)))
     defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
     outer = table(workflow, "env") | table(job, "env")
     outer = {name: value for name, value in outer.items() if not _FOR_UPLOADS.search(name)}
-    exports = ""
-    for step in map(table, items(job.get("steps"))):
-        settings = (defaults if "run" in step else table(step, "with")) | step
-        text = string(step.get("run")) or _of_action(string(step.get("uses")), table(step, "with"))
-        if not re.match(r"(ba)?sh\b|$", string(settings.get("shell"))) or _ONLY_ELSEWHERE.search(
-            string(step.get("if"))
-        ):
+    own = [(defaults if "run" in step else {}) | step for step in map(table, items(job.get("steps")))]
+    matrix, exports = {f"matrix.{name}": value for name, value in entry.items()}, ""
+    whole = {name: value for name, value in matrix.items() if not _ONE_SHARE.search(name)}
+    for step in islice(_inlined(files, own, MAX_NESTING), MAX_STEPS):
+        settings = step if "run" in step else table(step, "with") | step
+        text = _with(matrix, string(step.get("run")) or _of_action(string(step.get("uses")), table(step, "with")))
+        if not re.match(r"(ba)?sh\b|$", string(settings.get("shell"))):
             continue
-        written = {name: string(value) for name, value in (outer | table(step, "env")).items()}
+        written = {name: _with(whole, string(value)) for name, value in (outer | table(step, "env")).items()}
         env = {name: _filled(value, written) for name, value in written.items()}
         is_optional = "true" in (step.get("continue-on-error"), job.get("continue-on-error"))
         start = Step(
@@ -76,12 +96,43 @@ def _of_job(path: str, workflow: dict[str, Any], job: dict[str, Any], shorthands
             env={name: env[name] for name in env if name not in shorthands},
             conditional=is_optional,
             has_services="services" in job,
-        ).moved(_filled(string(settings.get("working-directory")), env))
+        ).moved(_filled(_with(matrix, string(settings.get("working-directory"))), env))
         needs_secret = any(map(_SECRET.search, [exports, text, *written.values()]))
         for found in shell.read(_filled(exports + text, env), start) if text else ():
-            yield CiStep(found, needs_secret)
+            yield found, needs_secret
         for _, name, value in () if "if" in step else _FOR_LATER_STEPS.findall(text):
             exports += "" if _FOR_UPLOADS.search(name) else f'export {name}="{value}"\n'
+
+
+def _inlined(files: Files, steps: Iterable[dict[str, Any]], nesting: int) -> Iterator[dict[str, Any]]:
+    """With the steps of the repository's own composite actions in their place, and none for another system."""
+    for step in steps:
+        if _ONLY_ELSEWHERE.search(string(step.get("if"))):
+            continue
+        yield step
+        uses = string(step.get("uses"))
+        folder = resolve("", uses) if nesting and uses.startswith("./") else None
+        if folder is not None and (path := files.first(folder, *ACTIONS)):
+            action = files.data("", path)
+            given = {name: table(its).get("default") for name, its in table(action, "inputs").items()}
+            inputs = {f"inputs.{name}": string(value) for name, value in (given | table(step, "with")).items()}
+            inputs["github.action_path"] = anchor(folder)
+            inner = (_called_by(step, inputs, table(each)) for each in items(table(action, "runs").get("steps")))
+            yield from _inlined(files, inner, nesting - 1)
+
+
+def _called_by(caller: dict[str, Any], inputs: Mapping[str, str], step: dict[str, Any]) -> dict[str, Any]:
+    def filled(given: dict[str, Any]) -> dict[str, Any]:
+        return {name: _with(inputs, value) if isinstance(value, str) else value for name, value in given.items()}
+
+    inherited = {name: caller[name] for name in ("if", "continue-on-error") if name in caller}
+    tables = {"env": table(caller, "env") | filled(table(step, "env")), "with": filled(table(step, "with"))}
+    return filled(step) | inherited | tables
+
+
+def _with(values: Mapping[str, str], text: str) -> str:
+    """Any other expression stays."""
+    return _EXPRESSION.sub(lambda found: values.get(found[1], found[0]), text)[:MAX_STEP_CHARS]
 
 
 def _of_action(uses: str, given: dict[str, Any]) -> str:

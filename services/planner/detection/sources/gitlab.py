@@ -27,7 +27,7 @@ def steps(files: Files) -> Iterator[CiStep]:
         for step in shell.read("\n".join(lines), start):
             secret = secret_among([*step.words, *step.env.values()])
             needs_secret = "secrets" in job or "id_tokens" in job or bool(secret)
-            yield CiStep(step, needs_secret)
+            yield CiStep(step, needs_secret, (PATH, name))
 
 
 def _inheriting(job: dict[str, Any], pipeline: dict[str, Any]) -> dict[str, Any]:

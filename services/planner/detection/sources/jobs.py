@@ -13,3 +13,5 @@ NOT_A_CHECK = re.compile(r"(?i)bench|codspeed|fuzz|downstream|^(deploy|publish|r
 class CiStep:
     step: Step
     needs_secret: bool
+    job: tuple[str, str]
+    """Its file and its name."""

@@ -145,14 +145,15 @@ CARGO = Ecosystem(
     {r"Cargo\.toml": lambda text: picked(tomllib.loads(text), _CARGO_TABLES), r"Cargo\.lock": _cargo_lock},
     _cargo_home,
     _cargo,
+    bounded_runner=r"\bcargo test\b",
 )
-GO = Ecosystem({r"go\.(mod|sum)": _go_lines}, _own_folder, _go)
+GO = Ecosystem({r"go\.(mod|sum)": _go_lines}, _own_folder, _go, bounded_runner=r"\bgo test\b")
 BUNDLER = Ecosystem(
     {"Gemfile": significant_lines, r"Gemfile\.lock": _gemfile_lock, r"[^/]*\.gemspec": _gemspec},
     _nearest("Gemfile"),
     _bundler,
 )
-MAVEN = Ecosystem({r"pom\.xml": _pom}, _maven_home, _maven)
+MAVEN = Ecosystem({r"pom\.xml": _pom}, _maven_home, _maven, bounded_runner=r"\bmvnw? ")
 GRADLE = Ecosystem(
     {
         r"[^/]*\.gradle(\.kts)?|gradle\.properties": _gradle_lines,

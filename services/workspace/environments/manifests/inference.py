@@ -3,12 +3,13 @@
 import json
 import posixpath
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Commands
+from wakeline.services.workspace.checks.parts import programs_by_folder
 from wakeline.services.workspace.environments.manifests.cached import BUNDLER, CARGO, GO, GRADLE, MAVEN
 from wakeline.services.workspace.environments.manifests.node import NODE
 from wakeline.services.workspace.environments.manifests.own_versions import lock_left_behind
@@ -48,14 +49,18 @@ def is_manifest(path: str) -> bool:
 
 def infer(changed: Collection[str], base: Version, tree: Version, commands: Commands, here: str) -> list[Install]:
     """`changed` are the paths at which the two differ, and `here` is the working directory."""
-    entered = re.findall(r"""\bcd\s+(?:'([^']+)'|"([^"]+)"|([^\s;&|)]+))""", f"{commands.test} {commands.lint}")
-    checked = {here, *(posixpath.normpath(f"/{here}/{''.join(each)}").lstrip("/") for each in entered)}
+    checks = [
+        (posixpath.normpath(f"/{here}/{folder}").lstrip("/"), program)
+        for command in (commands.test, commands.lint)
+        for folder, program in programs_by_folder(command or "")
+    ]
+    checked = {here, *(folder for folder, _ in checks)}
     installs = [install for path in sorted(changed) if (install := _refusing_old_lock(path, base, tree, here))]
     for ecosystem in ECOSYSTEMS:
         for package in _packages(ecosystem, changed, base, tree):
             start = next((each for each in (package.folder, *folders_above(package.folder)) if each in checked), here)
             is_aside = _ASIDE.search(package.folder.removeprefix(start))
-            is_unused = package.folder != start and _is_never_built(ecosystem, package.folder, tree, commands)
+            is_unused = package.folder != start and not _is_reached(ecosystem, package.folder, tree, checks)
             if not (is_aside or is_unused) and (recipe := ecosystem.recipe(package)):
                 names = [name for name in {*package.before, *package.after} if _differs(package, name)]
                 paths = tuple(sorted(posixpath.join(package.folder, name) for name in names))
@@ -71,13 +76,16 @@ def _refusing_old_lock(manifest: str, base: Version, tree: Version, here: str) -
     return Install(posixpath.dirname(manifest), here, recipe, (manifest,), digest_of(recipe.strict.encode()))
 
 
-def _is_never_built(ecosystem: Ecosystem, folder: str, tree: Version, commands: Commands) -> bool:
-    """Started from outside a package, cargo and Go build it only if another manifest names it."""
-    program = next((name for name, its in (("cargo", CARGO), ("go", GO)) if its is ecosystem), None)
-    if not program or f"{program} test" not in (commands.test or "") or folder in f"{commands.test} {commands.lint}":
-        return False
+def _is_reached(ecosystem: Ecosystem, folder: str, tree: Version, checks: Sequence[tuple[str, str]]) -> bool:
+    """By a check that names it or starts in it, by another manifest, or by a check above that may go anywhere."""
+    is_named = any(posixpath.relpath(f"/{folder}", f"/{start}") in program for start, program in checks)
+    if not checks or is_named or any(folder in (start, *folders_above(start)) for start, _ in checks):
+        return True
+    above = [program for start, program in checks if start in folders_above(folder)]
+    if above and not (ecosystem.bounded_runner and any(re.search(ecosystem.bounded_runner, each) for each in above)):
+        return True
     others = (path for path in tree.paths if ecosystem.reader(path) and not path.startswith(f"{folder}/"))
-    return not any(posixpath.basename(folder) in text_of(tree, path) for path in others)
+    return any(posixpath.basename(folder) in text_of(tree, path) for path in others)
 
 
 def _differs(package: Package, name: str) -> bool:

@@ -73,6 +73,8 @@ class Ecosystem:
     recipe: Callable[[Package], Recipe | None]
     of_members: Mapping[str, Reader] = field(default_factory=dict)
     """By the file's name, the readers for a workspace's members, which its lock file lists."""
+    bounded_runner: str = ""
+    """A pattern for a test command that builds only the package where it starts, and those that manifests name."""
 
     def reader(self, path: str) -> Reader | None:
         return next((read for name, read in self.readers.items() if re.search(rf"(^|/)({name})$", path)), None)

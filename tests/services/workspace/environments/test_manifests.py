@@ -111,7 +111,7 @@ def test_a_change_that_leaves_the_checks_dependencies_alone_installs_nothing(pat
     ],
 )
 def test_what_differs_is_installed_from_its_own_folder_by_its_own_tool(old, changes, folder, command):
-    (install,) = installs(old, changes, "(cd examples/checked && check)")
+    (install,) = installs(old, changes, "(check) && (cd examples/checked && check)")
 
     assert (install.folder, command in install.recipe.strict) == (folder, True)
 
@@ -123,6 +123,8 @@ def test_what_differs_is_installed_from_its_own_folder_by_its_own_tool(old, chan
         ('[dependencies]\napp = { path = "trial/app" }', "cargo test", 1),
         ("", "cargo test --manifest-path trial/app/Cargo.toml", 1),
         ("", "make test", 1),
+        ("", "(cd web && make test)", 0),
+        ("", "(cargo test) && (make && cd trial && cd app && cargo test)", 1),
     ],
 )
 def test_a_crate_that_no_check_builds_is_not_installed(root, test, count):
