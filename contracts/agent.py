@@ -101,6 +101,8 @@ class Usage(Message):
 class ModelReplied(AgentEvent, wire="agent.model_replied"):
     """A reply that has been paid for, and is never bought again."""
 
+    AS_A_MODEL_WROTE = True
+
     step: int
     role: Role
     model: str
@@ -159,6 +161,8 @@ class AgentMessage(AgentEvent, wire="agent.message"):
 
 class ToolUse(AgentEvent, wire="agent.tool_use"):
     """A call whose arguments are valid. An agent has at most one call open."""
+
+    AS_A_MODEL_WROTE = True
 
     call_id: str
     """`STEP.INDEX`, unique within the agent."""

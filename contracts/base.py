@@ -42,6 +42,8 @@ class Event(Message):
 
     WIRE: ClassVar[str]
     VERSION: ClassVar[int]
+    AS_A_MODEL_WROTE: ClassVar[bool] = False
+    """No model is shown a secret, so what looks like one in its words is a dummy, which must not be masked."""
 
     def __init_subclass__(cls, wire: str | None = None, version: int = 1) -> None:
         super().__init_subclass__()

@@ -7,6 +7,8 @@ from wakeline.contracts.base import ObjectId, TaskEvent
 class FilesProposed(AgentEvent, wire="agent.files_proposed"):
     """In the `whole` edit mode, the files that were read out of a reply. Each becomes a Write."""
 
+    AS_A_MODEL_WROTE = True
+
     files: dict[str, str]
     fault: str = ""
     """Why there are none."""

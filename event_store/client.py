@@ -64,7 +64,9 @@ class Log:
 
     async def import_sessions(self, envelopes: Sequence[Envelope]) -> Imported:
         """Store whole sessions, all or none. The blobs that they name must be stored first."""
-        masked = (each.model_copy(update={"data": self.secrets.mask_data(each.data)}) for each in envelopes)
+        masked = (
+            each.model_copy(update={"data": self.secrets.mask_event(each.event, each.data)}) for each in envelopes
+        )
         digest = await self.put("".join(f"{each.model_dump_json()}\n" for each in masked).encode())
         return await self.bus.ask(ImportEvents(envelopes=digest), timeout=LONG_SECONDS)
 
@@ -134,7 +136,7 @@ def new_event(session_id: str, event: Event, secrets: Secrets) -> NewEvent:
         type=event.WIRE,
         version=event.VERSION,
         stream=stream_name(session_id, event),
-        data=secrets.mask_data(event.model_dump(mode="json")),
+        data=secrets.mask_event(event, event.model_dump(mode="json")),
     )
 
 

@@ -10,7 +10,7 @@ from wakeline.contracts.store import Append
 from wakeline.event_store import ledger
 from wakeline.event_store.client import new_event
 from wakeline.event_store.record import Record, canonical
-from wakeline.event_store.secrets import Secrets
+from wakeline.event_store.secrets import Secrets, each_text
 from wakeline.event_store.transaction import Transaction
 from wakeline.event_store.verifying import verify
 
@@ -29,7 +29,11 @@ def spellings(secret: str) -> Secrets:
 
 
 def holders(log: Transaction, secrets: Secrets) -> list[Record]:
-    return [record for record in log.records() if secrets.mask_data(record.envelope.data) != record.envelope.data]
+    return [
+        record
+        for record in log.records()
+        if each_text(record.envelope.data, secrets.mask_known) != record.envelope.data
+    ]
 
 
 def purge(log: Transaction, request: Purge) -> Purged:
@@ -59,7 +63,7 @@ def purge(log: Transaction, request: Purge) -> Purged:
 
 
 def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
-    envelope = record.envelope.model_copy(update={"data": secrets.mask_data(record.envelope.data)})
+    envelope = record.envelope.model_copy(update={"data": each_text(record.envelope.data, secrets.mask_known)})
     try:
         stream = envelope.event.stream
     except ValueError as error:

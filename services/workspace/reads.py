@@ -21,7 +21,6 @@ from wakeline.event_store.client import Log
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.premises import Premises
-from wakeline.services.workspace.sandboxes.output import line_by_line
 from wakeline.services.workspace.sides.trees import make_split
 
 MAX_DIFF_FILES = 1000
@@ -32,7 +31,7 @@ class Reads:
         self._log = log
         self._premises = premises
         self._clone = premises.clone
-        self._secrets = line_by_line(log.secrets)
+        self._secrets = log.secrets
         self._commands = commands
         self._splits: dict[tuple[Mix, str], str] = {}
 

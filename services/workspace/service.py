@@ -40,7 +40,6 @@ from wakeline.services.workspace.network.previews import Previews
 from wakeline.services.workspace.premises import Premises
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
-from wakeline.services.workspace.sandboxes.output import line_by_line
 from wakeline.services.workspace.sandboxes.progress import telling_of_slow_commands
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.tools.toolbox import Answer
@@ -88,7 +87,7 @@ class _Performer:
         self._premises = premises
         self._clone = premises.clone
         self._checking = checking
-        self._secrets = line_by_line(context.log.secrets)
+        self._secrets = context.log.secrets
         self._untold: dict[Workspace, str] = {}
         self._begun: set[int] = set()
 

@@ -21,6 +21,64 @@ def test_secrets_are_known_by_their_variables_and_placeholders_are_not():
     assert set(Secrets.from_environment(environ).values) == {"sk-abc-12345", "wJalr/K7MDENG", "hunter2222"}
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "DB_PASS",
+        "MYSQL_PWD",
+        "PGPASSWORD",
+        "SECRET_KEY_BASE",
+        "npm_config__authToken",
+        "SSHPASS",
+        "TOKEN_FOR_CI",
+        "dbPassword",
+        "GH_PAT",
+        "REDISCLI_AUTH",
+        "GPG_PASSPHRASE",
+        "API_KEY_2",
+        "OPENAIAPIKEY",
+        "AWS_ACCESS_KEY_ID",
+        "PASSWORD1",
+        "DB_CREDS",
+    ],
+)
+def test_a_secrets_word_counts_anywhere_in_a_name(name):
+    assert Secrets.from_environment({name: "blue-otter-17"}).mask("is blue-otter-17.") == "is [secret]."
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "PWD=C:/work/app",
+        "OLDPWD=C:/work",
+        "PASSENGER_PORT=30003000",
+        "KEYBOARD=us-international",
+        "TOKENIZERS_PARALLELISM=false",
+        "TOKENIZERS_HOME=some-folder",
+        "DB_PASS=postgres",
+        "DB_PASS=Password",
+        "MYSQL_PWD=root",
+        "MAX_TOKENS=100000000",
+        "GIT_ASKPASS=my-helper",
+        "GIT_CONFIG_KEY_0=safe.directory",
+        "GIT_AUTHOR_NAME=Ann-Marie",
+        "PASSWORD_STORE_DIR=/srv/pass",
+        "AUTH_USER=deploy-bot",
+        "TOKEN_URL=https://auth.example.com/token",
+        "PYTHON_KEYRING_BACKEND=keyring.backends.null.Keyring",
+        "MONKEY=see-and-do",
+        "BYPASS=localhost:80",
+        "SSH_AUTH_SOCK=/tmp/ssh-XXa1b2/agent.1",
+    ],
+)
+def test_other_variables_and_common_words_are_left_alone(setting):
+    assert Secrets.from_environment(dict([setting.split("=")])).values == ()
+
+
+def test_a_key_that_starts_with_a_slash_is_no_path():
+    assert Secrets.from_environment({"AWS_SECRET_ACCESS_KEY": "/x7Qp2Lm" * 5}).values
+
+
 def test_a_secret_is_masked_at_any_depth():
     secrets = Secrets(["sk-abc-12345"])
 
@@ -58,6 +116,6 @@ def test_a_stream_gives_out_only_the_start_of_the_masked_whole_however_it_is_cut
 
     for start, end in pairwise([0, *cuts, len(text)]):
         given_out += mask.feed(text[start:end])
-        assert secrets.mask(text).startswith(given_out)
+        assert secrets.mask_known(text).startswith(given_out)
 
-    assert given_out + mask.feed(".") == secrets.mask(f"{text}.")
+    assert given_out + mask.feed(".") == secrets.mask_known(f"{text}.")

@@ -11,7 +11,6 @@ from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.launcher.terminal.timeline import DIFF_STYLES
 from wakeline.services.workspace.git import patches, reading
-from wakeline.services.workspace.sandboxes.output import line_by_line
 from wakeline.services.workspace.visits.past import Past
 
 
@@ -26,7 +25,7 @@ async def diff(prefix: str | None, task_id: str | None, *, stat: bool, as_json: 
         else:
             before, after = progress.change(progress.task(task_id))
         await past.restore(before, after)
-        files = await asyncio.to_thread(reading.diff, past.clone, before, after, line_by_line(log.secrets))
+        files = await asyncio.to_thread(reading.diff, past.clone, before, after, log.secrets)
     if not files:
         screen.note("No file has changed.")
     elif as_json:

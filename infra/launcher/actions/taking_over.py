@@ -13,7 +13,6 @@ from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.loans import Loan, free_folder, loans_of
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.services.workspace.git import reading
-from wakeline.services.workspace.sandboxes.output import line_by_line
 from wakeline.services.workspace.visits import lending
 from wakeline.services.workspace.visits.past import Past
 
@@ -79,7 +78,7 @@ async def _try_hand_back(connection: Connection, log: Log, loan: Loan) -> bool:
         return True
     snapshot, ignored = await lending.take_back(log, past, loan.folder, loan.tree, progress.change(task)[1])
     if snapshot:
-        secrets = line_by_line(log.secrets)
+        secrets = log.secrets
         files = await asyncio.to_thread(reading.diff, past.clone, snapshot.parent, snapshot.tree, secrets)
         edit = handing_back.edit_of(task, snapshot, files, person())
         events = [*handing_back.overtaken(history, task.id), edit]

@@ -13,10 +13,10 @@ from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AssessmentRequested
+from wakeline.contracts.masks import MASKS
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionStarted, SessionSuspended
-from wakeline.event_store.secrets import MASK
 from wakeline.launcher.history.effects import work_asked, work_done
 from wakeline.launcher.history.record import History, appends, was_purged
 from wakeline.services.coder import decisions as coder
@@ -177,7 +177,7 @@ def difference(place: str, recorded: Any, today: Any) -> tuple[str, str] | None:
             inner = [(f"{place}.{key}", recorded[key], today[key]) for key in recorded]
         case list(), list() if len(recorded) == len(today):
             inner = [(f"{place}[{index}]", *pair) for index, pair in enumerate(zip(recorded, today, strict=True))]
-        case str(), str() if MASK in recorded and _could_be_masked(recorded, today):
+        case str(), str() if MASKS.search(recorded) and _could_be_masked(recorded, today):
             return None
         case _:
             return f"{place} = {json.dumps(recorded):.{SHOWN_CHARS}}", f"{place} = {json.dumps(today):.{SHOWN_CHARS}}"
@@ -186,5 +186,5 @@ def difference(place: str, recorded: Any, today: Any) -> tuple[str, str] | None:
 
 def _could_be_masked(recorded: str, today: str) -> bool:
     """The log masks secrets after a decision is made. The atomic groups keep the match from backtracking."""
-    first, *middle, last = map(re.escape, recorded.split(MASK))
+    first, *middle, last = map(re.escape, MASKS.split(recorded))
     return re.fullmatch("".join([first, *(f"(?>.+?{part})" for part in middle), f".+{last}"]), today, re.S) is not None

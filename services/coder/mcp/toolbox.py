@@ -18,7 +18,6 @@ from wakeline.contracts.mcp import MCP_PREFIX, McpServer
 from wakeline.event_store.client import Log
 from wakeline.event_store.images.files import prepare_image
 from wakeline.event_store.images.storing import store_image
-from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.agents.loop import completed
 from wakeline.services.kit.text import clip, one_line
 
@@ -61,7 +60,7 @@ class Toolbox:
         self._log = log
         self._allowed = {offered_name(name, tool): (name, tool) for name in servers for tool in servers[name].tools}
         tokens = [environ.get(name, "").strip() for server in servers.values() for name in server.secret_variables]
-        self._secrets = Secrets([*log.secrets.values, *filter(None, tokens)])
+        self._secrets = log.secrets.including(filter(None, tokens))
         self._begun = {(use.agent_id, use.call_id) for use in begun}
         self._links: dict[str, Link] = {}
         self._offer: Offer | None = None

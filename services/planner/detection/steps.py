@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
+from wakeline.contracts.masks import MASKS
 from wakeline.services.planner.detection.files import resolve
 
 UNKNOWN = "${UNKNOWN}"
@@ -16,7 +17,7 @@ TOO_INVOLVED = "(too-involved)"
 """Stands for the programs that lie deeper than we follow."""
 
 _ANCHOR = re.compile(r"/__folder_((?:[0-9a-f]{2})*)__(/[\w./-]*)?")
-_EXPANSION = re.compile(r"[$`]|\[secret\]")
+_EXPANSION = re.compile(r"[$`]")
 _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^']*'""")
 _INSTALLED = re.compile(r"^(.*(node_modules/|\.?bin/)|\$\{\w+\}/?|\$\w+/)")
 
@@ -126,7 +127,7 @@ def unquote(word: str) -> str:
 
 def is_unknown(word: str) -> bool:
     """It holds an expansion, or a secret that was masked."""
-    return bool(_EXPANSION.search(_SINGLE_QUOTED.sub(r"\1", word))) or UNKNOWN in word or "[secret]" in word
+    return bool(_EXPANSION.search(_SINGLE_QUOTED.sub(r"\1", word)) or MASKS.search(word)) or UNKNOWN in word
 
 
 def options(argv: Sequence[str], *names: str) -> list[str]:

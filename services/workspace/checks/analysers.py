@@ -45,7 +45,7 @@ def _breakdown(result: CommandResult) -> str | None:
 
 async def _placed(checker: Checker, found: list[Remark]) -> tuple[Remark, ...]:
     """Each gets the text of its line, by which it is known again after that line has moved."""
-    secrets = output.line_by_line(checker.log.secrets)
+    secrets = checker.log.secrets
     by_file: dict[str, list[Remark]] = defaultdict(list)
     for remark in found:
         by_file[remark.path].append(remark)

@@ -172,7 +172,7 @@ class Checker:
     def _result(self, command: str, status: JobStatus) -> CommandResult:
         assert status.exit_code is not None
         self.workspace.require_room()
-        printed = output.shown(status.output, output.line_by_line(self.log.secrets), MAX_OUTPUT_CHARS)
+        printed = output.shown(status.output, self.log.secrets, MAX_OUTPUT_CHARS)
         return CommandResult(
             command=command,
             exit_code=status.exit_code,

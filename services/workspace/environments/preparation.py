@@ -116,7 +116,7 @@ async def _await_readiness(
 
 
 def _printed(status: JobStatus, secrets: Secrets) -> str:
-    return output.shown(status.output, output.line_by_line(secrets), MAX_OUTPUT_CHARS).strip()
+    return output.shown(status.output, secrets, MAX_OUTPUT_CHARS).strip()
 
 
 def _complaint(printed: str) -> str:

@@ -1,6 +1,7 @@
 """Bytes from a sandbox, as text that is safe to store and to show. Masking comes before any cut."""
 
 import re
+import string
 from dataclasses import dataclass
 
 from wakeline.event_store.secrets import Secrets
@@ -9,7 +10,8 @@ from wakeline.services.kit.text import clip
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[ -/]*[0-~])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
-SHORTEST_SECRET_LINE = 16
+_WORD_CHARS = string.ascii_letters + string.digits + "+/_-.="
+MAX_CUT_WORD = 2000
 MAX_REDRAWS = 5
 
 
@@ -20,12 +22,6 @@ class Output:
     head: bytes
     omitted: int = 0
     tail: bytes = b""
-
-
-def line_by_line(secrets: Secrets) -> Secrets:
-    """Line numbers and diff signs split a secret of several lines, such as a private key."""
-    lines = [line.strip() for value in secrets.values for line in value.splitlines()]
-    return Secrets([*secrets.values, *(line for line in lines if len(line) >= SHORTEST_SECRET_LINE)])
 
 
 def plain(content: bytes, secrets: Secrets) -> str:
@@ -64,10 +60,15 @@ def last_bytes(output: Output, secrets: Secrets, limit: int) -> str:
 
 
 def _before_cut(text: str, secrets: Secrets) -> str:
-    halves = (size for value in secrets.values for size in range(len(value)) if text.endswith(value[:size]))
-    return text[: len(text) - max(halves, default=0)]
+    """Half of a secret is not recognised, so a word that was cut goes too."""
+    halves = [size for value in secrets.hidden for size in range(len(value)) if text.endswith(value[:size])]
+    return text[: len(text) - max([*halves, _unless_huge(len(text) - len(text.rstrip(_WORD_CHARS)))])]
 
 
 def _after_cut(text: str, secrets: Secrets) -> str:
-    halves = (size for value in secrets.values for size in range(1, len(value)) if text.startswith(value[-size:]))
-    return text[max(halves, default=0) :]
+    halves = [size for value in secrets.hidden for size in range(1, len(value)) if text.startswith(value[-size:])]
+    return text[max([*halves, _unless_huge(len(text) - len(text.lstrip(_WORD_CHARS)))]) :]
+
+
+def _unless_huge(word_chars: int) -> int:
+    return word_chars if word_chars <= MAX_CUT_WORD else 0

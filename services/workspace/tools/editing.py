@@ -3,7 +3,9 @@
 import codecs
 import re
 
-from wakeline.event_store.secrets import MASK, Secrets
+from wakeline.contracts.masks import MASKS
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.tools.unmasking import cuts_a_mask
 
 MAX_READ_CHARS = 40_000
 MAX_LINE_CHARS = 2000
@@ -21,13 +23,13 @@ def numbered(content: bytes, offset: int, limit: int | None, secrets: Secrets) -
     text = _NOT_UTF8.sub(_UNKNOWN, content.decode("utf-8-sig", errors="surrogateescape"))
     if not text:
         return "The file is empty."
-    lines = text.removesuffix("\n").split("\n")
+    lines = secrets.mask(text).removesuffix("\n").split("\n")
     first = max(offset, 1)
     if first > len(lines):
         raise ToolError(f"The file has only {len(lines):,} lines.")
     rows, room = [], MAX_READ_CHARS
     for number, line in enumerate(lines[first - 1 :][:limit], first):
-        row = f"{number:6}\t{shortened(secrets.mask(line).removesuffix(chr(13)), MAX_LINE_CHARS)}"
+        row = f"{number:6}\t{shortened(line.removesuffix(chr(13)), MAX_LINE_CHARS)}"
         if (room := room - len(row) - 1) < 0:
             break
         rows.append(row)
@@ -47,10 +49,8 @@ def shortened(line: str, limit: int) -> str:
     return line if len(line) <= limit else f"{line[:limit]} [... {len(line) - limit:,} more characters]"
 
 
-def rewritten(previous: bytes, content: str, secrets: Secrets) -> bytes:
+def rewritten(previous: bytes, content: str) -> bytes:
     """A whole new text for a file, with the line ends and the BOM that it had, which the model cannot see."""
-    if MASK in content and any(secrets.spans(previous)):
-        raise ToolError(f"{MASK} stands for a secret in this file, which this would erase. Edit the lines around it.")
     if previous.startswith(_WIDE):
         _require_text(previous)
     if not content.isascii() and _NOT_UTF8.search(previous.decode(errors="surrogateescape")):
@@ -75,6 +75,8 @@ def edited(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[byt
 
     def changed(found: re.Match[str]) -> str:
         """New lines end as the line that they go into does."""
+        if cuts_a_mask(text, found):
+            raise ToolError("old_string matches a part of a secret's mask. Take in the whole mask, or none of it.")
         end = text.find("\n", found.end(1))
         crlf = text[end - 1 : end] == "\r" if end >= 0 else _uses_crlf(content)
         return found[1] + (added.replace("\n", "\r\n") if crlf else added) + found[2]
@@ -82,7 +84,7 @@ def edited(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[byt
     pattern = f"({_loosely(before)}){_loosely(removed)}({_loosely(after)})"
     result, count = re.subn(pattern, changed, text)
     if count == 0:
-        hint = f" {MASK} stands for a secret, so match the text beside it." if MASK in old else ""
+        hint = " Secrets in it are masked, so copy each mask as Read shows it." if MASKS.search(text) else ""
         raise ToolError(f"old_string is not in the file. Read it again, and copy the text exactly.{hint}")
     if count > 1 and not everywhere:
         raise ToolError(f"old_string occurs {count} times. Add the lines around it, or set replace_all.")

@@ -18,6 +18,8 @@ from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox
 from wakeline.services.workspace.tools import editing
 from wakeline.services.workspace.tools.editing import ToolError
+from wakeline.services.workspace.tools.hits import masked_hits
+from wakeline.services.workspace.tools.unmasking import MaskedFile, MaskError
 
 MAX_OUTPUT_CHARS = 16_000
 MAX_COMMAND_BYTES = 131_071
@@ -53,7 +55,7 @@ class Toolbox:
     async def use(self, tool: Tool) -> Answer:
         try:
             return await self._use(tool)
-        except (ToolError, Declined) as error:
+        except (ToolError, MaskError, Declined) as error:
             path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
             return Answer(f"{editing.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
 
@@ -144,14 +146,17 @@ class Toolbox:
         except Declined:
             # If the path is at fault, the write says so.
             previous = b""
-        content = editing.rewritten(previous, tool.content, self.secrets)
+        content = MaskedFile(previous, self.secrets).unmasked(editing.rewritten(previous, tool.content))
         await self.sandbox.ask("write", content, path=path)
         return Answer(f"Wrote {len(content):,} bytes to {tool.file_path}.")
 
     async def _edit(self, tool: Edit) -> Answer:
         path = self.place(tool.file_path)
         previous = await self.sandbox.ask("read", path=path)
-        content, count = editing.edited(previous, tool.old_string, tool.new_string, everywhere=tool.replace_all)
+        file = MaskedFile(previous, self.secrets)
+        old = file.as_shown(tool.old_string)
+        masked, count = editing.edited(file.content, old, tool.new_string, everywhere=tool.replace_all)
+        content = file.unmasked(masked)
         await self.sandbox.ask("write", content, path=path)
         return Answer(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
 
@@ -165,6 +170,7 @@ class Toolbox:
             context=tool.context,
             limit=MAX_RESULTS + 1,
         )
+        found = await masked_hits(found, lambda path: self.sandbox.ask("read", path=path), self.secrets)
         return Answer(self._listed(found) or "No matches.")
 
     def place(self, path: str | None) -> str:

@@ -2,7 +2,7 @@ import pytest
 
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.sandboxes.output import Output, last_bytes, line_by_line, shown
+from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown
 from wakeline.services.workspace.tools.editing import ToolError, edited, numbered, rewritten
 
 
@@ -30,9 +30,7 @@ def test_an_edit_must_match_once(old, words):
 
 
 def test_a_rewrite_keeps_what_the_model_cannot_see():
-    assert rewritten(b"\xef\xbb\xbfa\r\n", "b\nc\n", Secrets()) == b"\xef\xbb\xbfb\r\nc\r\n"
-    with pytest.raises(ToolError, match="stands for a secret"):
-        rewritten(b"key = 12345678", "key = [secret]", Secrets(["12345678"]))
+    assert rewritten(b"\xef\xbb\xbfa\r\n", "b\nc\n") == b"\xef\xbb\xbfb\r\nc\r\n"
 
 
 @pytest.mark.parametrize(("encoding", "words"), [("utf-16", "is UTF-16"), ("cp1252", "is not UTF-8")])
@@ -40,7 +38,7 @@ def test_no_tool_changes_a_files_encoding(encoding, words):
     with pytest.raises(ToolError, match=words):
         edited("café".encode(encoding), "c", "ç", everywhere=False)
     with pytest.raises(ToolError, match=words):
-        rewritten("café".encode(encoding), "cafés", Secrets())
+        rewritten("café".encode(encoding), "cafés")
 
 
 def test_a_progress_bar_does_not_crowd_out_the_rest():
@@ -55,7 +53,7 @@ def test_a_long_file_is_read_in_parts():
 
 
 def test_no_part_of_a_secret_survives_a_cut_or_line_numbers():
-    secrets = line_by_line(Secrets(["ZZZZ-QQQQ", "first-line-of-a-key\nsecond-line-of-a-key"]))
+    secrets = Secrets(["ZZZZ-QQQQ", "first-line-of-a-key\nsecond-line-of-a-key"])
     cut = Output(b"a ZZZZ-Q", 100, b"Z-QQQQ b")
     texts = [shown(cut, secrets, 1000), last_bytes(cut, secrets, 100), last_bytes(Output(b"ZZZZ-QQQQ"), secrets, 3)]
     texts += [shown(Output(b"ZZZZ-\x1b[0mQQQQ" * 100), secrets, limit) for limit in range(100, 120)]

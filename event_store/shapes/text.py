@@ -1,0 +1,58 @@
+"""What the rules share: the long words of a text, and how to tell a generated one from one that a person wrote."""
+
+import re
+import string
+from typing import NamedTuple
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.masks import tagged_mask
+
+LONG = 20
+_WORD_BYTES = (string.ascii_letters + string.digits + "+/_-").encode()
+_AS_X = bytes(ord("x" if byte in _WORD_BYTES else " ") for byte in range(256))
+_LONG_WORD = re.compile(b"x" * LONG + b"x*")
+_SYLLABLES = re.compile(r"[a-z]{3,}|(?<![A-Za-z0-9])[A-Z]{3,}(?![A-Za-z0-9])")
+_HEX = re.compile(r"[0-9a-f]{16}|[0-9A-F]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}")
+
+Span = tuple[int, int]
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    mask: str
+
+
+def found(text: str, start: int, end: int, place: str = "") -> Found:
+    """A short value could be guessed from its hash, so its tag rests on its `place`, and on just 8 bits of it."""
+    value = text[start:end]
+    is_guessable = place or len(value) < LONG
+    identity = place + digest_of(value.encode(errors="replace"))[:2] if is_guessable else value
+    return Found(start, end, tagged_mask(identity))
+
+
+def long_words(text: str) -> list[Span]:
+    """Translating first is several times quicker than a regex with a character class."""
+    return [word.span() for word in _LONG_WORD.finditer(text.encode("ascii", "replace").translate(_AS_X))]
+
+
+def is_wordy(value: str) -> bool:
+    """Mostly syllables, as a name or a path is. Of random base64, about a seventh is."""
+    return 2 * sum(map(len, _SYLLABLES.findall(value))) > len(value)
+
+
+def holds_hex(value: str) -> bool:
+    """A hash or a UUID."""
+    return bool(_HEX.search(value))
+
+
+def is_generated(value: str) -> bool:
+    has_both = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    return has_both and (holds_hex(value) or not is_wordy(value))
+
+
+def line_around(text: str, start: int, end: int, reach: int) -> Span:
+    """Of a long line, only what is within `reach`."""
+    first, last = max(0, start - reach), min(len(text), end + reach)
+    line_end = text.find("\n", end, last)
+    return max(first, text.rfind("\n", first, start) + 1), last if line_end < 0 else line_end

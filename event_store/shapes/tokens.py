@@ -1,0 +1,72 @@
+"""Services' tokens, by Kingfisher's rules."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
+
+from wakeline.event_store.shapes.text import Found, Span, found, holds_hex, is_generated, is_wordy, line_around
+
+if TYPE_CHECKING:
+    from kingfisher_sdk import Scanner
+
+CONTEXT_CHARS = 120
+MAX_TOKEN_CHARS = 4000
+_COMMON = re.compile(
+    r"""(?<![A-Za-z0-9])(?:
+        gh[pousr]_[A-Za-z0-9]{16,} | github_pat_\w{20,} | glpat-[\w-]{20,} | xox[abeprs]-\d[\w-]{16,}
+        | [rs]k_live_[A-Za-z0-9]{16,} | sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,} | sk-[A-Za-z0-9]{32,}
+        | A[KS]IA[A-Z0-9]{16}\b | AIza[\w-]{35} | npm_[A-Za-z0-9]{36} | pypi-Ag[\w-]{20,} | hf_[A-Za-z0-9]{34}
+    )""",
+    re.VERBOSE | re.ASCII,
+)
+"""Kingfisher wants a token whole, and some only beside their other half. These are masked even when cut short."""
+_UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
+_PREFIXED_HEX = re.compile(r"[A-Za-z]\w*_[0-9a-f]{32}|[0-9a-f]{32}-us\d|\bSK[0-9a-f]{32}")
+_HINT = re.compile(r"(?i)key|token|secret|passw|auth|hook|dsn")
+_CHECKSUM = re.compile(r"sha(1|256|384|512)-")
+_WITH_DOTS = re.compile(r"[\w.+/=-]*", re.ASCII)
+_CUT_HEADING = re.compile(r"@@ [-+\d, ]+ @@ .{80}")
+_FOUND_OTHERWISE = re.compile(r"\.(private-key|generic-credential-uri)$")
+
+
+def find(text: str, words: Sequence[Span]) -> Iterator[Found]:
+    scanned = 0
+    for start, end in words:
+        word = text[start:end]
+        if common := [found(text, *token.span()) for token in _COMMON.finditer(text, start, end)]:
+            yield from common
+        elif end > scanned and end - start <= MAX_TOKEN_CHARS and _may_be_a_token(text, word, start):
+            scanned = _WITH_DOTS.match(text, end, end + MAX_TOKEN_CHARS).end()  # type: ignore[union-attr]
+            first, last = line_around(text, start, scanned, CONTEXT_CHARS)
+            # git heads a hunk with the first 80 bytes of an earlier line, which may end inside a token.
+            if end == last and not holds_hex(word) and _CUT_HEADING.fullmatch(text, first, last):
+                yield found(text, start, end)
+            for secret in _secrets_in(text[first:last]):
+                at = text.find(secret, first, last)
+                if at >= 0 and at < scanned and at + len(secret) > start:
+                    yield found(text, at, at + len(secret))
+
+
+def _may_be_a_token(text: str, word: str, start: int) -> bool:
+    """Names, paths and hashes are ruled out first, so that most processes never load the rules."""
+    if holds_hex(word):
+        return bool(_PREFIXED_HEX.search(word) or _HINT.search(text, *line_around(text, start, start, CONTEXT_CHARS)))
+    if _CHECKSUM.match(word):
+        return False
+    return any(is_generated(part) or not (part.isdigit() or is_wordy(part)) for part in _UNBROKEN.findall(word))
+
+
+@lru_cache(maxsize=1024)
+def _secrets_in(line: str) -> list[str]:
+    findings = _scanner().scan(line.encode(errors="replace"))
+    secrets = (each.secret for each in findings if each.visible and not _FOUND_OTHERWISE.search(each.rule_id))
+    # Some rules take in the quote after a token, and masking that would break the code or the JSON around it.
+    return [max(re.split(r"[\s\"'`\\]", secret), key=len) for secret in secrets]
+
+
+@cache
+def _scanner() -> "Scanner":
+    from kingfisher_sdk import Scanner
+
+    return Scanner(base64=False)
