@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
+from wakeline.contracts.bases import NewStart
 from wakeline.contracts.conventions import Conventions
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.images import Image
@@ -91,6 +92,15 @@ class Repository(Message):
         """The commit that the session needs from the user's repository."""
         return self.included.parent if self.included else self.base_commit
 
+    def at(self, root: str | None) -> "Repository":
+        return self if root in (None, self.root) else self.model_copy(update={"root": root})
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        """The commits and trees whose files the store is to list. A repository that was sent has them in its pack."""
+        roots = (self.users_commit, self.base_commit, self.candidate.tree if self.candidate else None)
+        return () if self.pack else tuple(dict.fromkeys(filter(None, roots)))
+
 
 class Claim(Event):
     """A worker takes the session. From here on the store refuses appends under an earlier epoch."""
@@ -98,6 +108,10 @@ class Claim(Event):
     worker: Token
     epoch: int
     settings: Settings
+
+    def relocated(self, repository: Repository) -> Repository:
+        """The repository at the path that it has from here on."""
+        return repository
 
 
 class SessionStarted(Claim, wire="SESSION_STARTED"):
@@ -123,6 +137,12 @@ class SessionStarted(Claim, wire="SESSION_STARTED"):
 class SessionResumed(Claim, wire="SESSION_RESUMED"):
     """A person asked a stopped session to go on. This lifts every pause."""
 
+    moved_to: str | None = None
+    """The repository's new root, if it has moved."""
+
+    def relocated(self, repository: Repository) -> Repository:
+        return repository.at(self.moved_to)
+
 
 class SessionForked(Claim, wire="SESSION_FORKED"):
     """The first event of a session whose history is its parent's, up to and including one event."""
@@ -132,6 +152,9 @@ class SessionForked(Claim, wire="SESSION_FORKED"):
     """That event's id. Its `seq` would not survive an export and an import."""
     goal: str
     repository: Repository
+
+    def relocated(self, repository: Repository) -> Repository:
+        return repository.at(self.repository.root)
 
 
 class FollowUpRequested(Event, wire="FOLLOW_UP_REQUESTED"):
@@ -276,5 +299,7 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     """None when nothing was judged, and in what 0.1.0 recorded."""
     unsigned: str | None = None
     """Why the commits are not signed, where the user's git config asks for that."""
+    new_start: NewStart | None = None
+    """If the repository had lost the base."""
     answer: str | None = None
     """To a question about the code, followed by the lines that it names."""

@@ -146,3 +146,61 @@ class GetChunk(Request[Chunk]):
 
     digest: Digest
     index: int = Field(ge=0)
+
+
+MAX_BATCH = 1000
+
+
+class PutBlobs(Request[Done]):
+    """Stores small blobs together, which have at most `CHUNK_BYTES` in all."""
+
+    SUBJECT = "wakeline.store.put_many"
+    REPLY = Done
+
+    contents: tuple[bytes, ...] = Field(max_length=MAX_BATCH)
+
+
+class Chunks(Message):
+    chunks: tuple[Chunk, ...]
+
+
+class GetFirstChunks(Request[Chunks]):
+    """The first chunk of as many of these blobs as fit in a reply, in order."""
+
+    SUBJECT = "wakeline.store.get_many"
+    REPLY = Chunks
+
+    digests: tuple[Digest, ...] = Field(min_length=1, max_length=MAX_BATCH)
+
+
+class Digests(Message):
+    digests: tuple[Digest, ...]
+
+
+class FindMissing(Request[Digests]):
+    """Which of these blobs are not whole in the store. A purged one is not missing, so that it is not sent again."""
+
+    SUBJECT = "wakeline.store.missing"
+    REPLY = Digests
+
+    digests: tuple[Digest, ...] = Field(max_length=MAX_BATCH)
+
+
+class NameBlobs(Request[Done]):
+    """Gives stored blobs a second name. A name that is taken stays as it is."""
+
+    SUBJECT = "wakeline.store.name"
+    REPLY = Done
+
+    names: dict[str, Digest] = Field(max_length=MAX_BATCH)
+
+
+class Names(Message):
+    names: dict[str, Digest]
+
+
+class FindNames(Request[Names]):
+    SUBJECT = "wakeline.store.names"
+    REPLY = Names
+
+    names: tuple[str, ...] = Field(max_length=MAX_BATCH)

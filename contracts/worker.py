@@ -45,6 +45,8 @@ class Continuation(Choices):
     test: Command | None = None
     config: str | None = Field(default=None, max_length=MAX_CONFIG_CHARS)
     """For a repository that was sent: the text of its `wakeline.toml` now."""
+    repo: Folder | None = None
+    """Where the repository is now, if it has moved."""
 
 
 class Sent(Section):

@@ -3,6 +3,7 @@
 from typing import Any, Literal, TypedDict
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, digest_of
+from wakeline.contracts.bases import NewStart
 from wakeline.contracts.settings import Analyser, SandboxKind
 
 
@@ -305,3 +306,5 @@ class BranchDelivered(Event, wire="BRANCH_DELIVERED"):
     """With `pack`: the request's, for whoever fetches the branch."""
     unsigned: str | None = None
     """Why the commits are not signed, where the user's git config asks for that."""
+    new_start: NewStart | None = None
+    """If the repository had lost the base."""

@@ -1,10 +1,11 @@
-"""Blobs, as compressed chunks."""
+"""Blobs, as compressed chunks, and the second names that some have."""
 
 import zlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.store import Chunk, chunks_of
+from wakeline.contracts.store import CHUNK_BYTES, Chunk, chunks_of
 from wakeline.event_store.cursor import Cursor
 
 
@@ -32,6 +33,33 @@ class Blobs:
             return Chunk(content=zlib.decompress(content), count=count, stand_in=stand_in)
         except (zlib.error, TypeError, ValueError) as error:
             raise Refused("damaged", f"blob {digest[:12]} in the store cannot be read") from error
+
+    def first_chunks(self, digests: Sequence[str]) -> list[Chunk]:
+        """Of as many as have `CHUNK_BYTES` together."""
+        chunks, room = list[Chunk](), CHUNK_BYTES
+        for digest in digests:
+            chunk = self.chunk(digest, 0)
+            if (room := room - len(chunk.content)) < 0 and chunks:
+                break
+            chunks.append(chunk)
+        return chunks
+
+    def missing(self, digests: Sequence[str]) -> list[str]:
+        """One whose writer was cut off is missing, and one that was purged is not."""
+        among = f"digest IN ({_marks(digests)})"
+        query = (
+            f"SELECT digest FROM blob_chunks WHERE {among} GROUP BY digest HAVING count(*) = max(count)"
+            f" UNION SELECT digest FROM purged_blobs WHERE {among}"
+        )
+        known = {digest for (digest,) in self.cursor.execute(query, (*digests, *digests))}
+        return [digest for digest in digests if digest not in known]
+
+    def give_names(self, names: Mapping[str, str]) -> None:
+        self.cursor.execute_many("INSERT INTO blob_names VALUES (?, ?) ON CONFLICT DO NOTHING", list(names.items()))
+
+    def named(self, names: Sequence[str]) -> dict[str, str]:
+        query = f"SELECT name, digest FROM blob_names WHERE name IN ({_marks(names)})"
+        return dict(self.cursor.execute(query, names))
 
     def get(self, digest: str) -> bytes:
         first = self.chunk(digest, 0)
@@ -69,3 +97,7 @@ class Blobs:
             (digest, stand_in),
         )
         return stand_in
+
+
+def _marks(values: Sequence[str]) -> str:
+    return ", ".join("?" * len(values)) or "NULL"

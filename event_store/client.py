@@ -10,6 +10,7 @@ from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.store import (
     Append,
     Appended,
+    Chunk,
     GetChunk,
     Imported,
     ImportEvents,
@@ -112,10 +113,13 @@ class Log:
         return await self.put(self.secrets.mask(text).encode(errors="replace"))
 
     async def get(self, digest: str) -> bytes:
-        first = await self.ask(GetChunk(digest=digest, index=0))
+        return await self.get_rest(digest, await self.ask(GetChunk(digest=digest, index=0)))
+
+    async def get_rest(self, digest: str, first: Chunk) -> bytes:
         rest = [await self.ask(GetChunk(digest=digest, index=index)) for index in range(1, first.count)]
         content = b"".join(chunk.content for chunk in (first, *rest))
-        if await asyncio.to_thread(digest_of, content) != (first.stand_in or digest):
+        found = await asyncio.to_thread(digest_of, content) if rest else digest_of(content)
+        if found != (first.stand_in or digest):
             raise Refused("damaged", f"blob {digest[:12]} in the store does not match its digest")
         return content
 

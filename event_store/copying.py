@@ -15,7 +15,7 @@ from wakeline.event_store.transaction import Transaction
 from wakeline.event_store.verifying import verify
 
 BATCH = 500
-COPIED_AS_THEY_ARE = ("leases", "blob_chunks", "purged_blobs")
+COPIED_AS_THEY_ARE = ("leases", "blob_chunks", "purged_blobs", "blob_names")
 
 
 def back_up(folder: Path, destination: Path) -> Verification:

@@ -15,7 +15,7 @@ from psycopg.rows import dict_row, tuple_row
 from wakeline.contracts.base import Refused
 from wakeline.event_store.bus import NOT_NOW
 from wakeline.event_store.record import Record
-from wakeline.event_store.transaction import FORMAT, Transaction, check_format, tables
+from wakeline.event_store.transaction import BLOB_NAMES, FORMAT, Transaction, check_format, tables
 
 SCHEMA = "wakeline"
 CONNECT_SECONDS = 3
@@ -91,6 +91,10 @@ class PostgresLog(PostgresApplicationRecorder):
                 for statement in (*(each.as_string() for each in self.sql_create_statements), *_TABLES):
                     cursor.execute(statement)
                 cursor.execute("INSERT INTO about VALUES (?, ?)", (FORMAT, str(uuid.uuid4())))
+            if not cursor.execute(
+                "SELECT 1 FROM pg_tables WHERE schemaname = ? AND tablename = 'blob_names'", (SCHEMA,)
+            ):
+                cursor.execute(BLOB_NAMES)
             ((found, log_id),) = cursor.execute("SELECT format, log_id FROM about")
         check_format(found, "PostgreSQL")
         return str(log_id)

@@ -15,10 +15,18 @@ from wakeline.contracts.store import (
     Append,
     Appended,
     Chunk,
+    Chunks,
+    Digests,
+    FindMissing,
+    FindNames,
     GetChunk,
+    GetFirstChunks,
     Identify,
     Imported,
     ImportEvents,
+    NameBlobs,
+    Names,
+    PutBlobs,
     PutChunk,
     ReadEvents,
 )
@@ -60,6 +68,11 @@ async def serve_store(
         await stack.enter_async_context(bus.serve(ReadEvents, store.read))
         await stack.enter_async_context(bus.serve(PutChunk, store.put))
         await stack.enter_async_context(bus.serve(GetChunk, store.get))
+        await stack.enter_async_context(bus.serve(PutBlobs, store.put_many))
+        await stack.enter_async_context(bus.serve(GetFirstChunks, store.get_many))
+        await stack.enter_async_context(bus.serve(FindMissing, store.find_missing))
+        await stack.enter_async_context(bus.serve(NameBlobs, store.give_names))
+        await stack.enter_async_context(bus.serve(FindNames, store.find_names))
         await stack.enter_async_context(bus.serve(ImportEvents, store.import_events))
         await stack.enter_async_context(bus.serve(Verify, store.verify))
         await stack.enter_async_context(bus.serve(Purge, store.purge))
@@ -111,6 +124,23 @@ class _Store:
 
     async def get(self, request: GetChunk) -> Chunk:
         return await self._read(lambda log: log.blobs.chunk(request.digest, request.index))
+
+    async def put_many(self, request: PutBlobs) -> Done:
+        await self._write(lambda log: [log.blobs.put(content) for content in request.contents])
+        return Done()
+
+    async def get_many(self, request: GetFirstChunks) -> Chunks:
+        return Chunks(chunks=tuple(await self._read(lambda log: log.blobs.first_chunks(request.digests))))
+
+    async def find_missing(self, request: FindMissing) -> Digests:
+        return Digests(digests=tuple(await self._read(lambda log: log.blobs.missing(request.digests))))
+
+    async def give_names(self, request: NameBlobs) -> Done:
+        await self._write(lambda log: log.blobs.give_names(request.names))
+        return Done()
+
+    async def find_names(self, request: FindNames) -> Names:
+        return Names(names=await self._read(lambda log: log.blobs.named(request.names)))
 
     async def import_events(self, request: ImportEvents) -> Imported:
         try:

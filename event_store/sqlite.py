@@ -48,8 +48,10 @@ class SqliteLog(SQLiteApplicationRecorder):
             with self.datastore.transaction(commit=False) as cursor:
                 cursor.execute("PRAGMA user_version")
                 (found,) = cursor.fetchone()
+                cursor.execute("SELECT 1 FROM sqlite_master WHERE name = 'blob_names'")
+                has_names = bool(cursor.fetchall())
             check_format(found, folder)
-            if found < FORMAT:
+            if found < FORMAT or not has_names:
                 self.create_table()
             self._opened = opened.pop_all()
 

@@ -14,6 +14,8 @@ from wakeline.event_store.cursor import Cursor
 from wakeline.event_store.record import Record
 
 FORMAT = 1
+BLOB_NAMES = "CREATE TABLE IF NOT EXISTS blob_names (name TEXT PRIMARY KEY, digest TEXT NOT NULL)"
+"""A store of 0.1.0 gets this table when it is opened."""
 
 
 def tables(*, integer: str, binary: str) -> tuple[str, ...]:
@@ -28,6 +30,7 @@ def tables(*, integer: str, binary: str) -> tuple[str, ...]:
         digest TEXT, position {integer}, count {integer} NOT NULL, content {binary} NOT NULL,
         PRIMARY KEY (digest, position))""",
         "CREATE TABLE IF NOT EXISTS purged_blobs (digest TEXT PRIMARY KEY, stand_in TEXT NOT NULL)",
+        BLOB_NAMES,
     )
 
 

@@ -4,10 +4,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.bases import Listing, ObjectPage, listing_names
 from wakeline.contracts.catalogue import UnknownEvent
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import Anchor, Erasures, Fault, SecretPurged, Verification
 from wakeline.contracts.references import blobs_of, change_lists_of
+from wakeline.contracts.session import BaseMoved, SessionStarted
 from wakeline.contracts.workspace import ChangeList
 from wakeline.event_store.record import GENESIS, Record, canonical, chain_link
 from wakeline.event_store.transaction import Row, Transaction
@@ -81,12 +83,26 @@ class _Walk:
             for digest in change_lists_of(envelope.event):
                 for content in blobs_of(ChangeList.model_validate_json(self.log.blobs.get(digest))):
                     self._check_blob(content)
+            if isinstance(event := envelope.event, SessionStarted | BaseMoved):
+                for root in event.repository.roots:
+                    self._check_base(root)
         except Refused as refused:
             raise _Unsound(f"is incomplete: {refused.detail}") from refused
         except UnknownEvent:
             raise
         except ValueError as error:
             raise _Unsound("is not valid") from error
+
+    def _check_base(self, root: str) -> None:
+        for digest in set(self.log.blobs.named(listing_names(root)).values()) - self.sound_blobs:
+            self._check_blob(digest)
+            listing = Listing.model_validate_json(self.log.blobs.get(digest))
+            for page in set(listing.pages) - self.sound_blobs:
+                self._check_blob(page)
+                for content in blobs_of(ObjectPage.model_validate_json(self.log.blobs.get(page))):
+                    self._check_blob(content)
+            for commit in listing.submodules.values():
+                self._check_base(commit)
 
     def _check_blob(self, digest: str) -> None:
         if digest in self.sound_blobs:

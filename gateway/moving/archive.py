@@ -4,12 +4,14 @@ import base64
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
 
-from wakeline.contracts.base import Digest, Message, Refused, Token, digest_of
+from wakeline.contracts.base import Digest, Message, ObjectId, Refused, Token, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.gateway.moving.bases import Bases, picked
 from wakeline.gateway.moving.files import Value, at, line_of
 from wakeline.gateway.moving.parcel import Parcel, check_event, check_session, named_blobs
 
@@ -22,6 +24,8 @@ class Header(Message):
     version: int = Field(default=VERSION, ge=1)
     sessions: tuple[Token, ...] = Field(min_length=1)
     """Those that were asked for. Any other is an ancestor of one."""
+    bases: dict[ObjectId, Digest] = Field(default_factory=dict)
+    """The blob that lists the files of each base."""
 
 
 class Blob(Message):
@@ -33,12 +37,14 @@ def is_header(data: Any) -> bool:
     return isinstance(data, dict) and data.get("format") == FORMAT
 
 
-def pack(parcels: Sequence[Parcel]) -> Iterator[bytes]:
+def pack(parcels: Sequence[Parcel], bases: Bases | None = None) -> Iterator[bytes]:
     asked_for = tuple(parcel.session_id for parcel in parcels if not parcel.only_ancestor)
-    header = Header(sessions=asked_for).model_dump(mode="json")
+    bases = bases or Bases()
+    header = Header(sessions=asked_for, bases=bases.listings).model_dump(mode="json")
     seal = hashlib.sha256(_sealed(header))
     yield line_of(header)
-    for digest, content in {digest: each for parcel in parcels for digest, each in parcel.blobs.items()}.items():
+    blobs = {digest: each for parcel in parcels for digest, each in parcel.blobs.items()}
+    for digest, content in (blobs | bases.blobs).items():
         yield line_of({"blob": digest, "base64": base64.b64encode(content).decode()})
     for parcel in parcels:
         for envelope in parcel.envelopes:
@@ -71,7 +77,8 @@ def unpack(first: Value, rest: Iterator[Value]) -> list[Parcel]:
                         raise ValueError(f"the archive has no events of session {min(missing)}")
                     if found != seal.hexdigest():
                         raise ValueError("the events do not match the archive's seal, so one was altered or removed")
-                    return parcels
+                    bases = picked(header.bases, blobs)
+                    return [replace(parcel, bases=bases) for parcel in parcels]
                 case _:
                     raise ValueError("neither a blob, an event nor the archive's seal")
     raise Refused("invalid", f"{value.place}: the archive is cut short after this line")

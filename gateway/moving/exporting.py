@@ -9,7 +9,7 @@ from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.references import blobs_of
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.event_store.client import Log
-from wakeline.gateway.moving import archive, files, to_atif
+from wakeline.gateway.moving import archive, bases, files, to_atif
 from wakeline.gateway.moving.parcel import Parcel, named_blobs
 from wakeline.gateway.sessions import BEGINNINGS
 
@@ -22,6 +22,8 @@ class Export:
     sessions: int
     left_out: tuple[str, ...] = ()
     """For each session that is not in it, the reason."""
+    notes: tuple[str, ...] = ()
+    """On the files of bases that are not in it."""
 
 
 async def every_session(log: Log) -> list[str]:
@@ -44,9 +46,10 @@ async def as_archive(log: Log, session_ids: Sequence[str], *, skip_purged: bool 
         raise Refused(PURGED, left_out[0])
     oldest_first = sorted(parcels.values(), key=lambda parcel: parcel.envelopes[0].seq)
     marked = [replace(parcel, only_ancestor=parcel.session_id not in session_ids) for parcel in oldest_first]
-    content = b"".join(archive.pack(marked))
-    _check_size(len(content))
-    return Export(content, len(parcels), tuple(left_out))
+    _check_size(size := sum(map(len, archive.pack(marked))))
+    envelopes = (envelope for parcel in marked for envelope in parcel.envelopes)
+    gathered, notes = await bases.gather(log, envelopes, files.MAX_BYTES - size)
+    return Export(b"".join(archive.pack(marked, gathered)), len(parcels), tuple(left_out), tuple(notes))
 
 
 async def as_atif(log: Log, session_ids: Sequence[str]) -> Export:

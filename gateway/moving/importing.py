@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -12,7 +12,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.moving import archive, files, from_atif
+from wakeline.gateway.moving import archive, bases, files, from_atif
 from wakeline.gateway.moving.parcel import Parcel
 
 PUTS_AT_ONCE = 16
@@ -56,6 +56,8 @@ async def admit(log: Log, parcels: Iterable[Parcel]) -> list[Arrival]:
             _check_secrets(parcel, log.secrets)
         known[parcel.session_id] = here or parcel.envelopes
         arrivals.append(Arrival(parcel, is_new=not here))
+    for each in {id(arrival.parcel.bases): arrival.parcel.bases for arrival in arrivals}.values():
+        await bases.store(log, each)
     if new := [arrival.parcel for arrival in arrivals if arrival.is_new]:
         envelopes = _in_sequence(new)
         contents = iter({digest: content for parcel in new for digest, content in parcel.blobs.items()}.values())
@@ -82,7 +84,7 @@ def _distinct(parcels: Iterable[Parcel], secrets: Secrets) -> Iterable[Parcel]:
             )
         longest = max(other, parcel, key=lambda each: len(each.envelopes))
         only_ancestor = other.only_ancestor and parcel.only_ancestor
-        kept[parcel.session_id] = Parcel(longest.place, longest.envelopes, longest.blobs, only_ancestor)
+        kept[parcel.session_id] = replace(longest, only_ancestor=only_ancestor)
     return kept.values()
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import groupby
 
@@ -12,6 +12,7 @@ from wakeline.contracts.references import blobs_of, change_lists_of
 from wakeline.contracts.session import Claim, RunImported, SessionForked, SessionStarted
 from wakeline.contracts.store import MAX_APPEND_BYTES
 from wakeline.contracts.workspace import ChangeList
+from wakeline.gateway.moving.bases import Bases
 from wakeline.gateway.sessions import BEGINNINGS
 
 Beginning = SessionStarted | SessionForked | RunImported
@@ -28,6 +29,8 @@ class Parcel:
     """Those that its events name."""
     only_ancestor: bool = False
     """It came along for a fork's sake, so any copy that reaches the fork point will do."""
+    bases: Bases = field(default_factory=Bases)
+    """Of every session in the archive that it came from."""
 
     @property
     def session_id(self) -> str:
@@ -52,9 +55,9 @@ def check_event(envelope: Envelope) -> None:
     event = envelope.event
     if envelope.stream != f"{envelope.session_id}/{event.stream}":
         raise ValueError(f"this {envelope.type} does not belong in the stream {envelope.stream[:200]!r}")
-    for field in _FOLDER_NAMES:
-        if _leaves_its_folder(name := getattr(event, field, None) or ""):
-            raise ValueError(f"{name[:80]!r} cannot be a {field}")
+    for key in _FOLDER_NAMES:
+        if _leaves_its_folder(name := getattr(event, key, None) or ""):
+            raise ValueError(f"{name[:80]!r} cannot be a {key}")
 
 
 def check_session(envelopes: Sequence[Envelope]) -> None:

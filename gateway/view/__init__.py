@@ -90,7 +90,8 @@ def evolve_life(session: Summary, envelope: Envelope) -> Summary:
         case SessionForked():
             return changed(session, **dict(begin(envelope)))
         case Claim():
-            return changed(session, status="running", suspension=None, worker=event.worker, epoch=event.epoch)
+            moved = changed(session, repository=session.repository and event.relocated(session.repository))
+            return changed(moved, status="running", suspension=None, worker=event.worker, epoch=event.epoch)
         case SessionSuspended() if session.ending is None:
             return changed(session, status="waiting", suspension=event)
         case SessionEnded():

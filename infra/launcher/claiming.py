@@ -39,7 +39,7 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.images.storing import checked_image
 from wakeline.gateway import sessions
 from wakeline.launcher import preflight
-from wakeline.launcher.history import correcting, forking, record, syncing
+from wakeline.launcher.history import correcting, forking, locating, record, syncing
 from wakeline.launcher.home import Home
 from wakeline.services.workspace.git.uncommitted import pack_up
 
@@ -109,8 +109,11 @@ class Claimant:
         own = (envelope.event for envelope in history if envelope.session_id == session_id)
         winding_up = any(isinstance(event, CancelRequested) and event.task_id is None for event in own)
         settings = await self._settle(history, request.choices, winding_up=winding_up)
-        resumed = SessionResumed(worker=self._worker, epoch=session.epoch + 1, settings=settings)
-        corrected = [] if winding_up else await self._correct(history, request.choices)
+        former = record.repository(history).root
+        root = former if winding_up and request.choices.repo is None else await self._root(history, request.choices)
+        moved_to = None if root == former else root
+        resumed = SessionResumed(worker=self._worker, epoch=session.epoch + 1, settings=settings, moved_to=moved_to)
+        corrected = [] if winding_up else await self._correct(history, request.choices, root)
         if (await sessions.summary(self._log, session_id)).ending:
             raise Refused("conflict", f"session {session_id} has just ended")
         return await self._claim(session_id, resumed, *corrected, winding_up=winding_up)
@@ -119,22 +122,23 @@ class Claimant:
         history = await self._history(request.session_id, "forked")
         inherited = record.through(history, record.event_at(history, request.fork.at).append_end)
         words = await asyncio.to_thread(forking.first_words, inherited, request.fork)
-        forked = await self._forked(request.session_id, inherited, request.fork, record.repository(inherited))
-        return await self._begin(request.ticket, forked, *words, *await self._correct(inherited, request.fork))
+        root = await self._root(history, request.fork)
+        forked = await self._forked(request.session_id, inherited, request.fork, record.repository(inherited).at(root))
+        return await self._begin(request.ticket, forked, *words, *await self._correct(inherited, request.fork, root))
 
     async def _sync(self, request: SyncSession) -> Claimed:
         history = await self._history(request.session_id, "synced")
-        if self._clustered and record.repository(history).pack is None:
-            raise preflight.not_sent()
-        moved = await asyncio.to_thread(syncing.move_base, history, request.sync.onto)
+        root = await self._root(history, request.sync)
+        moved = await asyncio.to_thread(syncing.move_base, history, root, request.sync.onto)
         forked = await self._forked(request.session_id, history, request.sync, moved.repository)
-        return await self._begin(request.ticket, forked, moved, *await self._correct(history, request.sync))
+        return await self._begin(request.ticket, forked, moved, *await self._correct(history, request.sync, root))
 
     async def _follow_up(self, request: FollowUpSession) -> Claimed:
         history = await self._history(request.session_id, "followed up")
         asked = await asyncio.to_thread(forking.follow_up, history, request.follow_up)
-        forked = await self._forked(request.session_id, history, request.follow_up, record.repository(history))
-        return await self._begin(request.ticket, forked, asked, *await self._correct(history, request.follow_up))
+        root = await self._root(history, request.follow_up)
+        forked = await self._forked(request.session_id, history, request.follow_up, record.repository(history).at(root))
+        return await self._begin(request.ticket, forked, asked, *await self._correct(history, request.follow_up, root))
 
     async def _change_profile(self, request: ChangeProfile) -> Claimed:
         recorded = record.settings(await self._history(request.session_id, "given a profile"))
@@ -179,8 +183,13 @@ class Claimant:
         await self._require_workspace(settings)
         return settings
 
-    async def _correct(self, history: record.History, choices: Continuation) -> list[Event]:
-        return await asyncio.to_thread(correcting.correction, self._home, history, choices, self._log.secrets)
+    async def _root(self, history: record.History, choices: Continuation) -> str:
+        if self._clustered and record.repository(history).pack is None:
+            raise preflight.not_sent()
+        return await locating.usable_root(self._log, self._home.cache, history, choices.repo)
+
+    async def _correct(self, history: record.History, choices: Continuation, root: str) -> list[Event]:
+        return await asyncio.to_thread(correcting.correction, self._home, history, choices, self._log.secrets, root)
 
     async def _begin(self, ticket: Ticket | None, claim: Claim, *more: Event) -> Claimed:
         session_id, cause = (ticket.session_id, ticket.cause) if ticket else (new_session_id(), None)

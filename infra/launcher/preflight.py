@@ -17,7 +17,7 @@ from wakeline.launcher.model_wiring import with_traits
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
 from wakeline.services.workspace.git.candidates import repository_of
-from wakeline.services.workspace.git.checkout import absence, delivery_problem, git_problem
+from wakeline.services.workspace.git.checkout import delivery_problem, git_problem
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
@@ -90,7 +90,7 @@ def prepare_resumption(
     if planned and edit_mode != recorded.edit_mode:
         raise Refused("invalid", f"the plan was made for the {recorded.edit_mode} edit mode, so that cannot change now")
     sandbox, label = _place(choices, config, recorded, clustered=clustered)
-    _check_repository(repository, sandbox, winding_up=winding_up, clustered=clustered)
+    _check_repository(repository, sandbox, clustered=clustered)
     if repository.candidate:
         return _for_a_check(config, choices, sandbox, label, choices.repeat or recorded.repeat)
     settings = Settings(
@@ -148,14 +148,12 @@ def _never_inherited(config: Config, choices: Choices) -> dict[str, Any]:
     }
 
 
-def _check_repository(repository: Repository, sandbox: Placement, *, winding_up: bool, clustered: bool) -> None:
+def _check_repository(repository: Repository, sandbox: Placement, *, clustered: bool) -> None:
     if sandbox == "remote" and repository.pack is None:
         why = "this session's repository was not sent, so no remote workspace can take it; pass --sandbox local"
         raise not_sent() if clustered else Refused("setup", why)
     if sandbox != "remote":
         _require(git_problem())
-    if not winding_up:
-        _require(absence(repository))
 
 
 def _resumed_models(

@@ -10,6 +10,7 @@ from typing import Any
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.session import (
+    Repository,
     SessionSuspended,
     StopCause,
 )
@@ -23,6 +24,7 @@ from wakeline.event_store.client import Log
 from wakeline.gateway import sessions
 from wakeline.launcher.claiming import SOURCE, Claimant, new_worker_name
 from wakeline.launcher.config import load_config
+from wakeline.launcher.history.storing import store_base
 from wakeline.launcher.home import Home
 from wakeline.launcher.memory_wiring import announce_download, keeper_for
 from wakeline.launcher.model_wiring import masked_parameters
@@ -67,6 +69,9 @@ class Worker:
 
     def announce_download(self) -> None:
         announce_download(self._home)
+
+    async def store_base(self, repository: Repository) -> list[str]:
+        return await store_base(self._log, self._home.cache, repository)
 
     async def finished(self, session_id: str) -> str | None:
         """Wait until the session has stopped here. Gives the cause, if it stopped with no record of why."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wakeline.contracts.base import Event
+from wakeline.contracts.bases import NewStart
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
@@ -60,10 +61,11 @@ def conclude(board: Board) -> list[Event]:
                 *_proposals(board),
                 *corrections.unapproved(board),
                 *_renaming(board, delivered),
+                *lost_base(delivered.new_start, delivered.branch),
                 *([not_signed(board.session.id)] if delivered.unsigned else []),
             )
             ending = judged(board, delivered.commits[-1], delivered.branch, notes, _shortfalls(board))
-            return [ending.model_copy(update={"unsigned": delivered.unsigned})]
+            return [ending.model_copy(update={"unsigned": delivered.unsigned, "new_start": delivered.new_start})]
         case _:
             return []
 
@@ -108,6 +110,19 @@ def judged(
 def not_signed(session_id: str) -> str:
     """Reasons go into pull requests, so this leaves out the cause, which can name the user's files."""
     return f"The commits could not be signed. To sign them, run `wakeline sign {session_id}`."
+
+
+def lost_base(start: NewStart | None, branch: str) -> list[str]:
+    if start is None:
+        return []
+    gone, commit = "Your repository no longer had the commit that this session started from", start.commit[:12]
+    if start.kind == "same_files":
+        return [f"{gone}. The branch is on {commit}, which has the same files."]
+    what = "that commit" if start.kind == "restored" else "a copy of that commit with no history"
+    return [
+        f"{gone}. The branch is on {what} ({commit}), so it holds what you have since rewritten or removed. "
+        f"For the work alone on today's history, run `git rebase --onto HEAD {commit} {branch}`."
+    ]
 
 
 def _renaming(board: Board, delivered: BranchDelivered) -> list[str]:

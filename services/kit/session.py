@@ -151,9 +151,9 @@ def _evolve(session: Session, envelope: Envelope) -> Session:
                 envelope.session_id, (event, envelope.time), given=event.commands, configured=event.configured
             )
         case SessionForked():
-            return replace(session, id=envelope.session_id, claim=event, pauses=(), cancelled_by=None)
+            return replace(_claimed(session, envelope.session_id, event), cancelled_by=None)
         case Claim():
-            return replace(session, id=envelope.session_id, claim=event, pauses=())
+            return _claimed(session, envelope.session_id, event)
         case ProfileChanged():
             claim = (session.claim or session.start).model_copy(update={"settings": event.applied_to(session.settings)})
             return replace(session, claim=claim, swaps=session.swaps + 1)
@@ -183,6 +183,13 @@ def _evolve(session: Session, envelope: Envelope) -> Session:
             return replace(session, cancelled_by=event.by)
         case _:
             return _evolve_checks(session, event)
+
+
+def _claimed(session: Session, session_id: str, claim: Claim) -> Session:
+    if session.opened:
+        start = session.start.model_copy(update={"repository": claim.relocated(session.start.repository)})
+        session = replace(session, opened=(start, session.started_at))
+    return replace(session, id=session_id, claim=claim, pauses=())
 
 
 def _evolve_checks(session: Session, event: Event) -> Session:

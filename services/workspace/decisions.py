@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from wakeline.contracts.agent import ToolCompleted, ToolUse
+from wakeline.contracts.agent import ModelRequested, ToolCompleted, ToolUse
 from wakeline.contracts.conductor import (
     CommandsAdopted,
     DeliveryRequested,
@@ -59,6 +59,11 @@ class Release:
 
 
 @dataclass(frozen=True)
+class StoreBase:
+    """It has no result in the log either, and costs little once it has been done."""
+
+
+@dataclass(frozen=True)
 class Call:
     seq: int
     workspace_id: str
@@ -85,7 +90,7 @@ class Deliver:
     """When it was asked for, which dates the commits."""
 
 
-Effect = Prepare | Release | Call | Check | Merge | Deliver
+Effect = Prepare | Release | StoreBase | Call | Check | Merge | Deliver
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,10 @@ class State:
     repository: Repository | None = None
     earlier: tuple[Repository, ...] = ()
     """The bases that `sync` moved away from. Older trees are made from them."""
+    former_roots: frozenset[str] = frozenset()
+    """Where the repository was before it moved. Agents' conversations still have these paths."""
+    is_under_way: bool = False
+    """A model has been asked under the latest claim, so storing the base no longer delays the start."""
     settings: Settings | None = None
     commands: Commands = field(default_factory=Commands)
     briefed: bool = False
@@ -149,6 +158,8 @@ def evolve(state: State, envelope: Envelope) -> State:
             return replace(state, hosts=evolve_gates(state.hosts, event))
         case FilesEdited():
             return _edited(state, event, envelope.seq)
+        case ModelRequested() if not state.is_under_way:
+            return replace(state, is_under_way=True)
         case SessionEnded():
             return replace(state, ended=True)
         case BriefPrepared():
@@ -199,6 +210,7 @@ def due(state: State) -> list[Effect]:
     return [
         *(each.pending for name, each in state.workspaces.items() if each.pending and name not in calls),
         *map(Release, sorted(released)),
+        *([StoreBase()] if state.is_under_way else []),
         *calls.values(),
         *(filter(None, state.checks.values()) if state.briefed else ()),
         *state.merges.values(),
@@ -212,7 +224,11 @@ def _merge_key(event: MergeRequested | MergePrepared) -> str:
 
 def _claimed(state: State, claim: Claim) -> State:
     earlier = len(state.hosts.approved)
-    return replace(state, settings=claim.settings, ended=False, seated=False, earlier_approvals=earlier)
+    if state.repository and (moved := claim.relocated(state.repository)).root != state.repository.root:
+        roots = (state.former_roots | {state.repository.root}) - {moved.root}
+        state = replace(state, repository=moved, former_roots=roots)
+    state = replace(state, settings=claim.settings, ended=False, is_under_way=False)
+    return replace(state, seated=False, earlier_approvals=earlier)
 
 
 def _cut_off(state: State) -> State:

@@ -1,7 +1,8 @@
 """What one session has on this machine: its clone, its environments and its workspaces."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -11,14 +12,16 @@ from wakeline.services.kit.service import Context
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.provision import Environments
-from wakeline.services.workspace.git import stand_in
 from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.program import GitFailed
 from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.permissions import Permissions
 from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.choosing import open_kind
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+from wakeline.services.workspace.snapshots.bases import store_bases
+from wakeline.services.workspace.snapshots.preparing import prepare_clone, refuse_to_run_with
 from wakeline.services.workspace.snapshots.storage import restore_tree
 from wakeline.services.workspace.workspace import Workspace
 
@@ -43,6 +46,8 @@ class Premises:
         self._find_registries = partial(Registries.find, environ, Path(state.repository.root), context.log.secrets)
         self._environments: Environments | None = None
         self._restoring = asyncio.Lock()
+        self._storing = asyncio.Lock()
+        self._is_prepared = self._is_suspect = False
         self._workspaces: dict[str, Workspace] = {}
 
     @property
@@ -54,8 +59,10 @@ class Premises:
     async def restore(self, *trees: str) -> Environments:
         """The clone is made on first use, so that a failure is recorded like that of any other effect."""
         async with self._restoring:
+            if not self._is_prepared:
+                refuse_to_run_with(await prepare_clone(self._log, self.clone, thoroughly=self._is_suspect))
+                self._is_prepared = True
             if self._environments is None:
-                await stand_in.prepare_clone(self._log, self.clone)
                 kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
                 registries = await asyncio.to_thread(self._find_registries)
                 access = Access(self.clone, registries, allowed, partial(allowed, for_packages=False))
@@ -64,6 +71,19 @@ class Premises:
             for tree in trees:
                 await restore_tree(self._log, self.clone, self._context.state().recipes, tree)
             return self._environments
+
+    @contextmanager
+    def mending_on_failure(self) -> Iterator[None]:
+        """The clone may have been damaged since it was prepared, so the next try goes through all of it."""
+        try:
+            yield
+        except (GitFailed, OSError):
+            self._is_prepared, self._is_suspect = False, True
+            raise
+
+    async def store_base(self) -> None:
+        async with self._storing:
+            await store_bases(self._log, self.clone)
 
     async def workspace(self, name: str) -> Workspace:
         environments = self._environments or await self.restore()

@@ -51,6 +51,7 @@ class Reads:
         return await asyncio.to_thread(reading.blob_ids, self._clone, request.tree, request.offset)
 
     async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
+        await self._premises.restore()
         return await asyncio.to_thread(reading.blob_texts, self._clone, request.blobs, self._secrets)
 
     async def read_diff(self, request: ReadDiff | Mix) -> Diff:

@@ -1,14 +1,14 @@
 """Puts the workspace service on a session: performs what is due, and answers reads."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import assert_never
+from typing import Any, TypeVar, assert_never
 
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
-from wakeline.contracts.base import Event
+from wakeline.contracts.base import Event, Message, Request
 from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.settings import Containers, Limits
@@ -25,10 +25,21 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
-from wakeline.services.workspace import folders
+from wakeline.services.workspace import folders, moves
 from wakeline.services.workspace.checks.checking import Checking
 from wakeline.services.workspace.checks.passes import Passes
-from wakeline.services.workspace.decisions import DECIDER, Call, Check, Deliver, Effect, Merge, Prepare, Release, State
+from wakeline.services.workspace.decisions import (
+    DECIDER,
+    Call,
+    Check,
+    Deliver,
+    Effect,
+    Merge,
+    Prepare,
+    Release,
+    State,
+    StoreBase,
+)
 from wakeline.services.workspace.environments import installing, preparation
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.preparation import NotReady
@@ -44,6 +55,8 @@ from wakeline.services.workspace.sandboxes.progress import telling_of_slow_comma
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.tools.toolbox import Answer
 from wakeline.services.workspace.workspace import Workspace
+
+Asked = TypeVar("Asked", bound=Request[Any])
 
 
 def workspace_service(
@@ -61,7 +74,14 @@ async def _attend(
     premises = Premises(cache, home, environ, own, context)
     passes = Passes(context.log, cache / "passes")
     reads, previews = Reads(context.log, premises, lambda: context.state().commands), Previews(premises.live_sandbox)
-    serve = partial(context.log.bus.serve, session_id=context.session_id)
+
+    def serve(kind: type[Asked], answer: Callable[[Asked], Awaitable[Message]]) -> AbstractAsyncContextManager[None]:
+        async def answer_or_mend(request: Asked) -> Message:
+            with premises.mending_on_failure():
+                return await answer(request)
+
+        return context.log.bus.serve(kind, answer_or_mend, session_id=context.session_id)
+
     async with AsyncExitStack() as stack:
         stack.enter_context(folders.occupied(premises.folder))
         stack.enter_context(stand_in.keeping(cache, premises.clone.repository, premises.settings.limits.retention_days))
@@ -78,6 +98,7 @@ async def _attend(
         await stack.enter_async_context(serve(FetchPreview, previews.fetch))
         await stack.enter_async_context(serve(ReadPreviewBody, previews.read_body))
         yield _Performer(context, premises, Checking(context, premises, passes, reads)).perform
+        await premises.store_base()
 
 
 class _Performer:
@@ -92,7 +113,14 @@ class _Performer:
         self._begun: set[int] = set()
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
+        with self._premises.mending_on_failure():
+            return await self._perform(effect)
+
+    async def _perform(self, effect: Effect) -> Sequence[Event]:
         match effect:
+            case StoreBase():
+                await self._premises.store_base()
+                return []
             case Prepare():
                 async with telling_of_slow_commands(partial(self._tell_underway, effect.workspace_id)):
                     return [await self._prepare(effect)]
@@ -111,6 +139,7 @@ class _Performer:
                 return [merged.model_copy(update={"snapshot": None}) if known else merged]
             case Deliver(request, seconds):
                 await self._premises.restore(*(commit.tree for commit in request.commits))
+                await self._premises.store_base()
                 if self._clone.repository.pack:
                     delivered, pack = await asyncio.to_thread(pack_delivery, self._clone, request, seconds)
                     await self._log.put(pack)
@@ -174,8 +203,10 @@ class _Performer:
                 return [result.model_copy(update={"interrupted": True})]
             self._begun.add(call.seq)
             limits, env = self._premises.settings.limits, preparation.variables(state.commands)
-            events = await calls.run_call(call.use, recorded, workspace, self._clone, self._secrets, limits, env)
+            use = moves.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
+            events = await calls.run_call(use, recorded, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
+            events = calls.with_notes(events, moves.notes(use, state.former_roots, self._clone.repository.root))
             events = calls.mentioning_setup(events, state.commands.setup, self._clone.repository.folder)
             if call.use.tool in ("Write", "Edit") and await self._changes_dependencies(events, recorded.tree):
                 events = calls.with_notes(events, [installing.NOTE])

@@ -60,12 +60,16 @@ def test_a_purged_key_is_gone_and_verify_still_tells_a_sound_log_from_a_damaged_
     assert (damaged.code, damaged.stdout) == (1, f"Event {read} is missing.\n")
 
 
-def test_a_synced_session_moves_and_its_files_need_the_repository_at_its_path(world, monkeypatch):
+def test_a_synced_session_moves_with_its_files(world, monkeypatch):
     first = world.run(Crew({"T1": [edit("calc.py", "a + b", "b + a"), finish()]}), "--test", "true")
     (world.repo / "new.txt").write_text("new\n")
     world.git("add", "-A")
     world.git("commit", "-m", "Move on")
+    branch = first.final["branch"]
+    mine = world.git("commit-tree", f"{branch}^{{tree}}", "-p", branch, "-m", "Mine")
+    world.git("branch", "--force", branch, mine)
     synced = world.cli("sync", first.session, "--onto", "main", "--yes", "--json")
+    assert f"git cherry-pick {mine[:7]}" in " ".join(synced.stderr.split())
     archive = world.folder / "synced.jsonl"
     world.cli("export", synced.session, "-o", archive)
     move_home(world, monkeypatch)
@@ -81,8 +85,8 @@ def test_a_synced_session_moves_and_its_files_need_the_repository_at_its_path(wo
 
     world.repo.rename(world.folder / "moved")
     shutil.rmtree(world.home / "cache/clones")
-    refused = world.cli("checkout", synced.session, "--at", blamed["seq"], world.folder / "out")
-    assert refused.code == 2 and f"no longer at {world.repo}; the session needs it at that path" in refused.stderr
+    assert world.cli("checkout", synced.session, "--at", blamed["seq"], world.folder / "out").code == 0
+    assert "b + a" in (world.folder / "out/calc.py").read_text()
 
 
 def test_an_imported_approval_opens_no_network_and_bisect_blames_no_step_for_that(world, monkeypatch):

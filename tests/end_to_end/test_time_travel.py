@@ -214,6 +214,14 @@ def test_blame_does_not_mistake_the_base_s_line_for_its_twin(past):
     assert kept.code == 1 and "did not write" in kept.final["reason"]
 
 
+def test_blame_finds_the_step_behind_a_squash_merge(past):
+    squashed = past.git("commit-tree", f"{past.branch}^{{tree}}", "-p", "main", "-m", "Squashed")
+
+    found = blame(past, "calc.py:10", "--rev", squashed).final
+
+    assert (found["commit"], found["seq"]) == (squashed, after_step(past, "T2", 1))
+
+
 @pytest.mark.parametrize("place", ["calc.py", "calc.py:0", "calc.py:999", "missing.py:1", "../outside:1"])
 def test_blame_refuses_a_line_that_is_not_there(past, place):
     result = blame(past, place)

@@ -8,6 +8,7 @@ from tests.support.stores import client_of, note, store_on
 from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.session import RunImported, SeatTaken
+from wakeline.contracts.store import NameBlobs
 from wakeline.event_store import copying
 from wakeline.event_store.copying import back_up, move_to_postgres
 from wakeline.event_store.database import open_database
@@ -18,18 +19,19 @@ LEAK = "leaked-0123456789"
 
 @pytest.fixture
 async def store(nats_server, tmp_path):
-    """A closed store with a lease, a blob of two chunks, and a purge."""
+    """A closed store with a lease, a blob of two chunks with a name, and a purge."""
     async with store_on(nats_server.url, tmp_path / "store"), client_of(nats_server.url) as log:
         original = await log.put(b"x" * 600_000 + LEAK.encode())
         await log.append("a", "test", [RunImported(goal=LEAK, agent="a", source_id="s", original=original)])
         await log.append("a", "test", [SeatTaken(service="coder", worker="w", epoch=1)])
+        await log.ask(NameBlobs(names={"name": original}))
         await log.ask(Purge(secret=LEAK, by="me"))
     return tmp_path / "store"
 
 
 def contents(place):
     with closing(open_database(place)) as database, database.transaction(commit=False) as log:
-        tables = ("event_index", "leases", "blob_chunks", "purged_blobs")
+        tables = ("event_index", "leases", "blob_chunks", "purged_blobs", "blob_names")
         return [list(log.rows()), *(sorted(map(tuple, log.cursor.execute(f"SELECT * FROM {t}"))) for t in tables)]
 
 

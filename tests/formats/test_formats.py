@@ -1,11 +1,12 @@
 """Each pinned store holds a verified session of two tasks, and a fork of it that waits at the final gate."""
 
 import gzip
+import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.repositories import git
+from tests.support.repositories import git, make_repository, rewrite_history
 from tests.support.world import CALC
 from wakeline.contracts.envelope import Envelope
 from wakeline.event_store.compression import decompress
@@ -34,7 +35,12 @@ def test_a_store_of_every_format_opens_whole(world, place, number):
     # Its files are rebuilt on the repository, which has to be back where the session had it.
     root = place / "project"
     git(place, "clone", "--quiet", "--branch", "main", FOLDER / f"{number}.bundle", root)
-    resumed = world.cli("resume", fork["session_id"], "--yes", "--json")
+    # Looking at them once is enough to store their base, which 0.1.0 did not.
+    assert world.cli("diff", session["session_id"]).code == 0
+    git(root, "remote", "remove", "origin")
+    rewrite_history(make_repository(root, {}))
+    shutil.rmtree(world.home / "cache/clones")
+    resumed = world.cli("resume", fork["session_id"], "--repo", root, "--yes", "--json")
 
     # It waited at its final gate, and gets its experiments now. No test shows T2, which only adds files.
     assert resumed.ending == (4, "unverified")

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from wakeline.contracts import (
     agent,
     audit,
+    bases,
     gateway,
     images,
     integrity,
@@ -61,6 +62,8 @@ LIMITS = {
     "New files": changes.MAX_STEP_FILES,
     "New content": changes.MAX_STEP_BYTES,
     "Repository": session.MAX_PACK_BYTES,
+    "File of a base": bases.MAX_FILE_BYTES,
+    "Whole base": bases.MAX_BASE_BYTES,
     "Files of one": files.MAX_BYTES,
     "Nesting": files.MAX_DEPTH,
     "REST": gateway.MAX_BODY_BYTES,

@@ -34,3 +34,16 @@ def plant(folder, files):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
         (folder / name).chmod(0o755)
+
+
+def rewrite_history(repo, *removed, message="Rewritten"):
+    """Amend the last commit, without these files, and leave no trace of the old one."""
+    if removed:
+        git(repo, "rm", "--quiet", *removed)
+    git(repo, "commit", "--quiet", "--amend", "--allow-empty", "--message", message)
+    prune(repo)
+
+
+def prune(repo):
+    git(repo, "reflog", "expire", "--expire=now", "--all")
+    git(repo, "gc", "--quiet", "--prune=now")

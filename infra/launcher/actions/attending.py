@@ -6,14 +6,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, get_args
 
-from wakeline.contracts.base import Refused
+from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.gateway import Resumption, SessionView, Steering
+from wakeline.contracts.session import Repository
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.actions import sending
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.stop_signals import stop_requests
+from wakeline.launcher.terminal.screen import Screen, complain, one_line
 from wakeline.launcher.terminal.watch import Watch
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 LIVENESS_SECONDS = 5
 CATCH_UP_SECONDS = 5
+QUIET_SECONDS = 2
 CLEAN_UP_SECONDS = 5
 """How long the services may take to leave a session that has stopped, before they are interrupted."""
 
@@ -48,8 +51,25 @@ async def attend(
                 else:
                     await _visit(connection, watch, watching, stop)
                 watching.cancel()
+        if worker and watch.session.repository and not watch.trouble:
+            await _store_base(worker, watch.session.repository)
     watch.session = await sending.with_its_branch(connection, watch.session)
     return watch
+
+
+async def _store_base(worker: "Worker", repository: Repository) -> None:
+    """The session has done this already, unless it stopped too soon."""
+    storing = asyncio.create_task(worker.store_base(repository))
+    if not (await asyncio.wait([storing], timeout=QUIET_SECONDS))[0]:
+        Screen().note("Storing the base's files, so that this session outlasts a change to your repository.", "dim")
+    try:
+        too_large = await storing
+    except (Refused, Unavailable) as error:
+        complain(f"the base's files are not all stored, so keep its commit until they are: {error}")
+        return
+    if too_large:
+        names = one_line(", ".join(too_large), 300)
+        Screen().note(f"Too large to store, so only your repository has them: {names}", "yellow")
 
 
 async def _host(worker: "Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:

@@ -1,13 +1,14 @@
 """Finds the step that broke a command. This needs the repository and the store on this machine."""
 
 import os
+from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
-from wakeline.launcher.history import bisection, record, steps
+from wakeline.launcher.history import bisection, locating, record, steps
 from wakeline.launcher.history.lineage import Lineage, Version
 from wakeline.launcher.home import Home
 from wakeline.launcher.terminal.screen import Screen
@@ -18,7 +19,14 @@ from wakeline.services.workspace.visits.past import Past
 
 
 async def bisect(
-    prefix: str, command: str, task_id: str | None, sandbox: SandboxKind | None, *, every: bool, as_json: bool
+    prefix: str,
+    command: str,
+    task_id: str | None,
+    sandbox: SandboxKind | None,
+    repo: Path | None,
+    *,
+    every: bool,
+    as_json: bool,
 ) -> int:
     screen = Screen()
     if not command.strip():
@@ -29,7 +37,8 @@ async def bisect(
         history = await log.history((await connection.find(prefix)).session_id)
         lineage = Lineage(history, "bisected")
         record.require("task", task_id, [task for _, task in record.with_tasks(history)])
-        config, past = load_config(connection.home), Past(log, connection.home.cache, history)
+        root = await locating.usable_root(log, connection.home.cache, history, repo)
+        config, past = load_config(connection.home), Past(log, connection.home.cache, history, root=root)
         async with past.bench(command, config.confinement(sandbox), os.environ, config.allowed_hosts) as run:
 
             async def trial(version: Version) -> CommandResult:

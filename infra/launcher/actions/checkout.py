@@ -1,4 +1,4 @@
-"""Writes out an event's files. This needs the repository and the store on this machine."""
+"""Writes out an event's files. This needs the store on this machine."""
 
 import os
 from pathlib import Path
@@ -7,21 +7,29 @@ from wakeline.contracts.base import Refused
 from wakeline.launcher.connection import connect
 from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import files_at
-from wakeline.launcher.terminal.screen import Screen
+from wakeline.launcher.history.locating import named_root
+from wakeline.launcher.terminal.screen import Screen, complain
 from wakeline.services.workspace.visits.past import Past
 
+INCOMPLETE = 1
 
-async def checkout(prefix: str, seq: int, folder: Path, *, as_json: bool) -> None:
+
+async def checkout(prefix: str, seq: int, folder: Path, repo: Path | None, *, as_json: bool) -> int:
     _require_room(folder)
     async with connect() as connection, connection.log() as log:
         session_id = (await connection.find(prefix)).session_id
         history = await log.history(session_id)
         tree, what = files_at(history, seq)
-        await Past(log, connection.home.cache, record.through(history, seq)).write_out(tree, folder)
+        root = await named_root(history, repo)
+        gaps = await Past(log, connection.home.cache, record.through(history, seq), root=root).write_out(tree, folder)
+    for gap in gaps:
+        result = "it holds what the purge left" if gap.stand_in else "it is left out"
+        complain(f"{gap.cause}, and your repository no longer has it, so {result}")
     if as_json:
         Screen().json({"session_id": session_id, "seq": seq, "tree": tree, "folder": str(folder.absolute())})
     else:
         Screen().result(f"Wrote {what}, as it was after event {seq}, to {folder}")
+    return INCOMPLETE if any(gap.stand_in is None for gap in gaps) else 0
 
 
 def _require_room(folder: Path) -> None:

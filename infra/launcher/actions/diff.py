@@ -1,12 +1,14 @@
-"""Shows a session's work so far, as one patch. This needs the repository and the store on this machine."""
+"""Shows a session's work so far, as one patch. This needs the store on this machine."""
 
 import asyncio
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from wakeline.contracts.workspace import FileDiff
 from wakeline.gateway.wording import counted
 from wakeline.launcher.connection import connect
+from wakeline.launcher.history.locating import named_root
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.terminal.screen import Screen, one_line
 from wakeline.launcher.terminal.timeline import DIFF_STYLES
@@ -14,12 +16,12 @@ from wakeline.services.workspace.git import patches, reading
 from wakeline.services.workspace.visits.past import Past
 
 
-async def diff(prefix: str | None, task_id: str | None, *, stat: bool, as_json: bool) -> None:
+async def diff(prefix: str | None, task_id: str | None, repo: Path | None, *, stat: bool, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection, connection.log() as log:
         history = await log.history((await connection.find(prefix)).session_id)
         progress = Progress.of(history, "compared with its base")
-        past = Past(log, connection.home.cache, history)
+        past = Past(log, connection.home.cache, history, root=await named_root(history, repo))
         if task_id is None:
             before, after = progress.board.base, await _all_work(screen, progress, past)
         else:

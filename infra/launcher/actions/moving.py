@@ -10,6 +10,7 @@ from wakeline.contracts.session import RunImported
 from wakeline.gateway.moving import exporting, files, importing
 from wakeline.gateway.wording import counted
 from wakeline.launcher.connection import connect
+from wakeline.launcher.history.storing import store_old_bases
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
 
 INCOMPLETE = 1
@@ -29,12 +30,15 @@ async def export(prefixes: Sequence[str], output: Path | None, *, everything: bo
         if as_atif:
             made = await exporting.as_atif(log, session_ids)
         else:
+            await store_old_bases(log, connection.home.cache)
             made = await exporting.as_archive(log, session_ids, skip_purged=everything)
     if target:
         files.write(target, made.content, replace=force)
         Screen().note(f"Wrote {counted(made.sessions, 'session')} to {target}.")
     else:
         _print(made.content)
+    for note in made.notes:
+        Screen().note(one_line(note, 500), "yellow")
     for reason in made.left_out:
         complain(reason)
     return INCOMPLETE if made.left_out else 0

@@ -1,6 +1,7 @@
 """Sends a repository to a server that cannot see it, and brings the delivered branch back."""
 
 import asyncio
+from datetime import datetime
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,10 +15,10 @@ from wakeline.gateway.client import Unreachable
 from wakeline.launcher.config import read_repository_file, read_users_file
 from wakeline.launcher.connection import Connection, connect
 from wakeline.launcher.terminal.screen import Screen, complain
-from wakeline.services.conductor.outcome import not_signed
+from wakeline.services.conductor.outcome import lost_base, not_signed
 from wakeline.services.workspace.git.candidates import repository_of
-from wakeline.services.workspace.git.checkout import git_problem
-from wakeline.services.workspace.git.delivery import receive
+from wakeline.services.workspace.git.checkout import git_problem, has_identity, is_older
+from wakeline.services.workspace.git.delivery import receive, receive_without_base
 from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.git.twins import holders
 from wakeline.services.workspace.git.uncommitted import pack_up
@@ -70,6 +71,8 @@ async def fetch(prefix: str, folder: Path | None, *, as_json: bool) -> None:
         session = await connection.view(prefix)
         root, ending = await _bring(connection, session, folder)
     screen = Screen()
+    for sentence in lost_base(ending.new_start, ending.branch or ""):
+        screen.note(sentence, "yellow")
     if ending.unsigned:
         screen.note(f"{not_signed(session.session_id)} ({ending.unsigned})", "yellow")
     if as_json:
@@ -89,7 +92,7 @@ async def _bring(connection: Connection, session: SessionView, folder: Path | No
         raise Refused("conflict", f"session {name} delivered no branch")
     events = connection.client.events(session_id=name, types=[BranchDelivered.WIRE])
     delivered = [envelope.event async for envelope in events if isinstance(envelope.event, BranchDelivered)][-1]
-    git = await asyncio.to_thread(receiver, repository, folder)
+    git = await asyncio.to_thread(receiver, repository, session.started, folder)
     if delivered.pack is None:
         if (tip := dict(holders(git, delivered.branch, ending.commit)).get(delivered.branch)) is None:
             raise Refused("conflict", f"session {name} delivered {delivered.branch} straight to {repository.root}")
@@ -98,17 +101,25 @@ async def _bring(connection: Connection, session: SessionView, folder: Path | No
     digests = [*([repository.included.pack] if repository.included else []), delivered.pack]
     packs = [await connection.client.get_pack(digest) for digest in digests]
     try:
-        here = await asyncio.to_thread(receive, git, repository, delivered, *packs)
+        if (
+            repository.pack
+            and (base := repository.users_commit)
+            and not await asyncio.to_thread(git.has_files_of, base)
+        ):
+            sent = await connection.client.get_pack(repository.pack)
+            here = await asyncio.to_thread(receive_without_base, git, repository, delivered, sent, packs[-1])
+        else:
+            here = await asyncio.to_thread(receive, git, repository, delivered, *packs)
     except GitFailed as error:
         raise Refused("damaged", f"git cannot take the branch of session {name}: {error}") from error
     if delivered.extends and here.branch != delivered.branch:
         Screen().note(f"{delivered.branch} has moved or is checked out, so it was left alone.", "yellow")
-    reasons = (*ending.reasons, *([not_signed(name)] if here.unsigned else []))
+    reasons = (*ending.reasons, *lost_base(here.new_start, here.branch), *([not_signed(name)] if here.unsigned else []))
     changes = {"branch": here.branch, "commit": here.commits[-1], "unsigned": here.unsigned, "reasons": reasons}
-    return git.folder, ending.model_copy(update=changes)
+    return git.folder, ending.model_copy(update=changes | {"new_start": here.new_start})
 
 
-def receiver(repository: Repository, folder: Path | None) -> Git:
+def receiver(repository: Repository, began: datetime, folder: Path | None) -> Git:
     if problem := git_problem():
         raise Refused("setup", problem)
     root, base = Path(repository.root), repository.users_commit
@@ -118,7 +129,8 @@ def receiver(repository: Repository, folder: Path | None) -> Git:
         git = Git.of_user(Path(Git.of_user(folder).text("rev-parse", "--show-toplevel")))
     except GitFailed as error:
         raise Refused("bad_request", f"{folder} is not in a git checkout; name one with --repo") from error
-    if base and not git.resolve(f"{base}^{{commit}}"):
+    is_recorded = git.folder == root and is_older(git, began)
+    if base and not (git.has(base) or is_recorded or has_identity(repository.at(str(git.folder)))):
         lacks = f"{git.folder} lacks the session's base commit {base[:12]}"
         raise Refused("conflict", f"{lacks}; `git fetch` it, or name another checkout with --repo")
     return git

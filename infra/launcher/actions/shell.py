@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 from collections.abc import Sequence
+from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import SandboxKind
@@ -12,6 +13,7 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
 from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import files_at
+from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.home import Home
 from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.terminal import relay
@@ -23,13 +25,13 @@ from wakeline.services.workspace.visits.shell import for_a_person, run_shell
 INTERRUPTED = 128 + signal.SIGINT
 
 
-async def shell(prefix: str, seq: int, words: Sequence[str], kind: SandboxKind | None) -> int:
+async def shell(prefix: str, seq: int, words: Sequence[str], kind: SandboxKind | None, repo: Path | None) -> int:
     """One word is a line for the shell, and several are a program and its arguments."""
     if problem := sandbox_problem(load_config(Home.from_environment()).confinement(kind)):
         raise Refused("setup", problem)
     command = shlex.join(words) if len(words) > 1 else next(iter(words), None)
     with stop_requests() as stop:
-        visit, stopped = asyncio.create_task(_visit(prefix, seq, command, kind)), asyncio.create_task(stop.wait())
+        visit, stopped = asyncio.create_task(_visit(prefix, seq, command, kind, repo)), asyncio.create_task(stop.wait())
         await asyncio.wait([visit, stopped], return_when=asyncio.FIRST_COMPLETED)
         stopped.cancel()
         if visit.cancel():
@@ -38,14 +40,15 @@ async def shell(prefix: str, seq: int, words: Sequence[str], kind: SandboxKind |
         return visit.result()
 
 
-async def _visit(prefix: str, seq: int, command: str | None, kind: SandboxKind | None) -> int:
+async def _visit(prefix: str, seq: int, command: str | None, kind: SandboxKind | None, repo: Path | None) -> int:
     screen = Screen()
     async with connect() as connection, connection.log() as log:
         session_id = (await connection.find(prefix)).session_id
         history = await log.history(session_id)
         tree, what = files_at(history, seq)
         config = load_config(connection.home)
-        past = Past(log, connection.home.cache, record.through(history, seq))
+        root = await usable_root(log, connection.home.cache, history, repo)
+        past = Past(log, connection.home.cache, record.through(history, seq), root=root)
         if command is None:
             screen.note(f"Opening {what}, as it was after event {seq}. Changes to it are not kept.")
         async with past.sandbox(tree, config.confinement(kind), os.environ, config.allowed_hosts) as opened:

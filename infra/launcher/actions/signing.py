@@ -18,9 +18,10 @@ async def sign(prefix: str, folder: Path | None, *, as_json: bool) -> None:
     repository, ending = session.repository, session.ending
     if not (repository and ending and ending.branch and ending.commit):
         raise Refused("conflict", f"session {session.session_id} has delivered no branch")
-    git = await asyncio.to_thread(receiver, repository, folder)
+    git = await asyncio.to_thread(receiver, repository, session.started, folder)
+    base = ending.new_start.commit if ending.new_start else repository.users_commit
     try:
-        branch, tip = await asyncio.to_thread(sign_branch, git, repository.users_commit, ending.branch, ending.commit)
+        branch, tip = await asyncio.to_thread(sign_branch, git, base, ending.branch, ending.commit)
     except (NotSigned, GitFailed) as error:
         raise Refused("setup", f"{ending.branch} was not signed: {error}") from error
     if as_json:

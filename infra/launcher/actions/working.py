@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionView
+from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
 from wakeline.gateway.github.wording import check_summary
 from wakeline.launcher.actions import attaching, github, sending
 from wakeline.launcher.actions.attending import attend, carry_on, is_attended
@@ -135,7 +135,18 @@ async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
             return connection.client.sync(parent.session_id, order.model_copy(update={"worker": worker}))
 
         watch = await attend(connection, claim, order, as_json=as_json)
+    await asyncio.to_thread(_name_added_commits, parent, watch.session)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+def _name_added_commits(parent: SessionSummary, synced: SessionSummary) -> None:
+    # Imported here, because a command that only talks to a gateway needs none of the services.
+    from wakeline.launcher.history.syncing import added_commits
+
+    ending, moved = parent.ending, synced.repository
+    if ending and moved and (added := added_commits(Path(moved.root), ending, moved.base_commit or "")):
+        left = f"{ending.branch} has commits that are not the session's, and the new branch lacks them"
+        Screen().note(f"{left}. On it, run: git cherry-pick {' '.join(added)}", "yellow")
 
 
 def _check_early(order: NewSession) -> None:

@@ -11,6 +11,7 @@ from wakeline.launcher.cli.options import (
     Gates,
     Json,
     Model,
+    MovedRepo,
     NewTest,
     Placement,
     Profile,
@@ -60,6 +61,7 @@ def ask(
 def follow_up(
     session: Session,
     text: Annotated[str, typer.Argument(help="What should change next.")],
+    repo: MovedRepo = None,
     test: NewTest = None,
     profile: Profile = None,
     model: Model = None,
@@ -72,7 +74,7 @@ def follow_up(
     """Ask more of a session that has ended, on the same branch."""
     from wakeline.launcher.actions import asking
 
-    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
+    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes, repo=repo)
     execute(asking.follow_up(session, choices | {"message": text, "test": test}, as_json=as_json))
 
 

@@ -14,6 +14,7 @@ from wakeline.launcher.cli.options import (
     Json,
     LatestSession,
     Model,
+    MovedRepo,
     NewTest,
     Repeat,
     Sandbox,
@@ -30,19 +31,21 @@ commands = typer.Typer()
 def diff(
     session: LatestSession = None,
     task: Task = None,
+    repo: MovedRepo = None,
     stat: Annotated[bool, typer.Option("--stat", help="List the files, with counts of lines.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show the work so far. Piped, it is a patch for `git apply`."""
     from wakeline.launcher.actions import diff
 
-    execute(diff.diff(session, task, stat=stat, as_json=as_json))
+    execute(diff.diff(session, task, repo, stat=stat, as_json=as_json))
 
 
 @commands.command()
 def sync(
     session: Session,
     onto: Annotated[str, typer.Option(metavar="REF", help="The new base: a branch, tag or commit.")],
+    repo: MovedRepo = None,
     test: NewTest = None,
     model: Model = None,
     edit_mode: EditMode = None,
@@ -57,7 +60,7 @@ def sync(
     from wakeline.launcher.actions import working
 
     choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
+        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
     )
     execute(working.sync(session, choices | {"onto": onto, "test": test}, as_json=as_json))
 
@@ -82,8 +85,9 @@ def shell(
         list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Run this, and exit with its code.")
     ] = None,
     sandbox: Sandbox = None,
+    repo: MovedRepo = None,
 ) -> None:
     """Open a shell in the sandbox of an event's workspace, with its set-up and services."""
     from wakeline.launcher.actions import shell
 
-    execute(shell.shell(session, at, command or (), sandbox))
+    execute(shell.shell(session, at, command or (), sandbox, repo))

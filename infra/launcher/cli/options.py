@@ -18,6 +18,10 @@ Task = Annotated[str | None, typer.Option("--task", metavar="ID", help="One task
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
 At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
 Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
+MovedRepo = Annotated[
+    Path | None,
+    typer.Option("--repo", metavar="DIR", resolve_path=True, help="The session's repository, if it has moved."),
+]
 Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")]
 NewTest = Annotated[
     str | None, typer.Option("--test", metavar="CMD", help="Another test command. The work is judged again.")
@@ -56,7 +60,9 @@ Uncommitted = Annotated[
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
 
 
-def chosen(*, gates: str | None, budget: float | None, yes: bool, **others: str | int | None) -> dict[str, Any]:
+def chosen(
+    *, gates: str | None, budget: float | None, yes: bool, repo: Path | None = None, **others: str | int | None
+) -> dict[str, Any]:
     """A session's flags as the fields of `Choices`. The `others` have the same names there."""
     names = None if gates is None else [name for name in gates.replace(",", " ").split() if name != "none"]
-    return {"gates": names, "budget_usd": budget, "auto_approve": yes, **others}
+    return {"gates": names, "budget_usd": budget, "auto_approve": yes, **others} | ({"repo": str(repo)} if repo else {})

@@ -14,6 +14,7 @@ from wakeline.launcher.cli.options import (
     Json,
     Label,
     Model,
+    MovedRepo,
     NewTest,
     Placement,
     Repeat,
@@ -60,12 +61,13 @@ def checkout(
     session: Session,
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     at: At,
+    repo: MovedRepo = None,
     as_json: Json = False,
 ) -> None:
     """Write the files of an event's workspace, as they were after that event."""
     from wakeline.launcher.actions import checkout
 
-    execute(checkout.checkout(session, at, folder, as_json=as_json))
+    execute(checkout.checkout(session, at, folder, repo, as_json=as_json))
 
 
 @commands.command()
@@ -73,6 +75,7 @@ def fork(
     session: Session,
     at: At,
     message: Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="Tell the agents.")] = None,
+    repo: MovedRepo = None,
     test: NewTest = None,
     model: Model = None,
     edit_mode: EditMode = None,
@@ -88,7 +91,7 @@ def fork(
     from wakeline.launcher.actions import working
 
     choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
+        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
     )
     execute(
         working.fork(session, choices | {"at": at, "message": message, "label": label, "test": test}, as_json=as_json)
@@ -117,9 +120,10 @@ def bisect(
     task: Task = None,
     every: Annotated[bool, typer.Option("--every", help="Try every snapshot in order, and do not halve.")] = False,
     sandbox: Sandbox = None,
+    repo: MovedRepo = None,
     as_json: Json = False,
 ) -> None:
     """Find the step that broke a command, by running it on snapshots in the sandbox."""
     from wakeline.launcher.actions import bisect
 
-    execute(bisect.bisect(session, test, task, sandbox, every=every, as_json=as_json))
+    execute(bisect.bisect(session, test, task, sandbox, repo, every=every, as_json=as_json))

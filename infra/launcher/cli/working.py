@@ -15,6 +15,7 @@ from wakeline.launcher.cli.options import (
     Kind,
     Label,
     Model,
+    MovedRepo,
     NewTest,
     OpenSession,
     Placement,
@@ -95,6 +96,7 @@ def check(
 def resume(
     session: OpenSession = None,
     task: Task = None,
+    repo: MovedRepo = None,
     test: NewTest = None,
     profile: Profile = None,
     model: Model = None,
@@ -111,7 +113,7 @@ def resume(
     from wakeline.launcher.actions import working
 
     choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
+        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
     )
     execute(
         working.resume(session, task, choices | {"label": label, "profile": profile, "test": test}, as_json=as_json)

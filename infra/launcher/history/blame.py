@@ -8,6 +8,7 @@ from wakeline.event_store.client import Log
 from wakeline.launcher.history import record, steps
 from wakeline.launcher.history.commits import Commits, Line
 from wakeline.launcher.history.lineage import Lineage, Version
+from wakeline.launcher.history.squashes import squashed_session
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.visits.past import Past
 
@@ -33,14 +34,17 @@ class Tracer:
         line, history = await self._delivered(line)
         session_id, task_id = self._commits.trailers(line.commit)
         described = self._commits.describe(line.commit)
+        if not session_id and (history := await squashed_session(self._log, self._commits, line, self._past)):
+            session_id = history[-1].session_id
         if not session_id:
             return Authorship(commit=line.commit, reason=f"Wakeline did not write this line. It is from {described}")
         lineage = Lineage(history, "blamed") if history else None
-        heads = [head for done, head in lineage.completions if done.data["task_id"] == task_id] if lineage else []
+        completions = lineage.completions if lineage else []
+        heads = [head for done, head in completions if task_id in ("", done.data["task_id"])]
         if not lineage or not heads:
             reason = f"This line is from {described}, but its task in session {session_id} is not in this store."
             return Authorship(commit=line.commit, reason=reason)
-        past = Past(self._log, self._cache, history, root=self._commits.root)
+        past = self._past(history)
         versions = [version for version in lineage.versions if version.seq <= heads[-1].seq]
         await past.restore(*(version.tree for version in versions))
         file = File(line.path, "100644", self._commits.content(line.commit, line.path) or b"")
@@ -60,6 +64,9 @@ class Tracer:
         return Authorship(
             commit=commit, delivered_by=session_id, step=step, reviews=tuple(reviews), approvals=tuple(approvals)
         )
+
+    def _past(self, history: record.History) -> Past:
+        return Past(self._log, self._cache, history, root=str(self._commits.root))
 
     async def _delivered(self, line: Line) -> tuple[Line, record.History]:
         """The line as a commit has it, and the history of the session that the commit names.

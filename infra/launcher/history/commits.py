@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import git
@@ -67,6 +68,9 @@ class Commits:
         """The newest of Wakeline's commits that changed a file."""
         found: str = self._git.rev_list("-1", "--topo-order", "--grep=^Wakeline-Session: ", commit, "--", path)
         return found or None
+
+    def time(self, commit: str) -> datetime:
+        return datetime.fromtimestamp(int(self._git.log("-1", "--format=%ct", commit, "--")), UTC)
 
     def describe(self, commit: str) -> str:
         words: str = self._git.log("-1", "--format=%h by %an: %s", commit, "--")

@@ -3,7 +3,7 @@
 from functools import reduce
 
 from wakeline.contracts.base import Event, Refused
-from wakeline.contracts.session import CommandsCorrected
+from wakeline.contracts.session import CommandsCorrected, Repository
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.worker import Continuation
 from wakeline.event_store.secrets import Secrets
@@ -16,12 +16,14 @@ from wakeline.services.conductor.state.fold import evolve
 from wakeline.services.kit.session import Session
 
 
-def correction(home: Home, history: record.History, choices: Continuation, secrets: Secrets) -> list[Event]:
-    """Nothing, if all is as it was. Blocks."""
+def correction(
+    home: Home, history: record.History, choices: Continuation, secrets: Secrets, root: str | None = None
+) -> list[Event]:
+    """Nothing, if all is as it was. `root` is where the checkout is now. Blocks."""
     board = reduce(evolve, history, Board())
     session = board.session
     configured, changes = session.configured, {}
-    if file := _todays_file(history, choices):
+    if file := _todays_file(record.repository(history).at(root), choices):
         config, of_files = load_config_and_commands(home, file)
         # The record is masked, so a secret would otherwise differ every time.
         configured = Commands(**secrets.mask_data(of_files.model_dump(mode="json")))
@@ -51,8 +53,7 @@ def _as_if_configured(recorded: Commands, configured: Commands) -> Commands:
     return recorded.model_copy(update={name: getattr(configured, name) for name in unsure})
 
 
-def _todays_file(history: record.History, choices: Continuation) -> RepositoryFile | None:
-    repository = record.repository(history)
+def _todays_file(repository: Repository, choices: Continuation) -> RepositoryFile | None:
     if repository.pack:
         return None if choices.config is None else RepositoryFile("wakeline.toml", choices.config)
     if choices.config is not None:

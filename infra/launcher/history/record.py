@@ -54,9 +54,14 @@ def settings(history: History) -> Settings:
 
 
 def repository(history: History) -> Repository:
-    """With the base that the history ends on."""
-    moves = [envelope.event for envelope in history if isinstance(envelope.event, BaseMoved)]
-    return (moves[-1] if moves else opening(history, "continued")).repository
+    """With the base and the path that the history ends on."""
+    found = opening(history, "continued").repository
+    for event in (envelope.event for envelope in history):
+        if isinstance(event, BaseMoved):
+            found = event.repository
+        elif isinstance(event, Claim):
+            found = event.relocated(found)
+    return found
 
 
 def stop_cause(history: History) -> StopCause | None:

@@ -5,14 +5,14 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import BaseMoved, SessionEnded
 from wakeline.launcher.history import record
-from wakeline.services.workspace.git.checkout import absence, inspect_repository
+from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.program import Git
 from wakeline.services.workspace.git.twins import as_it_is_now
 
 
-def move_base(history: record.History, onto: str) -> BaseMoved:
+def move_base(history: record.History, root: str, onto: str) -> BaseMoved:
     """Blocks, as it runs git."""
-    name, former = history[-1].session_id, record.repository(history)
+    name, former = history[-1].session_id, record.repository(history).at(root)
     own = (envelope.event for envelope in history if envelope.session_id == name)
     ending = next((event for event in own if isinstance(event, SessionEnded)), None)
     if ending is None:
@@ -22,8 +22,6 @@ def move_base(history: record.History, onto: str) -> BaseMoved:
     if former.pack:
         why = f"the repository of session {name} was sent without its history, so it cannot be synced"
         raise Refused("conflict", f"{why}; `wakeline fetch {name}`, and rebase the branch with git")
-    if problem := absence(former):
-        raise Refused("setup", problem)
     moved = inspect_repository(Path(former.root, former.folder), onto)
     if (moved.root, moved.folder) != (former.root, former.folder):
         raise Refused("setup", f"the session's repository is no longer at {former.root}")
@@ -34,3 +32,10 @@ def move_base(history: record.History, onto: str) -> BaseMoved:
     if user.text("merge-base", moved.base_commit or onto, tip, ok=(0, 1, 128)) == tip:
         raise Refused("conflict", f"{onto} already holds the work of session {name}")
     return BaseMoved(repository=moved)
+
+
+def added_commits(root: Path, ending: SessionEnded, onto: str) -> list[str]:
+    """What people have put on a delivered branch, and `onto` lacks, the oldest first. Blocks."""
+    user, branch = Git.of_user(root), f"refs/heads/{ending.branch}"
+    listing = ("rev-list", "--reverse", "--no-merges", "--abbrev-commit", "--invert-grep", "--grep=^Wakeline-Session: ")
+    return user.text(*listing, branch, f"^{ending.commit}", f"^{onto}", "--", ok=(0, 128)).split()

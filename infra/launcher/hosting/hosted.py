@@ -1,5 +1,6 @@
 """What a host serves on its bus: the store, the views and a gateway."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -9,9 +10,14 @@ from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.history.storing import catch_up
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.shared_nats import claim_bus
+from wakeline.services.kit.background import stop
+
+CATCH_UP_SECONDS = 3
+"""How long a host that nobody needs stays to store old bases. The next one goes on with them."""
 
 
 @asynccontextmanager
@@ -24,4 +30,7 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         log = Log(bus, address.secrets())
         await stack.enter_async_context(serve_audit(log, home.cache / "views"))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
+        catching_up = asyncio.create_task(catch_up(log, home.cache))
+        stack.push_async_callback(stop, catching_up)
         yield
+        await asyncio.wait([catching_up], timeout=CATCH_UP_SECONDS)

@@ -121,14 +121,15 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
             return []
         if is_sent(session):
             return [(f"wakeline fetch {name}", "bring the branch into your repository")]
-        base = session.repository.base_commit
+        base = ending.new_start.commit if ending.new_start else session.repository.base_commit
         commits = f"{base[:12]}..{ending.branch}" if base else ending.branch
         git = shlex.join(["git", "-C", session.repository.root])
         steps = [(f"{git} log -p {shlex.quote(commits)}", "read the change")]
         if ending.unsigned:
             steps.append((f"wakeline sign {name}", f"sign its commits ({ending.unsigned})"))
         if session.repository.included:
-            patch = f"{git} diff-tree -p --binary {shlex.quote(commits)}"
+            work = f"{session.repository.base_tree[:12]}..{ending.branch}" if ending.new_start else commits
+            patch = f"{git} diff-tree -p --binary {shlex.quote(work)}"
             steps.append((f"{patch} | {git} apply", "add it to your uncommitted changes"))
         return steps
     steps = [(f"wakeline status {name}", "read what is asked")] if session.gates else []

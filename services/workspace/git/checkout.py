@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from wakeline.services.workspace.git.program import Git, GitFailed, printable
 
 OLDEST_GIT = (2, 38)
 MAX_UNCOMMITTED = 100
+NAME_IT = "say where it is now with --repo"
 ANONYMOUS = Author(name="Wakeline", email="wakeline@localhost")
 _HOSTED = re.compile(r"(?!file:)([\w+]+://)?([^/]*@)?(?P<host>[^/:]+)(:\d+/|[:/])/*(?P<name>.+?)(\.git)?/*")
 
@@ -57,24 +59,28 @@ def delivery_problem(repository: Repository) -> str | None:
 
 
 def absence(repository: Repository) -> str | None:
-    """Why a recorded session cannot use what is at its repository's path today."""
+    """Why there is no checkout at a recorded repository's path today."""
     if repository.pack:
         return None
-    root, base = Path(repository.root), repository.users_commit
-    git, remedy = Git.of_user(root), "the session needs it at that path, so move or clone it back there"
+    root = Path(repository.root)
     if not os.path.lexists(root / ".git"):
-        return f"the session's repository is no longer at {root}; {remedy}"
+        return f"the session's repository is no longer at {root}; {NAME_IT}"
     try:
-        # A rewritten history loses the base, and a new remote changes the identity. Both together are a stranger.
-        if (
-            base
-            and not git.resolve(f"{base}^{{commit}}")
-            and _identity(git, git.resolve("HEAD")) != repository.identity
-        ):
-            return f"another repository has taken the place of the session's at {root}; {remedy}"
+        Git.of_user(root).resolve("HEAD")
     except GitFailed as error:
         return f"git cannot read the session's repository at {root}: {error}"
     return None
+
+
+def has_identity(repository: Repository) -> bool:
+    """Whether the checkout at its path has the identity that was recorded."""
+    git = Git.of_user(Path(repository.root))
+    return _identity(git, git.resolve("HEAD")) == repository.identity
+
+
+def is_older(git: Git, time: datetime) -> bool:
+    """Whether the repository was made before then. Some of what `git init` writes never changes."""
+    return any(part.lstat().st_mtime < time.timestamp() for part in _git_folder(git).iterdir())
 
 
 def _inspect(path: Path, base: str | None) -> Repository:
@@ -160,10 +166,8 @@ def _unfinished_work(git: Git) -> list[str]:
 
 
 def _absent_submodules(git: Git, tree: str) -> Iterator[str]:
-    for record in git.records("ls-tree", "-r", "-d", "-z", tree):
-        about, path = record.split("\t", 1)
-        _, kind, id = about.split()
-        if kind == "commit" and (submodule := git.submodule(path, id)):
+    for path, id in git.submodules(tree).items():
+        if submodule := git.submodule(path, id):
             yield from (f"{path}/{inner}" for inner in _absent_submodules(submodule, id))
-        elif kind == "commit":
+        else:
             yield path

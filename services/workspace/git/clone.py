@@ -3,16 +3,17 @@
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.session import Repository
-from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.git.objects import Objects
+from wakeline.services.workspace.git import fetching, repair
+from wakeline.services.workspace.git.objects import Objects, id_of
 from wakeline.services.workspace.git.packs import object_format
 from wakeline.services.workspace.git.program import Git, GitFailed
 
@@ -51,56 +52,68 @@ class Clone:
         self.git = Git.private(self.path)
         self.user = Git.of_user(checkout)
         self._objects = Objects(self.git, self.object_format)
+        self._base_trees: list[str] = []
+        self._whole: set[str] = set()
+        """The trees that it is known to have every file of, or to lack only what their base lacks."""
+        self.trouble: str | None = None
+        """Why a commit that the user's repository has could not be copied."""
 
-    def prepare(self, included: Mapping[str, bytes] | None = None) -> None:
-        """Make the clone if it is missing or damaged, and bring in the bases with submodules. Packs go by digest."""
-        self.path.mkdir(parents=True, exist_ok=True)
+    def prepare(self, packs: Mapping[str, bytes] | None = None, *, thoroughly: bool = False) -> dict[str, str]:
+        """Make or mend the clone, and bring in the bases with their submodules. Packs go by digest.
+
+        Gives the commits whose files it still lacks, each with its folder in the checkout.
+        """
+        with self._locked():
+            repair.lay_out(self.path, self.object_format, RAW_BYTES)
+            if repair.discard_damaged(self.path, self.object_format, thoroughly=thoroughly):
+                fetching.forget_fetched(self.git)
+            self._objects.write("tree", b"")
+            lacking: dict[str, str] = {}
+            for base in self.bases:
+                if commit := base.base_commit if base.pack else base.users_commit:
+                    lacking |= self._bring(self.user, commit, "")
+                added = base.included or base.candidate
+                if added and packs and (pack := packs.get(added.pack or "")):
+                    self.git.run("index-pack", "--stdin", stdin=pack)
+                    tree = base.candidate.tree if base.candidate else base.base_tree
+                    lacking |= self._bring_submodules(self.user, tree, "")
+            repair.take_inventory(self.path)
+        self._base_trees = [base.base_tree for base in self.bases if not lacking or self.has(base.base_tree)]
+        self._whole = set(self._base_trees)
+        return lacking
+
+    def _bring(self, source: Git, commit: str, folder: str) -> dict[str, str]:
+        try:
+            is_whole = fetching.bring(source, self.git, commit)
+        except GitFailed as error:
+            self.trouble, is_whole = str(error), False
+        is_whole = is_whole or fetching.complete(source, self.git, commit)
+        return ({} if is_whole else {commit: folder}) | self._bring_submodules(source, commit, folder)
+
+    def _bring_submodules(self, source: Git, root: str, folder: str) -> dict[str, str]:
+        try:
+            submodules = self.git.submodules(root)
+        except GitFailed:
+            return {}  # They are looked for again once the store has given the base.
+        lacking: dict[str, str] = {}
+        for path, commit in submodules.items():
+            holder = source if self.repository.pack else Git.of_user(source.folder / path)
+            lacking |= self._bring(holder, commit, f"{folder}{path}/")
+        return lacking
+
+    def add_pack(self, pack: bytes | IO[bytes]) -> None:
+        with self._locked():
+            self.git.run("index-pack", "--stdin", stdin=pack)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        if not self.path.is_dir():
+            with suppress(FileNotFoundError, IsADirectoryError):
+                self.path.unlink()
+            self.path.mkdir(parents=True, exist_ok=True)
         with (self.path / "wakeline.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if self._objects.lost_any():
-                # Any tree may need a lost object, and git takes an empty one for present.
-                for part in set(self.path.iterdir()) - {Path(lock.name)}:
-                    remove_folder(part)
-            if not (attributes := self.path / "info" / "attributes").exists():
-                self.git.run("init", "--bare", "--template=", f"--object-format={self.object_format}")
-                self.git.run("hash-object", "-w", "-t", "tree", "--stdin")
-                attributes.parent.mkdir(exist_ok=True)
-                attributes.write_text(RAW_BYTES)
-            for base in self.bases:
-                commit = base.base_commit if base.pack else base.users_commit
-                # A rebase can take a former base away, and only the trees that were made from it need it.
-                if commit and base is not self.repository and not self.user.resolve(f"{commit}^{{commit}}"):
-                    continue
-                if commit:
-                    self._fetch(self.user, commit)
-                if base.included and included and (pack := included.get(base.included.pack)):
-                    self.git.run("index-pack", "--stdin", stdin=pack)
-                    self._fetch_submodules(self.user, base.base_tree)
-                if base.candidate and included and (pack := included.get(base.candidate.pack or "")):
-                    self.git.run("index-pack", "--stdin", stdin=pack)
-                    self._fetch_submodules(self.user, base.candidate.tree)
-
-    def _fetch(self, source: Git, commit: str) -> None:
-        fetched = self.git.text("for-each-ref", "--format=%(objectname)", "refs/bases").split()
-        if commit not in fetched:
-            listed = source.text("cat-file", "--batch-check", stdin="".join(f"{id}\n" for id in fetched).encode())
-            shared = [line.split()[0] for line in listed.splitlines() if " commit " in line]
-            copy_objects(source, self.git, commit, shared, "index-pack", "--stdin", missing="allow-any")
-            # What came from a shallow, partial or damaged clone lacks parts of its history, perhaps those needed.
-            if shared and not self.git.has_files_of(commit):
-                copy_objects(source, self.git, commit, (), "index-pack", "--stdin", missing="allow-any")
-            if (boundary := source.path_of("shallow")).exists():
-                with (self.path / "shallow").open("a") as shallow:
-                    shallow.write(boundary.read_text())
-            self.git.run("update-ref", f"refs/bases/{commit}", commit)
-        self._fetch_submodules(source, commit)
-
-    def _fetch_submodules(self, source: Git, tree: str) -> None:
-        for path, (mode, commit) in self.entries(tree).items():
-            if mode == SUBMODULE and self.repository.pack and source.resolve(f"{commit}^{{commit}}"):
-                self._fetch(source, commit)
-            elif mode == SUBMODULE and (submodule := source.submodule(path, commit)):
-                self._fetch(submodule, commit)
+            yield
 
     @cached_property
     def users_ignored(self) -> list[str]:
@@ -116,6 +129,11 @@ class Clone:
 
     def has(self, tree: str) -> bool:
         return self.git.resolve(f"{tree}^{{tree}}") is not None
+
+    def has_whole(self, tree: str) -> bool:
+        if tree not in self._whole and self.git.has_files_of(tree, besides=self._base_trees):
+            self._whole.add(tree)
+        return tree in self._whole
 
     def entries(self, tree: str) -> dict[str, Entry]:
         rows = (record.split("\t", 1) for record in self.git.records("ls-tree", "-r", "-z", tree))
@@ -139,7 +157,7 @@ class Clone:
         return dict(zip(paths, listed.split("\0")[2::3], strict=True))
 
     def blob_id(self, content: bytes) -> str:
-        return self._objects.id_of("blob", content)
+        return id_of("blob", content, self.object_format)
 
     def read(self, blob: str) -> bytes:
         return self._objects.read("blob", blob)
@@ -165,7 +183,10 @@ class Clone:
             os.fsencode(file.path): None if file.mode == DELETED else (file.mode.encode(), write("blob", file.content))
             for file in files
         }
-        return self._objects.edit(parent, changes)
+        tree = self._objects.edit(parent, changes)
+        if parent in self._whole:
+            self._whole.add(tree)
+        return tree
 
     def write_blob(self, content: bytes) -> str:
         return self._objects.write("blob", content)
@@ -207,20 +228,3 @@ def index_info(entries: Mapping[str, Entry]) -> bytes:
 
 def sent_folder(cache: Path, repository: Repository) -> Path:
     return cache / "sent" / digest_of(f"{repository.pack} {repository.base_commit}".encode())[:32]
-
-
-def copy_objects(
-    source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str, missing: str = "allow-promisor"
-) -> None:
-    """Unlike a fetch or a push, this runs no hook, writes no ref, and takes shallow and partial clones as they are."""
-    revisions = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in shared)]).encode()
-    with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as pack:
-        try:
-            # Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks.
-            source.run("rev-list", "--objects", "--stdin", f"--missing={missing}", stdin=revisions, stdout=listed)
-            listed.seek(0)
-            source.run("pack-objects", "--stdout", "-q", stdin=listed, stdout=pack)
-        except GitFailed as error:
-            raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
-        pack.seek(0)
-        target.run(*receiver, stdin=pack)

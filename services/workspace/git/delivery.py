@@ -1,7 +1,8 @@
 """The one change that Wakeline makes to the user's repository: a new branch, or more commits on one that it made."""
 
 import os
-from collections.abc import Collection
+import tempfile
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from itertools import count, takewhile
 from pathlib import Path
@@ -11,9 +12,12 @@ from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.session import Repository
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.workspace.git import twins
-from wakeline.services.workspace.git.clone import Clone, copy_objects
-from wakeline.services.workspace.git.packs import pack_commits
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.fetching import copy_objects
+from wakeline.services.workspace.git.lost_base import new_start, start_content
+from wakeline.services.workspace.git.packs import object_format, pack_commits
 from wakeline.services.workspace.git.program import Git, GitFailed
+from wakeline.services.workspace.git.repair import set_shallow_commits
 from wakeline.services.workspace.git.signing import NotSigned, Signer
 
 _UNPACK = ("-c", "core.fsync=loose-object", "unpack-objects", "-q")
@@ -24,11 +28,11 @@ def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDel
     """Done again after a crash, this finds the commits and the branch that it made."""
     base, commits = clone.repository.base_commit, _commit(clone, request, seconds)
     tip = _tip(base, commits)
-    # The user may have rewritten and pruned the base since the session started.
-    own = clone.repository.users_commit
-    shared = [own] if own and clone.user.resolve(f"{own}^{{commit}}") else []
-    copy_objects(clone.git, clone.user, tip, shared, *_UNPACK)
     plain = BranchDelivered(branch=request.branch, commits=commits, extends=request.extends)
+    own = clone.repository.users_commit
+    if own and not clone.user.has_files_of(own):
+        return _settle_without_base(clone.git, clone.user, own, tip, plain)
+    copy_objects(clone.git, clone.user, tip, [own] if own else [], *_UNPACK)
     return _settle(clone.user, own, tip, plain)
 
 
@@ -40,7 +44,29 @@ def pack_delivery(clone: Clone, request: DeliveryRequested, seconds: int) -> tup
 
 
 def receive(git: Git, repository: Repository, delivered: BranchDelivered, *packs: bytes) -> BranchDelivered:
-    """Gives the delivery as it is here. The packs come from another machine, so git checks every object and link."""
+    """Gives the delivery as it is here."""
+    tip, checked = _take(git, repository, delivered, packs)
+    return _settle(git, repository.users_commit, tip, checked)
+
+
+def receive_without_base(
+    git: Git, repository: Repository, delivered: BranchDelivered, sent: bytes, pack: bytes
+) -> BranchDelivered:
+    """Into a checkout that has lost the base since it was `sent`."""
+    assert repository.base_commit is not None
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Git.private(Path(scratch))
+        source.run("init", "--bare", "--template=", f"--object-format={object_format(repository)}")
+        source.run("index-pack", "--stdin", stdin=sent)
+        set_shallow_commits(source.folder, frozenset([repository.base_commit]))
+        tip, checked = _take(source, repository, delivered, [pack])
+        return _settle_without_base(source, git, repository.base_commit, tip, checked)
+
+
+def _take(
+    git: Git, repository: Repository, delivered: BranchDelivered, packs: Sequence[bytes]
+) -> tuple[str, BranchDelivered]:
+    """The packs come from another machine, so git checks every object and link."""
     base = repository.base_commit
     tip = _tip(base, delivered.commits)
     for pack in packs:
@@ -48,8 +74,21 @@ def receive(git: Git, repository: Repository, delivered: BranchDelivered, *packs
     received = git.text("rev-list", "--reverse", tip, *([f"^{base}"] if base else []), "--").split()
     if tuple(received) != delivered.commits:
         raise GitFailed("its commits are not those that the session delivered")
-    name = git.text("check-ref-format", "--branch", delivered.branch)
-    return _settle(git, repository.users_commit, tip, delivered.model_copy(update={"branch": name}))
+    return tip, delivered.model_copy(update={"branch": git.text("check-ref-format", "--branch", delivered.branch)})
+
+
+def _settle_without_base(source: Git, user: Git, base: str, tip: str, plain: BranchDelivered) -> BranchDelivered:
+    """The trees stay as they were checked. Only their commits' parents can change."""
+    (lost,), commits = twins.read(source, [base]), twins.chain(source, base, tip)
+    start = new_start(user, lost)
+    files = lost.header("tree")
+    if start.kind != "same_files":
+        copy_objects(source, user, files[0], (), *_UNPACK)
+        user.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=start_content(lost, start))
+    for commit in commits:
+        copy_objects(source, user, commit.header("tree")[0], files, *_UNPACK)
+    made, _ = twins.copied(user, commits, start.commit, None)
+    return _settle(user, start.commit, _tip(start.commit, tuple(made)), plain).model_copy(update={"new_start": start})
 
 
 def sign_branch(git: Git, base: str | None, delivered: str, commit: str) -> tuple[str, str]:

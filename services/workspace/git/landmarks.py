@@ -49,7 +49,7 @@ def _tags(clone: Clone, base: str) -> dict[str, str]:
     ids = list(tags.values())
     if missing := [id for id, size in zip(ids, clone.sizes(ids), strict=True) if not size] if ids else []:
         pack = clone.user.run("pack-objects", "--stdout", "-q", stdin="".join(f"{id}\n" for id in missing).encode())
-        clone.git.run("index-pack", "--stdin", stdin=pack)
+        clone.add_pack(pack)
     return tags
 
 

@@ -1,7 +1,6 @@
 """Loose git objects, read and written in this process. Starting git for them would be the slowest part of a step."""
 
 import hashlib
-import os
 import re
 import uuid
 import zlib
@@ -15,6 +14,7 @@ from wakeline.services.workspace.git.program import Git, GitFailed
 Item = tuple[bytes, str]
 """A mode and an object's id, as a tree holds them."""
 _FOLDER = b"40000"
+_PACKED_KINDS = {"commit": 1, "tree": 2, "blob": 3}
 _FILE_MODES = (b"100644", b"100755", b"120000")
 
 
@@ -31,12 +31,9 @@ class Objects:
         except (FileNotFoundError, zlib.error):
             return self.git.run("cat-file", kind, id)
 
-    def id_of(self, kind: str, content: bytes) -> str:
-        return hashlib.new(self.algorithm, _stored(kind, content)).hexdigest()
-
     def write(self, kind: str, content: bytes) -> str:
         """With no fsync, since the log can make each object again."""
-        id = self.id_of(kind, content)
+        id = id_of(kind, content, self.algorithm)
         final = self._path(id)
         final.parent.mkdir(exist_ok=True)
         # By a rename, so that other processes see all of it or none.
@@ -44,11 +41,6 @@ class Objects:
         draft.write_bytes(zlib.compress(_stored(kind, content), zlib.Z_BEST_SPEED))
         draft.replace(final)
         return id
-
-    def lost_any(self) -> bool:
-        """A power cut leaves the latest ones empty."""
-        files = (file for folder in self.git.folder.glob("objects/??") for file in os.scandir(folder))
-        return any(not file.name.startswith("tmp_") and not file.stat().st_size for file in files)
 
     def find(self, tree: str, path: bytes) -> str | None:
         """The blob at a path."""
@@ -96,6 +88,20 @@ class Objects:
 
     def _path(self, id: str) -> Path:
         return self.git.folder / f"objects/{id[:2]}/{id[2:]}"
+
+
+def id_of(kind: str, content: bytes, algorithm: str) -> str:
+    return hashlib.new(algorithm, _stored(kind, content)).hexdigest()
+
+
+def packed(kind: str, content: bytes) -> bytes:
+    """An entry of a pack: its kind and the lowest four bits of its size, then the other bits, seven to a byte."""
+    header, rest = bytearray([_PACKED_KINDS[kind] << 4 | len(content) & 15]), len(content) >> 4
+    while rest:
+        header[-1] |= 128
+        header.append(rest & 127)
+        rest >>= 7
+    return bytes(header) + zlib.compress(content, zlib.Z_BEST_SPEED)
 
 
 def _stored(kind: str, content: bytes) -> bytes:

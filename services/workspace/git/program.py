@@ -84,9 +84,22 @@ class Git:
     def resolve(self, name: str) -> str | None:
         return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
 
-    def has_files_of(self, commit: str) -> bool:
-        listing = ("rev-list", "--objects", "--no-walk", "--quiet", "--missing=print", commit)
-        return bool(self.resolve(f"{commit}^{{tree}}")) and not self.run(*listing)
+    def has(self, id: str) -> bool:
+        """Also False where there is no repository."""
+        return self.text("cat-file", "-t", id, ok=(0, 128)) != ""
+
+    def has_files_of(self, root: str, *, besides: Sequence[str] = ()) -> bool:
+        """Of a commit or a tree. Those of the trees in `besides` are not looked for."""
+        listing = ("rev-list", "--objects", "--quiet", "--missing=print", f"{root}^{{tree}}")
+        try:
+            return not self.run(*listing, *(f"^{tree}" for tree in besides), "--")
+        except GitFailed:
+            return False
+
+    def submodules(self, root: str) -> dict[str, str]:
+        """Their commits, by path."""
+        rows = (record.split("\t", 1) for record in self.records("ls-tree", "-r", "-d", "-z", root))
+        return {path: about.split()[2] for about, path in rows if " commit " in about}
 
     def submodule(self, path: str, commit: str) -> "Git | None":
         """None unless it is checked out, and has that commit."""

@@ -1,31 +1,15 @@
 """What takes the place of the user's checkout when a repository was sent: its base commit, with no files beside it."""
 
-import asyncio
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wakeline.contracts.base import Refused
 from wakeline.contracts.session import Repository
-from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders
+from wakeline.services.workspace.git import repair
 from wakeline.services.workspace.git.clone import Clone, sent_folder
 from wakeline.services.workspace.git.program import Git, GitFailed
-
-
-async def prepare_clone(log: Log, clone: Clone) -> None:
-    if clone.repository.pack and not _is_whole(clone):
-        await asyncio.to_thread(_unpack, clone, await log.get(clone.repository.pack))
-    digests = [base.included.pack for base in clone.bases if base.included and not base.pack]
-    digests += [base.candidate.pack for base in clone.bases if base.candidate and base.candidate.pack]
-    await asyncio.to_thread(clone.prepare, {digest: await _intact(log, digest) for digest in digests})
-
-
-async def _intact(log: Log, digest: str) -> bytes:
-    if await log.is_purged(digest):
-        raise Refused("conflict", "a secret was purged from the changes that this session started from")
-    return await log.get(digest)
 
 
 @contextmanager
@@ -40,15 +24,35 @@ def keeping(cache: Path, repository: Repository, retention_days: int) -> Iterato
     folders.prune(folder.parent, retention_days, folder)
 
 
-def _is_whole(clone: Clone) -> bool:
-    return (clone.user.folder / ".git" / "index").exists()
+def is_whole(clone: Clone, *, thoroughly: bool = False) -> bool:
+    """Blocks."""
+    with _locked(clone):
+        return _is_whole(clone, thoroughly=thoroughly)
 
 
-def _unpack(clone: Clone, pack: bytes) -> None:
-    folder, repository = clone.user.folder, clone.repository
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_suffix(".lock").open("w") as lock:
+def _is_whole(clone: Clone, *, thoroughly: bool = False) -> bool:
+    own = clone.user.folder / ".git"
+    if not (own / repair.INVENTORY).exists() or repair.discard_damaged(own, clone.object_format, thoroughly=thoroughly):
+        return False
+    try:
+        Git.private(own).run("ls-files", "--unmerged")
+    except GitFailed:
+        return False
+    return (own / "index").exists()
+
+
+@contextmanager
+def _locked(clone: Clone) -> Iterator[None]:
+    clone.user.folder.parent.mkdir(parents=True, exist_ok=True)
+    with clone.user.folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def unpack(clone: Clone, pack: bytes) -> None:
+    """Blocks."""
+    folder, repository = clone.user.folder, clone.repository
+    with _locked(clone):
         if _is_whole(clone):
             return
         folders.remove_folder(folder)
@@ -64,3 +68,4 @@ def _unpack(clone: Clone, pack: bytes) -> None:
             raise GitFailed(f"the pack that was sent does not hold the base commit {base[:12]}")
         # git finds a tree's attributes in the index when there are no files.
         git.run("read-tree", base or "--empty")
+        repair.take_inventory(folder / ".git")

@@ -41,7 +41,7 @@ async def _why_not_restored(log: Log, snapshot: Snapshot, changes: Iterable[File
 
 def _missing(clone: Clone, recipes: Mapping[str, Snapshot], tree: str) -> list[Snapshot]:
     chain: list[Snapshot] = []
-    while not clone.has(tree):
+    while not clone.has_whole(tree):
         if tree not in recipes or len(chain) > len(recipes):
             raise Refused("not_found", f"this session has no tree {tree[:12]}")
         chain.append(recipes[tree])

@@ -15,46 +15,52 @@ from wakeline.services.workspace.decisions import State, evolve
 from wakeline.services.workspace.environments import preparation
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import Environments, visiting
-from wakeline.services.workspace.git.checkout import absence
-from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.git.program import GitFailed
-from wakeline.services.workspace.git.stand_in import prepare_clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.snapshots.bases import store_bases
+from wakeline.services.workspace.snapshots.preparing import Gap, prepare_clone, refuse_to_run_with
 from wakeline.services.workspace.snapshots.storage import restore_tree
 from wakeline.services.workspace.workspace import Workspace
 
 
 class Past:
-    def __init__(self, log: Log, cache: Path, history: Sequence[Envelope], *, root: Path | None = None) -> None:
-        """`root` is a checkout to take the base commit from, in place of the one that the session ran on."""
+    def __init__(self, log: Log, cache: Path, history: Sequence[Envelope], *, root: str | None = None) -> None:
+        """`root` is where the checkout is now. Only a sandbox needs one, once the base is in the store."""
         self._log = log
-        self._cache = cache.resolve()
         self._state = reduce(evolve, history, State())
         repository = self._state.repository
         assert repository is not None, "a session's history starts with its repository"
-        bases = [
-            each.model_copy(update={"root": str(root or each.root)}) for each in (repository, *self._state.earlier)
-        ]
-        self.clone = Clone(self._cache, bases[0], bases[1:])
+        self._recorded = Clone(cache.resolve(), repository, self._state.earlier)
+        self.clone = Clone(cache.resolve(), repository.at(root), self._state.earlier)
+        self._gaps: list[Gap] | None = None
 
     async def restore(self, *trees: str) -> None:
-        try:
-            await prepare_clone(self._log, self.clone)
-        except GitFailed as error:
-            repository = self.clone.repository
-            absent = await asyncio.to_thread(absence, repository)
-            lacks_base = f"the session's base commit is needed from {repository.root}: {error}"
-            raise Refused("setup", absent or lacks_base) from error
+        if self._gaps is None:
+            for clone in {each.path: each for each in (self.clone, self._recorded)}.values():
+                await store_bases(self._log, clone)
+            self._gaps = await prepare_clone(self._log, self.clone)
         for tree in dict.fromkeys(trees):
             await restore_tree(self._log, self.clone, self._state.recipes, tree)
 
-    async def write_out(self, tree: str, folder: Path) -> None:
+    async def write_out(self, tree: str, folder: Path) -> list[Gap]:
+        """Gives the files that are left out, or hold what a purge left."""
         await self.restore(tree)
-        entries = await asyncio.to_thread(self.clone.entries_with_submodules, tree)
+        entries, gaps = await asyncio.to_thread(self._entries_with_gaps, tree)
         try:
             await asyncio.to_thread(self.clone.check_out, entries, folder.absolute())
         except (OSError, GitFailed) as error:
             raise Refused("setup", f"cannot write to {folder}: {error}") from error
+        return gaps
+
+    def _entries_with_gaps(self, tree: str) -> tuple[dict[str, Entry], list[Gap]]:
+        entries, met = self.clone.entries_with_submodules(tree), []
+        for gap in self._gaps or ():
+            if (entry := entries.get(gap.path)) and not self.clone.git.has(entry.id):
+                del entries[gap.path]
+                entries |= {gap.path: Entry(entry.mode, gap.stand_in)} if gap.stand_in else {}
+                met.append(gap)
+        return entries, met
 
     @asynccontextmanager
     async def sandbox(
@@ -102,6 +108,7 @@ class Past:
     async def _visiting(
         self, chosen: Confinement, environ: Mapping[str, str], allowed_hosts: Sequence[str]
     ) -> AsyncIterator[tuple[Environments, Workspace]]:
+        refuse_to_run_with(self._gaps or ())
         async with visiting(self._log, self.clone, environ, chosen, allowed_hosts) as (environments, workspace):
             try:
                 await environments.prepare(self._state.commands)

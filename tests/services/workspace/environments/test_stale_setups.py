@@ -4,7 +4,7 @@ import shutil
 from tests.services.workspace.episodes import another_session
 from tests.support.repositories import git, make_repository, plant
 from wakeline.services.workspace.environments import layers
-from wakeline.services.workspace.git.checkout import absence, inspect_repository
+from wakeline.services.workspace.git.checkout import has_identity, inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 
 
@@ -21,14 +21,14 @@ async def test_another_repository_at_the_same_path_gets_a_setup_of_its_own(bench
     commands = {"setup": "ls > ~/seen", "test": "cat ~/seen"}
     await bench.start({"private": ""}, **commands)
     first = bench.repository
-    assert absence(first) is None
+    assert has_identity(first)
     shutil.rmtree(bench.repo)
     make_repository(bench.repo, {"public": ""})
 
     await another_session(bench, **commands)
 
     assert (await bench.check(bench.base)).test.output.split() == ["public"]
-    assert "another repository has taken the place" in absence(first)
+    assert not has_identity(first)
 
 
 def test_a_setup_depends_on_what_its_scripts_name_and_not_on_the_sources(tmp_path):

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.support.repositories import git, make_repository
+from tests.support.repositories import git, make_repository, rewrite_history
 from wakeline.contracts.conductor import DeliveryRequested, MergeRequested, PlannedCommit
 from wakeline.contracts.trees import ListFiles, ReadDiff, ReadFiles
 from wakeline.contracts.workspace import BranchDelivered, MergePrepared
@@ -136,3 +136,26 @@ def test_a_base_that_a_shallow_clone_has_since_fetched_is_brought_in(tmp_path):
     clone = Clone(tmp_path / "cache", inspect_repository(repo, "HEAD~"))
     clone.prepare()
     assert clone.read_path(clone.repository.base_tree, "a") == b"old"
+
+
+@pytest.mark.parametrize("kind", ["same_files", "restored", "no_history"])
+def test_a_branch_whose_base_is_gone_starts_on_the_bases_files_and_brings_back_no_history(tmp_path, kind):
+    repo = make_repository(make_repository(tmp_path / "repo", {"a": "first"}), {"a": "a", "b": "b"})
+    clone = Clone(tmp_path / "cache", inspect_repository(repo, None))
+    clone.prepare()
+    first = git(repo, "rev-parse", "HEAD~")
+    if kind == "no_history":
+        git(repo, "reset", "--soft", "HEAD~")
+    rewrite_history(repo, *([] if kind == "same_files" else ["--force", "b"]))
+
+    delivered = deliver(clone, change(clone, "new"), 5)
+
+    expected = {
+        "same_files": [git(repo, "rev-parse", "main"), first],
+        "restored": [clone.repository.base_commit, first],
+    }
+    assert delivered.new_start.kind == kind
+    assert git(repo, "rev-list", "feature/x~").split() == expected.get(kind, [delivered.new_start.commit])
+    assert git(repo, "show", "feature/x:a", "feature/x:b", "feature/x~:a") == "newba"
+    assert deliver(clone, change(clone, "new"), 5).commits == delivered.commits
+    git(repo, "fsck", "--strict")

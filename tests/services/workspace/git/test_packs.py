@@ -1,7 +1,7 @@
 import pytest
 
 from tests.services.workspace.git.sending import send
-from tests.support.repositories import git, make_repository
+from tests.support.repositories import git, make_repository, rewrite_history
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.contracts.settings import Containers, Limits
@@ -11,7 +11,7 @@ from wakeline.services.workspace.environments.provision import visiting
 from wakeline.services.workspace.git import packs
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import File
-from wakeline.services.workspace.git.delivery import pack_delivery, receive
+from wakeline.services.workspace.git.delivery import pack_delivery, receive, receive_without_base
 from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
@@ -63,6 +63,18 @@ async def test_a_branch_comes_back(log, tmp_path, files, object_format):
     branch = receive(Git.of_user(repo), clone.repository, *deliver_a_file(clone)).branch
 
     assert git(repo, "show", f"{branch}:new.txt") == "new"
+    git(repo, "fsck", "--strict")
+
+
+async def test_a_branch_comes_back_to_a_checkout_that_has_lost_the_base(log, tmp_path):
+    repo = make_repository(make_repository(tmp_path / "repo", {"a": "a"}), {"b": "b"})
+    clone = await send(log, repo, tmp_path / "cache")
+    (delivered, pack), sent = deliver_a_file(clone), await log.get(clone.repository.pack)
+    rewrite_history(repo, "b")
+
+    here = receive_without_base(Git.of_user(repo), clone.repository, delivered, sent, pack)
+
+    assert here.commits == delivered.commits and git(repo, "show", f"{here.branch}:b") == "b"
     git(repo, "fsck", "--strict")
 
 

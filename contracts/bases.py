@@ -1,0 +1,58 @@
+"""The files of a base commit, as the store holds them: each git object is one exact blob, which all sessions share.
+
+No event names them. The store finds them by the commit's id, so they can be added to a session of any age.
+"""
+
+from typing import Literal
+
+from wakeline.contracts.base import Digest, Message, ObjectId
+
+MAX_FILE_BYTES = 100_000_000
+MAX_BASE_BYTES = 1_000_000_000
+
+ObjectKind = Literal["commit", "tree", "blob"]
+
+
+class StoredObject(Message):
+    kind: ObjectKind
+    path: str
+    """Empty for the commit and its root folder."""
+    content: Digest
+
+
+class ObjectPage(Message):
+    """Neighbouring paths. Bases that agree on them share the page."""
+
+    objects: tuple[StoredObject, ...]
+
+
+class Listing(Message):
+    """A commit without its history, or a tree."""
+
+    pages: tuple[Digest, ...]
+    submodules: dict[str, ObjectId]
+    """By path. Each has a listing of its own, if it was checked out."""
+    too_large: tuple[str, ...] = ()
+    """The files that are not stored."""
+
+
+class NewStart(Message):
+    """The commit below a delivered branch, in a repository that had lost the base. It has the base's files."""
+
+    commit: ObjectId
+    kind: Literal["same_files", "restored", "no_history"]
+    """One of the user's own commits; the base itself, on its parents; or a copy of the base with no parent."""
+
+
+def own_name(root: str) -> str:
+    """For the listing of a commit or a tree that was read from git."""
+    return f"base/{root}"
+
+
+def imported_name(root: str) -> str:
+    """Anyone can write an archive, so its listing never stands in the way of one that is read from git."""
+    return f"imported-base/{root}"
+
+
+def listing_names(root: str) -> tuple[str, str]:
+    return own_name(root), imported_name(root)

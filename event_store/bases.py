@@ -1,0 +1,101 @@
+"""The client's side of storing and reading bases, whose many small blobs travel in batches."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from wakeline.contracts.bases import Listing, ObjectPage, StoredObject, listing_names
+from wakeline.contracts.store import (
+    CHUNK_BYTES,
+    MAX_BATCH,
+    FindMissing,
+    FindNames,
+    GetFirstChunks,
+    NameBlobs,
+    PutBlobs,
+)
+from wakeline.event_store.client import Log
+
+Item = TypeVar("Item")
+
+
+class Base(NamedTuple):
+    root: str
+    """A commit or a tree."""
+    folder: str
+    """Empty, or a submodule's path with a slash at its end."""
+    digest: str
+    listing: Listing
+
+
+class Content(NamedTuple):
+    content: bytes
+    is_purged: bool
+
+
+async def find_base(log: Log, root: str, folder: str = "") -> Base | None:
+    found = await find_names(log, listing_names(root))
+    digest = next((found[name] for name in listing_names(root) if name in found), None)
+    return Base(root, folder, digest, Listing.model_validate_json(await log.get(digest))) if digest else None
+
+
+async def find_bases(log: Log, roots: Iterable[str]) -> list[Base]:
+    """Those that are stored, with their submodules."""
+    bases: dict[str, Base] = {}
+    wanted = [(root, "") for root in roots]
+    for root, folder in wanted:
+        if root not in bases and (base := await find_base(log, root, folder)):
+            bases[root] = base
+            wanted += [(commit, f"{folder}{path}/") for path, commit in base.listing.submodules.items()]
+    return list(bases.values())
+
+
+async def objects_of(log: Log, listing: Listing) -> list[StoredObject]:
+    pages = [page.content async for batch in get_all(log, listing.pages) for page in batch]
+    return await asyncio.to_thread(
+        lambda: [each for page in pages for each in ObjectPage.model_validate_json(page).objects]
+    )
+
+
+async def get_all(log: Log, digests: Sequence[str]) -> AsyncIterator[list[Content]]:
+    """In order, some at a time."""
+    done = 0
+    while asked := tuple(digests[done : done + MAX_BATCH]):
+        chunks = (await log.ask(GetFirstChunks(digests=asked))).chunks
+        pairs = zip(asked, chunks, strict=False)
+        yield [Content(await log.get_rest(digest, first), first.stand_in is not None) for digest, first in pairs]
+        done += len(chunks)
+
+
+async def put_missing(log: Log, contents: Mapping[str, bytes]) -> None:
+    """`contents` goes by digest."""
+    for digests in batches(contents):
+        missing = [contents[digest] for digest in (await log.ask(FindMissing(digests=tuple(digests)))).digests]
+        for batch in batches(missing, len, CHUNK_BYTES):
+            await (log.put(batch[0]) if len(batch) == 1 else log.ask(PutBlobs(contents=tuple(batch))))
+
+
+async def find_names(log: Log, names: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for batch in batches(names):
+        found |= (await log.ask(FindNames(names=tuple(batch)))).names
+    return found
+
+
+async def give_names(log: Log, names: Mapping[str, str]) -> None:
+    for batch in batches(names.items()):
+        await log.ask(NameBlobs(names=dict(batch)))
+
+
+def batches(items: Iterable[Item], size: Callable[[Item], int] = lambda _: 0, room: int = 0) -> Iterator[list[Item]]:
+    """An item that is larger than `room` is a batch of its own."""
+    batch: list[Item] = []
+    used = 0
+    for item in items:
+        if batch and (len(batch) == MAX_BATCH or used + size(item) > room):
+            yield batch
+            batch, used = [], 0
+        batch.append(item)
+        used += size(item)
+    if batch:
+        yield batch

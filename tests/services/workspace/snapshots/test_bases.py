@@ -1,0 +1,129 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.repositories import git, make_repository, rewrite_history
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.integrity import Purge, Verify
+from wakeline.contracts.session import SessionStarted
+from wakeline.contracts.settings import Commands, Models, Settings
+from wakeline.contracts.store import CHUNK_BYTES, PutChunk, chunks_of
+from wakeline.gateway.moving import bases as archived
+from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.uncommitted import pack_up
+from wakeline.services.workspace.snapshots import bases
+from wakeline.services.workspace.snapshots.preparing import prepare_clone, refuse_to_run_with
+from wakeline.services.workspace.visits.past import Past
+
+LARGE = bytes(range(256)) * (CHUNK_BYTES // 100)
+
+
+async def start(log, repository, name="s"):
+    settings = Settings(models=Models(default="m"))
+    started = SessionStarted(
+        worker="w", epoch=1, settings=settings, goal="g", repository=repository, commands=Commands()
+    )
+    await log.append(name, "test", [started])
+    return await log.history(name)
+
+
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if ".git" not in path.relative_to(folder).parts)
+    return {
+        str(path.relative_to(folder)): (path.lstat().st_mode & 0o170100, path.read_bytes())
+        for path in found
+        if not path.is_dir()
+    }
+
+
+def blobs_in(store):
+    with closing(sqlite3.connect(store / "events.sqlite")) as database:
+        return {digest for (digest,) in database.execute("SELECT digest FROM blob_chunks")}
+
+
+async def test_the_store_alone_gives_back_every_file_exactly(log, tmp_path):
+    inner = make_repository(tmp_path / "inner", {"lib.c": "int x;\n"})
+    repo = make_repository(tmp_path / "repo", {"old": "history"})
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", inner, "vendor/lib")
+    (repo / "old").unlink()
+    (repo / "link").symlink_to("empty")
+    (repo / "run").touch(0o755)
+    files = {"empty": "", "a b/\udcff\n": "\r\n", "large": LARGE, "key": log.secrets.values[0]}
+    make_repository(repo, files)
+    (repo / "uncommitted").write_text("new")
+    repository, packs = pack_up(inspect_repository(repo, None), log.secrets, tmp_path, uncommitted=True, to_send=False)
+    await log.put(packs[0])
+    # An earlier try was killed in the middle of the large file.
+    await log.ask(PutChunk(digest=digest_of(LARGE), index=0, chunk=next(chunks_of(LARGE))))
+
+    assert await bases.store_bases(log, Clone(tmp_path / "cache", repository)) == []
+
+    expected, history = files_in(repo), await start(log, repository)
+    shutil.rmtree(repo)
+    assert await Past(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out") == []
+    assert files_in(tmp_path / "out") == expected
+    assert digest_of(b"history") not in blobs_in(tmp_path / "store")
+
+
+async def test_a_second_base_stores_only_what_differs_and_verify_covers_both(log, tmp_path):
+    repo = make_repository(tmp_path / "repo", {f"src/{number}": str(number) for number in range(400)})
+    await bases.store_bases(log, Clone(tmp_path, inspect_repository(repo, None)))
+    before = blobs_in(tmp_path / "store")
+    later = inspect_repository(make_repository(repo, {"README": "new"}), None)
+
+    await bases.store_bases(log, Clone(tmp_path, later))
+
+    # The file, the root folder and the commit, their two pages, and the listing.
+    assert len(blobs_in(tmp_path / "store") - before) == 6
+    await start(log, later)
+    assert (await log.ask(Verify())).fault is None
+    with closing(sqlite3.connect(tmp_path / "store/events.sqlite")) as database, database:
+        database.execute("DELETE FROM blob_chunks WHERE digest = ?", (digest_of(b"399"),))
+    assert "is incomplete" in (await log.ask(Verify())).fault.problem
+
+
+async def test_a_purge_costs_only_its_file_and_is_not_undone_by_a_later_session(log, tmp_path):
+    repo = make_repository(tmp_path / "repo", {"key": "key = swordfish-1234", "a": "a"})
+    first = inspect_repository(repo, None)
+    await bases.store_bases(log, Clone(tmp_path, first))
+    history = await start(log, first)
+    await log.ask(Purge(secret="swordfish-1234", by="me", reason=""))
+    await bases.store_bases(log, Clone(tmp_path, inspect_repository(make_repository(repo, {"b": "b"}), None)))
+    clean = inspect_repository(make_repository(repo, {"key": "none"}), None)
+    await bases.store_bases(log, Clone(tmp_path, clean))
+    shutil.rmtree(repo)
+
+    gaps = await Past(log, tmp_path / "cache", history).write_out(first.base_tree, tmp_path / "out")
+
+    assert [(tmp_path / "out" / name).read_text() for name in ("a", "key")] == ["a", "key = [purged]"]
+    with pytest.raises(Refused, match="a secret was purged from key"):
+        refuse_to_run_with(gaps)
+    assert await prepare_clone(log, Clone(tmp_path / "another", clean)) == []
+    gathered, notes = await archived.gather(log, [*history, *await start(log, clean, "later")], 10**6)
+    assert list(gathered.listings) == [clean.base_commit] and "a secret was purged" in notes[0]
+    assert dict(archived.files(gathered))["key"] == b"none"
+
+
+async def test_what_is_too_large_is_named_and_the_rest_is_kept(log, tmp_path, monkeypatch):
+    monkeypatch.setattr(bases, "MAX_FILE_BYTES", 1000)
+    repo = make_repository(tmp_path / "repo", {"video": LARGE, "a": "a"})
+    repository = inspect_repository(repo, None)
+    assert await bases.store_bases(log, Clone(tmp_path, repository)) == ["video"]
+    history = await start(log, repository)
+    rewrite_history(repo, message="The same files")
+    assert await prepare_clone(log, Clone(tmp_path / "while it lasts", repository)) == []
+    rewrite_history(repo, "video")
+
+    (gap,) = await Past(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out")
+
+    assert gap.cause == "video was too large to store" and list(files_in(tmp_path / "out")) == ["a"]
+    gathered, notes = await archived.gather(log, history, room=500)
+    assert not gathered.blobs and "too large to import" in notes[0]
+
+
+def test_a_base_over_its_limit_loses_its_largest_files():
+    sizes = {str(number): 90_000_000 + number for number in range(13)}
+    assert bases.over_the_limits(sizes | {"small": 1}) == {"12", "11"}
