@@ -121,7 +121,8 @@ class Limits(Section):
     retention_days: NonNegativeInt = 7
     """How long the folders of an unfinished session stay in the cache."""
     memory_mb: int = Field(default=8192, ge=64)
-    """For each sandbox, as are the next two."""
+    """For each sandbox, as are the next three."""
+    disk_mb: int = Field(default=20480, ge=16)
     processes: int = Field(default=4096, ge=32)
     cpus: float = Field(default=4, ge=0.01, allow_inf_nan=False)
     """Only a container is held to this."""

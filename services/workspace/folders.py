@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.services.workspace.inside.scratch import MIN_FREE_BYTES
 
 DAY_SECONDS = 24 * 60 * 60
-MIN_FREE_BYTES = 16 * 2**20
 
 
 def require_room(folder: Path) -> None:

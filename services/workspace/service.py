@@ -47,6 +47,7 @@ from wakeline.services.workspace.environments.provision import Ask
 from wakeline.services.workspace.git import stand_in
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merging import merge
+from wakeline.services.workspace.leftovers import free_leftovers
 from wakeline.services.workspace.network.previews import Previews
 from wakeline.services.workspace.premises import Premises
 from wakeline.services.workspace.reads import Reads
@@ -83,6 +84,7 @@ async def _attend(
         return context.log.bus.serve(kind, answer_or_mend, session_id=context.session_id)
 
     async with AsyncExitStack() as stack:
+        await asyncio.to_thread(free_leftovers, cache)
         stack.enter_context(folders.occupied(premises.folder))
         stack.enter_context(stand_in.keeping(cache, premises.clone.repository, premises.settings.limits.retention_days))
         premises.permissions.witness_open_gates()

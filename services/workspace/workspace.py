@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import FileDiff, LeftOut, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
@@ -130,7 +131,7 @@ class Workspace:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""
         parent = self._tree
         assert parent is not None
-        self.require_room()
+        require_room(self._clone.cache)
         kept, left_out = await self._screen(await self._changes())
         files, unreadable = await self._read(kept)
         in_lfs = (file for file in files if self._filters[file.path] == "lfs")
@@ -181,7 +182,10 @@ class Workspace:
         return stored, draft_tree(self._clone, parent, stored, self.log.secrets)
 
     def require_room(self) -> None:
+        """After a check or a set-up, whose result says nothing about the code if the disk was too small for it."""
         require_room(self._clone.cache)
+        if self.sandbox.lacked_room:
+            raise Refused("storage", "the sandboxes' disk is too full for a check or a set-up; make room, then resume")
 
     async def _screen(self, found: list[Change]) -> tuple[list[Change], dict[str, str]]:
         built = await self._byproducts.among(found, self.entries, self.launch)

@@ -40,15 +40,17 @@ def test_a_full_disk_stops_work_clearly_and_the_session_resumes_once_there_is_ro
         return finish() if "two" in asked.last else bash("grep two log.txt || echo two | tee -a log.txt")
 
     world.project()
-    world.script(Crew({"T1": [bash("echo one >>log.txt"), fill_the_disk, finish_the_work]}))
+    greedy = "echo one >>log.txt; for n in 1 2 3; do head -c 200M /dev/zero >/tmp/big$n; done"
+    world.script(Crew({"T1": [bash(greedy), fill_the_disk, finish_the_work]}))
 
     stopped = wakeline("run", "Log", "--repo", world.repo, "--test", "true", "--yes", "--json")
 
     assert stopped.ending == (3, "waiting")
     assert "is full" in stopped.stderr and "Traceback" not in stopped.stderr
-    assert len(world.asked("T1")) == 2
+    assert len(world.asked("T1")) == 2 and "all that this disk can spare" in world.asked("T1")[1].last
 
-    (home / "filler").unlink()
+    # As if a sandbox had been killed in the middle of writing it.
+    (home / "filler").rename(next(home.glob("cache/sessions/*/*/tmp")) / "big")
     resumed = wakeline("resume", "--yes", "--json")
 
     assert resumed.ending == (0, "verified")

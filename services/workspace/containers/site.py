@@ -90,6 +90,8 @@ class ContainerSite:
             await self._check_out(sandbox, parcel, contents, environ)
             if layer:
                 await self._attach(sandbox, layer, contents.entries)
+            places = map(str, ("/tmp", "/var/tmp", HOME, image.root))
+            await sandbox.ask("cap_files", places={each: each for each in places}, disk_mb=self._yard.limits.disk_mb)
         except BaseException:
             await sandbox.close()
             raise

@@ -5,9 +5,10 @@ import select
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from wakeline.services.workspace.inside import gauge
+from wakeline.services.workspace.inside.scratch import Scratch
 
 TAIL_BYTES = 128 * 1024
 READ_BYTES = 1024 * 1024
@@ -16,6 +17,8 @@ KILL_SECONDS = 5
 WAKE_SECONDS = 0.5
 LOST_SECONDS = 2
 """A wait that ends this much too late was frozen with no signal, as by a laptop's sleep or a paused container."""
+CLOCK_TICK_NS = 10_000_000
+"""A file's time can be this much behind the clock."""
 MARKER = "WAKELINE_JOB"
 
 
@@ -23,7 +26,7 @@ class Job:
     """Only the two ends of its output are kept, so that neither memory nor disk grows with it."""
 
     def __init__(self, argv: list[str], environ: dict[str, str], head_bytes: int, stderr: bool) -> None:
-        self.started = time.monotonic()
+        self.started, self.started_ns = time.monotonic(), time.time_ns()
         self.tick = int(time.clock_gettime(time.CLOCK_BOOTTIME) * os.sysconf("SC_CLK_TCK"))
         self.marker = os.urandom(8).hex()
         self.pipe, writer = os.pipe()
@@ -65,6 +68,9 @@ class Jobs:
     def __init__(self, hear: Callable[[], None], limits: dict[str, int] | None) -> None:
         self._limits, self._looked = limits, time.monotonic()
         self._hear = hear
+        self.scratch: Scratch | None = None
+        self.news: list[str] = []
+        """What was done to keep within a limit. The next job that is asked about tells it, whichever was the cause."""
         self.lasting: list[Job] = []
         self._running: dict[int, Job] = {}
         self._pipes: dict[int, Job] = {}
@@ -75,7 +81,8 @@ class Jobs:
         signal.signal(signal.SIGCONT, lambda *_: setattr(self, "was_frozen", True))
 
     def start(self, argv: list[str], environ: dict[str, str], head_bytes: int, *, stderr: bool = True) -> Job:
-        job = Job(argv, environ, head_bytes, stderr)
+        with self.scratch.capping_files() if self.scratch else nullcontext():
+            job = Job(argv, environ, head_bytes, stderr)
         self._running[job.pid] = self._pipes[job.pipe] = job
         return job
 
@@ -95,9 +102,32 @@ class Jobs:
         """May return early."""
         if self._limits:
             self._keep_within(self._limits)
-            seconds = gauge.LOOK_SECONDS if seconds is None else min(seconds, gauge.LOOK_SECONDS)
-        if self._collect(seconds):
+            longest = min(gauge.LOOK_SECONDS, self.scratch.safe_seconds) if self.scratch else gauge.LOOK_SECONDS
+            seconds = longest if seconds is None else min(seconds, longest)
+        commands = [job.started_ns for job in self._running.values() if job not in self.lasting]
+        has_input = self._collect(seconds)
+        if self.scratch and self.scratch.may_be_over():
+            self._keep_room(self.scratch, min(commands, default=0))
+        if has_input:
             self._hear()
+
+    def _keep_room(self, scratch: Scratch, began_ns: int) -> None:
+        """Everything stands still while the files are counted, which is no reason to doubt a check."""
+        was_frozen, halted = self.was_frozen, set[int]()
+        while running := _process_tree(None, []) - halted:
+            _signal(running, signal.SIGSTOP)
+            halted |= running
+        if scratch.is_over(halted):
+            # With no command to blame, it was a service.
+            victims = self.commands() if began_ns else self.commands() or halted
+            _signal(victims, signal.SIGKILL)
+            deadline = time.monotonic() + KILL_SECONDS
+            while victims & _process_tree(None, []) and time.monotonic() < deadline:
+                time.sleep(0.001)
+            self.news.append(scratch.make_room(began_ns - CLOCK_TICK_NS))
+        _signal(halted, signal.SIGCONT)
+        self._reap()
+        self.was_frozen = was_frozen
 
     def _keep_within(self, limits: dict[str, int]) -> None:
         if time.monotonic() - self._looked < gauge.LOOK_SECONDS:
@@ -106,7 +136,9 @@ class Jobs:
         for job in self._running.values() if victims else ():
             if not _process_tree(job, []).isdisjoint(victims):
                 job.add(f"\n{words}\n".encode())
-        _end(victims)
+        _signal(victims, signal.SIGKILL)
+        if emptied := gauge.empty_shared_memory(limits["memory_mb"]):
+            self.news.append(emptied)
         self._looked = time.monotonic()
 
     def _collect(self, seconds: float | None) -> bool:
@@ -130,7 +162,7 @@ class Jobs:
         deadline = time.monotonic() + KILL_SECONDS
         spared = [each for each in self._running.values() if each is not job] if job else self.lasting
         while (victims := _process_tree(job, spared)) and time.monotonic() < deadline:
-            _end(victims)
+            _signal(victims, signal.SIGKILL)
             time.sleep(0.001)
         self._collect(0)
         self._reap()
@@ -162,10 +194,10 @@ def _spawn(argv: list[str], environ: dict[str, str], stdout: int, stderr: int) -
         return os.posix_spawnp("setsid", ["setsid", *argv], environ, file_actions=actions, setsigdef=signals)
 
 
-def _end(pids: Iterable[int]) -> None:
+def _signal(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with suppress(ProcessLookupError, PermissionError):
-            os.kill(pid, signal.SIGKILL)
+            os.kill(pid, number)
 
 
 def _process_tree(job: Job | None, spared: list[Job]) -> set[int]:

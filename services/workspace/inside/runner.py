@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 from wakeline.services.workspace.inside import files, frames, search
 from wakeline.services.workspace.inside.jobs import Job, Jobs
+from wakeline.services.workspace.inside.scratch import Scratch
 
 if TYPE_CHECKING:
     from wakeline.services.workspace.inside.bridge import Bridge
@@ -106,7 +107,10 @@ class Runner:
         self._jobs.wait(lambda: found.ended or matched(), seconds)
         if then_kill and not found.ended:
             self._jobs.kill(found)
+        news, self._jobs.news = self._jobs.news, []
+        found.add(os.fsencode("".join(f"\n{words}\n" for words in news[-2:])))
         return {
+            "lacked_room": bool(news and self._jobs.scratch and self._jobs.scratch.lacked_room),
             "exit_code": found.exit_code,
             "killed": found.killed,
             "frozen": self._jobs.was_frozen,
@@ -168,6 +172,11 @@ class Runner:
 
         allowed = resource.getrlimit(resource.RLIMIT_NPROC)[1]
         resource.setrlimit(resource.RLIMIT_NPROC, (count if allowed < 0 else min(count, allowed),) * 2)
+
+    def cap_files(self, _: bytes, places: dict[str, str], disk_mb: int) -> None:
+        """What is there by now does not count, and the tree's own files are never deleted."""
+        start = f"{self._files.root}/"
+        self._jobs.scratch = Scratch(places, disk_mb, lambda path: path.removeprefix(start) in self._files.expected)
 
     def append(self, content: bytes, path: str) -> None:
         with open(path, "ab") as file:

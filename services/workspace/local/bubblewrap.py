@@ -3,43 +3,51 @@
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from wakeline.services.workspace.inside.gauge import SHARED_MEMORY
 from wakeline.services.workspace.local.toolchains import SYSTEM
 
 # Without --cap-drop, root could remount what is read-only. As process 1, the runner cannot be killed from inside.
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session", "--as-pid-1")
+ROOT = Path("/")
 
 
 @dataclass(frozen=True)
 class Mount:
     source: Path
     target: Path
-    access: Literal["read", "write", "copy"] = "read"
-    """`copy` is an overlay: it can be written, but the writes never reach `source`."""
+    access: Literal["read", "write", "copy", "empty", "link"] = "read"
+    """`copy` is an overlay: it can be written, but the writes never reach `source`.
+
+    `empty` is a read-only folder that has only what is mounted in it, and `link` is a link that leads to `source`.
+    """
+    mask: Path | None = None
+    """For a copy: what hides or replaces files of `source`."""
     above: Path | None = None
     """For a copy: writes that an earlier sandbox kept."""
     keep: tuple[Path, Path] | None = None
-    """For a copy: the folder that keeps its writes, and an empty one for the kernel. Otherwise they are lost."""
+    """For a copy: the folder that takes its writes, and an empty one for the kernel. Only a trial goes without."""
     topmost: Path | None = None
     """For a copy: further kept writes, over `above`."""
 
 
-@dataclass(frozen=True)
-class Covers:
-    """What looks empty wherever a mount would show it."""
-
-    paths: Sequence[Path]
-    empty_file: Path
-
-
-def bubblewrap(mounts: Sequence[Mount], covers: Covers | None = None, uid: int | None = None) -> list[str]:
-    argv = ["bwrap", *_ISOLATION, "--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
+def bubblewrap(mounts: Sequence[Mount], uid: int | None = None, shared_bytes: int | None = None) -> list[str]:
+    """Given a mount at the root, the only writable files in memory are the `shared_bytes` of /dev/shm."""
+    ordered = sorted(mounts, key=lambda mount: len(mount.target.parts))
+    argv: list[str | Path] = ["bwrap", *_ISOLATION]
     argv += [] if uid is None else ["--unshare-user", "--uid", str(uid), "--gid", str(uid)]
-    for mount in sorted(mounts, key=lambda mount: len(mount.target.parts)):
-        argv += map(str, [*_mounting(mount), *(_covering(mount, covers) if covers else ())])
-    return [*argv, "--chdir", "/", "--"]
+    argv += [word for mount in ordered if mount.target == ROOT for word in _mounting(mount)]
+    argv += ["--proc", "/proc", "--dev", "/dev"]
+    argv += ["--size", str(shared_bytes)] if shared_bytes and _takes_a_size() else []
+    argv += ["--tmpfs", SHARED_MEMORY]
+    argv += [word for mount in ordered if mount.target != ROOT for word in _mounting(mount)]
+    last = {mount.target: mount for mount in ordered}
+    for folder in ("/proc", "/dev", *(str(target) for target, mount in last.items() if mount.access == "empty")):
+        argv += ["--remount-ro", folder]
+    return [*map(str, argv), "--chdir", "/", "--"]
 
 
 def complaint(mounts: Sequence[Mount] = ()) -> str | None:
@@ -49,18 +57,23 @@ def complaint(mounts: Sequence[Mount] = ()) -> str | None:
     return tried.stderr.decode(errors="replace") if tried.returncode else None
 
 
-def _mounting(mount: Mount) -> list[str | Path]:
-    source = mount.source.resolve()
-    if mount.access != "copy":
-        return ["--bind" if mount.access == "write" else "--ro-bind", source, mount.target]
-    stack = filter(None, (source, mount.above, mount.topmost))
-    lower: list[str | Path] = [word for each in stack for word in ("--overlay-src", each)]
-    return [*lower, "--overlay", *mount.keep, mount.target] if mount.keep else [*lower, "--tmp-overlay", mount.target]
+@cache
+def _takes_a_size() -> bool:
+    """An old bubblewrap has no such option, and a setuid one refuses it."""
+    trial = ["bwrap", *_ISOLATION, "--ro-bind", "/", "/", "--size", "4096", "--tmpfs", "/dev", "/bin/sh", "-c", ":"]
+    return subprocess.run(trial, capture_output=True, stdin=subprocess.DEVNULL, check=False).returncode == 0
 
 
-def _covering(mount: Mount, covers: Covers) -> Iterator[str | Path]:
-    source = mount.source.resolve()
-    for path in covers.paths:
-        if path.is_relative_to(source) and path.exists():
-            target = mount.target / path.relative_to(source)
-            yield from ("--tmpfs", target) if path.is_dir() else ("--ro-bind", covers.empty_file, target)
+def _mounting(mount: Mount) -> Iterator[str | Path]:
+    match mount.access:
+        case "read" | "write":
+            yield from ("--bind" if mount.access == "write" else "--ro-bind", mount.source.resolve())
+        case "empty":
+            yield "--tmpfs"
+        case "link":
+            yield from ("--symlink", mount.source)
+        case "copy":
+            for each in filter(None, (mount.source.resolve(), mount.mask, mount.above, mount.topmost)):
+                yield from ("--overlay-src", each)
+            yield from ("--overlay", *mount.keep) if mount.keep else ("--tmp-overlay",)
+    yield mount.target

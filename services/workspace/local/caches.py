@@ -8,19 +8,8 @@ from pathlib import Path
 from wakeline.services.workspace.local.toolchains import user_home
 from wakeline.services.workspace.sandboxes.home import PNPM_STORE
 
-CREDENTIALS = ("pip.conf", ".npmrc", ".netrc", ".pypirc", ".git-credentials", "credentials.toml", "auth.json")
-_MAY_HOLD_CREDENTIALS = (
-    *CREDENTIALS,
-    *("credentials", "versions/*/pip.conf", "versions/*/envs/*/pip.conf", "etc/npmrc"),
-    *("local/pip.conf", "local/etc/npmrc"),
-    *("node/*/etc/npmrc", "installs/node*/*/etc/npmrc", "tools/image/node/*/etc/npmrc"),
-    *(".git/config", "plugins/*/.git/config"),
-    # These keep the addresses of git remotes, and an address can have a token in it.
-    *("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config"),
-    # conda and virtualenvwrapper keep variables that the user has set.
-    *(".condarc", "conda-meta/state", "conda-meta/history", "etc/conda/activate.d/env_vars.sh"),
-    *(f"{folder}{when}*activate" for folder in ("", "bin/") for when in ("pre", "post")),
-)
+# These keep the addresses of git remotes, and an address can have a token in it.
+_WITH_REMOTES = ("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config")
 
 
 @dataclass(frozen=True)
@@ -73,14 +62,9 @@ def find_caches(environ: Mapping[str, str]) -> list[Cache]:
     return found
 
 
-def find_credentials(folders: Iterable[Path], environ: Mapping[str, str]) -> list[Path]:
-    """What must be covered when these folders are shown."""
-    folders = [*folders, *([Path(environ["CARGO_HOME"])] if environ.get("CARGO_HOME") else [])]
-    found = {path.resolve() for folder in folders for pattern in _MAY_HOLD_CREDENTIALS for path in folder.glob(pattern)}
-    # tox logs the variables that it passed on.
-    found |= {(folder / "log").resolve() for folder in folders if folder.parent.name == ".tox"}
-    # A package can be called `credentials`.
-    return sorted(path for path in found if path.is_file() or (path.is_dir() and path.name != "credentials"))
+def find_remotes(folders: Iterable[Path]) -> list[Path]:
+    """What must be hidden when these folders are shown."""
+    return [path.resolve() for folder in folders for pattern in _WITH_REMOTES for path in folder.glob(pattern)]
 
 
 def variables(environ: Mapping[str, str]) -> dict[str, str]:

@@ -7,7 +7,7 @@ keeps its writes too, over the same folders from one sandbox to the next, since 
 import json
 import re
 import uuid
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from wakeline.contracts.base import digest_of
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.local import dependencies
+from wakeline.services.workspace.local import dependencies, hiding
 from wakeline.services.workspace.local.bubblewrap import Mount
 from wakeline.services.workspace.sandboxes.protocols import Fittings
 
@@ -67,13 +67,14 @@ class Installations:
     def mounts(self, root: Path) -> list[Mount]:
         return [Mount(Path(source), root / path, "copy") for path, source in self._footing.sources.items()]
 
-    def copy(self, leave_out: Collection[Path]) -> list[str]:
+    def copy(self, hidden: hiding.Hidden) -> list[str]:
         """In place of mounts. Gives the folders that were copied now."""
         copied = []
         for path, source in sorted(self._footing.sources.items()):
             if not self._is_filled(path) and self._is_safe(path):
                 remove_folder(self._files / path)
-                dependencies.copy(Path(source).resolve(), self._files / path, leave_out)
+                dependencies.copy(Path(source).resolve(), self._files / path, hidden)
+                hiding.replace_in_copy(Path(source), self._files / path, hidden)
                 copied.append(path)
         return copied
 
@@ -85,9 +86,8 @@ class Installations:
         name = digest_of(bytes(mount.target))[:16]
         if self._footing.layer and (written := Path(self._footing.layer, _WRITES, name, "files")).is_dir():
             mount = replace(mount, topmost=written)
-        if not (fittings.for_agent or fittings.adds):
-            return mount
-        keep = self._site / _WRITES / name / "files", self._site / _WRITES / name / "work"
+        place = self._site / (_WRITES if fittings.for_agent or fittings.adds else "passing") / name
+        keep = place / "files", place / "work"
         for folder in keep:
             folder.mkdir(parents=True, exist_ok=True)
         return replace(mount, keep=keep)

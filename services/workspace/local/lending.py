@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wakeline.services.workspace.local import dependencies
+from wakeline.services.workspace.local import dependencies, neighbours
 from wakeline.services.workspace.local.bubblewrap import Mount
 from wakeline.services.workspace.local.distributions import Redirect
 from wakeline.services.workspace.local.surroundings import Surroundings
 from wakeline.services.workspace.local.worktree import children
 from wakeline.services.workspace.sandboxes.protocols import Fittings
 
+MAX_MOUNTED = 24
 _OF_A_VIRTUALENV = re.compile(
     r"bin|lib|lib64|include|share|man|etc|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock|project)|(LICENSE|README).*"
 )
@@ -25,7 +26,26 @@ def toolchain_mounts(around: Surroundings, fittings: Fittings) -> list[Mount]:
         prefix for prefix in plain if prefix not in absent and not fittings.replaces_installed and around.has_overlays
     ]
     shown = [path for path in around.toolchains if not any(map(path.is_relative_to, (*absent, *writable)))]
-    return [*(Mount(path, path) for path in shown), *(Mount(prefix, prefix, "copy") for prefix in writable)]
+    mounts = [mount for path in shown for mount in _showing(path, around)]
+    return [*mounts, *(Mount(prefix, prefix, "copy") for prefix in writable)]
+
+
+def _showing(path: Path, around: Surroundings) -> list[Mount]:
+    """A folder's programs are mounted one by one where that costs little, so that what comes later is not seen."""
+    if path not in around.program_folders:
+        return [Mount(path, path)]
+    needed, others = around.programs_in(path)
+    links = [each for each in needed if each.is_symlink()]
+    files = [each for each in needed if each not in links] + list(neighbours.stand_ins(path))
+    if len(files) > max(MAX_MOUNTED, len(others)):
+        return [Mount(path, path)]
+    # Nothing can be mounted on a link.
+    links = [each for each in links if not any(other.is_relative_to(each) for other in around.toolchains)]
+    return [
+        Mount(path, path, "empty"),
+        *(Mount(each.readlink(), each, "link") for each in links),
+        *(Mount(each, each) for each in files if each not in around.toolchains),
+    ]
 
 
 def _is_only_a_virtualenv(prefix: Path) -> bool:
@@ -49,6 +69,9 @@ def redirected(
     """Blocks. The mounts, with the redirects' files over each place that shows their packages. `folder` keeps them."""
     files = _files(redirects, root)
     for number, mount in enumerate(mounts):
+        if mount.access in ("empty", "link"):
+            yield mount
+            continue
         # A set-up's copy of an environment has the same target as the user's, and another source.
         shown = mount.target.resolve() if mount.target.is_relative_to(root) else mount.source.resolve()
         above = folder.resolve() / str(number)

@@ -8,7 +8,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
@@ -19,8 +19,9 @@ from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.inside.survey import survey
-from wakeline.services.workspace.local import dependencies, lending, pre_commit
-from wakeline.services.workspace.local.bubblewrap import Covers, Mount, bubblewrap
+from wakeline.services.workspace.leftovers import PASSING
+from wakeline.services.workspace.local import dependencies, hiding, lending, pre_commit
+from wakeline.services.workspace.local.bubblewrap import ROOT, Mount, bubblewrap
 from wakeline.services.workspace.local.build_caches import GO
 from wakeline.services.workspace.local.distributions import Redirect
 from wakeline.services.workspace.local.furnishing import Furnishing
@@ -35,6 +36,7 @@ from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 from wakeline.services.workspace.threads import to_the_end
 
 _OURS = Path("/run/wakeline")
+_SITE = _OURS / "site"
 _RUNNER = Path(inside.__file__).parent
 _PACKAGE = Path(*inside.__name__.split("."))
 _STAND_IN_FOR_ROOT = 1000
@@ -48,6 +50,8 @@ class _Start:
     environ: dict[str, str]
     root: Path
     notes: Sequence[str] = ()
+    places: Mapping[str, str] = field(default_factory=dict)
+    """Where the runner finds each folder that takes writes, and where commands see it."""
 
 
 class LocalSite:
@@ -73,6 +77,8 @@ class LocalSite:
         kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
         if self._limits and kernel >= _TASKS_COUNTED_BY_NAMESPACE:
             await sandbox.ask("cap_tasks", count=self._limits.processes)
+        if self._limits:
+            await sandbox.ask("cap_files", places=start.places, disk_mb=self._limits.disk_mb)
         return Launch(
             sandbox, start.environ, start.root, str(PYTHON), is_fresh, start.notes, self._furnishing.renewal(start.root)
         )
@@ -85,6 +91,8 @@ class LocalSite:
 
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         await sandbox.close()
+        for name in set(PASSING) - {"home"}:
+            await asyncio.to_thread(remove_folder, self.path / name)
         found = await asyncio.to_thread(survey, str(self.files), str(self.path / "home"), layers.blob_ids(entries))
         return self._installations.seal(*found[:2]) if self._adds else layers.seal(self.path, uuid.uuid4().hex, *found)
 
@@ -93,7 +101,7 @@ class LocalSite:
         is_fresh = not self.files.exists()
         if is_fresh:
             self._check_out(contents, fittings)
-        for name in ("home", "tmp", "listing", "etc", "aids", "redirects", "files/.git"):
+        for name in (*PASSING, "listing", "etc", "hiding", "aids", "redirects", "files/.git"):
             remove_folder(self.path / name)
             (self.path / name).mkdir()
         projects = {self._clone.repository.folder, *self._around.worktree.projects}
@@ -155,22 +163,31 @@ class LocalSite:
             folder, has_overlays = self.path / "redirects", self._around.has_overlays
             mounts = list(lending.redirected(mounts, redirects, root, folder, has_overlays=has_overlays))
         mounts = [
+            Mount(self.path / "root", ROOT, "write"),
             Mount(self.path / "tmp", Path("/tmp"), "write"),
             *self._installations.lasting([*self._caches(fittings), *mounts], fittings),
             Mount(self.files, root, "write"),
             Mount(self._clone.path / "objects", _OURS / "objects"),
             *(Mount(self.path / name, _OURS / name) for name in ("listing", "aids")),
+            Mount(self.path, _SITE),
             Mount(_RUNNER, _OURS / _PACKAGE),
         ]
-        mounts.insert(1, self._home_folder(fittings.layer, mounts))
+        mounts[2:2] = self._installations.lasting([self._home_folder(fittings.layer, mounts)], Fittings())
         # PostgreSQL, for one, refuses to run as root, or as a user that /etc/passwd lacks.
         uid = (os.getuid() or _STAND_IN_FOR_ROOT) if fittings.for_services else None
         if uid:
             mounts += self._account(uid, environ)
-        (empty := self.path / "etc/empty").touch()
-        covers = Covers([self._around.hidden, *self._around.credentials], empty)
+        mounts = list(hiding.without(mounts, self._around.unseen, self.path / "hiding"))
         environ |= {"TMPDIR": "/tmp", **(proxy.VARIABLES if fittings.online else {})}
-        return _Start([*bubblewrap(mounts, covers, uid), *self._runner(_OURS, root, _OURS / "listing")], environ, root)
+        shared_bytes = self._limits.memory_mb * 2**20 // 2 if self._limits else None
+        command = [*bubblewrap(mounts, uid, shared_bytes), *self._runner(_OURS, root, _OURS / "listing")]
+        written = (
+            (each.keep[0] if each.keep else each.source, each.target)
+            for each in mounts
+            if each.keep or each.access == "write"
+        )
+        places = {str(_SITE / folder.relative_to(self.path)): str(target) for folder, target in written}
+        return _Start(command, environ, root, places=places)
 
     def _home_folder(self, layer: Layer | None, mounts: Sequence[Mount]) -> Mount:
         own = self.path / "home"
@@ -218,7 +235,7 @@ class LocalSite:
         return [Mount(self.path / "etc" / file, Path("/etc", file)) for file in lines]
 
     def _copy_dependencies(self, redirects: Sequence[Redirect], root: Path) -> None:
-        for path in self._installations.copy([self._around.hidden, *self._around.credentials]):
+        for path in self._installations.copy(self._around.unseen):
             if not self.confined:
                 dependencies.repoint(self.files / path, self._checkout, self.files)
             lending.redirect_copy(self._checkout / path, self.files / path, redirects, root)

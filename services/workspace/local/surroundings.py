@@ -1,12 +1,12 @@
 """What the sandboxes of one session get from the user's machine. Everything here blocks."""
 
+import functools
 import hashlib
 import os
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from wakeline.services.workspace.folders import remove_folder
@@ -18,17 +18,20 @@ from wakeline.services.workspace.local import (
     distributions,
     generated,
     pre_commit,
+    programs,
     ruby,
     toolchains,
 )
 from wakeline.services.workspace.local.bubblewrap import Mount, complaint
 from wakeline.services.workspace.local.build_caches import BuildCaches
 from wakeline.services.workspace.local.choices import Chooser
+from wakeline.services.workspace.local.neighbours import Neighbours
 from wakeline.services.workspace.local.node_builds import NodeBuilds
 from wakeline.services.workspace.local.worktree import Worktree
 from wakeline.services.workspace.sandboxes.home import tool_settings
 
 PYTHON = Path(sys.executable).resolve()
+_LOCAL = Path("/usr/local")
 _PACKAGE_LISTS = ("/var/lib/dpkg/status", "/var/lib/rpm", "/var/lib/pacman/local", "/lib/apk/db/installed")
 _INSTALLED_IN = (
     *("*", "python*/*-packages", "lib/python*/*-packages", "local/lib/python*/*-packages", "local/*", "toolchains/*"),
@@ -56,10 +59,13 @@ class Surroundings:
         chosen = (choice.python for choice in self.chooser.usual.values() if choice.python)
         self.environments = sorted({python.prefix for python in chosen if self._is_outside(python.prefix)})
         self.hooks = pre_commit.find_hooks(worktree, environ)
-        self.toolchains = self._find_toolchains()
+        found_toolchains = self._find_toolchains()
+        self.toolchains = list(filter(self._is_outside, found_toolchains.paths))
+        self.program_folders = sorted(filter(self._is_outside, found_toolchains.of_programs))
         self.caches = [cache for cache in caches.find_caches(environ) if self._is_outside(cache.source)]
-        shown = [*self.toolchains, *self.environments, *(cache.source for cache in self.caches)]
-        self.credentials = caches.find_credentials([*shown, *(root / path for path in self.dependencies)], environ)
+        self.programs_in = functools.cache(programs.split)
+        self.unseen = self._find_neighbours() | {hidden: ""}
+        """What no mount or copy may show, each with the text that takes its place."""
         self.node_builds = NodeBuilds(worktree)
         self.build_caches = BuildCaches(worktree)
         built = {
@@ -77,21 +83,39 @@ class Surroundings:
     def _is_outside(self, path: Path) -> bool:
         return not path.is_relative_to(self.checkout) and not path.resolve().is_relative_to(self.hidden)
 
-    def _find_toolchains(self) -> list[Path]:
+    def _find_toolchains(self) -> toolchains.Toolchains:
         hooks = [Path(each.path) for each in self.hooks]
         prefixes = [*(self.checkout / path for path in self.dependencies), *self.environments]
         prefixes += [prefix for folder in hooks for prefix in folder.glob("py_env-*")]
         # A virtualenv's scripts name it by the path that it was made at, whatever links lead to it.
-        programs = [
+        more = [
             each / "bin" for path in prefixes if dependencies.is_environment(path) for each in (path, path.resolve())
         ]
         pins = self.chooser.pinned
         pinned = [pin.prefix for pin in pins if pin.prefix and not dependencies.is_conda(pin.prefix)]
-        programs += [each for pin in pins if pin.programs for each in (pin.programs, pin.programs.resolve())]
-        programs += [PYTHON.parent, Path(sys.base_prefix, "bin")]
-        return list(filter(self._is_outside, toolchains.find_toolchains(self.environ, programs, [*pinned, *hooks])))
+        more += [each for pin in pins if pin.programs for each in (pin.programs, pin.programs.resolve())]
+        more += [PYTHON.parent, Path(sys.base_prefix, "bin")]
+        return toolchains.find_toolchains(self.environ, more, [*pinned, *hooks])
 
-    @cached_property
+    def _find_neighbours(self) -> dict[Path, str]:
+        installed = [self.checkout / path for path in self.dependencies]
+        installed += filter(dependencies.is_virtualenv, self.environments)
+        stores = [cache.source for cache in self.caches]
+        neighbours = Neighbours([*self.program_folders, *self.toolchains, *self.environments])
+        for folder in installed:
+            neighbours.of_dependencies(folder)
+        for folder in self.program_folders:
+            neighbours.of_programs(folder)
+        for folder in set(self.toolchains) - {*self.program_folders, *toolchains.SYSTEM}:
+            neighbours.of_toolchain(folder)
+        # An image may have cargo's home, with its credentials, among the system's folders.
+        for folder in (*stores, _LOCAL, Path(self.environ.get("CARGO_HOME") or _LOCAL)):
+            neighbours.of_toolchain(folder, depth=0)
+        for path in caches.find_remotes([*self.toolchains, *stores, *installed]):
+            neighbours.hide(path)
+        return neighbours.hidden
+
+    @functools.cached_property
     def has_overlays(self) -> bool:
         """That takes bubblewrap 0.11 and Linux 5.11, and file systems that can be layers."""
         sources = [*(cache.source for cache in self.caches), *(self.checkout / path for path in self.dependencies)]
@@ -111,7 +135,7 @@ class Surroundings:
         """Changes when a dependency is touched, or when a program or a package is installed on the machine."""
         chosen = {folder: choice.activation for folder, choice in self.chooser.usual.items()}
         variables = toolchains.variables(self.environ, self.checkout)
-        told = (variables, toolchains.search_path(self.environ), self.caches, self.credentials, self.hooks)
+        told = (variables, toolchains.search_path(self.environ), self.caches, sorted(self.unseen), self.hooks)
         digest = hashlib.sha256(ascii((told, chosen, self.home_files)).encode())
         for path in self._telltales():
             with suppress(OSError):

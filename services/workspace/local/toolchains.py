@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.services.workspace.local import ruby
+from wakeline.services.workspace.local import programs, ruby
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 _DEBIANS_GEMS = Path("/var/lib/gems")
@@ -49,6 +50,14 @@ _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "boo
 # Not `conda-meta` or `etc/conda`, which have the channels' addresses and the variables that the user has set.
 _IN_CONDA = ("ssl", "sbin", "go", "etc/fonts", "etc/jupyter", "*-conda*-linux-gnu")
 _NEVER_WHOLE = tuple(map(Path, ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/proc", "/dev", "/sys")))
+
+
+@dataclass(frozen=True)
+class Toolchains:
+    paths: list[Path]
+    """What to show read-only. Only a folder of programs has others inside it."""
+    of_programs: set[Path]
+    """The folders, among those or inside them, of which only the programs are wanted."""
 
 
 def user_home(environ: Mapping[str, str]) -> Path:
@@ -98,16 +107,19 @@ def of_terminal(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: environ[name] for name in _TERMINAL if name in environ}
 
 
-def find_toolchains(environ: Mapping[str, str], programs: Iterable[Path], whole: Iterable[Path]) -> list[Path]:
-    """What to show read-only, none inside another. `programs` are folders of programs, besides those on PATH."""
+def find_toolchains(environ: Mapping[str, str], more: Iterable[Path], whole: Iterable[Path]) -> Toolchains:
+    """`more` are folders of programs, besides those on PATH."""
     home = user_home(environ)
     found = [*SYSTEM, *(path for name in _ETC for path in Path("/etc").glob(name)), *(home / name for name in _IN_HOME)]
     found += [Path(environ[name], part) for name, part in _BY_VARIABLE.items() if name in environ]
     found += [*whole, _DEBIANS_GEMS, *map(Path, environ.get("GEM_PATH", "").split(os.pathsep))]
-    for folder in {*search_path(environ), *programs}:
-        if not any(map(folder.is_relative_to, SYSTEM)) or folder == Path("/usr/local/bin"):
+    of_programs, wanted_whole = {home / ".cargo/bin"}, set(found)
+    for folder in {*search_path(environ), *more}:
+        if not _is_the_systems(folder):
             for each in {folder, *_linked_folders(folder)}:
-                found += _installation(each, home)
+                found += (parts := _installation(each, home))
+                if each in parts and each not in wanted_whole and each.is_dir() and not _is_whole(each):
+                    of_programs.add(each)
     private = (
         home,
         home.resolve(),
@@ -119,11 +131,21 @@ def find_toolchains(environ: Mapping[str, str], programs: Iterable[Path], whole:
     )
     kept: list[Path] = []
     for path in sorted(set(found)):
-        if path.is_absolute() and os.access(path, os.R_OK) and not any(map(path.is_relative_to, kept)):
+        is_inside = any(path.is_relative_to(each) for each in kept if each not in of_programs)
+        if path.is_absolute() and os.access(path, os.R_OK) and not is_inside:
             real = path.resolve()
             if not any(place.is_relative_to(real) for place in (*private, *_NEVER_WHOLE)):
                 kept.append(path)
-    return kept
+    return Toolchains(kept, {each for each in of_programs if not set(kept).isdisjoint((each, *each.parents))})
+
+
+def _is_the_systems(folder: Path) -> bool:
+    return any(map(folder.is_relative_to, SYSTEM)) and folder not in (Path("/usr/local/bin"), Path("/usr/local/sbin"))
+
+
+def _is_whole(folder: Path) -> bool:
+    """.NET has its program at the top of its installation."""
+    return _is_the_systems(folder) or folder.name == "node_modules" or (folder / "host/fxr").is_dir()
 
 
 def _installation(folder: Path, home: Path) -> list[Path]:
@@ -155,7 +177,7 @@ def _linked_folders(folder: Path) -> Iterator[Path]:
                 program = Path(os.path.normpath(program.parent / program.readlink()))
                 if program.parent.name in ("bin", "sbin"):
                     yield from (program.parent, *_base_interpreter(program.parent))
-                elif program.is_file() and os.access(program, os.X_OK):
+                elif programs.is_program(program):
                     yield program
         yield from _base_interpreter(folder)
 

@@ -50,6 +50,8 @@ class Sandbox:
         self._replies: asyncio.Queue[tuple[dict[str, Any], bytes] | None] = asyncio.Queue(2)
         self._stopped = False
         self.was_frozen = False
+        self.lacked_room = False
+        """The job that was last waited for was stopped, since the disk could spare no more."""
         self._hearing = asyncio.create_task(self._hear())
 
     @classmethod
@@ -89,7 +91,7 @@ class Sandbox:
     async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:
         request = {"do": "wait", "job": job, "seconds": seconds, "pattern": pattern, "then_kill": then_kill}
         reply, printed = await self._exchange(frame(request, b""), seconds + ANSWER_SECONDS)
-        self.was_frozen = reply["frozen"]
+        self.was_frozen, self.lacked_room = reply["frozen"], reply["lacked_room"]
         output = Output(printed[: reply["head"]], reply["omitted"], printed[reply["head"] :])
         return JobStatus(reply["exit_code"], reply["killed"], reply["matched"], reply["seconds"], output)
 

@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from tests.services.workspace.local.laying_out import SITE_PACKAGES, environment, install
 from tests.support.repositories import git, make_repository, plant
 from wakeline.contracts.agent import ToolCompleted
+from wakeline.contracts.settings import Limits
 
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
 
@@ -94,3 +96,48 @@ async def test_a_vendor_folder_is_a_dependency_only_when_it_is_ignored(bench):
     plant(repo, {"a/vendor/installed": "", "b/vendor/uncommitted": ""})
     await bench.start()
     assert (await bench.bash("ls */vendor/*")).output == "a/vendor/installed\n[Exit code 0]"
+
+
+async def test_a_sandbox_gets_programs_and_not_their_neighbours(bench, tmp_path):
+    home, repo = tmp_path / "user", make_repository(bench.repo, {"a": ""})
+    folders = ("", "bin", "scripts", "scripts/kit/bin", "many", "other/bin", ".nvm/versions/node/v1/bin")
+    bench.environ = {"HOME": str(home), "PATH": ":".join([".", *(str(home / each) for each in folders), "/usr/bin"])}
+    tool = "#!/bin/sh\necho ran\n"
+    working = {"bin/a": tool, "scripts/b": '#!/bin/sh\n. "${0%/*}/parts.sh"', "scripts/kit/bin/c": tool}
+    working |= {f"many/d{n}": tool for n in range(30)} | {"linked/bin/e": tool, "other/bin/f": tool}
+    plant(home, working | {"scripts/parts.sh": "echo ran", "scripts/secrets.sh": "#!/bin/sh\nexport A=private"})
+    (home / "scripts/parts.sh").chmod(0o644)
+    (home / "bin/e").symlink_to("../linked/bin/e")
+    beside = [
+        *("bin/.env", "bin/notes", "scripts/credentials.json", "scripts/app/settings.py", "scripts/kit/todo"),
+        *("many/.env", "many/dump.sql", "many/old/a", "linked/.env", "linked/bin/deploy.yaml", "other/lib/.env"),
+        *(".nvm/versions/node/v1/etc/.npmrc", ".nvm/versions/node/v1/bin/x.txt", ".volta/tools/image/node/1/etc/npmrc"),
+        *(".pyenv/versions/3/envs/a/pip.conf", ".sdkman/candidates/maven/3/conf/settings.xml"),
+    ]
+    plant(home, dict.fromkeys(beside, "KEY=private\n"))
+    inside = [".env", "pip.conf", "notes/today", "bin/activate", "bin/activate.fish", f"{SITE_PACKAGES}/.env"]
+    plant(environment(repo / ".venv"), dict.fromkeys(inside, "KEY=private\n") | {"etc/tool/rc": "echo ran"})
+    install(repo / ".venv", {"../../../etc/tool/rc": "echo ran"})
+    of_conda = ["conda-meta/state", "etc/conda/activate.d/mine.sh", ".condarc"]
+    plant(environment(repo / ".pixi/envs/lint", conda=True), dict.fromkeys(of_conda, "KEY=private\n"))
+    plant(repo / "node_modules", dict.fromkeys([".env", "keys.txt", ".bin/.npmrc", "@a/b/.env"], "KEY=private\n"))
+    await bench.start()
+    plant(home, {"bin/later.env": "KEY=private\n"})
+
+    seen = await bench.bash("grep -rsl private ~ . /run/wakeline/site; a; b; c; d1; e; f; sh .venv/etc/tool/rc")
+    active = await bench.bash("unset VIRTUAL_ENV; . .venv/bin/activate; echo $VIRTUAL_ENV; echo new >.venv/.env")
+
+    assert seen.output == "ran\n" * 7 + "[Exit code 0]"
+    assert active.output == f"{repo}/.venv\n[Exit code 0]"
+
+
+async def test_no_write_goes_to_memory_unseen(bench):
+    environment(make_repository(bench.repo, {"a": ""}) / ".venv")
+    writable = "findmnt -rn -O rw -t tmpfs,overlay -o TARGET,FSTYPE | sed -n 's/ tmpfs$//p'"
+    lint = f"{writable}; stat -fc %b . .venv / | uniq | wc -l; head -c 60M /dev/zero >/dev/shm/a"
+    await bench.start(lint=lint, limits=Limits(memory_mb=100))
+    assert (await bench.check(bench.base)).lint.output.startswith("/dev/shm\n1\nhead: ")
+
+    hold = "import os, time; os.write(os.memfd_create('a'), bytes(40_000_000)); b = b'x' * 20_000_000; time.sleep(600)"
+    held = await bench.bash(f'head -c 45M /dev/zero >/dev/shm/a; python3 -c "{hold}"')
+    assert "limits.memory_mb" in held.output

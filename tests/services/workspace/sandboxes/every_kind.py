@@ -79,7 +79,12 @@ class EveryKind:
         assert (await preview(bench, 8000, target="/2", body=b"ho")).body == b"hoho"
 
     async def test_a_command_that_takes_too_much_is_stopped_and_the_sandbox_goes_on(self, bench, start):
-        await start({"a": ""}, limits=Limits(memory_mb=100, processes=32))
+        await start({"a": "", ".gitignore": "junk\n"}, limits=Limits(memory_mb=100, disk_mb=16, processes=32))
+        for place in ("/tmp/big", "~/big", "junk"):
+            filled = await bench.bash(f"echo work >>new; head -c 20M /dev/zero >{place}; sleep 600")
+            assert filled.exit_code == 137 and "over 16 MB of files (limits.disk_mb)" in filled.output
+            assert (await bench.bash(f"test ! -e {place} && test -s new")).exit_code == 0
+
         greedy = await bench.bash("""python3 -c 'import time; held = b"x" * 200_000_000; time.sleep(600)'""")
         assert (greedy.exit_code, "Timed out" in greedy.output) == (137, False)
 

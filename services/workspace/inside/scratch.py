@@ -1,0 +1,120 @@
+"""Keeps what a sandbox writes from filling the disk. It takes no privilege and no quota.
+
+Asking for the free space is cheap, so that is done all the time. The files are counted only when the space that has
+gone since the last count could put the sandbox over a limit.
+"""
+
+import os
+import resource
+import stat
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from wakeline.services.workspace.inside.gauge import unnamed_files
+
+MB = 2**20
+MIN_FREE_BYTES = 16 * MB
+RESERVE_BYTES = 256 * MB
+"""What a sandbox must leave free. On a disk with less, it must leave more than it takes."""
+SLACK_BYTES = MB
+FASTEST_BYTES_A_SECOND = 4000 * MB
+MIN_LOOK_SECONDS = 0.004
+SMALL_DISK_BYTES = 4000 * MB
+MAX_NAMED = 3
+
+
+class Written(NamedTuple):
+    size: int
+    changed_ns: int
+    path: str
+
+
+def allowance(room: int) -> int:
+    """How much a sandbox may hold, of the `room` that there would be without it."""
+    return max(room - RESERVE_BYTES, (room - MIN_FREE_BYTES) // 2, SLACK_BYTES)
+
+
+class Scratch:
+    """`places` has the folders that take the sandbox's writes, each with the path at which commands see it."""
+
+    def __init__(self, places: Mapping[str, str], disk_mb: int, is_work: Callable[[str], bool]) -> None:
+        self._places = places
+        self._limit = disk_mb * MB
+        self._is_work = is_work
+        self._since_ns = time.time_ns()
+        self._free = self._free_now()
+        self._counted = self._gone = 0
+        self.lacked_room = False
+        """The disk stopped the last writer, and not the limit."""
+
+    def may_be_over(self) -> bool:
+        before, self._free = self._free, self._free_now()
+        self._gone += max(before - self._free, 0)
+        return self._gone > SLACK_BYTES // 4 and self._headroom(self._counted + self._gone) < 0
+
+    @property
+    def safe_seconds(self) -> float:
+        return max(self._headroom(self._counted + self._gone) / FASTEST_BYTES_A_SECOND, MIN_LOOK_SECONDS)
+
+    def is_over(self, pids: Collection[int]) -> bool:
+        """Nothing may be writing."""
+        device = os.stat(next(iter(self._places))).st_dev
+        unnamed = sum(file.st_blocks * 512 for file in unnamed_files(pids) if file.st_dev == device)
+        self._counted, self._gone = unnamed + sum(file.size for file in self._files()), 0
+        self._free = self._free_now()
+        return self._headroom(self._counted) < 0
+
+    def make_room(self, began_ns: int) -> str:
+        """Deletes the largest files, those of the stopped commands first. Gives the words for the agent."""
+        allowed = min(allowance(self._free + self._counted), self._limit)
+        self.lacked_room = allowed < self._limit
+        files = sorted(self._files(), key=lambda file: (file.changed_ns < began_ns, -file.size))
+        held, deleted = sum(file.size for file in files), []
+        for file in (each for each in files if not self._is_work(each.path)):
+            if held <= allowed // 4:
+                break
+            with suppress(OSError):
+                os.unlink(file.path)
+                held -= file.size
+                deleted.append(file.path)
+        self._counted, self._free = held, self._free_now()
+        why = "all that this disk can spare" if self.lacked_room else "limits.disk_mb"
+        more = f" and {len(deleted) - MAX_NAMED} more" if len(deleted) > MAX_NAMED else ""
+        gone = f" To make room, these were deleted: {', '.join(deleted[:MAX_NAMED])}{more}." if deleted else ""
+        return f"[Stopped: the sandbox wrote over {allowed // MB} MB of files ({why}).{gone} Write less.]"
+
+    @contextmanager
+    def capping_files(self) -> Iterator[None]:
+        """For what starts meanwhile, since one call can fill a small disk. It also caps sparse files, so only there."""
+        usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+        if self._free < SMALL_DISK_BYTES and usual[0] == resource.RLIM_INFINITY:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (allowance(self._free) + 2 * SLACK_BYTES, usual[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+    def _headroom(self, held: int) -> int:
+        return min(allowance(self._free + held), self._limit) - held
+
+    def _free_now(self) -> int:
+        disk = os.statvfs(next(iter(self._places)))
+        return disk.f_bavail * disk.f_frsize
+
+    def _files(self) -> Iterator[Written]:
+        """Those that were written since the sandbox started. One with several names has a share under each."""
+        unread = list(self._places.items())
+        while unread:
+            folder, seen_as = unread.pop()
+            with suppress(OSError):
+                if not os.access(folder, os.R_OK | os.X_OK):
+                    os.chmod(seen_as, stat.S_IRWXU)
+                for entry in list(os.scandir(folder)):
+                    status, path = entry.stat(follow_symlinks=False), os.path.join(seen_as, entry.name)
+                    if is_folder := stat.S_ISDIR(status.st_mode):
+                        unread.append((entry.path, path))
+                    if status.st_ctime_ns >= self._since_ns:
+                        names = 1 if is_folder else status.st_nlink or 1
+                        yield Written(status.st_blocks * 512 // names, status.st_ctime_ns, path)

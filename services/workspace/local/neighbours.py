@@ -1,0 +1,205 @@
+"""What a sandbox must not see in the folders that it is shown. Everything here blocks.
+
+A folder of programs and the top of an environment keep only what is known to be needed. Libraries can have files of
+any name, so among those it is the names of credentials that are looked for.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from wakeline.services.workspace.local import dependencies, programs
+from wakeline.services.workspace.local.worktree import children, read_text
+
+DEPTH = 3
+_OF_AN_ENVIRONMENT = re.compile(
+    r"s?bin|lib(64|exec)?|include|share|man|src|local|nltk_data|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock)"
+    r"|\.tox-(info\.json|config1)|conda-meta|envs|ssl|compiler_compat|.*-conda.*-linux-gnu"
+)
+_OF_CONDA_META = re.compile(r".*\.json|pixi.*|\.pixi.*")
+_OF_NODE_MODULES = re.compile(r"\.(package-.*|modules\.yaml|yarn-.*|pnpm-.*)|[^.].*\.([cm]?js|ts|node)")
+_PACKAGES = ("site-packages", "dist-packages", "node_modules", "gems")
+_SHELVES = ("versions", "installs", "envs", "tools", "image", "toolchains")
+"""Where version managers keep whole installations."""
+_NOT_ENTERED = ("include", "__pycache__", "man", "doc", "locale", "terminfo", "zoneinfo")
+_CREDENTIALS = re.compile(
+    r"\.env(rc|[._-].*)?|\.?npmrc|\.yarnrc(\.yml)?|[._]netrc|\.(pypirc|git-credentials|pgpass|my\.cnf|htpasswd|secrets?)"
+    r"|\.?(conda|mamba)rc|pip\.(conf|ini)|\.(ssh|aws|azure|gnupg|docker|kube)|credentials\.(json|toml|ya?ml)"
+)
+_LIKELY_CREDENTIALS = re.compile(
+    r"(?i)(.*[._-])?(secret|credential|token|password|api[_-]?key|service[_-]?account)s?"
+    r"(([._-].*)?\.(json|ya?ml|toml|ini|txt|cfg|conf|properties))?"
+    r"|(?!go\.).*\.env|auth\.json|id_(rsa|dsa|ecdsa|ed25519)|.*\.(p12|pfx|tfvars|tfstate)|gradle\.properties|uv\.toml"
+)
+_ACTIVATE = """\
+export VIRTUAL_ENV={prefix}
+export PATH="$VIRTUAL_ENV/bin:$PATH"
+deactivate() {{ PATH=${{PATH#"$VIRTUAL_ENV/bin:"}}; unset VIRTUAL_ENV; unset -f deactivate; }}
+hash -r
+"""
+_ACTIVATE_THIS = """\
+import glob, os, site
+os.environ["VIRTUAL_ENV"] = prefix = {prefix!a}
+os.environ["PATH"] = prefix + "/bin:" + os.environ.get("PATH", "")
+for folder in glob.glob(glob.escape(prefix) + "/lib/*/site-packages"):
+    site.addsitedir(folder)
+"""
+
+
+def stand_ins(folder: Path) -> dict[Path, str]:
+    """For a folder of programs. People add their secrets to a virtualenv's scripts, and commands read them too."""
+    prefix = str(folder.parent)
+    texts = {"activate": _ACTIVATE.format(prefix=shlex.quote(prefix))}
+    texts["activate_this.py"] = _ACTIVATE_THIS.format(prefix=prefix)
+    is_virtualenv = dependencies.is_virtualenv(folder.parent)
+    return {folder / name: text for name, text in texts.items() if is_virtualenv and (folder / name).is_file()}
+
+
+class Neighbours:
+    """`needed` are never hidden, nor are the folders that lead to them."""
+
+    def __init__(self, needed: Collection[Path]) -> None:
+        self._needed = {path.resolve() for path in needed}
+        self._leading = {folder for path in self._needed for folder in path.parents} - self._needed
+        self._seen: set[Path] = set()
+        self.hidden: dict[Path, str] = {}
+        """By real path, each with the text that takes its place, if any."""
+
+    def of_programs(self, folder: Path) -> None:
+        if (real := folder.resolve()) not in self._seen:
+            self._seen.add(real)
+            needed, others = programs.split(real)
+            for path in others:
+                self.hide(path)
+            for path in needed:
+                if not path.is_symlink() and path.is_dir():
+                    self._search(path, DEPTH - 1)
+            self.hidden |= {path.resolve(): text for path, text in stand_ins(folder).items()}
+
+    def of_dependencies(self, folder: Path) -> None:
+        """The top of each package is searched too."""
+        if dependencies.is_environment(folder):
+            self._of_environment(folder)
+            for packages in folder.resolve().glob("lib/*/site-packages"):
+                self._of_packages(packages.resolve(), 1)
+        else:
+            self._of_packages(folder.resolve(), 1)
+            self.of_programs(folder / ".bin")
+
+    def of_toolchain(self, folder: Path, depth: int = DEPTH) -> None:
+        self._search(folder.resolve(), depth)
+
+    def hide(self, path: Path, text: str = "") -> None:
+        if path in self._leading:
+            for child in children(path):
+                self.hide(child)
+        elif path not in self._needed:
+            with suppress(OSError):
+                if not path.is_symlink() and (path.is_dir() or path.stat().st_size):
+                    self.hidden[path] = text
+
+    def _of_environment(self, prefix: Path) -> None:
+        if (real := prefix.resolve()) in self._seen:
+            return
+        self._seen.add(real)
+        self.of_programs(prefix / "bin")
+        for path in children(real / "conda-meta"):
+            if not _OF_CONDA_META.fullmatch(path.name):
+                self.hide(path)
+        entries = children(real)
+        unknown = [path for path in entries if not (_OF_AN_ENVIRONMENT.fullmatch(path.name) or path.is_symlink())]
+        installed = _installed(real, [path.name for path in unknown])
+        for path in entries:
+            if path in unknown:
+                self._keep_only(path, installed)
+            elif path.name not in ("bin", "conda-meta", *_NOT_ENTERED) and not path.is_symlink():
+                self._search(path, DEPTH - 1)
+
+    def _keep_only(self, path: Path, installed: Collection[Path]) -> None:
+        if path not in installed:
+            self.hide(path)
+        elif not path.is_symlink():
+            for child in children(path):
+                self._keep_only(child, installed)
+
+    def _search(self, folder: Path, depth: int) -> None:
+        if folder.name in _PACKAGES:
+            return self._of_packages(folder, 0)
+        entries = _entries(folder)
+        names = {entry.name for entry in entries}
+        if not names.isdisjoint(("pyvenv.cfg", "conda-meta")) and not folder.is_relative_to("/usr"):
+            return self._of_environment(folder)
+        depth += folder.name in _SHELVES
+        for entry in entries:
+            if self._hides(entry, is_in_a_package=False) or not entry.is_dir(follow_symlinks=False):
+                continue
+            if entry.name not in _NOT_ENTERED and (
+                depth > 0 or entry.name in (*_PACKAGES, *_SHELVES, "bin", "etc", "conf")
+            ):
+                self._search(Path(entry.path), max(depth - 1, 0))
+        return None
+
+    def _of_packages(self, folder: Path, depth: int) -> None:
+        for entry in _entries(folder):
+            if self._hides(entry, is_in_a_package=False):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                if depth and not entry.name.endswith("-info"):
+                    self._of_package(entry)
+            elif folder.name == "node_modules" and not _OF_NODE_MODULES.fullmatch(entry.name):
+                self.hide(Path(entry.path))
+
+    def _of_package(self, package: os.DirEntry[str]) -> None:
+        for entry in _entries(package.path):
+            is_scoped = package.name.startswith("@") and entry.is_dir(follow_symlinks=False)
+            if not self._hides(entry, is_in_a_package=True) and is_scoped:
+                self._of_package(entry)
+
+    def _hides(self, entry: os.DirEntry[str], *, is_in_a_package: bool) -> bool:
+        name = entry.name
+        if name == ".git":
+            self.hide(Path(entry.path, "config"))
+        elif name == "settings.xml" and not is_in_a_package:
+            # Maven refuses an empty one.
+            self.hide(Path(entry.path), "<settings/>\n")
+        elif _CREDENTIALS.fullmatch(name) or (not is_in_a_package and _is_likely_a_credential(entry)):
+            self.hide(Path(entry.path))
+        else:
+            return False
+        return True
+
+
+def _is_likely_a_credential(entry: os.DirEntry[str]) -> bool:
+    """A package or a program can be called `credentials`."""
+    if entry.name.endswith((".pem", ".key")):
+        return "PRIVATE KEY" in read_text(Path(entry.path))
+    if not _LIKELY_CREDENTIALS.fullmatch(entry.name):
+        return False
+    return entry.is_file(follow_symlinks=False) and not programs.is_program(Path(entry.path))
+
+
+def _installed(prefix: Path, names: Collection[str]) -> set[Path]:
+    """What packages have put under these names, with the folders above it, by the installers' own records."""
+    if not names:
+        return set()
+    wanted = "|".join(map(re.escape, names))
+    patterns = {
+        "lib/*/site-packages/*.dist-info/RECORD": re.compile(rf"\.\./\.\./\.\./((?:{wanted})(?:/[^,\n]*)?),"),
+        "conda-meta/*.json": re.compile(rf'"((?:{wanted})(?:/[^"]*)?)"'),
+    }
+    found = (
+        path
+        for glob, pattern in patterns.items()
+        for file in prefix.glob(glob)
+        for path in pattern.findall(read_text(file))
+    )
+    return {each for path in found for each in (prefix / path, *(prefix / path).parents)}
+
+
+def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
+    with suppress(OSError):
+        return list(os.scandir(folder))
+    return []
