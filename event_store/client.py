@@ -46,8 +46,9 @@ class Log:
         causation_id: str | None = None,
         expected: Mapping[str, int] | None = None,
         holding: Sequence[Lease] = (),
+        first_id: str | None = None,
     ) -> Appended:
-        """Store events together. `expected` goes by `Envelope.stream`.
+        """Store events together. `expected` goes by `Envelope.stream`. Of appends with one `first_id`, one is stored.
 
         A `Claim` takes the session's lease. Each agent has a lease too, which is at epoch 0 until it is retired.
         """
@@ -55,7 +56,7 @@ class Log:
         request = Append(
             session_id=session_id,
             source=source,
-            events=tuple(new_event(session_id, event, self.secrets) for event in events),
+            events=tuple(new_event(session_id, e, self.secrets, None if n else first_id) for n, e in enumerate(events)),
             causation_id=causation_id,
             expected=dict(expected or {}),
             holding=(*holding, *(_agent_lease(session_id, agent, 0) for agent in authors)),
@@ -134,9 +135,9 @@ class Log:
         return await self.bus.ask(request, timeout=TRY_SECONDS, patience=PATIENCE_SECONDS)
 
 
-def new_event(session_id: str, event: Event, secrets: Secrets) -> NewEvent:
+def new_event(session_id: str, event: Event, secrets: Secrets, event_id: str | None = None) -> NewEvent:
     return NewEvent(
-        id=str(uuid.uuid4()),
+        id=event_id or str(uuid.uuid4()),
         type=event.WIRE,
         version=event.VERSION,
         stream=stream_name(session_id, event),

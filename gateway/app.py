@@ -14,7 +14,7 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from wakeline.contracts.base import Message, Refused, Unavailable
-from wakeline.contracts.gateway import API, FEED, FeedQuery
+from wakeline.contracts.gateway import API, FEED, FeedQuery, Recorded
 from wakeline.gateway import documents
 from wakeline.gateway.cursors import check_cursor
 from wakeline.gateway.dashboard.entrance import STATIC, Assets, Entrance
@@ -25,6 +25,7 @@ from wakeline.gateway.guard import LOOPBACK_NAMES, Guard, problem_response
 from wakeline.gateway.handlers.images import image_routes
 from wakeline.gateway.handlers.packs import pack_routes
 from wakeline.gateway.hub import Hub, Limits
+from wakeline.gateway.idempotency import record_once
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.routes import ENDPOINTS
 
@@ -67,8 +68,16 @@ def _describe(document: Callable[[], dict[str, Any]], _: Request) -> Response:
 
 
 async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Response:
-    key = {"key": request.headers.get("idempotency-key")} if endpoint.idempotent else {}
-    reply = await endpoint.handle(gateway, await _input(endpoint, request), **request.path_params, **key)
+    key, body = request.headers.get("idempotency-key"), await _input(endpoint, request)
+    handle = partial(endpoint.handle, gateway, body, **request.path_params)
+    if endpoint.idempotent:
+        reply = await handle(key=key)
+    elif key is not None and endpoint.method == "POST":
+        # Such a path starts with the session's id, or with a task's, which is `SESSION.TASK`.
+        steered = next(iter(request.path_params.values())).partition(".")[0] if endpoint.gives is Recorded else None
+        reply = await record_once(gateway.log, key, request.url.path, body, steered, handle)
+    else:
+        reply = await handle()
     return Response(reply.model_dump_json(), endpoint.status, media_type="application/json")
 
 

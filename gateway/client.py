@@ -244,6 +244,8 @@ class Client:
         return await self._send("GET", path, reply, params=query.model_dump(mode="json", exclude_none=True))
 
     async def post(self, path: str, body: Message, reply: type[Reply], *, key: str | None = None) -> Reply:
+        if key is None and (reply is api.Recorded or path.startswith("memory/")):
+            key = str(uuid.uuid4())
         return await self._send("POST", path, reply, key=key, json=body.model_dump(mode="json"))
 
     async def _send(

@@ -28,14 +28,16 @@ def answer(session: SessionView, gate_id: str, given: Answer) -> GateAnswered:
         raise gate_closed(gate_id)
     if gate.kind == "question" and given.approved and not given.comment:
         raise Refused("invalid", f"gate {gate_id} is a question, so it needs an answer in words")
+    if gate.kind in ("plan", "final") and not given.approved and not given.comment:
+        giving_up = f"To give up, cancel the session: `wakeline cancel {session.session_id}`"
+        raise Refused("invalid", f"a rejection needs a reason, so say what should change. {giving_up}")
     return GateAnswered(gate_id=gate_id, approved=given.approved, comment=given.comment, by=given.by)
 
 
 def message(session: SessionView, sent: NewMessage) -> GateAnswered | MessageSent:
-    """Words for a task that has asked a question are its answer. So are words for a session with one question."""
     _check_open(session, sent.task_id)
     asked = [gate for gate in session.gates if gate.kind == "question" and sent.task_id in (None, gate.task_id)]
-    if len(asked) == 1 or (asked and sent.task_id):
+    if sent.may_answer and len(asked) == 1:
         return GateAnswered(gate_id=asked[0].gate_id, approved=True, comment=sent.text, by=sent.by)
     return MessageSent(task_id=sent.task_id, text=sent.text, by=sent.by)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from wakeline.contracts.agent import ImagesWithheld
 from wakeline.contracts.evidence import ChangedExpectation, Evidence
+from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.images import Image
 from wakeline.contracts.settings import CEILING_PRICE
 
@@ -15,6 +16,16 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 def plain(text: str) -> str:
     """Unsafe characters are spelled out and not dropped, so that a diff cannot hide them from its reviewer."""
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def branch_command(session: SessionView) -> str | None:
+    """For a session that was given up or failed, if it has work that no branch holds."""
+    ending, repository = session.ending, session.repository
+    if not (repository and ending) or repository.pack or ending.outcome == "verified":
+        return None
+    begun = (task for task in session.tasks if task.workspace_id and not task.duplicate_of)
+    is_left = any(task.phase != "done" or not ending.branch for task in begun)
+    return f"wakeline branch {session.session_id}" if is_left else None
 
 
 def spaced(name: str) -> str:

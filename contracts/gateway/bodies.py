@@ -71,8 +71,14 @@ class Steering(Signed):
     """None means the whole session."""
 
 
-class NewMessage(Steering):
+class SandboxMessage(Signed):
     text: Words = Field(min_length=1)
+    may_answer: bool = True
+    """True makes it the answer to the open question, if there is exactly one. False never does."""
+
+
+class NewMessage(SandboxMessage, Steering):
+    pass
 
 
 class NewIntervention(Signed):
@@ -84,13 +90,10 @@ class NewIntervention(Signed):
     """For `inject_tool_call`, and only for that."""
 
 
-class SandboxMessage(Signed):
-    text: Words = Field(min_length=1)
-
-
 class Answer(Section):
     approved: bool
     comment: Words = ""
+    """Needed to answer a question, and to reject a plan or the final change."""
     by: Person = "api"
 
 

@@ -39,6 +39,8 @@ class Errand(Request[Reply], Generic[Reply]):
     """A `body` is that of the REST call, and any other field is from its path."""
 
     librarian: Token
+    request_id: str | None = None
+    """The same for each repeat of a call, which is then recorded once."""
 
     @property
     def subject(self) -> str:

@@ -10,6 +10,7 @@ from wakeline.gateway import listings, sessions, view
 from wakeline.gateway.board import moves, rules
 from wakeline.gateway.endpoint import Endpoint, Gateway
 from wakeline.gateway.handlers.sessions import SOURCE
+from wakeline.gateway.idempotency import request_id
 
 Body = TypeVar("Body")
 Rule = Callable[[api.SessionView, api.TaskView, Body], list[Event]]
@@ -54,7 +55,7 @@ async def _change(gateway: Gateway, name: str, rule: Rule[Body], body: Body) -> 
         versions = {envelope.stream: envelope.stream_version for envelope in history}
         expected = {f"{session_id}/{stream}": versions.get(f"{session_id}/{stream}", 0) for stream in streams}
         try:
-            appended = await gateway.log.append(session_id, SOURCE, events, expected=expected)
+            appended = await gateway.log.append(session_id, SOURCE, events, expected=expected, first_id=request_id())
         except Refused as refused:
             if refused.code != "conflict":
                 raise

@@ -1,9 +1,9 @@
 """What a page is: a path, and a handler that turns a visit into a response."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlencode
@@ -37,6 +37,8 @@ class Visit:
     seq: int
     """The head of the log before anything was read for this page. The page follows the feed from here."""
     log_id: str
+    pinned: Mapping[str, object] = field(default_factory=dict)
+    """Parameters that the page chose, as the URL left them out. Its address and its links then name them."""
 
     @property
     def is_refresh(self) -> bool:
@@ -50,7 +52,8 @@ class Visit:
 
     def link(self, **changes: object) -> str:
         """This page's URL with some parameters changed. None drops one."""
-        parameters = {name: value for name, value in {**self.request.query_params, **changes}.items() if value}
+        wanted = {**self.request.query_params, **self.pinned, **changes}
+        parameters = {name: value for name, value in wanted.items() if value}
         return self.request.url.path + (f"?{urlencode(parameters)}" if parameters else "")
 
     async def boards(self) -> list[SessionView]:

@@ -71,6 +71,7 @@ TEMPLATES = Environment(
 TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
 TEMPLATES.filters.update(
     ago=ago,
+    branch_command=wording.branch_command,
     changed_files=diffs.parse,
     counted=wording.counted,
     dollars=dollars,

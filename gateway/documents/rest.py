@@ -4,7 +4,7 @@ import re
 from functools import cache
 from http import HTTPStatus
 
-from wakeline.contracts.gateway import API, MAX_BODY_BYTES, RAW, Problem, StoredPack
+from wakeline.contracts.gateway import API, MAX_BODY_BYTES, RAW, Problem, Recorded, StoredPack
 from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image
 from wakeline.contracts.session import MAX_PACK_BYTES
 from wakeline.gateway.documents.schemas import BEARER, VERSION, Json, Schemas, summary
@@ -60,6 +60,8 @@ def _operation(endpoint: Endpoint, schemas: Schemas) -> Json:
     ]
     if endpoint.idempotent:
         parameters.append(KEY)
+    elif endpoint.method == "POST" and (endpoint.gives is Recorded or endpoint.path.startswith("/memory/")):
+        parameters.append(KEY | {"description": "A repeat of the request records nothing more."})
     body: Json = {}
     if endpoint.method == "GET":
         parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in takes["properties"].items()]

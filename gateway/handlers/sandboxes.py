@@ -35,7 +35,7 @@ async def sandbox_events(gateway: Gateway, query: api.HistoryQuery, sandbox: str
 
 
 async def message_sandbox(gateway: Gateway, body: api.SandboxMessage, sandbox: str) -> api.Recorded:
-    """Tell a sandbox's agent something, or answer its question."""
+    """Tell a sandbox's agent something. Unless `may_answer` is false, it answers its open question."""
     entry, task = await _find(gateway, sandbox)
     sent = api.NewMessage(**dict(body), task_id=task.task_id)
     return await record(gateway, task.session_id, steering.message(entry.board, sent))

@@ -6,6 +6,7 @@ from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.event_store.client import stream_name
 from wakeline.gateway import sessions, steering
 from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.idempotency import request_id
 
 SOURCE = "gateway"
 
@@ -43,7 +44,7 @@ async def unpause(gateway: Gateway, body: api.Steering, session_id: str) -> api.
 
 
 async def send_message(gateway: Gateway, body: api.NewMessage, session_id: str) -> api.Recorded:
-    """Tell the agents something, or answer their one open question."""
+    """Tell the agents something. Unless `may_answer` is false, it answers their one open question."""
     session = await sessions.recorded_view(gateway.log, session_id)
     return await record(gateway, session_id, steering.message(session, body))
 
@@ -60,7 +61,7 @@ async def record(gateway: Gateway, session_id: str, event: Event) -> api.Recorde
         # An open gate's stream holds at most its opening, so the store lets exactly one answer in.
         expected[stream_name(session_id, event)] = await _gate_version(gateway, session_id, event)
     try:
-        appended = await gateway.log.append(session_id, SOURCE, [event], expected=expected)
+        appended = await gateway.log.append(session_id, SOURCE, [event], expected=expected, first_id=request_id())
     except Refused as refused:
         if refused.code == "conflict" and isinstance(event, GateAnswered):
             raise steering.gate_closed(event.gate_id) from refused

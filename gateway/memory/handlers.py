@@ -7,6 +7,7 @@ from wakeline.contracts.base import Refused, Reply, Unavailable
 from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
 from wakeline.contracts.memory import PatternDraft
 from wakeline.contracts.remembered import Bullet, Memory, Pattern
+from wakeline.gateway import idempotency
 from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.handlers.sandboxes import message_sandbox
 from wakeline.gateway.view import SETTLED
@@ -34,7 +35,7 @@ async def apply_context(gateway: Gateway, body: api.ContextToApply, task_id: str
     query = api.ContextQuery(project=body.project, top_k=body.top_k)
     if not (text := (await _suggestion(gateway, query, task_id)).text):
         raise Refused("conflict", "memory has nothing to suggest for this task")
-    return await message_sandbox(gateway, SandboxMessage(text=text, by=body.by), task_id)
+    return await message_sandbox(gateway, SandboxMessage(text=text, by=body.by, may_answer=False), task_id)
 
 
 async def complete_task(gateway: Gateway, body: api.Completion) -> api.Learnt:
@@ -135,7 +136,7 @@ async def _on_board(gateway: Gateway, name: str) -> api.BoardTask | None:
 
 
 async def _ask(gateway: Gateway, kind: type[api.Errand[Reply]], **fields: Any) -> Reply:
-    errand = kind(librarian=gateway.worker or api.SHARED_LIBRARIAN, **fields)
+    errand = kind(librarian=gateway.worker or api.SHARED_LIBRARIAN, request_id=idempotency.request_id(), **fields)
     try:
         return await gateway.log.bus.ask(errand, timeout=ANSWER_SECONDS)
     except Unavailable as error:

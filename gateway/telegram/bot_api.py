@@ -20,6 +20,10 @@ class TelegramFailed(Exception):
     pass
 
 
+class TelegramAway(TelegramFailed):
+    """It did not refuse the request, so the same may work later."""
+
+
 class BotApi:
     def __init__(self, http: httpx.AsyncClient) -> None:
         self._http = http
@@ -64,7 +68,7 @@ class BotApi:
                     return reply["result"]
                 trouble = f"HTTP {response.status_code}, {reply.get('description')}"
                 if response.status_code != 429 and not response.is_server_error:
-                    break
+                    raise TelegramFailed(f"Telegram's {method} failed: {trouble}")
                 wait = reply.get("parameters", {}).get("retry_after", wait)
             await asyncio.sleep(wait)
-        raise TelegramFailed(f"Telegram's {method} failed: {trouble}")
+        raise TelegramAway(f"Telegram's {method} failed: {trouble}")

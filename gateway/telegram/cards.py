@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import SessionView
+from wakeline.gateway.wording import branch_command
 
 MESSAGE_UNITS = 4096
 PATCH_CHARS = 30_000
 GOAL_CHARS = 300
+LABELS = {"drop": "Cancel the task", "stop!": "Yes, stop it", "drop!": "Yes, cancel it"}
+"""A verb that ends in `!` is the confirmation of the one without."""
 
 
 class Button(NamedTuple):
@@ -18,6 +21,10 @@ class Button(NamedTuple):
     session_id: str
     gate: str = ""
     """The `mark` of the one gate that it can answer."""
+
+    @property
+    def label(self) -> str:
+        return LABELS.get(self.verb, self.verb.capitalize())
 
 
 @dataclass(frozen=True)
@@ -29,7 +36,7 @@ class Card:
     def markup(self) -> dict[str, Any]:
         if self.wants_reply:
             return {"reply_markup": {"force_reply": True}}
-        row = [{"text": button.verb.capitalize(), "callback_data": " ".join(button)} for button in self.buttons]
+        row = [{"text": button.label, "callback_data": " ".join(button)} for button in self.buttons]
         return {"reply_markup": {"inline_keyboard": [row]}} if row else {}
 
 
@@ -59,11 +66,18 @@ def status(session: SessionView) -> Card:
         *(ending.reasons if ending else ()),
         *([session.suspension.reason] if session.suspension else ()),
         *([f"Branch: {ending.branch}"] if ending and ending.branch else ()),
+        *([f"To put the unfinished work on a branch: {command}"] if (command := branch_command(session)) else ()),
         "Cost: unknown" if cost is None else f"Cost: ${cost:.2f}",
     ]
     is_moving = session.status == "running" and not session.pauses
     verbs = ("status", "steer", "pause" if is_moving else "resume", "stop") if session.is_unfinished else ()
     return Card("\n".join(lines), tuple(Button(verb, session.session_id) for verb in verbs))
+
+
+def confirmation(session: SessionView, opened: GateOpened | None, button: Button) -> Card:
+    what = f"task {opened.task_id} of session" if opened else "session"
+    question = f"Cancel {what} {session.session_id}? Its work can still be had as a branch."
+    return Card(f"{question}\n{session.goal[:GOAL_CHARS]}", (button._replace(verb=f"{button.verb}!"),))
 
 
 def gate(session_id: str, opened: GateOpened, patch: str) -> Card:
@@ -80,5 +94,5 @@ def gate(session_id: str, opened: GateOpened, patch: str) -> Card:
         clipped if len(patch) > PATCH_CHARS else "",
         *(f"Look closely: {flag}" for flag in opened.flags),
     ]
-    verbs = ("answer", "reject") if opened.kind == "question" else ("approve", "reject")
+    verbs = ("answer" if opened.kind == "question" else "approve", "drop" if opened.by_guardian else "reject")
     return Card("\n\n".join(filter(None, parts)), tuple(Button(verb, session_id, mark(opened)) for verb in verbs))

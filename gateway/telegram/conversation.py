@@ -97,6 +97,8 @@ class Conversation:
             raise Refused("conflict", "that button is out of date; /status shows what waits now")
         if button.verb == "status":
             await self._show(place, name)
+        elif button.verb in ("stop", "drop"):
+            await self._bot.send(place, cards.confirmation(session, gate, button))
         elif button.verb in PROMPTS and not words:
             asked = await self._bot.send(
                 place, Card(f"{PROMPTS[button.verb]} Reply to this message.", wants_reply=True)
@@ -117,13 +119,16 @@ class Conversation:
             case "approve" | "reject" | "answer" if gate:
                 await client.answer(name, gate.gate_id, api.Answer(approved=verb != "reject", comment=words, by=by))
                 return {"approve": "Approved.", "reject": "Rejected.", "answer": "Answered."}[verb]
+            case "drop!" if gate:
+                await client.answer(name, gate.gate_id, api.Answer(approved=False, by=by))
+                return "The task is cancelled."
             case "steer":
-                await client.message(name, api.NewMessage(text=words, by=by))
+                await client.message(name, api.NewMessage(text=words, may_answer=False, by=by))
                 return "Sent."
             case "pause":
                 await client.pause(name, api.Steering(by=by))
                 return "It pauses after the current step."
-            case "stop":
+            case "stop!":
                 await client.cancel(name, api.Steering(by=by))
                 return "Cancelled. Finished tasks are still delivered."
             case "resume" if session.status == "running":

@@ -13,7 +13,7 @@ from wakeline.contracts.session import SessionEnded, SessionSuspended
 from wakeline.event_store.client import Log
 from wakeline.gateway.client import Client
 from wakeline.gateway.telegram import cards
-from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
+from wakeline.gateway.telegram.bot_api import BotApi, TelegramAway, TelegramFailed
 from wakeline.gateway.telegram.conversation import Conversation
 from wakeline.gateway.telegram.places import Place
 from wakeline.gateway.telegram.settings import Telegram
@@ -82,12 +82,23 @@ class _Bot:
 
     async def _tell(self, place: Place, card: cards.Card) -> None:
         try:
-            await self._api.send(place, card)
+            await _send_when_back(self._api, place, card)
         except TelegramFailed as error:
             logger.warning("%s was not told: %s", place, error)
             if place.topic is not None:
                 # The topic may have been closed or deleted.
                 await self._tell(Place(place.chat), card)
+
+
+async def _send_when_back(api: BotApi, place: Place, card: cards.Card) -> None:
+    while True:
+        try:
+            await api.send(place, card)
+        except TelegramAway as error:
+            logger.warning("%s is not told yet: %s", place, error)
+            await asyncio.sleep(REST_SECONDS)
+        else:
+            return
 
 
 async def _for_ever(step: Callable[[], Awaitable[None]]) -> None:

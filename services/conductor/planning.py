@@ -47,8 +47,12 @@ def settle_round(board: Board, current: Round) -> list[Event]:
             [corrections.approved(board, current.correction)] if current.correction and not answer.automatic else []
         )
         return [close, *corrected, *_adopt(board, plan)]
-    if not answer.comment.strip() or board.session.settings.is_solo:
+    if not answer.comment.strip():
         return [close]
+    if board.session.settings.is_solo:
+        # No model plans, so the person's words join those of the one task.
+        wanted = f"{current.request.feedback or board.session.start.goal}\n\n{answer.comment}"
+        return [close, *request_plan(board, current.request.reason, wanted)]
     titles = "\n".join(f"- {spec.id}: {spec.title}. {spec.description}" for spec in plan.tasks)
     return [close, *request_plan(board, "rejected", titles)]
 

@@ -17,7 +17,7 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
     world.project()
     hold = threading.Event()
     question = replace(call("ask_user", question=MARKUP), thinking="[b]Wondering.", hold=hold)
-    crew = Crew({"T1": [question, write("a.md", "a\n"), finish()]})
+    crew = Crew({"T2": [question, write("a.md", "a\n"), finish()]})
     world.script(lambda asked: call("submit_route", intent="code") if "submit_route" in asked.tools else crew(asked))
     choices = Choices(profile="coding", gates=("plan",))
 
@@ -26,8 +26,11 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
         async def say(line, *, until):
             app.query_one(Input).value = line
             await pilot.press("enter")
+            await appears(until)
+
+        async def appears(words):
             async with asyncio.timeout(90):
-                while until not in "\n".join(str(line.content) for line in shown()):
+                while words not in "\n".join(str(line.content) for line in shown()):
                     await pilot.pause(0.2)
 
         def shown():
@@ -38,15 +41,21 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
         await say("Add [bold]more", until="/approve plan1")
         await pilot.press("tab")
         await say("/approve final1", until="Name an open gate: plan1")
-        await say("/approve", until="T1: started")
+        await say("/reject", until="needs a reason")
+        await say("/reject Be brief", until="/approve plan2")
+        await say("/approve", until="T2: started")
         await eventually(lambda: "[b]Wondering." in app.export_screenshot())
+        await pilot.press("U")
         hold.set()
-        await say("", until=MARKUP)
+        await appears(MARKUP)
+        await say("Use few words", until="That went as a message")
         await say("Spaces", until="is a follow-up")
         await say("Status?", until="1 of 1 tasks done")
-        await say("Add an index", until="/approve plan2")
+        await say("Add an index", until="/approve plan3")
         await pilot.press("ctrl+q")
 
-    assert "Spaces" in world.asked("T1")[1].last
+    assert "Be brief" in world.asked("T2")[0].text
+    answer, message = world.asked("T2")[1].messages[-2:]
+    assert answer["content"] == "Spaces" and "Use few words" in str(message["content"])
     sessions = await asyncio.to_thread(world.call, "sessions", "--json")
     assert sorted(line["outcome"] for line in sessions.lines) == ["verified", "waiting", "waiting"]

@@ -1,5 +1,7 @@
 from tests.support.crew import APPROVE, Crew, finish, plan, task, write
+from wakeline.launcher import last_shown
 from wakeline.launcher.demo.scripted_model import Answer, call
+from wakeline.launcher.home import Home
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 
@@ -17,6 +19,7 @@ def test_with_nobody_there_each_gate_waits_and_nothing_is_spent_until_resume(wor
     assert len(world.model.requests) == 1
     assert world.cli("resume", "--json").ending == (3, "waiting")
     shown = world.cli("status", result.session).stdout
+    assert last_shown.recall(Home(world.home)) == {result.session: ["T1.commit1"]}
     assert "old.txt" in shown and "ci.yml" in shown and "-old" in shown
     assert world.git("branch", "--format=%(refname:short)") == "main"
     world.cli("approve", result.session)
@@ -29,6 +32,7 @@ def test_a_rejected_plan_or_change_goes_back_with_the_reason(world):
     crew = Crew({"T2": [*NOTE, write("NOTES.md", "y\n"), finish()]}, plans=[plan(task("T1")), plan(task("T2"))])
     session = world.run(crew, "--test", "true", "--gates", "plan,task", yes=False).session
 
+    assert "needs a reason" in world.cli("reject", session, "-m", " ").stderr
     world.cli("reject", session, "-m", "Think smaller.")
     world.cli("resume", session)
     world.cli("approve", session)
@@ -48,11 +52,13 @@ def test_a_question_waits_for_a_person_even_under_yes(world):
     assert result.ending == (3, "waiting")
     assert "Tabs or spaces?" in world.cli("status", result.session).stdout
 
+    assert world.cli("message", result.session, "Be brief.", "--no-answer").stdout == "Sent.\n"
     world.cli("message", result.session, "Spaces.")
 
     assert world.cli("resume", "--yes", "--json").ending == (0, "verified")
-    assert world.asked("T1")[1].last == "Spaces."
-    assert "Spaces." in world.asked("review")[0].last
+    answer, message = world.asked("T1")[1].messages[-2:]
+    assert answer["content"] == "Spaces." and "Be brief." in str(message["content"])
+    assert "Spaces." in world.asked("review")[0].text
 
 
 def test_a_message_never_lands_between_a_call_and_its_result(world):
@@ -82,19 +88,23 @@ def test_a_message_during_review_reopens_the_task(world):
     assert world.delivered(result, "NOTES.md") == "y\n"
 
 
-def test_cancel_delivers_the_finished_tasks_and_calls_no_model(world):
+def test_cancel_delivers_the_finished_tasks_keeps_the_rest_for_a_branch_and_calls_no_model(world):
     crew = Crew(
-        {"T1": NOTE, "T2": [call("ask_user", question="Really?")]},
+        {"T1": NOTE, "T2": [write("half.md", "y\n"), call("ask_user", question="Really?")]},
         plans=[plan(task("T1"), task("T2", depends_on=["T1"]))],
     )
     session = world.run(crew, "--test", "true").session
     spent = len(world.model.requests)
 
-    world.cli("cancel", session)
+    assert f"wakeline branch {session}" in world.cli("cancel", session).stdout
+    unfinished = world.cli("branch", session).stdout.strip()
 
     (ended,) = world.data(session, "SESSION_ENDED")
     assert ended["outcome"] == "failed"
     assert world.git("diff", "--name-only", "main", ended["branch"]) == "NOTES.md"
+    assert world.git("rev-parse", f"{unfinished}^") == ended["commit"]
+    assert world.git("diff", "--name-only", ended["branch"], unfinished) == "half.md"
+    assert world.cli("branch", session).stdout.strip() == unfinished
     assert len(world.model.requests) == spent
 
 

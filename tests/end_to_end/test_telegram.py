@@ -65,6 +65,7 @@ def test_a_session_is_driven_from_a_chat_by_its_owner_alone(world, chat):
     reply(chat, status, "Steer", "Keep it short.")
     chat.next_with("Sent.")
     chat.press(OWNER, status, "Stop")
+    chat.press(OWNER, chat.next_with("Yes, stop it"), "Yes, stop it")
     chat.next_with(": failed")
     assert {message["chat_id"] for message in chat.sent} == {OWNER}
 

@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 import httpx
 import pytest
 
-from tests.gateway.story import TOKEN, started
+from tests.gateway.story import TOKEN, created, gate, started
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewSession
 from wakeline.contracts.worker import Claimed, OpenSession
@@ -65,3 +65,27 @@ async def test_the_client_starts_one_session_when_the_reply_is_lost(log, url):
         session = await Client(http, patience=30).start(ORDER)
 
     assert (lost, session.seq, await log.head()) == ([201], 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("sessions/s1/messages", {"text": "Blue"}),
+        ("sessions/s1/gates/q1/answer", {"approved": True, "comment": "Blue"}),
+        ("sessions/s1/interventions", {"kind": "refocus", "text": "Blue"}),
+        ("tasks/s1.T1/comments", {"text": "Blue"}),
+        ("tasks/s1.T1/edit", {"title": "Blue"}),
+        ("sandboxes/s1.T1/fail", {}),
+    ],
+)
+async def test_a_repeated_request_is_recorded_once_and_never_answers_a_later_question(log, http, path, body):
+    await log.append("s1", "test", [started(), created("T1"), gate("q1", "question", task_id="T1")])
+
+    async def send():
+        return (await http.post(f"/api/v1/{path}", json=body, headers={"Idempotency-Key": "k"})).json()
+
+    first, *raced = await asyncio.gather(send(), send(), send())
+    asked = await log.append("s1", "test", [gate("q2", "question", task_id="T1")])
+
+    assert [*raced, await send()] == [first] * 3
+    assert (first["seq"] + 1, await log.head()) == (asked.last_seq, asked.last_seq)

@@ -1,6 +1,6 @@
 """A session's tasks as columns, a list or a graph, with a drawer for one task and a dialog for one move."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field
@@ -79,6 +79,11 @@ async def board(visit: Visit) -> Response:
     sessions = [each for each in await visit.boards() if each.tasks][:SESSIONS_LISTED]
     if (session_id := filters.session_id or next((each.session_id for each in sessions), None)) is None:
         return await visit.page("board_empty.html")
+    if filters.session_id is None:
+        # Every session has a T1, so without the session a task's id may have meant another's.
+        unclear = {"task": None, "move": None} if len(sessions) > 1 else {}
+        visit = replace(visit, pinned={"session_id": session_id, **unclear})
+        filters = filters.model_copy(update=unclear)
     progress = await visit.progress(session_id)
     session = progress.session
     tasks = sorted((task for task in session.tasks if filters.admit(session, task)), key=_urgency)

@@ -17,7 +17,7 @@ async def command(visit: Visit) -> Response:
         recent=recent,
         max_images=MAX_GOAL_IMAGES,
         max_image_bytes=MAX_IMAGE_FILE_BYTES,
-        waiting=waiting.gates,
+        waiting=[each for each in waiting.gates if not entries[each.session_id].board.is_closing],
         boards={session_id: entry.board for session_id, entry in entries.items()},
         repositories=list(dict.fromkeys(each.repository.root for each in recent.sessions if each.repository)),
     )

@@ -1,13 +1,16 @@
 // Sends a form that has `data-post` to the API, as JSON. Empty fields are left out.
-//   data-confirm  a question to ask first       data-done  words to show afterwards
+//   data-confirm  a question to ask first       data-done  words to show afterwards (a button's own come first)
 //   data-then     a URL to open afterwards, with {names} from the reply
-//   data-once     a repeated request starts nothing twice
+//   data-once     sending the same again records nothing, even after it succeeded
+//   data-needs    on a button: the name of a field that must not be blank, and `data-lacking` is what to say if it is
 //   data-json     on a field: its value is JSON. A name such as `call.tool` makes a nested object.
 // The form then hears `wakeline:posted`, with the reply.
 
 import { refresh } from "./live.js";
+import { guardingClicks, rest } from "./stray-clicks.js";
 
 const TOAST_MS = 5000;
+// By form, its last body and that body's Idempotency-Key. They are kept until it succeeds, as a reply may be lost.
 const tickets = new WeakMap();
 // By form, an async function that gives more fields for its body.
 export const extraFields = new WeakMap();
@@ -70,14 +73,20 @@ export async function attempt(form, work) {
 }
 
 export function submit(form, submitter) {
-  const { post: url, confirm: question, done, then } = form.dataset;
+  const { post: url, confirm: question, needs, lacking, done, then } = { ...form.dataset, ...submitter?.dataset };
+  if (form.ariaBusy === "true") return;
+  if (needs && !form.elements[needs].value.trim()) {
+    form.elements[needs].focus();
+    return refuse(form, lacking);
+  }
   if (question && !confirm(question)) return;
   return attempt(form, async () => {
     const body = { ...bodyOf(form, submitter), ...(await extraFields.get(form)?.()) };
-    const reply = await post(url, body, "once" in form.dataset ? { "Idempotency-Key": ticket(form, body) } : {});
-    tickets.delete(form);
+    const reply = await post(url, body, { "Idempotency-Key": ticket(form, body) });
+    if (!("once" in form.dataset)) tickets.delete(form);
+    rest(form);
     form.reset();
-    form.closest("dialog:not(.drawer)")?.close();
+    guardingClicks(() => form.closest("dialog:not(.drawer)")?.close());
     form.dispatchEvent(new CustomEvent("wakeline:posted", { bubbles: true, detail: reply }));
     if (done) toast(done);
     if (then) location.assign(then.replace(/\{(\w+)\}/g, (_, name) => encodeURIComponent(reply[name])));

@@ -76,7 +76,7 @@ document.addEventListener("input", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("[data-enter]")) return;
   event.preventDefault();
-  event.target.form.requestSubmit();
+  event.target.form.requestSubmit(event.target.form.querySelector("button.primary"));
 });
 
 document.addEventListener("beforetoggle", unlink, true);

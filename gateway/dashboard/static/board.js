@@ -88,9 +88,8 @@ document.addEventListener("wakeline:event", ({ detail: { type, data } }) => {
     toast(`Memory has learnt from ${data.task_id}. The Memory page shows what.`);
   }
 });
-document.getElementById("sessions").addEventListener("change", ({ currentTarget }) => currentTarget.submit());
 
-// The board stays on its session when a newer one starts.
-const url = new URL(location);
-url.searchParams.set("session_id", document.getElementById("heading").dataset.session);
-history.replaceState(null, "", url);
+const sessions = document.getElementById("sessions");
+sessions.addEventListener("change", () => sessions.submit());
+// Going back would otherwise bring this board with the other session still chosen above it.
+addEventListener("pageshow", () => sessions.reset());

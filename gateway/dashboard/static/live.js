@@ -3,10 +3,14 @@
 // after each new rendering.
 
 import { morph, parse } from "./morph.js";
+import { guardingClicks } from "./stray-clicks.js";
 
 const HEARTBEAT_SECONDS = 10;
 const REST_MS = 300;
 const TONES = { Connecting: "warn", Live: "good", Disconnected: "", "Signed out": "bad" };
+
+// A page that chose its session names it before anything is loaded again, so it stays there when a newer one starts.
+if (document.body.dataset.url) history.replaceState(null, "", document.body.dataset.url + location.hash);
 
 let seq = Number(document.body.dataset.seq);
 const cursor = () => `after=${seq}&log_id=${document.body.dataset.log}`;
@@ -94,11 +98,13 @@ async function render() {
   const [url, turn] = [location.href, ++renderings];
   const fresh = await load(url);
   if (!fresh || url !== location.href || turn !== renderings) return Boolean(fresh);
-  for (const part of fresh.querySelectorAll("[data-live]")) {
-    const old = document.getElementById(part.id);
-    if (old) morph(old, part);
-  }
-  document.dispatchEvent(new CustomEvent("wakeline:refreshed"));
+  guardingClicks(() => {
+    for (const part of fresh.querySelectorAll("[data-live]")) {
+      const old = document.getElementById(part.id);
+      if (old) morph(old, part);
+    }
+    document.dispatchEvent(new CustomEvent("wakeline:refreshed"));
+  });
   return true;
 }
 

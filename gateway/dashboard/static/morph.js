@@ -3,7 +3,7 @@
 
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const dated = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
-const OWN_ATTRIBUTES = new Set(["open", "aria-busy", "style"]);
+const OWN_ATTRIBUTES = new Set(["open", "aria-busy", "data-resting", "style"]);
 
 export function parse(html) {
   const template = document.createElement("template");
@@ -55,9 +55,10 @@ function morphChildren(old, fresh) {
   }
 }
 
-// A form is known by where it posts, so that a button never becomes another one under the pointer.
+// A form is known by where it posts and an option by its value, so that neither becomes another one while it is in use.
 function keyOf(node) {
   if (node.nodeType !== Node.ELEMENT_NODE) return node.nodeName;
   const refusal = node.classList.contains("refusal");
-  return [node.nodeName, node.getAttribute("id"), node.getAttribute("data-post"), refusal].join(" ");
+  const purpose = node.getAttribute(node.matches("option") ? "value" : "data-post");
+  return [node.nodeName, node.getAttribute("id"), purpose, refusal].join(" ");
 }

@@ -9,7 +9,7 @@ from typing import Any
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.github import FeedbackPulled, GitHubEvent, PullRequestAsked, PullRequestPublished
-from wakeline.contracts.session import MAX_GOAL_CHARS, Repository
+from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested, Repository
 from wakeline.gateway.github.project import Project
 from wakeline.gateway.github.rest import Rest
 from wakeline.gateway.github.site import Site
@@ -61,6 +61,10 @@ async def publish_if_asked(connection: Connection, session: SessionView) -> Sess
     asked = connection.client.events(session_id=session.session_id, types=[PullRequestAsked.WIRE])
     # An imported session may hold someone else's wish.
     if person() not in [each.data["by"] async for each in asked]:
+        return session
+    cancels = connection.client.events(session_id=session.session_id, types=[CancelRequested.WIRE])
+    if None in [each.data["task_id"] async for each in cancels]:
+        Screen().note(f"The session was cancelled, so nothing is pushed. To push it: wakeline pr {session.session_id}")
         return session
     try:
         published = await _publish(connection, session)

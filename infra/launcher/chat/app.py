@@ -11,6 +11,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Footer, Input, Static, TabbedContent, TabPane
 
+from wakeline.contracts.gateway import SessionView
 from wakeline.launcher.chat.thread import COMMANDS, Desk, Thread
 from wakeline.launcher.terminal import board
 from wakeline.launcher.terminal.screen import one_line, styled
@@ -45,6 +46,8 @@ class Chat(App[None]):
         self._standing = Static(id="standing")
         self._hearing: set[asyncio.Task[None]] = set()
         """Not Textual's workers, since those are cancelled on leaving, and a request may have started a session."""
+        self._seen: dict[str, SessionView | None] | None = None
+        """Each tab's session, as it stood when the line that is being typed was begun."""
 
     def compose(self) -> ComposeResult:
         yield self._tabs
@@ -79,10 +82,17 @@ class Chat(App[None]):
         page = self._tabs.get_pane(self._tabs.active).query_one(VerticalScroll)
         (page.scroll_page_down if pages > 0 else page.scroll_page_up)(animate=False)
 
+    def on_input_changed(self, changed: Input.Changed) -> None:
+        if not changed.value:
+            self._seen = None
+        elif self._seen is None:
+            self._seen = {name: thread.session for name, thread in self.threads.items()}
+
     def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        seen = (self._seen or {}).get(self._tabs.active)
         submitted.input.clear()
         if line := submitted.value.strip():
-            hearing = asyncio.create_task(self.threads[self._tabs.active].hear(line))
+            hearing = asyncio.create_task(self.threads[self._tabs.active].hear(line, seen))
             self._hearing.add(hearing)
             hearing.add_done_callback(self._hearing.discard)
 

@@ -21,6 +21,7 @@ from wakeline.gateway import view
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.phrases import plain_intent
 from wakeline.gateway.problems import reason_of
+from wakeline.gateway.wording import branch_command
 from wakeline.launcher.actions import asking, sending
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.terminal import board, gates
@@ -28,7 +29,7 @@ from wakeline.launcher.terminal.narration import narrate
 from wakeline.launcher.terminal.replies import Replies
 from wakeline.launcher.terminal.screen import styled
 
-COMMANDS = "/approve [GATE], /reject [GATE] [WHY], /pause, /resume, /cancel, /profile NAME"
+COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel, /profile NAME"
 GATE_ID = re.compile(r"(plan|final|host)\d+|\S+\.\S*\d")
 
 
@@ -55,14 +56,13 @@ class Thread:
         self._turn = asyncio.Lock()
         self._following: asyncio.Task[None] | None = None
 
-    async def hear(self, line: str) -> None:
-        # Taken before the wait for its turn, so that an answer cannot apply to a gate that opens meanwhile.
-        seen = self.session.gates if self.session else ()
+    async def hear(self, line: str, seen: SessionView | None) -> None:
+        """`seen` is the session as it stood when the line was begun, so the line never applies to what came later."""
         self._show(styled(f"> {line}", "bold cyan"))
         async with self._turn:
             try:
                 line = self._desk.connection.secrets.mask(line)
-                await (self._obey(line, seen) if line.startswith("/") else self._say(line))
+                await (self._obey(line, seen) if line.startswith("/") else self._say(line, seen))
             except (Refused, Unreachable, ValidationError) as error:
                 self._show(styled(reason_of(error), "red"))
 
@@ -79,27 +79,32 @@ class Thread:
             await self._client.pause(name, Steering(by=person()))
         return name
 
-    async def _say(self, text: str) -> None:
+    async def _say(self, text: str, seen: SessionView | None) -> None:
         desk, chosen = self._desk, self._desk.choices.model_dump()
-        if self.session and self.session.is_unfinished:
-            await self._client.message(self.session.session_id, NewMessage(text=text, by=person()))
+        if seen and len(asked := [gate for gate in seen.gates if gate.kind == "question"]) == 1:
+            answer = Answer(approved=True, comment=text, by=person())
+            await self._client.answer(seen.session_id, asked[0].gate_id, answer)
+        elif session := next((each for each in (seen, self.session) if each and each.is_unfinished), None):
+            await self._client.message(session.session_id, NewMessage(text=text, may_answer=False, by=person()))
+            if self.session and any(gate.kind == "question" for gate in self.session.gates):
+                self._show(styled("That went as a message. `/approve GATE ANSWER` answers a question.", "yellow"))
         elif self._branched and plain_intent(text) != "status":
             more = NewFollowUp(**chosen | {"profile": None}, message=text, by=person(), worker=desk.worker)
             self._attend(await self._client.follow_up(self._branched, more))
         else:
             ask = Ask(**chosen, text=text, repo=desk.repo, test=desk.test, by=person(), worker=desk.worker)
-            asked = await self._client.ask(await asking.for_the_gateway(desk.connection, ask))
-            self._show(styled(asked.reply))
-            if asked.session:
-                self._attend(asked.session)
+            routed = await self._client.ask(await asking.for_the_gateway(desk.connection, ask))
+            self._show(styled(routed.reply))
+            if routed.session:
+                self._attend(routed.session)
 
-    async def _obey(self, line: str, seen: tuple[GateOpened, ...]) -> None:
-        if self.session is None:
+    async def _obey(self, line: str, seen: SessionView | None) -> None:
+        if (session := seen or self.session) is None:
             raise Refused("invalid", "There is no session here yet. Say what you want first.")
-        name, (command, _, rest) = self.session.session_id, line.partition(" ")
+        name, (command, _, rest) = session.session_id, line.partition(" ")
         match command:
             case "/approve" | "/reject":
-                gate_id, comment = _gate_meant(seen, rest.strip())
+                gate_id, comment = _gate_meant(seen.gates if seen else (), rest.strip())
                 answer = Answer(approved=command == "/approve", comment=comment, by=person())
                 await self._client.answer(name, gate_id, answer)
             case "/pause":
@@ -155,6 +160,8 @@ class Thread:
         lines = [f"{session.suspension.reason} /resume goes on."] if session.suspension else []
         if ending:
             lines += [*ending.reasons, *filter(None, [ending.answer])]
+        if command := branch_command(session):
+            lines.append(f"To put the unfinished work on a branch: {command}")
         if ending and ending.branch:
             self._branched = session.session_id
             lines.append(f"The work is on {ending.branch}. What you type next is a follow-up on that branch.")

@@ -42,6 +42,14 @@ def diff(
 
 
 @commands.command()
+def branch(session: Session, task: Task = None, repo: MovedRepo = None, as_json: Json = False) -> None:
+    """Put a session's work on a branch as it stands, also after you gave up. No model is called."""
+    from wakeline.launcher.actions import branching
+
+    execute(branching.branch(session, task, repo, as_json=as_json))
+
+
+@commands.command()
 def sync(
     session: Session,
     onto: Annotated[str, typer.Option(metavar="REF", help="The new base: a branch, tag or commit.")],

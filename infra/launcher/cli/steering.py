@@ -28,7 +28,7 @@ def approve(session: OpenSession = None, gate: Gate = None, comment: Comment = "
 
 @commands.command()
 def reject(session: OpenSession = None, gate: Gate = None, comment: Comment = "", as_json: Json = False) -> None:
-    """Send a plan, or a task's change, back with your reasons."""
+    """Send a plan, or a task's change, back with your reasons in -m. To give up, use `cancel`."""
     from wakeline.launcher.actions import steering
 
     execute(steering.answer(session, gate, comment, approved=False, as_json=as_json))
@@ -39,12 +39,14 @@ def message(
     session: Session,
     text: str,
     task: Task = None,
+    gate: Annotated[str | None, typer.Option(metavar="ID", help="Answer this question, and no other.")] = None,
+    no_answer: Annotated[bool, typer.Option("--no-answer", help="Leave any question open.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Tell the agents something, or answer their question."""
+    """Tell the agents something, or answer their one open question."""
     from wakeline.launcher.actions import steering
 
-    execute(steering.message(session, text, task, as_json=as_json))
+    execute(steering.message(session, text, task, gate, may_answer=not no_answer, as_json=as_json))
 
 
 @commands.command()
@@ -62,7 +64,7 @@ def pause(
 
 @commands.command()
 def cancel(session: OpenSession = None, task: Task = None, as_json: Json = False) -> None:
-    """Give up on a session or a task. Finished tasks are still delivered."""
+    """Give up on a session or a task. Finished tasks are still delivered, and `branch` gives the rest."""
     from wakeline.launcher.actions import steering
 
     execute(steering.cancel(session, task, as_json=as_json))

@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import termios
+import tty
 
 from rich.console import Console
 from rich.syntax import Syntax
@@ -36,21 +37,50 @@ async def show(console: Console, client: Client, gate: GateOpened) -> None:
         console.print(styled(f"Look closely: {flag}", "bold red"), soft_wrap=True)
 
 
-async def ask(console: Console, gate: GateOpened) -> tuple[bool, str]:
-    """Gives whether it is approved, and the comment. Raises `EOFError` when the person closes the input."""
-    # Keys that were pressed before this gate was on the screen are no answer to it.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+async def ask(console: Console, gate: GateOpened) -> tuple[bool, str] | None:
+    """Gives whether it is approved and the comment, or None to give up. Raises `EOFError` when the input is closed."""
+    # Keys that were pressed before this gate was on the screen are no answer to it, and nor is the rest of their line.
+    if _drop_typed_keys():
+        await _read_line(console, "You were typing when this came. Press Enter to drop that line: ")
+    if gate.kind == "question":
+        return await _ask_question(console, gate)
     while True:
-        if gate.kind == "question":
-            prompt = 'Your answer, or "cancel" to drop the task: ' if gate.by_guardian else "Your answer: "
-            if words := await _read_line(console, prompt):
-                return (False, "") if gate.by_guardian and words.lower() == "cancel" else (True, words)
-            continue
-        choice = (await _read_line(console, "Approve? [y]es, [n]o, or Ctrl-C to decide later: ")).lower()
-        if choice in ("y", "yes"):
-            return True, ""
-        if choice in ("n", "no"):
-            return False, await _read_line(console, "What should change? ")
+        prompt = "Approve? [y]es, [n]o, [g]ive up, or Ctrl-C to decide later: "
+        match (await _read_line(console, prompt)).lower():
+            case "y" | "yes":
+                return True, ""
+            case "n" | "no" if gate.kind == "host":
+                return False, await _read_line(console, "A comment (optional): ")
+            case "n" | "no":
+                if reason := await _read_line(console, "What should change? "):
+                    return False, reason
+                console.print(styled("Nothing is recorded: a rejection needs a reason.", "yellow"))
+            case "g" | "give up" if await _confirm(console, "Cancel the session? Its work can be had as a branch."):
+                return None
+
+
+async def _ask_question(console: Console, gate: GateOpened) -> tuple[bool, str]:
+    prompt = 'Your answer, or "cancel" to drop the task: ' if gate.by_guardian else "Your answer: "
+    while not (words := await _read_line(console, prompt)):
+        pass
+    return (False, "") if gate.by_guardian and words.lower() == "cancel" else (True, words)
+
+
+async def _confirm(console: Console, question: str) -> bool:
+    return (await _read_line(console, f"{question} [y/N]: ")).lower() in ("y", "yes")
+
+
+def _drop_typed_keys() -> bool:
+    """True if they end in the middle of a line. A terminal gives such a line only while it is not canonical."""
+    usual, by_key = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+    by_key[tty.LFLAG] &= ~termios.ICANON
+    by_key[tty.CC][termios.VMIN] = by_key[tty.CC][termios.VTIME] = 0
+    termios.tcsetattr(sys.stdin, termios.TCSANOW, by_key)
+    try:
+        typed = os.read(sys.stdin.fileno(), 65536)
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, usual)
+    return bool(typed.rpartition(b"\n")[2].strip(b"\0 "))
 
 
 def _show_task(console: Console, task: TaskSpec) -> None:

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from wakeline.contracts.gateway import SessionSummary, SessionView
-from wakeline.gateway.wording import missing_claims
+from wakeline.gateway.wording import branch_command, missing_claims
 from wakeline.launcher.terminal import board
 from wakeline.launcher.terminal.evidence import show_expectations
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
@@ -117,8 +117,9 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
     if session.repository is None:
         return [(f"wakeline replay {name}", "read what it did")]
     if ending := session.ending:
+        rest = [(command, "put the unfinished work on a branch")] if (command := branch_command(session)) else []
         if not ending.branch:
-            return []
+            return rest
         if is_sent(session):
             return [(f"wakeline fetch {name}", "bring the branch into your repository")]
         base = ending.new_start.commit if ending.new_start else session.repository.base_commit
@@ -131,12 +132,13 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
             work = f"{session.repository.base_tree[:12]}..{ending.branch}" if ending.new_start else commits
             patch = f"{git} diff-tree -p --binary {shlex.quote(work)}"
             steps.append((f"{patch} | {git} apply", "add it to your uncommitted changes"))
-        return steps
+        return [*steps, *rest]
     steps = [(f"wakeline status {name}", "read what is asked")] if session.gates else []
     for gate in session.gates:
         if gate.kind == "question":
-            task = f" --task {shlex.quote(gate.task_id)}" if gate.task_id else ""
-            steps.append((f'wakeline message {name} "ANSWER"{task}', gate.text or gate.title))
+            steps.append(
+                (f'wakeline message {name} "ANSWER" --gate {shlex.quote(gate.gate_id)}', gate.text or gate.title)
+            )
             if gate.by_guardian:
                 steps.append((f"wakeline reject {name} {shlex.quote(gate.gate_id)}", f"or cancel {gate.task_id}"))
         else:

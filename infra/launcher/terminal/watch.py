@@ -1,15 +1,15 @@
 """Follows one session until it stops: lines of progress, a live board on a terminal, and gates asked inline."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 
 from rich.live import Live
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.conductor import GateEvent, GateOpened
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import Answer, SessionView
+from wakeline.contracts.gateway import Answer, SessionView, Steering
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
@@ -35,6 +35,7 @@ class Watch:
         *,
         asks: frozenset[str],
         as_json: bool,
+        on_gates: Callable[[SessionView], None] = lambda _: None,
     ) -> None:
         self.session = session
         self.trouble: str | None = None
@@ -43,6 +44,7 @@ class Watch:
         self._stop = stop
         self._asks = asks
         self._as_json = as_json
+        self._on_gates = on_gates
         self._screen = Screen()
         self._live: Live | None = None
         self._replies = Replies()
@@ -54,6 +56,7 @@ class Watch:
     async def run(self) -> None:
         try:
             self._introduce()
+            self._on_gates(self.session)
             self._show_board()
             async with asyncio.TaskGroup() as tasks:
                 asking = tasks.create_task(self._ask_gates())
@@ -108,6 +111,8 @@ class Watch:
         if envelope.seq <= self.session.seq:
             return
         self.session = view.evolve(self.session, envelope)
+        if isinstance(envelope.event, GateEvent):
+            self._on_gates(self.session)
         self._moved.set()
         if self._as_json:
             self._screen.json(envelope.model_dump(mode="json"))
@@ -170,7 +175,10 @@ class Watch:
         client = self._connection.client
         await gates.show(self._screen.err, client, gate)
         try:
-            approved, comment = await gates.ask(self._screen.err, gate)
+            if (reply := await gates.ask(self._screen.err, gate)) is None:
+                await client.cancel(self.session.session_id, Steering(by=person()))
+                return
+            approved, comment = reply
             answer = Answer(approved=approved, comment=self._connection.secrets.mask(comment), by=person())
             await client.answer(self.session.session_id, gate.gate_id, answer)
         except EOFError:

@@ -37,5 +37,6 @@ def home_of(library: Library, given: api.Scoped) -> str:
     return library.project(given.project) or api.DEFAULT_PROJECT
 
 
-def new_id(initial: str) -> str:
-    return initial + secrets.token_hex(8)[:15]
+def new_id(initial: str, errand: api.Errand[Any]) -> str:
+    """A repeated call gets the id that it got before."""
+    return initial + (errand.request_id or secrets.token_hex(8)).replace("-", "")[:15]

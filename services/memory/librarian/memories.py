@@ -34,14 +34,17 @@ async def read_memory(_: Keeper, library: Library, errand: api.ReadMemory) -> Me
 async def add_lesson(keeper: Keeper, library: Library, errand: api.AddLesson) -> Memory:
     given, project = errand.body, home_of(library, errand.body)
     async with keeper.writing:
-        told = events.MemorySaved(memory_id=new_id("m"), project=project, **given.model_dump(exclude={"project"}))
+        told = events.MemorySaved(
+            memory_id=new_id("m", errand), project=project, **given.model_dump(exclude={"project"})
+        )
         saved = (await keeper.library()).merging(told)
-        return (await keeper.record(saved)).memories[saved.merged_into or saved.memory_id]
+        return (await keeper.record(saved, request_id=errand.request_id)).memories[saved.merged_into or saved.memory_id]
 
 
 async def edit_memory(keeper: Keeper, library: Library, errand: api.EditMemory) -> Memory:
     key = require(library.lesson(errand.memory_id), "memory", errand.memory_id).memory_id
-    return (await keeper.record(events.MemoryRevised(memory_id=key, **changes_of(errand.body)))).memories[key]
+    revised = events.MemoryRevised(memory_id=key, **changes_of(errand.body))
+    return (await keeper.record(revised, request_id=errand.request_id)).memories[key]
 
 
 async def read_playbook(_: Keeper, library: Library, errand: api.ReadPlaybook) -> api.Playbook:
@@ -56,7 +59,8 @@ async def export_playbook(_: Keeper, library: Library, errand: api.ExportPlayboo
 async def edit_bullet(keeper: Keeper, library: Library, errand: api.EditBullet) -> Bullet:
     key = errand.bullet_id
     require(library.bullets.get(key), "bullet", key)
-    return (await keeper.record(events.BulletRevised(bullet_id=key, **changes_of(errand.body)))).bullets[key]
+    revised = events.BulletRevised(bullet_id=key, **changes_of(errand.body))
+    return (await keeper.record(revised, request_id=errand.request_id)).bullets[key]
 
 
 async def read_insights(_: Keeper, library: Library, errand: api.ReadInsights) -> api.Insights:

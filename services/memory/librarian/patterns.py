@@ -37,14 +37,14 @@ async def extract(keeper: Keeper, library: Library, errand: api.ExtractPattern) 
         raise Refused("invalid", f"too few samples: {counts}")
     projects = {memory.project for memory in sample}
     extracted = events.PatternExtracted(
-        pattern_id=new_id("p"),
+        pattern_id=new_id("p", errand),
         project=library.project(given.project) or (projects.pop() if len(projects) == 1 else None),
         name=given.pattern_name or given.task_type_regex,
         task_type_regex=given.task_type_regex,
         draft=draft,
         by=given.by,
     )
-    await keeper.record(extracted)
+    await keeper.record(extracted, request_id=errand.request_id)
     figures = draft.model_dump(include={"samples_used", "confidence_score"})
     return api.Extracted(pattern_id=extracted.pattern_id, name=extracted.name, **figures)
 
@@ -64,7 +64,7 @@ async def rate(keeper: Keeper, library: Library, errand: api.RatePattern) -> api
     rated = events.PatternRated(
         pattern_id=key, helpful=given.helpful, task=given.task_id, comments=given.comments or "", by=given.by
     )
-    pattern = (await keeper.record(rated)).patterns[key].pattern
+    pattern = (await keeper.record(rated, request_id=errand.request_id)).patterns[key].pattern
     return api.FeedbackRecorded(pattern_id=key, new_confidence_score=pattern.confidence_score)
 
 
@@ -73,4 +73,5 @@ async def edit_pattern(keeper: Keeper, library: Library, errand: api.EditPattern
     require(library.patterns.get(key), "pattern", key)
     if errand.body.task_type_regex:
         await asyncio.to_thread(matching.compiled, errand.body.task_type_regex)
-    return (await keeper.record(events.PatternRevised(pattern_id=key, **changes_of(errand.body)))).patterns[key].pattern
+    revised = events.PatternRevised(pattern_id=key, **changes_of(errand.body))
+    return (await keeper.record(revised, request_id=errand.request_id)).patterns[key].pattern

@@ -28,8 +28,8 @@ async def store(keeper: Keeper, library: Library, errand: api.StoreTask) -> api.
         learnings=given.learnings or "",
         details=given.execution_details or ExecutionDetails(),
     )
-    remembered = events.TaskRemembered(memory_id=new_id("m"), project=home_of(library, given), record=record)
-    await keeper.record(remembered)
+    remembered = events.TaskRemembered(memory_id=new_id("m", errand), project=home_of(library, given), record=record)
+    await keeper.record(remembered, request_id=errand.request_id)
     await keeper.wake_embedder()
     await keeper.index(remembered.project)
     return api.Stored(memory_id=remembered.memory_id)
@@ -67,7 +67,7 @@ async def complete(keeper: Keeper, _: Library, errand: api.CompleteTask) -> api.
         drawn = (Insight(text=text, section=wording.section_for(text)) for text in dict.fromkeys(said))
         reflection = SubmitReflection(insights=tuple(drawn)[:MAX_INSIGHTS])
         curated = playbook.curate(await keeper.library(), record, reflection, None)
-        library = await keeper.record(curated.model_copy(update={"task_id": None}))
+        library = await keeper.record(curated.model_copy(update={"task_id": None}), request_id=errand.request_id)
     latest = next(each for each in reversed(library.curations) if each.event.memory_id == record.memory_id)
     learnt = reports.reflection(library, latest).model_dump(include=set(api.Learnt.model_fields))
     failure = [] if given.result.success or not given.result.output else [given.result.output]
@@ -90,7 +90,7 @@ async def _settle(keeper: Keeper, errand: api.CompleteTask) -> Memory:
             agent_id=given.by,
             outcome=outcome,
         )
-        remembered = events.TaskRemembered(memory_id=new_id("m"), project=task.project, record=told)
+        remembered = events.TaskRemembered(memory_id=new_id("m", errand), project=task.project, record=told)
         return (await keeper.record(remembered)).memories[remembered.memory_id]
     if (reports.task_of(record).outcome == "success") != given.result.success:
         library = await keeper.record(events.MemoryRevised(memory_id=record.memory_id, by=given.by, outcome=outcome))

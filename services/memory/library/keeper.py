@@ -67,9 +67,9 @@ class Keeper:
                     edition.position = page.head
                     return edition.library
 
-    async def record(self, *events: Event) -> Library:
-        """Store events that belong to no session."""
-        await self.log.append(SYSTEM_SESSION, SOURCE, events)
+    async def record(self, *events: Event, request_id: str | None = None) -> Library:
+        """Store events that belong to no session. A repeat with the same `request_id` stores nothing."""
+        await self.log.append(SYSTEM_SESSION, SOURCE, events, first_id=request_id)
         return await self.library()
 
     async def wake_embedder(self) -> None:

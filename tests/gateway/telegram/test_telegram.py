@@ -1,14 +1,17 @@
 import pytest
 
 from tests.gateway.moving.samples import OPENING
+from tests.gateway.story import TOKEN as GATEWAY_TOKEN
+from tests.gateway.story import gate, started
 from tests.support.stand_ins import standing_in
 from tests.support.telegram import TOKEN, Telegram, refusal
+from tests.support.waiting import eventually
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import SessionForked, SessionStarted
 from wakeline.contracts.settings import Commands
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.idempotency import session_id_of
-from wakeline.gateway.telegram import settings
+from wakeline.gateway.telegram import bot_api, service, settings
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import Button, Card
 from wakeline.gateway.telegram.places import Place
@@ -30,6 +33,20 @@ async def test_a_long_message_arrives_whole_through_a_rate_limit_with_its_button
 
     assert "".join(message["text"] for message in telegram.sent) == text
     assert [message for message in telegram.sent if "reply_markup" in message] == telegram.sent[-1:]
+
+
+async def test_a_gate_that_opens_while_telegram_is_down_is_sent_when_it_is_back(telegram, log, url, monkeypatch):
+    monkeypatch.setattr(bot_api, "BACKOFF_SECONDS", 0)
+    monkeypatch.setattr(bot_api, "POLL_SECONDS", 1)
+    monkeypatch.setattr(service, "REST_SECONDS", 0)
+    telegram.faults = [refusal(502, "Bad Gateway")] * (bot_api.TRIES + 1)
+    allowed = settings.Telegram(allowed_users=[1], api_url=telegram.url)
+
+    async with service.serve_telegram(allowed, TOKEN, log, url, GATEWAY_TOKEN):
+        await log.append("s1", "test", [started(), gate("plan1", title="The plan")])
+        await eventually(lambda: telegram.sent)
+
+    assert [message["text"] for message in telegram.sent] == ["Session s1: The plan"]
 
 
 async def test_an_update_that_was_taken_does_not_come_back_after_a_restart(telegram):

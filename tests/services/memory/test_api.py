@@ -196,3 +196,19 @@ async def test_a_reply_too_large_for_the_bus_keeps_every_hit(http):
 
     assert len(await found(http, "trace", top_k=10)) == 7
     assert len((await http.get("memories")).json()["memories"]) == 7
+
+
+async def test_a_repeated_request_is_recorded_once(log, http):
+    async def twice(path, **body):
+        first = await http.post(path, json=body, headers={"Idempotency-Key": "k"})
+        head = await log.head()
+        second = await http.post(path, json=body, headers={"Idempotency-Key": "k"})
+        assert (first.is_success, second.json(), await log.head()) == (True, first.json(), head)
+        return first.json()
+
+    await twice("store", task_id="a", task_description="Add a page", outcome="success", learnings=LEARNINGS)
+    await twice("complete-task", task_id="a", result={"success": True})
+    pattern = await twice("patterns/extract", task_type_regex="page", min_samples=1)
+    await twice(f"patterns/{pattern['pattern_id']}/feedback", helpful=True)
+    lesson = await twice("memories", content="Pages are cached.", memory_type="learning")
+    await twice(f"memories/{lesson['memory_id']}/edit", retired=True)
