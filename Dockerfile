@@ -17,6 +17,8 @@ RUN python3 -m venv --system-site-packages /opt/wakeline \
 
 USER 10001:10001
 ENV HOME=/home/wakeline WAKELINE_HOME=/var/lib/wakeline WAKELINE_LISTEN_HOST=0.0.0.0 WAKELINE_LISTEN_PORT=8420
+# Compiled now, because a service cannot write to its home and would spend seconds on this after each start.
+RUN /opt/wakeline/bin/python -c "import kingfisher_sdk; kingfisher_sdk.Rules()"
 VOLUME /var/lib/wakeline
 HEALTHCHECK --interval=10s --timeout=10s --start-period=5m CMD ["python3", "-I", "-S", "-c", "import http.client, os; \
 c = http.client.HTTPConnection('127.0.0.1', int(os.environ['WAKELINE_LISTEN_PORT'])); c.request('GET', '/readyz'); \

@@ -16,6 +16,7 @@ _ABOUT_A_SECRET = re.compile(
     |LENGTH|SIZE|LIMIT|TTL|TIMEOUT|EXPIRY|EXPIRES|LIFETIME|SECONDS|VERSION|ENABLED|TOKENS""",
     re.VERBOSE,
 )
+_PLACEHOLDERS = ("password", "postgres", "secret", "changeme", "example", "testing", "default", "disabled", "enabled")
 _PATH = re.compile(r"(~|\.\.?)?/")
 
 
@@ -34,6 +35,12 @@ def is_distinctive(value: str) -> bool:
     """Masking a placeholder such as "postgres", or the path of a key file, would garble the code that agents read."""
     is_word = value.isalpha() and (value.islower() or value.istitle()) and len(value) < 16
     return len(value) >= 8 and not is_word and (not _PATH.match(value) or _is_jumbled(value))
+
+
+def can_be_masked(name: str, value: str) -> bool:
+    """A password that a user hands to the sandbox is masked even if it is short or a word, unless everyone uses it."""
+    value = value.strip()
+    return is_distinctive(value) or (is_secret_name(name) and len(value) >= 6 and value.lower() not in _PLACEHOLDERS)
 
 
 def _words(name: str) -> list[str]:

@@ -20,7 +20,7 @@ _ASSIGNED = re.compile(
 _NAME_CHARS = string.ascii_letters + string.digits + "_-"
 _STRONG_NAME = re.compile(r"(?i)secret|passw|(api|access|private|auth|signing|encryption|master)[_-]?(key|token)")
 _TOKEN = re.compile(r"[\w+/=.~-]+", re.ASCII)
-_CODE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
+_CODE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+|[A-Z]\w*(Key|Token|Credential)([A-Z]?[a-z]+)*")
 
 
 def find(text: str) -> Iterator[Found]:

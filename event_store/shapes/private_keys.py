@@ -96,7 +96,7 @@ def _unmarked(text: str, start: int, end: int) -> Iterator[Span]:
     if (at := text.find(_ENCODED_PEM, start, end)) >= 0 and _encodes_a_key(text[at:end]):
         yield at, end
     line = _FULL_LINE.search(text, start, end + 1) if end - start < 1000 else None
-    if line and _is_random(line[1]):
+    if line and _is_random(line[1]) and "ABCDEFGH" not in line[1]:  # The alphabet of base64 has 64 letters.
         yield line.span(1)
         following = _read(text, islice(_lines(text, line.end(), line.end() + 1000), 3))
         yield from (last.span for last in islice(following, 1) if last.is_bare and last.is_random)

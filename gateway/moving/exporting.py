@@ -6,10 +6,12 @@ from importlib.metadata import version
 
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.references import blobs_of
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.event_store.client import Log
-from wakeline.gateway.moving import archive, bases, files, to_atif
+from wakeline.gateway.moving import archive, bases, exposure, files, to_atif
+from wakeline.gateway.moving.exposure import Exposure
 from wakeline.gateway.moving.parcel import Parcel, named_blobs
 from wakeline.gateway.sessions import BEGINNINGS
 
@@ -20,6 +22,7 @@ PURGED = "purged"
 class Export:
     content: bytes
     sessions: int
+    exposure: Exposure
     left_out: tuple[str, ...] = ()
     """For each session that is not in it, the reason."""
     notes: tuple[str, ...] = ()
@@ -47,14 +50,20 @@ async def as_archive(log: Log, session_ids: Sequence[str], *, skip_purged: bool 
     oldest_first = sorted(parcels.values(), key=lambda parcel: parcel.envelopes[0].seq)
     marked = [replace(parcel, only_ancestor=parcel.session_id not in session_ids) for parcel in oldest_first]
     _check_size(size := sum(map(len, archive.pack(marked))))
-    envelopes = (envelope for parcel in marked for envelope in parcel.envelopes)
+    envelopes = [envelope for parcel in marked for envelope in parcel.envelopes]
     gathered, notes = await bases.gather(log, envelopes, files.MAX_BYTES - size)
-    return Export(b"".join(archive.pack(marked, gathered)), len(parcels), tuple(left_out), tuple(notes))
+    exposed = await exposure.examine(log, envelopes, blobs, bases.files(gathered))
+    return Export(b"".join(archive.pack(marked, gathered)), len(parcels), exposed, tuple(left_out), tuple(notes))
 
 
 async def as_atif(log: Log, session_ids: Sequence[str]) -> Export:
     head = await log.head()
-    return Export(b"".join([await _trajectory(log, each, head) for each in session_ids]), len(session_ids))
+    histories = [await log.history(each, until=head) for each in session_ids]
+    content = b"".join([await _trajectory(log, *each) for each in zip(session_ids, histories, strict=True)])
+    envelopes = [envelope for history in histories for envelope in history]
+    gathered, _ = await bases.gather(log, envelopes, files.MAX_BYTES)
+    exposed = await exposure.examine(log, envelopes, {}, bases.files(gathered))
+    return Export(content, len(session_ids), exposed)
 
 
 async def _lineage(log: Log, session_id: str, head: int, blobs: dict[str, bytes]) -> dict[str, Parcel]:
@@ -90,12 +99,12 @@ def _check_size(size: int) -> None:
         raise Refused("too_large", f"the archive would be over the {limit} that an import takes; export fewer sessions")
 
 
-async def _trajectory(log: Log, session_id: str, head: int) -> bytes:
-    history = await log.history(session_id, until=head)
+async def _trajectory(log: Log, session_id: str, history: Sequence[Envelope]) -> bytes:
+    """Masked again, for what was recorded before its secret could be recognised."""
     if isinstance(run := history[0].event, RunImported):
-        return await log.get(run.original)
+        return log.secrets.mask(await log.get_text(run.original)).encode()
     starts = [envelope.event for envelope in history if isinstance(envelope.event, AgentStarted)]
     prompts = {digest: await log.get(digest) for digest in {digest for start in starts for digest in blobs_of(start)}}
     with files.at(f"session {session_id}"):
         trajectory = to_atif.convert(history, prompts, version("wakeline"))
-    return files.line_of(trajectory.model_dump(mode="json", exclude_none=True))
+    return files.line_of(log.secrets.mask_data(trajectory.model_dump(mode="json", exclude_none=True)))

@@ -41,6 +41,7 @@ from wakeline.gateway import sessions
 from wakeline.launcher import preflight
 from wakeline.launcher.history import correcting, forking, locating, record, syncing
 from wakeline.launcher.home import Home
+from wakeline.launcher.sandbox_wiring import users_secrets
 from wakeline.services.workspace.git.uncommitted import pack_up
 
 SOURCE = "worker"
@@ -198,6 +199,9 @@ class Claimant:
     async def _claim(
         self, session_id: str, claim: Claim, *more: Event, winding_up: bool, cause: str | None = None
     ) -> Claimed:
+        if claim.settings.sandbox != "remote" and not winding_up:
+            # Before the first event, since a goal or a message may quote one.
+            (await asyncio.to_thread(users_secrets, self._home)).mask_in(self._log.secrets)
         with self._taking(Lease(name=session_id, epoch=claim.epoch, worker=self._worker), claim.settings, winding_up):
             appended = await self._log.append(session_id, SOURCE, [claim, *more], causation_id=cause)
         return Claimed(session_id=session_id, seq=appended.last_seq)

@@ -36,6 +36,7 @@ from wakeline.contracts.settings import (
 from wakeline.gateway.github.site import Site
 from wakeline.gateway.problems import explain
 from wakeline.gateway.telegram.settings import Telegram
+from wakeline.launcher import config_secrets
 from wakeline.launcher.home import Home
 from wakeline.launcher.stdin import not_utf8
 from wakeline.services.kit.models.parameters import ModelParameters
@@ -91,6 +92,7 @@ class Config(Commands):
     repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
     allowed_hosts: tuple[str, ...] = ()
     visible_files: tuple[str, ...] = ()
+    pass_env: tuple[config_secrets.VariableName, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
     github: Site = Field(default_factory=Site)
@@ -111,9 +113,16 @@ class Config(Commands):
         return entries
 
     def commands(self, test_flag: str | None) -> Commands:
-        """A test command on the command line replaces the fast ones too."""
-        given = {name: getattr(self, name) for name in Commands.model_fields}
-        return Commands(**given if test_flag is None else given | {"test": test_flag, "test_fast": {}})
+        """With masks for their secrets. A test command on the command line replaces the fast ones too."""
+        commands, _ = self.without_secrets()
+        if test_flag is None:
+            return commands
+        config_secrets.check_test_flag(test_flag)
+        return commands.model_copy(update={"test": test_flag, "test_fast": {}})
+
+    def without_secrets(self) -> tuple[Commands, dict[str, str]]:
+        given = Commands(**{name: getattr(self, name) for name in Commands.model_fields})
+        return config_secrets.without_secrets(given, os.environ)
 
     def confinement(self, flag: SandboxKind | None = None) -> Confinement:
         """For what runs on this machine, even where sessions are sent elsewhere."""

@@ -14,6 +14,7 @@ from wakeline.launcher import profiles
 from wakeline.launcher.config import Config, RepositoryFile, load_config, load_config_and_commands, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.launcher.model_wiring import with_traits
+from wakeline.launcher.sandbox_wiring import secrets_of
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
 from wakeline.services.workspace.git.candidates import repository_of
@@ -44,6 +45,8 @@ def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Ope
         file = read_repository_file(repository)
     config, configured = load_config_and_commands(home, file)
     sandbox, label = _place(order, config, None, clustered=clustered)
+    if sandbox != "remote":
+        secrets_of(config)
     if candidate := repository.candidate:
         goal, settings = (
             f"Check {candidate.name} against {repository.base_name}",

@@ -28,6 +28,7 @@ from wakeline.launcher.history.storing import store_base
 from wakeline.launcher.home import Home
 from wakeline.launcher.memory_wiring import announce_download, keeper_for
 from wakeline.launcher.model_wiring import masked_parameters
+from wakeline.launcher.sandbox_wiring import with_secrets
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
@@ -37,6 +38,7 @@ from wakeline.services.kit.service import Service
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
+from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.service import workspace_service
 
 logger = logging.getLogger(__name__)
@@ -116,7 +118,10 @@ class Worker:
 
     def _services(self, settings: Settings, winding_up: bool) -> list[Service[Any, Any]]:
         """A cancelled session gets no service that can call a model."""
-        workspace = [] if settings.sandbox == "remote" else [workspace_service(self._home.cache, os.environ)]
+        workspace = []
+        if settings.sandbox != "remote":
+            own = with_secrets(self._home, Confinement(settings.sandbox, settings.limits, settings.containers))
+            workspace.append(workspace_service(self._home.cache, os.environ, own))
         if winding_up:
             return [CONDUCTOR, *workspace]
         memory = [memory_service(self.keeper)] if settings.memory else []

@@ -48,7 +48,8 @@ _CAUSES = (
             r"[Ee]nv(?:ironment)? var(?:iable)?:? ['\"`]?([A-Z][A-Z0-9_]{2,})\b",
         ],
         "A variable is missing",
-        "The sandbox has neither your shell's variables nor your .env: set it under [env] in wakeline.toml.",
+        "The sandbox has neither your shell's variables nor your .env: set it under [env] in wakeline.toml, "
+        "or name it in pass_env in your config.toml.",
     ),
     _Cause(
         [r"Read-only file system|EROFS|externally-managed"],

@@ -11,7 +11,7 @@ from wakeline.contracts.settings import Settings
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.decisions import State
-from wakeline.services.workspace.environments.provision import Environments
+from wakeline.services.workspace.environments.provision import Environments, secrets_for
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.program import GitFailed
 from wakeline.services.workspace.network.access import Access
@@ -44,6 +44,7 @@ class Premises:
         self.kind = chosen.kind
         self._open_kind = partial(open_kind, chosen, self.clone, environ, home)
         self._find_registries = partial(Registries.find, environ, Path(state.repository.root), context.log.secrets)
+        self._find_secrets = partial(secrets_for, own, self.clone)
         self._environments: Environments | None = None
         self._restoring = asyncio.Lock()
         self._storing = asyncio.Lock()
@@ -66,8 +67,8 @@ class Premises:
                 kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
                 registries = await asyncio.to_thread(self._find_registries)
                 access = Access(self.clone, registries, allowed, partial(allowed, for_packages=False))
-                limits = self.settings.limits
-                self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access)
+                limits, passed = self.settings.limits, await asyncio.to_thread(self._find_secrets)
+                self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access, passed)
             for tree in trees:
                 await restore_tree(self._log, self.clone, self._context.state().recipes, tree)
             return self._environments

@@ -19,6 +19,7 @@ from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.network.hosts import Host
+from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
 from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings, Launch, Site
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, SandboxLost
 from wakeline.services.workspace.snapshots import changes
@@ -43,7 +44,7 @@ class Workspace:
     sandbox: Sandbox
     launch: Launch
 
-    def __init__(self, log: Log, clone: Clone, site: Site, branch: str) -> None:
+    def __init__(self, log: Log, clone: Clone, site: Site, branch: str, passed: PassedSecrets) -> None:
         self.lock = asyncio.Lock()
         self.branch = branch
         self.entries: dict[str, Entry] = {}
@@ -53,6 +54,7 @@ class Workspace:
         """The user's own, which say where their registries are."""
         self.log = log
         self._clone = clone
+        self._passed = passed
         self.site = site
         self._proxy: proxy.Proxy | None = None
         self._tree: str | None = None
@@ -90,6 +92,7 @@ class Workspace:
         await self.stop()
         self.launch = await self.site.open(await to_the_end(lambda: self._contents(tree)), fittings)
         self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
+        self.sandbox.unmask = self._passed.unmasked
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
         large = {path: Entry(files[path].mode, file.blob) for path, file in self._large.items()}
         await self.sandbox.ask("expect", entries=files | self._with_crlf | large, whole=True, fresh=fresh)
@@ -125,7 +128,7 @@ class Workspace:
         return bool(self._proxy and self._proxy.was_used)
 
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
-        return {**self.launch.environ, **self.variables, **extra}
+        return {**self.launch.environ, **self.variables, **self._passed.environ(extra)}
 
     async def snapshot(self, secrets: Secrets, *, is_last: bool = False) -> Taken:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""

@@ -9,6 +9,8 @@ from tests.support.repositories import make_repository
 _WORKER = """
 import asyncio, os, sys
 from pathlib import Path
+from wakeline.event_store.client import Log
+from wakeline.event_store.secrets import Secrets
 from wakeline.contracts.settings import Commands, Containers, Limits
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
@@ -21,7 +23,7 @@ async def main(folder, kind, image):
     clone = Clone(folder / "home/cache", inspect_repository(folder / "repo", None))
     clone.prepare()
     chosen = Confinement(kind, Limits(), Containers(default_image=image))
-    async with visiting(None, clone, os.environ, chosen, ()) as (environments, workspace):
+    async with visiting(Log(None, Secrets()), clone, os.environ, chosen, ()) as (environments, workspace):
         await environments.prepare(Commands())
         await workspace.reset(clone.repository.base_tree)
         await workspace.sandbox.start("job", "setsid sleep 600 & sleep 600", workspace.environ({}))

@@ -1,5 +1,6 @@
 import base64
 import json
+import string
 import subprocess
 import sys
 import uuid
@@ -107,6 +108,7 @@ def test_a_token_is_masked_and_nothing_beside_it(around, secret):
         "postgres://postgres:postgres@db redis://:${PASSWORD}@db https://user:password@host:8080/a@b f'://{u}:{p}@h'",
         "API_KEY = os.environ['API_KEY']\nPASSWORD=$DB_PASSWORD1\ntoken = self.oauth2_access_token_value",
         "SECRET_KEY=changeme\nTOKEN_TTL=36000000\npassword: hash_with_argon2id_and_pepper",
+        f"ALPHABET = '{string.ascii_uppercase}{string.ascii_lowercase}0123456789+/'\nprivate_key: PKCS7PrivateKeyTypes",
         "task-scheduler-with-a-rather-long-name ghp_ is the prefix",
     ],
 )

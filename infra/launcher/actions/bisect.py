@@ -11,6 +11,7 @@ from wakeline.launcher.connection import connect
 from wakeline.launcher.history import bisection, locating, record, steps
 from wakeline.launcher.history.lineage import Lineage, Version
 from wakeline.launcher.home import Home
+from wakeline.launcher.sandbox_wiring import with_secrets
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.launcher.terminal.steps import show_step
 from wakeline.launcher.terminal.timeline import show_text
@@ -39,7 +40,8 @@ async def bisect(
         record.require("task", task_id, [task for _, task in record.with_tasks(history)])
         root = await locating.usable_root(log, connection.home.cache, history, repo)
         config, past = load_config(connection.home), Past(log, connection.home.cache, history, root=root)
-        async with past.bench(command, config.confinement(sandbox), os.environ, config.allowed_hosts) as run:
+        chosen = with_secrets(connection.home, config.confinement(sandbox))
+        async with past.bench(command, chosen, os.environ, config.allowed_hosts) as run:
 
             async def trial(version: Version) -> CommandResult:
                 result = await run(version.tree)

@@ -10,6 +10,7 @@ from wakeline.contracts.workspace import CommandResult
 from wakeline.launcher.briefing import brief_of
 from wakeline.launcher.config import load_config
 from wakeline.launcher.connection import connect
+from wakeline.launcher.sandbox_wiring import with_secrets
 from wakeline.services.kit.red_base import advice_on, likely_cause
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady
@@ -36,7 +37,8 @@ async def examine(folder: Path) -> AsyncIterator[Finding]:
         commands = brief.commands
         left_out = f"; {len(repository.uncommitted)} uncommitted paths are left out" if repository.uncommitted else ""
         yield Finding(f"repository {repository.root} at {repository.base_name}{left_out}", notes=brief.reasons)
-        async for stage in rehearse(log, clone, commands, os.environ, config.confinement(), config.allowed_hosts):
+        chosen = with_secrets(connection.home, config.confinement())
+        async for stage in rehearse(log, clone, commands, os.environ, chosen, config.allowed_hosts):
             yield _finding(stage)
         if not commands.test:
             yield Finding("no test command was found, so a plan may propose one")

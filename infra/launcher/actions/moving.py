@@ -8,12 +8,14 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import RunImported
 from wakeline.gateway.moving import exporting, files, importing
+from wakeline.gateway.moving.exposure import Exposure
 from wakeline.gateway.wording import counted
 from wakeline.launcher.connection import connect
 from wakeline.launcher.history.storing import store_old_bases
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
 
 INCOMPLETE = 1
+MAX_NAMED = 20
 
 
 async def export(prefixes: Sequence[str], output: Path | None, *, everything: bool, as_atif: bool, force: bool) -> int:
@@ -39,9 +41,21 @@ async def export(prefixes: Sequence[str], output: Path | None, *, everything: bo
         _print(made.content)
     for note in made.notes:
         Screen().note(one_line(note, 500), "yellow")
+    _warn(made.exposure, as_atif=as_atif)
     for reason in made.left_out:
         complain(reason)
     return INCOMPLETE if made.left_out else 0
+
+
+def _warn(exposure: Exposure, *, as_atif: bool) -> None:
+    if paths := exposure.paths:
+        named = ", ".join(one_line(path, 200) for path in paths[:MAX_NAMED])
+        more = f" and {len(paths) - MAX_NAMED:,} more" if len(paths) > MAX_NAMED else ""
+        sequel = "This export has them masked; an archive would not." if as_atif else "The archive has them unmasked."
+        Screen().note(f"Warning: stored files hold secrets: {named}{more}. {sequel}", "yellow")
+    if exposure.events and not as_atif:
+        sequel = "`wakeline purge` erases a secret, and --format atif masks them."
+        Screen().note(f"Warning: the archive has secrets in {counted(exposure.events, 'event')}. {sequel}", "yellow")
 
 
 def _print(content: bytes) -> None:

@@ -15,6 +15,7 @@ from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import files_at
 from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.home import Home
+from wakeline.launcher.sandbox_wiring import with_secrets
 from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.terminal import relay
 from wakeline.launcher.terminal.screen import Screen
@@ -51,7 +52,8 @@ async def _visit(prefix: str, seq: int, command: str | None, kind: SandboxKind |
         past = Past(log, connection.home.cache, record.through(history, seq), root=root)
         if command is None:
             screen.note(f"Opening {what}, as it was after event {seq}. Changes to it are not kept.")
-        async with past.sandbox(tree, config.confinement(kind), os.environ, config.allowed_hosts) as opened:
+        chosen = with_secrets(connection.home, config.confinement(kind))
+        async with past.sandbox(tree, chosen, os.environ, config.allowed_hosts) as opened:
             workspace, environ, failure = opened
             if failure:
                 screen.note(f"The sandbox is not as the tests need it: {failure}", "yellow")

@@ -28,6 +28,7 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.memory_wiring import keeper_for
 from wakeline.launcher.model_wiring import masked_parameters
+from wakeline.launcher.sandbox_wiring import secrets_of, with_secrets
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.service import coder_service
@@ -122,7 +123,7 @@ async def _workspace(
         return Done()
 
     async with (
-        _seated(telemetry, log, workspace_service(home.cache, os.environ, own), wants),
+        _seated(telemetry, log, workspace_service(home.cache, os.environ, with_secrets(home, own)), wants),
         log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
     ):
         yield
@@ -164,6 +165,7 @@ def _own_sandbox(flags: Flags, home: Home) -> Confinement:
     if (flags.sandbox or config.sandbox) == "remote":
         raise Refused("setup", "this config leaves the sandbox to a remote workspace, and this is one: pass --sandbox")
     own = config.confinement(flags.sandbox)
+    secrets_of(config)  # A fault in `pass_env` stops the service at its start.
     if problem := git_problem() or sandbox_problem(own):
         raise Refused("setup", problem)
     return own

@@ -8,6 +8,7 @@ from wakeline.contracts.settings import Commands
 from wakeline.contracts.worker import Continuation
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import RepositoryFile, load_config_and_commands, read_users_file
+from wakeline.launcher.config_secrets import check_test_flag
 from wakeline.launcher.history import record
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.corrections import with_withdrawals
@@ -30,6 +31,7 @@ def correction(
         today = config.commands(None)
         changes = {name: getattr(today, name) for name in edited_settings(session, configured)}
     if choices.test is not None:
+        check_test_flag(choices.test)
         changes |= {"test": choices.test, "test_fast": {}}
     changed = tuple(name for name, value in changes.items() if value != getattr(session.given, name))
     if not changed and choices.test is None and record.stop_cause(history) != "checks":

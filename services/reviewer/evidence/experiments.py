@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from wakeline.contracts.masks import MASKS
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Remark, TestStatus
@@ -67,7 +68,9 @@ class Experiments:
     def on(self, tree: str, command: str | None, run: int = 1, only: Sequence[str] = ()) -> ChecksRequested:
         """The same tree gives the same request, so a mix that equals the old or the new tree costs nothing."""
         mix = self.split.mix
-        chosen = tuple(only) if len(only) <= MAX_CHOSEN and sum(map(len, only)) <= MAX_CHOSEN_CHARS else ()
+        fits = len(only) <= MAX_CHOSEN and sum(map(len, only)) <= MAX_CHOSEN_CHARS
+        # No runner knows a test by a name in which a token is masked.
+        chosen = tuple(only) if fits and not any(map(MASKS.search, only)) else ()
         if tree in (mix.before, mix.after) and not chosen:
             purpose = "suite" if command == self.commands.test else "fast"
             return ChecksRequested.of(tree=tree, purpose=purpose, test=command, lint=self.commands.lint, run=run)

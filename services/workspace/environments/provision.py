@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,6 +27,7 @@ from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.choosing import open_kind
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
 from wakeline.services.workspace.sandboxes.protocols import Fittings, Kind
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.workspace import Workspace
@@ -59,7 +60,11 @@ class Environments:
     `cache/environments` has the layers that sessions share, and each of those was made from a session's base.
     """
 
-    def __init__(self, log: Log, clone: Clone, kind: Kind, folder: Path, limits: Limits, access: Access) -> None:
+    def __init__(
+        self, log: Log, clone: Clone, kind: Kind, folder: Path, limits: Limits, access: Access, passed: PassedSecrets
+    ) -> None:
+        passed.mask_in(log.secrets)
+        self._passed = passed
         self._log = log
         self._clone = clone
         self._folder = folder
@@ -74,7 +79,7 @@ class Environments:
 
     def workspace(self, name: str) -> Workspace:
         site = self._kind.site(self._folder / name)
-        return Workspace(self._log, self._clone, site, name)
+        return Workspace(self._log, self._clone, site, name, self._passed)
 
     async def describe(self, commands: Commands, layer: Layer | None) -> str | None:
         """All that a check depends on, as it is now, besides its tree and commands. With no sandbox, nobody knows."""
@@ -84,10 +89,14 @@ class Environments:
         circumstances = self._kind.circumstances()
         given = commands.model_dump(mode="json", include={"env", "services", "setup", "test_report"})
         place = [repository.root, repository.folder, repository.base_commit]
-        return json.dumps([place, given, layer and layer.id, self._limits.check_seconds, machine, circumstances])
+        return json.dumps(
+            [place, given, self._passed.digest, layer and layer.id, self._limits.check_seconds, machine, circumstances]
+        )
 
     async def prepare(self, commands: Commands, ask: Ask | None = None) -> None:
         """Raises `NotReady` if there can be no sandbox at all, as when an image cannot be had."""
+        if problem := self._passed.problem(commands):
+            raise NotReady(problem, "")
         await self._asking(lambda: self._kind.prepare(commands, self._allowed), ask, "(the build of the image)")
 
     async def open(
@@ -217,7 +226,7 @@ class Environments:
             inputs = {path: entries[path] for path in paths}
         place = [repository.identity, repository.root, repository.folder]
         told = [place, commands.setup, preparation.variables(commands), inputs, self._access.registries.text]
-        return digest_of(json.dumps([told, self._machine], sort_keys=True).encode())[:32]
+        return digest_of(json.dumps([told, self._passed.digest, self._machine], sort_keys=True).encode())[:32]
 
     def _hold(self, place: Path) -> Path:
         """Keep a shared layer from being pruned, whether or not it has been made yet."""
@@ -257,6 +266,11 @@ class Environments:
         await self._access.connect(workspace, commands, fittings, confined=self._kind.confined)
 
 
+def secrets_for(chosen: Confinement, clone: Clone) -> PassedSecrets:
+    """Blocks."""
+    return chosen.secrets_for(clone.repository, partial(clone.read_path, clone.repository.base_tree))
+
+
 @asynccontextmanager
 async def visiting(
     log: Log, clone: Clone, environ: Mapping[str, str], chosen: Confinement, allowed_hosts: Sequence[str]
@@ -267,7 +281,8 @@ async def visiting(
     folder = cache / "sessions" / f"visit-{uuid.uuid4().hex}"
     registries = await asyncio.to_thread(Registries.find, environ, Path(clone.repository.root), log.secrets)
     access = Access(clone, registries, lambda: allowed_hosts, lambda: allowed_hosts)
-    environments = Environments(log, clone, kind, folder, chosen.limits, access)
+    passed = await asyncio.to_thread(secrets_for, chosen, clone)
+    environments = Environments(log, clone, kind, folder, chosen.limits, access, passed)
     workspace = environments.workspace("visit")
     try:
         with folders.occupied(folder):

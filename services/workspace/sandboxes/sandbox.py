@@ -48,6 +48,8 @@ class Sandbox:
         self._streams = Streams(self._send_from_thread, self._connect, inside=False)
         self._takers: dict[str, Callable[[socket.socket], None]] = {}
         self._replies: asyncio.Queue[tuple[dict[str, Any], bytes] | None] = asyncio.Queue(2)
+        self.unmask: Callable[[str], str] = str
+        """Puts the config's secrets back into a command that was recorded without them."""
         self._stopped = False
         self.was_frozen = False
         self.lacked_room = False
@@ -86,6 +88,7 @@ class Sandbox:
         self, job: str, command: str, environ: Mapping[str, str], head_bytes: int = 64 * 1024, *, lasting: bool = False
     ) -> None:
         """A lasting job is a service, which `stop_all` spares."""
+        command = self.unmask(command)
         await self.ask("start", job=job, command=command, environ=dict(environ), head_bytes=head_bytes, lasting=lasting)
 
     async def wait(self, job: str, seconds: float, *, pattern: str | None = None, then_kill: bool = False) -> JobStatus:

@@ -96,6 +96,7 @@ from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.choosing import open_kind
+from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
 from wakeline.services.workspace.workspace import Workspace
 
 async def main(folder, kind, command):
@@ -103,7 +104,7 @@ async def main(folder, kind, command):
     clone.prepare()
     sites = open_kind(Confinement(kind, Limits(), Containers()), clone, os.environ, folder / "home")
     site = sites.site(folder / "home/cache/w")
-    workspace = Workspace(None, clone, site, "w")
+    workspace = Workspace(None, clone, site, "w", PassedSecrets())
     await workspace.reset(clone.repository.base_tree)
     await workspace.sandbox.start("job", command, workspace.environ({}))
     await workspace.sandbox.wait("job", 600)

@@ -1,0 +1,50 @@
+"""Brings the secrets in today's config and variables to a sandbox, past the log."""
+
+import os
+import posixpath
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import Repository
+from wakeline.launcher.config import REPOSITORY_FILE, Config, RepositoryFile, load_config, read_repository_file
+from wakeline.launcher.config_secrets import literals_in, passed_variables, refuse_keys
+from wakeline.launcher.home import Home
+from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
+
+
+def with_secrets(home: Home, chosen: Confinement) -> Confinement:
+    return replace(chosen, secrets_for=partial(_passed_secrets, home))
+
+
+def _passed_secrets(home: Home, repository: Repository, read: Callable[[str], bytes]) -> PassedSecrets:
+    """A fault stops only sandboxes, so that the session's files can still be read and delivered."""
+    try:
+        is_here = not repository.pack and Path(repository.root).is_dir()
+        file = read_repository_file(repository) if is_here else _file_at_base(repository, read)
+        own, merged = users_secrets(home), secrets_of(load_config(home, file))
+    except Refused as refusal:
+        return PassedSecrets(fault=refusal.detail)
+    return replace(own, literals={**literals_in(file.text), **merged.literals})
+
+
+def users_secrets(home: Home) -> PassedSecrets:
+    own = secrets_of(load_config(home))
+    return replace(own, users_own=tuple(own.literals.values()))
+
+
+def secrets_of(config: Config) -> PassedSecrets:
+    """Refuses a variable that is not set, and a provider's key."""
+    _, literals = config.without_secrets()
+    key_names = [name for each in config.parameters.values() for name in each.variables]
+    refuse_keys(config.pass_env, literals.values(), key_names, os.environ)
+    return PassedSecrets(passed_variables(config.pass_env, os.environ), literals)
+
+
+def _file_at_base(repository: Repository, read: Callable[[str], bytes]) -> RepositoryFile:
+    paths = (posixpath.join(repository.folder, REPOSITORY_FILE), REPOSITORY_FILE)
+    content = next(filter(None, map(read, paths)), b"")
+    return RepositoryFile(REPOSITORY_FILE, content.decode("utf-8-sig", errors="replace"))

@@ -1,0 +1,84 @@
+import pytest
+
+from tests.support.dummies import github_token
+from wakeline.contracts.base import Refused
+from wakeline.contracts.session import Repository
+from wakeline.event_store.secrets import Secrets
+from wakeline.launcher.config import Config, RepositoryFile, load_config
+from wakeline.launcher.home import Home
+from wakeline.launcher.sandbox_wiring import secrets_of, with_secrets
+
+KEY = "a-models-key-17"
+THEIRS = f"""
+test = "DB=pg://app:blue-otter-17@db run"
+[env]
+CI = "1"
+SECRET_KEY = "only for the tests"
+[services.db]
+start = "serve"
+env = {{ UPSTREAM = "{github_token()}" }}
+"""
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("WAKELINE_HOME", str(tmp_path))
+    return Home.from_environment()
+
+
+@pytest.mark.parametrize("send", [str, Secrets().mask])
+def test_the_secrets_in_a_config_are_not_recorded_and_a_sandbox_gets_them_back(home, send):
+    commands = load_config(home, RepositoryFile("wakeline.toml", send(THEIRS))).commands(None)
+    repository = Repository.model_construct(root="/elsewhere", folder="", pack="sent")
+    passed = with_secrets(home, Config().confinement()).secrets_for(repository, lambda _: THEIRS.encode())
+
+    assert not any(secret in commands.model_dump_json() for secret in ("otter", "only for", github_token()))
+    assert passed.problem(commands) is None
+    assert passed.unmasked(commands.test) == "DB=pg://app:blue-otter-17@db run"
+    assert passed.environ(commands.env) == {"CI": "1", "SECRET_KEY": "only for the tests"}
+    assert passed.environ(commands.services["db"].env) == {"UPSTREAM": github_token()}
+    assert "pass_env" in secrets_of(Config()).problem(commands)
+
+
+def test_a_passed_variable_is_masked_unless_it_is_a_common_word(monkeypatch):
+    given = {"DB_PASS": "marlin", "PGPASSWORD": "postgres", "NODE_ENV": "development", "DB": "pg://a:blue-otter-17@h"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    passed, secrets = secrets_of(Config(pass_env=tuple(given))), Secrets()
+    passed.mask_in(secrets)
+
+    assert passed.environ({"DB_PASS": "from the repository"}) == given
+    assert secrets.mask("marlin postgres development blue-otter-17") == "[secret] postgres development [secret]"
+    monkeypatch.setenv("DB_PASS", "another")
+    assert secrets_of(Config(pass_env=tuple(given))).digest != passed.digest
+
+
+@pytest.mark.parametrize(
+    ("own", "theirs", "words"),
+    [
+        ("", 'pass_env = ["TWIN"]', "belongs in your config.toml"),
+        ('pass_env = ["OPENAI_API_KEY"]', "", "names OPENAI_API_KEY, but no sandbox"),
+        ('pass_env = ["TOGETHERAI_API_KEY"]', "", "no sandbox gets"),
+        ('pass_env = ["AWS_SECRET_ACCESS_KEY"]', "", "no sandbox gets"),
+        ('pass_env = ["WAKELINE_TOKEN"]', "", "no sandbox gets"),
+        ('pass_env = ["TWIN"]', "", "TWIN, which holds the value of OPENAI_API_KEY"),
+        ('pass_env = ["MINE"]\n[parameters."openai/a"]\napi_key_env = "MINE"', "", "no sandbox gets"),
+        (f'env = {{ ANY = "{KEY}" }}', "", "holds the value of OPENAI_API_KEY"),
+        ('pass_env = ["NOT_SET"]', "", "NOT_SET is not set"),
+        (f'pass_env = ["A={KEY}"]', "", "only the name"),
+    ],
+)
+def test_what_cannot_be_passed_is_refused_without_its_value(home, monkeypatch, own, theirs, words):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("TWIN", f"Bearer {KEY}")
+    home.config.write_text(own)
+
+    with pytest.raises(Refused, match=words) as refusal:
+        secrets_of(load_config(home, RepositoryFile("wakeline.toml", theirs)))
+
+    assert KEY not in refusal.value.detail
+
+
+def test_a_test_flag_with_a_password_is_refused_with_a_remedy():
+    with pytest.raises(Refused, match="pass_env"):
+        Config().commands("DB=pg://app:blue-otter-17@db run")
