@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any
 
 from wakeline.contracts.base import Refused
+from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.github.job_logs import excerpt
 from wakeline.gateway.github.quoting import Remark
 from wakeline.gateway.github.rest import Rest
@@ -98,7 +99,7 @@ def _without_log(job: dict[str, Any]) -> Remark:
 
 def _check_run(run: dict[str, Any]) -> Remark:
     output = "\n".join(filter(None, ((run["output"] or {}).get(part) for part in ("title", "summary", "text"))))
-    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", output[:CHECK_CHARS])
+    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", Secrets().mask(output)[:CHECK_CHARS])
 
 
 def _status(status: dict[str, Any]) -> Remark:

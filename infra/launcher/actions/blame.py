@@ -35,7 +35,8 @@ async def blame(place: str, repo: Path, rev: str | None, *, as_json: bool) -> in
             lines = content.removesuffix(b"\n").split(b"\n") if content else []
             if commit is None or number > len(lines):
                 return None
-            text = connection.secrets.mask(lines[number - 1].decode(errors="replace").removesuffix("\r"))
+            text = connection.secrets.mask(b"\n".join(lines).decode(errors="replace")).split("\n")[number - 1]
+            text = text.removesuffix("\r")
             return _Blamed(name, text, await tracer.trace(Line(commit, path, number)))
 
         found = await look(rev or "HEAD")
