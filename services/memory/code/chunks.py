@@ -11,7 +11,7 @@ from wakeline.services.memory.code.selection import is_handwritten
 from wakeline.services.memory.code.symbols import Symbol, symbols_in
 from wakeline.services.memory.search.terms import Terms, terms_of
 
-FORMAT = 3
+FORMAT = 4
 """Raise it when a file would be cut or counted differently, so that cached chunks are not used."""
 MAX_LINES = 60
 SIGNATURE_CHARACTERS = 140

@@ -96,7 +96,7 @@ class Environments:
     async def prepare(self, commands: Commands, ask: Ask | None = None) -> None:
         """Raises `NotReady` if there can be no sandbox at all, as when an image cannot be had."""
         if problem := self._passed.problem(commands):
-            raise NotReady(problem, "")
+            raise Refused("setup", problem)
         await self._asking(lambda: self._kind.prepare(commands, self._allowed), ask, "(the build of the image)")
 
     async def open(
