@@ -41,13 +41,13 @@ def test_a_full_disk_stops_work_clearly_and_the_session_resumes_once_there_is_ro
 
     world.project()
     greedy = "echo one >>log.txt; for n in 1 2 3; do head -c 200M /dev/zero >/tmp/big$n; done"
-    world.script(Crew({"T1": [bash(greedy), fill_the_disk, finish_the_work]}))
+    world.script(Crew({"T1": [bash("fallocate -l 200M ~/big"), bash(greedy), fill_the_disk, finish_the_work]}))
 
     stopped = wakeline("run", "Log", "--repo", world.repo, "--test", "true", "--yes", "--json")
 
     assert stopped.ending == (3, "waiting")
     assert "is full" in stopped.stderr and "Traceback" not in stopped.stderr
-    assert len(world.asked("T1")) == 2 and "all that this disk can spare" in world.asked("T1")[1].last
+    assert ["all that this disk can spare" in each.last for each in world.asked("T1")] == [False, True, True]
 
     # As if a sandbox had been killed in the middle of writing it.
     (home / "filler").rename(next(home.glob("cache/sessions/*/*/tmp")) / "big")

@@ -44,6 +44,11 @@ def _old_builds(experiments: Experiments, after: Run) -> str | None:
             f"The tests ran on the checkout's earlier build of {listed(folders, 3)}, whose sources have changed. "
             "Its package's `build` script is missing or fails here, so the test command has to build it."
         )
+    if catalogs := [path for path in (after.result.old_builds if after.result else ()) if path.endswith(".mo")]:
+        return (
+            f"The tests ran on the checkout's earlier {listed(catalogs, 3)}, whose translations have changed. "
+            "msgfmt is missing or fails here, so the test command has to compile them."
+        )
     for products, sources in _BUILT_FROM.items():
         old = [path for path in (after.result.old_builds if after.result else ()) if path.endswith(products)]
         changed = [path for path in experiments.split.built_sources if re.search(sources, path)]

@@ -33,8 +33,8 @@ CHECKOUT_SECONDS = 600
 _WRAPPERS = ".wakeline/bin"
 _ARRIVAL = str(OURS / "arrival.tar")
 _CHECK_OUT = """set -e; cd "$ROOT"; export GIT_INDEX_FILE=.git/all
-git update-index -z --index-info <.git/entries; git checkout-index --all; rm .git/all .git/entries
-unset GIT_INDEX_FILE; git update-index -q --ignore-submodules --refresh || true"""
+git update-index -z --index-info <.git/entries; git checkout-index --all; rm .git/all .git/entries"""
+_REFRESH = 'cd "$ROOT" && git update-index -q --ignore-submodules --refresh'
 # Images point these at folders of their own, which a set-up's result would lack.
 _HOMES = {
     "HOME": str(HOME),
@@ -172,6 +172,9 @@ class ContainerSite:
         for path, large in contents.large.items():
             await sandbox.ask("put", path=path, mode=contents.entries[path].mode)
             await _send(sandbox, large.source, str(root / path))
+        # Last, because git takes a file for changed when its size is not that in the index.
+        await sandbox.start("checkout", _REFRESH, {**environ, "ROOT": str(root)})
+        await sandbox.wait("checkout", CHECKOUT_SECONDS, then_kill=True)
 
     async def _attach(self, sandbox: Sandbox, layer: Layer, entries: Mapping[str, Entry]) -> None:
         """What the tree has by now wins over what the set-up made in the same place."""

@@ -107,10 +107,12 @@ class Runner:
         self._jobs.wait(lambda: found.ended or matched(), seconds)
         if then_kill and not found.ended:
             self._jobs.kill(found)
-        news, self._jobs.news = self._jobs.news, []
+        scratch, news, self._jobs.news = self._jobs.scratch, self._jobs.news, []
+        if scratch and scratch.caps_files and found.exit_code == 128 + signal.SIGXFSZ and not news:
+            news = [scratch.explain_cap()]
         found.add(os.fsencode("".join(f"\n{words}\n" for words in news[-2:])))
         return {
-            "lacked_room": bool(news and self._jobs.scratch and self._jobs.scratch.lacked_room),
+            "lacked_room": bool(news and scratch and scratch.lacked_room),
             "exit_code": found.exit_code,
             "killed": found.killed,
             "frozen": self._jobs.was_frozen,

@@ -46,6 +46,7 @@ class Scratch:
         self._since_ns = time.time_ns()
         self._free = self._free_now()
         self._counted = self._gone = 0
+        self.caps_files = False
         self.lacked_room = False
         """The disk stopped the last writer, and not the limit."""
 
@@ -85,11 +86,18 @@ class Scratch:
         gone = f" To make room, these were deleted: {', '.join(deleted[:MAX_NAMED])}{more}." if deleted else ""
         return f"[Stopped: the sandbox wrote over {allowed // MB} MB of files ({why}).{gone} Write less.]"
 
+    def explain_cap(self) -> str:
+        self.lacked_room = True
+        return (
+            f"[Stopped: a file may have {allowance(self._free) // MB} MB (all that this disk can spare). Write less.]"
+        )
+
     @contextmanager
     def capping_files(self) -> Iterator[None]:
         """For what starts meanwhile, since one call can fill a small disk. It also caps sparse files, so only there."""
         usual = resource.getrlimit(resource.RLIMIT_FSIZE)
         if self._free < SMALL_DISK_BYTES and usual[0] == resource.RLIM_INFINITY:
+            self.caps_files = True
             resource.setrlimit(resource.RLIMIT_FSIZE, (allowance(self._free) + 2 * SLACK_BYTES, usual[1]))
         try:
             yield

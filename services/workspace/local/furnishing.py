@@ -36,9 +36,8 @@ class Furnishing:
         for path, source in self._copied.items():
             generated.copy_generated(source, path, self._files, around.worktree.owner(path))
         self.borrowed = [*self._copied, *made]
-        self._changed = (
-            list(clone.changes(clone.repository.base_tree, contents.tree)) if around.node_builds.outputs else []
-        )
+        has_builds = around.node_builds.outputs or any(path.endswith(".mo") for path in self._copied)
+        self._changed = list(clone.changes(clone.repository.base_tree, contents.tree)) if has_builds else []
         self._is_renewed = fittings.for_checks and not fittings.for_setup
         owner = around.worktree.owner
         return {path: installed[path] for path in installed if dependencies.can_attach(self._files, path, owner(path))}
@@ -57,13 +56,25 @@ class Furnishing:
         return others | made
 
     def renewal(self, root: Path) -> str | None:
-        script = self._around.node_builds.renewal(self._changed, self._copied) if self._is_renewed else None
-        return script and f"cd {shlex.quote(str(root))}\n{script}"
+        if not self._is_renewed:
+            return None
+        steps = [shlex.join(["msgfmt", "-o", f"./{path}", f"./{path[:-2]}po"]) for path in self._outdated_catalogs()]
+        steps += filter(None, [self._around.node_builds.renewal(self._changed, self._copied)])
+        return "\n".join([f"cd {shlex.quote(str(root))}", *steps]) if steps else None
 
     def old_builds(self) -> list[str]:
         outdated = [path for path in self._around.node_builds.outdated(self._changed) if path in self._copied]
+        catalogs = [
+            path
+            for path in self._outdated_catalogs()
+            if dependencies.is_as_copied(self._copied[path], self._files / path)
+        ]
         used = [path for path in outdated if generated.is_used_as_copied(self._copied[path], self._files / path)]
-        return [*(f"{path}/" for path in used), *generated.old_modules(self._copied, self._files)]
+        return [*(f"{path}/" for path in used), *catalogs, *generated.old_modules(self._copied, self._files)]
+
+    def _outdated_catalogs(self) -> list[str]:
+        compiled = (f"{path.removesuffix('.po')}.mo" for path in self._changed if path.endswith(".po"))
+        return [path for path in compiled if path in self._copied]
 
     @property
     def notes(self) -> list[str]:

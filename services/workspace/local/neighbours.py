@@ -16,7 +16,7 @@ from wakeline.services.workspace.local.worktree import children, read_text
 
 DEPTH = 3
 _OF_AN_ENVIRONMENT = re.compile(
-    r"s?bin|lib(64|exec)?|include|share|man|src|local|nltk_data|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock)"
+    r"s?bin|lib(64|exec)?|include|share|man|local|nltk_data|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock)"
     r"|\.tox-(info\.json|config1)|conda-meta|envs|ssl|compiler_compat|.*-conda.*-linux-gnu"
 )
 _OF_CONDA_META = re.compile(r".*\.json|pixi.*|\.pixi.*")
@@ -34,6 +34,7 @@ _LIKELY_CREDENTIALS = re.compile(
     r"(([._-].*)?\.(json|ya?ml|toml|ini|txt|cfg|conf|properties))?"
     r"|(?!go\.).*\.env|auth\.json|id_(rsa|dsa|ecdsa|ed25519)|.*\.(p12|pfx|tfvars|tfstate)|gradle\.properties|uv\.toml"
 )
+_DATA = re.compile(r"(?!package\.json).*\.(json|ya?ml|toml|ini|cfg|conf|properties|txt|csv|sql|db|sqlite3?)")
 _ACTIVATE = """\
 export VIRTUAL_ENV={prefix}
 export PATH="$VIRTUAL_ENV/bin:$PATH"
@@ -76,7 +77,7 @@ class Neighbours:
                 self.hide(path)
             for path in needed:
                 if not path.is_symlink() and path.is_dir():
-                    self._search(path, DEPTH - 1)
+                    self._search(path, DEPTH - 1, is_a_projects=path.name.startswith("lib"))
             self.hidden |= {path.resolve(): text for path, text in stand_ins(folder).items()}
 
     def of_dependencies(self, folder: Path) -> None:
@@ -90,7 +91,11 @@ class Neighbours:
             self.of_programs(folder / ".bin")
 
     def of_toolchain(self, folder: Path, depth: int = DEPTH) -> None:
-        self._search(folder.resolve(), depth)
+        self._search(
+            folder.resolve(),
+            depth,
+            is_a_projects=folder.name in ("lib", "share") and os.path.lexists(folder.parent / ".git"),
+        )
 
     def hide(self, path: Path, text: str = "") -> None:
         if path in self._leading:
@@ -112,11 +117,22 @@ class Neighbours:
         entries = children(real)
         unknown = [path for path in entries if not (_OF_AN_ENVIRONMENT.fullmatch(path.name) or path.is_symlink())]
         installed = _installed(real, [path.name for path in unknown])
+        # pip clones what it installs with `-e` from a repository into this folder.
+        clones = {each.parent for each in real.glob("src/*/.git")}
         for path in entries:
-            if path in unknown:
+            if path.name == "src" and clones:
+                self._keep_clones(path, clones)
+            elif path in unknown:
                 self._keep_only(path, installed)
             elif path.name not in ("bin", "conda-meta", *_NOT_ENTERED) and not path.is_symlink():
                 self._search(path, DEPTH - 1)
+
+    def _keep_clones(self, folder: Path, clones: Collection[Path]) -> None:
+        for path in children(folder):
+            if path in clones:
+                self._search(path, DEPTH - 1)
+            else:
+                self.hide(path)
 
     def _keep_only(self, path: Path, installed: Collection[Path]) -> None:
         if path not in installed:
@@ -125,7 +141,8 @@ class Neighbours:
             for child in children(path):
                 self._keep_only(child, installed)
 
-    def _search(self, folder: Path, depth: int) -> None:
+    def _search(self, folder: Path, depth: int, *, is_a_projects: bool = False) -> None:
+        """Someone's own project is no installation, and any data file in it may hold settings."""
         if folder.name in _PACKAGES:
             return self._of_packages(folder, 0)
         entries = _entries(folder)
@@ -134,12 +151,14 @@ class Neighbours:
             return self._of_environment(folder)
         depth += folder.name in _SHELVES
         for entry in entries:
+            if is_a_projects and _DATA.fullmatch(entry.name):
+                self.hide(Path(entry.path))
             if self._hides(entry, is_in_a_package=False) or not entry.is_dir(follow_symlinks=False):
                 continue
             if entry.name not in _NOT_ENTERED and (
                 depth > 0 or entry.name in (*_PACKAGES, *_SHELVES, "bin", "etc", "conf")
             ):
-                self._search(Path(entry.path), max(depth - 1, 0))
+                self._search(Path(entry.path), max(depth - 1, 0), is_a_projects=is_a_projects)
         return None
 
     def _of_packages(self, folder: Path, depth: int) -> None:
@@ -147,7 +166,10 @@ class Neighbours:
             if self._hides(entry, is_in_a_package=False):
                 continue
             if entry.is_dir(follow_symlinks=False):
-                if depth and not entry.name.endswith("-info"):
+                if depth and entry.name == ".pnpm":
+                    for package in _entries(entry.path):
+                        self._of_packages(Path(package.path, "node_modules"), depth)
+                elif depth and not entry.name.endswith("-info"):
                     self._of_package(entry)
             elif folder.name == "node_modules" and not _OF_NODE_MODULES.fullmatch(entry.name):
                 self.hide(Path(entry.path))

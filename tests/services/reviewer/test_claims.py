@@ -165,6 +165,8 @@ def test_a_run_on_an_old_build_of_changed_source_is_not_green(source, holds):
 
 
 def test_a_run_on_a_build_folder_that_could_not_be_renewed_is_not_green():
+    translated = judge("fix", {"A": "-x", "D": ran(passed=[NAMES["x"]], old_builds=("de.mo",))})[0].evidence.green
+    assert "de.mo" in str(translated)
     green = judge("fix", {"A": "-x", "D": ran(passed=[NAMES["x"]], old_builds=("lib/dist/",))})[0].evidence.green
 
     assert not green.holds and "lib/dist/" in green.sentence

@@ -110,17 +110,21 @@ async def test_a_sandbox_gets_programs_and_not_their_neighbours(bench, tmp_path)
     (home / "bin/e").symlink_to("../linked/bin/e")
     beside = [
         *("bin/.env", "bin/notes", "scripts/credentials.json", "scripts/app/settings.py", "scripts/kit/todo"),
+        *("scripts/lib/db.yml", "other/.git/config", "other/share/db.yml"),
         *("many/.env", "many/dump.sql", "many/old/a", "linked/.env", "linked/bin/deploy.yaml", "other/lib/.env"),
         *(".nvm/versions/node/v1/etc/.npmrc", ".nvm/versions/node/v1/bin/x.txt", ".volta/tools/image/node/1/etc/npmrc"),
         *(".pyenv/versions/3/envs/a/pip.conf", ".sdkman/candidates/maven/3/conf/settings.xml"),
     ]
     plant(home, dict.fromkeys(beside, "KEY=private\n"))
-    inside = [".env", "pip.conf", "notes/today", "bin/activate", "bin/activate.fish", f"{SITE_PACKAGES}/.env"]
+    inside = [".env", "pip.conf", "src/today", "bin/activate", "bin/activate.fish", f"{SITE_PACKAGES}/.env"]
     plant(environment(repo / ".venv"), dict.fromkeys(inside, "KEY=private\n") | {"etc/tool/rc": "echo ran"})
     install(repo / ".venv", {"../../../etc/tool/rc": "echo ran"})
     of_conda = ["conda-meta/state", "etc/conda/activate.d/mine.sh", ".condarc"]
     plant(environment(repo / ".pixi/envs/lint", conda=True), dict.fromkeys(of_conda, "KEY=private\n"))
-    plant(repo / "node_modules", dict.fromkeys([".env", "keys.txt", ".bin/.npmrc", "@a/b/.env"], "KEY=private\n"))
+    plant(
+        repo / "node_modules",
+        dict.fromkeys([".env", "keys.txt", ".bin/.npmrc", "@a/b/.env", ".pnpm/c/node_modules/c/.env"], "KEY=private\n"),
+    )
     await bench.start()
     plant(home, {"bin/later.env": "KEY=private\n"})
 

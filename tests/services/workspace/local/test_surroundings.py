@@ -121,6 +121,16 @@ async def test_a_workspace_packages_build_is_renewed_or_else_named(bench, home, 
     assert (after.output, after.old_builds) == (f"{loaded}new", old)
 
 
+@pytest.mark.parametrize(("msgfmt", "loaded", "old"), [('cp "$3" "$2"', "new", ()), ("exit 1", "old", ("de.mo",))])
+async def test_changed_translations_are_compiled_or_else_named(bench, home, msgfmt, loaded, old):
+    plant(make_repository(bench.repo, {"de.po": "old", ".gitignore": "*.mo"}), {"de.mo": "old"})
+    plant(home, {"bin/msgfmt": msgfmt})
+    bench.environ["PATH"] = f"{home}/bin:/usr/bin"
+    await bench.start(test="cat de.mo")
+    after = (await bench.check((await bench.bash("printf new >de.po")).tree)).test
+    assert (after.output, after.old_builds) == (loaded, old)
+
+
 async def test_what_bundler_gradle_and_pre_commit_need_is_there_without_logins(bench, home):
     hooks = "repos:\r\n- repo: 'https://a.example/hooks'\r\n  additional_dependencies: [extra]\r\n- repo: local\r\n"
     files = {"Gemfile": "", ".pre-commit-config.yaml": hooks}
