@@ -64,12 +64,22 @@ def enclosed(group: str) -> str:
     return f"( {group} )" if group.startswith("(") else f"({group})"
 
 
+def has_separators(command: str) -> bool:
+    """Whether something other than `&&` may join its steps."""
+    return bool(re.search(r"[;\n]|\|\||(?<![&<>|])&(?![&>])", command))
+
+
+def tolerated(command: str) -> str:
+    """A group whose failure does not count."""
+    return f"{command} || true"
+
+
 def _inside(step: str) -> list[str]:
     return groups(step.strip()[1:-1].strip())
 
 
 def _kept_whole(group: str, settings: list[str]) -> str:
-    return enclosed(group) if settings and re.search(r"[;\n]|\|\||(?<![&<>|])&(?![&>])", group) else group
+    return enclosed(group) if settings and has_separators(group) else group
 
 
 def _is_a_group(step: str) -> bool:

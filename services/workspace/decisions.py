@@ -116,6 +116,8 @@ class State:
     """A model has been asked under the latest claim, so storing the base no longer delays the start."""
     settings: Settings | None = None
     commands: Commands = field(default_factory=Commands)
+    planned_setup: str | None = None
+    """The set-up that a planner wrote for a new project."""
     briefed: bool = False
     awaits_brief: bool = False
     """The commands have been corrected, and a sandbox that started now would get the old ones."""
@@ -165,7 +167,7 @@ def evolve(state: State, envelope: Envelope) -> State:
         case BriefPrepared():
             return replace(state, commands=event.commands, briefed=True, awaits_brief=False)
         case CommandsAdopted():
-            return replace(state, commands=adopting(state.commands, event))
+            return replace(state, commands=adopting(state.commands, event), planned_setup=event.setup)
         case CommandsCorrected():
             return replace(state, awaits_brief=True, checks={})
         case WorkspaceRequested():

@@ -66,7 +66,8 @@ class Premises:
             if self._environments is None:
                 kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
                 registries = await asyncio.to_thread(self._find_registries)
-                access = Access(self.clone, registries, allowed, partial(allowed, for_packages=False))
+                beyond = partial(allowed, for_packages=False)
+                access = Access(self.clone, registries, allowed, beyond, lambda: self._context.state().planned_setup)
                 limits, passed = self.settings.limits, await asyncio.to_thread(self._find_secrets)
                 self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access, passed)
             for tree in trees:

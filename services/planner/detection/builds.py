@@ -21,6 +21,7 @@ _PROGRAM = re.compile(
 )
 _GENERATES = re.compile(r"gen(erate)?\b|gyp|napi|wasm|pegg?y|pegjs|nearley|lezer|proto")
 _OUTPUT = re.compile(r"""(?:["'/](?=\w+["'/])| (?=\w+/)|(?<=test) )(dist|build|lib|out|esm|cjs|bin|generated)\b""")
+_SHIPS = re.compile(r"(?i)(?<![a-z])(deploy|publish|push|upload)(?![a-z/])")
 _RUNNER_DOES_IT = re.compile(r"(go|cargo) build\b")
 
 
@@ -70,12 +71,19 @@ def _builds(project: Project, call: Call) -> Iterator[Call]:
     if not _is_a_build(call):
         # A wrapper such as `uv run` is left off, as it is for a runner.
         yield from (build for each in call.inner or () if not call.name for build in _builds(project, each))
-    elif why := programs.objection(call):
+    elif why := programs.objection(call) or _may_ship(call):
         project.pass_over(step, why)
     elif is_plain and not any(
         programs.runner_language(each) == "node" or linters.changes_files(each) for each in working
     ):
         yield call
+
+
+def _may_ship(call: Call) -> str | None:
+    """As with `build-and-push`, `--publish` and `DEPLOY=1`."""
+    steps = (each.step for each in call.walk())
+    is_named = any(_SHIPS.search(word) for step in steps for word in (*step.argv, *step.env))
+    return "it may publish or deploy" if is_named else None
 
 
 def _is_a_build(call: Call) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from wakeline.services.kit.groups import has_separators
 from wakeline.services.planner.detection import hooks, linters, programs
 from wakeline.services.planner.detection.calls import follow
-from wakeline.services.planner.detection.files import upwards
+from wakeline.services.planner.detection.files import parent, upwards
 from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Package, Project
 from wakeline.services.planner.detection.sources import package_scripts
 from wakeline.services.planner.detection.steps import Call, Choice, Step
@@ -41,7 +42,8 @@ class Check(NamedTuple):
 def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: bool) -> list[Choice]:
     """For each tool in a folder, the first source that runs it decides how. What a suite runs is not run again."""
     suites = [project.call_of(each) for package in packages for each in package.tests] if runs_their_tests else []
-    in_tests = {(step.folder, step.line) for suite in suites for call in suite.inner or () for step in _judged(call)}
+    calls = (call for suite in suites for call in suite.inner or ())
+    in_tests = {(step.folder, step.line) for call in calls for step in _judged(project, call)}
     folders = sorted({project.scope, *(package.folder for package in packages)})
     hook_runs, beside_hooks = hooks.choose(project, folders)
     written = [[check for call in calls for check in _in(project, call)] for calls in _sources(project, folders)]
@@ -66,13 +68,21 @@ def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: b
     return [*chosen.values(), *hook_runs]
 
 
-def _judged(call: Call) -> Iterator[Step]:
+def _judged(project: Project, call: Call) -> Iterator[Step]:
     """The steps of a package script, which run apart. One that fixes files checks nothing there."""
     step = call.step
     if call.inner is None and not (step.conditional or linters.changes_files(step)):
         yield step
-    elif call.name and step.program in package_scripts.MANAGERS:
-        yield from (inner for each in call.inner or () for inner in _judged(each))
+    elif call.name and step.program in package_scripts.MANAGERS and _is_a_chain(project, call):
+        yield from (inner for each in call.inner or () for inner in _judged(project, each))
+
+
+def _is_a_chain(project: Project, script: Call) -> bool:
+    """After `;` or `&`, a step's failure is lost."""
+    folders = {parent(each.step.source) for each in script.inner or ()}
+    names = (f"pre{script.name}", script.name, f"post{script.name}")
+    texts = (package_scripts.scripts(project.files, folder).get(name, "") for folder in folders for name in names)
+    return not any(map(has_separators, texts))
 
 
 def _sources(project: Project, folders: Sequence[str]) -> Iterator[list[Call]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wakeline.contracts.settings import Commands
+from wakeline.services.kit.groups import tolerated
 from wakeline.services.kit.paths import LANGUAGES
 from wakeline.services.planner.detection import builds, checks
 from wakeline.services.planner.detection.affected import affected
@@ -54,7 +55,7 @@ def detect(given: Commands, folder: str, paths: Iterable[str], texts: Mapping[st
         above = checks.choose(project, packages, runs_their_tests=is_found)
         lints = lints or [each for each in above if is_within(folder, each.folder)]
     if is_found:
-        packages, lints = _with_builds(project, packages, lints)
+        packages, lints = _with_builds(project, packages, lints, finds_lint=given.lint is None)
     writer = _Writer(folder, given.env)
     tests = [choice for package in packages for choice in package.tests]
     fast = given.test_fast or (_fast(packages, writer) if given.test is None else {})
@@ -105,14 +106,15 @@ def _packages(project: Project) -> list[Package]:
 
 
 def _with_builds(
-    project: Project, packages: Sequence[Package], lints: Sequence[Choice]
+    project: Project, packages: Sequence[Package], lints: Sequence[Choice], *, finds_lint: bool
 ) -> tuple[list[Package], list[Choice]]:
-    """A build may need a tool that only CI has. So it fails no suite, and the lint tells if a change breaks it."""
+    """A build may need a tool that only CI has. So it fails no suite, where the lint can tell if a change breaks it."""
+
+    def before_tests(build: Choice) -> Choice:
+        return replace(build, command=tolerated(build.command)) if finds_lint else build
+
     needed = [(package, builds.needed_by(project, package)) for package in packages]
-    prepared = [
-        replace(package, tests=[*(replace(each, command=f"{each.command} || true") for each in its), *package.tests])
-        for package, its in needed
-    ]
+    prepared = [replace(package, tests=[*map(before_tests, its), *package.tests]) for package, its in needed]
     return prepared, [*(each for _, its in needed for each in its), *lints]
 
 

@@ -10,6 +10,7 @@ from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome
 from wakeline.services.reviewer.evidence.runs import turned_red
 
 _ADVICE = "Under CI, runners refuse a focused test (`.only`), and a snapshot that is missing or obsolete."
+_DOUBT = "With CI=true, the tests fail here. That may not be this change's fault, but they may fail in CI."
 
 Judge = Callable[[Outcome, Outcome, frozenset[str]], Judgement]
 
@@ -36,14 +37,15 @@ def under_ci(
     if not _is_worse(after, first := run(mix.after), excused):
         return UnderCi()
     base = run(mix.before)
-    if is_old := _is_worse(before, base, excused):
-        # CI may have a service that the sandbox lacks, and the change's new tests would need it too.
-        excused |= first.tests.keys() - base.tests.keys()
-    if not judge(base, first, excused).passed and not (again := judge(base, run(mix.after, 2), excused)).passed:
-        fault = f"With CI=true, which the project's CI sets, the tests fail. {' '.join(again.faults)} {_ADVICE}"
-        return UnderCi(fault, "".join(again.summary.partition("\n\nOutput of ")[1:]))
-    doubt = "With CI=true, the tests fail here with and without this change, so they may fail in CI."
-    return UnderCi(doubt=doubt if is_old else "")
+    # CI may have a service that the sandbox lacks. A new test may need it if the old ones do, or if only CI runs it.
+    needs_more = _is_worse(before, base, excused)
+    new = first.tests.keys() - base.tests.keys()
+    unblamed = excused | {name for name in new if needs_more or after.tests.get(name) == "skipped"}
+    last = first if judge(base, first, unblamed).passed else run(mix.after, 2)
+    if not (judgement := judge(base, last, unblamed)).passed:
+        fault = f"With CI=true, which the project's CI sets, the tests fail. {' '.join(judgement.faults)} {_ADVICE}"
+        return UnderCi(fault, "".join(judgement.summary.partition("\n\nOutput of ")[1:]))
+    return UnderCi(doubt=_DOUBT if _is_worse(after, last, excused) else "")
 
 
 def _is_worse(plain: Outcome, with_ci: Outcome, excused: frozenset[str]) -> bool:

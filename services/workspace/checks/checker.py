@@ -1,12 +1,15 @@
 """The test and lint commands, run in a workspace that holds nothing but the tree."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from secrets import token_hex
+from typing import NamedTuple
 
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults, TestStatus
 from wakeline.event_store.client import Log
+from wakeline.services.kit.groups import groups, tolerated
 from wakeline.services.kit.text import clip, without_passes
 from wakeline.services.workspace.checks import endings, results
 from wakeline.services.workspace.checks.coverage import read_coverage
@@ -43,14 +46,32 @@ class _Ran:
         return replace(self, result=self.result.model_copy(update=fields))
 
 
+class _Whole(NamedTuple):
+    result: CommandResult
+    tests: results.Results
+    suspects: set[Part]
+    """The parts that failed, and had no use for the hooks."""
+
+    @property
+    def failures(self) -> set[str]:
+        parts = (part.title for part in self.result.each_part if not part.passed)
+        return {*parts, *(name for name, status in self.tests.items() if status == "failed")}
+
+
+_Announce = Callable[[], Awaitable[None]]
+_Attempt = Callable[[Collection[Part]], Awaitable[_Whole]]
+"""Runs the whole command, with no hooks for these parts."""
 _Run = Callable[[Part, str, Sequence[str]], Awaitable[_Ran]]
 """Takes a folder for Wakeline's own files, and shell commands to run first."""
 
 
 async def run_checks(
-    checker: "Checker", copy: TreeCopy, request: ChecksRequested, underway: Callable[[], Awaitable[None]]
+    checker: "Checker", copy: TreeCopy, request: ChecksRequested, underway: _Announce
 ) -> ChecksCompleted:
     test = await checker.test(request.test, copy, underway, request.only) if request.test else None
+    if request.test and request.lint and set(map(tolerated, groups(request.lint))) & set(groups(request.test)):
+        # A build that has just failed may find its output there, and pass.
+        await copy.renew()
     lint = await checker.lint(request.lint) if request.lint else None
     notes = tuple(checker.workspace.launch.notes)
     return ChecksCompleted(**request.subject, test=test, lint=lint, surroundings=notes)
@@ -65,28 +86,8 @@ class Checker:
     """For each part of a command."""
     test_report: str | None = None
 
-    async def test(
-        self, command: str, copy: TreeCopy, underway: Callable[[], Awaitable[None]], only: Sequence[str] = ()
-    ) -> CommandResult:
-        """A runner that no hook knows sees the hooks' variables. If they may be why it fails, it runs without them."""
-        unannounced, suspects, without_hooks = [underway], set[Part](), set[Part]()
-        has_only_a_report = bool(self.test_report) and sum(map(len, await parts_by_group(command, self._read))) == 1
-
-        async def run(part: Part, folder: str, first: Sequence[str]) -> _Ran:
-            is_hooked = not has_only_a_report and part not in without_hooks
-            suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only, is_hooked=is_hooked)
-            environ = self.workspace.environ(self.env)
-            await self.workspace.sandbox.start("test", suite.command(first), environ, MAX_PARSED_BYTES)
-            ran = await self._tested(suite, await self._awaited(unannounced))
-            if ran.had_idle_hooks and not (ran.result.passed or ran.result.cannot_run or ran.result.no_tests):
-                suspects.add(part)
-            return ran
-
-        result, tests = await self._in_parts(command, run)
-        if len(suspects) > 0 and await asyncio.to_thread(may_see_hooks, copy.clone, copy.tree, command):
-            without_hooks |= suspects
-            await copy.renew()
-            result, tests = await self._in_parts(command, run)
+    async def test(self, command: str, copy: TreeCopy, underway: _Announce, only: Sequence[str] = ()) -> CommandResult:
+        result, tests, _ = await self._as_in_a_shell(command, copy, partial(self._attempt, command, [underway], only))
         paths = self.workspace.entries
         in_ci = not only and await asyncio.to_thread(may_differ_in_ci, copy.clone, copy.tree, paths, command, self.env)
         await self.workspace.sandbox.ask("stop_all")
@@ -103,6 +104,48 @@ class Checker:
             return _Ran(self._result(part.group, status))
 
         return (await self._in_parts(command, run))[0]
+
+    async def _as_in_a_shell(self, command: str, copy: TreeCopy, attempt: _Attempt) -> _Whole:
+        """A runner that no hook knows sees the hooks' variables. If they are why it fails, it runs without them."""
+
+        async def again(without_hooks: Collection[Part]) -> _Whole:
+            await copy.renew()
+            return await attempt(without_hooks)
+
+        parts = (
+            [part for each in await parts_by_group(command, self._read) for part in each] if self.test_report else []
+        )
+        if len(parts) == 1:
+            bare = await attempt(parts)
+            if bare.tests or bare.result.cannot_run or bare.result.timed_out:
+                return bare
+            # This command does not write the report, as may be with `--test`.
+            hooked = await again(())
+            return hooked if hooked.result.passed == bare.result.passed else bare
+        first = await attempt(())
+        if not first.suspects or not await asyncio.to_thread(may_see_hooks, copy.clone, copy.tree, command):
+            return first
+        bare = await again(first.suspects)
+        # A flaky suite also does better on a second run, but then it does not fail alike on a third.
+        is_due_to_hooks = bare.failures < first.failures and (await again(())).failures == first.failures
+        return bare if is_due_to_hooks else first
+
+    async def _attempt(
+        self, command: str, unannounced: list[_Announce], only: Sequence[str], without_hooks: Collection[Part]
+    ) -> _Whole:
+        suspects = set[Part]()
+
+        async def run(part: Part, folder: str, first: Sequence[str]) -> _Ran:
+            is_hooked = part not in without_hooks
+            suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only, is_hooked=is_hooked)
+            environ = self.workspace.environ(self.env)
+            await self.workspace.sandbox.start("test", suite.command(first), environ, MAX_PARSED_BYTES)
+            ran = await self._tested(suite, await self._awaited(unannounced))
+            if ran.had_idle_hooks and not (ran.result.passed or ran.result.cannot_run or ran.result.no_tests):
+                suspects.add(part)
+            return ran
+
+        return _Whole(*await self._in_parts(command, run), suspects)
 
     async def _in_parts(self, command: str, run: _Run) -> tuple[CommandResult, results.Results]:
         found: list[CommandResult] = []
@@ -135,7 +178,7 @@ class Checker:
             return [ran.updated(unreached=tuple(each.step.text for each in later if each.step))]
         return found
 
-    async def _awaited(self, unannounced: list[Callable[[], Awaitable[None]]]) -> JobStatus:
+    async def _awaited(self, unannounced: list[_Announce]) -> JobStatus:
         status = await self.workspace.sandbox.wait("test", min(UNDERWAY_SECONDS, self.seconds))
         if status.exit_code is not None:
             return status

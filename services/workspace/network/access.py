@@ -38,6 +38,7 @@ class Access:
     registries: Registries
     allowed: Allowed
     allowed_beyond_packages: Allowed
+    planned_setup: Callable[[], str | None] = lambda: None
 
     def do_checks_need_it(self, commands: Commands) -> bool:
         """Programs react to a proxy's variables, so checks get none merely because a package was installed."""
@@ -64,20 +65,18 @@ class Access:
         return "\n".join([self.registries.text, *lines, *(self._texts(entries, is_manifest) if fittings.adds else ())])
 
     def _registry_of(self, commands: Commands, host: Host) -> list[Host]:
-        """Blocks. No agent chose these names and addresses, so looking them up and asking them carries nothing out."""
+        """Blocks. No agent chose these names, so a look-up carries nothing out. Only the user's are sent a request."""
         is_a_name = not (host.address or host.is_local)
         defaults = default_registries(*self.registries.tools) if is_a_name else []
         if known := next((names for names in defaults if host.name in names), None):
             return [Host(name, host.port) for name in known]
         base = self.clone.entries(self.clone.repository.base_tree)
-        texts = self._texts(base, lambda path: _SETTINGS.search(path) or is_manifest(path))
-        theirs = "\n".join([commands.setup or "", *commands.env.values(), *texts])
-        if own := download_hosts.samples(self.registries.text, host) or self._default_samples(base, host):
+        if own := download_hosts.samples(self.registries.of_cargo_and_maven, host) or self._default_samples(base, host):
             return download_hosts.named_by(own)
-        if not any(each.name == host.name for each in hosts.in_addresses(f"{self.registries.text}\n{theirs}")):
-            return []
-        samples = download_hosts.samples(theirs, host)
-        return [host, *download_hosts.named_by(download_hosts.only_public(samples))]
+        texts = self._texts(base, lambda path: _SETTINGS.search(path) or is_manifest(path))
+        setup = None if commands.setup == self.planned_setup() else commands.setup
+        given = "\n".join([self.registries.text, setup or "", *commands.env.values(), *texts])
+        return [host] if any(each.name == host.name for each in hosts.in_addresses(given)) else []
 
     def _default_samples(self, paths: Collection[str], host: Host) -> list[str]:
         """All of a tool's, since Gradle's repository of plugins sends on to its repository of libraries."""

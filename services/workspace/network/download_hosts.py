@@ -1,10 +1,10 @@
 """The other hosts to which a registry sends its downloads, as the registry itself tells. Every function may block."""
 
+import asyncio
 import json
 import re
-import socket
 import ssl
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urljoin
 
@@ -20,21 +20,13 @@ MAX_SAMPLES = 3
 MAX_BYTES = 10_000
 
 _ADDRESS = r"(https?://[\w.:\[\]-]+(?:/[\w./~-]*)?)(?![^\s\"'<])"
-_REGISTRIES = {
-    CARGO_SAMPLE: re.compile(rf"sparse\+{_ADDRESS}"),
-    GRADLE_SAMPLE: re.compile(rf"""(?:\bmaven\s*[({{]\s*(?:url\W*(?:uri)?)?[ (]*["']|</mirrorOf><url>){_ADDRESS}"""),
-}
+_REGISTRIES = {CARGO_SAMPLE: re.compile(rf"sparse\+{_ADDRESS}"), GRADLE_SAMPLE: re.compile(f"<url>{_ADDRESS}")}
 
 
 def samples(settings: str, host: Host) -> list[str]:
-    """The addresses to ask, for the registries on this host that the settings name."""
+    """The addresses to ask, for the registries on this host that the user's own settings name."""
     found = (f"{url.rstrip('/')}/{path}" for path, pattern in _REGISTRIES.items() for url in pattern.findall(settings))
     return [url for url in dict.fromkeys(found) if any(each.covers(host) for each in in_addresses(url))][:MAX_SAMPLES]
-
-
-def only_public(urls: Iterable[str]) -> list[str]:
-    """A repository must not make us send a request into the user's own network. TLS holds a name to its owner."""
-    return [url for url in urls if url.startswith("https://") and all(map(_is_public, in_addresses(url)))]
 
 
 def named_by(urls: Sequence[str]) -> list[Host]:
@@ -48,21 +40,19 @@ def _host_of(address: str) -> list[Host]:
     return [Host(host.name, host.port or usual) for host in in_addresses("/".join(address.split("/")[:3]))]
 
 
-def _is_public(host: Host) -> bool:
-    try:
-        return not any(Host(str(each[4][0]), None).is_local for each in socket.getaddrinfo(host.name, None))
-    except (OSError, UnicodeError):
-        return False
-
-
 def _elsewhere(url: str) -> str:
     """The target of a redirect, or the `dl` of cargo's index. Empty if there is none."""
-    with (
-        suppress(httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError),
-        httpx.Client(verify=ssl.create_default_context(), trust_env=False, timeout=ANSWER_SECONDS) as client,
+    with suppress(TimeoutError, httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError):
+        # The client's own timeout starts again with each byte.
+        return asyncio.run(asyncio.wait_for(_asked(url), ANSWER_SECONDS))
+    return ""
+
+
+async def _asked(url: str) -> str:
+    async with (
+        httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False) as client,
         client.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response,
     ):
         if response.has_redirect_location:
             return urljoin(url, response.headers["location"])
-        return str(json.loads(next(response.iter_raw(MAX_BYTES), b""))["dl"])
-    return ""
+        return str(json.loads(await anext(response.aiter_raw(MAX_BYTES), b""))["dl"])

@@ -24,6 +24,7 @@ _VARIABLE = re.compile(
 )
 _URL = re.compile(r"""https?://(?:(?![,|]https?://)[^\s<>])*@[^\s"',|<>]+|https?://[^\s"',|<>]+""")
 _TOKEN = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9_=-]{16,}|(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9_]{16,}")
+_CARGO_SETTINGS = ".cargo/config.toml"
 _MAVEN_SETTINGS = ".m2/settings.xml"
 
 Paths = Sequence[str | Path | None]
@@ -53,6 +54,12 @@ class Registries:
     @property
     def text(self) -> str:
         return "\n".join([*(f"{name}={value}" for name, value in self.variables.items()), *self.files.values()])
+
+    @property
+    def of_cargo_and_maven(self) -> str:
+        """No repository has a say in these, as it has in `.npmrc`."""
+        indexes = (value for name, value in self.variables.items() if name.upper().startswith("CARGO_"))
+        return "\n".join([*indexes, *(self.files.get(path, "") for path in (_CARGO_SETTINGS, _MAVEN_SETTINGS))])
 
     def home_files(self, *, for_java_online: bool) -> dict[str, str]:
         """Maven and Gradle take no notice of the proxy's variables."""
@@ -99,7 +106,7 @@ def _settings(environ: Mapping[str, str], checkout: Path) -> dict[str, tuple[Pat
         ".pip/pip.conf": ([*pip, environ.get("PIP_CONFIG_FILE")], _of_pip),
         ".config/uv/uv.toml": (["/etc/uv/uv.toml", config / "uv/uv.toml", environ.get("UV_CONFIG_FILE")], _of_uv),
         ".config/go/env": ([environ.get("GOENV") or config / "go/env"], _lines("GO(PROXY|SUMDB|NOSUMDB|PRIVATE)=")),
-        ".cargo/config.toml": ([cargo / "config", cargo / "config.toml"], _of_cargo),
+        _CARGO_SETTINGS: ([cargo / "config", cargo / "config.toml"], _of_cargo),
         ".bundle/config": ([home / ".bundle/config"], _lines(r'"?BUNDLE_MIRROR__')),
         _MAVEN_SETTINGS: ([home / _MAVEN_SETTINGS], _of_maven),
     }

@@ -103,3 +103,21 @@ def test_a_change_is_blamed_only_for_what_it_breaks_under_ci(old, new, runs, end
 
     assert ("fails" if judgement.faults else "is doubted" if judgement.evidence.notes else "passes") == ending
     assert [check.test for check in asked[2:]] == ["export CI=true && (pytest)"] * runs
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "new_in_ci"),
+    [
+        ({"passed": [A], "failed": [B]}, {"passed": [A, B]}, {"passed": [A], "failed": [B]}),
+        ({"passed": [A]}, {"passed": [A], "skipped": [ADDED]}, {"passed": [A], "failed": [ADDED]}),
+    ],
+    ids=["a fix that does not hold there", "a new test that only CI runs"],
+)
+def test_a_failure_under_ci_that_cannot_be_blamed_is_told(old, new, new_in_ci):
+    def answer(check):
+        in_ci = "CI=true" in check.test
+        return ran(**(old if check.tree == OLD else new_in_ci if in_ci else new), may_differ_in_ci=not in_ci)
+
+    judgement, _ = concluded(split_of({}, {"a.py": "x"}), answer, kind="chore")
+
+    assert judgement.passed and "may fail in CI" in judgement.evidence.notes[0]

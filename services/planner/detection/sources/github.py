@@ -17,11 +17,12 @@ MAX_STEPS = 300
 MAX_STEP_CHARS = 200_000
 
 _EXPRESSION = re.compile(r"\$\{\{\s*(.*?)\s*\}\}", re.DOTALL)
-_SECRET = re.compile(r"\bsecrets\s*[.\[]")
+_SECRET = re.compile(r"\bsecrets\s*[.\[]|toJSON\(secrets|\bgithub\.token\b")
 _FOR_LATER_STEPS = re.compile(r"""(?m)^echo (["']?)(\w+)=((?:[^"'`(\\\n]|\(pwd\))*?)\1 ?>> ?"?\$\{?GITHUB_ENV\b""")
 _FOR_UPLOADS = re.compile(r"(?i)^(GITHUB|GH|CODECOV|COVERALLS|CC_TEST|TURBO|NX|DEVELOCITY|GRADLE|SONAR)_")
-_ONE_SHARE = re.compile(r"(?i)shard|split|group|partition|chunk|suite|index|slice")
-"""A variable with such a value of the matrix would run only some of the tests."""
+_ONE_SHARE = re.compile(r"(?i)shard|split|group|part|chunk|suite|index|slice|test|mark|tag|filter|select|dir|path")
+"""A variable or a value of the matrix that has such a name may choose only some of the tests."""
+_ARGUMENTS_OF_TESTS = re.compile(r"((?:(?:test|tests\.py|rspec|jest|mocha)\b| --) (?:\\\n|[^\n;&|])*)")
 _ONLY_ELSEWHERE = re.compile(r"(?i)(==\s*|^(\$\{\{\s*)?(startsWith|contains)\([\w.-]+,\s*)'(windows|macos|refs/tags)")
 _ACTIONS = {
     "golangci/golangci-lint-action": "golangci-lint run {args}",
@@ -82,13 +83,15 @@ def _of_job(
     outer = {name: value for name, value in outer.items() if not _FOR_UPLOADS.search(name)}
     own = [(defaults if "run" in step else {}) | step for step in map(table, items(job.get("steps")))]
     matrix, exports = {f"matrix.{name}": value for name, value in entry.items()}, ""
-    whole = {name: value for name, value in matrix.items() if not _ONE_SHARE.search(name)}
+    # Beside services, a value may name one of them, as with a matrix of databases.
+    whole = {name: value for name, value in matrix.items() if not (_ONE_SHARE.search(name) or "services" in job)}
     for step in islice(_inlined(files, own, MAX_NESTING), MAX_STEPS):
         settings = step if "run" in step else table(step, "with") | step
-        text = _with(matrix, string(step.get("run")) or _of_action(string(step.get("uses")), table(step, "with")))
+        text = _in_command(matrix, string(step.get("run")) or _of_action(string(step.get("uses")), table(step, "with")))
         if not re.match(r"(ba)?sh\b|$", string(settings.get("shell"))):
             continue
-        written = {name: _with(whole, string(value)) for name, value in (outer | table(step, "env")).items()}
+        given = (outer | table(step, "env")).items()
+        written = {name: _with({} if _ONE_SHARE.search(name) else whole, string(value)) for name, value in given}
         env = {name: _filled(value, written) for name, value in written.items()}
         is_optional = "true" in (step.get("continue-on-error"), job.get("continue-on-error"))
         start = Step(
@@ -112,7 +115,9 @@ def _inlined(files: Files, steps: Iterable[dict[str, Any]], nesting: int) -> Ite
         yield step
         uses = string(step.get("uses"))
         folder = resolve("", uses) if nesting and uses.startswith("./") else None
-        if folder is not None and (path := files.first(folder, *ACTIONS)):
+        if folder is None or NOT_A_CHECK.search(posixpath.basename(folder)):
+            continue
+        if path := files.first(folder, *ACTIONS):
             action = files.data("", path)
             given = {name: table(its).get("default") for name, its in table(action, "inputs").items()}
             inputs = {f"inputs.{name}": string(value) for name, value in (given | table(step, "with")).items()}
@@ -122,12 +127,24 @@ def _inlined(files: Files, steps: Iterable[dict[str, Any]], nesting: int) -> Ite
 
 
 def _called_by(caller: dict[str, Any], inputs: Mapping[str, str], step: dict[str, Any]) -> dict[str, Any]:
+    secret = "|".join(re.escape(name.partition(".")[2]) for name, value in inputs.items() if _SECRET.search(value))
+
+    def fill(text: str) -> str:
+        # An input may be part of a longer expression, which is not filled in.
+        return _with(inputs, re.sub(rf"\binputs(\.|\[')({secret})(?![\w-])", r"secrets.\2", text) if secret else text)
+
     def filled(given: dict[str, Any]) -> dict[str, Any]:
-        return {name: _with(inputs, value) if isinstance(value, str) else value for name, value in given.items()}
+        return {name: fill(value) if isinstance(value, str) else value for name, value in given.items()}
 
     inherited = {name: caller[name] for name in ("if", "continue-on-error") if name in caller}
     tables = {"env": table(caller, "env") | filled(table(step, "env")), "with": filled(table(step, "with"))}
-    return filled(step) | inherited | tables
+    return inherited | filled(step) | tables
+
+
+def _in_command(matrix: Mapping[str, str], text: str) -> str:
+    """A test runner's arguments are not filled in, since one entry's may choose only some of the tests."""
+    pieces = _ARGUMENTS_OF_TESTS.split(text)
+    return "".join(piece if place % 2 else _with(matrix, piece) for place, piece in enumerate(pieces))[:MAX_STEP_CHARS]
 
 
 def _with(values: Mapping[str, str], text: str) -> str:

@@ -25,6 +25,7 @@ from wakeline.services.workspace.environments.manifests.python import PYTHON
 from wakeline.services.workspace.sides.versions import Version
 
 ECOSYSTEMS = (PYTHON, NODE, CARGO, GO, BUNDLER, MAVEN, GRADLE)
+_CD = re.compile(r"""\bcd\s+(?:'([^']+)'|"([^"]+)"|([^\s;&|)'"]+))""")
 _ASIDE = re.compile(
     r"(?i)(^|/)_*(docs?|website|examples?|samples?|demos?|bench(es|marks?)?|fuzz|templates?|fixtures?|test_?data"
     r"|tests?|spec|vendor|third_party|node_modules|\.[^/]+)_*(/|$)"
@@ -50,11 +51,13 @@ def is_manifest(path: str) -> bool:
 def infer(changed: Collection[str], base: Version, tree: Version, commands: Commands, here: str) -> list[Install]:
     """`changed` are the paths at which the two differ, and `here` is the working directory."""
     checks = [
-        (posixpath.normpath(f"/{here}/{folder}").lstrip("/"), program)
+        (_from(here, folder), program)
         for command in (commands.test, commands.lint)
         for folder, program in programs_by_folder(command or "")
     ]
-    checked = {here, *(folder for folder, _ in checks)}
+    # A command that is no plain chain can still enter a folder.
+    entered = ("".join(each) for each in _CD.findall(f"{commands.test} {commands.lint}"))
+    checked = {here, *(folder for folder, _ in checks), *(_from(here, folder) for folder in entered)}
     installs = [install for path in sorted(changed) if (install := _refusing_old_lock(path, base, tree, here))]
     for ecosystem in ECOSYSTEMS:
         for package in _packages(ecosystem, changed, base, tree):
@@ -69,6 +72,10 @@ def infer(changed: Collection[str], base: Version, tree: Version, commands: Comm
     return installs
 
 
+def _from(here: str, folder: str) -> str:
+    return posixpath.normpath(f"/{here}/{folder}").lstrip("/")
+
+
 def _refusing_old_lock(manifest: str, base: Version, tree: Version, here: str) -> Install | None:
     if _ASIDE.search(manifest.removeprefix(here)) or (lock := lock_left_behind(manifest, base, tree)) is None:
         return None
@@ -77,15 +84,24 @@ def _refusing_old_lock(manifest: str, base: Version, tree: Version, here: str) -
 
 
 def _is_reached(ecosystem: Ecosystem, folder: str, tree: Version, checks: Sequence[tuple[str, str]]) -> bool:
-    """By a check that names it or starts in it, by another manifest, or by a check above that may go anywhere."""
+    """By a check that names it or starts in it, by another manifest, or by a check that may load it from afar."""
     is_named = any(posixpath.relpath(f"/{folder}", f"/{start}") in program for start, program in checks)
     if not checks or is_named or any(folder in (start, *folders_above(start)) for start, _ in checks):
         return True
     above = [program for start, program in checks if start in folders_above(folder)]
     if above and not (ecosystem.bounded_runner and any(re.search(ecosystem.bounded_runner, each) for each in above)):
         return True
+    if ecosystem in (PYTHON, NODE) and any(_may_run(ecosystem, start, tree) for start in {each for each, _ in checks}):
+        # Their code can import a neighbour that no manifest names, and would get its old dependencies.
+        return True
     others = (path for path in tree.paths if ecosystem.reader(path) and not path.startswith(f"{folder}/"))
     return any(posixpath.basename(folder) in text_of(tree, path) for path in others)
+
+
+def _may_run(ecosystem: Ecosystem, start: str, tree: Version) -> bool:
+    """False for a folder whose manifests are all of other languages."""
+    manifests = [path for path in tree.paths if posixpath.dirname(path) == start and is_manifest(path)]
+    return not manifests or any(map(ecosystem.reader, manifests))
 
 
 def _differs(package: Package, name: str) -> bool:

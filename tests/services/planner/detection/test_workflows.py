@@ -25,6 +25,7 @@ NPM = "npm run test"
 def test_a_build_before_the_tests_runs_first_and_is_judged_as_a_lint(files, build, test):
     assert (commands(files).test, commands(files).lint) == (groups(f"{build} || true", test), build)
     assert commands(files, test="mine").lint is None
+    assert commands(files, lint="mine").test == groups(build, test)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,9 @@ def test_a_build_before_the_tests_runs_first_and_is_judged_as_a_lint(files, buil
         NODE | workflow("npm test", top={"jobs": {"a": {"steps": [{"run": "npm run build"}]}}}),
         NODE | workflow({"run": "npm run build", "env": {"A": "${{ secrets.A }}"}}, "npm test"),
         NODE | workflow("npm run build -- ${{ inputs.a }}", "npm test"),
+        NODE | workflow("npm run build -- --publish always", "npm test"),
+        NODE | workflow("DEPLOY=1 npm run build", "npm test"),
+        package({"test": "node --test", "build-and-push": "a"}) | workflow("npm run build-and-push", "npm test"),
         package({"test": "node --test", "build": "a && npm publish"}) | workflow("npm run build", "npm test"),
         package({"test": "npm run build && node --test", "build": "a"}) | workflow("npm run build", "npm test"),
     ],
@@ -66,7 +70,39 @@ def test_a_matrix_that_divides_the_work_loses_none_of_it():
 
     found = commands(files | workflow(*steps, strategy={"matrix": {"part": ["a", "b"], "python": ["3.9", "3.10"]}}))
 
-    assert (found.test, found.lint) == (f"{PYTEST} tests/a tests/b", groups("mypy a", "mypy b"))
+    assert (found.test, found.lint) == (PYTEST, groups("mypy a", "mypy b"))
+
+
+@pytest.mark.parametrize(
+    ("run", "job"),
+    [
+        ('pytest -q \\\n -m "${{ matrix.a }}"', {}),
+        ("pytest", {"env": {"TEST_MARK": "${{ matrix.a }}"}}),
+        ("pytest", {"env": {"BACKEND": "${{ matrix.a }}"}, "services": {"a": {}}}),
+    ],
+)
+def test_one_entry_of_a_matrix_does_not_choose_the_tests(run, job):
+    assert commands(PYTHON | workflow(run, strategy={"matrix": {"a": ["not slow", "slow"]}}, **job)).test == PYTEST
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "call"),
+    [
+        ("check", {"env": {"A": "${{ inputs.a || 'b' }}"}}, {"with": {"a": "${{ secrets.A }}"}}),
+        ("check", {"env": {"A": "${{ inputs['a'] }}"}}, {"with": {"a": "${{ github.token }}"}}),
+        ("check", {"if": "runner.os == 'Windows'"}, {"if": "always()"}),
+        ("deploy", {}, {}),
+    ],
+)
+def test_an_action_hides_no_reason_to_leave_a_step_out(name, step, call):
+    action = {f"{name}/action.yml": json.dumps({"runs": {"steps": [{"run": "mypy src", **step}]}})}
+
+    assert commands(PYTHON | action | workflow({"uses": f"./{name}", **call})).lint is None
+
+
+@pytest.mark.parametrize(("joint", "lint"), [("&&", None), (";", "npm run lint"), ("&", "npm run lint")])
+def test_a_linter_whose_failure_the_test_script_loses_is_still_a_lint(joint, lint):
+    assert commands(package({"test": f"npm run lint {joint} jest", "lint": "eslint ."})).lint == lint
 
 
 @pytest.mark.parametrize(("key", "lint"), [("x", "mypy src"), ("${{ secrets.KEY }}", None)])
@@ -85,6 +121,6 @@ def test_a_composite_action_is_read_with_its_inputs(key, lint):
 
 
 def test_an_action_that_calls_itself_comes_to_an_end():
-    action = {"runs": {"steps": [{"uses": "./", "with": {"a": "${{ inputs.a }}" * 50}}] * 50}}
+    action = {"runs": {"steps": [{"uses": "./", "with": {"a": "${{ inputs.a }}" * 10}}] * 50}}
 
     assert commands(PYTHON | workflow({"uses": "./"}) | {"action.yml": json.dumps(action)}).test == PYTEST

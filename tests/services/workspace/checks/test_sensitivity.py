@@ -44,3 +44,26 @@ async def test_a_runner_that_no_hook_knows_passes_as_in_a_shell(bench, test, tes
     result = (await bench.check(bench.base)).test
 
     assert (result.passed, bool(result.counts)) == (True, bool(test_report)), result.output
+
+
+async def test_a_flaky_suite_is_not_excused_by_its_run_without_hooks(bench, tmp_path):
+    count = tmp_path / "runs"
+    script = f': "$PATH"; echo >>{count}; test $(wc -l <{count}) != 1'
+    await bench.start({"a.py": "", "run.sh": script}, sandbox="none", test="sh run.sh")
+
+    assert not (await bench.check(bench.base)).test.passed
+
+
+async def test_a_command_that_does_not_write_the_report_still_names_its_tests(bench):
+    tests = "import unittest\nclass A(unittest.TestCase):\n    def test_a(self): pass\n"
+    await bench.start({"test_a.py": tests}, test="python3 -m unittest", test_report="junit.xml")
+
+    assert (await bench.check(bench.base)).test.counts["passed"] == 1
+
+
+async def test_the_lint_builds_without_what_a_failed_build_has_left(bench):
+    build = "sh build.sh"
+    files = {"build.sh": "test -e out || { touch out; exit 1; }"}
+    await bench.start(files, test=f"({build} || true) && (true)", lint=build)
+
+    assert not (await bench.check(bench.base)).lint.passed

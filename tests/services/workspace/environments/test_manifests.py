@@ -132,6 +132,21 @@ def test_a_crate_that_no_check_builds_is_not_installed(root, test, count):
 
 
 @pytest.mark.parametrize(
+    ("folder", "test", "count"),
+    [
+        ("shared", "cd web && t", 1),
+        ("shared", "cd bare && t", 1),
+        ("shared", "cd api && t", 0),
+        ("docs", "cd docs; t", 1),
+    ],
+)
+def test_a_neighbour_that_a_check_could_import_is_installed(folder, test, count):
+    old = {"web/package.json": node(), "api/requirements.txt": "", f"{folder}/package.json": node()}
+
+    assert len(installs(old, {f"{folder}/package.json": node("a")}, test)) == count
+
+
+@pytest.mark.parametrize(
     ("manifest", "table", "lock", "entry"),
     [
         ("pyproject.toml", '[project]\nname = "My_App"', "uv.lock", 'name = "my-app"\nsource = { editable = "." }'),

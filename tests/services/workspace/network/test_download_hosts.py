@@ -2,8 +2,11 @@
 
 import hashlib
 import json
+import socket
 import tarfile
+import threading
 import zipfile
+from contextlib import suppress
 
 import pytest
 
@@ -12,7 +15,8 @@ from tests.support.repositories import plant
 from tests.support.web import serving
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.workspace import ChecksCompleted
-from wakeline.services.workspace.network.download_hosts import GRADLE_SAMPLE, only_public, samples
+from wakeline.services.workspace.network import download_hosts
+from wakeline.services.workspace.network.download_hosts import GRADLE_SAMPLE, named_by, samples
 from wakeline.services.workspace.network.hosts import Host
 
 OF_THE_PORTAL = "org/gradle/api/internal/artifacts/BaseRepositoryFactory.class"
@@ -50,7 +54,8 @@ async def test_gradles_own_registry_is_asked_where_it_redirects_but_not_one_that
         with zipfile.ZipFile(library / "gradle-dependency-management-9.jar", "w") as jar:
             jar.writestr(OF_THE_PORTAL, f"\x01\x00\x19http://{portal.host}/m2\x01")
         bench.environ |= {"HOME": str(tmp_path / "user"), "PATH": str(library)}
-        await bench.start({"settings.gradle": f"maven {{ url 'http://{named.host}/m2' }}"})
+        theirs = {"settings.gradle": f"maven {{ url 'http://{named.host}/m2' }}"}
+        await bench.start(theirs | {".npmrc": f"registry=sparse+http://{named.host}/a\n"})
 
         await bench.bash(f"{fetch(portal.host)}; {fetch(named.host)}; ./gradlew")
 
@@ -62,9 +67,7 @@ async def test_gradles_own_registry_is_asked_where_it_redirects_but_not_one_that
     ("settings", "path"),
     [
         ('index = "sparse+https://m.test/a/"', "config.json"),
-        ("maven { url 'https://m.test/a' }", GRADLE_SAMPLE),
-        ('maven {\n  url = uri("https://m.test/a")', GRADLE_SAMPLE),
-        ('maven("https://m.test/a")', GRADLE_SAMPLE),
+        ("<mirrorOf>*</mirrorOf><url>https://m.test/a</url>", GRADLE_SAMPLE),
         ('homepage = "https://m.test/a"', None),
         ('index = "sparse+https://m.test/a?b="', None),
         ('index = "sparse+https://m.test:8443/a"', None),
@@ -74,5 +77,18 @@ def test_only_a_registry_on_the_refused_host_is_asked(settings, path):
     assert samples(settings, Host("m.test", 443)) == ([f"https://m.test/a/{path}"] if path else [])
 
 
-def test_a_repository_cannot_have_a_private_address_asked():
-    assert only_public(["https://127.0.0.1/a", "https://0x7f000001/a", "http://m.test/a"]) == []
+def test_a_registry_that_never_ends_its_answer_is_given_up_on(monkeypatch):
+    monkeypatch.setattr(download_hosts, "ANSWER_SECONDS", 0.3)
+    is_over = threading.Event()
+
+    def drip(server):
+        with suppress(OSError), server.accept()[0] as client:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            while not is_over.wait(0.05):
+                client.sendall(b" ")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=drip, args=(server,), daemon=True).start()
+        host = Host(*server.getsockname())
+        assert named_by([f"http://{host}/config.json"]) == [host]
+    is_over.set()

@@ -2,7 +2,7 @@ import pytest
 
 from tests.services.workspace.network.browsing import answer, fetch, send
 from tests.support.web import serving
-from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.conductor import CommandsAdopted, GateOpened
 from wakeline.contracts.session import SessionForked
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.workspace.folders import remove_folder
@@ -39,6 +39,13 @@ async def test_an_allowed_name_is_no_way_to_loopback(bench, tmp_path):
 
 async def test_a_name_that_an_agent_chose_is_not_looked_up_before_it_is_allowed(bench):
     await bench.start({"a": ""})
+    await bench.bash(fetch("0x7f000001:4000"))
+    assert (await bench.first(GateOpened)).hosts == ("0x7f000001:4000",)
+
+
+async def test_nor_is_a_name_in_the_set_up_that_a_planner_wrote(bench):
+    await bench.start({"a": ""})
+    await bench.say(CommandsAdopted(test="true", setup=": http://0x7f000001:4000"))
     await bench.bash(fetch("0x7f000001:4000"))
     assert (await bench.first(GateOpened)).hosts == ("0x7f000001:4000",)
 
