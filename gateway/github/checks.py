@@ -3,6 +3,8 @@
 Each of the three takes its own permission, so one that cannot be read is noted, and the others still count.
 """
 
+import asyncio
+import os
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -69,7 +71,8 @@ class FailedChecks:
         with self._noting(f"the log of {job['name']}"):
             log = await self._rest.download(f"{self._repository}/actions/jobs/{job['id']}/logs", MAX_LOG_BYTES)
             started = _failed_step(job).get("started_at")
-            text = excerpt(log.decode("utf-8-sig", "replace"), datetime.fromisoformat(started) if started else None)
+            masked = await asyncio.to_thread(_masked, log.decode("utf-8-sig", "replace"))
+            text = excerpt(masked, datetime.fromisoformat(started) if started else None)
             return replace(_without_log(job), id=_check_id(job), text=text, is_markdown=False)
         return _without_log(job)
 
@@ -79,6 +82,11 @@ class FailedChecks:
             yield
         except Refused as refused:
             self.unread.append(f"Could not read {what}: {refused}")
+
+
+def _masked(text: str) -> str:
+    """Before it is cut, since half of a secret is not recognised."""
+    return Secrets.from_environment(os.environ).mask(text)
 
 
 def _check_id(job: dict[str, Any]) -> str:
@@ -99,7 +107,7 @@ def _without_log(job: dict[str, Any]) -> Remark:
 
 def _check_run(run: dict[str, Any]) -> Remark:
     output = "\n".join(filter(None, ((run["output"] or {}).get(part) for part in ("title", "summary", "text"))))
-    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", Secrets().mask(output)[:CHECK_CHARS])
+    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", _masked(output)[:CHECK_CHARS])
 
 
 def _status(status: dict[str, Any]) -> Remark:

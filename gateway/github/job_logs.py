@@ -3,8 +3,6 @@
 import re
 from datetime import UTC, datetime
 
-from wakeline.event_store.secrets import Secrets
-
 EXCERPT_CHARS = 4000
 LINE_CHARS = 500
 _STEP_START = re.compile(r"(?m)^(?=\S+Z (?:##\[group\]Run |Post job cleanup\.))")
@@ -14,7 +12,7 @@ _DECORATION = re.compile(r"(?m)^\d{4}-\S+Z |##\[(?:end)?group\]|\x1b\[[0-9;]*[A-
 
 def excerpt(log: str, step_started: datetime | None) -> str:
     """The failed step's first line, which has its command, and as many of its last lines as fit."""
-    text = Secrets().mask(_DECORATION.sub("", _failed_step(log, step_started)))
+    text = _DECORATION.sub("", _failed_step(log, step_started))
     first, *rest = [_shortened(line) for line in text.splitlines() if line.strip()] or ["(The log is empty.)"]
     room, start = EXCERPT_CHARS - len(first), len(rest)
     while start and (room := room - len(rest[start - 1]) - 1) >= 0:
