@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 from wakeline.contracts.base import Digest, Event, Message, ObjectId
 from wakeline.contracts.images import Image
 from wakeline.contracts.models import Role
-from wakeline.contracts.workspace import LeftOut, Snapshot
+from wakeline.contracts.workspace import LeftOut, Snapshot, Unsettled
 
 MAX_REPLY_BYTES = 400_000
 
@@ -194,6 +194,8 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed"):
     snapshot: Snapshot | None = None
     left_out: tuple[LeftOut, ...] = ()
     """For `finish`: what the work is handed in without."""
+    unsettled: Unsettled | None = None
+    """For the whole task so far. None when the call left that as it was."""
     interrupted: bool = False
     """A crash cut the command off, and its files were rolled back."""
     images: tuple[Image, ...] = ()

@@ -24,7 +24,7 @@ Phase = Literal[
     "cancelled",
 ]
 PlanReason = Literal["goal", "rejected", "task_failed", "red_suite", "result_rejected", "follow_up", "question"]
-ReturnCause = Literal["checks", "proof", "peer", "planner", "person", "message", "conflict", "merge_checks"]
+ReturnCause = Literal["files", "checks", "proof", "peer", "planner", "person", "message", "conflict", "merge_checks"]
 GateKind = Literal["plan", "task", "final", "question", "host"]
 
 

@@ -291,6 +291,8 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     """Up to 50 tests that fail on the delivered commit."""
     weakened: tuple[str, ...] = ()
     """Why Kept does not hold, if no person accepted that."""
+    left_out: tuple[str, ...] = ()
+    """Up to 50 files that tasks were handed in without. `reasons` says why."""
     flaky: tuple[str, ...] = ()
     """Up to 50 tests that both passed and failed on one tree."""
     proof: Proof | None = None

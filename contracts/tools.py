@@ -48,7 +48,8 @@ class Monitor(Tool):
 
 
 class Read(Tool):
-    """Read a text file, with line numbers. A long file is cut short: use offset and limit for the rest.
+    """Read a text file, with line numbers. A long file or a very long line comes in parts, with a note that says how to
+    read on. Change such a file with Edit, since Write would lose the parts that you have not read.
 
     An image file (PNG, JPEG, GIF, WebP, BMP or TIFF), such as a screenshot, is shown to you as a picture.
     """
@@ -58,6 +59,8 @@ class Read(Tool):
     """The first line to read."""
     limit: PositiveInt | None = None
     """How many lines to read."""
+    column: int = Field(default=1, ge=0)
+    """The character of the first line to start at."""
 
 
 class Write(Tool):

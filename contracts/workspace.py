@@ -44,12 +44,31 @@ class LeftOut(Message):
     """The first 10."""
     count: int
     is_loss: bool
-    """The work is incomplete without them, as it is without an edit to a tracked file."""
+    """The work is incomplete without them. It is whole without by-products, such as a build's output."""
 
     @property
     def names(self) -> str:
         more = self.count - len(self.paths)
         return ", ".join(self.paths) + (f" and {more:,} more" if more else "")
+
+
+class BrokenFile(Message):
+    """A structured file that could be parsed before a task changed it."""
+
+    path: str
+    fault: str
+
+
+class Unsettled(Message):
+    """What is wrong with a task's files, whatever its checks say."""
+
+    lost: tuple[LeftOut, ...] = ()
+    broken: tuple[BrokenFile, ...] = ()
+
+    @property
+    def lines(self) -> list[str]:
+        lost = (f"Left out of your work ({each.reason}): {each.names}" for each in self.lost)
+        return [*lost, *(f"{each.path} is {each.fault}" for each in self.broken)]
 
 
 class FileDiff(Message):

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from wakeline.contracts.agent import ImagesWithheld
-from wakeline.contracts.evidence import ChangedExpectation, Evidence
+from wakeline.contracts.evidence import ChangedExpectation
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.images import Image
+from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.settings import CEILING_PRICE
 
 # Control characters other than tab and newline, and the marks that reorder text.
@@ -63,10 +64,13 @@ def withheld_notice(withheld: ImagesWithheld) -> str:
     return f"{withheld.model} cannot see images, so it is not shown {names}. If it can, set `images = true` for it"
 
 
-def missing_claims(evidence: Evidence) -> str:
-    """Such as `not Kept: test_add; not Shown`."""
-    gaps = ((name.capitalize(), claim) for name, claim in evidence.claims.items() if claim.is_gap)
-    return "; ".join(f"not {name}{': ' * bool(claim.tests)}{_some(claim.tests, claim.count)}" for name, claim in gaps)
+def what_is_missing(ending: SessionEnded) -> str:
+    """Such as `not Kept: test_add; not Shown; left out: vendor/a.c`."""
+    claims = ending.evidence.claims if ending.evidence else {}
+    gaps = ((name.capitalize(), claim) for name, claim in claims.items() if claim.is_gap)
+    words = [f"not {name}{': ' * bool(claim.tests)}{_some(claim.tests, claim.count)}" for name, claim in gaps]
+    files = [f"left out: {_some(ending.left_out, len(ending.left_out))}"] if ending.left_out else []
+    return "; ".join([*words, *files])
 
 
 def expectation_heading(changed: ChangedExpectation) -> str:

@@ -54,6 +54,6 @@ def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
         title=f"Deliver {len(board.commits)} commit{'s' * (len(board.commits) > 1)}",
         text=f"{tasks}\n\n{claims}\n\n{judgement.summary}",
         diff=judgement.diff,
-        flags=gate_flags(found, judgement),
+        flags=(*gate_flags(found, judgement), *outcome.lost_files(board)),
         evidence=found,
     )

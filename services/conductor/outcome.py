@@ -9,7 +9,7 @@ from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import NO_PROOF, FinalJudged, Proof
 from wakeline.contracts.session import Outcome, SessionEnded
-from wakeline.contracts.workspace import BranchDelivered
+from wakeline.contracts.workspace import BranchDelivered, LeftOut
 from wakeline.services.conductor import corrections, evidence
 from wakeline.services.conductor.naming import branch_name
 from wakeline.services.conductor.state.board import Board
@@ -44,7 +44,7 @@ def conclude(board: Board) -> list[Event]:
         return [SessionEnded(outcome="failed", reasons=tuple(_shortfalls(board)))]
     if not board.has_news:
         reasons = _shortfalls(board) or ["No task changed any file."]
-        left_out = (*_left_out(board, is_loss=True), *_left_out(board, is_loss=False))
+        left_out = (*lost_files(board), *_left_out(board, is_loss=False))
         return [SessionEnded(outcome="failed", reasons=(*reasons, *left_out))]
     match board.delivery:
         case None if earlier := board.extends:
@@ -57,6 +57,7 @@ def conclude(board: Board) -> list[Event]:
         case BranchDelivered() as delivered:
             notes = (
                 *_reviews(board),
+                *_broken_files(board),
                 *_left_out(board, is_loss=False),
                 *_proposals(board),
                 *corrections.unapproved(board),
@@ -101,6 +102,7 @@ def judged(
         commit=commit,
         failing_tests=verdict.test.failing if verdict and verdict.test else (),
         weakened=(found.kept.sentence,) if found and found.kept.is_gap else (),
+        left_out=tuple(dict.fromkeys(path for each in _missing(board) if each.is_loss for path in each.paths))[:50],
         flaky=board.flaky[:50],
         proof=Proof.of(found.shown, verdict.judgement.fixed) if found and verdict else NO_PROOF,
         evidence=found,
@@ -147,11 +149,29 @@ def _reviews(board: Board) -> Iterator[str]:
         yield f"Under the profile {settings.profile_name} no model reviews, so the checks are the only judge."
 
 
+def _missing(board: Board) -> Iterator[LeftOut]:
+    """What the merged tasks were handed in without, unless a later plan's tasks delivered it."""
+    for task in (task for task in board.tasks.values() if task.left_out and _is_covered(task)):
+        later = (each for each in board.tasks.values() if each.phase == "done" and each.round > task.round)
+        mended = {file.path for each in later if each.judgement for file in each.judgement.diff.files}
+        yield from (each for each in task.left_out if len(mended.intersection(each.paths)) < each.count)
+
+
 def _left_out(board: Board, *, is_loss: bool) -> list[str]:
-    groups = (group for task in board.tasks.values() if task.phase == "done" for group in task.left_out)
+    groups = _missing(board)
     opening = "These changes could not be delivered" if is_loss else "Left out of the branch"
     lines = (one_line(f"{opening}: {each.names} ({each.reason}).", 1000) for each in groups if each.is_loss == is_loss)
     return list(dict.fromkeys(lines))[:20]
+
+
+def lost_files(board: Board) -> list[str]:
+    return _left_out(board, is_loss=True)
+
+
+def _broken_files(board: Board) -> list[str]:
+    """It may be meant, as in a test's fixture, so it is named and costs no claim."""
+    files = (each for task in board.tasks.values() if task.phase == "done" for each in task.unsettled.broken)
+    return [one_line(f"{each.path} could be parsed before, and is now {each.fault}", 1000) for each in files][:20]
 
 
 def _proposals(board: Board) -> list[str]:
@@ -191,7 +211,7 @@ def _doubts(board: Board, found: Evidence | None) -> list[str]:
     return [
         *(found.gaps if found else ["The session was cancelled before its final checks."]),
         *_old_failures(board),
-        *_left_out(board, is_loss=True),
+        *lost_files(board),
         *(one_line(f"The repair {task.id} was not merged. {task.note}", 400) for task in repairs),
     ]
 

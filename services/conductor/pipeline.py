@@ -24,6 +24,7 @@ from wakeline.services.conductor.state.task import COUNTED_RETURNS, Task
 from wakeline.services.kit.text import clip
 
 MAX_UNKNOWN_VERDICTS = 2
+STEPS_TO_SETTLE = 4
 
 
 def advance(board: Board, task: Task) -> list[Event]:
@@ -33,6 +34,8 @@ def advance(board: Board, task: Task) -> list[Event]:
     match news := task.news:
         case TaskAbandoned():
             return fail(board, task, f"Its coder stopped: {news.reason}.")
+        case TaskSubmitted() | ChecksJudged() if _can_settle_files(board, task, is_whole=is_whole):
+            return send_back(board, task, "files", "\n".join(task.unsettled.lines))
         case TaskSubmitted() if is_whole and task.tree == task.base:
             return send_back(board, task, "checks", task.summary)
         case TaskSubmitted():
@@ -76,6 +79,16 @@ def _has_reasons_coming(task: Task, *, is_whole: bool) -> bool:
             return bool(news.conflicts)
         case _:
             return False
+
+
+def _can_settle_files(board: Board, task: Task, *, is_whole: bool) -> bool:
+    """Not if the coder would run out of steps, since the task would then fail with all that it has."""
+    if isinstance(task.news, ChecksJudged):
+        is_time = is_whole and task.news.stage == "task" and task.news.judgement.passed
+    else:
+        is_time = not is_whole or task.tree == task.base  # The next try begins with the tests' output.
+    steps_left = board.session.settings.limits.steps_per_task - board.session.meter.of(task.id).steps
+    return is_time and bool(task.unsettled.lines) and not task.asked_to_settle and steps_left >= STEPS_TO_SETTLE
 
 
 def _lacks_proof(task: Task, judged: ChecksJudged, *, is_whole: bool) -> bool:

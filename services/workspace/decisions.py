@@ -40,6 +40,7 @@ from wakeline.contracts.workspace import (
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.session import adopting
 from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
+from wakeline.services.workspace.snapshots.notes import FileNotes, evolve_notes
 
 Value = TypeVar("Value")
 
@@ -131,6 +132,7 @@ class State:
     """By id. None once it has its result."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
     delivery: Deliver | None = None
+    files: FileNotes = field(default_factory=FileNotes)
     hosts: HostGates = field(default_factory=HostGates)
     earlier_approvals: int = 0
     """How many of the approved host gates are from before the latest claim."""
@@ -142,6 +144,11 @@ class State:
 
 
 def evolve(state: State, envelope: Envelope) -> State:
+    files = evolve_notes(state.files, envelope.event)
+    return _evolve(state if files is state.files else replace(state, files=files), envelope)
+
+
+def _evolve(state: State, envelope: Envelope) -> State:
     match event := envelope.event:
         case SessionStarted():
             return replace(state, repository=event.repository, settings=event.settings, commands=event.commands)

@@ -206,7 +206,7 @@ class _Performer:
             self._begun.add(call.seq)
             limits, env = self._premises.settings.limits, preparation.variables(state.commands)
             use = moves.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
-            events = await calls.run_call(use, recorded, workspace, self._clone, self._secrets, limits, env)
+            events = await calls.run_call(use, state, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
             events = calls.with_notes(events, moves.notes(use, state.former_roots, self._clone.repository.root))
             events = calls.mentioning_setup(events, state.commands.setup, self._clone.repository.folder)

@@ -2,14 +2,13 @@
 
 import asyncio
 import json
-import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.workspace import FileDiff, LeftOut, Snapshot
+from wakeline.contracts.workspace import BrokenFile, FileDiff, LeftOut, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.folders import remove_folder, require_room
@@ -25,6 +24,9 @@ from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, San
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.snapshots.byproducts import Byproducts
 from wakeline.services.workspace.snapshots.changes import Change
+from wakeline.services.workspace.snapshots.omissions import Omissions
+from wakeline.services.workspace.snapshots.placeholders import Placeholders
+from wakeline.services.workspace.snapshots.proofreading import Findings, Proofreader
 from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
 from wakeline.services.workspace.threads import to_the_end
 
@@ -36,6 +38,7 @@ class Taken:
     snapshot: Snapshot | None = None
     diffs: Sequence[tuple[FileDiff, str]] = ()
     left_out: tuple[LeftOut, ...] = ()
+    broken: Sequence[BrokenFile] = ()
 
 
 class Workspace:
@@ -43,13 +46,12 @@ class Workspace:
 
     sandbox: Sandbox
     launch: Launch
+    omissions: Omissions
 
     def __init__(self, log: Log, clone: Clone, site: Site, branch: str, passed: PassedSecrets) -> None:
         self.lock = asyncio.Lock()
         self.branch = branch
         self.entries: dict[str, Entry] = {}
-        self.written_in_vain: set[str] = set()
-        """The ignored files that an agent wrote by hand."""
         self.variables: Mapping[str, str] = {}
         """The user's own, which say where their registries are."""
         self.log = log
@@ -64,8 +66,6 @@ class Workspace:
         self._byproducts = Byproducts(clone)
         self._with_crlf: dict[str, Entry] = {}
         self._large: dict[str, LargeFile] = {}
-        self._told: Mapping[str, str] = {}
-        self._undone: dict[str, str] = {}
 
     @property
     def is_live(self) -> bool:
@@ -98,7 +98,8 @@ class Workspace:
         await self.sandbox.ask("expect", entries=files | self._with_crlf | large, whole=True, fresh=fresh)
         if not fresh:
             await self.undo_changes()
-        self._tree, self._told = tree, {}
+        self.omissions = Omissions(self.sandbox, self.launch.root, self.entries)
+        self._tree = tree
 
     async def undo_changes(self) -> None:
         # The tree's own .gitignore files must be back before they can say which other files are strays.
@@ -130,19 +131,28 @@ class Workspace:
     def environ(self, extra: Mapping[str, str]) -> dict[str, str]:
         return {**self.launch.environ, **self.variables, **self._passed.environ(extra)}
 
-    async def snapshot(self, secrets: Secrets, *, is_last: bool = False) -> Taken:
+    def placeholders(self, shown: Collection[str], secrets: Secrets) -> Placeholders:
+        assert self._tree is not None
+        return Placeholders(shown, secrets.mask, partial(reading.holds_text, self._clone, self._tree))
+
+    async def snapshot(self, secrets: Secrets, placeholders: Placeholders, *, is_last: bool = False) -> Taken:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""
         parent = self._tree
         assert parent is not None
         require_room(self._clone.cache)
         kept, left_out = await self._screen(await self._changes())
         files, unreadable = await self._read(kept)
+        left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
         in_lfs = (file for file in files if self._filters[file.path] == "lfs")
         left_out |= {file.path: changes.IN_LFS for file in in_lfs if changes.breaks_a_pointer(file.content)}
+        proofreader = Proofreader(self._clone, self.entries, self.omissions, placeholders)
+        findings = await asyncio.to_thread(proofreader.read, files) if files else Findings()
+        left_out |= findings.left_out
         files = [file for file in files if file.path not in left_out]
         stored, draft = await asyncio.to_thread(self._draft, parent, files) if files else ([], Draft(None, (), []))
-        left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
         left_out |= dict.fromkeys(draft.with_secrets, changes.HOLDS_SECRET)
+        faults = {path: fault for path, fault in findings.faults.items() if path not in left_out}
+        broken = self.omissions.parsed(faults, secrets)
         diffs: list[tuple[FileDiff, str]] = []
         if snapshot := draft.snapshot:
             diffs, _ = await asyncio.gather(
@@ -151,22 +161,9 @@ class Workspace:
             )
             on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))
             await self._advance(snapshot.tree, on_disk, in_tree)
-        undone = {path: reason for path, reason in left_out.items() if reason == changes.IN_SUBMODULE}
-        await self._put_back(undone)
-        self._undone |= undone
-        news = {path: reason for path, reason in left_out.items() if is_last or self._told.get(path) != reason}
-        self._told = {path: reason for path, reason in left_out.items() if reason != changes.IN_SUBMODULE}
-        if is_last:
-            news |= self._undone | dict.fromkeys(await self._still_ignored(), changes.IGNORED)
-        return Taken(snapshot, diffs, changes.grouped(news, self.entries, secrets))
-
-    async def _still_ignored(self) -> list[str]:
-        paths = []
-        for path in sorted(self.written_in_vain):
-            with suppress(Declined):
-                await self.sandbox.ask("read", path=path)
-                paths.append(os.fsdecode(await self.sandbox.ask("ignored", path=path)))
-        return list(dict.fromkeys(filter(None, paths)))
+            self.omissions.redone(file.path for file in on_disk)
+        await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
+        return Taken(snapshot, diffs, await self.omissions.after_step(left_out, secrets, is_last=is_last), broken)
 
     async def _read(self, changed: Iterable[Change]) -> tuple[list[File], list[str]]:
         """The files, and the paths that could not be read."""

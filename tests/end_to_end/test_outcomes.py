@@ -71,16 +71,17 @@ def test_deleting_a_failing_test_is_not_verified_under_yes(world):
 def test_the_summary_names_what_was_left_out_and_a_lost_edit_is_not_verified(world):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
     world.project({".gitattributes": "*.csv filter=lfs\n", ".gitignore": "*.local\n", "a.csv": pointer})
-    steps = [bash("echo row >> a.csv; truncate -s 11M big"), write("a.local", ""), write("b.local", "")]
+    steps = [bash("echo row >> a.csv; truncate -s 11M big run.log"), write("a.local", ""), write("b.local", "")]
 
-    result = world.run(Crew({"T1": [*steps, bash("rm b.local"), *NOTE]}), "--test", "true")
+    result = world.run(Crew({"T1": [*steps, *NOTE, bash("rm b.local"), finish()]}), "--test", "true")
 
+    assert "a.local, b.local" in world.asked("T1")[-2].last, "the coder gets one chance to settle them"
     assert result.ending == (4, "unverified")
     assert world.git("diff", "--name-only", "main", result.final["branch"]) == "NOTES.md"
+    assert set(result.final["left_out"]) == {"a.csv", "big", "a.local"}
     assert {reason.partition(" (")[0] for reason in result.final["reasons"]} >= {
-        "These changes could not be delivered: a.csv",
-        "Left out of the branch: big",
-        "Left out of the branch: a.local",
+        *(f"These changes could not be delivered: {path}" for path in ("a.csv", "big", "a.local")),
+        "Left out of the branch: run.log",
     }
 
 

@@ -5,7 +5,7 @@ import shlex
 from typing import Any
 
 from wakeline.contracts.gateway import SessionSummary, SessionView
-from wakeline.gateway.wording import branch_command, missing_claims
+from wakeline.gateway.wording import branch_command, what_is_missing
 from wakeline.launcher.terminal import board
 from wakeline.launcher.terminal.evidence import show_expectations
 from wakeline.launcher.terminal.screen import Screen, complain, one_line
@@ -64,6 +64,7 @@ def result(session: SessionView) -> dict[str, Any]:
         "reasons": _reasons(session),
         "failing_tests": ending.failing_tests if ending else (),
         "weakened": ending.weakened if ending else (),
+        "left_out": ending.left_out if ending else (),
         "flaky": ending.flaky if ending else (),
         "proof": ending.proof.model_dump() if ending and ending.proof else None,
         "evidence": ending.evidence.model_dump(mode="json") if ending and ending.evidence else None,
@@ -76,11 +77,8 @@ def result(session: SessionView) -> dict[str, Any]:
 def describe(screen: Screen, session: SessionView, trouble: str | None = None) -> None:
     standing = board.standing(session)
     evidence = session.ending.evidence if session.ending else None
-    missing = (
-        f" ({one_line(missing_claims(evidence), 500)})"
-        if evidence and evidence.gaps and standing == "unverified"
-        else ""
-    )
+    lacks = what_is_missing(session.ending) if session.ending and standing == "unverified" else ""
+    missing = f" ({one_line(lacks, 500)})" if lacks else ""
     screen.result(
         f"{standing.capitalize()}: session {session.session_id}{missing}", f"bold {board.STYLES.get(standing, '')}"
     )

@@ -35,7 +35,7 @@ from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CancelRequested
-from wakeline.contracts.workspace import ChecksCompleted, FilesEdited, LeftOut, MergePrepared
+from wakeline.contracts.workspace import ChecksCompleted, FilesEdited, LeftOut, MergePrepared, Unsettled
 from wakeline.services.conductor.coordination.footprint import Footprint
 from wakeline.services.conductor.coordination.likeness import Wording
 from wakeline.services.kit.text import clip
@@ -88,6 +88,8 @@ class Task:
     accepted_by: str | None = None
     """The person who approved it as it was last judged, with any claim that was missing."""
     left_out: tuple[LeftOut, ...] = ()
+    unsettled: Unsettled = field(default_factory=Unsettled)
+    asked_to_settle: bool = False
     queued_at: int = 0
     promoted_at: int = 0
     """The `seq` at which a person asked for it to start next."""
@@ -206,7 +208,7 @@ def _watch_coder(task: Task, event: Event) -> Task:
         case UserMessage(origin="person") if event.agent_id == task.coder_id:
             return replace(task, heard=task.heard + 1)
         case ToolCompleted(tree=str(tree)) if event.agent_id in task.coders:
-            return replace(task, latest=tree, left_out=event.left_out)
+            return replace(task, latest=tree, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)
         case FilesEdited():
             return replace(task, latest=event.snapshot.tree)
         case FileEdited():
@@ -265,6 +267,7 @@ def _returned(task: Task, returned: TaskReturned, seq: int) -> Task:
         attempt=returned.attempt,
         base=returned.base,
         asked_for_proof=task.asked_for_proof or returned.cause == "proof",
+        asked_to_settle=task.asked_to_settle or returned.cause == "files",
         reworks=task.reworks + (returned.cause in COUNTED_RETURNS),
         earlier=(*task.earlier, clip(returned.reasons, 4000))[-5:] if by_a_reviewer else task.earlier,
     )

@@ -105,3 +105,7 @@ def blob_texts(clone: Clone, blobs: Sequence[str], secrets: Secrets) -> BlobText
 
 def _json_size(text: str) -> int:
     return len(json.dumps(text, ensure_ascii=False).encode()) - 2
+
+
+def holds_text(clone: Clone, tree: str, text: str) -> bool:
+    return bool(clone.git.run("grep", "--files-with-matches", "--fixed-strings", "-e", text, tree, ok=(0, 1)))

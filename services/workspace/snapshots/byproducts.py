@@ -20,6 +20,12 @@ _MARKER = re.compile(
 _PROJECT = re.compile(r"(.+/)(CMakeLists\.txt|configure(\.ac)?)")
 _FIXTURE = re.compile(r"(^|/)(_*fixtures?_*|test[-_]?data|tests?/(data|resources))/")
 _OBJECT = re.compile(r"\.(o|a|so(\.\d+)*|class|gcno|gcda)$")
+_USUAL_NAME = re.compile(
+    r"(^|/)(_?build|dist|out|output|obj|target|coverage|htmlcov|_site|logs?|te?mp|test-results|[\w.-]*cache_*"
+    r"|\.(next|nuxt|turbo|gradle|svelte-kit|nyc_output))/"
+    r"|\.(log|te?mp|out|bak|orig|rej|swp|pid|prof|pprof|dmp|hprof|cache|tsbuildinfo|py[co]|[od]|class)$"
+    r"|(^|/)(core(\.\d+)?|\.coverage[^/]*|coverage\.\w+|junit\.xml)$"
+)
 # ELF, a static library, a Java class, and gcov's two files.
 _COMPILED = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"oncg", b"adcg")
 
@@ -48,6 +54,11 @@ class Byproducts:
             paths |= {change.path for change in compiled if self._compiled[change] not in known}
         asked_for = await _asked_for(launch) if paths else []
         return {path for path in paths if not is_within(path, asked_for)}
+
+
+def has_a_byproducts_name(path: str) -> bool:
+    """Too weak to leave a file out by. It says whether one that is left out anyway will be missed."""
+    return bool(_USUAL_NAME.search(path)) and not _FIXTURE.search(path)
 
 
 def _in_build_folders(found: Sequence[Change], tracked: Collection[str]) -> set[str]:

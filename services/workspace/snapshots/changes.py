@@ -25,7 +25,12 @@ ENCRYPTED = "the repository encrypts them when they are committed, and Wakeline 
 GENERATED = "the user's checkout has its own, ignored, in their place"
 BUILT = "a build or a test run made them; a line `!PATH` in the top .gitignore keeps one that belongs"
 UNREADABLE = "they could not be read"
-IGNORED = "git ignores them"
+IGNORED = (
+    "git ignores them, even after `git add -f`; to deliver one, end .gitignore with a line `!PATH`, after one for each "
+    "ignored folder above it"
+)
+SPECIAL = "git holds only files and links, and no pipe or device"
+HOLDS_PLACEHOLDER = "they hold {}, which Wakeline showed in place of other text; put that text back"
 IN_LFS = "Git LFS holds their content, and only its pointer is here, which an edit would break"
 _POINTER_START = b"version https://git-lfs.github.com/spec/"
 _POINTER = re.compile(rb"version \S+\s+(ext-\S+ \S+\s+)*oid \S+\s+size \d+\s*")
@@ -104,20 +109,18 @@ def breaks_a_pointer(content: bytes) -> bool:
     return content.startswith(_POINTER_START) and not _POINTER.fullmatch(content)
 
 
-def grouped(left_out: Mapping[str, str], tracked: Collection[str], secrets: Secrets) -> tuple[LeftOut, ...]:
+def grouped(left_out: Mapping[str, str], is_loss: Callable[[str, str], bool], secrets: Secrets) -> tuple[LeftOut, ...]:
     groups: dict[tuple[str, bool], list[str]] = {}
     for path, reason in left_out.items():
-        # What was put back is no loss: the agent went on without it.
-        is_loss = reason == ENCRYPTED or (path in tracked and reason != IN_SUBMODULE)
-        groups.setdefault((reason, is_loss), []).append(path)
+        groups.setdefault((reason, is_loss(path, reason)), []).append(path)
     return tuple(
         LeftOut(
             reason=reason,
             paths=tuple(printable(secrets.mask(path)) for path in paths[:MAX_NAMED]),
             count=len(paths),
-            is_loss=is_loss,
+            is_loss=lost,
         )
-        for (reason, is_loss), paths in groups.items()
+        for (reason, lost), paths in groups.items()
     )
 
 

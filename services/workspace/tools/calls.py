@@ -1,5 +1,6 @@
 """A tool call from start to result: use the tool, take a snapshot, and say what changed."""
 
+import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,15 +11,17 @@ from pydantic import ValidationError
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.settings import Limits
-from wakeline.contracts.tools import READ_ONLY_TOOLS, TOOLS, WORKSPACE_TOOLS, Edit, Write
-from wakeline.contracts.workspace import FileDiff
+from wakeline.contracts.tools import READ_ONLY_TOOLS, TOOLS, WORKSPACE_TOOLS, Bash, Edit, Finish, Tool, Write
+from wakeline.contracts.workspace import FileDiff, Unsettled
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.text import clip
-from wakeline.services.workspace.decisions import Recorded
+from wakeline.services.kit.text import clip, one_line
+from wakeline.services.workspace.decisions import Recorded, State
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
-from wakeline.services.workspace.snapshots.changes import describe
+from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name
+from wakeline.services.workspace.snapshots.changes import IGNORED, describe
+from wakeline.services.workspace.tools.targets import Target, written_by
 from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
 from wakeline.services.workspace.workspace import Taken, Workspace
 
@@ -88,7 +91,7 @@ def completed(use: ToolUse, answer: Answer, tree: str) -> ToolCompleted:
 
 async def run_call(
     use: ToolUse,
-    recorded: Recorded,
+    state: State,
     workspace: Workspace,
     clone: Clone,
     secrets: Secrets,
@@ -96,32 +99,64 @@ async def run_call(
     env: Mapping[str, str],
 ) -> list[Event]:
     started = time.monotonic()
-    checkout, root = Path(clone.repository.root), workspace.launch.root
+    recorded = state.workspaces[use.workspace_id or ""]
+    places = Path(clone.repository.root), workspace.launch.root
+    placeholders = workspace.placeholders(state.files.shown, secrets)
     toolbox = Toolbox(
-        workspace.log, workspace.sandbox, workspace.environ(env), secrets, limits, checkout, root, recorded.jobs
+        workspace.log, workspace.sandbox, workspace.environ(env), secrets, limits, *places, recorded.jobs, placeholders
     )
+    before = unsettled = state.files.unsettled.get(recorded.task_id) or Unsettled()
     try:
         tool = TOOLS[use.tool].model_validate(use.input)
-        answer, taken = await toolbox.use(tool), Taken()
-        if use.tool not in READ_ONLY_TOOLS:
-            taken = await workspace.snapshot(secrets, is_last=use.tool == "finish")
-            if taken.left_out:
-                is_error = answer.is_error or (use.tool in ("Write", "Edit") and taken.snapshot is None)
-                note = clip(describe(taken.left_out), MAX_NOTE_CHARS)
-                answer = replace(answer, text=f"{answer.text}\n{note}", is_error=is_error)
-            if not answer.is_error and (warning := await toolbox.warning(tool)):
-                answer = replace(answer, text=f"{answer.text}\n{warning}")
-                if isinstance(tool, Write | Edit):
-                    workspace.written_in_vain.add(toolbox.place(tool.file_path))
+        if use.tool in READ_ONLY_TOOLS:
+            answer, taken = await toolbox.use(tool), Taken()
+        else:
+            await workspace.omissions.start(before)
+            is_whole = state.settings is not None and state.settings.edit_mode == "whole"
+            answer, taken = await _change_files(tool, toolbox, workspace, is_whole=is_whole)
+            unsettled = workspace.omissions.unsettled(secrets)
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
         answer, taken = Answer(words, is_error=True), Taken()
     result = completed(use, answer, taken.snapshot.tree if taken.snapshot else recorded.tree)
-    seconds = round(time.monotonic() - started, 3)
-    left_out = taken.left_out if use.tool == "finish" else ()
-    update = {"snapshot": taken.snapshot, "seconds": seconds, "left_out": left_out}
+    update = {
+        "snapshot": taken.snapshot,
+        "seconds": round(time.monotonic() - started, 3),
+        "left_out": taken.left_out if use.tool == "finish" else (),
+        "unsettled": None if unsettled == before else unsettled,
+    }
     return [result.model_copy(update=update), *_edits(use, taken.diffs)]
+
+
+async def _change_files(tool: Tool, toolbox: Toolbox, workspace: Workspace, *, is_whole: bool) -> tuple[Answer, Taken]:
+    omissions, is_an_edit = workspace.omissions, isinstance(tool, Write | Edit)
+    by_hand = _by_hand(tool, toolbox, workspace)
+    for path, is_forced in by_hand:
+        if is_an_edit or is_forced or not has_a_byproducts_name(path):
+            await omissions.watch(path, as_it_is=is_forced)
+    answer = await toolbox.use(tool)
+    if not answer.is_error:
+        omissions.redone(each.path for each in by_hand)
+    elif is_whole and by_hand:
+        # That model reads no results, and its reply is handed in whatever they are.
+        omissions.refused(by_hand[0].path, one_line(answer.text, 400))
+    taken = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=isinstance(tool, Finish))
+    is_in_vain = is_an_edit and taken.snapshot is None and any(each.reason != IGNORED for each in taken.left_out)
+    notes = [describe(taken.left_out), *(f"[{each.path} is now {each.fault}. Mend it.]" for each in taken.broken)]
+    text = "\n".join(filter(None, [answer.text, clip("\n".join(filter(None, notes)), MAX_NOTE_CHARS)]))
+    return replace(answer, text=text, is_error=answer.is_error or is_in_vain), taken
+
+
+def _by_hand(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[Target]:
+    """By their paths in the tree."""
+    if isinstance(tool, Write | Edit):
+        named = [Target(tool.file_path)]
+    else:
+        named = written_by(tool.command) if isinstance(tool, Bash) else []
+    places = (os.path.relpath(workspace.working_folder / toolbox.place(each.path), toolbox.root) for each in named)
+    found = (each._replace(path=path) for each, path in zip(named, places, strict=True))
+    return [each for each in found if each.path.partition("/")[0] not in (".", "..")]
 
 
 def _edits(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdited]:

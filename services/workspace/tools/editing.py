@@ -7,8 +7,6 @@ from wakeline.contracts.masks import MASKS
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.tools.unmasking import cuts_a_mask
 
-MAX_READ_CHARS = 40_000
-MAX_LINE_CHARS = 2000
 _UNKNOWN = "\ufffd"
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
@@ -18,24 +16,11 @@ class ToolError(Exception):
     """A call cannot be done. The model reads the reason."""
 
 
-def numbered(content: bytes, offset: int, limit: int | None, secrets: Secrets) -> str:
+def lines_of(content: bytes, secrets: Secrets) -> list[str]:
+    """As an agent sees them."""
     _require_text(content)
-    text = _NOT_UTF8.sub(_UNKNOWN, content.decode("utf-8-sig", errors="surrogateescape"))
-    if not text:
-        return "The file is empty."
-    lines = secrets.mask(text).removesuffix("\n").split("\n")
-    first = max(offset, 1)
-    if first > len(lines):
-        raise ToolError(f"The file has only {len(lines):,} lines.")
-    rows, room = [], MAX_READ_CHARS
-    for number, line in enumerate(lines[first - 1 :][:limit], first):
-        row = f"{number:6}\t{shortened(line.removesuffix(chr(13)), MAX_LINE_CHARS)}"
-        if (room := room - len(row) - 1) < 0:
-            break
-        rows.append(row)
-    if (following := first + len(rows)) <= len(lines):
-        rows.append(f"[The file has {len(lines):,} lines. Read on with offset={following}.]")
-    return "\n".join(rows)
+    text = secrets.mask(_NOT_UTF8.sub(_UNKNOWN, content.decode("utf-8-sig", errors="surrogateescape")))
+    return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
 
 
 def _require_text(content: bytes) -> None:
@@ -43,10 +28,6 @@ def _require_text(content: bytes) -> None:
         raise ToolError("This file is UTF-16 or UTF-32. Read and change it with Bash and iconv, and keep its encoding.")
     if b"\0" in content:
         raise ToolError(f"This is a binary file of {len(content):,} bytes.")
-
-
-def shortened(line: str, limit: int) -> str:
-    return line if len(line) <= limit else f"{line[:limit]} [... {len(line) - limit:,} more characters]"
 
 
 def rewritten(previous: bytes, content: str) -> bytes:

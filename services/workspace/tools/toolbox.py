@@ -16,7 +16,8 @@ from wakeline.event_store.images.storing import store_image
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox
-from wakeline.services.workspace.tools import editing
+from wakeline.services.workspace.snapshots.placeholders import Placeholders
+from wakeline.services.workspace.tools import editing, paging
 from wakeline.services.workspace.tools.editing import ToolError
 from wakeline.services.workspace.tools.hits import masked_hits
 from wakeline.services.workspace.tools.unmasking import MaskedFile, MaskError
@@ -27,8 +28,6 @@ MAX_COMMAND_BYTES = 131_071
 MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
 _FOREGROUND = "foreground"
-_FORCED_ADD = re.compile(r"\bgit\s+add\s+([^;&|\n]*\s)?(-[A-Za-z]*f|--force)")
-_HOW_TO_KEEP = "add a line `!path` at the end of .gitignore, after one for each ignored folder above it"
 
 
 @dataclass(frozen=True)
@@ -51,24 +50,14 @@ class Toolbox:
     """Where the sandbox has the checkout's files. With no sandbox, that is not at the checkout's own path."""
     jobs: int
     """How many background jobs were asked for, this call included."""
+    placeholders: Placeholders
 
     async def use(self, tool: Tool) -> Answer:
         try:
             return await self._use(tool)
         except (ToolError, MaskError, Declined) as error:
             path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
-            return Answer(f"{editing.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
-
-    async def warning(self, tool: Tool) -> str:
-        """Words for a call whose file git ignores. Ask after the snapshot, so that a kept file costs no search."""
-        if isinstance(tool, Bash) and _FORCED_ADD.search(tool.command):
-            return f"[`git add -f` does not put an ignored file into your work. To deliver one, {_HOW_TO_KEEP}.]"
-        if isinstance(tool, Write | Edit) and await self.sandbox.ask("ignored", path=self.place(tool.file_path)):
-            return (
-                "[git ignores this file, so it is left out of your work and of the checks, even after `git add -f`. "
-                f"To deliver it, {_HOW_TO_KEEP}.]"
-            )
-        return ""
+            return Answer(f"{paging.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
 
     async def _use(self, tool: Tool) -> Answer:
         match tool:
@@ -130,7 +119,8 @@ class Toolbox:
     async def _read(self, tool: Read) -> Answer:
         content = await self.sandbox.ask("read", path=self.place(tool.file_path))
         if image_format(content) is None:
-            return Answer(editing.numbered(content, tool.offset, tool.limit, self.secrets))
+            lines = editing.lines_of(content, self.secrets)
+            return Answer(paging.numbered(lines, tool.offset, tool.limit, tool.column))
         try:
             prepared = await asyncio.to_thread(prepare_image, content)
         except Refused as refused:
@@ -146,8 +136,10 @@ class Toolbox:
         except Declined:
             # If the path is at fault, the write says so.
             previous = b""
+        if b"\0" not in previous:
+            paging.refuse_a_part(editing.lines_of(previous, self.secrets), tool.content)
         content = MaskedFile(previous, self.secrets).unmasked(editing.rewritten(previous, tool.content))
-        await self.sandbox.ask("write", content, path=path)
+        await self._save(path, previous, content)
         return Answer(f"Wrote {len(content):,} bytes to {tool.file_path}.")
 
     async def _edit(self, tool: Edit) -> Answer:
@@ -157,8 +149,16 @@ class Toolbox:
         old = file.as_shown(tool.old_string)
         masked, count = editing.edited(file.content, old, tool.new_string, everywhere=tool.replace_all)
         content = file.unmasked(masked)
-        await self.sandbox.ask("write", content, path=path)
+        await self._save(path, previous, content)
         return Answer(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
+
+    async def _save(self, path: str, previous: bytes, content: bytes) -> None:
+        if mark := await asyncio.to_thread(self.placeholders.gained, content, lambda: previous):
+            raise ToolError(
+                f"Nothing was written. {mark} is not text of a file: Wakeline showed it in place of other text, which "
+                "this would lose. Change only the part that you mean to with Edit, or copy with cp or a redirection."
+            )
+        await self.sandbox.ask("write", content, path=path)
 
     async def _grep(self, tool: Grep) -> Answer:
         found = await self.sandbox.ask(
@@ -180,7 +180,7 @@ class Toolbox:
 
     def _listed(self, found: bytes) -> str:
         lines = self.secrets.mask(found.decode(errors="replace")).split("\n")
-        text = "\n".join(editing.shortened(line, MAX_RESULT_CHARS) for line in lines[:MAX_RESULTS])
+        text = "\n".join(paging.shortened(line, MAX_RESULT_CHARS) for line in lines[:MAX_RESULTS])
         if len(lines) <= MAX_RESULTS and len(text) <= MAX_OUTPUT_CHARS:
             return text
         return text[:MAX_OUTPUT_CHARS].rpartition("\n")[0] + "\n[There are more. Narrow the pattern or the path.]"

@@ -1,18 +1,21 @@
 """Whatever comes between a "no" and its coder, the coder gets the reasons."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.support.crew import finish
-from tests.support.folding import BASE, DIGEST
+from tests.support.folding import BASE, DIGEST, started
 from tests.support.stage import Stage, spec
 from wakeline.contracts import conductor as said
 from wakeline.contracts.agent import ModelReplied, ToolCall, Usage
+from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CommandsCorrected, MessageSent
 from wakeline.contracts.settings import Commands, Limits
-from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, MergePrepared
-from wakeline.services.conductor import corrections, finale
+from wakeline.contracts.workspace import BrokenFile, ChecksCompleted, CommandResult, Diff, MergePrepared, Unsettled
+from wakeline.services.conductor import corrections, finale, pipeline
 
 WHY = "It rounds too early."
 TREE = "1" * 40
@@ -125,3 +128,25 @@ def test_a_coder_that_takes_over_gets_every_reason_and_what_people_said():
     job = stage.play().state["coder"].jobs["T1"]
     assert job.assigned.takeover and [each.reasons for each in job.feedback] == [WHY]
     assert [each.text for each in job.steerings] == ["Use decimals."]
+
+
+@pytest.mark.parametrize(("steps", "causes"), [(200, ["files"]), (3, [])])
+def test_unsettled_files_go_back_once_and_only_while_the_coder_has_steps_left(steps, causes):
+    unsettled = Unsettled(broken=[BrokenFile(path="a.json", fault=WHY)])
+    result = {"tree": TREE, "unsettled": unsettled}
+
+    stage = Stage([spec("T1")], lambda agent: finish(), lambda use: result, limits=Limits(steps_per_task=steps))
+
+    assert returns(stage) == [(cause, True) for cause in causes] and stage.board.tasks["T1"].phase == "checking"
+
+
+def test_in_the_whole_edit_mode_unsettled_files_go_back_after_the_checks():
+    stage = handed_in()
+    unsettled = Unsettled(broken=[BrokenFile(path="a.json", fault=WHY)])
+    claim = stage.board.session.start.model_copy(update={"settings": started(edit_mode="whole").settings})
+    board = replace(stage.board, session=replace(stage.board.session, claim=claim))
+    task = replace(board.tasks["T1"], unsettled=unsettled)
+
+    submitted = TaskSubmitted(task_id="T1", agent_id="T1.coder", attempt=1, tree=TREE, summary="")
+    assert pipeline.advance(board, replace(task, news=submitted))[0].phase == "checking"
+    assert pipeline.advance(board, replace(task, news=judged(True)))[-1].cause == "files"

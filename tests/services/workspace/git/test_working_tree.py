@@ -9,9 +9,9 @@ ATTRIBUTES = "* text=auto\n*.csv text eol=crlf\n*.bat eol=crlf\n*.raw -text\n"
 async def test_an_agent_is_told_that_a_file_is_ignored_and_how_to_keep_it(bench):
     await bench.start({".gitignore": ".env*\n"})
     written = await bench.call("Write", file_path=".env.example", content="A=\n")
-    edited = await bench.call("Edit", file_path=".env.example", old_string="A", new_string="B")
-    forced = await bench.bash("git add -f .env.example")
-    assert all("`!path`" in result.output and not result.snapshot for result in (written, edited, forced))
+    await bench.call("Edit", file_path=".env.example", old_string="A", new_string="B")
+    forced = await bench.bash("seq 3 > .env.made; git add -f .env.made")
+    assert all("`!PATH`" in result.output and not result.snapshot for result in (written, forced))
 
     kept = await bench.call("Write", file_path=".gitignore", content=".env*\n!.env.example\n")
     assert "ignores" not in kept.output

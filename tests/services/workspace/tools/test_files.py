@@ -1,9 +1,12 @@
+import re
+
 import pytest
 
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown
-from wakeline.services.workspace.tools.editing import ToolError, edited, numbered, rewritten
+from wakeline.services.workspace.tools.editing import ToolError, edited, lines_of, rewritten
+from wakeline.services.workspace.tools.paging import numbered, refuse_a_part
 
 
 @pytest.mark.parametrize(
@@ -47,9 +50,37 @@ def test_a_progress_bar_does_not_crowd_out_the_rest():
 
 
 def test_a_long_file_is_read_in_parts():
-    text = numbered(b"some words\n" * 10_000, 1, None, Secrets())
+    text = numbered(["some words"] * 10_000)
     assert len(text) < 40_100 and text.endswith("Read on with offset=2223.]")
-    assert numbered(b"\xef\xbb\xbfa\r\nb\r\n", 1, None, Secrets()) == "     1\ta\n     2\tb"
+    assert numbered(lines_of(b"\xef\xbb\xbfa\r\nb\r\n", Secrets())) == "     1\ta\n     2\tb"
+
+
+def test_a_line_of_any_length_can_be_read_whole():
+    lines = ["a" * 3500, ",".join(map(str, range(30_000))), "end"]
+    first = numbered(lines)
+    assert lines[0] in first and first.endswith("offset=2, column=2001.]\n     3\tend")
+
+    read, column = "", 1
+    while column:
+        part = numbered(lines, 2, 1, column)
+        read += re.match(r"\s+2\t([\d,]+)", part)[1]
+        column = (more := re.search(r"column=(\d+)", part)) and int(more[1])
+        assert len(part) < 40_100
+    assert read == lines[1]
+
+
+def test_a_part_that_was_read_is_not_taken_for_the_whole_file():
+    many, wide = [f"line {number}" for number in range(10_000)], ["a", "x" * 50_000, "b"]
+    page = re.sub(r"(?m)^ *\d+\t|^\[The file.*", "", numbered(many))
+    for lines, content, words in (
+        (many, page.replace("line 0", "changed"), "where Read stopped"),
+        (wide, f"changed\n{'x' * 2000}\nb\n", "where Read cut it"),
+        (["a", "b", "c"], numbered(["a", "b", "changed"]), "line numbers"),
+    ):
+        with pytest.raises(ToolError, match=words):
+            refuse_a_part(lines, content)
+        refuse_a_part(lines, "\n".join(["changed", *lines[1:]]))
+        refuse_a_part(lines, "All new.\n")
 
 
 def test_no_part_of_a_secret_survives_a_cut_or_line_numbers():
@@ -58,7 +89,7 @@ def test_no_part_of_a_secret_survives_a_cut_or_line_numbers():
     texts = [shown(cut, secrets, 1000), last_bytes(cut, secrets, 100), last_bytes(Output(b"ZZZZ-QQQQ"), secrets, 3)]
     texts += [shown(Output(b"ZZZZ-\x1b[0mQQQQ" * 100), secrets, limit) for limit in range(100, 120)]
     assert not {"Z", "Q"} & set("".join(texts))
-    assert "key" not in numbered(b"first-line-of-a-key\nsecond-line-of-a-key", 1, None, secrets)
+    assert "key" not in numbered(lines_of(b"first-line-of-a-key\nsecond-line-of-a-key", secrets))
 
 
 async def test_file_tools_work_from_a_subfolder_with_any_names(bench):

@@ -1,0 +1,38 @@
+"""What the log says about agents' files beyond their trees, so that it outlives a sandbox and a coder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from wakeline.contracts.agent import ContextCompacted, ToolCompleted, UserMessage
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import TaskCreated
+from wakeline.contracts.workspace import Unsettled
+from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, shown_in
+
+
+@dataclass(frozen=True)
+class FileNotes:
+    unsettled: Mapping[str | None, Unsettled] = field(default_factory=dict)
+    """By task."""
+    shown: frozenset[str] = frozenset()
+    """The placeholders that agents have read."""
+
+
+def evolve_notes(notes: FileNotes, event: Event) -> FileNotes:
+    match event:
+        case TaskCreated():
+            return replace(notes, unsettled={**notes.unsettled, event.task_id: Unsettled()})
+        case ContextCompacted() if event.result_chars:
+            return _shown(notes, {ANY_CLIP})
+        case UserMessage():
+            return _shown(notes, shown_in(event.text))
+        case ToolCompleted():
+            if event.unsettled:
+                notes = replace(notes, unsettled={**notes.unsettled, event.task_id: event.unsettled})
+            return _shown(notes, shown_in(event.output))
+        case _:
+            return notes
+
+
+def _shown(notes: FileNotes, marks: set[str]) -> FileNotes:
+    return notes if marks <= notes.shown else replace(notes, shown=notes.shown | marks)

@@ -1,0 +1,151 @@
+"""What a task's files lack of what its coder did, and which of them it has made unreadable, from step to step."""
+
+import asyncio
+import hashlib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeline.contracts.workspace import BrokenFile, LeftOut, Unsettled
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.sandboxes.furniture import is_within
+from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
+from wakeline.services.workspace.snapshots import changes, syntax
+from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name
+
+MAX_WATCHED = 200
+MAX_LISTED = 20
+_MISSING, _SPECIAL, _UNKNOWN = "missing", "special", "unknown"
+
+
+@dataclass
+class _Watched:
+    """A path that the coder has written by hand, and that has not reached the tree."""
+
+    origin: str
+    """What was there before."""
+    is_ignored: bool = False
+
+
+class Omissions:
+    """Of one sandbox. It starts from what the log has, since a new sandbox holds only the files that were kept."""
+
+    def __init__(self, sandbox: Sandbox, root: Path, tracked: Mapping[str, object]) -> None:
+        self._sandbox = sandbox
+        self._root = root
+        self._tracked = tracked
+        self._watched: dict[str, _Watched] = {}
+        self._present: dict[str, str] = {}
+        """Why each is left out, for those that the sandbox holds."""
+        self._gone: dict[str, str] = {}
+        """Likewise for those that it no longer holds: they were put back, refused, or lost with an earlier sandbox."""
+        self._unnamed: list[LeftOut] = []
+        self._broken: dict[str, str] = {}
+        self._is_started = False
+
+    async def start(self, recorded: Unsettled) -> None:
+        if self._is_started:
+            return
+        self._is_started = True
+        for file in recorded.broken:
+            # The files may have been rolled back since.
+            with suppress(Declined):
+                content = await self._sandbox.ask("read", path=str(self._root / file.path))
+                if await asyncio.to_thread(syntax.fault, file.path, content, lambda: None):
+                    self._broken[file.path] = file.fault
+        for group in recorded.lost:
+            if group.count > len(group.paths):
+                self._unnamed.append(group)
+                continue
+            for path in group.paths:
+                if group.reason == changes.IGNORED and await self._state_of(path) != _MISSING:
+                    self._watched[path] = _Watched(_UNKNOWN)
+                else:
+                    self._gone[path] = group.reason
+
+    async def watch(self, path: str, *, as_it_is: bool = False) -> None:
+        """The coder is about to write this by hand, or with `as_it_is`, to ask that it be delivered."""
+        if as_it_is or path in self._tracked:
+            self._watched[path] = _Watched(_UNKNOWN)
+        elif path not in self._watched and len(self._watched) < MAX_WATCHED:
+            self._watched[path] = _Watched(await self._state_of(path))
+
+    def redone(self, paths: Iterable[str]) -> None:
+        """The coder has written or deleted these, so what was lost of them before no longer matters."""
+        for path in paths:
+            if self._gone.get(path) != changes.IN_SUBMODULE:
+                self._gone.pop(path, None)
+
+    def is_watched(self, path: str) -> bool:
+        return path in self._watched
+
+    def refused(self, path: str, reason: str) -> None:
+        self._gone[path] = reason
+
+    def is_broken(self, path: str) -> bool:
+        return path in self._broken
+
+    def parsed(self, faults: Mapping[str, str | None], secrets: Secrets) -> list[BrokenFile]:
+        """What to tell the agent. A new file may be a test's fixture, so it is not brought up again."""
+        old = {path: fault for path, fault in faults.items() if path in self._tracked}
+        self._broken = {path: fault for path, fault in {**self._broken, **old}.items() if fault}
+        return _named(faults, secrets)
+
+    async def after_step(self, left_out: Mapping[str, str], secrets: Secrets, *, is_last: bool) -> tuple[LeftOut, ...]:
+        """What is left out that the agent has not been told of, or at the end, all of it."""
+        now = {**await self._ignored(left_out), **left_out}
+        news = {path: reason for path, reason in now.items() if is_last or self._present.get(path) != reason}
+        put_back = {path: reason for path, reason in now.items() if reason == changes.IN_SUBMODULE}
+        self._gone |= {path: reason for path, reason in put_back.items() if self._is_loss(path, reason)}
+        self._present = {path: reason for path, reason in now.items() if path not in put_back}
+        return self._in_all(self._gone | news, secrets) if is_last else changes.grouped(news, self._is_loss, secrets)
+
+    def unsettled(self, secrets: Secrets) -> Unsettled:
+        lost = {path: reason for path, reason in (self._gone | self._present).items() if self._is_loss(path, reason)}
+        return Unsettled(lost=self._in_all(lost, secrets), broken=tuple(_named(self._broken, secrets)))
+
+    def _in_all(self, left_out: Mapping[str, str], secrets: Secrets) -> tuple[LeftOut, ...]:
+        return (*changes.grouped(left_out, self._is_loss, secrets), *self._unnamed)
+
+    def _is_loss(self, path: str, reason: str) -> bool:
+        """As against a by-product, which the work is whole without."""
+        if path in self._watched or path in self._gone or (path in self._tracked and reason != changes.IN_SUBMODULE):
+            return True
+        return reason not in (changes.BUILT, changes.GENERATED) and not has_a_byproducts_name(path)
+
+    async def _ignored(self, left_out: Mapping[str, str]) -> dict[str, str]:
+        """The watched paths that git does not show. One that is back as it was is watched no longer."""
+        found = {}
+        for path, watched in list(self._watched.items()):
+            if any(is_within(each, [path]) for each in left_out):
+                continue
+            state = _MISSING if path in self._tracked else await self._state_of(path)
+            if state not in (_MISSING, watched.origin) and (watched.is_ignored or await self._git_ignores(path)):
+                watched.is_ignored = True
+                found[path] = changes.SPECIAL if state == _SPECIAL else changes.IGNORED
+            else:
+                del self._watched[path]
+        return found
+
+    async def _git_ignores(self, path: str) -> bool:
+        try:
+            return bool(await self._sandbox.ask("ignored", path=str(self._root / path)))
+        except Declined:
+            return False
+
+    async def _state_of(self, path: str) -> str:
+        full = self._root / path
+        try:
+            return hashlib.sha256(await self._sandbox.ask("read", path=str(full))).hexdigest()
+        except Declined as declined:
+            words = str(declined)
+            if "is a folder" in words:
+                return _MISSING if any(each.startswith(f"{path}/") for each in self._tracked) else "folder"
+            return _SPECIAL if "not a regular file" in words else "large" if "is over" in words else _MISSING
+
+
+def _named(faults: Mapping[str, str | None], secrets: Secrets) -> list[BrokenFile]:
+    found = [(path, fault) for path, fault in faults.items() if fault][:MAX_LISTED]
+    return [BrokenFile(path=path, fault=one_line(secrets.mask(fault), 400)) for path, fault in found]

@@ -1,0 +1,87 @@
+"""The files that a shell command writes by hand, as against those that a program which it starts may make."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node, Parser
+
+from wakeline.services.kit.grammars import grammar
+
+MAX_TARGETS = 50
+_PRINTERS = ("cat", "echo", "printf", "sed", "awk", "jq", "base64", "envsubst")
+_ON_EVERY_OPERAND = ("tee", "touch", "mkfifo", "mknod", "rm")
+_COPIERS = ("cp", "mv", "ln", "install")
+_MAY_WRITE = re.compile(rf">|\b({'|'.join((*_ON_EVERY_OPERAND, *_COPIERS))}|sed|perl|add|open|Path|writeFile\w*)\b")
+_IN_A_SCRIPT = re.compile(
+    r"""\bopen\(\s*['"]([^'"\n]+)['"]\s*,\s*(?:mode=)?['"][wax]|\bPath\(['"]([^'"\n]+)['"]\)\.write_"""
+    r"""|\bwriteFile(?:Sync)?\(\s*['"]([^'"\n]+)['"]"""
+)
+
+
+class Target(NamedTuple):
+    path: str
+    is_forced: bool = False
+    """By `git add -f`, so it is meant to be delivered, whoever made it."""
+
+
+def written_by(command: str) -> list[Target]:
+    """From the folder in which the command starts. A path that only the shell can work out is not among them."""
+    if not _MAY_WRITE.search(command):
+        return []
+    folder, found = "", []
+    for node in _commands(Parser(grammar("bash")).parse(command.encode(errors="replace")).root_node):
+        name, words = _text(node.child_by_field_name("name")), [*map(_text, node.children_by_field_name("argument"))]
+        if name == "cd":
+            folder = posixpath.join(folder, words[-1] if words else "~")
+        is_forced = name == "git" and "add" in words and any(re.fullmatch(r"-\w*f\w*|--force", each) for each in words)
+        paths = _operands(words[words.index("add") + 1 :]) if is_forced else _written(node, name, words)
+        found += [Target(posixpath.normpath(posixpath.join(folder, path)), is_forced) for path in paths]
+    return [each for each in dict.fromkeys(found) if not re.search(r"[$`*?~]", each.path)][:MAX_TARGETS]
+
+
+def _written(command: Node, name: str, words: list[str]) -> list[str]:
+    operands = _operands(words)
+    if name in _ON_EVERY_OPERAND:
+        return operands
+    if name in _COPIERS and operands:
+        *sources, place = operands
+        return [place, *(posixpath.join(place, posixpath.basename(source)) for source in sources)]
+    if name in ("sed", "perl") and any(re.match(r"-\w*i|--in-place", word) for word in words):
+        return operands[1:]
+    redirects = list(_redirects(command))
+    if name in _PRINTERS:
+        outputs = (each for each in redirects if each.children and _text(each.children[0]) in (">", ">>", ">|"))
+        return [_text(each.child_by_field_name("destination")) for each in outputs]
+    script = "\n".join([*words, *map(_text, redirects)]) if re.match(r"(.*/)?(python|node)", name) else ""
+    return ["".join(groups) for groups in _IN_A_SCRIPT.findall(script)]
+
+
+def _commands(root: Node) -> Iterator[Node]:
+    stack = [root]
+    while stack:
+        if (node := stack.pop()).type == "command":
+            yield node
+        else:
+            stack += reversed(node.named_children)
+
+
+def _redirects(command: Node) -> Iterator[Node]:
+    """The grammar hangs those of a list's or a pipeline's last command on the whole of it."""
+    node = command
+    while node.parent and node.parent.type in ("list", "pipeline") and node.parent.end_byte == node.end_byte:
+        node = node.parent
+    if node.parent and node.parent.type == "redirected_statement":
+        for redirect in node.parent.children_by_field_name("redirect"):
+            yield redirect
+            yield from redirect.children_by_field_name("redirect")
+
+
+def _operands(words: list[str]) -> list[str]:
+    return [word for word in words if word and not word.startswith("-")]
+
+
+def _text(node: Node | None) -> str:
+    text = (node.text or b"").decode(errors="replace") if node else ""
+    return text[1:-1] if node and node.type in ("string", "raw_string") else text
