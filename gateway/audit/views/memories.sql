@@ -31,7 +31,7 @@ SELECT
     seq, time, nullif(session_id, 'system') AS session_id,
     data ->> 'task_id' AS task_id,
     memory_id,
-    data ->> 'project' AS project,
+    coalesce(roots.project, data ->> 'project') AS project,
     coalesce(data ->> 'memory_type', 'task') AS memory_type,
     coalesce(revised.content, data ->> 'content', data ->> '$.record.learnings') AS content,
     data ->> '$.record.description' AS description,
@@ -44,4 +44,5 @@ SELECT
 FROM (SELECT *, data ->> 'memory_id' AS memory_id FROM saved WHERE (data ->> 'merged_into') IS NULL)
 LEFT JOIN revised USING (memory_id)
 LEFT JOIN staleness USING (memory_id)
-LEFT JOIN confirmed USING (memory_id);
+LEFT JOIN confirmed USING (memory_id)
+LEFT JOIN facts.roots ON roots.name = (data ->> 'project');

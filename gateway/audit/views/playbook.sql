@@ -24,10 +24,12 @@ WITH curated AS (
     FROM tasks
 )
 SELECT
-    curated.seq, time, nullif(session_id, 'system') AS session_id, project, latest.bullet_id, section, text, retired,
+    curated.seq, time, nullif(session_id, 'system') AS session_id,
+    coalesce(roots.project, curated.project) AS project, latest.bullet_id, section, text, retired,
     count(*) FILTER (uses.passed) AS passed,
     count(*) FILTER (NOT uses.passed) AS failed
 FROM curated
 JOIN latest ON latest.bullet_id = (change ->> 'bullet_id') AND (change ->> 'action') = 'add'
+LEFT JOIN facts.roots ON roots.name = curated.project
 LEFT JOIN uses ON uses.bullet_id = latest.bullet_id
 GROUP BY ALL;

@@ -1,7 +1,7 @@
 """Everything that is remembered, folded from the memory events of every session and from those of none."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -56,6 +56,8 @@ class Library:
         match event := envelope.event:
             case events.MemoryOpened():
                 self.sessions.add(event.session)
+                if event.root not in self.roots:
+                    self._adopt(event.root, event.project)
                 self.roots[event.root] = event.project
             case events.MemorySaved() if not self.knows(event.memory_id):
                 self._saved(event, envelope)
@@ -107,6 +109,21 @@ class Library:
         earlier = self.memories[key]
         is_fuller = len(saved.content) > len(earlier.content) and not earlier.is_global
         return saved.model_copy(update={"merged_into": key, "rewords": is_fuller})
+
+    def _adopt(self, root: str, project: str) -> None:
+        """What was stored under a checkout's path, before any session ran there, is that repository's."""
+        names, moved = (root, f"{root}/"), {"project": project}
+        for memory in [each for each in self.memories.values() if each.project in names]:
+            self._update(memory.memory_id, **moved)
+            self.touched.append(memory.memory_id)
+        for bullet in [each for each in self.bullets.values() if each.project in names]:
+            self._amend(bullet.bullet_id, **moved)
+        self.patterns |= {
+            key: replace(kept, project=project) for key, kept in self.patterns.items() if kept.project in names
+        }
+        for place, curation in enumerate(self.curations):
+            if curation.event.project in names:
+                self.curations[place] = replace(curation, event=curation.event.model_copy(update=moved))
 
     def _saved(self, event: events.MemorySaved, envelope: Envelope) -> None:
         if earlier := self.memories.get(event.merged_into or ""):

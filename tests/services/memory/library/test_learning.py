@@ -124,6 +124,16 @@ def test_what_is_retired_and_restored_keeps_its_record():
     assert (library.memories[lesson], library.patterns["p1"]) == (memory, pattern)
 
 
+def test_what_was_stored_under_a_path_reaches_the_first_session_there():
+    shelf = Shelf()
+    shelf.learn(RULE), shelf.lesson(RULE)
+
+    shelf.add(*(events.MemoryOpened(session="s", project=name, root="p") for name in ("first", "second")))
+
+    assert (len(list(shelf.state.visible("first"))), len(shelf.state.playbook("first"))) == (2, 1)
+    assert not list(shelf.state.visible("second"))
+
+
 def test_a_full_playbook_drops_its_weakest_bullet():
     shelf = Shelf()
     keys = [shelf.learn(f"Rule {number}")[0].bullet_id for number in range(playbook.MAX_BULLETS)]
