@@ -11,7 +11,7 @@ from wakeline.services.kit.grammars import grammar
 
 MAX_TARGETS = 50
 _PRINTERS = ("cat", "echo", "printf", "sed", "awk", "jq", "base64", "envsubst")
-_ON_EVERY_OPERAND = ("tee", "touch", "mkfifo", "mknod", "rm")
+_ON_EVERY_OPERAND = ("tee", "mkfifo", "mknod", "rm")
 _COPIERS = ("cp", "mv", "ln", "install")
 _MAY_WRITE = re.compile(rf">|\b({'|'.join((*_ON_EVERY_OPERAND, *_COPIERS))}|sed|perl|add|open|Path|writeFile\w*)\b")
 _IN_A_SCRIPT = re.compile(
@@ -52,7 +52,9 @@ def _written(command: Node, name: str, words: list[str]) -> list[str]:
         return operands[1:]
     redirects = list(_redirects(command))
     if name in _PRINTERS:
-        outputs = (each for each in redirects if each.children and _text(each.children[0]) in (">", ">>", ">|"))
+        # Like `touch`, a line that is echoed onto a file is a stamp or a log, and not work.
+        signs = (">", ">|") if name in ("echo", "printf") else (">", ">|", ">>")
+        outputs = (each for each in redirects if each.children and _text(each.children[0]) in signs)
         return [_text(each.child_by_field_name("destination")) for each in outputs]
     script = "\n".join([*words, *map(_text, redirects)]) if re.match(r"(.*/)?(python|node)", name) else ""
     return ["".join(groups) for groups in _IN_A_SCRIPT.findall(script)]

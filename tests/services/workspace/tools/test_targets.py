@@ -7,8 +7,8 @@ from wakeline.services.workspace.tools.targets import written_by
     ("command", "paths"),
     [
         ("cat > a.env <<'EOF'\nrm b > c\nEOF", ["a.env"]),
-        ("cat <<EOF > 'a b'\nx\nEOF\ntouch c", ["a b", "c"]),
-        ("mkdir -p lib && cd lib && printf x >> a.py", ["lib/a.py"]),
+        ("cat <<EOF > 'a b'\nx\nEOF\nrm c", ["a b", "c"]),
+        ("mkdir -p lib && cd lib && printf x > a.py", ["lib/a.py"]),
         ("mkdir -p lib && cat > lib/a.py <<EOF\nx\nEOF", ["lib/a.py"]),
         ("mkdir -p lib && cat <<EOF > lib/a.py\nx\nEOF", ["lib/a.py"]),
         ("echo x > a && echo y > b; echo z | tee -a c", ["a", "b", "c"]),
@@ -18,6 +18,7 @@ from wakeline.services.workspace.tools.targets import written_by
         ("python3 -c \"open('a', 'w').write(open('b').read())\"", ["a"]),
         ("python - <<EOF\nPath('a').write_text('')\nEOF", ["a"]),
         ("pytest > results.txt 2>&1; gcc -o app a.c; make 2> errors", []),
+        ("touch done; echo ran >> runs; cat a >> b", ["b"]),
         ("echo x > $OUT; echo x >&2; echo x 2> errors; rm *.tmp", []),
     ],
 )
