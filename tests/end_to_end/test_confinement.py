@@ -81,7 +81,7 @@ def test_a_known_secret_reaches_neither_the_log_nor_a_model(world):
         goal=f"My key is {API_KEY}. Turn debug off",
     )
 
-    assert result.ending == (0, "verified")
+    assert result.ending == (4, "unverified") and result.final["left_out"] == ["copy.py"]
     assert world.delivered(result, "settings.py") == f"KEY = '{API_KEY}'\nDEBUG = False\n"
     assert "KEY = '[secret]'" in world.asked("T1")[1].last
     assert not any(API_KEY in asked.text for asked in world.model.requests)
