@@ -91,7 +91,7 @@ def _drop_the_rest(board: Board) -> list[Event]:
 
 
 def _wind_up(board: Board) -> list[Event]:
-    return _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.gates] or outcome.conclude(board)
+    return _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.gates] or finale.wind_up(board)
 
 
 DECIDER: Decider[Board, learning.AwaitLearning] = Decider(Board(), evolve, decide, learning.due)

@@ -25,6 +25,17 @@ def close(board: Board) -> list[Event]:
     return _ask_a_person(board, board.final, verdict)
 
 
+def wind_up(board: Board) -> list[Event]:
+    """Work that a person gave up on at the final gate is delivered, but never as a success."""
+    final, by = board.final, board.session.cancelled_by
+    is_given_up = by and final and final.shown and not (final.answer and final.answer.approved)
+    match events := outcome.conclude(board):
+        case [SessionEnded() as ending] if is_given_up and ending.outcome != "failed":
+            reasons = (f"{by} cancelled the session at its final gate.", *ending.reasons)
+            return [ending.model_copy(update={"outcome": "failed", "reasons": reasons})]
+    return events
+
+
 def _needs_repair(board: Board, verdict: FinalJudged) -> bool:
     is_red = verdict.test is not None and not verdict.test.no_tests and not verdict.judgement.suite_green
     has_been_tried = any(each.request.reason == "red_suite" for each in board.rounds)

@@ -108,6 +108,17 @@ def test_cancel_delivers_the_finished_tasks_keeps_the_rest_for_a_branch_and_call
     assert len(world.model.requests) == spent
 
 
+def test_giving_up_at_the_final_gate_delivers_the_work_as_a_failure(world):
+    flags = ("--test", "true", "--gates", "final", "--profile", "coding")
+    session = world.run(Crew({"T1": NOTE}), *flags, yes=False).session
+    assert "needs a reason" in world.cli("reject", session).stderr
+
+    result = world.cli("cancel", session, "--json")
+
+    assert result.final["outcome"] == "failed" and "at its final gate" in result.final["reasons"][0]
+    assert world.delivered(result, "NOTES.md") == "x\n"
+
+
 def test_a_task_that_is_cancelled_while_the_session_waits_holds_nothing_up(world):
     world.configure("[limits]\noutage_seconds = 0\n")
     down = Answer(status=503)
