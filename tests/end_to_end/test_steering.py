@@ -1,7 +1,5 @@
 from tests.support.crew import APPROVE, Crew, finish, plan, task, write
-from wakeline.launcher import last_shown
 from wakeline.launcher.demo.scripted_model import Answer, call
-from wakeline.launcher.home import Home
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 
@@ -19,7 +17,6 @@ def test_with_nobody_there_each_gate_waits_and_nothing_is_spent_until_resume(wor
     assert len(world.model.requests) == 1
     assert world.cli("resume", "--json").ending == (3, "waiting")
     shown = world.cli("status", result.session).stdout
-    assert last_shown.recall(Home(world.home)) == {result.session: ["T1.commit1"]}
     assert "old.txt" in shown and "ci.yml" in shown and "-old" in shown
     assert world.git("branch", "--format=%(refname:short)") == "main"
     world.cli("approve", result.session)

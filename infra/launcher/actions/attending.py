@@ -4,7 +4,6 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, get_args
 
 from wakeline.contracts.base import Refused, Unavailable
@@ -13,7 +12,6 @@ from wakeline.contracts.gateway import Resumption, SessionView, Steering
 from wakeline.contracts.session import Repository
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
-from wakeline.launcher import last_shown
 from wakeline.launcher.actions import sending
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.stop_signals import stop_requests
@@ -45,8 +43,7 @@ async def attend(
             session = await claim(worker.name if worker else None)
             if worker:
                 worker.announce_download()
-            note = partial(last_shown.note, connection.home)
-            watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json, on_gates=note)
+            watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(watch.run())
                 if worker:

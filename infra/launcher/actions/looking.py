@@ -2,7 +2,6 @@
 
 from contextlib import aclosing
 
-from wakeline.launcher import last_shown
 from wakeline.launcher.connection import connect
 from wakeline.launcher.terminal import board, gates, health, outcome
 from wakeline.launcher.terminal.screen import Screen
@@ -25,7 +24,6 @@ async def status(prefix: str | None, *, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection:
         session = await connection.view(prefix)
-        last_shown.note(connection.home, session)
         figures = await connection.client.health(session.session_id)
         if as_json:
             shown = session.model_dump(mode="json") | outcome.result(session)

@@ -1,12 +1,10 @@
 """A person's words are masked here too: the gateway may be a process that does not know this shell's keys."""
 
 import shlex
-from collections.abc import Collection
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.contracts.gateway import Answer, NewMessage, Recorded, Resumption, SessionSummary, SessionView, Steering
-from wakeline.launcher import last_shown
 from wakeline.launcher.connection import Connection, connect, person
 from wakeline.launcher.loans import loans_of
 from wakeline.launcher.terminal import outcome
@@ -15,12 +13,10 @@ from wakeline.launcher.terminal.screen import Screen, one_line
 
 async def answer(prefix: str | None, gate_id: str | None, comment: str, *, approved: bool, as_json: bool) -> None:
     async with connect() as connection:
-        session = await connection.client.session((await _session_meant(connection, prefix)).session_id)
-        shown = last_shown.recall(connection.home).get(session.session_id, [])
-        gate = choose_gate(session, gate_id, shown)
+        session = await connection.view(prefix, unfinished=True)
+        gate = _choose_gate(session, gate_id)
         given = Answer(approved=approved, comment=connection.secrets.mask(comment), by=person())
         recorded = await connection.client.answer(session.session_id, gate.gate_id, given)
-        _note_answer(connection, session)
     confirm(session, recorded, f"{'Approved' if approved else 'Rejected'}: {one_line(gate.title)}", as_json)
 
 
@@ -39,30 +35,12 @@ async def message(
         else:
             sent = NewMessage(text=words, task_id=task_id, may_answer=may_answer, by=person())
             recorded = await connection.client.message(session.session_id, sent)
-        if is_answer := recorded.type == GateAnswered.WIRE:
-            _note_answer(connection, session)
-    confirm(session, recorded, "Answered the question." if is_answer else "Sent.", as_json)
-
-
-async def _session_meant(connection: Connection, prefix: str | None) -> SessionSummary:
-    """With no prefix, the latest unfinished one, unless the person was last shown another that is unfinished."""
-    session = await connection.find(prefix, unfinished=True)
-    shown = next(reversed(last_shown.recall(connection.home)), session.session_id)
-    if prefix is None and shown != session.session_id:
-        for other in await connection.client.sessions(limit=1, prefix=shown, unfinished=True):
-            both = f"{other.session_id} was shown last, and {session.session_id} is newer"
-            raise Refused("invalid", f"name the session: {both}")
-    return session
-
-
-def _note_answer(connection: Connection, session: SessionView) -> None:
-    """The person knows that the session moves on from here, so their next answer may be for a gate that is to come."""
-    last_shown.note(connection.home, session.model_copy(update={"gates": ()}))
+    confirm(session, recorded, "Answered the question." if recorded.type == GateAnswered.WIRE else "Sent.", as_json)
 
 
 async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json: bool) -> None:
     async with connect() as connection:
-        session = await _session_meant(connection, prefix)
+        session = await connection.find(prefix, unfinished=True)
         if task_id and wait and connection.address:
             from wakeline.launcher.actions.taking_over import take_over
 
@@ -105,7 +83,7 @@ def _require_only_pause(session: SessionView, task_id: str | None, paused: set[s
 
 async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> int:
     async with connect() as connection:
-        session_id = (await _session_meant(connection, prefix)).session_id
+        session_id = (await connection.find(prefix, unfinished=True)).session_id
         recorded = await connection.client.cancel(session_id, Steering(task_id=task_id, by=person()))
         for loan in loans_of(connection.home, session_id):
             if task_id in (None, loan.task_id):
@@ -124,13 +102,9 @@ async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> i
     return 0 if watch.session.ending else code
 
 
-def choose_gate(session: SessionView, name: str | None, shown: Collection[str]) -> GateOpened:
-    """`name` is a gate's id or its task's. Only its id can choose a gate that came after those which were `shown`."""
+def _choose_gate(session: SessionView, name: str | None) -> GateOpened:
     exact = [gate for gate in session.gates if gate.gate_id == name]
     matching = exact or [gate for gate in session.gates if name in (None, gate.task_id)]
-    if len(matching) == 1 and not exact and shown and matching[0].gate_id not in shown:
-        newer = f"gate {matching[0].gate_id} has opened since you were shown {', '.join(shown)}"
-        raise Refused("conflict", f"{newer}; read it with `wakeline status {session.session_id}`, or name it")
     if len(matching) == 1:
         return matching[0]
     if not session.gates:

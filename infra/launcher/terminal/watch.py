@@ -1,13 +1,13 @@
 """Follows one session until it stops: lines of progress, a live board on a terminal, and gates asked inline."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 
 from rich.live import Live
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.conductor import GateEvent, GateOpened
+from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Answer, SessionView, Steering
 from wakeline.contracts.live import LiveFrame
@@ -35,7 +35,6 @@ class Watch:
         *,
         asks: frozenset[str],
         as_json: bool,
-        on_gates: Callable[[SessionView], None] = lambda _: None,
     ) -> None:
         self.session = session
         self.trouble: str | None = None
@@ -44,7 +43,6 @@ class Watch:
         self._stop = stop
         self._asks = asks
         self._as_json = as_json
-        self._on_gates = on_gates
         self._screen = Screen()
         self._live: Live | None = None
         self._replies = Replies()
@@ -56,7 +54,6 @@ class Watch:
     async def run(self) -> None:
         try:
             self._introduce()
-            self._on_gates(self.session)
             self._show_board()
             async with asyncio.TaskGroup() as tasks:
                 asking = tasks.create_task(self._ask_gates())
@@ -111,8 +108,6 @@ class Watch:
         if envelope.seq <= self.session.seq:
             return
         self.session = view.evolve(self.session, envelope)
-        if isinstance(envelope.event, GateEvent):
-            self._on_gates(self.session)
         self._moved.set()
         if self._as_json:
             self._screen.json(envelope.model_dump(mode="json"))

@@ -9,10 +9,7 @@ from io import StringIO
 import pytest
 from rich.console import Console
 
-from tests.gateway.story import envelopes, gate, started
-from wakeline.contracts.base import Refused
-from wakeline.gateway import view
-from wakeline.launcher.actions.steering import choose_gate
+from tests.gateway.story import gate
 from wakeline.launcher.terminal import gates
 
 
@@ -47,14 +44,3 @@ async def test_a_prompt_takes_no_empty_reason_and_no_line_that_was_begun_before_
         async with asyncio.timeout(30):
             assert await gates.ask(Console(file=Person(), width=200), gate("g", kind)) == reply
     assert left == []
-
-
-def test_a_gate_that_opened_after_the_one_that_was_shown_must_be_named():
-    first, *rest = envelopes(started(), gate("T1.commit2", "task", task_id="T1"))
-    session = view.fold(first, rest)
-
-    for name, shown in ((None, []), ("T1", ["T1.commit2"]), ("T1.commit2", ["T1.commit1"])):
-        assert choose_gate(session, name, shown).gate_id == "T1.commit2"
-    for name in (None, "T1"):
-        with pytest.raises(Refused, match=r"T1\.commit2 has opened since you were shown T1\.commit1"):
-            choose_gate(session, name, ["T1.commit1"])
