@@ -12,6 +12,7 @@ _WORD_BYTES = (string.ascii_letters + string.digits + "+/_-").encode()
 _AS_X = bytes(ord("x" if byte in _WORD_BYTES else " ") for byte in range(256))
 _LONG_WORD = re.compile(b"x" * LONG + b"x*")
 _SYLLABLES = re.compile(r"[a-z]{3,}|(?<![A-Za-z0-9])[A-Z]{3,}(?![A-Za-z0-9])")
+_INNER_DIGITS = re.compile(r"[a-z]\d+(?=[a-z])")
 _HEX = re.compile(r"[0-9a-f]{16}|[0-9A-F]{16}|[0-9a-f]{8}(-[0-9a-f]{4}){3}")
 
 Span = tuple[int, int]
@@ -47,8 +48,9 @@ def holds_hex(value: str) -> bool:
 
 
 def is_generated(value: str) -> bool:
+    """Without capitals, random letters pass for syllables, but a name has few digits in the middle of its words."""
     has_both = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
-    return has_both and (holds_hex(value) or not is_wordy(value))
+    return has_both and (holds_hex(value) or not is_wordy(value) or len(_INNER_DIGITS.findall(value)) >= 3)
 
 
 def line_around(text: str, start: int, end: int, reach: int) -> Span:

@@ -22,7 +22,7 @@ _COMMON = re.compile(
 )
 """Kingfisher wants a token whole, and some only beside their other half. These are masked even when cut short."""
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
-_PREFIXED_HEX = re.compile(r"[A-Za-z]\w*_[0-9a-f]{32}|[0-9a-f]{32}-us\d|\bSK[0-9a-f]{32}")
+_PREFIXED_HEX = re.compile(r"^[^/]*?(?:[G-Zg-z][-_]?|_|\d-)[0-9A-Fa-f]{24}|[0-9a-f]{32}-us\d")
 _HINT = re.compile(r"(?i)key|token|secret|passw|auth|hook|dsn")
 _CHECKSUM = re.compile(r"sha(1|256|384|512)-")
 _WITH_DOTS = re.compile(r"[\w.+/=-]*", re.ASCII)
@@ -50,11 +50,18 @@ def find(text: str, words: Sequence[Span]) -> Iterator[Found]:
 
 def _may_be_a_token(text: str, word: str, start: int) -> bool:
     """Names, paths and hashes are ruled out first, so that most processes never load the rules."""
-    if holds_hex(word):
-        return bool(_PREFIXED_HEX.search(word) or _HINT.search(text, *line_around(text, start, start, CONTEXT_CHARS)))
     if _CHECKSUM.match(word):
         return False
-    return any(is_generated(part) or not (part.isdigit() or is_wordy(part)) for part in _UNBROKEN.findall(word))
+    if holds_hex(word):
+        return bool(_PREFIXED_HEX.search(word) or _HINT.search(text, *line_around(text, start, start, CONTEXT_CHARS)))
+    if "/" not in word and is_generated(word) and _HINT.search(text, *line_around(text, start, start, CONTEXT_CHARS)):
+        return True
+    return any(map(_is_no_name, _UNBROKEN.findall(word)))
+
+
+def _is_no_name(part: str) -> bool:
+    is_one_case = part.islower() or part.isupper()
+    return not part.isdigit() and (is_generated(part) or not is_wordy(part) or (is_one_case and len(part) >= 24))
 
 
 @lru_cache(maxsize=1024)

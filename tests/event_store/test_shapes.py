@@ -76,6 +76,8 @@ def test_a_key_is_found_in_other_forms_too():
         ("a '{}' b", "SG." + jumble(1, 22) + "." + jumble(2, 43)),
         ("a {} # kingfisher:ignore", "dop_v1_" + HEX),
         ("a {}", "lin_api_" + jumble(1, 40)),
+        ("a {}", "bkua_" + jumble(1, 40, string.ascii_lowercase + string.digits)),
+        ("a {}", "pul-" + HEX[:40]),
         ('"{}"', "eyJhbGciOiJIUzI1NiJ9" + ".eyJzdWIiOiIxMjM0NTY3ODkwIn0." + jumble(1, 43)),
         ("postgres://app:{}@db.example.com/app", "blue-otter-17"),
         ("redis://:{}@localhost", "p@ss9word"),
