@@ -28,6 +28,7 @@ from wakeline.services.workspace.snapshots.omissions import Omissions
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
 from wakeline.services.workspace.snapshots.proofreading import Findings, Proofreader
 from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
+from wakeline.services.workspace.snapshots.unmasking import mended
 from wakeline.services.workspace.threads import to_the_end
 
 BARE = Fittings()
@@ -142,6 +143,7 @@ class Workspace:
         require_room(self._clone.cache)
         kept, left_out = await self._screen(await self._changes())
         files, unreadable = await self._read(kept)
+        files = [await self._unmasked(file, secrets) if b"[secret" in file.content else file for file in files]
         left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
         in_lfs = (file for file in files if self._filters[file.path] == "lfs")
         left_out |= {file.path: changes.IN_LFS for file in in_lfs if changes.breaks_a_pointer(file.content)}
@@ -164,6 +166,16 @@ class Workspace:
             self.omissions.redone(file.path for file in on_disk)
         await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
         return Taken(snapshot, diffs, await self.omissions.after_step(left_out, secrets, is_last=is_last), broken)
+
+    async def _unmasked(self, file: File, secrets: Secrets) -> File:
+        """A heredoc writes masks as they are, which would cost the file its secrets."""
+        entry = self.entries.get(file.path)
+        if entry is None or not (entry.mode.startswith("100") and file.mode.startswith("100")):
+            return file
+        content = await asyncio.to_thread(lambda: mended(file.content, self._clone.read(entry.id), secrets))
+        if content != file.content:
+            await self.sandbox.ask("put", content, path=file.path, mode=file.mode)
+        return File(file.path, file.mode, content)
 
     async def _read(self, changed: Iterable[Change]) -> tuple[list[File], list[str]]:
         """The files, and the paths that could not be read."""

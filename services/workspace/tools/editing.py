@@ -5,7 +5,7 @@ import re
 
 from wakeline.contracts.masks import MASKS
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.tools.unmasking import cuts_a_mask
+from wakeline.services.workspace.snapshots.unmasking import cuts_a_mask
 
 _UNKNOWN = "\ufffd"
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")

@@ -17,10 +17,10 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
+from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
 from wakeline.services.workspace.tools import editing, paging
 from wakeline.services.workspace.tools.editing import ToolError
 from wakeline.services.workspace.tools.hits import masked_hits
-from wakeline.services.workspace.tools.unmasking import MaskedFile, MaskError
 
 MAX_OUTPUT_CHARS = 16_000
 MAX_COMMAND_BYTES = 131_071

@@ -11,6 +11,8 @@ from wakeline.contracts.masks import MASK, MASKS
 from wakeline.event_store.secrets import Secrets
 
 _DAMAGED = re.compile(r"\[secret:(?![0-9a-f]{6}\])")
+_SUBSCRIPTED = re.compile(r"[\w\])]$")
+"""As in `vault[secret]`, which is code."""
 _KEEP_IT = "Keep each mask whole, in the file and the place where you found it. To move a secret, use mv, cp or sed."
 
 
@@ -69,11 +71,11 @@ class MaskedFile:
 
     def _value(self, place: _Place, index: int, total: int) -> str:
         under_it = [(its, value) for its, value in self._values if its.mask == place.mask]
-        if not under_it and place.mask == MASK and not self._masks:
+        in_place = [value for its, value in under_it if its == place]
+        if place.mask == MASK and not in_place and (not self._masks or _SUBSCRIPTED.search(place.before)):
             return MASK
         if not under_it:
             raise MaskError(f"{place.mask} stands for a secret that this file does not hold. {_KEEP_IT}")
-        in_place = [value for its, value in under_it if its == place]
         for values in ({value for _, value in under_it}, set(in_place)):
             if len(values) == 1:
                 return values.pop()
@@ -85,6 +87,14 @@ class MaskedFile:
         )
 
 
+def mended(content: bytes, previous: bytes, secrets: Secrets) -> bytes:
+    """A file that a command wrote from what the agent saw, with its secrets back. As it is, if that cannot be done."""
+    try:
+        return MaskedFile(previous, secrets).unmasked(content)
+    except MaskError:
+        return content
+
+
 def cuts_a_mask(text: str, match: re.Match[str]) -> bool:
     near = MASKS.finditer(text, max(0, match.start() - 20), match.end() + 20)
     return any(mask.start() < edge < mask.end() for mask in near for edge in match.span())
@@ -92,6 +102,6 @@ def cuts_a_mask(text: str, match: re.Match[str]) -> bool:
 
 def _places(text: str) -> list[_Place]:
     return [
-        _Place(mask[0], text[max(0, mask.start() - 200) : mask.start()].rpartition("\n")[2].strip("\ufeff \t"))
+        _Place(mask[0], text[max(0, mask.start() - 200) : mask.start()].rpartition("\n")[2].lstrip("\ufeff \t"))
         for mask in MASKS.finditer(text)
     ]

@@ -3,8 +3,8 @@ import pytest
 from tests.support.dummies import armoured, github_token, key_lines
 from wakeline.contracts.masks import MASKS
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
 from wakeline.services.workspace.tools.editing import ToolError, edited, rewritten
-from wakeline.services.workspace.tools.unmasking import MaskedFile, MaskError
 
 ONE, TWO = github_token(1), github_token(2)
 SECRETS = Secrets(["first-known-1", "second-known-2"])
@@ -47,6 +47,10 @@ def test_a_dummy_that_the_model_wrote_can_be_quoted_and_replaced():
     assert edit(f"t = '{ONE}'", f"t = '{ONE}'", f"u = ['{ONE}', '{TWO}']") == f"u = ['{ONE}', '{TWO}']"
 
 
+def test_a_subscript_is_no_mask():
+    assert edit("c = 'first-known-1'\n", "\n", "\nd = vault[secret]\n") == "c = 'first-known-1'\nd = vault[secret]\n"
+
+
 def test_a_mask_that_a_file_spells_out_stays_a_mask():
     text = f"# Shown as {mask(TWO)} or [secret]\nc = 'first-known-1'\n"
 
@@ -83,8 +87,11 @@ async def test_no_tool_shows_a_part_of_a_key_and_edits_hold_after_a_resume(bench
     await bench.resume()
     await bench.call("Write", file_path="a.py", content=mask(f"U = '{TWO}'\nT = '{ONE}'\n"))
     await bench.call("Write", file_path="b.py", content=f"DUMMY = '{github_token(3)}'\n")
+    await bench.bash(mask(f"cat > a.py <<END\n# Both\nT = '{ONE}'\nU = '{TWO}'\nEND"))
+    copied = await bench.bash(f"echo '{mask(ONE)}' > c.py")
     compared = await bench.bash(f"grep -c {ONE} a.py; grep -c {TWO} a.py; grep -c {github_token(3)} b.py")
 
     assert all("[secret:" in each.output for each in shown)
     assert not any(secret in each.output for each in shown for secret in (ONE, TWO, *lines))
-    assert compared.output == "1\n1\n1\n[Exit code 0]"
+    assert copied.snapshot is None and "left out" in copied.output
+    assert compared.output.startswith("1\n1\n1\n[Exit code 0]")
