@@ -11,7 +11,7 @@ from wakeline.services.workspace.inside.scratch import RESERVE_BYTES
 
 PASSING = ("root", "tmp", "home", "passing")
 """The parts of a workspace's folder that no later sandbox uses."""
-_THROWAWAY = ("checks+", "setup+", "visit")
+_THROWAWAY = ("checks+", "setup+")
 
 
 def free_leftovers(cache: Path) -> None:
@@ -21,14 +21,15 @@ def free_leftovers(cache: Path) -> None:
             descriptor = os.open(session, os.O_RDONLY)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                _free(session, is_all=shutil.disk_usage(session).free < 2 * RESERVE_BYTES)
+                is_nearly_full = shutil.disk_usage(session).free < 2 * RESERVE_BYTES
+                _free(session, is_all=is_nearly_full or session.name.startswith("visit-"))
             finally:
                 os.close(descriptor)
 
 
 def _free(session: Path, *, is_all: bool) -> None:
     age = session.stat()
-    for workspace in list(session.glob("[!.]*/")):
+    for workspace in [*session.glob("[!.]*/"), *(session.glob(".layer-*") if is_all else ())]:
         is_whole = is_all or workspace.name.startswith(_THROWAWAY)
         for place in [workspace] if is_whole else [workspace / name for name in PASSING]:
             remove_folder(place)

@@ -129,7 +129,7 @@ async def test_a_sandbox_gets_programs_and_not_their_neighbours(bench, tmp_path)
     plant(home, {"bin/later.env": "KEY=private\n"})
 
     seen = await bench.bash("grep -rsl private ~ . /run/wakeline/site; a; b; c; d1; e; f; sh .venv/etc/tool/rc")
-    active = await bench.bash("unset VIRTUAL_ENV; . .venv/bin/activate; echo $VIRTUAL_ENV; echo new >.venv/.env")
+    active = await bench.bash("unset VIRTUAL_ENV; . .venv/bin/activate; echo $VIRTUAL_ENV; rm .venv/bin/activate")
 
     assert seen.output == "ran\n" * 7 + "[Exit code 0]"
     assert active.output == f"{repo}/.venv\n[Exit code 0]"
