@@ -50,7 +50,9 @@ async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json:
     confirm(session, recorded, f"{task_id or 'The session'} pauses after the current step.", as_json)
 
 
-async def lift_pause(connection: Connection, session_id: str, task_id: str | None, *, as_json: bool) -> bool:
+async def lift_pause(
+    connection: Connection, session_id: str, task_id: str | None, *, as_json: bool, repo: str | None = None
+) -> bool:
     """Hands back what was taken over, and lets a live session go on. False when it must be resumed in the usual way."""
     session = await connection.client.session(session_id)
     loans = loans_of(connection.home, session_id)
@@ -60,7 +62,7 @@ async def lift_pause(connection: Connection, session_id: str, task_id: str | Non
     if due := [loan for loan in loans if task_id in (None, loan.task_id)]:
         from wakeline.launcher.actions.taking_over import hand_back
 
-        await hand_back(connection, due)
+        await hand_back(connection, due, repo)
         session = await connection.client.session(session_id)
     if session.status == "running" and (session.pauses or task_id):
         try:

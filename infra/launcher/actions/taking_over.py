@@ -9,6 +9,7 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.steering import check_ours
 from wakeline.launcher.connection import Connection, person
 from wakeline.launcher.history import handing_back, record
+from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.loans import Loan, free_folder, loans_of
 from wakeline.launcher.terminal.screen import Screen, one_line
@@ -52,12 +53,12 @@ async def take_over(connection: Connection, session_id: str, task_id: str, *, as
         screen.result(str(loan.folder))
 
 
-async def hand_back(connection: Connection, loans: Sequence[Loan]) -> None:
+async def hand_back(connection: Connection, loans: Sequence[Loan], repo: str | None) -> None:
     """A folder is removed only once all that a person put in it is in the log."""
     async with connection.log() as log:
         for loan in loans:
             try:
-                while not await _try_hand_back(connection, log, loan):
+                while not await _try_hand_back(connection, log, loan, repo):
                     await asyncio.sleep(POLL_SECONDS)
             except Refused as refused:
                 advice = f"It stays in {loan.folder}: mend it, or move it away, and resume again"
@@ -65,11 +66,12 @@ async def hand_back(connection: Connection, loans: Sequence[Loan]) -> None:
                 raise Refused(refused.code, detail) from refused
 
 
-async def _try_hand_back(connection: Connection, log: Log, loan: Loan) -> bool:
+async def _try_hand_back(connection: Connection, log: Log, loan: Loan, repo: str | None) -> bool:
     """False if the session moved before the edit was stored."""
     screen = Screen()
     history, progress = await _bring_to_rest(connection, log, loan.session_id, loan.task_id)
-    task, past = progress.task(loan.task_id), Past(log, connection.home.cache, history)
+    root = await usable_root(log, connection.home.cache, history, repo)
+    task, past = progress.task(loan.task_id), Past(log, connection.home.cache, history, root=root)
     why = handing_back.why_closed(progress.board, task)
     if why or task.workspace_id != loan.workspace_id:
         why = why or f"{task.id} has a new coder and a new workspace"

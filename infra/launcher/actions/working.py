@@ -101,7 +101,7 @@ async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, An
         session = await connection.find(prefix, unfinished=True)
         if resumption.test is not None and session.status == "running":
             raise Refused("conflict", f"session {session.session_id} is running; pause it before you change its tests")
-        if await lift_pause(connection, session.session_id, task_id, as_json=as_json):
+        if await lift_pause(connection, session.session_id, task_id, as_json=as_json, repo=resumption.repo):
             return 0
         resumption = await sending.with_todays_checks(connection, session, resumption)
         watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)

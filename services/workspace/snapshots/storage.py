@@ -20,23 +20,31 @@ PUTS_AT_ONCE = 16
 
 async def restore_tree(log: Log, clone: Clone, recipes: Mapping[str, Snapshot], tree: str) -> None:
     """Make sure that a prepared clone has `tree`, by replaying the snapshots from the nearest tree that it has."""
+    made, purged = None, list[str]()
     for snapshot in reversed(await asyncio.to_thread(_missing, clone, recipes, tree)):
         changes = ChangeList.model_validate_json(await log.get(snapshot.changes)).changes
-        files = [await _load(log, clone, snapshot.parent, change) for change in changes]
-        if await asyncio.to_thread(clone.write_tree, snapshot.parent, files) != snapshot.tree:
-            raise await _why_not_restored(log, snapshot, changes)
+        # A purge changes the trees that held the secret. Those from after it left the files come out right again.
+        parent = made or snapshot.parent
+        files = [await _load(log, clone, parent, change, was_purged=change.path in purged) for change in changes]
+        made = await asyncio.to_thread(clone.write_tree, parent, files)
+        purged = [] if made == snapshot.tree else [*purged, *await _purged_paths(log, snapshot, changes)]
+        if made != snapshot.tree and not purged:
+            raise Refused("damaged", f"the log's snapshot of tree {snapshot.tree[:12]} makes another tree")
+    if purged:
+        raise Refused(
+            "conflict",
+            f"a secret was purged from {one_line(purged[0], 300)}, so the files of the steps that had it there "
+            "cannot be restored; `wakeline fork --at` an earlier event still works",
+        )
 
 
-async def _why_not_restored(log: Log, snapshot: Snapshot, changes: Iterable[FileChange]) -> Refused:
+async def _purged_paths(log: Log, snapshot: Snapshot, changes: Iterable[FileChange]) -> list[str]:
     renamed = await log.is_purged(snapshot.changes)
-    for change in changes:
-        if (change.content and await log.is_purged(change.content)) or (renamed and PURGED in change.path):
-            return Refused(
-                "conflict",
-                f"a secret was purged from {one_line(change.path, 300)}, so the files of the step that wrote it, "
-                "and of later steps, cannot be restored; `wakeline fork --at` an earlier event still works",
-            )
-    return Refused("damaged", f"the log's snapshot of tree {snapshot.tree[:12]} makes another tree")
+    return [
+        change.path
+        for change in changes
+        if (change.content and await log.is_purged(change.content)) or (renamed and PURGED in change.path)
+    ]
 
 
 def _missing(clone: Clone, recipes: Mapping[str, Snapshot], tree: str) -> list[Snapshot]:
@@ -49,10 +57,14 @@ def _missing(clone: Clone, recipes: Mapping[str, Snapshot], tree: str) -> list[S
     return chain
 
 
-async def _load(log: Log, clone: Clone, parent: str, change: FileChange) -> File:
+async def _load(log: Log, clone: Clone, parent: str, change: FileChange, *, was_purged: bool) -> File:
     content = await log.get(change.content) if change.content else b""
     if change.borrowed:
-        content = give_back(content, change.borrowed, await asyncio.to_thread(clone.read_path, parent, change.path))
+        previous, (*spans, last) = await asyncio.to_thread(clone.read_path, parent, change.path), change.borrowed
+        if was_purged and last.source_offset:
+            # The purge changed the previous version's length, and so where its end begins.
+            last = last.model_copy(update={"source_offset": max(len(previous) - last.length, 0)})
+        content = give_back(content, [*spans, last], previous)
     return File(change.path, change.mode, content)
 
 
