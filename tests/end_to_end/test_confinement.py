@@ -86,7 +86,8 @@ def test_a_known_secret_reaches_neither_the_log_nor_a_model(world):
     assert "KEY = '[secret]'" in world.asked("T1")[1].last
     assert not any(API_KEY in asked.text for asked in world.model.requests)
     assert b"DEBUG = False" in everything_stored(world.home)
-    assert API_KEY.encode() not in everything_stored(world.home)
+    # The two committed files are stored exactly, and nothing else holds it.
+    assert everything_stored(world.home).count(API_KEY.encode()) == 2
 
 
 def test_a_file_that_the_repository_encrypts_is_not_delivered_in_the_clear(world):
