@@ -17,11 +17,11 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.workspace.decisions import Recorded, State
 from wakeline.services.workspace.environments import layers
-from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.clone import SUBMODULE, Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name
-from wakeline.services.workspace.snapshots.changes import IGNORED, describe
-from wakeline.services.workspace.tools.targets import Target, written_by
+from wakeline.services.workspace.snapshots.changes import IGNORED, IN_SUBMODULE, describe
+from wakeline.services.workspace.tools.targets import Target, unstaged_or_repointed, written_by
 from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
 from wakeline.services.workspace.workspace import Taken, Workspace
 
@@ -138,6 +138,9 @@ async def _change_files(tool: Tool, toolbox: Toolbox, workspace: Workspace, *, i
     answer = await toolbox.use(tool)
     if not answer.is_error:
         omissions.redone(each.path for each in by_hand)
+        for path in _submodules_changed(tool, workspace):
+            omissions.refused(path, IN_SUBMODULE)
+            answer = replace(answer, text=f"{answer.text}\n[The submodule {path} is delivered as it was.]")
     elif is_whole and by_hand:
         # That model reads no results, and its reply is handed in whatever they are.
         omissions.refused(by_hand[0].path, one_line(answer.text, 400))
@@ -146,6 +149,13 @@ async def _change_files(tool: Tool, toolbox: Toolbox, workspace: Workspace, *, i
     notes = [describe(taken.left_out), *(f"[{each.path} is now {each.fault}. Mend it.]" for each in taken.broken)]
     text = "\n".join(filter(None, [answer.text, clip("\n".join(filter(None, notes)), MAX_NOTE_CHARS)]))
     return replace(answer, text=text, is_error=answer.is_error or is_in_vain), taken
+
+
+def _submodules_changed(tool: Tool, workspace: Workspace) -> list[str]:
+    """A snapshot sees files, and never the agent's index."""
+    named = unstaged_or_repointed(tool.command) if isinstance(tool, Bash) else ()
+    paths = (os.path.relpath(workspace.working_folder / each, workspace.launch.root) for each in sorted(named))
+    return [path for path in paths if path in workspace.entries and workspace.entries[path].mode == SUBMODULE]
 
 
 def _by_hand(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[Target]:

@@ -163,10 +163,10 @@ async def test_a_submodule_is_visible_and_an_edit_in_it_is_refused(bench, tmp_pa
     await deliver(bench, result.tree)
 
     assert refused.is_error and "submodule" in refused.output
-    await bench.bash("echo ran > lib/test.log")
+    await bench.bash(f"echo ran > lib/test.log; git update-index --cacheinfo 160000,{'1' * 40},absent")
     await bench.resume()
     left_out = (await bench.call("finish", summary="")).left_out
-    assert [(each.paths, each.is_loss) for each in left_out] == [(("lib/l",), True)]
+    assert [(each.paths, each.is_loss) for each in left_out] == [(("lib/l", "absent"), True)]
     assert result.output == "local\n[Exit code 0]"
     assert git(repo, "diff", "--name-only", "main", "x") == "a"
 
