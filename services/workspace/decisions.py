@@ -39,59 +39,11 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.session import adopting
+from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
 from wakeline.services.workspace.snapshots.notes import FileNotes, evolve_notes
 
 Value = TypeVar("Value")
-
-
-@dataclass(frozen=True)
-class Prepare:
-    workspace_id: str
-    tree: str
-    seq: int
-
-
-@dataclass(frozen=True)
-class Release:
-    """It has no result in the log. Doing it again after a restart is harmless."""
-
-    workspace_id: str
-
-
-@dataclass(frozen=True)
-class StoreBase:
-    """It has no result in the log either, and costs little once it has been done."""
-
-
-@dataclass(frozen=True)
-class Call:
-    seq: int
-    workspace_id: str
-    use: ToolUse = field(compare=False)
-    admitted: bool = field(compare=False)
-    """Its workspace was ready, so it may have started, and a reset waits for it."""
-    cut_off: bool = False
-
-
-@dataclass(frozen=True)
-class Check:
-    request: ChecksRequested
-
-
-@dataclass(frozen=True)
-class Merge:
-    request: MergeRequested
-
-
-@dataclass(frozen=True)
-class Deliver:
-    request: DeliveryRequested
-    seconds: int
-    """When it was asked for, which dates the commits."""
-
-
-Effect = Prepare | Release | StoreBase | Call | Check | Merge | Deliver
 
 
 @dataclass(frozen=True)

@@ -28,18 +28,8 @@ from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders, moves
 from wakeline.services.workspace.checks.checking import Checking
 from wakeline.services.workspace.checks.passes import Passes
-from wakeline.services.workspace.decisions import (
-    DECIDER,
-    Call,
-    Check,
-    Deliver,
-    Effect,
-    Merge,
-    Prepare,
-    Release,
-    State,
-    StoreBase,
-)
+from wakeline.services.workspace.decisions import DECIDER, State
+from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.environments import installing, preparation
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.preparation import NotReady

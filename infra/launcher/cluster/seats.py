@@ -30,7 +30,7 @@ from wakeline.services.kit.agents.crew import CallModel
 from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.runner import LogLost, Seat, run_session
 from wakeline.services.kit.service import Service
-from wakeline.services.workspace.decisions import Call
+from wakeline.services.workspace.effects import Call
 
 logger = logging.getLogger(__name__)
 

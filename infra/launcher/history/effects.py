@@ -22,7 +22,7 @@ from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.memory import decisions as memory
 from wakeline.services.planner import decisions as planner
 from wakeline.services.reviewer import decisions as reviewer
-from wakeline.services.workspace import decisions as workspaces
+from wakeline.services.workspace import effects as workspaces
 
 
 def work_asked(effect: Hashable) -> str | None:

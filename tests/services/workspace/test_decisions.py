@@ -6,7 +6,8 @@ from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import SeatTaken
 from wakeline.contracts.workspace import SandboxSpawned, Snapshot
-from wakeline.services.workspace.decisions import Call, Prepare, State, due, evolve
+from wakeline.services.workspace.decisions import State, due, evolve
+from wakeline.services.workspace.effects import Call, Prepare
 
 A, B, C = (letter * 40 for letter in "abc")
 
