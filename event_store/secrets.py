@@ -32,7 +32,7 @@ class Secrets:
     def from_environment(cls, environ: Mapping[str, str], *others: str) -> "Secrets":
         named = [value.strip() for name, value in environ.items() if is_secret(name, value.strip())]
         in_urls = [password for value in environ.values() for password in passwords_in(value)]
-        return cls(filter(is_distinctive, (*named, *in_urls, *others)))
+        return cls([*named, *filter(is_distinctive, (*in_urls, *others))])
 
     def add(self, values: Iterable[str]) -> None:
         self._know(filter(is_distinctive, values))

@@ -8,6 +8,7 @@ from wakeline.event_store.shapes.text import Found, long_words
 
 SHORTEST = 12
 _ESCAPES = re.compile(r"\\{1,8}[nrt]|\x1b\[[0-9;]*m")
+_WORD_DIFF = re.compile(r"\[-|-\]|\{\+|\+\}")
 
 
 def find(text: str) -> Iterator[Found]:
@@ -16,6 +17,7 @@ def find(text: str) -> Iterator[Found]:
         return
     # In a JSON string or in coloured output, the letter that ends an escape would pass for the start of a word.
     text = _ESCAPES.sub(_blank, text) if "\\" in text or "\x1b" in text else text
+    text = _WORD_DIFF.sub("  ", text) if "-]" in text or "+}" in text else text
     words = long_words(text)
     yield from private_keys.find(text, words)
     yield from tokens.find(text, words)

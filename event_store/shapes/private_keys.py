@@ -16,8 +16,10 @@ _IS_PRIVATE = re.compile(r"PRIVATE KEY|SECRET KEY|Static key")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _WORD = re.compile(r"\S+")
 _PAYLOAD = re.compile(r"(?<![A-Za-z0-9+/])([A-Za-z0-9+/]++={0,2})[\s\"'`\\,;+)]*+(?:-{4,5} ?END .*\s*)?$")
-_MARGIN = re.compile(r"(\S{0,300}[:-]\d+[:-]|\s*+\d+\t|\S{1,300}:)?[\s\"'`#*>|+\\,;-]*(b[\"'])?")
-"""What Grep, `cat -n`, a diff or a string literal puts before a line."""
+_MARGIN = re.compile(
+    r"(\S{0,300}[:-]\d+[:-]|\s*+\d+\t|\S{1,300}:|\^?[0-9a-f]{7}.{1,300} \d+\))?[\s\"'`#*>|+\\,;-]*(b[\"'])?"
+)
+"""What Grep, `cat -n`, `git blame`, a diff or a string literal puts before a line."""
 _FULL_LINE = re.compile(
     r"(?<![A-Za-z0-9+/_])(?<!sha384-)(?:(?<![^\n])\+)?([A-Za-z0-9+/]{64}(?:[A-Za-z0-9+/]{6})?)(?![^\s\"'`\\<])"
 )

@@ -24,11 +24,10 @@ class Found(NamedTuple):
     mask: str
 
 
-def found(text: str, start: int, end: int, place: str = "") -> Found:
-    """A short value could be guessed from its hash, so its tag rests on its `place`, and on just 8 bits of it."""
+def found(text: str, start: int, end: int) -> Found:
+    """For a random value. A short one could be worked out from its hash, so its tag rests on just 8 bits of it."""
     value = text[start:end]
-    is_guessable = place or len(value) < LONG
-    identity = place + digest_of(value.encode(errors="replace"))[:2] if is_guessable else value
+    identity = digest_of(value.encode(errors="replace"))[:2] if len(value) < LONG else value
     return Found(start, end, tagged_mask(identity))
 
 

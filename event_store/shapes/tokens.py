@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
+from wakeline.contracts.masks import tagged_mask
 from wakeline.event_store.shapes.text import Found, Span, found, holds_hex, is_generated, is_wordy, line_around
 
 if TYPE_CHECKING:
@@ -21,16 +22,24 @@ _COMMON = re.compile(
     re.VERBOSE | re.ASCII,
 )
 """Kingfisher wants a token whole, and some only beside their other half. These are masked even when cut short."""
+_ELIDED = re.compile(
+    r"(?<![\w-])(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|[rs]k_live_|sk-|AIza|npm_|pypi-Ag|hf_)[\w-]{0,200}+"
+    r"\.\.\.([\w-]{8,})",
+    re.ASCII,
+)
+"""pytest shows a long string by its two ends."""
 _UNBROKEN = re.compile(r"[A-Za-z0-9]{12,}")
 _PREFIXED_HEX = re.compile(r"^[^/]*?(?:[G-Zg-z][-_]?|_|\d-)[0-9A-Fa-f]{24}|[0-9a-f]{32}-us\d")
 _HINT = re.compile(r"(?i)key|token|secret|passw|auth|hook|dsn")
 _CHECKSUM = re.compile(r"sha(1|256|384|512)-")
 _WITH_DOTS = re.compile(r"[\w.+/=-]*", re.ASCII)
 _CUT_HEADING = re.compile(r"@@ [-+\d, ]+ @@ .{80}")
-_FOUND_OTHERWISE = re.compile(r"\.(private-key|generic-credential-uri)$")
+_FOUND_OTHERWISE = re.compile(r"\.(private-key|generic-credential-uri|mongodb-connection-string)$")
 
 
 def find(text: str, words: Sequence[Span]) -> Iterator[Found]:
+    if "..." in text:
+        yield from (found(text, *ends.span()) for ends in _ELIDED.finditer(text) if not ends[1].islower())
     scanned = 0
     for start, end in words:
         word = text[start:end]
@@ -45,7 +54,8 @@ def find(text: str, words: Sequence[Span]) -> Iterator[Found]:
             for secret in _secrets_in(text[first:last]):
                 at = text.find(secret, first, last)
                 if at >= 0 and at < scanned and at + len(secret) > start:
-                    yield found(text, at, at + len(secret))
+                    user, colon, _ = secret.partition(":")  # What follows may be a password, which no tag may hint at.
+                    yield Found(at, at + len(secret), tagged_mask(user)) if colon else found(text, at, at + len(secret))
 
 
 def _may_be_a_token(text: str, word: str, start: int) -> bool:

@@ -1,15 +1,17 @@
 """Takes the secrets out of the commands before they are recorded, and gathers what `pass_env` names."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.masks import MASK, MASKS, TAGGED_MASKS, tagged_mask
+from wakeline.contracts.masks import MASKS, tagged_mask
 from wakeline.contracts.settings import Commands
-from wakeline.event_store.secret_names import is_distinctive, is_secret
+from wakeline.event_store.secret_names import is_a_dummy, is_distinctive, is_secret
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.models.provider_keys import is_a_providers_key
 
@@ -37,9 +39,9 @@ def without_secrets(commands: Commands, environ: Mapping[str, str]) -> tuple[Com
         if not isinstance(data, str):
             return data
         is_named = place[-2:-1] == ("env",) and is_secret(place[-1], data) and not MASKS.search(data)
-        spans = [(0, len(data), MASK)] if is_named else secrets.find(data)
-        for start, end, mask in reversed(spans):
-            tagged = tagged_mask(f"{'.'.join(place)}@{start}") if mask == MASK else mask
+        spans = [(0, len(data))] if is_named else [(found.start, found.end) for found in secrets.find(data)]
+        for start, end in reversed(spans):
+            tagged = tagged_mask(f"{'.'.join(place)}@{start}")
             literals[tagged], data = data[start:end], data[:start] + tagged + data[end:]
         return data
 
@@ -47,12 +49,14 @@ def without_secrets(commands: Commands, environ: Mapping[str, str]) -> tuple[Com
 
 
 def literals_in(text: str) -> dict[str, str]:
-    """A file that is sent to a server is masked as plain text, which can give other masks."""
-    return {found.mask: text[found.start : found.end] for found in Secrets().find(text)}
+    """A file that is sent to a server is masked as plain text, which gives other masks. A shared one is left out."""
+    pairs = {(found.mask, text[found.start : found.end]) for found in Secrets().find(text)}
+    values_under = Counter(mask for mask, _ in pairs)
+    return {mask: value for mask, value in pairs if values_under[mask] == 1}
 
 
 def check_test_flag(command: str) -> None:
-    if TAGGED_MASKS.search(Secrets().mask(command)):
+    if MASKS.search(Secrets.from_environment(os.environ).mask(command)):
         raise Refused(
             "invalid",
             "--test holds a password or a token, which cannot be recorded; put it in a variable, name that in "
@@ -78,7 +82,7 @@ def refuse_keys(
         value = environ.get(key, "").strip()
         if key in names:
             raise Refused("setup", f"pass_env names {key}, but {why}; take it out")
-        if not is_distinctive(value):
+        if not is_distinctive(value) or is_a_dummy(value):
             continue
         if twins := [name for name in names if value in environ.get(name, "")]:
             raise Refused("setup", f"pass_env names {twins[0]}, which holds the value of {key}, but {why}; take it out")

@@ -16,9 +16,13 @@ def test_secrets_are_known_by_their_variables_and_placeholders_are_not():
         "DB_PASSWORD": "postgres",
         "SSH_KEY": "/keys/id_ed25519",
         "OTHER_API_KEY": "none",
+        "MYSQL_PWD": "otter7",
+        "DB_PASS": "my-secret-password",
     }
 
-    assert set(Secrets.from_environment(environ).values) == {"sk-abc-12345", "wJalr/K7MDENG", "hunter2222"}
+    known = set(Secrets.from_environment(environ).values)
+
+    assert known == {"sk-abc-12345", "wJalr/K7MDENG", "hunter2222", "otter7", "my-secret-password"}
 
 
 @pytest.mark.parametrize(
@@ -40,6 +44,9 @@ def test_secrets_are_known_by_their_variables_and_placeholders_are_not():
         "AWS_ACCESS_KEY_ID",
         "PASSWORD1",
         "DB_CREDS",
+        "STRIPEKEY",
+        "DBPASSPROD",
+        "ADMINPW",
     ],
 )
 def test_a_secrets_word_counts_anywhere_in_a_name(name):
@@ -58,6 +65,8 @@ def test_a_secrets_word_counts_anywhere_in_a_name(name):
         "DB_PASS=postgres",
         "DB_PASS=Password",
         "MYSQL_PWD=root",
+        "DB_PASS=test_password",
+        "HASH_KEY=sha256",
         "MAX_TOKENS=100000000",
         "GIT_ASKPASS=my-helper",
         "GIT_CONFIG_KEY_0=safe.directory",

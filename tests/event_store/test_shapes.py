@@ -24,6 +24,8 @@ VIEWS = {
     "hit": lambda rows: f"keys/a-1.pem:7:{rows[7]}\nkeys/a-1.pem-8-{rows[8]}",
     "added": lambda rows: "".join(f"+{row}\n" for row in rows),
     "hunk": lambda rows: f"@@ -7,3 +7,3 @@ {rows[6]}\n {rows[7]}\n-{rows[8]}\n+{rows[9]}\n",
+    "word diff": lambda rows: "".join(f"[-{row}-]\n" for row in rows) + "".join(f"{{+{row}+}}\n" for row in rows),
+    "blame": lambda rows: "".join(f"^bd40d15 (Ann 2024-01-02 12:36:40 +0000 27) {row}\n" for row in rows[-4:]),
     "json": lambda rows: json.dumps({"private_key": "\n".join(rows)}),
     "json in json": lambda rows: json.dumps(json.dumps("\r\n".join(rows[5:]))),
     "yaml": lambda rows: "key: |\n" + "".join(f"    {row}\n" for row in rows),
@@ -65,6 +67,7 @@ def test_a_key_is_found_in_other_forms_too():
     ("around", "secret"),
     [
         ("{}", github_token()),
+        ("assert '{}' == ''", github_token()[:12] + "..." + github_token()[-13:]),
         ("cut: {}...", github_token()[:24]),
         ('"a\\n{}\\n"', github_token()),
         ("\x1b[31m{}\x1b[0m", github_token()),
@@ -82,6 +85,8 @@ def test_a_key_is_found_in_other_forms_too():
         ("postgres://app:{}@db.example.com/app", "blue-otter-17"),
         ("redis://:{}@localhost", "p@ss9word"),
         ("export DB_PASS={}", "blue-otter-17"),
+        ("export DB_PASS='{}'", "blue-otter&17$;"),
+        ("mongodb+srv://app:{}@cluster0.example.com/app", jumble(1, 24)),
         ('{{"clientSecret": "{}"}}', HEX),
         ("Authorization: Bearer {}", jumble(4, 40)),
         ("@@ -1 +1 @@ " + "a " * 28 + "{}", "lin_api_" + jumble(1, 16)),
@@ -111,6 +116,9 @@ def test_a_token_is_masked_and_nothing_beside_it(around, secret):
         "API_KEY = os.environ['API_KEY']\nPASSWORD=$DB_PASSWORD1\ntoken = self.oauth2_access_token_value",
         "SECRET_KEY=changeme\nTOKEN_TTL=36000000\npassword: hash_with_argon2id_and_pepper",
         f"ALPHABET = '{string.ascii_uppercase}{string.ascii_lowercase}0123456789+/'\nprivate_key: PKCS7PrivateKeyTypes",
+        "pg://app:test_password@db pg://app:test123@db http://example.com:8080?to=a@example.com",
+        "SECRET_KEY=not-a-secret-123 AUTH_SCHEME=OAUTH2_BEARER PASS_RATE=99.12345% CACHE_KEYS=v1-deps-py311",
+        "assert 'npm_config_r...try_of_a_scope' == ''",
         "task-scheduler-with-a-rather-long-name ghp_ is the prefix",
     ],
 )
@@ -124,9 +132,10 @@ def test_a_long_run_of_one_thing_takes_no_longer_than_other_text(piece):
     assert mask(piece * 100_000) == piece * 100_000
 
 
-def test_a_tag_tells_secrets_apart_and_does_not_confirm_a_guess():
+@pytest.mark.parametrize("place", ["db://app:{}@host", "DB_PASS={}", "DB_PASS=correct-horse-battery-{}"])
+def test_a_tag_tells_tokens_apart_and_says_nothing_of_a_password(place):
     assert mask(github_token(1)) != mask(github_token(2))
-    assert len({mask(f"db://app:guess-{number}@host") for number in range(2000)}) <= 256
+    assert len({mask(place.format(f"a-guess-{number}")) for number in range(20)}) == 1
 
 
 def test_the_rules_are_not_loaded_for_names_and_hashes():

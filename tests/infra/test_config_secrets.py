@@ -79,6 +79,31 @@ def test_what_cannot_be_passed_is_refused_without_its_value(home, monkeypatch, o
     assert KEY not in refusal.value.detail
 
 
-def test_a_test_flag_with_a_password_is_refused_with_a_remedy():
+@pytest.mark.parametrize("command", ["DB=pg://app:blue-otter-17@db run", "run -pgreen-heron-23"])
+def test_a_test_flag_with_a_password_is_refused_with_a_remedy(monkeypatch, command):
+    monkeypatch.setenv("DB_PASS", "green-heron-23")
+
     with pytest.raises(Refused, match="pass_env"):
-        Config().commands("DB=pg://app:blue-otter-17@db run")
+        Config().commands(command)
+
+
+def test_ordinary_dummies_are_recorded_as_they_are_and_garble_no_code(monkeypatch):
+    env = {"OPENAI_API_KEY": "not-needed", "SECRET_KEY": "test", "DB_PASSWORD": "test_password"}
+    test = "DB=pg://app:test123@db SECRET_KEY=test1234 OPENAI_API_KEY=sk-test-123 run"
+    monkeypatch.setenv("OPENAI_API_KEY", "not-needed")
+    config, secrets = Config(env=env), Secrets()
+    secrets_of(config).mask_in(secrets)
+
+    assert (config.commands(test).env, config.commands(test).test) == (env, test)
+    assert secrets.mask("def test_password_reset():") == "def test_password_reset():"
+
+
+def test_two_passwords_of_one_place_are_never_mixed_up(home):
+    text = 'test = "a pg://app:blue-otter-17@db"\nlint = "b pg://app:green-heron-23@db"\n'
+    repository = Repository.model_construct(root="/elsewhere", folder="", pack="sent")
+    passed = with_secrets(home, Config().confinement()).secrets_for(repository, lambda _: text.encode())
+    read, sent = (load_config(home, RepositoryFile("wakeline.toml", each)) for each in (text, Secrets().mask(text)))
+
+    assert passed.unmasked(read.commands(None).test) == read.test
+    assert passed.unmasked(read.commands(None).lint) == read.lint
+    assert "pass_env" in passed.problem(sent.commands(None))

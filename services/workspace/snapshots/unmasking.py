@@ -5,7 +5,8 @@ So nothing has to be remembered, and it works the same after a resume or in a fo
 
 import re
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import takewhile
 
 from wakeline.contracts.masks import MASK, MASKS
 from wakeline.event_store.secrets import Secrets
@@ -20,10 +21,16 @@ class MaskError(Exception):
     """The model reads the reason, which holds no secret."""
 
 
-class _Place(NamedTuple):
+@dataclass(frozen=True)
+class _Place:
     mask: str
     before: str
     """The masked line, up to the mask."""
+    above: list[str] = field(compare=False)
+    """The lines above it, nearest first."""
+
+    def lines_shared_with(self, other: "_Place") -> int:
+        return len(list(takewhile(bool, map(str.__eq__, self.above, other.above))))
 
 
 class MaskedFile:
@@ -79,11 +86,13 @@ class MaskedFile:
         for values in ({value for _, value in under_it}, set(in_place)):
             if len(values) == 1:
                 return values.pop()
-        if len(in_place) == total:
+        # Lines that start alike are told apart by their order, unless the lines above show that it has changed.
+        fits = [place.lines_shared_with(its) for its, _ in under_it if its == place]
+        if len(in_place) == total and fits[index] == max(fits):
             return in_place[index]
         raise MaskError(
             f"{place.mask} stands for several secrets in this file, and it is not clear which is meant after "
-            f"{place.before[-80:]!r}. Leave the start of that line as it is, or change it with sed."
+            f"{place.before[-80:]!r}. Leave the start of that line and its order as they are, or use sed."
         )
 
 
@@ -101,7 +110,8 @@ def cuts_a_mask(text: str, match: re.Match[str]) -> bool:
 
 
 def _places(text: str) -> list[_Place]:
-    return [
-        _Place(mask[0], text[max(0, mask.start() - 200) : mask.start()].rpartition("\n")[2].lstrip("\ufeff \t"))
-        for mask in MASKS.finditer(text)
-    ]
+    places = []
+    for mask in MASKS.finditer(text):
+        line, *above = reversed(text[max(0, mask.start() - 1000) : mask.start()].split("\n"))
+        places.append(_Place(mask[0], line[-200:].lstrip("\ufeff \t"), above))
+    return places

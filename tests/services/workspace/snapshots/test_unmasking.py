@@ -47,6 +47,14 @@ def test_a_dummy_that_the_model_wrote_can_be_quoted_and_replaced():
     assert edit(f"t = '{ONE}'", f"t = '{ONE}'", f"u = ['{ONE}', '{TWO}']") == f"u = ['{ONE}', '{TWO}']"
 
 
+def test_two_passwords_under_one_mask_never_change_places():
+    dev, live = "[dev]\nport=1\nDB_PASS=blue-otter-17\n", "[live]\nport=1\nDB_PASS=green-heron-23\n"
+
+    assert edit(dev + live, "[live]", "# Ours\n[production]") == dev + live.replace("[live]", "# Ours\n[production]")
+    with pytest.raises(MaskError, match="several secrets"):
+        write((dev + live).encode(), mask(live + dev))
+
+
 def test_a_subscript_is_no_mask():
     assert edit("c = 'first-known-1'\n", "\n", "\nd = vault[secret]\n") == "c = 'first-known-1'\nd = vault[secret]\n"
 
