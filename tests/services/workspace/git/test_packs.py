@@ -48,7 +48,7 @@ async def test_a_visit_to_a_sent_repository_hides_the_whole_home_and_uses_its_ca
         await workspace.sandbox.start("look", f"cd {tools} && find .", workspace.environ({}))
         seen = await workspace.sandbox.wait("look", 60)
 
-    assert seen.output.head.split() == [b".", b"./home"]
+    assert seen.output.head.split() == [b"."]
     assert workspace.site.path.is_relative_to(tools / "home/cache/sessions")
 
 
