@@ -28,6 +28,8 @@ MOVED = "moved-to-postgresql"
 """A file beside a store that has moved. Appending to what was left would fork the log."""
 IDENTITY = "identity"
 """An empty file beside the store. No copy of a file keeps its change time, so that time identifies this copy."""
+BACKUP_MARK = 0x574B4C42
+"""The `application_id` of a backup until it is served, since it may have been put beside the old `IDENTITY`."""
 
 
 class SqliteLog(SQLiteApplicationRecorder):
@@ -69,8 +71,12 @@ class SqliteLog(SQLiteApplicationRecorder):
             yield Transaction(_Cursor(self, cursor))
 
     def read_log_id(self) -> str:
-        with _failing_as("the store cannot write"), (self._folder / IDENTITY).open("a") as file:
-            return f"{os.fstat(file.fileno()).st_ctime_ns:x}"
+        identity = self._folder / IDENTITY
+        with self.transaction(commit=True) as log:
+            if log.cursor.execute("PRAGMA application_id")[0][0] == BACKUP_MARK or not identity.exists():
+                identity.touch()
+                log.cursor.execute("PRAGMA application_id = 0")
+            return f"{identity.stat().st_ctime_ns:x}"
 
     def forget_erased(self) -> None:
         """The write-ahead log keeps earlier versions of pages, with whatever was erased from them."""
@@ -82,6 +88,7 @@ class SqliteLog(SQLiteApplicationRecorder):
         """SQLite's own backup, in one step: it sees one moment of the log, and holds up no writer."""
         with self.datastore.transaction(commit=False) as cursor, closing(sqlite3.connect(path)) as copy:
             cursor.sqlite_cursor.connection.backup(copy)
+            copy.execute(f"PRAGMA application_id = {BACKUP_MARK}")
 
     def records_after(self, seq: int, limit: int) -> list[Record]:
         query = "SELECT rowid, state FROM stored_events WHERE rowid > ? ORDER BY rowid LIMIT ?"

@@ -55,12 +55,17 @@ def replace_only_the_file(store, backup):
     shutil.copyfile(backup / FILE_NAME, store / FILE_NAME)
 
 
+def go_back_to_a_snapshot(store, backup):
+    shutil.copyfile(backup.with_name("snapshot"), store / FILE_NAME)
+
+
 @pytest.mark.parametrize(
     ("restore", "cause"),
     [
         (replace_the_folder, "id is now"),
         (copy_the_folder_with_all_its_files, "id is now"),
-        (replace_only_the_file, "after_id"),
+        (replace_only_the_file, "id is now"),
+        (go_back_to_a_snapshot, "after_id"),
     ],
 )
 async def test_the_client_notices_a_restore_after_the_log_has_grown_past_it(nats_server, tmp_path, restore, cause):
@@ -75,6 +80,7 @@ async def test_the_client_notices_a_restore_after_the_log_has_grown_past_it(nats
 
     async with serving(1) as url:
         back_up(store, tmp_path / "backup")
+    shutil.copyfile(store / FILE_NAME, tmp_path / "snapshot")
     port = httpx.URL(url).port
     async with Client.connect(url, TOKEN) as client, aclosing(client.follow()) as following:
         for expected in (2, 1):
@@ -84,6 +90,14 @@ async def test_the_client_notices_a_restore_after_the_log_has_grown_past_it(nats
         async with serving(5):
             with pytest.raises(Refused, match=cause):
                 await take(following, 1)
+
+
+def test_a_restored_backup_keeps_its_new_id_through_a_restart(tmp_path):
+    before = log_id_of(tmp_path / "store")
+    back_up(tmp_path / "store", tmp_path / "backup")
+    assert log_id_of(tmp_path / "store") == before
+
+    assert log_id_of(tmp_path / "backup") == log_id_of(tmp_path / "backup") != before
 
 
 def test_a_restored_postgresql_dump_has_another_id(postgres):
