@@ -35,15 +35,11 @@ class BotApi:
         async with httpx.AsyncClient(base_url=f"{url}/bot{token}/", timeout=timeout) as http:
             yield cls(http)
 
-    async def take_update(self) -> dict[str, Any] | None:
-        """Telegram is told to forget an update before anyone acts on it, so no restart can bring it back."""
-        updates: list[dict[str, Any]] = await self.call(
-            "getUpdates", limit=1, timeout=POLL_SECONDS, allowed_updates=HEARD
-        )
-        for update in updates:
-            await self.call("getUpdates", limit=1, timeout=0, offset=update["update_id"] + 1)
-            return update
-        return None
+    async def next_update(self, handled: int | None) -> dict[str, Any] | None:
+        """Telegram keeps an update until it is named as `handled`, so a crash loses none."""
+        confirmed = {} if handled is None else {"offset": handled + 1}
+        updates = await self.call("getUpdates", limit=1, timeout=POLL_SECONDS, allowed_updates=HEARD, **confirmed)
+        return next(iter(updates), None)
 
     async def send(self, place: Place, card: Card) -> int:
         """Gives the id of the last message, which has the buttons."""

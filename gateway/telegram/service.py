@@ -61,9 +61,13 @@ class _Bot:
         self._conversation = Conversation(api, client, settings, topics)
         self._topics = topics
         self._after = after
+        self._handled: int | None = None
 
     async def listen(self) -> None:
-        if update := await self._api.take_update():
+        update = await self._api.next_update(self._handled)
+        # The next poll confirms it, even if it raises an error. An id is not kept longer, as Telegram's can go back.
+        self._handled = update["update_id"] if update else None
+        if update:
             await self._conversation.hear(update)
 
     async def announce(self) -> None:

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from tests.gateway.moving.samples import OPENING
@@ -49,18 +51,33 @@ async def test_a_gate_that_opens_while_telegram_is_down_is_sent_when_it_is_back(
     assert [message["text"] for message in telegram.sent] == ["Session s1: The plan"]
 
 
-async def test_an_update_that_was_taken_does_not_come_back_after_a_restart(telegram):
+async def test_an_update_comes_again_after_a_crash_but_not_after_an_error(telegram, log, url, monkeypatch):
+    heard = []
+
+    async def hear(_, update):
+        heard.append(update["message"]["text"])
+        if len(heard) == 1:
+            await asyncio.Future()
+        raise ValueError("It cannot be handled.")
+
+    monkeypatch.setattr(service.Conversation, "hear", hear)
+    monkeypatch.setattr(bot_api, "POLL_SECONDS", 1)
+    monkeypatch.setattr(service, "REST_SECONDS", 0)
+    allowed = settings.Telegram(allowed_users=[1], api_url=telegram.url)
     telegram.say(1, "first")
     telegram.say(1, "second")
-    for expected in ("first", "second"):
-        async with BotApi.connect(telegram.url, TOKEN) as bot:
-            assert (await bot.take_update())["message"]["text"] == expected
+
+    for is_over in (lambda: heard, lambda: not telegram.updates):
+        async with service.serve_telegram(allowed, TOKEN, log, url, GATEWAY_TOKEN):
+            await eventually(is_over)
+
+    assert heard == ["first", "first", "second"]
 
 
 async def test_a_wrong_token_is_tried_once_and_not_quoted(telegram):
     async with BotApi.connect(telegram.url, "1:wrong") as bot:
         with pytest.raises(TelegramFailed, match=r"^Telegram's getUpdates failed: HTTP 401, Unauthorized$"):
-            await bot.take_update()
+            await bot.next_update(None)
     assert len(telegram.requests) == 1
 
 
