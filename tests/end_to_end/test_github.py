@@ -119,3 +119,20 @@ def test_a_refusal_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(
     git(hub.remote, "update-ref", f"refs/heads/{branch}", theirs)
     assert "cannot push" in world.cli("pr").stderr
     assert git(hub.remote, "rev-parse", branch) == theirs
+
+
+def test_a_cancelled_session_pushes_nothing_until_a_person_asks_again(world, hub):
+    def cancel(_):
+        world.call("cancel")
+        return finish()
+
+    coders = {"T1": [write("NOTES.md", "x\n"), finish()], "T2": [cancel]}
+    world.script(Crew(coders, plans=[plan(task("T1"), task("T2", depends_on=["T1"]))]))
+
+    done = world.cli(
+        "run", "Write notes", "--repo", f"{hub.url}/acme/calc", "--test", "true", "--pr", "--yes", "--json"
+    )
+
+    assert done.final["branch"] and hub.branches() == ["main"]
+    assert f"wakeline pr {done.session}" in done.stderr
+    assert world.cli("pr", "--json").final["action"] == "opened"
