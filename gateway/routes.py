@@ -25,7 +25,7 @@ ENDPOINTS = (
     Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, starting.follow_up, status=201, idempotent=True),
     Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, asking.change_profile),
     Endpoint("POST", "/ask", Ask, Asked, asking.ask, idempotent=True),
-    Endpoint("POST", SESSION + "/cancel", api.Steering, api.Recorded, sessions.cancel),
+    Endpoint("POST", SESSION + "/cancel", api.Cancellation, api.Recorded, sessions.cancel),
     Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, sessions.pause),
     Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, sessions.unpause),
     Endpoint("POST", SESSION + "/messages", api.NewMessage, api.Recorded, sessions.send_message),

@@ -71,6 +71,11 @@ class Steering(Signed):
     """None means the whole session."""
 
 
+class Cancellation(Steering):
+    finish: bool = False
+    """A session that has stopped is also ended, by the gateway's own worker. Otherwise that waits for a resume."""
+
+
 class SandboxMessage(Signed):
     text: Words = Field(min_length=1)
     may_answer: bool = True

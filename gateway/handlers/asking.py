@@ -72,7 +72,7 @@ async def _routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
 
 async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
     """Waits for the end, since the asker's worker may leave as soon as it has the reply."""
-    await cancel(gateway, api.Steering(by=by), session_id)
+    await cancel(gateway, api.Cancellation(by=by), session_id)
     for _ in range(ENDING_POLLS):
         if (await sessions.summary(gateway.log, session_id)).status != "running":
             return

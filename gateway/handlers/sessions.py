@@ -6,6 +6,7 @@ from wakeline.contracts.conductor import GateAnswered, GateOpened
 from wakeline.event_store.client import stream_name
 from wakeline.gateway import sessions, steering
 from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.handlers import starting
 from wakeline.gateway.idempotency import request_id
 
 SOURCE = "gateway"
@@ -21,10 +22,14 @@ async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.
     return await sessions.current_view(gateway.log, session_id)
 
 
-async def cancel(gateway: Gateway, body: api.Steering, session_id: str) -> api.Recorded:
+async def cancel(gateway: Gateway, body: api.Cancellation, session_id: str) -> api.Recorded:
     """Give up on a session or a task."""
     session = await sessions.recorded_view(gateway.log, session_id)
-    return await record(gateway, session_id, steering.cancel(session, body))
+    recorded = await record(gateway, session_id, steering.cancel(session, body))
+    may_finish = body.finish and body.task_id is None and gateway.worker
+    if may_finish and (await sessions.summary(gateway.log, session_id)).status in ("waiting", "interrupted"):
+        await starting.resume(gateway, api.Resumption(attended=False), session_id)
+    return recorded
 
 
 async def pause(gateway: Gateway, body: api.Steering, session_id: str) -> api.Recorded:

@@ -84,7 +84,7 @@ export function submit(form, submitter) {
     const body = { ...bodyOf(form, submitter), ...(await extraFields.get(form)?.()) };
     const reply = await post(url, body, { "Idempotency-Key": ticket(form, body) });
     if (!("once" in form.dataset)) tickets.delete(form);
-    rest(form);
+    if (submitter) rest(submitter, "acted");
     form.reset();
     guardingClicks(() => form.closest("dialog:not(.drawer)")?.close());
     form.dispatchEvent(new CustomEvent("wakeline:posted", { bubbles: true, detail: reply }));

@@ -7,6 +7,7 @@
 import { submit } from "./actions.js";
 import { follow, go } from "./live.js";
 import { localise } from "./morph.js";
+import { guardingClicks } from "./stray-clicks.js";
 
 const TYPING_MS = 200;
 let typing;
@@ -51,8 +52,9 @@ function unlink({ target, newState }) {
 document.addEventListener("click", (event) => {
   const within = (selector) => event.target.closest(selector);
   if (within("#theme")) switchTheme();
-  if (within("[data-close]")) within("dialog").close();
-  if (within("[data-opens]")) document.getElementById(within("[data-opens]").dataset.opens).showModal();
+  if (within("[data-close]")) guardingClicks(() => within("dialog").close());
+  const opened = within("[data-opens]")?.dataset.opens;
+  if (opened) guardingClicks(() => document.getElementById(opened).showModal());
   if (within("a[data-go]") && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     go(within("a[data-go]").getAttribute("href"));

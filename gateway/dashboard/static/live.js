@@ -94,17 +94,18 @@ export async function load(url) {
 let renderings = 0;
 
 // False when the page could not be loaded.
-async function render() {
+async function render({ isAsked = false } = {}) {
   const [url, turn] = [location.href, ++renderings];
   const fresh = await load(url);
   if (!fresh || url !== location.href || turn !== renderings) return Boolean(fresh);
-  guardingClicks(() => {
+  const update = () => {
     for (const part of fresh.querySelectorAll("[data-live]")) {
       const old = document.getElementById(part.id);
       if (old) morph(old, part);
     }
     document.dispatchEvent(new CustomEvent("wakeline:refreshed"));
-  });
+  };
+  guardingClicks(update, { isAsked });
   return true;
 }
 
@@ -113,8 +114,8 @@ export const refresh = paced(render);
 // Shows another URL of the same page, without loading it anew.
 export async function go(url, { replace = false } = {}) {
   history[replace ? "replaceState" : "pushState"](null, "", url);
-  if (!(await render())) location.reload();
+  if (!(await render({ isAsked: true }))) location.reload();
 }
 
-addEventListener("popstate", render);
+addEventListener("popstate", () => render({ isAsked: true }));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

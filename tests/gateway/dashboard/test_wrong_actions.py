@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from tests.gateway.dashboard.browsing import visit
 from tests.gateway.story import ENDED, created, gate, started
+from tests.support.crew import Crew, finish, write
 from wakeline.contracts import memory
 from wakeline.contracts.conductor import GateWithdrawn, TaskAssigned, TaskMoved
 from wakeline.contracts.integrity import SYSTEM_SESSION
@@ -145,6 +146,38 @@ def test_a_rejection_needs_a_reason_and_giving_up_is_confirmed_and_says_where_th
     assert recorded(served, "task_id") == [("CANCEL_REQUESTED", None)]
     served.append(ENDED)
     expect(page.locator("#unfinished code")).to_have_text("wakeline branch s1")
+
+
+def test_giving_up_ends_a_stopped_session_and_delivers_its_work(world, live):
+    world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
+    flags = ("--test", "true", "--gates", "final", "--profile", "coding", "--json")
+    session = world.call("run", "Write notes", "--repo", world.repo, *flags).session
+    spent = len(world.model.requests)
+    visit(live, f"/sessions/{session}?review=final1")
+
+    live.once("dialog", lambda confirmation: confirmation.accept())
+    live.get_by_role("button", name="Give up").click()
+
+    assert world.git("show", f"{live.locator('#ending code').inner_text()}:NOTES.md") == "x"
+    assert len(world.model.requests) == spent
+
+
+def test_a_gate_that_has_just_opened_takes_keys_but_no_click(served, page):
+    served.append(started())
+    visit(page, "/sessions/s1")
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 60"))
+    served.append(gate("plan1"))
+    approve = page.get_by_role("button", name="Approve")
+    while not approve.count():
+        page.clock.run_for(10)
+
+    page.mouse.click(*centre(approve))
+    page.get_by_label("What should change").fill("Less")
+    with page.expect_response("**/answer"):
+        page.get_by_role("button", name="Request changes").press("Enter")
+
+    assert recorded(served, "approved") == [("GATE_ANSWERED", False)]
 
 
 def test_a_second_click_and_a_retry_record_nothing(served, page, tmp_path):
