@@ -26,7 +26,12 @@ from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 
 DOCKERFILE = "Dockerfile"
 _NEEDS = "A sandbox needs sh, bash, git and python3: add them in a Dockerfile, or set `image` to one that has them."
-_IMPORT_PATH = """python3 -c 'import sys; print(*filter(None, sys.path), sep="\\n")'"""
+_IMPORT_PATH = r"""exec 2>/dev/null
+python3 -c 'import sys; print(*filter(None, sys.path), sep="\n")'
+node -p '[...module.paths, ...require("module").globalPaths, path.join(process.execPath, "../../lib/node_modules")]
+  .join("\n")'
+ruby -e 'puts $LOAD_PATH, Gem.path.map { |home| home + "/gems" }'
+"""
 
 
 class ContainerKind:

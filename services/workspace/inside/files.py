@@ -38,6 +38,14 @@ class Files:
         """Those of the tree, and any others that git does not ignore."""
         return sorted(self.expected.keys() | self._unignored(""))
 
+    def work(self) -> dict[str, bool]:
+        """By full path, the files that a step has recorded, as True, and those that the next one would."""
+        found = {f"{self.root}/{path}": True for path in self.expected}
+        with suppress(OSError):
+            new = self._unignored("") - self.expected.keys()
+            found |= {f"{self.root}/{path}": False for path in new if self._describe(path)[1] <= self._max_bytes}
+        return found
+
     def is_ignored(self, full: str) -> bool:
         path = full.removeprefix(f"{self.root}/")
         return path != full and path not in self.expected and path not in self._unignored("")

@@ -100,16 +100,16 @@ class Jobs:
 
     def pump(self, seconds: float | None) -> None:
         """May return early."""
+        scratch = self.scratch if _has_children() else None
         if self._limits:
             self._keep_within(self._limits)
-            longest = min(gauge.LOOK_SECONDS, self.scratch.safe_seconds) if self.scratch else gauge.LOOK_SECONDS
+            longest = min(gauge.LOOK_SECONDS, scratch.safe_seconds) if scratch else gauge.LOOK_SECONDS
             seconds = longest if seconds is None else min(seconds, longest)
         commands = [job.started_ns for job in self._running.values() if job not in self.lasting]
-        has_input = self._collect(seconds)
-        if self.scratch and self.scratch.may_be_over():
-            self._keep_room(self.scratch, min(commands, default=0))
-        if has_input:
+        if self._collect(seconds):
             self._hear()
+        if scratch and scratch.may_be_over():
+            self._keep_room(scratch, min(commands, default=0))
 
     def _keep_room(self, scratch: Scratch, began_ns: int) -> None:
         """Everything stands still while the files are counted, which is no reason to doubt a check."""
@@ -124,7 +124,12 @@ class Jobs:
             deadline = time.monotonic() + KILL_SECONDS
             while victims & _process_tree(None, []) and time.monotonic() < deadline:
                 time.sleep(0.001)
-            self.news.append(scratch.make_room(began_ns - CLOCK_TICK_NS))
+            # It waits for git, which must not be watched in turn.
+            self.scratch = None
+            try:
+                self.news.append(scratch.make_room(began_ns - CLOCK_TICK_NS))
+            finally:
+                self.scratch = scratch
         _signal(halted, signal.SIGCONT)
         self._reap()
         self.was_frozen = was_frozen
@@ -192,6 +197,14 @@ def _spawn(argv: list[str], environ: dict[str, str], stdout: int, stderr: int) -
     except NotImplementedError:
         # Python was built against an old C library, as conda's is.
         return os.posix_spawnp("setsid", ["setsid", *argv], environ, file_actions=actions, setsigdef=signals)
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
 
 
 def _signal(pids: Iterable[int], number: int) -> None:

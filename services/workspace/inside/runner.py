@@ -176,9 +176,8 @@ class Runner:
         resource.setrlimit(resource.RLIMIT_NPROC, (count if allowed < 0 else min(count, allowed),) * 2)
 
     def cap_files(self, _: bytes, places: dict[str, str], disk_mb: int) -> None:
-        """What is there by now does not count, and the tree's own files are never deleted."""
-        start = f"{self._files.root}/"
-        self._jobs.scratch = Scratch(places, disk_mb, lambda path: path.removeprefix(start) in self._files.expected)
+        """What is there by now does not count."""
+        self._jobs.scratch = Scratch(places, disk_mb, self._files.work)
 
     def append(self, content: bytes, path: str) -> None:
         with open(path, "ab") as file:

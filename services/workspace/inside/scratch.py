@@ -23,6 +23,7 @@ FASTEST_BYTES_A_SECOND = 4000 * MB
 MIN_LOOK_SECONDS = 0.004
 SMALL_DISK_BYTES = 4000 * MB
 MAX_NAMED = 3
+RECENT_NS = 10**9
 
 
 class Written(NamedTuple):
@@ -39,13 +40,16 @@ def allowance(room: int) -> int:
 class Scratch:
     """`places` has the folders that take the sandbox's writes, each with the path at which commands see it."""
 
-    def __init__(self, places: Mapping[str, str], disk_mb: int, is_work: Callable[[str], bool]) -> None:
+    def __init__(self, places: Mapping[str, str], disk_mb: int, work: Callable[[], Mapping[str, bool]]) -> None:
+        """`work` gives the files that are someone's work, each with whether a step has recorded it."""
         self._places = places
         self._limit = disk_mb * MB
-        self._is_work = is_work
+        self._work = work
         self._since_ns = time.time_ns()
         self._free = self._free_now()
         self._counted = self._gone = 0
+        self._excused = 0
+        """What it already held when something else took most of the space. That counts only against `disk_mb`."""
         self.caps_files = False
         self.lacked_room = False
         """The disk stopped the last writer, and not the limit."""
@@ -63,18 +67,25 @@ class Scratch:
         """Nothing may be writing."""
         device = os.stat(next(iter(self._places))).st_dev
         unnamed = sum(file.st_blocks * 512 for file in unnamed_files(pids) if file.st_dev == device)
-        self._counted, self._gone = unnamed + sum(file.size for file in self._files()), 0
-        self._free = self._free_now()
-        return self._headroom(self._counted) < 0
+        recently = time.time_ns() - RECENT_NS
+        files = list(self._files())
+        held, self._free = unnamed + sum(file.size for file in files), self._free_now()
+        if (grown := held - self._counted) < self._gone // 2:
+            being_written = unnamed + sum(file.size for file in files if file.changed_ns > recently)
+            self._excused = max(self._excused, held - min(being_written, grown))
+        self._counted, self._gone, self._excused = held, 0, min(self._excused, held)
+        return self._headroom(held) < 0
 
     def make_room(self, began_ns: int) -> str:
-        """Deletes the largest files, those of the stopped commands first. Gives the words for the agent."""
-        allowed = min(allowance(self._free + self._counted), self._limit)
+        """Deletes the stopped commands' scratch, and more only if it is still over. Gives the words for the agent."""
+        allowed = self._counted + self._headroom(self._counted)
         self.lacked_room = allowed < self._limit
-        files = sorted(self._files(), key=lambda file: (file.changed_ns < began_ns, -file.size))
+        work = self._work()
+        files = sorted(self._files(), key=lambda file: (file.path in work, file.changed_ns < began_ns, -file.size))
         held, deleted = sum(file.size for file in files), []
-        for file in (each for each in files if not self._is_work(each.path)):
-            if held <= allowed // 4:
+        for file in (each for each in files if not work.get(each.path)):
+            is_spare = file.changed_ns >= began_ns and file.path not in work
+            if held <= (allowed // 4 if is_spare else allowed):
                 break
             with suppress(OSError):
                 os.unlink(file.path)
@@ -105,7 +116,8 @@ class Scratch:
             resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
     def _headroom(self, held: int) -> int:
-        return min(allowance(self._free + held), self._limit) - held
+        own = max(held - self._excused, 0)
+        return min(allowance(self._free + own) - own, self._limit - held)
 
     def _free_now(self) -> int:
         disk = os.statvfs(next(iter(self._places)))

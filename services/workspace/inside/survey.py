@@ -22,6 +22,8 @@ _DROPPED = re.compile(r"\.git|__pycache__|.*\.log")
 _SOURCES = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".php", ".go")
 _EDITABLE = re.compile(rb'"editable": ?true')
 _MAX_BYTES = 10_000_000
+_BOILERPLATE_BYTES = 200
+"""Unrelated packages have the same short `index.js`."""
 
 
 def survey(files: str, home: str, blobs: Mapping[str, str]) -> tuple[list[str], list[str], bool]:
@@ -34,11 +36,16 @@ def survey(files: str, home: str, blobs: Mapping[str, str]) -> tuple[list[str], 
 
 
 def find_copy(import_path: list[str], blobs: Mapping[str, str]) -> str:
-    """A copy of one of the tree's modules that Python could import under the same name."""
+    """A copy of one of the tree's modules that could be loaded under the same name."""
     for folder in (*import_path, *_editable_folders(import_path)):
         for path in _copies([folder], blobs):
             name = f"/{os.path.relpath(path, folder)}"
-            if name.endswith(".py") and any(f"/{own}".endswith(name) for own in blobs):
+            if not name.endswith(".py"):
+                if os.path.getsize(path) < _BOILERPLATE_BYTES:
+                    continue
+                # Node and Ruby have a folder for each package, named for it.
+                name = re.sub(r"^(/@[^/]+)?/[^/]+(?=/)", "", name)
+            if any(f"/{own}".endswith(name) for own in blobs):
                 return path
     return ""
 

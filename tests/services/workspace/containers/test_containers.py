@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.repositories import plant
 from wakeline.services.workspace.containers import pods
 from wakeline.services.workspace.containers.sources import Forbidden, base_images, require_known_registry
 from wakeline.services.workspace.inside.survey import find_copy
@@ -58,6 +59,13 @@ def test_only_a_copy_that_would_be_imported_counts_against_an_image(tmp_path):
 
     (tmp_path / "site/other/direct_url.json").write_text(note)
     assert find_copy([f"{tmp_path}/site"], blobs) == f"{tmp_path}/my src/shop/cart.py"
+
+    own = {"index.js": "require('./lib/a')", "lib/a.js": "a()\n" * 100}
+    of_node = {path: hashlib.sha1(f"blob {len(text)}\0{text}".encode()).hexdigest() for path, text in own.items()}
+    plant(tmp_path / "global", {"other/index.js": own["index.js"], "npm/node_modules/shop/lib/a.js": own["lib/a.js"]})
+    assert find_copy([f"{tmp_path}/global"], of_node) == ""
+    plant(tmp_path / "global/@my/shop", own)
+    assert find_copy([f"{tmp_path}/global"], of_node) == f"{tmp_path}/global/@my/shop/lib/a.js"
 
 
 def opening(**selector):

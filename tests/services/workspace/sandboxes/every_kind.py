@@ -80,10 +80,14 @@ class EveryKind:
 
     async def test_a_command_that_takes_too_much_is_stopped_and_the_sandbox_goes_on(self, bench, start):
         await start({"a": "", ".gitignore": "junk\n"}, limits=Limits(memory_mb=100, disk_mb=16, processes=32))
+        await bench.bash("head -c 6M /dev/zero >/tmp/earlier; sleep 0.02")
         for place in ("/tmp/big", "~/big", "junk"):
-            filled = await bench.bash(f"echo work >>new; head -c 20M /dev/zero >{place}; sleep 600")
+            # Bit by bit, since space that another test frees can hide one write.
+            growing = f"for n in $(seq 40); do head -c 4M /dev/zero; sleep 0.02; done >{place}"
+            filled = await bench.bash(f"echo work >{len(place)}.txt; {growing}; sleep 600")
             assert filled.exit_code == 137 and "over 16 MB of files (limits.disk_mb)" in filled.output
-            assert (await bench.bash(f"test ! -e {place} && test -s new")).exit_code == 0
+            left = await bench.bash(f"test ! -e {place} && test -s {len(place)}.txt && test -s /tmp/earlier")
+            assert left.exit_code == 0
 
         greedy = await bench.bash("""python3 -c 'import time; held = b"x" * 200_000_000; time.sleep(600)'""")
         assert (greedy.exit_code, "Timed out" in greedy.output) == (137, False)
