@@ -75,9 +75,11 @@ class Neighbours:
             needed, others = programs.split(real)
             for path in others:
                 self.hide(path)
-            for path in needed:
-                if not path.is_symlink() and path.is_dir():
+            for path in (each for each in needed if not each.is_symlink() and each.is_dir()):
+                if programs.is_loaded(path):
                     self._search(path, DEPTH - 1, is_a_projects=path.name.startswith("lib"))
+                else:
+                    self._keep_sources(path, DEPTH)
             self.hidden |= {path.resolve(): text for path, text in stand_ins(folder).items()}
 
     def of_dependencies(self, folder: Path) -> None:
@@ -127,6 +129,13 @@ class Neighbours:
             elif path.name not in ("bin", "conda-meta", *_NOT_ENTERED) and not path.is_symlink():
                 self._search(path, DEPTH - 1)
 
+    def _keep_sources(self, folder: Path, depth: int) -> None:
+        for path in children(folder):
+            if not (depth and (programs.may_be_imported(path) or programs.is_program(path))):
+                self.hide(path)
+            elif not path.is_symlink() and path.is_dir():
+                self._keep_sources(path, depth - 1)
+
     def _keep_clones(self, folder: Path, clones: Collection[Path]) -> None:
         for path in children(folder):
             if path in clones:
@@ -151,7 +160,7 @@ class Neighbours:
             return self._of_environment(folder)
         depth += folder.name in _SHELVES
         for entry in entries:
-            if is_a_projects and _DATA.fullmatch(entry.name):
+            if is_a_projects and (_DATA.fullmatch(entry.name) or programs.sets_variables(entry.name)):
                 self.hide(Path(entry.path))
             if self._hides(entry, is_in_a_package=False) or not entry.is_dir(follow_symlinks=False):
                 continue

@@ -15,11 +15,13 @@ _PLAIN_COMMAND = re.compile(rb"(?!export |machine )[a-z./][\w./-]* (?!=)")
 _LOADED = re.compile(r"[^.].*\.(so(\.\d+)*|jar|node|wasm)|m2\.conf|nvcc\.profile")
 _LOADED_FOLDERS = ("lib", "lib64", "libexec", "node_modules", "crt", "global", "nodejs")
 _SOURCE = re.compile(r"[^.].*\.(py|sh|bash|[cm]?js|rb|pl|pm|php|lua|awk|jq)")
+_SHELL_FUNCTION = re.compile(rb"(?m)^(function +[\w:-]+|[\w:-]+ *\(\))\s*[{(]")
+_IMPORT = re.compile(r"""\b(?:import|from|require(?:_relative)?|use)[ ('"./]+((?:[\w.-]+(?: as \w+)?, *)*[\w-]+)""")
 _SETS_VARIABLES = re.compile(
     r"(?i)(pre|post)?(de)?activate(\.\w+|_this\.py)?|\.env.*|.*\.env"
     r"|(.*[._-])?(secret|credential|cred|token|password|key|env|config|setting|var)s?([._-].*)?\.(sh|bash|zsh|fish)"
 )
-_HOLDS_SETTINGS = re.compile(r"(?i)(.*[._-])?(secret|credential|cred|token|password|key|env|config|setting)s?\.\w+")
+_HOLDS_SETTINGS = re.compile(r"(?i)(.*[._-])?(secret|credential|cred|token|password|key|env|config|setting)s?(\.\w+)?")
 
 
 def is_program(path: Path) -> bool:
@@ -33,28 +35,38 @@ def is_program(path: Path) -> bool:
 def split(folder: Path) -> tuple[list[Path], list[Path]]:
     """The programs with what they load, and everything else. A link is harmless, since it shows nothing by itself."""
     entries = children(folder)
-    needed = {path for path in entries if path.is_symlink() or is_program(path) or _is_loaded(path)}
-    sources = {path for path in entries if path not in needed and _may_be_imported(path)}
+    needed = {path for path in entries if path.is_symlink() or is_program(path) or is_loaded(path)}
+    sources = {path for path in entries if path not in needed and may_be_imported(path)}
     named = needed
     while sources and (named := _named_in(named, sources)):
         needed, sources = needed | named, sources - named
     return [path for path in entries if path in needed], [path for path in entries if path not in needed]
 
 
-def _is_loaded(path: Path) -> bool:
+def is_loaded(path: Path) -> bool:
     return path.name in _LOADED_FOLDERS if path.is_dir() else bool(_LOADED.fullmatch(path.name))
 
 
-def _may_be_imported(path: Path) -> bool:
-    is_private = _SETS_VARIABLES.fullmatch(path.name) or _HOLDS_SETTINGS.fullmatch(path.name)
-    return bool(_SOURCE.fullmatch(path.name)) and not is_private and path.is_file()
+def sets_variables(name: str) -> bool:
+    return bool(_SETS_VARIABLES.fullmatch(name))
+
+
+def may_be_imported(path: Path) -> bool:
+    """A source file, or a folder that could have some."""
+    if path.name.startswith(".") or sets_variables(path.name) or _HOLDS_SETTINGS.fullmatch(path.name):
+        return False
+    if not path.is_file():
+        return path.is_dir()
+    return bool(_SOURCE.fullmatch(path.name) if path.suffix else _SHELL_FUNCTION.search(_start(path, MAX_SCRIPT_BYTES)))
 
 
 def _named_in(scripts: Iterable[Path], sources: Iterable[Path]) -> set[Path]:
     texts = (_start(path, MAX_SCRIPT_BYTES) for path in scripts if path.is_file() and b"\0" not in _start(path, 200))
     text = os.fsdecode(b"\n".join(texts))
-    imported = set(re.findall(r"""\b(?:import|from|require(?:_relative)?|use)[ ('"./]+([\w-]+)""", text))
-    return {path for path in sources if path.name in text or path.stem in imported}
+    imported = set(re.findall(r"[\w-]+", " ".join(_IMPORT.findall(text))))
+    return {
+        path for path in sources if path.stem in imported or (f"/{path.name}/" if path.is_dir() else path.name) in text
+    }
 
 
 def _start(path: Path, size: int) -> bytes:

@@ -107,9 +107,14 @@ async def test_a_sandbox_gets_programs_and_not_their_neighbours(bench, tmp_path)
     working |= {f"many/d{n}": tool for n in range(30)} | {"linked/bin/e": tool, "other/bin/f": tool}
     plant(home, working | {"scripts/parts.sh": "echo ran", "scripts/secrets.sh": "#!/bin/sh\nexport A=private"})
     (home / "scripts/parts.sh").chmod(0o644)
+    plant(home / "bin", {"g": '#!/bin/sh\n. "${0%/*}/common"; . "${0%/*}/parts/more.sh"; say'})
+    plant(home / "bin", {"h": "#!/usr/bin/env python3\nimport os, helper\nfrom kit.words import *"})
+    parts = {"common": "say() { echo ran; }", "parts/more.sh": "", "helper.py": "", "kit/words.py": "print('ran')"}
+    plant(home / "bin", {name: f"# A part.\n{text}" for name, text in parts.items()})
     (home / "bin/e").symlink_to("../linked/bin/e")
     beside = [
         *("bin/.env", "bin/notes", "scripts/credentials.json", "scripts/app/settings.py", "scripts/kit/todo"),
+        *("bin/kit/settings.py", "bin/kit/notes", "bin/parts/db.yml", "scripts/lib/secrets.sh"),
         *("scripts/lib/db.yml", "other/.git/config", "other/share/db.yml"),
         *("many/.env", "many/dump.sql", "many/old/a", "linked/.env", "linked/bin/deploy.yaml", "other/lib/.env"),
         *(".nvm/versions/node/v1/etc/.npmrc", ".nvm/versions/node/v1/bin/x.txt", ".volta/tools/image/node/1/etc/npmrc"),
@@ -128,10 +133,10 @@ async def test_a_sandbox_gets_programs_and_not_their_neighbours(bench, tmp_path)
     await bench.start()
     plant(home, {"bin/later.env": "KEY=private\n"})
 
-    seen = await bench.bash("grep -rsl private ~ . /run/wakeline/site; a; b; c; d1; e; f; sh .venv/etc/tool/rc")
+    seen = await bench.bash("grep -rsl private ~ . /run/wakeline/site; a; b; c; d1; e; f; g; h; sh .venv/etc/tool/rc")
     active = await bench.bash("unset VIRTUAL_ENV; . .venv/bin/activate; echo $VIRTUAL_ENV; rm .venv/bin/activate")
 
-    assert seen.output == "ran\n" * 7 + "[Exit code 0]"
+    assert seen.output == "ran\n" * 9 + "[Exit code 0]"
     assert active.output == f"{repo}/.venv\n[Exit code 0]"
 
 
