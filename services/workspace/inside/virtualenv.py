@@ -4,10 +4,12 @@ own ROOT PLACE   Prints a virtualenv that may be written, with all that this Pyt
 install ...      As pip.
 move NAME==N...  Installs those of which some version is installed.
 drop NAME...     Uninstalls those that no other package needs.
+enter NAME JSON  Lays these entry points over those of that package, if it is installed.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
@@ -19,6 +21,10 @@ import venv
 from importlib import metadata, util
 from itertools import accumulate
 from pathlib import Path
+from typing import Dict  # noqa: UP035
+
+Groups = Dict[str, Dict[str, str]]  # noqa: UP006
+"""Entry points' values, by group and name."""
 
 MAX_COPIED_BYTES = 300_000_000
 """A larger virtualenv is imported from where it is, and then nothing can be uninstalled from it."""
@@ -68,12 +74,51 @@ def _is_small(folder: str) -> bool:
 def _write_launchers(folder: Path) -> None:
     """The user's `pytest` would start their Python, which lacks what is added here."""
     for point in (each for found in metadata.distributions() for each in found.entry_points):
-        module, _, function = (part.strip() for part in point.value.partition("[")[0].partition(":"))
         path = folder / Path(point.name).name
-        if point.group == "console_scripts" and function and not os.path.lexists(path):
-            python, first = shlex.quote(str(folder / "python")), function.partition(".")[0]
-            path.write_text(_LAUNCHER.format(python=python, module=module, first=first, function=function))
-            path.chmod(0o755)
+        if point.group == "console_scripts" and not os.path.lexists(path):
+            _write_launcher(path, point.value)
+
+
+def _write_launcher(path: Path, value: str) -> None:
+    module, _, function = (part.strip() for part in value.partition("[")[0].partition(":"))
+    if function:
+        python, first = shlex.quote(str(path.with_name("python3"))), function.partition(".")[0]
+        path.write_text(_LAUNCHER.format(python=python, module=module, first=first, function=function))
+        path.chmod(0o755)
+
+
+def read_groups(text: str) -> Groups:
+    groups: Groups = {}
+    for group, lines in re.findall(r"(?m)^\s*\[(.+)\]\s*$((?:\n(?!\s*\[).*)*)", text):
+        groups[group] = dict(re.findall(r"(?m)^\s*([^#=\s][^=\n]*?)\s*=\s*(.*\S)", lines))
+    return groups
+
+
+def with_entry_points(text: str, changed: Groups) -> str:
+    """For an `entry_points.txt`. An empty value takes one away."""
+    old, lines = read_groups(text), []
+    for group in {**old, **changed}:
+        points = {**old.get(group, {}), **changed.get(group, {})}
+        lines += [f"[{group}]", *(f"{name} = {value}" for name, value in points.items() if value), ""]
+    return "\n".join(lines)
+
+
+def enter(project: str, changed: Groups) -> None:
+    """Only this virtualenv is written. Metadata that is elsewhere gets a copy here, which is found first."""
+    packages = Path(sysconfig.get_path("purelib"))
+    infos = (path for folder in (str(packages), *sys.path) for path in Path(folder).glob("*.*-info"))
+    if (info := next((each for each in infos if _name(each.stem.partition("-")[0]) == project), None)) is None:
+        return
+    if info.parent != packages:
+        info = Path(shutil.copytree(info, packages / info.name))
+    file = info / "entry_points.txt"
+    text = with_entry_points(file.read_text("utf-8") if file.exists() else "", changed)
+    # uv installs hard links to its cache.
+    file.unlink(missing_ok=True)
+    file.write_text(text, "utf-8")
+    for name, value in {**changed.get("console_scripts", {}), **changed.get("gui_scripts", {})}.items():
+        (launcher := Path(sys.prefix, "bin", Path(name).name)).unlink(missing_ok=True)
+        _write_launcher(launcher, value)
 
 
 def pip(verb: str, arguments: list[str]) -> int:
@@ -109,6 +154,9 @@ def _name(requirement: str) -> str:
 def main(verb: str, *arguments: str) -> int:
     if verb == "own":
         print(own(*map(Path, arguments)))
+        return 0
+    if verb == "enter":
+        enter(arguments[0], json.loads(arguments[1]))
         return 0
     if verb == "drop":
         names = unneeded(set(arguments))

@@ -1,13 +1,21 @@
 """What a local workspace has besides its tree: dependency folders, and copies of what builds made. It all blocks."""
 
+import posixpath
 import shlex
 from pathlib import Path
 
+from wakeline.services.workspace.environments.manifests.packages import folders_above
+from wakeline.services.workspace.environments.manifests.python import PYTHON, changed_entry_points
+from wakeline.services.workspace.environments.manifests.requirements import name_of
+from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.inside.virtualenv import with_entry_points
 from wakeline.services.workspace.local import dependencies, generated
 from wakeline.services.workspace.local.surroundings import Surroundings
+from wakeline.services.workspace.local.worktree import read_text
 from wakeline.services.workspace.sandboxes.activation import parent
 from wakeline.services.workspace.sandboxes.furniture import is_within
 from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings
+from wakeline.services.workspace.sides.trees import GitVersion
 
 MAX_NAMED = 4
 
@@ -35,12 +43,33 @@ class Furnishing:
         self._copied = {path: around.generated[path] for path in wanted if not is_within(path, [*made, *installed])}
         for path, source in self._copied.items():
             generated.copy_generated(source, path, self._files, around.worktree.owner(path))
+            if path.endswith(".egg-info") and contents.tree != clone.repository.base_tree:
+                self._update_entry_points(path, contents.tree)
         self.borrowed = [*self._copied, *made]
         has_builds = around.node_builds.outputs or any(path.endswith(".mo") for path in self._copied)
         self._changed = list(clone.changes(clone.repository.base_tree, contents.tree)) if has_builds else []
         self._is_renewed = fittings.for_checks and not fittings.for_setup
         owner = around.worktree.owner
         return {path: installed[path] for path in installed if dependencies.can_attach(self._files, path, owner(path))}
+
+    def _update_entry_points(self, info: str, tree: str) -> None:
+        """Where only a build can tell them, the inferred install has made newer metadata, which this would hide."""
+        clone, copy = self._around.worktree.clone, self._files / info
+        if not dependencies.can_attach(self._files, info, self._around.worktree.owner(info)):
+            return
+        sides = [GitVersion(clone, each) for each in (clone.repository.base_tree, tree)]
+        names = ("setup.py", "setup.cfg", "pyproject.toml")
+        text = old = read_text(self._copied[info] / "entry_points.txt")
+        for manifest in (posixpath.join(folder, name) for folder in folders_above(info) for name in names):
+            points = changed_entry_points(*(PYTHON.declared(manifest, side) for side in sides))
+            if points and points.project in (None, name_of(copy.stem)):
+                if points.computed or not points.project:
+                    remove_folder(copy)
+                    return
+                text = with_entry_points(text, points.groups)
+        if text != old and copy.is_dir():
+            remove_folder(copy / "entry_points.txt")
+            (copy / "entry_points.txt").write_text(text)
 
     def _installed(self, fittings: Fittings) -> dict[str, Path]:
         around, layer = self._around, fittings.layer

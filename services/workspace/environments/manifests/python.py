@@ -3,13 +3,15 @@
 `wakeline_pip` is `inside/virtualenv.py`.
 """
 
+import json
 import posixpath
 import re
 import shlex
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from wakeline.services.workspace.environments.manifests import requirements
+from wakeline.services.workspace.environments.manifests import entry_points, requirements
 from wakeline.services.workspace.environments.manifests.packages import (
     Ecosystem,
     Package,
@@ -59,12 +61,31 @@ def _recipe(package: Package) -> Recipe | None:
         {name: each for name, each in side.items() if isinstance(each, Declared)}
         for side in (package.before, package.after)
     )
-    rest = [*_from_lists(package, after), *_removal(package, before, after)]
+    rest = [*_from_lists(package, after), *_removal(package, before, after), *_entering(before, after)]
+    before, after = (
+        {name: needs for name, each in side.items() if (needs := replace(each, entry_points=None))}
+        for side in (before, after)
+    )
     strict, lenient = (
         " && ".join([*_from_project(package, before, after, is_strict=is_strict), *rest]) for is_strict in (True, False)
     )
     copies = any(_COPIED_FOLDER.search(str([each.groups, each.rest])) for each in after.values())
     return Recipe(strict, lenient or "true", in_virtualenv=True, copies_sources=copies) if strict else None
+
+
+def changed_entry_points(before: object, after: object) -> entry_points.EntryPoints | None:
+    """Between what one manifest declared and declares."""
+    return entry_points.change(*(each.entry_points if isinstance(each, Declared) else None for each in (before, after)))
+
+
+def _entering(before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
+    """A build would need an index, and perhaps a compiler. Removals go first, for those that only changed files."""
+    for name in sorted({*before, *after}, key=lambda name: (bool(after.get(name, Declared()).entry_points), name)):
+        if points := changed_entry_points(before.get(name), after.get(name)):
+            if points.project and not points.computed:
+                yield shlex.join(["wakeline_pip", "enter", points.project, json.dumps(points.groups)])
+            else:
+                yield shlex.join(["wakeline_pip", "install", "--no-deps", "-e", f"./{posixpath.dirname(name)}"])
 
 
 def _is_list(name: str) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from wakeline.services.workspace.environments.manifests.entry_points import EntryPoints, of_pyproject, of_setup
 from wakeline.services.workspace.environments.manifests.packages import picked, significant_lines
 from wakeline.services.workspace.sides.sections import load_ini, value_at
 
@@ -26,9 +27,10 @@ class Declared:
     locked: Mapping[str, list[str]] = field(default_factory=dict)
     """A lock file's versions, by name."""
     rest: Any = None
+    entry_points: EntryPoints | None = None
 
     def __bool__(self) -> bool:
-        return any((*self.groups.values(), self.locked, self.rest))
+        return any((*self.groups.values(), self.locked, self.rest, self.entry_points))
 
     @property
     def names(self) -> set[str]:
@@ -64,7 +66,8 @@ def pyproject(text: str) -> Declared:
     for name, entries in (pair for each in listed for pair in each.items() if pair[1]):
         groups[name] = [*groups.get(name, ()), *(entry for entry in entries if isinstance(entry, str))]
     own = name_of(value_at(table, "project.name") or "")
-    return Declared(_without_own_name(groups, own), rest=picked(table, _OTHER_DECLARATIONS))
+    points = of_pyproject(table, own or name_of(value_at(table, "tool.poetry.name") or ""))
+    return Declared(_without_own_name(groups, own), rest=picked(table, _OTHER_DECLARATIONS), entry_points=points)
 
 
 def _of_hatch(table: Any, name: str) -> list[str]:
@@ -101,7 +104,8 @@ def setup_cfg(text: str) -> Declared:
     extras = {f"extra:{name}": each for name, each in table.get("options.extras_require", {}).items()}
     listed = {MAIN: value_at(table, "options.install_requires") or "", **extras}
     groups = {name: significant_lines(each) for name, each in listed.items() if not each.strip().startswith("file:")}
-    return Declared(_without_own_name(groups, name_of(value_at(table, "metadata.name") or "")))
+    own = name_of(value_at(table, "metadata.name") or "")
+    return Declared(_without_own_name(groups, own), entry_points=of_setup(table.get("options.entry_points"), own))
 
 
 def setup_py(text: str) -> Declared:
@@ -116,7 +120,10 @@ def setup_py(text: str) -> Declared:
     extras = {f"extra:{name}": each for name, each in given.get("extras_require", {}).items() if ":" not in name}
     listed = {MAIN: given.get("install_requires", []), **extras}
     groups = {name: significant_lines(each) if isinstance(each, str) else list(each) for name, each in listed.items()}
-    return Declared(_without_own_name(groups, name_of(given.get("name", ""))))
+    own = name_of(given.get("name", ""))
+    points = next((node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "entry_points"), None)
+    points = points and assigned.get(ast.unparse(points), points)
+    return Declared(_without_own_name(groups, own), entry_points=of_setup(points, own))
 
 
 def pipfile(text: str) -> Declared:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.services.workspace.environments.test_environments import without_overlays
+from tests.services.workspace.local.laying_out import PYPROJECT, install
 from tests.services.workspace.network.browsing import answer
 from tests.support.registries import npm_project, publish_to_npm, publish_wheel
 from tests.support.repositories import make_repository, plant
@@ -161,3 +162,25 @@ async def test_with_no_sandbox_the_users_virtualenv_is_not_written(bench, regist
 
     assert checks.test.output == "new None\n"
     assert list(theirs.glob("lib/*/site-packages/new*")) == []
+
+
+async def test_the_projects_installed_entry_points_follow_its_manifest(bench):
+    def declaring(script):
+        return {"pyproject.toml": f'{PYPROJECT}[project.scripts]\n{script} = "shop:{script}"\n'}
+
+    shop = """from importlib.metadata import distributions
+def new():
+    print(*(point.value for each in distributions(name="shop") for point in each.entry_points))
+"""
+    repo = make_repository(bench.repo, declaring("old") | {"shop.py": shop, ".gitignore": "*.egg-info"})
+    stale = "[console_scripts]\nold = shop:old\n"
+    venv.create(repo / ".venv", symlinks=True)
+    install(repo / ".venv", {"shop.pth": str(repo), "shop-1.0.dist-info/entry_points.txt": stale})
+    plant(repo, {"Shop.egg-info/entry_points.txt": stale, ".venv/bin/old": "#!/bin/sh\n"})
+    untouched = listing(repo)
+    await bench.start(test="new && ! command -v old")
+
+    checked = (await bench.check(await writing(bench, declaring("new")))).test
+
+    assert (checked.output, checked.passed) == ("shop:new shop:new\n", True)
+    assert listing(repo) == untouched

@@ -183,3 +183,24 @@ def test_trees_that_declare_the_same_share_an_install():
 )
 def test_a_folder_that_the_tool_would_copy_is_not_shared_between_trees(changes, copies):
     assert installs({}, changes)[0].recipe.copies_sources == copies
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("pyproject.toml", '[project]\nname = "App"\n[project.entry-points."a.b"]\nNAME = "m:f"'),
+        ("pyproject.toml", '[tool.poetry]\nname = "app"\n[tool.poetry.plugins."a.b"]\nNAME = "m:f"'),
+        ("setup.cfg", "[metadata]\nname = app\n[options.entry_points]\na.b =\n    NAME = m:f"),
+        ("setup.py", "POINTS = {'a.b': ['NAME=m:f']}\nsetup(name='app', entry_points=POINTS)"),
+        ("setup.py", "setup(name='app', entry_points='''\n  [a.b]\n  NAME = m:f\n''')"),
+    ],
+)
+def test_changed_entry_points_are_written_and_nothing_is_fetched(path, text):
+    [install] = installs({path: text.replace("NAME", "x"), "uv.lock": locked()}, {path: text.replace("NAME", "Y")})
+    assert install.recipe.strict == """wakeline_pip enter app '{"a.b": {"x": "", "Y": "m:f"}}'"""
+
+
+def test_entry_points_that_are_computed_take_a_build():
+    old, new = (f"setup(name='app', entry_points=find({each}))" for each in (1, 2))
+    [install] = installs({"setup.py": old}, {"setup.py": new})
+    assert install.recipe.strict == "wakeline_pip install --no-deps -e ./"
