@@ -83,7 +83,7 @@ class EveryKind:
         await bench.bash("head -c 6M /dev/zero >/tmp/earlier; sleep 0.02")
         for place in ("/tmp/big", "~/big", "junk"):
             # Bit by bit, since space that another test frees can hide one write.
-            growing = f"for n in $(seq 40); do head -c 4M /dev/zero; sleep 0.02; done >{place}"
+            growing = f"for n in {{1..40}}; do head -c 4M /dev/zero; sleep 0.02; done >{place}"
             filled = await bench.bash(f"echo work >{len(place)}.txt; {growing}; sleep 600")
             assert filled.exit_code == 137 and "over 16 MB of files (limits.disk_mb)" in filled.output
             left = await bench.bash(f"test ! -e {place} && test -s {len(place)}.txt && test -s /tmp/earlier")
