@@ -26,6 +26,7 @@ from wakeline.services.workspace.snapshots.byproducts import Byproducts
 from wakeline.services.workspace.snapshots.changes import Change
 from wakeline.services.workspace.snapshots.omissions import Omissions
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
+from wakeline.services.workspace.snapshots.pointers import moved_pointers
 from wakeline.services.workspace.snapshots.proofreading import Findings, Proofreader
 from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
 from wakeline.services.workspace.snapshots.unmasking import mended
@@ -166,6 +167,10 @@ class Workspace:
             self.omissions.redone(file.path for file in on_disk)
         await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
         return Taken(snapshot, diffs, await self.omissions.after_step(left_out, secrets, is_last=is_last), broken)
+
+    async def look_at_pointers(self) -> None:
+        if self._submodules or ".gitmodules" in self.entries:
+            self.omissions.moved_pointers = await moved_pointers(self.launch, self.entries)
 
     async def _unmasked(self, file: File, secrets: Secrets) -> File:
         """A heredoc writes masks as they are, which would cost the file its secrets."""

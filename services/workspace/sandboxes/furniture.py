@@ -52,7 +52,7 @@ def is_within(path: str, places: Iterable[str]) -> bool:
 def make_git_folders(
     clone: Clone, site: Path, contents: Contents, borrowed: Sequence[str], landmarks: Mapping[str, str]
 ) -> str | None:
-    """Blocks. `listing` tells the runner what is ignored. `files/.git` is the agent's, and is never read again.
+    """Blocks. `listing` tells the runner what is ignored. `files/.git` is the agent's, and the host never reads it.
 
     Gives the commit at the branch's head. Its objects are for the caller to supply.
     """

@@ -26,6 +26,11 @@ _USUAL_NAME = re.compile(
     r"|\.(log|te?mp|out|bak|orig|rej|swp|pid|prof|pprof|dmp|hprof|cache|tsbuildinfo|py[co]|[od]|class)$"
     r"|(^|/)(core(\.\d+)?|\.coverage[^/]*|coverage\.\w+|junit\.xml)$"
 )
+# Not `cache/`, `logs/` or `.env.example`, which a broad pattern often ignores by mistake.
+_SCRATCH = re.compile(
+    r"(^|/)[._]?(te?mp|scratch\w*|playground|repro)(/|$|[._-][^/]*$)|\.(te?mp|bak|orig|db|sqlite3?)$"
+    r"|(^|/)\.env(rc|\.(?!example|sample|template|dist)[^/]+)?$"
+)
 # ELF, a static library, a Java class, and gcov's two files.
 _COMPILED = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"oncg", b"adcg")
 
@@ -59,6 +64,12 @@ class Byproducts:
 def has_a_byproducts_name(path: str) -> bool:
     """Too weak to leave a file out by. It says whether one that is left out anyway will be missed."""
     return bool(_USUAL_NAME.search(path)) and not _FIXTURE.search(path)
+
+
+def is_scratch(path: str, wanted: str) -> bool:
+    """By its name it serves a try on one machine, and the words that ask for the work do not name it."""
+    is_named = re.search(rf"(?<![\w.]){re.escape(posixpath.basename(path))}(?!\.?\w)", wanted)
+    return bool(_SCRATCH.search(path)) and not _FIXTURE.search(path) and not is_named
 
 
 def _in_build_folders(found: Sequence[Change], tracked: Collection[str]) -> set[str]:

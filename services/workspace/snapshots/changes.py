@@ -19,6 +19,7 @@ MAX_NAMED = 10
 TOO_LARGE = "too large to keep; delete them or add them to .gitignore"
 TOO_LARGE_TO_CHANGE = f"a file over {MAX_FILE_BYTES // 10**6} MB cannot be changed, so they are delivered as they were"
 IN_SUBMODULE = "inside a submodule, which cannot be changed from this repository, so they were put back"
+POINTER_MOVED = "a submodule cannot be added, removed or moved to another commit from here"
 HOLDS_SECRET = "they hold a secret; take it out"
 BAD_NAME = "git cannot deliver a file by that name; rename them"
 ENCRYPTED = "the repository encrypts them when they are committed, and Wakeline would deliver them in the clear"

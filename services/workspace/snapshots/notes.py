@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from wakeline.contracts.agent import ContextCompacted, ToolCompleted, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskCreated
+from wakeline.contracts.session import SessionStarted
 from wakeline.contracts.workspace import Unsettled
 from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, shown_in
 
@@ -16,12 +17,21 @@ class FileNotes:
     """By task."""
     shown: frozenset[str] = frozenset()
     """The placeholders that agents have read."""
+    wanted: Mapping[str | None, str] = field(default_factory=dict)
+    """What each task asks for, and under None the goal."""
+
+    def wanted_of(self, task_id: str | None) -> str:
+        return "\n".join(self.wanted.get(key, "") for key in (None, task_id))
 
 
 def evolve_notes(notes: FileNotes, event: Event) -> FileNotes:
     match event:
-        case TaskCreated():
-            return replace(notes, unsettled={**notes.unsettled, event.task_id: Unsettled()})
+        case SessionStarted():
+            return replace(notes, wanted={None: event.goal})
+        case TaskCreated(spec=spec):
+            words = "\n".join([spec.title, spec.description, *spec.acceptance, *spec.files])
+            unsettled = {**notes.unsettled, event.task_id: Unsettled()}
+            return replace(notes, unsettled=unsettled, wanted={**notes.wanted, event.task_id: words})
         case ContextCompacted() if event.result_chars:
             return _shown(notes, {ANY_CLIP})
         case UserMessage():

@@ -17,7 +17,7 @@ from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_na
 
 MAX_WATCHED = 200
 MAX_LISTED = 20
-_MISSING, _SPECIAL, _UNKNOWN = "missing", "special", "unknown"
+_MISSING, _SPECIAL, _FOLDER, _UNKNOWN = "missing", "special", "folder", "unknown"
 
 
 @dataclass
@@ -26,6 +26,8 @@ class _Watched:
 
     origin: str
     """What was there before."""
+    is_scratch: bool = False
+    """If git ignores it, nobody will miss it."""
     is_ignored: bool = False
 
 
@@ -41,6 +43,7 @@ class Omissions:
         """Why each is left out, for those that the sandbox holds."""
         self._gone: dict[str, str] = {}
         """Likewise for those that it no longer holds: they were put back, refused, or lost with an earlier sandbox."""
+        self.moved_pointers: list[str] = []
         self._unnamed: list[LeftOut] = []
         self._broken: dict[str, str] = {}
         self._is_started = False
@@ -65,17 +68,17 @@ class Omissions:
                 else:
                     self._gone[path] = group.reason
 
-    async def watch(self, path: str, *, as_it_is: bool = False) -> None:
+    async def watch(self, path: str, *, as_it_is: bool, is_scratch: bool) -> None:
         """The coder is about to write this by hand, or with `as_it_is`, to ask that it be delivered."""
         if as_it_is or path in self._tracked:
             self._watched[path] = _Watched(_UNKNOWN)
         elif path not in self._watched and len(self._watched) < MAX_WATCHED:
-            self._watched[path] = _Watched(await self._state_of(path))
+            self._watched[path] = _Watched(await self._state_of(path), is_scratch)
 
     def redone(self, paths: Iterable[str]) -> None:
         """The coder has written or deleted these, so what was lost of them before no longer matters."""
         for path in paths:
-            if self._gone.get(path) != changes.IN_SUBMODULE:
+            if self._gone.get(path) not in (changes.IN_SUBMODULE, changes.POINTER_MOVED):
                 self._gone.pop(path, None)
 
     def is_watched(self, path: str) -> bool:
@@ -95,7 +98,7 @@ class Omissions:
 
     async def after_step(self, left_out: Mapping[str, str], secrets: Secrets, *, is_last: bool) -> tuple[LeftOut, ...]:
         """What is left out that the agent has not been told of, or at the end, all of it."""
-        now = {**await self._ignored(left_out), **left_out}
+        now = {**await self._ignored(left_out), **dict.fromkeys(self.moved_pointers, changes.POINTER_MOVED), **left_out}
         news = {path: reason for path, reason in now.items() if is_last or self._present.get(path) != reason}
         put_back = {path: reason for path, reason in now.items() if reason == changes.IN_SUBMODULE}
         self._gone |= {path: reason for path, reason in put_back.items() if self._is_loss(path, reason)}
@@ -111,8 +114,10 @@ class Omissions:
 
     def _is_loss(self, path: str, reason: str) -> bool:
         """As against a by-product, which the work is whole without."""
-        if path in self._watched or path in self._gone or (path in self._tracked and reason != changes.IN_SUBMODULE):
+        if path in self._gone or path in self._tracked:
             return True
+        if path in self._watched:
+            return not (reason == changes.IGNORED and self._watched[path].is_scratch)
         return reason not in (changes.BUILT, changes.GENERATED) and not has_a_byproducts_name(path)
 
     async def _ignored(self, left_out: Mapping[str, str]) -> dict[str, str]:
@@ -122,6 +127,8 @@ class Omissions:
             if any(is_within(each, [path]) for each in left_out):
                 continue
             state = _MISSING if path in self._tracked else await self._state_of(path)
+            if state == _FOLDER and watched.origin != _UNKNOWN and has_a_byproducts_name(f"{path}/"):
+                state = _MISSING
             if state not in (_MISSING, watched.origin) and (watched.is_ignored or await self._git_ignores(path)):
                 watched.is_ignored = True
                 found[path] = changes.SPECIAL if state == _SPECIAL else changes.IGNORED
@@ -142,7 +149,7 @@ class Omissions:
         except Declined as declined:
             words = str(declined)
             if "is a folder" in words:
-                return _MISSING if any(each.startswith(f"{path}/") for each in self._tracked) else "folder"
+                return _MISSING if any(each.startswith(f"{path}/") for each in self._tracked) else _FOLDER
             return _SPECIAL if "not a regular file" in words else "large" if "is over" in words else _MISSING
 
 

@@ -17,11 +17,11 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.workspace.decisions import Recorded, State
 from wakeline.services.workspace.environments import layers
-from wakeline.services.workspace.git.clone import SUBMODULE, Clone
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
-from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name
-from wakeline.services.workspace.snapshots.changes import IGNORED, IN_SUBMODULE, describe
-from wakeline.services.workspace.tools.targets import Target, unstaged_or_repointed, written_by
+from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name, is_scratch
+from wakeline.services.workspace.snapshots.changes import IGNORED, describe
+from wakeline.services.workspace.tools.targets import Target, written_by
 from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
 from wakeline.services.workspace.workspace import Taken, Workspace
 
@@ -113,7 +113,8 @@ async def run_call(
         else:
             await workspace.omissions.start(before)
             is_whole = state.settings is not None and state.settings.edit_mode == "whole"
-            answer, taken = await _change_files(tool, toolbox, workspace, is_whole=is_whole)
+            wanted = state.files.wanted_of(recorded.task_id)
+            answer, taken = await _change_files(tool, toolbox, workspace, wanted, is_whole=is_whole)
             unsettled = workspace.omissions.unsettled(secrets)
     except (SandboxLost, Declined) as error:
         await workspace.stop()
@@ -129,33 +130,27 @@ async def run_call(
     return [result.model_copy(update=update), *_edits(use, taken.diffs)]
 
 
-async def _change_files(tool: Tool, toolbox: Toolbox, workspace: Workspace, *, is_whole: bool) -> tuple[Answer, Taken]:
+async def _change_files(
+    tool: Tool, toolbox: Toolbox, workspace: Workspace, wanted: str, *, is_whole: bool
+) -> tuple[Answer, Taken]:
     omissions, is_an_edit = workspace.omissions, isinstance(tool, Write | Edit)
     by_hand = _by_hand(tool, toolbox, workspace)
     for path, is_forced in by_hand:
         if is_an_edit or is_forced or not has_a_byproducts_name(path):
-            await omissions.watch(path, as_it_is=is_forced)
+            await omissions.watch(path, as_it_is=is_forced, is_scratch=not is_forced and is_scratch(path, wanted))
     answer = await toolbox.use(tool)
     if not answer.is_error:
         omissions.redone(each.path for each in by_hand)
-        for path in _submodules_changed(tool, workspace):
-            omissions.refused(path, IN_SUBMODULE)
-            answer = replace(answer, text=f"{answer.text}\n[The submodule {path} is delivered as it was.]")
     elif is_whole and by_hand:
         # That model reads no results, and its reply is handed in whatever they are.
         omissions.refused(by_hand[0].path, one_line(answer.text, 400))
+    if isinstance(tool, Finish) or (isinstance(tool, Bash) and "git" in tool.command):
+        await workspace.look_at_pointers()
     taken = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=isinstance(tool, Finish))
     is_in_vain = is_an_edit and taken.snapshot is None and any(each.reason != IGNORED for each in taken.left_out)
     notes = [describe(taken.left_out), *(f"[{each.path} is now {each.fault}. Mend it.]" for each in taken.broken)]
     text = "\n".join(filter(None, [answer.text, clip("\n".join(filter(None, notes)), MAX_NOTE_CHARS)]))
     return replace(answer, text=text, is_error=answer.is_error or is_in_vain), taken
-
-
-def _submodules_changed(tool: Tool, workspace: Workspace) -> list[str]:
-    """A snapshot sees files, and never the agent's index."""
-    named = unstaged_or_repointed(tool.command) if isinstance(tool, Bash) else ()
-    paths = (os.path.relpath(workspace.working_folder / each, workspace.launch.root) for each in sorted(named))
-    return [path for path in paths if path in workspace.entries and workspace.entries[path].mode == SUBMODULE]
 
 
 def _by_hand(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[Target]:

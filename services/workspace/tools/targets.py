@@ -41,14 +41,6 @@ def written_by(command: str) -> list[Target]:
     return [each for each in dict.fromkeys(found) if not re.search(r"[$`*?~]", each.path)][:MAX_TARGETS]
 
 
-def unstaged_or_repointed(command: str) -> set[str]:
-    """The paths whose entry in git's index it changes directly, which is all there is to change of a submodule."""
-    found: set[str] = set()
-    for words in re.findall(r"\bgit\s+(?:rm|mv|update-index)\s([^;&|\n]*)", command):
-        found |= {posixpath.normpath(word.strip("'\"").rpartition(",")[2]) for word in _operands(words.split())}
-    return found
-
-
 def _written(command: Node, name: str, words: list[str]) -> list[str]:
     operands = _operands(words)
     if name in _ON_EVERY_OPERAND:

@@ -1,6 +1,8 @@
 import re
 
 from tests.services.workspace.episodes import lose_the_cache
+from wakeline.contracts.conductor import TaskCreated
+from wakeline.contracts.planner import TaskSpec
 
 
 async def lost_at_the_end(bench):
@@ -26,6 +28,15 @@ async def test_what_the_coder_wrote_is_missed_and_by_products_are_not(bench):
 
     await bench.bash("rm -f pipe a.local build/by-hand.js lib/a.py; seq 3 > data")
     assert not await lost_at_the_end(bench)
+
+
+async def test_scratch_that_git_ignores_is_missed_only_if_it_was_asked_for(bench):
+    await bench.start({".gitignore": ".env*\n/tmp\n/dist\n", "src/a.py": "a\n"})
+    spec = TaskSpec(id="T1", title="Do it", description="Read process.env, and set the port in .env.test.")
+    await bench.say(TaskCreated(task_id="T1", spec=spec, round=1))
+    await bench.call("Write", file_path="tmp/try.py", content="x")
+    await bench.bash("echo A=1 | tee .env .env.test .env.example tmp/forced; cp -r src dist; git add -f tmp/forced")
+    assert await lost_at_the_end(bench) == {".env.test", ".env.example", "tmp/forced"}
 
 
 async def test_a_mark_reaches_no_tree_and_broken_syntax_is_pointed_out(bench):

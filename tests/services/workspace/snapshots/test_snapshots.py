@@ -147,7 +147,7 @@ async def test_a_secret_stays_out_of_the_store_and_in_the_users_file(bench, monk
 
 
 async def test_a_submodule_is_visible_and_an_edit_in_it_is_refused(bench, tmp_path):
-    library = make_repository(tmp_path / "library", {"l": "pushed\n"})
+    library = make_repository(tmp_path / "library", {"l": "pushed\n", "build/tool": ""})
     repo = make_repository(bench.repo, {"a": "a"})
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", library, "lib")
     (repo / "lib/l").write_text("local\n")
@@ -163,10 +163,18 @@ async def test_a_submodule_is_visible_and_an_edit_in_it_is_refused(bench, tmp_pa
     await deliver(bench, result.tree)
 
     assert refused.is_error and "submodule" in refused.output
-    await bench.bash(f"echo ran > lib/test.log; git update-index --cacheinfo 160000,{'1' * 40},absent")
+    assert not (await bench.bash("git rm -q --cached lib; git reset -q")).unsettled
+    await bench.bash("echo ran > lib/test.log; rm lib/build/tool")
+    await bench.bash(f"git -C . update-index --cacheinfo 160000,{'1' * 40},absent; false")
+    await bench.bash("cd lib; git init -q; git -c user.name=T -c user.email=t@example.com commit -m x --allow-empty")
     await bench.resume()
     left_out = (await bench.call("finish", summary="")).left_out
-    assert [(each.paths, each.is_loss) for each in left_out] == [(("lib/l", "absent"), True)]
+    assert {path for each in left_out if each.is_loss for path in each.paths} == {
+        "lib/l",
+        "lib/build/tool",
+        "absent",
+        "lib",
+    }
     assert result.output == "local\n[Exit code 0]"
     assert git(repo, "diff", "--name-only", "main", "x") == "a"
 
