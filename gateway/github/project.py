@@ -11,7 +11,7 @@ from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import MAX_GOAL_CHARS
 from wakeline.gateway.github import wording
 from wakeline.gateway.github.checks import FailedChecks
-from wakeline.gateway.github.quoting import UNTRUSTED, Remark, quote
+from wakeline.gateway.github.quoting import CUT_SHORT, UNTRUSTED, Remark, quote
 from wakeline.gateway.github.rest import Rest
 
 
@@ -27,7 +27,8 @@ class Project:
     rest: Rest
     name: str
 
-    async def goal(self, number: int, own_words: str | None) -> str:
+    async def goal(self, number: int, own_words: str | None) -> tuple[str, list[str]]:
+        """The goal, and the parts of the issue that did not fit in it."""
         path = f"repos/{self.name}/issues/{number}"
         issue = await self.rest.call("GET", path)
         remarks = [
@@ -35,7 +36,11 @@ class Project:
             *(_remark("Comment", comment) for comment in await self.rest.every(f"{path}/comments")),
         ]
         request = f"Resolve GitHub issue {number} of {self.name}.\n\n{UNTRUSTED}"
-        return quote(f"{own_words.strip()}\n\n{request}" if own_words else request, remarks, MAX_GOAL_CHARS)[0]
+        goal, shown = quote(f"{own_words.strip()}\n\n{request}" if own_words else request, remarks, MAX_GOAL_CHARS)
+        dropped = ["the end of its text"] if CUT_SHORT in goal else []
+        if left := len(remarks) - shown:
+            dropped.append("its last comment" if left == 1 else f"its last {left} comments")
+        return goal, dropped
 
     async def default_branch(self) -> str:
         return str((await self.rest.call("GET", f"repos/{self.name}"))["default_branch"])

@@ -7,6 +7,7 @@ from tests.support.crew import Crew, bash, finish, plan, task, write
 from tests.support.github import BASIC, FINE_GRAINED, TOKEN, GitHub, serving_github, written
 from tests.support.repositories import git
 from tests.support.stand_ins import standing_in
+from wakeline.contracts.session import MAX_GOAL_CHARS
 from wakeline.launcher.demo.scripted_model import call
 
 UNRULY = "Thank @octocat, fixes #1 ``` <img src=x>"
@@ -24,6 +25,7 @@ def hub(world, monkeypatch):
 def test_an_issue_becomes_a_draft_pull_request_across_a_resume(world, hub):
     hub.lists["issues"] = [written(1, "We need notes.", number=7, title="No notes")]
     hub.lists["issues/7/comments"] = [written(id, f"Remark {id}: {TOKEN}") for id in range(5)]
+    hub.lists["issues/7/comments"] += [written(5, "long " * MAX_GOAL_CHARS), written(6, "The last word.")]
     found = call("report_discovery", type="technical_debt", title="Tidy up for @octocat", description=UNRULY)
     steps = [bash("env"), found, write("NOTES.md", "x\n"), finish()]
     world.script(Crew({"T1": steps}, plans=[plan(task("T1", UNRULY))]))
@@ -31,6 +33,7 @@ def test_an_issue_becomes_a_draft_pull_request_across_a_resume(world, hub):
 
     waiting = world.cli("run", "--issue", f"{repo}/issues/7", "--repo", repo, "--pr", "--json")
     assert (waiting.ending, hub.branches()) == ((3, "waiting"), ["main"])
+    assert "will not see its last 2 comments" in " ".join(waiting.stderr.split())
     done = world.cli("resume", "--yes", "--json")
 
     assert done.ending == (0, "verified")

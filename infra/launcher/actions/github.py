@@ -37,7 +37,10 @@ async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any
     if issue is not None:
         name, number = _site().issue_at(issue)
         async with Rest.connect(_site(), remotes.github_token()) as rest:
-            goal = await Project(rest, name).goal(number, goal)
+            goal, dropped = await Project(rest, name).goal(number, goal)
+        if dropped:
+            lacks = " and ".join(dropped)
+            Screen().note(f"Issue {number} is too long for a goal, so the agents will not see {lacks}.", "yellow")
     if goal is None:
         raise Refused("invalid", "give a goal, or --issue URL")
     if remotes.is_url(repo):
