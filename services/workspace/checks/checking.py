@@ -50,6 +50,9 @@ class Checking:
         layer = await environments.layer(tree, commands, self._premises.permissions.ask_for_setup, is_mixed=is_mixed)
         description = await environments.describe(commands, layer)
         key = description and Passes.key(request, description)
+        if key and tree != self._premises.clone.repository.base_tree:
+            # A stale pass of the base verifies nothing, so the start of a session need not wait for this.
+            await asyncio.to_thread(self._passes.drop_if_older, key, environments.last_edit)
         if key and (kept := await self._passes.find(key, request)):
             return kept
         workspace = await self._premises.workspace(f"checks+{request.check_id}")

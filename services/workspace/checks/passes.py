@@ -3,6 +3,7 @@
 import json
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -36,6 +37,13 @@ class Passes:
         """The same for every run of a request."""
         asked = request.model_dump(mode="json", exclude={"check_id", "run", "mix"})
         return digest_of(json.dumps([version("wakeline"), asked, environment], sort_keys=True).encode())
+
+    def drop_if_older(self, key: str, last_edit: Callable[[], float]) -> None:
+        """Blocks. `last_edit` is slow, so it is called only if there is a pass."""
+        with suppress(OSError):
+            status = (self._folder / key).stat()
+            if status.st_size and status.st_mtime <= last_edit():
+                (self._folder / key).unlink()
 
     async def find(self, key: str, request: ChecksRequested) -> ChecksCompleted | None:
         try:

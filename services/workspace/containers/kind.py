@@ -79,6 +79,9 @@ class ContainerKind:
     def circumstances(self) -> str:
         return self._yard.git.fingerprint()
 
+    def last_edit(self) -> float:
+        return 0
+
     def has(self, layer: Layer) -> bool:
         return self._engine.has_volume(layer.id) if isinstance(self._engine, Volumes) else True
 

@@ -206,6 +206,10 @@ class Environments:
                 if not any(hosts.is_allowed(host, self._allowed()) for host in asked):
                     raise
 
+    def last_edit(self) -> float:
+        """Blocks."""
+        return self._kind.last_edit()
+
     def close(self) -> None:
         """Blocks. Layers that no session has used for a while go."""
         self._held.close()

@@ -64,6 +64,9 @@ class LocalKind:
     def circumstances(self) -> str:
         return f"{self._around.git.fingerprint()} {toolchains.of_terminal(self._around.environ)}"
 
+    def last_edit(self) -> float:
+        return self._around.last_edit
+
     def has(self, layer: Layer) -> bool:
         return True
 

@@ -143,6 +143,21 @@ class Surroundings:
                 digest.update(b"%s %d %d %d\0" % (os.fsencode(path), status.st_mtime_ns, status.st_size, status.st_ino))
         return digest.hexdigest()
 
+    @functools.cached_property
+    def last_edit(self) -> float:
+        newest, folders = 0.0, list({str(each.resolve()) for each in (*self.toolchains, *self.environments)})
+        seen = {*folders, str(self.hidden)}
+        while folders:
+            with suppress(OSError), os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    if entry.is_file(follow_symlinks=False):
+                        newest = max(newest, entry.stat().st_mtime)
+                    elif entry.is_dir(follow_symlinks=False) and not (
+                        entry.name in _CHANGED_BY_USE or entry.path in seen
+                    ):
+                        folders.append(entry.path)
+        return newest
+
     def _telltales(self) -> Iterator[Path | str]:
         yield from _PACKAGE_LISTS
         yield from self.generated.values()

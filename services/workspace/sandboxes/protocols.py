@@ -106,6 +106,9 @@ class Kind(Protocol):
     def circumstances(self) -> str:
         """What else a check can see, such as tags, and for which no set-up needs to run again."""
 
+    def last_edit(self) -> float:
+        """Blocks, for seconds. The newest time among the toolchains' files, which `fingerprint` only samples."""
+
     def has(self, layer: Layer) -> bool:
         """Blocks. What the layer keeps outside its folder is still there."""
 

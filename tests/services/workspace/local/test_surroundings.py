@@ -188,3 +188,18 @@ async def test_a_pass_is_not_reused_once_a_tag_or_the_terminal_has_changed(bench
     assert not await is_cached()
     bench.environ["TERM"] = "vt100"
     assert not await is_cached()
+
+
+async def test_a_pass_is_not_reused_after_an_edit_deep_in_a_toolchain(bench, home):
+    environment(home / "env")
+    plant(home / "env", {"share/deep/er/x": "good"})
+    bench.environ |= {"VIRTUAL_ENV": str(home / "env"), "PATH": f"{home}/env/bin:{bench.environ['PATH']}"}
+    await bench.start({"a": ""}, lint=f"grep good {home}/env/share/deep/er/x")
+    asked = bench.checks_of((await bench.bash("echo b > a")).tree)
+    first = await bench.check(asked.tree)
+
+    (home / "env/share/deep/er/x").write_text("evil")
+    await bench.resume()
+    second = await bench.request(asked.model_copy(update={"check_id": "again"}), type(first))
+
+    assert (first.lint.passed, second.lint.passed) == (True, False)
