@@ -117,7 +117,7 @@ class ModelReplied(AgentEvent, wire="agent.model_replied"):
     cost_usd: float | None
     """None when the model has no known price, or the provider counted no tokens."""
     assumed_usd: float = 0
-    """What counts against the limits in place of a cost that is not known."""
+    """What counts against the limits in place of a cost that is not known, also of tries that were cut short."""
     seconds: float
     declined: tuple[Option, ...] = ()
     """The parts of the request that the server would not take, and that the call went without."""

@@ -58,7 +58,7 @@ class Spend(Message):
     known_cost_usd: float = 0.0
     """The cost of the calls that had one."""
     assumed_cost_usd: float = 0.0
-    """What the limits count for the others."""
+    """What the limits count for the others, and for calls that a stop or a crash cut short."""
 
     @property
     def counted_usd(self) -> float:

@@ -73,7 +73,11 @@ def test_a_session_survives_a_compaction_a_kill_a_fork_and_a_takeover(world, ser
     fork = world.cli("fork", result.session, "--at", compactions[0]["seq"], "--model", model, "--yes", "--json")
     assert fork.ending == (0, "verified")
     assert first.refusals == first.altered == second.refusals == second.altered == []
-    assert not any(each["declined"] for each in world.data(result.session, "agent.model_replied"))
+    replies = world.data(result.session, "agent.model_replied")
+    assert not any(each["declined"] for each in replies)
+    if model != OWN:
+        (again,) = (each for each in replies if each["role"] == "coder" and each["assumed_usd"])
+        assert (again["step"], again["assumed_usd"]) == (8, again["cost_usd"]), "the call that the kill cut short"
 
 
 def test_a_broken_reply_is_asked_for_again_and_is_paid_for(world, serve):

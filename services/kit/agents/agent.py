@@ -16,6 +16,7 @@ from wakeline.contracts.agent import (
     ToolCompleted,
     ToolUse,
     UserMessage,
+    charge_of,
 )
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.images import Image
@@ -57,6 +58,8 @@ class Agent:
     """The last of `calls` is an intervention's, and not the model's."""
     requests: int = 0
     request: ModelRequested | None = None
+    lost_calls: int = 0
+    """How often a stop or a crash has cut a call short since one was last charged for."""
     failure: ModelFailed | None = None
     is_garbled: bool = False
     """The provider could not parse its last reply, and it has not been told."""
@@ -101,6 +104,8 @@ def begin(start: AgentStarted) -> Agent:
 
 
 def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
+    if agent.lost_calls and charge_of(event):
+        agent = replace(agent, lost_calls=0)
     match event:
         case UserMessage():
             entry = user_entry(agent.steps if event.origin == "loop" else None, event.text, event.images)

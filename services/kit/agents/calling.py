@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wakeline.contracts.agent import AUXILIARY, AgentMessage, ModelFailed, ModelRequested, Thinking
+from wakeline.contracts.agent import AUXILIARY, AgentMessage, ModelFailed, ModelReplied, ModelRequested, Thinking
 from wakeline.contracts.base import Event
 from wakeline.contracts.settings import Limits
 from wakeline.event_store.client import Log
@@ -55,7 +55,7 @@ class Caller:
             await asyncio.sleep(trouble.pause_seconds)
         trouble = trouble or Trouble(time.monotonic())
         completion = await self._complete(session, agent, request, on_progress)
-        result = completion.result
+        result = _with_lost_calls(completion.result, agent.lost_calls)
         if not isinstance(result, ModelFailed):
             said = ((Thinking, completion.thinking), (AgentMessage, result.text))
             return [
@@ -94,3 +94,9 @@ class Caller:
         if digest not in self._blobs:
             self._blobs[digest] = await self._log.get(digest)
         return self._blobs[digest]
+
+
+def _with_lost_calls(result: ModelReplied | ModelFailed, count: int) -> ModelReplied | ModelFailed:
+    """Nothing says what a call cost that was cut short, so each counts as much as the one that is made in its place."""
+    lost_usd = count * ((result.cost_usd or 0) + result.assumed_usd)
+    return result.model_copy(update={"assumed_usd": result.assumed_usd + lost_usd}) if lost_usd else result

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from wakeline.contracts.agent import AgentEvent, AgentStarted, ProfileAdopted
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import Claim, SessionForked
+from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.tools import MEMORY_TOOLS
 from wakeline.services.kit.agents.agent import Agent, begin, evolve_agent, resumed
 from wakeline.services.kit.session import UNOPENED, Session, evolve_session
@@ -61,10 +61,18 @@ def evolve_crew(crew: Crew, envelope: Envelope) -> Crew:
             agents = {**crew.agents, agent.id: evolve_agent(agent, event)}
             return replace(crew, agents=agents, moved={**crew.moved, event.task_id: envelope.seq})
         case Claim():
-            agents = {agent.id: resumed(agent, event.settings) for agent in crew.agents.values()}
+            agents = {agent.id: resumed(_cut_short(agent), event.settings) for agent in crew.agents.values()}
             if isinstance(event, SessionForked):
                 # A request that had no reply is made anew, so that a message to the fork is read first.
-                agents = {agent.id: replace(agent, request=None) for agent in agents.values()}
+                agents = {agent.id: replace(agent, request=None, lost_calls=0) for agent in agents.values()}
+            return replace(crew, agents=agents)
+        case SeatTaken() if event.service == crew.service:
+            # A seat is also taken after each claim, which has counted the call.
+            agents = {agent.id: agent if agent.lost_calls else _cut_short(agent) for agent in crew.agents.values()}
             return replace(crew, agents=agents)
         case _:
             return crew
+
+
+def _cut_short(agent: Agent) -> Agent:
+    return replace(agent, lost_calls=agent.lost_calls + 1) if agent.request else agent
