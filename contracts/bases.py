@@ -37,7 +37,7 @@ class Listing(Message):
 
 
 class NewStart(Message):
-    """The commit below a delivered branch, in a repository that had lost the base. It has the base's files."""
+    """The commit below a delivered branch, where the base had been rewritten. It has the base's files."""
 
     commit: ObjectId
     kind: Literal["same_files", "restored", "no_history"]
@@ -52,6 +52,11 @@ def own_name(root: str) -> str:
 def imported_name(root: str) -> str:
     """Anyone can write an archive, so its listing never stands in the way of one that is read from git."""
     return f"imported-base/{root}"
+
+
+def imported_session_name(session_id: str) -> str:
+    """For the events that a session was imported from. Only the name is kept, to say that it was."""
+    return f"imported-session/{session_id}"
 
 
 def listing_names(root: str) -> tuple[str, str]:

@@ -302,6 +302,6 @@ class SessionEnded(Event, wire="SESSION_ENDED"):
     unsigned: str | None = None
     """Why the commits are not signed, where the user's git config asks for that."""
     new_start: NewStart | None = None
-    """If the repository had lost the base."""
+    """If the user's history no longer had the base."""
     answer: str | None = None
     """To a question about the code, followed by the lines that it names."""

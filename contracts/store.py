@@ -148,13 +148,14 @@ class GetChunk(Request[Chunk]):
     index: int = Field(ge=0)
 
 
+# A deployment's NATS lists the store's subjects, so the requests below add none. Their fields tell them apart.
 MAX_BATCH = 1000
 
 
 class PutBlobs(Request[Done]):
     """Stores small blobs together, which have at most `CHUNK_BYTES` in all."""
 
-    SUBJECT = "wakeline.store.put_many"
+    SUBJECT = PutChunk.SUBJECT
     REPLY = Done
 
     contents: tuple[bytes, ...] = Field(max_length=MAX_BATCH)
@@ -167,7 +168,7 @@ class Chunks(Message):
 class GetFirstChunks(Request[Chunks]):
     """The first chunk of as many of these blobs as fit in a reply, in order."""
 
-    SUBJECT = "wakeline.store.get_many"
+    SUBJECT = GetChunk.SUBJECT
     REPLY = Chunks
 
     digests: tuple[Digest, ...] = Field(min_length=1, max_length=MAX_BATCH)
@@ -180,16 +181,16 @@ class Digests(Message):
 class FindMissing(Request[Digests]):
     """Which of these blobs are not whole in the store. A purged one is not missing, so that it is not sent again."""
 
-    SUBJECT = "wakeline.store.missing"
+    SUBJECT = GetChunk.SUBJECT
     REPLY = Digests
 
-    digests: tuple[Digest, ...] = Field(max_length=MAX_BATCH)
+    among: tuple[Digest, ...] = Field(max_length=MAX_BATCH)
 
 
 class NameBlobs(Request[Done]):
     """Gives stored blobs a second name. A name that is taken stays as it is."""
 
-    SUBJECT = "wakeline.store.name"
+    SUBJECT = PutChunk.SUBJECT
     REPLY = Done
 
     names: dict[str, Digest] = Field(max_length=MAX_BATCH)
@@ -200,7 +201,7 @@ class Names(Message):
 
 
 class FindNames(Request[Names]):
-    SUBJECT = "wakeline.store.names"
+    SUBJECT = GetChunk.SUBJECT
     REPLY = Names
 
     names: tuple[str, ...] = Field(max_length=MAX_BATCH)

@@ -326,4 +326,4 @@ class BranchDelivered(Event, wire="BRANCH_DELIVERED"):
     unsigned: str | None = None
     """Why the commits are not signed, where the user's git config asks for that."""
     new_start: NewStart | None = None
-    """If the repository had lost the base."""
+    """If the user's history no longer had the base."""

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from wakeline.contracts.bases import Listing, ObjectPage, StoredObject, listing_names
+from wakeline.contracts.bases import Listing, ObjectPage, StoredObject, imported_session_name, listing_names
 from wakeline.contracts.store import (
     CHUNK_BYTES,
     MAX_BATCH,
@@ -50,6 +50,12 @@ async def find_bases(log: Log, roots: Iterable[str]) -> list[Base]:
     return list(bases.values())
 
 
+async def imported_among(log: Log, session_ids: Iterable[str]) -> set[str]:
+    """Anyone can write an archive and name a folder of this machine in it, so that folder is not read unasked."""
+    names = {imported_session_name(each): each for each in session_ids}
+    return {names[name] for name in await find_names(log, names)}
+
+
 async def objects_of(log: Log, listing: Listing) -> list[StoredObject]:
     pages = [page.content async for batch in get_all(log, listing.pages) for page in batch]
     return await asyncio.to_thread(
@@ -70,7 +76,7 @@ async def get_all(log: Log, digests: Sequence[str]) -> AsyncIterator[list[Conten
 async def put_missing(log: Log, contents: Mapping[str, bytes]) -> None:
     """`contents` goes by digest."""
     for digests in batches(contents):
-        missing = [contents[digest] for digest in (await log.ask(FindMissing(digests=tuple(digests)))).digests]
+        missing = [contents[digest] for digest in (await log.ask(FindMissing(among=tuple(digests)))).digests]
         for batch in batches(missing, len, CHUNK_BYTES):
             await (log.put(batch[0]) if len(batch) == 1 else log.ask(PutBlobs(contents=tuple(batch))))
 

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import nats.errors
@@ -28,6 +28,7 @@ Asked = TypeVar("Asked", bound=Request[Any])
 Heard = TypeVar("Heard", bound=Message)
 Handler = Callable[[Asked], Awaitable[Message | bytes]]
 """Gives the reply, or its JSON."""
+Handlers = Mapping[type[Request[Any]], Handler[Any]]
 
 
 class Bus:
@@ -100,18 +101,23 @@ class Bus:
             raise Unavailable(refusal.detail) if refusal.code == NOT_NOW else Refused(refusal.code, refusal.detail)
         return reply.data
 
-    @asynccontextmanager
-    async def serve(self, kind: type[Asked], handler: Handler[Asked], **address: str) -> AsyncIterator[None]:
+    def serve(self, kind: type[Asked], handler: Handler[Asked], **address: str) -> AbstractAsyncContextManager[None]:
         """Answer requests of one kind, concurrently. `address` fills the `{field}` parts of its subject."""
+        return self.serve_together({kind: handler}, **address)
+
+    @asynccontextmanager
+    async def serve_together(self, handlers: Handlers, **address: str) -> AsyncIterator[None]:
+        """For kinds that share a subject. A request is of the first kind that it is valid as."""
+        (subject,) = {kind.SUBJECT.format(**address) for kind in handlers}
         answering: set[asyncio.Task[None]] = set()
 
         async def start_answer(message: Msg) -> None:
-            task = asyncio.create_task(self._answer(kind, handler, message))
+            task = asyncio.create_task(self._answer(handlers, message))
             answering.add(task)
             task.add_done_callback(answering.discard)
 
         connection = self._broker.connection
-        subscription = await connection.subscribe(kind.SUBJECT.format(**address), queue="wakeline", cb=start_answer)
+        subscription = await connection.subscribe(subject, queue="wakeline", cb=start_answer)
         try:
             with cancellable():
                 await connection.flush()
@@ -123,10 +129,11 @@ class Bus:
                 task.cancel()
             await asyncio.gather(*answering, return_exceptions=True)
 
-    async def _answer(self, kind: type[Asked], handler: Handler[Asked], message: Msg) -> None:
+    async def _answer(self, handlers: Handlers, message: Msg) -> None:
         headers: dict[str, str] | None = {REFUSED_HEADER: "1"}
         try:
-            payload, headers = _encode(await handler(kind.model_validate_json(message.data))), None
+            request = _decode(message.data, *handlers)
+            payload, headers = _encode(await handlers[type(request)](request)), None
         except Refused as refused:
             payload = _encode(Refusal(code=refused.code, detail=refused.detail))
         except ValidationError as error:
@@ -222,6 +229,16 @@ def _encode(message: Message | bytes) -> bytes:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise Refused("too_large", f"a message of {len(payload):,} bytes is over the limit of {MAX_MESSAGE_BYTES:,}")
     return payload
+
+
+def _decode(payload: bytes, *kinds: type[Request[Any]]) -> Request[Any]:
+    errors = []
+    for kind in kinds:
+        try:
+            return kind.model_validate_json(payload)
+        except ValidationError as error:
+            errors.append(error)
+    raise errors[0]
 
 
 async def _undecoded(message: Any) -> Any:

@@ -5,6 +5,7 @@ from datetime import datetime
 from itertools import groupby
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.bases import imported_session_name
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.session import Claim, SessionEnded, SessionSuspended
@@ -12,8 +13,8 @@ from wakeline.contracts.store import Append, Imported, NewEvent
 from wakeline.contracts.worker import CLUSTER
 from wakeline.event_store import ledger
 from wakeline.event_store.client import granted_by, new_event
-from wakeline.event_store.ledger import Ledger
 from wakeline.event_store.secrets import Secrets
+from wakeline.event_store.transaction import Transaction
 
 DatedAppend = tuple[Append, datetime]
 LEFT_RUNNING = SessionSuspended(cause="interrupt", reason="It was running on a cluster when it was exported.")
@@ -35,11 +36,12 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
     return [*appends, *_suspensions(envelopes)]
 
 
-def import_appends(log: Ledger, appends: Sequence[DatedAppend]) -> Imported:
+def import_appends(log: Transaction, appends: Sequence[DatedAppend], digest: str) -> Imported:
     """May raise after it has written, so the caller must be able to roll back."""
     for session_id in {request.session_id for request, _ in appends}:
         if log.last_in_session(session_id):
             raise Refused("conflict", f"session {session_id} is already in the store")
+        log.blobs.give_names({imported_session_name(session_id): digest})
     stored = []
     for request, time in appends:
         if log.seq_of(request.events[0].id):

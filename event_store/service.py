@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from wakeline.contracts.store import (
     ReadEvents,
 )
 from wakeline.event_store import importing, ledger, purging
-from wakeline.event_store.bus import NOT_NOW, Bus, cancellable
+from wakeline.event_store.bus import NOT_NOW, Bus, Handlers, cancellable
 from wakeline.event_store.database import Database, open_database
 from wakeline.event_store.observer import Observer
 from wakeline.event_store.peers import Peers
@@ -66,13 +66,8 @@ async def serve_store(
         await stack.enter_async_context(bus.serve(Identify, peers.identify))
         await stack.enter_async_context(bus.serve(Append, store.append))
         await stack.enter_async_context(bus.serve(ReadEvents, store.read))
-        await stack.enter_async_context(bus.serve(PutChunk, store.put))
-        await stack.enter_async_context(bus.serve(GetChunk, store.get))
-        await stack.enter_async_context(bus.serve(PutBlobs, store.put_many))
-        await stack.enter_async_context(bus.serve(GetFirstChunks, store.get_many))
-        await stack.enter_async_context(bus.serve(FindMissing, store.find_missing))
-        await stack.enter_async_context(bus.serve(NameBlobs, store.give_names))
-        await stack.enter_async_context(bus.serve(FindNames, store.find_names))
+        for sharing in store.blob_handlers():
+            await stack.enter_async_context(bus.serve_together(sharing))
         await stack.enter_async_context(bus.serve(ImportEvents, store.import_events))
         await stack.enter_async_context(bus.serve(Verify, store.verify))
         await stack.enter_async_context(bus.serve(Purge, store.purge))
@@ -118,6 +113,10 @@ class _Store:
     async def read(self, request: ReadEvents) -> bytes:
         return await self._read(lambda log: log.page(request, self._log_id))
 
+    def blob_handlers(self) -> Iterator[Handlers]:
+        yield {PutChunk: self.put, PutBlobs: self.put_many, NameBlobs: self.give_names}
+        yield {GetChunk: self.get, GetFirstChunks: self.get_many, FindMissing: self.missing, FindNames: self.names}
+
     async def put(self, request: PutChunk) -> Done:
         await self._write(lambda log: log.blobs.put_chunk(request.digest, request.index, request.chunk))
         return Done()
@@ -132,20 +131,20 @@ class _Store:
     async def get_many(self, request: GetFirstChunks) -> Chunks:
         return Chunks(chunks=tuple(await self._read(lambda log: log.blobs.first_chunks(request.digests))))
 
-    async def find_missing(self, request: FindMissing) -> Digests:
-        return Digests(digests=tuple(await self._read(lambda log: log.blobs.missing(request.digests))))
+    async def missing(self, request: FindMissing) -> Digests:
+        return Digests(digests=tuple(await self._read(lambda log: log.blobs.missing(request.among))))
 
     async def give_names(self, request: NameBlobs) -> Done:
         await self._write(lambda log: log.blobs.give_names(request.names))
         return Done()
 
-    async def find_names(self, request: FindNames) -> Names:
+    async def names(self, request: FindNames) -> Names:
         return Names(names=await self._read(lambda log: log.blobs.named(request.names)))
 
     async def import_events(self, request: ImportEvents) -> Imported:
         try:
             appends = await self._read(lambda log: importing.read_appends(log.blobs.get(request.envelopes)))
-            return await self._write(lambda log: importing.import_appends(log, appends))
+            return await self._write(lambda log: importing.import_appends(log, appends, request.envelopes))
         finally:
             await self._write(lambda log: log.blobs.delete(request.envelopes))
 

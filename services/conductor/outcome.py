@@ -117,7 +117,7 @@ def not_signed(session_id: str) -> str:
 def lost_base(start: NewStart | None, branch: str) -> list[str]:
     if start is None:
         return []
-    gone, commit = "Your repository no longer had the commit that this session started from", start.commit[:12]
+    gone, commit = "Your history no longer had the commit that this session started from", start.commit[:12]
     if start.kind == "same_files":
         return [f"{gone}. The branch is on {commit}, which has the same files."]
     what = "that commit" if start.kind == "restored" else "a copy of that commit with no history"

@@ -11,13 +11,14 @@ import pytest
 from tests.gateway.story import live
 from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
-from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.base import Refused, Unavailable, digest_of
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.live import LiveFrame, live_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import Hosting, IsHosting
 from wakeline.event_store import bus, feed
+from wakeline.event_store.bases import find_names, give_names, put_missing
 from wakeline.event_store.bus import Bus, delivered
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.observer import Observer
@@ -148,6 +149,9 @@ async def test_only_the_store_can_publish_stored_events(cluster, tmp_path):
             await coders.bus.announce(live_subject("s1"), live("Passed on, and not stored"))
             await eventually(lambda: frames)
             await coders.append("a", "test", [note("also real")])
+            await put_missing(coders, {digest_of(each): each for each in (b"a", b"b")})
+            await give_names(coders, {"a": digest_of(b"a")})
+            assert await find_names(coders, ["a"]) == {"a": digest_of(b"a")}
         assert (await take(following, 1))[0].event == note("also real")
         await eventually(lambda: len(hints) >= 2)
         assert [hint.data["text"] for hint in hints] == ["real", "also real"]

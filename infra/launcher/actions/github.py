@@ -128,6 +128,8 @@ async def _publish(connection: Connection, session: SessionView) -> PullRequestP
     branch, ending, repository = await remote_branch(connection, session), session.ending, session.repository
     assert repository and ending and ending.commit, "a session with a branch has these"
     async with project_of(repository) as project:
+        if ending.new_start:
+            repository = repository.model_copy(update={"base_commit": ending.new_start.commit})
         base = remotes.base_branch(repository) or await project.default_branch()
         root = Path(repository.root)
         commit = await asyncio.to_thread(as_it_is_now, Git.of_user(root), ending.branch or branch, ending.commit)

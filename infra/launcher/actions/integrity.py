@@ -11,7 +11,7 @@ from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge, Verify
 from wakeline.event_store.client import LONG_SECONDS
 from wakeline.launcher import stdin
 from wakeline.launcher.connection import Connection, connect, person
-from wakeline.launcher.history.storing import store_old_bases
+from wakeline.launcher.history.storing import WITH_A_BASE, store_old_bases
 from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.workspace.folders import remove_folder
 
@@ -56,7 +56,7 @@ async def purge(reason: str, *, as_json: bool) -> None:
     async with connect() as connection, connection.log() as log:
         await _require_quiet(connection)
         # A base that was stored afterwards would bring the secret back.
-        await store_old_bases(log, connection.home.cache)
+        await store_old_bases(log, connection.home.cache, [each async for each in log.read(types=WITH_A_BASE)])
         purged = await log.bus.ask(request, timeout=LONG_SECONDS)
         await _erase_copies(connection)
     screen = Screen()

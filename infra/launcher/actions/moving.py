@@ -32,7 +32,8 @@ async def export(prefixes: Sequence[str], output: Path | None, *, everything: bo
         if as_atif:
             made = await exporting.as_atif(log, session_ids)
         else:
-            await store_old_bases(log, connection.home.cache)
+            for session_id in session_ids:
+                await store_old_bases(log, connection.home.cache, await log.history(session_id))
             made = await exporting.as_archive(log, session_ids, skip_purged=everything)
     if target:
         files.write(target, made.content, replace=force)

@@ -2,20 +2,24 @@
 
 import logging
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.bases import own_name
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import BaseMoved, Repository, SessionStarted
 from wakeline.contracts.store import ReadEvents
-from wakeline.event_store.bases import find_names
+from wakeline.event_store.bases import find_names, imported_among
 from wakeline.event_store.client import Log
 
 logger = logging.getLogger(__name__)
 
 MARK = "bases-looked-at"
 """A file in the cache with a log's id and the `seq` up to which its sessions have been tried."""
+SESSIONS_PER_MARK = 10
+WITH_A_BASE = (SessionStarted.WIRE, BaseMoved.WIRE)
 
 
 async def store_base(log: Log, cache: Path, repository: Repository) -> list[str]:
@@ -27,25 +31,28 @@ async def store_base(log: Log, cache: Path, repository: Repository) -> list[str]
     return [] if shutil.which("git") is None else await store_bases(log, Clone(cache.resolve(), repository))
 
 
-async def store_old_bases(log: Log, cache: Path, *, after: int = 0, until: int | None = None) -> None:
-    events = log.read(after=after, until=until, types=(SessionStarted.WIRE, BaseMoved.WIRE))
-    found = [each.event.repository async for each in events if isinstance(each.event, SessionStarted | BaseMoved)]
-    repositories = {(each.root, each.roots): each for each in reversed(found)}.values()
-    stored = await find_names(log, {own_name(root) for each in repositories for root in each.roots})
-    for repository in repositories:
+async def store_old_bases(log: Log, cache: Path, envelopes: Iterable[Envelope]) -> None:
+    events = ((each.session_id, each.event) for each in envelopes if each.type in WITH_A_BASE)
+    found = [(id, event.repository) for id, event in events if isinstance(event, SessionStarted | BaseMoved)]
+    imported = await imported_among(log, (id for id, _ in found))
+    own = {(each.root, each.roots): each for id, each in found if id not in imported}.values()
+    stored = await find_names(log, {own_name(root) for each in own for root in each.roots})
+    for repository in own:
         if not all(own_name(root) in stored for root in repository.roots):
             await store_base(log, cache, repository)
 
 
 async def catch_up(log: Log, cache: Path) -> None:
-    """For a host that has just started. It goes on from where the last one got to."""
+    """For a host that has just started. It goes on from where the last one got to, so each session is tried once."""
     try:
-        page, after = await log.page(ReadEvents(limit=0)), 0
+        now, after = await log.page(ReadEvents(limit=0)), 0
         with suppress(OSError, ValueError):
             log_id, seq = (cache / MARK).read_text().split()
-            after = int(seq) if log_id == page.log_id else 0
-        if after < page.head:
-            await store_old_bases(log, cache, after=after, until=page.head)
-            (cache / MARK).write_text(f"{page.log_id} {page.head}")
+            after = int(seq) if log_id == now.log_id else 0
+        while after < now.head:
+            page = await log.page(ReadEvents(after=after, until=now.head, types=WITH_A_BASE, limit=SESSIONS_PER_MARK))
+            await store_old_bases(log, cache, page.envelopes)
+            after = page.envelopes[-1].seq if page.more else now.head
+            (cache / MARK).write_text(f"{now.log_id} {after}")
     except (Refused, Unavailable, OSError, ValueError):
         logger.exception("the bases of earlier sessions were not all stored")

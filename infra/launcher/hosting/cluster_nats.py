@@ -14,18 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.contracts.integrity import Purge, Verify
-from wakeline.contracts.store import (
-    Append,
-    FindMissing,
-    FindNames,
-    GetChunk,
-    GetFirstChunks,
-    ImportEvents,
-    NameBlobs,
-    PutBlobs,
-    PutChunk,
-    ReadEvents,
-)
+from wakeline.contracts.store import Append, GetChunk, ImportEvents, PutChunk, ReadEvents
 from wakeline.event_store.bus import delivered
 from wakeline.event_store.bus_options import inbox_of
 from wakeline.event_store.client import LONG_SECONDS
@@ -38,8 +27,7 @@ ROUTE_USER = "route"
 HANDSHAKE_SECONDS = 10
 
 _EVENTS = (EVERY_EVENT, delivered(EVERY_EVENT))
-_BLOBS = (PutChunk, GetChunk, PutBlobs, GetFirstChunks, FindMissing, NameBlobs, FindNames)
-_EVERYDAY = (Append.SUBJECT, ReadEvents.SUBJECT, *(request.SUBJECT for request in _BLOBS))
+_EVERYDAY = (Append.SUBJECT, ReadEvents.SUBJECT, PutChunk.SUBJECT, GetChunk.SUBJECT)
 _UPKEEP = (ImportEvents.SUBJECT, Verify.SUBJECT, Purge.SUBJECT)
 
 

@@ -8,13 +8,14 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from wakeline.contracts.base import digest_of
+from wakeline.contracts.bases import NewStart
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.session import Repository
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.workspace.git import twins
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.fetching import copy_objects
-from wakeline.services.workspace.git.lost_base import new_start, start_content
+from wakeline.services.workspace.git.lost_base import is_rewritten, new_start, start_content
 from wakeline.services.workspace.git.packs import object_format, pack_commits
 from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.git.repair import set_shallow_commits
@@ -33,7 +34,7 @@ def deliver(clone: Clone, request: DeliveryRequested, seconds: int) -> BranchDel
     if own and not clone.user.has_files_of(own):
         return _settle_without_base(clone.git, clone.user, own, tip, plain)
     copy_objects(clone.git, clone.user, tip, [own] if own else [], *_UNPACK)
-    return _settle(clone.user, own, tip, plain)
+    return _settle_on_base(clone.user, clone.repository, tip, plain)
 
 
 def pack_delivery(clone: Clone, request: DeliveryRequested, seconds: int) -> tuple[BranchDelivered, bytes]:
@@ -46,7 +47,7 @@ def pack_delivery(clone: Clone, request: DeliveryRequested, seconds: int) -> tup
 def receive(git: Git, repository: Repository, delivered: BranchDelivered, *packs: bytes) -> BranchDelivered:
     """Gives the delivery as it is here."""
     tip, checked = _take(git, repository, delivered, packs)
-    return _settle(git, repository.users_commit, tip, checked)
+    return _settle_on_base(git, repository, tip, checked)
 
 
 def receive_without_base(
@@ -75,6 +76,12 @@ def _take(
     if tuple(received) != delivered.commits:
         raise GitFailed("its commits are not those that the session delivered")
     return tip, delivered.model_copy(update={"branch": git.text("check-ref-format", "--branch", delivered.branch)})
+
+
+def _settle_on_base(user: Git, repository: Repository, tip: str, plain: BranchDelivered) -> BranchDelivered:
+    base = repository.users_commit
+    start = NewStart(commit=base, kind="restored") if base and is_rewritten(user, base, repository.base_name) else None
+    return _settle(user, base, tip, plain).model_copy(update={"new_start": start})
 
 
 def _settle_without_base(source: Git, user: Git, base: str, tip: str, plain: BranchDelivered) -> BranchDelivered:

@@ -1,4 +1,4 @@
-"""What a branch starts from when the user's repository has lost its base. Everything blocks.
+"""What a branch starts from when the user's history has lost its base. Everything blocks.
 
 It is always a commit with the base's own files. On any other, the branch would undo what the user has changed since.
 """
@@ -22,6 +22,13 @@ def new_start(user: Git, lost: Commit) -> NewStart:
     if all(user.has_files_of(parent) for parent in lost.header("parent")):
         return NewStart(commit=lost.id, kind="restored")
     return NewStart(commit=alone, kind="no_history")
+
+
+def is_rewritten(user: Git, base: str, base_name: str) -> bool:
+    """git keeps an amended commit for weeks, so having the base does not mean that the user still wants it."""
+    branch = user.resolve(f"refs/heads/{base_name}^{{commit}}")
+    others = (*filter(None, [user.resolve(f"{base_name}^{{commit}}")]), "--branches", "--remotes", "--tags", "HEAD")
+    return bool(user.text("rev-list", "-1", "--ignore-missing", base, "--not", *([branch] if branch else others), "--"))
 
 
 def start_content(lost: Commit, start: NewStart) -> bytes:

@@ -55,13 +55,17 @@ async def store_bases(log: Log, clone: Clone) -> list[str]:
 
 
 async def _store_with_submodules(log: Log, root: str, user: Git, private: Git) -> list[str]:
-    listing = await _stored(log, root) or await _store(log, root, user) or await _store(log, root, private)
+    stored = await _stored(log, root)
+    listing = stored or await _store(log, root, user) or await _store(log, root, private)
     if listing is None:
         return []
     too_large = list(listing.too_large)
     for path, commit in listing.submodules.items():
         inner = await _store_with_submodules(log, commit, Git.of_user(user.folder / path), private)
         too_large += [f"{path}/{name}" for name in inner]
+    if not stored:
+        # Last, since a base that has its name is taken to be whole.
+        await bases.give_names(log, {own_name(root): await log.put(listing.model_dump_json().encode())})
     return too_large
 
 
@@ -84,9 +88,7 @@ async def _store(log: Log, root: str, git: Git) -> Listing | None:
         logger.warning("%s cannot be stored from %s: %s", root, git.folder, error)
         return None
     digests = tuple(pages[name] for name in survey.pages)
-    listing = Listing(pages=digests, submodules=survey.submodules, too_large=tuple(survey.too_large))
-    await bases.give_names(log, {own_name(root): await log.put(listing.model_dump_json().encode())})
-    return listing
+    return Listing(pages=digests, submodules=survey.submodules, too_large=tuple(survey.too_large))
 
 
 async def _store_pages(log: Log, git: Git, pages: dict[str, list[_Object]]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.workspace import CommandResult
+from wakeline.event_store.bases import imported_among
 from wakeline.event_store.client import Log
 from wakeline.services.workspace.checks.checker import Checker
 from wakeline.services.workspace.decisions import State, evolve
@@ -33,12 +34,14 @@ class Past:
         assert repository is not None, "a session's history starts with its repository"
         self._recorded = Clone(cache.resolve(), repository, self._state.earlier)
         self.clone = Clone(cache.resolve(), repository.at(root), self._state.earlier)
+        self._session_id = history[0].session_id
         self._gaps: list[Gap] | None = None
 
     async def restore(self, *trees: str) -> None:
         if self._gaps is None:
-            for clone in {each.path: each for each in (self.clone, self._recorded)}.values():
-                await store_bases(self._log, clone)
+            await store_bases(self._log, self.clone)
+            if self._recorded.path != self.clone.path and not await imported_among(self._log, [self._session_id]):
+                await store_bases(self._log, self._recorded)
             self._gaps = await prepare_clone(self._log, self.clone)
         for tree in dict.fromkeys(trees):
             await restore_tree(self._log, self.clone, self._state.recipes, tree)

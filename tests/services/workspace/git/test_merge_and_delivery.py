@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.support.repositories import git, make_repository, rewrite_history
+from wakeline.contracts.bases import NewStart
 from wakeline.contracts.conductor import DeliveryRequested, MergeRequested, PlannedCommit
 from wakeline.contracts.trees import ListFiles, ReadDiff, ReadFiles
 from wakeline.contracts.workspace import BranchDelivered, MergePrepared
@@ -157,5 +158,29 @@ def test_a_branch_whose_base_is_gone_starts_on_the_bases_files_and_brings_back_n
     assert delivered.new_start.kind == kind
     assert git(repo, "rev-list", "feature/x~").split() == expected.get(kind, [delivered.new_start.commit])
     assert git(repo, "show", "feature/x:a", "feature/x:b", "feature/x~:a") == "newba"
-    assert deliver(clone, change(clone, "new"), 5).commits == delivered.commits
+    assert deliver(clone, change(clone, "new"), 5) == delivered
     git(repo, "fsck", "--strict")
+
+
+@pytest.mark.parametrize(
+    ("before", "since", "is_told"),
+    [
+        ("checkout main", "commit --allow-empty -m Next", False),
+        ("checkout main", "checkout -b elsewhere HEAD~", False),
+        ("checkout main", "branch --move renamed", False),
+        ("checkout --detach", "checkout HEAD~", False),
+        ("branch backup", "commit --amend -m Amended", True),
+        ("checkout --detach", "branch --force main HEAD~; commit --amend -m Amended", True),
+    ],
+)
+def test_a_branch_on_a_base_that_was_amended_and_not_pruned_says_so(tmp_path, before, since, is_told):
+    repo = make_repository(make_repository(tmp_path / "repo", {"a": "first"}), {"a": "a"})
+    git(repo, *before.split())
+    clone = Clone(tmp_path / "cache", inspect_repository(repo, None))
+    clone.prepare()
+    for command in since.split(";"):
+        git(repo, *command.split())
+
+    start = deliver(clone, change(clone, "new"), 5).new_start
+
+    assert start == (NewStart(commit=clone.repository.base_commit, kind="restored") if is_told else None)

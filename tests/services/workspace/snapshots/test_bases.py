@@ -5,12 +5,15 @@ from contextlib import closing
 import pytest
 
 from tests.support.repositories import git, make_repository, rewrite_history
-from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.base import Refused, Unavailable, digest_of
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.session import SessionStarted
 from wakeline.contracts.settings import Commands, Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, PutChunk, chunks_of
+from wakeline.event_store.bases import find_bases
 from wakeline.gateway.moving import bases as archived
+from wakeline.launcher.history import storing
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.uncommitted import pack_up
@@ -141,6 +144,36 @@ async def test_what_is_too_large_is_named_and_the_rest_is_kept(log, tmp_path, mo
     assert gap.cause == "video was too large to store" and list(files_in(tmp_path / "out")) == ["a"]
     gathered, notes = await archived.gather(log, history, room=500)
     assert not gathered.blobs and "too large to import" in notes[0]
+
+
+async def test_a_host_goes_on_where_the_last_was_cut_off_and_reads_nothing_for_an_archive(log, tmp_path, monkeypatch):
+    names = ("gone", "second", "third", "private")
+    *own, private = (inspect_repository(make_repository(tmp_path / name, {name: name}), None) for name in names)
+    for name, repository in zip(names, own, strict=False):
+        (started,) = await start(log, repository, name)
+    shutil.rmtree(tmp_path / "gone")
+    data = started.data | {"repository": private.model_dump(mode="json")}
+    names_private = {"id": "e", "session_id": "i", "stream": f"i/{started.event.stream}", "data": data}
+    imported = Envelope.model_validate(started.model_dump() | names_private)
+    await log.import_sessions([imported])
+    tried, store_base = [], storing.store_base
+
+    async def cut_off_once(log, cache, repository):
+        tried.append(repository)
+        if len(tried) == 2:
+            raise Unavailable("the host is stopping")
+        await store_base(log, cache, repository)
+
+    monkeypatch.setattr(storing, "store_base", cut_off_once)
+    monkeypatch.setattr(storing, "SESSIONS_PER_MARK", 1)
+    for _ in range(3):
+        await storing.catch_up(log, tmp_path)
+    with pytest.raises(Refused, match="never stored"):
+        await Past(log, tmp_path / "cache", [imported], root=own[1].root).restore()
+
+    assert tried == [own[0], own[1], own[1], own[2]]
+    stored = await find_bases(log, (each.base_commit for each in (*own, private)))
+    assert [base.root for base in stored] == [each.base_commit for each in own[1:]]
 
 
 def test_a_base_over_its_limit_loses_its_largest_files():
