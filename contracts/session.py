@@ -6,18 +6,17 @@ from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
 from wakeline.contracts.bases import NewStart
-from wakeline.contracts.conventions import Conventions
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.images import Image
 from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.models import ModelTraits
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.reviewer import Proof
 from wakeline.contracts.settings import Commands, Models, Profile, Settings
 
 MAX_GOAL_CHARS = 50_000
 MAX_MESSAGE_CHARS = 20_000
 MAX_QUOTED_CHARS = 25_000
-MAX_PACK_BYTES = 100_000_000
 
 Outcome = Literal["verified", "unverified", "failed", "refused", "answered"]
 """`refused` is a fault in the set-up that was found before anything was spent. `answered` needed no code."""
@@ -27,79 +26,11 @@ Intent = Literal["code", "status", "research", "resume"]
 StopCause = Literal["gate", "question", "pause", "budget", "model", "review", "checks", "failure", "interrupt"]
 
 
-class Author(Message):
-    name: str
-    email: str
-
-
 class Quotation(Message):
     """Words of a third party, such as review comments. Agents are told that they are evidence, and not orders."""
 
     source: str = Field(min_length=1, max_length=300)
     text: str = Field(min_length=1, max_length=MAX_QUOTED_CHARS)
-
-
-class Included(Message):
-    """Uncommitted changes, as a base commit that Wakeline made. The user's repository gets it with the branch."""
-
-    parent: ObjectId | None
-    """The user's HEAD."""
-    pack: Digest
-    """A git pack of what the base commit adds to `parent`."""
-    paths: tuple[str, ...]
-    """Up to 100 of them."""
-
-
-class Candidate(Message):
-    """Someone's commits, which a session only judges."""
-
-    name: str
-    """The ref that they were named by."""
-    commit: ObjectId
-    tree: ObjectId
-    kind: CommitKind | None
-    """The strictest that their subjects give."""
-    pack: Digest | None = None
-    """A git pack of what `tree` adds to the base's. Every recorded session has it."""
-
-
-class Repository(Message):
-    root: str
-    """The absolute path of the user's checkout."""
-    folder: str = ""
-    """The working directory, relative to `root`, when the session was started on a subfolder."""
-    identity: str
-    """The same for every clone of a repository, and different for unrelated ones."""
-    base_commit: ObjectId | None
-    """None in a repository that has no commits."""
-    base_tree: ObjectId
-    base_name: str
-    """The branch or ref that the base was named by."""
-    author: Author
-    uncommitted: tuple[str, ...] = ()
-    """Up to 100 paths with changes that the session leaves out."""
-    absent_submodules: tuple[str, ...] = ()
-    """Up to 100 submodules whose files the checkout does not have."""
-    pack: Digest | None = None
-    """For a repository that was sent: a git pack of the base commit. `root` is then on the sender's machine."""
-    included: Included | None = None
-    candidate: Candidate | None = None
-    """For `wakeline check`."""
-    conventions: Conventions = Conventions()
-
-    @property
-    def users_commit(self) -> str | None:
-        """The commit that the session needs from the user's repository."""
-        return self.included.parent if self.included else self.base_commit
-
-    def at(self, root: str | None) -> "Repository":
-        return self if root in (None, self.root) else self.model_copy(update={"root": root})
-
-    @property
-    def roots(self) -> tuple[str, ...]:
-        """The commits and trees whose files the store is to list. A repository that was sent has them in its pack."""
-        roots = (self.users_commit, self.base_commit, self.candidate.tree if self.candidate else None)
-        return () if self.pack else tuple(dict.fromkeys(filter(None, roots)))
 
 
 class Claim(Event):

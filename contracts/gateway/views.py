@@ -14,7 +14,8 @@ from wakeline.contracts.images import Image
 from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.oversight import Alignment, Budget, Discovery
 from wakeline.contracts.planner import Priority
-from wakeline.contracts.session import PauseRequested, Repository, SessionEnded, SessionSuspended
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import PauseRequested, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import EditMode, WipPhase
 
 Status = Literal["running", "interrupted", "waiting", "ended", "imported"]

@@ -6,7 +6,7 @@ from http import HTTPStatus
 
 from wakeline.contracts.gateway import API, MAX_BODY_BYTES, RAW, Problem, Recorded, StoredPack
 from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image
-from wakeline.contracts.session import MAX_PACK_BYTES
+from wakeline.contracts.repository import MAX_PACK_BYTES
 from wakeline.gateway.documents.schemas import BEARER, VERSION, Json, Schemas, summary
 from wakeline.gateway.endpoint import Endpoint
 from wakeline.gateway.idempotency import KEY_PATTERN

@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Digest, Refused
-from wakeline.contracts.session import MAX_PACK_BYTES
+from wakeline.contracts.repository import MAX_PACK_BYTES
 from wakeline.contracts.worker import CLUSTER
 from wakeline.gateway.checkouts import mark_of
 from wakeline.gateway.endpoint import Gateway, read_bounded

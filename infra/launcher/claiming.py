@@ -10,14 +10,8 @@ from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import PlanSubmitted
-from wakeline.contracts.session import (
-    CancelRequested,
-    Claim,
-    Repository,
-    SessionForked,
-    SessionResumed,
-    SessionStarted,
-)
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import CancelRequested, Claim, SessionForked, SessionResumed, SessionStarted
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import (

@@ -13,7 +13,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from wakeline.contracts.base import Refused, Token
 from wakeline.contracts.mcp import McpServer, ServerName
 from wakeline.contracts.models import Effort, Role
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import (
     DEFAULT_GATES,
     DEFAULT_PROFILE,

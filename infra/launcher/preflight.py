@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import ProfileChanged, Repository
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import ProfileChanged
 from wakeline.contracts.settings import Commands, Models, Placement, Profile, Settings
 from wakeline.contracts.worker import ChangeProfile, Choices, Order
 from wakeline.launcher import profiles

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.gateway.github.site import Site
 from wakeline.launcher.home import Home
 from wakeline.services.workspace.git.program import Git, GitFailed

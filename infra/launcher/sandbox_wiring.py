@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.launcher.config import REPOSITORY_FILE, Config, RepositoryFile, load_config, read_repository_file
 from wakeline.launcher.config_secrets import literals_in, passed_variables, refuse_keys
 from wakeline.launcher.home import Home

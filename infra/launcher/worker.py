@@ -9,11 +9,8 @@ from typing import Any
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
-from wakeline.contracts.session import (
-    Repository,
-    SessionSuspended,
-    StopCause,
-)
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import SessionSuspended, StopCause
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import (

@@ -1,7 +1,7 @@
 """A session that only judges someone's branch. No model is called, and nothing is delivered."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.session import Candidate
+from wakeline.contracts.repository import Candidate
 from wakeline.services.conductor import evidence, outcome
 from wakeline.services.conductor.state.board import Board
 

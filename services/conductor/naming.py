@@ -8,7 +8,7 @@ from datetime import datetime
 
 from wakeline.contracts.kinds import CONVENTIONAL, KIND_TRAILER, kind_in, strictest
 from wakeline.contracts.planner import TaskSpec
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.services.kit.subjects import restyled, sign_off
 
 MAX_LINE = 72

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from wakeline.contracts.conventions import Conventions
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.services.kit.paths import is_documentation, is_test
 
 _PARTS = re.compile(r"(?P<type>\w+)(\((?P<scope>[^()]+)\))?(?P<breaks>!?): (?P<words>.+)")

@@ -17,11 +17,11 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import (
     BaseMoved,
     Claim,
     CommandsCorrected,
-    Repository,
     SeatTaken,
     SessionEnded,
     SessionForked,

@@ -7,10 +7,9 @@ from wakeline.contracts.conductor import GateOpened, TaskCreated
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.repository import Author, Repository
 from wakeline.contracts.session import (
-    Author,
     MessageSent,
-    Repository,
     RunImported,
     SessionEnded,
     SessionForked,

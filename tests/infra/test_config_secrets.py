@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.dummies import github_token
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import Config, RepositoryFile, load_config
 from wakeline.launcher.home import Home

@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import Author, Repository, SessionStarted
+from wakeline.contracts.repository import Author, Repository
+from wakeline.contracts.session import SessionStarted
 from wakeline.contracts.settings import Commands, Models, Settings
 
 BASE = "0" * 40

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, get_args
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.gateway import Resumption, SessionView, Steering
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.worker import Choices
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.actions import sending

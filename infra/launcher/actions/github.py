@@ -9,7 +9,8 @@ from typing import Any
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.github import FeedbackPulled, GitHubEvent, PullRequestAsked, PullRequestPublished
-from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested, Repository
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
 from wakeline.gateway.github.project import Project
 from wakeline.gateway.github.rest import Rest
 from wakeline.gateway.github.site import Site

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Checkout, NewSession, SessionSummary, SessionView
-from wakeline.contracts.session import Repository, SessionEnded
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.worker import Continuation, Sent
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.gateway.checkouts import mark_of

@@ -3,7 +3,8 @@
 from functools import reduce
 
 from wakeline.contracts.base import Event, Refused
-from wakeline.contracts.session import CommandsCorrected, Repository
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.worker import Continuation
 from wakeline.event_store.secrets import Secrets

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import find_base, objects_of
 from wakeline.event_store.client import Log
 from wakeline.launcher.history import record

@@ -8,11 +8,11 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateEvent, GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import PURGED
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import (
     BaseMoved,
     Claim,
     ProfileChanged,
-    Repository,
     SessionForked,
     SessionStarted,
     SessionSuspended,

@@ -9,7 +9,8 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.bases import own_name
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import BaseMoved, Repository, SessionStarted
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import BaseMoved, SessionStarted
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bases import find_names, imported_among
 from wakeline.event_store.client import Log

@@ -5,6 +5,7 @@ from collections import Counter
 from wakeline.contracts import agent, conductor, coordination, guardian, memory, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.mcp import TOOLS_MISSING
+from wakeline.contracts.repository import Repository
 from wakeline.gateway.wording import ceiling_notice, correction_notice, counted, spaced, withheld_notice
 from wakeline.launcher.terminal.screen import one_line
 
@@ -16,7 +17,7 @@ Line = tuple[str, str]
 """Words, and their style."""
 
 
-def narrate(event: Event, repository: session.Repository | None) -> Line | None:
+def narrate(event: Event, repository: Repository | None) -> Line | None:
     line = headline(event, repository)
     if line is None:
         return None
@@ -24,7 +25,7 @@ def narrate(event: Event, repository: session.Repository | None) -> Line | None:
     return one_line(f"{task_id}: {line[0]}" if task_id else line[0], 240), line[1]
 
 
-def headline(event: Event, repository: session.Repository | None) -> Line | None:
+def headline(event: Event, repository: Repository | None) -> Line | None:
     return (
         _of_session(event, repository)
         or _of_task(event)
@@ -35,7 +36,7 @@ def headline(event: Event, repository: session.Repository | None) -> Line | None
     )
 
 
-def _of_session(event: Event, repository: session.Repository | None) -> Line | None:
+def _of_session(event: Event, repository: Repository | None) -> Line | None:
     match event:
         case planner.BriefPrepared(commands=commands):
             others = {"lint": commands.lint, "set-up": commands.setup}
@@ -82,12 +83,12 @@ def _of_session(event: Event, repository: session.Repository | None) -> Line | N
     return None
 
 
-def is_of_the_base(event: workspace.CheckEvent, repository: session.Repository | None) -> bool:
+def is_of_the_base(event: workspace.CheckEvent, repository: Repository | None) -> bool:
     return repository is not None and (event.tree, event.purpose) == (repository.base_tree, "suite")
 
 
 def _of_checks(
-    event: workspace.ChecksCompleted, test: workspace.CommandResult, repository: session.Repository | None
+    event: workspace.ChecksCompleted, test: workspace.CommandResult, repository: Repository | None
 ) -> Line | None:
     counts = ", ".join(f"{count} {status}" for status, count in (test.counts or {}).items() if count)
     evidence = f"({counts or f'exit {test.exit_code}'}{CACHED * event.cached})"

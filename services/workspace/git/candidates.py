@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.kinds import KIND_TRAILER, CommitKind, kind_in, strictest
-from wakeline.contracts.session import MAX_PACK_BYTES, Candidate, Repository
+from wakeline.contracts.repository import MAX_PACK_BYTES, Candidate, Repository
 from wakeline.contracts.worker import Order
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git.checkout import inspect_repository

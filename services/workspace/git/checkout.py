@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.session import Author, Repository
+from wakeline.contracts.repository import Author, Repository
 from wakeline.services.workspace.git.conventions import conventions_of
 from wakeline.services.workspace.git.program import Git, GitFailed, printable
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.services.workspace.git import fetching, repair
 from wakeline.services.workspace.git.objects import Objects, id_of
 from wakeline.services.workspace.git.packs import object_format

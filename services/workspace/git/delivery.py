@@ -10,7 +10,7 @@ from pathlib import Path
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.bases import NewStart
 from wakeline.contracts.conductor import DeliveryRequested
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.workspace.git import twins
 from wakeline.services.workspace.git.clone import Clone

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.session import MAX_PACK_BYTES, Repository
+from wakeline.contracts.repository import MAX_PACK_BYTES, Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git.program import Git, GitFailed, printable
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.git import repair
 from wakeline.services.workspace.git.clone import Clone, sent_folder

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.session import MAX_PACK_BYTES, Included, Repository
+from wakeline.contracts.repository import MAX_PACK_BYTES, Included, Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.subjects import restyled, sign_off
 from wakeline.services.workspace.git.candidates import with_candidates_files

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import Containers, Limits, SandboxKind
 from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.session import Repository
+from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import Base, find_base
 from wakeline.event_store.client import Log
 from wakeline.services.kit.text import one_line

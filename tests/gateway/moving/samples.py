@@ -4,7 +4,8 @@ import json
 from datetime import UTC, datetime
 
 from wakeline.contracts.agent import ToolCompleted
-from wakeline.contracts.session import Author, Repository, SessionForked, SessionStarted
+from wakeline.contracts.repository import Author, Repository
+from wakeline.contracts.session import SessionForked, SessionStarted
 from wakeline.contracts.settings import Commands, Models, Settings
 from wakeline.contracts.workspace import ChangeList, FileChange, Snapshot
 from wakeline.event_store.secrets import Secrets
