@@ -98,7 +98,7 @@ def test_broken_code_in_a_node_workspace_and_a_broken_setup_go_back_to_the_coder
     code, manifest = "packages/money/index.js", "packages/money/package.json"
     coder = [
         *(edit(code, "a + b", "a * b"), finish()),
-        *(edit(code, "a * b", "b + a"), write(manifest, "{"), finish()),
+        *(edit(code, "a * b", "b + a"), write(manifest, "{"), finish(), finish()),
         *(write(manifest, NODE_WORKSPACE[manifest]), finish()),
     ]
 
@@ -106,7 +106,8 @@ def test_broken_code_in_a_node_workspace_and_a_broken_setup_go_back_to_the_coder
 
     assert result.ending == (0, "verified")
     assert "Broken by this change: packages/till/till.test.js > adds" in str(world.asked("T1")[2].messages[-1])
-    assert "EJSONPARSE" in str(world.asked("T1")[5].messages[-1])
+    assert "can no longer be parsed" in str(world.asked("T1")[5].messages[-1])
+    assert "EJSONPARSE" in str(world.asked("T1")[6].messages[-1])
     assert world.git("diff", "--name-only", "HEAD", result.final["branch"]) == code
 
 

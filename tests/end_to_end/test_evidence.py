@@ -35,16 +35,16 @@ def test_a_fix_without_proof_goes_back_once_for_a_test_that_fails_on_the_old_cod
 
 def test_a_flaky_test_is_named_and_no_task_is_blamed(world, monkeypatch):
     # Sandboxes share nothing that they can write, so the coin is tossed outside, in a folder that they can read.
-    coin = world.folder / "toolchain/bin/coin"
+    coin = world.folder / "toolchain/bin/lib/coin"
     coin.parent.mkdir(parents=True)
     coin.write_text("heads")
-    monkeypatch.setenv("PATH", str(coin.parent), prepend=":")
-    flaky = f"""import os, time
+    monkeypatch.setenv("PATH", str(coin.parents[1]), prepend=":")
+    flaky = f"""import time
 
 
 def test_coin():
     side = open({str(coin)!r}).read()
-    while side == "tails" and not os.path.exists({str(coin)!r} + ".seen"):
+    while open({str(coin)!r}).read() == "tails":
         time.sleep(0.01)
     assert side == "heads"
 """
@@ -60,7 +60,6 @@ def test_coin():
         for awaited in ("TASK_SUBMITTED", "CHECKS_UNDERWAY"):
             next(line for line in lines if awaited in line)
         coin.write_text("heads")
-        coin.with_suffix(".seen").touch()
 
     result = world.run(Crew({"T1": [NOTE[0], toss_then_finish]}))
 

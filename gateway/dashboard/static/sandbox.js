@@ -30,6 +30,8 @@ const loadLater = paced(async () => {
   if (!later) return;
   for (const card of [...later.children]) {
     const shown = document.getElementById(card.id);
+    // A call that began closed opens when its result is an error or an image.
+    if (shown && card.querySelector(":scope > details[open]")) shown.querySelector("details").open = true;
     if (shown) morph(shown, card);
     else list.append(card);
   }

@@ -29,6 +29,10 @@ def test_a_gateway_that_comes_back_leaves_no_gap_and_no_repeat(served, tab):
     expect(page.locator("[data-kind=message] .prose")).to_have_text(["before", "during", "after"])
     expect(page.locator(".console")).to_have_text(["make built"])
     expect(page.get_by_label("Send a message")).to_have_value("half a thought")
+    served.append(used("2", "Read", file_path="gone.txt"))
+    expect(page.get_by_text("No result yet")).to_be_visible()
+    served.append(completed("2", "Read", "It is not there.", is_error=True))
+    expect(page.get_by_text("It is not there.")).to_be_visible()
     # Chromium logs each attempt to reach a gateway that is down.
     tab.errors[:] = [error for error in tab.errors if "net::ERR_" not in error]
 
