@@ -129,7 +129,7 @@ class ContainerSite:
         remove_folder(self.path)
         borrowed = [*layer.dependencies, *layer.products] if layer else []
         landmarks, ends = recent_history(self._clone, self.git.landmarks)
-        head = furniture.make_git_folders(self._clone, self.path, contents, borrowed, landmarks)
+        head = furniture.make_git_folders(self._clone, self.path, contents, borrowed, landmarks, self.git.remotes)
         own = self.path / "files/.git"
         files = {path: entry for path, entry in contents.entries.items() if entry.mode != SUBMODULE}
         (own / "entries").write_bytes(index_info(files))

@@ -1,12 +1,13 @@
 """What a session's sandboxes get from the user's git besides commits. It is read once, so all of them agree."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 from wakeline.contracts.base import digest_of
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.landmarks import find_landmarks
 from wakeline.services.workspace.git.lfs import LargeFiles
+from wakeline.services.workspace.git.remotes import Remotes
 
 _HARMLESS_SETTINGS = {
     "init.defaultbranch": "[init]\ndefaultBranch",
@@ -21,14 +22,18 @@ class GitExtras:
     large_files: LargeFiles
     config: str
     """Takes the place of the user's global config."""
+    remotes: Remotes
 
     @classmethod
     def find(cls, clone: Clone) -> "GitExtras":
         """Blocks."""
-        return cls(find_landmarks(clone), LargeFiles(clone), _config(clone))
+        remotes = Remotes.find(clone)
+        landmarks = find_landmarks(clone, remotes.followed_by(clone.repository.base_name))
+        return cls(landmarks, LargeFiles(clone), _config(clone), remotes.of(landmarks))
 
     def fingerprint(self) -> str:
-        return digest_of(json.dumps([self.landmarks, self.large_files.sizes, self.config], sort_keys=True).encode())
+        found = [self.landmarks, self.large_files.sizes, self.config, astuple(self.remotes)]
+        return digest_of(json.dumps(found, sort_keys=True).encode())
 
 
 def _config(clone: Clone) -> str:

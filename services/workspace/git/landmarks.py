@@ -1,6 +1,6 @@
 """The user's tags and main branches, as far as they lead to the base. Everything here blocks."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.program import Git, GitFailed
@@ -10,7 +10,7 @@ _USUAL_BRANCHES = ("main", "master")
 _ORIGINS_HEAD = "refs/remotes/origin/HEAD"
 
 
-def find_landmarks(clone: Clone) -> dict[str, str]:
+def find_landmarks(clone: Clone, also: Collection[str] = ()) -> dict[str, str]:
     """The object of each ref, all of which the clone then has. No commit that the base lacks comes with them."""
     repository = clone.repository
     if repository.pack and repository.base_commit:
@@ -22,17 +22,18 @@ def find_landmarks(clone: Clone) -> dict[str, str]:
     if not (base := repository.users_commit):
         return {}
     try:
-        return dict(_branches(clone.user, repository.base_name, base)) | _tags(clone, base)
+        return dict(_branches(clone.user, repository.base_name, base, also)) | _tags(clone, base)
     except GitFailed:
         # The user has rewritten the base away.
         return {}
 
 
-def _branches(user: Git, base_name: str, base: str) -> Iterator[tuple[str, str]]:
+def _branches(user: Git, base_name: str, base: str, also: Collection[str]) -> Iterator[tuple[str, str]]:
     """One that has moved on is where it left the base's history."""
     default = user.text("symbolic-ref", "--quiet", _ORIGINS_HEAD, ok=(0, 1, 128)).removeprefix("refs/remotes/origin/")
     names = {base_name.removeprefix("origin/"), default, *_USUAL_BRANCHES} - {""}
     wanted = {f"refs/{place}/{name}" for name in names for place in ("heads", "remotes/origin", "remotes/upstream")}
+    wanted.update(also)
     for row in user.text("for-each-ref", "--format=%(objectname) %(refname)", _ORIGINS_HEAD, *wanted).splitlines():
         tip, ref = row.split(" ", 1)
         is_wanted = ref in wanted or ref == _ORIGINS_HEAD

@@ -108,7 +108,7 @@ class LocalSite:
         attached = self._installations.attach(self._furnishing.furnish(contents, fittings), fittings, projects)
         self._adds = fittings.adds
         borrowed = [*attached, *self._furnishing.borrowed]
-        furniture.make_git_folders(self._clone, self.path, contents, borrowed, self.git.landmarks)
+        furniture.make_git_folders(self._clone, self.path, contents, borrowed, self.git.landmarks, self.git.remotes)
         self._lend_objects()
         if is_fresh and fittings.for_checks:
             # Without the files' times in the index, `git diff-index` would call every one of them changed.

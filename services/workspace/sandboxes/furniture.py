@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wakeline.contracts.settings import Limits
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, Clone
+from wakeline.services.workspace.git.remotes import Remotes
 from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings
 
 MAX_FILE_BYTES = 10_000_000
@@ -50,7 +51,12 @@ def is_within(path: str, places: Iterable[str]) -> bool:
 
 
 def make_git_folders(
-    clone: Clone, site: Path, contents: Contents, borrowed: Sequence[str], landmarks: Mapping[str, str]
+    clone: Clone,
+    site: Path,
+    contents: Contents,
+    borrowed: Sequence[str],
+    landmarks: Mapping[str, str],
+    remotes: Remotes,
 ) -> str | None:
     """Blocks. `listing` tells the runner what is ignored. `files/.git` is the agent's, and the host never reads it.
 
@@ -81,4 +87,9 @@ def make_git_folders(
             paths = os.fsencode("".join(f"{path}\0" for path in contents.large))
             git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths)
     (own / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in sorted(landmarks.items()))))
+    with (own / "config").open("a", encoding="utf-8") as config:
+        config.write(remotes.config(branch, clone.repository.base_name))
+    for ref, target in remotes.of(landmarks).defaults.items():
+        (own / ref).parent.mkdir(parents=True, exist_ok=True)
+        (own / ref).write_bytes(os.fsencode(f"ref: {target}\n"))
     return head

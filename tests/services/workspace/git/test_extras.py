@@ -2,10 +2,13 @@
 
 import hashlib
 
+import pytest
+
 from tests.support.repositories import git, make_repository, plant
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.landmarks import find_landmarks, recent_history
+from wakeline.services.workspace.git.remotes import public_address
 
 
 def commit(repo, name):
@@ -41,6 +44,53 @@ async def test_tests_can_describe_the_tree_compare_it_with_the_base_and_make_rep
     lint = (await bench.check((await bench.bash("touch e")).tree)).lint
 
     assert (lint.output.split(), lint.passed) == (["v1", "v0", "v1", "d", "e", "e", "*", "trunk"], True)
+
+
+@pytest.mark.parametrize(
+    ("url", "address"),
+    [
+        ("https://example.com:8443/team/app.git", "https://example.com:8443/team/app.git"),
+        ("https://me:p@ss@example.com/team/app?key=word#word", "https://example.com/team/app"),
+        ("git@example.com:team/app.git", "https://example.com/team/app.git"),
+        ("ssh://me@example.com:2222/team/app", "https://example.com/team/app"),
+        ("https://me:12/word@example.com/team/app", None),
+        ("https://example.com/ghp" + "_" + "a1B2" * 9 + "/app", None),
+        ("/home/me/app", None),
+        ("../app", None),
+        ("file:///home/me/app", None),
+        ("me@example.com:/home/me/app", None),
+        ("ssh://example.com/~me/app", None),
+        ("localhost:code/app", None),
+        ("ext::ssh -i key example.com %S app", None),
+    ],
+)
+def test_a_remotes_address_has_nothing_private(url, address):
+    assert public_address(url) == address
+
+
+async def test_a_sandbox_has_the_remotes_of_a_clone_and_cannot_push_to_them(bench, tmp_path):
+    repo, _ = with_history(bench.repo)
+    git(tmp_path, "init", "--bare", "fork")
+    git(repo, "remote", "add", "origin", "https://me:word@example.com/team/app.git")
+    git(repo, "remote", "add", "fork", str(tmp_path / "fork"))
+    git(repo, "symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/main")
+    git(repo, "update-ref", "refs/remotes/fork/theirs", "HEAD~")
+    git(repo, "branch", "--set-upstream-to=fork/theirs")
+    looks = "git remote -v && git symbolic-ref --short refs/remotes/origin/HEAD && git rev-parse --abbrev-ref @{u}"
+    await bench.start(
+        lint=f"{looks} && ! git push fork HEAD 2>/dev/null && cd $(mktemp -d) && git init -q && git remote"
+    )
+
+    lint = (await bench.check(bench.base)).lint
+
+    assert lint.passed and lint.output.expandtabs(1).splitlines() == [
+        "fork /dev/null/fork.git (fetch)",
+        "fork /dev/null/fork.git (push)",
+        "origin https://example.com/team/app.git (fetch)",
+        "origin /dev/null/origin.git (push)",
+        "origin/main",
+        "fork/theirs",
+    ]
 
 
 def test_a_container_is_sent_the_history_back_to_the_nearest_tag(tmp_path):

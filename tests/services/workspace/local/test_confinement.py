@@ -20,7 +20,7 @@ async def test_a_sandbox_has_toolchains_but_no_credentials_home_folder_or_networ
     private = [".cargo/credentials.toml", ".ssh/id", "notes", "tools/wakeline/config.toml"]
     plant(home, dict.fromkeys(private, "private") | dict.fromkeys([".cargo/bin/a", "tools/b"], "echo tool"))
     plant(make_repository(bench.repo, {".gitignore": ".env"}), {".env": "private"})
-    git(bench.repo, "remote", "add", "origin", "https://example.com/private")
+    git(bench.repo, "remote", "add", "origin", "https://private:private@example.com/app?private")
     await bench.start(env={"GIVEN": "yes"})
 
     seen = await bench.bash(f"cd ~; cat {' '.join(private)}; cd -; cat .env; git remote -v; env | grep -e KEY -e GIVEN")
