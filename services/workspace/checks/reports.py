@@ -27,6 +27,8 @@ class Report:
     tests: Sequence[tuple[str, TestStatus]]
     stopped: bool = False
     """The runner had more tests than these, or may have had."""
+    unheard: bool = False
+    """It only says that a runner with no report has failed, as one test of the runner's name."""
 
 
 UNREADABLE = Report((), stopped=True)

@@ -61,8 +61,10 @@ class SuiteRun:
         def read() -> Report | None:
             found = [*map(reports.from_hook, hooked.values()), *map(reports.from_junit, junit.values())]
             found += printed.from_output(output, self._paths)
+            if all(each.unheard for each in found):
+                return None
             tests = [(self._naming.of(name), status) for each in found for name, status in each.tests]
-            return Report(tests, stopped=any(each.stopped for each in found)) if found else None
+            return Report(tests, stopped=any(each.stopped for each in found))
 
         report = await asyncio.to_thread(read)
         return report, bool(self._hooks.programs) and (is_named or report is None)

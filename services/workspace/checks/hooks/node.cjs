@@ -2,13 +2,17 @@
 "use strict";
 const childProcess = require("child_process");
 const fs = require("fs");
+const Module = require("module");
 const path = require("path");
+const { attempt, isAWorker, runnerOf } = require("./node_programs.cjs");
 
-const MOCHA = /\/mocha\/(bin\/_?mocha|lib\/cli\/cli)(\.[cm]?js)?$/;
-const JEST = /\/(jest(-cli)?\/bin\/jest|(react-scripts|craco\/dist|craco)\/scripts\/test)\.js$/;
-const VITEST = /\/vitest\/vitest\.mjs$/;
-const WITHOUT_A_REPORT = /\/node_modules\/(ava|tap|tape|uvu|jasmine|karma|qunit|@?playwright)\//;
+const JEST_CORE = /\/@jest\/core\/build\/(index|jest)\.js$/;
+const MOCHA_CLASS = /\/node_modules\/mocha\/lib\/mocha\.c?js$/;
 const RUNS_NO_TESTS = /^--(showConfig|listTests|version|help|clearCache|init)\b/;
+
+// Tests may replace these.
+const [write, now] = [fs.writeFileSync, Date.now];
+let opened = 0;
 
 const literal = (text) => text.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
 const anyOf = (texts) => `(?:${[...new Set(texts)].map(literal).join("|")})`;
@@ -30,13 +34,28 @@ function forgetUs() {
   }
 }
 
+// For a runner that a script calls as a library, and after which it may start another. Gives the way back.
+function forgetUsForNow() {
+  const ours = Object.entries(process.env).filter(([, value]) => value.includes(__dirname));
+  forgetUs();
+  return () => Object.assign(process.env, Object.fromEntries(ours));
+}
+
 // Until it is closed, a report says that the runner stopped early.
 function openReport() {
-  const file = path.join(__dirname, "reports", `${Date.now()}000000-${process.pid}.json`);
-  const write = fs.writeFileSync;
-  const close = (tests, stopped) => write(file, JSON.stringify({ tests, stopped }));
+  const file = path.join(__dirname, "reports", `${now()}${String(opened++).padStart(6, "0")}-${process.pid}.json`);
+  const close = (tests, stopped, unheard = false) => write(file, JSON.stringify({ tests, stopped, unheard }));
   close([], true);
   return { file, close };
+}
+
+function onceLoaded(files, action) {
+  const load = Module.prototype.load;
+  Module.prototype.load = function (file) {
+    const result = load.apply(this, arguments);
+    if (files.test(file)) action(this);
+    return result;
+  };
 }
 
 function valuesOf(option) {
@@ -51,20 +70,22 @@ function addArguments(added) {
   process.argv.splice(end < 0 ? process.argv.length : end, 0, ...added);
 }
 
-// Jest's JSON, which Vitest writes too. A file that fails outside its tests stands for them.
+// A file that fails outside its tests stands for them.
+function testsOfFile(name, results, hasFailed) {
+  const own = results.map((test) => [
+    [name, ...test.ancestorTitles, test.title].filter(Boolean).join(" > "),
+    ["passed", "failed"].includes(test.status) ? test.status : "skipped",
+  ]);
+  return hasFailed && own.every(([, status]) => status !== "failed") ? [...own, [name, "failed"]] : own;
+}
+
+// Jest's JSON, which Vitest writes too.
 function readAtExit(json) {
   const [report, place, read, began] = [openReport(), path.resolve(json), fs.readFileSync, Date.now()];
   process.on("exit", () => {
     try {
       const run = JSON.parse(read(place, "utf8"));
-      const tests = run.testResults.flatMap((file) => {
-        const own = file.assertionResults.map((test) => [
-          [file.name, ...test.ancestorTitles, test.title].filter(Boolean).join(" > "),
-          ["passed", "failed"].includes(test.status) ? test.status : "skipped",
-        ]);
-        const isUnexplained = file.status === "failed" && own.every(([, status]) => status !== "failed");
-        return isUnexplained ? [...own, [file.name, "failed"]] : own;
-      });
+      const tests = run.testResults.flatMap((file) => testsOfFile(file.name, file.assertionResults, file.status === "failed"));
       if (run.startTime >= began) report.close(tests, Boolean(run.wasInterrupted));
     } catch {
       // The report goes on saying that the runner stopped.
@@ -83,8 +104,20 @@ function forJest() {
   const json = own || path.join(__dirname, `jest-${process.pid}.json`);
   readAtExit(json);
   addArguments([...(has(/^--json$/) ? [] : ["--json"]), ...(own ? [] : [`--outputFile=${json}`]), ...choice(literal)]);
-  // Jest reads its arguments at once, and tests that run in its own process would see ours.
-  setImmediate(() => process.argv.splice(0, Infinity, ...given));
+  // Jest has read its arguments by then, and tests that run in its own process would see ours.
+  onceLoaded(JEST_CORE, () => setImmediate(() => process.argv.splice(0, Infinity, ...given)));
+}
+
+function forJestAsALibrary(core) {
+  async function runCLI(options, ...rest) {
+    if (["showConfig", "listTests", "clearCache"].some((name) => options[name])) return core.runCLI(options, ...rest);
+    const [remember, report] = [forgetUsForNow(), openReport()];
+    const run = await core.runCLI(options, ...rest).finally(remember);
+    const tests = run.results.testResults.flatMap((file) => testsOfFile(file.testFilePath, file.testResults, file.testExecError));
+    report.close(tests, Boolean(run.results.wasInterrupted));
+    return run;
+  }
+  return Object.defineProperties({}, { ...Object.getOwnPropertyDescriptors(core), runCLI: { value: runCLI, enumerable: true } });
 }
 
 function forVitest() {
@@ -108,30 +141,60 @@ function forVitest() {
 }
 
 // Mocha takes one reporter, which stays the project's. This listens to the events that its JSON reporter does.
-function forMocha(program, environment) {
-  const spawn = childProcess.spawn;
-  childProcess.spawn = (command, given, options) => {
-    const isMochaAgain = Array.isArray(given) && has(MOCHA, given) && !/\/cli\.[cm]?js$/.test(program);
-    childProcess.spawn = spawn;
-    return spawn(command, given, isMochaAgain ? { ...options, env: environment } : options);
-  };
-  const loaded = require(program.replace(/\/mocha\/(bin|lib)\/.*/, "/mocha"));
-  const Mocha = loaded.default || loaded;
+function listenTo(Mocha) {
   const run = Mocha.prototype.run;
-  Mocha.prototype.run = function (...given) {
-    [Mocha.prototype.run, childProcess.spawn] = [run, spawn];
+  if (run.name === "heardRun") return;
+  Mocha.prototype.run = function heardRun(...given) {
+    // A Mocha that a test runs is not counted.
+    Mocha.prototype.run = run;
     if (chosen.length && !this.options.grep) this.grep(new RegExp(titles));
-    const [report, tests] = [openReport(), []];
+    const [remember, report, tests] = [forgetUsForNow(), openReport(), []];
     let stopped = false;
     const runner = run.apply(this, given);
     const note = (status) => (test) => {
       const file = test.file || (test.parent && test.parent.file);
-      tests.push([[file, ...test.titlePath()].filter(Boolean).join(" > "), status]);
+      const names = test.titlePath ? test.titlePath() : [test.fullTitle()];
+      tests.push([[file && path.resolve(file), ...names].filter(Boolean).join(" > "), status]);
       stopped = stopped || (status === "failed" && (test.type === "hook" || Boolean(this.options.bail)));
     };
     runner.on("pass", note("passed")).on("fail", note("failed")).on("pending", note("skipped"));
-    runner.on("end", () => report.close(tests, stopped));
+    runner.prependListener("end", () => {
+      report.close(tests, stopped);
+      remember();
+      Mocha.prototype.run = heardRun;
+    });
     return runner;
+  };
+}
+
+function forMocha(root, program, environment) {
+  const spawn = childProcess.spawn;
+  // Only this one starts Mocha again, to give Node its options.
+  if (/\/bin\/mocha[^/]*$/.test(program)) {
+    childProcess.spawn = (command, given, options) => {
+      const isMochaAgain = Array.isArray(given) && given.some((each) => String(each).startsWith(`${root}/`));
+      childProcess.spawn = spawn;
+      return spawn(command, given, isMochaAgain && !opened ? { ...options, env: environment } : options);
+    };
+  }
+  // Under Plug'n'Play, Mocha may be in an archive that cannot be read yet.
+  const loaded = attempt(() => require(root));
+  if (loaded) attempt(() => listenTo(loaded.default || loaded));
+  else onceLoaded(MOCHA_CLASS, ({ exports }) => listenTo(exports));
+}
+
+// A runner with no report may fail beside one that has, whose old failures would then explain the exit code.
+function noteFailureOf(name, code) {
+  if (Number(code) && !opened) attempt(() => openReport().close([[name, "failed"]], true, true));
+}
+
+function forUnheard(name) {
+  const exit = process.reallyExit;
+  process.on("exit", (code) => noteFailureOf(name, code));
+  // Tape chooses its code in a later listener.
+  process.reallyExit = (code) => {
+    noteFailureOf(name, code);
+    return exit.call(process, code);
   };
 }
 
@@ -149,14 +212,6 @@ function forNode() {
   if (chosen.length && !has(/^--test-name-pattern/, given)) options.push(`--test-name-pattern=${anyOf(chosen.flat())}`);
   const again = [...options, ...process.execArgv, ...process.argv.slice(1)];
   process.exit(childProcess.spawnSync(process.execPath, again, { stdio: "inherit" }).status ?? 1);
-}
-
-function attempt(action, otherwise) {
-  try {
-    return action();
-  } catch {
-    return otherwise;
-  }
 }
 
 function isATestFile(program) {
@@ -179,35 +234,48 @@ function handOn() {
 }
 
 // A launcher such as nyc can put another program in its own place, in the same process.
-function awaitAnotherProgram() {
-  const [Module, launcher] = [require("module"), process.argv[1]];
-  const runMain = Module.runMain;
+function awaitAnotherProgram(stopWaiting) {
+  const [runMain, launcher] = [Module.runMain, process.argv[1]];
   Module.runMain = function (...given) {
     if (process.argv[1] !== launcher) {
       Module.runMain = runMain;
+      stopWaiting();
       main();
     }
     return runMain.apply(this, given);
   };
 }
 
+// Any program may call a runner in its own process. Gives a way to stop waiting.
+function awaitALibrary() {
+  let isWaiting = true;
+  onceLoaded(JEST_CORE, (core) => isWaiting && (core.exports = forJestAsALibrary(core.exports)));
+  onceLoaded(MOCHA_CLASS, ({ exports }) => isWaiting && attempt(() => listenTo(exports)));
+  // Vitest is an ES module, whose loading cannot be seen from here. It sets this variable.
+  if (!process.env.VITEST) process.on("exit", (code) => isWaiting && process.env.VITEST && noteFailureOf("vitest", code));
+  return () => (isWaiting = false);
+}
+
 function main() {
   const isNodes = process.execArgv.includes("--test");
   const given = (!isNodes && process.argv[1]) || "";
-  const program = given && attempt(() => fs.realpathSync(given), given);
-  const environment = { ...process.env };
-  if (isNodes || isATestFile(program)) {
+  const program = given && attempt(() => fs.realpathSync(Module._findPath(path.resolve(given), null, true)), given);
+  const [environment, runner] = [{ ...process.env }, runnerOf(program)];
+  if (isAWorker(program, runner)) {
+    forgetUs();
+  } else if (isNodes || isATestFile(program)) {
     forgetUs();
     forNode();
-  } else if ([MOCHA, JEST, VITEST, WITHOUT_A_REPORT].some((runner) => runner.test(program))) {
+  } else if (runner) {
     forgetUs();
     if (has(RUNS_NO_TESTS)) return;
-    if (MOCHA.test(program)) attempt(() => forMocha(program, environment));
-    if (JEST.test(program)) forJest();
-    if (VITEST.test(program) && !["list", "bench", "init"].includes(process.argv[2])) forVitest();
+    if (runner.name === "mocha") forMocha(runner.root, program, environment);
+    else if (runner.name === "jest") forJest();
+    else if (runner.name !== "vitest") forUnheard(runner.name);
+    else if (!["list", "bench", "init"].includes(process.argv[2])) forVitest();
   } else {
     handOn();
-    awaitAnotherProgram();
+    awaitAnotherProgram(awaitALibrary());
   }
 }
 

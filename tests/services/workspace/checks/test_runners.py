@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.languages import install_node_modules
-from tests.support.repositories import make_repository
+from tests.support.repositories import make_repository, plant
 from tests.support.suites import SUITES
 from wakeline.contracts import workspace as contract
 from wakeline.services.reviewer.evidence.runs import Run
@@ -54,6 +54,18 @@ async def test_a_runner_is_met_behind_a_launcher_that_puts_it_in_its_own_place(b
     whole = await run(bench)
 
     assert whole.tests == suite.tests, whole.result.output
+
+
+async def test_a_failing_runner_without_a_report_is_not_hidden_by_one_that_has_one(bench):
+    plant(bench.repo, {"node_modules/ava/cli.js": "process.exit(1)"})
+    files = {"a.test.js": "require('node:test')('a', () => {})", ".gitignore": "node_modules", "package.json": "{}"}
+    unheard = "node node_modules/ava/cli.js"
+    await bench.start(files, test=f"(node a.test.js; {unheard}) && ({unheard})")
+
+    beside, alone = (await run(bench)).parts
+
+    assert (beside.named("failed"), beside.result.stopped_early) == (["ava"], True)
+    assert (alone.tests, alone.result.stopped_early) == ({}, False)
 
 
 @pytest.mark.parametrize(("code", "names"), [(0, []), (1, ["test_a.A.test_a"])])
