@@ -16,7 +16,7 @@ _WITH_REMOTES = ("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/
 class Cache:
     source: Path
     place: str
-    """Where its tool looks for it by default, from the home folder."""
+    """Where its tool looks for it: from the home folder, or absolute if settings move it out of there."""
     works_read_only: bool
 
 
@@ -48,7 +48,8 @@ _KNOWN: dict[str, tuple[bool, tuple[str, ...]]] = {
 """By its usual place: whether it can be used read-only, and the variables that move it."""
 
 
-def find_caches(environ: Mapping[str, str]) -> list[Cache]:
+def find_caches(environ: Mapping[str, str], named: Iterable[Path] = ()) -> list[Cache]:
+    """`named` stay at their own paths, since the sandbox gets the settings that name them."""
     home, found = user_home(environ), []
     for place, (works_read_only, moves) in _KNOWN.items():
         parts = (move.partition("/") for move in moves)
@@ -59,7 +60,11 @@ def find_caches(environ: Mapping[str, str]) -> list[Cache]:
         source = next((each for each in sources if each.is_absolute() and os.access(each, os.R_OK | os.X_OK)), None)
         if source and source.is_dir() and not home.resolve().is_relative_to(source.resolve()):
             found.append(Cache(source, place, works_read_only))
-    return found
+    places = {str(each.relative_to(home) if each.is_relative_to(home) else each): each for each in sorted(named)}
+    return [
+        *(each for each in found if each.place not in places),
+        *(Cache(places[each], each, True) for each in places),
+    ]
 
 
 def find_remotes(folders: Iterable[Path]) -> list[Path]:

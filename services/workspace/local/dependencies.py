@@ -7,7 +7,6 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from wakeline.services.workspace.local import ruby
 from wakeline.services.workspace.local.worktree import Worktree, children
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
 
@@ -15,11 +14,12 @@ _PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugg
 _MAY_HOLD_ENVIRONMENTS = re.compile(r"^\.|env|conda")
 
 
-def find_dependencies(worktree: Worktree) -> list[str]:
+def find_dependencies(worktree: Worktree, named: Collection[str] = ()) -> list[str]:
+    """`named` are those that a build tool's settings name."""
     found = {each for path in worktree.untracked for each in _installed_at(worktree.root, path)}
     vendored = [path for path in worktree.untracked if Path(path).name == "vendor"]
     # One that is not ignored is uncommitted work, which the delivered branch would lack.
-    found |= set(worktree.ignores([*vendored, *ruby.bundle_folders(worktree)]))
+    found |= set(worktree.ignores([*vendored, *named]))
     # Another base than the checkout's HEAD may track such a folder, and then its own files count.
     found = {path for path in found if path not in worktree.folders and path not in worktree.tracked}
     outermost = (path for path in found if found.isdisjoint(upwards(parent(path))))

@@ -45,7 +45,9 @@ class Furnishing:
             generated.copy_generated(source, path, self._files, around.worktree.owner(path))
             if path.endswith(".egg-info") and contents.tree != clone.repository.base_tree:
                 self._update_entry_points(path, contents.tree)
-        self.borrowed = [*self._copied, *made]
+        for path, text in around.settings.in_checkout.items():
+            generated.write_setting(text, path, self._files, around.worktree.owner(path))
+        self.borrowed = [*self._copied, *around.settings.in_checkout, *made]
         has_builds = around.node_builds.outputs or any(path.endswith(".mo") for path in self._copied)
         self._changed = list(clone.changes(clone.repository.base_tree, contents.tree)) if has_builds else []
         self._is_renewed = fittings.for_checks and not fittings.for_setup
@@ -107,7 +109,8 @@ class Furnishing:
 
     @property
     def notes(self) -> list[str]:
-        if not (paths := sorted(self._copied, key=lambda path: (path.count("/"), path))):
+        copied = {*self._copied, *self._around.settings.in_checkout}
+        if not (paths := sorted(copied, key=lambda path: (path.count("/"), path))):
             return []
         more = f" and {len(paths) - MAX_NAMED} more" if len(paths) > MAX_NAMED else ""
         return [f"Ignored files that are copied from your machine: {', '.join(paths[:MAX_NAMED])}{more}."]

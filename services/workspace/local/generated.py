@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from wakeline.services.workspace.local import ruby
 from wakeline.services.workspace.local.dependencies import can_attach, is_as_copied
 from wakeline.services.workspace.local.worktree import Worktree
 
@@ -20,7 +19,7 @@ _GENERATED = re.compile(
     r"(_*(scm_)?version_*\.pyi?|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|mo|egg-info/))"
     r"|\.pnp\.(cjs|loader\.mjs|data\.json)|install-state\.gz"
 )
-_LOCK_FILES = ("Gemfile.lock", "gems.locked", "Cargo.lock")
+_LOCK_FILES = ("Gemfile.lock", "gems.locked", "Cargo.lock", "go.sum")
 _SETTINGS = (
     *_LOCK_FILES,
     *(".python-version", ".nvmrc", ".node-version", ".ruby-version", ".tool-versions", "rust-toolchain"),
@@ -36,7 +35,6 @@ def find_generated(worktree: Worktree, visible: Sequence[str], more: Mapping[str
     named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
     named += [path for path in ignored if not path.endswith("/") and any(fnmatchcase(path, each) for each in visible)]
     named += [path for path in ignored if Path(path).name in _SETTINGS and not path.endswith("/")]
-    named += worktree.ignores([str(Path(folder, ruby.CONFIG)) for folder in ruby.gem_projects(worktree)])
     sources = {**more, **{path: worktree.root / path for path in named}}
     usable = {path: source for path, source in sources.items() if source.exists() and not source.is_symlink()}
     sizes = {path: _size(source) for path, source in usable.items() if path not in worktree.tracked}
@@ -49,7 +47,7 @@ def find_generated(worktree: Worktree, visible: Sequence[str], more: Mapping[str
 
 def is_setting(path: str) -> bool:
     """It says what to install or to run, so a set-up needs it too."""
-    return Path(path).name in _SETTINGS or f"/{path}".endswith(f"/{ruby.CONFIG}")
+    return Path(path).name in _SETTINGS
 
 
 def copy_generated(source: Path, path: str, files: Path, owner: str) -> None:
@@ -59,13 +57,18 @@ def copy_generated(source: Path, path: str, files: Path, owner: str) -> None:
     for file in _files(source):
         copy = files / path / file.relative_to(source)
         copy.parent.mkdir(parents=True, exist_ok=True)
-        if f"/{path}".endswith(f"/{ruby.CONFIG}"):
-            copy.write_text(ruby.harmless_config(file))
-        elif file.name in _LOCK_FILES:
+        if file.name in _LOCK_FILES:
             copy.write_bytes(_LOGIN.sub(b"", file.read_bytes()))
         else:
             shutil.copy2(file, copy)
             os.utime(copy, ns=(0, file.stat().st_mtime_ns))
+
+
+def write_setting(text: str, path: str, files: Path, owner: str) -> None:
+    """Nothing may be running."""
+    if can_attach(files, path, owner) and not (files / path).exists():
+        (files / path).parent.mkdir(parents=True, exist_ok=True)
+        (files / path).write_bytes(os.fsencode(text))
 
 
 def old_modules(sources: Mapping[str, Path], files: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """How a sandbox is shown the user's toolchains and environments, with the task's code in place of installed copies."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -28,6 +29,13 @@ def toolchain_mounts(around: Surroundings, fittings: Fittings) -> list[Mount]:
     shown = [path for path in around.toolchains if not any(map(path.is_relative_to, (*absent, *writable)))]
     mounts = [mount for path in shown for mount in _showing(path, around)]
     return [*mounts, *(Mount(prefix, prefix, "copy") for prefix in writable)]
+
+
+def settings_mounts(around: Surroundings, folder: Path) -> Iterator[Mount]:
+    """Blocks. The generated settings that belong neither in the tree nor in the home folder. `folder` keeps them."""
+    for number, (place, text) in enumerate(around.settings.elsewhere.items()):
+        (file := folder / f"settings-{number}").write_bytes(os.fsencode(text))
+        yield Mount(file, place)
 
 
 def _showing(path: Path, around: Surroundings) -> list[Mount]:

@@ -24,6 +24,8 @@ _OF_NODE_MODULES = re.compile(r"\.(package-.*|modules\.yaml|yarn-.*|pnpm-.*)|[^.
 _PACKAGES = ("site-packages", "dist-packages", "node_modules", "gems")
 _SHELVES = ("versions", "installs", "envs", "tools", "image", "toolchains")
 """Where version managers keep whole installations."""
+_CHECKSUMS = ".cargo-checksum.json"
+"""Marks a published crate, which cargo refuses if a file of it differs."""
 _NOT_ENTERED = ("include", "__pycache__", "man", "doc", "locale", "terminfo", "zoneinfo")
 _CREDENTIALS = re.compile(
     r"\.env(rc|[._-].*)?|\.?npmrc|\.yarnrc(\.yml)?|[._]netrc|\.(pypirc|git-credentials|pgpass|my\.cnf|htpasswd|secrets?)"
@@ -99,6 +101,16 @@ class Neighbours:
             is_a_projects=folder.name in ("lib", "share") and os.path.lexists(folder.parent / ".git"),
         )
 
+    def of_sources(self, folder: Path, but: Path) -> None:
+        """Packages that the user's settings name may be their own checkouts, so every level is searched."""
+        waiting = [str(folder.resolve())]
+        while waiting:
+            entries = _entries(waiting.pop())
+            for entry in () if any(each.name == _CHECKSUMS for each in entries) else entries:
+                is_hidden = self._hides(entry, is_in_a_package=False)
+                if not is_hidden and entry.is_dir(follow_symlinks=False) and entry.path != str(but):
+                    waiting += [entry.path] * (entry.name not in ("target", "node_modules"))
+
     def hide(self, path: Path, text: str = "") -> None:
         if path in self._leading:
             for child in children(path):
@@ -156,6 +168,8 @@ class Neighbours:
             return self._of_packages(folder, 0)
         entries = _entries(folder)
         names = {entry.name for entry in entries}
+        if _CHECKSUMS in names:
+            return None
         if not names.isdisjoint(("pyvenv.cfg", "conda-meta")) and not folder.is_relative_to("/usr"):
             return self._of_environment(folder)
         depth += folder.name in _SHELVES

@@ -166,6 +166,7 @@ class LocalSite:
             Mount(self.path / "root", ROOT, "write"),
             Mount(self.path / "tmp", Path("/tmp"), "write"),
             *self._installations.lasting([*self._caches(fittings), *mounts], fittings),
+            *lending.settings_mounts(self._around, self.path / "etc"),
             Mount(self.files, root, "write"),
             Mount(self._clone.path / "objects", _OURS / "objects"),
             *(Mount(self.path / name, _OURS / name) for name in ("listing", "aids")),
@@ -215,7 +216,7 @@ class LocalSite:
             target, name = self._home / cache.place, cache.place.replace("/", "_")
             if not self._around.has_overlays:
                 # A set-up has to write to its caches, so it fills its own.
-                is_filled = fittings.layer and (fittings.layer.path / "home" / cache.place).exists()
+                is_filled = fittings.layer and Path(f"{fittings.layer.path}/home/{cache.place}").exists()
                 if cache.works_read_only and not (fittings.for_setup or fittings.replaces_installed or is_filled):
                     yield Mount(cache.source, target)
             elif fittings.for_setup:

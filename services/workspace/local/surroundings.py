@@ -19,11 +19,12 @@ from wakeline.services.workspace.local import (
     generated,
     pre_commit,
     programs,
-    ruby,
     toolchains,
 )
 from wakeline.services.workspace.local.bubblewrap import Mount, complaint
 from wakeline.services.workspace.local.build_caches import BuildCaches
+from wakeline.services.workspace.local.build_tools import go
+from wakeline.services.workspace.local.build_tools.finding import find_settings
 from wakeline.services.workspace.local.choices import Chooser
 from wakeline.services.workspace.local.neighbours import Neighbours
 from wakeline.services.workspace.local.node_builds import NodeBuilds
@@ -53,16 +54,21 @@ class Surroundings:
         home = toolchains.user_home(environ)
         self.home = Path("/home/wakeline") if confined and home == Path("/") else home
         self.git = GitExtras.find(clone)
-        found = dependencies.find_dependencies(worktree)
+        self.settings = settings = find_settings(worktree, environ)
+        found = dependencies.find_dependencies(worktree, settings.dependencies)
         self.dependencies = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
         self.chooser = Chooser(worktree, environ, self.dependencies, in_place=confined)
         chosen = (choice.python for choice in self.chooser.usual.values() if choice.python)
         self.environments = sorted({python.prefix for python in chosen if self._is_outside(python.prefix)})
         self.hooks = pre_commit.find_hooks(worktree, environ)
+        found_caches = caches.find_caches(go.effective(environ), settings.stores)
+        self.caches = [cache for cache in found_caches if self._is_outside(cache.source)]
+        # A read-only mount would keep a tool from writing to that part of its cache.
+        in_place = [cache.source for cache in self.caches if cache.source == home / cache.place]
+        self._packages = [each for each in sorted(settings.folders) if not any(map(each.is_relative_to, in_place))]
         found_toolchains = self._find_toolchains()
         self.toolchains = list(filter(self._is_outside, found_toolchains.paths))
         self.program_folders = sorted(filter(self._is_outside, found_toolchains.of_programs))
-        self.caches = [cache for cache in caches.find_caches(environ) if self._is_outside(cache.source)]
         self.programs_in = functools.cache(programs.split)
         self.unseen = self._find_neighbours() | {hidden: ""}
         """What no mount or copy may show, each with the text that takes its place."""
@@ -78,7 +84,8 @@ class Surroundings:
             worktree, visible, built | {path: root / path for path in self.node_builds.outputs}
         )
         self.home_files = tool_settings(self.home, root, self.git.config)
-        self.home_files[ruby.CONFIG] = ruby.harmless_config(home / ruby.CONFIG)
+        self.generated = {path: file for path, file in self.generated.items() if path not in settings.in_checkout}
+        self.home_files |= {path: text + self.home_files.get(path, "") for path, text in settings.in_home.items()}
 
     def _is_outside(self, path: Path) -> bool:
         return not path.is_relative_to(self.checkout) and not path.resolve().is_relative_to(self.hidden)
@@ -95,7 +102,7 @@ class Surroundings:
         pinned = [pin.prefix for pin in pins if pin.prefix and not dependencies.is_conda(pin.prefix)]
         more += [each for pin in pins if pin.programs for each in (pin.programs, pin.programs.resolve())]
         more += [PYTHON.parent, Path(sys.base_prefix, "bin")]
-        return toolchains.find_toolchains(self.environ, more, [*pinned, *hooks])
+        return toolchains.find_toolchains(self.environ, more, [*pinned, *hooks, *self._packages])
 
     def _find_neighbours(self) -> dict[Path, str]:
         installed = [self.checkout / path for path in self.dependencies]
@@ -108,6 +115,9 @@ class Surroundings:
             neighbours.of_programs(folder)
         for folder in set(self.toolchains) - {*self.program_folders, *toolchains.SYSTEM}:
             neighbours.of_toolchain(folder)
+        for folder in self._packages:
+            if not any(map(folder.is_relative_to, toolchains.SYSTEM)):
+                neighbours.of_sources(folder, but=self.checkout)
         # An image may have cargo's home, with its credentials, among the system's folders.
         for folder in (*stores, _LOCAL, Path(self.environ.get("CARGO_HOME") or _LOCAL)):
             neighbours.of_toolchain(folder, depth=0)
@@ -136,7 +146,8 @@ class Surroundings:
         chosen = {folder: choice.activation for folder, choice in self.chooser.usual.items()}
         variables = toolchains.variables(self.environ, self.checkout)
         told = (variables, toolchains.search_path(self.environ), self.caches, sorted(self.unseen), self.hooks)
-        digest = hashlib.sha256(ascii((told, chosen, self.home_files)).encode())
+        settings = (self.settings.variables, self.settings.in_checkout, self.settings.elsewhere)
+        digest = hashlib.sha256(ascii((told, chosen, settings, self.home_files)).encode())
         for path in self._telltales():
             with suppress(OSError):
                 status = os.stat(path)  # noqa: PTH116 - pathlib would double the time that this takes.
@@ -162,9 +173,8 @@ class Surroundings:
         yield from _PACKAGE_LISTS
         yield from self.generated.values()
         yield from (folder for prefix in self.environments for folder in distributions.site_packages(prefix))
-        yield from (
-            path for cache in self.caches if "gem" in cache.place for path in cache.source.glob("*/specifications")
-        )
+        gems = (cache.source for cache in self.caches if cache.source.name == "ruby")
+        yield from (path for folder in gems for path in folder.glob("*/specifications"))
         for folder in self.toolchains:
             found = (path for pattern in _INSTALLED_IN for path in folder.glob(pattern))
             yield from sorted(path for path in (folder, *found) if path.name not in _CHANGED_BY_USE)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.services.workspace.local import programs, ruby
+from wakeline.services.workspace.local import programs
 
 SYSTEM = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store")))
 _DEBIANS_GEMS = Path("/var/lib/gems")
@@ -32,11 +32,9 @@ _BY_VARIABLE = {
     "RBENV_ROOT": "",
     "ASDF_DATA_DIR": "",
     "GEM_HOME": "",
-    "BUNDLE_PATH": "ruby",
 }
 _PASSED_ON = (
     *_BY_VARIABLE,
-    *ruby.HARMLESS,
     *("PYENV_VERSION", "RBENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "GEM_PATH"),
     *("UV_PROJECT_ENVIRONMENT", "CGO_ENABLED", "GOTOOLCHAIN", "GOEXPERIMENT", "LD_LIBRARY_PATH"),
     *("LANG", "LANGUAGE", "TZ", "USER", "LOGNAME"),
@@ -49,6 +47,7 @@ _CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_C
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "boot", "conf/logging")
 # Not `conda-meta` or `etc/conda`, which have the channels' addresses and the variables that the user has set.
 _IN_CONDA = ("ssl", "sbin", "go", "etc/fonts", "etc/jupyter", "*-conda*-linux-gnu")
+_PRIVATE = (".local/share", ".config", ".cargo", ".gem", ".m2", ".gradle", ".bundle", ".ssh")
 _NEVER_WHOLE = tuple(map(Path, ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/proc", "/dev", "/sys")))
 
 
@@ -120,23 +119,20 @@ def find_toolchains(environ: Mapping[str, str], more: Iterable[Path], whole: Ite
                 found += (parts := _installation(each, home))
                 if each in parts and each not in wanted_whole and each.is_dir() and not _is_whole(each):
                     of_programs.add(each)
-    private = (
-        home,
-        home.resolve(),
-        home / ".local",
-        home / ".local/share",
-        home / ".config",
-        home / ".cargo",
-        home / ".gem",
-    )
     kept: list[Path] = []
     for path in sorted(set(found)):
         is_inside = any(path.is_relative_to(each) for each in kept if each not in of_programs)
-        if path.is_absolute() and os.access(path, os.R_OK) and not is_inside:
-            real = path.resolve()
-            if not any(place.is_relative_to(real) for place in (*private, *_NEVER_WHOLE)):
-                kept.append(path)
+        if path.is_absolute() and os.access(path, os.R_OK) and not is_inside and not is_too_wide(path, home):
+            kept.append(path)
     return Toolchains(kept, {each for each in of_programs if not set(kept).isdisjoint((each, *each.parents))})
+
+
+def is_too_wide(folder: Path, home: Path) -> bool:
+    """It is or holds a place where credentials are kept."""
+    real = Path(os.path.realpath(folder))
+    return any(
+        place.is_relative_to(real) for place in (home.resolve(), *(home / name for name in _PRIVATE), *_NEVER_WHOLE)
+    )
 
 
 def _is_the_systems(folder: Path) -> bool:

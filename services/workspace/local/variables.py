@@ -29,6 +29,7 @@ class Variables:
         path = toolchains.search_path(around.environ)
         self._has_uv = bool(shutil.which("uv", path=os.pathsep.join(map(str, path))))
         self._common = toolchains.variables(around.environ, around.checkout) | toolchains.of_terminal(around.environ)
+        self._common |= around.settings.variables
         self._common = {
             name: os.pathsep.join(map(self._moved, value.split(os.pathsep))) for name, value in self._common.items()
         }
@@ -36,7 +37,7 @@ class Variables:
         self._common |= {"HOME": str(around.home), "PATH": os.pathsep.join(map(self._moved, path))}
         if not confined:
             # The home folder is the user's own, so what is generated cannot be found there.
-            self._common |= caches.variables(around.environ)
+            self._common = caches.variables(around.environ) | self._common
             self._common |= {"GIT_CONFIG_GLOBAL": str(aids / "gitconfig"), "GIT_CONFIG_NOSYSTEM": "1"}
         self.activations = {folder: self._activation(choice) for folder, choice in choices.items()}
 

@@ -8,24 +8,20 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.sax.saxutils import escape
 
 import tomlkit
 
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.local.toolchains import search_path, user_home
-from wakeline.services.workspace.network import proxy
+from wakeline.services.workspace.network import maven_settings, proxy
+from wakeline.services.workspace.network.addresses import without_credentials
 
 _VARIABLE = re.compile(
     r"(?i)PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST)|UV_(INDEX|DEFAULT_INDEX|INDEX_URL|EXTRA_INDEX_URL)"
     r"|(NPM_CONFIG|PNPM_CONFIG|BUN_CONFIG|YARN|COREPACK_NPM)_REGISTRY|YARN_NPM_REGISTRY_SERVER|PDM_PYPI_URL"
     r"|PIPENV_PYPI_MIRROR|GO(PROXY|SUMDB|NOSUMDB|PRIVATE)|CARGO_REGISTRIES_\w+_INDEX"
 )
-_URL = re.compile(r"""https?://(?:(?![,|]https?://)[^\s<>])*@[^\s"',|<>]+|https?://[^\s"',|<>]+""")
-_TOKEN = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9_=-]{16,}|(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9_]{16,}")
 _CARGO_SETTINGS = ".cargo/config.toml"
-_MAVEN_SETTINGS = ".m2/settings.xml"
 
 Paths = Sequence[str | Path | None]
 
@@ -46,10 +42,10 @@ class Registries:
             # A file that its own tool could not read names no registry.
             with suppress(ValueError, TypeError, AttributeError, LookupError, SyntaxError, configparser.Error):
                 if text := extract(list(_texts(sources))):
-                    files[place] = _without_credentials(text, secrets)
+                    files[place] = without_credentials(text, secrets)
         named = {name: value for name, value in environ.items() if value and _VARIABLE.fullmatch(name)}
         tools = os.pathsep.join(map(str, search_path(environ))), str(user_home(environ))
-        return cls({name: _without_credentials(value, secrets) for name, value in named.items()}, files, tools)
+        return cls({name: without_credentials(value, secrets) for name, value in named.items()}, files, tools)
 
     @property
     def text(self) -> str:
@@ -59,16 +55,16 @@ class Registries:
     def of_cargo_and_maven(self) -> str:
         """No repository has a say in these, as it has in `.npmrc`."""
         indexes = (value for name, value in self.variables.items() if name.upper().startswith("CARGO_"))
-        return "\n".join([*indexes, *(self.files.get(path, "") for path in (_CARGO_SETTINGS, _MAVEN_SETTINGS))])
+        return "\n".join([*indexes, *(self.files.get(path, "") for path in (_CARGO_SETTINGS, maven_settings.OWN))])
 
     def home_files(self, *, for_java_online: bool) -> dict[str, str]:
         """Maven and Gradle take no notice of the proxy's variables."""
         files = dict(self.files)
-        inside = files.get(_MAVEN_SETTINGS, "")
+        inside = files.get(maven_settings.OWN, "")
         if for_java_online:
             inside += f"<proxies>{''.join(map(_maven_proxy, ('http', 'https')))}</proxies>"
             files[".gradle/gradle.properties"] = "".join(map(_gradle_proxy, ("http", "https")))
-        return files | ({_MAVEN_SETTINGS: f"<settings>{inside}</settings>\n"} if inside else {})
+        return files | ({maven_settings.OWN: f"<settings>{inside}</settings>\n"} if inside else {})
 
 
 def _maven_proxy(protocol: str) -> str:
@@ -78,18 +74,6 @@ def _maven_proxy(protocol: str) -> str:
 
 def _gradle_proxy(protocol: str) -> str:
     return f"systemProp.{protocol}.proxyHost=127.0.0.1\nsystemProp.{protocol}.proxyPort={proxy.PORT}\n"
-
-
-def _without_credentials(text: str, secrets: Secrets) -> str:
-    """An address that then fails is better than none: a public registry may have a stranger's package of that name."""
-
-    def bare(found: re.Match[str]) -> str:
-        scheme, _, rest = found[0].partition("://")
-        # An @ after a slash starts a scope's name. Any other ends a login, whose password may hold anything.
-        host, *path = re.split(r"[?#]", re.sub(r"^.*[^/]@", "", rest))[0].split("/")
-        return "/".join([f"{scheme}://{host}", *("hidden" if _TOKEN.fullmatch(part) else part for part in path)])
-
-    return secrets.mask(_URL.sub(bare, text))
 
 
 def _settings(environ: Mapping[str, str], checkout: Path) -> dict[str, tuple[Paths, Callable[[list[str]], str]]]:
@@ -108,7 +92,7 @@ def _settings(environ: Mapping[str, str], checkout: Path) -> dict[str, tuple[Pat
         ".config/go/env": ([environ.get("GOENV") or config / "go/env"], _lines("GO(PROXY|SUMDB|NOSUMDB|PRIVATE)=")),
         _CARGO_SETTINGS: ([cargo / "config", cargo / "config.toml"], _of_cargo),
         ".bundle/config": ([home / ".bundle/config"], _lines(r'"?BUNDLE_MIRROR__')),
-        _MAVEN_SETTINGS: ([home / _MAVEN_SETTINGS], _of_maven),
+        maven_settings.OWN: (maven_settings.files(environ), maven_settings.allowed),
     }
 
 
@@ -149,18 +133,9 @@ def _of_cargo(texts: list[str]) -> str:
     kept = {
         key: {name: _only(each, wanted[key]) for name, each in table[key].items()} for key in wanted if key in table
     }
-    # A source that is a folder of the user's is not in the sandbox.
+    # A source that is a folder of the user's comes with cargo's other settings, and only to a local sandbox.
     return tomlkit.dumps(kept) if all(kept.get("source", {}).values()) else ""
 
 
 def _only(table: Mapping[str, object], keys: str) -> dict[str, object]:
     return {key: table[key] for key in keys.split() if key in table}
-
-
-def _of_maven(texts: list[str]) -> str:
-    mirrors = [
-        "".join(f"<{tag}>{escape(mirror.findtext(f'{{*}}{tag}', ''))}</{tag}>" for tag in ("id", "mirrorOf", "url"))
-        for text in texts
-        for mirror in ElementTree.fromstring(text.strip()).iterfind("{*}mirrors/{*}mirror")
-    ]
-    return f"<mirrors>{''.join(f'<mirror>{each}</mirror>' for each in mirrors)}</mirrors>" if mirrors else ""

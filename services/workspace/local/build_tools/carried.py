@@ -1,0 +1,102 @@
+"""What a sandbox gets of the user's settings, and the rules on whose word a folder is shown. Everything here blocks."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from fnmatch import filter as matching
+from itertools import islice
+from pathlib import Path
+from urllib.parse import unquote
+
+from wakeline.event_store.secrets import Secrets
+from wakeline.services.workspace.local.toolchains import is_too_wide, user_home
+from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.network.addresses import without_credentials
+from wakeline.services.workspace.sandboxes.activation import parent, upwards
+from wakeline.services.workspace.sandboxes.furniture import is_within
+
+MAX_SEARCHED_FOLDERS = 2000
+
+
+class Carried:
+    def __init__(self, worktree: Worktree, environ: Mapping[str, str]) -> None:
+        self.worktree = worktree
+        self.environ = environ
+        self.root = worktree.root
+        self.home = user_home(environ)
+        self.variables: dict[str, str] = {}
+        self.in_checkout: dict[str, str] = {}
+        self.in_home: dict[str, str] = {}
+        self.elsewhere: dict[Path, str] = {}
+        """These three have the text of each generated file."""
+        self.folders: set[Path] = set()
+        """Of packages, outside the checkout."""
+        self.stores: set[Path] = set()
+        """The same, for those that their tool writes to."""
+        self.dependencies: set[str] = set()
+        """Folders of packages in the checkout."""
+        self._secrets = Secrets.from_environment(environ)
+
+    def config_files(self, manifests: tuple[str, ...], *names: str, above: bool = False) -> Iterator[Path]:
+        """Those beside these manifests and up to the checkout's top, or with `above` up to the root."""
+        inside = {each for path in self.worktree.named(*manifests) for each in upwards(parent(path))}
+        folders = [*(self.root / each for each in sorted(inside)), *(self.root.parents if above and inside else ())]
+        return filter(self.is_readable, (folder / name for folder in folders for name in names))
+
+    def is_readable(self, file: Path) -> bool:
+        return os.access(file, os.R_OK) and file.is_file() and not self._follows_a_tracked_link(file)
+
+    def is_users(self, file: Path) -> bool:
+        """As opposed to the repository's."""
+        if not file.is_relative_to(self.root):
+            return True
+        path = str(file.relative_to(self.root))
+        return path not in self.worktree.tracked and is_within(path, self.worktree.untracked)
+
+    def path(self, value: str, start: Path) -> Path:
+        value = unquote(re.sub(r"^file:(//(localhost)?)?", "", value)) if value.startswith("file:") else value
+        home = r"^(~(?=/)|\$HOME\b|\$\{(HOME|env\.HOME|user\.home)\})"
+        return Path(os.path.normpath(start / re.sub(home, lambda _: str(self.home), value)))
+
+    def set(self, name: str, value: str) -> None:
+        if value:
+            self.variables[name] = without_credentials(value, self._secrets)
+
+    def write(self, file: Path, text: str) -> None:
+        """The sandbox gets this text in that file's place, unless the file is the repository's."""
+        if not text or not self.is_users(file):
+            return
+        text = without_credentials(text, self._secrets)
+        if file.is_relative_to(self.root):
+            self.in_checkout[str(file.relative_to(self.root))] = text
+        elif file.is_relative_to(self.home):
+            self.in_home[str(file.relative_to(self.home))] = text
+        else:
+            self.elsewhere[file.resolve()] = text
+
+    def show(self, folder: Path, marker: str, named_in: Path | None = None, *, is_written: bool = False) -> None:
+        """Only if something in it is named like `marker`. A repository's file can name nothing outside the checkout."""
+        if self._follows_a_tracked_link(folder) or is_too_wide(folder, self.home):
+            return
+        if folder.is_relative_to(self.root):
+            if folder != self.root and self.is_users(folder) and _holds(folder, marker):
+                self.dependencies.add(str(folder.relative_to(self.root)))
+        elif (named_in is None or self.is_users(named_in)) and _holds(folder, marker):
+            (self.stores if is_written else self.folders).add(folder)
+
+    def _follows_a_tracked_link(self, path: Path) -> bool:
+        inside = (each for each in (path, *path.parents) if self.root in each.parents)
+        return any(os.path.islink(each) and not self.is_users(each) for each in inside)  # noqa: PTH114 - never raises.
+
+
+def words(text: str) -> list[str]:
+    try:
+        return shlex.split(text, comments=True)
+    except ValueError:
+        return []
+
+
+def _holds(folder: Path, marker: str) -> bool:
+    searched = islice(os.walk(folder, followlinks=True), MAX_SEARCHED_FOLDERS)
+    return any(matching([*folders, *files], marker) for _, folders, files in searched)
