@@ -48,7 +48,12 @@ def cargo(text):
 
 def rspec(text):
     for example in json.loads(text)["examples"]:
-        yield example["status"].replace("pending", "skipped"), example["full_description"]
+        status, own = example["status"].replace("pending", "skipped"), example.get("description", "")
+        if own.startswith(("is expected ", "example at ")):
+            # RSpec made this description up as the example ran, so Wakeline names the example by its place.
+            yield status, example["full_description"].removesuffix(own), "example " + example["id"].rpartition("[")[2]
+        else:
+            yield status, example["full_description"]
 
 
 def minitest(text):
