@@ -1,6 +1,8 @@
 """The standard streams of a runner, wherever it runs."""
 
 import asyncio
+import os
+import signal
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Protocol
@@ -31,11 +33,20 @@ class ProcessLine:
     async def start(cls, argv: Sequence[str], environ: Mapping[str, str]) -> "ProcessLine":
         # Started on the event loop's thread, because --die-with-parent follows the thread and not the process.
         pipe = asyncio.subprocess.PIPE
-        return cls(
-            await asyncio.create_subprocess_exec(
+        starting = asyncio.create_task(
+            asyncio.create_subprocess_exec(
                 *argv, env=environ, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
             )
         )
+        try:
+            return cls(await asyncio.shield(starting))
+        except asyncio.CancelledError:
+            # asyncio would kill only bubblewrap, and a child that it had just made would wait for it for ever.
+            with suppress(OSError):
+                line = cls(await starting)
+                line._kill()
+                await line.close()
+            raise
 
     def send(self, content: bytes) -> None:
         if not self._input.is_closing():
@@ -46,8 +57,11 @@ class ProcessLine:
         try:
             await asyncio.wait_for(self._process.wait(), EXIT_SECONDS)
         except TimeoutError:
-            with suppress(ProcessLookupError):
-                self._process.kill()
+            self._kill()
+
+    def _kill(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     async def last_words(self) -> str:
         with suppress(TimeoutError):
