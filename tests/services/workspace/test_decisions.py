@@ -1,13 +1,14 @@
 from datetime import UTC, datetime
 from functools import reduce
 
+from tests.services.kit.agents.test_live import REQUEST
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import SeatTaken
 from wakeline.contracts.workspace import SandboxSpawned, Snapshot
 from wakeline.services.workspace.decisions import State, due, evolve
-from wakeline.services.workspace.effects import Call, Prepare
+from wakeline.services.workspace.effects import Call, Prepare, StoreBase
 
 A, B, C = (letter * 40 for letter in "abc")
 
@@ -58,6 +59,12 @@ def test_a_call_waits_for_the_tree_that_was_asked_for_last():
     events = [requested(A), use(), requested(B), spawned(A)]
     assert owed(*events) == [(Prepare, 3)]
     assert owed(*events, spawned(B)) == [(Call, 2)]
+
+
+def test_the_base_is_stored_only_once_a_model_has_been_asked():
+    events = [requested(A), spawned(A)]
+    assert list(due(fold(*events))) == []
+    assert list(due(fold(*events, REQUEST))) == [StoreBase()]
 
 
 def test_a_reset_waits_for_the_call_that_is_running():
