@@ -77,7 +77,7 @@ class ModelRequested(AgentEvent, wire="agent.model_requested"):
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
 
     @property
-    def heeds(self) -> tuple[str, ...]:
+    def depends_on_streams(self) -> tuple[str, ...]:
         """So no request that follows an intervention in the log can have missed it."""
         return (f"steering/{self.task_id}",) if self.role == "coder" else ()
 

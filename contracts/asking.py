@@ -5,7 +5,7 @@ from pydantic import Field
 from wakeline.contracts.base import Message, Token
 from wakeline.contracts.gateway import Person, SessionView, Signed, Words
 from wakeline.contracts.session import Intent
-from wakeline.contracts.worker import FollowUp, Outset
+from wakeline.contracts.worker import FollowUp, StartOptions
 
 
 class NewFollowUp(FollowUp):
@@ -16,7 +16,7 @@ class NewProfile(Signed):
     profile: str = Field(min_length=1, max_length=100)
 
 
-class Ask(Outset):
+class Ask(StartOptions):
     text: Words = Field(min_length=1)
     repo: str | None = Field(default=None, pattern=r"^/[^\x00]*$", max_length=4096)
     """An absolute path. Only a plain request for the status, or to resume, can do without."""

@@ -61,7 +61,7 @@ class Event(Message):
         return "session"
 
     @property
-    def heeds(self) -> tuple[str, ...]:
+    def depends_on_streams(self) -> tuple[str, ...]:
         """Other streams that must not have moved since it was decided."""
         return ()
 

@@ -120,7 +120,7 @@ class TaskCancelled(TaskEvent, wire="TASK_CANCELLED"):
     duplicate_of: str | None = None
 
     @property
-    def heeds(self) -> tuple[str, ...]:
+    def depends_on_streams(self) -> tuple[str, ...]:
         """What depends on a duplicate is handed on with it, so no new link may be missed."""
         return (BOARD_STREAM,) if self.duplicate_of else ()
 

@@ -21,7 +21,7 @@ Command = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=MAX_COMMAND_CHA
 Folder = Annotated[str, Field(pattern=r"^/[^\x00]*$", max_length=4096)]
 
 
-class Choices(Section):
+class RunOptions(Section):
     """What a person chooses when they start, resume or fork a session. None leaves it to the config, or the record."""
 
     model: str | None = Field(default=None, min_length=1, max_length=500)
@@ -40,7 +40,7 @@ class Choices(Section):
     """False suspends the session at a gate, since nobody is there to answer."""
 
 
-class Continuation(Choices):
+class Continuation(RunOptions):
     """For a session that goes on. Its commands follow `test`, and any edit to the config files since they were read."""
 
     test: Command | None = None
@@ -74,7 +74,7 @@ def _is_plain(relative: str) -> bool:
     return "\0" not in relative and not {"", ".", ".."}.intersection(relative.split("/"))
 
 
-class Outset(Choices):
+class StartOptions(RunOptions):
     """What a new session starts from."""
 
     base: Ref | None = None
@@ -94,7 +94,7 @@ class Outset(Choices):
         return include
 
 
-class Order(Outset):
+class StartRequest(StartOptions):
     """A goal for a repository on the worker's machine, or for one that was sent."""
 
     goal: str = Field(min_length=0)  # Any bound makes pydantic refuse text that is not valid Unicode.
@@ -125,7 +125,7 @@ class Claimed(Message):
     """The event with which the worker took the session."""
 
 
-class Ticket(Message):
+class ReservedId(Message):
     """Names a new session in advance, so that a request that is repeated cannot begin a second one."""
 
     session_id: Token
@@ -138,8 +138,8 @@ class OpenSession(Request[Claimed]):
     REPLY = Claimed
 
     worker: Token
-    order: Order
-    ticket: Ticket | None = None
+    order: StartRequest
+    ticket: ReservedId | None = None
 
 
 class ResumeSession(Request[Claimed]):
@@ -176,7 +176,7 @@ class ForkSession(Request[Claimed]):
     worker: Token
     session_id: Token
     fork: Fork
-    ticket: Ticket | None = None
+    ticket: ReservedId | None = None
 
 
 class FollowUp(Continuation):
@@ -195,7 +195,7 @@ class FollowUpSession(Request[Claimed]):
     worker: Token
     session_id: Token
     follow_up: FollowUp
-    ticket: Ticket | None = None
+    ticket: ReservedId | None = None
 
 
 class ChangeProfile(Request[Claimed]):
@@ -224,7 +224,7 @@ class SyncSession(Request[Claimed]):
     worker: Token
     session_id: Token
     sync: Sync
-    ticket: Ticket | None = None
+    ticket: ReservedId | None = None
 
 
 class FindWorkspace(Request[Done]):

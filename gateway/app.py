@@ -16,18 +16,18 @@ from starlette.websockets import WebSocket
 from wakeline.contracts.base import Message, Refused, Unavailable
 from wakeline.contracts.gateway import API, FEED, FeedQuery, Recorded
 from wakeline.gateway import documents
-from wakeline.gateway.cursors import check_cursor
-from wakeline.gateway.dashboard.entrance import STATIC, Assets, Entrance
+from wakeline.gateway.auth import LOOPBACK_NAMES, Guard, problem_response
+from wakeline.gateway.dashboard.mount import STATIC, Assets, Entrance
 from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
-from wakeline.gateway.endpoint import Endpoint, Gateway, read_body
-from wakeline.gateway.feed import serve_feed
-from wakeline.gateway.guard import LOOPBACK_NAMES, Guard, problem_response
-from wakeline.gateway.handlers.images import image_routes
-from wakeline.gateway.handlers.packs import pack_routes
-from wakeline.gateway.hub import Hub, Limits
-from wakeline.gateway.idempotency import record_once
+from wakeline.gateway.feed.cursors import check_cursor
+from wakeline.gateway.feed.hub import Hub, Limits
+from wakeline.gateway.feed.websocket import serve_feed
 from wakeline.gateway.problems import problem_of
-from wakeline.gateway.routes import ENDPOINTS
+from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_body
+from wakeline.gateway.rest.idempotency import record_once
+from wakeline.gateway.rest.images import image_routes
+from wakeline.gateway.rest.packs import pack_routes
+from wakeline.gateway.rest.routes import ENDPOINTS
 
 
 def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str] = ()) -> Starlette:

@@ -13,8 +13,8 @@ from starlette.types import ASGIApp
 from wakeline.contracts.base import Refused
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.gateway.app import create_app
-from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.hub import Limits
+from wakeline.gateway.feed.hub import Limits
+from wakeline.gateway.rest.endpoint import Gateway
 
 LOOPBACK = "127.0.0.1"
 MAX_CLIENT_FRAME_BYTES = 4096

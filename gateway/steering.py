@@ -18,7 +18,7 @@ from wakeline.contracts.guardian import InjectedCall, SteeringIssued
 from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
 from wakeline.contracts.tools import TOOLS
 from wakeline.gateway.problems import explain
-from wakeline.gateway.view import SETTLED, discovery_of
+from wakeline.gateway.views.session import SETTLED, discovery_of
 
 
 def answer(session: SessionView, gate_id: str, given: Answer) -> GateAnswered:

@@ -12,14 +12,14 @@ from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS
 from wakeline.contracts.settings import MAX_REPEAT, Placement, Section
-from wakeline.contracts.worker import Command, Continuation, Folder, Fork, Order, Ref, Sync
+from wakeline.contracts.worker import Command, Continuation, Folder, Fork, Ref, StartRequest, Sync
 
 Person = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_MESSAGE_CHARS)]
 Criterion = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
 
 
-class NewSession(Order):
+class NewSession(StartRequest):
     worker: Token | None = None
     """Defaults to the worker of the gateway's own process."""
 

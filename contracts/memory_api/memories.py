@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StringConstraints
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.gateway import Signed
+from wakeline.contracts.gateway.bodies import Signed
 from wakeline.contracts.memory_api.errand import Errand, Line, Name, Scoped, Wording, errand_subject
 from wakeline.contracts.remembered import Bullet, Memory
 from wakeline.contracts.tools import MAX_LESSON_CHARS, MemoryType, PlaybookSection

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, RootModel, StringConstraints
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.gateway import Signed
+from wakeline.contracts.gateway.bodies import Signed
 from wakeline.contracts.memory import PatternDraft
 from wakeline.contracts.memory_api.errand import Errand, Line, Name, Scoped, errand_subject
 from wakeline.contracts.remembered import Pattern

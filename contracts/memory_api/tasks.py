@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, RootModel
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.gateway import Signed
+from wakeline.contracts.gateway.bodies import Signed
 from wakeline.contracts.memory import ExecutionDetails, TaskOutcome
 from wakeline.contracts.memory_api.errand import Errand, Name, Scoped, Text, Wording, errand_subject
 from wakeline.contracts.settings import Section

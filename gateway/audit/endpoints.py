@@ -3,7 +3,7 @@
 from wakeline.contracts.audit import Query, QueryResult, ReadResult, RebuildViews, Rebuilt, RunQuery
 from wakeline.contracts.gateway import NoInput
 from wakeline.event_store.client import LONG_SECONDS
-from wakeline.gateway.endpoint import Endpoint, Gateway
+from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 
 
 async def query(gateway: Gateway, body: Query) -> QueryResult:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wakeline.contracts.audit import QueryResult
-from wakeline.gateway.wording import plain
+from wakeline.gateway.views.wording import plain
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 

@@ -6,11 +6,12 @@ from typing import TypeVar
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.board import BOARD_STREAM
-from wakeline.gateway import listings, sessions, view
 from wakeline.gateway.board import moves, rules
-from wakeline.gateway.endpoint import Endpoint, Gateway
-from wakeline.gateway.handlers.sessions import SOURCE
-from wakeline.gateway.idempotency import request_id
+from wakeline.gateway.rest.endpoint import Endpoint, Gateway
+from wakeline.gateway.rest.idempotency import request_id
+from wakeline.gateway.rest.sessions import SOURCE
+from wakeline.gateway.views import listings, sessions
+from wakeline.gateway.views import session as view
 
 Body = TypeVar("Body")
 Rule = Callable[[api.SessionView, api.TaskView, Body], list[Event]]

@@ -9,7 +9,7 @@ from wakeline.contracts.gateway import Link, NewComment, SessionView, TaskEdit, 
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import MessageSent
 from wakeline.gateway import steering
-from wakeline.gateway.listings import task_of
+from wakeline.gateway.views.listings import task_of
 
 WORDING = ("title", "description", "acceptance")
 

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 from wakeline.contracts import agent, session
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.envelope import Envelope
-from wakeline.gateway.dashboard.narration import Line, narrate
+from wakeline.gateway.views.narration import Line, narrate
 
 KINDS = {
     "Write": "edit",

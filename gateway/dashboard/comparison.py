@@ -8,9 +8,9 @@ from typing import NamedTuple
 from wakeline.contracts import agent, session
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView, Spend
-from wakeline.gateway.dashboard.reel import Reel
-from wakeline.gateway.view import describe_call
-from wakeline.gateway.view.parts import evolve_spend
+from wakeline.gateway.dashboard.replay_index import Reel
+from wakeline.gateway.views.session import describe_call
+from wakeline.gateway.views.session.parts import evolve_spend
 
 
 class Edited(NamedTuple):

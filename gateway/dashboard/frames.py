@@ -9,8 +9,8 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.workspace import Diff
 from wakeline.gateway.dashboard.cards import Card, cards
-from wakeline.gateway.dashboard.narration import Line, narrate
-from wakeline.gateway.dashboard.reel import SESSION_LANE, Lane, Mark, Reel
+from wakeline.gateway.dashboard.replay_index import SESSION_LANE, Lane, Mark, Reel
+from wakeline.gateway.views.narration import Line, narrate
 
 SLOTS = 1000
 """The width of a track. Marks that fall in one slot are drawn once."""

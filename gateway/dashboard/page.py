@@ -18,8 +18,8 @@ from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.dashboard.progress import Progress, Tracker
 from wakeline.gateway.dashboard.reels import Reels
 from wakeline.gateway.dashboard.templating import TEMPLATES
-from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.handlers.oversight import get_health
+from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.oversight import get_health
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -10,9 +10,10 @@ from wakeline.contracts import agent, coder, conductor, reviewer, workspace
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
 from wakeline.event_store.client import Log
-from wakeline.gateway import sessions, view
-from wakeline.gateway.dashboard.kept import Kept
-from wakeline.gateway.dashboard.narration import Line, narrate
+from wakeline.gateway.dashboard.session_cache import Kept
+from wakeline.gateway.views import session as view
+from wakeline.gateway.views import sessions
+from wakeline.gateway.views.narration import Line, narrate
 
 SESSIONS_KEPT = 32
 ACTIVITY_LINES = 25

@@ -3,9 +3,9 @@
 import asyncio
 
 from wakeline.event_store.client import Log
-from wakeline.gateway.dashboard.kept import Kept
-from wakeline.gateway.dashboard.reel import Reel
-from wakeline.gateway.sessions import no_such_session
+from wakeline.gateway.dashboard.replay_index import Reel
+from wakeline.gateway.dashboard.session_cache import Kept
+from wakeline.gateway.views.sessions import no_such_session
 
 REELS_KEPT = 6
 

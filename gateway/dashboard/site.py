@@ -15,15 +15,15 @@ from starlette.routing import Route
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import ReadEvents
+from wakeline.gateway.auth import problem_response
 from wakeline.gateway.dashboard import pages
-from wakeline.gateway.dashboard.entrance import HEADERS
+from wakeline.gateway.dashboard.mount import HEADERS
 from wakeline.gateway.dashboard.page import Page, Visit
 from wakeline.gateway.dashboard.previews import Previews
 from wakeline.gateway.dashboard.progress import Tracker
 from wakeline.gateway.dashboard.reels import Reels
-from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.guard import problem_response
 from wakeline.gateway.problems import problem_of
+from wakeline.gateway.rest.endpoint import Gateway
 
 
 def create_site(gateway: Gateway, previews: Previews) -> Starlette:

@@ -7,9 +7,9 @@ from urllib.parse import quote
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from wakeline.contracts.gateway import API
-from wakeline.gateway import wording
 from wakeline.gateway.dashboard import diffs, markup
-from wakeline.gateway.dashboard.entrance import FOLDER
+from wakeline.gateway.dashboard.mount import FOLDER
+from wakeline.gateway.views import wording
 
 NAVIGATION = (
     ("Command", "/"),

@@ -8,9 +8,9 @@ from wakeline.contracts.gateway import API, MAX_BODY_BYTES, RAW, Problem, Record
 from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image
 from wakeline.contracts.repository import MAX_PACK_BYTES
 from wakeline.gateway.documents.schemas import BEARER, VERSION, Json, Schemas, summary
-from wakeline.gateway.endpoint import Endpoint
-from wakeline.gateway.idempotency import KEY_PATTERN
-from wakeline.gateway.routes import ENDPOINTS
+from wakeline.gateway.rest.endpoint import Endpoint
+from wakeline.gateway.rest.idempotency import KEY_PATTERN
+from wakeline.gateway.rest.routes import ENDPOINTS
 
 REFUSAL = {"default": {"$ref": "#/components/responses/Problem"}}
 KEY = {

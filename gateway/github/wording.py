@@ -7,7 +7,7 @@ from wakeline.contracts.evidence import ClaimResult
 from wakeline.contracts.gateway import SessionView, TaskView
 from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import SessionEnded
-from wakeline.gateway.wording import expectation_heading, plain
+from wakeline.gateway.views.wording import expectation_heading, plain
 
 TITLE_CHARS = 120
 BLOCK_CHARS = 12_000

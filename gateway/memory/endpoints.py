@@ -4,8 +4,8 @@ from wakeline.contracts import memory_api as api
 from wakeline.contracts.gateway import NoInput, Recorded
 from wakeline.contracts.memory import PatternDraft
 from wakeline.contracts.remembered import Bullet, Memory, Pattern
-from wakeline.gateway.endpoint import Endpoint
 from wakeline.gateway.memory import handlers
+from wakeline.gateway.rest.endpoint import Endpoint
 
 CONTEXT = "/memory/tasks/{task_id:path}/context"
 PATTERN = "/memory/patterns/{pattern_id}"

@@ -7,10 +7,10 @@ from wakeline.contracts.base import Refused, Reply, Unavailable
 from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
 from wakeline.contracts.memory import PatternDraft
 from wakeline.contracts.remembered import Bullet, Memory, Pattern
-from wakeline.gateway import idempotency
-from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.handlers.sandboxes import message_sandbox
-from wakeline.gateway.view import SETTLED
+from wakeline.gateway.rest import idempotency
+from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.sandboxes import message_sandbox
+from wakeline.gateway.views.session import SETTLED
 
 ANSWER_SECONDS = 180
 

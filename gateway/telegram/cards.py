@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import SessionView
-from wakeline.gateway.wording import branch_command
+from wakeline.gateway.views.wording import branch_command
 
 MESSAGE_UNITS = 4096
 PATCH_CHARS = 30_000

@@ -2,9 +2,9 @@
 
 from wakeline.contracts.telegram import TelegramTopicChosen
 from wakeline.event_store.client import Log
-from wakeline.gateway import sessions
-from wakeline.gateway.idempotency import session_id_of
+from wakeline.gateway.rest.idempotency import session_id_of
 from wakeline.gateway.telegram.places import Place
+from wakeline.gateway.views import sessions
 
 SOURCE = "gateway"
 MAX_EXPECTED = 100

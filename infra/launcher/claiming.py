@@ -17,21 +17,21 @@ from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import (
     CLUSTER,
     ChangeProfile,
-    Choices,
     Claimed,
     Continuation,
     FindWorkspace,
     FollowUpSession,
     ForkSession,
     OpenSession,
-    Order,
+    ReservedId,
     ResumeSession,
+    RunOptions,
+    StartRequest,
     SyncSession,
-    Ticket,
 )
 from wakeline.event_store.client import Log
 from wakeline.event_store.images.storing import checked_image
-from wakeline.gateway import sessions
+from wakeline.gateway.views import sessions
 from wakeline.launcher import preflight
 from wakeline.launcher.history import correcting, forking, locating, record, syncing
 from wakeline.launcher.home import Home
@@ -47,7 +47,7 @@ Taking = Callable[[Lease, Settings, bool], AbstractContextManager[None]]
 """Surrounds the append of a claim. It is also told whether the session is only to be wound up."""
 
 
-class Claimant:
+class SessionCommands:
     def __init__(self, log: Log, home: Home, worker: str, taking: Taking = lambda *_: nullcontext()) -> None:
         self._log = log
         self._home = home
@@ -151,7 +151,7 @@ class Claimant:
         return history
 
     async def _forked(
-        self, parent_id: str, inherited: record.History, choices: Choices, repository: Repository
+        self, parent_id: str, inherited: record.History, choices: RunOptions, repository: Repository
     ) -> SessionForked:
         return SessionForked(
             worker=self._worker,
@@ -163,7 +163,7 @@ class Claimant:
             repository=repository,
         )
 
-    async def _settle(self, history: Sequence[Envelope], choices: Choices, *, winding_up: bool) -> Settings:
+    async def _settle(self, history: Sequence[Envelope], choices: RunOptions, *, winding_up: bool) -> Settings:
         settings = await asyncio.to_thread(
             preflight.prepare_resumption,
             self._home,
@@ -186,7 +186,7 @@ class Claimant:
     async def _correct(self, history: record.History, choices: Continuation, root: str) -> list[Event]:
         return await asyncio.to_thread(correcting.correction, self._home, history, choices, self._log.secrets, root)
 
-    async def _begin(self, ticket: Ticket | None, claim: Claim, *more: Event) -> Claimed:
+    async def _begin(self, ticket: ReservedId | None, claim: Claim, *more: Event) -> Claimed:
         session_id, cause = (ticket.session_id, ticket.cause) if ticket else (new_session_id(), None)
         return await self._claim(session_id, claim, *more, winding_up=False, cause=cause)
 
@@ -200,7 +200,7 @@ class Claimant:
             appended = await self._log.append(session_id, SOURCE, [claim, *more], causation_id=cause)
         return Claimed(session_id=session_id, seq=appended.last_seq)
 
-    async def _take_in(self, opening: preflight.Opening, order: Order) -> Repository:
+    async def _take_in(self, opening: preflight.Opening, order: StartRequest) -> Repository:
         repository, packs = await asyncio.to_thread(
             pack_up,
             opening.repository,

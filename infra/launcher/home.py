@@ -104,3 +104,10 @@ class _Masking(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         return self._secrets.mask(super().format(record))
+
+
+def given_token() -> str | None:
+    token = os.environ.get("WAKELINE_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise Refused("setup", "WAKELINE_TOKEN may hold only printable ASCII")
+    return token or None

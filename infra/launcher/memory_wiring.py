@@ -6,7 +6,6 @@ from pathlib import Path
 from wakeline.event_store.client import Log
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.terminal.screen import Screen
 from wakeline.services.memory.library.keeper import Keeper, SearchSetup
 from wakeline.services.memory.search.model_process import is_downloaded
 
@@ -20,11 +19,11 @@ def keeper_for(log: Log, home: Home) -> Keeper:
     return Keeper(log, SearchSetup(memory_cache(home), chosen.embedder, chosen.qdrant_url, os.getenv("QDRANT_API_KEY")))
 
 
-def announce_download(home: Home) -> None:
+def download_notice(home: Home) -> str | None:
     chosen = load_config(home).memory
-    if chosen.enabled and chosen.embedder == "local" and not is_downloaded():
-        Screen().note(
-            "Memory's search model (90 MB) is fetched once from Hugging Face, and until then search goes by keywords. "
-            'To do without it, set embedder = "none" under [memory].',
-            "dim",
-        )
+    if not (chosen.enabled and chosen.embedder == "local") or is_downloaded():
+        return None
+    return (
+        "Memory's search model (90 MB) is fetched once from Hugging Face, and until then search goes by keywords. "
+        'To do without it, set embedder = "none" under [memory].'
+    )

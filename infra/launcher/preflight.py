@@ -10,7 +10,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import ProfileChanged
 from wakeline.contracts.settings import Commands, Models, Placement, Profile, Settings
-from wakeline.contracts.worker import ChangeProfile, Choices, Order
+from wakeline.contracts.worker import ChangeProfile, RunOptions, StartRequest
 from wakeline.launcher import profiles
 from wakeline.launcher.config import Config, RepositoryFile, load_config, load_config_and_commands, read_repository_file
 from wakeline.launcher.home import Home
@@ -33,7 +33,7 @@ class Opening:
     settings: Settings
 
 
-def prepare_opening(home: Home, order: Order, *, clustered: bool = False) -> Opening:
+def prepare_opening(home: Home, order: StartRequest, *, clustered: bool = False) -> Opening:
     """A cluster's conductor has no checkout, keys or sandbox, so it checks none of them."""
     if order.sent:
         repository, file = order.sent.repository, RepositoryFile("wakeline.toml", order.sent.config)
@@ -77,7 +77,7 @@ def prepare_resumption(
     home: Home,
     repository: Repository,
     recorded: Settings,
-    choices: Choices,
+    choices: RunOptions,
     *,
     planned: bool,
     model_failed: bool,
@@ -128,7 +128,7 @@ def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clus
     return changed.model_copy(update={"traits": with_traits(settings, config).traits})
 
 
-def _for_a_check(config: Config, choices: Choices, sandbox: Placement, label: str | None, repeat: int) -> Settings:
+def _for_a_check(config: Config, choices: RunOptions, sandbox: Placement, label: str | None, repeat: int) -> Settings:
     """No model is called, so none need be configured."""
     given = _never_inherited(config, choices) | {"memory": None}
     settings = Settings(models=Models(default="none"), sandbox=sandbox, label=label, repeat=repeat, **given)
@@ -136,7 +136,7 @@ def _for_a_check(config: Config, choices: Choices, sandbox: Placement, label: st
     return settings
 
 
-def _never_inherited(config: Config, choices: Choices) -> dict[str, Any]:
+def _never_inherited(config: Config, choices: RunOptions) -> dict[str, Any]:
     """The settings that always come from today's config and this command."""
     return {
         "prices": config.prices,
@@ -161,7 +161,7 @@ def _check_repository(repository: Repository, sandbox: Placement, *, clustered: 
 
 
 def _resumed_models(
-    choices: Choices, profile: Profile, recorded: Settings, config: Config, *, model_failed: bool
+    choices: RunOptions, profile: Profile, recorded: Settings, config: Config, *, model_failed: bool
 ) -> Models:
     # Someone whose config named a model that does not work expects mending the config to help.
     from_config = model_failed and not recorded.model_from_flag and bool(config.models.default or config.models.coders)
@@ -181,7 +181,7 @@ def not_sent() -> Refused:
 
 
 def _place(
-    choices: Choices, config: Config, recorded: Settings | None, *, clustered: bool
+    choices: RunOptions, config: Config, recorded: Settings | None, *, clustered: bool
 ) -> tuple[Placement, str | None]:
     """A session that was remote stays so, since its commands were never meant for this machine."""
     if choices.sandbox and choices.sandbox != "remote":

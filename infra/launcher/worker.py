@@ -18,12 +18,12 @@ from wakeline.contracts.worker import (
     IsHosting,
 )
 from wakeline.event_store.client import Log
-from wakeline.gateway import sessions
-from wakeline.launcher.claiming import SOURCE, Claimant, new_worker_name
+from wakeline.gateway.views import sessions
+from wakeline.launcher.claiming import SOURCE, SessionCommands, new_worker_name
 from wakeline.launcher.config import load_config
 from wakeline.launcher.history.storing import store_base
 from wakeline.launcher.home import Home
-from wakeline.launcher.memory_wiring import announce_download, keeper_for
+from wakeline.launcher.memory_wiring import download_notice, keeper_for
 from wakeline.launcher.model_wiring import masked_parameters
 from wakeline.launcher.sandbox_wiring import with_secrets
 from wakeline.launcher.telemetry.watching import Telemetry
@@ -61,13 +61,13 @@ class Worker:
         exporting = self.telemetry.exporting(load_config(self._home).otel_enabled)
         async with exporting, self.keeper, bus.serve(IsHosting, self._is_hosting, worker=self.name):
             try:
-                async with Claimant(self._log, self._home, self.name, self._taking).serving():
+                async with SessionCommands(self._log, self._home, self.name, self._taking).serving():
                     yield self
             finally:
                 await self.interrupt()
 
-    def announce_download(self) -> None:
-        announce_download(self._home)
+    def download_notice(self) -> str | None:
+        return download_notice(self._home)
 
     async def store_base(self, repository: Repository) -> list[str]:
         return await store_base(self._log, self._home.cache, repository)
@@ -127,9 +127,9 @@ class Worker:
 
     async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
         try:
-            with self.telemetry.watching(lease.name, [service.name for service in services]) as onlooker:
+            with self.telemetry.watching(lease.name, [service.name for service in services]) as observer:
                 parameters = masked_parameters(load_config(self._home), self._log.secrets)
-                await run_session(self._log, lease, services, onlooker=onlooker, parameters=parameters)
+                await run_session(self._log, lease, services, observer=observer, parameters=parameters)
         except (LogLost, Unavailable) as error:
             logger.exception("session %s lost the store", lease.name)
             return f"The session stopped because it could not be recorded: {error}"

@@ -27,7 +27,7 @@ from wakeline.services.coder.state import Job, State
 from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.crew import AskMemory, CallModel
-from wakeline.services.kit.agents.harness import Harness, Post
+from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
 from wakeline.services.kit.agents.recall import Topic
 from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context, Perform, Service
@@ -42,11 +42,11 @@ Servers = Callable[[], Mapping[str, McpServer]]
 
 
 @asynccontextmanager
-async def attend(
+async def open_handler(
     servers: Servers, environ: Mapping[str, str], context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
     coder = _Coder(servers, environ, context)
-    context.vouchers.append(coder.alive)
+    context.live_agents.append(coder.alive)
     async with aclosing(coder.toolbox):
         yield coder.perform
 
@@ -57,7 +57,7 @@ class _Coder:
         open_calls = filter(None, (agent.open_call for agent in crew.agents.values()))
         self.toolbox = Toolbox(servers(), environ, context.log, begun=open_calls)
         self._context = context
-        self._harness = Harness(context, Path(__file__).parent / "prompts")
+        self._harness = AgentEffects(context, Path(__file__).parent / "prompts")
         limits = crew.session.settings.limits
         self._longest_silence = limits.outage_seconds + limits.model_seconds
         self._deadlines: dict[str, float] = {}
@@ -126,17 +126,17 @@ def _said_before(state: State, job: Job) -> dict[str, object]:
     return {"feedback": job.feedback, "steerings": [each for each in job.steerings if each not in on_its_way]}
 
 
-def _told(post: Post, offer: Offer) -> list[Event]:
+def _told(post: AgentSpec, offer: Offer) -> list[Event]:
     text = TOOLS_MISSING + "\n".join(offer.gaps)
     return [UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text)] if offer.gaps else []
 
 
-def _post(job: Job) -> Post:
+def _post(job: Job) -> AgentSpec:
     assigned = job.assigned
-    return Post(job.agent_id, assigned.task_id, "coder", assigned.model, assigned.workspace_id, CODER_TOOLS)
+    return AgentSpec(job.agent_id, assigned.task_id, "coder", assigned.model, assigned.workspace_id, CODER_TOOLS)
 
 
-async def _start_whole(context: Context[State], harness: Harness, job: Job) -> list[Event]:
+async def _start_whole(context: Context[State], harness: AgentEffects, job: Job) -> list[Event]:
     state = context.state()
     session = state.crew.session
     test = state.checks[job.tree].test
@@ -183,4 +183,4 @@ async def _read_whole(context: Context[State], job: Job) -> FilesProposed:
 
 
 def coder_service(servers: Servers, environ: Mapping[str, str]) -> Service[State, Effect]:
-    return Service("coder", DECIDER, partial(attend, servers, environ))
+    return Service("coder", DECIDER, partial(open_handler, servers, environ))

@@ -17,7 +17,7 @@ ANSWER_SECONDS = 10
 
 
 @asynccontextmanager
-async def attend(context: Context[Board]) -> AsyncIterator[Perform[AwaitLearning]]:
+async def open_handler(context: Context[Board]) -> AsyncIterator[Perform[AwaitLearning]]:
     async def perform(wait: AwaitLearning) -> Sequence[Event]:
         """Memory's own word cancels this."""
         try:
@@ -33,4 +33,4 @@ async def attend(context: Context[Board]) -> AsyncIterator[Perform[AwaitLearning
     yield perform
 
 
-CONDUCTOR = Service("conductor", DECIDER, attend)
+CONDUCTOR = Service("conductor", DECIDER, open_handler)

@@ -17,7 +17,7 @@ from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Effect, Lis
 from wakeline.services.guardian.state import State
 from wakeline.services.guardian.trajectory import account
 from wakeline.services.kit.agents.crew import CallModel
-from wakeline.services.kit.agents.harness import Harness, Post
+from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
 from wakeline.services.kit.service import Context, Perform, Service
 
 RECORD_LENGTH = 500
@@ -26,8 +26,8 @@ SILENT_TICKS = 4
 
 
 @asynccontextmanager
-async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = Harness(context, Path(__file__).parent / "prompts")
+async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+    harness = AgentEffects(context, Path(__file__).parent / "prompts")
     tick_seconds = context.state().crew.session.settings.limits.heartbeat_seconds / TICKS_PER_BEAT
     ear = _Ear()
 
@@ -85,9 +85,9 @@ async def _track_record(log: Log) -> TrackRecordRead:
     return TrackRecordRead(tallies=tuple(tallies))
 
 
-async def _start_assessor(harness: Harness, state: State, start: StartAssessor) -> list[Event]:
+async def _start_assessor(harness: AgentEffects, state: State, start: StartAssessor) -> list[Event]:
     session, watch = state.crew.session, state.watches[start.task_id]
-    post = Post(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, ("submit_assessment",))
+    post = AgentSpec(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, ("submit_assessment",))
     messages = [each.text for each in session.messages_for(start.task_id)]
     seen = {
         "spec": watch.assigned.spec,
@@ -99,4 +99,4 @@ async def _start_assessor(harness: Harness, state: State, start: StartAssessor) 
     return await harness.start(session, post, "guardian", "trajectory", **seen)
 
 
-GUARDIAN = Service("guardian", DECIDER, attend, beats_per_interval=TICKS_PER_BEAT)
+GUARDIAN = Service("guardian", DECIDER, open_handler, beats_per_interval=TICKS_PER_BEAT)

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 RETRY_DELAYS = (0.2, 1.0)
 
-Onlooker = Callable[[Envelope, bool], None]
+Observer = Callable[[Envelope, bool], None]
 """Is shown each event as it is folded, and whether that is news or history."""
 
 
@@ -45,7 +45,7 @@ async def run_session(
     lease: Lease,
     services: Sequence[Service[Any, Any]],
     seat: Seat | None = None,
-    onlooker: Onlooker | None = None,
+    observer: Observer | None = None,
     parameters: Parameters | None = None,
 ) -> None:
     """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
@@ -53,7 +53,7 @@ async def run_session(
     history = await log.history(session.id)
     cause: BaseException | None = None
     try:
-        await _run(session, [_Runner(session, service, parameters or {}) for service in services], history, onlooker)
+        await _run(session, [_Runner(session, service, parameters or {}) for service in services], history, observer)
     except* LogLost as lost:
         cause = _first(lost)
     except* Unavailable as silent:
@@ -64,14 +64,14 @@ async def run_session(
 
 
 async def _run(
-    session: "_Session", runners: Sequence["_Runner[Any, Any]"], history: Sequence[Envelope], onlooker: Onlooker | None
+    session: "_Session", runners: Sequence["_Runner[Any, Any]"], history: Sequence[Envelope], observer: Observer | None
 ) -> None:
     def fold(envelope: Envelope, *, is_news: bool) -> None:
         for runner in runners:
             runner.fold(envelope)
         session.fold(envelope)
-        if onlooker:
-            onlooker(envelope, is_news)
+        if observer:
+            observer(envelope, is_news)
 
     async def follow() -> None:
         async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
@@ -86,7 +86,9 @@ async def _run(
     if session.stopped:
         return
     async with AsyncExitStack() as stack:
-        performers = [await stack.enter_async_context(runner.service.attend(runner.context)) for runner in runners]
+        performers = [
+            await stack.enter_async_context(runner.service.open_handler(runner.context)) for runner in runners
+        ]
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for runner, perform in zip(runners, performers, strict=True):
             stack.callback(tasks.create_task(runner.run(perform)).cancel)
@@ -161,7 +163,12 @@ class _Session:
     async def record(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> None:
         """Store events, and wait until they are folded in. A refused append waits for the event that explains it."""
         seen = self.seq
-        streams = {f"{self.id}/{name}" for event in events for name in (event.stream, *event.heeds) if if_unchanged}
+        streams = {
+            f"{self.id}/{name}"
+            for event in events
+            for name in (event.stream, *event.depends_on_streams)
+            if if_unchanged
+        }
         try:
             appended = await self.log.append(
                 self.id,
@@ -215,7 +222,7 @@ class _Runner(Generic[State, Effect]):
         session, service = self._session, self.service
         seconds = session.limits.heartbeat_seconds / service.beats_per_interval
         while True:
-            agents = tuple(agent for vouch in self.context.vouchers for agent in vouch())
+            agents = tuple(agent for vouch in self.context.live_agents for agent in vouch())
             sign = Heartbeat(session_id=session.id, service=service.name, interval_seconds=seconds, agents=agents)
             await session.log.bus.announce(heartbeat_subject(session.id), sign)
             await asyncio.sleep(seconds)

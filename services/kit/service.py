@@ -29,7 +29,7 @@ class Context(Generic[State]):
     """Stores news from an effect that is still running."""
     parameters: Parameters = field(default_factory=dict)
     """How this process reaches each model."""
-    vouchers: list[Callable[[], Sequence[str]]] = field(default_factory=list)
+    live_agents: list[Callable[[], Sequence[str]]] = field(default_factory=list)
     """Each names agents that are alive, for the service's heartbeat."""
 
     async def ask(self, request: Request[Reply]) -> Reply:
@@ -52,6 +52,6 @@ class Context(Generic[State]):
 class Service(Generic[State, Effect]):
     name: str
     decider: Decider[State, Effect]
-    attend: Callable[[Context[State]], AbstractAsyncContextManager[Perform[Effect]]]
+    open_handler: Callable[[Context[State]], AbstractAsyncContextManager[Perform[Effect]]]
     """Entered once the session's history is folded, and left when the session stops on this worker."""
     beats_per_interval: int = 1

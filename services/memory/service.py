@@ -13,7 +13,7 @@ from wakeline.contracts.memory import MemoryFailed, TaskRemembered
 from wakeline.contracts.recall import AskPreload, IsLearning, UseMemory
 from wakeline.services.kit import background
 from wakeline.services.kit.agents.crew import CallModel
-from wakeline.services.kit.agents.harness import Harness, Post
+from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.index import CodeIndex
@@ -31,11 +31,11 @@ HEAD_START = 1.0
 
 
 def memory_service(keeper: Keeper) -> Service[State, Effect]:
-    return Service("memory", DECIDER, partial(attend, keeper))
+    return Service("memory", DECIDER, partial(open_handler, keeper))
 
 
 @asynccontextmanager
-async def attend(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+async def open_handler(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     serve = partial(context.log.bus.serve, session_id=context.session_id)
     async with AsyncExitStack() as stack:
         code = CodeIndex(keeper.embedder, keeper.setup.cache, head_start=HEAD_START)
@@ -56,7 +56,7 @@ class _Learner:
         self._keeper = keeper
         self._aide = aide
         self._codebase = codebase
-        self._harness = Harness(context, Path(__file__).parent / "prompts")
+        self._harness = AgentEffects(context, Path(__file__).parent / "prompts")
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         state = self._context.state()
@@ -94,7 +94,7 @@ class _Learner:
         assigned = study.trail.assigned
         bullets = (await self._aide.library()).playbook(self._aide.project)
         entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
-        post = Post(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, ("submit_reflection",))
+        post = AgentSpec(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, ("submit_reflection",))
         seen = {"spec": assigned.spec, "trail": study.trail, "record": study.record}
         session = self._context.state().crew.session
         return await self._harness.start(

@@ -12,7 +12,7 @@ from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
 from wakeline.contracts.tools import READ_ONLY_TOOLS
 from wakeline.contracts.trees import FileTexts, ReadFiles
 from wakeline.services.kit.agents.crew import AskMemory, CallModel
-from wakeline.services.kit.agents.harness import Harness, Post
+from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
 from wakeline.services.kit.agents.recall import Topic
 from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.red_base import red_base
@@ -27,8 +27,8 @@ RESEARCH_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_answer")
 
 
 @asynccontextmanager
-async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = Harness(context, Path(__file__).parent / "prompts")
+async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+    harness = AgentEffects(context, Path(__file__).parent / "prompts")
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()
@@ -38,17 +38,17 @@ async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
             case PrepareBrief():
                 return [await _prepare_brief(context)]
             case StartRouting(agent_id):
-                post = Post(agent_id, None, "planner", model, "", ("submit_route",))
+                post = AgentSpec(agent_id, None, "planner", model, "", ("submit_route",))
                 return await harness.start(session, post, "router", "message")
             case StartPlanning(agent_id, request) if request.reason == "question":
                 topic = Topic(session.start.goal, with_code_map=True)
-                post = Post(agent_id, None, "planner", model, request.workspace_id, RESEARCH_TOOLS, topic=topic)
+                post = AgentSpec(agent_id, None, "planner", model, request.workspace_id, RESEARCH_TOOLS, topic=topic)
                 return await harness.start(session, post, "researcher", "message")
             case CheckAnswer(agent_id):
                 return [await _check_answer(context, agent_id)]
             case StartPlanning(agent_id, request):
                 topic = Topic(f"{session.start.goal}\n{request.feedback}", with_code_map=True)
-                post = Post(agent_id, None, "planner", model, request.workspace_id, PLANNER_TOOLS, topic=topic)
+                post = AgentSpec(agent_id, None, "planner", model, request.workspace_id, PLANNER_TOOLS, topic=topic)
                 return await harness.start(session, post, "planner", "plan", request=request, red=red_base(session))
             case StartReview(task_id):
                 return await harness.start_review(session, state.reviews[task_id], "planner", "gate")
@@ -89,4 +89,4 @@ async def _prepare_brief(context: Context[State]) -> BriefPrepared:
     return await asyncio.to_thread(brief.prepare, session.given, repository.folder, paths, texts)
 
 
-PLANNER = Service("planner", DECIDER, attend)
+PLANNER = Service("planner", DECIDER, open_handler)

@@ -8,7 +8,7 @@ from typing import assert_never
 from wakeline.contracts.base import Event
 from wakeline.contracts.split import SplitChange
 from wakeline.services.kit.agents.crew import AskMemory, CallModel
-from wakeline.services.kit.agents.harness import Harness
+from wakeline.services.kit.agents.harness import AgentEffects
 from wakeline.services.kit.agents.reviews import StartReview
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
@@ -16,8 +16,8 @@ from wakeline.services.reviewer.judging import changes_in, judge
 
 
 @asynccontextmanager
-async def attend(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = Harness(context, Path(__file__).parent / "prompts")
+async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+    harness = AgentEffects(context, Path(__file__).parent / "prompts")
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()
@@ -42,4 +42,4 @@ async def _judge(context: Context[State], case: Judge) -> list[Event]:
     return await judge(context.state(), case, splits, context.log.get)
 
 
-REVIEWER = Service("reviewer", DECIDER, attend)
+REVIEWER = Service("reviewer", DECIDER, open_handler)

@@ -20,17 +20,17 @@ from wakeline.contracts.workspace import Diff, Mix
 from wakeline.event_store.client import Log
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.program import printable
-from wakeline.services.workspace.premises import Premises
+from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.sides.trees import make_split
 
 MAX_DIFF_FILES = 1000
 
 
 class Reads:
-    def __init__(self, log: Log, premises: Premises, commands: Callable[[], Commands]) -> None:
+    def __init__(self, log: Log, resources: SessionResources, commands: Callable[[], Commands]) -> None:
         self._log = log
-        self._premises = premises
-        self._clone = premises.clone
+        self._premises = resources
+        self._clone = resources.clone
         self._secrets = log.secrets
         self._commands = commands
         self._splits: dict[tuple[Mix, str], str] = {}

@@ -26,23 +26,23 @@ from wakeline.contracts.workspace import (
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders, moves
+from wakeline.services.workspace.checks.check_cache import Passes
 from wakeline.services.workspace.checks.checking import Checking
-from wakeline.services.workspace.checks.passes import Passes
 from wakeline.services.workspace.decisions import DECIDER, State
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.environments import installing, preparation
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import Ask
-from wakeline.services.workspace.git import stand_in
+from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merging import merge
 from wakeline.services.workspace.leftovers import free_leftovers
 from wakeline.services.workspace.network.previews import Previews
-from wakeline.services.workspace.premises import Premises
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.progress import telling_of_slow_commands
+from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.tools.toolbox import Answer
 from wakeline.services.workspace.workspace import Workspace
@@ -62,24 +62,26 @@ def workspace_service(
 async def _attend(
     cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
-    premises = Premises(cache, home, environ, own, context)
+    resources = SessionResources(cache, home, environ, own, context)
     passes = Passes(context.log, cache / "passes")
-    reads, previews = Reads(context.log, premises, lambda: context.state().commands), Previews(premises.live_sandbox)
+    reads, previews = Reads(context.log, resources, lambda: context.state().commands), Previews(resources.live_sandbox)
 
     def serve(kind: type[Asked], answer: Callable[[Asked], Awaitable[Message]]) -> AbstractAsyncContextManager[None]:
         async def answer_or_mend(request: Asked) -> Message:
-            with premises.mending_on_failure():
+            with resources.mending_on_failure():
                 return await answer(request)
 
         return context.log.bus.serve(kind, answer_or_mend, session_id=context.session_id)
 
     async with AsyncExitStack() as stack:
         await asyncio.to_thread(free_leftovers, cache)
-        stack.enter_context(folders.occupied(premises.folder))
-        stack.enter_context(stand_in.keeping(cache, premises.clone.repository, premises.settings.limits.retention_days))
-        premises.permissions.witness_open_gates()
+        stack.enter_context(folders.occupied(resources.folder))
+        stack.enter_context(
+            uploaded_repository.keeping(cache, resources.clone.repository, resources.settings.limits.retention_days)
+        )
+        resources.permissions.witness_open_gates()
         stack.push_async_callback(asyncio.to_thread, passes.prune)
-        stack.push_async_callback(premises.leave)
+        stack.push_async_callback(resources.leave)
         await stack.enter_async_context(serve(ListFiles, reads.list_files))
         await stack.enter_async_context(serve(ReadFiles, reads.read_files))
         await stack.enter_async_context(serve(ListBlobs, reads.list_blobs))
@@ -89,16 +91,16 @@ async def _attend(
         await stack.enter_async_context(serve(ListPorts, previews.list_ports))
         await stack.enter_async_context(serve(FetchPreview, previews.fetch))
         await stack.enter_async_context(serve(ReadPreviewBody, previews.read_body))
-        yield _Performer(context, premises, Checking(context, premises, passes, reads)).perform
-        await premises.store_base()
+        yield _Performer(context, resources, Checking(context, resources, passes, reads)).perform
+        await resources.store_base()
 
 
 class _Performer:
-    def __init__(self, context: Context[State], premises: Premises, checking: Checking) -> None:
+    def __init__(self, context: Context[State], resources: SessionResources, checking: Checking) -> None:
         self._context = context
         self._log = context.log
-        self._premises = premises
-        self._clone = premises.clone
+        self._premises = resources
+        self._clone = resources.clone
         self._checking = checking
         self._secrets = context.log.secrets
         self._untold: dict[Workspace, str] = {}

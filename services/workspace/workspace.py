@@ -19,7 +19,7 @@ from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
-from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings, Launch, Site
+from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, SandboxLost
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.snapshots.byproducts import Byproducts
@@ -32,7 +32,7 @@ from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, sto
 from wakeline.services.workspace.snapshots.unmasking import mended
 from wakeline.services.workspace.threads import to_the_end
 
-BARE = Fittings()
+BARE = SandboxOptions()
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Workspace:
     launch: Launch
     omissions: Omissions
 
-    def __init__(self, log: Log, clone: Clone, site: Site, branch: str, passed: PassedSecrets) -> None:
+    def __init__(self, log: Log, clone: Clone, site: Backend, branch: str, passed: PassedSecrets) -> None:
         self.lock = asyncio.Lock()
         self.branch = branch
         self.entries: dict[str, Entry] = {}
@@ -81,18 +81,18 @@ class Workspace:
     def holds(self, tree: str) -> bool:
         return self._tree == tree and self.sandbox.alive
 
-    async def reset(self, tree: str, fittings: Fittings = BARE) -> None:
+    async def reset(self, tree: str, sandbox_options: SandboxOptions = BARE) -> None:
         """Start a new sandbox on exactly this tree. Files that git ignores stay, unless they were in a container."""
         try:
-            await self._reset(tree, fittings)
+            await self._reset(tree, sandbox_options)
         except (Declined, SandboxLost, OSError):
             # An agent can leave its folder beyond repair, for example by taking away permissions.
             await self.remove()
-            await self._reset(tree, fittings)
+            await self._reset(tree, sandbox_options)
 
-    async def _reset(self, tree: str, fittings: Fittings) -> None:
+    async def _reset(self, tree: str, sandbox_options: SandboxOptions) -> None:
         await self.stop()
-        self.launch = await self.site.open(await to_the_end(lambda: self._contents(tree)), fittings)
+        self.launch = await self.site.open(await to_the_end(lambda: self._contents(tree)), sandbox_options)
         self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
         self.sandbox.unmask = self._passed.unmasked
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}

@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from statistics import mean
 
-from wakeline.launcher.actions.assess import trajectories_in
+from wakeline.cli.actions.assess import trajectories_in
 from wakeline.launcher.transcripts.steps import steps_of
 from wakeline.services.guardian.signals import Trail, observe
 from wakeline.services.guardian.signals.loops import Patience

@@ -41,7 +41,7 @@ def service(home, vectors):
     cache = memory_cache(Home(home))
     cache.parent.mkdir(parents=True)
     cache.symlink_to(vectors.resolve())
-    command = [sys.executable, "-I", "-m", "wakeline.launcher", "up", "--port", "0"]
+    command = [sys.executable, "-I", "-m", "wakeline.cli", "up", "--port", "0"]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("WAKELINE_")}
     environment["WAKELINE_HOME"] = str(home)
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as up:

@@ -12,12 +12,12 @@ from pydantic import TypeAdapter
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, rework, write
 from tests.support.world import wait_for
+from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts import base
 from wakeline.contracts.store import Append, NewEvent
 from wakeline.event_store import ledger
 from wakeline.event_store.client import granted_by
 from wakeline.event_store.sqlite import SqliteLog
-from wakeline.launcher.demo.scripted_model import Answer, call
 
 MARK = "zq0000000"
 """It is in the goals, code, commands and output, and each copy has its own. So copies do not compress to nothing."""

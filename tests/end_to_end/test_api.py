@@ -6,9 +6,9 @@ from contextlib import aclosing
 from pathlib import Path
 
 from tests.support.crew import Crew, finish, write
+from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts import gateway as api
 from wakeline.gateway.client import Client
-from wakeline.launcher.demo.scripted_model import call
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/drive.py"

@@ -6,9 +6,9 @@ from textual.widgets import Input, Static
 
 from tests.support.crew import Crew, finish, write
 from tests.support.waiting import eventually
-from wakeline.contracts.worker import Choices
-from wakeline.launcher.chat.command import opened
-from wakeline.launcher.demo.scripted_model import call
+from wakeline.cli.chat.command import opened
+from wakeline.cli.demo.scripted_model import call
+from wakeline.contracts.worker import RunOptions
 
 MARKUP = "[red]Tabs[/] or [@click=app.quit]spaces[/]?"
 
@@ -19,7 +19,7 @@ async def test_two_sessions_take_gates_a_question_and_a_follow_up_and_stop_on_le
     question = replace(call("ask_user", question=MARKUP), thinking="[b]Wondering.", hold=hold)
     crew = Crew({"T2": [question, write("a.md", "a\n"), finish()]})
     world.script(lambda asked: call("submit_route", intent="code") if "submit_route" in asked.tools else crew(asked))
-    choices = Choices(profile="coding", gates=("plan",))
+    choices = RunOptions(profile="coding", gates=("plan",))
 
     async with opened(str(world.repo), "true", choices) as app, app.run_test(size=(110, 40)) as pilot:
 

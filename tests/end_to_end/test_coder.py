@@ -2,7 +2,7 @@ import json
 
 from tests.support.crew import Crew, bash, finish, plan, task, write
 from tests.support.world import BROKEN_CALC, CALC, TESTS
-from wakeline.launcher.demo.scripted_model import Answer, call, say
+from wakeline.cli.demo.scripted_model import Answer, call, say
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 

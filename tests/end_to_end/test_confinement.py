@@ -6,8 +6,8 @@ import subprocess
 from tests.support.crew import Crew, bash, edit, finish, write
 from tests.support.forking import WAKELINE
 from tests.support.world import API_KEY, CALC
+from wakeline.cli.demo.scripted_model import call
 from wakeline.event_store.compression import decompress
-from wakeline.launcher.demo.scripted_model import call
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 

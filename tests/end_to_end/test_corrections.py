@@ -4,7 +4,7 @@ from tests.support.crew import Crew, edit, finish, plan, task, write
 from tests.support.waiting import until
 from tests.support.world import BROKEN_CALC, PROJECT
 from wakeline.contracts.envelope import Envelope
-from wakeline.gateway import view
+from wakeline.gateway.views import session as view
 from wakeline.services.workspace.sandboxes import progress
 
 FIX = [edit("calc.py", "a * b", "a + b"), finish()]

@@ -3,7 +3,7 @@ import pytest
 from tests.support.crew import Crew, edit, finish, plan, task
 from tests.support.pictures import halves, phone_photo, saved
 from tests.support.world import BROKEN_CALC
-from wakeline.launcher.demo.scripted_model import call
+from wakeline.cli.demo.scripted_model import call
 
 LOOK = call("Read", file_path="chart")
 

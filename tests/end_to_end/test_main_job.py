@@ -3,7 +3,7 @@ import threading
 
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, part_of, plan, rework, task, write
 from tests.support.world import BROKEN_CALC, CALC, wait_for
-from wakeline.launcher.demo.scripted_model import call
+from wakeline.cli.demo.scripted_model import call
 
 FIX = edit("calc.py", "a * b", "a + b")
 

@@ -19,14 +19,14 @@ from tests.support.crew import Crew, finish, write
 from tests.support.pictures import opened, phone_photo
 from tests.support.waiting import eventually, until
 from tests.support.world import CALC
+from wakeline.cli.actions.mcp_server import serve
+from wakeline.cli.connection import connect
+from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.mcp import McpServer
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
-from wakeline.launcher.actions.mcp_server import serve
-from wakeline.launcher.connection import connect
-from wakeline.launcher.demo.scripted_model import call
-from wakeline.services.coder.mcp import leash
+from wakeline.services.coder.mcp import reaper
 from wakeline.services.coder.mcp.toolbox import Toolbox, offered_name
 
 PASS = "tracker-pass-51c0ffee"
@@ -83,7 +83,7 @@ def test_a_server_that_ignores_its_input_does_not_outlive_a_killed_wakeline(tmp_
         "import os, subprocess as s, sys; a = sys.argv; s.run([*a[1:3], str(os.getpid()), *a[3:]], process_group=0)"
     )
     server = ["sh", "-c", 'touch "$0"; sleep 200; :', str(tmp_path / "calls")]
-    with subprocess.Popen([sys.executable, "-c", script, sys.executable, leash.__file__, *server]) as wakeline:
+    with subprocess.Popen([sys.executable, "-c", script, sys.executable, reaper.__file__, *server]) as wakeline:
         until((tmp_path / "calls").exists)
         assert len(processes_naming(tmp_path)) >= 3
         wakeline.kill()
@@ -162,7 +162,7 @@ def test_a_repository_cannot_name_a_server(world):
 
 
 def editor(**variables):
-    arguments = ["-I", "-m", "wakeline.launcher", "mcp"]
+    arguments = ["-I", "-m", "wakeline.cli", "mcp"]
     return Client(StdioServerParameters(command=sys.executable, args=arguments, env={**os.environ, **variables}))
 
 

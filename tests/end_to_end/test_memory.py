@@ -11,8 +11,8 @@ import pytest
 from tests.support.crew import APPROVE, Crew, bash, edit, finish, reflection, rework, write
 from tests.support.repositories import make_repository
 from tests.support.world import CALC, PROJECT, wait_for
+from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.launcher import worker
-from wakeline.launcher.demo.scripted_model import Answer, call
 from wakeline.services.memory.recall.aide import Aide
 from wakeline.services.memory.search.model_link import ModelLink
 

@@ -3,10 +3,10 @@ import stat
 
 import pytest
 
-from tests.gateway.moving.samples import lines, reply, run, shell
+from tests.gateway.exchange.samples import lines, reply, run, shell
 from tests.support.crew import Crew, bash, edit, finish
 from tests.support.world import API_KEY, BROKEN_CALC, CALC
-from wakeline.launcher.demo.scripted_model import call
+from wakeline.cli.demo.scripted_model import call
 
 FIX = edit("calc.py", "a * b", "a + b")
 

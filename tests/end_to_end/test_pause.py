@@ -5,9 +5,9 @@ import pytest
 
 from tests.support.crew import Crew, finish, plan, task, write
 from tests.support.waiting import until
+from wakeline.cli.actions.steering import lift_pause
+from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
-from wakeline.launcher.actions.steering import lift_pause
-from wakeline.launcher.connection import connect
 
 
 async def lift(session_id, task_id):

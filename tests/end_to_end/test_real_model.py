@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from tests.support.crew import Crew, plan, task
 from tests.support.repositories import git, make_repository
 from tests.support.world import Result
-from wakeline.launcher.cli import app
+from wakeline.cli import app
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(3600)]
 

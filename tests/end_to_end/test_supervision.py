@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.crew import Crew, assessment, bash, edit, finish, plan, task, write
 from tests.support.waiting import until
+from wakeline.cli.connection import connect
+from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts.agent import UserMessage
 from wakeline.contracts.base import Refused
-from wakeline.launcher.connection import connect
-from wakeline.launcher.demo.scripted_model import Answer, call
 
 MARK = "[GUARDIAN INTERVENTION]"
 CYCLE = [bash("cat calc.py"), bash("ls"), bash("git status --short")]

@@ -3,7 +3,7 @@ import pytest
 from tests.support.crew import Crew, finish, write
 from tests.support.stand_ins import standing_in
 from tests.support.telegram import TOKEN, Telegram
-from wakeline.launcher.demo.scripted_model import call
+from wakeline.cli.demo.scripted_model import call
 
 OWNER, STRANGER, GROUP, FORUM = 11, 22, -33, -44
 

@@ -95,7 +95,7 @@ def bisect(world, command, *options):
 
 
 def test_replay_shows_steps_and_diffs_without_loading_the_model_library(past):
-    command = [sys.executable, "-I", "-X", "importtime", "-m", "wakeline.launcher", "replay", past.session]
+    command = [sys.executable, "-I", "-X", "importtime", "-m", "wakeline.cli", "replay", past.session]
 
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
     checked = subprocess.run([*command, "--check"], capture_output=True, text=True, check=True)

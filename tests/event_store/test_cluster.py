@@ -11,6 +11,7 @@ import pytest
 from tests.gateway.story import live
 from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
+from wakeline.cli.actions import nats_config
 from wakeline.contracts.base import Refused, Unavailable, digest_of
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
 from wakeline.contracts.integrity import Purge, Verify
@@ -22,7 +23,6 @@ from wakeline.event_store.bases import find_names, give_names, put_missing
 from wakeline.event_store.bus import Bus, delivered
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.observer import Observer
-from wakeline.launcher.actions import nats_config
 from wakeline.launcher.hosting.nats_server import find_nats_server
 
 

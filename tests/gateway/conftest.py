@@ -3,7 +3,7 @@ import pytest
 
 from tests.gateway.story import TOKEN
 from wakeline.gateway.client import Client
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 
 

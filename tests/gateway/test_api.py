@@ -11,8 +11,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import API, MAX_BODY_BYTES, Answer, NewFork, NewMessage, Resumption, Steering
 from wakeline.contracts.session import SessionSuspended
 from wakeline.gateway.client import Client, Unreachable
-from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.routes import ENDPOINTS
+from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.routes import ENDPOINTS
 from wakeline.gateway.server import MAX_CLIENT_FRAME_BYTES, serve_gateway
 
 

@@ -13,12 +13,12 @@ import pytest
 from nats.js.api import ConsumerConfig
 
 from tests.support.waiting import eventually
+from wakeline.cli.actions.consumer import consumer
+from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import TaskCompleted
 from wakeline.contracts.envelope import JETSTREAM, event_subject
 from wakeline.contracts.store import Append, ReadEvents
-from wakeline.launcher.actions.consumer import consumer
-from wakeline.launcher.connection import connect
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import host_folder
 from wakeline.launcher.hosting.readers import API_PREFIX

@@ -16,8 +16,8 @@ from tests.support.waiting import eventually
 from wakeline.contracts.base import Unavailable
 from wakeline.contracts.gateway import API, FEED, TOO_SLOW, Dropped, FeedQuery
 from wakeline.contracts.store import Page
-from wakeline.gateway.endpoint import Gateway
-from wakeline.gateway.hub import Hub, Limits
+from wakeline.gateway.feed.hub import Hub, Limits
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 
 SAMPLES = envelopes(note("x"), created("T1"))

@@ -9,7 +9,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewSession
 from wakeline.contracts.worker import Claimed, OpenSession
 from wakeline.gateway.client import Client
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 
 ORDER = NewSession(goal="Fix it", repo="/project", worker="w1")

@@ -2,7 +2,7 @@ from tests.gateway.story import ENDED, created, forked, gate, note, replied, sta
 from wakeline.contracts import gateway as api
 from wakeline.contracts.conductor import TaskCompleted, TaskMoved
 from wakeline.contracts.integrity import Purge
-from wakeline.gateway.directory import Directory
+from wakeline.gateway.views.session_index import Directory
 
 
 def moved(task_id, phase):

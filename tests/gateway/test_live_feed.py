@@ -7,7 +7,7 @@ from tests.gateway.test_feed import MemoryLog, feed, turns
 from tests.support.waiting import eventually
 from wakeline.contracts.gateway import FeedQuery
 from wakeline.contracts.live import live_subject
-from wakeline.gateway.hub import Hub, Limits
+from wakeline.gateway.feed.hub import Hub, Limits
 
 
 @asynccontextmanager

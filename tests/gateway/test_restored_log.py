@@ -15,7 +15,7 @@ from wakeline.event_store.copying import back_up
 from wakeline.event_store.database import open_database
 from wakeline.event_store.sqlite import FILE_NAME, IDENTITY
 from wakeline.gateway.client import Client
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 
 

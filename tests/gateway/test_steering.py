@@ -3,9 +3,10 @@ import pytest
 from tests.gateway.story import ENDED, created, envelopes, gate, started
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Answer, NewMessage
-from wakeline.gateway import steering, view
+from wakeline.gateway import steering
 from wakeline.gateway.telegram import cards
-from wakeline.gateway.wording import branch_command
+from wakeline.gateway.views import session as view
+from wakeline.gateway.views.wording import branch_command
 
 
 def session_of(*events):

@@ -5,9 +5,9 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.gateway.story import repository
+from wakeline.cli import app
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import Limits, Models
-from wakeline.launcher.cli import app
 from wakeline.launcher.config import ModelNames, load_config
 
 

@@ -3,7 +3,7 @@ from typer.testing import CliRunner
 
 from tests.support.detection import commands, empty, package, workflow
 from tests.support.repositories import make_repository
-from wakeline.launcher.cli import app
+from wakeline.cli import app
 from wakeline.launcher.config import RepositoryFile, load_config
 
 FILES = {

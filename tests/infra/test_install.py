@@ -11,13 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from wakeline.launcher.demo import story
-from wakeline.launcher.demo.scripted_model import ScriptedModel
-from wakeline.launcher.demo.stage import Stage
+from wakeline.cli.demo import story
+from wakeline.cli.demo.scripted_model import ScriptedModel
+from wakeline.cli.demo.stage import Stage
 from wakeline.services.workspace.inside.jobs import Job
 
 CHECKOUT = Path(__file__).parents[2]
-PACKAGES = ("contracts/", "event_store/", "services/", "gateway/", "infra/launcher/")
+PACKAGES = ("contracts/", "event_store/", "services/", "gateway/", "infra/launcher/", "infra/cli/")
 
 
 def run(*command, cwd, env=None):

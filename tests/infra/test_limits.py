@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
+from wakeline.cli import app
 from wakeline.contracts import (
     agent,
     audit,
@@ -25,12 +26,11 @@ from wakeline.contracts import (
 from wakeline.contracts.base import Refused
 from wakeline.contracts.worker import MAX_COMMAND_CHARS
 from wakeline.gateway import server
+from wakeline.gateway.exchange import files
 from wakeline.gateway.github import checks
-from wakeline.gateway.moving import files
 from wakeline.launcher import config, stdin
-from wakeline.launcher.cli import app
 from wakeline.services.planner import brief
-from wakeline.services.workspace.sandboxes import furniture
+from wakeline.services.workspace.sandboxes import defaults
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.tools import toolbox
 
@@ -58,7 +58,7 @@ LIMITS = {
     "Task's title": longest(planner.TaskSpec, "title"),
     "Model's reply": agent.MAX_REPLY_BYTES,
     "Agent's shell": toolbox.MAX_COMMAND_BYTES,
-    "File that": furniture.MAX_FILE_BYTES,
+    "File that": defaults.MAX_FILE_BYTES,
     "File that is only": changes.MAX_MOVED_BYTES,
     "New files": changes.MAX_STEP_FILES,
     "New content": changes.MAX_STEP_BYTES,

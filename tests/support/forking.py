@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 from wakeline.launcher.hosting import guest
 
-WAKELINE = [sys.executable, "-I", "-m", "wakeline.launcher"]
+WAKELINE = [sys.executable, "-I", "-m", "wakeline.cli"]
 
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(["tests.support.warm_start"])

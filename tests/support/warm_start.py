@@ -4,12 +4,12 @@ import gc
 import pkgutil
 from importlib import import_module
 
-from wakeline.launcher import actions
+from wakeline.cli import actions
 from wakeline.launcher.garbage_collector import collect_less_often
 from wakeline.services.kit.models.litellm_import import import_litellm
 
 collect_less_often()
-for name in ("cli", "worker", "cluster.process", "hosting.hosted"):
+for name in ("worker", "cluster.process", "hosting.hosted"):
     import_module(f"wakeline.launcher.{name}")
 for module in pkgutil.iter_modules(actions.__path__):
     import_module(f"{actions.__name__}.{module.name}")

@@ -7,9 +7,9 @@ from starlette.responses import Response
 from wakeline.contracts.audit import Query, QueryResult
 from wakeline.gateway.audit.endpoints import query
 from wakeline.gateway.audit.spreadsheet import csv_lines
-from wakeline.gateway.dashboard.entrance import FOLDER
+from wakeline.gateway.dashboard.mount import FOLDER
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.endpoint import read_body
+from wakeline.gateway.rest.endpoint import read_body
 
 SHOWN_ROWS = 500
 EXAMPLES: dict[str, str] = tomllib.loads((FOLDER / "examples.toml").read_text(encoding="utf-8"))

@@ -15,12 +15,12 @@ from wakeline.contracts.planner import Priority
 from wakeline.gateway import steering
 from wakeline.gateway.board import moves
 from wakeline.gateway.dashboard import graph
-from wakeline.gateway.dashboard.narration import narrate
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.listings import task_of
 from wakeline.gateway.memory.handlers import task_context
-from wakeline.gateway.task_history import task_history
-from wakeline.gateway.view import SETTLED
+from wakeline.gateway.views.listings import task_of
+from wakeline.gateway.views.narration import narrate
+from wakeline.gateway.views.session import SETTLED
+from wakeline.gateway.views.task_history import task_history
 
 Tab = Literal["details", "tasks", "commits", "graph", "comments", "context", "audit"]
 Status = Literal["active", "blocked", "completed"]

@@ -4,8 +4,8 @@ from starlette.responses import Response
 
 from wakeline.contracts.gateway import Listing, SessionQuery
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
-from wakeline.gateway import listings, sessions
 from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.views import listings, sessions
 
 
 async def command(visit: Visit) -> Response:

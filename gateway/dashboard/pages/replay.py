@@ -7,11 +7,11 @@ from starlette.responses import Response
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Seq, SessionQuery
-from wakeline.gateway import sessions
 from wakeline.gateway.board.moves import COLUMNS
 from wakeline.gateway.dashboard import frames
 from wakeline.gateway.dashboard.comparison import compare
 from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.views import sessions
 
 PATCH_CHARS = 40_000
 

@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import HistoryQuery, NoInput, SandboxQuery
 from wakeline.gateway.dashboard.cards import Card, call_key, cards
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.handlers.sandboxes import get_sandbox, list_sandboxes, sandbox_events
+from wakeline.gateway.rest.sandboxes import get_sandbox, list_sandboxes, sandbox_events
 
 FIRST_EVENTS = 80
 PAGE_EVENTS = 200

@@ -11,8 +11,8 @@ from wakeline.contracts.catalogue import EVENTS
 from wakeline.contracts.gateway import Seq
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
-from wakeline.gateway.dashboard.narration import Line, Topic, narrate
 from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.views.narration import Line, Topic, narrate
 
 LINES = 80
 READ_EVENTS = 400

@@ -15,16 +15,15 @@ from wakeline.contracts.worker import CLUSTER, FindWorkspace
 from wakeline.event_store.client import Log
 from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import LOOPBACK, serve_gateway
 from wakeline.gateway.telegram.service import bot_token, serve_telegram
 from wakeline.gateway.telegram.settings import Telegram
-from wakeline.launcher.claiming import Claimant, new_worker_name
+from wakeline.launcher.claiming import SessionCommands, new_worker_name
 from wakeline.launcher.cluster.probes import Probes
 from wakeline.launcher.cluster.seats import Seats
 from wakeline.launcher.config import Config, load_config
-from wakeline.launcher.connection import given_token
-from wakeline.launcher.home import Home
+from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.memory_wiring import keeper_for
 from wakeline.launcher.model_wiring import masked_parameters
@@ -35,7 +34,7 @@ from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.service import Service
-from wakeline.services.memory.librarian.service import serve_librarian
+from wakeline.services.memory.api.service import serve_librarian
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
@@ -108,7 +107,7 @@ async def _gateway(
 
 @asynccontextmanager
 async def _conductor(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[None]:
-    async with _seated(telemetry, log, CONDUCTOR, _is_the_clusters), Claimant(log, home, CLUSTER).serving():
+    async with _seated(telemetry, log, CONDUCTOR, _is_the_clusters), SessionCommands(log, home, CLUSTER).serving():
         yield
 
 

@@ -22,7 +22,7 @@ from wakeline.contracts.session import (
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import CLUSTER, Hosting, IsHosting
 from wakeline.event_store.client import Log
-from wakeline.gateway.sessions import is_hosted
+from wakeline.gateway.views.sessions import is_hosted
 from wakeline.launcher.claiming import SOURCE
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.services.coder.decisions import CallServer
@@ -184,9 +184,9 @@ class Seats:
 
     async def _run(self, lease: Lease, seat: SeatTaken) -> None:
         try:
-            with self._telemetry.watching(lease.name, [seat.service]) as onlooker:
+            with self._telemetry.watching(lease.name, [seat.service]) as observer:
                 taken = Seat(seat, self._draining, _is_costly)
-                await run_session(self._log, lease, [self._service], taken, onlooker, self._parameters)
+                await run_session(self._log, lease, [self._service], taken, observer, self._parameters)
         except (LogLost, Unavailable):
             raise
         except Exception as error:  # A peer would meet the same fault, so the session waits for a person.

@@ -10,7 +10,7 @@ from wakeline.launcher.history.commits import Commits, Line
 from wakeline.launcher.history.lineage import Lineage, Version
 from wakeline.launcher.history.squashes import squashed_session
 from wakeline.services.workspace.git.clone import Clone, File
-from wakeline.services.workspace.visits.past import Past
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 
 
 class Authorship(Message):
@@ -65,8 +65,8 @@ class Tracer:
             commit=commit, delivered_by=session_id, step=step, reviews=tuple(reviews), approvals=tuple(approvals)
         )
 
-    def _past(self, history: record.History) -> Past:
-        return Past(self._log, self._cache, history, root=str(self._commits.root))
+    def _past(self, history: record.History) -> RecordedTrees:
+        return RecordedTrees(self._log, self._cache, history, root=str(self._commits.root))
 
     async def _delivered(self, line: Line) -> tuple[Line, record.History]:
         """The line as a commit has it, and the history of the session that the commit names.

@@ -12,14 +12,14 @@ from wakeline.event_store.client import Log
 from wakeline.launcher.history import record
 from wakeline.launcher.history.commits import Commits, Line
 from wakeline.launcher.history.lineage import Lineage
-from wakeline.services.workspace.visits.past import Past
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 
 DELIVERIES_TRIED = 50
 CLOCK_SKEW = timedelta(minutes=5)
 
 
 async def squashed_session(
-    log: Log, commits: Commits, line: Line, past_of: Callable[[record.History], Past]
+    log: Log, commits: Commits, line: Line, past_of: Callable[[record.History], RecordedTrees]
 ) -> record.History:
     """The latest session that had delivered what the commit adds to the line's file. Empty if there is none."""
     added = _lines(commits.content(line.commit, line.path)) - _lines(commits.content(f"{line.commit}^", line.path))

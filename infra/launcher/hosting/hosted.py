@@ -8,7 +8,7 @@ from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.history.storing import catch_up
 from wakeline.launcher.home import Home

@@ -14,7 +14,7 @@ from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.observer import Observer
-from wakeline.gateway.guard import LOOPBACK_NAMES, Guard
+from wakeline.gateway.auth import LOOPBACK_NAMES, Guard
 from wakeline.launcher.telemetry.spans import Span
 from wakeline.launcher.telemetry.watching import Telemetry
 

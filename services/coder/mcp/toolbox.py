@@ -22,7 +22,7 @@ from wakeline.services.kit.agents.loop import completed
 from wakeline.services.kit.text import clip, one_line
 
 if TYPE_CHECKING:
-    from wakeline.services.coder.mcp.link import Link
+    from wakeline.services.coder.mcp.connection import Link
 
 logger = logging.getLogger(__name__)
 
@@ -117,7 +117,7 @@ class Toolbox:
 
     async def _link(self, server: str) -> "Link":
         # The SDK takes a second to import, which must not hold up the session's other work.
-        module = await asyncio.to_thread(importlib.import_module, "wakeline.services.coder.mcp.link")
+        module = await asyncio.to_thread(importlib.import_module, "wakeline.services.coder.mcp.connection")
         return self._links.setdefault(server, module.Link(self._servers[server], self._environ))
 
     async def _offer_of(self, server: str) -> Offer:

@@ -28,7 +28,7 @@ MAX_PROMPT_CHARS = 200_000
 
 
 @dataclass(frozen=True)
-class Post:
+class AgentSpec:
     """A job for a new agent."""
 
     agent_id: str
@@ -47,7 +47,7 @@ class Post:
     """The schemas of the tools that it gets from MCP servers."""
 
 
-class Harness:
+class AgentEffects:
     def __init__(self, context: Context[Any], prompts: Path) -> None:
         self._log = context.log
         self._caller = Caller(context.log, ModelClient(context.session_id, context.parameters))
@@ -72,7 +72,7 @@ class Harness:
         )
         return clip(text.strip(), MAX_PROMPT_CHARS)
 
-    async def start(self, session: Session, post: Post, system: str, opening: str, **values: Any) -> list[Event]:
+    async def start(self, session: Session, post: AgentSpec, system: str, opening: str, **values: Any) -> list[Event]:
         """Start an agent from two templates, which are also given its context `window` in characters."""
         model = session.settings.models.successor(post.model, post.role)
         window = session.settings.traits_of(model).context_window
@@ -109,7 +109,7 @@ class Harness:
     async def start_review(self, session: Session, review: ReviewRequested, role: Role, system: str) -> list[Event]:
         tools = (*READ_ONLY_TOOLS, "search_code", "submit_review")
         topic = recall.Topic.of(review.spec, with_code_map=False)
-        post = Post(review.review_id, review.task_id, role, review.model, review.workspace_id, tools, topic=topic)
+        post = AgentSpec(review.review_id, review.task_id, role, review.model, review.workspace_id, tools, topic=topic)
         patch = await self._log.get_text(review.judgement.diff.patch)
         constraints = session.steerings.peoples_constraints(review.task_id)
         return await self.start(session, post, system, "review", review=review, patch=patch, constraints=constraints)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from wakeline.contracts.remembered import Memory
 from wakeline.services.memory.library.fold import Library
-from wakeline.services.memory.search.catalogue import Fields
-from wakeline.services.memory.search.index import Document, HybridIndex
+from wakeline.services.memory.search.catalogue import Document, Fields
+from wakeline.services.memory.search.index import HybridIndex
 
 GLOBAL = "global"
 LEARNT = " learnt"

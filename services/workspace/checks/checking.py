@@ -12,22 +12,22 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.checks.analysers import analyse
+from wakeline.services.workspace.checks.check_cache import Passes
 from wakeline.services.workspace.checks.checker import Checker, TreeCopy, run_checks
-from wakeline.services.workspace.checks.passes import Passes
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.preparation import NotReady, variables
-from wakeline.services.workspace.premises import Premises
 from wakeline.services.workspace.reads import Reads
+from wakeline.services.workspace.session_resources import SessionResources
 
 
 class Checking:
-    def __init__(self, context: Context[State], premises: Premises, passes: Passes, reads: Reads) -> None:
+    def __init__(self, context: Context[State], resources: SessionResources, passes: Passes, reads: Reads) -> None:
         self._context = context
         self._log = context.log
-        self._premises = premises
+        self._premises = resources
         self._passes = passes
         self._reads = reads
-        self._slots = asyncio.Semaphore(premises.settings.limits.parallel_checks)
+        self._slots = asyncio.Semaphore(resources.settings.limits.parallel_checks)
 
     async def run(self, request: ChecksRequested) -> ChecksCompleted:
         commands = self._context.state().commands

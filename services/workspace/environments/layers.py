@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from wakeline.services.workspace.git.clone import SUBMODULE, Clone, Entry
-from wakeline.services.workspace.inside.survey import LOCK_FILE
+from wakeline.services.workspace.inside.setup_changes import LOCK_FILE
 
 MANIFEST = "layer.json"
 _RECIPES = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile", "Justfile")}

@@ -28,7 +28,7 @@ from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.choosing import open_kind
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
-from wakeline.services.workspace.sandboxes.protocols import Fittings, Kind
+from wakeline.services.workspace.sandboxes.protocols import Provider, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.workspace import Workspace
 
@@ -61,7 +61,14 @@ class Environments:
     """
 
     def __init__(
-        self, log: Log, clone: Clone, kind: Kind, folder: Path, limits: Limits, access: Access, passed: PassedSecrets
+        self,
+        log: Log,
+        clone: Clone,
+        kind: Provider,
+        folder: Path,
+        limits: Limits,
+        access: Access,
+        passed: PassedSecrets,
     ) -> None:
         passed.mask_in(log.secrets)
         self._passed = passed
@@ -125,15 +132,17 @@ class Environments:
         confined = self._kind.confined
         online = confined and (for_agent or self._access.do_checks_need_it(commands))
         for_setup = bool(commands.setup) and not confined
-        fittings = Fittings(layer, for_setup, bool(commands.services), online, not for_agent, for_agent=for_agent)
-        await self._reset(workspace, tree, commands, fittings)
+        sandbox_options = SandboxOptions(
+            layer, for_setup, bool(commands.services), online, not for_agent, for_agent=for_agent
+        )
+        await self._reset(workspace, tree, commands, sandbox_options)
         if commands.services and not confined:
             raise NotReady("services need the sandbox, which gives each of them ports of its own", "")
         if not confined and (setup := await self._setup(tree, commands, is_mixed)).is_needed:
             await self._run_in_place(workspace, setup)
             if setup.installs:
                 # Only now can a new virtualenv be put on PATH.
-                await self._reset(workspace, tree, commands, fittings)
+                await self._reset(workspace, tree, commands, sandbox_options)
         await preparation.renew_builds(workspace, commands, self._limits.check_seconds)
         await preparation.start_services(workspace, commands, self._limits.command_seconds, self._log.secrets)
 
@@ -242,8 +251,10 @@ class Environments:
     async def _build(self, tree: str, setup: _Setup, key: str) -> Layer:
         workspace = self.workspace(f"setup+{uuid.uuid4().hex}")
         try:
-            fittings = Fittings(None, True, bool(setup.commands.services), online=True, adds=bool(setup.installs))
-            await self._reset(workspace, tree, setup.commands, fittings)
+            sandbox_options = SandboxOptions(
+                None, True, bool(setup.commands.services), online=True, adds=bool(setup.installs)
+            )
+            await self._reset(workspace, tree, setup.commands, sandbox_options)
             await preparation.watch_openings(workspace)
             await self._run(workspace, setup)
             read = await preparation.opened(workspace)
@@ -265,9 +276,11 @@ class Environments:
         finally:
             await workspace.remove()
 
-    async def _reset(self, workspace: Workspace, tree: str, commands: Commands, fittings: Fittings) -> None:
-        await workspace.reset(tree, fittings)
-        await self._access.connect(workspace, commands, fittings, confined=self._kind.confined)
+    async def _reset(
+        self, workspace: Workspace, tree: str, commands: Commands, sandbox_options: SandboxOptions
+    ) -> None:
+        await workspace.reset(tree, sandbox_options)
+        await self._access.connect(workspace, commands, sandbox_options, confined=self._kind.confined)
 
 
 def secrets_for(chosen: Confinement, clone: Clone) -> PassedSecrets:

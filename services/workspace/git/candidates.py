@@ -6,7 +6,7 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.kinds import KIND_TRAILER, CommitKind, kind_in, strictest
 from wakeline.contracts.repository import MAX_PACK_BYTES, Candidate, Repository
-from wakeline.contracts.worker import Order
+from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import DELETED, SUBMODULE
@@ -16,7 +16,7 @@ from wakeline.services.workspace.git.program import Git, printable
 _USUAL_NAMES = ("main", "master", "trunk", "develop")
 
 
-def repository_of(order: Order) -> Repository:
+def repository_of(order: StartRequest) -> Repository:
     if order.check and order.include_uncommitted:
         raise Refused("invalid", "a check judges commits, so it cannot include uncommitted changes")
     path = Path(order.repo)

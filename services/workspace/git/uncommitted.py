@@ -16,7 +16,7 @@ from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_pa
 from wakeline.services.workspace.git.clone import SUBMODULE
 from wakeline.services.workspace.git.packs import Packed, for_sending, pack_commits
 from wakeline.services.workspace.git.program import Git, GitFailed, printable
-from wakeline.services.workspace.sandboxes.furniture import LITTER, is_within
+from wakeline.services.workspace.sandboxes.defaults import LITTER, is_within
 
 SUBJECT = "chore: include uncommitted changes"
 BODY = "They were in the checkout when the work on this branch began."

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 
-from wakeline.services.workspace.inside import gauge
+from wakeline.services.workspace.inside import resource_limits
 from wakeline.services.workspace.inside.scratch import Scratch
 
 TAIL_BYTES = 128 * 1024
@@ -103,7 +103,9 @@ class Jobs:
         scratch = self.scratch if _has_children() else None
         if self._limits:
             self._keep_within(self._limits)
-            longest = min(gauge.LOOK_SECONDS, scratch.safe_seconds) if scratch else gauge.LOOK_SECONDS
+            longest = (
+                min(resource_limits.LOOK_SECONDS, scratch.safe_seconds) if scratch else resource_limits.LOOK_SECONDS
+            )
             seconds = longest if seconds is None else min(seconds, longest)
         commands = [job.started_ns for job in self._running.values() if job not in self.lasting]
         if self._collect(seconds):
@@ -135,14 +137,14 @@ class Jobs:
         self.was_frozen = was_frozen
 
     def _keep_within(self, limits: dict[str, int]) -> None:
-        if time.monotonic() - self._looked < gauge.LOOK_SECONDS:
+        if time.monotonic() - self._looked < resource_limits.LOOK_SECONDS:
             return
-        victims, words = gauge.excess(_process_tree(None, []), **limits)
+        victims, words = resource_limits.excess(_process_tree(None, []), **limits)
         for job in self._running.values() if victims else ():
             if not _process_tree(job, []).isdisjoint(victims):
                 job.add(f"\n{words}\n".encode())
         _signal(victims, signal.SIGKILL)
-        if emptied := gauge.empty_shared_memory(limits["memory_mb"]):
+        if emptied := resource_limits.empty_shared_memory(limits["memory_mb"]):
             self.news.append(emptied)
         self._looked = time.monotonic()
 

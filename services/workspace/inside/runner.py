@@ -188,19 +188,19 @@ class Runner:
             return {}, os.pread(file.fileno(), size, offset)
 
     def pack(self, _: bytes, archive: str, places: dict[str, str], names: list[str]) -> None:
-        from wakeline.services.workspace.inside import parcels
+        from wakeline.services.workspace.inside import archives
 
-        parcels.pack(archive, places, names, lambda: self._jobs.pump(0))
+        archives.pack(archive, places, names, lambda: self._jobs.pump(0))
 
     def unpack(self, _: bytes, archive: str, places: dict[str, str], leave_out: list[str], keep: bool) -> None:
-        from wakeline.services.workspace.inside import parcels
+        from wakeline.services.workspace.inside import archives
 
-        parcels.unpack(archive, places, leave_out, lambda: self._jobs.pump(0))
+        archives.unpack(archive, places, leave_out, lambda: self._jobs.pump(0))
         if not keep:
             os.unlink(archive)
 
     def survey(self, _: bytes, home: str, blobs: dict[str, str]) -> Reply:
-        from wakeline.services.workspace.inside.survey import survey
+        from wakeline.services.workspace.inside.setup_changes import survey
 
         return {}, json.dumps(survey(self._files.root, home, blobs)).encode()
 
@@ -218,7 +218,7 @@ class Runner:
         return {}, json.dumps(stamps(patterns)).encode()
 
     def find_copy(self, _: bytes, folders: list[str], blobs: dict[str, str]) -> Reply:
-        from wakeline.services.workspace.inside.survey import find_copy
+        from wakeline.services.workspace.inside.setup_changes import find_copy
 
         return {}, os.fsencode(find_copy(folders, blobs))
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from wakeline.services.workspace.inside.gauge import unnamed_files
+from wakeline.services.workspace.inside.resource_limits import unnamed_files
 
 MB = 2**20
 MIN_FREE_BYTES = 16 * MB

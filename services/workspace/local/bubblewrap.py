@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
-from wakeline.services.workspace.inside.gauge import SHARED_MEMORY
+from wakeline.services.workspace.inside.resource_limits import SHARED_MEMORY
 from wakeline.services.workspace.local.toolchains import SYSTEM
 
 # Without --cap-drop, root could remount what is read-only. As process 1, the runner cannot be killed from inside.

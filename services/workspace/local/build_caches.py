@@ -18,7 +18,7 @@ from wakeline.services.workspace.folders import occupied, remove_folder
 from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.worktree import Worktree, children, read_text
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
-from wakeline.services.workspace.sandboxes.furniture import is_within
+from wakeline.services.workspace.sandboxes.defaults import is_within
 
 GO = "go-build"
 MAX_BYTES = 3_000_000_000

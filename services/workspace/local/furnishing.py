@@ -13,8 +13,8 @@ from wakeline.services.workspace.local import dependencies, generated
 from wakeline.services.workspace.local.surroundings import Surroundings
 from wakeline.services.workspace.local.worktree import read_text
 from wakeline.services.workspace.sandboxes.activation import parent
-from wakeline.services.workspace.sandboxes.furniture import is_within
-from wakeline.services.workspace.sandboxes.protocols import Contents, Fittings
+from wakeline.services.workspace.sandboxes.defaults import is_within
+from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
 from wakeline.services.workspace.sides.trees import GitVersion
 
 MAX_NAMED = 4
@@ -30,16 +30,16 @@ class Furnishing:
         self.borrowed: list[str] = []
         """The paths that are no part of anyone's work, besides the dependency folders."""
 
-    def furnish(self, contents: Contents, fittings: Fittings) -> dict[str, Path]:
+    def furnish(self, contents: Contents, sandbox_options: SandboxOptions) -> dict[str, Path]:
         """Makes the copies. Gives the dependency folders for the caller to attach, each with the place of its files."""
-        around, layer, clone = self._around, fittings.layer, self._around.worktree.clone
+        around, layer, clone = self._around, sandbox_options.layer, self._around.worktree.clone
         for path in layer.products if layer else ():
             if layer and dependencies.can_attach(self._files, path, parent(path)) and not (self._files / path).exists():
                 dependencies.copy(layer.path / "files" / path, self._files / path)
         made = layer.products if layer else ()
-        is_afresh = fittings.for_setup and fittings.replaces_installed
+        is_afresh = sandbox_options.for_setup and sandbox_options.replaces_installed
         wanted = (path for path in around.generated if not is_afresh or generated.is_setting(path))
-        installed = self._installed(fittings)
+        installed = self._installed(sandbox_options)
         self._copied = {path: around.generated[path] for path in wanted if not is_within(path, [*made, *installed])}
         for path, source in self._copied.items():
             generated.copy_generated(source, path, self._files, around.worktree.owner(path))
@@ -50,7 +50,7 @@ class Furnishing:
         self.borrowed = [*self._copied, *around.settings.in_checkout, *made]
         has_builds = around.node_builds.outputs or any(path.endswith(".mo") for path in self._copied)
         self._changed = list(clone.changes(clone.repository.base_tree, contents.tree)) if has_builds else []
-        self._is_renewed = fittings.for_checks and not fittings.for_setup
+        self._is_renewed = sandbox_options.for_checks and not sandbox_options.for_setup
         owner = around.worktree.owner
         return {path: installed[path] for path in installed if dependencies.can_attach(self._files, path, owner(path))}
 
@@ -73,11 +73,11 @@ class Furnishing:
             remove_folder(copy / "entry_points.txt")
             (copy / "entry_points.txt").write_text(text)
 
-    def _installed(self, fittings: Fittings) -> dict[str, Path]:
-        around, layer = self._around, fittings.layer
+    def _installed(self, sandbox_options: SandboxOptions) -> dict[str, Path]:
+        around, layer = self._around, sandbox_options.layer
         users = {path: around.checkout / path for path in around.dependencies}
         made = {path: layer.path / "files" / path for path in layer.dependencies} if layer else {}
-        if not fittings.replaces_installed:
+        if not sandbox_options.replaces_installed:
             return users | made
         given = [path for path in users if dependencies.is_for_setup(around.worktree, path)]
         if not layer:

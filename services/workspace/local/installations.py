@@ -17,7 +17,7 @@ from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.local import dependencies, hiding
 from wakeline.services.workspace.local.bubblewrap import Mount
-from wakeline.services.workspace.sandboxes.protocols import Fittings
+from wakeline.services.workspace.sandboxes.protocols import SandboxOptions
 
 _WRITES = "writes"
 _OF_YARN = re.compile(r"(^|/)(\.pnp\.[^/]*|\.yarn/[^/]*)$")
@@ -39,10 +39,12 @@ class Installations:
         self._note = site / "footing.json"
         self._footing = _Footing({}, None)
 
-    def attach(self, offered: Mapping[str, Path], fittings: Fittings, projects: Iterable[str]) -> dict[str, Path]:
+    def attach(
+        self, offered: Mapping[str, Path], sandbox_options: SandboxOptions, projects: Iterable[str]
+    ) -> dict[str, Path]:
         """The dependency folders, each with the place of its files. Those that were made here are their own."""
-        layer = str(fittings.layer.path) if fittings.layer else None
-        earlier = self._earlier(layer if fittings.replaces_installed else None)
+        layer = str(sandbox_options.layer.path) if sandbox_options.layer else None
+        earlier = self._earlier(layer if sandbox_options.replaces_installed else None)
         pinned = {path: Path(source) for path, source in earlier.sources.items()} if earlier else {}
         places = [f"{folder}/{name}".lstrip("/") for folder in projects for name in (".venv", "node_modules")]
         made = {path: self._files / path for path in places if earlier and path not in pinned and self._is_filled(path)}
@@ -78,15 +80,17 @@ class Installations:
                 copied.append(path)
         return copied
 
-    def lasting(self, mounts: Sequence[Mount], fittings: Fittings) -> list[Mount]:
+    def lasting(self, mounts: Sequence[Mount], sandbox_options: SandboxOptions) -> list[Mount]:
         """The mounts, with the layer's writes over each copy, and a place for this sandbox's own."""
-        return [self._lasting(each, fittings) if each.access == "copy" and not each.keep else each for each in mounts]
+        return [
+            self._lasting(each, sandbox_options) if each.access == "copy" and not each.keep else each for each in mounts
+        ]
 
-    def _lasting(self, mount: Mount, fittings: Fittings) -> Mount:
+    def _lasting(self, mount: Mount, sandbox_options: SandboxOptions) -> Mount:
         name = digest_of(bytes(mount.target))[:16]
         if self._footing.layer and (written := Path(self._footing.layer, _WRITES, name, "files")).is_dir():
             mount = replace(mount, topmost=written)
-        place = self._site / (_WRITES if fittings.for_agent or fittings.adds else "passing") / name
+        place = self._site / (_WRITES if sandbox_options.for_agent or sandbox_options.adds else "passing") / name
         keep = place / "files", place / "work"
         for folder in keep:
             folder.mkdir(parents=True, exist_ok=True)

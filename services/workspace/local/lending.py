@@ -11,7 +11,7 @@ from wakeline.services.workspace.local.bubblewrap import Mount
 from wakeline.services.workspace.local.distributions import Redirect
 from wakeline.services.workspace.local.surroundings import Surroundings
 from wakeline.services.workspace.local.worktree import children
-from wakeline.services.workspace.sandboxes.protocols import Fittings
+from wakeline.services.workspace.sandboxes.protocols import SandboxOptions
 
 MAX_MOUNTED = 24
 _OF_A_VIRTUALENV = re.compile(
@@ -19,12 +19,14 @@ _OF_A_VIRTUALENV = re.compile(
 )
 
 
-def toolchain_mounts(around: Surroundings, fittings: Fittings) -> list[Mount]:
+def toolchain_mounts(around: Surroundings, sandbox_options: SandboxOptions) -> list[Mount]:
     """Blocks. A virtualenv is copy-on-write, so that an agent can install into it."""
-    absent = [prefix for prefix in around.environments if _is_the_setups(prefix, around, fittings)]
+    absent = [prefix for prefix in around.environments if _is_the_setups(prefix, around, sandbox_options)]
     plain = list(filter(_is_only_a_virtualenv, around.environments))
     writable = [
-        prefix for prefix in plain if prefix not in absent and not fittings.replaces_installed and around.has_overlays
+        prefix
+        for prefix in plain
+        if prefix not in absent and not sandbox_options.replaces_installed and around.has_overlays
     ]
     shown = [path for path in around.toolchains if not any(map(path.is_relative_to, (*absent, *writable)))]
     mounts = [mount for path in shown for mount in _showing(path, around)]
@@ -62,12 +64,12 @@ def _is_only_a_virtualenv(prefix: Path) -> bool:
     return dependencies.is_virtualenv(prefix) and prefix.resolve() == prefix and has_nothing_else
 
 
-def _is_the_setups(prefix: Path, around: Surroundings, fittings: Fittings) -> bool:
+def _is_the_setups(prefix: Path, around: Surroundings, sandbox_options: SandboxOptions) -> bool:
     """Poetry, for one, makes its environment in the sandbox's home folder at the same path as in the user's."""
-    if not (fittings.replaces_installed and prefix.is_relative_to(around.home)):
+    if not (sandbox_options.replaces_installed and prefix.is_relative_to(around.home)):
         return False
-    if fittings.layer:
-        return (fittings.layer.path / "home" / prefix.relative_to(around.home) / "pyvenv.cfg").exists()
+    if sandbox_options.layer:
+        return (sandbox_options.layer.path / "home" / prefix.relative_to(around.home) / "pyvenv.cfg").exists()
     return str(prefix) not in (around.environ.get("VIRTUAL_ENV"), around.environ.get("CONDA_PREFIX"))
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from wakeline.services.kit.paths import is_documentation, is_surely_test, is_test
 from wakeline.services.workspace.local.worktree import Worktree, read_table, read_text, table
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
-from wakeline.services.workspace.sandboxes.furniture import is_within
+from wakeline.services.workspace.sandboxes.defaults import is_within
 
 # A manifest is not trusted to name any ignored folder, which may hold secrets.
 _OUTPUT = re.compile(r"(dist|build|lib|out)([-_.]\w+)?|distribution|output|es[m\d]*|cjs|umd|types|typings|bin|pkg")

@@ -15,7 +15,7 @@ from wakeline.services.workspace.network.default_registries import BY_MANIFEST, 
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.proxy import Proxy
 from wakeline.services.workspace.network.registries import Registries
-from wakeline.services.workspace.sandboxes.protocols import Allowed, Fittings
+from wakeline.services.workspace.sandboxes.protocols import Allowed, SandboxOptions
 from wakeline.services.workspace.workspace import Workspace
 
 WRITING_SECONDS = 60
@@ -45,24 +45,32 @@ class Access:
         fetches = installers.installs(f"{commands.test}\n{commands.lint}", None)
         return bool(self.allowed() if fetches else self.allowed_beyond_packages())
 
-    async def connect(self, workspace: Workspace, commands: Commands, fittings: Fittings, *, confined: bool) -> None:
+    async def connect(
+        self, workspace: Workspace, commands: Commands, sandbox_options: SandboxOptions, *, confined: bool
+    ) -> None:
         """With no sandbox, the home folder is the user's own, and has their settings already."""
         workspace.variables = self.registries.variables
         if not confined:
             return
-        has_java = fittings.online and any(map(_JAVA.search, workspace.entries))
+        has_java = sandbox_options.online and any(map(_JAVA.search, workspace.entries))
         await _furnish_home(workspace, self.registries.home_files(for_java_online=has_java))
-        if fittings.online:
-            named = await asyncio.to_thread(self._registries_named, workspace.entries, commands, fittings)
+        if sandbox_options.online:
+            named = await asyncio.to_thread(self._registries_named, workspace.entries, commands, sandbox_options)
             way_out = Proxy(self.allowed, partial(self._registry_of, commands))
             await workspace.connect(way_out, hosts.loopback_hosts(self.allowed(), named))
 
-    def _registries_named(self, entries: Mapping[str, Entry], commands: Commands, fittings: Fittings) -> str:
+    def _registries_named(
+        self, entries: Mapping[str, Entry], commands: Commands, sandbox_options: SandboxOptions
+    ) -> str:
         """Any other address of a manifest may be that of the project's own server, whose port has to stay free."""
         settings = [f"{name}={value}" for name, value in commands.env.items()]
-        settings += self._texts(entries, _SETTINGS.search) if fittings.for_agent or fittings.for_setup else []
+        settings += (
+            self._texts(entries, _SETTINGS.search) if sandbox_options.for_agent or sandbox_options.for_setup else []
+        )
         lines = (found[0] for text in settings for found in _NAMES_A_REGISTRY.finditer(text))
-        return "\n".join([self.registries.text, *lines, *(self._texts(entries, is_manifest) if fittings.adds else ())])
+        return "\n".join(
+            [self.registries.text, *lines, *(self._texts(entries, is_manifest) if sandbox_options.adds else ())]
+        )
 
     def _registry_of(self, commands: Commands, host: Host) -> list[Host]:
         """Blocks. No agent chose these names, so a look-up carries nothing out. Only the user's are sent a request."""

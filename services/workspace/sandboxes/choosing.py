@@ -5,12 +5,12 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.containers.engine import Engine, EngineFailed
-from wakeline.services.workspace.containers.kind import ContainerKind
+from wakeline.services.workspace.containers.provider import ContainerKind
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.local.kind import LocalKind, local_problem
+from wakeline.services.workspace.local.provider import LocalKind, local_problem
 from wakeline.services.workspace.local.surroundings import Surroundings
 from wakeline.services.workspace.sandboxes.confinement import Confinement
-from wakeline.services.workspace.sandboxes.protocols import Kind
+from wakeline.services.workspace.sandboxes.protocols import Provider
 
 
 def sandbox_problem(chosen: Confinement) -> str | None:
@@ -24,7 +24,7 @@ def sandbox_problem(chosen: Confinement) -> str | None:
     return None
 
 
-def open_kind(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Kind:
+def open_kind(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Provider:
     if chosen.kind in ("local", "none"):
         surroundings = Surroundings(clone, environ, home, chosen.visible_files, confined=chosen.kind == "local")
         return LocalKind(clone, surroundings, chosen.limits if chosen.kind == "local" else None)

@@ -28,7 +28,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Fittings:
+class SandboxOptions:
     """What a sandbox is to have besides its tree."""
 
     layer: Layer | None = None
@@ -65,14 +65,14 @@ class Launch:
     """A script to run before any check. It builds again what was copied from an older build."""
 
 
-class Site(Protocol):
+class Backend(Protocol):
     """The place of one workspace."""
 
     path: Path
     """Its folder on the host."""
     git: GitExtras
 
-    async def open(self, contents: Contents, fittings: Fittings) -> Launch: ...
+    async def open(self, contents: Contents, sandbox_options: SandboxOptions) -> Launch: ...
 
     def is_generated(self, path: str) -> bool:
         """The file was put there for the tests' sake, and is no part of anyone's work."""
@@ -90,7 +90,7 @@ class Site(Protocol):
         """Stop a sandbox in which a set-up has run, and make `path` the layer that keeps its result."""
 
 
-class Kind(Protocol):
+class Provider(Protocol):
     """One session's way to make sandboxes."""
 
     confined: bool
@@ -98,7 +98,7 @@ class Kind(Protocol):
     async def prepare(self, commands: Commands, allowed: Allowed) -> None:
         """Comes before the other methods, and may come again. Raises `NotReady` if no sandbox can be made."""
 
-    def site(self, path: Path) -> Site: ...
+    def site(self, path: Path) -> Backend: ...
 
     def fingerprint(self) -> str:
         """Blocks. It changes with anything that a sandbox gets from outside the repository."""

@@ -12,8 +12,8 @@ from typing import Any
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.inside.frames import LENGTHS, frame
 from wakeline.services.workspace.inside.streams import Streams
-from wakeline.services.workspace.sandboxes.line import Line
 from wakeline.services.workspace.sandboxes.output import Output
+from wakeline.services.workspace.sandboxes.transport import Transport
 
 ANSWER_SECONDS = 300
 MAX_REPLY_BYTES = 300_000_000
@@ -42,7 +42,7 @@ class JobStatus:
 
 
 class Sandbox:
-    def __init__(self, line: Line) -> None:
+    def __init__(self, line: Transport) -> None:
         self._line = line
         self._loop = asyncio.get_running_loop()
         self._streams = Streams(self._send_from_thread, self._connect, inside=False)
@@ -57,7 +57,7 @@ class Sandbox:
         self._hearing = asyncio.create_task(self._hear())
 
     @classmethod
-    async def open(cls, line: Line) -> "Sandbox":
+    async def open(cls, line: Transport) -> "Sandbox":
         sandbox = cls(line)
         await sandbox._exchange(b"", ANSWER_SECONDS)
         return sandbox

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from wakeline.services.kit import paths as by_path
-from wakeline.services.workspace.inside.survey import LOCK_FILE
+from wakeline.services.workspace.inside.setup_changes import LOCK_FILE
 from wakeline.services.workspace.sides import inline_tests
 from wakeline.services.workspace.sides.sections import test_part_of
 from wakeline.services.workspace.sides.versions import Version, as_text

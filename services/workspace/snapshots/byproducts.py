@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
 from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
-from wakeline.services.workspace.sandboxes.furniture import MAX_FILE_BYTES, is_within
+from wakeline.services.workspace.sandboxes.defaults import MAX_FILE_BYTES, is_within
 from wakeline.services.workspace.sandboxes.protocols import Launch
 from wakeline.services.workspace.sandboxes.sandbox import Declined
 from wakeline.services.workspace.snapshots.changes import Change

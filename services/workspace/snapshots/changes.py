@@ -10,7 +10,7 @@ from wakeline.contracts.workspace import LeftOut
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.git.clone import DELETED, Entry
 from wakeline.services.workspace.git.program import printable
-from wakeline.services.workspace.sandboxes.furniture import MAX_FILE_BYTES, is_within
+from wakeline.services.workspace.sandboxes.defaults import MAX_FILE_BYTES, is_within
 
 MAX_STEP_BYTES = 50_000_000
 MAX_STEP_FILES = 5000

@@ -10,7 +10,7 @@ from pathlib import Path
 from wakeline.contracts.workspace import BrokenFile, LeftOut, Unsettled
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.sandboxes.furniture import is_within
+from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 from wakeline.services.workspace.snapshots import changes, syntax
 from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name

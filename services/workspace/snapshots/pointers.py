@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from wakeline.services.workspace.git.clone import SUBMODULE, Entry
-from wakeline.services.workspace.sandboxes.furniture import is_within
+from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.protocols import Launch
 
 _JOB = "pointers"

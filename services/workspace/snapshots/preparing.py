@@ -9,7 +9,7 @@ from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import Base, find_base
 from wakeline.event_store.client import Log
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.git import stand_in
+from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.snapshots.bases import restore_base
 
@@ -38,8 +38,10 @@ def refuse_to_run_with(gaps: Iterable[Gap]) -> None:
 
 async def prepare_clone(log: Log, clone: Clone, *, thoroughly: bool = False) -> list[Gap]:
     """`thoroughly` also reads the files of the cache that have not changed since they were found sound."""
-    if clone.repository.pack and not await asyncio.to_thread(stand_in.is_whole, clone, thoroughly=thoroughly):
-        await asyncio.to_thread(stand_in.unpack, clone, await log.get(clone.repository.pack))
+    if clone.repository.pack and not await asyncio.to_thread(
+        uploaded_repository.is_whole, clone, thoroughly=thoroughly
+    ):
+        await asyncio.to_thread(uploaded_repository.unpack, clone, await log.get(clone.repository.pack))
     digests = [base.included.pack for base in clone.bases if base.included and not base.pack]
     digests += [base.candidate.pack for base in clone.bases if base.candidate and base.candidate.pack]
     packs = {digest: await _intact(log, digest) for digest in digests}

@@ -13,7 +13,7 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.git.clone import DELETED, Clone, File
-from wakeline.services.workspace.snapshots.borrowing import Split, give_back, split
+from wakeline.services.workspace.snapshots.deltas import Split, give_back, split
 
 PUTS_AT_ONCE = 16
 

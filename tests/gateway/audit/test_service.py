@@ -15,7 +15,7 @@ from wakeline.event_store.compression import decompress
 from wakeline.gateway.audit import endpoints
 from wakeline.gateway.audit.projection import FILE_NAME
 from wakeline.gateway.audit.service import PURGED, serve_audit
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 
 
 class Purged(Event, wire=PURGED):

@@ -13,9 +13,9 @@ from wakeline.contracts.gateway import Link, Move, NewComment, TaskEdit
 from wakeline.contracts.reviewer import ChecksJudged, Judgement
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.workspace import Diff
-from wakeline.gateway import view
 from wakeline.gateway.board import moves, rules
-from wakeline.gateway.listings import task_of
+from wakeline.gateway.views import session as view
+from wakeline.gateway.views.listings import task_of
 
 PASSED = Judgement(passed=True, summary="", suite_green=True, diff=Diff(files=(), file_count=0, patch=DIGEST))
 

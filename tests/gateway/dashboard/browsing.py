@@ -14,7 +14,7 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.event_store.service import serve_store
 from wakeline.gateway.dashboard.access import Access
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.home import Home
 

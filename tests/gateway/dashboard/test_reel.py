@@ -2,10 +2,10 @@ from tests.gateway.dashboard.transcripts import PREFIX, completed, edited, said,
 from tests.gateway.story import AGENT, created, envelopes, forked, replied, started
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.conductor import TaskMoved
-from wakeline.gateway import view
 from wakeline.gateway.dashboard import frames
 from wakeline.gateway.dashboard.comparison import compare
-from wakeline.gateway.dashboard.reel import KEYFRAME_EVERY, Reel
+from wakeline.gateway.dashboard.replay_index import KEYFRAME_EVERY, Reel
+from wakeline.gateway.views import session
 
 OPENING = [started(), created("T1"), AgentStarted(**AGENT, role="coder", model="m", workspace_id="w", **PREFIX)]
 
@@ -20,9 +20,9 @@ def test_the_view_at_every_event_is_the_fold_up_to_it_however_the_reel_grew():
     reel = Reel(history[:7])
     reel.extend(history[7:])
 
-    expected = view.fold(history[0], ())
+    expected = session.fold(history[0], ())
     for position, envelope in enumerate(history):
-        expected = view.evolve(expected, envelope) if position else expected
+        expected = session.evolve(expected, envelope) if position else expected
         assert reel.view_at(position) == expected
 
 

@@ -9,7 +9,7 @@ from tests.gateway.story import AGENT, TOKEN, created, started
 from wakeline.contracts.agent import Thinking
 from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.gateway.dashboard.access import Access
-from wakeline.gateway.endpoint import Gateway
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 
 

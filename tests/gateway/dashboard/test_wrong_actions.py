@@ -13,7 +13,7 @@ from wakeline.contracts.conductor import GateWithdrawn, TaskAssigned, TaskMoved
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.memory_api import SHARED_LIBRARIAN
 from wakeline.gateway.dashboard.templating import NAVIGATION
-from wakeline.services.memory.librarian.service import serve_librarian
+from wakeline.services.memory.api.service import serve_librarian
 from wakeline.services.memory.library.keeper import Keeper, SearchSetup
 
 TARGETS = """async (url) => {

@@ -9,7 +9,7 @@ from tests.gateway.story import created, envelopes, gate, replied, started
 from wakeline.contracts.catalogue import EVENTS
 from wakeline.contracts.gateway import API
 from wakeline.gateway import documents
-from wakeline.gateway.routes import ENDPOINTS
+from wakeline.gateway.rest.routes import ENDPOINTS
 
 DOCS = Path(__file__).parents[3] / "docs"
 

@@ -10,10 +10,11 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.session import CancelRequested, SessionSuspended
-from wakeline.gateway import steering, view
-from wakeline.gateway.health import figures
-from wakeline.gateway.health.findings import Findings
-from wakeline.gateway.health.pulse import Pulse
+from wakeline.gateway import steering
+from wakeline.gateway.views import session as view
+from wakeline.gateway.views.health import figures
+from wakeline.gateway.views.health.findings import Findings
+from wakeline.gateway.views.health.pulse import Pulse
 
 WHOLE = started().model_copy(update={"settings": SETTINGS.model_copy(update={"edit_mode": "whole"})})
 LS = {"tool": "Bash", "input": {"command": "ls"}}

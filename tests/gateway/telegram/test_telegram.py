@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.gateway.moving.samples import OPENING
+from tests.gateway.exchange.samples import OPENING
 from tests.gateway.story import TOKEN as GATEWAY_TOKEN
 from tests.gateway.story import gate, started
 from tests.support.stand_ins import standing_in
@@ -12,7 +12,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.session import SessionForked, SessionStarted
 from wakeline.contracts.settings import Commands
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.idempotency import session_id_of
+from wakeline.gateway.rest.idempotency import session_id_of
 from wakeline.gateway.telegram import bot_api, service, settings
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import Button, Card

@@ -6,9 +6,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from tests.gateway.moving.samples import with_audio
+from tests.gateway.exchange.samples import with_audio
+from wakeline.cli import app
 from wakeline.contracts import atif
-from wakeline.launcher.cli import app
 from wakeline.launcher.transcripts.steps import signals_in, steps_of
 
 
@@ -148,7 +148,7 @@ def test_a_bad_file_gets_one_line_and_the_others_are_still_assessed(tmp_path, co
 
 def test_it_needs_no_host_and_no_model_library(home, tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(STUCK))
-    command = [sys.executable, "-I", "-X", "importtime", "-m", "wakeline.launcher", "assess", tmp_path / "run.json"]
+    command = [sys.executable, "-I", "-X", "importtime", "-m", "wakeline.cli", "assess", tmp_path / "run.json"]
     result = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
     assert "retry" in result.stdout
     assert "guardian.signals" in result.stderr

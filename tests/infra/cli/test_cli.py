@@ -14,10 +14,10 @@ from tests.support.crew import Crew, finish, write
 from tests.support.forking import WAKELINE, Forked, fork_hosts
 from tests.support.repositories import make_repository
 from tests.support.waiting import until
+from wakeline.cli import app
+from wakeline.cli.connection import connect
+from wakeline.cli.demo.scripted_model import ScriptedModel
 from wakeline.contracts.session import MAX_GOAL_CHARS, SessionSuspended
-from wakeline.launcher.cli import app
-from wakeline.launcher.connection import connect
-from wakeline.launcher.demo.scripted_model import ScriptedModel
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.support.forking import WAKELINE
-from wakeline.launcher.demo.scripted_model import ScriptedModel, say
-from wakeline.launcher.demo.stage import Stage
+from wakeline.cli.demo.scripted_model import ScriptedModel, say
+from wakeline.cli.demo.stage import Stage
 
 USERS_KEY = "sk-users-own-0123456789abcdef"
 

@@ -12,8 +12,8 @@ from tests.gateway.story import started
 from tests.support.forking import WAKELINE
 from tests.support.postgres import PASSWORD
 from tests.support.waiting import eventually, until
+from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
-from wakeline.launcher.connection import connect
 from wakeline.launcher.hosting.address import Address, host_folder, is_listening
 
 
@@ -142,9 +142,9 @@ async def test_a_home_moves_to_postgresql_and_never_has_two_stores(home, postgre
 def test_neither_help_nor_the_host_nor_a_client_of_a_gateway_loads_what_it_does_not_need():
     needless = {
         "cli": {"pydantic"},
-        "hosting.hosted": {"litellm", "psycopg", "PIL"},
-        "actions.working": {"faststream", "numpy", "PIL"},
+        "launcher.hosting.hosted": {"litellm", "psycopg", "PIL"},
+        "cli.actions.run": {"faststream", "numpy", "PIL"},
     }
     for module, heavy in needless.items():
-        check = f"import sys, wakeline.launcher.{module}; sys.exit(bool({heavy!r} & sys.modules.keys()))"
+        check = f"import sys, wakeline.{module}; sys.exit(bool({heavy!r} & sys.modules.keys()))"
         assert subprocess.run([sys.executable, "-I", "-c", check], check=False).returncode == 0

@@ -10,7 +10,7 @@ import pytest
 from rich.console import Console
 
 from tests.gateway.story import gate
-from wakeline.launcher.terminal import gates
+from wakeline.cli.terminal import gates
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,14 @@ import re
 
 from tests.gateway.story import envelopes, started
 from tests.support.waiting import eventually
+from wakeline.cli.terminal import watch
+from wakeline.cli.terminal.narration import narrate
 from wakeline.contracts import memory
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult
-from wakeline.gateway import view
+from wakeline.gateway.views import session
 from wakeline.launcher.home import Home
-from wakeline.launcher.memory_wiring import announce_download
-from wakeline.launcher.terminal import watch
-from wakeline.launcher.terminal.narration import narrate
+from wakeline.launcher.memory_wiring import download_notice
 
 BASE = "0" * 40
 
@@ -38,7 +38,7 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
     first, *rest = envelopes(
         started(), checked("a", BASE), checked("b", BASE), checked("c", "1" * 40, cached=True), slow
     )
-    watching = watch.Watch(Feed(rest), view.fold(first, ()), asyncio.Event(), asks=frozenset(), as_json=False)
+    watching = watch.Watch(Feed(rest), session.fold(first, ()), asyncio.Event(), asks=frozenset(), as_json=False)
     printed = []
 
     def has_reminded():
@@ -68,16 +68,14 @@ def test_a_base_on_which_nothing_passes_and_a_lint_that_cannot_run_are_pointed_o
     assert words.endswith("output. Part of the lint cannot run, so it checks nothing: ruff: not found")
 
 
-def test_a_download_is_announced_until_the_model_is_there(home, tmp_path, monkeypatch, capsys):
+def test_a_download_is_announced_until_the_model_is_there(home, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    announce_download(Home.from_environment())
-    assert "Hugging Face" in capsys.readouterr().err
+    assert "Hugging Face" in download_notice(Home.from_environment())
 
     model = tmp_path / "wakeline/models/models--Xenova--all-MiniLM-L6-v2/snapshots/a/onnx/model.onnx"
     model.parent.mkdir(parents=True)
     model.touch()
-    announce_download(Home.from_environment())
-    assert capsys.readouterr().err == ""
+    assert download_notice(Home.from_environment()) is None
 
 
 def test_learning_is_told_of_only_when_there_is_news():

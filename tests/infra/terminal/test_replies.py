@@ -4,10 +4,10 @@ import pytest
 from rich.console import Console
 
 from tests.gateway.story import AGENT, live
+from wakeline.cli.terminal.board import activity
+from wakeline.cli.terminal.replies import Replies
 from wakeline.contracts.gateway import AgentView
 from wakeline.contracts.live import EXPIRY_SECONDS
-from wakeline.launcher.terminal.board import activity
-from wakeline.launcher.terminal.replies import Replies
 
 WAITING = AgentView(**AGENT, role="coder", model="m", activity="thinking")
 

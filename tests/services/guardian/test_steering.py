@@ -5,6 +5,7 @@ import pytest
 from tests.support.crew import SILENT, assessment, bash, finish, write
 from tests.support.folding import BASE
 from tests.support.stage import Stage, spec
+from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolUse
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskAssigned, TaskCancelled, TaskReturned
 from wakeline.contracts.coordination import TaskAmended
@@ -20,7 +21,6 @@ from wakeline.contracts.guardian import (
 )
 from wakeline.contracts.session import SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Limits
-from wakeline.launcher.demo.scripted_model import Answer, call
 from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Listen
 
 CYCLE = [bash("cat a"), bash("cat b"), bash("cat c")]

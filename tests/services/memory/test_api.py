@@ -10,10 +10,10 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import Purge
 from wakeline.gateway import documents
 from wakeline.gateway.client import Client
-from wakeline.gateway.endpoint import Gateway
 from wakeline.gateway.memory.client import MemoryClient
+from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
-from wakeline.services.memory.librarian.service import serve_librarian
+from wakeline.services.memory.api.service import serve_librarian
 from wakeline.services.memory.library.keeper import Keeper, SearchSetup
 
 DETAILS = {"tools_used": ["terminal"], "files_modified": ["auth.py"], "duration_seconds": 1847, "cpu": "arm"}

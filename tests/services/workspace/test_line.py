@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tests.support.waiting import until
-from wakeline.services.workspace.sandboxes.line import ProcessLine
+from wakeline.services.workspace.sandboxes.transport import ProcessLine
 
 
 def is_running(pid):

@@ -21,8 +21,8 @@ from tests.support.providers.provider import (
     thinking_of,
     version_in,
 )
-from wakeline.launcher.demo.chat_stream import event, halves
-from wakeline.launcher.demo.scripted_model import Reply, tokens_in
+from wakeline.cli.demo.chat_stream import event, halves
+from wakeline.cli.demo.scripted_model import Reply, tokens_in
 
 ERROR_TYPES = {
     400: "invalid_request_error",

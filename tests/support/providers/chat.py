@@ -7,9 +7,9 @@ from openai.types.chat.completion_create_params import CompletionCreateParamsStr
 from tests.support.providers import openai_rules as rules
 from tests.support.providers.openai_rules import check_type, check_value
 from tests.support.providers.provider import Refusal, opaque, parts_of, require, thinking_of, version_in
-from wakeline.launcher.demo import chat_stream
-from wakeline.launcher.demo.chat_stream import event, halves
-from wakeline.launcher.demo.scripted_model import Reply, completion, text_of
+from wakeline.cli.demo import chat_stream
+from wakeline.cli.demo.chat_stream import event, halves
+from wakeline.cli.demo.scripted_model import Reply, completion, text_of
 
 MESSAGE_FIELDS = {
     "system": ("content", "name"),

@@ -19,8 +19,8 @@ from tests.support.providers.provider import (
     thinking_of,
     version_in,
 )
-from wakeline.launcher.demo.chat_stream import event, halves
-from wakeline.launcher.demo.scripted_model import Answer, Reply
+from wakeline.cli.demo.chat_stream import event, halves
+from wakeline.cli.demo.scripted_model import Answer, Reply
 
 MESSAGES = {
     "request": "contents:content systemInstruction:content tools:tool generationConfig:config toolConfig "

@@ -21,8 +21,8 @@ from tests.support.providers.provider import (
     text_part,
     thinking_of,
 )
-from wakeline.launcher.demo.chat_stream import event, halves
-from wakeline.launcher.demo.scripted_model import Answer, Reply
+from wakeline.cli.demo.chat_stream import event, halves
+from wakeline.cli.demo.scripted_model import Answer, Reply
 
 ITEMS = {
     "message": ("role content", fields_of(sdk.ResponseOutputMessageParam), "msg"),

@@ -14,7 +14,7 @@ from wakeline.services.workspace.local.toolchains import is_too_wide, user_home
 from wakeline.services.workspace.local.worktree import Worktree
 from wakeline.services.workspace.network.addresses import without_credentials
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
-from wakeline.services.workspace.sandboxes.furniture import is_within
+from wakeline.services.workspace.sandboxes.defaults import is_within
 
 MAX_SEARCHED_FOLDERS = 2000
 

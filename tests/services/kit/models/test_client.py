@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from tests.services.kit.models.completing import complete
+from wakeline.cli.demo.scripted_model import Answer, ScriptedModel, say
 from wakeline.contracts.settings import Limits, Price
-from wakeline.launcher.demo.scripted_model import Answer, ScriptedModel, say
 from wakeline.services.kit.models import client
 
 CACHED = {"prompt_tokens": 1_000_000, "completion_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900_000}}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from wakeline.cli.actions.doctor_models import from_the_table
 from wakeline.contracts.agent import Usage
-from wakeline.launcher.actions.doctor_models import from_the_table
 from wakeline.launcher.config import Config
 from wakeline.services.kit.models import endpoint as module
 from wakeline.services.kit.models.endpoint import Endpoint
@@ -95,7 +95,11 @@ def test_every_model_that_is_said_to_be_priced_gets_a_cost():
 
 def test_no_model_that_we_suggest_has_a_retirement_date():
     files = [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "infra").rglob("*.toml")]
-    files += [*(ROOT / "infra").rglob("*.y*ml"), *(ROOT / "infra/launcher").rglob("*.py")]
+    files += [
+        *(ROOT / "infra").rglob("*.y*ml"),
+        *(ROOT / "infra/launcher").rglob("*.py"),
+        *(ROOT / "infra/cli").rglob("*.py"),
+    ]
     words = {word.rstrip(".") for file in files for word in re.findall(r"[\w./:@-]+", file.read_text())}
     named = [word for word in words if re.search(r"claude-|gpt-|gemini-|deepseek-", word) and look_up(word).key]
 

@@ -7,8 +7,9 @@ import pytest
 from tests.support.indexes import settled
 from tests.support.waiting import eventually
 from wakeline.services.memory.code.index import CodeIndex
+from wakeline.services.memory.search.catalogue import Document
 from wakeline.services.memory.search.embedder import Embedder, Patience, Status
-from wakeline.services.memory.search.index import Document, HybridIndex
+from wakeline.services.memory.search.index import HybridIndex
 from wakeline.services.memory.search.shelf import Shelf
 
 PATIENT = Patience(answer=120, loading=120)

@@ -11,9 +11,10 @@ from qdrant_client import QdrantClient, models
 
 from tests.support.indexes import settled
 from wakeline.services.memory.search import mirror
+from wakeline.services.memory.search.catalogue import Document
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.fusion import best, fuse
-from wakeline.services.memory.search.index import MAX_SCANNED, Document, HybridIndex
+from wakeline.services.memory.search.index import MAX_SCANNED, HybridIndex
 
 TEXTS = {
     "camel": "NullPointerException in HttpClient.readBody when the stream is empty",

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from wakeline.contracts.workspace import Analysis, ChecksCompleted, ChecksRequested, CommandResult, Remark
-from wakeline.services.workspace.checks.passes import Passes
+from wakeline.services.workspace.checks.check_cache import Passes
 from wakeline.services.workspace.checks.sarif import read_sarif
 
 RULE = {"id": "R1", "defaultConfiguration": {"level": "note"}, "messageStrings": {"m": {"text": "{0} is unused"}}}

@@ -8,7 +8,7 @@ import pytest
 from tests.support.repositories import plant
 from wakeline.services.workspace.containers import pods
 from wakeline.services.workspace.containers.sources import Forbidden, base_images, require_known_registry
-from wakeline.services.workspace.inside.survey import find_copy
+from wakeline.services.workspace.inside.setup_changes import find_copy
 
 DENY_ALL = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
 NAME = "app.kubernetes.io/name"

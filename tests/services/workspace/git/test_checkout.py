@@ -4,7 +4,7 @@ from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.git.checkout import delivery_problem, git_problem, inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.local.kind import local_problem
+from wakeline.services.workspace.local.provider import local_problem
 
 
 @pytest.fixture

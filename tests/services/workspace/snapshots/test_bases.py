@@ -12,15 +12,15 @@ from wakeline.contracts.session import SessionStarted
 from wakeline.contracts.settings import Commands, Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, PutChunk, chunks_of
 from wakeline.event_store.bases import find_bases
-from wakeline.gateway.moving import bases as archived
+from wakeline.gateway.exchange import bases as archived
 from wakeline.launcher.history import storing
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.uncommitted import pack_up
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.snapshots import bases
 from wakeline.services.workspace.snapshots.preparing import prepare_clone, refuse_to_run_with
 from wakeline.services.workspace.snapshots.storage import record_tree, restore_tree
-from wakeline.services.workspace.visits.past import Past
 
 LARGE = bytes(range(256)) * (CHUNK_BYTES // 100)
 
@@ -67,7 +67,7 @@ async def test_the_store_alone_gives_back_every_file_exactly(log, tmp_path):
 
     expected, history = files_in(repo), await start(log, repository)
     shutil.rmtree(repo)
-    assert await Past(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out") == []
+    assert await RecordedTrees(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out") == []
     assert files_in(tmp_path / "out") == expected
     assert digest_of(b"history") not in blobs_in(tmp_path / "store")
 
@@ -100,7 +100,7 @@ async def test_a_purge_costs_only_its_file_and_is_not_undone_by_a_later_session(
     await bases.store_bases(log, Clone(tmp_path, clean))
     shutil.rmtree(repo)
 
-    gaps = await Past(log, tmp_path / "cache", history).write_out(first.base_tree, tmp_path / "out")
+    gaps = await RecordedTrees(log, tmp_path / "cache", history).write_out(first.base_tree, tmp_path / "out")
 
     assert [(tmp_path / "out" / name).read_text() for name in ("a", "key")] == ["a", "key = [purged]"]
     with pytest.raises(Refused, match="a secret was purged from key"):
@@ -139,7 +139,7 @@ async def test_what_is_too_large_is_named_and_the_rest_is_kept(log, tmp_path, mo
     assert await prepare_clone(log, Clone(tmp_path / "while it lasts", repository)) == []
     rewrite_history(repo, "video")
 
-    (gap,) = await Past(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out")
+    (gap,) = await RecordedTrees(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out")
 
     assert gap.cause == "video was too large to store" and list(files_in(tmp_path / "out")) == ["a"]
     gathered, notes = await archived.gather(log, history, room=500)
@@ -169,7 +169,7 @@ async def test_a_host_goes_on_where_the_last_was_cut_off_and_reads_nothing_for_a
     for _ in range(3):
         await storing.catch_up(log, tmp_path)
     with pytest.raises(Refused, match="never stored"):
-        await Past(log, tmp_path / "cache", [imported], root=own[1].root).restore()
+        await RecordedTrees(log, tmp_path / "cache", [imported], root=own[1].root).restore()
 
     assert tried == [own[0], own[1], own[1], own[2]]
     stored = await find_bases(log, (each.base_commit for each in (*own, private)))

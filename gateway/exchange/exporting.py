@@ -1,0 +1,110 @@
+"""Sessions out of the log, as they stood at one moment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+
+from wakeline.contracts.agent import AgentStarted
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.references import blobs_of
+from wakeline.contracts.session import RunImported, SessionForked
+from wakeline.event_store.client import Log
+from wakeline.gateway.exchange import archive, bases, exposure, files, to_atif
+from wakeline.gateway.exchange.exposure import Exposure
+from wakeline.gateway.exchange.session_bundle import SessionBundle, named_blobs
+from wakeline.gateway.views.sessions import BEGINNINGS
+
+PURGED = "purged"
+
+
+@dataclass(frozen=True)
+class Export:
+    content: bytes
+    sessions: int
+    exposure: Exposure
+    left_out: tuple[str, ...] = ()
+    """For each session that is not in it, the reason."""
+    notes: tuple[str, ...] = ()
+    """On the files of bases that are not in it."""
+
+
+async def every_session(log: Log) -> list[str]:
+    return [envelope.session_id async for envelope in log.read(types=BEGINNINGS)]
+
+
+async def as_archive(log: Log, session_ids: Sequence[str], *, skip_purged: bool = False) -> Export:
+    head = await log.head()
+    parcels: dict[str, SessionBundle] = {}
+    blobs: dict[str, bytes] = {}
+    left_out = []
+    for session_id in session_ids:
+        try:
+            parcels |= await _lineage(log, session_id, head, blobs)
+        except Refused as refusal:
+            if refusal.code != PURGED or not skip_purged:
+                raise
+            left_out.append(f"session {session_id} is left out: {refusal.detail}")
+    if not parcels:
+        raise Refused(PURGED, left_out[0])
+    oldest_first = sorted(parcels.values(), key=lambda parcel: parcel.envelopes[0].seq)
+    marked = [replace(parcel, only_ancestor=parcel.session_id not in session_ids) for parcel in oldest_first]
+    _check_size(size := sum(map(len, archive.pack(marked))))
+    envelopes = [envelope for parcel in marked for envelope in parcel.envelopes]
+    gathered, notes = await bases.gather(log, envelopes, files.MAX_BYTES - size)
+    exposed = await exposure.examine(log, envelopes, blobs, bases.files(gathered))
+    return Export(b"".join(archive.pack(marked, gathered)), len(parcels), exposed, tuple(left_out), tuple(notes))
+
+
+async def as_atif(log: Log, session_ids: Sequence[str]) -> Export:
+    head = await log.head()
+    histories = [await log.history(each, until=head) for each in session_ids]
+    content = b"".join([await _trajectory(log, *each) for each in zip(session_ids, histories, strict=True)])
+    envelopes = [envelope for history in histories for envelope in history]
+    gathered, _ = await bases.gather(log, envelopes, files.MAX_BYTES)
+    exposed = await exposure.examine(log, envelopes, {}, bases.files(gathered))
+    return Export(content, len(session_ids), exposed)
+
+
+async def _lineage(log: Log, session_id: str, head: int, blobs: dict[str, bytes]) -> dict[str, SessionBundle]:
+    envelopes = tuple([envelope async for envelope in log.read(session_id=session_id, until=head)])
+    own = {}
+    for envelope in envelopes:
+        with files.at(f"session {session_id}, event {envelope.seq}"):
+            for digest in named_blobs(envelope, blobs):
+                if digest not in blobs:
+                    blobs[digest] = await _intact(log, digest, session_id)
+                own[digest] = blobs[digest]
+    _check_size(sum(map(len, blobs.values())))
+    parcel = SessionBundle("the store", envelopes, own)
+    fork = parcel.beginning
+    ancestors = await _lineage(log, fork.parent_id, head, blobs) if isinstance(fork, SessionForked) else {}
+    return ancestors | {session_id: parcel}
+
+
+async def _intact(log: Log, digest: str, session_id: str) -> bytes:
+    content = await log.get(digest)
+    if digest_of(content) != digest:
+        raise Refused(
+            PURGED,
+            f"a secret was purged from blob {digest[:12]} of session {session_id}, so no archive of it could be "
+            "checked on import; --format atif still exports its transcripts",
+        )
+    return content
+
+
+def _check_size(size: int) -> None:
+    if size > files.MAX_BYTES:
+        limit = f"{files.MAX_BYTES / 2**20:g} MiB"
+        raise Refused("too_large", f"the archive would be over the {limit} that an import takes; export fewer sessions")
+
+
+async def _trajectory(log: Log, session_id: str, history: Sequence[Envelope]) -> bytes:
+    """Masked again, for what was recorded before its secret could be recognised."""
+    if isinstance(run := history[0].event, RunImported):
+        return log.secrets.mask(await log.get_text(run.original)).encode()
+    starts = [envelope.event for envelope in history if isinstance(envelope.event, AgentStarted)]
+    prompts = {digest: await log.get(digest) for digest in {digest for start in starts for digest in blobs_of(start)}}
+    with files.at(f"session {session_id}"):
+        trajectory = to_atif.convert(history, prompts, version("wakeline"))
+    return files.line_of(log.secrets.mask_data(trajectory.model_dump(mode="json", exclude_none=True)))

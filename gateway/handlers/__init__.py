@@ -1,1 +1,0 @@
-"""What each REST endpoint does. `routes` gives them their paths."""

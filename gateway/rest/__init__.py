@@ -1,0 +1,1 @@
+"""The REST API. `routes` is the table of endpoints, and each other module handles a group of them."""

@@ -1,0 +1,128 @@
+"""Free text, and changes of profile."""
+
+import asyncio
+
+from wakeline.contracts import gateway as api
+from wakeline.contracts.asking import Ask, Asked, NewProfile
+from wakeline.contracts.base import Refused
+from wakeline.contracts.planner import RequestRouted
+from wakeline.contracts.session import Intent, ProfileChanged
+from wakeline.contracts.worker import ChangeProfile, RunOptions, StartOptions
+from wakeline.gateway.rest import intent_patterns, starting
+from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.sessions import cancel
+from wakeline.gateway.views import sessions
+
+ROUTING_SECONDS = 120
+POLL_SECONDS = 0.1
+ENDING_POLLS = 100
+SESSIONS_SEARCHED = 50
+SESSIONS_SHOWN = 5
+CHOICES = set(RunOptions.model_fields) | {"worker"}
+
+
+async def ask(gateway: Gateway, body: Ask, key: str | None) -> Asked:
+    """Route free text to code, research, status or resume, and act on it."""
+    intent = body.intent or intent_patterns.plain_intent(body.text)
+    if intent in ("status", "resume"):
+        return await _about_sessions(gateway, body, intent)
+    if body.repo is None:
+        raise Refused("invalid", "repo: name the repository that this is about")
+    given = body.model_dump(include=CHOICES | {"repo", *StartOptions.model_fields})
+    session = await starting.start(gateway, api.NewSession(**given, goal=body.text, intent=intent), key)
+    routed = RequestRouted(intent=intent) if intent else await _routing(gateway, session.session_id, body.by)
+    match routed.intent:
+        case None:
+            return Asked(intent=None, reply=f"{routed.reason} Nothing was started. Reword it, or name the intent.")
+        case "status" | "resume":
+            return await _about_sessions(gateway, body, routed.intent, but=session.session_id)
+        case _:
+            doing = "works on the change" if routed.intent == "code" else "looks for the answer"
+            return Asked(intent=routed.intent, reply=f"Session {session.session_id} {doing}.", session=session)
+
+
+async def change_profile(gateway: Gateway, body: NewProfile, session_id: str) -> api.Recorded:
+    """Swap the profile of a running session. Each agent takes it up between two steps."""
+    session = await sessions.current_view(gateway.log, session_id)
+    if session.status != "running" or session.worker is None:
+        remedy = "; `wakeline resume --profile` continues it with another" if session.is_unfinished else ""
+        raise Refused("conflict", f"session {session_id} is not running{remedy}")
+    request = ChangeProfile(worker=session.worker, session_id=session_id, profile=body.profile, by=body.by)
+    return api.Recorded(seq=(await starting.ask_worker(gateway, request)).seq, type=ProfileChanged.WIRE)
+
+
+async def _routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
+    """A session that is not routed in time is cancelled, so that it cannot start work that nobody was told of."""
+    deadline = asyncio.get_running_loop().time() + ROUTING_SECONDS
+    while True:
+        session = await sessions.summary(gateway.log, session_id)
+        async for envelope in gateway.log.read(session_id=session_id, types=[RequestRouted.WIRE]):
+            if isinstance(routed := envelope.event, RequestRouted) and (
+                routed.intent in ("code", "research") or session.status != "running"
+            ):
+                return routed
+        if session.ending:
+            return RequestRouted(intent=None, reason=" ".join(session.ending.reasons))
+        if session.suspension or asyncio.get_running_loop().time() >= deadline:
+            await _give_up(gateway, session_id, by)
+            why = session.suspension.reason if session.suspension else "The planner's model did not reply in time."
+            return RequestRouted(intent=None, reason=why)
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
+    """Waits for the end, since the asker's worker may leave as soon as it has the reply."""
+    await cancel(gateway, api.Cancellation(by=by), session_id)
+    for _ in range(ENDING_POLLS):
+        if (await sessions.summary(gateway.log, session_id)).status != "running":
+            return
+        await asyncio.sleep(POLL_SECONDS)
+
+
+async def _about_sessions(gateway: Gateway, body: Ask, intent: Intent, but: str = "") -> Asked:
+    if body.images:
+        raise Refused("invalid", f"images go with a change or a question, and this was taken as a {intent} request")
+    named = intent_patterns.named_session(body.text)
+    query = api.SessionQuery(limit=SESSIONS_SEARCHED, prefix=named, unfinished=intent == "resume")
+    found = [each for each in (await sessions.list_sessions(gateway.log, query)).sessions if each.session_id != but]
+    if intent == "resume":
+        return await _resume(gateway, body, [each for each in found if named or _is_in(each, body.repo)])
+    found.sort(key=lambda each: not each.is_unfinished)
+    views = [await sessions.current_view(gateway.log, each.session_id) for each in found[:SESSIONS_SHOWN]]
+    nothing = f"There is no session {named}." if named else "There are no sessions yet."
+    return Asked(intent="status", reply="\n\n".join(map(_standing, views)) or nothing)
+
+
+async def _resume(gateway: Gateway, body: Ask, unfinished: list[api.SessionSummary]) -> Asked:
+    match [each for each in unfinished if each.status != "running"]:
+        case []:
+            return Asked(intent="resume", reply="No stopped session fits, so nothing was resumed.")
+        case [only]:
+            resumption = api.Resumption(**body.model_dump(include=CHOICES))
+            session = await starting.resume(gateway, resumption, only.session_id)
+            return Asked(intent="resume", reply=f"Session {only.session_id} goes on.", session=session)
+        case several:
+            choices = "\n".join(f"resume {each.session_id}: {_goal(each)}" for each in several)
+            return Asked(intent="resume", reply=f"Several sessions have stopped. Say which:\n{choices}")
+
+
+def _is_in(session: api.SessionSummary, folder: str | None) -> bool:
+    return folder is None or bool(session.repository and f"{folder}/".startswith(f"{session.repository.root}/"))
+
+
+def _goal(session: api.SessionSummary) -> str:
+    return " ".join(session.goal.split())[:120]
+
+
+def _standing(session: api.SessionView) -> str:
+    ending, done = session.ending, sum(task.phase == "done" for task in session.tasks)
+    cost = "cost unknown" if session.spend.cost_usd is None else f"${session.spend.cost_usd:.2f}"
+    facts = [
+        ending.outcome if ending else session.status,
+        *([f"{done} of {len(session.tasks)} tasks done"] if session.tasks else []),
+        cost,
+        *([f"on {ending.branch}"] if ending and ending.branch else []),
+    ]
+    waits = [f"Waits for you: {gate.title}" for gate in session.gates]
+    stop = [session.suspension.reason] if session.suspension and not waits else []
+    return "\n".join([f"{session.session_id}: {_goal(session)}", ", ".join(facts), *waits, *stop])

@@ -1,0 +1,52 @@
+"""The REST API: a table of endpoints, each with the model that it takes and the one that it gives."""
+
+from wakeline.contracts import gateway as api
+from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
+from wakeline.contracts.health import Health, HealthQuery
+from wakeline.contracts.oversight import DiscoveryPage
+from wakeline.gateway.audit import endpoints as audit
+from wakeline.gateway.board import endpoints as board
+from wakeline.gateway.memory import endpoints as memory
+from wakeline.gateway.rest import asking, events, oversight, packs, sandboxes, sessions, starting, tasks
+from wakeline.gateway.rest.endpoint import Endpoint
+
+SESSION = "/sessions/{session_id}"
+FOLLOW_UPS = SESSION + "/follow-ups"
+DISCOVERY = SESSION + "/discoveries/{discovery_id}"
+SANDBOX = "/sandboxes/{sandbox}"
+ENDPOINTS = (
+    Endpoint("POST", "/sessions", api.NewSession, api.SessionView, starting.start, status=201, idempotent=True),
+    Endpoint("POST", "/checks", api.NewCheck, api.SessionView, starting.check, status=201, idempotent=True),
+    Endpoint("GET", "/sessions", api.SessionQuery, api.SessionPage, sessions.list_sessions),
+    Endpoint("GET", SESSION, api.NoInput, api.SessionView, sessions.get_session),
+    Endpoint("POST", SESSION + "/resume", api.Resumption, api.SessionView, starting.resume),
+    Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, starting.fork, status=201, idempotent=True),
+    Endpoint("POST", SESSION + "/sync", api.NewSync, api.SessionView, starting.sync, status=201, idempotent=True),
+    Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, starting.follow_up, status=201, idempotent=True),
+    Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, asking.change_profile),
+    Endpoint("POST", "/ask", Ask, Asked, asking.ask, idempotent=True),
+    Endpoint("POST", SESSION + "/cancel", api.Cancellation, api.Recorded, sessions.cancel),
+    Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, sessions.pause),
+    Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, sessions.unpause),
+    Endpoint("POST", SESSION + "/messages", api.NewMessage, api.Recorded, sessions.send_message),
+    Endpoint("POST", SESSION + "/gates/{gate_id:path}/answer", api.Answer, api.Recorded, sessions.answer_gate),
+    Endpoint("POST", SESSION + "/interventions", api.NewIntervention, api.Recorded, oversight.intervene),
+    Endpoint("POST", DISCOVERY + "/accept", api.Signed, api.Recorded, oversight.accept_discovery),
+    Endpoint("GET", "/discoveries", api.DiscoveryQuery, DiscoveryPage, oversight.list_discoveries),
+    Endpoint("GET", "/health", HealthQuery, Health, oversight.get_health),
+    Endpoint("GET", "/tasks", api.TaskQuery, api.TaskPage, tasks.list_tasks),
+    Endpoint("GET", "/tasks/{task}", api.NoInput, api.TaskView, tasks.get_task),
+    Endpoint("GET", "/approvals", api.Listing, api.GatePage, tasks.list_approvals),
+    Endpoint("GET", "/questions", api.Listing, api.GatePage, tasks.list_questions),
+    Endpoint("GET", "/sandboxes", api.SandboxQuery, api.SandboxPage, sandboxes.list_sandboxes),
+    Endpoint("GET", SANDBOX, api.NoInput, api.SandboxDetail, sandboxes.get_sandbox),
+    Endpoint("GET", SANDBOX + "/events", api.HistoryQuery, api.EventPage, sandboxes.sandbox_events),
+    Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, sandboxes.message_sandbox),
+    Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, sandboxes.fail_sandbox),
+    Endpoint("GET", "/events", api.EventQuery, api.EventPage, events.list_events),
+    Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, events.get_blob),
+    Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, packs.compare_checkout),
+    *audit.ENDPOINTS,
+    *board.ENDPOINTS,
+    *memory.ENDPOINTS,
+)

@@ -1,0 +1,108 @@
+"""Reads sessions from the log, and asks their workers whether they are alive. Reading wakes none of them."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from functools import reduce
+
+from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
+from wakeline.contracts.session import (
+    RunImported,
+    SessionEnded,
+    SessionForked,
+    SessionResumed,
+    SessionStarted,
+    SessionSuspended,
+)
+from wakeline.contracts.store import ReadEvents
+from wakeline.contracts.worker import CLUSTER, IsHosting
+from wakeline.event_store.client import Log
+from wakeline.gateway.views import session as view
+
+BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
+TURNS = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
+LIVENESS_SECONDS = 5
+ID_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+"""Of a session's id. It sorts, and has no letters that look alike."""
+
+
+async def recorded_view(log: Log, session_id: str, *, until: int | None = None) -> SessionView:
+    history = await log.history(session_id, until=until)
+    if not history:
+        raise no_such_session(session_id)
+    return view.fold(history[0], history[1:])
+
+
+async def current_view(log: Log, session_id: str) -> SessionView:
+    return await as_it_is(log, await recorded_view(log, session_id))
+
+
+async def summary(log: Log, session_id: str) -> SessionSummary:
+    """Where the log says that a session stands."""
+    first = (await log.page(ReadEvents(session_id=session_id, limit=1))).envelopes
+    if not first:
+        raise no_such_session(session_id)
+    return await _after_turns(log, view.begin(first[0]), first[0].seq)
+
+
+async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
+    """Reads only the events that start, stop and resume sessions, however long their histories are."""
+    found: list[SessionSummary] = []
+    async for first, turns in _lives(log, query.prefix):
+        if query.cursor is not None and first.seq > query.cursor:
+            continue
+        if len(found) == query.limit:
+            return SessionPage(sessions=tuple(found), next_cursor=first.seq)
+        session = reduce(view.evolve_life, turns, view.begin(first))
+        if session.is_unfinished or not query.unfinished:
+            found.append(await as_it_is(log, session))
+    return SessionPage(sessions=tuple(found), next_cursor=None)
+
+
+async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
+    if worker is None:
+        return False
+    if worker == CLUSTER:
+        # Its processes come and go, and whichever are up carry on with it.
+        return (await summary(log, session_id)).status == "running"
+    try:
+        return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)).hosting
+    except Unavailable:
+        return False
+
+
+def no_such_session(session_id: str) -> Refused:
+    return Refused("not_found", f"there is no session {session_id[:100]!r}; `wakeline sessions` lists them")
+
+
+async def _lives(log: Log, prefix: str) -> AsyncIterator[tuple[Envelope, list[Envelope]]]:
+    """Each session's first event and its turns, from the newest session to the oldest."""
+    turns: defaultdict[str, list[Envelope]] = defaultdict(list)
+    until = None
+    while True:
+        page = await log.page(
+            ReadEvents(session_prefix=prefix, types=BEGINNINGS + TURNS, until=until, newest_first=True, limit=200)
+        )
+        for envelope in page.envelopes:
+            if envelope.type in TURNS:
+                turns[envelope.session_id].append(envelope)
+            else:
+                yield envelope, turns.pop(envelope.session_id, [])[::-1]
+        if not page.more:
+            return
+        until = page.envelopes[-1].seq - 1
+
+
+async def _after_turns(log: Log, session: view.Summary, after: int) -> view.Summary:
+    async for envelope in log.read(session_id=session.session_id, after=after, types=TURNS):
+        session = view.evolve_life(session, envelope)
+    return session
+
+
+async def as_it_is(log: Log, session: view.Summary) -> view.Summary:
+    if session.status != "running" or await is_hosted(log, session.worker, session.session_id):
+        return session
+    # The worker may have left in good order since the log was read.
+    latest = await _after_turns(log, session, 0)
+    return view.interrupted(session) if (latest.status, latest.epoch) == ("running", session.epoch) else latest

@@ -1,0 +1,108 @@
+"""What `doctor` says of each configured model, from litellm's table and, with `--models`, from one call to it."""
+
+import asyncio
+from datetime import UTC, date, datetime
+
+from wakeline.cli.actions.doctor_repo import Finding
+from wakeline.contracts.agent import ModelFailed, ModelReplied, ModelRequested
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.models import ModelTraits
+from wakeline.contracts.settings import Limits, Settings
+from wakeline.event_store.secrets import Secrets
+from wakeline.gateway.views.wording import ceiling_notice
+from wakeline.launcher.config import Config
+from wakeline.launcher.model_wiring import masked_parameters, with_traits
+from wakeline.services.kit.agents.requests import parameters_for
+from wakeline.services.kit.models.apis import ollama
+from wakeline.services.kit.models.client import ModelClient, Prompt
+from wakeline.services.kit.models.endpoint import Endpoint
+
+PROBE_SECONDS = 120
+PROBE_TOKENS = 4000
+"""For a model that has no limit. Any other is asked with its own, which a server may refuse."""
+_REPORT = {
+    "name": "report",
+    "description": "Report that you are ready.",
+    "parameters": {"type": "object", "properties": {"ready": {"type": "boolean"}}, "required": ["ready"]},
+}
+_PROBE = Prompt(
+    system="You are checking that tool calls work.",
+    messages=[{"role": "user", "content": "Call the tool `report` with ready set to true."}],
+    tools=[{"type": "function", "function": _REPORT}],
+)
+
+
+async def examine_models(config: Config, secrets: Secrets, *, calling: bool) -> list[Finding]:
+    chosen = Settings(
+        models=config.chosen_models(None),
+        edit_mode=config.edit_mode,
+        prices=config.prices,
+        context_windows=config.context_windows,
+        limits=Limits(model_seconds=min(config.limits.model_seconds, PROBE_SECONDS), outage_seconds=0),
+    )
+    settings = await asyncio.to_thread(with_traits, chosen, config)
+    client = ModelClient("doctor", masked_parameters(config, secrets))
+
+    async def examine(model: str) -> list[Finding]:
+        endpoint = Endpoint.of(model, config.parameters)
+        if problem := await asyncio.to_thread(endpoint.problem):
+            return [Finding(f"model {model}", problem)]
+        if endpoint.api == "ollama" and (error := (await asyncio.to_thread(ollama.show, endpoint)).get("error")):
+            return [Finding(f"model {model}", secrets.mask(str(error)))]
+        listed = from_the_table(endpoint, settings.traits[model], datetime.now(UTC).date())
+        return [listed, await _call(client, model, settings, secrets)] if calling else [listed]
+
+    found = await asyncio.gather(*map(examine, settings.models.in_use))
+    return [*(finding for each in found for finding in each), *_strays(config, settings)]
+
+
+def from_the_table(endpoint: Endpoint, traits: ModelTraits, today: date) -> Finding:
+    """These are only warnings, because a gateway may serve a model under any name."""
+    subject, listing, notes = f"model {endpoint.model}", endpoint.listing, []
+    if day := listing.retires_on:
+        notes.append(f"It was retired on {day}: choose a current one." if day <= today else f"It retires on {day}.")
+    if listing.key is None and endpoint.api != "ollama":
+        notes.append(
+            f"It is not listed in litellm's table, so check its name. Its context is taken to hold "
+            f"{traits.context_window:,} tokens, which [context_windows] sets."
+        )
+    if not traits.is_priced:
+        notes.append(ceiling_notice("It"))
+    return Finding(subject, advice=" ".join(notes))
+
+
+def _strays(config: Config, settings: Settings) -> list[Finding]:
+    """A misspelt name would otherwise leave a model on its defaults, and at its provider's address."""
+    used = {*settings.models.in_use, *(profile.model for profile in config.profiles.values())}
+    advice = "No configured model has this name, so it serves only a run with that --model."
+    return [Finding(f'[parameters."{model}"]', advice=advice) for model in config.parameters if model not in used]
+
+
+async def _call(client: ModelClient, model: str, settings: Settings, secrets: Secrets) -> Finding:
+    parameters, nothing = parameters_for(model, "guardian", settings), digest_of(b"")
+    parameters.setdefault("max_tokens", PROBE_TOKENS)
+    request = ModelRequested(
+        agent_id="doctor",
+        task_id=None,
+        step=1,
+        role="coder",
+        model=model,
+        system=nothing,
+        tools=nothing,
+        messages=nothing,
+        parameters=parameters,
+    )
+    subject, result = f"a call to {model}", (await client.complete(request, _PROBE, settings)).result
+    if isinstance(result, ModelFailed):
+        return Finding(subject, secrets.mask(result.error))
+    if any(call.name == _REPORT["name"] for call in result.tool_calls):
+        return Finding(f"{subject} ({_measured(result)})")
+    if settings.edit_mode == "whole":
+        return Finding(f"{subject} ({_measured(result)}; no tool call, which the whole edit mode does not need)")
+    advice = 'A model that cannot call tools needs `edit_mode = "whole"`.'
+    return Finding(subject, "it answered without calling the tool", secrets.mask(result.text), advice)
+
+
+def _measured(reply: ModelReplied) -> str:
+    cost = "cost unknown" if reply.cost_usd is None else f"${reply.cost_usd:.4f}"
+    return f"{reply.seconds:.1f} s, {cost}" + (f", without {' or '.join(reply.declined)}" if reply.declined else "")

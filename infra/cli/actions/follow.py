@@ -1,0 +1,123 @@
+"""Stays with a session until it stops: hosts its services here, or watches it on a server."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, get_args
+
+from wakeline.cli.actions import upload
+from wakeline.cli.connection import Connection, person
+from wakeline.cli.terminal.screen import Screen, complain, one_line
+from wakeline.cli.terminal.watch import Watch
+from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.conductor import GateKind
+from wakeline.contracts.gateway import Resumption, SessionView, Steering
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.worker import RunOptions
+from wakeline.gateway.client import Unreachable
+from wakeline.launcher.stop_signals import stop_requests
+
+if TYPE_CHECKING:
+    from wakeline.launcher.worker import Worker
+
+LIVENESS_SECONDS = 5
+CATCH_UP_SECONDS = 5
+QUIET_SECONDS = 2
+CLEAN_UP_SECONDS = 5
+"""How long the services may take to leave a session that has stopped, before they are interrupted."""
+
+
+async def carry_on(connection: Connection, session_id: str, resumption: Resumption, *, as_json: bool) -> Watch:
+    def claim(worker: str | None) -> Awaitable[SessionView]:
+        return connection.client.resume(session_id, resumption.model_copy(update={"worker": worker}))
+
+    return await follow_session(connection, claim, resumption, as_json=as_json)
+
+
+async def follow_session(
+    connection: Connection, claim: Callable[[str | None], Awaitable[SessionView]], choices: RunOptions, *, as_json: bool
+) -> Watch:
+    async with connection.worker() as worker:
+        with stop_requests() as stop:
+            session = await claim(worker.name if worker else None)
+            if worker and (notice := worker.download_notice()):
+                Screen().note(notice, "dim")
+            watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json)
+            async with asyncio.TaskGroup() as tasks:
+                watching = tasks.create_task(watch.run())
+                if worker:
+                    await _host(worker, watch, watching, stop)
+                else:
+                    await _visit(connection, watch, watching, stop)
+                watching.cancel()
+        if worker and watch.session.repository and not watch.trouble:
+            await _store_base(worker, watch.session.repository)
+    watch.session = await upload.with_its_branch(connection, watch.session)
+    return watch
+
+
+async def _store_base(worker: "Worker", repository: Repository) -> None:
+    """The session has done this already, unless it stopped too soon."""
+    storing = asyncio.create_task(worker.store_base(repository))
+    if not (await asyncio.wait([storing], timeout=QUIET_SECONDS))[0]:
+        Screen().note("Storing the base's files, so that this session outlasts a change to your repository.", "dim")
+    try:
+        too_large = await storing
+    except (Refused, Unavailable) as error:
+        complain(f"the base's files are not all stored, so keep its commit until they are: {error}")
+        return
+    if too_large:
+        names = one_line(", ".join(too_large), 300)
+        Screen().note(f"Too large to store, so only your repository has them: {names}", "yellow")
+
+
+async def _host(worker: "Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+    finished = asyncio.create_task(worker.finished(watch.session.session_id))
+    stopped = asyncio.create_task(stop.wait())
+    await asyncio.wait([finished, stopped, watching], return_when=asyncio.FIRST_COMPLETED)
+    if watching.done() and not watch.trouble:
+        await asyncio.wait([finished, stopped], timeout=CLEAN_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+    stopped.cancel()
+    await worker.interrupt()
+    trouble = finished.result() if finished.done() else None
+    finished.cancel()
+    await asyncio.wait([watching], timeout=CATCH_UP_SECONDS)
+    watch.trouble = trouble or watch.trouble
+    if not watching.done() and not trouble:
+        # The feed is behind, or the gateway is being replaced. The outcome must still be the recorded one.
+        with suppress(Unreachable, Refused):
+            await watch.catch_up()
+
+
+async def _visit(connection: Connection, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+    """The session runs elsewhere. Leaving it pauses it, so that it does not go on spending unseen."""
+    session_id = watch.session.session_id
+    stopped = asyncio.create_task(stop.wait())
+    try:
+        while True:
+            done, _ = await asyncio.wait(
+                [stopped, watching], timeout=LIVENESS_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            if done:
+                break
+            if (await connection.find(session_id)).status == "interrupted":
+                watch.trouble = "The session's worker no longer answers."
+                return
+        if not watching.done():
+            await connection.client.pause(session_id, Steering(by=person()))
+            watch.trouble = "Interrupted. The session pauses once its agents finish their current step."
+    except (Unreachable, Refused) as error:
+        watch.trouble = f"Lost touch with the session: {error}"
+    finally:
+        stopped.cancel()
+
+
+def is_attended() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _gates_to_ask(choices: RunOptions) -> frozenset[str]:
+    if not choices.attended:
+        return frozenset()
+    return frozenset({"question", "host"} if choices.auto_approve else get_args(GateKind))

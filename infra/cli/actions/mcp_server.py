@@ -1,0 +1,140 @@
+"""Serves MCP on stdio. Models read the tools' docstrings. The sandbox, gates and budget are never the client's."""
+
+import asyncio
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+from pydantic import ValidationError
+
+from wakeline.cli.actions import upload
+from wakeline.cli.actions.memory import Scope, open_memory
+from wakeline.cli.connection import Connection, connect, person
+from wakeline.cli.terminal import outcome
+from wakeline.cli.terminal.screen import complain
+from wakeline.contracts.audit import Query
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import NewCheck, NewSession, SessionView, Steering
+from wakeline.contracts.kinds import CommitKind
+from wakeline.contracts.memory_api import MemoryQuery
+from wakeline.contracts.worker import RunOptions
+from wakeline.gateway.client import Unreachable
+from wakeline.gateway.problems import reason_of
+from wakeline.launcher.stdin import bounded_lines
+from wakeline.launcher.stop_signals import stop_requests
+
+
+async def serve(flags: Mapping[str, Any]) -> None:
+    with bounded_lines():
+        await _serve(RunOptions(**flags))
+
+
+async def _serve(choices: RunOptions) -> None:
+    with stop_requests() as stop:
+        async with connect() as connection, connection.worker() as worker:
+            desk = Desk(connection, worker.name if worker else None, choices)
+            waits = [asyncio.create_task(_server(desk).run_stdio_async()), asyncio.create_task(stop.wait())]
+            done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            await desk.close()
+    if stop.is_set():
+        # The SDK reads stdin in a thread that cannot be cancelled, and an ordinary exit would wait for it.
+        signal.raise_signal(signal.SIGTERM)
+    for each in done:
+        each.result()
+
+
+def _server(desk: "Desk") -> MCPServer:
+    server = MCPServer("wakeline", version=version("wakeline"), log_level="WARNING")
+    server.add_tool(desk.start_session)
+    server.add_tool(desk.check_branch)
+    for tool in (desk.session_status, desk.search_memory, desk.query_log):
+        server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True))
+    return server
+
+
+class Desk:
+    def __init__(self, connection: Connection, worker: str | None, choices: RunOptions) -> None:
+        self._connection = connection
+        self._worker = worker
+        self._choices = choices
+        self._starts: list[asyncio.Task[SessionView]] = []
+        self._is_closed = False
+
+    async def start_session(self, goal: str, repo: str = ".", base: str | None = None) -> dict[str, Any]:
+        """Have a crew of coding agents plan, code, test and review a goal in a git repository, and deliver a branch.
+        This spends money on model calls. It returns at once: follow it with session_status. `base` is a git ref."""
+        with _refusals():
+            given = self._choices.model_dump() | {"worker": self._worker}
+            order = NewSession(**given, goal=self._connection.secrets.mask(goal), repo=str(_folder(repo)), base=base)
+            return await self._start(order)
+
+    async def check_branch(
+        self, ref: str = "HEAD", base: str | None = None, repo: str = ".", kind: CommitKind | None = None
+    ) -> dict[str, Any]:
+        """Judge a committed branch by running its old and new code against its old and new tests, in a sandbox.
+        It calls no model and costs nothing. It returns at once: session_status gives the outcome and `evidence`."""
+        with _refusals():
+            given = self._choices.model_dump(include={"sandbox", "label", "repeat", "attended"})
+            order = NewCheck(**given, repo=str(_folder(repo)), ref=ref, base=base, kind=kind).session
+            return await self._start(order.model_copy(update={"worker": self._worker}))
+
+    async def _start(self, order: NewSession) -> dict[str, Any]:
+        if self._worker is None:
+            order = await upload.for_a_server(self._connection, order)
+        if self._is_closed:
+            raise ToolError("Wakeline is stopping")
+        # Shielded, so that a session which starts just as the client leaves is still known to `close`.
+        self._starts.append(asyncio.create_task(self._connection.client.start(order)))
+        return outcome.headline(await asyncio.shield(self._starts[-1]))
+
+    async def session_status(self, session: str | None = None) -> dict[str, Any]:
+        """Get a session's status, tasks, cost, branch and open gates, by its id. The default is the latest session.
+        Only a person can answer a gate: tell them the command under `next`."""
+        with _refusals():
+            found = await self._connection.view(session)
+            return {**outcome.result(found), "status": found.status, "goal": found.goal}
+
+    async def search_memory(self, query: str, repo: str = ".", limit: int = 10) -> dict[str, Any]:
+        """Search what earlier tasks in a repository taught: fixes, decisions and warnings. The best match is first."""
+        with _refusals():
+            project = await asyncio.to_thread(Scope(_folder(repo), None).project)
+            asked = MemoryQuery(project=project, query=query, limit=limit)
+            async with open_memory() as memory:
+                return (await memory.memories(asked)).model_dump(mode="json", include={"memories"})
+
+    async def query_log(self, sql: str, max_rows: int = 200) -> dict[str, Any]:
+        """Run one read-only DuckDB SELECT on the event log. The table `events` has seq, type, time, session_id, source
+        and data (JSON). SHOW TABLES lists the others. `truncated` is set when rows were left out."""
+        with _refusals():
+            return (await self._connection.client.query(Query(sql=sql, max_rows=max_rows))).model_dump(mode="json")
+
+    async def close(self) -> None:
+        """Sessions on a server are paused. Those that are hosted here stop with their worker."""
+        self._is_closed = True
+        await asyncio.gather(*map(self._leave, self._starts), return_exceptions=True)
+
+    async def _leave(self, start: asyncio.Task[SessionView]) -> None:
+        name, client = (await start).session_id, self._connection.client
+        try:
+            if self._worker is None and (await client.session(name)).is_unfinished:
+                await client.pause(name, Steering(by=person()))
+        except (Refused, Unreachable) as error:
+            complain(f"session {name} was not paused: {error}")
+
+
+def _folder(repo: str) -> Path:
+    return Path(repo).expanduser().absolute()
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except (Refused, Unreachable, ValidationError) as error:
+        raise ToolError(reason_of(error)) from error

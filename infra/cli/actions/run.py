@@ -1,0 +1,158 @@
+"""Starts, resumes, forks or syncs a session, or checks a branch."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from wakeline.cli.actions import github, upload
+from wakeline.cli.actions import images as attaching
+from wakeline.cli.actions.follow import carry_on, follow_session, is_attended
+from wakeline.cli.actions.steering import lift_pause
+from wakeline.cli.connection import Connection, connect, is_remote, person
+from wakeline.cli.terminal import outcome
+from wakeline.cli.terminal.screen import Screen
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
+from wakeline.gateway.github.wording import check_summary
+from wakeline.launcher.home import Home
+
+
+async def run(
+    flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, images: Sequence[Path] = (), pr: bool = False
+) -> int:
+    if pr and flags.get("include_uncommitted"):
+        raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
+    attachments = await attaching.read_images(images)
+    order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
+    wish = await github.wish(order.repo, order.base) if pr else None
+    async with _connect_for(order) as connection:
+        order = await attaching.with_images(connection, order, attachments)
+        if is_remote():
+            order = await upload.for_a_server(connection, order)
+
+        async def start(worker: str | None) -> SessionView:
+            session = await connection.client.start(order.model_copy(update={"worker": worker}))
+            if wish:
+                await github.record(connection, session.session_id, wish)
+            return session
+
+        watch = await follow_session(connection, start, order, as_json=as_json)
+        session = await github.publish_if_asked(connection, watch.session) if wish else watch.session
+    return outcome.report(session, watch.trouble, as_json=as_json)
+
+
+async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -> int:
+    if as_json and as_markdown:
+        raise Refused("invalid", "--json and --markdown both write to stdout, so choose one")
+    order = NewCheck(**flags, attended=is_attended()).session
+    async with _connect_for(order) as connection:
+        if is_remote():
+            order = await upload.for_a_server(connection, order)
+
+        def start(worker: str | None) -> Awaitable[SessionView]:
+            return connection.client.start(order.model_copy(update={"worker": worker}))
+
+        watch = await follow_session(connection, start, order, as_json=as_json)
+    ending = watch.session.ending
+    if as_markdown and ending and ending.evidence:
+        print(check_summary(watch.session, ending))
+        return outcome.EXIT_CODES[ending.outcome]
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+@asynccontextmanager
+async def _connect_for(order: NewSession) -> AsyncIterator[Connection]:
+    async with AsyncExitStack() as stack:
+        # The checks import the services, which is slow, so they run while the host starts.
+        checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
+        try:
+            connection = await stack.enter_async_context(connect())
+        finally:
+            await checks
+        yield connection
+
+
+async def detach(
+    flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, images: Sequence[Path] = (), pr: bool = False
+) -> None:
+    """The session stays up at its gates, so that an answer from any terminal or the dashboard carries it on."""
+    if pr:
+        raise Refused("invalid", "--pr needs this command to stay for the branch, so it cannot go with --detach")
+    attachments = await attaching.read_images(images)
+    order, screen = NewSession(**await github.resolved(flags, issue), attended=True), Screen()
+    if not is_remote():
+        raise Refused("setup", "--detach leaves the session to a server: start `wakeline up`, and set WAKELINE_URL")
+    async with connect() as connection:
+        order = await attaching.with_images(connection, order, attachments)
+        session = await connection.client.start(await upload.for_a_server(connection, order))
+    name = session.session_id
+    steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_sent(session) else [])]
+    if as_json:
+        screen.json({**outcome.headline(session), "next": steps})
+    else:
+        screen.note(f"The session runs on the server. Next: {', then '.join(steps)}")
+        screen.result(name)
+
+
+async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, Any], *, as_json: bool) -> int:
+    resumption = Resumption(**flags, attended=is_attended())
+    async with connect() as connection:
+        session = await connection.find(prefix, unfinished=True)
+        if resumption.test is not None and session.status == "running":
+            raise Refused("conflict", f"session {session.session_id} is running; pause it before you change its tests")
+        if await lift_pause(connection, session.session_id, task_id, as_json=as_json, repo=resumption.repo):
+            return 0
+        resumption = await upload.with_todays_checks(connection, session, resumption)
+        watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)
+        ended = await github.publish_if_asked(connection, watch.session)
+    return outcome.report(ended, watch.trouble, as_json=as_json)
+
+
+async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
+    order = NewFork(**flags, by=person(), attended=is_attended())
+    async with connect() as connection:
+        parent = await connection.find(prefix)
+        order = await upload.with_todays_checks(connection, parent, order)
+        message = order.message and connection.secrets.mask(order.message)
+
+        def claim(worker: str | None) -> Awaitable[SessionView]:
+            return connection.client.fork(
+                parent.session_id, order.model_copy(update={"worker": worker, "message": message})
+            )
+
+        watch = await follow_session(connection, claim, order, as_json=as_json)
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
+    order = NewSync(**flags, attended=is_attended())
+    async with connect() as connection:
+        parent = await connection.find(prefix)
+        order = await upload.with_todays_checks(connection, parent, order)
+
+        def claim(worker: str | None) -> Awaitable[SessionView]:
+            return connection.client.sync(parent.session_id, order.model_copy(update={"worker": worker}))
+
+        watch = await follow_session(connection, claim, order, as_json=as_json)
+    await asyncio.to_thread(_name_added_commits, parent, watch.session)
+    return outcome.report(watch.session, watch.trouble, as_json=as_json)
+
+
+def _name_added_commits(parent: SessionSummary, synced: SessionSummary) -> None:
+    # Imported here, because a command that only talks to a gateway needs none of the services.
+    from wakeline.launcher.history.syncing import added_commits
+
+    ending, moved = parent.ending, synced.repository
+    if ending and moved and (added := added_commits(Path(moved.root), ending, moved.base_commit or "")):
+        left = f"{ending.branch} has commits that are not the session's, and the new branch lacks them"
+        Screen().note(f"{left}. On it, run: git cherry-pick {' '.join(added)}", "yellow")
+
+
+def _check_early(order: NewSession) -> None:
+    if not is_remote():
+        # Imported here, because a command that only talks to a gateway needs none of the services.
+        from wakeline.launcher import preflight, worker  # noqa: F401
+
+        preflight.prepare_opening(Home.from_environment(), order)

@@ -1,0 +1,119 @@
+"""The screen: a tab for each conversation, and one line to type in."""
+
+import asyncio
+from typing import ClassVar
+
+from rich.console import Group
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.widgets import Footer, Input, Static, TabbedContent, TabPane
+
+from wakeline.cli.chat.thread import COMMANDS, Desk, Thread
+from wakeline.cli.terminal import board
+from wakeline.cli.terminal.screen import one_line, styled
+from wakeline.contracts.gateway import SessionView
+
+REFRESH_SECONDS = 0.25
+
+
+class Chat(App[None]):
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "Input"
+    CSS = """
+    TabbedContent, ContentSwitcher, TabPane { height: 1fr; }
+    VerticalScroll, #standing { padding: 0 1; }
+    #replies { max-height: 40%; }
+    #standing { height: 1; color: $text-muted; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+n", "new", "New session", priority=True),
+        Binding("tab", "switch(1)", "Next", priority=True),
+        Binding("shift+tab", "switch(-1)", show=False, priority=True),
+        Binding("pageup", "scroll(-1)", "Scroll", priority=True),
+        Binding("pagedown", "scroll(1)", show=False, priority=True),
+        Binding("ctrl+q", "quit", "Stop and leave", priority=True),
+    ]
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self.threads: dict[str, Thread] = {}
+        self._desk = desk
+        self._tabs = TabbedContent()
+        self._replies = Static(id="replies")
+        self._standing = Static(id="standing")
+        self._hearing: set[asyncio.Task[None]] = set()
+        """Not Textual's workers, since those are cancelled on leaving, and a request may have started a session."""
+        self._seen: dict[str, SessionView | None] | None = None
+        """Each tab's session, as it stood when the line that is being typed was begun."""
+
+    def compose(self) -> ComposeResult:
+        yield self._tabs
+        yield self._replies
+        yield self._standing
+        yield Input(placeholder="A change, a question, a message, or a /command")
+        yield Footer()
+
+    async def on_mount(self) -> None:
+        await self.action_new()
+        self.set_interval(REFRESH_SECONDS, self._label)
+        self.set_interval(REFRESH_SECONDS, self._show_replies)
+
+    async def action_new(self) -> None:
+        name = f"thread-{len(self.threads) + 1}"
+        page = VerticalScroll(Static(styled(f"In {self._desk.repo}. Commands: {COMMANDS}", "dim")), can_focus=False)
+
+        def show(text: Text) -> None:
+            if self.is_running and page.is_attached:
+                page.mount(Static(text))
+
+        self.threads[name] = Thread(self._desk, show)
+        await self._tabs.add_pane(TabPane("new", page, id=name))
+        self._tabs.active = name
+        page.anchor()
+
+    def action_switch(self, step: int) -> None:
+        names = list(self.threads)
+        self._tabs.active = names[(names.index(self._tabs.active) + step) % len(names)]
+
+    def action_scroll(self, pages: int) -> None:
+        page = self._tabs.get_pane(self._tabs.active).query_one(VerticalScroll)
+        (page.scroll_page_down if pages > 0 else page.scroll_page_up)(animate=False)
+
+    def on_input_changed(self, changed: Input.Changed) -> None:
+        if not changed.value:
+            self._seen = None
+        elif self._seen is None:
+            self._seen = {name: thread.session for name, thread in self.threads.items()}
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        seen = (self._seen or {}).get(self._tabs.active)
+        submitted.input.clear()
+        if line := submitted.value.strip():
+            hearing = asyncio.create_task(self.threads[self._tabs.active].hear(line, seen))
+            self._hearing.add(hearing)
+            hearing.add_done_callback(self._hearing.discard)
+
+    def _show_replies(self) -> None:
+        if not (self.is_running and self._tabs.active):
+            return
+        thread = self.threads[self._tabs.active]
+        agents = thread.session.agents if thread.session else ()
+        writing = [board.activity(agent, reply) for agent in agents if (reply := thread.replies.of(agent))]
+        self._replies.display = bool(writing)
+        if writing:
+            self._replies.update(Group(*writing))
+
+    def _label(self) -> None:
+        if not self.is_running:
+            return
+        for name, thread in self.threads.items():
+            if session := thread.session:
+                standing = "needs you" if session.gates else board.standing(session)
+                label, tab = f"{one_line(session.goal, 24)} ({standing})", self._tabs.get_tab(name)
+                if tab.label_text != label:
+                    tab.label = Content(label)
+        shown = self.threads[self._tabs.active].session if self._tabs.active else None
+        self._standing.update(styled(f"{shown.session_id}  {board.spending(shown.spend)}" if shown else ""))

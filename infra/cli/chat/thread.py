@@ -1,0 +1,180 @@
+"""One conversation: what a typed line means, given where its session stands, and what the session says back."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from io import StringIO
+
+from pydantic import ValidationError
+from rich.console import Console
+from rich.text import Text
+
+from wakeline.cli.actions import ask as asking
+from wakeline.cli.actions import upload
+from wakeline.cli.connection import Connection, person
+from wakeline.cli.terminal import board, gates
+from wakeline.cli.terminal.narration import narrate
+from wakeline.cli.terminal.replies import Replies
+from wakeline.cli.terminal.screen import styled
+from wakeline.contracts.asking import Ask, NewFollowUp, NewProfile
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.gateway import Answer, NewMessage, Resumption, SessionView, Steering
+from wakeline.contracts.live import LiveFrame
+from wakeline.contracts.worker import RunOptions
+from wakeline.gateway.client import Unreachable
+from wakeline.gateway.problems import reason_of
+from wakeline.gateway.rest.intent_patterns import plain_intent
+from wakeline.gateway.views import session as view
+from wakeline.gateway.views.wording import branch_command
+
+COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel, /profile NAME"
+GATE_ID = re.compile(r"(plan|final|host)\d+|\S+\.\S*\d")
+
+
+@dataclass(frozen=True)
+class Desk:
+    """What every conversation shares."""
+
+    connection: Connection
+    worker: str | None
+    repo: str
+    test: str | None
+    choices: RunOptions
+
+
+class Thread:
+    def __init__(self, desk: Desk, show: Callable[[Text], None]) -> None:
+        self.session: SessionView | None = None
+        self.replies = Replies()
+        self._desk = desk
+        self._client = desk.connection.client
+        self._show = show
+        self._branched: str | None = None
+        """The last of its sessions that delivered a branch."""
+        self._turn = asyncio.Lock()
+        self._following: asyncio.Task[None] | None = None
+
+    async def hear(self, line: str, seen: SessionView | None) -> None:
+        """`seen` is the session as it stood when the line was begun, so the line never applies to what came later."""
+        self._show(styled(f"> {line}", "bold cyan"))
+        async with self._turn:
+            try:
+                line = self._desk.connection.secrets.mask(line)
+                await (self._obey(line, seen) if line.startswith("/") else self._say(line, seen))
+            except (Refused, Unreachable, ValidationError) as error:
+                self._show(styled(reason_of(error), "red"))
+
+    async def leave(self) -> str | None:
+        """Gives the session that is left unfinished. One on a server is paused; one here stops with its worker."""
+        if self._desk.worker is None:
+            await self._turn.acquire()  # A request that is under way may yet start a session.
+        if self._following:
+            self._following.cancel()
+        if self.session is None or not self.session.is_unfinished:
+            return None
+        name = self.session.session_id
+        if self._desk.worker is None and (await self._client.session(name)).status == "running":
+            await self._client.pause(name, Steering(by=person()))
+        return name
+
+    async def _say(self, text: str, seen: SessionView | None) -> None:
+        desk, chosen = self._desk, self._desk.choices.model_dump()
+        if seen and len(asked := [gate for gate in seen.gates if gate.kind == "question"]) == 1:
+            answer = Answer(approved=True, comment=text, by=person())
+            await self._client.answer(seen.session_id, asked[0].gate_id, answer)
+        elif session := next((each for each in (seen, self.session) if each and each.is_unfinished), None):
+            await self._client.message(session.session_id, NewMessage(text=text, may_answer=False, by=person()))
+            if self.session and any(gate.kind == "question" for gate in self.session.gates):
+                self._show(styled("That went as a message. `/approve GATE ANSWER` answers a question.", "yellow"))
+        elif self._branched and plain_intent(text) != "status":
+            more = NewFollowUp(**chosen | {"profile": None}, message=text, by=person(), worker=desk.worker)
+            self._attend(await self._client.follow_up(self._branched, more))
+        else:
+            ask = Ask(**chosen, text=text, repo=desk.repo, test=desk.test, by=person(), worker=desk.worker)
+            routed = await self._client.ask(await asking.for_the_gateway(desk.connection, ask))
+            self._show(styled(routed.reply))
+            if routed.session:
+                self._attend(routed.session)
+
+    async def _obey(self, line: str, seen: SessionView | None) -> None:
+        if (session := seen or self.session) is None:
+            raise Refused("invalid", "There is no session here yet. Say what you want first.")
+        name, (command, _, rest) = session.session_id, line.partition(" ")
+        match command:
+            case "/approve" | "/reject":
+                gate_id, comment = _gate_meant(seen.gates if seen else (), rest.strip())
+                answer = Answer(approved=command == "/approve", comment=comment, by=person())
+                await self._client.answer(name, gate_id, answer)
+            case "/pause":
+                await self._client.pause(name, Steering(by=person()))
+            case "/cancel":
+                await self._client.cancel(name, Steering(by=person()))
+            case "/profile":
+                await self._client.change_profile(name, NewProfile(profile=rest.strip(), by=person()))
+            case "/resume":
+                chosen = self._desk.choices.model_dump(exclude={"profile"})
+                self._attend(await self._client.resume(name, Resumption(**chosen, worker=self._desk.worker)))
+            case _:
+                raise Refused("invalid", f"The commands are {COMMANDS}.")
+
+    def _attend(self, session: SessionView) -> None:
+        if self._following:
+            self._following.cancel()
+        self.session = session.model_copy(update={"gates": ()})
+        self._following = asyncio.create_task(self._follow(session))
+
+    async def _follow(self, session: SessionView) -> None:
+        """`self.session` is set after a gate is shown, so only a gate that is on the screen can be answered."""
+        try:
+            for gate in session.gates:
+                await self._present(gate)
+            self.session = session
+            async with aclosing(self._client.feed(session_id=session.session_id, after=session.seq, live=True)) as feed:
+                async for frame in feed:
+                    if isinstance(frame, LiveFrame):
+                        self.replies.hear(frame)
+                        continue
+                    session, event = view.evolve(session, frame), frame.event
+                    if isinstance(event, GateOpened):
+                        await self._present(event)
+                    elif line := narrate(event, session.repository):
+                        self._show(styled(*line))
+                    if session.status != "running":
+                        break
+                    self.session = session
+            self._conclude(await upload.with_its_branch(self._desk.connection, session))
+        except (Refused, Unreachable) as error:
+            self._show(styled(f"Lost touch with session {session.session_id}: {error}", "red"))
+
+    async def _present(self, gate: GateOpened) -> None:
+        page = StringIO()
+        await gates.show(Console(file=page, force_terminal=True, color_system="standard"), self._client, gate)
+        self._show(Text.from_ansi(page.getvalue()))
+        how = "Type your answer." if gate.kind == "question" else f"/approve {gate.gate_id}, or /reject and say why."
+        self._show(styled(how, "yellow"))
+
+    def _conclude(self, session: SessionView) -> None:
+        self.session, ending, standing = session, session.ending, board.standing(session)
+        lines = [f"{session.suspension.reason} /resume goes on."] if session.suspension else []
+        if ending:
+            lines += [*ending.reasons, *filter(None, [ending.answer])]
+        if command := branch_command(session):
+            lines.append(f"To put the unfinished work on a branch: {command}")
+        if ending and ending.branch:
+            self._branched = session.session_id
+            lines.append(f"The work is on {ending.branch}. What you type next is a follow-up on that branch.")
+        self._show(styled(f"{standing.capitalize()}: {session.session_id}", f"bold {board.STYLES.get(standing, '')}"))
+        self._show(styled("\n".join(lines)))
+
+
+def _gate_meant(seen: tuple[GateOpened, ...], words: str) -> tuple[str, str]:
+    """The gate's id, and the comment."""
+    names, (first, _, rest) = [gate.gate_id for gate in seen], words.partition(" ")
+    if first in names:
+        return first, rest
+    if len(names) == 1 and not GATE_ID.fullmatch(first):
+        return names[0], words
+    raise Refused("invalid", f"Name an open gate: {', '.join(names)}." if names else "No gate is open.")

@@ -1,0 +1,48 @@
+"""Commands that work with GitHub."""
+
+from typing import Annotated
+
+import typer
+
+from wakeline.cli.commands.execution import execute
+from wakeline.cli.commands.options import Budget, Gates, Json, LatestSession, Model, Pr, Sandbox, Session, Yes, chosen
+
+commands = typer.Typer()
+
+
+@commands.command()
+def pr(session: LatestSession = None, as_json: Json = False) -> None:
+    """Push a session's branch, and open or update its draft pull request."""
+    from wakeline.cli.actions import github
+
+    execute(github.pull_request(session, as_json=as_json))
+
+
+@commands.command()
+def pull_feedback(
+    session: LatestSession = None,
+    pr: Pr = False,
+    model: Model = None,
+    sandbox: Sandbox = None,
+    gates: Gates = None,
+    budget: Budget = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Start a follow-up from a pull request's review comments and failed checks."""
+    from wakeline.cli.actions import feedback
+
+    choices = chosen(model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
+    execute(feedback.pull(session, choices, pr=pr, as_json=as_json))
+
+
+@commands.command()
+def file_issue(
+    session: Session,
+    discovery: Annotated[str, typer.Argument(help="An id from `wakeline discoveries`.")],
+    as_json: Json = False,
+) -> None:
+    """File a discovery as a GitHub issue, once."""
+    from wakeline.cli.actions import github
+
+    execute(github.file_issue(session, discovery, as_json=as_json))

@@ -1,0 +1,68 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+DEFAULT_PORT = 8420
+
+Session = Annotated[str, typer.Argument(help="A session's id, or its start.")]
+LatestSession = Annotated[
+    str | None, typer.Argument(help="A session's id, or its start. Default: the latest.", show_default=False)
+]
+OpenSession = Annotated[
+    str | None, typer.Argument(help="A session's id, or its start. Default: the latest unfinished.", show_default=False)
+]
+Task = Annotated[str | None, typer.Option("--task", metavar="ID", help="One task, and not the whole session.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines.")]
+At = Annotated[int, typer.Option(min=1, metavar="SEQ", help="An event's seq, as `replay` shows it.")]
+Repo = Annotated[Path, typer.Option(metavar="DIR", help="The git repository, or a folder in it.")]
+MovedRepo = Annotated[
+    Path | None,
+    typer.Option("--repo", metavar="DIR", resolve_path=True, help="The session's repository, if it has moved."),
+]
+Test = Annotated[str | None, typer.Option(metavar="CMD", help="The test command. Default: detected.")]
+NewTest = Annotated[
+    str | None, typer.Option("--test", metavar="CMD", help="Another test command. The work is judged again.")
+]
+Kind = Annotated[
+    Literal["fix", "feat", "refactor", "perf", "test", "docs", "build", "ci", "chore"] | None,
+    typer.Option(
+        metavar="KIND", help="fix or feat needs a test that fails without it. refactor, chore and the rest do not."
+    ),
+]
+
+Model = Annotated[str | None, typer.Option(metavar="M", help="The model for every role, by its litellm name.")]
+Profile = Annotated[
+    str | None, typer.Option(metavar="NAME", help="plan-and-act, coding, documenter, or one from config.toml.")
+]
+EditMode = Annotated[
+    Literal["tools", "whole"] | None, typer.Option(help="`whole` suits small models that cannot drive tools.")
+]
+SandboxKind = Literal["local", "docker", "kubernetes", "none"]
+UNCONFINED = "`none` runs the agents' commands unconfined, as you."
+Sandbox = Annotated[SandboxKind | None, typer.Option(help=UNCONFINED)]
+Placement = Annotated[
+    Literal[SandboxKind, "remote"] | None, typer.Option(help=f"`remote` uses a workspace service. {UNCONFINED}")
+]
+Label = Annotated[str | None, typer.Option(metavar="L", help="Use a remote workspace that has this label.")]
+Gates = Annotated[
+    str | None,
+    typer.Option(metavar="LIST", help="Where to ask: plan, task, flagged, final or none. Default: plan,flagged,final."),
+]
+Repeat = Annotated[int | None, typer.Option(metavar="N", help="The tests must pass N times in a row.")]
+Budget = Annotated[float | None, typer.Option(metavar="USD", help="The most that the session may spend in all.")]
+Pr = Annotated[bool, typer.Option("--pr", help="Push the branch, and open or update a draft pull request.")]
+Uncommitted = Annotated[
+    bool, typer.Option("--include-uncommitted", help="Start from your staged, unstaged and untracked changes too.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
+
+
+def chosen(
+    *, gates: str | None, budget: float | None, yes: bool, repo: Path | None = None, **others: str | int | None
+) -> dict[str, Any]:
+    """A session's flags as the fields of `RunOptions`. The `others` have the same names there."""
+    names = None if gates is None else [name for name in gates.replace(",", " ").split() if name != "none"]
+    return {"gates": names, "budget_usd": budget, "auto_approve": yes, **others} | ({"repo": str(repo)} if repo else {})

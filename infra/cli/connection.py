@@ -1,0 +1,113 @@
+"""A command's way to Wakeline: the gateway at `WAKELINE_URL`, or else the host of its home folder."""
+
+import getpass
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import httpx
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import SessionSummary, SessionView
+from wakeline.event_store.secrets import Secrets
+from wakeline.gateway.client import Client, Unreachable
+from wakeline.launcher.home import Home, given_token
+from wakeline.launcher.hosting.address import Address
+from wakeline.launcher.hosting.guest import use_host
+
+if TYPE_CHECKING:
+    from wakeline.event_store.client import Log
+    from wakeline.launcher.worker import Worker
+
+REMOTE_PATIENCE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Connection:
+    client: Client
+    home: Home
+    address: Address | None
+    """None when the gateway is at `WAKELINE_URL`, and this command hosts nothing."""
+    secrets: Secrets
+
+    async def find(self, prefix: str | None, *, unfinished: bool = False) -> SessionSummary:
+        """The session whose id starts with `prefix`. With none, the latest one, or the latest that is `unfinished`."""
+        if prefix is None:
+            if latest := await self.client.sessions(limit=1, unfinished=unfinished):
+                return latest[0]
+            raise Refused("not_found", "there is no unfinished session" if unfinished else "there are no sessions yet")
+        found = await self.client.sessions(limit=6, prefix=prefix[:100]) if prefix and prefix.isascii() else []
+        if not found:
+            raise Refused("not_found", f"there is no session {prefix[:100]!r}; `wakeline sessions` lists them")
+        if len(found) > 1:
+            raise Refused("invalid", f"{prefix!r} could mean {', '.join(session.session_id for session in found)}")
+        return found[0]
+
+    async def view(self, prefix: str | None, *, unfinished: bool = False) -> SessionView:
+        """As `find`, with the session's tasks, gates and spend."""
+        return await self.client.session((await self.find(prefix, unfinished=unfinished)).session_id)
+
+    @asynccontextmanager
+    async def log(self) -> AsyncIterator["Log"]:
+        # Imported here, like the worker, so that commands which only look do not load the bus or the services.
+        from wakeline.contracts.base import Unavailable
+        from wakeline.event_store.bus import Bus
+        from wakeline.event_store.client import Log
+
+        if self.address is None:
+            raise Refused("setup", "WAKELINE_URL is set, so this command can host nothing; unset it")
+        try:
+            async with Bus.connect(self.address.bus) as bus:
+                yield Log(bus, self.secrets)
+        except Unavailable as error:
+            raise Unreachable(str(error)) from error
+
+    @asynccontextmanager
+    async def worker(self) -> AsyncIterator["Worker | None"]:
+        """A worker in this process. None with a remote gateway, which has its own."""
+        if self.address is None:
+            yield None
+            return
+        from wakeline.launcher.worker import Worker
+
+        async with self.log() as log, Worker(log, self.home).serving() as worker:
+            yield worker
+
+
+def is_remote() -> bool:
+    return bool(os.environ.get("WAKELINE_URL"))
+
+
+@asynccontextmanager
+async def connect(*other_secrets: str) -> AsyncIterator[Connection]:
+    home = Home.from_environment()
+    if is_remote():
+        async with Client.connect(*_remote(), patience=REMOTE_PATIENCE_SECONDS) as client:
+            yield Connection(client, home, None, Secrets.from_environment(os.environ))
+        return
+    async with use_host(home) as address, Client.connect(address.gateway_url, address.token) as client:
+        secrets = address.secrets(*other_secrets)
+        with home.logging_to("commands", secrets):
+            yield Connection(client, home, address, secrets)
+
+
+def person() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"
+
+
+def _remote() -> tuple[str, str]:
+    url = os.environ["WAKELINE_URL"]
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise Refused("setup", f"WAKELINE_URL is not a URL: {error}") from error
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise Refused("setup", "WAKELINE_URL must look like http://127.0.0.1:8420")
+    if (token := given_token()) is None:
+        raise Refused("setup", "WAKELINE_URL is set, so WAKELINE_TOKEN must hold that gateway's token")
+    return url, token

@@ -1,3 +1,0 @@
-from wakeline.launcher.cli import main
-
-main()

@@ -1,0 +1,168 @@
+"""A session's containers: which image they come from, and whether that image can serve."""
+
+import asyncio
+import json
+import posixpath
+import socket
+import tempfile
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from wakeline.contracts.base import digest_of
+from wakeline.contracts.settings import Commands, Containers, Limits
+from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.containers import sources
+from wakeline.services.workspace.containers.backend import ContainerSite, Yard
+from wakeline.services.workspace.containers.engine import LACKS, Builder, Engine, EngineFailed, Image, Volumes
+from wakeline.services.workspace.environments import layers
+from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.environments.preparation import NotReady
+from wakeline.services.workspace.git.clone import LINK, Clone
+from wakeline.services.workspace.git.extras import GitExtras
+from wakeline.services.workspace.network import hosts, proxy
+from wakeline.services.workspace.sandboxes.protocols import Allowed
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
+
+DOCKERFILE = "Dockerfile"
+_NEEDS = "A sandbox needs sh, bash, git and python3: add them in a Dockerfile, or set `image` to one that has them."
+_IMPORT_PATH = r"""exec 2>/dev/null
+python3 -c 'import sys; print(*filter(None, sys.path), sep="\n")'
+node -p '[...module.paths, ...require("module").globalPaths, path.join(process.execPath, "../../lib/node_modules")]
+  .join("\n")'
+ruby -e 'puts $LOAD_PATH, Gem.path.map { |home| home + "/gems" }'
+"""
+
+
+class ContainerKind:
+    confined = True
+
+    def __init__(self, engine: Engine, clone: Clone, containers: Containers, limits: Limits) -> None:
+        self._cache = clone.cache
+        owner = digest_of(f"{socket.gethostname()} {self._cache}".encode())[:16]
+        self._yard = Yard(engine, clone, limits, GitExtras.find(clone), owner)
+        self._engine = engine
+        self._clone = clone
+        self._containers = containers
+        self._preparing = asyncio.Lock()
+        self._chosen: Image | None = None
+        self._machine = ""
+
+    async def prepare(self, commands: Commands, allowed: Allowed) -> None:
+        async with self._preparing:
+            if self._chosen:
+                return
+            name = commands.image or await asyncio.to_thread(self._default)
+            way_out = proxy.Proxy(allowed)
+            try:
+                await asyncio.to_thread(self._engine.sweep)
+                is_built = name.startswith("./")
+                image = await (self._build(name, way_out) if is_built else asyncio.to_thread(self._pull, name))
+                await self._try(image, may_hold_project=name != self._containers.default_image)
+            except (SandboxLost, sources.Forbidden) as error:
+                refused = way_out.take_refusals()
+                cause = one_line(" ".join(refused.values()) or str(error), 600)
+                advice = f". {_NEEDS}" if LACKS in cause or '"sh"' in cause else ""
+                raise NotReady(
+                    f"the image {one_line(name, 200)} cannot be used: {cause}{advice}", "", refused
+                ) from error
+            finally:
+                way_out.close()
+            self._chosen = image
+
+    def site(self, path: Path) -> ContainerSite:
+        return ContainerSite(path, self._yard, self._image)
+
+    def fingerprint(self) -> str:
+        return f"{type(self._engine).__name__} {self._image()} {self._machine} {self._yard.git.config}"
+
+    def circumstances(self) -> str:
+        return self._yard.git.fingerprint()
+
+    def last_edit(self) -> float:
+        return 0
+
+    def has(self, layer: Layer) -> bool:
+        return self._engine.has_volume(layer.id) if isinstance(self._engine, Volumes) else True
+
+    def close(self) -> None:
+        # What cannot be tidied now is tidied by a later session.
+        with suppress(EngineFailed):
+            self._engine.sweep()
+            if isinstance(self._engine, Volumes):
+                kept = filter(None, (Layer.load(path.parent) for path in self._cache.glob(f"*/*/*/{layers.MANIFEST}")))
+                self._engine.prune_volumes(self._yard.owner, {layer.id for layer in kept})
+        self._engine.close()
+
+    def _image(self) -> Image:
+        assert self._chosen is not None, "prepare comes first"
+        return self._chosen
+
+    def _default(self) -> str:
+        can_build = isinstance(self._engine, Builder)
+        if can_build and DOCKERFILE in self._clone.entries(self._clone.repository.base_tree):
+            return f"./{DOCKERFILE}"
+        return self._containers.default_image
+
+    def _pull(self, name: str) -> Image:
+        if name != self._containers.default_image and not self._engine.has_image(name):
+            sources.require_known_registry(name, self._containers.registries)
+        return self._engine.image(name)
+
+    async def _build(self, name: str, way_out: proxy.Proxy) -> Image:
+        """From the base commit, so that no agent has a say in it."""
+        if not isinstance(builder := self._engine, Builder):
+            raise sources.Forbidden("a cluster builds no Dockerfile; push the image, and set `image` to its name")
+        tree, dockerfile = self._clone.repository.base_tree, posixpath.normpath(name)
+        tag = digest_of(f"{tree} {dockerfile}".encode())[:32]
+        if built := await asyncio.to_thread(builder.find_built, tag):
+            return built
+        async with AsyncExitStack() as stack:
+            context = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self._cache)))
+            await asyncio.to_thread(self._write_context, builder, context, dockerfile)
+            build, seconds = partial(builder.build, context, dockerfile, tag), self._yard.limits.check_seconds
+            # The build joins the network of a container that has nothing but the proxy.
+            line = await self._yard.start(await asyncio.to_thread(self._pull, self._containers.default_image))
+            sandbox = await Sandbox.open(line)
+            stack.push_async_callback(sandbox.close)
+            await way_out.attach(sandbox, hosts.loopback_hosts(way_out.allowed()))
+            return await asyncio.to_thread(build, line.container, seconds)
+
+    def _write_context(self, builder: Builder, context: Path, dockerfile: str) -> None:
+        entries = self._clone.entries_with_submodules(self._clone.repository.base_tree)
+        if dockerfile not in entries or entries[dockerfile].mode not in ("100644", "100755"):
+            raise sources.Forbidden("the base commit has no such file")
+        content = self._clone.read(entries[dockerfile].id)
+        for base in sources.base_images(content.decode("utf-8-sig", errors="replace")):
+            try:
+                self._pull(base)
+                for further in sources.base_images("\n".join(builder.triggers(base))):
+                    self._pull(further)
+            except (EngineFailed, sources.Forbidden) as error:
+                raise sources.Forbidden(f"it needs {base}, and {error}") from error
+        # The client opens .dockerignore on the host.
+        plain = {path: each for path, each in entries.items() if path.lower() != ".dockerignore" or each.mode != LINK}
+        self._clone.check_out(plain, context)
+        checked = context / dockerfile
+        if checked.is_symlink() or checked.read_bytes() != content:
+            raise sources.Forbidden("another file of the repository has the same name, in another case")
+
+    async def _try(self, image: Image, *, may_hold_project: bool) -> None:
+        line = await self._yard.start(image)
+        sandbox = await Sandbox.open(line)
+        try:
+            self._machine = line.version
+            if may_hold_project and (copy := await self._installed_copy(sandbox)):
+                raise sources.Forbidden(
+                    f"it holds a copy of the project at {copy}, which the tests would import in place of a task's "
+                    "work; install only the dependencies there, or set `image` to another"
+                )
+        finally:
+            await sandbox.close()
+
+    async def _installed_copy(self, sandbox: Sandbox) -> str:
+        await sandbox.start("path", _IMPORT_PATH, json.loads(await sandbox.ask("describe"))["environ"])
+        folders = (await sandbox.wait("path", 60, then_kill=True)).output.head.decode(errors="replace").splitlines()
+        entries = await asyncio.to_thread(self._clone.entries, self._clone.repository.base_tree)
+        copy = await sandbox.ask("find_copy", folders=folders, blobs=layers.blob_ids(entries))
+        return copy.decode(errors="replace")

@@ -1,0 +1,113 @@
+"""What one session has on this machine: its clone, its environments and its workspaces."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.settings import Settings
+from wakeline.services.kit.service import Context
+from wakeline.services.workspace import folders
+from wakeline.services.workspace.decisions import State
+from wakeline.services.workspace.environments.provision import Environments, secrets_for
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.program import GitFailed
+from wakeline.services.workspace.network.access import Access
+from wakeline.services.workspace.network.permissions import Permissions
+from wakeline.services.workspace.network.registries import Registries
+from wakeline.services.workspace.sandboxes.choosing import open_kind
+from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.sandbox import Sandbox
+from wakeline.services.workspace.snapshots.bases import store_bases
+from wakeline.services.workspace.snapshots.preparing import prepare_clone, refuse_to_run_with
+from wakeline.services.workspace.snapshots.storage import restore_tree
+from wakeline.services.workspace.workspace import Workspace
+
+
+class SessionResources:
+    def __init__(
+        self, cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
+    ) -> None:
+        state = context.state()
+        assert state.repository is not None, "a session's history starts with its repository"
+        self._context = context
+        self._log = context.log
+        self.folder = cache / "sessions" / context.session_id
+        self.clone = Clone(cache, state.repository, state.earlier)
+        self.permissions = Permissions(context, self.folder / ".gates")
+        asked = self.settings
+        chosen = own
+        if asked.sandbox != "remote":
+            chosen = Confinement(asked.sandbox, asked.limits, asked.containers, asked.visible_files)
+        self.kind = chosen.kind
+        self._open_kind = partial(open_kind, chosen, self.clone, environ, home)
+        self._find_registries = partial(Registries.find, environ, Path(state.repository.root), context.log.secrets)
+        self._find_secrets = partial(secrets_for, own, self.clone)
+        self._environments: Environments | None = None
+        self._restoring = asyncio.Lock()
+        self._storing = asyncio.Lock()
+        self._is_prepared = self._is_suspect = False
+        self._workspaces: dict[str, Workspace] = {}
+
+    @property
+    def settings(self) -> Settings:
+        settings = self._context.state().settings
+        assert settings is not None
+        return settings
+
+    async def restore(self, *trees: str) -> Environments:
+        """The clone is made on first use, so that a failure is recorded like that of any other effect."""
+        async with self._restoring:
+            if not self._is_prepared:
+                refuse_to_run_with(await prepare_clone(self._log, self.clone, thoroughly=self._is_suspect))
+                self._is_prepared = True
+            if self._environments is None:
+                kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
+                registries = await asyncio.to_thread(self._find_registries)
+                beyond = partial(allowed, for_packages=False)
+                access = Access(self.clone, registries, allowed, beyond, lambda: self._context.state().planned_setup)
+                limits, passed = self.settings.limits, await asyncio.to_thread(self._find_secrets)
+                self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access, passed)
+            for tree in trees:
+                await restore_tree(self._log, self.clone, self._context.state().recipes, tree)
+            return self._environments
+
+    @contextmanager
+    def mending_on_failure(self) -> Iterator[None]:
+        """The clone may have been damaged since it was prepared, so the next try goes through all of it."""
+        try:
+            yield
+        except (GitFailed, OSError):
+            self._is_prepared, self._is_suspect = False, True
+            raise
+
+    async def store_base(self) -> None:
+        async with self._storing:
+            await store_bases(self._log, self.clone)
+
+    async def workspace(self, name: str) -> Workspace:
+        environments = self._environments or await self.restore()
+        if name not in self._workspaces:
+            self._workspaces[name] = environments.workspace(_safe(name))
+        return self._workspaces[name]
+
+    def live_sandbox(self, name: str) -> Sandbox | None:
+        if self.kind == "none":
+            raise Refused("unconfined", "there is no preview with --sandbox none, where the ports are the machine's")
+        workspace = self._workspaces.get(name)
+        return workspace.sandbox if workspace and workspace.is_live else None
+
+    async def leave(self) -> None:
+        await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
+        if self._environments:
+            await asyncio.to_thread(self._environments.close)
+        if self._context.state().ended:
+            await asyncio.to_thread(folders.remove_folder, self.folder)
+        await asyncio.to_thread(folders.prune, self.folder.parent, self.settings.limits.retention_days, self.folder)
+
+
+def _safe(name: str) -> str:
+    """Dots can make a name that is no folder of its own, or no branch."""
+    return name.replace(".", "%2E")
