@@ -7,10 +7,10 @@ from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.trees import FileTexts
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import printable
 from wakeline.services.planner import brief
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.program import printable
 
 
 async def brief_of(clone: Clone, given: Commands, secrets: Secrets) -> BriefPrepared:

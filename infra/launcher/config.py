@@ -198,7 +198,7 @@ def read_repository_file(repository: Repository) -> RepositoryFile:
 def read_users_file(repository: Repository) -> RepositoryFile | None:
     """None if it is as an agent left it: a delivered commit that is checked out has written or deleted it."""
     # Imported here, because a command that only talks to a gateway needs no git.
-    from wakeline.services.workspace.git.program import Git
+    from wakeline.services.kit.git import Git
 
     file, git = read_repository_file(repository), Git.of_user(Path(repository.root))
     if repository.candidate or not Path(repository.root, ".git").exists() or not git.resolve("HEAD"):

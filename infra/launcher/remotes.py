@@ -9,7 +9,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.gateway.github.site import Site
 from wakeline.launcher.home import Home
-from wakeline.services.workspace.git.program import Git, GitFailed
+from wakeline.services.kit.git import Git, GitFailed
 
 ORIGIN = "refs/remotes/origin/"
 _URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]*(:\d+)?[:/][\w./~-]+?)(\.git)?/?")

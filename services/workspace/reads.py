@@ -18,8 +18,8 @@ from wakeline.contracts.trees import (
 )
 from wakeline.contracts.workspace import Diff, Mix
 from wakeline.event_store.client import Log
+from wakeline.services.kit.git import printable
 from wakeline.services.workspace.git import reading
-from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.sides.trees import make_split
 

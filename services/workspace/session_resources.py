@@ -8,12 +8,12 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import Settings
+from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.provision import Environments, secrets_for
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.program import GitFailed
 from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.permissions import Permissions
 from wakeline.services.workspace.network.registries import Registries

@@ -12,9 +12,9 @@ from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.history.progress import Progress
 from wakeline.services.conductor.naming import commit_message, slug
 from wakeline.services.conductor.state.board import Board
+from wakeline.services.kit.git import GitFailed
 from wakeline.services.workspace.git import patches
 from wakeline.services.workspace.git.delivery import deliver
-from wakeline.services.workspace.git.program import GitFailed
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 
 Commits = tuple[PlannedCommit, ...]

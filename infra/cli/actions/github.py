@@ -20,8 +20,8 @@ from wakeline.gateway.views.session import discovery_of
 from wakeline.launcher import remotes, stdin
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.program import Git
 from wakeline.services.workspace.git.signing import Signer
 from wakeline.services.workspace.git.twins import as_it_is_now
 

@@ -17,10 +17,10 @@ from wakeline.gateway.checkouts import mark_of
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.config import read_repository_file, read_users_file
 from wakeline.services.conductor.outcome import lost_base, not_signed
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import git_problem, has_identity, is_older
 from wakeline.services.workspace.git.delivery import receive, receive_without_base
-from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.git.twins import holders
 from wakeline.services.workspace.git.uncommitted import pack_up
 

@@ -9,9 +9,9 @@ from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import find_base, objects_of
 from wakeline.event_store.client import Log
 from wakeline.launcher.history import record
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git import checkout
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.preparing import base_is_lost
 

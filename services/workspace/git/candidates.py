@@ -8,10 +8,10 @@ from wakeline.contracts.kinds import KIND_TRAILER, CommitKind, kind_in, strictes
 from wakeline.contracts.repository import MAX_PACK_BYTES, Candidate, Repository
 from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import Git, printable
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import DELETED, SUBMODULE
 from wakeline.services.workspace.git.packs import PLAIN, Packed
-from wakeline.services.workspace.git.program import Git, printable
 
 _USUAL_NAMES = ("main", "master", "trunk", "develop")
 

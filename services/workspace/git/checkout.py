@@ -10,8 +10,8 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import Author, Repository
+from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.workspace.git.conventions import conventions_of
-from wakeline.services.workspace.git.program import Git, GitFailed, printable
 
 OLDEST_GIT = (2, 38)
 MAX_UNCOMMITTED = 100

@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.repository import Repository
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git import fetching, repair
 from wakeline.services.workspace.git.objects import Objects, id_of
 from wakeline.services.workspace.git.packs import object_format
-from wakeline.services.workspace.git.program import Git, GitFailed
 
 DELETED, LINK, SUBMODULE = "000000", "120000", "160000"
 RAW_BYTES = "* -text -eol -filter -ident -working-tree-encoding\n"
@@ -101,7 +101,7 @@ class Clone:
             lacking |= self._bring(holder, commit, f"{folder}{path}/")
         return lacking
 
-    def add_pack(self, pack: bytes | IO[bytes]) -> None:
+    def add_pack(self, pack: bytes | BinaryIO) -> None:
         with self._locked():
             self.git.run("index-pack", "--stdin", stdin=pack)
 

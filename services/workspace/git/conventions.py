@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from wakeline.contracts.conventions import Conventions, Prefix
 from wakeline.contracts.kinds import CONVENTIONAL
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git import commitlint
-from wakeline.services.workspace.git.program import Git, GitFailed
 
 COMMITS_READ = 200
 COMMITS_COUNTED = 30

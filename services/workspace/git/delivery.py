@@ -12,12 +12,12 @@ from wakeline.contracts.bases import NewStart
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.workspace import BranchDelivered
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git import twins
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.fetching import copy_objects
 from wakeline.services.workspace.git.lost_base import is_rewritten, new_start, start_content
 from wakeline.services.workspace.git.packs import object_format, pack_commits
-from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.git.repair import set_shallow_commits
 from wakeline.services.workspace.git.signing import NotSigned, Signer
 

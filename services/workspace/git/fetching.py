@@ -4,8 +4,8 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.git.repair import set_shallow_commits, shallow_commits
 from wakeline.services.workspace.git.twins import read
 
@@ -40,8 +40,7 @@ def complete(source: Git, clone: Git, commit: str) -> bool:
         missing = clone.text("rev-list", "--objects", "--quiet", "--missing=print", f"{commit}^{{tree}}").split()
         if held := _held(source, (id.removeprefix("?") for id in missing), "blob"):
             with tempfile.TemporaryFile() as pack:
-                source.run("pack-objects", "--stdout", "-q", stdin="\n".join([*held, ""]).encode(), stdout=pack)
-                pack.seek(0)
+                source.write_to(pack, "pack-objects", "--stdout", "-q", stdin="\n".join([*held, ""]).encode())
                 clone.run(*_INDEX, stdin=pack)
     return clone.has_files_of(commit)
 
@@ -74,10 +73,8 @@ def copy_objects(
     with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as pack:
         try:
             # Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks.
-            source.run("rev-list", "--objects", "--stdin", f"--missing={missing}", stdin=revisions, stdout=listed)
-            listed.seek(0)
-            source.run("pack-objects", "--stdout", "-q", stdin=listed, stdout=pack)
+            source.write_to(listed, "rev-list", "--objects", "--stdin", f"--missing={missing}", stdin=revisions)
+            source.write_to(pack, "pack-objects", "--stdout", "-q", stdin=listed)
         except GitFailed as error:
             raise GitFailed(f"commit {tip[:12]} cannot be read from {source.folder}: {error}") from error
-        pack.seek(0)
         target.run(*receiver, stdin=pack)

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.program import Git, GitFailed
 
 MAX_COMMITS_SENT = 1000
 _USUAL_BRANCHES = ("main", "master")

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.clone import DELETED, Clone, Entry, File, index_info
-from wakeline.services.workspace.git.program import Git
 
 READS_AT_ONCE = 500
 _UNPRINTABLE = bytes({*range(32), 127} - set(b"\b\t\n\f\r\x1b"))

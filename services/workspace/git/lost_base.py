@@ -4,7 +4,7 @@ It is always a commit with the base's own files. On any other, the branch would 
 """
 
 from wakeline.contracts.bases import NewStart
-from wakeline.services.workspace.git.program import Git
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.signing import Commit
 
 MAX_COMMITS_SEARCHED = 10_000

@@ -6,9 +6,9 @@ import os
 from wakeline.contracts.conductor import MergeRequested
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.event_store.client import Log
+from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace.git.clone import DELETED, Clone, File
-from wakeline.services.workspace.git.program import GitFailed, printable
 from wakeline.services.workspace.snapshots.storage import record_tree
 
 MAX_CONFLICTS = 1000

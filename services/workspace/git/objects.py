@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.services.workspace.git.program import Git, GitFailed
+from wakeline.services.kit.git import Git, GitFailed
 
 Item = tuple[bytes, str]
 """A mode and an object's id, as a tree holds them."""

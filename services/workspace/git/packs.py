@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import MAX_PACK_BYTES, Repository
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.git.program import Git, GitFailed, printable
+from wakeline.services.kit.git import Git, GitFailed, printable
 
 PLAIN = ("--stdout", "-q", "--compression=0", "--window=0", "--no-reuse-object")
 

@@ -1,7 +1,7 @@
 """Changes between trees, outside the merge queue. Nothing here is recorded. Every function blocks."""
 
+from wakeline.services.kit.git import GitFailed
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.program import GitFailed
 
 
 def exact(clone: Clone, before: str, after: str) -> bytes:

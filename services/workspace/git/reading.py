@@ -12,8 +12,8 @@ from typing import Literal
 from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import printable
 from wakeline.services.workspace.git.clone import LINK, Clone, Entry
-from wakeline.services.workspace.git.program import printable
 
 MAX_TEXT_CHARS = 200_000
 MAX_TEXT_BYTES = 800_000

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.git.program import Git, GitFailed
 
 SIGNING_SECONDS = 20
 """Enough to touch a key, or to approve in a password manager."""
@@ -76,27 +77,20 @@ class Signer:
             environ = {**self._environ, **_identities(commit), "GIT_WORK_TREE": str(folder)}
             options = (word for each in (*self._options(), "i18n.commitEncoding=UTF-8") for word in ("-c", each))
             arguments = ["-S", "-F", str(message), *(("-p", parent) if parent else ()), *commit.header("tree")]
-            return self._run(Git(folder, environ).command(*options, "commit-tree", *arguments), environ)
+            return self._run(Git(folder, environ), *options, "commit-tree", *arguments)
 
-    def _run(self, command: list[str], environ: dict[str, str]) -> str:
-        """An agent that gpg starts would hold a pipe open, so the output goes to files."""
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-            stdin, alone = (None, False) if self.attended else (subprocess.DEVNULL, True)
-            git = subprocess.Popen(
-                command, env=environ, stdin=stdin, stdout=out, stderr=errors, start_new_session=alone
-            )
+    def _run(self, git: Git, *args: str) -> str:
+        stdin = os.fdopen(0, "rb", closefd=False) if self.attended else subprocess.DEVNULL
+        with git.start(*args, stdin=stdin, detached=not self.attended) as process:
             try:
-                git.wait(None if self.attended else SIGNING_SECONDS)
+                process.wait(None if self.attended else SIGNING_SECONDS)
             except subprocess.TimeoutExpired:
-                os.killpg(git.pid, signal.SIGKILL)
-                git.wait()
+                os.killpg(process.pid, signal.SIGKILL)
                 raise NotSigned(f"signing took over {SIGNING_SECONDS} s, and may have wanted a passphrase") from None
-            out.seek(0)
-            errors.seek(0)
-            if git.returncode:
-                said = re.sub(r"(?m)^\[GNUPG:\].*|^(error|fatal): ", "", errors.read(10_000).decode(errors="replace"))
-                raise NotSigned(one_line(said, 300) or f"git exited with {git.returncode}")
-            return out.read().decode().strip()
+            if process.returncode:
+                said = re.sub(r"(?m)^\[GNUPG:\].*|^(error|fatal): ", "", _written_so_far(process.stderr))
+                raise NotSigned(one_line(said, 300) or f"git exited with {process.returncode}")
+            return _written_so_far(process.stdout).strip()
 
     @cached_property
     def _environ(self) -> dict[str, str]:
@@ -161,6 +155,13 @@ class Signer:
         listed = (Path(record.removeprefix("worktree ")) for record in records if record.startswith("worktree "))
         # A bare repository and a submodule's git folder are listed too.
         return {self.git.folder.resolve(), *(folder.resolve() for folder in listed if (folder / ".git").exists())}
+
+
+def _written_so_far(pipe: IO[bytes] | None) -> str:
+    """An agent that gpg starts can hold the pipe open, so its end is not waited for."""
+    assert pipe
+    os.set_blocking(pipe.fileno(), False)
+    return (pipe.read() or b"").decode(errors="replace")
 
 
 def _identities(commit: Commit) -> dict[str, str]:

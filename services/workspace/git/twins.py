@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
-from wakeline.services.workspace.git.program import Git
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.signing import Commit, NotSigned, Signer
 
 

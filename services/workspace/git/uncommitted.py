@@ -10,12 +10,12 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import MAX_PACK_BYTES, Included, Repository
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.kit.subjects import restyled, sign_off
 from wakeline.services.workspace.git.candidates import with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
 from wakeline.services.workspace.git.clone import SUBMODULE
 from wakeline.services.workspace.git.packs import Packed, for_sending, pack_commits
-from wakeline.services.workspace.git.program import Git, GitFailed, printable
 from wakeline.services.workspace.sandboxes.defaults import LITTER, is_within
 
 SUBJECT = "chore: include uncommitted changes"

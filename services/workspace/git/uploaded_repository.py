@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wakeline.contracts.repository import Repository
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.git import repair
 from wakeline.services.workspace.git.clone import Clone, sent_folder
-from wakeline.services.workspace.git.program import Git, GitFailed
 
 
 @contextmanager

@@ -12,11 +12,11 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git import patches
 from wakeline.services.workspace.git.clone import DELETED, LINK, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.git.line_endings import LineEndings
-from wakeline.services.workspace.git.program import GitFailed, printable
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.sandboxes.defaults import LITTER
 from wakeline.services.workspace.snapshots import changes

@@ -11,13 +11,13 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.bases import imported_among
 from wakeline.event_store.client import Log
+from wakeline.services.kit.git import GitFailed
 from wakeline.services.workspace.checks.checker import Checker
 from wakeline.services.workspace.decisions import State, evolve
 from wakeline.services.workspace.environments import preparation
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import Environments, visiting
 from wakeline.services.workspace.git.clone import Clone, Entry
-from wakeline.services.workspace.git.program import GitFailed
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.preparing import Gap, prepare_clone, refuse_to_run_with

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
+from wakeline.services.kit.git import printable
 from wakeline.services.workspace import inside
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone, Entry
-from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.inside.setup_changes import survey
 from wakeline.services.workspace.leftovers import PASSING
 from wakeline.services.workspace.local import dependencies, hiding, lending, pre_commit

@@ -11,9 +11,9 @@ from wakeline.contracts.settings import Commands
 from wakeline.contracts.split import Package, Split, TestHunk
 from wakeline.contracts.workspace import Diff, Mix
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import printable
 from wakeline.services.kit.paths import is_documentation
 from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
-from wakeline.services.workspace.git.program import printable
 from wakeline.services.workspace.sides.breaking import broken
 from wakeline.services.workspace.sides.hunks import hunks
 from wakeline.services.workspace.sides.splitting import Sides, packages, split

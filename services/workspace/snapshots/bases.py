@@ -21,9 +21,9 @@ from wakeline.contracts.bases import (
 )
 from wakeline.event_store import bases
 from wakeline.event_store.client import Log
+from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.objects import id_of, packed
-from wakeline.services.workspace.git.program import Git, GitFailed, printable
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.repositories import make_repository
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.checks.sensitivity import may_differ_in_ci
-from wakeline.services.workspace.git.program import Git
 
 WORKFLOW = ".github/workflows/ci.yml"
 SEES_NOTHING = (

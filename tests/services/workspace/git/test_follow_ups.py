@@ -3,9 +3,9 @@ import pytest
 from tests.services.workspace.git.sending import send
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.clone import File
 from wakeline.services.workspace.git.delivery import pack_delivery, receive
-from wakeline.services.workspace.git.program import Git
 
 
 @pytest.mark.parametrize(

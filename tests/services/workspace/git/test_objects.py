@@ -3,8 +3,8 @@ import os
 import pytest
 
 from tests.support.repositories import git
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.objects import Objects
-from wakeline.services.workspace.git.program import Git, GitFailed
 
 STEPS = [
     {"a.txt": "1", "a/b": "2", "a-b": "3", "a0": "4", "deep/er/still": "5", 'caf\udce9 \n"': "6"},

@@ -7,12 +7,12 @@ from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.worker import Sent
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.environments.provision import visiting
 from wakeline.services.workspace.git import packs
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import File
 from wakeline.services.workspace.git.delivery import pack_delivery, receive, receive_without_base
-from wakeline.services.workspace.git.program import Git, GitFailed
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 

@@ -9,11 +9,11 @@ from tests.support.repositories import git, make_repository, plant
 from tests.support.waiting import until
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git import signing
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery, receive, sign_branch
-from wakeline.services.workspace.git.program import Git
 from wakeline.services.workspace.git.uncommitted import pack_up
 
 SIGNS = '#!/bin/sh\nexec ssh-keygen "$@"\n'

@@ -1,12 +1,15 @@
-"""The git program, run on the user's repository or on a private one."""
+"""Runs git through GitPython, on the user's repository or on a private one."""
 
 import io
 import os
-import subprocess
-from collections.abc import Mapping, Sequence
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from subprocess import PIPE, Popen
+from typing import BinaryIO
 
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 _QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
@@ -48,26 +51,36 @@ class Git:
         ident = {"NAME": name, "EMAIL": email} | ({"DATE": date} if date else {})
         return self.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
 
-    def command(self, *args: str) -> list[str]:
-        return ["git", "-C", str(self.folder), *_QUIET, *args]
+    @contextmanager
+    def start(self, *args: str, stdin: int | BinaryIO = PIPE, detached: bool = True) -> Iterator["Popen[bytes]"]:
+        """A running git, which is waited for when the block is left. A detached one cannot use the terminal."""
+        # Imported here, since GitPython runs git as it is imported, and fails on a machine that has none.
+        import git
 
-    def run(
-        self, *args: str, stdin: bytes | IO[bytes] = b"", stdout: IO[bytes] | None = None, ok: tuple[int, ...] = (0,)
-    ) -> bytes:
-        done = subprocess.run(
-            self.command(*args),
-            env=self.environ,
-            input=stdin if isinstance(stdin, bytes) else None,
-            stdin=None if isinstance(stdin, bytes) else stdin,
-            stdout=stdout or subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-            check=False,
+        # GitPython only adds to this process's variables, so `env` removes those that git must not have.
+        unset = (f"-u{name}" for name in os.environ.keys() - self.environ.keys())
+        command = ["/usr/bin/env", *unset, "git", "-C", str(self.folder), *_QUIET, *args]
+        running = git.Git("/").execute(
+            command, istream=stdin, as_process=True, env=self.environ, start_new_session=detached
         )
-        if done.returncode not in ok:
-            reason = " ".join(done.stderr.decode(errors="replace").split()).removeprefix("fatal: ")
-            raise GitFailed(reason[:500] or f"git {args[0]} exited with {done.returncode}")
-        return done.stdout or b""
+        assert running.proc
+        with running.proc as process:
+            yield process
+
+    def run(self, *args: str, stdin: bytes | BinaryIO = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:
+            return _finish(process, stdin, ok)
+
+    def write_to(self, file: BinaryIO, *args: str, stdin: bytes | BinaryIO) -> None:
+        """For output that may not fit in memory. The file is left at its start."""
+        with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:
+            output, process.stdout = process.stdout, None
+            assert output
+            with ThreadPoolExecutor(1) as thread, output:
+                finished = thread.submit(_finish, process, stdin, (0,))
+                shutil.copyfileobj(output, file)
+            finished.result()
+        file.seek(0)
 
     def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
@@ -109,6 +122,14 @@ class Git:
     def path_of(self, name: str) -> Path:
         """Where a file of the git folder is, which in a worktree is not under `.git`."""
         return self.folder / self.text("rev-parse", "--git-path", name)
+
+
+def _finish(process: "Popen[bytes]", stdin: bytes | BinaryIO, ok: tuple[int, ...]) -> bytes:
+    output, errors = process.communicate(stdin if isinstance(stdin, bytes) else None)
+    if process.returncode not in ok:
+        reason = " ".join(errors.decode(errors="replace").split()).removeprefix("fatal: ")
+        raise GitFailed(reason[:500] or f"git exited with {process.returncode}")
+    return output
 
 
 def printable(path: str) -> str:
