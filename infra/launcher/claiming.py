@@ -7,6 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 
+from wakeline.contracts import record
 from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.planner import PlanSubmitted
@@ -33,7 +34,7 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.images.storing import checked_image
 from wakeline.gateway.views import sessions
 from wakeline.launcher import preflight
-from wakeline.launcher.history import correcting, forking, locating, record, syncing
+from wakeline.launcher.history import correcting, forking, locating, syncing
 from wakeline.launcher.home import Home
 from wakeline.launcher.sandbox_wiring import users_secrets
 from wakeline.services.workspace.git.uncommitted import pack_up

@@ -21,7 +21,6 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.views import sessions
 from wakeline.launcher.claiming import SOURCE, SessionCommands, new_worker_name
 from wakeline.launcher.config import load_config
-from wakeline.launcher.history.storing import store_base
 from wakeline.launcher.home import Home
 from wakeline.launcher.memory_wiring import download_notice, keeper_for
 from wakeline.launcher.model_wiring import masked_parameters
@@ -35,6 +34,7 @@ from wakeline.services.kit.service import Service
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
+from wakeline.services.workspace.history.old_bases import store_base
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.service import workspace_service
 

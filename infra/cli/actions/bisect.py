@@ -7,11 +7,12 @@ from wakeline.cli.connection import connect
 from wakeline.cli.terminal.screen import Screen
 from wakeline.cli.terminal.steps import show_step
 from wakeline.cli.terminal.timeline import show_text
+from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.launcher.config import load_config
-from wakeline.launcher.history import bisection, locating, record, steps
+from wakeline.launcher.history import bisection, locating, steps
 from wakeline.launcher.history.lineage import Lineage, Version
 from wakeline.launcher.home import Home
 from wakeline.launcher.sandbox_wiring import with_secrets

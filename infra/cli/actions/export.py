@@ -12,7 +12,7 @@ from wakeline.contracts.session import RunImported
 from wakeline.gateway.exchange import exporting, files, importing
 from wakeline.gateway.exchange.exposure import Exposure
 from wakeline.gateway.views.wording import counted
-from wakeline.launcher.history.storing import store_old_bases
+from wakeline.services.workspace.history.old_bases import store_old_bases
 
 INCOMPLETE = 1
 MAX_NAMED = 20

@@ -12,8 +12,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge, Verify
 from wakeline.event_store.client import LONG_SECONDS
 from wakeline.launcher import stdin
-from wakeline.launcher.history.storing import WITH_A_BASE, store_old_bases
 from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.history.old_bases import WITH_A_BASE, store_old_bases
 
 DAMAGED = 1
 SHORTEST_SECRET = 8

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from wakeline.cli.connection import Connection, person
 from wakeline.cli.terminal.screen import Screen, one_line
+from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Steering
 from wakeline.event_store.client import Log
 from wakeline.gateway.steering import check_ours
-from wakeline.launcher.history import handing_back, record
+from wakeline.launcher.history import handing_back
 from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.loans import Loan, free_folder, loans_of

@@ -6,7 +6,11 @@ from dataclasses import asdict
 from wakeline.cli.connection import connect
 from wakeline.cli.terminal import timeline
 from wakeline.cli.terminal.screen import Screen
-from wakeline.launcher.history import record
+from wakeline.contracts import record
+from wakeline.contracts.base import Refused
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.session import SessionForked
+from wakeline.gateway.client import Client
 
 
 async def replay(prefix: str, until: int | None, task_id: str | None, agent_id: str | None, *, as_json: bool) -> None:
@@ -29,7 +33,7 @@ async def request(prefix: str, seq: int, *, as_json: bool) -> None:
     from wakeline.launcher.history.requests import rebuild
 
     async with connect() as connection:
-        history = await record.read(connection.client, (await connection.find(prefix)).session_id)
+        history = await _read(connection.client, (await connection.find(prefix)).session_id)
         rebuilt = await rebuild(history, seq, connection.client.blob_text)
     print(json.dumps(rebuilt, indent=None if as_json else 2))
 
@@ -40,7 +44,7 @@ async def check(prefix: str, until: int | None, *, as_json: bool) -> int:
 
     screen = Screen()
     async with connect() as connection:
-        history = await record.read(connection.client, (await connection.find(prefix)).session_id)
+        history = await _read(connection.client, (await connection.find(prefix)).session_id)
         record.opening(history, "checked")
         checked = [envelope for envelope in history if until is None or envelope.append_end <= until]
         found = first_divergence(checked)
@@ -60,4 +64,15 @@ async def check(prefix: str, until: int | None, *, as_json: bool) -> int:
 
 async def _history(prefix: str) -> record.History:
     async with connect() as connection:
-        return await record.read(connection.client, (await connection.find(prefix)).session_id)
+        return await _read(connection.client, (await connection.find(prefix)).session_id)
+
+
+async def _read(client: Client, session_id: str) -> list[Envelope]:
+    own = [envelope async for envelope in client.events(session_id=session_id)]
+    if not own or not isinstance(fork := own[0].event, SessionForked):
+        return own
+    parents = await _read(client, fork.parent_id)
+    at = next((envelope.seq for envelope in parents if envelope.id == fork.at_id), None)
+    if at is None:
+        raise Refused("damaged", f"session {session_id} was forked from an event of {fork.parent_id} that is not here")
+    return [*record.through(parents, at), *own]

@@ -10,10 +10,10 @@ from pathlib import Path
 from wakeline.cli.connection import connect
 from wakeline.cli.terminal import relay
 from wakeline.cli.terminal.screen import Screen
+from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import SandboxKind
 from wakeline.launcher.config import load_config
-from wakeline.launcher.history import record
 from wakeline.launcher.history.lineage import files_at
 from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.home import Home

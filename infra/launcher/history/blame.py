@@ -3,9 +3,10 @@
 import asyncio
 from pathlib import Path
 
+from wakeline.contracts import record
 from wakeline.contracts.base import Message
 from wakeline.event_store.client import Log
-from wakeline.launcher.history import record, steps
+from wakeline.launcher.history import steps
 from wakeline.launcher.history.commits import Commits, Line
 from wakeline.launcher.history.lineage import Lineage, Version
 from wakeline.launcher.history.squashes import squashed_session

@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+from wakeline.contracts import record
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import CommandsCorrected
@@ -10,7 +11,6 @@ from wakeline.contracts.worker import Continuation
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import RepositoryFile, load_config_and_commands, read_users_file
 from wakeline.launcher.config_secrets import check_test_flag
-from wakeline.launcher.history import record
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.state.board import Board

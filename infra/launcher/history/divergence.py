@@ -15,10 +15,10 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AssessmentRequested
 from wakeline.contracts.masks import MASKS
 from wakeline.contracts.progress import CommandUnderway
+from wakeline.contracts.record import History, appends, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionStarted, SessionSuspended
 from wakeline.launcher.history.effects import work_asked, work_done
-from wakeline.launcher.history.record import History, appends, was_purged
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.guardian import decisions as guardian

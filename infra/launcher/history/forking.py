@@ -6,9 +6,9 @@ from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.planner import PlanSubmitted
+from wakeline.contracts.record import History, appends
 from wakeline.contracts.session import FollowUpRequested, MessageSent, SessionEnded
 from wakeline.contracts.worker import FollowUp, Fork
-from wakeline.launcher.history.record import History, appends
 from wakeline.services.conductor.planning import replan
 from wakeline.services.conductor.schedule import ready
 from wakeline.services.conductor.state.board import Board

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
+from wakeline.contracts import record
 from wakeline.contracts.agent import ModelFailed, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn
 from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
-from wakeline.launcher.history import record
 from wakeline.services.coder import state as coder
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import SETTLED, Task

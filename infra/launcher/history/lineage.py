@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from wakeline.contracts import record
 from wakeline.contracts.agent import AgentEvent, AgentStarted, ToolCompleted
 from wakeline.contracts.conductor import Takeover, TaskAssigned, TaskCompleted, TaskCreated, WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import BaseMoved
 from wakeline.contracts.workspace import CheckEvent, FilesEdited, MergePrepared, SandboxSpawned, Snapshot
-from wakeline.launcher.history import record
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Collection
 from pathlib import Path
 
+from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import find_base, objects_of
 from wakeline.event_store.client import Log
-from wakeline.launcher.history import record
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git import checkout
 from wakeline.services.workspace.git.clone import Clone

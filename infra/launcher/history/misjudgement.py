@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
+from wakeline.contracts.record import History, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.launcher.history.divergence import Divergence, difference
-from wakeline.launcher.history.record import History, was_purged
 from wakeline.services.reviewer.decisions import DECIDER
 from wakeline.services.reviewer.judging import changes_in, judge
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import reduce
 
-from wakeline.launcher.history import record
+from wakeline.contracts import record
 from wakeline.launcher.history.lineage import Lineage
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.fold import evolve

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from functools import reduce
 from typing import Any
 
+from wakeline.contracts import record
 from wakeline.contracts.agent import AgentEvent, ModelRequested
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import Envelope
-from wakeline.launcher.history import record
 from wakeline.launcher.history.divergence import deciders
 
 

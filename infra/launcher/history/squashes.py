@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 from datetime import timedelta
 
+from wakeline.contracts import record
 from wakeline.contracts.agent import FileEdited
 from wakeline.contracts.base import Refused
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.client import Log
-from wakeline.launcher.history import record
 from wakeline.launcher.history.commits import Commits, Line
 from wakeline.launcher.history.lineage import Lineage
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from wakeline.contracts import record
 from wakeline.contracts.agent import AgentMessage, FileEdited, ModelReplied, Thinking, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Message
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskCompleted, TaskCreated
@@ -11,7 +12,6 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringAcknowledged, SteeringIssued
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.workspace import FilesEdited
-from wakeline.launcher.history import record
 
 
 class Step(Message):

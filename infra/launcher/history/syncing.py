@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import BaseMoved, SessionEnded
-from wakeline.launcher.history import record
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.twins import as_it_is_now

@@ -10,11 +10,11 @@ from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
-from wakeline.launcher.history.storing import catch_up
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.shared_nats import claim_bus
 from wakeline.services.kit.background import stop
+from wakeline.services.workspace.history.old_bases import catch_up
 
 CATCH_UP_SECONDS = 3
 """How long a host that nobody needs stays to store old bases. The next one goes on with them."""

@@ -13,10 +13,10 @@ from wakeline.contracts.settings import Commands, Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, PutChunk, chunks_of
 from wakeline.event_store.bases import find_bases
 from wakeline.gateway.exchange import bases as archived
-from wakeline.launcher.history import storing
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.uncommitted import pack_up
+from wakeline.services.workspace.history import old_bases
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.snapshots import bases
 from wakeline.services.workspace.snapshots.preparing import prepare_clone, refuse_to_run_with
@@ -156,7 +156,7 @@ async def test_a_host_goes_on_where_the_last_was_cut_off_and_reads_nothing_for_a
     names_private = {"id": "e", "session_id": "i", "stream": f"i/{started.event.stream}", "data": data}
     imported = Envelope.model_validate(started.model_dump() | names_private)
     await log.import_sessions([imported])
-    tried, store_base = [], storing.store_base
+    tried, store_base = [], old_bases.store_base
 
     async def cut_off_once(log, cache, repository):
         tried.append(repository)
@@ -164,10 +164,10 @@ async def test_a_host_goes_on_where_the_last_was_cut_off_and_reads_nothing_for_a
             raise Unavailable("the host is stopping")
         await store_base(log, cache, repository)
 
-    monkeypatch.setattr(storing, "store_base", cut_off_once)
-    monkeypatch.setattr(storing, "SESSIONS_PER_MARK", 1)
+    monkeypatch.setattr(old_bases, "store_base", cut_off_once)
+    monkeypatch.setattr(old_bases, "SESSIONS_PER_MARK", 1)
     for _ in range(3):
-        await storing.catch_up(log, tmp_path)
+        await old_bases.catch_up(log, tmp_path)
     with pytest.raises(Refused, match="never stored"):
         await RecordedTrees(log, tmp_path / "cache", [imported], root=own[1].root).restore()
 

@@ -1,4 +1,4 @@
-"""A session's history, and the places in it that people name."""
+"""Pure look-ups in a session's recorded events: its start, its settings, its repository, and an event by `seq`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,27 +13,14 @@ from wakeline.contracts.session import (
     BaseMoved,
     Claim,
     ProfileChanged,
-    SessionForked,
     SessionStarted,
     SessionSuspended,
     StopCause,
 )
 from wakeline.contracts.settings import Settings
-from wakeline.gateway.client import Client
 
 History = Sequence[Envelope]
 """The events that a session inherits, and then its own."""
-
-
-async def read(client: Client, session_id: str) -> list[Envelope]:
-    own = [envelope async for envelope in client.events(session_id=session_id)]
-    if not own or not isinstance(fork := own[0].event, SessionForked):
-        return own
-    parents = await read(client, fork.parent_id)
-    at = next((envelope.seq for envelope in parents if envelope.id == fork.at_id), None)
-    if at is None:
-        raise Refused("damaged", f"session {session_id} was forked from an event of {fork.parent_id} that is not here")
-    return [*through(parents, at), *own]
 
 
 def opening(history: History, verb: str) -> SessionStarted:
