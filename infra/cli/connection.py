@@ -3,23 +3,19 @@
 import getpass
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import httpx
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionSummary, SessionView
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.client import Client, Unreachable
+from wakeline.gateway.client import Client
+from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.guest import use_host
-
-if TYPE_CHECKING:
-    from wakeline.event_store.client import Log
-    from wakeline.launcher.worker import Worker
 
 REMOTE_PATIENCE_SECONDS = 5
 
@@ -49,31 +45,14 @@ class Connection:
         """As `find`, with the session's tasks, gates and spend."""
         return await self.client.session((await self.find(prefix, unfinished=unfinished)).session_id)
 
-    @asynccontextmanager
-    async def log(self) -> AsyncIterator["Log"]:
-        # Imported here, like the worker, so that commands which only look do not load the bus or the services.
-        from wakeline.contracts.base import Unavailable
-        from wakeline.event_store.bus import Bus
-        from wakeline.event_store.client import Log
-
+    def log(self) -> AbstractAsyncContextManager["this_machine.Log"]:
         if self.address is None:
             raise Refused("setup", "WAKELINE_URL is set, so this command can host nothing; unset it")
-        try:
-            async with Bus.connect(self.address.bus) as bus:
-                yield Log(bus, self.secrets)
-        except Unavailable as error:
-            raise Unreachable(str(error)) from error
+        return this_machine.open_log(self.address, self.secrets)
 
-    @asynccontextmanager
-    async def worker(self) -> AsyncIterator["Worker | None"]:
+    def worker(self) -> AbstractAsyncContextManager["this_machine.Worker | None"]:
         """A worker in this process. None with a remote gateway, which has its own."""
-        if self.address is None:
-            yield None
-            return
-        from wakeline.launcher.worker import Worker
-
-        async with self.log() as log, Worker(log, self.home).serving() as worker:
-            yield worker
+        return this_machine.run_worker(self.home, self.address, self.secrets) if self.address else nullcontext()
 
 
 def is_remote() -> bool:
@@ -87,6 +66,7 @@ async def connect(*other_secrets: str) -> AsyncIterator[Connection]:
         async with Client.connect(*_remote(), patience=REMOTE_PATIENCE_SECONDS) as client:
             yield Connection(client, home, None, Secrets.from_environment(os.environ))
         return
+    this_machine.free_leftovers(home)
     async with use_host(home) as address, Client.connect(address.gateway_url, address.token) as client:
         secrets = address.secrets(*other_secrets)
         with home.logging_to("commands", secrets):

@@ -34,9 +34,10 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.images.storing import checked_image
 from wakeline.gateway.views import sessions
 from wakeline.launcher import preflight
-from wakeline.launcher.history import correcting, forking, locating, syncing
+from wakeline.launcher.history import correcting, forking, syncing
 from wakeline.launcher.home import Home
-from wakeline.launcher.sandbox_wiring import users_secrets
+from wakeline.launcher.wiring import users_secrets
+from wakeline.services.workspace.git import locating
 from wakeline.services.workspace.git.uncommitted import pack_up
 
 SOURCE = "worker"

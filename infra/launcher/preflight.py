@@ -14,8 +14,7 @@ from wakeline.contracts.worker import ChangeProfile, RunOptions, StartRequest
 from wakeline.launcher import profiles
 from wakeline.launcher.config import Config, RepositoryFile, load_config, load_config_and_commands, read_repository_file
 from wakeline.launcher.home import Home
-from wakeline.launcher.model_wiring import with_traits
-from wakeline.launcher.sandbox_wiring import secrets_of
+from wakeline.launcher.wiring import secrets_of, with_traits
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
 from wakeline.services.workspace.git.candidates import repository_of

@@ -23,9 +23,8 @@ from wakeline.launcher.claiming import SOURCE, SessionCommands, new_worker_name
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.memory_wiring import download_notice, keeper_for
-from wakeline.launcher.model_wiring import masked_parameters
-from wakeline.launcher.sandbox_wiring import with_secrets
 from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.launcher.wiring import masked_parameters, with_secrets
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN

@@ -6,7 +6,7 @@ from wakeline.contracts.repository import Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import Config, RepositoryFile, load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.sandbox_wiring import secrets_of, with_secrets
+from wakeline.launcher.wiring import secrets_of, with_secrets
 
 KEY = "a-models-key-17"
 THEIRS = f"""

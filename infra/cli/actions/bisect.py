@@ -12,10 +12,11 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.launcher.config import load_config
-from wakeline.launcher.history import bisection, locating, steps
+from wakeline.launcher.history import bisection, steps
 from wakeline.launcher.history.lineage import Lineage, Version
 from wakeline.launcher.home import Home
-from wakeline.launcher.sandbox_wiring import with_secrets
+from wakeline.launcher.wiring import with_secrets
+from wakeline.services.workspace.git import locating
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 

@@ -8,13 +8,13 @@ from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.contracts.workspace import BranchDelivered
-from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.history.progress import Progress
 from wakeline.services.conductor.naming import commit_message, slug
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.workspace.git import patches
 from wakeline.services.workspace.git.delivery import deliver
+from wakeline.services.workspace.git.locating import usable_root
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 
 Commits = tuple[PlannedCommit, ...]

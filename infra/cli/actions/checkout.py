@@ -8,7 +8,7 @@ from wakeline.cli.terminal.screen import Screen, complain
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.launcher.history.lineage import files_at
-from wakeline.launcher.history.locating import named_root
+from wakeline.services.workspace.git.locating import named_root
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 
 INCOMPLETE = 1

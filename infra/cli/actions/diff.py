@@ -10,9 +10,9 @@ from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.cli.terminal.timeline import DIFF_STYLES
 from wakeline.contracts.workspace import FileDiff
 from wakeline.gateway.views.wording import counted
-from wakeline.launcher.history.locating import named_root
 from wakeline.launcher.history.progress import Progress
 from wakeline.services.workspace.git import patches, reading
+from wakeline.services.workspace.git.locating import named_root
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from wakeline.cli.connection import connect
 from wakeline.contracts.workspace import CommandResult
-from wakeline.launcher.briefing import brief_of
 from wakeline.launcher.config import load_config
-from wakeline.launcher.sandbox_wiring import with_secrets
+from wakeline.launcher.wiring import brief_of, with_secrets
 from wakeline.services.kit.red_base import advice_on, likely_cause
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady

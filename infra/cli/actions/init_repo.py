@@ -12,9 +12,9 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.settings import Commands
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.briefing import brief_of
 from wakeline.launcher.config import MAX_FILE_BYTES, REPOSITORY_FILE, RepositoryFile, read_repository_file
 from wakeline.launcher.home import Home
+from wakeline.launcher.wiring import brief_of
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 

@@ -11,10 +11,10 @@ from wakeline.contracts.gateway import Steering
 from wakeline.event_store.client import Log
 from wakeline.gateway.steering import check_ours
 from wakeline.launcher.history import handing_back
-from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.loans import Loan, free_folder, loans_of
 from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git.locating import usable_root
 from wakeline.services.workspace.history import manual_edit
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 

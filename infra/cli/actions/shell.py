@@ -15,10 +15,10 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.settings import SandboxKind
 from wakeline.launcher.config import load_config
 from wakeline.launcher.history.lineage import files_at
-from wakeline.launcher.history.locating import usable_root
 from wakeline.launcher.home import Home
-from wakeline.launcher.sandbox_wiring import with_secrets
 from wakeline.launcher.stop_signals import stop_requests
+from wakeline.launcher.wiring import with_secrets
+from wakeline.services.workspace.git.locating import usable_root
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.history.shell import for_a_person, run_shell
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem

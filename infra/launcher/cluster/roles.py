@@ -26,10 +26,9 @@ from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.memory_wiring import keeper_for
-from wakeline.launcher.model_wiring import masked_parameters
-from wakeline.launcher.sandbox_wiring import secrets_of, with_secrets
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.launcher.wiring import masked_parameters, secrets_of, with_secrets
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN

@@ -12,7 +12,6 @@ from wakeline.contracts.base import Refused
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address, Backends, is_listening
 from wakeline.launcher.hosting.locks import ELECTION, GUESTS, Lock
-from wakeline.services.workspace.leftovers import free_leftovers
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +23,6 @@ WATCH_SECONDS = 0.25
 
 @asynccontextmanager
 async def use_host(home: Home) -> AsyncIterator[Address]:
-    free_leftovers(home.cache)
     home.prepare()
     with Lock(home.store / GUESTS) as guests:
         try:

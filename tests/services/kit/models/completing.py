@@ -3,7 +3,7 @@
 from wakeline.contracts.agent import ModelReplied, ModelRequested
 from wakeline.contracts.settings import Limits, Models, Settings
 from wakeline.launcher.config import Config
-from wakeline.launcher.model_wiring import with_traits
+from wakeline.launcher.wiring import with_traits
 from wakeline.services.kit.agents.conversation import reply_entry, result_entry
 from wakeline.services.kit.agents.requests import parameters_for
 from wakeline.services.kit.agents.schemas import tool_schemas

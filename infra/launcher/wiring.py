@@ -1,19 +1,48 @@
-"""Brings the secrets in today's config and variables to a sandbox, past the log."""
+"""Passes this machine's config, variables and home folder to the services, which read none of them themselves."""
 
+import asyncio
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.repository import Repository
+from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.trees import FileTexts
+from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import REPOSITORY_FILE, Config, RepositoryFile, load_config, read_repository_file
 from wakeline.launcher.config_secrets import literals_in, passed_variables, refuse_keys
 from wakeline.launcher.home import Home
+from wakeline.services.kit.git import printable
+from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.parameters import Parameters
+from wakeline.services.kit.models.traits import traits_of
+from wakeline.services.planner import brief
+from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
+
+
+def with_traits(settings: Settings, config: Config) -> Settings:
+    """This blocks."""
+    traits = {
+        model: traits_of(
+            Endpoint.of(model, config.parameters), settings.context_windows.get(model), settings.prices.get(model)
+        )
+        for model in settings.models.in_use
+    }
+    return settings.model_copy(update={"traits": traits})
+
+
+def masked_parameters(config: Config, secrets: Secrets) -> Parameters:
+    """The keys that they name are masked from here on, whatever their variables are called."""
+    secrets.add(secret for each in config.parameters.values() for secret in each.secrets(os.environ))
+    return config.parameters
 
 
 def with_secrets(home: Home, chosen: Confinement) -> Confinement:
@@ -48,3 +77,15 @@ def _file_at_base(repository: Repository, read: Callable[[str], bytes]) -> Repos
     paths = (posixpath.join(repository.folder, REPOSITORY_FILE), REPOSITORY_FILE)
     content = next(filter(None, map(read, paths)), b"")
     return RepositoryFile(REPOSITORY_FILE, content.decode("utf-8-sig", errors="replace"))
+
+
+async def brief_of(clone: Clone, given: Commands, secrets: Secrets) -> BriefPrepared:
+    """As the planner prepares it at the start of a session."""
+    await asyncio.to_thread(clone.prepare)
+    tree, folder = clone.repository.base_tree, clone.repository.folder
+
+    async def read(paths: Sequence[str]) -> FileTexts:
+        return await asyncio.to_thread(reading.texts, clone, tree, paths, secrets, as_documents=True)
+
+    paths = list(map(printable, await asyncio.to_thread(clone.entries, tree)))
+    return brief.prepare(given, folder, paths, await brief.documents(paths, folder, read))
