@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
 
 def free_leftovers(home: Home) -> None:
-    from wakeline.services.workspace import leftovers
+    from wakeline.services.workspace import folders
 
-    leftovers.free_leftovers(home.cache)
+    folders.free_leftovers(home.cache)
 
 
 @asynccontextmanager

@@ -24,8 +24,7 @@ from wakeline.services.kit.models.traits import traits_of
 from wakeline.services.planner import brief
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.sandboxes.confinement import Confinement
-from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
+from wakeline.services.workspace.sandboxes.confinement import Confinement, PassedSecrets
 
 
 def with_traits(settings: Settings, config: Config) -> Settings:

@@ -29,33 +29,33 @@ MAX_DIFF_FILES = 1000
 class Reads:
     def __init__(self, log: Log, resources: SessionResources, commands: Callable[[], Commands]) -> None:
         self._log = log
-        self._premises = resources
+        self._resources = resources
         self._clone = resources.clone
         self._secrets = log.secrets
         self._commands = commands
         self._splits: dict[tuple[Mix, str], str] = {}
 
     async def list_files(self, request: ListFiles) -> FileList:
-        await self._premises.restore(request.tree)
+        await self._resources.restore(request.tree)
         paths = await asyncio.to_thread(self._clone.entries, request.tree)
         return FileList(paths=await self._log.put_text("".join(f"{printable(path)}\0" for path in paths)))
 
     async def read_files(self, request: ReadFiles) -> FileTexts:
-        await self._premises.restore(request.tree)
+        await self._resources.restore(request.tree)
         return await asyncio.to_thread(
             reading.texts, self._clone, request.tree, request.paths, self._secrets, request.as_documents
         )
 
     async def list_blobs(self, request: ListBlobs) -> BlobIds:
-        await self._premises.restore(request.tree)
+        await self._resources.restore(request.tree)
         return await asyncio.to_thread(reading.blob_ids, self._clone, request.tree, request.offset)
 
     async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
-        await self._premises.restore()
+        await self._resources.restore()
         return await asyncio.to_thread(reading.blob_texts, self._clone, request.blobs, self._secrets)
 
     async def read_diff(self, request: ReadDiff | Mix) -> Diff:
-        await self._premises.restore(request.before, request.after)
+        await self._resources.restore(request.before, request.after)
         files = await asyncio.to_thread(reading.diff, self._clone, request.before, request.after, self._secrets)
         return Diff(
             files=tuple(file for file, _ in files[:MAX_DIFF_FILES]),

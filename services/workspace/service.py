@@ -26,7 +26,7 @@ from wakeline.contracts.workspace import (
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders, moves
-from wakeline.services.workspace.checks.check_cache import Passes
+from wakeline.services.workspace.checks.check_cache import CheckCache
 from wakeline.services.workspace.checks.checking import Checking
 from wakeline.services.workspace.decisions import DECIDER, State
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
@@ -34,10 +34,10 @@ from wakeline.services.workspace.environments import installing, preparation
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import Ask
+from wakeline.services.workspace.folders import free_leftovers
 from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merging import merge
-from wakeline.services.workspace.leftovers import free_leftovers
 from wakeline.services.workspace.network.previews import Previews
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
@@ -63,7 +63,7 @@ async def _attend(
     cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
     resources = SessionResources(cache, home, environ, own, context)
-    passes = Passes(context.log, cache / "passes")
+    passes = CheckCache(context.log, cache / "passes")
     reads, previews = Reads(context.log, resources, lambda: context.state().commands), Previews(resources.live_sandbox)
 
     def serve(kind: type[Asked], answer: Callable[[Asked], Awaitable[Message]]) -> AbstractAsyncContextManager[None]:
@@ -99,7 +99,7 @@ class _Performer:
     def __init__(self, context: Context[State], resources: SessionResources, checking: Checking) -> None:
         self._context = context
         self._log = context.log
-        self._premises = resources
+        self._resources = resources
         self._clone = resources.clone
         self._checking = checking
         self._secrets = context.log.secrets
@@ -107,13 +107,13 @@ class _Performer:
         self._begun: set[int] = set()
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
-        with self._premises.mending_on_failure():
+        with self._resources.mending_on_failure():
             return await self._perform(effect)
 
     async def _perform(self, effect: Effect) -> Sequence[Event]:
         match effect:
             case StoreBase():
-                await self._premises.store_base()
+                await self._resources.store_base()
                 return []
             case Prepare():
                 async with telling_of_slow_commands(partial(self._tell_underway, effect.workspace_id)):
@@ -127,13 +127,13 @@ class _Performer:
                 async with telling_of_slow_commands(partial(self._tell_underway, effect.request.check_id)):
                     return [await self._checking.run(effect.request)]
             case Merge(request):
-                await self._premises.restore(request.base, request.head, request.tree)
+                await self._resources.restore(request.base, request.head, request.tree)
                 merged = await merge(self._log, self._clone, request)
                 known = self._context.state().can_make(merged.tree)
                 return [merged.model_copy(update={"snapshot": None}) if known else merged]
             case Deliver(request, seconds):
-                await self._premises.restore(*(commit.tree for commit in request.commits))
-                await self._premises.store_base()
+                await self._resources.restore(*(commit.tree for commit in request.commits))
+                await self._resources.store_base()
                 if self._clone.repository.pack:
                     delivered, pack = await asyncio.to_thread(pack_delivery, self._clone, request, seconds)
                     await self._log.put(pack)
@@ -147,8 +147,8 @@ class _Performer:
     async def _reset(self, name: str, tree: str, ask: Ask | None = None) -> None:
         """A set-up or a service that fails stops no agent, since its task may be to mend that."""
         state = self._context.state()
-        environments = await self._premises.restore(tree)
-        workspace = await self._premises.workspace(name)
+        environments = await self._resources.restore(tree)
+        workspace = await self._resources.workspace(name)
         self._untold.pop(workspace, None)
         await environments.prepare(state.commands, ask)
         if state.workspaces[name].task_id is None:
@@ -157,32 +157,32 @@ class _Performer:
         try:
             await environments.open(workspace, tree, state.commands, for_agent=True, ask=ask)
             if (before := state.workspaces[name].tree) != tree:
-                await self._premises.restore(before)
+                await self._resources.restore(before)
                 await environments.catch_up(workspace, before, tree, state.commands)
         except NotReady as failure:
             self._untold[workspace] = f"[When this sandbox started, {failure}\n{failure.printed}]"
 
     async def _prepare(self, effect: Prepare) -> SandboxSpawned:
-        workspace = await self._premises.workspace(effect.workspace_id)
+        workspace = await self._resources.workspace(effect.workspace_id)
         async with workspace.lock:
-            await self._reset(effect.workspace_id, effect.tree, self._premises.permissions.ask_for_setup)
+            await self._reset(effect.workspace_id, effect.tree, self._resources.permissions.ask_for_setup)
         return SandboxSpawned(
             workspace_id=effect.workspace_id,
             task_id=self._context.state().workspaces[effect.workspace_id].task_id,
-            kind=self._premises.kind,
+            kind=self._resources.kind,
             branch=workspace.branch,
             tree=effect.tree,
         )
 
     async def _release(self, name: str) -> None:
-        workspace = await self._premises.workspace(name)
+        workspace = await self._resources.workspace(name)
         # Stopping comes before the lock, which a long command may hold.
         await workspace.stop()
         async with workspace.lock:
             await workspace.remove()
 
     async def _call(self, call: Call) -> Sequence[Event]:
-        workspace = await self._premises.workspace(call.workspace_id)
+        workspace = await self._resources.workspace(call.workspace_id)
         async with workspace.lock:
             state = self._context.state()
             recorded = state.workspaces[call.workspace_id]
@@ -196,7 +196,7 @@ class _Performer:
                 result = calls.completed(call.use, Answer(calls.INTERRUPTED, is_error=True), recorded.tree)
                 return [result.model_copy(update={"interrupted": True})]
             self._begun.add(call.seq)
-            limits, env = self._premises.settings.limits, preparation.variables(state.commands)
+            limits, env = self._resources.settings.limits, preparation.variables(state.commands)
             use = moves.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
             events = await calls.run_call(use, state, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
@@ -220,6 +220,6 @@ class _Performer:
         refused = workspace.take_refusals()
         command = str(use.input.get("command", "(a background job)"))
         succeeded = any(isinstance(event, ToolCompleted) and event.exit_code == 0 for event in events)
-        gate = self._premises.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
+        gate = self._resources.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
         notes += [calls.refusal(refused.values(), asked=gate is not None)] if refused else []
         return [*calls.with_notes(events, notes), *([gate] if gate else [])]

@@ -17,7 +17,7 @@ from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.permissions import Permissions
 from wakeline.services.workspace.network.registries import Registries
-from wakeline.services.workspace.sandboxes.choosing import open_kind
+from wakeline.services.workspace.sandboxes.choosing import open_provider
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 from wakeline.services.workspace.snapshots.bases import store_bases
@@ -42,7 +42,7 @@ class SessionResources:
         if asked.sandbox != "remote":
             chosen = Confinement(asked.sandbox, asked.limits, asked.containers, asked.visible_files)
         self.kind = chosen.kind
-        self._open_kind = partial(open_kind, chosen, self.clone, environ, home)
+        self._open_provider = partial(open_provider, chosen, self.clone, environ, home)
         self._find_registries = partial(Registries.find, environ, Path(state.repository.root), context.log.secrets)
         self._find_secrets = partial(secrets_for, own, self.clone)
         self._environments: Environments | None = None
@@ -64,7 +64,7 @@ class SessionResources:
                 refuse_to_run_with(await prepare_clone(self._log, self.clone, thoroughly=self._is_suspect))
                 self._is_prepared = True
             if self._environments is None:
-                kind, allowed = await asyncio.to_thread(self._open_kind), self.permissions.allowed
+                kind, allowed = await asyncio.to_thread(self._open_provider), self.permissions.allowed
                 registries = await asyncio.to_thread(self._find_registries)
                 beyond = partial(allowed, for_packages=False)
                 access = Access(self.clone, registries, allowed, beyond, lambda: self._context.state().planned_setup)

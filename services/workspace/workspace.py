@@ -18,15 +18,14 @@ from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.network.hosts import Host
-from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
+from wakeline.services.workspace.sandboxes.confinement import PassedSecrets
 from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, SandboxLost
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.snapshots.byproducts import Byproducts
 from wakeline.services.workspace.snapshots.changes import Change
-from wakeline.services.workspace.snapshots.omissions import Omissions
+from wakeline.services.workspace.snapshots.omissions import Omissions, moved_pointers
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
-from wakeline.services.workspace.snapshots.pointers import moved_pointers
 from wakeline.services.workspace.snapshots.proofreading import Findings, Proofreader
 from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
 from wakeline.services.workspace.snapshots.unmasking import mended
@@ -50,7 +49,7 @@ class Workspace:
     launch: Launch
     omissions: Omissions
 
-    def __init__(self, log: Log, clone: Clone, site: Backend, branch: str, passed: PassedSecrets) -> None:
+    def __init__(self, log: Log, clone: Clone, backend: Backend, branch: str, passed: PassedSecrets) -> None:
         self.lock = asyncio.Lock()
         self.branch = branch
         self.entries: dict[str, Entry] = {}
@@ -59,7 +58,7 @@ class Workspace:
         self.log = log
         self._clone = clone
         self._passed = passed
-        self.site = site
+        self.backend = backend
         self._proxy: proxy.Proxy | None = None
         self._tree: str | None = None
         self._submodules: list[str] = []
@@ -92,7 +91,7 @@ class Workspace:
 
     async def _reset(self, tree: str, sandbox_options: SandboxOptions) -> None:
         await self.stop()
-        self.launch = await self.site.open(await to_the_end(lambda: self._contents(tree)), sandbox_options)
+        self.launch = await self.backend.open(await to_the_end(lambda: self._contents(tree)), sandbox_options)
         self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
         self.sandbox.unmask = self._passed.unmasked
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
@@ -115,7 +114,7 @@ class Workspace:
         own = {path: entry for path, entry in self.entries.items() if not path.startswith(inside)}
         converted = list(self._line_endings.checked_out(own))
         self._with_crlf = {file.path: self._entry(file) for file in converted}
-        self._large = self.site.git.large_files.checked_out(own)
+        self._large = self.backend.git.large_files.checked_out(own)
         return Contents(tree, self.branch, self.entries, converted, self._large)
 
     async def connect(self, way_out: proxy.Proxy, loopback: Iterable[Host]) -> None:
@@ -195,7 +194,7 @@ class Workspace:
         return files, unreadable
 
     def _draft(self, parent: str, files: Sequence[File]) -> tuple[list[File], Draft]:
-        stored = self._line_endings.stored(self.entries, self.site.git.large_files.stored(files, self._filters))
+        stored = self._line_endings.stored(self.entries, self.backend.git.large_files.stored(files, self._filters))
         return stored, draft_tree(self._clone, parent, stored, self.log.secrets)
 
     def require_room(self) -> None:
@@ -214,12 +213,12 @@ class Workspace:
         written = [change.path for change in kept if change.mode != DELETED]
         left_out |= {path: changes.ENCRYPTED for path in written if changes.encrypts(self._filters[path])}
         new = [path for path in written if path not in self.entries]
-        left_out |= dict.fromkeys(filter(self.site.is_generated, new), changes.GENERATED)
+        left_out |= dict.fromkeys(filter(self.backend.is_generated, new), changes.GENERATED)
         return [change for change in kept if change.path not in left_out], left_out
 
     def _sizes(self, blobs: Sequence[str]) -> list[int]:
         """As in the working tree, so that a Git LFS file is known when it has been moved."""
-        large = self.site.git.large_files.sizes
+        large = self.backend.git.large_files.sizes
         return [large.get(blob, size) for blob, size in zip(blobs, self._clone.sizes(blobs), strict=True)]
 
     async def _advance(self, tree: str, on_disk: Iterable[File], in_tree: Iterable[File]) -> None:
@@ -258,8 +257,8 @@ class Workspace:
             self._proxy = None
         if hasattr(self, "sandbox"):
             await self.sandbox.close()
-            await self.site.close()
+            await self.backend.close()
 
     async def remove(self) -> None:
         await self.stop()
-        await to_the_end(lambda: remove_folder(self.site.path))
+        await to_the_end(lambda: remove_folder(self.backend.path))

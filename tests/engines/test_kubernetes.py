@@ -8,7 +8,7 @@ from tests.services.workspace.sandboxes.every_kind import EveryKind
 from tests.support.crew import Crew
 from tests.support.waiting import until
 from wakeline.contracts.settings import Containers, Limits
-from wakeline.services.workspace.containers import kubernetes_engine, pods
+from wakeline.services.workspace.containers import kubernetes_engine
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
@@ -17,7 +17,7 @@ RULES = [
     {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create", "get"]},
     {"apiGroups": ["networking.k8s.io"], "resources": ["networkpolicies"], "verbs": ["list"]},
 ]
-DENY_ALL = {"podSelector": {"matchLabels": pods.LABELS}, "policyTypes": ["Ingress", "Egress"]}
+DENY_ALL = {"podSelector": {"matchLabels": kubernetes_engine.LABELS}, "policyTypes": ["Ingress", "Egress"]}
 
 
 class Namespace:
@@ -83,7 +83,7 @@ def test_each_thing_that_a_cluster_lacks_is_named(namespace, monkeypatch, tmp_pa
     assert problem() is None
 
     with monkeypatch.context() as patch:
-        patch.setattr(pods, "NOBODY", 0)
+        patch.setattr(kubernetes_engine, "NOBODY", 0)
         assert 'violates PodSecurity "restricted' in problem()
     namespace.add_policy("open", {"podSelector": {}, "policyTypes": ["Egress"], "egress": [{}]})
     assert "its NetworkPolicy open gives sandboxes a network" in problem()

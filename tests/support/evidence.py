@@ -7,9 +7,9 @@ from wakeline.services.reviewer.evidence.claims import Kind
 from wakeline.services.reviewer.evidence.examination import Change, Examination, Part
 from wakeline.services.reviewer.evidence.experiments import Experiments, Needs, Outcome
 from wakeline.services.reviewer.evidence.tester import Checked, judge
-from wakeline.services.workspace.checks.endings import found_no_tests
 from wakeline.services.workspace.checks.parts import as_one
-from wakeline.services.workspace.checks.results import count
+from wakeline.services.workspace.checks.reports import count
+from wakeline.services.workspace.checks.runner_output import found_no_tests
 from wakeline.services.workspace.sides.hunks import hunks
 
 OLD, NEW = "a" * 40, "d" * 40

@@ -22,8 +22,7 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.signing import Signer
-from wakeline.services.workspace.git.twins import as_it_is_now
+from wakeline.services.workspace.git.signing import Signer, as_it_is_now
 
 SOURCE = "gateway"
 

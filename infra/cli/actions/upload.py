@@ -21,7 +21,7 @@ from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import git_problem, has_identity, is_older
 from wakeline.services.workspace.git.delivery import receive, receive_without_base
-from wakeline.services.workspace.git.twins import holders
+from wakeline.services.workspace.git.signing import holders
 from wakeline.services.workspace.git.uncommitted import pack_up
 
 Choice = TypeVar("Choice", bound=Continuation)

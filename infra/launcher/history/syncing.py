@@ -7,7 +7,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.session import BaseMoved, SessionEnded
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.twins import as_it_is_now
+from wakeline.services.workspace.git.signing import as_it_is_now
 
 
 def move_base(history: record.History, root: str, onto: str) -> BaseMoved:

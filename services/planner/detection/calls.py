@@ -3,22 +3,17 @@
 from dataclasses import dataclass
 
 from wakeline.services.planner.detection.files import Files
-from wakeline.services.planner.detection.sources import (
-    just,
-    make,
-    nox,
-    package_scripts,
-    python_scripts,
-    shell_scripts,
-    tox,
-    wrappers,
-)
+from wakeline.services.planner.detection.sources import just, make, nox, package_scripts, python_scripts, tox, wrappers
 from wakeline.services.planner.detection.steps import TOO_INVOLVED, Call, Step
 
 MAX_DEPTH = 16
 MAX_CALLS = 5_000
 
-_SOURCES = (package_scripts, make, just, tox, nox, python_scripts, shell_scripts, wrappers)
+_READERS = (
+    *(source.started_by for source in (package_scripts, make, just, tox, nox, python_scripts)),
+    wrappers.started_by_script,
+    wrappers.started_by_wrapper,
+)
 
 
 def follow(files: Files, step: Step) -> Call:
@@ -36,7 +31,7 @@ class _Follower:
             return Call(step, ())
         if len(callers) > MAX_DEPTH or self.calls > MAX_CALLS:
             return Call(step.running([TOO_INVOLVED]))
-        if not (started := next(filter(None, (source.started_by(self.files, step) for source in _SOURCES)), None)):
+        if not (started := next(filter(None, (read(self.files, step) for read in _READERS)), None)):
             return Call(step)
         name, steps = started
         return Call(step, tuple(self.follow(each, (*callers, (step.folder, step.line))) for each in steps), name)

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from wakeline.services.kit.groups import has_separators
-from wakeline.services.planner.detection import hooks, linters, programs
+from wakeline.services.planner.detection import linters, programs
 from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import parent, upwards
 from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Package, Project
-from wakeline.services.planner.detection.sources import package_scripts
+from wakeline.services.planner.detection.sources import package_scripts, pre_commit
 from wakeline.services.planner.detection.steps import Call, Choice, Step
 from wakeline.services.planner.detection.variables import for_a_linter
 
@@ -45,7 +45,7 @@ def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: b
     calls = (call for suite in suites for call in suite.inner or ())
     in_tests = {(step.folder, step.line) for call in calls for step in _judged(project, call)}
     folders = sorted({project.scope, *(package.folder for package in packages)})
-    hook_runs, beside_hooks = hooks.choose(project, folders)
+    hook_runs, beside_hooks = pre_commit.choose(project, folders)
     written = [[check for call in calls for check in _in(project, call)] for calls in _sources(project, folders)]
     written.append([check for call in beside_hooks for check in _in(project, call)])
     sources = [

@@ -141,3 +141,15 @@ def skip_options(argv: Sequence[str], start: int, with_value: re.Pattern[str]) -
     while start < len(argv) and argv[start].startswith("-"):
         start += 2 if with_value.fullmatch(argv[start]) else 1
     return start
+
+
+NOT_A_CHECK = re.compile(r"(?i)bench|codspeed|fuzz|downstream|^(deploy|publish|release|pages)")
+"""Names of jobs and workflows."""
+
+
+@dataclass(frozen=True)
+class CiStep:
+    step: Step
+    needs_secret: bool
+    job: tuple[str, str]
+    """Its file and its name."""

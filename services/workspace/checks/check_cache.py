@@ -25,7 +25,7 @@ class _Pass(Message):
     surroundings: tuple[str, ...] = ()
 
 
-class Passes:
+class CheckCache:
     """Each holds for a day, because a test can depend on the date."""
 
     def __init__(self, log: Log, folder: Path) -> None:

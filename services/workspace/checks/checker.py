@@ -11,9 +11,9 @@ from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Comma
 from wakeline.event_store.client import Log
 from wakeline.services.kit.groups import groups, tolerated
 from wakeline.services.kit.text import clip, without_passes
-from wakeline.services.workspace.checks import endings, results
-from wakeline.services.workspace.checks.coverage import read_coverage
+from wakeline.services.workspace.checks import reports, runner_output
 from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
+from wakeline.services.workspace.checks.runner_output import read_coverage
 from wakeline.services.workspace.checks.sensitivity import may_differ_in_ci, may_see_hooks
 from wakeline.services.workspace.checks.suite_run import SuiteRun
 from wakeline.services.workspace.git.clone import Clone
@@ -48,7 +48,7 @@ class _Ran:
 
 class _Whole(NamedTuple):
     result: CommandResult
-    tests: results.Results
+    tests: reports.Results
     suspects: set[Part]
     """The parts that failed, and had no use for the hooks."""
 
@@ -92,7 +92,7 @@ class Checker:
         in_ci = not only and await asyncio.to_thread(may_differ_in_ci, copy.clone, copy.tree, paths, command, self.env)
         await self.workspace.sandbox.ask("stop_all")
         blob = await self.log.put(TestResults(tests=tests).model_dump_json().encode()) if tests else None
-        old_builds = await asyncio.to_thread(self.workspace.site.old_builds)
+        old_builds = await asyncio.to_thread(self.workspace.backend.old_builds)
         return result.model_copy(
             update={"results": blob, "old_builds": tuple(old_builds[:MAX_FAILING]), "may_differ_in_ci": in_ci}
         )
@@ -147,12 +147,12 @@ class Checker:
 
         return _Whole(*await self._in_parts(command, run), suspects)
 
-    async def _in_parts(self, command: str, run: _Run) -> tuple[CommandResult, results.Results]:
+    async def _in_parts(self, command: str, run: _Run) -> tuple[CommandResult, reports.Results]:
         found: list[CommandResult] = []
-        tests: results.Results = {}
+        tests: reports.Results = {}
         for parts in await parts_by_group(command, self._read):
             for ran in await self._of_group(parts, run):
-                own = results.added(tests, ran.tests)
+                own = reports.added(tests, ran.tests)
                 failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
                 found.append(ran.updated(failing=failing).result)
         return as_one(command, found), tests
@@ -195,13 +195,13 @@ class Checker:
         # A run that stops short and exits with 0 must not pass on the tests that it did reach.
         if report and report.tests and not (report.stopped and result.passed):
             tests = [(self.log.secrets.mask(name), its) for name, its in report.tests]
-            result = result.model_copy(update={"counts": results.count(its for _, its in tests), "cannot_run": None})
+            result = result.model_copy(update={"counts": reports.count(its for _, its in tests), "cannot_run": None})
         if result.counts and result.counts["failed"] and len(printed) > MAX_OUTPUT_CHARS:
             result = result.model_copy(update={"output": clip(without_passes(printed), MAX_OUTPUT_CHARS)})
         is_empty = bool(report and not report.tests and not report.stopped)
         found = {
             "stopped_early": bool(report and report.stopped),
-            "no_tests": endings.found_no_tests(result, printed, has_an_empty_report=is_empty),
+            "no_tests": runner_output.found_no_tests(result, printed, has_an_empty_report=is_empty),
             "coverage": read_coverage(printed),
         }
         return _Ran(result.model_copy(update=found), tests, had_idle_hooks)
@@ -222,5 +222,5 @@ class Checker:
             timed_out=status.killed,
             seconds=round(status.seconds, 3),
             output=printed,
-            cannot_run=None if status.killed else endings.why_not_executed(status.exit_code, printed),
+            cannot_run=None if status.killed else runner_output.why_not_executed(status.exit_code, printed),
         )

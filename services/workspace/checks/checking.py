@@ -12,7 +12,7 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.checks.analysers import analyse
-from wakeline.services.workspace.checks.check_cache import Passes
+from wakeline.services.workspace.checks.check_cache import CheckCache
 from wakeline.services.workspace.checks.checker import Checker, TreeCopy, run_checks
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.preparation import NotReady, variables
@@ -21,10 +21,10 @@ from wakeline.services.workspace.session_resources import SessionResources
 
 
 class Checking:
-    def __init__(self, context: Context[State], resources: SessionResources, passes: Passes, reads: Reads) -> None:
+    def __init__(self, context: Context[State], resources: SessionResources, passes: CheckCache, reads: Reads) -> None:
         self._context = context
         self._log = context.log
-        self._premises = resources
+        self._resources = resources
         self._passes = passes
         self._reads = reads
         self._slots = asyncio.Semaphore(resources.settings.limits.parallel_checks)
@@ -44,18 +44,18 @@ class Checking:
             return ChecksCompleted(**request.subject, test=result, lint=None)
 
     async def _check_tree(self, request: ChecksRequested, tree: str, commands: Commands) -> ChecksCompleted:
-        environments, seconds = await self._premises.restore(), self._premises.settings.limits.check_seconds
-        await environments.prepare(commands, self._premises.permissions.ask_for_setup)
+        environments, seconds = await self._resources.restore(), self._resources.settings.limits.check_seconds
+        await environments.prepare(commands, self._resources.permissions.ask_for_setup)
         is_mixed = request.mix is not None and tree != request.mix.after
-        layer = await environments.layer(tree, commands, self._premises.permissions.ask_for_setup, is_mixed=is_mixed)
+        layer = await environments.layer(tree, commands, self._resources.permissions.ask_for_setup, is_mixed=is_mixed)
         description = await environments.describe(commands, layer)
-        key = description and Passes.key(request, description)
-        if key and tree != self._premises.clone.repository.base_tree:
+        key = description and CheckCache.key(request, description)
+        if key and tree != self._resources.clone.repository.base_tree:
             # A stale pass of the base verifies nothing, so the start of a session need not wait for this.
             await asyncio.to_thread(self._passes.drop_if_older, key, environments.last_edit)
         if key and (kept := await self._passes.find(key, request)):
             return kept
-        workspace = await self._premises.workspace(f"checks+{request.check_id}")
+        workspace = await self._resources.workspace(f"checks+{request.check_id}")
         underway = partial(self._context.record, [ChecksUnderway(**request.subject)])
 
         async def renew() -> None:
@@ -66,7 +66,7 @@ class Checking:
             try:
                 await renew()
                 checker = Checker(self._log, workspace, variables(commands), seconds, commands.test_report)
-                checks = await run_checks(checker, TreeCopy(self._premises.clone, tree, renew), request, underway)
+                checks = await run_checks(checker, TreeCopy(self._resources.clone, tree, renew), request, underway)
                 if request.analyser:
                     checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})
                 if workspace.sandbox.was_frozen:
@@ -80,9 +80,9 @@ class Checking:
 
     async def _tree_to_check(self, request: ChecksRequested) -> str:
         if request.mix is None:
-            await self._premises.restore(request.tree)
+            await self._resources.restore(request.tree)
         else:
             await self._reads.split(request.mix)
-            if not await asyncio.to_thread(self._premises.clone.has, request.tree):
+            if not await asyncio.to_thread(self._resources.clone.has, request.tree):
                 raise NotReady("the change is now split in another way, so this run is not needed", "")
         return request.tree

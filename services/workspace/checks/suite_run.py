@@ -5,10 +5,9 @@ import posixpath
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from wakeline.services.workspace.checks import printed, reports
+from wakeline.services.workspace.checks import reports, runner_output
 from wakeline.services.workspace.checks.parts import Part
-from wakeline.services.workspace.checks.reports import Report, Watch
-from wakeline.services.workspace.checks.results import Naming
+from wakeline.services.workspace.checks.reports import Naming, Report, Watch
 from wakeline.services.workspace.checks.runners import Hooks
 from wakeline.services.workspace.workspace import Workspace
 
@@ -60,7 +59,7 @@ class SuiteRun:
 
         def read() -> Report | None:
             found = [*map(reports.from_hook, hooked.values()), *map(reports.from_junit, junit.values())]
-            found += printed.from_output(output, self._paths)
+            found += runner_output.from_output(output, self._paths)
             if all(each.unheard for each in found):
                 return None
             tests = [(self._naming.of(name), status) for each in found for name, status in each.tests]

@@ -12,16 +12,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
-from wakeline.services.workspace.containers.attached import AttachedLine
-from wakeline.services.workspace.containers.engine import HOME, KEPT, LISTING, OURS, Engine, Image, Volume, Volumes
+from wakeline.services.workspace.containers.engine import (
+    HOME,
+    KEPT,
+    LISTING,
+    OURS,
+    AttachedTransport,
+    Engine,
+    Image,
+    Volume,
+    Volumes,
+)
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder, require_room
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
-from wakeline.services.workspace.git.extras import GitExtras
-from wakeline.services.workspace.git.landmarks import recent_history
+from wakeline.services.workspace.git.extras import GitExtras, recent_history
 from wakeline.services.workspace.network import proxy
-from wakeline.services.workspace.sandboxes import activation, defaults, home
+from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.activation import Activation
 from wakeline.services.workspace.sandboxes.protocols import Contents, Launch, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
@@ -56,12 +64,14 @@ class Yard:
     owner: str
     """Marks the volumes of this home folder."""
 
-    async def start(self, image: Image, volume: Volume | None = None) -> AttachedLine:
+    async def start(self, image: Image, volume: Volume | None = None) -> AttachedTransport:
         options = defaults.runner_options(self.clone, image.root, LISTING, self.limits)
-        return await AttachedLine.start(lambda: self.engine.start(image, volume), [image.root, HOME, KEPT], options)
+        return await AttachedTransport.start(
+            lambda: self.engine.start(image, volume), [image.root, HOME, KEPT], options
+        )
 
 
-class ContainerSite:
+class ContainerBackend:
     def __init__(self, path: Path, yard: Yard, image: Callable[[], Image]) -> None:
         self.path = path
         self._yard = yard
@@ -155,9 +165,9 @@ class ContainerSite:
         return parcel
 
     def _home_files(self, contents: Contents) -> dict[str, str]:
-        files = home.tool_settings(HOME, self._image().root, self.git.config)
+        files = defaults.tool_settings(HOME, self._image().root, self.git.config)
         if any(path.endswith("uv.lock") for path in contents.entries):
-            files[f"{_WRAPPERS}/uv"] = home.UV_WRAPPER.format(root=shlex.quote(str(self._image().root)))
+            files[f"{_WRAPPERS}/uv"] = defaults.UV_WRAPPER.format(root=shlex.quote(str(self._image().root)))
         return files
 
     async def _check_out(self, sandbox: Sandbox, parcel: Path, contents: Contents, environ: Mapping[str, str]) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -15,8 +15,100 @@ from websocket import WebSocketException
 
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.containers import pods
-from wakeline.services.workspace.containers.engine import EngineFailed, Image, Volume, runner_command
+from wakeline.services.workspace.containers.engine import (
+    NOBODY,
+    OURS,
+    EngineFailed,
+    Image,
+    Volume,
+    python_command,
+    runner_command,
+)
+
+Object = Mapping[str, Any]
+
+LABELS = {"app.kubernetes.io/name": "wakeline-sandbox"}
+SILENCE_SECONDS = 120
+_HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError")
+# The runner is started by `exec`, because all that this process prints goes to the cluster's logs.
+_KEEPER = """import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+while signal.sigtimedwait([signal.SIGUSR1], {seconds}): pass"""
+
+
+def manifest(image: str, limits: Limits) -> dict[str, Any]:
+    """Within the `restricted` level of Pod Security."""
+    container = {
+        "name": "sandbox",
+        "image": image,
+        "command": python_command(_KEEPER.format(seconds=SILENCE_SECONDS)),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "resources": {
+            "limits": {"memory": f"{limits.memory_mb}Mi", "cpu": f"{round(limits.cpus * 1000)}m"},
+            "requests": {"memory": f"{limits.memory_mb // 8}Mi", "cpu": f"{round(limits.cpus * 125)}m"},
+        },
+        "volumeMounts": [{"name": "work", "mountPath": str(OURS)}, {"name": "tmp", "mountPath": "/tmp"}],
+    }
+    user = {"runAsNonRoot": True, "runAsUser": NOBODY, "runAsGroup": NOBODY}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"generateName": "wakeline-sandbox-", "labels": LABELS},
+        "spec": {
+            "containers": [container],
+            "volumes": [{"name": "work", "emptyDir": {}}, {"name": "tmp", "emptyDir": {}}],
+            "securityContext": {**user, "seccompProfile": {"type": "RuntimeDefault"}},
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": 1,
+            "activeDeadlineSeconds": limits.seconds_per_session,
+        },
+    }
+
+
+def running_image(pod: Object) -> str | None:
+    status = _status(pod)
+    return status.get("imageID") if "running" in status.get("state", {}) else None
+
+
+def delay(pod: Object) -> tuple[str, bool]:
+    """Why it does not run, and whether waiting is of no use."""
+    status, state = pod.get("status", {}), _status(pod).get("state", {})
+    unmet = [each for each in status.get("conditions", ()) if each["status"] == "False" and each.get("message")]
+    cause = state.get("terminated") or state.get("waiting") or next(iter(unmet), status)
+    is_over = status.get("phase") in ("Failed", "Succeeded") or cause.get("reason") in _HOPELESS
+    return cause.get("message") or cause.get("reason") or f"it is {status.get('phase', 'Pending')}", is_over
+
+
+def isolation_problem(policies: Iterable[Object]) -> str | None:
+    """Policies add up, so one that allows something undoes one that denies all."""
+    ours = [policy for policy in policies if _selects(policy["spec"].get("podSelector", {}))]
+    for policy in ours:
+        if any(policy["spec"].get(way.lower()) for way in policy["spec"]["policyTypes"]):
+            return f"its NetworkPolicy {policy['metadata']['name']} gives sandboxes a network; leave them out of it"
+    if {way for policy in ours for way in policy["spec"]["policyTypes"]} != {"Ingress", "Egress"}:
+        return "it has no NetworkPolicy that denies sandboxes all ingress and egress; docs/workspaces.md has one"
+    return None
+
+
+def _status(pod: Object) -> Object:
+    return next((each for each in pod.get("status", {}).get("containerStatuses", ()) if each["name"] == "sandbox"), {})
+
+
+def _selects(selector: Object) -> bool:
+    def holds(rule: Object) -> bool:
+        found = LABELS.get(rule["key"]) in rule["values"] if "In" in rule["operator"] else rule["key"] in LABELS
+        return found == (rule["operator"] in ("In", "Exists"))
+
+    labelled = selector.get("matchLabels", {}).items() <= LABELS.items()
+    return labelled and all(map(holds, selector.get("matchExpressions", ())))
+
 
 CALL_SECONDS = 30
 START_SECONDS = 600
@@ -28,7 +120,7 @@ RIGHTS = (
     ("networking.k8s.io", "networkpolicies", "list"),
 )
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_SELECTOR = ",".join(map("=".join, pods.LABELS.items()))
+_SELECTOR = ",".join(map("=".join, LABELS.items()))
 
 
 class KubernetesEngine:
@@ -79,16 +171,16 @@ class KubernetesEngine:
 
     def _require_isolation(self) -> None:
         policies = _call(client.NetworkingV1Api(self._client).list_namespaced_network_policy, self._namespace)
-        if problem := pods.isolation_problem(policies["items"]):
+        if problem := isolation_problem(policies["items"]):
             raise EngineFailed(f"the namespace {self._namespace} cannot hold sandboxes: {problem}")
 
     def _create(self, image: str, **options: str) -> Any:
-        return _call(self._core.create_namespaced_pod, self._namespace, pods.manifest(image, self._limits), **options)
+        return _call(self._core.create_namespaced_pod, self._namespace, manifest(image, self._limits), **options)
 
     def _await_start(self, name: str) -> str:
         deadline = time.monotonic() + START_SECONDS
-        while not (version := pods.running_image(pod := _call(self._core.read_namespaced_pod, name, self._namespace))):
-            cause, is_over = pods.delay(pod)
+        while not (version := running_image(pod := _call(self._core.read_namespaced_pod, name, self._namespace))):
+            cause, is_over = delay(pod)
             if is_over or time.monotonic() > deadline:
                 raise EngineFailed(f"its pod did not start: {one_line(cause, 400)}")
             time.sleep(POLL_SECONDS)
@@ -118,7 +210,7 @@ class _Pod:
 
     def __init__(self, name: str, version: str, websocket: Any, delete: Callable[[str], None]) -> None:
         self.container, self.version = name, version
-        self.beat_seconds: float | None = pods.SILENCE_SECONDS / 12
+        self.beat_seconds: float | None = SILENCE_SECONDS / 12
         self._websocket = websocket
         self._delete = delete
 
@@ -172,5 +264,5 @@ def _message(error: Any) -> str:
     return one_line(str(error.reason), 400)
 
 
-def _age(pod: pods.Object) -> float:
+def _age(pod: Object) -> float:
     return (datetime.now(UTC) - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])).total_seconds()

@@ -3,17 +3,19 @@
 import asyncio
 import json
 import posixpath
+import re
 import socket
 import tempfile
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
+from string import Template
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Commands, Containers, Limits
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.containers import sources
-from wakeline.services.workspace.containers.backend import ContainerSite, Yard
+from wakeline.services.workspace.containers.backend import ContainerBackend, Yard
 from wakeline.services.workspace.containers.engine import LACKS, Builder, Engine, EngineFailed, Image, Volumes
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
@@ -34,7 +36,7 @@ ruby -e 'puts $LOAD_PATH, Gem.path.map { |home| home + "/gems" }'
 """
 
 
-class ContainerKind:
+class ContainerProvider:
     confined = True
 
     def __init__(self, engine: Engine, clone: Clone, containers: Containers, limits: Limits) -> None:
@@ -59,7 +61,7 @@ class ContainerKind:
                 is_built = name.startswith("./")
                 image = await (self._build(name, way_out) if is_built else asyncio.to_thread(self._pull, name))
                 await self._try(image, may_hold_project=name != self._containers.default_image)
-            except (SandboxLost, sources.Forbidden) as error:
+            except (SandboxLost, Forbidden) as error:
                 refused = way_out.take_refusals()
                 cause = one_line(" ".join(refused.values()) or str(error), 600)
                 advice = f". {_NEEDS}" if LACKS in cause or '"sh"' in cause else ""
@@ -70,8 +72,8 @@ class ContainerKind:
                 way_out.close()
             self._chosen = image
 
-    def site(self, path: Path) -> ContainerSite:
-        return ContainerSite(path, self._yard, self._image)
+    def backend(self, path: Path) -> ContainerBackend:
+        return ContainerBackend(path, self._yard, self._image)
 
     def fingerprint(self) -> str:
         return f"{type(self._engine).__name__} {self._image()} {self._machine} {self._yard.git.config}"
@@ -106,13 +108,13 @@ class ContainerKind:
 
     def _pull(self, name: str) -> Image:
         if name != self._containers.default_image and not self._engine.has_image(name):
-            sources.require_known_registry(name, self._containers.registries)
+            require_known_registry(name, self._containers.registries)
         return self._engine.image(name)
 
     async def _build(self, name: str, way_out: proxy.Proxy) -> Image:
         """From the base commit, so that no agent has a say in it."""
         if not isinstance(builder := self._engine, Builder):
-            raise sources.Forbidden("a cluster builds no Dockerfile; push the image, and set `image` to its name")
+            raise Forbidden("a cluster builds no Dockerfile; push the image, and set `image` to its name")
         tree, dockerfile = self._clone.repository.base_tree, posixpath.normpath(name)
         tag = digest_of(f"{tree} {dockerfile}".encode())[:32]
         if built := await asyncio.to_thread(builder.find_built, tag):
@@ -131,21 +133,21 @@ class ContainerKind:
     def _write_context(self, builder: Builder, context: Path, dockerfile: str) -> None:
         entries = self._clone.entries_with_submodules(self._clone.repository.base_tree)
         if dockerfile not in entries or entries[dockerfile].mode not in ("100644", "100755"):
-            raise sources.Forbidden("the base commit has no such file")
+            raise Forbidden("the base commit has no such file")
         content = self._clone.read(entries[dockerfile].id)
-        for base in sources.base_images(content.decode("utf-8-sig", errors="replace")):
+        for base in base_images(content.decode("utf-8-sig", errors="replace")):
             try:
                 self._pull(base)
-                for further in sources.base_images("\n".join(builder.triggers(base))):
+                for further in base_images("\n".join(builder.triggers(base))):
                     self._pull(further)
-            except (EngineFailed, sources.Forbidden) as error:
-                raise sources.Forbidden(f"it needs {base}, and {error}") from error
+            except (EngineFailed, Forbidden) as error:
+                raise Forbidden(f"it needs {base}, and {error}") from error
         # The client opens .dockerignore on the host.
         plain = {path: each for path, each in entries.items() if path.lower() != ".dockerignore" or each.mode != LINK}
         self._clone.check_out(plain, context)
         checked = context / dockerfile
         if checked.is_symlink() or checked.read_bytes() != content:
-            raise sources.Forbidden("another file of the repository has the same name, in another case")
+            raise Forbidden("another file of the repository has the same name, in another case")
 
     async def _try(self, image: Image, *, may_hold_project: bool) -> None:
         line = await self._yard.start(image)
@@ -153,7 +155,7 @@ class ContainerKind:
         try:
             self._machine = line.version
             if may_hold_project and (copy := await self._installed_copy(sandbox)):
-                raise sources.Forbidden(
+                raise Forbidden(
                     f"it holds a copy of the project at {copy}, which the tests would import in place of a task's "
                     "work; install only the dependencies there, or set `image` to another"
                 )
@@ -166,3 +168,70 @@ class ContainerKind:
         entries = await asyncio.to_thread(self._clone.entries, self._clone.repository.base_tree)
         copy = await sandbox.ask("find_copy", folders=folders, blobs=layers.blob_ids(entries))
         return copy.decode(errors="replace")
+
+
+_AMBIGUOUS = re.compile(r"(?im)^\s*#\s*escape\s*=|\\\\[ \t\r]*$")
+"""With these, Docker could end a line where this module does not."""
+_IMAGE = re.compile(r"[\w][\w.:/@-]*")
+
+
+class Forbidden(Exception):
+    """The message is one line for a person."""
+
+
+def require_known_registry(image: str, registries: Collection[str]) -> None:
+    first, slash, _ = image.partition("/")
+    names_a_host = slash and (re.search(r"[.:A-Z]", first) or first == "localhost")
+    if names_a_host and first not in registries:
+        raise Forbidden(f"it would be pulled from {first}; add that to containers.registries in your config.toml")
+
+
+def base_images(dockerfile: str) -> list[str]:
+    """The images that it starts or copies from. Raises `Forbidden` if the build could fetch anything else."""
+    if _AMBIGUOUS.search(dockerfile):
+        raise Forbidden("an `escape` directive, or a line that ends with two backslashes, is not supported")
+    arguments: dict[str, str] = {}
+    stages, images, has_begun = {"scratch"}, [], False
+    for keyword, words in _instructions(dockerfile):
+        plain = [word for word in words if not word.startswith("--")]
+        if keyword == "ARG" and not has_begun:
+            arguments |= _arguments(" ".join(words), arguments)
+        elif keyword == "ADD" and _may_be_remote(plain):
+            raise Forbidden("its ADD could fetch past the proxy; use COPY for a file, or RUN for a download")
+        elif keyword == "FROM" and plain:
+            images += _unless_stage(Template(plain[0]).safe_substitute(arguments), stages)
+            stages, has_begun = stages | {name.lower() for name in plain[2:]}, True
+        elif keyword == "COPY":
+            flags = [re.sub(r"[\"'\\]", "", word) for word in words]
+            for source in (flag.removeprefix("--from=") for flag in flags if flag.startswith("--from=")):
+                images += [] if source.isdigit() else _unless_stage(source, stages)
+    return list(dict.fromkeys(images))
+
+
+def _arguments(text: str, earlier: Collection[str]) -> dict[str, str]:
+    """A value that is not plain becomes one that no image's name can hold."""
+    name, _, value = text.partition("=")
+    plain = re.fullmatch(r"""(["']?)([\w.:/@-]*)\1""", value)
+    if name in earlier or " " in name or (not plain and "=" in value):
+        raise Forbidden("before its first FROM, set each ARG once and on a line of its own")
+    return {name: plain[2] if plain else "$"}
+
+
+def _may_be_remote(words: Sequence[str]) -> bool:
+    is_list = bool(words) and words[0].startswith("[")
+    return re.search(r"[:$\\@]", " ".join(words if is_list else words[:-1])) is not None
+
+
+def _unless_stage(name: str, stages: Collection[str]) -> list[str]:
+    if not _IMAGE.fullmatch(name):
+        raise Forbidden(f"it is not plain which image {name[:100]!r} is; spell the name out")
+    return [] if name.lower() in stages and "/" not in name else [name]
+
+
+def _instructions(dockerfile: str) -> Iterator[tuple[str, list[str]]]:
+    lines = [line.rstrip("\r") for line in dockerfile.split("\n") if line.strip() and line.lstrip()[0] != "#"]
+    for line in re.sub(r"\\[ \t]*\n", "", "\n".join(lines)).split("\n"):
+        words = line.split()
+        words = words[1:] if words and words[0].upper() == "ONBUILD" else words
+        if words:
+            yield words[0].upper(), words[1:]

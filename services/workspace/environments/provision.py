@@ -25,9 +25,8 @@ from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.registries import Registries
-from wakeline.services.workspace.sandboxes.choosing import open_kind
-from wakeline.services.workspace.sandboxes.confinement import Confinement
-from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
+from wakeline.services.workspace.sandboxes.choosing import open_provider
+from wakeline.services.workspace.sandboxes.confinement import Confinement, PassedSecrets
 from wakeline.services.workspace.sandboxes.protocols import Provider, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.workspace import Workspace
@@ -85,8 +84,8 @@ class Environments:
         self._held = ExitStack()
 
     def workspace(self, name: str) -> Workspace:
-        site = self._kind.site(self._folder / name)
-        return Workspace(self._log, self._clone, site, name, self._passed)
+        backend = self._kind.backend(self._folder / name)
+        return Workspace(self._log, self._clone, backend, name, self._passed)
 
     async def describe(self, commands: Commands, layer: Layer | None) -> str | None:
         """All that a check depends on, as it is now, besides its tree and commands. With no sandbox, nobody knows."""
@@ -258,7 +257,7 @@ class Environments:
             await preparation.watch_openings(workspace)
             await self._run(workspace, setup)
             read = await preparation.opened(workspace)
-            made = await workspace.site.seal(workspace.sandbox, workspace.entries)
+            made = await workspace.backend.seal(workspace.sandbox, workspace.entries)
             has_sources = made.from_sources or any(install.recipe.copies_sources for install in setup.installs)
             if read and setup.installs:
                 # The key has all that matters of these.
@@ -294,7 +293,7 @@ async def visiting(
 ) -> AsyncIterator[tuple[Environments, Workspace]]:
     """One workspace outside any session, which is gone afterwards. Prepare the environments first."""
     cache = clone.cache
-    kind = await asyncio.to_thread(open_kind, chosen, clone, environ, cache.parent)
+    kind = await asyncio.to_thread(open_provider, chosen, clone, environ, cache.parent)
     folder = cache / "sessions" / f"visit-{uuid.uuid4().hex}"
     registries = await asyncio.to_thread(Registries.find, environ, Path(clone.repository.root), log.secrets)
     access = Access(clone, registries, lambda: allowed_hosts, lambda: allowed_hosts)

@@ -1,9 +1,10 @@
 """Learns a project's conventions for commits from its base and the user's config. Hooks are read, and never run."""
 
+import json
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,6 @@ from typing import NamedTuple
 from wakeline.contracts.conventions import Conventions, Prefix
 from wakeline.contracts.kinds import CONVENTIONAL
 from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.workspace.git import commitlint
 
 COMMITS_READ = 200
 COMMITS_COUNTED = 30
@@ -48,7 +48,7 @@ class _Subject(NamedTuple):
 def conventions_of(git: Git, base: str | None, email: str | None) -> Conventions:
     """`email` is the user's. Without one, nobody could sign off."""
     commits, files = (_history(git, base), _settings(git, base)) if base else ([], {})
-    learnt = commitlint.applied(in_subjects([commit.subject for commit in commits]), files)
+    learnt = applied(in_subjects([commit.subject for commit in commits]), files)
     hook_settings = (text for name, text in files.items() if _HOOK_SETTINGS.fullmatch(name))
     signs_off = email is not None and (
         learnt.sign_off
@@ -111,8 +111,7 @@ def _settings(git: Git, base: str) -> dict[str, str]:
     blobs = {
         name: about.split()[2]
         for about, name in rows
-        if " blob " in about
-        and (commitlint.FILE.fullmatch(name) or _HOOK_SETTINGS.fullmatch(name) or name == ".github/dco.yml")
+        if " blob " in about and (FILE.fullmatch(name) or _HOOK_SETTINGS.fullmatch(name) or name == ".github/dco.yml")
     }
     contents = git.contents(list(blobs.values())) if blobs else []
     return {name: content.decode("utf-8-sig", "replace") for name, content in zip(blobs, contents, strict=True)}
@@ -137,3 +136,69 @@ def _read(path: Path) -> str:
         if path.is_file() and path.stat().st_size <= MAX_HOOK_BYTES:
             return path.read_text("utf-8-sig", "replace")
     return ""
+
+
+FILE = re.compile(r"\.commitlintrc(\.\w+)?|commitlint\.config\.\w+|package\.json")
+SHORTEST_LIMIT = 20
+MAX_VALUES = 500
+_COMMENT = re.compile(r"(?m)/\*[\s\S]*?\*/|(^|\s)(//|#).*")
+_WORD = re.compile(r"""(["'`])(.*?)\1|([\w./@-]+)""")
+_NEXT_KEY = r"""(?<![\w-])[\w-]+(:\s|["']\s*:)"""
+_ANGULAR_TYPES = ("build", "ci", "docs", "feat", "fix", "perf", "refactor", "revert", "style", "test")
+_CAPITAL_CASES = {"sentence-case", "sentencecase"}
+
+
+class _Rule(NamedTuple):
+    always: bool
+    values: tuple[str, ...]
+
+
+def applied(learnt: Conventions, files: Mapping[str, str]) -> Conventions:
+    """Its rules go before what the history shows."""
+    name, text = next(((name, text) for name in files if (text := _config(name, files[name]))), ("", ""))
+    is_code = bool(re.search(r"\.[cm]?[jt]s$", name))
+
+    def rule(name: str) -> _Rule | None:
+        return _rule(name, text, is_code=is_code)
+
+    found: dict[str, object] = {}
+    if re.search(r"config-(conventional|angular)", text) or rule("type-enum"):
+        found = {"prefix": "kind", "capital": False, "full_stop": False}
+        found |= {} if learnt.prefix == "kind" else {"scopes": (), "needs_scope": False}
+        found |= {"types": _ANGULAR_TYPES} if "config-angular" in text else {}
+    if (types := rule("type-enum")) and types.always:
+        found["types"] = types.values
+    if (scopes := rule("scope-enum")) and scopes.always and scopes.values:
+        found |= {"scopes": scopes.values, "only_these_scopes": True}
+    if empty := rule("scope-empty"):
+        found |= {"scopes": (), "only_these_scopes": True} if empty.always else {}
+        found["needs_scope"] = not empty.always
+    if case := rule("subject-case"):
+        found["capital"] = case.always and not _CAPITAL_CASES.isdisjoint(case.values)
+    if stop := rule("subject-full-stop"):
+        found["full_stop"] = stop.always
+    if (length := rule("header-max-length")) and length.values and length.values[0].isdecimal():
+        found["max_length"] = max(SHORTEST_LIMIT, min(int(length.values[0]), learnt.max_length))
+    trailers = (rule("signed-off-by"), rule("trailer-exists"))
+    found["sign_off"] = any(each and each.always and "Signed-off-by" in "".join(each.values) for each in trailers)
+    return learnt.model_copy(update=found)
+
+
+def _config(name: str, text: str) -> str:
+    if name != "package.json":
+        return _COMMENT.sub("", text) if FILE.fullmatch(name) else ""
+    try:
+        return json.dumps(json.loads(text)["commitlint"])
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ""
+
+
+def _rule(name: str, text: str, *, is_code: bool) -> _Rule | None:
+    """`NAME: [LEVEL, WHEN, VALUES]`, in JSON, YAML or JavaScript. A value that code computes is not known."""
+    found = re.search(rf"""(?<![\w-]){name}["']?\s*:(.*?)(?={_NEXT_KEY}|\}}|\Z)""", text, re.DOTALL)
+    words = [(each[2] or each[3], bool(each[1])) for each in _WORD.finditer(found[1])] if found else []
+    words = [(word, is_quoted) for word, is_quoted in words if word and word != "-"]
+    if len(words) < 2 or not re.fullmatch(r"[12]|.*\.(Error|Warning)", words[0][0]):
+        return None
+    values = (word for word, is_quoted in words[2:] if is_quoted or word.isdecimal() or not is_code)
+    return _Rule(words[1][0] != "never", tuple(values)[:MAX_VALUES])

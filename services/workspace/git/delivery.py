@@ -13,13 +13,12 @@ from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.workspace.git import twins
+from wakeline.services.workspace.git import signing
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.fetching import copy_objects
-from wakeline.services.workspace.git.lost_base import is_rewritten, new_start, start_content
 from wakeline.services.workspace.git.packs import object_format, pack_commits
 from wakeline.services.workspace.git.repair import set_shallow_commits
-from wakeline.services.workspace.git.signing import NotSigned, Signer
+from wakeline.services.workspace.git.signing import Commit, NotSigned, Signer
 
 _UNPACK = ("-c", "core.fsync=loose-object", "unpack-objects", "-q")
 _UPDATE = ("-c", "core.filesRefLockTimeout=5000", "-c", "core.fsync=reference", "update-ref", "--no-deref")
@@ -86,7 +85,7 @@ def _settle_on_base(user: Git, repository: Repository, tip: str, plain: BranchDe
 
 def _settle_without_base(source: Git, user: Git, base: str, tip: str, plain: BranchDelivered) -> BranchDelivered:
     """The trees stay as they were checked. Only their commits' parents can change."""
-    (lost,), commits = twins.read(source, [base]), twins.chain(source, base, tip)
+    (lost,), commits = signing.read(source, [base]), signing.chain(source, base, tip)
     start = new_start(user, lost)
     files = lost.header("tree")
     if start.kind != "same_files":
@@ -94,21 +93,21 @@ def _settle_without_base(source: Git, user: Git, base: str, tip: str, plain: Bra
         user.run("hash-object", "-w", "-t", "commit", "--stdin", stdin=start_content(lost, start))
     for commit in commits:
         copy_objects(source, user, commit.header("tree")[0], files, *_UNPACK)
-    made, _ = twins.copied(user, commits, start.commit, None)
+    made, _ = signing.copied(user, commits, start.commit, None)
     return _settle(user, start.commit, _tip(start.commit, tuple(made)), plain).model_copy(update={"new_start": start})
 
 
 def sign_branch(git: Git, base: str | None, delivered: str, commit: str) -> tuple[str, str]:
     """Gives the branch and its new tip. No tree changes, so the branch may be checked out."""
-    if (holder := next(twins.holders(git, delivered, commit), None)) is None:
+    if (holder := next(signing.holders(git, delivered, commit), None)) is None:
         raise NotSigned(f"no branch of {git.folder} is as the session left it; fetch it, or name its latest follow-up")
     name, tip = holder
     if _is_held(git, ref := f"refs/heads/{name}"):
         raise NotSigned("it is being rebased or bisected; finish that first")
-    commits = twins.chain(git, base, tip)
+    commits = signing.chain(git, base, tip)
     signed = list(takewhile(lambda each: each.is_signed, commits))
     signer = Signer(git, attended=True, trusts_the_checkout=not _may_hold_agents_files(git, base, tip))
-    made, failure = twins.copied(git, commits[len(signed) :], signed[-1].id if signed else base, signer)
+    made, failure = signing.copied(git, commits[len(signed) :], signed[-1].id if signed else base, signer)
     if failure:
         raise NotSigned(failure)
     if made:
@@ -131,12 +130,12 @@ def _may_hold_agents_files(git: Git, base: str | None, tip: str) -> bool:
 
 def _settle(git: Git, base: str | None, tip: str, plain: BranchDelivered) -> BranchDelivered:
     """Makes the branch from unsigned commits that the repository has. `base` is the user's own commit below them."""
-    wanted, signer = twins.chain(git, base, tip), Signer(git)
-    former = twins.read(git, [each for each in plain.extends if git.resolve(f"{each}^{{commit}}")])
-    tips = [*twins.namesakes(git, plain.branch).values(), *(each.id for each in reversed(former))]
-    there = twins.longest_shared(git, base, wanted, tips)
+    wanted, signer = signing.chain(git, base, tip), Signer(git)
+    former = signing.read(git, [each for each in plain.extends if git.resolve(f"{each}^{{commit}}")])
+    tips = [*signing.namesakes(git, plain.branch).values(), *(each.id for each in reversed(former))]
+    there = signing.longest_shared(git, base, wanted, tips)
     onto = there[-1].id if there else base
-    made, unsigned = twins.copied(git, wanted[len(there) :], onto, signer if signer.is_wanted else None)
+    made, unsigned = signing.copied(git, wanted[len(there) :], onto, signer if signer.is_wanted else None)
     if signer.is_wanted and not all(each.is_signed for each in there):
         unsigned = unsigned or "an earlier delivery left them unsigned"
     ids = (*(each.id for each in there), *made) or (tip,)
@@ -161,7 +160,7 @@ def _tip(base: str | None, commits: tuple[str, ...]) -> str:
 
 def _place(git: Git, wanted: str, commits: tuple[str, ...], extends: Collection[str]) -> str:
     """Moves a branch only forward, only from where a delivery left it, and never under someone's feet."""
-    now = twins.branches(git).get(wanted)
+    now = signing.branches(git).get(wanted)
     if now and now in extends and not _is_in_use(git, f"refs/heads/{wanted}"):
         # If this fails because the branch has just moved, a new name is found below.
         with suppress(GitFailed):
@@ -182,7 +181,7 @@ def _is_held(git: Git, ref: str) -> bool:
 
 
 def _create_branch(git: Git, wanted: str, tip: str) -> str:
-    branches = twins.branches(git)
+    branches = signing.branches(git)
     while True:
         name = free_name(wanted, [name for name, commit in branches.items() if commit != tip], branches)
         if branches.get(name) == tip:
@@ -191,7 +190,7 @@ def _create_branch(git: Git, wanted: str, tip: str) -> str:
             # The empty old value makes git refuse a branch that has appeared meanwhile.
             git.run(*_UPDATE, "-m", "wakeline: deliver", f"refs/heads/{name}", tip, "")
         except GitFailed:
-            before, branches = branches, twins.branches(git)
+            before, branches = branches, signing.branches(git)
             if branches == before:
                 raise
         else:
@@ -204,3 +203,31 @@ def free_name(wanted: str, taken: Collection[str], branches: Collection[str]) ->
         wanted = wanted.replace("/", "-")
     names = (wanted if number == 1 else f"{wanted}-{number}" for number in count(1))
     return next(n for n in names if n not in taken and not any(branch.startswith(f"{n}/") for branch in branches))
+
+
+MAX_COMMITS_SEARCHED = 10_000
+
+
+def new_start(user: Git, lost: Commit) -> NewStart:
+    """History that the user has removed is never brought back, since they may have had to get rid of it."""
+    (tree,) = lost.header("tree")
+    alone = user.text("hash-object", "-t", "commit", "--stdin", stdin=lost.with_parent(None))
+    search = ("rev-list", "--no-commit-header", "--format=%T %H", f"--max-count={MAX_COMMITS_SEARCHED}")
+    rows = user.text(*search, "--ignore-missing", "--branches", "--remotes", "HEAD", "--").splitlines()
+    same_files = [commit for files, commit in map(str.split, rows) if files == tree and commit not in (alone, lost.id)]
+    if same_files:
+        return NewStart(commit=same_files[-1], kind="same_files")
+    if all(user.has_files_of(parent) for parent in lost.header("parent")):
+        return NewStart(commit=lost.id, kind="restored")
+    return NewStart(commit=alone, kind="no_history")
+
+
+def is_rewritten(user: Git, base: str, base_name: str) -> bool:
+    """git keeps an amended commit for weeks, so having the base does not mean that the user still wants it."""
+    branch = user.resolve(f"refs/heads/{base_name}^{{commit}}")
+    others = (*filter(None, [user.resolve(f"{base_name}^{{commit}}")]), "--branches", "--remotes", "--tags", "HEAD")
+    return bool(user.text("rev-list", "-1", "--ignore-missing", base, "--not", *([branch] if branch else others), "--"))
+
+
+def start_content(lost: Commit, start: NewStart) -> bytes:
+    return lost.raw if start.kind == "restored" else lost.with_parent(None)

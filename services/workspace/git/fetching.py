@@ -7,7 +7,7 @@ from contextlib import suppress
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.repair import set_shallow_commits, shallow_commits
-from wakeline.services.workspace.git.twins import read
+from wakeline.services.workspace.git.signing import read
 
 _INDEX = ("index-pack", "--stdin")
 

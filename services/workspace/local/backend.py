@@ -16,10 +16,9 @@ from wakeline.services.kit.git import printable
 from wakeline.services.workspace import inside
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.folders import PASSING, remove_folder
 from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.inside.setup_changes import survey
-from wakeline.services.workspace.leftovers import PASSING
 from wakeline.services.workspace.local import dependencies, hiding, lending, pre_commit
 from wakeline.services.workspace.local.bubblewrap import ROOT, Mount, bubblewrap
 from wakeline.services.workspace.local.build_caches import GO
@@ -31,8 +30,7 @@ from wakeline.services.workspace.local.variables import Variables
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.protocols import Contents, Launch, SandboxOptions
-from wakeline.services.workspace.sandboxes.sandbox import Sandbox
-from wakeline.services.workspace.sandboxes.transport import ProcessLine
+from wakeline.services.workspace.sandboxes.sandbox import ProcessTransport, Sandbox
 from wakeline.services.workspace.threads import to_the_end
 
 _OURS = Path("/run/wakeline")
@@ -54,7 +52,7 @@ class _Start:
     """Where the runner finds each folder that takes writes, and where commands see it."""
 
 
-class LocalSite:
+class LocalBackend:
     def __init__(self, path: Path, clone: Clone, surroundings: Surroundings, limits: Limits | None) -> None:
         self.path = path
         self.files = path / "files"
@@ -73,7 +71,7 @@ class LocalSite:
     async def open(self, contents: Contents, sandbox_options: SandboxOptions) -> Launch:
         is_fresh = not self.files.exists()
         start = await to_the_end(lambda: self._lay_out(contents, sandbox_options))
-        sandbox = await Sandbox.open(await ProcessLine.start(start.command, start.environ))
+        sandbox = await Sandbox.open(await ProcessTransport.start(start.command, start.environ))
         kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
         if self._limits and kernel >= _TASKS_COUNTED_BY_NAMESPACE:
             await sandbox.ask("cap_tasks", count=self._limits.processes)

@@ -26,7 +26,7 @@ _REUSED_BY_CARGO = (".fingerprint", "build", "deps")
 
 
 class BuildCaches:
-    """Every method blocks. `site` is a workspace's folder, in which nothing may be running."""
+    """Every method blocks. `backend` is a workspace's folder, in which nothing may be running."""
 
     def __init__(self, worktree: Worktree) -> None:
         self._clone = worktree.clone
@@ -42,45 +42,45 @@ class BuildCaches:
         has_any = bool(self._has_go or self._targets)
         return has_any and tree == self._clone.repository.base_tree and bool(own_commit(self._clone))
 
-    def fetch(self, site: Path, layer: Layer | None) -> None:
+    def fetch(self, backend: Path, layer: Layer | None) -> None:
         """Comes before the checkout, so that cargo finds every source newer than what was built from it."""
         has_cargo = self._targets and not (layer and any(is_within(path, self._targets) for path in layer.products))
         for name in [GO] * self._has_go + ["cargo"] * bool(has_cargo):
-            if not (site / name).exists() and (self._kept / name).is_dir():
+            if not (backend / name).exists() and (self._kept / name).is_dir():
                 with self._locked(fcntl.LOCK_SH):
                     if is_behind_base(self._clone, read_text(self._kept / f"{name}.commit")):
-                        dependencies.copy(self._kept / name, site / name)
-        of_setup = layer.path / "home/.cache" / GO if layer and self._has_go and not (site / GO).exists() else None
+                        dependencies.copy(self._kept / name, backend / name)
+        of_setup = layer.path / "home/.cache" / GO if layer and self._has_go and not (backend / GO).exists() else None
         if of_setup and of_setup.resolve() == of_setup and of_setup.is_dir():
-            dependencies.copy(of_setup, site / GO)
+            dependencies.copy(of_setup, backend / GO)
         if self._has_go:
-            (site / GO).mkdir(parents=True, exist_ok=True)
+            (backend / GO).mkdir(parents=True, exist_ok=True)
             # Go also keeps the results of tests there. This is what `go clean -testcache` writes.
-            remove_folder(site / GO / "testexpire.txt")
-            (site / GO / "testexpire.txt").write_text(f"{time.time_ns()}\n")
+            remove_folder(backend / GO / "testexpire.txt")
+            (backend / GO / "testexpire.txt").write_text(f"{time.time_ns()}\n")
 
-    def place(self, site: Path) -> None:
+    def place(self, backend: Path) -> None:
         """Comes after the checkout."""
         for target in self._targets:
-            fetched, place = site / "cargo" / _flat(target), site / "files" / target / "debug"
-            is_free = dependencies.can_attach(site / "files", target, parent(target)) and not place.parent.exists()
+            fetched, place = backend / "cargo" / _flat(target), backend / "files" / target / "debug"
+            is_free = dependencies.can_attach(backend / "files", target, parent(target)) and not place.parent.exists()
             if fetched.is_dir() and is_free:
                 place.parent.mkdir()
                 fetched.rename(place)
-        remove_folder(site / "cargo")
+        remove_folder(backend / "cargo")
 
-    def keep(self, site: Path) -> None:
+    def keep(self, backend: Path) -> None:
         """Programs are left behind, so that a test cannot run one that its own tree no longer builds."""
         for target, name in ((target, name) for target in self._targets for name in _REUSED_BY_CARGO):
-            if (built := site / "files" / target / "debug" / name).resolve() == built and built.is_dir():
-                (site / "cargo" / _flat(target)).mkdir(parents=True, exist_ok=True)
-                built.rename(site / "cargo" / _flat(target) / name)
+            if (built := backend / "files" / target / "debug" / name).resolve() == built and built.is_dir():
+                (backend / "cargo" / _flat(target)).mkdir(parents=True, exist_ok=True)
+                built.rename(backend / "cargo" / _flat(target) / name)
         for name in (GO, "cargo"):
-            if children(site / name) and _is_fit_to_keep(site / name):
+            if children(backend / name) and _is_fit_to_keep(backend / name):
                 with self._locked(fcntl.LOCK_EX):
                     remove_folder(self._kept / name)
                     (self._kept / f"{name}.commit").write_text(str(own_commit(self._clone)))
-                    (site / name).rename(self._kept / name)
+                    (backend / name).rename(self._kept / name)
 
     @contextmanager
     def _locked(self, how: int) -> Iterator[None]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.services.workspace.local.toolchains import user_home
-from wakeline.services.workspace.sandboxes.home import PNPM_STORE
+from wakeline.services.workspace.sandboxes.defaults import PNPM_STORE
 
 # These keep the addresses of git remotes, and an address can have a token in it.
 _WITH_REMOTES = ("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config")

@@ -32,11 +32,11 @@ class _Footing:
 
 
 class Installations:
-    def __init__(self, site: Path, files: Path, owner: Callable[[str], str]) -> None:
+    def __init__(self, backend: Path, files: Path, owner: Callable[[str], str]) -> None:
         self._owner = owner
-        self._site = site
+        self._site = backend
         self._files = files
-        self._note = site / "footing.json"
+        self._note = backend / "footing.json"
         self._footing = _Footing({}, None)
 
     def attach(

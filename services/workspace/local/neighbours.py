@@ -11,7 +11,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from wakeline.services.workspace.local import dependencies, programs
+from wakeline.services.workspace.local import dependencies, toolchains
 from wakeline.services.workspace.local.worktree import children, read_text
 
 DEPTH = 3
@@ -74,11 +74,11 @@ class Neighbours:
     def of_programs(self, folder: Path) -> None:
         if (real := folder.resolve()) not in self._seen:
             self._seen.add(real)
-            needed, others = programs.split(real)
+            needed, others = toolchains.split(real)
             for path in others:
                 self.hide(path)
             for path in (each for each in needed if not each.is_symlink() and each.is_dir()):
-                if programs.is_loaded(path):
+                if toolchains.is_loaded(path):
                     self._search(path, DEPTH - 1, is_a_projects=path.name.startswith("lib"))
                 else:
                     self._keep_sources(path, DEPTH)
@@ -143,7 +143,7 @@ class Neighbours:
 
     def _keep_sources(self, folder: Path, depth: int) -> None:
         for path in children(folder):
-            if not (depth and (programs.may_be_imported(path) or programs.is_program(path))):
+            if not (depth and (toolchains.may_be_imported(path) or toolchains.is_program(path))):
                 self.hide(path)
             elif not path.is_symlink() and path.is_dir():
                 self._keep_sources(path, depth - 1)
@@ -174,7 +174,7 @@ class Neighbours:
             return self._of_environment(folder)
         depth += folder.name in _SHELVES
         for entry in entries:
-            if is_a_projects and (_DATA.fullmatch(entry.name) or programs.sets_variables(entry.name)):
+            if is_a_projects and (_DATA.fullmatch(entry.name) or toolchains.sets_variables(entry.name)):
                 self.hide(Path(entry.path))
             if self._hides(entry, is_in_a_package=False) or not entry.is_dir(follow_symlinks=False):
                 continue
@@ -223,7 +223,7 @@ def _is_likely_a_credential(entry: os.DirEntry[str]) -> bool:
         return "PRIVATE KEY" in read_text(Path(entry.path))
     if not _LIKELY_CREDENTIALS.fullmatch(entry.name):
         return False
-    return entry.is_file(follow_symlinks=False) and not programs.is_program(Path(entry.path))
+    return entry.is_file(follow_symlinks=False) and not toolchains.is_program(Path(entry.path))
 
 
 def _installed(prefix: Path, names: Collection[str]) -> set[Path]:

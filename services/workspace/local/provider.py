@@ -10,7 +10,7 @@ from wakeline.services.workspace import folders
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.local import toolchains
-from wakeline.services.workspace.local.backend import LocalSite
+from wakeline.services.workspace.local.backend import LocalBackend
 from wakeline.services.workspace.local.bubblewrap import complaint
 from wakeline.services.workspace.local.surroundings import Surroundings
 from wakeline.services.workspace.sandboxes.protocols import Allowed
@@ -43,7 +43,7 @@ def local_problem(*, confined: bool) -> str | None:
     )
 
 
-class LocalKind:
+class LocalProvider:
     """With no limits, there is no sandbox either."""
 
     def __init__(self, clone: Clone, surroundings: Surroundings, limits: Limits | None) -> None:
@@ -55,8 +55,8 @@ class LocalKind:
     async def prepare(self, commands: Commands, allowed: Allowed) -> None:
         pass
 
-    def site(self, path: Path) -> LocalSite:
-        return LocalSite(path, self._clone, self._around, self._limits)
+    def backend(self, path: Path) -> LocalBackend:
+        return LocalBackend(path, self._clone, self._around, self._limits)
 
     def fingerprint(self) -> str:
         return f"{self._around.fingerprint()} {self._around.has_overlays}"

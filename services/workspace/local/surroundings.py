@@ -12,15 +12,7 @@ from pathlib import Path
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.extras import GitExtras
-from wakeline.services.workspace.local import (
-    caches,
-    dependencies,
-    distributions,
-    generated,
-    pre_commit,
-    programs,
-    toolchains,
-)
+from wakeline.services.workspace.local import caches, dependencies, distributions, generated, pre_commit, toolchains
 from wakeline.services.workspace.local.bubblewrap import Mount, complaint
 from wakeline.services.workspace.local.build_caches import BuildCaches
 from wakeline.services.workspace.local.build_tools import go
@@ -29,7 +21,7 @@ from wakeline.services.workspace.local.choices import Chooser
 from wakeline.services.workspace.local.neighbours import Neighbours
 from wakeline.services.workspace.local.node_builds import NodeBuilds
 from wakeline.services.workspace.local.worktree import Worktree
-from wakeline.services.workspace.sandboxes.home import tool_settings
+from wakeline.services.workspace.sandboxes.defaults import tool_settings
 
 PYTHON = Path(sys.executable).resolve()
 _LOCAL = Path("/usr/local")
@@ -69,7 +61,7 @@ class Surroundings:
         found_toolchains = self._find_toolchains()
         self.toolchains = list(filter(self._is_outside, found_toolchains.paths))
         self.program_folders = sorted(filter(self._is_outside, found_toolchains.of_programs))
-        self.programs_in = functools.cache(programs.split)
+        self.programs_in = functools.cache(toolchains.split)
         self.unseen = self._find_neighbours() | {hidden: ""}
         """What no mount or copy may show, each with the text that takes its place."""
         self.node_builds = NodeBuilds(worktree)

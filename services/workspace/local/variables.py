@@ -12,7 +12,7 @@ from wakeline.services.workspace.local.choices import Choice
 from wakeline.services.workspace.local.surroundings import Surroundings
 from wakeline.services.workspace.sandboxes import activation
 from wakeline.services.workspace.sandboxes.activation import Activation
-from wakeline.services.workspace.sandboxes.home import UV_WRAPPER
+from wakeline.services.workspace.sandboxes.defaults import UV_WRAPPER
 
 
 class Variables:

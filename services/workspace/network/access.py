@@ -10,8 +10,8 @@ from functools import partial
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.git.clone import Clone, Entry
-from wakeline.services.workspace.network import download_hosts, hosts, installers
-from wakeline.services.workspace.network.default_registries import BY_MANIFEST, default_registries
+from wakeline.services.workspace.network import hosts, permissions
+from wakeline.services.workspace.network.default_registries import BY_MANIFEST, default_registries, named_by, samples
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.proxy import Proxy
 from wakeline.services.workspace.network.registries import Registries
@@ -42,7 +42,7 @@ class Access:
 
     def do_checks_need_it(self, commands: Commands) -> bool:
         """Programs react to a proxy's variables, so checks get none merely because a package was installed."""
-        fetches = installers.installs(f"{commands.test}\n{commands.lint}", None)
+        fetches = permissions.installs(f"{commands.test}\n{commands.lint}", None)
         return bool(self.allowed() if fetches else self.allowed_beyond_packages())
 
     async def connect(
@@ -79,8 +79,8 @@ class Access:
         if known := next((names for names in defaults if host.name in names), None):
             return [Host(name, host.port) for name in known]
         base = self.clone.entries(self.clone.repository.base_tree)
-        if own := download_hosts.samples(self.registries.of_cargo_and_maven, host) or self._default_samples(base, host):
-            return download_hosts.named_by(own)
+        if own := samples(self.registries.of_cargo_and_maven, host) or self._default_samples(base, host):
+            return named_by(own)
         texts = self._texts(base, lambda path: _SETTINGS.search(path) or is_manifest(path))
         setup = None if commands.setup == self.planned_setup() else commands.setup
         given = "\n".join([self.registries.text, setup or "", *commands.env.values(), *texts])

@@ -1,6 +1,7 @@
 """A session's allow-list: the user's own, and what a person approved at its gates."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.decisions import State
-from wakeline.services.workspace.network import hosts, installers
+from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.hosts import Host
 
 POLL_SECONDS = 0.1
@@ -45,7 +46,7 @@ class Permissions:
         if not (new := hosts.still_to_ask(refused, self.allowed(), state.hosts.rejected)):
             return None
         self._count += 1
-        for_packages = not state.commands.setup and (task_id is None or installers.installs(command, None))
+        for_packages = not state.commands.setup and (task_id is None or installs(command, None))
         gate = hosts.gate(self._count, task_id, new, command, for_packages=for_packages)
         self._witness(gate)
         return gate
@@ -62,9 +63,9 @@ class Permissions:
         """A gate stops a run that has `--yes`, so there it opens only for packages that could not be had."""
         state = self._context.state()
         assert state.settings is not None
-        if installers.installs(command, state.commands.setup):
+        if installs(command, state.commands.setup):
             return [] if succeeded else list(refused)
-        return [] if state.settings.auto_approve else [host for host in refused if installers.names(command, host)]
+        return [] if state.settings.auto_approve else [host for host in refused if names(command, host)]
 
     async def _setup_answered(self) -> None:
         while any(gate.task_id is None for gate in self._context.state().hosts.open.values()):
@@ -76,3 +77,39 @@ class Permissions:
 
     def _mark(self, gate: GateOpened) -> Path:
         return self._witnessed / digest_of(" ".join([gate.gate_id, *gate.hosts]).encode())
+
+
+_VERBS = {
+    r"pip[\d.]*|pipx": "install|download|wheel|index|lock|run",
+    r"uv": "add|sync|lock|pip|tool|python|build|run(?= .*--with)",
+    r"poetry|pdm|pipenv|pixi|conda|mamba|micromamba": "add|install|lock|sync|update|create",
+    r"npm|pnpm|yarn|bun|deno": "add|install|i|ci|update|up|upgrade|view|info|create|init|dlx|fetch",
+    r"cargo": "add|fetch|update|install|build|check|generate-lockfile|vendor|search|info",
+    r"go": "get|mod|install|build",
+    r"gem|bundle|composer": "add|install|update|require|lock",
+    r"dotnet|mix|rustup|corepack": r"add|restore|deps\.get|install|prepare|use|toolchain|component|target",
+}
+_WHATEVER_FOLLOWS = "uvx|npx|pnpx|bunx|pip-compile|pip-sync|mvnw?|gradlew?"
+_START = r"(?:^|(?<=[\s;&|(/'\"]))"
+_END = r"(?=$|[\s;&|)'\"])"
+_LAST_WORD = r"[ \t]*(?:$|[\n;&|)>]|2>)"
+_OPTIONS = r"(?: +[-+]\S+(?: +[^-\s;&|]\S*)?){0,8}"
+_INSTALLS = re.compile(
+    "|".join(
+        [
+            *(rf"{_START}(?:{tools}){_OPTIONS} +(?:{verbs}){_END}" for tools, verbs in _VERBS.items()),
+            rf"{_START}(?:{_WHATEVER_FOLLOWS}){_END}",
+            rf"{_START}(?:yarn|bundle){_LAST_WORD}",
+        ]
+    )
+)
+
+
+def installs(command: str, setup: str | None) -> bool:
+    """It runs the project's set-up, or asks a package manager to fetch something."""
+    runs_setup = setup and re.search(rf"{_START}{re.escape(setup.strip())}{_LAST_WORD}", command)
+    return bool(runs_setup or _INSTALLS.search(command))
+
+
+def names(command: str, host: Host) -> bool:
+    return re.search(rf"(?<![\w.-]){re.escape(host.behind or host.name)}(?![\w-])", command.lower()) is not None

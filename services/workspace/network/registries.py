@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
 
 import tomlkit
 
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.local.toolchains import search_path, user_home
-from wakeline.services.workspace.network import maven_settings, proxy
-from wakeline.services.workspace.network.addresses import without_credentials
+from wakeline.services.workspace.network import proxy
+from wakeline.services.workspace.network.addresses import is_switch, without_credentials
 
 _VARIABLE = re.compile(
     r"(?i)PIP_(INDEX_URL|EXTRA_INDEX_URL|TRUSTED_HOST)|UV_(INDEX|DEFAULT_INDEX|INDEX_URL|EXTRA_INDEX_URL)"
@@ -55,16 +57,16 @@ class Registries:
     def of_cargo_and_maven(self) -> str:
         """No repository has a say in these, as it has in `.npmrc`."""
         indexes = (value for name, value in self.variables.items() if name.upper().startswith("CARGO_"))
-        return "\n".join([*indexes, *(self.files.get(path, "") for path in (_CARGO_SETTINGS, maven_settings.OWN))])
+        return "\n".join([*indexes, *(self.files.get(path, "") for path in (_CARGO_SETTINGS, OWN))])
 
     def home_files(self, *, for_java_online: bool) -> dict[str, str]:
         """Maven and Gradle take no notice of the proxy's variables."""
         files = dict(self.files)
-        inside = files.get(maven_settings.OWN, "")
+        inside = files.get(OWN, "")
         if for_java_online:
             inside += f"<proxies>{''.join(map(_maven_proxy, ('http', 'https')))}</proxies>"
             files[".gradle/gradle.properties"] = "".join(map(_gradle_proxy, ("http", "https")))
-        return files | ({maven_settings.OWN: f"<settings>{inside}</settings>\n"} if inside else {})
+        return files | ({OWN: f"<settings>{inside}</settings>\n"} if inside else {})
 
 
 def _maven_proxy(protocol: str) -> str:
@@ -92,7 +94,7 @@ def _settings(environ: Mapping[str, str], checkout: Path) -> dict[str, tuple[Pat
         ".config/go/env": ([environ.get("GOENV") or config / "go/env"], _lines("GO(PROXY|SUMDB|NOSUMDB|PRIVATE)=")),
         _CARGO_SETTINGS: ([cargo / "config", cargo / "config.toml"], _of_cargo),
         ".bundle/config": ([home / ".bundle/config"], _lines(r'"?BUNDLE_MIRROR__')),
-        maven_settings.OWN: (maven_settings.files(environ), maven_settings.allowed),
+        OWN: (files(environ), allowed),
     }
 
 
@@ -139,3 +141,54 @@ def _of_cargo(texts: list[str]) -> str:
 
 def _only(table: Mapping[str, object], keys: str) -> dict[str, object]:
     return {key: table[key] for key in keys.split() if key in table}
+
+
+OWN = ".m2/settings.xml"
+
+
+def files(environ: Mapping[str, str]) -> list[Path]:
+    """The user's, and then the installation's."""
+    installed = environ.get("MAVEN_HOME") or environ.get("M2_HOME")
+    return [user_home(environ) / OWN, Path(f"{installed}/conf" if installed else "/etc/maven", "settings.xml")]
+
+
+def allowed(texts: list[str]) -> str:
+    roots = [ElementTree.fromstring(text.strip()) for text in texts]
+    mirrors = (each for root in roots for each in root.iterfind("{*}mirrors/{*}mirror"))
+    active = (each.text or "" for root in roots for each in root.iterfind("{*}activeProfiles/{*}activeProfile"))
+    parts = {
+        "mirrors": [
+            _tag("mirror", _picked(each, "id", "mirrorOf", "url"))
+            for each in mirrors
+            if each.findtext("{*}blocked") != "true"
+        ],
+        "profiles": [_profile(each) for root in roots for each in root.iterfind("{*}profiles/{*}profile")],
+        "activeProfiles": [_tag("activeProfile", escape(each)) for each in active],
+    }
+    return "".join(_tag(name, "".join(inside)) for name, inside in parts.items())
+
+
+def each_of(element: ElementTree.Element, name: str, *tags: str) -> str:
+    """Its children of that name, with only these tags in them."""
+    return "".join(_tag(name, _picked(each, *tags)) for each in element.iterfind(f"{{*}}{name}"))
+
+
+def _profile(profile: ElementTree.Element) -> str:
+    parts = [_picked(profile, "id"), each_of(profile, "activation", "activeByDefault", "jdk")]
+    for group, name in (("repositories", "repository"), ("pluginRepositories", "pluginRepository")):
+        inside = (
+            _picked(each, "id", "url") + each_of(each, "releases", "enabled") + each_of(each, "snapshots", "enabled")
+            for each in profile.iterfind(f"{{*}}{group}/{{*}}{name}")
+        )
+        parts.append(_tag(group, "".join(_tag(name, each) for each in inside)))
+    given = {each.tag.rpartition("}")[2]: (each.text or "").strip() for each in profile.iterfind("{*}properties/*")}
+    switches = (_tag(name, escape(value)) for name, value in given.items() if is_switch(name, value))
+    return _tag("profile", "".join([*parts, _tag("properties", "".join(switches))]))
+
+
+def _picked(element: ElementTree.Element, *tags: str) -> str:
+    return "".join(_tag(tag, escape(element.findtext(f"{{*}}{tag}", "").strip())) for tag in tags)
+
+
+def _tag(name: str, inside: str) -> str:
+    return f"<{name}>{inside}</{name}>" if inside else ""

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.containers.engine import Engine, EngineFailed
-from wakeline.services.workspace.containers.provider import ContainerKind
+from wakeline.services.workspace.containers.provider import ContainerProvider
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.local.provider import LocalKind, local_problem
+from wakeline.services.workspace.local.provider import LocalProvider, local_problem
 from wakeline.services.workspace.local.surroundings import Surroundings
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.protocols import Provider
@@ -24,12 +24,12 @@ def sandbox_problem(chosen: Confinement) -> str | None:
     return None
 
 
-def open_kind(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Provider:
+def open_provider(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Provider:
     if chosen.kind in ("local", "none"):
         surroundings = Surroundings(clone, environ, home, chosen.visible_files, confined=chosen.kind == "local")
-        return LocalKind(clone, surroundings, chosen.limits if chosen.kind == "local" else None)
+        return LocalProvider(clone, surroundings, chosen.limits if chosen.kind == "local" else None)
     try:
-        return ContainerKind(_engine(chosen), clone, chosen.containers, chosen.limits)
+        return ContainerProvider(_engine(chosen), clone, chosen.containers, chosen.limits)
     except EngineFailed as failure:
         raise Refused("setup", str(failure)) from failure
 

@@ -1,5 +1,6 @@
 """What a sandbox of any kind gets besides its tree: variables, git folders and the runner's options."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from wakeline.contracts.settings import Limits
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, Clone
-from wakeline.services.workspace.git.remotes import Remotes
+from wakeline.services.workspace.git.extras import Remotes
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
 
 MAX_FILE_BYTES = 10_000_000
@@ -52,7 +53,7 @@ def is_within(path: str, places: Iterable[str]) -> bool:
 
 def make_git_folders(
     clone: Clone,
-    site: Path,
+    backend: Path,
     contents: Contents,
     borrowed: Sequence[str],
     landmarks: Mapping[str, str],
@@ -62,10 +63,10 @@ def make_git_folders(
 
     Gives the commit at the branch's head. Its objects are for the caller to supply.
     """
-    own, tree, branch = site / "files/.git", contents.tree, contents.branch
+    own, tree, branch = backend / "files/.git", contents.tree, contents.branch
     ignored = [*LITTER, *clone.users_ignored, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in borrowed)]
     version = "1\n[extensions]\nobjectFormat = sha256" if clone.object_format == "sha256" else "0"
-    for folder in (site / "listing", own):
+    for folder in (backend / "listing", own):
         for name in ("objects/info", "refs/heads", "info"):
             (folder / name).mkdir(parents=True)
         (folder / "HEAD").write_text(f"ref: refs/heads/{branch}\n")
@@ -93,3 +94,36 @@ def make_git_folders(
         (own / ref).parent.mkdir(parents=True, exist_ok=True)
         (own / ref).write_bytes(os.fsencode(f"ref: {target}\n"))
     return head
+
+
+PNPM_STORE = ".local/share/pnpm/store"
+UV_WRAPPER = """\
+#!/bin/bash
+# In the repository, `uv run` would ask the network whether what is installed is up to date.
+at=1
+while [[ ${{!at}} == -* ]]; do [[ ${{!at}} =~ ^--(directory|project)$ ]] && ((at++)); ((at++)); done
+if [[ ${{!at}} == run && $PWD/ == {root}/* ]]; then set -- "${{@:1:at}}" --no-sync "${{@:at+1}}"; fi
+mapfile -t programs < <(type -ap uv)
+for program in "${{programs[@]}}"; do [[ $program -ef $0 ]] || exec "$program" "$@"; done
+echo "uv: command not found" >&2
+exit 127
+"""
+
+
+def tool_settings(home: Path, root: Path, git_config: str) -> dict[str, str]:
+    """By their paths in the home folder."""
+    trusted = json.dumps([str(root)], ensure_ascii=False)
+    return {
+        ".gitconfig": git_config,
+        # An install that needs no registry would still be refused a host for these, and a person would be asked.
+        ".npmrc": "update-notifier=false\naudit=false\n",
+        ".config/pip/pip.conf": "[global]\ndisable-pip-version-check = true\n",
+        # The cache and the virtualenv are different mounts, which no hard link can cross.
+        ".config/uv/uv.toml": 'link-mode = "copy"\n',
+        # Left to itself, pnpm would start a store on the repository's mount. Version 11 reads the second file.
+        ".config/pnpm/rc": f"store-dir={home / PNPM_STORE}\n",
+        ".config/pnpm/config.yaml": f"storeDir: {home / PNPM_STORE}\n",
+        ".config/mise/config.toml": f"[settings]\ntrusted_config_paths = {trusted}\n",
+        # Maven would refuse what came through a mirror, which only the user's settings.xml names.
+        ".mavenrc": 'MAVEN_OPTS="$MAVEN_OPTS -Daether.enhancedLocalRepository.trackingFilename=_any.repositories"\n',
+    }

@@ -98,7 +98,7 @@ class Provider(Protocol):
     async def prepare(self, commands: Commands, allowed: Allowed) -> None:
         """Comes before the other methods, and may come again. Raises `NotReady` if no sandbox can be made."""
 
-    def site(self, path: Path) -> Backend: ...
+    def backend(self, path: Path) -> Backend: ...
 
     def fingerprint(self) -> str:
         """Blocks. It changes with anything that a sandbox gets from outside the repository."""

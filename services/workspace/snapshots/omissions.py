@@ -2,6 +2,9 @@
 
 import asyncio
 import hashlib
+import os
+import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +13,9 @@ from pathlib import Path
 from wakeline.contracts.workspace import BrokenFile, LeftOut, Unsettled
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.git.clone import SUBMODULE, Entry
 from wakeline.services.workspace.sandboxes.defaults import is_within
+from wakeline.services.workspace.sandboxes.protocols import Launch
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 from wakeline.services.workspace.snapshots import changes, syntax
 from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name
@@ -156,3 +161,23 @@ class Omissions:
 def _named(faults: Mapping[str, str | None], secrets: Secrets) -> list[BrokenFile]:
     found = [(path, fault) for path, fault in faults.items() if fault][:MAX_LISTED]
     return [BrokenFile(path=path, fault=one_line(secrets.mask(fault), 400)) for path, fault in found]
+
+
+_JOB = "pointers"
+_SECONDS = 60
+# `diff-files` sees a repository that was made in a submodule's folder, and has a commit of its own.
+_SCRIPT = rf"""cd "$ROOT" && set -o pipefail && {{
+    git ls-files --stage -z && git diff-files -z --ignore-submodules=dirty --diff-filter=M | sed -z 'N; s/\x00/\t/'
+}} | {{ grep -zE '^:?{SUBMODULE} ' || true; }}"""
+_ROW = re.compile(rf"(:?){SUBMODULE} (\w+) [^\t]*\t([^\0]+)\0")
+
+
+async def moved_pointers(launch: Launch, entries: Mapping[str, Entry]) -> list[str]:
+    submodules = {path: entry.id for path, entry in entries.items() if entry.mode == SUBMODULE}
+    await launch.sandbox.start(_JOB, _SCRIPT, {**launch.environ, "ROOT": str(launch.root)}, head_bytes=1 << 20)
+    status = await launch.sandbox.wait(_JOB, _SECONDS, then_kill=True)
+    if status.exit_code != 0:
+        return []  # The agent has done away with its git, and so with any pointer that it moved.
+    expected = {path: id for path, id in submodules.items() if not is_within(posixpath.dirname(path), submodules)}
+    found = {path: "" if differs else id for differs, id, path in _ROW.findall(os.fsdecode(status.output.head))}
+    return sorted({path for path, _ in expected.items() ^ found.items()})

@@ -1,11 +1,10 @@
 from tests.support.repositories import plant
-from wakeline.services.workspace import leftovers
-from wakeline.services.workspace.folders import occupied
-from wakeline.services.workspace.leftovers import free_leftovers
+from wakeline.services.workspace import folders
+from wakeline.services.workspace.folders import free_leftovers, occupied
 
 
 def test_a_dead_session_loses_its_scratch_and_keeps_what_resume_uses(tmp_path, monkeypatch):
-    monkeypatch.setattr(leftovers, "RESERVE_BYTES", 0)
+    monkeypatch.setattr(folders, "RESERVE_BYTES", 0)
     kept = ["live/T1/tmp/a", "dead/T1/files/ignored", "dead/T1/writes/a", "dead/.layer-1/home/a", "dead/.gates/a"]
     gone = ["dead/T1/tmp/a", "dead/T1/home/a", "dead/checks+1/files/a", "dead/setup+1/files/a", "visit-1/visit/files/a"]
     plant(sessions := tmp_path / "sessions", dict.fromkeys([*kept, *gone], ""))

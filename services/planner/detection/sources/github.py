@@ -3,14 +3,53 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from wakeline.services.planner.detection import shell
 from wakeline.services.planner.detection.files import ACTIONS, WORKFLOW, Files, items, resolve, string, strings, table
-from wakeline.services.planner.detection.sources import github_matrix
-from wakeline.services.planner.detection.sources.jobs import NOT_A_CHECK, CiStep
-from wakeline.services.planner.detection.steps import UNKNOWN, Step, anchor
+from wakeline.services.planner.detection.steps import NOT_A_CHECK, UNKNOWN, CiStep, Step, anchor
+
+MAX_ENTRIES = 16
+MAX_COMBINATIONS = 256
+OTHER_SYSTEM = re.compile(r"(?i)windows|macos")
+
+_TOOLCHAIN = re.compile(r"(?i)(^|[._-])(os|python|py|node|go|rust|ruby|java|jdk|toolchain|versions?|target|arch)$")
+_VERSION = re.compile(
+    r"[<>=~^v ]*(\d+\.[\w.*-]+|[2-9]|\d\d+)|stable|latest|lowest|oldest|minimum|head|edge|nightly|next|main"
+)
+
+Entry = dict[str, str]
+"""By the name that follows `matrix.` in an expression."""
+
+
+def entries(job: dict[str, Any]) -> list[Entry]:
+    """In order, and without versions, which are the user's. A job with no matrix has one, which is empty."""
+    matrix = table(job, "strategy", "matrix")
+    axes = {name: its for name, its in matrix.items() if isinstance(its, list) and name not in ("include", "exclude")}
+    combinations = islice(product(*axes.values()), MAX_COMBINATIONS) if axes else ()
+    found = [_flat(dict(zip(axes, values, strict=True))) for values in combinations]
+    for excluded in (_flat(table(each)) for each in items(matrix.get("exclude"))[:MAX_COMBINATIONS]):
+        found = [entry for entry in found if not excluded.items() <= entry.items()]
+    added = []
+    for included in (_flat(table(each)) for each in items(matrix.get("include"))[:MAX_COMBINATIONS]):
+        wanted = {name: value for name, value in included.items() if name.partition(".")[0] in axes}
+        extended = [entry for entry in found if wanted.items() <= entry.items()]
+        for entry in extended:
+            entry |= included
+        added += [] if extended else [included]
+    fitting = (entry for entry in [*found, *added] or [{}] if not any(map(OTHER_SYSTEM.match, entry.values())))
+    return list({tuple(entry.items()): entry for entry in map(_without_versions, fitting)}.values())[:MAX_ENTRIES]
+
+
+def _flat(given: dict[str, Any]) -> Entry:
+    inner = {f"{name}.{key}": value for name in given for key, value in table(given, name).items()}
+    return {name: value for name, value in (given | inner).items() if isinstance(value, str)}
+
+
+def _without_versions(entry: Entry) -> Entry:
+    return {name: value for name, value in entry.items() if not (_TOOLCHAIN.search(name) or _VERSION.fullmatch(value))}
+
 
 MAX_NESTING = 3
 MAX_STEPS = 300
@@ -56,7 +95,7 @@ def _is_a_check(name: str, job: dict[str, Any]) -> bool:
     return bool(job) and not (
         "environment" in job
         or NOT_A_CHECK.search(name)
-        or any(github_matrix.OTHER_SYSTEM.match(system) for system in strings(job.get("runs-on")))
+        or any(OTHER_SYSTEM.match(system) for system in strings(job.get("runs-on")))
         or _ONLY_ELSEWHERE.search(string(job.get("if")))
         or (checkouts and all("repository" in table(step, "with") for step in checkouts))
     )
@@ -65,7 +104,7 @@ def _is_a_check(name: str, job: dict[str, Any]) -> bool:
 def _of_matrix(files: Files, path: str, workflow: dict[str, Any], name: str) -> Iterator[CiStep]:
     """A later entry adds the commands that differ, such as those for another folder, and no other variables."""
     job, seen = workflow["jobs"][name], set[tuple[str, tuple[str, ...]]]()
-    for entry in github_matrix.entries(job):
+    for entry in entries(job):
         earlier = set(seen)
         for step, needs_secret in _of_job(files, path, workflow, job, entry):
             seen.add((step.folder, step.words))
@@ -74,7 +113,7 @@ def _of_matrix(files: Files, path: str, workflow: dict[str, Any], name: str) -> 
 
 
 def _of_job(
-    files: Files, path: str, workflow: dict[str, Any], job: dict[str, Any], entry: github_matrix.Entry
+    files: Files, path: str, workflow: dict[str, Any], job: dict[str, Any], entry: Entry
 ) -> Iterator[tuple[Step, bool]]:
     """Each with whether it needs a secret. A variable that the workflow itself reads is not meant for the tests."""
     shorthands = set(re.findall(r"\benv\.(\w+)", files.text("", path)))

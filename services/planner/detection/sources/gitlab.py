@@ -5,8 +5,7 @@ from typing import Any
 
 from wakeline.services.planner.detection import shell
 from wakeline.services.planner.detection.files import Files, items, string, strings, table
-from wakeline.services.planner.detection.sources.jobs import NOT_A_CHECK, CiStep
-from wakeline.services.planner.detection.steps import Step
+from wakeline.services.planner.detection.steps import NOT_A_CHECK, CiStep, Step
 from wakeline.services.planner.detection.variables import secret_among
 
 PATH = ".gitlab-ci.yml"

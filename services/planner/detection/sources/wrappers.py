@@ -1,9 +1,10 @@
-"""Programs that only start another, such as `uv run`, `npx` and `coverage run`."""
+"""The commands that a wrapper such as `uv run` or a shell script in the repository starts."""
 
 import re
 from dataclasses import replace
 
-from wakeline.services.planner.detection.files import Files
+from wakeline.services.planner.detection import shell
+from wakeline.services.planner.detection.files import Files, resolve
 from wakeline.services.planner.detection.steps import Step, options, skip_options
 
 _WITH_VALUE = {
@@ -25,7 +26,7 @@ _WITH_VALUE = {
 _WRAPPERS = [(re.compile(rf"({start})( |$)"), re.compile(names)) for start, names in _WITH_VALUE.items()]
 
 
-def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by_wrapper(files: Files, step: Step) -> tuple[str, list[Step]] | None:
     for start, with_value in _WRAPPERS:
         if found := start.match(step.line):
             place = skip_options(step.argv, len(found[1].split()), with_value)
@@ -37,3 +38,20 @@ def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
             if place < len(step.argv):
                 return "", [replace(step, words=step.words[place:], env=env)]
     return None
+
+
+_SHELLS = ("sh", "bash", "source", ".")
+_SHELL_SHEBANG = re.compile(r"#!.*\b(ba|da)?sh\b")
+
+
+def started_by_script(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+    place = skip_options(step.argv, 1, re.compile(r"-\w*o")) if step.program in _SHELLS else 0
+    if place >= len(step.argv):
+        return None
+    if place and re.fullmatch(r"-\w*c", step.argv[place - 1]):
+        return "", shell.read(step.argv[place], step)
+    path = resolve(step.folder, step.argv[place]) if place or "/" in step.argv[0] else None
+    text = files.text("", path) if path else ""
+    if not (path and text and (place or path.endswith(".sh") or _SHELL_SHEBANG.match(text))):
+        return None
+    return "", shell.read(text, replace(step, source=path))

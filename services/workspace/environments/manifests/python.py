@@ -11,7 +11,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from wakeline.services.workspace.environments.manifests import entry_points, requirements
+from wakeline.services.workspace.environments.manifests import requirements
 from wakeline.services.workspace.environments.manifests.packages import (
     Ecosystem,
     Package,
@@ -73,9 +73,9 @@ def _recipe(package: Package) -> Recipe | None:
     return Recipe(strict, lenient or "true", in_virtualenv=True, copies_sources=copies) if strict else None
 
 
-def changed_entry_points(before: object, after: object) -> entry_points.EntryPoints | None:
+def changed_entry_points(before: object, after: object) -> requirements.EntryPoints | None:
     """Between what one manifest declared and declares."""
-    return entry_points.change(*(each.entry_points if isinstance(each, Declared) else None for each in (before, after)))
+    return requirements.change(*(each.entry_points if isinstance(each, Declared) else None for each in (before, after)))
 
 
 def _entering(before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:

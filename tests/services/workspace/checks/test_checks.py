@@ -2,7 +2,7 @@ import pytest
 
 from wakeline.contracts import workspace as contract
 from wakeline.contracts.settings import Limits
-from wakeline.services.workspace.checks.endings import found_no_tests, why_not_executed
+from wakeline.services.workspace.checks.runner_output import found_no_tests, why_not_executed
 
 
 async def test_the_lint_runs_on_nothing_but_the_tree(bench):

@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.workspace.checks.coverage import read_coverage
+from wakeline.services.workspace.checks.runner_output import read_coverage
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from wakeline.services.workspace.checks import choosing
+from wakeline.services.workspace.checks import runners
 from wakeline.services.workspace.checks.hooks.compiled import _GoEvents
-from wakeline.services.workspace.checks.printed import from_output
 from wakeline.services.workspace.checks.reports import UNREADABLE, from_hook, from_junit, is_the_projects_own
+from wakeline.services.workspace.checks.runner_output import from_output
 
 CARGO = "running 2 tests\ntest src/lib.rs - f (line 10) ... FAILED\ntest src/lib.rs - f (line 3) ... ok\n"
 NOISY = "running 1 test\ntest a ... noise\nok\n\ntest result: ok. 1 passed\n"
@@ -69,10 +69,10 @@ def test_the_reports_of_a_build_that_a_test_started_are_not_the_projects():
 
 def test_java_chooses_a_method_where_its_name_is_sure_and_else_its_class():
     only = ["a.B::adds()", "a.C::adds(int)[1]", "a.D$Inner::adds"]
-    assert choosing.options(only, "")["mvn"][0] == "-Dtest=a.B#adds,a.C,a.C$*,a.D,a.D$*"
-    assert all(f"Matching('{each}')" in choosing.gradle_script(only) for each in ("a.B.adds", "a.C*", "a.D*"))
-    assert choosing.options(["A title::it's quoted"], "")["gradle"] == []
+    assert runners.options(only, "")["mvn"][0] == "-Dtest=a.B#adds,a.C,a.C$*,a.D,a.D$*"
+    assert all(f"Matching('{each}')" in runners.gradle_script(only) for each in ("a.B.adds", "a.C*", "a.D*"))
+    assert runners.options(["A title::it's quoted"], "")["gradle"] == []
 
 
 def test_ctest_chooses_by_whole_names():
-    assert choosing.options(["a.b", "c"], "")["ctest"] == ["-R", r"^(a\.b|c)$"]
+    assert runners.options(["a.b", "c"], "")["ctest"] == ["-R", r"^(a\.b|c)$"]

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from wakeline.contracts.workspace import Analysis, ChecksCompleted, ChecksRequested, CommandResult, Remark
-from wakeline.services.workspace.checks.check_cache import Passes
-from wakeline.services.workspace.checks.sarif import read_sarif
+from wakeline.services.workspace.checks.analysers import read_sarif
+from wakeline.services.workspace.checks.check_cache import CheckCache
 
 RULE = {"id": "R1", "defaultConfiguration": {"level": "note"}, "messageStrings": {"m": {"text": "{0} is unused"}}}
 
@@ -58,7 +58,7 @@ class Blobs:
 
 @pytest.mark.parametrize(("fields", "is_kept"), [({"remarks": "0" * 64}, True), ({"broken": "no"}, False), ({}, False)])
 async def test_only_a_conclusive_analysis_is_kept_for_later_sessions(tmp_path, fields, is_kept):
-    passes, request = Passes(Blobs(), tmp_path), ChecksRequested.of(tree="0" * 40, test=None)
+    passes, request = CheckCache(Blobs(), tmp_path), ChecksRequested.of(tree="0" * 40, test=None)
     analysis = Analysis(result=CommandResult(command="x", exit_code=1, seconds=0, output=""), **fields)
     await passes.note("key", ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis))
     kept = await passes.find("key", request)

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from tests.support.repositories import plant
-from wakeline.services.workspace.containers import pods
-from wakeline.services.workspace.containers.sources import Forbidden, base_images, require_known_registry
+from wakeline.services.workspace.containers import kubernetes_engine
+from wakeline.services.workspace.containers.provider import Forbidden, base_images, require_known_registry
 from wakeline.services.workspace.inside.setup_changes import find_copy
 
 DENY_ALL = {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
@@ -87,7 +87,7 @@ def opening(**selector):
 )
 def test_sandboxes_must_be_denied_everything_and_allowed_nothing(specs, isolates):
     policies = [{"metadata": {"name": "p"}, "spec": spec} for spec in specs]
-    assert (pods.isolation_problem(policies) is None) is isolates
+    assert (kubernetes_engine.isolation_problem(policies) is None) is isolates
 
 
 def test_an_engines_client_is_imported_only_when_it_is_chosen():

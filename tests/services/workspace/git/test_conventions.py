@@ -5,7 +5,7 @@ import pytest
 from tests.support.repositories import git, make_repository, plant
 from wakeline.contracts.conventions import Conventions
 from wakeline.contracts.worker import StartRequest
-from wakeline.services.workspace.git import commitlint
+from wakeline.services.workspace.git import conventions
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.conventions import Commit, in_subjects, is_a_habit_to_sign_off
@@ -62,7 +62,7 @@ def test_commitlints_rules_go_before_the_history(name, text):
     scopes = {"scopes": ("web-app", "api"), "needs_scope": True, "only_these_scopes": True}
     expected = Conventions(types=("feat", "bug"), capital=True, max_length=50, sign_off=True, **scopes)
 
-    assert commitlint.applied(PLAIN, {name: text}) == expected
+    assert conventions.applied(PLAIN, {name: text}) == expected
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_commitlints_rules_go_before_the_history(name, text):
     ],
 )
 def test_only_what_a_config_spells_out_counts(files, expected):
-    assert commitlint.applied(PLAIN, files) == expected
+    assert conventions.applied(PLAIN, files) == expected
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@ import pytest
 from tests.support.repositories import git, make_repository, plant
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.landmarks import find_landmarks, recent_history
-from wakeline.services.workspace.git.remotes import public_address
+from wakeline.services.workspace.git.extras import find_landmarks, public_address, recent_history
 
 
 def commit(repo, name):

@@ -49,7 +49,7 @@ async def test_a_visit_to_a_sent_repository_hides_the_whole_home_and_uses_its_ca
         seen = await workspace.sandbox.wait("look", 60)
 
     assert seen.output.head.split() == [b"."]
-    assert workspace.site.path.is_relative_to(tools / "home/cache/sessions")
+    assert workspace.backend.path.is_relative_to(tools / "home/cache/sessions")
 
 
 @pytest.mark.parametrize(

@@ -15,8 +15,8 @@ from tests.support.repositories import plant
 from tests.support.web import serving
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.workspace import ChecksCompleted
-from wakeline.services.workspace.network import download_hosts
-from wakeline.services.workspace.network.download_hosts import GRADLE_SAMPLE, named_by, samples
+from wakeline.services.workspace.network import default_registries
+from wakeline.services.workspace.network.default_registries import GRADLE_SAMPLE, named_by, samples
 from wakeline.services.workspace.network.hosts import Host
 
 OF_THE_PORTAL = "org/gradle/api/internal/artifacts/BaseRepositoryFactory.class"
@@ -78,7 +78,7 @@ def test_only_a_registry_on_the_refused_host_is_asked(settings, path):
 
 
 def test_a_registry_that_never_ends_its_answer_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(download_hosts, "ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr(default_registries, "REGISTRY_SECONDS", 0.3)
     is_over = threading.Event()
 
     def drip(server):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import Borrowed
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.snapshots.deltas import give_back, split
+from wakeline.services.workspace.snapshots.storage import give_back, split
 
 LINES = [f"line {number} of a long file\n".encode() for number in range(100)]
 pieces = st.lists(st.sampled_from([b"a", b"b", b"\n", b"\r\n", b"\0", b"x" * 700, b"y" * 700 + b"\n"])).map(b"".join)
