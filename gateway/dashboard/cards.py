@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from wakeline.contracts import agent, session
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.pairing import Work, tool_call
 from wakeline.gateway.views.narration import Line, narrate
 
 KINDS = {
@@ -44,6 +45,7 @@ class Card:
 class Call(Card):
     """A tool's use, its result and its edits. Its id is the same before and after it completes."""
 
+    work: Work | None = None
     tool: str = ""
     input: dict[str, JsonValue] = field(default_factory=dict)
     result: agent.ToolCompleted | None = None
@@ -52,7 +54,7 @@ class Call(Card):
 
     @property
     def id(self) -> str:
-        return f"call-{digest_of(repr(call_key(self.envelope)).encode())[:16]}"
+        return f"call-{digest_of(repr(self.work).encode())[:16]}"
 
     @property
     def output(self) -> str:
@@ -75,19 +77,15 @@ class Call(Card):
         return found
 
 
-def call_key(envelope: Envelope) -> tuple[str, str]:
-    return envelope.data["agent_id"], envelope.data["call_id"]
-
-
 def cards(envelopes: Iterable[Envelope]) -> list[Card]:
     shown: list[Card] = []
-    calls: dict[tuple[str, str], Call] = {}
+    calls: dict[Work, Call] = {}
     unprompted: set[str] = set()
     for envelope in envelopes:
         match event := envelope.event:
             case agent.ToolUse() | agent.ToolCompleted() | agent.FileEdited() | agent.SubagentInvoked():
-                if (key := call_key(envelope)) not in calls:
-                    calls[key] = Call("tool", envelope)
+                if (key := tool_call(event)) not in calls:
+                    calls[key] = Call("tool", envelope, work=key)
                     shown.append(calls[key])
                 _add(calls[key], event)
             case agent.AgentStarted(parent_id=str()):

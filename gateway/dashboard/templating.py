@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.gateway import API
 from wakeline.gateway.dashboard import diffs, markup
 from wakeline.gateway.dashboard.mount import FOLDER
@@ -72,7 +73,9 @@ TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
 TEMPLATES.filters.update(
     ago=ago,
     branch_command=wording.branch_command,
-    changed_files=diffs.parse,
+    changed_files=read_diff,
+    rows=diffs.rows,
+    row_pairs=diffs.row_pairs,
     counted=wording.counted,
     dollars=dollars,
     expectation_heading=wording.expectation_heading,

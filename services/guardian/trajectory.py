@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from wakeline.contracts.agent import AgentEvent, ContextCompacted, FileEdited, ModelReplied, ToolCompleted, ToolUse
 from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.pairing import tool_call
 from wakeline.services.guardian.signals import Edit, Remit, Signal, Step, Trail, observe
 from wakeline.services.kit.text import clip, one_line
 
@@ -94,7 +95,7 @@ def account(step: Step) -> str:
 
 def _step(trajectory: Trajectory, result: ToolCompleted) -> Step:
     use = trajectory.use
-    given = use.input if use and (use.agent_id, use.call_id) == (result.agent_id, result.call_id) else {}
+    given = use.input if use and tool_call(use) == tool_call(result) else {}
     return Step(
         number=trajectory.steps + 1,
         tool=result.tool,

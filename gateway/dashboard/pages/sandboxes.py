@@ -9,7 +9,8 @@ from starlette.responses import Response
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import HistoryQuery, NoInput, SandboxQuery
-from wakeline.gateway.dashboard.cards import Card, call_key, cards
+from wakeline.contracts.pairing import completed, requested, with_requests
+from wakeline.gateway.dashboard.cards import Card, cards
 from wakeline.gateway.dashboard.page import Page, Visit
 from wakeline.gateway.rest.sandboxes import get_sandbox, list_sandboxes, sandbox_events
 
@@ -78,14 +79,15 @@ async def _batch(visit: Visit, name: str, query: HistoryQuery) -> Batch:
 
 async def _earlier_calls(visit: Visit, name: str, events: list[Envelope]) -> list[Envelope]:
     """The calls whose results are among these events, and that began before them."""
-    results = {call_key(each) for each in events if each.type == ToolCompleted.WIRE}
-    missing = results - {call_key(each) for each in events if each.type == ToolUse.WIRE}
+    unpaired = (each for each, use in with_requests(events) if use is None and each.type == ToolCompleted.WIRE)
+    missing = {completed(each.event) for each in unpaired}
     found: list[Envelope] = []
     for limit in LOOK_BACK:
         if len(found) == len(missing):
             break
         query = HistoryQuery(before=events[0].seq, event_types=(ToolUse.WIRE,), limit=limit)
-        found = [use for use in (await sandbox_events(visit.gateway, query, name)).events if call_key(use) in missing]
+        uses = (await sandbox_events(visit.gateway, query, name)).events
+        found = [use for use in uses if requested(use.event) in missing]
     return found
 
 

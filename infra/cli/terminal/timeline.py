@@ -6,6 +6,7 @@ from wakeline.cli.terminal.narration import CACHED, headline, steering_title
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts import agent, coder, conductor, coordination, guardian, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
+from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.envelope import Envelope
 from wakeline.gateway.views.session import describe_call
 from wakeline.gateway.views.wording import spaced, with_image_names
@@ -44,8 +45,10 @@ def show_text(screen: Screen, text: str, limit: int = TEXT_LINES) -> None:
 
 
 def show_diff(screen: Screen, diff: str) -> None:
-    """One file's diff, without its heading."""
-    show_patch(screen, diff[diff.find("\n@@") + 1 :] if not diff.startswith("@@") else diff)
+    """One file's hunks, without its header. A change that has none, as to a binary file, shows the header's notes."""
+    for file in read_diff(diff):
+        lines = [line for hunk in file.hunks for line in (hunk.heading, *hunk.lines) if line]
+        show_patch(screen, "\n".join(lines or file.notes))
 
 
 def show_patch(screen: Screen, patch: str) -> None:

@@ -11,8 +11,9 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.guardian import AgentStuck, AssessmentRequested, TrackRecordRead
 from wakeline.contracts.mcp import MCP_PREFIX
+from wakeline.contracts.pairing import Work, completed, requested
 from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
-from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
+from wakeline.contracts.reviewer import EvidenceRequested
 from wakeline.contracts.tools import MEMORY_TOOLS
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor.learning import AwaitLearning
@@ -31,13 +32,17 @@ def work_asked(effect: Hashable) -> str | None:
 
 def work_done(event: Event) -> str | None:
     """None for a decision, which is no effect's result."""
-    return _done_for_an_agent(event) or _done_by_a_service(event)
+    if (work := completed(event)) is None:
+        return _done_for_an_agent(event) or _done_by_a_service(event)
+    if isinstance(event, agent.ToolCompleted) and not _was_run(event):
+        return None
+    return None if work.kind in ("review", "plan", "gate") else str(work)
 
 
 def _asked_of_an_agent(effect: Hashable) -> str | None:
     match effect:
         case CallModel(agent_id):
-            return f"a model call for {agent_id}"
+            return str(Work("model", agent_id))
         case coder.StartCoder(agent_id=name) | planner.StartPlanning(agent_id=name) | StartReview(review_id=name):
             return f"starting {name}"
         case (
@@ -57,9 +62,9 @@ def _asked_of_an_agent(effect: Hashable) -> str | None:
         case guardian.Listen(agent_id=name):
             return f"listening to {name}"
         case workspaces.Call(use=use):
-            return f"call {use.call_id} of {use.agent_id}"
+            return str(requested(use))
         case AskMemory(agent_id, call_id) | coder.CallServer(agent_id, call_id):
-            return f"call {call_id} of {agent_id}"
+            return str(Work("tool", agent_id, call_id))
     return None
 
 
@@ -75,23 +80,17 @@ def _asked_of_a_service(effect: Hashable) -> str | None:
             return "checking the answer"
         case planner.PrepareBrief():
             return "the brief"
-        case reviewer.Judge():
-            return f"judging {effect.case}"
+        case reviewer.Judge(request) | workspaces.Check(request) | workspaces.Merge(request):
+            return str(requested(request))
         case workspaces.Prepare(name, tree):
-            return f"preparing {name} with {tree}"
-        case workspaces.Check(check):
-            return f"check {check.check_id}"
-        case workspaces.Merge(merge):
-            return f"merging {merge.task_id}, try {merge.attempt}"
+            return str(Work("sandbox", name, tree=tree))
         case workspaces.Deliver():
-            return "the delivery"
+            return str(Work("delivery"))
     return None
 
 
 def _done_for_an_agent(event: Event) -> str | None:
     match event:
-        case agent.ModelReplied() | agent.ModelFailed():
-            return f"a model call for {event.agent_id}"
         case agent.AgentStarted() | TaskAbandoned():
             return f"starting {event.agent_id}"
         case agent.UserMessage(origin="feedback"):
@@ -102,8 +101,6 @@ def _done_for_an_agent(event: Event) -> str | None:
             return f"the wait for {event.assessor_id}"
         case AgentStuck():
             return f"listening to {event.agent_id}"
-        case agent.ToolCompleted() if _was_run(event):
-            return f"call {event.call_id} of {event.agent_id}"
         case remembered.MemoryFailed(reflector_id=str(name)):
             return f"starting {name}"
     return None
@@ -121,20 +118,10 @@ def _done_by_a_service(event: Event) -> str | None:
             return "checking the answer"
         case BriefPrepared():
             return "the brief"
-        case ChecksJudged():
-            return f"judging {reviewer.case_name(event.task_id, event.attempt, event.tree)}"
-        case FinalJudged():
-            return f"judging {reviewer.case_name(None, 0, event.after)}"
         case EvidenceRequested():
             return f"judging {event.case}"
-        case workspace.SandboxSpawned():
-            return f"preparing {event.workspace_id} with {event.tree}"
-        case workspace.ChecksUnderway() | workspace.ChecksCompleted():
-            return f"check {event.check_id}"
-        case workspace.MergePrepared():
-            return f"merging {event.task_id}, try {event.attempt}"
-        case workspace.BranchDelivered():
-            return "the delivery"
+        case workspace.ChecksUnderway():
+            return str(Work("checks", event.check_id))
     return None
 
 

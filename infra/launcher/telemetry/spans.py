@@ -10,11 +10,14 @@ from datetime import datetime, timedelta
 from wakeline.contracts import agent, conductor, reviewer, session, workspace
 from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.pairing import Work, completed, requested
 
 Attributes = Mapping[str, str | int | float | bool | None]
-Key = tuple[str, str | None]
+Key = Work | tuple[str, str | None]
+"""A piece of work, or `task` or `phase` with a task's id."""
 
 CONDUCTOR = "conductor"
+CALLS = ("model", "tool")
 _PROVIDERS = {
     "azure": "azure.ai.openai",
     "azure_ai": "azure.ai.inference",
@@ -51,22 +54,22 @@ class Spans:
 
     def calls(self) -> Iterator[Span]:
         """The model call or tool call that each agent at work is waiting for."""
-        for (kind, _), span in self._open.items():
+        for key, span in self._open.items():
             task = span.attributes.get("wakeline.task.id")
             # A call that its task outlives gets no result. Only memory works on a task that is over.
-            if kind == "call" and (task is None or ("task", task) in self._open or span.service == "memory"):
+            if key[0] in CALLS and (task is None or ("task", task) in self._open or span.service == "memory"):
                 yield span
 
     def fold(self, envelope: Envelope) -> list[Span]:
         """Gives the spans that this event ends."""
         event = envelope.event
-        for agent_id in event.retires:
-            self._open.pop(("call", agent_id), None)
+        if retired := event.retires:
+            self._open = {key: span for key, span in self._open.items() if key[0] not in CALLS or key[1] not in retired}
         ended = [*self._fold_board(envelope)]
-        if begun := _work_begun(event):
-            self._begin(*begun, envelope)
-        elif (done := _work_done(event)) and done[0] in self._open:
-            span = self._end(*done, envelope, envelope.source)
+        if (work := requested(event)) and (described := _describe_request(event)):
+            self._begin(work, *described, envelope)
+        elif (work := completed(event)) and work in self._open:
+            span = self._end(work, _describe_result(event), envelope, envelope.source)
             if isinstance(event, agent.ModelReplied | agent.ToolCompleted) and event.seconds:
                 # The request may be from before a pause or a crash.
                 span = replace(span, start=max(span.start, span.end - timedelta(seconds=event.seconds)))
@@ -80,7 +83,7 @@ class Spans:
             case session.SessionForked():
                 self._open.setdefault(("task", None), self._roots[None])
                 self._open = {key: replace(span, start=envelope.time) for key, span in self._open.items()}
-                self._roots = {task: span for (kind, task), span in self._open.items() if kind == "task"}
+                self._roots = {key[1]: span for key, span in self._open.items() if key[0] == "task"}
             case conductor.TaskCreated(task_id=task):
                 yield from self._end_trace(task, {"wakeline.outcome": "replaced"}, envelope)
                 self._begin_trace(task, envelope)
@@ -126,7 +129,7 @@ class Spans:
         parent = self._open.get(("phase", task)) or self._roots.get(task) or self._roots[None]
         ids = parent.trace_id, self._id(envelope, key[0], 16), parent.span_id
         about = {"wakeline.session.id": self._session_id, "wakeline.task.id": task, **about}
-        if key[0] == "call":
+        if key[0] in CALLS:
             about["gen_ai.conversation.id"] = f"{self._session_id}/{key[1]}"
         self._open[key] = Span(name, *ids, envelope.source, envelope.time, envelope.time, about)
 
@@ -140,7 +143,8 @@ class Spans:
         return int(digest_of(f"{self._session_id}/{envelope.id}/{purpose}".encode())[:digits], 16)
 
 
-def _work_begun(event: Event) -> tuple[Key, str, Attributes] | None:
+def _describe_request(event: Event) -> tuple[str, Attributes] | None:
+    """The span's name and first attributes. None for work that has no span of its own."""
     match event:
         case agent.ModelRequested():
             provider, model = event.model.split("/", 1) if "/" in event.model else ("litellm", event.model)
@@ -150,24 +154,24 @@ def _work_begun(event: Event) -> tuple[Key, str, Attributes] | None:
                 "gen_ai.request.model": model,
                 "gen_ai.agent.name": event.role,
             }
-            return ("call", event.agent_id), f"chat {model}", about
+            return f"chat {model}", about
         case agent.ToolUse():
             about = {
                 "gen_ai.operation.name": "execute_tool",
                 "gen_ai.tool.name": event.tool,
                 "gen_ai.tool.call.id": event.call_id,
             }
-            return ("call", event.agent_id), f"execute_tool {event.tool}", about
+            return f"execute_tool {event.tool}", about
         case conductor.WorkspaceRequested():
-            return ("sandbox", event.workspace_id), "start sandbox", {}
+            return "start sandbox", {}
         case workspace.ChecksRequested():
-            return ("checks", event.check_id), "run checks", {"wakeline.checks.purpose": event.purpose}
+            return "run checks", {"wakeline.checks.purpose": event.purpose}
         case conductor.JudgementRequested():
-            return ("judgement", event.task_id), "judge checks", {"wakeline.checks.stage": event.stage}
+            return "judge checks", {"wakeline.checks.stage": event.stage}
         case conductor.MergeRequested():
-            return ("merge", event.task_id), "merge", {}
+            return "merge", {}
         case conductor.DeliveryRequested():
-            return ("delivery", None), "deliver", {}
+            return "deliver", {}
     return None
 
 
@@ -183,24 +187,22 @@ def _charged(event: Event) -> Attributes:
     }
 
 
-def _work_done(event: Event) -> tuple[Key, Attributes] | None:
+def _describe_result(event: Event) -> Attributes:
     match event:
         case agent.ModelReplied():
-            return ("call", event.agent_id), _charged(event)
+            return _charged(event)
         case agent.ModelFailed():
-            return ("call", event.agent_id), {**_charged(event), "error.type": event.kind}
+            return {**_charged(event), "error.type": event.kind}
         case agent.ToolCompleted():
             error = "interrupted" if event.interrupted else "tool_error" if event.is_error else None
-            return ("call", event.agent_id), {"process.exit.code": event.exit_code, "error.type": error}
+            return {"process.exit.code": event.exit_code, "error.type": error}
         case workspace.SandboxSpawned():
-            return ("sandbox", event.workspace_id), {"wakeline.sandbox.kind": event.kind}
+            return {"wakeline.sandbox.kind": event.kind}
         case workspace.ChecksCompleted():
             passed = event.test.passed if event.test else None
-            return ("checks", event.check_id), {"wakeline.passed": passed, "wakeline.checks.cached": event.cached}
+            return {"wakeline.passed": passed, "wakeline.checks.cached": event.cached}
         case reviewer.ChecksJudged():
-            return ("judgement", event.task_id), {"wakeline.passed": event.judgement.passed}
+            return {"wakeline.passed": event.judgement.passed}
         case workspace.MergePrepared():
-            return ("merge", event.task_id), {"wakeline.conflicts": len(event.conflicts)}
-        case workspace.BranchDelivered():
-            return ("delivery", None), {}
-    return None
+            return {"wakeline.conflicts": len(event.conflicts)}
+    return {}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import FileEdited
+from wakeline.contracts.diffs import read_diff
 
 Seam = tuple[str | None, str | None]
 """The place between two lines, named by their text. None is an end of the file."""
@@ -31,10 +32,10 @@ class Footprint:
 
 
 def _seams(diff: str) -> Iterator[Seam]:
-    for hunk in diff.split("\n@@")[1:]:
+    for hunk in (hunk for file in read_diff(diff) for hunk in file.hunks):
         above: str | None = None
         is_touched = False
-        for line in hunk.split("\n")[1:]:
+        for line in hunk.lines:
             mark, text = line[:1], line[1:].strip()
             if mark == "+":
                 is_touched = True

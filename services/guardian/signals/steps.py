@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.guardian import SignalKind
 from wakeline.services.kit.paths import USUAL_SIDES, Sides
 
@@ -27,8 +28,7 @@ class Edit:
 
     def lines(self, sign: Literal["+", "-"]) -> list[str]:
         """The lines that it adds or removes."""
-        headers = ("+++ ", "--- ")
-        return [line[1:] for line in self.diff.split("\n") if line.startswith(sign) and not line.startswith(headers)]
+        return [line for file in read_diff(self.diff) for line in file.lines(sign)]
 
 
 @dataclass(frozen=True)

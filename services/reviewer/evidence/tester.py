@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import CommandResult, TestStatus
@@ -15,6 +16,8 @@ from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, mat
 MAX_LISTED = 50
 OUTPUT_CHARACTERS = 6000
 MAX_OUTPUTS = 12
+
+_CONFLICT_MARKER = re.compile(r"(<{7}|>{7})( |\r?$)")
 
 
 @dataclass(frozen=True)
@@ -172,12 +175,8 @@ def _lint_faults(checked: Checked) -> Iterator[str]:
 
 
 def _conflict_markers(patch: str) -> Iterator[str]:
-    marked = []
-    for file in re.split(r"^diff --git .*\n", patch, flags=re.MULTILINE):
-        if re.search(r"^\+(<{7}|>{7})( |\r?$)", file, re.MULTILINE):
-            header = re.search(r'^\+\+\+ "?b/(.*?)"?\t?$', file, re.MULTILINE)
-            marked.append(header[1] if header else "the change")
-    if marked:
+    files = (file for file in read_diff(patch, "the change") if any(map(_CONFLICT_MARKER.match, file.lines("+"))))
+    if marked := [file.path for file in files]:
         yield f"Git conflict markers are left in {listed(marked)}."
 
 

@@ -3,12 +3,12 @@
 import json
 import os
 import posixpath
-import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Mapping, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate
 from typing import Literal
 
+from wakeline.contracts.diffs import split_by_file
 from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
@@ -31,9 +31,7 @@ def diff(clone: Clone, before: str, after: str, secrets: Secrets) -> list[tuple[
     records = summary.split(b"\0")
     count = len(records) // 3
     files = map(_file_diff, records[: 2 * count : 2], records[2 * count :])
-    sections = re.split(r"(?m)^(?=diff --git )", patch.decode(errors="replace"))[1:]
-    # A file that became a link has two sections under one heading.
-    patches = ("".join(group) for _, group in groupby(sections, key=lambda section: section.partition("\n")[0]))
+    patches = split_by_file(patch.decode(errors="replace"))
     return [(file, secrets.mask(text)) for file, text in zip(files, patches, strict=True)]
 
 

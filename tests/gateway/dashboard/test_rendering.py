@@ -5,6 +5,7 @@ from pathlib import Path
 from tests.gateway.dashboard.transcripts import completed, edited, used
 from tests.gateway.story import AGENT, envelopes
 from wakeline.contracts.agent import AgentStarted, SubagentInvoked, UserMessage
+from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.health import AlignmentPoint
 from wakeline.gateway.dashboard import diffs, markup
 from wakeline.gateway.dashboard.cards import cards
@@ -40,9 +41,10 @@ def test_a_subagents_prompt_is_shown_once():
 def test_a_diff_pairs_its_lines_and_hides_nothing():
     patch = "diff --git a/q.sql b/q.sql\n+++ b/q.sql\n@@ -3,2 +3,3 @@\n a\r\n--- old\n+++ b/new\n+\u202eb\n"
 
-    (file,) = diffs.parse(patch)
+    (file,) = read_diff(patch)
+    rows = diffs.row_pairs(file.hunks[0], file.path)
 
-    pairs = [[row and (row.old, row.new, row.html.striptags()) for row in pair] for pair in file.hunks[0].pairs]
+    pairs = [[row and (row.old, row.new, row.html.striptags()) for row in pair] for pair in rows]
     assert file.path == "q.sql"
     assert pairs == [[(3, 3, "a")] * 2, [(4, None, "-- old"), (None, 4, "++ b/new")], [None, (None, 5, "<U+202E>b")]]
 
