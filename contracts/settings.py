@@ -259,3 +259,11 @@ class Commands(Section):
     quarantine: tuple[str, ...] = ()
     """Tests whose failures count against nobody."""
     analysers: dict[Token, Analyser] = Field(default_factory=dict)
+
+
+def ceiling_notice(who: str) -> str:
+    price = f"${CEILING_PRICE.input:g} in and ${CEILING_PRICE.output:g} out per million tokens"
+    return (
+        f"{who} has no listed price. Unless the provider reports a cost, that shows as unknown, and the limits on "
+        f"money count a ceiling of {price}. [prices] in your config.toml sets the real one."
+    )

@@ -289,3 +289,7 @@ TOOLS: dict[str, type[Tool]] = {
 READ_ONLY_TOOLS = ("Read", "Glob", "Grep")
 MEMORY_TOOLS = ("search_code", "find_memory", "save_memory")
 WORKSPACE_TOOLS = (*READ_ONLY_TOOLS, "Bash", "Monitor", "Write", "Edit", "finish")
+
+
+SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "search_code", "find_memory", "finish")
+CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user", "report_discovery", "save_memory")

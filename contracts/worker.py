@@ -14,6 +14,8 @@ from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoic
 
 CLUSTER = "cluster"
 """The worker of a session whose services are processes of their own. The conductors answer its requests."""
+ID_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
+"""Of a session's id. It sorts, and has no letters that look alike."""
 Ref = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=1000)]
 MAX_COMMAND_CHARS = 10_000
 MAX_CONFIG_CHARS = 100_000

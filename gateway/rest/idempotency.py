@@ -20,9 +20,8 @@ from wakeline.contracts.gateway import Recorded
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
 from wakeline.contracts.store import ReadEvents
-from wakeline.contracts.worker import Claimed, ReservedId
+from wakeline.contracts.worker import ID_ALPHABET, Claimed, ReservedId
 from wakeline.event_store.client import Log
-from wakeline.gateway.views.sessions import ID_ALPHABET
 
 KEY_PATTERN = r"^[ -~]{1,255}$"
 RACE_SECONDS = 5

@@ -23,8 +23,6 @@ from wakeline.gateway.views import session as view
 BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
 TURNS = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
 LIVENESS_SECONDS = 5
-ID_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
-"""Of a session's id. It sorts, and has no letters that look alike."""
 
 
 async def recorded_view(log: Log, session_id: str, *, until: int | None = None) -> SessionView:

@@ -8,7 +8,6 @@ from wakeline.contracts.evidence import ChangedExpectation
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.images import Image
 from wakeline.contracts.session import SessionEnded
-from wakeline.contracts.settings import CEILING_PRICE
 
 # Control characters other than tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -49,14 +48,6 @@ def with_image_names(text: str, images: Iterable[Image]) -> str:
 def correction_notice(settings: Sequence[str]) -> str:
     what = f"The commands are corrected ({', '.join(settings)})" if settings else "The commands stay as they are"
     return f"{what}, and the work is judged again"
-
-
-def ceiling_notice(who: str) -> str:
-    price = f"${CEILING_PRICE.input:g} in and ${CEILING_PRICE.output:g} out per million tokens"
-    return (
-        f"{who} has no listed price. Unless the provider reports a cost, that shows as unknown, and the limits on "
-        f"money count a ceiling of {price}. [prices] in your config.toml sets the real one."
-    )
 
 
 def withheld_notice(withheld: ImagesWithheld) -> str:

@@ -17,6 +17,7 @@ from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import (
     CLUSTER,
+    ID_ALPHABET,
     ChangeProfile,
     Claimed,
     Continuation,
@@ -235,4 +236,4 @@ def new_worker_name() -> str:
 def new_session_id() -> str:
     """The time in hundredths of a second, and then chance."""
     number = time.time_ns() // 10**7 << 15 | secrets.randbits(15)
-    return "".join(sessions.ID_ALPHABET[number >> shift & 31] for shift in range(50, -1, -5))
+    return "".join(ID_ALPHABET[number >> shift & 31] for shift in range(50, -1, -5))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from wakeline.contracts.base import Refused
 from wakeline.contracts.mcp import MCP_PREFIX
 from wakeline.contracts.settings import DEFAULT_PROFILE, Profile
-from wakeline.services.coder.service import CODER_TOOLS
+from wakeline.contracts.tools import CODER_TOOLS
 
 DOCUMENTING = """\
 The documentation is part of each change. A change is user-facing when it alters what users type, call, configure or \

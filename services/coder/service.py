@@ -12,6 +12,7 @@ from wakeline.contracts.agent import ModelFailed, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.mcp import TOOLS_MISSING, McpServer
+from wakeline.contracts.tools import CODER_TOOLS, SUBAGENT_TOOLS
 from wakeline.services.coder import whole
 from wakeline.services.coder.decisions import (
     DECIDER,
@@ -33,8 +34,6 @@ from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
-SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "search_code", "find_memory", "finish")
-CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user", "report_discovery", "save_memory")
 MAX_WHOLE_CHARS = 60_000
 
 Servers = Callable[[], Mapping[str, McpServer]]

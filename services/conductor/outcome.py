@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.bases import NewStart
+from wakeline.contracts.bases import lost_base, not_signed
 from wakeline.contracts.conductor import DeliveryRequested
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
@@ -107,24 +107,6 @@ def judged(
         proof=Proof.of(found.shown, verdict.judgement.fixed) if found and verdict else NO_PROOF,
         evidence=found,
     )
-
-
-def not_signed(session_id: str) -> str:
-    """Reasons go into pull requests, so this leaves out the cause, which can name the user's files."""
-    return f"The commits could not be signed. To sign them, run `wakeline sign {session_id}`."
-
-
-def lost_base(start: NewStart | None, branch: str) -> list[str]:
-    if start is None:
-        return []
-    gone, commit = "Your history no longer had the commit that this session started from", start.commit[:12]
-    if start.kind == "same_files":
-        return [f"{gone}. The branch is on {commit}, which has the same files."]
-    what = "that commit" if start.kind == "restored" else "a copy of that commit with no history"
-    return [
-        f"{gone}. The branch is on {what} ({commit}), so it holds what you have since rewritten or removed. "
-        f"For the work alone on today's history, run `git rebase --onto HEAD {commit} {branch}`."
-    ]
 
 
 def _renaming(board: Board, delivered: BranchDelivered) -> list[str]:

@@ -9,8 +9,8 @@ from wakeline.contracts.conductor import PlanRequested, TaskCreated, WorkspaceRe
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
 from wakeline.contracts.session import SessionSuspended
 from wakeline.contracts.settings import Commands, Models
+from wakeline.contracts.tools import CODER_TOOLS, SUBAGENT_TOOLS
 from wakeline.services.coder import decisions as coder
-from wakeline.services.coder.service import CODER_TOOLS, SUBAGENT_TOOLS
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.guardian import decisions as guardian
 from wakeline.services.kit.agents.crew import CallModel

@@ -7,9 +7,8 @@ from wakeline.cli.actions.doctor_repo import Finding
 from wakeline.contracts.agent import ModelFailed, ModelReplied, ModelRequested
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.models import ModelTraits
-from wakeline.contracts.settings import Limits, Settings
+from wakeline.contracts.settings import Limits, Settings, ceiling_notice
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.views.wording import ceiling_notice
 from wakeline.launcher.config import Config
 from wakeline.launcher.wiring import masked_parameters, with_traits
 from wakeline.services.kit.agents.requests import parameters_for

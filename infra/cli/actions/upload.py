@@ -8,6 +8,7 @@ from typing import TypeVar
 from wakeline.cli.connection import Connection, connect
 from wakeline.cli.terminal.screen import Screen, complain
 from wakeline.contracts.base import Refused
+from wakeline.contracts.bases import lost_base, not_signed
 from wakeline.contracts.gateway import Checkout, NewSession, SessionSummary, SessionView
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import SessionEnded
@@ -16,7 +17,6 @@ from wakeline.contracts.workspace import BranchDelivered
 from wakeline.gateway.checkouts import mark_of
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.config import read_repository_file, read_users_file
-from wakeline.services.conductor.outcome import lost_base, not_signed
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import git_problem, has_identity, is_older

@@ -7,7 +7,8 @@ from wakeline.contracts import agent, conductor, coordination, guardian, memory,
 from wakeline.contracts.base import Event
 from wakeline.contracts.mcp import TOOLS_MISSING
 from wakeline.contracts.repository import Repository
-from wakeline.gateway.views.wording import ceiling_notice, correction_notice, counted, spaced, withheld_notice
+from wakeline.contracts.settings import ceiling_notice
+from wakeline.gateway.views.wording import correction_notice, counted, spaced, withheld_notice
 
 CACHED = ", cached from an earlier session"
 BULLET_VERBS = {"add": "added", "change": "changed", "remove": "removed"}

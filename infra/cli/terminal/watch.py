@@ -17,10 +17,11 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Answer, SessionView, Steering
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.settings import ceiling_notice
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.views import session as view
-from wakeline.gateway.views.wording import ceiling_notice, correction_notice
+from wakeline.gateway.views.wording import correction_notice
 
 PATHS_SHOWN = 10
 REMINDER_SECONDS = 10
