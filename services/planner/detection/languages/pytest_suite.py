@@ -140,8 +140,8 @@ def _as_the_project_runs_it(project: Project, folder: str, tests: Sequence[str])
     """The run that reaches the most tests, CI's if it can be, with those beside it that reach others alike."""
     files, of_ci = project.files, [step for _, step in project.ci_runs("python", folder)]
     steps = [step for step in project.runs("python", folder) if step.program in PROGRAMS]
-    read = [(found, step) for step in steps if (found := read(files, step))]
-    reached = {found: set(filter(found.reach, tests)) for found, _ in read}
+    runs = [(found, step) for step in steps if (found := read(files, step))]
+    reached = {found: set(filter(found.reach, tests)) for found, _ in runs}
 
     def reaches_most(found: Arguments) -> bool:
         return len(reached[found]) * 2 >= len(tests)
@@ -149,7 +149,7 @@ def _as_the_project_runs_it(project: Project, folder: str, tests: Sequence[str])
     def rank(run: tuple[Arguments, Step]) -> tuple[bool, int, bool]:
         return run[1] in of_ci and reaches_most(run[0]), len(reached[run[0]]), not run[1].conditional
 
-    runs = [run for run in read if reaches_most(run[0]) or (reached[run[0]] and any(map(files.under, run[0].places)))]
+    runs = [run for run in runs if reaches_most(run[0]) or (reached[run[0]] and any(map(files.under, run[0].places)))]
     if not runs:
         return None, Arguments()
     if any(step in of_ci and not step.has_services for _, step in runs):

@@ -25,7 +25,7 @@ def packages(project: Project) -> Iterator[Package]:
     for folder in project.eligible([*files.folders_with("Gemfile", ".rspec", *RAKEFILES), *gemspecs, *loose]):
         gemspec = gemspecs.get(folder, "")
         text = f"{files.text(folder, 'Gemfile')}\n{files.text('', gemspec)}"
-        start = "bundle exec " if files.nearest(folder, "Gemfile") else ""
+        start = "bundle exec " if _uses_bundler(project, folder) else ""
         env = shared_variables(step.env for _, step in project.ci_runs("ruby", folder))
         tests = [Choice(folder, start + command, source, env) for command, source in _suites(project, folder, text)]
         settings = {"rubocop": files.first(folder, ".rubocop.yml"), "standardrb": files.first(folder, ".standard.yml")}
@@ -33,6 +33,17 @@ def packages(project: Project) -> Iterator[Package]:
         if tests or checks or gemspec:
             name = posixpath.basename(gemspec).removesuffix(".gemspec")
             yield Package("ruby", folder, tests, checks, name, mentioned_in(text))
+
+
+def _uses_bundler(project: Project, folder: str) -> bool:
+    """A gem can have a Gemfile that its suite does not use. Then it has no lock file, and CI does without Bundler."""
+    if not project.files.nearest(folder, "Gemfile"):
+        return False
+    runs = project.ci_runs("ruby", folder)
+    steps = (each.step for run, _ in runs for call in (*project.ci_before(run), run) for each in call.walk())
+    is_locked = bool(project.files.nearest(folder, "Gemfile.lock"))
+    has_binstub = any("/" in step.words[0] for _, step in runs)
+    return is_locked or has_binstub or not runs or any(step.program == "bundle" for step in steps)
 
 
 def _suites(project: Project, folder: str, gems: str) -> Iterator[tuple[str, str]]:

@@ -95,16 +95,16 @@ from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
-from wakeline.services.workspace.sandboxes.choosing import open_kind
+from wakeline.services.workspace.sandboxes.choosing import open_provider
 from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
 from wakeline.services.workspace.workspace import Workspace
 
 async def main(folder, kind, command):
     clone = Clone(folder / "home/cache", inspect_repository(folder / "repo", None))
     clone.prepare()
-    sites = open_kind(Confinement(kind, Limits(), Containers()), clone, os.environ, folder / "home")
-    site = sites.site(folder / "home/cache/w")
-    workspace = Workspace(None, clone, site, "w", PassedSecrets())
+    provider = open_provider(Confinement(kind, Limits(), Containers()), clone, os.environ, folder / "home")
+    backend = provider.backend(folder / "home/cache/w")
+    workspace = Workspace(None, clone, backend, "w", PassedSecrets())
     await workspace.reset(clone.repository.base_tree)
     await workspace.sandbox.start("job", command, workspace.environ({}))
     await workspace.sandbox.wait("job", 600)
