@@ -16,17 +16,16 @@ from starlette.websockets import WebSocket
 from wakeline.contracts.base import Message, Refused, Unavailable
 from wakeline.contracts.gateway import API, FEED, FeedQuery, Recorded
 from wakeline.gateway import documents
-from wakeline.gateway.auth import LOOPBACK_NAMES, Guard, problem_response
+from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication, problem_response
 from wakeline.gateway.dashboard.mount import STATIC, Assets, Entrance
 from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
 from wakeline.gateway.feed.cursors import check_cursor
 from wakeline.gateway.feed.hub import Hub, Limits
 from wakeline.gateway.feed.websocket import serve_feed
 from wakeline.gateway.problems import problem_of
+from wakeline.gateway.rest.blobs import image_routes, pack_routes
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_body
 from wakeline.gateway.rest.idempotency import record_once
-from wakeline.gateway.rest.images import image_routes
-from wakeline.gateway.rest.packs import pack_routes
 from wakeline.gateway.rest.routes import ENDPOINTS
 
 
@@ -51,7 +50,7 @@ def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str
         ],
         middleware=[
             Middleware(PreviewHosts, previews=previews),
-            Middleware(Guard, token=token, hosts=(*LOOPBACK_NAMES, *names)),
+            Middleware(Authentication, token=token, hosts=(*LOOPBACK_NAMES, *names)),
         ],
         exception_handlers=dict.fromkeys((Refused, ValidationError, Unavailable, HTTPException, Exception), _fail),
     )

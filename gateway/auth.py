@@ -17,7 +17,7 @@ OPEN_PATHS = ("/healthz",)
 READING = ("GET", "HEAD")
 
 
-class Guard:
+class Authentication:
     def __init__(self, app: ASGIApp, token: str, hosts: Collection[str] = LOOPBACK_NAMES) -> None:
         if not token:
             raise ValueError("a gateway needs a token")

@@ -1,11 +1,13 @@
 """A typed client of the gateway. A refusal raises `Refused`, and a gateway that stays silent raises `Unreachable`."""
 
 import asyncio
+import socket
 import ssl
 import time
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +17,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
+from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply, digest_of
 from wakeline.contracts.envelope import Envelope
@@ -293,3 +295,11 @@ def _joined(*parts: str) -> str:
 def _filter(session_id: str | None, types: Sequence[str], **others: str | int | None) -> dict[str, str | int]:
     given = {"session_id": session_id, "event_types": ",".join(types), **others}
     return {name: value for name, value in given.items() if value}
+
+
+def mark_of(path: str) -> str | None:
+    try:
+        status = Path(path).stat()
+    except OSError:
+        return None
+    return digest_of(f"{socket.gethostname()} {status.st_dev} {status.st_ino}".encode())

@@ -12,8 +12,8 @@ from pydantic import Field
 from wakeline.contracts.base import Digest, Message, ObjectId, Refused, Token, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.gateway.exchange.bases import Bases, picked
+from wakeline.gateway.exchange.bundles import SessionBundle, check_event, check_session, named_blobs
 from wakeline.gateway.exchange.files import Value, at, line_of
-from wakeline.gateway.exchange.session_bundle import SessionBundle, check_event, check_session, named_blobs
 
 FORMAT = "wakeline-archive"
 VERSION = 1
@@ -37,17 +37,17 @@ def is_header(data: Any) -> bool:
     return isinstance(data, dict) and data.get("format") == FORMAT
 
 
-def pack(parcels: Sequence[SessionBundle], bases: Bases | None = None) -> Iterator[bytes]:
-    asked_for = tuple(parcel.session_id for parcel in parcels if not parcel.only_ancestor)
+def pack(bundles: Sequence[SessionBundle], bases: Bases | None = None) -> Iterator[bytes]:
+    asked_for = tuple(bundle.session_id for bundle in bundles if not bundle.only_ancestor)
     bases = bases or Bases()
     header = Header(sessions=asked_for, bases=bases.listings).model_dump(mode="json")
     seal = hashlib.sha256(_sealed(header))
     yield line_of(header)
-    blobs = {digest: each for parcel in parcels for digest, each in parcel.blobs.items()}
+    blobs = {digest: each for bundle in bundles for digest, each in bundle.blobs.items()}
     for digest, content in (blobs | bases.blobs).items():
         yield line_of({"blob": digest, "base64": base64.b64encode(content).decode()})
-    for parcel in parcels:
-        for envelope in parcel.envelopes:
+    for bundle in bundles:
+        for envelope in bundle.envelopes:
             record = {"event": envelope.model_dump(mode="json")}
             seal.update(_sealed(record))
             yield line_of(record)
@@ -72,13 +72,13 @@ def unpack(first: Value, rest: Iterator[Value]) -> list[SessionBundle]:
                     sessions.setdefault(envelope.session_id, []).append((value.place, envelope))
                     seal.update(_sealed(value.data))
                 case {"seal": found}:
-                    parcels = [_parcel(events, blobs, header) for events in sessions.values()]
+                    bundles = [_bundle(events, blobs, header) for events in sessions.values()]
                     if missing := set(header.sessions).difference(sessions):
                         raise ValueError(f"the archive has no events of session {min(missing)}")
                     if found != seal.hexdigest():
                         raise ValueError("the events do not match the archive's seal, so one was altered or removed")
                     bases = picked(header.bases, blobs)
-                    return [replace(parcel, bases=bases) for parcel in parcels]
+                    return [replace(bundle, bases=bases) for bundle in bundles]
                 case _:
                     raise ValueError("neither a blob, an event nor the archive's seal")
     raise Refused("invalid", f"{value.place}: the archive is cut short after this line")
@@ -103,7 +103,7 @@ def _blob(data: Any) -> dict[str, bytes]:
     return {blob.blob: blob.base64}
 
 
-def _parcel(events: Sequence[tuple[str, Envelope]], blobs: Mapping[str, bytes], header: Header) -> SessionBundle:
+def _bundle(events: Sequence[tuple[str, Envelope]], blobs: Mapping[str, bytes], header: Header) -> SessionBundle:
     place, first = events[0]
     envelopes = tuple(envelope for _, envelope in events)
     with at(f"{place}: session {first.session_id}"):

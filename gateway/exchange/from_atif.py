@@ -4,8 +4,9 @@ import json
 import re
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 from itertools import count, takewhile
 from typing import Any, TypedDict, get_args
 
@@ -15,9 +16,8 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.models import Role
 from wakeline.contracts.session import MAX_GOAL_CHARS, RunImported
 from wakeline.event_store.secrets import Secrets
+from wakeline.gateway.exchange.bundles import SessionBundle, check_session
 from wakeline.gateway.exchange.files import Value, at, line_of
-from wakeline.gateway.exchange.session_bundle import SessionBundle, check_session
-from wakeline.gateway.exchange.texts import clip, fitted, storable
 
 SOURCE = "import"
 MAX_NAME_CHARS = 200
@@ -263,3 +263,41 @@ def _times(trajectory: atif.Trajectory) -> Iterator[datetime]:
     yield from (step.timestamp for step in trajectory.steps if step.timestamp)
     for subagent in trajectory.subagent_trajectories or ():
         yield from _times(subagent)
+
+
+MAX_EVENT_BYTES = 800_000
+CLIP_LENGTHS = (200_000, 50_000, 10_000, 1000, 200)
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(data: Any) -> Any:
+    return _each_text(data, lambda text: _UNSTORABLE.sub("\ufffd", text))
+
+
+def fitted(event: Event) -> dict[str, Any]:
+    """The event's data, with its longest texts clipped if it would not fit in an append."""
+    whole = event.model_dump_json()
+    if len(whole.encode()) <= MAX_EVENT_BYTES:
+        return dict(json.loads(whole))
+    for length in CLIP_LENGTHS:
+        data = _each_text(json.loads(whole), partial(clip, length=length))
+        if len(line_of(data)) <= MAX_EVENT_BYTES:
+            return dict(data)
+    raise ValueError(f"one {event.WIRE} is over {MAX_EVENT_BYTES:,} bytes, even with its texts clipped")
+
+
+def clip(text: str, length: int) -> str:
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}\n[... {len(text) - length:,} characters left out ...]\n{text[-length // 2 :]}"
+
+
+def _each_text(data: Any, change: Callable[[str], str]) -> Any:
+    match data:
+        case str():
+            return change(data)
+        case list():
+            return [_each_text(item, change) for item in data]
+        case dict():
+            return {change(key): _each_text(value, change) for key, value in data.items()}
+    return data

@@ -13,27 +13,27 @@ from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.exchange import archive, bases, files, from_atif
-from wakeline.gateway.exchange.session_bundle import SessionBundle
+from wakeline.gateway.exchange.bundles import SessionBundle
 
 PUTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
 class Arrival:
-    parcel: SessionBundle
+    bundle: SessionBundle
     is_new: bool
 
 
 def load(paths: Sequence[Path], secrets: Secrets, now: datetime) -> list[SessionBundle]:
-    parcels: list[SessionBundle] = []
+    bundles: list[SessionBundle] = []
     for path, values in zip(paths, files.read(paths), strict=True):
-        if not (found := list(_parcels(values, secrets, now))):
+        if not (found := list(_bundles(values, secrets, now))):
             raise Refused("invalid", f"{path}: the file holds no session")
-        parcels += found
-    return parcels
+        bundles += found
+    return bundles
 
 
-def _parcels(values: Iterator[files.Value], secrets: Secrets, now: datetime) -> Iterator[SessionBundle]:
+def _bundles(values: Iterator[files.Value], secrets: Secrets, now: datetime) -> Iterator[SessionBundle]:
     for value in values:
         if archive.is_header(value.data):
             yield from archive.unpack(value, values)
@@ -43,24 +43,24 @@ def _parcels(values: Iterator[files.Value], secrets: Secrets, now: datetime) -> 
             raise Refused("invalid", f"{value.place}: neither the start of a Wakeline archive nor an ATIF trajectory")
 
 
-async def admit(log: Log, parcels: Iterable[SessionBundle]) -> list[Arrival]:
+async def admit(log: Log, bundles: Iterable[SessionBundle]) -> list[Arrival]:
     """Store the sessions that are not here yet, all or none."""
     arrivals = []
     known: dict[str, Sequence[Envelope]] = {}
-    for parcel in _distinct(parcels, log.secrets):
-        here = await _stored(log, parcel.session_id)
+    for bundle in _distinct(bundles, log.secrets):
+        here = await _stored(log, bundle.session_id)
         if here:
-            _check_same(parcel, here, log.secrets)
+            _check_same(bundle, here, log.secrets)
         else:
-            await _check_parent(log, parcel, known)
-            _check_secrets(parcel, log.secrets)
-        known[parcel.session_id] = here or parcel.envelopes
-        arrivals.append(Arrival(parcel, is_new=not here))
-    for each in {id(arrival.parcel.bases): arrival.parcel.bases for arrival in arrivals}.values():
+            await _check_parent(log, bundle, known)
+            _check_secrets(bundle, log.secrets)
+        known[bundle.session_id] = here or bundle.envelopes
+        arrivals.append(Arrival(bundle, is_new=not here))
+    for each in {id(arrival.bundle.bases): arrival.bundle.bases for arrival in arrivals}.values():
         await bases.store(log, each)
-    if new := [arrival.parcel for arrival in arrivals if arrival.is_new]:
+    if new := [arrival.bundle for arrival in arrivals if arrival.is_new]:
         envelopes = _in_sequence(new)
-        contents = iter({digest: content for parcel in new for digest, content in parcel.blobs.items()}.values())
+        contents = iter({digest: content for bundle in new for digest, content in bundle.blobs.items()}.values())
         while batch := list(islice(contents, PUTS_AT_ONCE)):
             await asyncio.gather(*map(log.put, batch))
         await log.import_sessions(envelopes)
@@ -71,31 +71,31 @@ async def _stored(log: Log, session_id: str) -> list[Envelope]:
     return [envelope async for envelope in log.read(session_id=session_id)]
 
 
-def _distinct(parcels: Iterable[SessionBundle], secrets: Secrets) -> Iterable[SessionBundle]:
+def _distinct(bundles: Iterable[SessionBundle], secrets: Secrets) -> Iterable[SessionBundle]:
     """Of several copies of a session, the longest."""
     kept: dict[str, SessionBundle] = {}
-    for parcel in parcels:
-        other = kept.setdefault(parcel.session_id, parcel)
-        if other is parcel:
+    for bundle in bundles:
+        other = kept.setdefault(bundle.session_id, bundle)
+        if other is bundle:
             continue
-        if _difference(parcel.envelopes, other.envelopes, secrets):
+        if _difference(bundle.envelopes, other.envelopes, secrets):
             raise Refused(
-                "conflict", f"{parcel.place}: session {parcel.session_id} is not the same as in {other.place}"
+                "conflict", f"{bundle.place}: session {bundle.session_id} is not the same as in {other.place}"
             )
-        longest = max(other, parcel, key=lambda each: len(each.envelopes))
-        only_ancestor = other.only_ancestor and parcel.only_ancestor
-        kept[parcel.session_id] = replace(longest, only_ancestor=only_ancestor)
+        longest = max(other, bundle, key=lambda each: len(each.envelopes))
+        only_ancestor = other.only_ancestor and bundle.only_ancestor
+        kept[bundle.session_id] = replace(longest, only_ancestor=only_ancestor)
     return kept.values()
 
 
-def _check_same(parcel: SessionBundle, here: Sequence[Envelope], secrets: Secrets) -> None:
-    if parcel.only_ancestor:
+def _check_same(bundle: SessionBundle, here: Sequence[Envelope], secrets: Secrets) -> None:
+    if bundle.only_ancestor:
         return
-    problem = f"{parcel.place}: session {parcel.session_id} is already here"
-    if differs := _difference(parcel.envelopes, here, secrets):
+    problem = f"{bundle.place}: session {bundle.session_id} is already here"
+    if differs := _difference(bundle.envelopes, here, secrets):
         raise Refused("conflict", f"{problem}, and differs from event {differs.seq} on; import it into another home")
-    if len(here) < len(parcel.envelopes):
-        counts = f"{len(here):,} of the file's {len(parcel.envelopes):,} events"
+    if len(here) < len(bundle.envelopes):
+        counts = f"{len(here):,} of the file's {len(bundle.envelopes):,} events"
         raise Refused("conflict", f"{problem} with only {counts}; import it into another home")
 
 
@@ -109,10 +109,10 @@ def _difference(arriving: Sequence[Envelope], held: Sequence[Envelope], secrets:
     return None
 
 
-async def _check_parent(log: Log, parcel: SessionBundle, known: dict[str, Sequence[Envelope]]) -> None:
-    if not isinstance(fork := parcel.beginning, SessionForked):
+async def _check_parent(log: Log, bundle: SessionBundle, known: dict[str, Sequence[Envelope]]) -> None:
+    if not isinstance(fork := bundle.beginning, SessionForked):
         return
-    problem = f"{parcel.place}: session {parcel.session_id} is a fork of {fork.parent_id}"
+    problem = f"{bundle.place}: session {bundle.session_id} is a fork of {fork.parent_id}"
     ancestor = fork
     while True:
         events = known.get(ancestor.parent_id) or await _stored(log, ancestor.parent_id)
@@ -125,25 +125,25 @@ async def _check_parent(log: Log, parcel: SessionBundle, known: dict[str, Sequen
         ancestor = first
 
 
-def _check_secrets(parcel: SessionBundle, secrets: Secrets) -> None:
+def _check_secrets(bundle: SessionBundle, secrets: Secrets) -> None:
     # The log masks events, but a blob is named by its hash and cannot be changed.
-    for digest, content in parcel.blobs.items():
+    for digest, content in bundle.blobs.items():
         if any(secrets.spans(content)):
             raise Refused(
                 "invalid",
-                f"{parcel.place}: blob {digest[:12]} of session {parcel.session_id} holds the value of one of your "
+                f"{bundle.place}: blob {digest[:12]} of session {bundle.session_id} holds the value of one of your "
                 "secret variables, and secrets stay out of the log; if it is no secret, unset that variable",
             )
 
 
-def _in_sequence(parcels: Iterable[SessionBundle]) -> list[Envelope]:
+def _in_sequence(bundles: Iterable[SessionBundle]) -> list[Envelope]:
     """Each file numbers its events in its own way."""
     envelopes: list[Envelope] = []
     ids = set()
-    for parcel in parcels:
-        for envelope in parcel.envelopes:
+    for bundle in bundles:
+        for envelope in bundle.envelopes:
             if envelope.id in ids:
-                raise Refused("invalid", f"{parcel.place}: two events have the id {envelope.id}")
+                raise Refused("invalid", f"{bundle.place}: two events have the id {envelope.id}")
             ids.add(envelope.id)
             seq = len(envelopes) + 1
             end = seq + envelope.append_end - envelope.seq

@@ -5,17 +5,17 @@ Each of the three takes its own permission, so one that cannot be read is noted,
 
 import asyncio
 import os
+import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.github.job_logs import excerpt
+from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.quoting import Remark
-from wakeline.gateway.github.rest import Rest
 
 FAILURES = ("failure", "timed_out", "error", "startup_failure")
 CHECK_CHARS = 3000
@@ -25,7 +25,7 @@ MAX_LOG_BYTES = 32 * 2**20
 
 
 class FailedChecks:
-    def __init__(self, rest: Rest, repository: str, commit: str) -> None:
+    def __init__(self, rest: GitHubApi, repository: str, commit: str) -> None:
         self._rest = rest
         self._repository = f"repos/{repository}"
         self._commit = commit
@@ -112,3 +112,33 @@ def _check_run(run: dict[str, Any]) -> Remark:
 
 def _status(status: dict[str, Any]) -> Remark:
     return Remark(f"status-{status['id']}", f"Failed check: {status['context']}", status["description"] or "")
+
+
+EXCERPT_CHARS = 4000
+LINE_CHARS = 500
+_STEP_START = re.compile(r"(?m)^(?=\S+Z (?:##\[group\]Run |Post job cleanup\.))")
+_ERROR = re.compile(r"(?m)^(?P<time>\S+Z) ##\[error\].*")
+_DECORATION = re.compile(r"(?m)^\d{4}-\S+Z |##\[(?:end)?group\]|\x1b\[[0-9;]*[A-Za-z]")
+
+
+def excerpt(log: str, step_started: datetime | None) -> str:
+    """The failed step's first line, which has its command, and as many of its last lines as fit."""
+    text = _DECORATION.sub("", _step_output(log, step_started))
+    first, *rest = [_shortened(line) for line in text.splitlines() if line.strip()] or ["(The log is empty.)"]
+    room, start = EXCERPT_CHARS - len(first), len(rest)
+    while start and (room := room - len(rest[start - 1]) - 1) >= 0:
+        start -= 1
+    return "\n".join([first, *([f"[... {start:,} lines left out ...]"] if start else []), *rest[start:]])
+
+
+def _step_output(log: str, started: datetime | None) -> str:
+    """An earlier step that was allowed to fail has errors too. Only the time tells the two apart."""
+    since = f"{started.astimezone(UTC):%Y-%m-%dT%H:%M:%S}" if started else ""
+    for step in _STEP_START.split(log):
+        if ends := [error.end() for error in _ERROR.finditer(step) if error["time"] >= since]:
+            return step[: ends[-1]]
+    return log
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= LINE_CHARS else f"{line[:LINE_CHARS]} [...]"

@@ -1,13 +1,13 @@
 """The REST API: a table of endpoints, each with the model that it takes and the one that it gives."""
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
+from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.board import endpoints as board
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import asking, events, oversight, packs, sandboxes, sessions, starting, tasks
+from wakeline.gateway.rest import ask, blobs, events, oversight, sandboxes, sessions, starting, tasks
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"
@@ -23,8 +23,8 @@ ENDPOINTS = (
     Endpoint("POST", SESSION + "/fork", api.NewFork, api.SessionView, starting.fork, status=201, idempotent=True),
     Endpoint("POST", SESSION + "/sync", api.NewSync, api.SessionView, starting.sync, status=201, idempotent=True),
     Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, starting.follow_up, status=201, idempotent=True),
-    Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, asking.change_profile),
-    Endpoint("POST", "/ask", Ask, Asked, asking.ask, idempotent=True),
+    Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, ask.change_profile),
+    Endpoint("POST", "/ask", Ask, Asked, ask.ask, idempotent=True),
     Endpoint("POST", SESSION + "/cancel", api.Cancellation, api.Recorded, sessions.cancel),
     Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, sessions.pause),
     Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, sessions.unpause),
@@ -45,7 +45,7 @@ ENDPOINTS = (
     Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, sandboxes.fail_sandbox),
     Endpoint("GET", "/events", api.EventQuery, api.EventPage, events.list_events),
     Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, events.get_blob),
-    Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, packs.compare_checkout),
+    Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, blobs.compare_checkout),
     *audit.ENDPOINTS,
     *board.ENDPOINTS,
     *memory.ENDPOINTS,

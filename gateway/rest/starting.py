@@ -3,7 +3,7 @@
 from collections.abc import Awaitable
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.asking import NewFollowUp
+from wakeline.contracts.ask import NewFollowUp
 from wakeline.contracts.base import Refused, Request
 from wakeline.contracts.worker import (
     Claimed,

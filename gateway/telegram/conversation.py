@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.asking import Ask
+from wakeline.contracts.ask import Ask
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.gateway.client import Client, Unreachable

@@ -2,8 +2,7 @@
 
 from pydantic import Field, NegativeInt, PositiveInt
 
-from wakeline.contracts.settings import Section
-from wakeline.gateway.addresses import ServiceAddress
+from wakeline.contracts.settings import Section, ServiceAddress
 
 
 class Telegram(Section):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_valid
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from wakeline.contracts.base import Refused, Token
+from wakeline.contracts.github import GitHubHost
 from wakeline.contracts.mcp import McpServer, ServerName
 from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.repository import Repository
@@ -33,7 +34,6 @@ from wakeline.contracts.settings import (
     SandboxKind,
     Section,
 )
-from wakeline.gateway.github.site import Site
 from wakeline.gateway.problems import explain
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher import config_secrets
@@ -95,7 +95,7 @@ class Config(Commands):
     pass_env: tuple[config_secrets.VariableName, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
-    github: Site = Field(default_factory=Site)
+    github: GitHubHost = Field(default_factory=GitHubHost)
     telegram: Telegram = Field(default_factory=Telegram)
 
     @field_validator("sandbox")
@@ -282,7 +282,7 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
         "limits": Limits,
         "containers": Containers,
         "memory": MemoryConfig,
-        "github": Site,
+        "github": GitHubHost,
         "telegram": Telegram,
         "prices": Price,
         "parameters": ModelParameters,

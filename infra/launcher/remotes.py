@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.github import GitHubHost
 from wakeline.contracts.repository import Repository
-from wakeline.gateway.github.site import Site
 from wakeline.launcher.home import Home
 from wakeline.services.kit.git import Git, GitFailed
 
@@ -26,7 +26,7 @@ def is_url(repo: str) -> bool:
     return bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", repo))
 
 
-def clone(home: Home, site: Site, url: str, base: str | None) -> tuple[Path, str | None]:
+def clone(home: Home, site: GitHubHost, url: str, base: str | None) -> tuple[Path, str | None]:
     """Makes the clone, or brings it up to date. Gives its folder, and the base as it is named there."""
     found = _URL.fullmatch(url)
     parts = re.split("[:/]+", found["place"]) if found else []
@@ -50,7 +50,7 @@ def clone(home: Home, site: Site, url: str, base: str | None) -> tuple[Path, str
         raise Refused("setup", f"cannot clone {url} into {folder}: {error}") from error
 
 
-def name_on(site: Site, root: Path) -> str:
+def name_on(site: GitHubHost, root: Path) -> str:
     try:
         remote = Git.of_user(root).text("config", "--get", "remote.origin.url", ok=(0, 1))
     except GitFailed as error:
@@ -77,7 +77,7 @@ def base_branch(repository: Repository) -> str | None:
     return name if name in branches and name != "HEAD" else None
 
 
-def push(site: Site, root: Path, name: str, commit: str, branch: str) -> None:
+def push(site: GitHubHost, root: Path, name: str, commit: str, branch: str) -> None:
     only_this = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
     try:
         _signed_in(root, site).run("push", *only_this, f"{site.web}/{name}.git", f"{commit}:refs/heads/{branch}")
@@ -85,7 +85,7 @@ def push(site: Site, root: Path, name: str, commit: str, branch: str) -> None:
         raise Refused("github", f"cannot push {branch}: {error}") from error
 
 
-def _signed_in(folder: Path, site: Site) -> Git:
+def _signed_in(folder: Path, site: GitHubHost) -> Git:
     settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "60"), ("advice.pushUpdateRejected", "false")]
     if token := github_token():
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import mean
 
 from wakeline.cli.actions.assess import trajectories_in
-from wakeline.launcher.transcripts.steps import steps_of
+from wakeline.services.guardian.atif.steps import steps_of
 from wakeline.services.guardian.signals import Trail, observe
 from wakeline.services.guardian.signals.loops import Patience
 

@@ -7,9 +7,8 @@ from wakeline.cli.actions import follow, upload
 from wakeline.cli.connection import Connection, connect, is_remote, person
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen, complain
-from wakeline.contracts.asking import Ask, Asked, NewFollowUp, NewProfile
+from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile, plain_intent
 from wakeline.contracts.gateway import NewSession, SessionView
-from wakeline.gateway.rest.intent_patterns import plain_intent
 
 
 class _NothingToFollow(Exception):

@@ -8,7 +8,7 @@ from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts import atif
 from wakeline.contracts.base import Refused
 from wakeline.gateway.exchange import files, from_atif
-from wakeline.launcher.transcripts.steps import signals_in
+from wakeline.services.guardian.atif.steps import signals_in
 from wakeline.services.guardian.signals import Signal
 
 Flag = tuple[str | None, Signal]

@@ -10,7 +10,7 @@ from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.base import Refused
 from wakeline.contracts.session import RunImported
 from wakeline.gateway.exchange import exporting, files, importing
-from wakeline.gateway.exchange.exposure import Exposure
+from wakeline.gateway.exchange.exporting import Exposure
 from wakeline.gateway.views.wording import counted
 from wakeline.services.workspace.history.old_bases import store_old_bases
 
@@ -73,9 +73,9 @@ async def import_files(paths: Sequence[Path], *, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection:
         # Before the bus is opened, because a large file keeps this process from answering it.
-        parcels = importing.load(paths, connection.secrets, datetime.now(UTC))
+        bundles = importing.load(paths, connection.secrets, datetime.now(UTC))
         async with connection.log() as log:
-            arrivals = await importing.admit(log, parcels)
+            arrivals = await importing.admit(log, bundles)
     for arrival in arrivals:
         _report(screen, arrival, as_json=as_json)
     new = sum(arrival.is_new for arrival in arrivals)
@@ -84,11 +84,11 @@ async def import_files(paths: Sequence[Path], *, as_json: bool) -> None:
 
 
 def _report(screen: Screen, arrival: importing.Arrival, *, as_json: bool) -> None:
-    parcel = arrival.parcel
-    source_id = parcel.beginning.source_id if isinstance(parcel.beginning, RunImported) else None
+    bundle = arrival.bundle
+    source_id = bundle.beginning.source_id if isinstance(bundle.beginning, RunImported) else None
     if as_json:
-        facts = {"imported": arrival.is_new, "events": len(parcel.envelopes), "source_id": source_id}
-        screen.json({"session_id": parcel.session_id, **facts})
+        facts = {"imported": arrival.is_new, "events": len(bundle.envelopes), "source_id": source_id}
+        screen.json({"session_id": bundle.session_id, **facts})
     else:
         state = "imported" if arrival.is_new else "already here"
-        screen.result(f"{parcel.session_id}  {state}  {one_line(source_id or parcel.beginning.goal, 100)}")
+        screen.result(f"{bundle.session_id}  {state}  {one_line(source_id or bundle.beginning.goal, 100)}")

@@ -7,7 +7,7 @@ from wakeline.cli.actions import follow, github
 from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen
-from wakeline.contracts.asking import NewFollowUp
+from wakeline.contracts.ask import NewFollowUp
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.github import FeedbackPulled, PullRequestAsked

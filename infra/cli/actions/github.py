@@ -10,12 +10,11 @@ from wakeline.cli.connection import Connection, connect, is_remote, person
 from wakeline.cli.terminal.screen import Screen, complain
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
-from wakeline.contracts.github import FeedbackPulled, GitHubEvent, PullRequestAsked, PullRequestPublished
+from wakeline.contracts.github import FeedbackPulled, GitHubEvent, GitHubHost, PullRequestAsked, PullRequestPublished
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
-from wakeline.gateway.github.project import Project
-from wakeline.gateway.github.rest import Rest
-from wakeline.gateway.github.site import Site
+from wakeline.gateway.github.api import GitHubApi
+from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.gateway.views.session import discovery_of
 from wakeline.launcher import remotes, stdin
 from wakeline.launcher.config import load_config
@@ -36,8 +35,8 @@ async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any
         goal = stdin.read_text("the goal", MAX_GOAL_CHARS)
     if issue is not None:
         name, number = _site().issue_at(issue)
-        async with Rest.connect(_site(), remotes.github_token()) as rest:
-            goal, dropped = await Project(rest, name).goal(number, goal)
+        async with GitHubApi.connect(_site(), remotes.github_token()) as rest:
+            goal, dropped = await GitHubRepository(rest, name).goal(number, goal)
         if dropped:
             lacks = " and ".join(dropped)
             Screen().note(f"Issue {number} is too long for a goal, so the agents will not see {lacks}.", "yellow")
@@ -112,7 +111,7 @@ async def record(connection: Connection, session_id: str, *events: GitHubEvent) 
 
 
 @asynccontextmanager
-async def project_of(repository: Repository | None) -> AsyncIterator[Project]:
+async def project_of(repository: Repository | None) -> AsyncIterator[GitHubRepository]:
     if is_remote():
         raise Refused("setup", "pull requests and issues are made only for this machine's sessions; unset WAKELINE_URL")
     if repository is None:
@@ -120,8 +119,8 @@ async def project_of(repository: Repository | None) -> AsyncIterator[Project]:
     if (token := remotes.github_token()) is None:
         raise Refused("setup", "set GITHUB_TOKEN to a token that may write to the repository")
     site = _site()
-    async with Rest.connect(site, token) as rest:
-        yield Project(rest, remotes.name_on(site, Path(repository.root)))
+    async with GitHubApi.connect(site, token) as rest:
+        yield GitHubRepository(rest, remotes.name_on(site, Path(repository.root)))
 
 
 async def _publish(connection: Connection, session: SessionView) -> PullRequestPublished:
@@ -143,7 +142,7 @@ async def _publish(connection: Connection, session: SessionView) -> PullRequestP
     return published
 
 
-def _site() -> Site:
+def _site() -> GitHubHost:
     return load_config(Home.from_environment()).github
 
 

@@ -15,7 +15,7 @@ from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
-from wakeline.gateway.github.wording import check_summary
+from wakeline.gateway.github.markdown import check_summary
 from wakeline.launcher.home import Home
 
 

@@ -14,8 +14,7 @@ from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.worker import Continuation, Sent
 from wakeline.contracts.workspace import BranchDelivered
-from wakeline.gateway.checkouts import mark_of
-from wakeline.gateway.client import Unreachable
+from wakeline.gateway.client import Unreachable, mark_of
 from wakeline.launcher.config import read_repository_file, read_users_file
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.candidates import repository_of

@@ -18,7 +18,7 @@ from wakeline.cli.terminal import board, gates
 from wakeline.cli.terminal.narration import narrate
 from wakeline.cli.terminal.replies import Replies
 from wakeline.cli.terminal.screen import styled
-from wakeline.contracts.asking import Ask, NewFollowUp, NewProfile
+from wakeline.contracts.ask import Ask, NewFollowUp, NewProfile, plain_intent
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import Answer, NewMessage, Resumption, SessionView, Steering
@@ -26,7 +26,6 @@ from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.problems import reason_of
-from wakeline.gateway.rest.intent_patterns import plain_intent
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views.wording import branch_command
 

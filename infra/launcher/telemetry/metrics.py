@@ -14,7 +14,7 @@ from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.observer import Observer
-from wakeline.gateway.auth import LOOPBACK_NAMES, Guard
+from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication
 from wakeline.launcher.telemetry.spans import Span
 from wakeline.launcher.telemetry.watching import Telemetry
 
@@ -44,7 +44,7 @@ class Metrics:
         return Route(PATH, self, methods=["GET"])
 
     def guarded_route(self, token: str, host_names: Collection[str] = ()) -> Route:
-        return Route(PATH, Guard(self, token, (*LOOPBACK_NAMES, *host_names)), methods=["GET"])
+        return Route(PATH, Authentication(self, token, (*LOOPBACK_NAMES, *host_names)), methods=["GET"])
 
     def store_observer(self) -> Observer:
         own = self._registry

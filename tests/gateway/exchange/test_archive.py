@@ -97,16 +97,16 @@ async def test_a_fork_brings_its_ancestors_and_needs_them(log, tmp_path):
         await importing.admit(log, load(tmp_path, resealed(orphan)))
     arrivals = await importing.admit(log, load(tmp_path, resealed(elsewhere(content, "s3"))))
 
-    assert {each.parcel.session_id: each.is_new for each in arrivals} == {"s1": False, "s2": False, "other-s3": True}
+    assert {each.bundle.session_id: each.is_new for each in arrivals} == {"s1": False, "s2": False, "other-s3": True}
     assert [each.session_id for each in await log.history("other-s3")] == ["s1", "s1", "s2", "other-s3"]
 
 
 async def test_a_blob_that_holds_a_known_secret_is_not_let_in(log, tmp_path):
     await record_session(log, "s1", content=log.secrets.values[0].encode())
-    parcels = load(tmp_path, resealed(elsewhere(await exported(log, "s1"), "s1")))
+    bundles = load(tmp_path, resealed(elsewhere(await exported(log, "s1"), "s1")))
 
     with pytest.raises(Refused, match="holds the value of one of your secret variables"):
-        await importing.admit(log, parcels)
+        await importing.admit(log, bundles)
     assert await log.history("other-s1") == []
 
 
@@ -127,5 +127,5 @@ async def test_a_session_with_a_purged_blob_is_refused_or_named_as_left_out(log,
         await exported(log, "s1")
     rest = await exporting.as_archive(log, await exporting.every_session(log), skip_purged=True)
 
-    assert [parcel.session_id for parcel in load(tmp_path, rest.content)] == ["s2"]
+    assert [bundle.session_id for bundle in load(tmp_path, rest.content)] == ["s2"]
     assert [reason.partition(":")[0] for reason in rest.left_out] == ["session s1 is left out"]

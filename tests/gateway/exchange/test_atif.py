@@ -12,36 +12,36 @@ from wakeline.gateway.exchange import files
 @pytest.fixture
 def convert(tmp_path):
     def convert(trajectory, **options):
-        (parcel,) = load(tmp_path, lines(trajectory), **options)
-        return parcel
+        (bundle,) = load(tmp_path, lines(trajectory), **options)
+        return bundle
 
     return convert
 
 
-def events(parcel, wire):
-    return [envelope.event for envelope in parcel.envelopes if envelope.type == wire]
+def events(bundle, wire):
+    return [envelope.event for envelope in bundle.envelopes if envelope.type == wire]
 
 
 def test_a_run_becomes_the_usual_transcript(convert):
     metrics = {"prompt_tokens": 100, "completion_tokens": 7, "cached_tokens": 60, "cost_usd": 0.25}
     result = {"source_call_id": "c", "content": "<returncode>2</returncode>"}
-    parcel = convert(run(reply(shell("c"), results=[result], reasoning_content="Hm.", metrics=metrics)))
+    bundle = convert(run(reply(shell("c"), results=[result], reasoning_content="Hm.", metrics=metrics)))
 
-    assert [envelope.type.removeprefix("agent.") for envelope in parcel.envelopes] == [
+    assert [envelope.type.removeprefix("agent.") for envelope in bundle.envelopes] == [
         *("RUN_IMPORTED", "started", "user_message", "model_replied"),
         *("thinking", "message", "tool_use", "tool_completed"),
     ]
-    (replied,), (completed,) = events(parcel, "agent.model_replied"), events(parcel, "agent.tool_completed")
-    assert (parcel.beginning.goal, parcel.beginning.agent) == ("Fix the café", "other 2")
+    (replied,), (completed,) = events(bundle, "agent.model_replied"), events(bundle, "agent.tool_completed")
+    assert (bundle.beginning.goal, bundle.beginning.agent) == ("Fix the café", "other 2")
     assert (replied.usage.input_tokens, replied.usage.cache_read_tokens, replied.cost_usd) == (100, 60, 0.25)
     assert (completed.call_id, completed.exit_code, completed.is_error) == ("2.1", 2, True)
 
 
 def test_no_cost_or_model_call_is_invented(convert):
-    parcel = convert(run(reply(), reply(shell("c"), llm_call_count=0), final_metrics={"total_cost_usd": 3}))
+    bundle = convert(run(reply(), reply(shell("c"), llm_call_count=0), final_metrics={"total_cost_usd": 3}))
 
-    assert [replied.cost_usd for replied in events(parcel, "agent.model_replied")] == [None]
-    assert (len(events(parcel, "agent.tool_use")), events(parcel, "agent.tool_completed")) == (1, [])
+    assert [replied.cost_usd for replied in events(bundle, "agent.model_replied")] == [None]
+    assert (len(events(bundle, "agent.tool_use")), events(bundle, "agent.tool_completed")) == (1, [])
 
 
 @pytest.mark.parametrize(
@@ -55,10 +55,10 @@ def test_no_cost_or_model_call_is_invented(convert):
     ],
 )
 def test_a_run_is_the_same_session_however_it_was_saved(convert, tmp_path, save):
-    (parcel,) = load(tmp_path, save(run()))
+    (bundle,) = load(tmp_path, save(run()))
 
-    assert [each.id for each in parcel.envelopes] == [each.id for each in convert(run()).envelopes]
-    assert parcel.session_id != convert(run(notes="Another.")).session_id
+    assert [each.id for each in bundle.envelopes] == [each.id for each in convert(run()).envelopes]
+    assert bundle.session_id != convert(run(notes="Another.")).session_id
 
 
 def test_a_step_with_no_time_takes_the_nearest_one_or_that_of_the_import(convert):
@@ -81,10 +81,10 @@ def test_a_step_with_no_time_takes_the_nearest_one_or_that_of_the_import(convert
 )
 def test_a_result_goes_to_a_call_only_beyond_doubt(convert, calls, results, completed, heard):
     results = [{"source_call_id": id, "content": content} for id, content in results]
-    parcel = convert(run(reply(*map(shell, calls), results=results)))
+    bundle = convert(run(reply(*map(shell, calls), results=results)))
 
-    assert {each.call_id: each.output for each in events(parcel, "agent.tool_completed")} == completed
-    assert [each.text for each in events(parcel, "agent.user_message")[1:]] == heard
+    assert {each.call_id: each.output for each in events(bundle, "agent.tool_completed")} == completed
+    assert [each.text for each in events(bundle, "agent.user_message")[1:]] == heard
 
 
 def test_awkward_text_fits_the_log_and_stays_whole_in_the_original(convert):
@@ -92,20 +92,20 @@ def test_awkward_text_fits_the_log_and_stays_whole_in_the_original(convert):
     message = [{"type": "text", "text": "a\0b\ud800"}, image]
     huge = "head" + "\x01" * 1_000_000 + "tail"
     trajectory = run(reply(shell("c", huge), results=[{"content": huge}], message=message))
-    parcel = convert(trajectory)
+    bundle = convert(trajectory)
 
-    assert events(parcel, "agent.message")[0].text == "a\ufffdb\ufffd\n[image: shot.png]"
-    output = events(parcel, "agent.tool_completed")[0].output
+    assert events(bundle, "agent.message")[0].text == "a\ufffdb\ufffd\n[image: shot.png]"
+    output = events(bundle, "agent.tool_completed")[0].output
     assert (output[:4], output[-4:], "characters left out" in output) == ("head", "tail", True)
-    assert max(len(envelope.model_dump_json().encode()) for envelope in parcel.envelopes) < MAX_APPEND_BYTES
-    assert json.loads(parcel.blobs[parcel.beginning.original]) == trajectory
+    assert max(len(envelope.model_dump_json().encode()) for envelope in bundle.envelopes) < MAX_APPEND_BYTES
+    assert json.loads(bundle.blobs[bundle.beginning.original]) == trajectory
 
 
 def test_a_known_secret_is_in_no_event_and_no_blob(convert):
     secret = 'hunter2-"é"-hunter2'
-    parcel = convert(run(reply(shell("c", f"echo {secret}"), message=secret)), secrets=[secret])
+    bundle = convert(run(reply(shell("c", f"echo {secret}"), message=secret)), secrets=[secret])
 
-    stored = b"".join([*parcel.blobs.values(), *(each.model_dump_json().encode() for each in parcel.envelopes)])
+    stored = b"".join([*bundle.blobs.values(), *(each.model_dump_json().encode() for each in bundle.envelopes)])
     assert b"hunter2" not in stored
     assert b"echo [secret]" in stored
 
@@ -113,11 +113,11 @@ def test_a_known_secret_is_in_no_event_and_no_blob(convert):
 def test_an_embedded_subagent_gets_its_own_transcript(convert):
     result = {"source_call_id": "c", "content": "Found.", "subagent_trajectory_ref": [{"trajectory_id": "scout"}]}
     embedded = [run(trajectory_id="scout"), run(trajectory_id="../x")]
-    parcel = convert(run(reply(shell("c"), results=[result]), subagent_trajectories=embedded))
+    bundle = convert(run(reply(shell("c"), results=[result]), subagent_trajectories=embedded))
 
-    started = [(each.agent_id, each.parent_id) for each in events(parcel, "agent.started")]
+    started = [(each.agent_id, each.parent_id) for each in events(bundle, "agent.started")]
     assert started == [("main", None), ("scout", "main"), ("agent3", "main")]
-    assert [each.subagent_id for each in events(parcel, "agent.subagent_invoked")] == ["scout"]
+    assert [each.subagent_id for each in events(bundle, "agent.subagent_invoked")] == ["scout"]
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ from datetime import datetime
 import pytest
 
 from tests.support.github import FINE_GRAINED, TOKEN, GitHub, job_log, serving_github
+from wakeline.contracts.github import GitHubHost
 from wakeline.contracts.session import MAX_QUOTED_CHARS
 from wakeline.gateway.github import checks
-from wakeline.gateway.github.job_logs import EXCERPT_CHARS, excerpt
+from wakeline.gateway.github.api import GitHubApi
+from wakeline.gateway.github.checks import EXCERPT_CHARS, excerpt
 from wakeline.gateway.github.quoting import quote
-from wakeline.gateway.github.rest import Rest
-from wakeline.gateway.github.site import Site
 
 COMMIT = "c" * 40
 FAILED = "E   assert '<!-- a -->' == ''"
@@ -21,7 +21,7 @@ def hub(tmp_path):
 
 
 async def read(hub: GitHub, token=TOKEN, known=()):
-    async with Rest.connect(Site(api_url=f"{hub.url}/api/v3"), token) as rest:
+    async with GitHubApi.connect(GitHubHost(api_url=f"{hub.url}/api/v3"), token) as rest:
         failed = checks.FailedChecks(rest, "acme/calc", COMMIT)
         return await failed.read(known), "\n".join(failed.unread)
 

@@ -6,9 +6,9 @@ from pydantic import ValidationError
 from tests.support.github import TOKEN, GitHub
 from tests.support.stand_ins import standing_in
 from wakeline.contracts.base import Refused
+from wakeline.contracts.github import GitHubHost
+from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.quoting import Remark, quote
-from wakeline.gateway.github.rest import Rest
-from wakeline.gateway.github.site import Site
 
 ISSUES = "repos/acme/calc/issues"
 
@@ -21,7 +21,7 @@ def hub(tmp_path):
 
 @pytest.fixture
 async def rest(hub):
-    async with Rest.connect(Site(api_url=f"{hub.url}/api/v3"), TOKEN) as rest:
+    async with GitHubApi.connect(GitHubHost(api_url=f"{hub.url}/api/v3"), TOKEN) as rest:
         yield rest
 
 
@@ -64,12 +64,12 @@ async def test_no_other_host_is_followed(hub, rest, tmp_path, status, header, va
     ],
 )
 def test_only_a_remote_on_the_site_has_a_name(remote, name):
-    assert Site().repository_at(remote) == name
+    assert GitHubHost().repository_at(remote) == name
 
 
 def test_a_token_is_not_sent_in_the_clear():
     with pytest.raises(ValidationError, match="https"):
-        Site(api_url="http://example.com/api/v3")
+        GitHubHost(api_url="http://example.com/api/v3")
 
 
 def test_a_quotation_marks_every_line_drops_what_the_page_hides_and_keeps_to_its_limit():

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from tests.gateway.exchange.samples import with_audio
 from wakeline.cli import app
 from wakeline.contracts import atif
-from wakeline.launcher.transcripts.steps import signals_in, steps_of
+from wakeline.services.guardian.atif.steps import signals_in, steps_of
 
 
 def call(tool, output, **arguments):

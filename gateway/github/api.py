@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from wakeline.contracts.base import Refused
-from wakeline.gateway.github.site import Site
+from wakeline.contracts.github import GitHubHost
 
 TRIES = 4
 MAX_PAGES = 30
@@ -19,14 +19,14 @@ DOWNLOAD_SECONDS = 120
 TIMEOUT = httpx.Timeout(20, connect=5)
 
 
-class Rest:
-    def __init__(self, http: httpx.AsyncClient, site: Site) -> None:
+class GitHubApi:
+    def __init__(self, http: httpx.AsyncClient, site: GitHubHost) -> None:
         self._http = http
         self._root = httpx.URL(f"{site.api_url}/")
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, site: Site, token: str | None) -> AsyncIterator["Rest"]:
+    async def connect(cls, site: GitHubHost, token: str | None) -> AsyncIterator["GitHubApi"]:
         headers = {
             "Accept": "application/vnd.github+json",
             "User-Agent": "wakeline",

@@ -3,12 +3,12 @@
 import asyncio
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.asking import Ask, Asked, NewProfile
+from wakeline.contracts.ask import Ask, Asked, NewProfile, named_session, plain_intent
 from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent, ProfileChanged
 from wakeline.contracts.worker import ChangeProfile, RunOptions, StartOptions
-from wakeline.gateway.rest import intent_patterns, starting
+from wakeline.gateway.rest import starting
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.sessions import cancel
 from wakeline.gateway.views import sessions
@@ -23,7 +23,7 @@ CHOICES = set(RunOptions.model_fields) | {"worker"}
 
 async def ask(gateway: Gateway, body: Ask, key: str | None) -> Asked:
     """Route free text to code, research, status or resume, and act on it."""
-    intent = body.intent or intent_patterns.plain_intent(body.text)
+    intent = body.intent or plain_intent(body.text)
     if intent in ("status", "resume"):
         return await _about_sessions(gateway, body, intent)
     if body.repo is None:
@@ -82,7 +82,7 @@ async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
 async def _about_sessions(gateway: Gateway, body: Ask, intent: Intent, but: str = "") -> Asked:
     if body.images:
         raise Refused("invalid", f"images go with a change or a question, and this was taken as a {intent} request")
-    named = intent_patterns.named_session(body.text)
+    named = named_session(body.text)
     query = api.SessionQuery(limit=SESSIONS_SEARCHED, prefix=named, unfinished=intent == "resume")
     found = [each for each in (await sessions.list_sessions(gateway.log, query)).sessions if each.session_id != but]
     if intent == "resume":

@@ -1,5 +1,7 @@
 """The REST bodies for free text, and for asking more of a session that has ended."""
 
+import re
+
 from pydantic import Field
 
 from wakeline.contracts.base import Message, Token
@@ -33,3 +35,26 @@ class Asked(Message):
     """Plain text for the person: the status, what was started, or why nothing was."""
     session: SessionView | None = None
     """What now runs, as it was when it began. Research ends with its answer in `ending.answer`."""
+
+
+_ID = r"(?=[a-z]*\d)[0-9a-hjkmnp-tv-z]"
+_LATEST = r"(?:the |my )?(?:last |latest |current )?(?:session|run|task)s?"
+_WHICH = rf"(?: (?:of |for )?(?:it|{_LATEST}|(?:session )?{_ID}{{4,11}}))?"
+_PLAIN: dict[Intent, str] = {
+    "status": (
+        rf"(?:(?:what's|what is|show|show me) the )?(?:current )?(?:status|progress){_WHICH}"
+        r"|(?:what's|what is) (?:running|going on|happening)|(?:how's|how is) it going|is it done(?: yet)?"
+    ),
+    "resume": rf"(?:resume|continue|carry on){_WHICH}",
+}
+
+
+def plain_intent(text: str) -> Intent | None:
+    words = " ".join(text.lower().replace("\u2019", "'").split()).rstrip("?!. ").removeprefix("please ")
+    return next((intent for intent, pattern in _PLAIN.items() if re.fullmatch(pattern, words)), None)
+
+
+def named_session(text: str) -> str:
+    """The id, or the start of one, that the text holds. Empty if it holds none."""
+    found = re.search(rf"\b{_ID}{{4,11}}\b", text.lower())
+    return found[0] if found else ""

@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.gateway.rest.intent_patterns import named_session, plain_intent
+from wakeline.contracts.ask import named_session, plain_intent
 
 
 @pytest.mark.parametrize(

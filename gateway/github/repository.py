@@ -9,10 +9,10 @@ from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import MAX_GOAL_CHARS
-from wakeline.gateway.github import wording
+from wakeline.gateway.github import markdown
+from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.checks import FailedChecks
 from wakeline.gateway.github.quoting import CUT_SHORT, UNTRUSTED, Remark, quote
-from wakeline.gateway.github.rest import Rest
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class Feedback:
 
 
 @dataclass(frozen=True)
-class Project:
-    rest: Rest
+class GitHubRepository:
+    rest: GitHubApi
     name: str
 
     async def goal(self, number: int, own_words: str | None) -> tuple[str, list[str]]:
@@ -54,11 +54,11 @@ class Project:
         """An update leaves the title, the base and the draft mark as people have set them."""
         ending = session.ending
         assert ending and ending.commit, "only a delivered branch is published"
-        body, path = wording.pull_request(session, ending), f"repos/{self.name}/pulls"
+        body, path = markdown.pull_request(session, ending), f"repos/{self.name}/pulls"
         if number := await self.open_pull_request(branch):
             pull = await self.rest.call("PATCH", f"{path}/{number}", body=body)
         else:
-            title = wording.title(session.tasks[0].title if len(session.tasks) == 1 else session.goal)
+            title = markdown.title(session.tasks[0].title if len(session.tasks) == 1 else session.goal)
             pull = await self.rest.call("POST", path, title=title, body=body, head=branch, base=base, draft=True)
         return PullRequestPublished(
             repository=self.name,
@@ -94,10 +94,10 @@ class Project:
         # A day's margin allows for a clock that is wrong.
         since = f"{discovery.time - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"
         recent = await self.rest.every(path, state="all", since=since)
-        issue = next((each for each in recent if wording.marker(discovery) in (each["body"] or "")), None)
+        issue = next((each for each in recent if markdown.marker(discovery) in (each["body"] or "")), None)
         if issue is None:
-            title = wording.title(discovery.title)
-            issue = await self.rest.call("POST", path, title=title, body=wording.issue(discovery))
+            title = markdown.title(discovery.title)
+            issue = await self.rest.call("POST", path, title=title, body=markdown.issue(discovery))
         number, url = issue["number"], issue["html_url"]
         return IssueFiled(repository=self.name, by=by, discovery_id=discovery.discovery_id, number=number, url=url)
 
