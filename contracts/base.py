@@ -115,6 +115,9 @@ class Refused(Exception):
         self.code = code
         self.detail = detail
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Refused, (self.code, self.detail)
+
 
 class Unavailable(Exception):
     """Nobody answered a request."""

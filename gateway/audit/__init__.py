@@ -1,4 +1,5 @@
 """The log as SQL: a disposable DuckDB projection of the store, and read-only queries on it.
 
-Hears `RunQuery`, `ReadResult` and `RebuildViews`. Says nothing to the log.
+`service` answers `RunQuery`, `ReadResult` and `RebuildViews`, and records no event. DuckDB runs in a helper process,
+through the functions in `engine`.
 """

@@ -1,58 +1,72 @@
-"""The process that holds the DuckDB file. It takes orders on stdin, and ends as soon as its host does.
+"""The functions that run in DuckDB's helper process. They import DuckDB late, so the gateway never loads it.
 
 DuckDB's own limits miss the time and memory that a single function call takes. Here the kernel enforces both, and
 whatever a query does, the store's process goes on.
 """
 
 import os
-import queue
 import resource
 import signal
-import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING
 
-import duckdb
 from pydantic_core import to_json
 
-from wakeline.contracts.audit import Query, QueryResult
-from wakeline.contracts.base import Refusal, Refused
-from wakeline.gateway.audit import querying
-from wakeline.gateway.audit.orders import BROKEN, DONE, MEMORY_BYTES, REFUSED, Position
-from wakeline.gateway.audit.projection import Projection
+from wakeline.contracts.audit import Query
+from wakeline.contracts.base import Message
 
+if TYPE_CHECKING:
+    from wakeline.gateway.audit.projection import Projection
+
+MEMORY_BYTES = 2**30
+"""DuckDB's own memory limit. The process may use twice as much."""
 GRACE_SECONDS = 1
 NICENESS = 5
+OUT_OF_TIME = "the query was stopped at its time limit"
+
+_projection: "Projection"
 
 
-class Engine:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._projection: Projection
+class Position(Message):
+    """How much of the log a projection holds, and which store it came from."""
 
-    def obey(self, order: bytes, body: str) -> Position | QueryResult | None:
-        match order:
-            case b"open":
-                self._projection = Projection(self._folder)
-            case b"create":
-                self._projection = Projection.create(self._folder, purge_seq=int(body))
-            case b"add":
-                self._projection.add(body.split("\t"))
-            case b"query":
-                return self._query(Query.model_validate_json(body))
-        return self._projection.position()
+    seq: int
+    ends: dict[int, str]
+    """The ids of its first and last events, by `seq`."""
+    purge_seq: int
+    """The last `SECRET_PURGED` when its file was made, or 0."""
 
-    def _query(self, query: Query) -> QueryResult:
-        with _kernel_limits(query.max_seconds + GRACE_SECONDS):
-            return querying.run(self._projection, query)
+
+def open_file(folder: Path, purge_seq: int | None) -> Position | None:
+    """A process's first call. Given a `purge_seq`, it replaces the file with an empty one."""
+    global _projection
+    os.nice(NICENESS)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    from wakeline.gateway.audit.projection import Projection
+
+    _projection = Projection(folder) if purge_seq is None else Projection.create(folder, purge_seq)
+    return _projection.position()
+
+
+def add(pages: Sequence[bytes]) -> Position | None:
+    _projection.add([page.decode() for page in pages])
+    return _projection.position()
+
+
+def run(query: Query) -> bytes:
+    """Returns the `QueryResult` as JSON."""
+    from wakeline.gateway.audit import querying
+
+    with _kernel_limits(query.max_seconds + GRACE_SECONDS):
+        result = querying.run(_projection, query)
+    return to_json(result)
 
 
 @contextmanager
 def _kernel_limits(seconds: float) -> Iterator[None]:
-    """Only for queries. The limit counts address space, and taking in a long log reserves far more than it uses."""
+    """Only for queries. The limit counts address space, and loading a long log reserves far more than it uses."""
     usual, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
     if usual == resource.RLIM_INFINITY or usual > 2 * MEMORY_BYTES:
         resource.setrlimit(resource.RLIMIT_DATA, (2 * MEMORY_BYTES, ceiling))
@@ -63,36 +77,3 @@ def _kernel_limits(seconds: float) -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         resource.setrlimit(resource.RLIMIT_DATA, (usual, ceiling))
-
-
-def _listen(lines: queue.SimpleQueue[bytes]) -> NoReturn:
-    for line in sys.stdin.buffer:
-        if line.endswith(b"\n"):
-            lines.put(line)
-    os._exit(0)
-
-
-def _answer(engine: Engine, line: bytes) -> tuple[bytes, Any]:
-    order, _, body = line[:-1].partition(b" ")
-    try:
-        return DONE, engine.obey(order, body.decode())
-    except Refused as refused:
-        return REFUSED, Refusal(code=refused.code, detail=refused.detail)
-    except (duckdb.Error, OSError) as error:
-        return REFUSED, Refusal(code=BROKEN, detail=f"cannot keep the views: {' '.join(str(error).split())[:500]}")
-
-
-def main() -> None:
-    os.nice(NICENESS)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    engine = Engine(Path(sys.argv[1]))
-    lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(lines,), daemon=True).start()
-    while True:
-        word, reply = _answer(engine, lines.get())
-        sys.stdout.buffer.write(b"%s %s\n" % (word, to_json(reply)))
-        sys.stdout.buffer.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,4 @@
-"""The DuckDB file: its tables and views, and the way in for events."""
+"""The DuckDB file: its tables and views, and the loading of events."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from wakeline.gateway.audit.orders import MEMORY_BYTES, Position
+from wakeline.gateway.audit.engine import MEMORY_BYTES, Position
 
 FILE_NAME = "views.duckdb"
 ROW_GROUP_SIZE = 8192
@@ -46,7 +46,7 @@ class Projection:
         if folder.exists():
             shutil.rmtree(folder)
         projection = cls(folder)
-        projection._lay_out(purge_seq)
+        projection._create_tables(purge_seq)
         return projection
 
     def cursor(self) -> duckdb.DuckDBPyConnection:
@@ -65,7 +65,7 @@ class Projection:
         return int(self.database.execute("SELECT coalesce(max(seq), 0) FROM events").fetchall()[0][0])
 
     def add(self, pages: Sequence[str]) -> None:
-        """Take in the store's next pages, as JSON, all or none. Only DuckDB parses them."""
+        """Load the store's next pages, as JSON, all or none. Only DuckDB parses them."""
         columns = {name: kind for name, kind, *_ in self.database.execute("DESCRIBE events").fetchall()}
         shape = json.dumps({"envelopes": [columns]})
         with self.cursor() as cursor:
@@ -81,7 +81,7 @@ class Projection:
                 cursor.execute(f"INSERT INTO facts.{name} {select}")
             cursor.commit()
 
-    def _lay_out(self, purge_seq: int) -> None:
+    def _create_tables(self, purge_seq: int) -> None:
         with self.cursor() as cursor:
             cursor.begin()
             cursor.execute(self._schema)

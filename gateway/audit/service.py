@@ -2,33 +2,36 @@
 
 import asyncio
 import logging
+import signal
 import time
 import uuid
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
+from typing import Any, Self
 
-from pydantic_core import from_json, to_json
-
-from wakeline.contracts.audit import ReadResult, RebuildViews, Rebuilt, ResultStart, RunQuery
-from wakeline.contracts.base import Refused
+from wakeline.contracts.audit import Query, ReadResult, RebuildViews, Rebuilt, ResultStart, RunQuery
+from wakeline.contracts.base import Message, Refused, Request
 from wakeline.contracts.store import CHUNK_BYTES, Chunk, ReadEvents
 from wakeline.event_store.client import Log
-from wakeline.gateway.audit.engine_process import EngineProcess
-from wakeline.gateway.audit.orders import BROKEN, Order, Position
-from wakeline.gateway.audit.pages import ReadRawPage
+from wakeline.event_store.helper_process import HelperEnded, HelperFailed, HelperProcess
+from wakeline.gateway.audit import engine
+from wakeline.gateway.audit.engine import OUT_OF_TIME, Position
 
 logger = logging.getLogger(__name__)
 
 PURGED = "SECRET_PURGED"
 BATCH_BYTES = 8_000_000
 RESULT_SECONDS = 60
+BROKEN = "storage"
+"""The code of a refusal that a new DuckDB file might cure."""
 
 
 @asynccontextmanager
 async def serve_audit(log: Log, folder: Path) -> AsyncIterator[None]:
-    engine = EngineProcess(folder)
-    audit = Audit(log, engine)
+    # An empty environment keeps the provider keys away from users' SQL.
+    duckdb = HelperProcess("DuckDB", {}, stop_on_cancel=True)
+    audit = Audit(log, duckdb, folder)
     try:
         async with (
             log.bus.serve(RunQuery, audit.query),
@@ -37,28 +40,27 @@ async def serve_audit(log: Log, folder: Path) -> AsyncIterator[None]:
         ):
             yield
     finally:
-        await engine.stop()
+        await duckdb.stop()
 
 
 class Audit:
-    def __init__(self, log: Log, engine: EngineProcess) -> None:
+    def __init__(self, log: Log, duckdb: HelperProcess, folder: Path) -> None:
         self._log = log
-        self._engine = engine
-        self._turn = asyncio.Lock()
+        self._duckdb = duckdb
+        self._folder = folder
+        self._lock = asyncio.Lock()
         self._position: Position | None = None
         self._results: dict[str, bytes] = {}
 
     async def query(self, request: RunQuery) -> ResultStart:
-        async with self._turn:
+        async with self._lock:
             try:
-                await self._catch_up()
-                result = await self._engine.ask("query", to_json(request.query))
+                result = await self._run(request.query, afresh=False)
             except Refused as refused:
                 if refused.code != BROKEN:
                     raise
                 logger.info("making the views again: %s", refused.detail)
-                await self._catch_up(afresh=True)
-                result = await self._engine.ask("query", to_json(request.query))
+                result = await self._run(request.query, afresh=True)
         result_id = uuid.uuid4().hex
         if len(result) > CHUNK_BYTES:
             self._results[result_id] = result
@@ -74,21 +76,26 @@ class Audit:
         return chunk
 
     async def rebuild(self, _: RebuildViews) -> Rebuilt:
-        async with self._turn:
+        async with self._lock:
             started = time.monotonic()
-            events = await self._catch_up(afresh=True)
+            with _as_refusal():
+                events = await self._catch_up(afresh=True)
         return Rebuilt(events=events, seconds=round(time.monotonic() - started, 3))
 
-    async def _catch_up(self, *, afresh: bool = False) -> int:
+    async def _run(self, query: Query, *, afresh: bool) -> bytes:
+        with _as_refusal():
+            await self._catch_up(afresh=afresh)
+            return await self._duckdb.call(engine.run, query)
+
+    async def _catch_up(self, *, afresh: bool) -> int:
         """Bring the projection to the store's head, and give that `seq`."""
         purges = await self._log.page(ReadEvents(types=(PURGED,), newest_first=True, limit=1))
         purge_seq = max((envelope.seq for envelope in purges.envelopes), default=0)
-        if not afresh and not self._engine.running:
-            await self._reopen()
+        if not afresh and not self._duckdb.is_running:
+            await self._open()
         held = self._position
         if afresh or held is None or held.purge_seq != purge_seq or not await self._is_of_this_store(held):
-            await self._engine.stop()
-            await self._order("create", to_json(purge_seq))
+            await self._open(purge_seq)
         assert self._position is not None
         await self._add_events(self._position.seq, purges.head)
         return purges.head
@@ -101,38 +108,71 @@ class Audit:
         return True
 
     async def _add_events(self, after: int, head: int) -> None:
-        """The store reads each batch while DuckDB takes in the one before."""
+        """The store reads each batch while DuckDB loads the one before."""
         batch, after = await self._read_batch(after, head)
         is_long = after < head
         while batch:
             reading = asyncio.create_task(self._read_batch(after, head))
             try:
-                await self._order("add", batch)
+                self._position = None
+                self._position = await self._duckdb.call(engine.add, batch)
                 batch, after = await reading
             finally:
                 reading.cancel()
         if is_long:
             # DuckDB keeps the memory that it took, which would count against the next query.
-            await self._reopen()
+            await self._open()
 
-    async def _reopen(self) -> None:
-        await self._engine.stop()
-        await self._order("open")
+    async def _open(self, purge_seq: int | None = None) -> None:
+        self._position = None
+        await self._duckdb.stop()
+        self._position = await self._duckdb.call(engine.open_file, self._folder, purge_seq)
 
-    async def _read_batch(self, after: int, head: int) -> tuple[bytes, int]:
+    async def _read_batch(self, after: int, head: int) -> tuple[list[bytes], int]:
         pages: list[bytes] = []
         while after < head and sum(map(len, pages)) < BATCH_BYTES:
             page = await self._log.ask(ReadRawPage(after=after, until=head))
             pages.append(page.text)
             after = page.envelopes[-1].seq if page.more else head
-        return b"\t".join(pages), after
+        return pages, after
 
-    async def _order(self, order: Order, body: bytes = b"") -> None:
-        self._position = None
-        position = from_json(await self._engine.ask(order, body))
-        self._position = position and Position.model_validate(position)
+
+@contextmanager
+def _as_refusal() -> Iterator[None]:
+    try:
+        yield
+    except HelperEnded as ended:
+        if ended.status == -signal.SIGALRM:
+            raise Refused("limit", OUT_OF_TIME) from ended
+        raise Refused(BROKEN, f"{ended} with status {ended.status}") from ended
+    except HelperFailed as error:
+        raise Refused(BROKEN, f"cannot keep the views: {' '.join(str(error).split())[:500]}") from error
 
 
 def _chunk(result: bytes, index: int) -> Chunk:
     start = index * CHUNK_BYTES
     return Chunk(content=result[start : start + CHUNK_BYTES], count=len(range(0, len(result), CHUNK_BYTES)))
+
+
+class _Seq(Message):
+    seq: int
+
+
+class RawPage(Message):
+    """A page of events as the JSON that the store sent. Building envelopes would cost more than DuckDB's work."""
+
+    envelopes: tuple[_Seq, ...]
+    more: bool
+    text: bytes = b""
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **options: Any) -> Self:
+        return super().model_validate_json(json_data, **options).model_copy(update={"text": json_data})
+
+
+class ReadRawPage(Request[RawPage]):
+    SUBJECT = ReadEvents.SUBJECT
+    REPLY = RawPage
+
+    after: int
+    until: int

@@ -7,7 +7,7 @@ from wakeline.event_store.client import Log
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.services.memory.library.keeper import Keeper, SearchSetup
-from wakeline.services.memory.search.model_process import is_downloaded
+from wakeline.services.memory.search.embedding_models import is_downloaded
 
 
 def memory_cache(home: Home) -> Path:

@@ -1,17 +1,26 @@
 """Search over the trees of one repository. A file is read and parsed once for each blob id."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from wakeline.event_store.helper_process import HelperFailed, HelperProcess
 from wakeline.services.kit import background
 from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.kit.paths import USUAL_SIDES, Sides
 from wakeline.services.memory.code import rendering
-from wakeline.services.memory.code.chunks import FORMAT, Chunk, chunks_of, unpack
-from wakeline.services.memory.code.parser import Parsers
+from wakeline.services.memory.code.chunks import (
+    FORMAT,
+    MAX_CHARACTERS,
+    Chunk,
+    chunks_of,
+    is_wanted,
+    packed_chunks_of,
+    unpack,
+)
 from wakeline.services.memory.code.ranking import File, Match, Ranking, Tree, is_source
-from wakeline.services.memory.code.selection import MAX_CHARACTERS, is_wanted
 from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
 from wakeline.services.memory.search.lane import Lane
 from wakeline.services.memory.search.shelf import Shelf
@@ -24,6 +33,9 @@ Read = Callable[[Sequence[str]], Awaitable[Mapping[str, str | None]]]
 FILES_AT_ONCE = 100
 CHUNKS_AT_ONCE = 512
 MAP_MATCHES = 40
+MAX_PARSERS = 4
+FILES_PER_PARSER = 20
+FILE_SECONDS = 10.0
 
 
 class CodeIndex:
@@ -127,3 +139,31 @@ def _key(file: File) -> str:
 
 def _described(match: Match) -> str:
     return f"{match.path} {match.chunk.symbol}\n{match.chunk.text[: 2 * CHARACTERS]}"
+
+
+class Parsers:
+    """Helper processes, because tree-sitter holds the GIL, for many seconds on some files."""
+
+    def __init__(self) -> None:
+        count = min(MAX_PARSERS, os.cpu_count() or 1)
+        self._processes = [HelperProcess("the parser", os.environ, stop_on_cancel=True) for _ in range(count)]
+
+    async def parse(self, sources: Sequence[tuple[str, str | None]]) -> list[bytes | None]:
+        """For each text and its language, the packed chunks, or None if the parser crashed or took too long."""
+        packed: list[bytes | None] = [None] * len(sources)
+        waiting = iter(enumerate(sources))
+
+        async def work(process: HelperProcess) -> None:
+            for at, source in waiting:
+                with suppress(TimeoutError, HelperFailed):
+                    async with asyncio.timeout(FILE_SECONDS):
+                        packed[at] = await process.call(packed_chunks_of, *source)
+
+        async with asyncio.TaskGroup() as group:
+            for process in self._processes[: 1 + len(sources) // FILES_PER_PARSER]:
+                group.create_task(work(process))
+        return packed
+
+    async def stop(self, *, keep: int = 0) -> None:
+        for process in self._processes[keep:]:
+            await process.stop()

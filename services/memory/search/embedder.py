@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import os
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
@@ -12,15 +13,18 @@ from typing import Literal, Self
 
 import numpy as np
 
+from wakeline.event_store.helper_process import HelperFailed, HelperProcess, Threads
 from wakeline.services.kit.text import one_line
+from wakeline.services.memory.search import embedding_models
 from wakeline.services.memory.search.corpus import Vector
-from wakeline.services.memory.search.model_link import EmbeddingFailed, ModelLink
-from wakeline.services.memory.search.model_process import LOCAL_MODEL
+from wakeline.services.memory.search.embedding_models import LOCAL_MODEL
 from wakeline.services.memory.search.shelf import Shelf
 
 CHARACTERS = 600
 BATCH = 16
 MAX_BACKOFF = 20
+HOSTED_CALLS_AT_ONCE = 4
+_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "TOKENIZERS_PARALLELISM": "false"}
 
 logger = logging.getLogger(__name__)
 
@@ -56,9 +60,8 @@ class Embedder:
         self._choice = choice
         self._patience = patience or Patience()
         self._shelf = Shelf(cache / "vectors.sqlite")
-        self._running: asyncio.Task[None] | None = None
-        self._link: ModelLink | None = None
-        self._settled = asyncio.Event()
+        self._process = HelperProcess("the model", os.environ | _QUIET)
+        self._loading: asyncio.Task[None] | None = None
         self._loaded_by = 0.0
         self._retry_at = 0.0
         self._rest = self._patience.retry
@@ -73,18 +76,19 @@ class Embedder:
 
     async def close(self) -> None:
         self.status = Status("off")
-        tasks = [*self._asked, *filter(None, [self._running])]
+        tasks = [*self._asked, *filter(None, [self._loading])]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+        await self._process.stop()
 
     def start(self) -> None:
         """Begins to load the model, for a caller who knows that it will be needed."""
-        if self.status.state != "off" and (self._running is None or self._running.done()):
-            self._settled.clear()
-            if self.status.state == "idle":
-                self.status, self._loaded_by = Status("loading"), time.monotonic() + self._patience.loading
-            self._running = asyncio.create_task(self._run())
+        if self.status.state == "idle":
+            self.status, self._loaded_by = Status("loading"), time.monotonic() + self._patience.loading
+        is_needed = self._loading is None or (self._loading.done() and not self._process.is_running)
+        if is_needed and self.status.state != "off":
+            self._loading = asyncio.create_task(self._load())
 
     async def check(self, seconds: float) -> Status:
         """Tries the model on one text. The status is still `loading` if that takes longer than `seconds`."""
@@ -137,14 +141,16 @@ class Embedder:
 
     async def _ask(self, texts: Sequence[str], *, keep: bool, behind: bool) -> dict[str, Vector]:
         self.start()
-        if self._running:
-            await self._settled.wait()
-        if self._link is None:
+        if self._loading:
+            await asyncio.wait([self._loading])
+        if self.status.state == "off" or not self._process.is_running:
             return {}
+        threads = Threads(idle=True) if behind else Threads(1 if self._choice == "local" else HOSTED_CALLS_AT_ONCE)
         try:
-            vectors = await self._link.embed([_opening(text) for text in texts], behind=behind)
-        except EmbeddingFailed as error:
-            self._fail(error, rest=not behind)
+            openings = [_opening(text) for text in texts]
+            vectors = await self._process.call(embedding_models.embed, self._choice, openings, threads=threads)
+        except HelperFailed as error:
+            self._fail(error, rest=not (behind and self._process.is_running))
             return {}
         self.status = Status("ready")
         self._rest = self._patience.retry
@@ -153,19 +159,12 @@ class Embedder:
             await asyncio.to_thread(self._shelf.put, packed)
         return dict(zip(texts, vectors, strict=True))
 
-    async def _run(self) -> None:
+    async def _load(self) -> None:
         try:
-            async with ModelLink.start(self._choice) as link:
-                await link.embed([], behind=False)
-                self._link = link
-                self._settled.set()
-                await asyncio.wait([link.listening])
-                raise EmbeddingFailed("the model's process ended")
-        except (EmbeddingFailed, OSError) as error:
+            await self._process.call(embedding_models.load, self._choice)
+        except HelperFailed as error:
             self._fail(error, rest=True)
-        finally:
-            self._link = None
-            self._settled.set()
+            await self._process.stop()
 
     def _fail(self, error: Exception, *, rest: bool) -> None:
         failed = Status("failed", one_line(str(error).partition("\nTraceback")[0], 300))

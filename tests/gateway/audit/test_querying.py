@@ -4,7 +4,7 @@ import pytest
 
 from tests.gateway.story import started
 from wakeline.contracts.base import Refused
-from wakeline.gateway.audit import guard
+from wakeline.gateway.audit import querying
 
 REFUSED = {
     "DELETE FROM events": "read-only",
@@ -43,7 +43,7 @@ def test_sql_that_is_wrong_or_does_more_than_read_is_refused_in_one_line(empty, 
 def test_the_database_refuses_writes_and_files_without_the_guard(views, tmp_path, monkeypatch):
     views.add("s", started())
     (tmp_path / "notes.csv").write_text("a\nprivate\n")
-    monkeypatch.setattr(guard, "check", lambda *_: None)
+    monkeypatch.setattr(querying, "check", lambda *_: None)
 
     for sql in (
         "WITH gone AS (DELETE FROM events RETURNING *) FROM gone",

@@ -1,8 +1,7 @@
 import pytest
 
 from wakeline.services.kit.grammars import grammar_for
-from wakeline.services.memory.code.chunks import MAX_LINES, chunks_of, pack, unpack
-from wakeline.services.memory.code.selection import is_wanted
+from wakeline.services.memory.code.chunks import MAX_LINES, chunks_of, is_wanted, pack, unpack
 
 PYTHON = """import os
 

@@ -4,7 +4,7 @@ from contextlib import aclosing
 import pytest
 
 from wakeline.services.kit.paths import Sides
-from wakeline.services.memory.code import parser
+from wakeline.services.memory.code import index as code_index
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.search.embedder import Embedder
 
@@ -89,7 +89,7 @@ async def test_a_failed_read_is_tried_again(index):
 
 async def test_a_file_that_outlasts_its_parser_is_indexed_by_lines(index, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(parser, "FILE_SECONDS", 0)
+        patch.setattr(code_index, "FILE_SECONDS", 0)
         slow = await indexed(index, {"slow.py": "def crawl(): ...\n"})
     quick = await indexed(index, {"quick.py": "def sprint(): ...\n"})
     matches = await index.matches(slow.tree | quick.tree, "crawl sprint")

@@ -18,7 +18,7 @@ BANANA = Document("banana", "A banana ripens faster in a paper bag")
 
 
 def model_processes():
-    return [each for each in psutil.Process().children() if "model_process" in " ".join(each.cmdline())]
+    return [each for each in psutil.Process().children() if {"the model", "Qdrant"} & set(each.cmdline())]
 
 
 async def first(index, query):

@@ -1,0 +1,71 @@
+"""The embedding models. `load` and `embed` run in the embedder's helper process."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+from wakeline.services.kit.models.litellm_import import import_litellm
+from wakeline.services.memory.search.corpus import Vector
+
+LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
+HOSTED_SECONDS = 30
+
+Model = Callable[[list[str]], list[list[float]]]
+
+
+def load(choice: str) -> None:
+    _model(choice)
+
+
+def embed(choice: str, texts: list[str]) -> list[Vector]:
+    """Vectors of length 1."""
+    numbers = _model(choice)(texts)
+    with suppress(ValueError, TypeError):
+        vectors = np.array(numbers, np.float32)
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        if vectors.ndim == 2 and len(vectors) == len(texts) and np.isfinite(lengths).all() and lengths.all():
+            return list(vectors / lengths)
+    raise ValueError("the model did not give one vector for each text")
+
+
+def _folder() -> Path:
+    return platformdirs.user_cache_path("wakeline") / "models"
+
+
+def is_downloaded() -> bool:
+    return any(_folder().glob(f"models--{LOCAL_MODEL.replace('/', '--')}/snapshots/*/onnx/model.onnx"))
+
+
+def _local() -> Model:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    TextEmbedding.add_custom_model(
+        LOCAL_MODEL, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=LOCAL_MODEL), dim=384
+    )
+    folder = _folder()
+    try:
+        model = TextEmbedding(LOCAL_MODEL, cache_dir=str(folder), threads=1)
+    except ValueError as error:
+        raise OSError(f"the model is not in {folder}, and could not be fetched from Hugging Face: {error}") from error
+    # One at a time, because a batch is padded to its longest text.
+    return lambda texts: [vector.tolist() for vector in model.embed(texts, batch_size=1)]
+
+
+def _hosted(name: str) -> Model:
+    litellm = import_litellm()
+
+    def call(texts: list[str]) -> list[list[float]]:
+        reply = litellm.embedding(name, input=texts, timeout=HOSTED_SECONDS, max_retries=0)
+        return [each["embedding"] for each in sorted(reply.data, key=lambda each: each["index"])]
+
+    return call
+
+
+@cache
+def _model(choice: str) -> Model:
+    return _local() if choice == "local" else _hosted(choice.removeprefix("litellm/"))
