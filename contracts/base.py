@@ -1,7 +1,7 @@
 """The three kinds of message: plain values, stored events, and requests that get a reply."""
 
 import hashlib
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
@@ -38,10 +38,15 @@ class Message(BaseModel):
 
 
 class Event(Message):
-    """A fact in the log. Its wire name is spelled out, so that moving or renaming the class changes nothing stored."""
+    """A fact in the log. Its wire name is spelled out, so that moving or renaming the class changes nothing stored.
+
+    A field may be added with a default. Any other change, also a new value of a `Literal`, needs the next `version`
+    and an `upcast`. No version changes what the type means, or its `STABLE_FIELDS`.
+    """
 
     WIRE: ClassVar[str]
     VERSION: ClassVar[int]
+    STABLE_FIELDS: ClassVar[tuple[str, ...]] = ("task_id", "agent_id")
     AS_A_MODEL_WROTE: ClassVar[bool] = False
     """No model is shown a secret, so what looks like one in its words is a dummy, which must not be masked."""
 
@@ -54,6 +59,24 @@ class Event(Message):
     def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
         """Turn the data of `version` into that of the next one. An event past version 1 overrides this."""
         raise NotImplementedError(f"{cls.WIRE} has no upcaster from version {version}")
+
+    @classmethod
+    def from_newer_version(cls, version: int, data: dict[str, Any]) -> "Event":
+        """An event that has only its `STABLE_FIELDS`. Reading any other field raises `UpgradeNeeded`.
+
+        So code that has no use for this event goes on, and code that needs it cannot act on a part of it.
+        """
+        event = cls.model_construct()
+        vars(event).clear()
+        vars(event).update({name: data[name] for name in cls.STABLE_FIELDS if name in data}, _version=version)
+        return event
+
+    if not TYPE_CHECKING:  # Type checkers would accept every attribute name.
+
+        def __getattr__(self, name: str) -> Any:
+            if "_version" in vars(self) and name in type(self).model_fields:
+                raise UpgradeNeeded(self.WIRE, vars(self)["_version"])
+            return super().__getattr__(name)
 
     @property
     def stream(self) -> str:
@@ -73,6 +96,16 @@ class Event(Message):
     @property
     def retires(self) -> tuple[str, ...]:
         return ()
+
+
+class UnknownEvent(Event):
+    """An event of a type that a newer Wakeline added. It matches no `case`, so every fold skips it."""
+
+    stored_in: str
+
+    @property
+    def stream(self) -> str:
+        return self.stored_in
 
 
 class TaskEvent(Event):
@@ -117,6 +150,14 @@ class Refused(Exception):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Refused, (self.code, self.detail)
+
+
+class UpgradeNeeded(Refused):
+    """Code needs the fields of an event whose version is newer than it knows."""
+
+    def __init__(self, wire: str, version: int) -> None:
+        detail = f"{wire} version {version} was written by a newer Wakeline; upgrade to read it"
+        super().__init__("upgrade_needed", detail)
 
 
 class Unavailable(Exception):

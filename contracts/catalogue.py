@@ -46,14 +46,11 @@ EVENTS: dict[str, type[Event]] = {
 }
 
 
-class UnknownEvent(ValueError):
-    pass
-
-
 def decode(wire: str, version: int, data: dict[str, Any]) -> Event:
-    kind = EVENTS.get(wire)
-    if kind is None or version > kind.VERSION:
-        raise UnknownEvent(f"{wire} version {version} was written by a newer Wakeline; upgrade to read it")
+    """Upcast stored data of a known type to today's model. Fields that a newer Wakeline added are dropped."""
+    kind = EVENTS[wire]
+    if version > kind.VERSION:
+        return kind.from_newer_version(version, data)
     for step in range(version, kind.VERSION):
         data = kind.upcast(step, data)
-    return kind.model_validate(data)
+    return kind.model_validate(data, extra="ignore")

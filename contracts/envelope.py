@@ -4,8 +4,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from wakeline.contracts.base import Event, Message
-from wakeline.contracts.catalogue import decode
+from wakeline.contracts.base import Event, Message, UnknownEvent
+from wakeline.contracts.catalogue import EVENTS, decode
 
 JETSTREAM = "WAKELINE"
 PREVIOUS_HEADER = "Wakeline-Previous"
@@ -36,4 +36,12 @@ class Envelope(Message):
 
     @cached_property
     def event(self) -> Event:
+        """`data` as today's model. For what a newer Wakeline wrote, see `UnknownEvent` and `from_newer_version`."""
+        if self.type not in EVENTS:
+            return UnknownEvent(stored_in=self.stream.removeprefix(f"{self.session_id}/"))
         return decode(self.type, self.version, self.data)
+
+    @property
+    def is_newer_version(self) -> bool:
+        """Its type is known, but its version is newer than this code can read."""
+        return self.type in EVENTS and self.version > EVENTS[self.type].VERSION

@@ -1,10 +1,13 @@
 """Which blobs a message names. A blob that holds a `ChangeList` names more."""
 
+import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any, get_args, get_type_hints
 
-from wakeline.contracts.base import Digest, Message
+from wakeline.contracts.base import Digest, Message, UnknownEvent
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.workspace import Snapshot
 
 
@@ -16,6 +19,12 @@ def blobs_of(message: Message) -> Iterator[str]:
 
 def change_lists_of(message: Message) -> Iterator[str]:
     return (part.changes for part in _parts(message) if isinstance(part, Snapshot))
+
+
+def possible_blobs_of(envelope: Envelope) -> list[str]:
+    """Nothing says which fields of an unknown event name blobs, so these are all its values that look like a digest."""
+    is_unknown = isinstance(envelope.event, UnknownEvent)
+    return re.findall(r'"([0-9a-f]{64})"', json.dumps(envelope.data)) if is_unknown else []
 
 
 def _parts(value: Any) -> Iterator[Message]:

@@ -73,6 +73,15 @@ async def get_all(log: Log, digests: Sequence[str]) -> AsyncIterator[list[Conten
         done += len(chunks)
 
 
+async def get_present(log: Log, digests: Iterable[str]) -> dict[str, bytes]:
+    """The blobs that the store has among these, by digest. Purged ones are left out."""
+    found: dict[str, bytes] = {}
+    for batch in batches(digests):
+        present = set(batch) - set((await log.ask(FindMissing(among=tuple(batch)))).digests)
+        found |= {digest: await log.get(digest) for digest in present if not await log.is_purged(digest)}
+    return found
+
+
 async def put_missing(log: Log, contents: Mapping[str, bytes]) -> None:
     """`contents` goes by digest."""
     for digests in batches(contents):

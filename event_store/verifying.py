@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.bases import Listing, ObjectPage, listing_names
-from wakeline.contracts.catalogue import UnknownEvent
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import Anchor, Erasures, Fault, SecretPurged, Verification
 from wakeline.contracts.references import blobs_of, change_lists_of
@@ -59,7 +58,7 @@ class _Walk:
         self._check_record(row, record)
         if self.anchor and self.anchor.seq == row.seq and self.anchor.chain != record.chain:
             raise _Unsound("does not match the anchor: it, or an event before it, was rewritten")
-        with suppress(UnknownEvent):
+        if not envelope.is_newer_version:
             self._check_blobs(envelope)
         self.seq, self.chain = row.seq, record.chain
         self.last_in_session[envelope.session_id] = row.seq
@@ -88,8 +87,6 @@ class _Walk:
                     self._check_base(root)
         except Refused as refused:
             raise _Unsound(f"is incomplete: {refused.detail}") from refused
-        except UnknownEvent:
-            raise
         except ValueError as error:
             raise _Unsound("is not valid") from error
 

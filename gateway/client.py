@@ -253,7 +253,7 @@ class Client:
     async def _send(
         self, method: str, path: str, reply: type[Reply], *, key: str | None = None, **content: Any
     ) -> Reply:
-        return reply.model_validate_json(await self._request(method, path, key=key, **content))
+        return reply.model_validate_json(await self._request(method, path, key=key, **content), extra="ignore")
 
     async def _request(self, method: str, path: str, *, key: str | None = None, **content: Any) -> bytes:
         headers = {b"Idempotency-Key": key.encode()} if key else {}

@@ -23,6 +23,7 @@ STATUSES = {
     "internal": 500,
     "damaged": 500,
     "unavailable": 503,
+    "upgrade_needed": 503,
     "storage": 507,
 }
 """Any other refusal is about what was asked for, and gets 422."""

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import groupby
 
+from wakeline.contracts.base import UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.references import blobs_of, change_lists_of
+from wakeline.contracts.references import blobs_of, change_lists_of, possible_blobs_of
 from wakeline.contracts.session import Claim, RunImported, SessionForked, SessionStarted
 from wakeline.contracts.store import MAX_APPEND_BYTES
 from wakeline.contracts.workspace import ChangeList
@@ -52,11 +53,13 @@ def check_event(envelope: Envelope) -> None:
         raise ValueError("an event's version counts from 1")
     if envelope.time.utcoffset() != timedelta(0):
         raise ValueError("the event's time is not in UTC")
+    if envelope.is_newer_version:
+        raise ValueError(UpgradeNeeded(envelope.type, envelope.version).detail)
     event = envelope.event
     if envelope.stream != f"{envelope.session_id}/{event.stream}":
         raise ValueError(f"this {envelope.type} does not belong in the stream {envelope.stream[:200]!r}")
     for key in _FOLDER_NAMES:
-        if _leaves_its_folder(name := getattr(event, key, None) or ""):
+        if _leaves_its_folder(name := str(envelope.data.get(key) or "")):
             raise ValueError(f"{name[:80]!r} cannot be a {key}")
 
 
@@ -91,6 +94,7 @@ def _check_appends(envelopes: Sequence[Envelope]) -> None:
 def named_blobs(envelope: Envelope, blobs: Mapping[str, bytes]) -> Iterator[str]:
     """An event's blobs, then the files in its snapshots. Each must be in `blobs` before the next is asked for."""
     yield from blobs_of(envelope.event)
+    yield from (digest for digest in possible_blobs_of(envelope) if digest in blobs)
     for digest in change_lists_of(envelope.event):
         changes = ChangeList.model_validate_json(blobs[digest])
         for change in changes.changes:

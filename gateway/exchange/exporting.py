@@ -9,9 +9,10 @@ from itertools import chain
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.references import blobs_of, change_lists_of
+from wakeline.contracts.references import blobs_of, change_lists_of, possible_blobs_of
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.contracts.workspace import ChangeList
+from wakeline.event_store.bases import get_present
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.exchange import archive, bases, files, to_atif
@@ -81,6 +82,7 @@ async def _lineage(log: Log, session_id: str, head: int, blobs: dict[str, bytes]
     envelopes = tuple([envelope async for envelope in log.read(session_id=session_id, until=head)])
     own = {}
     for envelope in envelopes:
+        blobs |= await get_present(log, possible_blobs_of(envelope))
         with files.at(f"session {session_id}, event {envelope.seq}"):
             for digest in named_blobs(envelope, blobs):
                 if digest not in blobs:

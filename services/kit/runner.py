@@ -3,11 +3,11 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Hashable, Sequence
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Generic
 
-from wakeline.contracts.base import Event, Refused, Unavailable
+from wakeline.contracts.base import Event, Refused, Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
@@ -71,7 +71,8 @@ async def _run(
             runner.fold(envelope)
         session.fold(envelope)
         if observer:
-            observer(envelope, is_news)
+            with suppress(UpgradeNeeded):
+                observer(envelope, is_news)
 
     async def follow() -> None:
         async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
@@ -86,9 +87,7 @@ async def _run(
     if session.stopped:
         return
     async with AsyncExitStack() as stack:
-        performers = [
-            await stack.enter_async_context(runner.service.open_handler(runner.context)) for runner in runners
-        ]
+        performers = [await stack.enter_async_context(runner.open_handler()) for runner in runners]
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
         for runner, perform in zip(runners, performers, strict=True):
             stack.callback(tasks.create_task(runner.run(perform)).cancel)
@@ -141,6 +140,8 @@ class _Session:
         self.seq, self.last_id = envelope.seq, envelope.id
         self.versions[envelope.stream] = envelope.stream_version
         match envelope.event:
+            case Claim() if envelope.is_newer_version:
+                self.stopped = True
             case Claim(epoch=epoch, settings=settings):
                 self.stopped, self.limits = epoch != self.lease.epoch, settings.limits
             case SeatTaken(service=service, epoch=epoch) if self.seat and envelope.session_id == self.id:
@@ -196,15 +197,27 @@ class _Runner(Generic[State, Effect]):
         self._session = session
         self._state = service.decider.initial
         self.running: dict[Effect, asyncio.Task[None]] = {}
+        self._outdated: UpgradeNeeded | None = None
+        """Set by the first event that the service needs and cannot read. It folds and decides nothing after that."""
 
     def fold(self, envelope: Envelope) -> None:
-        self._state = self.service.decider.evolve(self._state, envelope)
+        try:
+            if not self._outdated:
+                self._state = self.service.decider.evolve(self._state, envelope)
+        except UpgradeNeeded as error:
+            self._outdated = error
+
+    def open_handler(self) -> AbstractAsyncContextManager[Any]:
+        return nullcontext() if self._outdated else self.service.open_handler(self.context)
 
     async def run(self, perform: Perform[Effect]) -> None:
         async with asyncio.TaskGroup() as effects:
             while True:
                 if self._session.is_leaving:
                     await self._session.moved()
+                    continue
+                if self._outdated:
+                    await self._give_up("reading the log", self._outdated)
                     continue
                 try:
                     self._reconcile(effects, perform)

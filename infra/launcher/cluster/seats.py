@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.base import Refused, Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.session import (
     CancelRequested,
@@ -118,6 +118,10 @@ class Seats:
     def _note(self, envelope: Envelope) -> None:
         known = self._sessions.get(envelope.session_id)
         match event := envelope.event:
+            case Claim() | SeatTaken() if envelope.is_newer_version:
+                needed = UpgradeNeeded(envelope.type, envelope.version)
+                logger.warning("session %s is left to other processes: %s", envelope.session_id, needed)
+                self._sessions.pop(envelope.session_id, None)
             case Claim() if known:
                 known.claim, known.is_live, known.is_seat_from_before = event, True, True
             case Claim():

@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline.contracts import agent
 from wakeline.contracts import memory as remembered
-from wakeline.contracts.base import Event
+from wakeline.contracts.base import Event, UnknownEvent, UpgradeNeeded
 from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
@@ -67,6 +67,8 @@ def first_divergence(history: History) -> Divergence | None:
                 is_exempt = is_under_old_rules and replica.name == "conductor"
                 found = None if is_exempt else replica.compare(append) or replica.left_undone(append[0])
                 replica.fold(append, is_cause=append[-1].id in causes)
+            except UpgradeNeeded:
+                raise
             except Exception as error:  # noqa: BLE001 - code that cannot read the record has parted from it.
                 found = Divergence(append[0].seq, replica.name, append[0].type, f"raises {error!r:.{SHOWN_CHARS}}")
             if found:
@@ -105,6 +107,9 @@ class _Replica:
             self._states[append[-1].id] = self._state
 
     def compare(self, append: Sequence[Envelope]) -> Divergence | None:
+        append = [envelope for envelope in append if not isinstance(envelope.event, UnknownEvent)]
+        if not append:
+            return None
         first = append[0]
         if first.source != self.name or isinstance(first.event, ServiceFailed | CommandUnderway):
             return None

@@ -105,3 +105,29 @@ async def test_a_worker_stops_when_another_claims_its_session(log):
 
     await asyncio.wait_for(old, 30)
     assert await types(log) == ["MESSAGE_SENT", "SESSION_RESUMED", "SESSION_RESUMED"]
+
+
+class NewerMessage(MessageSent, wire=MessageSent.WIRE, version=MessageSent.VERSION + 1):
+    pass
+
+
+async def test_a_service_that_needs_a_newer_version_of_an_event_stops_and_says_so(log):
+    performed = []
+
+    async def perform(text):
+        performed.append(text)
+        return [PauseLifted(by=text)]
+
+    counter = Service("counter", Decider(0, lambda n, _: n + 1, lambda _: [], lambda _: []), lambda _: nullcontext())
+    services = [counter, echo_service(perform)]
+    await ask(log, "before")
+    running = asyncio.create_task(runner.run_session(log, await claim(log, 1), services))
+    await eventually(lambda: performed)
+
+    await log.append("s", "test", [MessageSent(text="beside", by="test"), NewerMessage(text="newer", by="test")])
+    await running
+    await runner.run_session(log, await claim(log, 2), services)
+
+    reason = "The echo service failed: MESSAGE_SENT version 2 was written by a newer Wakeline; upgrade to read it"
+    assert [each.data["reason"] async for each in log.read(types=[SessionSuspended.WIRE])] == [reason, reason]
+    assert performed == ["before"]
