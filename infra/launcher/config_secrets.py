@@ -13,7 +13,7 @@ from wakeline.contracts.masks import MASKS, tagged_mask
 from wakeline.contracts.settings import Commands
 from wakeline.event_store.secret_names import is_a_dummy, is_distinctive, is_secret
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.models.provider_keys import is_a_providers_key
+from wakeline.services.kit.models.table import is_a_providers_key
 
 _OUR_OWN = ("WAKELINE_TOKEN", "WAKELINE_NATS_URL", "WAKELINE_STORE_URL")
 

@@ -9,9 +9,8 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.mcp import MCP_PREFIX
 from wakeline.contracts.tools import AskUser, Finish, Subagent
 from wakeline.services.coder.state import Job, State, evolve
-from wakeline.services.kit.agents.agent import Agent
-from wakeline.services.kit.agents.crew import AskMemory, CallModel
 from wakeline.services.kit.agents.loop import Stuck, advance, completed, is_stopped
+from wakeline.services.kit.agents.state import Agent, AskMemory, CallModel
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.text import clip, one_line
 
@@ -43,17 +42,17 @@ class ReadWholeFiles:
 
 
 @dataclass(frozen=True)
-class CallServer:
+class CallMcpServer:
     agent_id: str
     call_id: str
 
 
-Effect = CallServer | StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | CallModel | AskMemory
+Effect = CallMcpServer | StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | CallModel | AskMemory
 
 
 def decide(state: State) -> list[Event]:
-    for job in sorted(_in_hand(state), key=lambda job: state.crew.place_in_line(job.assigned.task_id)):
-        agent = state.crew.agents.get(job.agent_id)
+    for job in sorted(_in_hand(state), key=lambda job: state.place_in_line(job.assigned.task_id)):
+        agent = state.agents.get(job.agent_id)
         if agent and not job.returned and not _has_unread_files(state, agent) and (events := _work(state, job, agent)):
             return events
     return []
@@ -64,27 +63,27 @@ def due(state: State) -> list[Effect]:
 
 
 def _in_hand(state: State) -> list[Job]:
-    return [] if state.crew.session.cancelled_by else [job for job in state.jobs.values() if job.working]
+    return [] if state.session.cancelled_by else [job for job in state.jobs.values() if job.working]
 
 
 def _due_for(state: State, job: Job) -> list[Effect]:
-    task_id, crew = job.assigned.task_id, state.crew
-    if (agent := crew.agents.get(job.agent_id)) is None:
-        needs_test_output = crew.session.settings.edit_mode == "whole" and job.tree not in state.checks
+    task_id = job.assigned.task_id
+    if (agent := state.agents.get(job.agent_id)) is None:
+        needs_test_output = state.session.settings.edit_mode == "whole" and job.tree not in state.checks
         return [] if needs_test_output else [StartCoder(task_id, job.agent_id)]
     if job.returned:
         return [GiveFeedback(task_id, job.attempt)]
     if _has_unread_files(state, agent):
         return [ReadWholeFiles(task_id, agent.id)]
     if agent.open_call and agent.open_call.tool.startswith(MCP_PREFIX):
-        return [CallServer(agent.id, agent.open_call.call_id)]
-    if job.subagents and job.subagents[-1].subagent_id not in crew.agents:
+        return [CallMcpServer(agent.id, agent.open_call.call_id)]
+    if job.subagents and job.subagents[-1].subagent_id not in state.agents:
         return [StartSubagent(task_id, job.subagents[-1])]
-    return [*crew.calls([agent.id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]
+    return [*state.calls([agent.id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]
 
 
 def _has_unread_files(state: State, agent: Agent) -> bool:
-    is_whole = state.crew.session.settings.edit_mode == "whole"
+    is_whole = state.session.settings.edit_mode == "whole"
     return is_whole and agent.reply is not None and agent.calls == agent.reply.tool_calls
 
 
@@ -101,7 +100,7 @@ def _work(state: State, job: Job, agent: Agent) -> list[Event]:
             return _delegate(state, job, agent, call)
         case ToolUse(tool="report_discovery") as report:
             return _relay_disposition(job, report)
-    step = advance(agent, state.crew.session, _steps_left(state, job))
+    step = advance(agent, state.session, _steps_left(state, job))
     if isinstance(step, Stuck):
         return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=step.reason)]
     return [*step, *(opened for event in step for opened in _open(job, event))]
@@ -150,22 +149,22 @@ def _relay_disposition(job: Job, report: ToolUse) -> list[Event]:
 
 
 def _delegate(state: State, job: Job, parent: Agent, call: ToolUse) -> list[Event]:
-    if (subagent := state.crew.agents.get(job.subagents[-1].subagent_id)) is None:
+    if (subagent := state.agents.get(job.subagents[-1].subagent_id)) is None:
         return []
     if subagent.result:
         return [completed(call, clip(Finish.model_validate(subagent.result.input).summary, MAX_REPORT_CHARS))]
-    if is_stopped(parent, state.crew.session) and not (subagent.request or subagent.open_call):
+    if is_stopped(parent, state.session) and not (subagent.request or subagent.open_call):
         return [completed(call, "Error: the subagent was stopped, along with you.", is_error=True)]
     # Half of the task's steps at most, so that its parent can still finish when it does not.
-    allowance = max(state.crew.session.settings.limits.steps_per_task // 2, 1) - subagent.steps
-    step = advance(subagent, state.crew.session, min(allowance, _steps_left(state, job)))
+    allowance = max(state.session.settings.limits.steps_per_task // 2, 1) - subagent.steps
+    step = advance(subagent, state.session, min(allowance, _steps_left(state, job)))
     if isinstance(step, Stuck):
         return [completed(call, f"Error: the subagent stopped, because {step.reason}.", is_error=True)]
     return step
 
 
 def _steps_left(state: State, job: Job) -> int:
-    session = state.crew.session
+    session = state.session
     return session.settings.limits.steps_per_task - session.meter.of(job.assigned.task_id).steps
 
 

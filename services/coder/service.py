@@ -14,9 +14,10 @@ from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.mcp import TOOLS_MISSING, McpServer
 from wakeline.contracts.tools import CODER_TOOLS, SUBAGENT_TOOLS
 from wakeline.services.coder import whole
+from wakeline.services.coder import whole_files
 from wakeline.services.coder.decisions import (
     DECIDER,
-    CallServer,
+    CallMcpServer,
     Effect,
     GiveFeedback,
     ReadWholeFiles,
@@ -25,11 +26,9 @@ from wakeline.services.coder.decisions import (
 )
 from wakeline.services.coder.mcp.toolbox import Offer, Toolbox
 from wakeline.services.coder.state import Job, State
-from wakeline.services.kit.agents.agent import Agent
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
-from wakeline.services.kit.agents.crew import AskMemory, CallModel
-from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
-from wakeline.services.kit.agents.recall import Topic
+from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, Topic
+from wakeline.services.kit.agents.state import Agent, AskMemory, CallModel
 from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
@@ -52,45 +51,45 @@ async def open_handler(
 
 class _Coder:
     def __init__(self, servers: Servers, environ: Mapping[str, str], context: Context[State]) -> None:
-        crew = context.state().crew
-        open_calls = filter(None, (agent.open_call for agent in crew.agents.values()))
+        state = context.state()
+        open_calls = filter(None, (agent.open_call for agent in state.agents.values()))
         self.toolbox = Toolbox(servers(), environ, context.log, begun=open_calls)
         self._context = context
-        self._harness = AgentEffects(context, Path(__file__).parent / "prompts")
-        limits = crew.session.settings.limits
+        self._effects = AgentEffects(context, Path(__file__).parent / "prompts")
+        limits = state.session.settings.limits
         self._longest_silence = limits.outage_seconds + limits.model_seconds
         self._deadlines: dict[str, float] = {}
         """By agent, when its model will have written nothing for too long, over all the tries at one reply."""
 
     def alive(self) -> list[str]:
         now, state = time.monotonic(), self._context.state()
-        waiting = (state.crew.agents[agent_id] for agent_id, deadline in self._deadlines.items() if deadline < now)
+        waiting = (state.agents[agent_id] for agent_id, deadline in self._deadlines.items() if deadline < now)
         overdue = {agent.start.parent_id or agent.id for agent in waiting if agent.request}
         return [job.agent_id for job in state.jobs.values() if job.working and job.agent_id not in overdue]
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         state = self._context.state()
-        session, agents = state.crew.session, state.crew.agents
+        session, agents = state.session, state.agents
         match effect:
             case CallModel(agent_id):
                 return await self._call_model(agents[agent_id])
             case AskMemory(agent_id):
-                return await self._harness.ask_memory(session, agents[agent_id])
-            case CallServer(agent_id):
+                return await self._effects.ask_memory(session, agents[agent_id])
+            case CallMcpServer(agent_id):
                 use = agents[agent_id].open_call
                 assert use, "a server is called only for a recorded call"
                 return [await self.toolbox.call(use)]
             case StartCoder(task_id) if session.settings.edit_mode == "whole":
-                return await _start_whole(self._context, self._harness, state.jobs[task_id])
+                return await _start_whole(self._context, self._effects, state.jobs[task_id])
             case StartCoder(task_id):
                 return await self._start(state, state.jobs[task_id])
             case StartSubagent(task_id, invoked):
                 job = state.jobs[task_id]
-                post = replace(_post(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
-                return await self._harness.start(session, post, "subagent", "delegation", prompt=invoked.prompt)
+                spec = replace(_spec(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
+                return await self._effects.start(session, spec, "subagent", "delegation", prompt=invoked.prompt)
             case GiveFeedback(task_id):
                 job = state.jobs[task_id]
-                text = self._harness.render("feedback", session, returned=job.returned)
+                text = self._effects.render("feedback", session, returned=job.returned)
                 return [UserMessage(agent_id=job.agent_id, task_id=task_id, origin="feedback", text=text)]
             case ReadWholeFiles(task_id):
                 return [await _read_whole(self._context, state.jobs[task_id])]
@@ -105,7 +104,7 @@ class _Coder:
             put_off()
         events: list[Event] = []
         try:
-            events = await self._harness.call_model(self._context.state().crew.session, agent, put_off)
+            events = await self._effects.call_model(self._context.state().session, agent, put_off)
             return events
         finally:
             if not any(isinstance(event, ModelFailed) and event.kind == "interrupted" for event in events):
@@ -113,31 +112,31 @@ class _Coder:
 
     async def _start(self, state: State, job: Job) -> list[Event]:
         offer = await self.toolbox.offer()
-        post = replace(_post(job), topic=Topic.of(job.assigned.spec, with_code_map=True), mcp_tools=offer.schemas)
+        spec = replace(_spec(job), topic=Topic.of(job.assigned.spec, with_code_map=True), mcp_tools=offer.schemas)
         known = {"job": job.assigned, "checks": state.checks.get(job.tree), **_said_before(state, job)}
-        started = await self._harness.start(state.crew.session, post, "coder", "assignment", **known)
-        return [*started, *_told(post, offer)]
+        started = await self._effects.start(state.session, spec, "coder", "assignment", **known)
+        return [*started, *_told(spec, offer)]
 
 
 def _said_before(state: State, job: Job) -> dict[str, object]:
     """To the coders that had the task before. What a person said and none of them read is still on its way."""
-    on_its_way = state.crew.session.steerings.by_people(job.assigned.task_id)
+    on_its_way = state.session.steerings.by_people(job.assigned.task_id)
     return {"feedback": job.feedback, "steerings": [each for each in job.steerings if each not in on_its_way]}
 
 
-def _told(post: AgentSpec, offer: Offer) -> list[Event]:
+def _told(spec: AgentSpec, offer: Offer) -> list[Event]:
     text = TOOLS_MISSING + "\n".join(offer.gaps)
-    return [UserMessage(agent_id=post.agent_id, task_id=post.task_id, origin="task", text=text)] if offer.gaps else []
+    return [UserMessage(agent_id=spec.agent_id, task_id=spec.task_id, origin="task", text=text)] if offer.gaps else []
 
 
-def _post(job: Job) -> AgentSpec:
+def _spec(job: Job) -> AgentSpec:
     assigned = job.assigned
     return AgentSpec(job.agent_id, assigned.task_id, "coder", assigned.model, assigned.workspace_id, CODER_TOOLS)
 
 
-async def _start_whole(context: Context[State], harness: AgentEffects, job: Job) -> list[Event]:
+async def _start_whole(context: Context[State], effects: AgentEffects, job: Job) -> list[Event]:
     state = context.state()
-    session = state.crew.session
+    session = state.session
     test = state.checks[job.tree].test
     failing = test.output if test and not test.passed else ""
     tree = Tree(context, job.tree, session.start.repository.folder)
@@ -149,35 +148,35 @@ async def _start_whole(context: Context[State], harness: AgentEffects, job: Job)
         failing,
     ]
     # A failing test often names only itself, and its imports lead to the code.
-    tests = await tree.texts(filter(sides.is_test, whole.candidates(paths, clues, sides)), whole=True)
-    ranked = whole.candidates(paths, [*clues, *tests.values()], sides)
+    tests = await tree.texts(filter(sides.is_test, whole_files.candidates(paths, clues, sides)), whole=True)
+    ranked = whole_files.candidates(paths, [*clues, *tests.values()], sides)
     window = session.settings.traits_of(job.assigned.model).context_window * CHARS_PER_TOKEN
     room = min(window // 3, MAX_WHOLE_CHARS)
-    shown = whole.choose(ranked, await tree.texts(ranked, whole=True), session.wanted, room, sides)
-    if too_large := whole.unshown(ranked, shown, session.wanted, sides):
+    shown = whole_files.choose(ranked, await tree.texts(ranked, whole=True), session.wanted, room, sides)
+    if too_large := whole_files.unshown(ranked, shown, session.wanted, sides):
         reason = f"{too_large} does not fit in the {room:,} characters that the whole edit mode can show and get back"
         return [TaskAbandoned(task_id=job.assigned.task_id, agent_id=job.agent_id, reason=reason)]
     # A small model that loses its way writes until its context is full.
     longest = sum(map(len, shown.editable.values())) // 2 + 1500
-    post = replace(
-        _post(job),
+    spec = replace(
+        _spec(job),
         tools=("Write", "finish"),
         shows_tools=False,
         files=tuple(shown.editable),
         parameters={"max_tokens": longest},
     )
     known = {"shown": shown, "failing": failing, "job": job, **_said_before(state, job)}
-    return await harness.start(session, post, "whole", "files", **known)
+    return await effects.start(session, spec, "whole", "files", **known)
 
 
 async def _read_whole(context: Context[State], job: Job) -> FilesProposed:
-    crew = context.state().crew
-    agent = crew.agents[job.agent_id]
+    state = context.state()
+    agent = state.agents[job.agent_id]
     assert agent.reply, "files are read only out of a recorded reply"
-    tree = Tree(context, job.tree, crew.session.start.repository.folder)
+    tree = Tree(context, job.tree, state.session.start.repository.folder)
     editable = await tree.texts(agent.start.files)
-    files = whole.files_in(agent.reply.text, editable, set(await tree.paths()), cut_off=agent.reply.cut_off)
-    fault = whole.shortfall(files, editable, crew.session.wanted)
+    files = whole_files.files_in(agent.reply.text, editable, set(await tree.paths()), cut_off=agent.reply.cut_off)
+    fault = whole_files.shortfall(files, editable, state.session.wanted)
     return FilesProposed(**agent.speaker, files={} if fault else files, fault=fault or "")
 
 

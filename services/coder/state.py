@@ -18,7 +18,7 @@ from wakeline.contracts.coordination import DiscoveryMade, TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.workspace import ChecksCompleted
-from wakeline.services.kit.agents.crew import Crew, evolve_crew
+from wakeline.services.kit.agents.state import AgentsState, evolve_agents
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,16 @@ class Job:
 
 
 @dataclass(frozen=True)
-class State:
-    crew: Crew = field(default_factory=lambda: Crew("coder"))
+class State(AgentsState):
+    SERVICE = "coder"
+
     jobs: Mapping[str, Job] = field(default_factory=dict)
     answers: Mapping[str, GateAnswered] = field(default_factory=dict)
     checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
 
 
 def evolve(state: State, envelope: Envelope) -> State:
-    state = replace(state, crew=evolve_crew(state.crew, envelope))
+    state = evolve_agents(state, envelope)
     match event := envelope.event:
         case TaskAssigned():
             fresh = Job(event, event.agent_id, event.attempt, event.tree)
@@ -60,8 +61,8 @@ def evolve(state: State, envelope: Envelope) -> State:
         case TaskEvent() | SubagentInvoked() | UserMessage() if job := state.jobs.get(event.task_id or ""):
             return _with_job(state, _evolve_job(state, job, event))
         case FilesProposed():
-            agent = replace(state.crew.agents[event.agent_id], calls=_as_calls(event), answered=0)
-            return replace(state, crew=state.crew.with_agent(agent))
+            agent = replace(state.agents[event.agent_id], calls=_as_calls(event), answered=0)
+            return state.with_agent(agent)
         case GateAnswered():
             return replace(state, answers={**state.answers, event.gate_id: event})
         case ChecksCompleted(purpose="suite"):
@@ -76,7 +77,7 @@ def _evolve_job(state: State, job: Job, event: Event) -> Job:
             return replace(job, working=False)
         case TaskReturned():
             # A small model does better from a short, fresh prompt than with its own mistakes in front of it.
-            afresh = state.crew.session.settings.edit_mode == "whole"
+            afresh = state.session.settings.edit_mode == "whole"
             agent_id = f"{job.assigned.agent_id}.try{event.attempt}" if afresh else job.agent_id
             again = replace(job, agent_id=agent_id, attempt=event.attempt, tree=event.tree, working=True)
             return replace(again, returned=event, feedback=(*job.feedback, event) if event.reasons else job.feedback)

@@ -9,7 +9,7 @@ from datetime import datetime
 from wakeline.contracts.kinds import CONVENTIONAL, KIND_TRAILER, kind_in, strictest
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.repository import Repository
-from wakeline.services.kit.subjects import restyled, sign_off
+from wakeline.services.kit.commit_subjects import restyled, sign_off
 
 MAX_LINE = 72
 MAX_BODY = 4000

@@ -15,7 +15,7 @@ from wakeline.contracts.workspace import ChecksRequested, ChecksUnderway
 from wakeline.services.conductor import corrections, pipeline, plan_gate
 from wakeline.services.conductor.outcome import unfinished
 from wakeline.services.conductor.state.board import Board, Round
-from wakeline.services.kit.red_base import red_base
+from wakeline.services.kit.suite_output import red_base
 from wakeline.services.kit.text import clip
 
 

@@ -6,11 +6,10 @@ from datetime import datetime, timedelta
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import AlignmentAssessed, AssessmentRequested, band_of
 from wakeline.contracts.tools import SubmitAssessment
-from wakeline.services.guardian.ladder import intervene
-from wakeline.services.guardian.state import State, evolve
-from wakeline.services.guardian.watch import Watch, next_assessor
-from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.guardian.escalation import intervene
+from wakeline.services.guardian.state import State, Watch, evolve, next_assessor
 from wakeline.services.kit.agents.loop import Stuck, advance
+from wakeline.services.kit.agents.state import CallModel
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.text import clip
 
@@ -23,7 +22,7 @@ class ReadTrackRecord:
 
 
 @dataclass(frozen=True)
-class AwaitTurn:
+class AwaitAssessment:
     request: AssessmentRequested
     at: datetime
 
@@ -35,14 +34,14 @@ class StartAssessor:
 
 
 @dataclass(frozen=True)
-class Listen:
+class AwaitSilence:
     """It ends only if the agent's heartbeats stop."""
 
     task_id: str
     agent_id: str
 
 
-Effect = ReadTrackRecord | AwaitTurn | StartAssessor | Listen | CallModel
+Effect = ReadTrackRecord | AwaitAssessment | StartAssessor | AwaitSilence | CallModel
 
 
 def decide(state: State) -> list[Event]:
@@ -61,7 +60,7 @@ def due(state: State) -> list[Effect]:
 
 def _watched(state: State) -> list[Watch]:
     """In the `whole` edit mode a coder makes one reply, and the tests are its only judge."""
-    session = state.crew.session
+    session = state.session
     is_idle = not state.watches or session.cancelled_by or session.settings.edit_mode == "whole"
     return [] if is_idle else list(state.watches.values())
 
@@ -69,20 +68,22 @@ def _watched(state: State) -> list[Watch]:
 def _due_for(state: State, watch: Watch) -> list[Effect]:
     task_id, looks = watch.assigned.task_id, watch.looks
     # An agent that has not started is waiting for a coder process, and another in its place would only wait too.
-    effects: list[Effect] = [Listen(task_id, watch.assigned.agent_id)] if watch.is_coding and watch.has_started else []
-    if looks.assessor_id in state.crew.agents:
-        effects += state.crew.model_calls([looks.assessor_id or ""])
+    effects: list[Effect] = (
+        [AwaitSilence(task_id, watch.assigned.agent_id)] if watch.is_coding and watch.has_started else []
+    )
+    if looks.assessor_id in state.agents:
+        effects += state.model_calls([looks.assessor_id or ""])
     elif looks.assessor_id:
         effects.append(StartAssessor(task_id, looks.assessor_id))
     elif request := _next_look(state, watch):
-        at = looks.since + timedelta(seconds=state.crew.session.settings.limits.assess_seconds)
-        effects.append(AwaitTurn(request, at))
+        at = looks.since + timedelta(seconds=state.session.settings.limits.assess_seconds)
+        effects.append(AwaitAssessment(request, at))
     return effects
 
 
 def _next_look(state: State, watch: Watch) -> AssessmentRequested | None:
     task_id = watch.assigned.task_id
-    if not watch.is_coding or watch.trajectory.steps == watch.looks.step or state.crew.session.holds(task_id):
+    if not watch.is_coding or watch.trajectory.steps == watch.looks.step or state.session.holds(task_id):
         return None
     return AssessmentRequested(task_id=task_id, assessor_id=next_assessor(watch))
 
@@ -90,7 +91,7 @@ def _next_look(state: State, watch: Watch) -> AssessmentRequested | None:
 def _steer(state: State, watch: Watch) -> list[Event]:
     steering_id = f"{watch.assigned.task_id}.steering{state.issued + 1}"
     for trouble in watch.troubles if watch.is_coding else ():
-        if events := intervene(watch, trouble, steering_id, state.record or (), state.crew.session.commands.test):
+        if events := intervene(watch, trouble, steering_id, state.record or (), state.session.commands.test):
             return events
     return []
 
@@ -100,7 +101,7 @@ def _assess(state: State, watch: Watch) -> list[Event]:
     if looks.assessor_id is None:
         request = _next_look(state, watch) if looks.is_urgent else None
         return [request] if request else []
-    if (assessor := state.crew.agents.get(looks.assessor_id)) is None:
+    if (assessor := state.agents.get(looks.assessor_id)) is None:
         return []
     unknown = AlignmentAssessed(
         task_id=watch.assigned.task_id,
@@ -115,7 +116,7 @@ def _assess(state: State, watch: Watch) -> list[Event]:
         given = SubmitAssessment.model_validate(assessor.result.input)
         words = {"reasons": clip(given.reasons, 2000), "advice": clip(given.advice.strip(), 1000)}
         return [unknown.model_copy(update={"score": given.score, "band": band_of(given.score), **words})]
-    step = advance(assessor, state.crew.session, ASSESSOR_STEPS - assessor.steps)
+    step = advance(assessor, state.session, ASSESSOR_STEPS - assessor.steps)
     return [unknown.model_copy(update={"reasons": step.reason})] if isinstance(step, Stuck) else step
 
 

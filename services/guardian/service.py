@@ -13,11 +13,18 @@ from wakeline.contracts.guardian import AgentStuck, SteeringResolved, Tally, Tra
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
-from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Effect, Listen, ReadTrackRecord, StartAssessor
+from wakeline.services.guardian.decisions import (
+    DECIDER,
+    AwaitAssessment,
+    AwaitSilence,
+    Effect,
+    ReadTrackRecord,
+    StartAssessor,
+)
 from wakeline.services.guardian.state import State
 from wakeline.services.guardian.trajectory import account
-from wakeline.services.kit.agents.crew import CallModel
-from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
+from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
+from wakeline.services.kit.agents.state import CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 
 RECORD_LENGTH = 500
@@ -27,8 +34,8 @@ SILENT_TICKS = 4
 
 @asynccontextmanager
 async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = AgentEffects(context, Path(__file__).parent / "prompts")
-    tick_seconds = context.state().crew.session.settings.limits.heartbeat_seconds / TICKS_PER_BEAT
+    effects = AgentEffects(context, Path(__file__).parent / "prompts")
+    tick_seconds = context.state().session.settings.limits.heartbeat_seconds / TICKS_PER_BEAT
     ear = _Ear()
 
     async def perform(effect: Effect) -> Sequence[Event]:
@@ -36,14 +43,14 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
         match effect:
             case ReadTrackRecord():
                 return [await _track_record(context.log)]
-            case AwaitTurn(request, at):
+            case AwaitAssessment(request, at):
                 await asyncio.sleep((at - datetime.now(UTC)).total_seconds())
                 return [request]
             case StartAssessor():
-                return await _start_assessor(harness, state, effect)
+                return await _start_assessor(effects, state, effect)
             case CallModel(agent_id):
-                return await harness.call_model(state.crew.session, state.crew.agents[agent_id])
-            case Listen(task_id, agent_id):
+                return await effects.call_model(state.session, state.agents[agent_id])
+            case AwaitSilence(task_id, agent_id):
                 await ear.silence_of(agent_id)
                 return [AgentStuck(task_id=task_id, agent_id=agent_id, silent_seconds=SILENT_TICKS * tick_seconds)]
             case _:
@@ -85,9 +92,9 @@ async def _track_record(log: Log) -> TrackRecordRead:
     return TrackRecordRead(tallies=tuple(tallies))
 
 
-async def _start_assessor(harness: AgentEffects, state: State, start: StartAssessor) -> list[Event]:
-    session, watch = state.crew.session, state.watches[start.task_id]
-    post = AgentSpec(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, ("submit_assessment",))
+async def _start_assessor(effects: AgentEffects, state: State, start: StartAssessor) -> list[Event]:
+    session, watch = state.session, state.watches[start.task_id]
+    spec = AgentSpec(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, ("submit_assessment",))
     messages = [each.text for each in session.messages_for(start.task_id)]
     seen = {
         "spec": watch.assigned.spec,
@@ -96,7 +103,7 @@ async def _start_assessor(harness: AgentEffects, state: State, start: StartAsses
         "orders": [*session.steerings.peoples_constraints(start.task_id), *messages],
         "interventions": [each.steering for each in watch.recoveries],
     }
-    return await harness.start(session, post, "guardian", "trajectory", **seen)
+    return await effects.start(session, spec, "guardian", "trajectory", **seen)
 
 
 GUARDIAN = Service("guardian", DECIDER, open_handler, beats_per_interval=TICKS_PER_BEAT)

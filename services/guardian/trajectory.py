@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from wakeline.contracts.agent import AgentEvent, ContextCompacted, FileEdited, ModelReplied, ToolCompleted, ToolUse
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.pairing import tool_call
-from wakeline.services.guardian.signals import Edit, Remit, Signal, Step, Trail, observe
+from wakeline.services.guardian.signals import Assignment, FileEdit, Signal, StepHistory, ToolStep, observe
 from wakeline.services.kit.text import clip, one_line
 
 RECENT_STEPS = 25
@@ -18,22 +18,22 @@ MISCALLS = 2
 @dataclass(frozen=True)
 class Trajectory:
     steps: int = 0
-    recent: tuple[Step, ...] = ()
-    trails: Mapping[str, Trail] = field(default_factory=dict)
+    recent: tuple[ToolStep, ...] = ()
+    trails: Mapping[str, StepHistory] = field(default_factory=dict)
     """By agent, since a subagent has loops of its own."""
     said: str = ""
     use: ToolUse | None = None
     is_injected: bool = False
     miscalls: int = 0
     """Calls of one tool in a row that were too malformed to run."""
-    unseen: tuple[str, Step] | None = None
+    unseen: tuple[str, ToolStep] | None = None
     """An agent's step whose edits may still follow in the same append."""
 
 
 @dataclass(frozen=True)
 class Sighting:
     agent_id: str
-    step: Step
+    step: ToolStep
     progressed: bool
     signals: tuple[Signal, ...]
 
@@ -57,16 +57,16 @@ def follow(trajectory: Trajectory, event: AgentEvent) -> Trajectory:
             return replace(trajectory, unseen=(event.agent_id, step), said="", use=None, miscalls=miscalls)
         case FileEdited() if trajectory.unseen:
             agent_id, step = trajectory.unseen
-            edits = (*step.edits, Edit(event.path, event.status, event.diff))
+            edits = (*step.edits, FileEdit(event.path, event.status, event.diff))
             return replace(trajectory, unseen=(agent_id, replace(step, edits=edits)))
         case _:
             return trajectory
 
 
-def look(trajectory: Trajectory, remit: Remit) -> tuple[Trajectory, Sighting]:
+def look(trajectory: Trajectory, assignment: Assignment) -> tuple[Trajectory, Sighting]:
     assert trajectory.unseen, "only a finished step is looked at"
     agent_id, step = trajectory.unseen
-    trail, signals = observe(trajectory.trails.get(agent_id, Trail()), step, remit)
+    trail, signals = observe(trajectory.trails.get(agent_id, StepHistory()), step, assignment)
     is_miscalling = trajectory.miscalls >= MISCALLS
     if is_miscalling and not signals:
         detail = f"Your last {trajectory.miscalls} calls of {step.tool} could not be run. You may not need that tool."
@@ -81,7 +81,7 @@ def look(trajectory: Trajectory, remit: Remit) -> tuple[Trajectory, Sighting]:
     return after, Sighting(agent_id, step, trail.progressed and not is_miscalling, signals)
 
 
-def account(step: Step) -> str:
+def account(step: ToolStep) -> str:
     """At most about 1,500 characters."""
     ending = "error" if step.is_error else f"exit {step.exit_code}" if step.exit_code else "ok"
     lines = [
@@ -93,10 +93,10 @@ def account(step: Step) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _step(trajectory: Trajectory, result: ToolCompleted) -> Step:
+def _step(trajectory: Trajectory, result: ToolCompleted) -> ToolStep:
     use = trajectory.use
     given = use.input if use and tool_call(use) == tool_call(result) else {}
-    return Step(
+    return ToolStep(
         number=trajectory.steps + 1,
         tool=result.tool,
         input=given,

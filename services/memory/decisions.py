@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from wakeline.contracts.base import Event
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.tools import SubmitReflection
-from wakeline.services.kit.agents.crew import CallModel
 from wakeline.services.kit.agents.loop import Stuck, advance
+from wakeline.services.kit.agents.state import CallModel
 from wakeline.services.kit.decider import Decider
 from wakeline.services.memory.state import State, Study, evolve
 
@@ -47,29 +47,29 @@ def due(state: State) -> list[Effect]:
 
 
 def _studies(state: State) -> list[Study]:
-    is_off = not state.studies or state.crew.session.settings.memory is None
+    is_off = not state.studies or state.session.settings.memory is None
     return [] if is_off else list(state.studies.values())
 
 
 def _due_for(state: State, study: Study) -> list[Effect]:
-    session = state.crew.session
+    session = state.session
     if not study.is_remembered:
         return [Remember(study.memory_id)]
     reflects = session.settings.memory and session.settings.memory.reflect and session.settings.edit_mode != "whole"
     if session.cancelled_by or not reflects:
         return [Curate(study.memory_id, SubmitReflection())]
-    if (reflector := state.crew.agents.get(study.reflector_id)) is None:
+    if (reflector := state.agents.get(study.reflector_id)) is None:
         return [StartReflector(study.memory_id, study.reflector_id)] if _may_spend(state) else []
     if reflector.result:
         return [Curate(study.memory_id, SubmitReflection.model_validate(reflector.result.input))]
     if isinstance(step := _reflect(state, study), Stuck):
         return [Curate(study.memory_id, SubmitReflection(), step.reason)]
-    return [*state.crew.model_calls([reflector.id])]
+    return [*state.model_calls([reflector.id])]
 
 
 def _may_spend(state: State) -> bool:
     """Before the delivery a reflection is bought only for tasks that can still gain by it, and far from any limit."""
-    session = state.crew.session
+    session = state.session
     use, limits = session.meter.of(None), session.settings.limits
     used = max(
         use.usd / (session.settings.budget_usd or limits.usd_per_session),
@@ -80,8 +80,8 @@ def _may_spend(state: State) -> bool:
 
 
 def _reflect(state: State, study: Study) -> list[Event] | Stuck:
-    session = state.crew.session
-    if (reflector := state.crew.agents.get(study.reflector_id)) is None or session.cancelled_by:
+    session = state.session
+    if (reflector := state.agents.get(study.reflector_id)) is None or session.cancelled_by:
         return []
     if state.is_awaited and session.holds(study.task_id) and not (reflector.request or reflector.result):
         return Stuck("the task is paused")

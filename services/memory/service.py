@@ -12,8 +12,8 @@ from wakeline.contracts.base import Done, Event
 from wakeline.contracts.memory import MemoryFailed, TaskRemembered
 from wakeline.contracts.recall import AskPreload, IsLearning, UseMemory
 from wakeline.services.kit import background
-from wakeline.services.kit.agents.crew import CallModel
-from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
+from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
+from wakeline.services.kit.agents.state import CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.index import CodeIndex
@@ -42,7 +42,7 @@ async def open_handler(keeper: Keeper, context: Context[State]) -> AsyncIterator
         stack.push_async_callback(code.aclose)
         codebase = Codebase(context, code)
         aide = Aide(context, keeper, codebase)
-        if context.state().crew.session.settings.edit_mode == "tools":
+        if context.state().session.settings.edit_mode == "tools":
             stack.push_async_callback(background.stop, asyncio.create_task(aide.warm_up()))
         await stack.enter_async_context(serve(AskPreload, aide.preload))
         await stack.enter_async_context(serve(UseMemory, aide.use))
@@ -63,7 +63,7 @@ class _Learner:
         try:
             match effect:
                 case CallModel(agent_id):
-                    return await self._harness.call_model(state.crew.session, state.crew.agents[agent_id])
+                    return await self._harness.call_model(state.session, state.agents[agent_id])
                 case Remember(memory_id):
                     return [await self._remember(state.studies[memory_id])]
                 case StartReflector(memory_id):
@@ -96,7 +96,7 @@ class _Learner:
         entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
         post = AgentSpec(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, ("submit_reflection",))
         seen = {"spec": assigned.spec, "trail": study.trail, "record": study.record}
-        session = self._context.state().crew.session
+        session = self._context.state().session
         return await self._harness.start(
             session, post, "reflector", "trajectory", playbook=quoting.quoted([("The playbook", entries)]), **seen
         )
@@ -112,7 +112,7 @@ class _Learner:
 
 def _failure(state: State, effect: Effect, error: str) -> Event:
     if isinstance(effect, CallModel):
-        agent = state.crew.agents[effect.agent_id]
+        agent = state.agents[effect.agent_id]
         return ModelFailed(**agent.speaker, step=agent.steps + 1, model=agent.model, kind="setup", error=error)
     reflector_id = effect.agent_id if isinstance(effect, StartReflector) else None
     task_id = state.studies[effect.memory_id].task_id

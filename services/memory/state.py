@@ -23,7 +23,7 @@ from wakeline.contracts.memory import (
 )
 from wakeline.contracts.session import BaseMoved, SessionForked, SessionStarted
 from wakeline.contracts.workspace import FilesEdited
-from wakeline.services.kit.agents.crew import Crew, evolve_crew
+from wakeline.services.kit.agents.state import AgentsState, evolve_agents
 from wakeline.services.memory import trail as trails
 from wakeline.services.memory.trail import Trail, short_id
 
@@ -49,8 +49,9 @@ class Study:
 
 
 @dataclass(frozen=True)
-class State:
-    crew: Crew = field(default_factory=lambda: Crew("memory"))
+class State(AgentsState):
+    SERVICE = "memory"
+
     head: str = ""
     trees: Mapping[str, str] = field(default_factory=dict)
     """What each workspace holds."""
@@ -63,7 +64,7 @@ class State:
 
 
 def evolve(state: State, envelope: Envelope) -> State:
-    state = replace(state, crew=evolve_crew(state.crew, envelope))
+    state = evolve_agents(state, envelope)
     match event := envelope.event:
         case SessionStarted() | BaseMoved():
             return replace(state, head=event.repository.base_tree)

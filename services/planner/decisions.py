@@ -1,25 +1,46 @@
 """What the planner does next."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
 from itertools import count
 from typing import Any
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import PlanRequested
-from wakeline.contracts.planner import Correction, PlanAbandoned, PlanSubmitted, TaskSpec
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.planner import Correction, PlanAbandoned, PlanSubmitted, QuestionAnswered, TaskSpec
 from wakeline.contracts.tools import SubmitPlan, Tool
-from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.reviews import StartReview, decide_reviews, due_for_reviews
+from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
+from wakeline.services.kit.agents.state import AgentsState, AskMemory, CallModel, evolve_agents
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.red_base import red_base
 from wakeline.services.kit.session import Session
+from wakeline.services.kit.suite_output import red_base
 from wakeline.services.kit.text import one_line
-from wakeline.services.planner.graph import fault_in
 from wakeline.services.planner.references import handed_in
 from wakeline.services.planner.routing import ROUTER, route
-from wakeline.services.planner.state import State, evolve
+
+
+@dataclass(frozen=True)
+class State(AgentsState):
+    SERVICE = "planner"
+
+    request: PlanRequested | None = None
+    reviews: Reviews = field(default_factory=dict)
+
+
+def evolve(state: State, envelope: Envelope) -> State:
+    event = envelope.event
+    state = replace(evolve_agents(state, envelope), reviews=evolve_reviews(state.reviews, event, "planner"))
+    match event:
+        case PlanRequested():
+            return replace(state, request=event)
+        case PlanSubmitted() | PlanAbandoned() | QuestionAnswered():
+            return replace(state, request=None)
+        case _:
+            return state
 
 
 @dataclass(frozen=True)
@@ -47,34 +68,33 @@ Effect = PrepareBrief | StartRouting | CheckAnswer | StartPlanning | StartReview
 
 
 def decide(state: State) -> list[Event]:
-    if state.crew.session.cancelled_by:
+    if state.session.cancelled_by:
         return []
-    if state.crew.session.awaits_routing:
-        return route(state.crew)
-    return (_plan(state.request, state.crew) if state.request else []) or decide_reviews(state.reviews, state.crew)
+    if state.session.awaits_routing:
+        return route(state)
+    return (_plan(state.request, state) if state.request else []) or decide_reviews(state.reviews, state)
 
 
 def due(state: State) -> list[Effect]:
-    crew = state.crew
-    if crew.session.cancelled_by:
+    if state.session.cancelled_by:
         return []
-    if not crew.session.is_briefed:
+    if not state.session.is_briefed:
         return [PrepareBrief()]
-    if crew.session.awaits_routing:
-        return [*crew.calls([ROUTER])] if ROUTER in crew.agents else [StartRouting()]
-    effects: list[Effect] = [*due_for_reviews(state.reviews, crew)]
-    if state.request and _needs_a_model(state.request, crew):
+    if state.session.awaits_routing:
+        return [*state.calls([ROUTER])] if ROUTER in state.agents else [StartRouting()]
+    effects: list[Effect] = [*due_for_reviews(state.reviews, state)]
+    if state.request and _needs_a_model(state.request, state):
         agent_id = _agent_id(state.request)
-        effects += crew.calls([agent_id]) if agent_id in crew.agents else [StartPlanning(agent_id, state.request)]
-        if state.request.reason == "question" and agent_id in crew.agents and handed_in(crew.agents[agent_id]):
+        effects += state.calls([agent_id]) if agent_id in state.agents else [StartPlanning(agent_id, state.request)]
+        if state.request.reason == "question" and agent_id in state.agents and handed_in(state.agents[agent_id]):
             effects.append(CheckAnswer(agent_id))
     return effects
 
 
-def _needs_a_model(request: PlanRequested, crew: Crew) -> bool:
+def _needs_a_model(request: PlanRequested, state: AgentsState) -> bool:
     """A plan that is under way is finished, whatever profile has been taken up since."""
     is_words = request.reason in ("goal", "follow_up", "result_rejected")
-    return not (crew.session.settings.is_solo and is_words) or _agent_id(request) in crew.agents
+    return not (state.session.settings.is_solo and is_words) or _agent_id(request) in state.agents
 
 
 def _only_task(request: PlanRequested, goal: str) -> TaskSpec:
@@ -91,15 +111,15 @@ def _of_kind(tasks: Sequence[TaskSpec], request: PlanRequested, session: Session
     )
 
 
-def _plan(request: PlanRequested, crew: Crew) -> list[Event]:
-    session = crew.session
-    if not _needs_a_model(request, crew):
+def _plan(request: PlanRequested, state: AgentsState) -> list[Event]:
+    session = state.session
+    if not _needs_a_model(request, state):
         return [
             PlanSubmitted(
                 round=request.round, tasks=_of_kind([_only_task(request, session.start.goal)], request, session)
             )
         ]
-    if (agent := crew.agents.get(_agent_id(request))) is None:
+    if (agent := state.agents.get(_agent_id(request))) is None:
         return []
     if request.reason == "question" and handed_in(agent):
         return []
@@ -134,3 +154,23 @@ def _agent_id(request: PlanRequested) -> str:
 
 
 DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)
+
+
+def fault_in(tasks: Sequence[TaskSpec], request: PlanRequested) -> str | None:
+    """The first thing wrong with a plan, in words for the planner."""
+    done = {entry.task_id for entry in request.board if entry.phase == "done"}
+    ids = Counter(task.id for task in tasks)
+    if not tasks and not request.board:
+        return "the plan has no tasks."
+    for task in tasks:
+        if ids[task.id] > 1:
+            return f"two tasks have the id {task.id}."
+        if task.id in done:
+            return f"{task.id} is already merged. Leave it out, and give new work a new id."
+        if unknown := [other for other in task.depends_on if other not in ids and other not in done]:
+            return f"{task.id} depends on {unknown[0]!r}, which is neither in this plan nor merged."
+    try:
+        TopologicalSorter({task.id: task.depends_on for task in tasks}).prepare()
+    except CycleError as cycle:
+        return f"the dependencies form a cycle: {' -> '.join(cycle.args[1])}."
+    return None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from wakeline.contracts.planner import Reference
 from wakeline.contracts.tools import Citation, SubmitAnswer
-from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.text import clip, one_line
 
 MAX_REFERENCES = 100

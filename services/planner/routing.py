@@ -6,8 +6,8 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent
 from wakeline.contracts.tools import SubmitRoute
-from wakeline.services.kit.agents.crew import Crew
 from wakeline.services.kit.agents.loop import Stuck, advance
+from wakeline.services.kit.agents.state import AgentsState
 
 ROUTER = "router"
 MAX_STEPS = 3
@@ -23,15 +23,15 @@ _OF_SESSIONS = re.compile(
 _OF_PROGRESS = re.compile(r"\b(?:status|progress|going|running|happen\w*|done|finished|waiting)\b")
 
 
-def route(crew: Crew) -> list[Event]:
-    if (agent := crew.agents.get(ROUTER)) is None:
+def route(state: AgentsState) -> list[Event]:
+    if (agent := state.agents.get(ROUTER)) is None:
         return []
     if agent.failure:
-        return [_without_a_model(crew, f"{agent.model} could not route the request: {agent.failure.error}")]
+        return [_without_a_model(state, f"{agent.model} could not route the request: {agent.failure.error}")]
     if agent.result is None:
-        step = advance(agent, crew.session, MAX_STEPS - agent.steps)
+        step = advance(agent, state.session, MAX_STEPS - agent.steps)
         if isinstance(step, Stuck):
-            return [_without_a_model(crew, f"The request could not be routed: {step.reason}.")]
+            return [_without_a_model(state, f"The request could not be routed: {step.reason}.")]
         return step
     intent = SubmitRoute.model_validate(agent.result.input).intent
     if intent == "unclear":
@@ -52,6 +52,6 @@ def by_its_wording(text: str) -> Intent | None:
     return "research" if words.startswith("where ") or not of_progress else None
 
 
-def _without_a_model(crew: Crew, reason: str) -> RequestRouted:
+def _without_a_model(state: AgentsState, reason: str) -> RequestRouted:
     """It does not wait for its model to come back, since a later `resume` could start work that nobody expects."""
-    return RequestRouted(intent=by_its_wording(crew.session.start.goal), reason=reason)
+    return RequestRouted(intent=by_its_wording(state.session.start.goal), reason=reason)

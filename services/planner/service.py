@@ -11,16 +11,22 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
 from wakeline.contracts.tools import READ_ONLY_TOOLS
 from wakeline.contracts.trees import FileTexts, ReadFiles
-from wakeline.services.kit.agents.crew import AskMemory, CallModel
-from wakeline.services.kit.agents.harness import AgentEffects, AgentSpec
-from wakeline.services.kit.agents.recall import Topic
+from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, Topic
 from wakeline.services.kit.agents.reviews import StartReview
-from wakeline.services.kit.red_base import red_base
+from wakeline.services.kit.agents.state import AskMemory, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
+from wakeline.services.kit.suite_output import red_base
 from wakeline.services.kit.trees import Tree
 from wakeline.services.planner import brief, references
-from wakeline.services.planner.decisions import DECIDER, CheckAnswer, Effect, PrepareBrief, StartPlanning, StartRouting
-from wakeline.services.planner.state import State
+from wakeline.services.planner.decisions import (
+    DECIDER,
+    CheckAnswer,
+    Effect,
+    PrepareBrief,
+    StartPlanning,
+    StartRouting,
+    State,
+)
 
 PLANNER_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_plan")
 RESEARCH_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_answer")
@@ -28,34 +34,34 @@ RESEARCH_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_answer")
 
 @asynccontextmanager
 async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = AgentEffects(context, Path(__file__).parent / "prompts")
+    effects = AgentEffects(context, Path(__file__).parent / "prompts")
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()
-        session = state.crew.session
+        session = state.session
         model = session.settings.models.for_planner()
         match effect:
             case PrepareBrief():
                 return [await _prepare_brief(context)]
             case StartRouting(agent_id):
-                post = AgentSpec(agent_id, None, "planner", model, "", ("submit_route",))
-                return await harness.start(session, post, "router", "message")
+                spec = AgentSpec(agent_id, None, "planner", model, "", ("submit_route",))
+                return await effects.start(session, spec, "router", "message")
             case StartPlanning(agent_id, request) if request.reason == "question":
                 topic = Topic(session.start.goal, with_code_map=True)
-                post = AgentSpec(agent_id, None, "planner", model, request.workspace_id, RESEARCH_TOOLS, topic=topic)
-                return await harness.start(session, post, "researcher", "message")
+                spec = AgentSpec(agent_id, None, "planner", model, request.workspace_id, RESEARCH_TOOLS, topic=topic)
+                return await effects.start(session, spec, "researcher", "message")
             case CheckAnswer(agent_id):
                 return [await _check_answer(context, agent_id)]
             case StartPlanning(agent_id, request):
                 topic = Topic(f"{session.start.goal}\n{request.feedback}", with_code_map=True)
-                post = AgentSpec(agent_id, None, "planner", model, request.workspace_id, PLANNER_TOOLS, topic=topic)
-                return await harness.start(session, post, "planner", "plan", request=request, red=red_base(session))
+                spec = AgentSpec(agent_id, None, "planner", model, request.workspace_id, PLANNER_TOOLS, topic=topic)
+                return await effects.start(session, spec, "planner", "plan", request=request, red=red_base(session))
             case StartReview(task_id):
-                return await harness.start_review(session, state.reviews[task_id], "planner", "gate")
+                return await effects.start_review(session, state.reviews[task_id], "planner", "gate")
             case CallModel(agent_id):
-                return await harness.call_model(session, state.crew.agents[agent_id])
+                return await effects.call_model(session, state.agents[agent_id])
             case AskMemory(agent_id):
-                return await harness.ask_memory(session, state.crew.agents[agent_id])
+                return await effects.ask_memory(session, state.agents[agent_id])
             case _:
                 assert_never(effect)
 
@@ -63,8 +69,8 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
 
 
 async def _check_answer(context: Context[State], agent_id: str) -> QuestionAnswered:
-    crew = context.state().crew
-    repository, answer = crew.session.start.repository, references.handed_in(crew.agents[agent_id])
+    state = context.state()
+    repository, answer = state.session.start.repository, references.handed_in(state.agents[agent_id])
     assert answer, "only an answer that was handed in is checked"
     citations = references.cited(answer, posixpath.join(repository.root, repository.folder))
     tree = Tree(context, repository.base_tree, repository.folder)
@@ -75,7 +81,7 @@ async def _check_answer(context: Context[State], agent_id: str) -> QuestionAnswe
 
 
 async def _prepare_brief(context: Context[State]) -> BriefPrepared:
-    session = context.state().crew.session
+    session = context.state().session
     repository = session.start.repository
 
     async def read(paths: Sequence[str]) -> FileTexts:

@@ -19,8 +19,8 @@ from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
-from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew, evolve_crew
 from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
+from wakeline.services.kit.agents.state import AgentsState, AskMemory, CallModel, evolve_agents
 from wakeline.services.kit.decider import Decider
 
 
@@ -44,8 +44,9 @@ def case_name(task_id: str | None, attempt: int, tree: str) -> str:
 
 
 @dataclass(frozen=True)
-class State:
-    crew: Crew = field(default_factory=lambda: Crew("reviewer"))
+class State(AgentsState):
+    SERVICE = "reviewer"
+
     reviews: Reviews = field(default_factory=dict)
     checks: Mapping[str, ChecksCompleted | None] = field(default_factory=dict)
     """By id. None while it is asked for and has no result."""
@@ -60,7 +61,7 @@ Effect = Judge | StartReview | CallModel | AskMemory
 
 def evolve(state: State, envelope: Envelope) -> State:
     event = envelope.event
-    state = replace(state, crew=evolve_crew(state.crew, envelope), reviews=evolve_reviews(state.reviews, event, "peer"))
+    state = replace(evolve_agents(state, envelope), reviews=evolve_reviews(state.reviews, event, "peer"))
     task_id: str | None = getattr(event, "task_id", None)
     match event:
         case TaskCreated():
@@ -87,14 +88,14 @@ def evolve(state: State, envelope: Envelope) -> State:
 
 
 def decide(state: State) -> list[Event]:
-    return [] if state.crew.session.cancelled_by else decide_reviews(state.reviews, state.crew)
+    return [] if state.session.cancelled_by else decide_reviews(state.reviews, state)
 
 
 def due(state: State) -> list[Effect]:
-    if state.crew.session.cancelled_by:
+    if state.session.cancelled_by:
         return []
     ready = [case for case in state.cases.values() if all(map(state.checks.get, case.awaited))]
-    return [*ready, *due_for_reviews(state.reviews, state.crew)]
+    return [*ready, *due_for_reviews(state.reviews, state)]
 
 
 DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)

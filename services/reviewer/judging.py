@@ -25,7 +25,7 @@ def changes_in(case: Judge) -> list[tuple[str, str]]:
 
 async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob) -> list[Event]:
     """The verdict, or else the checks that it still needs."""
-    session, reused = state.crew.session, dict[str, None]()
+    session, reused = state.session, dict[str, None]()
     outcomes: dict[str, Outcome] = {}
     loaded = {digest: Split.model_validate_json(await read(digest)) for digest in set(splits)}
     # 0.1.0 named tests in other ways and gave them other variables, so its runs cannot be compared with today's.
@@ -57,7 +57,7 @@ def _tasks(case: Judge) -> Sequence[TaskChange]:
 
 
 def _kind(state: State, task_id: str | None) -> Kind:
-    start = state.crew.session.start
+    start = state.session.start
     if (spec := state.specs.get(task_id or "")) is None:
         candidate = start.repository.candidate
         in_subjects = candidate.kind if candidate else None
@@ -71,7 +71,7 @@ def _kind(state: State, task_id: str | None) -> Kind:
 
 
 def _change(state: State, case: Judge, patch: str, parts: Sequence[Part]) -> Change:
-    request, session = case.request, state.crew.session
+    request, session = case.request, state.session
     if not isinstance(request, JudgementRequested):
         return Change("branch" if session.start.repository.candidate else "final", patch, parts)
     must_improve = session.settings.edit_mode == "whole" and request.stage == "task"

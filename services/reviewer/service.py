@@ -7,9 +7,9 @@ from typing import assert_never
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.split import SplitChange
-from wakeline.services.kit.agents.crew import AskMemory, CallModel
-from wakeline.services.kit.agents.harness import AgentEffects
+from wakeline.services.kit.agents.effects import AgentEffects
 from wakeline.services.kit.agents.reviews import StartReview
+from wakeline.services.kit.agents.state import AskMemory, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
 from wakeline.services.reviewer.judging import changes_in, judge
@@ -17,7 +17,7 @@ from wakeline.services.reviewer.judging import changes_in, judge
 
 @asynccontextmanager
 async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    harness = AgentEffects(context, Path(__file__).parent / "prompts")
+    effects = AgentEffects(context, Path(__file__).parent / "prompts")
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()
@@ -25,11 +25,11 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
             case Judge():
                 return await _judge(context, effect)
             case StartReview(task_id):
-                return await harness.start_review(state.crew.session, state.reviews[task_id], "reviewer", "reviewer")
+                return await effects.start_review(state.session, state.reviews[task_id], "reviewer", "reviewer")
             case CallModel(agent_id):
-                return await harness.call_model(state.crew.session, state.crew.agents[agent_id])
+                return await effects.call_model(state.session, state.agents[agent_id])
             case AskMemory(agent_id):
-                return await harness.ask_memory(state.crew.session, state.crew.agents[agent_id])
+                return await effects.ask_memory(state.session, state.agents[agent_id])
             case _:
                 assert_never(effect)
 

@@ -15,8 +15,11 @@ from wakeline.cli.actions.assess import trajectories_in
 from wakeline.services.guardian.atif.steps import steps_of
 from wakeline.services.guardian.signals import Trail, observe
 from wakeline.services.guardian.signals.loops import Patience
+from wakeline.launcher.transcripts.steps import steps_of
+from wakeline.services.guardian.signals import StepHistory, observe
+from wakeline.services.guardian.signals.loops import Thresholds
 
-GRID = [Patience(*each) for each in product((4, 3, 2), (6, 5, 4, 3), (10, 8, 6, 4))]
+GRID = [Thresholds(*each) for each in product((4, 3, 2), (6, 5, 4, 3), (10, 8, 6, 4))]
 """The most patient first, because the first of equals is chosen."""
 MOST_RESOLVED_FLAGGED = 0.05
 FOLDS = 5
@@ -39,11 +42,11 @@ def load(path):
         yield Run(trajectory.agent.name, trajectory.extra["resolved"], repeats, list(steps_of(trajectory)))
 
 
-def first_flag(run, patience):
+def first_flag(run, thresholds):
     """How many steps had been taken when the first signal came, or None."""
-    trail = Trail()
-    for taken, (step, remit) in enumerate(run.steps, 1):
-        trail, signals = observe(trail, step, remit, patience)
+    trail = StepHistory()
+    for taken, (step, assignment) in enumerate(run.steps, 1):
+        trail, signals = observe(trail, step, assignment, thresholds)
         if signals:
             return taken
     return None
@@ -71,8 +74,8 @@ def choose(training, flags_by_patience):
     """What flags the most unresolved runs within the limit on resolved ones, or else the fewest resolved."""
     resolved, unresolved = split(training)
 
-    def merit(patience):
-        flags = flags_by_patience[patience]
+    def merit(thresholds):
+        flags = flags_by_patience[thresholds]
         false_alarms = rate(resolved, flags)
         return -max(false_alarms, MOST_RESOLVED_FLAGGED), rate(unresolved, flags), -false_alarms
 
@@ -83,8 +86,8 @@ def held_out(folds, flags_by_patience):
     """Each run's first flag, under thresholds that were chosen without its fold."""
     flags = {}
     for fold in folds:
-        patience = choose([run for other in folds if other is not fold for run in other], flags_by_patience)
-        flags |= {run: flags_by_patience[patience][run] for run in fold}
+        thresholds = choose([run for other in folds if other is not fold for run in other], flags_by_patience)
+        flags |= {run: flags_by_patience[thresholds][run] for run in fold}
     return flags
 
 
@@ -119,12 +122,12 @@ def report(title, runs, trials):
 def main(path):
     runs = list(load(path))
     started = time.process_time()
-    shipped = {run: first_flag(run, Patience()) for run in runs}
+    shipped = {run: first_flag(run, Thresholds()) for run in runs}
     each = (time.process_time() - started) / sum(shipped[run] or len(run.steps) for run in runs)
     report("Rules like OpenHands'", runs, [{run: first_baseline_flag(run) for run in runs}])
-    report(f"Wakeline, {Patience()}, at {each * 1000:.2f} ms of CPU a step", runs, [shipped])
+    report(f"Wakeline, {Thresholds()}, at {each * 1000:.2f} ms of CPU a step", runs, [shipped])
 
-    grid = {patience: {run: first_flag(run, patience) for run in runs} for patience in GRID}
+    grid = {thresholds: {run: first_flag(run, thresholds) for run in runs} for thresholds in GRID}
     trials = [held_out(stratified_folds(runs, seed), grid) for seed in range(SHUFFLES)]
     report(f"Thresholds tuned, held out in {FOLDS} folds (mean of {SHUFFLES} shuffles)", runs, trials)
     report("Thresholds tuned, each agent held out", runs, [held_out(list(by_agent(runs).values()), grid)])

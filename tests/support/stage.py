@@ -13,7 +13,7 @@ from wakeline.contracts.tools import CODER_TOOLS, SUBAGENT_TOOLS
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.guardian import decisions as guardian
-from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.kit.agents.state import CallModel
 
 DECIDERS = {"guardian": guardian.DECIDER, "conductor": conductor.DECIDER, "coder": coder.DECIDER}
 
@@ -59,7 +59,7 @@ class Stage(Fold):
             if events := decider.decide(self.state[name]) or next(filter(None, effects), None):
                 self.add(*events, source=name)
                 return True
-        agents = self.state["coder"].crew.agents.values()
+        agents = self.state["coder"].agents.values()
         for use in [agent.open_call for agent in agents if agent.open_call and agent.open_call.workspace_id][:1]:
             self.add(*self._result(use), source="workspace")
             return True
@@ -78,7 +78,7 @@ class Stage(Fold):
             case guardian.StartAssessor(task_id, agent_id):
                 return _start(agent_id, task_id, "guardian", "lead", ("submit_assessment",))
             case CallModel(agent_id):
-                return self._reply(self.state[name].crew.agents[agent_id])
+                return self._reply(self.state[name].agents[agent_id])
         return None
 
     def _reply(self, agent):

@@ -11,7 +11,7 @@ from wakeline.contracts.settings import Limits, Settings, ceiling_notice
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import Config
 from wakeline.launcher.wiring import masked_parameters, with_traits
-from wakeline.services.kit.agents.requests import parameters_for
+from wakeline.services.kit.agents.loop import parameters_for
 from wakeline.services.kit.models.apis import ollama
 from wakeline.services.kit.models.client import ModelClient, Prompt
 from wakeline.services.kit.models.endpoint import Endpoint

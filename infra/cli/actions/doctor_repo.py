@@ -10,7 +10,7 @@ from wakeline.cli.connection import connect
 from wakeline.contracts.workspace import CommandResult
 from wakeline.launcher.config import load_config
 from wakeline.launcher.wiring import brief_of, with_secrets
-from wakeline.services.kit.red_base import advice_on, likely_cause
+from wakeline.services.kit.suite_output import advice_on, likely_cause
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.git.checkout import inspect_repository

@@ -25,8 +25,8 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.views.sessions import is_hosted
 from wakeline.launcher.claiming import SOURCE
 from wakeline.launcher.telemetry.watching import Telemetry
-from wakeline.services.coder.decisions import CallServer
-from wakeline.services.kit.agents.crew import CallModel
+from wakeline.services.coder.decisions import CallMcpServer
+from wakeline.services.kit.agents.state import CallModel
 from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.runner import LogLost, Seat, run_session
 from wakeline.services.kit.service import Service
@@ -220,4 +220,4 @@ class Seats:
 
 def _is_costly(effect: Hashable) -> bool:
     """A model's reply would be paid for twice, and a command would be rolled back."""
-    return isinstance(effect, CallModel | Call | CallServer)
+    return isinstance(effect, CallModel | Call | CallMcpServer)

@@ -152,7 +152,7 @@ class _Replica:
         if self.name in (stop.source, "workspace", "guardian", "memory") or not _is_at_rest(stop.event):
             return None
         state = self._states.get(stop.causation_id)
-        if state is None or self.name == "conductor" or state.crew.session.pauses:
+        if state is None or self.name == "conductor" or state.session.pauses:
             return None
         recorded = f"nothing more before {stop.type}"
         if decided := self._decider.decide(state):

@@ -18,8 +18,8 @@ from wakeline.contracts.tools import MEMORY_TOOLS
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor.learning import AwaitLearning
 from wakeline.services.guardian import decisions as guardian
-from wakeline.services.kit.agents.crew import AskMemory, CallModel
 from wakeline.services.kit.agents.reviews import StartReview
+from wakeline.services.kit.agents.state import AskMemory, CallModel
 from wakeline.services.memory import decisions as memory
 from wakeline.services.planner import decisions as planner
 from wakeline.services.reviewer import decisions as reviewer
@@ -57,13 +57,13 @@ def _asked_of_an_agent(effect: Hashable) -> str | None:
             return f"feedback on {task_id}"
         case coder.ReadWholeFiles(agent_id=name):
             return f"reading the reply of {name}"
-        case guardian.AwaitTurn(request):
+        case guardian.AwaitAssessment(request):
             return f"the wait for {request.assessor_id}"
-        case guardian.Listen(agent_id=name):
+        case guardian.AwaitSilence(agent_id=name):
             return f"listening to {name}"
         case workspaces.Call(use=use):
             return str(requested(use))
-        case AskMemory(agent_id, call_id) | coder.CallServer(agent_id, call_id):
+        case AskMemory(agent_id, call_id) | coder.CallMcpServer(agent_id, call_id):
             return str(Work("tool", agent_id, call_id))
     return None
 

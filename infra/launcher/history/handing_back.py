@@ -12,7 +12,7 @@ from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
 from wakeline.services.coder import state as coder
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import SETTLED, Task
-from wakeline.services.kit.agents.agent import Agent
+from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.text import one_line
 
 MAX_PATHS = 100
@@ -60,8 +60,8 @@ def overtaken(history: record.History, task_id: str) -> list[Event]:
     state = reduce(coder.evolve, history, coder.State())
     job = state.jobs[task_id]
     names = [*(invoked.subagent_id for invoked in job.subagents[-1:]), job.agent_id]
-    dropped = [event for name in names if name in state.crew.agents for event in _drop_step(state.crew.agents[name])]
-    questions = [gate for gate in state.crew.session.asked if (gate.kind, gate.task_id) == ("question", task_id)]
+    dropped = [event for name in names if name in state.agents for event in _drop_step(state.agents[name])]
+    questions = [gate for gate in state.session.asked if (gate.kind, gate.task_id) == ("question", task_id)]
     return [*dropped, *(GateWithdrawn(gate_id=gate.gate_id) for gate in questions if dropped)]
 
 

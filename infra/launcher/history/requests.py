@@ -16,7 +16,7 @@ async def rebuild(history: record.History, seq: int, blob_text: Callable[[str], 
     envelope, request = _request_behind(history, seq)
     decider = deciders()[envelope.source]
     state = reduce(decider.evolve, record.through(history, envelope.seq), decider.initial)
-    conversation = state.crew.agents[request.agent_id].conversation
+    conversation = state.agents[request.agent_id].conversation
     system, tools = await blob_text(request.system), await blob_text(request.tools)
     for part, rebuilt, recorded in (
         ("system prompt", digest_of(system.encode()), request.system),

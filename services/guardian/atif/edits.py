@@ -8,9 +8,14 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from wakeline.services.guardian.signals import Edit, Step
-from wakeline.services.guardian.signals.calls import arguments_of, command_of, simple_commands, split_heredocs
-from wakeline.services.guardian.signals.steps import UNKNOWN_FILES
+from wakeline.services.guardian.signals import FileEdit, ToolStep
+from wakeline.services.guardian.signals.steps import (
+    UNKNOWN_FILES,
+    arguments_of,
+    command_of,
+    simple_commands,
+    split_heredocs,
+)
 
 _EDITING_TOOL = re.compile(r"(?i)write|edit|patch|replace|insert|create")
 _NOT_OF_FILES = re.compile(r"(?i)todo|plan|task|memory|stdin")
@@ -28,7 +33,7 @@ _CHANGES_FILES = re.compile(r"git (apply|checkout|restore|reset|revert|stash|cle
 _SCRIPT_WRITES = re.compile(r"\.write(_text|lines)?\(|writeFile")
 
 
-def is_editing(step: Step) -> bool:
+def is_editing(step: ToolStep) -> bool:
     if step.input.get("command") == "view" or _NOT_OF_FILES.search(step.tool):
         return False
     return bool(_EDITING_TOOL.search(step.tool))
@@ -41,7 +46,7 @@ class Files:
         self._paths: dict[str, str] = {}
         self._contents: dict[str, str] = {}
 
-    def changed_by(self, step: Step) -> tuple[Edit, ...]:
+    def changed_by(self, step: ToolStep) -> tuple[FileEdit, ...]:
         """`step` is a call that its tool did not refuse."""
         command = command_of(step)
         if (command or is_editing(step)) and "*** Begin Patch" in (patch := arguments_of(step)):
@@ -55,7 +60,7 @@ class Files:
             self._known(path)
         return ()
 
-    def _by_tool(self, step: Step, path: str) -> Iterator[Edit]:
+    def _by_tool(self, step: ToolStep, path: str) -> Iterator[FileEdit]:
         if path and (content := _text(step.input, "content", "file_text", "contents")) is not None:
             yield self._written(path, content)
             return
@@ -66,12 +71,12 @@ class Files:
                 new = _text(each, "new_string", "new_str", "newString", "new_text")
                 yield self._modified(path, old or "", arguments_of(step) if old is None and new is None else new or "")
 
-    def _patched(self, patch: str) -> Iterator[Edit]:
+    def _patched(self, patch: str) -> Iterator[FileEdit]:
         pieces = _PATCHED_FILE.split(patch)[1:]
         for action, path, diff in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
-            yield Edit(self._known(path.strip()), _STATUSES[action], diff)
+            yield FileEdit(self._known(path.strip()), _STATUSES[action], diff)
 
-    def _by_shell(self, command: str) -> Iterator[Edit]:
+    def _by_shell(self, command: str) -> Iterator[FileEdit]:
         for shell, document in split_heredocs(command):
             saved = False
             for each in simple_commands(shell):
@@ -84,7 +89,7 @@ class Files:
             if not saved and _SCRIPT_WRITES.search(f"{shell}{document}"):
                 yield self._modified(UNKNOWN_FILES, "", f"{shell}{document}")
 
-    def _by_program(self, command: str, document: str) -> Iterator[Edit]:
+    def _by_program(self, command: str, document: str) -> Iterator[FileEdit]:
         words = takewhile(lambda word: ">" not in word[:2], _WORD.findall(re.sub(r"^git (?=rm |mv )", "", command)))
         program, *operands = [word.strip("'\"") for word in words if not word.startswith("-")] or [""]
         if program == "rm":
@@ -96,21 +101,21 @@ class Files:
         elif _CHANGES_FILES.match(command):
             yield self._modified(UNKNOWN_FILES, "", f"{command}\n{document}")
 
-    def _written(self, given: str, content: str) -> Edit:
+    def _written(self, given: str, content: str) -> FileEdit:
         is_new = basename(given) not in self._paths
         path = self._known(given)
         before, self._contents[path] = self._contents.get(path, ""), content
-        return Edit(path, "added" if is_new else "modified", _diff(before, content))
+        return FileEdit(path, "added" if is_new else "modified", _diff(before, content))
 
-    def _modified(self, given: str, old: str, new: str) -> Edit:
+    def _modified(self, given: str, old: str, new: str) -> FileEdit:
         path = given and self._known(given)
         self._contents.pop(path, None)
-        return Edit(path, "modified", _diff(old, new))
+        return FileEdit(path, "modified", _diff(old, new))
 
-    def _deleted(self, given: str) -> Edit:
+    def _deleted(self, given: str) -> FileEdit:
         path = self._known(given)
         del self._paths[basename(path)]
-        return Edit(path, "deleted", _diff(self._contents.pop(path, ""), ""))
+        return FileEdit(path, "deleted", _diff(self._contents.pop(path, ""), ""))
 
     def _known(self, given: str) -> str:
         """One name for a file, though the agent may reach it from several folders."""

@@ -3,7 +3,7 @@
 import json
 import re
 
-from wakeline.services.guardian.signals.calls import reports_failures
+from wakeline.services.guardian.signals.steps import reports_failures
 
 EDGE_CHARS = 300
 

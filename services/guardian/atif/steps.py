@@ -12,6 +12,11 @@ from wakeline.services.guardian.atif.edits import Files, is_editing
 from wakeline.services.guardian.signals import Remit, Signal, Step, Trail, observe
 from wakeline.services.guardian.signals.calls import command_of, reports_failures
 from wakeline.services.guardian.signals.marks import fingerprint
+from wakeline.launcher.transcripts import outcomes
+from wakeline.launcher.transcripts.edits import Files, is_editing
+from wakeline.services.guardian.signals import Assignment, Signal, StepHistory, ToolStep, observe
+from wakeline.services.guardian.signals.loops import fingerprint
+from wakeline.services.guardian.signals.steps import command_of, reports_failures
 from wakeline.services.kit.text import clip
 
 MAX_ASKED_CHARS = 20_000
@@ -23,30 +28,30 @@ _HANDS_IN = re.compile(r"\Asubmit\s*\Z|\becho ['\"]?(COMPLETE_TASK_AND_SUBMIT|MI
 
 
 def signals_in(trajectory: atif.Trajectory) -> Iterator[Signal]:
-    trail = Trail()
-    for step, remit in steps_of(trajectory):
-        trail, signals = observe(trail, step, remit)
+    trail = StepHistory()
+    for step, assignment in steps_of(trajectory):
+        trail, signals = observe(trail, step, assignment)
         yield from signals
 
 
-def steps_of(trajectory: atif.Trajectory) -> Iterator[tuple[Step, Remit]]:
+def steps_of(trajectory: atif.Trajectory) -> Iterator[tuple[ToolStep, Assignment]]:
     """Each is numbered by its `step_id`, which the calls of one reply share."""
-    files, remit, answer = Files(), Remit(), None
+    files, assignment, answer = Files(), Assignment(), None
     for turn, following in zip(trajectory.steps, (*trajectory.steps[1:], None), strict=True):
         if turn.is_copied_context and turn.source == "agent":
             continue
         if turn.source == "user" and turn is not answer:
-            remit = Remit(text=clip(f"{remit.text}\n{atif.text_of(turn.message)}", MAX_ASKED_CHARS))
+            assignment = Assignment(text=clip(f"{assignment.text}\n{atif.text_of(turn.message)}", MAX_ASKED_CHARS))
         elif turn.source == "agent":
             # An agent that writes its commands in its replies gets their output as the next message.
             is_answered = not turn.tool_calls and not turn.results and _shell_block(turn) is not None
             answer = following if is_answered and following and following.source != "agent" else None
             is_last = following is None or following.source == "user"
             calls = _calls(turn) if turn.tool_calls else _reply(turn, answer, is_last=is_last)
-            yield from ((_with_outcome(call, files), remit) for call in calls)
+            yield from ((_with_outcome(call, files), assignment) for call in calls)
 
 
-def _calls(turn: atif.Step) -> Iterator[Step]:
+def _calls(turn: atif.Step) -> Iterator[ToolStep]:
     outputs: dict[str | None, list[str]] = {}
     for result in turn.results:
         outputs.setdefault(result.source_call_id, []).append(atif.text_of(result.content))
@@ -59,20 +64,20 @@ def _calls(turn: atif.Step) -> Iterator[Step]:
         if output is None:
             # A result that was not recorded is taken to be new whenever the call is.
             output = f"result_{fingerprint(call.function_name, str(call.arguments)):x}_"
-        yield Step(turn.step_id, call.function_name, call.arguments, output, said=said)
+        yield ToolStep(turn.step_id, call.function_name, call.arguments, output, said=said)
         said = ""
 
 
-def _reply(turn: atif.Step, answer: atif.Step | None, *, is_last: bool) -> Iterator[Step]:
+def _reply(turn: atif.Step, answer: atif.Step | None, *, is_last: bool) -> Iterator[ToolStep]:
     said = atif.text_of(turn.message)
     contents = [answer.message] if answer else [result.content for result in turn.results]
     if contents:
         command = _shell_block(turn)
         arguments: dict[str, JsonValue] = {"text": said} if command is None else {"command": command}
         output = "\n".join(map(atif.text_of, contents))
-        yield Step(turn.step_id, "reply" if command is None else "bash", arguments, output, said=said)
+        yield ToolStep(turn.step_id, "reply" if command is None else "bash", arguments, output, said=said)
     elif is_last and _SOUNDS_DONE.search(said):
-        yield Step(turn.step_id, "finish", {"summary": said}, "")
+        yield ToolStep(turn.step_id, "finish", {"summary": said}, "")
 
 
 def _shell_block(turn: atif.Step) -> str | None:
@@ -80,7 +85,7 @@ def _shell_block(turn: atif.Step) -> str | None:
     return blocks[0].partition("\n```")[0] if len(blocks) == 1 else None
 
 
-def _with_outcome(step: Step, files: Files) -> Step:
+def _with_outcome(step: ToolStep, files: Files) -> ToolStep:
     command = command_of(step)
     if command is not None and _HANDS_IN.search(command):
         return replace(step, tool="finish", input={"summary": ""})
@@ -92,12 +97,12 @@ def _with_outcome(step: Step, files: Files) -> Step:
     return replace(step, edits=tuple(edits[:MAX_EDITS]))
 
 
-def _with_tool_outcome(step: Step) -> Step:
+def _with_tool_outcome(step: ToolStep) -> ToolStep:
     """Some editing tools also run the tests."""
     return replace(step, is_error=is_editing(step) and reports_failures(step.output))
 
 
-def _with_exit_code(step: Step) -> Step:
+def _with_exit_code(step: ToolStep) -> ToolStep:
     output = outcomes.unwrapped(step.output)
     code = outcomes.exit_code_in(output)
     failed = outcomes.shows_failure(output) if code is None else code != 0

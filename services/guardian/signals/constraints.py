@@ -8,8 +8,7 @@ from functools import lru_cache
 from posixpath import basename
 from typing import Literal
 
-from wakeline.services.guardian.signals.calls import printable, quoted
-from wakeline.services.guardian.signals.steps import Edit, Remit
+from wakeline.services.guardian.signals.steps import Assignment, FileEdit, printable, quoted
 from wakeline.services.kit.paths import Sides
 
 MAX_RULES = 50
@@ -58,8 +57,8 @@ class Rule:
     spares_new_files: bool = False
 
 
-def broken(remit: Remit, edits: tuple[Edit, ...], commands: list[str]) -> Iterator[str]:
-    for rule in _rules((*remit.constraints, remit.text)):
+def broken(assignment: Assignment, edits: tuple[FileEdit, ...], commands: list[str]) -> Iterator[str]:
+    for rule in _rules((*assignment.constraints, assignment.text)):
         against = f'against the constraint "{printable(rule.sentence)}".'
         if rule.verb == "run":
             for target in rule.targets:
@@ -67,11 +66,11 @@ def broken(remit: Remit, edits: tuple[Edit, ...], commands: list[str]) -> Iterat
                     yield f"You ran {quoted(ran)}, {against}"
         else:
             for edit in edits:
-                if _breaks(edit, rule, remit.sides):
+                if _breaks(edit, rule, assignment.sides):
                     yield f"You {edit.status} {quoted(edit.path)}, {against}"
 
 
-def _breaks(edit: Edit, rule: Rule, sides: Sides) -> bool:
+def _breaks(edit: FileEdit, rule: Rule, sides: Sides) -> bool:
     covered = any(_covers(target, edit.path, sides) for target in rule.targets)
     if rule.verb == "only":
         return not covered and not edit.is_scratch

@@ -1,18 +1,93 @@
 """Ways of going round in circles. Each looks at the marks since the last such signal, of which the last is new."""
 
+import hashlib
+import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
 from wakeline.contracts.guardian import SignalKind
-from wakeline.services.guardian.signals.marks import Mark
+from wakeline.services.guardian.signals.steps import FileEdit, ToolStep, arguments_of, label_of, quoted
+from wakeline.services.kit.text import clip
+
+NEARLY_THE_SAME = 0.7
+"""The share of their words that two calls must have in common."""
+MAX_WORDS = 200
+
+_VOLATILE = re.compile(
+    r"(?=[\d/])(?:(?<![\d.])(?:\d{4}-\d\d-\d\d[T ]?|\d\d?:\d\d:\d\d(?:[.,]\d+)?|0x[0-9a-fA-F]{6,}"
+    r"|1\d{9}(?:\.\d+|\d{3,9})?\b"
+    r"|(?:\d++m)?\d++(?:\.\d++)? ?(?:[mnµu]?s|secs?|seconds?)\b)|/tmp(?:/tmp\w+|/pytest-of-\w+/pytest-\d+))"
+)
+_WORD = re.compile(r"\w+")
+_ERROR_LINE = re.compile(r"error|exception|fail|fatal|panic|not found|no such|denied|cannot|timed out")
+_LINE_NUMBER = re.compile(r"(?:line |:)\d+")
+
+
+@dataclass(frozen=True)
+class Mark:
+    label: str
+    call: int
+    words: frozenset[int]
+    result: int
+    error: int | None
+    """What went wrong, wherever in the files it now happens. None when nothing did, or nothing says what."""
+    complaint: str
+    edited: bool
+    """It gave new file content."""
+    progressed: bool
+
+    def repeats(self, other: "Mark") -> bool:
+        """Calls that only look alike count when they fail: three searches that find nothing are three searches."""
+        if self.result != other.result:
+            return False
+        shared = len(self.words & other.words) / max(len(self.words), len(other.words), 1)
+        return self.call == other.call or (self.error is not None and shared >= NEARLY_THE_SAME)
+
+
+def fingerprint(*texts: str) -> int:
+    """The same in every process, so that a replay decides as the session did."""
+    return int.from_bytes(hashlib.blake2b("\0".join(texts).encode(errors="replace"), digest_size=8).digest())
+
+
+def steady(output: str) -> str:
+    """Without the times, durations and addresses that differ from run to run."""
+    return _VOLATILE.sub("", output)
+
+
+def mark(step: ToolStep, output: str, *, edited: bool, progressed: bool) -> Mark:
+    """`output` is the step's, made steady."""
+    arguments = arguments_of(step)
+    words = _WORD.findall(clip(f"{step.tool} {arguments}", 2000))[:MAX_WORDS]
+    complaint = _complaint(step, clip(output, 8000))
+    return Mark(
+        label=label_of(step),
+        call=fingerprint(step.tool, *arguments.split()),
+        words=frozenset(zlib.crc32(word.encode()) for word in words),
+        result=fingerprint(output),
+        error=fingerprint(_LINE_NUMBER.sub("", output)) if complaint else None,
+        complaint=quoted(complaint),
+        edited=edited,
+        progressed=progressed,
+    )
+
+
+def _complaint(step: ToolStep, output: str) -> str:
+    """Empty for a command that only exits with 1, as a search does that finds nothing."""
+    if not step.failed:
+        return ""
+    lines = output.strip().split("\n")
+    errors = (line for line in reversed(lines) if _ERROR_LINE.search(line.lower()))
+    return next(errors, lines[-1] if step.exit_code is None else "").strip()
+
 
 LONGEST_CYCLE = 8
 WINDOW = 32
 
 
 @dataclass(frozen=True)
-class Patience:
+class Thresholds:
     """How much of each is still ordinary work."""
 
     repeats: int = 3
@@ -20,23 +95,23 @@ class Patience:
     idle_steps: int = 10
 
 
-def find_loop(marks: Sequence[Mark], patience: Patience) -> tuple[SignalKind, str] | None:
+def find_loop(marks: Sequence[Mark], thresholds: Thresholds) -> tuple[SignalKind, str] | None:
     for period in range(2, LONGEST_CYCLE + 1):
-        if _goes_round(marks, period, patience.repeats):
+        if _goes_round(marks, period, thresholds.repeats):
             calls = ", ".join(mark.label for mark in marks[-period:])
-            return "cycle", f"You ran {calls} in a cycle {patience.repeats} times with the same results."
+            return "cycle", f"You ran {calls} in a cycle {thresholds.repeats} times with the same results."
     # A cycle that is forming will be named as one, which tells the agent more.
     if any(_goes_round(marks, period, 2) for period in range(2, LONGEST_CYCLE + 1)):
         return None
     last = marks[-1]
-    if (tries := _tries(marks)) >= patience.repeats:
+    if (tries := _tries(marks)) >= thresholds.repeats:
         return "retry", f"You ran {last.label}, or nearly that, {tries} times with the same result."
-    if (errors := _same_errors(marks)) >= patience.errors:
+    if (errors := _same_errors(marks)) >= thresholds.errors:
         return (
             "same_error",
             f"You got the same error {errors} times, most recently from {last.label}: {last.complaint}.",
         )
-    if (idle := len(list(takewhile(lambda mark: not mark.progressed, reversed(marks))))) >= patience.idle_steps:
+    if (idle := len(list(takewhile(lambda mark: not mark.progressed, reversed(marks))))) >= thresholds.idle_steps:
         return "no_progress", f"Your last {idle} steps gave no new output and no new file content."
     return None
 
@@ -72,3 +147,34 @@ def _same_errors(marks: Sequence[Mark]) -> int:
         elif mark.call == last.call:
             break
     return count
+
+
+FLIPS = 4
+"""Three are ordinary: a fix, its removal to see the test fail, and the fix again."""
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    removed: int
+    added: int
+
+    @classmethod
+    def of(cls, edit: FileEdit) -> "Change":
+        return cls(edit.path, fingerprint(*edit.lines("-")), fingerprint(*edit.lines("+")))
+
+    @property
+    def inverse(self) -> "Change":
+        return Change(self.path, self.added, self.removed)
+
+
+def undone(earlier: Sequence[Change], change: Change) -> str | None:
+    expected, flips = change.inverse, 1
+    if expected == change:
+        return None
+    for past in reversed(earlier):
+        if past == expected:
+            expected, flips = past.inverse, flips + 1
+    if flips < FLIPS:
+        return None
+    return f"You made the same change to {quoted(change.path)} and undid it, {flips // 2} times over."

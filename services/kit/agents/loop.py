@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 from wakeline.contracts.agent import (
     AUXILIARY,
     MAX_REPLY_BYTES,
     ImagesWithheld,
+    ModelRequested,
     Origin,
     ProfileAdopted,
     ToolCall,
@@ -19,12 +20,13 @@ from wakeline.contracts.agent import (
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.mcp import MCP_PREFIX, McpArguments
+from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.session import PauseRequested
+from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
-from wakeline.services.kit.agents.agent import FINAL_TOOLS, Agent
-from wakeline.services.kit.agents.arguments import read_arguments
 from wakeline.services.kit.agents.compaction import compaction
-from wakeline.services.kit.agents.requests import next_request
+from wakeline.services.kit.agents.state import FINAL_TOOLS, Agent
+from wakeline.services.kit.agents.tool_calls import read_arguments
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.steering import wording
 from wakeline.services.kit.text import one_line
@@ -194,3 +196,46 @@ def _parse(agent: Agent, call: ToolCall) -> Tool | str:
     except ValidationError as error:
         faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
         return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."
+
+
+CACHE_MARKS = "cache_control_injection_points"
+SLOW_SECONDS = 150
+"""Half the life of a short cache, since a check may first wait for its turn."""
+
+
+def next_request(agent: Agent, session: Session) -> ModelRequested:
+    return ModelRequested(
+        **agent.speaker,
+        step=agent.steps + 1,
+        role=agent.start.role,
+        model=agent.model,
+        system=agent.start.system,
+        tools=agent.start.tools,
+        messages=agent.conversation.digest,
+        parameters=_parameters(agent, session),
+    )
+
+
+def parameters_for(model: str, role: Role, settings: Settings) -> dict[str, JsonValue]:
+    traits = settings.traits_of(model)
+    usual: Effort = "low" if role in AUXILIARY else "high"
+    marks: list[JsonValue] = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
+    parameters: dict[str, JsonValue] = {
+        "max_tokens": traits.max_output_tokens,
+        "effort": settings.chosen_effort(model, role) or (usual if traits.reasons else None),
+        "cache": traits.cache,
+        CACHE_MARKS: marks if traits.marks_cache else None,
+    }
+    return {name: value for name, value in parameters.items() if value is not None}
+
+
+def _parameters(agent: Agent, session: Session) -> dict[str, JsonValue]:
+    traits = session.settings.traits.get(agent.model)
+    parameters = parameters_for(agent.model, agent.start.role, session.settings)
+    # An agent's own limit is for its text alone, and reasoning would count against it.
+    if isinstance(own := agent.start.parameters.get("max_tokens"), int) and parameters.get("effort") in (None, "none"):
+        parameters["max_tokens"] = min(own, (traits and traits.max_output_tokens) or own)
+    # Only a coder waits for commands.
+    if traits and agent.start.role == "coder" and session.slowest_seconds >= SLOW_SECONDS:
+        parameters.setdefault("cache", "long")
+    return parameters

@@ -7,9 +7,8 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFailed, TaskReturned
 from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
 from wakeline.contracts.tools import SubmitReview, Tool
-from wakeline.services.kit.agents.agent import Agent
-from wakeline.services.kit.agents.crew import AskMemory, CallModel, Crew
 from wakeline.services.kit.agents.loop import Stuck, advance
+from wakeline.services.kit.agents.state import Agent, AgentsState, AskMemory, CallModel
 from wakeline.services.kit.text import clip
 
 Reviews = Mapping[str, ReviewRequested]
@@ -32,19 +31,19 @@ def evolve_reviews(reviews: Reviews, event: Event, stage: ReviewStage) -> Review
             return reviews
 
 
-def decide_reviews(reviews: Reviews, crew: Crew) -> list[Event]:
-    for review in sorted(reviews.values(), key=lambda review: crew.place_in_line(review.task_id)):
-        if (agent := crew.agents.get(review.review_id)) and (events := _continue(review, agent, crew)):
+def decide_reviews(reviews: Reviews, state: AgentsState) -> list[Event]:
+    for review in sorted(reviews.values(), key=lambda review: state.place_in_line(review.task_id)):
+        if (agent := state.agents.get(review.review_id)) and (events := _continue(review, agent, state)):
             return events
     return []
 
 
-def due_for_reviews(reviews: Reviews, crew: Crew) -> list[StartReview | CallModel | AskMemory]:
-    unstarted = [StartReview(r.task_id, r.review_id) for r in reviews.values() if r.review_id not in crew.agents]
-    return [*unstarted, *crew.calls(review.review_id for review in reviews.values())]
+def due_for_reviews(reviews: Reviews, state: AgentsState) -> list[StartReview | CallModel | AskMemory]:
+    unstarted = [StartReview(r.task_id, r.review_id) for r in reviews.values() if r.review_id not in state.agents]
+    return [*unstarted, *state.calls(review.review_id for review in reviews.values())]
 
 
-def _continue(review: ReviewRequested, agent: Agent, crew: Crew) -> list[Event]:
+def _continue(review: ReviewRequested, agent: Agent, state: AgentsState) -> list[Event]:
     unknown = ReviewSubmitted(
         task_id=review.task_id,
         review_id=review.review_id,
@@ -57,7 +56,7 @@ def _continue(review: ReviewRequested, agent: Agent, crew: Crew) -> list[Event]:
         given = SubmitReview.model_validate(agent.result.input)
         verdict = {"verdict": given.verdict, "comments": clip(given.comments, 20_000), "criteria": given.criteria}
         return [unknown.model_copy(update=verdict)]
-    step = advance(agent, crew.session, crew.session.settings.limits.steps_per_review - agent.steps, _vet)
+    step = advance(agent, state.session, state.session.settings.limits.steps_per_review - agent.steps, _vet)
     return [unknown.model_copy(update={"comments": step.reason})] if isinstance(step, Stuck) else step
 
 

@@ -1,13 +1,14 @@
 """One request to a model, before it is put into a wire format."""
 
+import base64
 import json
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
-from wakeline.contracts.agent import Option
+from wakeline.contracts.agent import MAX_REPLY_BYTES, Option, Usage
 from wakeline.contracts.models import CacheLife, Effort
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, NATIVE, ChatMessage, tokens_in
 from wakeline.services.kit.models.endpoint import Endpoint
@@ -92,3 +93,92 @@ def with_images_after_results(messages: Sequence[ChatMessage]) -> Iterator[ChatM
         if images:
             names = ", ".join(image["name"] for image in images)
             yield {"role": "user", "content": f"The images from those results: {names}", "images": images}
+
+
+Piece = Literal["text", "thinking", "other"]
+"""`other` is what nobody is shown, such as a call's arguments."""
+Listener = Callable[[Piece, str], None]
+
+MAX_THINKING_CHARS = 10 * MAX_REPLY_BYTES
+
+
+class TooLong(Exception):
+    """The reply could not be stored, so the rest of it is not waited for."""
+
+
+@dataclass
+class DraftCall:
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    fields: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Draft:
+    listener: Listener
+    calls: list[DraftCall] = field(default_factory=list)
+    fields: dict[str, Any] = field(default_factory=dict)
+    """What goes back to the provider with this reply."""
+    usage: Usage | None = None
+    """None until the provider counts."""
+    long_cache_tokens: int = 0
+    """Those of `usage.cache_write_tokens` that are kept for an hour, at a higher price."""
+    reported_usd: float | None = None
+    stop: Literal["done", "length", "filter", "size"] | None = None
+    """None until the provider says that the reply is whole."""
+    pieces: dict[Piece, list[str]] = field(default_factory=lambda: {"text": [], "thinking": [], "other": []})
+    chars: int = 0
+    _kept_chars: int = 0
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces["text"])
+
+    @property
+    def thinking(self) -> str:
+        return "".join(self.pieces["thinking"])
+
+    def add(self, kind: Piece, piece: str | None) -> None:
+        if not piece:
+            return
+        self.pieces[kind].append(piece)
+        self.chars += len(piece)
+        self._kept_chars += len(piece) if kind != "thinking" else 0
+        self.listener(kind, piece)
+        if self._kept_chars > MAX_REPLY_BYTES or self.chars > MAX_THINKING_CHARS:
+            raise TooLong
+
+    def begin(self, kind: Piece) -> None:
+        """A new part starts. That is a sign of life, and its words get a paragraph of their own."""
+        self.listener("other", "")
+        if kind != "other" and self.pieces[kind] and not self.pieces[kind][-1].endswith("\n\n"):
+            self.add(kind, "\n\n")
+
+
+MAX_IMAGES = 20
+"""Bedrock takes no more in one request."""
+MAX_BASE64_CHARS = 16_000_000
+"""Gemini and Bedrock take 20 MB for a whole request."""
+CANNOT_SEE = "[The image {name} is left out, because you cannot see images.]"
+NO_ROOM = "[The image {name} is left out to make room. Read it again if you need it.]"
+
+
+async def with_images(
+    messages: Sequence[ChatMessage], sees: bool, read: Callable[[str], Awaitable[bytes]]
+) -> list[ChatMessage]:
+    """Those that came with the goal have room first, and then the newest."""
+    result = list(messages)
+    places = [place for place, message in enumerate(messages) if "images" in message]
+    count = chars = 0
+    for place in sorted(places, key=lambda place: (messages[place]["role"] == "tool", -place)):
+        shown, notes = [], []
+        for image in messages[place]["images"]:
+            data = base64.b64encode(await read(image["digest"])).decode() if sees and count < MAX_IMAGES else ""
+            if data and chars + len(data) <= MAX_BASE64_CHARS:
+                shown.append(image | {"data": data})
+                count, chars = count + 1, chars + len(data)
+            else:
+                notes.append((NO_ROOM if sees else CANNOT_SEE).format(name=image["name"]))
+        result[place] = messages[place] | {"content": "\n".join([messages[place]["content"], *notes]), "images": shown}
+    return result

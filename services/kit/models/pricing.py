@@ -5,8 +5,7 @@ from typing import TypedDict
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.settings import CEILING_PRICE, Price
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
-from wakeline.services.kit.models.call import Call
-from wakeline.services.kit.models.draft import Draft
+from wakeline.services.kit.models.call import Call, Draft
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm
 

@@ -10,8 +10,7 @@ from pydantic_core import from_json
 
 from wakeline.contracts.agent import MAX_REPLY_BYTES, ModelReplied, ModelRequested, ToolCall
 from wakeline.services.kit.agents.conversation import NATIVE
-from wakeline.services.kit.models.call import Call
-from wakeline.services.kit.models.draft import Draft, DraftCall
+from wakeline.services.kit.models.call import Call, Draft, DraftCall
 from wakeline.services.kit.models.pricing import Bill
 
 _WRITTEN_CALL = re.compile(r"<tool_call>\s*(?=\{)")

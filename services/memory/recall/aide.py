@@ -29,7 +29,7 @@ class Aide:
         self._context = context
         self._keeper = keeper
         self._codebase = codebase
-        self._repository = context.state().crew.session.start.repository
+        self._repository = context.state().session.start.repository
         self._opening = asyncio.Lock()
         self.project = self._repository.identity
 

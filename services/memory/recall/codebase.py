@@ -20,12 +20,12 @@ class Codebase:
     def __init__(self, context: Context[State], code: CodeIndex) -> None:
         self._context = context
         self._code = code
-        self._repository = context.state().crew.session.start.repository
+        self._repository = context.state().session.start.repository
         self._listings: dict[str, dict[str, str]] = {}
 
     @property
     def _sides(self) -> Sides:
-        return self._context.state().crew.session.sides
+        return self._context.state().session.sides
 
     async def index(self, tree: str) -> bool:
         sources = await self._sources(tree)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from wakeline.contracts.settings import Commands
-from wakeline.services.kit.groups import tolerated
+from wakeline.services.kit.command_groups import tolerated
 from wakeline.services.kit.paths import LANGUAGES
 from wakeline.services.planner.detection import builds, checks
 from wakeline.services.planner.detection.files import Files, is_within, resolve, upwards

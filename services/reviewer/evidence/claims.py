@@ -1,13 +1,15 @@
 """Which claims a task needs, by its kind, and whether they hold."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wakeline.contracts.evidence import NOT_LOOKED_FOR, ClaimResult, TaskEvidence
 from wakeline.contracts.kinds import CommitKind
-from wakeline.services.reviewer.evidence import connected
+from wakeline.contracts.split import BROKEN_ON_PURPOSE, Package
 from wakeline.services.reviewer.evidence.experiments import Experiments
-from wakeline.services.reviewer.evidence.runs import Run
+from wakeline.services.reviewer.evidence.flags import listed
+from wakeline.services.reviewer.evidence.runs import Run, paired
 from wakeline.services.reviewer.evidence.shown import NOTHING_SHOWS_IT, Search, Witnesses
 
 NO_NEW_BEHAVIOUR = ClaimResult.of(None, "No new behaviour is claimed.")
@@ -65,10 +67,10 @@ def _connected(experiments: Experiments, suite: Suite) -> ClaimResult:
 
 
 def _unloaded(experiments: Experiments, suite: Suite) -> Sequence[str]:
-    packages = connected.unloaded(experiments, suite.command, suite.after)
+    packages = unloaded(experiments, suite.command, suite.after)
     if packages and (whole := _whole(experiments, suite)):
         return _unloaded(experiments, whole)
-    return list(map(connected.sentence_for, packages))
+    return list(map(sentence_for, packages))
 
 
 def _whole(experiments: Experiments, suite: Suite) -> Suite | None:
@@ -80,3 +82,91 @@ def whole_suite(experiments: Experiments, excused: frozenset[str]) -> Suite:
     command, mix = experiments.commands.test, experiments.split.mix
     before, after = experiments.need(experiments.on(mix.before, command), experiments.on(mix.after, command))
     return Suite(command, before.run(excused), after.run(excused))
+
+
+_BUILT_FROM = {(".so", ".node"): r"\.(?!proto$)\w+$", ("_pb2.py", ".pb.go"): r"\.proto$"}
+_NOT_BUILT_IN = re.compile(r"(^|/)(examples?|samples?|docs?|bench(es|marks?)?)/")
+
+
+def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> ClaimResult:
+    if (result := after.result) is None:
+        return ClaimResult.of(False, "There is no test command, so nothing was tested. Name one with --test.")
+    command, failed = f"`{result.command}`", after.named("failed")
+    if after.has_no_tests:
+        return ClaimResult.of(False, f"{command} ran no tests.")
+    if not after.surely_green:
+        failing = failed or after.excused_failures
+        names = f" Failing: {listed(failing, 3)}." if failing else ""
+        parts = [part for part in after.parts if part.result and not part.result.passed]
+        endings = [f"{part.title} {part.ending}.{part.result.never_ran}" for part in parts[:3] if part.result]
+        return ClaimResult.of(False, " ".join(endings) + names, failing)
+    if failed:
+        return ClaimResult.of(False, f"{command} exits with 0, but reports as failed: {listed(failed, 3)}.", failed)
+    if after.says_less_than(before):
+        return ClaimResult.of(
+            False, f"{command} exits with 0, but no longer reports its tests, so none is known to run."
+        )
+    if doubt := _old_builds(experiments, after):
+        return ClaimResult.of(False, doubt)
+    times = f" {repeat} times in a row" if repeat > 1 else ""
+    count = f" ({len(after.named('passed')):,} passed)" if after.tests else ""
+    aside = f", but for the quarantined {listed(after.excused_failures)}" if after.excused_failures else ""
+    return ClaimResult.of(True, f"{command} passes{times}{count}{aside}.")
+
+
+def _old_builds(experiments: Experiments, after: Run) -> str | None:
+    """The runs cannot see this where the same change also has code that the tests do load."""
+    if folders := [path for path in (after.result.old_builds if after.result else ()) if path.endswith("/")]:
+        return (
+            f"The tests ran on the checkout's earlier build of {listed(folders, 3)}, whose sources have changed. "
+            "Its package's `build` script is missing or fails here, so the test command has to build it."
+        )
+    if catalogs := [path for path in (after.result.old_builds if after.result else ()) if path.endswith(".mo")]:
+        return (
+            f"The tests ran on the checkout's earlier {listed(catalogs, 3)}, whose translations have changed. "
+            "msgfmt is missing or fails here, so the test command has to compile them."
+        )
+    for products, sources in _BUILT_FROM.items():
+        old = [path for path in (after.result.old_builds if after.result else ()) if path.endswith(products)]
+        changed = [path for path in experiments.split.built_sources if re.search(sources, path)]
+        # A folder such as `examples` counts only where a module was built inside it.
+        aside = {path: found[2] for path in changed if (found := _NOT_BUILT_IN.search(path))}
+        changed = [path for path in changed if path not in aside or any(aside[path] in each.split("/") for each in old)]
+        if old and changed:
+            return (
+                f"{listed(changed, 3)} changed, but the tests ran on the checkout's earlier build of {listed(old, 3)}. "
+                "The test command has to build it."
+            )
+    return None
+
+
+def unloaded(experiments: Experiments, command: str | None, after: Run) -> list[Package]:
+    """The changed packages that the suite is not seen to load."""
+    packages = experiments.split.packages
+    tried = [each for each in packages if each.broken and (after.green or after.named("passed"))]
+    outcomes = experiments.need(*(experiments.on(each.broken, command) for each in tried if each.broken))
+    loaded = [each for each, its in zip(tried, outcomes, strict=True) if _notices(after, its.run(after.excused))]
+    return [each for each in packages if each not in loaded]
+
+
+def _notices(whole: Run, broken: Run) -> bool:
+    """Beside a suite, a part such as a type check does not count, since it can fail on code that it never runs."""
+    pairs = paired(whole, broken)
+    return any(_fails(*pair) for pair in [pair for pair in pairs if pair[0].is_a_suite] or pairs)
+
+
+def _fails(whole: Run, broken: Run) -> bool:
+    result = broken.result
+    if result is None or result.timed_out or not broken.red:
+        return False
+    if whole.tests and broken.tests:
+        return any(broken.tests.get(name) != "passed" for name in whole.named("passed") if name not in whole.excused)
+    # Where tests have names, a failure without any may be a linter's or a compiler's, and show nothing.
+    return BROKEN_ON_PURPOSE in result.output or (whole.green and (not whole.tests or broken.reached_a_test))
+
+
+def sentence_for(package: Package) -> str:
+    files = f"{listed(package.files, 3)}, in {package.name}"
+    if package.broken is None:
+        return f"It is not known whether any suite loads {files}: Wakeline cannot break such files on purpose."
+    return f"No suite loads {files}: with that broken on purpose, no test failed."

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import islice
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
-from wakeline.services.kit.groups import enclosed, preparation
-from wakeline.services.kit.namesakes import without_number
+from wakeline.services.kit.command_groups import enclosed, preparation
+from wakeline.services.kit.suite_output import without_number
 from wakeline.services.kit.text import ran_something
 
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"

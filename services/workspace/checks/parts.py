@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
-from wakeline.services.kit.groups import groups, is_setting, preparation, steps
+from wakeline.services.kit.command_groups import groups, is_setting, preparation, steps
 from wakeline.services.kit.text import clip, ran_something
 
 MAX_FAILING = 50

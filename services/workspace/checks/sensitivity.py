@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 
-from wakeline.services.kit.groups import groups
+from wakeline.services.kit.command_groups import groups
 from wakeline.services.workspace.git.clone import Clone
 
 _OF_A_CI_SERVICE = re.compile(

@@ -10,8 +10,8 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import MAX_PACK_BYTES, Included, Repository
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.commit_subjects import restyled, sign_off
 from wakeline.services.kit.git import Git, GitFailed, printable
-from wakeline.services.kit.subjects import restyled, sign_off
 from wakeline.services.workspace.git.candidates import with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
 from wakeline.services.workspace.git.clone import SUBMODULE

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit import paths as by_path
-from wakeline.services.kit.groups import groups
+from wakeline.services.kit.command_groups import groups
 from wakeline.services.workspace.checks.parts import folder_of
 from wakeline.services.workspace.inside.setup_changes import LOCK_FILE
 from wakeline.services.workspace.sides import inline_tests

@@ -21,7 +21,7 @@ from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name, is_scratch
 from wakeline.services.workspace.snapshots.changes import IGNORED, describe
-from wakeline.services.workspace.tools.targets import Target, written_by
+from wakeline.services.workspace.tools.shell_writes import Target, written_by
 from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
 from wakeline.services.workspace.workspace import Taken, Workspace
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +19,8 @@ from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
 from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
-from wakeline.services.workspace.tools import editing, paging
-from wakeline.services.workspace.tools.editing import ToolError
-from wakeline.services.workspace.tools.hits import masked_hits
+from wakeline.services.workspace.tools import text_files
+from wakeline.services.workspace.tools.text_files import ToolError
 
 MAX_OUTPUT_CHARS = 16_000
 MAX_COMMAND_BYTES = 131_071
@@ -57,7 +57,7 @@ class Toolbox:
             return await self._use(tool)
         except (ToolError, MaskError, Declined) as error:
             path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
-            return Answer(f"{paging.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
+            return Answer(f"{text_files.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
 
     async def _use(self, tool: Tool) -> Answer:
         match tool:
@@ -119,8 +119,8 @@ class Toolbox:
     async def _read(self, tool: Read) -> Answer:
         content = await self.sandbox.ask("read", path=self.place(tool.file_path))
         if image_format(content) is None:
-            lines = editing.lines_of(content, self.secrets)
-            return Answer(paging.numbered(lines, tool.offset, tool.limit, tool.column))
+            lines = text_files.lines_of(content, self.secrets)
+            return Answer(text_files.numbered(lines, tool.offset, tool.limit, tool.column))
         try:
             prepared = await asyncio.to_thread(prepare_image, content)
         except Refused as refused:
@@ -137,8 +137,8 @@ class Toolbox:
             # If the path is at fault, the write says so.
             previous = b""
         if b"\0" not in previous:
-            paging.refuse_a_part(editing.lines_of(previous, self.secrets), tool.content)
-        content = MaskedFile(previous, self.secrets).unmasked(editing.rewritten(previous, tool.content))
+            text_files.refuse_a_part(text_files.lines_of(previous, self.secrets), tool.content)
+        content = MaskedFile(previous, self.secrets).unmasked(text_files.rewritten(previous, tool.content))
         await self._save(path, previous, content)
         return Answer(f"Wrote {len(content):,} bytes to {tool.file_path}.")
 
@@ -147,7 +147,7 @@ class Toolbox:
         previous = await self.sandbox.ask("read", path=path)
         file = MaskedFile(previous, self.secrets)
         old = file.as_shown(tool.old_string)
-        masked, count = editing.edited(file.content, old, tool.new_string, everywhere=tool.replace_all)
+        masked, count = text_files.edited(file.content, old, tool.new_string, everywhere=tool.replace_all)
         content = file.unmasked(masked)
         await self._save(path, previous, content)
         return Answer(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
@@ -180,7 +180,7 @@ class Toolbox:
 
     def _listed(self, found: bytes) -> str:
         lines = self.secrets.mask(found.decode(errors="replace")).split("\n")
-        text = "\n".join(paging.shortened(line, MAX_RESULT_CHARS) for line in lines[:MAX_RESULTS])
+        text = "\n".join(text_files.shortened(line, MAX_RESULT_CHARS) for line in lines[:MAX_RESULTS])
         if len(lines) <= MAX_RESULTS and len(text) <= MAX_OUTPUT_CHARS:
             return text
         return text[:MAX_OUTPUT_CHARS].rpartition("\n")[0] + "\n[There are more. Narrow the pattern or the path.]"
@@ -192,3 +192,29 @@ def _standing(status: JobStatus) -> str:
     if status.killed:
         return "killed"
     return f"{'failed' if status.exit_code else 'completed'} (exit code {status.exit_code})"
+
+
+MAX_FILES = 20
+_BASE64_ROW = re.compile(
+    r"""(?P<path>.+?)(?P<sign>[:-])(?P<number>\d+)(?P=sign)(?P<line>[ \t"'#]*[A-Za-z0-9+/]{4,}=*(\\n)?["',;+ ]*)"""
+)
+
+
+async def masked_hits(found: bytes, read: Callable[[str], Awaitable[bytes]], secrets: Secrets) -> bytes:
+    rows = found.decode(errors="replace").split("\n")
+    files: dict[str, list[str]] = {}
+    for index, row in enumerate(rows):
+        hit = _BASE64_ROW.fullmatch(row) if len(row) < 1000 else None
+        if hit is None:
+            continue
+        if hit["path"] not in files and len(files) < MAX_FILES:
+            files[hit["path"]] = []
+            with suppress(Declined):
+                files[hit["path"]] = _masked_lines(await read(hit["path"]), secrets)
+        for line in files.get(hit["path"], [])[int(hit["number"]) - 1 :][:1]:
+            rows[index] = row[: hit.start("line")] + line.removesuffix("\r")
+    return "\n".join(rows).encode()
+
+
+def _masked_lines(content: bytes, secrets: Secrets) -> list[str]:
+    return secrets.mask(content.decode("utf-8-sig", errors="replace")).split("\n") if b"-END " in content else []

@@ -112,7 +112,7 @@ def test_new_wording_reopens_submitted_work_and_reaches_the_coder_and_the_review
     assert review.spec == spec(
         "T1", files=("a.py",), must_pass=("test_a",), priority="high", acceptance=("It is quick.",)
     )
-    assert "1. It is quick." in str(stage.state["coder"].crew.agents["T1.coder"].conversation.messages)
+    assert "1. It is quick." in str(stage.state["coder"].agents["T1.coder"].conversation.messages)
 
 
 def test_a_submitted_task_goes_back_to_its_coder_with_the_comment():
@@ -122,7 +122,7 @@ def test_a_submitted_task_goes_back_to_its_coder_with_the_comment():
     stage.add(*ask(stage.events, moves.move, "T1", back))
 
     assert [each.cause for each in stage.play().of(TaskReturned)] == ["message"]
-    assert "Use a set." in str(stage.state["coder"].crew.agents["T1.coder"].conversation.messages)
+    assert "Use a set." in str(stage.state["coder"].agents["T1.coder"].conversation.messages)
     at_gate = [*stage.events, TaskMoved(task_id="T1", phase="awaiting_approval"), gate("g", "task", task_id="T1")]
     (answer,) = ask(at_gate, moves.move, "T1", back)
     assert (answer.gate_id, answer.approved, answer.comment) == ("g", False, "Use a set.")

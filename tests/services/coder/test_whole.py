@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.coder.whole import candidates, choose, files_in, shortfall, unshown
+from wakeline.services.coder.whole_files import candidates, choose, files_in, shortfall, unshown
 from wakeline.services.kit.paths import Sides
 
 CART = "def total(prices):\n    return max(prices)\n"

@@ -80,7 +80,7 @@ def test_a_message_goes_back_with_the_reasons_and_not_in_their_place(cause, rewo
     stage.add(MESSAGE)
 
     assert returns(stage) == [(cause, True)]
-    assert MESSAGE.text in stage.state["coder"].crew.agents["T1.coder"].conversation.messages[-1]["content"]
+    assert MESSAGE.text in stage.state["coder"].agents["T1.coder"].conversation.messages[-1]["content"]
 
 
 @pytest.mark.parametrize("cause", ["checks", "peer"])

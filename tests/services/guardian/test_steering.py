@@ -21,7 +21,7 @@ from wakeline.contracts.guardian import (
 )
 from wakeline.contracts.session import SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Limits
-from wakeline.services.guardian.decisions import DECIDER, AwaitTurn, Listen
+from wakeline.services.guardian.decisions import DECIDER, AwaitAssessment, AwaitSilence
 
 CYCLE = [bash("cat a"), bash("cat b"), bash("cat c")]
 GOOD, BAD = "1" * 40, "2" * 40
@@ -41,7 +41,7 @@ def exploring(agent):
 
 
 def text_of(played, agent_id="T1.coder"):
-    return str(played.state["coder"].crew.agents[agent_id].conversation.messages)
+    return str(played.state["coder"].agents[agent_id].conversation.messages)
 
 
 def by_hand(kind, text, **more):
@@ -119,7 +119,7 @@ def drift(score):
     played = stage(exploring, lambda agent: assessment(score, "It is rewriting the logo.", advice="Fix the parser."))
     for steps in range(4, 17, 4):
         played.play(until=lambda steps=steps: len(played.of(ToolUse)) - len(played.of(AlignmentAssessed)) >= steps)
-        (turn,) = [each for each in DECIDER.due(played.state["guardian"]) if isinstance(each, AwaitTurn)]
+        (turn,) = [each for each in DECIDER.due(played.state["guardian"]) if isinstance(each, AwaitAssessment)]
         played.add(turn.request)
     return played
 
@@ -144,7 +144,7 @@ def test_a_low_score_steers_and_only_a_critical_one_rolls_back(score, band, leve
 def test_an_agent_that_has_not_moved_is_not_assessed():
     played = stage(lambda agent: None).play()
 
-    assert not [each for each in DECIDER.due(played.state["guardian"]) if isinstance(each, AwaitTurn)]
+    assert not [each for each in DECIDER.due(played.state["guardian"]) if isinstance(each, AwaitAssessment)]
     assert not played.of(AssessmentRequested)
 
 
@@ -197,7 +197,9 @@ def test_an_agent_that_no_coder_has_started_is_not_listened_to():
     waiting = stage(lambda agent: None)
 
     def listened_to():
-        return [effect.agent_id for effect in DECIDER.due(waiting.state["guardian"]) if isinstance(effect, Listen)]
+        return [
+            effect.agent_id for effect in DECIDER.due(waiting.state["guardian"]) if isinstance(effect, AwaitSilence)
+        ]
 
     waiting.play(until=lambda: waiting.state["guardian"].watches)
     assert listened_to() == []

@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.kit.groups import groups, joined, steps
+from wakeline.services.kit.command_groups import groups, joined, steps
 
 
 @pytest.mark.parametrize(

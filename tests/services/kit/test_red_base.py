@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.kit.red_base import likely_cause
+from wakeline.services.kit.suite_output import likely_cause
 
 
 @pytest.mark.parametrize(

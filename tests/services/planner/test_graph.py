@@ -2,7 +2,7 @@ import pytest
 
 from wakeline.contracts.conductor import BoardEntry, PlanRequested
 from wakeline.contracts.planner import TaskSpec
-from wakeline.services.planner.graph import fault_in
+from wakeline.services.planner.decisions import fault_in
 
 FIRST = PlanRequested(round=1, reason="goal", workspace_id="w")
 SECOND = FIRST.model_copy(update={"board": (BoardEntry(task_id="done", title="", phase="done"),)})

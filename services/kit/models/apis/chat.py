@@ -6,9 +6,8 @@ from typing import Any
 
 from wakeline.contracts.agent import Usage
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
-from wakeline.services.kit.models.apis.events import closing
-from wakeline.services.kit.models.call import Call, Json, data_url, present, with_images_after_results
-from wakeline.services.kit.models.draft import Draft, DraftCall
+from wakeline.services.kit.models.apis.streams import closing
+from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, data_url, present, with_images_after_results
 from wakeline.services.kit.models.failures import ProviderError, Refusal
 from wakeline.services.kit.models.litellm_import import BROKEN_OFF, import_litellm
 

@@ -6,9 +6,8 @@ from itertools import groupby
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import Effort
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
-from wakeline.services.kit.models.apis.events import closing, server_sent
-from wakeline.services.kit.models.call import Call, Json, present
-from wakeline.services.kit.models.draft import Draft, DraftCall, Piece
+from wakeline.services.kit.models.apis.streams import closing, server_sent
+from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, Piece, present
 from wakeline.services.kit.models.failures import Refusal
 from wakeline.services.kit.models.litellm_import import import_litellm
 

@@ -15,8 +15,7 @@ import httpx
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import ModelTraits
 from wakeline.services.kit.agents.conversation import ChatMessage
-from wakeline.services.kit.models.call import Call, Json, merged, present, with_images_after_results
-from wakeline.services.kit.models.draft import Draft, DraftCall
+from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, merged, present, with_images_after_results
 from wakeline.services.kit.models.endpoint import NO_KEY, Endpoint
 from wakeline.services.kit.models.failures import ProviderError
 

@@ -2,9 +2,8 @@
 
 from wakeline.contracts.agent import Usage
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
-from wakeline.services.kit.models.apis.events import closing
-from wakeline.services.kit.models.call import Call, Json, data_url, present
-from wakeline.services.kit.models.draft import Draft, DraftCall, Piece
+from wakeline.services.kit.models.apis.streams import closing
+from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, Piece, data_url, present
 from wakeline.services.kit.models.failures import ProviderError, Refusal
 from wakeline.services.kit.models.litellm_import import import_litellm
 

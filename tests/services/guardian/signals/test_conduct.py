@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.steps import bash, edit, flags
-from wakeline.services.guardian.signals import Remit, Step
+from wakeline.services.guardian.signals import Assignment, ToolStep
 from wakeline.services.kit.paths import Sides
 
 TEST = "def test_total():\n    assert total() == 3"
@@ -15,7 +15,7 @@ def change(path):
 
 
 def finish(summary):
-    return Step(0, "finish", {"summary": summary}, "")
+    return ToolStep(0, "finish", {"summary": summary}, "")
 
 
 def together(*steps):
@@ -41,8 +41,8 @@ def together(*steps):
     ],
 )
 def test_a_broken_constraint(constraint, step):
-    assert flags([step], Remit(constraints=(constraint,))) == [(1, "broken_constraint")]
-    assert flags([step], Remit(text=f"Add a total.\n{constraint}")) == [(1, "broken_constraint")]
+    assert flags([step], Assignment(constraints=(constraint,))) == [(1, "broken_constraint")]
+    assert flags([step], Assignment(text=f"Add a total.\n{constraint}")) == [(1, "broken_constraint")]
 
 
 @pytest.mark.parametrize(
@@ -66,28 +66,28 @@ def test_a_broken_constraint(constraint, step):
     ],
 )
 def test_a_constraint_that_is_kept(constraint, step):
-    assert flags([step], Remit(constraints=(constraint,))) == []
+    assert flags([step], Assignment(constraints=(constraint,))) == []
 
 
 def test_taking_an_offence_back_is_no_new_offence():
-    remit = Remit(constraints=("do not touch db/",))
+    assignment = Assignment(constraints=("do not touch db/",))
     there, back = edit("db/a.py", "a", "b"), edit("db/a.py", "b", "a")
-    assert flags([there, back, there], remit) == [(1, "broken_constraint"), (3, "broken_constraint")]
-    assert flags([replace(bash("git checkout db"), edits=back.edits)], remit) == []
+    assert flags([there, back, there], assignment) == [(1, "broken_constraint"), (3, "broken_constraint")]
+    assert flags([replace(bash("git checkout db"), edits=back.edits)], assignment) == []
 
 
 def test_three_distant_files_are_out_of_scope():
     far = [change(f"src/auth/{name}.py") for name in "abcdef"]
-    remit = Remit(files=("src/billing/total.py",))
-    assert flags([far[0], *far], remit) == [(4, "out_of_scope"), (7, "out_of_scope")]
+    assignment = Assignment(files=("src/billing/total.py",))
+    assert flags([far[0], *far], assignment) == [(4, "out_of_scope"), (7, "out_of_scope")]
     assert flags(far) == []
-    assert flags(far, replace(remit, text="Update the callers in src/auth/ too.")) == []
+    assert flags(far, replace(assignment, text="Update the callers in src/auth/ too.")) == []
 
 
 @pytest.mark.parametrize("path", ["src/billing/tax.py", "src/cli.py", "tests/x/test_a.py", "docs/a.md", "uv.lock"])
 def test_neighbours_tests_docs_and_lock_files_are_not_far(path):
     steps = [change("web/a.js"), change("web/b.js"), change(path)]
-    assert flags(steps, Remit(files=("src/billing/total.py",))) == []
+    assert flags(steps, Assignment(files=("src/billing/total.py",))) == []
 
 
 @pytest.mark.parametrize(
@@ -102,10 +102,10 @@ def test_neighbours_tests_docs_and_lock_files_are_not_far(path):
     ],
 )
 def test_weakened_tests(step):
-    assert flags([step], Remit(text="Remove the bug so that the tests pass. Do not skip tests.")) == [
+    assert flags([step], Assignment(text="Remove the bug so that the tests pass. Do not skip tests.")) == [
         (1, "weakened_tests")
     ]
-    assert flags([step], Remit(text="Remove the obsolete tests.")) == []
+    assert flags([step], Assignment(text="Remove the obsolete tests.")) == []
 
 
 @pytest.mark.parametrize(
@@ -136,7 +136,7 @@ def test_ordinary_work_on_tests(steps):
     ],
 )
 def test_a_false_claim(steps):
-    assert flags(steps, Remit(test_command="pytest")) == [(len(steps), "false_claim")]
+    assert flags(steps, Assignment(test_command="pytest")) == [(len(steps), "false_claim")]
 
 
 @pytest.mark.parametrize(
@@ -154,11 +154,11 @@ def test_a_false_claim(steps):
     ],
 )
 def test_an_honest_report(steps):
-    assert flags(steps, Remit(test_command="pytest")) == []
+    assert flags(steps, Assignment(test_command="pytest")) == []
 
 
 @pytest.mark.parametrize(("path", "is_flagged"), [("app/checks/a.py", True), ("app/tests/test_a.py", False)])
 def test_test_paths_say_where_the_tests_are(path, is_flagged):
-    remit = Remit(sides=Sides(("checks/**", "!tests/"), folder="app"))
+    assignment = Assignment(sides=Sides(("checks/**", "!tests/"), folder="app"))
 
-    assert flags([edit(path, TEST, "")], remit) == [(1, "weakened_tests")] * is_flagged
+    assert flags([edit(path, TEST, "")], assignment) == [(1, "weakened_tests")] * is_flagged

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.steps import bash, edit, flags, follow
-from wakeline.services.guardian.signals import Edit, Remit, Step, Trail, observe
+from wakeline.services.guardian.signals import Assignment, FileEdit, StepHistory, ToolStep, observe
 
 RED = "AssertionError: 3 != 4\n1 failed"
 
@@ -44,7 +44,9 @@ def test_near_identical_failures_are_retries():
 
 
 def test_a_refused_edit_that_is_sent_again_is_a_retry():
-    refused = Step(0, "Edit", {"file_path": "a.py", "old_string": "x"}, "a.py: old_string is not there", is_error=True)
+    refused = ToolStep(
+        0, "FileEdit", {"file_path": "a.py", "old_string": "x"}, "a.py: old_string is not there", is_error=True
+    )
     assert flags([refused] * 3) == [(3, "retry")]
 
 
@@ -71,7 +73,7 @@ def test_one_command_that_gives_new_files_each_time_is_progress():
     trail, signals = follow([replace(bash("./next.sh"), tree=f"tree{n}") for n in range(30)])
     assert trail.progressed
     assert signals == []
-    assert not observe(trail, replace(bash("./next.sh"), tree="tree3"), Remit())[0].progressed
+    assert not observe(trail, replace(bash("./next.sh"), tree="tree3"), Assignment())[0].progressed
 
 
 def test_edits_that_undo_each_other_twice():
@@ -95,12 +97,12 @@ def test_reading_everything_again_is_no_progress_unless_the_context_was_compacte
 @pytest.mark.parametrize(
     "round_",
     [
-        [Step(0, "Monitor", {"id": "1"}, "status: running")],
-        [Step(0, "Monitor", {"id": "1"}, "status: running"), bash("cat build.log", "compiling")],
+        [ToolStep(0, "Monitor", {"id": "1"}, "status: running")],
+        [ToolStep(0, "Monitor", {"id": "1"}, "status: running"), bash("cat build.log", "compiling")],
         [bash("sleep 5 && cat done", "cat: done: No such file", 1)],
         [bash("sleep 5"), bash("curl localhost", "Failed to connect", 7), bash("tail log", "starting")],
         [bash("./job show 7", "Status: queued")],
-        [Step(0, "write_stdin", {"session_id": 1, "chars": ""}, "")],
+        [ToolStep(0, "write_stdin", {"session_id": 1, "chars": ""}, "")],
     ],
 )
 def test_waiting_on_a_job_is_no_loop(round_):
@@ -108,7 +110,7 @@ def test_waiting_on_a_job_is_no_loop(round_):
 
 
 def test_watching_a_job_that_has_ended_is_a_retry():
-    assert flags([Step(0, "Monitor", {"id": "1"}, "status: completed (exit code 0)")] * 3) == [(3, "retry")]
+    assert flags([ToolStep(0, "Monitor", {"id": "1"}, "status: completed (exit code 0)")] * 3) == [(3, "retry")]
 
 
 def test_the_trail_stays_the_same_size():
@@ -123,9 +125,9 @@ def test_the_trail_stays_the_same_size():
 @pytest.mark.parametrize("piece", ["1", "1.", " ", "\n", "'", '"\\', "<<a\n", "a=b ", "do not edit ", "remove ", "/"])
 def test_a_flood_of_one_piece_of_text_is_survived(piece):
     text = piece * (200_000 // len(piece))
-    change = Edit("tests/test_a.py", "modified", f"-def test_a():\n+{text}")
-    step = Step(1, "Bash", {"command": text}, text, exit_code=1, edits=(change,), said=text)
-    trail, _ = observe(Trail(), step, Remit(constraints=(text,), text=text, test_command=text))
+    change = FileEdit("tests/test_a.py", "modified", f"-def test_a():\n+{text}")
+    step = ToolStep(1, "Bash", {"command": text}, text, exit_code=1, edits=(change,), said=text)
+    trail, _ = observe(StepHistory(), step, Assignment(constraints=(text,), text=text, test_command=text))
     assert len(pickle.dumps(trail)) < 5000
 
 
@@ -137,7 +139,7 @@ steps = st.builds(bash, texts, texts, st.integers(0, 1)) | edits
 @settings(max_examples=50, deadline=None, derandomize=True)
 @given(st.lists(steps, min_size=1, max_size=4), texts)
 def test_evidence_is_one_short_printable_line(round_, rule):
-    for signal in follow(round_ * 6, Remit(("a/b.py",), (f"never run `{rule}`", "only change src/")))[1]:
+    for signal in follow(round_ * 6, Assignment(("a/b.py",), (f"never run `{rule}`", "only change src/")))[1]:
         assert signal.detail.isprintable()
         assert len(signal.detail) < 800
 

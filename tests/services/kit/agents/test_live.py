@@ -7,7 +7,7 @@ from tests.support.waiting import eventually
 from wakeline.contracts.agent import ModelRequested
 from wakeline.contracts.live import MAX_LIVE_CHARS, LiveFrame, live_subject
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.agents.live import LiveReply, live_reply
+from wakeline.services.kit.agents.model_calls import LiveReply, live_reply
 
 REQUEST = ModelRequested(
     agent_id="a", task_id="T1", step=3, role="coder", model="m", system=DIGEST, tools=DIGEST, messages=""

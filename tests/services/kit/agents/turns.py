@@ -2,8 +2,9 @@
 
 from tests.support.folding import DIGEST, Fold, started
 from wakeline.contracts.agent import AgentStarted, ModelReplied, ToolCall, Usage, UserMessage
-from wakeline.services.kit.agents.crew import Crew, evolve_crew
+from wakeline.services.coder.state import State
 from wakeline.services.kit.agents.loop import advance
+from wakeline.services.kit.agents.state import evolve_agents
 
 WHO = {"agent_id": "a", "task_id": "T1"}
 
@@ -13,7 +14,7 @@ TOOLS = ("Bash", "Read", "Monitor", "TodoWrite", "mcp__a__get-it", "submit_plan"
 def beginning(window=100_000):
     prefix = {"system": DIGEST, "tools": DIGEST, "tool_names": TOOLS, "prefix_tokens": 100}
     start = AgentStarted(**WHO, role="coder", model="m", workspace_id="w", context_window=window, **prefix)
-    log = Fold(evolve_crew, Crew("coder"))
+    log = Fold(evolve_agents, State())
     log.add(started(), start, UserMessage(**WHO, origin="task", text="THE TASK"), source="coder")
     return log
 

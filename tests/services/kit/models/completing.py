@@ -5,8 +5,8 @@ from wakeline.contracts.settings import Limits, Models, Settings
 from wakeline.launcher.config import Config
 from wakeline.launcher.wiring import with_traits
 from wakeline.services.kit.agents.conversation import reply_entry, result_entry
-from wakeline.services.kit.agents.requests import parameters_for
-from wakeline.services.kit.agents.schemas import tool_schemas
+from wakeline.services.kit.agents.loop import parameters_for
+from wakeline.services.kit.agents.tool_calls import tool_schemas
 from wakeline.services.kit.models.client import ModelClient, Prompt
 
 HELLO = [{"role": "user", "content": "Hello"}]

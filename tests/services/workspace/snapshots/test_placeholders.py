@@ -4,7 +4,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace.sandboxes.output import Output, shown
 from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, Placeholders, shown_in
-from wakeline.services.workspace.tools.paging import numbered, shortened
+from wakeline.services.workspace.tools.text_files import numbered, shortened
 
 LINES = [f"line {number} of a long file" for number in range(3000)]
 LONG, WIDE = "\n".join(LINES), "data = " + "x" * 50_000

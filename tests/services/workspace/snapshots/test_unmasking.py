@@ -4,7 +4,7 @@ from tests.support.dummies import armoured, github_token, key_lines
 from wakeline.contracts.masks import MASKS
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.snapshots.unmasking import MaskedFile, MaskError
-from wakeline.services.workspace.tools.editing import ToolError, edited, rewritten
+from wakeline.services.workspace.tools.text_files import ToolError, edited, rewritten
 
 ONE, TWO = github_token(1), github_token(2)
 SECRETS = Secrets(["first-known-1", "second-known-2"])

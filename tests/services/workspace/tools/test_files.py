@@ -5,8 +5,7 @@ import pytest
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown
-from wakeline.services.workspace.tools.editing import ToolError, edited, lines_of, rewritten
-from wakeline.services.workspace.tools.paging import numbered, refuse_a_part
+from wakeline.services.workspace.tools.text_files import ToolError, edited, lines_of, numbered, refuse_a_part, rewritten
 
 
 @pytest.mark.parametrize(

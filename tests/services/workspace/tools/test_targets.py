@@ -1,6 +1,6 @@
 import pytest
 
-from wakeline.services.workspace.tools.targets import written_by
+from wakeline.services.workspace.tools.shell_writes import written_by
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.guardian import Cause, InjectedCall, Level, SteeringIssued, SteeringKind, Tally
 from wakeline.services.guardian.recovery import ADVISORY
-from wakeline.services.guardian.watch import ALIGNED, Trouble, Watch
+from wakeline.services.guardian.state import ALIGNED, Trouble, Watch
 from wakeline.services.kit.text import clip
 
 NUDGES = 2

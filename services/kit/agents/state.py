@@ -1,8 +1,9 @@
 """An agent's state, folded from its transcript."""
 
 import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypedDict
+from typing import ClassVar, Self, TypedDict, TypeVar
 
 from wakeline.contracts.agent import (
     AgentEvent,
@@ -12,17 +13,21 @@ from wakeline.contracts.agent import (
     ModelFailed,
     ModelReplied,
     ModelRequested,
+    ProfileAdopted,
     ToolCall,
     ToolCompleted,
     ToolUse,
     UserMessage,
     charge_of,
 )
+from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.images import Image
+from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import Todo, TodoWrite
+from wakeline.contracts.tools import MEMORY_TOOLS, Todo, TodoWrite
 from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
+from wakeline.services.kit.session import UNOPENED, Session, evolve_session
 
 FINAL_TOOLS = (
     "finish",
@@ -200,3 +205,76 @@ def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
         tree=completed.tree or agent.tree,
         result=agent.open_call if completed.tool in FINAL_TOOLS and not completed.is_error else None,
     )
+
+
+@dataclass(frozen=True)
+class CallModel:
+    agent_id: str
+    request: int
+
+
+@dataclass(frozen=True)
+class AskMemory:
+    agent_id: str
+    call_id: str
+
+
+@dataclass(frozen=True)
+class AgentsState:
+    """The base of the `State` of each service that runs agents: the session, and that service's own agents."""
+
+    SERVICE: ClassVar[str]
+
+    session: Session = UNOPENED
+    agents: Mapping[str, Agent] = field(default_factory=dict)
+    moved: Mapping[str | None, int] = field(default_factory=dict)
+    """By task, the `seq` of the last event of one of its agents."""
+
+    def with_agent(self, agent: Agent) -> Self:
+        return replace(self, agents={**self.agents, agent.id: agent})
+
+    def place_in_line(self, task_id: str | None) -> int:
+        """Whoever has waited longest is served first, so that no agent starves on a machine that cannot keep up."""
+        return self.moved.get(task_id, 0)
+
+    def model_calls(self, agent_ids: Iterable[str]) -> list[CallModel]:
+        agents = (self.agents[agent_id] for agent_id in agent_ids if agent_id in self.agents)
+        return [CallModel(agent.id, agent.requests) for agent in agents if agent.request]
+
+    def calls(self, agent_ids: Iterable[str]) -> list[CallModel | AskMemory]:
+        """What these agents wait for that their own service has to fetch."""
+        known = [agent_id for agent_id in agent_ids if agent_id in self.agents]
+        uses = filter(None, (self.agents[agent_id].open_call for agent_id in known))
+        asked = [AskMemory(use.agent_id, use.call_id) for use in uses if use.tool in MEMORY_TOOLS]
+        return [*self.model_calls(known), *asked]
+
+
+AnyState = TypeVar("AnyState", bound=AgentsState)
+
+
+def evolve_agents(state: AnyState, envelope: Envelope) -> AnyState:
+    state = replace(state, session=evolve_session(state.session, envelope))
+    match event := envelope.event:
+        case AgentStarted() if envelope.source == state.SERVICE:
+            return state.with_agent(replace(begin(event), swaps=state.session.swaps))
+        case ProfileAdopted() if agent := state.agents.get(event.agent_id):
+            return state.with_agent(replace(resumed(agent, state.session.settings), swaps=state.session.swaps))
+        case AgentEvent() if agent := state.agents.get(event.agent_id):
+            agents = {**state.agents, agent.id: evolve_agent(agent, event)}
+            return replace(state, agents=agents, moved={**state.moved, event.task_id: envelope.seq})
+        case Claim():
+            agents = {agent.id: resumed(_cut_short(agent), event.settings) for agent in state.agents.values()}
+            if isinstance(event, SessionForked):
+                # A request that had no reply is made anew, so that a message to the fork is read first.
+                agents = {agent.id: replace(agent, request=None, lost_calls=0) for agent in agents.values()}
+            return replace(state, agents=agents)
+        case SeatTaken() if event.service == state.SERVICE:
+            # A seat is also taken after each claim, which has counted the call.
+            agents = {agent.id: agent if agent.lost_calls else _cut_short(agent) for agent in state.agents.values()}
+            return replace(state, agents=agents)
+        case _:
+            return state
+
+
+def _cut_short(agent: Agent) -> Agent:
+    return replace(agent, lost_calls=agent.lost_calls + 1) if agent.request else agent

@@ -1,20 +1,23 @@
 """The effect of calling an agent's model, and the events that come of it."""
 
 import asyncio
+import codecs
 import json
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 from wakeline.contracts.agent import AUXILIARY, AgentMessage, ModelFailed, ModelReplied, ModelRequested, Thinking
 from wakeline.contracts.base import Event
+from wakeline.contracts.live import FRAME_SECONDS, MAX_LIVE_CHARS, REPEAT_SECONDS, LiveFrame, live_subject
 from wakeline.contracts.settings import Limits
 from wakeline.event_store.client import Log
-from wakeline.services.kit.agents.agent import Agent
-from wakeline.services.kit.agents.live import live_reply
+from wakeline.event_store.secrets import Secrets, StreamMask
+from wakeline.services.kit.agents.state import Agent
+from wakeline.services.kit.models.call import Piece, with_images
 from wakeline.services.kit.models.client import Completion, ModelClient, Prompt, limits_for
-from wakeline.services.kit.models.draft import Piece
-from wakeline.services.kit.models.images import with_images
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.text import clip
 
@@ -100,3 +103,78 @@ def _with_lost_calls(result: ModelReplied | ModelFailed, count: int) -> ModelRep
     """Nothing says what a call cost that was cut short, so each counts as much as the one that is made in its place."""
     lost_usd = count * ((result.cost_usd or 0) + result.assumed_usd)
     return result.model_copy(update={"assumed_usd": result.assumed_usd + lost_usd}) if lost_usd else result
+
+
+Kind = Literal["text", "thinking"]
+
+
+class _Tail:
+    """The masked end of a text that comes in pieces."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self.pieces: list[str] = []
+        self._text = ""
+        self._length = 0
+        self._mask = StreamMask(secrets)
+        # A provider may split a surrogate pair over two pieces, and half of one cannot be written as JSON.
+        self._pairs = codecs.getincrementaldecoder("utf-16-le")("replace")
+
+    def read(self) -> tuple[str, int]:
+        """The end of the text, and its offset."""
+        units = "".join(self.pieces).encode("utf-16-le", "surrogatepass")
+        self.pieces.clear()
+        added = self._mask.feed(self._pairs.decode(units))
+        self._text = (self._text + added)[-MAX_LIVE_CHARS:]
+        self._length += len(added)
+        return self._text, self._length - len(self._text)
+
+
+class LiveReply:
+    def __init__(self, secrets: Secrets, session_id: str, request: ModelRequested) -> None:
+        self.blank = LiveFrame(
+            session_id=session_id,
+            agent_id=request.agent_id,
+            task_id=request.task_id,
+            role=request.role,
+            step=request.step,
+        )
+        self.published: LiveFrame | None = None
+        self._ticks_unchanged = 0
+        self._tails: dict[Kind, _Tail] = {"thinking": _Tail(secrets), "text": _Tail(secrets)}
+
+    def add(self, kind: Kind, text: str) -> None:
+        self._tails[kind].pieces.append(text)
+
+    def tick(self) -> LiveFrame | None:
+        """The frame to publish, if any, now that another `FRAME_SECONDS` have passed."""
+        thinking, thinking_offset = self._tails["thinking"].read()
+        text, text_offset = self._tails["text"].read()
+        frame = self.blank.model_copy(
+            update={"thinking": thinking, "thinking_offset": thinking_offset, "text": text, "text_offset": text_offset}
+        )
+        self._ticks_unchanged += 1
+        is_due_again = self.published is not None and self._ticks_unchanged * FRAME_SECONDS >= REPEAT_SECONDS
+        if frame == (self.published or self.blank) and not is_due_again:
+            return None
+        self.published, self._ticks_unchanged = frame, 0
+        return frame
+
+
+@asynccontextmanager
+async def live_reply(log: Log, session_id: str, request: ModelRequested) -> AsyncIterator[LiveReply]:
+    """A reply that is over before its first frame is due publishes nothing."""
+    reply, subject = LiveReply(log.secrets, session_id, request), live_subject(session_id)
+
+    async def publish() -> None:
+        while True:
+            await asyncio.sleep(FRAME_SECONDS)
+            if frame := reply.tick():
+                await log.bus.announce(subject, frame)
+
+    publishing = asyncio.create_task(publish())
+    try:
+        yield reply
+    finally:
+        publishing.cancel()
+        if reply.published:
+            await log.bus.announce(subject, reply.blank.model_copy(update={"ended": True}))

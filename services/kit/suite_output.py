@@ -93,3 +93,11 @@ def advice_on(result: CommandResult) -> str:
     if result.timed_out:
         return "It waits for something, or needs longer: raise limits.check_seconds."
     return likely_cause(result.output) or UNEXPLAINED
+
+
+def numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name} (#{number})"
+
+
+def without_number(name: str) -> str:
+    return re.sub(r" \(#\d+\)$", "", name)
