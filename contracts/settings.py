@@ -211,10 +211,40 @@ class Settings(Message):
         """What the user has set."""
         return self.effort.get(role, self.traits_of(model).effort)
 
+    # What follows from the edit mode and the profile. Ask one of these, and not which mode or profile it is.
+
     @property
-    def is_solo(self) -> bool:
-        """No model plans or reviews."""
-        return self.edit_mode == "whole" or bool(self.profile.solo)
+    def coder_calls_tools(self) -> bool:
+        """A coder explores, runs commands and reads their results. Otherwise it gives one reply, with whole files."""
+        return self.edit_mode == "tools"
+
+    @property
+    def model_plans(self) -> bool:
+        """Otherwise the goal is one task, and nothing is planned again after a failure."""
+        return self.coder_calls_tools and not self.profile.solo
+
+    @property
+    def model_reviews(self) -> bool:
+        return self.model_plans
+
+    @property
+    def can_be_steered(self) -> bool:
+        """A coder works in steps, between which the guardian or a person can stop it, or edit its files."""
+        return self.coder_calls_tools
+
+    @property
+    def restarts_each_try(self) -> bool:
+        """Each try at a task has a new agent, which knows only the files and the output of the tests on them."""
+        return not self.coder_calls_tools
+
+    @property
+    def must_fix_failing_tests(self) -> bool:
+        """Tests that failed before a task fail its checks too, since nothing else shows that it was done."""
+        return not self.coder_calls_tools
+
+    @property
+    def allowed_reworks(self) -> int:
+        return self.limits.whole_attempts - 1 if self.restarts_each_try else self.limits.reworks
 
 
 class Companion(Section):

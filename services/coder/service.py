@@ -13,7 +13,6 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.mcp import TOOLS_MISSING, McpServer
 from wakeline.contracts.tools import CODER_TOOLS, SUBAGENT_TOOLS
-from wakeline.services.coder import whole
 from wakeline.services.coder import whole_files
 from wakeline.services.coder.decisions import (
     DECIDER,

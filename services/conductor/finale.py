@@ -39,7 +39,7 @@ def wind_up(board: Board) -> list[Event]:
 def _needs_repair(board: Board, verdict: FinalJudged) -> bool:
     is_red = verdict.test is not None and not verdict.test.no_tests and not verdict.judgement.suite_green
     has_been_tried = any(each.request.reason == "red_suite" for each in board.rounds)
-    can_plan = not board.session.settings.is_solo and not outcome.unfinished(board)
+    can_plan = board.session.settings.model_plans and not outcome.unfinished(board)
     return (is_red or not verdict.judgement.passed) and can_plan and not has_been_tried
 
 

@@ -125,9 +125,9 @@ def _breakage(verdict: FinalJudged | None) -> list[str]:
 
 def _reviews(board: Board) -> Iterator[str]:
     settings = board.session.settings
-    if settings.edit_mode == "whole":
+    if not settings.coder_calls_tools:
         yield "No model reviewed the change: in the whole edit mode, the checks are the only judge."
-    elif settings.is_solo:
+    elif not settings.model_reviews:
         yield f"Under the profile {settings.profile_name} no model reviews, so the checks are the only judge."
 
 

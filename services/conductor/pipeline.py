@@ -18,6 +18,7 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
+from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import COUNTED_RETURNS, Task
@@ -28,25 +29,25 @@ STEPS_TO_SETTLE = 4
 
 
 def advance(board: Board, task: Task) -> list[Event]:
-    is_whole = board.session.settings.edit_mode == "whole"
-    if task.phase != "coding" and has_unread_words(board, task) and not _has_reasons_coming(task, is_whole=is_whole):
+    settings = board.session.settings
+    if task.phase != "coding" and has_unread_words(board, task) and not _has_reasons_coming(task, settings):
         return send_back(board, task, "message", "")
     match news := task.news:
         case TaskAbandoned():
             return fail(board, task, f"Its coder stopped: {news.reason}.")
-        case TaskSubmitted() | ChecksJudged() if _can_settle_files(board, task, is_whole=is_whole):
+        case TaskSubmitted() | ChecksJudged() if _can_settle_files(board, task):
             return send_back(board, task, "files", "\n".join(task.unsettled.lines))
-        case TaskSubmitted() if is_whole and task.tree == task.base:
+        case TaskSubmitted() if settings.restarts_each_try and task.tree == task.base:
             return send_back(board, task, "checks", task.summary)
         case TaskSubmitted():
             return check(board, task)
         case ChecksJudged(stage="task") if not news.judgement.passed:
-            harmful = is_whole and bool(news.judgement.broken)
+            harmful = settings.restarts_each_try and bool(news.judgement.broken)
             return send_back(board, task, "checks", news.judgement.summary, tree=task.base if harmful else None)
-        case ChecksJudged(stage="task") if _lacks_proof(task, news, is_whole=is_whole):
+        case ChecksJudged(stage="task") if _lacks_proof(task, news, settings):
             return send_back(board, task, "proof", "\n".join(news.judgement.gaps))
         case ChecksJudged(stage="task"):
-            needs_review = not (board.session.settings.is_solo or task.is_reviewed)
+            needs_review = settings.model_reviews and not task.is_reviewed
             return _review(board, task, "peer") if needs_review else _ask_a_person(board, task)
         case ReviewSubmitted(verdict="unknown"):
             return [] if is_stalled(task) else [_review_request(board, task, news.stage)]
@@ -63,14 +64,14 @@ def advance(board: Board, task: Task) -> list[Event]:
             return []
 
 
-def _has_reasons_coming(task: Task, *, is_whole: bool) -> bool:
+def _has_reasons_coming(task: Task, settings: Settings) -> bool:
     """A message then goes back to the coder together with the reasons, and not in their place."""
     match news := task.news:
         case None:
-            # In the whole edit mode the next try begins with the tests' output, so they must have run.
-            return task.verdict_is_near or (is_whole and task.phase == "checking")
+            # A new agent begins with the tests' output, so they must have run.
+            return task.verdict_is_near or (settings.restarts_each_try and task.phase == "checking")
         case ChecksJudged():
-            return not news.judgement.passed or (news.stage == "task" and _lacks_proof(task, news, is_whole=is_whole))
+            return not news.judgement.passed or (news.stage == "task" and _lacks_proof(task, news, settings))
         case ReviewSubmitted():
             return news.verdict == "rework"
         case GateAnswered():
@@ -81,18 +82,19 @@ def _has_reasons_coming(task: Task, *, is_whole: bool) -> bool:
             return False
 
 
-def _can_settle_files(board: Board, task: Task, *, is_whole: bool) -> bool:
+def _can_settle_files(board: Board, task: Task) -> bool:
     """Not if the coder would run out of steps, since the task would then fail with all that it has."""
+    restarts = board.session.settings.restarts_each_try
     if isinstance(task.news, ChecksJudged):
-        is_time = is_whole and task.news.stage == "task" and task.news.judgement.passed
+        is_time = restarts and task.news.stage == "task" and task.news.judgement.passed
     else:
-        is_time = not is_whole or task.tree == task.base  # The next try begins with the tests' output.
+        is_time = not restarts or task.tree == task.base  # The next try begins with the tests' output.
     steps_left = board.session.settings.limits.steps_per_task - board.session.meter.of(task.id).steps
     return is_time and bool(task.unsettled.lines) and not task.asked_to_settle and steps_left >= STEPS_TO_SETTLE
 
 
-def _lacks_proof(task: Task, judged: ChecksJudged, *, is_whole: bool) -> bool:
-    return bool(judged.judgement.gaps) and not (is_whole or task.asked_for_proof)
+def _lacks_proof(task: Task, judged: ChecksJudged, settings: Settings) -> bool:
+    return bool(judged.judgement.gaps) and settings.coder_calls_tools and not task.asked_for_proof
 
 
 def has_unread_words(board: Board, task: Task) -> bool:
@@ -114,7 +116,8 @@ def send_back(
     board: Board, task: Task, cause: ReturnCause, reasons: str, *, tree: str | None = None, base: str | None = None
 ) -> list[Event]:
     """Return a task to its coder, or fail it if it has been back too often. `tree` replaces its files."""
-    if cause in COUNTED_RETURNS and task.reworks >= _allowed_reworks(board) and not has_unread_words(board, task):
+    is_last_try = task.reworks >= board.session.settings.allowed_reworks
+    if cause in COUNTED_RETURNS and is_last_try and not has_unread_words(board, task):
         judge = {"checks": "the checks", "peer": "its reviewer", "planner": "the planner"}[cause]
         return fail(board, task, f"It was still turned down by {judge} at try {task.reworks + 1}. {reasons}")
     returned = TaskReturned(
@@ -155,11 +158,6 @@ def withdraw_gates(board: Board, task: Task) -> list[Event]:
     return [GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates_of(task.id)]
 
 
-def _allowed_reworks(board: Board) -> int:
-    settings = board.session.settings
-    return settings.limits.whole_attempts - 1 if settings.edit_mode == "whole" else settings.limits.reworks
-
-
 def _judgement_request(board: Board, task: Task) -> JudgementRequested:
     return JudgementRequested(
         task_id=task.id,
@@ -168,7 +166,7 @@ def _judgement_request(board: Board, task: Task) -> JudgementRequested:
         before=task.base,
         after=task.tree,
         must_pass=task.spec.must_pass,
-        last_attempt=task.reworks >= _allowed_reworks(board),
+        last_attempt=task.reworks >= board.session.settings.allowed_reworks,
     )
 
 

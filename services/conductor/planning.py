@@ -49,7 +49,7 @@ def settle_round(board: Board, current: Round) -> list[Event]:
         return [close, *corrected, *_adopt(board, plan)]
     if not answer.comment.strip():
         return [close]
-    if board.session.settings.is_solo:
+    if not board.session.settings.model_plans:
         # No model plans, so the person's words join those of the one task.
         wanted = f"{current.request.feedback or board.session.start.goal}\n\n{answer.comment}"
         return [close, *request_plan(board, current.request.reason, wanted)]
@@ -69,7 +69,7 @@ def replan(board: Board) -> list[Event]:
     """With nothing left to run: a new plan in place of the tasks that failed."""
     settings, left = board.session.settings, unfinished(board)
     used = sum(each.request.reason == "task_failed" for each in board.rounds)
-    if settings.is_solo or used >= settings.limits.replans or not board.rounds[-1].adopted:
+    if not settings.model_plans or used >= settings.limits.replans or not board.rounds[-1].adopted:
         return []
     if not any(task.phase == "failed" for task in left) or any(task.cancelled_by for task in left):
         return []

@@ -59,9 +59,8 @@ def due(state: State) -> list[Effect]:
 
 
 def _watched(state: State) -> list[Watch]:
-    """In the `whole` edit mode a coder makes one reply, and the tests are its only judge."""
     session = state.session
-    is_idle = not state.watches or session.cancelled_by or session.settings.edit_mode == "whole"
+    is_idle = not state.watches or session.cancelled_by or not session.settings.can_be_steered
     return [] if is_idle else list(state.watches.values())
 
 

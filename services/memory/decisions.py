@@ -55,7 +55,7 @@ def _due_for(state: State, study: Study) -> list[Effect]:
     session = state.session
     if not study.is_remembered:
         return [Remember(study.memory_id)]
-    reflects = session.settings.memory and session.settings.memory.reflect and session.settings.edit_mode != "whole"
+    reflects = session.settings.memory and session.settings.memory.reflect and session.settings.coder_calls_tools
     if session.cancelled_by or not reflects:
         return [Curate(study.memory_id, SubmitReflection())]
     if (reflector := state.agents.get(study.reflector_id)) is None:

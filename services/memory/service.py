@@ -42,7 +42,7 @@ async def open_handler(keeper: Keeper, context: Context[State]) -> AsyncIterator
         stack.push_async_callback(code.aclose)
         codebase = Codebase(context, code)
         aide = Aide(context, keeper, codebase)
-        if context.state().session.settings.edit_mode == "tools":
+        if context.state().session.settings.coder_calls_tools:
             stack.push_async_callback(background.stop, asyncio.create_task(aide.warm_up()))
         await stack.enter_async_context(serve(AskPreload, aide.preload))
         await stack.enter_async_context(serve(UseMemory, aide.use))

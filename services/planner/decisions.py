@@ -94,7 +94,7 @@ def due(state: State) -> list[Effect]:
 def _needs_a_model(request: PlanRequested, state: AgentsState) -> bool:
     """A plan that is under way is finished, whatever profile has been taken up since."""
     is_words = request.reason in ("goal", "follow_up", "result_rejected")
-    return not (state.session.settings.is_solo and is_words) or _agent_id(request) in state.agents
+    return state.session.settings.model_plans or not is_words or _agent_id(request) in state.agents
 
 
 def _only_task(request: PlanRequested, goal: str) -> TaskSpec:

@@ -74,7 +74,7 @@ def _change(state: State, case: Judge, patch: str, parts: Sequence[Part]) -> Cha
     request, session = case.request, state.session
     if not isinstance(request, JudgementRequested):
         return Change("branch" if session.start.repository.candidate else "final", patch, parts)
-    must_improve = session.settings.edit_mode == "whole" and request.stage == "task"
+    must_improve = session.settings.must_fix_failing_tests and request.stage == "task"
     return Change(request.stage, patch, parts, request.must_pass, must_improve, request.last_attempt)
 
 

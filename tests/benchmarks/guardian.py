@@ -13,9 +13,6 @@ from statistics import mean
 
 from wakeline.cli.actions.assess import trajectories_in
 from wakeline.services.guardian.atif.steps import steps_of
-from wakeline.services.guardian.signals import Trail, observe
-from wakeline.services.guardian.signals.loops import Patience
-from wakeline.launcher.transcripts.steps import steps_of
 from wakeline.services.guardian.signals import StepHistory, observe
 from wakeline.services.guardian.signals.loops import Thresholds
 

@@ -96,7 +96,7 @@ async def _call(client: ModelClient, model: str, settings: Settings, secrets: Se
         return Finding(subject, secrets.mask(result.error))
     if any(call.name == _REPORT["name"] for call in result.tool_calls):
         return Finding(f"{subject} ({_measured(result)})")
-    if settings.edit_mode == "whole":
+    if not settings.coder_calls_tools:
         return Finding(f"{subject} ({_measured(result)}; no tool call, which the whole edit mode does not need)")
     advice = 'A model that cannot call tools needs `edit_mode = "whole"`.'
     return Finding(subject, "it answered without calling the tool", secrets.mask(result.text), advice)

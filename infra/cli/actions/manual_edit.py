@@ -35,7 +35,7 @@ async def take_over(connection: Connection, session_id: str, task_id: str, *, as
         loan = next((loan for loan in loans if loan.workspace_id == task.workspace_id), None)
         if not task.workspace_id:
             screen.note(f"{task_id} has not started, so it has no files to take over.")
-        elif progress.board.session.settings.edit_mode == "whole":
+        elif not progress.board.session.settings.can_be_steered:
             screen.note("There is no folder: in the whole edit mode, the next try would write over your edit.")
         elif loan is None:
             folder, tree = free_folder(connection.home, session_id, task_id), progress.change(task)[1]

@@ -9,11 +9,6 @@ from pydantic import JsonValue
 from wakeline.contracts import atif
 from wakeline.services.guardian.atif import outcomes
 from wakeline.services.guardian.atif.edits import Files, is_editing
-from wakeline.services.guardian.signals import Remit, Signal, Step, Trail, observe
-from wakeline.services.guardian.signals.calls import command_of, reports_failures
-from wakeline.services.guardian.signals.marks import fingerprint
-from wakeline.launcher.transcripts import outcomes
-from wakeline.launcher.transcripts.edits import Files, is_editing
 from wakeline.services.guardian.signals import Assignment, Signal, StepHistory, ToolStep, observe
 from wakeline.services.guardian.signals.loops import fingerprint
 from wakeline.services.guardian.signals.steps import command_of, reports_failures

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from wakeline.services.kit.groups import has_separators
-from wakeline.services.planner.detection import linters, programs
 from wakeline.services.kit.command_groups import has_separators
-from wakeline.services.planner.detection import hooks, linters, programs
+from wakeline.services.planner.detection import linters, programs
 from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import parent, upwards
 from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Package, Project

@@ -112,9 +112,9 @@ async def run_call(
             answer, taken = await toolbox.use(tool), Taken()
         else:
             await workspace.omissions.start(before)
-            is_whole = state.settings is not None and state.settings.edit_mode == "whole"
+            is_read = state.settings is None or state.settings.coder_calls_tools
             wanted = state.files.wanted_of(recorded.task_id)
-            answer, taken = await _change_files(tool, toolbox, workspace, wanted, is_whole=is_whole)
+            answer, taken = await _change_files(tool, toolbox, workspace, wanted, result_is_read=is_read)
             unsettled = workspace.omissions.unsettled(secrets)
     except (SandboxLost, Declined) as error:
         await workspace.stop()
@@ -131,7 +131,7 @@ async def run_call(
 
 
 async def _change_files(
-    tool: Tool, toolbox: Toolbox, workspace: Workspace, wanted: str, *, is_whole: bool
+    tool: Tool, toolbox: Toolbox, workspace: Workspace, wanted: str, *, result_is_read: bool
 ) -> tuple[Answer, Taken]:
     omissions, is_an_edit = workspace.omissions, isinstance(tool, Write | Edit)
     by_hand = _by_hand(tool, toolbox, workspace)
@@ -141,7 +141,7 @@ async def _change_files(
     answer = await toolbox.use(tool)
     if not answer.is_error:
         omissions.redone(each.path for each in by_hand)
-    elif is_whole and by_hand:
+    elif by_hand and not result_is_read:
         # That model reads no results, and its reply is handed in whatever they are.
         omissions.refused(by_hand[0].path, one_line(answer.text, 400))
     if isinstance(tool, Finish) or (isinstance(tool, Bash) and "git" in tool.command):
