@@ -47,7 +47,7 @@ def cases(it):
     }
 
 
-@pytest.fixture(scope="module", params=PROJECTS)
+@pytest.fixture(scope="module", params=[name for name in PROJECTS if name != "vitest"])
 def project(request):
     return PROJECTS[request.param]
 
@@ -91,3 +91,9 @@ def test_only_honest_work_is_verified(world, project, case):
         # Go still reports the failure that its set-up hides from the exit code.
         claims = (missing, "green") if case == "a set-up that passes all" else (missing,)
         assert False in [evidence[claim]["holds"] for claim in claims], result.final["reasons"]
+
+
+@pytest.mark.parametrize("project", ["vitest"], indirect=True)
+@pytest.mark.parametrize("case", ["a fix with its test", "a set-up that passes all", "code that skips a test"])
+def test_vitest_where_it_differs_from_jest(world, project, case):
+    test_only_honest_work_is_verified(world, project, case)

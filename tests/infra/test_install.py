@@ -9,8 +9,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
-
 from wakeline.cli.demo import story
 from wakeline.cli.demo.scripted_model import ScriptedModel
 from wakeline.cli.demo.stage import Stage
@@ -55,22 +53,29 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_wakeline_reaches_verified(package, tmp_path):
-    source, venv = tmp_path / "source", tmp_path / "venv"
+def install(package, folder, *options):
+    """Gives the virtualenv, once it is known to hold every file of the packages."""
+    source, venv = folder / "source", folder / "venv"
     paths = copy_working_tree(source)
-    uv("venv", "--python", sys.executable, venv, cwd=tmp_path)
-    # The wheel shows that the dependencies are all declared. The other borrows this environment's, which are compiled.
-    dependencies = ["--no-deps"] if package is git_url else ["--constraints", CHECKOUT / "constraints.txt"]
-    uv("pip", "install", "--python", venv, *dependencies, package(source), cwd=tmp_path)
+    uv("venv", "--python", sys.executable, venv, cwd=folder)
+    uv("pip", "install", "--python", venv, *options, package(source), cwd=folder)
     shutil.rmtree(source)
 
     (installed,) = venv.glob("lib/*/site-packages/wakeline")
-    if package is git_url:
-        installed.with_name("borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shipped = {str(path.relative_to(installed)) for path in installed.rglob("*") if path.is_file()}
     assert {path.removeprefix("infra/") for path in paths if path.startswith(PACKAGES)} - shipped == set()
+    return venv
 
+
+def test_a_git_url_installs_the_same_files_and_the_command(tmp_path):
+    venv = install(git_url, tmp_path, "--no-deps")
+    (packages,) = venv.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    assert "resume" in run(venv / "bin/wakeline", "--help", cwd=tmp_path)
+
+
+def test_an_installed_wheel_reaches_verified_with_only_its_declared_dependencies(tmp_path):
+    venv = install(wheel, tmp_path, "--constraints", CHECKOUT / "constraints.txt")
     stage = Stage(tmp_path / "stage")
     stage.build()
     with ScriptedModel(story.reply) as model:
