@@ -16,6 +16,7 @@ from pydantic import ValidationError
 
 from wakeline.contracts.base import Message, Refusal, Refused, Reply, Request, Unavailable
 from wakeline.event_store.bus_options import BusOptions
+from wakeline.event_store.retry import retry
 
 logger = logging.getLogger(__name__)
 
@@ -80,15 +81,10 @@ class Bus:
     async def ask(self, request: Request[Reply], *, timeout: float = 60, patience: float = 0) -> Reply:
         """Send a request, and again while nobody answers for `patience` seconds. Raises `Refused` or `Unavailable`."""
         payload = _encode(request)
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + patience
-        while True:
-            try:
-                return cast(Reply, request.REPLY.model_validate_json(await self._ask_once(request, payload, timeout)))
-            except Unavailable:
-                if loop.time() >= deadline:
-                    raise
-                await asyncio.sleep(0.05)
+        body = await retry(
+            lambda: self._ask_once(request, payload, timeout), on=Unavailable, wait=0.05, seconds=patience
+        )
+        return cast(Reply, request.REPLY.model_validate_json(body))
 
     async def _ask_once(self, request: Request[Any], payload: bytes, timeout: float) -> bytes:
         try:

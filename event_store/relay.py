@@ -15,6 +15,7 @@ from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, ev
 from wakeline.event_store.bus import Bus, cancellable, delivered
 from wakeline.event_store.database import Database
 from wakeline.event_store.record import Record
+from wakeline.event_store.retry import retry
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ SHARED_IDLE_SECONDS = 0.25
 ERASE_SECONDS = 60
 OUT_OF_TURN = 10071
 EVERY_EVENT = "wakeline.events.>"
+_FAILURES = (nats.errors.Error, TimeoutError, Refused)
 
 
 class Relay:
@@ -62,25 +64,26 @@ class Relay:
 
     async def find_position(self) -> None:
         """Learn how far the stream goes. One that is not a copy of this store's start is replaced."""
-        with suppress(NotFoundError):
-            stream = await self._jetstream.stream_info(JETSTREAM)
-            if await self._is_ours(stream):
-                self._position = stream.state.last_seq
-                if (stream.config.num_replicas or 1) < (self._config.num_replicas or 1):
-                    await self._jetstream.update_stream(stream.config, num_replicas=self._config.num_replicas)
-                return
-            await self._jetstream.delete_stream(JETSTREAM)
-        await self._jetstream.add_stream(self._config)
-        self._position = 0
+        with cancellable():
+            with suppress(NotFoundError):
+                stream = await self._jetstream.stream_info(JETSTREAM)
+                if await self._is_ours(stream):
+                    self._position = stream.state.last_seq
+                    if (stream.config.num_replicas or 1) < (self._config.num_replicas or 1):
+                        await self._jetstream.update_stream(stream.config, num_replicas=self._config.num_replicas)
+                    return
+                await self._jetstream.delete_stream(JETSTREAM)
+            await self._jetstream.add_stream(self._config)
+            self._position = 0
 
     async def run(self) -> None:
         while True:
             try:
                 await self._publish_backlog()
                 await self._publish_as_committed()
-            except (nats.errors.Error, TimeoutError, Refused) as error:
-                await self._pause_after(error)
-            await self._find_position_again()
+            except _FAILURES as error:
+                await asyncio.sleep(self._pause_after(error))
+            await retry(self.find_position, on=_FAILURES, wait=lambda error, _: self._pause_after(error))
 
     async def overtake(self) -> None:
         """Tell followers of new events directly while the stream is far behind, so no session waits for a refill."""
@@ -105,20 +108,11 @@ class Relay:
             advice = f"delete the stream {JETSTREAM}, which is then filled again"
             raise Refused("storage", f"the log is purged, but JetStream does not answer: {advice}") from error
 
-    async def _find_position_again(self) -> None:
-        while True:
-            try:
-                with cancellable():
-                    return await self.find_position()
-            except (nats.errors.Error, TimeoutError, Refused) as error:
-                await self._pause_after(error)
-
-    async def _pause_after(self, error: Exception) -> None:
+    def _pause_after(self, error: Exception) -> float:
         if self._log.is_shared and isinstance(error, APIError) and error.err_code == OUT_OF_TURN:
-            await asyncio.sleep(0.01)  # Another store was first.
-        else:
-            logger.info("the events were not relayed (%r); trying again", error)
-            await asyncio.sleep(0.2)
+            return 0.01  # Another store was first.
+        logger.info("the events were not relayed (%r); trying again", error)
+        return 0.2
 
     async def _is_ours(self, stream: StreamInfo) -> bool:
         if stream.config.republish is None:

@@ -31,11 +31,12 @@ from wakeline.contracts.store import (
     ReadEvents,
 )
 from wakeline.event_store import importing, ledger, purging
-from wakeline.event_store.bus import NOT_NOW, Bus, Handlers, cancellable
+from wakeline.event_store.bus import NOT_NOW, Bus, Handlers
 from wakeline.event_store.database import Database, open_database
 from wakeline.event_store.observer import Observer
 from wakeline.event_store.peers import Peers
 from wakeline.event_store.relay import Relay
+from wakeline.event_store.retry import retry
 from wakeline.event_store.transaction import Transaction
 from wakeline.event_store.verifying import verify
 from wakeline.event_store.writer import Result, Writer
@@ -77,23 +78,21 @@ async def serve_store(
 async def _join(peers: Peers, relay: Relay) -> None:
     await peers.check()
     try:
-        with cancellable():
-            await relay.find_position()
+        await relay.find_position()
     except (nats.errors.Error, TimeoutError) as error:
         raise Refused(NOT_NOW, f"JetStream is not ready: {error}") from error
 
 
 async def _once_it_works(step: Callable[[], Awaitable[Result]], *, wait: bool) -> Result:
     told = None
-    while True:
-        try:
-            return await step()
-        except Refused as refused:
-            if not (wait and refused.code == NOT_NOW):
-                raise
-            if refused.detail != told:
-                logger.warning("%s; waiting", told := refused.detail)
-        await asyncio.sleep(RETRY_SECONDS)
+
+    def pause(error: Exception, _: int) -> float:
+        nonlocal told
+        if str(error) != told:
+            logger.warning("%s; waiting", told := str(error))
+        return RETRY_SECONDS
+
+    return await retry(step, on=Refused, only_if=lambda error: wait and error.code == NOT_NOW, wait=pause)
 
 
 class _Store:

@@ -3,9 +3,8 @@
 import asyncio
 import socket
 import ssl
-import time
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from urllib.parse import quote
 
 import httpx
 from pydantic import TypeAdapter, ValidationError
-from websockets.asyncio.client import connect
+from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from wakeline.contracts import gateway as api
@@ -25,6 +24,7 @@ from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.images import Image
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import DiscoveryPage
+from wakeline.event_store.retry import Result, TryAgain, retry
 
 RETRY_SECONDS = 0.1
 REPLY_SECONDS = 200
@@ -216,30 +216,34 @@ class Client:
         feed = self._http.base_url.join("ws/events")
         feed = feed.copy_with(scheme=feed.scheme.replace("http", "ws"))
         headers = {"Authorization": self._http.headers["Authorization"]}
-        away_since: float | None = None
         after_id: str | None = None
-        while True:
+
+        async def open_feed() -> ClientConnection:
             query = _filter(session_id, types, after=after, after_id=after_id, log_id=log_id, live=live)
             try:
-                async with connect(
+                return await connect(
                     str(feed.copy_with(params=query)),
                     additional_headers=headers,
                     proxy=None,
                     ping_timeout=None,
                     max_size=MAX_FRAME_BYTES,
                     close_timeout=1,
-                ) as socket:
-                    away_since = None
+                )
+            except (OSError, WebSocketException) as error:
+                if isinstance(error, InvalidStatus) and error.response.status_code < 500:
+                    raise self._refusal(error.response.status_code, bytes(error.response.body)) from error
+                raise TryAgain(str(error)) from error
+
+        while True:
+            try:
+                async with await self._retrying(open_feed) as socket:
                     log_id = socket.response.headers.get(api.LOG_ID_HEADER) if socket.response else None
                     async for text in socket:
                         if isinstance(frame := frames.validate_json(text), Envelope):
                             after, after_id = frame.seq, frame.id
                         yield frame
-            except (OSError, WebSocketException) as error:
-                if isinstance(error, InvalidStatus) and error.response.status_code < 500:
-                    raise self._refusal(error.response.status_code, bytes(error.response.body)) from error
-                away_since = away_since or time.monotonic()
-                await self._wait_to_retry(away_since, error)
+            except (OSError, WebSocketException):
+                await asyncio.sleep(RETRY_SECONDS)
 
     async def get(self, path: str, query: Message, reply: type[Reply]) -> Reply:
         """With `post`, for the parts of the API that have a client of their own."""
@@ -257,24 +261,25 @@ class Client:
 
     async def _request(self, method: str, path: str, *, key: str | None = None, **content: Any) -> bytes:
         headers = {b"Idempotency-Key": key.encode()} if key else {}
-        away_since: float | None = None
-        while True:
+
+        async def send() -> httpx.Response:
             try:
-                response = await self._http.request(method, path, headers=headers, **content)
-                break
+                return await self._http.request(method, path, headers=headers, **content)
             except httpx.TransportError as error:
                 if method != "GET" and not key and not isinstance(error, httpx.ConnectError):
                     raise Unreachable("the gateway did not reply, so the request may or may not have run") from error
-                away_since = away_since or time.monotonic()
-                await self._wait_to_retry(away_since, error)
+                raise TryAgain(str(error)) from error
+
+        response = await self._retrying(send)
         if not response.is_success:
             raise self._refusal(response.status_code, response.content)
         return response.content
 
-    async def _wait_to_retry(self, away_since: float, error: Exception) -> None:
-        if time.monotonic() - away_since >= self._patience:
-            raise Unreachable(f"no gateway answers at {self._http.base_url.netloc.decode()}") from error
-        await asyncio.sleep(RETRY_SECONDS)
+    async def _retrying(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        try:
+            return await retry(attempt, wait=RETRY_SECONDS, seconds=self._patience, from_first_failure=True)
+        except TryAgain as error:
+            raise Unreachable(f"no gateway answers at {self._http.base_url.netloc.decode()}") from error.__cause__
 
     def _refusal(self, status: int, body: bytes) -> Exception:
         try:

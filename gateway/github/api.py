@@ -10,6 +10,7 @@ import httpx
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.github import GitHubHost
+from wakeline.event_store.retry import TryAgain, retry
 
 TRIES = 4
 MAX_PAGES = 30
@@ -72,28 +73,37 @@ class GitHubApi:
 
         A reply with the status `until` is given back as a success is.
         """
-        for attempt in range(1, TRIES + 1):
+
+        def failure(trouble: str) -> Exception:
+            return Refused("github", trouble) if method == "POST" else TryAgain(trouble)
+
+        async def send() -> httpx.Response:
+            nonlocal url
             if (url.scheme, url.netloc) != (self._root.scheme, self._root.netloc):
                 raise Refused("github", f"GitHub pointed to {url.netloc.decode()}, which is not github.api_url")
-            wait = None if method == "POST" else BACKOFF_SECONDS * attempt
             try:
                 response = await self._http.request(method, url, json=body)
             except httpx.RequestError as error:
-                trouble = f"GitHub does not answer at {url.netloc.decode()} ({type(error).__name__})"
-            else:
-                if response.is_success or response.status_code == until:
-                    return response
-                trouble = _explain(response)
-                if response.has_redirect_location:
-                    url, wait = url.join(response.headers["Location"]), 0
-                elif not response.is_server_error:
-                    wait = _rate_limit_wait(response)
-            if wait and wait > MAX_WAIT_SECONDS:
-                raise Refused("github", f"GitHub's rate limit is used up for the next {wait:.0f} seconds")
-            if wait is None or attempt == TRIES:
-                break
-            await asyncio.sleep(wait)
-        raise Refused("github", trouble)
+                raise failure(f"GitHub does not answer at {url.netloc.decode()} ({type(error).__name__})") from None
+            if response.is_success or response.status_code == until:
+                return response
+            if response.has_redirect_location:
+                url = url.join(response.headers["Location"])
+                raise TryAgain(_explain(response), 0)
+            raise failure(_explain(response)) if response.is_server_error else _client_error(response)
+
+        try:
+            return await retry(send, wait=lambda _, tries: BACKOFF_SECONDS * tries, tries=TRIES)
+        except TryAgain as error:
+            raise Refused("github", str(error)) from None
+
+
+def _client_error(response: httpx.Response) -> Exception:
+    if (wait := _rate_limit_wait(response)) is None:
+        return Refused("github", _explain(response))
+    if wait > MAX_WAIT_SECONDS:
+        return Refused("github", f"GitHub's rate limit is used up for the next {wait:.0f} seconds")
+    return TryAgain(_explain(response), wait)
 
 
 async def _without_token(link: httpx.URL, limit: int) -> bytes:

@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx
 
+from wakeline.event_store.retry import TryAgain, retry
 from wakeline.gateway.telegram.cards import Card, pieces
 from wakeline.gateway.telegram.places import Place
 
@@ -52,19 +53,23 @@ class BotApi:
         return int((await self.call("sendMessage", **plain, text=last, **card.markup()))["message_id"])
 
     async def call(self, method: str, **parameters: Any) -> Any:
-        for attempt in range(1, TRIES + 1):
-            wait = BACKOFF_SECONDS * attempt
-            try:
-                response = await self._http.post(method, json=parameters)
-                reply = response.json()
-            except (httpx.RequestError, ValueError) as error:
-                trouble = f"no answer ({type(error).__name__})"
-            else:
-                if reply.get("ok"):
-                    return reply["result"]
-                trouble = f"HTTP {response.status_code}, {reply.get('description')}"
-                if response.status_code != 429 and not response.is_server_error:
-                    raise TelegramFailed(f"Telegram's {method} failed: {trouble}")
-                wait = reply.get("parameters", {}).get("retry_after", wait)
-            await asyncio.sleep(wait)
-        raise TelegramAway(f"Telegram's {method} failed: {trouble}")
+        try:
+            return await retry(
+                lambda: self._post(method, parameters), wait=lambda _, tries: BACKOFF_SECONDS * tries, tries=TRIES
+            )
+        except TryAgain as error:
+            await asyncio.sleep(error.seconds or 0)  # Callers try again too, and must also keep to a rate limit.
+            raise TelegramAway(f"Telegram's {method} failed: {error}") from None
+
+    async def _post(self, method: str, parameters: dict[str, Any]) -> Any:
+        try:
+            response = await self._http.post(method, json=parameters)
+            reply = response.json()
+        except (httpx.RequestError, ValueError) as error:
+            raise TryAgain(f"no answer ({type(error).__name__})") from None
+        if reply.get("ok"):
+            return reply["result"]
+        trouble = f"HTTP {response.status_code}, {reply.get('description')}"
+        if response.status_code != 429 and not response.is_server_error:
+            raise TelegramFailed(f"Telegram's {method} failed: {trouble}")
+        raise TryAgain(trouble, reply.get("parameters", {}).get("retry_after"))

@@ -11,6 +11,7 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import SessionEnded, SessionSuspended
 from wakeline.event_store.client import Log
+from wakeline.event_store.retry import retry
 from wakeline.gateway.client import Client
 from wakeline.gateway.telegram import cards
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramAway, TelegramFailed
@@ -95,14 +96,11 @@ class _Bot:
 
 
 async def _send_when_back(api: BotApi, place: Place, card: cards.Card) -> None:
-    while True:
-        try:
-            await api.send(place, card)
-        except TelegramAway as error:
-            logger.warning("%s is not told yet: %s", place, error)
-            await asyncio.sleep(REST_SECONDS)
-        else:
-            return
+    def wait(error: Exception, _: int) -> float:
+        logger.warning("%s is not told yet: %s", place, error)
+        return REST_SECONDS
+
+    await retry(lambda: api.send(place, card), on=TelegramAway, wait=wait)
 
 
 async def _for_ever(step: Callable[[], Awaitable[None]]) -> None:

@@ -14,6 +14,7 @@ from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionE
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Lease
 from wakeline.event_store.client import Log, seat_lease
+from wakeline.event_store.retry import TryAgain, retry
 from wakeline.services.kit.decider import Effect, State
 from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.service import Context, Perform, Service
@@ -249,37 +250,38 @@ class _Runner(Generic[State, Effect]):
                 self.running[effect] = effects.create_task(self._perform(effect, perform))
 
     async def _perform(self, effect: Effect, perform: Perform[Effect]) -> None:
-        for delay in (*RETRY_DELAYS, None):
+        async def attempt() -> Sequence[Event]:
             try:
-                result = await perform(effect)
+                return await perform(effect)
             except LogLost:
                 raise
             except Exception as error:
                 logger.exception("%s failed at %s", self.service.name, effect)
                 if isinstance(error, Refused) and error.code == "storage":
                     raise LogLost(error.detail) from error
-                if delay is None:
-                    await self._give_up(type(effect).__name__, error)
-                else:
-                    await asyncio.sleep(delay)
-            else:
-                # Outside the retries: work that was done must not be done again because its result was not stored.
-                try:
-                    await self._record(result)
-                except (Refused, ValueError) as error:
-                    await self._give_up(type(effect).__name__, error)
-                return
+                raise TryAgain(_cause(error)) from error
+
+        try:
+            delays = iter(RETRY_DELAYS)
+            result = await retry(attempt, wait=lambda *_: next(delays, 0), tries=len(RETRY_DELAYS) + 1)
+            # Outside the retries: work that was done must not be done again because its result was not stored.
+            await self._record(result)
+        except (TryAgain, Refused, ValueError) as error:
+            await self._give_up(type(effect).__name__, error)
 
     async def _record(self, events: Sequence[Event]) -> None:
         if events:
             await self._session.record(self.service.name, events)
 
     async def _give_up(self, work: str, error: Exception) -> None:
-        name = self.service.name
-        cause = (error.detail if isinstance(error, Refused) else f"{type(error).__name__}: {error}")[:2000]
+        name, cause = self.service.name, _cause(error)[:2000]
         await self._record(
             [
                 ServiceFailed(service=name, work=work, error=cause),
                 SessionSuspended(cause="failure", reason=f"The {name} service failed: {cause}"),
             ]
         )
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, Refused | TryAgain) else f"{type(error).__name__}: {error}"

@@ -2,16 +2,16 @@
 
 import asyncio
 import os
+import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_before_delay, wait_exponential, wait_random
-
 from wakeline.contracts.agent import AUXILIARY, ModelFailed, ModelReplied, ModelRequested, Option
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Limits, Settings
+from wakeline.event_store.retry import retry
 from wakeline.services.kit.agents.conversation import ChatMessage
 from wakeline.services.kit.agents.loop import CACHE_MARKS
 from wakeline.services.kit.models.apis import chat, gemini, messages, ollama, responses
@@ -39,7 +39,6 @@ _APIS: dict[Api, Callable[[Call, Draft], Awaitable[None]]] = {
     "chat": chat.ask,
     "ollama": ollama.ask,
 }
-_backoff = wait_exponential(0.5, max=30) + wait_random(0, 0.5)
 
 
 @dataclass(frozen=True)
@@ -162,15 +161,12 @@ class _Asking:
         self._insisted = insisted
 
     async def run(self, outage_seconds: float) -> Exception | None:
-        def is_free_to_retry(error: BaseException) -> bool:
-            return isinstance(error, Exception) and kind_of(error) == "outage" and not self.may_be_billed
+        def is_free_to_retry(error: Exception) -> bool:
+            return kind_of(error) == "outage" and not self.may_be_billed
 
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(is_free_to_retry), wait=_wait, stop=stop_before_delay(outage_seconds), reraise=True
-        )
         while True:
             try:
-                await retrying(self._try)
+                await retry(self._try, on=Exception, only_if=is_free_to_retry, wait=_wait, seconds=outage_seconds)
             except Exception as error:  # noqa: BLE001 - litellm's errors have no common base, and each is recorded.
                 blamed = [each for each in options_blamed(error) if self._can_go_without(each)]
                 if self.may_be_billed or not blamed:
@@ -210,5 +206,6 @@ class _Asking:
             )
 
 
-def _wait(state: RetryCallState) -> float:
-    return max(seconds_asked(state.outcome.exception() if state.outcome else None), _backoff(state))
+def _wait(error: Exception, tries: int) -> float:
+    """Exponential from half a second to 30, with jitter, or longer if the provider asks for that."""
+    return max(seconds_asked(error), min(0.5 * 2.0 ** min(tries - 1, 6), 30) + random.uniform(0, 0.5))

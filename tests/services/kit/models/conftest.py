@@ -73,5 +73,5 @@ def serve(monkeypatch):
 def waits(monkeypatch):
     """The waits before each retry. None is sat out, because each is made to outlast the limit."""
     waits, wait = [], client._wait
-    monkeypatch.setattr(client, "_wait", lambda state: waits.append(wait(state)) or Limits().outage_seconds)
+    monkeypatch.setattr(client, "_wait", lambda *failure: waits.append(wait(*failure)) or Limits().outage_seconds)
     return waits

@@ -21,7 +21,7 @@ def model(monkeypatch):
 async def test_passing_faults_are_retried_and_retry_after_is_obeyed(model, monkeypatch):
     waits = []
     wait = client._wait
-    monkeypatch.setattr(client, "_wait", lambda state: waits.append(wait(state)) or 0)
+    monkeypatch.setattr(client, "_wait", lambda *failure: waits.append(wait(*failure)) or 0)
     model.answers = [
         Answer(status=429, headers={"Retry-After": "47"}),
         Answer(status=502),
