@@ -54,7 +54,7 @@ class HelperProcess:
         self._name = name
         self._environment = {**environment, "OPENBLAS_NUM_THREADS": "1"}
         self._stop_on_cancel = stop_on_cancel
-        self._starting = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._running: tuple[asyncio.subprocess.Process, asyncio.Task[int]] | None = None
         self._numbers = itertools.count()
         self._replies: dict[int, asyncio.Future[bytes]] = {}
@@ -89,14 +89,15 @@ class HelperProcess:
 
     async def stop(self) -> None:
         """Calls that have no reply yet raise `HelperEnded`."""
-        running, self._running = self._running, None
-        if running:
-            with suppress(ProcessLookupError):
-                running[0].kill()
-            await asyncio.wait([running[1]])
+        async with self._lock:
+            running, self._running = self._running, None
+            if running:
+                with suppress(ProcessLookupError):
+                    running[0].kill()
+                await asyncio.wait([running[1]])
 
     async def _start(self) -> tuple[asyncio.subprocess.Process, asyncio.Task[int]]:
-        async with self._starting:
+        async with self._lock:
             if self._running is None or not self.is_running:
                 try:
                     process = await asyncio.create_subprocess_exec(

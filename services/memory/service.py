@@ -27,7 +27,7 @@ from wakeline.services.memory.state import State, Study
 
 logger = logging.getLogger(__name__)
 
-HEAD_START = 1.0
+EMBEDDING_DELAY_SECONDS = 1.0
 
 
 def memory_service(keeper: Keeper) -> Service[State, Effect]:
@@ -38,7 +38,7 @@ def memory_service(keeper: Keeper) -> Service[State, Effect]:
 async def open_handler(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     serve = partial(context.log.bus.serve, session_id=context.session_id)
     async with AsyncExitStack() as stack:
-        code = CodeIndex(keeper.embedder, keeper.setup.cache, head_start=HEAD_START)
+        code = CodeIndex(keeper.embedder, keeper.setup.cache, embedding_delay=EMBEDDING_DELAY_SECONDS)
         stack.push_async_callback(code.aclose)
         codebase = Codebase(context, code)
         aide = Aide(context, keeper, codebase)

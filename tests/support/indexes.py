@@ -2,7 +2,8 @@ import asyncio
 
 
 async def settled(index):
-    """Waits until everything has its vector and is in Qdrant. That is never, while either is failing."""
-    mirror = getattr(index, "_mirror", None)
-    while busy := [task for task in (index._filling, mirror and mirror.writing) if task and not task.done()]:
-        await asyncio.wait(busy)
+    """Waits until everything has its vector, and Qdrant has it. That is never, while the embedder is failing."""
+    while index._filling and not index._filling.done():
+        await asyncio.wait([index._filling])
+    if qdrant := getattr(index, "qdrant", None):
+        await qdrant.flush(120)

@@ -8,7 +8,7 @@ from wakeline.contracts.base import Message, Refused
 from wakeline.services.memory.api import reports
 from wakeline.services.memory.library.fold import Library
 from wakeline.services.memory.library.keeper import Keeper
-from wakeline.services.memory.search.catalogue import Fields
+from wakeline.services.memory.search.keyword_index import Fields
 
 Item = TypeVar("Item")
 

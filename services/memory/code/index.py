@@ -21,11 +21,9 @@ from wakeline.services.memory.code.chunks import (
     unpack,
 )
 from wakeline.services.memory.code.ranking import File, Match, Ranking, Tree, is_source
+from wakeline.services.memory.search.disk_cache import DiskCache
 from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
-from wakeline.services.memory.search.lane import Lane
-from wakeline.services.memory.search.shelf import Shelf
-
-__all__ = ["CodeIndex", "Match", "Read", "Tree"]
+from wakeline.services.memory.search.worker_thread import WorkerThread
 
 Read = Callable[[Sequence[str]], Awaitable[Mapping[str, str | None]]]
 """Gives a tree's texts by path. It may leave out a file that is binary or huge."""
@@ -39,12 +37,12 @@ FILE_SECONDS = 10.0
 
 
 class CodeIndex:
-    def __init__(self, embedder: Embedder, cache: Path, *, head_start: float = 0) -> None:
-        """Embedding begins `head_start` seconds after the first update, so that it does not slow a session's start."""
+    def __init__(self, embedder: Embedder, cache: Path, *, embedding_delay: float = 0) -> None:
+        """Embedding begins `embedding_delay` seconds after the first update, so as not to slow a session's start."""
         self._embedder = embedder
-        self._head_start = head_start
-        self._shelf = Shelf(cache / f"chunks-{FORMAT}.sqlite")
-        self._ranking, self._lane = Ranking(), Lane("code")
+        self._embedding_delay = embedding_delay
+        self._disk_cache = DiskCache(cache / f"chunks-{FORMAT}.sqlite")
+        self._ranking, self._in_thread = Ranking(), WorkerThread("code")
         self._parsers = Parsers()
         self._updating = asyncio.Lock()
         self._unembedded: dict[int, Match] = {}
@@ -54,12 +52,12 @@ class CodeIndex:
         """The embedder stays open: it is the caller's."""
         await background.stop(self._filling)
         await self._parsers.stop()
-        self._lane.close()
+        self._in_thread.close()
 
     async def update(self, tree: Tree, read: Read) -> None:
         """Makes a tree searchable by keyword and symbol. If it is cancelled or `read` fails, its progress is kept."""
         async with self._updating:
-            new = await self._lane(self._unknown, tree)
+            new = await self._in_thread(self._unknown, tree)
             for start in range(0, len(new), FILES_AT_ONCE):
                 await self._index(new[start : start + FILES_AT_ONCE], read)
             await self._parsers.stop(keep=1)
@@ -71,13 +69,15 @@ class CodeIndex:
         if not query.strip():
             return []
         (vector,) = await self._embedder.embed([query], keep=False) if self._ranking.has_vectors else [None]
-        return await self._lane(self._ranking.rank, tree, query, vector, limit, sides)
+        return await self._in_thread(self._ranking.rank, tree, query, vector, limit, sides)
 
     async def search(
         self, tree: Tree, query: str, *, limit: int = 8, characters: int = 6000, sides: Sides = USUAL_SIDES
     ) -> str:
         """The path, lines, symbol and a snippet of each match."""
-        return await self._lane(rendering.results, await self.matches(tree, query, limit, sides), query, characters)
+        return await self._in_thread(
+            rendering.results, await self.matches(tree, query, limit, sides), query, characters
+        )
 
     async def map(self, tree: Tree, task: str, *, tokens: int = 600, sides: Sides = USUAL_SIDES) -> str:
         """The files and symbols that bear on a task. It is empty if none does."""
@@ -87,7 +87,7 @@ class CodeIndex:
         return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]
 
     async def _index(self, files: Sequence[File], read: Read) -> None:
-        cached = await asyncio.to_thread(self._shelf.get, [_key(file) for file in files])
+        cached = await asyncio.to_thread(self._disk_cache.get, [_key(file) for file in files])
         unread = [file for file in files if _key(file) not in cached]
         texts = await read([path for path, _ in unread]) if unread else {}
         sources = {
@@ -104,10 +104,10 @@ class CodeIndex:
             return chunks_of(sources[key][0], None) if key in sources else []
 
         def add() -> None:
-            self._shelf.put(parsed)
+            self._disk_cache.put(parsed)
             self._unembedded |= self._ranking.add({file: chunks(_key(file)) for file in files})
 
-        await self._lane(add)
+        await self._in_thread(add)
 
     def _take_unembedded(self) -> list[tuple[int, Match]]:
         """Source comes before tests and prose, because a large repository may take several sessions."""
@@ -116,20 +116,20 @@ class CodeIndex:
         return sorted(taken.items(), key=lambda each: each[1].path not in sources)
 
     async def _fill(self) -> None:
-        await asyncio.sleep(self._head_start)
-        self._head_start = 0
-        while waiting := await self._lane(self._take_unembedded):
+        await asyncio.sleep(self._embedding_delay)
+        self._embedding_delay = 0
+        while waiting := await self._in_thread(self._take_unembedded):
             self._embedder.start()  # Queries need it, even if every chunk's vector is cached.
             missing: dict[int, str] = {}
             for start in range(0, len(waiting), CHUNKS_AT_ONCE):
                 texts = {row: _described(match) for row, match in waiting[start : start + CHUNKS_AT_ONCE]}
                 cached = zip(texts, await self._embedder.cached(list(texts.values())), strict=True)
                 found = {row: vector for row, vector in cached if vector is not None}
-                await self._lane(self._ranking.set_vectors, found)
+                await self._in_thread(self._ranking.set_vectors, found)
                 missing |= {row: text for row, text in texts.items() if row not in found}
             rows = list(missing)
             async for vectors in self._embedder.fill(list(missing.values())):
-                await self._lane(self._ranking.set_vectors, {rows[at]: vector for at, vector in vectors.items()})
+                await self._in_thread(self._ranking.set_vectors, {rows[at]: vector for at, vector in vectors.items()})
 
 
 def _key(file: File) -> str:

@@ -11,15 +11,14 @@ import numpy as np
 from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.kit.paths import USUAL_SIDES, Sides
 from wakeline.services.memory.code.chunks import Chunk
-from wakeline.services.memory.search.corpus import Corpus, Mask, Scores, Vector
-from wakeline.services.memory.search.fusion import best, fuse
+from wakeline.services.memory.search.scoring import Corpus, Mask, Rows, Scores, Vector, best, fuse
 from wakeline.services.memory.search.terms import terms_of
 
 Tree = Mapping[str, str]
 """Each file's blob id, by its path."""
 File = tuple[str, str]
 
-ASIDE = 0.7
+NON_SOURCE_WEIGHT = 0.7
 """Tests and prose repeat the words of the code that they are about, so they count less than it."""
 PATH_WEIGHT = 0.5
 MIN_COSINE = 0.3
@@ -39,8 +38,11 @@ class Ranking:
         self.files: dict[File, int] = {}
         self._matches: list[Match] = []
         self._chunks, self._paths = Corpus(), Corpus()
+        self._vectors: Vector = np.zeros((0, 0), np.float32)
+        """By row. Qdrant's local mode is too slow to fill with a large repository's at each start."""
+        self._embedded: Mask = np.zeros(0, np.bool_)
         self._file_of = np.zeros(0, np.intp)
-        self._standings: dict[Sides, Scores] = {}
+        self._weights_by_sides: dict[Sides, Scores] = {}
         self._defining: defaultdict[str, list[int]] = defaultdict(list)
 
     def add(self, files: Mapping[File, Sequence[Chunk]]) -> dict[int, Match]:
@@ -52,6 +54,7 @@ class Ranking:
         sizes = np.array([len(chunks) for chunks in files.values()], np.intp)
         self._file_of = np.concatenate([self._file_of, np.repeat(np.array(numbers, np.intp), sizes)])
         self._matches += matches
+        self._embedded = np.concatenate([self._embedded, np.zeros(len(matches), np.bool_)])
         for row, match in added.items():
             if match.chunk.signature:
                 self._defining[match.chunk.symbol.rpartition(".")[2]].append(row)
@@ -60,11 +63,18 @@ class Ranking:
 
     def set_vectors(self, vectors: Mapping[int, Vector]) -> None:
         for row, vector in vectors.items():
-            self._chunks.set_vector(row, vector)
+            if len(vector) != self._vectors.shape[1]:  # The first vector, or another model now has the same name.
+                self._vectors = np.zeros((0, len(vector)), np.float32)
+                self._embedded[:] = False
+            if row >= len(self._vectors):
+                grown = np.zeros((len(self._matches) * 3 // 2, len(vector)), np.float32)
+                grown[: len(self._vectors)] = self._vectors
+                self._vectors = grown
+            self._vectors[row], self._embedded[row] = vector, True
 
     @property
     def has_vectors(self) -> bool:
-        return bool(self._chunks.embedded.any())
+        return bool(self._embedded.any())
 
     def rank(self, tree: Tree, query: str, vector: Vector | None, limit: int, sides: Sides) -> list[Match]:
         files: Mask = np.zeros(len(self._paths), np.bool_)
@@ -72,20 +82,28 @@ class Ranking:
         among = files[self._file_of]
         if not among.any():
             return []
-        terms, rows, standing = terms_of(query), np.flatnonzero(among), self._standing(sides)[self._file_of]
-        in_path = self._paths.keyword_scores(terms, files)[0][self._file_of]
-        keywords = ((self._chunks.keyword_scores(terms, among)[0] + PATH_WEIGHT * in_path) * standing)[rows]
-        cosines = self._chunks.cosines(vector, rows)
-        scores = fuse(keywords, cosines * standing[rows]) * ((keywords > 0) | (cosines >= MIN_COSINE))
+        terms, rows, weights = terms_of(query), np.flatnonzero(among), self._file_weights(sides)[self._file_of]
+        in_path = self._paths.keyword_scores(terms, files)[self._file_of]
+        keywords = ((self._chunks.keyword_scores(terms, among) + PATH_WEIGHT * in_path) * weights)[rows]
+        cosines = self._cosines(vector, rows)
+        scores = fuse(keywords, cosines * weights[rows]) * ((keywords > 0) | (cosines >= MIN_COSINE))
         scores[np.isin(rows, self._definitions(query, among))] += scores.max() + 1
         return [self._matches[row] for row in rows[best(scores, limit)]]
 
-    def _standing(self, sides: Sides) -> Scores:
+    def _cosines(self, query: Vector | None, rows: Rows) -> Scores:
+        """NaN where either side has no vector."""
+        cosines = np.full(len(rows), np.nan, np.float32)
+        if query is not None and len(query) == self._vectors.shape[1]:
+            known = self._embedded[rows]
+            cosines[known] = np.einsum("ij,j->i", self._vectors[rows[known]], query)
+        return cosines
+
+    def _file_weights(self, sides: Sides) -> Scores:
         """By file. Sessions share the index, and each has its own `test_paths`."""
-        known = self._standings.get(sides, np.zeros(0, np.float32))
-        added = [1 if is_source(path, sides) else ASIDE for path, _ in islice(self.files, len(known), None)]
-        self._standings[sides] = np.concatenate([known, np.array(added, np.float32)])
-        return self._standings[sides]
+        known = self._weights_by_sides.get(sides, np.zeros(0, np.float32))
+        added = [1 if is_source(path, sides) else NON_SOURCE_WEIGHT for path, _ in islice(self.files, len(known), None)]
+        self._weights_by_sides[sides] = np.concatenate([known, np.array(added, np.float32)])
+        return self._weights_by_sides[sides]
 
     def _definitions(self, query: str, among: Mask) -> list[int]:
         """Where the names in a query are defined. In a sentence, only those that look like code and are rare."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from wakeline.contracts.remembered import Memory
 from wakeline.services.memory.library.fold import Library
-from wakeline.services.memory.search.catalogue import Document, Fields
 from wakeline.services.memory.search.index import HybridIndex
+from wakeline.services.memory.search.keyword_index import Document, Fields
 
 GLOBAL = "global"
 LEARNT = " learnt"

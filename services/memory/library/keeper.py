@@ -11,12 +11,13 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.services.memory.library.edition import Edition, Found
 from wakeline.services.memory.library.fold import TYPES, Library
-from wakeline.services.memory.search.catalogue import Fields
-from wakeline.services.memory.search.embedder import Embedder, Patience
+from wakeline.services.memory.search.embedder import Embedder, Timeouts
 from wakeline.services.memory.search.index import HybridIndex
+from wakeline.services.memory.search.keyword_index import Fields
+from wakeline.services.memory.search.qdrant import QdrantTarget
 
 SOURCE = "memory"
-PATIENCE = Patience(answer=2, loading=2)
+PATIENCE = Timeouts(answer=2, loading=2)
 WAKING_SECONDS = 20
 
 
@@ -86,6 +87,4 @@ class Keeper:
 
     def _new_edition(self) -> Edition:
         setup = self.setup
-        return Edition(
-            HybridIndex(self.embedder, setup.qdrant_url, api_key=setup.qdrant_key, namespace=str(setup.cache))
-        )
+        return Edition(HybridIndex(self.embedder, QdrantTarget(setup.qdrant_url, str(setup.cache))))

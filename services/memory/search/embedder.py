@@ -16,9 +16,9 @@ import numpy as np
 from wakeline.event_store.helper_process import HelperFailed, HelperProcess, Threads
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.search import embedding_models
-from wakeline.services.memory.search.corpus import Vector
+from wakeline.services.memory.search.disk_cache import DiskCache
 from wakeline.services.memory.search.embedding_models import LOCAL_MODEL
-from wakeline.services.memory.search.shelf import Shelf
+from wakeline.services.memory.search.scoring import Vector
 
 CHARACTERS = 600
 BATCH = 16
@@ -37,8 +37,8 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Patience:
-    """In seconds."""
+class Timeouts:
+    """In seconds: for a vector, for the model to load, and before another try after a failure."""
 
     answer: float = 2
     loading: float = 5
@@ -54,17 +54,17 @@ def model_named(choice: str) -> str:
 
 
 class Embedder:
-    def __init__(self, choice: str, cache: Path, patience: Patience | None = None) -> None:
+    def __init__(self, choice: str, cache: Path, timeouts: Timeouts | None = None) -> None:
         self.model = model_named(choice)
         self.status = Status("off" if choice == "none" else "idle")
         self._choice = choice
-        self._patience = patience or Patience()
-        self._shelf = Shelf(cache / "vectors.sqlite")
+        self.timeouts = timeouts or Timeouts()
+        self._disk_cache = DiskCache(cache / "vectors.sqlite")
         self._process = HelperProcess("the model", os.environ | _QUIET)
         self._loading: asyncio.Task[None] | None = None
         self._loaded_by = 0.0
         self._retry_at = 0.0
-        self._rest = self._patience.retry
+        self._backoff = self.timeouts.retry
         self._asked: set[asyncio.Task[dict[str, Vector]]] = set()
         self._overdue: set[asyncio.Task[dict[str, Vector]]] = set()
 
@@ -85,7 +85,7 @@ class Embedder:
     def start(self) -> None:
         """Begins to load the model, for a caller who knows that it will be needed."""
         if self.status.state == "idle":
-            self.status, self._loaded_by = Status("loading"), time.monotonic() + self._patience.loading
+            self.status, self._loaded_by = Status("loading"), time.monotonic() + self.timeouts.loading
         is_needed = self._loading is None or (self._loading.done() and not self._process.is_running)
         if is_needed and self.status.state != "off":
             self._loading = asyncio.create_task(self._load())
@@ -105,12 +105,12 @@ class Embedder:
         """The vectors that can be had within a short wait. With `keep=False`, as for a query, the cache is left out."""
         vectors: list[Vector | None] = await self.cached(texts) if keep else [None] * len(texts)
         missing = [text for text, vector in zip(texts, vectors, strict=True) if vector is None][:BATCH]
-        resting = time.monotonic() < self._retry_at
-        if not missing or resting or self._overdue or self.status.state == "off":
+        is_paused = time.monotonic() < self._retry_at
+        if not missing or is_paused or self._overdue or self.status.state == "off":
             return vectors
         self.start()
         asked = self._ask_soon(missing, keep=keep)
-        await asyncio.wait([asked], timeout=max(self._patience.answer, self._loaded_by - time.monotonic()))
+        await asyncio.wait([asked], timeout=max(self.timeouts.answer, self._loaded_by - time.monotonic()))
         if not asked.done():
             self._overdue.add(asked)  # Nobody else waits until the model has caught up.
             asked.add_done_callback(self._overdue.discard)
@@ -118,65 +118,65 @@ class Embedder:
         return [fresh.get(text, vector) for text, vector in zip(texts, vectors, strict=True)]
 
     async def fill(self, texts: Sequence[str]) -> AsyncIterator[dict[int, Vector]]:
-        """Vectors by their text's place, a batch at a time and at low priority. It outlasts the model's outages."""
+        """Vectors by their text's index, a batch at a time and at low priority. Failed batches are tried again."""
         batches = deque(range(start, min(start + BATCH, len(texts))) for start in range(0, len(texts), BATCH))
         while batches and self.status.state != "off":
             places = batches.popleft()
             # Another process may have got there first.
             known = dict(zip(places, await self.cached([texts[at] for at in places]), strict=True))
             missing = [texts[at] for at in places if known[at] is None]
-            fresh = await self._ask(missing, keep=True, behind=True) if missing else {}
+            fresh = await self._ask(missing, keep=True, idle=True) if missing else {}
             yield {at: vector for at in places if (vector := fresh.get(texts[at], known[at])) is not None}
             if missing and not fresh:
                 # In halves, so that a text which a provider refuses does not hold back its neighbours.
                 batches.extend(filter(None, [places[::2], places[1::2]]))
-                await asyncio.sleep(self._rest)
-                self._rest = min(2 * self._rest, MAX_BACKOFF * self._patience.retry)
+                await asyncio.sleep(self._backoff)
+                self._backoff = min(2 * self._backoff, MAX_BACKOFF * self.timeouts.retry)
 
     def _ask_soon(self, texts: Sequence[str], *, keep: bool) -> asyncio.Task[dict[str, Vector]]:
-        task = asyncio.create_task(self._ask(texts, keep=keep, behind=False))
+        task = asyncio.create_task(self._ask(texts, keep=keep, idle=False))
         self._asked.add(task)
         task.add_done_callback(self._asked.discard)
         return task
 
-    async def _ask(self, texts: Sequence[str], *, keep: bool, behind: bool) -> dict[str, Vector]:
+    async def _ask(self, texts: Sequence[str], *, keep: bool, idle: bool) -> dict[str, Vector]:
         self.start()
         if self._loading:
             await asyncio.wait([self._loading])
         if self.status.state == "off" or not self._process.is_running:
             return {}
-        threads = Threads(idle=True) if behind else Threads(1 if self._choice == "local" else HOSTED_CALLS_AT_ONCE)
+        threads = Threads(idle=True) if idle else Threads(1 if self._choice == "local" else HOSTED_CALLS_AT_ONCE)
         try:
             openings = [_opening(text) for text in texts]
             vectors = await self._process.call(embedding_models.embed, self._choice, openings, threads=threads)
         except HelperFailed as error:
-            self._fail(error, rest=not (behind and self._process.is_running))
+            self._fail(error, pause=not (idle and self._process.is_running))
             return {}
         self.status = Status("ready")
-        self._rest = self._patience.retry
+        self._backoff = self.timeouts.retry
         if keep:
             packed = {self._key(text): vector.tobytes() for text, vector in zip(texts, vectors, strict=True)}
-            await asyncio.to_thread(self._shelf.put, packed)
+            await asyncio.to_thread(self._disk_cache.put, packed)
         return dict(zip(texts, vectors, strict=True))
 
     async def _load(self) -> None:
         try:
             await self._process.call(embedding_models.load, self._choice)
         except HelperFailed as error:
-            self._fail(error, rest=True)
+            self._fail(error, pause=True)
             await self._process.stop()
 
-    def _fail(self, error: Exception, *, rest: bool) -> None:
+    def _fail(self, error: Exception, *, pause: bool) -> None:
         failed = Status("failed", one_line(str(error).partition("\nTraceback")[0], 300))
         if self.status not in (failed, Status("off")):
             logger.warning("the embedder %s failed, so search goes by keywords: %s", self.model, failed.cause)
             self.status = failed
-        if rest:
-            self._retry_at = time.monotonic() + self._patience.retry
+        if pause:
+            self._retry_at = time.monotonic() + self.timeouts.retry
 
     def _look_up(self, texts: Sequence[str]) -> list[Vector | None]:
         keys = [self._key(text) for text in texts]
-        found = self._shelf.get(keys)
+        found = self._disk_cache.get(keys)
         return [np.frombuffer(found[key], np.float32) if key in found else None for key in keys]
 
     def _key(self, text: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import platformdirs
 
 from wakeline.services.kit.models.litellm_import import import_litellm
-from wakeline.services.memory.search.corpus import Vector
+from wakeline.services.memory.search.scoring import Vector
 
 LOCAL_MODEL = "Xenova/all-MiniLM-L6-v2"
 HOSTED_SECONDS = 30

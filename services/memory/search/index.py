@@ -1,65 +1,52 @@
-"""Hybrid search over collections of documents. The index is a projection: fill it again at each start."""
+"""Hybrid search over collections of documents: keywords in this process, and vectors in Qdrant.
+
+The index is a projection, so it is filled again at each start.
+"""
 
 import asyncio
+import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import islice
 
 from wakeline.services.kit import background
-from wakeline.services.memory.search.catalogue import Catalogue, Document, Fields, Hit, Key, Shortlist
-from wakeline.services.memory.search.corpus import Vector
 from wakeline.services.memory.search.embedder import Embedder
-from wakeline.services.memory.search.lane import Lane
-from wakeline.services.memory.search.mirror import Mirror
-from wakeline.services.memory.search.qdrant import Qdrant
-from wakeline.services.memory.search.terms import Terms
+from wakeline.services.memory.search.keyword_index import Document, Fields, Hit, KeywordIndex, KeywordMatches
+from wakeline.services.memory.search.qdrant import Qdrant, QdrantTarget, VectorQuery, point_of
+from wakeline.services.memory.search.scoring import Vector
+from wakeline.services.memory.search.worker_thread import WorkerThread
 
-__all__ = ["Document", "Hit", "HybridIndex"]
-
-DEPTH = 100
-"""How many candidates keywords and meaning each put forward."""
-MAX_FETCHED = 400
-MAX_SCANNED = 500
-"""Qdrant's local mode compares sparse vectors one by one, in Python. Past this many, our own postings answer."""
-BATCH = 500
+CANDIDATES = 100
+"""How many documents keywords and vectors each put forward."""
+DOCUMENTS_AT_ONCE = 500
+MIN_QDRANT_SECONDS = 0.25
 
 
 class HybridIndex:
-    def __init__(
-        self, embedder: Embedder, url: str | None = None, *, api_key: str | None = None, namespace: str = ""
-    ) -> None:
-        """A `url` selects a Qdrant server, and `namespace` keeps apart the installations that share one."""
+    def __init__(self, embedder: Embedder, target: QdrantTarget | None = None) -> None:
+        self.qdrant = Qdrant(target or QdrantTarget())
         self._embedder = embedder
-        self._catalogue, self._lane = Catalogue(), Lane("search")
-        self._qdrant = Qdrant(url, api_key, f"{namespace}\n{embedder.model}")
-        self._mirror = Mirror(self._qdrant, self._catalogue, self._lane)
+        self._keywords, self._in_thread = KeywordIndex(), WorkerThread("search")
+        self._points: defaultdict[tuple[str, int], dict[int, int]] = defaultdict(dict)
+        """By collection and vector size, the row of each point that was sent to Qdrant."""
         self._unembedded: dict[int, str] = {}
         self._filling: asyncio.Task[None] | None = None
 
     async def aclose(self) -> None:
         """The embedder stays open: it is the caller's."""
         await background.stop(self._filling)
-        await self._mirror.close()
-        self._lane.close()
+        await self.qdrant.close()
+        self._in_thread.close()
 
     async def upsert(self, collection: str, documents: Sequence[Document]) -> None:
         """They can be found once this returns. The embedder has a short time to give their vectors."""
-        unembedded: dict[int, str] = {}
-        for start in range(0, len(documents), BATCH):
-            unembedded |= await self._lane(self._catalogue.put, collection, documents[start : start + BATCH])
-        try:
-            vectors = await self._embedder.embed(list(unembedded.values()))
-            found = {row: vector for row, vector in zip(unembedded, vectors, strict=True) if vector is not None}
-            await self._set_vectors(found)
-            unembedded = {row: text for row, text in unembedded.items() if row not in found}
-        finally:
-            self._mirror.note((collection, document.id) for document in documents)
-            self._unembedded |= unembedded
-            if self._unembedded and (self._filling is None or self._filling.done()):
-                self._filling = asyncio.create_task(self._fill())
+        rows: list[int] = []
+        for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
+            rows += await self._in_thread(self._keywords.put, collection, documents[start : start + DOCUMENTS_AT_ONCE])
+        await self._embed(rows)
 
     async def remove(self, collection: str, ids: Sequence[str]) -> None:
-        await self._lane(self._catalogue.remove, collection, ids)
-        self._mirror.note((collection, each) for each in ids)
+        """Their points stay in Qdrant, and searches leave them out."""
+        await self._in_thread(self._keywords.remove, collection, ids)
 
     async def search(
         self,
@@ -72,52 +59,67 @@ class HybridIndex:
     ) -> list[Hit]:
         """The best first. For each field in `where`, a hit has the value given, or one of the values given."""
         named = [collections] if isinstance(collections, str) else dict.fromkeys(collections)
-        filled = [name for name in named if self._catalogue.rows.get(name)]
+        filled = [name for name in named if self._keywords.rows.get(name)]
         if not filled or not query.strip():
             return []
-        depth = max(DEPTH, limit)
+        depth, deadline = max(CANDIDATES, limit), time.monotonic() + self._embedder.timeouts.answer
+        if self.qdrant.retry_if_due():
+            self._points.clear()
+            await self._embed(list(self._keywords.entries))
+        matches, (vector,) = await asyncio.gather(
+            self._in_thread(self._keywords.match, filled, query, where or {}, depth),
+            self._embedder.embed([query], keep=False),
+        )
+        cosines = {} if vector is None else await self._cosines(matches, vector, depth, deadline)
+        return await self._in_thread(self._keywords.rank, matches, cosines, limit, min_similarity)
 
-        async def by_keywords() -> tuple[Shortlist, list[int]]:
-            shortlist = await self._lane(self._catalogue.shortlist, filled, query, where or {})
-            return shortlist, await self._candidates(filled, shortlist, shortlist.weighted, depth)
+    async def _cosines(self, matches: KeywordMatches, vector: Vector, depth: int, deadline: float) -> dict[int, float]:
+        """By row, for the nearest documents and for the best by keywords. Empty if Qdrant does not answer in time."""
+        allowed, best = set(matches.allowed), set(matches.best)
+        rows = {
+            name: points
+            for name in matches.collections
+            if (points := {point: row for point, row in self._points[name, len(vector)].items() if row in allowed})
+        }
+        queries = [
+            VectorQuery(self._in_qdrant(name), list(points), [point for point, row in points.items() if row in best])
+            for name, points in rows.items()
+        ]
+        seconds = max(deadline - time.monotonic(), MIN_QDRANT_SECONDS)
+        if not queries or not (found := await self.qdrant.search(queries, vector, depth, seconds)):
+            return {}
+        pairs = zip(rows.values(), found, strict=True)
+        return {points[point]: cosine for points, cosines in pairs for point, cosine in cosines.items()}
 
-        (shortlist, rows), (vector,) = await asyncio.gather(by_keywords(), self._embedder.embed([query], keep=False))
-        if vector is not None:
-            rows += await self._candidates(filled, shortlist, vector, depth)
-
-        def choose() -> list[Hit]:
-            hits = (self._catalogue.hit(shortlist, *each) for each in self._catalogue.rank(shortlist, vector, rows))
-            return list(islice((hit for hit in hits if hit.similarity >= min_similarity), limit))
-
-        return await self._lane(choose)
-
-    async def _candidates(
-        self, collections: Sequence[str], shortlist: Shortlist, query: Terms | Vector, depth: int
-    ) -> list[int]:
-        size = sum(len(self._catalogue.rows[name]) for name in collections)
-        # Asking for more and dropping the rest is several times faster than a filter in Qdrant's local mode.
-        fetched = depth * size // max(1, int(shortlist.allowed.sum()))
-        too_slow = isinstance(query, Terms) and self._qdrant.is_local and size > MAX_SCANNED
-        if not too_slow and 0 < fetched <= MAX_FETCHED:
-            keys = await self._mirror.nearest(collections, query, fetched)
-            rows = await self._lane(self._rows, shortlist, keys or [])
-            if keys and len(rows) >= min(depth // 2, len(keys)):
-                return rows
-        return await self._lane(self._catalogue.nearest, shortlist, query, depth)
-
-    def _rows(self, shortlist: Shortlist, keys: Sequence[Key]) -> list[int]:
-        """A server may hold points that another process wrote, or that were removed while it was away."""
-        rows = (self._catalogue.rows[collection].get(each) for collection, each in keys)
-        return [row for row in rows if row is not None and row < len(shortlist.allowed) and shortlist.allowed[row]]
-
-    async def _set_vectors(self, vectors: Mapping[int, Vector]) -> None:
-        if vectors:
-            changed = await self._lane(self._catalogue.set_vectors, vectors)
-            self._mirror.note(changed, len(next(iter(vectors.values()))))
+    async def _embed(self, rows: Sequence[int]) -> None:
+        """Rows that get no vector at once are embedded in the background."""
+        texts = {row: entry.document.text for row in rows if (entry := self._keywords.entries.get(row))}
+        try:
+            vectors = await self._embedder.embed(list(texts.values()))
+            found = {row: vector for row, vector in zip(texts, vectors, strict=True) if vector is not None}
+            self._store(found)
+            texts = {row: text for row, text in texts.items() if row not in found}
+        finally:
+            self._unembedded |= texts
+            if self._unembedded and (self._filling is None or self._filling.done()):
+                self._filling = asyncio.create_task(self._fill())
 
     async def _fill(self) -> None:
         while self._unembedded:
             rows, texts = list(self._unembedded), list(self._unembedded.values())
             self._unembedded = {}
             async for vectors in self._embedder.fill(texts):
-                await self._set_vectors({rows[at]: vector for at, vector in vectors.items()})
+                self._store({rows[at]: vector for at, vector in vectors.items()})
+
+    def _store(self, vectors: Mapping[int, Vector]) -> None:
+        batches: defaultdict[tuple[str, int], list[tuple[int, Vector]]] = defaultdict(list)
+        for row, vector in vectors.items():
+            if entry := self._keywords.entries.get(row):
+                point = point_of(entry.document.id)
+                self._points[entry.collection, len(vector)][point] = row
+                batches[entry.collection, len(vector)].append((point, vector))
+        for (collection, _), points in batches.items():
+            self.qdrant.write(self._in_qdrant(collection), points)
+
+    def _in_qdrant(self, collection: str) -> str:
+        return f"{self._embedder.model}\n{collection}"

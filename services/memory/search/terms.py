@@ -13,7 +13,7 @@ from py_rust_stemmers import SnowballStemmer  # type: ignore[import-untyped]
 MAX_CHARACTERS = 100_000
 HEADING_CHARACTERS = 200
 HEADING_WEIGHT = 3
-REMEMBERED = 100_000
+CACHED_WORDS = 100_000
 
 _WORD = re.compile(r"\w+(?:[./-]\w+)*")
 _JOINT = re.compile(r"[./-]")
@@ -46,7 +46,7 @@ def terms_of(text: str, heading: str | None = None) -> Terms:
     return Terms(ids, counts.astype(np.float32))
 
 
-def likeness(one: Terms, other: Terms) -> float:
+def term_cosine(one: Terms, other: Terms) -> float:
     """The cosine of two texts' terms: 0 if they share none, and 1 if they are the same."""
     _, here, there = np.intersect1d(one.ids, other.ids, assume_unique=True, return_indices=True)
     if not len(here):
@@ -55,7 +55,7 @@ def likeness(one: Terms, other: Terms) -> float:
     return float(ours[here] @ theirs[there] / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
 
 
-@lru_cache(maxsize=REMEMBERED)
+@lru_cache(maxsize=CACHED_WORDS)
 def _word_ids(word: str) -> bytes:
     """`io.readFile` counts as `io.readfile`, `io`, `readfile`, `read` and `file`. So does `io.read_file`."""
     names = _JOINT.split(word)
@@ -63,7 +63,7 @@ def _word_ids(word: str) -> bytes:
     return whole + b"".join(map(_name_ids, names))
 
 
-@lru_cache(maxsize=REMEMBERED)
+@lru_cache(maxsize=CACHED_WORDS)
 def _name_ids(name: str) -> bytes:
     if unspaced := _UNSPACED.findall(name):
         # A script without spaces has no words to split at, so neighbouring characters stand in for them.
@@ -73,7 +73,7 @@ def _name_ids(name: str) -> bytes:
     return b"".join(map(_stem_id, ["".join(parts), *parts] if len(parts) > 1 else parts))
 
 
-@lru_cache(maxsize=REMEMBERED)
+@lru_cache(maxsize=CACHED_WORDS)
 def _stem_id(part: str) -> bytes:
     part = part.casefold()
     return b"" if part in _STOP_WORDS else _id(_stemmer.stem_word(part))

@@ -7,12 +7,11 @@ import pytest
 from tests.support.indexes import settled
 from tests.support.waiting import eventually
 from wakeline.services.memory.code.index import CodeIndex
-from wakeline.services.memory.search.catalogue import Document
-from wakeline.services.memory.search.embedder import Embedder, Patience, Status
+from wakeline.services.memory.search.embedder import Embedder, Status, Timeouts
 from wakeline.services.memory.search.index import HybridIndex
-from wakeline.services.memory.search.shelf import Shelf
+from wakeline.services.memory.search.keyword_index import Document
 
-PATIENT = Patience(answer=120, loading=120)
+PATIENT = Timeouts(answer=120, loading=120)
 CAR = Document("car", "The car will not start on cold mornings")
 BANANA = Document("banana", "A banana ripens faster in a paper bag")
 
@@ -52,7 +51,7 @@ async def test_the_local_model_finds_by_meaning_and_a_restart_embeds_nothing(tmp
 
 
 async def test_search_goes_on_while_a_provider_hangs_or_refuses_and_vectors_fill_in(tmp_path, provider):
-    embedder = Embedder("litellm/openai/m", tmp_path, Patience(answer=0.3, loading=0, retry=0.05))
+    embedder = Embedder("litellm/openai/m", tmp_path, Timeouts(answer=0.3, loading=0, retry=0.05))
     async with embedder, aclosing(HybridIndex(embedder)) as index:
         provider.open.clear()
         await index.upsert("repo", [CAR])
@@ -90,16 +89,3 @@ async def test_a_model_that_dies_is_reported(tmp_path):
 def test_an_unknown_embedder_is_refused(tmp_path, choice):
     with pytest.raises(ValueError, match="write local, none or litellm/MODEL"):
         Embedder(choice, tmp_path)
-
-
-async def test_shelves_share_a_file_and_outlive_its_damage(tmp_path):
-    path = tmp_path / "cache" / "shelf.sqlite"
-    values = {str(number): bytes([number]) for number in range(4)}
-    await asyncio.gather(*(asyncio.to_thread(Shelf(path).put, {key: value}) for key, value in values.items()))
-    shelf = Shelf(path)
-    assert shelf.get([*values, "absent"]) == values
-
-    path.write_bytes(b"not a database" * 100)
-    assert shelf.get(["1"]) == {}
-    shelf.put({"1": b"again"})
-    assert shelf.get(["1"]) == {"1": b"again"}

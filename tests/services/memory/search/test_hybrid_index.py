@@ -10,11 +10,12 @@ import pytest
 from qdrant_client import QdrantClient, models
 
 from tests.support.indexes import settled
-from wakeline.services.memory.search import mirror
-from wakeline.services.memory.search.catalogue import Document
-from wakeline.services.memory.search.embedder import Embedder
-from wakeline.services.memory.search.fusion import best, fuse
-from wakeline.services.memory.search.index import MAX_SCANNED, HybridIndex
+from wakeline.services.memory.search import qdrant
+from wakeline.services.memory.search.embedder import Embedder, Timeouts
+from wakeline.services.memory.search.index import HybridIndex
+from wakeline.services.memory.search.keyword_index import Document
+from wakeline.services.memory.search.qdrant import QdrantTarget
+from wakeline.services.memory.search.scoring import best, fuse
 
 TEXTS = {
     "camel": "NullPointerException in HttpClient.readBody when the stream is empty",
@@ -97,9 +98,8 @@ async def test_edits_and_removals_show_at_once(index):
     assert await ids(index, "repo", "words", where={"kind": "y"}) == ["a"]
 
 
-@pytest.mark.parametrize("crowd", [250, MAX_SCANNED + 1])
-async def test_a_filter_finds_what_better_matches_would_crowd_out(index, crowd):
-    await index.upsert("repo", [Document(str(number), "flaky test", {"tags": ["ci"]}) for number in range(crowd)])
+async def test_a_filter_finds_what_better_matches_would_crowd_out(index):
+    await index.upsert("repo", [Document(str(number), "flaky test", {"tags": ["ci"]}) for number in range(250)])
     await index.upsert("repo", [Document("rare", "one flaky thing among many", {"tags": ["ci", "db"], "open": True})])
     await settled(index)
     assert await ids(index, "repo", "flaky test", where={"tags": ["db", "ui"], "open": True}) == ["rare"]
@@ -121,12 +121,12 @@ from wakeline.services.memory.search.index import HybridIndex
 async def main():
     async with Embedder("local", pathlib.Path(sys.argv[1])) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [])
-        print(await index.search("repo", "anything"), embedder.status.state)
+        print(await index.search("repo", "anything"), embedder.status.state, index.qdrant._process.is_running)
 asyncio.run(main())
 print([name for name in ("qdrant_client", "fastembed", "litellm") if name in sys.modules])
 """
     ran = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True, text=True, timeout=60)
-    assert (ran.stdout, ran.stderr) == ("[] idle\n[]\n", "")
+    assert (ran.stdout, ran.stderr) == ("[] idle False\n[]\n", "")
 
 
 class _QdrantOverHttp(BaseHTTPRequestHandler):
@@ -135,53 +135,81 @@ class _QdrantOverHttp(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.heard.append((self.path, self.headers["api-key"], body))
-        _, _, name, *route = self.path.partition("?")[0].split("/")
-        reply = json.dumps({"result": self.result(name, route, body) if self.server.engine else None}).encode()
+        route = self.path.partition("?")[0].split("/")[2:]
+        reply = json.dumps({"result": self.result(route, body) if self.server.engine else None}).encode()
         self.send_response(200 if self.server.engine else 503)
         self.send_header("Content-Length", str(len(reply)))
         self.end_headers()
         self.wfile.write(reply)
 
-    do_GET = do_PUT = do_POST = answer
+    do_GET = do_PUT = do_POST = do_DELETE = answer
 
-    def result(self, name, route, body):
+    def result(self, route, body):
         engine = self.server.engine
         match route:
-            case ["exists"]:
-                return {"exists": engine.collection_exists(name)}
             case []:
-                made = models.CreateCollection.model_validate_json(body)
-                return engine.create_collection(name, made.vectors, made.sparse_vectors)
-            case ["points"]:
-                return engine.upsert(name, models.PointsList.model_validate_json(body).points).model_dump()
-            case ["points", "query"]:
+                return engine.get_collections().model_dump()
+            case [name, "exists"]:
+                return {"exists": engine.collection_exists(name)}
+            case [name] if self.command == "DELETE":
+                return engine.delete_collection(name)
+            case [name]:
+                return engine.create_collection(name, models.CreateCollection.model_validate_json(body).vectors)
+            case [name, "points"] if self.command == "PUT":
+                return engine.upsert(name, models.PointsBatch.model_validate_json(body).batch).model_dump()
+            case [name, "points"]:
+                return [each.model_dump() for each in engine.retrieve(name, json.loads(body)["ids"], with_vectors=True)]
+            case [name, "points", "count"]:
+                return engine.count(name).model_dump()
+            case [name, "points", "query"]:
                 asked = models.QueryRequest.model_validate_json(body)
-                return engine.query_points(name, asked.query, using=asked.using, limit=asked.limit).model_dump()
+                return engine.query_points(name, asked.query, limit=asked.limit).model_dump()
 
     def log_message(self, *_):
         pass
 
 
-@pytest.mark.filterwarnings("ignore:Api key is used with an insecure connection")
-async def test_a_server_gets_vectors_but_no_text_and_is_refilled_after_an_outage(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(mirror, "RETRY_SECONDS", 0.02)
+class TwoTopics(Embedder):
+    """Knows vehicles from everything else, with no model."""
+
+    async def embed(self, texts, *, keep=True):
+        is_vehicle = [any(word in text for word in ("car", "automobile")) for text in texts]
+        return [np.array([0.6, 0.8] if each else [1, 0], np.float32) for each in is_vehicle]
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("QDRANT_API_KEY", "key")
     with ThreadingHTTPServer(("127.0.0.1", 0), _QdrantOverHttp) as server:
         server.engine, server.heard = QdrantClient(":memory:"), []
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}"
-        async with aclosing(HybridIndex(Embedder("none", tmp_path), url, api_key="key")) as index:
-            await index.upsert("repo", DOCUMENTS)
-            await settled(index)
-            assert await ids(index, "repo", "TS2345") == ["code"]
-            assert server.heard[-1][0].endswith("/points/query")
-            assert all(key == "key" and b"TS2345" not in body for _, key, body in server.heard)
-
-            server.engine = None
-            assert await ids(index, "repo", "TS2345") == ["code"]
-            assert "503" in caplog.text
-
-            server.engine = QdrantClient(":memory:")
-            await settled(index)
-            (collection,) = server.engine.get_collections().collections
-            assert server.engine.count(collection.name).count == len(DOCUMENTS)
+        yield server
         server.shutdown()
+
+
+async def test_a_server_searches_vectors_gets_no_text_and_is_refilled_after_an_outage(
+    tmp_path, server, monkeypatch, caplog
+):
+    monkeypatch.setattr(qdrant, "RETRY_SECONDS", 0)
+    target = QdrantTarget(f"http://127.0.0.1:{server.server_port}", "home", purge_seq=7)
+    before_the_purge, of_another_home = (QdrantTarget(None, home, 3).name_of("repo", 2) for home in ("home", "other"))
+    for name in (before_the_purge, of_another_home):
+        server.engine.create_collection(name, models.VectorParams(size=2, distance=models.Distance.DOT))
+    cars = [Document(f"car {number}", "a car", {"kind": "common"}) for number in range(900)]
+    others = [Document(f"other {number}", "a tree", {"kind": "far"}) for number in range(900)]
+
+    async with aclosing(HybridIndex(TwoTopics("none", tmp_path, Timeouts(answer=120)), target)) as index:
+        await index.upsert("repo", [*DOCUMENTS, *cars, *others])
+        assert (await ids(index, "repo", "automobile"))[0].startswith("car")
+        assert len(await ids(index, "repo", "automobile", 100, where={"kind": "far"})) == 100
+        assert ("code", 0.6) in [(hit.id, hit.similarity) for hit in await index.search("repo", "automobile TS2345")]
+        assert all(key == "key" and b"TS2345" not in body for _, key, body in server.heard)
+        assert not server.engine.collection_exists(before_the_purge)
+        assert server.engine.collection_exists(of_another_home)
+
+        server.engine = None
+        assert await ids(index, "repo", "automobile TS2345") == ["code"]
+        assert "503" in caplog.text
+
+        server.engine = QdrantClient(":memory:")
+        assert (await ids(index, "repo", "automobile"))[0].startswith("car")

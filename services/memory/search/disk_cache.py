@@ -1,4 +1,4 @@
-"""Bytes on disk by key, for what can be worked out again. Several processes may share one shelf."""
+"""A key-value cache in a SQLite file, which several processes may share."""
 
 import logging
 import sqlite3
@@ -13,30 +13,30 @@ _BYTES_IN_USE = (
     "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 )
 _DROP_THE_OLDEST_QUARTER = (
-    "DELETE FROM shelf WHERE rowid IN (SELECT rowid FROM shelf ORDER BY rowid LIMIT (SELECT count(*) / 4 FROM shelf))"
+    "DELETE FROM cache WHERE rowid IN (SELECT rowid FROM cache ORDER BY rowid LIMIT (SELECT count(*) / 4 FROM cache))"
 )
 
 logger = logging.getLogger(__name__)
 
 
-class Shelf:
-    """Its calls block. A shelf that is deleted, damaged or full only forgets: it never fails its caller."""
+class DiskCache:
+    """Its calls block. A file that is deleted, damaged or full gives cache misses, and never an error."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def get(self, keys: Sequence[str]) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
-        with self._forgiving(), self._open() as database:
+        with self._ignoring_errors(), self._open() as database:
             for start in range(0, len(keys), KEYS_AT_ONCE):
                 some = keys[start : start + KEYS_AT_ONCE]
                 marks = ",".join("?" * len(some))
-                found.update(database.execute(f"SELECT key, value FROM shelf WHERE key IN ({marks})", some))
+                found.update(database.execute(f"SELECT key, value FROM cache WHERE key IN ({marks})", some))
         return found
 
     def put(self, values: Mapping[str, bytes]) -> None:
-        with self._forgiving(), self._open() as database, database:
-            database.executemany("INSERT OR REPLACE INTO shelf VALUES (?, ?)", values.items())
+        with self._ignoring_errors(), self._open() as database, database:
+            database.executemany("INSERT OR REPLACE INTO cache VALUES (?, ?)", values.items())
             if database.execute(_BYTES_IN_USE).fetchone()[0] > MAX_BYTES:
                 database.execute(_DROP_THE_OLDEST_QUARTER)
 
@@ -44,11 +44,11 @@ class Shelf:
     def _open(self) -> Iterator[sqlite3.Connection]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closing(sqlite3.connect(self._path, timeout=LOCK_SECONDS)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS shelf (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+            database.execute("CREATE TABLE IF NOT EXISTS cache (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
             yield database
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _ignoring_errors(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.DatabaseError) as error:

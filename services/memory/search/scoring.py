@@ -1,4 +1,4 @@
-"""Texts as numbered rows, each with its terms and perhaps a vector, and the scores of a query against them."""
+"""The arithmetic of search, for memories and for code: BM25, TF-IDF cosines, and the fusion of two rankings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,14 +17,17 @@ K1 = 2.0
 B = 0.9
 K3 = 8.0
 """How soon a term's repeats in the query stop adding weight."""
+SLOTS = 2**20
+"""The size of a vocabulary's hash table."""
+RRF_K = 20
 
 
-def saturated(counts: Scores, relative_length: Scores | float) -> Scores:
+def _saturated(counts: Scores, relative_length: Scores | float) -> Scores:
     """BM25's weight for a term's count: each repeat adds less, and less still in a long text."""
     return np.asarray(counts * (K1 + 1) / (counts + K1 * (1 - B + B * relative_length)), np.float32)
 
 
-def rarity(holders: NDArray[np.integer], texts: int) -> Scores:
+def _idf(holders: NDArray[np.integer], texts: int) -> Scores:
     """BM25's inverse document frequency."""
     return np.asarray(np.log1p((np.maximum(texts - holders, 0) + 0.5) / (holders + 0.5)), np.float32)
 
@@ -58,13 +61,11 @@ class _Postings:
 
 
 class Corpus:
-    """Rows are only ever added. A query names the rows that it is asked among, and the others have no say in it."""
+    """An inverted index of numbered texts, called rows. Rows are only added, so each query says which of them count."""
 
     def __init__(self) -> None:
         self._postings: list[_Postings] = []
         self._lengths: Scores = np.zeros(0, np.float32)
-        self._vectors: Vector = np.zeros((0, 0), np.float32)
-        self.embedded: Mask = np.zeros(0, np.bool_)
 
     def __len__(self) -> int:
         return len(self._lengths)
@@ -82,38 +83,66 @@ class Corpus:
         self._postings.append(postings)
         lengths = np.bincount(owners - rows.start, counts, len(rows)).astype(np.float32)
         self._lengths = np.concatenate([self._lengths, lengths])
-        self.embedded = np.concatenate([self.embedded, np.zeros(len(rows), np.bool_)])
         return rows
 
-    def set_vector(self, row: int, vector: Vector) -> None:
-        if len(vector) != self._vectors.shape[1]:  # The first vector, or another model now answers to the same name.
-            self._vectors = np.zeros((0, len(vector)), np.float32)
-            self.embedded[:] = False
-        if row >= len(self._vectors):
-            grown = np.zeros((len(self) * 3 // 2, len(vector)), np.float32)
-            grown[: len(self._vectors)] = self._vectors
-            self._vectors = grown
-        self._vectors[row], self.embedded[row] = vector, True
-
-    def vector(self, row: int) -> Vector | None:
-        return self._vectors[row] if self.embedded[row] else None
-
-    def keyword_scores(self, query: Terms, among: Mask) -> tuple[Scores, Scores]:
-        """Every row's BM25 score, and the weight that each of the query's terms had in it."""
+    def keyword_scores(self, query: Terms, among: Mask) -> Scores:
+        """Every row's BM25 score."""
         found = [each.holding(query.ids) for each in self._postings]
         terms, rows, counts = (np.concatenate(column) for column in zip(*found, strict=True))
         kept = among[rows]
         terms, rows, counts = terms[kept], rows[kept], counts[kept]
         holders = np.bincount(terms, minlength=len(query.ids))
-        weights = rarity(holders, int(among.sum())) * query.counts * (K3 + 1) / (query.counts + K3) * (holders > 0)
+        weights = _idf(holders, int(among.sum())) * query.counts * (K3 + 1) / (query.counts + K3)
         usual_length = max(1.0, self._lengths[among].sum() / max(1, among.sum()))
-        scores = np.bincount(rows, weights[terms] * saturated(counts, self._lengths[rows] / usual_length), len(self))
-        return scores.astype(np.float32), weights.astype(np.float32)
+        scores = np.bincount(rows, weights[terms] * _saturated(counts, self._lengths[rows] / usual_length), len(self))
+        return scores.astype(np.float32)
 
-    def cosines(self, query: Vector | None, rows: Rows) -> Scores:
-        """NaN where either side has no vector."""
-        cosines = np.full(len(rows), np.nan, np.float32)
-        if query is not None and len(query) == self._vectors.shape[1]:
-            known = self.embedded[rows]
-            cosines[known] = np.einsum("ij,j->i", self._vectors[rows[known]], query)
-        return cosines
+
+class Vocabulary:
+    """How many of a collection's texts hold each term."""
+
+    def __init__(self) -> None:
+        self.texts = 0
+        self.holders = np.zeros(SLOTS, np.int32)
+
+    def count(self, terms: Terms, change: int) -> None:
+        self.texts += change
+        self.holders[terms.ids % SLOTS] += change
+
+
+def weighted_cosines(query: Terms, texts: Sequence[Terms], vocabularies: Sequence[Vocabulary]) -> Scores:
+    """TF-IDF cosines. Unlike BM25, they count against a text the rare terms that the query lacks."""
+
+    def weights(terms: Terms) -> Scores:
+        holders = np.sum([each.holders[terms.ids % SLOTS] for each in vocabularies], axis=0)
+        rarities = _idf(holders, sum(each.texts for each in vocabularies))
+        return np.asarray((1 + np.log(terms.counts)) * rarities, np.float32)
+
+    if not texts or not len(query.ids):
+        return np.zeros(len(texts), np.float32)
+    joined = Terms(np.concatenate([each.ids for each in texts]), np.concatenate([each.counts for each in texts]))
+    owners = np.repeat(np.arange(len(texts)), [len(each.ids) for each in texts])
+    ours, theirs = weights(query), weights(joined)
+    places = np.searchsorted(query.ids, joined.ids) % len(query.ids)
+    products = np.bincount(owners, theirs * ours[places] * (query.ids[places] == joined.ids), len(texts))
+    lengths = np.sqrt(np.bincount(owners, theirs**2, len(texts))) * np.linalg.norm(ours)
+    return np.asarray(products / np.maximum(lengths, 1e-9), np.float32)
+
+
+def best(scores: Scores, limit: int) -> Rows:
+    """The places of the highest scores above zero, the highest first."""
+    places = np.flatnonzero(scores > 0)
+    return places[np.argsort(-scores[places], kind="stable")[:limit]]
+
+
+def fuse(keywords: Scores, cosines: Scores) -> Scores:
+    """Reciprocal rank fusion. A text with no vector yet (NaN) takes its keyword rank twice, so it loses nothing."""
+    by_keywords = _reciprocal_ranks(keywords)
+    return by_keywords + np.where(np.isnan(cosines), by_keywords, _reciprocal_ranks(cosines))
+
+
+def _reciprocal_ranks(scores: Scores) -> Scores:
+    order = best(scores, len(scores))
+    shares = np.zeros(len(scores), np.float32)
+    shares[order] = 1 / (RRF_K + 1 + np.arange(len(order)))
+    return shares

@@ -1,4 +1,4 @@
-"""One thread that takes blocking calls in turn, so that what they touch needs no lock."""
+"""One thread that takes blocking calls one at a time, so that what they touch needs no lock."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,7 +10,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Lane:
+class WorkerThread:
     def __init__(self, name: str) -> None:
         self._thread = ThreadPoolExecutor(1, name)
 
