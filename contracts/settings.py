@@ -1,6 +1,6 @@
 """The user's choices, as a session records them. Decisions read them from the log, never from a file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -17,6 +17,9 @@ GateChoice = Literal["plan", "task", "flagged", "final"]
 DEFAULT_GATES: tuple[GateChoice, ...] = ("plan", "flagged", "final")
 MAX_REPEAT = 100
 DEFAULT_PROFILE = "plan-and-act"
+REPOSITORY_FILE = "wakeline.toml"
+MAX_FILE_BYTES = 100_000
+"""Of a config file."""
 WipPhase = Literal["coding", "checking", "peer_review", "planner_review"]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -266,6 +269,13 @@ class Analyser(Section):
     """With `sarif`, the command prints a SARIF 2.1.0 log to stdout."""
     advisory: bool = False
     """Its findings inform the reviewer, and fail no task."""
+
+
+class RepositoryFile(NamedTuple):
+    """A repository's `wakeline.toml`, unparsed."""
+
+    name: str
+    text: str
 
 
 class Commands(Section):

@@ -15,7 +15,7 @@ from wakeline.gateway.client import Client
 from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import Address
-from wakeline.launcher.hosting.guest import use_host
+from wakeline.launcher.hosting.election import use_host
 
 REMOTE_PATIENCE_SECONDS = 5
 
@@ -45,10 +45,14 @@ class Connection:
         """As `find`, with the session's tasks, gates and spend."""
         return await self.client.session((await self.find(prefix, unfinished=unfinished)).session_id)
 
-    def log(self) -> AbstractAsyncContextManager["this_machine.Log"]:
+    @property
+    def host(self) -> Address:
         if self.address is None:
             raise Refused("setup", "WAKELINE_URL is set, so this command can host nothing; unset it")
-        return this_machine.open_log(self.address, self.secrets)
+        return self.address
+
+    def log(self) -> AbstractAsyncContextManager["this_machine.Log"]:
+        return this_machine.open_log(self.host, self.secrets)
 
     def worker(self) -> AbstractAsyncContextManager["this_machine.Worker | None"]:
         """A worker in this process. None with a remote gateway, which has its own."""

@@ -2,10 +2,9 @@
 
 import difflib
 import os
-import posixpath
 import tomllib
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
@@ -18,7 +17,9 @@ from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import (
     DEFAULT_GATES,
     DEFAULT_PROFILE,
+    MAX_FILE_BYTES,
     MAX_REPEAT,
+    REPOSITORY_FILE,
     Analyser,
     Commands,
     Companion,
@@ -31,28 +32,23 @@ from wakeline.contracts.settings import (
     Price,
     Profile,
     Remembering,
+    RepositoryFile,
     SandboxKind,
     Section,
+    Settings,
 )
 from wakeline.gateway.problems import explain
 from wakeline.gateway.telegram.settings import Telegram
-from wakeline.launcher import config_secrets
 from wakeline.launcher.home import Home
 from wakeline.launcher.stdin import not_utf8
 from wakeline.services.kit.models.parameters import ModelParameters
 from wakeline.services.workspace.network.hosts import allow_list_problem
+from wakeline.services.workspace.sandboxes import config_secrets
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 
-REPOSITORY_FILE = "wakeline.toml"
-MAX_FILE_BYTES = 100_000
 _MOVE_IT_UP = "move it above the first [table]"
 
 Table = TypeVar("Table", bound=Section)
-
-
-class RepositoryFile(NamedTuple):
-    name: str
-    text: str
 
 
 class ModelNames(Section):
@@ -138,6 +134,10 @@ class Config(Commands):
             "setup", "no model is configured: pass --model, or run `wakeline init` and name one under [models]"
         )
 
+    def settings(self) -> Settings:
+        shared = {name: getattr(self, name) for name in ("edit_mode", "prices", "context_windows", "limits")}
+        return Settings(models=self.chosen_models(None), **shared)
+
 
 class _WithVariables(BaseSettings, Config):
     model_config = SettingsConfigDict(env_prefix="WAKELINE_", env_nested_delimiter="__", env_ignore_empty=True)
@@ -198,20 +198,10 @@ def read_repository_file(repository: Repository) -> RepositoryFile:
 def read_users_file(repository: Repository) -> RepositoryFile | None:
     """None if it is as an agent left it: a delivered commit that is checked out has written or deleted it."""
     # Imported here, because a command that only talks to a gateway needs no git.
-    from wakeline.services.kit.git import Git
+    from wakeline.services.workspace.git.checkout import is_as_delivered
 
-    file, git = read_repository_file(repository), Git.of_user(Path(repository.root))
-    if repository.candidate or not Path(repository.root, ".git").exists() or not git.resolve("HEAD"):
-        return file
-    path = Path(file.name).relative_to(repository.root).as_posix()
-    base = [f"^{repository.base_commit}"] if repository.base_commit else []
-    paths = [path, posixpath.join(repository.folder, REPOSITORY_FILE)]
-    last = git.text("--literal-pathspecs", "rev-list", "-1", "--ignore-missing", "HEAD", *base, "--", *paths)
-    if not last or not git.text("rev-list", "--no-walk", "--grep=^Wakeline-Session: ", last):
-        return file
-    blob = git.resolve(f"HEAD:{path}")
-    committed = git.run("cat-file", "blob", blob).decode("utf-8-sig", "replace") if blob else ""
-    return None if file.text.splitlines() == committed.splitlines() else file
+    file = read_repository_file(repository)
+    return None if is_as_delivered(repository, file) else file
 
 
 def _at_the_base(repository: Repository) -> RepositoryFile:

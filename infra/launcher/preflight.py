@@ -9,14 +9,15 @@ from typing import Any
 from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import ProfileChanged
-from wakeline.contracts.settings import Commands, Models, Placement, Profile, Settings
+from wakeline.contracts.settings import Commands, Models, Placement, Profile, RepositoryFile, Settings
 from wakeline.contracts.worker import ChangeProfile, RunOptions, StartRequest
 from wakeline.launcher import profiles
-from wakeline.launcher.config import Config, RepositoryFile, load_config, load_config_and_commands, read_repository_file
+from wakeline.launcher.config import Config, load_config, load_config_and_commands, read_repository_file
 from wakeline.launcher.home import Home
-from wakeline.launcher.wiring import secrets_of, with_traits
+from wakeline.launcher.wiring import secrets_of
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
+from wakeline.services.kit.models.traits import with_traits
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import delivery_problem, git_problem
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
@@ -69,7 +70,9 @@ def prepare_opening(home: Home, order: StartRequest, *, clustered: bool = False)
         **_never_inherited(config, order),
     )
     _check(settings, config, clustered=clustered)
-    return Opening(order.goal, repository, config.commands(order.test), configured, with_traits(settings, config))
+    return Opening(
+        order.goal, repository, config.commands(order.test), configured, with_traits(settings, config.parameters)
+    )
 
 
 def prepare_resumption(
@@ -112,7 +115,7 @@ def prepare_resumption(
     if winding_up:
         return settings
     _check(settings, config, clustered=clustered)
-    return with_traits(settings, config)
+    return with_traits(settings, config.parameters)
 
 
 def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clustered: bool) -> ProfileChanged:
@@ -124,7 +127,7 @@ def prepare_swap(home: Home, recorded: Settings, request: ChangeProfile, *, clus
     changed = ProfileChanged(name=request.profile, profile=profile, models=models, by=request.by)
     settings = changed.applied_to(recorded)
     _check(settings, config, clustered=clustered)
-    return changed.model_copy(update={"traits": with_traits(settings, config).traits})
+    return changed.model_copy(update={"traits": with_traits(settings, config.parameters).traits})
 
 
 def _for_a_check(config: Config, choices: RunOptions, sandbox: Placement, label: str | None, repeat: int) -> Settings:

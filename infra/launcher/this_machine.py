@@ -3,11 +3,21 @@
 Each function imports what it needs when it is called, so that a command that only talks to a gateway loads no service.
 """
 
-from collections.abc import AsyncIterator
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakeline.contracts.base import Unavailable
+from wakeline.contracts.doctor import Diagnosis
+from wakeline.contracts.gateway import SessionSummary
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import SessionEnded
+from wakeline.contracts.worker import StartRequest
+from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher.home import Home
@@ -15,6 +25,7 @@ from wakeline.launcher.hosting.address import Address
 
 if TYPE_CHECKING:
     from wakeline.event_store.client import Log as Log
+    from wakeline.launcher.config import Config
     from wakeline.launcher.worker import Worker as Worker
 
 
@@ -42,3 +53,74 @@ async def run_worker(home: Home, address: Address, secrets: Secrets) -> AsyncIte
 
     async with open_log(address, secrets) as log, Worker(log, home).serving() as worker:
         yield worker
+
+
+def pack_checkout(home: Home, start: StartRequest, secrets: Secrets) -> tuple[Repository, Sequence[bytes]]:
+    from wakeline.services.workspace.git import candidates, uncommitted
+
+    repository = candidates.repository_of(start)
+    return uncommitted.pack_up(repository, secrets, home.path, uncommitted=start.include_uncommitted, to_send=True)
+
+
+async def fetch_branch(
+    session: SessionSummary,
+    delivered: BranchDelivered | None,
+    folder: Path | None,
+    get_pack: Callable[[str], Awaitable[bytes]],
+) -> tuple[Path, SessionEnded]:
+    from wakeline.services.workspace.git import receiving
+
+    return await receiving.fetch_branch(session, delivered, folder, get_pack)
+
+
+async def write_repository_file(home: Home, folder: Path, *, force: bool) -> tuple[Path, Sequence[str] | None]:
+    from wakeline.launcher import config, wiring
+    from wakeline.services.planner.repository_file import write_commands
+
+    clone = await asyncio.to_thread(wiring.clone_of, home, folder)
+    brief_for = partial(wiring.brief_of, clone, Secrets.from_environment(os.environ))
+    return await write_commands(clone.repository, config.read_repository_file, brief_for, force=force)
+
+
+def download_notice(home: Home) -> str | None:
+    from wakeline.launcher import memory_wiring
+
+    return memory_wiring.download_notice(home)
+
+
+def diagnose_programs(config: "Config") -> list[Diagnosis]:
+    from wakeline.services.workspace import diagnosis
+
+    return diagnosis.diagnose_programs(config.confinement(), config.sandbox)
+
+
+async def diagnose_models(config: "Config", secrets: Secrets, *, calling: bool) -> list[Diagnosis]:
+    from wakeline.launcher.wiring import masked_parameters
+    from wakeline.services.kit.models import diagnosis
+
+    settings, of_profiles = config.settings(), [profile.model for profile in config.profiles.values()]
+    parameters = masked_parameters(config, secrets)
+    return await diagnosis.diagnose_models(settings, parameters, of_profiles, secrets, calling=calling)
+
+
+async def diagnose_memory(home: Home, config: "Config", secrets: Secrets) -> Diagnosis:
+    from wakeline.launcher.memory_wiring import memory_cache
+    from wakeline.services.memory.search.embedder import diagnose_embedder
+
+    if not config.memory.enabled:
+        return Diagnosis("memory: off")
+    return await diagnose_embedder(config.memory.embedder, memory_cache(home), secrets)
+
+
+async def diagnose_repository(home: Home, address: Address, secrets: Secrets, folder: Path) -> AsyncIterator[Diagnosis]:
+    from wakeline.launcher import wiring
+    from wakeline.launcher.config import load_config
+    from wakeline.services.workspace import diagnosis
+
+    clone = await asyncio.to_thread(wiring.clone_of, home, folder)
+    config = load_config(home, clone.repository)
+    brief = await wiring.brief_of(clone, secrets, config.commands(None))
+    sandbox = wiring.with_secrets(home, config.confinement())
+    async with open_log(address, secrets) as log:
+        async for each in diagnosis.diagnose_repository(log, clone, brief, os.environ, sandbox, config.allowed_hosts):
+            yield each

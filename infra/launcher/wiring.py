@@ -11,31 +11,19 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile
 from wakeline.contracts.trees import FileTexts
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.config import REPOSITORY_FILE, Config, RepositoryFile, load_config, read_repository_file
-from wakeline.launcher.config_secrets import literals_in, passed_variables, refuse_keys
+from wakeline.launcher.config import Config, load_config, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.services.kit.git import printable
-from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.parameters import Parameters
-from wakeline.services.kit.models.traits import traits_of
 from wakeline.services.planner import brief
 from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.sandboxes.config_secrets import literals_in, passed_variables, refuse_keys
 from wakeline.services.workspace.sandboxes.confinement import Confinement, PassedSecrets
-
-
-def with_traits(settings: Settings, config: Config) -> Settings:
-    """This blocks."""
-    traits = {
-        model: traits_of(
-            Endpoint.of(model, config.parameters), settings.context_windows.get(model), settings.prices.get(model)
-        )
-        for model in settings.models.in_use
-    }
-    return settings.model_copy(update={"traits": traits})
 
 
 def masked_parameters(config: Config, secrets: Secrets) -> Parameters:
@@ -78,8 +66,15 @@ def _file_at_base(repository: Repository, read: Callable[[str], bytes]) -> Repos
     return RepositoryFile(REPOSITORY_FILE, content.decode("utf-8-sig", errors="replace"))
 
 
-async def brief_of(clone: Clone, given: Commands, secrets: Secrets) -> BriefPrepared:
-    """As the planner prepares it at the start of a session."""
+def clone_of(home: Home, folder: Path) -> Clone:
+    """The private clone of the checkout that holds `folder`. Blocks."""
+    repository = inspect_repository(folder, None)
+    home.prepare()
+    return Clone(home.cache.resolve(), repository)
+
+
+async def brief_of(clone: Clone, secrets: Secrets, given: Commands) -> BriefPrepared:
+    """The planner's brief outside a session, read straight from the clone."""
     await asyncio.to_thread(clone.prepare)
     tree, folder = clone.repository.base_tree, clone.repository.folder
 

@@ -9,7 +9,7 @@ from wakeline.contracts.agent import ModelReplied, charge_of
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.session import SessionForked
+from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, SessionForked
 from wakeline.contracts.settings import Settings
 
 Measure = Literal["usd", "tokens", "steps", "seconds"]
@@ -93,7 +93,7 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
     event = envelope.event
     if isinstance(event, SessionForked):
         return Meter()
-    if envelope.source in _PEOPLE:
+    if envelope.source in _PEOPLE or isinstance(event, Claim | ProfileChanged | SeatTaken):
         return replace(meter, clocks={})
     uses, clocks = dict(meter.uses), dict(meter.clocks)
     for scope in dict.fromkeys((None, getattr(event, "task_id", None))):

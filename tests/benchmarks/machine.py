@@ -21,8 +21,7 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.client import Client
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address, host_folder
-from wakeline.launcher.hosting.guest import use_host
-from wakeline.launcher.hosting.locks import ELECTION, Lock
+from wakeline.launcher.hosting.election import ELECTION, Lock, use_host
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from wakeline.contracts.envelope import JETSTREAM, event_subject
 from wakeline.contracts.store import Append, ReadEvents
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import host_folder
-from wakeline.launcher.hosting.readers import API_PREFIX
+from wakeline.launcher.hosting.nats_server import API_PREFIX
 
 EXAMPLE = Path(__file__).parents[2] / "examples/consumer.py"
 

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, wait
 from subprocess import DEVNULL, PIPE
 from types import SimpleNamespace
 
-from wakeline.launcher.hosting import guest
+from wakeline.launcher.hosting import election
 
 WAKELINE = [sys.executable, "-I", "-m", "wakeline.cli"]
 
@@ -95,7 +95,7 @@ class Forked:
 def fork_hosts(monkeypatch):
     """For the hosts that this process starts. Those of a forked command start as they do for a user."""
     forkserver.ensure_running()  # Before the test changes the folder and the variables that it would inherit.
-    monkeypatch.setattr(guest, "subprocess", SimpleNamespace(Popen=Forked, PIPE=PIPE))
+    monkeypatch.setattr(election, "subprocess", SimpleNamespace(Popen=Forked, PIPE=PIPE))
 
 
 def _ends(given, mode, text):

@@ -3,12 +3,12 @@
 import asyncio
 from pathlib import Path
 
-from wakeline.cli.actions.upload import receiver
 from wakeline.cli.connection import connect
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.workspace.git.delivery import sign_branch
+from wakeline.services.workspace.git.receiving import receiver
 from wakeline.services.workspace.git.signing import NotSigned
 
 

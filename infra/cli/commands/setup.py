@@ -21,15 +21,11 @@ def init(
     ] = False,
 ) -> None:
     """Write a commented config.toml, if there is none."""
-    if repo is not None:
-        from wakeline.cli.actions import init_repo
-
-        execute(init_repo.init_repo(repo, force=force))
-    if force:
+    if force and repo is None:
         raise typer.BadParameter("it needs --repo", param_hint="--force")
-    from wakeline.cli.actions import init
+    from wakeline.cli.actions import setup
 
-    execute(init.init())
+    execute(setup.init() if repo is None else setup.init_repo(repo, force=force))
 
 
 @commands.command()
@@ -43,9 +39,9 @@ def doctor(
     ] = False,
 ) -> None:
     """Check the set-up, and say how to fix what is missing."""
-    from wakeline.cli.actions import doctor
+    from wakeline.cli.actions import setup
 
-    execute(doctor.doctor(repo, call_models=models))
+    execute(setup.doctor(repo, call_models=models))
 
 
 @commands.command()

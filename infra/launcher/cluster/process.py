@@ -1,20 +1,24 @@
-"""The life of a service's process: it waits for the bus, plays its role, and drains when it is told to stop."""
+"""The process of one service: it answers health probes, waits for the bus, runs its role, and drains on a signal."""
 
 import asyncio
 import logging
 import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from typing import Any
 
-from starlette.routing import Router
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route, Router
 
+from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.server import serve_app
-from wakeline.launcher.cluster.probes import Probes
 from wakeline.launcher.cluster.roles import Flags, Role, role_of
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
@@ -25,6 +29,38 @@ from wakeline.launcher.telemetry.watching import Telemetry
 
 logger = logging.getLogger(__name__)
 
+ANSWER_SECONDS = 2
+
+
+@dataclass
+class Probes:
+    """Tells an orchestrator whether the process is alive, and whether it can work."""
+
+    stop: asyncio.Event
+    bus: Bus | None = None
+    """None until the service has started."""
+
+    def routes(self) -> list[Route]:
+        return [Route("/healthz", self._alive), Route("/readyz", self._ready)]
+
+    async def _alive(self, _: Request) -> Response:
+        return JSONResponse({"status": "ok"})
+
+    async def _ready(self, _: Request) -> Response:
+        status = await self._status()
+        return JSONResponse({"status": status}, 200 if status == "ready" else 503)
+
+    async def _status(self) -> str:
+        if self.stop.is_set():
+            return "draining"
+        if self.bus is None:
+            return "starting"
+        try:
+            await self.bus.ask(ReadEvents(limit=0), timeout=ANSWER_SECONDS)
+        except (Unavailable, Refused):
+            return "the store does not answer"
+        return "ready"
+
 
 async def serve(given: Mapping[str, Any]) -> None:
     flags = Flags(**given)
@@ -34,31 +70,31 @@ async def serve(given: Mapping[str, Any]) -> None:
     with logging_as_json(flags.name, secrets), stop_requests() as stop:
         probes, telemetry = Probes(stop), Telemetry()
         metrics = Metrics(telemetry)
-        role = role_of(flags, home, probes, telemetry, metrics)
+        role = role_of(flags, home, probes.routes(), telemetry, metrics)
         async with telemetry.exporting(load_config(home).otel_enabled):
-            living = asyncio.create_task(_live(flags, role, options, secrets, probes, metrics))
+            running = asyncio.create_task(_run(flags, role, options, secrets, probes, metrics))
             stopped = asyncio.create_task(stop.wait())
-            await asyncio.wait([living, stopped], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
             stopped.cancel()
-            if probes.bus is None and living.cancel():
-                await asyncio.wait([living])
+            if probes.bus is None and running.cancel():
+                await asyncio.wait([running])
             else:
-                await living
+                await running
 
 
-async def _live(
+async def _run(
     flags: Flags, role: Role, options: BusOptions, secrets: Secrets, probes: Probes, metrics: Metrics
 ) -> None:
     async with AsyncExitStack() as stack:
-        probing = await stack.enter_async_context(AsyncExitStack())
+        probe_server = await stack.enter_async_context(AsyncExitStack())
         if flags.port is not None:
             routes = probes.routes() if flags.name == "gateway" else [*probes.routes(), metrics.route()]
-            url = await probing.enter_async_context(serve_app(Router(routes), flags.host, flags.port))
+            url = await probe_server.enter_async_context(serve_app(Router(routes), flags.host, flags.port))
             logger.info("%s answers probes at %s", flags.name, url)
         logger.info("%s is connecting to %s", flags.name, options.hosts)
         bus = await stack.enter_async_context(Bus.connect(options, wait=True))
         if flags.name == "gateway":
-            await probing.aclose()  # It takes the port over, probes and all.
+            await probe_server.aclose()  # It takes the port over, probes and all.
         await stack.enter_async_context(role(Log(bus, secrets)))
         probes.bus = metrics.bus = bus
         logger.info("%s is up", flags.name)

@@ -2,10 +2,12 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Any
+
+from starlette.routing import Route
 
 from wakeline.contracts.base import Done, Refused, Token
 from wakeline.contracts.memory_api import SHARED_LIBRARIAN
@@ -20,8 +22,6 @@ from wakeline.gateway.server import LOOPBACK, serve_gateway
 from wakeline.gateway.telegram.service import bot_token, serve_telegram
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.claiming import SessionCommands, new_worker_name
-from wakeline.launcher.cluster.probes import Probes
-from wakeline.launcher.cluster.seats import Seats
 from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
@@ -29,14 +29,18 @@ from wakeline.launcher.memory_wiring import keeper_for
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.launcher.wiring import masked_parameters, secrets_of, with_secrets
+from wakeline.services.coder.decisions import CallMcpServer
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
+from wakeline.services.kit.agents.state import CallModel
+from wakeline.services.kit.seats import Seats
 from wakeline.services.kit.service import Service
 from wakeline.services.memory.api.service import serve_librarian
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
+from wakeline.services.workspace.effects import Call
 from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
@@ -57,7 +61,7 @@ class Flags(Section):
     sandbox: SandboxKind | None = None
 
 
-def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metrics: Metrics) -> Role:
+def role_of(flags: Flags, home: Home, probes: Sequence[Route], telemetry: Telemetry, metrics: Metrics) -> Role:
     match flags.name:
         case "event_store":
             place = os.environ.get(STORE_URL) or home.store
@@ -85,7 +89,7 @@ def role_of(flags: Flags, home: Home, probes: Probes, telemetry: Telemetry, metr
 async def _gateway(
     flags: Flags,
     home: Home,
-    probes: Probes,
+    probes: Sequence[Route],
     metrics: Metrics,
     token: str,
     telegram: Telegram,
@@ -94,7 +98,7 @@ async def _gateway(
 ) -> AsyncIterator[None]:
     names = [name.lower() for name in (flags.host, *flags.host_names)]
     gateway = Gateway(log, CLUSTER)
-    routes = [*probes.routes(), metrics.guarded_route(token, names)]
+    routes = [*probes, metrics.guarded_route(token, names)]
     async with (
         serve_audit(log, home.cache / "views"),
         serve_gateway(gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=routes) as url,
@@ -150,7 +154,8 @@ def _seated(
 ) -> AbstractAsyncContextManager[None]:
     """`models` is for a service that calls them."""
     parameters = masked_parameters(models, log.secrets) if models else None
-    return Seats(log, new_worker_name(), service, wants, telemetry, parameters=parameters).serving()
+    name, watch = new_worker_name(), telemetry.watching
+    return Seats(log, name, service, wants, watch, is_costly=_is_costly, parameters=parameters).serving()
 
 
 def _is_the_clusters(claim: Claim) -> bool:
@@ -167,3 +172,8 @@ def _own_sandbox(flags: Flags, home: Home) -> Confinement:
     if problem := git_problem() or sandbox_problem(own):
         raise Refused("setup", problem)
     return own
+
+
+def _is_costly(effect: Hashable) -> bool:
+    """A model's reply would be paid for twice, and a command would be rolled back."""
+    return isinstance(effect, CallModel | Call | CallMcpServer)

@@ -6,16 +6,16 @@ from wakeline.contracts import record
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import CommandsCorrected
-from wakeline.contracts.settings import Commands
+from wakeline.contracts.settings import Commands, RepositoryFile
 from wakeline.contracts.worker import Continuation
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.config import RepositoryFile, load_config_and_commands, read_users_file
-from wakeline.launcher.config_secrets import check_test_flag
+from wakeline.launcher.config import load_config_and_commands, read_users_file
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.fold import evolve
 from wakeline.services.kit.session import Session
+from wakeline.services.workspace.sandboxes.config_secrets import check_test_flag
 
 
 def correction(

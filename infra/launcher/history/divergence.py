@@ -14,10 +14,19 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import AssessmentRequested
 from wakeline.contracts.masks import MASKS
+from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.record import History, appends, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
-from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionStarted, SessionSuspended
+from wakeline.contracts.session import (
+    Claim,
+    ProfileChanged,
+    SeatTaken,
+    ServiceFailed,
+    SessionEnded,
+    SessionStarted,
+    SessionSuspended,
+)
 from wakeline.launcher.history.effects import work_asked, work_done
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor import decisions as conductor
@@ -113,6 +122,9 @@ class _Replica:
         first = append[0]
         if first.source != self.name or isinstance(first.event, ServiceFailed | CommandUnderway):
             return None
+        is_a_stop = isinstance(first.event, SessionSuspended | LearningEnded) and first.causation_id is None
+        if is_a_stop or isinstance(first.event, Claim | ProfileChanged | SeatTaken):
+            return None  # It answers a person's request or a process's start or end, and not an event.
         if isinstance(first.event, GateOpened) and first.event.kind == "host":
             return None  # It is news from a set-up that is still running.
         if isinstance(first.event, remembered.MemorySaved | remembered.MemorySearched | remembered.MemoriesChecked):

@@ -1,7 +1,7 @@
 """The configuration of a NATS for separate services, on which only the store can publish stored events.
 
-As `readers` explains, permissions on subjects would not be enough. So the store has an account of its own, which is the
-only one with JetStream. The other users share a second account. Events flow into it, and only store requests lead out.
+As `nats_server.accounts` explains, permissions on subjects would not be enough. So the store has an account of its own,
+the only one with JetStream. The other users share a second one. Events flow into it, and only store requests lead out.
 
 Inside it, nobody may publish on the events' subjects. One way to them is left: a request to the store that names one as
 its reply subject. No reply of the store's is an envelope, and followers drop whatever is not.

@@ -14,8 +14,7 @@ from wakeline.contracts.base import Refused, Unavailable
 from wakeline.launcher.garbage_collector import collect_less_often
 from wakeline.launcher.home import Home, write_private
 from wakeline.launcher.hosting.address import Address, address_file, host_folder
-from wakeline.launcher.hosting.guest import READY
-from wakeline.launcher.hosting.locks import GUESTS, Lock
+from wakeline.launcher.hosting.election import IN_USE, READY, Lock
 from wakeline.launcher.hosting.nats_server import private_nats
 
 logger = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ LINGER_SECONDS = 1.0
 POLL_SECONDS = 0.1
 
 
-async def serve(home: Home, address: Address, guests: Lock) -> None:
+async def serve(home: Home, address: Address, in_use: Lock) -> None:
     pid_file = host_folder(home) / "pid"
     write_private(pid_file, str(os.getpid()))
     async with AsyncExitStack() as stack:
@@ -36,22 +35,22 @@ async def serve(home: Home, address: Address, guests: Lock) -> None:
             await stack.enter_async_context(private_nats(home, address))
         await stack.enter_async_context((await importing).serve_home(home, address))
         _report(READY)
-        if await _outlive_guests(guests, pid_file):
+        if await _until_unused(in_use, pid_file):
             address_file(home).unlink(missing_ok=True)
 
 
-async def _outlive_guests(guests: Lock, pid_file: Path) -> bool:
-    """False when the host must leave first, as when its cache is deleted. Its guests then elect another."""
+async def _until_unused(in_use: Lock, pid_file: Path) -> bool:
+    """False when the host must leave first, as when its cache is deleted. The commands then elect another."""
     told_to_stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, told_to_stop.set)
     last_needed = time.monotonic()
-    while pid_file.exists() and not guests.was_deleted() and not told_to_stop.is_set():
-        if not guests.take():
+    while pid_file.exists() and not in_use.was_deleted() and not told_to_stop.is_set():
+        if not in_use.take():
             last_needed = time.monotonic()
         elif time.monotonic() - last_needed >= LINGER_SECONDS:
             return True
         else:
-            guests.release()
+            in_use.release()
         await asyncio.sleep(POLL_SECONDS)
     return False
 
@@ -65,9 +64,9 @@ def main() -> None:
     collect_less_often()
     home = Home(Path(sys.argv[1]))
     address = Address.model_validate_json(sys.stdin.buffer.read())
-    with home.logging_to("host", address.secrets()), Lock(home.store / GUESTS) as guests:
+    with home.logging_to("host", address.secrets()), Lock(home.store / IN_USE) as in_use:
         try:
-            asyncio.run(serve(home, address, guests))
+            asyncio.run(serve(home, address, in_use))
         except Exception as error:  # Whatever the cause, the command that is waiting must be told.
             logger.exception("the host failed")
             while isinstance(error, ExceptionGroup):

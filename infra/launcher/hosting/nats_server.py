@@ -8,16 +8,19 @@ import shutil
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.envelope import JETSTREAM
 from wakeline.launcher.home import Home, write_private
-from wakeline.launcher.hosting.address import LOOPBACK, Address, host_folder, is_listening
-from wakeline.launcher.hosting.readers import accounts
+from wakeline.launcher.hosting.address import LOOPBACK, NATS_USER, READER_USER, Address, host_folder, is_listening
 
 logger = logging.getLogger(__name__)
 
 MISSING = "nats-server is not installed: run `sudo apt-get install nats-server` (on macOS: `brew install nats-server`)"
 START_SECONDS = 30
+API_PREFIX = "wakeline.jetstream"
+"""Stands for `$JS.API` in the readers' account."""
 POLL_SECONDS = 0.02
 
 # The shell becomes the server, and leaves a watcher on stdin. However the host ends, that pipe closes, and the watcher
@@ -97,3 +100,34 @@ class _Server:
                 process.terminate()
                 process.wait(1)
             self._process = None
+
+
+def accounts(address: Address) -> dict[str, Any]:
+    """Wakeline's own account, and a read-only one for users' consumers.
+
+    Permissions on subjects would not be enough. NATS checks neither the reply subject of a request nor the deliver
+    subject of a push consumer, so either could make the server itself publish on our subjects. Only three requests
+    lead from the readers' account into ours, and readers cannot create consumers: `wakeline consumer` does.
+    """
+    requests = (f"CONSUMER.INFO.{JETSTREAM}.*", f"CONSUMER.MSG.NEXT.{JETSTREAM}.*")
+    acknowledgements = f"$JS.ACK.{JETSTREAM}.*.*.*.*.*.*"
+    ways_in = {f"{API_PREFIX}.{request}": f"$JS.API.{request}" for request in requests}
+    ways_in[acknowledgements] = acknowledgements
+    reader = {
+        "user": READER_USER,
+        "password": address.reader_password,
+        "permissions": {"publish": list(ways_in), "subscribe": ["_INBOX.>"]},
+    }
+    return {
+        "WAKELINE": {
+            "jetstream": "enabled",
+            "users": [{"user": NATS_USER, "password": address.nats_password}],
+            "exports": [{"service": ours, "response_type": "stream"} for ours in ways_in.values()],
+        },
+        "READERS": {
+            "users": [reader],
+            "imports": [
+                {"service": {"account": "WAKELINE", "subject": ours}, "to": theirs} for theirs, ours in ways_in.items()
+            ],
+        },
+    }

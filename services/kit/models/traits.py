@@ -1,9 +1,10 @@
 """Settles the traits of a model. This blocks, because an Ollama server is asked about its own."""
 
 from wakeline.contracts.models import DEFAULT_CONTEXT_WINDOW, ModelTraits, is_claude
-from wakeline.contracts.settings import Price
+from wakeline.contracts.settings import Price, Settings
 from wakeline.services.kit.models.apis import ollama
 from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.models.table import Listing
 
 MAX_OUTPUT_TOKENS = 64_000
@@ -12,6 +13,17 @@ UNLISTED_OUTPUT_TOKENS = 32_000
 SMALL_WINDOW = 40_000
 LOWEST_PRICE_STEP = 100_000
 """Below this, the compactions would cost more than the dearer tokens do."""
+
+
+def with_traits(settings: Settings, parameters: Parameters) -> Settings:
+    """With the traits of each model in use."""
+    traits = {
+        model: traits_of(
+            Endpoint.of(model, parameters), settings.context_windows.get(model), settings.prices.get(model)
+        )
+        for model in settings.models.in_use
+    }
+    return settings.model_copy(update={"traits": traits})
 
 
 def traits_of(endpoint: Endpoint, context_window: int | None = None, price: Price | None = None) -> ModelTraits:

@@ -13,7 +13,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from wakeline.contracts.doctor import Diagnosis
 from wakeline.event_store.helper_process import HelperFailed, HelperProcess, Threads
+from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.search import embedding_models
 from wakeline.services.memory.search.disk_cache import DiskCache
@@ -187,3 +189,14 @@ def _opening(text: str) -> str:
     """What the model reads: the start of the text, whatever its line ends. Providers refuse an empty text."""
     words = text.removeprefix("\ufeff").split(maxsplit=CHARACTERS)[:CHARACTERS]
     return " ".join(words)[:CHARACTERS].encode(errors="replace").decode() or "."
+
+
+async def diagnose_embedder(choice: str, cache: Path, secrets: Secrets, seconds: int = 30) -> Diagnosis:
+    """For `doctor`. It gives advice and never a problem, because sessions work without an embedder."""
+    if choice == "none":
+        return Diagnosis("embedder: none, so search goes by keywords")
+    async with Embedder(choice, cache) as embedder:
+        status = await embedder.check(seconds)
+    cause = secrets.mask(status.cause).rstrip(".") or f"it is not ready after {seconds} s"
+    advice = "" if status.state == "ready" else f"{cause}. Until it works, search goes by keywords."
+    return Diagnosis(f"embedder {embedder.model}", advice=advice)

@@ -1,6 +1,7 @@
 """What a session needs to know about the user's checkout. Nothing here writes to it."""
 
 import os
+import posixpath
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import Author, Repository
+from wakeline.contracts.settings import REPOSITORY_FILE, RepositoryFile
 from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.workspace.git.conventions import conventions_of
 
@@ -81,6 +83,22 @@ def has_identity(repository: Repository) -> bool:
 def is_older(git: Git, time: datetime) -> bool:
     """Whether the repository was made before then. Some of what `git init` writes never changes."""
     return any(part.lstat().st_mtime < time.timestamp() for part in _git_folder(git).iterdir())
+
+
+def is_as_delivered(repository: Repository, file: RepositoryFile) -> bool:
+    """Whether a session's commit was the last to change the checkout's `wakeline.toml`, and no person has since."""
+    git = Git.of_user(Path(repository.root))
+    if repository.candidate or not Path(repository.root, ".git").exists() or not git.resolve("HEAD"):
+        return False
+    path = Path(file.name).relative_to(repository.root).as_posix()
+    base = [f"^{repository.base_commit}"] if repository.base_commit else []
+    paths = [path, posixpath.join(repository.folder, REPOSITORY_FILE)]
+    last = git.text("--literal-pathspecs", "rev-list", "-1", "--ignore-missing", "HEAD", *base, "--", *paths)
+    if not last or not git.text("rev-list", "--no-walk", "--grep=^Wakeline-Session: ", last):
+        return False
+    blob = git.resolve(f"HEAD:{path}")
+    committed = git.run("cat-file", "blob", blob).decode("utf-8-sig", "replace") if blob else ""
+    return file.text.splitlines() == committed.splitlines()
 
 
 def _inspect(path: Path, base: str | None) -> Repository:

@@ -3,11 +3,11 @@
 from wakeline.contracts.agent import ModelReplied, ModelRequested
 from wakeline.contracts.settings import Limits, Models, Settings
 from wakeline.launcher.config import Config
-from wakeline.launcher.wiring import with_traits
 from wakeline.services.kit.agents.conversation import reply_entry, result_entry
 from wakeline.services.kit.agents.loop import parameters_for
 from wakeline.services.kit.agents.tool_calls import tool_schemas
 from wakeline.services.kit.models.client import ModelClient, Prompt
+from wakeline.services.kit.models.traits import with_traits
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -17,7 +17,7 @@ class Caller:
         config = Config(parameters={model: parameters or {}})
         settings.setdefault("limits", Limits(outage_seconds=0))
         self.model, self.role, self.heard = model, role, []
-        self.settings = with_traits(Settings(models=Models(default=model), **settings), config)
+        self.settings = with_traits(Settings(models=Models(default=model), **settings), config.parameters)
         self.client = ModelClient("s1", config.parameters)
 
     async def complete(self, messages=HELLO, **parameters):

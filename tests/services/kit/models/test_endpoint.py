@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from wakeline.cli.actions.doctor_models import from_the_table
 from wakeline.contracts.agent import Usage
 from wakeline.launcher.config import Config
 from wakeline.services.kit.models import endpoint as module
+from wakeline.services.kit.models.diagnosis import from_the_table
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.parameters import ModelParameters
 from wakeline.services.kit.models.pricing import listed_cost

@@ -1,17 +1,20 @@
 """A command's side of hosting: join the home's host, start one if there is none, and replace one that dies."""
 
 import asyncio
+import fcntl
 import logging
+import os
 import subprocess
 import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Self
 
 from wakeline.contracts.base import Refused
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address, Backends, is_listening
-from wakeline.launcher.hosting.locks import ELECTION, GUESTS, Lock
 
 logger = logging.getLogger(__name__)
 
@@ -19,20 +22,52 @@ READY = "ready"
 START_SECONDS = 60
 POLL_SECONDS = 0.03
 WATCH_SECONDS = 0.25
+ELECTION = "host.lock"
+IN_USE = "guests.lock"
+
+
+class Lock:
+    """An `flock`. It is held until it is released, or until every process that has its descriptor closes it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self.descriptor)
+
+    def take(self, *, shared: bool = False) -> bool:
+        try:
+            fcntl.flock(self.descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def release(self) -> None:
+        fcntl.flock(self.descriptor, fcntl.LOCK_UN)
+
+    def was_deleted(self) -> bool:
+        try:
+            return not os.path.samestat(os.fstat(self.descriptor), self._path.stat())
+        except FileNotFoundError:
+            return True
 
 
 @asynccontextmanager
 async def use_host(home: Home) -> AsyncIterator[Address]:
     home.prepare()
-    with Lock(home.store / GUESTS) as guests:
+    with Lock(home.store / IN_USE) as in_use:
         try:
             async with asyncio.timeout(START_SECONDS):
-                address = await _join(home, guests, Backends.from_environment())
+                address = await _join(home, in_use, Backends.from_environment())
                 while not await _start_if_absent(home, address) and not await is_listening(address.gateway_port):
                     await asyncio.sleep(POLL_SECONDS)
         except TimeoutError:
             raise Refused("setup", f"the host did not start in {START_SECONDS} s; see {home.logs}") from None
-        keeping = asyncio.create_task(_keep_host(home, guests, address))
+        keeping = asyncio.create_task(_keep_host(home, in_use, address))
         try:
             yield address
         finally:
@@ -40,33 +75,33 @@ async def use_host(home: Home) -> AsyncIterator[Address]:
             await asyncio.wait([keeping])
 
 
-async def _join(home: Home, guests: Lock, backends: Backends) -> Address:
+async def _join(home: Home, in_use: Lock, backends: Backends) -> Address:
     while True:
-        if alone := guests.take():
+        if alone := in_use.take():
             with Lock(home.store / ELECTION) as election:
                 if election.take():
                     Address.fresh(home, backends).write(home)
         # Only a command that is alone renews the address, so one that is read under the shared lock stays true.
-        if guests.take(shared=True) and (address := Address.read(home)):
+        if in_use.take(shared=True) and (address := Address.read(home)):
             if address.backends == backends:
                 return address
-            if not alone and await _has_company(guests):
+            if not alone and await _is_shared(in_use):
                 variable = backends.variable_that_differs(address.backends)
                 raise Refused("setup", f"another command is using {home.path} with a different {variable}")
-        guests.release()
+        in_use.release()
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def _has_company(guests: Lock) -> bool:
-    guests.release()
+async def _is_shared(in_use: Lock) -> bool:
+    in_use.release()
     await asyncio.sleep(WATCH_SECONDS)
-    return not guests.take()
+    return not in_use.take()
 
 
-async def _keep_host(home: Home, guests: Lock, address: Address) -> None:
+async def _keep_host(home: Home, in_use: Lock, address: Address) -> None:
     while True:
         await asyncio.sleep(WATCH_SECONDS)
-        if guests.was_deleted():
+        if in_use.was_deleted():
             return  # The store went with it, and a new, empty one would only hide that.
         try:
             if Address.read(home) is None:
@@ -91,13 +126,13 @@ async def _start_if_absent(home: Home, address: Address) -> bool:
                 start_new_session=True,
                 cwd="/",
             )
-    report = await asyncio.to_thread(_hear_from, host, address)
+    report = await asyncio.to_thread(_read_report, host, address)
     if report != READY:
         raise Refused("setup", report or f"the host stopped as it started; see {home.logs / 'host.log'}")
     return True
 
 
-def _hear_from(host: "subprocess.Popen[bytes]", address: Address) -> str:
+def _read_report(host: "subprocess.Popen[bytes]", address: Address) -> str:
     assert host.stdin and host.stdout
     threading.Thread(target=host.wait, daemon=True).start()
     with host.stdin:

@@ -1,9 +1,13 @@
-"""Takes one service's part in the live sessions that have nobody in it, and gives it up when told to stop."""
+"""Runs one service in a process of its own, for every live session in which no other process runs that service.
+
+A seat is the right to run one service for one session. A process takes it by appending SEAT_TAKEN, after which the
+store refuses the process that held it before.
+"""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Hashable
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,36 +26,34 @@ from wakeline.contracts.session import (
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import CLUSTER, Hosting, IsHosting
 from wakeline.event_store.client import Log
-from wakeline.gateway.views.sessions import is_hosted
-from wakeline.launcher.claiming import SOURCE
-from wakeline.launcher.telemetry.watching import Telemetry
-from wakeline.services.coder.decisions import CallMcpServer
-from wakeline.services.kit.agents.state import CallModel
 from wakeline.services.kit.models.parameters import Parameters
-from wakeline.services.kit.runner import LogLost, Seat, run_session
+from wakeline.services.kit.runner import LogLost, Observer, Seat, run_session
 from wakeline.services.kit.service import Service
-from wakeline.services.workspace.effects import Call
 
 logger = logging.getLogger(__name__)
 
 CLAIMS = (SessionStarted.WIRE, SessionResumed.WIRE, SessionForked.WIRE)
-NEWS = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE, SeatTaken.WIRE, CancelRequested.WIRE)
+FOLLOWED = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE, SeatTaken.WIRE, CancelRequested.WIRE)
 PROBE_SECONDS = 2
+ANSWER_SECONDS = 5
 MISSED_PROBES = 3
 """One is not enough, because a worker may be slower than its peers to come back after an outage of the bus."""
 DRAIN_SECONDS = 25
 """Less than the 30 s that Kubernetes allows."""
-DEFERENCE_SECONDS = 0.05
+BACK_OFF_SECONDS = 0.05
 """A worker waits this long for each seat that it has, so that the least busy one gets the next."""
+
+Watch = Callable[[str, Collection[str]], AbstractContextManager[Observer | None]]
+"""Surrounds the work of the named services on a session, for telemetry."""
 
 
 @dataclass
-class _Unended:
+class _OpenSession:
     claim: Claim
     is_live: bool = True
     is_cancelled: bool = False
     seat: SeatTaken | None = None
-    is_seat_from_before: bool = False
+    is_seat_stale: bool = False
     """It was taken under an earlier claim, so its holder has left."""
     work: asyncio.Task[None] | None = field(default=None, repr=False)
 
@@ -63,8 +65,9 @@ class Seats:
         worker: str,
         service: Service[Any, Any],
         wants: Callable[[Claim], bool],
-        telemetry: Telemetry,
+        watch: Watch,
         *,
+        is_costly: Callable[[Hashable], bool],
         parameters: Parameters | None,
     ) -> None:
         self.held: set[str] = set()
@@ -72,12 +75,14 @@ class Seats:
         self._worker = worker
         self._service = service
         self._wants = wants
-        self._telemetry = telemetry
+        self._watch = watch
+        self._is_costly = is_costly
+        """Whether an effect is worth waiting for when the process is told to stop."""
         self._parameters = parameters
         """None for a service that calls no model."""
-        self._sessions: dict[str, _Unended] = {}
+        self._sessions: dict[str, _OpenSession] = {}
         self._draining = asyncio.Event()
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self._working: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -86,26 +91,26 @@ class Seats:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(bus.serve(IsHosting, self._is_hosting, worker=self._worker))
             for wire in CLAIMS:
-                await stack.enter_async_context(bus.overhear(event_subject(wire=wire), Envelope, self._hear))
+                await stack.enter_async_context(bus.overhear(event_subject(wire=wire), Envelope, self._wake))
             stack.push_async_callback(self._drain)
             # If watching fails, so does the process: one that looked ready and took no seat would be worse.
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
-            stack.callback(tasks.create_task(self._watch()).cancel)
+            stack.callback(tasks.create_task(self._follow()).cancel)
             yield
 
     async def _is_hosting(self, request: IsHosting) -> Hosting:
         return Hosting(hosting=request.session_id in self.held)
 
-    def _hear(self, _: Envelope) -> None:
-        self._news.set()
+    def _wake(self, _: Envelope) -> None:
+        self._changed.set()
 
-    async def _watch(self) -> None:
+    async def _follow(self) -> None:
         after = 0
         while True:
-            self._news.clear()
+            self._changed.clear()
             try:
-                async for envelope in self._log.read(after=after, types=NEWS):
-                    self._note(envelope)
+                async for envelope in self._log.read(after=after, types=FOLLOWED):
+                    self._fold(envelope)
                     after = envelope.seq
             except (Unavailable, Refused) as error:
                 logger.warning("cannot read the store: %s", error)
@@ -113,9 +118,9 @@ class Seats:
                 self._start_work()
             with suppress(TimeoutError):
                 async with asyncio.timeout(PROBE_SECONDS):
-                    await self._news.wait()
+                    await self._changed.wait()
 
-    def _note(self, envelope: Envelope) -> None:
+    def _fold(self, envelope: Envelope) -> None:
         known = self._sessions.get(envelope.session_id)
         match event := envelope.event:
             case Claim() | SeatTaken() if envelope.is_newer_version:
@@ -123,11 +128,11 @@ class Seats:
                 logger.warning("session %s is left to other processes: %s", envelope.session_id, needed)
                 self._sessions.pop(envelope.session_id, None)
             case Claim() if known:
-                known.claim, known.is_live, known.is_seat_from_before = event, True, True
+                known.claim, known.is_live, known.is_seat_stale = event, True, True
             case Claim():
-                self._sessions[envelope.session_id] = _Unended(event)
+                self._sessions[envelope.session_id] = _OpenSession(event)
             case SeatTaken() if known and event.service == self._service.name:
-                known.seat, known.is_seat_from_before = event, False
+                known.seat, known.is_seat_stale = event, False
             case CancelRequested(task_id=None) if known:
                 known.is_cancelled = True
             case SessionSuspended() if known:
@@ -140,27 +145,27 @@ class Seats:
         for session_id, session in self._sessions.items():
             is_wanted = self._wants(session.claim) and not (session.is_cancelled and self._parameters is not None)
             if is_wanted and session.is_live and (session.work is None or session.work.done()):
-                session.work = asyncio.create_task(self._fill(session_id, session))
+                session.work = asyncio.create_task(self._take_seat(session_id, session))
                 self._working.add(session.work)
                 session.work.add_done_callback(self._working.discard)
 
-    async def _fill(self, session_id: str, session: _Unended) -> None:
+    async def _take_seat(self, session_id: str, session: _OpenSession) -> None:
         claim, before = session.claim, session.seat
-        if before and not session.is_seat_from_before and not await self._has_left(before.worker, session_id):
+        if before and not session.is_seat_stale and not await self._has_left(before.worker, session_id):
             return
         # A session that another worker hosts is live only while that worker says so.
-        if claim.worker != CLUSTER and not await is_hosted(self._log, claim.worker, session_id):
+        if claim.worker != CLUSTER and not await is_hosting(self._log, claim.worker, session_id):
             return
-        await asyncio.sleep(DEFERENCE_SECONDS * len(self.held))
+        await asyncio.sleep(BACK_OFF_SECONDS * len(self.held))
         if not session.is_live or session.claim is not claim or self._draining.is_set():
             return
         lease = Lease(name=session_id, epoch=claim.epoch, worker=claim.worker)
         seat = SeatTaken(service=self._service.name, worker=self._worker, epoch=before.epoch + 1 if before else 1)
         self.held.add(session_id)
         try:
-            await self._log.append(session_id, SOURCE, [seat], holding=[lease])
+            await self._log.append(session_id, seat.service, [seat], holding=[lease])
             logger.info("took session %s", session_id)
-            await self._sit(lease, seat)
+            await self._hold_seat(lease, seat)
             logger.info("left session %s", session_id)
         except (Refused, Unavailable, LogLost) as error:
             was_beaten = isinstance(error, Refused) and error.code == "fenced"
@@ -168,11 +173,11 @@ class Seats:
         finally:
             self.held.discard(session_id)
 
-    async def _sit(self, lease: Lease, seat: SeatTaken) -> None:
+    async def _hold_seat(self, lease: Lease, seat: SeatTaken) -> None:
         """A command that is killed records nothing, so a remote workspace has to notice that by itself."""
         work = [asyncio.create_task(self._run(lease, seat))]
         if lease.worker != CLUSTER:
-            work.append(asyncio.create_task(self._outlive(lease)))
+            work.append(asyncio.create_task(self._until_worker_leaves(lease)))
         try:
             done, _ = await asyncio.wait(work, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
@@ -181,15 +186,15 @@ class Seats:
                 each.cancel()
             await asyncio.gather(*work, return_exceptions=True)
 
-    async def _outlive(self, lease: Lease) -> None:
+    async def _until_worker_leaves(self, lease: Lease) -> None:
         while not await self._has_left(lease.worker, lease.name):
             await asyncio.sleep(PROBE_SECONDS)
         await asyncio.sleep(PROBE_SECONDS)  # The session has most likely stopped in good order, and is being left.
 
     async def _run(self, lease: Lease, seat: SeatTaken) -> None:
         try:
-            with self._telemetry.watching(lease.name, [seat.service]) as observer:
-                taken = Seat(seat, self._draining, _is_costly)
+            with self._watch(lease.name, [seat.service]) as observer:
+                taken = Seat(seat, self._draining, self._is_costly)
                 await run_session(self._log, lease, [self._service], taken, observer, self._parameters)
         except (LogLost, Unavailable):
             raise
@@ -197,7 +202,7 @@ class Seats:
             logger.exception("session %s failed", lease.name)
             reason = f"The {seat.service} service failed: {error!s:.1000} ({type(error).__name__})"
             await self._log.append(
-                lease.name, SOURCE, [SessionSuspended(cause="failure", reason=reason)], holding=[lease]
+                lease.name, seat.service, [SessionSuspended(cause="failure", reason=reason)], holding=[lease]
             )
 
     async def _has_left(self, worker: str, session_id: str) -> bool:
@@ -218,6 +223,9 @@ class Seats:
         await asyncio.gather(*self._working, return_exceptions=True)
 
 
-def _is_costly(effect: Hashable) -> bool:
-    """A model's reply would be paid for twice, and a command would be rolled back."""
-    return isinstance(effect, CallModel | Call | CallMcpServer)
+async def is_hosting(log: Log, worker: str, session_id: str) -> bool:
+    """Asks a worker once. One that does not answer hosts nothing."""
+    try:
+        return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=ANSWER_SECONDS)).hosting
+    except Unavailable:
+        return False

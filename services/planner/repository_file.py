@@ -1,42 +1,39 @@
 """`init --repo`: writes the commands that were found in a repository as its wakeline.toml."""
 
-import asyncio
 import os
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import BriefPrepared
-from wakeline.contracts.settings import Commands
-from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.config import MAX_FILE_BYTES, REPOSITORY_FILE, RepositoryFile, read_repository_file
-from wakeline.launcher.home import Home
-from wakeline.launcher.wiring import brief_of
-from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.clone import Clone
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.settings import MAX_FILE_BYTES, REPOSITORY_FILE, Commands, RepositoryFile
+from wakeline.services.kit.text import one_line
 
 _HEADING = "# Written by `wakeline init --repo`. A command that is set here is no longer detected."
 _REASON = "#: "
 _FOUND = ("test", "lint", "test_fast")
 
 
-async def init_repo(folder: Path, *, force: bool) -> None:
-    repository = await asyncio.to_thread(inspect_repository, folder, None)
+async def write_commands(
+    repository: Repository,
+    read_file: Callable[[Repository], RepositoryFile],
+    brief_for: Callable[[Commands], Awaitable[BriefPrepared]],
+    *,
+    force: bool,
+) -> tuple[Path, Sequence[str] | None]:
+    """Gives the file, and the reasons for its commands. They are None if it exists, and was left alone."""
     path = Path(repository.root, repository.folder, REPOSITORY_FILE)
     if os.path.lexists(path) and not force:
-        Screen().result(f"{path} already exists, and was left as it is. --force replaces its commands.")
-        return
+        return path, None
     if path.is_symlink():
         raise Refused("setup", f"{path} is a link, and was left as it is")
     # In a subfolder, the new file takes the place of the root's.
-    others = _other_settings(read_repository_file(repository))
-    given = Commands(env=dict.fromkeys(others.get("env") or (), ""))
-    home = Home.from_environment()
-    home.prepare()
-    brief = await brief_of(Clone(home.cache.resolve(), repository), given, Secrets.from_environment(os.environ))
+    others = _other_settings(read_file(repository))
+    brief = await brief_for(Commands(env=dict.fromkeys(others.get("env") or (), "")))
     content = _render(brief, others).encode()
     if len(content) > MAX_FILE_BYTES:
         raise Refused("setup", f"the commands would not fit in {MAX_FILE_BYTES:,} bytes; leave them to be detected")
@@ -44,13 +41,11 @@ async def init_repo(folder: Path, *, force: bool) -> None:
         path.write_bytes(content)
     except OSError as error:
         raise Refused("setup", f"cannot write {path}: {error.strerror}") from error
-    for reason in brief.reasons:
-        Screen().note(reason)
-    Screen().result(f"Wrote {path}\nTry its commands with `wakeline doctor --repo {folder}`.")
+    return path, brief.reasons
 
 
 def _other_settings(file: RepositoryFile) -> tomlkit.TOMLDocument:
-    """With their comments."""
+    """What the file sets besides the detected commands, with its comments."""
     own = [line for line in file.text.splitlines() if line != _HEADING and not line.startswith(_REASON)]
     try:
         document = tomlkit.parse("\n".join([*own, ""]))
@@ -65,7 +60,7 @@ def _other_settings(file: RepositoryFile) -> tomlkit.TOMLDocument:
 
 def _render(brief: BriefPrepared, others: tomlkit.TOMLDocument) -> str:
     commands = brief.commands
-    reasons = [_REASON + one_line(reason, limit=1000) for reason in brief.reasons]
+    reasons = [_REASON + _comment(reason) for reason in brief.reasons]
     parts = [
         "\n".join([_HEADING, *reasons]),
         tomlkit.dumps({name: value for name, value in (("test", commands.test), ("lint", commands.lint)) if value}),
@@ -73,3 +68,8 @@ def _render(brief: BriefPrepared, others: tomlkit.TOMLDocument) -> str:
         tomlkit.dumps({"test_fast": commands.test_fast} if commands.test_fast else {}),
     ]
     return "\n\n".join(filter(None, map(str.strip, parts))) + "\n"
+
+
+def _comment(text: str) -> str:
+    """A reason quotes the repository's files, and a TOML comment cannot hold control characters."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in one_line(text, 1000))

@@ -49,7 +49,7 @@ def without_secrets(commands: Commands, environ: Mapping[str, str]) -> tuple[Com
 
 
 def literals_in(text: str) -> dict[str, str]:
-    """A file that is sent to a server is masked as plain text, which gives other masks. A shared one is left out."""
+    """The value behind each mask of an uploaded file, which is masked as plain text. Ambiguous masks are left out."""
     pairs = {(found.mask, text[found.start : found.end]) for found in Secrets().find(text)}
     values_under = Counter(mask for mask, _ in pairs)
     return {mask: value for mask, value in pairs if values_under[mask] == 1}

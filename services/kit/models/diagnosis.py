@@ -1,20 +1,21 @@
 """What `doctor` says of each configured model, from litellm's table and, with `--models`, from one call to it."""
 
 import asyncio
+from collections.abc import Collection
 from datetime import UTC, date, datetime
 
-from wakeline.cli.actions.doctor_repo import Finding
 from wakeline.contracts.agent import ModelFailed, ModelReplied, ModelRequested
 from wakeline.contracts.base import digest_of
+from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.models import ModelTraits
 from wakeline.contracts.settings import Limits, Settings, ceiling_notice
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.config import Config
-from wakeline.launcher.wiring import masked_parameters, with_traits
 from wakeline.services.kit.agents.loop import parameters_for
 from wakeline.services.kit.models.apis import ollama
 from wakeline.services.kit.models.client import ModelClient, Prompt
 from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.parameters import Parameters
+from wakeline.services.kit.models.traits import with_traits
 
 PROBE_SECONDS = 120
 PROBE_TOKENS = 4000
@@ -31,31 +32,29 @@ _PROBE = Prompt(
 )
 
 
-async def examine_models(config: Config, secrets: Secrets, *, calling: bool) -> list[Finding]:
-    chosen = Settings(
-        models=config.chosen_models(None),
-        edit_mode=config.edit_mode,
-        prices=config.prices,
-        context_windows=config.context_windows,
-        limits=Limits(model_seconds=min(config.limits.model_seconds, PROBE_SECONDS), outage_seconds=0),
-    )
-    settings = await asyncio.to_thread(with_traits, chosen, config)
-    client = ModelClient("doctor", masked_parameters(config, secrets))
+async def diagnose_models(
+    chosen: Settings, parameters: Parameters, of_profiles: Collection[str | None], secrets: Secrets, *, calling: bool
+) -> list[Diagnosis]:
+    """`of_profiles` are the models that the config's profiles name."""
+    limits = Limits(model_seconds=min(chosen.limits.model_seconds, PROBE_SECONDS), outage_seconds=0)
+    settings = await asyncio.to_thread(with_traits, chosen.model_copy(update={"limits": limits}), parameters)
+    client = ModelClient("doctor", parameters)
 
-    async def examine(model: str) -> list[Finding]:
-        endpoint = Endpoint.of(model, config.parameters)
+    async def examine(model: str) -> list[Diagnosis]:
+        endpoint = Endpoint.of(model, parameters)
         if problem := await asyncio.to_thread(endpoint.problem):
-            return [Finding(f"model {model}", problem)]
+            return [Diagnosis(f"model {model}", problem)]
         if endpoint.api == "ollama" and (error := (await asyncio.to_thread(ollama.show, endpoint)).get("error")):
-            return [Finding(f"model {model}", secrets.mask(str(error)))]
+            return [Diagnosis(f"model {model}", secrets.mask(str(error)))]
         listed = from_the_table(endpoint, settings.traits[model], datetime.now(UTC).date())
         return [listed, await _call(client, model, settings, secrets)] if calling else [listed]
 
     found = await asyncio.gather(*map(examine, settings.models.in_use))
-    return [*(finding for each in found for finding in each), *_strays(config, settings)]
+    unused = _unused_tables(parameters, {*settings.models.in_use, *of_profiles})
+    return [*(diagnosis for each in found for diagnosis in each), *unused]
 
 
-def from_the_table(endpoint: Endpoint, traits: ModelTraits, today: date) -> Finding:
+def from_the_table(endpoint: Endpoint, traits: ModelTraits, today: date) -> Diagnosis:
     """These are only warnings, because a gateway may serve a model under any name."""
     subject, listing, notes = f"model {endpoint.model}", endpoint.listing, []
     if day := listing.retires_on:
@@ -67,17 +66,16 @@ def from_the_table(endpoint: Endpoint, traits: ModelTraits, today: date) -> Find
         )
     if not traits.is_priced:
         notes.append(ceiling_notice("It"))
-    return Finding(subject, advice=" ".join(notes))
+    return Diagnosis(subject, advice=" ".join(notes))
 
 
-def _strays(config: Config, settings: Settings) -> list[Finding]:
+def _unused_tables(parameters: Parameters, used: Collection[str | None]) -> list[Diagnosis]:
     """A misspelt name would otherwise leave a model on its defaults, and at its provider's address."""
-    used = {*settings.models.in_use, *(profile.model for profile in config.profiles.values())}
     advice = "No configured model has this name, so it serves only a run with that --model."
-    return [Finding(f'[parameters."{model}"]', advice=advice) for model in config.parameters if model not in used]
+    return [Diagnosis(f'[parameters."{model}"]', advice=advice) for model in parameters if model not in used]
 
 
-async def _call(client: ModelClient, model: str, settings: Settings, secrets: Secrets) -> Finding:
+async def _call(client: ModelClient, model: str, settings: Settings, secrets: Secrets) -> Diagnosis:
     parameters, nothing = parameters_for(model, "guardian", settings), digest_of(b"")
     parameters.setdefault("max_tokens", PROBE_TOKENS)
     request = ModelRequested(
@@ -93,13 +91,13 @@ async def _call(client: ModelClient, model: str, settings: Settings, secrets: Se
     )
     subject, result = f"a call to {model}", (await client.complete(request, _PROBE, settings)).result
     if isinstance(result, ModelFailed):
-        return Finding(subject, secrets.mask(result.error))
+        return Diagnosis(subject, secrets.mask(result.error))
     if any(call.name == _REPORT["name"] for call in result.tool_calls):
-        return Finding(f"{subject} ({_measured(result)})")
+        return Diagnosis(f"{subject} ({_measured(result)})")
     if not settings.coder_calls_tools:
-        return Finding(f"{subject} ({_measured(result)}; no tool call, which the whole edit mode does not need)")
+        return Diagnosis(f"{subject} ({_measured(result)}; no tool call, which the whole edit mode does not need)")
     advice = 'A model that cannot call tools needs `edit_mode = "whole"`.'
-    return Finding(subject, "it answered without calling the tool", secrets.mask(result.text), advice)
+    return Diagnosis(subject, "it answered without calling the tool", secrets.mask(result.text), advice)
 
 
 def _measured(reply: ModelReplied) -> str:

@@ -1,0 +1,67 @@
+"""Brings the branch of a session that ran on another machine into the user's checkout."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import datetime
+from pathlib import Path
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.bases import lost_base, not_signed
+from wakeline.contracts.gateway import SessionSummary
+from wakeline.contracts.repository import Repository
+from wakeline.contracts.session import SessionEnded
+from wakeline.contracts.workspace import BranchDelivered
+from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.workspace.git.checkout import git_problem, has_identity, is_older
+from wakeline.services.workspace.git.delivery import receive, receive_without_base
+from wakeline.services.workspace.git.signing import holders
+
+GetPack = Callable[[str], Awaitable[bytes]]
+
+
+async def fetch_branch(
+    session: SessionSummary, delivered: BranchDelivered | None, folder: Path | None, get_pack: GetPack
+) -> tuple[Path, SessionEnded]:
+    """Gives the checkout's root, and the session's ending with the branch and the commit as they are there."""
+    name, repository, ending = session.session_id, session.repository, session.ending
+    if session.is_unfinished:
+        raise Refused("conflict", f"session {name} is {session.status}, and has no branch until it ends")
+    if not (repository and delivered and ending and ending.branch and ending.commit):
+        raise Refused("conflict", f"session {name} delivered no branch")
+    git = await asyncio.to_thread(receiver, repository, session.started, folder)
+    if delivered.pack is None:
+        if (tip := dict(holders(git, delivered.branch, ending.commit)).get(delivered.branch)) is None:
+            raise Refused("conflict", f"session {name} delivered {delivered.branch} straight to {repository.root}")
+        unsigned = ending.unsigned if tip == ending.commit else None
+        return git.folder, ending.model_copy(update={"commit": tip, "unsigned": unsigned})
+    digests = [*([repository.included.pack] if repository.included else []), delivered.pack]
+    packs, base = [await get_pack(digest) for digest in digests], repository.users_commit
+    try:
+        if repository.pack and base and not await asyncio.to_thread(git.has_files_of, base):
+            sent = await get_pack(repository.pack)
+            here = await asyncio.to_thread(receive_without_base, git, repository, delivered, sent, packs[-1])
+        else:
+            here = await asyncio.to_thread(receive, git, repository, delivered, *packs)
+    except GitFailed as error:
+        raise Refused("damaged", f"git cannot take the branch of session {name}: {error}") from error
+    reasons = (*ending.reasons, *lost_base(here.new_start, here.branch), *([not_signed(name)] if here.unsigned else []))
+    changes = {"branch": here.branch, "commit": here.commits[-1], "unsigned": here.unsigned, "reasons": reasons}
+    return git.folder, ending.model_copy(update=changes | {"new_start": here.new_start})
+
+
+def receiver(repository: Repository, began: datetime, folder: Path | None) -> Git:
+    """The checkout that is to get the branch: `folder`, or the one that was sent, or the current folder. Blocks."""
+    if problem := git_problem():
+        raise Refused("setup", problem)
+    root, base = Path(repository.root), repository.users_commit
+    # Without a base commit, nothing could show that the current folder is the same project.
+    folder = (folder or (root if (root / ".git").exists() or base is None else Path())).absolute()
+    try:
+        git = Git.of_user(Path(Git.of_user(folder).text("rev-parse", "--show-toplevel")))
+    except GitFailed as error:
+        raise Refused("bad_request", f"{folder} is not in a git checkout; name one with --repo") from error
+    is_recorded = git.folder == root and is_older(git, began)
+    if base and not (git.has(base) or is_recorded or has_identity(repository.at(str(git.folder)))):
+        lacks = f"{git.folder} lacks the session's base commit {base[:12]}"
+        raise Refused("conflict", f"{lacks}; `git fetch` it, or name another checkout with --repo")
+    return git
