@@ -4,8 +4,7 @@ from urllib.parse import quote
 
 from wakeline.contracts import memory_api as api
 from wakeline.contracts.gateway import NoInput, Recorded
-from wakeline.contracts.memory import PatternDraft
-from wakeline.contracts.remembered import Bullet, Memory, Pattern
+from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
 from wakeline.gateway.client import Client
 
 

@@ -44,6 +44,10 @@ class Home:
         return self.path / "edits"
 
     @property
+    def memory_cache(self) -> Path:
+        return self.cache / "memory"
+
+    @property
     def logs(self) -> Path:
         return self.cache / "logs"
 

@@ -55,6 +55,13 @@ async def run_worker(home: Home, address: Address, secrets: Secrets) -> AsyncIte
         yield worker
 
 
+def project_of(folder: Path) -> str:
+    """The name under which memory keeps what it learns in this repository."""
+    from wakeline.services.workspace.git.checkout import inspect_repository
+
+    return inspect_repository(folder, None).identity
+
+
 def pack_checkout(home: Home, start: StartRequest, secrets: Secrets) -> tuple[Repository, Sequence[bytes]]:
     from wakeline.services.workspace.git import candidates, uncommitted
 
@@ -83,9 +90,9 @@ async def write_repository_file(home: Home, folder: Path, *, force: bool) -> tup
 
 
 def download_notice(home: Home) -> str | None:
-    from wakeline.launcher import memory_wiring
+    from wakeline.launcher import wiring
 
-    return memory_wiring.download_notice(home)
+    return wiring.download_notice(home)
 
 
 def diagnose_programs(config: "Config") -> list[Diagnosis]:
@@ -104,12 +111,11 @@ async def diagnose_models(config: "Config", secrets: Secrets, *, calling: bool) 
 
 
 async def diagnose_memory(home: Home, config: "Config", secrets: Secrets) -> Diagnosis:
-    from wakeline.launcher.memory_wiring import memory_cache
     from wakeline.services.memory.search.embedder import diagnose_embedder
 
     if not config.memory.enabled:
         return Diagnosis("memory: off")
-    return await diagnose_embedder(config.memory.embedder, memory_cache(home), secrets)
+    return await diagnose_embedder(config.memory.embedder, home.memory_cache, secrets)
 
 
 async def diagnose_repository(home: Home, address: Address, secrets: Secrets, folder: Path) -> AsyncIterator[Diagnosis]:

@@ -13,11 +13,14 @@ from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile
 from wakeline.contracts.trees import FileTexts
+from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import Config, load_config, read_repository_file
 from wakeline.launcher.home import Home
 from wakeline.services.kit.git import printable
 from wakeline.services.kit.models.parameters import Parameters
+from wakeline.services.memory.knowledge.store import MemoryStore
+from wakeline.services.memory.search import embedding_models
 from wakeline.services.planner import brief
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.checkout import inspect_repository
@@ -30,6 +33,16 @@ def masked_parameters(config: Config, secrets: Secrets) -> Parameters:
     """The keys that they name are masked from here on, whatever their variables are called."""
     secrets.add(secret for each in config.parameters.values() for secret in each.secrets(os.environ))
     return config.parameters
+
+
+def memory_store(log: Log, home: Home) -> MemoryStore:
+    chosen = load_config(home).memory
+    return MemoryStore(log, home.memory_cache, chosen.embedder, chosen.qdrant_url)
+
+
+def download_notice(home: Home) -> str | None:
+    chosen = load_config(home).memory
+    return embedding_models.download_notice() if chosen.enabled and chosen.embedder == "local" else None
 
 
 def with_secrets(home: Home, chosen: Confinement) -> Confinement:

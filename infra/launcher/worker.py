@@ -22,14 +22,14 @@ from wakeline.gateway.views import sessions
 from wakeline.launcher.claiming import SOURCE, SessionCommands, new_worker_name
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.memory_wiring import download_notice, keeper_for
 from wakeline.launcher.telemetry.watching import Telemetry
-from wakeline.launcher.wiring import masked_parameters, with_secrets
+from wakeline.launcher.wiring import download_notice, masked_parameters, memory_store, with_secrets
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.runner import LogLost, run_session
 from wakeline.services.kit.service import Service
+from wakeline.services.memory.api import serve_api
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
@@ -49,7 +49,7 @@ class Worker:
         self.name = new_worker_name()
         self._log = log
         self._home = home
-        self.keeper = keeper_for(log, home)
+        self._memory = memory_store(log, home)
         self.telemetry = Telemetry()
         self._leases: set[Lease] = set()
         self._running: dict[str, asyncio.Task[str | None]] = {}
@@ -58,7 +58,12 @@ class Worker:
     async def serving(self) -> AsyncIterator["Worker"]:
         bus = self._log.bus
         exporting = self.telemetry.exporting(load_config(self._home).otel_enabled)
-        async with exporting, self.keeper, bus.serve(IsHosting, self._is_hosting, worker=self.name):
+        async with (
+            exporting,
+            self._memory,
+            serve_api(self._memory, self.name),
+            bus.serve(IsHosting, self._is_hosting, worker=self.name),
+        ):
             try:
                 async with SessionCommands(self._log, self._home, self.name, self._taking).serving():
                     yield self
@@ -120,7 +125,7 @@ class Worker:
             workspace.append(workspace_service(self._home.cache, os.environ, own))
         if winding_up:
             return [CONDUCTOR, *workspace]
-        memory = [memory_service(self.keeper)] if settings.memory else []
+        memory = [memory_service(self._memory)] if settings.memory else []
         coder = coder_service(lambda: load_config(self._home).mcp, os.environ)
         return [CONDUCTOR, *workspace, PLANNER, coder, REVIEWER, GUARDIAN, *memory]
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from wakeline.contracts.base import Event, Unavailable
 from wakeline.contracts.memory import LearningEnded
-from wakeline.contracts.recall import IsLearning
+from wakeline.contracts.memory_requests import IsLearning
 from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.conductor.learning import AwaitLearning
 from wakeline.services.conductor.state.board import Board

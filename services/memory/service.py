@@ -10,7 +10,7 @@ from pathlib import Path
 from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Done, Event
 from wakeline.contracts.memory import MemoryFailed, TaskRemembered
-from wakeline.contracts.recall import AskPreload, IsLearning, UseMemory
+from wakeline.contracts.memory_requests import AskPreload, IsLearning, UseMemory
 from wakeline.services.kit import background
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
 from wakeline.services.kit.agents.state import CallModel
@@ -18,11 +18,10 @@ from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.decisions import DECIDER, Curate, Effect, Remember, StartReflector
-from wakeline.services.memory.library import playbook
-from wakeline.services.memory.library.keeper import Keeper
+from wakeline.services.memory.knowledge import playbook
+from wakeline.services.memory.knowledge.store import MemoryStore
 from wakeline.services.memory.recall import quoting
-from wakeline.services.memory.recall.aide import Aide
-from wakeline.services.memory.recall.codebase import Codebase
+from wakeline.services.memory.recall.session_memory import Codebase, SessionMemory
 from wakeline.services.memory.state import State, Study
 
 logger = logging.getLogger(__name__)
@@ -30,31 +29,31 @@ logger = logging.getLogger(__name__)
 EMBEDDING_DELAY_SECONDS = 1.0
 
 
-def memory_service(keeper: Keeper) -> Service[State, Effect]:
-    return Service("memory", DECIDER, partial(open_handler, keeper))
+def memory_service(store: MemoryStore) -> Service[State, Effect]:
+    return Service("memory", DECIDER, partial(open_handler, store))
 
 
 @asynccontextmanager
-async def open_handler(keeper: Keeper, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
+async def open_handler(store: MemoryStore, context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     serve = partial(context.log.bus.serve, session_id=context.session_id)
     async with AsyncExitStack() as stack:
-        code = CodeIndex(keeper.embedder, keeper.setup.cache, embedding_delay=EMBEDDING_DELAY_SECONDS)
+        code = CodeIndex(store.embedder, store.cache, embedding_delay=EMBEDDING_DELAY_SECONDS)
         stack.push_async_callback(code.aclose)
         codebase = Codebase(context, code)
-        aide = Aide(context, keeper, codebase)
+        memory = SessionMemory(context, store, codebase)
         if context.state().session.settings.coder_calls_tools:
-            stack.push_async_callback(background.stop, asyncio.create_task(aide.warm_up()))
-        await stack.enter_async_context(serve(AskPreload, aide.preload))
-        await stack.enter_async_context(serve(UseMemory, aide.use))
+            stack.push_async_callback(background.stop, asyncio.create_task(memory.warm_up()))
+        await stack.enter_async_context(serve(AskPreload, memory.preload))
+        await stack.enter_async_context(serve(UseMemory, memory.use))
         await stack.enter_async_context(serve(IsLearning, _yes))
-        yield _Learner(context, keeper, aide, codebase).perform
+        yield _Learner(context, store, memory, codebase).perform
 
 
 class _Learner:
-    def __init__(self, context: Context[State], keeper: Keeper, aide: Aide, codebase: Codebase) -> None:
+    def __init__(self, context: Context[State], store: MemoryStore, memory: SessionMemory, codebase: Codebase) -> None:
         self._context = context
-        self._keeper = keeper
-        self._aide = aide
+        self._store = store
+        self._memory = memory
         self._codebase = codebase
         self._harness = AgentEffects(context, Path(__file__).parent / "prompts")
 
@@ -75,14 +74,14 @@ class _Learner:
             return [_failure(state, effect, one_line(f"{type(error).__name__}: {error}", 500))]
 
     async def _remember(self, study: Study) -> TaskRemembered:
-        library, trail = await self._aide.library(), study.trail
-        lessons = filter(None, map(library.lesson, trail.lesson_ids))
+        knowledge, trail = await self._memory.knowledge(), study.trail
+        lessons = filter(None, map(knowledge.lesson, trail.lesson_ids))
         # A failed task's changes were set aside, so the files that it touched say nothing about its record.
         own = trail.files if study.record.outcome == "success" else ()
         paths = [*own, *(path for each in lessons for path in each.files)]
         return TaskRemembered(
             memory_id=study.memory_id,
-            project=self._aide.project,
+            project=self._memory.project,
             task_id=study.task_id,
             record=study.record,
             shown=trail.shown,
@@ -92,7 +91,7 @@ class _Learner:
 
     async def _start_reflector(self, study: Study) -> list[Event]:
         assigned = study.trail.assigned
-        bullets = (await self._aide.library()).playbook(self._aide.project)
+        bullets = (await self._memory.knowledge()).playbook(self._memory.project)
         entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
         post = AgentSpec(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, ("submit_reflection",))
         seen = {"spec": assigned.spec, "trail": study.trail, "record": study.record}
@@ -103,10 +102,10 @@ class _Learner:
 
     async def _curate(self, effect: Curate) -> list[Event]:
         """Its delta is stored before the next one is worked out, so that two tasks cannot add the same bullet."""
-        async with self._keeper.writing:
-            library = await self._aide.library()
-            record = library.memories[effect.memory_id]
-            await self._context.record([playbook.curate(library, record, effect.reflection, effect.problem)])
+        async with self._store.writing:
+            knowledge = await self._memory.knowledge()
+            record = knowledge.memories[effect.memory_id]
+            await self._context.record([playbook.curate(knowledge, record, effect.reflection, effect.problem)])
         return []
 
 

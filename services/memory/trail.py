@@ -12,7 +12,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import ExecutionDetails, MemoryPreloaded, MemorySaved, Shown, TaskRecord
 from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
 from wakeline.services.kit.text import clip, one_line
-from wakeline.services.memory.library.wording import task_type
+from wakeline.services.memory.knowledge.text_rules import task_type
 
 KEPT_MOVES = 80
 KEPT_VERDICTS = 12

@@ -27,7 +27,6 @@ import numpy as np
 from py_rust_stemmers import SnowballStemmer
 
 from wakeline.launcher.home import Home
-from wakeline.launcher.memory_wiring import memory_cache
 from wakeline.services.memory.search.embedder import Embedder
 
 CUTS = (5, 20)
@@ -38,7 +37,7 @@ WRITERS = 16
 
 @contextmanager
 def service(home, vectors):
-    cache = memory_cache(Home(home))
+    cache = Home(home).memory_cache
     cache.parent.mkdir(parents=True)
     cache.symlink_to(vectors.resolve())
     command = [sys.executable, "-I", "-m", "wakeline.cli", "up", "--port", "0"]

@@ -12,7 +12,7 @@ from tests.support.repositories import make_repository
 from tests.support.world import CALC, PROJECT, wait_for
 from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.launcher import worker
-from wakeline.services.memory.recall.aide import Aide
+from wakeline.services.memory.recall.session_memory import SessionMemory
 from wakeline.services.memory.search.embedder import Embedder
 
 LESSON = "The calculator must stay free of floats, because totals are compared exactly."
@@ -149,7 +149,7 @@ def test_a_session_does_without_memory(world, monkeypatch, fault):
         services = worker.Worker._services
         monkeypatch.setattr(worker.Worker, "_services", lambda *given: services(*given)[:-1])
     else:
-        monkeypatch.setattr(Aide, "library", fail)
+        monkeypatch.setattr(SessionMemory, "knowledge", fail)
 
     result = world.run(Crew({"T1": [save(LESSON), call("find_memory", query="floats"), ADD_MUL, finish()]}))
 

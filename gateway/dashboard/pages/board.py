@@ -16,7 +16,7 @@ from wakeline.gateway import steering
 from wakeline.gateway.board import moves
 from wakeline.gateway.dashboard import graph
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.memory.handlers import task_context
+from wakeline.gateway.memory.endpoints import task_context
 from wakeline.gateway.views.listings import task_of
 from wakeline.gateway.views.narration import narrate
 from wakeline.gateway.views.session import SETTLED

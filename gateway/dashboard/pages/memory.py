@@ -11,7 +11,7 @@ from wakeline.contracts.gateway import NoInput
 from wakeline.contracts.memory import TaskOutcome
 from wakeline.contracts.tools import MemoryType, PlaybookSection
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.memory import handlers as memory
+from wakeline.gateway.memory import endpoints as memory
 from wakeline.gateway.problems import problem_of
 
 Tab = Literal["search", "patterns", "playbook", "insights"]

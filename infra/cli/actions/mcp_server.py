@@ -14,7 +14,6 @@ from mcp.types import ToolAnnotations
 from pydantic import ValidationError
 
 from wakeline.cli.actions import upload
-from wakeline.cli.actions.memory import Scope, open_memory
 from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import complain
@@ -25,7 +24,9 @@ from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.memory_api import MemoryQuery
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
+from wakeline.gateway.memory.client import MemoryClient
 from wakeline.gateway.problems import reason_of
+from wakeline.launcher import this_machine
 from wakeline.launcher.stdin import bounded_lines
 from wakeline.launcher.stop_signals import stop_requests
 
@@ -103,10 +104,10 @@ class Desk:
     async def search_memory(self, query: str, repo: str = ".", limit: int = 10) -> dict[str, Any]:
         """Search what earlier tasks in a repository taught: fixes, decisions and warnings. The best match is first."""
         with _refusals():
-            project = await asyncio.to_thread(Scope(_folder(repo), None).project)
-            asked = MemoryQuery(project=project, query=query, limit=limit)
-            async with open_memory() as memory:
-                return (await memory.memories(asked)).model_dump(mode="json", include={"memories"})
+            project = await asyncio.to_thread(this_machine.project_of, _folder(repo))
+            asked = MemoryQuery(project=project, query=query, limit=limit, worker=self._worker)
+            found = await MemoryClient(self._connection.client).memories(asked)
+            return found.model_dump(mode="json", include={"memories"})
 
     async def query_log(self, sql: str, max_rows: int = 200) -> dict[str, Any]:
         """Run one read-only DuckDB SELECT on the event log. The table `events` has seq, type, time, session_id, source

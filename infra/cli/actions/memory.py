@@ -1,57 +1,51 @@
-"""Looks at and tends memory. With no remote gateway, each command has a librarian of its own while it runs."""
+"""The `memory` commands, as a client of the gateway."""
 
-import secrets
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from wakeline.cli.connection import connect, person
+from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Message, Refused
-from wakeline.contracts.memory import PatternDraft
-from wakeline.contracts.remembered import Bullet, Memory, Pattern
-from wakeline.gateway.client import Client
+from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
+from wakeline.contracts.memory_requests import HOST_WORKERS
 from wakeline.gateway.memory.client import MemoryClient
-from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.server import serve_gateway
-from wakeline.launcher.memory_wiring import keeper_for
-from wakeline.services.memory.api.service import serve_librarian
-from wakeline.services.memory.library.wording import title_of
-from wakeline.services.workspace.git.checkout import inspect_repository
+from wakeline.launcher import this_machine
 
 Item = TypeVar("Item", bound=Message)
 
 
 @dataclass(frozen=True)
-class Scope:
+class ProjectOptions:
     repo: Path
     name: str | None
     everywhere: bool = False
 
     def project(self) -> str | None:
-        return None if self.everywhere else self.name or inspect_repository(self.repo, None).identity
+        return None if self.everywhere else self.name or this_machine.project_of(self.repo)
 
 
-async def list_memories(scope: Scope, flags: Mapping[str, Any], *, as_json: bool) -> None:
+async def list_memories(scope: ProjectOptions, flags: Mapping[str, Any], *, as_json: bool) -> None:
     query = api.MemoryQuery(project=scope.project(), **flags)
-    async with open_memory() as memory:
-        page = await memory.memories(query)
+    async with connect() as connection, _searcher(connection) if query.query else nullcontext() as worker:
+        page = await MemoryClient(connection.client).memories(query.model_copy(update={"worker": worker}))
     _print(page.memories, _memory_line, as_json, "No memories match.")
     if page.next_offset and not query.query:
         Screen().note(f"These are the newest {query.limit}. --limit shows more, and `memory search` finds the rest.")
 
 
 async def show(memory_id: str, *, as_json: bool) -> None:
-    async with open_memory() as memory:
+    async with _open_memory() as (memory, _):
         _print([await memory.memory(memory_id)], _in_full, as_json)
 
 
-async def add(scope: Scope, flags: Mapping[str, Any], *, as_json: bool) -> None:
-    lesson = api.NewLesson(project=scope.project(), by=person(), **flags)
-    async with open_memory() as memory:
+async def add(scope: ProjectOptions, flags: Mapping[str, Any], *, as_json: bool) -> None:
+    given = {"project": scope.project(), "by": person(), **flags}
+    async with _open_memory() as (memory, mask):
+        lesson = api.NewLesson(**mask(given))
         _print([await memory.add_lesson(lesson)], _memory_line, as_json)
 
 
@@ -61,7 +55,8 @@ async def edit(
     """An id's first letter says what it names."""
     if is_global is not None and key.startswith(("b", "p")):
         raise Refused("invalid", "only a memory can be global; bullets and patterns belong to one project")
-    async with open_memory() as memory:
+    async with _open_memory() as (memory, mask):
+        text = mask(text)
         if key.startswith("b"):
             bullet = await memory.edit_bullet(key, api.BulletEdit(text=text, retired=retired, by=person()))
             _print([bullet], _bullet_line, as_json)
@@ -73,11 +68,11 @@ async def edit(
             _print([await memory.edit_memory(key, change)], _memory_line, as_json)
 
 
-async def playbook(scope: Scope, *, markdown: bool, retired: bool, as_json: bool) -> None:
+async def playbook(scope: ProjectOptions, *, markdown: bool, retired: bool, as_json: bool) -> None:
     if markdown and (retired or as_json):
         raise Refused("invalid", "--markdown goes with neither --retired nor --json")
     project = scope.project()
-    async with open_memory() as memory:
+    async with _open_memory() as (memory, _):
         if markdown:
             Screen().result((await memory.playbook_markdown(api.Scoped(project=project))).rstrip())
         else:
@@ -85,38 +80,42 @@ async def playbook(scope: Scope, *, markdown: bool, retired: bool, as_json: bool
             _print(sorted(found.bullets, key=lambda each: each.section), _bullet_line, as_json, "No bullets.")
 
 
-async def patterns(scope: Scope, *, as_json: bool) -> None:
+async def patterns(scope: ProjectOptions, *, as_json: bool) -> None:
     query = api.PatternQuery(project=scope.project(), limit=50)
-    async with open_memory() as memory:
+    async with _open_memory() as (memory, _):
         _print(await memory.patterns(query), _pattern_lines, as_json, "No patterns. `memory extract` makes one.")
 
 
-async def extract(scope: Scope, flags: Mapping[str, Any], *, preview: bool, as_json: bool) -> None:
-    order = api.Extraction(project=scope.project(), by=person(), **flags)
-    async with open_memory() as memory:
+async def extract(scope: ProjectOptions, flags: Mapping[str, Any], *, preview: bool, as_json: bool) -> None:
+    given = {"project": scope.project(), "by": person(), **flags}
+    async with _open_memory() as (memory, mask):
+        extraction = api.Extraction(**mask(given))
         if preview:
-            sampling = api.Sampling(project=order.project, task_type_regex=order.task_type_regex)
+            sampling = api.Sampling(project=extraction.project, task_type_regex=extraction.task_type_regex)
             _print([await memory.preview_pattern(sampling)], _draft_lines, as_json)
         else:
-            _print([await memory.extract_pattern(order)], _extracted_line, as_json)
+            _print([await memory.extract_pattern(extraction)], _extracted_line, as_json)
 
 
 @asynccontextmanager
-async def open_memory() -> AsyncIterator[MemoryClient]:
+async def _open_memory() -> AsyncIterator[tuple[MemoryClient, Callable[[Any], Any]]]:
+    """With a function that masks this shell's secrets, which a gateway that another shell started does not know."""
     async with connect() as connection:
-        if connection.address is None:
-            yield MemoryClient(connection.client)
-            return
-        # Under a name of its own, so that it takes no other client's request with it when it ends.
-        name, token = f"cli-{secrets.token_hex(4)}", secrets.token_hex(24)
-        async with (
-            connection.log() as log,
-            keeper_for(log, connection.home) as keeper,
-            serve_librarian(keeper, name),
-            serve_gateway(Gateway(log, name), token) as url,
-            Client.connect(url, token) as client,
-        ):
-            yield MemoryClient(client)
+        yield MemoryClient(connection.client), connection.secrets.mask_data
+
+
+@asynccontextmanager
+async def _searcher(connection: Connection) -> AsyncIterator[str | None]:
+    """The worker to search with. A hosted embedder or a Qdrant server needs this shell's keys, so one runs here."""
+    from wakeline.launcher.config import load_config
+
+    if connection.address is None:
+        yield None
+    elif (chosen := load_config(connection.home).memory).embedder in HOST_WORKERS and not chosen.qdrant_url:
+        yield HOST_WORKERS[chosen.embedder]
+    else:
+        async with connection.worker() as worker:
+            yield worker.name if worker else None
 
 
 def _print(items: Sequence[Item], describe: Callable[[Item], str], as_json: bool, if_none: str = "") -> None:
@@ -132,7 +131,7 @@ def _print(items: Sequence[Item], describe: Callable[[Item], str], as_json: bool
 
 def _memory_line(memory: Memory) -> str:
     score = memory.similarity_score if isinstance(memory, api.Listed) else None
-    text = title_of(memory.task.description) if memory.task else memory.content
+    text = memory.task.title if memory.task else memory.content
     scored = "" if score is None else f"{score:.2f}  "
     return f"{memory.memory_id}  {scored}[{_marks(memory)}] {one_line(text, 120)}"
 

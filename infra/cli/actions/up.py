@@ -6,7 +6,6 @@ import secrets
 
 from wakeline.cli.connection import connect
 from wakeline.cli.terminal.screen import Screen
-from wakeline.contracts.memory_api import SHARED_LIBRARIAN
 from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
@@ -17,7 +16,6 @@ from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.worker import Worker
 from wakeline.services.kit.models.litellm_import import import_litellm
-from wakeline.services.memory.api.service import serve_librarian
 
 
 async def up(port: int) -> None:
@@ -36,7 +34,6 @@ async def up(port: int) -> None:
             async with (
                 serve_gateway(Gateway(log, worker.name), token, port, open_routes=[metrics]) as url,
                 worker.serving(),
-                serve_librarian(worker.keeper, worker.name, SHARED_LIBRARIAN),
                 serve_telegram(telegram, bot, log, url, token),
             ):
                 screen.note(f"Wakeline is up at {url}. Ctrl-C stops it.")

@@ -1,4 +1,4 @@
-"""Commands that look at and tend what Wakeline remembers."""
+"""The flags and help texts of the `memory` commands."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +9,7 @@ from wakeline.cli.commands.execution import execute
 from wakeline.cli.commands.options import Json
 
 commands = typer.Typer()
-memory = typer.Typer(help="See and tend what earlier tasks taught.", no_args_is_help=True)
+memory = typer.Typer(help="See and edit what earlier tasks taught.", no_args_is_help=True)
 commands.add_typer(memory, name="memory")
 
 Repo = Annotated[Path, typer.Option("--repo", metavar="DIR", help="The repository.")]
@@ -37,7 +37,7 @@ def list_memories(
     from wakeline.cli.actions import memory as actions
 
     query = {"memory_type": kind, "stale": stale or None, "retired": retired, "limit": limit}
-    execute(actions.list_memories(actions.Scope(repo, project, everywhere), query, as_json=as_json))
+    execute(actions.list_memories(actions.ProjectOptions(repo, project, everywhere), query, as_json=as_json))
 
 
 @memory.command()
@@ -54,7 +54,7 @@ def search(
     from wakeline.cli.actions import memory as actions
 
     asked = {"query": query, "memory_type": kind, "limit": limit}
-    execute(actions.list_memories(actions.Scope(repo, project, everywhere), asked, as_json=as_json))
+    execute(actions.list_memories(actions.ProjectOptions(repo, project, everywhere), asked, as_json=as_json))
 
 
 @memory.command()
@@ -76,7 +76,7 @@ def add(
     """Tell later agents something."""
     from wakeline.cli.actions import memory as actions
 
-    execute(actions.add(actions.Scope(repo, project), {"content": text, "memory_type": kind}, as_json=as_json))
+    execute(actions.add(actions.ProjectOptions(repo, project), {"content": text, "memory_type": kind}, as_json=as_json))
 
 
 @memory.command()
@@ -115,7 +115,9 @@ def playbook(
     """Show the playbook, with each bullet's counts."""
     from wakeline.cli.actions import memory as actions
 
-    execute(actions.playbook(actions.Scope(repo, project), markdown=markdown, retired=retired, as_json=as_json))
+    execute(
+        actions.playbook(actions.ProjectOptions(repo, project), markdown=markdown, retired=retired, as_json=as_json)
+    )
 
 
 @memory.command()
@@ -123,7 +125,7 @@ def patterns(repo: Repo = HERE, project: Project = None, everywhere: Everywhere 
     """List patterns, by confidence."""
     from wakeline.cli.actions import memory as actions
 
-    execute(actions.patterns(actions.Scope(repo, project, everywhere), as_json=as_json))
+    execute(actions.patterns(actions.ProjectOptions(repo, project, everywhere), as_json=as_json))
 
 
 @memory.command()
@@ -139,5 +141,5 @@ def extract(
     """Make a pattern of the tasks that match a regular expression."""
     from wakeline.cli.actions import memory as actions
 
-    order = {"task_type_regex": regex, "min_samples": min_samples, "pattern_name": name}
-    execute(actions.extract(actions.Scope(repo, project), order, preview=preview, as_json=as_json))
+    flags = {"task_type_regex": regex, "min_samples": min_samples, "pattern_name": name}
+    execute(actions.extract(actions.ProjectOptions(repo, project), flags, preview=preview, as_json=as_json))

@@ -10,7 +10,6 @@ from typing import Any
 from starlette.routing import Route
 
 from wakeline.contracts.base import Done, Refused, Token
-from wakeline.contracts.memory_api import SHARED_LIBRARIAN
 from wakeline.contracts.session import Claim
 from wakeline.contracts.settings import SandboxKind, Section
 from wakeline.contracts.worker import CLUSTER, FindWorkspace
@@ -25,10 +24,9 @@ from wakeline.launcher.claiming import SessionCommands, new_worker_name
 from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
-from wakeline.launcher.memory_wiring import keeper_for
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
-from wakeline.launcher.wiring import masked_parameters, secrets_of, with_secrets
+from wakeline.launcher.wiring import masked_parameters, memory_store, secrets_of, with_secrets
 from wakeline.services.coder.decisions import CallMcpServer
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
@@ -36,7 +34,7 @@ from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.agents.state import CallModel
 from wakeline.services.kit.seats import Seats
 from wakeline.services.kit.service import Service
-from wakeline.services.memory.api.service import serve_librarian
+from wakeline.services.memory.api import serve_api
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
@@ -137,9 +135,9 @@ async def _memory(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[N
         return _is_the_clusters(claim) and claim.settings.memory is not None
 
     async with (
-        keeper_for(log, home) as keeper,
-        _seated(telemetry, log, memory_service(keeper), wants, models=load_config(home)),
-        serve_librarian(keeper, CLUSTER, SHARED_LIBRARIAN),
+        memory_store(log, home) as memory,
+        _seated(telemetry, log, memory_service(memory), wants, models=load_config(home)),
+        serve_api(memory, CLUSTER),
     ):
         yield
 

@@ -1,9 +1,13 @@
-"""What a host serves on its bus: the store, the views and a gateway."""
+"""What a host serves on its bus: the store, the views, memory's API and a gateway."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
+from wakeline.contracts.base import Message
+from wakeline.contracts.memory_requests import API_REQUESTS, HOST_WORKERS, ApiRequest
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.service import serve_store
@@ -15,6 +19,9 @@ from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.shared_nats import claim_bus
 from wakeline.services.kit.background import stop
 from wakeline.services.workspace.history.old_bases import catch_up
+
+if TYPE_CHECKING:
+    from wakeline.services.memory.knowledge.store import MemoryStore
 
 CATCH_UP_SECONDS = 3
 """How long a host that nobody needs stays to store old bases. The next one goes on with them."""
@@ -29,8 +36,28 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         await stack.enter_async_context(serve_store(bus, address.backends.store_url or home.store))
         log = Log(bus, address.secrets())
         await stack.enter_async_context(serve_audit(log, home.cache / "views"))
+        for embedder, worker in HOST_WORKERS.items():
+            await stack.enter_async_context(_serve_memory(log, home, embedder, worker))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
         catching_up = asyncio.create_task(catch_up(log, home.cache))
         stack.push_async_callback(stop, catching_up)
         yield
         await asyncio.wait([catching_up], timeout=CATCH_UP_SECONDS)
+
+
+@asynccontextmanager
+async def _serve_memory(log: Log, home: Home, embedder: str, worker: str) -> AsyncIterator[None]:
+    """The service is imported at the first request, so that the host starts without it."""
+    store: MemoryStore | None = None
+
+    async def answer(request: ApiRequest[Any]) -> Message:
+        nonlocal store
+        await asyncio.to_thread(import_module, "wakeline.services.memory.api")
+        from wakeline.services.memory import api
+        from wakeline.services.memory.knowledge.store import MemoryStore
+
+        store = store or await stack.enter_async_context(MemoryStore(log, home.memory_cache, embedder))
+        return await api.answer(store, request)
+
+    async with AsyncExitStack() as stack, log.bus.serve_together(dict.fromkeys(API_REQUESTS, answer), worker=worker):
+        yield

@@ -13,9 +13,9 @@ from wakeline.contracts.agent import AUXILIARY, AgentStarted, ToolCompleted, Use
 from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.conductor import ReviewRequested
 from wakeline.contracts.memory import MemoryPreloaded, Shown
+from wakeline.contracts.memory_requests import AskPreload, UseMemory
 from wakeline.contracts.models import Role
 from wakeline.contracts.planner import TaskSpec
-from wakeline.contracts.recall import AskPreload, UseMemory
 from wakeline.contracts.tools import MEMORY_TOOLS, READ_ONLY_TOOLS
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN

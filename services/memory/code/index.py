@@ -20,7 +20,7 @@ from wakeline.services.memory.code.chunks import (
     packed_chunks_of,
     unpack,
 )
-from wakeline.services.memory.code.ranking import File, Match, Ranking, Tree, is_source
+from wakeline.services.memory.code.ranking import BlobIds, CodeMatch, File, Ranking, is_source
 from wakeline.services.memory.search.disk_cache import DiskCache
 from wakeline.services.memory.search.embedder import CHARACTERS, Embedder
 from wakeline.services.memory.search.worker_thread import WorkerThread
@@ -45,7 +45,7 @@ class CodeIndex:
         self._ranking, self._in_thread = Ranking(), WorkerThread("code")
         self._parsers = Parsers()
         self._updating = asyncio.Lock()
-        self._unembedded: dict[int, Match] = {}
+        self._unembedded: dict[int, CodeMatch] = {}
         self._filling: asyncio.Task[None] | None = None
 
     async def aclose(self) -> None:
@@ -54,7 +54,7 @@ class CodeIndex:
         await self._parsers.stop()
         self._in_thread.close()
 
-    async def update(self, tree: Tree, read: Read) -> None:
+    async def update(self, tree: BlobIds, read: Read) -> None:
         """Makes a tree searchable by keyword and symbol. If it is cancelled or `read` fails, its progress is kept."""
         async with self._updating:
             new = await self._in_thread(self._unknown, tree)
@@ -64,7 +64,7 @@ class CodeIndex:
             if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
                 self._filling = asyncio.create_task(self._fill())
 
-    async def matches(self, tree: Tree, query: str, limit: int = 8, sides: Sides = USUAL_SIDES) -> list[Match]:
+    async def matches(self, tree: BlobIds, query: str, limit: int = 8, sides: Sides = USUAL_SIDES) -> list[CodeMatch]:
         """The best first, among those of the tree's files that `update` has reached."""
         if not query.strip():
             return []
@@ -72,18 +72,18 @@ class CodeIndex:
         return await self._in_thread(self._ranking.rank, tree, query, vector, limit, sides)
 
     async def search(
-        self, tree: Tree, query: str, *, limit: int = 8, characters: int = 6000, sides: Sides = USUAL_SIDES
+        self, tree: BlobIds, query: str, *, limit: int = 8, characters: int = 6000, sides: Sides = USUAL_SIDES
     ) -> str:
         """The path, lines, symbol and a snippet of each match."""
         return await self._in_thread(
             rendering.results, await self.matches(tree, query, limit, sides), query, characters
         )
 
-    async def map(self, tree: Tree, task: str, *, tokens: int = 600, sides: Sides = USUAL_SIDES) -> str:
+    async def map(self, tree: BlobIds, task: str, *, tokens: int = 600, sides: Sides = USUAL_SIDES) -> str:
         """The files and symbols that bear on a task. It is empty if none does."""
         return rendering.outline(await self.matches(tree, task, MAP_MATCHES, sides), tokens)
 
-    def _unknown(self, tree: Tree) -> list[File]:
+    def _unknown(self, tree: BlobIds) -> list[File]:
         return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]
 
     async def _index(self, files: Sequence[File], read: Read) -> None:
@@ -109,7 +109,7 @@ class CodeIndex:
 
         await self._in_thread(add)
 
-    def _take_unembedded(self) -> list[tuple[int, Match]]:
+    def _take_unembedded(self) -> list[tuple[int, CodeMatch]]:
         """Source comes before tests and prose, because a large repository may take several sessions."""
         taken, self._unembedded = self._unembedded, {}
         sources = {path for path in {match.path for match in taken.values()} if is_source(path)}
@@ -137,7 +137,7 @@ def _key(file: File) -> str:
     return f"{blob} {grammar_for(path)}"
 
 
-def _described(match: Match) -> str:
+def _described(match: CodeMatch) -> str:
     return f"{match.path} {match.chunk.symbol}\n{match.chunk.text[: 2 * CHARACTERS]}"
 
 

@@ -14,7 +14,7 @@ from wakeline.services.memory.code.chunks import Chunk
 from wakeline.services.memory.search.scoring import Corpus, Mask, Rows, Scores, Vector, best, fuse
 from wakeline.services.memory.search.terms import terms_of
 
-Tree = Mapping[str, str]
+BlobIds = Mapping[str, str]
 """Each file's blob id, by its path."""
 File = tuple[str, str]
 
@@ -28,7 +28,7 @@ _CODE_LIKE = re.compile(r"[_.:]|[a-z][A-Z]")
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class CodeMatch:
     path: str
     chunk: Chunk
 
@@ -36,7 +36,7 @@ class Match:
 class Ranking:
     def __init__(self) -> None:
         self.files: dict[File, int] = {}
-        self._matches: list[Match] = []
+        self._matches: list[CodeMatch] = []
         self._chunks, self._paths = Corpus(), Corpus()
         self._vectors: Vector = np.zeros((0, 0), np.float32)
         """By row. Qdrant's local mode is too slow to fill with a large repository's at each start."""
@@ -45,11 +45,11 @@ class Ranking:
         self._weights_by_sides: dict[Sides, Scores] = {}
         self._defining: defaultdict[str, list[int]] = defaultdict(list)
 
-    def add(self, files: Mapping[File, Sequence[Chunk]]) -> dict[int, Match]:
+    def add(self, files: Mapping[File, Sequence[Chunk]]) -> dict[int, CodeMatch]:
         """Returns the new chunks by row."""
         paths = [path for path, _ in files]
         numbers = self._paths.add([terms_of(path, heading="") for path in paths])
-        matches = [Match(path, chunk) for (path, _), chunks in files.items() for chunk in chunks]
+        matches = [CodeMatch(path, chunk) for (path, _), chunks in files.items() for chunk in chunks]
         added = dict(zip(self._chunks.add([match.chunk.terms for match in matches]), matches, strict=True))
         sizes = np.array([len(chunks) for chunks in files.values()], np.intp)
         self._file_of = np.concatenate([self._file_of, np.repeat(np.array(numbers, np.intp), sizes)])
@@ -76,7 +76,7 @@ class Ranking:
     def has_vectors(self) -> bool:
         return bool(self._embedded.any())
 
-    def rank(self, tree: Tree, query: str, vector: Vector | None, limit: int, sides: Sides) -> list[Match]:
+    def rank(self, tree: BlobIds, query: str, vector: Vector | None, limit: int, sides: Sides) -> list[CodeMatch]:
         files: Mask = np.zeros(len(self._paths), np.bool_)
         files[[self.files[file] for file in tree.items() if file in self.files]] = True
         among = files[self._file_of]

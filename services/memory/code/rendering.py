@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wakeline.services.kit.text import one_line
-from wakeline.services.memory.code.ranking import Match
+from wakeline.services.memory.code.ranking import CodeMatch
 from wakeline.services.memory.search.terms import Terms, terms_of
 
 SNIPPET_LINES = 14
@@ -15,7 +15,7 @@ SYMBOLS_PER_FILE = 5
 NOTHING = "No code matches."
 
 
-def results(matches: Sequence[Match], query: str, characters: int) -> str:
+def results(matches: Sequence[CodeMatch], query: str, characters: int) -> str:
     """Each match's place and its most telling lines. Once those no longer fit, its place alone."""
     terms, text = terms_of(query), ""
     for match in matches:
@@ -26,7 +26,7 @@ def results(matches: Sequence[Match], query: str, characters: int) -> str:
     return text.rstrip() if matches else NOTHING[:characters]
 
 
-def outline(matches: Sequence[Match], tokens: int) -> str:
+def outline(matches: Sequence[CodeMatch], tokens: int) -> str:
     """Files in the order of their best match, each with its matching symbols in the order of their lines."""
     room = tokens * CHARACTERS_PER_TOKEN
     files: dict[str, dict[str, tuple[int, str]]] = {}
@@ -41,7 +41,7 @@ def outline(matches: Sequence[Match], tokens: int) -> str:
     return "\n".join("\n".join([path, *(line for _, line in sorted(each.values()))]) for path, each in files.items())
 
 
-def _described(match: Match) -> str:
+def _described(match: CodeMatch) -> str:
     chunk = match.chunk
     scope = chunk.symbol.rpartition(".")[0]
     if chunk.signature:
@@ -49,7 +49,7 @@ def _described(match: Match) -> str:
     return chunk.symbol or one_line(chunk.text.lstrip().partition("\n")[0], 80)
 
 
-def _snippet(match: Match, query: Terms) -> str:
+def _snippet(match: CodeMatch, query: Terms) -> str:
     """The run of lines that holds most of the query's terms, and the earliest of equals."""
     lines = match.chunk.text.split("\n")
     held = [set(np.intersect1d(terms_of(line).ids, query.ids).tolist()) for line in lines]

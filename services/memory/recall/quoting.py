@@ -5,13 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from wakeline.contracts.guardian import INTERVENTION
-from wakeline.contracts.memory import Shown
-from wakeline.contracts.recall import Preload
-from wakeline.contracts.remembered import Bullet, Memory, Pattern
+from wakeline.contracts.memory import Bullet, Memory, Pattern, Shown
+from wakeline.contracts.memory_requests import Preload
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.text import clip, one_line
-from wakeline.services.memory.library.playbook import TITLES, by_merit
-from wakeline.services.memory.library.wording import title_of
+from wakeline.services.memory.knowledge.playbook import TITLES, by_merit
 
 Key = TypeVar("Key")
 
@@ -60,7 +58,7 @@ def entry(memory: Memory, limit: int = MEMORY_CHARS) -> str:
         return f"- [{memory.memory_type}{stale}] {clip(memory.content, limit)}{files}"
     troubles = "".join(f" Went wrong: {one_line(error, 300)}" for error in task.details.errors[-2:])
     told = one_line(memory.content, limit // 3)
-    return f"- [task, {task.outcome}{stale}] {title_of(task.description)}: {told}{troubles}{files}"
+    return f"- [task, {task.outcome}{stale}] {task.title}: {told}{troubles}{files}"
 
 
 def pattern_entry(pattern: Pattern) -> str:

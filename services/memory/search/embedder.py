@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Status:
+class EmbedderStatus:
     state: Literal["off", "idle", "loading", "ready", "failed"]
     """It is `idle` until something needs a vector that is not cached."""
     cause: str = ""
@@ -58,7 +58,7 @@ def model_named(choice: str) -> str:
 class Embedder:
     def __init__(self, choice: str, cache: Path, timeouts: Timeouts | None = None) -> None:
         self.model = model_named(choice)
-        self.status = Status("off" if choice == "none" else "idle")
+        self.status = EmbedderStatus("off" if choice == "none" else "idle")
         self._choice = choice
         self.timeouts = timeouts or Timeouts()
         self._disk_cache = DiskCache(cache / "vectors.sqlite")
@@ -77,7 +77,7 @@ class Embedder:
         await self.close()
 
     async def close(self) -> None:
-        self.status = Status("off")
+        self.status = EmbedderStatus("off")
         tasks = [*self._asked, *filter(None, [self._loading])]
         for task in tasks:
             task.cancel()
@@ -87,12 +87,12 @@ class Embedder:
     def start(self) -> None:
         """Begins to load the model, for a caller who knows that it will be needed."""
         if self.status.state == "idle":
-            self.status, self._loaded_by = Status("loading"), time.monotonic() + self.timeouts.loading
+            self.status, self._loaded_by = EmbedderStatus("loading"), time.monotonic() + self.timeouts.loading
         is_needed = self._loading is None or (self._loading.done() and not self._process.is_running)
         if is_needed and self.status.state != "off":
             self._loading = asyncio.create_task(self._load())
 
-    async def check(self, seconds: float) -> Status:
+    async def check(self, seconds: float) -> EmbedderStatus:
         """Tries the model on one text. The status is still `loading` if that takes longer than `seconds`."""
         if self.status.state != "off":
             await asyncio.wait([self._ask_soon(["Does the model answer?"], keep=False)], timeout=seconds)
@@ -154,7 +154,7 @@ class Embedder:
         except HelperFailed as error:
             self._fail(error, pause=not (idle and self._process.is_running))
             return {}
-        self.status = Status("ready")
+        self.status = EmbedderStatus("ready")
         self._backoff = self.timeouts.retry
         if keep:
             packed = {self._key(text): vector.tobytes() for text, vector in zip(texts, vectors, strict=True)}
@@ -169,8 +169,8 @@ class Embedder:
             await self._process.stop()
 
     def _fail(self, error: Exception, *, pause: bool) -> None:
-        failed = Status("failed", one_line(str(error).partition("\nTraceback")[0], 300))
-        if self.status not in (failed, Status("off")):
+        failed = EmbedderStatus("failed", one_line(str(error).partition("\nTraceback")[0], 300))
+        if self.status not in (failed, EmbedderStatus("off")):
             logger.warning("the embedder %s failed, so search goes by keywords: %s", self.model, failed.cause)
             self.status = failed
         if pause:

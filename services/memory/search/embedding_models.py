@@ -36,8 +36,13 @@ def _folder() -> Path:
     return platformdirs.user_cache_path("wakeline") / "models"
 
 
-def is_downloaded() -> bool:
-    return any(_folder().glob(f"models--{LOCAL_MODEL.replace('/', '--')}/snapshots/*/onnx/model.onnx"))
+def download_notice() -> str | None:
+    if any(_folder().glob(f"models--{LOCAL_MODEL.replace('/', '--')}/snapshots/*/onnx/model.onnx")):
+        return None
+    return (
+        "Memory's search model (90 MB) is fetched once from Hugging Face, and until then search goes by keywords. "
+        'To do without it, set embedder = "none" under [memory].'
+    )
 
 
 def _local() -> Model:

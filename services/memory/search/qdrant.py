@@ -69,7 +69,8 @@ class Qdrant:
 
     def start(self) -> None:
         """Begins the import, for a caller who knows that it will be needed."""
-        self._send(_connect, self._target)
+        if not self._process.is_running:
+            self._send(_connect, self._target)
 
     def write(self, collection: str, points: Sequence[tuple[int, Vector]]) -> None:
         for start in range(0, len(points), POINTS_AT_ONCE):

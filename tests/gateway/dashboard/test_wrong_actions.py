@@ -11,10 +11,10 @@ from tests.support.crew import Crew, finish, write
 from wakeline.contracts import memory
 from wakeline.contracts.conductor import GateWithdrawn, TaskAssigned, TaskMoved
 from wakeline.contracts.integrity import SYSTEM_SESSION
-from wakeline.contracts.memory_api import SHARED_LIBRARIAN
+from wakeline.contracts.memory_requests import HOST_WORKERS
 from wakeline.gateway.dashboard.templating import NAVIGATION
-from wakeline.services.memory.api.service import serve_librarian
-from wakeline.services.memory.library.keeper import Keeper, SearchSetup
+from wakeline.services.memory.api import serve_api
+from wakeline.services.memory.knowledge.store import MemoryStore
 
 TARGETS = """async (url) => {
   const page = new DOMParser().parseFromString(await (await fetch(url)).text(), "text/html");
@@ -44,7 +44,7 @@ def recorded(served, *names, session_id="s1"):
 
 
 def with_lessons(served, folder, *contents):
-    served.enter(serve_librarian(served.enter(Keeper(served.log, SearchSetup(folder, "none"))), SHARED_LIBRARIAN))
+    served.enter(serve_api(served.enter(MemoryStore(served.log, folder, "none")), HOST_WORKERS["none"]))
     common = {"project": "x", "memory_type": "warning", "by": "me"}
     lessons = (memory.MemorySaved(memory_id=f"m{n}", content=text, **common) for n, text in enumerate(contents))
     served.append(*lessons, session_id=SYSTEM_SESSION)

@@ -38,7 +38,7 @@ async def test_the_served_openapi_is_valid_and_describes_real_replies(log, http)
 
     validate(document)
     for path, operations in document["paths"].items():
-        # Memory's need a librarian, so tests/services/memory checks those.
+        # Memory's need its service, so tests/services/memory checks those.
         if "get" in operations and path.startswith(API) and "{digest}" not in path and "/memory/" not in path:
             reply = await http.get(path.format(session_id="s1", task="s1.T1", sandbox="s1.T1"))
             schema = operations["get"]["responses"][str(reply.status_code)]["content"]["application/json"]["schema"]

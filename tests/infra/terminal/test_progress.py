@@ -10,7 +10,7 @@ from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult
 from wakeline.gateway.views import session
 from wakeline.launcher.home import Home
-from wakeline.launcher.memory_wiring import download_notice
+from wakeline.launcher.wiring import download_notice
 
 BASE = "0" * 40
 

@@ -1,4 +1,4 @@
-"""The REST API, through a real gateway, bus, store and librarian."""
+"""The REST API, through a real gateway, bus, store and memory service."""
 
 import httpx
 import jsonschema
@@ -8,13 +8,14 @@ from tests.gateway.story import TOKEN, created, started
 from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import Purge
+from wakeline.contracts.memory_requests import HOST_WORKERS
 from wakeline.gateway import documents
 from wakeline.gateway.client import Client
 from wakeline.gateway.memory.client import MemoryClient
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
-from wakeline.services.memory.api.service import serve_librarian
-from wakeline.services.memory.library.keeper import Keeper, SearchSetup
+from wakeline.services.memory.api import serve_api
+from wakeline.services.memory.knowledge.store import MemoryStore
 
 DETAILS = {"tools_used": ["terminal"], "files_modified": ["auth.py"], "duration_seconds": 1847, "cpu": "arm"}
 LEARNINGS = "JWT refresh token pattern works well for long sessions"
@@ -23,8 +24,8 @@ LEARNINGS = "JWT refresh token pattern works well for long sessions"
 @pytest.fixture
 async def url(log, tmp_path):
     async with (
-        Keeper(log, SearchSetup(tmp_path / "memory", "none")) as keeper,
-        serve_librarian(keeper, api.SHARED_LIBRARIAN),
+        MemoryStore(log, tmp_path / "memory", "none") as memories,
+        serve_api(memories, HOST_WORKERS["none"]),
         serve_gateway(Gateway(log), TOKEN) as url,
     ):
         yield url
@@ -161,7 +162,7 @@ async def test_suggested_context_goes_to_a_running_task_as_quoted_text(log, http
     assert (await http.post("complete-task", json={"task_id": "s1.T1", "result": {"success": True}})).status_code == 409
 
 
-async def test_a_running_librarian_forgets_a_purged_secret(log, http):
+async def test_a_running_service_forgets_a_purged_secret(log, http):
     await store(http, "a", "Log in with Hunter2Hunter2")
     assert await found(http, "Hunter2Hunter2") == ["a"]
 
@@ -173,14 +174,14 @@ async def test_a_running_librarian_forgets_a_purged_secret(log, http):
 
 async def test_a_purge_leaves_the_embedder_that_the_code_index_holds_open(log, http, tmp_path):
     await store(http, "a", "Log in with Hunter2Hunter2")
-    async with Keeper(log, SearchSetup(tmp_path / "memory", "local")) as keeper:
-        held = keeper.embedder
-        await keeper.library()
+    async with MemoryStore(log, tmp_path / "memory", "local") as memories:
+        held = memories.embedder
+        await memories.knowledge()
 
         await log.bus.ask(Purge(secret="Hunter2Hunter2", by="test"))
 
-        assert "Hunter2" not in str((await keeper.library()).memories)
-        assert held is keeper.embedder and held.status.state == "idle"
+        assert "Hunter2" not in str((await memories.knowledge()).memories)
+        assert held is memories.embedder and held.status.state == "idle"
 
 
 async def test_what_a_task_taught_does_not_make_it_less_like_its_own_description(http):

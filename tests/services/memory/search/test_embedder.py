@@ -7,7 +7,7 @@ import pytest
 from tests.support.indexes import settled
 from tests.support.waiting import eventually
 from wakeline.services.memory.code.index import CodeIndex
-from wakeline.services.memory.search.embedder import Embedder, Status, Timeouts
+from wakeline.services.memory.search.embedder import Embedder, EmbedderStatus, Timeouts
 from wakeline.services.memory.search.index import HybridIndex
 from wakeline.services.memory.search.keyword_index import Document
 
@@ -27,7 +27,7 @@ async def first(index, query):
 async def test_the_local_model_finds_by_meaning_and_a_restart_embeds_nothing(tmp_path):
     async with Embedder("local", tmp_path, PATIENT) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [BANANA, CAR])
-        assert embedder.status == Status("ready")
+        assert embedder.status == EmbedderStatus("ready")
         before = await index.search("repo", "automobile engine trouble")
         assert before[0].id == "car"
         assert 0.25 < before[0].similarity < 0.8
@@ -47,7 +47,7 @@ async def test_the_local_model_finds_by_meaning_and_a_restart_embeds_nothing(tmp
     async with Embedder("local", tmp_path) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [BANANA, Document("car", "\ufeff" + CAR.text + "\r\n")])
         await settled(index)
-        assert embedder.status == Status("idle")
+        assert embedder.status == EmbedderStatus("idle")
 
 
 async def test_search_goes_on_while_a_provider_hangs_or_refuses_and_vectors_fill_in(tmp_path, provider):
@@ -56,7 +56,7 @@ async def test_search_goes_on_while_a_provider_hangs_or_refuses_and_vectors_fill
         provider.open.clear()
         await index.upsert("repo", [CAR])
         await eventually(lambda: provider.asked)
-        assert embedder.status == Status("loading")
+        assert embedder.status == EmbedderStatus("loading")
         assert await first(index, "cold mornings") == "car"
         assert await first(index, "automobile") is None
 
@@ -81,7 +81,7 @@ async def test_a_model_that_dies_is_reported(tmp_path):
     async with Embedder("local", tmp_path) as embedder:
         embedder.start()
         (await eventually(model_processes))[0].kill()
-        assert await embedder.check(60) == Status("failed", "the model's process ended")
+        assert await embedder.check(60) == EmbedderStatus("failed", "the model's process ended")
         assert await embedder.embed(["text"]) == [None]
 
 

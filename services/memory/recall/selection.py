@@ -2,20 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 
-from wakeline.contracts.remembered import Memory
-from wakeline.services.memory.library.fold import Library
-from wakeline.services.memory.library.wording import keywords
+from wakeline.contracts.memory import Memory
+from wakeline.services.memory.knowledge.fold import Knowledge
+from wakeline.services.memory.knowledge.text_rules import keywords
 
 MAX_PRELOADED = 20
 MAX_TASKS = 5
 MAX_CHECKED = 10_000
 
 
-def candidates(library: Library, project: str, session_id: str) -> list[Memory]:
+def candidates(knowledge: Knowledge, project: str, session_id: str) -> list[Memory]:
     """The session's own merged tasks are left out, because its agents are already told of them."""
     return [
         memory
-        for memory in library.visible(project)
+        for memory in knowledge.visible(project)
         if not (memory.task and memory.session_id == session_id and memory.task.outcome == "success")
     ]
 
@@ -39,10 +39,10 @@ def choose(memories: Sequence[Memory], ranked: Sequence[str], about: str) -> lis
 
 
 def changes(
-    library: Library, project: str, session_id: str, blobs: Mapping[str, str]
+    knowledge: Knowledge, project: str, session_id: str, blobs: Mapping[str, str]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The memories that have become stale, and those that no longer are. A session's own work is not merged yet."""
-    checked = (each for each in library.visible(project) if each.project == project and each.session_id != session_id)
+    checked = (each for each in knowledge.visible(project) if each.project == project and each.session_id != session_id)
     turned = [each for each in checked if each.stale == (each.versions.items() <= blobs.items())][:MAX_CHECKED]
     return (
         tuple(memory.memory_id for memory in turned if not memory.stale),

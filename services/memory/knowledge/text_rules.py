@@ -75,10 +75,6 @@ def statements(text: str) -> list[str]:
     return [part for part in parts if len(part.split()) > 2 and len(part) <= MAX_BULLET_CHARS]
 
 
-def title_of(description: str) -> str:
-    return description.strip().partition("\n")[0][:200].strip()
-
-
 def first_alike(text: str, others: Iterable[tuple[str, str]]) -> str | None:
     """The id of the first of `others` that says the same as `text`."""
     gist = _Gist.of(text)

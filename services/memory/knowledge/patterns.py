@@ -6,8 +6,15 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from statistics import mean, median
 
-from wakeline.contracts.memory import PatternDraft, PatternExtracted, PatternRated, PatternRevised, Shared, TaskRecord
-from wakeline.contracts.remembered import Pattern
+from wakeline.contracts.memory import (
+    Pattern,
+    PatternDraft,
+    PatternExtracted,
+    PatternRated,
+    PatternRevised,
+    Shared,
+    TaskRecord,
+)
 from wakeline.services.kit.text import one_line
 
 MAX_COMMON = 10
@@ -19,7 +26,7 @@ def confidence(good: int, bad: int) -> float:
 
 
 @dataclass(frozen=True)
-class KeptPattern:
+class TrackedPattern:
     pattern: Pattern
     project: str | None
     good: int
@@ -28,7 +35,7 @@ class KeptPattern:
     retired: bool = False
 
     @classmethod
-    def of(cls, event: PatternExtracted, now: datetime) -> "KeptPattern":
+    def of(cls, event: PatternExtracted, now: datetime) -> "TrackedPattern":
         draft = event.draft
         steps = [step.text for step in draft.common_steps] or [f"Use {tool.text}" for tool in draft.common_tools]
         pattern = Pattern(
@@ -41,12 +48,12 @@ class KeptPattern:
         )
         return cls(pattern, event.project, draft.samples_used, draft.matching_tasks - draft.samples_used)
 
-    def tried(self, helped: bool, now: datetime) -> "KeptPattern":
+    def tried(self, helped: bool, now: datetime) -> "TrackedPattern":
         good, bad = self.good + helped, self.bad + (not helped)
         use = {"confidence_score": confidence(good, bad), "usage_count": self.pattern.usage_count + 1}
         return replace(self, pattern=self.pattern.model_copy(update={**use, "last_used_at": now}), good=good, bad=bad)
 
-    def after(self, event: PatternRated | PatternRevised, now: datetime) -> "KeptPattern":
+    def after(self, event: PatternRated | PatternRevised, now: datetime) -> "TrackedPattern":
         if isinstance(event, PatternRated):
             return self.tried(event.helpful, now)
         edited = self.pattern.model_copy(update=event.model_dump(exclude_none=True, exclude={"by", "retired"}))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import regex
 
 from wakeline.contracts.base import Refused
-from wakeline.services.memory.library.patterns import KeptPattern
+from wakeline.services.memory.knowledge.patterns import TrackedPattern
 
 SECONDS_FOR_ALL = 2
 SECONDS_FOR_ONE = 0.25
@@ -48,8 +48,8 @@ def matches(expression: str, subjects: Sequence[Sequence[str]], seconds: float =
         raise Refused("invalid", f"task_type_regex takes more than {seconds:g} s to match; simplify it") from None
 
 
-def fitting(patterns: Sequence[KeptPattern], *texts: str) -> list[KeptPattern]:
-    return [kept for kept in patterns if _fits(kept.pattern.task_type_regex, texts)]
+def fitting(patterns: Sequence[TrackedPattern], *texts: str) -> list[TrackedPattern]:
+    return [tracked for tracked in patterns if _fits(tracked.pattern.task_type_regex, texts)]
 
 
 def _fits(expression: str, texts: Sequence[str]) -> bool:

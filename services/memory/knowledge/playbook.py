@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.memory import BulletChange, PlaybookCurated
-from wakeline.contracts.remembered import Bullet, Memory
+from wakeline.contracts.memory import Bullet, BulletChange, Memory, PlaybookCurated
 from wakeline.contracts.tools import Insight, PlaybookSection, SubmitReflection
-from wakeline.services.memory.library import wording
-from wakeline.services.memory.library.fold import Library
-from wakeline.services.memory.library.patterns import confidence
+from wakeline.services.memory.knowledge import text_rules
+from wakeline.services.memory.knowledge.fold import Knowledge
+from wakeline.services.memory.knowledge.patterns import confidence
 
 MAX_BULLETS = 100
 HARMFUL_FAILURES = 3
@@ -21,11 +20,11 @@ TITLES: dict[PlaybookSection, str] = {
 }
 
 
-def curate(library: Library, record: Memory, reflection: SubmitReflection, problem: str | None) -> PlaybookCurated:
-    bullets = {bullet.bullet_id: bullet for bullet in library.playbook(record.project)}
+def curate(knowledge: Knowledge, record: Memory, reflection: SubmitReflection, problem: str | None) -> PlaybookCurated:
+    bullets = {bullet.bullet_id: bullet for bullet in knowledge.playbook(record.project)}
     changes = {change.bullet_id: change for change in _removals(bullets, reflection.disproved)}
     # Retired bullets are known too, so that a harmful one does not come back with clean counts.
-    known = {each.bullet_id: each.text for each in library.bullets.values() if each.project == record.project}
+    known = {each.bullet_id: each.text for each in knowledge.bullets.values() if each.project == record.project}
     for insight in reflection.insights:
         if (change := _change(insight, record.project, bullets, known)) and change.bullet_id not in changes:
             changes[change.bullet_id] = change
@@ -76,7 +75,7 @@ def _removals(bullets: dict[str, Bullet], disproved: Sequence[str]) -> Iterator[
 
 def _change(insight: Insight, project: str, bullets: dict[str, Bullet], known: dict[str, str]) -> BulletChange | None:
     text = " ".join(insight.text.split())
-    alike = wording.first_alike(text, known.items())
+    alike = text_rules.first_alike(text, known.items())
     if (target := bullets.get(alike or insight.replaces or "")) and not target.edited_by:
         is_better = len(text) > len(target.text) if alike else True
         return _as("change", target).model_copy(update={"text": text}) if is_better else None
@@ -87,8 +86,8 @@ def _change(insight: Insight, project: str, bullets: dict[str, Bullet], known: d
 
 
 def _related(bullets: Sequence[Bullet], record: Memory) -> list[Bullet]:
-    subject = {*record.tags, *wording.keywords(record.task.description if record.task else "")}
-    shared = {bullet.bullet_id: len(subject.intersection(wording.keywords(bullet.text))) for bullet in bullets}
+    subject = {*record.tags, *text_rules.keywords(record.task.description if record.task else "")}
+    shared = {bullet.bullet_id: len(subject.intersection(text_rules.keywords(bullet.text))) for bullet in bullets}
     found = sorted((bullet for bullet in bullets if shared[bullet.bullet_id]), key=lambda each: -shared[each.bullet_id])
     return found[:MAX_RELATED]
 

@@ -1,4 +1,4 @@
-"""The library as the API shows it."""
+"""Builds the REST API's replies from the fold of memories."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,12 +7,10 @@ from typing import Any, TypeVar
 
 from wakeline.contracts import memory_api as api
 from wakeline.contracts.base import Message
-from wakeline.contracts.memory import TaskRecord
-from wakeline.contracts.remembered import Memory, Pattern
+from wakeline.contracts.memory import Memory, Pattern, TaskRecord
 from wakeline.services.kit.text import clip, one_line
-from wakeline.services.memory.library.fold import Curation, Library
-from wakeline.services.memory.library.playbook import TITLES
-from wakeline.services.memory.library.wording import title_of
+from wakeline.services.memory.knowledge.fold import Curation, Knowledge
+from wakeline.services.memory.knowledge.playbook import TITLES
 from wakeline.services.memory.recall import quoting
 
 Report = TypeVar("Report", bound=Message)
@@ -58,22 +56,22 @@ def suggestion(
 
 
 def pitfalls(memories: Iterable[Memory], limit: int) -> tuple[str, ...]:
-    texts = (one_line(text, 600) for memory in memories for text in _troubles(memory) if text.strip())
+    texts = (one_line(text, 600) for memory in memories for text in _problems(memory) if text.strip())
     return tuple(dict.fromkeys(islice(texts, limit * 4)))[:limit]
 
 
-def reflection(library: Library, curation: Curation) -> api.Reflection:
+def reflection(knowledge: Knowledge, curation: Curation) -> api.Reflection:
     event = curation.event
-    memory = library.memories[event.memory_id]
+    memory = knowledge.memories[event.memory_id]
     task = task_of(memory)
     actions = Counter(change.action for change in event.changes)
-    related = filter(None, map(library.bullets.get, event.related))
+    related = filter(None, map(knowledge.bullets.get, event.related))
     return api.Reflection(
         **event.model_dump(include={"memory_id", "project", "insights", "problem"}),
         **task.model_dump(include={"task_id", "task_type", "outcome", "agent_id"}),
         seq=curation.seq,
         time=curation.time,
-        title=title_of(task.description),
+        title=task.title,
         tags=memory.tags,
         errors=task.details.errors,
         related_playbook_entries=tuple(
@@ -87,31 +85,31 @@ def reflection(library: Library, curation: Curation) -> api.Reflection:
     )
 
 
-def reflections(library: Library, query: api.ReflectionQuery) -> api.Reflections:
-    later = (each for each in _curations(library, library.project(query.project)) if each.seq > query.after)
-    return api.Reflections(reflections=tuple(reflection(library, each) for each in islice(later, query.limit)))
+def reflections(knowledge: Knowledge, query: api.ReflectionQuery) -> api.Reflections:
+    later = (each for each in _curations(knowledge, knowledge.project(query.project)) if each.seq > query.after)
+    return api.Reflections(reflections=tuple(reflection(knowledge, each) for each in islice(later, query.limit)))
 
 
-def insights(library: Library, project: str | None) -> api.Insights:
-    memories = list(library.visible(project))
+def insights(knowledge: Knowledge, project: str | None) -> api.Insights:
+    memories = list(knowledge.visible(project))
     tasks = [memory.task for memory in memories if memory.task]
-    drawn = (text for curation in _curations(library, project) for text in curation.event.insights)
+    drawn = (text for curation in _curations(knowledge, project) for text in curation.event.insights)
     return api.Insights(
         memories=Counter(memory.memory_type for memory in memories),
         stale=sum(memory.stale for memory in memories),
         outcomes=Counter(task.outcome for task in tasks),
         task_types=Counter(task.task_type for task in tasks),
         tags=dict(Counter(tag for memory in memories for tag in memory.tags).most_common(MAX_LATEST)),
-        bullets=len(library.playbook(project)),
-        patterns=len(library.patterns_of(project)),
+        bullets=len(knowledge.playbook(project)),
+        patterns=len(knowledge.patterns_of(project)),
         insights=tuple(dict.fromkeys(drawn))[:MAX_LATEST],
         pitfalls=pitfalls(memories, MAX_LATEST),
     )
 
 
-def projects(library: Library) -> api.Projects:
-    counts = Counter(memory.project for memory in library.visible(None))
-    roots = {project: root for root, project in library.roots.items()}
+def projects(knowledge: Knowledge) -> api.Projects:
+    counts = Counter(memory.project for memory in knowledge.visible(None))
+    roots = {project: root for root, project in knowledge.roots.items()}
     listed = (api.ProjectSummary(project=key, root=roots.get(key), memories=counts[key]) for key in {**roots, **counts})
     return api.Projects(projects=tuple(listed))
 
@@ -127,7 +125,7 @@ def page(scored: Iterable[tuple[Memory, float | None]], query: api.MemoryQuery) 
     return api.MemoryPage(memories=tuple(found[: query.limit]), next_offset=end if len(found) > query.limit else None)
 
 
-def fitted(report: Report) -> Report:
+def within_bus_limit(report: Report) -> Report:
     """A reply that is too large for the bus keeps its entries, and has their long texts cut."""
     fitting = report
     for limit in (8000, 2000, 500, 150):
@@ -149,8 +147,8 @@ def _shortened(value: Any, limit: int, depth: int = 0) -> Any:
     return value
 
 
-def _curations(library: Library, project: str | None) -> Iterable[Curation]:
-    return (each for each in reversed(library.curations) if project in (None, each.event.project))
+def _curations(knowledge: Knowledge, project: str | None) -> Iterable[Curation]:
+    return (each for each in reversed(knowledge.curations) if project in (None, each.event.project))
 
 
 def _similar(memory: Memory, similarity: float) -> api.SimilarTask:
@@ -164,7 +162,7 @@ def _similar(memory: Memory, similarity: float) -> api.SimilarTask:
     )
 
 
-def _troubles(memory: Memory) -> Sequence[str]:
+def _problems(memory: Memory) -> Sequence[str]:
     if (task := memory.task) is None:
         return [memory.content] if memory.memory_type in ("warning", "error_fix") else []
     return [*task.details.errors[-2:], *([] if task.outcome == "success" else [task.learnings])]

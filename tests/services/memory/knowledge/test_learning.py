@@ -9,17 +9,17 @@ from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.settings import Remembering
 from wakeline.contracts.tools import Insight, SubmitReflection
 from wakeline.services.memory import decisions
-from wakeline.services.memory.library import patterns, playbook, wording
-from wakeline.services.memory.library.fold import Library
-from wakeline.services.memory.recall import quoting, recollection
+from wakeline.services.memory.knowledge import patterns, playbook, text_rules
+from wakeline.services.memory.knowledge.fold import Knowledge
+from wakeline.services.memory.recall import quoting, selection
 
 RULE = "Run the migrations before the tests"
 
 
-class Shelf(Fold):
+class MemoryLog(Fold):
     def __init__(self, *, is_opened=True):
-        library = Library(sessions={"s"} if is_opened else {"system"})
-        super().__init__(lambda state, envelope: state.hear(envelope) or state, library)
+        knowledge = Knowledge(sessions={"s"} if is_opened else {"system"})
+        super().__init__(lambda state, envelope: state.apply(envelope) or state, knowledge)
 
     def task(self, outcome="success", *, description="Add a page", given=(), **more):
         key = f"m{len(self.events)}"
@@ -61,13 +61,13 @@ class Shelf(Fold):
     ],
 )
 def test_lessons_merge_only_when_they_say_the_same(first, second, is_alike):
-    assert (wording.first_alike(second, [("earlier", first)]) == "earlier") is is_alike
+    assert (text_rules.first_alike(second, [("earlier", first)]) == "earlier") is is_alike
 
 
 def test_records_of_tasks_never_merge_and_a_session_from_elsewhere_counts_for_nothing():
-    ours, theirs = Shelf(), Shelf(is_opened=False)
-    for shelf in (ours, theirs):
-        shelf.task(), shelf.task()
+    ours, theirs = MemoryLog(), MemoryLog(is_opened=False)
+    for log in (ours, theirs):
+        log.task(), log.task()
     theirs.add(events.MemoryOpened(session="s", project="p", root="/"))
     theirs.lesson(RULE)
 
@@ -75,103 +75,103 @@ def test_records_of_tasks_never_merge_and_a_session_from_elsewhere_counts_for_no
 
 
 def test_the_curator_adds_changes_and_removes_but_leaves_a_persons_words():
-    shelf = Shelf()
-    first, second = shelf.learn(RULE, f"{RULE}.", "Name tests after the rule")[:2]
-    shelf.add(events.BulletRevised(bullet_id=second.bullet_id, by="ann", text="Name tests well"))
+    log = MemoryLog()
+    first, second = log.learn(RULE, f"{RULE}.", "Name tests after the rule")[:2]
+    log.add(events.BulletRevised(bullet_id=second.bullet_id, by="ann", text="Name tests well"))
 
-    assert [change.action for change in shelf.learn("Run `make db` first", replaces=first.bullet_id)] == ["change"]
-    assert shelf.texts == ["Run `make db` first", "Name tests well"]
-    shelf.learn(disproved=[first.bullet_id, second.bullet_id, "no such bullet"])
-    assert shelf.texts == ["Name tests well"]
+    assert [change.action for change in log.learn("Run `make db` first", replaces=first.bullet_id)] == ["change"]
+    assert log.texts == ["Run `make db` first", "Name tests well"]
+    log.learn(disproved=[first.bullet_id, second.bullet_id, "no such bullet"])
+    assert log.texts == ["Name tests well"]
 
 
 def test_a_harmful_bullet_retires_and_does_not_come_back():
-    shelf = Shelf()
-    harmful, mixed = (change.bullet_id for change in shelf.learn(RULE, "Name tests after the rule"))
+    log = MemoryLog()
+    harmful, mixed = (change.bullet_id for change in log.learn(RULE, "Name tests after the rule"))
     for _ in range(2):
-        shelf.task("success", given=[mixed])
-        shelf.task("failure", given=[harmful, mixed])
-    assert not shelf.learn()
+        log.task("success", given=[mixed])
+        log.task("failure", given=[harmful, mixed])
+    assert not log.learn()
 
-    shelf.task("failure", given=[harmful, mixed])
+    log.task("failure", given=[harmful, mixed])
 
-    assert [(change.bullet_id, change.reason) for change in shelf.learn()] == [(harmful, "3 of its 3 tasks failed")]
-    assert not shelf.learn(RULE) and shelf.texts == ["Name tests after the rule"]
+    assert [(change.bullet_id, change.reason) for change in log.learn()] == [(harmful, "3 of its 3 tasks failed")]
+    assert not log.learn(RULE) and log.texts == ["Name tests after the rule"]
 
 
 def test_what_is_retired_and_restored_keeps_its_record():
-    shelf = Shelf()
-    bullet, lesson = shelf.learn(RULE)[0].bullet_id, shelf.lesson(RULE, versions={"a.py": BASE})
-    shelf.task("success", given=[bullet]), shelf.task("failure", given=[bullet])
-    shelf.lesson(RULE, merged_into=lesson, versions={"a.py": BASE})
+    log = MemoryLog()
+    bullet, lesson = log.learn(RULE)[0].bullet_id, log.lesson(RULE, versions={"a.py": BASE})
+    log.task("success", given=[bullet]), log.task("failure", given=[bullet])
+    log.lesson(RULE, merged_into=lesson, versions={"a.py": BASE})
     extracted = {"name": "n", "task_type_regex": "x", "draft": patterns.draft([]), "by": "ann"}
-    shelf.add(
+    log.add(
         events.MemoriesChecked(tree=BASE, stale=[lesson], fresh=[]),
         events.PatternExtracted(pattern_id="p1", project="p", **extracted),
         events.PatternRated(pattern_id="p1", helpful=True, task=None, comments="", by="ann"),
     )
-    library = shelf.state
-    memory, pattern = library.memories[lesson], library.patterns["p1"]
+    knowledge = log.state
+    memory, pattern = knowledge.memories[lesson], knowledge.patterns["p1"]
 
     for retired in (True, False, False):
-        shelf.add(
+        log.add(
             events.BulletRevised(bullet_id=bullet, by="ann", retired=retired),
             events.MemoryRevised(memory_id=lesson, by="ann", retired=retired),
             events.PatternRevised(pattern_id="p1", by="ann", retired=retired),
         )
 
-    assert [(each.passed, each.failed, each.reason) for each in library.playbook("p")] == [(1, 1, "")]
-    assert (library.memories[lesson], library.patterns["p1"]) == (memory, pattern)
+    assert [(each.passed, each.failed, each.reason) for each in knowledge.playbook("p")] == [(1, 1, "")]
+    assert (knowledge.memories[lesson], knowledge.patterns["p1"]) == (memory, pattern)
 
 
 def test_what_was_stored_under_a_path_reaches_the_first_session_there():
-    shelf = Shelf()
-    shelf.learn(RULE), shelf.lesson(RULE)
+    log = MemoryLog()
+    log.learn(RULE), log.lesson(RULE)
 
-    shelf.add(*(events.MemoryOpened(session="s", project=name, root="p") for name in ("first", "second")))
+    log.add(*(events.MemoryOpened(session="s", project=name, root="p") for name in ("first", "second")))
 
-    assert (len(list(shelf.state.visible("first"))), len(shelf.state.playbook("first"))) == (2, 1)
-    assert not list(shelf.state.visible("second"))
+    assert (len(list(log.state.visible("first"))), len(log.state.playbook("first"))) == (2, 1)
+    assert not list(log.state.visible("second"))
 
 
 def test_a_full_playbook_drops_its_weakest_bullet():
-    shelf = Shelf()
-    keys = [shelf.learn(f"Rule {number}")[0].bullet_id for number in range(playbook.MAX_BULLETS)]
-    shelf.task("failure", given=[keys[7]])
+    log = MemoryLog()
+    keys = [log.learn(f"Rule {number}")[0].bullet_id for number in range(playbook.MAX_BULLETS)]
+    log.task("failure", given=[keys[7]])
 
-    shelf.learn("One more rule")
+    log.learn("One more rule")
 
-    assert len(shelf.texts) == playbook.MAX_BULLETS and "Rule 7" not in shelf.texts
+    assert len(log.texts) == playbook.MAX_BULLETS and "Rule 7" not in log.texts
 
 
 def test_a_bullet_brings_no_markup_into_the_export():
-    shelf = Shelf()
-    shelf.learn("See ![x](y)\n# <script>")
+    log = MemoryLog()
+    log.learn("See ![x](y)\n# <script>")
 
-    assert "## Shared insights\n\n- See !\\[x\\](y) \\# \\<script>\n" in playbook.markdown(shelf.state.playbook("p"))
+    assert "## Shared insights\n\n- See !\\[x\\](y) \\# \\<script>\n" in playbook.markdown(log.state.playbook("p"))
 
 
 def test_a_memory_is_stale_while_its_files_differ_from_the_merged_work_of_its_task():
-    shelf = Shelf()
+    log = MemoryLog()
     old, new = "1" * 40, "2" * 40
-    key = shelf.lesson(RULE, files=["db.py"], versions={"db.py": old})
-    shelf.task(lesson_ids=[key], versions={"db.py": new})
+    key = log.lesson(RULE, files=["db.py"], versions={"db.py": old})
+    log.task(lesson_ids=[key], versions={"db.py": new})
 
     def changes(blobs):
-        return recollection.changes(shelf.state, "p", "later", blobs)
+        return selection.changes(log.state, "p", "later", blobs)
 
     assert changes({"db.py": new}) == ((), ())
     assert changes({"db.py": old}) == changes({}) == ((key,), ())
-    shelf.add(events.MemoriesChecked(tree=BASE, stale=[key], fresh=[]))
+    log.add(events.MemoriesChecked(tree=BASE, stale=[key], fresh=[]))
     assert changes({"db.py": new}) == ((), (key,))
 
 
 def test_a_preload_puts_hits_first_leaves_out_unrelated_tasks_and_keeps_to_its_budget():
-    shelf = Shelf()
-    unrelated, related = shelf.task(description="Draw a chart"), shelf.task(description="Tune the pool")
-    lessons = [shelf.lesson(f"Lesson {number}. " + "word " * 100) for number in range(30)]
+    log = MemoryLog()
+    unrelated, related = log.task(description="Draw a chart"), log.task(description="Tune the pool")
+    lessons = [log.lesson(f"Lesson {number}. " + "word " * 100) for number in range(30)]
 
-    chosen = recollection.choose(list(shelf.state.visible("p")), [lessons[3]], "The pool is slow")
+    chosen = selection.choose(list(log.state.visible("p")), [lessons[3]], "The pool is slow")
     preload = quoting.preload(chosen, [], [], "", tokens=1000)
 
     assert len(chosen) == 20 and unrelated not in chosen

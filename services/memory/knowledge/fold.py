@@ -9,9 +9,9 @@ from wakeline.contracts import memory as events
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
-from wakeline.contracts.remembered import Bullet, Memory
-from wakeline.services.memory.library import wording
-from wakeline.services.memory.library.patterns import KeptPattern
+from wakeline.contracts.memory import Bullet, Memory
+from wakeline.services.memory.knowledge import text_rules
+from wakeline.services.memory.knowledge.patterns import TrackedPattern
 
 MAX_ATTACHED = 40
 TYPES = tuple(
@@ -32,7 +32,7 @@ class Curation:
 
 
 @dataclass
-class Library:
+class Knowledge:
     """It grows with the log, so it is changed in place. Each mapping is oldest first."""
 
     memories: dict[str, Memory] = field(default_factory=dict)
@@ -41,16 +41,16 @@ class Library:
     tasks: dict[str, list[str]] = field(default_factory=dict)
     """By a task's id, its records."""
     bullets: dict[str, Bullet] = field(default_factory=dict)
-    patterns: dict[str, KeptPattern] = field(default_factory=dict)
+    patterns: dict[str, TrackedPattern] = field(default_factory=dict)
     curations: list[Curation] = field(default_factory=list)
     roots: dict[str, str] = field(default_factory=dict)
     """By a checkout's path, the project that was last there."""
     sessions: set[str] = field(default_factory=lambda: {SYSTEM_SESSION})
     """Those whose events count. An archive cannot add itself, since it cannot write outside its own sessions."""
-    touched: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
     """The memories whose text or reach changed, in order, for an index to follow."""
 
-    def hear(self, envelope: Envelope) -> None:
+    def apply(self, envelope: Envelope) -> None:
         if envelope.session_id not in self.sessions:
             return
         match event := envelope.event:
@@ -73,7 +73,7 @@ class Library:
             case events.BulletRevised():
                 self._bullet_revised(event, envelope.time)
             case events.PatternExtracted():
-                self.patterns[event.pattern_id] = KeptPattern.of(event, envelope.time)
+                self.patterns[event.pattern_id] = TrackedPattern.of(event, envelope.time)
             case events.PatternRevised() | events.PatternRated() if kept := self.patterns.get(event.pattern_id):
                 self.patterns[event.pattern_id] = kept.after(event, envelope.time)
 
@@ -88,23 +88,23 @@ class Library:
 
     def visible(self, project: str | None) -> Iterator[Memory]:
         """What a project's agents may see, newest first. None is a person's view of every project."""
-        return (each for each in reversed(self.memories.values()) if reaches(each, project) and not each.retired)
+        return (each for each in reversed(self.memories.values()) if is_visible_to(each, project) and not each.retired)
 
     def record_of(self, task_id: str, project: str | None) -> Memory | None:
         records = (self.memories[memory_id] for memory_id in reversed(self.tasks.get(task_id, ())))
-        return next((record for record in records if reaches(record, project)), None)
+        return next((record for record in records if is_visible_to(record, project)), None)
 
     def playbook(self, project: str | None, *, retired: bool = False) -> list[Bullet]:
         return [each for each in self.bullets.values() if project in (None, each.project) and each.retired == retired]
 
-    def patterns_of(self, project: str | None, *, retired: bool = False) -> list[KeptPattern]:
+    def patterns_of(self, project: str | None, *, retired: bool = False) -> list[TrackedPattern]:
         found = (kept for kept in self.patterns.values() if project in (None, kept.project) and kept.retired == retired)
         return sorted(found, key=lambda kept: (kept.pattern.confidence_score, kept.pattern.usage_count), reverse=True)
 
     def merging(self, saved: events.MemorySaved) -> events.MemorySaved:
         """`saved`, as a confirmation if the lesson is known. A retired one counts too, so that it stays retired."""
         lessons = (each for each in self.memories.values() if each.project == saved.project and each.task is None)
-        if (key := wording.first_alike(saved.content, ((each.memory_id, each.content) for each in lessons))) is None:
+        if (key := text_rules.first_alike(saved.content, ((each.memory_id, each.content) for each in lessons))) is None:
             return saved
         earlier = self.memories[key]
         is_fuller = len(saved.content) > len(earlier.content) and not earlier.is_global
@@ -115,7 +115,7 @@ class Library:
         names, moved = (root, f"{root}/"), {"project": project}
         for memory in [each for each in self.memories.values() if each.project in names]:
             self._update(memory.memory_id, **moved)
-            self.touched.append(memory.memory_id)
+            self.changed.append(memory.memory_id)
         for bullet in [each for each in self.bullets.values() if each.project in names]:
             self._amend(bullet.bullet_id, **moved)
         self.patterns |= {
@@ -140,7 +140,7 @@ class Library:
                 stale=False,
                 updated_at=envelope.time,
             )
-            self.touched.append(earlier.memory_id)
+            self.changed.append(earlier.memory_id)
         else:
             self._add(envelope, **event.model_dump(exclude={"merged_into", "rewords"}))
 
@@ -153,7 +153,7 @@ class Library:
             memory_type="task",
             content=record.learnings,
             # Tags are worked out here and never stored, because a purge cannot find a secret in another case.
-            tags=wording.tags(record.description, record.learnings),
+            tags=text_rules.tags(record.description, record.learnings),
             files=files,
             versions={path: event.versions[path] for path in files if path in event.versions},
             task=record,
@@ -180,7 +180,7 @@ class Library:
             told = {"learnings": event.content or memory.content, "outcome": event.outcome or memory.task.outcome}
             changes["task"] = memory.task.model_copy(update=told)
         self._update(event.memory_id, **changes, updated_at=now)
-        self.touched.append(event.memory_id)
+        self.changed.append(event.memory_id)
 
     def _bullet_revised(self, event: events.BulletRevised, now: datetime) -> None:
         if (bullet := self.bullets.get(event.bullet_id)) is None:
@@ -204,7 +204,7 @@ class Library:
         session_id = None if envelope.session_id == SYSTEM_SESSION else envelope.session_id
         memory = Memory(**fields, session_id=session_id, created_at=envelope.time, updated_at=envelope.time)
         self.memories[memory.memory_id] = memory
-        self.touched.append(memory.memory_id)
+        self.changed.append(memory.memory_id)
 
     def _update(self, memory_id: str, **changes: Any) -> None:
         if memory := self.memories.get(memory_id):
@@ -215,7 +215,7 @@ class Library:
             self.bullets[bullet_id] = bullet.model_copy(update=changes)
 
 
-def reaches(memory: Memory, project: str | None) -> bool:
+def is_visible_to(memory: Memory, project: str | None) -> bool:
     return memory.is_global or project in (None, memory.project)
 
 

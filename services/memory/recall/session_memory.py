@@ -1,0 +1,215 @@
+"""Memory's answers to one session's agents: their preloads, and the three tools."""
+
+import asyncio
+import logging
+import posixpath
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+
+from wakeline.contracts.agent import ToolUse
+from wakeline.contracts.memory import Match, MemoriesChecked, Memory, MemoryOpened, MemorySaved, MemorySearched
+from wakeline.contracts.memory_requests import AskPreload, Preload, ToolResult, UseMemory
+from wakeline.contracts.tools import FindMemory, SaveMemory, SearchCode
+from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.service import Context
+from wakeline.services.kit.trees import Tree
+from wakeline.services.memory.code.index import CodeIndex
+from wakeline.services.memory.knowledge import regexes
+from wakeline.services.memory.knowledge.fold import Knowledge
+from wakeline.services.memory.knowledge.store import MemoryStore
+from wakeline.services.memory.knowledge.text_rules import task_type
+from wakeline.services.memory.recall import quoting, selection
+from wakeline.services.memory.state import State
+
+FOUND_MEMORIES = 5
+SHOWN_PATTERNS = 3
+PREPARING_SHARE = 0.4
+SEARCHING_SHARE = 0.85
+"""Of an agent's patience: when to stop waiting for the code index, and when to answer with what there is."""
+logger = logging.getLogger(__name__)
+Result = TypeVar("Result")
+KEPT_TREES = 8
+INDEXING_SECONDS = 20
+
+
+class Codebase:
+    """A session's trees: the files in each, and the index of their code."""
+
+    def __init__(self, context: Context[State], code: CodeIndex) -> None:
+        self._context = context
+        self._code = code
+        self._repository = context.state().session.start.repository
+        self._listings: dict[str, dict[str, str]] = {}
+
+    @property
+    def _sides(self) -> Sides:
+        return self._context.state().session.sides
+
+    async def index(self, tree: str) -> bool:
+        sources = await self._sources(tree)
+        await self._code.update(sources, partial(self._read, Tree(self._context, tree), sources))
+        return True
+
+    async def search(self, tree: str, query: str) -> str:
+        is_whole = await best_effort(self.index(tree), asyncio.get_running_loop().time() + INDEXING_SECONDS)
+        found = await self._code.search(await self._sources(tree), query, sides=self._sides)
+        return found if is_whole else f"{found}\n\nSome files are not indexed yet. Grep reads them all."
+
+    async def map(self, tree: str, about: str, tokens: int) -> str:
+        return await self._code.map(await self._sources(tree), about, tokens=tokens, sides=self._sides)
+
+    async def blobs(self, tree: str) -> dict[str, str]:
+        blobs = self._listings.pop(tree, None) or await Tree(self._context, tree).blobs()
+        self._listings = dict([*self._listings.items(), (tree, blobs)][-KEPT_TREES:])
+        return blobs
+
+    async def versions(self, tree: str, paths: Iterable[str]) -> dict[str, str]:
+        blobs = await self.blobs(tree)
+        return {path: blobs[path] for path in paths if path in blobs}
+
+    def from_root(self, path: str) -> str:
+        root = self._repository.root
+        return posixpath.normpath(posixpath.join(root, self._repository.folder, path)).removeprefix(f"{root}/")
+
+    async def _read(self, tree: Tree, sources: Mapping[str, str], paths: Sequence[str]) -> dict[str, str | None]:
+        texts = await tree.blob_texts(sources[path] for path in paths)
+        return {path: texts.get(sources[path]) for path in paths}
+
+    async def _sources(self, tree: str) -> dict[str, str]:
+        """As an agent names them, from its working folder."""
+        prefix, blobs = posixpath.join(self._repository.folder, ""), await self.blobs(tree)
+        return {path.removeprefix(prefix): blob for path, blob in blobs.items() if path.startswith(prefix)}
+
+
+class SessionMemory:
+    def __init__(self, context: Context[State], store: MemoryStore, codebase: Codebase) -> None:
+        self._context = context
+        self._store = store
+        self._codebase = codebase
+        self._repository = context.state().session.start.repository
+        self._opening = asyncio.Lock()
+        self.project = self._repository.identity
+
+    async def knowledge(self) -> Knowledge:
+        """From the first call on, what this session records counts."""
+        async with self._opening:
+            knowledge = await self._store.knowledge()
+            if self._context.session_id in knowledge.sessions:
+                return knowledge
+            opened = MemoryOpened(session=self._context.session_id, project=self.project, root=self._repository.root)
+            return await self._store.record(opened)
+
+    async def warm_up(self) -> None:
+        await asyncio.gather(
+            best_effort(self._start_loading()), best_effort(self._codebase.index(self._context.state().head))
+        )
+
+    async def _start_loading(self) -> None:
+        """A preload searches only if there are more memories than it shows."""
+        candidates = selection.candidates(await self.knowledge(), self.project, self._context.session_id)
+        if len(candidates) > selection.MAX_PRELOADED:
+            self._store.start_loading(self.project)
+
+    async def preload(self, request: AskPreload) -> Preload:
+        began, head = asyncio.get_running_loop().time(), self._context.state().head
+        prepared, searched = (began + request.seconds * share for share in (PREPARING_SHARE, SEARCHING_SHARE))
+
+        async def code_map() -> str | None:
+            if not request.with_code_map:
+                return None
+            await best_effort(self._codebase.index(head), prepared)
+            tokens = int(request.tokens * quoting.MAP_SHARE * 0.8)
+            return await self._codebase.map(head, request.about, tokens)
+
+        knowledge = await self.knowledge()
+        memories, mapped, patterns = await asyncio.gather(
+            self._recall(knowledge, request.about, searched),
+            best_effort(code_map(), searched),
+            asyncio.to_thread(
+                regexes.fitting, knowledge.patterns_of(self.project), request.about, task_type(request.about)
+            ),
+        )
+        habits = [tracked.pattern for tracked in patterns if tracked.good > tracked.bad][:SHOWN_PATTERNS]
+        return quoting.preload(memories, knowledge.playbook(self.project), habits, mapped or "", request.tokens)
+
+    async def use(self, request: UseMemory) -> ToolResult:
+        state, use = self._context.state(), request.use
+        tree = state.trees.get(request.workspace_id, state.head)
+        match use.tool:
+            case "search_code":
+                return ToolResult(output=await self._codebase.search(tree, SearchCode.model_validate(use.input).query))
+            case "find_memory":
+                return ToolResult(output=await self._find(use, FindMemory.model_validate(use.input).query))
+        return ToolResult(output=await self._save(use, SaveMemory.model_validate(use.input), tree))
+
+    async def _recall(self, knowledge: Knowledge, about: str, deadline: float) -> list[Memory]:
+        candidates = selection.candidates(knowledge, self.project, self._context.session_id)
+        ranked = None
+        if len(candidates) > selection.MAX_PRELOADED:
+            search = self._store.search(self.project, about, 2 * selection.MAX_PRELOADED, {})
+            ranked, _ = await asyncio.gather(
+                best_effort(search, deadline), best_effort(self._check(knowledge), deadline)
+            )
+        else:
+            await best_effort(self._check(knowledge), deadline)
+        chosen = selection.choose(candidates, [found.memory.memory_id for found in ranked or ()], about)
+        return [knowledge.memories[memory.memory_id] for memory in chosen]
+
+    async def _check(self, knowledge: Knowledge) -> None:
+        """Mark the memories whose files are not as they were."""
+        if not any(memory.versions for memory in knowledge.visible(self.project)):
+            return
+        head = self._context.state().head
+        blobs = await self._codebase.blobs(head)
+        async with self._store.writing:
+            knowledge = await self.knowledge()
+            stale, fresh = selection.changes(knowledge, self.project, self._context.session_id, blobs)
+            if stale or fresh:
+                await self._context.record([MemoriesChecked(tree=head, stale=stale, fresh=fresh)])
+                await self.knowledge()
+
+    async def _find(self, use: ToolUse, query: str) -> str:
+        await self._check(await self.knowledge())
+        found = await self._store.search(self.project, query, FOUND_MEMORIES, {})
+        matches = tuple(Match(memory_id=each.memory.memory_id, similarity=each.similarity) for each in found)
+        searched = MemorySearched(agent_id=use.agent_id, task_id=use.task_id, query=query, matches=matches)
+        await self._context.record([searched])
+        entries = [f"{quoting.entry(each.memory, 4000)} (similarity {each.similarity:.2f})" for each in found]
+        return quoting.quoted([("The best matches", entries)]) or "Memory has nothing on that."
+
+    async def _save(self, use: ToolUse, lesson: SaveMemory, tree: str) -> str:
+        memory_id = self._context.state().saving[use.agent_id]
+        files = tuple(dict.fromkeys(map(self._codebase.from_root, lesson.related_files)))
+        versions = await self._codebase.versions(tree, files) if files else {}
+        async with self._store.writing:
+            knowledge = await self.knowledge()
+            if not knowledge.knows(memory_id):
+                saved = MemorySaved(
+                    memory_id=memory_id,
+                    project=self.project,
+                    memory_type=lesson.memory_type,
+                    content=lesson.content.strip(),
+                    tags=lesson.tags,
+                    files=files,
+                    versions=versions,
+                    task_id=use.task_id,
+                    by=use.agent_id,
+                )
+                await self._context.record([knowledge.merging(saved)])
+                knowledge = await self.knowledge()
+        return (
+            "Memory already had that, and now has your word for it too." if memory_id in knowledge.merged else "Saved."
+        )
+
+
+async def best_effort(work: Awaitable[Result], deadline: float | None = None) -> Result | None:
+    """None if it fails or is late. An agent is better off with part of an answer than with none."""
+    try:
+        async with asyncio.timeout_at(deadline):
+            return await work
+    except TimeoutError:
+        return None
+    except Exception:
+        logger.exception("memory left out part of an answer")
+        return None
