@@ -12,7 +12,7 @@ from wakeline.contracts import agent, session
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.pairing import Work, tool_call
-from wakeline.gateway.views.narration import Line, narrate
+from wakeline.gateway.views.narration import Narration, narrate
 
 KINDS = {
     "Write": "edit",
@@ -34,7 +34,7 @@ class Card:
 
     kind: str
     envelope: Envelope
-    line: Line | None = None
+    line: Narration | None = None
 
     @property
     def id(self) -> str:

@@ -10,7 +10,7 @@ from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.workspace import Diff
 from wakeline.gateway.dashboard.cards import Card, cards
 from wakeline.gateway.dashboard.replay_index import SESSION_LANE, Lane, Mark, Reel
-from wakeline.gateway.views.narration import Line, narrate
+from wakeline.gateway.views.narration import TRACE, Narration, narrate
 
 SLOTS = 1000
 """The width of a track. Marks that fall in one slot are drawn once."""
@@ -40,7 +40,7 @@ class Frame:
     position: int
     last: int
     envelope: Envelope
-    line: Line | None
+    line: Narration | None
     elapsed: float
     session: SessionView
     lane: str
@@ -92,7 +92,7 @@ def frame(reel: Reel, position: int, lane_id: str | None) -> Frame:
         position=position,
         last=reel.last,
         envelope=envelope,
-        line=narrate(envelope),
+        line=narrate(envelope, TRACE),
         elapsed=max((envelope.time - reel.envelopes[0].time).total_seconds(), 0),
         session=reel.view_at(position),
         lane=lane.id,

@@ -13,7 +13,7 @@ from wakeline.event_store.client import Log
 from wakeline.gateway.dashboard.session_cache import Kept
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views import sessions
-from wakeline.gateway.views.narration import Line, narrate
+from wakeline.gateway.views.narration import Narration, narrate
 
 SESSIONS_KEPT = 32
 ACTIVITY_LINES = 25
@@ -60,7 +60,7 @@ class Progress:
     """The latest run of the whole test command, by tree."""
     trees: tuple[str, ...] = ()
     """The merged work after each task."""
-    activity: tuple[Line, ...] = ()
+    activity: tuple[Narration, ...] = ()
     """Newest first."""
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.gateway import SessionView
-from wakeline.gateway.views.wording import branch_command
+from wakeline.gateway.views.wording import closing_lines, cost_of, status_word
 
 MESSAGE_UNITS = 4096
 PATCH_CHARS = 30_000
@@ -57,17 +57,12 @@ def pieces(text: str) -> list[str]:
 
 
 def status(session: SessionView) -> Card:
-    ending, cost = session.ending, session.spend.cost_usd
     lines = [
-        f"Session {session.session_id}: {ending.outcome if ending else session.status}",
+        f"Session {session.session_id}: {status_word(session)}",
         session.goal[:GOAL_CHARS],
         *(f"{task.task_id} ({task.phase}): {task.title}" for task in session.tasks),
-        *([ending.answer] if ending and ending.answer else ()),
-        *(ending.reasons if ending else ()),
-        *([session.suspension.reason] if session.suspension else ()),
-        *([f"Branch: {ending.branch}"] if ending and ending.branch else ()),
-        *([f"To put the unfinished work on a branch: {command}"] if (command := branch_command(session)) else ()),
-        "Cost: unknown" if cost is None else f"Cost: ${cost:.2f}",
+        *closing_lines(session),
+        f"Cost: {cost_of(session.spend)}",
     ]
     is_moving = session.status == "running" and not session.pauses
     verbs = ("status", "steer", "pause" if is_moving else "resume", "stop") if session.is_unfinished else ()

@@ -1,5 +1,10 @@
-"""An event as a line for people: its topic, its tone, what happened, and any text that goes with it. No I/O."""
+"""The words for each event. The terminal, `wakeline replay`, chat and the dashboard all show these. No I/O.
 
+They hold text that people, models and commands wrote, so whoever shows them must escape them.
+"""
+
+import json
+from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -14,235 +19,387 @@ from wakeline.contracts import (
     planner,
     reviewer,
     session,
+    workspace,
 )
-from wakeline.contracts import workspace as space
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.mcp import TOOLS_MISSING
 from wakeline.gateway.views.session import describe_call
-from wakeline.gateway.views.wording import counted, spaced, withheld_notice
+from wakeline.gateway.views.wording import (
+    ceiling_notice,
+    correction_notice,
+    counted,
+    spaced,
+    with_image_names,
+    withheld_notice,
+)
 
 Topic = Literal["session", "tasks", "tests", "reviews", "people", "guardian", "discoveries", "memory", "code", "steps"]
-Tone = Literal["", "good", "busy", "warn", "bad"]
-Told = tuple[Tone, str, str]
+Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
+
+# Each view shows the levels up to its own.
+PROGRESS = 0
+"""A running command's progress shows the words and the text."""
+HEADLINE = 1
+"""Its progress shows only the words."""
+DETAIL = 2
+"""For the dashboard."""
+TRACE = 3
+"""For a replay."""
 
 OUTCOME_TONES: dict[str, Tone] = {"unverified": "warn", "failed": "bad", "refused": "bad"}
 RESULT_TONES: dict[str, Tone] = {"recovered": "good", "failed": "bad"}
+VERDICTS = {"approve": "approved", "rework": "changes asked for", "unknown": "no verdict"}
+BULLET_VERBS = {"add": "added", "change": "changed", "remove": "removed"}
+CUT_SHORT = {"time": "memory.learn_seconds ran out", "absent": "memory does not answer", "interrupt": "interrupted"}
+
+Entry = tuple[int, Tone, str, str]
+"""A level, a tone, the words and the text."""
 
 
-class Line(NamedTuple):
+class Narration(NamedTuple):
     envelope: Envelope
     topic: Topic
+    level: int
     tone: Tone
     words: str
+    """What happened, in one line."""
     text: str
+    """The reason, message or output that goes with it."""
 
     @property
     def task_id(self) -> str | None:
         return self.envelope.data.get("task_id")
 
+    def about(self, subject: str | None) -> str:
+        """The words after a task's or an agent's id: `T1: merged`."""
+        first = self.words.partition(" ")[0].removesuffix(":")
+        if subject is None or subject == first:
+            return self.words
+        starts_with_a_name = self.topic == "steps" or not first.isalpha()
+        return f"{subject}: {self.words if starts_with_a_name else self.words[0].lower() + self.words[1:]}"
 
-def narrate(envelope: Envelope) -> Line | None:
-    """None for an event that is only bookkeeping."""
-    for topic, tell in TELLERS.items():
-        if told := tell(envelope.event):
-            return Line(envelope, topic, *told)
-    return None
+
+def narrate(envelope: Envelope, level: int = DETAIL, base_tree: str | None = None) -> Narration | None:
+    """None for an event that is above that level, or only bookkeeping. `base_tree` tells the base's checks apart."""
+    event = envelope.event
+    if isinstance(event, workspace.ChecksCompleted):
+        found = Narration(envelope, "tests", *entry) if (entry := _checks(event, base_tree)) else None
+    else:
+        entries = ((topic, describe(event)) for topic, describe in _TOPICS)
+        found = next((Narration(envelope, topic, *entry) for topic, entry in entries if entry), None)
+    return found if found and found.level <= level else None
 
 
-def _steps(event: Event) -> Told | None:
+def is_of_the_base(event: workspace.CheckEvent, base_tree: str | None) -> bool:
+    return (event.tree, event.purpose) == (base_tree, "suite")
+
+
+def _steps(event: Event) -> Entry | None:
+    if isinstance(event, workspace.SandboxSpawned):
+        return DETAIL, "", f"Sandbox ready ({event.kind})", ""
+    if not isinstance(event, agent.AgentEvent):
+        return None
+    who = event.agent_id
     match event:
-        case agent.AgentStarted():
-            return "", f"A {'subagent' if event.parent_id else event.role} started on {event.model}", ""
-        case agent.Thinking():
-            return "", f"{event.agent_id} thought", event.text
-        case agent.AgentMessage():
-            return "", f"{event.agent_id} said", event.text
+        case agent.ModelRequested():
+            return TRACE, "", f"Step {event.step}, request to {event.model}", ""
         case agent.ToolUse():
-            return "", describe_call(event), ""
+            words, command = describe_call(event), str(event.input.get("command", ""))
+            if words == event.tool and event.input and event.tool not in ("finish", "submit_plan", "submit_review"):
+                words += f" {json.dumps(event.input, ensure_ascii=False)[:300]}"
+            return DETAIL, "", words, "" if command in words else command
+        case agent.ToolCompleted():
+            code = "" if event.exit_code is None else f" (exit {event.exit_code})"
+            ending = "was interrupted" if event.interrupted else "failed" if event.is_error else "done"
+            return TRACE, "", f"{event.tool} {ending}{code}", "" if event.output == "Recorded." else event.output
+        case agent.AgentStarted():
+            return DETAIL, "", f"{who} started as {'subagent' if event.parent_id else event.role} on {event.model}", ""
+        case agent.UserMessage() if not _lacks_tools(event):
+            return TRACE, "", f"{who} was told ({event.origin})", event.text
+        case agent.Thinking():
+            return DETAIL, "", f"{who} thought", event.text
+        case agent.AgentMessage():
+            return DETAIL, "", f"{who} said", event.text
+        case agent.SubagentInvoked():
+            return TRACE, "", f"{who} handed over to {event.subagent_id}: {event.description}", ""
         case agent.ContextCompacted():
-            return "", f"The steps before {event.keep_from} left the context", event.notes
-        case space.SandboxSpawned():
-            return "", f"Sandbox ready ({event.kind})", ""
+            return DETAIL, "", f"The steps before {event.keep_from} left the context", event.notes
     return None
 
 
-def _session(event: Event) -> Told | None:
+def _lacks_tools(message: agent.UserMessage) -> bool:
+    return message.origin == "task" and message.text.startswith(TOOLS_MISSING)
+
+
+def _session(event: Event) -> Entry | None:
     match event:
         case session.SessionStarted():
-            return "busy", "Session started", event.goal
+            goal = with_image_names(event.goal, event.images)
+            return DETAIL, "busy", f"Session started on {event.repository.root}", goal
         case session.SessionForked():
-            return "busy", f"Forked from {event.parent_id}", ""
+            return DETAIL, "busy", f"Forked from {event.parent_id}", ""
         case session.RunImported():
-            return "", f"Imported a run of {event.agent}", event.goal
+            return DETAIL, "", f"Imported a run of {event.agent}", event.goal
         case session.SessionResumed():
-            return "busy", "Session resumed", ""
+            return DETAIL, "busy", "Session resumed", ""
         case session.SessionSuspended():
-            return "warn", "Session stopped, and can be resumed", event.reason
+            return DETAIL, "warn", "Session stopped, and can be resumed", event.reason
         case session.SessionEnded():
-            return (
-                OUTCOME_TONES.get(event.outcome, "good"),
-                f"Session ended as {event.outcome}",
-                "\n".join(event.reasons),
-            )
+            tone = OUTCOME_TONES.get(event.outcome, "good")
+            return DETAIL, tone, f"Session ended as {event.outcome}", "\n".join(event.reasons)
+        case session.BaseMoved(repository=moved):
+            return PROGRESS, "", f"The base moves to {moved.base_name} ({(moved.base_commit or '')[:12]})", ""
+        case planner.RequestRouted():
+            return PROGRESS, "", f"Routed to {event.intent}" if event.intent else event.reason, ""
         case session.ServiceFailed():
-            return "bad", f"The {event.service} failed", event.error
+            return DETAIL, "bad", f"The {event.service} failed", event.error
         case agent.ModelFailed(kind="interrupted"):
-            return "warn", f"{event.model} is asked again", event.error
-        case agent.ImagesWithheld():
-            return "warn", withheld_notice(event), ""
+            return PROGRESS, "warn", f"{event.model} is asked again", event.error
         case agent.ModelFailed():
-            return "bad", f"{event.model} gave no reply", event.error
+            return PROGRESS, "bad", f"{event.model} failed", event.error
+        case agent.ImagesWithheld():
+            return PROGRESS, "warn", withheld_notice(event), ""
+        case agent.UserMessage() if _lacks_tools(event):
+            return PROGRESS, "warn", "Tools are missing", event.text.removeprefix(TOOLS_MISSING)
     return None
 
 
-def _tasks(event: Event) -> Told | None:
+def _plans(event: Event) -> Entry | None:
     match event:
+        case conductor.PlanRequested():
+            first_time = {"goal": "Planning", "question": "Reading the code"}
+            return PROGRESS, "", first_time.get(event.reason, f"Planning again ({spaced(event.reason)})"), ""
         case planner.PlanSubmitted():
-            return "", f"Planned {counted(len(event.tasks), 'task')}", event.summary
+            text = "\n".join([event.summary, *(f"{task.id}: {task.title}" for task in event.tasks)]).strip()
+            return HEADLINE, "", f"Planned {counted(len(event.tasks), 'task')}", text
         case planner.PlanAbandoned():
-            return "bad", "The planner reached no plan", event.reason
+            return PROGRESS, "bad", "No plan", event.reason
         case conductor.TaskCreated():
-            return "", f"Task created: {event.spec.title}", ""
-        case conductor.TaskAssigned():
-            return "busy", f"{'Taken over by' if event.takeover else 'Assigned to'} {event.model}", ""
-        case coder.TaskSubmitted():
-            return "", f"Handed in attempt {event.attempt}", event.summary
-        case coder.TaskAbandoned():
-            return "bad", "The coder gave up", event.reason
-        case conductor.TaskMoved():
-            return "", f"Moved to {spaced(event.phase)}", ""
-        case conductor.TaskReturned():
-            return "warn", f"Sent back to its coder ({spaced(event.cause)})", event.reasons
-        case conductor.TaskFailed():
-            return "bad", "Task failed", event.reason
-        case conductor.TaskCancelled():
-            return "warn", "Task cancelled", event.reason
+            return DETAIL, "", f"Task created: {event.spec.title}", ""
         case coordination.TaskAmended():
-            return "", "Task amended", event.reason
+            return PROGRESS, "", "Amended", event.reason
         case coordination.TaskOrdered():
-            return "warn", f"Waits for {', '.join(event.after)}", f"They collide in {', '.join(event.paths)}."
+            after, paths = ", ".join(event.after), ", ".join(event.paths)
+            return PROGRESS, "warn", f"Goes after {after}, as their changes collide in {paths}", ""
+        case coordination.CoherenceMeasured() if event.overlaps:
+            pairs = (f"{' and '.join(each.tasks)}: {spaced(each.relation)}" for each in event.overlaps)
+            return TRACE, "", f"Coherence is {event.score}%", "\n".join(pairs)
     return None
 
 
-def _tests(event: Event) -> Told | None:
+def _tasks(event: Event) -> Entry | None:
     match event:
-        case reviewer.ChecksJudged(judgement=found):
-            checks = "Checks" if event.stage == "task" else "Checks on the merged work"
-            return ("good", f"{checks} passed", "") if found.passed else ("bad", f"{checks} failed", found.summary)
-        case reviewer.FinalJudged(judgement=found) if event.test:
-            return ("good", "The suite passes", "") if found.suite_green else ("bad", "The suite fails", found.summary)
+        case conductor.TaskAssigned(takeover=conductor.Takeover(cause=cause)):
+            why = "after a rollback" if cause == "rollback" else "from a silent coder"
+            return PROGRESS, "warn", f"Taken over by {event.model} {why}", ""
+        case conductor.TaskAssigned():
+            return PROGRESS, "busy", f"Started with {event.model}", event.spec.title
+        case coder.TaskSubmitted():
+            return DETAIL, "", f"Handed in attempt {event.attempt}", event.summary
+        case coder.TaskAbandoned():
+            return DETAIL, "bad", "The coder gave up", event.reason
+        case conductor.TaskMoved():
+            return DETAIL, "", f"Moved to {spaced(event.phase)}", ""
+        case conductor.TaskReturned():
+            cause_words = "for evidence" if event.cause == "proof" else spaced(event.cause)
+            return PROGRESS, "warn", f"Back to its coder ({cause_words})", event.reasons
+        case conductor.TaskFailed():
+            return PROGRESS, "bad", "Failed", event.reason
+        case conductor.TaskCancelled(duplicate_of=str()):
+            return PROGRESS, "", "Dropped as a duplicate", event.reason
+        case conductor.TaskCancelled():
+            return PROGRESS, "warn", "Cancelled", event.reason
     return None
 
 
-def _reviews(event: Event) -> Told | None:
-    if not isinstance(event, reviewer.ReviewSubmitted):
-        return None
-    verdict = {"approve": "approved", "rework": "asked for changes", "unknown": "gave no verdict"}[event.verdict]
-    tone: Tone = "good" if event.verdict == "approve" else "warn"
-    return tone, f"{event.model} {verdict} ({event.stage} review)", event.comments
-
-
-def _people(event: Event) -> Told | None:
-    match event:
-        case conductor.GateOpened():
-            return "warn", f"Gate opened. {event.title}", event.text if event.kind == "question" else ""
-        case conductor.GateAnswered(automatic=True):
-            return "", "Gate passed with no person looking", ""
-        case conductor.GateAnswered(approved=True):
-            return "good", f"{'Answered' if event.comment else 'Approved'} by {event.by}", event.comment
-        case conductor.GateAnswered():
-            return "warn", f"Turned down by {event.by}", event.comment
-        case session.MessageSent():
-            return "busy", f"Message from {event.by}", event.text
-        case session.PauseRequested():
-            return "warn", "Pause requested", event.reason
-        case session.PauseLifted():
-            return "busy", f"Pause lifted by {event.by}", ""
-        case session.CancelRequested():
-            return "warn", f"Cancelled by {event.by}", ""
-    return None
-
-
-def _board(event: Event) -> Told | None:
-    """An edit and a dependency are told by the amendment that comes with them."""
-    match event:
-        case board.TaskLinked(kind="related"):
-            return "", f"Related to {event.other_id} by {event.by}", ""
-        case board.TaskUnlinked(kind="related"):
-            return "", f"Unlinked from {event.other_id} by {event.by}", ""
-        case board.TaskPromoted():
-            return "busy", f"Chosen to start next by {event.by}", ""
-        case board.TaskCommented():
-            return "", f"Comment from {event.by}", event.text
-    return None
-
-
-def _guardian(event: Event) -> Told | None:
-    match event:
-        case guardian.SignalRaised():
-            return "warn", f"Signal: {spaced(event.kind)}", event.detail
-        case guardian.AlignmentAssessed(score=None):
-            return "", "Alignment unknown", event.reasons
-        case guardian.AlignmentAssessed():
-            return "good" if event.band == "on_track" else "warn", f"Alignment {event.score}%", event.reasons
-        case guardian.SteeringIssued():
-            return "warn", f"Intervention by {event.by}: {spaced(event.kind)}", event.text
-        case guardian.SteeringResolved():
-            return RESULT_TONES.get(event.result, ""), f"Result of {spaced(event.kind)}: {event.result}", ""
-        case guardian.AgentStuck():
-            return "bad", f"{event.agent_id} has been silent for {event.silent_seconds:g} s", ""
-    return None
-
-
-def _discoveries(event: Event) -> Told | None:
-    match event:
-        case coordination.DiscoveryMade():
-            return "busy", f"Discovered ({spaced(event.type)}): {event.title}", event.description
-        case coordination.DiscoveryAccepted():
-            return "good", f"Discovery {event.discovery_id} accepted by {event.by}", ""
-    return None
-
-
-def _memory(event: Event) -> Told | None:
-    match event:
-        case memory.MemorySaved():
-            return "", f"Saved a memory ({spaced(event.memory_type)})", event.content
-        case memory.MemorySearched():
-            return "", f"Searched memory: {counted(len(event.matches), 'match', 'matches')}", event.query
-        case memory.PlaybookCurated() if event.changes:
-            texts = "\n".join(change.text for change in event.changes)
-            return "", f"Made {counted(len(event.changes), 'change')} to the playbook", texts
-        case memory.PatternExtracted():
-            return "", f"Pattern extracted by {event.by}: {event.name}", ""
-        case memory.MemoryFailed():
-            return "warn", "Memory could not learn from the task", event.error
-    return None
-
-
-def _code(event: Event) -> Told | None:
+def _code(event: Event) -> Entry | None:
     match event:
         case agent.FileEdited():
-            return "", f"{event.status.capitalize()} {event.path} (+{event.added} -{event.removed})", ""
-        case space.FilesEdited():
-            return "busy", f"{event.by} edited {counted(len(event.paths), 'file')}", "\n".join(event.paths)
-        case space.MergePrepared() if event.conflicts:
-            return "warn", f"Merge conflicts in {', '.join(event.conflicts)}", event.notes
+            return PROGRESS, "minor", f"{event.status.capitalize()} {event.path} (+{event.added} -{event.removed})", ""
+        case workspace.FilesEdited():
+            return PROGRESS, "busy", f"Edited by {event.by}: {', '.join(event.paths)}", ""
+        case workspace.MergePrepared() if event.conflicts:
+            return DETAIL, "warn", f"Merge conflicts in {', '.join(event.conflicts)}", event.notes
+        case workspace.MergePrepared():
+            return TRACE, "", "Merges cleanly", ""
         case conductor.TaskCompleted():
-            return "good", "Merged", (event.commit_message or "").partition("\n")[0]
-        case space.BranchDelivered():
-            return "good", f"Delivered {event.branch} with {counted(len(event.commits), 'commit')}", ""
+            return HEADLINE, "good", "Merged", (event.commit_message or "").partition("\n")[0]
+        case workspace.BranchDelivered(unsigned=str(cause)):
+            return PROGRESS, "warn", f"Delivered {event.branch}, but not signed", cause
+        case workspace.BranchDelivered():
+            return HEADLINE, "good", f"Delivered {event.branch}", counted(len(event.commits), "commit")
     return None
 
 
-TELLERS: dict[Topic, Callable[[Event], Told | None]] = {
-    "session": _session,
-    "tasks": _tasks,
-    "code": _code,
-    "tests": _tests,
-    "reviews": _reviews,
-    "people": lambda event: _people(event) or _board(event),
-    "guardian": _guardian,
-    "discoveries": _discoveries,
-    "memory": _memory,
-    "steps": _steps,
-}
+def _tests(event: Event) -> Entry | None:
+    match event:
+        case planner.BriefPrepared(commands=commands):
+            others = {"lint": commands.lint, "set-up": commands.setup}
+            more = "".join(f"; {name}: {command}" for name, command in others.items() if command)
+            return PROGRESS, "", f"Tests: {commands.test or 'none found'}{more}", ""
+        case conductor.CommandsAdopted():
+            return PROGRESS, "", f"Tests: {event.test}", ""
+        case session.CommandsCorrected():
+            return PROGRESS, "", correction_notice(event.changed), ""
+        case reviewer.ChecksJudged(judgement=found):
+            checks = "Checks" if event.stage == "task" else "Checks on the merged tree"
+            if not found.passed:
+                return HEADLINE, "bad", f"{checks} failed", found.summary
+            return HEADLINE, "good", f"{checks} {'passed' if found.suite_green else 'got no worse'}", ""
+        case reviewer.FinalJudged(judgement=found) if event.test:
+            if found.evidence.green.holds if found.evidence else found.suite_green:
+                return HEADLINE, "good", "The whole suite passes", ""
+            return HEADLINE, "bad", "The whole suite does not pass", found.summary
+    return None
+
+
+def _checks(event: workspace.ChecksCompleted, base_tree: str | None) -> Entry | None:
+    if event.analysis and event.analysis.broken:
+        return PROGRESS, "warn", f"The analyser `{event.analysis.result.command}` is broken", event.analysis.broken
+    if (test := event.test) is None:
+        return None
+    if test.cannot_run:
+        return TRACE, "bad", f"`{test.command}` cannot run", test.cannot_run
+    counts = ", ".join(f"{count} {status}" for status, count in (test.counts or {}).items() if count)
+    facts = f"({counts or f'exit {test.exit_code}'}{', cached from an earlier session' * event.cached})"
+    verdict = f"Tests {'pass' if test.passed else 'fail'}"
+    if not is_of_the_base(event, base_tree):
+        text = "\n".join([f"`{test.command}` exits with {test.exit_code}", *test.failing])
+        return HEADLINE if event.cached else TRACE, "minor", f"{verdict} on tree {event.tree[:12]} {facts}", text
+    words = "No test runs at the base" if test.no_tests else f"{verdict} at the base {facts}"
+    notes = _set_up_notes(test, event.lint)
+    return (PROGRESS, "warn", f"{words}. {' '.join(notes)}", "") if notes else (PROGRESS, "", words, "")
+
+
+def _set_up_notes(test: workspace.CommandResult, lint: workspace.CommandResult | None) -> list[str]:
+    """Signs on the base that the commands are set up wrongly, which is cheapest to mend before any work is done."""
+    notes = []
+    if not (test.no_tests or test.passed or (test.counts or {}).get("passed")):
+        notes.append("If that surprises you, `wakeline doctor --repo DIR` shows their output.")
+    parts = lint.each_part if lint else ()
+    if causes := [part.cannot_run.removeprefix("bash: line 1: ") for part in parts if part.cannot_run]:
+        subject = "The lint" if len(causes) == len(parts) else "Part of the lint"
+        notes.append(f"{subject} cannot run, so it checks nothing: {'; '.join(dict.fromkeys(causes))}")
+    return notes
+
+
+def _reviews(event: Event) -> Entry | None:
+    if not isinstance(event, reviewer.ReviewSubmitted):
+        return None
+    words = f"{event.stage.capitalize()} review by {event.model}: {VERDICTS[event.verdict]}"
+    return HEADLINE, "good" if event.verdict == "approve" else "warn", words, event.comments
+
+
+def _people(event: Event) -> Entry | None:
+    match event:
+        case conductor.GateOpened():
+            question = event.text if event.kind == "question" else ""
+            return DETAIL, "warn", f"Gate {event.gate_id}: {event.title}", question
+        case conductor.GateAnswered(automatic=True):
+            return DETAIL, "", f"Gate {event.gate_id} passed by {event.by}, with no person looking", ""
+        case conductor.GateAnswered(approved=True):
+            verb = "answered" if event.comment else "approved"
+            return HEADLINE, "good", f"Gate {event.gate_id} {verb} by {event.by}", event.comment
+        case conductor.GateAnswered():
+            return HEADLINE, "warn", f"Gate {event.gate_id} rejected by {event.by}", event.comment
+        case session.MessageSent():
+            return PROGRESS, "busy", f"Message from {event.by}", event.text
+        case session.FollowUpRequested():
+            return PROGRESS, "busy", f"Follow-up from {event.by}", event.text
+        case session.ProfileChanged():
+            unpriced = (ceiling_notice(model) for model, traits in event.traits.items() if not traits.is_priced)
+            return PROGRESS, "", f"Profile changed to {event.name} by {event.by}", " ".join(unpriced)
+        case session.PauseRequested():
+            return PROGRESS, "warn", "Pausing", event.reason
+        case session.PauseLifted():
+            return DETAIL, "busy", f"Pause lifted by {event.by}", ""
+        case session.CancelRequested():
+            return PROGRESS, "warn", f"Cancelled by {event.by}", ""
+    return None
+
+
+def _board(event: Event) -> Entry | None:
+    """An edit or a new dependency has no words of its own: those of its `TaskAmended` describe it."""
+    match event:
+        case board.TaskLinked(kind="related"):
+            return DETAIL, "", f"Related to {event.other_id} by {event.by}", ""
+        case board.TaskUnlinked(kind="related"):
+            return DETAIL, "", f"Unlinked from {event.other_id} by {event.by}", ""
+        case board.TaskPromoted():
+            return DETAIL, "busy", f"Chosen to start next by {event.by}", ""
+        case board.TaskCommented():
+            return DETAIL, "", f"Comment from {event.by}", event.text
+    return None
+
+
+def _guardian(event: Event) -> Entry | None:
+    match event:
+        case guardian.SignalRaised():
+            return PROGRESS, "warn", f"Signal ({spaced(event.kind)})", event.detail
+        case guardian.AlignmentAssessed(score=None):
+            return PROGRESS, "minor", "Alignment unknown", event.reasons
+        case guardian.AlignmentAssessed():
+            words, text = f"Alignment {event.score}% ({spaced(event.band)})", f"{event.reasons}\n{event.advice}".strip()
+            return (DETAIL, "good", words, text) if event.band == "on_track" else (PROGRESS, "warn", words, text)
+        case guardian.SteeringIssued():
+            titles = {"nudge": f"Steered ({spaced(event.kind)})", "rollback": "Rolled back", "ask": "Stopped"}
+            return PROGRESS, "warn", f"{titles[event.level]} by {event.by}", event.text
+        case guardian.SteeringResolved():
+            seconds = "" if event.recovery_seconds is None else f" in {event.recovery_seconds:.1f} s"
+            name = "rollback" if event.level == "rollback" else spaced(event.kind)
+            return PROGRESS, RESULT_TONES.get(event.result, ""), f"Result of {name}: {event.result}{seconds}", ""
+        case guardian.AgentStuck():
+            return PROGRESS, "bad", f"{event.agent_id} has been silent for {event.silent_seconds:g} s", ""
+    return None
+
+
+def _discoveries(event: Event) -> Entry | None:
+    match event:
+        case coordination.DiscoveryMade():
+            fates = {"started": "started", "proposed": f"proposed, as {event.note}", "joined": f"joins {event.same_as}"}
+            facts = f"{spaced(event.type)}; {fates[event.disposition]}"
+            return HEADLINE, "busy", f"Discovery {event.discovery_id} ({facts}): {event.title}", event.description
+        case coordination.DiscoveryAccepted():
+            return PROGRESS, "good", f"Discovery {event.discovery_id} accepted by {event.by}", ""
+    return None
+
+
+def _memory(event: Event) -> Entry | None:
+    match event:
+        case memory.MemorySaved():
+            verb = "Confirmed" if event.merged_into else "Saved"
+            return PROGRESS, "minor", f"{verb} a memory ({spaced(event.memory_type)})", event.content
+        case memory.MemorySearched():
+            return DETAIL, "", f"Searched memory: {counted(len(event.matches), 'match', 'matches')}", event.query
+        case memory.LearningAwaited():
+            return PROGRESS, "minor", f"Learning from this session, for at most {event.seconds:g} s", ""
+        case memory.PlaybookCurated(changes=(_, *_)):
+            counts = Counter(BULLET_VERBS[change.action] for change in event.changes)
+            words = f"Playbook: {', '.join(f'{count} {verb}' for verb, count in counts.items())}"
+            return HEADLINE, "", words, "\n".join(change.text for change in event.changes)
+        case memory.PlaybookCurated(problem=str(problem)):
+            return PROGRESS, "minor", "Nothing for the playbook", problem
+        case memory.PatternExtracted():
+            return DETAIL, "", f"Pattern extracted by {event.by}: {event.name}", ""
+        case memory.MemoryFailed():
+            return PROGRESS, "warn", "Memory could not learn from it", event.error
+        case memory.LearningEnded() if event.cause != "finished":
+            return PROGRESS, "warn", "Learning was cut short", CUT_SHORT[event.cause]
+    return None
+
+
+_TOPICS: tuple[tuple[Topic, Callable[[Event], Entry | None]], ...] = (
+    ("steps", _steps),
+    ("code", _code),
+    ("session", _session),
+    ("tasks", _plans),
+    ("tasks", _tasks),
+    ("tests", _tests),
+    ("reviews", _reviews),
+    ("people", _people),
+    ("people", _board),
+    ("guardian", _guardian),
+    ("discoveries", _discoveries),
+    ("memory", _memory),
+)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from wakeline.contracts.agent import ImagesWithheld
 from wakeline.contracts.evidence import ChangedExpectation
-from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.gateway import SessionSummary, SessionView, Spend
 from wakeline.contracts.images import Image
 from wakeline.contracts.session import SessionEnded
 
@@ -18,6 +18,12 @@ def plain(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def cost_of(spend: Spend) -> str:
+    if spend.cost_usd is not None:
+        return dollars(spend.cost_usd)
+    return f"unknown (at least {dollars(spend.known_cost_usd)})" if spend.known_cost_usd else "unknown"
+
+
 def branch_command(session: SessionView) -> str | None:
     """For a session that was given up or failed, if it has work that no branch holds."""
     ending, repository = session.ending, session.repository
@@ -26,6 +32,25 @@ def branch_command(session: SessionView) -> str | None:
     begun = (task for task in session.tasks if task.workspace_id and not task.duplicate_of)
     is_left = any(task.phase != "done" or not ending.branch for task in begun)
     return f"wakeline branch {session.session_id}" if is_left else None
+
+
+def status_word(session: SessionSummary) -> str:
+    """Its outcome once it has one, and its status until then."""
+    return session.ending.outcome if session.ending else session.status
+
+
+def closing_lines(session: SessionView) -> list[str]:
+    """Why a session has stopped or ended, and where its work is."""
+    if (ending := session.ending) is None:
+        return [session.suspension.reason] if session.suspension else []
+    command = branch_command(session)
+    lines = [
+        ending.answer,
+        *ending.reasons,
+        ending.branch and f"Branch: {ending.branch}",
+        command and f"To put the unfinished work on a branch: {command}",
+    ]
+    return [line for line in lines if line]
 
 
 def spaced(name: str) -> str:

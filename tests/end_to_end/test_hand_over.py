@@ -136,7 +136,7 @@ def test_an_edit_at_a_gate_is_recorded_as_the_persons_step(world):
     assert changed == [".vscode/tasks.json", "link", "note.txt"]
     me, blamed = getpass.getuser(), blame(world, "note.txt:1", result)
     assert (blamed["kind"], blamed["edited_by"]) == ("edit", me)
-    assert f"T1: {me} edited note.txt, raw.bin" in world.cli("replay", session).stdout
+    assert f"T1: edited by {me}: note.txt, raw.bin" in world.cli("replay", session).stdout
     sql = "SELECT path, status, added, removed, edited_by FROM file_edits WHERE agent_id IS NULL ORDER BY path"
     rows = [tuple(row.values()) for row in world.cli("query", sql, "--json").lines]
     assert rows == [("note.txt", "modified", 1, 1, me), ("raw.bin", "deleted", 0, 0, me)]

@@ -101,7 +101,7 @@ def test_replay_shows_steps_and_diffs_without_loading_the_model_library(past):
     checked = subprocess.run([*command, "--check"], capture_output=True, text=True, check=True)
 
     assert f"{after_step(past, 'T1', 2)} " in shown.stdout
-    assert "| +# one" in shown.stdout and "| Symmetry." in shown.stdout and "ends as verified" in shown.stdout
+    assert "| +# one" in shown.stdout and "| Symmetry." in shown.stdout and "ended as verified" in shown.stdout
     assert "No divergence" in checked.stdout
     assert "litellm" not in shown.stderr + checked.stderr
 

@@ -12,7 +12,7 @@ from wakeline.contracts.gateway import Seq
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.views.narration import Line, Topic, narrate
+from wakeline.gateway.views.narration import Narration, Topic, narrate
 
 LINES = 80
 READ_EVENTS = 400
@@ -37,7 +37,7 @@ class Filters(BaseModel):
         """Agents' steps would drown the rest, so they come only when chosen or searched."""
         return self.topic == "steps" or (self.topic is None and bool(self.search))
 
-    def admit(self, line: Line) -> bool:
+    def admit(self, line: Narration) -> bool:
         is_chosen = line.topic == self.topic if self.topic else self.has_steps or line.topic != "steps"
         searched = f"{line.task_id or ''} {line.words} {line.text}"
         return is_chosen and self.search.strip().casefold() in searched.casefold()
@@ -58,8 +58,8 @@ async def timeline(visit: Visit) -> Response:
     )
 
 
-async def _lines(log: Log, filters: Filters) -> tuple[list[Line], int | None]:
-    lines: list[Line] = []
+async def _lines(log: Log, filters: Filters) -> tuple[list[Narration], int | None]:
+    lines: list[Narration] = []
     until, types = filters.cursor, () if filters.has_steps else WITHOUT_STEPS
     for _ in range(READS):
         page = await log.page(

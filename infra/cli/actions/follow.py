@@ -51,7 +51,9 @@ async def follow_session(
                 else:
                     await _visit(connection, watch, watching, stop)
                 watching.cancel()
-        if worker and watch.session.repository and not watch.trouble:
+        if watch.trouble:
+            await watch.try_refresh()
+        elif worker and watch.session.repository:
             await _store_base(worker, watch.session.repository)
     watch.session = await upload.with_its_branch(connection, watch.session)
     return watch

@@ -15,6 +15,7 @@ from wakeline.cli.chat.thread import COMMANDS, Desk, Thread
 from wakeline.cli.terminal import board
 from wakeline.cli.terminal.screen import one_line, styled
 from wakeline.contracts.gateway import SessionView
+from wakeline.gateway.views.wording import status_word
 
 REFRESH_SECONDS = 0.25
 
@@ -111,7 +112,7 @@ class Chat(App[None]):
             return
         for name, thread in self.threads.items():
             if session := thread.session:
-                standing = "needs you" if session.gates else board.standing(session)
+                standing = "needs you" if session.gates else status_word(session)
                 label, tab = f"{one_line(session.goal, 24)} ({standing})", self._tabs.get_tab(name)
                 if tab.label_text != label:
                     tab.label = Content(label)

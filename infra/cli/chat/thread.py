@@ -15,9 +15,9 @@ from wakeline.cli.actions import ask as asking
 from wakeline.cli.actions import upload
 from wakeline.cli.connection import Connection, person
 from wakeline.cli.terminal import board, gates
-from wakeline.cli.terminal.narration import narrate
-from wakeline.cli.terminal.replies import Replies
+from wakeline.cli.terminal.live import Replies, follow
 from wakeline.cli.terminal.screen import styled
+from wakeline.cli.terminal.timeline import progress_line
 from wakeline.contracts.ask import Ask, NewFollowUp, NewProfile, plain_intent
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
@@ -26,8 +26,7 @@ from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
 from wakeline.gateway.problems import reason_of
-from wakeline.gateway.views import session as view
-from wakeline.gateway.views.wording import branch_command
+from wakeline.gateway.views.wording import closing_lines, status_word
 
 COMMANDS = "/approve [GATE], /reject [GATE] WHY, /pause, /resume, /cancel, /profile NAME"
 GATE_ID = re.compile(r"(plan|final|host)\d+|\S+\.\S*\d")
@@ -131,19 +130,18 @@ class Thread:
             for gate in session.gates:
                 await self._present(gate)
             self.session = session
-            async with aclosing(self._client.feed(session_id=session.session_id, after=session.seq, live=True)) as feed:
-                async for frame in feed:
-                    if isinstance(frame, LiveFrame):
-                        self.replies.hear(frame)
-                        continue
-                    session, event = view.evolve(session, frame), frame.event
-                    if isinstance(event, GateOpened):
-                        await self._present(event)
-                    elif line := narrate(event, session.repository):
+            async with aclosing(follow(self._client, session, live=True)) as feed:
+                async for item in feed:
+                    if isinstance(item, LiveFrame):
+                        self.replies.add(item)
+                    elif isinstance(item, SessionView):
+                        session = item
+                        if session.status == "running":
+                            self.session = session
+                    elif isinstance(item.event, GateOpened):
+                        await self._present(item.event)
+                    elif line := progress_line(item, session.repository):
                         self._show(styled(*line))
-                    if session.status != "running":
-                        break
-                    self.session = session
             self._conclude(await upload.with_its_branch(self._desk.connection, session))
         except (Refused, Unreachable) as error:
             self._show(styled(f"Lost touch with session {session.session_id}: {error}", "red"))
@@ -156,15 +154,12 @@ class Thread:
         self._show(styled(how, "yellow"))
 
     def _conclude(self, session: SessionView) -> None:
-        self.session, ending, standing = session, session.ending, board.standing(session)
-        lines = [f"{session.suspension.reason} /resume goes on."] if session.suspension else []
-        if ending:
-            lines += [*ending.reasons, *filter(None, [ending.answer])]
-        if command := branch_command(session):
-            lines.append(f"To put the unfinished work on a branch: {command}")
-        if ending and ending.branch:
+        self.session, standing, lines = session, status_word(session), closing_lines(session)
+        if session.suspension:
+            lines.append("/resume goes on.")
+        if session.ending and session.ending.branch:
             self._branched = session.session_id
-            lines.append(f"The work is on {ending.branch}. What you type next is a follow-up on that branch.")
+            lines.append("What you type next is a follow-up on that branch.")
         self._show(styled(f"{standing.capitalize()}: {session.session_id}", f"bold {board.STYLES.get(standing, '')}"))
         self._show(styled("\n".join(lines)))
 

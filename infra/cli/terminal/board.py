@@ -7,12 +7,12 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from wakeline.cli.terminal.replies import LastLines, Replies
+from wakeline.cli.terminal.live import LastLines, Replies
 from wakeline.cli.terminal.screen import one_line, styled
 from wakeline.contracts.gateway import AgentView, RunningCommand, SessionSummary, SessionView, Spend, TaskView
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import Discovery
-from wakeline.gateway.views.wording import counted, dollars, spaced
+from wakeline.gateway.views.wording import cost_of, counted, dollars, spaced, status_word
 
 STYLES = {
     "pending": "dim",
@@ -28,10 +28,6 @@ STYLES = {
     "refused": "red",
 }
 BAND_STYLES = {"on_track": "green", "attention": "yellow", "drifting": "yellow", "critical": "red", "unknown": "dim"}
-
-
-def standing(session: SessionSummary) -> str:
-    return session.ending.outcome if session.ending else session.status
 
 
 def heading(session: SessionSummary) -> Text:
@@ -80,7 +76,7 @@ def session_table(sessions: Sequence[SessionSummary]) -> Table:
         table.add_row(
             styled(session.session_id),
             f"{session.started.astimezone():%Y-%m-%d %H:%M}",
-            _status(standing(session)),
+            _status(status_word(session)),
             one_line(session.repository.root.rpartition("/")[2], 20) if session.repository else "",
             one_line(session.goal, 90),
         )
@@ -91,13 +87,7 @@ def spending(spend: Spend) -> str:
     calls = counted(spend.model_calls, "model call")
     is_counted = spend.input_tokens or spend.output_tokens or not spend.model_calls
     tokens = f"{spend.input_tokens:,} tokens in, {spend.output_tokens:,} out" if is_counted else "tokens not reported"
-    return f"{calls}, {tokens}, cost {cost(spend)}"
-
-
-def cost(spend: Spend) -> str:
-    if spend.cost_usd is not None:
-        return dollars(spend.cost_usd)
-    return f"unknown (at least {dollars(spend.known_cost_usd)})" if spend.known_cost_usd else "unknown"
+    return f"{calls}, {tokens}, cost {cost_of(spend)}"
 
 
 def _allowance(session: SessionView) -> str:
@@ -113,7 +103,7 @@ def _task_table(tasks: Sequence[TaskView]) -> Table:
     table = _table("Task", "Phase", "Aligned", "Steps", "Cost", "Model", "Title")
     for task in tasks:
         model = one_line((task.model or "").rpartition("/")[2], 24)
-        price = "unknown" if task.spend.cost_usd is None else cost(task.spend)
+        price = "unknown" if task.spend.cost_usd is None else cost_of(task.spend)
         title = Text.assemble(one_line(task.title), styled(_remarks(task), "dim"))
         table.add_row(styled(task.task_id), _status(task.phase), _aligned(task), str(task.steps), price, model, title)
     return table

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from wakeline.cli.terminal.board import BAND_STYLES
-from wakeline.cli.terminal.narration import Line
-from wakeline.cli.terminal.screen import Screen, one_line
+from wakeline.cli.terminal.screen import Line, Screen, one_line
 from wakeline.contracts.health import Coherence, Health, Intervention, Rate, ServiceHealth, SessionOverlap, Trajectory
 from wakeline.gateway.views.wording import spaced
 

@@ -8,7 +8,7 @@ from wakeline.cli.terminal import board
 from wakeline.cli.terminal.evidence import show_expectations
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.gateway import SessionSummary, SessionView
-from wakeline.gateway.views.wording import branch_command, what_is_missing
+from wakeline.gateway.views.wording import branch_command, status_word, what_is_missing
 
 EXIT_CODES = {"verified": 0, "answered": 0, "failed": 1, "refused": 2, "waiting": 3, "unverified": 4}
 NAMES_SHOWN = 10
@@ -75,7 +75,7 @@ def result(session: SessionView) -> dict[str, Any]:
 
 
 def describe(screen: Screen, session: SessionView, trouble: str | None = None) -> None:
-    standing = board.standing(session)
+    standing = status_word(session)
     evidence = session.ending.evidence if session.ending else None
     lacks = what_is_missing(session.ending) if session.ending and standing == "unverified" else ""
     missing = f" ({one_line(lacks, 500)})" if lacks else ""

@@ -9,6 +9,9 @@ from rich.text import Text
 
 from wakeline.gateway.views.wording import plain
 
+Line = tuple[str, str]
+"""Words, and their style."""
+
 
 def one_line(text: str, limit: int = 160) -> str:
     line = plain(" ".join(text.split()))

@@ -2,29 +2,32 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from rich.live import Live
 
 from wakeline.cli.connection import Connection, person
 from wakeline.cli.terminal import board, gates
-from wakeline.cli.terminal.narration import Line, is_of_the_base, narrate
-from wakeline.cli.terminal.replies import Replies
-from wakeline.cli.terminal.screen import Screen, one_line
+from wakeline.cli.terminal.live import Replies, follow
+from wakeline.cli.terminal.screen import Line, Screen, one_line
+from wakeline.cli.terminal.timeline import progress_line
 from wakeline.contracts.base import Refused
-from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.conductor import GateOpened, TaskCreated
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Answer, SessionView, Steering
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.session import Claim
 from wakeline.contracts.settings import ceiling_notice
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.gateway.client import Unreachable
-from wakeline.gateway.views import session as view
+from wakeline.gateway.views.narration import is_of_the_base
 from wakeline.gateway.views.wording import correction_notice
 
 PATHS_SHOWN = 10
 REMINDER_SECONDS = 10
+REFRESH_SECONDS = 2
+TAKEN_OVER = "Another command has taken the session over."
 
 
 class Watch:
@@ -50,7 +53,9 @@ class Watch:
         self._held: list[Line] | None = None
         """Progress that came while a question was on the screen."""
         self._moved = asyncio.Event()
-        self._has_told_of_base = bool(session.tasks)
+        self._printed = session.seq
+        """The last event that was shown. `session` may be older or newer."""
+        self._has_tasks = self._has_told_of_base = bool(session.tasks)
 
     async def run(self) -> None:
         try:
@@ -68,9 +73,21 @@ class Watch:
             self._hide_board()
 
     async def catch_up(self) -> None:
-        missed = self._connection.client.events(session_id=self.session.session_id, after=self.session.seq)
-        async for envelope in missed:
-            self._hear(envelope)
+        client, session_id = self._connection.client, self.session.session_id
+        async for envelope in client.events(session_id=session_id, after=self._printed):
+            self._show_event(envelope)
+        self._update(await client.session(session_id))
+
+    async def try_refresh(self) -> None:
+        """Fetch the session's view, unless the gateway is slow or gone."""
+        with suppress(TimeoutError, Unreachable, Refused):
+            async with asyncio.timeout(REFRESH_SECONDS):
+                self._update(await self._connection.client.session(self.session.session_id))
+
+    def _update(self, session: SessionView) -> None:
+        if session.seq >= self.session.seq:
+            self.session = session
+            self._moved.set()
 
     def _introduce(self) -> None:
         self._screen.err.print(board.heading(self.session), soft_wrap=True)
@@ -91,25 +108,26 @@ class Watch:
 
     async def _follow(self) -> None:
         epoch = self.session.epoch
-        feed = self._connection.client.feed(
-            session_id=self.session.session_id, after=self.session.seq, live=self._screen.err.is_interactive
-        )
-        async with aclosing(feed):
-            async for frame in feed:
-                if isinstance(frame, LiveFrame):
-                    self._replies.hear(frame)
-                    continue
-                self._hear(frame)
-                if self.session.epoch != epoch:
-                    self.trouble = "Another command has taken the session over."
-                if self.session.status != "running" or self.trouble:
+        live = self._screen.err.is_interactive or bool(self._asks)
+        async with aclosing(follow(self._connection.client, self.session, live=live)) as feed:
+            async for item in feed:
+                if isinstance(item, LiveFrame):
+                    self._replies.add(item)
+                elif isinstance(item, SessionView):
+                    self._update(item)
+                else:
+                    self._show_event(item)
+                    if isinstance(item.event, Claim):
+                        self.trouble = TAKEN_OVER
+                if self.trouble:
                     return
+        if self.session.epoch != epoch:
+            self.trouble = TAKEN_OVER
 
-    def _hear(self, envelope: Envelope) -> None:
-        if envelope.seq <= self.session.seq:
+    def _show_event(self, envelope: Envelope) -> None:
+        if envelope.seq <= self._printed:
             return
-        self.session = view.evolve(self.session, envelope)
-        self._moved.set()
+        self._printed = envelope.seq
         if self._as_json:
             self._screen.json(envelope.model_dump(mode="json"))
         if line := self._narrate(envelope):
@@ -120,12 +138,13 @@ class Watch:
 
     def _narrate(self, envelope: Envelope) -> Line | None:
         event, repository = envelope.event, self.session.repository
-        line = narrate(event, repository)
+        line, base = progress_line(envelope, repository), repository.base_tree if repository else None
+        self._has_tasks |= isinstance(event, TaskCreated)
         if isinstance(event, BriefPrepared):
             self._has_told_of_base = False
-        if isinstance(event, ChecksRequested) and is_of_the_base(event, repository) and not self.session.tasks:
+        if isinstance(event, ChecksRequested) and is_of_the_base(event, base) and not self._has_tasks:
             return "Setting up, and checking the base", "dim"
-        if isinstance(event, ChecksCompleted) and line and is_of_the_base(event, repository):
+        if isinstance(event, ChecksCompleted) and line and is_of_the_base(event, base):
             # The tester runs the base again when it doubts a result, or is to repeat it.
             is_news, self._has_told_of_base = not self._has_told_of_base, True
             return line if is_news else None
@@ -136,6 +155,7 @@ class Watch:
         while True:
             await asyncio.sleep(REMINDER_SECONDS)
             if self._live is None and self._held is None:
+                await self.try_refresh()
                 for command in self.session.running:
                     self._screen.note(board.running(command), "dim")
 

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, contextmanager
 from wakeline.contracts.envelope import Envelope
 from wakeline.launcher.telemetry.logs import about_session
 from wakeline.launcher.telemetry.spans import Span, Spans
-from wakeline.services.kit.runner import Observer
 
 
 class Watch:
@@ -48,7 +47,7 @@ class Telemetry:
             await exporter.close()
 
     @contextmanager
-    def watching(self, session_id: str, services: Collection[str]) -> Iterator[Observer | None]:
+    def watching(self, session_id: str, services: Collection[str]) -> Iterator[Callable[[Envelope, bool], None] | None]:
         watch = Watch(session_id, services, self.listeners)
         self.watches.add(watch)
         try:

@@ -51,7 +51,7 @@ def test_a_session_is_started_steered_paused_previewed_reviewed_and_audited(worl
     page.get_by_label("What to tell it").fill("Look at this first")
     page.get_by_label("Its input").fill('{"command": "echo injected-$((6 * 7))"}')
     page.get_by_role("button", name="Send intervention").click()
-    expect(page.locator("#transcript")).to_contain_text("Intervention by dashboard")
+    expect(page.locator("#transcript")).to_contain_text(") by dashboard")
     go_on.set()
 
     # The tab switches by itself once the server listens.

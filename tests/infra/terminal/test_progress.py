@@ -4,7 +4,7 @@ import re
 from tests.gateway.story import envelopes, started
 from tests.support.waiting import eventually
 from wakeline.cli.terminal import watch
-from wakeline.cli.terminal.narration import narrate
+from wakeline.cli.terminal.timeline import progress_line
 from wakeline.contracts import memory
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult
@@ -15,6 +15,10 @@ from wakeline.launcher.wiring import download_notice
 BASE = "0" * 40
 
 
+def narrate(event, repository):
+    return progress_line(envelopes(event)[0], repository)
+
+
 class Feed:
     """A connection whose feed gives these events, and then stays quiet."""
 
@@ -22,9 +26,12 @@ class Feed:
         self.client, self._history = self, history
 
     async def feed(self, **_):
-        for envelope in self._history:
+        for envelope in self._history[1:]:
             yield envelope
         await asyncio.Event().wait()
+
+    async def session(self, _):
+        return session.fold(self._history[0], self._history[1:])
 
 
 def checked(name, tree, **more):
@@ -38,7 +45,9 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
     first, *rest = envelopes(
         started(), checked("a", BASE), checked("b", BASE), checked("c", "1" * 40, cached=True), slow
     )
-    watching = watch.Watch(Feed(rest), session.fold(first, ()), asyncio.Event(), asks=frozenset(), as_json=False)
+    watching = watch.Watch(
+        Feed([first, *rest]), session.fold(first, ()), asyncio.Event(), asks=frozenset(), as_json=False
+    )
     printed = []
 
     def has_reminded():

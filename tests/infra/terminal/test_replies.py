@@ -5,7 +5,7 @@ from rich.console import Console
 
 from tests.gateway.story import AGENT, live
 from wakeline.cli.terminal.board import activity
-from wakeline.cli.terminal.replies import Replies
+from wakeline.cli.terminal.live import Replies
 from wakeline.contracts.gateway import AgentView
 from wakeline.contracts.live import EXPIRY_SECONDS
 
@@ -29,7 +29,7 @@ WAITING = AgentView(**AGENT, role="coder", model="m", activity="thinking")
 def test_an_agent_is_shown_with_the_last_lines_of_its_latest_frame(frames, doing, lines):
     replies, page = Replies(), StringIO()
     for frame in frames:
-        replies.hear(frame)
+        replies.add(frame)
 
     Console(file=page, width=24).print(activity(WAITING, replies.of(WAITING)))
 
@@ -39,7 +39,7 @@ def test_an_agent_is_shown_with_the_last_lines_of_its_latest_frame(frames, doing
 def test_a_reply_whose_last_frame_is_lost_goes_once_the_log_moves_on_or_it_expires():
     now = 0
     replies = Replies(lambda: now)
-    replies.hear(live("So"))
+    replies.add(live("So"))
 
     assert replies.of(WAITING) and not replies.of(WAITING.model_copy(update={"activity": "Bash ls"}))
     now = EXPIRY_SECONDS
