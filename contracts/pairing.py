@@ -105,6 +105,9 @@ def with_requests(history: Iterable[Envelope]) -> Iterator[tuple[Envelope, Envel
     """Each event, with the request that it answers, if it is a result."""
     waiting: dict[Work, Envelope] = {}
     for envelope in history:
+        if envelope.is_newer_version:
+            yield envelope, None
+            continue
         done = completed(envelope.event)
         yield envelope, waiting.pop(done, None) if done else None
         if work := requested(envelope.event):

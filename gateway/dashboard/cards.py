@@ -81,7 +81,7 @@ def cards(envelopes: Iterable[Envelope]) -> list[Card]:
     shown: list[Card] = []
     calls: dict[Work, Call] = {}
     unprompted: set[str] = set()
-    for envelope in envelopes:
+    for envelope in (each for each in envelopes if not each.is_newer_version):
         match event := envelope.event:
             case agent.ToolUse() | agent.ToolCompleted() | agent.FileEdited() | agent.SubagentInvoked():
                 if (key := tool_call(event)) not in calls:

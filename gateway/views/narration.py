@@ -24,15 +24,9 @@ from wakeline.contracts import (
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.mcp import TOOLS_MISSING
+from wakeline.contracts.settings import ceiling_notice
 from wakeline.gateway.views.session import describe_call
-from wakeline.gateway.views.wording import (
-    ceiling_notice,
-    correction_notice,
-    counted,
-    spaced,
-    with_image_names,
-    withheld_notice,
-)
+from wakeline.gateway.views.wording import correction_notice, counted, spaced, with_image_names, withheld_notice
 
 Topic = Literal["session", "tasks", "tests", "reviews", "people", "guardian", "discoveries", "memory", "code", "steps"]
 Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
@@ -83,7 +77,10 @@ class Narration(NamedTuple):
 def narrate(envelope: Envelope, level: int = DETAIL, base_tree: str | None = None) -> Narration | None:
     """None for an event that is above that level, or only bookkeeping. `base_tree` tells the base's checks apart."""
     event = envelope.event
-    if isinstance(event, workspace.ChecksCompleted):
+    found: Narration | None
+    if envelope.is_newer_version:
+        found = Narration(envelope, "session", DETAIL, "minor", f"{envelope.type}, from a newer Wakeline", "")
+    elif isinstance(event, workspace.ChecksCompleted):
         found = Narration(envelope, "tests", *entry) if (entry := _checks(event, base_tree)) else None
     else:
         entries = ((topic, describe(event)) for topic, describe in _TOPICS)

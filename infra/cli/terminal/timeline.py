@@ -29,6 +29,8 @@ def show(screen: Screen, envelope: Envelope, task_id: str | None) -> None:
     if isinstance(event, session.Claim | session.RunImported):
         words += f" ({envelope.session_id}, {envelope.time:%Y-%m-%d}, times are UTC)"
     screen.result(f"{envelope.seq:>6} {envelope.time:%H:%M:%S} {words}", TONE_STYLES.get(told.tone, ""))
+    if envelope.is_newer_version:
+        return
     if isinstance(event, agent.FileEdited):
         show_diff(screen, event.diff)
     if isinstance(event, workspace.FilesEdited):

@@ -62,6 +62,8 @@ class Spans:
 
     def fold(self, envelope: Envelope) -> list[Span]:
         """Gives the spans that this event ends."""
+        if envelope.is_newer_version:
+            return []
         event = envelope.event
         if retired := event.retires:
             self._open = {key: span for key, span in self._open.items() if key[0] not in CALLS or key[1] not in retired}
