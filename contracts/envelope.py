@@ -17,6 +17,11 @@ def event_subject(session_id: str = "*", worker: str = "*", wire: str = ">") -> 
     return f"wakeline.events.{session_id}.{worker}.{wire}"
 
 
+def delivered_subject(subject: str) -> str:
+    """Where JetStream publishes an event again once it has taken it. Subscribing there needs no right to JetStream."""
+    return subject.replace("wakeline.events.", "wakeline.delivered.", 1)
+
+
 class Envelope(Message):
     seq: int
     """The global order, from 1, with no gaps."""

@@ -1,20 +1,26 @@
-"""Typed request and reply, and ordered delivery of stored events, over one NATS connection."""
+"""Typed requests, replies and broadcasts over one NATS connection, carried by FastStream."""
 
 import asyncio
 import logging
 import ssl
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import nats.errors
-from faststream.nats import NatsBroker, NatsMessage
+from faststream.message import StreamMessage
+from faststream.nats import NatsBroker
 from faststream.security import BaseSecurity
+from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext
 from pydantic import ValidationError
 
 from wakeline.contracts.base import Message, Refusal, Refused, Reply, Request, Unavailable
+from wakeline.contracts.envelope import PREVIOUS_HEADER, Envelope, delivered_subject
+from wakeline.contracts.store import Append
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.retry import retry
 
@@ -22,14 +28,20 @@ logger = logging.getLogger(__name__)
 
 MAX_MESSAGE_BYTES = 1_000_000
 CONNECT_SECONDS = 10
+RETRY_SECONDS = 0.05
+QUEUE_GROUP = "wakeline"
 REFUSED_HEADER = "Wakeline-Refused"
 NOT_NOW = "not_now"
-"""The code of a refusal that counts as no answer, so that a patient asker sends its request again."""
+"""The code of a refusal that counts as no answer, so that the request is sent again."""
+BARE_SUBJECTS = frozenset({Append.SUBJECT})
+"""Requests that go straight through nats-py. FastStream would lower the store's throughput: see docs/performance.md."""
+
 Asked = TypeVar("Asked", bound=Request[Any])
-Heard = TypeVar("Heard", bound=Message)
+Body = TypeVar("Body", bound=Message)
 Handler = Callable[[Asked], Awaitable[Message | bytes]]
 """Gives the reply, or its JSON."""
 Handlers = Mapping[type[Request[Any]], Handler[Any]]
+_JSON = {"content-type": "application/json"}
 
 
 class Bus:
@@ -42,29 +54,31 @@ class Bus:
     async def connect(cls, to: BusOptions | str, *, wait: bool = False) -> AsyncIterator["Bus"]:
         """Connect, and reconnect for as long as the bus is open. With `wait`, never give up on the first connection."""
         options = BusOptions((to,)) if isinstance(to, str) else to
-        trouble = _Trouble(options)
+        errors = _ConnectionErrors(options)
         broker = NatsBroker(
             options.servers,
             security=BaseSecurity(ssl_context=options.tls) if options.tls else None,
             inbox_prefix=options.inbox,
             logger=None,
+            # Each subscriber's decoder validates straight from JSON, with no dict in between.
             apply_types=False,
-            error_cb=trouble.note,
+            serializer=None,
+            error_cb=errors.record,
             max_reconnect_attempts=-1,
             reconnect_time_wait=cast(int, 0.1),
             ping_interval=10,
             max_outstanding_pings=3,
             drain_timeout=1,
-            graceful_timeout=1,
+            graceful_timeout=None,
         )
-        complaining = asyncio.create_task(trouble.complain())
+        warning = asyncio.create_task(errors.warn_regularly())
         try:
             async with asyncio.timeout(None if wait else CONNECT_SECONDS):
                 await broker.start()
         except (TimeoutError, OSError, nats.errors.Error) as error:
-            raise Unavailable(str(trouble)) from error
+            raise Unavailable(str(errors)) from error
         finally:
-            complaining.cancel()
+            warning.cancel()
         connection = broker.connection
         try:
             yield cls(broker, options)
@@ -75,25 +89,35 @@ class Bus:
                 await connection.close()
 
     @property
+    def connection(self) -> Client:
+        return self._broker.connection
+
+    @property
     def jetstream(self) -> JetStreamContext:
-        return self._broker.connection.jetstream(timeout=2)
+        return self.connection.jetstream(timeout=2)
 
     async def ask(self, request: Request[Reply], *, timeout: float = 60, patience: float = 0) -> Reply:
         """Send a request, and again while nobody answers for `patience` seconds. Raises `Refused` or `Unavailable`."""
-        payload = _encode(request)
-        body = await retry(
-            lambda: self._ask_once(request, payload, timeout), on=Unavailable, wait=0.05, seconds=patience
-        )
-        return cast(Reply, request.REPLY.model_validate_json(body))
+        send, deadline = partial(self._send, request.subject, _encode(request), timeout), time.monotonic() + patience
+        try:
+            body = await send()  # Outside `retry`, whose set-up would be a tenth of an append's cost.
+        except Unavailable:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise
+            body = await retry(send, on=Unavailable, wait=RETRY_SECONDS, seconds=left)
+        return cast(Reply, _decode(request.REPLY, body))
 
-    async def _ask_once(self, request: Request[Any], payload: bytes, timeout: float) -> bytes:
+    async def _send(self, subject: str, payload: bytes, timeout: float) -> bytes:
         try:
             with cancellable():
-                reply = await self._broker.connection.request(request.subject, payload, timeout=timeout)
+                if subject in BARE_SUBJECTS:
+                    reply = await self.connection.request(subject, payload, timeout=timeout)
+                else:
+                    reply = (await self._broker.request(payload, subject, _JSON, timeout=timeout)).raw_message
         except nats.errors.Error as error:
-            raise Unavailable(f"nothing answers at {request.subject}") from error
+            raise Unavailable(f"nothing answers at {subject}") from error
         if reply.headers and REFUSED_HEADER in reply.headers:
-            refusal = Refusal.model_validate_json(reply.data)
+            refusal = _decode(Refusal, reply.data)
             raise Unavailable(refusal.detail) if refusal.code == NOT_NOW else Refused(refusal.code, refusal.detail)
         return reply.data
 
@@ -107,68 +131,74 @@ class Bus:
         (subject,) = {kind.SUBJECT.format(**address) for kind in handlers}
         answering: set[asyncio.Task[None]] = set()
 
-        async def start_answer(message: Msg) -> None:
-            task = asyncio.create_task(self._answer(handlers, message))
+        # Not FastStream's `max_workers`: it neither waits for cancelled handlers nor lets their clean-up await.
+        def start_answer(request: Request[Any] | Refusal, message: Msg) -> None:
+            task = asyncio.create_task(self._answer(handlers, request, message))
             answering.add(task)
             task.add_done_callback(answering.discard)
 
-        connection = self._broker.connection
-        subscription = await connection.subscribe(subject, queue="wakeline", cb=start_answer)
+        subscribe = self._bare_subscriber if subject in BARE_SUBJECTS else self._subscriber
         try:
-            with cancellable():
-                await connection.flush()
-            yield
+            async with subscribe(subject, partial(_decode_request, handlers), start_answer, QUEUE_GROUP):
+                with cancellable():
+                    await self.connection.flush()
+                yield
         finally:
-            with suppress(nats.errors.Error):
-                await subscription.unsubscribe()
             for task in answering:
                 task.cancel()
             await asyncio.gather(*answering, return_exceptions=True)
 
-    async def _answer(self, handlers: Handlers, message: Msg) -> None:
-        headers: dict[str, str] | None = {REFUSED_HEADER: "1"}
+    async def _answer(self, handlers: Handlers, request: Request[Any] | Refusal, message: Msg) -> None:
+        reply: Message | bytes = request
         try:
-            request = _decode(message.data, *handlers)
-            payload, headers = _encode(await handlers[type(request)](request)), None
-        except Refused as refused:
-            payload = _encode(Refusal(code=refused.code, detail=refused.detail))
-        except ValidationError as error:
-            payload = _encode(Refusal(code="invalid", detail=str(error)[:2000]))
+            if not isinstance(request, Refusal):
+                reply = _encode(await handlers[type(request)](request))
         except Exception as error:
-            logger.exception("failed to answer %s", message.subject)
-            payload = _encode(Refusal(code="internal", detail=f"{type(error).__name__}: {error}"[:2000]))
+            if not isinstance(error, Refused | ValidationError):
+                logger.exception("failed to answer %s", message.subject)
+            reply = _refusal(error)
+        headers = {REFUSED_HEADER: "1"} if isinstance(reply, Refusal) else {}
         with suppress(nats.errors.Error):
-            await self._broker.connection.publish(message.reply, payload, headers=headers)
+            if message.subject in BARE_SUBJECTS:
+                await self.connection.publish(message.reply, _encode(reply), headers=headers or None)
+            else:
+                await self._broker.publish(_encode(reply), message.reply, _JSON | headers)
 
-    async def publish(self, subject: str, payload: bytes, headers: dict[str, str]) -> None:
-        await self._broker.connection.publish(subject, payload, headers=headers)
-
-    async def announce(self, subject: str, message: Message) -> None:
-        """Publish to whoever hears it now. Nothing is stored, and nothing is sent again."""
+    async def publish(self, subject: str, message: Message) -> None:
+        """Send to those who subscribe now. Nothing is stored, and nothing is sent again."""
         with cancellable(), suppress(nats.errors.Error):
-            await self._broker.connection.publish(subject, _encode(message))
+            await self._broker.publish(_encode(message), subject, _JSON)
+
+    def subscribe(
+        self, subject: str, kind: type[Body], deliver: Callable[[Body], None]
+    ) -> AbstractAsyncContextManager[None]:
+        """Deliver the messages at `subject` in order. One that is not a valid `kind` is dropped."""
+        return self._subscriber(subject, partial(_decode, kind), lambda body, _: deliver(body))
+
+    def subscribe_to_events(
+        self, subject: str, deliver: Callable[[Envelope, int], None]
+    ) -> AbstractAsyncContextManager[None]:
+        """Deliver each event that JetStream takes, with its `PREVIOUS_HEADER`. `Log.follow` repairs what is missed."""
+        return self._subscriber(
+            delivered_subject(subject),
+            partial(_decode, Envelope),
+            lambda envelope, message: deliver(envelope, int((message.headers or {})[PREVIOUS_HEADER])),
+        )
 
     @asynccontextmanager
-    async def overhear(self, subject: str, kind: type[Heard], deliver: Callable[[Heard], None]) -> AsyncIterator[None]:
-        async def hear(message: Msg) -> None:
-            deliver(kind.model_validate_json(message.data))
+    async def _subscriber(
+        self, subject: str, decode: Callable[[bytes], Body], handle: Callable[[Body, Msg], None], queue: str = ""
+    ) -> AsyncIterator[None]:
+        """FastStream drops a message whose decoder or handler raises, and goes on with the next."""
 
-        subscription = await self._broker.connection.subscribe(subject, cb=hear)
-        try:
-            yield
-        finally:
-            with suppress(nats.errors.Error):
-                await subscription.unsubscribe()
+        async def decoder(message: StreamMessage[Msg]) -> tuple[Body, Msg]:
+            return decode(message.body), message.raw_message
 
-    @asynccontextmanager
-    async def listen(self, subject: str, deliver: Callable[[bytes, dict[str, str]], None]) -> AsyncIterator[None]:
-        """Pass on the stored events that JetStream gets from now on. `feed.follow` repairs what this misses."""
-        subscriber = self._broker.subscriber(delivered(subject), no_reply=True, decoder=_undecoded, persistent=False)
+        async def handler(received: tuple[Body, Msg]) -> None:
+            handle(*received)
 
-        @subscriber
-        async def hear(message: NatsMessage) -> None:
-            deliver(message.body, message.headers)
-
+        subscriber = self._broker.subscriber(subject, queue, decoder=decoder, no_reply=True, persistent=False)
+        subscriber(handler)
         try:
             with cancellable():
                 await subscriber.start()
@@ -177,8 +207,22 @@ class Bus:
             with cancellable(), suppress(nats.errors.Error):
                 await subscriber.stop()
 
+    @asynccontextmanager
+    async def _bare_subscriber(
+        self, subject: str, decode: Callable[[bytes], Body], handle: Callable[[Body, Msg], None], queue: str
+    ) -> AsyncIterator[None]:
+        async def handler(message: Msg) -> None:
+            handle(decode(message.data), message)
 
-class _Trouble:
+        subscription = await self.connection.subscribe(subject, queue, handler)
+        try:
+            yield
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+
+class _ConnectionErrors:
     """Why there is no connection. nats-py tries again after any error, and tells only a callback."""
 
     def __init__(self, options: BusOptions) -> None:
@@ -188,7 +232,7 @@ class _Trouble:
     def __str__(self) -> str:
         return f"NATS does not answer at {self._hosts}{self._cause}"
 
-    async def note(self, error: Exception) -> None:
+    async def record(self, error: Exception) -> None:
         logger.debug("NATS connection: %r", error)
         if isinstance(error, ssl.SSLError | nats.errors.Error):
             self._cause = f": {str(error).removeprefix('nats: ')}"
@@ -196,15 +240,10 @@ class _Trouble:
         if isinstance(error, OSError) and (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
 
-    async def complain(self) -> None:
+    async def warn_regularly(self) -> None:
         while True:
             await asyncio.sleep(CONNECT_SECONDS + 1)
             logger.warning("%s; still waiting", self)
-
-
-def delivered(subject: str) -> str:
-    """Where JetStream publishes an event again once it has taken it. Hearing that needs no right to use JetStream."""
-    return subject.replace("wakeline.events.", "wakeline.delivered.", 1)
 
 
 @contextmanager
@@ -227,15 +266,23 @@ def _encode(message: Message | bytes) -> bytes:
     return payload
 
 
-def _decode(payload: bytes, *kinds: type[Request[Any]]) -> Request[Any]:
+def _decode(kind: type[Body], payload: bytes) -> Body:
+    return kind.model_validate_json(payload, extra="ignore")  # The sender may be of a newer release.
+
+
+def _decode_request(handlers: Handlers, payload: bytes) -> Request[Any] | Refusal:
     errors = []
-    for kind in kinds:
+    for kind in handlers:
         try:
-            return kind.model_validate_json(payload)
+            return _decode(kind, payload)
         except ValidationError as error:
             errors.append(error)
-    raise errors[0]
+    return _refusal(errors[0])
 
 
-async def _undecoded(message: Any) -> Any:
-    return message
+def _refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refused):
+        return Refusal(code=error.code, detail=error.detail)
+    if isinstance(error, ValidationError):
+        return Refusal(code="invalid", detail=str(error)[:2000])
+    return Refusal(code="internal", detail=f"{type(error).__name__}: {error}"[:2000])

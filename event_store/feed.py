@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.envelope import PREVIOUS_HEADER, Envelope, event_subject
+from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.store import STALE_CURSOR, Page, ReadEvents
 from wakeline.event_store.bus import Bus
 
@@ -20,11 +20,9 @@ async def follow(
 ) -> AsyncGenerator[Envelope]:
     heard: asyncio.Queue[tuple[Envelope, int]] = asyncio.Queue(BACKLOG)
 
-    def deliver(body: bytes, headers: dict[str, str]) -> None:
-        # What is no event can only be a reply that a client had sent here, as `hosting/cluster_nats.py` explains.
-        with suppress(asyncio.QueueFull, ValueError, KeyError):
-            envelope = Envelope.model_validate_json(body)
-            heard.put_nowait((envelope, int(headers[PREVIOUS_HEADER]) if session_id else envelope.seq - 1))
+    def deliver(envelope: Envelope, previous_in_session: int) -> None:
+        with suppress(asyncio.QueueFull):
+            heard.put_nowait((envelope, previous_in_session if session_id else envelope.seq - 1))
 
     async def read_on(limit: int) -> Page:
         page = await read(ReadEvents(session_id=session_id, after=after, limit=limit))
@@ -32,7 +30,7 @@ async def follow(
             raise Refused(STALE_CURSOR, f"the log has gone back from event {after} to {page.head}")
         return page
 
-    async with bus.listen(event_subject(session_id or "*"), deliver):
+    async with bus.subscribe_to_events(event_subject(session_id or "*"), deliver):
         behind = True
         while True:
             while behind:

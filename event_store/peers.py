@@ -35,9 +35,9 @@ class Peers:
             if other.database_id != own.database_id and (other.since, other.database_id) < (own.since, own.database_id):
                 must_leave.set()
 
-        async with self._bus.overhear(PRESENCE, StoreIdentity, hear):
+        async with self._bus.subscribe(PRESENCE, StoreIdentity, hear):
             while not must_leave.is_set():
-                await self._bus.announce(PRESENCE, self._own)
+                await self._bus.publish(PRESENCE, self._own)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(PRESENCE_SECONDS):
                         await must_leave.wait()

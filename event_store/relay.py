@@ -11,8 +11,8 @@ from nats.js.api import RePublish, StreamConfig, StreamInfo
 from nats.js.errors import APIError, NotFoundError
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
-from wakeline.event_store.bus import Bus, cancellable, delivered
+from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, delivered_subject, event_subject
+from wakeline.event_store.bus import Bus, cancellable
 from wakeline.event_store.database import Database
 from wakeline.event_store.record import Record
 from wakeline.event_store.retry import retry
@@ -38,13 +38,13 @@ class Relay:
 
     def __init__(self, log: Database, bus: Bus, on_lag: Callable[[int], None]) -> None:
         self._log = log
-        self._bus = bus
+        self._connection = bus.connection  # Not FastStream: this is a part of each append's cost.
         self._jetstream = bus.jetstream
         self._config = StreamConfig(
             name=JETSTREAM,
             subjects=[event_subject()],
             num_replicas=bus.options.replicas,
-            republish=RePublish(src=EVERY_EVENT, dest=delivered(EVERY_EVENT)),
+            republish=RePublish(src=EVERY_EVENT, dest=delivered_subject(EVERY_EVENT)),
         )
         self._on_lag = on_lag
         self._fresh: deque[Record] = deque(maxlen=BATCH)
@@ -91,7 +91,9 @@ class Relay:
             records = await self._overtaking.get()
             with suppress(nats.errors.Error), cancellable():
                 for record in records:
-                    await self._bus.publish(delivered(_subject(record)), record.body, _headers(record))
+                    await self._connection.publish(
+                        delivered_subject(_subject(record)), record.body, headers=_headers(record)
+                    )
 
     async def erase(self, seqs: Iterable[int], purged_at: int) -> None:
         """Overwrite the stream's copies of events. The stream stays, and with it people's durable consumers."""
@@ -165,7 +167,7 @@ class Relay:
             return
         with cancellable():
             for record in records[:-1]:
-                await self._bus.publish(_subject(record), record.body, _headers(record))
+                await self._connection.publish(_subject(record), record.body, headers=_headers(record))
             await self._jetstream.publish(_subject(last := records[-1]), last.body, headers=_headers(last))
         self._position = last.envelope.seq
         self._report_lag()

@@ -41,7 +41,7 @@ async def serve_gateway(
     app = Router(open_routes, redirect_slashes=False, default=create_app(gateway, token, feed or Limits(), names))
     async with (
         serve_app(app, host, port) as url,
-        gateway.log.bus.overhear(heartbeat_subject(), Heartbeat, gateway.pulse.hear),
+        gateway.log.bus.subscribe(heartbeat_subject(), Heartbeat, gateway.pulse.hear),
     ):
         yield url
 

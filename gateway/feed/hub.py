@@ -49,7 +49,7 @@ class Hub:
             reader = Reader(self._log, window, query, send, self._limits)
             subject = live_subject(query.session_id or "*")
             async with (
-                self._log.bus.overhear(subject, LiveFrame, reader.offer) if query.live else nullcontext(),
+                self._log.bus.subscribe(subject, LiveFrame, reader.offer) if query.live else nullcontext(),
                 asyncio.TaskGroup() as tasks,
             ):
                 reading = tasks.create_task(reader.run())

@@ -56,7 +56,7 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
             case _:
                 assert_never(effect)
 
-    async with context.log.bus.overhear(heartbeat_subject(context.session_id), Heartbeat, ear.hear):
+    async with context.log.bus.subscribe(heartbeat_subject(context.session_id), Heartbeat, ear.hear):
         yield perform
 
 

@@ -238,7 +238,7 @@ class _Runner(Generic[State, Effect]):
         while True:
             agents = tuple(agent for vouch in self.context.live_agents for agent in vouch())
             sign = Heartbeat(session_id=session.id, service=service.name, interval_seconds=seconds, agents=agents)
-            await session.log.bus.announce(heartbeat_subject(session.id), sign)
+            await session.log.bus.publish(heartbeat_subject(session.id), sign)
             await asyncio.sleep(seconds)
 
     def _reconcile(self, effects: asyncio.TaskGroup, perform: Perform[Effect]) -> None:

@@ -91,7 +91,7 @@ class Seats:
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(bus.serve(IsHosting, self._is_hosting, worker=self._worker))
             for wire in CLAIMS:
-                await stack.enter_async_context(bus.overhear(event_subject(wire=wire), Envelope, self._wake))
+                await stack.enter_async_context(bus.subscribe(event_subject(wire=wire), Envelope, self._wake))
             stack.push_async_callback(self._drain)
             # If watching fails, so does the process: one that looked ready and took no seat would be worse.
             tasks = await stack.enter_async_context(asyncio.TaskGroup())

@@ -13,14 +13,14 @@ from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
 from wakeline.cli.actions import nats_config
 from wakeline.contracts.base import Refused, Unavailable, digest_of
-from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, event_subject
+from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, delivered_subject, event_subject
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.live import LiveFrame, live_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import Hosting, IsHosting
 from wakeline.event_store import bus, feed
 from wakeline.event_store.bases import find_names, give_names, put_missing
-from wakeline.event_store.bus import Bus, delivered
+from wakeline.event_store.bus import Bus
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.observer import Observer
 from wakeline.launcher.hosting.nats_server import find_nats_server
@@ -123,8 +123,8 @@ async def test_only_the_store_can_publish_stored_events(cluster, tmp_path):
         log = await stack.enter_async_context(client_of(cluster.options("gateway")))
         following = await stack.enter_async_context(aclosing(log.follow(session_id="a")))
         hints, frames = [], []
-        await stack.enter_async_context(log.bus.overhear(live_subject(), LiveFrame, frames.append))
-        await stack.enter_async_context(log.bus.overhear(event_subject(), Envelope, hints.append))
+        await stack.enter_async_context(log.bus.subscribe(live_subject(), LiveFrame, frames.append))
+        await stack.enter_async_context(log.bus.subscribe(event_subject(), Envelope, hints.append))
         await stack.enter_async_context(log.bus.serve(IsHosting, hosting, worker="w"))
         await log.append("a", "test", [note("real")])
         (real,) = await take(following, 1)
@@ -135,18 +135,18 @@ async def test_only_the_store_can_publish_stored_events(cluster, tmp_path):
         forged = real.model_copy(update={"seq": 2, "data": {"text": "forged", "by": "x"}}).model_dump_json().encode()
         subject = event_subject("a", "_", real.type)
 
-        for target in (subject, delivered(subject), f"$JS.API.CONSUMER.CREATE.{JETSTREAM}", Purge.SUBJECT):
+        for target in (subject, delivered_subject(subject), f"$JS.API.CONSUMER.CREATE.{JETSTREAM}", Purge.SUBJECT):
             await coder.publish(target, forged, headers={PREVIOUS_HEADER: "1"})
         for private in (ReadEvents.SUBJECT, "_INBOX.gateway.>"):
             await coder.subscribe(private)
-        for target in (subject, delivered(subject)):
+        for target in (subject, delivered_subject(subject)):
             await coder.publish(ReadEvents.SUBJECT, b"{}", reply=target)
         await eventually(lambda: len(refusals) >= 6)
         assert len(refusals) == 6 and all("permissions violation" in refusal for refusal in refusals)
 
         async with client_of(options) as coders:
             assert (await coders.bus.ask(IsHosting(worker="w", session_id="a"))).hosting
-            await coders.bus.announce(live_subject("s1"), live("Passed on, and not stored"))
+            await coders.bus.publish(live_subject("s1"), live("Passed on, and not stored"))
             await eventually(lambda: frames)
             await coders.append("a", "test", [note("also real")])
             await put_missing(coders, {digest_of(each): each for each in (b"a", b"b")})

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.gateway.story import envelopes, note
 from wakeline.contracts.base import Refused
-from wakeline.contracts.envelope import PREVIOUS_HEADER, event_subject
+from wakeline.contracts.envelope import event_subject
 from wakeline.contracts.store import Page
 from wakeline.event_store import feed
 
@@ -34,7 +34,7 @@ class Weather:
             envelope, (subject, deliver) = self.stored[-back], self.listener
             previous = max((each.seq for each in self.of(envelope.session_id) if each.seq < envelope.seq), default=0)
             if subject in (event_subject(), event_subject(envelope.session_id)):
-                deliver(envelope.model_dump_json().encode(), {PREVIOUS_HEADER: str(previous)})
+                deliver(envelope, previous)
 
     async def read(self, request):
         found, limit = self.of(request.session_id, request.after), min(request.limit, 2)
@@ -43,7 +43,7 @@ class Weather:
         return page
 
     @asynccontextmanager
-    async def listen(self, subject, deliver):
+    async def subscribe_to_events(self, subject, deliver):
         self.listener = (subject, deliver)
         yield
         self.listener = None
@@ -60,7 +60,7 @@ async def test_a_follower_of_a_log_that_has_gone_back_fails_and_does_not_wait():
 steps = st.tuples(
     st.lists(st.sampled_from("ab"), max_size=4),
     st.lists(st.integers(1, 6), max_size=6),
-    st.sampled_from(["fine", "fine", "junk", "down"]),
+    st.sampled_from(["fine", "fine", "down"]),
     st.integers(0, 8),
 )
 
@@ -83,8 +83,6 @@ def test_a_follower_gets_every_event_once_and_in_order_whatever_the_bus_does(ses
             for session in appended:
                 weather.append(session)
             weather.is_down = bus == "down"
-            if bus == "junk" and weather.listener:
-                weather.listener[1](b'{"envelopes": []}', {})
             for back in delivered:
                 weather.deliver(back)
             for _ in range(turns):

@@ -17,7 +17,7 @@ async def repeating(log, *frames):
     async def repeat():
         while True:
             for frame in frames:
-                await log.bus.announce(live_subject(frame.session_id), frame)
+                await log.bus.publish(live_subject(frame.session_id), frame)
             await asyncio.sleep(0.01)
 
     async with asyncio.TaskGroup() as tasks:

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from wakeline.contracts.envelope import delivered_subject
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.store import Append, GetChunk, ImportEvents, PutChunk, ReadEvents
-from wakeline.event_store.bus import delivered
 from wakeline.event_store.bus_options import inbox_of
 from wakeline.event_store.client import LONG_SECONDS
 from wakeline.event_store.relay import EVERY_EVENT
@@ -26,7 +26,7 @@ USERS = (STORE, *AGENTS, "gateway", "cli")
 ROUTE_USER = "route"
 HANDSHAKE_SECONDS = 10
 
-_EVENTS = (EVERY_EVENT, delivered(EVERY_EVENT))
+_EVENTS = (EVERY_EVENT, delivered_subject(EVERY_EVENT))
 _EVERYDAY = (Append.SUBJECT, ReadEvents.SUBJECT, PutChunk.SUBJECT, GetChunk.SUBJECT)
 _UPKEEP = (ImportEvents.SUBJECT, Verify.SUBJECT, Purge.SUBJECT)
 

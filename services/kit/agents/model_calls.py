@@ -169,7 +169,7 @@ async def live_reply(log: Log, session_id: str, request: ModelRequested) -> Asyn
         while True:
             await asyncio.sleep(FRAME_SECONDS)
             if frame := reply.tick():
-                await log.bus.announce(subject, frame)
+                await log.bus.publish(subject, frame)
 
     publishing = asyncio.create_task(publish())
     try:
@@ -177,4 +177,4 @@ async def live_reply(log: Log, session_id: str, request: ModelRequested) -> Asyn
     finally:
         publishing.cancel()
         if reply.published:
-            await log.bus.announce(subject, reply.blank.model_copy(update={"ended": True}))
+            await log.bus.publish(subject, reply.blank.model_copy(update={"ended": True}))

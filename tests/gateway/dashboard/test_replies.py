@@ -9,7 +9,7 @@ from wakeline.contracts.live import live_subject
 
 
 def announce(served, frame):
-    served.call(served.log.bus.announce, live_subject(frame.session_id), frame)
+    served.call(served.log.bus.publish, live_subject(frame.session_id), frame)
 
 
 def until_shown(served, page, frame):

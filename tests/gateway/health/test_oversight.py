@@ -162,7 +162,7 @@ async def test_health_hears_heartbeats_and_a_killed_session_is_silent_only_when_
     assert [(await client.health(name)).guardian.state for name in (None, "s1")] == ["idle", "silent"]
 
     async def is_active():
-        await log.bus.announce(
+        await log.bus.publish(
             heartbeat_subject("s1"), Heartbeat(session_id="s1", service="guardian", interval_seconds=1)
         )
         return (await client.health()).guardian.state == "active"

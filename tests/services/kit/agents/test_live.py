@@ -58,7 +58,7 @@ async def test_a_quick_reply_publishes_nothing_and_a_cancelled_one_says_that_it_
             reply.add("text", f"Slow {log.secrets.values[0][:-1]}")
             await asyncio.Event().wait()
 
-    async with log.bus.overhear(live_subject(), LiveFrame, frames.append):
+    async with log.bus.subscribe(live_subject(), LiveFrame, frames.append):
         async with live_reply(log, "s1", REQUEST) as reply:
             reply.add("text", "Quick")
         calling = asyncio.create_task(slow_call())
