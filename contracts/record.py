@@ -23,6 +23,12 @@ History = Sequence[Envelope]
 """The events that a session inherits, and then its own."""
 
 
+def existing(history: History, session_id: str) -> History:
+    if not history:
+        raise Refused("not_found", f"there is no session {session_id[:100]!r}")
+    return history
+
+
 def opening(history: History, verb: str) -> SessionStarted:
     if not isinstance(start := history[0].event, SessionStarted):
         raise imported(history[-1].session_id, verb)

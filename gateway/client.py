@@ -16,6 +16,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from wakeline.contracts import gateway as api
+from wakeline.contracts import history as past
 from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply, digest_of
@@ -24,6 +25,7 @@ from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.images import Image
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import DiscoveryPage
+from wakeline.contracts.session import SessionForked
 from wakeline.event_store.retry import Result, TryAgain, retry
 
 RETRY_SECONDS = 0.1
@@ -188,6 +190,24 @@ class Client:
             for envelope in page.events:
                 yield envelope
             cursor, log_id = page.next_cursor, page.log_id
+
+    async def history(self, session_id: str) -> list[Envelope]:
+        """A session's events, after those that it inherits as a fork."""
+        own = [envelope async for envelope in self.events(session_id=session_id)]
+        if not own or not isinstance(fork := own[0].event, SessionForked):
+            return own
+        parents = await self.history(fork.parent_id)
+        if fork.at_id not in (ids := [envelope.id for envelope in parents]):
+            detail = f"session {session_id} was forked from an event of {fork.parent_id} that is not here"
+            raise Refused("damaged", detail)
+        return [*parents[: ids.index(fork.at_id) + 1], *own]
+
+    async def model_request(self, session_id: str, seq: int) -> past.SentRequest:
+        return await self.get(_path(session_id, "request"), past.RequestQuery(at=seq), past.SentRequest)
+
+    async def check_replay(self, session_id: str, until: int | None = None) -> past.ReplayResult:
+        path, query = _path(session_id, "replay-check"), {} if until is None else {"until": until}
+        return await self._send("GET", path, past.ReplayResult, params=query, timeout=UNHURRIED)
 
     async def log_id(self) -> str:
         """Keep it with your position, and pass both back. A restore of the store changes it."""

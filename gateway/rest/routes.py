@@ -7,7 +7,7 @@ from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.board import endpoints as board
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import ask, blobs, events, oversight, sandboxes, sessions, starting, tasks
+from wakeline.gateway.rest import ask, blobs, events, history, oversight, sandboxes, sessions, starting, tasks
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"
@@ -48,5 +48,6 @@ ENDPOINTS = (
     Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, blobs.compare_checkout),
     *audit.ENDPOINTS,
     *board.ENDPOINTS,
+    *history.ENDPOINTS,
     *memory.ENDPOINTS,
 )

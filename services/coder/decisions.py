@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from wakeline.contracts.agent import SubagentInvoked, ToolUse
+from wakeline.contracts.agent import SubagentInvoked, ToolUse, UserMessage
 from wakeline.contracts.base import Event
-from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
+from wakeline.contracts.coder import FilesProposed, TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.mcp import MCP_PREFIX
+from wakeline.contracts.pairing import Work
 from wakeline.contracts.tools import AskUser, Finish, Subagent
 from wakeline.services.coder.state import Job, State, evolve
 from wakeline.services.kit.agents.loop import Stuck, advance, completed, is_stopped
@@ -172,4 +173,19 @@ def _gate_id(question: ToolUse) -> str:
     return f"{question.agent_id}.question{question.call_id}"
 
 
-DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)
+def work_of(item: Effect | Event) -> Work | str | None:
+    match item:
+        case StartCoder() | TaskAbandoned():
+            return f"starting {item.agent_id}"
+        case StartSubagent():
+            return f"starting {item.invoked.subagent_id}"
+        case GiveFeedback() | UserMessage(origin="feedback"):
+            return f"feedback on {item.task_id}"
+        case ReadWholeFiles() | FilesProposed():
+            return f"reading the reply of {item.agent_id}"
+        case CallMcpServer():
+            return Work("tool", item.agent_id, item.call_id)
+    return None
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due, work_of)

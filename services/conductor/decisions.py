@@ -2,6 +2,7 @@
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
+from wakeline.contracts.memory import LearningEnded
 from wakeline.services.conductor import (
     branch_check,
     corrections,
@@ -94,4 +95,11 @@ def _wind_up(board: Board) -> list[Event]:
     return _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.gates] or finale.wind_up(board)
 
 
-DECIDER: Decider[Board, learning.AwaitLearning] = Decider(Board(), evolve, decide, learning.due)
+def work_of(item: learning.AwaitLearning | Event) -> str | None:
+    match item:
+        case learning.AwaitLearning() | LearningEnded(cause="time" | "absent"):
+            return "the wait for memory"
+    return None
+
+
+DECIDER: Decider[Board, learning.AwaitLearning] = Decider(Board(), evolve, decide, learning.due, work_of)

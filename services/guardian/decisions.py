@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.guardian import AlignmentAssessed, AssessmentRequested, band_of
+from wakeline.contracts.guardian import AgentStuck, AlignmentAssessed, AssessmentRequested, TrackRecordRead, band_of
 from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
 from wakeline.services.guardian.state import State, Watch, evolve, next_assessor
@@ -119,4 +119,17 @@ def _assess(state: State, watch: Watch) -> list[Event]:
     return [unknown.model_copy(update={"reasons": step.reason})] if isinstance(step, Stuck) else step
 
 
-DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)
+def work_of(item: Effect | Event) -> str | None:
+    match item:
+        case ReadTrackRecord() | TrackRecordRead():
+            return "the track record"
+        case AwaitAssessment(request) | (AssessmentRequested() as request):
+            return f"the wait for {request.assessor_id}"
+        case StartAssessor():
+            return f"starting {item.agent_id}"
+        case AwaitSilence() | AgentStuck():
+            return f"listening to {item.agent_id}"
+    return None
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due, work_of)

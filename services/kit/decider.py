@@ -6,9 +6,13 @@ from typing import Generic, TypeVar
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.pairing import Work
 
 State = TypeVar("State")
 Effect = TypeVar("Effect", bound=Hashable)
+
+UNPAIRED = "unpaired"
+"""From `work_of`, for an event that is neither a decision nor a result, such as the progress of a running effect."""
 
 
 @dataclass(frozen=True)
@@ -21,3 +25,8 @@ class Decider(Generic[State, Effect]):
     """The events to record next, together. It is asked again once they are folded in."""
     due: Callable[[State], Sequence[Effect]]
     """The requests that have no result yet. Each starts once, and is cancelled if it stops being due."""
+    work_of: Callable[[Effect | Event], Work | str | None] = lambda _: None
+    """For `replay --check`: gives an effect, and the event that is its result, the same name.
+
+    It need not name an agent's start, model calls and memory calls, nor the results in `contracts.pairing`.
+    """

@@ -3,11 +3,19 @@
 from dataclasses import dataclass
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.memory import LearningEnded
+from wakeline.contracts.memory import (
+    LearningEnded,
+    MemoriesChecked,
+    MemoryFailed,
+    MemorySaved,
+    MemorySearched,
+    PlaybookCurated,
+    TaskRemembered,
+)
 from wakeline.contracts.tools import SubmitReflection
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import CallModel
-from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.decider import UNPAIRED, Decider
 from wakeline.services.memory.state import State, Study, evolve
 
 REFLECTOR_STEPS = 2
@@ -88,4 +96,13 @@ def _reflect(state: State, study: Study) -> list[Event] | Stuck:
     return advance(reflector, session, REFLECTOR_STEPS - reflector.steps)
 
 
-DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)
+def work_of(item: Effect | Event) -> str | None:
+    match item:
+        case StartReflector(agent_id=name) | MemoryFailed(reflector_id=str(name)):
+            return f"starting {name}"
+        case Remember() | TaskRemembered() | Curate() | PlaybookCurated() | MemoryFailed():
+            return f"learning from {item.memory_id}"
+    return UNPAIRED if isinstance(item, MemorySaved | MemorySearched | MemoriesChecked) else None
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due, work_of)

@@ -10,7 +10,14 @@ from typing import Any
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import PlanRequested
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.planner import Correction, PlanAbandoned, PlanSubmitted, QuestionAnswered, TaskSpec
+from wakeline.contracts.planner import (
+    BriefPrepared,
+    Correction,
+    PlanAbandoned,
+    PlanSubmitted,
+    QuestionAnswered,
+    TaskSpec,
+)
 from wakeline.contracts.tools import SubmitPlan, Tool
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
@@ -153,7 +160,18 @@ def _agent_id(request: PlanRequested) -> str:
     return f"planner.{request.round}"
 
 
-DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)
+def work_of(item: Effect | Event) -> str | None:
+    match item:
+        case StartPlanning() | StartRouting():
+            return f"starting {item.agent_id}"
+        case CheckAnswer() | QuestionAnswered():
+            return "checking the answer"
+        case PrepareBrief() | BriefPrepared():
+            return "the brief"
+    return None
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due, work_of)
 
 
 def fault_in(tasks: Sequence[TaskSpec], request: PlanRequested) -> str | None:

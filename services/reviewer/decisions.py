@@ -98,4 +98,8 @@ def due(state: State) -> list[Effect]:
     return [*ready, *due_for_reviews(state.reviews, state)]
 
 
-DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due)
+def work_of(item: Effect | Event) -> str | None:
+    return f"judging {item.case}" if isinstance(item, Judge | EvidenceRequested) else None
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, decide, due, work_of)

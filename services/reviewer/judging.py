@@ -6,11 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import JudgementRequested
 from wakeline.contracts.evidence import TaskChange
+from wakeline.contracts.history import Divergence
 from wakeline.contracts.kinds import kind_in, strictest
+from wakeline.contracts.record import History, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import ChecksCompleted, Remarks, TestResults
-from wakeline.services.reviewer.decisions import Judge, State
+from wakeline.services.kit.replay import difference
+from wakeline.services.reviewer.decisions import DECIDER, Judge, State
 from wakeline.services.reviewer.evidence.claims import Kind
 from wakeline.services.reviewer.evidence.examination import Change, Examination, Finding, Part
 from wakeline.services.reviewer.evidence.experiments import Experiments, Needs, Outcome
@@ -46,6 +49,25 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
                 unasked = [check for check_id, check in wanted.items() if check_id not in state.checks]
                 return [EvidenceRequested(case=case.case, check_ids=tuple(wanted)), *unasked]
             outcomes |= {checks.check_id: await _outcome(checks, read) for checks in done}
+
+
+async def first_misjudgement(history: History, read: ReadBlob) -> Divergence | None:
+    """For `replay --check`: judges each change again from its recorded split and runs, and compares the verdicts."""
+    state = DECIDER.initial
+    for envelope in () if was_purged(history) else history:
+        event = envelope.event
+        if isinstance(event, ChecksJudged | FinalJudged) and (splits := event.judgement.splits):
+            case = state.cases.get(getattr(event, "task_id", None))
+            tree = event.tree if isinstance(event, ChecksJudged) else event.after
+            # A verdict can come just after its task has moved on, and nothing is done with it then.
+            if case and case.request.after == tree and len(changes_in(case)) == len(splits):
+                today = (await judge(state, case, splits, read))[0]
+                found = difference(event.WIRE, event.model_dump(mode="json"), today.model_dump(mode="json"))
+                if found:
+                    recorded, now = found if type(today) is type(event) else (event.WIRE, "more checks are needed")
+                    return Divergence(seq=envelope.seq, service="reviewer", recorded=recorded, today=now)
+        state = DECIDER.evolve(state, envelope)
+    return None
 
 
 def _tasks(case: Judge) -> Sequence[TaskChange]:

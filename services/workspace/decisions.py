@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from wakeline.contracts.agent import ModelRequested, ToolCompleted, ToolUse
+from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     CommandsAdopted,
     DeliveryRequested,
@@ -16,7 +17,9 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.pairing import Work, requested
 from wakeline.contracts.planner import BriefPrepared
+from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import (
     BaseMoved,
@@ -32,12 +35,13 @@ from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
     ChecksRequested,
+    ChecksUnderway,
     FilesEdited,
     MergePrepared,
     SandboxSpawned,
     Snapshot,
 )
-from wakeline.services.kit.decider import Decider
+from wakeline.services.kit.decider import UNPAIRED, Decider
 from wakeline.services.kit.session import adopting
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
@@ -255,4 +259,17 @@ def _without(mapping: Mapping[str, Value], key: str) -> dict[str, Value]:
     return {other: value for other, value in mapping.items() if other != key}
 
 
-DECIDER: Decider[State, Effect] = Decider(State(), evolve, lambda state: echo_answers(state.hosts), due)
+def work_of(item: Effect | Event) -> Work | str | None:
+    match item:
+        case Call(use=request) | Check(request) | Merge(request) | Deliver(request):
+            return requested(request)
+        case Prepare():
+            return Work("sandbox", item.workspace_id, tree=item.tree)
+        case ChecksUnderway():
+            return Work("checks", item.check_id)
+        case CommandUnderway() | GateOpened(kind="host"):
+            return UNPAIRED
+    return None
+
+
+DECIDER: Decider[State, Effect] = Decider(State(), evolve, lambda state: echo_answers(state.hosts), due, work_of)

@@ -6,9 +6,7 @@ import pytest
 
 from tests.support.chaos import FILES, Chaos, processes_of
 from tests.support.waiting import until
-from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
-from wakeline.launcher.history.divergence import first_divergence
 
 
 @pytest.mark.timeout(600)
@@ -29,5 +27,5 @@ def test_a_session_survives_kills_at_random_points(world, record_property, seed)
     assert [event for event in chaos.announced() if event not in events] == []
     assert chaos.bought_again(events) == []
     assert world.cli("verify").code == 0
-    assert first_divergence([Envelope(**event) for event in events]) is None
+    assert world.cli("replay", events[0]["session_id"], "--check").code == 0
     until(lambda: not processes_of(world.folder), 20)

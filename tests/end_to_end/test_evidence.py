@@ -5,8 +5,6 @@ import threading
 from tests.support.crew import Crew, edit, finish, plan, task, write
 from tests.support.repositories import git
 from tests.support.world import CALC, PROJECT, TESTS
-from wakeline.contracts.envelope import Envelope
-from wakeline.launcher.history.divergence import first_divergence
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 DIVIDE = CALC + "\n\ndef half(n):\n    return n // 2\n"
@@ -30,7 +28,7 @@ def test_a_fix_without_proof_goes_back_once_for_a_test_that_fails_on_the_old_cod
     assert result.final["proof"] == proof
     assert "Shown: test_half.py::test_odd fails on the old code" in reasons(result)
     assert "Shown: test_half.py::test_odd" in world.asked("review")[0].last
-    assert first_divergence([Envelope(**event) for event in world.events(result.session)]) is None
+    assert world.cli("replay", result.session, "--check").code == 0
 
 
 def test_a_flaky_test_is_named_and_no_task_is_blamed(world, monkeypatch):

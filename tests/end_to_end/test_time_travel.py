@@ -16,10 +16,13 @@ from tests.support.requests import assert_was_sent
 from tests.support.waiting import until
 from tests.support.world import CALC, World
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.history import ReplayResult
 from wakeline.contracts.session import PauseLifted
-from wakeline.launcher.history.divergence import first_divergence
+from wakeline.gateway.client import Client
 from wakeline.services.coder import decisions as coder
+from wakeline.services.conductor import decisions as conductor
 from wakeline.services.conductor import merge_queue
+from wakeline.services.kit.replay import first_divergence
 from wakeline.services.planner import decisions as planner
 from wakeline.services.reviewer import decisions as reviewer
 
@@ -82,8 +85,10 @@ def after_step(world, task, step):
     return seq_of(world, "agent.tool_completed", agent_id=f"{task}.coder", call_id=f"{step}.1")
 
 
-def history(world):
-    return [Envelope.model_validate(each) for each in world.log]
+def divergence(world, service):
+    """In this process, where the test has changed the service's code."""
+    history = [Envelope.model_validate(each) for each in world.log]
+    return first_divergence(history, service.__name__.split(".")[-2], service.DECIDER)
 
 
 def blame(world, place, *options):
@@ -131,6 +136,11 @@ def test_a_rebuilt_request_is_what_the_endpoint_received(past):
 def test_check_names_a_decision_that_has_changed(past, monkeypatch):
     monkeypatch.setattr(merge_queue, "commit_message", lambda *_: "another message")
 
+    async def check_here(_, session_id, until):
+        return ReplayResult(session_id=session_id, events=len(past.log), divergence=await divergence(past, conductor))
+
+    monkeypatch.setattr(Client, "check_replay", check_here)
+
     result = past.cli("replay", past.session, "--check", "--json")
 
     found = result.final["divergence"]
@@ -138,28 +148,28 @@ def test_check_names_a_decision_that_has_changed(past, monkeypatch):
     assert "another message" in found["today"] and "Wakeline-Task" in found["recorded"]
 
 
-def test_check_names_an_effect_that_is_no_longer_due(past, monkeypatch):
+async def test_check_names_an_effect_that_is_no_longer_due(past, monkeypatch):
     monkeypatch.setattr(reviewer, "due_for_reviews", lambda *_: [])
 
-    found = first_divergence(history(past))
+    found = await divergence(past, reviewer)
 
     assert (found.seq, found.service) == (seq_of(past, "agent.started", role="reviewer"), "reviewer")
 
 
-def test_check_names_a_decision_that_the_record_lacks(past, monkeypatch):
+async def test_check_names_a_decision_that_the_record_lacks(past, monkeypatch):
     decide = planner.DECIDER.decide
     eager = replace(planner.DECIDER, decide=lambda state: decide(state) or [PauseLifted(by="the planner")])
     monkeypatch.setattr(planner, "DECIDER", eager)
 
-    found = first_divergence(history(past))
+    found = await divergence(past, planner)
 
     assert (found.service, found.today) == ("planner", "PAUSE_LIFTED")
 
 
-def test_check_names_code_that_cannot_read_the_record(past, monkeypatch):
+async def test_check_names_code_that_cannot_read_the_record(past, monkeypatch):
     monkeypatch.setattr(coder, "_work", lambda *_: 1 / 0)
 
-    assert "ZeroDivisionError" in first_divergence(history(past)).today
+    assert "ZeroDivisionError" in (await divergence(past, coder)).today
 
 
 def test_checkout_writes_exact_files_and_only_into_an_empty_folder(past, tmp_path):

@@ -24,6 +24,7 @@ from wakeline.launcher.claiming import SessionCommands, new_worker_name
 from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
+from wakeline.launcher.hosting.hosted import serve_replay
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.launcher.wiring import masked_parameters, memory_store, secrets_of, with_secrets
@@ -142,18 +143,21 @@ async def _memory(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[N
         yield
 
 
-def _seated(
+@asynccontextmanager
+async def _seated(
     telemetry: Telemetry,
     log: Log,
     service: Service[Any, Any],
     wants: Callable[[Claim], bool],
     *,
     models: Config | None = None,
-) -> AbstractAsyncContextManager[None]:
+) -> AsyncIterator[None]:
     """`models` is for a service that calls them."""
     parameters = masked_parameters(models, log.secrets) if models else None
     name, watch = new_worker_name(), telemetry.watching
-    return Seats(log, name, service, wants, watch, is_costly=_is_costly, parameters=parameters).serving()
+    seats = Seats(log, name, service, wants, watch, is_costly=_is_costly, parameters=parameters)
+    async with serve_replay(log, service.name), seats.serving():
+        yield
 
 
 def _is_the_clusters(claim: Claim) -> bool:

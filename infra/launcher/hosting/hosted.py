@@ -1,15 +1,18 @@
 """What a host serves on its bus: the store, the views, memory's API and a gateway."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from wakeline.contracts.base import Message
+from wakeline.contracts.history import RebuildRequest, ReplayDecisions
 from wakeline.contracts.memory_requests import API_REQUESTS, HOST_WORKERS, ApiRequest
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
+from wakeline.event_store.downloads import Answer, serve_downloads
 from wakeline.event_store.service import serve_store
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.rest.endpoint import Gateway
@@ -38,6 +41,7 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         await stack.enter_async_context(serve_audit(log, home.cache / "views"))
         for embedder, worker in HOST_WORKERS.items():
             await stack.enter_async_context(_serve_memory(log, home, embedder, worker))
+        await stack.enter_async_context(serve_replay(log))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
         catching_up = asyncio.create_task(catch_up(log, home.cache))
         stack.push_async_callback(stop, catching_up)
@@ -61,3 +65,28 @@ async def _serve_memory(log: Log, home: Home, embedder: str, worker: str) -> Asy
 
     async with AsyncExitStack() as stack, log.bus.serve_together(dict.fromkeys(API_REQUESTS, answer), worker=worker):
         yield
+
+
+def serve_replay(log: Log, service: str = "*") -> AbstractAsyncContextManager[None]:
+    """Answer for one service's recorded decisions, or for every service's."""
+
+    def load(request: RebuildRequest | ReplayDecisions) -> Answer:
+        from wakeline.services.kit.replay import answer
+        from wakeline.services.reviewer.judging import first_misjudgement
+
+        decider = import_module(f"wakeline.services.{request.service}.decisions").DECIDER
+        return partial(answer, log, decider, first_misjudgement if request.service == "reviewer" else None)
+
+    return serve_downloads(log.bus, (RebuildRequest, ReplayDecisions), _lazily(load), service=service)
+
+
+def _lazily(load: Callable[[Any], Answer]) -> Answer:
+    """Services are imported at the first request, and off the event loop, so that the host starts without them."""
+    importing = asyncio.Lock()
+
+    async def answer(request: Any) -> Message | IO[bytes]:
+        async with importing:
+            loaded = await asyncio.to_thread(load, request)
+        return await loaded(request)
+
+    return answer

@@ -4,8 +4,8 @@ import pytest
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
-from wakeline.launcher.history.divergence import difference
 from wakeline.launcher.history.lineage import Lineage, files_at
+from wakeline.services.kit.replay import difference
 
 IMPORTED = Envelope(
     seq=1,
