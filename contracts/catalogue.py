@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import ValidationError
+
 from wakeline.contracts import (
     agent,
     board,
@@ -53,4 +55,7 @@ def decode(wire: str, version: int, data: dict[str, Any]) -> Event:
         return kind.from_newer_version(version, data)
     for step in range(version, kind.VERSION):
         data = kind.upcast(step, data)
-    return kind.model_validate(data, extra="ignore")
+    try:
+        return kind.model_validate(data)
+    except ValidationError:  # Only now, because "ignore" also empties the models that keep unknown keys.
+        return kind.model_validate(data, extra="ignore")

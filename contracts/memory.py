@@ -140,7 +140,7 @@ class TaskRemembered(MemoryEvent, wire="TASK_REMEMBERED"):
     memory_id: str
     project: str
     task_id: str | None = None
-    """Its id in this session's plan."""
+    """The task's id in this session's plan."""
     record: TaskRecord
     shown: Shown = Field(default_factory=Shown)
     """What its coders were given. The outcome counts for or against each bullet and pattern."""
@@ -295,7 +295,7 @@ class Bullet(Message):
     """The task that taught it."""
     passed: int = 0
     failed: int = 0
-    """With `passed`, the tasks whose coders were given it."""
+    """`passed` and `failed` count the tasks whose coders were given it."""
     retired: bool = False
     reason: str = ""
     """Why it was retired."""

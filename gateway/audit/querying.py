@@ -1,4 +1,4 @@
-"""Runs one person's query within its limits, and gives the result as plain JSON values."""
+"""Checks a user's SQL, runs it within its limits, and gives the result as plain JSON values."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The projection as a service on the bus. It does nothing until it is asked, and then catches up with the store."""
+"""Answers SQL queries on the bus. It does nothing until the first one, and catches up with the store before each."""
 
 import asyncio
 import logging

@@ -71,7 +71,7 @@ async def suggest_context(store: MemoryStore, knowledge: Knowledge, request: req
     others = [each for each in found if reports.task_of(each.memory).task_id != request.task_id][: request.body.top_k]
     warnings = await _find(store, project, description, 3, {"memory_type": ("warning", "error_fix")})
     known = [tracked for tracked in knowledge.patterns_of(None) if tracked.project in (None, project)]
-    fitting = await asyncio.to_thread(regexes.fitting, known, description, text_rules.task_type(description))
+    fitting = await asyncio.to_thread(regexes.matching_patterns, known, description, text_rules.task_type(description))
     advised = [tracked.pattern for tracked in fitting if tracked.good > tracked.bad][: request.body.top_k]
     return reports.suggestion(request.task_id, description, others, [memory for memory, _ in warnings], advised)
 
@@ -118,7 +118,7 @@ async def list_patterns(_: MemoryStore, knowledge: Knowledge, request: requests.
     query = request.body
     known = knowledge.patterns_of(knowledge.project(query.project), retired=query.retired)
     if query.task_type:
-        fitting = await asyncio.to_thread(regexes.fitting, known, query.task_type)
+        fitting = await asyncio.to_thread(regexes.matching_patterns, known, query.task_type)
         known = [tracked for tracked in known if tracked in fitting or tracked.pattern.pattern_type == query.task_type]
     wanted = [tracked.pattern for tracked in known if query.pattern_type in (None, tracked.pattern.pattern_type)]
     return api.Patterns(tuple(wanted[: query.limit]))
@@ -201,7 +201,7 @@ async def add_lesson(store: MemoryStore, knowledge: Knowledge, request: requests
         told = events.MemorySaved(
             memory_id=_new_id("m", request), project=project, **given.model_dump(exclude={"project"})
         )
-        saved = (await store.knowledge()).merging(told)
+        saved = (await store.knowledge()).deduplicated(told)
         return (await store.record(saved, request_id=request.request_id)).memories[saved.merged_into or saved.memory_id]
 
 

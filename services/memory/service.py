@@ -1,4 +1,4 @@
-"""Memory's effects in a session. None of them can fail the session: a fault ends only that piece of learning."""
+"""Performs memory's effects in a session. A fault ends only the learning from one task, and never the session."""
 
 import asyncio
 import logging

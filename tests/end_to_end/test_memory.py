@@ -12,6 +12,8 @@ from tests.support.repositories import make_repository
 from tests.support.world import CALC, PROJECT, wait_for
 from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.launcher import worker
+from wakeline.launcher.home import Home
+from wakeline.launcher.hosting.election import use_host
 from wakeline.services.memory.recall.session_memory import SessionMemory
 from wakeline.services.memory.search.embedder import Embedder
 
@@ -124,6 +126,25 @@ def test_a_fork_counts_nothing_twice_an_archive_teaches_nothing_and_a_purge_leav
     monkeypatch.setenv("WAKELINE_HOME", str(world.home))
     assert world.cli("import", archive).code == 0
     assert memories(world) == []
+
+
+async def test_a_command_masks_its_own_secrets_for_a_host_that_another_shell_started(world, monkeypatch):
+    secret = "Hunter2" * 3
+
+    async def memory(*arguments):
+        (line,) = (await asyncio.to_thread(world.cli, "memory", *arguments, "--json")).lines
+        return line
+
+    async with use_host(Home(world.home)):
+        monkeypatch.setenv("DEPLOY_TOKEN", secret)
+        added = await memory("add", f"Deploy with {secret}", "--project", "p")
+        edited = await memory("edit", added["memory_id"], "--text", f"Release with {secret}")
+        # With a server, the command searches in a worker of its own.
+        monkeypatch.setenv("WAKELINE_MEMORY__QDRANT_URL", world.model.url)
+        found = await memory("search", "release", "--project", "p")
+
+    assert secret not in added["content"] + edited["content"]
+    assert found["content"] == edited["content"] and found["content"].startswith("Release with [secret")
 
 
 def test_a_hanging_embedder_and_a_hanging_reflector_hold_nothing_up(world, monkeypatch):

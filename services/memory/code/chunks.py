@@ -1,4 +1,4 @@
-"""A file cut into chunks: one for each symbol, and windows of lines for the rest."""
+"""Which files are indexed, and how each is cut into chunks: one for each symbol, and windows of lines for the rest."""
 
 import json
 import re
@@ -101,6 +101,7 @@ def unpack(packed: bytes) -> list[Chunk]:
 
 
 def is_wanted(path: str) -> bool:
+    """Not if it is vendored, generated, data, or likely to hold credentials."""
     return not _UNWANTED_FOLDER.search(path) and not _UNWANTED_NAME.search(path.rpartition("/")[2])
 
 

@@ -16,7 +16,7 @@ NOTHING = "No code matches."
 
 
 def results(matches: Sequence[CodeMatch], query: str, characters: int) -> str:
-    """Each match's place and its most telling lines. Once those no longer fit, its place alone."""
+    """Each match's path, lines and snippet. Once snippets no longer fit, only its path and lines."""
     terms, text = terms_of(query), ""
     for match in matches:
         chunk = match.chunk

@@ -10,7 +10,7 @@ from wakeline.services.kit.grammars import grammar
 
 MAX_DEPTH = 12
 LONG_FUNCTION = 150
-"""A function of more lines than this is often a module in disguise, so its inner functions count too."""
+"""A function of more lines than this often serves as a module, so its inner functions count too."""
 
 # The grammars name their nodes alike, so one table serves them all.
 _FUNCTIONS = {

@@ -1,1 +1,1 @@
-"""All that is remembered. `fold` builds it from the log, and `store` keeps it current and searches it."""
+"""Memories, playbooks and patterns. `fold` builds them from the log, and `store` keeps them current and searchable."""

@@ -1,4 +1,4 @@
-"""Everything that is remembered, folded from the memory events of every session and from those of none."""
+"""The fold of all memories, playbooks and patterns, from the memory events of every session and of `SYSTEM_SESSION`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -37,7 +37,7 @@ class Knowledge:
 
     memories: dict[str, Memory] = field(default_factory=dict)
     merged: dict[str, str] = field(default_factory=dict)
-    """By a lesson's id, the one that it went into."""
+    """By a duplicate lesson's id, the id of the lesson that it was merged into."""
     tasks: dict[str, list[str]] = field(default_factory=dict)
     """By a task's id, its records."""
     bullets: dict[str, Bullet] = field(default_factory=dict)
@@ -46,9 +46,9 @@ class Knowledge:
     roots: dict[str, str] = field(default_factory=dict)
     """By a checkout's path, the project that was last there."""
     sessions: set[str] = field(default_factory=lambda: {SYSTEM_SESSION})
-    """Those whose events count. An archive cannot add itself, since it cannot write outside its own sessions."""
+    """The sessions whose events are folded. An import cannot add one, since it cannot write to `SYSTEM_SESSION`."""
     changed: list[str] = field(default_factory=list)
-    """The memories whose text or reach changed, in order, for an index to follow."""
+    """The ids of memories whose text or visibility changed, in order. The search index follows this list."""
 
     def apply(self, envelope: Envelope) -> None:
         if envelope.session_id not in self.sessions:
@@ -57,7 +57,7 @@ class Knowledge:
             case events.MemoryOpened():
                 self.sessions.add(event.session)
                 if event.root not in self.roots:
-                    self._adopt(event.root, event.project)
+                    self._move_to_project(event.root, event.project)
                 self.roots[event.root] = event.project
             case events.MemorySaved() if not self.knows(event.memory_id):
                 self._saved(event, envelope)
@@ -67,7 +67,7 @@ class Knowledge:
                 self._revised(event, envelope.time)
             case events.MemoriesChecked():
                 for memory_id in (*event.stale, *event.fresh):
-                    self._update(memory_id, stale=memory_id in event.stale)
+                    self._update_memory(memory_id, stale=memory_id in event.stale)
             case events.PlaybookCurated() if event.memory_id in self.memories:
                 self._curated(event, envelope)
             case events.BulletRevised():
@@ -101,23 +101,25 @@ class Knowledge:
         found = (kept for kept in self.patterns.values() if project in (None, kept.project) and kept.retired == retired)
         return sorted(found, key=lambda kept: (kept.pattern.confidence_score, kept.pattern.usage_count), reverse=True)
 
-    def merging(self, saved: events.MemorySaved) -> events.MemorySaved:
-        """`saved`, as a confirmation if the lesson is known. A retired one counts too, so that it stays retired."""
+    def deduplicated(self, saved: events.MemorySaved) -> events.MemorySaved:
+        """Sets `merged_into` if an earlier lesson says the same. A retired one counts too, so that it stays retired."""
         lessons = (each for each in self.memories.values() if each.project == saved.project and each.task is None)
-        if (key := text_rules.first_alike(saved.content, ((each.memory_id, each.content) for each in lessons))) is None:
+        if (
+            key := text_rules.first_duplicate(saved.content, ((each.memory_id, each.content) for each in lessons))
+        ) is None:
             return saved
         earlier = self.memories[key]
         is_fuller = len(saved.content) > len(earlier.content) and not earlier.is_global
         return saved.model_copy(update={"merged_into": key, "rewords": is_fuller})
 
-    def _adopt(self, root: str, project: str) -> None:
-        """What was stored under a checkout's path, before any session ran there, is that repository's."""
+    def _move_to_project(self, root: str, project: str) -> None:
+        """Moves what was stored under a checkout's path, before any session ran there, to its repository's project."""
         names, moved = (root, f"{root}/"), {"project": project}
         for memory in [each for each in self.memories.values() if each.project in names]:
-            self._update(memory.memory_id, **moved)
+            self._update_memory(memory.memory_id, **moved)
             self.changed.append(memory.memory_id)
         for bullet in [each for each in self.bullets.values() if each.project in names]:
-            self._amend(bullet.bullet_id, **moved)
+            self._update_bullet(bullet.bullet_id, **moved)
         self.patterns |= {
             key: replace(kept, project=project) for key, kept in self.patterns.items() if kept.project in names
         }
@@ -130,7 +132,7 @@ class Knowledge:
             self.merged[event.memory_id] = earlier.memory_id
             # Other repositories' agents read a global lesson, so only a person may add to it.
             added = earlier if earlier.is_global else event
-            self._update(
+            self._update_memory(
                 earlier.memory_id,
                 content=event.content if event.rewords else earlier.content,
                 tags=tuple(dict.fromkeys((*earlier.tags, *added.tags)))[:MAX_ATTACHED],
@@ -162,33 +164,33 @@ class Knowledge:
         self.tasks.setdefault(record.task_id, []).append(event.memory_id)
         for lesson in filter(None, map(self.lesson, event.lesson_ids)):
             kept = {path: event.versions[path] for path in lesson.files if path in event.versions}
-            self._update(lesson.memory_id, versions=kept)
+            self._update_memory(lesson.memory_id, versions=kept)
         passed = record.outcome == "success"
         for bullet in filter(None, map(self.bullets.get, event.shown.bullet_ids)):
-            self._amend(bullet.bullet_id, passed=bullet.passed + passed, failed=bullet.failed + (not passed))
+            self._update_bullet(bullet.bullet_id, passed=bullet.passed + passed, failed=bullet.failed + (not passed))
         for pattern_id in self.patterns.keys() & event.shown.pattern_ids:
             self.patterns[pattern_id] = self.patterns[pattern_id].tried(passed, envelope.time)
 
     def _revised(self, event: events.MemoryRevised, now: datetime) -> None:
         if (memory := self.memories.get(event.memory_id)) is None:
             return
-        changes = _given(event)
+        changes = _fields_given(event)
         changes.pop("outcome", None)
         if event.content is not None:
             changes |= {"stale": False, "versions": {}}
         if memory.task:
             told = {"learnings": event.content or memory.content, "outcome": event.outcome or memory.task.outcome}
             changes["task"] = memory.task.model_copy(update=told)
-        self._update(event.memory_id, **changes, updated_at=now)
+        self._update_memory(event.memory_id, **changes, updated_at=now)
         self.changed.append(event.memory_id)
 
     def _bullet_revised(self, event: events.BulletRevised, now: datetime) -> None:
         if (bullet := self.bullets.get(event.bullet_id)) is None:
             return
-        changes = _given(event)
+        changes = _fields_given(event)
         if event.retired not in (None, bullet.retired):
             changes["reason"] = f"{event.by} retired it" if event.retired else ""
-        self._amend(event.bullet_id, **changes, edited_by=event.by, updated_at=now)
+        self._update_bullet(event.bullet_id, **changes, edited_by=event.by, updated_at=now)
 
     def _curated(self, event: events.PlaybookCurated, envelope: Envelope) -> None:
         self.curations.append(Curation(envelope.seq, envelope.time, event))
@@ -198,7 +200,7 @@ class Knowledge:
                 origin = {"project": event.project, "memory_id": event.memory_id, "created_at": envelope.time}
                 self.bullets[change.bullet_id] = Bullet.model_validate({"bullet_id": change.bullet_id} | said | origin)
             else:
-                self._amend(change.bullet_id, **said, retired=change.action == "remove", reason=change.reason)
+                self._update_bullet(change.bullet_id, **said, retired=change.action == "remove", reason=change.reason)
 
     def _add(self, envelope: Envelope, **fields: Any) -> None:
         session_id = None if envelope.session_id == SYSTEM_SESSION else envelope.session_id
@@ -206,11 +208,11 @@ class Knowledge:
         self.memories[memory.memory_id] = memory
         self.changed.append(memory.memory_id)
 
-    def _update(self, memory_id: str, **changes: Any) -> None:
+    def _update_memory(self, memory_id: str, **changes: Any) -> None:
         if memory := self.memories.get(memory_id):
             self.memories[memory_id] = memory.model_copy(update=changes)
 
-    def _amend(self, bullet_id: str, **changes: Any) -> None:
+    def _update_bullet(self, bullet_id: str, **changes: Any) -> None:
         if bullet := self.bullets.get(bullet_id):
             self.bullets[bullet_id] = bullet.model_copy(update=changes)
 
@@ -219,5 +221,5 @@ def is_visible_to(memory: Memory, project: str | None) -> bool:
     return memory.is_global or project in (None, memory.project)
 
 
-def _given(event: Event) -> dict[str, Any]:
+def _fields_given(event: Event) -> dict[str, Any]:
     return event.model_dump(exclude_none=True, exclude={"memory_id", "bullet_id", "by"})

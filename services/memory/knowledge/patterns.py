@@ -1,4 +1,4 @@
-"""What tasks of one kind have in common, and how far that can be trusted."""
+"""A pattern: the steps that similar tasks have in common, with a confidence from their outcomes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ MAX_COMMON = 10
 
 
 def confidence(good: int, bad: int) -> float:
-    """The rule of succession: three successes out of three give 0.8, and not certainty."""
+    """Laplace's rule of succession: three successes out of three give 0.8, and not certainty."""
     return round((good + 1) / (good + bad + 2), 4)
 
 
@@ -31,7 +31,7 @@ class TrackedPattern:
     project: str | None
     good: int
     bad: int
-    """With `good`: its samples, the tasks that were given it, and people's feedback."""
+    """`good` and `bad` count its samples, the tasks that were given it, and people's feedback."""
     retired: bool = False
 
     @classmethod

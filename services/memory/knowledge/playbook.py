@@ -1,4 +1,4 @@
-"""The curator: plain code that turns insights into a small delta, so that no model ever rewrites a playbook."""
+"""The curator: turns a task's insights into a few changes to the playbook, so that no model ever rewrites it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -30,15 +30,15 @@ def curate(knowledge: Knowledge, record: Memory, reflection: SubmitReflection, p
             changes[change.bullet_id] = change
             known[change.bullet_id] = change.text
     growth = sum({"add": 1, "change": 0, "remove": -1}[change.action] for change in changes.values())
-    spare = [bullet for bullet in by_merit(list(bullets.values())) if bullet.bullet_id not in changes]
-    crowded = [_as("remove", bullet, "the playbook is full") for bullet in reversed(spare) if not bullet.edited_by]
+    spare = [bullet for bullet in best_first(list(bullets.values())) if bullet.bullet_id not in changes]
+    evicted = [_as("remove", bullet, "the playbook is full") for bullet in reversed(spare) if not bullet.edited_by]
     return PlaybookCurated(
         memory_id=record.memory_id,
         project=record.project,
         task_id=record.task_id if record.session_id else None,
         insights=tuple(insight.text for insight in reflection.insights),
         related=tuple(bullet.bullet_id for bullet in _related(list(bullets.values()), record)),
-        changes=(*changes.values(), *crowded[: max(len(bullets) + growth - MAX_BULLETS, 0)]),
+        changes=(*changes.values(), *evicted[: max(len(bullets) + growth - MAX_BULLETS, 0)]),
         problem=problem,
     )
 
@@ -47,7 +47,7 @@ def is_harmful(bullet: Bullet) -> bool:
     return bullet.failed >= HARMFUL_FAILURES and bullet.failed > 2 * bullet.passed
 
 
-def by_merit(bullets: Sequence[Bullet]) -> list[Bullet]:
+def best_first(bullets: Sequence[Bullet]) -> list[Bullet]:
     """By the share of its tasks that passed, which starts at a half. Of equals, the newer comes first."""
     return sorted(bullets, key=lambda each: (confidence(each.passed, each.failed), each.created_at), reverse=True)
 
@@ -75,7 +75,7 @@ def _removals(bullets: dict[str, Bullet], disproved: Sequence[str]) -> Iterator[
 
 def _change(insight: Insight, project: str, bullets: dict[str, Bullet], known: dict[str, str]) -> BulletChange | None:
     text = " ".join(insight.text.split())
-    alike = text_rules.first_alike(text, known.items())
+    alike = text_rules.first_duplicate(text, known.items())
     if (target := bullets.get(alike or insight.replaces or "")) and not target.edited_by:
         is_better = len(text) > len(target.text) if alike else True
         return _as("change", target).model_copy(update={"text": text}) if is_better else None

@@ -48,7 +48,7 @@ def matches(expression: str, subjects: Sequence[Sequence[str]], seconds: float =
         raise Refused("invalid", f"task_type_regex takes more than {seconds:g} s to match; simplify it") from None
 
 
-def fitting(patterns: Sequence[TrackedPattern], *texts: str) -> list[TrackedPattern]:
+def matching_patterns(patterns: Sequence[TrackedPattern], *texts: str) -> list[TrackedPattern]:
     return [tracked for tracked in patterns if _fits(tracked.pattern.task_type_regex, texts)]
 
 

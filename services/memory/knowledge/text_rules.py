@@ -1,4 +1,4 @@
-"""What plain code can tell from a text: its kind of task, its tags, and whether another text says the same."""
+"""Word-based rules, with no model: a task's type, a text's tags, and whether two texts say the same."""
 
 import re
 from collections import Counter
@@ -21,8 +21,8 @@ _VAGUE = frozenset(
     """add make use used using new implement create update change fix work works well good all any each other which
     what how not task file files code""".split()  # noqa: SIM905
 )
-_UNTELLING = _FILLER | _VAGUE
-_TURNING = frozenset({"not", "no", "never", "avoid", "without", "before", "after", "instead", "only"})
+_NOT_KEYWORDS = _FILLER | _VAGUE
+_CHANGES_MEANING = frozenset({"not", "no", "never", "avoid", "without", "before", "after", "instead", "only"})
 _TASK_TYPES = {
     "bugfix": "fix fixes bug crash crashes broken regression repair",
     "testing": "test tests cover coverage",
@@ -48,7 +48,7 @@ _ARCHITECTURE = re.compile(r"(?i)\b(architect\w*|design\w*|chose|decid\w+|decisi
 
 
 def task_type(description: str, commit_kind: str | None = None) -> str:
-    """The planner's word for it, or else the first word that tells."""
+    """From the planner's kind of commit, or else from the first word that names a type."""
     told = (_TYPE_OF_WORD[word] for word in _words(description[:200]) if word in _TYPE_OF_WORD)
     return _TYPE_OF_COMMIT.get(commit_kind or "") or next(told, "implementation")
 
@@ -61,7 +61,7 @@ def section_for(text: str) -> PlaybookSection:
 
 def keywords(text: str) -> list[str]:
     words = _words(text[:OPENING_CHARS])
-    return [word for word in words if 2 < len(word) < 30 and word.isalnum() and word not in _UNTELLING]
+    return [word for word in words if 2 < len(word) < 30 and word.isalnum() and word not in _NOT_KEYWORDS]
 
 
 def tags(*texts: str) -> tuple[str, ...]:
@@ -75,15 +75,15 @@ def statements(text: str) -> list[str]:
     return [part for part in parts if len(part.split()) > 2 and len(part) <= MAX_BULLET_CHARS]
 
 
-def first_alike(text: str, others: Iterable[tuple[str, str]]) -> str | None:
+def first_duplicate(text: str, others: Iterable[tuple[str, str]]) -> str | None:
     """The id of the first of `others` that says the same as `text`."""
-    gist = _Gist.of(text)
-    return next((key for key, other in others if gist.is_like(_Gist.of(other))), None)
+    wording = _Wording.of(text)
+    return next((key for key, other in others if wording.says_the_same_as(_Wording.of(other))), None)
 
 
 @dataclass(frozen=True)
-class _Gist:
-    """Texts with close vectors can be opposites, so only their words decide. To keep both costs less than to lose one.
+class _Wording:
+    """Texts with close vectors can be opposites, so only their words decide. In doubt, both are kept.
 
     One text may add a few plain words to the other. It may not replace a word, move one, or add a name or a negation.
     """
@@ -92,20 +92,20 @@ class _Gist:
 
     @staticmethod
     @lru_cache(maxsize=20_000)
-    def of(text: str) -> "_Gist":
+    def of(text: str) -> "_Wording":
         spelled_out = re.sub(r"n['\u2019]t\b|(?<=can)not\b", " not", text.casefold())
         terms = (term.strip(".,;:!?\"'`()") for term in spelled_out.split())
         kept = (term.removesuffix("s") if term.isalpha() else term for term in terms if term and term not in _FILLER)
-        return _Gist(tuple(kept) or (spelled_out,))
+        return _Wording(tuple(kept) or (spelled_out,))
 
-    def is_like(self, other: "_Gist") -> bool:
+    def says_the_same_as(self, other: "_Wording") -> bool:
         short, long = sorted((self.terms, other.terms), key=len)
         if len(short) < len(long) * SHARED_TERMS:
             return False
         rest = iter(long)
         if not all(term in rest for term in short):
             return False
-        return all(term.isalpha() and term not in _TURNING for term in Counter(long) - Counter(short))
+        return all(term.isalpha() and term not in _CHANGES_MEANING for term in Counter(long) - Counter(short))
 
 
 def _words(text: str) -> list[str]:

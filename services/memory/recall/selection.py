@@ -23,7 +23,7 @@ def candidates(knowledge: Knowledge, project: str, session_id: str) -> list[Memo
 def choose(memories: Sequence[Memory], ranked: Sequence[str], about: str) -> list[Memory]:
     """The search's hits, then the rest by the words that they share with the task.
 
-    A lesson about this repository is worth a spare place whatever its words. The record of an unrelated task is not.
+    Lessons fill any spare places, related or not. Records of tasks are included only if they are related.
     """
     places = {memory_id: place for place, memory_id in enumerate(ranked)}
     subject = set(keywords(about))
@@ -38,15 +38,15 @@ def choose(memories: Sequence[Memory], ranked: Sequence[str], about: str) -> lis
     return [memory for memory in ordered if memory.task is None or memory.memory_id in wanted][:MAX_PRELOADED]
 
 
-def changes(
+def staleness_changes(
     knowledge: Knowledge, project: str, session_id: str, blobs: Mapping[str, str]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The memories that have become stale, and those that no longer are. A session's own work is not merged yet."""
     checked = (each for each in knowledge.visible(project) if each.project == project and each.session_id != session_id)
-    turned = [each for each in checked if each.stale == (each.versions.items() <= blobs.items())][:MAX_CHECKED]
+    flipped = [each for each in checked if each.stale == (each.versions.items() <= blobs.items())][:MAX_CHECKED]
     return (
-        tuple(memory.memory_id for memory in turned if not memory.stale),
-        tuple(memory.memory_id for memory in turned if memory.stale),
+        tuple(memory.memory_id for memory in flipped if not memory.stale),
+        tuple(memory.memory_id for memory in flipped if memory.stale),
     )
 
 

@@ -1,4 +1,4 @@
-"""Memory's answers to one session's agents: their preloads, and the three tools."""
+"""Answers a session's agents: the preload in a first message, and `search_code`, `find_memory` and `save_memory`."""
 
 import asyncio
 import logging
@@ -24,9 +24,9 @@ from wakeline.services.memory.state import State
 
 FOUND_MEMORIES = 5
 SHOWN_PATTERNS = 3
-PREPARING_SHARE = 0.4
+INDEXING_SHARE = 0.4
 SEARCHING_SHARE = 0.85
-"""Of an agent's patience: when to stop waiting for the code index, and when to answer with what there is."""
+"""Shares of `preload_seconds`: when to stop waiting for the code index, and when to answer with what there is."""
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 KEPT_TREES = 8
@@ -52,9 +52,9 @@ class Codebase:
         return True
 
     async def search(self, tree: str, query: str) -> str:
-        is_whole = await best_effort(self.index(tree), asyncio.get_running_loop().time() + INDEXING_SECONDS)
+        is_complete = await best_effort(self.index(tree), asyncio.get_running_loop().time() + INDEXING_SECONDS)
         found = await self._code.search(await self._sources(tree), query, sides=self._sides)
-        return found if is_whole else f"{found}\n\nSome files are not indexed yet. Grep reads them all."
+        return found if is_complete else f"{found}\n\nSome files are not indexed yet. Grep reads them all."
 
     async def map(self, tree: str, about: str, tokens: int) -> str:
         return await self._code.map(await self._sources(tree), about, tokens=tokens, sides=self._sides)
@@ -77,7 +77,7 @@ class Codebase:
         return {path: texts.get(sources[path]) for path in paths}
 
     async def _sources(self, tree: str) -> dict[str, str]:
-        """As an agent names them, from its working folder."""
+        """Blob ids by path, relative to the agents' working folder."""
         prefix, blobs = posixpath.join(self._repository.folder, ""), await self.blobs(tree)
         return {path.removeprefix(prefix): blob for path, blob in blobs.items() if path.startswith(prefix)}
 
@@ -92,7 +92,7 @@ class SessionMemory:
         self.project = self._repository.identity
 
     async def knowledge(self) -> Knowledge:
-        """From the first call on, what this session records counts."""
+        """The first call records MEMORY_OPENED, without which the fold ignores this session's events."""
         async with self._opening:
             knowledge = await self._store.knowledge()
             if self._context.session_id in knowledge.sessions:
@@ -113,25 +113,25 @@ class SessionMemory:
 
     async def preload(self, request: AskPreload) -> Preload:
         began, head = asyncio.get_running_loop().time(), self._context.state().head
-        prepared, searched = (began + request.seconds * share for share in (PREPARING_SHARE, SEARCHING_SHARE))
+        indexed_by, answer_by = (began + request.seconds * share for share in (INDEXING_SHARE, SEARCHING_SHARE))
 
         async def code_map() -> str | None:
             if not request.with_code_map:
                 return None
-            await best_effort(self._codebase.index(head), prepared)
+            await best_effort(self._codebase.index(head), indexed_by)
             tokens = int(request.tokens * quoting.MAP_SHARE * 0.8)
             return await self._codebase.map(head, request.about, tokens)
 
         knowledge = await self.knowledge()
         memories, mapped, patterns = await asyncio.gather(
-            self._recall(knowledge, request.about, searched),
-            best_effort(code_map(), searched),
+            self._memories_for(knowledge, request.about, answer_by),
+            best_effort(code_map(), answer_by),
             asyncio.to_thread(
-                regexes.fitting, knowledge.patterns_of(self.project), request.about, task_type(request.about)
+                regexes.matching_patterns, knowledge.patterns_of(self.project), request.about, task_type(request.about)
             ),
         )
-        habits = [tracked.pattern for tracked in patterns if tracked.good > tracked.bad][:SHOWN_PATTERNS]
-        return quoting.preload(memories, knowledge.playbook(self.project), habits, mapped or "", request.tokens)
+        advised = [tracked.pattern for tracked in patterns if tracked.good > tracked.bad][:SHOWN_PATTERNS]
+        return quoting.preload(memories, knowledge.playbook(self.project), advised, mapped or "", request.tokens)
 
     async def use(self, request: UseMemory) -> ToolResult:
         state, use = self._context.state(), request.use
@@ -143,34 +143,34 @@ class SessionMemory:
                 return ToolResult(output=await self._find(use, FindMemory.model_validate(use.input).query))
         return ToolResult(output=await self._save(use, SaveMemory.model_validate(use.input), tree))
 
-    async def _recall(self, knowledge: Knowledge, about: str, deadline: float) -> list[Memory]:
+    async def _memories_for(self, knowledge: Knowledge, about: str, deadline: float) -> list[Memory]:
         candidates = selection.candidates(knowledge, self.project, self._context.session_id)
         ranked = None
         if len(candidates) > selection.MAX_PRELOADED:
             search = self._store.search(self.project, about, 2 * selection.MAX_PRELOADED, {})
             ranked, _ = await asyncio.gather(
-                best_effort(search, deadline), best_effort(self._check(knowledge), deadline)
+                best_effort(search, deadline), best_effort(self._mark_stale(knowledge), deadline)
             )
         else:
-            await best_effort(self._check(knowledge), deadline)
+            await best_effort(self._mark_stale(knowledge), deadline)
         chosen = selection.choose(candidates, [found.memory.memory_id for found in ranked or ()], about)
         return [knowledge.memories[memory.memory_id] for memory in chosen]
 
-    async def _check(self, knowledge: Knowledge) -> None:
-        """Mark the memories whose files are not as they were."""
+    async def _mark_stale(self, knowledge: Knowledge) -> None:
+        """Records which memories' files have changed, and which are as they were again."""
         if not any(memory.versions for memory in knowledge.visible(self.project)):
             return
         head = self._context.state().head
         blobs = await self._codebase.blobs(head)
         async with self._store.writing:
             knowledge = await self.knowledge()
-            stale, fresh = selection.changes(knowledge, self.project, self._context.session_id, blobs)
+            stale, fresh = selection.staleness_changes(knowledge, self.project, self._context.session_id, blobs)
             if stale or fresh:
                 await self._context.record([MemoriesChecked(tree=head, stale=stale, fresh=fresh)])
                 await self.knowledge()
 
     async def _find(self, use: ToolUse, query: str) -> str:
-        await self._check(await self.knowledge())
+        await self._mark_stale(await self.knowledge())
         found = await self._store.search(self.project, query, FOUND_MEMORIES, {})
         matches = tuple(Match(memory_id=each.memory.memory_id, similarity=each.similarity) for each in found)
         searched = MemorySearched(agent_id=use.agent_id, task_id=use.task_id, query=query, matches=matches)
@@ -196,7 +196,7 @@ class SessionMemory:
                     task_id=use.task_id,
                     by=use.agent_id,
                 )
-                await self._context.record([knowledge.merging(saved)])
+                await self._context.record([knowledge.deduplicated(saved)])
                 knowledge = await self.knowledge()
         return (
             "Memory already had that, and now has your word for it too." if memory_id in knowledge.merged else "Saved."

@@ -61,7 +61,7 @@ class MemoryLog(Fold):
     ],
 )
 def test_lessons_merge_only_when_they_say_the_same(first, second, is_alike):
-    assert (text_rules.first_alike(second, [("earlier", first)]) == "earlier") is is_alike
+    assert (text_rules.first_duplicate(second, [("earlier", first)]) == "earlier") is is_alike
 
 
 def test_records_of_tasks_never_merge_and_a_session_from_elsewhere_counts_for_nothing():
