@@ -267,7 +267,10 @@ def _encode(message: Message | bytes) -> bytes:
 
 
 def _decode(kind: type[Body], payload: bytes) -> Body:
-    return kind.model_validate_json(payload, extra="ignore")  # The sender may be of a newer release.
+    try:
+        return kind.model_validate_json(payload)
+    except ValidationError:  # The sender may be of a newer release. "ignore" also empties models that keep extra keys.
+        return kind.model_validate_json(payload, extra="ignore")
 
 
 def _decode_request(handlers: Handlers, payload: bytes) -> Request[Any] | Refusal:

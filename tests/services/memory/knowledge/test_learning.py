@@ -158,7 +158,7 @@ def test_a_memory_is_stale_while_its_files_differ_from_the_merged_work_of_its_ta
     log.task(lesson_ids=[key], versions={"db.py": new})
 
     def changes(blobs):
-        return selection.changes(log.state, "p", "later", blobs)
+        return selection.staleness_changes(log.state, "p", "later", blobs)
 
     assert changes({"db.py": new}) == ((), ())
     assert changes({"db.py": old}) == changes({}) == ((key,), ())
