@@ -126,7 +126,9 @@ class AgentEffects:
         )
         return clip(text.strip(), MAX_PROMPT_CHARS)
 
-    async def start(self, session: Session, spec: AgentSpec, system: str, opening: str, **values: Any) -> list[Event]:
+    async def start(
+        self, session: Session, spec: AgentSpec, system: str, opening: str, /, **values: Any
+    ) -> list[Event]:
         """Start an agent from two templates, which are also given its context `window` in characters."""
         model = session.settings.models.successor(spec.model, spec.role)
         window = session.settings.traits_of(model).context_window
