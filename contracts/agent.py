@@ -1,7 +1,8 @@
 """The transcript of an agent, whichever service runs it. A model's context is a fold over these events."""
 
+import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue
 
@@ -19,6 +20,7 @@ FailureKind = Literal["outage", "setup", "context", "garbled", "interrupted", "r
 """`setup` is an error that asking again cannot mend. `garbled` is a reply that the provider itself could not parse.
 `interrupted` is a reply that stalled or broke off, and is asked for again. `refused` is the provider's no to the task.
 """
+OutputKind = Literal["result", "receipt", "no_match"]
 Option = Literal["summary", "binding", "reasoning", "effort", "cache", "limit", "usage", "stream"]
 """A part of a request that a call can do without."""
 
@@ -56,12 +58,20 @@ class AgentStarted(AgentEvent, wire="agent.started"):
     """In the `whole` edit mode, the files that it was shown and may rewrite."""
 
 
-class UserMessage(AgentEvent, wire="agent.user_message"):
+class UserMessage(AgentEvent, wire="agent.user_message", version=2):
     """Words that the agent reads before its next model call."""
 
     origin: Origin
     text: str
     images: tuple[Image, ...] = ()
+    missing_tools: tuple[str, ...] = ()
+    """If it tells a coder which MCP servers or tools it cannot have: a sentence on each."""
+
+    @classmethod
+    def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        heading, _, rest = data["text"].partition("\n")
+        is_notice = heading == "Some tools are missing. Work without them, and say so if it matters."
+        return {**data, "missing_tools": rest.split("\n") if is_notice and data["origin"] == "task" else ()}
 
 
 class ModelRequested(AgentEvent, wire="agent.model_requested"):
@@ -179,12 +189,15 @@ class WorkspaceResult(AgentEvent):
         return
 
 
-class ToolCompleted(WorkspaceResult, wire="agent.tool_completed"):
+class ToolCompleted(WorkspaceResult, wire="agent.tool_completed", version=2):
     """The one result of a call, with the files that it changed. An invalid call has only this event."""
 
     call_id: str
     tool: str
     output: str
+    """As the model reads it."""
+    output_kind: OutputKind = "result"
+    """`receipt` only acknowledges the call, and `no_match` only says that a search found nothing."""
     is_error: bool = False
     exit_code: int | None = None
     seconds: float = 0
@@ -201,8 +214,27 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed"):
     images: tuple[Image, ...] = ()
     """What the call shows to the model, after `output`."""
 
+    @property
+    def output_without_exit_code(self) -> str:
+        """For a display that shows `exit_code` by itself."""
+        return self.output if self.exit_code is None else "".join(self.output.rsplit(exit_code_line(self.exit_code), 1))
 
-class FileEdited(WorkspaceResult, wire="agent.file_edited"):
+    @classmethod
+    def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        tool, output = data["tool"], data["output"]
+        if output == "Recorded." and (tool in ("finish", "TodoWrite") or tool.startswith("submit_")):
+            return {**data, "output_kind": "receipt"}
+        if (tool, output) in (("Glob", "No files match."), ("Grep", "No matches.")):
+            return {**data, "output_kind": "no_match"}
+        return data
+
+
+def exit_code_line(code: int | None) -> str:
+    """What a model reads after a command's output."""
+    return f"\n[Exit code {code}]"
+
+
+class FileEdited(WorkspaceResult, wire="agent.file_edited", version=2):
     """One of the first 50 files that a call changed. The snapshot has them all."""
 
     call_id: str
@@ -212,6 +244,13 @@ class FileEdited(WorkspaceResult, wire="agent.file_edited"):
     removed: int
     diff: str
     """Clipped to 4,000 characters."""
+    clipped: bool = False
+    """Part or all of the diff is left out."""
+
+    @classmethod
+    def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        cut = re.search(r"\n\[\.\.\. [\d,]+ characters left out \.\.\.\]\n", data["diff"])
+        return {**data, "clipped": bool(cut if data["diff"] else data["added"] or data["removed"])}
 
 
 class SubagentInvoked(AgentEvent, wire="agent.subagent_invoked"):
@@ -223,13 +262,21 @@ class SubagentInvoked(AgentEvent, wire="agent.subagent_invoked"):
     prompt: str
 
 
-class ContextCompacted(AgentEvent, wire="agent.context_compacted"):
+class ContextCompacted(AgentEvent, wire="agent.context_compacted", version=2):
     """Steps before `keep_from` leave the model's context, and `notes` stand in for them. Instructions all stay."""
 
     keep_from: int
     notes: str
+    """As the model reads them: a heading, `summary` and its to-do list."""
+    summary: str = ""
+    """A line for each step that has left so far. The next compaction adds to it."""
     result_chars: int | None = None
     """When set, the results that stay are cut to this length."""
+
+    @classmethod
+    def upcast(cls, version: int, data: dict[str, Any]) -> dict[str, Any]:
+        _heading, _, rest = data["notes"].partition("\n")
+        return {**data, "summary": rest.partition("\n\nYour to-do list:\n")[0].strip()}
 
 
 class ProfileAdopted(AgentEvent, wire="PROFILE_ADOPTED"):

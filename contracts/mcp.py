@@ -3,14 +3,10 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, StringConstraints, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from wakeline.contracts.settings import Section
-from wakeline.contracts.tools import Tool
 
-MCP_PREFIX = "mcp__"
-TOOLS_MISSING = "Some tools are missing. Work without them, and say so if it matters.\n"
-"""Starts the message that tells a coder which servers or tools it cannot have."""
 _PRIVATE = re.compile(r"https://|http://(127\.0\.0\.1|\[::1]|localhost)(:\d+)?(/|$)")
 
 ServerName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9-]{0,15}$")]
@@ -46,9 +42,3 @@ class McpServer(Section):
     @property
     def secret_variables(self) -> tuple[str, ...]:
         return (self.token_env,) if self.token_env else self.secret_env
-
-
-class McpArguments(Tool):
-    """Any JSON object. The server that owns the schema checks it."""
-
-    model_config = ConfigDict(extra="allow")

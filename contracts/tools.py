@@ -1,6 +1,9 @@
-"""The arguments of every tool. Models read these docstrings, so they are part of the prompt."""
+"""Every tool: its arguments, and at the end the table `TOOLS`, which says who gets it and who serves it.
 
-from typing import Annotated, Literal, get_args
+Models read the docstrings of the arguments' classes, so those are part of the prompt.
+"""
+
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
@@ -9,6 +12,7 @@ from wakeline.contracts.coordination import DiscoveryType
 from wakeline.contracts.planner import MAX_PLAN_TASKS, TaskSpec
 from wakeline.contracts.reviewer import Criterion
 
+MCP_PREFIX = "mcp__"
 MONITOR_TAIL_BYTES = 8192
 MAX_LESSON_CHARS = 4000
 MAX_BULLET_CHARS = 500
@@ -263,33 +267,67 @@ class SubmitReflection(Tool):
     """The ids of bullets that this task showed to be wrong."""
 
 
-TOOLS: dict[str, type[Tool]] = {
-    "Bash": Bash,
-    "Monitor": Monitor,
-    "Read": Read,
-    "Write": Write,
-    "Edit": Edit,
-    "Glob": Glob,
-    "Grep": Grep,
-    "TodoWrite": TodoWrite,
-    "Subagent": Subagent,
-    "ask_user": AskUser,
-    "report_discovery": ReportDiscovery,
-    "search_code": SearchCode,
-    "find_memory": FindMemory,
-    "save_memory": SaveMemory,
-    "finish": Finish,
-    "submit_plan": SubmitPlan,
-    "submit_route": SubmitRoute,
-    "submit_answer": SubmitAnswer,
-    "submit_review": SubmitReview,
-    "submit_assessment": SubmitAssessment,
-    "submit_reflection": SubmitReflection,
+class McpArguments(Tool):
+    """Any JSON object. The server that owns the schema checks it."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+AgentKind = Literal[
+    "coder", "subagent", "whole_files", "planner", "researcher", "router", "reviewer", "assessor", "reflector"
+]
+"""Finer than a role: the planner's gate, for one, has the role `planner` and a `reviewer`'s tools."""
+
+
+class ToolSpec(NamedTuple):
+    arguments: type[Tool]
+    served_by: Literal["workspace", "memory", "coder", "mcp", "loop"]
+    """Where its handler is. `workspace`: `HANDLERS` in workspace/tools/toolbox.py. `coder`: `HANDLERS` in
+    coder/tool_loop.py. `memory`: its answer to `UseMemory`. `mcp`: the user's server. `loop` needs none: the agent
+    loop acknowledges the call, and the agent's service reads the arguments."""
+    offered_to: tuple[AgentKind, ...]
+    read_only: bool = False
+    """It changes nothing. A workspace takes no snapshot after it, and runs it for agents that have no task too."""
+    is_final: bool = False
+    """It hands in the agent's work."""
+
+
+_CODERS: tuple[AgentKind, ...] = ("coder", "subagent")
+_READERS: tuple[AgentKind, ...] = (*_CODERS, "planner", "researcher", "reviewer")
+
+TOOLS = {
+    "Bash": ToolSpec(Bash, "workspace", _CODERS),
+    "Monitor": ToolSpec(Monitor, "workspace", _CODERS),
+    "Read": ToolSpec(Read, "workspace", _READERS, read_only=True),
+    "Write": ToolSpec(Write, "workspace", (*_CODERS, "whole_files")),
+    "Edit": ToolSpec(Edit, "workspace", _CODERS),
+    "Glob": ToolSpec(Glob, "workspace", _READERS, read_only=True),
+    "Grep": ToolSpec(Grep, "workspace", _READERS, read_only=True),
+    "search_code": ToolSpec(SearchCode, "memory", _READERS, read_only=True),
+    "find_memory": ToolSpec(FindMemory, "memory", _CODERS, read_only=True),
+    "finish": ToolSpec(Finish, "workspace", (*_CODERS, "whole_files"), is_final=True),
+    "TodoWrite": ToolSpec(TodoWrite, "loop", ("coder",)),
+    "Subagent": ToolSpec(Subagent, "coder", ("coder",)),
+    "ask_user": ToolSpec(AskUser, "coder", ("coder",)),
+    "report_discovery": ToolSpec(ReportDiscovery, "coder", ("coder",)),
+    "save_memory": ToolSpec(SaveMemory, "memory", ("coder",)),
+    "submit_plan": ToolSpec(SubmitPlan, "loop", ("planner",), is_final=True),
+    "submit_route": ToolSpec(SubmitRoute, "loop", ("router",), is_final=True),
+    "submit_answer": ToolSpec(SubmitAnswer, "loop", ("researcher",), is_final=True),
+    "submit_review": ToolSpec(SubmitReview, "loop", ("reviewer",), is_final=True),
+    "submit_assessment": ToolSpec(SubmitAssessment, "loop", ("assessor",), is_final=True),
+    "submit_reflection": ToolSpec(SubmitReflection, "loop", ("reflector",), is_final=True),
 }
-READ_ONLY_TOOLS = ("Read", "Glob", "Grep")
-MEMORY_TOOLS = ("search_code", "find_memory", "save_memory")
-WORKSPACE_TOOLS = (*READ_ONLY_TOOLS, "Bash", "Monitor", "Write", "Edit", "finish")
+"""In the order in which models are shown them."""
+MCP_TOOL = ToolSpec(McpArguments, "mcp", ("coder",))
+"""The row for every tool from the user's MCP servers."""
+_UNKNOWN = ToolSpec(Tool, "loop", ())
 
 
-SUBAGENT_TOOLS = ("Bash", "Monitor", "Read", "Write", "Edit", "Glob", "Grep", "search_code", "find_memory", "finish")
-CODER_TOOLS = (*SUBAGENT_TOOLS, "TodoWrite", "Subagent", "ask_user", "report_discovery", "save_memory")
+def tool_spec(name: str) -> ToolSpec:
+    """A name that a model made up gets a row that is offered to nobody."""
+    return MCP_TOOL if name.startswith(MCP_PREFIX) else TOOLS.get(name, _UNKNOWN)
+
+
+def tools_for(kind: AgentKind) -> tuple[str, ...]:
+    return tuple(name for name, spec in TOOLS.items() if kind in spec.offered_to)

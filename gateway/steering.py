@@ -112,7 +112,7 @@ def _only_unfinished_task(session: SessionView) -> str:
 def _check_call(call: InjectedCall | None) -> None:
     if call is None:
         raise Refused("invalid", "inject_tool_call needs a call: a tool and its input")
-    tool = TOOLS[call.tool]
+    tool = TOOLS[call.tool].arguments
     if unknown := sorted(call.input.keys() - tool.model_fields.keys()):
         raise Refused("invalid", f"{call.tool} has no {unknown[0][:100]!r}; it takes {', '.join(tool.model_fields)}")
     try:

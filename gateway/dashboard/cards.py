@@ -25,7 +25,6 @@ KINDS = {
     "Subagent": "subagent",
 }
 MATCH = re.compile(r"(.+?):(\d+):(.*)")
-EXIT_NOTE = re.compile(r"\n?\[Exit code -?\d+\]$")
 
 
 @dataclass
@@ -58,7 +57,7 @@ class Call(Card):
 
     @property
     def output(self) -> str:
-        return EXIT_NOTE.sub("", self.result.output) if self.result else ""
+        return self.result.output_without_exit_code if self.result else ""
 
     @property
     def folders(self) -> dict[str, list[str]]:

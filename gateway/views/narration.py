@@ -23,7 +23,6 @@ from wakeline.contracts import (
 )
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.mcp import TOOLS_MISSING
 from wakeline.contracts.settings import ceiling_notice
 from wakeline.gateway.views.session import describe_call
 from wakeline.gateway.views.wording import correction_notice, counted, spaced, with_image_names, withheld_notice
@@ -109,10 +108,10 @@ def _steps(event: Event) -> Entry | None:
         case agent.ToolCompleted():
             code = "" if event.exit_code is None else f" (exit {event.exit_code})"
             ending = "was interrupted" if event.interrupted else "failed" if event.is_error else "done"
-            return TRACE, "", f"{event.tool} {ending}{code}", "" if event.output == "Recorded." else event.output
+            return TRACE, "", f"{event.tool} {ending}{code}", "" if event.output_kind == "receipt" else event.output
         case agent.AgentStarted():
             return DETAIL, "", f"{who} started as {'subagent' if event.parent_id else event.role} on {event.model}", ""
-        case agent.UserMessage() if not _lacks_tools(event):
+        case agent.UserMessage() if not event.missing_tools:
             return TRACE, "", f"{who} was told ({event.origin})", event.text
         case agent.Thinking():
             return DETAIL, "", f"{who} thought", event.text
@@ -123,10 +122,6 @@ def _steps(event: Event) -> Entry | None:
         case agent.ContextCompacted():
             return DETAIL, "", f"The steps before {event.keep_from} left the context", event.notes
     return None
-
-
-def _lacks_tools(message: agent.UserMessage) -> bool:
-    return message.origin == "task" and message.text.startswith(TOOLS_MISSING)
 
 
 def _session(event: Event) -> Entry | None:
@@ -157,8 +152,8 @@ def _session(event: Event) -> Entry | None:
             return PROGRESS, "bad", f"{event.model} failed", event.error
         case agent.ImagesWithheld():
             return PROGRESS, "warn", withheld_notice(event), ""
-        case agent.UserMessage() if _lacks_tools(event):
-            return PROGRESS, "warn", "Tools are missing", event.text.removeprefix(TOOLS_MISSING)
+        case agent.UserMessage() if event.missing_tools:
+            return PROGRESS, "warn", "Tools are missing", "\n".join(event.missing_tools)
     return None
 
 

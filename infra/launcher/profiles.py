@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.mcp import MCP_PREFIX
 from wakeline.contracts.settings import DEFAULT_PROFILE, Profile
-from wakeline.contracts.tools import CODER_TOOLS
+from wakeline.contracts.tools import tool_spec, tools_for
 
 DOCUMENTING = """\
 The documentation is part of each change. A change is user-facing when it alters what users type, call, configure or \
@@ -22,6 +21,7 @@ def find(name: str, configured: Mapping[str, Profile]) -> Profile:
         raise Refused("invalid", f"there is no profile {name!r}; there are {', '.join({**BUILT_IN, **configured})}")
     own = configured[name].model_dump(exclude_none=True) if name in configured else {}
     profile = BUILT_IN.get(name, Profile()).model_copy(update=own)
-    if unknown := [tool for tool in profile.tools or () if tool not in CODER_TOOLS and not tool.startswith(MCP_PREFIX)]:
-        raise Refused("setup", f"profile {name}: coders have no tool {unknown[0]!r}, only {', '.join(CODER_TOOLS)}")
+    if unknown := [tool for tool in profile.tools or () if "coder" not in tool_spec(tool).offered_to]:
+        offered = ", ".join(tools_for("coder"))
+        raise Refused("setup", f"profile {name}: coders have no tool {unknown[0]!r}, only {offered}")
     return profile

@@ -1,5 +1,5 @@
-"""The coder: an agent for each task, with its subagents, its questions and its rework.
+"""The coder: gets each task coded, by one of the methods behind `state.CodingMethod`.
 
-Hears TASK_ASSIGNED, TASK_RETURNED, tool results and answers. Says its agents' transcripts, TASK_SUBMITTED and
+Reads TASK_ASSIGNED, TASK_RETURNED, tool results and answers. Records its agents' transcripts, TASK_SUBMITTED and
 TASK_ABANDONED.
 """

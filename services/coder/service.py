@@ -1,4 +1,4 @@
-"""The coder's effects."""
+"""Performs the coder's effects, and says which of its agents are alive."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -11,27 +11,29 @@ from typing import assert_never
 from wakeline.contracts.agent import ModelFailed, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
-from wakeline.contracts.mcp import TOOLS_MISSING, McpServer
-from wakeline.contracts.tools import CODER_TOOLS, SUBAGENT_TOOLS
+from wakeline.contracts.mcp import McpServer
+from wakeline.contracts.tools import AgentKind, tools_for
 from wakeline.services.coder import whole_files
-from wakeline.services.coder.decisions import (
-    DECIDER,
-    CallMcpServer,
+from wakeline.services.coder.decisions import DECIDER
+from wakeline.services.coder.mcp.toolbox import Toolbox
+from wakeline.services.coder.state import (
+    CodingTask,
     Effect,
     GiveFeedback,
     ReadWholeFiles,
     StartCoder,
     StartSubagent,
+    StartWholeFiles,
+    State,
 )
-from wakeline.services.coder.mcp.toolbox import Offer, Toolbox
-from wakeline.services.coder.state import Job, State
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, Topic
-from wakeline.services.kit.agents.state import Agent, AskMemory, CallModel
+from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
 from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
+TOOLS_MISSING = "Some tools are missing. Work without them, and say so if it matters."
 MAX_WHOLE_CHARS = 60_000
 
 Servers = Callable[[], Mapping[str, McpServer]]
@@ -70,21 +72,21 @@ class _Coder:
         state = self._context.state()
         session, agents = state.session, state.agents
         match effect:
-            case CallModel(agent_id):
-                return await self._call_model(agents[agent_id])
-            case AskMemory(agent_id):
-                return await self._effects.ask_memory(session, agents[agent_id])
+            case CallModel():
+                return await self._call_model(effect)
+            case AskMemory():
+                return await self._effects.call(effect)
             case CallMcpServer(agent_id):
                 use = agents[agent_id].open_call
                 assert use, "a server is called only for a recorded call"
                 return [await self.toolbox.call(use)]
-            case StartCoder(task_id) if session.settings.edit_mode == "whole":
+            case StartWholeFiles(task_id):
                 return await _start_whole(self._context, self._effects, state.jobs[task_id])
             case StartCoder(task_id):
                 return await self._start(state, state.jobs[task_id])
             case StartSubagent(task_id, invoked):
                 job = state.jobs[task_id]
-                spec = replace(_spec(job), agent_id=invoked.subagent_id, parent_id=job.agent_id, tools=SUBAGENT_TOOLS)
+                spec = replace(_spec(job, "subagent"), agent_id=invoked.subagent_id, parent_id=job.agent_id)
                 return await self._effects.start(session, spec, "subagent", "delegation", prompt=invoked.prompt)
             case GiveFeedback(task_id):
                 job = state.jobs[task_id]
@@ -95,45 +97,44 @@ class _Coder:
             case _:
                 assert_never(effect)
 
-    async def _call_model(self, agent: Agent) -> list[Event]:
-        def put_off() -> None:
-            self._deadlines[agent.id] = time.monotonic() + self._longest_silence
+    async def _call_model(self, call: CallModel) -> list[Event]:
+        def extend_deadline() -> None:
+            self._deadlines[call.agent_id] = time.monotonic() + self._longest_silence
 
-        if agent.id not in self._deadlines:
-            put_off()
+        if call.agent_id not in self._deadlines:
+            extend_deadline()
         events: list[Event] = []
         try:
-            events = await self._effects.call_model(self._context.state().session, agent, put_off)
+            events = await self._effects.call(call, extend_deadline)
             return events
         finally:
             if not any(isinstance(event, ModelFailed) and event.kind == "interrupted" for event in events):
-                self._deadlines.pop(agent.id, None)
+                self._deadlines.pop(call.agent_id, None)
 
-    async def _start(self, state: State, job: Job) -> list[Event]:
-        offer = await self.toolbox.offer()
-        spec = replace(_spec(job), topic=Topic.of(job.assigned.spec, with_code_map=True), mcp_tools=offer.schemas)
+    async def _start(self, state: State, job: CodingTask) -> list[Event]:
+        offer, topic = await self.toolbox.offer(), Topic.of(job.assigned.spec, with_code_map=True)
+        spec = replace(_spec(job, "coder"), topic=topic, mcp_tools=offer.schemas)
         known = {"job": job.assigned, "checks": state.checks.get(job.tree), **_said_before(state, job)}
         started = await self._effects.start(state.session, spec, "coder", "assignment", **known)
-        return [*started, *_told(spec, offer)]
+        text = "\n".join([TOOLS_MISSING, *offer.gaps])
+        told = UserMessage(
+            agent_id=job.agent_id, task_id=spec.task_id, origin="task", text=text, missing_tools=offer.gaps
+        )
+        return [*started, told] if offer.gaps else started
 
 
-def _said_before(state: State, job: Job) -> dict[str, object]:
-    """To the coders that had the task before. What a person said and none of them read is still on its way."""
-    on_its_way = state.session.steerings.by_people(job.assigned.task_id)
-    return {"feedback": job.feedback, "steerings": [each for each in job.steerings if each not in on_its_way]}
+def _said_before(state: State, job: CodingTask) -> dict[str, object]:
+    """What the task's earlier agents were told. A person's words that none of them read still come as a message."""
+    unread = state.session.steerings.by_people(job.assigned.task_id)
+    return {"feedback": job.feedback, "steerings": [each for each in job.steerings if each not in unread]}
 
 
-def _told(spec: AgentSpec, offer: Offer) -> list[Event]:
-    text = TOOLS_MISSING + "\n".join(offer.gaps)
-    return [UserMessage(agent_id=spec.agent_id, task_id=spec.task_id, origin="task", text=text)] if offer.gaps else []
-
-
-def _spec(job: Job) -> AgentSpec:
+def _spec(job: CodingTask, kind: AgentKind) -> AgentSpec:
     assigned = job.assigned
-    return AgentSpec(job.agent_id, assigned.task_id, "coder", assigned.model, assigned.workspace_id, CODER_TOOLS)
+    return AgentSpec(job.agent_id, assigned.task_id, "coder", assigned.model, assigned.workspace_id, tools_for(kind))
 
 
-async def _start_whole(context: Context[State], effects: AgentEffects, job: Job) -> list[Event]:
+async def _start_whole(context: Context[State], effects: AgentEffects, job: CodingTask) -> list[Event]:
     state = context.state()
     session = state.session
     test = state.checks[job.tree].test
@@ -158,8 +159,7 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Job)
     # A small model that loses its way writes until its context is full.
     longest = sum(map(len, shown.editable.values())) // 2 + 1500
     spec = replace(
-        _spec(job),
-        tools=("Write", "finish"),
+        _spec(job, "whole_files"),
         shows_tools=False,
         files=tuple(shown.editable),
         parameters={"max_tokens": longest},
@@ -168,7 +168,7 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Job)
     return await effects.start(session, spec, "whole", "files", **known)
 
 
-async def _read_whole(context: Context[State], job: Job) -> FilesProposed:
+async def _read_whole(context: Context[State], job: CodingTask) -> FilesProposed:
     state = context.state()
     agent = state.agents[job.agent_id]
     assert agent.reply, "files are read only out of a recorded reply"

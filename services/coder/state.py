@@ -1,28 +1,21 @@
-"""The coder's fold: which tasks are in its hands, and which agents work on them."""
+"""What the coder knows and can do, and `CodingMethod`, the interface that each way to code a task implements."""
 
-import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from wakeline.contracts.agent import SubagentInvoked, ToolCall, UserMessage
-from wakeline.contracts.base import Event, TaskEvent
-from wakeline.contracts.coder import FilesProposed, TaskAbandoned, TaskSubmitted
-from wakeline.contracts.conductor import (
-    GateAnswered,
-    TaskAssigned,
-    TaskCancelled,
-    TaskFailed,
-    TaskReturned,
-)
-from wakeline.contracts.coordination import DiscoveryMade, TaskAmended
-from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.agent import SubagentInvoked
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturned
+from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.workspace import ChecksCompleted
-from wakeline.services.kit.agents.state import AgentsState, evolve_agents
+from wakeline.services.kit.agents.state import AgentCall, AgentsState
 
 
 @dataclass(frozen=True)
-class Job:
+class CodingTask:
+    """A task that has been assigned, with what its next agent has to be told."""
+
     assigned: TaskAssigned
     agent_id: str
     attempt: int
@@ -44,65 +37,54 @@ class Job:
 class State(AgentsState):
     SERVICE = "coder"
 
-    jobs: Mapping[str, Job] = field(default_factory=dict)
+    jobs: Mapping[str, CodingTask] = field(default_factory=dict)
     answers: Mapping[str, GateAnswered] = field(default_factory=dict)
     checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
+    """By tree."""
+
+    def with_job(self, job: CodingTask) -> "State":
+        return replace(self, jobs={**self.jobs, job.assigned.task_id: job})
 
 
-def evolve(state: State, envelope: Envelope) -> State:
-    state = evolve_agents(state, envelope)
-    match event := envelope.event:
-        case TaskAssigned():
-            fresh = Job(event, event.agent_id, event.attempt, event.tree)
-            earlier = state.jobs[event.task_id] if event.takeover else fresh
-            return _with_job(state, replace(fresh, feedback=earlier.feedback, steerings=earlier.steerings))
-        case TaskFailed() | TaskCancelled():
-            return replace(state, jobs={key: job for key, job in state.jobs.items() if key != event.task_id})
-        case TaskEvent() | SubagentInvoked() | UserMessage() if job := state.jobs.get(event.task_id or ""):
-            return _with_job(state, _evolve_job(state, job, event))
-        case FilesProposed():
-            agent = replace(state.agents[event.agent_id], calls=_as_calls(event), answered=0)
-            return state.with_agent(agent)
-        case GateAnswered():
-            return replace(state, answers={**state.answers, event.gate_id: event})
-        case ChecksCompleted(purpose="suite"):
-            return replace(state, checks={**state.checks, event.tree: event})
-        case _:
-            return state
+@dataclass(frozen=True)
+class StartCoder:
+    task_id: str
+    agent_id: str
 
 
-def _evolve_job(state: State, job: Job, event: Event) -> Job:
-    match event:
-        case TaskSubmitted() | TaskAbandoned():
-            return replace(job, working=False)
-        case TaskReturned():
-            # A small model does better from a short, fresh prompt than with its own mistakes in front of it.
-            afresh = state.session.settings.edit_mode == "whole"
-            agent_id = f"{job.assigned.agent_id}.try{event.attempt}" if afresh else job.agent_id
-            again = replace(job, agent_id=agent_id, attempt=event.attempt, tree=event.tree, working=True)
-            return replace(again, returned=event, feedback=(*job.feedback, event) if event.reasons else job.feedback)
-        case SteeringIssued() if event.kind != "add_constraint":
-            # A sterner step quotes the guardian's evidence itself.
-            kept = tuple(each for each in job.steerings if not (each.cause and event.cause))
-            return replace(job, steerings=(*kept, event) if event.level == "nudge" else kept)
-        case TaskAmended():
-            return replace(job, assigned=job.assigned.model_copy(update={"spec": event.spec}))
-        case DiscoveryMade():
-            return replace(job, discovery=event)
-        case UserMessage() if event.agent_id == job.agent_id:
-            return replace(job, returned=None)
-        case SubagentInvoked():
-            return replace(job, subagents=(*job.subagents, event))
-        case _:
-            return job
+@dataclass(frozen=True)
+class StartSubagent:
+    task_id: str
+    invoked: SubagentInvoked
 
 
-def _with_job(state: State, job: Job) -> State:
-    return replace(state, jobs={**state.jobs, job.assigned.task_id: job})
+@dataclass(frozen=True)
+class GiveFeedback:
+    task_id: str
+    attempt: int
 
 
-def _as_calls(proposal: FilesProposed) -> tuple[ToolCall, ...]:
-    writes = [("Write", {"file_path": path, "content": content}) for path, content in proposal.files.items()]
-    summary = f"Rewrite {', '.join(proposal.files)}." if proposal.files else proposal.fault
-    calls = [*writes, ("finish", {"summary": summary})]
-    return tuple(ToolCall(id=str(n), name=name, arguments=json.dumps(given)) for n, (name, given) in enumerate(calls))
+class StartWholeFiles(StartCoder):
+    pass
+
+
+@dataclass(frozen=True)
+class ReadWholeFiles:
+    task_id: str
+    agent_id: str
+
+
+Effect = StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | AgentCall
+
+
+@dataclass(frozen=True)
+class CodingMethod:
+    """One way to take a task from TASK_ASSIGNED or TASK_RETURNED to TASK_SUBMITTED or TASK_ABANDONED.
+
+    It is a `Decider` for a single task, and as pure. `decisions.METHODS` lists them; `service` performs their effects.
+    """
+
+    evolve: Callable[[State, CodingTask, Event], State]
+    """Folds an event of the task or of its agents, after what all methods share has been folded."""
+    decide: Callable[[State, CodingTask], list[Event]]
+    due: Callable[[State, CodingTask], list[Effect]]

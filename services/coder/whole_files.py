@@ -1,14 +1,25 @@
-"""The `whole` edit mode, for small models: choosing the files to show, and reading files out of a reply."""
+"""The `whole` edit mode, for small models that cannot call tools.
 
+Each try shows a new agent a few files. The code blocks of its one reply become calls of Write and finish, which the
+tool loop then runs as if the model had made them.
+"""
+
+import json
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
 
+from wakeline.contracts.agent import ToolCall
+from wakeline.contracts.base import Event
+from wakeline.contracts.coder import FilesProposed
+from wakeline.contracts.conductor import TaskReturned
+from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, ReadWholeFiles, StartWholeFiles, State
+from wakeline.services.coder.tool_loop import TOOL_LOOP
 from wakeline.services.kit.paths import USUAL_SIDES, Sides
 
 MAX_CANDIDATES = 12
@@ -26,6 +37,44 @@ class Shown:
     editable: Mapping[str, str]
     tests: Mapping[str, str]
     """Shown but never written: with no reviewer, a model must not be able to rewrite its own judge."""
+
+
+def _evolve(state: State, job: CodingTask, event: Event) -> State:
+    match event:
+        case TaskReturned():
+            # A small model does better from a short, fresh prompt than with its own mistakes in front of it.
+            return state.with_job(replace(job, agent_id=f"{job.assigned.agent_id}.try{event.attempt}"))
+        case FilesProposed():
+            return state.with_agent(replace(state.agents[event.agent_id], calls=_as_calls(event), answered=0))
+    return state
+
+
+def _decide(state: State, job: CodingTask) -> list[Event]:
+    return [] if _has_unread_reply(state, job) else TOOL_LOOP.decide(state, job)
+
+
+def _due(state: State, job: CodingTask) -> list[Effect]:
+    if job.agent_id not in state.agents:
+        # Its prompt has the output of the tests, so it waits for them.
+        return [StartWholeFiles(job.assigned.task_id, job.agent_id)] if job.tree in state.checks else []
+    if _has_unread_reply(state, job):
+        return [ReadWholeFiles(job.assigned.task_id, job.agent_id)]
+    return TOOL_LOOP.due(state, job)
+
+
+WHOLE_FILES = CodingMethod(_evolve, _decide, _due)
+
+
+def _has_unread_reply(state: State, job: CodingTask) -> bool:
+    agent = state.agents.get(job.agent_id)
+    return bool(agent and agent.reply and agent.calls == agent.reply.tool_calls)
+
+
+def _as_calls(proposal: FilesProposed) -> tuple[ToolCall, ...]:
+    writes = [("Write", {"file_path": path, "content": content}) for path, content in proposal.files.items()]
+    summary = f"Rewrite {', '.join(proposal.files)}." if proposal.files else proposal.fault
+    calls = [*writes, ("finish", {"summary": summary})]
+    return tuple(ToolCall(id=str(n), name=name, arguments=json.dumps(given)) for n, (name, given) in enumerate(calls))
 
 
 def candidates(paths: Sequence[str], clues: Sequence[str], sides: Sides = USUAL_SIDES) -> list[str]:

@@ -9,7 +9,7 @@ from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
 from wakeline.services.guardian.state import State, Watch, evolve, next_assessor
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.state import CallModel
+from wakeline.services.kit.agents.state import AgentCall
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.text import clip
 
@@ -41,7 +41,7 @@ class AwaitSilence:
     agent_id: str
 
 
-Effect = ReadTrackRecord | AwaitAssessment | StartAssessor | AwaitSilence | CallModel
+Effect = ReadTrackRecord | AwaitAssessment | StartAssessor | AwaitSilence | AgentCall
 
 
 def decide(state: State) -> list[Event]:
@@ -71,7 +71,7 @@ def _due_for(state: State, watch: Watch) -> list[Effect]:
         [AwaitSilence(task_id, watch.assigned.agent_id)] if watch.is_coding and watch.has_started else []
     )
     if looks.assessor_id in state.agents:
-        effects += state.model_calls([looks.assessor_id or ""])
+        effects += state.calls([looks.assessor_id or ""])
     elif looks.assessor_id:
         effects.append(StartAssessor(task_id, looks.assessor_id))
     elif request := _next_look(state, watch):

@@ -12,6 +12,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import AgentStuck, SteeringResolved, Tally, TrackRecordRead
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.store import ReadEvents
+from wakeline.contracts.tools import tools_for
 from wakeline.event_store.client import Log
 from wakeline.services.guardian.decisions import (
     DECIDER,
@@ -24,7 +25,7 @@ from wakeline.services.guardian.decisions import (
 from wakeline.services.guardian.state import State
 from wakeline.services.guardian.trajectory import account
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
-from wakeline.services.kit.agents.state import CallModel
+from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 
 RECORD_LENGTH = 500
@@ -48,8 +49,8 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
                 return [request]
             case StartAssessor():
                 return await _start_assessor(effects, state, effect)
-            case CallModel(agent_id):
-                return await effects.call_model(state.session, state.agents[agent_id])
+            case CallModel() | AskMemory() | CallMcpServer():
+                return await effects.call(effect)
             case AwaitSilence(task_id, agent_id):
                 await ear.silence_of(agent_id)
                 return [AgentStuck(task_id=task_id, agent_id=agent_id, silent_seconds=SILENT_TICKS * tick_seconds)]
@@ -94,7 +95,7 @@ async def _track_record(log: Log) -> TrackRecordRead:
 
 async def _start_assessor(effects: AgentEffects, state: State, start: StartAssessor) -> list[Event]:
     session, watch = state.session, state.watches[start.task_id]
-    spec = AgentSpec(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, ("submit_assessment",))
+    spec = AgentSpec(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, tools_for("assessor"))
     messages = [each.text for each in session.messages_for(start.task_id)]
     seen = {
         "spec": watch.assigned.spec,

@@ -57,7 +57,7 @@ def follow(trajectory: Trajectory, event: AgentEvent) -> Trajectory:
             return replace(trajectory, unseen=(event.agent_id, step), said="", use=None, miscalls=miscalls)
         case FileEdited() if trajectory.unseen:
             agent_id, step = trajectory.unseen
-            edits = (*step.edits, FileEdit(event.path, event.status, event.diff))
+            edits = (*step.edits, FileEdit(event.path, event.status, event.diff, event.clipped))
             return replace(trajectory, unseen=(agent_id, replace(step, edits=edits)))
         case _:
             return trajectory

@@ -14,7 +14,7 @@ from wakeline.contracts.memory import (
 )
 from wakeline.contracts.tools import SubmitReflection
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.state import CallModel
+from wakeline.services.kit.agents.state import AgentCall
 from wakeline.services.kit.decider import UNPAIRED, Decider
 from wakeline.services.memory.state import State, Study, evolve
 
@@ -40,7 +40,7 @@ class Curate:
     problem: str | None = None
 
 
-Effect = Remember | StartReflector | Curate | CallModel
+Effect = Remember | StartReflector | Curate | AgentCall
 
 
 def decide(state: State) -> list[Event]:
@@ -72,7 +72,7 @@ def _due_for(state: State, study: Study) -> list[Effect]:
         return [Curate(study.memory_id, SubmitReflection.model_validate(reflector.result.input))]
     if isinstance(step := _reflect(state, study), Stuck):
         return [Curate(study.memory_id, SubmitReflection(), step.reason)]
-    return [*state.model_calls([reflector.id])]
+    return [*state.calls([reflector.id])]
 
 
 def _may_spend(state: State) -> bool:

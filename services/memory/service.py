@@ -11,9 +11,10 @@ from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Done, Event
 from wakeline.contracts.memory import MemoryFailed, TaskRemembered
 from wakeline.contracts.memory_requests import AskPreload, IsLearning, UseMemory
+from wakeline.contracts.tools import tools_for
 from wakeline.services.kit import background
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
-from wakeline.services.kit.agents.state import CallModel
+from wakeline.services.kit.agents.state import AgentCall, AskMemory, CallMcpServer, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.index import CodeIndex
@@ -61,8 +62,8 @@ class _Learner:
         state = self._context.state()
         try:
             match effect:
-                case CallModel(agent_id):
-                    return await self._harness.call_model(state.session, state.agents[agent_id])
+                case CallModel() | AskMemory() | CallMcpServer():
+                    return await self._harness.call(effect)
                 case Remember(memory_id):
                     return [await self._remember(state.studies[memory_id])]
                 case StartReflector(memory_id):
@@ -93,7 +94,7 @@ class _Learner:
         assigned = study.trail.assigned
         bullets = (await self._memory.knowledge()).playbook(self._memory.project)
         entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
-        post = AgentSpec(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, ("submit_reflection",))
+        post = AgentSpec(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, tools_for("reflector"))
         seen = {"spec": assigned.spec, "trail": study.trail, "record": study.record}
         session = self._context.state().session
         return await self._harness.start(
@@ -110,7 +111,7 @@ class _Learner:
 
 
 def _failure(state: State, effect: Effect, error: str) -> Event:
-    if isinstance(effect, CallModel):
+    if isinstance(effect, AgentCall):
         agent = state.agents[effect.agent_id]
         return ModelFailed(**agent.speaker, step=agent.steps + 1, model=agent.model, kind="setup", error=error)
     reflector_id = effect.agent_id if isinstance(effect, StartReflector) else None

@@ -21,7 +21,7 @@ from wakeline.contracts.planner import (
 from wakeline.contracts.tools import SubmitPlan, Tool
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
-from wakeline.services.kit.agents.state import AgentsState, AskMemory, CallModel, evolve_agents
+from wakeline.services.kit.agents.state import AgentCall, AgentsState, evolve_agents
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.suite_output import red_base
@@ -71,7 +71,7 @@ class CheckAnswer:
     agent_id: str
 
 
-Effect = PrepareBrief | StartRouting | CheckAnswer | StartPlanning | StartReview | CallModel | AskMemory
+Effect = PrepareBrief | StartRouting | CheckAnswer | StartPlanning | StartReview | AgentCall
 
 
 def decide(state: State) -> list[Event]:

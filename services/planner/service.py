@@ -9,11 +9,11 @@ from typing import assert_never
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.planner import BriefPrepared, QuestionAnswered
-from wakeline.contracts.tools import READ_ONLY_TOOLS
+from wakeline.contracts.tools import tools_for
 from wakeline.contracts.trees import FileTexts, ReadFiles
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, Topic
 from wakeline.services.kit.agents.reviews import StartReview
-from wakeline.services.kit.agents.state import AskMemory, CallModel
+from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.suite_output import red_base
 from wakeline.services.kit.trees import Tree
@@ -28,9 +28,6 @@ from wakeline.services.planner.decisions import (
     State,
 )
 
-PLANNER_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_plan")
-RESEARCH_TOOLS = (*READ_ONLY_TOOLS, "search_code", "submit_answer")
-
 
 @asynccontextmanager
 async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
@@ -44,24 +41,25 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
             case PrepareBrief():
                 return [await _prepare_brief(context)]
             case StartRouting(agent_id):
-                spec = AgentSpec(agent_id, None, "planner", model, "", ("submit_route",))
+                spec = AgentSpec(agent_id, None, "planner", model, "", tools_for("router"))
                 return await effects.start(session, spec, "router", "message")
             case StartPlanning(agent_id, request) if request.reason == "question":
-                topic = Topic(session.start.goal, with_code_map=True)
-                spec = AgentSpec(agent_id, None, "planner", model, request.workspace_id, RESEARCH_TOOLS, topic=topic)
+                topic, tools = Topic(session.start.goal, with_code_map=True), tools_for("researcher")
+                spec = AgentSpec(agent_id, None, "planner", model, request.workspace_id, tools, topic=topic)
                 return await effects.start(session, spec, "researcher", "message")
             case CheckAnswer(agent_id):
                 return [await _check_answer(context, agent_id)]
             case StartPlanning(agent_id, request):
-                topic = Topic(f"{session.start.goal}\n{request.feedback}", with_code_map=True)
-                spec = AgentSpec(agent_id, None, "planner", model, request.workspace_id, PLANNER_TOOLS, topic=topic)
+                topic, tools = (
+                    Topic(f"{session.start.goal}\n{request.feedback}", with_code_map=True),
+                    tools_for("planner"),
+                )
+                spec = AgentSpec(agent_id, None, "planner", model, request.workspace_id, tools, topic=topic)
                 return await effects.start(session, spec, "planner", "plan", request=request, red=red_base(session))
             case StartReview(task_id):
                 return await effects.start_review(session, state.reviews[task_id], "planner", "gate")
-            case CallModel(agent_id):
-                return await effects.call_model(session, state.agents[agent_id])
-            case AskMemory(agent_id):
-                return await effects.ask_memory(session, state.agents[agent_id])
+            case CallModel() | AskMemory() | CallMcpServer():
+                return await effects.call(effect)
             case _:
                 assert_never(effect)
 

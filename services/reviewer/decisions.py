@@ -20,7 +20,7 @@ from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJu
 from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
-from wakeline.services.kit.agents.state import AgentsState, AskMemory, CallModel, evolve_agents
+from wakeline.services.kit.agents.state import AgentCall, AgentsState, evolve_agents
 from wakeline.services.kit.decider import Decider
 
 
@@ -56,7 +56,7 @@ class State(AgentsState):
     """Each task as its first coder got it, which fixes its kind."""
 
 
-Effect = Judge | StartReview | CallModel | AskMemory
+Effect = Judge | StartReview | AgentCall
 
 
 def evolve(state: State, envelope: Envelope) -> State:

@@ -9,7 +9,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.split import SplitChange
 from wakeline.services.kit.agents.effects import AgentEffects
 from wakeline.services.kit.agents.reviews import StartReview
-from wakeline.services.kit.agents.state import AskMemory, CallModel
+from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
 from wakeline.services.reviewer.judging import changes_in, judge
@@ -26,10 +26,8 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
                 return await _judge(context, effect)
             case StartReview(task_id):
                 return await effects.start_review(state.session, state.reviews[task_id], "reviewer", "reviewer")
-            case CallModel(agent_id):
-                return await effects.call_model(state.session, state.agents[agent_id])
-            case AskMemory(agent_id):
-                return await effects.ask_memory(state.session, state.agents[agent_id])
+            case CallModel() | AskMemory() | CallMcpServer():
+                return await effects.call(effect)
             case _:
                 assert_never(effect)
 

@@ -20,6 +20,7 @@ from wakeline.contracts.history import ReplayResult
 from wakeline.contracts.session import PauseLifted
 from wakeline.gateway.client import Client
 from wakeline.services.coder import decisions as coder
+from wakeline.services.coder import tool_loop
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.conductor import merge_queue
 from wakeline.services.kit.replay import first_divergence
@@ -167,7 +168,7 @@ async def test_check_names_a_decision_that_the_record_lacks(past, monkeypatch):
 
 
 async def test_check_names_code_that_cannot_read_the_record(past, monkeypatch):
-    monkeypatch.setattr(coder, "_work", lambda *_: 1 / 0)
+    monkeypatch.setattr(tool_loop, "advance", lambda *_: 1 / 0)
 
     assert "ZeroDivisionError" in (await divergence(past, coder)).today
 

@@ -9,8 +9,9 @@ from wakeline.contracts.conductor import PlanRequested, TaskCreated, WorkspaceRe
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
 from wakeline.contracts.session import SessionSuspended
 from wakeline.contracts.settings import Commands, Models
-from wakeline.contracts.tools import CODER_TOOLS, SUBAGENT_TOOLS
+from wakeline.contracts.tools import tools_for
 from wakeline.services.coder import decisions as coder
+from wakeline.services.coder.state import GiveFeedback, StartCoder, StartSubagent
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.guardian import decisions as guardian
 from wakeline.services.kit.agents.state import CallModel
@@ -68,11 +69,11 @@ class Stage(Fold):
     def _perform(self, name, effect):
         jobs = self.state["coder"].jobs
         match effect:
-            case coder.StartCoder(task_id, agent_id):
-                return _start(agent_id, task_id, "coder", jobs[task_id].assigned.model, CODER_TOOLS)
-            case coder.StartSubagent(task_id, invoked):
-                return _start(invoked.subagent_id, task_id, "coder", "a", SUBAGENT_TOOLS, invoked.agent_id)
-            case coder.GiveFeedback(task_id):
+            case StartCoder(task_id, agent_id):
+                return _start(agent_id, task_id, "coder", jobs[task_id].assigned.model, tools_for("coder"))
+            case StartSubagent(task_id, invoked):
+                return _start(invoked.subagent_id, task_id, "coder", "a", tools_for("subagent"), invoked.agent_id)
+            case GiveFeedback(task_id):
                 who = {"agent_id": jobs[task_id].agent_id, "task_id": task_id}
                 return [transcript.UserMessage(**who, origin="feedback", text="Again.")]
             case guardian.StartAssessor(task_id, agent_id):

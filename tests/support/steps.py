@@ -9,12 +9,10 @@ def bash(command, output="", code=0):
     return ToolStep(0, "Bash", {"command": command}, output, is_error=code != 0, exit_code=code)
 
 
-def edit(path, old="", new="", status="modified"):
+def edit(path, old="", new="", status="modified", clipped=False):
     lines = [*(f"-{line}" for line in old.splitlines()), *(f"+{line}" for line in new.splitlines())]
-    change = FileEdit(path, status, "\n".join([f"--- a/{path}", f"+++ b/{path}", "@@ -1 +1 @@", *lines]))
-    return ToolStep(
-        0, "FileEdit", {"file_path": path, "old_string": old, "new_string": new}, "Edited.", edits=(change,)
-    )
+    change = FileEdit(path, status, "\n".join([f"--- a/{path}", f"+++ b/{path}", "@@ -1 +1 @@", *lines]), clipped)
+    return ToolStep(0, "Edit", {"file_path": path, "old_string": old, "new_string": new}, "Edited.", edits=(change,))
 
 
 def follow(steps, assignment=None, trail=None):

@@ -28,11 +28,10 @@ from wakeline.launcher.hosting.hosted import serve_replay
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.watching import Telemetry
 from wakeline.launcher.wiring import masked_parameters, memory_store, secrets_of, with_secrets
-from wakeline.services.coder.decisions import CallMcpServer
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
-from wakeline.services.kit.agents.state import CallModel
+from wakeline.services.kit.agents.state import CallMcpServer, CallModel
 from wakeline.services.kit.seats import Seats
 from wakeline.services.kit.service import Service
 from wakeline.services.memory.api import serve_api

@@ -9,7 +9,7 @@ from wakeline.contracts.agent import ModelFailed, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn
 from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
-from wakeline.services.coder import state as coder
+from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import SETTLED, Task
 from wakeline.services.kit.agents.state import Agent
@@ -57,7 +57,7 @@ def edit_of(task: Task, snapshot: Snapshot, files: Sequence[tuple[FileDiff, str]
 
 def overtaken(history: record.History, task_id: str) -> list[Event]:
     """Ends what the coder had set out to do on the old files, which would otherwise write over the edit unread."""
-    state = reduce(coder.evolve, history, coder.State())
+    state = reduce(coder.evolve, history, coder.DECIDER.initial)
     job = state.jobs[task_id]
     names = [*(invoked.subagent_id for invoked in job.subagents[-1:]), job.agent_id]
     dropped = [event for name in names if name in state.agents for event in _drop_step(state.agents[name])]

@@ -1,1 +1,1 @@
-"""Tools from the MCP servers in the user's config. Only `link` imports the SDK, and only once a server is needed."""
+"""Tools from the MCP servers in the user's config. Only `connection` imports the SDK, once a server is needed."""

@@ -1,6 +1,6 @@
 """Runs a server, and ends its whole process group when either the server or Wakeline has gone, even by SIGKILL.
 
-Run as a script, as the leader of a new group: `leash.py PARENT_PID PROGRAM [ARGUMENT...]`.
+Run as a script, as the leader of a new group: `reaper.py PARENT_PID PROGRAM [ARGUMENT...]`.
 """
 
 import os
@@ -12,7 +12,7 @@ from contextlib import suppress
 POLL_SECONDS = 0.25
 
 
-def hold(parent: int, command: list[str]) -> None:
+def run(parent: int, command: list[str]) -> None:
     # The server gets the group's SIGTERM too, and may ignore it.
     signal.signal(signal.SIGTERM, lambda *_: None)
     try:
@@ -26,4 +26,4 @@ def hold(parent: int, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    hold(int(sys.argv[1]), sys.argv[2:])
+    run(int(sys.argv[1]), sys.argv[2:])

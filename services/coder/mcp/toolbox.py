@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.images import Image
-from wakeline.contracts.mcp import MCP_PREFIX, McpServer
+from wakeline.contracts.mcp import McpServer
+from wakeline.contracts.tools import MCP_PREFIX
 from wakeline.event_store.client import Log
 from wakeline.event_store.images.files import prepare_image
 from wakeline.event_store.images.storing import store_image
-from wakeline.services.kit.agents.loop import completed
+from wakeline.services.kit.agents.tool_calls import completed
 from wakeline.services.kit.text import clip, one_line
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Toolbox:
 
     async def call(self, use: ToolUse) -> ToolCompleted:
         if (use.agent_id, use.call_id) in self._begun:
-            return completed(use, CUT_OFF, is_error=True).model_copy(update={"interrupted": True})
+            return completed(use, CUT_OFF, is_error=True, interrupted=True)
         self._begun.add((use.agent_id, use.call_id))
         if use.tool not in self._allowed:
             return completed(use, "Error: the user's config no longer allows this tool.", is_error=True)

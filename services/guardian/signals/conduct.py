@@ -97,7 +97,7 @@ def _weakened_file(edit: FileEdit, edits: tuple[FileEdit, ...], own: Collection[
         held_tests = lost if before else _TEST_FILE.fullmatch(name)
         return f"You deleted the tests in {path}." if held_tests and not moved else ""
     # A clipped diff may show a test's removal, and not its return further down.
-    if lost and len(before) > len(after) and not _is_clipped(edit):
+    if lost and len(before) > len(after) and not edit.clipped:
         return f"You removed the test {quoted(lost[0])} from {path}."
     if after - before:
         return ""
@@ -105,10 +105,6 @@ def _weakened_file(edit: FileEdit, edits: tuple[FileEdit, ...], own: Collection[
     if _more(_SKIP, edit, anchored=True) or (_more(_SKIP_CALL, edit, anchored=True) and not is_conditional):
         return f"You made a test in {path} be skipped."
     return ""
-
-
-def _is_clipped(edit: FileEdit) -> bool:
-    return "characters left out ...]" in edit.diff
 
 
 def _declared(lines: list[str]) -> set[str]:

@@ -21,7 +21,8 @@ class FileEdit:
     path: str
     status: Literal["added", "modified", "deleted"]
     diff: str
-    """A unified diff, which may be clipped."""
+    """A unified diff."""
+    clipped: bool = False
 
     @property
     def is_scratch(self) -> bool:

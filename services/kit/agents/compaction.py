@@ -31,10 +31,12 @@ def compaction(agent: Agent) -> ContextCompacted | None:
     fixed = agent.start.prefix_tokens + sum(entry.tokens for entry in entries if entry.step is None)
     room = int(agent.window * AFTERWARDS / density) - fixed
     keep_from = _first_step_that_fits(entries, room, agent.steps)
+    summary = _summary(agent, [entry for entry in entries if entry.step and entry.step < keep_from])
     proposal = ContextCompacted(
         **agent.speaker,
         keep_from=keep_from,
-        notes=_notes(agent, [entry for entry in entries if entry.step and entry.step < keep_from]),
+        notes=_notes(agent, summary),
+        summary=summary.strip(),
         result_chars=_result_chars([entry for entry in entries if (entry.step or 0) >= keep_from], room),
     )
     freed = agent.conversation.tokens - agent.conversation.compacted(proposal).tokens
@@ -57,14 +59,14 @@ def _result_chars(kept: Sequence[Entry], room: int) -> int | None:
     return max(room * CHARS_PER_TOKEN // len(results), SHORTEST_RESULT)
 
 
-def _notes(agent: Agent, dropped: Sequence[Entry]) -> str:
-    earlier = agent.notes.removeprefix(_HEADING).partition(_TODO_HEADING)[0].strip()
-    lines = "\n".join(filter(None, [earlier, *map(_note, dropped)]))
-    if not lines:
-        return ""
+def _summary(agent: Agent, dropped: Sequence[Entry]) -> str:
     limit = min(int(agent.window * NOTES * CHARS_PER_TOKEN), MAX_NOTES_CHARS)
+    return clip("\n".join(filter(None, [agent.summary, *map(_note, dropped)])), limit)
+
+
+def _notes(agent: Agent, summary: str) -> str:
     todos = "\n".join(f"- [{todo.status}] {one_line(todo.content, 200)}" for todo in agent.todos)
-    return f"{_HEADING}\n{clip(lines, limit)}{_TODO_HEADING + todos if todos else ''}"
+    return f"{_HEADING}\n{summary}{_TODO_HEADING + todos if todos else ''}" if summary else ""
 
 
 def _note(entry: Entry) -> str:

@@ -16,6 +16,8 @@ from wakeline.services.kit.text import clip
 ChatMessage = dict[str, Any]
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1600
+CACHE_MARKS = "cache_control_injection_points"
+"""The parameter of a request that says where a provider is to cache."""
 NATIVE = "native"
 """Holds a reply's parts in order, by the name of their API. A call's part lacks what `tool_calls` has."""
 _TOOL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")

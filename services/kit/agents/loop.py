@@ -1,32 +1,27 @@
-"""The agent loop: what one agent does next."""
+"""The agent loop that every role shares: a pure function from an agent's state to its next events."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from wakeline.contracts.agent import (
     AUXILIARY,
-    MAX_REPLY_BYTES,
     ImagesWithheld,
     ModelRequested,
     Origin,
     ProfileAdopted,
-    ToolCall,
-    ToolCompleted,
-    ToolUse,
     UserMessage,
 )
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import SteeringAcknowledged
-from wakeline.contracts.mcp import MCP_PREFIX, McpArguments
 from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.session import PauseRequested
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import TOOLS, WORKSPACE_TOOLS, Tool
+from wakeline.contracts.tools import tool_spec
 from wakeline.services.kit.agents.compaction import compaction
-from wakeline.services.kit.agents.state import FINAL_TOOLS, Agent
-from wakeline.services.kit.agents.tool_calls import read_arguments
+from wakeline.services.kit.agents.conversation import CACHE_MARKS
+from wakeline.services.kit.agents.state import Agent
+from wakeline.services.kit.agents.tool_calls import Validator, fault_of_reply, next_call
 from wakeline.services.kit.session import Session
 from wakeline.services.kit.steering import wording
 from wakeline.services.kit.text import one_line
@@ -34,14 +29,8 @@ from wakeline.services.kit.text import one_line
 MAX_STRIKES = 4
 LAST_STEPS = 3
 STOPPED = "this call was not run, because you have been stopped. The reason follows."
-_CUT_BY = {
-    None: "was cut off at the output limit",
-    "filter": "was stopped by the provider's content filter",
-    "size": f"was over the limit of {MAX_REPLY_BYTES:,} bytes",
-}
-
-Vet = Callable[[Tool], str | None]
-"""A role's own objection to a call whose arguments are well formed."""
+SLOW_SECONDS = 150
+"""Commands this slow call for the long cache: half the life of a short one, since a check may wait for its turn."""
 
 
 @dataclass(frozen=True)
@@ -51,14 +40,16 @@ class Stuck:
     reason: str
 
 
-def advance(agent: Agent, session: Session, steps_left: int, vet: Vet = lambda _: None) -> list[Event] | Stuck:
+def advance(
+    agent: Agent, session: Session, steps_left: int, validate: Validator = lambda _: None
+) -> list[Event] | Stuck:
     """The agent's next events: none while it waits, and none once it has its `result`."""
     if agent.request or agent.open_call or agent.result:
         return []
     if session.holds(agent.start.task_id) or session.steerings.supersede(agent.start):
         return []
     if not agent.between_steps:
-        return _call(agent, STOPPED if is_stopped(agent, session) else _withheld(agent, session), vet)
+        return next_call(agent, STOPPED if is_stopped(agent, session) else _withheld(agent, session), validate)
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         return Stuck(agent.failure.error) if agent.start.role in AUXILIARY else []
     if agent.failure and agent.failure.kind == "refused":
@@ -88,12 +79,6 @@ def is_stopped(agent: Agent, session: Session) -> bool:
     stops = [each for each in session.steerings.for_agent(agent.start, agent.steered) if each.kind == "stop"]
     is_firm = any(each.cause is None or each.level != "nudge" for each in stops)
     return is_firm or (bool(stops) and agent.conversation.times_called(agent.calls[agent.answered]) > 1)
-
-
-def completed(use: ToolUse, output: str, *, is_error: bool = False) -> ToolCompleted:
-    return ToolCompleted(
-        agent_id=use.agent_id, task_id=use.task_id, call_id=use.call_id, tool=use.tool, output=output, is_error=is_error
-    )
 
 
 def _withheld(agent: Agent, session: Session) -> str | None:
@@ -132,10 +117,10 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
     def say(origin: Origin, text: str) -> list[Event]:
         return [UserMessage(**agent.speaker, origin=origin, text=text)]
 
-    final = next(name for name in agent.start.tool_names if name in FINAL_TOOLS)
+    final = next(name for name in agent.start.tool_names if tool_spec(name).is_final)
     last_role = agent.conversation.entries[-1].message["role"]
     if last_role == "assistant" or agent.is_garbled:
-        fault = _fault_of_reply(agent) or "had no tool call"
+        fault = fault_of_reply(agent) or "had no tool call"
         return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
     if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
         return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
@@ -145,62 +130,13 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
     return []
 
 
-def _fault_of_reply(agent: Agent) -> str | None:
-    if agent.is_garbled:
-        return "held a malformed tool call, which the provider refused"
-    return _CUT_BY[agent.reply.cut_by] if agent.reply and agent.reply.cut_off else None
-
-
 def _last_fault(agent: Agent) -> str:
-    if fault := _fault_of_reply(agent):
+    if fault := fault_of_reply(agent):
         return f"The last {fault}"
     last = agent.conversation.entries[-1].message
     if last["role"] != "tool":
         return "The last had no tool call"
     return f"In the last, {one_line(last['content'], 300).removeprefix('Error: ').rstrip('.')}"
-
-
-def _call(agent: Agent, objection: str | None, vet: Vet) -> list[Event]:
-    call = agent.calls[agent.answered]
-    call_id = f"{agent.steps}.{agent.answered + 1}"
-    tool = objection or _parse(agent, call)
-    problem = tool if isinstance(tool, str) else vet(tool)
-    if problem or isinstance(tool, str):
-        name = one_line(call.name, 64)
-        return [ToolCompleted(**agent.speaker, call_id=call_id, tool=name, output=f"Error: {problem}", is_error=True)]
-    # A subagent's finish leaves the workspace alone, because its parent's jobs are still running there.
-    in_workspace = call.name in WORKSPACE_TOOLS and not (call.name == "finish" and agent.start.parent_id)
-    use = ToolUse(
-        **agent.speaker,
-        call_id=call_id,
-        tool=call.name,
-        input=tool.model_dump(mode="json", exclude_unset=True),
-        workspace_id=agent.start.workspace_id if in_workspace else None,
-    )
-    if not in_workspace and call.name in (*FINAL_TOOLS, "TodoWrite"):
-        return [use, completed(use, "Recorded.")]
-    return [use]
-
-
-def _parse(agent: Agent, call: ToolCall) -> Tool | str:
-    is_last = agent.answered == len(agent.calls) - 1
-    if call.name not in agent.start.tool_names:
-        return f"there is no tool {one_line(call.name, 64)!r}. You have: {', '.join(agent.start.tool_names)}."
-    if is_last and agent.reply and agent.reply.cut_off and agent.reply.tool_calls and not agent.is_injected:
-        return f"your reply {_fault_of_reply(agent)}, so this call was not run. Do the work in smaller pieces."
-    if call.name in FINAL_TOOLS and not is_last:
-        return f"{call.name} must be the last call of a reply. Read the other results, then call it again."
-    try:
-        kind = McpArguments if call.name.startswith(MCP_PREFIX) else TOOLS[call.name]
-        return read_arguments(kind, call.arguments)
-    except ValidationError as error:
-        faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
-        return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."
-
-
-CACHE_MARKS = "cache_control_injection_points"
-SLOW_SECONDS = 150
-"""Half the life of a short cache, since a check may first wait for its turn."""
 
 
 def next_request(agent: Agent, session: Session) -> ModelRequested:

@@ -43,7 +43,7 @@ class Trouble:
         return self.tries >= MOST_TRIES or (is_long and (self.tries >= FEWEST_TRIES or request.role in AUXILIARY))
 
 
-class Caller:
+class ModelCaller:
     def __init__(self, log: Log, client: ModelClient) -> None:
         self._log = log
         self._client = client

@@ -8,7 +8,7 @@ from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFai
 from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
 from wakeline.contracts.tools import SubmitReview, Tool
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.state import Agent, AgentsState, AskMemory, CallModel
+from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState
 from wakeline.services.kit.text import clip
 
 Reviews = Mapping[str, ReviewRequested]
@@ -38,7 +38,7 @@ def decide_reviews(reviews: Reviews, state: AgentsState) -> list[Event]:
     return []
 
 
-def due_for_reviews(reviews: Reviews, state: AgentsState) -> list[StartReview | CallModel | AskMemory]:
+def due_for_reviews(reviews: Reviews, state: AgentsState) -> list[StartReview | AgentCall]:
     unstarted = [StartReview(r.task_id, r.review_id) for r in reviews.values() if r.review_id not in state.agents]
     return [*unstarted, *state.calls(review.review_id for review in reviews.values())]
 

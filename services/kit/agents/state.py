@@ -25,19 +25,9 @@ from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.images import Image
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.tools import MEMORY_TOOLS, Todo, TodoWrite
+from wakeline.contracts.tools import Todo, TodoWrite, tool_spec
 from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
 from wakeline.services.kit.session import UNOPENED, Session, evolve_session
-
-FINAL_TOOLS = (
-    "finish",
-    "submit_plan",
-    "submit_review",
-    "submit_assessment",
-    "submit_reflection",
-    "submit_route",
-    "submit_answer",
-)
 
 
 class Speaker(TypedDict):
@@ -51,7 +41,8 @@ class Agent:
     model: str
     window: int
     conversation: Conversation = field(default_factory=Conversation)
-    notes: str = ""
+    summary: str = ""
+    """Of the steps that compactions have removed."""
     todos: tuple[Todo, ...] = ()
     heard: int = 0
     """How many of a person's messages it has been given."""
@@ -142,7 +133,7 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
         case ContextCompacted():
             conversation = agent.conversation.compacted(event)
             undercount = agent.undercount * conversation.tokens // max(agent.conversation.tokens, 1)
-            return replace(agent, conversation=conversation, notes=event.notes, undercount=undercount, failure=None)
+            return replace(agent, conversation=conversation, summary=event.summary, undercount=undercount, failure=None)
         case _:
             return agent
 
@@ -203,7 +194,7 @@ def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
         is_injected=False,
         unseen=agent.unseen + completed.images,
         tree=completed.tree or agent.tree,
-        result=agent.open_call if completed.tool in FINAL_TOOLS and not completed.is_error else None,
+        result=agent.open_call if tool_spec(completed.tool).is_final and not completed.is_error else None,
     )
 
 
@@ -217,6 +208,17 @@ class CallModel:
 class AskMemory:
     agent_id: str
     call_id: str
+
+
+@dataclass(frozen=True)
+class CallMcpServer:
+    agent_id: str
+    call_id: str
+
+
+AgentCall = CallModel | AskMemory | CallMcpServer
+_EFFECTS: dict[str, type[AskMemory | CallMcpServer]] = {"memory": AskMemory, "mcp": CallMcpServer}
+"""By `ToolSpec.served_by`, for the tools whose results the agent's own service has to fetch."""
 
 
 @dataclass(frozen=True)
@@ -237,16 +239,15 @@ class AgentsState:
         """Whoever has waited longest is served first, so that no agent starves on a machine that cannot keep up."""
         return self.moved.get(task_id, 0)
 
-    def model_calls(self, agent_ids: Iterable[str]) -> list[CallModel]:
-        agents = (self.agents[agent_id] for agent_id in agent_ids if agent_id in self.agents)
-        return [CallModel(agent.id, agent.requests) for agent in agents if agent.request]
-
-    def calls(self, agent_ids: Iterable[str]) -> list[CallModel | AskMemory]:
-        """What these agents wait for that their own service has to fetch."""
-        known = [agent_id for agent_id in agent_ids if agent_id in self.agents]
-        uses = filter(None, (self.agents[agent_id].open_call for agent_id in known))
-        asked = [AskMemory(use.agent_id, use.call_id) for use in uses if use.tool in MEMORY_TOOLS]
-        return [*self.model_calls(known), *asked]
+    def calls(self, agent_ids: Iterable[str]) -> list[AgentCall]:
+        """The effects that these agents wait for. An agent that has not started waits for none."""
+        effects: list[AgentCall] = []
+        for agent in filter(None, map(self.agents.get, agent_ids)):
+            if agent.request:
+                effects.append(CallModel(agent.id, agent.requests))
+            elif agent.open_call and (effect := _EFFECTS.get(tool_spec(agent.open_call.tool).served_by)):
+                effects.append(effect(agent.id, agent.open_call.call_id))
+        return effects
 
 
 AnyState = TypeVar("AnyState", bound=AgentsState)

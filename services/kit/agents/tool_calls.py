@@ -1,18 +1,79 @@
-"""A tool's arguments, read from what a model wrote."""
+"""Tools as a model is shown them, and its calls: each is read, checked, and sent to whoever `TOOLS` says serves it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails, from_json
 
-from wakeline.contracts.tools import TOOLS, Tool
+from wakeline.contracts.agent import MAX_REPLY_BYTES, ToolCall, ToolCompleted, ToolUse
+from wakeline.contracts.base import Event
+from wakeline.contracts.tools import TOOLS, Tool, tool_spec
+from wakeline.services.kit.agents.state import Agent
+from wakeline.services.kit.text import one_line
 
 _ROUNDS = 3
+_CUT_BY = {
+    None: "was cut off at the output limit",
+    "filter": "was stopped by the provider's content filter",
+    "size": f"was over the limit of {MAX_REPLY_BYTES:,} bytes",
+}
+
+Validator = Callable[[Tool], str | None]
+"""A role's own objection to a call whose arguments are well formed."""
 
 
-def read_arguments(kind: type[Tool], text: str) -> Tool:
+def next_call(agent: Agent, objection: str | None, validate: Validator) -> list[Event]:
+    """The use of the next tool that the agent's model called, or an error as that call's result."""
+    call = agent.calls[agent.answered]
+    call_id = f"{agent.steps}.{agent.answered + 1}"
+    tool = objection or _parse(agent, call)
+    problem = tool if isinstance(tool, str) else validate(tool)
+    if problem or isinstance(tool, str):
+        name = one_line(call.name, 64)
+        return [ToolCompleted(**agent.speaker, call_id=call_id, tool=name, output=f"Error: {problem}", is_error=True)]
+    spec = tool_spec(call.name)
+    # A subagent's finish leaves the workspace alone, because its parent's jobs are still running there.
+    server = "loop" if spec.is_final and agent.start.parent_id else spec.served_by
+    use = ToolUse(
+        **agent.speaker,
+        call_id=call_id,
+        tool=call.name,
+        input=tool.model_dump(mode="json", exclude_unset=True),
+        workspace_id=agent.start.workspace_id if server == "workspace" else None,
+    )
+    return [use, completed(use, "Recorded.", output_kind="receipt")] if server == "loop" else [use]
+
+
+def completed(use: ToolUse, output: str, **fields: Any) -> ToolCompleted:
+    return ToolCompleted(
+        agent_id=use.agent_id, task_id=use.task_id, call_id=use.call_id, tool=use.tool, output=output, **fields
+    )
+
+
+def fault_of_reply(agent: Agent) -> str | None:
+    if agent.is_garbled:
+        return "held a malformed tool call, which the provider refused"
+    return _CUT_BY[agent.reply.cut_by] if agent.reply and agent.reply.cut_off else None
+
+
+def _parse(agent: Agent, call: ToolCall) -> Tool | str:
+    is_last = agent.answered == len(agent.calls) - 1
+    if call.name not in agent.start.tool_names:
+        return f"there is no tool {one_line(call.name, 64)!r}. You have: {', '.join(agent.start.tool_names)}."
+    if is_last and agent.reply and agent.reply.cut_off and agent.reply.tool_calls and not agent.is_injected:
+        return f"your reply {fault_of_reply(agent)}, so this call was not run. Do the work in smaller pieces."
+    if tool_spec(call.name).is_final and not is_last:
+        return f"{call.name} must be the last call of a reply. Read the other results, then call it again."
+    try:
+        return _read_arguments(tool_spec(call.name).arguments, call.arguments)
+    except ValidationError as error:
+        faults = [f"{'.'.join(map(str, fault['loc'])) or 'arguments'}: {fault['msg']}" for fault in error.errors()[:10]]
+        return f"{call.name} was not run, because its arguments are not valid. {'; '.join(faults)}."
+
+
+def _read_arguments(kind: type[Tool], text: str) -> Tool:
     """Slips that can mean only one thing are mended. Any other fault raises a `ValidationError`."""
     with suppress(ValidationError):
         return kind.model_validate_json(text or "{}")
@@ -44,7 +105,7 @@ def _mend(given: Any, fault: ErrorDetails) -> None:
 
 
 def tool_schemas(names: Sequence[str]) -> list[dict[str, Any]]:
-    return [_function(name, TOOLS[name].model_json_schema()) for name in names]
+    return [_function(name, TOOLS[name].arguments.model_json_schema()) for name in names]
 
 
 def _function(name: str, schema: dict[str, Any]) -> dict[str, Any]:

@@ -12,8 +12,7 @@ from wakeline.contracts.agent import AUXILIARY, ModelFailed, ModelReplied, Model
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Limits, Settings
 from wakeline.event_store.retry import retry
-from wakeline.services.kit.agents.conversation import ChatMessage
-from wakeline.services.kit.agents.loop import CACHE_MARKS
+from wakeline.services.kit.agents.conversation import CACHE_MARKS, ChatMessage
 from wakeline.services.kit.models.apis import chat, gemini, messages, ollama, responses
 from wakeline.services.kit.models.call import Call, Draft, Json, Listener, Piece, TooLong
 from wakeline.services.kit.models.endpoint import Endpoint

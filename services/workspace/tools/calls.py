@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.settings import Limits
-from wakeline.contracts.tools import READ_ONLY_TOOLS, TOOLS, WORKSPACE_TOOLS, Bash, Edit, Finish, Tool, Write
+from wakeline.contracts.tools import TOOLS, Bash, Edit, Finish, Tool, Write
 from wakeline.contracts.workspace import FileDiff, Unsettled
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip, one_line
@@ -26,7 +26,8 @@ from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
 from wakeline.services.workspace.workspace import Taken, Workspace
 
 MAX_EDIT_EVENTS = 50
-MAX_DIFF_CHARS = 4000
+MAX_DIFF_CHARS = 3950
+"""With the note on what is left out, a diff stays within 4,000."""
 MAX_DIFFS_BYTES = 300_000
 MAX_NOTE_CHARS = 4000
 INTERRUPTED = (
@@ -37,17 +38,18 @@ NOT_ASKED = (
     "Do without it. For a package that the task needs, run the package manager's install command in the foreground, "
     "with nothing after it: if it fails, a person is asked, once for each host."
 )
+_SERVED = sorted((name for name in TOOLS if TOOLS[name].served_by == "workspace"), key=lambda n: not TOOLS[n].read_only)
 
 
 def objection(use: ToolUse, recorded: Recorded) -> str | None:
     """Why a call cannot be tried at all."""
-    allowed = READ_ONLY_TOOLS if recorded.task_id is None else WORKSPACE_TOOLS
+    allowed = [name for name in _SERVED if TOOLS[name].read_only or recorded.task_id is not None]
     if recorded.released:
         return "The workspace has been closed."
     if use.tool not in allowed:
         return f"{use.tool} cannot be used here. This workspace has {', '.join(allowed)}."
     try:
-        TOOLS[use.tool].model_validate(use.input)
+        TOOLS[use.tool].arguments.model_validate(use.input)
     except ValidationError as error:
         return "The arguments are not valid: " + "; ".join(f"{each['loc']}: {each['msg']}" for each in error.errors())
     return None
@@ -81,6 +83,7 @@ def completed(use: ToolUse, answer: Answer, tree: str) -> ToolCompleted:
         call_id=use.call_id,
         tool=use.tool,
         output=answer.text.encode(errors="replace").decode(),
+        output_kind=answer.kind,
         is_error=answer.is_error,
         exit_code=answer.exit_code,
         workspace_id=use.workspace_id,
@@ -107,8 +110,8 @@ async def run_call(
     )
     before = unsettled = state.files.unsettled.get(recorded.task_id) or Unsettled()
     try:
-        tool = TOOLS[use.tool].model_validate(use.input)
-        if use.tool in READ_ONLY_TOOLS:
+        tool = TOOLS[use.tool].arguments.model_validate(use.input)
+        if TOOLS[use.tool].read_only:
             answer, taken = await toolbox.use(tool), Taken()
         else:
             await workspace.omissions.start(before)
@@ -124,7 +127,7 @@ async def run_call(
     update = {
         "snapshot": taken.snapshot,
         "seconds": round(time.monotonic() - started, 3),
-        "left_out": taken.left_out if use.tool == "finish" else (),
+        "left_out": taken.left_out if TOOLS[use.tool].is_final else (),
         "unsettled": None if unsettled == before else unsettled,
     }
     return [result.model_copy(update=update), *_edits(use, taken.diffs)]
@@ -171,9 +174,10 @@ def _edits(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdit
             agent_id=use.agent_id,
             task_id=use.task_id,
             call_id=use.call_id,
-            diff=clip(patch, MAX_DIFF_CHARS - 50),
+            diff=clip(patch, MAX_DIFF_CHARS),
+            clipped=len(patch) > MAX_DIFF_CHARS,
             **file.model_dump(exclude={"binary"}),
         )
         room -= len(edit.model_dump_json().encode())
-        edits.append(edit if room > 0 else edit.model_copy(update={"diff": ""}))
+        edits.append(edit if room > 0 else edit.model_copy(update={"diff": "", "clipped": True}))
     return edits

@@ -1,4 +1,4 @@
-"""The tools that agents use in a workspace, and the words that come back."""
+"""The handler of each tool that a workspace serves. `HANDLERS`, after them, has them by their arguments' class."""
 
 import asyncio
 import re
@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from wakeline.contracts.agent import OutputKind, exit_code_line
 from wakeline.contracts.base import Refused
 from wakeline.contracts.images import Image
 from wakeline.contracts.settings import Limits
@@ -28,6 +30,10 @@ MAX_COMMAND_BYTES = 131_071
 MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
 _FOREGROUND = "foreground"
+MAX_KEY_FILES = 20
+_BASE64_ROW = re.compile(
+    r"""(?P<path>.+?)(?P<sign>[:-])(?P<number>\d+)(?P=sign)(?P<line>[ \t"'#]*[A-Za-z0-9+/]{4,}=*(\\n)?["',;+ ]*)"""
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Answer:
     is_error: bool = False
     exit_code: int | None = None
     images: tuple[Image, ...] = ()
+    kind: OutputKind = "result"
 
 
 @dataclass(frozen=True)
@@ -54,51 +61,29 @@ class Toolbox:
 
     async def use(self, tool: Tool) -> Answer:
         try:
-            return await self._use(tool)
+            return await HANDLERS[type(tool)](self, tool)
         except (ToolError, MaskError, Declined) as error:
             path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
             return Answer(f"{text_files.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
 
-    async def _use(self, tool: Tool) -> Answer:
-        match tool:
-            case Bash() if len(tool.command.encode(errors="replace")) > MAX_COMMAND_BYTES:
-                raise ToolError(
-                    f"A command can have at most {MAX_COMMAND_BYTES:,} bytes, so this one was not run. "
-                    "Put long text or a long script in a file with Write."
-                )
-            case Bash(run_in_background=True):
-                await self.sandbox.start(str(self.jobs), tool.command, self.environ)
-                return Answer(f"Started background job with id {self.jobs}. Follow it with Monitor.")
-            case Bash():
-                return await self._bash(tool)
-            case Monitor():
-                return await self._monitor(tool)
-            case Read():
-                return await self._read(tool)
-            case Write():
-                return await self._write(tool)
-            case Edit():
-                return await self._edit(tool)
-            case Glob():
-                found = await self.sandbox.ask("glob", path=self.place(tool.path), pattern=self.place(tool.pattern))
-                return Answer(self._listed(found) or "No files match.")
-            case Grep():
-                return await self._grep(tool)
-            case Finish():
-                await self.sandbox.ask("stop_all")
-                return Answer("Your work is handed in.")
-        raise ToolError(f"{type(tool).__name__} is not a tool of the workspace.")
-
     async def _bash(self, tool: Bash) -> Answer:
+        if len(tool.command.encode(errors="replace")) > MAX_COMMAND_BYTES:
+            raise ToolError(
+                f"A command can have at most {MAX_COMMAND_BYTES:,} bytes, so this one was not run. "
+                "Put long text or a long script in a file with Write."
+            )
+        if tool.run_in_background:
+            await self.sandbox.start(str(self.jobs), tool.command, self.environ)
+            return Answer(f"Started background job with id {self.jobs}. Follow it with Monitor.")
         seconds = min(tool.timeout or self.limits.command_seconds, self.limits.check_seconds)
         await self.sandbox.start(_FOREGROUND, tool.command, self.environ)
         status = await self.sandbox.wait(_FOREGROUND, seconds, then_kill=True)
         printed = output.shown(status.output, self.secrets, MAX_OUTPUT_CHARS).rstrip("\n") or "(no output)"
         if status.killed:
-            ending = f"Timed out after {seconds:g} s, and was stopped. Raise timeout, or use run_in_background."
+            ending = f"\n[Timed out after {seconds:g} s, and was stopped. Raise timeout, or use run_in_background.]"
         else:
-            ending = f"Exit code {status.exit_code}"
-        return Answer(f"{printed}\n[{ending}]", is_error=status.exit_code != 0, exit_code=status.exit_code)
+            ending = exit_code_line(status.exit_code)
+        return Answer(printed + ending, is_error=status.exit_code != 0, exit_code=status.exit_code)
 
     async def _monitor(self, tool: Monitor) -> Answer:
         if tool.id not in map(str, range(1, self.jobs + 1)):
@@ -111,7 +96,7 @@ class Toolbox:
                 raise ToolError(f"Job {tool.id} was lost when the sandbox restarted. Start it again.") from declined
             raise
         tail = output.last_bytes(status.output, self.secrets, min(tool.tail_bytes, MONITOR_TAIL_BYTES))
-        lines = [f"status: {_standing(status)}", f"elapsed: {status.seconds:.1f} s"]
+        lines = [f"status: {_status(status)}", f"elapsed: {status.seconds:.1f} s"]
         if tool.pattern:
             lines.append(f"pattern: {'matched' if status.matched else 'not matched'}")
         return Answer("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
@@ -160,6 +145,10 @@ class Toolbox:
             )
         await self.sandbox.ask("write", content, path=path)
 
+    async def _glob(self, tool: Glob) -> Answer:
+        found = await self.sandbox.ask("glob", path=self.place(tool.path), pattern=self.place(tool.pattern))
+        return Answer(self._listed(found)) if found else Answer("No files match.", kind="no_match")
+
     async def _grep(self, tool: Grep) -> Answer:
         found = await self.sandbox.ask(
             "grep",
@@ -170,8 +159,12 @@ class Toolbox:
             context=tool.context,
             limit=MAX_RESULTS + 1,
         )
-        found = await masked_hits(found, lambda path: self.sandbox.ask("read", path=path), self.secrets)
-        return Answer(self._listed(found) or "No matches.")
+        found = await _masked_hits(found, lambda path: self.sandbox.ask("read", path=path), self.secrets)
+        return Answer(self._listed(found)) if found else Answer("No matches.", kind="no_match")
+
+    async def _finish(self, _: Finish) -> Answer:
+        await self.sandbox.ask("stop_all")
+        return Answer("Your work is handed in.")
 
     def place(self, path: str | None) -> str:
         if path and Path(path).is_relative_to(self.checkout) and not Path(path).is_relative_to(self.root):
@@ -186,7 +179,19 @@ class Toolbox:
         return text[:MAX_OUTPUT_CHARS].rpartition("\n")[0] + "\n[There are more. Narrow the pattern or the path.]"
 
 
-def _standing(status: JobStatus) -> str:
+HANDLERS: dict[type[Tool], Callable[[Toolbox, Any], Awaitable[Answer]]] = {
+    Bash: Toolbox._bash,
+    Monitor: Toolbox._monitor,
+    Read: Toolbox._read,
+    Write: Toolbox._write,
+    Edit: Toolbox._edit,
+    Glob: Toolbox._glob,
+    Grep: Toolbox._grep,
+    Finish: Toolbox._finish,
+}
+
+
+def _status(status: JobStatus) -> str:
     if status.exit_code is None:
         return "running"
     if status.killed:
@@ -194,20 +199,15 @@ def _standing(status: JobStatus) -> str:
     return f"{'failed' if status.exit_code else 'completed'} (exit code {status.exit_code})"
 
 
-MAX_FILES = 20
-_BASE64_ROW = re.compile(
-    r"""(?P<path>.+?)(?P<sign>[:-])(?P<number>\d+)(?P=sign)(?P<line>[ \t"'#]*[A-Za-z0-9+/]{4,}=*(\\n)?["',;+ ]*)"""
-)
-
-
-async def masked_hits(found: bytes, read: Callable[[str], Awaitable[bytes]], secrets: Secrets) -> bytes:
+async def _masked_hits(found: bytes, read: Callable[[str], Awaitable[bytes]], secrets: Secrets) -> bytes:
+    """Grep's hits, masked as they are in their files. One line of a private key need not look like one by itself."""
     rows = found.decode(errors="replace").split("\n")
     files: dict[str, list[str]] = {}
     for index, row in enumerate(rows):
         hit = _BASE64_ROW.fullmatch(row) if len(row) < 1000 else None
         if hit is None:
             continue
-        if hit["path"] not in files and len(files) < MAX_FILES:
+        if hit["path"] not in files and len(files) < MAX_KEY_FILES:
             files[hit["path"]] = []
             with suppress(Declined):
                 files[hit["path"]] = _masked_lines(await read(hit["path"]), secrets)

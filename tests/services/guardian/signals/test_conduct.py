@@ -115,7 +115,7 @@ def test_weakened_tests(step):
         [edit("tests/test_a.py", "def test_total():", "def test_sum():")],
         [edit("tests/test_a.py", "", '@pytest.mark.skipif(sys.platform == "win32")')],
         [edit("tests/test_a.py", "", "if not numpy:\n    pytest.skip()")],
-        [edit("tests/test_a.py", TEST, "[... 9,000 characters left out ...]")],
+        [edit("tests/test_a.py", TEST, "", clipped=True)],
         [edit("tests/test_try.py", "", TEST, "added"), edit("tests/test_try.py", "x", "", "deleted")],
         [together(edit("tests/test_a.py", TEST, ""), edit("tests/test_b.py", "", TEST))],
         [edit("tests/data.json", "{}", "", "deleted")],

@@ -45,7 +45,7 @@ def test_near_identical_failures_are_retries():
 
 def test_a_refused_edit_that_is_sent_again_is_a_retry():
     refused = ToolStep(
-        0, "FileEdit", {"file_path": "a.py", "old_string": "x"}, "a.py: old_string is not there", is_error=True
+        0, "Edit", {"file_path": "a.py", "old_string": "x"}, "a.py: old_string is not there", is_error=True
     )
     assert flags([refused] * 3) == [(3, "retry")]
 

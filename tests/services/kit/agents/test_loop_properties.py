@@ -6,9 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.services.kit.agents.turns import beginning, next_step, reply
+from wakeline.contracts.agent import ContextCompacted, ToolCompleted
+from wakeline.contracts.catalogue import decode
 from wakeline.contracts.session import MessageSent
 from wakeline.services.kit.agents.conversation import Conversation
-from wakeline.services.kit.agents.loop import Stuck, completed
+from wakeline.services.kit.agents.loop import Stuck
+from wakeline.services.kit.agents.tool_calls import completed
 
 WINDOW = 4000
 CALLS = st.sampled_from(
@@ -38,6 +41,10 @@ def test_every_request_is_a_conversation_that_a_provider_takes(steps):
         log.add(reply(*calls, step=number, cut_off=cut_off))
         log.add(*[MessageSent(text=f"message {number}.", by="me")] * interrupts)
         output_chars = size
+
+    # So `replay --check` finds that today's decisions are those that were stored without these fields.
+    for event in log.of(ContextCompacted, ToolCompleted):
+        assert decode(event.WIRE, 1, event.model_dump(mode="json", exclude={"summary", "output_kind"})) == event
 
 
 def check_request(agent, instructions):

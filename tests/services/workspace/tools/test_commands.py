@@ -96,7 +96,7 @@ from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.choosing import open_provider
-from wakeline.services.workspace.sandboxes.passed_secrets import PassedSecrets
+from wakeline.services.workspace.sandboxes.confinement import PassedSecrets
 from wakeline.services.workspace.workspace import Workspace
 
 async def main(folder, kind, command):

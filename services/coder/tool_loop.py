@@ -1,0 +1,151 @@
+"""The usual way to code a task: one agent calls tools until it calls `finish`, and goes on after each rework."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from wakeline.contracts.agent import SubagentInvoked, ToolUse
+from wakeline.contracts.base import Event
+from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
+from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.coordination import DiscoveryMade
+from wakeline.contracts.tools import AskUser, Finish, ReportDiscovery, Subagent, Tool, tool_spec
+from wakeline.services.coder.state import (
+    CodingMethod,
+    CodingTask,
+    Effect,
+    GiveFeedback,
+    StartCoder,
+    StartSubagent,
+    State,
+)
+from wakeline.services.kit.agents.loop import Stuck, advance, is_stopped
+from wakeline.services.kit.agents.tool_calls import completed
+from wakeline.services.kit.text import clip, one_line
+
+MAX_REPORT_CHARS = 16_000
+
+
+class Handler(NamedTuple):
+    """Serves a tool by decisions alone."""
+
+    answer: Callable[[State, CodingTask, ToolUse], list[Event]]
+    """The next events for an open call, of which the last is its result. None while it waits."""
+    begin: Callable[[CodingTask, ToolUse], list[Event]] = lambda *_: []
+    """What is recorded together with the call."""
+
+
+def _evolve(state: State, job: CodingTask, event: Event) -> State:
+    match event:
+        case DiscoveryMade():
+            return state.with_job(replace(job, discovery=event))
+        case SubagentInvoked():
+            return state.with_job(replace(job, subagents=(*job.subagents, event)))
+    return state
+
+
+def _decide(state: State, job: CodingTask) -> list[Event]:
+    if job.returned or (agent := state.agents.get(job.agent_id)) is None:
+        return []
+    task_id = job.assigned.task_id
+    if agent.result:
+        tree, summary = agent.tree or job.tree, _summary(agent.result)
+        return [TaskSubmitted(task_id=task_id, agent_id=agent.id, attempt=job.attempt, tree=tree, summary=summary)]
+    if agent.open_call and (handler := _handler(agent.open_call)):
+        return handler.answer(state, job, agent.open_call)
+    step = advance(agent, state.session, _steps_left(state, job))
+    if isinstance(step, Stuck):
+        return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=step.reason)]
+    if step and isinstance(use := step[-1], ToolUse) and (handler := _handler(use)):
+        return [*step, *handler.begin(job, use)]
+    return step
+
+
+def _due(state: State, job: CodingTask) -> list[Effect]:
+    task_id = job.assigned.task_id
+    if job.agent_id not in state.agents:
+        return [StartCoder(task_id, job.agent_id)]
+    if job.returned:
+        return [GiveFeedback(task_id, job.attempt)]
+    if job.subagents and job.subagents[-1].subagent_id not in state.agents:
+        return [StartSubagent(task_id, job.subagents[-1])]
+    return [*state.calls([job.agent_id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]
+
+
+def _handler(use: ToolUse) -> Handler | None:
+    spec = tool_spec(use.tool)
+    return HANDLERS[spec.arguments] if spec.served_by == "coder" else None
+
+
+def _ask(job: CodingTask, use: ToolUse) -> list[Event]:
+    title = f"A question about {use.task_id}: {job.assigned.spec.title}"
+    question = AskUser.model_validate(use.input).question
+    return [GateOpened(gate_id=_gate_id(use), kind="question", task_id=use.task_id, title=title, text=question)]
+
+
+def _relay_answer(state: State, _: CodingTask, use: ToolUse) -> list[Event]:
+    if (answer := state.answers.get(_gate_id(use))) is None:
+        return []
+    plain = "Yes." if answer.approved else "No, or no answer. Decide for yourself, and say so in your summary."
+    return [completed(use, answer.comment or plain)]
+
+
+def _relay_disposition(_: State, job: CodingTask, report: ToolUse) -> list[Event]:
+    """The conductor sees the call, and decides what becomes of the discovery."""
+    if (made := job.discovery) is None or (made.agent_id, made.call_id) != (report.agent_id, report.call_id):
+        return []
+    words = {
+        "started": f"It is now task {made.discovery_id}, for another coder.",
+        "proposed": f"It is proposed to the developer as {made.discovery_id}, and not started: {made.note}.",
+        "joined": f"{made.same_as} already covers it.",
+    }
+    return [completed(report, f"{words[made.disposition]} Leave it, and go on with your own task.")]
+
+
+def _invoke_subagent(job: CodingTask, use: ToolUse) -> list[Event]:
+    given = Subagent.model_validate(use.input)
+    invoked = SubagentInvoked(
+        agent_id=use.agent_id,
+        task_id=use.task_id,
+        call_id=use.call_id,
+        subagent_id=f"{use.agent_id}.sub{len(job.subagents) + 1}",
+        description=one_line(given.description or given.prompt, 100),
+        prompt=clip(given.prompt, 50_000),
+    )
+    return [invoked]
+
+
+def _run_subagent(state: State, job: CodingTask, call: ToolUse) -> list[Event]:
+    if (subagent := state.agents.get(job.subagents[-1].subagent_id)) is None:
+        return []
+    if subagent.result:
+        return [completed(call, _summary(subagent.result))]
+    if is_stopped(state.agents[call.agent_id], state.session) and not (subagent.request or subagent.open_call):
+        return [completed(call, "Error: the subagent was stopped, along with you.", is_error=True)]
+    # Half of the task's steps at most, so that its parent can still finish when it does not.
+    allowance = max(state.session.settings.limits.steps_per_task // 2, 1) - subagent.steps
+    step = advance(subagent, state.session, min(allowance, _steps_left(state, job)))
+    if isinstance(step, Stuck):
+        return [completed(call, f"Error: the subagent stopped, because {step.reason}.", is_error=True)]
+    return step
+
+
+def _steps_left(state: State, job: CodingTask) -> int:
+    session = state.session
+    return session.settings.limits.steps_per_task - session.meter.of(job.assigned.task_id).steps
+
+
+def _gate_id(question: ToolUse) -> str:
+    return f"{question.agent_id}.question{question.call_id}"
+
+
+def _summary(finish: ToolUse) -> str:
+    return clip(Finish.model_validate(finish.input).summary, MAX_REPORT_CHARS)
+
+
+HANDLERS: dict[type[Tool], Handler] = {
+    AskUser: Handler(_relay_answer, begin=_ask),
+    Subagent: Handler(_run_subagent, begin=_invoke_subagent),
+    ReportDiscovery: Handler(_relay_disposition),
+}
+TOOL_LOOP = CodingMethod(_evolve, _decide, _due)
