@@ -5,6 +5,7 @@ from typing import get_args
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.simulation import Simulation
 from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts import conductor as said
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
@@ -32,112 +33,6 @@ from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
 
 
-class World(Fold):
-    def __init__(self, random, corrections=0):
-        super().__init__(DECIDER.evolve, DECIDER.initial)
-        self.random = random
-        self.corrections = corrections
-        self.owed = []
-        self.red = {BASE: random.random() < 0.2}
-        wip = {random.choice(get_args(WipPhase)): 1} if corrections else {}
-        limits = Limits(reworks=1, parallel_tasks=random.choice([2, 4]), wip=wip)
-        start = started(limits=limits, gates=("plan", "task", "final"), attended=random.random() < 0.5)
-        brief = BriefPrepared(stacks=(), commands=Commands(test="t"), guidance="", readme="", layout="")
-        self.add(start, brief)
-
-    def play(self):
-        for _ in range(2000):
-            if self.of(SessionEnded):
-                return
-            decided = DECIDER.decide(self.state)
-            if decided and (not self.owed or self.random.random() < 0.8):
-                self.add(*decided)
-                self.owed += decided
-                if isinstance(decided[-1], SessionSuspended):
-                    self.add(SessionResumed(worker="w", epoch=2, settings=self.events[0].settings))
-                    self.answer_one()
-            else:
-                assert self.owed, "the session is stuck, and nobody is told"
-                self.answer_one()
-            self.interfere()
-        raise AssertionError("the session does not end")
-
-    def answer_one(self):
-        self.add(*self.answer(self.owed.pop(self.random.randrange(len(self.owed)))))
-
-    def interfere(self):
-        if self.random.random() < 0.01:
-            task_id = self.random.choice([None, *self.state.tasks])
-            paused = PauseRequested(task_id=task_id, reason="")
-            self.add(self.random.choice([paused, paused, CancelRequested(task_id=task_id, by="me")]))
-        if self.corrections and self.chance(self.corrections) and not self.state.ended:
-            self.correct()
-
-    def correct(self):
-        corrected = CommandsCorrected(commands=Commands(test="t"), configured=None, changed=("env",))
-        self.add(*with_withdrawals(self.state, corrected), self.of(BriefPrepared)[0])
-        dropped = ChecksRequested | said.JudgementRequested | said.FinalJudgementRequested
-        self.owed = [asked for asked in self.owed if not isinstance(asked, dropped)]
-
-    def chance(self, share):
-        return self.random.random() < share
-
-    def tree(self):
-        tree = f"{len(self.red):040x}"
-        self.red[tree] = self.chance(0.2)
-        return tree
-
-    def result(self, tree):
-        return CommandResult(command="t", exit_code=int(self.red[tree]), seconds=0, output="")
-
-    def judgement(self, asked):
-        passed = self.red[asked.before] or not self.red[asked.after]
-        diff = Diff(files=(), file_count=0, patch=DIGEST)
-        green, holds = ClaimResult.of(not self.red[asked.after], ""), ClaimResult.of(True, "")
-        evidence = Evidence(green=green, kept=holds, shown=holds, connected=holds)
-        gaps = ("Not Shown",) * self.chance(0.2)
-        return Judgement(passed=passed, summary="", suite_green=green.holds, diff=diff, evidence=evidence, gaps=gaps)
-
-    def answer(self, asked):
-        match asked:
-            case ChecksRequested():
-                return [ChecksCompleted(**asked.subject, test=self.result(asked.tree), lint=None)]
-            case said.PlanRequested():
-                done = {entry.task_id for entry in asked.board if entry.phase == "done"}
-                ids = [name for name in "abcd"[: self.random.randint(1, 4)] if name not in done]
-                needs = [[other for other in ids[:n] if self.chance(0.3)] for n in range(len(ids))]
-                tasks = [
-                    TaskSpec(id=i, title="t", description="", depends_on=d) for i, d in zip(ids, needs, strict=True)
-                ]
-                return [PlanSubmitted(round=asked.round, tasks=tasks)]
-            case said.GateOpened() if asked.gate_id in self.state.gates:
-                return [
-                    said.GateAnswered(
-                        gate_id=asked.gate_id, approved=self.chance(0.9), comment="So." * self.chance(0.7), by="me"
-                    )
-                ]
-            case said.TaskAssigned() | said.TaskReturned() if self.state.tasks[asked.task_id].attempt == asked.attempt:
-                who = {"task_id": asked.task_id, "agent_id": "coder"}
-                submitted = TaskSubmitted(**who, attempt=asked.attempt, tree=self.tree(), summary="")
-                return [TaskAbandoned(**who, reason="") if self.chance(0.05) else submitted]
-            case said.JudgementRequested():
-                which = {"task_id": asked.task_id, "attempt": asked.attempt, "stage": asked.stage}
-                return [ChecksJudged(**which, tree=asked.after, judgement=self.judgement(asked))]
-            case said.FinalJudgementRequested():
-                found = {"judgement": self.judgement(asked), "test": self.result(asked.after), "had_tests": True}
-                return [FinalJudged(before=asked.before, after=asked.after, **found)]
-            case said.ReviewRequested():
-                verdict = self.random.choice(["approve"] * 8 + ["rework", "unknown"])
-                which = {"task_id": asked.task_id, "review_id": asked.review_id, "stage": asked.stage}
-                return [ReviewSubmitted(**which, model="m", verdict=verdict, comments="")]
-            case said.MergeRequested():
-                which = {"task_id": asked.task_id, "attempt": asked.attempt, "head": asked.head}
-                return [MergePrepared(**which, tree=self.tree(), snapshot=None, conflicts=["f"] * self.chance(0.2))]
-            case said.DeliveryRequested():
-                return [BranchDelivered(branch=asked.branch, commits=[commit.tree for commit in asked.commits])]
-        return []
-
-
 def passes_since_its_last_submission(events, task_id):
     passes = []
     for event in events:
@@ -156,26 +51,26 @@ def passes_since_its_last_submission(events, task_id):
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.randoms(use_true_random=True))
 def test_every_session_ends_and_no_task_skips_a_stage(random):
-    world = World(random)
+    simulation = Simulation(random)
 
-    world.play()
+    simulation.play()
 
     head, done = BASE, set()
-    for n, event in enumerate(world.events):
+    for n, event in enumerate(simulation.events):
         if isinstance(event, said.TaskAssigned):
             assert event.tree == head and done >= set(event.spec.depends_on)
         if isinstance(event, said.TaskCompleted):
-            stages = passes_since_its_last_submission(world.events[:n], event.task_id)
+            stages = passes_since_its_last_submission(simulation.events[:n], event.task_id)
             assert stages == ["checks", "peer", "planner", "person"]
             head = event.tree
             done.add(event.task_id)
-    (ended,) = world.of(SessionEnded)
+    (ended,) = simulation.of(SessionEnded)
     assert ended.reasons and (ended.commit == head or ended.outcome == "failed")
-    assert world.red[BASE] or not world.red[head], "the merge queue let a red tree in"
-    assert not world.state.gates
+    assert simulation.red[BASE] or not simulation.red[head], "the merge queue let a red tree in"
+    assert not simulation.state.gates
     if ended.outcome == "verified":
-        assert not world.red[head]
-        assert {task.id for task in world.of(PlanSubmitted)[-1].tasks} <= done or not world.state.rounds[
+        assert not simulation.red[head]
+        assert {task.id for task in simulation.of(PlanSubmitted)[-1].tasks} <= done or not simulation.state.rounds[
             -1
         ].answer.approved
 
@@ -183,20 +78,20 @@ def test_every_session_ends_and_no_task_skips_a_stage(random):
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.randoms(use_true_random=True))
 def test_no_result_from_before_a_correction_is_relied_on(random):
-    world = World(random, corrections=0.02)
+    simulation = Simulation(random, corrections=0.02)
 
-    world.play()
+    simulation.play()
 
-    gates = [gate.gate_id for gate in world.of(said.GateOpened)]
-    assert len(gates) == len(set(gates)) and not world.state.gates
-    since = max((n for n, event in enumerate(world.events) if isinstance(event, CommandsCorrected)), default=0)
-    later = world.events[since:]
+    gates = [gate.gate_id for gate in simulation.of(said.GateOpened)]
+    assert len(gates) == len(set(gates)) and not simulation.state.gates
+    since = max((n for n, event in enumerate(simulation.events) if isinstance(event, CommandsCorrected)), default=0)
+    later = simulation.events[since:]
     for n, event in enumerate(later):
         if isinstance(event, said.TaskCompleted):
             stages = passes_since_its_last_submission(later[:n], event.task_id)
             assert "checks" in stages and stages[-1] == "person"
-    if world.of(SessionEnded)[0].outcome == "verified":
+    if simulation.of(SessionEnded)[0].outcome == "verified":
         final = [event for event in later if isinstance(event, said.FinalJudgementRequested)][-1]
         judged = {event.task_id for event in later if isinstance(event, ChecksJudged) and event.stage == "task"}
-        merged = {event.task_id for event in world.of(said.TaskCompleted)}
+        merged = {event.task_id for event in simulation.of(said.TaskCompleted)}
         assert merged <= judged | {task.task_id for task in final.tasks}
