@@ -3,12 +3,12 @@
 from http import HTTPStatus
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 from starlette.exceptions import HTTPException
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.gateway import Problem
 from wakeline.contracts.store import STALE_CURSOR
+from wakeline.contracts.validation import explain
 
 STATUSES = {
     "unauthorized": 401,
@@ -34,32 +34,8 @@ def problem(code: str, detail: str) -> Problem:
     return Problem(title=status.phrase, status=status, code=code, detail=detail)
 
 
-def explain(error: ValidationError) -> str:
-    first = error.errors()[0]
-    where = ".".join(map(str, first["loc"]))[:200]
-    if first["type"] == "extra_forbidden":
-        return f"unknown key {where!r}"
-    return f"{where or 'the request'}: {_in_plain_words(first)}"
-
-
 def reason_of(error: Exception) -> str:
     return explain(error) if isinstance(error, ValidationError) else str(error)
-
-
-def _in_plain_words(fault: ErrorDetails) -> str:
-    match fault["type"]:
-        case "string_too_long":
-            return f"it has {len(fault['input']):,} characters, and the limit is {fault['ctx']['max_length']:,}"
-        case "too_long":
-            return f"it has more than {fault['ctx']['max_length']:,} items, which is the limit"
-        case "tuple_type":
-            return "it must be a list, in square brackets"
-        case "string_type" if isinstance(fault["input"], int | float):
-            return "it must be text, in quotes"
-        case "string_unicode":
-            return "it is not valid unicode; give it as UTF-8"
-        case _:
-            return fault["msg"].removeprefix("Value error, ")
 
 
 def problem_of(error: Exception) -> Problem:

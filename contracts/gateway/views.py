@@ -78,7 +78,10 @@ class TaskSummary(Message):
     phase: Phase = "pending"
     model: str | None = None
     workspace_id: str | None = None
+    returns: int = 0
+    """How often it went back to its coder, for any cause."""
     reworks: int = 0
+    """The returns that count against `limits.reworks`: after failed checks, or a review by a model."""
     note: str = ""
     """Why it went back, failed or was cancelled."""
     cancelled_by: str | None = None
@@ -109,6 +112,8 @@ class TaskView(TaskSummary):
     files: tuple[str, ...] = ()
     must_pass: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
+    blocked_by: tuple[str, ...] = ()
+    """Its dependencies that are not merged, or else `waits_for`."""
     inherits: bool = False
     """It starts from its parent's files."""
     promoted: bool = False

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from wakeline.contracts import agent, session
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView, Spend
+from wakeline.contracts.model.spend import add_charge
 from wakeline.gateway.dashboard.replay_index import Reel
 from wakeline.gateway.views.session import describe_call
-from wakeline.gateway.views.session.parts import evolve_spend
 
 
 class Edited(NamedTuple):
@@ -91,5 +91,5 @@ def _side(reel: Reel, first: int) -> Side:
             case agent.FileEdited():
                 added, removed, diffs = files.get(event.path, Edited())
                 files[event.path] = Edited(added + event.added, removed + event.removed, (*diffs, event.diff))
-    cost = reduce(evolve_spend, (each.event for each in reel.envelopes[first:]), Spend()).cost_usd
+    cost = reduce(add_charge, (each.event for each in reel.envelopes[first:]), Spend()).cost_usd
     return Side(reel.latest, len(replies), cost, sorted({reply.model for reply in replies}), messages, files, calls)

@@ -6,7 +6,6 @@ from graphlib import TopologicalSorter
 from typing import Literal, NamedTuple
 
 from wakeline.contracts.gateway import SessionView
-from wakeline.gateway.board.moves import blockers
 
 WIDTH, HEIGHT = 200, 64
 ACROSS, DOWN, MARGIN = WIDTH + 64, HEIGHT + 24, 16
@@ -83,7 +82,7 @@ def _parts(session: SessionView, shown: Collection[str]) -> tuple[dict[str, Node
     edges = [Edge(each.task_id, name, "discovery") for name, each in found.items()]
     for task in session.tasks:
         if (name := task.task_id) in shown:
-            state = "blocked" if blockers(session, task) else task.phase
+            state = "blocked" if task.blocked_by else task.phase
             nodes[name] = Node(name, task.title, state, found[name].type if name in found else "", is_task=True)
             edges += [Edge(need, name, "met" if need in done else "blocking") for need in task.depends_on]
     for name, each in found.items():

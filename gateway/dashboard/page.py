@@ -19,7 +19,7 @@ from wakeline.gateway.dashboard.progress import Progress, Tracker
 from wakeline.gateway.dashboard.reels import Reels
 from wakeline.gateway.dashboard.templating import TEMPLATES
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.rest.oversight import get_health
+from wakeline.gateway.rest.sessions import get_health
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -49,6 +49,7 @@ class Effort:
 
 @dataclass
 class Progress:
+    state: view.SessionState
     session: SessionView
     work: defaultdict[str, Work] = field(default_factory=lambda: defaultdict(Work))
     efforts: dict[str, Effort] = field(default_factory=dict)
@@ -106,12 +107,12 @@ class Tracker:
         """A copy, since templates read it in another thread."""
         async with self._reading:
             progress = await self._kept.take(session_id) or await self._begin(session_id)
-            async for envelope in self._log.read(session_id=session_id, after=progress.session.seq):
-                progress.session = view.evolve(progress.session, envelope)
+            async for envelope in self._log.read(session_id=session_id, after=progress.state.model.seq):
+                progress.state = view.evolve(progress.state, envelope)
                 progress.hear(envelope)
             self._kept.put(session_id, progress)
             own = Progress(**{name: copy(part) for name, part in vars(progress).items()})
-        return replace(own, session=await sessions.as_it_is(self._log, own.session))
+        return replace(own, session=await sessions.as_it_is(self._log, own.state.view))
 
     async def _begin(self, session_id: str) -> Progress:
         history = await self._log.history(session_id)
@@ -124,7 +125,8 @@ class Tracker:
 
 
 def fold(history: list[Envelope]) -> Progress:
-    progress = Progress(view.fold(history[0], history[1:]))
+    state = view.fold(history)
+    progress = Progress(state, state.view)
     for envelope in history:
         progress.hear(envelope)
     return progress

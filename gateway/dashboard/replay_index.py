@@ -45,10 +45,14 @@ class Reel:
         """The position of the session's own first event."""
         self.changes: defaultdict[str | None, list[int]] = defaultdict(list)
         """By task: where its files were edited or judged. None is the merged work."""
-        self.latest = view.fold(history[0], ())
-        self._keyframes: list[SessionView] = []
+        self._state = view.SessionState()
+        self._keyframes: list[view.SessionState] = []
         self._coders: dict[str, str] = {}
         self.extend(history)
+
+    @property
+    def latest(self) -> SessionView:
+        return self._state.view
 
     @property
     def last(self) -> int:
@@ -58,11 +62,10 @@ class Reel:
         for envelope in envelopes:
             position = len(self.envelopes)
             self.envelopes.append(envelope)
-            if position:
-                self.latest = view.evolve(self.latest, envelope)
+            self._state = view.evolve(self._state, envelope)
             if position % KEYFRAME_EVERY == 0:
-                self._keyframes.append(self.latest)
-            self.costs.append(self.latest.spend.known_cost_usd)
+                self._keyframes.append(self._state)
+            self.costs.append(self._state.model.spend.known_cost_usd)
             if agent.charge_of(envelope.event):
                 self.charges.append(position)
             self._index(position, envelope.event)
@@ -73,7 +76,7 @@ class Reel:
 
     def view_at(self, position: int) -> SessionView:
         keyframe, since = divmod(position, KEYFRAME_EVERY)
-        return reduce(view.evolve, self.envelopes[position - since + 1 : position + 1], self._keyframes[keyframe])
+        return reduce(view.evolve, self.envelopes[position - since + 1 : position + 1], self._keyframes[keyframe]).view
 
     def within(self, positions: list[int], first: int, last: int) -> list[int]:
         return positions[bisect_left(positions, first) : bisect_right(positions, last)]

@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from wakeline.contracts.base import Refused
-from wakeline.gateway.problems import explain
+from wakeline.contracts.validation import explain
 
 MAX_BYTES = 256 * 2**20
 """For all the files of one import together, once they are decompressed."""

@@ -7,10 +7,10 @@ from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Refused, Reply, Unavailable
 from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
 from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
+from wakeline.contracts.model.task import SETTLED
 from wakeline.gateway.rest import idempotency
+from wakeline.gateway.rest.commands import message_sandbox
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
-from wakeline.gateway.rest.sandboxes import message_sandbox
-from wakeline.gateway.views.session import SETTLED
 
 ANSWER_SECONDS = 180
 

@@ -9,8 +9,8 @@ from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent, ProfileChanged
 from wakeline.contracts.worker import ChangeProfile, RunOptions, StartOptions
 from wakeline.gateway.rest import starting
+from wakeline.gateway.rest.commands import cancel
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.rest.sessions import cancel
 from wakeline.gateway.views import sessions
 
 ROUTING_SECONDS = 120

@@ -5,9 +5,8 @@ from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
-from wakeline.gateway.board import endpoints as board
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import ask, blobs, events, history, oversight, sandboxes, sessions, starting, tasks
+from wakeline.gateway.rest import ask, blobs, commands, events, history, sessions, starting
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"
@@ -25,29 +24,33 @@ ENDPOINTS = (
     Endpoint("POST", FOLLOW_UPS, NewFollowUp, api.SessionView, starting.follow_up, status=201, idempotent=True),
     Endpoint("POST", SESSION + "/profile", NewProfile, api.Recorded, ask.change_profile),
     Endpoint("POST", "/ask", Ask, Asked, ask.ask, idempotent=True),
-    Endpoint("POST", SESSION + "/cancel", api.Cancellation, api.Recorded, sessions.cancel),
-    Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, sessions.pause),
-    Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, sessions.unpause),
-    Endpoint("POST", SESSION + "/messages", api.NewMessage, api.Recorded, sessions.send_message),
-    Endpoint("POST", SESSION + "/gates/{gate_id:path}/answer", api.Answer, api.Recorded, sessions.answer_gate),
-    Endpoint("POST", SESSION + "/interventions", api.NewIntervention, api.Recorded, oversight.intervene),
-    Endpoint("POST", DISCOVERY + "/accept", api.Signed, api.Recorded, oversight.accept_discovery),
-    Endpoint("GET", "/discoveries", api.DiscoveryQuery, DiscoveryPage, oversight.list_discoveries),
-    Endpoint("GET", "/health", HealthQuery, Health, oversight.get_health),
-    Endpoint("GET", "/tasks", api.TaskQuery, api.TaskPage, tasks.list_tasks),
-    Endpoint("GET", "/tasks/{task}", api.NoInput, api.TaskView, tasks.get_task),
-    Endpoint("GET", "/approvals", api.Listing, api.GatePage, tasks.list_approvals),
-    Endpoint("GET", "/questions", api.Listing, api.GatePage, tasks.list_questions),
-    Endpoint("GET", "/sandboxes", api.SandboxQuery, api.SandboxPage, sandboxes.list_sandboxes),
-    Endpoint("GET", SANDBOX, api.NoInput, api.SandboxDetail, sandboxes.get_sandbox),
-    Endpoint("GET", SANDBOX + "/events", api.HistoryQuery, api.EventPage, sandboxes.sandbox_events),
-    Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, sandboxes.message_sandbox),
-    Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, sandboxes.fail_sandbox),
+    Endpoint("POST", SESSION + "/cancel", api.Cancellation, api.Recorded, commands.cancel),
+    Endpoint("POST", SESSION + "/pause", api.Steering, api.Recorded, commands.pause),
+    Endpoint("POST", SESSION + "/unpause", api.Steering, api.Recorded, commands.unpause),
+    Endpoint("POST", SESSION + "/messages", api.NewMessage, api.Recorded, commands.send_message),
+    Endpoint("POST", SESSION + "/gates/{gate_id:path}/answer", api.Answer, api.Recorded, commands.answer_gate),
+    Endpoint("POST", SESSION + "/interventions", api.NewIntervention, api.Recorded, commands.intervene),
+    Endpoint("POST", DISCOVERY + "/accept", api.Signed, api.Recorded, commands.accept_discovery),
+    Endpoint("GET", "/discoveries", api.DiscoveryQuery, DiscoveryPage, sessions.list_discoveries),
+    Endpoint("GET", "/health", HealthQuery, Health, sessions.get_health),
+    Endpoint("GET", "/tasks", api.TaskQuery, api.TaskPage, sessions.list_tasks),
+    Endpoint("GET", "/tasks/{task}", api.NoInput, api.TaskView, sessions.get_task),
+    Endpoint("GET", "/approvals", api.Listing, api.GatePage, sessions.list_approvals),
+    Endpoint("GET", "/questions", api.Listing, api.GatePage, sessions.list_questions),
+    Endpoint("GET", "/sandboxes", api.SandboxQuery, api.SandboxPage, sessions.list_sandboxes),
+    Endpoint("GET", SANDBOX, api.NoInput, api.SandboxDetail, sessions.get_sandbox),
+    Endpoint("GET", SANDBOX + "/events", api.HistoryQuery, api.EventPage, sessions.sandbox_events),
+    Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, commands.message_sandbox),
+    Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, commands.fail_sandbox),
     Endpoint("GET", "/events", api.EventQuery, api.EventPage, events.list_events),
     Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, events.get_blob),
     Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, blobs.compare_checkout),
     *audit.ENDPOINTS,
-    *board.ENDPOINTS,
     *history.ENDPOINTS,
+    Endpoint("POST", "/tasks/{task}/edit", api.TaskEdit, api.Recorded, commands.edit_task),
+    Endpoint("POST", "/tasks/{task}/link", api.Link, api.Recorded, commands.link_task),
+    Endpoint("POST", "/tasks/{task}/unlink", api.Link, api.Recorded, commands.unlink_task),
+    Endpoint("POST", "/tasks/{task}/comments", api.NewComment, api.Recorded, commands.comment_on_task),
+    Endpoint("POST", "/tasks/{task}/move", api.Move, api.Recorded, commands.move_task),
     *memory.ENDPOINTS,
 )

@@ -1,16 +1,16 @@
-"""The endpoints that show a session, and that record what a person asks of it."""
+"""The endpoints that show sessions, tasks, sandboxes, open gates, discoveries and health."""
+
+import asyncio
+from datetime import UTC, datetime
 
 from wakeline.contracts import gateway as api
-from wakeline.contracts.base import Event, Refused
-from wakeline.contracts.conductor import GateAnswered, GateOpened
-from wakeline.event_store.client import stream_name
-from wakeline.gateway import steering
-from wakeline.gateway.rest import starting
+from wakeline.contracts.health import Health, HealthQuery
+from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.rest.idempotency import request_id
-from wakeline.gateway.views import sessions
-
-SOURCE = "gateway"
+from wakeline.gateway.views import listings, sessions
+from wakeline.gateway.views.health import figures
+from wakeline.gateway.views.session_index import Entry
+from wakeline.gateway.views.task_history import task_history
 
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
@@ -23,60 +23,70 @@ async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.
     return await sessions.current_view(gateway.log, session_id)
 
 
-async def cancel(gateway: Gateway, body: api.Cancellation, session_id: str) -> api.Recorded:
-    """Give up on a session or a task."""
-    session = await sessions.recorded_view(gateway.log, session_id)
-    recorded = await record(gateway, session_id, steering.cancel(session, body))
-    may_finish = body.finish and body.task_id is None and gateway.worker
-    if may_finish and (await sessions.summary(gateway.log, session_id)).status in ("waiting", "interrupted"):
-        await starting.resume(gateway, api.Resumption(attended=False), session_id)
-    return recorded
+async def list_tasks(gateway: Gateway, query: api.TaskQuery) -> api.TaskPage:
+    """List tasks, from the newest session to the oldest."""
+    return listings.tasks(await gateway.directory.entries(), query)
 
 
-async def pause(gateway: Gateway, body: api.Steering, session_id: str) -> api.Recorded:
-    """Pause a session or a task, after the current step."""
-    session = await sessions.current_view(gateway.log, session_id)
-    return await record(gateway, session_id, steering.pause(session, body))
+async def get_task(gateway: Gateway, _: api.NoInput, task: str) -> api.TaskView:
+    """Show a task, with its steps and spend."""
+    session_id, _dot, task_id = task.partition(".")
+    return listings.task_of(await sessions.recorded_view(gateway.log, session_id), task_id)
 
 
-async def unpause(gateway: Gateway, body: api.Steering, session_id: str) -> api.Recorded:
-    """Lift one task's pause, or every pause, in a session that is still live."""
-    session = await sessions.current_view(gateway.log, session_id)
-    recorded = await record(gateway, session_id, steering.unpause(session, body))
-    # The pause may have stopped the session first, and then nothing hears this.
-    if (await sessions.recorded_view(gateway.log, session_id, until=recorded.seq)).status != "running":
-        raise steering.not_live(session_id)
-    return recorded
+async def list_approvals(gateway: Gateway, query: api.Listing) -> api.GatePage:
+    """List the plans and changes that wait for a person."""
+    return listings.gates(await gateway.directory.entries(), query, {"plan", "task", "final", "host"})
 
 
-async def send_message(gateway: Gateway, body: api.NewMessage, session_id: str) -> api.Recorded:
-    """Tell the agents something. Unless `may_answer` is false, it answers their one open question."""
-    session = await sessions.recorded_view(gateway.log, session_id)
-    return await record(gateway, session_id, steering.message(session, body))
+async def list_questions(gateway: Gateway, query: api.Listing) -> api.GatePage:
+    """List the coders' open questions."""
+    return listings.gates(await gateway.directory.entries(), query, {"question"})
 
 
-async def answer_gate(gateway: Gateway, body: api.Answer, session_id: str, gate_id: str) -> api.Recorded:
-    """Approve or reject a plan or a change, or answer a question in `comment`."""
-    session = await sessions.recorded_view(gateway.log, session_id)
-    return await record(gateway, session_id, steering.answer(session, gate_id, body))
+async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.SandboxPage:
+    """List sandboxes, with a count for each status."""
+    entries = await gateway.directory.entries()
+    page = listings.sandboxes(entries, query)
+    boards = [entries[session_id].board for session_id in {sandbox.session_id for sandbox in page.sandboxes}]
+    current = await asyncio.gather(*(sessions.as_it_is(gateway.log, board) for board in boards))
+    statuses = {session.session_id: session.status for session in current}
+    listed = (one.model_copy(update={"session_status": statuses[one.session_id]}) for one in page.sandboxes)
+    return page.model_copy(update={"sandboxes": tuple(listed)})
 
 
-async def record(gateway: Gateway, session_id: str, event: Event) -> api.Recorded:
-    expected: dict[str, int] = {}
-    if isinstance(event, GateAnswered):
-        # An open gate's stream holds at most its opening, so the store lets exactly one answer in.
-        expected[stream_name(session_id, event)] = await _gate_version(gateway, session_id, event)
-    try:
-        appended = await gateway.log.append(session_id, SOURCE, [event], expected=expected, first_id=request_id())
-    except Refused as refused:
-        if refused.code == "conflict" and isinstance(event, GateAnswered):
-            raise steering.gate_closed(event.gate_id) from refused
-        raise
-    return api.Recorded(seq=appended.last_seq, type=event.WIRE)
+async def get_sandbox(gateway: Gateway, _: api.NoInput, sandbox: str) -> api.SandboxDetail:
+    """Show a sandbox, with its task's description."""
+    entry, task = await _find(gateway, sandbox)
+    found = listings.sandbox(await sessions.as_it_is(gateway.log, entry.board), task)
+    return api.SandboxDetail(**dict(found), description=task.description, acceptance=task.acceptance)
 
 
-async def _gate_version(gateway: Gateway, session_id: str, answer: GateAnswered) -> int:
-    """0 for a gate that a fork inherited, since its opening is in the parent's stream."""
-    stream = stream_name(session_id, answer)
-    openings = gateway.log.read(session_id=session_id, types=[GateOpened.WIRE])
-    return sum([opening.stream == stream async for opening in openings])
+async def sandbox_events(gateway: Gateway, query: api.HistoryQuery, sandbox: str) -> api.EventPage:
+    """Read a sandbox's history: by default its latest events. Each page is oldest first."""
+    entry, task = await _find(gateway, sandbox)
+    return await task_history(gateway.log, entry, task.task_id, query)
+
+
+async def _find(gateway: Gateway, sandbox: str) -> tuple[Entry, api.TaskView]:
+    session_id, _, task_id = sandbox.partition(".")
+    if (entry := (await gateway.directory.entries()).get(session_id)) is None:
+        raise sessions.no_such_session(session_id)
+    return entry, listings.task_of(entry.board, task_id)
+
+
+async def list_discoveries(gateway: Gateway, query: api.DiscoveryQuery) -> DiscoveryPage:
+    """List what coders have found outside their tasks, from the newest session to the oldest."""
+    return listings.discoveries(await gateway.directory.entries(), query)
+
+
+async def get_health(gateway: Gateway, query: HealthQuery) -> Health:
+    """Show how supervision is going, in every session or in one."""
+    directory = gateway.directory
+    entries = [await directory.entry(query.session_id)] if query.session_id else (await directory.entries()).values()
+    watched = [figures.Watched(entry.board, entry.findings) for entry in entries]
+    running = [each.board for each in watched if each.board.status == "running"]
+    current = await asyncio.gather(*(sessions.as_it_is(gateway.log, board) for board in running))
+    boards = {board.session_id: board for board in current}
+    watched = [figures.Watched(boards.get(board.session_id, board), findings) for board, findings in watched]
+    return figures.measure(watched, gateway.pulse, datetime.now(UTC), query.session_id)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 from wakeline.contracts import gateway as api
 from wakeline.contracts.ask import NewFollowUp
 from wakeline.contracts.base import Refused, Request
+from wakeline.contracts.model.session import check_ours
 from wakeline.contracts.worker import (
     Claimed,
     Continuation,
@@ -19,7 +20,6 @@ from wakeline.contracts.worker import (
     Sync,
     SyncSession,
 )
-from wakeline.gateway import steering
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.idempotency import create_once
 from wakeline.gateway.views import sessions
@@ -44,7 +44,7 @@ async def check(gateway: Gateway, body: api.NewCheck, key: str | None) -> api.Se
 
 async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | None) -> api.SessionView:
     """Start a new session from one of this session's events."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
+    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
     asked = Fork(**body.model_dump(exclude={"worker"}))
 
     def create(ticket: ReservedId | None) -> Awaitable[Claimed]:
@@ -56,7 +56,7 @@ async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | 
 
 async def sync(gateway: Gateway, body: api.NewSync, session_id: str, key: str | None) -> api.SessionView:
     """Start a new session that merges this finished one's tasks again, onto another commit."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
+    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
     asked = Sync(**body.model_dump(exclude={"worker"}))
 
     def create(ticket: ReservedId | None) -> Awaitable[Claimed]:
@@ -68,7 +68,7 @@ async def sync(gateway: Gateway, body: api.NewSync, session_id: str, key: str | 
 
 async def follow_up(gateway: Gateway, body: NewFollowUp, session_id: str, key: str | None) -> api.SessionView:
     """Start a new session that adds to this finished one's branch."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
+    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
     asked = FollowUp(**body.model_dump(exclude={"worker"}))
 
     def create(ticket: ReservedId | None) -> Awaitable[Claimed]:
@@ -81,7 +81,7 @@ async def follow_up(gateway: Gateway, body: NewFollowUp, session_id: str, key: s
 
 async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:
     """Continue a session that is waiting or was interrupted. This lifts every pause."""
-    steering.check_ours(await sessions.summary(gateway.log, session_id))
+    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
     choices = Continuation(**body.model_dump(exclude={"worker"}))
     request = ResumeSession(worker=_chosen_worker(gateway, body.worker), session_id=session_id, choices=choices)
     return await _at_claim(gateway, await ask_worker(gateway, request))

@@ -52,7 +52,7 @@ class Opening:
 class Entry:
     begun: int
     """The `seq` of the session's own first event."""
-    board: SessionView
+    state: view.SessionState
     """Has no agents, steps or spend."""
     findings: Findings
     ancestors: dict[str, int] = field(default_factory=dict)
@@ -62,8 +62,12 @@ class Entry:
     """With `created`, the span of the log in which a task's events lie."""
     gates: dict[str, Opening] = field(default_factory=dict)
 
+    @property
+    def board(self) -> SessionView:
+        return self.state.view
+
     def hear(self, envelope: Envelope) -> None:
-        self.board = view.evolve(self.board, envelope)
+        self.state = view.evolve(self.state, envelope)
         self.findings.hear(envelope)
         match event := envelope.event:
             case conductor.TaskCreated():
@@ -123,7 +127,7 @@ class Directory:
 
 def _begin(history: list[Envelope]) -> Entry:
     ancestors = {envelope.session_id: envelope.seq for envelope in history[:-1]}
-    entry = Entry(history[-1].seq, view.fold(history[0], ()), Findings(history[0].time), ancestors)
+    entry = Entry(history[-1].seq, view.fold(history[:1]), Findings(history[0].time), ancestors)
     entry.findings.hear(history[0])
     for envelope in history[1:]:
         if envelope.type in TYPES:

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from functools import reduce
+from typing import TypeVar
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
+from wakeline.contracts.model.fold import fold
 from wakeline.contracts.session import (
     RunImported,
     SessionEnded,
@@ -20,16 +21,22 @@ from wakeline.contracts.worker import CLUSTER, IsHosting
 from wakeline.event_store.client import Log
 from wakeline.gateway.views import session as view
 
+Summary = TypeVar("Summary", bound=SessionSummary)
+
 BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
 TURNS = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
 LIVENESS_SECONDS = 5
 
 
-async def recorded_view(log: Log, session_id: str, *, until: int | None = None) -> SessionView:
+async def recorded_state(log: Log, session_id: str, *, until: int | None = None) -> view.SessionState:
     history = await log.history(session_id, until=until)
     if not history:
         raise no_such_session(session_id)
-    return view.fold(history[0], history[1:])
+    return view.fold(history)
+
+
+async def recorded_view(log: Log, session_id: str, *, until: int | None = None) -> SessionView:
+    return (await recorded_state(log, session_id, until=until)).view
 
 
 async def current_view(log: Log, session_id: str) -> SessionView:
@@ -38,10 +45,9 @@ async def current_view(log: Log, session_id: str) -> SessionView:
 
 async def summary(log: Log, session_id: str) -> SessionSummary:
     """Where the log says that a session stands."""
-    first = (await log.page(ReadEvents(session_id=session_id, limit=1))).envelopes
-    if not first:
+    if not (turns := [each async for each in log.read(session_id=session_id, types=BEGINNINGS + TURNS)]):
         raise no_such_session(session_id)
-    return await _after_turns(log, view.begin(first[0]), first[0].seq)
+    return view.summary_of(fold(turns))
 
 
 async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
@@ -52,7 +58,7 @@ async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
             continue
         if len(found) == query.limit:
             return SessionPage(sessions=tuple(found), next_cursor=first.seq)
-        session = reduce(view.evolve_life, turns, view.begin(first))
+        session = view.summary_of(fold([first, *turns]))
         if session.is_unfinished or not query.unfinished:
             found.append(await as_it_is(log, session))
     return SessionPage(sessions=tuple(found), next_cursor=None)
@@ -92,15 +98,11 @@ async def _lives(log: Log, prefix: str) -> AsyncIterator[tuple[Envelope, list[En
         until = page.envelopes[-1].seq - 1
 
 
-async def _after_turns(log: Log, session: view.Summary, after: int) -> view.Summary:
-    async for envelope in log.read(session_id=session.session_id, after=after, types=TURNS):
-        session = view.evolve_life(session, envelope)
-    return session
-
-
-async def as_it_is(log: Log, session: view.Summary) -> view.Summary:
+async def as_it_is(log: Log, session: Summary) -> Summary:
     if session.status != "running" or await is_hosted(log, session.worker, session.session_id):
         return session
     # The worker may have left in good order since the log was read.
-    latest = await _after_turns(log, session, 0)
-    return view.interrupted(session) if (latest.status, latest.epoch) == ("running", session.epoch) else latest
+    latest = await summary(log, session.session_id)
+    if (latest.status, latest.epoch) == ("running", session.epoch):
+        return view.interrupted(session)
+    return session.model_copy(update=dict(latest))

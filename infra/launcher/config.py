@@ -37,7 +37,7 @@ from wakeline.contracts.settings import (
     Section,
     Settings,
 )
-from wakeline.gateway.problems import explain
+from wakeline.contracts.validation import explain
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
 from wakeline.launcher.stdin import not_utf8

@@ -9,6 +9,7 @@ from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskCancell
 from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringIssued
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.pairing import Work
 from wakeline.contracts.settings import EditMode
 from wakeline.contracts.workspace import ChecksCompleted
@@ -30,8 +31,8 @@ from wakeline.services.kit.decider import Decider
 METHODS: dict[EditMode, CodingMethod] = {"tools": TOOL_LOOP, "whole": WHOLE_FILES}
 
 
-def evolve(state: State, envelope: Envelope) -> State:
-    state = evolve_agents(state, envelope)
+def evolve(state: State, envelope: Envelope, session: Session) -> State:
+    state = evolve_agents(state, envelope, session)
     match event := envelope.event:
         case TaskAssigned():
             fresh = CodingTask(event, event.agent_id, event.attempt, event.tree)

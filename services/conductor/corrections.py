@@ -6,14 +6,14 @@ from wakeline.contracts.planner import Correction
 from wakeline.contracts.session import CommandsCorrected, MessageSent, SessionSuspended
 from wakeline.services.conductor import pipeline
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import Task
+from wakeline.services.conductor.state.task import TrackedTask
 from wakeline.services.kit.text import one_line
 
 _RESTING_ON_CHECKS = ("checking", "awaiting_approval", "queued", "merging")
 
 
 def with_withdrawals(board: Board, corrected: CommandsCorrected) -> list[Event]:
-    stale = (gate for gate in board.gates.values() if gate.kind in ("plan", "task", "final"))
+    stale = (gate for gate in board.session.gates_of_kind("plan", "task", "final"))
     return [*(GateWithdrawn(gate_id=gate.gate_id) for gate in stale), corrected]
 
 
@@ -46,7 +46,7 @@ def check_again(board: Board) -> list[Event] | None:
     return next((pipeline.check(board, task) for task in stale_tasks(board)), None)
 
 
-def stale_tasks(board: Board) -> list[Task]:
+def stale_tasks(board: Board) -> list[TrackedTask]:
     """One that a person has turned down goes back to its coder, whatever the commands are."""
     stale = (task for task in board.tasks.values() if task.must_check_again and task.phase in _RESTING_ON_CHECKS)
     return [task for task in stale if not (isinstance(task.news, GateAnswered) and not task.news.approved)]
@@ -67,5 +67,7 @@ def _judge_base_again(board: Board) -> list[Event] | None:
     if board.base_has_run and (test := session.base_test) and test.cannot_run:
         reason = f"The corrected test command `{test.command}` cannot run: {test.cannot_run.rstrip('.')}."
         remedy = "Correct it with --test or in wakeline.toml, or install what it needs."
-        return [] if board.mid_step else [SessionSuspended(cause="checks", reason=f"{reason} {remedy}")]
+        return (
+            [] if board.session.steps_under_way() else [SessionSuspended(cause="checks", reason=f"{reason} {remedy}")]
+        )
     return None

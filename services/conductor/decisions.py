@@ -3,6 +3,7 @@
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
 from wakeline.contracts.memory import LearningEnded
+from wakeline.contracts.model.task import SETTLED
 from wakeline.services.conductor import (
     branch_check,
     corrections,
@@ -19,19 +20,19 @@ from wakeline.services.conductor.merge_queue import merge_next
 from wakeline.services.conductor.schedule import assign_next, has_room, is_held, ready
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.fold import evolve
-from wakeline.services.conductor.state.task import SETTLED, Task
+from wakeline.services.conductor.state.task import TrackedTask
 from wakeline.services.conductor.takeover import take_over
 from wakeline.services.kit.decider import Decider
 
 
 def decide(board: Board) -> list[Event]:
-    if board.ended:
+    if board.session.ending:
         return []
     return learning.end(board, board.closing) if board.closing else learning.first(board, _next(board))
 
 
 def _next(board: Board) -> list[Event]:
-    if board.delivery or board.session.cancelled_by:
+    if board.session.delivery or board.session.cancelled_by:
         return _wind_up(board)
     if ending := outcome.refusal(board):
         return [ending]
@@ -55,8 +56,8 @@ def _proceed(board: Board) -> list[Event]:
     if not board.rounds:
         return planning.open_session(board)
     if not (current := board.rounds[-1]).closed:
-        return planning.settle_round(board, current) or (waiting.suspend(board) if board.gates else [])
-    if board.coherence and board.coherence != board.published:
+        return planning.settle_round(board, current) or (waiting.suspend(board) if board.session.gates else [])
+    if board.coherence and board.coherence != board.session.coherence:
         return [board.coherence]
     if events := discoveries.settle_next(board):
         return events
@@ -71,7 +72,7 @@ def _proceed(board: Board) -> list[Event]:
     return waiting.suspend(board) if all(is_held(board, task) for task in active) else []
 
 
-def _advance(board: Board, task: Task) -> list[Event]:
+def _advance(board: Board, task: TrackedTask) -> list[Event]:
     events = take_over(board, task) or ordering.order(board, task) or pipeline.advance(board, task)
     return events if all(has_room(board, each.phase) for each in events if isinstance(each, TaskMoved)) else []
 
@@ -92,7 +93,9 @@ def _drop_the_rest(board: Board) -> list[Event]:
 
 
 def _wind_up(board: Board) -> list[Event]:
-    return _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.gates] or finale.wind_up(board)
+    return (
+        _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.session.gates] or finale.wind_up(board)
+    )
 
 
 def work_of(item: learning.AwaitLearning | Event) -> str | None:

@@ -4,7 +4,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import FinalJudgementRequested, GateWithdrawn
 from wakeline.contracts.evidence import ClaimResult, Evidence, TaskChange, TaskEvidence
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import Task
+from wakeline.services.conductor.state.task import TrackedTask
 
 
 def ask_for_verdict(board: Board) -> list[Event]:
@@ -13,11 +13,11 @@ def ask_for_verdict(board: Board) -> list[Event]:
         TaskChange(task_id=task.id, before=task.base, after=task.tree) for task in _merged(board) if not task.evidence
     ]
     if board.session.start.repository.candidate:
-        changes = [TaskChange(task_id=None, before=board.base, after=board.head)]
-    request = FinalJudgementRequested(before=board.base, after=board.head, tasks=tuple(changes))
+        changes = [TaskChange(task_id=None, before=board.session.base, after=board.session.head)]
+    request = FinalJudgementRequested(before=board.session.base, after=board.session.head, tasks=tuple(changes))
     if board.final and board.final.request == request:
         return []
-    return [*(GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates.values() if gate.kind == "final"), request]
+    return [*(GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of_kind("final")), request]
 
 
 def of_session(board: Board) -> Evidence | None:
@@ -31,7 +31,7 @@ def of_session(board: Board) -> Evidence | None:
     return final.model_copy(update={"kept": kept, "reused": reused}).with_tasks(tasks)
 
 
-def _merged(board: Board) -> list[Task]:
+def _merged(board: Board) -> list[TrackedTask]:
     return [task for task in board.tasks.values() if task.phase == "done"]
 
 

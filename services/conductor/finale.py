@@ -15,7 +15,10 @@ def close(board: Board) -> list[Event]:
         return outcome.conclude(board)
     if unread := board.session.messages_for(None)[board.messages_read :]:
         wanted = "\n\n".join(message.text for message in unread)
-        return [*(GateWithdrawn(gate_id=gate_id) for gate_id in board.gates), *request_plan(board, "follow_up", wanted)]
+        return [
+            *(GateWithdrawn(gate_id=gate_id) for gate_id in board.session.gates),
+            *request_plan(board, "follow_up", wanted),
+        ]
     if board.final is None and board.rejection:
         return request_plan(board, "result_rejected", board.rejection)
     if board.final is None or (verdict := board.verdict) is None:
@@ -62,7 +65,7 @@ def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
     return GateOpened(
         gate_id=f"final{board.finals_shown + 1}",
         kind="final",
-        title=f"Deliver {len(board.commits)} commit{'s' * (len(board.commits) > 1)}",
+        title=f"Deliver {len(board.session.commits)} commit{'s' * (len(board.session.commits) > 1)}",
         text=f"{tasks}\n\n{claims}\n\n{judgement.summary}",
         diff=judgement.diff,
         flags=(*gate_flags(found, judgement), *outcome.lost_files(board)),

@@ -27,6 +27,6 @@ def end(board: Board, closing: LearningAwaited) -> list[Event]:
 
 
 def due(board: Board) -> list[AwaitLearning]:
-    if board.closing is None or board.has_learnt or board.ended or board.session.cancelled_by:
+    if board.closing is None or board.has_learnt or board.session.ending or board.session.cancelled_by:
         return []
     return [AwaitLearning(board.closing.seconds)]

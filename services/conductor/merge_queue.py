@@ -11,12 +11,13 @@ from wakeline.contracts.conductor import (
     WorkspaceReleased,
     WorkspaceRequested,
 )
+from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor.naming import commit_message
 from wakeline.services.conductor.pipeline import cancel, return_conflict, send_back
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import SETTLED, Task
+from wakeline.services.conductor.state.task import TrackedTask
 
 
 def merge_next(board: Board) -> list[Event]:
@@ -34,7 +35,7 @@ def merge_next(board: Board) -> list[Event]:
     return _extend(board, batch) or ([_judge(board, batch)] if batch else [])
 
 
-def _in_order(tasks: list[Task]) -> list[Task]:
+def _in_order(tasks: list[TrackedTask]) -> list[TrackedTask]:
     return sorted(tasks, key=lambda task: task.queued_at)
 
 
@@ -47,9 +48,9 @@ def _merge_again(board: Board) -> list[Event]:
     return events
 
 
-def _requeue_orphans(board: Board, batch: Sequence[Task]) -> list[Event]:
+def _requeue_orphans(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
     """Tasks that were merged onto one that has since left the batch."""
-    tree = board.head
+    tree = board.session.head
     for place, task in enumerate(batch):
         if task.onto != tree:
             return [TaskMoved(task_id=orphan.id, phase="queued") for orphan in batch[place:]]
@@ -57,7 +58,7 @@ def _requeue_orphans(board: Board, batch: Sequence[Task]) -> list[Event]:
     return []
 
 
-def _extend(board: Board, batch: Sequence[Task]) -> list[Event]:
+def _extend(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
     if len(batch) >= board.session.settings.limits.merge_batch:
         return []
     for task in _in_order([task for task in board.tasks.values() if task.phase == "queued"]):
@@ -66,35 +67,37 @@ def _extend(board: Board, batch: Sequence[Task]) -> list[Event]:
             return cancel(board, task, "A task that it needs was not merged.")
         if missing or board.session.pause_of(task.id):
             continue
-        if not batch and task.base == board.head:
-            return _complete(board, task, board.head, task.tree)
-        onto = batch[-1].merged if batch else board.head
+        if not batch and task.base == board.session.head:
+            return _complete(board, task, board.session.head, task.tree)
+        onto = batch[-1].merged if batch else board.session.head
         merge = MergeRequested(task_id=task.id, attempt=task.attempt, base=task.base, head=onto, tree=task.tree)
         return [TaskMoved(task_id=task.id, phase="merging"), merge]
     return []
 
 
-def _judge(board: Board, tasks: Sequence[Task]) -> JudgementRequested:
+def _judge(board: Board, tasks: Sequence[TrackedTask]) -> JudgementRequested:
     last = tasks[-1]
     return JudgementRequested(
         task_id=last.id,
         attempt=last.attempt,
         stage="merge",
-        before=board.head,
+        before=board.session.head,
         after=last.merged,
         must_pass=tuple(name for task in tasks for name in task.spec.must_pass),
     )
 
 
-def _act_on_verdict(board: Board, tasks: Sequence[Task], judged: ChecksJudged) -> list[Event]:
+def _act_on_verdict(board: Board, tasks: Sequence[TrackedTask], judged: ChecksJudged) -> list[Event]:
     if judged.judgement.passed:
         return [event for task in tasks for event in _complete(board, task, task.onto, task.merged)]
     if len(tasks) > 1:
         return [_judge(board, tasks[: len(tasks) // 2])]
-    return send_back(board, tasks[0], "merge_checks", judged.judgement.summary, tree=tasks[0].merged, base=board.head)
+    return send_back(
+        board, tasks[0], "merge_checks", judged.judgement.summary, tree=tasks[0].merged, base=board.session.head
+    )
 
 
-def _complete(board: Board, task: Task, onto: str, tree: str) -> list[Event]:
+def _complete(board: Board, task: TrackedTask, onto: str, tree: str) -> list[Event]:
     session, diff = board.session, task.judgement and task.judgement.diff
     paths = [file.path for file in diff.files] if diff else []
     repository = session.start.repository

@@ -39,10 +39,6 @@ def commit_message(session_id: str, spec: TaskSpec, summary: str, repository: Re
     return _CLOSES.sub(r"\1\2issue ", message)
 
 
-def with_session(message: str, session_id: str) -> str:
-    return re.sub(r"(?m)^Wakeline-Session: .*$", f"Wakeline-Session: {session_id}", message)
-
-
 def _subject(spec: TaskSpec) -> str:
     title = " ".join(_printable(spec.title).split()).rstrip(".") or spec.id
     if conventional := CONVENTIONAL.match(title.lower()):

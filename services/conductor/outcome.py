@@ -13,7 +13,7 @@ from wakeline.contracts.workspace import BranchDelivered, LeftOut
 from wakeline.services.conductor import corrections, evidence
 from wakeline.services.conductor.naming import branch_name
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import Task
+from wakeline.services.conductor.state.task import TrackedTask
 from wakeline.services.kit.text import one_line
 
 
@@ -32,7 +32,7 @@ def refusal(board: Board) -> SessionEnded | None:
             "Install the project's dependencies in your checkout or activate its virtualenv, or name another command "
             "with --test. `wakeline doctor --repo DIR` shows more"
         )
-    elif failure and failure.kind != "outage" and not board.mid_step:
+    elif failure and failure.kind != "outage" and not board.session.steps_under_way():
         reason = f"{failure.model} cannot be used: {failure.error}"
     else:
         return None
@@ -46,12 +46,12 @@ def conclude(board: Board) -> list[Event]:
         reasons = _shortfalls(board) or ["No task changed any file."]
         left_out = (*lost_files(board), *_left_out(board, is_loss=False))
         return [SessionEnded(outcome="failed", reasons=(*reasons, *left_out))]
-    match board.delivery:
-        case None if earlier := board.extends:
-            return [DeliveryRequested(branch=earlier.name, commits=board.commits, extends=earlier.tips)]
+    match board.session.delivery:
+        case None if earlier := board.session.extends:
+            return [DeliveryRequested(branch=earlier.name, commits=board.session.commits, extends=earlier.tips)]
         case None:
             branch = branch_name(board.session.start.goal, board.session.started_at)
-            return [DeliveryRequested(branch=branch, commits=board.commits)]
+            return [DeliveryRequested(branch=branch, commits=board.session.commits)]
         case BranchDelivered() if board.verdict is None and not board.session.cancelled_by:
             return evidence.ask_for_verdict(board)
         case BranchDelivered() as delivered:
@@ -71,18 +71,18 @@ def conclude(board: Board) -> list[Event]:
             return []
 
 
-def unfinished(board: Board) -> list[Task]:
+def unfinished(board: Board) -> list[TrackedTask]:
     """The tasks that the goal still needs: those of its latest plan that are not merged. A repair is not counted."""
     planned = [task for task in board.tasks.values() if not _is_repair(board, task)]
     latest = max((task.round for task in planned), default=0)
     return [task for task in planned if task.round == latest and not _is_covered(task)]
 
 
-def _is_covered(task: Task) -> bool:
+def _is_covered(task: TrackedTask) -> bool:
     return task.phase == "done" or task.duplicate_of is not None
 
 
-def _is_repair(board: Board, task: Task) -> bool:
+def _is_repair(board: Board, task: TrackedTask) -> bool:
     return board.rounds[task.round - 1].request.reason == "red_suite"
 
 
@@ -110,11 +110,9 @@ def judged(
 
 
 def _renaming(board: Board, delivered: BranchDelivered) -> list[str]:
-    if board.extends is None or board.extends.name == delivered.branch:
+    if (earlier := board.session.extends) is None or earlier.name == delivered.branch:
         return []
-    return [
-        f"{board.extends.name} has moved or is checked out, so it was left alone. The work is on {delivered.branch}."
-    ]
+    return [f"{earlier.name} has moved or is checked out, so it was left alone. The work is on {delivered.branch}."]
 
 
 def _breakage(verdict: FinalJudged | None) -> list[str]:

@@ -17,18 +17,19 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.evidence import Evidence
+from wakeline.contracts.model.task import REWORK_CAUSES
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import COUNTED_RETURNS, Task
+from wakeline.services.conductor.state.task import TrackedTask
 from wakeline.services.kit.text import clip
 
 MAX_UNKNOWN_VERDICTS = 2
 STEPS_TO_SETTLE = 4
 
 
-def advance(board: Board, task: Task) -> list[Event]:
+def advance(board: Board, task: TrackedTask) -> list[Event]:
     settings = board.session.settings
     if task.phase != "coding" and has_unread_words(board, task) and not _has_reasons_coming(task, settings):
         return send_back(board, task, "message", "")
@@ -64,7 +65,7 @@ def advance(board: Board, task: Task) -> list[Event]:
             return []
 
 
-def _has_reasons_coming(task: Task, settings: Settings) -> bool:
+def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:
     """A message then goes back to the coder together with the reasons, and not in their place."""
     match news := task.news:
         case None:
@@ -82,7 +83,7 @@ def _has_reasons_coming(task: Task, settings: Settings) -> bool:
             return False
 
 
-def _can_settle_files(board: Board, task: Task) -> bool:
+def _can_settle_files(board: Board, task: TrackedTask) -> bool:
     """Not if the coder would run out of steps, since the task would then fail with all that it has."""
     restarts = board.session.settings.restarts_each_try
     if isinstance(task.news, ChecksJudged):
@@ -93,31 +94,37 @@ def _can_settle_files(board: Board, task: Task) -> bool:
     return is_time and bool(task.unsettled.lines) and not task.asked_to_settle and steps_left >= STEPS_TO_SETTLE
 
 
-def _lacks_proof(task: Task, judged: ChecksJudged, settings: Settings) -> bool:
+def _lacks_proof(task: TrackedTask, judged: ChecksJudged, settings: Settings) -> bool:
     return bool(judged.judgement.gaps) and settings.coder_calls_tools and not task.asked_for_proof
 
 
-def has_unread_words(board: Board, task: Task) -> bool:
+def has_unread_words(board: Board, task: TrackedTask) -> bool:
     session = board.session
-    has_message = len(session.messages_for(task.id)) > max(task.heard, task.outlived)
+    has_message = len(session.messages_for(task.id)) > max(task.messages_read, task.messages_before_sync)
     return has_message or bool(session.steerings.by_people(task.id))
 
 
-def check(board: Board, task: Task) -> list[Event]:
+def check(board: Board, task: TrackedTask) -> list[Event]:
     return [TaskMoved(task_id=task.id, phase="checking"), _judgement_request(board, task)]
 
 
-def is_stalled(task: Task) -> bool:
+def is_stalled(task: TrackedTask) -> bool:
     """No verdict could be had. That is no fault of the coder's, so the work is kept until `resume` asks again."""
     return task.unknown_verdicts >= MAX_UNKNOWN_VERDICTS
 
 
 def send_back(
-    board: Board, task: Task, cause: ReturnCause, reasons: str, *, tree: str | None = None, base: str | None = None
+    board: Board,
+    task: TrackedTask,
+    cause: ReturnCause,
+    reasons: str,
+    *,
+    tree: str | None = None,
+    base: str | None = None,
 ) -> list[Event]:
     """Return a task to its coder, or fail it if it has been back too often. `tree` replaces its files."""
     is_last_try = task.reworks >= board.session.settings.allowed_reworks
-    if cause in COUNTED_RETURNS and is_last_try and not has_unread_words(board, task):
+    if cause in REWORK_CAUSES and is_last_try and not has_unread_words(board, task):
         judge = {"checks": "the checks", "peer": "its reviewer", "planner": "the planner"}[cause]
         return fail(board, task, f"It was still turned down by {judge} at try {task.reworks + 1}. {reasons}")
     returned = TaskReturned(
@@ -132,7 +139,7 @@ def send_back(
     return [*withdraw_gates(board, task), *reset, returned]
 
 
-def return_conflict(board: Board, task: Task, merge: MergePrepared) -> list[Event]:
+def return_conflict(board: Board, task: TrackedTask, merge: MergePrepared) -> list[Event]:
     reasons = f"Conflicts in: {', '.join(merge.conflicts)}\n{merge.notes}".strip()
     return send_back(board, task, "conflict", reasons, tree=merge.tree, base=merge.head)
 
@@ -141,24 +148,24 @@ def gate_flags(evidence: Evidence | None, judgement: Judgement) -> tuple[str, ..
     return (*(evidence.gaps if evidence else ()), *judgement.flags)
 
 
-def fail(board: Board, task: Task, reason: str) -> list[Event]:
+def fail(board: Board, task: TrackedTask, reason: str) -> list[Event]:
     return [TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_clear_away(board, task)]
 
 
-def cancel(board: Board, task: Task, reason: str, *, duplicate_of: str | None = None) -> list[Event]:
+def cancel(board: Board, task: TrackedTask, reason: str, *, duplicate_of: str | None = None) -> list[Event]:
     return [TaskCancelled(task_id=task.id, reason=reason, duplicate_of=duplicate_of), *_clear_away(board, task)]
 
 
-def _clear_away(board: Board, task: Task) -> list[Event]:
+def _clear_away(board: Board, task: TrackedTask) -> list[Event]:
     released = [WorkspaceReleased(workspace_id=task.workspace_id)] if task.workspace_id else []
     return [*withdraw_gates(board, task), *released]
 
 
-def withdraw_gates(board: Board, task: Task) -> list[Event]:
-    return [GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates_of(task.id)]
+def withdraw_gates(board: Board, task: TrackedTask) -> list[Event]:
+    return [GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of(task.id)]
 
 
-def _judgement_request(board: Board, task: Task) -> JudgementRequested:
+def _judgement_request(board: Board, task: TrackedTask) -> JudgementRequested:
     return JudgementRequested(
         task_id=task.id,
         attempt=task.attempt,
@@ -170,12 +177,12 @@ def _judgement_request(board: Board, task: Task) -> JudgementRequested:
     )
 
 
-def _review(board: Board, task: Task, stage: ReviewStage) -> list[Event]:
+def _review(board: Board, task: TrackedTask, stage: ReviewStage) -> list[Event]:
     moved = TaskMoved(task_id=task.id, phase="peer_review" if stage == "peer" else "planner_review")
     return [moved, _review_request(board, task, stage)]
 
 
-def _review_request(board: Board, task: Task, stage: ReviewStage) -> ReviewRequested:
+def _review_request(board: Board, task: TrackedTask, stage: ReviewStage) -> ReviewRequested:
     models = board.session.settings.models
     return ReviewRequested(
         task_id=task.id,
@@ -191,7 +198,7 @@ def _review_request(board: Board, task: Task, stage: ReviewStage) -> ReviewReque
     )
 
 
-def _ask_a_person(board: Board, task: Task) -> list[Event]:
+def _ask_a_person(board: Board, task: TrackedTask) -> list[Event]:
     judgement, gates, revision = _judgement(task), board.session.settings.gates, board.session.revision
     is_wanted = "task" in gates or ((judgement.weakened or judgement.flags) and "flagged" in gates)
     # From the queue, a task with stale results goes straight back to its checks.
@@ -210,6 +217,6 @@ def _ask_a_person(board: Board, task: Task) -> list[Event]:
     return [TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]
 
 
-def _judgement(task: Task) -> Judgement:
+def _judgement(task: TrackedTask) -> Judgement:
     assert task.judgement, "no stage comes before the checks"
     return task.judgement

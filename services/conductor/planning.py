@@ -40,7 +40,9 @@ def settle_round(board: Board, current: Round) -> list[Event]:
     if answer is None:
         is_outdated = red_base(board.session) and not current.saw_base
         return [
-            GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates.values() if gate.kind == "plan" and is_outdated
+            GateWithdrawn(gate_id=gate.gate_id)
+            for gate in board.session.gates.values()
+            if gate.kind == "plan" and is_outdated
         ]
     if answer.approved:
         corrected = (
@@ -83,7 +85,7 @@ def request_plan(board: Board, reason: PlanReason, feedback: str = "") -> list[E
     request = PlanRequested(
         round=number, reason=reason, feedback=clip(feedback, 50_000), board=board.entries(), workspace_id=workspace_id
     )
-    return [WorkspaceRequested(workspace_id=workspace_id, task_id=None, tree=board.head), request]
+    return [WorkspaceRequested(workspace_id=workspace_id, task_id=None, tree=board.session.head), request]
 
 
 def _adopt(board: Board, plan: PlanSubmitted) -> list[Event]:

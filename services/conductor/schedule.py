@@ -4,15 +4,16 @@ from typing import get_args
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import Phase, Takeover, TaskAssigned, WorkspaceRequested
+from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import Priority
 from wakeline.services.conductor.coordination.duplicates import merge_twin
 from wakeline.services.conductor.naming import slug
 from wakeline.services.conductor.pipeline import is_stalled
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import SETTLED, Task
+from wakeline.services.conductor.state.task import TrackedTask
 
 
-def ready(board: Board) -> list[Task]:
+def ready(board: Board) -> list[TrackedTask]:
     """The pending tasks whose dependencies are merged or inherited: a person's choice, then by priority."""
     done = {task.id for task in board.tasks.values() if task.phase == "done"}
     alive = done | {task.id for task in board.tasks.values() if task.is_active}
@@ -21,13 +22,13 @@ def ready(board: Board) -> list[Task]:
     return sorted(tasks, key=lambda task: (-task.promoted_at, get_args(Priority).index(task.spec.priority)))
 
 
-def is_held(board: Board, task: Task) -> bool:
+def is_held(board: Board, task: TrackedTask) -> bool:
     """The task waits for a person, or for a task that does."""
     awaited = board.unmerged_dependencies(task) if task.phase == "queued" else []
     awaited += [board.tasks[name] for name in task.after if task.phase == "ordered"]
     if any(other.phase not in SETTLED and is_held(board, other) for other in awaited):
         return True
-    return bool(board.gates_of(task.id) or board.session.pause_of(task.id) or is_stalled(task))
+    return bool(board.session.gates_of(task.id) or board.session.pause_of(task.id) or is_stalled(task))
 
 
 def has_room(board: Board, phase: Phase) -> bool:
@@ -46,10 +47,10 @@ def assign_next(board: Board) -> list[Event]:
     if running >= settings.limits.parallel_tasks or not has_room(board, "coding"):
         return []
     model = settings.models.coder(board.assignments)
-    return merge_twin(board, task) or assign(board, task, model, task.inherits or board.head)
+    return merge_twin(board, task) or assign(board, task, model, task.inherits or board.session.head)
 
 
-def assign(board: Board, task: Task, model: str, tree: str, takeover: Takeover | None = None) -> list[Event]:
+def assign(board: Board, task: TrackedTask, model: str, tree: str, takeover: Takeover | None = None) -> list[Event]:
     workspace_id = f"{board.assignments + 1}-{slug(task.id)}"
     attempt = task.attempt + (takeover is not None)
     assigned = TaskAssigned(

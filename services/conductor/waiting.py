@@ -12,7 +12,7 @@ def pass_gates(board: Board) -> list[Event]:
     """`--yes` approves plans and changes. It cannot answer a question, or open the network."""
     if not board.session.settings.auto_approve:
         return []
-    gates = [gate for gate in board.gates.values() if gate.kind in ("plan", "task", "final")]
+    gates = board.session.gates_of_kind("plan", "task", "final")
     return [GateAnswered(gate_id=gate.gate_id, approved=True, by="--yes", automatic=True) for gate in gates]
 
 
@@ -26,11 +26,11 @@ def pause_for_model(board: Board) -> list[Event]:
 def suspend(board: Board) -> list[Event]:
     """Stop a session in which nothing can move, unless someone is there to answer its gates."""
     session = board.session
-    if board.mid_step:
+    if board.session.steps_under_way():
         return []
     if pause := session.pause_of(None):
         return [SessionSuspended(cause=pause.cause, reason=pause.reason)]
-    if gate := next(iter(board.gates.values()), None):
+    if gate := next(iter(board.session.gates.values()), None):
         if session.settings.attended:
             return []
         reasons = {

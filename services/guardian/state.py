@@ -24,6 +24,7 @@ from wakeline.contracts.guardian import (
     Tally,
     TrackRecordRead,
 )
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.services.guardian import trajectory
@@ -31,7 +32,7 @@ from wakeline.services.guardian.recovery import ADVISORY, Recovery
 from wakeline.services.guardian.signals import Assignment
 from wakeline.services.guardian.trajectory import Sighting, Trajectory
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
-from wakeline.services.kit.session import Session
+from wakeline.services.kit.paths import Sides
 
 ALIGNED = 70
 
@@ -244,8 +245,8 @@ class State(AgentsState):
     record: tuple[Tally, ...] | None = None
 
 
-def evolve(state: State, envelope: Envelope) -> State:
-    state = evolve_agents(state, envelope)
+def evolve(state: State, envelope: Envelope, session: Session) -> State:
+    state = evolve_agents(state, envelope, session)
     event = envelope.event
     task_id: str = getattr(event, "task_id", None) or ""
     if isinstance(event, TrackRecordRead):
@@ -286,4 +287,4 @@ def _assignment(watch: Watch, session: Session) -> Assignment:
     files = (*spec.files, *(f"{folder}/{path}" for path in spec.files if folder))
     text = "\n".join([spec.title, spec.description, *spec.acceptance])
     constraints = session.steerings.peoples_constraints(watch.assigned.task_id)
-    return Assignment(files, constraints, text, session.commands.test, session.sides)
+    return Assignment(files, constraints, text, session.commands.test, Sides.of(session))

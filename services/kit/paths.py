@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from wakeline.contracts.model.session import Session
+
 LANGUAGES = {
     suffix: language
     for language, suffixes in {
@@ -79,6 +81,11 @@ class Sides:
     patterns: tuple[str, ...] = ()
     folder: str = ""
     """What the patterns are relative to."""
+
+    @classmethod
+    def of(cls, session: Session) -> "Sides":
+        """For paths from the repository's root."""
+        return cls(session.commands.test_paths, session.start.repository.folder)
 
     def said_to_be_test(self, path: str) -> bool | None:
         """By the last pattern that covers it, where a leading `!` says that it is code."""

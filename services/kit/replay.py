@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from functools import reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,6 +15,8 @@ from wakeline.contracts.history import Divergence, RebuildRequest, ReplayDecisio
 from wakeline.contracts.integrity import PURGED
 from wakeline.contracts.masks import MASKS
 from wakeline.contracts.memory import LearningEnded
+from wakeline.contracts.model.fold import evolve
+from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.pairing import Work, completed
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
@@ -53,7 +54,7 @@ async def _rebuild_request(log: Log, history: record.History, decider: Decider[A
     """`history` ends with the request. Each part is compared with the hash that the request recorded."""
     seq, request = history[-1].seq, history[-1].event
     assert isinstance(request, ModelRequested)
-    state = await asyncio.to_thread(reduce, decider.evolve, history, decider.initial)
+    state = await asyncio.to_thread(decider.fold, history)
     conversation = state.agents[request.agent_id].conversation
     system, tools = await log.get(request.system), await log.get(request.tools)
     for part, rebuilt, recorded in (
@@ -107,7 +108,7 @@ class _Replica:
         self._service = service
         self._ignored = ignored_fields
         self._decider = decider
-        self._state = decider.initial
+        self._state, self._session = decider.initial, UNOPENED
         self._states: dict[str | None, Any] = {}
         """The state after each event that a later one names as its cause."""
         self._begun: dict[Hashable, str] = {}
@@ -118,7 +119,8 @@ class _Replica:
 
     def fold(self, append: Sequence[Envelope], *, is_cause: bool) -> None:
         for envelope in append:
-            self._state = self._decider.evolve(self._state, envelope)
+            self._session = evolve(self._session, envelope)
+            self._state = self._decider.evolve(self._state, envelope, self._session)
             event = envelope.event
             if isinstance(event, Claim) or (isinstance(event, SeatTaken) and event.service == self._service):
                 self._begun = {}

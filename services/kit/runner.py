@@ -10,6 +10,8 @@ from typing import Any, Generic
 from wakeline.contracts.base import Event, Refused, Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
+from wakeline.contracts.model.fold import evolve
+from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.store import Lease
@@ -68,9 +70,9 @@ async def _run(
     session: "_Session", runners: Sequence["_Runner[Any, Any]"], history: Sequence[Envelope], observer: Observer | None
 ) -> None:
     def fold(envelope: Envelope, *, is_news: bool) -> None:
+        session.fold(envelope)
         for runner in runners:
             runner.fold(envelope)
-        session.fold(envelope)
         if observer:
             with suppress(UpgradeNeeded):
                 observer(envelope, is_news)
@@ -133,6 +135,9 @@ class _Session:
         self.seq = 0
         self.last_id: str | None = None
         self.versions: dict[str, int] = {}
+        self.model = UNOPENED
+        self.outdated: UpgradeNeeded | None = None
+        """Set by the first event that the model needs and cannot read."""
         self.stopped = False
         self.limits = Limits()
         self._moved = asyncio.Event()
@@ -140,6 +145,10 @@ class _Session:
     def fold(self, envelope: Envelope) -> None:
         self.seq, self.last_id = envelope.seq, envelope.id
         self.versions[envelope.stream] = envelope.stream_version
+        try:
+            self.model = self.model if self.outdated else evolve(self.model, envelope)
+        except UpgradeNeeded as error:
+            self.outdated = error
         match envelope.event:
             case Claim() if envelope.is_newer_version:
                 self.stopped = True
@@ -202,9 +211,10 @@ class _Runner(Generic[State, Effect]):
         """Set by the first event that the service needs and cannot read. It folds and decides nothing after that."""
 
     def fold(self, envelope: Envelope) -> None:
+        self._outdated = self._outdated or self._session.outdated
         try:
             if not self._outdated:
-                self._state = self.service.decider.evolve(self._state, envelope)
+                self._state = self.service.decider.evolve(self._state, envelope, self._session.model)
         except UpgradeNeeded as error:
             self._outdated = error
 

@@ -21,6 +21,7 @@ from wakeline.contracts.memory import (
     TaskRecord,
     TaskRemembered,
 )
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.session import BaseMoved, SessionForked, SessionStarted
 from wakeline.contracts.workspace import FilesEdited
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
@@ -63,8 +64,8 @@ class State(AgentsState):
     is_awaited: bool = False
 
 
-def evolve(state: State, envelope: Envelope) -> State:
-    state = evolve_agents(state, envelope)
+def evolve(state: State, envelope: Envelope, session: Session) -> State:
+    state = evolve_agents(state, envelope, session)
     match event := envelope.event:
         case SessionStarted() | BaseMoved():
             return replace(state, head=event.repository.base_tree)

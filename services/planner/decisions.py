@@ -10,6 +10,7 @@ from typing import Any
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import PlanRequested
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import (
     BriefPrepared,
     Correction,
@@ -23,7 +24,6 @@ from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
 from wakeline.services.kit.agents.state import AgentCall, AgentsState, evolve_agents
 from wakeline.services.kit.decider import Decider
-from wakeline.services.kit.session import Session
 from wakeline.services.kit.suite_output import red_base
 from wakeline.services.kit.text import one_line
 from wakeline.services.planner.references import handed_in
@@ -38,9 +38,9 @@ class State(AgentsState):
     reviews: Reviews = field(default_factory=dict)
 
 
-def evolve(state: State, envelope: Envelope) -> State:
+def evolve(state: State, envelope: Envelope, session: Session) -> State:
     event = envelope.event
-    state = replace(evolve_agents(state, envelope), reviews=evolve_reviews(state.reviews, event, "planner"))
+    state = replace(evolve_agents(state, envelope, session), reviews=evolve_reviews(state.reviews, event, "planner"))
     match event:
         case PlanRequested():
             return replace(state, request=event)

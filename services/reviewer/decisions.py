@@ -15,6 +15,7 @@ from wakeline.contracts.conductor import (
     TaskReturned,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.session import CommandsCorrected
@@ -59,9 +60,9 @@ class State(AgentsState):
 Effect = Judge | StartReview | AgentCall
 
 
-def evolve(state: State, envelope: Envelope) -> State:
+def evolve(state: State, envelope: Envelope, session: Session) -> State:
     event = envelope.event
-    state = replace(evolve_agents(state, envelope), reviews=evolve_reviews(state.reviews, event, "peer"))
+    state = replace(evolve_agents(state, envelope, session), reviews=evolve_reviews(state.reviews, event, "peer"))
     task_id: str | None = getattr(event, "task_id", None)
     match event:
         case TaskCreated():

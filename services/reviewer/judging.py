@@ -8,6 +8,7 @@ from wakeline.contracts.conductor import JudgementRequested
 from wakeline.contracts.evidence import TaskChange
 from wakeline.contracts.history import Divergence
 from wakeline.contracts.kinds import kind_in, strictest
+from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.record import History, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged
 from wakeline.contracts.split import Split
@@ -66,7 +67,7 @@ async def first_misjudgement(history: History, read: ReadBlob) -> Divergence | N
                 if found:
                     recorded, now = found if type(today) is type(event) else (event.WIRE, "more checks are needed")
                     return Divergence(seq=envelope.seq, service="reviewer", recorded=recorded, today=now)
-        state = DECIDER.evolve(state, envelope)
+        state = DECIDER.evolve(state, envelope, evolve(state.session, envelope))
     return None
 
 

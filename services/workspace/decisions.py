@@ -17,6 +17,8 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.model.fold import adopting
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.pairing import Work, requested
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.progress import CommandUnderway
@@ -42,7 +44,6 @@ from wakeline.contracts.workspace import (
     Snapshot,
 )
 from wakeline.services.kit.decider import UNPAIRED, Decider
-from wakeline.services.kit.session import adopting
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.network.hosts import HostGates, echo_answers, evolve_gates
 from wakeline.services.workspace.snapshots.notes import FileNotes, evolve_notes
@@ -99,7 +100,7 @@ class State:
         return tree in self.recipes or any(base and tree == base.base_tree for base in (self.repository, *self.earlier))
 
 
-def evolve(state: State, envelope: Envelope) -> State:
+def evolve(state: State, envelope: Envelope, session: Session) -> State:
     files = evolve_notes(state.files, envelope.event)
     return _evolve(state if files is state.files else replace(state, files=files), envelope)
 

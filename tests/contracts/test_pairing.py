@@ -7,7 +7,7 @@ from wakeline.contracts.pairing import completed, requested, with_requests
 def test_each_result_finds_its_own_request_among_those_of_other_agents():
     played = Stage([spec("T1"), spec("T2")], lambda agent: finish() if agent.steps else write("f", "")).play()
 
-    history = Fold(lambda seen, envelope: [*seen, envelope], [])
+    history = Fold(lambda seen, envelope, _: [*seen, envelope], [])
     history.add(*played.events)
     pairs = [(result, request) for result, request in with_requests(history.state) if completed(result.event)]
 

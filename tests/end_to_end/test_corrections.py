@@ -104,7 +104,7 @@ def test_progress_names_a_slow_set_up_until_its_check_has_ended(world, monkeypat
     session = world.run(Crew({"T1": NOTE}), yes=False).session
 
     history = [Envelope(**each) for each in world.events(session)]
-    views = [view.fold(history[0], history[1:end]) for end in range(1, len(history) + 1)]
+    views = [view.fold(history[:end]).view for end in range(1, len(history) + 1)]
     shown = [each.command for seen in views for each in seen.running]
     assert shown[0] == "test -f calc.py" and not views[-2].running
     assert world.cli("replay", session, "--check").code == 0

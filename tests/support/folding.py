@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.model.fold import evolve
+from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.repository import Author, Repository
 from wakeline.contracts.session import SessionStarted
 from wakeline.contracts.settings import Commands, Models, Settings
@@ -27,10 +29,13 @@ def started(**settings):
 class Fold:
     """Events go through JSON, as they do through the store."""
 
-    def __init__(self, evolve, initial):
-        self.evolve = evolve
+    def __init__(self, evolve_state=lambda *_: None, initial=None):
+        self.evolve = evolve_state
         self.state = initial
+        self.session = UNOPENED
+        self.history = []
         self.events = []
+        self.session_id = "s"
         self.now = datetime(2030, 1, 1, tzinfo=UTC)
 
     def add(self, *events, source="test"):
@@ -43,7 +48,7 @@ class Fold:
                 type=event.WIRE,
                 version=event.VERSION,
                 time=self.now,
-                session_id="s",
+                session_id=self.session_id,
                 stream=event.stream,
                 stream_version=seq,
                 source=source,
@@ -52,7 +57,9 @@ class Fold:
                 append_end=end,
             )
             self.events.append(event)
-            self.state = self.evolve(self.state, envelope)
+            self.history.append(envelope)
+            self.session = evolve(self.session, envelope)
+            self.state = self.evolve(self.state, envelope, self.session)
 
     def of(self, *kinds):
         return [event for event in self.events if isinstance(event, kinds)]

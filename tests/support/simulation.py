@@ -2,9 +2,6 @@
 
 from typing import get_args
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
-
 from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts import conductor as said
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
@@ -70,7 +67,7 @@ class Simulation(Fold):
             task_id = self.random.choice([None, *self.state.tasks])
             paused = PauseRequested(task_id=task_id, reason="")
             self.add(self.random.choice([paused, paused, CancelRequested(task_id=task_id, by="me")]))
-        if self.corrections and self.chance(self.corrections) and not self.state.ended:
+        if self.corrections and self.chance(self.corrections) and not self.session.ending:
             self.correct()
 
     def correct(self):
@@ -110,7 +107,7 @@ class Simulation(Fold):
                     TaskSpec(id=i, title="t", description="", depends_on=d) for i, d in zip(ids, needs, strict=True)
                 ]
                 return [PlanSubmitted(round=asked.round, tasks=tasks)]
-            case said.GateOpened() if asked.gate_id in self.state.gates:
+            case said.GateOpened() if asked.gate_id in self.session.gates:
                 return [
                     said.GateAnswered(
                         gate_id=asked.gate_id, approved=self.chance(0.9), comment="So." * self.chance(0.7), by="me"

@@ -3,13 +3,14 @@
 import json
 from datetime import timedelta
 
-from tests.support.folding import BASE, DIGEST, Fold, started
+from tests.support.folding import DIGEST, Fold, started
 from wakeline.contracts import agent as transcript
 from wakeline.contracts.conductor import PlanRequested, TaskCreated, WorkspaceReleased
 from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
 from wakeline.contracts.session import SessionSuspended
 from wakeline.contracts.settings import Commands, Models
 from wakeline.contracts.tools import tools_for
+from wakeline.contracts.workspace import SandboxSpawned
 from wakeline.services.coder import decisions as coder
 from wakeline.services.coder.state import GiveFeedback, StartCoder, StartSubagent
 from wakeline.services.conductor import decisions as conductor
@@ -23,8 +24,8 @@ def spec(id, title="t", description="", **more):
     return TaskSpec(id=id, title=title, description=description, **more)
 
 
-def _evolve(states, envelope):
-    return {name: DECIDERS[name].evolve(state, envelope) for name, state in states.items()}
+def _evolve(states, envelope, session):
+    return {name: DECIDERS[name].evolve(state, envelope, session) for name, state in states.items()}
 
 
 class Stage(Fold):
@@ -55,6 +56,10 @@ class Stage(Fold):
         raise AssertionError("it never comes to rest")
 
     def _move(self):
+        for name, workspace in self.session.workspaces.items():
+            if workspace.requested:
+                ready = {"task_id": workspace.task_id, "tree": workspace.requested, "kind": "none", "branch": "b"}
+                self.add(SandboxSpawned(workspace_id=name, **ready), source="workspace")
         for name, decider in DECIDERS.items():
             effects = (self._perform(name, effect) for effect in decider.due(self.state[name]))
             if events := decider.decide(self.state[name]) or next(filter(None, effects), None):
@@ -70,14 +75,14 @@ class Stage(Fold):
         jobs = self.state["coder"].jobs
         match effect:
             case StartCoder(task_id, agent_id):
-                return _start(agent_id, task_id, "coder", jobs[task_id].assigned.model, tools_for("coder"))
+                return self._start(agent_id, task_id, "coder", jobs[task_id].assigned.model, tools_for("coder"))
             case StartSubagent(task_id, invoked):
-                return _start(invoked.subagent_id, task_id, "coder", "a", tools_for("subagent"), invoked.agent_id)
+                return self._start(invoked.subagent_id, task_id, "coder", "a", tools_for("subagent"), invoked.agent_id)
             case GiveFeedback(task_id):
                 who = {"agent_id": jobs[task_id].agent_id, "task_id": task_id}
                 return [transcript.UserMessage(**who, origin="feedback", text="Again.")]
             case guardian.StartAssessor(task_id, agent_id):
-                return _start(agent_id, task_id, "guardian", "lead", ("submit_assessment",))
+                return self._start(agent_id, task_id, "guardian", "lead", ("submit_assessment",))
             case CallModel(agent_id):
                 return self._reply(self.state[name].agents[agent_id])
         return None
@@ -98,7 +103,7 @@ class Stage(Fold):
 
     def _result(self, use):
         which = {"agent_id": use.agent_id, "task_id": use.task_id, "call_id": use.call_id}
-        given = {"output": f"What {use.input} gives.", "tree": self.board.tasks[use.task_id].latest or BASE}
+        given = {"output": f"What {use.input} gives.", "tree": self.session.tree_of(self.session.tasks[use.task_id])}
         given |= self.tool(use)
         edits = [
             transcript.FileEdited(**which, path=path, status="modified", added=1, removed=1, diff=diff)
@@ -106,11 +111,17 @@ class Stage(Fold):
         ]
         return [transcript.ToolCompleted(**which, tool=use.tool, workspace_id=use.workspace_id, **given), *edits]
 
-
-def _start(agent_id, task_id, role, model, tools, parent_id=None):
-    who = {"agent_id": agent_id, "task_id": task_id}
-    prefix = {"system": DIGEST, "tools": DIGEST, "tool_names": tools, "context_window": 10**5, "prefix_tokens": 1}
-    return [
-        transcript.AgentStarted(**who, role=role, model=model, workspace_id="w", parent_id=parent_id, **prefix),
-        transcript.UserMessage(**who, origin="task", text="The task."),
-    ]
+    def _start(self, agent_id, task_id, role, model, tools, parent_id=None):
+        who = {"agent_id": agent_id, "task_id": task_id}
+        prefix = {"system": DIGEST, "tools": DIGEST, "tool_names": tools, "context_window": 10**5, "prefix_tokens": 1}
+        return [
+            transcript.AgentStarted(
+                **who,
+                role=role,
+                model=model,
+                workspace_id=self.session.tasks[task_id].workspace_id,
+                parent_id=parent_id,
+                **prefix,
+            ),
+            transcript.UserMessage(**who, origin="task", text="The task."),
+        ]

@@ -6,7 +6,7 @@ from wakeline.contracts.agent import AUXILIARY
 from wakeline.contracts.gateway import AgentView, SessionView
 from wakeline.contracts.health import HealthQuery
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.rest.oversight import get_health
+from wakeline.gateway.rest.sessions import get_health
 
 STATES = ("stuck", "active", "failed", "idle")
 

@@ -11,15 +11,15 @@ from wakeline.contracts.conductor import Phase
 from wakeline.contracts.gateway import HistoryQuery, SessionView, TaskView
 from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.memory_api import ContextQuery
+from wakeline.contracts.model import board as moves
+from wakeline.contracts.model.session import Session
+from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import Priority
-from wakeline.gateway import steering
-from wakeline.gateway.board import moves
 from wakeline.gateway.dashboard import graph
 from wakeline.gateway.dashboard.page import Page, Visit
 from wakeline.gateway.memory.endpoints import task_context
 from wakeline.gateway.views.listings import task_of
 from wakeline.gateway.views.narration import narrate
-from wakeline.gateway.views.session import SETTLED
 from wakeline.gateway.views.task_history import task_history
 
 Tab = Literal["details", "tasks", "commits", "graph", "comments", "context", "audit"]
@@ -47,8 +47,8 @@ class Filters(BaseModel):
     move: str | None = None
     to: Phase = "coding"
 
-    def admit(self, session: SessionView, task: TaskView) -> bool:
-        is_blocked = bool(moves.blockers(session, task))
+    def admit(self, task: TaskView) -> bool:
+        is_blocked = bool(task.blocked_by)
         statuses = {
             None: True,
             "active": task.phase not in ("pending", *SETTLED) and not is_blocked,
@@ -59,7 +59,7 @@ class Filters(BaseModel):
             statuses[self.status]
             and self.kind in (None, task.kind)
             and (self.phase is None or task.phase in moves.COLUMN_OF[self.phase].phases)
-            and (not self.errors or task.phase == "failed" or bool(task.reworks or task.takeovers))
+            and (not self.errors or task.phase == "failed" or bool(task.returns or task.takeovers))
             and self.search.casefold() in f"{task.task_id} {task.title}".casefold()
         )
 
@@ -85,8 +85,8 @@ async def board(visit: Visit) -> Response:
         visit = replace(visit, pinned={"session_id": session_id, **unclear})
         filters = filters.model_copy(update=unclear)
     progress = await visit.progress(session_id)
-    session = progress.session
-    tasks = sorted((task for task in session.tasks if filters.admit(session, task)), key=_urgency)
+    session, model = progress.session, progress.state.model
+    tasks = sorted((task for task in session.tasks if filters.admit(task)), key=_urgency)
     return await visit.page(
         "board.html",
         **CHOICES,
@@ -97,8 +97,10 @@ async def board(visit: Visit) -> Response:
         tasks=tasks,
         rules=moves,
         graph=graph.draw(session, {task.task_id for task in tasks}) if filters.view == "graph" else None,
-        drawer=await _drawer(visit, session, task_of(session, filters.task), filters.tab) if filters.task else None,
-        proposal=_propose(session, task_of(session, filters.move), filters.to) if filters.move else None,
+        drawer=await _drawer(visit, session, model, task_of(session, filters.task), filters.tab)
+        if filters.task
+        else None,
+        proposal=_propose(model, task_of(session, filters.move), filters.to) if filters.move else None,
     )
 
 
@@ -106,21 +108,21 @@ def _urgency(task: TaskView) -> tuple[bool, int]:
     return not task.promoted, get_args(Priority).index(task.priority)
 
 
-def _propose(session: SessionView, task: TaskView, to: Phase) -> Proposal:
+def _propose(session: Session, task: TaskView, to: Phase) -> Proposal:
     try:
-        return Proposal(task, moves.COLUMN_OF[to], moves.meaning(session, task, to))
+        return Proposal(task, moves.COLUMN_OF[to], moves.meaning(session, session.task(task.task_id), to))
     except Refused as refused:
         return Proposal(task, moves.COLUMN_OF[to], refusal=refused.detail)
 
 
-async def _drawer(visit: Visit, session: SessionView, task: TaskView, tab: Tab) -> dict[str, Any]:
-    proposals = (_propose(session, task, column.phases[0]) for column in moves.COLUMNS)
+async def _drawer(visit: Visit, session: SessionView, model: Session, task: TaskView, tab: Tab) -> dict[str, Any]:
+    proposals = (_propose(model, task, column.phases[0]) for column in moves.COLUMNS)
     needed_by = [other.task_id for other in session.tasks if task.task_id in other.depends_on]
     children = [other.task_id for other in session.tasks if other.parent_id == task.task_id]
     drawer: dict[str, Any] = {
         "task": task,
         "moves": [proposal for proposal in proposals if proposal.meaning],
-        "is_open": _is_open(session),
+        "is_open": _is_open(model),
         "needed_by": needed_by,
         "children": children,
     }
@@ -140,9 +142,9 @@ async def _drawer(visit: Visit, session: SessionView, task: TaskView, tab: Tab) 
     return drawer
 
 
-def _is_open(session: SessionView) -> bool:
+def _is_open(session: Session) -> bool:
     try:
-        steering.check_workable(session, None)
+        session.check_workable()
     except Refused:
         return False
     return True

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from wakeline.contracts.health import AlignmentPoint, HealthQuery
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.rest.oversight import get_health
+from wakeline.gateway.rest.sessions import get_health
 
 SERIES = 5
 """As many as the chart has colours."""

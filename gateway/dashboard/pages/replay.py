@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Seq, SessionQuery
-from wakeline.gateway.board.moves import COLUMNS
+from wakeline.contracts.model.board import COLUMNS
 from wakeline.gateway.dashboard import frames
 from wakeline.gateway.dashboard.comparison import compare
 from wakeline.gateway.dashboard.page import Page, Visit

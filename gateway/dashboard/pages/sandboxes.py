@@ -12,7 +12,7 @@ from wakeline.contracts.gateway import HistoryQuery, NoInput, SandboxQuery
 from wakeline.contracts.pairing import completed, requested, with_requests
 from wakeline.gateway.dashboard.cards import Card, cards
 from wakeline.gateway.dashboard.page import Page, Visit
-from wakeline.gateway.rest.sandboxes import get_sandbox, list_sandboxes, sandbox_events
+from wakeline.gateway.rest.sessions import get_sandbox, list_sandboxes, sandbox_events
 
 FIRST_EVENTS = 80
 PAGE_EVENTS = 200

@@ -8,9 +8,9 @@ from typing import NamedTuple, get_args
 from wakeline.contracts import health
 from wakeline.contracts.gateway import SessionView, TaskView
 from wakeline.contracts.guardian import SteeringKind
+from wakeline.contracts.model.task import SETTLED
 from wakeline.gateway.views.health.findings import Findings
 from wakeline.gateway.views.health.pulse import Pulse
-from wakeline.gateway.views.session import SETTLED
 
 MISSED_BEATS = 2
 

@@ -54,7 +54,7 @@ async def _branches(progress: Progress, past: RecordedTrees, task_id: str | None
         before, after = progress.change(task)
         if task.phase == "done" or before == after:
             continue
-        head = commits[-1].tree if commits else board.base
+        head = commits[-1].tree if commits else board.session.base
         await past.restore(before, head, after)
         tree, conflicts = await asyncio.to_thread(patches.combine, past.clone, before, head, after)
         message = commit_message(board.session.id, task.spec, UNFINISHED, board.session.start.repository, ())
@@ -69,4 +69,4 @@ async def _branches(progress: Progress, past: RecordedTrees, task_id: str | None
 
 def _merged(board: Board) -> Commits:
     """Those that were delivered keep their times, and so their ids."""
-    return board.dated if isinstance(board.delivery, BranchDelivered) else board.commits
+    return board.session.dated if isinstance(board.session.delivery, BranchDelivered) else board.session.commits

@@ -23,7 +23,7 @@ async def diff(prefix: str | None, task_id: str | None, repo: Path | None, *, st
         progress = Progress.of(history, "compared with its base")
         past = RecordedTrees(log, connection.home.cache, history, root=await named_root(history, repo))
         if task_id is None:
-            before, after = progress.board.base, await _all_work(screen, progress, past)
+            before, after = progress.board.session.base, await _all_work(screen, progress, past)
         else:
             before, after = progress.change(progress.task(task_id))
         await past.restore(before, after)
@@ -46,7 +46,7 @@ async def diff(prefix: str | None, task_id: str | None, repo: Path | None, *, st
 
 async def _all_work(screen: Screen, progress: Progress, past: RecordedTrees) -> str:
     """The merged work, with that of each task which is still under way."""
-    tree = progress.board.head
+    tree = progress.board.session.head
     for task in sorted(progress.board.tasks.values(), key=lambda task: (task.phase != "merging", task.queued_at)):
         before, after = progress.change(task)
         if task.phase == "done" or before == after:

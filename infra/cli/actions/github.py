@@ -11,11 +11,11 @@ from wakeline.cli.terminal.screen import Screen, complain
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.github import FeedbackPulled, GitHubEvent, GitHubHost, PullRequestAsked, PullRequestPublished
+from wakeline.contracts.model.commands import discovery_of
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.repository import GitHubRepository
-from wakeline.gateway.views.session import discovery_of
 from wakeline.launcher import remotes, stdin
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
@@ -87,7 +87,7 @@ async def pull_request(prefix: str | None, *, as_json: bool) -> None:
 async def file_issue(prefix: str, discovery_id: str, *, as_json: bool) -> None:
     async with connect() as connection:
         session = await connection.view(prefix)
-        discovery = discovery_of(session, discovery_id)
+        discovery = discovery_of(session.discoveries, discovery_id)
         filed = next((issue for issue in session.issues if issue.discovery_id == discovery_id), None)
         if filed is None:
             async with project_of(session.repository) as project:

@@ -8,8 +8,8 @@ from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Steering
+from wakeline.contracts.model.session import check_ours
 from wakeline.event_store.client import Log
-from wakeline.gateway.steering import check_ours
 from wakeline.launcher.history import handing_back
 from wakeline.launcher.history.progress import Progress
 from wakeline.launcher.loans import Loan, free_folder, loans_of
@@ -25,7 +25,7 @@ NAMES_SHOWN = 10
 
 async def take_over(connection: Connection, session_id: str, task_id: str, *, as_json: bool) -> None:
     screen = Screen()
-    check_ours(await connection.find(session_id))
+    check_ours(session_id, (await connection.find(session_id)).status)
     async with connection.log() as log:
         history, progress = await _bring_to_rest(connection, log, session_id, task_id)
         task = progress.task(task_id)

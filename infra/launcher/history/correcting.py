@@ -1,9 +1,8 @@
 """How `--test` and today's config files correct the commands of a session that goes on."""
 
-from functools import reduce
-
 from wakeline.contracts import record
 from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import CommandsCorrected
 from wakeline.contracts.settings import Commands, RepositoryFile
@@ -12,9 +11,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import load_config_and_commands, read_users_file
 from wakeline.launcher.home import Home
 from wakeline.services.conductor.corrections import with_withdrawals
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.fold import evolve
-from wakeline.services.kit.session import Session
+from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.workspace.sandboxes.config_secrets import check_test_flag
 
 
@@ -22,7 +19,7 @@ def correction(
     home: Home, history: record.History, choices: Continuation, secrets: Secrets, root: str | None = None
 ) -> list[Event]:
     """Nothing, if all is as it was. `root` is where the checkout is now. Blocks."""
-    board = reduce(evolve, history, Board())
+    board = DECIDER.fold(history)
     session = board.session
     configured, changes = session.configured, {}
     if file := _todays_file(record.repository(history).at(root), choices):

@@ -1,10 +1,9 @@
 """What a person's message becomes at the start of a fork."""
 
-from functools import reduce
-
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.coder import TaskAbandoned
 from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.model import fold
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.record import History, appends
 from wakeline.contracts.session import FollowUpRequested, MessageSent, SessionEnded
@@ -21,14 +20,14 @@ def first_words(inherited: History, fork: Fork) -> list[Event]:
     board, last_heard = Board(), 0
     for append in appends(inherited):
         for envelope in append:
-            board = evolve(board, envelope)
+            board = evolve(board, envelope, fold.evolve(board.session, envelope))
         if _has_a_reader(board):
             last_heard = append[-1].seq
     if last_heard != inherited[-1].seq:
         why = f"no agent has work left after event {fork.at}, so none would read the message"
         raise Refused("conflict", f"{why}; fork at {last_heard} or earlier, or use `wakeline follow-up`")
     sent = MessageSent(text=fork.message, by=fork.by)
-    questions = [gate for gate in board.gates.values() if gate.kind == "question"]
+    questions = board.session.gates_of_kind("question")
     if len(questions) != 1:
         return [sent]
     # A coder reads nothing while it waits for an answer.
@@ -39,7 +38,7 @@ def follow_up(history: History, asked: FollowUp) -> FollowUpRequested:
     name = history[-1].session_id
     if not any(isinstance(each.event, SessionEnded) for each in history if each.session_id == name):
         raise Refused("conflict", f"session {name} has not ended; `wakeline message` reaches its agents")
-    if reduce(evolve, history, Board()).delivered is None:
+    if fold.fold(history).delivered is None:
         raise Refused("conflict", f"session {name} delivered no branch to follow up on; start a new session")
     return FollowUpRequested(text=asked.message.strip(), untrusted=asked.untrusted, by=asked.by)
 

@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import reduce
 
 from wakeline.contracts import record
-from wakeline.contracts.agent import ModelFailed, ToolCompleted, ToolUse
+from wakeline.contracts.agent import ModelFailed, ToolCompleted
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn
+from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
 from wakeline.services.coder import decisions as coder
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import SETTLED, Task
 from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.text import one_line
 
@@ -26,14 +25,12 @@ def why_closed(board: Board, task: Task) -> str | None:
         return f"{task.id} is already {task.phase}"
     if task.cancelled_by or board.session.cancelled_by:
         return f"{task.id} is cancelled"
-    return "the session has ended" if board.ended else None
+    return "the session has ended" if board.session.ending else None
 
 
 def is_at_rest(board: Board, task: Task) -> bool:
     """For a paused task of a live session. A merge that has begun goes on through a pause."""
-    steps = [step for step in board.open_steps.values() if task.employs(step.agent_id)]
-    begun = [step for step in steps if not (isinstance(step, ToolUse) and step.workspace_id in board.preparing)]
-    return not begun and task.phase != "merging"
+    return task.phase != "merging" and not any(step.task_id == task.id for step in board.session.steps_under_way())
 
 
 def edit_of(task: Task, snapshot: Snapshot, files: Sequence[tuple[FileDiff, str]], by: str) -> FilesEdited:
@@ -57,11 +54,11 @@ def edit_of(task: Task, snapshot: Snapshot, files: Sequence[tuple[FileDiff, str]
 
 def overtaken(history: record.History, task_id: str) -> list[Event]:
     """Ends what the coder had set out to do on the old files, which would otherwise write over the edit unread."""
-    state = reduce(coder.evolve, history, coder.DECIDER.initial)
+    state = coder.DECIDER.fold(history)
     job = state.jobs[task_id]
     names = [*(invoked.subagent_id for invoked in job.subagents[-1:]), job.agent_id]
     dropped = [event for name in names if name in state.agents for event in _drop_step(state.agents[name])]
-    questions = [gate for gate in state.session.asked if (gate.kind, gate.task_id) == ("question", task_id)]
+    questions = [gate for gate in state.session.gates.values() if (gate.kind, gate.task_id) == ("question", task_id)]
     return [*dropped, *(GateWithdrawn(gate_id=gate.gate_id) for gate in questions if dropped)]
 
 

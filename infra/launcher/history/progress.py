@@ -1,13 +1,12 @@
 """Where each task's files stand at the end of a history."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 from wakeline.contracts import record
+from wakeline.contracts.model.task import Task
 from wakeline.launcher.history.lineage import Lineage
+from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.fold import evolve
-from wakeline.services.conductor.state.task import Task
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Progress:
     @classmethod
     def of(cls, history: record.History, verb: str) -> "Progress":
         lineage = Lineage(history, verb)
-        return cls(reduce(evolve, history, Board()), lineage)
+        return cls(DECIDER.fold(history), lineage)
 
     def task(self, task_id: str) -> Task:
         record.require("task", task_id, list(self.board.tasks))
@@ -27,5 +26,5 @@ class Progress:
     def change(self, task: Task) -> tuple[str, str]:
         """The trees before and after a task's work. They are the same for one that has not started."""
         if not task.workspace_id:
-            return self.board.head, self.board.head
+            return self.board.session.head, self.board.session.head
         return task.base, task.tree if task.phase == "done" else self.lineage.will_hold(task.workspace_id).tree

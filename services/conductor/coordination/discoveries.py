@@ -7,12 +7,13 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskCreated
 from wakeline.contracts.coordination import DiscoveryMade, DiscoveryType, Disposition
 from wakeline.contracts.kinds import CommitKind
+from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.tools import ReportDiscovery
 from wakeline.services.conductor.coordination.likeness import Wording, likeness
 from wakeline.services.conductor.coordination.overlaps import SIMILAR
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import Task
+from wakeline.services.conductor.state.task import TrackedTask
 
 NEEDED_BY_DEFAULT: tuple[DiscoveryType, ...] = ("bug", "missing_requirement", "integration_issue")
 KINDS: dict[DiscoveryType, CommitKind] = {
@@ -31,13 +32,13 @@ def settle_next(board: Board) -> list[Event]:
         if task.report and task.phase == "coding":
             return _answer(board, task, task.report)
     for made in board.proposals():
-        if made.discovery_id in board.accepted:
-            stale = [GateWithdrawn(gate_id=gate.gate_id) for gate in board.gates.values() if gate.kind == "final"]
+        if made.status == "accepted":
+            stale = [GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of_kind("final")]
             return [*stale, _child(board, made, None)]
     return []
 
 
-def _answer(board: Board, task: Task, call: ToolUse) -> list[Event]:
+def _answer(board: Board, task: TrackedTask, call: ToolUse) -> list[Event]:
     report = ReportDiscovery.model_validate(call.input)
     objection = _objection(board, task, report)
     same_as = _known_as(board, task, Wording.of(report.title, report.description), may_start=not objection)
@@ -45,7 +46,7 @@ def _answer(board: Board, task: Task, call: ToolUse) -> list[Event]:
     names = (f"D{number}" for number in count(1))
     made = DiscoveryMade(
         task_id=task.id,
-        discovery_id=next(name for name in names if name not in board.tasks and name not in board.discoveries),
+        discovery_id=next(name for name in names if name not in board.tasks and name not in board.session.discoveries),
         agent_id=call.agent_id,
         call_id=call.call_id,
         **report.model_dump(include={"type", "title", "description"}),
@@ -55,10 +56,10 @@ def _answer(board: Board, task: Task, call: ToolUse) -> list[Event]:
     )
     if disposition != "started":
         return [made]
-    return [made, _child(board, made, task.latest if report.inherit_workspace else None)]
+    return [made, _child(board, made, board.session.tree_of(task) if report.inherit_workspace else None)]
 
 
-def _known_as(board: Board, parent: Task, wording: Wording, *, may_start: bool) -> str | None:
+def _known_as(board: Board, parent: TrackedTask, wording: Wording, *, may_start: bool) -> str | None:
     dropped = {task.id for task in board.tasks.values() if task.phase in ("failed", "cancelled")}
     # Work that was in the coder's files when it found the fault has not dealt with it.
     dropped |= {task.id for task in board.tasks.values() if task.phase == "done" and task.queued_at < parent.based_at}
@@ -66,25 +67,28 @@ def _known_as(board: Board, parent: Task, wording: Wording, *, may_start: bool) 
     dropped |= {made.discovery_id for made in board.proposals() if may_start}
     known = {task.id: task.wording for task in board.tasks.values()}
     known |= {
-        key: Wording.of(made.title, made.description) for key, made in board.discoveries.items() if not made.same_as
+        key: Wording.of(made.title, made.description)
+        for key, made in board.session.discoveries.items()
+        if not made.same_as
     }
     known = {name: words for name, words in known.items() if name != parent.id and name not in dropped}
     best = max(known, key=lambda name: likeness(wording, known[name]), default=None)
     return best if best and likeness(wording, known[best]) >= SIMILAR else None
 
 
-def _objection(board: Board, parent: Task, report: ReportDiscovery) -> str:
+def _objection(board: Board, parent: TrackedTask, report: ReportDiscovery) -> str:
     limits = board.session.settings.limits
     if not (report.type in NEEDED_BY_DEFAULT if report.needed_for_goal is None else report.needed_for_goal):
         return "it is outside the goal"
     if parent.depth >= limits.discovery_depth:
         return f"limits.discovery_depth is {limits.discovery_depth}"
-    if sum(made.disposition == "started" for made in board.discoveries.values()) >= limits.discoveries:
+    found = board.session.discoveries.values()
+    if sum(each.status == "started" and not each.accepted_by for each in found) >= limits.discoveries:
         return f"limits.discoveries is {limits.discoveries}"
     return ""
 
 
-def _child(board: Board, made: DiscoveryMade, inherits: str | None) -> TaskCreated:
+def _child(board: Board, made: DiscoveryMade | Discovery, inherits: str | None) -> TaskCreated:
     parent = board.tasks[made.task_id]
     spec = TaskSpec(
         id=made.discovery_id,

@@ -2,16 +2,17 @@
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.coordination import TaskAmended
+from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import TaskSpec
 from wakeline.services.conductor.coordination.overlaps import similarity
 from wakeline.services.conductor.pipeline import cancel
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import SETTLED, Task
+from wakeline.services.conductor.state.task import TrackedTask
 
 SAME = 0.8
 
 
-def merge_twin(board: Board, task: Task) -> list[Event]:
+def merge_twin(board: Board, task: TrackedTask) -> list[Event]:
     """Before a task starts. It takes in all that its twin asks for, so a wrong guess loses no work."""
     for twin in board.tasks.values():
         is_free = twin.phase == "pending" and twin.id != task.id and not (twin.inherits or task.inherits)
@@ -21,7 +22,7 @@ def merge_twin(board: Board, task: Task) -> list[Event]:
     return []
 
 
-def drop(board: Board, duplicate: Task, kept: Task, reason: str) -> list[Event]:
+def drop(board: Board, duplicate: TrackedTask, kept: TrackedTask, reason: str) -> list[Event]:
     events = cancel(board, duplicate, reason, duplicate_of=kept.id)
     for task in board.tasks.values():
         if duplicate.id in task.spec.depends_on and task.phase not in SETTLED:

@@ -4,15 +4,16 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import MergeRequested, TaskMoved
 from wakeline.contracts.coordination import TaskOrdered
+from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.services.conductor import pipeline
 from wakeline.services.conductor.coordination import duplicates
 from wakeline.services.conductor.coordination.overlaps import SIMILAR, similarity
 from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import SETTLED, Task
+from wakeline.services.conductor.state.task import TrackedTask
 
 
-def order(board: Board, task: Task) -> list[Event]:
+def order(board: Board, task: TrackedTask) -> list[Event]:
     if task.phase == "ordered":
         return _catch_up(board, task)
     if not isinstance(task.news, TaskSubmitted) or board.unmerged_dependencies(task):
@@ -28,19 +29,23 @@ def order(board: Board, task: Task) -> list[Event]:
     ]
 
 
-def _is_ahead(board: Board, other: Task, task: Task) -> bool:
+def _is_ahead(board: Board, other: TrackedTask, task: TrackedTask) -> bool:
     """Waiting only for a task that waits for no other keeps the order free of cycles."""
     if other.phase == "done":
         return other.queued_at > task.based_at
     return other.is_active and other.phase not in ("coding", "ordered") and not board.unmerged_dependencies(other)
 
 
-def _catch_up(board: Board, task: Task) -> list[Event]:
+def _catch_up(board: Board, task: TrackedTask) -> list[Event]:
     ahead = [board.tasks[name] for name in task.after]
     if any(other.phase not in SETTLED for other in ahead):
         return []
     if not task.onto:
-        return [MergeRequested(task_id=task.id, attempt=task.attempt, base=task.base, head=board.head, tree=task.tree)]
+        return [
+            MergeRequested(
+                task_id=task.id, attempt=task.attempt, base=task.base, head=board.session.head, tree=task.tree
+            )
+        ]
     if not isinstance(merge := task.news, MergePrepared):
         return []
     if merge.conflicts:

@@ -6,7 +6,7 @@ from typing import get_args
 
 from wakeline.contracts.coordination import CoherenceMeasured, Overlap, Relation
 from wakeline.services.conductor.coordination.likeness import likeness
-from wakeline.services.conductor.state.task import Task
+from wakeline.services.conductor.state.task import TrackedTask
 
 SIMILAR = 0.5
 MIN_WORDS = 4
@@ -17,13 +17,13 @@ PENALTIES: Mapping[Relation, float] = {"duplicate": 1, "collision": 0.5, "shared
 class Overlaps:
     pairs: Mapping[tuple[str, str], Overlap] = field(default_factory=dict)
 
-    def updated(self, task: Task, tasks: Iterable[Task]) -> "Overlaps":
+    def updated(self, task: TrackedTask, tasks: Iterable[TrackedTask]) -> "Overlaps":
         """After `task` was created or amended, or changed a file."""
         pairs = {pair: overlap for pair, overlap in self.pairs.items() if task.id not in pair}
         found = (_overlap(other, task) for other in tasks if other.id != task.id)
         return Overlaps(pairs | {overlap.tasks: overlap for overlap in found if overlap})
 
-    def coherence(self, tasks: Iterable[Task]) -> CoherenceMeasured:
+    def coherence(self, tasks: Iterable[TrackedTask]) -> CoherenceMeasured:
         """100, less the mean over the tasks in progress of each one's gravest overlap with another of them."""
         penalties = {task.id: 0.0 for task in tasks if task.is_active}
         live = [overlap for pair, overlap in self.pairs.items() if all(name in penalties for name in pair)]
@@ -35,13 +35,13 @@ class Overlaps:
         return CoherenceMeasured(score=score, overlaps=tuple(live[:50]))
 
 
-def similarity(one: Task, other: Task) -> float:
+def similarity(one: TrackedTask, other: TrackedTask) -> float:
     mine, theirs = set(one.spec.files), set(other.spec.files)
     too_short = min(len(one.wording.words), len(other.wording.words)) < MIN_WORDS
     return 0 if too_short or (mine and theirs and not mine & theirs) else likeness(one.wording, other.wording)
 
 
-def _overlap(one: Task, other: Task) -> Overlap | None:
+def _overlap(one: TrackedTask, other: TrackedTask) -> Overlap | None:
     pair = (min(one.id, other.id), max(one.id, other.id))
     collisions = one.footprint.collisions(other.footprint)
     shared = sorted({*one.spec.files, *one.footprint.seams} & {*other.spec.files, *other.footprint.seams})

@@ -3,23 +3,18 @@
 from dataclasses import replace
 
 from wakeline.contracts.agent import (
-    AUXILIARY,
+    AgentEvent,
     FileEdited,
     ModelFailed,
     ModelReplied,
-    ModelRequested,
-    ToolCompleted,
-    ToolUse,
 )
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import (
-    DeliveryRequested,
     FinalJudgementRequested,
     GateAnswered,
     GateOpened,
     GateWithdrawn,
-    PlannedCommit,
     PlanRequested,
     TaskAssigned,
     TaskCancelled,
@@ -27,52 +22,61 @@ from wakeline.contracts.conductor import (
     TaskCreated,
     TaskFailed,
     WorkspaceReleased,
-    WorkspaceRequested,
 )
-from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted, DiscoveryMade, TaskAmended
+from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
-from wakeline.contracts.session import BaseMoved, CancelRequested, Claim, CommandsCorrected, SessionEnded, SessionForked
+from wakeline.contracts.session import (
+    BaseMoved,
+    Claim,
+    CommandsCorrected,
+    FollowUpRequested,
+    SessionForked,
+)
 from wakeline.contracts.workspace import (
-    BranchDelivered,
     ChecksCompleted,
     ChecksRequested,
     ChecksUnderway,
-    SandboxSpawned,
 )
-from wakeline.services.conductor.naming import with_session
 from wakeline.services.conductor.state.board import Board, Final, Round
-from wakeline.services.conductor.state.follow_ups import evolve_follow_ups
-from wakeline.services.conductor.state.task import SETTLED, Task, after_checks, evolve_task, without_results
-from wakeline.services.kit.session import evolve_session
+from wakeline.services.conductor.state.task import TrackedTask, after_checks, evolve_task, without_results
 
 
-def evolve(board: Board, envelope: Envelope) -> Board:
+def evolve(board: Board, envelope: Envelope, session: Session) -> Board:
+    """Until the last line, `board.session` is the session before the event."""
     event = envelope.event
     if isinstance(event, SessionForked):
-        board = _forked(board, envelope.session_id)
+        board = _forked(board)
     if isinstance(event, CommandsCorrected):
         board = _without_results(board)
-    board = replace(board, session=evolve_session(board.session, envelope))
-    board = _evolve_tasks(board, event, envelope.seq)
-    for part in (_evolve_rounds, _evolve_agents, _evolve_evidence, _evolve_rest, _evolve_coordination):
+    board = _with_shared_fields(_evolve_tasks(board, event, envelope.seq), session)
+    parts = (_evolve_agents,) if isinstance(event, AgentEvent) else (_evolve_rounds, _evolve_evidence, _evolve_rest)
+    for part in (*parts, _evolve_coherence):
         board = part(board, event)
-    return evolve_follow_ups(board, envelope)
+    return replace(board, session=session)
 
 
-def _forked(board: Board, session_id: str) -> Board:
-    """A fork has its parent's work, but not its ending, its delivery, or a cancellation that is yet to be acted on."""
-    tasks = {k: task if task.phase in SETTLED else replace(task, cancelled_by=None) for k, task in board.tasks.items()}
-    commits = tuple(
-        PlannedCommit(tree=each.tree, message=with_session(each.message, session_id)) for each in board.commits
-    )
+def _with_shared_fields(board: Board, session: Session) -> Board:
+    if session.tasks is (before := board.session.tasks):
+        return board
+    tasks = dict(board.tasks)
+    for key, task in session.tasks.items():
+        if (old := before.get(key)) is None or old.created_seq != task.created_seq:
+            depth = tasks[task.parent_id].depth + 1 if task.parent_id else 0
+            tasks[key] = TrackedTask(**vars(task), depth=depth, reviews=tasks[key].reviews if old else 0)
+        elif old is not task:
+            tasks[key] = TrackedTask(**vars(tasks[key]) | vars(task))
+    return replace(board, tasks=tasks)
+
+
+def _forked(board: Board) -> Board:
     final = board.final
-    if final and not final.answer and not board.gates:
+    if final and not final.answer and not board.session.gates:
         final = replace(final, shown=False)
-    board = replace(board, tasks=tasks, commits=commits, final=final)
-    return replace(board, open_steps={}, delivery=None, closing=None, has_learnt=False, ended=False)
+    return replace(board, final=final, closing=None, has_learnt=False)
 
 
 def _without_results(board: Board) -> Board:
@@ -87,40 +91,28 @@ def _without_results(board: Board) -> Board:
 def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
     task_id: str | None = getattr(event, "task_id", None)
     match event:
-        case TaskCreated():
-            replaced = board.tasks.get(event.task_id)
-            depth = board.tasks[event.parent_id].depth + 1 if event.parent_id else 0
-            task = Task(event.spec, event.round, depth=depth, inherits=event.inherits)
-            if replaced:
-                task = replace(task, attempt=replaced.attempt + 1, reviews=replaced.reviews)
-            return replace(board, tasks={**board.tasks, event.task_id: task})
         case Claim():
             return replace(board, tasks={key: replace(task, unknown_verdicts=0) for key, task in board.tasks.items()})
         case ChecksCompleted(purpose="suite"):
             return replace(board, tasks={key: after_checks(task, event) for key, task in board.tasks.items()})
-        case TaskCompleted():
-            # What it added to the head is what `sync` merges again.
-            task = replace(board.tasks[event.task_id], base=board.head, tree=event.tree, queued_at=seq)
-            board = replace(board, tasks={**board.tasks, event.task_id: task})
         case BaseMoved():
+            messages = board.session.messages_for
             tasks = {
-                key: replace(task, must_merge_again=task.phase == "done", outlived=len(board.session.messages_for(key)))
+                key: replace(task, must_merge_again=task.phase == "done", messages_before_sync=len(messages(key)))
                 for key, task in board.tasks.items()
             }
-            return replace(board, tasks=tasks, commits=(), final=None)
-        case GateAnswered() if gate := board.gates.get(event.gate_id):
-            task_id = gate.task_id if gate.kind == "task" else None
-            if gate.by_guardian and not event.approved:
-                task_id, event = gate.task_id, CancelRequested(task_id=gate.task_id, by=event.by)
-    if task_id is None or task_id not in board.tasks:
+            return replace(board, tasks=tasks, final=None)
+        case GateAnswered() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "task":
+            task_id = gate.task_id
+    if (task := board.tasks.get(task_id or "")) is None or (after := evolve_task(task, event, seq)) is task:
         return board
-    return replace(board, tasks={**board.tasks, task_id: evolve_task(board.tasks[task_id], event, seq)})
+    return replace(board, tasks={**board.tasks, task.id: after})
 
 
 def _evolve_rounds(board: Board, event: Event) -> Board:
     match event:
         case PlanRequested():
-            return replace(board, rounds=(*board.rounds, Round(event)), rejection="")
+            return replace(board, rounds=(*board.rounds, Round(event)), rejection="", follow_up=None)
         case PlanSubmitted():
             current = replace(board.rounds[-1], plan=event, correction=event.correction)
         case PlanAbandoned():
@@ -128,9 +120,9 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
         case GateOpened(kind="plan"):
             last, saw_base = board.rounds[-1], board.session.base_test is not None
             current = replace(last, shown=True, showings=last.showings + 1, saw_base=saw_base)
-        case GateWithdrawn() if (gate := board.gates.get(event.gate_id)) and gate.kind == "plan":
+        case GateWithdrawn() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "plan":
             current = replace(board.rounds[-1], shown=False)
-        case GateAnswered() if (gate := board.gates.get(event.gate_id)) and gate.kind == "plan":
+        case GateAnswered() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "plan":
             current = replace(board.rounds[-1], answer=event)
         case TaskCreated(parent_id=None):
             current = replace(board.rounds[-1], adopted=True)
@@ -143,39 +135,26 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
 
 def _evolve_agents(board: Board, event: Event) -> Board:
     match event:
-        case ModelRequested() if event.role in AUXILIARY:
-            return board
-        case ModelRequested() | ToolUse(workspace_id=str()):
-            return replace(board, open_steps={**board.open_steps, event.agent_id: event})
-        case ModelReplied() | ModelFailed() | ToolCompleted():
-            return replace(
-                board,
-                open_steps={agent: step for agent, step in board.open_steps.items() if agent != event.agent_id},
-                has_spent=board.has_spent or isinstance(event, ModelReplied),
-                model_failure=_blocking_failure(board, event) or board.model_failure,
-            )
-        case Claim():
-            return replace(board, model_failure=None)
-        case WorkspaceRequested():
-            return replace(board, preparing=board.preparing | {event.workspace_id})
-        case SandboxSpawned():
-            return replace(board, preparing=board.preparing - {event.workspace_id})
+        case ModelReplied() if not board.has_spent:
+            return replace(board, has_spent=True)
+        case ModelFailed() if _blocks_session(board, event):
+            return replace(board, model_failure=event)
         case _:
             return board
 
 
-def _blocking_failure(board: Board, event: Event) -> ModelFailed | None:
-    """A failure that holds up the whole session. Any other is one agent's own."""
-    if not isinstance(event, ModelFailed) or event.agent_id not in board.open_steps or board.session.awaits_routing:
-        return None
-    return event if event.kind in ("outage", "setup") or (event.kind == "context" and not board.has_spent) else None
+def _blocks_session(board: Board, failure: ModelFailed) -> bool:
+    """Any other failure is one agent's own."""
+    if failure.agent_id not in board.session.open_steps or board.session.awaits_routing:
+        return False
+    return failure.kind in ("outage", "setup") or (failure.kind == "context" and not board.has_spent)
 
 
 def _evolve_evidence(board: Board, event: Event) -> Board:
     if isinstance(event, ChecksJudged | FinalJudged):
         board = replace(board, flaky=tuple(dict.fromkeys((*board.flaky, *event.judgement.flaky))))
     match event:
-        case ChecksRequested() if board.baseline is None and event.tree == board.base:
+        case ChecksRequested() if board.baseline is None and event.tree == board.session.base:
             return replace(board, baseline=event)
         case ChecksUnderway() | ChecksCompleted() if board.baseline and board.baseline.check_id == event.check_id:
             test = event.test if isinstance(event, ChecksCompleted) else None
@@ -189,7 +168,7 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
             return replace(board, final=replace(board.final, judged=event))
         case GateOpened(kind="final") if board.final:
             return replace(board, final=replace(board.final, shown=True), finals_shown=board.finals_shown + 1)
-        case GateAnswered() if gate := board.gates.get(event.gate_id):
+        case GateAnswered() if gate := board.session.gates.get(event.gate_id):
             return _answered(board, gate, event)
         case _:
             return board
@@ -209,14 +188,8 @@ def _answered(board: Board, gate: GateOpened, answer: GateAnswered) -> Board:
     return replace(board, tasks=tasks, changed_tests={**board.changed_tests, **changed})
 
 
-def _evolve_coordination(board: Board, event: Event) -> Board:
+def _evolve_coherence(board: Board, event: Event) -> Board:
     match event:
-        case DiscoveryMade():
-            return replace(board, discoveries={**board.discoveries, event.discovery_id: event})
-        case DiscoveryAccepted():
-            return replace(board, accepted=board.accepted | {event.discovery_id})
-        case CoherenceMeasured():
-            return replace(board, published=event)
         case TaskCreated() | TaskAmended() | FileEdited() if task := board.tasks.get(event.task_id or ""):
             board = replace(board, overlaps=board.overlaps.updated(task, board.tasks.values()))
         case TaskAssigned() | TaskCompleted() | TaskFailed() | TaskCancelled():
@@ -230,23 +203,17 @@ def _evolve_rest(board: Board, event: Event) -> Board:
     match event:
         case TaskAssigned():
             return replace(board, assignments=board.assignments + 1)
+        case Claim():
+            return replace(board, model_failure=None)
+        case FollowUpRequested() if board.session.delivered:
+            return replace(board, follow_up=event)
         case PlanRequested() | TaskSubmitted() | TaskFailed() | TaskCancelled():
             return replace(board, messages_read=len(board.session.messages_for(None)))
-        case GateOpened():
-            return replace(board, gates={**board.gates, event.gate_id: event})
-        case GateAnswered() | GateWithdrawn():
-            return replace(board, gates={key: gate for key, gate in board.gates.items() if key != event.gate_id})
-        case TaskCompleted(commit_message=str(message)):
-            return replace(board, commits=(*board.commits, PlannedCommit(tree=event.tree, message=message)))
-        case DeliveryRequested() | BranchDelivered():
-            return replace(board, delivery=event)
         case QuestionAnswered():
             return replace(board, answer=event)
         case LearningAwaited():
             return replace(board, closing=event)
         case LearningEnded():
             return replace(board, has_learnt=True)
-        case SessionEnded():
-            return replace(board, ended=True)
         case _:
             return board

@@ -1,4 +1,4 @@
-"""One task on the board, folded from its events."""
+"""A task of the shared model, with what only the conductor needs to know about its way to the merge."""
 
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -8,19 +8,16 @@ from wakeline.contracts.agent import (
     FileEdited,
     ModelReplied,
     ModelRequested,
-    SubagentInvoked,
     ToolCompleted,
     ToolUse,
     UserMessage,
 )
 from wakeline.contracts.base import Event
-from wakeline.contracts.board import TaskPromoted
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import (
     GateAnswered,
     JudgementRequested,
     MergeRequested,
-    Phase,
     ReviewRequested,
     TaskAssigned,
     TaskCancelled,
@@ -29,37 +26,27 @@ from wakeline.contracts.conductor import (
     TaskMoved,
     TaskReturned,
 )
-from wakeline.contracts.coordination import DiscoveryMade, TaskAmended, TaskOrdered
+from wakeline.contracts.coordination import DiscoveryMade, TaskOrdered
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
-from wakeline.contracts.planner import TaskSpec
+from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
-from wakeline.contracts.session import CancelRequested
-from wakeline.contracts.workspace import ChecksCompleted, FilesEdited, LeftOut, MergePrepared, Unsettled
+from wakeline.contracts.workspace import ChecksCompleted, LeftOut, MergePrepared, Unsettled
 from wakeline.services.conductor.coordination.footprint import Footprint
 from wakeline.services.conductor.coordination.likeness import Wording
 from wakeline.services.kit.text import clip
 
-SETTLED: tuple[Phase, ...] = ("done", "failed", "cancelled")
-# The other causes are bounded without a count: by a person's patience, or by the number of tasks that can merge first.
-COUNTED_RETURNS = ("checks", "peer", "planner")
-
-News = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | GateAnswered | MergePrepared
+Result = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | GateAnswered | MergePrepared
 
 
 @dataclass(frozen=True)
-class Task:
-    spec: TaskSpec
-    round: int
-    attempt: int = 1
-    phase: Phase = "pending"
-    news: News | None = None
+class TrackedTask(Task):
+    """The fields of `Task` are copied from the model after each event. The conductor never sets them."""
+
+    news: Result | None = None
     """The result of the current phase, until the conductor acts on it."""
-    model: str = ""
-    workspace_id: str = ""
-    base: str = ""
-    tree: str = ""
     onto: str = ""
+    """The head that it was last asked to be merged with."""
     merged: str = ""
     """Its work merged with `onto`, while it is in the merge queue's batch."""
     is_judged: bool = False
@@ -74,85 +61,53 @@ class Task:
     asked_for_proof: bool = False
     summary: str = ""
     judgement: Judgement | None = None
-    review_id: str = ""
     reviews: int = 0
     unknown_verdicts: int = 0
     peer_comments: str = ""
-    reworks: int = 0
     earlier: tuple[str, ...] = ()
     """Why reviewers and people sent it back."""
-    coder_id: str = ""
-    heard: int = 0
-    outlived: int = 0
-    """The messages that came before a `sync`. They are no reason to open it again."""
+    messages_read: int = 0
+    messages_before_sync: int = 0
+    """These are no reason to open it again."""
     accepted_by: str | None = None
     """The person who approved it as it was last judged, with any claim that was missing."""
     left_out: tuple[LeftOut, ...] = ()
     unsettled: Unsettled = field(default_factory=Unsettled)
     asked_to_settle: bool = False
-    queued_at: int = 0
-    promoted_at: int = 0
-    """The `seq` at which a person asked for it to start next."""
-    cancelled_by: str | None = None
-    note: str = ""
-    duplicate_of: str | None = None
     depth: int = 0
     """How many discoveries lie between it and a planned task."""
-    inherits: str | None = None
     based_at: int = 0
     """The `seq` at which it got its base."""
-    latest: str = ""
-    """What its workspace holds now."""
     footprint: Footprint = field(default_factory=Footprint)
-    after: tuple[str, ...] = ()
-    """While it is `ordered`, the tasks that it waits for."""
     report: ToolUse | None = None
     """A discovery that its coder has reported, until it is answered."""
-    coders: tuple[str, ...] = ()
-    """The agents that have worked on it since it was last assigned."""
     alarm: SteeringIssued | AgentStuck | None = None
     """Why it is to be taken from its coder."""
     silences: int = 0
-
-    @property
-    def id(self) -> str:
-        return self.spec.id
 
     @property
     def wording(self) -> Wording:
         return _wording(self.spec.title, self.spec.description)
 
     @property
-    def is_active(self) -> bool:
-        return self.phase != "pending" and self.phase not in SETTLED
-
-    @property
     def evidence(self) -> Evidence | None:
         return self.judgement.evidence if self.judgement else None
-
-    def employs(self, agent_id: str) -> bool:
-        if self.phase == "coding":
-            return agent_id == self.coder_id or agent_id.startswith(f"{self.coder_id}.sub")
-        return self.phase in ("peer_review", "planner_review") and agent_id == self.review_id
 
 
 _wording = lru_cache(maxsize=1024)(Wording.of)
 
 
-def evolve_task(task: Task, event: Event, seq: int) -> Task:
+def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
+    """The model's fields are still those from before the event."""
     match event:
         case TaskAssigned():
-            return _assigned(task, event, seq)
-        case TaskAmended():
-            return replace(task, spec=event.spec)
-        case TaskPromoted():
-            return replace(task, promoted_at=seq)
+            return replace(task, based_at=task.based_at if event.takeover else seq, alarm=None, report=None)
         case TaskOrdered():
-            return replace(task, after=event.after, onto="")
+            return replace(task, onto="")
         case TaskMoved():
-            moved = replace(task, phase=event.phase, news=None, is_judged=False, must_merge_again=False)
+            moved = replace(task, news=None, is_judged=False, must_merge_again=False, verdict_is_near=False)
             is_reviewed = task.is_reviewed or event.phase in ("awaiting_approval", "queued")
-            return replace(moved, unknown_verdicts=0, queued_at=seq, is_reviewed=is_reviewed, verdict_is_near=False)
+            return replace(moved, unknown_verdicts=0, is_reviewed=is_reviewed)
         case MergeRequested():
             return replace(task, onto=event.head, merged="")
         case JudgementRequested():
@@ -160,57 +115,40 @@ def evolve_task(task: Task, event: Event, seq: int) -> Task:
                 task, news=None, is_judged=True, must_check_again=task.must_check_again and event.stage != "task"
             )
         case ReviewRequested():
-            return replace(task, review_id=event.review_id, reviews=task.reviews + 1, news=None)
+            return replace(task, reviews=task.reviews + 1, news=None)
         case TaskReturned():
             return _returned(task, event, seq)
-        case TaskCompleted():
-            return replace(task, phase="done", news=None)
-        case TaskFailed():
-            return replace(task, phase="failed", news=None, note=event.reason)
-        case TaskCancelled():
-            return replace(task, phase="cancelled", news=None, note=event.reason, duplicate_of=event.duplicate_of)
-        case CancelRequested() if task.phase not in SETTLED:
-            return replace(task, cancelled_by=event.by)
-        case SteeringIssued(kind="prioritize", cause=None):
-            return replace(task, spec=task.spec.model_copy(update={"priority": "critical"}))
+        case TaskCompleted() | TaskFailed() | TaskCancelled():
+            return replace(task, news=None)
         case _:
-            return _hear(_watch_coder(task, event), event)
+            return _with_result(_after_coder(task, event), event)
 
 
-def after_checks(task: Task, checks: ChecksCompleted) -> Task:
+def after_checks(task: TrackedTask, checks: ChecksCompleted) -> TrackedTask:
     is_its_own = (task.phase, checks.tree) in (("checking", task.tree), ("merging", task.merged)) and task.is_judged
     has_failed = any(result and not result.passed for result in (checks.test, checks.lint))
     return replace(task, verdict_is_near=True) if is_its_own and has_failed else task
 
 
-def without_results(task: Task) -> Task:
-    """A merged task's claims are tried again with the final tree. Tries lost to the old commands are given back."""
+def without_results(task: TrackedTask) -> TrackedTask:
+    """A merged task's claims are tried again with the final tree."""
     judgement = task.judgement and task.judgement.model_copy(update={"evidence": None})
     task = replace(task, judgement=judgement, accepted_by=None)
-    return task if task.phase in SETTLED else replace(task, must_check_again=True, reworks=0, asked_for_proof=False)
+    return task if task.phase in SETTLED else replace(task, must_check_again=True, asked_for_proof=False)
 
 
-def _assigned(task: Task, assigned: TaskAssigned, seq: int) -> Task:
-    if assigned.takeover is None:
-        task = replace(task, base=assigned.tree, based_at=seq)
-    task = replace(task, phase="coding", attempt=assigned.attempt, model=assigned.model, latest=assigned.tree)
-    return replace(task, workspace_id=assigned.workspace_id, coders=(assigned.agent_id,), alarm=None, report=None)
-
-
-def _watch_coder(task: Task, event: Event) -> Task:
+def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
     is_at_work = task.phase == "coding" and task.news is None
     match event:
         case AgentStarted(role="coder", parent_id=None):
-            coders = tuple(dict.fromkeys((*task.coders, event.agent_id)))
-            return replace(task, coder_id=event.agent_id, coders=coders, heard=0)
-        case SubagentInvoked():
-            return replace(task, coders=(*task.coders, event.subagent_id))
+            return replace(task, messages_read=0)
         case UserMessage(origin="person") if event.agent_id == task.coder_id:
-            return replace(task, heard=task.heard + 1)
-        case ToolCompleted(tree=str(tree)) if event.agent_id in task.coders:
-            return replace(task, latest=tree, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)
-        case FilesEdited():
-            return replace(task, latest=event.snapshot.tree)
+            return replace(task, messages_read=task.messages_read + 1)
+        case ToolCompleted(tree=str()) if event.agent_id in task.coders:
+            is_same = event.left_out == task.left_out and event.unsettled is None
+            return (
+                task if is_same else replace(task, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)
+            )
         case FileEdited():
             return replace(task, footprint=task.footprint.after(event))
         case ToolUse(tool="report_discovery"):
@@ -227,11 +165,11 @@ def _watch_coder(task: Task, event: Event) -> Task:
             return task
 
 
-def _hear(task: Task, event: Event) -> Task:
+def _with_result(task: TrackedTask, event: Event) -> TrackedTask:
     """Take in the result that the task waits for. One that comes late, for an earlier attempt, is ignored."""
     match task.phase, event:
         case "coding", TaskSubmitted() as news if news.attempt == task.attempt:
-            return replace(task, news=news, tree=news.tree, summary=news.summary)
+            return replace(task, news=news, summary=news.summary)
         case "coding", TaskAbandoned() as news:
             return replace(task, news=news)
         case "checking", ChecksJudged(stage="task") as news if news.attempt == task.attempt:
@@ -254,20 +192,14 @@ def _hear(task: Task, event: Event) -> Task:
             return task
 
 
-def _returned(task: Task, returned: TaskReturned, seq: int) -> Task:
+def _returned(task: TrackedTask, returned: TaskReturned, seq: int) -> TrackedTask:
     by_a_reviewer = returned.cause in ("peer", "planner", "person")
-    if returned.base != task.base:
-        task = replace(task, based_at=seq)
     return replace(
         task,
-        phase="coding",
         is_reviewed=False,
-        latest=returned.tree,
         news=None,
-        attempt=returned.attempt,
-        base=returned.base,
+        based_at=task.based_at if returned.base == task.base else seq,
         asked_for_proof=task.asked_for_proof or returned.cause == "proof",
         asked_to_settle=task.asked_to_settle or returned.cause == "files",
-        reworks=task.reworks + (returned.cause in COUNTED_RETURNS),
         earlier=(*task.earlier, clip(returned.reasons, 4000))[-5:] if by_a_reviewer else task.earlier,
     )

@@ -14,6 +14,7 @@ from wakeline.contracts.base import Event, Refused, Unavailable
 from wakeline.contracts.conductor import ReviewRequested
 from wakeline.contracts.memory import MemoryPreloaded, Shown
 from wakeline.contracts.memory_requests import AskPreload, UseMemory
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.models import Role
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.tools import TOOLS, tools_for
@@ -24,7 +25,6 @@ from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, As
 from wakeline.services.kit.agents.tool_calls import completed, tool_schemas
 from wakeline.services.kit.models.client import ModelClient
 from wakeline.services.kit.service import Context
-from wakeline.services.kit.session import Session
 from wakeline.services.kit.text import clip, one_line
 
 MAX_PROMPT_CHARS = 200_000

@@ -14,6 +14,8 @@ from wakeline.contracts.agent import (
 )
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import SteeringAcknowledged
+from wakeline.contracts.model.session import Session
+from wakeline.contracts.model.steering import wording
 from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.session import PauseRequested
 from wakeline.contracts.settings import Settings
@@ -22,8 +24,6 @@ from wakeline.services.kit.agents.compaction import compaction
 from wakeline.services.kit.agents.conversation import CACHE_MARKS
 from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.agents.tool_calls import Validator, fault_of_reply, next_call
-from wakeline.services.kit.session import Session
-from wakeline.services.kit.steering import wording
 from wakeline.services.kit.text import one_line
 
 MAX_STRIKES = 4

@@ -12,13 +12,13 @@ from typing import Literal
 from wakeline.contracts.agent import AUXILIARY, AgentMessage, ModelFailed, ModelReplied, ModelRequested, Thinking
 from wakeline.contracts.base import Event
 from wakeline.contracts.live import FRAME_SECONDS, MAX_LIVE_CHARS, REPEAT_SECONDS, LiveFrame, live_subject
+from wakeline.contracts.model.session import Session
 from wakeline.contracts.settings import Limits
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets, StreamMask
 from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.models.call import Piece, with_images
 from wakeline.services.kit.models.client import Completion, ModelClient, Prompt, limits_for
-from wakeline.services.kit.session import Session
 from wakeline.services.kit.text import clip
 
 MAX_SHOWN_CHARS = 20_000

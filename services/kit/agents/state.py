@@ -23,11 +23,11 @@ from wakeline.contracts.agent import (
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.images import Image
+from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.tools import Todo, TodoWrite, tool_spec
 from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
-from wakeline.services.kit.session import UNOPENED, Session, evolve_session
 
 
 class Speaker(TypedDict):
@@ -253,8 +253,8 @@ class AgentsState:
 AnyState = TypeVar("AnyState", bound=AgentsState)
 
 
-def evolve_agents(state: AnyState, envelope: Envelope) -> AnyState:
-    state = replace(state, session=evolve_session(state.session, envelope))
+def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyState:
+    state = replace(state, session=session)
     match event := envelope.event:
         case AgentStarted() if envelope.source == state.SERVICE:
             return state.with_agent(replace(begin(event), swaps=state.session.swaps))

@@ -44,7 +44,7 @@ class Codebase:
 
     @property
     def _sides(self) -> Sides:
-        return self._context.state().session.sides
+        return Sides.of(self._context.state().session)
 
     async def index(self, tree: str) -> bool:
         sources = await self._sources(tree)

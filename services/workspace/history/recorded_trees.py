@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import reduce
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
@@ -13,7 +12,7 @@ from wakeline.event_store.bases import imported_among
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import GitFailed
 from wakeline.services.workspace.checks.checker import Checker
-from wakeline.services.workspace.decisions import State, evolve
+from wakeline.services.workspace.decisions import DECIDER
 from wakeline.services.workspace.environments import preparation
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import Environments, visiting
@@ -29,7 +28,7 @@ class RecordedTrees:
     def __init__(self, log: Log, cache: Path, history: Sequence[Envelope], *, root: str | None = None) -> None:
         """`root` is where the checkout is now. Only a sandbox needs one, once the base is in the store."""
         self._log = log
-        self._state = reduce(evolve, history, State())
+        self._state = DECIDER.fold(history)
         repository = self._state.repository
         assert repository is not None, "a session's history starts with its repository"
         self._recorded = Clone(cache.resolve(), repository, self._state.earlier)

@@ -20,10 +20,10 @@ def test_the_view_at_every_event_is_the_fold_up_to_it_however_the_reel_grew():
     reel = Reel(history[:7])
     reel.extend(history[7:])
 
-    expected = session.fold(history[0], ())
+    expected = session.SessionState()
     for position, envelope in enumerate(history):
-        expected = session.evolve(expected, envelope) if position else expected
-        assert reel.view_at(position) == expected
+        expected = session.evolve(expected, envelope)
+        assert reel.view_at(position) == expected.view
 
 
 def test_a_frame_holds_nothing_from_later_and_stays_small_in_a_long_session():

@@ -9,8 +9,8 @@ from wakeline.contracts import conductor, coordination, guardian
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
+from wakeline.contracts.model import commands
 from wakeline.contracts.session import CancelRequested, SessionSuspended
-from wakeline.gateway import steering
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views.health import figures
 from wakeline.gateway.views.health.findings import Findings
@@ -27,7 +27,7 @@ def assessed(task_id, score):
 
 def fold(*events):
     first, *rest = envelopes(*events)
-    return view.fold(first, rest)
+    return view.fold([first, *rest]).view
 
 
 def health(*events, after=0, beat=None, listening=0):
@@ -39,7 +39,7 @@ def health(*events, after=0, beat=None, listening=0):
         findings.hear(envelope)
     names = () if beat is None else ("guardian", "conductor")
     pulse = Pulse(start + timedelta(seconds=listening), {("s1", n): start + timedelta(seconds=beat) for n in names})
-    session = figures.Watched(view.fold(history[0], history[1:]), findings)
+    session = figures.Watched(view.fold(history).view, findings)
     return figures.measure([session], pulse, start + timedelta(seconds=after), "s1")
 
 
@@ -141,7 +141,8 @@ def test_the_view_follows_amendments_ordering_duplicates_and_the_budget():
 )
 def test_an_intervention_that_no_coder_could_use_is_refused(story, asked, why):
     with pytest.raises(Refused, match=why):
-        steering.intervention(fold(*story), api.NewIntervention(**{"kind": "stop", "text": "Now.", **asked}), "1")
+        command = commands.Intervene(**{"kind": "stop", "text": "Now.", **asked}, unique="1")
+        commands.decide(command, view.fold(envelopes(started(), *story)).model)
 
 
 async def test_discoveries_are_listed_and_only_a_proposed_one_is_accepted(log, client):

@@ -1,16 +1,16 @@
 from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts.agent import AgentStarted, ModelReplied, ToolCall, ToolUse, Usage
 from wakeline.contracts.conductor import GateOpened, TaskAssigned
+from wakeline.contracts.model.task import Task
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.workspace import FileDiff, Snapshot
 from wakeline.launcher.history.handing_back import edit_of, overtaken
-from wakeline.services.conductor.state.task import Task
 
 SPEC = TaskSpec(id="T1", title="Do it", description="All.", acceptance=("Works.",))
 
 
 def test_a_diff_that_is_too_long_is_left_out_whole_and_the_rest_are_kept():
-    task = Task(SPEC, 1, workspace_id="w")
+    task = Task(SPEC, 1, 1, Fold().now, Fold().now, workspace_id="w")
     snapshot = Snapshot(parent="0" * 40, tree="1" * 40, changes="0" * 64)
     patches = {"long": "+x\n" * 5000, "short": "+y\n"}
     files = [(FileDiff(path=path, status="added", added=1, removed=0), patch) for path, patch in patches.items()]
@@ -23,7 +23,7 @@ def test_a_diff_that_is_too_long_is_left_out_whole_and_the_rest_are_kept():
 
 def test_calls_that_follow_a_question_are_dropped_with_it_but_a_last_question_stays():
     def dropped(*tools):
-        fold, speaker = Fold(lambda history, envelope: [*history, envelope], []), {"agent_id": "c", "task_id": "T1"}
+        fold, speaker = Fold(lambda history, envelope, _: [*history, envelope], []), {"agent_id": "c", "task_id": "T1"}
         calls = tuple(ToolCall(id=tool, name=tool, arguments="{}") for tool in tools)
         about = {"role": "coder", "model": "m", **speaker}
         prefix = {"system": DIGEST, "tools": DIGEST, "tool_names": tools, "context_window": 9, "prefix_tokens": 1}

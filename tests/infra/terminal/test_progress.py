@@ -31,7 +31,7 @@ class Feed:
         await asyncio.Event().wait()
 
     async def session(self, _):
-        return session.fold(self._history[0], self._history[1:])
+        return session.fold(self._history).view
 
 
 def checked(name, tree, **more):
@@ -46,7 +46,7 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
         started(), checked("a", BASE), checked("b", BASE), checked("c", "1" * 40, cached=True), slow
     )
     watching = watch.Watch(
-        Feed([first, *rest]), session.fold(first, ()), asyncio.Event(), asks=frozenset(), as_json=False
+        Feed([first, *rest]), session.fold([first]).view, asyncio.Event(), asks=frozenset(), as_json=False
     )
     printed = []
 

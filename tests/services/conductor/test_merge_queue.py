@@ -40,7 +40,7 @@ def run_queue(count, *, breaks=None, conflicts=None):
                     ChecksJudged(task_id=asked.task_id, attempt=1, stage="merge", tree=asked.after, judgement=judgement)
                 )
     merged = [int(event.task_id) for event in log.of(said.TaskCompleted)]
-    assert int(log.state.head, 16) == sum(1 << n for n in merged) and len(log.state.commits) == len(merged)
+    assert int(log.session.head, 16) == sum(1 << n for n in merged) and len(log.session.commits) == len(merged)
     return tested, merged, [(int(event.task_id), event.cause) for event in log.of(said.TaskReturned)]
 
 

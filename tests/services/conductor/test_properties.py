@@ -1,36 +1,18 @@
 """The conductor against a world that answers in any order, with any verdict, while a person interferes."""
 
-from typing import get_args
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.folding import BASE
 from tests.support.simulation import Simulation
-from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts import conductor as said
-from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
-from wakeline.contracts.evidence import ClaimResult, Evidence
-from wakeline.contracts.planner import BriefPrepared, PlanSubmitted, TaskSpec
-from wakeline.contracts.reviewer import ChecksJudged, FinalJudged, Judgement, ReviewSubmitted
+from wakeline.contracts.coder import TaskSubmitted
+from wakeline.contracts.planner import PlanSubmitted
+from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
 from wakeline.contracts.session import (
-    CancelRequested,
     CommandsCorrected,
-    PauseRequested,
     SessionEnded,
-    SessionResumed,
-    SessionSuspended,
 )
-from wakeline.contracts.settings import Commands, Limits, WipPhase
-from wakeline.contracts.workspace import (
-    BranchDelivered,
-    ChecksCompleted,
-    ChecksRequested,
-    CommandResult,
-    Diff,
-    MergePrepared,
-)
-from wakeline.services.conductor.corrections import with_withdrawals
-from wakeline.services.conductor.decisions import DECIDER
 
 
 def passes_since_its_last_submission(events, task_id):
@@ -67,7 +49,7 @@ def test_every_session_ends_and_no_task_skips_a_stage(random):
     (ended,) = simulation.of(SessionEnded)
     assert ended.reasons and (ended.commit == head or ended.outcome == "failed")
     assert simulation.red[BASE] or not simulation.red[head], "the merge queue let a red tree in"
-    assert not simulation.state.gates
+    assert not simulation.session.gates
     if ended.outcome == "verified":
         assert not simulation.red[head]
         assert {task.id for task in simulation.of(PlanSubmitted)[-1].tasks} <= done or not simulation.state.rounds[
@@ -83,7 +65,7 @@ def test_no_result_from_before_a_correction_is_relied_on(random):
     simulation.play()
 
     gates = [gate.gate_id for gate in simulation.of(said.GateOpened)]
-    assert len(gates) == len(set(gates)) and not simulation.state.gates
+    assert len(gates) == len(set(gates)) and not simulation.session.gates
     since = max((n for n, event in enumerate(simulation.events) if isinstance(event, CommandsCorrected)), default=0)
     later = simulation.events[since:]
     for n, event in enumerate(later):

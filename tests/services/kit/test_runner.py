@@ -13,7 +13,7 @@ from wakeline.services.kit.service import Service
 def echo_service(perform):
     """Each message is a request, and a PAUSE_LIFTED with its text is the result."""
 
-    def evolve(open_requests, envelope):
+    def evolve(open_requests, envelope, _):
         match envelope.event:
             case MessageSent(text=text):
                 return (*open_requests, text)
@@ -62,7 +62,7 @@ async def test_no_decision_sees_half_of_an_append(log):
         seen.append(count)
         return [SessionSuspended(cause="pause", reason="done")] if count == 201 else []
 
-    counter = Service("counter", Decider(0, lambda count, _: count + 1, decide, lambda _: []), lambda _: nullcontext())
+    counter = Service("counter", Decider(0, lambda count, *_: count + 1, decide, lambda _: []), lambda _: nullcontext())
     running = asyncio.create_task(runner.run_session(log, await claim(log, 1), [counter]))
     await eventually(lambda: seen)
 
@@ -118,7 +118,7 @@ async def test_a_service_that_needs_a_newer_version_of_an_event_stops_and_says_s
         performed.append(text)
         return [PauseLifted(by=text)]
 
-    counter = Service("counter", Decider(0, lambda n, _: n + 1, lambda _: [], lambda _: []), lambda _: nullcontext())
+    counter = Service("counter", Decider(0, lambda n, *_: n + 1, lambda _: [], lambda _: []), lambda _: nullcontext())
     services = [counter, echo_service(perform)]
     await ask(log, "before")
     running = asyncio.create_task(runner.run_session(log, await claim(log, 1), services))

@@ -1,5 +1,4 @@
 from datetime import UTC, datetime
-from functools import reduce
 
 from tests.services.kit.agents.test_live import REQUEST
 from wakeline.contracts.agent import ToolCompleted, ToolUse
@@ -7,7 +6,7 @@ from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import SeatTaken
 from wakeline.contracts.workspace import SandboxSpawned, Snapshot
-from wakeline.services.workspace.decisions import State, due, evolve
+from wakeline.services.workspace.decisions import DECIDER, due
 from wakeline.services.workspace.effects import Call, Prepare, StoreBase
 
 A, B, C = (letter * 40 for letter in "abc")
@@ -29,7 +28,7 @@ def fold(*events):
         )
         for seq, event in enumerate(events, 1)
     )
-    return reduce(evolve, envelopes, State())
+    return DECIDER.fold(envelopes)
 
 
 def requested(tree):

@@ -15,7 +15,7 @@ LINES = "".join(f"{number}\n" for number in range(10))
 
 async def borrow(log, tmp_path, files):
     repository = inspect_repository(make_repository(tmp_path / "repo", files), None)
-    history = Fold(lambda history, envelope: [*history, envelope], [])
+    history = Fold(lambda history, envelope, _: [*history, envelope], [])
     history.add(started().model_copy(update={"repository": repository}))
     past, folder = RecordedTrees(log, tmp_path / "cache", history.state), tmp_path / "my copy"
     await lend(past, repository.base_tree, folder)

@@ -2,16 +2,19 @@ import pytest
 
 from tests.gateway.story import ENDED, created, envelopes, gate, started
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import Answer, NewMessage
-from wakeline.gateway import steering
+from wakeline.contracts.model.commands import AnswerGate, SendMessage, decide
+from wakeline.contracts.model.fold import fold
 from wakeline.gateway.telegram import cards
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views.wording import branch_command
 
 
+def history_of(*events):
+    return envelopes(started(), created("T1"), created("T2"), *events)
+
+
 def session_of(*events):
-    first, *rest = envelopes(started(), created("T1"), created("T2"), *events)
-    return view.fold(first, rest)
+    return view.fold(history_of(*events)).view
 
 
 @pytest.mark.parametrize(
@@ -27,20 +30,22 @@ def session_of(*events):
     ],
 )
 def test_a_message_answers_only_a_lone_question_and_only_if_it_may(askers, fields, answered):
-    session = session_of(*(gate(f"q{n}", "question", task_id=task_id) for n, task_id in enumerate(askers)))
+    session = fold(history_of(*(gate(f"q{n}", "question", task_id=task_id) for n, task_id in enumerate(askers))))
 
-    assert getattr(steering.message(session, NewMessage(text="Blue", **fields)), "gate_id", None) == answered
+    assert getattr(decide(SendMessage(text="Blue", **fields), session)[0], "gate_id", None) == answered
 
 
 @pytest.mark.parametrize("comment", ["", " \t\r\n", "\u00a0\u3000"])
 def test_no_rejection_without_a_reason_can_end_a_session(comment):
-    session = session_of(*(gate(kind, kind) for kind in ("plan", "final", "task", "host", "question")))
-    no = Answer(approved=False, comment=comment)
+    session = fold(history_of(*(gate(kind, kind) for kind in ("plan", "final", "task", "host", "question"))))
+
+    def reject(gate_id):
+        return decide(AnswerGate(gate_id=gate_id, approved=False, comment=comment), session)[0]
 
     for name in ("plan", "final"):
         with pytest.raises(Refused, match=r"needs a reason.*wakeline cancel s1"):
-            steering.answer(session, name, no)
-    assert not any(steering.answer(session, name, no).approved for name in ("task", "host", "question"))
+            reject(name)
+    assert not any(reject(name).approved for name in ("task", "host", "question"))
 
 
 def test_the_way_to_a_branch_is_shown_only_when_work_is_left_over():

@@ -1,20 +1,15 @@
-from functools import reduce
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.gateway.story import AGENT, ENDED, created, envelopes, forked, gate, replied, resumed, started
 from wakeline.contracts import agent, conductor
-from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.session import PauseLifted, PauseRequested, SessionEnded, SessionSuspended
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views import session_index
-from wakeline.services.kit.session import Session, evolve_session
 
 
 def fold(*events):
-    first, *rest = envelopes(started(), *events)
-    return view.fold(first, rest)
+    return view.fold(envelopes(started(), *events)).view
 
 
 def test_an_unknown_price_makes_the_cost_unknown_and_keeps_the_known_part():
@@ -96,23 +91,12 @@ stories = st.lists(
 
 
 @settings(deadline=None, derandomize=True, max_examples=60)
-@given(stories, st.integers(0, 25))
-def test_a_view_from_the_api_can_be_carried_on_from_the_feed(story, cut):
-    first, *rest = envelopes(started(), *story)
-
-    fetched = SessionView.model_validate_json(view.fold(first, rest[:cut]).model_dump_json())
-
-    assert reduce(view.evolve, rest[cut:], fetched) == view.fold(first, rest)
-
-
-@settings(deadline=None, derandomize=True, max_examples=60)
 @given(stories)
-def test_the_view_agrees_with_the_services_the_listings_and_the_bill(story):
-    first, *rest = envelopes(started(), *story)
-    session = view.fold(first, rest)
+def test_the_view_agrees_with_the_listings_and_the_bill(story):
+    history = envelopes(started(), *story)
+    session = view.fold(history).view
 
-    assert session.pauses == reduce(evolve_session, [first, *rest], Session()).pauses
-    board = view.fold(first, [each for each in rest if each.type in session_index.TYPES])
+    board = view.fold(each for each in history if each.type in session_index.TYPES).view
     unlisted = {"seq": True, "spend": True, "budget": {"left_usd"}, "tasks": {"__all__": {"steps", "spend"}}}
     assert board.model_dump(exclude=unlisted) == session.model_dump(exclude=unlisted)
     own = story[max((at for at, event in enumerate(story) if event == forked()), default=0) :]

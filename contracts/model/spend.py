@@ -1,4 +1,4 @@
-"""What a session and each of its tasks have used, and the limit that one of them has reached."""
+"""What a session and its tasks have spent (`Spend`), and what counts against their limits (`Meter`)."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,6 +9,7 @@ from wakeline.contracts.agent import ModelReplied, charge_of
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import Spend
 from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, SessionForked
 from wakeline.contracts.settings import Settings
 
@@ -16,12 +17,33 @@ Measure = Literal["usd", "tokens", "steps", "seconds"]
 Scope = str | None
 """A task's id, or None for the session."""
 
-_PEOPLE = ("gateway", "worker", "person")
+PEOPLE = ("gateway", "worker", "person", "cli")
 """What these sources record is a person's doing. The time before it may have been a wait, so it is not counted."""
+NO_SPEND = Spend()
+
+
+def add_charge(spend: Spend, event: Event) -> Spend:
+    if (charge := charge_of(event)) is None:
+        return spend
+    known = round(spend.known_cost_usd + (charge.cost_usd or 0), 12)
+    return Spend(
+        model_calls=spend.model_calls + 1,
+        input_tokens=spend.input_tokens + charge.usage.input_tokens,
+        output_tokens=spend.output_tokens + charge.usage.output_tokens,
+        cost_usd=None if spend.cost_usd is None or charge.cost_usd is None else known,
+        known_cost_usd=known,
+        assumed_cost_usd=round(spend.assumed_cost_usd + charge.assumed_usd, 12),
+    )
+
+
+def budget_usd(settings: Settings) -> float:
+    return settings.budget_usd or settings.limits.usd_per_session
 
 
 @dataclass(frozen=True)
 class Use:
+    """Since the session or the task began, or since a person let it go on from a limit."""
+
     usd: float = 0
     assumed_usd: float = 0
     """The part of `usd` that stands in for costs that are not known."""
@@ -32,6 +54,8 @@ class Use:
 
 @dataclass(frozen=True)
 class Excess:
+    """A limit that has been reached."""
+
     task_id: Scope
     measure: Measure
     used: float
@@ -75,9 +99,8 @@ class Meter:
 
     def _excesses(self, settings: Settings, scope: Scope) -> list[Excess]:
         use, limits = self.of(scope), settings.limits
-        session_usd = settings.budget_usd or limits.usd_per_session
         measured: tuple[tuple[Measure, float, float], ...] = (
-            ("usd", use.usd, limits.usd_per_task if scope else session_usd),
+            ("usd", use.usd, limits.usd_per_task if scope else budget_usd(settings)),
             ("tokens", use.tokens, limits.tokens_per_task if scope else limits.tokens_per_session),
             ("steps", use.steps, limits.steps_per_task if scope else limits.steps_per_session),
             ("seconds", use.seconds, limits.seconds_per_task if scope else limits.seconds_per_session),
@@ -93,11 +116,11 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
     event = envelope.event
     if isinstance(event, SessionForked):
         return Meter()
-    if envelope.source in _PEOPLE or isinstance(event, Claim | ProfileChanged | SeatTaken):
+    if envelope.source in PEOPLE or isinstance(event, Claim | ProfileChanged | SeatTaken):
         return replace(meter, clocks={})
     uses, clocks = dict(meter.uses), dict(meter.clocks)
     for scope in dict.fromkeys((None, getattr(event, "task_id", None))):
-        use = Use() if scope and isinstance(event, TaskCreated) else meter.of(scope)
+        use = Use() if scope and isinstance(event, TaskCreated) else uses.get(scope) or Use()
         if scope in clocks and not (scope and isinstance(event, TaskAssigned)):
             use = replace(use, seconds=use.seconds + max((envelope.time - clocks[scope]).total_seconds(), 0))
         uses[scope] = _plus(use, event, scope)

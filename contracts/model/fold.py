@@ -1,0 +1,251 @@
+"""How each event changes a session."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import reduce
+
+from wakeline.contracts import agent, conductor, coordination, github, planner, workspace
+from wakeline.contracts import session as life
+from wakeline.contracts.base import Event
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.model.session import UNOPENED, Branch, Session, Step, Workspace
+from wakeline.contracts.model.spend import NO_SPEND, add_charge, evolve_meter
+from wakeline.contracts.model.steering import evolve_steerings
+from wakeline.contracts.model.task import cancelled, evolve_tasks
+from wakeline.contracts.oversight import Discovery
+from wakeline.contracts.settings import Commands
+
+_OF_A_WORKSPACE = (agent.ToolCompleted, conductor.WorkspaceEvent, workspace.SandboxSpawned, workspace.FilesEdited)
+
+
+def fold(history: Iterable[Envelope]) -> Session:
+    return reduce(evolve, history, UNOPENED)
+
+
+def evolve(session: Session, envelope: Envelope) -> Session:
+    event, meter = envelope.event, evolve_meter(session.meter, envelope)
+    tasks, workspaces = evolve_tasks(session.tasks, envelope, session.head), _workspaces(session.workspaces, event)
+    steerings = evolve_steerings(session.steerings, event)
+    if isinstance(event, agent.AgentEvent):
+        # Nearly every event is one of these, so the session is copied only once for it.
+        seconds = event.seconds if isinstance(event, agent.ToolCompleted) else 0
+        return replace(
+            session,
+            seq=envelope.seq,
+            meter=meter,
+            tasks=tasks,
+            workspaces=workspaces,
+            steerings=steerings,
+            spend=add_charge(session.spend, event),
+            open_steps=_open_steps(session.open_steps, event),
+            slowest_seconds=max(session.slowest_seconds, seconds),
+        )
+    if isinstance(event, life.Claim | life.PauseLifted) and any(pause.cause == "budget" for pause in session.pauses):
+        meter = meter.renewed(session.settings, event.task_id if isinstance(event, life.PauseLifted) else None)
+    session = replace(session, seq=envelope.seq, meter=meter, tasks=tasks, workspaces=workspaces, steerings=steerings)
+    for part in (_lifecycle, _people, _checks, _commits, _findings):
+        session = part(session, envelope)
+    return session
+
+
+def _open_steps(steps: Mapping[str, Step], event: agent.AgentEvent) -> Mapping[str, Step]:
+    match event:
+        case agent.ModelRequested() if event.role in agent.AUXILIARY:
+            return steps
+        case agent.ModelRequested() | agent.ToolUse(workspace_id=str()):
+            return {**steps, event.agent_id: event}
+        case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted():
+            return {agent_id: step for agent_id, step in steps.items() if agent_id != event.agent_id}
+    return steps
+
+
+def _workspaces(workspaces: Mapping[str, Workspace], event: Event) -> Mapping[str, Workspace]:
+    if not isinstance(event, _OF_A_WORKSPACE) or (name := event.workspace_id) is None:
+        return workspaces
+    known = workspaces.get(name)
+    if isinstance(event, conductor.WorkspaceRequested):
+        return {**workspaces, name: Workspace(event.task_id, known.tree if known else event.tree, event.tree)}
+    return workspaces if known is None or (new := _workspace(known, event)) is known else {**workspaces, name: new}
+
+
+def _workspace(known: Workspace, event: Event) -> Workspace:
+    match event:
+        case agent.ToolCompleted() if tree := event.snapshot.tree if event.snapshot else event.tree:
+            return known if tree == known.tree else replace(known, tree=tree)
+        case workspace.SandboxSpawned() if event.tree == known.requested:
+            return replace(known, tree=event.tree, requested=None)
+        case workspace.FilesEdited():
+            return replace(known, tree=event.snapshot.tree, requested=known.requested and event.snapshot.tree)
+        case conductor.WorkspaceReleased():
+            return replace(known, tree=known.requested or known.tree, requested=None, released=True)
+    return known
+
+
+def _lifecycle(session: Session, envelope: Envelope) -> Session:
+    match event := envelope.event:
+        case life.RunImported():
+            return replace(session, id=envelope.session_id, first=(event, envelope.time))
+        case life.SessionStarted():
+            begun, candidate = (event, envelope.time), event.repository.candidate
+            session = replace(session, id=envelope.session_id, first=begun, opened=begun, claim=event)
+            head = candidate.tree if candidate else event.repository.base_tree
+            return replace(session, head=head, given=event.commands, configured=event.configured)
+        case life.SessionForked():
+            return _forked(_claimed(session, event), event, envelope)
+        case life.Claim():
+            return _claimed(session, event)
+        case life.ProfileChanged() if session.claim:
+            claim = session.claim.model_copy(update={"settings": event.applied_to(session.settings)})
+            return replace(session, claim=claim, swaps=session.swaps + 1)
+        case life.BaseMoved():
+            opened = session.start.model_copy(update={"repository": event.repository}), envelope.time
+            return replace(session, opened=opened, base_result=None)
+        case planner.RequestRouted():
+            return replace(session, routing=event)
+        case life.FollowUpRequested():
+            return replace(session, follow_ups=(*session.follow_ups, event))
+        case life.SessionSuspended() if session.ending is None:
+            return replace(session, suspension=event)
+        case life.SessionEnded():
+            return replace(session, ending=event, suspension=None, pauses=())
+    return session
+
+
+def _claimed(session: Session, claim: life.Claim) -> Session:
+    if session.opened:
+        start = session.start.model_copy(update={"repository": claim.relocated(session.start.repository)})
+        session = replace(session, opened=(start, session.started_at))
+    if session.first and not isinstance(first := session.first[0], life.RunImported):
+        first = first.model_copy(update={"repository": claim.relocated(first.repository)})
+        session = replace(session, first=(first, session.first[1]))
+    swaps = session.swaps + bool(session.claim and claim.settings.profile != session.settings.profile)
+    return replace(session, claim=claim, swaps=swaps, suspension=None, pauses=(), corrected=())
+
+
+def _forked(session: Session, event: life.SessionForked, envelope: Envelope) -> Session:
+    """A fork has its parent's work and open gates, but not its ending, cancellation, delivery or spend."""
+    name = envelope.session_id
+    return replace(
+        session,
+        id=name,
+        first=(event, envelope.time),
+        ending=None,
+        cancelled_by=None,
+        commits=tuple(_commit_of_fork(each, name) for each in session.commits),
+        delivery=None,
+        extends=None,
+        pull_request=None,
+        spend=NO_SPEND,
+        open_steps={},
+        discoveries={key: each.model_copy(update={"session_id": name}) for key, each in session.discoveries.items()},
+    )
+
+
+def _commit_of_fork(commit: conductor.PlannedCommit, session_id: str) -> conductor.PlannedCommit:
+    message = re.sub(r"(?m)^Wakeline-Session: .*$", f"Wakeline-Session: {session_id}", commit.message)
+    return conductor.PlannedCommit(tree=commit.tree, message=message)
+
+
+def _people(session: Session, envelope: Envelope) -> Session:
+    match event := envelope.event:
+        case life.PauseRequested():
+            return replace(session, pauses=(*session.pauses, event))
+        case life.PauseLifted(task_id=task_id):
+            return replace(session, pauses=tuple(p for p in session.pauses if task_id not in (None, p.task_id)))
+        case life.CancelRequested(task_id=None):
+            return replace(session, cancelled_by=event.by)
+        case life.MessageSent():
+            return replace(session, messages=(*session.messages, event))
+        case workspace.FilesEdited():
+            text = f"I edited your files by hand: {', '.join(event.paths)}. Build on my edit.\n\n{event.diff}"
+            return _with_message(session, event.task_id, text, event.by)
+        case conductor.GateOpened():
+            return replace(session, gates={**session.gates, event.gate_id: event})
+        case conductor.GateAnswered() | conductor.GateWithdrawn() if gate := session.gates.get(event.gate_id):
+            session = replace(session, gates={key: other for key, other in session.gates.items() if other is not gate})
+            return _answered(session, gate, event) if isinstance(event, conductor.GateAnswered) else session
+    return session
+
+
+def _answered(session: Session, gate: conductor.GateOpened, answer: conductor.GateAnswered) -> Session:
+    if gate.by_guardian:
+        if not answer.approved and (task := session.tasks.get(gate.task_id or "")):
+            session = replace(session, tasks={**session.tasks, task.id: cancelled(task, answer.by)})
+        return _with_message(session, gate.task_id, answer.comment or "Go on.", answer.by)
+    if gate.kind == "host" and gate.task_id:
+        verdict = "is now allowed. Run the command again." if answer.approved else "is refused. Do without it."
+        text = f"Network access to {', '.join(gate.hosts)} {verdict} {answer.comment}".strip()
+        return _with_message(session, gate.task_id, text, answer.by)
+    if gate.kind in ("plan", "question", "final") and answer.comment.strip():
+        return replace(session, remarks=(*session.remarks, (gate, answer)))
+    return session
+
+
+def _with_message(session: Session, task_id: str | None, text: str, by: str) -> Session:
+    return replace(session, messages=(*session.messages, life.MessageSent(task_id=task_id, text=text, by=by)))
+
+
+def _checks(session: Session, envelope: Envelope) -> Session:
+    match event := envelope.event:
+        case planner.BriefPrepared():
+            return replace(session, brief=event, is_briefed=True)
+        case conductor.CommandsAdopted() if session.brief:
+            brief = session.brief.model_copy(update={"commands": adopting(session.commands, event)})
+            return replace(session, brief=brief, given=adopting(session.given, event))
+        case life.CommandsCorrected():
+            session = replace(session, given=event.commands, configured=event.configured, corrected=event.changed)
+            return replace(session, revision=session.revision + 1, is_briefed=False, base_result=None)
+        case workspace.ChecksCompleted():
+            if session.opened and session.base_result is None and event.check_id == session.base_check.check_id:
+                session = replace(session, base_result=event)
+            seconds = sum(result.seconds for result in (event.test, event.lint) if result)
+            return replace(session, slowest_seconds=max(session.slowest_seconds, seconds))
+    return session
+
+
+def adopting(commands: Commands, adopted: conductor.CommandsAdopted) -> Commands:
+    return commands.model_copy(update={"test": adopted.test, "setup": commands.setup or adopted.setup})
+
+
+def _commits(session: Session, envelope: Envelope) -> Session:
+    match event := envelope.event:
+        case conductor.TaskCompleted(commit_message=str(message)):
+            commit = conductor.PlannedCommit(tree=event.tree, message=message)
+            return replace(session, head=event.tree, commits=(*session.commits, commit))
+        case conductor.DeliveryRequested():
+            now = int(envelope.time.timestamp())
+            dated = tuple(each.model_copy(update={"seconds": each.seconds or now}) for each in event.commits)
+            return replace(session, delivery=event, dated=dated)
+        case workspace.BranchDelivered():
+            tips = (*(session.extends.tips if session.extends else ()), *event.commits[-1:])
+            return replace(session, delivery=event, delivered=Branch(event.branch, session.dated, tips))
+        case life.BaseMoved():
+            return replace(session, head=event.repository.base_tree, commits=(), delivered=None)
+        case life.FollowUpRequested() if branch := session.delivered:
+            # The delivered commits keep their messages and times, and so their ids.
+            return replace(session, commits=(*branch.commits, *session.commits[len(branch.commits) :]), extends=branch)
+    return session
+
+
+def _findings(session: Session, envelope: Envelope) -> Session:
+    match event := envelope.event:
+        case coordination.CoherenceMeasured():
+            return replace(session, coherence=event)
+        case coordination.DiscoveryMade():
+            place = {"seq": envelope.seq, "time": envelope.time, "session_id": envelope.session_id}
+            return _with_discovery(session, Discovery(**dict(event) | place, status=event.disposition))
+        case coordination.DiscoveryAccepted() if found := session.discoveries.get(event.discovery_id):
+            accepted = found.model_copy(update={"status": "accepted", "accepted_by": event.by})
+            return _with_discovery(session, accepted) if found.status == "proposed" else session
+        case conductor.TaskCreated(parent_id=str()) if found := session.discoveries.get(event.task_id):
+            return _with_discovery(session, found.model_copy(update={"status": "started"}))
+        case github.PullRequestPublished():
+            return replace(session, pull_request=event)
+        case github.IssueFiled():
+            return replace(session, issues=(*session.issues, event))
+    return session
+
+
+def _with_discovery(session: Session, discovery: Discovery) -> Session:
+    return replace(session, discoveries={**session.discoveries, discovery.discovery_id: discovery})

@@ -1,0 +1,246 @@
+"""A session as its events have left it. `fold` builds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from wakeline.contracts.agent import ModelRequested, ToolUse
+from wakeline.contracts.base import Refused
+from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
+from wakeline.contracts.coordination import CoherenceMeasured
+from wakeline.contracts.gateway import Spend, Status
+from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.model.spend import NO_SPEND, Meter
+from wakeline.contracts.model.steering import Steerings
+from wakeline.contracts.model.task import SETTLED, Task, Tasks
+from wakeline.contracts.oversight import Discovery
+from wakeline.contracts.planner import BriefPrepared, RequestRouted
+from wakeline.contracts.session import (
+    Claim,
+    FollowUpRequested,
+    Intent,
+    MessageSent,
+    PauseRequested,
+    RunImported,
+    SessionEnded,
+    SessionForked,
+    SessionStarted,
+    SessionSuspended,
+)
+from wakeline.contracts.settings import Commands, Settings
+from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, CommandResult
+
+Step = ModelRequested | ToolUse
+
+
+@dataclass(frozen=True)
+class Workspace:
+    task_id: str | None
+    tree: str
+    """What it holds."""
+    requested: str | None = None
+    """The tree that it is being set up with, or reset to. It runs no call until then."""
+    released: bool = False
+
+
+@dataclass(frozen=True)
+class Branch:
+    name: str
+    commits: tuple[PlannedCommit, ...]
+    tips: tuple[str, ...]
+    """The last commit of each delivery to it."""
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str = ""
+    seq: int = 0
+    """Of the last event that was folded."""
+    first: tuple[SessionStarted | SessionForked | RunImported, datetime] | None = None
+    """Its own first event, and that event's time."""
+    opened: tuple[SessionStarted, datetime] | None = None
+    """Its start, or for a fork its first ancestor's, with the repository as it is now."""
+    claim: Claim | None = None
+    """The latest, with the settings as they are now. None for a run that another tool made."""
+    swaps: int = 0
+    """How often the profile has changed."""
+    routing: RequestRouted | None = None
+    follow_ups: tuple[FollowUpRequested, ...] = ()
+
+    suspension: SessionSuspended | None = None
+    ending: SessionEnded | None = None
+    is_interrupted: bool = False
+    """No event says this. The gateway sets it when the worker of a running session does not answer."""
+    cancelled_by: str | None = None
+    pauses: tuple[PauseRequested, ...] = ()
+    gates: Mapping[str, GateOpened] = field(default_factory=dict)
+    """The open ones by id, oldest first."""
+    messages: tuple[MessageSent, ...] = ()
+    """For agents to read: people's messages, and notes of their edits and of their answers about the network."""
+    remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
+    """The plans, questions and results that were answered in words. Every later agent reads these with the goal."""
+    steerings: Steerings = field(default_factory=Steerings)
+
+    given: Commands = field(default_factory=Commands)
+    """The commands that people have chosen or approved. The brief adds those that are detected."""
+    configured: Commands | None = None
+    """What the config files said when they were last read."""
+    revision: int = 0
+    """How often the commands have been corrected."""
+    corrected: tuple[str, ...] = ()
+    """The settings that were corrected under the latest claim."""
+    brief: BriefPrepared | None = None
+    is_briefed: bool = False
+    """The brief is there, and no correction has come since."""
+    base_result: ChecksCompleted | None = None
+    """Of the first run of the commands on the base."""
+    slowest_seconds: float = 0
+    """Of the checks and the agents' commands so far."""
+
+    tasks: Tasks = field(default_factory=dict)
+    head: str = ""
+    """The tree of the work that is merged so far, or of the branch that is being checked."""
+    commits: tuple[PlannedCommit, ...] = ()
+    """One for each merged task that changed the head."""
+    delivery: DeliveryRequested | BranchDelivered | None = None
+    dated: tuple[PlannedCommit, ...] = ()
+    """The commits of the last request for a delivery, with their times."""
+    delivered: Branch | None = None
+    """By this session or by an ancestor."""
+    extends: Branch | None = None
+    """The branch that this session adds to, if it is a follow-up."""
+    workspaces: Mapping[str, Workspace] = field(default_factory=dict)
+    open_steps: Mapping[str, Step] = field(default_factory=dict)
+    """By agent: the model call or the workspace's tool call that has no result. The guardian and memory have none."""
+    discoveries: Mapping[str, Discovery] = field(default_factory=dict)
+    coherence: CoherenceMeasured | None = None
+    issues: tuple[IssueFiled, ...] = ()
+    pull_request: PullRequestPublished | None = None
+    spend: Spend = NO_SPEND
+    """A fork counts only what it bought itself."""
+    meter: Meter = field(default_factory=Meter)
+
+    @property
+    def start(self) -> SessionStarted:
+        assert self.opened, "every history begins with SESSION_STARTED"
+        return self.opened[0]
+
+    @property
+    def started_at(self) -> datetime:
+        assert self.opened, "every history begins with SESSION_STARTED"
+        return self.opened[1]
+
+    @property
+    def status(self) -> Status:
+        if self.claim is None:
+            return "imported"
+        if self.ending:
+            return "ended"
+        return "waiting" if self.suspension else "interrupted" if self.is_interrupted else "running"
+
+    @property
+    def is_closing(self) -> bool:
+        """It takes on no more work."""
+        return self.cancelled_by is not None or self.delivery is not None
+
+    @property
+    def wanted(self) -> str:
+        """The goal, and the person's own words in each follow-up."""
+        return "\n".join([self.start.goal, *(each.text for each in self.follow_ups)])
+
+    @property
+    def settings(self) -> Settings:
+        return (self.claim or self.start).settings
+
+    @property
+    def intent(self) -> Intent | None:
+        return (self.routing or self.start).intent
+
+    @property
+    def awaits_routing(self) -> bool:
+        return self.start.intent is None and self.routing is None
+
+    @property
+    def commands(self) -> Commands:
+        return (self.brief or self.start).commands
+
+    @property
+    def base(self) -> str:
+        return self.start.repository.base_tree
+
+    @property
+    def base_check(self) -> ChecksRequested:
+        commands = self.commands
+        return ChecksRequested.of(tree=self.base, test=commands.test, lint=commands.lint, revision=self.revision)
+
+    @property
+    def base_test(self) -> CommandResult | None:
+        return self.base_result.test if self.base_result else None
+
+    def task(self, task_id: str) -> Task:
+        """For an id that a person gave."""
+        if (task := self.tasks.get(task_id)) is None:
+            known = ", ".join(self.tasks) or "none yet"
+            raise Refused("not_found", f"there is no task {task_id[:100]!r}; session {self.id} has {known}")
+        return task
+
+    def tree_of(self, task: Task) -> str:
+        """What the task's coder will see in its next call. The head, for a task that has not started."""
+        workspace = self.workspaces.get(task.workspace_id)
+        return workspace.requested or workspace.tree if workspace else self.head
+
+    def steps_under_way(self) -> list[Step]:
+        """Leaves out a call that waits for its workspace, and the step of an agent whose task has moved on."""
+        preparing = {name for name, workspace in self.workspaces.items() if workspace.requested}
+        begun = (s for s in self.open_steps.values() if not (isinstance(s, ToolUse) and s.workspace_id in preparing))
+        return [step for step in begun if step.task_id is None or self.tasks[step.task_id].employs(step.agent_id)]
+
+    def gates_of(self, task_id: str | None) -> list[GateOpened]:
+        return [gate for gate in self.gates.values() if gate.task_id == task_id]
+
+    def gates_of_kind(self, *kinds: GateKind) -> list[GateOpened]:
+        return [gate for gate in self.gates.values() if gate.kind in kinds]
+
+    def awaits_network(self, task_id: str | None) -> bool:
+        return any(gate.kind == "host" for gate in self.gates_of(task_id))
+
+    def holds(self, task_id: str | None) -> bool:
+        """A task's agents are to wait for a person."""
+        is_asked = any(gate.kind == "host" or gate.by_guardian for gate in self.gates_of(task_id))
+        return is_asked or self.pause_of(task_id) is not None
+
+    def pause_of(self, task_id: str | None) -> PauseRequested | None:
+        """The pause that holds a task, or with None the whole session."""
+        return next((pause for pause in self.pauses if pause.task_id in (None, task_id)), None)
+
+    def messages_for(self, task_id: str | None) -> list[MessageSent]:
+        return [message for message in self.messages if message.task_id in (None, task_id)]
+
+    def check_open(self, task_id: str | None = None) -> None:
+        """Refuses a command to a session or a task that is over."""
+        check_ours(self.id, self.status)
+        if self.ending:
+            raise Refused("conflict", f"session {self.id} has ended as {self.ending.outcome}")
+        if task_id is not None and (phase := self.task(task_id).phase) in SETTLED:
+            raise Refused("conflict", f"task {task_id} is already {phase}")
+
+    def check_workable(self, task_id: str | None = None) -> None:
+        """Also refuses once no coder will do any more for the session or the task."""
+        self.check_open(task_id)
+        if self.is_closing:
+            raise Refused("conflict", f"session {self.id} is cancelled or being delivered")
+        if task_id is not None and self.tasks[task_id].cancelled_by:
+            raise Refused("conflict", f"task {task_id} is already cancelled")
+
+
+UNOPENED = Session()
+
+
+def check_ours(session_id: str, status: Status) -> None:
+    if status == "imported":
+        why = "it can be read, but not steered or continued"
+        raise Refused("conflict", f"session {session_id} is another tool's run: {why}")
+
+
+def gate_closed(gate_id: str) -> Refused:
+    return Refused("conflict", f"gate {gate_id[:100]!r} is not open: it was answered or withdrawn, or never existed")

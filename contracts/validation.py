@@ -1,0 +1,28 @@
+"""A pydantic validation error as one line for a person."""
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+
+def explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    where = ".".join(map(str, first["loc"]))[:200]
+    if first["type"] == "extra_forbidden":
+        return f"unknown key {where!r}"
+    return f"{where or 'the request'}: {_in_plain_words(first)}"
+
+
+def _in_plain_words(fault: ErrorDetails) -> str:
+    match fault["type"]:
+        case "string_too_long":
+            return f"it has {len(fault['input']):,} characters, and the limit is {fault['ctx']['max_length']:,}"
+        case "too_long":
+            return f"it has more than {fault['ctx']['max_length']:,} items, which is the limit"
+        case "tuple_type":
+            return "it must be a list, in square brackets"
+        case "string_type" if isinstance(fault["input"], int | float):
+            return "it must be text, in quotes"
+        case "string_unicode":
+            return "it is not valid unicode; give it as UTF-8"
+        case _:
+            return fault["msg"].removeprefix("Value error, ")

@@ -1,1 +1,0 @@
-"""Editing, linking, moving and commenting on tasks."""

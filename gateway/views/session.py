@@ -1,0 +1,193 @@
+"""A session as the API shows it: the shared model, and what its agents and checks are doing at the moment."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import cached_property, reduce
+from typing import TypeVar
+
+from wakeline.contracts import agent, conductor
+from wakeline.contracts.base import Event
+from wakeline.contracts.board import BOARD_STREAM
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import AgentView, RunningCommand, SessionSummary, SessionView, TaskView
+from wakeline.contracts.model import fold as model
+from wakeline.contracts.model.board import blockers
+from wakeline.contracts.model.session import UNOPENED, Session
+from wakeline.contracts.model.spend import budget_usd
+from wakeline.contracts.model.task import Task
+from wakeline.contracts.oversight import Budget
+from wakeline.contracts.progress import CommandUnderway
+from wakeline.contracts.session import Claim, ProfileChanged, RunImported, SessionEnded, SessionForked, SessionSuspended
+from wakeline.contracts.workspace import ChecksCompleted, SandboxSpawned
+
+Summary = TypeVar("Summary", bound=SessionSummary)
+Agents = tuple[AgentView, ...]
+Running = tuple[RunningCommand, ...]
+
+THINKING = "thinking"
+"""The activity of an agent that waits for its model."""
+ACTIVITY_CHARS = 200
+TELLING_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
+COMMAND_STREAMS = ("session", BOARD_STREAM, "task/", "gate/")
+
+
+@dataclass(frozen=True)
+class SessionState:
+    model: Session = UNOPENED
+    agents: Agents = ()
+    running: Running = ()
+    unpriced_models: tuple[str, ...] = ()
+    """Of the present profile."""
+    versions: Mapping[str, int] = field(default_factory=dict)
+    """Of the streams that a person's command can depend on, by their full names."""
+
+    @cached_property
+    def view(self) -> SessionView:
+        session = self.model
+        settings = session.claim.settings if session.claim else None
+        tasks = sorted(session.tasks.values(), key=lambda task: task.created_seq)
+        return SessionView(
+            **dict(summary_of(session)),
+            seq=session.seq,
+            images=session.start.images if session.opened else (),
+            tasks=tuple(task_view(session, task) for task in tasks),
+            agents=self.agents if settings else _with_activity(self.agents, None),
+            running=self.running,
+            gates=() if session.ending else tuple(session.gates.values()),
+            pauses=session.pauses,
+            spend=session.spend,
+            budget=_budget(session) if settings else None,
+            edit_mode=settings.edit_mode if settings else None,
+            unpriced_models=self.unpriced_models,
+            wip={"coding": settings.limits.parallel_tasks, **settings.limits.wip} if settings else {},
+            coherence=session.coherence,
+            discoveries=tuple(session.discoveries.values()),
+            issues=session.issues,
+            pull_request=session.pull_request,
+            corrected=session.corrected,
+            is_closing=session.is_closing,
+        )
+
+
+def fold(history: Iterable[Envelope]) -> SessionState:
+    return reduce(evolve, history, SessionState())
+
+
+def evolve(state: SessionState, envelope: Envelope) -> SessionState:
+    event, versions, unpriced = envelope.event, state.versions, state.unpriced_models
+    if envelope.stream.partition("/")[2].startswith(COMMAND_STREAMS):
+        versions = {**versions, envelope.stream: envelope.stream_version}
+    if isinstance(event, Claim | ProfileChanged):
+        traits = event.settings.traits if isinstance(event, Claim) else event.traits
+        unpriced = tuple(name for name, its in traits.items() if not its.is_priced)
+    session = model.evolve(state.model, envelope)
+    return SessionState(session, _agents(state.agents, event), _running(state.running, envelope), unpriced, versions)
+
+
+def summary_of(session: Session) -> SessionSummary:
+    """Needs only the session's own first event, and those that resume, suspend or end it."""
+    assert session.first, "a session begins with SESSION_STARTED, SESSION_FORKED or RUN_IMPORTED"
+    first, started = session.first
+    return SessionSummary(
+        session_id=session.id,
+        goal=first.goal,
+        repository=None if isinstance(first, RunImported) else first.repository,
+        started=started,
+        worker=session.claim.worker if session.claim else None,
+        epoch=session.claim.epoch if session.claim else 0,
+        parent_id=first.parent_id if isinstance(first, SessionForked) else None,
+        imported_from=first.agent if isinstance(first, RunImported) else None,
+        status=session.status,
+        suspension=session.suspension,
+        ending=session.ending,
+    )
+
+
+def interrupted(session: Summary) -> Summary:
+    """As it is shown when its worker does not answer."""
+    if isinstance(session, SessionView):
+        session = session.model_copy(update={"agents": _with_activity(session.agents, None), "running": ()})
+    return session.model_copy(update={"status": "interrupted"})
+
+
+def task_view(session: Session, task: Task) -> TaskView:
+    return TaskView(
+        **task.spec.model_dump(exclude={"id"}),
+        id=f"{session.id}.{task.id}",
+        session_id=session.id,
+        task_id=task.id,
+        phase=task.phase,
+        model=task.model or None,
+        workspace_id=task.workspace_id or None,
+        returns=task.returns,
+        reworks=task.reworks,
+        note=task.note,
+        cancelled_by=task.cancelled_by,
+        agent_id=task.agent_id or None,
+        takeovers=task.takeovers,
+        parent_id=task.parent_id,
+        duplicate_of=task.duplicate_of,
+        waits_for=task.after,
+        blocked_by=tuple(blockers(session, task)),
+        alignment=task.alignment,
+        created=task.created,
+        updated=task.updated,
+        constraints=tuple(each.text for each in session.steerings.constraints.get(task.id, ())),
+        inherits=task.inherits is not None,
+        promoted=bool(task.promoted_at),
+        related=task.related,
+        comments=task.comments,
+        steps=task.steps,
+        spend=task.spend,
+    )
+
+
+def describe_call(call: agent.ToolUse) -> str:
+    subject = next((str(call.input[name]) for name in TELLING_INPUTS if name in call.input), "")
+    return " ".join(f"{call.tool} {subject[:ACTIVITY_CHARS]}".split())
+
+
+def _budget(session: Session) -> Budget:
+    limit, spent = budget_usd(session.settings), session.spend.cost_usd
+    return Budget(limit_usd=limit, left_usd=None if spent is None else max(round(limit - spent, 12), 0))
+
+
+def _agents(agents: Agents, event: Event) -> Agents:
+    activity: str | None
+    match event:
+        case agent.AgentStarted():
+            started = AgentView(agent_id=event.agent_id, task_id=event.task_id, role=event.role, model=event.model)
+            return (*(one for one in agents if one.agent_id != event.agent_id), started)
+        case SessionSuspended() | SessionEnded() | Claim():
+            return _with_activity(agents, None)
+        case conductor.TaskFailed() | conductor.TaskCancelled() | conductor.TaskCompleted():
+            return _with_activity(agents, None, lambda one: one.task_id == event.task_id)
+        case conductor.TaskAssigned():
+            return _with_activity(agents, None, lambda one: one.agent_id in event.retires)
+        case agent.ModelRequested():
+            activity = THINKING
+        case agent.ToolUse():
+            activity = describe_call(event)
+        case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted():
+            activity = None
+        case _:
+            return agents
+    return _with_activity(agents, activity, lambda one: one.agent_id == event.agent_id)
+
+
+def _with_activity(agents: Agents, activity: str | None, only: Callable[[AgentView], bool] = lambda _: True) -> Agents:
+    return tuple(one.model_copy(update={"activity": activity}) if only(one) else one for one in agents)
+
+
+def _running(running: Running, envelope: Envelope) -> Running:
+    match event := envelope.event:
+        case CommandUnderway():
+            since = envelope.time - timedelta(seconds=event.seconds)
+            begun = RunningCommand(work_id=event.work_id, command=event.command, since=since)
+            return (*(each for each in running if each.work_id != event.work_id), begun)
+        case ChecksCompleted(check_id=work_id) | SandboxSpawned(workspace_id=work_id):
+            return tuple(each for each in running if each.work_id != work_id)
+        case Claim() | SessionSuspended() | SessionEnded():
+            return ()
+    return running
