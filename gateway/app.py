@@ -19,9 +19,7 @@ from wakeline.gateway import documents
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication, problem_response
 from wakeline.gateway.dashboard.mount import STATIC, Assets, Entrance
 from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
-from wakeline.gateway.feed.cursors import check_cursor
-from wakeline.gateway.feed.hub import Hub, Limits
-from wakeline.gateway.feed.websocket import serve_feed
+from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.blobs import image_routes, pack_routes
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_body
@@ -29,7 +27,7 @@ from wakeline.gateway.rest.idempotency import record_once
 from wakeline.gateway.rest.routes import ENDPOINTS
 
 
-def create_app(gateway: Gateway, token: str, feed: Limits, names: Collection[str] = ()) -> Starlette:
+def create_app(gateway: Gateway, token: str, feed: FeedLimits, names: Collection[str] = ()) -> Starlette:
     routes = [
         Route(API + endpoint.path, partial(_respond, gateway, endpoint), methods=[endpoint.method])
         for endpoint in ENDPOINTS

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from wakeline.contracts.base import Refused
 from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.gateway.app import create_app
-from wakeline.gateway.feed.hub import Limits
+from wakeline.gateway.feed import FeedLimits
 from wakeline.gateway.rest.endpoint import Gateway
 
 LOOPBACK = "127.0.0.1"
@@ -31,14 +31,14 @@ async def serve_gateway(
     gateway: Gateway,
     token: str,
     port: int = 0,
-    feed: Limits | None = None,
+    feed: FeedLimits | None = None,
     *,
     host: str = LOOPBACK,
     names: Collection[str] = (),
     open_routes: Sequence[BaseRoute] = (),
 ) -> AsyncIterator[str]:
     """Gives the gateway's URL. `names` are allowed in the Host header, and `open_routes` need no token."""
-    app = Router(open_routes, redirect_slashes=False, default=create_app(gateway, token, feed or Limits(), names))
+    app = Router(open_routes, redirect_slashes=False, default=create_app(gateway, token, feed or FeedLimits(), names))
     async with (
         serve_app(app, host, port) as url,
         gateway.log.bus.subscribe(heartbeat_subject(), Heartbeat, gateway.pulse.hear),

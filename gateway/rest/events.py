@@ -2,7 +2,7 @@
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.store import ReadEvents
-from wakeline.gateway.feed.cursors import check_cursor
+from wakeline.gateway.feed import check_cursor
 from wakeline.gateway.rest.endpoint import Gateway
 
 

@@ -8,20 +8,20 @@ from typing import Any
 import httpx
 
 from wakeline.event_store.retry import TryAgain, retry
-from wakeline.gateway.telegram.cards import Card, pieces
-from wakeline.gateway.telegram.places import Place
+from wakeline.gateway.telegram.cards import Card, split_message
+from wakeline.gateway.telegram.topics import ChatTopic
 
 POLL_SECONDS = 30
 TRIES = 4
 BACKOFF_SECONDS = 1
-HEARD = ("message", "callback_query")
+UPDATE_TYPES = ("message", "callback_query")
 
 
 class TelegramFailed(Exception):
     pass
 
 
-class TelegramAway(TelegramFailed):
+class TelegramUnavailable(TelegramFailed):
     """It did not refuse the request, so the same may work later."""
 
 
@@ -39,15 +39,17 @@ class BotApi:
     async def next_update(self, handled: int | None) -> dict[str, Any] | None:
         """Telegram keeps an update until it is named as `handled`, so a crash loses none."""
         confirmed = {} if handled is None else {"offset": handled + 1}
-        updates = await self.call("getUpdates", limit=1, timeout=POLL_SECONDS, allowed_updates=HEARD, **confirmed)
+        updates = await self.call(
+            "getUpdates", limit=1, timeout=POLL_SECONDS, allowed_updates=UPDATE_TYPES, **confirmed
+        )
         return next(iter(updates), None)
 
-    async def send(self, place: Place, card: Card) -> int:
+    async def send(self, place: ChatTopic, card: Card) -> int:
         """Gives the id of the last message, which has the buttons."""
         plain = {"chat_id": place.chat, "parse_mode": "HTML", "link_preview_options": {"is_disabled": True}}
         if place.topic is not None:
             plain["message_thread_id"] = place.topic
-        *leading, last = pieces(card.text)
+        *leading, last = split_message(card.text)
         for piece in leading:
             await self.call("sendMessage", **plain, text=piece)
         return int((await self.call("sendMessage", **plain, text=last, **card.markup()))["message_id"])
@@ -59,7 +61,7 @@ class BotApi:
             )
         except TryAgain as error:
             await asyncio.sleep(error.seconds or 0)  # Callers try again too, and must also keep to a rate limit.
-            raise TelegramAway(f"Telegram's {method} failed: {error}") from None
+            raise TelegramUnavailable(f"Telegram's {method} failed: {error}") from None
 
     async def _post(self, method: str, parameters: dict[str, Any]) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""What the bot says, and the buttons under it. No I/O."""
+"""The bot's messages, and the buttons under them. No I/O."""
 
 import html
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Button(NamedTuple):
     verb: str
     session_id: str
     gate: str = ""
-    """The `mark` of the one gate that it can answer."""
+    """The `gate_key` of the one gate that it can answer."""
 
     @property
     def label(self) -> str:
@@ -40,12 +40,12 @@ class Card:
         return {"reply_markup": {"inline_keyboard": [row]}} if row else {}
 
 
-def mark(gate: GateOpened) -> str:
+def gate_key(gate: GateOpened) -> str:
     """A button holds only 64 bytes, and a gate's id can be longer."""
     return digest_of(gate.gate_id.encode())[:16]
 
 
-def pieces(text: str) -> list[str]:
+def split_message(text: str) -> list[str]:
     """Each fits a message, which is measured in UTF-16. As code, a model's text makes no link, mention or command."""
     parts = []
     while text:
@@ -90,4 +90,4 @@ def gate(session_id: str, opened: GateOpened, patch: str) -> Card:
         *(f"Look closely: {flag}" for flag in opened.flags),
     ]
     verbs = ("answer" if opened.kind == "question" else "approve", "drop" if opened.by_guardian else "reject")
-    return Card("\n\n".join(filter(None, parts)), tuple(Button(verb, session_id, mark(opened)) for verb in verbs))
+    return Card("\n\n".join(filter(None, parts)), tuple(Button(verb, session_id, gate_key(opened)) for verb in verbs))

@@ -12,12 +12,11 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateOpened
 from wakeline.gateway.client import Client, Unreachable
 from wakeline.gateway.problems import reason_of
-from wakeline.gateway.telegram import cards, places
+from wakeline.gateway.telegram import cards
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import Button, Card
-from wakeline.gateway.telegram.places import Place
 from wakeline.gateway.telegram.settings import Telegram
-from wakeline.gateway.telegram.topics import Topics
+from wakeline.gateway.telegram.topics import ChatTopic, Topics, is_about_a_topic, replied_to, topic_of
 
 logger = logging.getLogger(__name__)
 
@@ -36,10 +35,10 @@ class Conversation:
         self._awaiting: dict[tuple[int, int | None], Button] = {}
         """The buttons that need words, by the chat and the message that asked for them."""
 
-    async def hear(self, update: dict[str, Any]) -> None:
+    async def handle_update(self, update: dict[str, Any]) -> None:
         press = update.get("callback_query")
         message = (press or update).get("message") or {}
-        user, place = (press or message).get("from", {}).get("id", 0), places.place_of(message)
+        user, place = (press or message).get("from", {}).get("id", 0), topic_of(message)
         if not self._settings.admits(user, place.chat):
             logger.warning("ignored Telegram user %s in chat %s", user, place.chat)
             return
@@ -48,25 +47,25 @@ class Conversation:
                 # Telegram refuses this for a press that has waited long, and the press still counts.
                 with suppress(TelegramFailed):
                     await self._bot.call("answerCallbackQuery", callback_query_id=press["id"])
-                await self._press(place, f"telegram:{user}", Button(*press.get("data", "").split(" ")), "")
-            elif not places.is_about_a_topic(message):
-                await self._read(place, f"telegram:{user}", message)
+                await self._handle_button(place, f"telegram:{user}", Button(*press.get("data", "").split(" ")), "")
+            elif not is_about_a_topic(message):
+                await self._handle_message(place, f"telegram:{user}", message)
         except (Refused, Unreachable, ValidationError) as error:
             await self._bot.send(place, Card(f"That did not work: {reason_of(error)}"))
 
     async def gate_card(self, session_id: str, gate: GateOpened) -> Card:
         return cards.gate(session_id, gate, await self._client.blob_text(gate.diff.patch) if gate.diff else "")
 
-    async def _read(self, place: Place, by: str, message: dict[str, Any]) -> None:
+    async def _handle_message(self, place: ChatTopic, by: str, message: dict[str, Any]) -> None:
         text = message.get("text", "").strip()
         first, *rest = text.split(maxsplit=1) or [""]
         command, words = first.partition("@")[0], "".join(rest)
         key = f"telegram {place.chat} {message['message_id']} {message['date']}"
-        replied_to = places.replied_to(message)
+        earlier = replied_to(message)
         if "forward_origin" in message:
             raise Refused("invalid", "a forwarded message is someone else's words; type your own")
-        if text and (button := self._awaiting.pop((place.chat, replied_to), None)):
-            await self._press(place, by, button, text)
+        if text and (button := self._awaiting.pop((place.chat, earlier), None)):
+            await self._handle_button(place, by, button, text)
         elif command == "/run":
             order = api.NewSession(goal=words, repo=self._repo())
             self._topics.expect(key, place)
@@ -78,7 +77,7 @@ class Conversation:
             if not found:
                 raise Refused("not_found", "there is no such session")
             await self._show(place, found[0].session_id)
-        elif replied_to:
+        elif earlier:
             raise Refused("conflict", "that message waits for no reply; press the button again")
         elif text and not text.startswith("/"):
             self._topics.expect(key, place)
@@ -89,10 +88,10 @@ class Conversation:
         else:
             await self._bot.send(place, Card(HELP))
 
-    async def _press(self, place: Place, by: str, button: Button, words: str) -> None:
+    async def _handle_button(self, place: ChatTopic, by: str, button: Button, words: str) -> None:
         session = await self._client.session(button.session_id)
         name = session.session_id
-        gate = next((gate for gate in session.gates if cards.mark(gate) == button.gate), None)
+        gate = next((gate for gate in session.gates if cards.gate_key(gate) == button.gate), None)
         if button.gate and gate is None:
             raise Refused("conflict", "that button is out of date; /status shows what waits now")
         if button.verb == "status":
@@ -139,7 +138,7 @@ class Conversation:
                 return "Resumed."
         raise Refused("invalid", "that is not one of this bot's buttons")
 
-    async def _show(self, place: Place, session_id: str) -> None:
+    async def _show(self, place: ChatTopic, session_id: str) -> None:
         session = await self._client.session(session_id)
         await self._bot.send(place, cards.status(session))
         for gate in session.gates:

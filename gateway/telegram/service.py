@@ -1,4 +1,4 @@
-"""Runs the bot beside a gateway: one loop hears people, and one tells them of gates and endings."""
+"""Runs the bot beside a gateway: one loop receives people's messages, and one announces gates and endings."""
 
 import asyncio
 import logging
@@ -14,16 +14,15 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.retry import retry
 from wakeline.gateway.client import Client
 from wakeline.gateway.telegram import cards
-from wakeline.gateway.telegram.bot_api import BotApi, TelegramAway, TelegramFailed
+from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed, TelegramUnavailable
 from wakeline.gateway.telegram.conversation import Conversation
-from wakeline.gateway.telegram.places import Place
 from wakeline.gateway.telegram.settings import Telegram
-from wakeline.gateway.telegram.topics import Topics
+from wakeline.gateway.telegram.topics import ChatTopic, Topics
 
 logger = logging.getLogger(__name__)
 
-NEWS = (GateOpened.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
-REST_SECONDS = 5
+ANNOUNCED = (GateOpened.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
+RETRY_SECONDS = 5
 
 
 def bot_token(settings: Telegram, environ: Mapping[str, str]) -> str | None:
@@ -45,7 +44,7 @@ async def serve_telegram(
         return
     async with BotApi.connect(settings.api_url, token) as api, Client.connect(gateway_url, gateway_token) as client:
         bot = _Bot(api, client, settings, Topics(log), await log.head())
-        loops = [asyncio.create_task(_for_ever(step)) for step in (bot.listen, bot.announce)]
+        loops = [asyncio.create_task(_repeat(step)) for step in (bot.listen, bot.announce)]
         try:
             yield
         finally:
@@ -69,15 +68,15 @@ class _Bot:
         # The next poll confirms it, even if it raises an error. An id is not kept longer, as Telegram's can go back.
         self._handled = update["update_id"] if update else None
         if update:
-            await self._conversation.hear(update)
+            await self._conversation.handle_update(update)
 
     async def announce(self) -> None:
-        async with aclosing(self._client.follow(after=self._after, types=NEWS)) as news:
+        async with aclosing(self._client.follow(after=self._after, types=ANNOUNCED)) as news:
             async for envelope in news:
                 self._after = envelope.seq
                 if card := await self._card(envelope):
                     for chat in self._chats:
-                        await self._tell(await self._topics.place_of(envelope.session_id, chat), card)
+                        await self._send(await self._topics.topic_of(envelope.session_id, chat), card)
 
     async def _card(self, envelope: Envelope) -> cards.Card | None:
         session = await self._client.session(envelope.session_id)
@@ -85,29 +84,29 @@ class _Bot:
             return cards.status(session)
         return await self._conversation.gate_card(session.session_id, gate) if gate in session.gates else None
 
-    async def _tell(self, place: Place, card: cards.Card) -> None:
+    async def _send(self, place: ChatTopic, card: cards.Card) -> None:
         try:
             await _send_when_back(self._api, place, card)
         except TelegramFailed as error:
             logger.warning("%s was not told: %s", place, error)
             if place.topic is not None:
                 # The topic may have been closed or deleted.
-                await self._tell(Place(place.chat), card)
+                await self._send(ChatTopic(place.chat), card)
 
 
-async def _send_when_back(api: BotApi, place: Place, card: cards.Card) -> None:
+async def _send_when_back(api: BotApi, place: ChatTopic, card: cards.Card) -> None:
     def wait(error: Exception, _: int) -> float:
         logger.warning("%s is not told yet: %s", place, error)
-        return REST_SECONDS
+        return RETRY_SECONDS
 
-    await retry(lambda: api.send(place, card), on=TelegramAway, wait=wait)
+    await retry(lambda: api.send(place, card), on=TelegramUnavailable, wait=wait)
 
 
-async def _for_ever(step: Callable[[], Awaitable[None]]) -> None:
+async def _repeat(step: Callable[[], Awaitable[None]]) -> None:
     while True:
         try:
             await step()
         except Exception:
             # Nothing that Telegram sends, or fails to send, may stop the gateway or silence the bot.
             logger.exception("the Telegram bot goes on after an error")
-            await asyncio.sleep(REST_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)

@@ -1,4 +1,4 @@
-"""Who the bot hears, and where it may speak. No I/O."""
+"""The `[telegram]` section of the config: who may use the bot, and in which chats."""
 
 from pydantic import Field, NegativeInt, PositiveInt
 

@@ -7,7 +7,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import EventPage, HistoryQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
-from wakeline.gateway.feed.cursors import check_cursor
+from wakeline.gateway.feed import check_cursor
 from wakeline.gateway.views.session_index import Entry
 
 

@@ -1,4 +1,4 @@
-"""Names, counts, money and outside text, as the dashboard and the terminal both write them."""
+"""Words that the dashboard, the terminal and Telegram share: counts, money, a session's status, and escaping."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -22,7 +22,7 @@ from wakeline.gateway.views import sessions
 from wakeline.launcher.claiming import SOURCE, SessionCommands, new_worker_name
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.wiring import download_notice, masked_parameters, memory_store, with_secrets
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
@@ -131,7 +131,7 @@ class Worker:
 
     async def _host(self, lease: Lease, services: Sequence[Service[Any, Any]]) -> str | None:
         try:
-            with self.telemetry.watching(lease.name, [service.name for service in services]) as observer:
+            with self.telemetry.tracing(lease.name, [service.name for service in services]) as observer:
                 parameters = masked_parameters(load_config(self._home), self._log.secrets)
                 await run_session(self._log, lease, services, observer=observer, parameters=parameters)
         except (LogLost, Unavailable) as error:

@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 from wakeline.contracts.base import Unavailable
 from wakeline.contracts.gateway import API, FEED, TOO_SLOW, Dropped, FeedQuery
 from wakeline.contracts.store import Page
-from wakeline.gateway.feed.hub import Hub, Limits
+from wakeline.gateway.feed import FeedLimits, Hub
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 
@@ -107,7 +107,7 @@ steps = st.tuples(
 def test_each_client_gets_what_it_asked_for_once_and_in_order_whatever_happens(asked, story, window):
     async def play():
         log = MemoryLog()
-        hub = Hub(log, Limits(events=window, stall_seconds=0))
+        hub = Hub(log, FeedLimits(events=window, stall_seconds=0))
         listeners = [Listener(hub, query) for query in asked]
 
         async def let_run(count):
@@ -145,7 +145,7 @@ def test_each_client_gets_what_it_asked_for_once_and_in_order_whatever_happens(a
 async def test_a_client_that_stalls_is_dropped_once_live_but_never_while_it_catches_up():
     log = MemoryLog()
     log.add()
-    hub = Hub(log, Limits(events=4, stall_seconds=0))
+    hub = Hub(log, FeedLimits(events=4, stall_seconds=0))
     live, catching_up = Listener(hub, FeedQuery(after=1)), Listener(hub, FeedQuery())
     catching_up.reading.clear()
     await eventually(lambda: log.followers)
@@ -174,7 +174,7 @@ async def seqs(connection, count):
 
 async def test_a_slow_client_is_told_its_position_and_holds_up_nobody(log):
     count = 30
-    async with serve_gateway(Gateway(log), TOKEN, feed=Limits(events=2, stall_seconds=0.01)) as url:
+    async with serve_gateway(Gateway(log), TOKEN, feed=FeedLimits(events=2, stall_seconds=0.01)) as url:
         narrow = socket.socket()
         narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
         narrow.connect(("127.0.0.1", httpx.URL(url).port))

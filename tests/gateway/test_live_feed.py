@@ -7,7 +7,7 @@ from tests.gateway.test_feed import MemoryLog, feed, turns
 from tests.support.waiting import eventually
 from wakeline.contracts.gateway import FeedQuery
 from wakeline.contracts.live import live_subject
-from wakeline.gateway.feed.hub import Hub, Limits
+from wakeline.gateway.feed import FeedLimits, Hub
 
 
 @asynccontextmanager
@@ -67,7 +67,7 @@ class LiveLog(MemoryLog):
         self.bus = self
 
     @asynccontextmanager
-    async def overhear(self, subject, kind, deliver):
+    async def subscribe(self, subject, kind, deliver):
         self.deliver = deliver
         yield
 
@@ -80,7 +80,7 @@ async def test_a_slow_client_gets_the_events_first_and_then_only_the_latest_fram
         sent.append(frame.get("seq") or frame["text"])
         await reading.wait()
 
-    serving = asyncio.create_task(Hub(log, Limits(live_frames=2)).serve(FeedQuery(live=True), send))
+    serving = asyncio.create_task(Hub(log, FeedLimits(live_frames=2)).serve(FeedQuery(live=True), send))
     await eventually(lambda: log.followers)
     log.deliver(live("first"))
     await eventually(lambda: sent)

@@ -11,7 +11,7 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Footer, Input, Static, TabbedContent, TabPane
 
-from wakeline.cli.chat.thread import COMMANDS, Desk, Thread
+from wakeline.cli.chat.tab import COMMANDS, ChatOptions, ChatTab
 from wakeline.cli.terminal import board
 from wakeline.cli.terminal.screen import one_line, styled
 from wakeline.contracts.gateway import SessionView
@@ -38,14 +38,14 @@ class Chat(App[None]):
         Binding("ctrl+q", "quit", "Stop and leave", priority=True),
     ]
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, options: ChatOptions) -> None:
         super().__init__()
-        self.threads: dict[str, Thread] = {}
-        self._desk = desk
+        self.conversations: dict[str, ChatTab] = {}
+        self._options = options
         self._tabs = TabbedContent()
         self._replies = Static(id="replies")
-        self._standing = Static(id="standing")
-        self._hearing: set[asyncio.Task[None]] = set()
+        self._status_line = Static(id="standing")
+        self._submissions: set[asyncio.Task[None]] = set()
         """Not Textual's workers, since those are cancelled on leaving, and a request may have started a session."""
         self._seen: dict[str, SessionView | None] | None = None
         """Each tab's session, as it stood when the line that is being typed was begun."""
@@ -53,7 +53,7 @@ class Chat(App[None]):
     def compose(self) -> ComposeResult:
         yield self._tabs
         yield self._replies
-        yield self._standing
+        yield self._status_line
         yield Input(placeholder="A change, a question, a message, or a /command")
         yield Footer()
 
@@ -63,20 +63,20 @@ class Chat(App[None]):
         self.set_interval(REFRESH_SECONDS, self._show_replies)
 
     async def action_new(self) -> None:
-        name = f"thread-{len(self.threads) + 1}"
-        page = VerticalScroll(Static(styled(f"In {self._desk.repo}. Commands: {COMMANDS}", "dim")), can_focus=False)
+        name = f"tab-{len(self.conversations) + 1}"
+        page = VerticalScroll(Static(styled(f"In {self._options.repo}. Commands: {COMMANDS}", "dim")), can_focus=False)
 
         def show(text: Text) -> None:
             if self.is_running and page.is_attached:
                 page.mount(Static(text))
 
-        self.threads[name] = Thread(self._desk, show)
+        self.conversations[name] = ChatTab(self._options, show)
         await self._tabs.add_pane(TabPane("new", page, id=name))
         self._tabs.active = name
         page.anchor()
 
     def action_switch(self, step: int) -> None:
-        names = list(self.threads)
+        names = list(self.conversations)
         self._tabs.active = names[(names.index(self._tabs.active) + step) % len(names)]
 
     def action_scroll(self, pages: int) -> None:
@@ -87,22 +87,22 @@ class Chat(App[None]):
         if not changed.value:
             self._seen = None
         elif self._seen is None:
-            self._seen = {name: thread.session for name, thread in self.threads.items()}
+            self._seen = {name: conversation.session for name, conversation in self.conversations.items()}
 
     def on_input_submitted(self, submitted: Input.Submitted) -> None:
         seen = (self._seen or {}).get(self._tabs.active)
         submitted.input.clear()
         if line := submitted.value.strip():
-            hearing = asyncio.create_task(self.threads[self._tabs.active].hear(line, seen))
-            self._hearing.add(hearing)
-            hearing.add_done_callback(self._hearing.discard)
+            submission = asyncio.create_task(self.conversations[self._tabs.active].submit(line, seen))
+            self._submissions.add(submission)
+            submission.add_done_callback(self._submissions.discard)
 
     def _show_replies(self) -> None:
         if not (self.is_running and self._tabs.active):
             return
-        thread = self.threads[self._tabs.active]
-        agents = thread.session.agents if thread.session else ()
-        writing = [board.activity(agent, reply) for agent in agents if (reply := thread.replies.of(agent))]
+        conversation = self.conversations[self._tabs.active]
+        agents = conversation.session.agents if conversation.session else ()
+        writing = [board.activity(agent, reply) for agent in agents if (reply := conversation.replies.of(agent))]
         self._replies.display = bool(writing)
         if writing:
             self._replies.update(Group(*writing))
@@ -110,11 +110,11 @@ class Chat(App[None]):
     def _label(self) -> None:
         if not self.is_running:
             return
-        for name, thread in self.threads.items():
-            if session := thread.session:
+        for name, conversation in self.conversations.items():
+            if session := conversation.session:
                 standing = "needs you" if session.gates else status_word(session)
                 label, tab = f"{one_line(session.goal, 24)} ({standing})", self._tabs.get_tab(name)
                 if tab.label_text != label:
                     tab.label = Content(label)
-        shown = self.threads[self._tabs.active].session if self._tabs.active else None
-        self._standing.update(styled(f"{shown.session_id}  {board.spending(shown.spend)}" if shown else ""))
+        shown = self.conversations[self._tabs.active].session if self._tabs.active else None
+        self._status_line.update(styled(f"{shown.session_id}  {board.spending(shown.spend)}" if shown else ""))

@@ -1,4 +1,4 @@
-"""Opens the chat, and sees to it that no session goes on spending once it is closed."""
+"""Opens the chat, and stops or pauses its sessions when it is closed, so that none goes on spending."""
 
 import asyncio
 import signal
@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline.cli.actions.follow import is_attended
 from wakeline.cli.chat.app import Chat
-from wakeline.cli.chat.thread import Desk, Thread
+from wakeline.cli.chat.tab import ChatOptions, ChatTab
 from wakeline.cli.connection import connect
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
@@ -28,19 +28,19 @@ async def chat(repo: str, test: str | None, flags: Mapping[str, Any]) -> None:
 @asynccontextmanager
 async def opened(repo: str, test: str | None, choices: RunOptions) -> AsyncIterator[Chat]:
     async with connect() as connection, connection.worker() as worker:
-        app = Chat(Desk(connection, worker.name if worker else None, repo, test, choices))
+        app = Chat(ChatOptions(connection, worker.name if worker else None, repo, test, choices))
         try:
             yield app
         finally:
             # Every session is stopped before anything is printed, since the terminal may be gone.
-            farewells = await asyncio.gather(*map(_leave, app.threads.values()))
-            for farewell in filter(None, farewells):
-                Screen().note(farewell)
+            notices = await asyncio.gather(*map(_leave, app.conversations.values()))
+            for notice in filter(None, notices):
+                Screen().note(notice)
 
 
-async def _leave(thread: Thread) -> str | None:
+async def _leave(conversation: ChatTab) -> str | None:
     try:
-        name = await thread.leave()
+        name = await conversation.leave()
     except (Refused, Unreachable) as error:
         return f"A session may still be running, since it could not be paused: {error}"
     return name and f"Session {name} is stopped. `wakeline resume {name}` continues it."

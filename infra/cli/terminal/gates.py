@@ -1,4 +1,4 @@
-"""Shows a gate, and asks the person at the terminal for their answer."""
+"""Shows a gate with its plan, diff and changed tests, and asks the person at the terminal for their answer."""
 
 import asyncio
 import os
@@ -9,12 +9,12 @@ import tty
 from rich.console import Console
 from rich.syntax import Syntax
 
-from wakeline.cli.terminal.evidence import show_expectations
 from wakeline.cli.terminal.screen import one_line, styled
 from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.planner import TaskSpec
 from wakeline.gateway.client import Client
-from wakeline.gateway.views.wording import plain
+from wakeline.gateway.views.wording import expectation_heading, plain
 
 MAX_HIGHLIGHTED_CHARS = 200_000
 
@@ -108,3 +108,10 @@ async def _read_line(console: Console, prompt: str) -> str:
         console.print()
         raise EOFError
     return line.decode(errors="replace").strip()
+
+
+def show_expectations(console: Console, evidence: Evidence | None) -> None:
+    """The existing tests that a change alters, each with its diff."""
+    for changed in evidence.changed_expectations if evidence else ():
+        console.print(styled(f"\n{one_line(expectation_heading(changed), 1000)}", "bold"), soft_wrap=True)
+        console.print(Syntax("", "diff", theme="ansi_dark").highlight(plain(changed.diff)), soft_wrap=True, end="")

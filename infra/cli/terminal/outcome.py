@@ -1,11 +1,11 @@
-"""How a session stands when a command leaves it: in words, as JSON, and as an exit code."""
+"""The result of a command that ran a session: in words, as JSON, and as an exit code."""
 
 import math
 import shlex
 from typing import Any
 
 from wakeline.cli.terminal import board
-from wakeline.cli.terminal.evidence import show_expectations
+from wakeline.cli.terminal.gates import show_expectations
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.gateway import SessionSummary, SessionView
 from wakeline.gateway.views.wording import branch_command, status_word, what_is_missing
@@ -46,7 +46,7 @@ def headline(session: SessionSummary) -> dict[str, Any]:
 
 
 def is_sent(session: SessionSummary) -> bool:
-    """Its branch is in the store, and reaches a checkout by being fetched."""
+    """Its repository was uploaded, so its branch is only in the store until `wakeline fetch` is run."""
     return bool(session.repository and session.repository.pack)
 
 

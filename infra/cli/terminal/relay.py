@@ -1,4 +1,4 @@
-"""Streams that stand in for this process's own. A sandbox that held the real terminal could type into it."""
+"""Copies stdin, stdout and stderr through a pty or pipes. A sandbox that held the real terminal could type into it."""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""Results go to stdout and progress to stderr, as text that cannot steer the terminal."""
+"""Prints results to stdout and progress to stderr, with control characters escaped."""
 
 import json
 import sys

@@ -25,7 +25,7 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.telemetry.logs import logging_as_json
 from wakeline.launcher.telemetry.metrics import Metrics
-from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.launcher.telemetry.tracing import Telemetry
 
 logger = logging.getLogger(__name__)
 

@@ -26,7 +26,7 @@ from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.hosting.hosted import serve_replay
 from wakeline.launcher.telemetry.metrics import Metrics
-from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.wiring import masked_parameters, memory_store, secrets_of, with_secrets
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.service import CONDUCTOR
@@ -153,7 +153,7 @@ async def _seated(
 ) -> AsyncIterator[None]:
     """`models` is for a service that calls them."""
     parameters = masked_parameters(models, log.secrets) if models else None
-    name, watch = new_worker_name(), telemetry.watching
+    name, watch = new_worker_name(), telemetry.tracing
     seats = Seats(log, name, service, wants, watch, is_costly=_is_costly, parameters=parameters)
     async with serve_replay(log, service.name), seats.serving():
         yield

@@ -17,7 +17,7 @@ _session: ContextVar[str | None] = ContextVar("session", default=None)
 def logging_as_json(service: str, secrets: Secrets) -> Iterator[None]:
     handler = logging.StreamHandler()
     handler.setFormatter(_Json(service, secrets))
-    handler.addFilter(_is_worth_telling)
+    handler.addFilter(_is_relevant)
     logging.getLogger("wakeline").setLevel(logging.INFO)
     with logging_through(handler):
         yield
@@ -32,7 +32,7 @@ def about_session(session_id: str) -> Iterator[None]:
         _session.reset(before)
 
 
-def _is_worth_telling(record: logging.LogRecord) -> bool:
+def _is_relevant(record: logging.LogRecord) -> bool:
     """asyncio warns whenever a NATS server closes a TLS connection."""
     return not (record.name == "asyncio" and "eof_received()" in str(record.msg))
 

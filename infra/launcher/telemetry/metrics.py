@@ -1,4 +1,4 @@
-"""What one process tells Prometheus. Each thing is counted by the process that did it, so sums are right."""
+"""One process's Prometheus metrics. Only the process that did a thing counts it, so sums over processes are right."""
 
 import asyncio
 from collections import Counter as Tally
@@ -16,7 +16,7 @@ from wakeline.event_store.bus import Bus
 from wakeline.event_store.observer import Observer
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication
 from wakeline.launcher.telemetry.spans import Span
-from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.launcher.telemetry.tracing import Telemetry
 
 PATH = "/metrics"
 ANSWER_SECONDS = 2
@@ -29,7 +29,7 @@ class Metrics:
 
     def __init__(self, telemetry: Telemetry, bus: Bus | None = None) -> None:
         self.bus = bus
-        self._watches = telemetry.watches
+        self._tracers = telemetry.tracers
         self._registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
         self._sessions = Gauge("wakeline_sessions", "Sessions that this process works on.", registry=own)
@@ -54,9 +54,9 @@ class Metrics:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._lag.set(await self._unread())
-        self._sessions.set(len(self._watches))
+        self._sessions.set(len(self._tracers))
         self._agents.clear()
-        calls = [span for watch in self._watches for span in watch.calls()]
+        calls = [span for tracer in self._tracers for span in tracer.calls()]
         for labels, count in Tally((span.service, span.attributes["gen_ai.operation.name"]) for span in calls).items():
             self._agents.labels(*labels).set(count)
         await Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)(scope, receive, send)
@@ -64,7 +64,7 @@ class Metrics:
     async def _unread(self) -> float:
         if self.bus is None:
             return float("nan")
-        unread = [ReadEvents(session_id=watch.session_id, after=watch.seq) for watch in self._watches]
+        unread = [ReadEvents(session_id=tracer.session_id, after=tracer.seq) for tracer in self._tracers]
         try:
             pages = await asyncio.gather(*(self.bus.ask(each, timeout=ANSWER_SECONDS) for each in unread))
         except (Unavailable, Refused):

@@ -37,7 +37,7 @@ class Span:
     span_id: int
     parent_id: int | None
     service: str
-    """The one that began it, until it is over. Then the one that did the work, whose process reports it."""
+    """While the span is open, the service that asked for the work. Then the one that did it, which exports it."""
     start: datetime
     end: datetime
     attributes: Attributes = field(default_factory=dict)

@@ -68,4 +68,4 @@ def test_the_telegram_button_that_cancels_a_task_says_so_and_its_confirmation_na
     _, no = cards.gate("s1", asked, "").buttons
     (yes,) = cards.confirmation(session_of(asked), asked, no).buttons
 
-    assert (no.label, yes.label, yes.gate) == ("Cancel the task", "Yes, cancel it", cards.mark(asked))
+    assert (no.label, yes.label, yes.gate) == ("Cancel the task", "Yes, cancel it", cards.gate_key(asked))

@@ -16,9 +16,8 @@ from wakeline.gateway.rest.idempotency import session_id_of
 from wakeline.gateway.telegram import bot_api, service, settings
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
 from wakeline.gateway.telegram.cards import Button, Card
-from wakeline.gateway.telegram.places import Place
 from wakeline.gateway.telegram.service import bot_token
-from wakeline.gateway.telegram.topics import Topics
+from wakeline.gateway.telegram.topics import ChatTopic, Topics
 
 
 @pytest.fixture
@@ -31,7 +30,7 @@ async def test_a_long_message_arrives_whole_through_a_rate_limit_with_its_button
     text = "<b>&amp;</pre>\n" * 600 + "x" + "😀" * 5000
     telegram.faults = [refusal(429, "Too Many Requests", retry_after=0)]
     async with BotApi.connect(telegram.url, TOKEN) as bot:
-        await bot.send(Place(1), Card(text, (Button("stop", "s1"),)))
+        await bot.send(ChatTopic(1), Card(text, (Button("stop", "s1"),)))
 
     assert "".join(message["text"] for message in telegram.sent) == text
     assert [message for message in telegram.sent if "reply_markup" in message] == telegram.sent[-1:]
@@ -40,7 +39,7 @@ async def test_a_long_message_arrives_whole_through_a_rate_limit_with_its_button
 async def test_a_gate_that_opens_while_telegram_is_down_is_sent_when_it_is_back(telegram, log, url, monkeypatch):
     monkeypatch.setattr(bot_api, "BACKOFF_SECONDS", 0)
     monkeypatch.setattr(bot_api, "POLL_SECONDS", 1)
-    monkeypatch.setattr(service, "REST_SECONDS", 0)
+    monkeypatch.setattr(service, "RETRY_SECONDS", 0)
     telegram.faults = [refusal(502, "Bad Gateway")] * (bot_api.TRIES + 1)
     allowed = settings.Telegram(allowed_users=[1], api_url=telegram.url)
 
@@ -54,15 +53,15 @@ async def test_a_gate_that_opens_while_telegram_is_down_is_sent_when_it_is_back(
 async def test_an_update_comes_again_after_a_crash_but_not_after_an_error(telegram, log, url, monkeypatch):
     heard = []
 
-    async def hear(_, update):
+    async def handle_update(_, update):
         heard.append(update["message"]["text"])
         if len(heard) == 1:
             await asyncio.Future()
         raise ValueError("It cannot be handled.")
 
-    monkeypatch.setattr(service.Conversation, "hear", hear)
+    monkeypatch.setattr(service.Conversation, "handle_update", handle_update)
     monkeypatch.setattr(bot_api, "POLL_SECONDS", 1)
-    monkeypatch.setattr(service, "REST_SECONDS", 0)
+    monkeypatch.setattr(service, "RETRY_SECONDS", 0)
     allowed = settings.Telegram(allowed_users=[1], api_url=telegram.url)
     telegram.say(1, "first")
     telegram.say(1, "second")
@@ -99,14 +98,14 @@ def test_the_bot_is_off_with_an_empty_list_and_its_token_is_a_secret():
 
 async def test_a_session_has_its_topic_before_it_is_stored_and_a_fork_inherits_it_in_that_chat_alone(log):
     topics, session = Topics(log), session_id_of("key")
-    topics.expect("key", Place(-5, 7))
-    assert await topics.place_of(session, -5) == Place(-5, 7)
+    topics.expect("key", ChatTopic(-5, 7))
+    assert await topics.topic_of(session, -5) == ChatTopic(-5, 7)
 
     await log.append(session, "test", [SessionStarted(**OPENING, commands=Commands())])
-    await topics.choose(session, Place(-5, 7))
+    await topics.choose(session, ChatTopic(-5, 7))
     (started, _) = await log.history(session)
     await log.append("fork", "test", [SessionForked(**OPENING, parent_id=session, at_id=started.id)])
-    assert [await Topics(log).place_of("fork", chat) for chat in (-5, 1)] == [Place(-5, 7), Place(1)]
+    assert [await Topics(log).topic_of("fork", chat) for chat in (-5, 1)] == [ChatTopic(-5, 7), ChatTopic(1)]
 
-    await topics.choose("fork", Place(-5))
-    assert [await topics.place_of(each, -5) for each in (session, "fork")] == [Place(-5, 7), Place(-5)]
+    await topics.choose("fork", ChatTopic(-5))
+    assert [await topics.topic_of(each, -5) for each in (session, "fork")] == [ChatTopic(-5, 7), ChatTopic(-5)]

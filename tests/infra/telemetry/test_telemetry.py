@@ -11,7 +11,7 @@ from wakeline.contracts.base import Refused
 from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.telemetry.logs import about_session, logging_as_json
 from wakeline.launcher.telemetry.spans import Span
-from wakeline.launcher.telemetry.watching import Telemetry
+from wakeline.launcher.telemetry.tracing import Telemetry
 
 
 def test_a_log_line_is_json_with_its_session_and_no_secret(capsys):

@@ -1,35 +1,43 @@
-"""One follower of the log, shared by every client of the feed.
+"""The WebSocket feed of stored events.
 
-It keeps the latest events, serialised once, and never waits for a client. Each client goes through them at its own
-pace, and reads from the store whatever is older. One that asks for live frames gets them while no event waits for it.
+One task follows the log for all clients, and keeps the latest events, serialised once. It never waits for a client:
+each goes through them at its own pace, and reads older events from the store. A client that asks for live frames gets
+them while no event is waiting for it.
 """
 
 import asyncio
+import logging
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, nullcontext
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
-from wakeline.contracts.gateway import FeedQuery, Heartbeat
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.gateway import FEED_PROTOCOL, LOG_ID_HEADER, TOO_SLOW, Cursor, Dropped, FeedQuery, Heartbeat
 from wakeline.contracts.integrity import SecretPurged
 from wakeline.contracts.live import LiveFrame, live_subject
-from wakeline.contracts.store import ReadEvents
+from wakeline.contracts.store import STALE_CURSOR, Page, ReadEvents
 from wakeline.event_store.client import Log
 
+logger = logging.getLogger(__name__)
+
+TRY_AGAIN_LATER = 1013
 Send = Callable[[str], Awaitable[None]]
 
 
 @dataclass(frozen=True)
-class Limits:
+class FeedLimits:
     events: int = 2000
     characters: int = 8_000_000
     stall_seconds: float = 2
     live_frames: int = 100
-    """That may wait for one client: each the latest of its agent."""
+    """How many may wait for one client. Each is the latest of its agent."""
 
 
 @dataclass(frozen=True)
-class Frame:
+class SerialisedEvent:
     session_id: str
     type: str
     text: str
@@ -38,15 +46,15 @@ class Frame:
 class Hub:
     """Follows the log only while it has clients."""
 
-    def __init__(self, log: Log, limits: Limits) -> None:
+    def __init__(self, log: Log, limits: FeedLimits) -> None:
         self._log = log
         self._limits = limits
-        self._window: Window | None = None
+        self._window: RecentEvents | None = None
 
     async def serve(self, query: FeedQuery, send: Send) -> int:
         """Send events until cancelled. Returns only for a client that is too slow, with its position."""
-        async with self._joined() as window:
-            reader = Reader(self._log, window, query, send, self._limits)
+        async with self._subscribed() as window:
+            reader = Subscriber(self._log, window, query, send, self._limits)
             subject = live_subject(query.session_id or "*")
             async with (
                 self._log.bus.subscribe(subject, LiveFrame, reader.offer) if query.live else nullcontext(),
@@ -58,9 +66,9 @@ class Hub:
         return reader.position
 
     @asynccontextmanager
-    async def _joined(self) -> AsyncIterator["Window"]:
+    async def _subscribed(self) -> AsyncIterator["RecentEvents"]:
         if self._window is None or not self._window.readers or self._window.filling.done():
-            self._window = Window(self._log, self._limits)
+            self._window = RecentEvents(self._log, self._limits)
         window = self._window
         window.readers += 1
         try:
@@ -72,10 +80,10 @@ class Hub:
                 await asyncio.wait([window.filling])
 
 
-class Window:
-    def __init__(self, log: Log, limits: Limits) -> None:
+class RecentEvents:
+    def __init__(self, log: Log, limits: FeedLimits) -> None:
         self.head = 0
-        self.frames: OrderedDict[int, Frame] = OrderedDict()
+        self.frames: OrderedDict[int, SerialisedEvent] = OrderedDict()
         self.readers = 0
         self._limits = limits
         self._characters = 0
@@ -101,7 +109,7 @@ class Window:
                 if envelope.type == SecretPurged.WIRE:
                     self.frames.clear()
                     self._characters = 0
-                frame = Frame(envelope.session_id, envelope.type, envelope.model_dump_json())
+                frame = SerialisedEvent(envelope.session_id, envelope.type, envelope.model_dump_json())
                 self.frames[envelope.seq] = frame
                 self._characters += len(frame.text)
                 while len(self.frames) > self._limits.events or self._characters > self._limits.characters:
@@ -113,8 +121,8 @@ class Window:
         self.wake()
 
 
-class Reader:
-    def __init__(self, log: Log, window: Window, query: FeedQuery, send: Send, limits: Limits) -> None:
+class Subscriber:
+    def __init__(self, log: Log, window: RecentEvents, query: FeedQuery, send: Send, limits: FeedLimits) -> None:
         self.position = query.after
         """The client has been sent all that it asked for, up to here."""
         self._log = log
@@ -131,11 +139,11 @@ class Reader:
         while True:
             if frame := self._window.frames.get(self.position + 1):
                 self._has_caught_up = True
-                await self._pass_on(self.position + 1, frame.text if self._wants(frame) else None)
+                await self._deliver(self.position + 1, frame.text if self._wants(frame) else None)
             elif self.position < self._window.head:
                 await self._read_store()
             elif self._is_heartbeat_due():
-                await self._pass_on(self.position, Heartbeat(seq=self.position).model_dump_json())
+                await self._deliver(self.position, Heartbeat(seq=self.position).model_dump_json())
             elif self._live:
                 await self._write(self._take_live().model_dump_json())
                 await asyncio.sleep(0)
@@ -159,7 +167,7 @@ class Reader:
             if self._has_caught_up and stalled and left_behind:
                 return
 
-    def _wants(self, frame: Frame) -> bool:
+    def _wants(self, frame: SerialisedEvent) -> bool:
         types = self._query.event_types
         return self._query.session_id in (None, frame.session_id) and (not types or frame.type in types)
 
@@ -176,7 +184,7 @@ class Reader:
             ReadEvents(after=self.position, session_id=query.session_id, types=query.event_types)
         )
         for envelope in page.envelopes:
-            await self._pass_on(envelope.seq, envelope.model_dump_json())
+            await self._deliver(envelope.seq, envelope.model_dump_json())
         if not page.more:
             self.position = max(self.position, page.head)
 
@@ -189,7 +197,7 @@ class Reader:
             if not quiet.expired():
                 raise
 
-    async def _pass_on(self, seq: int, text: str | None) -> None:
+    async def _deliver(self, seq: int, text: str | None) -> None:
         if text is None:
             self.position = seq
             return
@@ -202,3 +210,45 @@ class Reader:
         self._sending = text
         await self._send(text)
         self._sending = None
+
+
+async def check_cursor(log: Log, cursor: Cursor) -> Page:
+    """Refuses a position from before the log was restored. Gives a page that has the log's head and identity."""
+    after = cursor.after or 0
+    page = await log.page(ReadEvents(after=max(after - 1, 0), until=after, limit=1 if cursor.after_id else 0))
+    if fault := _cursor_fault(cursor, page):
+        raise Refused(STALE_CURSOR, f"{fault}; if the store was restored from a backup, read it again from the start")
+    return page
+
+
+def _cursor_fault(cursor: Cursor, page: Page) -> str | None:
+    """`page` holds the event at the cursor, if the cursor names one."""
+    if cursor.log_id not in (None, page.log_id):
+        return f"this log's id is now {page.log_id}"
+    if (cursor.after or 0) > page.head:
+        return f"the log ends at event {page.head}, before {cursor.after}"
+    if cursor.after_id and [each.id for each in page.envelopes] != [cursor.after_id]:
+        return f"event {cursor.after or 0} is not the one that after_id names"
+    return None
+
+
+async def serve_feed(hub: Hub, query: FeedQuery, log_id: str, socket: WebSocket) -> None:
+    protocol = FEED_PROTOCOL if FEED_PROTOCOL in socket.scope["subprotocols"] else None
+    await socket.accept(protocol, [(LOG_ID_HEADER.encode(), log_id.encode())])
+    async with asyncio.TaskGroup() as tasks:
+        sending = tasks.create_task(_send(hub, query, socket))
+        while (await socket.receive())["type"] != "websocket.disconnect":
+            pass
+        sending.cancel()
+
+
+async def _send(hub: Hub, query: FeedQuery, socket: WebSocket) -> None:
+    try:
+        position = await hub.serve(query, socket.send_text)
+        await socket.close(TOO_SLOW, Dropped(after=position).model_dump_json())
+    except* WebSocketDisconnect:
+        pass
+    except* (Unavailable, Refused) as lost:
+        logger.warning("the feed lost the store: %s", lost.exceptions[0])
+        with suppress(WebSocketDisconnect):
+            await socket.close(TRY_AGAIN_LATER, "the store cannot be read")

@@ -1,4 +1,4 @@
-"""Looks on as this process works on sessions, and passes on the spans that its own services end."""
+"""Turns the events of this process's sessions into spans, and gives those of its own services to the exporters."""
 
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -8,7 +8,7 @@ from wakeline.launcher.telemetry.logs import about_session
 from wakeline.launcher.telemetry.spans import Span, Spans
 
 
-class Watch:
+class SessionTracer:
     def __init__(self, session_id: str, services: Collection[str], listeners: list[Callable[[Span], None]]) -> None:
         self.session_id = session_id
         self.seq = 0
@@ -16,10 +16,10 @@ class Watch:
         self._listeners = listeners
         self._spans = Spans(session_id)
 
-    def see(self, envelope: Envelope, is_news: bool) -> None:
+    def observe(self, envelope: Envelope, is_new: bool) -> None:
         self.seq = envelope.seq
         for span in self._spans.fold(envelope):
-            if is_news and span.service in self._services:
+            if is_new and span.service in self._services:
                 for listener in self._listeners:
                     listener(span)
 
@@ -29,7 +29,7 @@ class Watch:
 
 class Telemetry:
     def __init__(self) -> None:
-        self.watches: set[Watch] = set()
+        self.tracers: set[SessionTracer] = set()
         self.listeners: list[Callable[[Span], None]] = []
 
     @asynccontextmanager
@@ -47,11 +47,11 @@ class Telemetry:
             await exporter.close()
 
     @contextmanager
-    def watching(self, session_id: str, services: Collection[str]) -> Iterator[Callable[[Envelope, bool], None] | None]:
-        watch = Watch(session_id, services, self.listeners)
-        self.watches.add(watch)
+    def tracing(self, session_id: str, services: Collection[str]) -> Iterator[Callable[[Envelope, bool], None] | None]:
+        tracer = SessionTracer(session_id, services, self.listeners)
+        self.tracers.add(tracer)
         try:
             with about_session(session_id):
-                yield watch.see if self.listeners else None
+                yield tracer.observe if self.listeners else None
         finally:
-            self.watches.remove(watch)
+            self.tracers.remove(tracer)

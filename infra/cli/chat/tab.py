@@ -1,4 +1,4 @@
-"""One conversation: what a typed line means, given where its session stands, and what the session says back."""
+"""One tab of the chat: turns a typed line into a request to the gateway, and shows the session's progress."""
 
 import asyncio
 import re
@@ -33,8 +33,8 @@ GATE_ID = re.compile(r"(plan|final|host)\d+|\S+\.\S*\d")
 
 
 @dataclass(frozen=True)
-class Desk:
-    """What every conversation shares."""
+class ChatOptions:
+    """What every tab shares."""
 
     connection: Connection
     worker: str | None
@@ -43,43 +43,43 @@ class Desk:
     choices: RunOptions
 
 
-class Thread:
-    def __init__(self, desk: Desk, show: Callable[[Text], None]) -> None:
+class ChatTab:
+    def __init__(self, options: ChatOptions, show: Callable[[Text], None]) -> None:
         self.session: SessionView | None = None
         self.replies = Replies()
-        self._desk = desk
-        self._client = desk.connection.client
+        self._options = options
+        self._client = options.connection.client
         self._show = show
         self._branched: str | None = None
         """The last of its sessions that delivered a branch."""
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._following: asyncio.Task[None] | None = None
 
-    async def hear(self, line: str, seen: SessionView | None) -> None:
+    async def submit(self, line: str, seen: SessionView | None) -> None:
         """`seen` is the session as it stood when the line was begun, so the line never applies to what came later."""
         self._show(styled(f"> {line}", "bold cyan"))
-        async with self._turn:
+        async with self._lock:
             try:
-                line = self._desk.connection.secrets.mask(line)
-                await (self._obey(line, seen) if line.startswith("/") else self._say(line, seen))
+                line = self._options.connection.secrets.mask(line)
+                await (self._run_command(line, seen) if line.startswith("/") else self._send_text(line, seen))
             except (Refused, Unreachable, ValidationError) as error:
                 self._show(styled(reason_of(error), "red"))
 
     async def leave(self) -> str | None:
         """Gives the session that is left unfinished. One on a server is paused; one here stops with its worker."""
-        if self._desk.worker is None:
-            await self._turn.acquire()  # A request that is under way may yet start a session.
+        if self._options.worker is None:
+            await self._lock.acquire()  # A request that is under way may yet start a session.
         if self._following:
             self._following.cancel()
         if self.session is None or not self.session.is_unfinished:
             return None
         name = self.session.session_id
-        if self._desk.worker is None and (await self._client.session(name)).status == "running":
+        if self._options.worker is None and (await self._client.session(name)).status == "running":
             await self._client.pause(name, Steering(by=person()))
         return name
 
-    async def _say(self, text: str, seen: SessionView | None) -> None:
-        desk, chosen = self._desk, self._desk.choices.model_dump()
+    async def _send_text(self, text: str, seen: SessionView | None) -> None:
+        options, chosen = self._options, self._options.choices.model_dump()
         if seen and len(asked := [gate for gate in seen.gates if gate.kind == "question"]) == 1:
             answer = Answer(approved=True, comment=text, by=person())
             await self._client.answer(seen.session_id, asked[0].gate_id, answer)
@@ -88,16 +88,16 @@ class Thread:
             if self.session and any(gate.kind == "question" for gate in self.session.gates):
                 self._show(styled("That went as a message. `/approve GATE ANSWER` answers a question.", "yellow"))
         elif self._branched and plain_intent(text) != "status":
-            more = NewFollowUp(**chosen | {"profile": None}, message=text, by=person(), worker=desk.worker)
-            self._attend(await self._client.follow_up(self._branched, more))
+            more = NewFollowUp(**chosen | {"profile": None}, message=text, by=person(), worker=options.worker)
+            self._start_following(await self._client.follow_up(self._branched, more))
         else:
-            ask = Ask(**chosen, text=text, repo=desk.repo, test=desk.test, by=person(), worker=desk.worker)
-            routed = await self._client.ask(await asking.for_the_gateway(desk.connection, ask))
+            ask = Ask(**chosen, text=text, repo=options.repo, test=options.test, by=person(), worker=options.worker)
+            routed = await self._client.ask(await asking.for_the_gateway(options.connection, ask))
             self._show(styled(routed.reply))
             if routed.session:
-                self._attend(routed.session)
+                self._start_following(routed.session)
 
-    async def _obey(self, line: str, seen: SessionView | None) -> None:
+    async def _run_command(self, line: str, seen: SessionView | None) -> None:
         if (session := seen or self.session) is None:
             raise Refused("invalid", "There is no session here yet. Say what you want first.")
         name, (command, _, rest) = session.session_id, line.partition(" ")
@@ -113,12 +113,14 @@ class Thread:
             case "/profile":
                 await self._client.change_profile(name, NewProfile(profile=rest.strip(), by=person()))
             case "/resume":
-                chosen = self._desk.choices.model_dump(exclude={"profile"})
-                self._attend(await self._client.resume(name, Resumption(**chosen, worker=self._desk.worker)))
+                chosen = self._options.choices.model_dump(exclude={"profile"})
+                self._start_following(
+                    await self._client.resume(name, Resumption(**chosen, worker=self._options.worker))
+                )
             case _:
                 raise Refused("invalid", f"The commands are {COMMANDS}.")
 
-    def _attend(self, session: SessionView) -> None:
+    def _start_following(self, session: SessionView) -> None:
         if self._following:
             self._following.cancel()
         self.session = session.model_copy(update={"gates": ()})
@@ -128,7 +130,7 @@ class Thread:
         """`self.session` is set after a gate is shown, so only a gate that is on the screen can be answered."""
         try:
             for gate in session.gates:
-                await self._present(gate)
+                await self._show_gate(gate)
             self.session = session
             async with aclosing(follow(self._client, session, live=True)) as feed:
                 async for item in feed:
@@ -139,21 +141,21 @@ class Thread:
                         if session.status == "running":
                             self.session = session
                     elif isinstance(item.event, GateOpened):
-                        await self._present(item.event)
+                        await self._show_gate(item.event)
                     elif line := progress_line(item, session.repository):
                         self._show(styled(*line))
-            self._conclude(await upload.with_its_branch(self._desk.connection, session))
+            self._show_ending(await upload.with_its_branch(self._options.connection, session))
         except (Refused, Unreachable) as error:
             self._show(styled(f"Lost touch with session {session.session_id}: {error}", "red"))
 
-    async def _present(self, gate: GateOpened) -> None:
+    async def _show_gate(self, gate: GateOpened) -> None:
         page = StringIO()
         await gates.show(Console(file=page, force_terminal=True, color_system="standard"), self._client, gate)
         self._show(Text.from_ansi(page.getvalue()))
         how = "Type your answer." if gate.kind == "question" else f"/approve {gate.gate_id}, or /reject and say why."
         self._show(styled(how, "yellow"))
 
-    def _conclude(self, session: SessionView) -> None:
+    def _show_ending(self, session: SessionView) -> None:
         self.session, standing, lines = session, status_word(session), closing_lines(session)
         if session.suspension:
             lines.append("/resume goes on.")

@@ -1,1 +1,0 @@
-"""The WebSocket feed of stored events."""
