@@ -5,7 +5,7 @@ No event names them. The store finds them by the commit's id, so they can be add
 
 from typing import Literal
 
-from wakeline.contracts.base import Digest, Message, ObjectId
+from wakeline.contracts.base import Digest, Done, Message, ObjectId, Request
 
 MAX_FILE_BYTES = 100_000_000
 MAX_BASE_BYTES = 1_000_000_000
@@ -79,3 +79,12 @@ def lost_base(start: NewStart | None, branch: str) -> list[str]:
         f"{gone}. The branch is on {what} ({commit}), so it holds what you have since rewritten or removed. "
         f"For the work alone on today's history, run `git rebase --onto HEAD {commit} {branch}`."
     ]
+
+
+class StoreOldBases(Request[Done]):
+    """Stores any base that these sessions left unstored. The workspace service of a home's host answers."""
+
+    SUBJECT = "wakeline.checkout.store_bases"
+    REPLY = Done
+
+    session_ids: tuple[str, ...]

@@ -1,14 +1,20 @@
-"""What was asked of GitHub for a session, and what was done there."""
+"""GitHub: which host is meant, the events for what was done there, and the requests that push a branch to it."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
-from wakeline.contracts.base import Event, ObjectId, Refused
+from wakeline.contracts.base import Event, Message, ObjectId, Refused, Request
+from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import Section, ServiceAddress
 
+_REPOSITORY = r"(?P<name>[\w-]+/(?!\.\.?(?:/|$))[\w.-]+?)"
+NO_TOKEN = "set GITHUB_TOKEN to a token that may write to the repository"
+RepositoryName = Annotated[str, StringConstraints(pattern=r"^[\w-]+/\.{0,2}[\w-][\w.-]*$", max_length=200)]
+"""`OWNER/NAME`."""
 WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://\S+$")]
 
 
@@ -56,9 +62,6 @@ class IssueFiled(GitHubEvent, wire="ISSUE_FILED"):
     url: WebAddress
 
 
-_REPOSITORY = r"(?P<name>[\w-]+/(?!\.\.?(?:/|$))[\w.-]+?)"
-
-
 class GitHubHost(Section):
     api_url: ServiceAddress = "https://api.github.com"
 
@@ -83,3 +86,57 @@ class GitHubHost(Section):
         start = rf"{web.scheme}://{user}{re.escape(web.netloc)}/|ssh://{user}{host}(?::\d+)?/|{user}{host}:"
         found = re.fullmatch(rf"(?:{start}){_REPOSITORY}(?:\.git)?/?", remote, re.ASCII | re.IGNORECASE)
         return found["name"] if found else None
+
+    def with_token(self, environ: Mapping[str, str]) -> "GitHubAccess":
+        token = environ.get("GITHUB_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise Refused("setup", "GITHUB_TOKEN may hold only printable ASCII")
+        return GitHubAccess(api_url=self.api_url, token=token or None)
+
+
+class GitHubAccess(GitHubHost):
+    """A token, and the only host that it may be sent to. It is never stored."""
+
+    token: str | None = Field(default=None, pattern=r"^[!-~]([ -~]*[!-~])?$", max_length=10_000, repr=False)
+
+
+def is_url(repo: str) -> bool:
+    return bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", repo))
+
+
+class Origin(Message):
+    repository: str
+
+
+class FindOrigin(Request[Origin]):
+    """Which repository of that host a checkout's `origin` is. The workspace service of a home's host answers."""
+
+    SUBJECT = "wakeline.checkout.origin"
+    REPLY = Origin
+
+    api_url: ServiceAddress
+    root: str
+
+
+class Pushed(Section):
+    branch: str = Field(min_length=1, max_length=1000)
+    commit: ObjectId
+    base: str | None = Field(default=None, min_length=1, max_length=1000)
+    """The branch to merge into. Defaults to the repository's default branch."""
+
+
+class PushBranch(Request[Pushed]):
+    """Pushes a delivered commit from the checkout, never by force. Refused if that would publish other commits."""
+
+    SUBJECT = "wakeline.checkout.push"
+    REPLY = Pushed
+
+    session_id: str
+    access: GitHubAccess
+    repository: str
+    branch: str
+    checkout: Repository
+    local_branch: str
+    commit: ObjectId
+    unsigned: bool
+    """Signing failed when the commit was delivered."""

@@ -69,7 +69,8 @@ class Log:
         masked = (
             each.model_copy(update={"data": self.secrets.mask_event(each.event, each.data)}) for each in envelopes
         )
-        digest = await self.put("".join(f"{each.model_dump_json()}\n" for each in masked).encode())
+        lines = await asyncio.to_thread("".join, (f"{each.model_dump_json()}\n" for each in masked))
+        digest = await self.put(lines.encode())
         return await self.bus.ask(ImportEvents(envelopes=digest), timeout=LONG_SECONDS)
 
     async def page(self, request: ReadEvents) -> Page:

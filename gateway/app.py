@@ -21,7 +21,6 @@ from wakeline.gateway.dashboard.mount import STATIC, Assets, Entrance
 from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
 from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
 from wakeline.gateway.problems import problem_of
-from wakeline.gateway.rest.blobs import image_routes, pack_routes
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_body
 from wakeline.gateway.rest.idempotency import record_once
 from wakeline.gateway.rest.routes import ENDPOINTS
@@ -40,8 +39,6 @@ def create_app(gateway: Gateway, token: str, feed: FeedLimits, names: Collection
             Route("/favicon.ico", RedirectResponse(f"{STATIC}/mark.svg")),
             Route(API + "/openapi.json", partial(_describe, documents.openapi)),
             Route(API + "/asyncapi.json", partial(_describe, documents.asyncapi)),
-            *pack_routes(gateway),
-            *image_routes(gateway),
             *routes,
             WebSocketRoute(API + FEED, partial(_feed, gateway, Hub(gateway.log, feed))),
             Mount(STATIC, Assets()),
@@ -67,7 +64,9 @@ def _describe(document: Callable[[], dict[str, Any]], _: Request) -> Response:
 async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Response:
     key, body = request.headers.get("idempotency-key"), await _input(endpoint, request)
     handle = partial(endpoint.handle, gateway, body, **request.path_params)
-    if endpoint.idempotent:
+    if endpoint.upload:
+        reply = await handle(request=request)
+    elif endpoint.idempotent:
         reply = await handle(key=key)
     elif key is not None and endpoint.method == "POST":
         # Such a path starts with the session's id, or with a task's, which is `SESSION.TASK`.
@@ -75,11 +74,13 @@ async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Re
         reply = await record_once(gateway.log, key, request.url.path, body, steered, handle)
     else:
         reply = await handle()
+    if isinstance(reply, Response):
+        return reply
     return Response(reply.model_dump_json(), endpoint.status, media_type="application/json")
 
 
 async def _input(endpoint: Endpoint, request: Request) -> Message:
-    if endpoint.method == "GET":
+    if endpoint.method == "GET" or endpoint.upload:
         return endpoint.takes.model_validate(_query(request))
     return endpoint.takes.model_validate_json(await read_body(request) or b"{}")
 

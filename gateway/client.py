@@ -4,7 +4,7 @@ import asyncio
 import socket
 import ssl
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,10 @@ from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Message, Refused, Reply, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.images import Image
+from wakeline.contracts.integrity import Verification
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.contracts.session import SessionForked
@@ -151,10 +153,47 @@ class Client:
         return await self.post(_joined("sandboxes", sandbox, "fail"), signed, api.Recorded)
 
     async def query(self, query: Query) -> QueryResult:
-        return await self._send("POST", "query", QueryResult, json=query.model_dump(mode="json"), timeout=UNHURRIED)
+        return await self._post_slow("query", query, QueryResult)
 
     async def rebuild(self) -> Rebuilt:
         return await self._send("POST", "rebuild", Rebuilt, timeout=UNHURRIED)
+
+    async def verify(self, request: api.NewVerification) -> Verification:
+        return await self._post_slow("verify", request, Verification)
+
+    @asynccontextmanager
+    async def export(self, request: api.NewExport) -> AsyncIterator[tuple[api.ExportReport, AsyncIterator[bytes]]]:
+        """Gives the report, and the file's lines as they arrive."""
+        body = request.model_dump(mode="json") | {"report": True}
+        async with aclosing(await self._open("POST", "export", json=body, timeout=UNHURRIED, stream=True)) as response:
+            lines = (f"{line}\n".encode() async for line in response.aiter_lines())
+            try:
+                yield api.ExportReport.model_validate_json(await anext(lines)), lines
+            except httpx.TransportError as error:
+                raise Unreachable("the gateway broke off, so the export is not whole") from error
+
+    async def import_files(self, files: Iterable[tuple[str, bytes]]) -> api.ImportReport:
+        """Takes each file's name and content."""
+        parts = [("file", each) for each in files]
+        return await self._send("POST", "import", api.ImportReport, files=parts, timeout=UNHURRIED)
+
+    async def own_github(self) -> api.OwnGitHub:
+        return await self._send("GET", "github", api.OwnGitHub)
+
+    async def ask_for_pull_request(self, session_id: str, wish: api.PullRequestWish) -> api.Recorded:
+        return await self.post(_path(session_id, "pull-request", "ask"), wish, api.Recorded)
+
+    async def publish_pull_request(self, session_id: str, request: api.NewPullRequest) -> PullRequestPublished:
+        return await self._post_slow(_path(session_id, "pull-request"), request, PullRequestPublished)
+
+    async def read_feedback(self, session_id: str, request: api.GitHubRequest) -> api.Feedback:
+        return await self._post_slow(_path(session_id, "feedback", "read"), request, api.Feedback)
+
+    async def record_feedback(self, session_id: str, taken: api.TakenFeedback) -> api.Recorded:
+        return await self.post(_path(session_id, "feedback"), taken, api.Recorded)
+
+    async def file_issue(self, session_id: str, discovery_id: str, request: api.GitHubRequest) -> IssueFiled:
+        return await self._post_slow(_path(session_id, "discoveries", discovery_id, "issue"), request, IssueFiled)
 
     async def blob_text(self, digest: str) -> str:
         return (await self._send("GET", f"blobs/{digest}", api.BlobText)).text
@@ -274,17 +313,27 @@ class Client:
             key = str(uuid.uuid4())
         return await self._send("POST", path, reply, key=key, json=body.model_dump(mode="json"))
 
+    async def _post_slow(self, path: str, body: Message, reply: type[Reply]) -> Reply:
+        return await self._send("POST", path, reply, json=body.model_dump(mode="json"), timeout=UNHURRIED)
+
     async def _send(
         self, method: str, path: str, reply: type[Reply], *, key: str | None = None, **content: Any
     ) -> Reply:
         return reply.model_validate_json(await self._request(method, path, key=key, **content), extra="ignore")
 
     async def _request(self, method: str, path: str, *, key: str | None = None, **content: Any) -> bytes:
+        return (await self._open(method, path, key=key, **content)).content
+
+    async def _open(
+        self, method: str, path: str, *, key: str | None = None, stream: bool = False, **content: Any
+    ) -> httpx.Response:
         headers = {b"Idempotency-Key": key.encode()} if key else {}
 
         async def send() -> httpx.Response:
             try:
-                return await self._http.request(method, path, headers=headers, **content)
+                return await self._http.send(
+                    self._http.build_request(method, path, headers=headers, **content), stream=stream
+                )
             except httpx.TransportError as error:
                 if method != "GET" and not key and not isinstance(error, httpx.ConnectError):
                     raise Unreachable("the gateway did not reply, so the request may or may not have run") from error
@@ -292,8 +341,8 @@ class Client:
 
         response = await self._retrying(send)
         if not response.is_success:
-            raise self._refusal(response.status_code, response.content)
-        return response.content
+            raise self._refusal(response.status_code, await response.aread())
+        return response
 
     async def _retrying(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
         try:
@@ -323,6 +372,7 @@ def _filter(session_id: str | None, types: Sequence[str], **others: str | int | 
 
 
 def mark_of(path: str) -> str | None:
+    """For `Client.sees`. It is equal in two processes only if the path means the very same folder to both."""
     try:
         status = Path(path).stat()
     except OSError:

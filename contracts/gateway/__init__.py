@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from wakeline.contracts.gateway.bodies import *
+from wakeline.contracts.gateway.exchange import *
 from wakeline.contracts.gateway.protocol import *
 from wakeline.contracts.gateway.queries import *
 from wakeline.contracts.gateway.views import *

@@ -1,4 +1,4 @@
-"""Sessions into files and back: Wakeline's own lossless archive, and ATIF, which other tools share.
+"""Export and import of sessions: as Wakeline's own lossless archive, and as ATIF, which other tools share.
 
-`exporting` and `importing` talk to the log, and `files` to the disk. The rest only converts and checks.
+`exporting` and `importing` run in the gateway and use the log. `client_secrets` runs in a client. The rest converts.
 """

@@ -45,13 +45,17 @@ def pack(bundles: Sequence[SessionBundle], bases: Bases | None = None) -> Iterat
     yield line_of(header)
     blobs = {digest: each for bundle in bundles for digest, each in bundle.blobs.items()}
     for digest, content in (blobs | bases.blobs).items():
-        yield line_of({"blob": digest, "base64": base64.b64encode(content).decode()})
+        yield blob_line(digest, content)
     for bundle in bundles:
         for envelope in bundle.envelopes:
             record = {"event": envelope.model_dump(mode="json")}
             seal.update(_sealed(record))
             yield line_of(record)
     yield line_of({"seal": seal.hexdigest()})
+
+
+def blob_line(digest: str, content: bytes) -> bytes:
+    return line_of({"blob": digest, "base64": base64.b64encode(content).decode()})
 
 
 def unpack(first: Value, rest: Iterator[Value]) -> list[SessionBundle]:

@@ -68,11 +68,10 @@ def picked(listings: Mapping[str, str], blobs: Mapping[str, bytes]) -> Bases:
         raise ValueError(f"a base needs blob {missing.args[0][:12]}, which is missing") from None
 
 
-def files(bases: Bases) -> Iterator[tuple[str, bytes]]:
-    """Each version of each file once, with its path in its repository or submodule. A commit has its message."""
+def files(bases: Bases) -> set[tuple[str, str]]:
+    """The path and the digest of each version of each file. A commit counts as one, for its message."""
     objects = _objects(bases.listings, bases.blobs)
-    named = {(each.path or "a base's commit", each.content) for each in objects if each.kind != "tree"}
-    return ((path, bases.blobs[digest]) for path, digest in sorted(named))
+    return {(each.path or "a base's commit", each.content) for each in objects if each.kind != "tree"}
 
 
 def _objects(listings: Mapping[str, str], blobs: Mapping[str, bytes]) -> Iterator[StoredObject]:

@@ -1,51 +1,43 @@
-"""Sessions out of the log, as they stood at one moment."""
+"""Exports sessions from the log as they stood at one moment, and reports the secrets that they hold."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import chain
 
 from wakeline.contracts.agent import AgentStarted
-from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.base import Refused, Unavailable, digest_of
+from wakeline.contracts.bases import StoreOldBases
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import ExportReport, NewExport
 from wakeline.contracts.references import blobs_of, change_lists_of, possible_blobs_of
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.contracts.workspace import ChangeList
 from wakeline.event_store.bases import get_present
-from wakeline.event_store.client import Log
+from wakeline.event_store.client import LONG_SECONDS, Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.exchange import archive, bases, files, to_atif
 from wakeline.gateway.exchange.bundles import SessionBundle, named_blobs
-from wakeline.gateway.views.sessions import BEGINNINGS
+from wakeline.gateway.views.sessions import BEGINNINGS, no_such_session
 
 PURGED = "purged"
-File = tuple[str, bytes]
+Export = tuple[ExportReport, Iterable[bytes]]
+"""With the lines of the file."""
 
 
-@dataclass(frozen=True)
-class Exposure:
-    paths: tuple[str, ...] = ()
-    events: int = 0
-    """How many were recorded before their secret could be recognised."""
+async def export(log: Log, request: NewExport) -> Export:
+    session_ids = list(
+        dict.fromkeys(request.sessions or [each.session_id async for each in log.read(types=BEGINNINGS)])
+    )
+    if not session_ids:
+        raise Refused("not_found", "there are no sessions yet")
+    report, lines = await (_as_atif if request.format == "atif" else _as_archive)(log, session_ids, request)
+    return (report if request.files else report.model_copy(update={"files": {}})), lines
 
 
-@dataclass(frozen=True)
-class Export:
-    content: bytes
-    sessions: int
-    exposure: Exposure
-    left_out: tuple[str, ...] = ()
-    """For each session that is not in it, the reason."""
-    notes: tuple[str, ...] = ()
-    """On the files of bases that are not in it."""
-
-
-async def every_session(log: Log) -> list[str]:
-    return [envelope.session_id async for envelope in log.read(types=BEGINNINGS)]
-
-
-async def as_archive(log: Log, session_ids: Sequence[str], *, skip_purged: bool = False) -> Export:
+async def _as_archive(log: Log, session_ids: Sequence[str], request: NewExport) -> Export:
     head = await log.head()
     bundles: dict[str, SessionBundle] = {}
     blobs: dict[str, bytes] = {}
@@ -54,32 +46,40 @@ async def as_archive(log: Log, session_ids: Sequence[str], *, skip_purged: bool 
         try:
             bundles |= await _lineage(log, session_id, head, blobs)
         except Refused as refusal:
-            if refusal.code != PURGED or not skip_purged:
+            if refusal.code != PURGED or request.sessions:
                 raise
             left_out.append(f"session {session_id} is left out: {refusal.detail}")
     if not bundles:
         raise Refused(PURGED, left_out[0])
     oldest_first = sorted(bundles.values(), key=lambda bundle: bundle.envelopes[0].seq)
     marked = [replace(bundle, only_ancestor=bundle.session_id not in session_ids) for bundle in oldest_first]
-    _check_size(size := sum(map(len, archive.pack(marked))))
+    _check_size(size := await asyncio.to_thread(lambda: sum(map(len, archive.pack(marked)))))
+    with suppress(Unavailable):  # Separate services have no old checkouts to read from.
+        await log.bus.ask(StoreOldBases(session_ids=tuple(bundles)), timeout=LONG_SECONDS)
     envelopes = [envelope for bundle in marked for envelope in bundle.envelopes]
     gathered, notes = await bases.gather(log, envelopes, files.MAX_BYTES - size)
-    exposed = await examine(log, envelopes, blobs, bases.files(gathered))
-    return Export(b"".join(archive.pack(marked, gathered)), len(bundles), exposed, tuple(left_out), tuple(notes))
+    report = await _examine(log, len(bundles), envelopes, blobs, gathered)
+    return report.model_copy(update={"left_out": tuple(left_out), "notes": tuple(notes)}), archive.pack(
+        marked, gathered
+    )
 
 
-async def as_atif(log: Log, session_ids: Sequence[str]) -> Export:
+async def _as_atif(log: Log, session_ids: Sequence[str], request: NewExport) -> Export:
     head = await log.head()
     histories = [await log.history(each, until=head) for each in session_ids]
-    content = b"".join([await _trajectory(log, *each) for each in zip(session_ids, histories, strict=True)])
+    lines = [await _trajectory(log, *each) for each in zip(session_ids, histories, strict=True)]
     envelopes = [envelope for history in histories for envelope in history]
     gathered, _ = await bases.gather(log, envelopes, files.MAX_BYTES)
-    exposed = await examine(log, envelopes, {}, bases.files(gathered))
-    return Export(content, len(session_ids), exposed)
+    blobs = dict(gathered.blobs)
+    report = await _examine(log, len(session_ids), envelopes, blobs, gathered)
+    stored = report.files if request.report and request.files else ()
+    return report, chain((archive.blob_line(digest, blobs[digest]) for digest in stored), lines)
 
 
 async def _lineage(log: Log, session_id: str, head: int, blobs: dict[str, bytes]) -> dict[str, SessionBundle]:
     envelopes = tuple([envelope async for envelope in log.read(session_id=session_id, until=head)])
+    if not envelopes:
+        raise no_such_session(session_id)
     own = {}
     for envelope in envelopes:
         blobs |= await get_present(log, possible_blobs_of(envelope))
@@ -114,33 +114,43 @@ def _check_size(size: int) -> None:
 
 async def _trajectory(log: Log, session_id: str, history: Sequence[Envelope]) -> bytes:
     """Masked again, for what was recorded before its secret could be recognised."""
+    if not history:
+        raise no_such_session(session_id)
     if isinstance(run := history[0].event, RunImported):
-        return log.secrets.mask(await log.get_text(run.original)).encode()
+        return (await asyncio.to_thread(log.secrets.mask, await log.get_text(run.original))).encode()
     starts = [envelope.event for envelope in history if isinstance(envelope.event, AgentStarted)]
     prompts = {digest: await log.get(digest) for digest in {digest for start in starts for digest in blobs_of(start)}}
     with files.at(f"session {session_id}"):
-        trajectory = to_atif.convert(history, prompts, version("wakeline"))
-    return files.line_of(log.secrets.mask_data(trajectory.model_dump(mode="json", exclude_none=True)))
+        trajectory = await asyncio.to_thread(to_atif.convert, history, prompts, version("wakeline"))
+    data = trajectory.model_dump(mode="json", exclude_none=True)
+    return files.line_of(await asyncio.to_thread(log.secrets.mask_data, data))
 
 
-async def examine(
-    log: Log, envelopes: Sequence[Envelope], blobs: Mapping[str, bytes], more: Iterable[File]
-) -> Exposure:
-    """`blobs` are those that have been read already, and `more` the files that no event names."""
+async def _examine(
+    log: Log, sessions: int, envelopes: Sequence[Envelope], blobs: dict[str, bytes], gathered: bases.Bases
+) -> ExportReport:
+    """Searches the events and the stored files for secrets. Adds the blobs that it reads to `blobs`."""
 
     async def read(digest: str) -> bytes:
-        return blobs[digest] if digest in blobs else await log.get(digest)
+        if digest not in blobs:
+            blobs[digest] = gathered.blobs[digest] if digest in gathered.blobs else await log.get(digest)
+        return blobs[digest]
 
     lists = {digest for envelope in envelopes for digest in change_lists_of(envelope.event)}
     changes = [change for digest in lists for change in ChangeList.model_validate_json(await read(digest)).changes]
-    written = [(change.path, await read(change.content)) for change in changes if change.content]
-    return await asyncio.to_thread(_exposure, envelopes, chain(written, more), log.secrets)
+    paths: dict[str, tuple[str, ...]] = {}
+    for path, digest in sorted({(each.path, each.content) for each in changes if each.content} | bases.files(gathered)):
+        await read(digest)
+        paths[digest] = (*paths.get(digest, ()), log.secrets.mask_known(path))
 
+    def search(secrets: Secrets) -> ExportReport:
+        exposed = {secrets.mask(path) for each in paths if _holds_one(blobs[each], secrets) for path in paths[each]}
+        events = {each.id for each in envelopes if secrets.mask_event(each.event, each.data) != each.data}
+        return ExportReport(
+            sessions=sessions, exposed_paths=tuple(sorted(exposed)), exposed_events=tuple(events), files=paths
+        )
 
-def _exposure(envelopes: Iterable[Envelope], files: Iterable[File], secrets: Secrets) -> Exposure:
-    paths = {secrets.mask(path) for path, content in files if _holds_one(content, secrets)}
-    events = sum(secrets.mask_event(each.event, each.data) != each.data for each in envelopes)
-    return Exposure(tuple(sorted(paths)), events)
+    return await asyncio.to_thread(search, log.secrets)
 
 
 def _holds_one(content: bytes, secrets: Secrets) -> bool:

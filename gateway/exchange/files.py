@@ -1,30 +1,41 @@
-"""Files of JSON values, plain or gzipped: one value, one a line, or an array of them."""
+"""Reads and writes files of JSON values, plain or gzipped: one value, one a line, or an array of them."""
 
 import gzip
+import io
 import json
 import os
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple, cast
 
 from pydantic import ValidationError
 
+from wakeline.contracts import atif
 from wakeline.contracts.base import Refused
 from wakeline.contracts.validation import explain
+from wakeline.event_store.secrets import each_text
 
 MAX_BYTES = 256 * 2**20
 """For all the files of one import together, once they are decompressed."""
+MAX_FILES = 100_000
 MAX_DEPTH = 100
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 GZIP_MAGIC = b"\x1f\x8b"
 ZIP_MAGIC = b"PK\x03\x04"
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} deep"
 _NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")  # Joining files with `cat` leaves a BOM at the start of a line.
+
+
+class File(NamedTuple):
+    name: str
+    content: bytes
+    """As it was on disk, so it may be gzipped."""
 
 
 @dataclass(frozen=True)
@@ -45,18 +56,26 @@ def at(place: str) -> Iterator[None]:
         raise Refused("invalid", f"{place}: {error}") from error
 
 
-def read(paths: Sequence[Path]) -> Iterator[Iterator[Value]]:
-    """The values of each file."""
+def read(path: Path) -> File:
+    """Stops just past the limit, which `parse` then refuses."""
+    try:
+        with path.open("rb") as file:
+            return File(os.fsencode(path).decode(errors="replace"), file.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise Refused("invalid", f"{path}: {error.strerror}") from error
+
+
+def parse(files: Iterable[File]) -> Iterator[tuple[File, Iterator[Value]]]:
     room = MAX_BYTES
-    for path in paths:
-        content = _content(path, room + 1)
+    for file in files:
+        content = file.content if len(file.content) > MAX_BYTES else _decompressed(file, room + 1)
         if (room := room - len(content)) < 0:
             limit = f"{MAX_BYTES / 2**20:g} MiB"
-            raise Refused("too_large", f"{path}: one import takes at most {limit}, once decompressed")
-        yield values(str(path), content)
+            raise Refused("too_large", f"{file.name}: one import takes at most {limit}, once decompressed")
+        yield file, _values(file.name, content)
 
 
-def values(name: str, content: bytes) -> Iterator[Value]:
+def _values(name: str, content: bytes) -> Iterator[Value]:
     try:
         text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
@@ -74,18 +93,16 @@ def values(name: str, content: bytes) -> Iterator[Value]:
             yield _shallow(place, data)
 
 
-def _content(path: Path, limit: int) -> bytes:
+def _decompressed(file: File, limit: int) -> bytes:
+    name, content = file
+    if content.startswith(ZIP_MAGIC):
+        raise Refused("invalid", f"{name}: this is a zip file; unpack it, and name the files that it held")
     try:
-        with path.open("rb") as file:
-            if file.peek(4).startswith(ZIP_MAGIC):
-                raise Refused("invalid", f"{path}: this is a zip file; unpack it, and name the files that it held")
-            return (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP_MAGIC) else file).read(limit)
+        return gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit) if content.startswith(GZIP_MAGIC) else content
     except EOFError as error:
-        raise Refused("invalid", f"{path}: the gzip data is cut short") from error
+        raise Refused("invalid", f"{name}: the gzip data is cut short") from error
     except (gzip.BadGzipFile, zlib.error) as error:
-        raise Refused("invalid", f"{path}: the gzip data is damaged ({error})") from error
-    except OSError as error:
-        raise Refused("invalid", f"{path}: {error.strerror}") from error
+        raise Refused("invalid", f"{name}: the gzip data is damaged ({error})") from error
 
 
 def _decode(text: str, start: int) -> tuple[Any, int]:
@@ -113,6 +130,19 @@ def _shallow(place: str, data: Any) -> Value:
     return Value(place, data)
 
 
+def is_trajectory(data: Any) -> bool:
+    return isinstance(data, dict) and ("steps" in data or str(data.get("schema_version")).startswith("ATIF"))
+
+
+def as_trajectory(data: Any) -> atif.Trajectory:
+    return atif.Trajectory.model_validate(storable(data))
+
+
+def storable(data: Any) -> Any:
+    """With U+FFFD in place of NUL and lone surrogates, which the store cannot hold."""
+    return each_text(data, lambda text: _UNSTORABLE.sub("\ufffd", text))
+
+
 def line_of(data: Any) -> bytes:
     """In ASCII, which no terminal obeys and no editor recodes."""
     return json.dumps(data, separators=(",", ":")).encode() + b"\n"
@@ -125,14 +155,16 @@ def check_target(path: Path, *, replace: bool) -> None:
         raise Refused("conflict", f"{path} already exists; --force replaces it")
 
 
-def write(path: Path, content: bytes, *, replace: bool) -> None:
+@contextmanager
+def writing(path: Path, *, replace: bool) -> Iterator[IO[bytes]]:
     """The file appears whole or not at all, and only its owner can read it. A name in `.gz` is gzipped."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".wakeline-") as folder:
             draft = Path(folder, "export")
             draft.touch(0o600)
             with draft.open("wb") as file:
-                file.write(gzip.compress(content, 6, mtime=0) if path.suffix == ".gz" else content)
+                with gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix == ".gz" else nullcontext(file) as writer:
+                    yield cast(IO[bytes], writer)
                 file.flush()
                 os.fsync(file.fileno())
             check_target(path, replace=replace)

@@ -1,10 +1,10 @@
-"""Another tool's run as a session: RUN_IMPORTED, then a transcript for each of its agents."""
+"""Converts an ATIF trajectory to a session: RUN_IMPORTED, then a transcript for each of its agents."""
 
 import json
 import re
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from itertools import count, takewhile
@@ -15,27 +15,21 @@ from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.models import Role
 from wakeline.contracts.session import MAX_GOAL_CHARS, RunImported
-from wakeline.event_store.secrets import Secrets
+from wakeline.event_store.secrets import Secrets, each_text
 from wakeline.gateway.exchange.bundles import SessionBundle, check_session
-from wakeline.gateway.exchange.files import Value, at, line_of
+from wakeline.gateway.exchange.files import Value, as_trajectory, at, line_of
 
 SOURCE = "import"
 MAX_NAME_CHARS = 200
+MAX_EVENT_BYTES = 800_000
+CLIP_LENGTHS = (200_000, 50_000, 10_000, 1000, 200)
 _AGENT_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 _RETURN_CODE = re.compile(r"<returncode>(-?[0-9]{1,9})</returncode>")  # How mini-swe-agent begins an observation.
 
 
-class Speaker(TypedDict):
+class AgentIds(TypedDict):
     agent_id: str
     task_id: None
-
-
-def is_trajectory(data: Any) -> bool:
-    return isinstance(data, dict) and ("steps" in data or str(data.get("schema_version")).startswith("ATIF"))
-
-
-def parse(data: Any) -> atif.Trajectory:
-    return atif.Trajectory.model_validate(storable(data))
 
 
 def convert(value: Value, secrets: Secrets, now: datetime) -> SessionBundle:
@@ -43,14 +37,14 @@ def convert(value: Value, secrets: Secrets, now: datetime) -> SessionBundle:
     with at(value.place):
         identity = digest_of(json.dumps(value.data, sort_keys=True).encode())
         original = secrets.mask_data(value.data)
-        trajectory = parse(original)
+        trajectory = as_trajectory(original)
         run = _Run(identity, min(_times(trajectory), default=now))
         goal = next((atif.text_of(step.message) for step in trajectory.steps if step.source == "user"), "")
         beginning = RunImported(
             goal=clip(goal, MAX_GOAL_CHARS),
             agent=f"{trajectory.agent.name} {trajectory.agent.version}"[:MAX_NAME_CHARS],
             source_id=(trajectory.session_id or trajectory.trajectory_id or "")[:MAX_NAME_CHARS],
-            original=run.keep(line_of(original)),
+            original=run.add_blob(line_of(original)),
         )
         run.record(beginning)
         _Transcript(run, trajectory, run.name_agent("main"), None).record()
@@ -68,7 +62,7 @@ class _Run:
         self._versions: Counter[str] = Counter()
         self._agent_ids: set[str] = set()
 
-    def keep(self, content: bytes) -> str:
+    def add_blob(self, content: bytes) -> str:
         self.blobs[digest := digest_of(content)] = content
         return digest
 
@@ -103,7 +97,7 @@ class _Transcript:
     def __init__(self, run: _Run, trajectory: atif.Trajectory, agent_id: str, parent_id: str | None) -> None:
         self._run = run
         self._trajectory = trajectory
-        self._who = Speaker(agent_id=agent_id, task_id=None)
+        self._who = AgentIds(agent_id=agent_id, task_id=None)
         self._parent_id = parent_id
         self._subagents = list(trajectory.subagent_trajectories or ())
         self._model = (trajectory.agent.model_name or "unknown")[:MAX_NAME_CHARS]
@@ -121,10 +115,10 @@ class _Transcript:
             if step.source == "agent":
                 self._reply(step)
             elif step.source == "user":
-                self._hear(self._origin, atif.text_of(step.message))
+                self._add_message(self._origin, atif.text_of(step.message))
                 self._origin = "person"
             else:
-                self._hear("loop", atif.text_of(step.message))
+                self._add_message("loop", atif.text_of(step.message))
             self._observe(step)
         for subagent in self._subagents:
             self._delegate(subagent, None)
@@ -137,8 +131,8 @@ class _Transcript:
             role=self._role,
             model=self._model,
             workspace_id="",
-            system=self._run.keep(prompt.encode()),
-            tools=self._run.keep(json.dumps(tools).encode()),
+            system=self._run.add_blob(prompt.encode()),
+            tools=self._run.add_blob(json.dumps(tools).encode()),
             tool_names=tuple(name for name in names if isinstance(name, str)),
             context_window=0,
             prefix_tokens=0,
@@ -146,7 +140,7 @@ class _Transcript:
         )
         self._run.record(started)
 
-    def _hear(self, origin: agent.Origin, text: str) -> None:
+    def _add_message(self, origin: agent.Origin, text: str) -> None:
         if text:
             self._run.record(agent.UserMessage(**self._who, origin=origin, text=text))
 
@@ -178,14 +172,14 @@ class _Transcript:
             use = agent.ToolUse(**self._who, call_id=call_id, tool=tool, input=call.arguments, workspace_id=None)
             self._run.record(use)
             for result in results:
-                self._follow(result, call_id)
+                self._add_subagents(result, call_id)
             if results:
                 self._run.record(_completed(use, results))
         for result in loose:
-            self._follow(result, None)
-            self._hear("loop", atif.text_of(result.content))
+            self._add_subagents(result, None)
+            self._add_message("loop", atif.text_of(result.content))
 
-    def _follow(self, result: atif.Result, call_id: str | None) -> None:
+    def _add_subagents(self, result: atif.Result, call_id: str | None) -> None:
         for reference in result.subagent_trajectory_ref or ():
             for index, subagent in enumerate(self._subagents):
                 if subagent.trajectory_id == reference.trajectory_id:
@@ -215,8 +209,8 @@ def _match(step: atif.Step) -> tuple[list[list[atif.Result]], list[atif.Result]]
         if result.source_call_id is None:
             loose.append(result)
         else:
-            namesakes = by_id[result.source_call_id]
-            (namesakes.pop(0) if len(namesakes) > 1 else namesakes[0]).append(result)
+            same_id = by_id[result.source_call_id]
+            (same_id.pop(0) if len(same_id) > 1 else same_id[0]).append(result)
     unanswered = [answer for answer in answers if not answer]
     if len(unanswered) not in (1, len(loose)):
         return answers, loose
@@ -265,22 +259,13 @@ def _times(trajectory: atif.Trajectory) -> Iterator[datetime]:
         yield from _times(subagent)
 
 
-MAX_EVENT_BYTES = 800_000
-CLIP_LENGTHS = (200_000, 50_000, 10_000, 1000, 200)
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-
-
-def storable(data: Any) -> Any:
-    return _each_text(data, lambda text: _UNSTORABLE.sub("\ufffd", text))
-
-
 def fitted(event: Event) -> dict[str, Any]:
     """The event's data, with its longest texts clipped if it would not fit in an append."""
     whole = event.model_dump_json()
     if len(whole.encode()) <= MAX_EVENT_BYTES:
         return dict(json.loads(whole))
     for length in CLIP_LENGTHS:
-        data = _each_text(json.loads(whole), partial(clip, length=length))
+        data = each_text(json.loads(whole), partial(clip, length=length))
         if len(line_of(data)) <= MAX_EVENT_BYTES:
             return dict(data)
     raise ValueError(f"one {event.WIRE} is over {MAX_EVENT_BYTES:,} bytes, even with its texts clipped")
@@ -290,14 +275,3 @@ def clip(text: str, length: int) -> str:
     if len(text) <= length:
         return text
     return f"{text[: length // 2]}\n[... {len(text) - length:,} characters left out ...]\n{text[-length // 2 :]}"
-
-
-def _each_text(data: Any, change: Callable[[str], str]) -> Any:
-    match data:
-        case str():
-            return change(data)
-        case list():
-            return [_each_text(item, change) for item in data]
-        case dict():
-            return {change(key): _each_text(value, change) for key, value in data.items()}
-    return data

@@ -1,34 +1,29 @@
-"""Files into the log. Everything is read and checked before anything is stored."""
+"""Imports archives and ATIF files into the log. Everything is read and checked before anything is stored."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
-from itertools import islice
-from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import ImportedSession
+from wakeline.contracts.masks import MASK
 from wakeline.contracts.session import RunImported, SessionForked
+from wakeline.event_store.bases import put_missing
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.exchange import archive, bases, files, from_atif
 from wakeline.gateway.exchange.bundles import SessionBundle
 
-PUTS_AT_ONCE = 16
+GOAL_CHARS = 1000
 
 
-@dataclass(frozen=True)
-class Arrival:
-    bundle: SessionBundle
-    is_new: bool
-
-
-def load(paths: Sequence[Path], secrets: Secrets, now: datetime) -> list[SessionBundle]:
+def load(given: Iterable[files.File], secrets: Secrets, now: datetime) -> list[SessionBundle]:
     bundles: list[SessionBundle] = []
-    for path, values in zip(paths, files.read(paths), strict=True):
+    for file, values in files.parse(given):
         if not (found := list(_bundles(values, secrets, now))):
-            raise Refused("invalid", f"{path}: the file holds no session")
+            raise Refused("invalid", f"{file.name}: the file holds no session")
         bundles += found
     return bundles
 
@@ -37,41 +32,50 @@ def _bundles(values: Iterator[files.Value], secrets: Secrets, now: datetime) -> 
     for value in values:
         if archive.is_header(value.data):
             yield from archive.unpack(value, values)
-        elif from_atif.is_trajectory(value.data):
+        elif files.is_trajectory(value.data):
             yield from_atif.convert(value, secrets, now)
         else:
             raise Refused("invalid", f"{value.place}: neither the start of a Wakeline archive nor an ATIF trajectory")
 
 
-async def admit(log: Log, bundles: Iterable[SessionBundle]) -> list[Arrival]:
-    """Store the sessions that are not here yet, all or none."""
-    arrivals = []
+async def store(log: Log, bundles: Iterable[SessionBundle]) -> list[ImportedSession]:
+    """Stores the sessions that are not here yet, all or none."""
+    bundles, new = await asyncio.to_thread(distinct, bundles, log.secrets), {}
     known: dict[str, Sequence[Envelope]] = {}
-    for bundle in _distinct(bundles, log.secrets):
-        here = await _stored(log, bundle.session_id)
-        if here:
-            _check_same(bundle, here, log.secrets)
+    for bundle in bundles:
+        if here := await _stored(log, bundle.session_id):
+            await asyncio.to_thread(_check_same, bundle, here, log.secrets)
         else:
             await _check_parent(log, bundle, known)
-            _check_secrets(bundle, log.secrets)
+            if refusal := await asyncio.to_thread(secret_in_blobs, bundle, log.secrets):
+                raise refusal
+            new[bundle.session_id] = bundle
         known[bundle.session_id] = here or bundle.envelopes
-        arrivals.append(Arrival(bundle, is_new=not here))
-    for each in {id(arrival.bundle.bases): arrival.bundle.bases for arrival in arrivals}.values():
+    envelopes = await asyncio.to_thread(_in_sequence, new.values())
+    for each in {id(bundle.bases): bundle.bases for bundle in bundles}.values():
         await bases.store(log, each)
-    if new := [arrival.bundle for arrival in arrivals if arrival.is_new]:
-        envelopes = _in_sequence(new)
-        contents = iter({digest: content for bundle in new for digest, content in bundle.blobs.items()}.values())
-        while batch := list(islice(contents, PUTS_AT_ONCE)):
-            await asyncio.gather(*map(log.put, batch))
+    if new:
+        await put_missing(log, {digest: content for each in new.values() for digest, content in each.blobs.items()})
         await log.import_sessions(envelopes)
-    return arrivals
+    return [_report(bundle, log.secrets, is_new=bundle.session_id in new) for bundle in bundles]
+
+
+def _report(bundle: SessionBundle, secrets: Secrets, *, is_new: bool) -> ImportedSession:
+    first = bundle.beginning
+    return ImportedSession(
+        session_id=bundle.session_id,
+        imported=is_new,
+        events=len(bundle.envelopes),
+        source_id=first.source_id if isinstance(first, RunImported) else None,
+        goal=secrets.mask(first.goal)[:GOAL_CHARS],
+    )
 
 
 async def _stored(log: Log, session_id: str) -> list[Envelope]:
     return [envelope async for envelope in log.read(session_id=session_id)]
 
 
-def _distinct(bundles: Iterable[SessionBundle], secrets: Secrets) -> Iterable[SessionBundle]:
+def distinct(bundles: Iterable[SessionBundle], secrets: Secrets) -> list[SessionBundle]:
     """Of several copies of a session, the longest."""
     kept: dict[str, SessionBundle] = {}
     for bundle in bundles:
@@ -85,7 +89,7 @@ def _distinct(bundles: Iterable[SessionBundle], secrets: Secrets) -> Iterable[Se
         longest = max(other, bundle, key=lambda each: len(each.envelopes))
         only_ancestor = other.only_ancestor and bundle.only_ancestor
         kept[bundle.session_id] = replace(longest, only_ancestor=only_ancestor)
-    return kept.values()
+    return list(kept.values())
 
 
 def _check_same(bundle: SessionBundle, here: Sequence[Envelope], secrets: Secrets) -> None:
@@ -104,9 +108,16 @@ def _difference(arriving: Sequence[Envelope], held: Sequence[Envelope], secrets:
     if arriving[0].id == held[0].id and isinstance(held[0].event, RunImported):
         return None  # That id is a hash of the whole run, while times and masks depend on where it was imported.
     for ours, theirs in zip(held, arriving, strict=False):
-        if ours.id != theirs.id or secrets.mask_data(ours.data) != secrets.mask_data(theirs.data):
+        if ours.id != theirs.id or not _same_but_for_masks(theirs, ours, secrets):
             return ours
     return None
+
+
+def _same_but_for_masks(arriving: Envelope, held: Envelope, secrets: Secrets) -> bool:
+    """A client may have masked a secret that is not known here, and so cannot be masked in the held copy."""
+    if arriving.data == held.data or str(arriving.data).count(MASK) > str(held.data).count(MASK):
+        return True
+    return bool(secrets.mask_data(arriving.data) == secrets.mask_data(held.data))
 
 
 async def _check_parent(log: Log, bundle: SessionBundle, known: dict[str, Sequence[Envelope]]) -> None:
@@ -125,15 +136,16 @@ async def _check_parent(log: Log, bundle: SessionBundle, known: dict[str, Sequen
         ancestor = first
 
 
-def _check_secrets(bundle: SessionBundle, secrets: Secrets) -> None:
-    # The log masks events, but a blob is named by its hash and cannot be changed.
+def secret_in_blobs(bundle: SessionBundle, secrets: Secrets) -> Refused | None:
+    """The log masks events, but a blob is named by its hash and cannot be changed."""
     for digest, content in bundle.blobs.items():
         if any(secrets.spans(content)):
-            raise Refused(
+            return Refused(
                 "invalid",
                 f"{bundle.place}: blob {digest[:12]} of session {bundle.session_id} holds the value of one of your "
                 "secret variables, and secrets stay out of the log; if it is no secret, unset that variable",
             )
+    return None
 
 
 def _in_sequence(bundles: Iterable[SessionBundle]) -> list[Envelope]:

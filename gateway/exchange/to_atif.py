@@ -11,7 +11,7 @@ from wakeline.contracts.guardian import InjectedCall, SteeringAcknowledged
 from wakeline.contracts.images import Image
 from wakeline.contracts.session import BaseMoved, MessageSent, SessionEnded, SessionForked, SessionStarted
 from wakeline.contracts.workspace import FilesEdited
-from wakeline.gateway.exchange.from_atif import storable
+from wakeline.gateway.exchange.files import storable
 from wakeline.gateway.views.wording import with_image_names
 
 NAME = "wakeline"

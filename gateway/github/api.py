@@ -9,7 +9,7 @@ from typing import Any
 import httpx
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.github import GitHubHost
+from wakeline.contracts.github import GitHubAccess
 from wakeline.event_store.retry import TryAgain, retry
 
 TRIES = 4
@@ -21,21 +21,21 @@ TIMEOUT = httpx.Timeout(20, connect=5)
 
 
 class GitHubApi:
-    def __init__(self, http: httpx.AsyncClient, site: GitHubHost) -> None:
+    def __init__(self, http: httpx.AsyncClient, api_url: str) -> None:
         self._http = http
-        self._root = httpx.URL(f"{site.api_url}/")
+        self._root = httpx.URL(f"{api_url}/")
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, site: GitHubHost, token: str | None) -> AsyncIterator["GitHubApi"]:
+    async def connect(cls, access: GitHubAccess) -> AsyncIterator["GitHubApi"]:
         headers = {
             "Accept": "application/vnd.github+json",
             "User-Agent": "wakeline",
             "X-GitHub-Api-Version": "2022-11-28",
-            **({"Authorization": f"Bearer {token}"} if token else {}),
+            **({"Authorization": f"Bearer {access.token}"} if access.token else {}),
         }
         async with httpx.AsyncClient(headers=headers, timeout=TIMEOUT) as http:
-            yield cls(http, site)
+            yield cls(http, access.api_url)
 
     async def call(self, method: str, path: str, **body: Any) -> Any:
         return _json(await self._send(method, self._root.join(path), body or None))

@@ -4,7 +4,6 @@ Each of the three takes its own permission, so one that cannot be read is noted,
 """
 
 import asyncio
-import os
 import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -22,11 +21,17 @@ CHECK_CHARS = 3000
 MAX_LOGS = 4
 """So that a large matrix leaves room for what people wrote."""
 MAX_LOG_BYTES = 32 * 2**20
+EXCERPT_CHARS = 4000
+LINE_CHARS = 500
+_STEP_START = re.compile(r"(?m)^(?=\S+Z (?:##\[group\]Run |Post job cleanup\.))")
+_ERROR = re.compile(r"(?m)^(?P<time>\S+Z) ##\[error\].*")
+_DECORATION = re.compile(r"(?m)^\d{4}-\S+Z |##\[(?:end)?group\]|\x1b\[[0-9;]*[A-Za-z]")
 
 
 class FailedChecks:
-    def __init__(self, rest: GitHubApi, repository: str, commit: str) -> None:
-        self._rest = rest
+    def __init__(self, api: GitHubApi, repository: str, commit: str, secrets: Secrets) -> None:
+        self._api = api
+        self._secrets = secrets
         self._repository = f"repos/{repository}"
         self._commit = commit
         self.unread: list[str] = []
@@ -47,19 +52,19 @@ class FailedChecks:
         with self._noting("the checks of apps other than Actions (a fine-grained token never can)"):
             runs = await self._failures(f"commits/{self._commit}/check-runs", "check_runs")
             told = set(map(_check_id, jobs))
-            remarks += [remark for remark in map(_check_run, runs) if remark.id not in told]
+            remarks += [_check_run(run, self._secrets) for run in runs if f"check-{run['id']}" not in told]
         with self._noting("the commit statuses"):
             remarks += map(_status, await self._failures(f"commits/{self._commit}/status", "statuses", "state"))
         return remarks
 
     async def _unsuccessful_runs(self) -> list[dict[str, Any]]:
         """A run that still goes on, or was cancelled, may have a failed job. A later run replaces an earlier one."""
-        runs = await self._rest.every(f"{self._repository}/actions/runs", under="workflow_runs", head_sha=self._commit)
+        runs = await self._api.every(f"{self._repository}/actions/runs", under="workflow_runs", head_sha=self._commit)
         latest = {(run["workflow_id"], run["event"]): run for run in sorted(runs, key=lambda run: run["id"])}
         return [run for run in latest.values() if run["conclusion"] not in ("success", "skipped")]
 
     async def _failures(self, path: str, under: str, verdict: str = "conclusion") -> list[dict[str, Any]]:
-        listed = await self._rest.every(f"{self._repository}/{path}", under=under)
+        listed = await self._api.every(f"{self._repository}/{path}", under=under)
         return [each for each in listed if each[verdict] in FAILURES]
 
     async def _with_logs(self, jobs: list[dict[str, Any]]) -> list[Remark]:
@@ -69,9 +74,9 @@ class FailedChecks:
 
     async def _with_log(self, job: dict[str, Any]) -> Remark:
         with self._noting(f"the log of {job['name']}"):
-            log = await self._rest.download(f"{self._repository}/actions/jobs/{job['id']}/logs", MAX_LOG_BYTES)
+            log = await self._api.download(f"{self._repository}/actions/jobs/{job['id']}/logs", MAX_LOG_BYTES)
             started = _failed_step(job).get("started_at")
-            masked = await asyncio.to_thread(_masked, log.decode("utf-8-sig", "replace"))
+            masked = await asyncio.to_thread(self._secrets.mask, log.decode("utf-8-sig", "replace"))
             text = excerpt(masked, datetime.fromisoformat(started) if started else None)
             return replace(_without_log(job), id=_check_id(job), text=text, is_markdown=False)
         return _without_log(job)
@@ -82,11 +87,6 @@ class FailedChecks:
             yield
         except Refused as refused:
             self.unread.append(f"Could not read {what}: {refused}")
-
-
-def _masked(text: str) -> str:
-    """Before it is cut, since half of a secret is not recognised."""
-    return Secrets.from_environment(os.environ).mask(text)
 
 
 def _check_id(job: dict[str, Any]) -> str:
@@ -105,20 +105,13 @@ def _without_log(job: dict[str, Any]) -> Remark:
     return Remark(f"job-{job['id']}", f"Failed job: {name}{place}", "(Its log was not read.)")
 
 
-def _check_run(run: dict[str, Any]) -> Remark:
+def _check_run(run: dict[str, Any], secrets: Secrets) -> Remark:
     output = "\n".join(filter(None, ((run["output"] or {}).get(part) for part in ("title", "summary", "text"))))
-    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", _masked(output)[:CHECK_CHARS])
+    return Remark(f"check-{run['id']}", f"Failed check: {run['name']}", _whole_words(secrets.mask(output), CHECK_CHARS))
 
 
 def _status(status: dict[str, Any]) -> Remark:
     return Remark(f"status-{status['id']}", f"Failed check: {status['context']}", status["description"] or "")
-
-
-EXCERPT_CHARS = 4000
-LINE_CHARS = 500
-_STEP_START = re.compile(r"(?m)^(?=\S+Z (?:##\[group\]Run |Post job cleanup\.))")
-_ERROR = re.compile(r"(?m)^(?P<time>\S+Z) ##\[error\].*")
-_DECORATION = re.compile(r"(?m)^\d{4}-\S+Z |##\[(?:end)?group\]|\x1b\[[0-9;]*[A-Za-z]")
 
 
 def excerpt(log: str, step_started: datetime | None) -> str:
@@ -141,4 +134,12 @@ def _step_output(log: str, started: datetime | None) -> str:
 
 
 def _shortened(line: str) -> str:
-    return line if len(line) <= LINE_CHARS else f"{line[:LINE_CHARS]} [...]"
+    return line if len(line) <= LINE_CHARS else f"{_whole_words(line, LINE_CHARS)} [...]"
+
+
+def _whole_words(text: str, limit: int) -> str:
+    """No word is cut in two. The client masks its own secrets later, and would not recognise half of one."""
+    if len(text) <= limit:
+        return text
+    ends = [space.start() for space in re.finditer(r"\s", text[: limit + 1])]
+    return text[: ends[-1]] if ends else ""

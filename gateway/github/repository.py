@@ -6,9 +6,10 @@ from datetime import timedelta
 from typing import Any
 
 from wakeline.contracts.gateway import SessionView
-from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.github import IssueFiled, PullRequestPublished, Pushed
 from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import MAX_GOAL_CHARS
+from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.github import markdown
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.checks import FailedChecks
@@ -16,24 +17,17 @@ from wakeline.gateway.github.quoting import CUT_SHORT, UNTRUSTED, Remark, quote
 
 
 @dataclass(frozen=True)
-class Feedback:
-    remarks: list[Remark]
-    unread: list[str]
-    """A sentence for the user about each thing that could not be read."""
-
-
-@dataclass(frozen=True)
 class GitHubRepository:
-    rest: GitHubApi
+    api: GitHubApi
     name: str
 
     async def goal(self, number: int, own_words: str | None) -> tuple[str, list[str]]:
         """The goal, and the parts of the issue that did not fit in it."""
         path = f"repos/{self.name}/issues/{number}"
-        issue = await self.rest.call("GET", path)
+        issue = await self.api.call("GET", path)
         remarks = [
             _remark("Issue", issue, f": {issue['title']}"),
-            *(_remark("Comment", comment) for comment in await self.rest.every(f"{path}/comments")),
+            *(_remark("Comment", comment) for comment in await self.api.every(f"{path}/comments")),
         ]
         request = f"Resolve GitHub issue {number} of {self.name}.\n\n{UNTRUSTED}"
         goal, shown = quote(f"{own_words.strip()}\n\n{request}" if own_words else request, remarks, MAX_GOAL_CHARS)
@@ -42,24 +36,22 @@ class GitHubRepository:
             dropped.append("its last comment" if left == 1 else f"its last {left} comments")
         return goal, dropped
 
-    async def default_branch(self) -> str:
-        return str((await self.rest.call("GET", f"repos/{self.name}"))["default_branch"])
-
     async def open_pull_request(self, branch: str) -> int | None:
         head = f"{self.name.split('/')[0]}:{branch}"
-        found = await self.rest.every(f"repos/{self.name}/pulls", head=head, state="open")
+        found = await self.api.every(f"repos/{self.name}/pulls", head=head, state="open")
         return next((int(pull["number"]) for pull in found if pull["head"]["ref"] == branch), None)
 
-    async def publish(self, session: SessionView, branch: str, base: str, by: str) -> PullRequestPublished:
+    async def publish(self, session: SessionView, pushed: Pushed, by: str) -> PullRequestPublished:
         """An update leaves the title, the base and the draft mark as people have set them."""
-        ending = session.ending
-        assert ending and ending.commit, "only a delivered branch is published"
+        assert session.ending, "only a delivered branch is published"
+        branch, ending = pushed.branch, session.ending.model_copy(update={"commit": pushed.commit})
         body, path = markdown.pull_request(session, ending), f"repos/{self.name}/pulls"
         if number := await self.open_pull_request(branch):
-            pull = await self.rest.call("PATCH", f"{path}/{number}", body=body)
+            pull = await self.api.call("PATCH", f"{path}/{number}", body=body)
         else:
             title = markdown.title(session.tasks[0].title if len(session.tasks) == 1 else session.goal)
-            pull = await self.rest.call("POST", path, title=title, body=body, head=branch, base=base, draft=True)
+            base = pushed.base or (await self.api.call("GET", f"repos/{self.name}"))["default_branch"]
+            pull = await self.api.call("POST", path, title=title, body=body, head=branch, base=base, draft=True)
         return PullRequestPublished(
             repository=self.name,
             by=by,
@@ -70,34 +62,34 @@ class GitHubRepository:
             draft=pull["draft"],
             branch=branch,
             base=pull["base"]["ref"],
-            commit=ending.commit,
+            commit=pushed.commit,
         )
 
-    async def feedback(self, number: int, known: Container[str]) -> Feedback:
-        """Leaves out the remarks whose ids are `known`."""
+    async def feedback(self, number: int, known: Container[str], secrets: Secrets) -> tuple[list[Remark], list[str]]:
+        """The remarks whose ids are not `known`, and a sentence for each thing that could not be read."""
         path = f"repos/{self.name}/pulls/{number}"
-        pull = await self.rest.call("GET", path)
-        reviews = await self.rest.every(f"{path}/reviews")
-        on_lines = await self.rest.every(f"{path}/comments")
-        comments = await self.rest.every(f"repos/{self.name}/issues/{number}/comments")
-        checks = FailedChecks(self.rest, self.name, pull["head"]["sha"])
+        pull = await self.api.call("GET", path)
+        reviews = await self.api.every(f"{path}/reviews")
+        on_lines = await self.api.every(f"{path}/comments")
+        comments = await self.api.every(f"repos/{self.name}/issues/{number}/comments")
+        checks = FailedChecks(self.api, self.name, pull["head"]["sha"], secrets)
         remarks = [
             *await checks.read(known),
             *(_remark("Review", review) for review in reviews if _says_something(review)),
             *(_remark("Note", note, f" on {_place(note)}") for note in on_lines),
             *(_remark("Comment", comment) for comment in comments),
         ]
-        return Feedback([remark for remark in remarks if remark.id not in known], checks.unread)
+        return [remark for remark in remarks if remark.id not in known], checks.unread
 
     async def file(self, discovery: Discovery, by: str) -> IssueFiled:
         path = f"repos/{self.name}/issues"
         # A day's margin allows for a clock that is wrong.
         since = f"{discovery.time - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"
-        recent = await self.rest.every(path, state="all", since=since)
+        recent = await self.api.every(path, state="all", since=since)
         issue = next((each for each in recent if markdown.marker(discovery) in (each["body"] or "")), None)
         if issue is None:
             title = markdown.title(discovery.title)
-            issue = await self.rest.call("POST", path, title=title, body=markdown.issue(discovery))
+            issue = await self.api.call("POST", path, title=title, body=markdown.issue(discovery))
         number, url = issue["number"], issue["html_url"]
         return IssueFiled(repository=self.name, by=by, discovery_id=discovery.discovery_id, number=number, url=url)
 

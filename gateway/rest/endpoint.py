@@ -1,16 +1,18 @@
 """What a REST endpoint is: the model that it takes, the one that it gives, and its handler."""
 
 from codecs import BOM_UTF8
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Literal
 
 from starlette.requests import Request
+from starlette.responses import Response
 
 from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.gateway import MAX_BODY_BYTES
+from wakeline.contracts.github import GitHubAccess
 from wakeline.event_store.client import Log
 from wakeline.gateway.views.health.pulse import Pulse
 from wakeline.gateway.views.session_index import Directory
@@ -21,6 +23,8 @@ class Gateway:
     log: Log
     worker: str | None = None
     """Hosts the sessions whose requests name no worker."""
+    github: GitHubAccess = field(default_factory=GitHubAccess)
+    """The server's own token. A home's host has none, since it serves every shell, whichever one started it."""
     pulse: Pulse = field(default_factory=lambda: Pulse(datetime.now(UTC)), compare=False)
 
     @cached_property
@@ -33,27 +37,32 @@ class Endpoint:
     method: Literal["GET", "POST"]
     path: str
     takes: type[Message]
-    """The query of a GET, or the body of a POST."""
-    gives: type[Message]
-    handle: Callable[..., Awaitable[Message]]
+    """The query of a GET or of an upload, or else the JSON body."""
+    gives: type[Message] | tuple[str, ...]
+    """A model, or the media types of the `Response` that the handler makes itself."""
+    handle: Callable[..., Awaitable[Message | Response]]
     """Called with the gateway, the input, and the path's parameters by name. Its docstring goes into the OpenAPI."""
     status: int = 200
     idempotent: bool = False
     """The handler also gets the `Idempotency-Key` header, as `key`."""
+    upload: str | None = None
+    """The media type of a body that is not JSON. The handler also gets the `request`, and reads the body itself."""
 
 
-async def read_body(request: Request) -> bytearray:
+async def read_body(request: Request) -> bytes:
     return (await read_bounded(request, "the body", MAX_BODY_BYTES)).removeprefix(BOM_UTF8)
 
 
-async def read_bounded(request: Request, what: str, limit: int) -> bytearray:
+async def read_bounded(request: Request, what: str, limit: int) -> bytes:
+    return b"".join([chunk async for chunk in stream_bounded(request, what, limit)])
+
+
+async def stream_bounded(request: Request, what: str, limit: int) -> AsyncGenerator[bytes]:
     """A client that announces too much is refused before it sends any of it."""
     too_large = Refused("too_large", f"{what} is over the limit of {limit:,} bytes")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = bytearray()
     async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
+        if (limit := limit - len(chunk)) < 0:
             raise too_large
-    return body
+        yield chunk

@@ -14,8 +14,3 @@ async def list_events(gateway: Gateway, query: api.EventQuery) -> api.EventPage:
     )
     cursor = page.envelopes[-1].seq if page.more else None
     return api.EventPage(events=page.envelopes, next_cursor=cursor, head=page.head, log_id=page.log_id)
-
-
-async def get_blob(gateway: Gateway, _: api.NoInput, digest: str) -> api.BlobText:
-    """Read a blob as text, such as a gate's diff."""
-    return api.BlobText(text=(await gateway.log.get(digest)).decode(errors="replace"))

@@ -10,6 +10,7 @@ import re
 import uuid
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from wakeline.contracts import board
@@ -30,6 +31,7 @@ STEERING_EVENTS = (
     *(GateAnswered, MessageSent, CancelRequested, PauseRequested, PauseLifted, SteeringIssued, DiscoveryAccepted),
     *(board.TaskEdited, board.TaskLinked, board.TaskUnlinked, board.TaskCommented, board.TaskPromoted),
 )
+Result = TypeVar("Result")
 _REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
 _TURNS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 """A repeat waits for the request that it repeats, or it could be refused for what that one has just done."""
@@ -41,8 +43,8 @@ def request_id() -> str | None:
 
 
 async def record_once(
-    log: Log, key: str, target: str, body: Message, session_id: str | None, record: Callable[[], Awaitable[Message]]
-) -> Message:
+    log: Log, key: str, target: str, body: Message, session_id: str | None, record: Callable[[], Awaitable[Result]]
+) -> Result | Recorded:
     """A repeat of a request that steered `session_id` gets the first reply, also if it would now be refused."""
     event_id = str(uuid.UUID(_digest(key, target, body)[:32]))
     async with _TURNS.setdefault(event_id, asyncio.Lock()):

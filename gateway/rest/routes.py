@@ -6,7 +6,7 @@ from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import ask, blobs, commands, events, history, sessions, starting
+from wakeline.gateway.rest import ask, blobs, commands, events, exchange, github, history, sessions, starting
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"
@@ -43,8 +43,9 @@ ENDPOINTS = (
     Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, commands.message_sandbox),
     Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, commands.fail_sandbox),
     Endpoint("GET", "/events", api.EventQuery, api.EventPage, events.list_events),
-    Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, events.get_blob),
-    Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, blobs.compare_checkout),
+    *blobs.ENDPOINTS,
+    *exchange.ENDPOINTS,
+    *github.ENDPOINTS,
     *audit.ENDPOINTS,
     *history.ENDPOINTS,
     Endpoint("POST", "/tasks/{task}/edit", api.TaskEdit, api.Recorded, commands.edit_task),

@@ -10,6 +10,7 @@ import httpx
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionSummary, SessionView
+from wakeline.contracts.settings import LOOPBACK_NAMES
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client
 from wakeline.launcher import this_machine
@@ -57,6 +58,12 @@ class Connection:
     def worker(self) -> AbstractAsyncContextManager["this_machine.Worker | None"]:
         """A worker in this process. None with a remote gateway, which has its own."""
         return this_machine.run_worker(self.home, self.address, self.secrets) if self.address else nullcontext()
+
+
+def is_private() -> bool:
+    """Whether a token that is sent to the gateway stays hidden from the network."""
+    url = httpx.URL(os.environ.get("WAKELINE_URL", ""))
+    return url.scheme != "http" or url.host in LOOPBACK_NAMES
 
 
 def is_remote() -> bool:

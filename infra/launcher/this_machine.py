@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 from wakeline.contracts.base import Unavailable
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.gateway import SessionSummary
+from wakeline.contracts.github import GitHubAccess, PushBranch, Pushed
+from wakeline.contracts.integrity import Purge, Purged
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.worker import StartRequest
@@ -24,9 +26,62 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 
 if TYPE_CHECKING:
+    from wakeline.contracts.atif import Trajectory
     from wakeline.event_store.client import Log as Log
     from wakeline.launcher.config import Config
     from wakeline.launcher.worker import Worker as Worker
+    from wakeline.services.guardian.signals import Signal as Signal
+
+
+def signals_in(trajectory: "Trajectory") -> list["Signal"]:
+    from wakeline.services.guardian.atif import steps
+
+    return list(steps.signals_in(trajectory))
+
+
+def clone(home: Home, access: GitHubAccess, url: str, base: str | None) -> tuple[Path, str | None]:
+    from wakeline.services.workspace.git import publishing
+
+    home.prepare()
+    return publishing.clone(home.path, access, url, base)
+
+
+def origin_of(access: GitHubAccess, root: str) -> str:
+    from wakeline.services.workspace.git import publishing
+
+    return publishing.origin_of(access, root)
+
+
+def check_publishable(access: GitHubAccess, repo: Path, base: str | None) -> str:
+    """Gives the name of the repository's origin."""
+    from wakeline.services.workspace.git import checkout, publishing
+
+    repository = checkout.inspect_repository(repo, base)
+    name = publishing.origin_of(access, repository.root)
+    publishing.base_branch(repository)
+    return name
+
+
+def push(request: PushBranch) -> Pushed:
+    from wakeline.services.workspace.git import publishing
+
+    return publishing.push(request)
+
+
+async def purge(home: Home, address: Address, secrets: Secrets, request: Purge) -> Purged:
+    from wakeline.event_store.client import LONG_SECONDS
+    from wakeline.services.workspace.history.old_bases import WITH_A_BASE, store_old_bases
+
+    async with open_log(address, secrets) as log:
+        # A base that was stored afterwards would bring the secret back.
+        await store_old_bases(log, home.cache, [each async for each in log.read(types=WITH_A_BASE)])
+        return await log.bus.ask(request, timeout=LONG_SECONDS)
+
+
+def remove_folder(folder: Path) -> None:
+    from wakeline.services.workspace import folders
+
+    folders.remove_folder(folder)
 
 
 def free_leftovers(home: Home) -> None:

@@ -1,4 +1,5 @@
 import re
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -9,6 +10,7 @@ from tests.support.repositories import git
 from tests.support.stand_ins import standing_in
 from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts.session import MAX_GOAL_CHARS
+from wakeline.gateway.client import Client
 
 UNRULY = "Thank @octocat, fixes #1 ``` <img src=x>"
 
@@ -139,3 +141,28 @@ def test_a_cancelled_session_pushes_nothing_until_a_person_asks_again(world, hub
     assert done.final["branch"] and hub.branches() == ["main"]
     assert f"wakeline pr {done.session}" in done.stderr
     assert world.cli("pr", "--json").final["action"] == "opened"
+
+
+def test_a_server_that_lacks_the_token_and_the_checkout_still_opens_the_pull_request(world, hub, monkeypatch):
+    world.script(Crew({"T1": [write("NOTES.md", "x\n"), finish()]}))
+    monkeypatch.delenv("GITHUB_TOKEN")
+    for variable in world.spawn("up", "--port", "0").stdout.readline().split()[1:]:
+        monkeypatch.setenv(*variable.split("=", 1))
+    monkeypatch.setattr(Client, "sees", AsyncMock(return_value=False))
+    run = ("run", "Write notes", "--repo", f"{hub.url}/acme/calc", "--test", "true", "--pr", "--yes", "--json")
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+
+    done = world.cli(*run)
+
+    (pull,) = hub.lists["pulls"]
+    assert (done.ending, done.final["pull_request"]) == ((0, "verified"), pull["html_url"])
+    assert world.data(done.session, "SESSION_STARTED")[0]["repository"]["pack"]
+    assert git(hub.remote, "rev-parse", done.final["branch"]) == done.final["commit"]
+    assert world.cli("pr", "--json").final["action"] == "updated"
+    assert "no new comment" in world.cli("pull-feedback").stderr
+    archive = world.folder / "session.jsonl.gz"
+    assert [world.cli(*each).code for each in (["export", "--all", "-o", archive], ["verify"])] == [0, 0]
+    assert "already here" in world.cli("import", archive).stdout
+    assert not [path for path in world.home.rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
+    monkeypatch.delenv("GITHUB_TOKEN")
+    assert "set GITHUB_TOKEN" in world.cli("pr").stderr

@@ -7,11 +7,10 @@ from wakeline.cli.commands.execution import BAD_USAGE
 from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts import atif
 from wakeline.contracts.base import Refused
-from wakeline.gateway.exchange import files, from_atif
-from wakeline.services.guardian.atif.steps import signals_in
-from wakeline.services.guardian.signals import Signal
+from wakeline.gateway.exchange import files
+from wakeline.launcher import this_machine
 
-Flag = tuple[str | None, Signal]
+Flag = tuple[str | None, "this_machine.Signal"]
 """A signal, with the id of the embedded trajectory that it is in, if it is in one."""
 
 
@@ -30,18 +29,18 @@ async def assess(paths: Sequence[Path], *, as_json: bool) -> int:
 
 def trajectories_in(path: Path) -> Iterator[atif.Trajectory]:
     value = None
-    for value in next(files.read([path])):
+    for value in next(files.parse([files.read(path)]))[1]:
         with files.at(value.place):
-            if not from_atif.is_trajectory(value.data):
+            if not files.is_trajectory(value.data):
                 raise ValueError("not an ATIF trajectory; `wakeline export --format atif` writes a session as one")
-            trajectory = from_atif.parse(value.data)
+            trajectory = files.as_trajectory(value.data)
         yield trajectory
     if value is None:
         raise Refused("invalid", f"{path}: the file holds no trajectory")
 
 
 def _flags(trajectory: atif.Trajectory, name: str | None = None) -> Iterator[Flag]:
-    yield from ((name, signal) for signal in signals_in(trajectory))
+    yield from ((name, signal) for signal in this_machine.signals_in(trajectory))
     for number, embedded in enumerate(trajectory.subagent_trajectories or (), 1):
         yield from _flags(embedded, embedded.trajectory_id or embedded.session_id or f"subagent {number}")
 
@@ -58,6 +57,6 @@ def _report(screen: Screen, trajectory: atif.Trajectory, path: Path, *, as_json:
         screen.result(f"  {place}  {signal.kind}  {signal.detail}")
 
 
-def _as_data(name: str | None, signal: Signal) -> dict[str, str | int]:
+def _as_data(name: str | None, signal: "this_machine.Signal") -> dict[str, str | int]:
     place = {"trajectory_id": name} if name else {}
     return {"step_id": signal.number, "kind": signal.kind, "detail": signal.detail, **place}

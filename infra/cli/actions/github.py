@@ -1,62 +1,72 @@
-"""Takes goals and repositories from GitHub, and sends it branches and issues when a person asks."""
+"""`pr`, `pull-feedback`, `file-issue`, and the GitHub flags of `run`.
+
+The gateway talks to GitHub and records what was done. This command adds its own `GITHUB_TOKEN` to each request. If the
+repository was sent to a server, the only checkout is here, so the origin is looked up and the branch is pushed here.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from wakeline.cli.connection import Connection, connect, is_remote, person
+from wakeline.cli.actions import follow, upload
+from wakeline.cli.connection import Connection, connect, is_private, person
+from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen, complain
+from wakeline.contracts import gateway as api
+from wakeline.contracts.ask import NewFollowUp
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import SessionView
-from wakeline.contracts.github import FeedbackPulled, GitHubEvent, GitHubHost, PullRequestAsked, PullRequestPublished
-from wakeline.contracts.model.commands import discovery_of
-from wakeline.contracts.repository import Repository
+from wakeline.contracts.github import (
+    NO_TOKEN,
+    FeedbackPulled,
+    GitHubAccess,
+    GitHubEvent,
+    PullRequestAsked,
+    PullRequestPublished,
+    is_url,
+)
 from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.repository import GitHubRepository
-from wakeline.launcher import remotes, stdin
+from wakeline.launcher import stdin, this_machine
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.services.kit.git import Git
-from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.signing import Signer, as_it_is_now
 
-SOURCE = "gateway"
+FEEDBACK_REQUEST = "Address the review comments and the failed checks of the pull request."
 
 
 async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any]:
     """The flags of `run`, with an issue as the goal, and a clone in place of an address."""
     goal, repo, base = flags["goal"], flags["repo"], flags["base"]
-    if flags.get("include_uncommitted") and remotes.is_url(repo):
+    if flags.get("include_uncommitted") and is_url(repo):
         raise Refused("invalid", "--include-uncommitted needs --repo to be a checkout, and not a URL")
     if goal == "-":
         goal = stdin.read_text("the goal", MAX_GOAL_CHARS)
     if issue is not None:
-        name, number = _site().issue_at(issue)
-        async with GitHubApi.connect(_site(), remotes.github_token()) as rest:
-            goal, dropped = await GitHubRepository(rest, name).goal(number, goal)
+        name, number = (access := _own_access()).issue_at(issue)
+        async with GitHubApi.connect(access) as github:
+            goal, dropped = await GitHubRepository(github, name).goal(number, goal)
         if dropped:
             lacks = " and ".join(dropped)
             Screen().note(f"Issue {number} is too long for a goal, so the agents will not see {lacks}.", "yellow")
     if goal is None:
         raise Refused("invalid", "give a goal, or --issue URL")
-    if remotes.is_url(repo):
-        repo, base = await asyncio.to_thread(remotes.clone, Home.from_environment(), _site(), repo, base)
+    if is_url(repo):
+        repo, base = await asyncio.to_thread(this_machine.clone, Home.from_environment(), _own_access(), repo, base)
         Screen().note(f"The branch will be in the clone at {repo}")
     return {**flags, "goal": goal, "repo": str(Path(repo).absolute()), "base": base}
 
 
-async def wish(repo: str, base: str | None) -> PullRequestAsked:
+async def check_publishable(connection: Connection, order: api.NewSession) -> api.PullRequestWish:
     """Refuses what would stop the pull request, before anything is spent."""
-    repository = await asyncio.to_thread(inspect_repository, Path(repo), base)
-    async with project_of(repository) as project:
-        remotes.base_branch(repository)
-        return PullRequestAsked(repository=project.name, by=person())
+    _access_to_send()
+    access = await _access_for_git(connection)
+    name = await asyncio.to_thread(this_machine.check_publishable, access, Path(order.repo), order.base)
+    return api.PullRequestWish(repository=name, by=person())
 
 
-async def publish_if_asked(connection: Connection, session: SessionView) -> SessionView:
+async def publish_if_asked(connection: Connection, session: api.SessionView) -> api.SessionView:
     """The session keeps its outcome, whatever becomes of the pull request."""
     if not (session.ending and session.ending.branch):
         return session
@@ -80,77 +90,106 @@ async def publish_if_asked(connection: Connection, session: SessionView) -> Sess
 async def pull_request(prefix: str | None, *, as_json: bool) -> None:
     async with connect() as connection:
         session = await connection.view(prefix)
-        published = await _publish(connection, session)
+        published = await _publish(connection, await upload.with_its_branch(connection, session))
     _show(session, published, _announcement(published), as_json=as_json)
 
 
 async def file_issue(prefix: str, discovery_id: str, *, as_json: bool) -> None:
     async with connect() as connection:
-        session = await connection.view(prefix)
-        discovery = discovery_of(session.discoveries, discovery_id)
-        filed = next((issue for issue in session.issues if issue.discovery_id == discovery_id), None)
-        if filed is None:
-            async with project_of(session.repository) as project:
-                filed = await project.file(discovery, person())
-            await record(connection, session.session_id, filed)
+        session = await connection.find(prefix)
+        filed = await connection.client.file_issue(
+            session.session_id, discovery_id, await _request(connection, session)
+        )
     _show(session, filed, f"{discovery_id} is filed as {filed.url}", as_json=as_json)
 
 
-async def remote_branch(connection: Connection, session: SessionView) -> str:
-    """Feedback is answered on the pull request's branch, even if the local one had to take another name."""
-    if not (session.ending and session.ending.branch):
-        raise Refused("conflict", f"session {session.session_id} has delivered no branch")
-    pulled = connection.client.events(session_id=session.session_id, types=[FeedbackPulled.WIRE])
-    branches = [each.event.branch async for each in pulled if isinstance(each.event, FeedbackPulled)]
-    return branches[0] if branches else session.ending.branch
+async def pull_feedback(prefix: str | None, flags: Mapping[str, Any], *, pr: bool, as_json: bool) -> int:
+    async with connect() as connection:
+        client, parent = connection.client, await connection.find(prefix)
+        feedback = await client.read_feedback(parent.session_id, await _request(connection, parent))
+        order = _follow_up_for(connection, feedback, flags)
+
+        async def start(worker: str | None) -> api.SessionView:
+            session = await client.follow_up(parent.session_id, order.model_copy(update={"worker": worker}))
+            await client.record_feedback(session.session_id, api.TakenFeedback(pulled=feedback.pulled))
+            if pr:
+                wish = api.PullRequestWish(repository=feedback.pulled.repository, by=person())
+                await client.ask_for_pull_request(session.session_id, wish)
+            return session
+
+        watch = await follow.follow_session(connection, start, order, as_json=as_json)
+        ended = await publish_if_asked(connection, watch.session)
+    return outcome.report(ended, watch.trouble, as_json=as_json)
 
 
-async def record(connection: Connection, session_id: str, *events: GitHubEvent) -> None:
-    async with connection.log() as log:
-        await log.append(session_id, SOURCE, events)
+def _follow_up_for(connection: Connection, feedback: api.Feedback, flags: Mapping[str, Any]) -> NewFollowUp:
+    """The gateway has masked the secrets that it knows, and this command's are masked here."""
+    mask = connection.secrets.mask
+    for sentence in feedback.unread:
+        Screen().note(mask(sentence), "yellow")
+    if (quotation := feedback.quotation) is None:
+        caveat = " that could be read" if feedback.unread else ""
+        raise Refused("conflict", f"pull request {feedback.pulled.number} has no new comment or failed check{caveat}")
+    if left := feedback.left:
+        Screen().note(f"{left} more did not fit. Run `wakeline pull-feedback` on this follow-up for them.", "yellow")
+    masked = quotation.model_copy(update={"text": mask(quotation.text)})
+    return NewFollowUp(**flags, message=FEEDBACK_REQUEST, untrusted=masked, by=person(), attended=follow.is_attended())
 
 
-@asynccontextmanager
-async def project_of(repository: Repository | None) -> AsyncIterator[GitHubRepository]:
-    if is_remote():
-        raise Refused("setup", "pull requests and issues are made only for this machine's sessions; unset WAKELINE_URL")
-    if repository is None:
-        raise Refused("conflict", "this is another tool's run, so it has no repository")
-    if (token := remotes.github_token()) is None:
-        raise Refused("setup", "set GITHUB_TOKEN to a token that may write to the repository")
-    site = _site()
-    async with GitHubApi.connect(site, token) as rest:
-        yield GitHubRepository(rest, remotes.name_on(site, Path(repository.root)))
+async def _publish(connection: Connection, session: api.SessionView) -> PullRequestPublished:
+    """`session` is as `upload.with_its_branch` gives it."""
+    name, pushed, repository = session.session_id, None, None
+    if _was_sent(await connection.find(name)):
+        events = connection.client.events(session_id=name, types=[FeedbackPulled.WIRE])
+        branch = api.remote_branch(session, [FeedbackPulled(**each.data) async for each in events])
+        if _was_sent(session):
+            raise Refused("conflict", f"its branch is not in your checkout; run `wakeline fetch {name}` first")
+        access, repository = await _access_for_git(connection), await _origin(connection, session)
+        pushed = await asyncio.to_thread(this_machine.push, api.push_request(session, access, repository, branch))
+    request = api.NewPullRequest(access=_access_to_send(), repository=repository, pushed=pushed, by=person())
+    return await connection.client.publish_pull_request(name, request)
 
 
-async def _publish(connection: Connection, session: SessionView) -> PullRequestPublished:
-    branch, ending, repository = await remote_branch(connection, session), session.ending, session.repository
-    assert repository and ending and ending.commit, "a session with a branch has these"
-    async with project_of(repository) as project:
-        if ending.new_start:
-            repository = repository.model_copy(update={"base_commit": ending.new_start.commit})
-        base = remotes.base_branch(repository) or await project.default_branch()
-        root = Path(repository.root)
-        commit = await asyncio.to_thread(as_it_is_now, Git.of_user(root), ending.branch or branch, ending.commit)
-        # Wakeline never force-pushes, so commits that go out unsigned would stay so.
-        if ending.unsigned and commit == ending.commit and Signer(Git.of_user(root)).is_wanted:
-            raise Refused("conflict", f"its commits are not signed; run `wakeline sign {session.session_id}` first")
-        await asyncio.to_thread(remotes.push, _site(), root, project.name, commit, branch)
-        session = session.model_copy(update={"ending": ending.model_copy(update={"commit": commit})})
-        published = await project.publish(session, branch, base, person())
-    await record(connection, session.session_id, published)
-    return published
+async def _request(connection: Connection, session: api.SessionSummary) -> api.GitHubRequest:
+    repository = await _origin(connection, session) if _was_sent(session) else None
+    return api.GitHubRequest(access=_access_to_send(), repository=repository, by=person())
 
 
-def _site() -> GitHubHost:
-    return load_config(Home.from_environment()).github
+def _was_sent(session: api.SessionSummary) -> bool:
+    return bool(session.repository and session.repository.pack)
+
+
+async def _origin(connection: Connection, session: api.SessionSummary) -> str:
+    assert session.repository
+    return await asyncio.to_thread(this_machine.origin_of, await _access_for_git(connection), session.repository.root)
+
+
+def _own_access() -> GitHubAccess:
+    return load_config(Home.from_environment()).github.with_token(os.environ)
+
+
+def _access_to_send() -> GitHubAccess | None:
+    """None leaves it to the server's own token."""
+    if (access := _own_access()).token and not is_private():
+        remedy = "use https, or unset GITHUB_TOKEN to use the server's"
+        raise Refused("setup", f"WAKELINE_URL is plain HTTP to another machine, which would show the token; {remedy}")
+    return access if access.token else None
+
+
+async def _access_for_git(connection: Connection) -> GitHubAccess:
+    """If only the server has a token, git uses its own credentials, on the server's GitHub."""
+    if (access := _own_access()).token:
+        return access
+    if (api_url := (await connection.client.own_github()).api_url) is None:
+        raise Refused("setup", NO_TOKEN)
+    return GitHubAccess(api_url=api_url)
 
 
 def _announcement(published: PullRequestPublished) -> str:
     return f"{published.action.capitalize()} the pull request {published.url}"
 
 
-def _show(session: SessionView, event: GitHubEvent, words: str, *, as_json: bool) -> None:
+def _show(session: api.SessionSummary, event: GitHubEvent, words: str, *, as_json: bool) -> None:
     if as_json:
         Screen().json({"session_id": session.session_id, **event.model_dump(mode="json")})
     else:

@@ -9,20 +9,18 @@ import sys
 from wakeline.cli.connection import Connection, connect, person
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
-from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge, Verify
-from wakeline.event_store.client import LONG_SECONDS
-from wakeline.launcher import stdin
-from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.history.old_bases import WITH_A_BASE, store_old_bases
+from wakeline.contracts.gateway import NewVerification
+from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge
+from wakeline.launcher import stdin, this_machine
 
 DAMAGED = 1
 SHORTEST_SECRET = 8
 
 
 async def verify(anchor: str | None, *, as_json: bool) -> int:
-    request = Verify(anchor=None if anchor is None else _parse_anchor(anchor))
-    async with connect() as connection, connection.log() as log:
-        found = await log.bus.ask(request, timeout=LONG_SECONDS)
+    request = NewVerification(anchor=None if anchor is None else _parse_anchor(anchor))
+    async with connect() as connection:
+        found = await connection.client.verify(request)
     screen = Screen()
     if as_json:
         screen.json({"ok": found.fault is None, **found.model_dump(mode="json")})
@@ -53,11 +51,11 @@ async def purge(reason: str, *, as_json: bool) -> None:
     if len(secret) < SHORTEST_SECRET:
         raise Refused("invalid", f"give the secret on stdin; it must have at least {SHORTEST_SECRET} characters")
     request = Purge(secret=secret, by=person(), reason=reason)
-    async with connect() as connection, connection.log() as log:
+    async with connect() as connection:
+        if connection.address is None:
+            raise Refused("setup", "WAKELINE_URL is set, but a purge must also erase the caches by the store; unset it")
         await _require_quiet(connection)
-        # A base that was stored afterwards would bring the secret back.
-        await store_old_bases(log, connection.home.cache, [each async for each in log.read(types=WITH_A_BASE)])
-        purged = await log.bus.ask(request, timeout=LONG_SECONDS)
+        purged = await this_machine.purge(connection.home, connection.address, connection.secrets, request)
         await _erase_copies(connection)
     screen = Screen()
     if any(connection.home.edits.glob("*/*")):
@@ -84,7 +82,7 @@ async def _erase_copies(connection: Connection) -> None:
     await connection.client.rebuild()
     for folder in home.cache.iterdir():
         if folder.is_dir() and folder.name not in ("host", "jetstream", "views", "logs"):
-            remove_folder(folder)
+            this_machine.remove_folder(folder)
     for log_file in home.logs.iterdir():
         os.truncate(log_file, 0)
 

@@ -26,8 +26,8 @@ async def run(
         raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
     attachments = await attaching.read_images(images)
     order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
-    wish = await github.wish(order.repo, order.base) if pr else None
     async with _connect_for(order) as connection:
+        wish = await github.check_publishable(connection, order) if pr else None
         order = await attaching.with_images(connection, order, attachments)
         if is_remote():
             order = await upload.for_a_server(connection, order)
@@ -35,7 +35,7 @@ async def run(
         async def start(worker: str | None) -> SessionView:
             session = await connection.client.start(order.model_copy(update={"worker": worker}))
             if wish:
-                await github.record(connection, session.session_id, wish)
+                await connection.client.ask_for_pull_request(session.session_id, wish)
             return session
 
         watch = await follow_session(connection, start, order, as_json=as_json)

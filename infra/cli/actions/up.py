@@ -20,7 +20,8 @@ from wakeline.services.kit.models.litellm_import import import_litellm
 
 async def up(port: int) -> None:
     screen = Screen()
-    telegram = load_config(Home.from_environment()).telegram
+    config = load_config(Home.from_environment())
+    telegram, github = config.telegram, config.github.with_token(os.environ)
     bot = bot_token(telegram, os.environ)
     token = given_token() or secrets.token_hex(24)
     # While the host starts, so that the first session does not wait seconds for it.
@@ -32,7 +33,7 @@ async def up(port: int) -> None:
             metrics = Metrics(worker.telemetry, log.bus).guarded_route(token)
             # The worker stops first, so that whoever follows a session hears that it was suspended.
             async with (
-                serve_gateway(Gateway(log, worker.name), token, port, open_routes=[metrics]) as url,
+                serve_gateway(Gateway(log, worker.name, github), token, port, open_routes=[metrics]) as url,
                 worker.serving(),
                 serve_telegram(telegram, bot, log, url, token),
             ):

@@ -30,10 +30,10 @@ def pull_feedback(
     as_json: Json = False,
 ) -> None:
     """Start a follow-up from a pull request's review comments and failed checks."""
-    from wakeline.cli.actions import feedback
+    from wakeline.cli.actions import github
 
     choices = chosen(model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
-    execute(feedback.pull(session, choices, pr=pr, as_json=as_json))
+    execute(github.pull_feedback(session, choices, pr=pr, as_json=as_json))
 
 
 @commands.command()

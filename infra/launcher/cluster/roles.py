@@ -95,7 +95,7 @@ async def _gateway(
     log: Log,
 ) -> AsyncIterator[None]:
     names = [name.lower() for name in (flags.host, *flags.host_names)]
-    gateway = Gateway(log, CLUSTER)
+    gateway = Gateway(log, CLUSTER, load_config(home).github.with_token(os.environ))
     routes = [*probes, metrics.guarded_route(token, names)]
     async with (
         serve_audit(log, home.cache / "views"),

@@ -21,7 +21,8 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.shared_nats import claim_bus
 from wakeline.services.kit.background import stop
-from wakeline.services.workspace.history.old_bases import catch_up
+from wakeline.services.workspace.git.publishing import serve_publishing
+from wakeline.services.workspace.history.old_bases import catch_up, serve_old_bases
 
 if TYPE_CHECKING:
     from wakeline.services.memory.knowledge.store import MemoryStore
@@ -42,6 +43,8 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         for embedder, worker in HOST_WORKERS.items():
             await stack.enter_async_context(_serve_memory(log, home, embedder, worker))
         await stack.enter_async_context(serve_replay(log))
+        await stack.enter_async_context(serve_publishing(bus))
+        await stack.enter_async_context(serve_old_bases(log, home.cache))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
         catching_up = asyncio.create_task(catch_up(log, home.cache))
         stack.push_async_callback(stop, catching_up)

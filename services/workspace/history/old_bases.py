@@ -3,11 +3,11 @@
 import logging
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
-from wakeline.contracts.base import Refused, Unavailable
-from wakeline.contracts.bases import own_name
+from wakeline.contracts.base import Done, Refused, Unavailable
+from wakeline.contracts.bases import StoreOldBases, own_name
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import BaseMoved, SessionStarted
@@ -41,6 +41,15 @@ async def store_old_bases(log: Log, cache: Path, envelopes: Iterable[Envelope]) 
     for repository in own:
         if not all(own_name(root) in stored for root in repository.roots):
             await store_base(log, cache, repository)
+
+
+def serve_old_bases(log: Log, cache: Path) -> AbstractAsyncContextManager[None]:
+    async def store(request: StoreOldBases) -> Done:
+        found = [each for id in request.session_ids async for each in log.read(session_id=id, types=WITH_A_BASE)]
+        await store_old_bases(log, cache, found)
+        return Done()
+
+    return log.bus.serve(StoreOldBases, store)
 
 
 async def catch_up(log: Log, cache: Path) -> None:

@@ -9,7 +9,7 @@ from wakeline.contracts.session import SessionForked, SessionStarted
 from wakeline.contracts.settings import Commands, Models, Settings
 from wakeline.contracts.workspace import ChangeList, FileChange, Snapshot
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.exchange import importing
+from wakeline.gateway.exchange import files, importing
 
 NOW = datetime(2030, 1, 2, tzinfo=UTC)
 TREE = "a" * 40
@@ -54,11 +54,12 @@ def lines(*values):
     return "".join(f"{json.dumps(value)}\n" for value in values).encode()
 
 
-def load(folder, *contents, secrets=()):
-    paths = [folder / f"file{number}" for number in range(1, len(contents) + 1)]
-    for path, content in zip(paths, contents, strict=True):
-        path.write_bytes(content)
-    return importing.load(paths, Secrets(secrets), NOW)
+def named(*contents):
+    return [files.File(f"file{number}", content) for number, content in enumerate(contents, 1)]
+
+
+def load(*contents, secrets=()):
+    return importing.load(named(*contents), Secrets(secrets), NOW)
 
 
 async def record_session(log, session_id, content=b"print(1)\n", path="a.py"):

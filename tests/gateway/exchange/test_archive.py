@@ -4,13 +4,14 @@ import pytest
 
 from tests.gateway.exchange.samples import lines, load, record_fork, record_session
 from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.gateway import NewExport
 from wakeline.contracts.integrity import Purge
 from wakeline.contracts.session import MessageSent
 from wakeline.gateway.exchange import exporting, importing
 
 
 async def exported(log, *session_ids):
-    return (await exporting.as_archive(log, session_ids)).content
+    return b"".join((await exporting.export(log, NewExport(sessions=session_ids)))[1])
 
 
 def resealed(records):
@@ -30,7 +31,7 @@ def elsewhere(content, *renamed):
     return records
 
 
-async def test_a_damaged_archive_is_refused_with_its_cause_and_place(log, tmp_path):
+async def test_a_damaged_archive_is_refused_with_its_cause_and_place(log):
     await record_session(log, "s1")
     header, changes, file, start, step, seal = map(json.loads, (await exported(log, "s1")).splitlines())
 
@@ -62,30 +63,30 @@ async def test_a_damaged_archive_is_refused_with_its_cause_and_place(log, tmp_pa
     }
     for cause, content in damaged.items():
         with pytest.raises(Refused) as refusal:
-            load(tmp_path, content)
+            load(content)
         assert cause in refusal.value.detail
-    assert len(load(tmp_path, altered())) == 1
+    assert len(load(altered())) == 1
     reordered = {"event": dict(reversed(step["event"].items()))}
-    assert len(load(tmp_path, lines(header, changes, file, start, reordered, seal))) == 1
+    assert len(load(lines(header, changes, file, start, reordered, seal))) == 1
 
 
-async def test_a_session_that_is_here_is_left_alone_unless_the_file_has_other_or_more_events(log, tmp_path):
+async def test_a_session_that_is_here_is_left_alone_unless_the_file_has_other_or_more_events(log):
     await record_session(log, "s1")
     early = await exported(log, "s1")
     await log.append("s1", "test", [MessageSent(text="Go on", by="me")])
     late = await exported(log, "s1")
 
-    assert [each.is_new for each in await importing.admit(log, load(tmp_path, early, late))] == [False]
-    assert [each.is_new for each in await importing.admit(log, load(tmp_path, early))] == [False]
+    assert [each.imported for each in await importing.store(log, load(early, late))] == [False]
+    assert [each.imported for each in await importing.store(log, load(early))] == [False]
     assert await log.head() == 3
     with pytest.raises(Refused, match="s1 is already here, and differs from event 3 on"):
-        await importing.admit(log, load(tmp_path, resealed(elsewhere(late.replace(b"Go on", b"Stop")))))
-    await importing.admit(log, load(tmp_path, resealed(elsewhere(early, "s1"))))
+        await importing.store(log, load(resealed(elsewhere(late.replace(b"Go on", b"Stop")))))
+    await importing.store(log, load(resealed(elsewhere(early, "s1"))))
     with pytest.raises(Refused, match="already here with only 2 of the file's 3 events"):
-        await importing.admit(log, load(tmp_path, resealed(elsewhere(late, "s1"))))
+        await importing.store(log, load(resealed(elsewhere(late, "s1"))))
 
 
-async def test_a_fork_brings_its_ancestors_and_needs_them(log, tmp_path):
+async def test_a_fork_brings_its_ancestors_and_needs_them(log):
     await record_session(log, "s1")
     await record_fork(log, "s2", "s1")
     await record_fork(log, "s3", "s2")
@@ -94,19 +95,19 @@ async def test_a_fork_brings_its_ancestors_and_needs_them(log, tmp_path):
     orphan += [record for record in elsewhere(content, "s2", "s3") if "other-s3/" in json.dumps(record)]
 
     with pytest.raises(Refused, match="a fork of other-s2, which is neither here nor earlier"):
-        await importing.admit(log, load(tmp_path, resealed(orphan)))
-    arrivals = await importing.admit(log, load(tmp_path, resealed(elsewhere(content, "s3"))))
+        await importing.store(log, load(resealed(orphan)))
+    arrivals = await importing.store(log, load(resealed(elsewhere(content, "s3"))))
 
-    assert {each.bundle.session_id: each.is_new for each in arrivals} == {"s1": False, "s2": False, "other-s3": True}
+    assert {each.session_id: each.imported for each in arrivals} == {"s1": False, "s2": False, "other-s3": True}
     assert [each.session_id for each in await log.history("other-s3")] == ["s1", "s1", "s2", "other-s3"]
 
 
-async def test_a_blob_that_holds_a_known_secret_is_not_let_in(log, tmp_path):
+async def test_a_blob_that_holds_a_known_secret_is_not_let_in(log):
     await record_session(log, "s1", content=log.secrets.values[0].encode())
-    bundles = load(tmp_path, resealed(elsewhere(await exported(log, "s1"), "s1")))
+    bundles = load(resealed(elsewhere(await exported(log, "s1"), "s1")))
 
     with pytest.raises(Refused, match="holds the value of one of your secret variables"):
-        await importing.admit(log, bundles)
+        await importing.store(log, bundles)
     assert await log.history("other-s1") == []
 
 
@@ -118,14 +119,14 @@ async def test_a_snapshot_cannot_name_what_is_no_file_of_a_repository(log, path)
         await exported(log, "s1")
 
 
-async def test_a_session_with_a_purged_blob_is_refused_or_named_as_left_out(log, tmp_path):
+async def test_a_session_with_a_purged_blob_is_refused_or_named_as_left_out(log):
     await record_session(log, "s1", content=b"token = leaked-0123456789")
     await record_session(log, "s2")
     await log.bus.ask(Purge(secret="leaked-0123456789", by="me"))
 
     with pytest.raises(Refused, match=r"a secret was purged from blob .* of session s1"):
         await exported(log, "s1")
-    rest = await exporting.as_archive(log, await exporting.every_session(log), skip_purged=True)
+    report, rest = await exporting.export(log, NewExport())
 
-    assert [bundle.session_id for bundle in load(tmp_path, rest.content)] == ["s2"]
-    assert [reason.partition(":")[0] for reason in rest.left_out] == ["session s1 is left out"]
+    assert [bundle.session_id for bundle in load(b"".join(rest))] == ["s2"]
+    assert [reason.partition(":")[0] for reason in report.left_out] == ["session s1 is left out"]

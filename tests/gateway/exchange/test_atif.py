@@ -10,9 +10,9 @@ from wakeline.gateway.exchange import files
 
 
 @pytest.fixture
-def convert(tmp_path):
+def convert():
     def convert(trajectory, **options):
-        (bundle,) = load(tmp_path, lines(trajectory), **options)
+        (bundle,) = load(lines(trajectory), **options)
         return bundle
 
     return convert
@@ -55,7 +55,7 @@ def test_no_cost_or_model_call_is_invented(convert):
     ],
 )
 def test_a_run_is_the_same_session_however_it_was_saved(convert, tmp_path, save):
-    (bundle,) = load(tmp_path, save(run()))
+    (bundle,) = load(save(run()))
 
     assert [each.id for each in bundle.envelopes] == [each.id for each in convert(run()).envelopes]
     assert bundle.session_id != convert(run(notes="Another.")).session_id
@@ -138,19 +138,19 @@ def test_an_embedded_subagent_gets_its_own_transcript(convert):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_damaged_file_is_refused_with_its_cause_and_place(tmp_path, content, cause):
+def test_a_damaged_file_is_refused_with_its_cause_and_place(content, cause):
     with pytest.raises(Refused) as refusal:
-        load(tmp_path, content)
+        load(content)
 
     assert cause in refusal.value.detail
 
 
-def test_the_size_limit_counts_all_files_once_decompressed(tmp_path, monkeypatch):
+def test_the_size_limit_counts_all_files_once_decompressed(monkeypatch):
     monkeypatch.setattr(files, "MAX_BYTES", 2**20)
     padded = gzip.compress(lines(run()) + b" " * 600_000)
 
     with pytest.raises(Refused, match="file2: one import takes at most 1 MiB"):
-        load(tmp_path, padded, padded)
+        load(padded, padded)
 
 
 def test_a_sound_of_version_1_8_is_named_and_not_opened(convert):

@@ -3,8 +3,9 @@ from datetime import datetime
 import pytest
 
 from tests.support.github import FINE_GRAINED, TOKEN, GitHub, job_log, serving_github
-from wakeline.contracts.github import GitHubHost
+from wakeline.contracts.github import GitHubAccess
 from wakeline.contracts.session import MAX_QUOTED_CHARS
+from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.github import checks
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.checks import EXCERPT_CHARS, excerpt
@@ -21,8 +22,8 @@ def hub(tmp_path):
 
 
 async def read(hub: GitHub, token=TOKEN, known=()):
-    async with GitHubApi.connect(GitHubHost(api_url=f"{hub.url}/api/v3"), token) as rest:
-        failed = checks.FailedChecks(rest, "acme/calc", COMMIT)
+    async with GitHubApi.connect(GitHubAccess(api_url=f"{hub.url}/api/v3", token=token)) as rest:
+        failed = checks.FailedChecks(rest, "acme/calc", COMMIT, Secrets())
         return await failed.read(known), "\n".join(failed.unread)
 
 
@@ -119,3 +120,7 @@ def test_an_excerpt_has_the_command_and_the_end_of_the_step_that_failed():
 @pytest.mark.parametrize(("log", "text"), [("", "(The log is empty.)"), ("no\r\nmarks", "no\nmarks")])
 def test_a_log_that_marks_no_error_is_given_as_it_is(log, text):
     assert excerpt(log, None) == text
+
+
+def test_a_long_line_is_cut_between_words_so_that_no_half_of_a_secret_is_left():
+    assert excerpt("word " * 99 + "0123456789", None) == "word " * 99 + "[...]"

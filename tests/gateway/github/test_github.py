@@ -3,12 +3,17 @@ import time
 import pytest
 from pydantic import ValidationError
 
+from tests.gateway.story import started
 from tests.support.github import TOKEN, GitHub
 from tests.support.stand_ins import standing_in
 from wakeline.contracts.base import Refused
-from wakeline.contracts.github import GitHubHost
+from wakeline.contracts.gateway import GitHubRequest
+from wakeline.contracts.github import GitHubAccess, GitHubHost
+from wakeline.contracts.session import SessionEnded
 from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.quoting import Remark, quote
+from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.github import read_feedback
 
 ISSUES = "repos/acme/calc/issues"
 
@@ -21,7 +26,7 @@ def hub(tmp_path):
 
 @pytest.fixture
 async def rest(hub):
-    async with GitHubApi.connect(GitHubHost(api_url=f"{hub.url}/api/v3"), TOKEN) as rest:
+    async with GitHubApi.connect(GitHubAccess(api_url=f"{hub.url}/api/v3", token=TOKEN)) as rest:
         yield rest
 
 
@@ -85,3 +90,23 @@ def test_a_comment_that_is_never_closed_is_left_out_from_the_line_that_it_starts
     remark = Remark("1", "Issue", "It chokes on <!-- here.\n\n<!-- hidden")
 
     assert quote("", [remark], 1000)[0] == "\n\n> Issue\n> It chokes on <!-- here."
+
+
+async def test_a_gateways_own_token_goes_only_to_its_own_host_and_no_refusal_repeats_a_token(log, hub, tmp_path):
+    ended = SessionEnded(outcome="verified", reasons=(), branch="work", commit="c" * 40)
+    await log.append("s1", "test", [started(), ended])
+    gateway, theirs = Gateway(log, github=GitHubAccess(api_url=f"{hub.url}/api/v3", token=TOKEN)), "their-own-1234"
+
+    async def refusal(**request):
+        with pytest.raises(Refused) as refused:
+            await read_feedback(gateway, GitHubRequest(**request), "s1")
+        return refused.value.detail
+
+    assert "no open pull request" in await refusal(repository="acme/calc")
+    assert "cannot see the session's checkout" in await refusal()
+    with standing_in(GitHub(tmp_path)) as other:
+        elsewhere = {"api_url": f"{other.url}/api/v3"}
+        other.faults = [(401, {"message": f"Bad credentials {theirs}"})]
+        assert "set GITHUB_TOKEN" in await refusal(repository="acme/calc", access=elsewhere)
+        assert "credentials [secret]" in await refusal(repository="acme/calc", access=elsewhere | {"token": theirs})
+    assert [request.headers["Authorization"] for request in other.requests] == [f"Bearer {theirs}"]

@@ -108,7 +108,7 @@ async def test_a_purge_costs_only_its_file_and_is_not_undone_by_a_later_session(
     assert await prepare_clone(log, Clone(tmp_path / "another", clean)) == []
     gathered, notes = await archived.gather(log, [*history, *await start(log, clean, "later")], 10**6)
     assert list(gathered.listings) == [clean.base_commit] and "a secret was purged" in notes[0]
-    assert dict(archived.files(gathered))["key"] == b"none"
+    assert gathered.blobs[dict(archived.files(gathered))["key"]] == b"none"
 
 
 async def test_the_steps_after_a_purged_secret_left_the_files_are_restored(log, tmp_path):

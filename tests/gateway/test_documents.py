@@ -11,7 +11,7 @@ from wakeline.contracts.gateway import API
 from wakeline.gateway import documents
 from wakeline.gateway.rest.routes import ENDPOINTS
 
-DOCS = Path(__file__).parents[3] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def conforms(document, schema, value):

@@ -1,45 +1,49 @@
-"""Clones and pushes. The token reaches git in its environment, for the configured host alone. These functions block."""
+"""Clones a remote repository, and pushes a delivered branch to GitHub. All but `serve_publishing` block.
 
+The token reaches git in its environment, and only for the host that it came with.
+"""
+
+import asyncio
 import base64
 import os
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.github import GitHubHost
+from wakeline.contracts.github import FindOrigin, GitHubAccess, GitHubHost, Origin, PushBranch, Pushed
 from wakeline.contracts.repository import Repository
-from wakeline.launcher.home import Home
+from wakeline.event_store.bus import Bus
 from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.workspace.git.signing import Signer, as_it_is_now
 
 ORIGIN = "refs/remotes/origin/"
 _URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]*(:\d+)?[:/][\w./~-]+?)(\.git)?/?")
 
 
-def github_token() -> str | None:
-    token = os.environ.get("GITHUB_TOKEN", "").strip()
-    if not (token.isascii() and token.isprintable()):
-        raise Refused("setup", "GITHUB_TOKEN may hold only printable ASCII")
-    return token or None
+@asynccontextmanager
+async def serve_publishing(bus: Bus) -> AsyncIterator[None]:
+    async def find_origin(request: FindOrigin) -> Origin:
+        return Origin(repository=await asyncio.to_thread(origin_of, GitHubHost(api_url=request.api_url), request.root))
+
+    async with bus.serve(FindOrigin, find_origin), bus.serve(PushBranch, lambda each: asyncio.to_thread(push, each)):
+        yield
 
 
-def is_url(repo: str) -> bool:
-    return bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", repo))
-
-
-def clone(home: Home, site: GitHubHost, url: str, base: str | None) -> tuple[Path, str | None]:
+def clone(home: Path, access: GitHubAccess, url: str, base: str | None) -> tuple[Path, str | None]:
     """Makes the clone, or brings it up to date. Gives its folder, and the base as it is named there."""
     found = _URL.fullmatch(url)
     parts = re.split("[:/]+", found["place"]) if found else []
     if not parts or {".", "..", ".git"}.intersection(parts):
         raise Refused("invalid", "--repo must be a folder, or an https or ssh address with no user's password in it")
-    home.prepare()
-    folder = home.path.joinpath("clones", *parts)
-    git = _signed_in(folder, site)
+    folder = home.joinpath("clones", *parts)
+    git = _signed_in(folder, access)
     try:
         if (folder / ".git").exists():
             git.run("fetch", "--quiet", "--prune", "origin")
         else:
-            _signed_in(home.path, site).run("clone", "--quiet", "--origin", "origin", "--", url, str(folder))
+            _signed_in(home, access).run("clone", "--quiet", "--origin", "origin", "--", url, str(folder))
         default = git.text("symbolic-ref", "--quiet", f"{ORIGIN}HEAD", ok=(0, 1)).removeprefix(ORIGIN)
         if default and git.text("branch", "--show-current") == default:
             # wakeline.toml is read from the checked-out files.
@@ -50,14 +54,14 @@ def clone(home: Home, site: GitHubHost, url: str, base: str | None) -> tuple[Pat
         raise Refused("setup", f"cannot clone {url} into {folder}: {error}") from error
 
 
-def name_on(site: GitHubHost, root: Path) -> str:
+def origin_of(host: GitHubHost, root: str) -> str:
     try:
-        remote = Git.of_user(root).text("config", "--get", "remote.origin.url", ok=(0, 1))
+        remote = Git.of_user(Path(root)).text("config", "--get", "remote.origin.url", ok=(0, 1))
     except GitFailed as error:
         raise Refused("setup", f"git cannot read the repository at {root}: {error}") from error
-    if name := site.repository_at(remote):
+    if name := host.repository_at(remote):
         return name
-    raise Refused("setup", f"{root} has no remote `origin` on {site.web}; for another host, set github.api_url")
+    raise Refused("setup", f"{root} has no remote `origin` on {host.web}; for another host, set github.api_url")
 
 
 def base_branch(repository: Repository) -> str | None:
@@ -77,19 +81,30 @@ def base_branch(repository: Repository) -> str | None:
     return name if name in branches and name != "HEAD" else None
 
 
-def push(site: GitHubHost, root: Path, name: str, commit: str, branch: str) -> None:
+def push(request: PushBranch) -> Pushed:
+    base, git = base_branch(request.checkout), _signed_in(Path(request.checkout.root), request.access)
+    commit = as_it_is_now(git, request.local_branch, request.commit)
+    # Wakeline never force-pushes, so commits that go out unsigned would stay so.
+    if request.unsigned and commit == request.commit and Signer(git).is_wanted:
+        raise Refused("conflict", f"its commits are not signed; run `wakeline sign {request.session_id}` first")
     only_this = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
     try:
-        _signed_in(root, site).run("push", *only_this, f"{site.web}/{name}.git", f"{commit}:refs/heads/{branch}")
+        git.run(
+            "push",
+            *only_this,
+            f"{request.access.web}/{request.repository}.git",
+            f"{commit}:refs/heads/{request.branch}",
+        )
     except GitFailed as error:
-        raise Refused("github", f"cannot push {branch}: {error}") from error
+        raise Refused("github", f"cannot push {request.branch}: {error}") from error
+    return Pushed(branch=request.branch, commit=commit, base=base)
 
 
-def _signed_in(folder: Path, site: GitHubHost) -> Git:
+def _signed_in(folder: Path, access: GitHubAccess) -> Git:
     settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "60"), ("advice.pushUpdateRejected", "false")]
-    if token := github_token():
+    if token := access.token:
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        scope = f"http.{site.web}/"
+        scope = f"http.{access.web}/"
         # The empty value drops any header of the user's own. git would take ours along on a redirect.
         settings += [(f"{scope}.extraHeader", value) for value in ("", f"Authorization: Basic {basic}")]
         settings += [(f"{scope}.followRedirects", "false")]

@@ -1,0 +1,265 @@
+"""Generates the OpenAPI and AsyncAPI documents and the event catalogue from the contracts.
+
+`python -m wakeline.gateway.documents docs` writes them.
+"""
+
+import argparse
+import inspect
+import json
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from http import HTTPStatus
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from wakeline.contracts.base import Event, Message
+from wakeline.contracts.catalogue import EVENTS
+from wakeline.contracts.envelope import JETSTREAM, Envelope, event_subject
+from wakeline.contracts.gateway import (
+    API,
+    FEED,
+    MAX_BODY_BYTES,
+    ExportReport,
+    FeedQuery,
+    Heartbeat,
+    Problem,
+    Recorded,
+)
+from wakeline.contracts.live import LiveFrame
+from wakeline.gateway.rest.endpoint import Endpoint
+from wakeline.gateway.rest.idempotency import KEY_PATTERN
+from wakeline.gateway.rest.routes import ENDPOINTS
+
+Json = dict[str, Any]
+
+VERSION = "1"
+BEARER = {"type": "http", "scheme": "bearer"}
+REFUSAL = {"default": {"$ref": "#/components/responses/Problem"}}
+KEY = {
+    "name": "Idempotency-Key",
+    "in": "header",
+    "description": "A repeat gives the same session. The same key with another request gets 422.",
+    "schema": {"type": "string", "pattern": KEY_PATTERN},
+}
+SERVERS = {
+    "gateway": {"host": "127.0.0.1:8420", "protocol": "ws", "security": [BEARER]},
+    "nats": {
+        "host": "127.0.0.1:{port}",
+        "protocol": "nats",
+        "variables": {"port": {"description": "`wakeline consumer NAME` prints it."}},
+        "security": [{"type": "userPassword"}],
+    },
+}
+SUBJECT_PARTS = {
+    "session_id": {"description": "The event's session."},
+    "worker": {"description": "The worker that held the session's lease, or `_`."},
+    "type": {"description": "The event's type. One that has a dot in it spans two tokens."},
+}
+OPENING = """# Events
+
+Generated from `contracts/` by `python -m wakeline.gateway.documents docs`. [asyncapi.json](asyncapi.json) has the same
+as JSON Schema. To receive events, use [the feed](api.md#the-feed) or
+[a durable consumer](api.md#a-durable-consumer).
+
+An envelope carries its event in `data`, at the version that was stored. In Python, `Envelope.event` gives today's
+model. A field marked `?` has a default. A `digest` names a blob in the store."""
+FORMATS = {"^[0-9a-f]{64}$": "digest", "^([0-9a-f]{40}|[0-9a-f]{64})$": "git id"}
+
+
+class Schemas:
+    """The JSON Schemas of some models, and of all that they contain, as a document's components."""
+
+    def __init__(self, models: Iterable[type[Message]]) -> None:
+        self._references, document = models_json_schema(
+            [(model, "validation") for model in dict.fromkeys(models)], ref_template="#/components/schemas/{model}"
+        )
+        self.components: Json = document["$defs"]
+
+    def reference(self, model: type[Message]) -> Json:
+        return self._references[model, "validation"]
+
+    def of(self, model: type[Message]) -> Json:
+        schema: Json = self.components[self.reference(model)["$ref"].rpartition("/")[2]]
+        return schema
+
+
+def summary(documented: object) -> str:
+    return " ".join(inspect.cleandoc(documented.__doc__ or "").split())
+
+
+@cache
+def openapi() -> Json:
+    models = (model for each in ENDPOINTS for model in (each.takes, each.gives) if not isinstance(model, tuple))
+    schemas = Schemas([Problem, ExportReport, *models])
+    health = {"operationId": "health", "security": [], "responses": {"200": {"description": "The gateway is up."}}}
+    paths: Json = {"/healthz": {"get": health}}
+    for endpoint in ENDPOINTS:
+        path = API + endpoint.path.replace(":path}", "}")
+        paths.setdefault(path, {})[endpoint.method.lower()] = _operation(endpoint, schemas)
+    problem = {
+        "description": "A refusal.",
+        "content": {"application/problem+json": {"schema": schemas.reference(Problem)}},
+    }
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Wakeline",
+            "version": VERSION,
+            "description": f"A JSON body has at most {MAX_BODY_BYTES:,} bytes.",
+        },
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": BEARER},
+            "responses": {"Problem": problem},
+            "schemas": schemas.components,
+        },
+    }
+
+
+def _operation(endpoint: Endpoint, schemas: Schemas) -> Json:
+    takes = schemas.of(endpoint.takes)
+    parameters: list[Json] = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        for name in re.findall(r"\{(\w+)", endpoint.path)
+    ]
+    if endpoint.idempotent:
+        parameters.append(KEY)
+    elif endpoint.method == "POST" and (endpoint.gives is Recorded or endpoint.path.startswith("/memory/")):
+        parameters.append(KEY | {"description": "A repeat of the request records nothing more."})
+    body: Json = {}
+    if endpoint.method == "GET" or endpoint.upload:
+        parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in takes["properties"].items()]
+    else:
+        body["requestBody"] = {"required": "required" in takes, "content": _json(schemas.reference(endpoint.takes))}
+    if endpoint.upload:
+        body["requestBody"] = {"required": True, "content": {endpoint.upload: {}}}
+    gives = endpoint.gives
+    content = {each: {} for each in gives} if isinstance(gives, tuple) else _json(schemas.reference(gives))
+    success = {"description": HTTPStatus(endpoint.status).phrase, "content": content}
+    return {
+        "operationId": endpoint.handle.__name__,
+        "summary": summary(endpoint.handle),
+        "parameters": parameters,
+        **body,
+        "responses": {str(endpoint.status): success, **REFUSAL},
+    }
+
+
+def _json(schema: Json) -> Json:
+    return {"application/json": {"schema": schema}}
+
+
+@cache
+def asyncapi() -> Json:
+    schemas = Schemas([Envelope, FeedQuery, Heartbeat, LiveFrame, *EVENTS.values()])
+    messages = {wire: _message(kind, schemas) for wire, kind in EVENTS.items()}
+    heartbeat = {"summary": "Sent only when the query asks for it.", "payload": schemas.reference(Heartbeat)}
+    live = {"summary": "Sent only with `live=true`, and never stored.", "payload": schemas.reference(LiveFrame)}
+    events = {wire: {"$ref": f"#/components/messages/{wire}"} for wire in messages}
+    channels = {
+        "feed": {
+            "address": API + FEED,
+            "description": "One envelope a frame, in order, with no gap or repeat.",
+            "servers": [{"$ref": "#/servers/gateway"}],
+            "bindings": {"ws": {"method": "GET", "query": schemas.reference(FeedQuery)}},
+            "messages": {**events, "heartbeat": heartbeat, "live": live},
+        },
+        "stream": {
+            "address": event_subject("{session_id}", "{worker}", "{type}"),
+            "description": f"The JetStream stream {JETSTREAM}: in order, and at least once.",
+            "servers": [{"$ref": "#/servers/nats"}],
+            "parameters": SUBJECT_PARTS,
+            "messages": events,
+        },
+    }
+    return {
+        "asyncapi": "3.0.0",
+        "info": {"title": "Wakeline events", "version": VERSION},
+        "defaultContentType": "application/json",
+        "servers": SERVERS,
+        "channels": channels,
+        "operations": {name: {"action": "send", "channel": {"$ref": f"#/channels/{name}"}} for name in channels},
+        "components": {"messages": messages, "schemas": schemas.components},
+    }
+
+
+def _message(kind: type[Event], schemas: Schemas) -> Json:
+    own = {"type": {"const": kind.WIRE}, "version": {"const": kind.VERSION}, "data": schemas.reference(kind)}
+    payload = {"allOf": [schemas.reference(Envelope), {"properties": own}]}
+    return {"name": kind.WIRE, "summary": summary(kind), "payload": payload}
+
+
+def catalogue() -> str:
+    schemas = Schemas([Envelope, *EVENTS.values()])
+    blocks = [OPENING, "## The envelope", *_describe(schemas.of(Envelope))]
+    for owner, kinds in groupby(EVENTS.values(), key=lambda kind: kind.__module__.rpartition(".")[2]):
+        blocks.append(f"## From `contracts/{owner}.py`")
+        for kind in kinds:
+            blocks += [f"### `{kind.WIRE}`, version {kind.VERSION}", *_describe(schemas.of(kind))]
+    blocks.append("## Values")
+    described = [schemas.of(Envelope), *map(schemas.of, EVENTS.values())]
+    for name, schema in schemas.components.items():
+        if schema not in described:
+            blocks += [f"### {name}", *_describe(schema)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _describe(schema: Json) -> Iterator[str]:
+    if "description" in schema:
+        yield schema["description"]
+    rows = [
+        f"| `{name}`{'' if name in schema.get('required', ()) else '?'} | {_type(field)} | {_cell(field)} |"
+        for name, field in schema.get("properties", {}).items()
+    ]
+    if rows:
+        yield "\n".join(["| Field | Type | Notes |", "|---|---|---|", *rows])
+
+
+def _cell(field: Json) -> str:
+    return " ".join(field.get("description", "").split()).replace("|", "\\|")
+
+
+def _type(schema: Json) -> str:
+    match schema:
+        case {"$ref": str(reference)}:
+            name = reference.rpartition("/")[2]
+            return "any" if name == "JsonValue" else f"[{name}](#{_anchor(name)})"
+        case {"anyOf": list(choices)}:
+            return " or ".join(map(_type, choices))
+        case {"enum": list(values)}:
+            return ", ".join(f"`{json.dumps(value)}`" for value in values)
+        case {"items": dict(items)}:
+            return f"list of {_type(items)}"
+        case {"additionalProperties": dict(values)}:
+            return f"map to {_type(values)}"
+    return str(FORMATS.get(schema.get("pattern", "")) or schema.get("format") or schema.get("type", "any"))
+
+
+def _anchor(model: str) -> str:
+    """An event can be a field of another, and its heading has its wire name."""
+    events = {kind.__name__: f"{kind.WIRE}-version-{kind.VERSION}" for kind in EVENTS.values()}
+    return events.get(model, model).replace(".", "").lower()
+
+
+def files() -> dict[str, str]:
+    return {
+        "openapi.json": json.dumps(openapi(), indent=1) + "\n",
+        "asyncapi.json": json.dumps(asyncapi(), indent=1) + "\n",
+        "events.md": catalogue(),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        prog="python -m wakeline.gateway.documents", description="Write the generated docs."
+    )
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files().items():
+        (folder / name).write_text(text, encoding="utf-8")

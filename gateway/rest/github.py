@@ -1,0 +1,148 @@
+"""The endpoints for pull requests and issues. They call GitHub, and ask the workspace service for anything in git."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from wakeline.contracts import gateway as api
+from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.github import (
+    NO_TOKEN,
+    FeedbackPulled,
+    FindOrigin,
+    GitHubAccess,
+    GitHubEvent,
+    IssueFiled,
+    PullRequestAsked,
+    PullRequestPublished,
+)
+from wakeline.contracts.model.commands import discovery_of
+from wakeline.contracts.session import MAX_QUOTED_CHARS, Quotation
+from wakeline.event_store.client import LONG_SECONDS, Log
+from wakeline.gateway.github.api import GitHubApi
+from wakeline.gateway.github.quoting import quote
+from wakeline.gateway.github.repository import GitHubRepository
+from wakeline.gateway.rest.endpoint import Endpoint, Gateway
+from wakeline.gateway.rest.idempotency import request_id
+from wakeline.gateway.views import sessions
+
+SOURCE = "gateway"
+SESSION = "/sessions/{session_id}"
+NOT_HERE = "this server cannot see the session's checkout, so give `repository`, and for a pull request `pushed`"
+
+
+async def own_github(gateway: Gateway, _: api.NoInput) -> api.OwnGitHub:
+    """Tell whether this gateway has a GitHub token of its own, and for which host."""
+    return api.OwnGitHub(api_url=gateway.github.api_url if gateway.github.token else None)
+
+
+async def ask_for_pull_request(gateway: Gateway, body: api.PullRequestWish, session_id: str) -> api.Recorded:
+    """Record that the `wakeline run` or `resume` which ends this session is to publish its branch."""
+    return await _record(gateway.log, session_id, PullRequestAsked(repository=body.repository, by=body.by))
+
+
+async def publish_pull_request(gateway: Gateway, body: api.NewPullRequest, session_id: str) -> PullRequestPublished:
+    """Push the session's branch, never by force, and open or update its draft pull request."""
+    session = await sessions.recorded_view(gateway.log, session_id)
+    branch = api.remote_branch(session, await _pulled(gateway.log, session_id))
+    async with _repository(gateway, body, session) as (repository, log):
+        if (pushed := body.pushed) is None:
+            # Asked first, so that the token goes on the bus only if a service that sees the checkout is there.
+            if await _origin(log, _access(gateway, body), session) != repository.name:
+                raise Refused("invalid", f"{repository.name} is not the origin of the session's checkout")
+            request = api.push_request(session, _access(gateway, body), repository.name, branch)
+            pushed = await log.bus.ask(request, timeout=LONG_SECONDS)
+        published = await repository.publish(session, pushed, body.by)
+        await _record(log, session_id, published)
+    return published
+
+
+async def read_feedback(gateway: Gateway, body: api.GitHubRequest, session_id: str) -> api.Feedback:
+    """Read the pull request's comments and failed checks that no ancestor of this session, nor it, was given."""
+    session = await sessions.recorded_view(gateway.log, session_id)
+    branch = api.remote_branch(session, await _pulled(gateway.log, session_id))
+    branch = session.pull_request.branch if session.pull_request else branch
+    history = await gateway.log.history(session_id)
+    known = {item for each in history if each.type == FeedbackPulled.WIRE for item in each.data["items"]}
+    async with _repository(gateway, body, session) as (repository, log):
+        if (number := await repository.open_pull_request(branch)) is None:
+            raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
+        remarks, unread = await repository.feedback(number, known, log.secrets)
+    text, shown = quote("", remarks, MAX_QUOTED_CHARS)
+    source, items = f"pull request {number} of {repository.name}", tuple(remark.id for remark in remarks[:shown])
+    return api.Feedback(
+        pulled=FeedbackPulled(repository=repository.name, by=body.by, number=number, branch=branch, items=items),
+        quotation=Quotation(source=source, text=log.secrets.mask(text.strip())) if remarks else None,
+        left=len(remarks) - shown,
+        unread=tuple(map(log.secrets.mask, unread)),
+    )
+
+
+async def record_feedback(gateway: Gateway, body: api.TakenFeedback, session_id: str) -> api.Recorded:
+    """Record that this follow-up was started from the feedback that was read."""
+    return await _record(gateway.log, session_id, body.pulled)
+
+
+async def file_issue(gateway: Gateway, body: api.GitHubRequest, session_id: str, discovery_id: str) -> IssueFiled:
+    """File a discovery as an issue. A repeat gives the same issue."""
+    session = await sessions.recorded_view(gateway.log, session_id)
+    discovery = discovery_of(session.discoveries, discovery_id)
+    filed = next((issue for issue in session.issues if issue.discovery_id == discovery_id), None)
+    if filed is None:
+        async with _repository(gateway, body, session) as (repository, log):
+            filed = await repository.file(discovery, body.by)
+            await _record(log, session_id, filed)
+    return filed
+
+
+def _access(gateway: Gateway, body: api.GitHubRequest) -> GitHubAccess:
+    """A token and its host are taken together, so the gateway's own token never goes to a caller's host."""
+    return body.access or gateway.github
+
+
+@asynccontextmanager
+async def _repository(
+    gateway: Gateway, body: api.GitHubRequest, session: api.SessionView
+) -> AsyncIterator[tuple[GitHubRepository, Log]]:
+    """The session's repository on GitHub, and a log that masks the request's token too. So does any refusal."""
+    access = _access(gateway, body)
+    if session.repository is None:
+        raise Refused("conflict", "this is another tool's run, so it has no repository")
+    if access.token is None:
+        raise Refused("setup", NO_TOKEN)
+    log = Log(gateway.log.bus, gateway.log.secrets.including([access.token]))
+    try:
+        name = body.repository or await _origin(log, access, session)
+        async with GitHubApi.connect(access) as github:
+            yield GitHubRepository(github, name), log
+    except Refused as refused:
+        raise Refused(refused.code, log.secrets.mask_known(refused.detail)) from None
+
+
+async def _origin(log: Log, access: GitHubAccess, session: api.SessionView) -> str:
+    if session.repository is None or session.repository.pack:
+        raise Refused("conflict", NOT_HERE)
+    try:
+        return (await log.bus.ask(FindOrigin(api_url=access.api_url, root=session.repository.root))).repository
+    except Unavailable as error:
+        raise Refused("conflict", NOT_HERE) from error
+
+
+async def _pulled(log: Log, session_id: str) -> list[FeedbackPulled]:
+    own = log.read(session_id=session_id, types=[FeedbackPulled.WIRE])
+    return [each.event async for each in own if isinstance(each.event, FeedbackPulled)]
+
+
+async def _record(log: Log, session_id: str, event: GitHubEvent) -> api.Recorded:
+    await sessions.summary(log, session_id)  # Refuses an unknown session.
+    appended = await log.append(session_id, SOURCE, [event], first_id=request_id())
+    return api.Recorded(seq=appended.last_seq, type=event.WIRE)
+
+
+ENDPOINTS = (
+    Endpoint("GET", "/github", api.NoInput, api.OwnGitHub, own_github),
+    Endpoint("POST", SESSION + "/pull-request", api.NewPullRequest, PullRequestPublished, publish_pull_request),
+    Endpoint("POST", SESSION + "/pull-request/ask", api.PullRequestWish, api.Recorded, ask_for_pull_request),
+    Endpoint("POST", SESSION + "/feedback/read", api.GitHubRequest, api.Feedback, read_feedback),
+    Endpoint("POST", SESSION + "/feedback", api.TakenFeedback, api.Recorded, record_feedback),
+    Endpoint("POST", SESSION + "/discoveries/{discovery_id}/issue", api.GitHubRequest, IssueFiled, file_issue),
+)
