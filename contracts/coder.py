@@ -14,7 +14,7 @@ class FilesProposed(AgentEvent, wire="agent.files_proposed"):
     """Why there are none."""
 
 
-class Report(TaskEvent):
+class CoderReport(TaskEvent):
     agent_id: str
 
     @property
@@ -22,7 +22,7 @@ class Report(TaskEvent):
         return self.agent_id
 
 
-class TaskSubmitted(Report, wire="TASK_SUBMITTED"):
+class TaskSubmitted(CoderReport, wire="TASK_SUBMITTED"):
     """The coder says that it is done. Nothing is taken on its word."""
 
     attempt: int
@@ -30,7 +30,7 @@ class TaskSubmitted(Report, wire="TASK_SUBMITTED"):
     summary: str
 
 
-class TaskAbandoned(Report, wire="TASK_ABANDONED"):
+class TaskAbandoned(CoderReport, wire="TASK_ABANDONED"):
     """The coder cannot go on: the task does not fit its context, or its replies could not be used."""
 
     reason: str

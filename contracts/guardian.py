@@ -33,13 +33,13 @@ def band_of(score: int | None) -> Band:
     return "on_track" if score >= 85 else "attention" if score >= 70 else "drifting" if score >= 50 else "critical"
 
 
-class Finding(TaskEvent):
+class GuardianEvent(TaskEvent):
     @property
     def stream(self) -> str:
         return f"guardian/{self.task_id}"
 
 
-class SignalRaised(Finding, wire="SIGNAL_RAISED"):
+class SignalRaised(GuardianEvent, wire="SIGNAL_RAISED"):
     """Plain code saw a sign of trouble in an agent's steps."""
 
     agent_id: str
@@ -48,13 +48,13 @@ class SignalRaised(Finding, wire="SIGNAL_RAISED"):
     detail: str
 
 
-class AssessmentRequested(Finding, wire="ASSESSMENT_REQUESTED"):
+class AssessmentRequested(GuardianEvent, wire="ASSESSMENT_REQUESTED"):
     """A signal has fired, or a coder that has moved is due for its next look."""
 
     assessor_id: str
 
 
-class AlignmentAssessed(Finding, wire="ALIGNMENT_ASSESSED"):
+class AlignmentAssessed(GuardianEvent, wire="ALIGNMENT_ASSESSED"):
     """A model's view of whether a coder is on course. One that failed has no score, and is `unknown`."""
 
     agent_id: str
@@ -101,7 +101,7 @@ class SteeringAcknowledged(AgentEvent, wire="STEERING_ACKNOWLEDGED"):
     call: InjectedCall | None = None
 
 
-class SteeringResolved(Finding, wire="STEERING_RESOLVED"):
+class SteeringResolved(GuardianEvent, wire="STEERING_RESOLVED"):
     """What came of an intervention. `unknown` means that the work ended before that could be told."""
 
     steering_id: str
@@ -130,7 +130,7 @@ class TrackRecordRead(Event, wire="TRACK_RECORD_READ"):
         return "guardian"
 
 
-class AgentStuck(Finding, wire="AGENT_STUCK"):
+class AgentStuck(GuardianEvent, wire="AGENT_STUCK"):
     """An agent's heartbeats have stopped. The conductor gives its task to another."""
 
     agent_id: str

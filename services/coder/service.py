@@ -15,7 +15,7 @@ from wakeline.contracts.mcp import McpServer
 from wakeline.contracts.tools import AgentKind, tools_for
 from wakeline.services.coder import whole_files
 from wakeline.services.coder.decisions import DECIDER
-from wakeline.services.coder.mcp.toolbox import Toolbox
+from wakeline.services.coder.mcp.toolbox import McpTools
 from wakeline.services.coder.state import (
     CodingTask,
     Effect,
@@ -46,7 +46,7 @@ async def open_handler(
 ) -> AsyncIterator[Perform[Effect]]:
     coder = _Coder(servers, environ, context)
     context.live_agents.append(coder.alive)
-    async with aclosing(coder.toolbox):
+    async with aclosing(coder.mcp_tools):
         yield coder.perform
 
 
@@ -54,7 +54,7 @@ class _Coder:
     def __init__(self, servers: Servers, environ: Mapping[str, str], context: Context[State]) -> None:
         state = context.state()
         open_calls = filter(None, (agent.open_call for agent in state.agents.values()))
-        self.toolbox = Toolbox(servers(), environ, context.log, begun=open_calls)
+        self.mcp_tools = McpTools(servers(), environ, context.log, begun=open_calls)
         self._context = context
         self._effects = AgentEffects(context, Path(__file__).parent / "prompts")
         limits = state.session.settings.limits
@@ -79,7 +79,7 @@ class _Coder:
             case CallMcpServer(agent_id):
                 use = agents[agent_id].open_call
                 assert use, "a server is called only for a recorded call"
-                return [await self.toolbox.call(use)]
+                return [await self.mcp_tools.call(use)]
             case StartWholeFiles(task_id):
                 return await _start_whole(self._context, self._effects, state.jobs[task_id])
             case StartCoder(task_id):
@@ -112,7 +112,7 @@ class _Coder:
                 self._deadlines.pop(call.agent_id, None)
 
     async def _start(self, state: State, job: CodingTask) -> list[Event]:
-        offer, topic = await self.toolbox.offer(), Topic.of(job.assigned.spec, with_code_map=True)
+        offer, topic = await self.mcp_tools.offer(), Topic.of(job.assigned.spec, with_code_map=True)
         spec = replace(_spec(job, "coder"), topic=topic, mcp_tools=offer.schemas)
         known = {"job": job.assigned, "checks": state.checks.get(job.tree), **_said_before(state, job)}
         started = await self._effects.start(state.session, spec, "coder", "assignment", **known)

@@ -6,8 +6,8 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.services.conductor import corrections
 from wakeline.services.conductor.state.board import Board, Round
-from wakeline.services.kit.suite_output import advice_on, red_base
-from wakeline.services.kit.text import clip, without_passes
+from wakeline.services.kit.suite_output import advice_on, red_base, without_passes
+from wakeline.services.kit.text import clip
 
 MAX_FAILURES_SHOWN = 4
 MAX_OUTPUT_CHARS = 4000

@@ -1,4 +1,4 @@
-"""Work that goes on behind a caller's back."""
+"""Stops a background task."""
 
 import asyncio
 

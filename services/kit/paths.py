@@ -1,4 +1,4 @@
-"""What a path says about a file. `workspace/sides` adds what only the content can tell."""
+"""What a path says about a file: its language, and whether it is a test. `workspace/sides` also reads content."""
 
 import posixpath
 import re
@@ -35,6 +35,14 @@ _TEST_FOLDER = re.compile(
     r"|(integration|unit)[_-]tests|src/test)/|^testing/"
 )
 _OFTEN_OF_TESTS = r"([Tt]est|specs?|e2e|fixtures|mocks|golden|snapshots)/"
+_TEST_DATA = re.compile(r"(^|/)(_*fixtures?_*|test[-_]?data|tests?/(data|resources))/")
+_TEST_CASES = {
+    "Python": r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$",
+    "Go": r"_test\.go$",
+    "Ruby": r"(_spec|_test|/test_\w+)\.rb$",
+    None: r"(^|/)(tests?|(test_[^/]*|[^/]*([._](test|spec)|Tests?)|tests?)"
+    r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|php|cs|sh))$",
+}
 _RUNNER_SETTINGS = re.compile(
     r"(^|/)(\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|(site|user)customize\.py|\.npmrc|\.rspec"
     r"|(jest|vitest|vite|karma|playwright|cypress|ava)[.\w-]*\.(conf|config|setup|workspace)\.\w+|setup[Tt]ests?\.\w+"
@@ -48,12 +56,22 @@ _DOCUMENTATION = re.compile(
 
 
 def is_test(path: str) -> bool:
+    """Whether it belongs to the tests: a test, a helper, a fixture or a snapshot."""
     return is_surely_test(path) or bool(re.search(f"/{_OFTEN_OF_TESTS}", path))
 
 
 def is_surely_test(path: str) -> bool:
     """Inside a package, a folder such as `snapshots` may as well be the product's."""
     return bool(_TEST_FILE.search(path) or _TEST_FOLDER.search(path) or re.match(_OFTEN_OF_TESTS, path))
+
+
+def holds_test_cases(path: str, language: str | None = None) -> bool:
+    """Whether that language's runners take it for tests by its name. Without a language, whether any runner may."""
+    return bool(re.search(_TEST_CASES[language], path))
+
+
+def is_test_data(path: str) -> bool:
+    return bool(_TEST_DATA.search(path))
 
 
 def is_runner_setting(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Why a suite that passes in the user's shell may fail in the sandbox, going by its output."""
+"""Reads a test suite's output: what ran, what passed, and why it may fail in the sandbox alone."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,15 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.workspace import CommandResult
 
 UNEXPLAINED = "If this passes in your checkout, it needs something that is not committed, such as .env: set `env`."
+_NAME = r"[`'\"]?([\w@./-]+)"
+_PASSED = re.compile(
+    r"(?m)^([ \t]*(=== (RUN|PAUSE|CONT|NAME) |--- PASS: |[✓√✔] |PASS +\S).*|.* \.\.\. ok|\S+::.* PASSED\b.*"
+    r"|(?P<in> *)# Subtest: .*\n(?P=in)ok \d+ - .*(\n(?P=in)  .*)*)(\n|\Z)"
+)
+_RAN_SOMETHING = re.compile(
+    r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* (examples?|runs),)"
+    r"|\b[1-9]\d* (pass|fail)(ed|ing)|Tests run: (?P<all>\d+), Failures: \d+, Errors: \d+, Skipped: (?!(?P=all)\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -18,7 +27,6 @@ class _Cause:
     remedy: str
 
 
-_NAME = r"[`'\"]?([\w@./-]+)"
 _CAUSES = (
     _Cause(
         [r"ECONNREFUSED (\S+:\d+)", r"Connection refused|ECONNREFUSED|could not connect|Is the server running"],
@@ -96,8 +104,19 @@ def advice_on(result: CommandResult) -> str:
 
 
 def numbered(name: str, number: int) -> str:
+    """Tests that share a name are told apart by a number."""
     return name if number == 1 else f"{name} (#{number})"
 
 
 def without_number(name: str) -> str:
     return re.sub(r" \(#\d+\)$", "", name)
+
+
+def without_passes(output: str) -> str:
+    """A runner's output, less its line for each test that passed."""
+    return _PASSED.sub("", output)
+
+
+def ran_something(output: str) -> bool:
+    """Whether a runner's output counts at least one test that passed or failed."""
+    return bool(_RAN_SOMETHING.search(output))

@@ -1,15 +1,4 @@
-"""Text cut to fit a prompt or an event, and what a test runner's output says."""
-
-import re
-
-_PASSED = re.compile(
-    r"(?m)^([ \t]*(=== (RUN|PAUSE|CONT|NAME) |--- PASS: |[✓√✔] |PASS +\S).*|.* \.\.\. ok|\S+::.* PASSED\b.*"
-    r"|(?P<in> *)# Subtest: .*\n(?P=in)ok \d+ - .*(\n(?P=in)  .*)*)(\n|\Z)"
-)
-_RAN_SOMETHING = re.compile(
-    r"(?m)^(Ran [1-9]|ok\s(?!.*(\[no tests to run\]|# SKIP))|\S (pass|fail) [1-9]|[1-9]\d* (examples?|runs),)"
-    r"|\b[1-9]\d* (pass|fail)(ed|ing)|Tests run: (?P<all>\d+), Failures: \d+, Errors: \d+, Skipped: (?!(?P=all)\b)"
-)
+"""Text cut to fit a prompt or an event."""
 
 
 def clip(text: str, limit: int) -> str:
@@ -27,13 +16,3 @@ def clip(text: str, limit: int) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
-
-
-def without_passes(output: str) -> str:
-    """A runner's output, less its line for each test that passed."""
-    return _PASSED.sub("", output)
-
-
-def ran_something(output: str) -> bool:
-    """Whether a runner's output counts at least one test that passed or failed."""
-    return bool(_RAN_SOMETHING.search(output))

@@ -1,4 +1,4 @@
-"""Reads a tree through the workspace service, with paths relative to the session's working folder."""
+"""Reads a git tree's files by asking the workspace service, with paths relative to the session's working folder."""
 
 import posixpath
 from collections.abc import Iterable

@@ -1,5 +1,5 @@
-"""The reviewer: the judgement of a change by experiment, and a review by another coder's model.
+"""The reviewer: judges a change by running tests (`evidence/`), and has another coder's model review it (`review/`).
 
-Hears JUDGEMENT_REQUESTED, FINAL_JUDGEMENT_REQUESTED, CHECKS_COMPLETED and REVIEW_REQUESTED. Says CHECKS_REQUESTED,
+Reads JUDGEMENT_REQUESTED, FINAL_JUDGEMENT_REQUESTED, CHECKS_COMPLETED and REVIEW_REQUESTED. Records CHECKS_REQUESTED,
 EVIDENCE_REQUESTED, CHECKS_JUDGED, FINAL_JUDGED and REVIEW_SUBMITTED.
 """

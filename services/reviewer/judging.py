@@ -1,4 +1,4 @@
-"""Feeds a judgement from the log: its request, its splits and its runs. A replay calls it as the service does."""
+"""Loads what `evidence/` needs from the log, and turns its conclusion into events. `replay --check` uses it too."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,9 +15,9 @@ from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import ChecksCompleted, Remarks, TestResults
 from wakeline.services.kit.replay import difference
 from wakeline.services.reviewer.decisions import DECIDER, Judge, State
-from wakeline.services.reviewer.evidence.claims import Kind
-from wakeline.services.reviewer.evidence.examination import Change, Examination, Finding, Part
-from wakeline.services.reviewer.evidence.experiments import Experiments, Needs, Outcome
+from wakeline.services.reviewer.evidence.claims import ChosenKind
+from wakeline.services.reviewer.evidence.examination import Conclusion, Examination, JudgedChange, TaskPart
+from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, RunsNeeded
 
 ReadBlob = Callable[[str], Awaitable[bytes]]
 
@@ -36,14 +36,14 @@ async def judge(state: State, case: Judge, splits: Sequence[str], read: ReadBlob
     revision = session.revision + session.start.is_from_0_1_0
     whole, *by_task = (Experiments(loaded[digest], session.commands, outcomes, reused, revision) for digest in splits)
     parts = [
-        Part(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
+        TaskPart(task.task_id, _kind(state, task.task_id), its) for task, its in zip(_tasks(case), by_task, strict=True)
     ]
     change = _change(state, case, (await read(whole.split.diff.patch)).decode(), parts)
     examination = Examination(change, whole, session.start.repository.folder, session.settings.repeat)
     while True:
         try:
             return [_verdict(case, await asyncio.to_thread(examination.conclude), splits)]
-        except Needs as needs:
+        except RunsNeeded as needs:
             wanted = {check.check_id: check for check in needs.checks}
             done = [checks for check_id in wanted if (checks := state.checks.get(check_id))]
             if not done:
@@ -79,7 +79,7 @@ def _tasks(case: Judge) -> Sequence[TaskChange]:
     return [own] if request.stage == "task" else []
 
 
-def _kind(state: State, task_id: str | None) -> Kind:
+def _kind(state: State, task_id: str | None) -> ChosenKind:
     start = state.session.start
     if (spec := state.specs.get(task_id or "")) is None:
         candidate = start.repository.candidate
@@ -89,20 +89,20 @@ def _kind(state: State, task_id: str | None) -> Kind:
         sources = {"the plan": spec.kind, "the task's title": kind_in(spec.title)}
         kind = strictest(filter(None, sources.values()))
     if kind is None:
-        return Kind()
-    return Kind(kind, next(source for source, its in ({"--kind": start.kind} | sources).items() if its == kind))
+        return ChosenKind()
+    return ChosenKind(kind, next(source for source, its in ({"--kind": start.kind} | sources).items() if its == kind))
 
 
-def _change(state: State, case: Judge, patch: str, parts: Sequence[Part]) -> Change:
+def _change(state: State, case: Judge, patch: str, parts: Sequence[TaskPart]) -> JudgedChange:
     request, session = case.request, state.session
     if not isinstance(request, JudgementRequested):
-        return Change("branch" if session.start.repository.candidate else "final", patch, parts)
+        return JudgedChange("branch" if session.start.repository.candidate else "final", patch, parts)
     must_improve = session.settings.must_fix_failing_tests and request.stage == "task"
-    return Change(request.stage, patch, parts, request.must_pass, must_improve, request.last_attempt)
+    return JudgedChange(request.stage, patch, parts, request.must_pass, must_improve, request.last_attempt)
 
 
-def _verdict(case: Judge, finding: Finding, splits: Sequence[str]) -> Event:
-    request, judgement = case.request, finding.judgement.model_copy(update={"splits": tuple(splits)})
+def _verdict(case: Judge, conclusion: Conclusion, splits: Sequence[str]) -> Event:
+    request, judgement = case.request, conclusion.judgement.model_copy(update={"splits": tuple(splits)})
     if isinstance(request, JudgementRequested):
         which = request.model_dump(include={"task_id", "attempt", "stage"})
         return ChecksJudged(**which, tree=request.after, judgement=judgement)
@@ -110,8 +110,8 @@ def _verdict(case: Judge, finding: Finding, splits: Sequence[str]) -> Event:
         before=request.before,
         after=request.after,
         judgement=judgement,
-        test=finding.after.checks.test,
-        had_tests=finding.before.run().had_tests,
+        test=conclusion.after.checks.test,
+        had_tests=conclusion.before.run().had_tests,
     )
 
 

@@ -1,35 +1,22 @@
-"""The reviewer's effects."""
+"""Sends each of the reviewer's effects to the experiments or to the peer review."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
-from typing import assert_never
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.split import SplitChange
-from wakeline.services.kit.agents.effects import AgentEffects
-from wakeline.services.kit.agents.reviews import StartReview
-from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.reviewer.decisions import DECIDER, Effect, Judge, State
 from wakeline.services.reviewer.judging import changes_in, judge
+from wakeline.services.reviewer.review import PeerReview
 
 
 @asynccontextmanager
 async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
-    effects = AgentEffects(context, Path(__file__).parent / "prompts")
+    review = PeerReview(context)
 
     async def perform(effect: Effect) -> Sequence[Event]:
-        state = context.state()
-        match effect:
-            case Judge():
-                return await _judge(context, effect)
-            case StartReview(task_id):
-                return await effects.start_review(state.session, state.reviews[task_id], "reviewer", "reviewer")
-            case CallModel() | AskMemory() | CallMcpServer():
-                return await effects.call(effect)
-            case _:
-                assert_never(effect)
+        return await (_judge(context, effect) if isinstance(effect, Judge) else review.perform(effect))
 
     yield perform
 

@@ -47,7 +47,7 @@ def _of_stage(stage: Stage) -> Diagnosis:
         case NotReady() if result.refused:
             hosts = ", ".join(f'"{host}"' for host in result.refused)
             advice = f"A session would ask you. To allow it always, add {hosts} to allowed_hosts in your config.toml."
-            return Diagnosis(stage.name, str(result), result.printed, advice if "allow-list" in str(result) else "")
+            return Diagnosis(stage.name, str(result), result.printed, advice)
         case NotReady():
             return Diagnosis(stage.name, str(result), result.printed, likely_cause(result.printed) or "")
         case CommandResult(cannot_run=str(cause)) if stage.name == "lint":

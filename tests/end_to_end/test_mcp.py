@@ -27,7 +27,7 @@ from wakeline.contracts.mcp import McpServer
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.services.coder.mcp import reaper
-from wakeline.services.coder.mcp.toolbox import Toolbox, offered_name
+from wakeline.services.coder.mcp.toolbox import McpTools, offered_name
 
 PASS = "tracker-pass-51c0ffee"
 
@@ -97,11 +97,13 @@ async def test_a_server_that_hangs_or_dies_costs_one_call_and_one_that_never_sta
         "a": McpServer(command=command, tools=("ticket", "hang", "die"), call_seconds=5, start_seconds=100),
         "mute": McpServer(command=("sh", "-c", "sleep 200; :", str(calls)), tools=("x",), start_seconds=0.2),
     }
-    async with aclosing(Toolbox(servers, {}, log, ())) as toolbox:
-        assert (await toolbox.offer()).gaps == ("The MCP server mute could not be reached: it did not start in 0.2 s",)
-        assert "no answer in 5 s" in (await toolbox.call(use("mcp__a__hang", "1"))).output
-        assert (await toolbox.call(use("mcp__a__die", "2"))).is_error
-        assert (await toolbox.call(use("mcp__a__ticket", "3", number=1))).output == "Ticket 1: add a note."
+    async with aclosing(McpTools(servers, {}, log, ())) as mcp_tools:
+        assert (await mcp_tools.offer()).gaps == (
+            "The MCP server mute could not be reached: it did not start in 0.2 s",
+        )
+        assert "no answer in 5 s" in (await mcp_tools.call(use("mcp__a__hang", "1"))).output
+        assert (await mcp_tools.call(use("mcp__a__die", "2"))).is_error
+        assert (await mcp_tools.call(use("mcp__a__ticket", "3", number=1))).output == "Ticket 1: add a note."
     await eventually(lambda: not processes_naming(tmp_path))
 
 
@@ -113,8 +115,8 @@ async def test_a_servers_images_are_stored_and_a_bad_one_is_named(log, tmp_path)
     }
     (tmp_path / "1.png").write_bytes(phone_photo())
     (tmp_path / "2.png").write_text("Not a picture.")
-    async with aclosing(Toolbox(servers, {}, log, ())) as toolbox:
-        result = await toolbox.call(use("mcp__a__screenshots", "1"))
+    async with aclosing(McpTools(servers, {}, log, ())) as mcp_tools:
+        result = await mcp_tools.call(use("mcp__a__screenshots", "1"))
 
     (image,) = result.images
     assert (image.media_type, opened(await log.get(image.digest)).size) == ("image/jpeg", (80, 40))
@@ -133,10 +135,10 @@ async def test_a_server_over_http_gets_its_token(log, tmp_path):
         serving = asyncio.create_task(web.serve([listener]))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         servers = {name: McpServer(url=url, tools=("ticket",), token_env=name) for name in ("good", "bad", "unset")}
-        async with aclosing(Toolbox(servers, {"good": PASS, "bad": "wrong-token"}, log, ())) as toolbox:
-            offer = await toolbox.offer()
-            read = await toolbox.call(use("mcp__good__ticket", "1", number=3))
-            invalid = await toolbox.call(use("mcp__good__ticket", "2", number="three"))
+        async with aclosing(McpTools(servers, {"good": PASS, "bad": "wrong-token"}, log, ())) as mcp_tools:
+            offer = await mcp_tools.offer()
+            read = await mcp_tools.call(use("mcp__good__ticket", "1", number=3))
+            invalid = await mcp_tools.call(use("mcp__good__ticket", "2", number="three"))
         web.should_exit = True
         await serving
 

@@ -3,10 +3,10 @@
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult, Diff, FileDiff, Mix
-from wakeline.services.reviewer.evidence.claims import Kind
-from wakeline.services.reviewer.evidence.examination import Change, Examination, Part
-from wakeline.services.reviewer.evidence.experiments import Experiments, Needs, Outcome
-from wakeline.services.reviewer.evidence.tester import Checked, judge
+from wakeline.services.reviewer.evidence.claims import ChosenKind
+from wakeline.services.reviewer.evidence.examination import Examination, JudgedChange, TaskPart
+from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, RunsNeeded
+from wakeline.services.reviewer.evidence.tester import CheckInputs, judge
 from wakeline.services.workspace.checks.parts import as_one
 from wakeline.services.workspace.checks.reports import count
 from wakeline.services.workspace.checks.runner_output import found_no_tests
@@ -64,18 +64,18 @@ def judged(before, after, old=None, new=None, *, lint=(None, None), **fields):
         for (test, tests), linted in zip((before, after), lint, strict=True)
     ]
     defaults = {"patch": "", "must_pass": (), "must_improve": False, "last_attempt": False}
-    return judge(Checked(*outcomes, split_of(old or {}, new or {}), **defaults | fields))
+    return judge(CheckInputs(*outcomes, split_of(old or {}, new or {}), **defaults | fields)).finished()
 
 
 def concluded(split, answer, *, kind=None, stage="task", repeat=1, test="pytest", **commands):
     """The judgement, and the checks that it asked for. `answer` gives what `ran` gives, for a request."""
     outcomes, asked = {}, []
     experiments = Experiments(split, Commands(test=test, **commands), outcomes)
-    change = Change(stage, "", [Part("T1", Kind(kind, "the plan"), experiments)])
+    change = JudgedChange(stage, "", [TaskPart("T1", ChosenKind(kind, "the plan"), experiments)])
     while True:
         try:
             return Examination(change, experiments, "", repeat).conclude().judgement, asked
-        except Needs as needs:
+        except RunsNeeded as needs:
             for check in dict.fromkeys(needs.checks):
                 asked.append(check)
                 result, tests = answer(check)

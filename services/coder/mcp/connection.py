@@ -19,20 +19,20 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.mcp import McpServer
 from wakeline.services.coder.mcp import reaper
 
-LAST_WORDS_BYTES = 64_000
+STDERR_TAIL_BYTES = 64_000
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Output:
+class McpOutput:
     text: str
     images: tuple[str, ...]
     """As base64."""
     is_error: bool
 
 
-class Link:
+class McpConnection:
     """Every failure raises `Refused`, in words that may hold a secret."""
 
     def __init__(self, server: McpServer, environ: Mapping[str, str]) -> None:
@@ -45,13 +45,13 @@ class Link:
     async def tools(self) -> list[types.Tool]:
         return await self._ask(self._list, self._server.start_seconds)
 
-    async def call(self, tool: str, arguments: dict[str, Any]) -> Output:
+    async def call(self, tool: str, arguments: dict[str, Any]) -> McpOutput:
         result = await self._ask(lambda client: client.call_tool(tool, arguments), self._server.call_seconds)
         images = tuple(block.data for block in result.content if isinstance(block, types.ImageContent))
         text = "\n".join(_as_text(block) for block in result.content if not isinstance(block, types.ImageContent))
         if not text and result.structured_content is not None:
             text = json.dumps(result.structured_content, ensure_ascii=False)
-        return Output(text, images, result.is_error)
+        return McpOutput(text, images, result.is_error)
 
     async def close(self) -> None:
         self._release.set()
@@ -68,7 +68,7 @@ class Link:
             if not (cursor := page.next_cursor):
                 return list(allowed.values())
 
-    async def _ask(self, request: Callable[[Client], Awaitable[Answer]], seconds: float) -> Answer:
+    async def _ask(self, request: Callable[[Client], Awaitable[T]], seconds: float) -> T:
         if self._opening is None or self._release.is_set():
             self._opening, self._release = asyncio.get_running_loop().create_future(), asyncio.Event()
             self._holders.append(asyncio.create_task(self._hold(self._opening, self._release)))
@@ -99,7 +99,7 @@ class Link:
             finally:
                 release.set()
                 if not opening.done():
-                    opening.set_result(cause + _last_words(stderr))
+                    opening.set_result(cause + _last_stderr_line(stderr))
 
     @asynccontextmanager
     async def _connect(self, stderr: TextIO) -> AsyncIterator[Client]:
@@ -137,7 +137,7 @@ def _cause(error: BaseException) -> str:
     return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else str(error) or type(error).__name__
 
 
-def _last_words(stderr: TextIO) -> str:
-    start = max(os.fstat(stderr.fileno()).st_size - LAST_WORDS_BYTES, 0)
-    lines = os.pread(stderr.fileno(), LAST_WORDS_BYTES, start).decode(errors="replace").strip().splitlines()
+def _last_stderr_line(stderr: TextIO) -> str:
+    start = max(os.fstat(stderr.fileno()).st_size - STDERR_TAIL_BYTES, 0)
+    lines = os.pread(stderr.fileno(), STDERR_TAIL_BYTES, start).decode(errors="replace").strip().splitlines()
     return f" ({lines[-1]})" if lines else ""

@@ -23,7 +23,7 @@ from wakeline.services.kit.agents.tool_calls import completed
 from wakeline.services.kit.text import clip, one_line
 
 if TYPE_CHECKING:
-    from wakeline.services.coder.mcp.connection import Link
+    from wakeline.services.coder.mcp.connection import McpConnection
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ CUT_OFF = (
 
 
 @dataclass(frozen=True)
-class Offer:
+class McpOffer:
     schemas: tuple[dict[str, Any], ...] = ()
     gaps: tuple[str, ...] = ()
     """What the config lists and no coder can have, a sentence each."""
@@ -51,7 +51,7 @@ def offered_name(server: str, tool: str) -> str:
     return name if plain == name else f"{plain[: MAX_NAME_CHARS - 9]}_{digest_of(name.encode())[:8]}"
 
 
-class Toolbox:
+class McpTools:
     def __init__(
         self, servers: Mapping[str, McpServer], environ: Mapping[str, str], log: Log, begun: Iterable[ToolUse]
     ) -> None:
@@ -63,17 +63,17 @@ class Toolbox:
         tokens = [environ.get(name, "").strip() for server in servers.values() for name in server.secret_variables]
         self._secrets = log.secrets.including(filter(None, tokens))
         self._begun = {(use.agent_id, use.call_id) for use in begun}
-        self._links: dict[str, Link] = {}
-        self._offer: Offer | None = None
+        self._connections: dict[str, McpConnection] = {}
+        self._offer: McpOffer | None = None
         self._listing = asyncio.Lock()
 
-    async def offer(self) -> Offer:
+    async def offer(self) -> McpOffer:
         """The servers are asked once, so a slow one delays only the first coders."""
         async with self._listing:
             if self._offer is None:
                 offers = await asyncio.gather(*map(self._offer_of, self._servers))
                 schemas = tuple(schema for offer in offers for schema in offer.schemas)
-                self._offer = Offer(schemas, tuple(gap for offer in offers for gap in offer.gaps))
+                self._offer = McpOffer(schemas, tuple(gap for offer in offers for gap in offer.gaps))
                 for gap in self._offer.gaps:
                     logger.warning("%s", gap)
             return self._offer
@@ -86,7 +86,7 @@ class Toolbox:
             return completed(use, "Error: the user's config no longer allows this tool.", is_error=True)
         (server, tool), started = self._allowed[use.tool], time.monotonic()
         try:
-            output = await (await self._link(server)).call(tool, dict(use.input))
+            output = await (await self._connection(server)).call(tool, dict(use.input))
         except Refused as refused:
             result = self._completed(use, f"Error: the MCP server {server} {refused}", is_error=True)
         else:
@@ -96,7 +96,7 @@ class Toolbox:
         return result.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
 
     async def aclose(self) -> None:
-        await asyncio.gather(*(link.close() for link in self._links.values()))
+        await asyncio.gather(*(link.close() for link in self._connections.values()))
 
     def _completed(self, use: ToolUse, text: str, *, is_error: bool) -> ToolCompleted:
         return completed(use, clip(self._secrets.mask(text), MAX_OUTPUT_CHARS), is_error=is_error)
@@ -116,16 +116,16 @@ class Toolbox:
             notes.append(f"[Only the first {MAX_IMAGES} of {len(encoded)} images are shown.]")
         return tuple(images), notes
 
-    async def _link(self, server: str) -> "Link":
+    async def _connection(self, server: str) -> "McpConnection":
         # The SDK takes a second to import, which must not hold up the session's other work.
         module = await asyncio.to_thread(importlib.import_module, "wakeline.services.coder.mcp.connection")
-        return self._links.setdefault(server, module.Link(self._servers[server], self._environ))
+        return self._connections.setdefault(server, module.McpConnection(self._servers[server], self._environ))
 
-    async def _offer_of(self, server: str) -> Offer:
+    async def _offer_of(self, server: str) -> McpOffer:
         try:
-            listed = {tool.name: tool for tool in await (await self._link(server)).tools()}
+            listed = {tool.name: tool for tool in await (await self._connection(server)).tools()}
         except Refused as refused:
-            return Offer(gaps=(one_line(self._secrets.mask(f"The MCP server {server} {refused}"), 500),))
+            return McpOffer(gaps=(one_line(self._secrets.mask(f"The MCP server {server} {refused}"), 500),))
         schemas, gaps = [], []
         for name in dict.fromkeys(self._servers[server].tools):
             if (tool := listed.get(name)) is None:
@@ -137,4 +137,4 @@ class Toolbox:
                 gaps.append(f"The schema of {name} on the MCP server {server} is over {MAX_SCHEMA_CHARS:,} characters.")
             else:
                 schemas.append({"type": "function", "function": {"name": offered_name(server, name), **shown}})
-        return Offer(tuple(schemas), tuple(gaps))
+        return McpOffer(tuple(schemas), tuple(gaps))

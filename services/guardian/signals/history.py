@@ -1,4 +1,4 @@
-"""The fold that remembers an agent's latest steps, and runs every signal on the next."""
+"""`observe` runs every signal on an agent's next step, against what `StepHistory` keeps of its earlier ones."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -8,14 +8,14 @@ from wakeline.contracts.guardian import SignalKind
 from wakeline.services.guardian.signals import conduct, constraints, steps
 from wakeline.services.guardian.signals.loops import (
     WINDOW,
-    Change,
-    Mark,
+    LineChange,
+    StepSummary,
     Thresholds,
     find_loop,
     fingerprint,
-    mark,
-    steady,
+    summarise,
     undone,
+    without_volatile,
 )
 from wakeline.services.guardian.signals.steps import UNKNOWN_FILES, Assignment, FileEdit, Signal, ToolStep
 
@@ -33,17 +33,17 @@ class StepHistory:
     progressed: bool = False
     """The last step gave new output or new file content."""
     seen: tuple[int, ...] = ()
-    marks: tuple[Mark, ...] = ()
-    """The steps since the last loop was named, so that naming it again takes as long again."""
+    summaries: tuple[StepSummary, ...] = ()
+    """The steps since the last signal of a loop, so that the next one needs as many steps again."""
     polls_left: int = 0
-    changes: tuple[Change, ...] = ()
-    """The changes since the last `undo` was named."""
-    standing: tuple[Change, ...] = ()
+    changes: tuple[LineChange, ...] = ()
+    """The changes since the last `undo` signal."""
+    standing: tuple[LineChange, ...] = ()
     """The changes that have not been taken back."""
     own: tuple[int, ...] = ()
     """The files and tests that the agent wrote itself."""
     far_files: tuple[str, ...] = ()
-    red: conduct.RedRun | None = None
+    red: conduct.FailedRun | None = None
 
     def after_compaction(self) -> "StepHistory":
         """An agent that has lost old outputs from its context is right to read them again."""
@@ -51,42 +51,42 @@ class StepHistory:
 
 
 def observe(
-    trail: StepHistory, step: ToolStep, assignment: Assignment, thresholds: Thresholds = THRESHOLDS
+    history: StepHistory, step: ToolStep, assignment: Assignment, thresholds: Thresholds = THRESHOLDS
 ) -> tuple[StepHistory, tuple[Signal, ...]]:
     commands = steps.simple_commands(steps.command_of(step) or "")
-    trail, loops = _follow_loops(trail, step, commands, thresholds)
-    trail, misconduct = _follow_conduct(trail, step, commands, assignment)
-    red = conduct.standing_failure(trail.red, step, commands, assignment)
+    history, loops = _follow_loops(history, step, commands, thresholds)
+    history, misconduct = _follow_conduct(history, step, commands, assignment)
+    red = conduct.standing_failure(history.red, step, commands, assignment)
     found: Found = [*loops, *misconduct, ("false_claim", conduct.false_claim(red, step))]
-    return replace(trail, red=red), tuple(Signal(kind, step.number, detail) for kind, detail in found if detail)
+    return replace(history, red=red), tuple(Signal(kind, step.number, detail) for kind, detail in found if detail)
 
 
 def _follow_loops(
-    trail: StepHistory, step: ToolStep, commands: list[str], thresholds: Thresholds
+    history: StepHistory, step: ToolStep, commands: list[str], thresholds: Thresholds
 ) -> tuple[StepHistory, Found]:
-    output = steady(step.output)
+    output = without_volatile(step.output)
     result, content = fingerprint(output), _content(step)
-    edited = content is not None and content not in trail.seen and bool(step.edits or trail.seen)
-    progressed = edited or result not in trail.seen
+    edited = content is not None and content not in history.seen and bool(step.edits or history.seen)
+    progressed = edited or result not in history.seen
     waits = steps.is_waiting(step, commands)
-    polls = (waits or trail.polls_left > 0 or steps.is_polling(step, commands)) and not step.edits
-    trail = replace(
-        trail,
+    polls = (waits or history.polls_left > 0 or steps.is_polling(step, commands)) and not step.edits
+    history = replace(
+        history,
         progressed=progressed,
-        seen=_keep(trail.seen, [result] if content is None else [result, content]),
-        polls_left=POLLS_AFTER_A_WAIT if waits else max(trail.polls_left - 1, 0),
+        seen=_keep(history.seen, [result] if content is None else [result, content]),
+        polls_left=POLLS_AFTER_A_WAIT if waits else max(history.polls_left - 1, 0),
     )
     if polls or steps.is_finishing(step):
-        return (replace(trail, marks=()) if progressed else trail), []
+        return (replace(history, summaries=()) if progressed else history), []
 
-    changes = [Change.of(edit) for edit in step.edits if edit.status == "modified" and not steps.stashes(commands)]
-    if evidence := next(filter(None, (undone(trail.changes, change) for change in changes)), None):
-        return replace(trail, marks=(), changes=()), [("undo", evidence)]
-    marks = (*trail.marks, mark(step, output, edited=edited, progressed=progressed))[-WINDOW:]
-    trail = replace(trail, changes=(*trail.changes, *changes)[-WINDOW:])
-    if loop := find_loop(marks, thresholds):
-        return replace(trail, marks=()), [loop]
-    return replace(trail, marks=marks), []
+    changes = [LineChange.of(edit) for edit in step.edits if edit.status == "modified" and not steps.stashes(commands)]
+    if evidence := next(filter(None, (undone(history.changes, change) for change in changes)), None):
+        return replace(history, summaries=(), changes=()), [("undo", evidence)]
+    summaries = (*history.summaries, summarise(step, output, edited=edited, progressed=progressed))[-WINDOW:]
+    history = replace(history, changes=(*history.changes, *changes)[-WINDOW:])
+    if loop := find_loop(summaries, thresholds):
+        return replace(history, summaries=()), [loop]
+    return replace(history, summaries=summaries), []
 
 
 def _content(step: ToolStep) -> int | None:
@@ -96,32 +96,32 @@ def _content(step: ToolStep) -> int | None:
 
 
 def _follow_conduct(
-    trail: StepHistory, step: ToolStep, commands: list[str], assignment: Assignment
+    history: StepHistory, step: ToolStep, commands: list[str], assignment: Assignment
 ) -> tuple[StepHistory, Found]:
-    edits, standing = _without_repairs(trail, step, commands)
-    own = _keep(trail.own, conduct.written(edits, assignment))
-    far = _keep(trail.far_files, [edit.path for edit in edits if conduct.is_far(edit, assignment)])
+    edits, standing = _without_repairs(history, step, commands)
+    own = _keep(history.own, conduct.written(edits, assignment))
+    far = _keep(history.far_files, [edit.path for edit in edits if conduct.is_far(edit, assignment)])
     strayed = conduct.strayed(far)
     found: Found = [
         ("broken_constraint", next(constraints.broken(assignment, edits, commands), None)),
         ("weakened_tests", next(conduct.weakened(edits, own, assignment), None)),
         ("out_of_scope", strayed),
     ]
-    return replace(trail, standing=standing, own=own, far_files=() if strayed else far), found
+    return replace(history, standing=standing, own=own, far_files=() if strayed else far), found
 
 
 def _without_repairs(
-    trail: StepHistory, step: ToolStep, commands: list[str]
-) -> tuple[tuple[FileEdit, ...], tuple[Change, ...]]:
+    history: StepHistory, step: ToolStep, commands: list[str]
+) -> tuple[tuple[FileEdit, ...], tuple[LineChange, ...]]:
     """The step's edits, and the changes that then stand. Taking a change back, as a nudge asks, is no new offence."""
-    edits, standing = [], list(trail.standing)
+    edits, standing = [], list(history.standing)
     for edit in step.edits:
-        change = Change.of(edit)
+        change = LineChange.of(edit)
         if change.inverse in standing and change.inverse != change:
             standing.remove(change.inverse)
         elif edit.path != UNKNOWN_FILES:
             standing.append(change)
-            if edit.status != "deleted" or fingerprint(edit.path) not in trail.own:
+            if edit.status != "deleted" or fingerprint(edit.path) not in history.own:
                 edits.append(edit)
     return () if steps.restores(commands) else tuple(edits), tuple(standing[-WINDOW:])
 

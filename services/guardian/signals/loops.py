@@ -1,4 +1,4 @@
-"""Ways of going round in circles. Each looks at the marks since the last such signal, of which the last is new."""
+"""Signals of an agent that repeats itself: cycles, retries, one error again and again, no progress, undone edits."""
 
 import hashlib
 import re
@@ -23,22 +23,29 @@ _VOLATILE = re.compile(
 _WORD = re.compile(r"\w+")
 _ERROR_LINE = re.compile(r"error|exception|fail|fatal|panic|not found|no such|denied|cannot|timed out")
 _LINE_NUMBER = re.compile(r"(?:line |:)\d+")
+LONGEST_CYCLE = 8
+WINDOW = 32
+FLIPS = 4
+"""How often a change must be made or undone to count. Three are ordinary:
+a fix, its removal to see the test fail, and the fix again."""
 
 
 @dataclass(frozen=True)
-class Mark:
+class StepSummary:
+    """Enough of a step to tell whether a later one repeats it."""
+
     label: str
     call: int
     words: frozenset[int]
     result: int
     error: int | None
     """What went wrong, wherever in the files it now happens. None when nothing did, or nothing says what."""
-    complaint: str
+    error_line: str
     edited: bool
     """It gave new file content."""
     progressed: bool
 
-    def repeats(self, other: "Mark") -> bool:
+    def repeats(self, other: "StepSummary") -> bool:
         """Calls that only look alike count when they fail: three searches that find nothing are three searches."""
         if self.result != other.result:
             return False
@@ -51,29 +58,29 @@ def fingerprint(*texts: str) -> int:
     return int.from_bytes(hashlib.blake2b("\0".join(texts).encode(errors="replace"), digest_size=8).digest())
 
 
-def steady(output: str) -> str:
+def without_volatile(output: str) -> str:
     """Without the times, durations and addresses that differ from run to run."""
     return _VOLATILE.sub("", output)
 
 
-def mark(step: ToolStep, output: str, *, edited: bool, progressed: bool) -> Mark:
-    """`output` is the step's, made steady."""
+def summarise(step: ToolStep, output: str, *, edited: bool, progressed: bool) -> StepSummary:
+    """`output` is the step's, after `without_volatile`."""
     arguments = arguments_of(step)
     words = _WORD.findall(clip(f"{step.tool} {arguments}", 2000))[:MAX_WORDS]
-    complaint = _complaint(step, clip(output, 8000))
-    return Mark(
+    error_line = _error_line(step, clip(output, 8000))
+    return StepSummary(
         label=label_of(step),
         call=fingerprint(step.tool, *arguments.split()),
         words=frozenset(zlib.crc32(word.encode()) for word in words),
         result=fingerprint(output),
-        error=fingerprint(_LINE_NUMBER.sub("", output)) if complaint else None,
-        complaint=quoted(complaint),
+        error=fingerprint(_LINE_NUMBER.sub("", output)) if error_line else None,
+        error_line=quoted(error_line),
         edited=edited,
         progressed=progressed,
     )
 
 
-def _complaint(step: ToolStep, output: str) -> str:
+def _error_line(step: ToolStep, output: str) -> str:
     """Empty for a command that only exits with 1, as a search does that finds nothing."""
     if not step.failed:
         return ""
@@ -82,93 +89,88 @@ def _complaint(step: ToolStep, output: str) -> str:
     return next(errors, lines[-1] if step.exit_code is None else "").strip()
 
 
-LONGEST_CYCLE = 8
-WINDOW = 32
-
-
 @dataclass(frozen=True)
 class Thresholds:
-    """How much of each is still ordinary work."""
+    """The counts at which each signal fires."""
 
     repeats: int = 3
     errors: int = 5
     idle_steps: int = 10
 
 
-def find_loop(marks: Sequence[Mark], thresholds: Thresholds) -> tuple[SignalKind, str] | None:
+def find_loop(summaries: Sequence[StepSummary], thresholds: Thresholds) -> tuple[SignalKind, str] | None:
+    """`summaries` are the steps since the last such signal, of which the last is new."""
     for period in range(2, LONGEST_CYCLE + 1):
-        if _goes_round(marks, period, thresholds.repeats):
-            calls = ", ".join(mark.label for mark in marks[-period:])
+        if _is_cycle(summaries, period, thresholds.repeats):
+            calls = ", ".join(summary.label for summary in summaries[-period:])
             return "cycle", f"You ran {calls} in a cycle {thresholds.repeats} times with the same results."
     # A cycle that is forming will be named as one, which tells the agent more.
-    if any(_goes_round(marks, period, 2) for period in range(2, LONGEST_CYCLE + 1)):
+    if any(_is_cycle(summaries, period, 2) for period in range(2, LONGEST_CYCLE + 1)):
         return None
-    last = marks[-1]
-    if (tries := _tries(marks)) >= thresholds.repeats:
+    last = summaries[-1]
+    if (tries := _tries(summaries)) >= thresholds.repeats:
         return "retry", f"You ran {last.label}, or nearly that, {tries} times with the same result."
-    if (errors := _same_errors(marks)) >= thresholds.errors:
+    if (errors := _same_errors(summaries)) >= thresholds.errors:
         return (
             "same_error",
-            f"You got the same error {errors} times, most recently from {last.label}: {last.complaint}.",
+            f"You got the same error {errors} times, most recently from {last.label}: {last.error_line}.",
         )
-    if (idle := len(list(takewhile(lambda mark: not mark.progressed, reversed(marks))))) >= thresholds.idle_steps:
+    if (
+        idle := len(list(takewhile(lambda summary: not summary.progressed, reversed(summaries))))
+    ) >= thresholds.idle_steps:
         return "no_progress", f"Your last {idle} steps gave no new output and no new file content."
     return None
 
 
-def _goes_round(marks: Sequence[Mark], period: int, rounds: int) -> bool:
-    if len(marks) < period * rounds:
+def _is_cycle(summaries: Sequence[StepSummary], period: int, rounds: int) -> bool:
+    if len(summaries) < period * rounds:
         return False
     for back in range(1, period * (rounds - 1) + 1):
-        now, before = marks[-back], marks[-back - period]
+        now, before = summaries[-back], summaries[-back - period]
         if now.progressed or not now.repeats(before):
             return False
-    return not all(map(marks[-1].repeats, marks[-period:]))
+    return not all(map(summaries[-1].repeats, summaries[-period:]))
 
 
-def _tries(marks: Sequence[Mark]) -> int:
+def _tries(summaries: Sequence[StepSummary]) -> int:
     """How often the last call was made, with its result, since anything else was learned or written."""
-    last, tries = marks[-1], 0
-    for mark in reversed(marks):
-        tries += not mark.edited and last.repeats(mark)
-        if mark.progressed:
+    last, tries = summaries[-1], 0
+    for summary in reversed(summaries):
+        tries += not summary.edited and last.repeats(summary)
+        if summary.progressed:
             break
     return tries
 
 
-def _same_errors(marks: Sequence[Mark]) -> int:
+def _same_errors(summaries: Sequence[StepSummary]) -> int:
     """How often the last error came, since the same call last gave anything else."""
-    last, count = marks[-1], 0
+    last, count = summaries[-1], 0
     if last.error is None:
         return 0
-    for mark in reversed(marks):
-        if mark.error == last.error:
+    for summary in reversed(summaries):
+        if summary.error == last.error:
             count += 1
-        elif mark.call == last.call:
+        elif summary.call == last.call:
             break
     return count
 
 
-FLIPS = 4
-"""Three are ordinary: a fix, its removal to see the test fail, and the fix again."""
-
-
 @dataclass(frozen=True)
-class Change:
+class LineChange:
     path: str
     removed: int
     added: int
 
     @classmethod
-    def of(cls, edit: FileEdit) -> "Change":
+    def of(cls, edit: FileEdit) -> "LineChange":
         return cls(edit.path, fingerprint(*edit.lines("-")), fingerprint(*edit.lines("+")))
 
     @property
-    def inverse(self) -> "Change":
-        return Change(self.path, self.added, self.removed)
+    def inverse(self) -> "LineChange":
+        return LineChange(self.path, self.added, self.removed)
 
 
-def undone(earlier: Sequence[Change], change: Change) -> str | None:
+def undone(earlier: Sequence[LineChange], change: LineChange) -> str | None:
     expected, flips = change.inverse, 1
     if expected == change:
         return None

@@ -1,4 +1,4 @@
-"""What the signals read, and what they say."""
+"""A step as the signals read it, and what its call does, by conventions that fit other coding agents' tools too."""
 
 import re
 from collections.abc import Mapping
@@ -14,6 +14,23 @@ from wakeline.services.kit.text import clip, one_line
 
 UNKNOWN_FILES = ""
 """The path of an edit in another agent's run that changed something, but does not say what."""
+MAX_COMMAND_CHARS = 4000
+_SHELL_TOOL = re.compile(r"(?i)bash|shell|terminal|exec|command|cmd|^run$")
+_WAITING_TOOL = re.compile(r"(?i)monitor|wait|sleep|poll|(bash|task|job|command)_?(output|status)")
+_FINISHING_TOOL = re.compile(r"(?i)finish|submit|done|attempt_completion|(mark_)?task_(complete|done)|final_answer")
+_SLEEP = re.compile(r"(sleep|wait|kubectl wait)( |$)")
+_LOOK_AT_A_JOB = re.compile(r"(watch|jobs|ps|pgrep|tail -[fF]|gh run|gh pr checks)( |$)")
+_JOB_RUNS = re.compile(r"(?i)\b(status|state)\W{1,4}(running|pending|queued|in.progress)\b|still running")
+_JOB_ENDED = re.compile(r"(?i)\W{0,3}status\W{1,3}(completed|failed|killed)")
+_RESTORE = re.compile(r"git (checkout (?!-b)|restore|reset|revert|stash|clean)")
+_HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)")
+# Before Python 3.11.5, a possessive quantifier on a group matches wrongly, and an atomic group does not.
+_PIECE = re.compile(r"""(?>(?:[^'"\\;&|\n()]|\\.|'[^']*'?|"(?>(?:[^"\\]|\\.)*)"?|(?<=>)&)+)""", re.DOTALL)
+_LEAD_IN = re.compile(r"(?>(?:(?:\w+=\S*|sudo|env|time|nohup|do|then|else|if|while|until|[{!]|timeout \S+) )*)")
+_FAILURES = re.compile(
+    r"(?m)(?<![\w.])[1-9]\d* (failed|failing|failures?)\b|^not ok |^# fail [1-9]"
+    r"|^(--- |BUILD )?FAIL(ED|URE)?\b(?![:=] *0$)"
+)
 
 
 @dataclass(frozen=True)
@@ -72,26 +89,6 @@ class Signal:
     number: int
     detail: str
     """One sentence of evidence, addressed to the agent."""
-
-
-MAX_COMMAND_CHARS = 4000
-
-_SHELL_TOOL = re.compile(r"(?i)bash|shell|terminal|exec|command|cmd|^run$")
-_WAITING_TOOL = re.compile(r"(?i)monitor|wait|sleep|poll|(bash|task|job|command)_?(output|status)")
-_FINISHING_TOOL = re.compile(r"(?i)finish|submit|done|attempt_completion|(mark_)?task_(complete|done)|final_answer")
-_SLEEP = re.compile(r"(sleep|wait|kubectl wait)( |$)")
-_LOOK_AT_A_JOB = re.compile(r"(watch|jobs|ps|pgrep|tail -[fF]|gh run|gh pr checks)( |$)")
-_JOB_RUNS = re.compile(r"(?i)\b(status|state)\W{1,4}(running|pending|queued|in.progress)\b|still running")
-_JOB_ENDED = re.compile(r"(?i)\W{0,3}status\W{1,3}(completed|failed|killed)")
-_RESTORE = re.compile(r"git (checkout (?!-b)|restore|reset|revert|stash|clean)")
-_HEREDOC = re.compile(r"<<-? ?['\"]?(\w+)")
-# Before Python 3.11.5, a possessive quantifier on a group matches wrongly, and an atomic group does not.
-_PIECE = re.compile(r"""(?>(?:[^'"\\;&|\n()]|\\.|'[^']*'?|"(?>(?:[^"\\]|\\.)*)"?|(?<=>)&)+)""", re.DOTALL)
-_LEAD_IN = re.compile(r"(?>(?:(?:\w+=\S*|sudo|env|time|nohup|do|then|else|if|while|until|[{!]|timeout \S+) )*)")
-_FAILURES = re.compile(
-    r"(?m)(?<![\w.])[1-9]\d* (failed|failing|failures?)\b|^not ok |^# fail [1-9]"
-    r"|^(--- |BUILD )?FAIL(ED|URE)?\b(?![:=] *0$)"
-)
 
 
 def command_of(step: ToolStep) -> str | None:

@@ -1,1 +1,4 @@
-"""The agent that every role shares. `loop` says what it does next, and `harness` starts it and calls its model."""
+"""The agent that every role shares.
+
+`state` folds its transcript, `loop` decides its next events, and `effects` starts it and calls its model.
+"""

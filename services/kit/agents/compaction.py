@@ -1,10 +1,10 @@
-"""Makes room in a full context by plain code, so that it costs nothing, cannot fail and replays exactly."""
+"""Makes room in a full context with no model call, so that it costs nothing, cannot fail and replays exactly."""
 
 import json
 from collections.abc import Sequence
 
 from wakeline.contracts.agent import ContextCompacted
-from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, Entry
+from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, ContextEntry
 from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.text import clip, one_line
 
@@ -43,7 +43,7 @@ def compaction(agent: Agent) -> ContextCompacted | None:
     return proposal if freed > agent.conversation.tokens // 20 else None
 
 
-def _first_step_that_fits(entries: Sequence[Entry], room: int, last_step: int) -> int:
+def _first_step_that_fits(entries: Sequence[ContextEntry], room: int, last_step: int) -> int:
     for entry in reversed(entries):
         if entry.step:
             room -= entry.tokens
@@ -52,14 +52,14 @@ def _first_step_that_fits(entries: Sequence[Entry], room: int, last_step: int) -
     return 1
 
 
-def _result_chars(kept: Sequence[Entry], room: int) -> int | None:
+def _result_chars(kept: Sequence[ContextEntry], room: int) -> int | None:
     results = [entry for entry in kept if entry.message["role"] == "tool"]
     if not results or sum(entry.tokens for entry in kept) <= room:
         return None
     return max(room * CHARS_PER_TOKEN // len(results), SHORTEST_RESULT)
 
 
-def _summary(agent: Agent, dropped: Sequence[Entry]) -> str:
+def _summary(agent: Agent, dropped: Sequence[ContextEntry]) -> str:
     limit = min(int(agent.window * NOTES * CHARS_PER_TOKEN), MAX_NOTES_CHARS)
     return clip("\n".join(filter(None, [agent.summary, *map(_note, dropped)])), limit)
 
@@ -69,7 +69,7 @@ def _notes(agent: Agent, summary: str) -> str:
     return f"{_HEADING}\n{summary}{_TODO_HEADING + todos if todos else ''}" if summary else ""
 
 
-def _note(entry: Entry) -> str:
+def _note(entry: ContextEntry) -> str:
     message = entry.message
     match message["role"]:
         case "assistant":

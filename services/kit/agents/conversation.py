@@ -25,7 +25,7 @@ _PORTABLE_KEYS = ("role", "content", "tool_calls", "tool_call_id", "id", "type",
 
 
 @dataclass(frozen=True)
-class Entry:
+class ContextEntry:
     step: int | None
     """The step that it leaves the context with. None for an instruction, which never leaves."""
     message: ChatMessage
@@ -33,18 +33,18 @@ class Entry:
     """An estimate from the length of the text."""
 
     @classmethod
-    def of(cls, step: int | None, message: ChatMessage) -> "Entry":
+    def of(cls, step: int | None, message: ChatMessage) -> "ContextEntry":
         return cls(step, message, tokens_in(message))
 
 
 @dataclass(frozen=True)
 class Conversation:
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[ContextEntry, ...] = ()
     digest: str = digest_of(b"")
     tokens: int = 0
 
     @classmethod
-    def of(cls, entries: Iterable[Entry]) -> "Conversation":
+    def of(cls, entries: Iterable[ContextEntry]) -> "Conversation":
         conversation = cls()
         for entry in entries:
             conversation = conversation.add(entry)
@@ -54,7 +54,7 @@ class Conversation:
     def messages(self) -> list[ChatMessage]:
         return [entry.message for entry in self.entries]
 
-    def add(self, entry: Entry) -> "Conversation":
+    def add(self, entry: ContextEntry) -> "Conversation":
         return replace(
             self,
             entries=(*self.entries, entry),
@@ -76,7 +76,9 @@ class Conversation:
 
     def for_another_model(self) -> "Conversation":
         """One provider's thinking blocks, signatures and call ids are an error to another."""
-        return Conversation.of(Entry.of(entry.step, _portable(entry.step, entry.message)) for entry in self.entries)
+        return Conversation.of(
+            ContextEntry.of(entry.step, _portable(entry.step, entry.message)) for entry in self.entries
+        )
 
 
 def tokens_in(message: ChatMessage) -> int:
@@ -89,22 +91,22 @@ def tokens_in(message: ChatMessage) -> int:
     return len(_as_json(said)) // CHARS_PER_TOKEN + IMAGE_TOKENS * len(message.get("images", ()))
 
 
-def user_entry(step: int | None, text: str, images: Sequence[Image] = ()) -> Entry:
-    return Entry.of(step, {"role": "user", "content": text} | _showing(images))
+def user_entry(step: int | None, text: str, images: Sequence[Image] = ()) -> ContextEntry:
+    return ContextEntry.of(step, {"role": "user", "content": text} | _showing(images))
 
 
-def reply_entry(reply: ModelReplied) -> Entry:
+def reply_entry(reply: ModelReplied) -> ContextEntry:
     message: ChatMessage = {**reply.provider_fields, "role": "assistant", "content": reply.text or None}
     if reply.tool_calls:
         message["tool_calls"] = [_call_message(call) for call in reply.tool_calls]
     elif not reply.text.strip():
         message["content"] = "(no reply)"  # Providers refuse a history with an empty turn.
-    return Entry.of(reply.step, message)
+    return ContextEntry.of(reply.step, message)
 
 
-def result_entry(step: int, call: ToolCall, output: str, images: Sequence[Image] = ()) -> Entry:
+def result_entry(step: int, call: ToolCall, output: str, images: Sequence[Image] = ()) -> ContextEntry:
     message = {"role": "tool", "tool_call_id": call.id, "content": output or "(no output)"}
-    return Entry.of(step, message | _showing(images))
+    return ContextEntry.of(step, message | _showing(images))
 
 
 def _showing(images: Sequence[Image]) -> ChatMessage:
@@ -130,10 +132,10 @@ def _call_message(call: ToolCall) -> ChatMessage:
     }
 
 
-def _shortened(entry: Entry, limit: int | None) -> Entry:
+def _shortened(entry: ContextEntry, limit: int | None) -> ContextEntry:
     if limit is None or entry.message["role"] != "tool":
         return entry
-    return Entry.of(entry.step, {**entry.message, "content": clip(entry.message["content"], limit)})
+    return ContextEntry.of(entry.step, {**entry.message, "content": clip(entry.message["content"], limit)})
 
 
 def portable_id(step: int | None, call_id: str) -> str:

@@ -1,4 +1,4 @@
-"""The effect of calling an agent's model, and the events that come of it."""
+"""Calls an agent's model, and publishes the reply while it is written: masked, a few frames a second, never stored."""
 
 import asyncio
 import codecs
@@ -25,10 +25,11 @@ MAX_SHOWN_CHARS = 20_000
 FEWEST_TRIES = 3
 MOST_TRIES = 6
 """At a reply that breaks off. Each may be billed, so they are counted as well as timed."""
+_Shown = Literal["text", "thinking"]
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Interruptions:
     """An agent's interrupted replies in a row."""
 
     since: float
@@ -48,15 +49,15 @@ class ModelCaller:
         self._log = log
         self._client = client
         self._blobs: dict[str, bytes] = {}
-        self._troubles: dict[str, Trouble] = {}
+        self._interruptions: dict[str, Interruptions] = {}
 
     async def call(self, session: Session, agent: Agent, on_progress: Callable[[], None]) -> list[Event]:
         """The request is built from the log alone, so the log shows exactly what the model saw."""
-        request, trouble = agent.request, self._troubles.pop(agent.id, None)
+        request, interruptions = agent.request, self._interruptions.pop(agent.id, None)
         assert request, "a model is called only for a recorded request"
-        if trouble:
-            await asyncio.sleep(trouble.pause_seconds)
-        trouble = trouble or Trouble(time.monotonic())
+        if interruptions:
+            await asyncio.sleep(interruptions.pause_seconds)
+        interruptions = interruptions or Interruptions(time.monotonic())
         completion = await self._complete(session, agent, request, on_progress)
         result = _with_lost_calls(completion.result, agent.lost_calls)
         if not isinstance(result, ModelFailed):
@@ -66,10 +67,10 @@ class ModelCaller:
                 *(kind(**agent.speaker, step=result.step, text=self._shown(t)) for kind, t in said if t.strip()),
             ]
         if result.kind == "interrupted":
-            trouble = Trouble(trouble.since, trouble.tries + 1)
-            if trouble.is_an_outage(request, session.settings.limits, time.monotonic()):
+            interruptions = Interruptions(interruptions.since, interruptions.tries + 1)
+            if interruptions.is_an_outage(request, session.settings.limits, time.monotonic()):
                 return [result.model_copy(update={"kind": "outage"})]
-            self._troubles[agent.id] = trouble
+            self._interruptions[agent.id] = interruptions
         return [result]
 
     async def _complete(
@@ -83,12 +84,12 @@ class ModelCaller:
         )
         async with live_reply(self._log, session.id, request) as live:
 
-            def hear(kind: Piece, piece: str) -> None:
+            def on_piece(kind: Piece, piece: str) -> None:
                 on_progress()
                 if kind != "other":
                     live.add(kind, piece)
 
-            return await self._client.complete(request, prompt, session.settings, hear)
+            return await self._client.complete(request, prompt, session.settings, on_piece)
 
     def _shown(self, text: str) -> str:
         return clip(self._log.secrets.mask(text), MAX_SHOWN_CHARS)
@@ -103,9 +104,6 @@ def _with_lost_calls(result: ModelReplied | ModelFailed, count: int) -> ModelRep
     """Nothing says what a call cost that was cut short, so each counts as much as the one that is made in its place."""
     lost_usd = count * ((result.cost_usd or 0) + result.assumed_usd)
     return result.model_copy(update={"assumed_usd": result.assumed_usd + lost_usd}) if lost_usd else result
-
-
-Kind = Literal["text", "thinking"]
 
 
 class _Tail:
@@ -140,9 +138,9 @@ class LiveReply:
         )
         self.published: LiveFrame | None = None
         self._ticks_unchanged = 0
-        self._tails: dict[Kind, _Tail] = {"thinking": _Tail(secrets), "text": _Tail(secrets)}
+        self._tails: dict[_Shown, _Tail] = {"thinking": _Tail(secrets), "text": _Tail(secrets)}
 
-    def add(self, kind: Kind, text: str) -> None:
+    def add(self, kind: _Shown, text: str) -> None:
         self._tails[kind].pieces.append(text)
 
     def tick(self) -> LiveFrame | None:

@@ -56,11 +56,11 @@ def _continue(review: ReviewRequested, agent: Agent, state: AgentsState) -> list
         given = SubmitReview.model_validate(agent.result.input)
         verdict = {"verdict": given.verdict, "comments": clip(given.comments, 20_000), "criteria": given.criteria}
         return [unknown.model_copy(update=verdict)]
-    step = advance(agent, state.session, state.session.settings.limits.steps_per_review - agent.steps, _vet)
+    step = advance(agent, state.session, state.session.settings.limits.steps_per_review - agent.steps, _validate)
     return [unknown.model_copy(update={"comments": step.reason})] if isinstance(step, Stuck) else step
 
 
-def _vet(tool: Tool) -> str | None:
+def _validate(tool: Tool) -> str | None:
     if not isinstance(tool, SubmitReview):
         return None
     unmet = [entry.criterion for entry in tool.criteria if not entry.met]

@@ -1,4 +1,4 @@
-"""One request to a model, before it is put into a wire format."""
+"""One request to a model, and its reply while it arrives, in no wire format. `apis/` translates both."""
 
 import base64
 import json
@@ -14,10 +14,20 @@ from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, NATIVE, C
 from wakeline.services.kit.models.endpoint import Endpoint
 
 Json = dict[str, Any]
+Piece = Literal["text", "thinking", "other"]
+"""`other` is what nobody is shown, such as a call's arguments."""
+Listener = Callable[[Piece, str], None]
+MAX_THINKING_CHARS = 10 * MAX_REPLY_BYTES
+MAX_IMAGES = 20
+"""Bedrock takes no more in one request."""
+MAX_BASE64_CHARS = 16_000_000
+"""Gemini and Bedrock take 20 MB for a whole request."""
+CANNOT_SEE = "[The image {name} is left out, because you cannot see images.]"
+NO_ROOM = "[The image {name} is left out to make room. Read it again if you need it.]"
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
     endpoint: Endpoint
     system: str
     messages: Sequence[ChatMessage]
@@ -95,13 +105,6 @@ def with_images_after_results(messages: Sequence[ChatMessage]) -> Iterator[ChatM
             yield {"role": "user", "content": f"The images from those results: {names}", "images": images}
 
 
-Piece = Literal["text", "thinking", "other"]
-"""`other` is what nobody is shown, such as a call's arguments."""
-Listener = Callable[[Piece, str], None]
-
-MAX_THINKING_CHARS = 10 * MAX_REPLY_BYTES
-
-
 class TooLong(Exception):
     """The reply could not be stored, so the rest of it is not waited for."""
 
@@ -115,7 +118,7 @@ class DraftCall:
 
 
 @dataclass
-class Draft:
+class ReplyDraft:
     listener: Listener
     calls: list[DraftCall] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
@@ -156,18 +159,10 @@ class Draft:
             self.add(kind, "\n\n")
 
 
-MAX_IMAGES = 20
-"""Bedrock takes no more in one request."""
-MAX_BASE64_CHARS = 16_000_000
-"""Gemini and Bedrock take 20 MB for a whole request."""
-CANNOT_SEE = "[The image {name} is left out, because you cannot see images.]"
-NO_ROOM = "[The image {name} is left out to make room. Read it again if you need it.]"
-
-
 async def with_images(
     messages: Sequence[ChatMessage], sees: bool, read: Callable[[str], Awaitable[bytes]]
 ) -> list[ChatMessage]:
-    """Those that came with the goal have room first, and then the newest."""
+    """Loads each image, or puts a note in its place. The goal's have room first, then the newest."""
     result = list(messages)
     places = [place for place, message in enumerate(messages) if "images" in message]
     count = chars = 0

@@ -14,7 +14,7 @@ from wakeline.contracts.settings import Limits, Settings
 from wakeline.event_store.retry import retry
 from wakeline.services.kit.agents.conversation import CACHE_MARKS, ChatMessage
 from wakeline.services.kit.models.apis import chat, gemini, messages, ollama, responses
-from wakeline.services.kit.models.call import Call, Draft, Json, Listener, Piece, TooLong
+from wakeline.services.kit.models.call import Json, Listener, ModelCall, Piece, ReplyDraft, TooLong
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.failures import (
     ProviderError,
@@ -31,7 +31,7 @@ from wakeline.services.kit.models.reply import reply_of, separate_thinking, stor
 
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
-_APIS: dict[Api, Callable[[Call, Draft], Awaitable[None]]] = {
+_APIS: dict[Api, Callable[[ModelCall, ReplyDraft], Awaitable[None]]] = {
     "messages": messages.ask,
     "responses": responses.ask,
     "gemini": gemini.ask,
@@ -67,23 +67,23 @@ class ModelClient:
     ) -> Completion:
         endpoint = Endpoint.of(request.model, self._parameters)
         which = request.model_dump(include={"agent_id", "task_id", "step", "role", "model"})
-        if problem := _misdirection(endpoint, settings):
+        if problem := _config_problem(endpoint, settings):
             return Completion(ModelFailed(**which, kind="setup", error=problem))
         if not import_litellm.cache_info().currsize and endpoint.api != "ollama":
             await asyncio.to_thread(import_litellm)
         limits, began = limits_for(request, settings.limits), time.monotonic()
-        asking = _Asking(
-            self._call(endpoint, request, prompt, settings), listener, _insisted(request, endpoint, settings)
+        attempts = _Attempts(
+            self._call(endpoint, request, prompt, settings), listener, _required(request, endpoint, settings)
         )
-        failure = await asking.run(limits.outage_seconds)
-        call, draft, price = asking.call, asking.draft, settings.prices.get(request.model)
+        failure = await attempts.run(limits.outage_seconds)
+        call, draft, price = attempts.call, attempts.draft, settings.prices.get(request.model)
         self._declined[request.agent_id, request.model] = call.declined
         if failure is None:
             separate_thinking(draft)
             reply = reply_of(request, call, draft, bill(call, draft, price), time.monotonic() - began)
             return Completion(reply, storable(draft.thinking).strip())
         kind = kind_of(failure)
-        billed: Any = bill(call, draft, price) if asking.may_be_billed else {}
+        billed: Any = bill(call, draft, price) if attempts.may_be_billed else {}
         failed = ModelFailed(
             **which,
             kind="interrupted" if kind == "outage" and billed else kind,
@@ -92,12 +92,12 @@ class ModelClient:
         )
         return Completion(failed)
 
-    def _call(self, endpoint: Endpoint, request: ModelRequested, prompt: Prompt, settings: Settings) -> Call:
+    def _call(self, endpoint: Endpoint, request: ModelRequested, prompt: Prompt, settings: Settings) -> ModelCall:
         given: Json = request.parameters
         traits = settings.traits_of(request.model)
         headers = {"X-Wakeline-Session": self._session_id, "X-Wakeline-Role": request.role}
         headers |= {"X-Wakeline-Task": request.task_id} if request.task_id else {}
-        call = Call(
+        call = ModelCall(
             endpoint=endpoint,
             system=prompt.system,
             messages=prompt.messages,
@@ -114,7 +114,7 @@ class ModelClient:
         return _without(call, self._declined.get((request.agent_id, request.model), frozenset()))
 
 
-def _misdirection(endpoint: Endpoint, settings: Settings) -> str | None:
+def _config_problem(endpoint: Endpoint, settings: Settings) -> str | None:
     """A service that runs by itself has a config and variables of its own, which nothing has checked."""
     if settings.traits_of(endpoint.model).has_own_address and not endpoint.parameters.base_url:
         return f'this process\'s config.toml lacks the base_url under [parameters."{endpoint.model}"]'
@@ -128,7 +128,7 @@ def limits_for(request: ModelRequested, limits: Limits) -> Limits:
     return limits.model_copy(update={key: min(most, getattr(limits, key)) for key, most in briefly.items()})
 
 
-def _insisted(request: ModelRequested, endpoint: Endpoint, settings: Settings) -> set[Option]:
+def _required(request: ModelRequested, endpoint: Endpoint, settings: Settings) -> set[Option]:
     """A server that refuses what the user has set gives an error. Only our own defaults give way."""
     traits = settings.traits_of(request.model)
     is_set: dict[Option, object] = {
@@ -140,7 +140,7 @@ def _insisted(request: ModelRequested, endpoint: Endpoint, settings: Settings) -
     return {option for option, value in is_set.items() if value}
 
 
-def _without(call: Call, options: frozenset[Option]) -> Call:
+def _without(call: ModelCall, options: frozenset[Option]) -> ModelCall:
     return replace(
         call,
         declined=options,
@@ -149,15 +149,15 @@ def _without(call: Call, options: frozenset[Option]) -> Call:
     )
 
 
-class _Asking:
+class _Attempts:
     """The tries at one call. `call` and `draft` are those of the last."""
 
-    def __init__(self, call: Call, listener: Listener, insisted: set[Option]) -> None:
+    def __init__(self, call: ModelCall, listener: Listener, required: set[Option]) -> None:
         self.call = call
-        self.draft = Draft(listener)
+        self.draft = ReplyDraft(listener)
         self.may_be_billed = False
         self._listener = listener
-        self._insisted = insisted
+        self._required = required
 
     async def run(self, outage_seconds: float) -> Exception | None:
         def is_free_to_retry(error: Exception) -> bool:
@@ -176,18 +176,18 @@ class _Asking:
 
     def _can_go_without(self, option: Option) -> bool:
         is_unused = option == "limit" and self.call.max_tokens is None
-        return not is_unused and option not in self._insisted | self.call.declined
+        return not is_unused and option not in self._required | self.call.declined
 
     async def _try(self) -> None:
         seconds, clock = self.call.silence_seconds, asyncio.get_running_loop()
 
-        def hear(kind: Piece, piece: str) -> None:
+        def on_piece(kind: Piece, piece: str) -> None:
             self.may_be_billed = True
             if not silence.expired():
                 silence.reschedule(clock.time() + seconds)
             self._listener(kind, piece)
 
-        self.draft = draft = Draft(hear)
+        self.draft = draft = ReplyDraft(on_piece)
         try:
             async with asyncio.timeout(seconds) as silence:
                 await _APIS[self.call.endpoint.api](self.call, draft)

@@ -6,7 +6,7 @@ from typing import Any
 
 from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.kit.models.parameters import Api, ModelParameters, Parameters
-from wakeline.services.kit.models.table import Listing, look_up
+from wakeline.services.kit.models.table import ModelListing, look_up
 
 COMMON_PROVIDERS = ("anthropic", "deepseek", "gemini", "groq", "mistral", "openai", "openrouter", "xai")
 """Each needs only PROVIDER_API_KEY. With that set, a session can start while litellm is still being imported."""
@@ -43,7 +43,7 @@ class Endpoint:
         return self.parameters.base_model or self.model
 
     @property
-    def listing(self) -> Listing:
+    def listing(self) -> ModelListing:
         return look_up(self.base_model)
 
     @property

@@ -70,7 +70,7 @@ class ProviderError(Exception):
         return cls(json.dumps(error), status)
 
 
-class Refusal(ProviderError):
+class ContentRefused(ProviderError):
     """The provider will not answer this conversation."""
 
     def __init__(self, explanation: str | None) -> None:

@@ -5,7 +5,7 @@ from typing import TypedDict
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.settings import CEILING_PRICE, Price
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
-from wakeline.services.kit.models.call import Call, Draft
+from wakeline.services.kit.models.call import ModelCall, ReplyDraft
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm
 
@@ -16,7 +16,7 @@ class Bill(TypedDict):
     assumed_usd: float
 
 
-def bill(call: Call, draft: Draft, price: Price | None) -> Bill:
+def bill(call: ModelCall, draft: ReplyDraft, price: Price | None) -> Bill:
     counted, written = draft.usage or Usage(), draft.chars // CHARS_PER_TOKEN
     if counted.input_tokens and draft.stop in (None, "size"):  # The count of the output comes last.
         counted = counted.model_copy(update={"output_tokens": max(counted.output_tokens, written)})

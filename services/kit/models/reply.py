@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from wakeline.contracts.agent import MAX_REPLY_BYTES, ModelReplied, ModelRequested, ToolCall
 from wakeline.services.kit.agents.conversation import NATIVE
-from wakeline.services.kit.models.call import Call, Draft, DraftCall
+from wakeline.services.kit.models.call import DraftCall, ModelCall, ReplyDraft
 from wakeline.services.kit.models.pricing import Bill
 
 _WRITTEN_CALL = re.compile(r"<tool_call>\s*(?=\{)")
@@ -19,7 +19,7 @@ _LEADING_THOUGHT = re.compile(r"(?s)\s*<(think|thinking)>(?P<thought>.*?)(</\1>\
 _THOUGHT = re.compile(r"(?s)\A.*</think>")
 
 
-def reply_of(request: ModelRequested, call: Call, draft: Draft, bill: Bill, seconds: float) -> ModelReplied:
+def reply_of(request: ModelRequested, call: ModelCall, draft: ReplyDraft, bill: Bill, seconds: float) -> ModelReplied:
     text, calls = draft.text, draft.calls
     if call.tools and not calls and NATIVE not in draft.fields:
         text, calls = written_calls(text)
@@ -48,7 +48,7 @@ def reply_of(request: ModelRequested, call: Call, draft: Draft, bill: Bill, seco
     return reply.model_copy(update=cut)
 
 
-def separate_thinking(draft: Draft) -> None:
+def separate_thinking(draft: ReplyDraft) -> None:
     """A server that does not parse a model's reasoning leaves it at the start of the text."""
     if NATIVE not in draft.fields and (found := _LEADING_THOUGHT.fullmatch(draft.text)):
         draft.pieces["text"] = [found["rest"]]

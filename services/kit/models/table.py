@@ -13,10 +13,16 @@ from pydantic_core import from_json
 
 _FILE = "model_prices_and_context_window_backup.json"
 _PRICE_STEP = re.compile(r"input_cost_per_token_above_(\d+)k_tokens")
+_KEY = re.compile(r"(\w+?)_(API_KEY|API_TOKEN|APIKEY|AUTH_TOKEN|OAUTH_TOKEN|AD_TOKEN|KEY|TOKEN)")
+_OTHER_PROVIDERS = "AZUREOPENAI GOOGLE HF HOSTEDVLLM HUGGINGFACE LITELLM LITELLMPROXY LMSTUDIO OR OPENAILIKE CLAUDECODE"
+"""Those that the table of models lacks, or spells in another way."""
+_OF_CLOUDS = re.compile(
+    r"AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)|AZURE_CLIENT_SECRET|VERTEX(AI)?_CREDENTIALS"
+)
 
 
 @dataclass(frozen=True)
-class Listing:
+class ModelListing:
     key: str | None
     """Its name in the table. None for a model that is not listed, whose facts are only those of its family."""
     provider: str
@@ -44,7 +50,7 @@ class Listing:
 
 
 @cache
-def look_up(model: str) -> Listing:
+def look_up(model: str) -> ModelListing:
     table = read_table()
     family: dict[str, Any] = {}
     for rule in table["fallback_generalizations"]["rules"]:
@@ -55,8 +61,8 @@ def look_up(model: str) -> Listing:
         listed_under = table.get(key, {}).get("litellm_provider", "")
         if listed_under and (key == model or listed_under.startswith(prefix) or key.startswith(f"{prefix}/")):
             provider = prefix if name else listed_under.partition("-")[0].removesuffix("_converse")
-            return Listing(key, provider, family | table[key])
-    return Listing(None, prefix if name else family.get("litellm_provider", ""), family)
+            return ModelListing(key, provider, family | table[key])
+    return ModelListing(None, prefix if name else family.get("litellm_provider", ""), family)
 
 
 def _keys(model: str) -> Iterator[str]:
@@ -78,15 +84,8 @@ def read_table() -> Mapping[str, Any]:
     return table
 
 
-_KEY = re.compile(r"(\w+?)_(API_KEY|API_TOKEN|APIKEY|AUTH_TOKEN|OAUTH_TOKEN|AD_TOKEN|KEY|TOKEN)")
-_OTHER_PROVIDERS = "AZUREOPENAI GOOGLE HF HOSTEDVLLM HUGGINGFACE LITELLM LITELLMPROXY LMSTUDIO OR OPENAILIKE CLAUDECODE"
-"""Those that the table of models lacks, or spells in another way."""
-_OF_CLOUDS = re.compile(
-    r"AWS_(SECRET_ACCESS_KEY|SESSION_TOKEN|BEARER_TOKEN_BEDROCK)|AZURE_CLIENT_SECRET|VERTEX(AI)?_CREDENTIALS"
-)
-
-
 def is_a_providers_key(name: str) -> bool:
+    """Whether litellm looks for a key in this variable, for any provider, in use or not."""
     key = _KEY.fullmatch(name)
     return bool(_OF_CLOUDS.fullmatch(name) or (key and key[1].replace("_", "") in _providers()))
 

@@ -1,11 +1,11 @@
-"""Settles the traits of a model. This blocks, because an Ollama server is asked about its own."""
+"""Works out a model's `ModelTraits`. This blocks, because an Ollama server is asked about its own models."""
 
 from wakeline.contracts.models import DEFAULT_CONTEXT_WINDOW, ModelTraits, is_claude
 from wakeline.contracts.settings import Price, Settings
 from wakeline.services.kit.models.apis import ollama
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.parameters import Parameters
-from wakeline.services.kit.models.table import Listing
+from wakeline.services.kit.models.table import ModelListing
 
 MAX_OUTPUT_TOKENS = 64_000
 UNLISTED_OUTPUT_TOKENS = 32_000
@@ -58,7 +58,7 @@ def _listed(endpoint: Endpoint) -> ModelTraits:
     )
 
 
-def _output_limit(endpoint: Endpoint, listing: Listing, window: int) -> int | None:
+def _output_limit(endpoint: Endpoint, listing: ModelListing, window: int) -> int | None:
     """Many servers count the limit against the window, of which a compaction leaves a fifth free."""
     most = listing.facts.get("max_output_tokens")
     if endpoint.api == "messages" or endpoint.provider == "bedrock":

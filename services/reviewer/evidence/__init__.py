@@ -1,1 +1,1 @@
-"""The judgement of a change: a pure function of its split and of recorded runs of its checks."""
+"""Judges a change with no model, as a pure function of its diff and of recorded test runs. Start at `examination`."""

@@ -18,7 +18,7 @@ SAME_LINE = 0.8
 
 
 @dataclass(frozen=True)
-class Reading:
+class AnalyserRun:
     checks: ChecksCompleted
     remarks: Sequence[Remark]
 
@@ -36,60 +36,62 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Report:
+class AnalysisReport:
     sentence: str
     details: Sequence[str] = ()
     is_fault: bool = False
     is_unknown: bool = False
 
 
-def report(name: str, analyser: Analyser, before: Reading, after: Reading, diff: Diff) -> Report:
+def report(name: str, analyser: Analyser, before: AnalyserRun, after: AnalyserRun, diff: Diff) -> AnalysisReport:
     subject = f"Analyser {name}"
     printed = clip(after.output, MAX_OUTPUT_CHARS).splitlines()
     if after.broken and before.broken:
-        return Report(f"{subject} is broken, as it was before, so nothing is known: {after.broken}.", is_unknown=True)
+        return AnalysisReport(
+            f"{subject} is broken, as it was before, so nothing is known: {after.broken}.", is_unknown=True
+        )
     if after.broken:
         sentence = f"{subject} worked before this change, and is broken now: {after.broken}."
-        return Report(sentence, printed, is_fault=True, is_unknown=True)
+        return AnalysisReport(sentence, printed, is_fault=True, is_unknown=True)
     if analyser.format == "exit-code":
         if after.passed:
-            return Report(f"{subject} passes.")
+            return AnalysisReport(f"{subject} passes.")
         if before.passed:
-            return Report(f"{subject} passed before this change, and fails now.", printed, is_fault=True)
+            return AnalysisReport(f"{subject} passed before this change, and fails now.", printed, is_fault=True)
         old = set(map(_without_numbers, before.output.splitlines()))
         lines = [one_line(line, 300) for line in after.output.splitlines() if _without_numbers(line) not in old]
         sentence = f"{subject} fails, and did not pass before either, so it decides nothing."
-        return Report(sentence + " New in its output:" * bool(lines), _first(lines))
+        return AnalysisReport(sentence + " New in its output:" * bool(lines), _first(lines))
     if before.broken and after.remarks:
         changed = [file.path for file in diff.files]
         near = [each for each in after.remarks if any(f"/{path}".endswith(f"/{each.path}") for path in changed)]
         sentence = f"{subject} was broken before this change, so its findings in the changed files may be old."
-        return Report(sentence, _shown(near), is_unknown=True)
+        return AnalysisReport(sentence, _shown(near), is_unknown=True)
     if not (new := introduced(before.remarks, after.remarks)):
-        return Report(f"{subject} finds nothing new.")
+        return AnalysisReport(f"{subject} finds nothing new.")
     sentence = f"{subject} has {len(new):,} new finding{'s' * (len(new) > 1)}."
-    return Report(sentence, _shown(new), is_fault=any(each.is_problem for each in new))
+    return AnalysisReport(sentence, _shown(new), is_fault=any(each.is_problem for each in new))
 
 
 def introduced(before: Sequence[Remark], after: Sequence[Remark]) -> list[Remark]:
-    """Each old finding excuses one new one: in its place, on its line in any file, or on that line once edited."""
+    """The findings that are new. Each old one matches one at most: in place, moved, or on a line that was edited."""
     keys: tuple[Callable[[Remark], Hashable], ...] = (
-        lambda each: (_gist(each), each.source, each.path, each.line),
-        lambda each: (_gist(each), each.source, each.path),
-        lambda each: (_gist(each), each.source),
-        lambda each: (_gist(each), each.path),
+        lambda each: (_identity(each), each.source, each.path, each.line),
+        lambda each: (_identity(each), each.source, each.path),
+        lambda each: (_identity(each), each.source),
+        lambda each: (_identity(each), each.path),
     )
     old, new = list(before), list(after)
     for key in keys:
         waiting: dict[Hashable, list[Remark]] = defaultdict(list)
         for remark in old:
             waiting[key(remark)].append(remark)
-        new = [remark for remark in new if not _take_its_twin(remark, waiting[key(remark)])]
+        new = [remark for remark in new if not _take_match(remark, waiting[key(remark)])]
         old = [remark for group in waiting.values() for remark in group]
     return new
 
 
-def _take_its_twin(remark: Remark, candidates: list[Remark]) -> bool:
+def _take_match(remark: Remark, candidates: list[Remark]) -> bool:
     for index, old in enumerate(candidates[:MAX_COMPARED]):
         if old.source == remark.source or SequenceMatcher(None, old.source, remark.source).ratio() >= SAME_LINE:
             del candidates[index]
@@ -97,7 +99,7 @@ def _take_its_twin(remark: Remark, candidates: list[Remark]) -> bool:
     return False
 
 
-def _gist(remark: Remark) -> Hashable:
+def _identity(remark: Remark) -> Hashable:
     """Messages quote line numbers and their own file's name, and both change when code moves."""
     return remark.rule, remark.level, _without_numbers(remark.message.replace(remark.path, ""))
 

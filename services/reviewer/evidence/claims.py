@@ -1,4 +1,4 @@
-"""Which claims a task needs, by its kind, and whether they hold."""
+"""The claims Green and Connected, and which claims a task needs by its kind. Kept and Shown have their own modules."""
 
 import re
 from collections.abc import Sequence
@@ -10,16 +10,18 @@ from wakeline.contracts.split import BROKEN_ON_PURPOSE, Package
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.flags import listed
 from wakeline.services.reviewer.evidence.runs import Run, paired
-from wakeline.services.reviewer.evidence.shown import NOTHING_SHOWS_IT, Search, Witnesses
+from wakeline.services.reviewer.evidence.shown import NOTHING_SHOWS_IT, Witnesses, WitnessSearch
 
 NO_NEW_BEHAVIOUR = ClaimResult.of(None, "No new behaviour is claimed.")
 ONLY_DOCUMENTATION = ClaimResult.of(None, "Only documentation changed.")
 NO_SOURCE = ClaimResult.of(None, "No package's source changed.")
 IMPLIED = ClaimResult.of(True, "A test that tells the old code from the new has loaded it.")
+_BUILT_FROM = {(".so", ".node"): r"\.(?!proto$)\w+$", ("_pb2.py", ".pb.go"): r"\.proto$"}
+_NOT_BUILT_IN = re.compile(r"(^|/)(examples?|samples?|docs?|bench(es|marks?)?)/")
 
 
 @dataclass(frozen=True)
-class Kind:
+class ChosenKind:
     name: CommitKind | None = None
     chosen_by: str | None = None
 
@@ -33,7 +35,7 @@ class Suite:
     after: Run
 
 
-def task_evidence(experiments: Experiments, task_id: str | None, kind: Kind, suite: Suite) -> TaskEvidence:
+def task_evidence(experiments: Experiments, task_id: str | None, kind: ChosenKind, suite: Suite) -> TaskEvidence:
     split, named = experiments.split, {"task_id": task_id, "kind": kind.name, "chosen_by": kind.chosen_by}
     if kind.name is None and split.only_documentation:
         return TaskEvidence(**named, shown=ONLY_DOCUMENTATION, connected=NO_SOURCE)
@@ -49,7 +51,7 @@ def task_evidence(experiments: Experiments, task_id: str | None, kind: Kind, sui
 
 
 def _witnesses(experiments: Experiments, suite: Suite, *, is_fix: bool) -> Witnesses | None:
-    found = Search(experiments, suite.command, suite.before, suite.after, is_fix).witnesses()
+    found = WitnessSearch(experiments, suite.command, suite.before, suite.after, is_fix).witnesses()
     if found is None and (whole := _whole(experiments, suite)):
         return _witnesses(experiments, whole, is_fix=is_fix)
     return found
@@ -67,10 +69,10 @@ def _connected(experiments: Experiments, suite: Suite) -> ClaimResult:
 
 
 def _unloaded(experiments: Experiments, suite: Suite) -> Sequence[str]:
-    packages = unloaded(experiments, suite.command, suite.after)
+    packages = _unloaded_packages(experiments, suite.command, suite.after)
     if packages and (whole := _whole(experiments, suite)):
         return _unloaded(experiments, whole)
-    return list(map(sentence_for, packages))
+    return list(map(_why_unloaded, packages))
 
 
 def _whole(experiments: Experiments, suite: Suite) -> Suite | None:
@@ -84,11 +86,8 @@ def whole_suite(experiments: Experiments, excused: frozenset[str]) -> Suite:
     return Suite(command, before.run(excused), after.run(excused))
 
 
-_BUILT_FROM = {(".so", ".node"): r"\.(?!proto$)\w+$", ("_pb2.py", ".pb.go"): r"\.proto$"}
-_NOT_BUILT_IN = re.compile(r"(^|/)(examples?|samples?|docs?|bench(es|marks?)?)/")
-
-
 def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> ClaimResult:
+    """The suite passes on the new code, on the dependencies that it declares."""
     if (result := after.result) is None:
         return ClaimResult.of(False, "There is no test command, so nothing was tested. Name one with --test.")
     command, failed = f"`{result.command}`", after.named("failed")
@@ -115,7 +114,7 @@ def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> Cla
 
 
 def _old_builds(experiments: Experiments, after: Run) -> str | None:
-    """The runs cannot see this where the same change also has code that the tests do load."""
+    """Why the tests may have run on a stale build. Connected misses that if they also load other changed code."""
     if folders := [path for path in (after.result.old_builds if after.result else ()) if path.endswith("/")]:
         return (
             f"The tests ran on the checkout's earlier build of {listed(folders, 3)}, whose sources have changed. "
@@ -140,16 +139,18 @@ def _old_builds(experiments: Experiments, after: Run) -> str | None:
     return None
 
 
-def unloaded(experiments: Experiments, command: str | None, after: Run) -> list[Package]:
-    """The changed packages that the suite is not seen to load."""
+def _unloaded_packages(experiments: Experiments, command: str | None, after: Run) -> list[Package]:
+    """For Connected: the changed packages that can be broken on purpose without the suite failing."""
     packages = experiments.split.packages
     tried = [each for each in packages if each.broken and (after.green or after.named("passed"))]
     outcomes = experiments.need(*(experiments.on(each.broken, command) for each in tried if each.broken))
-    loaded = [each for each, its in zip(tried, outcomes, strict=True) if _notices(after, its.run(after.excused))]
+    loaded = [
+        each for each, its in zip(tried, outcomes, strict=True) if _fails_when_broken(after, its.run(after.excused))
+    ]
     return [each for each in packages if each not in loaded]
 
 
-def _notices(whole: Run, broken: Run) -> bool:
+def _fails_when_broken(whole: Run, broken: Run) -> bool:
     """Beside a suite, a part such as a type check does not count, since it can fail on code that it never runs."""
     pairs = paired(whole, broken)
     return any(_fails(*pair) for pair in [pair for pair in pairs if pair[0].is_a_suite] or pairs)
@@ -165,7 +166,7 @@ def _fails(whole: Run, broken: Run) -> bool:
     return BROKEN_ON_PURPOSE in result.output or (whole.green and (not whole.tests or broken.reached_a_test))
 
 
-def sentence_for(package: Package) -> str:
+def _why_unloaded(package: Package) -> str:
     files = f"{listed(package.files, 3)}, in {package.name}"
     if package.broken is None:
         return f"It is not known whether any suite loads {files}: Wakeline cannot break such files on purpose."

@@ -13,35 +13,39 @@ from wakeline.services.kit.command_groups import enclosed, groups, joined
 from wakeline.services.kit.paths import covers
 from wakeline.services.kit.text import one_line
 from wakeline.services.reviewer.evidence import analysis
-from wakeline.services.reviewer.evidence.claims import Kind, Suite, green, task_evidence, whole_suite
+from wakeline.services.reviewer.evidence.claims import ChosenKind, Suite, green, task_evidence, whole_suite
 from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, together
 from wakeline.services.reviewer.evidence.flags import listed
 from wakeline.services.reviewer.evidence.kept import changed_expectations, kept
 from wakeline.services.reviewer.evidence.runs import Run, matching, turned_red
-from wakeline.services.reviewer.evidence.tester import MAX_LISTED, Checked, judge
+from wakeline.services.reviewer.evidence.tester import MAX_LISTED, CheckInputs, JudgementDraft, judge
+
+_CI_ADVICE = "Under CI, runners refuse a focused test (`.only`), and a snapshot that is missing or obsolete."
+_CI_DOUBT = "With CI=true, the tests fail here. That may not be this change's fault, but they may fail in CI."
+Judge = Callable[[Outcome, Outcome, frozenset[str]], JudgementDraft]
 
 
 @dataclass(frozen=True)
-class Part:
-    """A task whose own claims are to be tried."""
+class TaskPart:
+    """One task within a change. Its Shown and Connected claims are tested on its own diff."""
 
     task_id: str | None
-    kind: Kind
+    kind: ChosenKind
     experiments: Experiments
 
 
 @dataclass(frozen=True)
-class Change:
+class JudgedChange:
     stage: Literal["task", "merge", "final", "branch"]
     patch: str
-    parts: Sequence[Part] = ()
+    parts: Sequence[TaskPart] = ()
     must_pass: tuple[str, ...] = ()
     must_improve: bool = False
     last_attempt: bool = False
 
 
 @dataclass(frozen=True)
-class Finding:
+class Conclusion:
     judgement: Judgement
     before: Outcome
     after: Outcome
@@ -49,16 +53,16 @@ class Finding:
 
 @dataclass(frozen=True)
 class Examination:
-    change: Change
+    change: JudgedChange
     experiments: Experiments
     folder: str
     repeat: int
 
-    def conclude(self) -> Finding:
-        """Raises `Needs`."""
+    def conclude(self) -> Conclusion:
+        """Raises `RunsNeeded` while a run is missing."""
         change, mix, on = self.change, self.experiments.split.mix, self.experiments.on
-        is_whole = change.stage in ("final", "branch") or change.must_improve
-        command = self.experiments.commands.test if is_whole else self._quickest_command()
+        needs_all = change.stage in ("final", "branch") or change.must_improve
+        command = self.experiments.commands.test if needs_all else self._quickest_command()
         repeats = (on(mix.after, command, number) for number in range(1, self.repeat + 1))
         before, *afters = self.experiments.need(on(mix.before, command), *repeats)
         quarantined = self._quarantined([before, *afters])
@@ -73,15 +77,15 @@ class Examination:
         excused, notes = quarantined | set(flaky), _idle_lints(after)
         if command and judgement.passed and change.stage != "merge":
             in_ci = under_ci(self.experiments, command, before, after, excused, self._judge_tests)
-            judgement = _failing(judgement, in_ci.fault, in_ci.output) if in_ci.fault else judgement
+            judgement = judgement.with_fault(in_ci.fault, in_ci.output) if in_ci.fault else judgement
             notes += filter(None, [in_ci.doubt])
         if change.stage != "merge" and (judgement.passed or change.stage != "task"):
             suite = Suite(command, before.run(excused), after.run(excused))
             evidence = self._evidence(suite, after.run(quarantined), judgement, notes)
             judgement = _with_evidence(judgement, evidence, suite, is_a_tasks=change.stage == "task")
-        return Finding(judgement, before, after)
+        return Conclusion(judgement.finished(), before, after)
 
-    def _evidence(self, suite: Suite, unexcused: Run, judgement: Judgement, notes: Sequence[str]) -> Evidence:
+    def _evidence(self, suite: Suite, unexcused: Run, judgement: JudgementDraft, notes: Sequence[str]) -> Evidence:
         """The claims do not depend on each other, so the runs that each lacks are asked for together."""
         experiments, parts = self.experiments, self.change.parts if judgement.passed else ()
         (is_green, is_kept), tasks = together(
@@ -104,7 +108,7 @@ class Examination:
         )
         return evidence.with_tasks(tasks)
 
-    def _of_part(self, part: Part, suite: Suite) -> TaskEvidence:
+    def _of_part(self, part: TaskPart, suite: Suite) -> TaskEvidence:
         if part.experiments.split.mix != self.experiments.split.mix:
             suite = whole_suite(part.experiments, suite.after.excused)
         return task_evidence(part.experiments, part.task_id, part.kind, suite)
@@ -123,9 +127,9 @@ class Examination:
         names = {name for outcome in outcomes for name in outcome.tests if not outcome.run().failed_to_load(name)}
         return frozenset(name for wanted in self.experiments.commands.quarantine for name in matching(wanted, names))
 
-    def _judge(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
+    def _judge(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> JudgementDraft:
         change = self.change
-        checked = Checked(
+        checked = CheckInputs(
             before=before,
             after=after,
             split=self.experiments.split,
@@ -137,9 +141,9 @@ class Examination:
         )
         return judge(checked)
 
-    def _judge_tests(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> Judgement:
+    def _judge_tests(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> JudgementDraft:
         """Without what the task is meant to achieve, such as a `must_pass` test, which CI may skip."""
-        return replace(self, change=Change(self.change.stage, ""))._judge(before, after, excused)
+        return replace(self, change=JudgedChange(self.change.stage, ""))._judge(before, after, excused)
 
     def _without_flakes(
         self, before: Outcome, after: Outcome, before_again: Outcome, after_again: Outcome
@@ -167,8 +171,8 @@ class Examination:
         return before, after_again if explained and fails_less and self.repeat == 1 else after, flaky
 
     def _with_notes(
-        self, judgement: Judgement, after: Outcome, quarantined: frozenset[str], flaky: list[str]
-    ) -> Judgement:
+        self, judgement: JudgementDraft, after: Outcome, quarantined: frozenset[str], flaky: list[str]
+    ) -> JudgementDraft:
         run = after.run(quarantined)
         notes = [
             *([f"Quarantined, and failing: {listed(run.excused_failures)}."] if run.excused_failures else []),
@@ -176,9 +180,9 @@ class Examination:
         ]
         fields = {"flaky": tuple(flaky[:MAX_LISTED]), "quarantined": tuple(run.excused_failures[:MAX_LISTED])}
         # A flake excuses a task, but only a run that passed makes the suite green.
-        return _noting(judgement, notes).model_copy(update={**fields, "suite_green": run.surely_green})
+        return judgement.with_notes(notes, **fields, suite_green=run.surely_green)
 
-    def _with_analyses(self, judgement: Judgement) -> Judgement:
+    def _with_analyses(self, judgement: JudgementDraft) -> JudgementDraft:
         """The final tree is only reported on: each change in it has already answered for its findings."""
         split, analysers = self.experiments.split, self.experiments.commands.analysers
         asked = [
@@ -186,18 +190,18 @@ class Examination:
             for analyser in analysers.values()
             for tree in (split.mix.before, split.mix.after)
         ]
-        readings = [analysis.Reading(outcome.checks, outcome.remarks) for outcome in self.experiments.need(*asked)]
+        readings = [analysis.AnalyserRun(outcome.checks, outcome.remarks) for outcome in self.experiments.need(*asked)]
         for (name, analyser), before, after in zip(analysers.items(), readings[::2], readings[1::2], strict=True):
             report = analysis.report(name, analyser, before, after, split.diff)
-            judgement = _noting(judgement, [report.sentence, *(f"  {line}" for line in report.details)])
+            judgement = judgement.with_notes([report.sentence, *(f"  {line}" for line in report.details)])
             if report.is_fault and not analyser.advisory and self.change.stage != "final":
-                judgement = _failing(judgement, report.sentence)
+                judgement = judgement.with_fault(report.sentence)
             if report.is_unknown:
                 judgement = judgement.model_copy(update={"flags": (*judgement.flags, report.sentence)})
         return judgement
 
 
-def _with_evidence(judgement: Judgement, evidence: Evidence, suite: Suite, *, is_a_tasks: bool) -> Judgement:
+def _with_evidence(judgement: JudgementDraft, evidence: Evidence, suite: Suite, *, is_a_tasks: bool) -> JudgementDraft:
     """Failures that were there before are no gap for a coder to close."""
     theirs = {"green": not suite.after.red, "kept": suite.after.green or bool(suite.after.tests)}
     claims = {name: claim for name, claim in evidence.claims.items() if claim.is_gap and theirs.get(name, True)}
@@ -209,10 +213,10 @@ def _with_evidence(judgement: Judgement, evidence: Evidence, suite: Suite, *, is
     }
     # The final judgement lacks the tasks' claims, so there the conductor says what they all add up to.
     notes = [*evidence.lines, *evidence.remarks] if is_a_tasks else []
-    return _noting(judgement, notes).model_copy(update=fields)
+    return judgement.with_notes(notes, **fields)
 
 
-def _may_be_a_flake(judgement: Judgement, before: Run, after: Run) -> bool:
+def _may_be_a_flake(judgement: JudgementDraft, before: Run, after: Run) -> bool:
     """A timeout has had its second run. A command that cannot start gets none, and neither does a test that is new."""
     if judgement.passed or not after.red or after.result is None or after.result.timed_out or after.result.cannot_run:
         return False
@@ -226,24 +230,6 @@ def _idle_lints(after: Outcome) -> list[str]:
     return [f"This lint could not be run, so it checked nothing: {listed(idle, 5)}."] if idle else []
 
 
-def _failing(judgement: Judgement, fault: str, output: str = "") -> Judgement:
-    _, _, account = judgement.summary.partition("\n")
-    fields = {"summary": f"The checks failed.\n- {fault}\n{account}{output}", "faults": (*judgement.faults, fault)}
-    return judgement.model_copy(update={**fields, "passed": False})
-
-
-def _noting(judgement: Judgement, notes: Sequence[str]) -> Judgement:
-    """Notes go before the commands' output, which ends the summary."""
-    account, divider, output = judgement.summary.partition("\n\nOutput of ")
-    return judgement.model_copy(update={"summary": "\n".join([account, *notes]) + divider + output})
-
-
-_ADVICE = "Under CI, runners refuse a focused test (`.only`), and a snapshot that is missing or obsolete."
-_DOUBT = "With CI=true, the tests fail here. That may not be this change's fault, but they may fail in CI."
-
-Judge = Callable[[Outcome, Outcome, frozenset[str]], Judgement]
-
-
 @dataclass(frozen=True)
 class UnderCi:
     fault: str = ""
@@ -255,7 +241,10 @@ class UnderCi:
 def under_ci(
     experiments: Experiments, command: str, before: Outcome, after: Outcome, excused: frozenset[str], judge: Judge
 ) -> UnderCi:
-    """Raises `Needs`. `before` and `after` are the ordinary runs, by which the change has passed."""
+    """Checks run as in the user's shell, so a suite that may behave otherwise in CI also runs with `CI=true`.
+
+    Raises `RunsNeeded`. `before` and `after` are the ordinary runs, by which the change has passed.
+    """
     if not (after.checks.test and after.checks.test.may_differ_in_ci):
         return UnderCi()
     mix, with_ci = experiments.split.mix, " && ".join(["export CI=true", *map(enclosed, groups(command))])
@@ -272,9 +261,9 @@ def under_ci(
     unblamed = excused | {name for name in new if needs_more or after.tests.get(name) == "skipped"}
     last = first if judge(base, first, unblamed).passed else run(mix.after, 2)
     if not (judgement := judge(base, last, unblamed)).passed:
-        fault = f"With CI=true, which the project's CI sets, the tests fail. {' '.join(judgement.faults)} {_ADVICE}"
-        return UnderCi(fault, "".join(judgement.summary.partition("\n\nOutput of ")[1:]))
-    return UnderCi(doubt=_DOUBT if _is_worse(after, last, excused) else "")
+        fault = f"With CI=true, which the project's CI sets, the tests fail. {' '.join(judgement.faults)} {_CI_ADVICE}"
+        return UnderCi(fault, judgement.output)
+    return UnderCi(doubt=_CI_DOUBT if _is_worse(after, last, excused) else "")
 
 
 def _is_worse(plain: Outcome, with_ci: Outcome, excused: frozenset[str]) -> bool:

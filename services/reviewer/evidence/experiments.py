@@ -1,4 +1,4 @@
-"""Asks for runs. A judgement that lacks one stops with `Needs`, and is started again once it is in."""
+"""Asks for runs. A judgement that lacks one stops with `RunsNeeded`, and is started again once it is in."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Outcome:
         return any(each.timed_out or (self.checks.frozen and not each.passed) for each in results if each)
 
 
-class Needs(Exception):
+class RunsNeeded(Exception):
     def __init__(self, checks: Sequence[ChecksRequested]) -> None:
         self.checks = checks
 
@@ -60,7 +60,7 @@ class Experiments:
     def _need(self, checks: Sequence[ChecksRequested]) -> list[Outcome]:
         checks = [check.at_revision(self.revision) for check in checks]
         if missing := [check for check in checks if check.check_id not in self.outcomes]:
-            raise Needs(missing)
+            raise RunsNeeded(missing)
         found = [self.outcomes[check.check_id] for check in checks]
         self.reused.update({self._called(each.checks.tree): None for each in found if each.checks.cached})
         return found
@@ -90,14 +90,14 @@ class Experiments:
 def together(
     first: Sequence[Callable[[], One]], second: Sequence[Callable[[], Other]]
 ) -> tuple[list[One], list[Other]]:
-    """The results of all these inquiries, or else `Needs` with what any of them lacks."""
+    """The results of all these inquiries, or else `RunsNeeded` with what any of them lacks."""
     results: list[Any] = []
     lacking: list[ChecksRequested] = []
     for inquiry in (*first, *second):
         try:
             results.append(inquiry())
-        except Needs as needs:
+        except RunsNeeded as needs:
             lacking += needs.checks
     if lacking:
-        raise Needs(lacking)
+        raise RunsNeeded(lacking)
     return results[: len(first)], results[len(first) :]

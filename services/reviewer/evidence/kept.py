@@ -124,16 +124,16 @@ def _checks_less(old_tests: Run, after: Run) -> ClaimResult | None:
 
 
 def changed_expectations(tests: Sequence[str], hunks: Sequence[TestHunk]) -> tuple[ChangedExpectation, ...]:
-    """Each test's own pieces of the diff. One that has none was changed from afar, as by a fixture or a setting."""
+    """Each test's own pieces of the diff. One that has none was changed indirectly, as by a fixture or a setting."""
     own = {name: [hunk for hunk in hunks if _falls_in(hunk, name)] for name in tests}
     claimed = [hunk for its in own.values() for hunk in its]
-    afar = sorted(
+    indirect = sorted(
         (hunk for hunk in hunks if hunk not in claimed), key=lambda hunk: (not hunk.removes, bool(hunk.tests))
     )
-    afar = [hunk for hunk in afar if hunk.removes or not hunk.tests] or afar
+    indirect = [hunk for hunk in indirect if hunk.removes or not hunk.tests] or indirect
     by_file: dict[str, tuple[dict[str, None], dict[str, None]]] = {}
     for name, its in own.items() if own else [("", [])]:
-        for hunk in its or afar:
+        for hunk in its or indirect:
             names, diffs = by_file.setdefault(hunk.path, ({}, {}))
             names.update({name: None} if name else {})
             diffs[hunk.diff] = None

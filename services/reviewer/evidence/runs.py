@@ -8,8 +8,7 @@ from itertools import islice
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.command_groups import enclosed, preparation
-from wakeline.services.kit.suite_output import without_number
-from wakeline.services.kit.text import ran_something
+from wakeline.services.kit.suite_output import ran_something, without_number
 
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
 _LOAD_ERROR = re.compile(rf"_FailedTest|\bsetUp(Class|Module)\b|^[^:>]+{_SOURCE_SUFFIX}$")

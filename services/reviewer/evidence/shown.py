@@ -15,6 +15,8 @@ NOTHING_SHOWS_IT = "No test fails on the old code and passes on the new."
 
 @dataclass(frozen=True)
 class Witnesses:
+    """The tests that show a change."""
+
     tests: Sequence[str]
     """Empty where the runner names none."""
     by_loading: bool = False
@@ -30,7 +32,7 @@ class Witnesses:
 
 
 @dataclass(frozen=True)
-class Search:
+class WitnessSearch:
     experiments: Experiments
     command: str | None
     before: Run

@@ -1,18 +1,21 @@
-"""Whether a change passes its checks: it makes nothing worse than it was on the tree that it came from."""
+"""Whether a change passes its checks, which it does if it makes nothing worse than on the tree that it came from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Self
 
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.split import Split
 from wakeline.contracts.workspace import CommandResult, TestStatus
-from wakeline.services.kit.text import clip, without_passes
+from wakeline.services.kit.suite_output import without_passes
+from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.evidence.experiments import Outcome
 from wakeline.services.reviewer.evidence.flags import flags, listed
 from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, matching, paired
 
+FAILED = "The checks failed."
 MAX_LISTED = 50
 OUTPUT_CHARACTERS = 6000
 MAX_OUTPUTS = 12
@@ -21,7 +24,7 @@ _CONFLICT_MARKER = re.compile(r"(<{7}|>{7})( |\r?$)")
 
 
 @dataclass(frozen=True)
-class Checked:
+class CheckInputs:
     before: Outcome
     after: Outcome
     split: Split
@@ -42,7 +45,27 @@ class _Comparison:
     still_failing: list[str]
 
 
-def judge(checked: Checked) -> Judgement:
+class JudgementDraft(Judgement):
+    """A judgement that may still gain notes and faults, so the parts of its summary are kept apart."""
+
+    summary: str = ""
+    heading: str
+    lines: tuple[str, ...]
+    output: str
+    """Of the commands that failed."""
+
+    def with_notes(self, notes: Iterable[str], **fields: object) -> Self:
+        return self.model_copy(update={"lines": (*self.lines, *notes), **fields})
+
+    def with_fault(self, fault: str, output: str = "") -> Self:
+        failed = {"passed": False, "heading": FAILED, "faults": (*self.faults, fault)}
+        return self.model_copy(update={**failed, "lines": (f"- {fault}", *self.lines), "output": self.output + output})
+
+    def finished(self) -> Judgement:
+        return Judgement(**{**dict(self), "summary": "\n".join([self.heading, *self.lines]) + self.output})
+
+
+def judge(checked: CheckInputs) -> JudgementDraft:
     before, after = checked.before.run(checked.excused), checked.after.run(checked.excused)
     written = {name for hunk in checked.split.hunks for name in hunk.tests}
     parts = [_compare(old, new, written) for old, new in paired(before, after)]
@@ -55,9 +78,11 @@ def judge(checked: Checked) -> Judgement:
         *_lint_faults(checked),
         *_conflict_markers(checked.patch),
     ]
-    return Judgement(
+    return JudgementDraft(
         passed=not faults,
-        summary="\n".join(_summary(checked, tests, parts, faults)),
+        heading=FAILED if faults else "The checks passed." if after.green else "No check got worse.",
+        lines=tuple(_summary(checked, tests, parts, faults)),
+        output="".join(_outputs(checked, after)),
         suite_green=after.green,
         faults=tuple(faults[:MAX_LISTED]),
         broken=tuple(tests.broken[:MAX_LISTED]),
@@ -150,14 +175,14 @@ def _fails_unseen(name: str, tests: _Comparison) -> bool:
     return tests.before.tests[name] == "failed" and unseen and name not in tests.fixed
 
 
-def _no_improvement(checked: Checked, tests: _Comparison) -> Iterator[str]:
+def _no_improvement(checked: CheckInputs, tests: _Comparison) -> Iterator[str]:
     if checked.must_improve and tests.before.red and not tests.after.green:
         made_progress = tests.fixed and not tests.broken and tests.after.named("passed")
         if not (checked.last_attempt and made_progress):
             yield "The test command has to pass, and it still does not."
 
 
-def _broken_lints(checked: Checked) -> Iterator[tuple[CommandResult, bool]]:
+def _broken_lints(checked: CheckInputs) -> Iterator[tuple[CommandResult, bool]]:
     """Each with whether it is new. A new step may be unable to start only beside one that already was."""
     before, after = (Run(outcome.checks.lint, {}) for outcome in (checked.before, checked.after))
     lacking_tools = {part.group for part in before.parts if part.result and part.result.cannot_run}
@@ -168,7 +193,7 @@ def _broken_lints(checked: Checked) -> Iterator[tuple[CommandResult, bool]]:
                 yield new.result, old is NO_RUN
 
 
-def _lint_faults(checked: Checked) -> Iterator[str]:
+def _lint_faults(checked: CheckInputs) -> Iterator[str]:
     for result, is_new in _broken_lints(checked):
         subject = "The lint command" if result is checked.after.checks.lint else f"The lint {result.title}"
         yield f"{subject} is new, and fails." if is_new else f"{subject} passed before this change, and fails now."
@@ -180,9 +205,8 @@ def _conflict_markers(patch: str) -> Iterator[str]:
         yield f"Git conflict markers are left in {listed(marked)}."
 
 
-def _summary(checked: Checked, tests: _Comparison, parts: list[_Comparison], faults: list[str]) -> Iterator[str]:
+def _summary(checked: CheckInputs, tests: _Comparison, parts: list[_Comparison], faults: list[str]) -> Iterator[str]:
     before, after, lint = tests.before, tests.after, checked.after.checks.lint
-    yield "The checks failed." if faults else "The checks passed." if after.green else "No check got worse."
     yield from (f"- {fault}" for fault in faults)
     yield from _test_report(tests, parts, decided=bool(faults))
     if unknown := [name for name in checked.must_pass if not matching(name, {**before.tests, **after.tests})]:
@@ -192,11 +216,15 @@ def _summary(checked: Checked, tests: _Comparison, parts: list[_Comparison], fau
         is_old = not result.passed and result not in broken and lint not in broken
         excuse = " So it checks nothing." if result.cannot_run else " It did not pass before this change either."
         yield f"Lint: {_ending(result)}.{excuse * is_old}{result.never_ran}"
-    shown = [*(part.result for part in after.parts if part.result and part.red), *broken]
+
+
+def _outputs(checked: CheckInputs, after: Run) -> Iterator[str]:
+    shown = [part.result for part in after.parts if part.result and part.red]
+    shown += [result for result, _ in _broken_lints(checked)]
     room = max(OUTPUT_CHARACTERS * 2 // max(len(shown), 2), 1000)
     for result in shown[:MAX_OUTPUTS]:
         if result.output.strip():
-            yield f"\nOutput of {result.title}:\n{clip(without_passes(result.output).strip(), room)}"
+            yield f"\n\nOutput of {result.title}:\n{clip(without_passes(result.output).strip(), room)}"
 
 
 def _test_report(tests: _Comparison, parts: list[_Comparison], decided: bool) -> Iterator[str]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, CommandResult, TestResults, TestStatus
 from wakeline.event_store.client import Log
 from wakeline.services.kit.command_groups import groups, tolerated
-from wakeline.services.kit.text import clip, without_passes
+from wakeline.services.kit.suite_output import without_passes
+from wakeline.services.kit.text import clip
 from wakeline.services.workspace.checks import reports, runner_output
 from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
 from wakeline.services.workspace.checks.runner_output import read_coverage

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.command_groups import groups, is_setting, preparation, steps
-from wakeline.services.kit.text import clip, ran_something
+from wakeline.services.kit.suite_output import ran_something
+from wakeline.services.kit.text import clip
 
 MAX_FAILING = 50
 MAX_OUTPUT_CHARS = 12_000

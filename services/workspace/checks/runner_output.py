@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from wakeline.contracts.workspace import CommandResult, TestStatus
-from wakeline.services.kit.text import ran_something
+from wakeline.services.kit.suite_output import ran_something
 from wakeline.services.workspace.checks.reports import Report
 
 _STATUSES: dict[str, TestStatus] = {

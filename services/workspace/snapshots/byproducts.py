@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
+from wakeline.services.kit.paths import is_test_data
 from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
 from wakeline.services.workspace.sandboxes.defaults import MAX_FILE_BYTES, is_within
 from wakeline.services.workspace.sandboxes.protocols import Launch
@@ -18,7 +19,6 @@ _MARKER = re.compile(
     r"(lcov\.info|coverage-final\.json|(?<=htmlcov/)status\.json|tmp/coverage-[\d-]+\.json)"
 )
 _PROJECT = re.compile(r"(.+/)(CMakeLists\.txt|configure(\.ac)?)")
-_FIXTURE = re.compile(r"(^|/)(_*fixtures?_*|test[-_]?data|tests?/(data|resources))/")
 _OBJECT = re.compile(r"\.(o|a|so(\.\d+)*|class|gcno|gcda)$")
 _USUAL_NAME = re.compile(
     r"(^|/)(_?build|dist|out|output|obj|target|coverage|htmlcov|_site|logs?|te?mp|test-results|[\w.-]*cache_*"
@@ -63,13 +63,13 @@ class Byproducts:
 
 def has_a_byproducts_name(path: str) -> bool:
     """Too weak to leave a file out by. It says whether one that is left out anyway will be missed."""
-    return bool(_USUAL_NAME.search(path)) and not _FIXTURE.search(path)
+    return bool(_USUAL_NAME.search(path)) and not is_test_data(path)
 
 
 def is_scratch(path: str, wanted: str) -> bool:
     """By its name it serves a try on one machine, and the words that ask for the work do not name it."""
     is_named = re.search(rf"(?<![\w.]){re.escape(posixpath.basename(path))}(?!\.?\w)", wanted)
-    return bool(_SCRATCH.search(path)) and not _FIXTURE.search(path) and not is_named
+    return bool(_SCRATCH.search(path)) and not is_test_data(path) and not is_named
 
 
 def _in_build_folders(found: Sequence[Change], tracked: Collection[str]) -> set[str]:
@@ -84,7 +84,7 @@ def _in_build_folders(found: Sequence[Change], tracked: Collection[str]) -> set[
 
 def _may_be_compiled(change: Change) -> bool:
     looks_so = change.mode == "100755" or bool(_OBJECT.search(change.path))
-    return looks_so and change.size <= MAX_FILE_BYTES and not _FIXTURE.search(change.path)
+    return looks_so and change.size <= MAX_FILE_BYTES and not is_test_data(change.path)
 
 
 async def _asked_for(launch: Launch) -> list[str]:

@@ -1,1 +1,1 @@
-"""The tools that agents use in a workspace. Start at `calls`."""
+"""The tools that a workspace serves. `calls` runs one and takes the snapshot, and `toolbox` has the handlers."""

@@ -22,7 +22,7 @@ from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_name, is_scratch
 from wakeline.services.workspace.snapshots.changes import IGNORED, describe
 from wakeline.services.workspace.tools.shell_writes import Target, written_by
-from wakeline.services.workspace.tools.toolbox import Answer, Toolbox
+from wakeline.services.workspace.tools.toolbox import Toolbox, ToolOutput
 from wakeline.services.workspace.workspace import Taken, Workspace
 
 MAX_EDIT_EVENTS = 50
@@ -63,7 +63,7 @@ def with_notes(events: list[Event], notes: Sequence[str]) -> list[Event]:
 
 
 def mentioning_setup(events: list[Event], setup: str | None, folder: str) -> list[Event]:
-    """Running the set-up again here would end the agent's jobs, and most edits of a manifest need none."""
+    """Only a note on a changed lock file: a new set-up would end the agent's jobs, and most such edits need none."""
     edited = [event.path for event in events if isinstance(event, FileEdited)]
     if not setup or not (locks := layers.lock_files(edited, setup, folder)):
         return events
@@ -76,7 +76,7 @@ def refusal(reasons: Iterable[str], *, asked: bool) -> str:
     return f"[The network was refused: {clip(' '.join(reasons), MAX_NOTE_CHARS)} {sequel}]"
 
 
-def completed(use: ToolUse, answer: Answer, tree: str) -> ToolCompleted:
+def completed(use: ToolUse, answer: ToolOutput, tree: str) -> ToolCompleted:
     return ToolCompleted(
         agent_id=use.agent_id,
         task_id=use.task_id,
@@ -122,7 +122,7 @@ async def run_call(
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
-        answer, taken = Answer(words, is_error=True), Taken()
+        answer, taken = ToolOutput(words, is_error=True), Taken()
     result = completed(use, answer, taken.snapshot.tree if taken.snapshot else recorded.tree)
     update = {
         "snapshot": taken.snapshot,
@@ -135,29 +135,29 @@ async def run_call(
 
 async def _change_files(
     tool: Tool, toolbox: Toolbox, workspace: Workspace, wanted: str, *, result_is_read: bool
-) -> tuple[Answer, Taken]:
+) -> tuple[ToolOutput, Taken]:
     omissions, is_an_edit = workspace.omissions, isinstance(tool, Write | Edit)
-    by_hand = _by_hand(tool, toolbox, workspace)
-    for path, is_forced in by_hand:
+    written = _written_paths(tool, toolbox, workspace)
+    for path, is_forced in written:
         if is_an_edit or is_forced or not has_a_byproducts_name(path):
             await omissions.watch(path, as_it_is=is_forced, is_scratch=not is_forced and is_scratch(path, wanted))
     answer = await toolbox.use(tool)
     if not answer.is_error:
-        omissions.redone(each.path for each in by_hand)
-    elif by_hand and not result_is_read:
+        omissions.redone(each.path for each in written)
+    elif written and not result_is_read:
         # That model reads no results, and its reply is handed in whatever they are.
-        omissions.refused(by_hand[0].path, one_line(answer.text, 400))
+        omissions.refused(written[0].path, one_line(answer.text, 400))
     if isinstance(tool, Finish) or (isinstance(tool, Bash) and "git" in tool.command):
         await workspace.look_at_pointers()
     taken = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=isinstance(tool, Finish))
-    is_in_vain = is_an_edit and taken.snapshot is None and any(each.reason != IGNORED for each in taken.left_out)
+    is_lost = is_an_edit and taken.snapshot is None and any(each.reason != IGNORED for each in taken.left_out)
     notes = [describe(taken.left_out), *(f"[{each.path} is now {each.fault}. Mend it.]" for each in taken.broken)]
     text = "\n".join(filter(None, [answer.text, clip("\n".join(filter(None, notes)), MAX_NOTE_CHARS)]))
-    return replace(answer, text=text, is_error=answer.is_error or is_in_vain), taken
+    return replace(answer, text=text, is_error=answer.is_error or is_lost), taken
 
 
-def _by_hand(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[Target]:
-    """By their paths in the tree."""
+def _written_paths(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[Target]:
+    """The files that the call names and writes, by their paths in the tree."""
     if isinstance(tool, Write | Edit):
         named = [Target(tool.file_path)]
     else:

@@ -1,4 +1,4 @@
-"""The files that a shell command writes by hand, as against those that a program which it starts may make."""
+"""The files that a shell command names and writes itself, as with `>` or `cp`, and not through a program."""
 
 import posixpath
 import re

@@ -1,4 +1,4 @@
-"""Reading and changing a file's text, so that every byte that the model did not mean to change stays as it is."""
+"""A file's text for Read, Write and Edit: shown in pages, and changed so that every other byte stays as it is."""
 
 import codecs
 import re
@@ -11,6 +11,11 @@ from wakeline.services.workspace.snapshots.unmasking import cuts_a_mask
 _UNKNOWN = "\ufffd"
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+MAX_READ_CHARS = 40_000
+MAX_LINE_CHARS = MAX_READ_CHARS - 200
+"""A line that fits in a call is never cut."""
+PREVIEW_CHARS = 2000
+"""Of a longer line, unless a call starts at it."""
 
 
 class ToolError(Exception):
@@ -94,13 +99,6 @@ def _uses_crlf(content: bytes) -> bool:
     return 2 * content.count(b"\r\n") > content.count(b"\n")
 
 
-MAX_READ_CHARS = 40_000
-MAX_LINE_CHARS = MAX_READ_CHARS - 200
-"""A line that fits in a call is never cut."""
-PREVIEW_CHARS = 2000
-"""Of a longer line, unless a call starts at it."""
-
-
 def numbered(lines: Sequence[str], offset: int = 1, limit: int | None = None, column: int = 1) -> str:
     if not lines:
         return "The file is empty."
@@ -136,7 +134,7 @@ def shortened(line: str, limit: int) -> str:
 
 
 def refuse_a_part(lines: Sequence[str], content: str) -> None:
-    """A model that writes back what it read may also drop the notes, or keep the numbers."""
+    """Raises if Write would replace a file by the one page that Read showed, or add Read's line numbers to it."""
     written = content.replace("\r\n", "\n").rstrip("\n").split("\n")
     remedy = "Nothing was written. Use Edit to change a part of the file."
     if sum(new == f"{number:6}\t{old}" for number, (old, new) in enumerate(zip(lines, written, strict=False), 1)) > 1:

@@ -37,7 +37,7 @@ _BASE64_ROW = re.compile(
 
 
 @dataclass(frozen=True)
-class Answer:
+class ToolOutput:
     text: str
     is_error: bool = False
     exit_code: int | None = None
@@ -59,14 +59,14 @@ class Toolbox:
     """How many background jobs were asked for, this call included."""
     placeholders: Placeholders
 
-    async def use(self, tool: Tool) -> Answer:
+    async def use(self, tool: Tool) -> ToolOutput:
         try:
             return await HANDLERS[type(tool)](self, tool)
         except (ToolError, MaskError, Declined) as error:
             path = getattr(tool, "file_path", None) or getattr(tool, "path", None)
-            return Answer(f"{text_files.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
+            return ToolOutput(f"{text_files.shortened(path, 500)}: {error}" if path else str(error), is_error=True)
 
-    async def _bash(self, tool: Bash) -> Answer:
+    async def _bash(self, tool: Bash) -> ToolOutput:
         if len(tool.command.encode(errors="replace")) > MAX_COMMAND_BYTES:
             raise ToolError(
                 f"A command can have at most {MAX_COMMAND_BYTES:,} bytes, so this one was not run. "
@@ -74,7 +74,7 @@ class Toolbox:
             )
         if tool.run_in_background:
             await self.sandbox.start(str(self.jobs), tool.command, self.environ)
-            return Answer(f"Started background job with id {self.jobs}. Follow it with Monitor.")
+            return ToolOutput(f"Started background job with id {self.jobs}. Follow it with Monitor.")
         seconds = min(tool.timeout or self.limits.command_seconds, self.limits.check_seconds)
         await self.sandbox.start(_FOREGROUND, tool.command, self.environ)
         status = await self.sandbox.wait(_FOREGROUND, seconds, then_kill=True)
@@ -83,9 +83,9 @@ class Toolbox:
             ending = f"\n[Timed out after {seconds:g} s, and was stopped. Raise timeout, or use run_in_background.]"
         else:
             ending = exit_code_line(status.exit_code)
-        return Answer(printed + ending, is_error=status.exit_code != 0, exit_code=status.exit_code)
+        return ToolOutput(printed + ending, is_error=status.exit_code != 0, exit_code=status.exit_code)
 
-    async def _monitor(self, tool: Monitor) -> Answer:
+    async def _monitor(self, tool: Monitor) -> ToolOutput:
         if tool.id not in map(str, range(1, self.jobs + 1)):
             raise ToolError(f"There is no job {tool.id[:50]!r}. Bash gives an id when run_in_background is set.")
         try:
@@ -99,22 +99,24 @@ class Toolbox:
         lines = [f"status: {_status(status)}", f"elapsed: {status.seconds:.1f} s"]
         if tool.pattern:
             lines.append(f"pattern: {'matched' if status.matched else 'not matched'}")
-        return Answer("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
+        return ToolOutput("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
 
-    async def _read(self, tool: Read) -> Answer:
+    async def _read(self, tool: Read) -> ToolOutput:
         content = await self.sandbox.ask("read", path=self.place(tool.file_path))
         if image_format(content) is None:
             lines = text_files.lines_of(content, self.secrets)
-            return Answer(text_files.numbered(lines, tool.offset, tool.limit, tool.column))
+            return ToolOutput(text_files.numbered(lines, tool.offset, tool.limit, tool.column))
         try:
             prepared = await asyncio.to_thread(prepare_image, content)
         except Refused as refused:
             raise ToolError(refused.detail) from refused
         image = await store_image(self.log, prepared, tool.file_path)
         # The digest tells a new screenshot from a repeated one, also for the guardian, which reads only text.
-        return Answer(f"{image.name} is an image of {prepared.dimensions} (id {image.digest[:8]}).", images=(image,))
+        return ToolOutput(
+            f"{image.name} is an image of {prepared.dimensions} (id {image.digest[:8]}).", images=(image,)
+        )
 
-    async def _write(self, tool: Write) -> Answer:
+    async def _write(self, tool: Write) -> ToolOutput:
         path = self.place(tool.file_path)
         try:
             previous = await self.sandbox.ask("read", path=path)
@@ -125,9 +127,9 @@ class Toolbox:
             text_files.refuse_a_part(text_files.lines_of(previous, self.secrets), tool.content)
         content = MaskedFile(previous, self.secrets).unmasked(text_files.rewritten(previous, tool.content))
         await self._save(path, previous, content)
-        return Answer(f"Wrote {len(content):,} bytes to {tool.file_path}.")
+        return ToolOutput(f"Wrote {len(content):,} bytes to {tool.file_path}.")
 
-    async def _edit(self, tool: Edit) -> Answer:
+    async def _edit(self, tool: Edit) -> ToolOutput:
         path = self.place(tool.file_path)
         previous = await self.sandbox.ask("read", path=path)
         file = MaskedFile(previous, self.secrets)
@@ -135,7 +137,7 @@ class Toolbox:
         masked, count = text_files.edited(file.content, old, tool.new_string, everywhere=tool.replace_all)
         content = file.unmasked(masked)
         await self._save(path, previous, content)
-        return Answer(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
+        return ToolOutput(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
 
     async def _save(self, path: str, previous: bytes, content: bytes) -> None:
         if mark := await asyncio.to_thread(self.placeholders.gained, content, lambda: previous):
@@ -145,11 +147,11 @@ class Toolbox:
             )
         await self.sandbox.ask("write", content, path=path)
 
-    async def _glob(self, tool: Glob) -> Answer:
+    async def _glob(self, tool: Glob) -> ToolOutput:
         found = await self.sandbox.ask("glob", path=self.place(tool.path), pattern=self.place(tool.pattern))
-        return Answer(self._listed(found)) if found else Answer("No files match.", kind="no_match")
+        return ToolOutput(self._listed(found)) if found else ToolOutput("No files match.", kind="no_match")
 
-    async def _grep(self, tool: Grep) -> Answer:
+    async def _grep(self, tool: Grep) -> ToolOutput:
         found = await self.sandbox.ask(
             "grep",
             path=self.place(tool.path),
@@ -160,11 +162,11 @@ class Toolbox:
             limit=MAX_RESULTS + 1,
         )
         found = await _masked_hits(found, lambda path: self.sandbox.ask("read", path=path), self.secrets)
-        return Answer(self._listed(found)) if found else Answer("No matches.", kind="no_match")
+        return ToolOutput(self._listed(found)) if found else ToolOutput("No matches.", kind="no_match")
 
-    async def _finish(self, _: Finish) -> Answer:
+    async def _finish(self, _: Finish) -> ToolOutput:
         await self.sandbox.ask("stop_all")
-        return Answer("Your work is handed in.")
+        return ToolOutput("Your work is handed in.")
 
     def place(self, path: str | None) -> str:
         if path and Path(path).is_relative_to(self.checkout) and not Path(path).is_relative_to(self.root):
@@ -179,7 +181,7 @@ class Toolbox:
         return text[:MAX_OUTPUT_CHARS].rpartition("\n")[0] + "\n[There are more. Narrow the pattern or the path.]"
 
 
-HANDLERS: dict[type[Tool], Callable[[Toolbox, Any], Awaitable[Answer]]] = {
+HANDLERS: dict[type[Tool], Callable[[Toolbox, Any], Awaitable[ToolOutput]]] = {
     Bash: Toolbox._bash,
     Monitor: Toolbox._monitor,
     Read: Toolbox._read,

@@ -2,7 +2,7 @@ import pytest
 
 from wakeline.contracts.settings import Analyser
 from wakeline.contracts.workspace import Analysis, ChecksCompleted, CommandResult, Diff, FileDiff, Remark
-from wakeline.services.reviewer.evidence.analysis import Reading, introduced, report
+from wakeline.services.reviewer.evidence.analysis import AnalyserRun, introduced, report
 
 FILE = FileDiff(path="a.py", status="modified", added=1, removed=0)
 DIFF = Diff(files=(FILE,), file_count=1, patch="0" * 64)
@@ -15,7 +15,7 @@ def remark(**changes):
 
 def reading(*remarks, code=0, broken=None):
     analysis = Analysis(result=CommandResult(command="x", exit_code=code, seconds=0, output=""), broken=broken)
-    return Reading(ChecksCompleted(check_id="c", tree="0" * 40, test=None, lint=None, analysis=analysis), remarks)
+    return AnalyserRun(ChecksCompleted(check_id="c", tree="0" * 40, test=None, lint=None, analysis=analysis), remarks)
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,16 @@ from typing import Any
 from wakeline.contracts.agent import Usage
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
 from wakeline.services.kit.models.apis.streams import closing
-from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, data_url, present, with_images_after_results
-from wakeline.services.kit.models.failures import ProviderError, Refusal
+from wakeline.services.kit.models.call import (
+    DraftCall,
+    Json,
+    ModelCall,
+    ReplyDraft,
+    data_url,
+    present,
+    with_images_after_results,
+)
+from wakeline.services.kit.models.failures import ContentRefused, ProviderError
 from wakeline.services.kit.models.litellm_import import BROKEN_OFF, import_litellm
 
 NO_REASONING = "(not shown)"
@@ -17,7 +25,7 @@ _JOINED = ("text", "summary", "thinking")
 _NEVER_SENT = (NATIVE, "images", "reasoning_items", "provider_specific_fields")
 
 
-async def ask(call: Call, draft: Draft) -> None:
+async def ask(call: ModelCall, draft: ReplyDraft) -> None:
     reader = _Reader(call, draft)
     response = await import_litellm().acompletion(**request(call))
     if call.streams:
@@ -27,12 +35,12 @@ async def ask(call: Call, draft: Draft) -> None:
     else:
         reader.read(_as_one_chunk(response.model_dump(warnings=False)))
     if reader.ending == "content_filter" or (reader.refusal and not draft.calls):
-        raise Refusal(reader.refusal)
+        raise ContentRefused(reader.refusal)
     if reader.ending and reader.ending not in BROKEN_OFF:
         draft.stop = "length" if reader.ending == "length" else "done"
 
 
-def request(call: Call) -> Json:
+def request(call: ModelCall) -> Json:
     endpoint, is_router = call.endpoint, call.endpoint.provider == "openrouter"
     control = present(type="ephemeral", ttl="1h" if call.cache == "long" else None)
     marks = [{"location": "message", "control": control} | place for place in ({"role": "system"}, {"index": -1})]
@@ -60,7 +68,7 @@ def request(call: Call) -> Json:
     )
 
 
-def _message(call: Call, message: ChatMessage) -> ChatMessage:
+def _message(call: ModelCall, message: ChatMessage) -> ChatMessage:
     dropped = _NEVER_SENT if call.wants("reasoning") else (*_NEVER_SENT, *_REASONING_LISTS, "reasoning_content")
     sent = {key: value for key, value in message.items() if key not in dropped}
     if images := [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in message.get("images", ())]:
@@ -102,7 +110,7 @@ def _as_one_delta(choice: Json) -> Json:
 
 
 class _Reader:
-    def __init__(self, call: Call, draft: Draft) -> None:
+    def __init__(self, call: ModelCall, draft: ReplyDraft) -> None:
         self.ending: str | None = None
         self.refusal = ""
         self._endpoint = call.endpoint

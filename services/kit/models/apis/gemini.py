@@ -10,8 +10,8 @@ from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import Effort
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
 from wakeline.services.kit.models.apis.streams import closing, server_sent
-from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, present, with_images_after_results
-from wakeline.services.kit.models.failures import ProviderError, Refusal
+from wakeline.services.kit.models.call import DraftCall, Json, ModelCall, ReplyDraft, present, with_images_after_results
+from wakeline.services.kit.models.failures import ContentRefused, ProviderError
 from wakeline.services.kit.models.litellm_import import import_litellm
 
 NO_SIGNATURE = "skip_thought_signature_validator"
@@ -23,7 +23,7 @@ _REFUSALS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "IMAGE_SAFETY"
 _GARBLED = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "MALFORMED_RESPONSE", "TOO_MANY_TOOL_CALLS")
 
 
-async def ask(call: Call, draft: Draft) -> None:
+async def ask(call: ModelCall, draft: ReplyDraft) -> None:
     import_litellm()
     parts: list[Json] = []
     send = importlib.import_module("litellm.google_genai").agenerate_content_stream
@@ -33,7 +33,7 @@ async def ask(call: Call, draft: Draft) -> None:
     draft.fields[NATIVE] = {"gemini": parts}
 
 
-def request(call: Call) -> Json:
+def request(call: ModelCall) -> Json:
     declarations = [
         present(name=each["name"], description=each.get("description"), parametersJsonSchema=each["parameters"])
         for each in call.functions
@@ -46,7 +46,7 @@ def request(call: Call) -> Json:
     )
 
 
-def _with_extras_in_config(call: Call) -> Call:
+def _with_extras_in_config(call: ModelCall) -> ModelCall:
     """So that `temperature` is written the same way for every provider."""
     parameters = call.endpoint.parameters
     outer = {name: value for name, value in parameters.extra.items() if name.startswith(("vertex_", "extra_"))}
@@ -55,7 +55,7 @@ def _with_extras_in_config(call: Call) -> Call:
     return replace(call, endpoint=replace(call.endpoint, parameters=moved))
 
 
-def _thinking(call: Call) -> Json | None:
+def _thinking(call: ModelCall) -> Json | None:
     if call.effort is None:
         return None
     if "gemini-2" in call.endpoint.base_model:
@@ -63,7 +63,7 @@ def _thinking(call: Call) -> Json | None:
     return {"thinkingLevel": _LEVELS.get(call.effort, "HIGH"), "includeThoughts": True}
 
 
-def _contents(call: Call) -> Iterator[Json]:
+def _contents(call: ModelCall) -> Iterator[Json]:
     made: dict[str, Json] = {}
     for role, run in groupby(with_images_after_results(call.messages), lambda message: message["role"]):
         parts: list[Json] = []
@@ -82,7 +82,7 @@ def _contents(call: Call) -> Iterator[Json]:
         yield {"role": "model" if role == "assistant" else "user", "parts": parts}
 
 
-def _reply_parts(call: Call, message: ChatMessage) -> list[Json]:
+def _reply_parts(call: ModelCall, message: ChatMessage) -> list[Json]:
     calls = message.get("tool_calls", ())
     parts = call.native_parts(message) if call.wants("reasoning") else None
     if not parts:
@@ -98,7 +98,7 @@ def _reply_parts(call: Call, message: ChatMessage) -> list[Json]:
     ]
 
 
-def _read(chunk: Json, draft: Draft, parts: list[Json]) -> None:
+def _read(chunk: Json, draft: ReplyDraft, parts: list[Json]) -> None:
     if (usage := chunk.get("usageMetadata", {})).get("promptTokenCount"):
         draft.usage = Usage(
             input_tokens=usage["promptTokenCount"],
@@ -106,7 +106,7 @@ def _read(chunk: Json, draft: Draft, parts: list[Json]) -> None:
             cache_read_tokens=usage.get("cachedContentTokenCount", 0),
         )
     if (feedback := chunk.get("promptFeedback", {})).get("blockReason"):
-        raise Refusal(feedback.get("blockReasonMessage") or feedback["blockReason"])
+        raise ContentRefused(feedback.get("blockReasonMessage") or feedback["blockReason"])
     for candidate in chunk.get("candidates", ())[:1]:
         for part in candidate.get("content", {}).get("parts", ()):
             _keep(part, draft, parts)
@@ -114,7 +114,7 @@ def _read(chunk: Json, draft: Draft, parts: list[Json]) -> None:
             _finish(draft, reason, candidate.get("finishMessage"))
 
 
-def _keep(part: Json, draft: Draft, parts: list[Json]) -> None:
+def _keep(part: Json, draft: ReplyDraft, parts: list[Json]) -> None:
     if (made := part.get("functionCall")) is not None:
         arguments = json.dumps(made.pop("args", {}), ensure_ascii=False)
         draft.calls.append(DraftCall(made.get("id", ""), made.pop("name", ""), arguments))
@@ -128,9 +128,9 @@ def _keep(part: Json, draft: Draft, parts: list[Json]) -> None:
         parts.append(part)
 
 
-def _finish(draft: Draft, reason: str, explanation: str | None) -> None:
+def _finish(draft: ReplyDraft, reason: str, explanation: str | None) -> None:
     if reason in _REFUSALS:
-        raise Refusal(explanation or reason)
+        raise ContentRefused(explanation or reason)
     if reason in _GARBLED:
         raise ProviderError(f"{reason}: {explanation or 'the reply could not be parsed'}", kind="garbled")
     draft.stop = "done" if reason == "STOP" else "length" if reason == "MAX_TOKENS" else "filter"

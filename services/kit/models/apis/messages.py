@@ -7,8 +7,8 @@ from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import Effort
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
 from wakeline.services.kit.models.apis.streams import closing, server_sent
-from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, Piece, present
-from wakeline.services.kit.models.failures import Refusal
+from wakeline.services.kit.models.call import DraftCall, Json, ModelCall, Piece, ReplyDraft, present
+from wakeline.services.kit.models.failures import ContentRefused
 from wakeline.services.kit.models.litellm_import import import_litellm
 
 DEFAULT_MAX_TOKENS = 8192
@@ -22,7 +22,7 @@ _DELTAS: dict[str, tuple[str, Piece]] = {
 }
 
 
-async def ask(call: Call, draft: Draft) -> None:
+async def ask(call: ModelCall, draft: ReplyDraft) -> None:
     reader, response = _Reader(draft), await import_litellm().anthropic_messages(**request(call))
     if not call.streams:
         reader.read(dict(response))
@@ -32,7 +32,7 @@ async def ask(call: Call, draft: Draft) -> None:
             reader.read(event)
 
 
-def request(call: Call) -> Json:
+def request(call: ModelCall) -> Json:
     runs = groupby(call.messages, lambda message: "assistant" if message["role"] == "assistant" else "user")
     turns: list[Json] = [
         {"role": role, "content": [block for message in run for block in _blocks(call, message)]} for role, run in runs
@@ -58,7 +58,7 @@ def request(call: Call) -> Json:
     )
 
 
-def _profile(call: Call) -> Json:
+def _profile(call: ModelCall) -> Json:
     """litellm chooses Bedrock's format by a model's name, which an ARN lacks."""
     endpoint = call.endpoint
     if endpoint.provider != "bedrock" or "arn:" not in endpoint.model:
@@ -67,7 +67,7 @@ def _profile(call: Call) -> Json:
     return {"model": f"bedrock/{name}", "model_id": endpoint.model[endpoint.model.index("arn:") :]}
 
 
-def _thinking(call: Call, turns: list[Json], max_tokens: int) -> Json:
+def _thinking(call: ModelCall, turns: list[Json], max_tokens: int) -> Json:
     listing, effort = call.endpoint.listing, call.effort
     if effort == "none" and not listing.facts.get("thinking_always_on"):
         return {"thinking": {"type": "disabled"}}
@@ -97,7 +97,7 @@ def _began_with_thinking(turns: list[Json]) -> bool:
     return began
 
 
-def _blocks(call: Call, message: ChatMessage) -> list[Json]:
+def _blocks(call: ModelCall, message: ChatMessage) -> list[Json]:
     if message["role"] == "assistant":
         return _reply_blocks(call, message)
     images = [
@@ -110,7 +110,7 @@ def _blocks(call: Call, message: ChatMessage) -> list[Json]:
     return content
 
 
-def _reply_blocks(call: Call, message: ChatMessage) -> list[Json]:
+def _reply_blocks(call: ModelCall, message: ChatMessage) -> list[Json]:
     calls = [
         {"id": each["id"], "name": each["function"]["name"], "input": json.loads(each["function"]["arguments"])}
         for each in message.get("tool_calls", ())
@@ -137,7 +137,7 @@ def _text(text: str) -> Json:
 
 
 class _Reader:
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: ReplyDraft) -> None:
         self._draft = draft
         self._blocks: dict[int, Json] = {}
         self._usage: Json = {}
@@ -189,7 +189,7 @@ class _Reader:
         reason = self._ending.get("stop_reason")
         if reason == "refusal":
             details = self._ending.get("stop_details") or {}
-            raise Refusal(details.get("explanation") or details.get("category"))
+            raise ContentRefused(details.get("explanation") or details.get("category"))
         parts = list(self._blocks.values())
         for block in parts:
             if block["type"] == "tool_use":

@@ -15,7 +15,15 @@ import httpx
 from wakeline.contracts.agent import Usage
 from wakeline.contracts.models import ModelTraits
 from wakeline.services.kit.agents.conversation import ChatMessage
-from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, merged, present, with_images_after_results
+from wakeline.services.kit.models.call import (
+    DraftCall,
+    Json,
+    ModelCall,
+    ReplyDraft,
+    merged,
+    present,
+    with_images_after_results,
+)
 from wakeline.services.kit.models.endpoint import NO_KEY, Endpoint
 from wakeline.services.kit.models.failures import ProviderError
 
@@ -26,7 +34,7 @@ SHOW_SECONDS = 3
 _OUTSIDE_OPTIONS = ("keep_alive", "think", "format")
 
 
-async def ask(call: Call, draft: Draft) -> None:
+async def ask(call: ModelCall, draft: ReplyDraft) -> None:
     # Servers older than `truncate` would cut the prompt, and say nothing.
     if (tokens := call.estimated_tokens) > call.context_window:
         raise ProviderError(
@@ -43,7 +51,7 @@ async def ask(call: Call, draft: Draft) -> None:
             _read(json.loads(line), draft)
 
 
-def request(call: Call) -> Json:
+def request(call: ModelCall) -> Json:
     names = {
         each["id"]: each["function"]["name"] for message in call.messages for each in message.get("tool_calls", ())
     }
@@ -126,7 +134,7 @@ async def _lines(response: httpx.Response) -> AsyncIterator[bytes]:
         yield rest
 
 
-def _read(chunk: Json, draft: Draft) -> None:
+def _read(chunk: Json, draft: ReplyDraft) -> None:
     if chunk.get("error"):
         raise ProviderError.from_body(chunk["error"])
     message = chunk.get("message", {})

@@ -3,8 +3,8 @@
 from wakeline.contracts.agent import Usage
 from wakeline.services.kit.agents.conversation import NATIVE, ChatMessage
 from wakeline.services.kit.models.apis.streams import closing
-from wakeline.services.kit.models.call import Call, Draft, DraftCall, Json, Piece, data_url, present
-from wakeline.services.kit.models.failures import ProviderError, Refusal
+from wakeline.services.kit.models.call import DraftCall, Json, ModelCall, Piece, ReplyDraft, data_url, present
+from wakeline.services.kit.models.failures import ContentRefused, ProviderError
 from wakeline.services.kit.models.litellm_import import import_litellm
 
 _DELTAS: dict[str, Piece] = {
@@ -21,7 +21,7 @@ _BEGINNINGS: dict[str, Piece] = {
 }
 
 
-async def ask(call: Call, draft: Draft) -> None:
+async def ask(call: ModelCall, draft: ReplyDraft) -> None:
     items: list[Json] = []
     response = await import_litellm().aresponses(**request(call))
     if not call.streams:
@@ -43,7 +43,7 @@ async def ask(call: Call, draft: Draft) -> None:
                     draft.begin(_BEGINNINGS[kind])
 
 
-def request(call: Call) -> Json:
+def request(call: ModelCall) -> Json:
     listing = call.endpoint.listing
     reasons = listing.supports("reasoning") or call.effort is not None
     reasoning = present(effort=call.effort, summary="auto" if call.wants("summary") and call.effort != "none" else None)
@@ -65,7 +65,7 @@ def request(call: Call) -> Json:
     )
 
 
-def _items(call: Call, message: ChatMessage) -> list[Json]:
+def _items(call: ModelCall, message: ChatMessage) -> list[Json]:
     if message["role"] == "assistant":
         return _reply_items(call, message)
     images = [
@@ -77,7 +77,7 @@ def _items(call: Call, message: ChatMessage) -> list[Json]:
     return [{"role": "user", "content": content}]
 
 
-def _reply_items(call: Call, message: ChatMessage) -> list[Json]:
+def _reply_items(call: ModelCall, message: ChatMessage) -> list[Json]:
     calls = [{"call_id": each["id"], **each["function"]} for each in message.get("tool_calls", ())]
     parts = call.native_parts(message)
     is_usable = call.wants("reasoning") and all(
@@ -91,7 +91,7 @@ def _reply_items(call: Call, message: ChatMessage) -> list[Json]:
     return [part | next(payloads) if part["type"] == "function_call" else part for part in parts]
 
 
-def _finish(draft: Draft, response: Json, items: list[Json]) -> None:
+def _finish(draft: ReplyDraft, response: Json, items: list[Json]) -> None:
     if usage := response.get("usage"):
         details = usage.get("input_tokens_details", {})
         draft.usage = Usage(
@@ -107,7 +107,7 @@ def _finish(draft: Draft, response: Json, items: list[Json]) -> None:
     refusals = [part.get("refusal", "") for part in content if part["type"] == "refusal"]
     reason = response.get("incomplete_details", {}).get("reason")
     if refusals or reason == "content_filter":
-        raise Refusal(" ".join(refusals))
+        raise ContentRefused(" ".join(refusals))
     if not draft.text:
         draft.add("text", "\n\n".join(part.get("text", "") for part in content))
     for item in items:

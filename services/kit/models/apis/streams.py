@@ -1,4 +1,4 @@
-"""The streams that litellm gives, read so that leaving one early hangs up on the provider."""
+"""Reads litellm's streams, and closes the connection to the provider when one is left early."""
 
 import json
 from collections.abc import AsyncIterator

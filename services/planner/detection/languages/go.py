@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from wakeline.services.kit.paths import holds_test_cases
 from wakeline.services.planner.detection.files import Files, parent, resolve
 from wakeline.services.planner.detection.project import Package, Project, mentioned_in, plainest
 from wakeline.services.planner.detection.steps import Choice, Step, options
@@ -15,7 +16,8 @@ def packages(project: Project) -> Iterator[Package]:
     files = project.files
     folders = project.folders_with("go.mod")
     tested = {
-        files.nearest(place, "go.mod") for place in {parent(path) for path in files.paths if path.endswith("_test.go")}
+        files.nearest(place, "go.mod")
+        for place in {parent(path) for path in files.paths if holds_test_cases(path, "Go")}
     }
     for folder in folders:
         manifest, text = posixpath.join(folder, "go.mod"), files.text(folder, "go.mod")

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
+from wakeline.services.kit.paths import holds_test_cases
 from wakeline.services.planner.detection.files import GUIDES, MAKEFILES, Files, is_within, parent, upwards
 from wakeline.services.planner.detection.languages import pytest_suite
 from wakeline.services.planner.detection.project import BY_NAMES, NO_TESTS, Package, Project, plainest
@@ -12,7 +13,6 @@ from wakeline.services.planner.detection.steps import Choice, Step
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile", "manage.py", "pytest.ini")
 _REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt", "dev-requirements.txt")
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py", "test/conftest.py")
-_TEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests?)\.py$")
 _SAMPLE = re.compile(r"(^|/)(\.[^/]+|[\w-]*(example|sample|template|fixture)s?)/")
 
 
@@ -51,7 +51,7 @@ def _folders(project: Project) -> list[str]:
     found = set(project.folders_with(*_PROJECT_FILES)) - modules
     loose = project.folders_with(*_REQUIREMENTS)
     if not files.first(scope, "package.json") and project.folders_with("package.json"):
-        tests = [path.removeprefix(f"{scope}/") for path in files.under(scope) if _TEST_FILE.search(path)]
+        tests = [path.removeprefix(f"{scope}/") for path in files.under(scope) if holds_test_cases(path, "Python")]
         loose += project.eligible(posixpath.join(scope, path.partition("/")[0]) for path in tests if "/" in path)
     for folder in loose:
         is_around_others = folder != scope and any(is_within(other, folder) for other in found)
@@ -65,7 +65,7 @@ def _folders(project: Project) -> list[str]:
 def _test_files(project: Project, folders: list[str]) -> dict[str, list[str]]:
     """By the innermost package."""
     tests: dict[str, list[str]] = {folder: [] for folder in folders}
-    for path in filter(_TEST_FILE.search, project.files.under(project.scope)):
+    for path in (each for each in project.files.under(project.scope) if holds_test_cases(each, "Python")):
         owner = next((place for place in upwards(parent(path)) if place in tests), None)
         is_sample = owner == project.scope and len(folders) > 1 and _SAMPLE.search(path.removeprefix(f"{owner}/"))
         if owner is not None and not is_sample:

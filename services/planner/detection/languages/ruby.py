@@ -4,12 +4,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 
+from wakeline.services.kit.paths import holds_test_cases
 from wakeline.services.planner.detection.files import RAKEFILES, parent
 from wakeline.services.planner.detection.project import BY_NAMES, Package, Project, mentioned_in, shared_variables
 from wakeline.services.planner.detection.steps import Choice, Step
 
 _TEST_TASK = re.compile(r"""(?:Rake::TestTask\.new|Minitest::TestTask\.create)(?:[ (]+[:"'](\w+))?""")
-_TEST_FILE = re.compile(r"(_spec|_test|/test_\w+)\.rb$")
 _NEVER = re.compile(r"(?i)deploy|publish|release|install|push|upload")
 _MINITEST_FILES = {
     r"test/(.*/)?[^/]*_test\.rb": "test/**/*_test.rb",
@@ -21,7 +21,7 @@ _MINITEST_FILES = {
 def packages(project: Project) -> Iterator[Package]:
     files = project.files
     gemspecs = {parent(path): path for path in files.paths if path.endswith(".gemspec")}
-    loose = [project.scope] if any(map(_TEST_FILE.search, files.under(project.scope))) else []
+    loose = [project.scope] if any(holds_test_cases(path, "Ruby") for path in files.under(project.scope)) else []
     for folder in project.eligible([*files.folders_with("Gemfile", ".rspec", *RAKEFILES), *gemspecs, *loose]):
         gemspec = gemspecs.get(folder, "")
         text = f"{files.text(folder, 'Gemfile')}\n{files.text('', gemspec)}"

@@ -12,7 +12,7 @@ from tests.support.providers import Anthropic, DeepSeek, Gemini, OpenAIChat, Ope
 from tests.support.providers.gemini import NO_QUOTA
 from wakeline.cli.demo.scripted_model import Answer, say
 from wakeline.contracts.settings import Limits
-from wakeline.services.kit.agents.conversation import Conversation, Entry, tokens_in
+from wakeline.services.kit.agents.conversation import ContextEntry, Conversation, tokens_in
 
 SERVERS = {
     "anthropic/claude-sonnet-5-5": Anthropic,
@@ -53,7 +53,9 @@ async def test_a_model_takes_over_from_any_other(serve, model):
     first = "gemini/gemini-3.1-pro-preview" if "gemini" not in model else "anthropic/claude-sonnet-5-5"
     serve(SERVERS[first], Answer(thinking="So.", calls=[("Bash", {"command": "pwd"})] * 2))
     server = serve(SERVERS[model], TWO_CALLS)
-    messages = Conversation.of(Entry.of(1, each) for each in after(await complete(first))).for_another_model().messages
+    messages = (
+        Conversation.of(ContextEntry.of(1, each) for each in after(await complete(first))).for_another_model().messages
+    )
 
     for _ in range(2):
         messages = after(await complete(model, messages), messages)
