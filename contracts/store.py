@@ -96,6 +96,7 @@ class ReadEvents(Request[Page]):
     after: int = Field(default=0, ge=0, lt=2**63)
     until: int | None = Field(default=None, ge=0, lt=2**63)
     session_id: str | None = None
+    event_id: str | None = None
     session_prefix: str = ""
     """Only sessions whose ids start with this. No index has it, so give `types` too."""
     types: tuple[str, ...] = ()

@@ -158,6 +158,9 @@ class Transaction:
         if request.session_id is not None:
             conditions.append("session_id = ?")
             values.append(request.session_id)
+        if request.event_id is not None:
+            conditions.append("id = ?")
+            values.append(request.event_id)
         if request.session_prefix:
             conditions.append(f"substr(session_id, 1, {len(request.session_prefix)}) = ?")
             values.append(request.session_prefix)

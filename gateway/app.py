@@ -1,6 +1,6 @@
 """The endpoints, the feed and the dashboard as an ASGI application."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -63,15 +63,14 @@ def _describe(document: Callable[[], dict[str, Any]], _: Request) -> Response:
 
 async def _respond(gateway: Gateway, endpoint: Endpoint, request: Request) -> Response:
     key, body = request.headers.get("idempotency-key"), await _input(endpoint, request)
-    handle = partial(endpoint.handle, gateway, body, **request.path_params)
-    if endpoint.upload:
-        reply = await handle(request=request)
-    elif endpoint.idempotent:
-        reply = await handle(key=key)
-    elif key is not None and endpoint.method == "POST":
-        # Such a path starts with the session's id, or with a task's, which is `SESSION.TASK`.
-        steered = next(iter(request.path_params.values())).partition(".")[0] if endpoint.gives is Recorded else None
-        reply = await record_once(gateway.log, key, request.url.path, body, steered, handle)
+    given: dict[str, Any] = dict(request.path_params)
+    given |= {"request": request} if endpoint.upload else {"key": key} if endpoint.idempotent else {}
+
+    def handle(request_id: str | None = None) -> Awaitable[Message | Response]:
+        return endpoint.handle(gateway.for_request(request_id) if request_id else gateway, body, **given)
+
+    if key is not None and endpoint.method == "POST" and not (endpoint.idempotent or endpoint.upload):
+        reply = await record_once(gateway.log, key, request.url.path, body, handle, replay=endpoint.gives is Recorded)
     else:
         reply = await handle()
     if isinstance(reply, Response):

@@ -212,10 +212,14 @@ class Subscriber:
         self._sending = None
 
 
-async def check_cursor(log: Log, cursor: Cursor) -> Page:
-    """Refuses a position from before the log was restored. Gives a page that has the log's head and identity."""
-    after = cursor.after or 0
-    page = await log.page(ReadEvents(after=max(after - 1, 0), until=after, limit=1 if cursor.after_id else 0))
+async def check_cursor(log: Log, cursor: Cursor, page: Page | None = None) -> Page:
+    """Refuses a position from before the log was restored. Gives a page that has the log's head and identity.
+
+    With a `page` that was just read, the store is asked again only for the event that `after_id` names.
+    """
+    if page is None or cursor.after_id:
+        after = cursor.after or 0
+        page = await log.page(ReadEvents(after=max(after - 1, 0), until=after, limit=1 if cursor.after_id else 0))
     if fault := _cursor_fault(cursor, page):
         raise Refused(STALE_CURSOR, f"{fault}; if the store was restored from a backup, read it again from the start")
     return page

@@ -8,7 +8,6 @@ from wakeline.contracts.base import Refused, Reply, Unavailable
 from wakeline.contracts.gateway import NoInput, Recorded, SandboxMessage
 from wakeline.contracts.memory import Bullet, Memory, Pattern, PatternDraft
 from wakeline.contracts.model.task import SETTLED
-from wakeline.gateway.rest import idempotency
 from wakeline.gateway.rest.commands import message_sandbox
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 
@@ -139,7 +138,7 @@ async def _ask(
     gateway: Gateway, kind: type[requests.ApiRequest[Reply]], worker: str | None = None, **fields: Any
 ) -> Reply:
     worker = worker or gateway.worker or requests.HOST_WORKERS["none"]
-    request = kind(worker=worker, request_id=idempotency.request_id(), **fields)
+    request = kind(worker=worker, request_id=gateway.request_id, **fields)
     try:
         return await gateway.log.bus.ask(request, timeout=ANSWER_SECONDS)
     except Unavailable as error:

@@ -11,7 +11,6 @@ from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model import board, commands
 from wakeline.gateway.rest import starting
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.rest.idempotency import request_id
 from wakeline.gateway.views import sessions
 
 SOURCE = "gateway"
@@ -30,7 +29,9 @@ async def submit(gateway: Gateway, session_id: str, command: commands.Command) -
         streams = (f"{session_id}/{name}" for name in _streams_relied_on(command, events))
         expected = {stream: state.versions.get(stream, 0) for stream in streams}
         try:
-            appended = await gateway.log.append(session_id, SOURCE, events, expected=expected, first_id=request_id())
+            appended = await gateway.log.append(
+                session_id, SOURCE, events, expected=expected, first_id=gateway.request_id
+            )
         except Refused as refused:
             if refused.code != "conflict":
                 raise

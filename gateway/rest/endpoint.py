@@ -2,9 +2,9 @@
 
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Awaitable, Callable
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Literal
 
 from starlette.requests import Request
@@ -18,18 +18,25 @@ from wakeline.gateway.views.health.pulse import Pulse
 from wakeline.gateway.views.session_index import Directory
 
 
-@dataclass(frozen=True)
 class Gateway:
-    log: Log
-    worker: str | None = None
-    """Hosts the sessions whose requests name no worker."""
-    github: GitHubAccess = field(default_factory=GitHubAccess)
-    """The server's own token. A home's host has none, since it serves every shell, whichever one started it."""
-    pulse: Pulse = field(default_factory=lambda: Pulse(datetime.now(UTC)), compare=False)
+    """What every handler is given."""
 
-    @cached_property
-    def directory(self) -> Directory:
-        return Directory(self.log)
+    def __init__(self, log: Log, worker: str | None = None, github: GitHubAccess | None = None) -> None:
+        self.log = log
+        self.worker = worker
+        """Hosts the sessions whose requests name no worker."""
+        self.github = github or GitHubAccess()
+        """The server's own token. A home's host has none, since it serves every shell, whichever one started it."""
+        self.pulse = Pulse(datetime.now(UTC))
+        self.directory = Directory(log)
+        self.request_id: str | None = None
+        """For a request with an `Idempotency-Key`: the id for the first event that it records."""
+
+    def for_request(self, request_id: str) -> "Gateway":
+        """A copy that shares everything else."""
+        gateway = copy(self)
+        gateway.request_id = request_id
+        return gateway
 
 
 @dataclass(frozen=True)

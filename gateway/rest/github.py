@@ -22,7 +22,6 @@ from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.quoting import quote
 from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
-from wakeline.gateway.rest.idempotency import request_id
 from wakeline.gateway.views import sessions
 
 SOURCE = "gateway"
@@ -37,7 +36,7 @@ async def own_github(gateway: Gateway, _: api.NoInput) -> api.OwnGitHub:
 
 async def ask_for_pull_request(gateway: Gateway, body: api.PullRequestWish, session_id: str) -> api.Recorded:
     """Record that the `wakeline run` or `resume` which ends this session is to publish its branch."""
-    return await _record(gateway.log, session_id, PullRequestAsked(repository=body.repository, by=body.by))
+    return await _record(gateway, session_id, PullRequestAsked(repository=body.repository, by=body.by))
 
 
 async def publish_pull_request(gateway: Gateway, body: api.NewPullRequest, session_id: str) -> PullRequestPublished:
@@ -52,7 +51,7 @@ async def publish_pull_request(gateway: Gateway, body: api.NewPullRequest, sessi
             request = api.push_request(session, _access(gateway, body), repository.name, branch)
             pushed = await log.bus.ask(request, timeout=LONG_SECONDS)
         published = await repository.publish(session, pushed, body.by)
-        await _record(log, session_id, published)
+        await log.append(session_id, SOURCE, [published], first_id=gateway.request_id)
     return published
 
 
@@ -79,7 +78,7 @@ async def read_feedback(gateway: Gateway, body: api.GitHubRequest, session_id: s
 
 async def record_feedback(gateway: Gateway, body: api.TakenFeedback, session_id: str) -> api.Recorded:
     """Record that this follow-up was started from the feedback that was read."""
-    return await _record(gateway.log, session_id, body.pulled)
+    return await _record(gateway, session_id, body.pulled)
 
 
 async def file_issue(gateway: Gateway, body: api.GitHubRequest, session_id: str, discovery_id: str) -> IssueFiled:
@@ -90,7 +89,7 @@ async def file_issue(gateway: Gateway, body: api.GitHubRequest, session_id: str,
     if filed is None:
         async with _repository(gateway, body, session) as (repository, log):
             filed = await repository.file(discovery, body.by)
-            await _record(log, session_id, filed)
+            await log.append(session_id, SOURCE, [filed], first_id=gateway.request_id)
     return filed
 
 
@@ -132,9 +131,9 @@ async def _pulled(log: Log, session_id: str) -> list[FeedbackPulled]:
     return [each.event async for each in own if isinstance(each.event, FeedbackPulled)]
 
 
-async def _record(log: Log, session_id: str, event: GitHubEvent) -> api.Recorded:
-    await sessions.summary(log, session_id)  # Refuses an unknown session.
-    appended = await log.append(session_id, SOURCE, [event], first_id=request_id())
+async def _record(gateway: Gateway, session_id: str, event: GitHubEvent) -> api.Recorded:
+    await sessions.summary(gateway.log, session_id)  # Refuses an unknown session.
+    appended = await gateway.log.append(session_id, SOURCE, [event], first_id=gateway.request_id)
     return api.Recorded(seq=appended.last_seq, type=event.WIRE)
 
 

@@ -9,17 +9,11 @@ import asyncio
 import re
 import uuid
 from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from wakeline.contracts import board
 from wakeline.contracts.base import Message, Refused, digest_of
-from wakeline.contracts.conductor import GateAnswered
-from wakeline.contracts.coordination import DiscoveryAccepted
 from wakeline.contracts.gateway import Recorded
-from wakeline.contracts.guardian import SteeringIssued
-from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import ID_ALPHABET, Claimed, ReservedId
 from wakeline.event_store.client import Log
@@ -27,40 +21,22 @@ from wakeline.event_store.client import Log
 KEY_PATTERN = r"^[ -~]{1,255}$"
 RACE_SECONDS = 5
 """How long the loser of a race waits for the winner's claim to be stored."""
-STEERING_EVENTS = (
-    *(GateAnswered, MessageSent, CancelRequested, PauseRequested, PauseLifted, SteeringIssued, DiscoveryAccepted),
-    *(board.TaskEdited, board.TaskLinked, board.TaskUnlinked, board.TaskCommented, board.TaskPromoted),
-)
 Result = TypeVar("Result")
-_REQUEST_ID: ContextVar[str | None] = ContextVar("request_id", default=None)
-_TURNS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+_LOCKS: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 """A repeat waits for the request that it repeats, or it could be refused for what that one has just done."""
 
 
-def request_id() -> str | None:
-    """The id for the event that records the request which is being served, if that has a key."""
-    return _REQUEST_ID.get()
-
-
 async def record_once(
-    log: Log, key: str, target: str, body: Message, session_id: str | None, record: Callable[[], Awaitable[Result]]
+    log: Log, key: str, target: str, body: Message, record: Callable[[str], Awaitable[Result]], *, replay: bool
 ) -> Result | Recorded:
-    """A repeat of a request that steered `session_id` gets the first reply, also if it would now be refused."""
+    """`record` gets the id for its first event. With `replay`, a repeat gets the first reply."""
     event_id = str(uuid.UUID(_digest(key, target, body)[:32]))
-    async with _TURNS.setdefault(event_id, asyncio.Lock()):
-        if session_id and (earlier := await _recorded(log, session_id, event_id)):
-            return earlier
-        serving = _REQUEST_ID.set(event_id)
-        try:
-            return await record()
-        finally:
-            _REQUEST_ID.reset(serving)
-
-
-async def _recorded(log: Log, session_id: str, event_id: str) -> Recorded | None:
-    steered = log.read(session_id=session_id, types=[kind.WIRE for kind in STEERING_EVENTS])
-    found = [Recorded(seq=each.append_end, type=each.type) async for each in steered if each.id == event_id]
-    return next(iter(found), None)
+    async with _LOCKS.setdefault(event_id, asyncio.Lock()):
+        found = (await log.page(ReadEvents(event_id=event_id, limit=1))).envelopes if replay else ()
+        # A store of an older release ignores the filter.
+        if found and found[0].id == event_id:
+            return Recorded(seq=found[0].append_end, type=found[0].type)
+        return await record(event_id)
 
 
 async def create_once(

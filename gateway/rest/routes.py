@@ -6,7 +6,7 @@ from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.audit import endpoints as audit
 from wakeline.gateway.memory import endpoints as memory
-from wakeline.gateway.rest import ask, blobs, commands, events, exchange, github, history, sessions, starting
+from wakeline.gateway.rest import ask, commands, exchange, github, history, log, sessions, starting
 from wakeline.gateway.rest.endpoint import Endpoint
 
 SESSION = "/sessions/{session_id}"
@@ -39,11 +39,9 @@ ENDPOINTS = (
     Endpoint("GET", "/questions", api.Listing, api.GatePage, sessions.list_questions),
     Endpoint("GET", "/sandboxes", api.SandboxQuery, api.SandboxPage, sessions.list_sandboxes),
     Endpoint("GET", SANDBOX, api.NoInput, api.SandboxDetail, sessions.get_sandbox),
-    Endpoint("GET", SANDBOX + "/events", api.HistoryQuery, api.EventPage, sessions.sandbox_events),
     Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, commands.message_sandbox),
     Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, commands.fail_sandbox),
-    Endpoint("GET", "/events", api.EventQuery, api.EventPage, events.list_events),
-    *blobs.ENDPOINTS,
+    *log.ENDPOINTS,
     *exchange.ENDPOINTS,
     *github.ENDPOINTS,
     *audit.ENDPOINTS,

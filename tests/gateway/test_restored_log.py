@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import aclosing, asynccontextmanager, closing
+from unittest.mock import AsyncMock
 
 import httpx
 import pytest
@@ -108,3 +109,11 @@ def test_a_restored_postgresql_dump_has_another_id(postgres):
     postgres.dump_and_restore(url)
 
     assert log_id_of(url) != before
+
+
+async def test_a_page_of_events_reads_the_store_once(log, http, monkeypatch):
+    await log.append("s1", "test", [note("x")] * 2)
+    monkeypatch.setattr(log, "page", AsyncMock(wraps=log.page))
+
+    assert len((await http.get("/api/v1/events?after=1")).json()["events"]) == 1
+    assert log.page.await_count == 1

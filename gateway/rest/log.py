@@ -1,4 +1,4 @@
-"""The endpoints for blobs: as text, as git packs of repositories that are sent, and as images."""
+"""The endpoints that read events, and read and store blobs: texts, git packs of repositories, and images."""
 
 import asyncio
 
@@ -10,14 +10,26 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Digest, Refused
 from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image
 from wakeline.contracts.repository import MAX_PACK_BYTES
+from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import CLUSTER
 from wakeline.event_store.images.files import plain_name, prepare_named_image, stored_media_type
 from wakeline.event_store.images.storing import store_image
 from wakeline.gateway.client import mark_of
 from wakeline.gateway.dashboard.mount import HEADERS
+from wakeline.gateway.feed import check_cursor
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_bounded
 
 PACK_SIGNATURE = b"PACK"
+
+
+async def list_events(gateway: Gateway, query: api.EventQuery) -> api.EventPage:
+    """Read stored events, oldest first."""
+    page = await gateway.log.page(
+        ReadEvents(after=query.after, session_id=query.session_id, types=query.event_types, limit=query.limit)
+    )
+    await check_cursor(gateway.log, query, page)
+    cursor = page.envelopes[-1].seq if page.more else None
+    return api.EventPage(events=page.envelopes, next_cursor=cursor, head=page.head, log_id=page.log_id)
 
 
 async def get_blob(gateway: Gateway, _: api.NoInput, digest: str) -> api.BlobText:
@@ -65,6 +77,7 @@ async def _read(gateway: Gateway, digest: str) -> bytes:
 
 
 ENDPOINTS = (
+    Endpoint("GET", "/events", api.EventQuery, api.EventPage, list_events),
     Endpoint("GET", "/blobs/{digest}", api.NoInput, api.BlobText, get_blob),
     Endpoint("POST", "/checkouts/compare", api.Checkout, api.Seen, compare_checkout),
     Endpoint("POST", "/packs", api.NoInput, api.StoredPack, put_pack, status=201, upload=api.RAW),
