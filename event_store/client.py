@@ -1,13 +1,15 @@
-"""The store's client: append, read, follow, and blobs. It is the one door to the log, and masks secrets there."""
+"""The store's client: append, read, follow, and blobs. Every write passes through it, so secrets are masked here."""
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
-from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.envelope import Envelope, event_subject
 from wakeline.contracts.session import Claim, SeatTaken, SessionForked
 from wakeline.contracts.store import (
+    STALE_CURSOR,
     Append,
     Appended,
     Chunk,
@@ -21,15 +23,18 @@ from wakeline.contracts.store import (
     ReadEvents,
     chunks_of,
 )
-from wakeline.event_store import feed
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.secrets import Secrets
 
 # Every store request is idempotent, so each is simply sent again while the store, its database or NATS restarts.
 TRY_SECONDS = 5
-PATIENCE_SECONDS = 60
+OUTAGE_SECONDS = 60
 LONG_SECONDS = 3600
 """For work that grows with the store, and that is sent only once."""
+QUIET_SECONDS = 1.0
+"""After this long with no event from the bus, a follower asks the store whether it has missed one."""
+BACKLOG = 1000
+"""Messages held for a slow follower. It reads the ones that did not fit from the store."""
 
 
 class Log:
@@ -102,7 +107,7 @@ class Log:
 
     def follow(self, *, session_id: str | None = None, after: int = 0) -> AsyncGenerator[Envelope]:
         """Every event after `after`, stored or yet to come, in order and once. Close it with `aclosing`."""
-        return feed.follow(self.bus, self.page, session_id, after)
+        return follow(self.bus, self.page, session_id, after)
 
     async def put(self, content: bytes) -> str:
         """Store a blob as it is. For text that could hold a secret, use `put_text`."""
@@ -133,7 +138,7 @@ class Log:
         return (await self.get(digest)).decode()
 
     async def ask(self, request: Request[Reply]) -> Reply:
-        return await self.bus.ask(request, timeout=TRY_SECONDS, patience=PATIENCE_SECONDS)
+        return await self.bus.ask(request, timeout=TRY_SECONDS, patience=OUTAGE_SECONDS)
 
 
 def new_event(session_id: str, event: Event, secrets: Secrets, event_id: str | None = None) -> NewEvent:
@@ -165,3 +170,41 @@ def seat_lease(session_id: str, seat: SeatTaken) -> Lease:
 
 def _agent_lease(session_id: str, agent_id: str, epoch: int) -> Lease:
     return Lease(name=f"{session_id}/{agent_id}", epoch=epoch, worker="_")
+
+
+async def follow(
+    bus: Bus, read: Callable[[ReadEvents], Awaitable[Page]], session_id: str | None, after: int
+) -> AsyncGenerator[Envelope]:
+    """The bus delivers events promptly but may lose some, so any gap is read from the store."""
+    received: asyncio.Queue[tuple[Envelope, int]] = asyncio.Queue(BACKLOG)
+
+    def deliver(envelope: Envelope, previous_in_session: int) -> None:
+        with suppress(asyncio.QueueFull):
+            received.put_nowait((envelope, previous_in_session if session_id else envelope.seq - 1))
+
+    async def read_next(limit: int) -> Page:
+        page = await read(ReadEvents(session_id=session_id, after=after, limit=limit))
+        if page.head < after:
+            raise Refused(STALE_CURSOR, f"the log has gone back from event {after} to {page.head}")
+        return page
+
+    async with bus.subscribe_to_events(event_subject(session_id or "*"), deliver):
+        behind = True
+        while True:
+            while behind:
+                page = await read_next(BACKLOG)
+                for envelope in page.envelopes:
+                    after = envelope.seq
+                    yield envelope
+                behind = page.more
+            try:
+                async with asyncio.timeout(QUIET_SECONDS):
+                    envelope, previous = await received.get()
+            except TimeoutError:
+                behind = bool((await read_next(1)).envelopes)
+                continue
+            if previous > after:
+                behind = True
+            elif envelope.seq > after:
+                after = envelope.seq
+                yield envelope

@@ -1,39 +1,228 @@
-"""What the store needs of SQLite or PostgreSQL. Both have the same tables, and `transaction` has the queries."""
+"""The database: an `eventsourcing` application recorder, and the transactions that the store runs on it.
 
-from contextlib import AbstractContextManager
+Events are written with the recorder's `insert_events`, and read in global order from its notification log, where a
+notification's id is the event's `seq`. Reads by session or type, or newest first, use the table `event_index`.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple
 
+from eventsourcing.persistence import ApplicationRecorder, Notification, StoredEvent
+
+from wakeline.contracts.store import MAX_APPEND_BYTES, Lease, ReadEvents
 from wakeline.event_store.record import Record
-from wakeline.event_store.sqlite import SqliteLog
-from wakeline.event_store.transaction import Transaction
+from wakeline.event_store.tables import Blobs, Cursor
+
+SECTION_SIZE = 128
+"""Notifications that are fetched at a time. A page may be full long before its limit."""
 
 
-class Database(Protocol):
-    """Synchronous, like the library: call it off the event loop. Whatever goes wrong in it is a `Refused`."""
+class Database(ApplicationRecorder):
+    """Synchronous, like the library: call it off the event loop. Whatever goes wrong in a transaction is a `Refused`.
+
+    `insert_events` takes `cursor`, the open transaction's, so that appends can share a commit, and `first_seq`.
+    """
 
     database_id: str
     is_shared: bool
     """Other processes may commit to it."""
 
-    def transaction(self, *, commit: bool) -> AbstractContextManager[Transaction]:
-        """One that commits is the only writer until it ends. Any other sees the log as it was at one moment."""
+    @abstractmethod
+    def transaction(self, *, commit: bool) -> AbstractContextManager["Transaction"]:
+        """One that commits is the only writer until it ends. Any other sees the log as it was at one moment.
 
+        While it is open, the recorder's own reads join it when they are called on the same thread.
+        """
+
+    @abstractmethod
     def read_log_id(self) -> str:
         """It comes from something that a backup does not hold, so a restore changes it."""
 
-    def records_after(self, seq: int, limit: int) -> list[Record]: ...
-
+    @abstractmethod
     def forget_erased(self) -> None:
         """Remove from the files what a purge has replaced."""
 
+    @abstractmethod
     def close(self) -> None: ...
+
+    def records_after(self, seq: int, limit: int) -> list[Record]:
+        with self.transaction(commit=False):
+            return [Record.unpack(each.id, each.state) for each in self.select_notifications(seq + 1, limit)]
 
 
 def open_database(place: Path | str) -> Database:
-    """A folder for SQLite, or the URL of a PostgreSQL database."""
+    """A folder for SQLite, or the URL of a PostgreSQL database. Only the driver that is used is imported."""
     if isinstance(place, Path):
-        return SqliteLog(place)
-    from wakeline.event_store.postgres import PostgresLog  # Only those who use psycopg pay for its import.
+        from wakeline.event_store.sqlite import SqliteDatabase
 
-    return PostgresLog(place)
+        return SqliteDatabase(place)
+    from wakeline.event_store.postgres import PostgresDatabase
+
+    return PostgresDatabase(place)
+
+
+class Row(NamedTuple):
+    """An event as the tables have it, whether or not they agree."""
+
+    seq: int
+    state: bytes
+    filed: tuple[object, int, str]
+    """Its stream, stream version and type in `stored_events`."""
+    indexed: tuple[str, str, str] | None
+    """Its id, session and type in `event_index`."""
+
+
+class Transaction:
+    """The store's reads and writes, in the SQL that SQLite and PostgreSQL share."""
+
+    def __init__(self, recorder: ApplicationRecorder, cursor: Cursor) -> None:
+        self._recorder = recorder
+        self.began = datetime.now(UTC)
+        self.blobs = Blobs(cursor)
+        self.written: list[Record] = []
+        self.cursor = cursor
+        self._seq = cursor.seq_column
+
+    def attempt(self, write: Callable[["Transaction"], object]) -> object:
+        """The write's result. Or its exception, and then it is undone and the transaction goes on."""
+        count = len(self.written)
+        self.cursor.execute("SAVEPOINT write")
+        try:
+            result = write(self)
+        except Exception as error:
+            if self.cursor.ends_transaction(error):
+                raise
+            self.cursor.execute("ROLLBACK TO write")
+            del self.written[count:]
+            result = error
+        self.cursor.execute("RELEASE write")
+        return result
+
+    def head(self) -> int:
+        return self._recorder.max_notification_id() or 0
+
+    def last(self) -> Record | None:
+        if self.written:
+            return self.written[-1]
+        rows = self.cursor.execute(f"SELECT {self._seq}, state FROM stored_events ORDER BY {self._seq} DESC LIMIT 1")
+        return Record.unpack(*rows[0]) if rows else None
+
+    def last_in_session(self, session_id: str) -> int:
+        query = "SELECT seq FROM event_index WHERE session_id = ? ORDER BY seq DESC LIMIT 1"
+        return self._number(query, session_id) or 0
+
+    def seq_of(self, event_id: str) -> int | None:
+        return self._number("SELECT seq FROM event_index WHERE id = ?", event_id)
+
+    def stream_version(self, stream: str) -> int:
+        return self._number("SELECT max(originator_version) FROM stored_events WHERE originator_id = ?", stream) or 0
+
+    def lease(self, name: str) -> Lease | None:
+        rows = self.cursor.execute("SELECT epoch, worker FROM leases WHERE name = ?", (name,))
+        return Lease(name=name, epoch=rows[0][0], worker=rows[0][1]) if rows else None
+
+    def write(self, records: Sequence[Record], leases: Sequence[Lease]) -> None:
+        self.insert(records)
+        for lease in leases:
+            self.cursor.execute(
+                "INSERT INTO leases VALUES (?, ?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET epoch = excluded.epoch, worker = excluded.worker",
+                (lease.name, lease.epoch, lease.worker),
+            )
+        self.written += records
+
+    def insert(self, records: Sequence[Record]) -> None:
+        envelopes = [record.envelope for record in records]
+        stored = [
+            StoredEvent(envelope.stream, envelope.stream_version, envelope.type, record.pack())
+            for envelope, record in zip(envelopes, records, strict=True)
+        ]
+        index = [(envelope.seq, envelope.id, envelope.session_id, envelope.type) for envelope in envelopes]
+        self._recorder.insert_events(stored, cursor=self.cursor, first_seq=envelopes[0].seq)
+        self.cursor.execute_many("INSERT INTO event_index VALUES (?, ?, ?, ?)", index)
+
+    def page(self, request: ReadEvents, log_id: str) -> bytes:
+        """A `Page`, as JSON. Envelopes are stored as JSON, so they need no parsing on their way out."""
+        head = self.head()
+        bodies: list[bytes] = []
+        size = 0
+        with closing(self._select(request, head)) as rows:
+            while (row := next(rows, None)) and len(bodies) < request.limit:
+                body = Record.body_of(*row)
+                size += len(body)
+                if size > MAX_APPEND_BYTES and bodies:
+                    break
+                bodies.append(body)
+        fields = (b",".join(bodies), head, b"true" if row else b"false", log_id.encode())
+        return b'{"envelopes":[%b],"head":%d,"more":%b,"log_id":"%b"}' % fields
+
+    def rows(self) -> Iterator[Row]:
+        query = "SELECT seq, id, session_id, type FROM event_index WHERE seq BETWEEN ? AND ?"
+        for section in self._sections(0):
+            index = {row[0]: row[1:] for row in self.cursor.execute(query, (section[0].id, section[-1].id))}
+            for each in section:
+                filed = (each.originator_id, each.originator_version, each.topic)
+                yield Row(each.id, each.state, filed, index.get(each.id))
+
+    def records(self) -> Iterator[Record]:
+        return (Record.unpack(each.id, each.state) for section in self._sections(0) for each in section)
+
+    def states_of_type(self, wire: str) -> list[tuple[int, bytes]]:
+        every = ReadEvents.model_construct(types=(wire,), limit=self.head())
+        return list(self._select(every, self.head()))
+
+    def last_indexed(self) -> int:
+        return self._number("SELECT max(seq) FROM event_index") or 0
+
+    def overwrite(self, record: Record) -> None:
+        query = f"UPDATE stored_events SET state = ? WHERE {self._seq} = ?"
+        self.cursor.execute(query, (record.pack(), record.envelope.seq))
+
+    def _sections(
+        self, after: int, until: int | None = None, size: int = SECTION_SIZE
+    ) -> Iterator[Sequence[Notification]]:
+        while section := self._recorder.select_notifications(after, size, until, inclusive_of_start=False):
+            yield section
+            if len(section) < size:
+                return
+            after = section[-1].id
+
+    def _select(self, request: ReadEvents, head: int) -> Generator[tuple[int, bytes]]:
+        """The `seq` and state of each event that is asked for, and of at least one more if there is one."""
+        until = head if request.until is None else request.until
+        is_by_id = request.session_id is not None or request.event_id is not None
+        if is_by_id or request.session_prefix or request.types or request.newest_first:
+            return self.cursor.stream(*self._index_query(request, until))
+        sections = self._sections(request.after, until, min(request.limit + 1, SECTION_SIZE))
+        return ((each.id, each.state) for section in sections for each in section)
+
+    def _index_query(self, request: ReadEvents, until: int) -> tuple[str, list[str | int]]:
+        conditions = ["seq > ?", "seq <= ?"]
+        values: list[str | int] = [request.after, until]
+        if request.session_id is not None:
+            conditions.append("session_id = ?")
+            values.append(request.session_id)
+        if request.event_id is not None:
+            conditions.append("id = ?")
+            values.append(request.event_id)
+        if request.session_prefix:
+            conditions.append(f"substr(session_id, 1, {len(request.session_prefix)}) = ?")
+            values.append(request.session_prefix)
+        if request.types:
+            # An expression has no index. A type's index would lead through its events in every other session.
+            column = "type" if request.session_id is None else "type || ''"
+            conditions.append(f"{column} IN ({', '.join('?' * len(request.types))})")
+            values.extend(request.types)
+        order = "DESC" if request.newest_first else "ASC"
+        chosen = f"SELECT seq FROM event_index WHERE {' AND '.join(conditions)} ORDER BY seq {order} LIMIT ?"
+        query = f"SELECT {self._seq}, state FROM stored_events WHERE {self._seq} IN ({chosen})"
+        return f"{query} ORDER BY {self._seq} {order}", [*values, request.limit + 1]
+
+    def _number(self, query: str, *values: str) -> int | None:
+        rows = self.cursor.execute(query, values)
+        number: int | None = rows[0][0] if rows else None
+        return number

@@ -1,29 +1,35 @@
-"""The log in PostgreSQL, on `eventsourcing`'s recorder. Any number of stores may share it: they write in turn."""
+"""The database on PostgreSQL, by extending `eventsourcing`'s recorder. Stores that share one write in turn."""
 
 import re
+import threading
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import psycopg
 from eventsourcing.persistence import PersistenceError, StoredEvent
-from eventsourcing.postgres import PostgresAggregateRecorder, PostgresApplicationRecorder, PostgresDatastore
+from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastore
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import dict_row, tuple_row
+from psycopg.rows import DictRow, RowMaker, dict_row, tuple_row
 
 from wakeline.contracts.base import Refused
 from wakeline.event_store.bus import NOT_NOW
-from wakeline.event_store.record import Record
-from wakeline.event_store.transaction import BLOB_NAMES, FORMAT, Transaction, check_format, tables
+from wakeline.event_store.database import Database, Transaction
+from wakeline.event_store.tables import BLOB_NAMES, FORMAT, check_format, create_statements
 
 SCHEMA = "wakeline"
 CONNECT_SECONDS = 3
 FROZEN_SECONDS = 20
 """PostgreSQL ends a write that is silent for this long, so that a store that hangs cannot hold up the others."""
 _DEFAULTS = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 20_000}
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY"
+_BEGIN_WRITE = f"""{_BEGIN}; SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s';
+    LOCK TABLE stored_events IN EXCLUSIVE MODE"""
+"""The lock comes before any read, so that an append's checks see all that other stores have committed."""
 _TABLES = (
-    *tables(integer="BIGINT", binary="BYTEA"),
+    *create_statements(integer="BIGINT", binary="BYTEA"),
     "CREATE TABLE about (format BIGINT NOT NULL, log_id TEXT NOT NULL)",
     # The planner's statistics hold sample values, where no purge would reach them.
     "ALTER TABLE stored_events ALTER state SET STATISTICS 0",
@@ -31,9 +37,10 @@ _TABLES = (
 )
 
 
-class PostgresLog(PostgresApplicationRecorder):
-    """A `Database`. While the server is away, its refusals have the code `NOT_NOW`."""
+class PostgresDatabase(Database, PostgresApplicationRecorder):
+    """While the server is away, its refusals have the code `NOT_NOW`."""
 
+    datastore: "_Datastore"
     is_shared = True
 
     def __init__(self, url: str) -> None:
@@ -55,14 +62,8 @@ class PostgresLog(PostgresApplicationRecorder):
     @contextmanager
     def transaction(self, *, commit: bool) -> Iterator[Transaction]:
         failure = "the store cannot write" if commit else "the store cannot read"
-        with self._failing_as(failure), self._begin() as cursor:
-            if commit:
-                # The lock comes before any read, so that the rules see all that other stores have committed.
-                cursor.execute(f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_SECONDS}s'")
-                cursor.execute("LOCK TABLE stored_events IN EXCLUSIVE MODE")
-            else:
-                cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            yield Transaction(cursor)
+        with self._failing_as(failure), self.datastore.begin(_BEGIN_WRITE if commit else _BEGIN_READ) as cursor:
+            yield Transaction(self, cursor)
 
     def read_log_id(self) -> str:
         """A dump holds neither the server's id nor those of its databases and tables."""
@@ -76,14 +77,20 @@ class PostgresLog(PostgresApplicationRecorder):
         with self._failing_as("the store cannot vacuum"), self.datastore.get_connection() as connection:
             connection.execute("VACUUM FULL stored_events, blob_chunks")
 
-    def records_after(self, seq: int, limit: int) -> list[Record]:
-        # Not `select_notifications`, whose ten retries would hold a thread through an outage.
-        query = "SELECT notification_id, state FROM stored_events WHERE notification_id > ? ORDER BY 1 LIMIT ?"
-        with self._failing_as("the store cannot read"), self.datastore.get_connection() as connection:
-            return [Record.unpack(*row) for row in _Cursor(self, connection).execute(query, (seq, limit))]
+    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
+        cursor: _Cursor = kwargs["cursor"]
+        # A sequence is not rolled back, and skips numbers after a crash. Ours must have no gaps.
+        cursor.execute("SELECT setval('stored_events_notification_id_seq', ?, false)", (kwargs["first_seq"],))
+        self._insert_stored_events(cursor.connection.cursor(), stored_events)
+
+    def _lock_table(self, curs: psycopg.Cursor[DictRow]) -> None:
+        """`transaction` has taken the lock."""
+
+    def _notify_channel(self, curs: psycopg.Cursor[DictRow]) -> None:
+        """Nothing listens: events are announced on NATS."""
 
     def _prepare(self) -> str:
-        with self._begin() as cursor:
+        with self.datastore.begin(_BEGIN) as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(hashtext(?))", (SCHEMA,))
             if not cursor.execute("SELECT 1 FROM pg_namespace WHERE nspname = ?", (SCHEMA,)):
                 cursor.execute(f"CREATE SCHEMA {SCHEMA}")
@@ -98,14 +105,6 @@ class PostgresLog(PostgresApplicationRecorder):
             ((found, log_id),) = cursor.execute("SELECT format, log_id FROM about")
         check_format(found, "PostgreSQL")
         return str(log_id)
-
-    @contextmanager
-    def _begin(self) -> Iterator["_Cursor"]:
-        with self.datastore.get_connection() as connection:
-            # Leaving the block with an exception rolls it back.
-            connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-            yield _Cursor(self, connection)
-            connection.execute("COMMIT")
 
     @contextmanager
     def _failing_as(self, failure: str) -> Iterator[None]:
@@ -135,9 +134,29 @@ class _Datastore(PostgresDatastore):
             connect_timeout=CONNECT_SECONDS,
         )
         # The library takes five settings, and a URL can hold many more, such as `sslmode`.
-        self.pool.kwargs = {**settings, "row_factory": dict_row}
+        self.pool.kwargs = {**settings, "row_factory": _recorder_row, "cursor_factory": _BinaryCursor}
         # After this long the pool stops backing off, and connects when it is next asked to.
         self.pool.reconnect_timeout = 1
+        self._thread = threading.local()
+
+    @contextmanager
+    def begin(self, statement: str) -> Iterator["_Cursor"]:
+        with super().get_connection() as connection:
+            # Leaving the block with an exception rolls it back.
+            connection.cursor().execute(statement, prepare=False, binary=False)
+            self._thread.connection = connection
+            try:
+                yield _Cursor(connection)
+            finally:
+                self._thread.connection = None
+            connection.execute("COMMIT")
+
+    @contextmanager
+    def get_connection(self) -> Iterator[psycopg.Connection[DictRow]]:
+        """Inside `begin`, that transaction's. Its errors stay psycopg's, which the recorder does not retry."""
+        joined = getattr(self._thread, "connection", None)
+        with nullcontext(joined) if joined else super().get_connection() as connection:
+            yield connection
 
     def after_connect_func(self) -> Callable[[psycopg.Connection[Any]], None]:
         return _configure
@@ -150,12 +169,30 @@ def _configure(connection: psycopg.Connection[Any]) -> None:
     connection.execute("SET plan_cache_mode = force_custom_plan")
 
 
+class _BinaryCursor(psycopg.Cursor[Any]):
+    """For the recorder's queries. As text, events would travel in hexadecimal."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.format = psycopg.pq.Format.BINARY
+
+
+def _recorder_row(cursor: psycopg.Cursor[Any]) -> RowMaker[DictRow]:
+    """The recorder fails on a state that someone has set to NULL, and `verify` has to name that event."""
+    as_dict = dict_row(cursor)
+
+    def row(values: Sequence[Any]) -> DictRow:
+        made = as_dict(values)
+        return made | {"state": b""} if made.get("state", b"") is None else made
+
+    return row
+
+
 class _Cursor:
     seq_column = "notification_id"
 
-    def __init__(self, recorder: PostgresLog, connection: psycopg.Connection[Any]) -> None:
-        self._recorder = recorder
-        self._connection = connection
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self.connection = connection
         self._cursor = connection.cursor(row_factory=tuple_row, binary=True)
 
     def execute(self, query: str, values: Sequence[object] = ()) -> list[Any]:
@@ -167,16 +204,10 @@ class _Cursor:
             self.execute(query, row)
 
     def stream(self, query: str, values: Sequence[object]) -> Generator[Any]:
-        with self._connection.cursor("page", row_factory=tuple_row, binary=True) as cursor:
+        with self.connection.cursor("page", row_factory=tuple_row, binary=True) as cursor:
             cursor.execute(_marked(query), values)
             while rows := cursor.fetchmany(100):
                 yield from rows
-
-    def record(self, first_seq: int, events: Sequence[StoredEvent]) -> None:
-        # A sequence is not rolled back, and skips numbers after a crash. Ours must have no gaps.
-        self.execute("SELECT setval('stored_events_notification_id_seq', ?, false)", (first_seq,))
-        # The subclass would take the lock that we hold, and notify listeners that we do not have.
-        PostgresAggregateRecorder._insert_stored_events(self._recorder, self._connection.cursor(), events)
 
     def ends_transaction(self, error: Exception) -> bool:
         return _is_outage(error)

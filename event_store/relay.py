@@ -25,19 +25,19 @@ IDLE_SECONDS = 2.0
 SHARED_IDLE_SECONDS = 0.25
 """How soon a store finds the events that another one committed and did not live to relay."""
 ERASE_SECONDS = 60
-OUT_OF_TURN = 10071
+WRONG_LAST_SEQUENCE = 10071
 EVERY_EVENT = "wakeline.events.>"
 _FAILURES = (nats.errors.Error, TimeoutError, Refused)
 
 
 class Relay:
-    """Message N of the stream is event N. JetStream refuses one that is out of turn.
+    """Message N of the stream is event N: each names the sequence that it must follow, or JetStream refuses it.
 
-    So a batch can be pipelined, and several stores can relay one log with no word to each other.
+    So a batch can be pipelined, and several stores can relay one log without coordinating.
     """
 
-    def __init__(self, log: Database, bus: Bus, on_lag: Callable[[int], None]) -> None:
-        self._log = log
+    def __init__(self, database: Database, bus: Bus, on_lag: Callable[[int], None]) -> None:
+        self._database = database
         self._connection = bus.connection  # Not FastStream: this is a part of each append's cost.
         self._jetstream = bus.jetstream
         self._config = StreamConfig(
@@ -47,27 +47,27 @@ class Relay:
             republish=RePublish(src=EVERY_EVENT, dest=delivered_subject(EVERY_EVENT)),
         )
         self._on_lag = on_lag
-        self._fresh: deque[Record] = deque(maxlen=BATCH)
-        self._overtaking: asyncio.Queue[Sequence[Record]] = asyncio.Queue()
+        self._unpublished: deque[Record] = deque(maxlen=BATCH)
+        self._ahead: asyncio.Queue[Sequence[Record]] = asyncio.Queue()
         self._committed = asyncio.Event()
         self._position = 0
         self._head = 0
 
-    def hear(self, records: Sequence[Record]) -> None:
+    def on_commit(self, records: Sequence[Record]) -> None:
         if records:
-            self._fresh.extend(records)
+            self._unpublished.extend(records)
             self._head = max(self._head, records[-1].envelope.seq)
             self._report_lag()
             self._committed.set()
             if records[0].envelope.seq > self._position + FAR_BEHIND:
-                self._overtaking.put_nowait(records)
+                self._ahead.put_nowait(records)
 
     async def find_position(self) -> None:
         """Learn how far the stream goes. One that is not a copy of this store's start is replaced."""
         with cancellable():
             with suppress(NotFoundError):
                 stream = await self._jetstream.stream_info(JETSTREAM)
-                if await self._is_ours(stream):
+                if await self._matches_log(stream):
                     self._position = stream.state.last_seq
                     if (stream.config.num_replicas or 1) < (self._config.num_replicas or 1):
                         await self._jetstream.update_stream(stream.config, num_replicas=self._config.num_replicas)
@@ -85,10 +85,10 @@ class Relay:
                 await asyncio.sleep(self._pause_after(error))
             await retry(self.find_position, on=_FAILURES, wait=lambda error, _: self._pause_after(error))
 
-    async def overtake(self) -> None:
+    async def deliver_ahead(self) -> None:
         """Tell followers of new events directly while the stream is far behind, so no session waits for a refill."""
         while True:
-            records = await self._overtaking.get()
+            records = await self._ahead.get()
             with suppress(nats.errors.Error), cancellable():
                 for record in records:
                     await self._connection.publish(
@@ -97,7 +97,7 @@ class Relay:
 
     async def erase(self, seqs: Iterable[int], purged_at: int) -> None:
         """Overwrite the stream's copies of events. The stream stays, and with it people's durable consumers."""
-        self._fresh.clear()
+        self._unpublished.clear()
         try:
             async with asyncio.timeout(ERASE_SECONDS):
                 # Until the stream has passed them, another store could still relay them as they were.
@@ -111,18 +111,18 @@ class Relay:
             raise Refused("storage", f"the log is purged, but JetStream does not answer: {advice}") from error
 
     def _pause_after(self, error: Exception) -> float:
-        if self._log.is_shared and isinstance(error, APIError) and error.err_code == OUT_OF_TURN:
+        if self._database.is_shared and isinstance(error, APIError) and error.err_code == WRONG_LAST_SEQUENCE:
             return 0.01  # Another store was first.
         logger.info("the events were not relayed (%r); trying again", error)
         return 0.2
 
-    async def _is_ours(self, stream: StreamInfo) -> bool:
+    async def _matches_log(self, stream: StreamInfo) -> bool:
         if stream.config.republish is None:
             return False
         if not (last := stream.state.last_seq):
             return True
         try:
-            ours = await asyncio.to_thread(self._log.records_after, last - 1, 1)
+            ours = await asyncio.to_thread(self._database.records_after, last - 1, 1)
         except Refused as refused:
             if refused.code == "damaged":
                 return False
@@ -136,33 +136,33 @@ class Relay:
     async def _publish_backlog(self) -> None:
         self._head = await asyncio.to_thread(self._read_head)
         self._report_lag()
-        while records := await asyncio.to_thread(self._log.records_after, self._position, BATCH):
+        while records := await asyncio.to_thread(self._database.records_after, self._position, BATCH):
             await self._publish(records)
 
     async def _publish_as_committed(self) -> None:
         """Returns when the stream or the log is not where this relay left it."""
         while True:
             try:
-                async with asyncio.timeout(SHARED_IDLE_SECONDS if self._log.is_shared else IDLE_SECONDS):
+                async with asyncio.timeout(SHARED_IDLE_SECONDS if self._database.is_shared else IDLE_SECONDS):
                     await self._committed.wait()
             except TimeoutError:
                 if await self._has_moved():
                     return
             self._committed.clear()
-            records = [record for record in self._fresh if record.envelope.seq > self._position]
-            self._fresh.clear()
+            records = [record for record in self._unpublished if record.envelope.seq > self._position]
+            self._unpublished.clear()
             if records and records[-1].envelope.seq != self._position + len(records):
                 return
             await self._publish(records)
 
     async def _has_moved(self) -> bool:
-        if self._log.is_shared and await asyncio.to_thread(self._read_head) != self._position:
+        if self._database.is_shared and await asyncio.to_thread(self._read_head) != self._position:
             return True
         with cancellable():
             return (await self._jetstream.stream_info(JETSTREAM)).state.last_seq != self._position
 
     async def _publish(self, records: Sequence[Record]) -> None:
-        """Only the last is acknowledged: it is in turn only if the stream has all before it."""
+        """Only the last is acknowledged, since JetStream takes it only if it has all before it."""
         if not records:
             return
         with cancellable():
@@ -173,7 +173,7 @@ class Relay:
         self._report_lag()
 
     def _read_head(self) -> int:
-        with self._log.transaction(commit=False) as transaction:
+        with self._database.transaction(commit=False) as transaction:
             return transaction.head()
 
     def _report_lag(self) -> None:

@@ -1,6 +1,6 @@
 """Masks secrets, so that they stay out of the log. A model sees only what the log holds.
 
-A secret is known by its value, which a variable gave, or else it is found by its shape.
+A secret is known by its value, which a variable gave, or else it is found by its pattern.
 """
 
 import re
@@ -10,9 +10,8 @@ from urllib.parse import unquote
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.masks import MASK, MASKS
-from wakeline.event_store import shapes
 from wakeline.event_store.secret_names import is_distinctive, is_secret
-from wakeline.event_store.shapes.text import Found
+from wakeline.event_store.secret_patterns import Found, find_secrets
 
 SHORTEST_SECRET_LINE = 16
 _LINE = re.compile(r"[^\r\n]+")
@@ -66,7 +65,7 @@ class Secrets:
             if value in text
             for found in re.finditer(re.escape(value), text)
         ]
-        every = [*by_value, *shapes.find(text)]
+        every = [*by_value, *find_secrets(text)]
         if every and "[secret" in text:
             masked = {place for mask in MASKS.finditer(text) for place in range(*mask.span())}
             every = [each for each in every if masked.isdisjoint(range(each.start, each.end))]

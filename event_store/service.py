@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import nats.errors
 
-from wakeline.contracts.base import Done, Refused
+from wakeline.contracts.base import Done, Refused, Unavailable
 from wakeline.contracts.integrity import Purge, Purged, Verification, Verify
 from wakeline.contracts.store import (
     Append,
@@ -29,42 +31,56 @@ from wakeline.contracts.store import (
     PutBlobs,
     PutChunk,
     ReadEvents,
+    StoreIdentity,
 )
-from wakeline.event_store import importing, ledger, purging
+from wakeline.event_store import integrity
+from wakeline.event_store.appends import Result, Writer, append, import_appends, read_appends
 from wakeline.event_store.bus import NOT_NOW, Bus, Handlers
-from wakeline.event_store.database import Database, open_database
-from wakeline.event_store.observer import Observer
-from wakeline.event_store.peers import Peers
+from wakeline.event_store.database import Database, Transaction, open_database
+from wakeline.event_store.integrity import verify
 from wakeline.event_store.relay import Relay
 from wakeline.event_store.retry import retry
-from wakeline.event_store.transaction import Transaction
-from wakeline.event_store.verifying import verify
-from wakeline.event_store.writer import Result, Writer
 
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.5
+PRESENCE = "wakeline.store.presence"
+PRESENCE_SECONDS = 2.0
+
+
+def _ignore(_: float) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class StoreMetrics:
+    """Callbacks for the store's measurements. They run on the event loop, so they must be quick and not raise."""
+
+    append_seconds: Callable[[float], None] = _ignore
+    """For each append that is stored: the time from its arrival to its commit."""
+    relay_lag: Callable[[int], None] = _ignore
+    """How many committed events JetStream has not taken yet, whenever that may have changed."""
 
 
 @asynccontextmanager
 async def serve_store(
-    bus: Bus, place: Path | str, *, wait: bool = False, observer: Observer | None = None
+    bus: Bus, place: Path | str, *, wait: bool = False, metrics: StoreMetrics | None = None
 ) -> AsyncIterator[None]:
     """`place` is a folder for SQLite, or a PostgreSQL URL. With `wait`, wait for ever for PostgreSQL and JetStream."""
-    observer = observer or Observer()
-    log = await _once_it_works(lambda: asyncio.to_thread(open_database, place), wait=wait)
+    metrics = metrics or StoreMetrics()
+    database = await _when_ready(lambda: asyncio.to_thread(open_database, place), wait=wait)
     async with AsyncExitStack() as stack:
-        stack.callback(log.close)
-        log_id = await _once_it_works(lambda: asyncio.to_thread(log.read_log_id), wait=wait)
-        peers = Peers(bus, log.database_id)
-        relay = Relay(log, bus, observer.relay_lag)
-        await _once_it_works(lambda: _join(peers, relay), wait=wait)
-        writer = Writer(log, relay.hear)
+        stack.callback(database.close)
+        log_id = await _when_ready(lambda: asyncio.to_thread(database.read_log_id), wait=wait)
+        identity = _IdentityCheck(bus, database.database_id)
+        relay = Relay(database, bus, metrics.relay_lag)
+        await _when_ready(lambda: _join(identity, relay), wait=wait)
+        writer = Writer(database, relay.on_commit)
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        for work in (writer.run(), relay.run(), relay.overtake(), peers.watch()):
+        for work in (writer.run(), relay.run(), relay.deliver_ahead(), identity.watch()):
             stack.callback(tasks.create_task(work).cancel)
-        store = _Store(log, log_id, writer, relay, observer)
-        await stack.enter_async_context(bus.serve(Identify, peers.identify))
+        store = _Store(database, log_id, writer, relay, metrics)
+        await stack.enter_async_context(bus.serve(Identify, identity.identify))
         await stack.enter_async_context(bus.serve(Append, store.append))
         await stack.enter_async_context(bus.serve(ReadEvents, store.read))
         for sharing in store.blob_handlers():
@@ -75,38 +91,38 @@ async def serve_store(
         yield
 
 
-async def _join(peers: Peers, relay: Relay) -> None:
-    await peers.check()
+async def _join(identity: "_IdentityCheck", relay: Relay) -> None:
+    await identity.check()
     try:
         await relay.find_position()
     except (nats.errors.Error, TimeoutError) as error:
         raise Refused(NOT_NOW, f"JetStream is not ready: {error}") from error
 
 
-async def _once_it_works(step: Callable[[], Awaitable[Result]], *, wait: bool) -> Result:
-    told = None
+async def _when_ready(step: Callable[[], Awaitable[Result]], *, wait: bool) -> Result:
+    logged = None
 
     def pause(error: Exception, _: int) -> float:
-        nonlocal told
-        if str(error) != told:
-            logger.warning("%s; waiting", told := str(error))
+        nonlocal logged
+        if str(error) != logged:
+            logger.warning("%s; waiting", logged := str(error))
         return RETRY_SECONDS
 
     return await retry(step, on=Refused, only_if=lambda error: wait and error.code == NOT_NOW, wait=pause)
 
 
 class _Store:
-    def __init__(self, log: Database, log_id: str, writer: Writer, relay: Relay, observer: Observer) -> None:
-        self._log = log
+    def __init__(self, database: Database, log_id: str, writer: Writer, relay: Relay, metrics: StoreMetrics) -> None:
+        self._database = database
         self._log_id = log_id
         self._write = writer.write
         self._relay = relay
-        self._observer = observer
+        self._metrics = metrics
 
     async def append(self, request: Append) -> Appended:
         arrived = time.monotonic()
-        appended = await self._write(lambda log: ledger.append(log, request, log.began))
-        self._observer.append_seconds(time.monotonic() - arrived)
+        appended = await self._write(lambda log: append(log, request, log.began))
+        self._metrics.append_seconds(time.monotonic() - arrived)
         return appended
 
     async def read(self, request: ReadEvents) -> bytes:
@@ -142,8 +158,8 @@ class _Store:
 
     async def import_events(self, request: ImportEvents) -> Imported:
         try:
-            appends = await self._read(lambda log: importing.read_appends(log.blobs.get(request.envelopes)))
-            return await self._write(lambda log: importing.import_appends(log, appends, request.envelopes))
+            appends = await self._read(lambda log: read_appends(log.blobs.get(request.envelopes)))
+            return await self._write(lambda log: import_appends(log, appends, request.envelopes))
         finally:
             await self._write(lambda log: log.blobs.delete(request.envelopes))
 
@@ -151,17 +167,55 @@ class _Store:
         return await self._read(lambda log: verify(log, request.anchor))
 
     async def purge(self, request: Purge) -> Purged:
-        holders = await self._read(lambda log: purging.holders(log, purging.spellings(request.secret)))
-        purged = await self._write(lambda log: purging.purge(log, request))
+        holding = await self._read(lambda log: integrity.records_with(log, integrity.spellings(request.secret)))
+        purged = await self._write(lambda log: integrity.purge(log, request))
         try:
-            await self._relay.erase((record.envelope.seq for record in holders), purged.seq or 0)
+            await self._relay.erase((record.envelope.seq for record in holding), purged.seq or 0)
         finally:
-            await asyncio.to_thread(self._log.forget_erased)
+            await asyncio.to_thread(self._database.forget_erased)
         return purged
 
     async def _read(self, read: Callable[[Transaction], Result]) -> Result:
         def in_a_transaction() -> Result:
-            with self._log.transaction(commit=False) as transaction:
+            with self._database.transaction(commit=False) as transaction:
                 return read(transaction)
 
         return await asyncio.to_thread(in_a_transaction)
+
+
+class _IdentityCheck:
+    """Keeps stores with different databases off one bus, where each would get half of the appends."""
+
+    def __init__(self, bus: Bus, database_id: str) -> None:
+        self._bus = bus
+        self._own = StoreIdentity(database_id=database_id, since=datetime.now(UTC))
+
+    async def identify(self, _: Identify) -> StoreIdentity:
+        return self._own
+
+    async def check(self) -> None:
+        with suppress(Unavailable):
+            if (await self._bus.ask(Identify(), timeout=1)).database_id != self._own.database_id:
+                raise _another_log()
+        self._own = StoreIdentity(database_id=self._own.database_id, since=datetime.now(UTC))
+
+    async def watch(self) -> None:
+        """Two that start at the same moment both pass `check`. The younger one then fails here."""
+        must_leave = asyncio.Event()
+
+        def compare(other: StoreIdentity) -> None:
+            own = self._own
+            if other.database_id != own.database_id and (other.since, other.database_id) < (own.since, own.database_id):
+                must_leave.set()
+
+        async with self._bus.subscribe(PRESENCE, StoreIdentity, compare):
+            while not must_leave.is_set():
+                await self._bus.publish(PRESENCE, self._own)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(PRESENCE_SECONDS):
+                        await must_leave.wait()
+        raise _another_log()
+
+
+def _another_log() -> Refused:
+    return Refused("setup", "this NATS already carries a store with another database; stores can share only PostgreSQL")

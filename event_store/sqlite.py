@@ -1,8 +1,9 @@
-"""The log in SQLite: `eventsourcing`'s recorder, and our index, leases and blobs in the same transactions."""
+"""The database on SQLite, by extending `eventsourcing`'s SQLite application recorder."""
 
 import fcntl
 import os
 import sqlite3
+import threading
 import uuid
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -20,8 +21,8 @@ from eventsourcing.sqlite import (
 )
 
 from wakeline.contracts.base import Refused
-from wakeline.event_store.record import Record
-from wakeline.event_store.transaction import FORMAT, Transaction, check_format, tables
+from wakeline.event_store.database import Database, Transaction
+from wakeline.event_store.tables import FORMAT, check_format, create_statements
 
 FILE_NAME = "events.sqlite"
 MOVED = "moved-to-postgresql"
@@ -32,8 +33,8 @@ BACKUP_MARK = 0x574B4C42
 """The `application_id` of a backup until it is served, since it may have been put beside the old `IDENTITY`."""
 
 
-class SqliteLog(SQLiteApplicationRecorder):
-    """A `Database`. With `alone`, no other process may have it open."""
+class SqliteDatabase(Database, SQLiteApplicationRecorder):
+    """With `alone`, no other process may have it open."""
 
     is_shared = False
 
@@ -42,7 +43,7 @@ class SqliteLog(SQLiteApplicationRecorder):
         self._folder = folder
         with _failing_as(f"cannot open the store in {folder}"), ExitStack() as opened:
             folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-            opened.enter_context(_hold(folder, alone=alone))
+            opened.enter_context(_locked(folder, alone=alone))
             if (folder / MOVED).exists():
                 raise Refused("setup", f"the store in {folder} has moved to PostgreSQL; set WAKELINE_STORE_URL")
             super().__init__(_Datastore((folder / FILE_NAME).absolute().as_uri()))
@@ -58,7 +59,7 @@ class SqliteLog(SQLiteApplicationRecorder):
             self._opened = opened.pop_all()
 
     def construct_create_table_statements(self) -> list[str]:
-        ours = tables(integer="INTEGER", binary="BLOB")
+        ours = create_statements(integer="INTEGER", binary="BLOB")
         return [*super().construct_create_table_statements(), *ours, f"PRAGMA user_version = {FORMAT}"]
 
     def close(self) -> None:
@@ -68,7 +69,7 @@ class SqliteLog(SQLiteApplicationRecorder):
     def transaction(self, *, commit: bool) -> Iterator[Transaction]:
         failure = "the store cannot write" if commit else "the store cannot read"
         with _failing_as(failure), self.datastore.transaction(commit=commit) as cursor:
-            yield Transaction(_Cursor(self, cursor))
+            yield Transaction(self, _Cursor(cursor))
 
     def read_log_id(self) -> str:
         identity = self._folder / IDENTITY
@@ -90,16 +91,30 @@ class SqliteLog(SQLiteApplicationRecorder):
             cursor.sqlite_cursor.connection.backup(copy)
             copy.execute(f"PRAGMA application_id = {BACKUP_MARK}")
 
-    def records_after(self, seq: int, limit: int) -> list[Record]:
-        query = "SELECT rowid, state FROM stored_events WHERE rowid > ? ORDER BY rowid LIMIT ?"
-        with self.transaction(commit=False) as log:
-            return [Record.unpack(*row) for row in log.cursor.execute(query, (seq, limit))]
+    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int] | None:
+        return self._insert_events(kwargs["cursor"].cursor, stored_events)
 
 
 class _Datastore(SQLiteDatastore):
     def __init__(self, uri: str) -> None:
         super().__init__(uri, originator_id_type="text")
         self.pool = _Pool(db_name=uri)
+        self._thread = threading.local()
+
+    @contextmanager
+    def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
+        """Joins the transaction that this thread has open, if there is one."""
+        if connection := getattr(self._thread, "connection", None):
+            with closing(connection.cursor()) as joined:
+                joined.row_factory = sqlite3.Row  # The recorder reads columns by name.
+                yield SQLiteCursor(joined)
+            return
+        with super().transaction(commit=commit) as cursor:
+            self._thread.connection = cursor.sqlite_cursor.connection
+            try:
+                yield cursor
+            finally:
+                self._thread.connection = None
 
 
 class _Pool(SQLiteConnectionPool):
@@ -115,7 +130,6 @@ class _Pool(SQLiteConnectionPool):
 
 @dataclass(frozen=True)
 class _Cursor:
-    recorder: SqliteLog
     cursor: SQLiteCursor
     seq_column = "rowid"
 
@@ -129,15 +143,12 @@ class _Cursor:
         self.cursor.execute(query, values)
         yield from iter(self.cursor.fetchone, None)
 
-    def record(self, first_seq: int, events: Sequence[StoredEvent]) -> None:
-        self.recorder._insert_events(self.cursor, events)
-
     def ends_transaction(self, error: Exception) -> bool:
         return isinstance(error, sqlite3.Error)
 
 
 @contextmanager
-def _hold(folder: Path, *, alone: bool) -> Iterator[None]:
+def _locked(folder: Path, *, alone: bool) -> Iterator[None]:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:

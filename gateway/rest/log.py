@@ -12,8 +12,7 @@ from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image
 from wakeline.contracts.repository import MAX_PACK_BYTES
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import CLUSTER
-from wakeline.event_store.images.files import plain_name, prepare_named_image, stored_media_type
-from wakeline.event_store.images.storing import store_image
+from wakeline.event_store.images import plain_name, prepare_named_image, store_image, stored_media_type
 from wakeline.gateway.client import mark_of
 from wakeline.gateway.dashboard.mount import HEADERS
 from wakeline.gateway.feed import check_cursor

@@ -32,7 +32,7 @@ from wakeline.contracts.worker import (
     SyncSession,
 )
 from wakeline.event_store.client import Log
-from wakeline.event_store.images.storing import checked_image
+from wakeline.event_store.images import checked_image
 from wakeline.gateway.views import sessions
 from wakeline.launcher import preflight
 from wakeline.launcher.history import correcting, forking, syncing

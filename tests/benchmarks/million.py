@@ -23,8 +23,8 @@ from tests.benchmarks.table import print_table
 from tests.support.crew import SILENT
 from tests.support.world import wait_for
 from wakeline.contracts.audit import Query
-from wakeline.event_store.sqlite import SqliteLog
-from wakeline.event_store.verifying import verify
+from wakeline.event_store.integrity import verify
+from wakeline.event_store.sqlite import SqliteDatabase
 
 AUDIT = Path(__file__).parents[2] / "docs" / "audit.md"
 PAGES = ("/", "/sandboxes", "/board", "/agents", "/health", "/timeline", "/replay")
@@ -38,7 +38,7 @@ async def seconds(work):
 
 
 def verified(store):
-    with closing(SqliteLog(store)) as database, database.transaction(commit=False) as log:
+    with closing(SqliteDatabase(store)) as database, database.transaction(commit=False) as log:
         assert verify(log, None).fault is None
 
 

@@ -15,9 +15,9 @@ from tests.support.world import wait_for
 from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts import base
 from wakeline.contracts.store import Append, NewEvent
-from wakeline.event_store import ledger
+from wakeline.event_store.appends import append
 from wakeline.event_store.client import granted_by
-from wakeline.event_store.sqlite import SqliteLog
+from wakeline.event_store.sqlite import SqliteDatabase
 
 MARK = "zq0000000"
 """It is in the goals, code, commands and output, and each copy has its own. So copies do not compress to nothing."""
@@ -77,7 +77,7 @@ def multiply(store, size):
 
     Each copy has its own ids, and shares the blobs.
     """
-    with closing(SqliteLog(store, alone=True)) as database:
+    with closing(SqliteDatabase(store, alone=True)) as database:
         envelopes = [record.envelope for record in database.records_after(0, size)]
         appends = [as_append(list(group)) for _, group in groupby(envelopes, lambda each: each.append_end)]
         copy = copier(envelopes, APPENDS.dump_json(appends).decode())
@@ -86,7 +86,7 @@ def multiply(store, size):
             with database.transaction(commit=True) as log:
                 for number in numbers[start : start + COPIES_A_COMMIT]:
                     for request in APPENDS.validate_json(copy(number)):
-                        ledger.append(log, request, datetime.now(UTC))
+                        append(log, request, datetime.now(UTC))
     copies = len(numbers) + 1
     return copies * len(envelopes), copies * sum(each.type == "SESSION_STARTED" for each in envelopes)
 

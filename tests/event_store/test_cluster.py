@@ -18,11 +18,11 @@ from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.live import LiveFrame, live_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import Hosting, IsHosting
-from wakeline.event_store import bus, feed
+from wakeline.event_store import bus, client
 from wakeline.event_store.bases import find_names, give_names, put_missing
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.bus_options import BusOptions
-from wakeline.event_store.observer import Observer
+from wakeline.event_store.service import StoreMetrics
 from wakeline.launcher.hosting.nats_server import find_nats_server
 
 
@@ -64,13 +64,13 @@ def cluster(tmp_path):
 
 async def test_a_follower_misses_nothing_when_the_streams_leader_is_killed(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(bus, "CONNECT_SECONDS", 0.1)
-    monkeypatch.setattr(feed, "QUIET_SECONDS", None)  # Only the bus can move the follower on.
+    monkeypatch.setattr(client, "QUIET_SECONDS", None)  # Only the bus can move the follower on.
     await cluster.configure(3)
     lags = []
-    observer = Observer(relay_lag=lags.append)
+    metrics = StoreMetrics(relay_lag=lags.append)
     asyncio.get_running_loop().call_soon(cluster.start)  # After the store has begun to wait for it.
     async with (
-        store_on(cluster.options("event_store"), tmp_path / "store", wait=True, observer=observer) as stores,
+        store_on(cluster.options("event_store"), tmp_path / "store", wait=True, metrics=metrics) as stores,
         client_of(cluster.options("coder")) as log,
         aclosing(log.follow(session_id="a")) as following,
     ):

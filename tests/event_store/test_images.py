@@ -8,8 +8,7 @@ from PIL import Image, ImageCms, PngImagePlugin
 from tests.support.pictures import BLUE, CAMERA, RED, WHITE, halves, opened, phone_photo, saved
 from wakeline.contracts.base import Refused
 from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, MAX_STORED_BYTES
-from wakeline.event_store.images.files import image_format, prepare_image
-from wakeline.event_store.images.storing import checked_image, store_image
+from wakeline.event_store.images import checked_image, image_format, prepare_image, store_image
 
 BLACK, GREY, DARK, CLEAR = (0, 0, 0), (128, 128, 128), (64, 64, 64), (0, 0, 0, 0)
 PNG, JPEG, SMALL = "image/png", "image/jpeg", (80, 40)

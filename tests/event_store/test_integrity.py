@@ -13,8 +13,8 @@ from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import MessageSent, RunImported, SeatTaken, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Models, Settings
 from wakeline.contracts.worker import CLUSTER
-from wakeline.event_store.compression import decompress
 from wakeline.event_store.database import open_database
+from wakeline.event_store.record import decompress
 
 LEAK = 'ghp_"leaked"_0123456789'
 
@@ -62,6 +62,7 @@ async def test_a_sound_log_verifies(log, filled):
         (("SELECT state FROM stored_events WHERE rowid = 2", b"two", b"ten"), 2, "its payload"),
         (("SELECT state FROM stored_events WHERE rowid > 2", b'source":"test', b'source":"boss'), 3, "follow"),
         (["UPDATE stored_events SET state = 'junk' WHERE rowid = 5"], 5, "cannot be read"),
+        (["UPDATE stored_events SET state = NULL WHERE rowid = 4"], 4, "cannot be read"),
         (["UPDATE event_index SET session_id = 'hidden' WHERE seq = 3"], 3, "index"),
         (["DELETE FROM stored_events WHERE rowid = 2"], 2, "is missing"),
         (["DELETE FROM stored_events WHERE rowid = 5"], 5, "is missing"),

@@ -9,11 +9,11 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM, Envelope
 from wakeline.contracts.integrity import Verify
 from wakeline.contracts.store import Append
-from wakeline.event_store import feed, ledger
+from wakeline.event_store import appends, client
 from wakeline.event_store.client import new_event
 from wakeline.event_store.database import open_database
-from wakeline.event_store.observer import Observer
 from wakeline.event_store.secrets import Secrets
+from wakeline.event_store.service import StoreMetrics
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def store_place(postgres):
 
 async def test_two_stores_keep_one_log_and_one_stream(nats_server, store_place):
     served = ([], [])
-    first, second = (store_on(nats_server.url, store_place, observer=Observer(each.append)) for each in served)
+    first, second = (store_on(nats_server.url, store_place, metrics=StoreMetrics(each.append)) for each in served)
     async with first, second, client_of(nats_server.url) as log, aclosing(log.follow()) as following:
 
         async def write(session):
@@ -50,13 +50,13 @@ async def relayed(log, count):
 async def test_what_a_store_committed_and_never_relayed_reaches_followers_through_another(
     log, store_place, monkeypatch
 ):
-    monkeypatch.setattr(feed, "QUIET_SECONDS", None)
+    monkeypatch.setattr(client, "QUIET_SECONDS", None)
     await log.append("a", "test", [note("first")])
     async with aclosing(log.follow()) as following:
         await take(following, 1)
         request = Append(session_id="a", source="test", events=(new_event("a", note("last words"), Secrets()),))
         with closing(open_database(store_place)) as other, other.transaction(commit=True) as transaction:
-            ledger.append(transaction, request, transaction.began)
+            appends.append(transaction, request, transaction.began)
 
         assert (await take(following, 1))[0].event == note("last words")
 

@@ -15,7 +15,7 @@ from wakeline.contracts.store import CHUNK_BYTES, Append, Lease, NewEvent, ReadE
 from wakeline.event_store import relay
 from wakeline.event_store.database import open_database
 from wakeline.event_store.record import GENESIS, chain_link
-from wakeline.event_store.sqlite import FILE_NAME, SqliteLog
+from wakeline.event_store.sqlite import FILE_NAME, SqliteDatabase
 
 
 def note(text):
@@ -172,7 +172,7 @@ def test_a_store_from_a_newer_release_is_left_alone(tmp_path):
     sqlite3.connect(tmp_path / FILE_NAME).execute("PRAGMA user_version = 99").connection.close()
 
     with pytest.raises(Refused, match="format 99; upgrade"):
-        SqliteLog(tmp_path)
+        SqliteDatabase(tmp_path)
 
 
 async def test_a_follower_catches_up_then_goes_live(log):
@@ -213,7 +213,7 @@ async def test_a_deleted_stream_is_refilled_from_the_store(log):
 
 async def test_followers_do_not_wait_for_a_stream_that_is_far_behind(log, monkeypatch):
     monkeypatch.setattr(relay, "FAR_BEHIND", 2)
-    monkeypatch.setattr("wakeline.event_store.feed.QUIET_SECONDS", None)
+    monkeypatch.setattr("wakeline.event_store.client.QUIET_SECONDS", None)
     await log.bus.jetstream.update_stream((await log.bus.jetstream.stream_info(JETSTREAM)).config, max_msg_size=1)
     await log.append("a", "test", [note("one"), note("two")])
 

@@ -9,7 +9,8 @@ from tests.support.crew import APPROVE, Crew, bash, edit, finish, plan, rework, 
 from tests.support.repositories import git
 from tests.support.world import BROKEN_CALC, World
 from wakeline.cli.demo.scripted_model import call
-from wakeline.event_store.sqlite import FILE_NAME, FORMAT
+from wakeline.event_store.sqlite import FILE_NAME
+from wakeline.event_store.tables import FORMAT
 
 FOLDER = Path(__file__).parent
 

@@ -9,8 +9,9 @@ import pytest
 from tests.support.repositories import git, make_repository, rewrite_history
 from tests.support.world import CALC
 from wakeline.contracts.envelope import Envelope
-from wakeline.event_store.compression import decompress
-from wakeline.event_store.sqlite import FILE_NAME, FORMAT
+from wakeline.event_store.record import decompress
+from wakeline.event_store.sqlite import FILE_NAME
+from wakeline.event_store.tables import FORMAT
 
 FOLDER = Path(__file__).parent
 

@@ -12,7 +12,7 @@ from tests.gateway.story import TOKEN
 from tests.gateway.test_feed import feed, seqs
 from tests.support.stores import client_of, note, store_on, take
 from wakeline.contracts.base import Refused
-from wakeline.event_store.copying import back_up
+from wakeline.event_store.backup import back_up
 from wakeline.event_store.database import open_database
 from wakeline.event_store.sqlite import FILE_NAME, IDENTITY
 from wakeline.gateway.client import Client

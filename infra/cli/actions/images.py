@@ -8,7 +8,7 @@ from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewSession
 from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES, PreparedImage
-from wakeline.event_store.images.files import plain_name, prepare_named_image
+from wakeline.event_store.images import plain_name, prepare_named_image
 
 Attachments = Sequence[tuple[str, PreparedImage]]
 

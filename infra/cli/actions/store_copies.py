@@ -9,7 +9,7 @@ from wakeline.cli.connection import is_remote
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import Verification
-from wakeline.event_store import copying
+from wakeline.event_store.backup import back_up, move_to_postgres
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import STORE_URL, host_folder
 
@@ -19,7 +19,7 @@ HOST_LEAVES_SECONDS = 5
 async def backup(destination: Path, *, as_json: bool) -> None:
     if os.environ.get(STORE_URL):
         raise Refused("setup", f"{STORE_URL} is set, so the store is in PostgreSQL; back it up with pg_dump")
-    found = copying.back_up(_home().store, destination.resolve())
+    found = back_up(_home().store, destination.resolve())
     _report(found, f"to {destination}", as_json=as_json)
 
 
@@ -30,7 +30,7 @@ async def move_store(*, as_json: bool) -> None:
     deadline = time.monotonic() + HOST_LEAVES_SECONDS
     while (host_folder(home) / "pid").exists() and time.monotonic() < deadline:
         await asyncio.sleep(0.1)  # A host lingers for a moment after the last command.
-    _report(copying.move_to_postgres(home.store, url), "to PostgreSQL", as_json=as_json)
+    _report(move_to_postgres(home.store, url), "to PostgreSQL", as_json=as_json)
     Screen().note(f"Keep {STORE_URL} set from now on. The old file is still in {home.store}; delete it when you like.")
 
 

@@ -63,7 +63,7 @@ def role_of(flags: Flags, home: Home, probes: Sequence[Route], telemetry: Teleme
     match flags.name:
         case "event_store":
             place = os.environ.get(STORE_URL) or home.store
-            return lambda log: serve_store(log.bus, place, wait=True, observer=metrics.store_observer())
+            return lambda log: serve_store(log.bus, place, wait=True, metrics=metrics.for_store())
         case "gateway":
             if (token := given_token()) is None:
                 raise Refused("setup", "the gateway needs WAKELINE_TOKEN, which its clients must then send")

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bus import Bus
-from wakeline.event_store.observer import Observer
+from wakeline.event_store.service import StoreMetrics
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication
 from wakeline.launcher.telemetry.spans import Span
 from wakeline.launcher.telemetry.tracing import Telemetry
@@ -46,11 +46,11 @@ class Metrics:
     def guarded_route(self, token: str, host_names: Collection[str] = ()) -> Route:
         return Route(PATH, Authentication(self, token, (*LOOPBACK_NAMES, *host_names)), methods=["GET"])
 
-    def store_observer(self) -> Observer:
+    def for_store(self) -> StoreMetrics:
         own = self._registry
         appends = Histogram("wakeline_append_seconds", "From arrival to commit.", buckets=APPEND_BUCKETS, registry=own)
         behind = Gauge("wakeline_relay_lag_events", "Committed events that JetStream has not taken.", registry=own)
-        return Observer(appends.observe, behind.set)
+        return StoreMetrics(appends.observe, behind.set)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self._lag.set(await self._unread())

@@ -17,8 +17,7 @@ from wakeline.contracts.images import Image
 from wakeline.contracts.mcp import McpServer
 from wakeline.contracts.tools import MCP_PREFIX
 from wakeline.event_store.client import Log
-from wakeline.event_store.images.files import prepare_image
-from wakeline.event_store.images.storing import store_image
+from wakeline.event_store.images import prepare_image, store_image
 from wakeline.services.kit.agents.tool_calls import completed
 from wakeline.services.kit.text import clip, one_line
 

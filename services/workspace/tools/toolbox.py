@@ -14,8 +14,7 @@ from wakeline.contracts.images import Image
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.tools import MONITOR_TAIL_BYTES, Bash, Edit, Finish, Glob, Grep, Monitor, Read, Tool, Write
 from wakeline.event_store.client import Log
-from wakeline.event_store.images.files import image_format, prepare_image
-from wakeline.event_store.images.storing import store_image
+from wakeline.event_store.images import image_format, prepare_image, store_image
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes import output
 from wakeline.services.workspace.sandboxes.sandbox import Declined, JobStatus, Sandbox

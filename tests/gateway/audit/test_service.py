@@ -11,7 +11,7 @@ from wakeline.contracts.audit import Query
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.gateway import NoInput
 from wakeline.event_store import sqlite
-from wakeline.event_store.compression import decompress
+from wakeline.event_store.record import decompress
 from wakeline.gateway.audit import endpoints
 from wakeline.gateway.audit.projection import FILE_NAME
 from wakeline.gateway.audit.service import PURGED, serve_audit

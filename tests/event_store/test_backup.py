@@ -9,8 +9,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.session import RunImported, SeatTaken
 from wakeline.contracts.store import NameBlobs
-from wakeline.event_store import copying
-from wakeline.event_store.copying import back_up, move_to_postgres
+from wakeline.event_store import backup
+from wakeline.event_store.backup import back_up, move_to_postgres
 from wakeline.event_store.database import open_database
 from wakeline.event_store.sqlite import FILE_NAME, MOVED
 
@@ -73,7 +73,7 @@ async def test_a_move_keeps_everything_and_closes_the_old_store(store, nats_serv
 async def test_a_move_that_fails_changes_neither_side(store, nats_server, postgres, monkeypatch):
     url = postgres.new_database()
     with monkeypatch.context() as patch, pytest.raises(Refused, match="so nothing was moved"):
-        patch.setattr(copying, "COPIED_AS_THEY_ARE", ("leases",))
+        patch.setattr(backup, "COPIED_AS_THEY_ARE", ("leases",))
         move_to_postgres(store, url)
     assert not any(contents(url))
 

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.integrity import Verification
-from wakeline.event_store.database import open_database
-from wakeline.event_store.sqlite import FILE_NAME, MOVED, SqliteLog
-from wakeline.event_store.transaction import Transaction
-from wakeline.event_store.verifying import verify
+from wakeline.event_store.database import Transaction, open_database
+from wakeline.event_store.integrity import verify
+from wakeline.event_store.sqlite import FILE_NAME, MOVED, SqliteDatabase
 
 BATCH = 500
 COPIED_AS_THEY_ARE = ("leases", "blob_chunks", "purged_blobs", "blob_names")
@@ -27,13 +26,13 @@ def back_up(folder: Path, destination: Path) -> Verification:
         with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".wakeline-") as scratch:
             draft = Path(scratch, "store")
             draft.mkdir(mode=0o700)
-            with closing(SqliteLog(folder)) as source:
+            with closing(SqliteDatabase(folder)) as source:
                 source.copy_to(draft / FILE_NAME)
-            with closing(SqliteLog(draft)) as copy, copy.transaction(commit=False) as log:
-                found = _sound(verify(log, None), "no backup was made")
-            _sync(draft)
+            with closing(SqliteDatabase(draft)) as copy, copy.transaction(commit=False) as log:
+                found = _verified(verify(log, None), "no backup was made")
+            _fsync(draft)
             draft.replace(destination)
-            _sync(destination.parent)
+            _fsync(destination.parent)
     except (OSError, sqlite3.Error) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise Refused("storage", f"{destination} cannot be written: {cause}") from error
@@ -43,15 +42,15 @@ def back_up(folder: Path, destination: Path) -> Verification:
 def move_to_postgres(folder: Path, url: str) -> Verification:
     """The SQLite file stays, but no longer opens. A move that was cut off can be run again."""
     _require_store(folder)
-    with closing(SqliteLog(folder, alone=True)) as source, closing(open_database(url)) as target:
+    with closing(SqliteDatabase(folder, alone=True)) as source, closing(open_database(url)) as target:
         with source.transaction(commit=False) as old:
-            expected = _sound(verify(old, None), "nothing was moved")
+            expected = _verified(verify(old, None), "nothing was moved")
             with target.transaction(commit=True) as new:
                 if not new.head():
                     _copy(old, new)
                 elif verify(new, expected.anchor).fault or not expected.anchor:
                     raise Refused("conflict", "that PostgreSQL database already holds another log; name an empty one")
-                _sound(verify(new, expected.anchor), "nothing was moved")
+                _verified(verify(new, expected.anchor), "nothing was moved")
         try:
             (folder / MOVED).write_text("This store has moved to PostgreSQL. Delete this file to use it again.\n")
         except OSError as error:
@@ -74,13 +73,13 @@ def _require_store(folder: Path) -> None:
         raise Refused("not_found", f"there is no store in {folder}")
 
 
-def _sound(found: Verification, consequence: str) -> Verification:
+def _verified(found: Verification, consequence: str) -> Verification:
     if found.fault:
         raise Refused("damaged", f"event {found.fault.seq} {found.fault.problem}, so {consequence}")
     return found
 
 
-def _sync(folder: Path) -> None:
+def _fsync(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,10 +1,14 @@
-"""Tells an image file by its content, and prepares it. A command can do this before it has a store."""
+"""Recognises, prepares and stores images. Goals and tools all store theirs here, so providers accept every one."""
 
 import asyncio
 import re
+from typing import TYPE_CHECKING
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, MAX_IMAGE_NAME_CHARS, MediaType, PreparedImage
+from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, MAX_IMAGE_NAME_CHARS, Image, MediaType, PreparedImage
+
+if TYPE_CHECKING:  # A command prepares images before it has a store, and must not load the bus for that.
+    from wakeline.event_store.client import Log
 
 _SIGNATURES = {
     "PNG": rb"\x89PNG\r\n\x1a\n",
@@ -34,7 +38,7 @@ def prepare_image(content: bytes) -> PreparedImage:
     if (found := image_format(content)) is None:
         raise Refused("invalid", "it is not a PNG, JPEG, GIF, WebP, BMP or TIFF image")
     # Most commands never meet an image, and so never pay for Pillow.
-    from wakeline.event_store.images.conversion import convert
+    from wakeline.event_store.image_conversion import convert
 
     return convert(content, found)
 
@@ -49,3 +53,24 @@ async def prepare_named_image(content: bytes, name: str) -> PreparedImage:
 def plain_name(name: str) -> str:
     """One short line, since it is shown in prompts and terminals."""
     return "".join(char if char.isprintable() else " " for char in name[-MAX_IMAGE_NAME_CHARS:]).strip() or "image"
+
+
+async def store_image(log: "Log", prepared: PreparedImage, name: str) -> Image:
+    return Image(
+        digest=await log.put(prepared.content),
+        media_type=prepared.media_type,
+        name=plain_name(log.secrets.mask(name)),
+        width=prepared.width,
+        height=prepared.height,
+    )
+
+
+async def checked_image(log: "Log", claimed: Image) -> Image:
+    """A client can name any blob, and say anything of it. This gives what the blob really shows."""
+    try:
+        content = await log.get(claimed.digest)
+    except Refused as refused:
+        if refused.code != "not_found":
+            raise
+        raise Refused("invalid", f"{plain_name(claimed.name)}: this image has not been uploaded") from refused
+    return await store_image(log, await prepare_named_image(content, claimed.name), claimed.name)

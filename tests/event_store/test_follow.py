@@ -10,7 +10,7 @@ from tests.gateway.story import envelopes, note
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import event_subject
 from wakeline.contracts.store import Page
-from wakeline.event_store import feed
+from wakeline.event_store import client
 
 (SAMPLE,) = envelopes(note("x"))
 
@@ -52,8 +52,8 @@ class Weather:
 async def test_a_follower_of_a_log_that_has_gone_back_fails_and_does_not_wait():
     weather = Weather()
     weather.append("a")
-    with patch.object(feed, "QUIET_SECONDS", 0), pytest.raises(Refused, match="gone back from event 1 to 0"):
-        async for _ in feed.follow(weather, weather.read, None, 0):
+    with patch.object(client, "QUIET_SECONDS", 0), pytest.raises(Refused, match="gone back from event 1 to 0"):
+        async for _ in client.follow(weather, weather.read, None, 0):
             weather.stored.clear()
 
 
@@ -74,7 +74,7 @@ def test_a_follower_gets_every_event_once_and_in_order_whatever_the_bus_does(ses
             weather.append("a")
 
         async def listen():
-            async with aclosing(feed.follow(weather, weather.read, session_id, after)) as following:
+            async with aclosing(client.follow(weather, weather.read, session_id, after)) as following:
                 async for envelope in following:
                     heard.append(envelope.seq)
 
@@ -93,5 +93,5 @@ def test_a_follower_gets_every_event_once_and_in_order_whatever_the_bus_does(ses
         assert listening.cancel()
         assert heard == [each.seq for each in weather.of(session_id, after)]
 
-    with patch.multiple(feed, QUIET_SECONDS=0, BACKLOG=backlog):
+    with patch.multiple(client, QUIET_SECONDS=0, BACKLOG=backlog):
         asyncio.run(play())

@@ -1,16 +1,60 @@
-"""Blobs, as compressed chunks, and the second names that some have."""
+"""The tables that the store keeps beside the recorder's `stored_events`, and the queries for blobs."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.store import CHUNK_BYTES, Chunk, chunks_of
-from wakeline.event_store.cursor import Cursor
+
+FORMAT = 1
+BLOB_NAMES = "CREATE TABLE IF NOT EXISTS blob_names (name TEXT PRIMARY KEY, digest TEXT NOT NULL)"
+"""A store of 0.1.0 gets this table when it is opened."""
+
+
+def create_statements(*, integer: str, binary: str) -> tuple[str, ...]:
+    """Takes the database's names for two types."""
+    return (
+        f"""CREATE TABLE IF NOT EXISTS event_index (
+        seq {integer} PRIMARY KEY, id TEXT NOT NULL UNIQUE, session_id TEXT NOT NULL, type TEXT NOT NULL)""",
+        "CREATE INDEX IF NOT EXISTS by_session ON event_index (session_id, seq)",
+        "CREATE INDEX IF NOT EXISTS by_type ON event_index (type, seq)",
+        f"CREATE TABLE IF NOT EXISTS leases (name TEXT PRIMARY KEY, epoch {integer} NOT NULL, worker TEXT NOT NULL)",
+        f"""CREATE TABLE IF NOT EXISTS blob_chunks (
+        digest TEXT, position {integer}, count {integer} NOT NULL, content {binary} NOT NULL,
+        PRIMARY KEY (digest, position))""",
+        "CREATE TABLE IF NOT EXISTS purged_blobs (digest TEXT PRIMARY KEY, stand_in TEXT NOT NULL)",
+        BLOB_NAMES,
+    )
+
+
+def check_format(found: int, place: object) -> None:
+    if found > FORMAT:
+        raise Refused("storage", f"the store in {place} has format {found}; upgrade Wakeline to open it")
+
+
+class Cursor(Protocol):
+    """Hides how SQLite and PostgreSQL differ inside a transaction. Queries mark their values with `?`."""
+
+    @property
+    def seq_column(self) -> str:
+        """The recorder's notification id in `stored_events`, which is an event's `seq`."""
+
+    def execute(self, query: str, values: Sequence[object] = ()) -> list[Any]: ...
+    def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None: ...
+
+    def stream(self, query: str, values: Sequence[object]) -> Generator[Any]:
+        """Rows are fetched only as they are needed."""
+
+    def ends_transaction(self, error: Exception) -> bool:
+        """Whether a savepoint may be gone after this error."""
 
 
 @dataclass(frozen=True)
 class Blobs:
+    """Blobs as compressed chunks, their other names, and what purges left in their place."""
+
     cursor: Cursor
 
     def put_chunk(self, digest: str, index: int, chunk: Chunk) -> None:
@@ -80,7 +124,7 @@ class Blobs:
     def digests(self) -> list[str]:
         return [digest for (digest,) in self.cursor.execute("SELECT DISTINCT digest FROM blob_chunks")]
 
-    def whatever_is_stored(self, digest: str) -> bytes:
+    def stored_bytes(self, digest: str) -> bytes:
         """Also of a blob whose writer was cut off."""
         rows = self.cursor.execute("SELECT content FROM blob_chunks WHERE digest = ? ORDER BY position", (digest,))
         return b"".join(zlib.decompress(content) for (content,) in rows)

@@ -1,0 +1,173 @@
+"""Writing to the log: the rules of an append, group commit, and the import of whole sessions."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import TypeVar, cast
+
+from wakeline.contracts.base import Refused
+from wakeline.contracts.bases import imported_session_name
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.integrity import SYSTEM_SESSION
+from wakeline.contracts.session import Claim, SessionEnded, SessionSuspended
+from wakeline.contracts.store import MAX_APPEND_BYTES, Append, Appended, Imported, NewEvent
+from wakeline.contracts.worker import CLUSTER
+from wakeline.event_store.client import granted_by, new_event
+from wakeline.event_store.database import Database, Transaction
+from wakeline.event_store.record import GENESIS, Record
+from wakeline.event_store.secrets import Secrets
+
+NO_WORKER = "_"
+Result = TypeVar("Result")
+Write = Callable[[Transaction], Result]
+DatedAppend = tuple[Append, datetime]
+LEFT_RUNNING = SessionSuspended(cause="interrupt", reason="It was running on a cluster when it was exported.")
+
+
+def append(log: Transaction, request: Append, now: datetime) -> Appended:
+    """Check ids, leases and stream versions, then write. A repeat gets its first reply. `Refused` writes nothing."""
+    if (stored_at := log.seq_of(request.events[0].id)) is not None:
+        return Appended(first_seq=stored_at, last_seq=stored_at + len(request.events) - 1)
+    _check(log, request)
+    records = _chained_records(log, request, now)
+    if (size := sum(len(record.body) for record in records)) > MAX_APPEND_BYTES:
+        raise Refused("too_large", f"an append of {size:,} bytes is over the limit of {MAX_APPEND_BYTES:,}")
+    log.write(records, request.granting)
+    return Appended(first_seq=records[0].envelope.seq, last_seq=records[-1].envelope.seq)
+
+
+def _check(log: Transaction, request: Append) -> None:
+    ids = [event.id for event in request.events]
+    if len(set(ids)) < len(ids) or any(log.seq_of(event_id) for event_id in ids[1:]):
+        raise Refused("invalid", "an event's id is already in use")
+    for leases, step in ((request.holding, 0), (request.granting, 1)):
+        for lease in leases:
+            current = log.lease(lease.name)
+            if lease.epoch != (current.epoch if current else 0) + step:
+                raise Refused("fenced", f"another worker has taken {lease.name}")
+    for stream, expected in request.expected.items():
+        if (actual := log.stream_version(stream)) != expected:
+            raise Refused("conflict", f"{stream} is at version {actual}, not {expected}")
+
+
+def _chained_records(log: Transaction, request: Append, now: datetime) -> list[Record]:
+    last = log.last()
+    seq, chain = (last.envelope.seq, last.chain) if last else (0, GENESIS)
+    previous = log.last_in_session(request.session_id)
+    named = (lease for lease in (*request.granting, *request.holding) if lease.name == request.session_id)
+    holder = next(named, None) or log.lease(request.session_id)
+    versions = {stream: log.stream_version(stream) for stream in {event.stream for event in request.events}}
+    end = seq + len(request.events)
+    records = []
+    for event in request.events:
+        seq += 1
+        versions[event.stream] += 1
+        envelope = Envelope(
+            seq=seq,
+            id=event.id,
+            type=event.type,
+            version=event.version,
+            time=now,
+            session_id=request.session_id,
+            stream=event.stream,
+            stream_version=versions[event.stream],
+            source=request.source,
+            causation_id=request.causation_id,
+            data=event.data,
+            append_end=end,
+        )
+        records.append(Record.link(envelope, holder.worker if holder else NO_WORKER, previous, chain))
+        previous, chain = seq, records[-1].chain
+    return records
+
+
+class Writer:
+    """Group commit: the writes that arrive during one fsync share the next."""
+
+    def __init__(self, database: Database, on_commit: Callable[[Sequence[Record]], None]) -> None:
+        self._database = database
+        self._on_commit = on_commit
+        self._waiting: asyncio.Queue[tuple[Write[object], asyncio.Future[object]]] = asyncio.Queue()
+
+    async def write(self, write: Write[Result]) -> Result:
+        """Returns once the write is on disk. One that raises is undone, and the others of its group go on."""
+        done: asyncio.Future[object] = asyncio.get_running_loop().create_future()
+        self._waiting.put_nowait((write, done))
+        if isinstance(result := await done, Exception):
+            raise result
+        return cast(Result, result)
+
+    async def run(self) -> None:
+        while True:
+            group = [await self._waiting.get()]
+            group.extend(self._waiting.get_nowait() for _ in range(self._waiting.qsize()))
+            results, records = await asyncio.to_thread(self._commit, [write for write, _ in group])
+            self._on_commit(records)
+            for (_, done), result in zip(group, results, strict=True):
+                if not done.done():
+                    done.set_result(result)
+
+    def _commit(self, writes: Sequence[Write[object]]) -> tuple[Sequence[object], list[Record]]:
+        try:
+            with self._database.transaction(commit=True) as transaction:
+                results = [transaction.attempt(write) for write in writes]
+        except Refused as refused:
+            return [Refused(refused.code, refused.detail) for _ in writes], []
+        return results, transaction.written
+
+
+def read_appends(lines: bytes) -> list[DatedAppend]:
+    """Turn exported envelopes back into the appends that stored them."""
+    try:
+        envelopes = [Envelope.model_validate_json(line) for line in lines.split(b"\n") if line]
+        together = groupby(envelopes, lambda envelope: (envelope.session_id, envelope.append_end))
+        groups = [list(group) for _, group in together]
+        appends = [(_as_append(group), group[0].time) for group in groups]
+    except ValueError as error:
+        raise Refused("invalid", f"an event to import is not valid: {' '.join(str(error).split())[:300]}") from error
+    if not appends:
+        raise Refused("invalid", "there are no events to import")
+    if any(envelope.session_id == SYSTEM_SESSION for envelope in envelopes):
+        # Its events are trusted as this home's own, so they could plant memories.
+        raise Refused("invalid", f"the session id {SYSTEM_SESSION!r} is reserved, and cannot be imported")
+    return [*appends, *_suspensions(envelopes)]
+
+
+def import_appends(log: Transaction, appends: Sequence[DatedAppend], digest: str) -> Imported:
+    """May raise after it has written, so the caller must be able to roll back."""
+    for session_id in {request.session_id for request, _ in appends}:
+        if log.last_in_session(session_id):
+            raise Refused("conflict", f"session {session_id} is already in the store")
+        log.blobs.give_names({imported_session_name(session_id): digest})
+    stored = []
+    for request, time in appends:
+        if log.seq_of(request.events[0].id):
+            raise Refused("conflict", f"event {request.events[0].id} is already in the store")
+        stored.append(append(log, request, time))
+    return Imported(first_seq=stored[0].first_seq, last_seq=stored[-1].last_seq)
+
+
+def _suspensions(envelopes: Sequence[Envelope]) -> Iterator[DatedAppend]:
+    """A cluster's services take any session of theirs that has not stopped, and an import must wake none."""
+    last = {envelope.session_id: envelope for envelope in envelopes}
+    latest = {e.session_id: e.event for e in envelopes if isinstance(e.event, Claim | SessionSuspended | SessionEnded)}
+    for session_id, event in latest.items():
+        if isinstance(event, Claim) and event.worker == CLUSTER:
+            events = (new_event(session_id, LEFT_RUNNING, Secrets()),)
+            cause = last[session_id]
+            yield Append(session_id=session_id, source="event_store", events=events, causation_id=cause.id), cause.time
+
+
+def _as_append(group: Sequence[Envelope]) -> Append:
+    first = group[0]
+    if stray := next((each for each in group if each.stream != f"{first.session_id}/{each.event.stream}"), None):
+        raise ValueError(f"{stray.id} is not in its session's stream")
+    return Append(
+        session_id=first.session_id,
+        source=first.source,
+        causation_id=first.causation_id,
+        events=tuple(NewEvent(id=e.id, type=e.type, version=e.version, stream=e.stream, data=e.data) for e in group),
+        expected={envelope.stream: envelope.stream_version - 1 for envelope in reversed(group)},
+        granting=granted_by(first.session_id, [envelope.event for envelope in group]),
+    )

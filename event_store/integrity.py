@@ -1,0 +1,219 @@
+"""`verify` walks the hash chain, and names the first event that was altered or is missing.
+
+`purge` erases a secret from payloads and blobs. The chain holds only their digests, so it stays valid.
+"""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.bases import Listing, ObjectPage, listing_names
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.integrity import (
+    PURGED,
+    SYSTEM_SESSION,
+    Anchor,
+    Erasures,
+    Fault,
+    Purge,
+    Purged,
+    SecretPurged,
+    Verification,
+)
+from wakeline.contracts.references import blobs_of, change_lists_of
+from wakeline.contracts.session import BaseMoved, SessionStarted
+from wakeline.contracts.store import Append
+from wakeline.contracts.workspace import ChangeList
+from wakeline.event_store import appends
+from wakeline.event_store.client import new_event
+from wakeline.event_store.database import Row, Transaction
+from wakeline.event_store.record import GENESIS, Record, canonical, chain_link
+from wakeline.event_store.secrets import Secrets, each_text
+
+_SECRET_LINE = re.compile(r"\S{16,}")
+"""Other lines, such as a key's `BEGIN` line, also stand in files that hold no secret."""
+
+
+class _Broken(Exception):
+    """Completes the sentence "event N ..."."""
+
+
+def verify(log: Transaction, anchor: Anchor | None) -> Verification:
+    check = _ChainCheck(log, _erasures(log), anchor)
+    fault = None
+    try:
+        for row in log.rows():
+            check.step(row)
+        if check.seq < max(log.last_indexed(), anchor.seq if anchor else 0):
+            raise _Broken("is missing")
+    except _Broken as broken:
+        fault = Fault(seq=check.seq + 1, problem=str(broken))
+    return Verification(
+        events=check.seq,
+        blobs=len(check.verified_blobs),
+        purged_events=len(check.erasures.payloads),
+        anchor=Anchor(seq=check.seq, chain=check.chain) if check.seq else None,
+        fault=fault,
+    )
+
+
+@dataclass
+class _ChainCheck:
+    log: Transaction
+    erasures: Erasures
+    anchor: Anchor | None
+    seq: int = 0
+    chain: str = GENESIS
+    last_in_session: dict[str, int] = field(default_factory=dict)
+    verified_blobs: set[str] = field(default_factory=set)
+
+    def step(self, row: Row) -> None:
+        if row.seq != self.seq + 1:
+            raise _Broken("is missing")
+        try:
+            record = Record.unpack(row.seq, row.state)
+        except Refused as error:
+            raise _Broken("was altered: it cannot be read") from error
+        envelope = record.envelope
+        self._check_record(row, record)
+        if self.anchor and self.anchor.seq == row.seq and self.anchor.chain != record.chain:
+            raise _Broken("does not match the anchor: it, or an event before it, was rewritten")
+        if not envelope.is_newer_version:
+            self._check_blobs(envelope)
+        self.seq, self.chain = row.seq, record.chain
+        self.last_in_session[envelope.session_id] = row.seq
+
+    def _check_record(self, row: Row, record: Record) -> None:
+        envelope = record.envelope
+        if record.chain != chain_link(self.chain, envelope, record.worker, record.payload_digest):
+            raise _Broken("was altered: it does not follow from the event before it")
+        if digest_of(canonical(envelope.data)) != self.erasures.payloads.get(envelope.id, record.payload_digest):
+            raise _Broken("was altered: its payload does not match its digest")
+        filed = (envelope.seq, envelope.stream, envelope.stream_version, envelope.type)
+        indexed = (envelope.id, envelope.session_id, envelope.type)
+        previous = self.last_in_session.get(envelope.session_id, 0)
+        if (filed, indexed, previous) != ((row.seq, *row.filed), row.indexed, record.previous):
+            raise _Broken("was altered: the store's index does not match it")
+
+    def _check_blobs(self, envelope: Envelope) -> None:
+        try:
+            for digest in blobs_of(envelope.event):
+                self._check_blob(digest)
+            for digest in change_lists_of(envelope.event):
+                for content in blobs_of(ChangeList.model_validate_json(self.log.blobs.get(digest))):
+                    self._check_blob(content)
+            if isinstance(event := envelope.event, SessionStarted | BaseMoved):
+                for root in event.repository.roots:
+                    self._check_base(root)
+        except Refused as refused:
+            raise _Broken(f"is incomplete: {refused.detail}") from refused
+        except ValueError as error:
+            raise _Broken("is not valid") from error
+
+    def _check_base(self, root: str) -> None:
+        for digest in set(self.log.blobs.named(listing_names(root)).values()) - self.verified_blobs:
+            self._check_blob(digest)
+            listing = Listing.model_validate_json(self.log.blobs.get(digest))
+            for page in set(listing.pages) - self.verified_blobs:
+                self._check_blob(page)
+                for content in blobs_of(ObjectPage.model_validate_json(self.log.blobs.get(page))):
+                    self._check_blob(content)
+            for commit in listing.submodules.values():
+                self._check_base(commit)
+
+    def _check_blob(self, digest: str) -> None:
+        if digest in self.verified_blobs:
+            return
+        expected = digest
+        for _ in self.erasures.blobs:
+            expected = self.erasures.blobs.get(expected, expected)
+        if self.log.blobs.stand_in(digest) not in (None, expected):
+            raise Refused("damaged", f"blob {digest[:12]} was replaced, and no purge records that")
+        self.log.blobs.get(digest)
+        self.verified_blobs.add(digest)
+
+
+def _erasures(log: Transaction) -> Erasures:
+    """The digests that purges recorded for what they rewrote. An unreadable purge is reported when it is reached."""
+    payloads: dict[str, str] = {}
+    blobs: dict[str, str] = {}
+    for seq, state in log.states_of_type(SecretPurged.WIRE):
+        with suppress(Refused, ValueError):
+            purged = SecretPurged.model_validate(Record.unpack(seq, state).envelope.data)
+            erasures = Erasures.model_validate_json(log.blobs.get(purged.erasures))
+            payloads |= erasures.payloads
+            blobs |= erasures.blobs
+    return Erasures(payloads=payloads, blobs=blobs)
+
+
+def spellings(secret: str) -> Secrets:
+    """A tool call's arguments are JSON inside JSON, where a secret's quotes and line ends are escaped.
+
+    Line numbers, diff signs and indentation split a secret of several lines, such as a private key.
+    """
+    wholes = [secret, *filter(_SECRET_LINE.fullmatch, map(str.strip, secret.splitlines()))]
+    escaped = (json.dumps(each, ensure_ascii=as_ascii)[1:-1] for each in wholes for as_ascii in (False, True))
+    return Secrets([*wholes, *escaped], PURGED)
+
+
+def records_with(log: Transaction, secrets: Secrets) -> list[Record]:
+    return [
+        record
+        for record in log.records()
+        if each_text(record.envelope.data, secrets.mask_known) != record.envelope.data
+    ]
+
+
+def purge(log: Transaction, request: Purge) -> Purged:
+    """May raise after it has written, so the caller must be able to roll back."""
+    if fault := verify(log, None).fault:
+        # A purge records new digests for what it rewrites, which would hide an alteration.
+        raise Refused("damaged", f"event {fault.seq} {fault.problem}, so nothing was purged")
+    secrets = spellings(request.secret)
+    erasures = Erasures(
+        payloads={record.envelope.id: _erase(log, record, secrets) for record in records_with(log, secrets)},
+        blobs=_erase_blobs(log, secrets),
+    )
+    if not erasures.payloads and not erasures.blobs:
+        return Purged(seq=None, events=0, blobs=0)
+    event = SecretPurged(
+        by=secrets.mask(request.by),
+        reason=secrets.mask(request.reason),
+        events=len(erasures.payloads),
+        blobs=len(erasures.blobs),
+        erasures=log.blobs.put(erasures.model_dump_json().encode()),
+    )
+    new = new_event(SYSTEM_SESSION, event, Secrets())
+    appended = appends.append(log, Append(session_id=SYSTEM_SESSION, source="event_store", events=(new,)), log.began)
+    if fault := verify(log, None).fault:
+        raise _part_of_an_id(fault.seq)
+    return Purged(seq=appended.last_seq, events=event.events, blobs=event.blobs)
+
+
+def _erase(log: Transaction, record: Record, secrets: Secrets) -> str:
+    envelope = record.envelope.model_copy(update={"data": each_text(record.envelope.data, secrets.mask_known)})
+    try:
+        stream = envelope.event.stream
+    except ValueError as error:
+        raise _part_of_an_id(envelope.seq) from error
+    if envelope.stream != f"{envelope.session_id}/{stream}":
+        raise _part_of_an_id(envelope.seq)
+    log.overwrite(replace(record, envelope=envelope))
+    return digest_of(canonical(envelope.data))
+
+
+def _erase_blobs(log: Transaction, secrets: Secrets) -> dict[str, str]:
+    replacements = {}
+    for digest in log.blobs.digests():
+        masked = content = log.blobs.stored_bytes(digest)
+        for value in secrets.values:
+            masked = masked.replace(value.encode(), PURGED.encode())
+        if masked != content:
+            replacements[digest] = log.blobs.replace(digest, masked)
+    return replacements
+
+
+def _part_of_an_id(seq: int) -> Refused:
+    return Refused("invalid", f"that text is part of a name or an id that event {seq} needs, so nothing was purged")
