@@ -29,6 +29,7 @@ test-model: setup
 test-engines: test-setup
 	@sh tests/engines/setup.sh
 	$(BIN)/pytest -m engines $(or $(ONLY),tests/engines)
+	$(if $(ONLY),,$(BIN)/pytest -p tests.engines.containers tests/event_store)
 
 # Needs PyPI, and a machine that is doing nothing else. ONLY takes names, such as "steps start".
 bench: setup

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.support.nats import NatsServer
-from tests.support.postgres import private_postgres
+from tests.support.nats import NatsServer, run_nats_here
+from tests.support.postgres import Postgres, private_postgres
 from tests.support.world import World
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
@@ -24,17 +24,28 @@ def none_of_the_callers_settings():
         del os.environ[name]
 
 
+def in_containers(request):
+    return request.config.pluginmanager.hasplugin("tests.engines.containers")
+
+
 @pytest.fixture
-def nats_server(tmp_path):
-    server = NatsServer(tmp_path / "nats")
+def run_nats(request):
+    """Starts a nats-server with the given arguments, whose files are under `tmp_path`."""
+    return request.getfixturevalue("run_nats_in_container") if in_containers(request) else run_nats_here
+
+
+@pytest.fixture
+def nats_server(tmp_path, run_nats):
+    server = NatsServer(tmp_path / "nats", run_nats)
     server.start()
     yield server
     server.kill()
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    with private_postgres() as server:
+def postgres(request):
+    kind = request.getfixturevalue("postgres_in_container") if in_containers(request) else Postgres
+    with private_postgres(kind) as server:
         yield server
 
 

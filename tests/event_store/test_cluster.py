@@ -9,6 +9,7 @@ import nats
 import pytest
 
 from tests.gateway.story import live
+from tests.support.nats import run_nats_here
 from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
 from wakeline.cli.actions import nats_config
@@ -23,11 +24,11 @@ from wakeline.event_store.bases import find_names, give_names, put_missing
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.service import StoreMetrics
-from wakeline.launcher.hosting.nats_server import find_nats_server
 
 
 class Cluster:
-    def __init__(self, folder):
+    def __init__(self, folder, run=run_nats_here):
+        self._run = run
         self.folder = folder
         self.processes = {}
         self.cert, self.key = folder / "cert.pem", folder / "key.pem"
@@ -44,8 +45,8 @@ class Cluster:
 
     def start(self):
         for config in self.folder.glob("*.conf"):
-            command = [find_nats_server(), "-c", config, "-sd", config.with_suffix(""), "-l", f"{config}.log"]
-            self.processes[config.stem.replace("nats", "wakeline")] = subprocess.Popen(command)
+            options = ["-c", config, "-sd", config.with_suffix(""), "-l", f"{config}.log"]
+            self.processes[config.stem.replace("nats", "wakeline")] = self._run(*options)
 
     def options(self, user, **changes):
         name, _, url = (self.folder / f"{user}.env").read_text().partition("=")
@@ -54,8 +55,8 @@ class Cluster:
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    cluster = Cluster(tmp_path)
+def cluster(tmp_path, run_nats):
+    cluster = Cluster(tmp_path, run_nats)
     yield cluster
     for process in cluster.processes.values():
         process.kill()

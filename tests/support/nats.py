@@ -8,8 +8,15 @@ import subprocess
 from tests.support.waiting import until
 
 
+def run_nats_here(*arguments):
+    program = shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "nats-server is not installed: run `make test`"
+    return subprocess.Popen([program, *arguments], stderr=subprocess.DEVNULL)
+
+
 class NatsServer:
-    def __init__(self, folder):
+    def __init__(self, folder, run=run_nats_here):
+        self._run = run
         self.folder = folder
         self.port = -1
         self.process = None
@@ -19,12 +26,12 @@ class NatsServer:
         return f"nats://127.0.0.1:{self.port}"
 
     def start(self):
-        program = shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
-        assert program, "nats-server is not installed: run `make test`"
         self.folder.mkdir(parents=True, exist_ok=True)
+        for stale in self.folder.glob("*.ports"):
+            stale.unlink()
         options = ["-a", "127.0.0.1", "-p", str(self.port), "-js", "-sd", self.folder, "--ports_file_dir", self.folder]
-        self.process = subprocess.Popen([program, *options], stderr=subprocess.DEVNULL)
-        ports = until(lambda: "".join(path.read_text() for path in self.folder.glob(f"*_{self.process.pid}.ports")))
+        self.process = self._run(*options)
+        ports = until(lambda: "".join(path.read_text() for path in self.folder.glob("*.ports")))
         self.port = int(json.loads(ports)["nats"][0].rpartition(":")[2])
 
     def kill(self):

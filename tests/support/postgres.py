@@ -68,10 +68,10 @@ class Postgres:
 
 
 @contextmanager
-def private_postgres():
+def private_postgres(kind=Postgres):
     # Not under pytest's folder: another user must reach it, and a socket's path must be short.
     with tempfile.TemporaryDirectory(prefix="wakeline-pg-") as folder:
-        server = Postgres(Path(folder))
+        server = kind(Path(folder))
         server.create()
         try:
             yield server
