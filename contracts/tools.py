@@ -283,8 +283,8 @@ class ToolSpec(NamedTuple):
     arguments: type[Tool]
     served_by: Literal["workspace", "memory", "coder", "mcp", "loop"]
     """Where its handler is. `workspace`: `HANDLERS` in workspace/tools/toolbox.py. `coder`: `HANDLERS` in
-    coder/tool_loop.py. `memory`: its answer to `UseMemory`. `mcp`: the user's server. `loop` needs none: the agent
-    loop acknowledges the call, and the agent's service reads the arguments."""
+    coder/tool_loop.py. `memory`: `use` in memory/recall/session_memory.py. `mcp`: the user's server. `loop` needs none:
+    the agent loop acknowledges the call, and the agent's service reads the arguments."""
     offered_to: tuple[AgentKind, ...]
     read_only: bool = False
     """It changes nothing. A workspace takes no snapshot after it, and runs it for agents that have no task too."""

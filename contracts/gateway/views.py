@@ -218,6 +218,8 @@ class SessionView(SessionSummary):
     budget: Budget | None = None
     """None for a run that another tool made. So is `edit_mode`."""
     edit_mode: EditMode | None = None
+    can_be_steered: bool = True
+    """Its coders work in steps, so the guardian watches them, and a person can stop one or make a call for it."""
     unpriced_models: tuple[str, ...] = ()
     """The limits count their calls at a ceiling price, unless the provider reports a cost."""
     wip: dict[WipPhase, int] = Field(default_factory=dict)

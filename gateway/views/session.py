@@ -59,6 +59,7 @@ class SessionState:
             spend=session.spend,
             budget=_budget(session) if settings else None,
             edit_mode=settings.edit_mode if settings else None,
+            can_be_steered=bool(settings and settings.can_be_steered),
             unpriced_models=self.unpriced_models,
             wip={"coding": settings.limits.parallel_tasks, **settings.limits.wip} if settings else {},
             coherence=session.coherence,

@@ -200,7 +200,7 @@ def _place(
 
 
 def _check(settings: Settings, config: Config, *, clustered: bool) -> None:
-    if settings.edit_mode == "whole" and not settings.profile.allows("Write"):
+    if not settings.coder_calls_tools and not settings.profile.allows("Write"):
         raise Refused("setup", f"the whole edit mode needs Write, which the profile {settings.profile_name} leaves out")
     _check_sandbox(settings)
     endpoints = [] if clustered else [Endpoint.of(model, config.parameters) for model in settings.models.in_use]

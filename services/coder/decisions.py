@@ -5,8 +5,7 @@ from dataclasses import replace
 from wakeline.contracts.agent import AgentEvent, UserMessage
 from wakeline.contracts.base import Event, TaskEvent
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned, TaskSubmitted
-from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskCancelled, TaskFailed, TaskReturned
-from wakeline.contracts.coordination import TaskAmended
+from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturned
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.session import Session
@@ -35,11 +34,9 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
     state = evolve_agents(state, envelope, session)
     match event := envelope.event:
         case TaskAssigned():
-            fresh = CodingTask(event, event.agent_id, event.attempt, event.tree)
+            fresh = CodingTask(event, event.agent_id, event.tree)
             earlier = state.jobs[event.task_id] if event.takeover else fresh
             return state.with_job(replace(fresh, feedback=earlier.feedback, steerings=earlier.steerings))
-        case TaskFailed() | TaskCancelled():
-            return replace(state, jobs={key: job for key, job in state.jobs.items() if key != event.task_id})
         case TaskEvent() | AgentEvent() if before := state.jobs.get(event.task_id or ""):
             job = _evolve_job(before, event)
             return _method(state).evolve(state if job is before else state.with_job(job), job, event)
@@ -67,22 +64,20 @@ def _method(state: State) -> CodingMethod:
 
 
 def _being_coded(state: State) -> list[CodingTask]:
-    return [] if state.session.cancelled_by else [job for job in state.jobs.values() if job.working]
+    return [] if state.session.cancelled_by else state.open_jobs
 
 
 def _evolve_job(job: CodingTask, event: Event) -> CodingTask:
     match event:
         case TaskSubmitted() | TaskAbandoned():
-            return replace(job, working=False)
+            return replace(job, is_handed_in=True)
         case TaskReturned():
             feedback = (*job.feedback, event) if event.reasons else job.feedback
-            return replace(job, attempt=event.attempt, tree=event.tree, working=True, returned=event, feedback=feedback)
+            return replace(job, tree=event.tree, is_handed_in=False, returned=event, feedback=feedback)
         case SteeringIssued() if event.kind != "add_constraint":
             # A rollback or a question quotes the guardian's evidence itself, so the nudges before it are dropped.
             kept = tuple(each for each in job.steerings if not (each.cause and event.cause))
             return replace(job, steerings=(*kept, event) if event.level == "nudge" else kept)
-        case TaskAmended():
-            return replace(job, assigned=job.assigned.model_copy(update={"spec": event.spec}))
         case UserMessage() if job.returned and event.agent_id == job.agent_id:
             return replace(job, returned=None)
         case _:

@@ -66,7 +66,7 @@ class _Coder:
         now, state = time.monotonic(), self._context.state()
         waiting = (state.agents[agent_id] for agent_id, deadline in self._deadlines.items() if deadline < now)
         overdue = {agent.start.parent_id or agent.id for agent in waiting if agent.request}
-        return [job.agent_id for job in state.jobs.values() if job.working and job.agent_id not in overdue]
+        return [job.agent_id for job in state.open_jobs if job.agent_id not in overdue]
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         state = self._context.state()
@@ -112,9 +112,9 @@ class _Coder:
                 self._deadlines.pop(call.agent_id, None)
 
     async def _start(self, state: State, job: CodingTask) -> list[Event]:
-        offer, topic = await self.mcp_tools.offer(), Topic.of(job.assigned.spec, with_code_map=True)
+        offer, topic = await self.mcp_tools.offer(), Topic.of(state.task_of(job).spec, with_code_map=True)
         spec = replace(_spec(job, "coder"), topic=topic, mcp_tools=offer.schemas)
-        known = {"job": job.assigned, "checks": state.checks.get(job.tree), **_said_before(state, job)}
+        known = {"checks": state.checks.get(job.tree), **_prompt_values(state, job)}
         started = await self._effects.start(state.session, spec, "coder", "assignment", **known)
         text = "\n".join([TOOLS_MISSING, *offer.gaps])
         told = UserMessage(
@@ -123,10 +123,11 @@ class _Coder:
         return [*started, told] if offer.gaps else started
 
 
-def _said_before(state: State, job: CodingTask) -> dict[str, object]:
-    """What the task's earlier agents were told. A person's words that none of them read still come as a message."""
+def _prompt_values(state: State, job: CodingTask) -> dict[str, object]:
+    """The task, and what its earlier agents were told. A person's words that none read still come as a message."""
     unread = state.session.steerings.by_people(job.assigned.task_id)
-    return {"feedback": job.feedback, "steerings": [each for each in job.steerings if each not in unread]}
+    steerings = [each for each in job.steerings if each not in unread]
+    return {"job": job.assigned, "spec": state.task_of(job).spec, "feedback": job.feedback, "steerings": steerings}
 
 
 def _spec(job: CodingTask, kind: AgentKind) -> AgentSpec:
@@ -142,7 +143,7 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Codi
     tree = Tree(context, job.tree, session.start.repository.folder)
     paths, sides = await tree.paths(), Sides(session.commands.test_paths)
     clues = [
-        job.assigned.spec.description,
+        state.task_of(job).spec.description,
         session.wanted,
         *(message.text for message in session.messages),
         failing,
@@ -164,7 +165,7 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Codi
         files=tuple(shown.editable),
         parameters={"max_tokens": longest},
     )
-    known = {"shown": shown, "failing": failing, "job": job, **_said_before(state, job)}
+    known = {"shown": shown, "failing": failing, **_prompt_values(state, job)}
     return await effects.start(session, spec, "whole", "files", **known)
 
 

@@ -8,6 +8,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturned
 from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.guardian import SteeringIssued
+from wakeline.contracts.model.task import Task
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.kit.agents.state import AgentCall, AgentsState
 
@@ -18,10 +19,10 @@ class CodingTask:
 
     assigned: TaskAssigned
     agent_id: str
-    attempt: int
     tree: str
     """What the workspace held when this attempt began."""
-    working: bool = True
+    is_handed_in: bool = False
+    """It was submitted or abandoned, which is before its phase changes."""
     returned: TaskReturned | None = None
     """Why it came back, until the agent has been told."""
     feedback: tuple[TaskReturned, ...] = ()
@@ -30,7 +31,7 @@ class CodingTask:
     """Likewise what people have told its coders, and the guardian's latest nudge. Constraints reach every coder."""
     subagents: tuple[SubagentInvoked, ...] = ()
     discovery: DiscoveryMade | None = None
-    """The conductor's answer to its latest report."""
+    """The conductor's answer to its latest `report_discovery`."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,13 @@ class State(AgentsState):
     answers: Mapping[str, GateAnswered] = field(default_factory=dict)
     checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
     """By tree."""
+
+    @property
+    def open_jobs(self) -> list[CodingTask]:
+        return [job for job in self.jobs.values() if not job.is_handed_in and self.task_of(job).phase == "coding"]
+
+    def task_of(self, job: CodingTask) -> Task:
+        return self.session.tasks[job.assigned.task_id]
 
     def with_job(self, job: CodingTask) -> "State":
         return replace(self, jobs={**self.jobs, job.assigned.task_id: job})

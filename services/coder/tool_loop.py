@@ -30,8 +30,8 @@ class Handler(NamedTuple):
     """Serves a tool by decisions alone."""
 
     answer: Callable[[State, CodingTask, ToolUse], list[Event]]
-    """The next events for an open call, of which the last is its result. None while it waits."""
-    begin: Callable[[CodingTask, ToolUse], list[Event]] = lambda *_: []
+    """The next events for an open call, which end with its result. Empty while it waits."""
+    begin: Callable[[State, CodingTask, ToolUse], list[Event]] = lambda *_: []
     """What is recorded together with the call."""
 
 
@@ -49,15 +49,15 @@ def _decide(state: State, job: CodingTask) -> list[Event]:
         return []
     task_id = job.assigned.task_id
     if agent.result:
-        tree, summary = agent.tree or job.tree, _summary(agent.result)
-        return [TaskSubmitted(task_id=task_id, agent_id=agent.id, attempt=job.attempt, tree=tree, summary=summary)]
+        attempt, tree, summary = state.task_of(job).attempt, agent.tree or job.tree, _summary(agent.result)
+        return [TaskSubmitted(task_id=task_id, agent_id=agent.id, attempt=attempt, tree=tree, summary=summary)]
     if agent.open_call and (handler := _handler(agent.open_call)):
         return handler.answer(state, job, agent.open_call)
     step = advance(agent, state.session, _steps_left(state, job))
     if isinstance(step, Stuck):
         return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=step.reason)]
     if step and isinstance(use := step[-1], ToolUse) and (handler := _handler(use)):
-        return [*step, *handler.begin(job, use)]
+        return [*step, *handler.begin(state, job, use)]
     return step
 
 
@@ -66,7 +66,7 @@ def _due(state: State, job: CodingTask) -> list[Effect]:
     if job.agent_id not in state.agents:
         return [StartCoder(task_id, job.agent_id)]
     if job.returned:
-        return [GiveFeedback(task_id, job.attempt)]
+        return [GiveFeedback(task_id, job.returned.attempt)]
     if job.subagents and job.subagents[-1].subagent_id not in state.agents:
         return [StartSubagent(task_id, job.subagents[-1])]
     return [*state.calls([job.agent_id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]
@@ -77,8 +77,8 @@ def _handler(use: ToolUse) -> Handler | None:
     return HANDLERS[spec.arguments] if spec.served_by == "coder" else None
 
 
-def _ask(job: CodingTask, use: ToolUse) -> list[Event]:
-    title = f"A question about {use.task_id}: {job.assigned.spec.title}"
+def _ask(state: State, job: CodingTask, use: ToolUse) -> list[Event]:
+    title = f"A question about {use.task_id}: {state.task_of(job).spec.title}"
     question = AskUser.model_validate(use.input).question
     return [GateOpened(gate_id=_gate_id(use), kind="question", task_id=use.task_id, title=title, text=question)]
 
@@ -102,7 +102,7 @@ def _relay_disposition(_: State, job: CodingTask, report: ToolUse) -> list[Event
     return [completed(report, f"{words[made.disposition]} Leave it, and go on with your own task.")]
 
 
-def _invoke_subagent(job: CodingTask, use: ToolUse) -> list[Event]:
+def _invoke_subagent(_: State, job: CodingTask, use: ToolUse) -> list[Event]:
     given = Subagent.model_validate(use.input)
     invoked = SubagentInvoked(
         agent_id=use.agent_id,

@@ -7,7 +7,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import AgentStuck, AlignmentAssessed, AssessmentRequested, TrackRecordRead, band_of
 from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
-from wakeline.services.guardian.state import State, Watch, evolve, next_assessor
+from wakeline.services.guardian.state import State, SupervisedTask, evolve, next_assessor
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall
 from wakeline.services.kit.decider import Decider
@@ -45,68 +45,66 @@ Effect = ReadTrackRecord | AwaitAssessment | StartAssessor | AwaitSilence | Agen
 
 
 def decide(state: State) -> list[Event]:
-    for watch in _watched(state):
-        resolved = [each.resolution() for each in watch.recoveries if each.result]
-        if events := [*watch.unrecorded, *resolved, *_steer(state, watch)] or _assess(state, watch):
+    for task in _supervised(state):
+        resolved = [each.resolution() for each in task.recoveries if each.result]
+        if events := [*task.unrecorded, *resolved, *_steer(state, task)] or _assess(state, task):
             return events
     return []
 
 
 def due(state: State) -> list[Effect]:
-    watches = _watched(state)
-    reading = [ReadTrackRecord()] if watches and state.record is None else []
-    return [*reading, *(effect for watch in watches for effect in _due_for(state, watch))]
+    tasks = _supervised(state)
+    reading = [ReadTrackRecord()] if tasks and state.record is None else []
+    return [*reading, *(effect for task in tasks for effect in _due_for(state, task))]
 
 
-def _watched(state: State) -> list[Watch]:
+def _supervised(state: State) -> list[SupervisedTask]:
     session = state.session
-    is_idle = not state.watches or session.cancelled_by or not session.settings.can_be_steered
-    return [] if is_idle else list(state.watches.values())
+    is_idle = not state.tasks or session.cancelled_by or not session.settings.can_be_steered
+    return [] if is_idle else list(state.tasks.values())
 
 
-def _due_for(state: State, watch: Watch) -> list[Effect]:
-    task_id, looks = watch.assigned.task_id, watch.looks
+def _due_for(state: State, task: SupervisedTask) -> list[Effect]:
+    task_id, assessments = task.id, task.assessments
     # An agent that has not started is waiting for a coder process, and another in its place would only wait too.
-    effects: list[Effect] = (
-        [AwaitSilence(task_id, watch.assigned.agent_id)] if watch.is_coding and watch.has_started else []
-    )
-    if looks.assessor_id in state.agents:
-        effects += state.calls([looks.assessor_id or ""])
-    elif looks.assessor_id:
-        effects.append(StartAssessor(task_id, looks.assessor_id))
-    elif request := _next_look(state, watch):
-        at = looks.since + timedelta(seconds=state.session.settings.limits.assess_seconds)
+    has_started = state.session.tasks[task_id].coder_id == task.agent_id
+    effects: list[Effect] = [AwaitSilence(task_id, task.agent_id)] if task.is_coding and has_started else []
+    if assessments.assessor_id in state.agents:
+        effects += state.calls([assessments.assessor_id or ""])
+    elif assessments.assessor_id:
+        effects.append(StartAssessor(task_id, assessments.assessor_id))
+    elif request := _next_assessment(state, task):
+        at = assessments.since + timedelta(seconds=state.session.settings.limits.assess_seconds)
         effects.append(AwaitAssessment(request, at))
     return effects
 
 
-def _next_look(state: State, watch: Watch) -> AssessmentRequested | None:
-    task_id = watch.assigned.task_id
-    if not watch.is_coding or watch.trajectory.steps == watch.looks.step or state.session.holds(task_id):
+def _next_assessment(state: State, task: SupervisedTask) -> AssessmentRequested | None:
+    if not task.is_coding or task.trajectory.steps == task.assessments.step or state.session.holds(task.id):
         return None
-    return AssessmentRequested(task_id=task_id, assessor_id=next_assessor(watch))
+    return AssessmentRequested(task_id=task.id, assessor_id=next_assessor(task))
 
 
-def _steer(state: State, watch: Watch) -> list[Event]:
-    steering_id = f"{watch.assigned.task_id}.steering{state.issued + 1}"
-    for trouble in watch.troubles if watch.is_coding else ():
-        if events := intervene(watch, trouble, steering_id, state.record or (), state.session.commands.test):
+def _steer(state: State, task: SupervisedTask) -> list[Event]:
+    steering_id = f"{task.id}.steering{state.issued + 1}"
+    for problem in task.problems if task.is_coding else ():
+        if events := intervene(task, problem, steering_id, state):
             return events
     return []
 
 
-def _assess(state: State, watch: Watch) -> list[Event]:
-    looks = watch.looks
-    if looks.assessor_id is None:
-        request = _next_look(state, watch) if looks.is_urgent else None
+def _assess(state: State, task: SupervisedTask) -> list[Event]:
+    assessments = task.assessments
+    if assessments.assessor_id is None:
+        request = _next_assessment(state, task) if assessments.is_urgent else None
         return [request] if request else []
-    if (assessor := state.agents.get(looks.assessor_id)) is None:
+    if (assessor := state.agents.get(assessments.assessor_id)) is None:
         return []
     unknown = AlignmentAssessed(
-        task_id=watch.assigned.task_id,
-        agent_id=looks.agent_id,
+        task_id=task.id,
+        agent_id=assessments.agent_id,
         assessor_id=assessor.id,
-        step=looks.step,
+        step=assessments.step,
         score=None,
         band="unknown",
         reasons="",

@@ -1,12 +1,13 @@
-"""Which intervention answers a trouble: two nudges, then a rollback to the other model, then a person."""
+"""Which intervention answers a problem: two nudges, then a rollback with another model, then a question to a person."""
 
 from collections.abc import Mapping, Sequence
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.guardian import Cause, InjectedCall, Level, SteeringIssued, SteeringKind, Tally
+from wakeline.contracts.planner import TaskSpec
 from wakeline.services.guardian.recovery import ADVISORY
-from wakeline.services.guardian.state import ALIGNED, Trouble, Watch
+from wakeline.services.guardian.state import ALIGNED, Problem, State, SupervisedTask
 from wakeline.services.kit.text import clip
 
 NUDGES = 2
@@ -47,58 +48,56 @@ NUDGES_BY_CAUSE: Mapping[Cause, Mapping[SteeringKind, str]] = {
 }
 
 
-def intervene(
-    watch: Watch, trouble: Trouble, steering_id: str, record: Sequence[Tally], test: str | None
-) -> list[Event]:
-    """Nothing while a sterner step waits for a model's view."""
-    if (level := _level(watch, trouble)) is None:
+def intervene(task: SupervisedTask, problem: Problem, steering_id: str, state: State) -> list[Event]:
+    """Gives nothing while a rollback or a question waits for an assessment that covers the problem."""
+    if (level := _level(task, problem)) is None:
         return []
-    task, latest = watch.assigned, watch.looks.latest
-    evidence = clip(trouble.evidence, 2000)
-    kind = _likeliest(trouble.cause, watch.failed, record)
-    advice = latest.advice if latest and latest.step >= trouble.step else ""
+    session, latest = state.session, task.assessments.latest
+    evidence = clip(problem.evidence, 2000)
+    kind = _best_kind(problem.cause, task.failed, state.record or ())
+    advice = latest.advice if latest and latest.step >= problem.step else ""
     nudge = SteeringIssued(
-        task_id=task.task_id,
+        task_id=task.id,
         steering_id=steering_id,
         kind=kind,
-        text=f"{evidence} {advice or NUDGES_BY_CAUSE[trouble.cause][kind]}",
-        call=_call(trouble.cause, test) if kind == "inject_tool_call" else None,
+        text=f"{evidence} {advice or NUDGES_BY_CAUSE[problem.cause][kind]}",
+        call=_call(problem.cause, session.commands.test) if kind == "inject_tool_call" else None,
         by="guardian",
-        cause=trouble.cause,
-        agent_id=trouble.agent_id,
+        cause=problem.cause,
+        agent_id=problem.agent_id,
     )
     if level == "nudge":
         return [nudge]
-    stern = {"level": level, "agent_id": task.agent_id, "call": None}
+    escalated = {"level": level, "agent_id": task.agent_id, "call": None}
     if level == "rollback":
-        tree = _last_good_tree(watch, trouble)
-        files = "you have its files as it left them" if tree == watch.tree else "its last steps were undone"
+        tree, present = _last_good_tree(task, problem), session.tree_of(session.tasks[task.id])
+        files = "you have its files as it left them" if tree == present else "its last steps were undone"
         text = f'The coder before you got stuck, and {files}. It was told: "{evidence}" {advice}'
-        return [nudge.model_copy(update={**stern, "kind": "refocus", "tree": tree, "text": text.strip()})]
-    stop = nudge.model_copy(update={**stern, "kind": "stop", "text": f"{evidence} The developer has been asked."})
-    return [stop, _question(watch, steering_id, evidence)]
+        return [nudge.model_copy(update={**escalated, "kind": "refocus", "tree": tree, "text": text.strip()})]
+    stop = nudge.model_copy(update={**escalated, "kind": "stop", "text": f"{evidence} The developer has been asked."})
+    return [stop, _question(session.tasks[task.id].spec, steering_id, evidence)]
 
 
-def _level(watch: Watch, trouble: Trouble) -> Level | None:
-    if trouble.cause in ADVISORY or len(watch.failed) < NUDGES:
+def _level(task: SupervisedTask, problem: Problem) -> Level | None:
+    if problem.cause in ADVISORY or len(task.failed) < NUDGES:
         return "nudge"
-    if (latest := watch.looks.latest) is None or latest.step < trouble.step:
+    if (latest := task.assessments.latest) is None or latest.step < problem.step:
         return None
-    bar = CRITICAL if trouble.cause == "assessment" else ALIGNED
+    bar = CRITICAL if problem.cause == "assessment" else ALIGNED
     # The evidence for a cycle is exact, so a model's good opinion does not outweigh it.
-    if latest.score is not None and latest.score >= bar and trouble.cause != "cycle":
+    if latest.score is not None and latest.score >= bar and problem.cause != "cycle":
         return "nudge"
-    return "ask" if watch.has_rolled_back else "rollback"
+    return "ask" if task.has_rolled_back else "rollback"
 
 
-def _last_good_tree(watch: Watch, trouble: Trouble) -> str:
-    """Work that was done between the loops is kept if a model has just found it on course."""
-    latest = watch.looks.latest
+def _last_good_tree(task: SupervisedTask, problem: Problem) -> str:
+    """The files to roll back to. Work since the first problem is kept if the last assessment found it on course."""
+    latest = task.assessments.latest
     is_on_course = latest is not None and latest.score is not None and latest.score >= ALIGNED
-    return watch.aligned_tree if is_on_course or trouble.cause == "assessment" else watch.good_tree
+    return task.aligned_tree if is_on_course or problem.cause == "assessment" else task.good_tree
 
 
-def _likeliest(cause: Cause, failed: Sequence[SteeringKind], record: Sequence[Tally]) -> SteeringKind:
+def _best_kind(cause: Cause, failed: Sequence[SteeringKind], record: Sequence[Tally]) -> SteeringKind:
     """The kind that has failed least on this task, then the best record. A kind with no record counts as 50%."""
     rates = {each.kind: (each.recovered + 1) / (each.recovered + each.failed + 2) for each in record}
     return min(NUDGES_BY_CAUSE[cause], key=lambda kind: (failed.count(kind), -rates.get(kind, 0.5)))
@@ -109,15 +108,14 @@ def _call(cause: Cause, test: str | None) -> InjectedCall:
     return InjectedCall(tool="Bash", input={"command": command})
 
 
-def _question(watch: Watch, steering_id: str, evidence: str) -> GateOpened:
-    task = watch.assigned
+def _question(spec: TaskSpec, steering_id: str, evidence: str) -> GateOpened:
     return GateOpened(
         gate_id=f"{steering_id}.question",
         kind="question",
-        task_id=task.task_id,
-        title=f"The guardian has stopped {task.task_id}, and asks how to go on.",
+        task_id=spec.id,
+        title=f"The guardian has stopped {spec.id}, and asks how to go on.",
         text=(
-            f"Nudges and a rollback have not helped with {task.spec.title!r}. Its coder was last told: {evidence}\n\n"
+            f"Nudges and a rollback have not helped with {spec.title!r}. Its coder was last told: {evidence}\n\n"
             "Tell the coder what to do, or reject this to cancel the task."
         ),
         by_guardian=True,

@@ -1,12 +1,12 @@
-"""What comes of an intervention."""
+"""Whether an intervention worked, judged by the steps and the assessments that follow it."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from wakeline.contracts.guardian import Cause, Result, SteeringIssued, SteeringResolved
-from wakeline.services.guardian.trajectory import Sighting
+from wakeline.services.guardian.trajectory import CheckedStep
 
-COOL_DOWN_STEPS = 3
+GRACE_STEPS = 3
 RECOVERY_STEPS = 10
 """It has recovered once this many steps have made progress, with no signal between them."""
 
@@ -18,42 +18,45 @@ ADVISORY: tuple[Cause, ...] = ("out_of_scope", "weakened_tests", "false_claim")
 class Recovery:
     steering: SteeringIssued
     issued_at: datetime
-    is_heard: bool = False
+    is_read: bool = False
     steps: int = 0
     progress: int = 0
     progress_at: datetime | None = None
     result: Result | None = None
 
     @property
-    def is_a_rung(self) -> bool:
-        """It is the guardian's, and the next one will be sterner if it fails."""
+    def escalates(self) -> bool:
+        """It is the guardian's, and its failure counts toward a rollback."""
         return self.steering.cause not in (None, *ADVISORY)
 
     @property
-    def has_cooled(self) -> bool:
-        return self.is_heard and self.steps >= COOL_DOWN_STEPS
+    def has_had_time(self) -> bool:
+        """The agent has had enough steps to act on it, so a further signal means that it failed."""
+        return self.is_read and self.steps >= GRACE_STEPS
 
-    def after_step(self, sighting: Sighting, now: datetime) -> "Recovery":
-        if self.result or not self.is_heard:
+    def after_step(self, checked: CheckedStep, now: datetime) -> "Recovery":
+        if self.result or not self.is_read:
             return self
         moved = replace(self, steps=self.steps + 1)
-        if any(each.kind not in ADVISORY or each.kind == self.steering.cause for each in sighting.signals):
-            return replace(moved, result="failed") if moved.has_cooled else replace(moved, progress=0, progress_at=None)
-        if sighting.progressed:
+        if any(each.kind not in ADVISORY or each.kind == self.steering.cause for each in checked.signals):
+            return (
+                replace(moved, result="failed") if moved.has_had_time else replace(moved, progress=0, progress_at=None)
+            )
+        if checked.progressed:
             moved = replace(moved, progress=self.progress + 1, progress_at=self.progress_at or now)
         # An agent can make steady progress in the wrong direction, so what an assessment began, an assessment ends.
         has_recovered = moved.progress >= RECOVERY_STEPS and self.steering.cause != "assessment"
         return replace(moved, result="recovered") if has_recovered else moved
 
     def after_assessment(self, is_aligned: bool, now: datetime) -> "Recovery":
-        if self.result or not self.has_cooled or self.steering.cause != "assessment":
+        if self.result or not self.has_had_time or self.steering.cause != "assessment":
             return self
         return replace(self, result="recovered" if is_aligned else "failed", progress_at=self.progress_at or now)
 
     def concluded(self, result: Result, now: datetime) -> "Recovery":
         if self.result:
             return self
-        return replace(self, result=result if self.is_heard else "unknown", progress_at=self.progress_at or now)
+        return replace(self, result=result if self.is_read else "unknown", progress_at=self.progress_at or now)
 
     def resolution(self) -> SteeringResolved:
         assert self.result, "it is recorded once it is known"

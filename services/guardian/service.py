@@ -23,7 +23,7 @@ from wakeline.services.guardian.decisions import (
     StartAssessor,
 )
 from wakeline.services.guardian.state import State
-from wakeline.services.guardian.trajectory import account
+from wakeline.services.guardian.trajectory import describe
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
 from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
 from wakeline.services.kit.service import Context, Perform, Service
@@ -37,7 +37,7 @@ SILENT_TICKS = 4
 async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]]:
     effects = AgentEffects(context, Path(__file__).parent / "prompts")
     tick_seconds = context.state().session.settings.limits.heartbeat_seconds / TICKS_PER_BEAT
-    ear = _Ear()
+    monitor = _HeartbeatMonitor()
 
     async def perform(effect: Effect) -> Sequence[Event]:
         state = context.state()
@@ -52,22 +52,22 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
             case CallModel() | AskMemory() | CallMcpServer():
                 return await effects.call(effect)
             case AwaitSilence(task_id, agent_id):
-                await ear.silence_of(agent_id)
+                await monitor.silence_of(agent_id)
                 return [AgentStuck(task_id=task_id, agent_id=agent_id, silent_seconds=SILENT_TICKS * tick_seconds)]
             case _:
                 assert_never(effect)
 
-    async with context.log.bus.subscribe(heartbeat_subject(context.session_id), Heartbeat, ear.hear):
+    async with context.log.bus.subscribe(heartbeat_subject(context.session_id), Heartbeat, monitor.on_heartbeat):
         yield perform
 
 
-class _Ear:
-    """Tells time by the guardian's own heartbeats, so a bus outage or a sleeping laptop is not taken for silence."""
+class _HeartbeatMonitor:
+    """Counts silence in the guardian's own heartbeats, so a bus outage or a sleeping laptop does not count."""
 
     def __init__(self) -> None:
         self._silent: dict[str, tuple[int, asyncio.Event]] = {}
 
-    def hear(self, beat: Heartbeat) -> None:
+    def on_heartbeat(self, beat: Heartbeat) -> None:
         for agent_id, (ticks, alarm) in self._silent.items():
             ticks = 0 if agent_id in beat.agents else ticks + (beat.service == "guardian")
             self._silent[agent_id] = ticks, alarm
@@ -94,15 +94,16 @@ async def _track_record(log: Log) -> TrackRecordRead:
 
 
 async def _start_assessor(effects: AgentEffects, state: State, start: StartAssessor) -> list[Event]:
-    session, watch = state.session, state.watches[start.task_id]
-    spec = AgentSpec(start.agent_id, start.task_id, "guardian", "", watch.assigned.workspace_id, tools_for("assessor"))
+    session, task = state.session, state.tasks[start.task_id]
+    known = session.tasks[start.task_id]
+    spec = AgentSpec(start.agent_id, start.task_id, "guardian", "", known.workspace_id, tools_for("assessor"))
     messages = [each.text for each in session.messages_for(start.task_id)]
     seen = {
-        "spec": watch.assigned.spec,
-        "steps": [account(step) for step in watch.trajectory.recent],
-        "signals": watch.signals,
+        "spec": known.spec,
+        "steps": [describe(step) for step in task.trajectory.recent],
+        "signals": task.signals,
         "orders": [*session.steerings.peoples_constraints(start.task_id), *messages],
-        "interventions": [each.steering for each in watch.recoveries],
+        "interventions": [each.steering for each in task.recoveries],
     }
     return await effects.start(session, spec, "guardian", "trajectory", **seen)
 

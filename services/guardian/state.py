@@ -1,14 +1,13 @@
-"""The guardian's fold: a watch on each task that has a coder."""
+"""The guardian's fold: for each task that has had a coder, its steps, its assessments and its interventions."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from wakeline.contracts.agent import AgentEvent, AgentStarted
+from wakeline.contracts.agent import AgentEvent
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskFailed, TaskReturned
-from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import (
     AgentStuck,
@@ -30,7 +29,7 @@ from wakeline.contracts.workspace import FilesEdited
 from wakeline.services.guardian import trajectory
 from wakeline.services.guardian.recovery import ADVISORY, Recovery
 from wakeline.services.guardian.signals import Assignment
-from wakeline.services.guardian.trajectory import Sighting, Trajectory
+from wakeline.services.guardian.trajectory import CheckedStep, TaskSteps
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
 from wakeline.services.kit.paths import Sides
 
@@ -38,7 +37,9 @@ ALIGNED = 70
 
 
 @dataclass(frozen=True)
-class Trouble:
+class Problem:
+    """A signal or a low score that calls for an intervention."""
+
     cause: Cause
     agent_id: str
     step: int
@@ -46,7 +47,7 @@ class Trouble:
 
 
 @dataclass(frozen=True)
-class Looks:
+class Assessments:
     """The assessments of a task."""
 
     since: datetime
@@ -55,28 +56,30 @@ class Looks:
     """The one that is under way."""
     agent_id: str = ""
     step: int = 0
-    """How far the latest one looks. `agent_id` is whom it looks at, and `tree` is the files at that step."""
+    """The last step that the latest one covers. `agent_id` is the coder, and `tree` the files, at that step."""
     tree: str = ""
     is_urgent: bool = False
+    """A signal has fired, so the next one does not wait for its time."""
     latest: AlignmentAssessed | None = None
 
 
 @dataclass(frozen=True)
-class Watch:
-    assigned: TaskAssigned
-    looks: Looks
-    tree: str
+class SupervisedTask:
+    id: str
+    agent_id: str
+    assessments: Assessments
     good_tree: str
     """The files after the last step that made progress before the trouble began."""
     aligned_tree: str
     """The files when an assessment last found the coder on course."""
     is_coding: bool = True
-    has_started: bool = False
-    trajectory: Trajectory = field(default_factory=Trajectory)
+    """False as soon as the coder hands in, gives up or falls silent, which is before the task's phase changes."""
+    trajectory: TaskSteps = field(default_factory=TaskSteps)
     unrecorded: tuple[SignalRaised, ...] = ()
+    """Signals that have fired, and are not in the log yet."""
     signals: tuple[SignalRaised, ...] = ()
     """The latest few."""
-    troubles: tuple[Trouble, ...] = ()
+    problems: tuple[Problem, ...] = ()
     """What it has yet to act on."""
     advised: frozenset[Cause] = frozenset()
     recoveries: tuple[Recovery, ...] = ()
@@ -86,162 +89,18 @@ class Watch:
 
     @property
     def is_steering(self) -> bool:
-        return any(each.is_a_rung and not each.result for each in self.recoveries)
-
-
-def assign(watch: Watch | None, assigned: TaskAssigned, now: datetime) -> Watch:
-    """A task that is planned anew starts clean. One that is taken over keeps its place on the ladder."""
-    tree = assigned.tree
-    fresh = Watch(assigned, Looks(now), tree, tree, tree)
-    if watch is None:
-        return fresh
-    steps = watch.trajectory.steps
-    looks = replace(watch.looks, since=now, step=steps, is_urgent=False, latest=None)
-    fresh = replace(fresh, looks=looks, trajectory=Trajectory(steps), recoveries=watch.recoveries)
-    if assigned.takeover is None:
-        return fresh
-    # What was said to the agents that had the task will never be read, or acted on.
-    fresh = _recovering(fresh, lambda each: each.concluded("unknown", now) if _is_for_one_agent(each) else each)
-    return replace(fresh, failed=watch.failed, has_rolled_back=watch.has_rolled_back)
-
-
-def evolve_watch(watch: Watch, event: Event, now: datetime) -> Watch:
-    match event:
-        case SignalRaised():
-            unrecorded = tuple(each for each in watch.unrecorded if (each.step, each.kind) != (event.step, event.kind))
-            return replace(watch, unrecorded=unrecorded, signals=(*watch.signals, event)[-5:])
-        case AssessmentRequested() if event.assessor_id == next_assessor(watch):
-            looks = replace(watch.looks, count=watch.looks.count + 1, assessor_id=event.assessor_id, is_urgent=False)
-            looks = replace(looks, agent_id=watch.assigned.agent_id, step=watch.trajectory.steps, tree=watch.tree)
-            return replace(watch, looks=looks)
-        case AlignmentAssessed():
-            return _assessed(watch, event, now)
-        case SteeringIssued():
-            return _issued(watch, event, now)
-        case SteeringAcknowledged():
-            heard = event.steering_id
-            return _recovering(watch, lambda r: replace(r, is_heard=True) if r.steering.steering_id == heard else r)
-        case SteeringResolved():
-            left = tuple(each for each in watch.recoveries if each.steering.steering_id != event.steering_id)
-            return replace(watch, recoveries=left)
-        case _:
-            return _follow_task(watch, event, now)
-
-
-def next_assessor(watch: Watch) -> str:
-    return f"{watch.assigned.task_id}.guardian{watch.looks.count + 1}"
-
-
-def sighted(watch: Watch, sighting: Sighting, now: datetime) -> Watch:
-    watch = _recovering(watch, lambda each: each.after_step(sighting, now))
-    watch = replace(watch, tree=sighting.step.tree or watch.tree)
-    task_id, agent_id = watch.assigned.task_id, sighting.agent_id
-    for signal in sighting.signals:
-        raised = SignalRaised(
-            task_id=task_id, agent_id=agent_id, step=signal.number, kind=signal.kind, detail=signal.detail
-        )
-        watch = replace(watch, unrecorded=(*watch.unrecorded, raised), looks=replace(watch.looks, is_urgent=True))
-        watch = _troubled(watch, Trouble(signal.kind, agent_id, signal.number, signal.detail))
-    is_calm = not (watch.is_steering or watch.failed or any(each.cause not in ADVISORY for each in watch.troubles))
-    return replace(watch, good_tree=watch.tree) if is_calm and sighting.progressed else watch
-
-
-def _follow_task(watch: Watch, event: Event, now: datetime) -> Watch:
-    match event:
-        case AgentStarted() if event.agent_id == watch.assigned.agent_id:
-            return replace(watch, has_started=True)
-        case TaskAmended():
-            return replace(watch, assigned=watch.assigned.model_copy(update={"spec": event.spec}))
-        case TaskSubmitted():
-            # A false claim is worth saying if the checks send the task back. The other troubles are over.
-            claims = tuple(each for each in watch.troubles if each.cause == "false_claim")
-            watch = replace(watch, is_coding=False, troubles=claims)
-            return _recovering(watch, lambda each: each if _awaits_checks(each) else each.concluded("unknown", now))
-        case ChecksJudged(stage="task") if event.judgement.passed:
-            # A person's words that are still unread will send the task back.
-            watch = replace(watch, troubles=())
-            return _recovering(watch, lambda each: each.concluded("recovered", now) if each.is_heard else each)
-        case TaskReturned():
-            tree = event.tree
-            return replace(watch, is_coding=True, tree=tree, good_tree=tree, aligned_tree=tree)
-        case FilesEdited():
-            tree = event.snapshot.tree
-            return replace(watch, tree=tree, good_tree=tree, aligned_tree=tree)
-        case TaskAbandoned() | TaskFailed():
-            return _concluded(replace(watch, is_coding=False), "failed", now)
-        case TaskCancelled() | TaskCompleted():
-            return _concluded(replace(watch, is_coding=False), "unknown", now)
-        case AgentStuck() if event.agent_id == watch.assigned.agent_id:
-            return replace(watch, is_coding=False)
-        case _:
-            return watch
-
-
-def _troubled(watch: Watch, trouble: Trouble) -> Watch:
-    if trouble.cause in ADVISORY:
-        is_new = trouble.cause not in watch.advised
-        watch = replace(watch, advised=watch.advised | {trouble.cause})
-    else:
-        is_new = not watch.is_steering and all(each.cause in ADVISORY for each in watch.troubles)
-    return replace(watch, troubles=(*watch.troubles, trouble)) if is_new else watch
-
-
-def _assessed(watch: Watch, assessed: AlignmentAssessed, now: datetime) -> Watch:
-    is_current = assessed.agent_id == watch.assigned.agent_id
-    latest = assessed if is_current else None
-    watch = replace(watch, looks=replace(watch.looks, since=now, assessor_id=None, latest=latest))
-    if assessed.score is None or not is_current or not watch.is_coding:
-        return watch
-    is_aligned = assessed.score >= ALIGNED
-    watch = _recovering(watch, lambda each: each.after_assessment(is_aligned, now))
-    if is_aligned:
-        return replace(watch, aligned_tree=watch.looks.tree)
-    return _troubled(watch, Trouble("assessment", assessed.agent_id, assessed.step, assessed.reasons))
-
-
-def _issued(watch: Watch, steering: SteeringIssued, now: datetime) -> Watch:
-    recovery = Recovery(steering, now)
-    if steering.cause and not watch.is_coding:
-        recovery = recovery.concluded("unknown", now)
-    return replace(
-        watch,
-        recoveries=(*watch.recoveries, recovery),
-        troubles=tuple(each for each in watch.troubles if each.cause != steering.cause),
-        has_rolled_back=watch.has_rolled_back or steering.level == "rollback",
-        failed=() if steering.level == "ask" else watch.failed,
-    )
-
-
-def _concluded(watch: Watch, result: Result, now: datetime) -> Watch:
-    return _recovering(watch, lambda each: each.concluded(result, now))
-
-
-def _awaits_checks(recovery: Recovery) -> bool:
-    return recovery.is_heard or recovery.steering.cause is None
-
-
-def _is_for_one_agent(recovery: Recovery) -> bool:
-    steering = recovery.steering
-    return steering.cause is not None and (steering.level != "rollback" or recovery.is_heard)
-
-
-def _recovering(watch: Watch, change: Callable[[Recovery], Recovery]) -> Watch:
-    """Change every recovery, and move up or down the ladder for those that now have their result."""
-    failed, recoveries = watch.failed, tuple(map(change, watch.recoveries))
-    for before, after in zip(watch.recoveries, recoveries, strict=True):
-        if after.is_a_rung and after.result != before.result:
-            failed = {"failed": (*failed, after.steering.kind), "recovered": ()}.get(after.result or "", failed)
-    return replace(watch, recoveries=recoveries, failed=failed)
+        return any(each.escalates and not each.result for each in self.recoveries)
 
 
 @dataclass(frozen=True)
 class State(AgentsState):
     SERVICE = "guardian"
 
-    watches: Mapping[str, Watch] = field(default_factory=dict)
+    tasks: Mapping[str, SupervisedTask] = field(default_factory=dict)
     early: tuple[Envelope, ...] = ()
     """People's interventions for tasks that have yet to start."""
     issued: int = 0
+    """How many interventions the guardian has made."""
     record: tuple[Tally, ...] | None = None
 
 
@@ -254,37 +113,178 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
     if isinstance(event, TaskAssigned):
         return _assigned(state, event, envelope)
     if isinstance(event, SteeringIssued):
-        early = state.early if task_id in state.watches else (*state.early, envelope)
+        early = state.early if task_id in state.tasks else (*state.early, envelope)
         state = replace(state, early=early, issued=state.issued + (event.cause is not None))
-    if (watch := state.watches.get(task_id)) is None:
+    if (task := state.tasks.get(task_id)) is None:
         return state
-    return replace(state, watches={**state.watches, task_id: _evolve(watch, state.session, envelope)})
+    return replace(state, tasks={**state.tasks, task_id: _evolve(task, state.session, envelope)})
 
 
 def _assigned(state: State, assigned: TaskAssigned, envelope: Envelope) -> State:
-    watch = assign(state.watches.get(assigned.task_id), assigned, envelope.time)
+    task = _supervise(state.tasks.get(assigned.task_id), assigned, envelope.time)
     for early in state.early:
         if early.data["task_id"] == assigned.task_id:
-            watch = evolve_watch(watch, early.event, envelope.time)
+            task = _evolve_task(task, early.event, envelope.time, state.session)
     later = tuple(early for early in state.early if early.data["task_id"] != assigned.task_id)
-    return replace(state, watches={**state.watches, assigned.task_id: watch}, early=later)
+    return replace(state, tasks={**state.tasks, assigned.task_id: task}, early=later)
 
 
-def _evolve(watch: Watch, session: Session, envelope: Envelope) -> Watch:
-    event = envelope.event
-    watch = evolve_watch(watch, event, envelope.time)
-    coder = watch.assigned.agent_id
-    if isinstance(event, AgentEvent) and (event.agent_id == coder or event.agent_id.startswith(f"{coder}.sub")):
-        watch = replace(watch, trajectory=trajectory.follow(watch.trajectory, event))
-    if watch.trajectory.unseen and envelope.seq == envelope.append_end:
-        followed, sighting = trajectory.look(watch.trajectory, _assignment(watch, session))
-        watch = sighted(replace(watch, trajectory=followed), sighting, envelope.time)
-    return watch
+def _evolve(task: SupervisedTask, session: Session, envelope: Envelope) -> SupervisedTask:
+    event, known = envelope.event, session.tasks[task.id]
+    task = _evolve_task(task, event, envelope.time, session)
+    if isinstance(event, AgentEvent) and event.agent_id in known.coders:
+        task = replace(task, trajectory=trajectory.follow(task.trajectory, event))
+    if task.trajectory.unchecked and envelope.seq == envelope.append_end:
+        followed, checked = trajectory.check(task.trajectory, _assignment(task, session))
+        task = _after_step(replace(task, trajectory=followed), checked, envelope.time, session.tree_of(known))
+    return task
 
 
-def _assignment(watch: Watch, session: Session) -> Assignment:
-    spec, folder = watch.assigned.spec, session.start.repository.folder
+def _assignment(task: SupervisedTask, session: Session) -> Assignment:
+    spec, folder = session.tasks[task.id].spec, session.start.repository.folder
     files = (*spec.files, *(f"{folder}/{path}" for path in spec.files if folder))
     text = "\n".join([spec.title, spec.description, *spec.acceptance])
-    constraints = session.steerings.peoples_constraints(watch.assigned.task_id)
+    constraints = session.steerings.peoples_constraints(task.id)
     return Assignment(files, constraints, text, session.commands.test, Sides.of(session))
+
+
+def _supervise(task: SupervisedTask | None, assigned: TaskAssigned, now: datetime) -> SupervisedTask:
+    """A task that is planned anew starts clean. One that is taken over keeps its count of failed interventions."""
+    fresh = SupervisedTask(assigned.task_id, assigned.agent_id, Assessments(now), assigned.tree, assigned.tree)
+    if task is None:
+        return fresh
+    steps = task.trajectory.steps
+    assessments = replace(task.assessments, since=now, step=steps, is_urgent=False, latest=None)
+    fresh = replace(fresh, assessments=assessments, trajectory=TaskSteps(steps), recoveries=task.recoveries)
+    if assigned.takeover is None:
+        return fresh
+    # What was said to the agents that had the task will never be read, or acted on.
+    fresh = _with_recoveries(fresh, lambda each: each.concluded("unknown", now) if _is_for_one_agent(each) else each)
+    return replace(fresh, failed=task.failed, has_rolled_back=task.has_rolled_back)
+
+
+def _evolve_task(task: SupervisedTask, event: Event, now: datetime, session: Session) -> SupervisedTask:
+    match event:
+        case SignalRaised():
+            unrecorded = tuple(each for each in task.unrecorded if (each.step, each.kind) != (event.step, event.kind))
+            return replace(task, unrecorded=unrecorded, signals=(*task.signals, event)[-5:])
+        case AssessmentRequested() if event.assessor_id == next_assessor(task):
+            assessments = replace(
+                task.assessments, count=task.assessments.count + 1, assessor_id=event.assessor_id, is_urgent=False
+            )
+            tree = session.tree_of(session.tasks[task.id])
+            assessments = replace(assessments, agent_id=task.agent_id, step=task.trajectory.steps, tree=tree)
+            return replace(task, assessments=assessments)
+        case AlignmentAssessed():
+            return _assessed(task, event, now)
+        case SteeringIssued():
+            return _issued(task, event, now)
+        case SteeringAcknowledged():
+            read = event.steering_id
+            return _with_recoveries(task, lambda r: replace(r, is_read=True) if r.steering.steering_id == read else r)
+        case SteeringResolved():
+            left = tuple(each for each in task.recoveries if each.steering.steering_id != event.steering_id)
+            return replace(task, recoveries=left)
+        case _:
+            return _follow_task(task, event, now)
+
+
+def next_assessor(task: SupervisedTask) -> str:
+    return f"{task.id}.guardian{task.assessments.count + 1}"
+
+
+def _after_step(task: SupervisedTask, checked: CheckedStep, now: datetime, tree: str) -> SupervisedTask:
+    task = _with_recoveries(task, lambda each: each.after_step(checked, now))
+    task_id, agent_id = task.id, checked.agent_id
+    for signal in checked.signals:
+        raised = SignalRaised(
+            task_id=task_id, agent_id=agent_id, step=signal.number, kind=signal.kind, detail=signal.detail
+        )
+        task = replace(
+            task, unrecorded=(*task.unrecorded, raised), assessments=replace(task.assessments, is_urgent=True)
+        )
+        task = _with_problem(task, Problem(signal.kind, agent_id, signal.number, signal.detail))
+    is_calm = not (task.is_steering or task.failed or any(each.cause not in ADVISORY for each in task.problems))
+    return replace(task, good_tree=tree) if is_calm and checked.progressed else task
+
+
+def _follow_task(task: SupervisedTask, event: Event, now: datetime) -> SupervisedTask:
+    match event:
+        case TaskSubmitted():
+            # A false claim is worth saying if the checks send the task back. The other troubles are over.
+            claims = tuple(each for each in task.problems if each.cause == "false_claim")
+            task = replace(task, is_coding=False, problems=claims)
+            return _with_recoveries(task, lambda each: each if _awaits_checks(each) else each.concluded("unknown", now))
+        case ChecksJudged(stage="task") if event.judgement.passed:
+            # A person's words that are still unread will send the task back.
+            task = replace(task, problems=())
+            return _with_recoveries(task, lambda each: each.concluded("recovered", now) if each.is_read else each)
+        case TaskReturned():
+            return replace(task, is_coding=True, good_tree=event.tree, aligned_tree=event.tree)
+        case FilesEdited():
+            return replace(task, good_tree=event.snapshot.tree, aligned_tree=event.snapshot.tree)
+        case TaskAbandoned() | TaskFailed():
+            return _concluded(replace(task, is_coding=False), "failed", now)
+        case TaskCancelled() | TaskCompleted():
+            return _concluded(replace(task, is_coding=False), "unknown", now)
+        case AgentStuck() if event.agent_id == task.agent_id:
+            return replace(task, is_coding=False)
+        case _:
+            return task
+
+
+def _with_problem(task: SupervisedTask, problem: Problem) -> SupervisedTask:
+    if problem.cause in ADVISORY:
+        is_new = problem.cause not in task.advised
+        task = replace(task, advised=task.advised | {problem.cause})
+    else:
+        is_new = not task.is_steering and all(each.cause in ADVISORY for each in task.problems)
+    return replace(task, problems=(*task.problems, problem)) if is_new else task
+
+
+def _assessed(task: SupervisedTask, assessed: AlignmentAssessed, now: datetime) -> SupervisedTask:
+    is_current = assessed.agent_id == task.agent_id
+    latest = assessed if is_current else None
+    task = replace(task, assessments=replace(task.assessments, since=now, assessor_id=None, latest=latest))
+    if assessed.score is None or not is_current or not task.is_coding:
+        return task
+    is_aligned = assessed.score >= ALIGNED
+    task = _with_recoveries(task, lambda each: each.after_assessment(is_aligned, now))
+    if is_aligned:
+        return replace(task, aligned_tree=task.assessments.tree)
+    return _with_problem(task, Problem("assessment", assessed.agent_id, assessed.step, assessed.reasons))
+
+
+def _issued(task: SupervisedTask, steering: SteeringIssued, now: datetime) -> SupervisedTask:
+    recovery = Recovery(steering, now)
+    if steering.cause and not task.is_coding:
+        recovery = recovery.concluded("unknown", now)
+    return replace(
+        task,
+        recoveries=(*task.recoveries, recovery),
+        problems=tuple(each for each in task.problems if each.cause != steering.cause),
+        has_rolled_back=task.has_rolled_back or steering.level == "rollback",
+        failed=() if steering.level == "ask" else task.failed,
+    )
+
+
+def _concluded(task: SupervisedTask, result: Result, now: datetime) -> SupervisedTask:
+    return _with_recoveries(task, lambda each: each.concluded(result, now))
+
+
+def _awaits_checks(recovery: Recovery) -> bool:
+    return recovery.is_read or recovery.steering.cause is None
+
+
+def _is_for_one_agent(recovery: Recovery) -> bool:
+    steering = recovery.steering
+    return steering.cause is not None and (steering.level != "rollback" or recovery.is_read)
+
+
+def _with_recoveries(task: SupervisedTask, change: Callable[[Recovery], Recovery]) -> SupervisedTask:
+    """Change every recovery, and update `failed` for those that now have their result."""
+    failed, recoveries = task.failed, tuple(map(change, task.recoveries))
+    for before, after in zip(task.recoveries, recoveries, strict=True):
+        if after.escalates and after.result != before.result:
+            failed = {"failed": (*failed, after.steering.kind), "recovered": ()}.get(after.result or "", failed)
+    return replace(task, recoveries=recoveries, failed=failed)

@@ -1,4 +1,4 @@
-"""A task's steps as the guardian reads them: put together from the transcript, and run past the signals."""
+"""Builds a task's steps from its agents' transcripts, and runs the signals on each."""
 
 import json
 from collections.abc import Mapping
@@ -16,36 +16,36 @@ MISCALLS = 2
 
 
 @dataclass(frozen=True)
-class Trajectory:
+class TaskSteps:
     steps: int = 0
     recent: tuple[ToolStep, ...] = ()
-    trails: Mapping[str, StepHistory] = field(default_factory=dict)
+    histories: Mapping[str, StepHistory] = field(default_factory=dict)
     """By agent, since a subagent has loops of its own."""
     said: str = ""
     use: ToolUse | None = None
     is_injected: bool = False
     miscalls: int = 0
     """Calls of one tool in a row that were too malformed to run."""
-    unseen: tuple[str, ToolStep] | None = None
+    unchecked: tuple[str, ToolStep] | None = None
     """An agent's step whose edits may still follow in the same append."""
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CheckedStep:
     agent_id: str
     step: ToolStep
     progressed: bool
     signals: tuple[Signal, ...]
 
 
-def follow(trajectory: Trajectory, event: AgentEvent) -> Trajectory:
+def follow(trajectory: TaskSteps, event: AgentEvent) -> TaskSteps:
     match event:
         case ModelReplied():
             return replace(trajectory, said=event.text)
         case SteeringAcknowledged():
             return replace(trajectory, is_injected=event.call is not None)
-        case ContextCompacted() if trail := trajectory.trails.get(event.agent_id):
-            return replace(trajectory, trails={**trajectory.trails, event.agent_id: trail.after_compaction()})
+        case ContextCompacted() if history := trajectory.histories.get(event.agent_id):
+            return replace(trajectory, histories={**trajectory.histories, event.agent_id: history.after_compaction()})
         case ToolUse():
             return replace(trajectory, use=event)
         case ToolCompleted() if trajectory.is_injected:
@@ -54,19 +54,19 @@ def follow(trajectory: Trajectory, event: AgentEvent) -> Trajectory:
             is_again = any(step.tool == event.tool for step in trajectory.recent[-1:])
             miscalls = 0 if trajectory.use or not event.is_error else trajectory.miscalls * is_again + 1
             step = _step(trajectory, event)
-            return replace(trajectory, unseen=(event.agent_id, step), said="", use=None, miscalls=miscalls)
-        case FileEdited() if trajectory.unseen:
-            agent_id, step = trajectory.unseen
+            return replace(trajectory, unchecked=(event.agent_id, step), said="", use=None, miscalls=miscalls)
+        case FileEdited() if trajectory.unchecked:
+            agent_id, step = trajectory.unchecked
             edits = (*step.edits, FileEdit(event.path, event.status, event.diff, event.clipped))
-            return replace(trajectory, unseen=(agent_id, replace(step, edits=edits)))
+            return replace(trajectory, unchecked=(agent_id, replace(step, edits=edits)))
         case _:
             return trajectory
 
 
-def look(trajectory: Trajectory, assignment: Assignment) -> tuple[Trajectory, Sighting]:
-    assert trajectory.unseen, "only a finished step is looked at"
-    agent_id, step = trajectory.unseen
-    trail, signals = observe(trajectory.trails.get(agent_id, StepHistory()), step, assignment)
+def check(trajectory: TaskSteps, assignment: Assignment) -> tuple[TaskSteps, CheckedStep]:
+    assert trajectory.unchecked, "only a finished step is looked at"
+    agent_id, step = trajectory.unchecked
+    history, signals = observe(trajectory.histories.get(agent_id, StepHistory()), step, assignment)
     is_miscalling = trajectory.miscalls >= MISCALLS
     if is_miscalling and not signals:
         detail = f"Your last {trajectory.miscalls} calls of {step.tool} could not be run. You may not need that tool."
@@ -75,14 +75,14 @@ def look(trajectory: Trajectory, assignment: Assignment) -> tuple[Trajectory, Si
         trajectory,
         steps=step.number,
         recent=(*trajectory.recent, step)[-RECENT_STEPS:],
-        trails={**trajectory.trails, agent_id: trail},
-        unseen=None,
+        histories={**trajectory.histories, agent_id: history},
+        unchecked=None,
     )
-    return after, Sighting(agent_id, step, trail.progressed and not is_miscalling, signals)
+    return after, CheckedStep(agent_id, step, history.progressed and not is_miscalling, signals)
 
 
-def account(step: ToolStep) -> str:
-    """At most about 1,500 characters."""
+def describe(step: ToolStep) -> str:
+    """A step as the assessor reads it, in at most about 1,500 characters."""
     ending = "error" if step.is_error else f"exit {step.exit_code}" if step.exit_code else "ok"
     lines = [
         f"Step {step.number}: {step.tool} {one_line(json.dumps(step.input, ensure_ascii=False), 400)}",
@@ -93,7 +93,7 @@ def account(step: ToolStep) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _step(trajectory: Trajectory, result: ToolCompleted) -> ToolStep:
+def _step(trajectory: TaskSteps, result: ToolCompleted) -> ToolStep:
     use = trajectory.use
     given = use.input if use and tool_call(use) == tool_call(result) else {}
     return ToolStep(

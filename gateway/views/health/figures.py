@@ -69,7 +69,7 @@ def _service(name: str, sessions: Sequence[Watched], pulse: Pulse, now: datetime
 
 def _state(name: str, session: Watched, pulse: Pulse, now: datetime) -> health.ServiceState:
     board, findings = session
-    if not board.is_unfinished or (name == "guardian" and board.edit_mode == "whole"):
+    if not board.is_unfinished or (name == "guardian" and not board.can_be_steered):
         return "idle"
     if board.status != "running":
         return "paused" if board.status == "waiting" else "silent"
@@ -104,7 +104,7 @@ def _loop(
     sessions: Sequence[Watched], present: Sequence[Watched], trajectories: Sequence[health.Trajectory], now: datetime
 ) -> health.LoopMetrics:
     watched = {
-        each.board.session_id for each in present if (each.board.status, each.board.edit_mode) == ("running", "tools")
+        each.board.session_id for each in present if each.board.status == "running" and each.board.can_be_steered
     }
     scores = [each.alignment.score for each in trajectories if each.alignment and each.alignment.score is not None]
     issued = (one.time for each in sessions for one in each.findings.interventions.values())

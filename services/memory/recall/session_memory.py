@@ -8,6 +8,7 @@ from functools import partial
 from typing import TypeVar
 
 from wakeline.contracts.agent import ToolUse
+from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import Match, MemoriesChecked, Memory, MemoryOpened, MemorySaved, MemorySearched
 from wakeline.contracts.memory_requests import AskPreload, Preload, ToolResult, UseMemory
 from wakeline.contracts.tools import FindMemory, SaveMemory, SearchCode
@@ -141,7 +142,9 @@ class SessionMemory:
                 return ToolResult(output=await self._codebase.search(tree, SearchCode.model_validate(use.input).query))
             case "find_memory":
                 return ToolResult(output=await self._find(use, FindMemory.model_validate(use.input).query))
-        return ToolResult(output=await self._save(use, SaveMemory.model_validate(use.input), tree))
+            case "save_memory":
+                return ToolResult(output=await self._save(use, SaveMemory.model_validate(use.input), tree))
+        raise Refused("invalid", f"it has no handler for {use.tool}")
 
     async def _memories_for(self, knowledge: Knowledge, about: str, deadline: float) -> list[Memory]:
         candidates = selection.candidates(knowledge, self.project, self._context.session_id)

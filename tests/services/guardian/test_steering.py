@@ -22,6 +22,7 @@ from wakeline.contracts.guardian import (
 from wakeline.contracts.session import SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Limits
 from wakeline.services.guardian.decisions import DECIDER, AwaitAssessment, AwaitSilence
+from wakeline.services.guardian.state import _assignment
 
 CYCLE = [bash("cat a"), bash("cat b"), bash("cat c")]
 GOOD, BAD = "1" * 40, "2" * 40
@@ -201,7 +202,7 @@ def test_an_agent_that_no_coder_has_started_is_not_listened_to():
             effect.agent_id for effect in DECIDER.due(waiting.state["guardian"]) if isinstance(effect, AwaitSilence)
         ]
 
-    waiting.play(until=lambda: waiting.state["guardian"].watches)
+    waiting.play(until=lambda: waiting.state["guardian"].tasks)
     assert listened_to() == []
     waiting.play()
     assert listened_to() == ["T1.coder"]
@@ -229,4 +230,5 @@ def test_an_edited_task_is_watched_by_its_new_words():
 
     played.add(TaskAmended(task_id="T1", spec=edited, reason="Edited"))
 
-    assert played.state["guardian"].watches["T1"].assigned.spec == edited
+    watched = _assignment(played.state["guardian"].tasks["T1"], played.session)
+    assert watched.files == ("parser.py",) and "the parser too" in watched.text
