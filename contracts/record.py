@@ -98,3 +98,7 @@ def require(kind: str, name: str | None, known: Sequence[str | None]) -> None:
     if name is not None and name not in known:
         names = ", ".join(dict.fromkeys(filter(None, known))) or "none"
         raise Refused("not_found", f"the session has no {kind} {name[:100]!r}; it has {names}")
+
+
+def no_such_session(session_id: str) -> Refused:
+    return Refused("not_found", f"there is no session {session_id[:100]!r}; `wakeline sessions` lists them")

@@ -1,6 +1,6 @@
 """The repository that a session works on, as it was when the session began."""
 
-from wakeline.contracts.base import Digest, Message, ObjectId
+from wakeline.contracts.base import Digest, Message, ObjectId, Refused
 from wakeline.contracts.conventions import Conventions
 from wakeline.contracts.kinds import CommitKind
 
@@ -67,6 +67,11 @@ class Repository(Message):
 
     def at(self, root: str | None) -> "Repository":
         return self if root in (None, self.root) else self.model_copy(update={"root": root})
+
+    def check_movable(self, folder: object | None) -> None:
+        """Refuses `--repo` for a repository that has no checkout where its session runs."""
+        if self.pack and folder is not None:
+            raise Refused("invalid", "this session's repository was sent, so only `wakeline fetch` takes --repo")
 
     @property
     def roots(self) -> tuple[str, ...]:

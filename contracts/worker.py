@@ -1,4 +1,4 @@
-"""Requests to a worker: a process that hosts the services for some sessions, with its own keys and PATH."""
+"""Requests to a worker: a process that runs the services for some sessions, with its own keys and PATH."""
 
 import re
 from typing import Annotated, Literal, Self
@@ -140,8 +140,8 @@ class OpenSession(Request[Claimed]):
     REPLY = Claimed
 
     worker: Token
-    order: StartRequest
-    ticket: ReservedId | None = None
+    start: StartRequest
+    reserved: ReservedId | None = None
 
 
 class ResumeSession(Request[Claimed]):
@@ -152,7 +152,7 @@ class ResumeSession(Request[Claimed]):
 
     worker: Token
     session_id: Token
-    choices: Continuation
+    options: Continuation
 
 
 class Fork(Continuation):
@@ -178,7 +178,7 @@ class ForkSession(Request[Claimed]):
     worker: Token
     session_id: Token
     fork: Fork
-    ticket: ReservedId | None = None
+    reserved: ReservedId | None = None
 
 
 class FollowUp(Continuation):
@@ -197,7 +197,7 @@ class FollowUpSession(Request[Claimed]):
     worker: Token
     session_id: Token
     follow_up: FollowUp
-    ticket: ReservedId | None = None
+    reserved: ReservedId | None = None
 
 
 class ChangeProfile(Request[Claimed]):
@@ -226,7 +226,7 @@ class SyncSession(Request[Claimed]):
     worker: Token
     session_id: Token
     sync: Sync
-    ticket: ReservedId | None = None
+    reserved: ReservedId | None = None
 
 
 class FindWorkspace(Request[Done]):

@@ -9,6 +9,7 @@ from datetime import datetime
 from wakeline.contracts import agent, coder, conductor, reviewer, workspace
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.record import no_such_session
 from wakeline.event_store.client import Log
 from wakeline.gateway.dashboard.session_cache import Kept
 from wakeline.gateway.views import session as view
@@ -117,7 +118,7 @@ class Tracker:
     async def _begin(self, session_id: str) -> Progress:
         history = await self._log.history(session_id)
         if not history:
-            raise sessions.no_such_session(session_id)
+            raise no_such_session(session_id)
         # A model is built when it is first used, and two threads must not do that at once.
         for envelope in {envelope.type: envelope for envelope in history}.values():
             _ = envelope.event

@@ -2,10 +2,10 @@
 
 import asyncio
 
+from wakeline.contracts.record import no_such_session
 from wakeline.event_store.client import Log
 from wakeline.gateway.dashboard.replay_index import Reel
 from wakeline.gateway.dashboard.session_cache import Kept
-from wakeline.gateway.views.sessions import no_such_session
 
 REELS_KEPT = 6
 

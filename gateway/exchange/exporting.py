@@ -12,6 +12,7 @@ from wakeline.contracts.base import Refused, Unavailable, digest_of
 from wakeline.contracts.bases import StoreOldBases
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import ExportReport, NewExport
+from wakeline.contracts.record import no_such_session
 from wakeline.contracts.references import blobs_of, change_lists_of, possible_blobs_of
 from wakeline.contracts.session import RunImported, SessionForked
 from wakeline.contracts.workspace import ChangeList
@@ -20,7 +21,7 @@ from wakeline.event_store.client import LONG_SECONDS, Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.exchange import archive, bases, files, to_atif
 from wakeline.gateway.exchange.bundles import SessionBundle, named_blobs
-from wakeline.gateway.views.sessions import BEGINNINGS, no_such_session
+from wakeline.gateway.views.sessions import BEGINNINGS
 
 PURGED = "purged"
 Export = tuple[ExportReport, Iterable[bytes]]

@@ -44,14 +44,14 @@ async def create_once(
 ) -> Claimed:
     if key is None:
         return await create(None)
-    ticket = ReservedId(cause=f"request:{_digest(key, target, body)}", session_id=session_id_of(key))
-    if earlier := await _earlier(log, ticket):
+    reserved = ReservedId(cause=f"request:{_digest(key, target, body)}", session_id=session_id_of(key))
+    if earlier := await _earlier(log, reserved):
         return earlier
     try:
-        return await create(ticket)
+        return await create(reserved)
     except Refused as refused:
         deadline = asyncio.get_running_loop().time() + (RACE_SECONDS if refused.code in ("conflict", "fenced") else 0)
-        while not (winner := await _earlier(log, ticket)):
+        while not (winner := await _earlier(log, reserved)):
             if asyncio.get_running_loop().time() >= deadline:
                 raise
             await asyncio.sleep(0.05)
@@ -70,9 +70,9 @@ def _digest(key: str, target: str, body: Message) -> str:
     return digest_of(request.encode())
 
 
-async def _earlier(log: Log, ticket: ReservedId) -> Claimed | None:
-    for first in (await log.page(ReadEvents(session_id=ticket.session_id, limit=1))).envelopes:
-        if first.causation_id != ticket.cause:
-            raise Refused("key_reused", f"this Idempotency-Key began session {ticket.session_id}, for another request")
-        return Claimed(session_id=ticket.session_id, seq=first.append_end)
+async def _earlier(log: Log, reserved: ReservedId) -> Claimed | None:
+    for first in (await log.page(ReadEvents(session_id=reserved.session_id, limit=1))).envelopes:
+        if first.causation_id != reserved.cause:
+            raise Refused("key_reused", f"this Idempotency-Key began session {first.session_id}, for another request")
+        return Claimed(session_id=reserved.session_id, seq=first.append_end)
     return None

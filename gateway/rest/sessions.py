@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from wakeline.contracts import gateway as api
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
+from wakeline.contracts.record import no_such_session
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import listings, sessions
 from wakeline.gateway.views.health import figures
@@ -71,7 +72,7 @@ async def sandbox_events(gateway: Gateway, query: api.HistoryQuery, sandbox: str
 async def _find(gateway: Gateway, sandbox: str) -> tuple[Entry, api.TaskView]:
     session_id, _, task_id = sandbox.partition(".")
     if (entry := (await gateway.directory.entries()).get(session_id)) is None:
-        raise sessions.no_such_session(session_id)
+        raise no_such_session(session_id)
     return entry, listings.task_of(entry.board, task_id)
 
 

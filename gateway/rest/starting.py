@@ -1,10 +1,11 @@
 """The endpoints that set a session to work. Each asks a worker, which records its claim on the session."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.ask import NewFollowUp
-from wakeline.contracts.base import Refused, Request
+from wakeline.contracts.base import Message, Refused, Request
 from wakeline.contracts.model.session import check_ours
 from wakeline.contracts.worker import (
     Claimed,
@@ -29,12 +30,8 @@ CLAIM_SECONDS = 180
 
 async def start(gateway: Gateway, body: api.NewSession, key: str | None) -> api.SessionView:
     """Start a session."""
-    order = StartRequest(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: ReservedId | None) -> Awaitable[Claimed]:
-        return ask_worker(gateway, OpenSession(worker=_chosen_worker(gateway, body.worker), order=order, ticket=ticket))
-
-    return await _at_claim(gateway, await create_once(gateway.log, key, "start", order, create))
+    asked = StartRequest(**body.model_dump(exclude={"worker"}))
+    return await _create(gateway, key, "start", body.worker, asked, partial(OpenSession, start=asked))
 
 
 async def check(gateway: Gateway, body: api.NewCheck, key: str | None) -> api.SessionView:
@@ -44,47 +41,54 @@ async def check(gateway: Gateway, body: api.NewCheck, key: str | None) -> api.Se
 
 async def fork(gateway: Gateway, body: api.NewFork, session_id: str, key: str | None) -> api.SessionView:
     """Start a new session from one of this session's events."""
-    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
+    await _check_ours(gateway, session_id)
     asked = Fork(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: ReservedId | None) -> Awaitable[Claimed]:
-        worker = _chosen_worker(gateway, body.worker)
-        return ask_worker(gateway, ForkSession(worker=worker, session_id=session_id, fork=asked, ticket=ticket))
-
-    return await _at_claim(gateway, await create_once(gateway.log, key, f"fork {session_id}", asked, create))
+    request = partial(ForkSession, session_id=session_id, fork=asked)
+    return await _create(gateway, key, f"fork {session_id}", body.worker, asked, request)
 
 
 async def sync(gateway: Gateway, body: api.NewSync, session_id: str, key: str | None) -> api.SessionView:
     """Start a new session that merges this finished one's tasks again, onto another commit."""
-    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
+    await _check_ours(gateway, session_id)
     asked = Sync(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: ReservedId | None) -> Awaitable[Claimed]:
-        worker = _chosen_worker(gateway, body.worker)
-        return ask_worker(gateway, SyncSession(worker=worker, session_id=session_id, sync=asked, ticket=ticket))
-
-    return await _at_claim(gateway, await create_once(gateway.log, key, f"sync {session_id}", asked, create))
+    request = partial(SyncSession, session_id=session_id, sync=asked)
+    return await _create(gateway, key, f"sync {session_id}", body.worker, asked, request)
 
 
 async def follow_up(gateway: Gateway, body: NewFollowUp, session_id: str, key: str | None) -> api.SessionView:
     """Start a new session that adds to this finished one's branch."""
-    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
+    await _check_ours(gateway, session_id)
     asked = FollowUp(**body.model_dump(exclude={"worker"}))
-
-    def create(ticket: ReservedId | None) -> Awaitable[Claimed]:
-        worker = _chosen_worker(gateway, body.worker)
-        request = FollowUpSession(worker=worker, session_id=session_id, follow_up=asked, ticket=ticket)
-        return ask_worker(gateway, request)
-
-    return await _at_claim(gateway, await create_once(gateway.log, key, f"follow {session_id}", asked, create))
+    request = partial(FollowUpSession, session_id=session_id, follow_up=asked)
+    return await _create(gateway, key, f"follow {session_id}", body.worker, asked, request)
 
 
 async def resume(gateway: Gateway, body: api.Resumption, session_id: str) -> api.SessionView:
     """Continue a session that is waiting or was interrupted. This lifts every pause."""
-    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
-    choices = Continuation(**body.model_dump(exclude={"worker"}))
-    request = ResumeSession(worker=_chosen_worker(gateway, body.worker), session_id=session_id, choices=choices)
+    await _check_ours(gateway, session_id)
+    options = Continuation(**body.model_dump(exclude={"worker"}))
+    request = ResumeSession(worker=_chosen_worker(gateway, body.worker), session_id=session_id, options=options)
     return await _at_claim(gateway, await ask_worker(gateway, request))
+
+
+async def _create(
+    gateway: Gateway,
+    key: str | None,
+    target: str,
+    worker: str | None,
+    asked: Message,
+    request: Callable[..., Request[Claimed]],
+) -> api.SessionView:
+    """`request` lacks its `worker` and `reserved` fields. A repeat with the same key needs no worker."""
+
+    def create(reserved: ReservedId | None) -> Awaitable[Claimed]:
+        return ask_worker(gateway, request(worker=_chosen_worker(gateway, worker), reserved=reserved))
+
+    return await _at_claim(gateway, await create_once(gateway.log, key, target, asked, create))
+
+
+async def _check_ours(gateway: Gateway, session_id: str) -> None:
+    check_ours(session_id, (await sessions.summary(gateway.log, session_id)).status)
 
 
 def _chosen_worker(gateway: Gateway, named: str | None) -> str:

@@ -13,11 +13,12 @@ from wakeline.contracts import conductor, coordination, session
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.record import no_such_session
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views.health.findings import HEARD, Findings
-from wakeline.gateway.views.sessions import BEGINNINGS, TURNS, no_such_session
+from wakeline.gateway.views.sessions import BEGINNINGS, TURNS
 
 _BOARD = (
     conductor.TaskCreated,

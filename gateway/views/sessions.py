@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
-from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.base import Unavailable
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
 from wakeline.contracts.model.fold import fold
+from wakeline.contracts.record import no_such_session
 from wakeline.contracts.session import (
     RunImported,
     SessionEnded,
@@ -74,10 +75,6 @@ async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
         return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)).hosting
     except Unavailable:
         return False
-
-
-def no_such_session(session_id: str) -> Refused:
-    return Refused("not_found", f"there is no session {session_id[:100]!r}; `wakeline sessions` lists them")
 
 
 async def _lives(log: Log, prefix: str) -> AsyncIterator[tuple[Envelope, list[Envelope]]]:

@@ -6,32 +6,24 @@ import tomllib
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError, field_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
-from wakeline.contracts.base import Refused, Token
+from wakeline.contracts.base import Refused
 from wakeline.contracts.github import GitHubHost
 from wakeline.contracts.mcp import McpServer, ServerName
-from wakeline.contracts.models import Effort, Role
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import (
-    DEFAULT_GATES,
-    DEFAULT_PROFILE,
     MAX_FILE_BYTES,
-    MAX_REPEAT,
     REPOSITORY_FILE,
     Analyser,
     Commands,
     Companion,
     Containers,
-    EditMode,
-    GateChoice,
     Limits,
-    Models,
     Placement,
     Price,
     Profile,
-    Remembering,
     RepositoryFile,
     SandboxKind,
     Section,
@@ -41,6 +33,7 @@ from wakeline.contracts.validation import explain
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
 from wakeline.launcher.stdin import not_utf8
+from wakeline.services.conductor.opening.settings import Defaults, MemoryDefaults, ModelNames
 from wakeline.services.kit.models.parameters import ModelParameters
 from wakeline.services.workspace.network.hosts import allow_list_problem
 from wakeline.services.workspace.sandboxes import config_secrets
@@ -51,43 +44,14 @@ _MOVE_IT_UP = "move it above the first [table]"
 Table = TypeVar("Table", bound=Section)
 
 
-class ModelNames(Section):
-    """`Models`, as one layer of the config may give it: in part."""
-
-    default: str | None = None
-    coders: tuple[str, ...] = ()
-    planner: str | None = None
-    guardian: str | None = None
-    memory: str | None = None
-
-
-class MemoryConfig(Remembering):
-    enabled: bool = True
+class MemoryConfig(MemoryDefaults):
     embedder: str = Field(default="local", pattern=r"^(local|none|litellm/.+)$")
     qdrant_url: str | None = Field(default=None, pattern=r"^https?://.")
 
-    def for_a_session(self) -> Remembering | None:
-        return Remembering(**self.model_dump(include=set(Remembering.model_fields))) if self.enabled else None
 
-
-class Config(Commands):
-    models: ModelNames = Field(default_factory=ModelNames)
-    prices: dict[str, Price] = Field(default_factory=dict)
-    context_windows: dict[str, PositiveInt] = Field(default_factory=dict)
-    parameters: dict[str, ModelParameters] = Field(default_factory=dict)
-    effort: dict[Role, Effort] = Field(default_factory=dict)
-    limits: Limits = Field(default_factory=Limits)
+class Config(Defaults, Commands):
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
-    profile: str = DEFAULT_PROFILE
-    profiles: dict[str, Profile] = Field(default_factory=dict)
-    edit_mode: EditMode = "tools"
     sandbox: Placement = DEFAULT_KIND
-    containers: Containers = Field(default_factory=Containers)
-    label: Token | None = None
-    gates: tuple[GateChoice, ...] = DEFAULT_GATES
-    repeat: int = Field(default=1, ge=1, le=MAX_REPEAT)
-    allowed_hosts: tuple[str, ...] = ()
-    visible_files: tuple[str, ...] = ()
     pass_env: tuple[config_secrets.VariableName, ...] = ()
     otel_enabled: bool = False
     mcp: dict[ServerName, McpServer] = Field(default_factory=dict)
@@ -125,16 +89,8 @@ class Config(Commands):
         own = DEFAULT_KIND if self.sandbox == "remote" else self.sandbox
         return Confinement(flag or own, self.limits, self.containers, self.visible_files)
 
-    def chosen_models(self, flag: str | None) -> Models:
-        if only := flag or os.environ.get("WAKELINE_MODEL"):
-            return Models(default=only)
-        if default := self.models.default or next(iter(self.models.coders), None):
-            return Models(**dict(self.models) | {"default": default})
-        raise Refused(
-            "setup", "no model is configured: pass --model, or run `wakeline init` and name one under [models]"
-        )
-
     def settings(self) -> Settings:
+        """As much of a session's settings as a call to a model needs."""
         shared = {name: getattr(self, name) for name in ("edit_mode", "prices", "context_windows", "limits")}
         return Settings(models=self.chosen_models(None), **shared)
 
@@ -168,11 +124,13 @@ def load_config_and_commands(home: Home, file: RepositoryFile) -> tuple[Config, 
 
 def _with_variables(files: dict[str, Any]) -> Config:
     try:
-        return _WithVariables(**files)
+        config = _WithVariables(**files)
     except ValidationError as error:
         raise Refused("setup", f"a WAKELINE_* variable: {_explain(Config, error)}") from error
     except SettingsError as error:
         raise Refused("setup", f"a WAKELINE_* variable for a list or a table must be JSON: {error}") from error
+    only = os.environ.get("WAKELINE_MODEL")
+    return config.model_copy(update={"models": ModelNames(default=only)}) if only else config
 
 
 def _from_files(home: Home, file: RepositoryFile | None) -> dict[str, Any]:

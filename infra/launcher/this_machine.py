@@ -8,6 +8,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -110,6 +111,17 @@ async def run_worker(home: Home, address: Address, secrets: Secrets) -> AsyncIte
         yield worker
 
 
+async def check_start(home: Home, start: StartRequest) -> None:
+    worker = await asyncio.to_thread(import_module, "wakeline.launcher.worker")
+    await worker.check_start(home, start)
+
+
+def import_litellm() -> None:
+    from wakeline.services.kit.models import litellm_import
+
+    litellm_import.import_litellm()
+
+
 def project_of(folder: Path) -> str:
     """The name under which memory keeps what it learns in this repository."""
     from wakeline.services.workspace.git.checkout import inspect_repository
@@ -120,8 +132,9 @@ def project_of(folder: Path) -> str:
 def pack_checkout(home: Home, start: StartRequest, secrets: Secrets) -> tuple[Repository, Sequence[bytes]]:
     from wakeline.services.workspace.git import candidates, uncommitted
 
-    repository = candidates.repository_of(start)
-    return uncommitted.pack_up(repository, secrets, home.path, uncommitted=start.include_uncommitted, to_send=True)
+    include = start.include_uncommitted
+    repository = candidates.repository_of(Path(start.repo), start.base, start.check, uncommitted=include)
+    return uncommitted.pack_up(repository, secrets, home.path, uncommitted=include, to_send=True)
 
 
 async def fetch_branch(
@@ -133,6 +146,12 @@ async def fetch_branch(
     from wakeline.services.workspace.git import receiving
 
     return await receiving.fetch_branch(session, delivered, folder, get_pack)
+
+
+def added_commits(root: Path, ending: SessionEnded, onto: str) -> list[str]:
+    from wakeline.services.workspace.git import receiving
+
+    return receiving.added_commits(root, ending, onto)
 
 
 async def write_repository_file(home: Home, folder: Path, *, force: bool) -> tuple[Path, Sequence[str] | None]:

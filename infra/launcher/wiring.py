@@ -4,19 +4,28 @@ import asyncio
 import os
 import posixpath
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from secrets import token_hex
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile
 from wakeline.contracts.trees import FileTexts
+from wakeline.contracts.worker import Continuation, StartRequest
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
-from wakeline.launcher.config import Config, load_config, read_repository_file
+from wakeline.launcher.config import (
+    Config,
+    load_config,
+    load_config_and_commands,
+    read_repository_file,
+    read_users_file,
+)
 from wakeline.launcher.home import Home
+from wakeline.services.conductor.opening.decisions import ConfiguredCommands
 from wakeline.services.kit.git import printable
 from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.memory.knowledge.store import MemoryStore
@@ -25,12 +34,49 @@ from wakeline.services.planner import brief
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.sandboxes.config_secrets import literals_in, passed_variables, refuse_keys
+from wakeline.services.workspace.sandboxes.config_secrets import (
+    check_test_flag,
+    literals_in,
+    passed_variables,
+    refuse_keys,
+)
 from wakeline.services.workspace.sandboxes.confinement import Confinement, PassedSecrets
 
 
+@dataclass(frozen=True)
+class ConfigFiles:
+    """The conductor's `UserConfig`. A repository's file is read here, so its secrets never cross the bus."""
+
+    home: Home
+
+    def defaults(self) -> Config:
+        return load_config(self.home)
+
+    def commands_at_start(self, repository: Repository, start: StartRequest, *, is_local: bool) -> ConfiguredCommands:
+        file = RepositoryFile(REPOSITORY_FILE, start.sent.config) if start.sent else read_repository_file(repository)
+        config, in_files = load_config_and_commands(self.home, file)
+        if is_local:
+            secrets_of(config)
+        return ConfiguredCommands(config.commands(start.test), in_files)
+
+    def commands_today(self, repository: Repository, options: Continuation) -> ConfiguredCommands | None:
+        check_test_flag(options.test or "")
+        sent = None if options.config is None else RepositoryFile(REPOSITORY_FILE, options.config)
+        if (file := sent if repository.pack else read_users_file(repository)) is None:
+            return None
+        config, in_files = load_config_and_commands(self.home, file)
+        return ConfiguredCommands(config.commands(None), in_files)
+
+    def mask_secrets(self, secrets: Secrets) -> None:
+        users_secrets(self.home).mask_in(secrets)
+
+
+def new_worker_name() -> str:
+    return f"w{os.getpid()}-{token_hex(4)}"
+
+
 def masked_parameters(config: Config, secrets: Secrets) -> Parameters:
-    """The keys that they name are masked from here on, whatever their variables are called."""
+    """The `[parameters]` tables. The keys that they name are masked from here on."""
     secrets.add(secret for each in config.parameters.values() for secret in each.secrets(os.environ))
     return config.parameters
 
@@ -46,6 +92,7 @@ def download_notice(home: Home) -> str | None:
 
 
 def with_secrets(home: Home, chosen: Confinement) -> Confinement:
+    """Sandboxes then get their secrets from today's config and variables, as the log holds only masks."""
     return replace(chosen, secrets_for=partial(_passed_secrets, home))
 
 

@@ -160,4 +160,5 @@ def test_a_profile_is_swapped_between_two_steps(world):
     assert "does not allow Bash" in after.messages[-2]["content"]
     assert world.git("diff", "--name-only", "main", result.final["branch"]) == "a.md"
     assert "there is no profile 'nope'" in world.cli("run", "x", "--repo", world.repo, "--profile", "nope").stderr
+    assert [each["source"] for each in world.events(result.session, "PROFILE_CHANGED")] == ["conductor"]
     assert_replays(world, result.session)

@@ -116,6 +116,7 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     assert [image["name"] for image in final["images"]] == ["ledger.jpg"]
     seats = Counter(each["service"] for each in world.data(session, "SEAT_TAKEN"))
     assert seats == dict.fromkeys(NAMES[:7], 1) | {"workspace": 3, "coder": 3}
+    assert all(each["source"] == each["data"]["service"] for each in world.events(session, "SEAT_TAKEN"))
     frozen_seat = [each for each in world.data(session, "SEAT_TAKEN") if each["service"] == "workspace"][1]
     with pytest.raises(Refused, match="another worker has taken"):
         asyncio.run(write_from(cluster.nats_url("workspace"), session, frozen_seat))

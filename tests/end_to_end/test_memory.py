@@ -205,3 +205,4 @@ def test_ctrl_c_after_the_delivery_keeps_the_outcome(world):
 
     assert result.ending == (0, "verified")
     assert world.data(result.session, "LEARNING_ENDED") == [{"cause": "interrupt"}]
+    assert world.cli("replay", result.session, "--check").code == 0

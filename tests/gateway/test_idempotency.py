@@ -20,9 +20,11 @@ async def worker(log):
     """Claims sessions as a worker does, and runs nothing."""
 
     async def claim(request):
-        ticket = request.ticket
-        appended = await log.append(ticket.session_id, "test", [started(request.order.goal)], causation_id=ticket.cause)
-        return Claimed(session_id=ticket.session_id, seq=appended.last_seq)
+        reserved = request.reserved
+        appended = await log.append(
+            reserved.session_id, "test", [started(request.start.goal)], causation_id=reserved.cause
+        )
+        return Claimed(session_id=reserved.session_id, seq=appended.last_seq)
 
     async with log.bus.serve(OpenSession, claim, worker="w1"):
         yield

@@ -1,4 +1,4 @@
-"""Stays with a session until it stops: hosts its services here, or watches it on a server."""
+"""Follows a session until it stops: runs its services in this process, or watches it on a server."""
 
 import asyncio
 import sys
@@ -16,6 +16,7 @@ from wakeline.contracts.gateway import Resumption, SessionView, Steering
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
+from wakeline.launcher import this_machine
 from wakeline.launcher.stop_signals import stop_requests
 
 if TYPE_CHECKING:
@@ -36,20 +37,20 @@ async def carry_on(connection: Connection, session_id: str, resumption: Resumpti
 
 
 async def follow_session(
-    connection: Connection, claim: Callable[[str | None], Awaitable[SessionView]], choices: RunOptions, *, as_json: bool
+    connection: Connection, claim: Callable[[str | None], Awaitable[SessionView]], options: RunOptions, *, as_json: bool
 ) -> Watch:
     async with connection.worker() as worker:
         with stop_requests() as stop:
             session = await claim(worker.name if worker else None)
-            if worker and (notice := worker.download_notice()):
+            if worker and (notice := this_machine.download_notice(connection.home)):
                 Screen().note(notice, "dim")
-            watch = Watch(connection, session, stop, asks=_gates_to_ask(choices), as_json=as_json)
+            watch = Watch(connection, session, stop, asks=_gates_to_ask(options), as_json=as_json)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(watch.run())
                 if worker:
-                    await _host(worker, watch, watching, stop)
+                    await _follow_here(worker, watch, watching, stop)
                 else:
-                    await _visit(connection, watch, watching, stop)
+                    await _follow_remote(connection, watch, watching, stop)
                 watching.cancel()
         if watch.trouble:
             await watch.try_refresh()
@@ -74,14 +75,14 @@ async def _store_base(worker: "Worker", repository: Repository) -> None:
         Screen().note(f"Too large to store, so only your repository has them: {names}", "yellow")
 
 
-async def _host(worker: "Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
-    finished = asyncio.create_task(worker.finished(watch.session.session_id))
+async def _follow_here(worker: "Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+    finished = asyncio.create_task(worker.sessions.finished(watch.session.session_id))
     stopped = asyncio.create_task(stop.wait())
     await asyncio.wait([finished, stopped, watching], return_when=asyncio.FIRST_COMPLETED)
     if watching.done() and not watch.trouble:
         await asyncio.wait([finished, stopped], timeout=CLEAN_UP_SECONDS, return_when=asyncio.FIRST_COMPLETED)
     stopped.cancel()
-    await worker.interrupt()
+    await worker.sessions.interrupt()
     trouble = finished.result() if finished.done() else None
     finished.cancel()
     await asyncio.wait([watching], timeout=CATCH_UP_SECONDS)
@@ -92,7 +93,9 @@ async def _host(worker: "Worker", watch: Watch, watching: asyncio.Task[None], st
             await watch.catch_up()
 
 
-async def _visit(connection: Connection, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+async def _follow_remote(
+    connection: Connection, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event
+) -> None:
     """The session runs elsewhere. Leaving it pauses it, so that it does not go on spending unseen."""
     session_id = watch.session.session_id
     stopped = asyncio.create_task(stop.wait())
@@ -119,7 +122,7 @@ def is_attended() -> bool:
     return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def _gates_to_ask(choices: RunOptions) -> frozenset[str]:
-    if not choices.attended:
+def _gates_to_ask(options: RunOptions) -> frozenset[str]:
+    if not options.attended:
         return frozenset()
-    return frozenset({"question", "host"} if choices.auto_approve else get_args(GateKind))
+    return frozenset({"question", "host"} if options.auto_approve else get_args(GateKind))

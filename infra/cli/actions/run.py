@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.cli.actions import github, upload
-from wakeline.cli.actions import images as attaching
+from wakeline.cli.actions import images as image_files
 from wakeline.cli.actions.follow import carry_on, follow_session, is_attended
 from wakeline.cli.actions.steering import lift_pause
 from wakeline.cli.connection import Connection, connect, is_remote, person
@@ -16,6 +16,7 @@ from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
 from wakeline.gateway.github.markdown import check_summary
+from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home
 
 
@@ -24,21 +25,21 @@ async def run(
 ) -> int:
     if pr and flags.get("include_uncommitted"):
         raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
-    attachments = await attaching.read_images(images)
-    order = NewSession(**await github.resolved(flags, issue), attended=is_attended())
-    async with _connect_for(order) as connection:
-        wish = await github.check_publishable(connection, order) if pr else None
-        order = await attaching.with_images(connection, order, attachments)
+    attachments = await image_files.read_images(images)
+    request = NewSession(**await github.resolved(flags, issue), attended=is_attended())
+    async with _connect_for(request) as connection:
+        wish = await github.check_publishable(connection, request) if pr else None
+        request = await image_files.with_images(connection, request, attachments)
         if is_remote():
-            order = await upload.for_a_server(connection, order)
+            request = await upload.for_a_server(connection, request)
 
         async def start(worker: str | None) -> SessionView:
-            session = await connection.client.start(order.model_copy(update={"worker": worker}))
+            session = await connection.client.start(request.model_copy(update={"worker": worker}))
             if wish:
                 await connection.client.ask_for_pull_request(session.session_id, wish)
             return session
 
-        watch = await follow_session(connection, start, order, as_json=as_json)
+        watch = await follow_session(connection, start, request, as_json=as_json)
         session = await github.publish_if_asked(connection, watch.session) if wish else watch.session
     return outcome.report(session, watch.trouble, as_json=as_json)
 
@@ -46,15 +47,15 @@ async def run(
 async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -> int:
     if as_json and as_markdown:
         raise Refused("invalid", "--json and --markdown both write to stdout, so choose one")
-    order = NewCheck(**flags, attended=is_attended()).session
-    async with _connect_for(order) as connection:
+    request = NewCheck(**flags, attended=is_attended()).session
+    async with _connect_for(request) as connection:
         if is_remote():
-            order = await upload.for_a_server(connection, order)
+            request = await upload.for_a_server(connection, request)
 
         def start(worker: str | None) -> Awaitable[SessionView]:
-            return connection.client.start(order.model_copy(update={"worker": worker}))
+            return connection.client.start(request.model_copy(update={"worker": worker}))
 
-        watch = await follow_session(connection, start, order, as_json=as_json)
+        watch = await follow_session(connection, start, request, as_json=as_json)
     ending = watch.session.ending
     if as_markdown and ending and ending.evidence:
         print(check_summary(watch.session, ending))
@@ -63,14 +64,16 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
 
 
 @asynccontextmanager
-async def _connect_for(order: NewSession) -> AsyncIterator[Connection]:
+async def _connect_for(request: NewSession) -> AsyncIterator[Connection]:
     async with AsyncExitStack() as stack:
         # The checks import the services, which is slow, so they run while the host starts.
-        checks = asyncio.create_task(asyncio.to_thread(_check_early, order))
+        checks = (
+            [] if is_remote() else [asyncio.create_task(this_machine.check_start(Home.from_environment(), request))]
+        )
         try:
             connection = await stack.enter_async_context(connect())
         finally:
-            await checks
+            await asyncio.gather(*checks)
         yield connection
 
 
@@ -80,13 +83,13 @@ async def detach(
     """The session stays up at its gates, so that an answer from any terminal or the dashboard carries it on."""
     if pr:
         raise Refused("invalid", "--pr needs this command to stay for the branch, so it cannot go with --detach")
-    attachments = await attaching.read_images(images)
-    order, screen = NewSession(**await github.resolved(flags, issue), attended=True), Screen()
+    attachments = await image_files.read_images(images)
+    request, screen = NewSession(**await github.resolved(flags, issue), attended=True), Screen()
     if not is_remote():
         raise Refused("setup", "--detach leaves the session to a server: start `wakeline up`, and set WAKELINE_URL")
     async with connect() as connection:
-        order = await attaching.with_images(connection, order, attachments)
-        session = await connection.client.start(await upload.for_a_server(connection, order))
+        request = await image_files.with_images(connection, request, attachments)
+        session = await connection.client.start(await upload.for_a_server(connection, request))
     name = session.session_id
     steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_sent(session) else [])]
     if as_json:
@@ -111,48 +114,37 @@ async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, An
 
 
 async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewFork(**flags, by=person(), attended=is_attended())
+    request = NewFork(**flags, by=person(), attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
-        order = await upload.with_todays_checks(connection, parent, order)
-        message = order.message and connection.secrets.mask(order.message)
+        request = await upload.with_todays_checks(connection, parent, request)
+        message = request.message and connection.secrets.mask(request.message)
 
         def claim(worker: str | None) -> Awaitable[SessionView]:
             return connection.client.fork(
-                parent.session_id, order.model_copy(update={"worker": worker, "message": message})
+                parent.session_id, request.model_copy(update={"worker": worker, "message": message})
             )
 
-        watch = await follow_session(connection, claim, order, as_json=as_json)
+        watch = await follow_session(connection, claim, request, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
 async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewSync(**flags, attended=is_attended())
+    request = NewSync(**flags, attended=is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
-        order = await upload.with_todays_checks(connection, parent, order)
+        request = await upload.with_todays_checks(connection, parent, request)
 
         def claim(worker: str | None) -> Awaitable[SessionView]:
-            return connection.client.sync(parent.session_id, order.model_copy(update={"worker": worker}))
+            return connection.client.sync(parent.session_id, request.model_copy(update={"worker": worker}))
 
-        watch = await follow_session(connection, claim, order, as_json=as_json)
+        watch = await follow_session(connection, claim, request, as_json=as_json)
     await asyncio.to_thread(_name_added_commits, parent, watch.session)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
 def _name_added_commits(parent: SessionSummary, synced: SessionSummary) -> None:
-    # Imported here, because a command that only talks to a gateway needs none of the services.
-    from wakeline.launcher.history.syncing import added_commits
-
     ending, moved = parent.ending, synced.repository
-    if ending and moved and (added := added_commits(Path(moved.root), ending, moved.base_commit or "")):
+    if ending and moved and (added := this_machine.added_commits(Path(moved.root), ending, moved.base_commit or "")):
         left = f"{ending.branch} has commits that are not the session's, and the new branch lacks them"
         Screen().note(f"{left}. On it, run: git cherry-pick {' '.join(added)}", "yellow")
-
-
-def _check_early(order: NewSession) -> None:
-    if not is_remote():
-        # Imported here, because a command that only talks to a gateway needs none of the services.
-        from wakeline.launcher import preflight, worker  # noqa: F401
-
-        preflight.prepare_opening(Home.from_environment(), order)

@@ -10,12 +10,12 @@ from wakeline.gateway.dashboard.access import Access
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.gateway.telegram.service import bot_token, serve_telegram
+from wakeline.launcher import this_machine
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.worker import Worker
-from wakeline.services.kit.models.litellm_import import import_litellm
 
 
 async def up(port: int) -> None:
@@ -25,7 +25,7 @@ async def up(port: int) -> None:
     bot = bot_token(telegram, os.environ)
     token = given_token() or secrets.token_hex(24)
     # While the host starts, so that the first session does not wait seconds for it.
-    importing = asyncio.create_task(asyncio.to_thread(import_litellm))
+    importing = asyncio.create_task(asyncio.to_thread(this_machine.import_litellm))
     async with connect(token) as connection, connection.log() as log:
         await importing
         with stop_requests() as stop:

@@ -20,15 +20,22 @@ from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import LOOPBACK, serve_gateway
 from wakeline.gateway.telegram.service import bot_token, serve_telegram
 from wakeline.gateway.telegram.settings import Telegram
-from wakeline.launcher.claiming import SessionCommands, new_worker_name
 from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.hosting.hosted import serve_replay
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.tracing import Telemetry
-from wakeline.launcher.wiring import masked_parameters, memory_store, secrets_of, with_secrets
+from wakeline.launcher.wiring import (
+    ConfigFiles,
+    masked_parameters,
+    memory_store,
+    new_worker_name,
+    secrets_of,
+    with_secrets,
+)
 from wakeline.services.coder.service import coder_service
+from wakeline.services.conductor.opening.service import SessionCommands
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
 from wakeline.services.kit.agents.state import CallMcpServer, CallModel
@@ -47,7 +54,7 @@ from wakeline.services.workspace.service import workspace_service
 logger = logging.getLogger(__name__)
 
 Role = Callable[[Log], AbstractAsyncContextManager[None]]
-CREW: dict[str, Service[Any, Any]] = {each.name: each for each in (PLANNER, REVIEWER, GUARDIAN)}
+PLAIN_SERVICES: dict[str, Service[Any, Any]] = {each.name: each for each in (PLANNER, REVIEWER, GUARDIAN)}
 
 
 class Flags(Section):
@@ -80,7 +87,9 @@ def role_of(flags: Flags, home: Home, probes: Sequence[Route], telemetry: Teleme
             return partial(_seated, telemetry, service=coder, wants=_is_the_clusters, models=config)
         case "memory":
             return partial(_memory, telemetry, home)
-    return partial(_seated, telemetry, service=CREW[flags.name], wants=_is_the_clusters, models=load_config(home))
+    return partial(
+        _seated, telemetry, service=PLAIN_SERVICES[flags.name], wants=_is_the_clusters, models=load_config(home)
+    )
 
 
 @asynccontextmanager
@@ -108,7 +117,8 @@ async def _gateway(
 
 @asynccontextmanager
 async def _conductor(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[None]:
-    async with _seated(telemetry, log, CONDUCTOR, _is_the_clusters), SessionCommands(log, home, CLUSTER).serving():
+    commands = SessionCommands(log, CLUSTER, ConfigFiles(home))
+    async with _seated(telemetry, log, CONDUCTOR, _is_the_clusters), commands.serving():
         yield
 
 

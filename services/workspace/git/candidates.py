@@ -6,7 +6,6 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.kinds import KIND_TRAILER, CommitKind, kind_in, strictest
 from wakeline.contracts.repository import MAX_PACK_BYTES, Candidate, Repository
-from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git, printable
 from wakeline.services.workspace.git.checkout import inspect_repository
@@ -16,11 +15,11 @@ from wakeline.services.workspace.git.packs import PLAIN, Packed
 _USUAL_NAMES = ("main", "master", "trunk", "develop")
 
 
-def repository_of(order: StartRequest) -> Repository:
-    if order.check and order.include_uncommitted:
+def repository_of(path: Path, base: str | None, check: str | None, *, uncommitted: bool = False) -> Repository:
+    """What a session starts from. `check` names a branch that is only to be judged."""
+    if check and uncommitted:
         raise Refused("invalid", "a check judges commits, so it cannot include uncommitted changes")
-    path = Path(order.repo)
-    return _inspect_branch(path, order.check, order.base) if order.check else inspect_repository(path, order.base)
+    return _inspect_branch(path, check, base) if check else inspect_repository(path, base)
 
 
 def _inspect_branch(path: Path, ref: str, base: str | None) -> Repository:

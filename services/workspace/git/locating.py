@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from datetime import datetime
 from pathlib import Path
 
 from wakeline.contracts import record
@@ -18,35 +19,41 @@ from wakeline.services.workspace.snapshots.preparing import base_is_lost
 
 async def named_root(history: record.History, folder: str | Path | None) -> str:
     """The root of the checkout that a person named, or else the one that the session last had."""
-    repository = record.repository(history)
-    if folder is None:
-        return repository.root
-    if repository.pack:
-        raise Refused("invalid", "this session's repository was sent, so only `wakeline fetch` takes --repo")
-    return (await asyncio.to_thread(checkout.inspect_repository, Path(folder), None)).root
+    return (await _at(record.repository(history), folder)).root
 
 
 async def usable_root(log: Log, cache: Path, history: record.History, folder: str | Path | None) -> str:
-    recorded = record.repository(history)
-    repository = recorded.at(await named_root(history, folder))
+    return (await locate(log, cache, record.repository(history), history[0].time, folder)).root
+
+
+async def _at(recorded: Repository, folder: str | Path | None) -> Repository:
+    recorded.check_movable(folder)
+    if folder is None:
+        return recorded
+    return recorded.at((await asyncio.to_thread(checkout.inspect_repository, Path(folder), None)).root)
+
+
+async def locate(log: Log, cache: Path, recorded: Repository, began: datetime, folder: str | Path | None) -> Repository:
+    """The repository at `folder`, or at its recorded path. Its base is then in the checkout or in the store."""
+    repository = await _at(recorded, folder)
     if repository.pack:
-        return repository.root
+        return repository
     if problem := await asyncio.to_thread(lambda: checkout.git_problem() or checkout.absence(repository)):
         raise Refused("setup", problem)
     git, base = Git.of_user(Path(repository.root)), repository.users_commit
     if base is None or await asyncio.to_thread(git.has, base):
-        return repository.root
+        return repository
     await store_bases(log, Clone(cache, recorded))
     stored = await find_base(log, base)
     if not await asyncio.to_thread(checkout.has_identity, repository):
         # With no remote, rewriting the first commit or moving the folder changes a repository's identity.
         paths = {each.path for each in await objects_of(log, stored.listing) if each.kind == "blob"} if stored else None
-        is_known = folder is not None or await asyncio.to_thread(checkout.is_older, git, history[0].time)
+        is_known = folder is not None or await asyncio.to_thread(checkout.is_older, git, began)
         if not is_known or (paths and not await asyncio.to_thread(_has_most_of, git, paths)):
-            raise Refused("setup", _stranger(repository, is_named=folder is not None))
+            raise Refused("setup", _not_the_same(repository, is_named=folder is not None))
     if stored is None:
         raise base_is_lost(repository)
-    return repository.root
+    return repository
 
 
 def _has_most_of(git: Git, paths: Collection[str]) -> bool:
@@ -57,7 +64,7 @@ def _has_most_of(git: Git, paths: Collection[str]) -> bool:
     return 2 * len(set(tracked).intersection(paths)) >= len(paths)
 
 
-def _stranger(repository: Repository, *, is_named: bool) -> str:
+def _not_the_same(repository: Repository, *, is_named: bool) -> str:
     if is_named:
         return f"{repository.root} is not the session's repository: it has neither its base nor most of its paths"
     return f"another repository has taken the place of the session's at {repository.root}; {checkout.NAME_IT}"

@@ -1,4 +1,4 @@
-"""Brings the branch of a session that ran on another machine into the user's checkout."""
+"""A delivered branch in the user's checkout: fetches it from another machine, and finds what people added to it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -65,3 +65,10 @@ def receiver(repository: Repository, began: datetime, folder: Path | None) -> Gi
         lacks = f"{git.folder} lacks the session's base commit {base[:12]}"
         raise Refused("conflict", f"{lacks}; `git fetch` it, or name another checkout with --repo")
     return git
+
+
+def added_commits(root: Path, ending: SessionEnded, onto: str) -> list[str]:
+    """What people have put on a delivered branch, and `onto` lacks, the oldest first. Blocks."""
+    user, branch = Git.of_user(root), f"refs/heads/{ending.branch}"
+    listing = ("rev-list", "--reverse", "--no-merges", "--abbrev-commit", "--invert-grep", "--grep=^Wakeline-Session: ")
+    return user.text(*listing, branch, f"^{ending.commit}", f"^{onto}", "--", ok=(0, 128)).split()

@@ -129,6 +129,11 @@ def test_a_live_session_cannot_be_resumed_and_a_stopped_one_can(repo, scripted, 
         resumed = last_line(cli("resume", "--yes", "--json").stdout)
         assert resumed["outcome"] == "verified"
         assert "has ended" in cli("resume", resumed["session_id"]).stderr
+    assert cli("replay", resumed["session_id"], "--check").exit_code == 0
+    events = [json.loads(line) for line in cli("events", resumed["session_id"]).stdout.splitlines()]
+    services = {"conductor", "planner", "coder", "reviewer", "workspace"}
+    assert services <= {each["source"] for each in events} <= services | {"guardian", "memory"}
+    assert {each["source"] for each in events if each["type"].startswith("SESSION_")} == {"conductor"}
 
 
 def test_on_a_terminal_gates_are_asked_and_an_answer_from_elsewhere_is_noticed(repo, scripted):

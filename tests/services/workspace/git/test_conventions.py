@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.repositories import git, make_repository, plant
 from wakeline.contracts.conventions import Conventions
-from wakeline.contracts.worker import StartRequest
 from wakeline.services.workspace.git import conventions
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import inspect_repository
@@ -126,4 +125,4 @@ def test_check_reads_the_kind_that_a_subject_does_not_give(tmp_path, subject, ki
     repo = make_repository(make_repository(tmp_path, {"a": "a"}), {"a": "b"})
     git(repo, "commit", "--amend", "-m", f"{subject}\n\nWakeline-Kind: refactor")
 
-    assert repository_of(StartRequest(goal="g", repo=str(repo), check="HEAD", base="HEAD~")).candidate.kind == kind
+    assert repository_of(repo, "HEAD~", "HEAD").candidate.kind == kind

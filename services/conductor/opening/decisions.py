@@ -1,0 +1,119 @@
+"""Whether a recorded session may go on as asked, and which events follow the claim when it does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.coder import TaskAbandoned
+from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.model import fold
+from wakeline.contracts.model.session import Session
+from wakeline.contracts.planner import PlanSubmitted
+from wakeline.contracts.session import CommandsCorrected, FollowUpRequested, MessageSent
+from wakeline.contracts.settings import Commands
+from wakeline.contracts.worker import FollowUp, Fork
+from wakeline.services.conductor.corrections import with_withdrawals
+from wakeline.services.conductor.decisions import DECIDER
+from wakeline.services.conductor.planning import replan
+from wakeline.services.conductor.schedule import ready
+from wakeline.services.conductor.state.board import Board
+
+
+@dataclass(frozen=True)
+class ConfiguredCommands:
+    """The test, lint and set-up commands as the config gives them today, with their secrets masked."""
+
+    effective: Commands
+    in_files: Commands
+    """Without the `WAKELINE_*` variables."""
+
+
+def is_planned(board: Board) -> bool:
+    return any(isinstance(each.plan, PlanSubmitted) for each in board.rounds)
+
+
+def fork_message(board: Board, inherited: Sequence[Envelope], fork: Fork) -> list[Event]:
+    """`board` is the fold of `inherited`."""
+    if fork.message is None:
+        return []
+    if not _has_a_reader(board):
+        why = f"no agent has work left after event {fork.at}, so none would read the message"
+        remedy = f"fork at {_last_with_a_reader(inherited)} or earlier, or use `wakeline follow-up`"
+        raise Refused("conflict", f"{why}; {remedy}")
+    sent, questions = MessageSent(text=fork.message, by=fork.by), board.session.gates_of_kind("question")
+    if len(questions) != 1:
+        return [sent]
+    # A coder reads nothing while it waits for an answer.
+    return [sent, GateAnswered(gate_id=questions[0].gate_id, approved=True, comment=fork.message, by=fork.by)]
+
+
+def _has_a_reader(board: Board) -> bool:
+    """A task that is past its coder goes back for a message, so any task that is not settled will do."""
+    if not board.rounds or board.follow_up:
+        return True
+    if not (current := board.rounds[-1]).closed:
+        dropped = current.answer and not current.answer.approved and not current.answer.comment.strip()
+        has_tasks = isinstance(current.plan, PlanSubmitted) and bool(current.plan.tasks)
+        return current.plan is None or (has_tasks and not dropped)
+    working = any(task.is_active and not isinstance(task.news, TaskAbandoned) for task in board.tasks.values())
+    return working or bool(ready(board) or replan(board))
+
+
+def _last_with_a_reader(history: Sequence[Envelope]) -> int:
+    board, last = DECIDER.initial, 0
+    for envelope in history:
+        board = DECIDER.evolve(board, envelope, fold.evolve(board.session, envelope))
+        if envelope.seq == envelope.append_end and _has_a_reader(board):
+            last = envelope.seq
+    return last
+
+
+def follow_up(session: Session, asked: FollowUp) -> FollowUpRequested:
+    name = session.id
+    if session.ending is None:
+        raise Refused("conflict", f"session {name} has not ended; `wakeline message` reaches its agents")
+    if session.delivered is None:
+        raise Refused("conflict", f"session {name} delivered no branch to follow up on; start a new session")
+    return FollowUpRequested(text=asked.message.strip(), untrusted=asked.untrusted, by=asked.by)
+
+
+def branch_to_sync(session: Session) -> tuple[str, str]:
+    """The branch that the session delivered, and its commit."""
+    name, ending = session.id, session.ending
+    if ending is None:
+        raise Refused("conflict", f"session {name} has not ended; finish it with `wakeline resume`, then sync it")
+    if ending.commit is None:
+        raise Refused("conflict", f"session {name} delivered nothing, so there is nothing to merge again")
+    if session.start.repository.pack:
+        why = f"the repository of session {name} was sent without its history, so it cannot be synced"
+        raise Refused("conflict", f"{why}; `wakeline fetch {name}`, and rebase the branch with git")
+    return ending.branch or "", ending.commit
+
+
+def correct_commands(board: Board, today: ConfiguredCommands | None, test_flag: str | None) -> list[Event]:
+    """Applies `--test`, and any edit to the config files since the session last read them."""
+    session = board.session
+    changes = {name: getattr(today.effective, name) for name in _edited(session, today.in_files)} if today else {}
+    if test_flag is not None:
+        changes |= {"test": test_flag, "test_fast": {}}
+    changed = tuple(name for name, value in changes.items() if value != getattr(session.given, name))
+    could_not_check = session.suspension and session.suspension.cause == "checks"
+    if not changed and test_flag is None and not could_not_check:
+        return []
+    commands, configured = session.given.model_copy(update=changes), today.in_files if today else session.configured
+    return with_withdrawals(board, CommandsCorrected(commands=commands, configured=configured, changed=changed))
+
+
+def _edited(session: Session, configured: Commands) -> list[str]:
+    """Only an edit counts, so that what a flag, a variable or an approved plan gave outlasts a resume."""
+    earlier = session.configured or _as_if_configured(session.start.commands, configured)
+    names = [name for name in Commands.model_fields if getattr(configured, name) != getattr(earlier, name)]
+    return list(dict.fromkeys([*names, "test_fast"] if "test" in names else names))
+
+
+def _as_if_configured(recorded: Commands, configured: Commands) -> Commands:
+    """0.1.0 did not record where a command came from. What a flag or a variable may have given counts as not edited."""
+    unset = configured.model_dump(exclude_defaults=True).keys() ^ Commands.model_fields.keys()
+    unsure = unset | ({"test", "test_fast"} if recorded.test is not None else set())
+    return recorded.model_copy(update={name: getattr(configured, name) for name in unsure})

@@ -1,0 +1,87 @@
+"""Answers what the conductor asks about the user's checkout and this machine's sandbox, before it claims a session."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from wakeline.contracts.base import Done, Refused, Request
+from wakeline.contracts.checkout import CheckSandbox, FindNewBase, InspectCheckout, LocateCheckout, StoreCheckout
+from wakeline.contracts.repository import Repository
+from wakeline.event_store.client import Log
+from wakeline.services.kit.git import Git
+from wakeline.services.workspace.git.candidates import repository_of
+from wakeline.services.workspace.git.checkout import delivery_problem, git_problem, inspect_repository
+from wakeline.services.workspace.git.locating import locate
+from wakeline.services.workspace.git.signing import as_it_is_now
+from wakeline.services.workspace.git.uncommitted import pack_up
+from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
+from wakeline.services.workspace.sandboxes.confinement import Confinement
+
+
+@asynccontextmanager
+async def serve_checkouts(log: Log, worker: str, home: Path, cache: Path) -> AsyncIterator[None]:
+    async def find(request: LocateCheckout) -> Repository:
+        return await locate(log, cache, request.repository, request.began, request.folder)
+
+    async def store(request: StoreCheckout) -> Repository:
+        repository, packs = await asyncio.to_thread(
+            pack_up, request.repository, log.secrets, home, uncommitted=request.uncommitted, to_send=request.whole
+        )
+        for pack in packs:
+            await log.put(pack)
+        return repository
+
+    async with (
+        log.bus.serve(InspectCheckout, answer, worker=worker),
+        log.bus.serve(CheckSandbox, answer, worker=worker),
+        log.bus.serve(FindNewBase, answer, worker=worker),
+        log.bus.serve(LocateCheckout, find, worker=worker),
+        log.bus.serve(StoreCheckout, store, worker=worker),
+    ):
+        yield
+
+
+async def answer(request: Request[Any]) -> Any:
+    """The requests that need no store, so that they can also be answered before the host is up."""
+    match request:
+        case InspectCheckout():
+            return await asyncio.to_thread(_inspect, request)
+        case CheckSandbox():
+            return await asyncio.to_thread(_check_sandbox, request)
+        case FindNewBase():
+            return await asyncio.to_thread(_new_base, request)
+    raise TypeError(f"{type(request).__name__} needs the store")
+
+
+def _inspect(request: InspectCheckout) -> Repository:
+    _require(git_problem())
+    repository = repository_of(Path(request.repo), request.base, request.check, uncommitted=request.uncommitted)
+    _require(delivery_problem(repository) if request.delivers else None)
+    return repository
+
+
+def _check_sandbox(request: CheckSandbox) -> Done:
+    _require(git_problem())
+    _require(request.kind and sandbox_problem(Confinement(request.kind, request.limits, request.containers)))
+    return Done()
+
+
+def _new_base(request: FindNewBase) -> Repository:
+    former, onto = request.repository, request.onto
+    moved = inspect_repository(Path(former.root, former.folder), onto)
+    if (moved.root, moved.folder) != (former.root, former.folder):
+        raise Refused("setup", f"the session's repository is no longer at {former.root}")
+    if moved.base_commit == former.base_commit:
+        raise Refused("conflict", f"{onto} has not moved: {request.branch} is already on top of it")
+    user = Git.of_user(Path(moved.root))
+    tip = as_it_is_now(user, request.branch, request.commit)
+    if user.text("merge-base", moved.base_commit or onto, tip, ok=(0, 1, 128)) == tip:
+        raise Refused("conflict", f"{onto} already holds the work of session {request.session_id}")
+    return moved
+
+
+def _require(problem: str | None) -> None:
+    if problem:
+        raise Refused("setup", problem)
