@@ -1,6 +1,6 @@
 from tests.support.folding import BASE, DIGEST, Fold, started
 from wakeline.contracts.agent import AgentStarted, ModelReplied, ModelRequested, Usage, UserMessage
-from wakeline.contracts.conductor import TaskAssigned
+from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.planner import TaskSpec
 from wakeline.services.coder.decisions import DECIDER
 
@@ -13,8 +13,10 @@ def test_coders_take_turns_when_replies_come_faster_than_they_are_dealt_with():
     for name in TASKS:
         who, place = {"agent_id": name, "task_id": name}, {"model": "m", "workspace_id": name}
         prefix = {"system": DIGEST, "tools": DIGEST, "tool_names": ("finish",), "prefix_tokens": 1}
+        spec = TaskSpec(id=name, title="t", description="")
         log.add(
-            TaskAssigned(**who, **place, attempt=1, spec=TaskSpec(id=name, title="t", description=""), tree=BASE),
+            TaskCreated(task_id=name, spec=spec, round=1),
+            TaskAssigned(**who, **place, attempt=1, spec=spec, tree=BASE),
             AgentStarted(**who, **place, **prefix, role="coder", context_window=100_000),
             UserMessage(**who, origin="task", text="Go"),
             source="coder",
