@@ -191,8 +191,8 @@ def _checks(session: Session, envelope: Envelope) -> Session:
         case planner.BriefPrepared():
             return replace(session, brief=event, is_briefed=True)
         case conductor.CommandsAdopted() if session.brief:
-            brief = session.brief.model_copy(update={"commands": adopting(session.commands, event)})
-            return replace(session, brief=brief, given=adopting(session.given, event))
+            brief = session.brief.model_copy(update={"commands": _adopting(session.commands, event)})
+            return replace(session, brief=brief, given=_adopting(session.given, event))
         case life.CommandsCorrected():
             session = replace(session, given=event.commands, configured=event.configured, corrected=event.changed)
             return replace(session, revision=session.revision + 1, is_briefed=False, base_result=None)
@@ -204,7 +204,7 @@ def _checks(session: Session, envelope: Envelope) -> Session:
     return session
 
 
-def adopting(commands: Commands, adopted: conductor.CommandsAdopted) -> Commands:
+def _adopting(commands: Commands, adopted: conductor.CommandsAdopted) -> Commands:
     return commands.model_copy(update={"test": adopted.test, "setup": commands.setup or adopted.setup})
 
 

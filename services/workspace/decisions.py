@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from wakeline.contracts.agent import ModelRequested, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
@@ -13,14 +13,11 @@ from wakeline.contracts.conductor import (
     GateOpened,
     GateWithdrawn,
     MergeRequested,
-    WorkspaceReleased,
     WorkspaceRequested,
 )
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.model.fold import adopting
-from wakeline.contracts.model.session import Session
+from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.pairing import Work, requested
-from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import (
@@ -28,11 +25,8 @@ from wakeline.contracts.session import (
     Claim,
     CommandsCorrected,
     SeatTaken,
-    SessionEnded,
     SessionForked,
-    SessionStarted,
 )
-from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
@@ -52,37 +46,22 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
-class Recorded:
-    """A workspace, as the log has it."""
-
-    task_id: str | None
-    tree: str
-    pending: Prepare | None = None
-    released: bool = False
-    jobs: int = 0
-    """How many background jobs were asked for, which numbers them across restarts."""
-
-
-@dataclass(frozen=True)
 class State:
-    repository: Repository | None = None
+    session: Session = UNOPENED
     earlier: tuple[Repository, ...] = ()
     """The bases that `sync` moved away from. Older trees are made from them."""
     former_roots: frozenset[str] = frozenset()
     """Where the repository was before it moved. Agents' conversations still have these paths."""
     is_under_way: bool = False
     """A model has been asked under the latest claim, so storing the base no longer delays the start."""
-    settings: Settings | None = None
-    commands: Commands = field(default_factory=Commands)
     planned_setup: str | None = None
     """The set-up that a planner wrote for a new project."""
-    briefed: bool = False
-    awaits_brief: bool = False
-    """The commands have been corrected, and a sandbox that started now would get the old ones."""
-    ended: bool = False
     recipes: Mapping[str, Snapshot] = field(default_factory=dict)
     """By the tree that each makes."""
-    workspaces: Mapping[str, Recorded] = field(default_factory=dict)
+    requested_at: Mapping[str, int] = field(default_factory=dict)
+    """By workspace: the `seq` at which it was last told which tree to hold."""
+    jobs: Mapping[str, int] = field(default_factory=dict)
+    """By workspace: how many background jobs were asked for, which numbers them across restarts."""
     calls: Mapping[str, Call] = field(default_factory=dict)
     """The open ones, by agent."""
     checks: Mapping[str, Check | None] = field(default_factory=dict)
@@ -97,53 +76,45 @@ class State:
     """A workspace process has taken its seat under the latest claim."""
 
     def can_make(self, tree: str) -> bool:
-        return tree in self.recipes or any(base and tree == base.base_tree for base in (self.repository, *self.earlier))
+        bases = (self.session.start.repository, *self.earlier)
+        return tree in self.recipes or any(tree == base.base_tree for base in bases)
 
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
+    """Until the last line, `state.session` is the session before the event."""
     files = evolve_notes(state.files, envelope.event)
-    return _evolve(state if files is state.files else replace(state, files=files), envelope)
+    return replace(_evolve(state, envelope), session=session, files=files)
 
 
 def _evolve(state: State, envelope: Envelope) -> State:
     match event := envelope.event:
-        case SessionStarted():
-            return replace(state, repository=event.repository, settings=event.settings, commands=event.commands)
-        case SessionForked():
-            # An open command has not run in the fork's files, and the parent's delivery is not the fork's.
-            calls = {key: replace(call, cut_off=False) for key, call in state.calls.items()}
-            hosts = HostGates(state.hosts.count, state.hosts.open)
-            return _claimed(replace(state, calls=calls, hosts=hosts, delivery=None), event)
-        case Claim():
-            return _claimed(_cut_off(state), event)
-        case SeatTaken(service="workspace"):
-            return _cut_off(state) if state.seated else replace(state, seated=True)
-        case BaseMoved() if state.repository:
-            return replace(state, repository=event.repository, earlier=(*state.earlier, state.repository))
-        case GateOpened() | GateAnswered() | GateWithdrawn():
-            return replace(state, hosts=evolve_gates(state.hosts, event))
-        case FilesEdited():
-            return _edited(state, event, envelope.seq)
-        case ModelRequested() if not state.is_under_way:
-            return replace(state, is_under_way=True)
-        case SessionEnded():
-            return replace(state, ended=True)
-        case BriefPrepared():
-            return replace(state, commands=event.commands, briefed=True, awaits_brief=False)
-        case CommandsAdopted():
-            return replace(state, commands=adopting(state.commands, event), planned_setup=event.setup)
-        case CommandsCorrected():
-            return replace(state, awaits_brief=True, checks={})
-        case WorkspaceRequested():
-            return _requested(state, event, envelope.seq)
-        case SandboxSpawned():
-            return _spawned(state, event)
-        case WorkspaceReleased() if event.workspace_id in state.workspaces:
-            return _amend(state, event.workspace_id, released=True, pending=None)
         case ToolUse(workspace_id=str(workspace_id)):
             return _called(state, event, workspace_id, envelope.seq)
         case ToolCompleted():
             return _completed(state, event)
+        case ModelRequested():
+            return state if state.is_under_way else replace(state, is_under_way=True)
+        case SessionForked():
+            # An open command has not run in the fork's files, and the parent's delivery is not the fork's.
+            calls = {key: replace(call, cut_off=False) for key, call in state.calls.items()}
+            return _claimed(replace(state, calls=calls, hosts=HostGates(state.hosts.count), delivery=None), event)
+        case Claim() if state.session.opened:
+            return _claimed(_cut_off(state), event)
+        case SeatTaken(service="workspace"):
+            return _cut_off(state) if state.seated else replace(state, seated=True)
+        case BaseMoved():
+            return replace(state, earlier=(*state.earlier, state.session.start.repository))
+        case GateOpened() | GateAnswered() | GateWithdrawn():
+            return replace(state, hosts=evolve_gates(state.hosts, event, state.session.gates_of_kind("host")))
+        case CommandsAdopted():
+            return replace(state, planned_setup=event.setup)
+        case CommandsCorrected():
+            return replace(state, checks={})
+        case WorkspaceRequested() | FilesEdited():
+            state = replace(state, requested_at={**state.requested_at, event.workspace_id: envelope.seq})
+            return _learn(state, event.snapshot) if isinstance(event, FilesEdited) else state
+        case SandboxSpawned():
+            return _spawned(state, event)
     return _evolve_requests(state, envelope)
 
 
@@ -165,20 +136,23 @@ def _evolve_requests(state: State, envelope: Envelope) -> State:
 
 
 def due(state: State) -> list[Effect]:
-    if state.awaits_brief:
+    session = state.session
+    if session.revision and not session.is_briefed:
+        # The commands have been corrected, and a sandbox that started now would get the old ones.
         return [state.delivery] if state.delivery else []
-    released = {name for name, workspace in state.workspaces.items() if workspace.released}
+    released = {name for name, workspace in session.workspaces.items() if workspace.released}
+    wanted = {name: workspace.requested for name, workspace in session.workspaces.items() if workspace.requested}
     # One call at a time in each workspace, so that each starts from the tree that the one before it recorded.
     calls: dict[str, Call] = {}
     for call in state.calls.values():
         if call.admitted or call.workspace_id in released:
             calls.setdefault(call.workspace_id, call)
     return [
-        *(each.pending for name, each in state.workspaces.items() if each.pending and name not in calls),
+        *(Prepare(name, tree, state.requested_at[name]) for name, tree in wanted.items() if name not in calls),
         *map(Release, sorted(released)),
         *([StoreBase()] if state.is_under_way else []),
         *calls.values(),
-        *(filter(None, state.checks.values()) if state.briefed else ()),
+        *(filter(None, state.checks.values()) if session.brief else ()),
         *state.merges.values(),
         *([state.delivery] if state.delivery else []),
     ]
@@ -189,12 +163,10 @@ def _merge_key(event: MergeRequested | MergePrepared) -> str:
 
 
 def _claimed(state: State, claim: Claim) -> State:
+    repository = state.session.start.repository
+    roots = (state.former_roots | {repository.root}) - {claim.relocated(repository).root}
     earlier = len(state.hosts.approved)
-    if state.repository and (moved := claim.relocated(state.repository)).root != state.repository.root:
-        roots = (state.former_roots | {state.repository.root}) - {moved.root}
-        state = replace(state, repository=moved, former_roots=roots)
-    state = replace(state, settings=claim.settings, ended=False, is_under_way=False)
-    return replace(state, seated=False, earlier_approvals=earlier)
+    return replace(state, former_roots=roots, is_under_way=False, seated=False, earlier_approvals=earlier)
 
 
 def _cut_off(state: State) -> State:
@@ -203,28 +175,22 @@ def _cut_off(state: State) -> State:
     return replace(state, calls=calls)
 
 
-def _requested(state: State, event: WorkspaceRequested, seq: int) -> State:
-    known = state.workspaces.get(event.workspace_id, Recorded(event.task_id, event.tree))
-    asked = replace(known, task_id=event.task_id, pending=Prepare(event.workspace_id, event.tree, seq), released=False)
-    return replace(state, workspaces={**state.workspaces, event.workspace_id: asked})
-
-
 def _spawned(state: State, event: SandboxSpawned) -> State:
-    known = state.workspaces.get(event.workspace_id)
-    if known is None or known.pending is None or known.pending.tree != event.tree:
+    known = state.session.workspaces.get(event.workspace_id)
+    if known is None or known.requested != event.tree:
         return state
     calls = {
         agent: replace(call, admitted=True) if call.workspace_id == event.workspace_id else call
         for agent, call in state.calls.items()
     }
-    return _amend(replace(state, calls=calls), event.workspace_id, tree=event.tree, pending=None)
+    return replace(state, calls=calls)
 
 
 def _called(state: State, use: ToolUse, workspace_id: str, seq: int) -> State:
-    known = state.workspaces.get(workspace_id)
+    known = state.session.workspaces.get(workspace_id)
     if known and use.tool == "Bash" and use.input.get("run_in_background"):
-        state = _amend(state, workspace_id, jobs=known.jobs + 1)
-    call = Call(seq, workspace_id, use, admitted=known is not None and known.pending is None)
+        state = replace(state, jobs={**state.jobs, workspace_id: state.jobs.get(workspace_id, 0) + 1})
+    call = Call(seq, workspace_id, use, admitted=known is not None and known.requested is None)
     return replace(state, calls={**state.calls, use.agent_id: call})
 
 
@@ -232,16 +198,7 @@ def _completed(state: State, event: ToolCompleted) -> State:
     call = state.calls.get(event.agent_id)
     if call and call.use.call_id == event.call_id:
         state = replace(state, calls=_without(state.calls, event.agent_id))
-    if event.snapshot and event.workspace_id and event.workspace_id in state.workspaces:
-        state = _amend(state, event.workspace_id, tree=event.snapshot.tree)
     return _learn(state, event.snapshot)
-
-
-def _edited(state: State, event: FilesEdited, seq: int) -> State:
-    """The folder no longer holds the recorded tree, so the next call resets it."""
-    tree = event.snapshot.tree
-    pending = state.workspaces[event.workspace_id].pending and Prepare(event.workspace_id, tree, seq)
-    return _learn(_amend(state, event.workspace_id, tree=tree, pending=pending), event.snapshot)
 
 
 def _learn(state: State, snapshot: Snapshot | None) -> State:
@@ -249,11 +206,6 @@ def _learn(state: State, snapshot: Snapshot | None) -> State:
     if snapshot is None or state.can_make(snapshot.tree):
         return state
     return replace(state, recipes={**state.recipes, snapshot.tree: snapshot})
-
-
-def _amend(state: State, workspace_id: str, **fields: Any) -> State:
-    amended = replace(state.workspaces[workspace_id], **fields)
-    return replace(state, workspaces={**state.workspaces, workspace_id: amended})
 
 
 def _without(mapping: Mapping[str, Value], key: str) -> dict[str, Value]:

@@ -64,7 +64,10 @@ async def _attend(
 ) -> AsyncIterator[Perform[Effect]]:
     resources = SessionResources(cache, home, environ, own, context)
     passes = CheckCache(context.log, cache / "passes")
-    reads, previews = Reads(context.log, resources, lambda: context.state().commands), Previews(resources.live_sandbox)
+    reads, previews = (
+        Reads(context.log, resources, lambda: context.state().session.commands),
+        Previews(resources.live_sandbox),
+    )
 
     def serve(kind: type[Asked], answer: Callable[[Asked], Awaitable[Message]]) -> AbstractAsyncContextManager[None]:
         async def answer_or_mend(request: Asked) -> Message:
@@ -150,15 +153,15 @@ class _Performer:
         environments = await self._resources.restore(tree)
         workspace = await self._resources.workspace(name)
         self._untold.pop(workspace, None)
-        await environments.prepare(state.commands, ask)
-        if state.workspaces[name].task_id is None:
+        await environments.prepare(state.session.commands, ask)
+        if state.session.workspaces[name].task_id is None:
             await workspace.reset(tree)
             return
         try:
-            await environments.open(workspace, tree, state.commands, for_agent=True, ask=ask)
-            if (before := state.workspaces[name].tree) != tree:
+            await environments.open(workspace, tree, state.session.commands, for_agent=True, ask=ask)
+            if (before := state.session.workspaces[name].tree) != tree:
                 await self._resources.restore(before)
-                await environments.catch_up(workspace, before, tree, state.commands)
+                await environments.catch_up(workspace, before, tree, state.session.commands)
         except NotReady as failure:
             self._untold[workspace] = f"[When this sandbox started, {failure}\n{failure.printed}]"
 
@@ -168,7 +171,7 @@ class _Performer:
             await self._reset(effect.workspace_id, effect.tree, self._resources.permissions.ask_for_setup)
         return SandboxSpawned(
             workspace_id=effect.workspace_id,
-            task_id=self._context.state().workspaces[effect.workspace_id].task_id,
+            task_id=self._context.state().session.workspaces[effect.workspace_id].task_id,
             kind=self._resources.kind,
             branch=workspace.branch,
             tree=effect.tree,
@@ -185,7 +188,7 @@ class _Performer:
         workspace = await self._resources.workspace(call.workspace_id)
         async with workspace.lock:
             state = self._context.state()
-            recorded = state.workspaces[call.workspace_id]
+            recorded = state.session.workspaces[call.workspace_id]
             if objection := calls.objection(call.use, recorded):
                 return [calls.completed(call.use, ToolOutput(objection, is_error=True), recorded.tree)]
             # The runner tries again when an effect fails, but a command that has begun must not run twice.
@@ -196,12 +199,12 @@ class _Performer:
                 result = calls.completed(call.use, ToolOutput(calls.INTERRUPTED, is_error=True), recorded.tree)
                 return [result.model_copy(update={"interrupted": True})]
             self._begun.add(call.seq)
-            limits, env = self._resources.settings.limits, preparation.variables(state.commands)
+            limits, env = self._resources.settings.limits, preparation.variables(state.session.commands)
             use = moves.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
             events = await calls.run_call(use, state, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
             events = calls.with_notes(events, moves.notes(use, state.former_roots, self._clone.repository.root))
-            events = calls.mentioning_setup(events, state.commands.setup, self._clone.repository.folder)
+            events = calls.mentioning_setup(events, state.session.commands.setup, self._clone.repository.folder)
             if call.use.tool in ("Write", "Edit") and await self._changes_dependencies(events, recorded.tree):
                 events = calls.with_notes(events, [installing.NOTE])
             return self._with_news(events, call.use, workspace) if call.use.tool in ("Bash", "Monitor") else events
@@ -211,7 +214,7 @@ class _Performer:
         assert isinstance(result, ToolCompleted)
         if not result.snapshot or not any(isinstance(each, FileEdited) and is_manifest(each.path) for each in edits):
             return False
-        trees, commands = (before, result.snapshot.tree), self._context.state().commands
+        trees, commands = (before, result.snapshot.tree), self._context.state().session.commands
         return bool(await asyncio.to_thread(installing.installs_between, self._clone, *trees, commands))
 
     def _with_news(self, events: list[Event], use: ToolUse, workspace: Workspace) -> list[Event]:

@@ -31,11 +31,10 @@ class SessionResources:
         self, cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
     ) -> None:
         state = context.state()
-        assert state.repository is not None, "a session's history starts with its repository"
         self._context = context
         self._log = context.log
         self.folder = cache / "sessions" / context.session_id
-        self.clone = Clone(cache, state.repository, state.earlier)
+        self.clone = Clone(cache, state.session.start.repository, state.earlier)
         self.permissions = Permissions(context, self.folder / ".gates")
         asked = self.settings
         chosen = own
@@ -43,7 +42,9 @@ class SessionResources:
             chosen = Confinement(asked.sandbox, asked.limits, asked.containers, asked.visible_files)
         self.kind = chosen.kind
         self._open_provider = partial(open_provider, chosen, self.clone, environ, home)
-        self._find_registries = partial(Registries.find, environ, Path(state.repository.root), context.log.secrets)
+        self._find_registries = partial(
+            Registries.find, environ, Path(state.session.start.repository.root), context.log.secrets
+        )
         self._find_secrets = partial(secrets_for, own, self.clone)
         self._environments: Environments | None = None
         self._restoring = asyncio.Lock()
@@ -53,9 +54,7 @@ class SessionResources:
 
     @property
     def settings(self) -> Settings:
-        settings = self._context.state().settings
-        assert settings is not None
-        return settings
+        return self._context.state().session.settings
 
     async def restore(self, *trees: str) -> Environments:
         """The clone is made on first use, so that a failure is recorded like that of any other effect."""
@@ -103,7 +102,7 @@ class SessionResources:
         await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
         if self._environments:
             await asyncio.to_thread(self._environments.close)
-        if self._context.state().ended:
+        if self._context.state().session.ending:
             await asyncio.to_thread(folders.remove_folder, self.folder)
         await asyncio.to_thread(folders.prune, self.folder.parent, self.settings.limits.retention_days, self.folder)
 

@@ -30,7 +30,7 @@ class Checking:
         self._slots = asyncio.Semaphore(resources.settings.limits.parallel_checks)
 
     async def run(self, request: ChecksRequested) -> ChecksCompleted:
-        commands = self._context.state().commands
+        commands = self._context.state().session.commands
         analyser = request.analyser and request.analyser.command
         if not (subject := request.test or request.lint or analyser or commands.setup):
             return ChecksCompleted(**request.subject, test=None, lint=None)

@@ -29,8 +29,7 @@ class RecordedTrees:
         """`root` is where the checkout is now. Only a sandbox needs one, once the base is in the store."""
         self._log = log
         self._state = DECIDER.fold(history)
-        repository = self._state.repository
-        assert repository is not None, "a session's history starts with its repository"
+        repository = self._state.session.start.repository
         self._recorded = Clone(cache.resolve(), repository, self._state.earlier)
         self.clone = Clone(cache.resolve(), repository.at(root), self._state.earlier)
         self._session_id = history[0].session_id
@@ -73,7 +72,7 @@ class RecordedTrees:
         `allowed_hosts` are today's, never the record's.
         """
         await self.restore(tree)
-        commands, failure = self._state.commands, None
+        commands, failure = self._state.session.commands, None
         async with self._visiting(chosen, environ, allowed_hosts) as (environments, workspace):
             try:
                 await environments.open(workspace, tree, commands, for_agent=False)
@@ -87,7 +86,7 @@ class RecordedTrees:
     ) -> AsyncIterator[Callable[[str], Awaitable[CommandResult]]]:
         """Gives a way to run a command on a clean copy of any tree, as the session's checks were run."""
         await self.restore()
-        commands, seconds = self._state.commands, chosen.limits.check_seconds
+        commands, seconds = self._state.session.commands, chosen.limits.check_seconds
         async with self._visiting(chosen, environ, allowed_hosts) as (environments, workspace):
             checker = Checker(self._log, workspace, preparation.variables(commands), seconds)
 
@@ -113,7 +112,7 @@ class RecordedTrees:
         refuse_to_run_with(self._gaps or ())
         async with visiting(self._log, self.clone, environ, chosen, allowed_hosts) as (environments, workspace):
             try:
-                await environments.prepare(self._state.commands)
+                await environments.prepare(self._state.session.commands)
             except NotReady as failure:
                 raise Refused("setup", str(failure)) from failure
             yield environments, workspace

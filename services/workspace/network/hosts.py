@@ -129,21 +129,21 @@ def _warning(host: Host) -> str:
 @dataclass(frozen=True)
 class HostGates:
     count: int = 0
-    open: Mapping[str, GateOpened] = field(default_factory=dict)
     approved: tuple[GateOpened, ...] = ()
     rejected: tuple[str, ...] = ()
     echoes: Mapping[str, GateAnswered] = field(default_factory=dict)
     """By open gate: the answer that a person gave to another gate about the same hosts."""
 
 
-def evolve_gates(gates: HostGates, event: GateOpened | GateAnswered | GateWithdrawn) -> HostGates:
+def evolve_gates(
+    gates: HostGates, event: GateOpened | GateAnswered | GateWithdrawn, open_before: Sequence[GateOpened]
+) -> HostGates:
     if isinstance(event, GateOpened):
-        opened = replace(gates, count=gates.count + 1, open={**gates.open, event.gate_id: event})
-        return opened if event.kind == "host" else gates
-    if (closed := gates.open.get(event.gate_id)) is None:
+        return replace(gates, count=gates.count + 1) if event.kind == "host" else gates
+    others = {each.gate_id: each for each in open_before}
+    if (closed := others.pop(event.gate_id, None)) is None:
         return gates
-    others = {name: each for name, each in gates.open.items() if each is not closed}
-    gates = replace(gates, open=others, echoes={name: each for name, each in gates.echoes.items() if name in others})
+    gates = replace(gates, echoes={name: each for name, each in gates.echoes.items() if name in others})
     if isinstance(event, GateWithdrawn) or event.automatic:
         return gates
     alike = [name for name, each in others.items() if set(each.hosts) <= set(closed.hosts)]

@@ -27,15 +27,14 @@ class Permissions:
     def witness_open_gates(self) -> None:
         """A claim that is live was made here, so what was approved under it holds on whichever machine takes over."""
         state = self._context.state()
-        for gate in (*state.hosts.open.values(), *state.hosts.approved[state.earlier_approvals :]):
+        for gate in (*state.session.gates_of_kind("host"), *state.hosts.approved[state.earlier_approvals :]):
             self._witness(gate)
 
     def allowed(self, *, for_packages: bool = True) -> list[str]:
         state = self._context.state()
-        assert state.settings is not None
         gates = (gate for gate in state.hosts.approved if for_packages or not gate.for_packages)
         approved = (gate for gate in gates if self._mark(gate).exists())
-        return [*state.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
+        return [*state.session.settings.allowed_hosts, *(host for gate in approved for host in gate.hosts)]
 
     def gate_for(
         self, task_id: str | None, refused: Iterable[Host], command: str, *, succeeded: bool = False
@@ -46,7 +45,7 @@ class Permissions:
         if not (new := hosts.still_to_ask(refused, self.allowed(), state.hosts.rejected)):
             return None
         self._count += 1
-        for_packages = not state.commands.setup and (task_id is None or installs(command, None))
+        for_packages = not state.session.commands.setup and (task_id is None or installs(command, None))
         gate = hosts.gate(self._count, task_id, new, command, for_packages=for_packages)
         self._witness(gate)
         return gate
@@ -62,13 +61,12 @@ class Permissions:
     def _needed(self, refused: Iterable[Host], command: str, succeeded: bool) -> list[Host]:
         """A gate stops a run that has `--yes`, so there it opens only for packages that could not be had."""
         state = self._context.state()
-        assert state.settings is not None
-        if installs(command, state.commands.setup):
+        if installs(command, state.session.commands.setup):
             return [] if succeeded else list(refused)
-        return [] if state.settings.auto_approve else [host for host in refused if names(command, host)]
+        return [] if state.session.settings.auto_approve else [host for host in refused if names(command, host)]
 
     async def _setup_answered(self) -> None:
-        while any(gate.task_id is None for gate in self._context.state().hosts.open.values()):
+        while self._context.state().session.awaits_network(None):
             await asyncio.sleep(POLL_SECONDS)
 
     def _witness(self, gate: GateOpened) -> None:

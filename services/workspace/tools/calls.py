@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event
+from wakeline.contracts.model import session as model
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.tools import TOOLS, Bash, Edit, Finish, Tool, Write
 from wakeline.contracts.workspace import FileDiff, Unsettled
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip, one_line
-from wakeline.services.workspace.decisions import Recorded, State
+from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
@@ -41,7 +42,7 @@ NOT_ASKED = (
 _SERVED = sorted((name for name in TOOLS if TOOLS[name].served_by == "workspace"), key=lambda n: not TOOLS[n].read_only)
 
 
-def objection(use: ToolUse, recorded: Recorded) -> str | None:
+def objection(use: ToolUse, recorded: model.Workspace) -> str | None:
     """Why a call cannot be tried at all."""
     allowed = [name for name in _SERVED if TOOLS[name].read_only or recorded.task_id is not None]
     if recorded.released:
@@ -102,11 +103,11 @@ async def run_call(
     env: Mapping[str, str],
 ) -> list[Event]:
     started = time.monotonic()
-    recorded = state.workspaces[use.workspace_id or ""]
+    recorded, jobs = state.session.workspaces[use.workspace_id or ""], state.jobs.get(use.workspace_id or "", 0)
     places = Path(clone.repository.root), workspace.launch.root
     placeholders = workspace.placeholders(state.files.shown, secrets)
     toolbox = Toolbox(
-        workspace.log, workspace.sandbox, workspace.environ(env), secrets, limits, *places, recorded.jobs, placeholders
+        workspace.log, workspace.sandbox, workspace.environ(env), secrets, limits, *places, jobs, placeholders
     )
     before = unsettled = state.files.unsettled.get(recorded.task_id) or Unsettled()
     try:
@@ -115,7 +116,7 @@ async def run_call(
             answer, taken = await toolbox.use(tool), Taken()
         else:
             await workspace.omissions.start(before)
-            is_read = state.settings is None or state.settings.coder_calls_tools
+            is_read = state.session.settings.coder_calls_tools
             wanted = state.files.wanted_of(recorded.task_id)
             answer, taken = await _change_files(tool, toolbox, workspace, wanted, result_is_read=is_read)
             unsettled = workspace.omissions.unsettled(secrets)

@@ -1,5 +1,3 @@
-from functools import reduce
-
 import pytest
 
 from wakeline.contracts.conductor import GateAnswered
@@ -56,13 +54,13 @@ def test_one_answer_serves_every_open_gate_about_the_same_host():
     gates = [
         hosts.gate(n, f"T{n}", [Host(name, 443)], "fetch") for n, name in enumerate(["a.test", "a.test", "b.test"])
     ]
-    answered = reduce(hosts.evolve_gates, [*gates, GateAnswered(gate_id="host0", approved=True, by="me")], HostGates())
+    answered = hosts.evolve_gates(HostGates(), GateAnswered(gate_id="host0", approved=True, by="me"), gates)
 
     (echo,) = hosts.echo_answers(answered)
-    after = hosts.evolve_gates(answered, echo)
+    after = hosts.evolve_gates(answered, echo, gates[1:])
 
     assert (echo.gate_id, echo.approved, echo.automatic) == ("host1", True, True)
-    assert (list(after.open), after.approved, hosts.echo_answers(after)) == (["host2"], (gates[0],), [])
+    assert (after.approved, hosts.echo_answers(after)) == ((gates[0],), [])
 
 
 def test_a_no_to_one_name_does_not_bar_another_at_the_same_private_address():
