@@ -1,15 +1,71 @@
-"""A stored event as everyone receives it, and the subjects that carry it."""
+"""The envelope that every stored event arrives in, the catalogue of event types, and the bus's subjects."""
 
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from wakeline.contracts.base import Event, Message, UnknownEvent
-from wakeline.contracts.catalogue import EVENTS, decode
+from pydantic import ValidationError
+
+from wakeline.contracts import (
+    agent,
+    board,
+    coder,
+    conductor,
+    coordination,
+    github,
+    guardian,
+    integrity,
+    memory,
+    planner,
+    progress,
+    reviewer,
+    session,
+    telegram,
+    workspace,
+)
+from wakeline.contracts.base import Event, Message, Token, UnknownEvent
 
 JETSTREAM = "WAKELINE"
 PREVIOUS_HEADER = "Wakeline-Previous"
 """The `seq` of the session's event before this one, or 0. It shows a gap to a consumer of one session."""
+
+_OWNERS = (
+    session,
+    planner,
+    conductor,
+    coordination,
+    coder,
+    reviewer,
+    guardian,
+    memory,
+    workspace,
+    progress,
+    agent,
+    integrity,
+    board,
+    github,
+    telegram,
+)
+EVENTS: dict[str, type[Event]] = {
+    member.WIRE: member
+    for module in _OWNERS
+    for member in vars(module).values()
+    if isinstance(member, type) and issubclass(member, Event) and "WIRE" in vars(member)
+}
+"""Every event class in those modules, by wire name."""
+
+
+def decode(wire: str, version: int, data: dict[str, Any]) -> Event:
+    """Upcast stored data of a known type to today's model. Fields that a newer Wakeline added are dropped."""
+    kind = EVENTS[wire]
+    if version > kind.VERSION:
+        return kind.from_newer_version(version, data)
+    for step in range(version, kind.VERSION):
+        data = kind.upcast(step, data)
+    try:
+        return kind.model_validate(data)
+    except ValidationError:  # Only now, because "ignore" also empties the models that keep unknown keys.
+        return kind.model_validate(data, extra="ignore")
 
 
 def event_subject(session_id: str = "*", worker: str = "*", wire: str = ">") -> str:
@@ -51,3 +107,15 @@ class Envelope(Message):
     def is_newer_version(self) -> bool:
         """Its type is known, but its version is newer than this code can read."""
         return self.type in EVENTS and self.version > EVENTS[self.type].VERSION
+
+
+def heartbeat_subject(session_id: str = "*") -> str:
+    return f"wakeline.heartbeat.{session_id}"
+
+
+class Heartbeat(Message):
+    session_id: Token
+    service: str
+    interval_seconds: float
+    agents: tuple[str, ...] = ()
+    """The service's live agents: each is at work, or waiting for something that is not overdue."""

@@ -122,7 +122,7 @@ class Chunk(Message):
     count: int
     """How many chunks the blob has."""
     stand_in: str | None = None
-    """For a blob that a purge erased: the digest of what it left, which this is a chunk of."""
+    """Set if a purge rewrote the blob: the digest of the masked copy, which this chunk belongs to."""
 
 
 def chunks_of(content: bytes) -> Iterator[Chunk]:

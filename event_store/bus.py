@@ -96,9 +96,10 @@ class Bus:
     def jetstream(self) -> JetStreamContext:
         return self.connection.jetstream(timeout=2)
 
-    async def ask(self, request: Request[Reply], *, timeout: float = 60, patience: float = 0) -> Reply:
-        """Send a request, and again while nobody answers for `patience` seconds. Raises `Refused` or `Unavailable`."""
-        send, deadline = partial(self._send, request.subject, _encode(request), timeout), time.monotonic() + patience
+    async def ask(self, request: Request[Reply], *, timeout: float = 60, retry_seconds: float = 0) -> Reply:
+        """Send a request, and again for `retry_seconds` while nobody answers. Raises `Refused` or `Unavailable`."""
+        send = partial(self._send, request.subject, _encode(request), timeout)
+        deadline = time.monotonic() + retry_seconds
         try:
             body = await send()  # Outside `retry`, whose set-up would be a tenth of an append's cost.
         except Unavailable:

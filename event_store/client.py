@@ -138,7 +138,7 @@ class Log:
         return (await self.get(digest)).decode()
 
     async def ask(self, request: Request[Reply]) -> Reply:
-        return await self.bus.ask(request, timeout=TRY_SECONDS, patience=OUTAGE_SECONDS)
+        return await self.bus.ask(request, timeout=TRY_SECONDS, retry_seconds=OUTAGE_SECONDS)
 
 
 def new_event(session_id: str, event: Event, secrets: Secrets, event_id: str | None = None) -> NewEvent:

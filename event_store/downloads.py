@@ -13,7 +13,7 @@ from wakeline.contracts.store import CHUNK_BYTES
 from wakeline.event_store.bus import Bus
 
 ANSWER_SECONDS = 900
-PATIENCE_SECONDS = 5
+RETRY_SECONDS = 5
 KEPT_SECONDS = 300
 """How long the rest of a reply waits for its asker."""
 
@@ -71,7 +71,7 @@ async def download(bus: Bus, request: LargeRequest) -> AsyncIterator[bytes]:
             part = await bus.ask(part.next)
             yield part.content
 
-    return parts(await bus.ask(request, timeout=ANSWER_SECONDS, patience=PATIENCE_SECONDS))
+    return parts(await bus.ask(request, timeout=ANSWER_SECONDS, retry_seconds=RETRY_SECONDS))
 
 
 async def download_message(bus: Bus, request: LargeRequest, kind: type[Reply]) -> Reply:

@@ -17,8 +17,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from wakeline.contracts.base import Event, Message
-from wakeline.contracts.catalogue import EVENTS
-from wakeline.contracts.envelope import JETSTREAM, Envelope, event_subject
+from wakeline.contracts.envelope import EVENTS, JETSTREAM, Envelope, event_subject
 from wakeline.contracts.gateway import (
     API,
     FEED,

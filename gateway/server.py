@@ -11,7 +11,7 @@ from starlette.routing import BaseRoute, Router
 from starlette.types import ASGIApp
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
+from wakeline.contracts.envelope import Heartbeat, heartbeat_subject
 from wakeline.gateway.app import create_app
 from wakeline.gateway.feed import FeedLimits
 from wakeline.gateway.rest.endpoint import Gateway

@@ -9,6 +9,7 @@ from wakeline.contracts.board import BOARD_STREAM
 from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model import board, commands
+from wakeline.event_store.retry import TryAgain, retry
 from wakeline.gateway.rest import starting
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import sessions
@@ -19,7 +20,8 @@ TRIES = 10
 
 async def submit(gateway: Gateway, session_id: str, command: commands.Command) -> api.Recorded:
     """Decides on the session as it stands, and again if what the decision rests on changes before it is stored."""
-    for _try in range(TRIES):
+
+    async def attempt() -> api.Recorded:
         state = await sessions.recorded_state(gateway.log, session_id)
         session = state.model
         if isinstance(command, commands.Pause | commands.Unpause):
@@ -33,11 +35,16 @@ async def submit(gateway: Gateway, session_id: str, command: commands.Command) -
                 session_id, SOURCE, events, expected=expected, first_id=gateway.request_id
             )
         except Refused as refused:
-            if refused.code != "conflict":
-                raise
-        else:
-            return api.Recorded(seq=appended.last_seq, type=events[0].WIRE)
-    raise Refused("conflict", f"session {session_id} kept changing while this was being recorded; try again")
+            if refused.code == "conflict":
+                raise TryAgain(refused.detail) from refused
+            raise
+        return api.Recorded(seq=appended.last_seq, type=events[0].WIRE)
+
+    try:
+        return await retry(attempt, wait=0, tries=TRIES)
+    except TryAgain as error:
+        detail = f"session {session_id} kept changing while this was being recorded; try again"
+        raise Refused("conflict", detail) from error
 
 
 def _streams_relied_on(command: commands.Command, events: list[Event]) -> set[str]:

@@ -17,6 +17,7 @@ from wakeline.contracts.gateway import Recorded
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import ID_ALPHABET, Claimed, ReservedId
 from wakeline.event_store.client import Log
+from wakeline.event_store.retry import poll
 
 KEY_PATTERN = r"^[ -~]{1,255}$"
 RACE_SECONDS = 5
@@ -50,11 +51,9 @@ async def create_once(
     try:
         return await create(reserved)
     except Refused as refused:
-        deadline = asyncio.get_running_loop().time() + (RACE_SECONDS if refused.code in ("conflict", "fenced") else 0)
-        while not (winner := await _earlier(log, reserved)):
-            if asyncio.get_running_loop().time() >= deadline:
-                raise
-            await asyncio.sleep(0.05)
+        seconds = RACE_SECONDS if refused.code in ("conflict", "fenced") else 0
+        if not (winner := await poll(lambda: _earlier(log, reserved), every=0.05, seconds=seconds)):
+            raise
         return winner
 
 

@@ -3,7 +3,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata: {name: every-service}
 spec:
-  # An old process cannot read what a newer one writes.
+  # So that no service runs in two versions at once.
   strategy: {type: Recreate}
   selector:
     matchLabels: {app.kubernetes.io/name: wakeline}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import assert_never
 
 from wakeline.contracts.base import Event
+from wakeline.contracts.envelope import Heartbeat, heartbeat_subject
 from wakeline.contracts.guardian import AgentStuck, SteeringResolved, Tally, TrackRecordRead
-from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.tools import tools_for
 from wakeline.event_store.client import Log

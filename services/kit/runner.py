@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 from wakeline.contracts.base import Event, Refused, Unavailable, UpgradeNeeded
-from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
+from wakeline.contracts.envelope import Envelope, Heartbeat, heartbeat_subject
 from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.model.session import UNOPENED
 from wakeline.contracts.session import Claim, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
@@ -26,7 +25,7 @@ logger = logging.getLogger(__name__)
 RETRY_DELAYS = (0.2, 1.0)
 
 Observer = Callable[[Envelope, bool], None]
-"""Is shown each event as it is folded, and whether that is news or history."""
+"""Called with each event as it is folded, and whether it is new or was read from the history."""
 
 
 class LogLost(Exception):
@@ -34,8 +33,8 @@ class LogLost(Exception):
 
 
 @dataclass(frozen=True)
-class Seat:
-    """One service's part in a session, when each service is a process of its own."""
+class HeldSeat:
+    """This process's right to run one service for one session, in a cluster. `seats` takes it and gives it up."""
 
     taken: SeatTaken
     draining: asyncio.Event
@@ -47,54 +46,57 @@ async def run_session(
     log: Log,
     lease: Lease,
     services: Sequence[Service[Any, Any]],
-    seat: Seat | None = None,
+    seat: HeldSeat | None = None,
     observer: Observer | None = None,
     parameters: Parameters | None = None,
 ) -> None:
     """Work on the session that `lease` names, until it ends, is suspended, or another worker claims it or the seat."""
-    session = _Session(log, lease, seat)
+    session = _SessionLog(log, lease, seat)
     history = await log.history(session.id)
     cause: BaseException | None = None
     try:
         await _run(session, [_Runner(session, service, parameters or {}) for service in services], history, observer)
     except* LogLost as lost:
         cause = _first(lost)
-    except* Unavailable as silent:
-        cause = LogLost(f"the store does not answer: {_first(silent)}")
+    except* Unavailable as unavailable:
+        cause = LogLost(f"the store does not answer: {_first(unavailable)}")
     # Before Python 3.11.4, as on Debian 12, what is raised inside `except*` comes out wrapped in a group.
     if cause:
         raise cause
 
 
 async def _run(
-    session: "_Session", runners: Sequence["_Runner[Any, Any]"], history: Sequence[Envelope], observer: Observer | None
+    session: "_SessionLog",
+    runners: Sequence["_Runner[Any, Any]"],
+    history: Sequence[Envelope],
+    observer: Observer | None,
 ) -> None:
-    def fold(envelope: Envelope, *, is_news: bool) -> None:
+    def fold(envelope: Envelope, *, is_new: bool) -> None:
         session.fold(envelope)
         for runner in runners:
             runner.fold(envelope)
         if observer:
             with suppress(UpgradeNeeded):
-                observer(envelope, is_news)
+                observer(envelope, is_new)
 
     async def follow() -> None:
         async with aclosing(session.log.follow(session_id=session.id, after=session.seq)) as feed:
             async for append in _whole_appends(feed):
                 for envelope in append:
-                    fold(envelope, is_news=True)
+                    fold(envelope, is_new=True)
                 if session.stopped:
                     return
 
     for envelope in history:
-        fold(envelope, is_news=False)
+        fold(envelope, is_new=False)
     if session.stopped:
         return
     async with AsyncExitStack() as stack:
-        performers = [await stack.enter_async_context(runner.open_handler()) for runner in runners]
+        handlers = [await stack.enter_async_context(runner.open_handler()) for runner in runners]
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
-        for runner, perform in zip(runners, performers, strict=True):
+        for runner, perform in zip(runners, handlers, strict=True):
             stack.callback(tasks.create_task(runner.run(perform)).cancel)
-            stack.callback(tasks.create_task(runner.beat()).cancel)
+            stack.callback(tasks.create_task(runner.send_heartbeats()).cancel)
         endings = [tasks.create_task(follow())]
         if session.seat:
             endings.append(tasks.create_task(_drain(session.seat, runners)))
@@ -103,7 +105,7 @@ async def _run(
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
 
 
-async def _drain(seat: Seat, runners: Sequence["_Runner[Any, Any]"]) -> None:
+async def _drain(seat: HeldSeat, runners: Sequence["_Runner[Any, Any]"]) -> None:
     await seat.draining.wait()
     if costly := [task for runner in runners for effect, task in runner.running.items() if seat.is_costly(effect)]:
         await asyncio.wait(costly)
@@ -124,10 +126,10 @@ def _first(group: BaseExceptionGroup[Any]) -> BaseException:
     return _first(error) if isinstance(error, BaseExceptionGroup) else error
 
 
-class _Session:
-    """How far this worker has read, and its way of writing."""
+class _SessionLog:
+    """One session's log as this worker has folded it so far, and fenced appends to it."""
 
-    def __init__(self, log: Log, lease: Lease, seat: Seat | None) -> None:
+    def __init__(self, log: Log, lease: Lease, seat: HeldSeat | None) -> None:
         self.log = log
         self.lease = lease
         self.seat = seat
@@ -140,7 +142,7 @@ class _Session:
         """Set by the first event that the model needs and cannot read."""
         self.stopped = False
         self.limits = Limits()
-        self._moved = asyncio.Event()
+        self._folded = asyncio.Event()
 
     def fold(self, envelope: Envelope) -> None:
         self.seq, self.last_id = envelope.seq, envelope.id
@@ -158,21 +160,21 @@ class _Session:
                 self.stopped |= service == self.seat.taken.service and epoch > self.seat.taken.epoch
             case SessionEnded() | SessionSuspended():
                 self.stopped = True
-        self.wake()
+        self._wake()
 
     @property
     def is_leaving(self) -> bool:
         return self.stopped or (self.seat is not None and self.seat.draining.is_set())
 
-    def wake(self) -> None:
-        self._moved.set()
-        self._moved = asyncio.Event()
+    def _wake(self) -> None:
+        self._folded.set()
+        self._folded = asyncio.Event()
 
-    async def moved(self) -> None:
-        await self._moved.wait()
+    async def next_event(self) -> None:
+        await self._folded.wait()
 
     async def record(self, source: str, events: Sequence[Event], *, if_unchanged: bool = False) -> None:
-        """Store events, and wait until they are folded in. A refused append waits for the event that explains it."""
+        """Store events, and wait until they are folded in. After a conflict, wait for the event that caused it."""
         seen = self.seq
         streams = {
             f"{self.id}/{name}"
@@ -197,11 +199,13 @@ class _Session:
                 raise
             awaited = seen + 1
         while self.seq < awaited or self.stopped:
-            await self.moved()
+            await self.next_event()
 
 
 class _Runner(Generic[State, Effect]):
-    def __init__(self, session: _Session, service: Service[State, Effect], parameters: Parameters) -> None:
+    """Runs one service: appends what it decides, and keeps one task running for each effect that is due."""
+
+    def __init__(self, session: _SessionLog, service: Service[State, Effect], parameters: Parameters) -> None:
         self.service = service
         self.context = Context(session.id, session.log, lambda: self._state, self._record, parameters)
         self._session = session
@@ -225,30 +229,30 @@ class _Runner(Generic[State, Effect]):
         async with asyncio.TaskGroup() as effects:
             while True:
                 if self._session.is_leaving:
-                    await self._session.moved()
+                    await self._session.next_event()
                     continue
                 if self._outdated:
-                    await self._give_up("reading the log", self._outdated)
+                    await self._record_failure("reading the log", self._outdated)
                     continue
                 try:
                     self._reconcile(effects, perform)
                     if decided := self.service.decider.decide(self._state):
                         await self._session.record(self.service.name, decided, if_unchanged=True)
                     else:
-                        await self._session.moved()
+                        await self._session.next_event()
                 except (LogLost, Unavailable):
                     raise
                 except Exception as error:
                     logger.exception("%s could not decide", self.service.name)
-                    await self._give_up("deciding", error)
+                    await self._record_failure("deciding", error)
 
-    async def beat(self) -> None:
+    async def send_heartbeats(self) -> None:
         session, service = self._session, self.service
         seconds = session.limits.heartbeat_seconds / service.beats_per_interval
         while True:
-            agents = tuple(agent for vouch in self.context.live_agents for agent in vouch())
-            sign = Heartbeat(session_id=session.id, service=service.name, interval_seconds=seconds, agents=agents)
-            await session.log.bus.publish(heartbeat_subject(session.id), sign)
+            agents = tuple(agent for list_agents in self.context.live_agents for agent in list_agents())
+            beat = Heartbeat(session_id=session.id, service=service.name, interval_seconds=seconds, agents=agents)
+            await session.log.bus.publish(heartbeat_subject(session.id), beat)
             await asyncio.sleep(seconds)
 
     def _reconcile(self, effects: asyncio.TaskGroup, perform: Perform[Effect]) -> None:
@@ -277,13 +281,13 @@ class _Runner(Generic[State, Effect]):
             # Outside the retries: work that was done must not be done again because its result was not stored.
             await self._record(result)
         except (TryAgain, Refused, ValueError) as error:
-            await self._give_up(type(effect).__name__, error)
+            await self._record_failure(type(effect).__name__, error)
 
     async def _record(self, events: Sequence[Event]) -> None:
         if events:
             await self._session.record(self.service.name, events)
 
-    async def _give_up(self, work: str, error: Exception) -> None:
+    async def _record_failure(self, work: str, error: Exception) -> None:
         name, cause = self.service.name, _cause(error)[:2000]
         await self._record(
             [

@@ -9,6 +9,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Collection, Hashable
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from wakeline.contracts.base import Refused, Unavailable, UpgradeNeeded
@@ -26,8 +27,9 @@ from wakeline.contracts.session import (
 from wakeline.contracts.store import Lease
 from wakeline.contracts.worker import CLUSTER, Hosting, IsHosting
 from wakeline.event_store.client import Log
+from wakeline.event_store.retry import retry
 from wakeline.services.kit.models.parameters import Parameters
-from wakeline.services.kit.runner import LogLost, Observer, Seat, run_session
+from wakeline.services.kit.runner import HeldSeat, LogLost, Observer, run_session
 from wakeline.services.kit.service import Service
 
 logger = logging.getLogger(__name__)
@@ -194,7 +196,7 @@ class Seats:
     async def _run(self, lease: Lease, seat: SeatTaken) -> None:
         try:
             with self._watch(lease.name, [seat.service]) as observer:
-                taken = Seat(seat, self._draining, self._is_costly)
+                taken = HeldSeat(seat, self._draining, self._is_costly)
                 await run_session(self._log, lease, [self._service], taken, observer, self._parameters)
         except (LogLost, Unavailable):
             raise
@@ -206,11 +208,9 @@ class Seats:
             )
 
     async def _has_left(self, worker: str, session_id: str) -> bool:
-        for probe in range(MISSED_PROBES):
-            await asyncio.sleep(PROBE_SECONDS if probe else 0)
-            with suppress(Unavailable):
-                asked = IsHosting(worker=worker, session_id=session_id)
-                return not (await self._log.bus.ask(asked, timeout=2 * PROBE_SECONDS)).hosting
+        probe = partial(self._log.bus.ask, IsHosting(worker=worker, session_id=session_id), timeout=2 * PROBE_SECONDS)
+        with suppress(Unavailable):
+            return not (await retry(probe, on=Unavailable, wait=PROBE_SECONDS, tries=MISSED_PROBES)).hosting
         return True
 
     async def _drain(self) -> None:

@@ -26,18 +26,21 @@ class Context(Generic[State]):
     state: Callable[[], State]
     """The fold so far."""
     record: Callable[[Sequence[Event]], Awaitable[None]]
-    """Stores news from an effect that is still running."""
+    """Stores events, such as progress, from an effect that is still running."""
     parameters: Parameters = field(default_factory=dict)
     """How this process reaches each model."""
     live_agents: list[Callable[[], Sequence[str]]] = field(default_factory=list)
-    """Each names agents that are alive, for the service's heartbeat."""
+    """A handler adds a function that lists its live agents, for the service's heartbeat."""
 
     async def ask(self, request: Request[Reply]) -> Reply:
-        """Read from another service. A frozen process still gets its share of requests, so a slow one is repeated."""
+        """Ask another service. A slow request is sent again, since a frozen process still gets its share of them.
+
+        This is hedging, and not `retry`: the earlier tries stay open, and the first reply wins.
+        """
         tries: set[asyncio.Task[Reply]] = set()
         try:
             for seconds in ASK_AGAIN_SECONDS:
-                tries.add(asyncio.create_task(self.log.bus.ask(request, timeout=120, patience=150)))
+                tries.add(asyncio.create_task(self.log.bus.ask(request, timeout=120, retry_seconds=150)))
                 done, _ = await asyncio.wait(tries, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
                 if done:
                     break

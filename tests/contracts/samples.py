@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from wakeline.contracts.catalogue import EVENTS
+from wakeline.contracts.envelope import EVENTS
 
 FILE = Path(__file__).with_name("samples.jsonl")
 TEXTS = ("sample", "1" * 64, "1" * 40, "owner/name", "https://example.com/1")

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.contracts.samples import pinned
-from wakeline.contracts.catalogue import EVENTS, decode
+from wakeline.contracts.envelope import EVENTS, decode
 
 
 def is_kept(stored, read):

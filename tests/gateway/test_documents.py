@@ -6,7 +6,7 @@ import pytest
 from openapi_spec_validator import validate
 
 from tests.gateway.story import created, envelopes, gate, replied, started
-from wakeline.contracts.catalogue import EVENTS
+from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.gateway import API
 from wakeline.gateway import documents
 from wakeline.gateway.rest.routes import ENDPOINTS

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from wakeline.contracts.agent import FileEdited, ImagesWithheld, ModelFailed
 from wakeline.contracts.base import Token
-from wakeline.contracts.catalogue import EVENTS
+from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.gateway import Seq
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log

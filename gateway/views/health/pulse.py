@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from wakeline.contracts.heartbeat import Heartbeat
+from wakeline.contracts.envelope import Heartbeat
 
 SUPERVISORS = ("guardian", "conductor")
 

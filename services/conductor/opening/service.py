@@ -225,7 +225,7 @@ class SessionCommands:
         if settings.sandbox != "remote":
             return
         try:
-            await self._log.bus.ask(FindWorkspace.labelled(settings.label), timeout=1, patience=WORKSPACE_SECONDS)
+            await self._log.bus.ask(FindWorkspace.labelled(settings.label), timeout=1, retry_seconds=WORKSPACE_SECONDS)
         except Unavailable:
             which = f"with the label {settings.label!r}" if settings.label else "without a label"
             command = "wakeline service workspace" + (f" --label {settings.label}" if settings.label else "")

@@ -8,7 +8,7 @@ from tests.support.waiting import eventually
 from wakeline.contracts import conductor, coordination, guardian
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
-from wakeline.contracts.heartbeat import Heartbeat, heartbeat_subject
+from wakeline.contracts.envelope import Heartbeat, heartbeat_subject
 from wakeline.contracts.model import commands
 from wakeline.contracts.session import CancelRequested, SessionSuspended
 from wakeline.gateway.views import session as view

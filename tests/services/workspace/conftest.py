@@ -114,7 +114,7 @@ class Bench:
         return await self.request(self.checks_of(tree), ChecksCompleted)
 
     async def texts(self, tree, *paths):
-        return (await self.log.bus.ask(ReadFiles(session_id=self.id, tree=tree, paths=paths), patience=10)).texts
+        return (await self.log.bus.ask(ReadFiles(session_id=self.id, tree=tree, paths=paths), retry_seconds=10)).texts
 
 
 @pytest.fixture

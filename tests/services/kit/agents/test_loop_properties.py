@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.services.kit.agents.turns import beginning, next_step, reply
 from wakeline.contracts.agent import ContextCompacted, ToolCompleted
-from wakeline.contracts.catalogue import decode
+from wakeline.contracts.envelope import decode
 from wakeline.contracts.session import MessageSent
 from wakeline.services.kit.agents.conversation import Conversation
 from wakeline.services.kit.agents.loop import Stuck
