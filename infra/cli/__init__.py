@@ -1,25 +1,15 @@
-"""The `wakeline` command: a client of the gateway."""
+"""The `wakeline` command: a client of the gateway.
+
+- `commands/` declares the flags and the help. It imports only Typer, so that `--help` is quick.
+- `actions/` does the work, through the gateway that `connection.py` finds or starts.
+- `terminal/` prints, `chat/` is the full-screen interface, and `demo/` is `wakeline demo`.
+
+What needs this machine's checkouts, sandboxes or workers goes through `launcher/this_machine.py`.
+"""
 
 import typer
 
-from wakeline.cli.commands import (
-    ask,
-    assess,
-    audit,
-    cluster,
-    export,
-    github,
-    hand_over,
-    integrity,
-    mcp,
-    memory,
-    oversight,
-    run,
-    setup,
-    status,
-    steering,
-    time_travel,
-)
+from wakeline.cli.commands import delivery, hand_over, memory, run, sessions, setup, store, time_travel
 from wakeline.launcher.garbage_collector import collect_less_often
 
 app = typer.Typer(
@@ -31,24 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (
-    run,
-    ask,
-    status,
-    steering,
-    oversight,
-    hand_over,
-    github,
-    time_travel,
-    audit,
-    assess,
-    memory,
-    integrity,
-    export,
-    cluster,
-    mcp,
-    setup,
-):
+for group in (run, sessions, hand_over, delivery, time_travel, memory, store, setup):
     app.add_typer(group.commands)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.crew import Crew, finish, plan, task, write
 from tests.support.waiting import until
-from wakeline.cli.actions.steering import lift_pause
+from wakeline.cli.actions.sessions import lift_pause
 from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
 

@@ -13,7 +13,7 @@ import pytest
 from nats.js.api import ConsumerConfig
 
 from tests.support.waiting import eventually
-from wakeline.cli.actions.consumer import consumer
+from wakeline.cli.actions.nats_setup import consumer
 from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import TaskCompleted

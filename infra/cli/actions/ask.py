@@ -1,4 +1,4 @@
-"""Sends free text, a follow-up or a change of profile, and stays with whatever session that sets going."""
+"""`ask`, `follow-up` and `profile`. If one starts or resumes a session, the command follows that to its end."""
 
 from collections.abc import Awaitable, Mapping
 from typing import Any
@@ -17,47 +17,51 @@ class _NothingToFollow(Exception):
 
 
 async def ask(flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = Ask(**flags, by=person(), attended=follow.is_attended())
+    request = Ask(**flags, by=person(), attended=follow.is_attended())
     async with connect() as connection:
-        if (order.intent or plain_intent(order.text)) == "status":
-            return _tell(await connection.client.ask(order), as_json=as_json)
-        order = await for_the_gateway(connection, order)
+        if (request.intent or plain_intent(request.text)) == "status":
+            return _print_reply(await connection.client.ask(request), as_json=as_json)
+        request = await for_the_gateway(connection, request)
 
-        async def claim(worker: str | None) -> SessionView:
-            asked = await connection.client.ask(order.model_copy(update={"worker": worker}))
+        async def start(worker: str | None) -> SessionView:
+            asked = await connection.client.ask(request.model_copy(update={"worker": worker}))
             if asked.session is None:
                 raise _NothingToFollow(asked)
             Screen().note(asked.reply)
             return asked.session
 
         try:
-            watch = await follow.follow_session(connection, claim, order, as_json=as_json)
+            watch = await follow.follow_session(connection, start, request, as_json=as_json)
         except _NothingToFollow as nothing:
-            return _tell(nothing.asked, as_json=as_json)
+            return _print_reply(nothing.asked, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
-async def for_the_gateway(connection: Connection, order: Ask) -> Ask:
+async def for_the_gateway(connection: Connection, request: Ask) -> Ask:
     """With the repository, if a server needs it and cannot see it."""
-    if not is_remote() or order.repo is None or (order.intent or plain_intent(order.text)) in ("status", "resume"):
-        return order
-    given = order.model_dump(include={"repo", "test", "include_uncommitted"})
-    sent = await upload.for_a_server(connection, NewSession(**given, goal=order.text))
-    return order.model_copy(update={"text": sent.goal, "test": sent.test, "sent": sent.sent})
+    if (
+        not is_remote()
+        or request.repo is None
+        or (request.intent or plain_intent(request.text)) in ("status", "resume")
+    ):
+        return request
+    given = request.model_dump(include={"repo", "test", "include_uncommitted"})
+    sent = await upload.for_a_server(connection, NewSession(**given, goal=request.text))
+    return request.model_copy(update={"text": sent.goal, "test": sent.test, "sent": sent.sent})
 
 
 async def follow_up(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
-    order = NewFollowUp(**flags, by=person(), attended=follow.is_attended())
+    request = NewFollowUp(**flags, by=person(), attended=follow.is_attended())
     async with connect() as connection:
         parent = await connection.find(prefix)
-        order = await upload.with_todays_checks(connection, parent, order)
-        message = connection.secrets.mask(order.message)
+        request = await upload.with_todays_checks(connection, parent, request)
+        message = connection.secrets.mask(request.message)
 
-        def claim(worker: str | None) -> Awaitable[SessionView]:
-            more = order.model_copy(update={"worker": worker, "message": message})
+        def start(worker: str | None) -> Awaitable[SessionView]:
+            more = request.model_copy(update={"worker": worker, "message": message})
             return connection.client.follow_up(parent.session_id, more)
 
-        watch = await follow.follow_session(connection, claim, order, as_json=as_json)
+        watch = await follow.follow_session(connection, start, request, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
@@ -71,7 +75,7 @@ async def change_profile(prefix: str, profile: str, *, as_json: bool) -> None:
         Screen().result(f"Session {name} takes up the profile {profile} at each agent's next step.")
 
 
-def _tell(asked: Asked, *, as_json: bool) -> int:
+def _print_reply(asked: Asked, *, as_json: bool) -> int:
     is_done = asked.intent == "status"
     if as_json:
         Screen().json({"intent": asked.intent, "reply": asked.reply})

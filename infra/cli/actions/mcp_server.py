@@ -36,13 +36,13 @@ async def serve(flags: Mapping[str, Any]) -> None:
         await _serve(RunOptions(**flags))
 
 
-async def _serve(choices: RunOptions) -> None:
+async def _serve(options: RunOptions) -> None:
     with stop_requests() as stop:
         async with connect() as connection, connection.worker() as worker:
-            desk = Desk(connection, worker.name if worker else None, choices)
-            waits = [asyncio.create_task(_server(desk).run_stdio_async()), asyncio.create_task(stop.wait())]
+            tools = Tools(connection, worker.name if worker else None, options)
+            waits = [asyncio.create_task(_server(tools).run_stdio_async()), asyncio.create_task(stop.wait())]
             done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-            await desk.close()
+            await tools.close()
     if stop.is_set():
         # The SDK reads stdin in a thread that cannot be cancelled, and an ordinary exit would wait for it.
         signal.raise_signal(signal.SIGTERM)
@@ -50,20 +50,20 @@ async def _serve(choices: RunOptions) -> None:
         each.result()
 
 
-def _server(desk: "Desk") -> MCPServer:
+def _server(tools: "Tools") -> MCPServer:
     server = MCPServer("wakeline", version=version("wakeline"), log_level="WARNING")
-    server.add_tool(desk.start_session)
-    server.add_tool(desk.check_branch)
-    for tool in (desk.session_status, desk.search_memory, desk.query_log):
+    server.add_tool(tools.start_session)
+    server.add_tool(tools.check_branch)
+    for tool in (tools.session_status, tools.search_memory, tools.query_log):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True))
     return server
 
 
-class Desk:
-    def __init__(self, connection: Connection, worker: str | None, choices: RunOptions) -> None:
+class Tools:
+    def __init__(self, connection: Connection, worker: str | None, options: RunOptions) -> None:
         self._connection = connection
         self._worker = worker
-        self._choices = choices
+        self._options = options
         self._starts: list[asyncio.Task[SessionView]] = []
         self._is_closed = False
 
@@ -71,9 +71,9 @@ class Desk:
         """Have a crew of coding agents plan, code, test and review a goal in a git repository, and deliver a branch.
         This spends money on model calls. It returns at once: follow it with session_status. `base` is a git ref."""
         with _refusals():
-            given = self._choices.model_dump() | {"worker": self._worker}
-            order = NewSession(**given, goal=self._connection.secrets.mask(goal), repo=str(_folder(repo)), base=base)
-            return await self._start(order)
+            given = self._options.model_dump() | {"worker": self._worker}
+            request = NewSession(**given, goal=self._connection.secrets.mask(goal), repo=str(_folder(repo)), base=base)
+            return await self._start(request)
 
     async def check_branch(
         self, ref: str = "HEAD", base: str | None = None, repo: str = ".", kind: CommitKind | None = None
@@ -81,17 +81,17 @@ class Desk:
         """Judge a committed branch by running its old and new code against its old and new tests, in a sandbox.
         It calls no model and costs nothing. It returns at once: session_status gives the outcome and `evidence`."""
         with _refusals():
-            given = self._choices.model_dump(include={"sandbox", "label", "repeat", "attended"})
-            order = NewCheck(**given, repo=str(_folder(repo)), ref=ref, base=base, kind=kind).session
-            return await self._start(order.model_copy(update={"worker": self._worker}))
+            given = self._options.model_dump(include={"sandbox", "label", "repeat", "attended"})
+            request = NewCheck(**given, repo=str(_folder(repo)), ref=ref, base=base, kind=kind).session
+            return await self._start(request.model_copy(update={"worker": self._worker}))
 
-    async def _start(self, order: NewSession) -> dict[str, Any]:
+    async def _start(self, request: NewSession) -> dict[str, Any]:
         if self._worker is None:
-            order = await upload.for_a_server(self._connection, order)
+            request = await upload.for_a_server(self._connection, request)
         if self._is_closed:
             raise ToolError("Wakeline is stopping")
         # Shielded, so that a session which starts just as the client leaves is still known to `close`.
-        self._starts.append(asyncio.create_task(self._connection.client.start(order)))
+        self._starts.append(asyncio.create_task(self._connection.client.start(request)))
         return outcome.headline(await asyncio.shield(self._starts[-1]))
 
     async def session_status(self, session: str | None = None) -> dict[str, Any]:
@@ -118,9 +118,9 @@ class Desk:
     async def close(self) -> None:
         """Sessions on a server are paused. Those that are hosted here stop with their worker."""
         self._is_closed = True
-        await asyncio.gather(*map(self._leave, self._starts), return_exceptions=True)
+        await asyncio.gather(*map(self._pause_on_server, self._starts), return_exceptions=True)
 
-    async def _leave(self, start: asyncio.Task[SessionView]) -> None:
+    async def _pause_on_server(self, start: asyncio.Task[SessionView]) -> None:
         name, client = (await start).session_id, self._connection.client
         try:
             if self._worker is None and (await client.session(name)).is_unfinished:

@@ -9,7 +9,7 @@ from typing import Any
 from wakeline.cli.actions import github, upload
 from wakeline.cli.actions import images as image_files
 from wakeline.cli.actions.follow import carry_on, follow_session, is_attended
-from wakeline.cli.actions.steering import lift_pause
+from wakeline.cli.actions.sessions import lift_pause
 from wakeline.cli.connection import Connection, connect, is_remote, person
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen

@@ -1,13 +1,13 @@
-"""Commands that make sessions work."""
+"""The commands that start or continue a session."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+from wakeline.cli import actions
 from wakeline.cli.commands.execution import execute
 from wakeline.cli.commands.options import (
-    DEFAULT_PORT,
     Budget,
     EditMode,
     Gates,
@@ -23,6 +23,7 @@ from wakeline.cli.commands.options import (
     Profile,
     Repeat,
     Repo,
+    Session,
     Task,
     Test,
     Uncommitted,
@@ -59,14 +60,12 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Plan, code, test and review a goal, and deliver a branch."""
-    from wakeline.cli.actions import run as working
-
     choices = chosen(
         model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes
     )
     order = {"goal": goal, "repo": repo, "base": base, "test": test, "include_uncommitted": include_uncommitted}
     choices |= {"label": label, "profile": profile, "kind": kind}
-    action = working.detach if detach else working.run
+    action = actions.run.detach if detach else actions.run.run
     execute(action(order | choices, issue=issue, images=image or (), pr=pr, as_json=as_json))
 
 
@@ -86,10 +85,8 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Judge anyone's branch by experiment, with no model and no key."""
-    from wakeline.cli.actions import run as working
-
     flags = {"ref": ref, "base": base, "repo": str(repo.absolute()), "test": test, "kind": kind, "repeat": repeat}
-    execute(working.check(flags | {"sandbox": sandbox, "label": label}, as_json=as_json, as_markdown=as_markdown))
+    execute(actions.run.check(flags | {"sandbox": sandbox, "label": label}, as_json=as_json, as_markdown=as_markdown))
 
 
 @commands.command()
@@ -110,21 +107,75 @@ def resume(
     as_json: Json = False,
 ) -> None:
     """Continue a session that is waiting or was interrupted, and hand back the files that you took over."""
-    from wakeline.cli.actions import run as working
-
     choices = chosen(
         model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
     )
     execute(
-        working.resume(session, task, choices | {"label": label, "profile": profile, "test": test}, as_json=as_json)
+        actions.run.resume(session, task, choices | {"label": label, "profile": profile, "test": test}, as_json=as_json)
     )
 
 
 @commands.command()
-def up(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = DEFAULT_PORT,
+def ask(
+    text: Annotated[str, typer.Argument(help="A change, a question about the code, `status` or `resume`.")],
+    repo: Repo = Path(),
+    intent: Annotated[
+        Literal["code", "research", "status", "resume"] | None, typer.Option(help="Skip the routing.")
+    ] = None,
+    include_uncommitted: Uncommitted = False,
+    test: Test = None,
+    profile: Profile = None,
+    model: Model = None,
+    sandbox: Placement = None,
+    gates: Gates = None,
+    budget: Budget = None,
+    yes: Yes = False,
+    as_json: Json = False,
 ) -> None:
-    """Serve the API, and host the sessions that are started through it."""
-    from wakeline.cli.actions import up
+    """Route free text to code, research, status or resume."""
+    order = {
+        "text": text,
+        "repo": str(repo.resolve()),
+        "intent": intent,
+        "test": test,
+        "include_uncommitted": include_uncommitted,
+    }
+    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
+    execute(actions.ask.ask(order | choices, as_json=as_json))
 
-    execute(up.up(port))
+
+@commands.command("follow-up")
+def follow_up(
+    session: Session,
+    text: Annotated[str, typer.Argument(help="What should change next.")],
+    repo: MovedRepo = None,
+    test: NewTest = None,
+    profile: Profile = None,
+    model: Model = None,
+    sandbox: Placement = None,
+    gates: Gates = None,
+    budget: Budget = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Ask more of a session that has ended, on the same branch."""
+    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes, repo=repo)
+    execute(actions.ask.follow_up(session, choices | {"message": text, "test": test}, as_json=as_json))
+
+
+@commands.command()
+def chat(
+    repo: Repo = Path(),
+    test: Test = None,
+    profile: Profile = None,
+    model: Model = None,
+    sandbox: Placement = None,
+    gates: Gates = None,
+    budget: Budget = None,
+    yes: Yes = False,
+) -> None:
+    """Work with several sessions at once, in the terminal."""
+    from wakeline.cli.chat import command
+
+    choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
+    execute(command.chat(str(repo.resolve()), test, choices))

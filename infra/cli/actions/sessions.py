@@ -1,14 +1,75 @@
-"""A person's words are masked here too: the gateway may be a process that does not know this shell's keys."""
+"""Shows sessions and steers them.
+
+A person's words are masked before they are sent, because the gateway may not know this shell's secrets.
+"""
 
 import shlex
+from contextlib import aclosing
+from typing import NamedTuple
+
+from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from wakeline.cli.connection import Connection, connect, person
-from wakeline.cli.terminal import outcome
+from wakeline.cli.terminal import board, gates, health, outcome
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateAnswered, GateOpened
-from wakeline.contracts.gateway import Answer, NewMessage, Recorded, Resumption, SessionSummary, SessionView, Steering
+from wakeline.contracts.gateway import (
+    Answer,
+    NewIntervention,
+    NewMessage,
+    Recorded,
+    Resumption,
+    SessionSummary,
+    SessionView,
+    Signed,
+    Steering,
+)
+from wakeline.contracts.guardian import InjectedCall
+from wakeline.contracts.tools import Bash
 from wakeline.launcher.loans import loans_of
+
+
+async def sessions(limit: int, *, as_json: bool) -> None:
+    screen = Screen()
+    async with connect() as connection:
+        found = await connection.client.sessions(limit=limit)
+    if as_json:
+        for session in found:
+            screen.json(session.model_dump(mode="json") | outcome.headline(session))
+    elif found:
+        screen.out.print(board.session_table(found))
+    else:
+        screen.note('There are no sessions yet. Start one with `wakeline run "GOAL"`.')
+
+
+async def status(prefix: str | None, *, as_json: bool) -> None:
+    screen = Screen()
+    async with connect() as connection:
+        session = await connection.view(prefix)
+        figures = await connection.client.health(session.session_id)
+        if as_json:
+            shown = session.model_dump(mode="json") | outcome.result(session)
+            screen.json(shown | {"health": figures.model_dump(mode="json")})
+            return
+        screen.out.print(board.heading(session), soft_wrap=True)
+        screen.out.print(board.board(session))
+        if not session.imported_from:
+            health.show(screen, figures, has_ended=session.ending is not None)
+        for gate in session.gates:
+            await gates.show(screen.out, connection.client, gate)
+    screen.result("")
+    outcome.describe(screen, session)
+
+
+async def events(prefix: str | None, after: int, *, follow: bool) -> None:
+    screen = Screen()
+    async with connect() as connection:
+        session_id = None if prefix is None else (await connection.find(prefix)).session_id
+        read = connection.client.follow if follow else connection.client.events
+        async with aclosing(read(session_id=session_id, after=after)) as envelopes:
+            async for envelope in envelopes:
+                screen.json(envelope.model_dump(mode="json"))
 
 
 async def answer(prefix: str | None, gate_id: str | None, comment: str, *, approved: bool, as_json: bool) -> None:
@@ -122,3 +183,57 @@ def confirm(session: SessionSummary, recorded: Recorded, words: str, as_json: bo
         screen.result(words)
     if session.status in ("waiting", "interrupted"):
         screen.note(f"The session is not running. Continue it with: wakeline resume {session.session_id}")
+
+
+class CallFlags(NamedTuple):
+    run: str | None
+    tool: str | None
+    input: str | None
+
+
+async def steer(prefix: str, kind: str, text: str, task_id: str | None, flags: CallFlags, *, as_json: bool) -> None:
+    call = _call(flags)
+    if kind == "inject_tool_call" and call is None:
+        raise Refused("invalid", "inject_tool_call needs --run CMD, or --tool NAME with --input JSON")
+    async with connect() as connection:
+        session = await connection.find(prefix)
+        words = connection.secrets.mask_data({"text": text, "call": call and call.model_dump()})
+        asked = NewIntervention.model_validate({**words, "kind": kind, "task_id": task_id, "by": person()})
+        recorded = await connection.client.intervene(session.session_id, asked)
+    confirm(session, recorded, "Sent. The coder reads it before its next model call.", as_json)
+
+
+async def discoveries(prefix: str | None, *, as_json: bool) -> None:
+    screen = Screen()
+    async with connect() as connection:
+        session = await connection.view(prefix)
+    if as_json:
+        for discovery in session.discoveries:
+            screen.json(discovery.model_dump(mode="json"))
+    elif not session.discoveries:
+        screen.note(f"The coders of session {session.session_id} have reported no discovery.")
+    else:
+        for discovery in session.discoveries:
+            screen.out.print(board.discovery_entry(discovery), soft_wrap=True)
+
+
+async def accept(prefix: str, discovery_id: str, *, as_json: bool) -> None:
+    async with connect() as connection:
+        session = await connection.find(prefix)
+        recorded = await connection.client.accept(session.session_id, discovery_id, Signed(by=person()))
+    confirm(session, recorded, f"Accepted. {discovery_id} becomes a task.", as_json)
+
+
+def _call(flags: CallFlags) -> InjectedCall | None:
+    match flags:
+        case (None, None, None):
+            return None
+        case (str(command), None, None):
+            return InjectedCall(tool="Bash", input=Bash(command=command).model_dump(exclude_unset=True))
+        case (None, str(tool), str(given)):
+            try:
+                arguments = TypeAdapter(dict[str, JsonValue]).validate_json(given)
+            except ValidationError as error:
+                raise Refused("invalid", '--input must be a JSON object, such as {"file_path": "a.py"}') from error
+            return InjectedCall.model_validate({"tool": tool, "input": arguments})
+    raise Refused("invalid", "give either --run, or both --tool and --input")

@@ -1,0 +1,109 @@
+"""The commands for the log as a whole: SQL, export and import, and the care of the store."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wakeline.cli import actions
+from wakeline.cli.commands.execution import execute
+from wakeline.cli.commands.options import (
+    Json,
+)
+
+commands = typer.Typer()
+
+
+class Format(StrEnum):
+    ARCHIVE = "archive"
+    ATIF = "atif"
+
+
+@commands.command()
+def query(
+    sql: Annotated[str, typer.Argument(help="One SELECT, or - to read it from stdin. Try: SHOW TABLES")],
+    as_json: Json = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
+) -> None:
+    """Run read-only SQL on the log."""
+    execute(actions.store.query(sql, as_json=as_json, as_csv=as_csv))
+
+
+@commands.command()
+def rebuild(as_json: Json = False) -> None:
+    """Make every view again from the store."""
+    execute(actions.store.rebuild(as_json=as_json))
+
+
+@commands.command()
+def assess(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="ATIF files, plain or gzipped.")],
+    as_json: Json = False,
+) -> None:
+    """Flag loops, tampering and false claims in any agent's runs."""
+    execute(actions.assess.assess(files, as_json=as_json))
+
+
+@commands.command()
+def export(
+    sessions: Annotated[
+        list[str] | None, typer.Argument(metavar="SESSION...", help="Sessions' ids, or their starts.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every session.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Gzipped if it ends in .gz. Default: stdout.")
+    ] = None,
+    form: Annotated[
+        Format, typer.Option("--format", help="An archive loses nothing. ATIF holds transcripts, for other tools.")
+    ] = Format.ARCHIVE,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+) -> None:
+    """Write sessions as an archive or as ATIF."""
+    execute(
+        actions.export.export(sessions or [], output, everything=everything, as_atif=form is Format.ATIF, force=force)
+    )
+
+
+@commands.command("import")
+def import_files(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Archives or ATIF files, plain or gzipped.")],
+    as_json: Json = False,
+) -> None:
+    """Add the sessions in archives or ATIF files, all or none."""
+    execute(actions.export.import_files(files, as_json=as_json))
+
+
+@commands.command()
+def verify(
+    anchor: Annotated[
+        str | None, typer.Option(metavar="SEQ:HASH", help="What an earlier verify printed. The log must still hold it.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check the hash chain, and name the first altered or missing event."""
+    execute(actions.store.verify(anchor, as_json=as_json))
+
+
+@commands.command()
+def purge(
+    reason: Annotated[str, typer.Option("--reason", "-m", metavar="TEXT", help="Recorded with the purge.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Erase a leaked secret from the log. It is read from stdin, so that it stays out of your shell's history."""
+    execute(actions.store.purge(reason, as_json=as_json))
+
+
+@commands.command()
+def backup(
+    destination: Annotated[Path, typer.Argument(metavar="DEST", help="A new folder. It opens as a home's store/.")],
+    as_json: Json = False,
+) -> None:
+    """Take a consistent, verified copy of the SQLite store, even while sessions run."""
+    execute(actions.store.backup(destination, as_json=as_json))
+
+
+@commands.command()
+def move_store(as_json: Json = False) -> None:
+    """Move the SQLite store to the PostgreSQL database at WAKELINE_STORE_URL."""
+    execute(actions.store.move_store(as_json=as_json))
