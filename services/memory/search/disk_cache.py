@@ -13,7 +13,7 @@ _BYTES_IN_USE = (
     "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 )
 _DROP_THE_OLDEST_QUARTER = (
-    "DELETE FROM cache WHERE rowid IN (SELECT rowid FROM cache ORDER BY rowid LIMIT (SELECT count(*) / 4 FROM cache))"
+    "DELETE FROM shelf WHERE rowid IN (SELECT rowid FROM shelf ORDER BY rowid LIMIT (SELECT count(*) / 4 FROM shelf))"
 )
 
 logger = logging.getLogger(__name__)
@@ -31,12 +31,12 @@ class DiskCache:
             for start in range(0, len(keys), KEYS_AT_ONCE):
                 some = keys[start : start + KEYS_AT_ONCE]
                 marks = ",".join("?" * len(some))
-                found.update(database.execute(f"SELECT key, value FROM cache WHERE key IN ({marks})", some))
+                found.update(database.execute(f"SELECT key, value FROM shelf WHERE key IN ({marks})", some))
         return found
 
     def put(self, values: Mapping[str, bytes]) -> None:
         with self._ignoring_errors(), self._open() as database, database:
-            database.executemany("INSERT OR REPLACE INTO cache VALUES (?, ?)", values.items())
+            database.executemany("INSERT OR REPLACE INTO shelf VALUES (?, ?)", values.items())
             if database.execute(_BYTES_IN_USE).fetchone()[0] > MAX_BYTES:
                 database.execute(_DROP_THE_OLDEST_QUARTER)
 
@@ -44,7 +44,8 @@ class DiskCache:
     def _open(self) -> Iterator[sqlite3.Connection]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closing(sqlite3.connect(self._path, timeout=LOCK_SECONDS)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS cache (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+            # Files from earlier releases have a table of this name.
+            database.execute("CREATE TABLE IF NOT EXISTS shelf (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
             yield database
 
     @contextmanager
