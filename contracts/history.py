@@ -3,17 +3,16 @@
 Each `...Query` is the input of a REST route. The gateway passes it to a service as the request that extends it.
 """
 
-from datetime import datetime
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
 from wakeline.contracts.agent import FileEdited
 from wakeline.contracts.base import Message, ObjectId, Request, Token
 from wakeline.contracts.conductor import GateAnswered, Phase
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.settings import Section
-from wakeline.contracts.workspace import BranchDelivered, FileDiff
+from wakeline.contracts.workspace import BranchDelivered, CommandResult, FileDiff
 
 ServiceName = Literal["conductor", "workspace", "planner", "coder", "reviewer", "guardian", "memory"]
 SERVICES = get_args(ServiceName)
@@ -124,8 +123,8 @@ class ReadFilesAtEvent(FilesQuery, LargeRequest):
     SUBJECT = "wakeline.history.files"
 
     session_id: Token
-    form: Literal["listing", "file", "archive"]
     path: str | None = None
+    as_archive: bool = False
 
 
 class Step(Message):
@@ -173,7 +172,13 @@ class BlameQuery(_InCheckout):
     task_id: str = ""
     added: tuple[int, ...] = Field(default=(), max_length=MAX_ADDED_LINES)
     """The lines that the commit adds to the file, with no white space at their ends."""
-    committed: datetime | None = None
+    committed: AwareDatetime | None = None
+
+    @model_validator(mode="after")
+    def _has_the_line(self) -> Self:
+        if self.number > len(self.lines) or not {"", ".", "..", ".git"}.isdisjoint(self.path.split("/")):
+            raise ValueError("`path` must start at the repository's root, and `number` must lie within `lines`")
+        return self
 
 
 class LineOrigin(Message):
@@ -193,8 +198,10 @@ class FindLineOrigin(BlameQuery, LargeRequest):
 class Blame(Message):
     """What `wakeline blame` found."""
 
-    rev: str
-    text: str
+    file: str = ""
+    line: int = 0
+    rev: str = ""
+    text: str = ""
     commit: str
     """The commit that brought the line."""
     reason: str | None = None
@@ -203,6 +210,17 @@ class Blame(Message):
     step: Step | None = None
     reviews: tuple[StepReview, ...] = ()
     approvals: tuple[StepApproval, ...] = ()
+
+
+class Bisection(Message):
+    """What `wakeline bisect` found."""
+
+    outcome: Literal["found", "base_fails", "nothing_fails"]
+    step: Step | None
+    result: CommandResult | None
+    is_first: bool
+    is_rolled_back: bool
+    runs: int
 
 
 class BranchQuery(_InCheckout):
@@ -221,6 +239,9 @@ class MakeBranches(BranchQuery, LargeRequest):
     SUBJECT = "wakeline.history.branch"
 
     session_id: Token
+
+
+HistoryRequest = ReadSessionDiff | ReadFilesAtEvent | FindLineOrigin | MakeBranches
 
 
 class RequestQuery(Section):

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from urllib.parse import quote
 
 import httpx
@@ -241,12 +241,36 @@ class Client:
             raise Refused("damaged", detail)
         return [*parents[: ids.index(fork.at_id) + 1], *own]
 
+    async def diff(self, session_id: str, query: past.DiffQuery) -> past.SessionDiff:
+        return await self._get_slow(_path(session_id, "diff"), query, past.SessionDiff)
+
+    async def files(self, session_id: str, query: past.FilesQuery) -> past.FilesAtEvent:
+        return await self._get_slow(_path(session_id, "files"), query, past.FilesAtEvent)
+
+    async def file(self, session_id: str, query: past.FileQuery) -> bytes:
+        return await self._request("GET", _path(session_id, "file"), params=_given(query), timeout=UNHURRIED)
+
+    async def archive(self, session_id: str, query: past.FilesQuery, file: IO[bytes]) -> None:
+        """Writes a tar archive of the files at an event to `file`."""
+        opening = self._open("GET", _path(session_id, "archive"), params=_given(query), timeout=UNHURRIED, stream=True)
+        async with aclosing(await opening) as response:
+            try:
+                async for chunk in response.aiter_bytes():
+                    file.write(chunk)
+            except httpx.TransportError as error:
+                raise Unreachable("the gateway broke off, so the archive is not whole") from error
+
+    async def line_origin(self, query: past.BlameQuery) -> past.LineOrigin:
+        return await self._post_slow("blame", query, past.LineOrigin)
+
+    async def make_branches(self, session_id: str, query: past.BranchQuery) -> past.Branches:
+        return await self._post_slow(_path(session_id, "branches"), query, past.Branches)
+
     async def model_request(self, session_id: str, seq: int) -> past.SentRequest:
         return await self.get(_path(session_id, "request"), past.RequestQuery(at=seq), past.SentRequest)
 
     async def check_replay(self, session_id: str, until: int | None = None) -> past.ReplayResult:
-        path, query = _path(session_id, "replay-check"), {} if until is None else {"until": until}
-        return await self._send("GET", path, past.ReplayResult, params=query, timeout=UNHURRIED)
+        return await self._get_slow(_path(session_id, "replay-check"), past.ReplayQuery(until=until), past.ReplayResult)
 
     async def log_id(self) -> str:
         """Keep it with your position, and pass both back. A restore of the store changes it."""
@@ -306,7 +330,10 @@ class Client:
 
     async def get(self, path: str, query: Message, reply: type[Reply]) -> Reply:
         """With `post`, for the parts of the API that have a client of their own."""
-        return await self._send("GET", path, reply, params=query.model_dump(mode="json", exclude_none=True))
+        return await self._send("GET", path, reply, params=_given(query))
+
+    async def _get_slow(self, path: str, query: Message, reply: type[Reply]) -> Reply:
+        return await self._send("GET", path, reply, params=_given(query), timeout=UNHURRIED)
 
     async def post(self, path: str, body: Message, reply: type[Reply], *, key: str | None = None) -> Reply:
         if key is None and (reply is api.Recorded or path.startswith("memory/")):
@@ -356,6 +383,10 @@ class Client:
         except ValidationError:
             return Unreachable(f"{self._http.base_url.netloc.decode()} gave HTTP {status}, and not as a gateway would")
         return Refused(problem.code, problem.detail)
+
+
+def _given(query: Message) -> dict[str, Any]:
+    return query.model_dump(mode="json", exclude_none=True)
 
 
 def _path(*parts: str) -> str:

@@ -2,12 +2,59 @@
 
 import asyncio
 
+from starlette.responses import Response, StreamingResponse
+
 from wakeline.contracts import history as api
 from wakeline.contracts import record
 from wakeline.contracts.agent import AgentEvent, ModelRequested
 from wakeline.contracts.base import Refused, Unavailable
-from wakeline.event_store.downloads import download_message
+from wakeline.contracts.gateway import RAW
+from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.downloads import download, download_message
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
+
+
+async def get_diff(gateway: Gateway, query: api.DiffQuery, session_id: str) -> api.SessionDiff:
+    """Read a session's work so far, or one task's, as a diff."""
+    request = api.ReadSessionDiff(**dict(query), session_id=await _known(gateway, session_id))
+    diff = await download_message(gateway.log.bus, request, api.SessionDiff)
+    if query.patches != "masked":
+        return diff
+    masked = (file.model_copy(update={"patch": gateway.log.secrets.mask(file.patch)}) for file in diff.files)
+    return diff.model_copy(update={"files": await asyncio.to_thread(tuple, masked)})
+
+
+async def list_files(gateway: Gateway, query: api.FilesQuery, session_id: str) -> api.FilesAtEvent:
+    """List the files of an event's workspace, as they were after that event."""
+    request = api.ReadFilesAtEvent(**dict(query), session_id=await _known(gateway, session_id))
+    return await download_message(gateway.log.bus, request, api.FilesAtEvent)
+
+
+async def get_file(gateway: Gateway, query: api.FileQuery, session_id: str) -> Response:
+    """Read one file at an event. A link's content is its target."""
+    request = api.ReadFilesAtEvent(**query.model_dump(exclude={"masked"}), session_id=await _known(gateway, session_id))
+    content = b"".join([part async for part in await download(gateway.log.bus, request)])
+    if query.masked:
+        text = await asyncio.to_thread(gateway.log.secrets.mask, content.decode(errors="surrogateescape"))
+        content = text.encode(errors="surrogateescape")
+    return Response(content, media_type=RAW, headers={"X-Content-Type-Options": "nosniff"})
+
+
+async def get_archive(gateway: Gateway, query: api.FilesQuery, session_id: str) -> Response:
+    """Read the exact files at an event as a tar archive. Its pax header's `comment` is the listing, less `files`."""
+    request = api.ReadFilesAtEvent(**dict(query), session_id=await _known(gateway, session_id), as_archive=True)
+    return StreamingResponse(await download(gateway.log.bus, request), media_type=api.TAR)
+
+
+async def find_line_origin(gateway: Gateway, query: api.BlameQuery) -> api.LineOrigin:
+    """Follow a line of a commit through the session that delivered it, to the step that wrote it."""
+    return await download_message(gateway.log.bus, api.FindLineOrigin(**dict(query)), api.LineOrigin)
+
+
+async def make_branches(gateway: Gateway, query: api.BranchQuery, session_id: str) -> api.Branches:
+    """Put a session's work on a branch as it stands, unverified."""
+    request = api.MakeBranches(**dict(query), session_id=await _known(gateway, session_id))
+    return await download_message(gateway.log.bus, request, api.Branches)
 
 
 async def get_model_request(gateway: Gateway, query: api.RequestQuery, session_id: str) -> api.SentRequest:
@@ -43,8 +90,19 @@ async def check_replay(gateway: Gateway, query: api.ReplayQuery, session_id: str
     return api.ReplayResult(session_id=session_id, events=len(checked), divergence=first)
 
 
+async def _known(gateway: Gateway, session_id: str) -> str:
+    record.existing((await gateway.log.page(ReadEvents(session_id=session_id, limit=1))).envelopes, session_id)
+    return session_id
+
+
 SESSION = "/sessions/{session_id}"
 ENDPOINTS = (
+    Endpoint("GET", SESSION + "/diff", api.DiffQuery, api.SessionDiff, get_diff),
+    Endpoint("GET", SESSION + "/files", api.FilesQuery, api.FilesAtEvent, list_files),
+    Endpoint("GET", SESSION + "/file", api.FileQuery, (RAW,), get_file),
+    Endpoint("GET", SESSION + "/archive", api.FilesQuery, (api.TAR,), get_archive),
+    Endpoint("POST", "/blame", api.BlameQuery, api.LineOrigin, find_line_origin),
+    Endpoint("POST", SESSION + "/branches", api.BranchQuery, api.Branches, make_branches),
     Endpoint("GET", SESSION + "/request", api.RequestQuery, api.SentRequest, get_model_request),
     Endpoint("GET", SESSION + "/replay-check", api.ReplayQuery, api.ReplayResult, check_replay),
 )

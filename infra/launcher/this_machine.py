@@ -16,13 +16,15 @@ from wakeline.contracts.base import Unavailable
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.gateway import SessionSummary
 from wakeline.contracts.github import GitHubAccess, PushBranch, Pushed
+from wakeline.contracts.history import Blame, Branches
 from wakeline.contracts.integrity import Purge, Purged
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import SessionEnded
+from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.worker import StartRequest
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.client import Unreachable
+from wakeline.gateway.client import Client, Unreachable
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 
@@ -32,6 +34,9 @@ if TYPE_CHECKING:
     from wakeline.launcher.config import Config
     from wakeline.launcher.worker import Worker as Worker
     from wakeline.services.guardian.signals import Signal as Signal
+    from wakeline.services.workspace.history.manual_edit import ManualEdit
+    from wakeline.services.workspace.history.manual_edit import ManualEditor as ManualEditor
+    from wakeline.services.workspace.history.sandbox import RecordedSandboxes
 
 
 def signals_in(trajectory: "Trajectory") -> list["Signal"]:
@@ -152,6 +157,59 @@ def added_commits(root: Path, ending: SessionEnded, onto: str) -> list[str]:
     from wakeline.services.workspace.git import receiving
 
     return receiving.added_commits(root, ending, onto)
+
+
+async def receive_branches(
+    session: SessionSummary, made: Branches, folder: Path | None, get_pack: Callable[[str], Awaitable[bytes]]
+) -> Branches:
+    from wakeline.services.workspace.git import receiving
+
+    return await receiving.receive_branches(session, made, folder, get_pack)
+
+
+def sign_delivery(session: SessionSummary, folder: Path | None) -> tuple[Path, str, str]:
+    from wakeline.services.workspace.git import receiving
+
+    return receiving.sign_delivery(session, folder)
+
+
+async def blame(client: Client, secrets: Secrets, folder: Path, file: str, number: int, rev: str | None) -> Blame:
+    from wakeline.services.workspace.history import blame
+
+    return await blame.blame(client, secrets, folder, file, number, rev)
+
+
+@asynccontextmanager
+async def recorded_sandboxes(
+    home: Home, address: Address, secrets: Secrets, kind: SandboxKind | None, repo: Path | None
+) -> AsyncIterator["RecordedSandboxes"]:
+    from wakeline.launcher.config import load_config
+    from wakeline.launcher.wiring import with_secrets
+    from wakeline.services.workspace.history.sandbox import RecordedSandboxes
+
+    config = load_config(home)
+    confinement = with_secrets(home, config.confinement(kind))
+    async with open_log(address, secrets) as log:
+        yield RecordedSandboxes(log, home.cache, repo, confinement, os.environ, config.allowed_hosts)
+
+
+def manual_edits(home: Home, session_id: str) -> list["ManualEdit"]:
+    if not (home.edits / session_id).exists():
+        return []
+    from wakeline.services.workspace.history.manual_edit import open_edits
+
+    return open_edits(home.edits / session_id)
+
+
+@asynccontextmanager
+async def manual_editor(
+    home: Home, address: Address, secrets: Secrets, client: Client, session_id: str, by: str, note: Callable[..., None]
+) -> AsyncIterator["ManualEditor"]:
+    from wakeline.services.workspace.history.manual_edit import ManualEditor
+
+    folder, warn = home.edits / session_id, partial(note, style="yellow")
+    async with open_log(address, secrets) as log:
+        yield ManualEditor(log, home.cache, folder, client, session_id, by, note, warn)
 
 
 async def write_repository_file(home: Home, folder: Path, *, force: bool) -> tuple[Path, Sequence[str] | None]:

@@ -14,10 +14,10 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
-from wakeline.services.conductor.naming import commit_message
 from wakeline.services.conductor.pipeline import cancel, return_conflict, send_back
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.kit.commit_messages import commit_message
 
 
 def merge_next(board: Board) -> list[Event]:

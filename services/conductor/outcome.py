@@ -11,9 +11,9 @@ from wakeline.contracts.reviewer import NO_PROOF, FinalJudged, Proof
 from wakeline.contracts.session import Outcome, SessionEnded
 from wakeline.contracts.workspace import BranchDelivered, LeftOut
 from wakeline.services.conductor import corrections, evidence
-from wakeline.services.conductor.naming import branch_name
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.kit.commit_messages import branch_name
 from wakeline.services.kit.text import one_line
 
 

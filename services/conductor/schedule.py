@@ -7,10 +7,10 @@ from wakeline.contracts.conductor import Phase, Takeover, TaskAssigned, Workspac
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import Priority
 from wakeline.services.conductor.coordination.duplicates import merge_twin
-from wakeline.services.conductor.naming import slug
 from wakeline.services.conductor.pipeline import is_stalled
 from wakeline.services.conductor.state.board import Board
 from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.kit.commit_messages import slug
 
 
 def ready(board: Board) -> list[TrackedTask]:

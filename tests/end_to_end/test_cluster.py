@@ -124,6 +124,11 @@ def test_nine_processes_finish_a_session_while_workers_die_freeze_and_drain(worl
     assert world.cli("query", "select outcome from sessions", "--json").lines == [{"outcome": "verified"}]
 
     merged = world.events(session, "TASK_COMPLETED")[-1]["seq"]
+    assert "+again\n+drained\n" in world.cli("diff", session).stdout
+    assert world.cli("checkout", session, "--at", merged, world.folder / "out").code == 0
+    assert (world.folder / "out/ledger").read_text() == "again\ndrained\n"
+    assert "echo drained" in world.cli("blame", "ledger:2", "--repo", world.repo, "--json").final["input"]["command"]
+    assert world.cli("branch", session, "--json").final["commit"] == world.git("rev-parse", branch)
     assert world.cli("fork", session, "--at", merged, "--json").ending == (3, "waiting")
     fork = world.cli("resume", "--yes", "--json")
     assert fork.ending == (0, "verified")

@@ -9,6 +9,7 @@ import threading
 from contextlib import ExitStack
 from dataclasses import replace
 
+import httpx
 import pytest
 
 from tests.support.crew import Crew, bash, edit, finish, write
@@ -238,6 +239,57 @@ def test_blame_refuses_a_line_that_is_not_there(past, place):
     result = blame(past, place)
 
     assert (result.code, result.stdout) == (2, "") and result.stderr.startswith("wakeline: ")
+
+
+@pytest.fixture
+def gateway(past):
+    """The variables that point at `up`."""
+    up = past.spawn("up", "--port", 0)
+    yield dict(word.split("=") for word in up.stdout.readline().split()[1:])
+    up.terminate()
+    up.wait()
+
+
+def test_each_command_gives_the_same_from_a_home_with_no_store(past, gateway, tmp_path, monkeypatch):
+    at = after_step(past, "T1", 3)
+    commands = [
+        ("diff", past.session),
+        ("diff", past.session, "--task", "T2", "--json"),
+        ("blame", f"{NOTES}:3", "--repo", past.repo, "--json"),
+        ("replay", past.session, "--task", "T2"),
+        ("replay", past.session, "--request", at),
+        ("replay", past.session, "--check", "--until", at),
+        ("branch", past.session),
+    ]
+    local = [past.cli(*command) for command in commands]
+    past.git("branch", "-D", branch := local[-1].stdout.strip())
+    for name, value in (gateway | {"WAKELINE_HOME": str(tmp_path / "home")}).items():
+        monkeypatch.setenv(name, value)
+
+    assert [past.cli(*command) for command in commands] == local
+    assert past.cli("checkout", past.session, "--at", at, tmp_path / "out").code == 0
+
+    assert {each.code for each in local} == {0} and "+# one" in local[0].stdout
+    assert past.git("rev-parse", branch) == past.git("rev-parse", past.branch)
+    assert (tmp_path / "out/raw.bin").read_bytes() == b"a\r\n\xff" and not (tmp_path / "home/store").exists()
+    past.git("branch", "-D", branch)
+    monkeypatch.setenv("KNOWN_ONLY_HERE_API_KEY", "return a - b  # two")
+    assert "+    [secret]" in past.cli(*commands[1]).lines[0]["patch"]
+
+
+def test_the_routes_list_files_give_one_and_refuse_what_is_not_there(past, gateway):
+    token, at = {"Authorization": f"Bearer {gateway['WAKELINE_TOKEN']}"}, after_step(past, "T1", 3)
+    with httpx.Client(base_url=gateway["WAKELINE_URL"] + "/api/v1", headers=token, trust_env=False) as http:
+
+        def get(route, session=past.session, **query):
+            return http.get(f"sessions/{session}/{route}", params=query)
+
+        assert "+# one" in get("diff").json()["files"][0]["patch"]
+        assert {"path": "link", "mode": "120000", "size": 7} in get("files", at=at).json()["files"]
+        assert get("file", at=at, path="raw.bin").content == b"a\r\n\xff"
+        absent = [get("file", path="oops"), get("archive", at=10**9), get("diff", "a.b"), get("diff", task_id="T9")]
+        assert [reply.status_code for reply in absent] == [404] * 4
+        assert http.post("blame", json={"path": "calc.py", "lines": [1], "number": 2}).status_code == 422
 
 
 def test_bisect_finds_the_step_among_parallel_tasks(past):

@@ -9,6 +9,7 @@ from tests.gateway.story import created, envelopes, gate, replied, started
 from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.gateway import API
 from wakeline.gateway import documents
+from wakeline.gateway.rest import history
 from wakeline.gateway.rest.routes import ENDPOINTS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -38,8 +39,9 @@ async def test_the_served_openapi_is_valid_and_describes_real_replies(log, http)
 
     validate(document)
     for path, operations in document["paths"].items():
-        # Memory's need its service, so tests/services/memory checks those.
-        if "get" in operations and path.startswith(API) and "{digest}" not in path and "/memory/" not in path:
+        # These need a service, so tests/services/memory and test_time_travel check them.
+        needs_service = "/memory/" in path or path in {API + each.path for each in history.ENDPOINTS}
+        if "get" in operations and path.startswith(API) and "{digest}" not in path and not needs_service:
             reply = await http.get(path.format(session_id="s1", task="s1.T1", sandbox="s1.T1"))
             schema = operations["get"]["responses"][str(reply.status_code)]["content"]["application/json"]["schema"]
             assert conforms(document, schema, reply.json()), path

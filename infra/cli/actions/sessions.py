@@ -4,7 +4,7 @@ A person's words are masked before they are sent, because the gateway may not kn
 """
 
 import shlex
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 from typing import NamedTuple
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -27,7 +27,7 @@ from wakeline.contracts.gateway import (
 )
 from wakeline.contracts.guardian import InjectedCall
 from wakeline.contracts.tools import Bash
-from wakeline.launcher.loans import loans_of
+from wakeline.launcher import this_machine
 
 
 async def sessions(limit: int, *, as_json: bool) -> None:
@@ -103,12 +103,26 @@ async def pause(prefix: str | None, task_id: str | None, *, wait: bool, as_json:
     async with connect() as connection:
         session = await connection.find(prefix, unfinished=True)
         if task_id and wait and connection.address:
-            from wakeline.cli.actions.manual_edit import take_over
-
-            await take_over(connection, session.session_id, task_id, as_json=as_json)
+            await _start_manual_edit(connection, session.session_id, task_id, as_json=as_json)
             return
         recorded = await connection.client.pause(session.session_id, Steering(task_id=task_id, by=person()))
     confirm(session, recorded, f"{task_id or 'The session'} pauses after the current step.", as_json)
+
+
+async def _start_manual_edit(connection: Connection, session_id: str, task_id: str, *, as_json: bool) -> None:
+    screen = Screen()
+    async with _manual_editor(connection, session_id) as editor:
+        folder, seq = await editor.start(task_id)
+    if as_json:
+        screen.json({"session_id": session_id, "seq": seq, "task_id": task_id, "folder": folder and str(folder)})
+    elif folder:
+        screen.note(f"Edit the files of {task_id} in this folder, then run: wakeline resume {session_id}")
+        screen.result(str(folder))
+
+
+def _manual_editor(connection: Connection, session_id: str) -> AbstractAsyncContextManager["this_machine.ManualEditor"]:
+    here = (connection.home, connection.host, connection.secrets, connection.client)
+    return this_machine.manual_editor(*here, session_id, person(), Screen().note)
 
 
 async def lift_pause(
@@ -116,14 +130,14 @@ async def lift_pause(
 ) -> bool:
     """Hands back what was taken over, and lets a live session go on. False when it must be resumed in the usual way."""
     session = await connection.client.session(session_id)
-    loans = loans_of(connection.home, session_id)
-    paused = {pause.task_id for pause in session.pauses} | {loan.task_id for loan in loans}
+    edits = this_machine.manual_edits(connection.home, session_id)
+    paused = {pause.task_id for pause in session.pauses} | {edit.task_id for edit in edits}
     if session.status != "running":
         _require_only_pause(session, task_id, paused)
-    if due := [loan for loan in loans if task_id in (None, loan.task_id)]:
-        from wakeline.cli.actions.manual_edit import hand_back
-
-        await hand_back(connection, due, repo)
+    if due := [edit for edit in edits if task_id in (None, edit.task_id)]:
+        async with _manual_editor(connection, session_id) as editor:
+            for edit in due:
+                await editor.finish(edit, repo)
         session = await connection.client.session(session_id)
     if session.status == "running" and (session.pauses or task_id):
         try:
@@ -148,9 +162,9 @@ async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> i
     async with connect() as connection:
         session_id = (await connection.find(prefix, unfinished=True)).session_id
         recorded = await connection.client.cancel(session_id, Steering(task_id=task_id, by=person()))
-        for loan in loans_of(connection.home, session_id):
-            if task_id in (None, loan.task_id):
-                Screen().note(f"Your copy of the files of {loan.task_id} stays in {loan.folder}", "yellow")
+        for edit in this_machine.manual_edits(connection.home, session_id):
+            if task_id in (None, edit.task_id):
+                Screen().note(f"Your copy of the files of {edit.task_id} stays in {edit.folder}", "yellow")
         session = await connection.find(session_id)
         if task_id or session.status in ("running", "ended"):
             confirm(session, recorded, f"Cancelled {task_id or 'session ' + session_id}.", as_json)

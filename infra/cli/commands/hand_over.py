@@ -36,17 +36,17 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show the work so far. Piped, it is a patch for `git apply`."""
-    from wakeline.cli.actions import diff
+    from wakeline.cli.actions import hand_over
 
-    execute(diff.diff(session, task, repo, stat=stat, as_json=as_json))
+    execute(hand_over.diff(session, task, repo, stat=stat, as_json=as_json))
 
 
 @commands.command()
 def branch(session: Session, task: Task = None, repo: MovedRepo = None, as_json: Json = False) -> None:
     """Put a session's work on a branch as it stands, also after you gave up. No model is called."""
-    from wakeline.cli.actions import branch as branching
+    from wakeline.cli.actions import hand_over
 
-    execute(branching.branch(session, task, repo, as_json=as_json))
+    execute(hand_over.branch(session, task, repo, as_json=as_json))
 
 
 @commands.command()
@@ -80,9 +80,9 @@ def sign(
     as_json: Json = False,
 ) -> None:
     """Sign the commits of a delivered branch with your git config. It may ask for a passphrase."""
-    from wakeline.cli.actions import sign as signing
+    from wakeline.cli.actions import hand_over
 
-    execute(signing.sign(session, repo, as_json=as_json))
+    execute(hand_over.sign(session, repo, as_json=as_json))
 
 
 @commands.command()
@@ -96,6 +96,6 @@ def shell(
     repo: MovedRepo = None,
 ) -> None:
     """Open a shell in the sandbox of an event's workspace, with its set-up and services."""
-    from wakeline.cli.actions import shell
+    from wakeline.cli.actions import hand_over
 
-    execute(shell.shell(session, at, command or (), sandbox, repo))
+    execute(hand_over.shell(session, at, command or (), sandbox, repo))

@@ -42,7 +42,7 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Show a session's timeline. Calls no model and runs no command."""
-    from wakeline.cli.actions import replay as replaying
+    from wakeline.cli.actions import time_travel
 
     is_filtered = task is not None or agent is not None
     if request and (check or until or is_filtered):
@@ -50,10 +50,10 @@ def replay(
     if check and is_filtered:
         raise typer.BadParameter("--check covers every task and agent")
     if request:
-        execute(replaying.request(session, request, as_json=as_json))
+        execute(time_travel.request(session, request, as_json=as_json))
     if check:
-        execute(replaying.check(session, until, as_json=as_json))
-    execute(replaying.replay(session, until, task, agent, as_json=as_json))
+        execute(time_travel.check(session, until, as_json=as_json))
+    execute(time_travel.replay(session, until, task, agent, as_json=as_json))
 
 
 @commands.command()
@@ -106,9 +106,9 @@ def blame(
     as_json: Json = False,
 ) -> None:
     """Find the step that wrote a line, with its reasoning, reviews and approvals."""
-    from wakeline.cli.actions import blame
+    from wakeline.cli.actions import time_travel
 
-    execute(blame.blame(place, repo, rev, as_json=as_json))
+    execute(time_travel.blame(place, repo, rev, as_json=as_json))
 
 
 @commands.command()
@@ -122,6 +122,6 @@ def bisect(
     as_json: Json = False,
 ) -> None:
     """Find the step that broke a command, by running it on snapshots in the sandbox."""
-    from wakeline.cli.actions import bisect
+    from wakeline.cli.actions import time_travel
 
-    execute(bisect.bisect(session, test, task, sandbox, repo, every=every, as_json=as_json))
+    execute(time_travel.bisect(session, test, task, sandbox, repo, every=every, as_json=as_json))

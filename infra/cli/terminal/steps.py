@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.cli.terminal.timeline import show_diff, show_patch, show_text
 from wakeline.contracts.agent import ToolUse
+from wakeline.contracts.history import Step, StepApproval, StepReview
 from wakeline.gateway.views.session import describe_call
-from wakeline.launcher.history.steps import Approval, Review, Step
 
 REASONING_LINES = 60
 
@@ -35,7 +35,7 @@ def show_step(screen: Screen, step: Step, path: str | None = None) -> None:
         show_diff(screen, edit.diff)
 
 
-def show_verdicts(screen: Screen, reviews: Sequence[Review], approvals: Sequence[Approval]) -> None:
+def show_verdicts(screen: Screen, reviews: Sequence[StepReview], approvals: Sequence[StepApproval]) -> None:
     for review in reviews:
         screen.result(f"Review:    {review.stage} review by {review.model}: {review.verdict} (seq {review.seq})")
         show_text(screen, review.comments)

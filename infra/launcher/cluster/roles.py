@@ -23,7 +23,7 @@ from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.config import Config, load_config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
-from wakeline.launcher.hosting.hosted import serve_replay
+from wakeline.launcher.hosting.hosted import serve_history, serve_replay
 from wakeline.launcher.telemetry.metrics import Metrics
 from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.wiring import (
@@ -134,6 +134,7 @@ async def _workspace(
 
     async with (
         _seated(telemetry, log, workspace_service(home.cache, os.environ, with_secrets(home, own)), wants),
+        serve_history(log, home.cache),
         log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
     ):
         yield

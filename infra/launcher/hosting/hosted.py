@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib import import_module
-from typing import IO, TYPE_CHECKING, Any
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, get_args
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.history import RebuildRequest, ReplayDecisions
+from wakeline.contracts.history import HistoryRequest, RebuildRequest, ReplayDecisions
 from wakeline.contracts.memory_requests import API_REQUESTS, HOST_WORKERS, ApiRequest
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
@@ -45,6 +46,7 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         await stack.enter_async_context(serve_replay(log))
         await stack.enter_async_context(serve_publishing(bus))
         await stack.enter_async_context(serve_old_bases(log, home.cache))
+        await stack.enter_async_context(serve_history(log, home.cache))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))
         catching_up = asyncio.create_task(catch_up(log, home.cache))
         stack.push_async_callback(stop, catching_up)
@@ -68,6 +70,17 @@ async def _serve_memory(log: Log, home: Home, embedder: str, worker: str) -> Asy
 
     async with AsyncExitStack() as stack, log.bus.serve_together(dict.fromkeys(API_REQUESTS, answer), worker=worker):
         yield
+
+
+def serve_history(log: Log, cache: Path) -> AbstractAsyncContextManager[None]:
+    """Answer for the workspace service about recorded sessions' files."""
+
+    def load(_: HistoryRequest) -> Answer:
+        from wakeline.services.workspace.history.service import answer
+
+        return partial(answer, log, cache)
+
+    return serve_downloads(log.bus, get_args(HistoryRequest), _lazily(load))
 
 
 def serve_replay(log: Log, service: str = "*") -> AbstractAsyncContextManager[None]:

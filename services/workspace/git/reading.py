@@ -22,8 +22,8 @@ MAX_LINKS = 5
 _STATUSES: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
 
 
-def diff(clone: Clone, before: str, after: str, secrets: Secrets) -> list[tuple[FileDiff, str]]:
-    """Each changed file, with its patch."""
+def diff(clone: Clone, before: str, after: str, secrets: Secrets | None) -> list[tuple[FileDiff, str]]:
+    """Each changed file, with its patch. With no `secrets`, nothing is masked."""
     report = clone.git.run("diff-tree", "-r", "-z", "--no-renames", "--raw", "--numstat", "--patch", before, after)
     if not report:
         return []
@@ -32,7 +32,7 @@ def diff(clone: Clone, before: str, after: str, secrets: Secrets) -> list[tuple[
     count = len(records) // 3
     files = map(_file_diff, records[: 2 * count : 2], records[2 * count :])
     patches = split_by_file(patch.decode(errors="replace"))
-    return [(file, secrets.mask(text)) for file, text in zip(files, patches, strict=True)]
+    return [(file, secrets.mask(text) if secrets else text) for file, text in zip(files, patches, strict=True)]
 
 
 def _file_diff(raw: bytes, numstat: bytes) -> FileDiff:

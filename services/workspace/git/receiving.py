@@ -8,13 +8,14 @@ from pathlib import Path
 from wakeline.contracts.base import Refused
 from wakeline.contracts.bases import lost_base, not_signed
 from wakeline.contracts.gateway import SessionSummary
+from wakeline.contracts.history import Branches
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.checkout import git_problem, has_identity, is_older
-from wakeline.services.workspace.git.delivery import receive, receive_without_base
-from wakeline.services.workspace.git.signing import holders
+from wakeline.services.workspace.git.delivery import receive, receive_without_base, sign_branch
+from wakeline.services.workspace.git.signing import NotSigned, holders
 
 GetPack = Callable[[str], Awaitable[bytes]]
 
@@ -34,19 +35,46 @@ async def fetch_branch(
             raise Refused("conflict", f"session {name} delivered {delivered.branch} straight to {repository.root}")
         unsigned = ending.unsigned if tip == ending.commit else None
         return git.folder, ending.model_copy(update={"commit": tip, "unsigned": unsigned})
-    digests = [*([repository.included.pack] if repository.included else []), delivered.pack]
-    packs, base = [await get_pack(digest) for digest in digests], repository.users_commit
-    try:
-        if repository.pack and base and not await asyncio.to_thread(git.has_files_of, base):
-            sent = await get_pack(repository.pack)
-            here = await asyncio.to_thread(receive_without_base, git, repository, delivered, sent, packs[-1])
-        else:
-            here = await asyncio.to_thread(receive, git, repository, delivered, *packs)
-    except GitFailed as error:
-        raise Refused("damaged", f"git cannot take the branch of session {name}: {error}") from error
+    here = await _receive(git, repository, delivered, await get_pack(delivered.pack), get_pack)
     reasons = (*ending.reasons, *lost_base(here.new_start, here.branch), *([not_signed(name)] if here.unsigned else []))
     changes = {"branch": here.branch, "commit": here.commits[-1], "unsigned": here.unsigned, "reasons": reasons}
     return git.folder, ending.model_copy(update=changes | {"new_start": here.new_start})
+
+
+async def receive_branches(session: SessionSummary, made: Branches, folder: Path | None, get_pack: GetPack) -> Branches:
+    """Make the branches that a server has packed for `wakeline branch`."""
+    assert session.repository
+    git = await asyncio.to_thread(receiver, session.repository, session.started, folder)
+    pairs = zip(made.branches, made.packs, strict=True)
+    here = [await _receive(git, session.repository, branch, pack, get_pack) for branch, pack in pairs]
+    return Branches(repo=str(git.folder), branches=here)
+
+
+async def _receive(
+    git: Git, repository: Repository, delivered: BranchDelivered, pack: bytes, get_pack: GetPack
+) -> BranchDelivered:
+    base = repository.users_commit
+    try:
+        if repository.pack and base and not await asyncio.to_thread(git.has_files_of, base):
+            sent = await get_pack(repository.pack)
+            return await asyncio.to_thread(receive_without_base, git, repository, delivered, sent, pack)
+        included = [await get_pack(repository.included.pack)] if repository.included else []
+        return await asyncio.to_thread(receive, git, repository, delivered, *included, pack)
+    except GitFailed as error:
+        raise Refused("damaged", f"git cannot take the branch {delivered.branch}: {error}") from error
+
+
+def sign_delivery(session: SessionSummary, folder: Path | None) -> tuple[Path, str, str]:
+    """Gives the checkout's root, the branch and its new tip. It may ask for a passphrase. Blocks."""
+    repository, ending = session.repository, session.ending
+    if not (repository and ending and ending.branch and ending.commit):
+        raise Refused("conflict", f"session {session.session_id} has delivered no branch")
+    git = receiver(repository, session.started, folder)
+    base = ending.new_start.commit if ending.new_start else repository.users_commit
+    try:
+        return git.folder, *sign_branch(git, base, ending.branch, ending.commit)
+    except (NotSigned, GitFailed) as error:
+        raise Refused("setup", f"{ending.branch} was not signed: {error}") from error
 
 
 def receiver(repository: Repository, began: datetime, folder: Path | None) -> Git:

@@ -10,7 +10,7 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import MAX_PACK_BYTES, Included, Repository
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.commit_subjects import restyled, sign_off
+from wakeline.services.kit.commit_messages import restyled, sign_off
 from wakeline.services.kit.git import Git, GitFailed, printable
 from wakeline.services.workspace.git.candidates import with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths

@@ -1,144 +1,255 @@
-"""A tree as a plain folder for a person to edit, and their folder as a tree again."""
+"""A manual edit: a person takes a paused task's files as a folder, and their changes are recorded when they resume."""
 
 import asyncio
-import os
-import posixpath
-import stat
-import tempfile
-from collections.abc import Iterable, Mapping
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import Protocol
+from urllib.parse import quote
 
-from wakeline.contracts.base import Refused
-from wakeline.contracts.workspace import Snapshot
+from wakeline.contracts import record
+from wakeline.contracts.agent import ModelFailed, ToolCompleted
+from wakeline.contracts.base import Event, Message, ObjectId, Refused
+from wakeline.contracts.conductor import GateWithdrawn
+from wakeline.contracts.gateway import Recorded, SessionView, Steering
+from wakeline.contracts.model.fold import evolve, fold
+from wakeline.contracts.model.session import UNOPENED, Session, check_ours
+from wakeline.contracts.model.task import SETTLED, Task
+from wakeline.contracts.workspace import FileDiff, FilesEdited, Snapshot
 from wakeline.event_store.client import Log
-from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.git import GitFailed, printable
-from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.git import patches
-from wakeline.services.workspace.git.clone import DELETED, LINK, SUBMODULE, Clone, Entry, File
-from wakeline.services.workspace.git.line_endings import LineEndings
-from wakeline.services.workspace.history.recorded_trees import RecordedTrees
-from wakeline.services.workspace.sandboxes.defaults import LITTER
-from wakeline.services.workspace.snapshots import changes
-from wakeline.services.workspace.snapshots.changes import Change
-from wakeline.services.workspace.snapshots.storage import record_tree
+from wakeline.event_store.retry import poll
+from wakeline.services.kit.agents.state import Agent, AgentsState, evolve_agents
+from wakeline.services.kit.text import one_line
+from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git.locating import usable_root
+from wakeline.services.workspace.history.edit_folder import store_edit, write_folder
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of
 
-RUN_ON_OPENING = {
-    *(".git", ".vscode", ".devcontainer", ".devcontainer.json", ".idea", ".run", ".zed", ".helix", ".fleet"),
-    *(".vim", ".vimrc", ".lvimrc", ".exrc", ".nvimrc", ".nvim.lua", ".lazy.lua", ".dir-locals.el", ".dir-locals-2.el"),
-    *(".envrc", ".mise.toml", "mise.toml", ".cursor", ".claude", ".mcp.json"),
-}
-"""Settings that name commands for an editor or a shell to run when it opens a folder."""
-PROJECT_FILES = (".code-workspace", ".sublime-project")
-EDITORS_LITTER = (".*.sw[a-p]", "*~", ".#*", r"\#*#")
-REASONS = {changes.IN_SUBMODULE: "a submodule cannot be changed from this repository"}
+SOURCE = "person"
+NOTE = ".loan.json"
+"""The suffix of the file beside each folder that holds its `ManualEdit`. Existing homes have it under this name."""
+POLL_SECONDS = 0.5
+NAMES_SHOWN = 10
+MAX_PATHS = 100
+MAX_DIFF_CHARS = 9900
+DROPPED = "Error: this call was dropped, because a person has edited your files since. Their message follows."
 
 
-async def lend(past: RecordedTrees, tree: str, folder: Path) -> list[str]:
-    """Fill a new folder. Gives the paths that were withheld, which handing back leaves as they are."""
-    await past.restore(tree)
-    entries = await asyncio.to_thread(past.clone.entries, tree)
-    lent = lendable(entries)
-    try:
-        await asyncio.to_thread(past.clone.check_out, lent, folder)
-    except (OSError, GitFailed) as error:
-        await asyncio.to_thread(remove_folder, folder)
-        raise Refused("setup", f"cannot write to {folder}: {error}") from error
-    return [printable(path) for path, entry in entries.items() if path not in lent and entry.mode != SUBMODULE]
+class ManualEdit(Message):
+    """A folder that a person is editing. Moving it away, or deleting it, gives up the edit."""
+
+    task_id: str
+    workspace_id: str
+    tree: ObjectId
+    """What the folder held when it was made."""
+    folder: Path
+
+    def close(self, *, keep_folder: bool) -> None:
+        # The note goes first: with it, a folder that is half removed would read as deleted files.
+        _note_of(self.folder).unlink(missing_ok=True)
+        if not keep_folder:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            with suppress(OSError):
+                self.folder.parent.rmdir()
 
 
-def lendable(entries: Mapping[str, Entry]) -> dict[str, Entry]:
-    """No links, which could lead an editor to the person's own files, and nothing that runs by being opened."""
-    # git takes any folder with a HEAD and `refs` or `commondir` for a repository, and obeys the config in it.
-    marked = {
-        "/".join(parts[:depth])
-        for parts in (path.lower().split("/") for path in entries)
-        for depth, part in enumerate(parts)
-        if part in ("refs", "commondir")
-    }
-    heads = {posixpath.join(folder, "head") for folder in marked}
-    return {
-        path: entry
-        for path, entry in entries.items()
-        if entry.mode not in (LINK, SUBMODULE) and not _runs_on_opening(path) and path.lower() not in heads
-    }
+def open_edits(session_folder: Path) -> list[ManualEdit]:
+    edits = []
+    for note in sorted(session_folder.glob(f"*{NOTE}")):
+        if (folder := note.with_name(note.name.removesuffix(NOTE))).is_dir():
+            try:
+                edits.append(ManualEdit(**json.loads(note.read_bytes()), folder=folder))
+            except (OSError, ValueError, TypeError) as error:
+                raise Refused("damaged", f"{note} cannot be read; move {folder} away to go on without it") from error
+    return edits
 
 
-def _runs_on_opening(path: str) -> bool:
-    return path.lower().endswith(PROJECT_FILES) or not RUN_ON_OPENING.isdisjoint(path.lower().split("/"))
+class SteeringClient(Protocol):
+    async def session(self, session_id: str) -> SessionView: ...
+    async def pause(self, session_id: str, steering: Steering) -> Recorded: ...
 
 
-async def take_back(
-    log: Log, past: RecordedTrees, folder: Path, lent: str, current: str
-) -> tuple[Snapshot | None, list[str]]:
-    """Store the folder's changes since `lent` on top of `current`, all or none. Also gives its ignored files."""
-    clone = past.clone
-    await past.restore(lent, current)
-    try:
-        files, ignored = await asyncio.to_thread(_read_edit, clone, folder, lent, log.secrets)
-        if files and lent != current:
-            files = await asyncio.to_thread(_carry_over, clone, files, lent, current)
-    except (OSError, GitFailed) as error:
-        raise Refused("invalid", f"the folder cannot be read ({error})") from error
-    snapshot, with_secrets = await record_tree(log, clone, current, files)
-    _refuse_any(dict.fromkeys(with_secrets, changes.HOLDS_SECRET))
-    return snapshot, ignored
+@dataclass(frozen=True)
+class ManualEditor:
+    """Starts and finishes one person's manual edits of one session."""
+
+    log: Log
+    cache: Path
+    session_folder: Path
+    client: SteeringClient
+    session_id: str
+    by: str
+    tell: Callable[[str], None]
+    warn: Callable[[str], None]
+
+    async def start(self, task_id: str) -> tuple[Path | None, int]:
+        """Pause the task, and give its folder, if it can have one, with the `seq` that the session has reached."""
+        history, session = await self._wait_until_idle(task_id)
+        task, seq = session.tasks[task_id], history[-1].seq
+        edits = [edit for edit in open_edits(self.session_folder) if edit.task_id == task_id]
+        if why := _why_closed(session, task):
+            raise Refused("conflict", why + "".join(f"; your copy stays in {edit.folder}" for edit in edits))
+        folder = next((edit.folder for edit in edits if edit.workspace_id == task.workspace_id), None)
+        if not task.workspace_id:
+            self.tell(f"{task_id} has not started, so it has no files to take over.")
+        elif not session.settings.can_be_steered:
+            self.tell("There is no folder: in the whole edit mode, the next try would write over your edit.")
+        elif folder is None:
+            folder, tree = _unused_folder(self.session_folder, task_id), session.tree_of(task)
+            withheld = await write_folder(RecordedTrees(self.log, self.cache, history), tree, folder)
+            edit = ManualEdit(task_id=task_id, workspace_id=task.workspace_id, tree=tree, folder=folder)
+            _note_of(folder).write_text(edit.model_dump_json(exclude={"folder"}), encoding="utf-8")
+            if withheld:
+                self.warn(f"Left out, as git or an editor could run or follow them: {_names(withheld)}")
+        return folder, seq
+
+    async def finish(self, edit: ManualEdit, repo: str | None) -> None:
+        """Record the edit. Its folder is removed only once all that the person put in it is in the log."""
+        try:
+            await poll(partial(self._try_to_finish, edit, repo), every=POLL_SECONDS)
+        except Refused as refused:
+            advice = f"It stays in {edit.folder}: mend it, or move it away, and resume again"
+            detail = f"your edit of {edit.task_id} was not recorded: {refused.detail}. {advice}"
+            raise Refused(refused.code, detail) from refused
+
+    async def _try_to_finish(self, edit: ManualEdit, repo: str | None) -> bool:
+        """False if the session moved before the edit was stored."""
+        history, session = await self._wait_until_idle(edit.task_id)
+        trees = RecordedTrees(self.log, self.cache, history, await usable_root(self.log, self.cache, history, repo))
+        task = session.tasks[edit.task_id]
+        if (why := _why_closed(session, task)) or task.workspace_id != edit.workspace_id:
+            why = why or f"{task.id} has a new coder and a new workspace"
+            self.warn(f"Nothing is handed back, as {why}. Your copy stays in {edit.folder}")
+            edit.close(keep_folder=True)
+            return True
+        snapshot, ignored = await store_edit(self.log, trees, edit.folder, edit.tree, change_of(session, task)[1])
+        if snapshot:
+            files = await asyncio.to_thread(reading.diff, trees.clone, snapshot.parent, snapshot.tree, self.log.secrets)
+            events = [*dropped_calls(history, task.id), files_edited(task, snapshot, files, self.by)]
+            try:
+                await self.log.append(self.session_id, SOURCE, events, expected=_versions(history, task, events))
+            except Refused as refused:
+                if refused.code == "conflict":
+                    return False
+                raise
+            self.tell(f"{task.id}: recorded your edit of {_names([file.path for file, _ in files])}")
+        if ignored:
+            self.warn(f"Ignored files are not handed back, and stay in {edit.folder}: {_names(ignored)}")
+        edit.close(keep_folder=bool(ignored))
+        return True
+
+    async def _wait_until_idle(self, task_id: str) -> tuple[record.History, Session]:
+        """Pause a running task, and wait for its step to end. A merge that has begun goes on through a pause."""
+        has_told = False
+        while True:
+            view = await self.client.session(self.session_id)
+            check_ours(self.session_id, view.status)
+            history = await self.log.history(self.session_id)
+            session = fold(history)
+            task = session.task(task_id)
+            is_stopped = view.status != "running" and (session.claim or session.start).epoch == view.epoch
+            if is_stopped or _why_closed(session, task):
+                return history, session
+            if not session.pause_of(task_id):
+                await self._pause(task_id)
+            elif task.phase != "merging" and all(step.task_id != task_id for step in session.steps_under_way()):
+                return history, session
+            else:
+                if not has_told:
+                    self.tell(f"{task_id} is paused. Waiting for its current step to end.")
+                has_told = True
+                await asyncio.sleep(POLL_SECONDS)
+
+    async def _pause(self, task_id: str) -> None:
+        try:
+            await self.client.pause(self.session_id, Steering(task_id=task_id, by=self.by))
+        except Refused as refused:
+            # The session has just stopped, or the task has just ended. The next look shows which.
+            if refused.code != "conflict":
+                raise
 
 
-def _read_edit(clone: Clone, folder: Path, tree: str, secrets: Secrets) -> tuple[list[File], list[str]]:
-    entries = clone.entries(tree)
-    lent = lendable(entries)
-    present = _listed(clone, folder, ())
-    wanted = _listed(clone, folder, (*LITTER, *EDITORS_LITTER), "--exclude-per-directory=.gitignore")
-    new = {path for path in wanted if path not in lent and not _runs_on_opening(path)}
-    ignored = sorted(_listed(clone, folder, LITTER) - new - lent.keys())
-    found = [Change(path, DELETED, 0) for path in lent if path not in present]
-    for path in sorted(new | (present & lent.keys())):
-        change = _describe(folder, path)
-        if path not in lent or lent[path] != Entry(change.mode, clone.blob_id(_content(folder, change))):
-            found.append(change)
-    submodules = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
-    kept, left_out = changes.screen(found, entries, submodules, secrets, clone.sizes)
-    written = [change.path for change in kept if change.mode != DELETED]
-    filters = clone.filters(written) if written else {}
-    _refuse_any(left_out | {path: changes.ENCRYPTED for path, name in filters.items() if changes.encrypts(name)})
-    files = [File(change.path, change.mode, _content(folder, change)) for change in kept]
-    return LineEndings(clone).stored(entries, files), [printable(path) for path in ignored]
+def files_edited(task: Task, snapshot: Snapshot, files: Sequence[tuple[FileDiff, str]], by: str) -> FilesEdited:
+    """A file's diff is kept whole or left out, so that whatever is counted from it is right."""
+    patches, room = [], MAX_DIFF_CHARS
+    for _, patch in files:
+        if len(patch) <= room:
+            patches.append(patch)
+            room -= len(patch)
+    left_out = len(files) - len(patches)
+    heading = f"[Too long to show: the diffs of {left_out:,} of the {len(files):,} files.]\n" if left_out else ""
+    return FilesEdited(
+        task_id=task.id,
+        workspace_id=task.workspace_id,
+        snapshot=snapshot,
+        paths=tuple(file.path for file, _ in files[:MAX_PATHS]),
+        diff=heading + "".join(patches),
+        by=by,
+    )
 
 
-def _listed(clone: Clone, folder: Path, excluded: Iterable[str], *options: str) -> set[str]:
-    """Asked of the private clone with an empty index, so that nothing in the folder configures git."""
-    with tempfile.TemporaryDirectory(dir=clone.path) as scratch:
-        git = clone.git.using(GIT_INDEX_FILE=f"{scratch}/index", GIT_WORK_TREE=str(folder))
-        patterns = (f"--exclude={pattern}" for pattern in excluded)
-        return set(git.records("-C", str(folder), "ls-files", "-z", "--others", *patterns, *options))
+class _Coders(AgentsState):
+    SERVICE = "coder"
 
 
-def _describe(folder: Path, path: str) -> Change:
-    if path.endswith("/"):
-        raise Refused("invalid", f"{printable(path)} is a git repository of its own")
-    status = (folder / path).lstat()
-    mode = LINK if stat.S_ISLNK(status.st_mode) else "100755" if status.st_mode & stat.S_IXUSR else "100644"
-    return Change(path, mode, status.st_size)
+def dropped_calls(history: record.History, task_id: str) -> list[Event]:
+    """Ends the calls that the coder planned on the old files, which would otherwise write over the edit unread."""
+    coders, session = _Coders(), UNOPENED
+    for envelope in history:
+        session = evolve(session, envelope)
+        coders = evolve_agents(coders, envelope, session)
+    task = session.tasks[task_id]
+    names = dict.fromkeys([task.coders[-1], task.agent_id])  # Its latest subagent comes first.
+    dropped = [event for name in names if name in coders.agents for event in _drop_step(coders.agents[name])]
+    questions = [gate for gate in session.gates_of(task_id) if gate.kind == "question" and dropped]
+    return [*dropped, *(GateWithdrawn(gate_id=gate.gate_id) for gate in questions)]
 
 
-def _content(folder: Path, change: Change) -> bytes:
-    if change.mode == DELETED:
-        return b""
-    place = folder / change.path
-    return os.fsencode(place.readlink()) if change.mode == LINK else place.read_bytes()
+def _drop_step(agent: Agent) -> Iterator[Event]:
+    """A question stays open if it is the step's last call."""
+    if request := agent.request:
+        error = "The session stopped before the reply came."
+        yield ModelFailed(**agent.speaker, step=request.step, model=request.model, kind="outage", error=error)
+    elif not (agent.open_call and agent.open_call.tool == "ask_user" and agent.answered + 1 == len(agent.calls)):
+        for number, call in list(enumerate(agent.calls, 1))[agent.answered :]:
+            call_id, tool = f"{agent.steps}.{number}", one_line(call.name, 64)
+            yield ToolCompleted(**agent.speaker, call_id=call_id, tool=tool, output=DROPPED, is_error=True)
 
 
-def _carry_over(clone: Clone, files: list[File], lent: str, current: str) -> list[File]:
-    """The same edit, on files that have changed since they were lent."""
-    tree, conflicts = patches.combine(clone, lent, current, clone.write_tree(lent, files))
-    if conflicts:
-        raise Refused("invalid", f"the task has since changed the same lines of {', '.join(conflicts[:10])}")
-    changed = clone.changes(current, tree)
-    return [File(path, mode, b"" if mode == DELETED else clone.read(blob)) for path, (mode, blob) in changed.items()]
+def _versions(history: record.History, task: Task, events: Sequence[Event]) -> dict[str, int]:
+    """Expected on the append, so that it fails if the session, the task or its agents have moved meanwhile."""
+    session_id = history[-1].session_id
+    versions = Counter(envelope.stream for envelope in history)
+    streams = {"session", f"task/{task.id}", f"agent/{task.coder_id}", *(event.stream for event in events)}
+    return {f"{session_id}/{stream}": versions[f"{session_id}/{stream}"] for stream in streams}
 
 
-def _refuse_any(left_out: Mapping[str, str]) -> None:
-    if reason := next(iter(left_out.values()), None):
-        paths = [printable(path) for path, why in left_out.items() if why == reason]
-        raise Refused("invalid", f"{', '.join(paths[: changes.MAX_NAMED])} ({REASONS.get(reason, reason)})")
+def _why_closed(session: Session, task: Task) -> str | None:
+    """Why no edit can reach the task any more."""
+    if task.phase in SETTLED:
+        return f"{task.id} is already {task.phase}"
+    if task.cancelled_by or session.cancelled_by:
+        return f"{task.id} is cancelled"
+    return "the session has ended" if session.ending else None
+
+
+def _unused_folder(session_folder: Path, task_id: str) -> Path:
+    """A folder that an earlier edit left behind is never used again."""
+    name = quote(task_id, safe="").replace(".", "%2E")
+    folders = (session_folder / (name if number == 1 else f"{name}-{number}") for number in count(1))
+    return next(folder for folder in folders if not folder.exists() and not _note_of(folder).exists())
+
+
+def _note_of(folder: Path) -> Path:
+    return folder.with_name(folder.name + NOTE)
+
+
+def _names(paths: Sequence[str]) -> str:
+    more = f", and {len(paths) - NAMES_SHOWN:,} more" if len(paths) > NAMES_SHOWN else ""
+    return one_line(", ".join(paths[:NAMES_SHOWN]), 1000) + more

@@ -1,3 +1,4 @@
+import io
 import shutil
 import sqlite3
 from contextlib import closing
@@ -5,14 +6,18 @@ from contextlib import closing
 import pytest
 
 from tests.support.repositories import git, make_repository, rewrite_history
+from wakeline.cli.actions.checkout import unpack
 from wakeline.contracts.base import Refused, Unavailable, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.history import ReadFilesAtEvent
 from wakeline.contracts.integrity import Purge, Verify
 from wakeline.contracts.session import SessionStarted
 from wakeline.contracts.settings import Commands, Models, Settings
 from wakeline.contracts.store import CHUNK_BYTES, PutChunk, chunks_of
 from wakeline.event_store.bases import find_bases
+from wakeline.event_store.downloads import download
 from wakeline.gateway.exchange import bases as archived
+from wakeline.launcher.hosting.hosted import serve_history
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.git.uncommitted import pack_up
@@ -32,6 +37,19 @@ async def start(log, repository, name="s"):
     )
     await log.append(name, "test", [started])
     return await log.history(name)
+
+
+async def check_out(log, tmp_path, history):
+    """Into `out`, by way of the archive. Gives the files that cannot be restored."""
+    request = ReadFilesAtEvent(session_id=history[0].session_id, as_archive=True)
+    async with serve_history(log, tmp_path / "cache"):
+        archive = b"".join([part async for part in await download(log.bus, request)])
+    files = unpack(io.BytesIO(archive), tmp_path / "out")
+    trees = RecordedTrees(log, tmp_path / "cache", history)
+    await trees.restore()
+    _, gaps = trees.files_of(files.tree)
+    assert [file.cause for file in files.missing] == [gap.cause for gap in gaps]
+    return gaps
 
 
 def files_in(folder):
@@ -67,7 +85,7 @@ async def test_the_store_alone_gives_back_every_file_exactly(log, tmp_path):
 
     expected, history = files_in(repo), await start(log, repository)
     shutil.rmtree(repo)
-    assert await RecordedTrees(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out") == []
+    assert await check_out(log, tmp_path, history) == []
     assert files_in(tmp_path / "out") == expected
     assert digest_of(b"history") not in blobs_in(tmp_path / "store")
 
@@ -100,7 +118,7 @@ async def test_a_purge_costs_only_its_file_and_is_not_undone_by_a_later_session(
     await bases.store_bases(log, Clone(tmp_path, clean))
     shutil.rmtree(repo)
 
-    gaps = await RecordedTrees(log, tmp_path / "cache", history).write_out(first.base_tree, tmp_path / "out")
+    gaps = await check_out(log, tmp_path, history)
 
     assert [(tmp_path / "out" / name).read_text() for name in ("a", "key")] == ["a", "key = [purged]"]
     with pytest.raises(Refused, match="a secret was purged from key"):
@@ -139,7 +157,7 @@ async def test_what_is_too_large_is_named_and_the_rest_is_kept(log, tmp_path, mo
     assert await prepare_clone(log, Clone(tmp_path / "while it lasts", repository)) == []
     rewrite_history(repo, "video")
 
-    (gap,) = await RecordedTrees(log, tmp_path / "cache", history).write_out(repository.base_tree, tmp_path / "out")
+    (gap,) = await check_out(log, tmp_path, history)
 
     assert gap.cause == "video was too large to store" and list(files_in(tmp_path / "out")) == ["a"]
     gathered, notes = await archived.gather(log, history, room=500)

@@ -6,7 +6,7 @@ import pytest
 from tests.support.folding import started
 from wakeline.contracts.conventions import Conventions
 from wakeline.contracts.planner import TaskSpec
-from wakeline.services.conductor.naming import branch_name, commit_message
+from wakeline.services.kit.commit_messages import branch_name, commit_message
 
 
 def message_of(spec, summary="", paths=(), **conventions):

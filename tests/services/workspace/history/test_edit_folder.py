@@ -7,55 +7,55 @@ from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Entry, File
-from wakeline.services.workspace.history.manual_edit import lend, lendable, take_back
+from wakeline.services.workspace.history.edit_folder import safe_to_open, store_edit, write_folder
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 
 LINES = "".join(f"{number}\n" for number in range(10))
 
 
-async def borrow(log, tmp_path, files):
+async def open_folder(log, tmp_path, files):
     repository = inspect_repository(make_repository(tmp_path / "repo", files), None)
     history = Fold(lambda history, envelope, _: [*history, envelope], [])
     history.add(started().model_copy(update={"repository": repository}))
-    past, folder = RecordedTrees(log, tmp_path / "cache", history.state), tmp_path / "my copy"
-    await lend(past, repository.base_tree, folder)
-    return past, folder, repository.base_tree
+    trees, folder = RecordedTrees(log, tmp_path / "cache", history.state), tmp_path / "my copy"
+    await write_folder(trees, repository.base_tree, folder)
+    return trees, folder, repository.base_tree
 
 
 def test_what_git_or_an_editor_would_obey_is_withheld():
     withheld = ["a/.VSCode/tasks.json", ".envrc", "x.code-workspace", "HEAD", "bare/HEAD", "linked/HEAD"]
-    lent = ["refs/x", "bare/config", "bare/refs/heads/x", "linked/commondir", "docs/HEAD", "vscode.md"]
+    given = ["refs/x", "bare/config", "bare/refs/heads/x", "linked/commondir", "docs/HEAD", "vscode.md"]
 
-    assert list(lendable({path: Entry("100644", "0") for path in withheld + lent})) == lent
+    assert list(safe_to_open({path: Entry("100644", "0") for path in withheld + given})) == given
 
 
 async def test_only_the_persons_changes_come_back(log, tmp_path):
     files = {".gitattributes": "*.txt text\n", "same.txt": LINES, "was/file": "x", "run": "x", ".envrc": "x"}
-    past, folder, base = await borrow(log, tmp_path, files)
+    trees, folder, base = await open_folder(log, tmp_path, files)
     git(folder, "init")
     (folder / "same.txt").write_bytes(LINES.replace("\n", "\r\n").encode())
     (folder / ".same.txt.swp").write_text("unsaved")
-    assert await take_back(log, past, folder, base, base) == (None, [".same.txt.swp"])
+    assert await store_edit(log, trees, folder, base, base) == (None, [".same.txt.swp"])
 
     shutil.rmtree(folder / "was")
     (folder / "was").write_text("a folder")
     (folder / "run").chmod(0o755)
     (folder / 'é "new"').symlink_to("run")
-    snapshot, _ = await take_back(log, past, folder, base, base)
+    snapshot, _ = await store_edit(log, trees, folder, base, base)
 
-    modes = {path: entry.mode for path, entry in past.clone.changes(base, snapshot.tree).items()}
+    modes = {path: entry.mode for path, entry in trees.clone.changes(base, snapshot.tree).items()}
     assert modes == {"was": "100644", "was/file": "000000", "run": "100755", 'é "new"': "120000"}
 
 
 async def test_an_edit_is_merged_with_what_the_task_has_done_since_or_refused(log, tmp_path):
-    past, folder, base = await borrow(log, tmp_path, {"list": LINES})
-    current = past.clone.write_tree(base, [File("list", "100644", LINES.replace("0", "agent").encode())])
+    trees, folder, base = await open_folder(log, tmp_path, {"list": LINES})
+    current = trees.clone.write_tree(base, [File("list", "100644", LINES.replace("0", "agent").encode())])
 
     (folder / "list").write_text(LINES.replace("9", "mine"))
-    snapshot, _ = await take_back(log, past, folder, base, current)
+    snapshot, _ = await store_edit(log, trees, folder, base, current)
     assert snapshot.parent == current
-    assert past.clone.read_path(snapshot.tree, "list").decode() == LINES.replace("0", "agent").replace("9", "mine")
+    assert trees.clone.read_path(snapshot.tree, "list").decode() == LINES.replace("0", "agent").replace("9", "mine")
 
     (folder / "list").write_text(LINES.replace("0", "mine"))
     with pytest.raises(Refused, match="same lines of list"):
-        await take_back(log, past, folder, base, current)
+        await store_edit(log, trees, folder, base, current)

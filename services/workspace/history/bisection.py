@@ -6,13 +6,13 @@ from typing import Literal
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import CommandResult
-from wakeline.launcher.history.lineage import Lineage, Version
+from wakeline.services.workspace.history.lineage import Lineage, Version
 
 Run = Callable[[Version], Awaitable[CommandResult]]
 
 
 @dataclass(frozen=True)
-class Finding:
+class FirstFailure:
     outcome: Literal["found", "base_fails", "nothing_fails"]
     version: Version | None
     result: CommandResult | None
@@ -21,8 +21,8 @@ class Finding:
     runs: int
 
 
-async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, every: bool = False) -> Finding:
-    """Halves each line of work whose end fails. If no end fails, only trying every version can show a break."""
+async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, every: bool = False) -> FirstFailure:
+    """Runs a binary search on each line of work whose end fails. If no end fails, it tries every version."""
     trials = _Trials(run)
     steps = [each for each in lineage.versions if each.parent and task_id in (None, each.made_by.data["task_id"])]
     # What came before a sync is reached only through the merges that brought it onto the new base.
@@ -32,16 +32,16 @@ async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, ever
         result = trials.results[base.tree]
         if result.cannot_run:
             raise Refused("setup", f"`{result.command}` cannot run in the sandbox on the base: {result.cannot_run}")
-        return Finding("base_fails", base, result, True, len(trials.results))
+        return FirstFailure("base_fails", base, result, True, len(trials.results))
     ends = [] if every else _ends(versions)
-    breaks = [await trials.halve(end, base) for end in ends if await trials.fails(end)]
+    breaks = [await trials.search(end, base) for end in ends if await trials.fails(end)]
     breaks.sort(key=lambda version: (version in lineage.rolled_back, version.seq))
     culprit = breaks[0] if breaks else await trials.scan(versions)
     if culprit is None:
-        return Finding("nothing_fails", None, None, True, len(trials.results))
+        return FirstFailure("nothing_fails", None, None, True, len(trials.results))
     rivals = versions if culprit in versions else steps
     is_first = all(trials.has_passed(version) for version in rivals if version.seq < culprit.seq)
-    return Finding("found", culprit, trials.results[culprit.tree], is_first, len(trials.results))
+    return FirstFailure("found", culprit, trials.results[culprit.tree], is_first, len(trials.results))
 
 
 def _ends(versions: Sequence[Version]) -> list[Version]:
@@ -68,7 +68,7 @@ class _Trials:
                 return version
         return None
 
-    async def halve(self, failing: Version, base: Version) -> Version:
+    async def search(self, failing: Version, base: Version) -> Version:
         """A version that fails while its parents pass."""
         chain = failing.ancestry()
         good, bad = chain.index(base) if base in chain else 0, len(chain) - 1
@@ -84,4 +84,4 @@ class _Trials:
         # A command that fails on a former base says nothing about the steps that were made on it.
         if work.base is not chain[0] and await self.fails(work.base):
             return chain[bad]
-        return await self.halve(work, base)
+        return await self.search(work, base)

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from wakeline.contracts.workspace import CommandResult
-from wakeline.launcher.history.bisection import bisect
-from wakeline.launcher.history.lineage import Version
+from wakeline.services.workspace.history.bisection import bisect
+from wakeline.services.workspace.history.lineage import Version
 
 
 def line_of(steps):

@@ -1,0 +1,185 @@
+"""Every version of a session's files, which versions each came from, and the step that made it."""
+
+from dataclasses import dataclass, field
+
+from wakeline.contracts import record
+from wakeline.contracts.agent import (
+    AgentMessage,
+    FileEdited,
+    ModelReplied,
+    Thinking,
+    ToolCompleted,
+    ToolUse,
+)
+from wakeline.contracts.base import Event
+from wakeline.contracts.conductor import (
+    GateAnswered,
+    GateOpened,
+    Takeover,
+    TaskAssigned,
+    TaskCompleted,
+    TaskCreated,
+    WorkspaceRequested,
+)
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.guardian import SteeringAcknowledged, SteeringIssued
+from wakeline.contracts.history import Step, StepApproval, StepReview
+from wakeline.contracts.reviewer import ReviewSubmitted
+from wakeline.contracts.session import BaseMoved
+from wakeline.contracts.workspace import FilesEdited, MergePrepared, SandboxSpawned, Snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """Two versions can have the same tree, as when a step undoes another."""
+
+    tree: str
+    made_by: Envelope
+    """A tool's result, a person's edit or a merge. For a base, the session's start or the sync."""
+    parent: "Version | None" = field(default=None, repr=False)
+    merged: "Version | None" = field(default=None, repr=False)
+    """For a merge, the task's work. Its `parent` is then the head."""
+
+    @property
+    def seq(self) -> int:
+        return self.made_by.seq
+
+    @property
+    def base(self) -> "Version":
+        return self.ancestry()[0]
+
+    def ancestry(self) -> list["Version"]:
+        """From the base to this version, along `parent`."""
+        chain = [self]
+        while parent := chain[-1].parent:
+            chain.append(parent)
+        return chain[::-1]
+
+
+class Lineage:
+    """The graph of a session's versions. `verb` is for the refusal of a run that has no files."""
+
+    def __init__(self, history: record.History, verb: str) -> None:
+        self.base = Version(record.opening(history, verb).repository.base_tree, history[0])
+        """After a sync, the new base."""
+        self.head = self.base
+        self.versions = [self.base]
+        """In the order that they were made."""
+        self._workspaces: dict[str, Version] = {}
+        self._task_workspaces: dict[str, str] = {}
+        self.merged_heads: list[tuple[str, Version]] = []
+        """The id of each task that changed the head, and the head that it made."""
+        self.rolled_back: set[Version] = set()
+        """The steps that the guardian undid."""
+        self._requested: dict[str, Version] = {}
+        self._merges: dict[str | None, Version] = {}
+        for envelope in history:
+            self._fold(envelope)
+
+    def _held_by(self, workspace_id: str) -> Version:
+        """What a workspace holds, or will hold once it has been reset."""
+        return self._requested.get(workspace_id) or self._workspaces.get(workspace_id, self.head)
+
+    def _fold(self, envelope: Envelope) -> None:
+        match event := envelope.event:
+            case TaskCreated():
+                self._task_workspaces.pop(event.task_id, None)
+            case TaskAssigned(takeover=Takeover(cause="rollback")):
+                kept = self._held_by(event.workspace_id).ancestry()
+                self.rolled_back |= set(self._work_of(event.task_id).ancestry()) - set(kept)
+                self._task_workspaces[event.task_id] = event.workspace_id
+            case TaskAssigned():
+                self._task_workspaces[event.task_id] = event.workspace_id
+            case WorkspaceRequested():
+                self._requested[event.workspace_id] = self._find(event.tree, self._merges.get(event.task_id), self.head)
+            case SandboxSpawned() if event.workspace_id in self._requested:
+                self._workspaces[event.workspace_id] = self._requested.pop(event.workspace_id)
+            case ToolCompleted(snapshot=Snapshot() as snapshot, workspace_id=str(name)):
+                parent = self._find(snapshot.parent, self._workspaces.get(name))
+                self._workspaces[name] = self._add(Version(snapshot.tree, envelope, parent))
+            case FilesEdited():
+                parent = self._find(event.snapshot.parent, self._held_by(event.workspace_id))
+                self._requested.pop(event.workspace_id, None)
+                self._workspaces[event.workspace_id] = self._add(Version(event.snapshot.tree, envelope, parent))
+            case BaseMoved():
+                self.base = self.head = self._add(Version(event.repository.base_tree, envelope))
+            case MergePrepared():
+                merge = Version(event.tree, envelope, self._find(event.head, self.head), self._work_of(event.task_id))
+                self._merges[event.task_id] = self._add(merge)
+            case TaskCompleted(commit_message=str()):
+                work, merged = self._work_of(event.task_id), self._merges.get(event.task_id)
+                self.head = self._find(event.tree, *((work, merged) if work.base is self.base else (merged, work)))
+                self.merged_heads.append((event.task_id, self.head))
+
+    def _work_of(self, task_id: str) -> Version:
+        return self._held_by(self._task_workspaces[task_id])
+
+    def _add(self, version: Version) -> Version:
+        self.versions.append(version)
+        return version
+
+    def _find(self, tree: str, *likely: Version | None) -> Version:
+        candidates = (version for group in (likely, reversed(self.versions)) for version in group)
+        return next(version for version in candidates if version and version.tree == tree)
+
+
+def step_of(history: record.History, made_by: Envelope) -> Step:
+    """Describes the event that made a version."""
+    task_id = made_by.data["task_id"]
+    events = [envelope.event for envelope in record.through(history, made_by.append_end)]
+    title = [event.spec.title for event in events if isinstance(event, TaskCreated) and event.task_id == task_id][-1]
+    step = Step(kind="merge", seq=made_by.seq, session_id=made_by.session_id, task_id=task_id, task_title=title)
+    if isinstance(edit := made_by.event, FilesEdited):
+        return step.model_copy(update={"kind": "edit", "edited_by": edit.by, "diff": edit.diff})
+    if not isinstance(result := made_by.event, ToolCompleted):
+        return step
+    own = [event for event in events if getattr(event, "agent_id", None) == result.agent_id]
+    use = [event for event in own if isinstance(event, ToolUse)][-1]
+    details = {
+        "kind": "call",
+        "agent_id": result.agent_id,
+        "tool": use.tool,
+        "input": use.input,
+        "edits": tuple(event for event in own if isinstance(event, FileEdited) and event.call_id == result.call_id),
+    }
+    return step.model_copy(update=details | _origin(events, own))
+
+
+def _origin(events: list[Event], own: list[Event]) -> dict[str, object]:
+    """What asked for an agent's latest call: its model, or an intervention."""
+    for event in reversed(own):
+        match event:
+            case ModelReplied(step=step, model=model):
+                words = [each.text for each in own if isinstance(each, Thinking | AgentMessage) and each.step == step]
+                return {"step": step, "model": model, "reasoning": "\n\n".join(words)}
+            case SteeringAcknowledged(steering_id=name) if event.call:
+                issued = next(each for each in events if isinstance(each, SteeringIssued) and each.steering_id == name)
+                return {"injected_by": issued.by, "reasoning": issued.text}
+    return {}
+
+
+def verdicts_on(history: record.History, step: Step) -> tuple[list[StepReview], list[StepApproval]]:
+    """The reviews and answers between a step and its task's merge, with those on its plan and on the whole result."""
+    reviews: list[StepReview] = []
+    approvals: list[StepApproval] = []
+    kinds: dict[str, str] = {}
+    plan: list[StepApproval] = []
+    is_merged = False
+    for envelope, task_id in record.with_tasks(history):
+        is_later = task_id == step.task_id and envelope.seq > step.seq and not is_merged
+        match event := envelope.event:
+            case GateOpened():
+                kinds[event.gate_id] = event.kind
+            case GateAnswered() if kinds.get(event.gate_id) == "plan":
+                plan = [StepApproval(**dict(event), seq=envelope.seq)]
+            case GateAnswered() if is_merged and kinds.get(event.gate_id) == "final":
+                approvals.append(StepApproval(**dict(event), seq=envelope.seq))
+            case TaskCreated() if task_id == step.task_id and not is_merged:
+                approvals = list(plan)
+            case GateAnswered() if is_later and kinds.get(event.gate_id) == "task":
+                approvals.append(StepApproval(**dict(event), seq=envelope.seq))
+            case ReviewSubmitted() if is_later:
+                reviews.append(StepReview(**dict(event), seq=envelope.seq))
+            case TaskCompleted() if is_later:
+                is_merged = True
+    return reviews, approvals

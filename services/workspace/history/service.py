@@ -1,0 +1,169 @@
+"""Answers the gateway's requests for a recorded session's diff, its files at an event, blame and branches."""
+
+import asyncio
+import io
+import os
+import tarfile
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+from wakeline.contracts import history as api
+from wakeline.contracts import record
+from wakeline.contracts.base import Message, Refused
+from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
+from wakeline.contracts.workspace import BranchDelivered
+from wakeline.event_store.client import Log
+from wakeline.services.kit.commit_messages import commit_message, slug
+from wakeline.services.kit.git import GitFailed, printable
+from wakeline.services.workspace.git import patches, reading
+from wakeline.services.workspace.git.clone import LINK, SUBMODULE, Clone, Entry
+from wakeline.services.workspace.git.delivery import deliver, pack_delivery
+from wakeline.services.workspace.git.locating import named_root, usable_root
+from wakeline.services.workspace.history.line_origin import find_line_origin
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of, read_history
+
+UNFINISHED = "This task is unfinished: it was not merged, and may not have passed its checks or reviews."
+
+
+async def answer(log: Log, cache: Path, request: api.HistoryRequest) -> Message | IO[bytes]:
+    match request:
+        case api.FindLineOrigin():
+            return await find_line_origin(log, cache, request)
+        case api.ReadSessionDiff():
+            history = await read_history(log, request.session_id, "compared with its base")
+            root = await named_root(history, request.repo)
+            return await _diff(await asyncio.to_thread(RecordedTrees, log, cache, history, root), request)
+        case api.ReadFilesAtEvent():
+            history = await read_history(log, request.session_id, "checked out")
+            root = await named_root(history, request.repo)
+            history = record.through(history, record.event_at(history, request.at or history[-1].seq).seq)
+            return await _files(await asyncio.to_thread(RecordedTrees, log, cache, history, root), request)
+        case api.MakeBranches():
+            history = await read_history(log, request.session_id, "put on a branch")
+            # The owner of an uploaded repository makes the branch, so `repo` is then a folder of their machine.
+            root = await usable_root(log, cache, history, None if record.repository(history).pack else request.repo)
+            return await _branches(await asyncio.to_thread(RecordedTrees, log, cache, history, root), request.task_id)
+
+
+async def _diff(trees: RecordedTrees, query: api.DiffQuery) -> api.SessionDiff:
+    """The patches are not masked here. That is for the gateway and its client, which each know their own secrets."""
+    session, unmerged = trees.session, list[api.UnmergedTask]()
+    if query.task_id is None:
+        before, (after, unmerged) = session.base, await _all_work(trees)
+    else:
+        before, after = change_of(session, session.task(query.task_id))
+    await trees.restore(before, after)
+    is_binary = query.patches == "binary"
+    files = await asyncio.to_thread(reading.diff, trees.clone, before, after, None)
+    return api.SessionDiff(
+        before=before,
+        after=after,
+        files=tuple(api.PatchedFile(**dict(file), patch="" if is_binary else patch) for file, patch in files),
+        unmerged=tuple(unmerged),
+        binary_patch=await asyncio.to_thread(patches.exact, trees.clone, before, after) if is_binary else b"",
+    )
+
+
+async def _all_work(trees: RecordedTrees) -> tuple[str, list[api.UnmergedTask]]:
+    """The merged work, with that of each task which is still under way and does not conflict with it."""
+    session, unmerged = trees.session, []
+    tree = session.head
+    for task in sorted(session.tasks.values(), key=lambda task: (task.phase != "merging", task.queued_at)):
+        before, after = change_of(session, task)
+        if task.phase == "done" or before == after:
+            continue
+        merged, conflicts = await trees.combine(before, tree, after) if task.is_active else (tree, [])
+        included = task.is_active and not conflicts
+        tree = merged if included else tree
+        unmerged.append(api.UnmergedTask(task_id=task.id, phase=task.phase, included=included, conflicts=conflicts))
+    return tree, unmerged
+
+
+async def _files(trees: RecordedTrees, request: api.ReadFilesAtEvent) -> api.FilesAtEvent | IO[bytes]:
+    tree, description = await asyncio.to_thread(trees.last_event_tree)
+    await trees.restore(tree)
+    clone, last = trees.clone, trees.history[-1]
+    entries, gaps = await asyncio.to_thread(trees.files_of, tree)
+    if request.path is not None:
+        entry = entries.get(await asyncio.to_thread(trees.exact_path, tree, request.path))
+        if entry is None or entry.mode == SUBMODULE:
+            raise Refused("not_found", f"{description} has no file {request.path[:300]!r} at event {last.seq}")
+        return io.BytesIO(await asyncio.to_thread(clone.read, entry.id))
+    missing = [api.MissingFile(path=gap.path, cause=gap.cause, is_left_out=not gap.stand_in) for gap in gaps]
+    about = api.FilesAtEvent(seq=last.seq, tree=tree, description=description, missing=missing)
+    if request.as_archive:
+        return await asyncio.to_thread(_archive, clone, entries, about, int(last.time.timestamp()))
+    sizes = await asyncio.to_thread(clone.sizes, [entry.id for entry in entries.values()])
+    files = zip(map(printable, entries), entries.values(), sizes, strict=True)
+    listed = tuple(api.ListedFile(path=path, mode=entry.mode, size=size) for path, entry, size in files)
+    return about.model_copy(update={"files": listed})
+
+
+def _archive(clone: Clone, entries: Mapping[str, Entry], about: api.FilesAtEvent, seconds: int) -> IO[bytes]:
+    """Not `git archive`, which obeys the tree's `export-ignore` and leaves out submodules. It all goes through disk."""
+    blobs = "".join(f"{entry.id}\n" for entry in entries.values() if entry.mode != SUBMODULE)
+    archive, header = tempfile.TemporaryFile(dir=clone.path), {"comment": about.model_dump_json()}  # noqa: SIM115
+    with (
+        tempfile.TemporaryFile(dir=clone.path) as contents,
+        tarfile.open(None, "w", archive, pax_headers=header) as tar,
+    ):
+        clone.git.write_to(contents, "cat-file", "--batch=%(objectsize)", stdin=blobs.encode())
+        # The root comes first, since an archive with a header and no member cannot be read.
+        for path, mode in [(".", SUBMODULE), *((path, entry.mode) for path, entry in entries.items())]:
+            member = tarfile.TarInfo(path)
+            member.mode, member.mtime = 0o644 if mode == "100644" else 0o755, seconds
+            if mode == SUBMODULE:
+                member.type = tarfile.DIRTYPE
+            elif mode == LINK:
+                member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(contents.read(int(contents.readline())))
+            else:
+                member.size = int(contents.readline())
+            tar.addfile(member, contents)
+            contents.read(mode != SUBMODULE)  # git ends each blob with a newline.
+    archive.seek(0)
+    return archive
+
+
+async def _branches(trees: RecordedTrees, task_id: str | None) -> api.Branches:
+    clone, seconds = trees.clone, int(trees.history[-1].time.timestamp())
+    if not (planned := await _plan_branches(trees, task_id)):
+        raise Refused("conflict", f"{task_id or 'session ' + trees.session.id} has changed no file")
+    branches, packs = [], []
+    for name, commits in planned.items():
+        await trees.restore(*(commit.tree for commit in commits))
+        request = DeliveryRequested(branch=name, commits=commits)
+        try:
+            if clone.repository.pack:
+                made, pack = await asyncio.to_thread(pack_delivery, clone, request, seconds)
+                packs.append(pack)
+            else:
+                made = await asyncio.to_thread(deliver, clone, request, seconds)
+        except GitFailed as error:
+            raise Refused("setup", f"git cannot make the branch {name}: {error}") from error
+        branches.append(made)
+    return api.Branches(repo=clone.repository.root, branches=branches, packs=packs)
+
+
+async def _plan_branches(trees: RecordedTrees, task_id: str | None) -> dict[str, tuple[PlannedCommit, ...]]:
+    """The merged commits, and one for each other task. A task that conflicts with those gets a branch of its own."""
+    session = trees.session
+    name = f"unfinished/{slug(session.start.goal)}-{session.id}"
+    # Commits that were delivered keep their times, and so their ids.
+    merged = session.dated if isinstance(session.delivery, BranchDelivered) else session.commits
+    commits, apart = merged, {}
+    for task in [session.task(task_id)] if task_id else session.tasks.values():
+        before, after = change_of(session, task)
+        if task.phase == "done" or before == after:
+            continue
+        head = commits[-1].tree if commits else session.base
+        tree, conflicts = await trees.combine(before, head, after)
+        message = commit_message(session.id, task.spec, UNFINISHED, session.start.repository, ())
+        if conflicts:
+            count = max((n for n, commit in enumerate(merged, 1) if commit.tree == before), default=0)
+            apart[f"{name}-{slug(task.id)}"] = (*merged[:count], PlannedCommit(tree=after, message=message))
+        elif tree != head:
+            commits += (PlannedCommit(tree=tree, message=message),)
+    together = f"{name}-{slug(task_id)}" if task_id else name
+    return ({together: commits} if commits else {}) | apart
