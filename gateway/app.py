@@ -17,7 +17,7 @@ from wakeline.contracts.base import Message, Refused, Unavailable
 from wakeline.contracts.gateway import API, FEED, FeedQuery, Recorded
 from wakeline.gateway import documents
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication, problem_response
-from wakeline.gateway.dashboard.mount import STATIC, Assets, Entrance
+from wakeline.gateway.dashboard.mount import STATIC, Assets, DashboardApp
 from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
 from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
 from wakeline.gateway.problems import problem_of
@@ -49,7 +49,7 @@ def create_app(gateway: Gateway, token: str, feed: FeedLimits, names: Collection
         ],
         exception_handlers=dict.fromkeys((Refused, ValidationError, Unavailable, HTTPException, Exception), _fail),
     )
-    app.router.default = Entrance(gateway, previews)
+    app.router.default = DashboardApp(gateway, previews)
     return app
 
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager
 
 import uvicorn
 from starlette.routing import BaseRoute, Router
@@ -41,9 +41,10 @@ async def serve_gateway(
     app = Router(open_routes, redirect_slashes=False, default=create_app(gateway, token, feed or FeedLimits(), names))
     async with (
         serve_app(app, host, port) as url,
-        gateway.log.bus.subscribe(heartbeat_subject(), Heartbeat, gateway.pulse.hear),
+        gateway.log.bus.subscribe(heartbeat_subject(), Heartbeat, gateway.heartbeats.add),
     ):
-        yield url
+        with closing(gateway.sessions):
+            yield url
 
 
 @asynccontextmanager

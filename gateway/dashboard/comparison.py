@@ -9,7 +9,7 @@ from wakeline.contracts import agent, session
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView, Spend
 from wakeline.contracts.model.spend import add_charge
-from wakeline.gateway.dashboard.replay_index import Reel
+from wakeline.gateway.dashboard.replay import ReplayIndex
 from wakeline.gateway.views.session import describe_call
 
 
@@ -37,7 +37,7 @@ class Side:
     """By agent."""
 
 
-class Parting(NamedTuple):
+class FirstDifference(NamedTuple):
     """An agent's first call that differs. None is a side on which it has made no further call."""
 
     agent_id: str
@@ -56,31 +56,32 @@ class Comparison:
         return sorted({*self.parent.files, *self.fork.files})
 
     @property
-    def parting(self) -> Parting | None:
+    def first_difference(self) -> FirstDifference | None:
         """Agents interleave by chance, so each is compared only with itself."""
         agents = dict.fromkeys((*self.fork.calls, *self.parent.calls))
-        partings = filter(None, map(self._parting, agents))
-        return min(partings, key=lambda each: (each.fork is None, each.fork.seq if each.fork else 0), default=None)
+        differences = filter(None, map(self._first_difference, agents))
+        return min(differences, key=lambda each: (each.fork is None, each.fork.seq if each.fork else 0), default=None)
 
-    def _parting(self, agent_id: str) -> Parting | None:
+    def _first_difference(self, agent_id: str) -> FirstDifference | None:
         theirs, ours = iter(self.parent.calls.get(agent_id, ())), iter(self.fork.calls.get(agent_id, ()))
         while any(pair := (next(theirs, None), next(ours, None))):
             old, new = pair
             if not (old and new) or (old.use.tool, old.use.input) != (new.use.tool, new.use.input):
-                return Parting(agent_id, old, new)
+                return FirstDifference(agent_id, old, new)
         return None
 
 
-def compare(parent: Reel, fork: Reel) -> Comparison:
+def compare(parent: ReplayIndex, fork: ReplayIndex) -> Comparison:
     return Comparison(fork.envelopes[fork.own_from - 1], _side(parent, fork.own_from), _side(fork, fork.own_from))
 
 
-def _side(reel: Reel, first: int) -> Side:
+def _side(index: ReplayIndex, first: int) -> Side:
     replies: list[agent.ModelReplied] = []
     messages: list[str] = []
     files: dict[str, Edited] = {}
     calls: defaultdict[str, list[Call]] = defaultdict(list)
-    for envelope in reel.envelopes[first:]:
+    events = [each for each in index.envelopes[first:] if not each.is_newer_version]
+    for envelope in events:
         match event := envelope.event:
             case agent.ModelReplied():
                 replies.append(event)
@@ -91,5 +92,5 @@ def _side(reel: Reel, first: int) -> Side:
             case agent.FileEdited():
                 added, removed, diffs = files.get(event.path, Edited())
                 files[event.path] = Edited(added + event.added, removed + event.removed, (*diffs, event.diff))
-    cost = reduce(add_charge, (each.event for each in reel.envelopes[first:]), Spend()).cost_usd
-    return Side(reel.latest, len(replies), cost, sorted({reply.model for reply in replies}), messages, files, calls)
+    cost = reduce(add_charge, (each.event for each in events), Spend()).cost_usd
+    return Side(index.latest, len(replies), cost, sorted({reply.model for reply in replies}), messages, files, calls)

@@ -40,7 +40,7 @@ class Assets(StaticFiles):
         return response
 
 
-class Entrance:
+class DashboardApp:
     """Takes every request that the API has no route for."""
 
     def __init__(self, gateway: Gateway, previews: Previews) -> None:

@@ -1,33 +1,109 @@
-"""Finds the pages, and serves them."""
+"""What a page is, what its handler is given, and the application that finds the pages and serves them."""
 
+import asyncio
 import pkgutil
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
+from typing import Any, Literal, TypeVar
+from urllib.parse import urlencode
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from wakeline.contracts.base import Refused, Unavailable
+from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.health import HealthQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.gateway.auth import problem_response
 from wakeline.gateway.dashboard import pages
+from wakeline.gateway.dashboard.details import SessionDetails
 from wakeline.gateway.dashboard.mount import HEADERS
-from wakeline.gateway.dashboard.page import Page, Visit
 from wakeline.gateway.dashboard.previews import Previews
-from wakeline.gateway.dashboard.progress import Tracker
-from wakeline.gateway.dashboard.reels import Reels
+from wakeline.gateway.dashboard.replay import ReplayIndex
+from wakeline.gateway.dashboard.templating import TEMPLATES
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.rest.sessions import get_health
+from wakeline.gateway.views.sessions import with_liveness
+
+Model = TypeVar("Model", bound=BaseModel)
+
+OVERVIEW_SECONDS = 0.3
+"""How long a page waits for the index of all sessions, which only the health figure in its header needs."""
+RENDERER = ThreadPoolExecutor(1, "dashboard")
+"""Highlighting is too slow for an event loop that the store may share. One thread, as lexers compile on first use."""
+
+
+@dataclass(frozen=True)
+class PageContext:
+    """One request for a page, with what its handler and its template need."""
+
+    gateway: Gateway
+    previews: Previews
+    request: Request
+    seq: int
+    """The head of the log before anything was read for this page. The page follows the feed from here."""
+    log_id: str
+    pinned: Mapping[str, object] = field(default_factory=dict)
+    """Parameters that the page chose, as the URL left them out. Its address and its links then name them."""
+
+    @property
+    def is_refresh(self) -> bool:
+        """The page is open already, and will use only the parts that are marked `data-live`."""
+        return "wakeline-refresh" in self.request.headers
+
+    def query(self, model: type[Model]) -> Model:
+        """The parameters that the model has. A form's empty fields count as absent."""
+        given = self.request.query_params
+        return model.model_validate({name: given[name] for name in model.model_fields if given.get(name)})
+
+    def link(self, **changes: object) -> str:
+        """This page's URL with some parameters changed. None drops one."""
+        wanted = {**self.request.query_params, **self.pinned, **changes}
+        parameters = {name: value for name, value in wanted.items() if value}
+        return self.request.url.path + (f"?{urlencode(parameters)}" if parameters else "")
+
+    async def all_sessions(self) -> list[SessionView]:
+        """Newest first, with no agents, steps or spend."""
+        return [cached.view for cached in (await self.gateway.sessions.index()).values()][::-1]
+
+    async def session(self, session_id: str) -> tuple[SessionView, SessionDetails]:
+        cached = await self.gateway.sessions.session(session_id, SessionDetails)
+        view, details = cached.view, cached.extension(SessionDetails).snapshot()
+        return await with_liveness(self.gateway.log, view), details
+
+    async def replay_index(self, session_id: str) -> ReplayIndex:
+        """It grows on the event loop, so a template may be given only what was taken from it."""
+        return (await self.gateway.sessions.session(session_id, ReplayIndex)).extension(ReplayIndex)
+
+    async def page(self, template: str, **values: Any) -> Response:
+        """For a template that extends `layout.html`."""
+        has_index = await self.gateway.sessions.has_index_within(OVERVIEW_SECONDS)
+        overview = await get_health(self.gateway, HealthQuery()) if has_index else None
+        return await self.fragment(template, overview=overview, **values)
+
+    async def fragment(self, template: str, **values: Any) -> Response:
+        render = partial(TEMPLATES.get_template(template).render, context=self, **values)
+        return HTMLResponse(await asyncio.get_running_loop().run_in_executor(RENDERER, render))
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str
+    handle: Callable[..., Awaitable[Response]]
+    """Called with a `PageContext`, and the path's parameters by name."""
+    method: Literal["GET", "POST"] = "GET"
 
 
 def create_site(gateway: Gateway, previews: Previews) -> Starlette:
-    begin = partial(Visit, gateway, previews, Tracker(gateway.log), Reels(gateway.log), seq=0, log_id="")
+    begin = partial(PageContext, gateway, previews, seq=0, log_id="")
     failures = (Refused, ValidationError, Unavailable, HTTPException, Exception)
     return Starlette(
         routes=[Route(page.path, partial(_respond, begin, page), methods=[page.method]) for page in _pages()],
@@ -40,17 +116,17 @@ def _pages() -> Iterator[Page]:
         yield from import_module(module.name).PAGES
 
 
-async def _respond(begin: partial[Visit], page: Page, request: Request) -> Response:
-    visit = begin(request)
-    now = await visit.gateway.log.page(ReadEvents(limit=0))
-    response = await page.handle(replace(visit, seq=now.head, log_id=now.log_id), **request.path_params)
+async def _respond(begin: partial[PageContext], page: Page, request: Request) -> Response:
+    context = begin(request)
+    now = await context.gateway.log.page(ReadEvents(limit=0))
+    response = await page.handle(replace(context, seq=now.head, log_id=now.log_id), **request.path_params)
     response.headers.update(HEADERS)
     # This also keeps a preview from taking its frame to any other server.
     response.headers["Content-Security-Policy"] += f"; frame-src http://*.localhost:{request.url.port or 80}"
     return response
 
 
-async def _fail(begin: partial[Visit], request: Request, error: Exception) -> Response:
+async def _fail(begin: partial[PageContext], request: Request, error: Exception) -> Response:
     problem = problem_of(error)
     if request.method != "GET":
         return problem_response(problem)

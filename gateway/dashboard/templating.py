@@ -8,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.gateway import API
-from wakeline.gateway.dashboard import diffs, markup
+from wakeline.gateway.dashboard import markup
 from wakeline.gateway.dashboard.mount import FOLDER
 from wakeline.gateway.views import wording
 
@@ -74,8 +74,8 @@ TEMPLATES.filters.update(
     ago=ago,
     branch_command=wording.branch_command,
     changed_files=read_diff,
-    rows=diffs.rows,
-    row_pairs=diffs.row_pairs,
+    rows=markup.rows,
+    row_pairs=markup.row_pairs,
     counted=wording.counted,
     dollars=dollars,
     expectation_heading=wording.expectation_heading,

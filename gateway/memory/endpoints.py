@@ -123,12 +123,13 @@ async def _suggestion(gateway: Gateway, query: api.ContextQuery, task_id: str) -
 
 
 async def _on_board(gateway: Gateway, name: str) -> api.BoardTask | None:
-    entry = (await gateway.directory.entries()).get(name.partition(".")[0])
-    task = next((task for task in entry.board.tasks if task.id == name), None) if entry else None
-    if not (entry and task and entry.board.repository):
+    session_id = name.partition(".")[0]
+    entry = (await gateway.sessions.index(session_id)).get(session_id)
+    task = next((task for task in entry.view.tasks if task.id == name), None) if entry else None
+    if not (entry and task and entry.view.repository):
         return None
     return api.BoardTask(
-        project=entry.board.repository.identity,
+        project=entry.view.repository.identity,
         description=f"{task.title}\n\n{task.description}"[: api.MAX_TEXT_CHARS // 10],
         is_settled=task.phase in SETTLED,
     )

@@ -43,7 +43,7 @@ async def ask(gateway: Gateway, body: Ask, key: str | None) -> Asked:
 
 async def change_profile(gateway: Gateway, body: NewProfile, session_id: str) -> api.Recorded:
     """Swap the profile of a running session. Each agent takes it up between two steps."""
-    session = await sessions.current_view(gateway.log, session_id)
+    session = await gateway.sessions.view(session_id)
     if session.status != "running" or session.worker is None:
         remedy = "; `wakeline resume --profile` continues it with another" if session.is_unfinished else ""
         raise Refused("conflict", f"session {session_id} is not running{remedy}")
@@ -88,7 +88,7 @@ async def _about_sessions(gateway: Gateway, body: Ask, intent: Intent, but: str 
     if intent == "resume":
         return await _resume(gateway, body, [each for each in found if named or _is_in(each, body.repo)])
     found.sort(key=lambda each: not each.is_unfinished)
-    views = [await sessions.current_view(gateway.log, each.session_id) for each in found[:SESSIONS_SHOWN]]
+    views = [await gateway.sessions.view(each.session_id) for each in found[:SESSIONS_SHOWN]]
     nothing = f"There is no session {named}." if named else "There are no sessions yet."
     return Asked(intent="status", reply="\n\n".join(map(_standing, views)) or nothing)
 

@@ -22,10 +22,10 @@ async def submit(gateway: Gateway, session_id: str, command: commands.Command) -
     """Decides on the session as it stands, and again if what the decision rests on changes before it is stored."""
 
     async def attempt() -> api.Recorded:
-        state = await sessions.recorded_state(gateway.log, session_id)
+        state = (await gateway.sessions.session(session_id)).state
         session = state.model
         if isinstance(command, commands.Pause | commands.Unpause):
-            current = await sessions.as_it_is(gateway.log, state.view)
+            current = await sessions.with_liveness(gateway.log, state.view)
             session = replace(session, is_interrupted=current.status != "running")
         events = commands.decide(command, session)
         streams = (f"{session_id}/{name}" for name in _streams_relied_on(command, events))

@@ -14,8 +14,8 @@ from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.gateway import MAX_BODY_BYTES
 from wakeline.contracts.github import GitHubAccess
 from wakeline.event_store.client import Log
-from wakeline.gateway.views.health.pulse import Pulse
-from wakeline.gateway.views.session_index import Directory
+from wakeline.gateway.views.cache import SessionCache
+from wakeline.gateway.views.supervision import Heartbeats
 
 
 class Gateway:
@@ -27,8 +27,8 @@ class Gateway:
         """Hosts the sessions whose requests name no worker."""
         self.github = github or GitHubAccess()
         """The server's own token. A home's host has none, since it serves every shell, whichever one started it."""
-        self.pulse = Pulse(datetime.now(UTC))
-        self.directory = Directory(log)
+        self.heartbeats = Heartbeats(datetime.now(UTC))
+        self.sessions = SessionCache(log)
         self.request_id: str | None = None
         """For a request with an `Idempotency-Key`: the id for the first event that it records."""
 

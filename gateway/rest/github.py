@@ -41,7 +41,7 @@ async def ask_for_pull_request(gateway: Gateway, body: api.PullRequestWish, sess
 
 async def publish_pull_request(gateway: Gateway, body: api.NewPullRequest, session_id: str) -> PullRequestPublished:
     """Push the session's branch, never by force, and open or update its draft pull request."""
-    session = await sessions.recorded_view(gateway.log, session_id)
+    session = (await gateway.sessions.session(session_id)).view
     branch = api.remote_branch(session, await _pulled(gateway.log, session_id))
     async with _repository(gateway, body, session) as (repository, log):
         if (pushed := body.pushed) is None:
@@ -57,7 +57,7 @@ async def publish_pull_request(gateway: Gateway, body: api.NewPullRequest, sessi
 
 async def read_feedback(gateway: Gateway, body: api.GitHubRequest, session_id: str) -> api.Feedback:
     """Read the pull request's comments and failed checks that no ancestor of this session, nor it, was given."""
-    session = await sessions.recorded_view(gateway.log, session_id)
+    session = (await gateway.sessions.session(session_id)).view
     branch = api.remote_branch(session, await _pulled(gateway.log, session_id))
     branch = session.pull_request.branch if session.pull_request else branch
     history = await gateway.log.history(session_id)
@@ -83,7 +83,7 @@ async def record_feedback(gateway: Gateway, body: api.TakenFeedback, session_id:
 
 async def file_issue(gateway: Gateway, body: api.GitHubRequest, session_id: str, discovery_id: str) -> IssueFiled:
     """File a discovery as an issue. A repeat gives the same issue."""
-    session = await sessions.recorded_view(gateway.log, session_id)
+    session = (await gateway.sessions.session(session_id)).view
     discovery = discovery_of(session.discoveries, discovery_id)
     filed = next((issue for issue in session.issues if issue.discovery_id == discovery_id), None)
     if filed is None:

@@ -6,12 +6,10 @@ from datetime import UTC, datetime
 from wakeline.contracts import gateway as api
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.oversight import DiscoveryPage
-from wakeline.contracts.record import no_such_session
 from wakeline.gateway.rest.endpoint import Gateway
-from wakeline.gateway.views import listings, sessions
-from wakeline.gateway.views.health import figures
-from wakeline.gateway.views.session_index import Entry
-from wakeline.gateway.views.task_history import task_history
+from wakeline.gateway.views import listings, sessions, supervision
+from wakeline.gateway.views.cache import CachedSession
+from wakeline.gateway.views.listings import task_history
 
 
 async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.SessionPage:
@@ -21,36 +19,36 @@ async def list_sessions(gateway: Gateway, query: api.SessionQuery) -> api.Sessio
 
 async def get_session(gateway: Gateway, _: api.NoInput, session_id: str) -> api.SessionView:
     """Show a session's tasks, agents, open gates, pauses and spend."""
-    return await sessions.current_view(gateway.log, session_id)
+    return await gateway.sessions.view(session_id)
 
 
 async def list_tasks(gateway: Gateway, query: api.TaskQuery) -> api.TaskPage:
     """List tasks, from the newest session to the oldest."""
-    return listings.tasks(await gateway.directory.entries(), query)
+    return listings.tasks(await gateway.sessions.index(query.session_id), query)
 
 
 async def get_task(gateway: Gateway, _: api.NoInput, task: str) -> api.TaskView:
     """Show a task, with its steps and spend."""
     session_id, _dot, task_id = task.partition(".")
-    return listings.task_of(await sessions.recorded_view(gateway.log, session_id), task_id)
+    return listings.task_of((await gateway.sessions.session(session_id)).view, task_id)
 
 
 async def list_approvals(gateway: Gateway, query: api.Listing) -> api.GatePage:
     """List the plans and changes that wait for a person."""
-    return listings.gates(await gateway.directory.entries(), query, {"plan", "task", "final", "host"})
+    return listings.gates(await gateway.sessions.index(query.session_id), query, {"plan", "task", "final", "host"})
 
 
 async def list_questions(gateway: Gateway, query: api.Listing) -> api.GatePage:
     """List the coders' open questions."""
-    return listings.gates(await gateway.directory.entries(), query, {"question"})
+    return listings.gates(await gateway.sessions.index(query.session_id), query, {"question"})
 
 
 async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.SandboxPage:
     """List sandboxes, with a count for each status."""
-    entries = await gateway.directory.entries()
+    entries = await gateway.sessions.index(query.session_id)
     page = listings.sandboxes(entries, query)
-    boards = [entries[session_id].board for session_id in {sandbox.session_id for sandbox in page.sandboxes}]
-    current = await asyncio.gather(*(sessions.as_it_is(gateway.log, board) for board in boards))
+    boards = [entries[session_id].view for session_id in {sandbox.session_id for sandbox in page.sandboxes}]
+    current = await asyncio.gather(*(sessions.with_liveness(gateway.log, board) for board in boards))
     statuses = {session.session_id: session.status for session in current}
     listed = (one.model_copy(update={"session_status": statuses[one.session_id]}) for one in page.sandboxes)
     return page.model_copy(update={"sandboxes": tuple(listed)})
@@ -59,7 +57,7 @@ async def list_sandboxes(gateway: Gateway, query: api.SandboxQuery) -> api.Sandb
 async def get_sandbox(gateway: Gateway, _: api.NoInput, sandbox: str) -> api.SandboxDetail:
     """Show a sandbox, with its task's description."""
     entry, task = await _find(gateway, sandbox)
-    found = listings.sandbox(await sessions.as_it_is(gateway.log, entry.board), task)
+    found = listings.sandbox(await sessions.with_liveness(gateway.log, entry.view), task)
     return api.SandboxDetail(**dict(found), description=task.description, acceptance=task.acceptance)
 
 
@@ -69,25 +67,26 @@ async def sandbox_events(gateway: Gateway, query: api.HistoryQuery, sandbox: str
     return await task_history(gateway.log, entry, task.task_id, query)
 
 
-async def _find(gateway: Gateway, sandbox: str) -> tuple[Entry, api.TaskView]:
+async def _find(gateway: Gateway, sandbox: str) -> tuple[CachedSession, api.TaskView]:
     session_id, _, task_id = sandbox.partition(".")
-    if (entry := (await gateway.directory.entries()).get(session_id)) is None:
-        raise no_such_session(session_id)
-    return entry, listings.task_of(entry.board, task_id)
+    entry = await gateway.sessions.listed(session_id)
+    return entry, listings.task_of(entry.view, task_id)
 
 
 async def list_discoveries(gateway: Gateway, query: api.DiscoveryQuery) -> DiscoveryPage:
     """List what coders have found outside their tasks, from the newest session to the oldest."""
-    return listings.discoveries(await gateway.directory.entries(), query)
+    return listings.discoveries(await gateway.sessions.index(query.session_id), query)
 
 
 async def get_health(gateway: Gateway, query: HealthQuery) -> Health:
     """Show how supervision is going, in every session or in one."""
-    directory = gateway.directory
-    entries = [await directory.entry(query.session_id)] if query.session_id else (await directory.entries()).values()
-    watched = [figures.Watched(entry.board, entry.findings) for entry in entries]
-    running = [each.board for each in watched if each.board.status == "running"]
-    current = await asyncio.gather(*(sessions.as_it_is(gateway.log, board) for board in running))
+    cache = gateway.sessions
+    entries = [await cache.listed(query.session_id)] if query.session_id else (await cache.index()).values()
+    watched = [supervision.SupervisedSession(entry.view, entry.findings) for entry in entries]
+    running = [each.view for each in watched if each.view.status == "running"]
+    current = await asyncio.gather(*(sessions.with_liveness(gateway.log, board) for board in running))
     boards = {board.session_id: board for board in current}
-    watched = [figures.Watched(boards.get(board.session_id, board), findings) for board, findings in watched]
-    return figures.measure(watched, gateway.pulse, datetime.now(UTC), query.session_id)
+    watched = [
+        supervision.SupervisedSession(boards.get(board.session_id, board), findings) for board, findings in watched
+    ]
+    return supervision.measure(watched, gateway.heartbeats, datetime.now(UTC), query.session_id)

@@ -103,4 +103,4 @@ async def ask_worker(gateway: Gateway, request: Request[Claimed]) -> Claimed:
 
 async def _at_claim(gateway: Gateway, claimed: Claimed) -> api.SessionView:
     """The session as it was then, so that following the feed from its `seq` misses nothing."""
-    return await sessions.recorded_view(gateway.log, claimed.session_id, until=claimed.seq)
+    return await gateway.sessions.view_at(claimed.session_id, claimed.seq)

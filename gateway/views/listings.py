@@ -1,17 +1,23 @@
-"""Tasks, sandboxes, discoveries and open gates across sessions: filtered, counted and paged. No I/O."""
+"""Tasks, sandboxes, discoveries and open gates across sessions, and one task's events: filtered and paged."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Collection, Iterable, Iterator, Mapping
+from contextlib import aclosing
 from itertools import islice
 from typing import TypeVar, get_args
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind, Phase
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import EventPage, HistoryQuery
 from wakeline.contracts.oversight import DiscoveryPage
-from wakeline.gateway.views.session_index import Entry
+from wakeline.contracts.store import ReadEvents
+from wakeline.event_store.client import Log
+from wakeline.gateway.feed import check_cursor
+from wakeline.gateway.views.cache import CachedSession
 
 Item = TypeVar("Item")
-Place = tuple[int, int]
+Position = tuple[int, int]
 """Where a session began, and where the item did. Neither changes, so a cursor stays good."""
 
 STATUSES: Mapping[Phase, api.SandboxStatus] = {
@@ -30,42 +36,42 @@ STATUSES: Mapping[Phase, api.SandboxStatus] = {
 }
 
 
-def tasks(entries: Mapping[str, Entry], query: api.TaskQuery) -> api.TaskPage:
-    found = ((place, task) for place, task in _matching(entries, query) if query.phase in (None, task.phase))
+def tasks(index: Mapping[str, CachedSession], query: api.TaskQuery) -> api.TaskPage:
+    found = ((place, task) for place, task in _matching(index, query) if query.phase in (None, task.phase))
     page, cursor = _page(found, query)
     return api.TaskPage(tasks=tuple(api.TaskSummary(**dict(task)) for task in page), next_cursor=cursor)
 
 
-def sandboxes(entries: Mapping[str, Entry], query: api.SandboxQuery) -> api.SandboxPage:
-    found = list(_matching(entries, query))
+def sandboxes(index: Mapping[str, CachedSession], query: api.SandboxQuery) -> api.SandboxPage:
+    found = list(_matching(index, query))
     counts = dict.fromkeys(get_args(api.SandboxStatus), 0)
     for _, task in found:
         counts[status_of(task)] += 1
     page, cursor = _page(((place, task) for place, task in found if query.status in (None, status_of(task))), query)
-    listed = tuple(sandbox(entries[task.session_id].board, task) for task in page)
+    listed = tuple(sandbox(index[task.session_id].view, task) for task in page)
     return api.SandboxPage(sandboxes=listed, total=len(found), counts=counts, next_cursor=cursor)
 
 
-def gates(entries: Mapping[str, Entry], query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
+def gates(index: Mapping[str, CachedSession], query: api.Listing, kinds: Collection[GateKind]) -> api.GatePage:
     found = (
-        ((entry.begun, entry.gates[gate.gate_id].seq), (entry, gate))
-        for entry in _sessions(entries, query)
-        for gate in entry.board.gates
-        if gate.kind in kinds and entry.board.is_unfinished
+        ((cached.begun, cached.gates[gate.gate_id].seq), (cached, gate))
+        for cached in _sessions(index, query)
+        for gate in cached.view.gates
+        if gate.kind in kinds and cached.view.is_unfinished
     )
     page, cursor = _page(found, query)
     listed = (
-        api.OpenGate(session_id=entry.board.session_id, opened=entry.gates[gate.gate_id].time, gate=gate)
-        for entry, gate in page
+        api.OpenGate(session_id=cached.view.session_id, opened=cached.gates[gate.gate_id].time, gate=gate)
+        for cached, gate in page
     )
     return api.GatePage(gates=tuple(listed), next_cursor=cursor)
 
 
-def discoveries(entries: Mapping[str, Entry], query: api.DiscoveryQuery) -> DiscoveryPage:
+def discoveries(index: Mapping[str, CachedSession], query: api.DiscoveryQuery) -> DiscoveryPage:
     found = (
-        ((entry.begun, discovery.seq), discovery)
-        for entry in _sessions(entries, query)
-        for discovery in entry.board.discoveries
+        ((cached.begun, discovery.seq), discovery)
+        for cached in _sessions(index, query)
+        for discovery in cached.view.discoveries
         if query.status in (None, discovery.status)
     )
     page, cursor = _page(found, query)
@@ -89,19 +95,19 @@ def task_of(session: api.SessionView, task_id: str) -> api.TaskView:
     raise Refused("not_found", f"session {session.session_id} has no task {task_id[:100]!r}")
 
 
-def _sessions(entries: Mapping[str, Entry], query: api.Listing) -> Iterator[Entry]:
-    return (entry for session_id, entry in entries.items() if query.session_id in (None, session_id))
+def _sessions(index: Mapping[str, CachedSession], query: api.Listing) -> Iterator[CachedSession]:
+    return (cached for session_id, cached in index.items() if query.session_id in (None, session_id))
 
 
-def _matching(entries: Mapping[str, Entry], query: api.Search) -> Iterator[tuple[Place, api.TaskView]]:
+def _matching(index: Mapping[str, CachedSession], query: api.Search) -> Iterator[tuple[Position, api.TaskView]]:
     wanted = query.search.strip().casefold()
-    for entry in _sessions(entries, query):
-        for task in entry.board.tasks:
+    for cached in _sessions(index, query):
+        for task in cached.view.tasks:
             if any(wanted in (text or "").casefold() for text in (task.title, task.kind, task.id, task.workspace_id)):
-                yield (entry.begun, entry.created[task.task_id]), task
+                yield (cached.begun, cached.created[task.task_id]), task
 
 
-def _page(found: Iterable[tuple[Place, Item]], query: api.Listing) -> tuple[list[Item], str | None]:
+def _page(found: Iterable[tuple[Position, Item]], query: api.Listing) -> tuple[list[Item], str | None]:
     """The newest session first, and within one the oldest item first."""
     ordered = sorted(found, key=lambda pair: _rank(*pair[0]))
     start = _rank(*map(int, query.cursor.split("-"))) if query.cursor else None
@@ -110,5 +116,48 @@ def _page(found: Iterable[tuple[Place, Item]], query: api.Listing) -> tuple[list
     return [item for _, item in rest], cursor
 
 
-def _rank(begun: int, seq: int) -> Place:
+def _rank(begun: int, seq: int) -> Position:
     return -begun, seq
+
+
+async def task_history(log: Log, cached: CachedSession, task_id: str, query: HistoryQuery) -> EventPage:
+    """A page of one task's events, forwards or backwards, with those that it inherits through forks."""
+    now = await check_cursor(log, query)
+    head = now.head
+    backwards = query.after is None
+    after = max(query.after or 0, cached.created[task_id] - 1)
+    until = min(head, cached.merged.get(task_id, head), query.before - 1 if query.before else head)
+    span = ReadEvents(
+        after=after, until=until, types=query.event_types, newest_first=backwards, limit=max(query.limit + 1, 200)
+    )
+    found: list[Envelope] = []
+    cursor = None
+    async with aclosing(_scan(log, cached, span, until)) as envelopes:
+        async for envelope in envelopes:
+            if _task_id_of(cached, envelope) != task_id:
+                continue
+            if len(found) == query.limit:
+                cursor = found[-1].seq
+                break
+            found.append(envelope)
+    events = tuple(reversed(found) if backwards else found)
+    return EventPage(events=events, next_cursor=cursor, head=head, log_id=now.log_id)
+
+
+async def _scan(log: Log, cached: CachedSession, span: ReadEvents, until: int) -> AsyncGenerator[Envelope]:
+    lineage = list((cached.lineage | {cached.view.session_id: until}).items())
+    for session_id, last in reversed(lineage) if span.newest_first else lineage:
+        request = span.model_copy(update={"session_id": session_id, "until": min(last, until)})
+        while True:
+            page = await log.page(request)
+            for envelope in page.envelopes:
+                yield envelope
+            if not page.more:
+                break
+            seq = page.envelopes[-1].seq
+            request = request.model_copy(update={"until": seq - 1} if span.newest_first else {"after": seq})
+
+
+def _task_id_of(cached: CachedSession, envelope: Envelope) -> str | None:
+    gate = cached.gates.get(envelope.data.get("gate_id", ""))
+    return gate.task_id if gate else envelope.data.get("task_id")

@@ -1,12 +1,12 @@
-"""Reads sessions from the log, and asks their workers whether they are alive. Reading wakes none of them."""
+"""Sessions' statuses, from the few events that change them, and whether their workers are alive. Nothing is woken."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
-from wakeline.contracts.base import Unavailable
+from wakeline.contracts.base import Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary, SessionView
+from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary
 from wakeline.contracts.model.fold import fold
 from wakeline.contracts.record import no_such_session
 from wakeline.contracts.session import (
@@ -25,43 +25,32 @@ from wakeline.gateway.views import session as view
 Summary = TypeVar("Summary", bound=SessionSummary)
 
 BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
-TURNS = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
+STATUS_CHANGES = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
+STATUS_EVENTS = BEGINNINGS + STATUS_CHANGES
 LIVENESS_SECONDS = 5
-
-
-async def recorded_state(log: Log, session_id: str, *, until: int | None = None) -> view.SessionState:
-    history = await log.history(session_id, until=until)
-    if not history:
-        raise no_such_session(session_id)
-    return view.fold(history)
-
-
-async def recorded_view(log: Log, session_id: str, *, until: int | None = None) -> SessionView:
-    return (await recorded_state(log, session_id, until=until)).view
-
-
-async def current_view(log: Log, session_id: str) -> SessionView:
-    return await as_it_is(log, await recorded_view(log, session_id))
 
 
 async def summary(log: Log, session_id: str) -> SessionSummary:
     """Where the log says that a session stands."""
-    if not (turns := [each async for each in log.read(session_id=session_id, types=BEGINNINGS + TURNS)]):
+    if not (changes := [each async for each in log.read(session_id=session_id, types=STATUS_EVENTS)]):
         raise no_such_session(session_id)
-    return view.summary_of(fold(turns))
+    return view.summary_of(fold(changes))
 
 
 async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
     """Reads only the events that start, stop and resume sessions, however long their histories are."""
     found: list[SessionSummary] = []
-    async for first, turns in _lives(log, query.prefix):
+    async for first, changes in _status_events(log, query.prefix):
         if query.cursor is not None and first.seq > query.cursor:
             continue
         if len(found) == query.limit:
             return SessionPage(sessions=tuple(found), next_cursor=first.seq)
-        session = view.summary_of(fold([first, *turns]))
+        try:
+            session = view.summary_of(fold([first, *changes]))
+        except UpgradeNeeded:
+            continue  # A newer release wrote it. The other sessions can still be listed.
         if session.is_unfinished or not query.unfinished:
-            found.append(await as_it_is(log, session))
+            found.append(await with_liveness(log, session))
     return SessionPage(sessions=tuple(found), next_cursor=None)
 
 
@@ -77,25 +66,26 @@ async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
         return False
 
 
-async def _lives(log: Log, prefix: str) -> AsyncIterator[tuple[Envelope, list[Envelope]]]:
-    """Each session's first event and its turns, from the newest session to the oldest."""
-    turns: defaultdict[str, list[Envelope]] = defaultdict(list)
+async def _status_events(log: Log, prefix: str) -> AsyncIterator[tuple[Envelope, list[Envelope]]]:
+    """Each session's first event and its changes of status, from the newest session to the oldest."""
+    changes: defaultdict[str, list[Envelope]] = defaultdict(list)
     until = None
     while True:
         page = await log.page(
-            ReadEvents(session_prefix=prefix, types=BEGINNINGS + TURNS, until=until, newest_first=True, limit=200)
+            ReadEvents(session_prefix=prefix, types=STATUS_EVENTS, until=until, newest_first=True, limit=200)
         )
         for envelope in page.envelopes:
-            if envelope.type in TURNS:
-                turns[envelope.session_id].append(envelope)
+            if envelope.type in STATUS_CHANGES:
+                changes[envelope.session_id].append(envelope)
             else:
-                yield envelope, turns.pop(envelope.session_id, [])[::-1]
+                yield envelope, changes.pop(envelope.session_id, [])[::-1]
         if not page.more:
             return
         until = page.envelopes[-1].seq - 1
 
 
-async def as_it_is(log: Log, session: Summary) -> Summary:
+async def with_liveness(log: Log, session: Summary) -> Summary:
+    """A session that the log shows as running is `interrupted` if its worker does not answer."""
     if session.status != "running" or await is_hosted(log, session.worker, session.session_id):
         return session
     # The worker may have left in good order since the log was read.

@@ -2,7 +2,7 @@ from tests.gateway.story import ENDED, created, forked, gate, note, replied, sta
 from wakeline.contracts import gateway as api
 from wakeline.contracts.conductor import TaskCompleted, TaskMoved
 from wakeline.contracts.integrity import Purge
-from wakeline.gateway.views.session_index import Directory
+from wakeline.gateway.views.cache import SessionCache
 
 
 def moved(task_id, phase):
@@ -58,11 +58,11 @@ async def test_a_listing_reads_no_transcript_and_no_event_twice(log, monkeypatch
         return found
 
     monkeypatch.setattr(log, "page", counting)
-    directory = Directory(log)
-    await directory.entries()
+    cache = SessionCache(log)
+    await cache.index()
     await log.append("s1", "test", [moved("T1", "checking")])
 
-    assert (await directory.entries())["s1"].board.tasks[0].phase == "checking"
+    assert (await cache.index())["s1"].view.tasks[0].phase == "checking"
     assert read == ["SESSION_STARTED", "TASK_CREATED", "TASK_MOVED"]
 
 

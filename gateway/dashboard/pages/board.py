@@ -16,11 +16,10 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import Priority
 from wakeline.gateway.dashboard import graph
-from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.site import Page, PageContext
 from wakeline.gateway.memory.endpoints import task_context
-from wakeline.gateway.views.listings import task_of
+from wakeline.gateway.views.listings import task_history, task_of
 from wakeline.gateway.views.narration import narrate
-from wakeline.gateway.views.task_history import task_history
 
 Tab = Literal["details", "tasks", "commits", "graph", "comments", "context", "audit"]
 Status = Literal["active", "blocked", "completed"]
@@ -74,30 +73,30 @@ class Proposal:
     refusal: str = ""
 
 
-async def board(visit: Visit) -> Response:
-    filters = visit.query(Filters)
-    sessions = [each for each in await visit.boards() if each.tasks][:SESSIONS_LISTED]
+async def board(context: PageContext) -> Response:
+    filters = context.query(Filters)
+    sessions = [each for each in await context.all_sessions() if each.tasks][:SESSIONS_LISTED]
     if (session_id := filters.session_id or next((each.session_id for each in sessions), None)) is None:
-        return await visit.page("board_empty.html")
+        return await context.page("board_empty.html")
     if filters.session_id is None:
         # Every session has a T1, so without the session a task's id may have meant another's.
         unclear = {"task": None, "move": None} if len(sessions) > 1 else {}
-        visit = replace(visit, pinned={"session_id": session_id, **unclear})
+        context = replace(context, pinned={"session_id": session_id, **unclear})
         filters = filters.model_copy(update=unclear)
-    progress = await visit.progress(session_id)
-    session, model = progress.session, progress.state.model
+    session, details = await context.session(session_id)
+    model = details.model
     tasks = sorted((task for task in session.tasks if filters.admit(task)), key=_urgency)
-    return await visit.page(
+    return await context.page(
         "board.html",
         **CHOICES,
         filters=filters,
         sessions=[session, *(each for each in sessions if each.session_id != session_id)],
         session=session,
-        work=progress.work,
+        work=details.tasks,
         tasks=tasks,
         rules=moves,
         graph=graph.draw(session, {task.task_id for task in tasks}) if filters.view == "graph" else None,
-        drawer=await _drawer(visit, session, model, task_of(session, filters.task), filters.tab)
+        drawer=await _drawer(context, session, model, task_of(session, filters.task), filters.tab)
         if filters.task
         else None,
         proposal=_propose(model, task_of(session, filters.move), filters.to) if filters.move else None,
@@ -115,7 +114,9 @@ def _propose(session: Session, task: TaskView, to: Phase) -> Proposal:
         return Proposal(task, moves.COLUMN_OF[to], refusal=refused.detail)
 
 
-async def _drawer(visit: Visit, session: SessionView, model: Session, task: TaskView, tab: Tab) -> dict[str, Any]:
+async def _drawer(
+    context: PageContext, session: SessionView, model: Session, task: TaskView, tab: Tab
+) -> dict[str, Any]:
     proposals = (_propose(model, task, column.phases[0]) for column in moves.COLUMNS)
     needed_by = [other.task_id for other in session.tasks if task.task_id in other.depends_on]
     children = [other.task_id for other in session.tasks if other.parent_id == task.task_id]
@@ -131,12 +132,12 @@ async def _drawer(visit: Visit, session: SessionView, model: Session, task: Task
             near = {task.task_id, task.parent_id or "", *task.depends_on, *task.related, *needed_by, *children}
             drawer["graph"] = graph.draw(session, near)
         case "audit":
-            entry = (await visit.gateway.directory.entries())[session.session_id]
-            page = await task_history(visit.gateway.log, entry, task.task_id, HistoryQuery(limit=AUDIT_EVENTS))
+            cached = await context.gateway.sessions.listed(session.session_id)
+            page = await task_history(context.gateway.log, cached, task.task_id, HistoryQuery(limit=AUDIT_EVENTS))
             drawer["lines"] = [line for line in map(narrate, reversed(page.events)) if line and line.topic != "steps"]
         case "context":
             try:
-                drawer["context"] = await task_context(visit.gateway, ContextQuery(), task.id)
+                drawer["context"] = await task_context(context.gateway, ContextQuery(), task.id)
             except Refused as refused:
                 drawer["problem"] = refused.detail
     return drawer

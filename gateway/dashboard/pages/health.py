@@ -1,14 +1,17 @@
-"""How supervision is going, with a chart of alignment over time."""
+"""The health page, with its chart of alignment over time, and the agents of the running sessions."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from starlette.responses import Response
 
+from wakeline.contracts.agent import AUXILIARY
+from wakeline.contracts.gateway import AgentView, SessionView
 from wakeline.contracts.health import AlignmentPoint, HealthQuery
-from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.site import Page, PageContext
 from wakeline.gateway.rest.sessions import get_health
 
+STATES = ("stuck", "active", "failed", "idle")
 SERIES = 5
 """As many as the chart has colours."""
 
@@ -20,10 +23,10 @@ class Dot(NamedTuple):
     point: AlignmentPoint
 
 
-async def health(visit: Visit) -> Response:
-    found = await get_health(visit.gateway, visit.query(HealthQuery))
-    boards = await visit.boards()
-    return await visit.page("health.html", health=found, sessions=boards, series=plot(found.alignment_history))
+async def health(context: PageContext) -> Response:
+    found = await get_health(context.gateway, context.query(HealthQuery))
+    boards = await context.all_sessions()
+    return await context.page("health.html", health=found, sessions=boards, series=plot(found.alignment_history))
 
 
 def plot(points: Sequence[AlignmentPoint]) -> list[list[Dot]]:
@@ -39,4 +42,31 @@ def plot(points: Sequence[AlignmentPoint]) -> list[list[Dot]]:
     return list(lines.values())
 
 
-PAGES = (Page("/health", health),)
+async def agents(context: PageContext) -> Response:
+    query = context.query(HealthQuery)
+    health = await get_health(context.gateway, query)
+    boards = await context.all_sessions()
+    shown = [board for board in boards if board.status == "running"] or boards[:1]
+    names = [query.session_id] if query.session_id else [board.session_id for board in shown]
+    stuck = {(each.session_id, each.agent_id) for each in health.trajectories if each.is_stuck}
+    crews = []
+    for name in names:
+        session, details = await context.session(name)
+        # The guardian starts an agent for each assessment, and those would bury the rest.
+        working = [agent for agent in session.agents if agent.activity or agent.role not in AUXILIARY]
+        crew = [(agent, _state(session, agent, stuck)) for agent in working]
+        crews.append((session, details, sorted(crew, key=lambda pair: STATES.index(pair[1]))))
+    return await context.page("agents.html", query=query, sessions=boards, crews=crews, health=health)
+
+
+def _state(session: SessionView, agent: AgentView, stuck: set[tuple[str, str]]) -> str:
+    if (session.session_id, agent.agent_id) in stuck:
+        return "stuck"
+    for task in session.tasks:
+        was_replaced = any(agent.agent_id in takeover.retired for takeover in task.takeovers)
+        if was_replaced or (task.agent_id, task.phase) == (agent.agent_id, "failed"):
+            return "failed"
+    return "active" if agent.activity else "idle"
+
+
+PAGES = (Page("/health", health), Page("/agents", agents))

@@ -10,7 +10,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NoInput
 from wakeline.contracts.memory import TaskOutcome
 from wakeline.contracts.tools import MemoryType, PlaybookSection
-from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.site import Page, PageContext
 from wakeline.gateway.memory import endpoints as memory
 from wakeline.gateway.problems import problem_of
 
@@ -46,22 +46,22 @@ class Filters(BaseModel):
     """The `seq` of the last notice that was closed."""
 
 
-async def page(visit: Visit) -> Response:
-    filters, gateway = visit.query(Filters), visit.gateway
+async def page(context: PageContext) -> Response:
+    filters, gateway = context.query(Filters), context.gateway
     shown: dict[str, Any] = {"projects": (), "reflections": (), "problem": None}
     try:
         shown["projects"] = (await memory.list_projects(gateway, NoInput())).projects
         latest = api.ReflectionQuery(project=filters.project, limit=10 if filters.tab == "insights" else 1)
         shown["reflections"] = (await memory.list_reflections(gateway, latest)).reflections
-        shown |= await TABS[filters.tab](visit, filters)
+        shown |= await TABS[filters.tab](context, filters)
     except (Refused, ValidationError) as error:
         shown["problem"] = problem_of(error).detail
-    return await visit.page("memory.html", **CHOICES, filters=filters, **shown)
+    return await context.page("memory.html", **CHOICES, filters=filters, **shown)
 
 
-async def _search(visit: Visit, filters: Filters) -> dict[str, Any]:
+async def _search(context: PageContext, filters: Filters) -> dict[str, Any]:
     if filters.memory:
-        return {"memories": [await memory.get_memory(visit.gateway, NoInput(), filters.memory)], "next_offset": None}
+        return {"memories": [await memory.get_memory(context.gateway, NoInput(), filters.memory)], "next_offset": None}
     about_tasks = filters.model_dump(include={"outcome", "task_type", "agent_id"}, exclude_defaults=True)
     query = api.MemoryQuery(
         **filters.model_dump(include={"project", "retired", "offset"}),
@@ -69,7 +69,7 @@ async def _search(visit: Visit, filters: Filters) -> dict[str, Any]:
         memory_type="task" if about_tasks else filters.memory_type,
         limit=200 if about_tasks else 30,
     )
-    found = await memory.list_memories(visit.gateway, query)
+    found = await memory.list_memories(context.gateway, query)
     memories = [
         each
         for each in found.memories
@@ -78,10 +78,10 @@ async def _search(visit: Visit, filters: Filters) -> dict[str, Any]:
     return {"memories": memories, "next_offset": found.next_offset}
 
 
-async def _patterns(visit: Visit, filters: Filters) -> dict[str, Any]:
+async def _patterns(context: PageContext, filters: Filters) -> dict[str, Any]:
     task_type = filters.task_type.strip() or None
     query = api.PatternQuery(project=filters.project, task_type=task_type, retired=filters.retired, limit=50)
-    known = (await memory.list_patterns(visit.gateway, query)).root
+    known = (await memory.list_patterns(context.gateway, query)).root
     shown: dict[str, Any] = {
         "pattern_types": sorted({each.pattern_type for each in known}),
         "patterns": [
@@ -95,19 +95,19 @@ async def _patterns(visit: Visit, filters: Filters) -> dict[str, Any]:
     if filters.extract and filters.task_type_regex:
         try:
             sampling = api.Sampling(**filters.model_dump(include={"project", "task_type_regex", "min_samples"}))
-            shown["draft"] = await memory.preview_pattern(visit.gateway, sampling)
+            shown["draft"] = await memory.preview_pattern(context.gateway, sampling)
         except (Refused, ValidationError) as error:
             shown["draft_problem"] = problem_of(error).detail
     return shown
 
 
-async def _playbook(visit: Visit, filters: Filters) -> dict[str, Any]:
+async def _playbook(context: PageContext, filters: Filters) -> dict[str, Any]:
     query = api.PlaybookQuery(project=filters.project, retired=filters.retired)
-    return {"bullets": (await memory.get_playbook(visit.gateway, query)).bullets}
+    return {"bullets": (await memory.get_playbook(context.gateway, query)).bullets}
 
 
-async def _insights(visit: Visit, filters: Filters) -> dict[str, Any]:
-    return {"insights": await memory.get_insights(visit.gateway, api.Scoped(project=filters.project))}
+async def _insights(context: PageContext, filters: Filters) -> dict[str, Any]:
+    return {"insights": await memory.get_insights(context.gateway, api.Scoped(project=filters.project))}
 
 
 TABS = {"search": _search, "patterns": _patterns, "playbook": _playbook, "insights": _insights}

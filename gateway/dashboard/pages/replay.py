@@ -8,15 +8,15 @@ from starlette.responses import Response
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import Seq, SessionQuery
 from wakeline.contracts.model.board import COLUMNS
-from wakeline.gateway.dashboard import frames
+from wakeline.gateway.dashboard import replay
 from wakeline.gateway.dashboard.comparison import compare
-from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.site import OVERVIEW_SECONDS, Page, PageContext
 from wakeline.gateway.views import sessions
 
 PATCH_CHARS = 40_000
 
 
-class Place(BaseModel):
+class Moment(BaseModel):
     """With neither `at` nor `position`, the latest event."""
 
     at: Seq | None = None
@@ -25,33 +25,34 @@ class Place(BaseModel):
     lane: str | None = None
 
 
-async def choose(visit: Visit) -> Response:
-    recent = await sessions.list_sessions(visit.gateway.log, visit.query(SessionQuery))
-    return await visit.page("replay_index.html", recent=recent)
+async def choose(context: PageContext) -> Response:
+    recent = await sessions.list_sessions(context.gateway.log, context.query(SessionQuery))
+    return await context.page("replay_index.html", recent=recent)
 
 
-async def replay(visit: Visit, session_id: str) -> Response:
-    place = visit.query(Place)
-    forks = [board for board in reversed(await visit.boards()) if board.parent_id == session_id]
-    reel = await visit.reels.of(session_id)
-    if place.lane and place.lane not in reel.lanes:
-        raise Refused("not_found", f"session {session_id} has no agent {place.lane[:100]!r}")
-    position = reel.last if place.at is None else reel.position_of(place.at)
-    frame = frames.frame(reel, position if place.position is None else min(place.position, reel.last), place.lane)
+async def replay_page(context: PageContext, session_id: str) -> Response:
+    moment = context.query(Moment)
+    others = await context.all_sessions() if await context.gateway.sessions.has_index_within(OVERVIEW_SECONDS) else []
+    forks = [other for other in reversed(others) if other.parent_id == session_id]
+    index = await context.replay_index(session_id)
+    if moment.lane and moment.lane not in index.lanes:
+        raise Refused("not_found", f"session {session_id} has no agent {moment.lane[:100]!r}")
+    position = index.last if moment.at is None else index.position_of(moment.at)
+    frame = replay.frame(index, position if moment.position is None else min(moment.position, index.last), moment.lane)
     overall = {
-        "tracks": frames.tracks(reel),
-        "curve": frames.cost_curve(reel),
-        "inherited": frames.slot(reel, reel.own_from),
-        "marks": frames.MARKS,
+        "tracks": replay.tracks(index),
+        "curve": replay.cost_curve(index),
+        "inherited": replay.slot(index, index.own_from),
+        "marks": replay.MARKS,
     }
     checked = frame.changes.checked
-    patch = (await visit.gateway.log.get(checked.patch)).decode(errors="replace") if checked else ""
-    return await visit.page(
+    patch = (await context.gateway.log.get(checked.patch)).decode(errors="replace") if checked else ""
+    return await context.page(
         "replay.html",
         **overall,
-        session=await sessions.as_it_is(visit.gateway.log, reel.latest),
+        session=await sessions.with_liveness(context.gateway.log, index.latest),
         frame=frame,
-        chosen=place.lane,
+        chosen=moment.lane,
         forks=forks,
         columns=COLUMNS,
         patch=patch[:PATCH_CHARS],
@@ -59,20 +60,20 @@ async def replay(visit: Visit, session_id: str) -> Response:
     )
 
 
-async def comparison(visit: Visit, session_id: str) -> Response:
-    fork = await visit.reels.of(session_id)
+async def comparison(context: PageContext, session_id: str) -> Response:
+    fork = await context.replay_index(session_id)
     if (parent_id := fork.latest.parent_id) is None:
         raise Refused("not_found", f"session {session_id} is not a fork, so it has no parent to be compared with")
-    found = compare(await visit.reels.of(parent_id), fork)
+    found = compare(await context.replay_index(parent_id), fork)
     parent, own = [
-        replace(side, session=await sessions.as_it_is(visit.gateway.log, side.session))
+        replace(side, session=await sessions.with_liveness(context.gateway.log, side.session))
         for side in (found.parent, found.fork)
     ]
-    return await visit.page("replay_comparison.html", found=replace(found, parent=parent, fork=own))
+    return await context.page("replay_comparison.html", found=replace(found, parent=parent, fork=own))
 
 
 PAGES = (
     Page("/replay", choose),
-    Page("/replay/{session_id}", replay),
+    Page("/replay/{session_id}", replay_page),
     Page("/replay/{session_id}/compare", comparison),
 )

@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import HistoryQuery, NoInput, SandboxQuery
 from wakeline.contracts.pairing import completed, requested, with_requests
 from wakeline.gateway.dashboard.cards import Card, cards
-from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.site import Page, PageContext
 from wakeline.gateway.rest.sessions import get_sandbox, list_sandboxes, sandbox_events
 
 FIRST_EVENTS = 80
@@ -34,50 +34,54 @@ class Batch:
     has_later: bool
 
 
-async def sandboxes(visit: Visit) -> Response:
-    query = visit.query(SandboxQuery)
-    return await visit.page("sandboxes.html", query=query, found=await list_sandboxes(visit.gateway, query))
+async def sandboxes(context: PageContext) -> Response:
+    query = context.query(SandboxQuery)
+    return await context.page("sandboxes.html", query=query, found=await list_sandboxes(context.gateway, query))
 
 
-async def sandbox(visit: Visit, name: str) -> Response:
-    choice = visit.query(Choice)
-    found = await get_sandbox(visit.gateway, NoInput(), name)
+async def sandbox(context: PageContext, name: str) -> Response:
+    choice = context.query(Choice)
+    found = await get_sandbox(context.gateway, NoInput(), name)
     hosts: dict[int, str] = {}
     if found.workspace_id and found.session_status == "running":
-        hosts = await visit.previews.hosts(found.session_id, found.workspace_id)
-    return await visit.page(
+        hosts = await context.previews.hosts(found.session_id, found.workspace_id)
+    if choice.tab == "details":
+        session, details = await context.session(found.session_id)
+    else:
+        session, details = (await context.gateway.sessions.listed(found.session_id)).view, None
+    return await context.page(
         "sandbox.html",
         sandbox=found,
-        session=(await visit.gateway.directory.entries())[found.session_id].board,
+        session=session,
         tab=choice.tab,
         hosts=hosts,
         port=choice.port if choice.port in hosts else min(hosts, default=None),
-        batch=None if visit.is_refresh else await _batch(visit, name, HistoryQuery(limit=FIRST_EVENTS)),
-        progress=await visit.progress(found.session_id) if choice.tab == "details" else None,
+        batch=None if context.is_refresh else await _batch(context, name, HistoryQuery(limit=FIRST_EVENTS)),
+        details=details,
     )
 
 
-async def batch(visit: Visit, name: str) -> Response:
-    query = visit.query(HistoryQuery).model_copy(update={"limit": PAGE_EVENTS})
-    return await visit.fragment("batch.html", batch=await _batch(visit, name, query))
+async def batch(context: PageContext, name: str) -> Response:
+    query = context.query(HistoryQuery).model_copy(update={"limit": PAGE_EVENTS})
+    return await context.fragment("batch.html", batch=await _batch(context, name, query))
 
 
-async def _batch(visit: Visit, name: str, query: HistoryQuery) -> Batch:
-    page = await sandbox_events(visit.gateway, query, name)
+async def _batch(context: PageContext, name: str, query: HistoryQuery) -> Batch:
+    page = await sandbox_events(context.gateway, query, name)
     events, is_cut, forwards = list(page.events), page.next_cursor is not None, query.after is not None
     if is_cut:
         # An append is never split, so that a result stays with its edits.
         edge = events[-1 if forwards else 0].append_end
         events = [each for each in events if each.append_end != edge] or events
     return Batch(
-        cards([*await _earlier_calls(visit, name, events), *events]),
+        cards([*await _earlier_calls(context, name, events), *events]),
         before=events[0].seq if is_cut and not forwards else None,
         after=events[-1].seq if is_cut and forwards else page.head,
         has_later=is_cut and forwards,
     )
 
 
-async def _earlier_calls(visit: Visit, name: str, events: list[Envelope]) -> list[Envelope]:
+async def _earlier_calls(context: PageContext, name: str, events: list[Envelope]) -> list[Envelope]:
     """The calls whose results are among these events, and that began before them."""
     unpaired = (each for each, use in with_requests(events) if use is None and each.type == ToolCompleted.WIRE)
     missing = {completed(each.event) for each in unpaired}
@@ -86,7 +90,7 @@ async def _earlier_calls(visit: Visit, name: str, events: list[Envelope]) -> lis
         if len(found) == len(missing):
             break
         query = HistoryQuery(before=events[0].seq, event_types=(ToolUse.WIRE,), limit=limit)
-        uses = (await sandbox_events(visit.gateway, query, name)).events
+        uses = (await sandbox_events(context.gateway, query, name)).events
         found = [use for use in uses if requested(use.event) in missing]
     return found
 

@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.gateway import Seq
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
-from wakeline.gateway.dashboard.page import Page, Visit
+from wakeline.gateway.dashboard.site import Page, PageContext
 from wakeline.gateway.views.narration import Narration, Topic, narrate
 
 LINES = 80
@@ -43,11 +43,11 @@ class Filters(BaseModel):
         return is_chosen and self.search.strip().casefold() in searched.casefold()
 
 
-async def timeline(visit: Visit) -> Response:
-    filters = visit.query(Filters)
-    lines, cursor = await _lines(visit.gateway.log, filters)
-    boards = await visit.boards()
-    return await visit.page(
+async def timeline(context: PageContext) -> Response:
+    filters = context.query(Filters)
+    lines, cursor = await _lines(context.gateway.log, filters)
+    boards = await context.all_sessions()
+    return await context.page(
         "timeline.html",
         filters=filters,
         lines=lines,

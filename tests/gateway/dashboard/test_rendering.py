@@ -7,7 +7,7 @@ from tests.gateway.story import AGENT, envelopes
 from wakeline.contracts.agent import AgentStarted, SubagentInvoked, UserMessage
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.health import AlignmentPoint
-from wakeline.gateway.dashboard import diffs, markup
+from wakeline.gateway.dashboard import markup
 from wakeline.gateway.dashboard.cards import cards
 from wakeline.gateway.dashboard.pages.audit import EXAMPLES
 from wakeline.gateway.dashboard.pages.health import plot
@@ -42,7 +42,7 @@ def test_a_diff_pairs_its_lines_and_hides_nothing():
     patch = "diff --git a/q.sql b/q.sql\n+++ b/q.sql\n@@ -3,2 +3,3 @@\n a\r\n--- old\n+++ b/new\n+\u202eb\n"
 
     (file,) = read_diff(patch)
-    rows = diffs.row_pairs(file.hunks[0], file.path)
+    rows = markup.row_pairs(file.hunks[0], file.path)
 
     pairs = [[row and (row.old, row.new, row.html.striptags()) for row in pair] for pair in rows]
     assert file.path == "q.sql"

@@ -12,9 +12,8 @@ from wakeline.contracts.envelope import Heartbeat, heartbeat_subject
 from wakeline.contracts.model import commands
 from wakeline.contracts.session import CancelRequested, SessionSuspended
 from wakeline.gateway.views import session as view
-from wakeline.gateway.views.health import figures
-from wakeline.gateway.views.health.findings import Findings
-from wakeline.gateway.views.health.pulse import Pulse
+from wakeline.gateway.views import supervision
+from wakeline.gateway.views.supervision import Findings, Heartbeats
 
 WHOLE = started().model_copy(update={"settings": SETTINGS.model_copy(update={"edit_mode": "whole"})})
 LS = {"tool": "Bash", "input": {"command": "ls"}}
@@ -36,11 +35,13 @@ def health(*events, after=0, beat=None, listening=0):
     start = history[0].time
     findings = Findings(start)
     for envelope in history:
-        findings.hear(envelope)
+        findings.add(envelope)
     names = () if beat is None else ("guardian", "conductor")
-    pulse = Pulse(start + timedelta(seconds=listening), {("s1", n): start + timedelta(seconds=beat) for n in names})
-    session = figures.Watched(view.fold(history).view, findings)
-    return figures.measure([session], pulse, start + timedelta(seconds=after), "s1")
+    heartbeats = Heartbeats(
+        start + timedelta(seconds=listening), {("s1", n): start + timedelta(seconds=beat) for n in names}
+    )
+    session = supervision.SupervisedSession(view.fold(history).view, findings)
+    return supervision.measure([session], heartbeats, start + timedelta(seconds=after), "s1")
 
 
 def test_a_figure_with_no_data_is_unknown():

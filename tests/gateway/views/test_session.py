@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from tests.gateway.story import AGENT, ENDED, created, envelopes, forked, gate, replied, resumed, started
 from wakeline.contracts import agent, conductor
 from wakeline.contracts.session import PauseLifted, PauseRequested, SessionEnded, SessionSuspended
+from wakeline.gateway.views import cache
 from wakeline.gateway.views import session as view
-from wakeline.gateway.views import session_index
 
 
 def fold(*events):
@@ -96,7 +96,7 @@ def test_the_view_agrees_with_the_listings_and_the_bill(story):
     history = envelopes(started(), *story)
     session = view.fold(history).view
 
-    board = view.fold(each for each in history if each.type in session_index.TYPES).view
+    board = view.fold(each for each in history if each.type in cache.INDEXED_TYPES).view
     unlisted = {"seq": True, "spend": True, "budget": {"left_usd"}, "tasks": {"__all__": {"steps", "spend"}}}
     assert board.model_dump(exclude=unlisted) == session.model_dump(exclude=unlisted)
     own = story[max((at for at, event in enumerate(story) if event == forked()), default=0) :]

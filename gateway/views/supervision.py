@@ -1,0 +1,244 @@
+"""The health of supervision: what each session's guardian and conductor found, their heartbeats, and the figures.
+
+No I/O. docs/supervision.md gives the formulas in words.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from statistics import fmean
+from typing import NamedTuple, get_args
+
+from wakeline.contracts import conductor, guardian, health
+from wakeline.contracts.coordination import CoherenceMeasured
+from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import SessionView, TaskView
+from wakeline.contracts.guardian import SteeringKind
+from wakeline.contracts.health import AlignmentPoint, Intervention
+from wakeline.contracts.heartbeat import Heartbeat
+from wakeline.contracts.model.task import SETTLED
+from wakeline.contracts.session import Claim, SessionEnded, SessionForked
+from wakeline.contracts.settings import Limits
+
+SUPERVISORS = ("guardian", "conductor")
+MISSED_BEATS = 2
+SUPERVISION_EVENTS = (
+    guardian.SignalRaised,
+    guardian.AlignmentAssessed,
+    guardian.SteeringIssued,
+    guardian.SteeringAcknowledged,
+    guardian.SteeringResolved,
+    guardian.AgentStuck,
+    CoherenceMeasured,
+)
+
+
+@dataclass
+class Findings:
+    """What the guardian and the conductor have found in one session."""
+
+    claimed: datetime | None = None
+    """When a worker last took the session."""
+    limits: Limits = field(default_factory=Limits)
+    signals: list[datetime] = field(default_factory=list)
+    assessments: list[AlignmentPoint] = field(default_factory=list)
+    interventions: dict[str, Intervention] = field(default_factory=dict)
+    silent: set[str] = field(default_factory=set)
+    """Tasks whose coder has gone silent, and has yet to be replaced."""
+    coherence_changed: datetime | None = None
+
+    def add(self, envelope: Envelope) -> None:
+        event = envelope.event
+        place = {"time": envelope.time, "session_id": envelope.session_id}
+        if isinstance(event, Claim):
+            self.claimed, self.limits = envelope.time, event.settings.limits
+        match event:
+            case SessionForked():
+                # What it inherits is counted in its parent.
+                self.signals, self.assessments, self.interventions = [], [], {}
+            case guardian.SignalRaised():
+                self.signals.append(envelope.time)
+            case guardian.AlignmentAssessed():
+                self.assessments.append(AlignmentPoint.model_validate(dict(event) | place))
+            case guardian.SteeringIssued():
+                issued = Intervention.model_validate(dict(event) | place | {"seq": envelope.seq})
+                self.interventions[event.steering_id] = issued
+            case guardian.SteeringAcknowledged():
+                self._amend(event.steering_id, is_read=True)
+            case guardian.SteeringResolved():
+                self._amend(event.steering_id, result=event.result, recovery_seconds=event.recovery_seconds)
+            case SessionEnded():
+                for name, intervention in self.interventions.items():
+                    self._amend(name, result=intervention.result or "unknown")
+            case guardian.AgentStuck():
+                self.silent.add(event.task_id)
+            case conductor.TaskAssigned() | conductor.TaskMoved():
+                self.silent.discard(event.task_id)
+            case CoherenceMeasured():
+                self.coherence_changed = envelope.time
+
+    def _amend(self, steering_id: str, **changes: object) -> None:
+        if known := self.interventions.get(steering_id):
+            self.interventions[steering_id] = known.model_copy(update=changes)
+
+
+@dataclass
+class Heartbeats:
+    """Those of the supervisors that this gateway has received."""
+
+    since: datetime
+    """When it began to listen. It knows nothing of the time before."""
+    beats: dict[tuple[str, str], datetime] = field(default_factory=dict)
+    """The latest, by session and service."""
+
+    def add(self, beat: Heartbeat) -> None:
+        if beat.service in SUPERVISORS:
+            self.beats[beat.session_id, beat.service] = datetime.now(UTC)
+
+
+class SupervisedSession(NamedTuple):
+    view: SessionView
+    findings: Findings
+
+
+def measure(
+    sessions: Sequence[SupervisedSession], heartbeats: Heartbeats, now: datetime, session_id: str | None = None
+) -> health.Health:
+    """The present is that of the live sessions, or of the one that was named. The past is that of them all."""
+    present = [each for each in sessions if session_id or each.view.status == "running"]
+    # A session whose process was killed long ago says nothing about the system as it is now.
+    relevant = present or [each for each in sessions if each.view.status != "interrupted"]
+    guardian, conductor = (_service(name, relevant, heartbeats, now) for name in ("guardian", "conductor"))
+    trajectories = [_trajectory(each, task) for each in present for task in each.view.tasks if _is_coding(each, task)]
+    agents, coherence = _agents(present, trajectories), _coherence(present)
+    interventions = [one for each in sessions for one in each.findings.interventions.values()]
+    interventions.sort(key=lambda one: -one.seq)
+    points = sorted((point for each in sessions for point in each.findings.assessments), key=lambda point: point.time)
+    loop = _loop(sessions, present, trajectories, now)
+    parts = (_percent(agents.ok, agents.stuck + agents.failed), loop.mean_alignment, coherence.score)
+    return health.Health(
+        time=now,
+        session_id=session_id,
+        overall=_overall(present, (guardian, conductor), parts),
+        guardian=guardian,
+        conductor=conductor,
+        agents=agents,
+        loop=loop,
+        trajectories=tuple(trajectories),
+        alignment_history=tuple(points[-health.MAX_POINTS :]),
+        interventions=tuple(interventions[: health.MAX_INTERVENTIONS]),
+        success=_rate(None, interventions),
+        rates=tuple(_rate(kind, interventions) for kind in get_args(SteeringKind)),
+        coherence=coherence,
+    )
+
+
+def _overall(
+    present: Sequence[SupervisedSession], services: Sequence[health.ServiceHealth], parts: Sequence[int | None]
+) -> int | None:
+    if any(service.state == "silent" for service in services):
+        return 0
+    return _mean(parts) if any(each.view.status == "running" for each in present) else None
+
+
+def _service(
+    name: str, sessions: Sequence[SupervisedSession], heartbeats: Heartbeats, now: datetime
+) -> health.ServiceHealth:
+    states = [_state(name, each, heartbeats, now) for each in sessions]
+    beats = (heartbeats.beats.get((each.view.session_id, name)) for each in sessions)
+    return health.ServiceHealth(
+        state=min(states, key=get_args(health.ServiceState).index, default="idle"),
+        last_cycle=max(filter(None, beats), default=None),
+    )
+
+
+def _state(name: str, session: SupervisedSession, heartbeats: Heartbeats, now: datetime) -> health.ServiceState:
+    view, findings = session
+    if not view.is_unfinished or (name == "guardian" and not view.can_be_steered):
+        return "idle"
+    if view.status != "running":
+        return "paused" if view.status == "waiting" else "silent"
+    beat = heartbeats.beats.get((view.session_id, name))
+    quiet_since = max(filter(None, (beat, heartbeats.since, findings.claimed)))
+    if (now - quiet_since).total_seconds() > MISSED_BEATS * findings.limits.heartbeat_seconds:
+        return "silent"
+    return "active" if beat == quiet_since else "unknown"
+
+
+def _is_coding(session: SupervisedSession, task: TaskView) -> bool:
+    return session.view.is_unfinished and task.phase == "coding"
+
+
+def _trajectory(session: SupervisedSession, task: TaskView) -> health.Trajectory:
+    is_stopped = any(gate.by_guardian and gate.task_id == task.task_id for gate in session.view.gates)
+    is_silent = task.task_id in session.findings.silent or session.view.status == "interrupted"
+    return health.Trajectory.model_validate(dict(task) | {"is_stuck": is_stopped or is_silent})
+
+
+def _agents(present: Sequence[SupervisedSession], trajectories: Sequence[health.Trajectory]) -> health.AgentCounts:
+    tasks = [task for each in present for task in each.view.tasks if task.agent_id]
+    stuck = sum(each.is_stuck for each in trajectories)
+    return health.AgentCounts(
+        ok=sum(task.phase not in ("failed", "cancelled") for task in tasks) - stuck,
+        stuck=stuck,
+        failed=sum(len(task.takeovers) + (task.phase == "failed") for task in tasks),
+    )
+
+
+def _loop(
+    sessions: Sequence[SupervisedSession],
+    present: Sequence[SupervisedSession],
+    trajectories: Sequence[health.Trajectory],
+    now: datetime,
+) -> health.LoopMetrics:
+    watched = {each.view.session_id for each in present if each.view.status == "running" and each.view.can_be_steered}
+    scores = [each.alignment.score for each in trajectories if each.alignment and each.alignment.score is not None]
+    issued = (one.time for each in sessions for one in each.findings.interventions.values())
+    return health.LoopMetrics(
+        interval_seconds=max((each.findings.limits.assess_seconds for each in present), default=None),
+        agents_monitored=sum(each.session_id in watched for each in trajectories),
+        trajectories_analyzed=len(scores),
+        mean_alignment=_mean(scores),
+        interventions_today=sum(time.date() == now.date() for time in issued),
+        signals_today=sum(time.date() == now.date() for each in sessions for time in each.findings.signals),
+    )
+
+
+def _coherence(present: Sequence[SupervisedSession]) -> health.Coherence:
+    scores: list[int] = []
+    overlaps: list[health.SessionOverlap] = []
+    for view, _ in present:
+        in_progress = sum(task.phase not in ("pending", *SETTLED) for task in view.tasks)
+        if view.coherence and in_progress:
+            scores += [view.coherence.score] * in_progress
+            overlaps += (health.SessionOverlap(**dict(o), session_id=view.session_id) for o in view.coherence.overlaps)
+    return health.Coherence(
+        score=_mean(scores),
+        changed=max(filter(None, (each.findings.coherence_changed for each in present)), default=None),
+        duplicates=tuple(each for each in overlaps if each.relation == "duplicate"),
+        conflicts=tuple(each for each in overlaps if each.relation == "collision"),
+        duplicates_dropped=sum(task.duplicate_of is not None for each in present for task in each.view.tasks),
+    )
+
+
+def _rate(kind: SteeringKind | None, interventions: Sequence[health.Intervention]) -> health.Rate:
+    issued = [each for each in interventions if kind in (None, each.kind)]
+    results = [each.result for each in issued]
+    seconds = [each.recovery_seconds for each in issued if each.recovery_seconds is not None]
+    return health.Rate(
+        kind=kind,
+        issued=len(issued),
+        recovered=results.count("recovered"),
+        failed=results.count("failed"),
+        success_percent=_percent(results.count("recovered"), results.count("failed")),
+        mean_recovery_seconds=round(fmean(seconds), 3) if seconds else None,
+    )
+
+
+def _percent(good: int, bad: int) -> int | None:
+    return round(100 * good / (good + bad)) if good + bad else None
+
+
+def _mean(figures: Iterable[int | None]) -> int | None:
+    known = [figure for figure in figures if figure is not None]
+    return round(fmean(known)) if known else None
