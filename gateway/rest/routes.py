@@ -39,6 +39,7 @@ ENDPOINTS = (
     Endpoint("GET", "/questions", api.Listing, api.GatePage, sessions.list_questions),
     Endpoint("GET", "/sandboxes", api.SandboxQuery, api.SandboxPage, sessions.list_sandboxes),
     Endpoint("GET", SANDBOX, api.NoInput, api.SandboxDetail, sessions.get_sandbox),
+    Endpoint("GET", SANDBOX + "/events", api.HistoryQuery, api.EventPage, sessions.sandbox_events),
     Endpoint("POST", SANDBOX + "/messages", api.SandboxMessage, api.Recorded, commands.message_sandbox),
     Endpoint("POST", SANDBOX + "/fail", api.Signed, api.Recorded, commands.fail_sandbox),
     *log.ENDPOINTS,

@@ -11,11 +11,10 @@ from typing import NamedTuple, get_args
 
 from wakeline.contracts import conductor, guardian, health
 from wakeline.contracts.coordination import CoherenceMeasured
-from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.envelope import Envelope, Heartbeat
 from wakeline.contracts.gateway import SessionView, TaskView
 from wakeline.contracts.guardian import SteeringKind
 from wakeline.contracts.health import AlignmentPoint, Intervention
-from wakeline.contracts.heartbeat import Heartbeat
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.session import Claim, SessionEnded, SessionForked
 from wakeline.contracts.settings import Limits
