@@ -41,7 +41,7 @@ def budget_usd(settings: Settings) -> float:
 
 
 @dataclass(frozen=True)
-class Use:
+class Counts:
     """Since the session or the task began, or since a person let it go on from a limit."""
 
     usd: float = 0
@@ -53,9 +53,7 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Excess:
-    """A limit that has been reached."""
-
+class LimitReached:
     task_id: Scope
     measure: Measure
     used: float
@@ -76,14 +74,14 @@ class Excess:
 
 @dataclass(frozen=True)
 class Meter:
-    uses: Mapping[Scope, Use] = field(default_factory=dict)
+    uses: Mapping[Scope, Counts] = field(default_factory=dict)
     clocks: Mapping[Scope, datetime] = field(default_factory=dict)
     """The time of each scope's last event."""
 
-    def of(self, scope: Scope) -> Use:
-        return self.uses.get(scope, Use())
+    def of(self, scope: Scope) -> Counts:
+        return self.uses.get(scope, Counts())
 
-    def excess(self, settings: Settings, task_id: str | None, *, is_coder: bool = False) -> Excess | None:
+    def excess(self, settings: Settings, task_id: str | None, *, is_coder: bool = False) -> LimitReached | None:
         """A task's steps are its coders' calls, so that limit holds only them."""
         found = (each for scope in dict.fromkeys((None, task_id)) for each in self._excesses(settings, scope))
         return next((each for each in found if is_coder or not (each.task_id and each.measure == "steps")), None)
@@ -97,7 +95,7 @@ class Meter:
                     uses[scope] = replace(uses[scope], **{excess.measure: 0})
         return replace(self, uses=uses)
 
-    def _excesses(self, settings: Settings, scope: Scope) -> list[Excess]:
+    def _excesses(self, settings: Settings, scope: Scope) -> list[LimitReached]:
         use, limits = self.of(scope), settings.limits
         measured: tuple[tuple[Measure, float, float], ...] = (
             ("usd", use.usd, limits.usd_per_task if scope else budget_usd(settings)),
@@ -106,7 +104,7 @@ class Meter:
             ("seconds", use.seconds, limits.seconds_per_task if scope else limits.seconds_per_session),
         )
         return [
-            Excess(scope, measure, used, limit, use.assumed_usd > 0)
+            LimitReached(scope, measure, used, limit, use.assumed_usd > 0)
             for measure, used, limit in measured
             if used >= limit
         ]
@@ -120,7 +118,7 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
         return replace(meter, clocks={})
     uses, clocks = dict(meter.uses), dict(meter.clocks)
     for scope in dict.fromkeys((None, getattr(event, "task_id", None))):
-        use = Use() if scope and isinstance(event, TaskCreated) else uses.get(scope) or Use()
+        use = Counts() if scope and isinstance(event, TaskCreated) else uses.get(scope) or Counts()
         if scope in clocks and not (scope and isinstance(event, TaskAssigned)):
             use = replace(use, seconds=use.seconds + max((envelope.time - clocks[scope]).total_seconds(), 0))
         uses[scope] = _plus(use, event, scope)
@@ -128,7 +126,7 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
     return Meter(uses, clocks)
 
 
-def _plus(use: Use, event: Event, scope: Scope) -> Use:
+def _plus(use: Counts, event: Event, scope: Scope) -> Counts:
     if (charge := charge_of(event)) is None:
         return use
     return replace(

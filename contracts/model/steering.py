@@ -19,6 +19,8 @@ _LEADS = {
 
 @dataclass(frozen=True)
 class Steerings:
+    """A person's intervention has no `cause`, and the guardian's has one."""
+
     unread: tuple[SteeringIssued, ...] = ()
     constraints: Mapping[str, tuple[SteeringIssued, ...]] = field(default_factory=dict)
     """By task. Every agent that codes it reads them all, whenever it starts."""

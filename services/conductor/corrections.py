@@ -5,8 +5,8 @@ from wakeline.contracts.conductor import GateAnswered, GateWithdrawn
 from wakeline.contracts.planner import Correction
 from wakeline.contracts.session import CommandsCorrected, MessageSent, SessionSuspended
 from wakeline.services.conductor import pipeline
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.text import one_line
 
 _RESTING_ON_CHECKS = ("checking", "awaiting_approval", "queued", "merging")
@@ -49,7 +49,7 @@ def check_again(board: Board) -> list[Event] | None:
 def stale_tasks(board: Board) -> list[TrackedTask]:
     """One that a person has turned down goes back to its coder, whatever the commands are."""
     stale = (task for task in board.tasks.values() if task.must_check_again and task.phase in _RESTING_ON_CHECKS)
-    return [task for task in stale if not (isinstance(task.news, GateAnswered) and not task.news.approved)]
+    return [task for task in stale if not (isinstance(task.result, GateAnswered) and not task.result.approved)]
 
 
 def _judge_base_again(board: Board) -> list[Event] | None:
@@ -58,7 +58,7 @@ def _judge_base_again(board: Board) -> list[Event] | None:
     if not session.is_briefed:
         return []
     if board.baseline is None:
-        coding = (task for task in board.tasks.values() if task.phase == "coding" and task.news is None)
+        coding = (task for task in board.tasks.values() if task.phase == "coding" and task.result is None)
         named = {"test": session.commands.test, "lint": session.commands.lint, "set-up": session.commands.setup}
         text = "The checks have changed." + "".join(f"\n{name}: {it}" for name, it in named.items() if it)
         return [session.base_check, *(MessageSent(task_id=task.id, text=text, by="wakeline") for task in coding)]

@@ -4,36 +4,27 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.model.task import SETTLED
-from wakeline.services.conductor import (
-    branch_check,
-    corrections,
-    finale,
-    inquiry,
-    learning,
-    outcome,
-    pipeline,
-    planning,
-    waiting,
-)
-from wakeline.services.conductor.coordination import discoveries, ordering
+from wakeline.services.conductor import corrections, final_gate, outcome, pipeline, planning, read_only, waiting
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.coordination import conflicts, discoveries
+from wakeline.services.conductor.fold import evolve
 from wakeline.services.conductor.merge_queue import merge_next
-from wakeline.services.conductor.schedule import assign_next, has_room, is_held, ready
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.fold import evolve
-from wakeline.services.conductor.state.task import TrackedTask
-from wakeline.services.conductor.takeover import take_over
+from wakeline.services.conductor.schedule import assign_next, has_room, is_held, ready, take_over
+from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.decider import Decider
 
 
 def decide(board: Board) -> list[Event]:
     if board.session.ending:
         return []
-    return learning.end(board, board.closing) if board.closing else learning.first(board, _next(board))
+    if board.closing:
+        return waiting.end_after_memory(board, board.closing)
+    return waiting.wait_for_memory(board, _next(board))
 
 
 def _next(board: Board) -> list[Event]:
     if board.session.delivery or board.session.cancelled_by:
-        return _wind_up(board)
+        return _cancel_or_deliver(board)
     if ending := outcome.refusal(board):
         return [ending]
     if board.session.pause_of(None):
@@ -48,9 +39,9 @@ def _proceed(board: Board) -> list[Event]:
     if board.session.revision and (events := corrections.check_again(board)) is not None:
         return events
     if candidate := board.session.start.repository.candidate:
-        return branch_check.advance(board, candidate)
+        return read_only.check_branch(board, candidate)
     if board.session.intent != "code":
-        return inquiry.advance(board)
+        return read_only.route_or_answer(board)
     if board.follow_up:
         return planning.request_plan(board, "follow_up", board.follow_up.wording)
     if not board.rounds:
@@ -68,12 +59,12 @@ def _proceed(board: Board) -> list[Event]:
     if events := merge_next(board) or assign_next(board):
         return events
     if not active and not ready(board):
-        return planning.replan(board) or _drop_the_rest(board) or finale.close(board)
+        return planning.replan(board) or _drop_the_rest(board) or final_gate.close(board)
     return waiting.suspend(board) if all(is_held(board, task) for task in active) else []
 
 
 def _advance(board: Board, task: TrackedTask) -> list[Event]:
-    events = take_over(board, task) or ordering.order(board, task) or pipeline.advance(board, task)
+    events = take_over(board, task) or conflicts.order(board, task) or pipeline.advance(board, task)
     return events if all(has_room(board, each.phase) for each in events if isinstance(each, TaskMoved)) else []
 
 
@@ -92,17 +83,16 @@ def _drop_the_rest(board: Board) -> list[Event]:
     return []
 
 
-def _wind_up(board: Board) -> list[Event]:
-    return (
-        _drop_the_rest(board) or [GateWithdrawn(gate_id=gate) for gate in board.session.gates] or finale.wind_up(board)
-    )
+def _cancel_or_deliver(board: Board) -> list[Event]:
+    withdrawn: list[Event] = [GateWithdrawn(gate_id=gate) for gate in board.session.gates]
+    return _drop_the_rest(board) or withdrawn or final_gate.conclude(board)
 
 
-def work_of(item: learning.AwaitLearning | Event) -> str | None:
+def work_of(item: waiting.AwaitLearning | Event) -> str | None:
     match item:
-        case learning.AwaitLearning() | LearningEnded(cause="time" | "absent"):
+        case waiting.AwaitLearning() | LearningEnded(cause="time" | "absent"):
             return "the wait for memory"
     return None
 
 
-DECIDER: Decider[Board, learning.AwaitLearning] = Decider(Board(), evolve, decide, learning.due, work_of)
+DECIDER: Decider[Board, waiting.AwaitLearning] = Decider(Board(), evolve, decide, waiting.due, work_of)

@@ -14,22 +14,22 @@ from wakeline.contracts.conductor import (
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import MergePrepared
+from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.pipeline import cancel, return_conflict, send_back
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import commit_message
 
 
 def merge_next(board: Board) -> list[Event]:
     batch = _in_order([task for task in board.tasks.values() if task.phase == "merging"])
-    if events := _merge_again(board) or _requeue_orphans(board, batch):
+    if events := _merge_again(board) or _requeue_stale(board, batch):
         return events
     if any(task.is_judged or not task.merged for task in batch):
         return []
     for count, task in enumerate(batch, 1):
-        if isinstance(task.news, ChecksJudged):
-            return _act_on_verdict(board, batch[:count], task.news)
-    if batch and isinstance(merge := batch[-1].news, MergePrepared) and merge.conflicts:
+        if isinstance(task.result, ChecksJudged):
+            return _act_on_verdict(board, batch[:count], task.result)
+    if batch and isinstance(merge := batch[-1].result, MergePrepared) and merge.conflicts:
         # It conflicts with the tasks before it only if they turn out to pass.
         return [_judge(board, batch[:-1])] if batch[:-1] else return_conflict(board, batch[0], merge)
     return _extend(board, batch) or ([_judge(board, batch)] if batch else [])
@@ -48,7 +48,7 @@ def _merge_again(board: Board) -> list[Event]:
     return events
 
 
-def _requeue_orphans(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
+def _requeue_stale(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
     """Tasks that were merged onto one that has since left the batch."""
     tree = board.session.head
     for place, task in enumerate(batch):

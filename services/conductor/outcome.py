@@ -1,18 +1,18 @@
-"""How a session ends, and why. Only evidence makes it `verified`."""
+"""How a session ends, and why. It is `verified` only if the evidence for its final tree and each task's holds."""
 
 from collections.abc import Iterator, Sequence
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.bases import lost_base, not_signed
-from wakeline.contracts.conductor import DeliveryRequested
-from wakeline.contracts.evidence import Evidence
+from wakeline.contracts.conductor import DeliveryRequested, FinalJudgementRequested, GateWithdrawn
+from wakeline.contracts.evidence import ClaimResult, Evidence, TaskChange, TaskEvidence
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import NO_PROOF, FinalJudged, Proof
 from wakeline.contracts.session import Outcome, SessionEnded
 from wakeline.contracts.workspace import BranchDelivered, LeftOut
-from wakeline.services.conductor import corrections, evidence
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor import corrections
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import branch_name
 from wakeline.services.kit.text import one_line
 
@@ -42,7 +42,7 @@ def refusal(board: Board) -> SessionEnded | None:
 def conclude(board: Board) -> list[Event]:
     if board.session.start.repository.candidate:
         return [SessionEnded(outcome="failed", reasons=tuple(_shortfalls(board)))]
-    if not board.has_news:
+    if not board.has_changes:
         reasons = _shortfalls(board) or ["No task changed any file."]
         left_out = (*lost_files(board), *_left_out(board, is_loss=False))
         return [SessionEnded(outcome="failed", reasons=(*reasons, *left_out))]
@@ -53,7 +53,7 @@ def conclude(board: Board) -> list[Event]:
             branch = branch_name(board.session.start.goal, board.session.started_at)
             return [DeliveryRequested(branch=branch, commits=board.session.commits)]
         case BranchDelivered() if board.verdict is None and not board.session.cancelled_by:
-            return evidence.ask_for_verdict(board)
+            return ask_for_verdict(board)
         case BranchDelivered() as delivered:
             notes = (
                 *_reviews(board),
@@ -90,7 +90,7 @@ def judged(
     board: Board, commit: str, branch: str | None, notes: Sequence[str], shortfalls: Sequence[str] = ()
 ) -> SessionEnded:
     """The reasons start with what is missing, and go on to what holds."""
-    verdict, found = board.verdict, evidence.of_session(board)
+    verdict, found = board.verdict, session_evidence(board)
     failures, doubts = [*shortfalls, *_breakage(verdict)], _doubts(board, found)
     outcome: Outcome = "failed" if failures else "unverified" if doubts else "verified"
     holding = [*(line for line in found.lines if line not in doubts), *found.remarks] if found else []
@@ -169,7 +169,7 @@ def _shortfalls(board: Board) -> list[str]:
     left = unfinished(board)
     asked = (each for each in board.rounds[-1:] if each.request.reason in ("result_rejected", "follow_up"))
     wants_more = any(not each.adopted for each in asked)
-    if board.tasks and not left and not (wants_more and (board.session.cancelled_by or not board.has_news)):
+    if board.tasks and not left and not (wants_more and (board.session.cancelled_by or not board.has_changes)):
         return []
     if board.session.cancelled_by:
         return [f"{board.session.cancelled_by} cancelled the session."]
@@ -209,3 +209,48 @@ def _old_failures(board: Board) -> Iterator[str]:
         for last in board.rounds[-1:]:
             if last.request.reason == "red_suite" and isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:
                 yield one_line(f"The planner judged them to be unrelated to the goal. {last.plan.summary}", 400)
+
+
+def ask_for_verdict(board: Board) -> list[Event]:
+    """Nothing, if it has been asked for. Tasks that 0.1.0 judged get their experiments now."""
+    changes = [
+        TaskChange(task_id=task.id, before=task.base, after=task.tree) for task in _merged(board) if not task.evidence
+    ]
+    if board.session.start.repository.candidate:
+        changes = [TaskChange(task_id=None, before=board.session.base, after=board.session.head)]
+    request = FinalJudgementRequested(before=board.session.base, after=board.session.head, tasks=tuple(changes))
+    if board.final and board.final.request == request:
+        return []
+    return [*(GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of_kind("final")), request]
+
+
+def session_evidence(board: Board) -> Evidence | None:
+    final = board.verdict.judgement.evidence if board.verdict else None
+    if final is None:
+        return None
+    earlier = [task.evidence for task in _merged(board) if task.evidence]
+    tasks = [_as_accepted(board, each) for evidence in (*earlier, final) for each in evidence.tasks]
+    reused = tuple(dict.fromkeys(run for evidence in (*earlier, final) for run in evidence.reused))
+    kept = final.kept.accepted(_who_accepted(board, final.kept))
+    return final.model_copy(update={"kept": kept, "reused": reused}).with_tasks(tasks)
+
+
+def _merged(board: Board) -> list[TrackedTask]:
+    return [task for task in board.tasks.values() if task.phase == "done"]
+
+
+def _as_accepted(board: Board, evidence: TaskEvidence) -> TaskEvidence:
+    by = board.tasks[evidence.task_id].accepted_by if evidence.task_id else None
+    return evidence.model_copy(update={name: getattr(evidence, name).accepted(by) for name in ("shown", "connected")})
+
+
+def _who_accepted(board: Board, kept: ClaimResult) -> str | None:
+    """An earlier approval covers a test only while no task that nobody approved has changed an expectation."""
+    answer = board.final.answer if board.final else None
+    if answer and answer.approved and not answer.automatic:
+        return answer.by
+    is_unseen = any(
+        task.evidence and task.evidence.kept.holds is False and not task.accepted_by for task in _merged(board)
+    )
+    people = [board.changed_tests.get(name) for name in kept.tests or [""]]
+    return people[0] if all(people) and not is_unseen and kept.count == len(kept.tests) else None

@@ -21,8 +21,8 @@ from wakeline.contracts.model.task import REWORK_CAUSES
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.workspace import MergePrepared
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.text import clip
 
 MAX_UNKNOWN_VERDICTS = 2
@@ -31,63 +31,63 @@ STEPS_TO_SETTLE = 4
 
 def advance(board: Board, task: TrackedTask) -> list[Event]:
     settings = board.session.settings
-    if task.phase != "coding" and has_unread_words(board, task) and not _has_reasons_coming(task, settings):
+    if task.phase != "coding" and has_unread_messages(board, task) and not _has_reasons_coming(task, settings):
         return send_back(board, task, "message", "")
-    match news := task.news:
+    match result := task.result:
         case TaskAbandoned():
-            return fail(board, task, f"Its coder stopped: {news.reason}.")
+            return fail(board, task, f"Its coder stopped: {result.reason}.")
         case TaskSubmitted() | ChecksJudged() if _can_settle_files(board, task):
             return send_back(board, task, "files", "\n".join(task.unsettled.lines))
         case TaskSubmitted() if settings.restarts_each_try and task.tree == task.base:
             return send_back(board, task, "checks", task.summary)
         case TaskSubmitted():
             return check(board, task)
-        case ChecksJudged(stage="task") if not news.judgement.passed:
-            harmful = settings.restarts_each_try and bool(news.judgement.broken)
-            return send_back(board, task, "checks", news.judgement.summary, tree=task.base if harmful else None)
-        case ChecksJudged(stage="task") if _lacks_proof(task, news, settings):
-            return send_back(board, task, "proof", "\n".join(news.judgement.gaps))
+        case ChecksJudged(stage="task") if not result.judgement.passed:
+            harmful = settings.restarts_each_try and bool(result.judgement.broken)
+            return send_back(board, task, "checks", result.judgement.summary, tree=task.base if harmful else None)
+        case ChecksJudged(stage="task") if _lacks_proof(task, result, settings):
+            return send_back(board, task, "proof", "\n".join(result.judgement.gaps))
         case ChecksJudged(stage="task"):
             needs_review = settings.model_reviews and not task.is_reviewed
             return _review(board, task, "peer") if needs_review else _ask_a_person(board, task)
         case ReviewSubmitted(verdict="unknown"):
-            return [] if is_stalled(task) else [_review_request(board, task, news.stage)]
+            return [] if is_stalled(task) else [_review_request(board, task, result.stage)]
         case ReviewSubmitted(verdict="rework"):
-            unmet = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in news.criteria if not entry.met]
-            return send_back(board, task, news.stage, "\n".join([news.comments, *unmet]).strip())
+            unmet = [f"Not met: {entry.criterion} ({entry.evidence})" for entry in result.criteria if not entry.met]
+            return send_back(board, task, result.stage, "\n".join([result.comments, *unmet]).strip())
         case ReviewSubmitted(verdict="approve"):
-            return _review(board, task, "planner") if news.stage == "peer" else _ask_a_person(board, task)
+            return _review(board, task, "planner") if result.stage == "peer" else _ask_a_person(board, task)
         case GateAnswered(approved=True):
             return [TaskMoved(task_id=task.id, phase="queued")]
         case GateAnswered():
-            return send_back(board, task, "person", news.comment or "They gave no reason.")
+            return send_back(board, task, "person", result.comment or "They gave no reason.")
         case _:
             return []
 
 
 def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:
-    """A message then goes back to the coder together with the reasons, and not in their place."""
-    match news := task.news:
+    """The task is about to be sent back anyway. A person's message waits for that, so the coder gets both."""
+    match result := task.result:
         case None:
             # A new agent begins with the tests' output, so they must have run.
-            return task.verdict_is_near or (settings.restarts_each_try and task.phase == "checking")
+            return task.verdict_is_due or (settings.restarts_each_try and task.phase == "checking")
         case ChecksJudged():
-            return not news.judgement.passed or (news.stage == "task" and _lacks_proof(task, news, settings))
+            return not result.judgement.passed or (result.stage == "task" and _lacks_proof(task, result, settings))
         case ReviewSubmitted():
-            return news.verdict == "rework"
+            return result.verdict == "rework"
         case GateAnswered():
-            return not news.approved
+            return not result.approved
         case MergePrepared():
-            return bool(news.conflicts)
+            return bool(result.conflicts)
         case _:
             return False
 
 
 def _can_settle_files(board: Board, task: TrackedTask) -> bool:
-    """Not if the coder would run out of steps, since the task would then fail with all that it has."""
+    """The coder gets one chance to fix left-out or unparsable files, unless it would run out of steps and fail."""
     restarts = board.session.settings.restarts_each_try
-    if isinstance(task.news, ChecksJudged):
-        is_time = restarts and task.news.stage == "task" and task.news.judgement.passed
+    if isinstance(task.result, ChecksJudged):
+        is_time = restarts and task.result.stage == "task" and task.result.judgement.passed
     else:
         is_time = not restarts or task.tree == task.base  # The next try begins with the tests' output.
     steps_left = board.session.settings.limits.steps_per_task - board.session.meter.of(task.id).steps
@@ -98,7 +98,7 @@ def _lacks_proof(task: TrackedTask, judged: ChecksJudged, settings: Settings) ->
     return bool(judged.judgement.gaps) and settings.coder_calls_tools and not task.asked_for_proof
 
 
-def has_unread_words(board: Board, task: TrackedTask) -> bool:
+def has_unread_messages(board: Board, task: TrackedTask) -> bool:
     session = board.session
     has_message = len(session.messages_for(task.id)) > max(task.messages_read, task.messages_before_sync)
     return has_message or bool(session.steerings.by_people(task.id))
@@ -124,7 +124,7 @@ def send_back(
 ) -> list[Event]:
     """Return a task to its coder, or fail it if it has been back too often. `tree` replaces its files."""
     is_last_try = task.reworks >= board.session.settings.allowed_reworks
-    if cause in REWORK_CAUSES and is_last_try and not has_unread_words(board, task):
+    if cause in REWORK_CAUSES and is_last_try and not has_unread_messages(board, task):
         judge = {"checks": "the checks", "peer": "its reviewer", "planner": "the planner"}[cause]
         return fail(board, task, f"It was still turned down by {judge} at try {task.reworks + 1}. {reasons}")
     returned = TaskReturned(
@@ -149,14 +149,14 @@ def gate_flags(evidence: Evidence | None, judgement: Judgement) -> tuple[str, ..
 
 
 def fail(board: Board, task: TrackedTask, reason: str) -> list[Event]:
-    return [TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_clear_away(board, task)]
+    return [TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_release(board, task)]
 
 
 def cancel(board: Board, task: TrackedTask, reason: str, *, duplicate_of: str | None = None) -> list[Event]:
-    return [TaskCancelled(task_id=task.id, reason=reason, duplicate_of=duplicate_of), *_clear_away(board, task)]
+    return [TaskCancelled(task_id=task.id, reason=reason, duplicate_of=duplicate_of), *_release(board, task)]
 
 
-def _clear_away(board: Board, task: TrackedTask) -> list[Event]:
+def _release(board: Board, task: TrackedTask) -> list[Event]:
     released = [WorkspaceReleased(workspace_id=task.workspace_id)] if task.workspace_id else []
     return [*withdraw_gates(board, task), *released]
 

@@ -1,8 +1,11 @@
-"""When a plan is asked for, and how it gets onto the board."""
+"""When a plan is asked for, what its gate shows a person, and how its tasks get onto the board."""
+
+from collections.abc import Iterator
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     CommandsAdopted,
+    GateOpened,
     GateWithdrawn,
     PlanReason,
     PlanRequested,
@@ -12,11 +15,16 @@ from wakeline.contracts.conductor import (
 )
 from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.workspace import ChecksRequested, ChecksUnderway
-from wakeline.services.conductor import corrections, pipeline, plan_gate
+from wakeline.services.conductor import corrections, pipeline
+from wakeline.services.conductor.board import Board, Round
 from wakeline.services.conductor.outcome import unfinished
-from wakeline.services.conductor.state.board import Board, Round
-from wakeline.services.kit.suite_output import red_base
+from wakeline.services.kit.suite_output import advice_on, red_base, without_passes
 from wakeline.services.kit.text import clip
+
+MAX_FAILURES_SHOWN = 4
+MAX_OUTPUT_CHARS = 4000
+NOTHING_RUNS = "No test is known to run at the base commit. If its environment is the cause, mend that first."
+CORRECTS = "Approving this plan also changes the commands that judge the work. They must check no less than before."
 
 
 def open_session(board: Board) -> list[Event]:
@@ -64,7 +72,7 @@ def _show(board: Board, current: Round, plan: PlanSubmitted) -> list[Event]:
     settings = board.session.settings
     if isinstance(board.baseline, ChecksUnderway) and not (settings.attended or settings.auto_approve):
         return []
-    return [plan_gate.gate(board, current, plan)]
+    return [_plan_gate(board, current, plan)]
 
 
 def replan(board: Board) -> list[Event]:
@@ -95,3 +103,34 @@ def _adopt(board: Board, plan: PlanSubmitted) -> list[Event]:
         *(event for task in waiting for event in pipeline.cancel(board, task, "A new plan replaced it.")),
         *(TaskCreated(task_id=spec.id, spec=spec, round=plan.round) for spec in plan.tasks),
     ]
+
+
+def _plan_gate(board: Board, current: Round, plan: PlanSubmitted) -> GateOpened:
+    count, red = f"{len(plan.tasks)} task{'s' * (len(plan.tasks) > 1)}", red_base(board.session)
+    flags = [NOTHING_RUNS] if red and not (red.counts or {}).get("passed") else []
+    title = f"A new plan: {count}" if board.tasks else f"The plan: {count}"
+    return GateOpened(
+        gate_id=f"plan{plan.round}" + (f".{current.showings + 1}" if current.showings else ""),
+        kind="plan",
+        title=f"{title}, and a correction of the commands" if current.correction else title,
+        text="\n\n".join(filter(None, _paragraphs(board, current, plan))),
+        tasks=plan.tasks,
+        flags=(*flags, *([CORRECTS] if current.correction else [])),
+    )
+
+
+def _paragraphs(board: Board, current: Round, plan: PlanSubmitted) -> Iterator[str]:
+    session = board.session
+    yield plan.summary
+    if plan.test and session.commands.test is None:
+        yield f"Test command: {plan.test}" + (f"\nSet-up command: {plan.setup}" if plan.setup else "")
+    surroundings = session.base_result.surroundings if session.base_result else ()
+    yield "\n".join([*(session.brief.reasons if session.brief else ()), *surroundings])
+    failed = (
+        [part for part in red.each_part if not (part.passed or part.no_tests)] if (red := red_base(session)) else []
+    )
+    for part in failed[:MAX_FAILURES_SHOWN]:
+        yield f"{part.title} fails at the base, before any change.{part.never_ran} {advice_on(part)}"
+        yield clip(without_passes(part.output).strip(), MAX_OUTPUT_CHARS // len(failed[:MAX_FAILURES_SHOWN]))
+    if current.correction:
+        yield "\n  ".join(["The planner proposes to correct the commands:", *corrections.in_words(current.correction)])

@@ -1,16 +1,19 @@
-"""Which task starts next."""
+"""Which task starts next, and when a task is taken from a silent or rolled-back coder and given to another model."""
 
 from typing import get_args
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import Phase, Takeover, TaskAssigned, WorkspaceRequested
+from wakeline.contracts.conductor import Phase, Takeover, TaskAssigned, WorkspaceReleased, WorkspaceRequested
+from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import Priority
-from wakeline.services.conductor.coordination.duplicates import merge_twin
-from wakeline.services.conductor.pipeline import is_stalled
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor import pipeline
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.coordination.conflicts import merge_duplicate
+from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.commit_messages import slug
+
+MAX_SILENCES = 3
 
 
 def ready(board: Board) -> list[TrackedTask]:
@@ -28,7 +31,7 @@ def is_held(board: Board, task: TrackedTask) -> bool:
     awaited += [board.tasks[name] for name in task.after if task.phase == "ordered"]
     if any(other.phase not in SETTLED and is_held(board, other) for other in awaited):
         return True
-    return bool(board.session.gates_of(task.id) or board.session.pause_of(task.id) or is_stalled(task))
+    return bool(board.session.gates_of(task.id) or board.session.pause_of(task.id) or pipeline.is_stalled(task))
 
 
 def has_room(board: Board, phase: Phase) -> bool:
@@ -47,7 +50,7 @@ def assign_next(board: Board) -> list[Event]:
     if running >= settings.limits.parallel_tasks or not has_room(board, "coding"):
         return []
     model = settings.models.coder(board.assignments)
-    return merge_twin(board, task) or assign(board, task, model, task.inherits or board.session.head)
+    return merge_duplicate(board, task) or assign(board, task, model, task.inherits or board.session.head)
 
 
 def assign(board: Board, task: TrackedTask, model: str, tree: str, takeover: Takeover | None = None) -> list[Event]:
@@ -65,3 +68,21 @@ def assign(board: Board, task: TrackedTask, model: str, tree: str, takeover: Tak
         takeover=takeover,
     )
     return [WorkspaceRequested(workspace_id=workspace_id, task_id=task.id, tree=tree), assigned]
+
+
+def take_over(board: Board, task: TrackedTask) -> list[Event]:
+    if (takeover_cause := task.takeover_cause) is None:
+        return []
+    retired = tuple(task.coders)
+    if isinstance(takeover_cause, SteeringIssued):
+        # A step that is under way is paid for, so its result is recorded first.
+        if any(agent_id in board.session.open_steps for agent_id in retired):
+            return []
+        takeover, tree = Takeover(cause="rollback", retired=retired), takeover_cause.tree or task.base
+    elif task.silences >= MAX_SILENCES:
+        return pipeline.fail(board, task, f"Its coders went silent {task.silences} times.")
+    else:
+        takeover, tree = Takeover(cause="stuck", retired=retired), board.session.tree_of(task)
+    model = board.session.settings.models.reviewer_of(task.model)
+    leaving = [*pipeline.withdraw_gates(board, task), WorkspaceReleased(workspace_id=task.workspace_id)]
+    return [*leaving, *assign(board, task, model, tree, takeover)]

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 from wakeline.contracts.base import Event, Unavailable
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.memory_requests import IsLearning
+from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.decisions import DECIDER
-from wakeline.services.conductor.learning import AwaitLearning
-from wakeline.services.conductor.state.board import Board
+from wakeline.services.conductor.waiting import AwaitLearning
 from wakeline.services.kit.service import Context, Perform, Service
 
 CHECK_SECONDS = 1
@@ -19,7 +19,7 @@ ANSWER_SECONDS = 10
 @asynccontextmanager
 async def open_handler(context: Context[Board]) -> AsyncIterator[Perform[AwaitLearning]]:
     async def perform(wait: AwaitLearning) -> Sequence[Event]:
-        """Memory's own word cancels this."""
+        """The runner cancels this when memory records LEARNING_ENDED itself."""
         try:
             async with asyncio.timeout(wait.seconds):
                 while True:

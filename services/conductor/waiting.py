@@ -1,11 +1,19 @@
-"""When a session stops to wait for a person. It does so between steps, so that nothing paid for is thrown away."""
+"""When a session stops to wait for a person, and its short wait for memory before it ends."""
+
+from dataclasses import dataclass
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateAnswered
+from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.reviewer import ReviewSubmitted
-from wakeline.contracts.session import PauseRequested, SessionSuspended
+from wakeline.contracts.session import PauseRequested, SessionEnded, SessionSuspended
+from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.pipeline import is_stalled
-from wakeline.services.conductor.state.board import Board
+
+
+@dataclass(frozen=True)
+class AwaitLearning:
+    seconds: float
 
 
 def pass_gates(board: Board) -> list[Event]:
@@ -24,7 +32,10 @@ def pause_for_model(board: Board) -> list[Event]:
 
 
 def suspend(board: Board) -> list[Event]:
-    """Stop a session in which nothing can move, unless someone is there to answer its gates."""
+    """Stop a session in which nothing can move, unless someone is there to answer its gates.
+
+    It stops between steps, so that no reply that was paid for is lost.
+    """
     session = board.session
     if board.session.steps_under_way():
         return []
@@ -42,7 +53,26 @@ def suspend(board: Board) -> list[Event]:
         }
         return [SessionSuspended(cause="question" if gate.kind == "question" else "gate", reason=reasons[gate.kind])]
     for task in board.tasks.values():
-        if is_stalled(task) and isinstance(task.news, ReviewSubmitted):
-            reason = f"The review of {task.id} reached no verdict: {task.news.comments}"
+        if is_stalled(task) and isinstance(task.result, ReviewSubmitted):
+            reason = f"The review of {task.id} reached no verdict: {task.result.comments}"
             return [SessionSuspended(cause="review", reason=reason)]
     return [SessionSuspended(cause=pause.cause, reason=pause.reason) for pause in session.pauses[:1]]
+
+
+def wait_for_memory(board: Board, decided: list[Event]) -> list[Event]:
+    """Puts a wait in place of an ending that memory may learn from. The wait records the outcome, which then stands."""
+    match decided:
+        case [SessionEnded() as ending] if board.assignments and not board.session.cancelled_by:
+            memory = board.session.settings.memory
+            return [LearningAwaited(ending=ending, seconds=memory.learn_seconds)] if memory else decided
+    return decided
+
+
+def end_after_memory(board: Board, closing: LearningAwaited) -> list[Event]:
+    return [] if due(board) else [closing.ending]
+
+
+def due(board: Board) -> list[AwaitLearning]:
+    if board.closing is None or board.has_learnt or board.session.ending or board.session.cancelled_by:
+        return []
+    return [AwaitLearning(board.closing.seconds)]

@@ -1,1 +1,1 @@
-"""Tasks that bear on each other: discoveries, duplicates and collisions. Plain code finds them, and no model."""
+"""Tasks that affect each other: discoveries, duplicates and colliding edits. No model is called to find them."""

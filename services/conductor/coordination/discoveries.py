@@ -10,10 +10,10 @@ from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.tools import ReportDiscovery
-from wakeline.services.conductor.coordination.likeness import Wording, likeness
+from wakeline.services.conductor.board import Board
+from wakeline.services.conductor.coordination.comparison import Keywords, keyword_similarity
 from wakeline.services.conductor.coordination.overlaps import SIMILAR
-from wakeline.services.conductor.state.board import Board
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor.tracked_task import TrackedTask
 
 NEEDED_BY_DEFAULT: tuple[DiscoveryType, ...] = ("bug", "missing_requirement", "integration_issue")
 KINDS: dict[DiscoveryType, CommitKind] = {
@@ -41,7 +41,7 @@ def settle_next(board: Board) -> list[Event]:
 def _answer(board: Board, task: TrackedTask, call: ToolUse) -> list[Event]:
     report = ReportDiscovery.model_validate(call.input)
     objection = _objection(board, task, report)
-    same_as = _known_as(board, task, Wording.of(report.title, report.description), may_start=not objection)
+    same_as = _known_as(board, task, Keywords.of(report.title, report.description), may_start=not objection)
     disposition: Disposition = "joined" if same_as else "proposed" if objection else "started"
     names = (f"D{number}" for number in count(1))
     made = DiscoveryMade(
@@ -59,21 +59,21 @@ def _answer(board: Board, task: TrackedTask, call: ToolUse) -> list[Event]:
     return [made, _child(board, made, board.session.tree_of(task) if report.inherit_workspace else None)]
 
 
-def _known_as(board: Board, parent: TrackedTask, wording: Wording, *, may_start: bool) -> str | None:
+def _known_as(board: Board, parent: TrackedTask, keywords: Keywords, *, may_start: bool) -> str | None:
     dropped = {task.id for task in board.tasks.values() if task.phase in ("failed", "cancelled")}
     # Work that was in the coder's files when it found the fault has not dealt with it.
     dropped |= {task.id for task in board.tasks.values() if task.phase == "done" and task.queued_at < parent.based_at}
     # Work that the goal needs must not be left to wait with a proposal.
     dropped |= {made.discovery_id for made in board.proposals() if may_start}
-    known = {task.id: task.wording for task in board.tasks.values()}
+    known = {task.id: task.keywords for task in board.tasks.values()}
     known |= {
-        key: Wording.of(made.title, made.description)
+        key: Keywords.of(made.title, made.description)
         for key, made in board.session.discoveries.items()
         if not made.same_as
     }
     known = {name: words for name, words in known.items() if name != parent.id and name not in dropped}
-    best = max(known, key=lambda name: likeness(wording, known[name]), default=None)
-    return best if best and likeness(wording, known[best]) >= SIMILAR else None
+    best = max(known, key=lambda name: keyword_similarity(keywords, known[name]), default=None)
+    return best if best and keyword_similarity(keywords, known[best]) >= SIMILAR else None
 
 
 def _objection(board: Board, parent: TrackedTask, report: ReportDiscovery) -> str:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from wakeline.contracts.coordination import CoherenceMeasured, Overlap, Relation
-from wakeline.services.conductor.coordination.likeness import likeness
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor.coordination.comparison import keyword_similarity
+from wakeline.services.conductor.tracked_task import TrackedTask
 
 SIMILAR = 0.5
 MIN_WORDS = 4
@@ -37,14 +37,16 @@ class Overlaps:
 
 def similarity(one: TrackedTask, other: TrackedTask) -> float:
     mine, theirs = set(one.spec.files), set(other.spec.files)
-    too_short = min(len(one.wording.words), len(other.wording.words)) < MIN_WORDS
-    return 0 if too_short or (mine and theirs and not mine & theirs) else likeness(one.wording, other.wording)
+    too_short = min(len(one.keywords.words), len(other.keywords.words)) < MIN_WORDS
+    return (
+        0 if too_short or (mine and theirs and not mine & theirs) else keyword_similarity(one.keywords, other.keywords)
+    )
 
 
 def _overlap(one: TrackedTask, other: TrackedTask) -> Overlap | None:
     pair = (min(one.id, other.id), max(one.id, other.id))
-    collisions = one.footprint.collisions(other.footprint)
-    shared = sorted({*one.spec.files, *one.footprint.seams} & {*other.spec.files, *other.footprint.seams})
+    collisions = one.edited.collisions(other.edited)
+    shared = sorted({*one.spec.files, *one.edited.boundaries} & {*other.spec.files, *other.edited.boundaries})
     if similarity(one, other) >= SIMILAR:
         return Overlap(relation="duplicate", tasks=pair, paths=tuple(shared[:10]))
     if collisions:

@@ -13,11 +13,11 @@ from wakeline.contracts.planner import PlanSubmitted
 from wakeline.contracts.session import CommandsCorrected, FollowUpRequested, MessageSent
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.worker import FollowUp, Fork
+from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.corrections import with_withdrawals
 from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.conductor.planning import replan
 from wakeline.services.conductor.schedule import ready
-from wakeline.services.conductor.state.board import Board
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _has_a_reader(board: Board) -> bool:
         dropped = current.answer and not current.answer.approved and not current.answer.comment.strip()
         has_tasks = isinstance(current.plan, PlanSubmitted) and bool(current.plan.tasks)
         return current.plan is None or (has_tasks and not dropped)
-    working = any(task.is_active and not isinstance(task.news, TaskAbandoned) for task in board.tasks.values())
+    working = any(task.is_active and not isinstance(task.result, TaskAbandoned) for task in board.tasks.values())
     return working or bool(ready(board) or replan(board))
 
 

@@ -18,10 +18,10 @@ from wakeline.contracts.worker import (
     StartRequest,
 )
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.opening import settings as rules
 from wakeline.services.conductor.opening.decisions import ConfiguredCommands, is_planned
 from wakeline.services.conductor.opening.settings import Defaults
-from wakeline.services.conductor.state.board import Board
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
 from wakeline.services.kit.models.traits import with_traits

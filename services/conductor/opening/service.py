@@ -35,12 +35,12 @@ from wakeline.contracts.worker import (
 from wakeline.event_store.client import Log
 from wakeline.event_store.images import checked_image
 from wakeline.event_store.retry import poll
+from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.decisions import DECIDER
 from wakeline.services.conductor.opening import decisions
 from wakeline.services.conductor.opening.preparation import Preparation, UserConfig
 from wakeline.services.conductor.opening.settings import not_sent
 from wakeline.services.conductor.service import CONDUCTOR
-from wakeline.services.conductor.state.board import Board
 from wakeline.services.kit.seats import is_hosting
 
 HANDOVER_SECONDS = 10

@@ -15,7 +15,7 @@ from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CommandsCorrected, MessageSent
 from wakeline.contracts.settings import Commands, Limits
 from wakeline.contracts.workspace import BrokenFile, ChecksCompleted, CommandResult, Diff, MergePrepared, Unsettled
-from wakeline.services.conductor import corrections, finale, pipeline
+from wakeline.services.conductor import corrections, final_gate, pipeline
 
 WHY = "It rounds too early."
 TREE = "1" * 40
@@ -115,7 +115,7 @@ def test_corrected_commands_do_not_undo_a_persons_rejection():
         said.GateAnswered(gate_id="final1", approved=False, comment=WHY, by="ann"),
         corrected,
     )
-    assert finale.close(stage.board)[-1].feedback == WHY
+    assert final_gate.close(stage.board)[-1].feedback == WHY
 
 
 def test_a_coder_that_takes_over_gets_every_reason_and_what_people_said():
@@ -148,5 +148,5 @@ def test_in_the_whole_edit_mode_unsettled_files_go_back_after_the_checks():
     task = replace(board.tasks["T1"], unsettled=unsettled)
 
     submitted = TaskSubmitted(task_id="T1", agent_id="T1.coder", attempt=1, tree=TREE, summary="")
-    assert pipeline.advance(board, replace(task, news=submitted))[0].phase == "checking"
-    assert pipeline.advance(board, replace(task, news=judged(True)))[-1].cause == "files"
+    assert pipeline.advance(board, replace(task, result=submitted))[0].phase == "checking"
+    assert pipeline.advance(board, replace(task, result=judged(True)))[-1].cause == "files"

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 from tests.services.kit.agents.test_live import REQUEST
+from tests.support.folding import started
 from wakeline.contracts.agent import ToolCompleted, ToolUse
 from wakeline.contracts.conductor import WorkspaceRequested
 from wakeline.contracts.envelope import Envelope
@@ -26,7 +27,7 @@ def fold(*events):
             data=event.model_dump(mode="json"),
             **place,
         )
-        for seq, event in enumerate(events, 1)
+        for seq, event in enumerate((started(), *events))
     )
     return DECIDER.fold(envelopes)
 

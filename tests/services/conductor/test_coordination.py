@@ -12,7 +12,7 @@ from wakeline.contracts.coordination import CoherenceMeasured, DiscoveryAccepted
 from wakeline.contracts.reviewer import ChecksJudged, Judgement
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.workspace import Diff, MergePrepared
-from wakeline.services.conductor.coordination.footprint import Footprint
+from wakeline.services.conductor.coordination.comparison import EditedLines
 from wakeline.services.conductor.outcome import unfinished
 
 LINES = "a b c d e f g h"
@@ -42,7 +42,7 @@ def phases(played):
 def test_changes_collide_where_git_could_not_merge_them(mine, theirs, collides):
     which = {"agent_id": "a", "task_id": "T", "call_id": "1", "path": "f", "status": "modified"}
     one, other = (
-        Footprint().after(FileEdited(**which, added=1, removed=1, diff=diff(text))) for text in (mine, theirs)
+        EditedLines().after(FileEdited(**which, added=1, removed=1, diff=diff(text))) for text in (mine, theirs)
     )
 
     assert one.collisions(other) == ["f"] * collides

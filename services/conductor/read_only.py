@@ -1,14 +1,29 @@
-"""A session that is not known to want code: it waits to be routed, or for its answer, and changes no file."""
+"""Sessions that change no file: the check of someone's branch, a question about the code, and a request to route."""
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import WorkspaceReleased
 from wakeline.contracts.planner import PlanAbandoned, QuestionAnswered
+from wakeline.contracts.repository import Candidate
 from wakeline.contracts.session import SessionEnded
+from wakeline.services.conductor import outcome
+from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.planning import request_plan
-from wakeline.services.conductor.state.board import Board
+
+NO_REVIEWER = "No model reviewed this. Code that special-cases its tests passes every experiment, so read the diff."
 
 
-def advance(board: Board) -> list[Event]:
+def check_branch(board: Board, candidate: Candidate) -> list[Event]:
+    """No model is called, and nothing is delivered."""
+    if board.session.brief is None:
+        return []
+    if board.baseline is None:
+        return [board.session.base_check]
+    if board.verdict is None:
+        return outcome.ask_for_verdict(board)
+    return [outcome.judged(board, candidate.commit, None, notes=[NO_REVIEWER])]
+
+
+def route_or_answer(board: Board) -> list[Event]:
     session = board.session
     if session.intent == "research":
         return _research(board)

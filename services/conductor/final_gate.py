@@ -1,17 +1,17 @@
-"""From the last merge to the delivery: the whole suite, one round of repair, and the final gate."""
+"""From the last merge to the delivery: the whole suite, one round of repair if it fails, and the final gate."""
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import GateOpened, GateWithdrawn
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import SessionEnded
-from wakeline.services.conductor import evidence, outcome, waiting
+from wakeline.services.conductor import outcome, waiting
+from wakeline.services.conductor.board import Board, Final
 from wakeline.services.conductor.pipeline import gate_flags
 from wakeline.services.conductor.planning import request_plan
-from wakeline.services.conductor.state.board import Board, Final
 
 
 def close(board: Board) -> list[Event]:
-    if not board.has_news:
+    if not board.has_changes:
         return outcome.conclude(board)
     if unread := board.session.messages_for(None)[board.messages_read :]:
         wanted = "\n\n".join(message.text for message in unread)
@@ -22,13 +22,13 @@ def close(board: Board) -> list[Event]:
     if board.final is None and board.rejection:
         return request_plan(board, "result_rejected", board.rejection)
     if board.final is None or (verdict := board.verdict) is None:
-        return evidence.ask_for_verdict(board)
+        return outcome.ask_for_verdict(board)
     if _needs_repair(board, verdict):
         return request_plan(board, "red_suite", verdict.judgement.summary)
     return _ask_a_person(board, board.final, verdict)
 
 
-def wind_up(board: Board) -> list[Event]:
+def conclude(board: Board) -> list[Event]:
     """Work that a person gave up on at the final gate is delivered, but never as a success."""
     final, by = board.final, board.session.cancelled_by
     is_given_up = by and final and final.shown and not (final.answer and final.answer.approved)
@@ -59,7 +59,7 @@ def _ask_a_person(board: Board, final: Final, verdict: FinalJudged) -> list[Even
 
 
 def _gate(board: Board, verdict: FinalJudged) -> GateOpened:
-    judgement, found = verdict.judgement, evidence.of_session(board)
+    judgement, found = verdict.judgement, outcome.session_evidence(board)
     tasks = "\n".join(f"{entry.task_id} ({entry.phase}): {entry.title}" for entry in board.entries())
     claims = "\n".join([*found.lines, *found.remarks] if found else [])
     return GateOpened(

@@ -32,8 +32,7 @@ from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.workspace import ChecksCompleted, LeftOut, MergePrepared, Unsettled
-from wakeline.services.conductor.coordination.footprint import Footprint
-from wakeline.services.conductor.coordination.likeness import Wording
+from wakeline.services.conductor.coordination.comparison import EditedLines, Keywords
 from wakeline.services.kit.text import clip
 
 Result = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | GateAnswered | MergePrepared
@@ -43,7 +42,7 @@ Result = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | GateAn
 class TrackedTask(Task):
     """The fields of `Task` are copied from the model after each event. The conductor never sets them."""
 
-    news: Result | None = None
+    result: Result | None = None
     """The result of the current phase, until the conductor acts on it."""
     onto: str = ""
     """The head that it was last asked to be merged with."""
@@ -51,7 +50,7 @@ class TrackedTask(Task):
     """Its work merged with `onto`, while it is in the merge queue's batch."""
     is_judged: bool = False
     """The tester is at work on it."""
-    verdict_is_near: bool = False
+    verdict_is_due: bool = False
     """Its checks have failed, or its reviewer has decided, and only the verdict is still to be recorded."""
     must_merge_again: bool = False
     must_check_again: bool = False
@@ -78,48 +77,48 @@ class TrackedTask(Task):
     """How many discoveries lie between it and a planned task."""
     based_at: int = 0
     """The `seq` at which it got its base."""
-    footprint: Footprint = field(default_factory=Footprint)
+    edited: EditedLines = field(default_factory=EditedLines)
     report: ToolUse | None = None
     """A discovery that its coder has reported, until it is answered."""
-    alarm: SteeringIssued | AgentStuck | None = None
+    takeover_cause: SteeringIssued | AgentStuck | None = None
     """Why it is to be taken from its coder."""
     silences: int = 0
 
     @property
-    def wording(self) -> Wording:
-        return _wording(self.spec.title, self.spec.description)
+    def keywords(self) -> Keywords:
+        return _keywords(self.spec.title, self.spec.description)
 
     @property
     def evidence(self) -> Evidence | None:
         return self.judgement.evidence if self.judgement else None
 
 
-_wording = lru_cache(maxsize=1024)(Wording.of)
+_keywords = lru_cache(maxsize=1024)(Keywords.of)
 
 
 def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
     """The model's fields are still those from before the event."""
     match event:
         case TaskAssigned():
-            return replace(task, based_at=task.based_at if event.takeover else seq, alarm=None, report=None)
+            return replace(task, based_at=task.based_at if event.takeover else seq, takeover_cause=None, report=None)
         case TaskOrdered():
             return replace(task, onto="")
         case TaskMoved():
-            moved = replace(task, news=None, is_judged=False, must_merge_again=False, verdict_is_near=False)
+            moved = replace(task, result=None, is_judged=False, must_merge_again=False, verdict_is_due=False)
             is_reviewed = task.is_reviewed or event.phase in ("awaiting_approval", "queued")
             return replace(moved, unknown_verdicts=0, is_reviewed=is_reviewed)
         case MergeRequested():
             return replace(task, onto=event.head, merged="")
         case JudgementRequested():
             return replace(
-                task, news=None, is_judged=True, must_check_again=task.must_check_again and event.stage != "task"
+                task, result=None, is_judged=True, must_check_again=task.must_check_again and event.stage != "task"
             )
         case ReviewRequested():
-            return replace(task, reviews=task.reviews + 1, news=None)
+            return replace(task, reviews=task.reviews + 1, result=None)
         case TaskReturned():
             return _returned(task, event, seq)
         case TaskCompleted() | TaskFailed() | TaskCancelled():
-            return replace(task, news=None)
+            return replace(task, result=None)
         case _:
             return _with_result(_after_coder(task, event), event)
 
@@ -127,7 +126,7 @@ def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
 def after_checks(task: TrackedTask, checks: ChecksCompleted) -> TrackedTask:
     is_its_own = (task.phase, checks.tree) in (("checking", task.tree), ("merging", task.merged)) and task.is_judged
     has_failed = any(result and not result.passed for result in (checks.test, checks.lint))
-    return replace(task, verdict_is_near=True) if is_its_own and has_failed else task
+    return replace(task, verdict_is_due=True) if is_its_own and has_failed else task
 
 
 def without_results(task: TrackedTask) -> TrackedTask:
@@ -138,7 +137,7 @@ def without_results(task: TrackedTask) -> TrackedTask:
 
 
 def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
-    is_at_work = task.phase == "coding" and task.news is None
+    is_at_work = task.phase == "coding" and task.result is None
     match event:
         case AgentStarted(role="coder", parent_id=None):
             return replace(task, messages_read=0)
@@ -150,17 +149,17 @@ def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
                 task if is_same else replace(task, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)
             )
         case FileEdited():
-            return replace(task, footprint=task.footprint.after(event))
+            return replace(task, edited=task.edited.after(event))
         case ToolUse(tool="report_discovery"):
             return replace(task, report=event)
         case DiscoveryMade():
             return replace(task, report=None)
         case SteeringIssued(level="rollback") if is_at_work:
-            return replace(task, alarm=event)
+            return replace(task, takeover_cause=event)
         case AgentStuck() if is_at_work and event.agent_id in task.coders:
-            return replace(task, alarm=event, silences=task.silences + 1)
+            return replace(task, takeover_cause=event, silences=task.silences + 1)
         case TaskSubmitted() | TaskAbandoned():
-            return replace(task, alarm=None)
+            return replace(task, takeover_cause=None)
         case _:
             return task
 
@@ -168,26 +167,29 @@ def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
 def _with_result(task: TrackedTask, event: Event) -> TrackedTask:
     """Take in the result that the task waits for. One that comes late, for an earlier attempt, is ignored."""
     match task.phase, event:
-        case "coding", TaskSubmitted() as news if news.attempt == task.attempt:
-            return replace(task, news=news, summary=news.summary)
-        case "coding", TaskAbandoned() as news:
-            return replace(task, news=news)
-        case "checking", ChecksJudged(stage="task") as news if news.attempt == task.attempt:
-            return replace(task, news=news, judgement=news.judgement, accepted_by=None)
-        case "merging", ChecksJudged(stage="merge") as news if task.is_judged and news.tree == task.merged:
-            return replace(task, news=news, is_judged=False, verdict_is_near=False)
-        case "peer_review" | "planner_review", ReviewSubmitted() as news if news.review_id == task.review_id:
-            unknown = task.unknown_verdicts + (news.verdict == "unknown")
-            comments = news.comments if news.stage == "peer" else task.peer_comments
-            return replace(task, news=news, unknown_verdicts=unknown, peer_comments=comments)
+        case "coding", TaskSubmitted() as result if result.attempt == task.attempt:
+            return replace(task, result=result, summary=result.summary)
+        case "coding", TaskAbandoned() as result:
+            return replace(task, result=result)
+        case "checking", ChecksJudged(stage="task") as result if result.attempt == task.attempt:
+            return replace(task, result=result, judgement=result.judgement, accepted_by=None)
+        case "merging", ChecksJudged(stage="merge") as result if task.is_judged and result.tree == task.merged:
+            return replace(task, result=result, is_judged=False, verdict_is_due=False)
+        case "peer_review" | "planner_review", ReviewSubmitted() as result if result.review_id == task.review_id:
+            unknown = task.unknown_verdicts + (result.verdict == "unknown")
+            comments = result.comments if result.stage == "peer" else task.peer_comments
+            return replace(task, result=result, unknown_verdicts=unknown, peer_comments=comments)
         case "peer_review" | "planner_review", ModelRequested() as asked if asked.agent_id == task.review_id:
-            return replace(task, verdict_is_near=False)
+            return replace(task, verdict_is_due=False)
         case "peer_review" | "planner_review", ModelReplied() as reply if reply.agent_id == task.review_id:
-            return replace(task, verdict_is_near=any(call.name == "submit_review" for call in reply.tool_calls))
-        case "awaiting_approval", GateAnswered() as news:
-            return replace(task, news=news)
-        case "merging" | "ordered", MergePrepared() as news if (news.attempt, news.head) == (task.attempt, task.onto):
-            return replace(task, news=news, merged=news.tree)
+            return replace(task, verdict_is_due=any(call.name == "submit_review" for call in reply.tool_calls))
+        case "awaiting_approval", GateAnswered() as result:
+            return replace(task, result=result)
+        case "merging" | "ordered", MergePrepared() as result if (result.attempt, result.head) == (
+            task.attempt,
+            task.onto,
+        ):
+            return replace(task, result=result, merged=result.tree)
         case _:
             return task
 
@@ -197,7 +199,7 @@ def _returned(task: TrackedTask, returned: TaskReturned, seq: int) -> TrackedTas
     return replace(
         task,
         is_reviewed=False,
-        news=None,
+        result=None,
         based_at=task.based_at if returned.base == task.base else seq,
         asked_for_proof=task.asked_for_proof or returned.cause == "proof",
         asked_to_settle=task.asked_to_settle or returned.cause == "files",

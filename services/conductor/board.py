@@ -4,12 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import ModelFailed
-from wakeline.contracts.conductor import (
-    BoardEntry,
-    FinalJudgementRequested,
-    GateAnswered,
-    PlanRequested,
-)
+from wakeline.contracts.conductor import BoardEntry, FinalJudgementRequested, GateAnswered, PlanRequested
 from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.model.session import UNOPENED, Session
@@ -18,13 +13,9 @@ from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.planner import Correction, PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import FollowUpRequested
-from wakeline.contracts.workspace import (
-    ChecksCompleted,
-    ChecksRequested,
-    ChecksUnderway,
-)
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ChecksUnderway
 from wakeline.services.conductor.coordination.overlaps import Overlaps
-from wakeline.services.conductor.state.task import TrackedTask
+from wakeline.services.conductor.tracked_task import TrackedTask
 from wakeline.services.kit.text import one_line
 
 
@@ -38,7 +29,9 @@ class Round:
     answer: GateAnswered | None = None
     adopted: bool = False
     closed: bool = False
+    """The planner's workspace has been released."""
     showings: int = 0
+    """How many gates have shown the plan."""
     saw_base: bool = False
     """The base's result was in when the plan was last shown."""
     correction: Correction | None = None
@@ -47,7 +40,7 @@ class Round:
 
 @dataclass(frozen=True)
 class Final:
-    """The last look at the merged work: the whole suite, and then a person's."""
+    """The last check of the merged work: the whole suite, and then the final gate."""
 
     request: FinalJudgementRequested
     judged: FinalJudged | None = None
@@ -63,13 +56,14 @@ class Board:
     assignments: int = 0
     finals_shown: int = 0
     baseline: ChecksRequested | ChecksUnderway | ChecksCompleted | None = None
+    """The run of the commands on the base, as far as it has come."""
     base_has_run: bool = False
     """Some test command of this session has run tests on the base."""
     final: Final | None = None
     rejection: str = ""
     """Why a person turned the result down, until a plan is asked for. It outlives corrected commands and a `sync`."""
     changed_tests: Mapping[str, str] = field(default_factory=dict)
-    """The old tests that a person has let go, each with who did. An empty name stands for those that have none."""
+    """The changed tests that a person has accepted, each with who did. An empty name stands for unnamed tests."""
     flaky: tuple[str, ...] = ()
     overlaps: Overlaps = field(default_factory=Overlaps)
     coherence: CoherenceMeasured | None = None
@@ -82,10 +76,11 @@ class Board:
     """Until a plan is asked for."""
     answer: QuestionAnswered | None = None
     closing: LearningAwaited | None = None
+    """The ending, while the session waits for memory."""
     has_learnt: bool = False
 
     @property
-    def has_news(self) -> bool:
+    def has_changes(self) -> bool:
         """There is something to deliver."""
         session = self.session
         return session.head != (session.extends.commits[-1].tree if session.extends else session.base)

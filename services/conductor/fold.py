@@ -2,12 +2,7 @@
 
 from dataclasses import replace
 
-from wakeline.contracts.agent import (
-    AgentEvent,
-    FileEdited,
-    ModelFailed,
-    ModelReplied,
-)
+from wakeline.contracts.agent import AgentEvent, FileEdited, ModelFailed, ModelReplied
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import (
@@ -29,20 +24,10 @@ from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
-from wakeline.contracts.session import (
-    BaseMoved,
-    Claim,
-    CommandsCorrected,
-    FollowUpRequested,
-    SessionForked,
-)
-from wakeline.contracts.workspace import (
-    ChecksCompleted,
-    ChecksRequested,
-    ChecksUnderway,
-)
-from wakeline.services.conductor.state.board import Board, Final, Round
-from wakeline.services.conductor.state.task import TrackedTask, after_checks, evolve_task, without_results
+from wakeline.contracts.session import BaseMoved, Claim, CommandsCorrected, FollowUpRequested, SessionForked
+from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, ChecksUnderway
+from wakeline.services.conductor.board import Board, Final, Round
+from wakeline.services.conductor.tracked_task import TrackedTask, after_checks, evolve_task, without_results
 
 
 def evolve(board: Board, envelope: Envelope, session: Session) -> Board:
