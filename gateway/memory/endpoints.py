@@ -143,7 +143,7 @@ async def _ask(
     try:
         return await gateway.log.bus.ask(request, timeout=ANSWER_SECONDS)
     except Unavailable as error:
-        raise Refused("unavailable", f"the memory service of {worker!r} does not answer") from error
+        raise Refused("unavailable", f"memory does not answer on the worker {worker!r}") from error
 
 
 CONTEXT = "/memory/tasks/{task_id:path}/context"

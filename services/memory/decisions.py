@@ -16,7 +16,7 @@ from wakeline.contracts.tools import SubmitReflection
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall
 from wakeline.services.kit.decider import UNPAIRED, Decider
-from wakeline.services.memory.state import State, Study, evolve
+from wakeline.services.memory.state import FinishedTask, State, evolve
 
 REFLECTOR_STEPS = 2
 EARLY_BUDGET_SHARE = 0.5
@@ -44,39 +44,39 @@ Effect = Remember | StartReflector | Curate | AgentCall
 
 
 def decide(state: State) -> list[Event]:
-    for study in _studies(state):
-        if isinstance(step := _reflect(state, study), list) and step:
+    for done in _finished(state):
+        if isinstance(step := _reflect(state, done), list) and step:
             return step
-    return [LearningEnded(cause="finished")] if state.is_awaited and not _studies(state) else []
+    return [LearningEnded(cause="finished")] if state.is_awaited and not _finished(state) else []
 
 
 def due(state: State) -> list[Effect]:
-    return [effect for study in _studies(state) for effect in _due_for(state, study)]
+    return [effect for done in _finished(state) for effect in _due_for(state, done)]
 
 
-def _studies(state: State) -> list[Study]:
-    is_off = not state.studies or state.session.settings.memory is None
-    return [] if is_off else list(state.studies.values())
+def _finished(state: State) -> list[FinishedTask]:
+    is_off = not state.finished or state.session.settings.memory is None
+    return [] if is_off else list(state.finished.values())
 
 
-def _due_for(state: State, study: Study) -> list[Effect]:
+def _due_for(state: State, done: FinishedTask) -> list[Effect]:
     session = state.session
-    if not study.is_remembered:
-        return [Remember(study.memory_id)]
+    if not done.is_remembered:
+        return [Remember(done.memory_id)]
     reflects = session.settings.memory and session.settings.memory.reflect and session.settings.coder_calls_tools
     if session.cancelled_by or not reflects:
-        return [Curate(study.memory_id, SubmitReflection())]
-    if (reflector := state.agents.get(study.reflector_id)) is None:
-        return [StartReflector(study.memory_id, study.reflector_id)] if _may_spend(state) else []
+        return [Curate(done.memory_id, SubmitReflection())]
+    if (reflector := state.agents.get(done.reflector_id)) is None:
+        return [StartReflector(done.memory_id, done.reflector_id)] if _may_spend(state) else []
     if reflector.result:
-        return [Curate(study.memory_id, SubmitReflection.model_validate(reflector.result.input))]
-    if isinstance(step := _reflect(state, study), Stuck):
-        return [Curate(study.memory_id, SubmitReflection(), step.reason)]
+        return [Curate(done.memory_id, SubmitReflection.model_validate(reflector.result.input))]
+    if isinstance(step := _reflect(state, done), Stuck):
+        return [Curate(done.memory_id, SubmitReflection(), step.reason)]
     return [*state.calls([reflector.id])]
 
 
 def _may_spend(state: State) -> bool:
-    """Before the delivery a reflection is bought only for tasks that can still gain by it, and far from any limit."""
+    """Before the delivery, a model reflects only if some task has yet to start and no limit is near."""
     session = state.session
     use, limits = session.meter.of(None), session.settings.limits
     used = max(
@@ -84,14 +84,15 @@ def _may_spend(state: State) -> bool:
         use.tokens / limits.tokens_per_session,
         use.steps / limits.steps_per_session,
     )
-    return state.is_awaited or (bool(state.unstarted) and used < EARLY_BUDGET_SHARE)
+    has_pending = any(task.phase == "pending" for task in session.tasks.values())
+    return state.is_awaited or (has_pending and used < EARLY_BUDGET_SHARE)
 
 
-def _reflect(state: State, study: Study) -> list[Event] | Stuck:
+def _reflect(state: State, done: FinishedTask) -> list[Event] | Stuck:
     session = state.session
-    if (reflector := state.agents.get(study.reflector_id)) is None or session.cancelled_by:
+    if (reflector := state.agents.get(done.reflector_id)) is None or session.cancelled_by:
         return []
-    if state.is_awaited and session.holds(study.task_id) and not (reflector.request or reflector.result):
+    if state.is_awaited and session.holds(done.task.id) and not (reflector.request or reflector.result):
         return Stuck("the task is paused")
     return advance(reflector, session, REFLECTOR_STEPS - reflector.steps)
 

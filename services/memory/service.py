@@ -23,7 +23,7 @@ from wakeline.services.memory.knowledge import playbook
 from wakeline.services.memory.knowledge.store import MemoryStore
 from wakeline.services.memory.recall import quoting
 from wakeline.services.memory.recall.session_memory import Codebase, SessionMemory
-from wakeline.services.memory.state import State, Study
+from wakeline.services.memory.state import FinishedTask, State
 
 logger = logging.getLogger(__name__)
 
@@ -56,53 +56,51 @@ class _Learner:
         self._store = store
         self._memory = memory
         self._codebase = codebase
-        self._harness = AgentEffects(context, Path(__file__).parent / "prompts")
+        self._agents = AgentEffects(context, Path(__file__).parent / "prompts")
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         state = self._context.state()
         try:
             match effect:
                 case CallModel() | AskMemory() | CallMcpServer():
-                    return await self._harness.call(effect)
+                    return await self._agents.call(effect)
                 case Remember(memory_id):
-                    return [await self._remember(state.studies[memory_id])]
+                    return [await self._remember(state.finished[memory_id])]
                 case StartReflector(memory_id):
-                    return await self._start_reflector(state.studies[memory_id])
+                    return await self._start_reflector(state.finished[memory_id])
                 case Curate():
                     return await self._curate(effect)
         except Exception as error:
             logger.exception("memory failed at %s", type(effect).__name__)
             return [_failure(state, effect, one_line(f"{type(error).__name__}: {error}", 500))]
 
-    async def _remember(self, study: Study) -> TaskRemembered:
-        knowledge, trail = await self._memory.knowledge(), study.trail
-        lessons = filter(None, map(knowledge.lesson, trail.lesson_ids))
+    async def _remember(self, done: FinishedTask) -> TaskRemembered:
+        knowledge, history = await self._memory.knowledge(), done.history
+        lessons = filter(None, map(knowledge.lesson, history.lesson_ids))
         # A failed task's changes were set aside, so the files that it touched say nothing about its record.
-        own = trail.files if study.record.outcome == "success" else ()
+        own = history.files if done.record.outcome == "success" else ()
         paths = [*own, *(path for each in lessons for path in each.files)]
         return TaskRemembered(
-            memory_id=study.memory_id,
+            memory_id=done.memory_id,
             project=self._memory.project,
-            task_id=study.task_id,
-            record=study.record,
-            shown=trail.shown,
-            lesson_ids=trail.lesson_ids,
-            versions=await self._codebase.versions(study.tree, paths),
+            task_id=done.task.id,
+            record=done.record,
+            shown=history.shown,
+            lesson_ids=history.lesson_ids,
+            versions=await self._codebase.versions(done.tree, paths),
         )
 
-    async def _start_reflector(self, study: Study) -> list[Event]:
-        assigned = study.trail.assigned
+    async def _start_reflector(self, done: FinishedTask) -> list[Event]:
         bullets = (await self._memory.knowledge()).playbook(self._memory.project)
         entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
-        post = AgentSpec(study.reflector_id, study.task_id, "memory", "", assigned.workspace_id, tools_for("reflector"))
-        seen = {"spec": assigned.spec, "trail": study.trail, "record": study.record}
-        session = self._context.state().session
-        return await self._harness.start(
-            session, post, "reflector", "trajectory", playbook=quoting.quoted([("The playbook", entries)]), **seen
-        )
+        task, session = done.task, self._context.state().session
+        agent = AgentSpec(done.reflector_id, task.id, "memory", "", task.workspace_id, tools_for("reflector"))
+        values = {"spec": task.spec, "history": done.history, "record": done.record}
+        quoted = quoting.quoted([("The playbook", entries)])
+        return await self._agents.start(session, agent, "reflector", "trajectory", playbook=quoted, **values)
 
     async def _curate(self, effect: Curate) -> list[Event]:
-        """Its delta is stored before the next one is worked out, so that two tasks cannot add the same bullet."""
+        """Its changes are stored before the next ones are worked out, so that two tasks cannot add the same bullet."""
         async with self._store.writing:
             knowledge = await self._memory.knowledge()
             record = knowledge.memories[effect.memory_id]
@@ -115,7 +113,7 @@ def _failure(state: State, effect: Effect, error: str) -> Event:
         agent = state.agents[effect.agent_id]
         return ModelFailed(**agent.speaker, step=agent.steps + 1, model=agent.model, kind="setup", error=error)
     reflector_id = effect.agent_id if isinstance(effect, StartReflector) else None
-    task_id = state.studies[effect.memory_id].task_id
+    task_id = state.finished[effect.memory_id].task.id
     return MemoryFailed(memory_id=effect.memory_id, task_id=task_id, error=error, reflector_id=reflector_id)
 
 

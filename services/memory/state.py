@@ -1,123 +1,193 @@
-"""Memory's fold of one session: the tasks under way, and those that it has yet to learn from."""
+"""Memory's fold of one session: what happened in each running task, and the finished tasks still to learn from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 
-from wakeline.contracts.agent import ToolCompleted, ToolUse
-from wakeline.contracts.conductor import (
-    TaskAssigned,
-    TaskCancelled,
-    TaskCompleted,
-    TaskCreated,
-    TaskFailed,
-    WorkspaceRequested,
-)
+from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
+from wakeline.contracts.base import Event, digest_of
+from wakeline.contracts.coder import TaskSubmitted
+from wakeline.contracts.conductor import TaskAssigned, TaskReturned
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import (
+    ExecutionDetails,
     LearningAwaited,
     LearningEnded,
     MemoryFailed,
+    MemoryPreloaded,
+    MemorySaved,
     PlaybookCurated,
+    Shown,
     TaskRecord,
     TaskRemembered,
 )
 from wakeline.contracts.model.session import Session
-from wakeline.contracts.session import BaseMoved, SessionForked, SessionStarted
-from wakeline.contracts.workspace import FilesEdited
+from wakeline.contracts.model.task import SETTLED, Task
+from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
+from wakeline.contracts.session import SessionForked
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
-from wakeline.services.memory import trail as trails
-from wakeline.services.memory.trail import Trail, short_id
+from wakeline.services.kit.text import clip, one_line
+from wakeline.services.memory.knowledge.text_rules import task_type
+
+KEPT_CALLS = 80
+KEPT_VERDICTS = 12
+KEPT_NAMES = 40
 
 
 @dataclass(frozen=True)
-class Study:
-    """A task that has its outcome."""
+class TaskHistory:
+    """What the task's record and its reflector need, beyond what the session's model knows."""
 
+    began: datetime
+    attempt: int
+    """At its last assignment."""
+    work_id: str
+    """The id of the event that last assigned or submitted it. A fork shares it until it does work of its own."""
+    open_calls: dict[str, str] = field(default_factory=dict)
+    """By agent, its running tool call in a few words."""
+    calls: tuple[str, ...] = ()
+    """Each finished call, with its result."""
+    steps: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    verdicts: tuple[str, ...] = ()
+    return_reasons: tuple[str, ...] = ()
+    summary: str = ""
+    shown: Shown = field(default_factory=Shown)
+    lesson_ids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FinishedTask:
     memory_id: str
-    trail: Trail
+    task: Task
+    history: TaskHistory
     record: TaskRecord
     tree: str
-    """The merged work when it ended."""
+    """The session's head when it ended."""
     is_remembered: bool = False
 
     @property
-    def task_id(self) -> str:
-        return self.trail.assigned.task_id
-
-    @property
     def reflector_id(self) -> str:
-        return f"{self.task_id}.reflector{self.trail.assigned.attempt}"
+        return f"{self.task.id}.reflector{self.history.attempt}"
 
 
 @dataclass(frozen=True)
 class State(AgentsState):
     SERVICE = "memory"
 
-    head: str = ""
-    trees: Mapping[str, str] = field(default_factory=dict)
-    """What each workspace holds."""
-    unstarted: frozenset[str] = frozenset()
-    trails: Mapping[str, Trail] = field(default_factory=dict)
-    studies: Mapping[str, Study] = field(default_factory=dict)
-    saving: Mapping[str, str] = field(default_factory=dict)
+    histories: Mapping[str, TaskHistory] = field(default_factory=dict)
+    """By the id of a running task."""
+    finished: Mapping[str, FinishedTask] = field(default_factory=dict)
+    """By memory id."""
+    lesson_ids: Mapping[str, str] = field(default_factory=dict)
     """By agent, the id for the lesson of its latest save_memory call. A resume or a fork arrives at the same one."""
     is_awaited: bool = False
+    """The session has its outcome, and waits only for memory."""
 
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
     state = evolve_agents(state, envelope, session)
     match event := envelope.event:
-        case SessionStarted() | BaseMoved():
-            return replace(state, head=event.repository.base_tree)
-        case SessionForked():
-            return replace(state, studies={}, is_awaited=False)
+        case SessionForked() | LearningEnded():
+            return replace(state, finished={}, is_awaited=False)
         case LearningAwaited():
             return replace(state, is_awaited=True)
-        case LearningEnded():
-            return replace(state, studies={}, is_awaited=False)
-        case TaskRemembered() if study := state.studies.get(event.memory_id):
-            return replace(state, studies={**state.studies, study.memory_id: replace(study, is_remembered=True)})
+        case TaskRemembered() if done := state.finished.get(event.memory_id):
+            return replace(state, finished={**state.finished, done.memory_id: replace(done, is_remembered=True)})
         case PlaybookCurated() | MemoryFailed():
-            return replace(state, studies={key: each for key, each in state.studies.items() if key != event.memory_id})
-        case WorkspaceRequested():
-            return replace(state, trees={**state.trees, event.workspace_id: event.tree})
-        case FilesEdited():
-            return replace(state, trees={**state.trees, event.workspace_id: event.snapshot.tree})
-        case ToolCompleted(workspace_id=str(workspace_id), tree=str(tree)):
-            state = replace(state, trees={**state.trees, workspace_id: tree})
+            return replace(
+                state, finished={key: each for key, each in state.finished.items() if key != event.memory_id}
+            )
         case ToolUse(tool="save_memory"):
-            state = replace(state, saving={**state.saving, event.agent_id: short_id(envelope.id)})
-    return _evolve_task(state, envelope)
+            state = replace(state, lesson_ids={**state.lesson_ids, event.agent_id: _memory_id(envelope.id)})
+    task = session.tasks.get(getattr(event, "task_id", None) or "")
+    return _evolve_task(state, envelope, task) if task else state
 
 
-def _evolve_task(state: State, envelope: Envelope) -> State:
-    event = envelope.event
-    task_id: str = getattr(event, "task_id", None) or ""
-    trail = state.trails.get(task_id)
+def _evolve_task(state: State, envelope: Envelope, task: Task) -> State:
+    """A task that a sync merges again is not assigned, so it has no history and teaches nothing new."""
+    history = state.histories.get(task.id)
+    if isinstance(envelope.event, TaskAssigned):
+        assignment = TaskHistory(envelope.time, task.attempt, envelope.id)
+        history = replace(history, attempt=task.attempt, work_id=envelope.id) if history else assignment
+    if history is None:
+        return state
+    if task.phase not in SETTLED:
+        return replace(state, histories={**state.histories, task.id: _evolve_history(history, envelope, task)})
+    state = replace(state, histories={key: each for key, each in state.histories.items() if key != task.id})
+    if task.phase == "cancelled":
+        return state
+    record = _record(task, history, envelope)
+    done = FinishedTask(_memory_id(history.work_id, record.outcome), task, history, record, state.session.head)
+    return replace(state, finished={**state.finished, done.memory_id: done})
+
+
+def _evolve_history(history: TaskHistory, envelope: Envelope, task: Task) -> TaskHistory:
+    match event := envelope.event:
+        case TaskSubmitted():
+            return replace(history, summary=event.summary, work_id=envelope.id)
+        case TaskReturned():
+            reasons = (*history.return_reasons, one_line(f"Sent back ({event.cause}): {event.reasons}", 600))
+            return replace(history, return_reasons=reasons[-KEPT_VERDICTS:])
+        case ChecksJudged(judgement=judgement):
+            return _with_verdict(history, f"Checks {'passed' if judgement.passed else 'failed'}", judgement.summary)
+        case ReviewSubmitted():
+            return _with_verdict(history, f"Review by the {event.stage}: {event.verdict}", event.comments)
+        case MemorySaved():
+            return replace(history, lesson_ids=_with(history.lesson_ids, event.memory_id))
+    return _after_coder_event(history, event) if getattr(event, "agent_id", None) in task.coders else history
+
+
+def _after_coder_event(history: TaskHistory, event: Event) -> TaskHistory:
     match event:
-        case TaskCreated():
-            return replace(state, unstarted=state.unstarted | {task_id})
-        case TaskAssigned() if trail is None:
-            trail = Trail(event, envelope.time, envelope.id)
-            state = replace(state, unstarted=state.unstarted - {task_id})
-        case TaskCompleted():
-            return _settled(replace(state, head=event.tree), task_id, envelope, failure=None)
-        case TaskFailed():
-            return _settled(state, task_id, envelope, failure=event.reason)
-        case TaskCancelled():
-            return _without(state, task_id)
-    return replace(state, trails={**state.trails, task_id: trails.follow(trail, envelope)}) if trail else state
+        case MemoryPreloaded(shown=shown):
+            both = {name: tuple(dict.fromkeys((*ids, *getattr(shown, name)))) for name, ids in history.shown}
+            return replace(history, shown=Shown(**both))
+        case ToolUse():
+            subject = one_line(str(event.input.get("file_path") or next(iter(event.input.values()), "")), 150)
+            steps = _with(history.steps, f"Run {subject}") if event.tool == "Bash" else history.steps
+            calls = {**history.open_calls, event.agent_id: f"{event.tool}({subject})"}
+            return replace(history, open_calls=calls, steps=steps, tools=_with(history.tools, event.tool))
+        case ToolCompleted():
+            went_wrong = event.is_error or bool(event.exit_code)
+            result = "failed: " + " ".join(clip(event.output, 400).split()) if went_wrong else "ok"
+            calls = dict(history.open_calls)
+            call = f"{calls.pop(event.agent_id, event.tool)} -> {result}"
+            return replace(history, open_calls=calls, calls=(*history.calls, call)[-KEPT_CALLS:])
+        case FileEdited(path=path):
+            return replace(history, files=_with(history.files, path), steps=_with(history.steps, f"Change {path}"))
+    return history
 
 
-def _settled(state: State, task_id: str, envelope: Envelope, failure: str | None) -> State:
-    """A task that a sync merges again has no trail, and teaches nothing new."""
-    if (trail := state.trails.get(task_id)) is None:
-        return _without(state, task_id)
-    record = trails.record(trail, envelope.session_id, failure, envelope.time)
-    study = Study(short_id(trail.work, record.outcome), trail, record, state.head)
-    return replace(_without(state, task_id), studies={**state.studies, study.memory_id: study})
+def _with_verdict(history: TaskHistory, verdict: str, words: str) -> TaskHistory:
+    return replace(history, verdicts=(*history.verdicts, f"{verdict}. {clip(words, 1500)}")[-KEPT_VERDICTS:])
 
 
-def _without(state: State, task_id: str) -> State:
-    others = {key: trail for key, trail in state.trails.items() if key != task_id}
-    return replace(state, trails=others, unstarted=state.unstarted - {task_id})
+def _with(names: tuple[str, ...], name: str) -> tuple[str, ...]:
+    return names if name in names or len(names) >= KEPT_NAMES else (*names, name)
+
+
+def _record(task: Task, history: TaskHistory, last: Envelope) -> TaskRecord:
+    failure = [one_line(f"Failed: {task.note}", 600)] if task.phase == "failed" else []
+    details = ExecutionDetails(
+        tools_used=history.tools,
+        files_modified=history.files,
+        duration_seconds=max(round((last.time - history.began).total_seconds()), 0),
+        retry_count=task.returns,
+        steps=history.steps,
+        errors=(*history.return_reasons, *failure),
+    )
+    return TaskRecord(
+        task_id=f"{last.session_id}.{task.id}",
+        description=clip(f"{task.spec.title}\n\n{task.spec.description}".strip(), 10_000),
+        task_type=task_type(task.spec.title, task.spec.kind),
+        agent_id=task.agent_id,
+        outcome="failure" if failure else "success",
+        learnings=clip(history.summary, 4000),
+        details=details,
+    )
+
+
+def _memory_id(*parts: str) -> str:
+    return "m" + digest_of("\0".join(parts).encode())[:15]

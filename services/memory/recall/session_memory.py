@@ -103,7 +103,7 @@ class SessionMemory:
 
     async def warm_up(self) -> None:
         await asyncio.gather(
-            best_effort(self._start_loading()), best_effort(self._codebase.index(self._context.state().head))
+            best_effort(self._start_loading()), best_effort(self._codebase.index(self._context.state().session.head))
         )
 
     async def _start_loading(self) -> None:
@@ -113,7 +113,7 @@ class SessionMemory:
             self._store.start_loading(self.project)
 
     async def preload(self, request: AskPreload) -> Preload:
-        began, head = asyncio.get_running_loop().time(), self._context.state().head
+        began, head = asyncio.get_running_loop().time(), self._context.state().session.head
         indexed_by, answer_by = (began + request.seconds * share for share in (INDEXING_SHARE, SEARCHING_SHARE))
 
         async def code_map() -> str | None:
@@ -135,8 +135,8 @@ class SessionMemory:
         return quoting.preload(memories, knowledge.playbook(self.project), advised, mapped or "", request.tokens)
 
     async def use(self, request: UseMemory) -> ToolResult:
-        state, use = self._context.state(), request.use
-        tree = state.trees.get(request.workspace_id, state.head)
+        session, use = self._context.state().session, request.use
+        tree = workspace.tree if (workspace := session.workspaces.get(request.workspace_id)) else session.head
         match use.tool:
             case "search_code":
                 return ToolResult(output=await self._codebase.search(tree, SearchCode.model_validate(use.input).query))
@@ -163,7 +163,7 @@ class SessionMemory:
         """Records which memories' files have changed, and which are as they were again."""
         if not any(memory.versions for memory in knowledge.visible(self.project)):
             return
-        head = self._context.state().head
+        head = self._context.state().session.head
         blobs = await self._codebase.blobs(head)
         async with self._store.writing:
             knowledge = await self.knowledge()
@@ -182,7 +182,7 @@ class SessionMemory:
         return quoting.quoted([("The best matches", entries)]) or "Memory has nothing on that."
 
     async def _save(self, use: ToolUse, lesson: SaveMemory, tree: str) -> str:
-        memory_id = self._context.state().saving[use.agent_id]
+        memory_id = self._context.state().lesson_ids[use.agent_id]
         files = tuple(dict.fromkeys(map(self._codebase.from_root, lesson.related_files)))
         versions = await self._codebase.versions(tree, files) if files else {}
         async with self._store.writing:

@@ -203,9 +203,9 @@ def test_a_reflection_waits_for_the_delivery_unless_another_task_can_gain_by_it(
     place = {"model": "m", "workspace_id": "w", "tree": BASE}
     fold.add(TaskAssigned(task_id="T1", agent_id="c", attempt=1, spec=spec("T1"), **place))
     fold.add(TaskCompleted(task_id="T1", tree=BASE, commit_message=None))
-    (study,) = fold.state.studies.values()
-    assert decisions.due(fold.state) == [decisions.Remember(study.memory_id)]
-    fold.add(events.TaskRemembered(memory_id=study.memory_id, project="r", record=study.record))
+    (done,) = fold.state.finished.values()
+    assert decisions.due(fold.state) == [decisions.Remember(done.memory_id)]
+    fold.add(events.TaskRemembered(memory_id=done.memory_id, project="r", record=done.record))
 
     assert list(map(type, decisions.due(fold.state))) == early
     fold.add(events.LearningAwaited(ending=SessionEnded(outcome="verified", reasons=()), seconds=60))
@@ -218,10 +218,11 @@ def test_an_edited_task_is_remembered_by_its_new_words():
     place = {"model": "m", "workspace_id": "w", "tree": BASE}
     fold.add(
         started(memory=Remembering()),
+        TaskCreated(task_id="T1", spec=spec("T1", description="Use tabs"), round=1),
         TaskAssigned(task_id="T1", agent_id="c", attempt=1, spec=spec("T1", description="Use tabs"), **place),
         TaskAmended(task_id="T1", spec=spec("T1", description="Use spaces"), reason="Edited"),
         TaskCompleted(task_id="T1", tree=BASE, commit_message=None),
     )
 
-    (study,) = fold.state.studies.values()
-    assert "Use spaces" in study.record.description and "tabs" not in study.record.description
+    (done,) = fold.state.finished.values()
+    assert "Use spaces" in done.record.description and "tabs" not in done.record.description
