@@ -59,7 +59,7 @@ class Fault(Message):
 
 class Verification(Message):
     events: int
-    """How many are sound, from the first."""
+    """How many events passed, counting from the first."""
     blobs: int
     purged_events: int
     anchor: Anchor | None

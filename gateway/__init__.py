@@ -1,5 +1,5 @@
-"""The way in for people and programs: REST and a WebSocket feed over the log.
+"""Wakeline's HTTP interface: REST, a WebSocket feed and the dashboard, with a typed client for them.
 
-It hears requests over HTTP, and says what people ask for: messages, answers, pauses and cancellations. It keeps no
-state of its own, so any number of gateways can serve one bus.
+It reads the log, records people's commands in it, and passes other requests to the services. All that it keeps is a
+cache of the log, so any number of gateways can serve one bus.
 """

@@ -1,4 +1,4 @@
-"""Lets in only requests that carry the token or a sign-in, and that no other site's page could have made."""
+"""ASGI middleware that requires the token or the dashboard's cookie, and refuses a foreign Host or Origin."""
 
 from collections.abc import Collection
 from urllib.parse import unquote_to_bytes
@@ -14,7 +14,7 @@ from wakeline.gateway.problems import problem
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 OPEN_PATHS = ("/healthz",)
-READING = ("GET", "HEAD")
+READ_METHODS = ("GET", "HEAD")
 
 
 class Authentication:
@@ -32,19 +32,19 @@ class Authentication:
         path = request.scope["path"]
         if path in OPEN_PATHS:
             return None
-        if objection := self._object_to_source(request):
-            return problem_response(objection)
+        if refusal := self._check_host_and_origin(request):
+            return problem_response(refusal)
         if path.startswith(f"{STATIC}/"):
             return None
         if is_page(request.scope) and "token" in request.query_params:
             is_right = self._access.is_token(request.query_params["token"].encode())
             return self._access.sign_in(request) if is_right else signed_out(was_refused=True)
-        if objection := self._object_to_sender(request):
-            is_visit = is_page(request.scope) and objection.status == 401
-            return signed_out() if is_visit else problem_response(objection)
+        if refusal := self._check_credentials(request):
+            needs_sign_in = is_page(request.scope) and refusal.status == 401
+            return signed_out() if needs_sign_in else problem_response(refusal)
         return None
 
-    def _object_to_source(self, request: HTTPConnection) -> Problem | None:
+    def _check_host_and_origin(self, request: HTTPConnection) -> Problem | None:
         host = request.headers.get("host", "").lower()
         name, _, port = host.rpartition(":")
         name = name if port.isdigit() else host
@@ -54,12 +54,12 @@ class Authentication:
             return problem("forbidden", "requests from another origin are refused")
         return None
 
-    def _object_to_sender(self, request: HTTPConnection) -> Problem | None:
+    def _check_credentials(self, request: HTTPConnection) -> Problem | None:
         if self._access.is_token(_token_of(request)):
             return None
         if not self._access.has_cookie(request):
             return problem("unauthorized", "the gateway needs its token, as `Authorization: Bearer` ($WAKELINE_TOKEN)")
-        if request.scope.get("method", "GET") not in READING and not self._access.has_key(request):
+        if request.scope.get("method", "GET") not in READ_METHODS and not self._access.has_key(request):
             return problem("forbidden", "this browser may look but not act; open the sign-in link again")
         return None
 

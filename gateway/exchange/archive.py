@@ -11,7 +11,7 @@ from pydantic import Field
 
 from wakeline.contracts.base import Digest, Message, ObjectId, Refused, Token, digest_of
 from wakeline.contracts.envelope import Envelope
-from wakeline.gateway.exchange.bases import Bases, picked
+from wakeline.gateway.exchange.bases import Bases, from_archive
 from wakeline.gateway.exchange.bundles import SessionBundle, check_event, check_session, named_blobs
 from wakeline.gateway.exchange.files import Value, at, line_of
 
@@ -23,7 +23,7 @@ class Header(Message):
     format: str = FORMAT
     version: int = Field(default=VERSION, ge=1)
     sessions: tuple[Token, ...] = Field(min_length=1)
-    """Those that were asked for. Any other is an ancestor of one."""
+    """The sessions that were asked for. Any other in the archive is an ancestor of a fork."""
     bases: dict[ObjectId, Digest] = Field(default_factory=dict)
     """The blob that lists the files of each base."""
 
@@ -41,7 +41,7 @@ def pack(bundles: Sequence[SessionBundle], bases: Bases | None = None) -> Iterat
     asked_for = tuple(bundle.session_id for bundle in bundles if not bundle.only_ancestor)
     bases = bases or Bases()
     header = Header(sessions=asked_for, bases=bases.listings).model_dump(mode="json")
-    seal = hashlib.sha256(_sealed(header))
+    seal = hashlib.sha256(_canonical(header))
     yield line_of(header)
     blobs = {digest: each for bundle in bundles for digest, each in bundle.blobs.items()}
     for digest, content in (blobs | bases.blobs).items():
@@ -49,7 +49,7 @@ def pack(bundles: Sequence[SessionBundle], bases: Bases | None = None) -> Iterat
     for bundle in bundles:
         for envelope in bundle.envelopes:
             record = {"event": envelope.model_dump(mode="json")}
-            seal.update(_sealed(record))
+            seal.update(_canonical(record))
             yield line_of(record)
     yield line_of({"seal": seal.hexdigest()})
 
@@ -61,7 +61,7 @@ def blob_line(digest: str, content: bytes) -> bytes:
 def unpack(first: Value, rest: Iterator[Value]) -> list[SessionBundle]:
     """Reads up to the seal, and checks everything that can be checked without a store."""
     header = _header(first)
-    seal = hashlib.sha256(_sealed(first.data))
+    seal = hashlib.sha256(_canonical(first.data))
     blobs: dict[str, bytes] = {}
     sessions: dict[str, list[tuple[str, Envelope]]] = {}
     value = first
@@ -74,22 +74,22 @@ def unpack(first: Value, rest: Iterator[Value]) -> list[SessionBundle]:
                     envelope = Envelope.model_validate_json(line_of(data))
                     check_event(envelope)
                     sessions.setdefault(envelope.session_id, []).append((value.place, envelope))
-                    seal.update(_sealed(value.data))
+                    seal.update(_canonical(value.data))
                 case {"seal": found}:
                     bundles = [_bundle(events, blobs, header) for events in sessions.values()]
                     if missing := set(header.sessions).difference(sessions):
                         raise ValueError(f"the archive has no events of session {min(missing)}")
                     if found != seal.hexdigest():
                         raise ValueError("the events do not match the archive's seal, so one was altered or removed")
-                    bases = picked(header.bases, blobs)
+                    bases = from_archive(header.bases, blobs)
                     return [replace(bundle, bases=bases) for bundle in bundles]
                 case _:
                     raise ValueError("neither a blob, an event nor the archive's seal")
     raise Refused("invalid", f"{value.place}: the archive is cut short after this line")
 
 
-def _sealed(record: Any) -> bytes:
-    """The same however a tool has since spaced the line or ordered its keys."""
+def _canonical(record: Any) -> bytes:
+    """Canonical JSON, so that the seal survives a tool that changes spacing or the order of keys."""
     return json.dumps(record, separators=(",", ":"), sort_keys=True).encode()
 
 

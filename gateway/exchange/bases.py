@@ -1,4 +1,4 @@
-"""The files of sessions' bases, on their way into or out of an archive."""
+"""Exports and imports the files of sessions' base commits, so that an archive needs no repository."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -10,18 +10,18 @@ from wakeline.event_store.bases import Base, find_bases, get_all, give_names, ob
 from wakeline.event_store.client import Log
 
 LINE_BYTES = 100
-"""What a blob's line has besides its content."""
+"""The size of a blob's line in an archive, without its content."""
 
 
 @dataclass(frozen=True)
 class Bases:
     listings: dict[str, str] = field(default_factory=dict)
-    """The digest of each, by its commit or tree."""
+    """By each base's commit or tree, the digest of the blob that lists its files."""
     blobs: dict[str, bytes] = field(default_factory=dict)
 
 
 async def gather(log: Log, envelopes: Iterable[Envelope], room: int) -> tuple[Bases, list[str]]:
-    """As many as fit in that many bytes of an archive. Also says why any other is left out."""
+    """Reads as many of the sessions' bases as fit in `room` bytes. Also gives a sentence for each that is left out."""
     repositories = [each.event.repository for each in envelopes if isinstance(each.event, SessionStarted | BaseMoved)]
     gathered, notes = Bases(), []
     for base in await find_bases(log, (root for each in reversed(repositories) for root in each.roots)):
@@ -59,8 +59,8 @@ async def _blobs(log: Log, base: Base, known: Mapping[str, bytes], room: int) ->
     return dict(zip(digests, contents, strict=True)), room
 
 
-def picked(listings: Mapping[str, str], blobs: Mapping[str, bytes]) -> Bases:
-    """From an archive's blobs. Raises `ValueError` if one is missing."""
+def from_archive(listings: Mapping[str, str], blobs: Mapping[str, bytes]) -> Bases:
+    """Picks the bases' blobs from all those of an archive. Raises `ValueError` if one is missing."""
     try:
         named = {*listings.values(), *_pages(listings, blobs), *(each.content for each in _objects(listings, blobs))}
         return Bases(dict(listings), {digest: blobs[digest] for digest in named})

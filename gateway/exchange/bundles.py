@@ -1,4 +1,4 @@
-"""A session on its way into or out of a store, and the rules that it must meet to be let in."""
+"""A session's events with their blobs, and the checks that an imported session must pass."""
 
 import re
 from collections import Counter
@@ -25,13 +25,14 @@ _FOLDER_NAMES = ("workspace_id", "task_id")
 @dataclass(frozen=True)
 class SessionBundle:
     place: str
+    """The file and the line where it begins, for messages."""
     envelopes: tuple[Envelope, ...]
     blobs: Mapping[str, bytes]
-    """Those that its events name."""
+    """The blobs that its events name, by digest."""
     only_ancestor: bool = False
-    """It came along for a fork's sake, so any copy that reaches the fork point will do."""
+    """It was exported only as a fork's ancestor, so any stored copy that has the fork point will do."""
     bases: Bases = field(default_factory=Bases)
-    """Of every session in the archive that it came from."""
+    """The bases of every session in the archive that it came from."""
 
     @property
     def session_id(self) -> str:

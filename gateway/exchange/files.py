@@ -144,7 +144,7 @@ def storable(data: Any) -> Any:
 
 
 def line_of(data: Any) -> bytes:
-    """In ASCII, which no terminal obeys and no editor recodes."""
+    """One line of JSON, in ASCII, so that it has no control character and no editor changes its encoding."""
     return json.dumps(data, separators=(",", ":")).encode() + b"\n"
 
 

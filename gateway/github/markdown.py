@@ -1,4 +1,4 @@
-"""What Wakeline writes on GitHub. A model's words stay text there. No I/O."""
+"""The Markdown of pull requests, issues and CI summaries. A model's text cannot add markup, mentions or references."""
 
 import re
 
@@ -18,14 +18,14 @@ _REFERENCE = re.compile(r"(@(?=\w)|(?:#|\bGH-|/issues/|/pull/)(?=\d))", re.IGNOR
 
 
 def title(text: str) -> str:
-    return _defused(" ".join(text.strip().split("\n")[0].split()))[:TITLE_CHARS] or "Untitled"
+    return _without_references(" ".join(text.strip().split("\n")[0].split()))[:TITLE_CHARS] or "Untitled"
 
 
 def pull_request(session: SessionView, ending: SessionEnded) -> str:
     spend = session.spend
     cost = f"${spend.cost_usd:.2f}" if spend.cost_usd is not None else "Unknown, since a model had no price,"
     sections = {
-        f"Outcome: {ending.outcome}": _block("\n".join(_besides_the_claims(ending))),
+        f"Outcome: {ending.outcome}": _block("\n".join(_other_reasons(ending))),
         "Goal": _block(session.goal),
         "Plan": _block("\n\n".join(map(_task, session.tasks))),
         "Evidence": _evidence(ending),
@@ -36,11 +36,11 @@ def pull_request(session: SessionView, ending: SessionEnded) -> str:
 
 def check_summary(session: SessionView, ending: SessionEnded) -> str:
     """For a CI job's summary."""
-    parts = [f"## Wakeline: {ending.outcome}", _in_a_line(session.goal), _evidence(ending)]
-    return "\n\n".join([*parts, _block("\n".join(_besides_the_claims(ending)))])
+    parts = [f"## Wakeline: {ending.outcome}", _code_span(session.goal), _evidence(ending)]
+    return "\n\n".join([*parts, _block("\n".join(_other_reasons(ending)))])
 
 
-def _besides_the_claims(ending: SessionEnded) -> list[str]:
+def _other_reasons(ending: SessionEnded) -> list[str]:
     claims = ending.evidence.lines if ending.evidence else []
     return [reason for reason in ending.reasons if reason not in claims]
 
@@ -61,13 +61,13 @@ def _evidence(ending: SessionEnded) -> str:
 
 def _row(name: str, claim: ClaimResult) -> str:
     why = claim.sentence + (f" {claim.accepted_by} accepted that." if claim.accepted_by else "")
-    return f"| {name.capitalize()} | {_SIGNS[claim.standing]} {claim.standing} | {_in_a_line(why)} |"
+    return f"| {name.capitalize()} | {_SIGNS[claim.standing]} {claim.standing} | {_code_span(why)} |"
 
 
-def _in_a_line(text: str) -> str:
+def _code_span(text: str) -> str:
     """As a code span, in which nothing is markup, and which cannot end a table's cell."""
     words = " ".join(plain(text).replace("`", "").replace("|", "\u00a6").split())
-    return f"`{_defused(words[:CELL_CHARS])}`"
+    return f"`{_without_references(words[:CELL_CHARS])}`"
 
 
 def issue(discovery: Discovery) -> str:
@@ -85,11 +85,11 @@ def _task(task: TaskView) -> str:
 
 
 def _block(text: str) -> str:
-    text = re.sub(r"``(?=`)", "``\u200b", _defused(text)) or "None."
+    text = re.sub(r"``(?=`)", "``\u200b", _without_references(text)) or "None."
     clipped = text if len(text) <= BLOCK_CHARS else f"{text[:BLOCK_CHARS]}\n(The rest is in the session's log.)"
     return f"```text\n{clipped}\n```"
 
 
-def _defused(text: str) -> str:
+def _without_references(text: str) -> str:
     """A code block is not enough: a squash merge copies the title and the body into a commit message."""
     return _REFERENCE.sub("\\1\u200b", text)

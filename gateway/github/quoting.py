@@ -1,4 +1,4 @@
-"""What people wrote on GitHub, as material for a model and never as its orders. No I/O."""
+"""Quotes text from GitHub for a model, marked as untrusted, and without the HTML comments that the page hides."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Remark:
     heading: str
     text: str
     is_markdown: bool = True
-    """A log is not, so its page hides nothing."""
+    """False for a job's log, where an HTML comment is visible text and so is kept."""
 
 
 def quote(opening: str, remarks: Sequence[Remark], limit: int) -> tuple[str, int]:

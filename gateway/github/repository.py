@@ -1,14 +1,16 @@
 """One repository on GitHub: its issues, its pull requests, and what people and checks said about them."""
 
-from collections.abc import Container
+from collections.abc import AsyncIterator, Container
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from wakeline.contracts.gateway import SessionView
-from wakeline.contracts.github import IssueFiled, PullRequestPublished, Pushed
+from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import Feedback, SessionView
+from wakeline.contracts.github import FeedbackPulled, GitHubAccess, IssueFiled, PullRequestPublished, Pushed
 from wakeline.contracts.oversight import Discovery
-from wakeline.contracts.session import MAX_GOAL_CHARS
+from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_QUOTED_CHARS, Quotation
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.github import markdown
 from wakeline.gateway.github.api import GitHubApi
@@ -20,6 +22,12 @@ from wakeline.gateway.github.quoting import CUT_SHORT, UNTRUSTED, Remark, quote
 class GitHubRepository:
     api: GitHubApi
     name: str
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, access: GitHubAccess, name: str) -> AsyncIterator["GitHubRepository"]:
+        async with GitHubApi.connect(access) as api:
+            yield cls(api, name)
 
     async def goal(self, number: int, own_words: str | None) -> tuple[str, list[str]]:
         """The goal, and the parts of the issue that did not fit in it."""
@@ -36,7 +44,7 @@ class GitHubRepository:
             dropped.append("its last comment" if left == 1 else f"its last {left} comments")
         return goal, dropped
 
-    async def open_pull_request(self, branch: str) -> int | None:
+    async def _open_pull_request(self, branch: str) -> int | None:
         head = f"{self.name.split('/')[0]}:{branch}"
         found = await self.api.every(f"repos/{self.name}/pulls", head=head, state="open")
         return next((int(pull["number"]) for pull in found if pull["head"]["ref"] == branch), None)
@@ -46,7 +54,7 @@ class GitHubRepository:
         assert session.ending, "only a delivered branch is published"
         branch, ending = pushed.branch, session.ending.model_copy(update={"commit": pushed.commit})
         body, path = markdown.pull_request(session, ending), f"repos/{self.name}/pulls"
-        if number := await self.open_pull_request(branch):
+        if number := await self._open_pull_request(branch):
             pull = await self.api.call("PATCH", f"{path}/{number}", body=body)
         else:
             title = markdown.title(session.tasks[0].title if len(session.tasks) == 1 else session.goal)
@@ -65,8 +73,10 @@ class GitHubRepository:
             commit=pushed.commit,
         )
 
-    async def feedback(self, number: int, known: Container[str], secrets: Secrets) -> tuple[list[Remark], list[str]]:
-        """The remarks whose ids are not `known`, and a sentence for each thing that could not be read."""
+    async def feedback(self, branch: str, known: Container[str], by: str, secrets: Secrets) -> Feedback:
+        """The comments and failed checks of the branch's pull request, but for those whose ids are `known`."""
+        if (number := await self._open_pull_request(branch)) is None:
+            raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
         path = f"repos/{self.name}/pulls/{number}"
         pull = await self.api.call("GET", path)
         reviews = await self.api.every(f"{path}/reviews")
@@ -75,11 +85,19 @@ class GitHubRepository:
         checks = FailedChecks(self.api, self.name, pull["head"]["sha"], secrets)
         remarks = [
             *await checks.read(known),
-            *(_remark("Review", review) for review in reviews if _says_something(review)),
+            *(_remark("Review", review) for review in reviews if _is_submitted_text(review)),
             *(_remark("Note", note, f" on {_place(note)}") for note in on_lines),
             *(_remark("Comment", comment) for comment in comments),
         ]
-        return [remark for remark in remarks if remark.id not in known], checks.unread
+        new = [remark for remark in remarks if remark.id not in known]
+        text, shown = quote("", new, MAX_QUOTED_CHARS)
+        source, items = f"pull request {number} of {self.name}", tuple(remark.id for remark in new[:shown])
+        return Feedback(
+            pulled=FeedbackPulled(repository=self.name, by=by, number=number, branch=branch, items=items),
+            quotation=Quotation(source=source, text=secrets.mask(text.strip())) if new else None,
+            left=len(new) - shown,
+            unread=tuple(map(secrets.mask, checks.unread)),
+        )
 
     async def file(self, discovery: Discovery, by: str) -> IssueFiled:
         path = f"repos/{self.name}/issues"
@@ -94,7 +112,7 @@ class GitHubRepository:
         return IssueFiled(repository=self.name, by=by, discovery_id=discovery.discovery_id, number=number, url=url)
 
 
-def _says_something(review: dict[str, Any]) -> bool:
+def _is_submitted_text(review: dict[str, Any]) -> bool:
     return bool(review["body"]) and review["state"] not in ("PENDING", "DISMISSED")
 
 
@@ -104,5 +122,5 @@ def _place(note: dict[str, Any]) -> str:
 
 def _remark(kind: str, written: dict[str, Any], more: str = "") -> Remark:
     author = written["user"]["login"] if written["user"] else "a deleted account"
-    standing = written.get("author_association", "none").lower()
-    return Remark(f"{kind.lower()}-{written['id']}", f"{kind} by {author} ({standing}){more}", written["body"] or "")
+    association = written.get("author_association", "none").lower()
+    return Remark(f"{kind.lower()}-{written['id']}", f"{kind} by {author} ({association}){more}", written["body"] or "")

@@ -1,4 +1,4 @@
-"""Free text, and changes of profile."""
+"""The endpoints that route free text to an action, and that change a running session's profile."""
 
 import asyncio
 
@@ -25,17 +25,17 @@ async def ask(gateway: Gateway, body: Ask, key: str | None) -> Asked:
     """Route free text to code, research, status or resume, and act on it."""
     intent = body.intent or plain_intent(body.text)
     if intent in ("status", "resume"):
-        return await _about_sessions(gateway, body, intent)
+        return await _status_or_resume(gateway, body, intent)
     if body.repo is None:
         raise Refused("invalid", "repo: name the repository that this is about")
     given = body.model_dump(include=CHOICES | {"repo", *StartOptions.model_fields})
     session = await starting.start(gateway, api.NewSession(**given, goal=body.text, intent=intent), key)
-    routed = RequestRouted(intent=intent) if intent else await _routing(gateway, session.session_id, body.by)
+    routed = RequestRouted(intent=intent) if intent else await _wait_for_routing(gateway, session.session_id, body.by)
     match routed.intent:
         case None:
             return Asked(intent=None, reply=f"{routed.reason} Nothing was started. Reword it, or name the intent.")
         case "status" | "resume":
-            return await _about_sessions(gateway, body, routed.intent, but=session.session_id)
+            return await _status_or_resume(gateway, body, routed.intent, but=session.session_id)
         case _:
             doing = "works on the change" if routed.intent == "code" else "looks for the answer"
             return Asked(intent=routed.intent, reply=f"Session {session.session_id} {doing}.", session=session)
@@ -51,7 +51,7 @@ async def change_profile(gateway: Gateway, body: NewProfile, session_id: str) ->
     return api.Recorded(seq=(await starting.ask_worker(gateway, request)).seq, type=ProfileChanged.WIRE)
 
 
-async def _routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
+async def _wait_for_routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
     """A session that is not routed in time is cancelled, so that it cannot start work that nobody was told of."""
     deadline = asyncio.get_running_loop().time() + ROUTING_SECONDS
     while True:
@@ -64,13 +64,13 @@ async def _routing(gateway: Gateway, session_id: str, by: str) -> RequestRouted:
         if session.ending:
             return RequestRouted(intent=None, reason=" ".join(session.ending.reasons))
         if session.suspension or asyncio.get_running_loop().time() >= deadline:
-            await _give_up(gateway, session_id, by)
+            await _cancel_and_wait(gateway, session_id, by)
             why = session.suspension.reason if session.suspension else "The planner's model did not reply in time."
             return RequestRouted(intent=None, reason=why)
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
+async def _cancel_and_wait(gateway: Gateway, session_id: str, by: str) -> None:
     """Waits for the end, since the asker's worker may leave as soon as it has the reply."""
     await cancel(gateway, api.Cancellation(by=by), session_id)
     for _ in range(ENDING_POLLS):
@@ -79,7 +79,7 @@ async def _give_up(gateway: Gateway, session_id: str, by: str) -> None:
         await asyncio.sleep(POLL_SECONDS)
 
 
-async def _about_sessions(gateway: Gateway, body: Ask, intent: Intent, but: str = "") -> Asked:
+async def _status_or_resume(gateway: Gateway, body: Ask, intent: Intent, but: str = "") -> Asked:
     if body.images:
         raise Refused("invalid", f"images go with a change or a question, and this was taken as a {intent} request")
     named = named_session(body.text)
@@ -90,7 +90,7 @@ async def _about_sessions(gateway: Gateway, body: Ask, intent: Intent, but: str 
     found.sort(key=lambda each: not each.is_unfinished)
     views = [await gateway.sessions.view(each.session_id) for each in found[:SESSIONS_SHOWN]]
     nothing = f"There is no session {named}." if named else "There are no sessions yet."
-    return Asked(intent="status", reply="\n\n".join(map(_standing, views)) or nothing)
+    return Asked(intent="status", reply="\n\n".join(map(_status_text, views)) or nothing)
 
 
 async def _resume(gateway: Gateway, body: Ask, unfinished: list[api.SessionSummary]) -> Asked:
@@ -114,7 +114,7 @@ def _goal(session: api.SessionSummary) -> str:
     return " ".join(session.goal.split())[:120]
 
 
-def _standing(session: api.SessionView) -> str:
+def _status_text(session: api.SessionView) -> str:
     ending, done = session.ending, sum(task.phase == "done" for task in session.tasks)
     cost = "cost unknown" if session.spend.cost_usd is None else f"${session.spend.cost_usd:.2f}"
     facts = [

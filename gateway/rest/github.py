@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused, Unavailable
@@ -16,13 +17,12 @@ from wakeline.contracts.github import (
     PullRequestPublished,
 )
 from wakeline.contracts.model.commands import discovery_of
-from wakeline.contracts.session import MAX_QUOTED_CHARS, Quotation
 from wakeline.event_store.client import LONG_SECONDS, Log
-from wakeline.gateway.github.api import GitHubApi
-from wakeline.gateway.github.quoting import quote
-from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 from wakeline.gateway.views import sessions
+
+if TYPE_CHECKING:
+    from wakeline.gateway.github.repository import GitHubRepository
 
 SOURCE = "gateway"
 SESSION = "/sessions/{session_id}"
@@ -63,17 +63,7 @@ async def read_feedback(gateway: Gateway, body: api.GitHubRequest, session_id: s
     history = await gateway.log.history(session_id)
     known = {item for each in history if each.type == FeedbackPulled.WIRE for item in each.data["items"]}
     async with _repository(gateway, body, session) as (repository, log):
-        if (number := await repository.open_pull_request(branch)) is None:
-            raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
-        remarks, unread = await repository.feedback(number, known, log.secrets)
-    text, shown = quote("", remarks, MAX_QUOTED_CHARS)
-    source, items = f"pull request {number} of {repository.name}", tuple(remark.id for remark in remarks[:shown])
-    return api.Feedback(
-        pulled=FeedbackPulled(repository=repository.name, by=body.by, number=number, branch=branch, items=items),
-        quotation=Quotation(source=source, text=log.secrets.mask(text.strip())) if remarks else None,
-        left=len(remarks) - shown,
-        unread=tuple(map(log.secrets.mask, unread)),
-    )
+        return await repository.feedback(branch, known, body.by, log.secrets)
 
 
 async def record_feedback(gateway: Gateway, body: api.TakenFeedback, session_id: str) -> api.Recorded:
@@ -101,8 +91,10 @@ def _access(gateway: Gateway, body: api.GitHubRequest) -> GitHubAccess:
 @asynccontextmanager
 async def _repository(
     gateway: Gateway, body: api.GitHubRequest, session: api.SessionView
-) -> AsyncIterator[tuple[GitHubRepository, Log]]:
+) -> AsyncIterator[tuple["GitHubRepository", Log]]:
     """The session's repository on GitHub, and a log that masks the request's token too. So does any refusal."""
+    from wakeline.gateway.github.repository import GitHubRepository  # It loads httpx, which would slow a host's start.
+
     access = _access(gateway, body)
     if session.repository is None:
         raise Refused("conflict", "this is another tool's run, so it has no repository")
@@ -111,8 +103,8 @@ async def _repository(
     log = Log(gateway.log.bus, gateway.log.secrets.including([access.token]))
     try:
         name = body.repository or await _origin(log, access, session)
-        async with GitHubApi.connect(access) as github:
-            yield GitHubRepository(github, name), log
+        async with GitHubRepository.connect(access, name) as repository:
+            yield repository, log
     except Refused as refused:
         raise Refused(refused.code, log.secrets.mask_known(refused.detail)) from None
 

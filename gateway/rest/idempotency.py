@@ -1,8 +1,8 @@
 """`Idempotency-Key`, with no table of keys, so that a repeat is recognised by any gateway, at any later time.
 
-For a request that starts a session, the key gives the session's id, and the store lets only one claim begin a session.
-That claim's `causation_id` holds a digest of the request. Any other request gives the id of the event that records it,
-and the store takes an id only once.
+A request that starts a session derives the session's id from the key, and the store starts a session only once. The
+first event's `causation_id` holds a digest of the request. Any other request derives the id of the event that records
+it, and the store takes an id only once.
 """
 
 import asyncio

@@ -10,8 +10,8 @@ import sysconfig
 from pathlib import Path
 
 from wakeline.cli.demo import story
+from wakeline.cli.demo.command import DemoFolder
 from wakeline.cli.demo.scripted_model import ScriptedModel
-from wakeline.cli.demo.stage import Stage
 from wakeline.services.workspace.inside.jobs import Job
 
 CHECKOUT = Path(__file__).parents[2]
@@ -76,7 +76,7 @@ def test_a_git_url_installs_the_same_files_and_the_command(tmp_path):
 
 def test_an_installed_wheel_reaches_verified_with_only_its_declared_dependencies(tmp_path):
     venv = install(wheel, tmp_path, "--constraints", CHECKOUT / "constraints.txt")
-    stage = Stage(tmp_path / "stage")
+    stage = DemoFolder(tmp_path / "stage")
     stage.build()
     with ScriptedModel(story.reply) as model:
         command = [venv / "bin/wakeline", "run", story.GOAL, "--yes", "--json"]

@@ -27,7 +27,6 @@ from wakeline.contracts.github import (
     is_url,
 )
 from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
-from wakeline.gateway.github.api import GitHubApi
 from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.launcher import stdin, this_machine
 from wakeline.launcher.config import load_config
@@ -45,8 +44,8 @@ async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any
         goal = stdin.read_text("the goal", MAX_GOAL_CHARS)
     if issue is not None:
         name, number = (access := _own_access()).issue_at(issue)
-        async with GitHubApi.connect(access) as github:
-            goal, dropped = await GitHubRepository(github, name).goal(number, goal)
+        async with GitHubRepository.connect(access, name) as repository:
+            goal, dropped = await repository.goal(number, goal)
         if dropped:
             lacks = " and ".join(dropped)
             Screen().note(f"Issue {number} is too long for a goal, so the agents will not see {lacks}.", "yellow")

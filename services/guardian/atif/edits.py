@@ -40,7 +40,7 @@ def is_editing(step: ToolStep) -> bool:
 
 
 class Files:
-    """What a run has shown of its files so far."""
+    """The paths and contents that a run's calls have revealed so far."""
 
     def __init__(self) -> None:
         self._paths: dict[str, str] = {}

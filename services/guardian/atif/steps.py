@@ -1,5 +1,6 @@
-"""A trajectory's calls, each with its result and with what its agent had been asked by then."""
+"""Lists a trajectory's tool calls with their results, and infers from each output whether the call failed."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +8,6 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from wakeline.contracts import atif
-from wakeline.services.guardian.atif import outcomes
 from wakeline.services.guardian.atif.edits import Files, is_editing
 from wakeline.services.guardian.signals import Assignment, Signal, StepHistory, ToolStep, observe
 from wakeline.services.guardian.signals.loops import fingerprint
@@ -20,6 +20,18 @@ MAX_EDITS = 50
 _SHELL_BLOCK = re.compile(r"(?m)^```\w*(?:bash|sh)\w*\n")
 _SOUNDS_DONE = re.compile(r"(?i)\b(done|fixed|implemented|resolved|completed?|pass(es|ed|ing)?|works|success\w*)\b")
 _HANDS_IN = re.compile(r"\Asubmit\s*\Z|\becho ['\"]?(COMPLETE_TASK_AND_SUBMIT|MINI_SWE_AGENT)_FINAL_OUTPUT")
+EDGE_CHARS = 300
+_CHUNK_ID = re.compile(r"\AChunk ID: \w+\n")
+_CODE_AT_START = re.compile(r"(?im)^(?:<returncode>|(?:error: )?exit code:? |process exited with code )(-?\d{1,3})\b")
+_CODE_LAST = re.compile(r"(?i)exit code:? (-?\d{1,3})\.?\]\Z")
+_CODE_NEAR_END = re.compile(r"(?im)^(?:\[[\w ]*)?exit code:? (-?\d{1,3})\b")
+_REFUSAL = re.compile(r"(?im)(?:^|: )(?:error|fatal)(?::|$| \w+ing\b)|<tool_use_error>|^\[Timed out")
+_EDIT_REFUSAL = re.compile(
+    r"(?i)\b(failed|invalid|cannot|not found|no such|not in the file|is empty|are the same|occurs \d+ times)\b"
+    r"|\b(did|does|could|was) not\b"
+)
+_EDIT_MADE = re.compile(r"(?i)\A(edited|wrote) |has been (edited|updated)|\bsuccess")
+_CRASH = re.compile(r"(?m)^(Traceback \(most recent call last\)|\w+(Error|Exception): )|: command not found")
 
 
 def signals_in(trajectory: atif.Trajectory) -> Iterator[Signal]:
@@ -85,7 +97,7 @@ def _with_outcome(step: ToolStep, files: Files) -> ToolStep:
     if command is not None and _HANDS_IN.search(command):
         return replace(step, tool="finish", input={"summary": ""})
     step = _with_tool_outcome(step) if command is None else _with_exit_code(step)
-    if outcomes.was_refused(step.output, edits=is_editing(step)) and step.exit_code is None:
+    if was_refused(step.output, edits=is_editing(step)) and step.exit_code is None:
         return replace(step, is_error=True)
     # A command that fails has usually written its files first, but a failed `rm` has removed nothing.
     edits = [edit for edit in files.changed_by(step) if not step.failed or edit.status != "deleted"]
@@ -98,7 +110,38 @@ def _with_tool_outcome(step: ToolStep) -> ToolStep:
 
 
 def _with_exit_code(step: ToolStep) -> ToolStep:
-    output = outcomes.unwrapped(step.output)
-    code = outcomes.exit_code_in(output)
-    failed = outcomes.shows_failure(output) if code is None else code != 0
+    output = unwrapped(step.output)
+    code = exit_code_in(output)
+    failed = shows_failure(output) if code is None else code != 0
     return replace(step, output=output, exit_code=code, is_error=failed)
+
+
+def unwrapped(output: str) -> str:
+    """A shell's output without the JSON and the random ids that some agents put around it."""
+    try:
+        data = json.loads(output)
+    except (ValueError, RecursionError):
+        return _CHUNK_ID.sub("", output)
+    match data:
+        case {"output": str(text), "returncode": int(code)}:
+            return f"Exit code {code}\n{text}"
+        case {"output": str(text), "metadata": {"exit_code": int(code)}}:
+            return f"Exit code {code}\n{text}"
+    return output
+
+
+def exit_code_in(output: str) -> int | None:
+    end = output[-EDGE_CHARS:].rstrip()
+    found = _CODE_LAST.search(end) or _CODE_AT_START.search(output[:EDGE_CHARS]) or _CODE_NEAR_END.search(end)
+    return int(found[1]) if found else None
+
+
+def was_refused(output: str, *, edits: bool) -> bool:
+    """The tool itself declined. Only the start counts, because the rest may be a file's text."""
+    start = "\n".join(output[:EDGE_CHARS].split("\n")[:2])
+    return bool(_REFUSAL.search(start) or (edits and _EDIT_REFUSAL.search(start) and not _EDIT_MADE.search(start)))
+
+
+def shows_failure(output: str) -> bool:
+    """For what ran code and gave no exit code."""
+    return bool(_CRASH.search(output)) or reports_failures(output)

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from tests.support.forking import WAKELINE
+from wakeline.cli.demo.command import DemoFolder
 from wakeline.cli.demo.scripted_model import ScriptedModel, say
-from wakeline.cli.demo.stage import Stage
 
 USERS_KEY = "sk-users-own-0123456789abcdef"
 
@@ -40,4 +40,4 @@ def test_the_demo_delivers_a_reviewed_branch_whatever_the_user_has_set_up(tmp_pa
 @pytest.mark.parametrize("name", ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "WAKELINE_URL", "HTTP_PROXY", "GIT_DIR"])
 def test_no_key_or_setting_of_the_users_reaches_the_demo(name, tmp_path, monkeypatch):
     monkeypatch.setenv(name, USERS_KEY)
-    assert USERS_KEY not in Stage(tmp_path).environment("unused").values()
+    assert USERS_KEY not in DemoFolder(tmp_path).environment("unused").values()
