@@ -106,7 +106,7 @@ async def pull_feedback(prefix: str | None, flags: Mapping[str, Any], *, pr: boo
     async with connect() as connection:
         client, parent = connection.client, await connection.find(prefix)
         feedback = await client.read_feedback(parent.session_id, await _request(connection, parent))
-        order = _follow_up_for(connection, feedback, flags)
+        order = await upload.with_todays_checks(connection, parent, _follow_up_for(connection, feedback, flags))
 
         async def start(worker: str | None) -> api.SessionView:
             session = await client.follow_up(parent.session_id, order.model_copy(update={"worker": worker}))

@@ -1,4 +1,5 @@
 import time
+from contextlib import nullcontext
 
 import pytest
 from pydantic import ValidationError
@@ -6,6 +7,7 @@ from pydantic import ValidationError
 from tests.gateway.story import started
 from tests.support.github import TOKEN, GitHub
 from tests.support.stand_ins import standing_in
+from wakeline.cli.actions import github
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import GitHubRequest
 from wakeline.contracts.github import GitHubAccess, GitHubHost
@@ -110,3 +112,14 @@ async def test_a_gateways_own_token_goes_only_to_its_own_host_and_no_refusal_rep
         assert "set GITHUB_TOKEN" in await refusal(repository="acme/calc", access=elsewhere)
         assert "credentials [secret]" in await refusal(repository="acme/calc", access=elsewhere | {"token": theirs})
     assert [request.headers["Authorization"] for request in other.requests] == [f"Bearer {theirs}"]
+
+
+@pytest.mark.parametrize(
+    ("url", "is_sent"), [("", True), ("http://[::1]:1", True), ("https://a.invalid", True), ("http://a.invalid", False)]
+)
+def test_a_command_keeps_its_token_from_a_gateway_that_is_reached_in_the_clear(home, monkeypatch, url, is_sent):
+    monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
+    monkeypatch.setenv("WAKELINE_URL", url)
+
+    with nullcontext() if is_sent else pytest.raises(Refused, match="plain HTTP"):
+        assert github._access_to_send().token == TOKEN
