@@ -39,7 +39,7 @@ _GENERATED = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Chunk:
+class CodeChunk:
     start: int
     """Lines count from 1, and `end` is the last."""
     end: int
@@ -50,7 +50,7 @@ class Chunk:
     terms: Terms
 
 
-def chunks_of(text: str, language: str | None) -> list[Chunk]:
+def chunks_of(text: str, language: str | None) -> list[CodeChunk]:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if not is_handwritten(text, is_code=language is not None):
         return []
@@ -61,7 +61,7 @@ def chunks_of(text: str, language: str | None) -> list[Chunk]:
         signature = lines[symbol.named_at].strip() if symbol and symbol.named_at in window else ""
         terms = terms_of(body, heading=name)
         if len(terms.ids):
-            chunks.append(Chunk(window.start + 1, window.stop, name, signature[:SIGNATURE_CHARACTERS], body, terms))
+            chunks.append(CodeChunk(window.start + 1, window.stop, name, signature[:SIGNATURE_CHARACTERS], body, terms))
     return chunks
 
 
@@ -82,20 +82,22 @@ def _windows(lines: Sequence[str], symbols: Sequence[Symbol]) -> Iterator[tuple[
                 yield owner, span[len(span) * part // count : len(span) * (part + 1) // count]
 
 
-def pack(chunks: Sequence[Chunk]) -> bytes:
+def pack(chunks: Sequence[CodeChunk]) -> bytes:
     """A line of JSON, then every chunk's term ids, then their counts."""
     described = [(c.start, c.end, c.symbol, c.signature, c.text, len(c.terms.ids)) for c in chunks]
     arrays = [chunk.terms.ids.tobytes() for chunk in chunks] + [chunk.terms.counts.tobytes() for chunk in chunks]
     return b"".join([json.dumps(described).encode(), b"\n", *arrays])
 
 
-def unpack(packed: bytes) -> list[Chunk]:
+def unpack(packed: bytes) -> list[CodeChunk]:
     described, _, arrays = packed.partition(b"\n")
     half = len(arrays) // 2
     ids, counts = np.frombuffer(arrays[:half], np.uint32), np.frombuffer(arrays[half:], np.float32)
     chunks, at = [], 0
     for start, end, symbol, signature, text, size in json.loads(described):
-        chunks.append(Chunk(start, end, symbol, signature, text, Terms(ids[at : at + size], counts[at : at + size])))
+        chunks.append(
+            CodeChunk(start, end, symbol, signature, text, Terms(ids[at : at + size], counts[at : at + size]))
+        )
         at += size
     return chunks
 

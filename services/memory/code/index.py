@@ -14,7 +14,7 @@ from wakeline.services.memory.code import rendering
 from wakeline.services.memory.code.chunks import (
     FORMAT,
     MAX_CHARACTERS,
-    Chunk,
+    CodeChunk,
     chunks_of,
     is_wanted,
     packed_chunks_of,
@@ -98,7 +98,7 @@ class CodeIndex:
         results = zip(sources, await self._parsers.parse(list(sources.values())), strict=True)
         parsed = {key: packed for key, packed in results if packed is not None}
 
-        def chunks(key: str) -> list[Chunk]:
+        def chunks(key: str) -> list[CodeChunk]:
             if packed := cached.get(key) or parsed.get(key):
                 return unpack(packed)
             return chunks_of(sources[key][0], None) if key in sources else []

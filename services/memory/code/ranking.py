@@ -10,7 +10,7 @@ import numpy as np
 
 from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.kit.paths import USUAL_SIDES, Sides
-from wakeline.services.memory.code.chunks import Chunk
+from wakeline.services.memory.code.chunks import CodeChunk
 from wakeline.services.memory.search.scoring import Corpus, Mask, Rows, Scores, Vector, best, fuse
 from wakeline.services.memory.search.terms import terms_of
 
@@ -30,7 +30,7 @@ _CODE_LIKE = re.compile(r"[_.:]|[a-z][A-Z]")
 @dataclass(frozen=True, slots=True)
 class CodeMatch:
     path: str
-    chunk: Chunk
+    chunk: CodeChunk
 
 
 class Ranking:
@@ -45,7 +45,7 @@ class Ranking:
         self._weights_by_sides: dict[Sides, Scores] = {}
         self._defining: defaultdict[str, list[int]] = defaultdict(list)
 
-    def add(self, files: Mapping[File, Sequence[Chunk]]) -> dict[int, CodeMatch]:
+    def add(self, files: Mapping[File, Sequence[CodeChunk]]) -> dict[int, CodeMatch]:
         """Returns the new chunks by row."""
         paths = [path for path, _ in files]
         numbers = self._paths.add([terms_of(path, heading="") for path in paths])

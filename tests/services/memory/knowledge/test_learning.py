@@ -19,7 +19,7 @@ RULE = "Run the migrations before the tests"
 class MemoryLog(Fold):
     def __init__(self, *, is_opened=True):
         knowledge = Knowledge(sessions={"s"} if is_opened else {"system"})
-        super().__init__(lambda state, envelope: state.apply(envelope) or state, knowledge)
+        super().__init__(lambda state, envelope, _: state.apply(envelope) or state, knowledge)
 
     def task(self, outcome="success", *, description="Add a page", given=(), **more):
         key = f"m{len(self.events)}"
