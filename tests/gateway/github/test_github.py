@@ -117,7 +117,8 @@ async def test_a_gateways_own_token_goes_only_to_its_own_host_and_no_refusal_rep
 @pytest.mark.parametrize(
     ("url", "is_sent"), [("", True), ("http://[::1]:1", True), ("https://a.invalid", True), ("http://a.invalid", False)]
 )
-def test_a_command_keeps_its_token_from_a_gateway_that_is_reached_in_the_clear(home, monkeypatch, url, is_sent):
+def test_a_command_keeps_its_token_from_a_gateway_that_is_reached_in_the_clear(tmp_path, monkeypatch, url, is_sent):
+    monkeypatch.setenv("WAKELINE_HOME", str(tmp_path))
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
     monkeypatch.setenv("WAKELINE_URL", url)
 
