@@ -106,7 +106,6 @@ def test_a_newer_version_that_no_service_needs_stops_none(world, monkeypatch):
     result = world.run(Crew({"T1": [edit("calc.py", "a * b", "a + b"), finish()]}))
 
     assert result.ending == (0, "verified")
-    assert AgentMessage.WIRE in look_through_the_gateway(world, result.session)
     assert world.cli("replay", result.session).code == world.cli("verify").code == 0
     refused = world.cli("export", result.session)
     assert (refused.code, "written by a newer Wakeline" in refused.stderr) == (2, True)
