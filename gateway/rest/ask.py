@@ -8,6 +8,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.planner import RequestRouted
 from wakeline.contracts.session import Intent, ProfileChanged
 from wakeline.contracts.worker import ChangeProfile, RunOptions, StartOptions
+from wakeline.event_store.retry import poll
 from wakeline.gateway.rest import starting
 from wakeline.gateway.rest.commands import cancel
 from wakeline.gateway.rest.endpoint import Gateway
@@ -15,7 +16,7 @@ from wakeline.gateway.views import sessions
 
 ROUTING_SECONDS = 120
 POLL_SECONDS = 0.1
-ENDING_POLLS = 100
+ENDING_SECONDS = 10
 SESSIONS_SEARCHED = 50
 SESSIONS_SHOWN = 5
 CHOICES = set(RunOptions.model_fields) | {"worker"}
@@ -73,10 +74,11 @@ async def _wait_for_routing(gateway: Gateway, session_id: str, by: str) -> Reque
 async def _cancel_and_wait(gateway: Gateway, session_id: str, by: str) -> None:
     """Waits for the end, since the asker's worker may leave as soon as it has the reply."""
     await cancel(gateway, api.Cancellation(by=by), session_id)
-    for _ in range(ENDING_POLLS):
-        if (await sessions.summary(gateway.log, session_id)).status != "running":
-            return
-        await asyncio.sleep(POLL_SECONDS)
+
+    async def has_stopped() -> bool:
+        return (await sessions.summary(gateway.log, session_id)).status != "running"
+
+    await poll(has_stopped, every=POLL_SECONDS, seconds=ENDING_SECONDS)
 
 
 async def _status_or_resume(gateway: Gateway, body: Ask, intent: Intent, but: str = "") -> Asked:
