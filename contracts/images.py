@@ -46,3 +46,8 @@ class PreparedImage:
     def dimensions(self) -> str:
         original = "{}x{} pixels".format(*self.original_size)
         return f"{original}, scaled down to {self.width}x{self.height}" if self.is_scaled else original
+
+
+def plain_name(name: str) -> str:
+    """One short line, since it is shown in prompts and terminals."""
+    return "".join(char if char.isprintable() else " " for char in name[-MAX_IMAGE_NAME_CHARS:]).strip() or "image"

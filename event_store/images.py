@@ -5,7 +5,13 @@ import re
 from typing import TYPE_CHECKING
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, MAX_IMAGE_NAME_CHARS, Image, MediaType, PreparedImage
+from wakeline.contracts.images import (
+    MAX_IMAGE_FILE_BYTES,
+    Image,
+    MediaType,
+    PreparedImage,
+    plain_name,
+)
 
 if TYPE_CHECKING:  # A command prepares images before it has a store, and must not load the bus for that.
     from wakeline.event_store.client import Log
@@ -48,11 +54,6 @@ async def prepare_named_image(content: bytes, name: str) -> PreparedImage:
         return await asyncio.to_thread(prepare_image, content)
     except Refused as refused:
         raise Refused(refused.code, f"{plain_name(name)}: {refused.detail}") from refused
-
-
-def plain_name(name: str) -> str:
-    """One short line, since it is shown in prompts and terminals."""
-    return "".join(char if char.isprintable() else " " for char in name[-MAX_IMAGE_NAME_CHARS:]).strip() or "image"
 
 
 async def store_image(log: "Log", prepared: PreparedImage, name: str) -> Image:

@@ -8,11 +8,11 @@ from starlette.responses import Response
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Digest, Refused
-from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image
+from wakeline.contracts.images import MAX_IMAGE_FILE_BYTES, Image, plain_name
 from wakeline.contracts.repository import MAX_PACK_BYTES
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.worker import CLUSTER
-from wakeline.event_store.images import plain_name, prepare_named_image, store_image, stored_media_type
+from wakeline.event_store.images import prepare_named_image, store_image, stored_media_type
 from wakeline.gateway.dashboard.mount import HEADERS
 from wakeline.gateway.feed import check_cursor
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_bounded

@@ -52,9 +52,6 @@ class Connection:
             raise Refused("setup", "WAKELINE_URL is set, so this command can host nothing; unset it")
         return self.address
 
-    def log(self) -> AbstractAsyncContextManager["this_machine.Log"]:
-        return this_machine.open_log(self.host, self.secrets)
-
     def worker(self) -> AbstractAsyncContextManager["this_machine.Worker | None"]:
         """A worker in this process. None with a remote gateway, which has its own."""
         return this_machine.run_worker(self.home, self.address, self.secrets) if self.address else nullcontext()
@@ -77,7 +74,7 @@ async def connect(*other_secrets: str) -> AsyncIterator[Connection]:
         async with Client.connect(*_remote(), patience=REMOTE_PATIENCE_SECONDS) as client:
             yield Connection(client, home, None, Secrets.from_environment(os.environ))
         return
-    this_machine.free_leftovers(home)
+    this_machine.free_leftovers(home.cache)
     async with use_host(home) as address, Client.connect(address.gateway_url, address.token) as client:
         secrets = address.secrets(*other_secrets)
         with home.logging_to("commands", secrets):

@@ -27,7 +27,6 @@ from wakeline.contracts.settings import (
     RepositoryFile,
     SandboxKind,
     Section,
-    Settings,
 )
 from wakeline.contracts.validation import explain
 from wakeline.gateway.telegram.settings import Telegram
@@ -88,11 +87,6 @@ class Config(Defaults, Commands):
         """For what runs on this machine, even where sessions are sent elsewhere."""
         own = DEFAULT_KIND if self.sandbox == "remote" else self.sandbox
         return Confinement(flag or own, self.limits, self.containers, self.visible_files)
-
-    def settings(self) -> Settings:
-        """As much of a session's settings as a call to a model needs."""
-        shared = {name: getattr(self, name) for name in ("edit_mode", "prices", "context_windows", "limits")}
-        return Settings(models=self.chosen_models(None), **shared)
 
 
 class _WithVariables(BaseSettings, Config):

@@ -3,16 +3,17 @@
 import asyncio
 import os
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile
+from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile, Settings
 from wakeline.contracts.trees import FileTexts
 from wakeline.contracts.worker import Continuation, StartRequest
 from wakeline.event_store.client import Log
@@ -25,12 +26,17 @@ from wakeline.launcher.config import (
     read_users_file,
 )
 from wakeline.launcher.home import Home
+from wakeline.launcher.hosting.address import Address
+from wakeline.launcher.this_machine import open_log
 from wakeline.services.conductor.opening.decisions import ConfiguredCommands
 from wakeline.services.kit.git import printable
+from wakeline.services.kit.models import diagnosis as model_diagnosis
 from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.memory.knowledge.store import MemoryStore
 from wakeline.services.memory.search import embedding_models
+from wakeline.services.memory.search.embedder import diagnose_embedder
 from wakeline.services.planner import brief
+from wakeline.services.workspace import diagnosis
 from wakeline.services.workspace.git import reading
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
@@ -126,14 +132,45 @@ def _file_at_base(repository: Repository, read: Callable[[str], bytes]) -> Repos
     return RepositoryFile(REPOSITORY_FILE, content.decode("utf-8-sig", errors="replace"))
 
 
-def clone_of(home: Home, folder: Path) -> Clone:
+async def diagnose_models(config: Config, secrets: Secrets, *, calling: bool) -> list[Diagnosis]:
+    shared = {name: getattr(config, name) for name in ("edit_mode", "prices", "context_windows", "limits")}
+    settings, parameters = Settings(models=config.chosen_models(None), **shared), masked_parameters(config, secrets)
+    of_profiles = [profile.model for profile in config.profiles.values()]
+    return await model_diagnosis.diagnose_models(settings, parameters, of_profiles, secrets, calling=calling)
+
+
+async def diagnose_memory(home: Home, config: Config, secrets: Secrets) -> Diagnosis:
+    if not config.memory.enabled:
+        return Diagnosis("memory: off")
+    return await diagnose_embedder(config.memory.embedder, home.memory_cache, secrets)
+
+
+async def diagnose_repository(home: Home, address: Address, secrets: Secrets, folder: Path) -> AsyncIterator[Diagnosis]:
+    clone = await asyncio.to_thread(_clone_of, home, folder)
+    config = load_config(home, clone.repository)
+    found = await _brief_of(clone, secrets, config.commands(None))
+    sandbox = with_secrets(home, config.confinement())
+    async with open_log(address, secrets) as log:
+        async for each in diagnosis.diagnose_repository(log, clone, found, os.environ, sandbox, config.allowed_hosts):
+            yield each
+
+
+async def write_repository_file(home: Home, folder: Path, *, force: bool) -> tuple[Path, Sequence[str] | None]:
+    from wakeline.services.planner.repository_file import write_commands  # A worker has no use for tomlkit.
+
+    clone = await asyncio.to_thread(_clone_of, home, folder)
+    brief_for = partial(_brief_of, clone, Secrets.from_environment(os.environ))
+    return await write_commands(clone.repository, read_repository_file, brief_for, force=force)
+
+
+def _clone_of(home: Home, folder: Path) -> Clone:
     """The private clone of the checkout that holds `folder`. Blocks."""
     repository = inspect_repository(folder, None)
     home.prepare()
     return Clone(home.cache.resolve(), repository)
 
 
-async def brief_of(clone: Clone, secrets: Secrets, given: Commands) -> BriefPrepared:
+async def _brief_of(clone: Clone, secrets: Secrets, given: Commands) -> BriefPrepared:
     """The planner's brief outside a session, read straight from the clone."""
     await asyncio.to_thread(clone.prepare)
     tree, folder = clone.repository.base_tree, clone.repository.folder

@@ -26,6 +26,7 @@ from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.mcp import McpServer
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
+from wakeline.launcher.this_machine import open_log
 from wakeline.services.coder.mcp import reaper
 from wakeline.services.coder.mcp.toolbox import McpTools, offered_name
 
@@ -242,7 +243,7 @@ async def test_a_session_on_a_server_is_paused_when_the_editor_ends_its_wakeline
     world.script(Crew({"note": [finish()]}))
     async with (
         connect() as connection,
-        connection.log() as log,
+        open_log(connection.host, connection.secrets) as log,
         connection.worker() as worker,
         serve_gateway(Gateway(log, worker.name), PASS) as url,
         editor(WAKELINE_URL=url, WAKELINE_TOKEN=PASS) as client,

@@ -8,6 +8,7 @@ from wakeline.cli.connection import connect
 from wakeline.cli.demo.scripted_model import Answer, call
 from wakeline.contracts.agent import UserMessage
 from wakeline.contracts.base import Refused
+from wakeline.launcher.this_machine import open_log
 
 MARK = "[GUARDIAN INTERVENTION]"
 CYCLE = [bash("cat calc.py"), bash("ls"), bash("git status --short")]
@@ -84,7 +85,7 @@ def test_a_silent_coder_loses_its_task_and_its_late_writes_are_refused(world):
     assert_replays(world, result.session)
 
     async def write_late():
-        async with connect() as connection, connection.log() as log:
+        async with connect() as connection, open_log(connection.host, connection.secrets) as log:
             late = UserMessage(agent_id="T1.coder", task_id="T1", origin="loop", text="Still here.")
             await log.append(result.session, "coder", [late])
 

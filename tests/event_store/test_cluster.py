@@ -12,7 +12,6 @@ from tests.gateway.story import live
 from tests.support.nats import run_nats_here
 from tests.support.stores import client_of, note, store_on, take
 from tests.support.waiting import eventually
-from wakeline.cli.actions import nats_setup
 from wakeline.contracts.base import Refused, Unavailable, digest_of
 from wakeline.contracts.envelope import JETSTREAM, PREVIOUS_HEADER, Envelope, delivered_subject, event_subject
 from wakeline.contracts.integrity import Purge, Verify
@@ -24,6 +23,7 @@ from wakeline.event_store.bases import find_names, give_names, put_missing
 from wakeline.event_store.bus import Bus
 from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.service import StoreMetrics
+from wakeline.launcher.hosting.nats_setup import write_nats_config
 
 
 class Cluster:
@@ -41,7 +41,7 @@ class Cluster:
             ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(6)]
         servers = [f"127.0.0.1:{ports[n]}:{ports[n + 3]}" for n in range(size)]
         tls = {"cert": self.cert, "key": self.key, "ca": self.cert, "verify_clients": True}
-        await nats_setup.write_config(self.folder, servers, listen=None, **tls)
+        write_nats_config(self.folder, servers, listen=None, **tls)
 
     def start(self):
         for config in self.folder.glob("*.conf"):

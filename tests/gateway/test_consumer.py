@@ -13,7 +13,7 @@ import pytest
 from nats.js.api import ConsumerConfig
 
 from tests.support.waiting import eventually
-from wakeline.cli.actions.nats_setup import consumer
+from wakeline.cli.actions.setup import consumer
 from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import TaskCompleted
@@ -22,6 +22,7 @@ from wakeline.contracts.store import Append, ReadEvents
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import host_folder
 from wakeline.launcher.hosting.nats_server import API_PREFIX
+from wakeline.launcher.this_machine import open_log
 
 EXAMPLE = Path(__file__).parents[2] / "examples/consumer.py"
 
@@ -66,7 +67,7 @@ async def test_the_example_misses_and_repeats_nothing_across_stops_restarts_and_
             stack.callback(process.kill)
             return process
 
-        async with connect() as connection, connection.log() as log:
+        async with connect() as connection, open_log(connection.host, connection.secrets) as log:
             await complete(log, "before")
             variables = await register(capsys)
             first = start()
@@ -77,13 +78,13 @@ async def test_the_example_misses_and_repeats_nothing_across_stops_restarts_and_
             await written("before", "missed")
 
         await host_gone(home)
-        async with connect() as connection, connection.log() as log:
+        async with connect() as connection, open_log(connection.host, connection.secrets) as log:
             await complete(log, "restarted")
             await written("before", "missed", "restarted")
 
         await host_gone(home)
         shutil.rmtree(home.cache / "jetstream")
-        async with connect() as connection, connection.log() as log:
+        async with connect() as connection, open_log(connection.host, connection.secrets) as log:
             await complete(log, "refilled")
             assert await register(capsys) == variables
             await written("before", "missed", "restarted", "refilled")
@@ -95,7 +96,7 @@ async def test_the_credentials_can_do_nothing_but_read_events(home, capsys):
     async def collect(into, item):
         into.append(item)
 
-    async with connect() as connection, connection.log() as log:
+    async with connect() as connection, open_log(connection.host, connection.secrets) as log:
         await complete(log, "T1")
         await eventually(lambda: relayed(log))
         url = (await register(capsys))["WAKELINE_CONSUMER_URL"]

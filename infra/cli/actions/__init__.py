@@ -11,12 +11,10 @@ if TYPE_CHECKING:
         export,
         github,
         mcp_server,
-        nats_setup,
         run,
         sessions,
         setup,
         store,
-        up,
         upload,
     )
 
@@ -26,12 +24,10 @@ __all__ = [
     "export",
     "github",
     "mcp_server",
-    "nats_setup",
     "run",
     "sessions",
     "setup",
     "store",
-    "up",
     "upload",
 ]
 

@@ -11,8 +11,8 @@ from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewExport
 from wakeline.gateway.exchange import files
-from wakeline.gateway.exchange.client_secrets import ExportFilter, without_secrets
 from wakeline.gateway.views.wording import counted
+from wakeline.launcher import this_machine
 
 INCOMPLETE = 1
 MAX_NAMED = 20
@@ -28,7 +28,7 @@ async def export(prefixes: Sequence[str], output: Path | None, *, everything: bo
         named = [(await connection.find(prefix)).session_id for prefix in prefixes]
         request = NewExport(sessions=tuple(named) or None, format="atif" if as_atif else "archive", files=True)
         async with connection.client.export(request) as (report, lines):
-            checked = ExportFilter(report, connection.secrets, as_atif=as_atif)
+            checked = this_machine.ExportFilter(report, connection.secrets, as_atif=as_atif)
             with files.writing(target, replace=force) if target else _stdout() as file:
                 async for line in lines:
                     file.write(checked.apply(line))
@@ -68,7 +68,7 @@ async def import_files(paths: Sequence[Path], *, as_json: bool) -> None:
     if len(paths) > files.MAX_FILES:
         raise Refused("too_large", f"one import takes at most {files.MAX_FILES:,} files")
     async with connect() as connection:
-        uploads = await without_secrets(connection.client, map(files.read, paths), connection.secrets)
+        uploads = await this_machine.without_secrets(connection.client, map(files.read, paths), connection.secrets)
         sessions = (await connection.client.import_files(uploads)).sessions
     screen = Screen()
     for each in sessions:

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 from wakeline.cli.actions import upload
 from wakeline.cli.connection import Connection, person
@@ -18,9 +18,6 @@ from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
 from wakeline.launcher import this_machine
 from wakeline.launcher.stop_signals import stop_requests
-
-if TYPE_CHECKING:
-    from wakeline.launcher.worker import Worker
 
 LIVENESS_SECONDS = 5
 CATCH_UP_SECONDS = 5
@@ -60,7 +57,7 @@ async def follow_session(
     return watch
 
 
-async def _store_base(worker: "Worker", repository: Repository) -> None:
+async def _store_base(worker: "this_machine.Worker", repository: Repository) -> None:
     """The session has done this already, unless it stopped too soon."""
     storing = asyncio.create_task(worker.store_base(repository))
     if not (await asyncio.wait([storing], timeout=QUIET_SECONDS))[0]:
@@ -75,7 +72,9 @@ async def _store_base(worker: "Worker", repository: Repository) -> None:
         Screen().note(f"Too large to store, so only your repository has them: {names}", "yellow")
 
 
-async def _follow_here(worker: "Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event) -> None:
+async def _follow_here(
+    worker: "this_machine.Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event
+) -> None:
     finished = asyncio.create_task(worker.sessions.finished(watch.session.session_id))
     stopped = asyncio.create_task(stop.wait())
     await asyncio.wait([finished, stopped, watching], return_when=asyncio.FIRST_COMPLETED)

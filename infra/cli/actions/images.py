@@ -7,8 +7,8 @@ from wakeline.cli.connection import Connection
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewSession
-from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES, PreparedImage
-from wakeline.event_store.images import plain_name, prepare_named_image
+from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES, PreparedImage, plain_name
+from wakeline.launcher import this_machine
 
 Attachments = Sequence[tuple[str, PreparedImage]]
 
@@ -17,17 +17,17 @@ async def read_images(paths: Sequence[Path]) -> Attachments:
     """They are prepared here, so that a bad file is refused at once and no metadata leaves this machine."""
     if len(paths) > MAX_GOAL_IMAGES:
         raise Refused("too_large", f"--image was given {len(paths)} times, and the limit is {MAX_GOAL_IMAGES}")
-    images = [(path.name, await prepare_named_image(_read(path), str(path))) for path in paths]
+    images = [(path.name, await this_machine.prepare_named_image(_read(path), str(path))) for path in paths]
     for name, image in images:
         if image.is_scaled:
             Screen().note(f"{plain_name(name)}: {image.dimensions}", "dim")
     return images
 
 
-async def with_images(connection: Connection, order: NewSession, images: Attachments) -> NewSession:
+async def with_images(connection: Connection, start: NewSession, images: Attachments) -> NewSession:
     mask = connection.secrets.mask
     stored = [await connection.client.put_image(image.content, plain_name(mask(name))) for name, image in images]
-    return order.model_copy(update={"images": tuple(stored)})
+    return start.model_copy(update={"images": tuple(stored)})
 
 
 def _read(path: Path) -> bytes:

@@ -1,9 +1,10 @@
-"""Starts, resumes, forks or syncs a session, or checks a branch."""
+"""Starts, resumes, forks or syncs a session, checks a branch, or stays up to host the sessions that others start."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
 from wakeline.cli.actions import github, upload
@@ -17,7 +18,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
 from wakeline.gateway.github.markdown import check_summary
 from wakeline.launcher import this_machine
-from wakeline.launcher.home import Home
+from wakeline.launcher.home import Home, given_token
+from wakeline.launcher.stop_signals import stop_requests
 
 
 async def run(
@@ -148,3 +150,21 @@ def _name_added_commits(parent: SessionSummary, synced: SessionSummary) -> None:
     if ending and moved and (added := this_machine.added_commits(Path(moved.root), ending, moved.base_commit or "")):
         left = f"{ending.branch} has commits that are not the session's, and the new branch lacks them"
         Screen().note(f"{left}. On it, run: git cherry-pick {' '.join(added)}", "yellow")
+
+
+async def up(port: int) -> None:
+    screen, server = Screen(), this_machine.LocalServer(Home.from_environment())
+    token = given_token() or token_hex(24)
+    # While the host starts, so that the first session does not wait seconds for it.
+    importing = asyncio.create_task(asyncio.to_thread(this_machine.import_litellm))
+    async with connect(token) as connection:
+        await importing
+        with stop_requests() as stop:
+            async with server.serving(connection.host, connection.secrets, port, token) as url:
+                screen.note(f"Wakeline is up at {url}. Ctrl-C stops it.")
+                screen.note(f"Sign in to the dashboard: {server.sign_in_link(url, token)}", "bold")
+                if server.bot:
+                    screen.note(f"The Telegram bot is on. Its errors go to {connection.home.logs / 'commands.log'}")
+                screen.note("To use it from another shell:")
+                screen.result(f"export WAKELINE_URL={url}" + ("" if given_token() else f" WAKELINE_TOKEN={token}"))
+                await stop.wait()

@@ -1,8 +1,10 @@
-"""`init` and `doctor`: write the config files, check the set-up, and say how to fix what is wrong."""
+"""Commands that set Wakeline up: `init`, `doctor`, `consumer` and `nats-config`."""
 
 import os
+from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from wakeline.cli.connection import connect
 from wakeline.cli.terminal.screen import Screen
@@ -49,7 +51,7 @@ async def doctor(repo: Path | None, *, call_models: bool) -> int:
         config, fault = load_config(home), None
     except Refused as refused:
         config, fault = Config(), Diagnosis("config", refused.detail)
-    machine = [*this_machine.diagnose_programs(config), *await _hosting()]
+    machine = [*this_machine.diagnose_programs(config.confinement(), config.sandbox), *await _hosting()]
     found = [*machine, *([fault] if fault else await _models(home, config, secrets, call_models))]
     for diagnosis in found:
         _show(diagnosis)
@@ -105,3 +107,17 @@ async def _models(home: Home, config: Config, secrets: Secrets, calling: bool) -
         return [Diagnosis("model", f"none is chosen; set `default` under [models] {where}, or give each run --model")]
     source = home.config if home.config.exists() else "variables only"
     return [Diagnosis(f"config ({source})"), *await this_machine.diagnose_models(config, secrets, calling=calling)]
+
+
+async def consumer(name: str, *, delete: bool) -> None:
+    async with connect() as connection:
+        url = await this_machine.set_consumer(connection.home, connection.host, name, delete=delete)
+    made = f"export WAKELINE_CONSUMER={name} WAKELINE_CONSUMER_URL={url}"
+    Screen().result(f"Deleted the consumer {name}." if delete else made)
+
+
+async def nats_config(folder: Path, servers: Sequence[str], **options: Any) -> None:
+    screen = Screen()
+    for path in this_machine.write_nats_config(folder, servers, **options):
+        screen.result(str(path))
+    screen.note("Start each server with `nats-server -c FILE -sd DATA_FOLDER`. Give each service only its own .env.")

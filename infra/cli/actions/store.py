@@ -140,22 +140,18 @@ def _parse_anchor(text: str) -> Anchor:
 async def backup(destination: Path, *, as_json: bool) -> None:
     if os.environ.get(STORE_URL):
         raise Refused("setup", f"{STORE_URL} is set, so the store is in PostgreSQL; back it up with pg_dump")
-    from wakeline.event_store.backup import back_up  # It loads the databases, which a client does not need.
-
-    found = back_up(_home().store, destination.resolve())
+    found = this_machine.back_up(_home().store, destination.resolve())
     _report_copy(found, f"to {destination}", as_json=as_json)
 
 
 async def move_store(*, as_json: bool) -> None:
     if not (url := os.environ.get(STORE_URL)):
         raise Refused("setup", f"set {STORE_URL} to the PostgreSQL database that the store should move to")
-    from wakeline.event_store.backup import move_to_postgres
-
     home = _home()
     deadline = time.monotonic() + HOST_LEAVES_SECONDS
     while (host_folder(home) / "pid").exists() and time.monotonic() < deadline:
         await asyncio.sleep(0.1)  # A host lingers for a moment after the last command.
-    _report_copy(move_to_postgres(home.store, url), "to PostgreSQL", as_json=as_json)
+    _report_copy(this_machine.move_to_postgres(home.store, url), "to PostgreSQL", as_json=as_json)
     Screen().note(f"Keep {STORE_URL} set from now on. The old file is still in {home.store}; delete it when you like.")
 
 

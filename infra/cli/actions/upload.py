@@ -25,7 +25,8 @@ async def for_a_server(connection: Connection, start: NewSession) -> NewSession:
     start = start.model_copy(update={"goal": mask(start.goal), "test": start.test and mask(start.test)})
     if (mark := mark_of(start.repo)) and await connection.client.sees(Checkout(path=start.repo, mark=mark)):
         return start
-    repository, packs = await asyncio.to_thread(this_machine.pack_checkout, connection.home, start, connection.secrets)
+    home = connection.home.path
+    repository, packs = await asyncio.to_thread(this_machine.pack_for_upload, start, connection.secrets, home)
     config = mask(read_repository_file(repository).text)
     Screen().note(f"Sending {repository.root} at {repository.base_name}: {sum(map(len, packs)) / 1e6:.1f} MB", "dim")
     for pack in packs:

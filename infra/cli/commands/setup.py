@@ -62,7 +62,7 @@ def up(
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = DEFAULT_PORT,
 ) -> None:
     """Serve the API, and host the sessions that are started through it."""
-    execute(actions.up.up(port))
+    execute(actions.run.up(port))
 
 
 @commands.command()
@@ -120,7 +120,7 @@ def nats_config(
 ) -> None:
     """Write a NATS configuration for separate services, with a new password for each."""
     execute(
-        actions.nats_setup.write_config(
+        actions.setup.nats_config(
             folder, server or (), listen=listen, cert=tls_cert, key=tls_key, ca=tls_ca, verify_clients=verify_clients
         )
     )
@@ -132,4 +132,4 @@ def consumer(
     delete: Annotated[bool, typer.Option("--delete", help="Forget the consumer and its position.")] = False,
 ) -> None:
     """Set up a durable consumer of the events for your own program, and print its read-only credentials."""
-    execute(actions.nats_setup.consumer(name, delete=delete))
+    execute(actions.setup.consumer(name, delete=delete))

@@ -157,7 +157,7 @@ def change_profile(request: ChangeProfile, defaults: Defaults, recorded: Setting
 
 
 def check_profile(settings: Settings) -> None:
-    if settings.edit_mode == "whole" and not settings.profile.allows("Write"):
+    if not settings.coder_calls_tools and not settings.profile.allows("Write"):
         raise Refused("setup", f"the whole edit mode needs Write, which the profile {settings.profile_name} leaves out")
 
 

@@ -16,6 +16,7 @@ from wakeline.contracts.github import FindOrigin, GitHubAccess, GitHubHost, Orig
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.bus import Bus
 from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.signing import Signer, as_it_is_now
 
 ORIGIN = "refs/remotes/origin/"
@@ -113,3 +114,11 @@ def _signed_in(folder: Path, access: GitHubAccess) -> Git:
     for index, (key, value) in enumerate(settings, first):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return Git.of_user(folder).using(**variables)
+
+
+def check_publishable(access: GitHubAccess, repo: Path, base: str | None) -> str:
+    """Gives the name of the repository's origin."""
+    repository = inspect_repository(repo, base)
+    name = origin_of(access, repository.root)
+    base_branch(repository)
+    return name

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import MAX_PACK_BYTES, Included, Repository
+from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.commit_messages import restyled, sign_off
 from wakeline.services.kit.git import Git, GitFailed, printable
-from wakeline.services.workspace.git.candidates import with_candidates_files
+from wakeline.services.workspace.git.candidates import repository_of, with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
 from wakeline.services.workspace.git.clone import SUBMODULE
 from wakeline.services.workspace.git.packs import Packed, for_sending, pack_commits
@@ -47,6 +48,11 @@ def pack_up(repository: Repository, secrets: Secrets, home: Path, *, uncommitted
                 raise Refused("setup", f"cannot include the uncommitted changes of {git.folder}: {error}") from error
         packed = with_candidates_files(packed, secrets)
         return for_sending(packed, secrets, git) if to_send else packed
+
+
+def pack_for_upload(start: StartRequest, secrets: Secrets, home: Path) -> Packed:
+    repository = repository_of(Path(start.repo), start.base, start.check, uncommitted=start.include_uncommitted)
+    return pack_up(repository, secrets, home, uncommitted=start.include_uncommitted, to_send=True)
 
 
 def _require_no_merge(git: Git) -> None:

@@ -18,6 +18,7 @@ from wakeline.cli import app
 from wakeline.cli.connection import connect
 from wakeline.cli.demo.scripted_model import ScriptedModel
 from wakeline.contracts.session import MAX_GOAL_CHARS, SessionSuspended
+from wakeline.launcher.this_machine import open_log
 
 NOTE = [write("NOTES.md", "x\n"), finish()]
 
@@ -87,7 +88,7 @@ def test_outside_text_stays_text_and_an_ambiguous_name_is_refused(home):
     hostile = "[red]x[/red] \x1b]0;title\x07 \x9b2J \u202e"
 
     async def store():
-        async with connect() as connection, connection.log() as log:
+        async with connect() as connection, open_log(connection.host, connection.secrets) as log:
             gates = [gate(name, title=hostile, text=hostile, flags=(hostile,)) for name in ("g1", "g2")]
             waits = SessionSuspended(cause="gate", reason=hostile)
             await log.append("aa1", "test", [started(hostile), created("T1", hostile), *gates, waits])

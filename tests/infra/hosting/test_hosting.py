@@ -15,6 +15,7 @@ from tests.support.waiting import eventually, until
 from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
 from wakeline.launcher.hosting.address import Address, host_folder, is_listening
+from wakeline.launcher.this_machine import open_log
 
 
 def hosting(home, name=""):
@@ -73,7 +74,7 @@ async def test_connections_come_back_after_nats_or_the_host_dies_or_the_cache_is
         lambda: host_of(home).kill(),
         lambda: shutil.rmtree(home.cache, ignore_errors=True),
     )
-    async with connect() as connection, connection.log() as log:
+    async with connect() as connection, open_log(connection.host, connection.secrets) as log:
         feed = connection.client.follow()
         for number, accident in enumerate(accidents, 1):
             (server,) = hosting(home, "nats-server")
@@ -124,7 +125,7 @@ async def test_a_second_home_starts_no_second_store_on_a_shared_nats(home, nats_
 
 
 async def test_a_home_moves_to_postgresql_and_never_has_two_stores(home, postgres, monkeypatch):
-    async with connect() as connection, connection.log() as log:
+    async with connect() as connection, open_log(connection.host, connection.secrets) as log:
         await log.append("s", "test", [started()])
         monkeypatch.setenv("WAKELINE_STORE_URL", postgres.new_database())
         with pytest.raises(Refused, match="with a different WAKELINE_STORE_URL"):

@@ -9,45 +9,43 @@ import nats.errors
 from nats.js.api import AckPolicy, ConsumerConfig
 from nats.js.errors import NotFoundError
 
-from wakeline.cli.connection import connect
-from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM
 from wakeline.event_store.bus_options import CLUSTER_SIZE, URL
-from wakeline.launcher.home import write_private
-from wakeline.launcher.hosting.address import LOOPBACK, ReaderAccess
+from wakeline.launcher.home import Home, write_private
+from wakeline.launcher.hosting.address import LOOPBACK, Address, ReaderAccess
 from wakeline.launcher.hosting.cluster_nats import USERS, Deployment, Server, Tls
+from wakeline.launcher.this_machine import open_log
 
 REDELIVERY_SECONDS = 5
 _HOST = r"[A-Za-z0-9_.-]+|\[[0-9A-Fa-f:]+\]"
 
 
-async def consumer(name: str, *, delete: bool) -> None:
+async def set_consumer(home: Home, address: Address, name: str, *, delete: bool) -> str:
+    """Gives the URL, with read-only credentials, at which the user's program reads from it."""
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
         raise Refused("invalid", "a consumer's name is 1 to 64 letters, digits, `-` or `_`")
+    if address.external_nats:
+        raise Refused("setup", "WAKELINE_NATS_URL names a server of your own: make users and consumers there")
     # One event at a time keeps them in order through redeliveries, so the last `seq` is enough to skip a repeat.
     config = ConsumerConfig(
         durable_name=name, ack_policy=AckPolicy.EXPLICIT, ack_wait=REDELIVERY_SECONDS, max_ack_pending=1
     )
-    async with connect() as connection, connection.log() as log:
-        address = connection.address
-        if address is None or address.external_nats:
-            raise Refused("setup", "WAKELINE_NATS_URL names a server of your own: make users and consumers there")
+    access = ReaderAccess(port=address.nats_port, password=address.reader_password)
+    async with open_log(address, address.secrets()) as log:
         try:
             if delete:
                 await log.bus.jetstream.delete_consumer(JETSTREAM, name)
-                Screen().result(f"Deleted the consumer {name}.")
-                return
-            await log.bus.jetstream.add_consumer(JETSTREAM, config)
+            else:
+                await log.bus.jetstream.add_consumer(JETSTREAM, config)
+                access.write(home)
         except nats.errors.Error as error:
             missing = delete and isinstance(error, NotFoundError)
             raise Refused("setup", f"there is no consumer {name}" if missing else f"NATS refused: {error}") from error
-        access = ReaderAccess(port=address.nats_port, password=address.reader_password)
-        access.write(connection.home)
-    Screen().result(f"export WAKELINE_CONSUMER={name} WAKELINE_CONSUMER_URL={access.url}")
+    return access.url
 
 
-async def write_config(
+def write_nats_config(
     folder: Path,
     servers: Sequence[str],
     *,
@@ -56,7 +54,7 @@ async def write_config(
     key: Path | None,
     ca: Path | None,
     verify_clients: bool,
-) -> None:
+) -> list[Path]:
     if listen is not None and not re.fullmatch(_HOST, listen):
         raise Refused("invalid", "--listen takes an address with no port, such as 0.0.0.0")
     deployment = Deployment.fresh(_servers(servers or [LOOPBACK]), _tls(cert, key, ca, verify_clients), listen)
@@ -72,10 +70,7 @@ async def write_config(
             write_private(folder / name, f"{text}\n")
     except OSError as error:
         raise Refused("storage", f"{folder} cannot be written: {error.strerror}") from error
-    screen = Screen()
-    for name in files:
-        screen.result(str(folder / name))
-    screen.note("Start each server with `nats-server -c FILE -sd DATA_FOLDER`. Give each service only its own .env.")
+    return [folder / name for name in files]
 
 
 def _servers(named: Sequence[str]) -> list[Server]:

@@ -1,0 +1,42 @@
+"""`wakeline up`: a gateway with a worker of its own, for the sessions that are started through it."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from wakeline.event_store.secrets import Secrets
+from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.rest.endpoint import Gateway
+from wakeline.gateway.server import serve_gateway
+from wakeline.gateway.telegram.service import bot_token, serve_telegram
+from wakeline.launcher import this_machine
+from wakeline.launcher.config import load_config
+from wakeline.launcher.home import Home
+from wakeline.launcher.hosting.address import Address
+from wakeline.launcher.telemetry.metrics import Metrics
+from wakeline.launcher.worker import Worker
+
+
+class LocalServer:
+    def __init__(self, home: Home) -> None:
+        """Refuses a config that cannot work, before any host is started."""
+        self._home, self._config = home, load_config(home)
+        self.bot = bot_token(self._config.telegram, os.environ)
+
+    def sign_in_link(self, url: str, token: str) -> str:
+        return Access(token).link(url)
+
+    @asynccontextmanager
+    async def serving(self, address: Address, secrets: Secrets, port: int, token: str) -> AsyncIterator[str]:
+        """Gives the gateway's URL."""
+        async with this_machine.open_log(address, secrets) as log:
+            worker = Worker(log, self._home)
+            gateway = Gateway(log, worker.name, self._config.github.with_token(os.environ))
+            metrics = Metrics(worker.telemetry, log.bus).guarded_route(token)
+            # The worker stops first, so that whoever follows a session hears that it was suspended.
+            async with (
+                serve_gateway(gateway, token, port, open_routes=[metrics]) as url,
+                worker.serving(),
+                serve_telegram(self._config.telegram, self.bot, log, url, token),
+            ):
+                yield url
