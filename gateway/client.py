@@ -149,8 +149,8 @@ class Client(Transport):
     async def publish_pull_request(self, session_id: str, request: api.NewPullRequest) -> PullRequestPublished:
         return await self._post_slow(_path(session_id, "pull-request"), request, PullRequestPublished)
 
-    async def read_feedback(self, session_id: str, request: api.GitHubRequest) -> api.Feedback:
-        return await self._post_slow(_path(session_id, "feedback", "read"), request, api.Feedback)
+    async def read_feedback(self, session_id: str, request: api.GitHubRequest) -> api.PullRequestFeedback:
+        return await self._post_slow(_path(session_id, "feedback", "read"), request, api.PullRequestFeedback)
 
     async def record_feedback(self, session_id: str, taken: api.TakenFeedback) -> api.Recorded:
         return await self.post(_path(session_id, "feedback"), taken, api.Recorded)

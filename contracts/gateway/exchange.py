@@ -81,7 +81,7 @@ class PullRequestWish(Signed):
     repository: RepositoryName
 
 
-class Feedback(Message):
+class PullRequestFeedback(Message):
     pulled: FeedbackPulled
     """Record this in the follow-up, so that the same items are not read again."""
     quotation: Quotation | None

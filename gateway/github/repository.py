@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import Feedback, SessionView
+from wakeline.contracts.gateway import PullRequestFeedback, SessionView
 from wakeline.contracts.github import FeedbackPulled, GitHubAccess, IssueFiled, PullRequestPublished, Pushed
 from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_QUOTED_CHARS, Quotation
@@ -73,7 +73,7 @@ class GitHubRepository:
             commit=pushed.commit,
         )
 
-    async def feedback(self, branch: str, known: Container[str], by: str, secrets: Secrets) -> Feedback:
+    async def feedback(self, branch: str, known: Container[str], by: str, secrets: Secrets) -> PullRequestFeedback:
         """The comments and failed checks of the branch's pull request, but for those whose ids are `known`."""
         if (number := await self._open_pull_request(branch)) is None:
             raise Refused("not_found", f"{branch} has no open pull request; `wakeline pr` opens one")
@@ -92,7 +92,7 @@ class GitHubRepository:
         new = [remark for remark in remarks if remark.id not in known]
         text, shown = quote("", new, MAX_QUOTED_CHARS)
         source, items = f"pull request {number} of {self.name}", tuple(remark.id for remark in new[:shown])
-        return Feedback(
+        return PullRequestFeedback(
             pulled=FeedbackPulled(repository=self.name, by=by, number=number, branch=branch, items=items),
             quotation=Quotation(source=source, text=secrets.mask(text.strip())) if new else None,
             left=len(new) - shown,

@@ -55,7 +55,7 @@ async def publish_pull_request(gateway: Gateway, body: api.NewPullRequest, sessi
     return published
 
 
-async def read_feedback(gateway: Gateway, body: api.GitHubRequest, session_id: str) -> api.Feedback:
+async def read_feedback(gateway: Gateway, body: api.GitHubRequest, session_id: str) -> api.PullRequestFeedback:
     """Read the pull request's comments and failed checks that no ancestor of this session, nor it, was given."""
     session = (await gateway.sessions.session(session_id)).view
     branch = api.remote_branch(session, await _pulled(gateway.log, session_id))
@@ -133,7 +133,7 @@ ENDPOINTS = (
     Endpoint("GET", "/github", api.NoInput, api.OwnGitHub, own_github),
     Endpoint("POST", SESSION + "/pull-request", api.NewPullRequest, PullRequestPublished, publish_pull_request),
     Endpoint("POST", SESSION + "/pull-request/ask", api.PullRequestWish, api.Recorded, ask_for_pull_request),
-    Endpoint("POST", SESSION + "/feedback/read", api.GitHubRequest, api.Feedback, read_feedback),
+    Endpoint("POST", SESSION + "/feedback/read", api.GitHubRequest, api.PullRequestFeedback, read_feedback),
     Endpoint("POST", SESSION + "/feedback", api.TakenFeedback, api.Recorded, record_feedback),
     Endpoint("POST", SESSION + "/discoveries/{discovery_id}/issue", api.GitHubRequest, IssueFiled, file_issue),
 )

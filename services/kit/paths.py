@@ -5,8 +5,10 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
-from wakeline.contracts.model.session import Session
+if TYPE_CHECKING:  # The code parser's process imports this module, and would take three times as long to start.
+    from wakeline.contracts.model.session import Session
 
 LANGUAGES = {
     suffix: language
@@ -101,7 +103,7 @@ class Sides:
     """What the patterns are relative to."""
 
     @classmethod
-    def of(cls, session: Session) -> "Sides":
+    def of(cls, session: "Session") -> "Sides":
         """For paths from the repository's root."""
         return cls(session.commands.test_paths, session.start.repository.folder)
 

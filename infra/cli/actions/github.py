@@ -121,7 +121,7 @@ async def pull_feedback(prefix: str | None, flags: Mapping[str, Any], *, pr: boo
     return outcome.report(ended, watch.trouble, as_json=as_json)
 
 
-def _follow_up_for(connection: Connection, feedback: api.Feedback, flags: Mapping[str, Any]) -> NewFollowUp:
+def _follow_up_for(connection: Connection, feedback: api.PullRequestFeedback, flags: Mapping[str, Any]) -> NewFollowUp:
     """The gateway has masked the secrets that it knows, and this command's are masked here."""
     mask = connection.secrets.mask
     for sentence in feedback.unread:
