@@ -181,6 +181,10 @@ class ToolUse(AgentEvent, wire="agent.tool_use"):
     workspace_id: str | None
     """The workspace that runs it. None when the agent's own service does."""
 
+    def result(self, output: str, **fields: Any) -> "ToolCompleted":
+        call = self.model_dump(include={"agent_id", "task_id", "call_id", "tool", "workspace_id"})
+        return ToolCompleted(**call, output=output, **fields)
+
 
 class WorkspaceResult(AgentEvent):
     @property

@@ -274,9 +274,9 @@ class McpArguments(Tool):
 
 
 AgentKind = Literal[
-    "coder", "subagent", "whole_files", "planner", "researcher", "router", "reviewer", "assessor", "reflector"
+    "coder", "subagent", "whole_files", "planner", "researcher", "router", "gate", "reviewer", "assessor", "reflector"
 ]
-"""Finer than a role: the planner's gate, for one, has the role `planner` and a `reviewer`'s tools."""
+"""Finer than a role. Its system prompt is `KIND.jinja`, in its service's `prompts/`."""
 
 
 class ToolSpec(NamedTuple):
@@ -293,7 +293,7 @@ class ToolSpec(NamedTuple):
 
 
 _CODERS: tuple[AgentKind, ...] = ("coder", "subagent")
-_READERS: tuple[AgentKind, ...] = (*_CODERS, "planner", "researcher", "reviewer")
+_READERS: tuple[AgentKind, ...] = (*_CODERS, "planner", "researcher", "gate", "reviewer")
 
 TOOLS = {
     "Bash": ToolSpec(Bash, "workspace", _CODERS),
@@ -314,7 +314,7 @@ TOOLS = {
     "submit_plan": ToolSpec(SubmitPlan, "loop", ("planner",), is_final=True),
     "submit_route": ToolSpec(SubmitRoute, "loop", ("router",), is_final=True),
     "submit_answer": ToolSpec(SubmitAnswer, "loop", ("researcher",), is_final=True),
-    "submit_review": ToolSpec(SubmitReview, "loop", ("reviewer",), is_final=True),
+    "submit_review": ToolSpec(SubmitReview, "loop", ("reviewer", "gate"), is_final=True),
     "submit_assessment": ToolSpec(SubmitAssessment, "loop", ("assessor",), is_final=True),
     "submit_reflection": ToolSpec(SubmitReflection, "loop", ("reflector",), is_final=True),
 }

@@ -9,22 +9,12 @@ from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturne
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.session import Session
-from wakeline.contracts.pairing import Work
 from wakeline.contracts.settings import EditMode
 from wakeline.contracts.workspace import ChecksCompleted
-from wakeline.services.coder.state import (
-    CodingMethod,
-    CodingTask,
-    Effect,
-    GiveFeedback,
-    ReadWholeFiles,
-    StartCoder,
-    StartSubagent,
-    State,
-)
+from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, ReadWholeFiles, State
 from wakeline.services.coder.tool_loop import TOOL_LOOP
 from wakeline.services.coder.whole_files import WHOLE_FILES
-from wakeline.services.kit.agents.state import CallMcpServer, evolve_agents
+from wakeline.services.kit.agents.state import evolve_agents
 from wakeline.services.kit.decider import Decider
 
 METHODS: dict[EditMode, CodingMethod] = {"tools": TOOL_LOOP, "whole": WHOLE_FILES}
@@ -37,7 +27,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
             fresh = CodingTask(event, event.agent_id, event.tree)
             earlier = state.jobs[event.task_id] if event.takeover else fresh
             return state.with_job(replace(fresh, feedback=earlier.feedback, steerings=earlier.steerings))
-        case TaskEvent() | AgentEvent() if before := state.jobs.get(event.task_id or ""):
+        case TaskEvent() | AgentEvent() if before := state.jobs.get(event.task_id):
             job = _evolve_job(before, event)
             return _method(state).evolve(state if job is before else state.with_job(job), job, event)
         case GateAnswered():
@@ -84,18 +74,14 @@ def _evolve_job(job: CodingTask, event: Event) -> CodingTask:
             return job
 
 
-def work_of(item: Effect | Event) -> Work | str | None:
+def work_of(item: Effect | Event) -> str | None:
     match item:
-        case StartCoder() | TaskAbandoned():
+        case TaskAbandoned():  # The result of a start that was not possible.
             return f"starting {item.agent_id}"
-        case StartSubagent():
-            return f"starting {item.invoked.subagent_id}"
         case GiveFeedback() | UserMessage(origin="feedback"):
             return f"feedback on {item.task_id}"
         case ReadWholeFiles() | FilesProposed():
             return f"reading the reply of {item.agent_id}"
-        case CallMcpServer():
-            return Work("tool", item.agent_id, item.call_id)
     return None
 
 

@@ -6,13 +6,13 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import assert_never
+from typing import Any
 
 from wakeline.contracts.agent import ModelFailed, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned
 from wakeline.contracts.mcp import McpServer
-from wakeline.contracts.tools import AgentKind, tools_for
+from wakeline.contracts.tools import AgentKind
 from wakeline.services.coder import whole_files
 from wakeline.services.coder.decisions import DECIDER
 from wakeline.services.coder.mcp.toolbox import McpTools
@@ -21,14 +21,13 @@ from wakeline.services.coder.state import (
     Effect,
     GiveFeedback,
     ReadWholeFiles,
-    StartCoder,
     StartSubagent,
     StartWholeFiles,
     State,
 )
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
-from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, Topic
-from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
+from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, topic_of
+from wakeline.services.kit.agents.state import CallMcpServer, CallModel, StartAgent
 from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
@@ -70,32 +69,29 @@ class _Coder:
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
         state = self._context.state()
-        session, agents = state.session, state.agents
         match effect:
             case CallModel():
                 return await self._call_model(effect)
-            case AskMemory():
-                return await self._effects.call(effect)
             case CallMcpServer(agent_id):
-                use = agents[agent_id].open_call
+                use = state.agents[agent_id].open_call
                 assert use, "a server is called only for a recorded call"
                 return [await self.mcp_tools.call(use)]
             case StartWholeFiles(task_id):
                 return await _start_whole(self._context, self._effects, state.jobs[task_id])
-            case StartCoder(task_id):
-                return await self._start(state, state.jobs[task_id])
-            case StartSubagent(task_id, invoked):
+            case StartSubagent(task_id, agent_id, prompt):
                 job = state.jobs[task_id]
-                spec = replace(_spec(job, "subagent"), agent_id=invoked.subagent_id, parent_id=job.agent_id)
-                return await self._effects.start(session, spec, "subagent", "delegation", prompt=invoked.prompt)
+                spec = replace(_spec(job, "subagent"), agent_id=agent_id, parent_id=job.agent_id)
+                return await self._effects.start(spec, "delegation", prompt=prompt)
+            case StartAgent(task_id):
+                return await self._start(state, state.jobs[task_id])
             case GiveFeedback(task_id):
                 job = state.jobs[task_id]
-                text = self._effects.render("feedback", session, returned=job.returned)
+                text = self._effects.render("feedback", returned=job.returned)
                 return [UserMessage(agent_id=job.agent_id, task_id=task_id, origin="feedback", text=text)]
             case ReadWholeFiles(task_id):
                 return [await _read_whole(self._context, state.jobs[task_id])]
             case _:
-                assert_never(effect)
+                return await self._effects.call(effect)
 
     async def _call_model(self, call: CallModel) -> list[Event]:
         def extend_deadline() -> None:
@@ -112,15 +108,16 @@ class _Coder:
                 self._deadlines.pop(call.agent_id, None)
 
     async def _start(self, state: State, job: CodingTask) -> list[Event]:
-        offer, topic = await self.mcp_tools.offer(), Topic.of(state.task_of(job).spec, with_code_map=True)
-        spec = replace(_spec(job, "coder"), topic=topic, mcp_tools=offer.schemas)
-        known = {"checks": state.checks.get(job.tree), **_prompt_values(state, job)}
-        started = await self._effects.start(state.session, spec, "coder", "assignment", **known)
-        text = "\n".join([TOOLS_MISSING, *offer.gaps])
-        told = UserMessage(
-            agent_id=job.agent_id, task_id=spec.task_id, origin="task", text=text, missing_tools=offer.gaps
-        )
-        return [*started, told] if offer.gaps else started
+        offer = await self.mcp_tools.offer()
+        spec = _spec(job, "coder", topic=topic_of(state.task_of(job).spec), mcp_tools=offer.schemas)
+        checks = state.checks.get(job.tree)
+        events = await self._effects.start(spec, "assignment", checks=checks, **_prompt_values(state, job))
+        if gaps := offer.gaps:
+            text, task_id = "\n".join([TOOLS_MISSING, *gaps]), spec.task_id
+            events += [
+                UserMessage(agent_id=job.agent_id, task_id=task_id, origin="task", text=text, missing_tools=gaps)
+            ]
+        return events
 
 
 def _prompt_values(state: State, job: CodingTask) -> dict[str, object]:
@@ -130,9 +127,9 @@ def _prompt_values(state: State, job: CodingTask) -> dict[str, object]:
     return {"job": job.assigned, "spec": state.task_of(job).spec, "feedback": job.feedback, "steerings": steerings}
 
 
-def _spec(job: CodingTask, kind: AgentKind) -> AgentSpec:
+def _spec(job: CodingTask, kind: AgentKind, **more: Any) -> AgentSpec:
     assigned = job.assigned
-    return AgentSpec(job.agent_id, assigned.task_id, "coder", assigned.model, assigned.workspace_id, tools_for(kind))
+    return AgentSpec(kind, job.agent_id, assigned.task_id, assigned.workspace_id, assigned.model, **more)
 
 
 async def _start_whole(context: Context[State], effects: AgentEffects, job: CodingTask) -> list[Event]:
@@ -142,12 +139,8 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Codi
     failing = test.output if test and not test.passed else ""
     tree = Tree(context, job.tree, session.start.repository.folder)
     paths, sides = await tree.paths(), Sides(session.commands.test_paths)
-    clues = [
-        state.task_of(job).spec.description,
-        session.wanted,
-        *(message.text for message in session.messages),
-        failing,
-    ]
+    messages = [message.text for message in session.messages]
+    clues = [state.task_of(job).spec.description, session.wanted, *messages, failing]
     # A failing test often names only itself, and its imports lead to the code.
     tests = await tree.texts(filter(sides.is_test, whole_files.candidates(paths, clues, sides)), whole=True)
     ranked = whole_files.candidates(paths, [*clues, *tests.values()], sides)
@@ -159,14 +152,8 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Codi
         return [TaskAbandoned(task_id=job.assigned.task_id, agent_id=job.agent_id, reason=reason)]
     # A small model that loses its way writes until its context is full.
     longest = sum(map(len, shown.editable.values())) // 2 + 1500
-    spec = replace(
-        _spec(job, "whole_files"),
-        shows_tools=False,
-        files=tuple(shown.editable),
-        parameters={"max_tokens": longest},
-    )
-    known = {"shown": shown, "failing": failing, **_prompt_values(state, job)}
-    return await effects.start(session, spec, "whole", "files", **known)
+    spec = _spec(job, "whole_files", files=tuple(shown.editable), parameters={"max_tokens": longest})
+    return await effects.start(spec, "files", shown=shown, failing=failing, **_prompt_values(state, job))
 
 
 async def _read_whole(context: Context[State], job: CodingTask) -> FilesProposed:

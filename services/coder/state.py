@@ -10,7 +10,7 @@ from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.workspace import ChecksCompleted
-from wakeline.services.kit.agents.state import AgentCall, AgentsState
+from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class CodingTask:
 class State(AgentsState):
     SERVICE = "coder"
 
-    jobs: Mapping[str, CodingTask] = field(default_factory=dict)
+    jobs: Mapping[str | None, CodingTask] = field(default_factory=dict)
     answers: Mapping[str, GateAnswered] = field(default_factory=dict)
     checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
     """By tree."""
@@ -55,15 +55,8 @@ class State(AgentsState):
 
 
 @dataclass(frozen=True)
-class StartCoder:
-    task_id: str
-    agent_id: str
-
-
-@dataclass(frozen=True)
-class StartSubagent:
-    task_id: str
-    invoked: SubagentInvoked
+class StartSubagent(StartAgent):
+    prompt: str
 
 
 @dataclass(frozen=True)
@@ -72,7 +65,7 @@ class GiveFeedback:
     attempt: int
 
 
-class StartWholeFiles(StartCoder):
+class StartWholeFiles(StartAgent):
     pass
 
 
@@ -82,7 +75,7 @@ class ReadWholeFiles:
     agent_id: str
 
 
-Effect = StartCoder | StartSubagent | GiveFeedback | ReadWholeFiles | AgentCall
+Effect = StartAgent | GiveFeedback | ReadWholeFiles | AgentCall
 
 
 @dataclass(frozen=True)

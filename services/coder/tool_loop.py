@@ -10,17 +10,9 @@ from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.tools import AskUser, Finish, ReportDiscovery, Subagent, Tool, tool_spec
-from wakeline.services.coder.state import (
-    CodingMethod,
-    CodingTask,
-    Effect,
-    GiveFeedback,
-    StartCoder,
-    StartSubagent,
-    State,
-)
+from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, StartSubagent, State
 from wakeline.services.kit.agents.loop import Stuck, advance, is_stopped
-from wakeline.services.kit.agents.tool_calls import completed
+from wakeline.services.kit.agents.state import StartAgent
 from wakeline.services.kit.text import clip, one_line
 
 MAX_REPORT_CHARS = 16_000
@@ -64,12 +56,12 @@ def _decide(state: State, job: CodingTask) -> list[Event]:
 def _due(state: State, job: CodingTask) -> list[Effect]:
     task_id = job.assigned.task_id
     if job.agent_id not in state.agents:
-        return [StartCoder(task_id, job.agent_id)]
+        return [StartAgent(task_id, job.agent_id)]
     if job.returned:
         return [GiveFeedback(task_id, job.returned.attempt)]
-    if job.subagents and job.subagents[-1].subagent_id not in state.agents:
-        return [StartSubagent(task_id, job.subagents[-1])]
-    return [*state.calls([job.agent_id, *(invoked.subagent_id for invoked in job.subagents[-1:])])]
+    if job.subagents and (invoked := job.subagents[-1]).subagent_id not in state.agents:
+        return [StartSubagent(task_id, invoked.subagent_id, invoked.prompt)]
+    return [*state.calls([job.agent_id, *(each.subagent_id for each in job.subagents[-1:])])]
 
 
 def _handler(use: ToolUse) -> Handler | None:
@@ -87,7 +79,7 @@ def _relay_answer(state: State, _: CodingTask, use: ToolUse) -> list[Event]:
     if (answer := state.answers.get(_gate_id(use))) is None:
         return []
     plain = "Yes." if answer.approved else "No, or no answer. Decide for yourself, and say so in your summary."
-    return [completed(use, answer.comment or plain)]
+    return [use.result(answer.comment or plain)]
 
 
 def _relay_disposition(_: State, job: CodingTask, report: ToolUse) -> list[Event]:
@@ -99,7 +91,7 @@ def _relay_disposition(_: State, job: CodingTask, report: ToolUse) -> list[Event
         "proposed": f"It is proposed to the developer as {made.discovery_id}, and not started: {made.note}.",
         "joined": f"{made.same_as} already covers it.",
     }
-    return [completed(report, f"{words[made.disposition]} Leave it, and go on with your own task.")]
+    return [report.result(f"{words[made.disposition]} Leave it, and go on with your own task.")]
 
 
 def _invoke_subagent(_: State, job: CodingTask, use: ToolUse) -> list[Event]:
@@ -119,14 +111,14 @@ def _run_subagent(state: State, job: CodingTask, call: ToolUse) -> list[Event]:
     if (subagent := state.agents.get(job.subagents[-1].subagent_id)) is None:
         return []
     if subagent.result:
-        return [completed(call, _summary(subagent.result))]
+        return [call.result(_summary(subagent.result))]
     if is_stopped(state.agents[call.agent_id], state.session) and not (subagent.request or subagent.open_call):
-        return [completed(call, "Error: the subagent was stopped, along with you.", is_error=True)]
+        return [call.result("Error: the subagent was stopped, along with you.", is_error=True)]
     # Half of the task's steps at most, so that its parent can still finish when it does not.
     allowance = max(state.session.settings.limits.steps_per_task // 2, 1) - subagent.steps
     step = advance(subagent, state.session, min(allowance, _steps_left(state, job)))
     if isinstance(step, Stuck):
-        return [completed(call, f"Error: the subagent stopped, because {step.reason}.", is_error=True)]
+        return [call.result(f"Error: the subagent stopped, because {step.reason}.", is_error=True)]
     return step
 
 

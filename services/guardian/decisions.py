@@ -9,7 +9,7 @@ from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
 from wakeline.services.guardian.state import State, SupervisedTask, evolve, next_assessor
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.state import AgentCall
+from wakeline.services.kit.agents.state import AgentCall, StartAgent
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.text import clip
 
@@ -28,12 +28,6 @@ class AwaitAssessment:
 
 
 @dataclass(frozen=True)
-class StartAssessor:
-    task_id: str
-    agent_id: str
-
-
-@dataclass(frozen=True)
 class AwaitSilence:
     """It ends only if the agent's heartbeats stop."""
 
@@ -41,7 +35,7 @@ class AwaitSilence:
     agent_id: str
 
 
-Effect = ReadTrackRecord | AwaitAssessment | StartAssessor | AwaitSilence | AgentCall
+Effect = ReadTrackRecord | AwaitAssessment | StartAgent | AwaitSilence | AgentCall
 
 
 def decide(state: State) -> list[Event]:
@@ -72,7 +66,7 @@ def _due_for(state: State, task: SupervisedTask) -> list[Effect]:
     if assessments.assessor_id in state.agents:
         effects += state.calls([assessments.assessor_id or ""])
     elif assessments.assessor_id:
-        effects.append(StartAssessor(task_id, assessments.assessor_id))
+        effects.append(StartAgent(task_id, assessments.assessor_id))
     elif request := _next_assessment(state, task):
         at = assessments.since + timedelta(seconds=state.session.settings.limits.assess_seconds)
         effects.append(AwaitAssessment(request, at))
@@ -123,8 +117,6 @@ def work_of(item: Effect | Event) -> str | None:
             return "the track record"
         case AwaitAssessment(request) | (AssessmentRequested() as request):
             return f"the wait for {request.assessor_id}"
-        case StartAssessor():
-            return f"starting {item.agent_id}"
         case AwaitSilence() | AgentStuck():
             return f"listening to {item.agent_id}"
     return None

@@ -6,26 +6,17 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import assert_never
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Heartbeat, heartbeat_subject
 from wakeline.contracts.guardian import AgentStuck, SteeringResolved, Tally, TrackRecordRead
 from wakeline.contracts.store import ReadEvents
-from wakeline.contracts.tools import tools_for
 from wakeline.event_store.client import Log
-from wakeline.services.guardian.decisions import (
-    DECIDER,
-    AwaitAssessment,
-    AwaitSilence,
-    Effect,
-    ReadTrackRecord,
-    StartAssessor,
-)
+from wakeline.services.guardian.decisions import DECIDER, AwaitAssessment, AwaitSilence, Effect, ReadTrackRecord
 from wakeline.services.guardian.state import State
 from wakeline.services.guardian.trajectory import describe
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
-from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel
+from wakeline.services.kit.agents.state import StartAgent
 from wakeline.services.kit.service import Context, Perform, Service
 
 RECORD_LENGTH = 500
@@ -40,22 +31,19 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
     monitor = _HeartbeatMonitor()
 
     async def perform(effect: Effect) -> Sequence[Event]:
-        state = context.state()
         match effect:
             case ReadTrackRecord():
                 return [await _track_record(context.log)]
             case AwaitAssessment(request, at):
                 await asyncio.sleep((at - datetime.now(UTC)).total_seconds())
                 return [request]
-            case StartAssessor():
-                return await _start_assessor(effects, state, effect)
-            case CallModel() | AskMemory() | CallMcpServer():
-                return await effects.call(effect)
+            case StartAgent():
+                return await _start_assessor(effects, context.state(), effect)
             case AwaitSilence(task_id, agent_id):
                 await monitor.silence_of(agent_id)
                 return [AgentStuck(task_id=task_id, agent_id=agent_id, silent_seconds=SILENT_TICKS * tick_seconds)]
             case _:
-                assert_never(effect)
+                return await effects.call(effect)
 
     async with context.log.bus.subscribe(heartbeat_subject(context.session_id), Heartbeat, monitor.on_heartbeat):
         yield perform
@@ -93,19 +81,17 @@ async def _track_record(log: Log) -> TrackRecordRead:
     return TrackRecordRead(tallies=tuple(tallies))
 
 
-async def _start_assessor(effects: AgentEffects, state: State, start: StartAssessor) -> list[Event]:
-    session, task = state.session, state.tasks[start.task_id]
-    known = session.tasks[start.task_id]
-    spec = AgentSpec(start.agent_id, start.task_id, "guardian", "", known.workspace_id, tools_for("assessor"))
-    messages = [each.text for each in session.messages_for(start.task_id)]
+async def _start_assessor(effects: AgentEffects, state: State, start: StartAgent) -> list[Event]:
+    session, task = state.session, state.tasks[start.task_id or ""]
+    known, messages = session.tasks[task.id], [each.text for each in session.messages_for(task.id)]
     seen = {
         "spec": known.spec,
         "steps": [describe(step) for step in task.trajectory.recent],
         "signals": task.signals,
-        "orders": [*session.steerings.peoples_constraints(start.task_id), *messages],
+        "orders": [*session.steerings.peoples_constraints(task.id), *messages],
         "interventions": [each.steering for each in task.recoveries],
     }
-    return await effects.start(session, spec, "guardian", "trajectory", **seen)
+    return await effects.start(AgentSpec("assessor", start.agent_id, task.id, known.workspace_id), "trajectory", **seen)
 
 
 GUARDIAN = Service("guardian", DECIDER, open_handler, beats_per_interval=TICKS_PER_BEAT)

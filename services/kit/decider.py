@@ -31,7 +31,7 @@ class Decider(Generic[State, Effect]):
     work_of: Callable[[Effect | Event], Work | str | None] = lambda _: None
     """For `replay --check`: gives an effect, and the event that is its result, the same name.
 
-    It need not name an agent's start, model calls and memory calls, nor the results in `contracts.pairing`.
+    It need not name an agent's start, model calls and tool calls, nor the results in `contracts.pairing`.
     """
 
     def fold(self, history: Iterable[Envelope]) -> State:

@@ -21,8 +21,7 @@ from wakeline.contracts.pairing import Work, completed
 from wakeline.contracts.reviewer import ChecksJudged, FinalJudged
 from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, ServiceFailed, SessionEnded, SessionSuspended
 from wakeline.event_store.client import Log
-from wakeline.services.kit.agents.reviews import StartReview
-from wakeline.services.kit.agents.state import AskMemory, CallModel
+from wakeline.services.kit.agents.state import AskMemory, CallMcpServer, CallModel, StartAgent
 from wakeline.services.kit.decider import UNPAIRED, Decider
 
 SHOWN_CHARS = 300
@@ -176,9 +175,9 @@ class _Replica:
         match item:
             case CallModel():
                 work = Work("model", item.agent_id)
-            case AskMemory():
+            case AskMemory() | CallMcpServer():
                 work = Work("tool", item.agent_id, item.call_id)
-            case StartReview(review_id=name) | AgentStarted(agent_id=name):
+            case StartAgent(agent_id=name) | AgentStarted(agent_id=name):
                 work = f"starting {name}"
             case ServiceFailed() | Claim() | ProfileChanged() | SeatTaken():
                 work = UNPAIRED

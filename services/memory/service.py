@@ -11,7 +11,6 @@ from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Done, Event
 from wakeline.contracts.memory import MemoryFailed, TaskRemembered
 from wakeline.contracts.memory_requests import AskPreload, IsLearning, UseMemory
-from wakeline.contracts.tools import tools_for
 from wakeline.services.kit import background
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec
 from wakeline.services.kit.agents.state import AgentCall, AskMemory, CallMcpServer, CallModel
@@ -93,11 +92,10 @@ class _Learner:
     async def _start_reflector(self, done: FinishedTask) -> list[Event]:
         bullets = (await self._memory.knowledge()).playbook(self._memory.project)
         entries = [f"{each.bullet_id} ({each.section}): {each.text}" for each in bullets]
-        task, session = done.task, self._context.state().session
-        agent = AgentSpec(done.reflector_id, task.id, "memory", "", task.workspace_id, tools_for("reflector"))
-        values = {"spec": task.spec, "history": done.history, "record": done.record}
+        agent = AgentSpec("reflector", done.reflector_id, done.task.id, done.task.workspace_id)
+        values = {"spec": done.task.spec, "history": done.history, "record": done.record}
         quoted = quoting.quoted([("The playbook", entries)])
-        return await self._agents.start(session, agent, "reflector", "trajectory", playbook=quoted, **values)
+        return await self._agents.start(agent, "trajectory", playbook=quoted, **values)
 
     async def _curate(self, effect: Curate) -> list[Event]:
         """Its changes are stored before the next ones are worked out, so that two tasks cannot add the same bullet."""

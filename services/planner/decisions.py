@@ -21,8 +21,8 @@ from wakeline.contracts.planner import (
 )
 from wakeline.contracts.tools import SubmitPlan, Tool
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.reviews import Reviews, StartReview, decide_reviews, due_for_reviews, evolve_reviews
-from wakeline.services.kit.agents.state import AgentCall, AgentsState, evolve_agents
+from wakeline.services.kit.agents.reviews import Reviews, decide_reviews, due_for_reviews, evolve_reviews
+from wakeline.services.kit.agents.state import AgentCall, AgentsState, StartAgent, evolve_agents
 from wakeline.services.kit.decider import Decider
 from wakeline.services.kit.suite_output import red_base
 from wakeline.services.kit.text import one_line
@@ -56,14 +56,8 @@ class PrepareBrief:
 
 
 @dataclass(frozen=True)
-class StartPlanning:
-    agent_id: str
+class StartPlanning(StartAgent):
     request: PlanRequested
-
-
-@dataclass(frozen=True)
-class StartRouting:
-    agent_id: str = ROUTER
 
 
 @dataclass(frozen=True)
@@ -71,7 +65,7 @@ class CheckAnswer:
     agent_id: str
 
 
-Effect = PrepareBrief | StartRouting | CheckAnswer | StartPlanning | StartReview | AgentCall
+Effect = PrepareBrief | CheckAnswer | StartAgent | AgentCall
 
 
 def decide(state: State) -> list[Event]:
@@ -88,11 +82,12 @@ def due(state: State) -> list[Effect]:
     if not state.session.is_briefed:
         return [PrepareBrief()]
     if state.session.awaits_routing:
-        return [*state.calls([ROUTER])] if ROUTER in state.agents else [StartRouting()]
+        return [*state.calls([ROUTER])] if ROUTER in state.agents else [StartAgent(None, ROUTER)]
     effects: list[Effect] = [*due_for_reviews(state.reviews, state)]
     if state.request and _needs_a_model(state.request, state):
         agent_id = _agent_id(state.request)
-        effects += state.calls([agent_id]) if agent_id in state.agents else [StartPlanning(agent_id, state.request)]
+        start = StartPlanning(None, agent_id, state.request)
+        effects += state.calls([agent_id]) if agent_id in state.agents else [start]
         if state.request.reason == "question" and agent_id in state.agents and handed_in(state.agents[agent_id]):
             effects.append(CheckAnswer(agent_id))
     return effects
@@ -121,11 +116,8 @@ def _of_kind(tasks: Sequence[TaskSpec], request: PlanRequested, session: Session
 def _plan(request: PlanRequested, state: AgentsState) -> list[Event]:
     session = state.session
     if not _needs_a_model(request, state):
-        return [
-            PlanSubmitted(
-                round=request.round, tasks=_of_kind([_only_task(request, session.start.goal)], request, session)
-            )
-        ]
+        only = _only_task(request, session.start.goal)
+        return [PlanSubmitted(round=request.round, tasks=_of_kind([only], request, session))]
     if (agent := state.agents.get(_agent_id(request))) is None:
         return []
     if request.reason == "question" and handed_in(agent):
@@ -162,8 +154,6 @@ def _agent_id(request: PlanRequested) -> str:
 
 def work_of(item: Effect | Event) -> str | None:
     match item:
-        case StartPlanning() | StartRouting():
-            return f"starting {item.agent_id}"
         case CheckAnswer() | QuestionAnswered():
             return "checking the answer"
         case PrepareBrief() | BriefPrepared():

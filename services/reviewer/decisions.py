@@ -34,14 +34,10 @@ class Judge:
 
     @property
     def case(self) -> str:
-        request = self.request
+        request, tree = self.request, self.request.after[:12]
         if isinstance(request, JudgementRequested):
-            return case_name(request.task_id, request.attempt, request.after)
-        return case_name(None, 0, request.after)
-
-
-def case_name(task_id: str | None, attempt: int, tree: str) -> str:
-    return f"try {attempt} of {task_id} at {tree[:12]}" if task_id else f"the final tree {tree[:12]}"
+            return f"try {request.attempt} of {request.task_id} at {tree}"
+        return f"the final tree {tree}"
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,6 @@ from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Conf
 from wakeline.services.workspace.sandboxes.progress import telling_of_slow_commands
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.tools import calls
-from wakeline.services.workspace.tools.toolbox import ToolOutput
 from wakeline.services.workspace.workspace import Workspace
 
 Asked = TypeVar("Asked", bound=Request[Any])
@@ -190,14 +189,13 @@ class _Performer:
             state = self._context.state()
             recorded = state.session.workspaces[call.workspace_id]
             if objection := calls.objection(call.use, recorded):
-                return [calls.completed(call.use, ToolOutput(objection, is_error=True), recorded.tree)]
+                return [call.use.result(objection, is_error=True, tree=recorded.tree)]
             # The runner tries again when an effect fails, but a command that has begun must not run twice.
             retried = call.seq in self._begun
             if retried or not workspace.holds(recorded.tree):
                 await self._reset(call.workspace_id, recorded.tree)
             if call.cut_off or (retried and call.use.tool == "Bash"):
-                result = calls.completed(call.use, ToolOutput(calls.INTERRUPTED, is_error=True), recorded.tree)
-                return [result.model_copy(update={"interrupted": True})]
+                return [call.use.result(calls.INTERRUPTED, is_error=True, interrupted=True, tree=recorded.tree)]
             self._begun.add(call.seq)
             limits, env = self._resources.settings.limits, preparation.variables(state.session.commands)
             use = moves.at_todays_root(call.use, state.former_roots, self._clone.repository.root)

@@ -15,7 +15,7 @@ def test_every_kind_of_agent_has_one_tool_that_ends_its_work():
         assert sum(TOOLS[name].is_final for name in tools_for(kind)) == 1, kind
 
 
-@pytest.mark.parametrize("kind", ["planner", "researcher", "router", "reviewer", "assessor", "reflector"])
+@pytest.mark.parametrize("kind", ["planner", "researcher", "router", "gate", "reviewer", "assessor", "reflector"])
 def test_only_coders_can_change_anything(kind):
     assert all(TOOLS[name].read_only or TOOLS[name].served_by == "loop" for name in tools_for(kind))
 

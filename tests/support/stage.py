@@ -12,10 +12,10 @@ from wakeline.contracts.settings import Commands, Models
 from wakeline.contracts.tools import tools_for
 from wakeline.contracts.workspace import SandboxSpawned
 from wakeline.services.coder import decisions as coder
-from wakeline.services.coder.state import GiveFeedback, StartCoder, StartSubagent
+from wakeline.services.coder.state import GiveFeedback, StartSubagent
 from wakeline.services.conductor import decisions as conductor
 from wakeline.services.guardian import decisions as guardian
-from wakeline.services.kit.agents.state import CallModel
+from wakeline.services.kit.agents.state import CallModel, StartAgent
 
 DECIDERS = {"guardian": guardian.DECIDER, "conductor": conductor.DECIDER, "coder": coder.DECIDER}
 
@@ -74,15 +74,15 @@ class Stage(Fold):
     def _perform(self, name, effect):
         jobs = self.state["coder"].jobs
         match effect:
-            case StartCoder(task_id, agent_id):
+            case StartAgent(task_id, agent_id) if name == "guardian":
+                return self._start(agent_id, task_id, "guardian", "lead", ("submit_assessment",))
+            case StartSubagent(task_id, agent_id):
+                return self._start(agent_id, task_id, "coder", "a", tools_for("subagent"), jobs[task_id].agent_id)
+            case StartAgent(task_id, agent_id):
                 return self._start(agent_id, task_id, "coder", jobs[task_id].assigned.model, tools_for("coder"))
-            case StartSubagent(task_id, invoked):
-                return self._start(invoked.subagent_id, task_id, "coder", "a", tools_for("subagent"), invoked.agent_id)
             case GiveFeedback(task_id):
                 who = {"agent_id": jobs[task_id].agent_id, "task_id": task_id}
                 return [transcript.UserMessage(**who, origin="feedback", text="Again.")]
-            case guardian.StartAssessor(task_id, agent_id):
-                return self._start(agent_id, task_id, "guardian", "lead", ("submit_assessment",))
             case CallModel(agent_id):
                 return self._reply(self.state[name].agents[agent_id])
         return None

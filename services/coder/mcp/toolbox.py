@@ -18,7 +18,6 @@ from wakeline.contracts.mcp import McpServer
 from wakeline.contracts.tools import MCP_PREFIX
 from wakeline.event_store.client import Log
 from wakeline.event_store.images import prepare_image, store_image
-from wakeline.services.kit.agents.tool_calls import completed
 from wakeline.services.kit.text import clip, one_line
 
 if TYPE_CHECKING:
@@ -79,26 +78,25 @@ class McpTools:
 
     async def call(self, use: ToolUse) -> ToolCompleted:
         if (use.agent_id, use.call_id) in self._begun:
-            return completed(use, CUT_OFF, is_error=True, interrupted=True)
+            return use.result(CUT_OFF, is_error=True, interrupted=True)
         self._begun.add((use.agent_id, use.call_id))
         if use.tool not in self._allowed:
-            return completed(use, "Error: the user's config no longer allows this tool.", is_error=True)
+            return use.result("Error: the user's config no longer allows this tool.", is_error=True)
         (server, tool), started = self._allowed[use.tool], time.monotonic()
         try:
             output = await (await self._connection(server)).call(tool, dict(use.input))
         except Refused as refused:
-            result = self._completed(use, f"Error: the MCP server {server} {refused}", is_error=True)
-        else:
-            images, notes = await self._store_images(tool, output.images)
-            text = "\n".join(filter(None, [output.text, *notes])) or "The tool gave no output."
-            result = self._completed(use, text, is_error=output.is_error).model_copy(update={"images": images})
-        return result.model_copy(update={"seconds": round(time.monotonic() - started, 3)})
+            return self._result(use, f"Error: the MCP server {server} {refused}", started, is_error=True)
+        images, notes = await self._store_images(tool, output.images)
+        text = "\n".join(filter(None, [output.text, *notes])) or "The tool gave no output."
+        return self._result(use, text, started, is_error=output.is_error, images=images)
 
     async def aclose(self) -> None:
         await asyncio.gather(*(link.close() for link in self._connections.values()))
 
-    def _completed(self, use: ToolUse, text: str, *, is_error: bool) -> ToolCompleted:
-        return completed(use, clip(self._secrets.mask(text), MAX_OUTPUT_CHARS), is_error=is_error)
+    def _result(self, use: ToolUse, text: str, started: float, **fields: Any) -> ToolCompleted:
+        seconds = round(time.monotonic() - started, 3)
+        return use.result(clip(self._secrets.mask(text), MAX_OUTPUT_CHARS), seconds=seconds, **fields)
 
     async def _store_images(self, tool: str, encoded: Sequence[str]) -> tuple[tuple[Image, ...], list[str]]:
         """Also gives a line on each for the result's text."""

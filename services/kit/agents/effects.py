@@ -17,12 +17,13 @@ from wakeline.contracts.memory_requests import AskPreload, UseMemory
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.models import Role
 from wakeline.contracts.planner import TaskSpec
-from wakeline.contracts.tools import TOOLS, tools_for
+from wakeline.contracts.settings import Settings
+from wakeline.contracts.tools import TOOLS, AgentKind, tools_for
 from wakeline.event_store.client import Log
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.model_calls import ModelCaller
 from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, AskMemory, CallModel
-from wakeline.services.kit.agents.tool_calls import completed, tool_schemas
+from wakeline.services.kit.agents.tool_calls import tool_schemas
 from wakeline.services.kit.models.client import ModelClient
 from wakeline.services.kit.service import Context
 from wakeline.services.kit.text import clip, one_line
@@ -31,38 +32,36 @@ MAX_PROMPT_CHARS = 200_000
 MEMORY_TOOL_SECONDS = 30
 PRELOAD_WINDOW_SHARE = 16
 TOPIC_CHARS = 4000
-
-
-@dataclass(frozen=True)
-class Topic:
-    """What memory is asked about before an agent starts."""
-
-    text: str
-    with_code_map: bool
-
-    @classmethod
-    def of(cls, spec: TaskSpec, *, with_code_map: bool) -> "Topic":
-        return cls("\n".join((spec.title, " ".join(spec.files), spec.description, *spec.acceptance)), with_code_map)
+_ROLES: dict[AgentKind, Role] = {
+    **dict.fromkeys(("coder", "subagent", "whole_files"), "coder"),
+    **dict.fromkeys(("planner", "researcher", "router", "gate"), "planner"),
+    "reviewer": "reviewer",
+    "assessor": "guardian",
+    "reflector": "memory",
+}
 
 
 @dataclass(frozen=True)
 class AgentSpec:
     """What a new agent is started with."""
 
+    kind: AgentKind
     agent_id: str
-    task_id: str | None
-    role: Role
-    model: str
-    workspace_id: str
-    tools: Sequence[str]
-    shows_tools: bool = True
+    task_id: str | None = None
+    workspace_id: str = ""
+    model: str = ""
+    """For a coder or a reviewer. The settings give that of every other role."""
     parent_id: str | None = None
     files: Sequence[str] = ()
     parameters: dict[str, JsonValue] = field(default_factory=dict)
-    topic: Topic | None = None
-    """With it, memory adds what it knows to the end of the first message."""
+    topic: str = ""
+    """What memory knows about this is added to the end of the first message."""
     mcp_tools: Sequence[dict[str, Any]] = ()
     """The schemas of the tools that it gets from MCP servers."""
+
+
+def topic_of(task: TaskSpec) -> str:
+    return "\n".join((task.title, " ".join(task.files), task.description, *task.acceptance))
 
 
 class AgentEffects:
@@ -78,11 +77,11 @@ class AgentEffects:
         )
         self._templates.filters["clip"] = clip
 
-    def render(self, template: str, session: Session, **values: Any) -> str:
-        start = session.start
+    def render(self, template: str, **values: Any) -> str:
+        session = self._context.state().session
         text = self._templates.get_template(f"{template}.jinja").render(
-            goal=start.goal,
-            repository=start.repository,
+            goal=session.start.goal,
+            repository=session.start.repository,
             brief=session.brief,
             remarks=session.remarks,
             follow_ups=session.follow_ups,
@@ -91,48 +90,43 @@ class AgentEffects:
         )
         return clip(text.strip(), MAX_PROMPT_CHARS)
 
-    async def start(
-        self, session: Session, spec: AgentSpec, system: str, opening: str, /, **values: Any
-    ) -> list[Event]:
-        """Start an agent from two templates, which are also given its context `window` in characters."""
-        model = session.settings.models.successor(spec.model, spec.role)
+    async def start(self, spec: AgentSpec, opening: str, /, **values: Any) -> list[Event]:
+        """`opening` is the template of its first message. Both templates also get its `window`, in characters."""
+        session, role = self._context.state().session, _ROLES[spec.kind]
+        model = session.settings.models.successor(spec.model, role)
         window = session.settings.traits_of(model).context_window
         values["window"] = window * CHARS_PER_TOKEN
-        prompt, profile = self.render(system, session, **values), session.settings.profile
-        if profile.prompt and spec.role not in AUXILIARY:
+        prompt, text = self.render(spec.kind, **values), self.render(opening, **values)
+        if (profile := session.settings.profile).prompt and role not in AUXILIARY:
             prompt += f"\n\n# Standing instructions from the developer's profile\n\n{profile.prompt}"
-        names = tuple(name for name in spec.tools if session.settings.memory or TOOLS[name].served_by != "memory")
-        names = tuple(filter(profile.allows, names)) if spec.role == "coder" and spec.shows_tools else names
-        mcp_tools = [schema for schema in spec.mcp_tools if profile.allows(schema["function"]["name"])]
-        tools = json.dumps([*tool_schemas(names), *mcp_tools] if spec.shows_tools else [])
+        names, tools = _tools(spec, session.settings)
         started = AgentStarted(
             agent_id=spec.agent_id,
             task_id=spec.task_id,
-            role=spec.role,
+            role=role,
             model=model,
             workspace_id=spec.workspace_id,
             system=await self._log.put_text(prompt),
             tools=await self._log.put_text(tools),
-            tool_names=(*names, *(tool["function"]["name"] for tool in mcp_tools)),
+            tool_names=names,
             context_window=window,
             prefix_tokens=(len(prompt) + len(tools)) // CHARS_PER_TOKEN,
             parameters=spec.parameters,
             parent_id=spec.parent_id,
             files=tuple(spec.files),
         )
-        text = self.render(opening, session, **values)
-        recalled, preloaded = await _preload(self._log, session, started, spec.topic)
+        recalled, preloaded = await _preload(self._log, session, started, spec)
         text = f"{text}\n\n{recalled}".strip()
-        images = () if spec.role in AUXILIARY or spec.parent_id else session.start.images
+        images = () if role in AUXILIARY or spec.parent_id else session.start.images
         told = UserMessage(agent_id=spec.agent_id, task_id=spec.task_id, origin="task", text=text, images=images)
         return [started, told, *preloaded]
 
-    async def start_review(self, session: Session, review: ReviewRequested, role: Role, system: str) -> list[Event]:
-        topic, tools = Topic.of(review.spec, with_code_map=False), tools_for("reviewer")
-        spec = AgentSpec(review.review_id, review.task_id, role, review.model, review.workspace_id, tools, topic=topic)
-        patch = await self._log.get_text(review.judgement.diff.patch)
-        constraints = session.steerings.peoples_constraints(review.task_id)
-        return await self.start(session, spec, system, "review", review=review, patch=patch, constraints=constraints)
+    async def start_review(self, review: ReviewRequested) -> list[Event]:
+        kind: AgentKind = "reviewer" if review.stage == "peer" else "gate"
+        topic, patch = topic_of(review.spec), await self._log.get_text(review.judgement.diff.patch)
+        spec = AgentSpec(kind, review.review_id, review.task_id, review.workspace_id, review.model, topic=topic)
+        constraints = self._context.state().session.steerings.peoples_constraints(review.task_id)
+        return await self.start(spec, "review", review=review, patch=patch, constraints=constraints)
 
     async def call(self, effect: AgentCall, on_progress: Callable[[], None] = lambda: None) -> list[Event]:
         state = self._context.state()
@@ -143,17 +137,26 @@ class AgentEffects:
         return [await _use_memory(self._log, state.session, agent)]
 
 
-async def _preload(
-    log: Log, session: Session, agent: AgentStarted, topic: Topic | None
-) -> tuple[str, list[MemoryPreloaded]]:
+def _tools(spec: AgentSpec, settings: Settings) -> tuple[tuple[str, ...], str]:
+    """The names of those that it may call, and the schemas that its model is shown."""
+    names = [name for name in tools_for(spec.kind) if settings.memory or TOOLS[name].served_by != "memory"]
+    if spec.kind == "whole_files":
+        return tuple(names), "[]"  # Its calls are read out of its reply.
+    schemas = [*tool_schemas(names), *spec.mcp_tools]
+    if _ROLES[spec.kind] == "coder":
+        schemas = [schema for schema in schemas if settings.profile.allows(schema["function"]["name"])]
+    return tuple(schema["function"]["name"] for schema in schemas), json.dumps(schemas)
+
+
+async def _preload(log: Log, session: Session, agent: AgentStarted, spec: AgentSpec) -> tuple[str, list[Event]]:
     """The text for the end of the agent's first message, and the event that records it. Memory may fail."""
     settings = session.settings.memory
-    if not (topic and settings and settings.preload_tokens):
+    if not (spec.topic and settings and settings.preload_tokens):
         return "", []
     request = AskPreload(
         session_id=session.id,
-        about=topic.text[:TOPIC_CHARS],
-        with_code_map=topic.with_code_map,
+        about=spec.topic[:TOPIC_CHARS],
+        with_code_map=spec.kind not in ("reviewer", "gate"),
         tokens=min(settings.preload_tokens, agent.context_window // PRELOAD_WINDOW_SHARE),
         seconds=settings.preload_seconds,
     )
@@ -169,9 +172,9 @@ async def _use_memory(log: Log, session: Session, agent: Agent) -> ToolCompleted
     assert call, "memory is asked only for a recorded call"
     try:
         request = UseMemory(session_id=session.id, use=call, workspace_id=agent.start.workspace_id)
-        return completed(call, (await log.bus.ask(request, timeout=MEMORY_TOOL_SECONDS)).output)
+        return call.result((await log.bus.ask(request, timeout=MEMORY_TOOL_SECONDS)).output)
     except (Refused, Unavailable) as error:
-        return completed(call, f"Error: {_why(error)}. Go on without {call.tool}.", is_error=True)
+        return call.result(f"Error: {_why(error)}. Go on without {call.tool}.", is_error=True)
 
 
 def _why(error: Exception) -> str:

@@ -4,14 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from wakeline.contracts.agent import (
-    AUXILIARY,
-    ImagesWithheld,
-    ModelRequested,
-    Origin,
-    ProfileAdopted,
-    UserMessage,
-)
+from wakeline.contracts.agent import AUXILIARY, ImagesWithheld, ModelRequested, Origin, ProfileAdopted, UserMessage
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.model.session import Session

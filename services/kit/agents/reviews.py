@@ -1,24 +1,21 @@
 """How a review is run, whether by another coder's model or by the planner's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFailed, TaskReturned
 from wakeline.contracts.reviewer import ReviewStage, ReviewSubmitted
 from wakeline.contracts.tools import SubmitReview, Tool
 from wakeline.services.kit.agents.loop import Stuck, advance
-from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState
+from wakeline.services.kit.agents.state import Agent, AgentCall, AgentsState, StartAgent
 from wakeline.services.kit.text import clip
 
-Reviews = Mapping[str, ReviewRequested]
+Reviews = Mapping[str | None, ReviewRequested]
 """The open reviews by task. A review's agent has the review's id."""
 
 
-@dataclass(frozen=True)
-class StartReview:
-    task_id: str
-    review_id: str
+class StartReview(StartAgent):
+    pass
 
 
 def evolve_reviews(reviews: Reviews, event: Event, stage: ReviewStage) -> Reviews:

@@ -199,6 +199,12 @@ def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
 
 
 @dataclass(frozen=True)
+class StartAgent:
+    task_id: str | None
+    agent_id: str
+
+
+@dataclass(frozen=True)
 class CallModel:
     agent_id: str
     request: int

@@ -43,13 +43,7 @@ def next_call(agent: Agent, objection: str | None, validate: Validator) -> list[
         input=tool.model_dump(mode="json", exclude_unset=True),
         workspace_id=agent.start.workspace_id if server == "workspace" else None,
     )
-    return [use, completed(use, "Recorded.", output_kind="receipt")] if server == "loop" else [use]
-
-
-def completed(use: ToolUse, output: str, **fields: Any) -> ToolCompleted:
-    return ToolCompleted(
-        agent_id=use.agent_id, task_id=use.task_id, call_id=use.call_id, tool=use.tool, output=output, **fields
-    )
+    return [use, use.result("Recorded.", output_kind="receipt")] if server == "loop" else [use]
 
 
 def fault_of_reply(agent: Agent) -> str | None:

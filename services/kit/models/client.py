@@ -26,8 +26,7 @@ from wakeline.services.kit.models.failures import (
 )
 from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.kit.models.parameters import Api, Parameters
-from wakeline.services.kit.models.pricing import bill
-from wakeline.services.kit.models.reply import reply_of, separate_thinking, storable
+from wakeline.services.kit.models.reply import bill, reply_of, separate_thinking, storable
 
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2

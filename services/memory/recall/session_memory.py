@@ -12,9 +12,9 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import Match, MemoriesChecked, Memory, MemoryOpened, MemorySaved, MemorySearched
 from wakeline.contracts.memory_requests import AskPreload, Preload, ToolResult, UseMemory
 from wakeline.contracts.tools import FindMemory, SaveMemory, SearchCode
+from wakeline.contracts.trees import ListBlobs, ReadBlobs
 from wakeline.services.kit.paths import Sides
 from wakeline.services.kit.service import Context
-from wakeline.services.kit.trees import Tree
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.knowledge import regexes
 from wakeline.services.memory.knowledge.fold import Knowledge
@@ -49,7 +49,7 @@ class Codebase:
 
     async def index(self, tree: str) -> bool:
         sources = await self._sources(tree)
-        await self._code.update(sources, partial(self._read, Tree(self._context, tree), sources))
+        await self._code.update(sources, partial(self._read, sources))
         return True
 
     async def search(self, tree: str, query: str) -> str:
@@ -61,7 +61,7 @@ class Codebase:
         return await self._code.map(await self._sources(tree), about, tokens=tokens, sides=self._sides)
 
     async def blobs(self, tree: str) -> dict[str, str]:
-        blobs = self._listings.pop(tree, None) or await Tree(self._context, tree).blobs()
+        blobs = self._listings.pop(tree, None) or await self._list(tree)
         self._listings = dict([*self._listings.items(), (tree, blobs)][-KEPT_TREES:])
         return blobs
 
@@ -73,8 +73,22 @@ class Codebase:
         root = self._repository.root
         return posixpath.normpath(posixpath.join(root, self._repository.folder, path)).removeprefix(f"{root}/")
 
-    async def _read(self, tree: Tree, sources: Mapping[str, str], paths: Sequence[str]) -> dict[str, str | None]:
-        texts = await tree.blob_texts(sources[path] for path in paths)
+    async def _list(self, tree: str) -> dict[str, str]:
+        """The id of each file's content, by its path from the repository's root."""
+        found: dict[str, str] = {}
+        offset: int | None = 0
+        while offset is not None:
+            page = await self._context.ask(ListBlobs(session_id=self._context.session_id, tree=tree, offset=offset))
+            found, offset = found | page.ids, page.next_offset
+        return found
+
+    async def _read(self, sources: Mapping[str, str], paths: Sequence[str]) -> dict[str, str | None]:
+        """None for a file that is not text, or is huge."""
+        texts: dict[str, str] = {}
+        rest = tuple(dict.fromkeys(sources[path] for path in paths))
+        while rest:
+            page = await self._context.ask(ReadBlobs(session_id=self._context.session_id, blobs=rest))
+            texts, rest = texts | page.texts, page.rest
         return {path: texts.get(sources[path]) for path in paths}
 
     async def _sources(self, tree: str) -> dict[str, str]:

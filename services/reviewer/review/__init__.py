@@ -19,7 +19,6 @@ class PeerReview:
         self._effects = AgentEffects(context, Path(__file__).parent / "prompts")
 
     async def perform(self, effect: StartReview | AgentCall) -> list[Event]:
-        if not isinstance(effect, StartReview):
-            return await self._effects.call(effect)
-        state = self._state()
-        return await self._effects.start_review(state.session, state.reviews[effect.task_id], "reviewer", "reviewer")
+        if isinstance(effect, StartReview):
+            return await self._effects.start_review(self._state().reviews[effect.task_id])
+        return await self._effects.call(effect)

@@ -174,7 +174,9 @@ def _regular_only(path: str, flags: int) -> int:
     mode = os.fstat(descriptor).st_mode
     if not stat.S_ISREG(mode):
         os.close(descriptor)
-        raise OSError(errno.EINVAL, "It is a folder" if stat.S_ISDIR(mode) else "It is not a regular file")
+        if stat.S_ISDIR(mode):
+            raise OSError(errno.EISDIR, "It is a folder")
+        raise OSError(errno.EINVAL, "It is not a regular file")
     return descriptor
 
 

@@ -4,6 +4,7 @@ A request's `do` names a method of `Runner`. The frames of streams can come at a
 """
 
 import ctypes
+import errno
 import json
 import os
 import re
@@ -75,7 +76,7 @@ class Runner:
             os.chdir(self._folder if os.path.isdir(self._folder) else self._files.root)
             reply: Reply | None = getattr(self, str(request.pop("do")))(payload, **request)
         except OSError as error:
-            return {"error": error.strerror or str(error), "missing": isinstance(error, FileNotFoundError)}, b""
+            return {"error": error.strerror or str(error), "errno": error.errno}, b""
         except re.error as error:
             return {"error": f"The pattern is not a valid regular expression: {error}"}, b""
         except (ValueError, OverflowError, RecursionError) as error:
@@ -94,7 +95,7 @@ class Runner:
 
     def wait(self, _: bytes, job: str, seconds: float, pattern: str | None, then_kill: bool) -> Reply:
         if (found := self._named.get(job)) is None:
-            return {"error": "There is no such job", "missing": True}, b""
+            return {"error": "There is no such job", "errno": errno.ENOENT}, b""
         wanted = re.compile(pattern, re.MULTILINE) if pattern else None
 
         def matched() -> bool:

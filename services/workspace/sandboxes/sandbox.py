@@ -9,6 +9,7 @@ import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from errno import ENOENT
 from typing import Any, Protocol
 
 from wakeline.services.kit.text import one_line
@@ -89,9 +90,10 @@ class SandboxLost(Exception):
 class Declined(Exception):
     """The runner could not do one thing, and takes further requests."""
 
-    def __init__(self, reason: str, *, missing: bool) -> None:
+    def __init__(self, reason: str, errno: int | None) -> None:
         super().__init__(reason)
-        self.missing = missing
+        self.errno = errno
+        self.missing = errno == ENOENT
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,7 @@ class Sandbox:
             raise SandboxLost(one_line(words, 500) or "it stopped answering")
         reply, payload = answer
         if "error" in reply:
-            raise Declined(reply["error"], missing=reply.get("missing", False))
+            raise Declined(reply["error"], reply.get("errno"))
         return reply, payload
 
     async def _hear(self) -> None:

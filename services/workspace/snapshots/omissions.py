@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from errno import EFBIG, EINVAL, EISDIR
 from pathlib import Path
 
 from wakeline.contracts.workspace import BrokenFile, LeftOut, Unsettled
@@ -152,10 +153,9 @@ class Omissions:
         try:
             return hashlib.sha256(await self._sandbox.ask("read", path=str(full))).hexdigest()
         except Declined as declined:
-            words = str(declined)
-            if "is a folder" in words:
+            if declined.errno == EISDIR:
                 return _MISSING if any(each.startswith(f"{path}/") for each in self._tracked) else _FOLDER
-            return _SPECIAL if "not a regular file" in words else "large" if "is over" in words else _MISSING
+            return _SPECIAL if declined.errno == EINVAL else "large" if declined.errno == EFBIG else _MISSING
 
 
 def _named(faults: Mapping[str, str | None], secrets: Secrets) -> list[BrokenFile]:

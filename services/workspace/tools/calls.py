@@ -77,22 +77,6 @@ def refusal(reasons: Iterable[str], *, asked: bool) -> str:
     return f"[The network was refused: {clip(' '.join(reasons), MAX_NOTE_CHARS)} {sequel}]"
 
 
-def completed(use: ToolUse, answer: ToolOutput, tree: str) -> ToolCompleted:
-    return ToolCompleted(
-        agent_id=use.agent_id,
-        task_id=use.task_id,
-        call_id=use.call_id,
-        tool=use.tool,
-        output=answer.text.encode(errors="replace").decode(),
-        output_kind=answer.kind,
-        is_error=answer.is_error,
-        exit_code=answer.exit_code,
-        workspace_id=use.workspace_id,
-        tree=tree,
-        images=answer.images,
-    )
-
-
 async def run_call(
     use: ToolUse,
     state: State,
@@ -124,14 +108,19 @@ async def run_call(
         await workspace.stop()
         words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
         answer, taken = ToolOutput(words, is_error=True), Taken()
-    result = completed(use, answer, taken.snapshot.tree if taken.snapshot else recorded.tree)
-    update = {
-        "snapshot": taken.snapshot,
-        "seconds": round(time.monotonic() - started, 3),
-        "left_out": taken.left_out if TOOLS[use.tool].is_final else (),
-        "unsettled": None if unsettled == before else unsettled,
-    }
-    return [result.model_copy(update=update), *_edits(use, taken.diffs)]
+    result = use.result(
+        answer.text.encode(errors="replace").decode(),
+        output_kind=answer.kind,
+        is_error=answer.is_error,
+        exit_code=answer.exit_code,
+        images=answer.images,
+        tree=taken.snapshot.tree if taken.snapshot else recorded.tree,
+        snapshot=taken.snapshot,
+        seconds=round(time.monotonic() - started, 3),
+        left_out=taken.left_out if TOOLS[use.tool].is_final else (),
+        unsettled=None if unsettled == before else unsettled,
+    )
+    return [result, *_edits(use, taken.diffs)]
 
 
 async def _change_files(

@@ -9,7 +9,6 @@ from wakeline.contracts.agent import ModelFailed, ToolUse
 from wakeline.contracts.settings import Models, Settings
 from wakeline.services.kit.agents.loop import MAX_STRIKES, Stuck
 from wakeline.services.kit.agents.state import evolve_agent, resumed
-from wakeline.services.kit.agents.tool_calls import completed
 
 TASK = {"id": "T1", "title": "Do", "description": ""}
 GARBLED = ModelFailed(**WHO, step=1, model="m", kind="garbled", error="tool_use_failed")
@@ -85,13 +84,13 @@ def test_another_model_gets_no_signature_and_no_id_of_the_last_one():
     log = beginning()
     for step in (1, 2):
         log.add(reply(("Bash", '{"command": "ls"}'), step=step, provider_fields={"thinking_blocks": ["signed"]}))
-        log.add(use := next_step(log)[0], *[completed(use, "ok")] * (step == 1))
+        log.add(use := next_step(log)[0], *[use.result("ok")] * (step == 1))
     agent = log.state.agents["a"]
 
     same, other = (resumed(agent, Settings(models=Models(default=model))) for model in ("m", "n"))
 
     assert same == agent
-    messages = evolve_agent(other, completed(use, "ok")).conversation.messages
+    messages = evolve_agent(other, use.result("ok")).conversation.messages
     ids = [call["id"] for message in messages for call in message.get("tool_calls", ())]
     assert ids == [message["tool_call_id"] for message in messages if message["role"] == "tool"]
     assert len(set(ids)) == 2 and all(map(str.isalnum, ids)) and "signed" not in str(messages)

@@ -11,7 +11,6 @@ from wakeline.contracts.envelope import decode
 from wakeline.contracts.session import MessageSent
 from wakeline.services.kit.agents.conversation import Conversation
 from wakeline.services.kit.agents.loop import Stuck
-from wakeline.services.kit.agents.tool_calls import completed
 
 WINDOW = 4000
 CALLS = st.sampled_from(
@@ -29,7 +28,7 @@ def test_every_request_is_a_conversation_that_a_provider_takes(steps):
     output_chars = 0
     for number, (calls, cut_off, size, interrupts) in enumerate(steps, 1):
         while not (agent := log.state.agents["a"]).request:
-            step = [completed(agent.open_call, "x" * output_chars)] if agent.open_call else next_step(log)
+            step = [agent.open_call.result("x" * output_chars)] if agent.open_call else next_step(log)
             if isinstance(step, Stuck):
                 assert agent.strikes == 4
                 return

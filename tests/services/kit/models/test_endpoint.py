@@ -13,7 +13,7 @@ from wakeline.services.kit.models import endpoint as module
 from wakeline.services.kit.models.diagnosis import from_the_table
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.parameters import ModelParameters
-from wakeline.services.kit.models.pricing import listed_cost
+from wakeline.services.kit.models.reply import listed_cost
 from wakeline.services.kit.models.table import look_up, read_table
 from wakeline.services.kit.models.traits import traits_of
 
