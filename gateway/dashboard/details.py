@@ -22,7 +22,6 @@ class TaskDetails:
     tool_uses: int = 0
     file_edits: int = 0
     started: datetime | None = None
-    summary: str = ""
     judged: reviewer.ChecksJudged | None = None
     reviews: tuple[reviewer.ReviewSubmitted, ...] = ()
     submissions: tuple[Envelope, ...] = ()
@@ -109,7 +108,7 @@ def _task_after(task: TaskDetails, envelope: Envelope) -> TaskDetails:
         case agent.FileEdited():
             return replace(task, file_edits=task.file_edits + 1)
         case coder.TaskSubmitted():
-            return replace(task, summary=event.summary, submissions=(*task.submissions, envelope))
+            return replace(task, submissions=(*task.submissions, envelope))
         case reviewer.ChecksJudged(stage="task"):
             return replace(task, judged=event, reviews=())
         case reviewer.ReviewSubmitted():

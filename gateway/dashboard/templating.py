@@ -23,18 +23,6 @@ NAVIGATION = (
     ("Health", "/health"),
     ("Audit", "/audit"),
 )
-STATES = {
-    "good": "answered done completed verified approve approved recovered on_track active passed started accepted",
-    "busy": "running coding checking peer_review planner_review merging queued validating open",
-    "warn": "waiting awaiting_approval awaiting_validation ordered unverified interrupted paused attention drifting "
-    "rework proposed high",
-    "bad": "failed refused critical silent stuck",
-}
-TONES = {state: tone for tone, states in STATES.items() for state in states.split()}
-
-
-def tone(state: str) -> str:
-    return TONES.get(state, "")
 
 
 def label(name: str) -> str:
@@ -45,21 +33,12 @@ def dollars(amount: float | None) -> str:
     return "Unknown" if amount is None else wording.dollars(amount)
 
 
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    minutes = int(seconds // 60)
-    if minutes < 60:
-        return f"{minutes} min"
-    return f"{minutes // 60} h {minutes % 60} min" if minutes < 24 * 60 else wording.counted(minutes // 1440, "day")
-
-
 def since(time: datetime) -> float:
     return max((datetime.now(UTC) - time).total_seconds(), 0)
 
 
 def ago(time: datetime) -> str:
-    return "just now" if since(time) < 10 else f"{duration(since(time))} ago"
+    return "just now" if since(time) < 10 else f"{wording.duration(since(time))} ago"
 
 
 TEMPLATES = Environment(
@@ -79,7 +58,7 @@ TEMPLATES.filters.update(
     counted=wording.counted,
     dollars=dollars,
     expectation_heading=wording.expectation_heading,
-    duration=duration,
+    duration=wording.duration,
     highlight=markup.highlight,
     json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
     label=label,
@@ -88,6 +67,6 @@ TEMPLATES.filters.update(
     segment=lambda text: quote(text, safe=""),
     since=since,
     terminal=markup.terminal,
-    tone=tone,
+    tone=wording.tone_of,
     visible=markup.visible,
 )

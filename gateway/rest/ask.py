@@ -13,6 +13,7 @@ from wakeline.gateway.rest import starting
 from wakeline.gateway.rest.commands import cancel
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import sessions
+from wakeline.gateway.views.wording import status_word
 
 ROUTING_SECONDS = 120
 POLL_SECONDS = 0.1
@@ -120,7 +121,7 @@ def _status_text(session: api.SessionView) -> str:
     ending, done = session.ending, sum(task.phase == "done" for task in session.tasks)
     cost = "cost unknown" if session.spend.cost_usd is None else f"${session.spend.cost_usd:.2f}"
     facts = [
-        ending.outcome if ending else session.status,
+        status_word(session),
         *([f"{done} of {len(session.tasks)} tasks done"] if session.tasks else []),
         cost,
         *([f"on {ending.branch}"] if ending and ending.branch else []),

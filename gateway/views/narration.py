@@ -25,10 +25,17 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.settings import ceiling_notice
 from wakeline.gateway.views.session import describe_call
-from wakeline.gateway.views.wording import correction_notice, counted, spaced, with_image_names, withheld_notice
+from wakeline.gateway.views.wording import (
+    Tone,
+    correction_notice,
+    counted,
+    spaced,
+    tone_of,
+    with_image_names,
+    withheld_notice,
+)
 
 Topic = Literal["session", "tasks", "tests", "reviews", "people", "guardian", "discoveries", "memory", "code", "steps"]
-Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
 
 # Each view shows the levels up to its own.
 PROGRESS = 0
@@ -40,8 +47,6 @@ DETAIL = 2
 TRACE = 3
 """For a replay."""
 
-OUTCOME_TONES: dict[str, Tone] = {"unverified": "warn", "failed": "bad", "refused": "bad"}
-RESULT_TONES: dict[str, Tone] = {"recovered": "good", "failed": "bad"}
 VERDICTS = {"approve": "approved", "rework": "changes asked for", "unknown": "no verdict"}
 BULLET_VERBS = {"add": "added", "change": "changed", "remove": "removed"}
 CUT_SHORT = {"time": "memory.learn_seconds ran out", "absent": "memory does not answer", "interrupt": "interrupted"}
@@ -138,8 +143,7 @@ def _session(event: Event) -> Entry | None:
         case session.SessionSuspended():
             return DETAIL, "warn", "Session stopped, and can be resumed", event.reason
         case session.SessionEnded():
-            tone = OUTCOME_TONES.get(event.outcome, "good")
-            return DETAIL, tone, f"Session ended as {event.outcome}", "\n".join(event.reasons)
+            return DETAIL, tone_of(event.outcome), f"Session ended as {event.outcome}", "\n".join(event.reasons)
         case session.BaseMoved(repository=moved):
             return PROGRESS, "", f"The base moves to {moved.base_name} ({(moved.base_commit or '')[:12]})", ""
         case planner.RequestRouted():
@@ -287,7 +291,7 @@ def _people(event: Event) -> Entry | None:
     match event:
         case conductor.GateOpened():
             question = event.text if event.kind == "question" else ""
-            return DETAIL, "warn", f"Gate {event.gate_id}: {event.title}", question
+            return DETAIL, "warn", f"Gate {event.gate_id} opened. {event.title}", question
         case conductor.GateAnswered(automatic=True):
             return DETAIL, "", f"Gate {event.gate_id} passed by {event.by}, with no person looking", ""
         case conductor.GateAnswered(approved=True):
@@ -340,7 +344,7 @@ def _guardian(event: Event) -> Entry | None:
         case guardian.SteeringResolved():
             seconds = "" if event.recovery_seconds is None else f" in {event.recovery_seconds:.1f} s"
             name = "rollback" if event.level == "rollback" else spaced(event.kind)
-            return PROGRESS, RESULT_TONES.get(event.result, ""), f"Result of {name}: {event.result}{seconds}", ""
+            return PROGRESS, tone_of(event.result), f"Result of {name}: {event.result}{seconds}", ""
         case guardian.AgentStuck():
             return PROGRESS, "bad", f"{event.agent_id} has been silent for {event.silent_seconds:g} s", ""
     return None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from wakeline.contracts.agent import ImagesWithheld
 from wakeline.contracts.evidence import ChangedExpectation
@@ -11,6 +12,22 @@ from wakeline.contracts.session import SessionEnded
 
 # Control characters other than tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
+"""The dashboard and the terminal each have a colour for it."""
+_STATES: dict[Tone, str] = {
+    "good": "answered done completed verified approve approved recovered on_track active passed started accepted",
+    "busy": "running coding checking peer_review planner_review merging queued validating open",
+    "warn": "waiting awaiting_approval awaiting_validation ordered unverified interrupted paused attention drifting "
+    "rework proposed high",
+    "bad": "failed refused critical silent stuck",
+}
+_TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}
+
+
+def tone_of(state: str) -> Tone:
+    """For a status, an outcome, a phase, a verdict or the like."""
+    return _TONES.get(state, "")
 
 
 def plain(text: str) -> str:
@@ -63,6 +80,15 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 def dollars(amount: float) -> str:
     return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes = int(seconds // 60)
+    if minutes < 60:
+        return f"{minutes} min"
+    return f"{minutes // 60} h {minutes % 60} min" if minutes < 24 * 60 else counted(minutes // 1440, "day")
 
 
 def with_image_names(text: str, images: Iterable[Image]) -> str:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from statistics import median
+from statistics import fmean, median
 
 import httpx
 
@@ -11,7 +11,7 @@ from tests.benchmarks.table import print_table
 from tests.gateway.story import created, hosted, started
 
 SIZES = (150, 15_000)
-READS = 15
+READS = 20
 ROUTES = {
     "`GET /sessions/ID`": "/api/v1/sessions/{}",
     "`GET /tasks`": "/api/v1/tasks?session_id={}",
@@ -28,12 +28,12 @@ async def fill(host, session_id, size):
 
 
 async def read(host, http, session_id, path):
-    """Seconds for a read that has a new step to take in."""
+    """Seconds, on the clock and of the host's CPU, for a read that has a new step to take in."""
     await host.log.append(session_id, "test", step(0))
     await host.until_relayed()
-    began = time.perf_counter()
+    cpu, began = sum(host.process.cpu_times()[:2]), time.perf_counter()
     (await http.get(path.format(session_id))).raise_for_status()
-    return time.perf_counter() - began
+    return time.perf_counter() - began, sum(host.process.cpu_times()[:2]) - cpu
 
 
 async def measure(home):
@@ -50,13 +50,16 @@ async def measure(home):
                 await fill(host, f"s{size}", size)
                 for name, path in ROUTES.items():
                     first, *later = [await read(host, http, f"s{size}", path) for _ in range(READS + 1)]
-                    rows.append((name, f"{size:,}", f"{first * 1000:,.0f} ms", f"{median(later) * 1000:,.0f} ms"))
+                    seconds = first[0], median(wall for wall, _ in later), first[1], fmean(cpu for _, cpu in later)
+                    rows.append((name, f"{size:,}", *(f"{each * 1000:,.0f} ms" for each in seconds)))
     return rows
 
 
 def main():
     with throwaway_world() as world:
-        print_table(asyncio.run(measure(world.home)), ("Read", "Events", "First", "Later, median"))
+        print_table(
+            asyncio.run(measure(world.home)), ("Read", "Events", "First", "Later, median", "CPU, first", "CPU, later")
+        )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 from wakeline.cli.connection import connect
 from wakeline.cli.terminal import timeline
 from wakeline.cli.terminal.screen import Screen, one_line
-from wakeline.cli.terminal.steps import show_step, show_verdicts
+from wakeline.cli.terminal.timeline import show_step, show_verdicts
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
 from wakeline.contracts.history import Bisection

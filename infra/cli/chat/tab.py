@@ -156,13 +156,13 @@ class ChatTab:
         self._show(styled(how, "yellow"))
 
     def _show_ending(self, session: SessionView) -> None:
-        self.session, standing, lines = session, status_word(session), closing_lines(session)
+        self.session, status, lines = session, status_word(session), closing_lines(session)
         if session.suspension:
             lines.append("/resume goes on.")
         if session.ending and session.ending.branch:
             self._branched = session.session_id
             lines.append("What you type next is a follow-up on that branch.")
-        self._show(styled(f"{standing.capitalize()}: {session.session_id}", f"bold {board.STYLES.get(standing, '')}"))
+        self._show(styled(f"{status.capitalize()}: {session.session_id}", f"bold {board.style_of(status)}"))
         self._show(styled("\n".join(lines)))
 
 

@@ -8,26 +8,15 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from wakeline.cli.terminal.live import LastLines, Replies
-from wakeline.cli.terminal.screen import one_line, styled
+from wakeline.cli.terminal.screen import TONE_STYLES, one_line, styled
 from wakeline.contracts.gateway import AgentView, RunningCommand, SessionSummary, SessionView, Spend, TaskView
 from wakeline.contracts.live import LiveFrame
 from wakeline.contracts.oversight import Discovery
-from wakeline.gateway.views.wording import cost_of, counted, dollars, spaced, status_word
+from wakeline.gateway.views.wording import cost_of, counted, dollars, spaced, status_word, tone_of
 
-STYLES = {
-    "pending": "dim",
-    "awaiting_approval": "bold yellow",
-    "done": "green",
-    "cancelled": "dim",
-    "verified": "green",
-    "answered": "green",
-    "unverified": "yellow",
-    "waiting": "yellow",
-    "interrupted": "yellow",
-    "failed": "red",
-    "refused": "red",
-}
-BAND_STYLES = {"on_track": "green", "attention": "yellow", "drifting": "yellow", "critical": "red", "unknown": "dim"}
+
+def style_of(state: str) -> str:
+    return {**TONE_STYLES, "busy": "cyan"}.get(tone_of(state), "dim")
 
 
 def heading(session: SessionSummary) -> Text:
@@ -112,7 +101,7 @@ def _task_table(tasks: Sequence[TaskView]) -> Table:
 def _aligned(task: TaskView) -> Text:
     if (seen := task.alignment) is None:
         return Text()
-    return Text("unknown" if seen.score is None else f"{seen.score}%", BAND_STYLES[seen.band])
+    return Text("unknown" if seen.score is None else f"{seen.score}%", style_of(seen.band))
 
 
 def _remarks(task: TaskView) -> str:
@@ -132,4 +121,4 @@ def _table(*headers: str) -> Table:
 
 
 def _status(name: str) -> Text:
-    return Text(spaced(name), STYLES.get(name, "cyan"))
+    return Text(spaced(name), style_of(name))

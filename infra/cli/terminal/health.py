@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from wakeline.cli.terminal.board import BAND_STYLES
+from wakeline.cli.terminal.board import style_of
 from wakeline.cli.terminal.screen import Line, Screen, one_line
 from wakeline.contracts.health import Coherence, Health, Intervention, Rate, ServiceHealth, SessionOverlap, Trajectory
-from wakeline.gateway.views.wording import spaced
+from wakeline.gateway.views.wording import duration, spaced
 
 INTERVENTIONS_SHOWN = 10
 SCORES_SHOWN = 12
@@ -64,7 +64,7 @@ def _trajectory(trajectory: Trajectory, now: datetime) -> Line:
     if (seen := trajectory.alignment) is None:
         return f"{who}  unknown, not yet assessed: {one_line(trajectory.title, 80)}", ""
     view = "unknown" if seen.score is None else f"{seen.score}% {spaced(seen.band)}"
-    return f"{who}  {view}, {_ago(seen.time, now)}: {one_line(seen.reasons)}", BAND_STYLES[seen.band]
+    return f"{who}  {view}, {_ago(seen.time, now)}: {one_line(seen.reasons)}", style_of(seen.band)
 
 
 def _interventions(health: Health) -> Iterator[Line]:
@@ -81,7 +81,7 @@ def _interventions(health: Health) -> Iterator[Line]:
 
 def _result(intervention: Intervention) -> str:
     if intervention.recovery_seconds is not None:
-        return f"recovered in {_duration(intervention.recovery_seconds)}"
+        return f"recovered in {duration(intervention.recovery_seconds)}"
     if intervention.result is None:
         return "read, no result yet" if intervention.is_read else "not yet read"
     return "result unknown" if intervention.result == "unknown" else intervention.result
@@ -90,7 +90,7 @@ def _result(intervention: Intervention) -> str:
 def _rate(rate: Rate) -> str:
     seconds = rate.mean_recovery_seconds
     counts = f"{rate.issued} issued, {rate.recovered} recovered, {rate.failed} failed"
-    recovery = "unknown" if seconds is None else _duration(seconds)
+    recovery = "unknown" if seconds is None else duration(seconds)
     return f"{_percent(rate.success_percent)} ({counts}), mean recovery {recovery}"
 
 
@@ -99,10 +99,4 @@ def _percent(figure: int | None) -> str:
 
 
 def _ago(time: datetime | None, now: datetime) -> str:
-    return "unknown" if time is None else f"{_duration(max((now - time).total_seconds(), 0))} ago"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 3600 else f"{seconds / 3600:.1f} h"
+    return "unknown" if time is None else f"{duration(max((now - time).total_seconds(), 0))} ago"

@@ -75,13 +75,11 @@ def result(session: SessionView) -> dict[str, Any]:
 
 
 def describe(screen: Screen, session: SessionView, trouble: str | None = None) -> None:
-    standing = status_word(session)
+    status = status_word(session)
     evidence = session.ending.evidence if session.ending else None
-    lacks = what_is_missing(session.ending) if session.ending and standing == "unverified" else ""
+    lacks = what_is_missing(session.ending) if session.ending and status == "unverified" else ""
     missing = f" ({one_line(lacks, 500)})" if lacks else ""
-    screen.result(
-        f"{standing.capitalize()}: session {session.session_id}{missing}", f"bold {board.STYLES.get(standing, '')}"
-    )
+    screen.result(f"{status.capitalize()}: session {session.session_id}{missing}", f"bold {board.style_of(status)}")
     styles = {
         claim.line(name): CLAIM_STYLES[claim.standing] for name, claim in (evidence.claims if evidence else {}).items()
     }

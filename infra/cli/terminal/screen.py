@@ -9,6 +9,7 @@ from rich.text import Text
 
 from wakeline.gateway.views.wording import plain
 
+TONE_STYLES = {"minor": "dim", "good": "green", "warn": "yellow", "bad": "red"}
 Line = tuple[str, str]
 """Words, and their style."""
 
