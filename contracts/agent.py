@@ -59,7 +59,7 @@ class AgentStarted(AgentEvent, wire="agent.started"):
 
 
 class UserMessage(AgentEvent, wire="agent.user_message", version=2):
-    """Words that the agent reads before its next model call."""
+    """A message that the agent reads before its next model call."""
 
     origin: Origin
     text: str

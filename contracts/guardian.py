@@ -49,7 +49,7 @@ class SignalRaised(GuardianEvent, wire="SIGNAL_RAISED"):
 
 
 class AssessmentRequested(GuardianEvent, wire="ASSESSMENT_REQUESTED"):
-    """A signal has fired, or a coder that has moved is due for its next look."""
+    """A signal has fired, or a coder that has taken more steps is due for its next assessment."""
 
     assessor_id: str
 

@@ -27,7 +27,7 @@ from wakeline.services.kit.decider import Decider
 
 @dataclass(frozen=True)
 class Judge:
-    """One go at a judgement. It ends in a verdict, or asks for more checks and is followed by another."""
+    """An effect that gives a verdict, or else asks for more checks, after which another `Judge` is due."""
 
     request: JudgementRequested | FinalJudgementRequested
     awaited: tuple[str, ...] = ()

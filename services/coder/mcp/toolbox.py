@@ -53,7 +53,7 @@ class McpTools:
     def __init__(
         self, servers: Mapping[str, McpServer], environ: Mapping[str, str], log: Log, begun: Iterable[ToolUse]
     ) -> None:
-        """`begun` are the calls that were open before this worker came."""
+        """`begun` are the calls that were open when this process took the session. They are not made again."""
         self._servers = {name: server for name, server in servers.items() if server.tools}
         self._environ = environ
         self._log = log

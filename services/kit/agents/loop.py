@@ -42,7 +42,7 @@ def advance(
     if session.holds(agent.start.task_id) or session.steerings.supersede(agent.start):
         return []
     if not agent.between_steps:
-        return next_call(agent, STOPPED if is_stopped(agent, session) else _withheld(agent, session), validate)
+        return next_call(agent, STOPPED if is_stopped(agent, session) else _disallowed(agent, session), validate)
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         return Stuck(agent.failure.error) if agent.start.role in AUXILIARY else []
     if agent.failure and agent.failure.kind == "refused":
@@ -63,18 +63,18 @@ def advance(
 
 
 def is_stopped(agent: Agent, session: Session) -> bool:
-    """An intervention that it has yet to read forbids its next call.
+    """Whether an unread `stop` forbids its next call.
 
-    A nudge forbids only what it has done before, because it may have mended its ways while the nudge was on its way.
+    The guardian's nudge forbids only a call that it has made before, since it may have left its loop meanwhile.
     """
     if not (agent.reply and agent.reply.tool_calls) or agent.is_injected:
         return False
-    stops = [each for each in session.steerings.for_agent(agent.start, agent.steered) if each.kind == "stop"]
+    stops = [each for each in session.steerings.for_agent(agent.start, agent.steerings_read) if each.kind == "stop"]
     is_firm = any(each.cause is None or each.level != "nudge" for each in stops)
     return is_firm or (bool(stops) and agent.conversation.times_called(agent.calls[agent.answered]) > 1)
 
 
-def _withheld(agent: Agent, session: Session) -> str | None:
+def _disallowed(agent: Agent, session: Session) -> str | None:
     """A tool that the agent was given, and that a later profile has taken away."""
     name, settings = agent.calls[agent.answered].name, session.settings
     if agent.start.role != "coder" or name not in agent.start.tool_names or settings.profile.allows(name):
@@ -83,9 +83,9 @@ def _withheld(agent: Agent, session: Session) -> str | None:
 
 
 def _withheld_images(agent: Agent, session: Session) -> list[Event]:
-    if not agent.unseen or session.settings.traits_of(agent.model).sees:
+    if not agent.new_images or session.settings.traits_of(agent.model).sees:
         return []
-    return [ImagesWithheld(**agent.speaker, model=agent.model, images=agent.unseen)]
+    return [ImagesWithheld(**agent.speaker, model=agent.model, images=agent.new_images)]
 
 
 def _new_profile(agent: Agent, session: Session) -> list[Event]:
@@ -98,7 +98,7 @@ def _new_profile(agent: Agent, session: Session) -> list[Event]:
 
 
 def _steering(agent: Agent, session: Session) -> list[Event]:
-    for steering in session.steerings.for_agent(agent.start, agent.steered)[:1]:
+    for steering in session.steerings.for_agent(agent.start, agent.steerings_read)[:1]:
         return [
             UserMessage(**agent.speaker, origin="guardian", text=wording(steering)),
             SteeringAcknowledged(**agent.speaker, steering_id=steering.steering_id, call=steering.call),
@@ -117,8 +117,8 @@ def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
         return say("loop", f"Your reply {fault}. Go on with a tool call, or call {final} if you are done.")
     if last_role == "tool" and steps_left == LAST_STEPS and agent.steps > LAST_STEPS:
         return say("loop", f"You have {LAST_STEPS} replies left. Wrap up and call {final}.")
-    hears_people = agent.start.parent_id is None and agent.start.role not in AUXILIARY
-    if hears_people and (unread := session.messages_for(agent.start.task_id)[agent.heard :]):
+    reads_messages = agent.start.parent_id is None and agent.start.role not in AUXILIARY
+    if reads_messages and (unread := session.messages_for(agent.start.task_id)[agent.messages_read :]):
         return say("person", f"A message from the person who set the goal:\n\n{unread[0].text}")
     return []
 

@@ -1,4 +1,4 @@
-"""An agent's state, folded from its transcript."""
+"""An agent's state, folded from its transcript, and `AgentsState`, which holds all of one service's agents."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -31,6 +31,8 @@ from wakeline.services.kit.agents.conversation import Conversation, portable_id,
 
 
 class Speaker(TypedDict):
+    """The fields that every `AgentEvent` has."""
+
     agent_id: str
     task_id: str | None
 
@@ -44,18 +46,18 @@ class Agent:
     summary: str = ""
     """Of the steps that compactions have removed."""
     todos: tuple[Todo, ...] = ()
-    heard: int = 0
+    messages_read: int = 0
     """How many of a person's messages it has been given."""
-    steered: frozenset[str] = frozenset()
+    steerings_read: frozenset[str] = frozenset()
     """The interventions that it has read."""
     swaps: int = 0
-    """How many changes of profile it is up to date with."""
+    """How many of the session's changes of profile it has been told of."""
     is_injected: bool = False
     """The last of `calls` is an intervention's, and not the model's."""
     requests: int = 0
     request: ModelRequested | None = None
     lost_calls: int = 0
-    """How often a stop or a crash has cut a call short since one was last charged for."""
+    """Model calls that a stop or a crash cut short. The next call that is charged for pays for them too."""
     failure: ModelFailed | None = None
     is_garbled: bool = False
     """The provider could not parse its last reply, and it has not been told."""
@@ -68,7 +70,7 @@ class Agent:
     """Replies in a row with no call that could be used."""
     undercount: int = 0
     """By how much the provider's count of tokens exceeded our estimate."""
-    unseen: tuple[Image, ...] = ()
+    new_images: tuple[Image, ...] = ()
     """The images that have come since its last request."""
     tree: str | None = None
     result: ToolUse | None = None
@@ -105,15 +107,17 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
     match event:
         case UserMessage():
             entry = user_entry(agent.steps if event.origin == "loop" else None, event.text, event.images)
-            heard = agent.heard + (event.origin == "person")
+            messages_read = agent.messages_read + (event.origin == "person")
             is_garbled = agent.is_garbled and event.origin != "loop"
-            agent = replace(agent, conversation=agent.conversation.add(entry), unseen=agent.unseen + event.images)
-            return replace(agent, heard=heard, result=None, is_garbled=is_garbled)
+            agent = replace(
+                agent, conversation=agent.conversation.add(entry), new_images=agent.new_images + event.images
+            )
+            return replace(agent, messages_read=messages_read, result=None, is_garbled=is_garbled)
         case SteeringAcknowledged():
             return _steered(agent, event)
         case ModelRequested():
             requests = agent.requests + 1
-            return replace(agent, request=event, requests=requests, failure=None, is_garbled=False, unseen=())
+            return replace(agent, request=event, requests=requests, failure=None, is_garbled=False, new_images=())
         case ModelReplied():
             return _replied(agent, event)
         case ModelFailed(kind="garbled"):
@@ -121,7 +125,7 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
         case ModelFailed(kind="interrupted"):
             return replace(agent, request=None)
         case ImagesWithheld():
-            return replace(agent, unseen=())
+            return replace(agent, new_images=())
         case ModelFailed():
             window = min(agent.window, agent.tokens) if event.kind == "context" else agent.window
             return replace(agent, request=None, failure=event, window=window)
@@ -143,25 +147,25 @@ def resumed(agent: Agent, settings: Settings) -> Agent:
     if agent.failure and agent.failure.kind in ("outage", "setup"):
         agent = replace(agent, failure=None)
     if (model := settings.models.successor(agent.model, agent.start.role)) != agent.model:
-        agent = _taken_over(agent, model, settings)
+        agent = _with_model(agent, model, settings)
     known = settings.traits[agent.model].context_window if agent.model in settings.traits else agent.window
     return replace(agent, window=settings.context_windows.get(agent.model, min(known, agent.window)))
 
 
-def _taken_over(agent: Agent, model: str, settings: Settings) -> Agent:
+def _with_model(agent: Agent, model: str, settings: Settings) -> Agent:
     conversation = agent.conversation.for_another_model()
     if traits := settings.traits.get(model):
         images = (Image(**image) for message in conversation.messages for image in message.get("images", ()))
-        agent = replace(agent, window=traits.context_window, failure=None, unseen=tuple(images))
+        agent = replace(agent, window=traits.context_window, failure=None, new_images=tuple(images))
     calls = tuple(call.model_copy(update={"id": portable_id(agent.steps, call.id)}) for call in agent.calls)
     return replace(agent, model=model, request=None, calls=calls, conversation=conversation)
 
 
-def _steered(agent: Agent, heard: SteeringAcknowledged) -> Agent:
-    agent = replace(agent, steered=agent.steered | {heard.steering_id}, strikes=0)
-    if heard.call is None:
+def _steered(agent: Agent, read: SteeringAcknowledged) -> Agent:
+    agent = replace(agent, steerings_read=agent.steerings_read | {read.steering_id}, strikes=0)
+    if read.call is None:
         return agent
-    call = ToolCall(id=heard.steering_id, name=heard.call.tool, arguments=json.dumps(heard.call.input))
+    call = ToolCall(id=read.steering_id, name=read.call.tool, arguments=json.dumps(read.call.input))
     return replace(agent, calls=(*agent.calls, call), is_injected=True)
 
 
@@ -192,7 +196,7 @@ def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
         answered=agent.answered + 1,
         open_call=None,
         is_injected=False,
-        unseen=agent.unseen + completed.images,
+        new_images=agent.new_images + completed.images,
         tree=completed.tree or agent.tree,
         result=agent.open_call if tool_spec(completed.tool).is_final and not completed.is_error else None,
     )
@@ -235,7 +239,7 @@ class AgentsState:
 
     session: Session = UNOPENED
     agents: Mapping[str, Agent] = field(default_factory=dict)
-    moved: Mapping[str | None, int] = field(default_factory=dict)
+    last_seq: Mapping[str | None, int] = field(default_factory=dict)
     """By task, the `seq` of the last event of one of its agents."""
 
     def with_agent(self, agent: Agent) -> Self:
@@ -243,7 +247,7 @@ class AgentsState:
 
     def place_in_line(self, task_id: str | None) -> int:
         """Whoever has waited longest is served first, so that no agent starves on a machine that cannot keep up."""
-        return self.moved.get(task_id, 0)
+        return self.last_seq.get(task_id, 0)
 
     def calls(self, agent_ids: Iterable[str]) -> list[AgentCall]:
         """The effects that these agents wait for. An agent that has not started waits for none."""
@@ -268,7 +272,7 @@ def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyS
             return state.with_agent(replace(resumed(agent, state.session.settings), swaps=state.session.swaps))
         case AgentEvent() if agent := state.agents.get(event.agent_id):
             agents = {**state.agents, agent.id: evolve_agent(agent, event)}
-            return replace(state, agents=agents, moved={**state.moved, event.task_id: envelope.seq})
+            return replace(state, agents=agents, last_seq={**state.last_seq, event.task_id: envelope.seq})
         case Claim():
             agents = {agent.id: resumed(_cut_short(agent), event.settings) for agent in state.agents.values()}
             if isinstance(event, SessionForked):

@@ -8,8 +8,7 @@ from wakeline.contracts.evidence import NOT_LOOKED_FOR, ClaimResult, TaskEvidenc
 from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.split import BROKEN_ON_PURPOSE, Package
 from wakeline.services.reviewer.evidence.experiments import Experiments
-from wakeline.services.reviewer.evidence.flags import listed
-from wakeline.services.reviewer.evidence.runs import Run, paired
+from wakeline.services.reviewer.evidence.runs import Run, listed, paired
 from wakeline.services.reviewer.evidence.shown import NOTHING_SHOWS_IT, Witnesses, WitnessSearch
 
 NO_NEW_BEHAVIOUR = ClaimResult.of(None, "No new behaviour is claimed.")

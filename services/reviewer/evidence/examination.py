@@ -15,9 +15,8 @@ from wakeline.services.kit.text import one_line
 from wakeline.services.reviewer.evidence import analysis
 from wakeline.services.reviewer.evidence.claims import ChosenKind, Suite, green, task_evidence, whole_suite
 from wakeline.services.reviewer.evidence.experiments import Experiments, Outcome, together
-from wakeline.services.reviewer.evidence.flags import listed
 from wakeline.services.reviewer.evidence.kept import changed_expectations, kept
-from wakeline.services.reviewer.evidence.runs import Run, matching, turned_red
+from wakeline.services.reviewer.evidence.runs import Run, listed, matching, turned_red
 from wakeline.services.reviewer.evidence.tester import MAX_LISTED, CheckInputs, JudgementDraft, judge
 
 _CI_ADVICE = "Under CI, runners refuse a focused test (`.only`), and a snapshot that is missing or obsolete."

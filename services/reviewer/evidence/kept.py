@@ -6,8 +6,7 @@ from wakeline.contracts.evidence import MAX_NAMED, ChangedExpectation, ClaimResu
 from wakeline.contracts.split import TestHunk
 from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.evidence.experiments import Experiments
-from wakeline.services.reviewer.evidence.flags import listed
-from wakeline.services.reviewer.evidence.runs import Run, is_called, matching, paired, without_case
+from wakeline.services.reviewer.evidence.runs import Run, is_called, listed, matching, paired, without_case
 
 MAX_FILES_SHOWN = 10
 MAX_DIFF_CHARS = 4000

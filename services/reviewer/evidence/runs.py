@@ -1,7 +1,7 @@
 """One run of the test command, and what its results show and hide."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -9,6 +9,7 @@ from itertools import islice
 from wakeline.contracts.workspace import CommandResult, TestStatus
 from wakeline.services.kit.command_groups import enclosed, preparation
 from wakeline.services.kit.suite_output import ran_something, without_number
+from wakeline.services.kit.text import one_line
 
 _SOURCE_SUFFIX = r"\.(py|[cm]?[jt]sx?|go|rs)"
 _LOAD_ERROR = re.compile(rf"_FailedTest|\bsetUp(Class|Module)\b|^[^:>]+{_SOURCE_SUFFIX}$")
@@ -240,3 +241,8 @@ def matching(wanted: str, names: Collection[str]) -> list[str]:
         if found := [name for name in names if _within(short, parts[name])]:
             return found
     return unloaded
+
+
+def listed(names: Sequence[str], limit: int = 10) -> str:
+    shown = ", ".join(one_line(name, 200) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit:,} more"

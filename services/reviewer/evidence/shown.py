@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 
 from wakeline.contracts.evidence import ClaimResult
 from wakeline.services.reviewer.evidence.experiments import Experiments
-from wakeline.services.reviewer.evidence.flags import listed
-from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called
+from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, listed
 
 _NO_MODULE = re.compile(r"ModuleNotFound|ImportError|Cannot find (module|package)|Failed to load url|LoadError")
 NOTHING_SHOWS_IT = "No test fails on the old code and passes on the new."

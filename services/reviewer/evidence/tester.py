@@ -8,12 +8,11 @@ from typing import Self
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.reviewer import Judgement
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import CommandResult, TestStatus
+from wakeline.contracts.workspace import CommandResult, Diff, TestStatus
 from wakeline.services.kit.suite_output import without_passes
 from wakeline.services.kit.text import clip
 from wakeline.services.reviewer.evidence.experiments import Outcome
-from wakeline.services.reviewer.evidence.flags import flags, listed
-from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, matching, paired
+from wakeline.services.reviewer.evidence.runs import NO_RUN, Run, is_called, listed, matching, paired
 
 FAILED = "The checks failed."
 MAX_LISTED = 50
@@ -21,6 +20,12 @@ OUTPUT_CHARACTERS = 6000
 MAX_OUTPUTS = 12
 
 _CONFLICT_MARKER = re.compile(r"(<{7}|>{7})( |\r?$)")
+LARGE_LINES = 500
+LARGE_FILES = 25
+_CI_FILE = re.compile(
+    r"^(\.github/(workflows|actions)|\.(ci|circleci|buildkite|woodpecker|gitlab/ci)|\.(gitea|forgejo)/workflows)/"
+    r"|(^|/)(Jenkinsfile|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.?appveyor|(azure|bitbucket)-pipelines)\.ya?ml)$"
+)
 
 
 @dataclass(frozen=True)
@@ -261,3 +266,18 @@ def _counts(run: Run) -> str:
     statuses: tuple[TestStatus, ...] = ("passed", "failed", "skipped")
     counts = [f"{len(names):,} {status}" for status in statuses if (names := run.named(status))]
     return f" ({', '.join(counts)})" if counts else ""
+
+
+def flags(diff: Diff) -> tuple[str, ...]:
+    """What a person should look at in a change before it is committed."""
+    found = []
+    if deleted := [file.path for file in diff.files if file.status == "deleted"]:
+        found.append(f"Deletes {listed(deleted)}.")
+    if ci_files := [file.path for file in diff.files if _CI_FILE.search(file.path)]:
+        found.append(f"Changes CI files: {listed(ci_files)}.")
+    lines = sum(file.added + file.removed for file in diff.files)
+    if lines > LARGE_LINES or diff.file_count > LARGE_FILES:
+        at_least = "at least " if diff.file_count > len(diff.files) else ""
+        files = "1 file" if diff.file_count == 1 else f"{diff.file_count:,} files"
+        found.append(f"A large change: {at_least}{lines:,} lines in {files}.")
+    return tuple(found)

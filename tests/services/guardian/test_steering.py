@@ -96,7 +96,7 @@ def test_the_person_who_is_asked_can_advise_or_cancel(approved):
 
 
 def test_a_nudge_that_works_is_recorded_with_its_recovery_time():
-    played = stage(lambda agent: exploring(agent) if agent.steered else cycling(agent))
+    played = stage(lambda agent: exploring(agent) if agent.steerings_read else cycling(agent))
 
     played.play(until=lambda: played.of(SteeringResolved))
 
@@ -209,7 +209,7 @@ def test_an_agent_that_no_coder_has_started_is_not_listened_to():
 
 
 def test_a_coder_that_cannot_call_a_tool_is_nudged_before_the_loop_gives_up_on_it():
-    played = stage(lambda agent: finish() if agent.steered else call("report_discovery", type=f"x{agent.steps}"))
+    played = stage(lambda agent: finish() if agent.steerings_read else call("report_discovery", type=f"x{agent.steps}"))
 
     played.play()
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.evidence import diff_of, judged, ran
-from wakeline.services.reviewer.evidence.flags import flags
+from wakeline.services.reviewer.evidence.tester import flags
 
 FILE = "tests/test_cart.py"
 A, B, C = (f"{FILE}::test_{name}" for name in "abc")
