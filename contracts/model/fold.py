@@ -28,9 +28,8 @@ def evolve(session: Session, envelope: Envelope) -> Session:
     tasks, workspaces = evolve_tasks(session.tasks, envelope, session.head), _workspaces(session.workspaces, event)
     steerings = evolve_steerings(session.steerings, event)
     if isinstance(event, agent.AgentEvent):
-        # Nearly every event is one of these, so the session is copied only once for it.
         seconds = event.seconds if isinstance(event, agent.ToolCompleted) else 0
-        return replace(
+        return _quick_replace(
             session,
             seq=envelope.seq,
             meter=meter,
@@ -47,6 +46,13 @@ def evolve(session: Session, envelope: Envelope) -> Session:
     for part in (_lifecycle, _people, _checks, _commits, _findings):
         session = part(session, envelope)
     return session
+
+
+def _quick_replace(session: Session, **changes: object) -> Session:
+    """Nearly every event is an agent's, and `replace` would take longer over it than all the rest of the fold."""
+    changed = object.__new__(Session)
+    vars(changed).update(vars(session), **changes)
+    return changed
 
 
 def _open_steps(steps: Mapping[str, Step], event: agent.AgentEvent) -> Mapping[str, Step]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
-from wakeline.contracts.agent import ModelReplied, charge_of
+from wakeline.contracts.agent import Charge, ModelReplied, charge_of
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.envelope import Envelope
@@ -79,7 +79,7 @@ class Meter:
     """The time of each scope's last event."""
 
     def of(self, scope: Scope) -> Counts:
-        return self.uses.get(scope, Counts())
+        return self.uses.get(scope) or Counts()
 
     def excess(self, settings: Settings, task_id: str | None, *, is_coder: bool = False) -> LimitReached | None:
         """A task's steps are its coders' calls, so that limit holds only them."""
@@ -116,23 +116,23 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
         return Meter()
     if envelope.source in PEOPLE or isinstance(event, Claim | ProfileChanged | SeatTaken):
         return replace(meter, clocks={})
-    uses, clocks = dict(meter.uses), dict(meter.clocks)
+    uses, clocks, charge = dict(meter.uses), dict(meter.clocks), charge_of(event)
     for scope in dict.fromkeys((None, getattr(event, "task_id", None))):
-        use = Counts() if scope and isinstance(event, TaskCreated) else uses.get(scope) or Counts()
-        if scope in clocks and not (scope and isinstance(event, TaskAssigned)):
-            use = replace(use, seconds=use.seconds + max((envelope.time - clocks[scope]).total_seconds(), 0))
-        uses[scope] = _plus(use, event, scope)
-        clocks[scope] = envelope.time
+        use = Counts() if scope and isinstance(event, TaskCreated) else meter.of(scope)
+        is_timed = scope in clocks and not (scope and isinstance(event, TaskAssigned))
+        seconds = max((envelope.time - clocks[scope]).total_seconds(), 0) if is_timed else 0
+        is_step = isinstance(event, ModelReplied) and (scope is None or event.role == "coder")
+        uses[scope], clocks[scope] = _plus(use, charge, is_step, seconds), envelope.time
     return Meter(uses, clocks)
 
 
-def _plus(use: Counts, event: Event, scope: Scope) -> Counts:
-    if (charge := charge_of(event)) is None:
-        return use
-    return replace(
-        use,
+def _plus(use: Counts, charge: Charge | None, steps: int, seconds: float) -> Counts:
+    if charge is None:
+        return Counts(use.usd, use.assumed_usd, use.tokens, use.steps, use.seconds + seconds)
+    return Counts(
         usd=use.usd + (charge.cost_usd or 0) + charge.assumed_usd,
         assumed_usd=use.assumed_usd + charge.assumed_usd,
         tokens=use.tokens + charge.usage.input_tokens + charge.usage.output_tokens,
-        steps=use.steps + (isinstance(event, ModelReplied) and (scope is None or event.role == "coder")),
+        steps=use.steps + steps,
+        seconds=use.seconds + seconds,
     )

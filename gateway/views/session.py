@@ -1,6 +1,6 @@
 """A session as the API shows it: the shared model, and what its agents and checks are doing at the moment."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property, reduce
@@ -22,7 +22,6 @@ from wakeline.contracts.session import Claim, ProfileChanged, RunImported, Sessi
 from wakeline.contracts.workspace import ChecksCompleted, SandboxSpawned
 
 Summary = TypeVar("Summary", bound=SessionSummary)
-Agents = tuple[AgentView, ...]
 Running = tuple[RunningCommand, ...]
 
 THINKING = "thinking"
@@ -35,7 +34,9 @@ COMMAND_STREAMS = ("session", BOARD_STREAM, "task/", "gate/")
 @dataclass(frozen=True)
 class SessionState:
     model: Session = UNOPENED
-    agents: Agents = ()
+    agents: Mapping[str, AgentView] = field(default_factory=dict)
+    activities: Mapping[str, str] = field(default_factory=dict)
+    """By agent, for those that are not idle."""
     running: Running = ()
     unpriced_models: tuple[str, ...] = ()
     """Of the present profile."""
@@ -46,13 +47,14 @@ class SessionState:
     def view(self) -> SessionView:
         session = self.model
         settings = session.claim.settings if session.claim else None
+        busy = {} if session.status == "imported" else self.activities
         tasks = sorted(session.tasks.values(), key=lambda task: task.created_seq)
         return SessionView(
             **dict(summary_of(session)),
             seq=session.seq,
             images=session.start.images if session.opened else (),
             tasks=tuple(task_view(session, task) for task in tasks),
-            agents=self.agents if settings else _with_activity(self.agents, None),
+            agents=tuple(each.model_copy(update={"activity": busy.get(key)}) for key, each in self.agents.items()),
             running=self.running,
             gates=() if session.ending else tuple(session.gates.values()),
             pauses=session.pauses,
@@ -76,14 +78,18 @@ def fold(history: Iterable[Envelope]) -> SessionState:
 
 
 def evolve(state: SessionState, envelope: Envelope) -> SessionState:
-    event, versions, unpriced = envelope.event, state.versions, state.unpriced_models
+    event, agents, versions, unpriced = envelope.event, state.agents, state.versions, state.unpriced_models
+    if isinstance(event, agent.AgentStarted):
+        start = AgentView(agent_id=event.agent_id, task_id=event.task_id, role=event.role, model=event.model)
+        agents = {key: each for key, each in agents.items() if key != event.agent_id} | {event.agent_id: start}
     if envelope.stream.partition("/")[2].startswith(COMMAND_STREAMS):
         versions = {**versions, envelope.stream: envelope.stream_version}
     if isinstance(event, Claim | ProfileChanged):
         traits = event.settings.traits if isinstance(event, Claim) else event.traits
         unpriced = tuple(name for name, its in traits.items() if not its.is_priced)
     session = model.evolve(state.model, envelope)
-    return SessionState(session, _agents(state.agents, event), _running(state.running, envelope), unpriced, versions)
+    activities, running = _activities(state, event), _running(state.running, envelope)
+    return SessionState(session, agents, activities, running, unpriced, versions)
 
 
 def summary_of(session: Session) -> SessionSummary:
@@ -108,7 +114,8 @@ def summary_of(session: Session) -> SessionSummary:
 def interrupted(session: Summary) -> Summary:
     """As it is shown when its worker does not answer."""
     if isinstance(session, SessionView):
-        session = session.model_copy(update={"agents": _with_activity(session.agents, None), "running": ()})
+        idle = tuple(each.model_copy(update={"activity": None}) for each in session.agents)
+        session = session.model_copy(update={"agents": idle, "running": ()})
     return session.model_copy(update={"status": "interrupted"})
 
 
@@ -154,31 +161,20 @@ def _budget(session: Session) -> Budget:
     return Budget(limit_usd=limit, left_usd=None if spent is None else max(round(limit - spent, 12), 0))
 
 
-def _agents(agents: Agents, event: Event) -> Agents:
-    activity: str | None
+def _activities(state: SessionState, event: Event) -> Mapping[str, str]:
+    busy = state.activities
     match event:
-        case agent.AgentStarted():
-            started = AgentView(agent_id=event.agent_id, task_id=event.task_id, role=event.role, model=event.model)
-            return (*(one for one in agents if one.agent_id != event.agent_id), started)
-        case SessionSuspended() | SessionEnded() | Claim():
-            return _with_activity(agents, None)
+        case agent.ModelRequested() | agent.ToolUse() if event.agent_id in state.agents:
+            return {**busy, event.agent_id: describe_call(event) if isinstance(event, agent.ToolUse) else THINKING}
+        case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted() | agent.AgentStarted():
+            return {key: each for key, each in busy.items() if key != event.agent_id}
         case conductor.TaskFailed() | conductor.TaskCancelled() | conductor.TaskCompleted():
-            return _with_activity(agents, None, lambda one: one.task_id == event.task_id)
+            return {key: each for key, each in busy.items() if state.agents[key].task_id != event.task_id}
         case conductor.TaskAssigned():
-            return _with_activity(agents, None, lambda one: one.agent_id in event.retires)
-        case agent.ModelRequested():
-            activity = THINKING
-        case agent.ToolUse():
-            activity = describe_call(event)
-        case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted():
-            activity = None
-        case _:
-            return agents
-    return _with_activity(agents, activity, lambda one: one.agent_id == event.agent_id)
-
-
-def _with_activity(agents: Agents, activity: str | None, only: Callable[[AgentView], bool] = lambda _: True) -> Agents:
-    return tuple(one.model_copy(update={"activity": activity}) if only(one) else one for one in agents)
+            return {key: each for key, each in busy.items() if key not in event.retires}
+        case SessionSuspended() | SessionEnded() | Claim():
+            return {}
+    return busy
 
 
 def _running(running: Running, envelope: Envelope) -> Running:

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from tests.gateway.story import AGENT, ENDED, created, envelopes, forked, gate, replied, resumed, started
 from wakeline.contracts import agent, conductor
-from wakeline.contracts.session import PauseLifted, PauseRequested, SessionEnded, SessionSuspended
+from wakeline.contracts.session import CancelRequested, PauseLifted, PauseRequested, SessionEnded, SessionSuspended
 from wakeline.gateway.views import cache
 from wakeline.gateway.views import session as view
 
@@ -71,6 +71,25 @@ def test_a_fork_names_its_parent_and_counts_only_its_own_spend():
 
     assert (session.parent_id, session.status, session.ending) == ("parent", "running", None)
     assert (session.spend.cost_usd, session.spend.model_calls, session.tasks[0].spend.cost_usd) == (0.5, 1, 0.5)
+
+
+def test_a_task_is_cancelled_by_a_no_to_the_guardian_and_a_fork_takes_back_a_pending_cancellation():
+    stopped = gate("q", "question", task_id="T1", by_guardian=True)
+    no = conductor.GateAnswered(gate_id="q", approved=False, by="me")
+    cancel = CancelRequested(task_id="T1", by="me")
+
+    assert fold(created("T1"), stopped, no).tasks[0].cancelled_by == "me"
+    assert fold(created("T1"), cancel, forked()).tasks[0].cancelled_by is None
+
+
+def test_only_a_return_that_counts_against_the_limit_is_a_rework():
+    trees = {"base": "0" * 40, "tree": "0" * 40}
+    causes = ("checks", "conflict", "person", "peer")
+    returns = [conductor.TaskReturned(task_id="T1", attempt=2, cause=cause, reasons="", **trees) for cause in causes]
+
+    (task,) = fold(created("T1"), *returns).tasks
+
+    assert (task.returns, task.reworks) == (4, 2)
 
 
 tasks, gates = st.sampled_from(["T1", "T2"]), st.sampled_from("abc")
