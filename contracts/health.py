@@ -4,9 +4,9 @@ from datetime import datetime
 from typing import Literal
 
 from wakeline.contracts.base import Message, Token
-from wakeline.contracts.coordination import Overlap
+from wakeline.contracts.board import Overlap
+from wakeline.contracts.gateway import Alignment
 from wakeline.contracts.guardian import Cause, InjectedCall, Level, Result, SteeringKind
-from wakeline.contracts.oversight import Alignment
 from wakeline.contracts.settings import Section
 
 MAX_INTERVENTIONS = 50

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple, get_args
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from wakeline.contracts.base import Message
-from wakeline.contracts.coordination import DiscoveryType
+from wakeline.contracts.board import DiscoveryType
 from wakeline.contracts.planner import MAX_PLAN_TASKS, TaskSpec
 from wakeline.contracts.reviewer import Criterion
 

@@ -14,11 +14,11 @@ from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.audit import Query, QueryResult, Rebuilt
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.health import Health, HealthQuery
 from wakeline.contracts.images import Image
 from wakeline.contracts.integrity import Verification
-from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.contracts.session import SessionForked
 from wakeline.gateway.transport import NO_TIMEOUT, Transport, Unreachable, query_of
 

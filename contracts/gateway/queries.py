@@ -6,8 +6,7 @@ from pydantic import Field, StringConstraints, field_validator
 
 from wakeline.contracts.base import Token
 from wakeline.contracts.conductor import Phase
-from wakeline.contracts.gateway.views import SandboxStatus
-from wakeline.contracts.oversight import DiscoveryStatus
+from wakeline.contracts.gateway.views import DiscoveryStatus, SandboxStatus
 from wakeline.contracts.settings import Section
 
 Seq = Annotated[int, Field(ge=0, lt=2**63)]

@@ -6,22 +6,64 @@ from typing import Literal
 from pydantic import Field
 
 from wakeline.contracts.base import Digest, Message
+from wakeline.contracts.board import CoherenceMeasured, DiscoveryType, Disposition
 from wakeline.contracts.conductor import GateOpened, Phase, Takeover
-from wakeline.contracts.coordination import CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.guardian import Band
 from wakeline.contracts.images import Image
 from wakeline.contracts.kinds import CommitKind
-from wakeline.contracts.oversight import Alignment, Budget, Discovery
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import PauseRequested, SessionEnded, SessionSuspended
 from wakeline.contracts.settings import EditMode, WipPhase
 
+DiscoveryStatus = Disposition | Literal["accepted"]
+
 Status = Literal["running", "interrupted", "waiting", "ended", "imported"]
 """`interrupted` is running by the log, but its worker does not answer. `imported` is a run that another tool made."""
 
 SandboxStatus = Literal["running", "validating", "awaiting_validation", "pending", "completed", "failed"]
+
+
+class Alignment(Message):
+    """The guardian's model's view of a coder. One that failed has no score, and its band is `unknown`."""
+
+    time: datetime
+    score: int | None
+    band: Band
+    reasons: str
+
+
+class Budget(Message):
+    limit_usd: float
+    """`--budget`, or else `limits.usd_per_session`."""
+    left_usd: float | None
+    """None once any call had no known price."""
+
+
+class Discovery(Message):
+    seq: int
+    time: datetime
+    session_id: str
+    discovery_id: str
+    """Once it is started, this is also its task's id."""
+    task_id: str
+    """The task whose coder found it."""
+    type: DiscoveryType
+    title: str
+    description: str
+    status: DiscoveryStatus
+    """`accepted` lasts until the conductor makes it a task. It is then `started`."""
+    same_as: str | None = None
+    note: str = ""
+    """Why it was only proposed."""
+    accepted_by: str | None = None
+
+
+class DiscoveryPage(Message):
+    discoveries: tuple[Discovery, ...]
+    next_cursor: str | None
 
 
 class Seen(Message):

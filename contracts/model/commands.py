@@ -7,13 +7,13 @@ from pydantic import ValidationError
 
 from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Event, Refused
+from wakeline.contracts.board import DiscoveryAccepted
 from wakeline.contracts.conductor import GateAnswered
-from wakeline.contracts.coordination import DiscoveryAccepted
+from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.guardian import InjectedCall, SteeringIssued
 from wakeline.contracts.model import board
 from wakeline.contracts.model.session import Session, gate_closed
 from wakeline.contracts.model.task import SETTLED
-from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import CancelRequested, MessageSent, PauseLifted, PauseRequested
 from wakeline.contracts.tools import TOOLS
 from wakeline.contracts.validation import explain

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 
-from wakeline.contracts import agent, conductor, coordination, github, planner, workspace
+from wakeline.contracts import agent, board, conductor, github, planner, workspace
 from wakeline.contracts import session as life
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.model.session import UNOPENED, Branch, Session, Step, Workspace
 from wakeline.contracts.model.spend import NO_SPEND, add_charge, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings
 from wakeline.contracts.model.task import cancelled, evolve_tasks
-from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.settings import Commands
 
 _OF_A_WORKSPACE = (agent.ToolCompleted, conductor.WorkspaceEvent, workspace.SandboxSpawned, workspace.FilesEdited)
@@ -236,12 +236,12 @@ def _commits(session: Session, envelope: Envelope) -> Session:
 
 def _findings(session: Session, envelope: Envelope) -> Session:
     match event := envelope.event:
-        case coordination.CoherenceMeasured():
+        case board.CoherenceMeasured():
             return replace(session, coherence=event)
-        case coordination.DiscoveryMade():
+        case board.DiscoveryMade():
             place = {"seq": envelope.seq, "time": envelope.time, "session_id": envelope.session_id}
             return _with_discovery(session, Discovery(**dict(event) | place, status=event.disposition))
-        case coordination.DiscoveryAccepted() if found := session.discoveries.get(event.discovery_id):
+        case board.DiscoveryAccepted() if found := session.discoveries.get(event.discovery_id):
             accepted = found.model_copy(update={"status": "accepted", "accepted_by": event.by})
             return _with_discovery(session, accepted) if found.status == "proposed" else session
         case conductor.TaskCreated(parent_id=str()) if found := session.discoveries.get(event.task_id):

@@ -6,14 +6,13 @@ from datetime import datetime
 
 from wakeline.contracts.agent import ModelRequested, ToolUse
 from wakeline.contracts.base import Refused
+from wakeline.contracts.board import CoherenceMeasured
 from wakeline.contracts.conductor import DeliveryRequested, GateAnswered, GateKind, GateOpened, PlannedCommit
-from wakeline.contracts.coordination import CoherenceMeasured
-from wakeline.contracts.gateway import Spend, Status
+from wakeline.contracts.gateway import Discovery, Spend, Status
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.model.spend import NO_SPEND, Meter
 from wakeline.contracts.model.steering import Steerings
 from wakeline.contracts.model.task import SETTLED, Task, Tasks
-from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
 from wakeline.contracts.session import (
     Claim,

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from wakeline.contracts import agent, board, conductor, coordination, guardian
+from wakeline.contracts import agent, board, conductor, guardian
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import Phase, ReturnCause, Takeover
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import Comment, Spend
+from wakeline.contracts.gateway import Alignment, Comment, Spend
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
-from wakeline.contracts.oversight import Alignment
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.session import CancelRequested, CommandsCorrected, SessionForked
 
@@ -196,9 +195,9 @@ def _amended(task: Task, envelope: Envelope) -> Task:
     match event := envelope.event:
         case CancelRequested():
             return cancelled(task, event.by)
-        case coordination.TaskAmended():
+        case board.TaskAmended():
             return replace(task, spec=event.spec)
-        case coordination.TaskOrdered():
+        case board.TaskOrdered():
             return replace(task, after=event.after)
         case board.TaskPromoted():
             return replace(task, promoted_at=envelope.seq)

@@ -4,8 +4,7 @@ import re
 
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.evidence import ClaimResult
-from wakeline.contracts.gateway import SessionView, TaskView
-from wakeline.contracts.oversight import Discovery
+from wakeline.contracts.gateway import Discovery, SessionView, TaskView
 from wakeline.contracts.session import SessionEnded
 from wakeline.gateway.views.wording import expectation_heading, plain
 

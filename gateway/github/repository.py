@@ -7,9 +7,8 @@ from datetime import timedelta
 from typing import Any
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import PullRequestFeedback, SessionView
+from wakeline.contracts.gateway import Discovery, PullRequestFeedback, SessionView
 from wakeline.contracts.github import FeedbackPulled, GitHubAccess, IssueFiled, PullRequestPublished, Pushed
-from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_QUOTED_CHARS, Quotation
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.github import markdown

@@ -4,8 +4,8 @@ import asyncio
 from datetime import UTC, datetime
 
 from wakeline.contracts import gateway as api
+from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.health import Health, HealthQuery
-from wakeline.contracts.oversight import DiscoveryPage
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.views import listings, sessions, supervision
 from wakeline.gateway.views.cache import CachedSession

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple, Protocol, TypeVar
 
-from wakeline.contracts import conductor, coordination, session
+from wakeline.contracts import board, conductor, session
 from wakeline.contracts.base import Refused, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView
@@ -40,10 +40,10 @@ _BOARD_EVENTS = (
     conductor.GateOpened,
     conductor.GateAnswered,
     conductor.GateWithdrawn,
-    coordination.TaskAmended,
-    coordination.TaskOrdered,
-    coordination.DiscoveryMade,
-    coordination.DiscoveryAccepted,
+    board.TaskAmended,
+    board.TaskOrdered,
+    board.DiscoveryMade,
+    board.DiscoveryAccepted,
     session.PauseRequested,
     session.PauseLifted,
     session.CancelRequested,

@@ -9,8 +9,7 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateKind, Phase
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import EventPage, HistoryQuery
-from wakeline.contracts.oversight import DiscoveryPage
+from wakeline.contracts.gateway import DiscoveryPage, EventPage, HistoryQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.feed import check_cursor

@@ -8,19 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from wakeline.contracts import (
-    agent,
-    board,
-    coder,
-    conductor,
-    coordination,
-    guardian,
-    memory,
-    planner,
-    reviewer,
-    session,
-    workspace,
-)
+from wakeline.contracts import agent, board, coder, conductor, guardian, memory, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.settings import ceiling_notice
@@ -173,12 +161,12 @@ def _plans(event: Event) -> Entry | None:
             return PROGRESS, "bad", "No plan", event.reason
         case conductor.TaskCreated():
             return DETAIL, "", f"Task created: {event.spec.title}", ""
-        case coordination.TaskAmended():
+        case board.TaskAmended():
             return PROGRESS, "", "Amended", event.reason
-        case coordination.TaskOrdered():
+        case board.TaskOrdered():
             after, paths = ", ".join(event.after), ", ".join(event.paths)
             return PROGRESS, "warn", f"Goes after {after}, as their changes collide in {paths}", ""
-        case coordination.CoherenceMeasured() if event.overlaps:
+        case board.CoherenceMeasured() if event.overlaps:
             pairs = (f"{' and '.join(each.tasks)}: {spaced(each.relation)}" for each in event.overlaps)
             return TRACE, "", f"Coherence is {event.score}%", "\n".join(pairs)
     return None
@@ -352,11 +340,11 @@ def _guardian(event: Event) -> Entry | None:
 
 def _discoveries(event: Event) -> Entry | None:
     match event:
-        case coordination.DiscoveryMade():
+        case board.DiscoveryMade():
             fates = {"started": "started", "proposed": f"proposed, as {event.note}", "joined": f"joins {event.same_as}"}
             facts = f"{spaced(event.type)}; {fates[event.disposition]}"
             return HEADLINE, "busy", f"Discovery {event.discovery_id} ({facts}): {event.title}", event.description
-        case coordination.DiscoveryAccepted():
+        case board.DiscoveryAccepted():
             return PROGRESS, "good", f"Discovery {event.discovery_id} accepted by {event.by}", ""
     return None
 

@@ -10,13 +10,12 @@ from wakeline.contracts import agent, conductor
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import BOARD_STREAM
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.gateway import AgentView, RunningCommand, SessionSummary, SessionView, TaskView
+from wakeline.contracts.gateway import AgentView, Budget, RunningCommand, SessionSummary, SessionView, TaskView
 from wakeline.contracts.model import fold as model
 from wakeline.contracts.model.board import blockers
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.model.spend import budget_usd
 from wakeline.contracts.model.task import Task
-from wakeline.contracts.oversight import Budget
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.session import Claim, ProfileChanged, RunImported, SessionEnded, SessionForked, SessionSuspended
 from wakeline.contracts.workspace import ChecksCompleted, SandboxSpawned

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from wakeline.contracts.agent import SubagentInvoked, ToolUse
 from wakeline.contracts.base import Event
+from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
-from wakeline.contracts.coordination import DiscoveryMade
 from wakeline.contracts.tools import AskUser, Finish, ReportDiscovery, Subagent, Tool, tool_spec
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, StartSubagent, State
 from wakeline.services.kit.agents.loop import Stuck, advance, is_stopped

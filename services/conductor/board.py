@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import ModelFailed
+from wakeline.contracts.board import CoherenceMeasured
 from wakeline.contracts.conductor import BoardEntry, FinalJudgementRequested, GateAnswered, PlanRequested
-from wakeline.contracts.coordination import CoherenceMeasured
+from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.model.task import SETTLED
-from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.planner import Correction, PlanAbandoned, PlanSubmitted, QuestionAnswered
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import FollowUpRequested

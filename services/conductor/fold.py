@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from wakeline.contracts.agent import AgentEvent, FileEdited, ModelFailed, ModelReplied
 from wakeline.contracts.base import Event
+from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import (
     FinalJudgementRequested,
@@ -18,7 +19,6 @@ from wakeline.contracts.conductor import (
     TaskFailed,
     WorkspaceReleased,
 )
-from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.model.session import Session

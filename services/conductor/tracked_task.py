@@ -13,6 +13,7 @@ from wakeline.contracts.agent import (
     UserMessage,
 )
 from wakeline.contracts.base import Event
+from wakeline.contracts.board import DiscoveryMade, TaskOrdered
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import (
     GateAnswered,
@@ -26,7 +27,6 @@ from wakeline.contracts.conductor import (
     TaskMoved,
     TaskReturned,
 )
-from wakeline.contracts.coordination import DiscoveryMade, TaskOrdered
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.model.task import SETTLED, Task

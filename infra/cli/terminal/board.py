@@ -9,9 +9,16 @@ from rich.text import Text
 
 from wakeline.cli.terminal.live import LastLines, Replies
 from wakeline.cli.terminal.screen import TONE_STYLES, one_line, styled
-from wakeline.contracts.gateway import AgentView, RunningCommand, SessionSummary, SessionView, Spend, TaskView
+from wakeline.contracts.gateway import (
+    AgentView,
+    Discovery,
+    RunningCommand,
+    SessionSummary,
+    SessionView,
+    Spend,
+    TaskView,
+)
 from wakeline.contracts.live import LiveFrame
-from wakeline.contracts.oversight import Discovery
 from wakeline.gateway.views.wording import cost_of, counted, dollars, spaced, status_word, tone_of
 
 

@@ -4,10 +4,10 @@ from itertools import count
 
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Event
+from wakeline.contracts.board import DiscoveryMade, DiscoveryType, Disposition
 from wakeline.contracts.conductor import GateWithdrawn, TaskCreated
-from wakeline.contracts.coordination import DiscoveryMade, DiscoveryType, Disposition
+from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.kinds import CommitKind
-from wakeline.contracts.oversight import Discovery
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.tools import ReportDiscovery
 from wakeline.services.conductor.board import Board

@@ -3,8 +3,8 @@ import pytest
 from tests.support.folding import BASE, Fold, started
 from tests.support.stage import spec
 from wakeline.contracts import memory as events
+from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated
-from wakeline.contracts.coordination import TaskAmended
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.settings import Remembering
 from wakeline.contracts.tools import Insight, SubmitReflection
