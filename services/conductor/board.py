@@ -4,8 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import ModelFailed
+from wakeline.contracts.base import Event
 from wakeline.contracts.board import CoherenceMeasured
-from wakeline.contracts.conductor import BoardEntry, FinalJudgementRequested, GateAnswered, PlanRequested
+from wakeline.contracts.conductor import (
+    BoardEntry,
+    FinalJudgementRequested,
+    GateAnswered,
+    GateKind,
+    GateWithdrawn,
+    PlanRequested,
+)
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.model.session import UNOPENED, Session
@@ -100,6 +108,11 @@ class Board:
         """Also those that a person has accepted, until they are tasks."""
         found = self.session.discoveries.items()
         return [each for key, each in found if each.status in ("proposed", "accepted") and key not in self.tasks]
+
+    def withdrawals(self, *kinds: GateKind) -> list[Event]:
+        """For the open gates of these kinds, or for all."""
+        gates = self.session.gates_of_kind(*kinds) if kinds else self.session.gates.values()
+        return [GateWithdrawn(gate_id=gate.gate_id) for gate in gates]
 
     def entries(self) -> tuple[BoardEntry, ...]:
         return tuple(

@@ -1,7 +1,7 @@
 """After the commands are corrected: the base is judged again, and no gate shows a result from before."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import GateAnswered, GateWithdrawn
+from wakeline.contracts.conductor import GateAnswered
 from wakeline.contracts.planner import Correction
 from wakeline.contracts.session import CommandsCorrected, MessageSent, SessionSuspended
 from wakeline.services.conductor import pipeline
@@ -13,8 +13,7 @@ _RESTING_ON_CHECKS = ("checking", "awaiting_approval", "queued", "merging")
 
 
 def with_withdrawals(board: Board, corrected: CommandsCorrected) -> list[Event]:
-    stale = (gate for gate in board.session.gates_of_kind("plan", "task", "final"))
-    return [*(GateWithdrawn(gate_id=gate.gate_id) for gate in stale), corrected]
+    return [*board.withdrawals("plan", "task", "final"), corrected]
 
 
 def approved(board: Board, correction: Correction) -> CommandsCorrected:
@@ -67,7 +66,5 @@ def _judge_base_again(board: Board) -> list[Event] | None:
     if board.base_has_run and (test := session.base_test) and test.cannot_run:
         reason = f"The corrected test command `{test.command}` cannot run: {test.cannot_run.rstrip('.')}."
         remedy = "Correct it with --test or in wakeline.toml, or install what it needs."
-        return (
-            [] if board.session.steps_under_way() else [SessionSuspended(cause="checks", reason=f"{reason} {remedy}")]
-        )
+        return [] if session.steps_under_way() else [SessionSuspended(cause="checks", reason=f"{reason} {remedy}")]
     return None

@@ -1,7 +1,7 @@
 """What happens next in a session. The order of the rules here is their order of precedence."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import GateWithdrawn, TaskMoved
+from wakeline.contracts.conductor import TaskMoved
 from wakeline.contracts.memory import LearningEnded
 from wakeline.contracts.model.task import SETTLED
 from wakeline.services.conductor import corrections, final_gate, outcome, pipeline, planning, read_only, waiting
@@ -84,8 +84,7 @@ def _drop_the_rest(board: Board) -> list[Event]:
 
 
 def _cancel_or_deliver(board: Board) -> list[Event]:
-    withdrawn: list[Event] = [GateWithdrawn(gate_id=gate) for gate in board.session.gates]
-    return _drop_the_rest(board) or withdrawn or final_gate.conclude(board)
+    return _drop_the_rest(board) or board.withdrawals() or final_gate.conclude(board)
 
 
 def work_of(item: waiting.AwaitLearning | Event) -> str | None:

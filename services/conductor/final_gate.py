@@ -1,7 +1,7 @@
 """From the last merge to the delivery: the whole suite, one round of repair if it fails, and the final gate."""
 
 from wakeline.contracts.base import Event
-from wakeline.contracts.conductor import GateOpened, GateWithdrawn
+from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.reviewer import FinalJudged
 from wakeline.contracts.session import SessionEnded
 from wakeline.services.conductor import outcome, waiting
@@ -15,10 +15,7 @@ def close(board: Board) -> list[Event]:
         return outcome.conclude(board)
     if unread := board.session.messages_for(None)[board.messages_read :]:
         wanted = "\n\n".join(message.text for message in unread)
-        return [
-            *(GateWithdrawn(gate_id=gate_id) for gate_id in board.session.gates),
-            *request_plan(board, "follow_up", wanted),
-        ]
+        return [*board.withdrawals(), *request_plan(board, "follow_up", wanted)]
     if board.final is None and board.rejection:
         return request_plan(board, "result_rejected", board.rejection)
     if board.final is None or (verdict := board.verdict) is None:

@@ -2,23 +2,11 @@
 
 from dataclasses import replace
 
+from wakeline.contracts import conductor
 from wakeline.contracts.agent import AgentEvent, FileEdited, ModelFailed, ModelReplied
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.coder import TaskSubmitted
-from wakeline.contracts.conductor import (
-    FinalJudgementRequested,
-    GateAnswered,
-    GateOpened,
-    GateWithdrawn,
-    PlanRequested,
-    TaskAssigned,
-    TaskCancelled,
-    TaskCompleted,
-    TaskCreated,
-    TaskFailed,
-    WorkspaceReleased,
-)
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.model.session import Session
@@ -87,7 +75,7 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
                 for key, task in board.tasks.items()
             }
             return replace(board, tasks=tasks, final=None)
-        case GateAnswered() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "task":
+        case conductor.GateAnswered() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "task":
             task_id = gate.task_id
     if (task := board.tasks.get(task_id or "")) is None or (after := evolve_task(task, event, seq)) is task:
         return board
@@ -96,22 +84,22 @@ def _evolve_tasks(board: Board, event: Event, seq: int) -> Board:
 
 def _evolve_rounds(board: Board, event: Event) -> Board:
     match event:
-        case PlanRequested():
+        case conductor.PlanRequested():
             return replace(board, rounds=(*board.rounds, Round(event)), rejection="", follow_up=None)
         case PlanSubmitted():
             current = replace(board.rounds[-1], plan=event, correction=event.correction)
         case PlanAbandoned():
             current = replace(board.rounds[-1], plan=event)
-        case GateOpened(kind="plan"):
+        case conductor.GateOpened(kind="plan"):
             last, saw_base = board.rounds[-1], board.session.base_test is not None
             current = replace(last, shown=True, showings=last.showings + 1, saw_base=saw_base)
-        case GateWithdrawn() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "plan":
+        case conductor.GateWithdrawn() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "plan":
             current = replace(board.rounds[-1], shown=False)
-        case GateAnswered() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "plan":
+        case conductor.GateAnswered() if (gate := board.session.gates.get(event.gate_id)) and gate.kind == "plan":
             current = replace(board.rounds[-1], answer=event)
-        case TaskCreated(parent_id=None):
+        case conductor.TaskCreated(parent_id=None):
             current = replace(board.rounds[-1], adopted=True)
-        case WorkspaceReleased() if event.workspace_id == board.rounds[-1].request.workspace_id:
+        case conductor.WorkspaceReleased() if event.workspace_id == board.rounds[-1].request.workspace_id:
             current = replace(board.rounds[-1], closed=True)
         case _:
             return board
@@ -145,21 +133,21 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
             test = event.test if isinstance(event, ChecksCompleted) else None
             has_run = test is not None and not test.cannot_run and not test.no_tests
             return replace(board, baseline=event, base_has_run=board.base_has_run or has_run)
-        case PlanRequested(reason="result_rejected" | "follow_up") | TaskCreated() if board.final:
+        case conductor.PlanRequested(reason="result_rejected" | "follow_up") | conductor.TaskCreated() if board.final:
             return replace(board, final=replace(board.final, shown=False, answer=None))
-        case FinalJudgementRequested():
+        case conductor.FinalJudgementRequested():
             return replace(board, final=Final(event))
         case FinalJudged() if board.final and board.final.request.after == event.after:
             return replace(board, final=replace(board.final, judged=event))
-        case GateOpened(kind="final") if board.final:
+        case conductor.GateOpened(kind="final") if board.final:
             return replace(board, final=replace(board.final, shown=True), finals_shown=board.finals_shown + 1)
-        case GateAnswered() if gate := board.session.gates.get(event.gate_id):
+        case conductor.GateAnswered() if gate := board.session.gates.get(event.gate_id):
             return _answered(board, gate, event)
         case _:
             return board
 
 
-def _answered(board: Board, gate: GateOpened, answer: GateAnswered) -> Board:
+def _answered(board: Board, gate: conductor.GateOpened, answer: conductor.GateAnswered) -> Board:
     """A person accepts what their gate showed them, and `--yes` is not a person."""
     if gate.kind == "final" and board.final:
         rejection = "" if answer.approved else answer.comment.strip()
@@ -175,9 +163,9 @@ def _answered(board: Board, gate: GateOpened, answer: GateAnswered) -> Board:
 
 def _evolve_coherence(board: Board, event: Event) -> Board:
     match event:
-        case TaskCreated() | TaskAmended() | FileEdited() if task := board.tasks.get(event.task_id or ""):
+        case conductor.TaskCreated() | TaskAmended() | FileEdited() if task := board.tasks.get(event.task_id or ""):
             board = replace(board, overlaps=board.overlaps.updated(task, board.tasks.values()))
-        case TaskAssigned() | TaskCompleted() | TaskFailed() | TaskCancelled():
+        case conductor.TaskAssigned() | conductor.TaskCompleted() | conductor.TaskFailed() | conductor.TaskCancelled():
             pass
         case _:
             return board
@@ -186,13 +174,13 @@ def _evolve_coherence(board: Board, event: Event) -> Board:
 
 def _evolve_rest(board: Board, event: Event) -> Board:
     match event:
-        case TaskAssigned():
+        case conductor.TaskAssigned():
             return replace(board, assignments=board.assignments + 1)
         case Claim():
             return replace(board, model_failure=None)
         case FollowUpRequested() if board.session.delivered:
             return replace(board, follow_up=event)
-        case PlanRequested() | TaskSubmitted() | TaskFailed() | TaskCancelled():
+        case conductor.PlanRequested() | TaskSubmitted() | conductor.TaskFailed() | conductor.TaskCancelled():
             return replace(board, messages_read=len(board.session.messages_for(None)))
         case QuestionAnswered():
             return replace(board, answer=event)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.bases import lost_base, not_signed
-from wakeline.contracts.conductor import DeliveryRequested, FinalJudgementRequested, GateWithdrawn
+from wakeline.contracts.conductor import DeliveryRequested, FinalJudgementRequested
 from wakeline.contracts.evidence import ClaimResult, Evidence, TaskChange, TaskEvidence
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted
 from wakeline.contracts.reviewer import NO_PROOF, FinalJudged, Proof
@@ -221,7 +221,7 @@ def ask_for_verdict(board: Board) -> list[Event]:
     request = FinalJudgementRequested(before=board.session.base, after=board.session.head, tasks=tuple(changes))
     if board.final and board.final.request == request:
         return []
-    return [*(GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of_kind("final")), request]
+    return [*board.withdrawals("final"), request]
 
 
 def session_evidence(board: Board) -> Evidence | None:

@@ -6,7 +6,6 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
     CommandsAdopted,
     GateOpened,
-    GateWithdrawn,
     PlanReason,
     PlanRequested,
     TaskCreated,
@@ -47,11 +46,7 @@ def settle_round(board: Board, current: Round) -> list[Event]:
         return _show(board, current, plan) if "plan" in board.session.settings.gates else [close, *_adopt(board, plan)]
     if answer is None:
         is_outdated = red_base(board.session) and not current.saw_base
-        return [
-            GateWithdrawn(gate_id=gate.gate_id)
-            for gate in board.session.gates.values()
-            if gate.kind == "plan" and is_outdated
-        ]
+        return board.withdrawals("plan") if is_outdated else []
     if answer.approved:
         corrected = (
             [corrections.approved(board, current.correction)] if current.correction and not answer.automatic else []

@@ -3,30 +3,10 @@
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from wakeline.contracts.agent import (
-    AgentStarted,
-    FileEdited,
-    ModelReplied,
-    ModelRequested,
-    ToolCompleted,
-    ToolUse,
-    UserMessage,
-)
+from wakeline.contracts import agent, conductor
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import DiscoveryMade, TaskOrdered
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
-from wakeline.contracts.conductor import (
-    GateAnswered,
-    JudgementRequested,
-    MergeRequested,
-    ReviewRequested,
-    TaskAssigned,
-    TaskCancelled,
-    TaskCompleted,
-    TaskFailed,
-    TaskMoved,
-    TaskReturned,
-)
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.model.task import SETTLED, Task
@@ -35,7 +15,7 @@ from wakeline.contracts.workspace import ChecksCompleted, LeftOut, MergePrepared
 from wakeline.services.conductor.coordination.comparison import EditedLines, Keywords
 from wakeline.services.kit.text import clip
 
-Result = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | GateAnswered | MergePrepared
+Result = TaskSubmitted | TaskAbandoned | ChecksJudged | ReviewSubmitted | conductor.GateAnswered | MergePrepared
 
 
 @dataclass(frozen=True)
@@ -78,7 +58,7 @@ class TrackedTask(Task):
     based_at: int = 0
     """The `seq` at which it got its base."""
     edited: EditedLines = field(default_factory=EditedLines)
-    report: ToolUse | None = None
+    report: agent.ToolUse | None = None
     """A discovery that its coder has reported, until it is answered."""
     takeover_cause: SteeringIssued | AgentStuck | None = None
     """Why it is to be taken from its coder."""
@@ -99,25 +79,25 @@ _keywords = lru_cache(maxsize=1024)(Keywords.of)
 def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
     """The model's fields are still those from before the event."""
     match event:
-        case TaskAssigned():
+        case conductor.TaskAssigned():
             return replace(task, based_at=task.based_at if event.takeover else seq, takeover_cause=None, report=None)
         case TaskOrdered():
             return replace(task, onto="")
-        case TaskMoved():
+        case conductor.TaskMoved():
             moved = replace(task, result=None, is_judged=False, must_merge_again=False, verdict_is_due=False)
             is_reviewed = task.is_reviewed or event.phase in ("awaiting_approval", "queued")
             return replace(moved, unknown_verdicts=0, is_reviewed=is_reviewed)
-        case MergeRequested():
+        case conductor.MergeRequested():
             return replace(task, onto=event.head, merged="")
-        case JudgementRequested():
+        case conductor.JudgementRequested():
             return replace(
                 task, result=None, is_judged=True, must_check_again=task.must_check_again and event.stage != "task"
             )
-        case ReviewRequested():
+        case conductor.ReviewRequested():
             return replace(task, reviews=task.reviews + 1, result=None)
-        case TaskReturned():
+        case conductor.TaskReturned():
             return _returned(task, event, seq)
-        case TaskCompleted() | TaskFailed() | TaskCancelled():
+        case conductor.TaskCompleted() | conductor.TaskFailed() | conductor.TaskCancelled():
             return replace(task, result=None)
         case _:
             return _with_result(_after_coder(task, event), event)
@@ -139,18 +119,18 @@ def without_results(task: TrackedTask) -> TrackedTask:
 def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
     is_at_work = task.phase == "coding" and task.result is None
     match event:
-        case AgentStarted(role="coder", parent_id=None):
+        case agent.AgentStarted(role="coder", parent_id=None):
             return replace(task, messages_read=0)
-        case UserMessage(origin="person") if event.agent_id == task.coder_id:
+        case agent.UserMessage(origin="person") if event.agent_id == task.coder_id:
             return replace(task, messages_read=task.messages_read + 1)
-        case ToolCompleted(tree=str()) if event.agent_id in task.coders:
+        case agent.ToolCompleted(tree=str()) if event.agent_id in task.coders:
             is_same = event.left_out == task.left_out and event.unsettled is None
             return (
                 task if is_same else replace(task, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)
             )
-        case FileEdited():
+        case agent.FileEdited():
             return replace(task, edited=task.edited.after(event))
-        case ToolUse(tool="report_discovery"):
+        case agent.ToolUse(tool="report_discovery"):
             return replace(task, report=event)
         case DiscoveryMade():
             return replace(task, report=None)
@@ -179,11 +159,11 @@ def _with_result(task: TrackedTask, event: Event) -> TrackedTask:
             unknown = task.unknown_verdicts + (result.verdict == "unknown")
             comments = result.comments if result.stage == "peer" else task.peer_comments
             return replace(task, result=result, unknown_verdicts=unknown, peer_comments=comments)
-        case "peer_review" | "planner_review", ModelRequested() as asked if asked.agent_id == task.review_id:
+        case "peer_review" | "planner_review", agent.ModelRequested() as asked if asked.agent_id == task.review_id:
             return replace(task, verdict_is_due=False)
-        case "peer_review" | "planner_review", ModelReplied() as reply if reply.agent_id == task.review_id:
+        case "peer_review" | "planner_review", agent.ModelReplied() as reply if reply.agent_id == task.review_id:
             return replace(task, verdict_is_due=any(call.name == "submit_review" for call in reply.tool_calls))
-        case "awaiting_approval", GateAnswered() as result:
+        case "awaiting_approval", conductor.GateAnswered() as result:
             return replace(task, result=result)
         case "merging" | "ordered", MergePrepared() as result if (result.attempt, result.head) == (
             task.attempt,
@@ -194,7 +174,7 @@ def _with_result(task: TrackedTask, event: Event) -> TrackedTask:
             return task
 
 
-def _returned(task: TrackedTask, returned: TaskReturned, seq: int) -> TrackedTask:
+def _returned(task: TrackedTask, returned: conductor.TaskReturned, seq: int) -> TrackedTask:
     by_a_reviewer = returned.cause in ("peer", "planner", "person")
     return replace(
         task,

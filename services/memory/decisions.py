@@ -12,6 +12,7 @@ from wakeline.contracts.memory import (
     PlaybookCurated,
     TaskRemembered,
 )
+from wakeline.contracts.model.spend import budget_usd
 from wakeline.contracts.tools import SubmitReflection
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall
@@ -80,7 +81,7 @@ def _may_spend(state: State) -> bool:
     session = state.session
     use, limits = session.meter.of(None), session.settings.limits
     used = max(
-        use.usd / (session.settings.budget_usd or limits.usd_per_session),
+        use.usd / budget_usd(session.settings),
         use.tokens / limits.tokens_per_session,
         use.steps / limits.steps_per_session,
     )

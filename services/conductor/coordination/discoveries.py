@@ -5,7 +5,7 @@ from itertools import count
 from wakeline.contracts.agent import ToolUse
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import DiscoveryMade, DiscoveryType, Disposition
-from wakeline.contracts.conductor import GateWithdrawn, TaskCreated
+from wakeline.contracts.conductor import TaskCreated
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.planner import TaskSpec
@@ -33,8 +33,7 @@ def settle_next(board: Board) -> list[Event]:
             return _answer(board, task, task.report)
     for made in board.proposals():
         if made.status == "accepted":
-            stale = [GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of_kind("final")]
-            return [*stale, _child(board, made, None)]
+            return [*board.withdrawals("final"), _child(board, made, None)]
     return []
 
 
