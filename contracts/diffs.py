@@ -6,6 +6,7 @@ are not trusted and no input is an error.
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Literal
 
@@ -43,9 +44,10 @@ class FilePatch:
         return [line[1:] for hunk in self.hunks for line in hunk.lines if line.startswith(sign)]
 
 
-def read_diff(diff: str, path: str = "") -> list[FilePatch]:
-    """`path` names the file of a diff that has no header."""
-    return [_read_file(section, path) for section in _FILE_START.split(diff) if section]
+@lru_cache(16)
+def read_diff(diff: str, path: str = "") -> tuple[FilePatch, ...]:
+    """`path` names the file of a diff that has no header. It is cached, as several signals read each edit."""
+    return tuple(_read_file(section, path) for section in _FILE_START.split(diff) if section)
 
 
 def split_by_file(diff: str) -> list[str]:

@@ -88,7 +88,7 @@ class _Bot:
         try:
             await _send_when_back(self._api, place, card)
         except TelegramFailed as error:
-            logger.warning("%s was not told: %s", place, error)
+            logger.warning("%s got no message: %s", place, error)
             if place.topic is not None:
                 # The topic may have been closed or deleted.
                 await self._send(ChatTopic(place.chat), card)
@@ -96,7 +96,7 @@ class _Bot:
 
 async def _send_when_back(api: BotApi, place: ChatTopic, card: cards.Card) -> None:
     def wait(error: Exception, _: int) -> float:
-        logger.warning("%s is not told yet: %s", place, error)
+        logger.warning("%s has no message yet: %s", place, error)
         return RETRY_SECONDS
 
     await retry(lambda: api.send(place, card), on=TelegramUnavailable, wait=wait)

@@ -27,7 +27,7 @@ class Moment(BaseModel):
 
 async def choose(context: PageContext) -> Response:
     recent = await sessions.list_sessions(context.gateway.log, context.query(SessionQuery))
-    return await context.page("replay_index.html", recent=recent)
+    return await context.page("replay_list.html", recent=recent)
 
 
 async def replay_page(context: PageContext, session_id: str) -> Response:

@@ -45,12 +45,12 @@ class Review:
     tests: CommandResult | None
 
 
-async def execution(context: PageContext, session_id: str) -> Response:
+async def session_page(context: PageContext, session_id: str) -> Response:
     session, details = await context.session(session_id)
     subject = context.request.query_params.get("review")
     review = await _review(context, session, details, subject) if subject else None
     return await context.page(
-        "execution.html", session=session, details=details, subject=subject, review=review, stages=STAGE_OF
+        "session.html", session=session, details=details, subject=subject, review=review, stages=STAGE_OF
     )
 
 
@@ -79,4 +79,4 @@ async def _text(context: PageContext, digest: str) -> str:
     return (await context.gateway.log.get(digest)).decode(errors="replace")
 
 
-PAGES = (Page("/", command), Page("/sessions/{session_id}", execution), Page("/diffs/{digest}", full_diff))
+PAGES = (Page("/", command), Page("/sessions/{session_id}", session_page), Page("/diffs/{digest}", full_diff))

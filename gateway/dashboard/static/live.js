@@ -26,12 +26,12 @@ export function follow(failures = 0) {
     show("Disconnected");
     setTimeout(() => reconnect(failures + 1), Math.min(500 * 2 ** failures, 10_000));
   };
-  const heard = () => {
+  const onFrame = () => {
     clearTimeout(silence);
     silence = setTimeout(lost, 3000 * HEARTBEAT_SECONDS);
   };
   show("Connecting");
-  heard();
+  onFrame();
   socket.onclose = lost;
   socket.onopen = () => {
     show("Live");
@@ -40,7 +40,7 @@ export function follow(failures = 0) {
   };
   socket.onmessage = ({ data }) => {
     const frame = JSON.parse(data);
-    heard();
+    onFrame();
     if (frame.type === "live") return document.dispatchEvent(new CustomEvent("wakeline:live", { detail: frame }));
     seq = frame.seq;
     if (frame.type !== "heartbeat") document.dispatchEvent(new CustomEvent("wakeline:event", { detail: frame }));

@@ -112,8 +112,8 @@ class Chat(App[None]):
             return
         for name, conversation in self.conversations.items():
             if session := conversation.session:
-                standing = "needs you" if session.gates else status_word(session)
-                label, tab = f"{one_line(session.goal, 24)} ({standing})", self._tabs.get_tab(name)
+                status = "needs you" if session.gates else status_word(session)
+                label, tab = f"{one_line(session.goal, 24)} ({status})", self._tabs.get_tab(name)
                 if tab.label_text != label:
                     tab.label = Content(label)
         shown = self.conversations[self._tabs.active].session if self._tabs.active else None

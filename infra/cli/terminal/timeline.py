@@ -20,27 +20,27 @@ DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def progress_line(envelope: Envelope, repository: Repository | None) -> Line | None:
-    if (told := narrate(envelope, HEADLINE, repository.base_tree if repository else None)) is None:
+    if (line := narrate(envelope, HEADLINE, repository.base_tree if repository else None)) is None:
         return None
-    reason = f": {told.text}" if told.text and told.level == PROGRESS else ""
-    return one_line(told.about(told.task_id) + reason, 240), TONE_STYLES.get(told.tone, "")
+    reason = f": {line.text}" if line.text and line.level == PROGRESS else ""
+    return one_line(line.about(line.task_id) + reason, 240), TONE_STYLES.get(line.tone, "")
 
 
 def show(screen: Screen, envelope: Envelope, task_id: str | None) -> None:
-    if (told := narrate(envelope, TRACE)) is None:
+    if (line := narrate(envelope, TRACE)) is None:
         return
     event = envelope.event
-    words = one_line(told.about(event.agent_id if isinstance(event, agent.AgentEvent) else task_id), 300)
+    words = one_line(line.about(event.agent_id if isinstance(event, agent.AgentEvent) else task_id), 300)
     if isinstance(event, session.Claim | session.RunImported):
         words += f" ({envelope.session_id}, {envelope.time:%Y-%m-%d}, times are UTC)"
-    screen.result(f"{envelope.seq:>6} {envelope.time:%H:%M:%S} {words}", TONE_STYLES.get(told.tone, ""))
+    screen.result(f"{envelope.seq:>6} {envelope.time:%H:%M:%S} {words}", TONE_STYLES.get(line.tone, ""))
     if envelope.is_newer_version:
         return
     if isinstance(event, agent.FileEdited):
         show_diff(screen, event.diff)
     if isinstance(event, workspace.FilesEdited):
         show_patch(screen, event.diff)
-    show_text(screen, told.text)
+    show_text(screen, line.text)
 
 
 def show_text(screen: Screen, text: str, limit: int = TEXT_LINES) -> None:

@@ -1,18 +1,22 @@
 import asyncio
 import re
 
-from tests.gateway.story import envelopes, started
+import pytest
+
+from tests.gateway.story import ENDED, envelopes, note, resumed, started
 from tests.support.waiting import eventually
 from wakeline.cli.terminal import watch
 from wakeline.cli.terminal.timeline import progress_line
 from wakeline.contracts import memory
 from wakeline.contracts.progress import CommandUnderway
+from wakeline.contracts.session import SessionSuspended
 from wakeline.contracts.workspace import ChecksCompleted, CommandResult
 from wakeline.gateway.views import session
 from wakeline.launcher.home import Home
 from wakeline.launcher.wiring import download_notice
 
 BASE = "0" * 40
+STOP = SessionSuspended(cause="pause", reason="")
 
 
 def narrate(event, repository):
@@ -63,6 +67,26 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
         "Tests pass at the base (exit 0)",
         "Tests pass on tree 111111111111 (exit 0, cached from an earlier session)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("rest", "status", "trouble"),
+    [
+        ([ENDED], "ended", None),
+        ([resumed()], "running", watch.TAKEN_OVER),
+        ([STOP, resumed()], "running", watch.TAKEN_OVER),
+    ],
+)
+async def test_a_watch_ends_with_the_gateways_view_or_when_another_command_takes_over(capsys, rest, status, trouble):
+    history = envelopes(started(), note("Hello"), *rest)
+    watching = watch.Watch(
+        Feed(history), session.fold(history[:1]).view, asyncio.Event(), asks=frozenset(), as_json=False
+    )
+
+    await watching.run()
+
+    assert (watching.session.status, watching.trouble) == (status, trouble)
+    assert "Message from test: Hello" in capsys.readouterr().err
 
 
 def test_a_base_on_which_nothing_passes_and_a_lint_that_cannot_run_are_pointed_out():
