@@ -10,7 +10,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionView, Spend
 from wakeline.contracts.model.spend import add_charge
 from wakeline.gateway.dashboard.replay import ReplayIndex
-from wakeline.gateway.views.session import describe_call
+from wakeline.gateway.views.wording import describe_call
 
 
 class Edited(NamedTuple):

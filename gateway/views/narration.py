@@ -12,11 +12,11 @@ from wakeline.contracts import agent, board, coder, conductor, guardian, memory,
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.settings import ceiling_notice
-from wakeline.gateway.views.session import describe_call
 from wakeline.gateway.views.wording import (
     Tone,
     correction_notice,
     counted,
+    describe_call,
     spaced,
     tone_of,
     with_image_names,

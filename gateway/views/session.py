@@ -19,14 +19,11 @@ from wakeline.contracts.model.task import Task
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.session import Claim, ProfileChanged, RunImported, SessionEnded, SessionForked, SessionSuspended
 from wakeline.contracts.workspace import ChecksCompleted, SandboxSpawned
+from wakeline.gateway.views.wording import THINKING, describe_call
 
 Summary = TypeVar("Summary", bound=SessionSummary)
 Running = tuple[RunningCommand, ...]
 
-THINKING = "thinking"
-"""The activity of an agent that waits for its model."""
-ACTIVITY_CHARS = 200
-TELLING_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
 COMMAND_STREAMS = ("session", BOARD_STREAM, "task/", "gate/")
 
 
@@ -148,11 +145,6 @@ def task_view(session: Session, task: Task) -> TaskView:
         steps=task.steps,
         spend=task.spend,
     )
-
-
-def describe_call(call: agent.ToolUse) -> str:
-    subject = next((str(call.input[name]) for name in TELLING_INPUTS if name in call.input), "")
-    return " ".join(f"{call.tool} {subject[:ACTIVITY_CHARS]}".split())
 
 
 def _budget(session: Session) -> Budget:

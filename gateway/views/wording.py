@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from wakeline.contracts.agent import ImagesWithheld
+from wakeline.contracts.agent import ImagesWithheld, ToolUse
 from wakeline.contracts.evidence import ChangedExpectation
 from wakeline.contracts.gateway import SessionSummary, SessionView, Spend
 from wakeline.contracts.images import Image
@@ -12,6 +12,11 @@ from wakeline.contracts.session import SessionEnded
 
 # Control characters other than tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+THINKING = "thinking"
+"""The activity of an agent that waits for its model."""
+ACTIVITY_CHARS = 200
+TELLING_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
 
 Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
 """The dashboard and the terminal each have a colour for it."""
@@ -49,6 +54,11 @@ def branch_command(session: SessionView) -> str | None:
     begun = (task for task in session.tasks if task.workspace_id and not task.duplicate_of)
     is_left = any(task.phase != "done" or not ending.branch for task in begun)
     return f"wakeline branch {session.session_id}" if is_left else None
+
+
+def describe_call(call: ToolUse) -> str:
+    subject = next((str(call.input[name]) for name in TELLING_INPUTS if name in call.input), "")
+    return " ".join(f"{call.tool} {subject[:ACTIVITY_CHARS]}".split())
 
 
 def status_word(session: SessionSummary) -> str:

@@ -14,7 +14,7 @@ from wakeline.contracts.gateway import AgentView, SessionView
 from wakeline.contracts.live import EXPIRY_SECONDS, LiveFrame
 from wakeline.contracts.session import SessionEnded, SessionSuspended
 from wakeline.gateway.client import Client
-from wakeline.gateway.views.session import THINKING
+from wakeline.gateway.views.wording import THINKING
 
 LINES = 3
 INDENT = "    "
