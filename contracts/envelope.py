@@ -87,7 +87,7 @@ class Envelope(Message):
     stream: str
     stream_version: int
     source: str
-    """The service that decided it, `gateway` for a person's command, or `import`. 0.1.0 also wrote `worker`."""
+    """What decided it: a service, `event_store`, `gateway` (a command), `person` (a manual edit) or `import`."""
     causation_id: str | None
     """The last event that its source had seen, or `request:DIGEST` for a session opened with an idempotency key."""
     data: dict[str, Any]

@@ -12,12 +12,8 @@ from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import (
     BaseMoved,
     Claim,
-    ProfileChanged,
     SessionStarted,
-    SessionSuspended,
-    StopCause,
 )
-from wakeline.contracts.settings import Settings
 
 History = Sequence[Envelope]
 """The events that a session inherits, and then its own."""
@@ -25,7 +21,7 @@ History = Sequence[Envelope]
 
 def existing(history: History, session_id: str) -> History:
     if not history:
-        raise Refused("not_found", f"there is no session {session_id[:100]!r}")
+        raise no_such_session(session_id)
     return history
 
 
@@ -40,12 +36,6 @@ def imported(session_id: str, verb: str) -> Refused:
     return Refused("conflict", f"session {session_id} {why}, so it cannot be {verb}; `wakeline replay` shows it")
 
 
-def settings(history: History) -> Settings:
-    changes = [envelope.event for envelope in history if isinstance(envelope.event, Claim | ProfileChanged)]
-    claimed = next(change.settings for change in reversed(changes) if isinstance(change, Claim))
-    return changes[-1].applied_to(claimed) if isinstance(changes[-1], ProfileChanged) else claimed
-
-
 def repository(history: History) -> Repository:
     """With the base and the path that the history ends on."""
     found = opening(history, "continued").repository
@@ -55,12 +45,6 @@ def repository(history: History) -> Repository:
         elif isinstance(event, Claim):
             found = event.relocated(found)
     return found
-
-
-def stop_cause(history: History) -> StopCause | None:
-    """Why the session waits. People can add to its history while it does."""
-    turns = [envelope.event for envelope in history if isinstance(envelope.event, Claim | SessionSuspended)]
-    return turns[-1].cause if isinstance(turns[-1], SessionSuspended) else None
 
 
 def was_purged(history: History) -> bool:

@@ -53,7 +53,7 @@ class Continuation(RunOptions):
 
 
 class Sent(Section):
-    """A repository whose base commit is in the store. Only the sender has seen its checkout."""
+    """An uploaded repository: its base commit is in the store, and only the sender has its checkout."""
 
     repository: Repository
     config: str = Field(default="", max_length=MAX_CONFIG_CHARS)

@@ -17,7 +17,7 @@ Measure = Literal["usd", "tokens", "steps", "seconds"]
 Scope = str | None
 """A task's id, or None for the session."""
 
-PEOPLE = ("gateway", "worker", "person", "cli")
+PEOPLE = ("gateway", "worker", "person")
 """What these sources record is a person's doing. The time before it may have been a wait, so it is not counted."""
 NO_SPEND = Spend()
 

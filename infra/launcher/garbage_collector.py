@@ -7,6 +7,6 @@ YOUNG_OBJECTS = 50_000
 
 
 def collect_less_often() -> None:
-    """At its default of 700, a quarter of the start-up goes on searching those objects, and as much again on exit."""
+    """At the default threshold of 700, collections take a quarter of the start-up time, and as much again on exit."""
     gc.set_threshold(YOUNG_OBJECTS)
     atexit.register(gc.freeze)

@@ -19,13 +19,13 @@ def stop_requests() -> Iterator[asyncio.Event]:
     before = {number: signal.getsignal(number) for number in STOP_SIGNALS if in_main_thread}
     before = {number: handler for number, handler in before.items() if handler != signal.SIG_IGN}
 
-    def hear(number: int, _frame: object) -> None:
+    def on_signal(number: int, _frame: object) -> None:
         if number != signal.SIGHUP:
             signal.signal(number, signal.SIG_DFL)
         loop.call_soon_threadsafe(stop.set)
 
     for number in before:
-        signal.signal(number, hear)
+        signal.signal(number, on_signal)
     try:
         yield stop
     finally:

@@ -56,7 +56,7 @@ class _OpenSession:
     is_cancelled: bool = False
     seat: SeatTaken | None = None
     is_seat_stale: bool = False
-    """It was taken under an earlier claim, so its holder has left."""
+    """The seat was taken before the latest claim, so its holder has left."""
     work: asyncio.Task[None] | None = field(default=None, repr=False)
 
 
@@ -176,7 +176,7 @@ class Seats:
             self.held.discard(session_id)
 
     async def _hold_seat(self, lease: Lease, seat: SeatTaken) -> None:
-        """A command that is killed records nothing, so a remote workspace has to notice that by itself."""
+        """Also leaves when the command that claimed the session is killed, since that records no event."""
         work = [asyncio.create_task(self._run(lease, seat))]
         if lease.worker != CLUSTER:
             work.append(asyncio.create_task(self._until_worker_leaves(lease)))

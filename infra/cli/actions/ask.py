@@ -1,6 +1,7 @@
 """`ask`, `follow-up` and `profile`. If one starts or resumes a session, the command follows that to its end."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from wakeline.cli.actions import follow, upload
@@ -23,8 +24,8 @@ async def ask(flags: Mapping[str, Any], *, as_json: bool) -> int:
             return _print_reply(await connection.client.ask(request), as_json=as_json)
         request = await for_the_gateway(connection, request)
 
-        async def start(worker: str | None) -> SessionView:
-            asked = await connection.client.ask(request.model_copy(update={"worker": worker}))
+        async def start(request: Ask) -> SessionView:
+            asked = await connection.client.ask(request)
             if asked.session is None:
                 raise _NothingToFollow(asked)
             Screen().note(asked.reply)
@@ -55,13 +56,9 @@ async def follow_up(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> 
     async with connect() as connection:
         parent = await connection.find(prefix)
         request = await upload.with_todays_checks(connection, parent, request)
-        message = connection.secrets.mask(request.message)
-
-        def start(worker: str | None) -> Awaitable[SessionView]:
-            more = request.model_copy(update={"worker": worker, "message": message})
-            return connection.client.follow_up(parent.session_id, more)
-
-        watch = await follow.follow_session(connection, start, request, as_json=as_json)
+        request = request.model_copy(update={"message": connection.secrets.mask(request.message)})
+        send = partial(connection.client.follow_up, parent.session_id)
+        watch = await follow.follow_session(connection, send, request, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import get_args
+from typing import TypeVar, get_args
 
 from wakeline.cli.actions import upload
 from wakeline.cli.connection import Connection, person
@@ -12,7 +12,7 @@ from wakeline.cli.terminal.screen import Screen, complain, one_line
 from wakeline.cli.terminal.watch import Watch
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.conductor import GateKind
-from wakeline.contracts.gateway import Resumption, SessionView, Steering
+from wakeline.contracts.gateway import SessionView, Steering
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable
@@ -25,20 +25,16 @@ QUIET_SECONDS = 2
 CLEAN_UP_SECONDS = 5
 """How long the services may take to leave a session that has stopped, before they are interrupted."""
 
-
-async def carry_on(connection: Connection, session_id: str, resumption: Resumption, *, as_json: bool) -> Watch:
-    def claim(worker: str | None) -> Awaitable[SessionView]:
-        return connection.client.resume(session_id, resumption.model_copy(update={"worker": worker}))
-
-    return await follow_session(connection, claim, resumption, as_json=as_json)
+Options = TypeVar("Options", bound=RunOptions)
 
 
 async def follow_session(
-    connection: Connection, claim: Callable[[str | None], Awaitable[SessionView]], options: RunOptions, *, as_json: bool
+    connection: Connection, send: Callable[[Options], Awaitable[SessionView]], options: Options, *, as_json: bool
 ) -> Watch:
+    """`send` asks the gateway to start or continue the session. It is given `options` with this process's worker."""
     async with connection.worker() as worker:
         with stop_requests() as stop:
-            session = await claim(worker.name if worker else None)
+            session = await send(options.model_copy(update={"worker": worker.name if worker else None}))
             if worker and (notice := this_machine.download_notice(connection.home)):
                 Screen().note(notice, "dim")
             watch = Watch(connection, session, stop, asks=_gates_to_ask(options), as_json=as_json)

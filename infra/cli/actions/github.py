@@ -108,8 +108,8 @@ async def pull_feedback(prefix: str | None, flags: Mapping[str, Any], *, pr: boo
         feedback = await client.read_feedback(parent.session_id, await _request(connection, parent))
         order = await upload.with_todays_checks(connection, parent, _follow_up_for(connection, feedback, flags))
 
-        async def start(worker: str | None) -> api.SessionView:
-            session = await client.follow_up(parent.session_id, order.model_copy(update={"worker": worker}))
+        async def start(request: NewFollowUp) -> api.SessionView:
+            session = await client.follow_up(parent.session_id, request)
             await client.record_feedback(session.session_id, api.TakenFeedback(pulled=feedback.pulled))
             if pr:
                 wish = api.PullRequestWish(repository=feedback.pulled.repository, by=person())

@@ -1,15 +1,16 @@
 """Starts, resumes, forks or syncs a session, checks a branch, or stays up to host the sessions that others start."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
 from wakeline.cli.actions import github, upload
 from wakeline.cli.actions import images as image_files
-from wakeline.cli.actions.follow import carry_on, follow_session, is_attended
+from wakeline.cli.actions.follow import follow_session, is_attended
 from wakeline.cli.actions.sessions import lift_pause
 from wakeline.cli.connection import Connection, connect, is_remote, person
 from wakeline.cli.terminal import outcome
@@ -35,8 +36,8 @@ async def run(
         if is_remote():
             request = await upload.for_a_server(connection, request)
 
-        async def start(worker: str | None) -> SessionView:
-            session = await connection.client.start(request.model_copy(update={"worker": worker}))
+        async def start(request: NewSession) -> SessionView:
+            session = await connection.client.start(request)
             if wish:
                 await connection.client.ask_for_pull_request(session.session_id, wish)
             return session
@@ -53,11 +54,7 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
     async with _connect_for(request) as connection:
         if is_remote():
             request = await upload.for_a_server(connection, request)
-
-        def start(worker: str | None) -> Awaitable[SessionView]:
-            return connection.client.start(request.model_copy(update={"worker": worker}))
-
-        watch = await follow_session(connection, start, request, as_json=as_json)
+        watch = await follow_session(connection, connection.client.start, request, as_json=as_json)
     ending = watch.session.ending
     if as_markdown and ending and ending.evidence:
         print(check_summary(watch.session, ending))
@@ -69,9 +66,8 @@ async def check(flags: Mapping[str, Any], *, as_json: bool, as_markdown: bool) -
 async def _connect_for(request: NewSession) -> AsyncIterator[Connection]:
     async with AsyncExitStack() as stack:
         # The checks import the services, which is slow, so they run while the host starts.
-        checks = (
-            [] if is_remote() else [asyncio.create_task(this_machine.check_start(Home.from_environment(), request))]
-        )
+        home = Home.from_environment()
+        checks = [] if is_remote() else [asyncio.create_task(this_machine.check_start(home, request))]
         try:
             connection = await stack.enter_async_context(connect())
         finally:
@@ -110,7 +106,8 @@ async def resume(prefix: str | None, task_id: str | None, flags: Mapping[str, An
         if await lift_pause(connection, session.session_id, task_id, as_json=as_json, repo=resumption.repo):
             return 0
         resumption = await upload.with_todays_checks(connection, session, resumption)
-        watch = await carry_on(connection, session.session_id, resumption, as_json=as_json)
+        send = partial(connection.client.resume, session.session_id)
+        watch = await follow_session(connection, send, resumption, as_json=as_json)
         ended = await github.publish_if_asked(connection, watch.session)
     return outcome.report(ended, watch.trouble, as_json=as_json)
 
@@ -120,14 +117,9 @@ async def fork(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
     async with connect() as connection:
         parent = await connection.find(prefix)
         request = await upload.with_todays_checks(connection, parent, request)
-        message = request.message and connection.secrets.mask(request.message)
-
-        def claim(worker: str | None) -> Awaitable[SessionView]:
-            return connection.client.fork(
-                parent.session_id, request.model_copy(update={"worker": worker, "message": message})
-            )
-
-        watch = await follow_session(connection, claim, request, as_json=as_json)
+        request = request.model_copy(update={"message": request.message and connection.secrets.mask(request.message)})
+        send = partial(connection.client.fork, parent.session_id)
+        watch = await follow_session(connection, send, request, as_json=as_json)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
@@ -136,11 +128,8 @@ async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
     async with connect() as connection:
         parent = await connection.find(prefix)
         request = await upload.with_todays_checks(connection, parent, request)
-
-        def claim(worker: str | None) -> Awaitable[SessionView]:
-            return connection.client.sync(parent.session_id, request.model_copy(update={"worker": worker}))
-
-        watch = await follow_session(connection, claim, request, as_json=as_json)
+        send = partial(connection.client.sync, parent.session_id)
+        watch = await follow_session(connection, send, request, as_json=as_json)
     await asyncio.to_thread(_name_added_commits, parent, watch.session)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 

@@ -5,6 +5,7 @@ A person's words are masked before they are sent, because the gateway may not kn
 
 import shlex
 from contextlib import AbstractAsyncContextManager, aclosing
+from functools import partial
 from typing import NamedTuple
 
 from pydantic import JsonValue, TypeAdapter, ValidationError
@@ -172,9 +173,10 @@ async def cancel(prefix: str | None, task_id: str | None, *, as_json: bool) -> i
                 command = shlex.join(["wakeline", "branch", session_id, *(["--task", task_id] if task_id else [])])
                 Screen().note(f"To put unfinished work on a branch: {command}")
             return 0
-        from wakeline.cli.actions.follow import carry_on
+        from wakeline.cli.actions.follow import follow_session
 
-        watch = await carry_on(connection, session_id, Resumption(attended=False), as_json=as_json)
+        send = partial(connection.client.resume, session_id)
+        watch = await follow_session(connection, send, Resumption(attended=False), as_json=as_json)
     code = outcome.report(watch.session, watch.trouble, as_json=as_json)
     return 0 if watch.session.ending else code
 

@@ -21,7 +21,7 @@ READER_USER = "reader"
 
 
 class ReaderAccess(Message):
-    """What users' own consumers were told. Each later host keeps to it."""
+    """The port and the password that `wakeline consumer` printed. Each later host uses the same ones."""
 
     port: int
     password: str
@@ -42,7 +42,7 @@ class ReaderAccess(Message):
 
 
 class Backends(Message):
-    """What the environment names in place of a home's own. All the commands that share a host must agree on it."""
+    """An external NATS or PostgreSQL, from the environment. All the commands that share a host must agree on them."""
 
     nats_url: str | None = None
     store_url: str | None = None

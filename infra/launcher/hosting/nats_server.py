@@ -25,7 +25,7 @@ POLL_SECONDS = 0.02
 
 # The shell becomes the server, and leaves a watcher on stdin. However the host ends, that pipe closes, and the watcher
 # ends the process group that the two of them share.
-TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" 3<&- </dev/null'
+DIE_WITH_HOST = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" 3<&- </dev/null'
 
 
 def find_nats_server() -> str | None:
@@ -67,7 +67,7 @@ class _Server:
         write_private(self._config, json.dumps({"listen": f"{LOOPBACK}:{port}", "accounts": accounts(self._address)}))
         with self._log.open("wb") as log:
             self._process = subprocess.Popen(
-                ["/bin/sh", "-c", TETHER, "tether", program, "-c", self._config, "-js", "-sd", self.data],
+                ["/bin/sh", "-c", DIE_WITH_HOST, "nats", program, "-c", self._config, "-js", "-sd", self.data],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -80,8 +80,8 @@ class _Server:
                     if await is_listening(port):
                         return
                     await asyncio.sleep(POLL_SECONDS)
-        last_words = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
-        raise Refused("setup", f"nats-server did not start: {last_words or 'it gave no reason'}")
+        last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        raise Refused("setup", f"nats-server did not start: {last_line or 'it gave no reason'}")
 
     async def keep_running(self) -> None:
         while True:
@@ -95,7 +95,7 @@ class _Server:
 
     def stop(self) -> None:
         if self._process:
-            # Leaving the block closes the tether, which ends a server that ignored the signal.
+            # Leaving the block closes its stdin, which ends a server that ignored the signal.
             with self._process as process, suppress(subprocess.TimeoutExpired):
                 process.terminate()
                 process.wait(1)

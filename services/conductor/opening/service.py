@@ -162,8 +162,7 @@ class SessionCommands:
         return await self._begin(request.reserved, forked, *events, *await self._correct(board, here, options))
 
     async def _history(self, session_id: str, verb: str) -> record.History:
-        if not (history := await self._log.history(session_id)):
-            raise record.no_such_session(session_id)
+        history = record.existing(await self._log.history(session_id), session_id)
         record.opening(history, verb)
         return history
 

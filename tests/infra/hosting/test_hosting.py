@@ -19,7 +19,7 @@ from wakeline.launcher.this_machine import open_log
 
 
 def hosting(home, name=""):
-    """The live processes that name this home: its host, its nats-server, and that server's tether."""
+    """The live processes that name this home: its host, its nats-server, and that server's watcher."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
