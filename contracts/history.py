@@ -12,7 +12,7 @@ from wakeline.contracts.base import Message, ObjectId, Request, Token
 from wakeline.contracts.conductor import GateAnswered, Phase
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.settings import Section
-from wakeline.contracts.workspace import BranchDelivered, CommandResult, FileDiff
+from wakeline.contracts.workspace import BranchDelivered, FileDiff
 
 ServiceName = Literal["conductor", "workspace", "planner", "coder", "reviewer", "guardian", "memory"]
 SERVICES = get_args(ServiceName)
@@ -79,7 +79,7 @@ class SessionDiff(Message):
 class ReadSessionDiff(DiffQuery, LargeRequest):
     SUBJECT = "wakeline.history.diff"
 
-    session_id: Token
+    session_id: str
 
 
 class FilesQuery(_InCheckout):
@@ -122,7 +122,7 @@ class ReadFilesAtEvent(FilesQuery, LargeRequest):
 
     SUBJECT = "wakeline.history.files"
 
-    session_id: Token
+    session_id: str
     path: str | None = None
     as_archive: bool = False
 
@@ -212,17 +212,6 @@ class Blame(Message):
     approvals: tuple[StepApproval, ...] = ()
 
 
-class Bisection(Message):
-    """What `wakeline bisect` found."""
-
-    outcome: Literal["found", "base_fails", "nothing_fails"]
-    step: Step | None
-    result: CommandResult | None
-    is_first: bool
-    is_rolled_back: bool
-    runs: int
-
-
 class BranchQuery(_InCheckout):
     task_id: str | None = None
     """Add only this task to the merged work."""
@@ -238,7 +227,7 @@ class Branches(Message):
 class MakeBranches(BranchQuery, LargeRequest):
     SUBJECT = "wakeline.history.branch"
 
-    session_id: Token
+    session_id: str
 
 
 HistoryRequest = ReadSessionDiff | ReadFilesAtEvent | FindLineOrigin | MakeBranches
@@ -268,7 +257,7 @@ class RebuildRequest(LargeRequest):
     SUBJECT = "wakeline.replay.{service}.request"
 
     service: ServiceName
-    session_id: Token
+    session_id: str
     until: int
 
 
@@ -297,5 +286,5 @@ class ReplayDecisions(LargeRequest):
     SUBJECT = "wakeline.replay.{service}.check"
 
     service: ServiceName
-    session_id: Token
+    session_id: str
     until: int

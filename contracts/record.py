@@ -1,4 +1,4 @@
-"""Pure look-ups in a session's recorded events: its start, its settings, its repository, and an event by `seq`."""
+"""Pure look-ups in a session's recorded events: its start, its repository, an event by `seq`, and its task."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.conductor import GateEvent, GateOpened
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import PURGED
+from wakeline.contracts.model.fold import fold
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import (
     BaseMoved,
@@ -26,25 +27,16 @@ def existing(history: History, session_id: str) -> History:
 
 
 def opening(history: History, verb: str) -> SessionStarted:
+    """Refuses a run that has no files or decisions. `verb` says what then cannot be done to it, as in "bisected"."""
     if not isinstance(start := history[0].event, SessionStarted):
-        raise imported(history[-1].session_id, verb)
+        name, why = history[-1].session_id, "was imported from another tool, without its files and decisions"
+        raise Refused("conflict", f"session {name} {why}, so it cannot be {verb}; `wakeline replay` shows it")
     return start
-
-
-def imported(session_id: str, verb: str) -> Refused:
-    why = "was imported from another tool, without its files and decisions"
-    return Refused("conflict", f"session {session_id} {why}, so it cannot be {verb}; `wakeline replay` shows it")
 
 
 def repository(history: History) -> Repository:
     """With the base and the path that the history ends on."""
-    found = opening(history, "continued").repository
-    for event in (envelope.event for envelope in history):
-        if isinstance(event, BaseMoved):
-            found = event.repository
-        elif isinstance(event, Claim):
-            found = event.relocated(found)
-    return found
+    return fold(each for each in history if isinstance(each.event, Claim | BaseMoved)).start.repository
 
 
 def was_purged(history: History) -> bool:

@@ -9,14 +9,13 @@ from wakeline.contracts import record
 from wakeline.contracts.agent import AgentEvent, ModelRequested
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.gateway import RAW
-from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.downloads import download, download_message
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 
 
 async def get_diff(gateway: Gateway, query: api.DiffQuery, session_id: str) -> api.SessionDiff:
     """Read a session's work so far, or one task's, as a diff."""
-    request = api.ReadSessionDiff(**dict(query), session_id=await _known(gateway, session_id))
+    request = api.ReadSessionDiff(**dict(query), session_id=session_id)
     diff = await download_message(gateway.log.bus, request, api.SessionDiff)
     if query.patches != "masked":
         return diff
@@ -26,13 +25,13 @@ async def get_diff(gateway: Gateway, query: api.DiffQuery, session_id: str) -> a
 
 async def list_files(gateway: Gateway, query: api.FilesQuery, session_id: str) -> api.FilesAtEvent:
     """List the files of an event's workspace, as they were after that event."""
-    request = api.ReadFilesAtEvent(**dict(query), session_id=await _known(gateway, session_id))
+    request = api.ReadFilesAtEvent(**dict(query), session_id=session_id)
     return await download_message(gateway.log.bus, request, api.FilesAtEvent)
 
 
 async def get_file(gateway: Gateway, query: api.FileQuery, session_id: str) -> Response:
     """Read one file at an event. A link's content is its target."""
-    request = api.ReadFilesAtEvent(**query.model_dump(exclude={"masked"}), session_id=await _known(gateway, session_id))
+    request = api.ReadFilesAtEvent(**query.model_dump(exclude={"masked"}), session_id=session_id)
     content = b"".join([part async for part in await download(gateway.log.bus, request)])
     if query.masked:
         text = await asyncio.to_thread(gateway.log.secrets.mask, content.decode(errors="surrogateescape"))
@@ -42,7 +41,7 @@ async def get_file(gateway: Gateway, query: api.FileQuery, session_id: str) -> R
 
 async def get_archive(gateway: Gateway, query: api.FilesQuery, session_id: str) -> Response:
     """Read the exact files at an event as a tar archive. Its pax header's `comment` is the listing, less `files`."""
-    request = api.ReadFilesAtEvent(**dict(query), session_id=await _known(gateway, session_id), as_archive=True)
+    request = api.ReadFilesAtEvent(**dict(query), session_id=session_id, as_archive=True)
     return StreamingResponse(await download(gateway.log.bus, request), media_type=api.TAR)
 
 
@@ -53,7 +52,7 @@ async def find_line_origin(gateway: Gateway, query: api.BlameQuery) -> api.LineO
 
 async def make_branches(gateway: Gateway, query: api.BranchQuery, session_id: str) -> api.Branches:
     """Put a session's work on a branch as it stands, unverified."""
-    request = api.MakeBranches(**dict(query), session_id=await _known(gateway, session_id))
+    request = api.MakeBranches(**dict(query), session_id=session_id)
     return await download_message(gateway.log.bus, request, api.Branches)
 
 
@@ -88,11 +87,6 @@ async def check_replay(gateway: Gateway, query: api.ReplayQuery, session_id: str
     found = filter(None, await asyncio.gather(*map(ask, api.SERVICES if checked else ())))
     first = min(found, key=lambda divergence: divergence.seq, default=None)
     return api.ReplayResult(session_id=session_id, events=len(checked), divergence=first)
-
-
-async def _known(gateway: Gateway, session_id: str) -> str:
-    record.existing((await gateway.log.page(ReadEvents(session_id=session_id, limit=1))).envelopes, session_id)
-    return session_id
 
 
 SESSION = "/sessions/{session_id}"

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.git.publishing import check_publishable, origin_of, push
     from wakeline.services.workspace.git.receiving import added_commits, fetch_branch, receive_branches, sign_delivery
     from wakeline.services.workspace.git.uncommitted import pack_for_upload
+    from wakeline.services.workspace.history.bisection import Bisection
     from wakeline.services.workspace.history.blame import blame
     from wakeline.services.workspace.history.manual_edit import ManualEdit, ManualEditor
     from wakeline.services.workspace.history.sandbox import RecordedSandboxes

@@ -234,6 +234,18 @@ def test_blame_finds_the_step_behind_a_squash_merge(past):
     assert (found["commit"], found["seq"]) == (squashed, after_step(past, "T2", 1))
 
 
+def test_blame_knows_a_line_that_was_added_after_delivery_from_its_neighbours(past):
+    past.git("checkout", "-q", "--detach", past.branch)
+    (past.repo / "calc.py").write_text("# amended\n" + past.delivered(past.result, "calc.py"))
+    past.git("commit", "-qa", "--amend", "--no-edit")
+    amended = past.git("rev-parse", "HEAD")
+    past.git("checkout", "-q", "main")
+
+    added, moved = (blame(past, f"calc.py:{number}", "--rev", amended).final for number in (1, 2))
+
+    assert "after delivery" in added["reason"] and moved["seq"] == after_step(past, "T1", 5)
+
+
 @pytest.mark.parametrize("place", ["calc.py", "calc.py:0", "calc.py:999", "missing.py:1", "../outside:1"])
 def test_blame_refuses_a_line_that_is_not_there(past, place):
     result = blame(past, place)

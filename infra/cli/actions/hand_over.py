@@ -67,7 +67,9 @@ def _show_counts(screen: Screen, files: Sequence[PatchedFile]) -> None:
 async def branch(prefix: str, task_id: str | None, repo: Path | None, *, as_json: bool) -> None:
     screen = Screen()
     async with connect() as connection:
-        session, query = await connection.find(prefix), BranchQuery(task_id=task_id, repo=repo and str(repo.absolute()))
+        session = await connection.find(prefix)
+        is_uploaded = session.repository and session.repository.pack
+        query = BranchQuery(task_id=task_id, repo=str(repo.absolute()) if repo and not is_uploaded else None)
         made = await connection.client.make_branches(session.session_id, query)
         if made.packs:
             made = await this_machine.receive_branches(session, made, repo, connection.client.get_pack)

@@ -9,7 +9,6 @@ from wakeline.cli.terminal.screen import Screen, one_line
 from wakeline.cli.terminal.timeline import show_step, show_verdicts
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
-from wakeline.contracts.history import Bisection
 from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.workspace import CommandResult
 from wakeline.launcher import this_machine
@@ -107,7 +106,7 @@ async def bisect(
     return 0 if found.step else 1
 
 
-def _show_bisection(screen: Screen, found: Bisection, *, as_json: bool) -> None:
+def _show_bisection(screen: Screen, found: "this_machine.Bisection", *, as_json: bool) -> None:
     step, result = found.step, found.result
     if as_json:
         ran = result.model_dump(include={"exit_code", "timed_out", "output"}) if result else {}

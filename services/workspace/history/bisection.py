@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.history import Step
 from wakeline.contracts.workspace import CommandResult
 from wakeline.services.workspace.history.lineage import Lineage, Version
 
@@ -12,16 +13,19 @@ Run = Callable[[Version], Awaitable[CommandResult]]
 
 
 @dataclass(frozen=True)
-class FirstFailure:
+class Bisection:
     outcome: Literal["found", "base_fails", "nothing_fails"]
     version: Version | None
     result: CommandResult | None
     is_first: bool
     """Every earlier version was tried and passed. Without this, only the version's own parents are known to pass."""
     runs: int
+    step: Step | None = None
+    """What made the version, if it is the first to fail."""
+    is_rolled_back: bool = False
 
 
-async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, every: bool = False) -> FirstFailure:
+async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, every: bool = False) -> Bisection:
     """Runs a binary search on each line of work whose end fails. If no end fails, it tries every version."""
     trials = _Trials(run)
     steps = [each for each in lineage.versions if each.parent and task_id in (None, each.made_by.data["task_id"])]
@@ -32,16 +36,16 @@ async def bisect(lineage: Lineage, run: Run, *, task_id: str | None = None, ever
         result = trials.results[base.tree]
         if result.cannot_run:
             raise Refused("setup", f"`{result.command}` cannot run in the sandbox on the base: {result.cannot_run}")
-        return FirstFailure("base_fails", base, result, True, len(trials.results))
+        return Bisection("base_fails", base, result, True, len(trials.results))
     ends = [] if every else _ends(versions)
     breaks = [await trials.search(end, base) for end in ends if await trials.fails(end)]
     breaks.sort(key=lambda version: (version in lineage.rolled_back, version.seq))
     culprit = breaks[0] if breaks else await trials.scan(versions)
     if culprit is None:
-        return FirstFailure("nothing_fails", None, None, True, len(trials.results))
+        return Bisection("nothing_fails", None, None, True, len(trials.results))
     rivals = versions if culprit in versions else steps
     is_first = all(trials.has_passed(version) for version in rivals if version.seq < culprit.seq)
-    return FirstFailure("found", culprit, trials.results[culprit.tree], is_first, len(trials.results))
+    return Bisection("found", culprit, trials.results[culprit.tree], is_first, len(trials.results))
 
 
 def _ends(versions: Sequence[Version]) -> list[Version]:

@@ -118,9 +118,8 @@ class _Repository:
                 commit = last_change(self.git, line).commit
                 return Blame(commit=commit, delivered_by=session_id, step=found.step, **verdicts)
             case "base" if found.base_line:
-                base, path, number = found.base_line
-                if self.commit(base):
-                    return await self.trace(Line(base, line.path if path == printable(line.path) else path, number))
+                if self.commit(base := found.base_line[0]):
+                    return await self.trace(Line(*found.base_line))
                 reason = f"This line is from {base[:12]}, a base of session {session_id} that the repository has lost."
             case "not_stored":
                 reason = f"This line is from {described}, but its task in session {session_id} is not in this store."

@@ -13,11 +13,11 @@ from wakeline.contracts import record
 from wakeline.contracts.agent import FileEdited
 from wakeline.contracts.base import Refused
 from wakeline.contracts.history import MAX_ADDED_LINES, BlameQuery, LineOrigin
+from wakeline.contracts.session import SessionStarted
 from wakeline.contracts.store import ReadEvents
 from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.client import Log
-from wakeline.services.kit.git import printable
-from wakeline.services.workspace.git.clone import File
+from wakeline.services.workspace.git.clone import Clone, File
 from wakeline.services.workspace.history.blame import Line, added_lines, last_change
 from wakeline.services.workspace.history.lineage import Lineage, Version, step_of, verdicts_on
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
@@ -33,30 +33,30 @@ async def find_line_origin(log: Log, cache: Path, query: BlameQuery) -> LineOrig
     if session_id is None:
         return LineOrigin(origin="no_session")
     history = await log.history(session_id) if session_id.isascii() and session_id.isalnum() else []
-    lineage = Lineage(history, "blamed") if history else None
+    lineage = Lineage(history) if history and isinstance(history[0].event, SessionStarted) else None
     heads = [head for task_id, head in lineage.merged_heads if query.task_id in ("", task_id)] if lineage else []
     if not lineage or not heads:
         return LineOrigin(origin="not_stored", session_id=session_id)
     trees = await asyncio.to_thread(trees_of, history)
     versions = [version for version in lineage.versions if version.seq <= heads[-1].seq]
     await trees.restore(*(version.tree for version in versions))
-    version, line = await asyncio.to_thread(_follow, trees, versions, query)
+    version, line = await asyncio.to_thread(_follow, trees.clone, versions, query)
     if version is None:
         return LineOrigin(origin="after_delivery", session_id=session_id)
     if version.parent is None:
         base = record.repository(record.through(history, version.seq)).base_commit or ""
-        return LineOrigin(origin="base", session_id=session_id, base_line=(base, printable(line.path), line.number))
+        return LineOrigin(origin="base", session_id=session_id, base_line=(base, line.path, line.number))
     step = step_of(history, version.made_by)
     reviews, approvals = verdicts_on(history, step)
     return LineOrigin(origin="step", session_id=session_id, step=step, reviews=reviews, approvals=approvals)
 
 
-def _follow(trees: RecordedTrees, versions: Sequence[Version], query: BlameQuery) -> tuple[Version | None, Line]:
+def _follow(clone: Clone, versions: Sequence[Version], query: BlameQuery) -> tuple[Version | None, Line]:
     """Make each version a commit in the private clone, so that git follows the line through edits, moves and merges.
 
     The asker's file goes on top, since its commit may have been rebased or amended. None means the line came that way.
     """
-    clone, last = trees.clone, versions[-1]
+    last, path = versions[-1], query.path
     git = clone.git.signed_by("Wakeline", "wakeline@localhost", "@0 +0000")
 
     def commit(tree: str, parents: list[str], message: str) -> str:
@@ -70,7 +70,6 @@ def _follow(trees: RecordedTrees, versions: Sequence[Version], query: BlameQuery
             # git asks the first parent first, and a line that both bases have belongs to the new one.
             parents.reverse()
         made[version] = commit(version.tree, parents, version.made_by.id)
-    path = trees.exact_path(last.tree, query.path)
     known = {crc32(text): text for text in io.BytesIO(clone.read_path(last.tree, path))}
     content = b"".join(known.get(checksum, b"a line with checksum %d\n" % checksum) for checksum in query.lines)
     tip = commit(clone.write_tree(last.tree, [File(path, "100644", content)]), [made[last]], "delivered")
@@ -90,15 +89,14 @@ async def _squashed_session(
         history = await log.history(delivery.session_id)
         if not any(each.type == FileEdited.WIRE and each.data["path"] == query.path for each in history):
             continue
-        if not (heads := Lineage(history, "blamed").merged_heads):
+        if not (heads := Lineage(history).merged_heads):
             continue
         trees, ends = trees_of(history), (record.repository(history).base_tree, heads[-1][1].tree)
         try:
             await trees.restore(*ends)
         except Refused:
             continue  # Its files are lost or purged, and it may be another repository's.
-        path = await asyncio.to_thread(trees.exact_path, ends[1], query.path)
-        before, after = [await asyncio.to_thread(trees.clone.read_path, tree, path) for tree in ends]
+        before, after = [await asyncio.to_thread(trees.clone.read_path, tree, query.path) for tree in ends]
         written = {checksum for checksum in added_lines(before, after) if checksum <= highest}
         if 2 * len(written.intersection(query.added)) > len(written):
             return delivery.session_id

@@ -57,10 +57,8 @@ class Version:
 
 
 class Lineage:
-    """The graph of a session's versions. `verb` is for the refusal of a run that has no files."""
-
-    def __init__(self, history: record.History, verb: str) -> None:
-        self.base = Version(record.opening(history, verb).repository.base_tree, history[0])
+    def __init__(self, history: record.History) -> None:
+        self.base = Version(record.repository(history[:1]).base_tree, history[0])
         """After a sync, the new base."""
         self.head = self.base
         self.versions = [self.base]

@@ -2,6 +2,7 @@
 
 import asyncio
 from pathlib import Path
+from typing import Self
 
 from wakeline.contracts import record
 from wakeline.contracts.agent import AgentEvent, AgentStarted
@@ -10,20 +11,13 @@ from wakeline.contracts.model.task import Task
 from wakeline.contracts.workspace import CheckEvent
 from wakeline.event_store.bases import imported_among
 from wakeline.event_store.client import Log
-from wakeline.services.kit.git import printable
 from wakeline.services.workspace.decisions import DECIDER
 from wakeline.services.workspace.git import patches
 from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.git.locating import named_root, usable_root
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.preparing import Gap, prepare_clone
 from wakeline.services.workspace.snapshots.storage import restore_tree
-
-
-async def read_history(log: Log, session_id: str, verb: str) -> record.History:
-    """Refuses a run that has no files. `verb` says what then cannot be done to it, as in "bisected"."""
-    history = record.existing(await log.history(session_id), session_id)
-    record.opening(history, verb)
-    return history
 
 
 class RecordedTrees:
@@ -38,6 +32,25 @@ class RecordedTrees:
         self.clone = Clone(cache.resolve(), repository.at(root), self._state.earlier)
         self.gaps: list[Gap] | None = None
         """The base's files that cannot be restored. None until the first `restore`."""
+
+    @classmethod
+    async def read(
+        cls,
+        log: Log,
+        cache: Path,
+        session_id: str,
+        verb: str,
+        repo: str | Path | None,
+        *,
+        at: int | None = None,
+        needs_checkout: bool = False,
+    ) -> Self:
+        """The session as of the event `at`, or of its last. `repo` is a checkout that a person named."""
+        history = record.existing(await log.history(session_id), session_id)
+        record.opening(history, verb)
+        earlier = record.through(history, record.event_at(history, at).seq) if at else history
+        root = await (usable_root(log, cache, history, repo) if needs_checkout else named_root(history, repo))
+        return await asyncio.to_thread(cls, log, cache, earlier, root)
 
     async def restore(self, *trees: str) -> None:
         if self.gaps is None:
@@ -63,11 +76,6 @@ class RecordedTrees:
                 entries |= {gap.path: Entry(entry.mode, gap.stand_in)} if gap.stand_in else {}
                 missing.append(gap)
         return entries, missing
-
-    def exact_path(self, tree: str, path: str) -> str:
-        """Messages carry a name that is not UTF-8 with replacement characters. This gives its own bytes. Blocks."""
-        names = self.clone.entries_with_submodules(tree) if "\ufffd" in path else ()
-        return next((name for name in names if printable(name) == path), path)
 
     def last_event_tree(self) -> tuple[str, str]:
         """The tree of the last event's workspace, and what that workspace is, in words."""

@@ -12,13 +12,12 @@ import tty
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from wakeline.contracts import record
 from wakeline.contracts.base import Refused
-from wakeline.contracts.history import Bisection
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.kit import background
@@ -27,10 +26,9 @@ from wakeline.services.workspace.checks.checker import Checker
 from wakeline.services.workspace.environments import preparation
 from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import Environments, visiting
-from wakeline.services.workspace.git.locating import usable_root
 from wakeline.services.workspace.history import bisection
 from wakeline.services.workspace.history.lineage import Lineage, Version, step_of
-from wakeline.services.workspace.history.recorded_trees import RecordedTrees, read_history
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.inside import console
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
@@ -64,11 +62,7 @@ class RecordedSandboxes:
 
     async def files_at(self, session_id: str, seq: int) -> tuple[RecordedTrees, str, str]:
         """The session as of an event, that event's tree, and whose files those are, in words."""
-        history = await read_history(self.log, session_id, "checked out")
-        earlier = record.through(history, record.event_at(history, seq).seq)
-        trees = RecordedTrees(
-            self.log, self.cache, earlier, await usable_root(self.log, self.cache, history, self.repo)
-        )
+        trees = await self._read(session_id, "checked out", seq)
         return trees, *trees.last_event_tree()
 
     @asynccontextmanager
@@ -94,14 +88,11 @@ class RecordedSandboxes:
         *,
         task_id: str | None,
         every: bool,
-    ) -> Bisection:
+    ) -> bisection.Bisection:
         """Each trial runs on a clean copy, as the session's checks did. `on_run` gets its `seq` and its result."""
-        history = await read_history(self.log, session_id, "bisected")
-        record.require("task", task_id, [task for _, task in record.with_tasks(history)])
-        trees = RecordedTrees(
-            self.log, self.cache, history, await usable_root(self.log, self.cache, history, self.repo)
-        )
-        lineage = Lineage(history, "bisected")
+        trees = await self._read(session_id, "bisected")
+        history, lineage = trees.history, Lineage(trees.history)
+        record.require("task", task_id, list(trees.session.tasks))
         await trees.restore()
         async with self._workspace(trees) as (environments, workspace):
 
@@ -110,15 +101,13 @@ class RecordedSandboxes:
                 return result
 
             found = await bisection.bisect(lineage, run, task_id=task_id, every=every)
-        culprit = found.version if found.outcome == "found" else None
-        return Bisection(
-            outcome=found.outcome,
-            step=culprit and step_of(history, culprit.made_by),
-            result=found.result,
-            is_first=found.is_first,
-            is_rolled_back=culprit in lineage.rolled_back,
-            runs=found.runs,
-        )
+        if found.version is None or found.outcome != "found":
+            return found
+        step = step_of(history, found.version.made_by)
+        return replace(found, step=step, is_rolled_back=found.version in lineage.rolled_back)
+
+    async def _read(self, session_id: str, verb: str, at: int | None = None) -> RecordedTrees:
+        return await RecordedTrees.read(self.log, self.cache, session_id, verb, self.repo, at=at, needs_checkout=True)
 
     async def _try(
         self, trees: RecordedTrees, environments: Environments, workspace: Workspace, tree: str, command: str

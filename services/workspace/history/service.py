@@ -6,11 +6,11 @@ import os
 import tarfile
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from wakeline.contracts import history as api
-from wakeline.contracts import record
 from wakeline.contracts.base import Message, Refused
 from wakeline.contracts.conductor import DeliveryRequested, PlannedCommit
 from wakeline.contracts.workspace import BranchDelivered
@@ -20,31 +20,23 @@ from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.workspace.git import patches, reading
 from wakeline.services.workspace.git.clone import LINK, SUBMODULE, Clone, Entry
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
-from wakeline.services.workspace.git.locating import named_root, usable_root
 from wakeline.services.workspace.history.line_origin import find_line_origin
-from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of, read_history
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of
 
 UNFINISHED = "This task is unfinished: it was not merged, and may not have passed its checks or reviews."
 
 
 async def answer(log: Log, cache: Path, request: api.HistoryRequest) -> Message | IO[bytes]:
+    if isinstance(request, api.FindLineOrigin):
+        return await find_line_origin(log, cache, request)
+    read = partial(RecordedTrees.read, log, cache, request.session_id, repo=request.repo)
     match request:
-        case api.FindLineOrigin():
-            return await find_line_origin(log, cache, request)
         case api.ReadSessionDiff():
-            history = await read_history(log, request.session_id, "compared with its base")
-            root = await named_root(history, request.repo)
-            return await _diff(await asyncio.to_thread(RecordedTrees, log, cache, history, root), request)
+            return await _diff(await read("compared with its base"), request)
         case api.ReadFilesAtEvent():
-            history = await read_history(log, request.session_id, "checked out")
-            root = await named_root(history, request.repo)
-            history = record.through(history, record.event_at(history, request.at or history[-1].seq).seq)
-            return await _files(await asyncio.to_thread(RecordedTrees, log, cache, history, root), request)
+            return await _files(await read("checked out", at=request.at), request)
         case api.MakeBranches():
-            history = await read_history(log, request.session_id, "put on a branch")
-            # The owner of an uploaded repository makes the branch, so `repo` is then a folder of their machine.
-            root = await usable_root(log, cache, history, None if record.repository(history).pack else request.repo)
-            return await _branches(await asyncio.to_thread(RecordedTrees, log, cache, history, root), request.task_id)
+            return await _branches(await read("put on a branch", needs_checkout=True), request.task_id)
 
 
 async def _diff(trees: RecordedTrees, query: api.DiffQuery) -> api.SessionDiff:
@@ -87,7 +79,7 @@ async def _files(trees: RecordedTrees, request: api.ReadFilesAtEvent) -> api.Fil
     clone, last = trees.clone, trees.history[-1]
     entries, gaps = await asyncio.to_thread(trees.files_of, tree)
     if request.path is not None:
-        entry = entries.get(await asyncio.to_thread(trees.exact_path, tree, request.path))
+        entry = next((entry for path, entry in entries.items() if printable(path) == request.path), None)
         if entry is None or entry.mode == SUBMODULE:
             raise Refused("not_found", f"{description} has no file {request.path[:300]!r} at event {last.seq}")
         return io.BytesIO(await asyncio.to_thread(clone.read, entry.id))

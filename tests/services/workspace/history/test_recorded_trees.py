@@ -1,21 +1,24 @@
 import pytest
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.history import FindLineOrigin, ReadFilesAtEvent
 from wakeline.contracts.session import RunImported
 from wakeline.services.kit.replay import difference
-from wakeline.services.workspace.history.lineage import Lineage
-from wakeline.services.workspace.history.recorded_trees import read_history
+from wakeline.services.workspace.history.recorded_trees import RecordedTrees
+from wakeline.services.workspace.history.service import answer
 
 IMPORTED = RunImported(goal="Fix it", agent="another tool", source_id="1", original="0" * 64)
 
 
-async def test_another_tool_s_run_has_no_files_to_go_back_to(log):
+async def test_another_tool_s_run_has_no_files_to_go_back_to(log, tmp_path):
     await log.append("other", "import", [IMPORTED])
 
     with pytest.raises(Refused, match=r"imported from another tool.*cannot be checked out"):
-        await read_history(log, "other", "checked out")
+        await answer(log, tmp_path, ReadFilesAtEvent(session_id="other"))
     with pytest.raises(Refused, match="cannot be bisected"):
-        Lineage(await log.history("other"), "bisected")
+        await RecordedTrees.read(log, tmp_path, "other", "bisected", None)
+    query = FindLineOrigin(session_id="other", path="a", lines=(1,), number=1)
+    assert (await answer(log, tmp_path, query)).origin == "not_stored"
 
 
 def test_a_secret_that_the_log_masked_is_no_divergence_but_the_words_around_it_count():
