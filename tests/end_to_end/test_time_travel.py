@@ -17,7 +17,7 @@ from tests.support.requests import assert_was_sent
 from tests.support.waiting import until
 from tests.support.world import CALC, World
 from wakeline.contracts.envelope import Envelope
-from wakeline.contracts.history import ReplayResult
+from wakeline.contracts.history import SERVICES, ReplayResult
 from wakeline.contracts.session import PauseLifted
 from wakeline.gateway.client import Client
 from wakeline.services.coder import decisions as coder
@@ -105,12 +105,20 @@ def test_replay_shows_steps_and_diffs_without_loading_the_model_library(past):
     command = [sys.executable, "-I", "-X", "importtime", "-m", "wakeline.cli", "replay", past.session]
 
     shown = subprocess.run(command, capture_output=True, text=True, check=True)
-    checked = subprocess.run([*command, "--check"], capture_output=True, text=True, check=True)
+    checked = past.cli("replay", past.session, "--check")
+    answering = [
+        "kit.replay",
+        "reviewer.judging",
+        "workspace.history.service",
+        *(f"{each}.decisions" for each in SERVICES),
+    ]
+    script = "import " + ", ".join(f"wakeline.services.{module}" for module in answering)
+    host = subprocess.run([*command[:4], "-c", script], capture_output=True, text=True, check=True)
 
     assert f"{after_step(past, 'T1', 2)} " in shown.stdout
     assert "| +# one" in shown.stdout and "| Symmetry." in shown.stdout and "ended as verified" in shown.stdout
     assert "No divergence" in checked.stdout
-    assert "litellm" not in shown.stderr + checked.stderr
+    assert "litellm" not in shown.stderr + host.stderr
 
 
 def test_replay_filters_by_task_agent_and_seq(past):
