@@ -42,8 +42,8 @@ if TYPE_CHECKING:
     from wakeline.services.kit.models.litellm_import import import_litellm
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
+    from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
     from wakeline.services.workspace.git.publishing import check_publishable, origin_of, push
-    from wakeline.services.workspace.git.receiving import added_commits, fetch_branch, receive_branches, sign_delivery
     from wakeline.services.workspace.git.uncommitted import pack_for_upload
     from wakeline.services.workspace.history.bisection import Bisection
     from wakeline.services.workspace.history.blame import blame
@@ -76,7 +76,12 @@ LAZY_NAMES = {
     "wakeline.services.workspace.diagnosis": ["diagnose_programs"],
     "wakeline.services.workspace.folders": ["free_leftovers", "remove_folder"],
     "wakeline.services.workspace.git.publishing": ["check_publishable", "origin_of", "push"],
-    "wakeline.services.workspace.git.receiving": ["added_commits", "fetch_branch", "receive_branches", "sign_delivery"],
+    "wakeline.services.workspace.git.branches": [
+        "added_commits",
+        "fetch_branch",
+        "receive_branches",
+        "sign_delivery",
+    ],
     "wakeline.services.workspace.git.uncommitted": ["pack_for_upload"],
     "wakeline.services.workspace.history.blame": ["blame"],
 }

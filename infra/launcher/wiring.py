@@ -37,7 +37,7 @@ from wakeline.services.memory.search import embedding_models
 from wakeline.services.memory.search.embedder import diagnose_embedder
 from wakeline.services.planner import brief
 from wakeline.services.workspace import diagnosis
-from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.config_secrets import (
@@ -176,7 +176,7 @@ async def _brief_of(clone: Clone, secrets: Secrets, given: Commands) -> BriefPre
     tree, folder = clone.repository.base_tree, clone.repository.folder
 
     async def read(paths: Sequence[str]) -> FileTexts:
-        return await asyncio.to_thread(reading.texts, clone, tree, paths, secrets, as_documents=True)
+        return await asyncio.to_thread(queries.texts, clone, tree, paths, secrets, as_documents=True)
 
     paths = list(map(printable, await asyncio.to_thread(clone.entries, tree)))
     return brief.prepare(given, folder, paths, await brief.documents(paths, folder, read))

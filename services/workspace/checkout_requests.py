@@ -13,7 +13,7 @@ from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import delivery_problem, git_problem, inspect_repository
-from wakeline.services.workspace.git.locating import locate
+from wakeline.services.workspace.git.relocation import locate
 from wakeline.services.workspace.git.signing import as_it_is_now
 from wakeline.services.workspace.git.uncommitted import pack_up
 from wakeline.services.workspace.sandboxes.choosing import sandbox_problem

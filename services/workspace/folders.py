@@ -1,13 +1,15 @@
 """Sessions' folders in the cache. They are disposable, because the log has every file at every step."""
 
+import asyncio
 import fcntl
 import os
 import shutil
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from wakeline.contracts.base import Refused
 from wakeline.services.workspace.inside.scratch import MIN_FREE_BYTES, RESERVE_BYTES
@@ -88,3 +90,15 @@ def _free(session: Path, *, is_all: bool) -> None:
             remove_folder(place)
     # Its time says how long the session has been idle.
     os.utime(session, ns=(age.st_atime_ns, age.st_mtime_ns))
+
+
+Result = TypeVar("Result")
+
+
+async def to_the_end(work: Callable[[], Result]) -> Result:
+    """A thread cannot be cancelled, so wait for it: the next holder of the lock must have the folder to itself."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(running)
+    finally:
+        await asyncio.wait([running])

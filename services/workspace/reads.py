@@ -19,7 +19,7 @@ from wakeline.contracts.trees import (
 from wakeline.contracts.workspace import Diff, Mix
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import printable
-from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.sides.trees import make_split
 
@@ -43,20 +43,20 @@ class Reads:
     async def read_files(self, request: ReadFiles) -> FileTexts:
         await self._resources.restore(request.tree)
         return await asyncio.to_thread(
-            reading.texts, self._clone, request.tree, request.paths, self._secrets, request.as_documents
+            queries.texts, self._clone, request.tree, request.paths, self._secrets, request.as_documents
         )
 
     async def list_blobs(self, request: ListBlobs) -> BlobIds:
         await self._resources.restore(request.tree)
-        return await asyncio.to_thread(reading.blob_ids, self._clone, request.tree, request.offset)
+        return await asyncio.to_thread(queries.blob_ids, self._clone, request.tree, request.offset)
 
     async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
         await self._resources.restore()
-        return await asyncio.to_thread(reading.blob_texts, self._clone, request.blobs, self._secrets)
+        return await asyncio.to_thread(queries.blob_texts, self._clone, request.blobs, self._secrets)
 
     async def read_diff(self, request: ReadDiff | Mix) -> Diff:
         await self._resources.restore(request.before, request.after)
-        files = await asyncio.to_thread(reading.diff, self._clone, request.before, request.after, self._secrets)
+        files = await asyncio.to_thread(queries.diff, self._clone, request.before, request.after, self._secrets)
         return Diff(
             files=tuple(file for file, _ in files[:MAX_DIFF_FILES]),
             file_count=len(files),

@@ -25,7 +25,7 @@ from wakeline.contracts.workspace import (
 )
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
-from wakeline.services.workspace import folders, moves
+from wakeline.services.workspace import folders
 from wakeline.services.workspace.checks.check_cache import CheckCache
 from wakeline.services.workspace.checks.checking import Checking
 from wakeline.services.workspace.decisions import DECIDER, State
@@ -37,7 +37,7 @@ from wakeline.services.workspace.environments.provision import Ask
 from wakeline.services.workspace.folders import free_leftovers
 from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
-from wakeline.services.workspace.git.merging import merge
+from wakeline.services.workspace.git.merges import merge
 from wakeline.services.workspace.network.previews import Previews
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
@@ -198,10 +198,10 @@ class _Performer:
                 return [call.use.result(calls.INTERRUPTED, is_error=True, interrupted=True, tree=recorded.tree)]
             self._begun.add(call.seq)
             limits, env = self._resources.settings.limits, preparation.variables(state.session.commands)
-            use = moves.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
+            use = calls.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
             events = await calls.run_call(use, state, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
-            events = calls.with_notes(events, moves.notes(use, state.former_roots, self._clone.repository.root))
+            events = calls.with_notes(events, calls.notes(use, state.former_roots, self._clone.repository.root))
             events = calls.mentioning_setup(events, state.session.commands.setup, self._clone.repository.folder)
             if call.use.tool in ("Write", "Edit") and await self._changes_dependencies(events, recorded.tree):
                 events = calls.with_notes(events, [installing.NOTE])

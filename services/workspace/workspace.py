@@ -11,8 +11,8 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import BrokenFile, FileDiff, LeftOut, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.folders import remove_folder, require_room
-from wakeline.services.workspace.git import reading
+from wakeline.services.workspace.folders import remove_folder, require_room, to_the_end
+from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.clone import DELETED, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
@@ -29,7 +29,6 @@ from wakeline.services.workspace.snapshots.placeholders import Placeholders
 from wakeline.services.workspace.snapshots.proofreading import Findings, Proofreader
 from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
 from wakeline.services.workspace.snapshots.unmasking import mended
-from wakeline.services.workspace.threads import to_the_end
 
 BARE = SandboxOptions()
 
@@ -134,7 +133,7 @@ class Workspace:
 
     def placeholders(self, shown: Collection[str], secrets: Secrets) -> Placeholders:
         assert self._tree is not None
-        return Placeholders(shown, secrets.mask, partial(reading.holds_text, self._clone, self._tree))
+        return Placeholders(shown, secrets.mask, partial(queries.holds_text, self._clone, self._tree))
 
     async def snapshot(self, secrets: Secrets, placeholders: Placeholders, *, is_last: bool = False) -> Taken:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""
@@ -158,7 +157,7 @@ class Workspace:
         diffs: list[tuple[FileDiff, str]] = []
         if snapshot := draft.snapshot:
             diffs, _ = await asyncio.gather(
-                asyncio.to_thread(reading.diff, self._clone, snapshot.parent, snapshot.tree, secrets),
+                asyncio.to_thread(queries.diff, self._clone, snapshot.parent, snapshot.tree, secrets),
                 store_blobs(self.log, draft.blobs),
             )
             on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))

@@ -25,7 +25,7 @@ from wakeline.services.workspace.containers.engine import (
 )
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.folders import remove_folder, require_room
+from wakeline.services.workspace.folders import remove_folder, require_room, to_the_end
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
 from wakeline.services.workspace.git.extras import GitExtras, recent_history
 from wakeline.services.workspace.network import proxy
@@ -33,7 +33,6 @@ from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.activation import Activation
 from wakeline.services.workspace.sandboxes.protocols import Contents, Launch, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
-from wakeline.services.workspace.threads import to_the_end
 
 ARCHIVE = "layer.tar"
 CHUNK_BYTES = 4 * 2**20

@@ -11,10 +11,10 @@ from threading import Event, Thread
 from typing import Protocol, runtime_checkable
 
 from wakeline.services.workspace import inside
+from wakeline.services.workspace.folders import to_the_end
 from wakeline.services.workspace.inside import boot
 from wakeline.services.workspace.inside.frames import frame
 from wakeline.services.workspace.sandboxes.sandbox import SandboxLost
-from wakeline.services.workspace.threads import to_the_end
 
 NOBODY = 65534
 """The user and the group, which nearly every image has in /etc/passwd."""

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.repository import Repository
 from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.workspace.git import fetching, repair
+from wakeline.services.workspace.git import repair, transfer
 from wakeline.services.workspace.git.objects import Objects, id_of
 from wakeline.services.workspace.git.packs import object_format
 
@@ -66,7 +66,7 @@ class Clone:
         with self._locked():
             repair.lay_out(self.path, self.object_format, RAW_BYTES)
             if repair.discard_damaged(self.path, self.object_format, thoroughly=thoroughly):
-                fetching.forget_fetched(self.git)
+                transfer.forget_fetched(self.git)
             self._objects.write("tree", b"")
             lacking: dict[str, str] = {}
             for base in self.bases:
@@ -84,10 +84,10 @@ class Clone:
 
     def _bring(self, source: Git, commit: str, folder: str) -> dict[str, str]:
         try:
-            is_whole = fetching.bring(source, self.git, commit)
+            is_whole = transfer.bring(source, self.git, commit)
         except GitFailed as error:
             self.trouble, is_whole = str(error), False
-        is_whole = is_whole or fetching.complete(source, self.git, commit)
+        is_whole = is_whole or transfer.complete(source, self.git, commit)
         return ({} if is_whole else {commit: folder}) | self._bring_submodules(source, commit, folder)
 
     def _bring_submodules(self, source: Git, root: str, folder: str) -> dict[str, str]:

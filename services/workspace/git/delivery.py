@@ -15,10 +15,10 @@ from wakeline.contracts.workspace import BranchDelivered
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git import signing
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.fetching import copy_objects
 from wakeline.services.workspace.git.packs import object_format, pack_commits
 from wakeline.services.workspace.git.repair import set_shallow_commits
 from wakeline.services.workspace.git.signing import Commit, NotSigned, Signer
+from wakeline.services.workspace.git.transfer import copy_objects
 
 _UNPACK = ("-c", "core.fsync=loose-object", "unpack-objects", "-q")
 _UPDATE = ("-c", "core.filesRefLockTimeout=5000", "-c", "core.fsync=reference", "update-ref", "--no-deref")

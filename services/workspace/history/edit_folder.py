@@ -14,7 +14,7 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import GitFailed, printable
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.git import patches
+from wakeline.services.workspace.git import merges
 from wakeline.services.workspace.git.clone import DELETED, LINK, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.git.line_endings import LineEndings
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
@@ -131,7 +131,7 @@ def _content(folder: Path, change: Change) -> bytes:
 
 def _rebase(clone: Clone, files: list[File], original: str, current: str) -> list[File]:
     """The same edit, on files that have changed since the folder was made."""
-    tree, conflicts = patches.combine(clone, original, current, clone.write_tree(original, files))
+    tree, conflicts = merges.combine(clone, original, current, clone.write_tree(original, files))
     if conflicts:
         raise Refused("invalid", f"the task has since changed the same lines of {', '.join(conflicts[:10])}")
     changed = clone.changes(current, tree)

@@ -26,8 +26,8 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.retry import poll
 from wakeline.services.kit.agents.state import Agent, AgentsState, evolve_agents
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.git import reading
-from wakeline.services.workspace.git.locating import usable_root
+from wakeline.services.workspace.git import queries
+from wakeline.services.workspace.git.relocation import usable_root
 from wakeline.services.workspace.history.edit_folder import store_edit, write_folder
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees, change_of
 
@@ -130,7 +130,7 @@ class ManualEditor:
             return True
         snapshot, ignored = await store_edit(self.log, trees, edit.folder, edit.tree, change_of(session, task)[1])
         if snapshot:
-            files = await asyncio.to_thread(reading.diff, trees.clone, snapshot.parent, snapshot.tree, self.log.secrets)
+            files = await asyncio.to_thread(queries.diff, trees.clone, snapshot.parent, snapshot.tree, self.log.secrets)
             events = [*dropped_calls(history, task.id), files_edited(task, snapshot, files, self.by)]
             try:
                 await self.log.append(self.session_id, SOURCE, events, expected=_versions(history, task, events))

@@ -12,11 +12,11 @@ from wakeline.contracts.workspace import CheckEvent
 from wakeline.event_store.bases import imported_among
 from wakeline.event_store.client import Log
 from wakeline.services.workspace.decisions import DECIDER
-from wakeline.services.workspace.git import patches
+from wakeline.services.workspace.git import merges
 from wakeline.services.workspace.git.clone import Clone, Entry
-from wakeline.services.workspace.git.locating import named_root, usable_root
+from wakeline.services.workspace.git.relocation import named_root, usable_root
 from wakeline.services.workspace.snapshots.bases import store_bases
-from wakeline.services.workspace.snapshots.preparing import Gap, prepare_clone
+from wakeline.services.workspace.snapshots.clone_setup import Gap, prepare_clone
 from wakeline.services.workspace.snapshots.storage import restore_tree
 
 
@@ -65,7 +65,7 @@ class RecordedTrees:
     async def combine(self, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The three-way merge, and the paths that conflict."""
         await self.restore(base, ours, theirs)
-        return await asyncio.to_thread(patches.combine, self.clone, base, ours, theirs)
+        return await asyncio.to_thread(merges.combine, self.clone, base, ours, theirs)
 
     def files_of(self, tree: str) -> tuple[dict[str, Entry], list[Gap]]:
         """A restored tree's files with its submodules', and those that are left out or purged. Blocks."""

@@ -16,7 +16,7 @@ from wakeline.services.kit.git import printable
 from wakeline.services.workspace import inside
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.folders import PASSING, remove_folder
+from wakeline.services.workspace.folders import PASSING, remove_folder, to_the_end
 from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.inside.setup_changes import survey
 from wakeline.services.workspace.local import dependencies, hiding, lending, pre_commit
@@ -31,7 +31,6 @@ from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.protocols import Contents, Launch, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import ProcessTransport, Sandbox
-from wakeline.services.workspace.threads import to_the_end
 
 _OURS = Path("/run/wakeline")
 _SITE = _OURS / "site"

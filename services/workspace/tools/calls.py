@@ -1,10 +1,11 @@
 """A tool call from start to result: use the tool, take a snapshot, and say what changed."""
 
 import os
+import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
@@ -171,3 +172,19 @@ def _edits(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdit
         room -= len(edit.model_dump_json().encode())
         edits.append(edit if room > 0 else edit.model_copy(update={"diff": "", "clipped": True}))
     return edits
+
+
+def at_todays_root(use: ToolUse, former_roots: Collection[str], root: str) -> ToolUse:
+    for name in ("file_path", "path") if former_roots else ():
+        path = PurePosixPath(str(use.input.get(name)))
+        nearest = max(filter(path.is_relative_to, (root, *former_roots)), key=len, default=root)
+        if nearest != root:
+            return use.model_copy(update={"input": {**use.input, name: str(root / path.relative_to(nearest))}})
+    return use
+
+
+def notes(use: ToolUse, former_roots: Collection[str], root: str) -> list[str]:
+    """A command is never rewritten, since a path in it may be text that it writes."""
+    command = str(use.input.get("command", ""))
+    named = (each for each in sorted(former_roots) if re.search(rf"{re.escape(each)}(?![\w.-])", command))
+    return [f"[The repository has moved from {former} to {root}.]" for former in named]

@@ -4,7 +4,7 @@ from wakeline.contracts.worker import Sent
 from wakeline.services.workspace.git import packs
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.snapshots.preparing import prepare_clone
+from wakeline.services.workspace.snapshots.clone_setup import prepare_clone
 
 
 async def send(log, repo, cache):

@@ -4,7 +4,7 @@ from tests.services.workspace.git.sending import send
 from tests.support.repositories import git, make_repository
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone, File
-from wakeline.services.workspace.snapshots.preparing import prepare_clone
+from wakeline.services.workspace.snapshots.clone_setup import prepare_clone
 from wakeline.services.workspace.snapshots.storage import record_tree, restore_tree
 
 

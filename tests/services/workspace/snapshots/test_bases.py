@@ -24,7 +24,7 @@ from wakeline.services.workspace.git.uncommitted import pack_up
 from wakeline.services.workspace.history import old_bases
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.snapshots import bases
-from wakeline.services.workspace.snapshots.preparing import prepare_clone, refuse_to_run_with
+from wakeline.services.workspace.snapshots.clone_setup import prepare_clone, refuse_to_run_with
 from wakeline.services.workspace.snapshots.storage import record_tree, restore_tree
 
 LARGE = bytes(range(256)) * (CHUNK_BYTES // 100)

@@ -14,7 +14,7 @@ from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git import checkout
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.snapshots.bases import store_bases
-from wakeline.services.workspace.snapshots.preparing import base_is_lost
+from wakeline.services.workspace.snapshots.clone_setup import base_is_lost
 
 
 async def named_root(history: record.History, folder: str | Path | None) -> str:
