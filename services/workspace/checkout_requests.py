@@ -16,8 +16,8 @@ from wakeline.services.workspace.git.checkout import delivery_problem, git_probl
 from wakeline.services.workspace.git.relocation import locate
 from wakeline.services.workspace.git.signing import as_it_is_now
 from wakeline.services.workspace.git.uncommitted import pack_up
-from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 
 
 @asynccontextmanager

@@ -17,8 +17,8 @@ from wakeline.services.workspace.environments.preparation import NotReady
 from wakeline.services.workspace.environments.provision import visiting
 from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ from wakeline.services.workspace.git.merges import merge
 from wakeline.services.workspace.network.previews import Previews
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
-from wakeline.services.workspace.sandboxes.progress import telling_of_slow_commands
+from wakeline.services.workspace.sandboxes.progress import report_slow_commands
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.workspace import Workspace
@@ -118,7 +118,7 @@ class _Performer:
                 await self._resources.store_base()
                 return []
             case Prepare():
-                async with telling_of_slow_commands(partial(self._tell_underway, effect.workspace_id)):
+                async with report_slow_commands(partial(self._tell_underway, effect.workspace_id)):
                     return [await self._prepare(effect)]
             case Release():
                 await self._release(effect.workspace_id)
@@ -126,7 +126,7 @@ class _Performer:
             case Call():
                 return await self._call(effect)
             case Check():
-                async with telling_of_slow_commands(partial(self._tell_underway, effect.request.check_id)):
+                async with report_slow_commands(partial(self._tell_underway, effect.request.check_id)):
                     return [await self._checking.run(effect.request)]
             case Merge(request):
                 await self._resources.restore(request.base, request.head, request.tree)

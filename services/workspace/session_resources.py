@@ -17,8 +17,8 @@ from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.permissions import Permissions
 from wakeline.services.workspace.network.registries import Registries
-from wakeline.services.workspace.sandboxes.choosing import open_provider
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 from wakeline.services.workspace.snapshots.bases import store_bases
 from wakeline.services.workspace.snapshots.clone_setup import prepare_clone, refuse_to_run_with

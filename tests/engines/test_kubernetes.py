@@ -9,8 +9,8 @@ from tests.support.crew import Crew
 from tests.support.waiting import until
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.workspace.containers import kubernetes_engine
-from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 
 RULES = [
     {"apiGroups": [""], "resources": ["pods"], "verbs": ["create", "get", "list", "delete"]},

@@ -12,8 +12,8 @@ from tests.support.waiting import until
 from wakeline.contracts.settings import Limits
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
-from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 
 MANIFESTS = Path(__file__).parents[2] / "infra/kubernetes"
 SANDBOXES = "wakeline-sandboxes"

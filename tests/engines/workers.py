@@ -14,12 +14,12 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.contracts.settings import Commands, Containers, Limits
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.containers import pods
+from wakeline.services.workspace.containers import kubernetes_engine
 from wakeline.services.workspace.environments.provision import visiting
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 async def main(folder, kind, image):
-    pods.SILENCE_SECONDS = 8
+    kubernetes_engine.SILENCE_SECONDS = 8
     clone = Clone(folder / "home/cache", inspect_repository(folder / "repo", None))
     clone.prepare()
     chosen = Confinement(kind, Limits(), Containers(default_image=image))
@@ -27,7 +27,7 @@ async def main(folder, kind, image):
         await environments.prepare(Commands())
         await workspace.reset(clone.repository.base_tree)
         await workspace.sandbox.start("job", "setsid sleep 600 & sleep 600", workspace.environ({}))
-        await workspace.sandbox.wait("job", pods.SILENCE_SECONDS + 2 if kind == "kubernetes" else 0)
+        await workspace.sandbox.wait("job", kubernetes_engine.SILENCE_SECONDS + 2 if kind == "kubernetes" else 0)
         print("working", flush=True)
         await workspace.sandbox.wait("job", 600)
 

@@ -47,8 +47,8 @@ from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
 from wakeline.services.workspace.effects import Call
 from wakeline.services.workspace.git.checkout import git_problem
-from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 from wakeline.services.workspace.service import workspace_service
 
 logger = logging.getLogger(__name__)

@@ -14,12 +14,12 @@ from pathlib import Path
 from wakeline.contracts.settings import Limits
 from wakeline.services.workspace.containers.engine import (
     HOME,
-    KEPT,
+    LAYER_DIR,
     LISTING,
-    OURS,
+    RUNTIME_DIR,
     AttachedTransport,
+    ContainerImage,
     Engine,
-    Image,
     Volume,
     Volumes,
 )
@@ -38,7 +38,7 @@ ARCHIVE = "layer.tar"
 CHUNK_BYTES = 4 * 2**20
 CHECKOUT_SECONDS = 600
 _WRAPPERS = ".wakeline/bin"
-_ARRIVAL = str(OURS / "arrival.tar")
+_UPLOAD = str(RUNTIME_DIR / "arrival.tar")
 _CHECK_OUT = """set -e; cd "$ROOT"; export GIT_INDEX_FILE=.git/all
 git update-index -z --index-info <.git/entries; git checkout-index --all; rm .git/all .git/entries"""
 _REFRESH = 'cd "$ROOT" && git update-index -q --ignore-submodules --refresh'
@@ -53,7 +53,7 @@ _HOMES = {
 
 
 @dataclass(frozen=True)
-class Yard:
+class SessionContainers:
     """What the containers of one session share."""
 
     engine: Engine
@@ -63,47 +63,47 @@ class Yard:
     owner: str
     """Marks the volumes of this home folder."""
 
-    async def start(self, image: Image, volume: Volume | None = None) -> AttachedTransport:
+    async def start(self, image: ContainerImage, volume: Volume | None = None) -> AttachedTransport:
         options = defaults.runner_options(self.clone, image.root, LISTING, self.limits)
         return await AttachedTransport.start(
-            lambda: self.engine.start(image, volume), [image.root, HOME, KEPT], options
+            lambda: self.engine.start(image, volume), [image.root, HOME, LAYER_DIR], options
         )
 
 
 class ContainerBackend:
-    def __init__(self, path: Path, yard: Yard, image: Callable[[], Image]) -> None:
+    def __init__(self, path: Path, shared: SessionContainers, image: Callable[[], ContainerImage]) -> None:
         self.path = path
-        self._yard = yard
-        self._clone = yard.clone
-        self.git = yard.git
+        self._shared = shared
+        self._clone = shared.clone
+        self.git = shared.git
         self._image = image
-        self._has_volumes = isinstance(yard.engine, Volumes)
+        self._has_volumes = isinstance(shared.engine, Volumes)
         self._layer_id = ""
         self._products: tuple[str, ...] = ()
 
-    async def open(self, contents: Contents, sandbox_options: SandboxOptions) -> Launch:
-        layer, image = sandbox_options.layer, self._image()
+    async def open(self, contents: Contents, options: SandboxOptions) -> Launch:
+        layer, image = options.layer, self._image()
         self._layer_id = layer.id if layer else uuid.uuid4().hex
         self._products = layer.products if layer else ()
-        parcel = await to_the_end(lambda: self._wrap(contents, layer))
-        mounts = self._has_volumes and (layer or sandbox_options.for_setup)
-        volume = Volume(self._layer_id, self._yard.owner, is_writable=layer is None) if mounts else None
-        sandbox = await Sandbox.open(await self._yard.start(image, volume))
+        bundle = await to_the_end(lambda: self._wrap(contents, layer))
+        mounts = self._has_volumes and (layer or options.for_setup)
+        volume = Volume(self._layer_id, self._shared.owner, is_writable=layer is None) if mounts else None
+        sandbox = await Sandbox.open(await self._shared.start(image, volume))
         try:
             inside = json.loads(await sandbox.ask("describe"))
             common, activations = (
-                self._environ(inside["environ"], sandbox_options),
-                self._activations(contents, sandbox_options),
+                self._environ(inside["environ"], options),
+                self._activations(contents, options),
             )
             here = self._clone.repository.folder
             script = activation.script(activations, common, image.root, here)
-            await sandbox.ask("append", os.fsencode(script), path=str(OURS / activation.SCRIPT))
-            environ = activations[here].applied_to(common) | activation.reading(OURS / activation.SCRIPT)
-            await self._check_out(sandbox, parcel, contents, environ)
+            await sandbox.ask("append", os.fsencode(script), path=str(RUNTIME_DIR / activation.SCRIPT))
+            environ = activations[here].applied_to(common) | activation.reading(RUNTIME_DIR / activation.SCRIPT)
+            await self._check_out(sandbox, bundle, contents, environ)
             if layer:
                 await self._attach(sandbox, layer, contents.entries)
             places = map(str, ("/tmp", "/var/tmp", HOME, image.root))
-            await sandbox.ask("cap_files", places={each: each for each in places}, disk_mb=self._yard.limits.disk_mb)
+            await sandbox.ask("cap_files", places={each: each for each in places}, disk_mb=self._shared.limits.disk_mb)
         except BaseException:
             await sandbox.close()
             raise
@@ -124,7 +124,7 @@ class ContainerBackend:
         found = await sandbox.ask("survey", home=str(HOME), blobs=layers.blob_ids(entries))
         installed, products, copied = json.loads(found)
         names = ["home", *(f"files/{path}" for path in (*installed, *products))]
-        await sandbox.ask("pack", archive=str(KEPT / ARCHIVE), places=self._places, names=names)
+        await sandbox.ask("pack", archive=str(LAYER_DIR / ARCHIVE), places=self._places, names=names)
         if not self._has_volumes:
             await self._fetch_archive(sandbox)
         # The manifest comes first, because a volume that no container holds and no manifest names is pruned.
@@ -139,9 +139,9 @@ class ContainerBackend:
     def _wrap(self, contents: Contents, layer: Layer | None) -> Path:
         """The tree travels as git objects, since the host's file system may not tell `a` from `A`."""
         remove_folder(self.path)
-        borrowed = [*layer.dependencies, *layer.products] if layer else []
+        not_tracked = [*layer.dependencies, *layer.products] if layer else []
         landmarks, ends = recent_history(self._clone, self.git.landmarks)
-        head = defaults.make_git_folders(self._clone, self.path, contents, borrowed, landmarks, self.git.remotes)
+        head = defaults.make_git_folders(self._clone, self.path, contents, not_tracked, landmarks, self.git.remotes)
         own = self.path / "files/.git"
         files = {path: entry for path, entry in contents.entries.items() if entry.mode != SUBMODULE}
         (own / "entries").write_bytes(index_info(files))
@@ -153,7 +153,7 @@ class ContainerBackend:
         (own / "objects/pack").mkdir()
         revisions = "".join(f"{line}\n" for line in wanted).encode()
         self._clone.git.run("pack-objects", "--revs", "-q", str(own / "objects/pack/pack"), stdin=revisions)
-        with tarfile.open(parcel := self.path / "parcel.tar", "w") as archive:
+        with tarfile.open(bundle := self.path / "parcel.tar", "w") as archive:
             for name in ("listing", "files/.git"):
                 archive.add(self.path / name, name)
                 remove_folder(self.path / name)
@@ -161,7 +161,7 @@ class ContainerBackend:
                 member = tarfile.TarInfo(f"home/{name}")
                 member.size, member.mode = len(text.encode()), 0o755 if text.startswith("#!") else 0o644
                 archive.addfile(member, io.BytesIO(text.encode()))
-        return parcel
+        return bundle
 
     def _home_files(self, contents: Contents) -> dict[str, str]:
         files = defaults.tool_settings(HOME, self._image().root, self.git.config)
@@ -169,11 +169,11 @@ class ContainerBackend:
             files[f"{_WRAPPERS}/uv"] = defaults.UV_WRAPPER.format(root=shlex.quote(str(self._image().root)))
         return files
 
-    async def _check_out(self, sandbox: Sandbox, parcel: Path, contents: Contents, environ: Mapping[str, str]) -> None:
+    async def _check_out(self, sandbox: Sandbox, bundle: Path, contents: Contents, environ: Mapping[str, str]) -> None:
         root = self._image().root
-        await _send(sandbox, parcel)
-        parcel.unlink()
-        await sandbox.ask("unpack", archive=_ARRIVAL, places=self._places, leave_out=[], keep=False)
+        await _send(sandbox, bundle)
+        bundle.unlink()
+        await sandbox.ask("unpack", archive=_UPLOAD, places=self._places, leave_out=[], keep=False)
         await sandbox.start("checkout", _CHECK_OUT, {**environ, "ROOT": str(root)})
         status = await sandbox.wait("checkout", CHECKOUT_SECONDS, then_kill=True)
         if status.exit_code != 0:
@@ -198,25 +198,27 @@ class ContainerBackend:
         ]
         if not self._has_volumes:
             await _send(sandbox, layer.path / ARCHIVE)
-        archive = str(KEPT / ARCHIVE) if self._has_volumes else _ARRIVAL
+        archive = str(LAYER_DIR / ARCHIVE) if self._has_volumes else _UPLOAD
         await sandbox.ask("unpack", archive=archive, places=self._places, leave_out=taken, keep=self._has_volumes)
 
     async def _fetch_archive(self, sandbox: Sandbox) -> None:
         """It is never opened on the host."""
         with (self.path / ARCHIVE).open("wb") as file:
-            while chunk := await sandbox.ask("excerpt", path=str(KEPT / ARCHIVE), offset=file.tell(), size=CHUNK_BYTES):
+            while chunk := await sandbox.ask(
+                "excerpt", path=str(LAYER_DIR / ARCHIVE), offset=file.tell(), size=CHUNK_BYTES
+            ):
                 require_room(self.path)
                 await asyncio.to_thread(file.write, chunk)
 
-    def _environ(self, of_image: Mapping[str, str], sandbox_options: SandboxOptions) -> dict[str, str]:
+    def _environ(self, of_image: Mapping[str, str], options: SandboxOptions) -> dict[str, str]:
         path = f"{HOME / _WRAPPERS}:{HOME / '.local/bin'}:{of_image.get('PATH', os.defpath)}"
         # The user's own locale may not be installed in the image.
-        environ = {"LANG": "C.UTF-8", **of_image, **defaults.unattended(sandbox_options), **_HOMES, "PATH": path}
-        return environ | (proxy.VARIABLES if sandbox_options.online else {})
+        environ = {"LANG": "C.UTF-8", **of_image, **defaults.unattended(options), **_HOMES, "PATH": path}
+        return environ | (proxy.VARIABLES if options.online else {})
 
-    def _activations(self, contents: Contents, sandbox_options: SandboxOptions) -> dict[str, Activation]:
-        root, installed = self._image().root, sandbox_options.layer.dependencies if sandbox_options.layer else ()
-        projects = activation.project_folders(contents.entries) if sandbox_options.for_setup else set()
+    def _activations(self, contents: Contents, options: SandboxOptions) -> dict[str, Activation]:
+        root, installed = self._image().root, options.layer.dependencies if options.layer else ()
+        projects = activation.project_folders(contents.entries) if options.for_setup else set()
         found = {}
         for folder in {"", self._clone.repository.folder, *projects, *map(activation.parent, installed)}:
             above = [
@@ -224,13 +226,13 @@ class ContainerBackend:
             ]
             virtualenvs = [path for path in above if "env" in Path(path).name]
             programs = [*(f"{path}/bin" for path in virtualenvs), *activation.package_programs(installed, folder)]
-            programs += activation.to_be_installed(folder, projects) if sandbox_options.for_setup else []
+            programs += activation.to_be_installed(folder, projects) if options.for_setup else []
             variables = {"VIRTUAL_ENV": str(root / virtualenvs[0])} if virtualenvs else {}
             found[folder] = Activation(tuple(root / path for path in programs), variables)
         return found
 
 
-async def _send(sandbox: Sandbox, archive: Path, place: str = _ARRIVAL) -> None:
+async def _send(sandbox: Sandbox, archive: Path, place: str = _UPLOAD) -> None:
     with archive.open("rb") as file:
         while chunk := await asyncio.to_thread(file.read, CHUNK_BYTES):
             await sandbox.ask("append", chunk, path=place)

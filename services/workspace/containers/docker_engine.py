@@ -18,12 +18,12 @@ from docker.utils.socket import SocketError, frames_iter
 from wakeline.contracts.settings import Limits
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.containers.engine import (
-    KEPT,
+    LAYER_DIR,
     NOBODY,
-    OURS,
     ROOT,
+    RUNTIME_DIR,
+    ContainerImage,
     EngineFailed,
-    Image,
     Volume,
     runner_command,
 )
@@ -56,27 +56,27 @@ class DockerEngine:
             return bool(self._api.inspect_image(name))
         return False
 
-    def image(self, name: str) -> Image:
+    def image(self, name: str) -> ContainerImage:
         with _reported():
             if not self.has_image(name):
-                for news in self._api.pull(name, stream=True, decode=True):
-                    if "error" in news:
-                        raise EngineFailed(f"Docker could not pull it: {news['error']}")
-            return Image(self._api.inspect_image(name)["Id"])
+                for progress in self._api.pull(name, stream=True, decode=True):
+                    if "error" in progress:
+                        raise EngineFailed(f"Docker could not pull it: {progress['error']}")
+            return ContainerImage(self._api.inspect_image(name)["Id"])
 
     def triggers(self, name: str) -> list[str]:
         with _reported():
             return self._api.inspect_image(name)["Config"].get("OnBuild") or []
 
-    def find_built(self, tag: str) -> Image | None:
+    def find_built(self, tag: str) -> ContainerImage | None:
         """The repository takes the place of the copy that a Dockerfile usually puts in its WORKDIR."""
         with _reported(), suppress(NotFound):
             found = self._api.inspect_image(f"{BUILT}:{tag}")
             folder = Path(found["Config"].get("WorkingDir") or "/")
-            return Image(found["Id"], ROOT if folder in (Path("/"), Path("/tmp"), OURS) else folder)
+            return ContainerImage(found["Id"], ROOT if folder in (Path("/"), Path("/tmp"), RUNTIME_DIR) else folder)
         return None
 
-    def build(self, context: Path, dockerfile: str, tag: str, network_of: str, seconds: int) -> Image:
+    def build(self, context: Path, dockerfile: str, tag: str, network_of: str, seconds: int) -> ContainerImage:
         printed, deadline = "", time.monotonic() + seconds
         with _reported():
             steps = self._api.build(
@@ -92,17 +92,17 @@ class DockerEngine:
                 timeout=seconds,
             )
             with closing(steps):
-                for news in steps:
-                    printed = (printed + news.get("stream", ""))[-300:]
-                    if "error" in news:
-                        raise EngineFailed(f"its build failed: {news['error'][-250:]}, after: {printed}")
+                for progress in steps:
+                    printed = (printed + progress.get("stream", ""))[-300:]
+                    if "error" in progress:
+                        raise EngineFailed(f"its build failed: {progress['error'][-250:]}, after: {printed}")
                     if time.monotonic() > deadline:
                         raise EngineFailed(f"its build timed out after {seconds} s")
         if (built := self.find_built(tag)) is None:
             raise EngineFailed(f"its build made no image, after: {printed}")
         return built
 
-    def start(self, image: Image, volume: Volume | None) -> "_Container":
+    def start(self, image: ContainerImage, volume: Volume | None) -> "_Container":
         with _reported():
             made = self._api.create_container(
                 image.name,
@@ -118,7 +118,9 @@ class DockerEngine:
             container = _Container(self._api, made["Id"], image.name)
             try:
                 is_kept_ours = volume is None or volume.is_writable
-                self._api.put_archive(made["Id"], "/", _folders([OURS, image.root, *([KEPT] if is_kept_ours else [])]))
+                self._api.put_archive(
+                    made["Id"], "/", _folders([RUNTIME_DIR, image.root, *([LAYER_DIR] if is_kept_ours else [])])
+                )
                 container.attach()
                 self._api.start(made["Id"])
             except BaseException:
@@ -154,11 +156,11 @@ class DockerEngine:
     def _memory(self) -> int:
         return self._limits.memory_mb * 2**20
 
-    def _confinement(self, image: Image, volume: Volume | None) -> Any:
+    def _confinement(self, image: ContainerImage, volume: Volume | None) -> Any:
         mounts = [Mount(str(image.root), None, no_copy=True)]
         if volume:
             name, labels = _volume_name(volume.layer_id), {LABEL: volume.owner}
-            mounts.append(Mount(str(KEPT), name, read_only=not volume.is_writable, no_copy=True, labels=labels))
+            mounts.append(Mount(str(LAYER_DIR), name, read_only=not volume.is_writable, no_copy=True, labels=labels))
         return self._api.create_host_config(
             network_mode="none",
             cap_drop=["ALL"],

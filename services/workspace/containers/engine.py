@@ -18,8 +18,8 @@ from wakeline.services.workspace.sandboxes.sandbox import SandboxLost
 
 NOBODY = 65534
 """The user and the group, which nearly every image has in /etc/passwd."""
-OURS = Path("/wakeline")
-ROOT, HOME, LISTING, KEPT = (OURS / name for name in ("repo", "home", "listing", "kept"))
+RUNTIME_DIR = Path("/wakeline")
+ROOT, HOME, LISTING, LAYER_DIR = (RUNTIME_DIR / name for name in ("repo", "home", "listing", "kept"))
 STDOUT = 1
 LACKS = "it has no "
 _CHECK = f'for each in bash git python3; do command -v $each >/dev/null || {{ echo "{LACKS}$each" >&2; exit 1; }}; done'
@@ -38,7 +38,7 @@ class EngineFailed(SandboxLost):
 
 
 @dataclass(frozen=True)
-class Image:
+class ContainerImage:
     name: str
 
     root: Path = ROOT
@@ -47,7 +47,7 @@ class Image:
 
 @dataclass(frozen=True)
 class Volume:
-    """Holds a layer's archive, at `KEPT`."""
+    """Holds a layer's archive, at `LAYER_DIR`."""
 
     layer_id: str
     owner: str
@@ -78,9 +78,9 @@ class Engine(Protocol):
     def has_image(self, name: str) -> bool:
         """It needs no pull."""
 
-    def image(self, name: str) -> Image: ...
+    def image(self, name: str) -> ContainerImage: ...
 
-    def start(self, image: Image, volume: Volume | None) -> Attachment: ...
+    def start(self, image: ContainerImage, volume: Volume | None) -> Attachment: ...
 
     def sweep(self) -> None:
         """Remove the containers that dead workers left, in which nothing runs."""
@@ -93,9 +93,9 @@ class Builder(Protocol):
     def triggers(self, name: str) -> list[str]:
         """The ONBUILD instructions of an image."""
 
-    def find_built(self, tag: str) -> Image | None: ...
+    def find_built(self, tag: str) -> ContainerImage | None: ...
 
-    def build(self, context: Path, dockerfile: str, tag: str, network_of: str, seconds: int) -> Image:
+    def build(self, context: Path, dockerfile: str, tag: str, network_of: str, seconds: int) -> ContainerImage:
         """`network_of` is a container with the proxy on its loopback."""
 
 
@@ -133,11 +133,11 @@ class AttachedTransport:
             for attachment in started:
                 await to_the_end(attachment.remove)
             raise
-        line, modules = cls(started[0]), Path(inside.__file__).parent.glob("*.py")
+        transport, modules = cls(started[0]), Path(inside.__file__).parent.glob("*.py")
         sources = {f"{inside.__name__}.{path.stem}": path.read_text(encoding="utf-8") for path in modules}
-        told = json.dumps({"sources": sources, "folders": list(map(str, folders)), "options": options}).encode()
-        line.send(b"%d\n%s" % (len(told), told))
-        return line
+        startup = json.dumps({"sources": sources, "folders": list(map(str, folders)), "options": options}).encode()
+        transport.send(b"%d\n%s" % (len(startup), startup))
+        return transport
 
     def send(self, content: bytes) -> None:
         if content and not self._closed.is_set():
@@ -150,7 +150,7 @@ class AttachedTransport:
             self._removal = asyncio.ensure_future(asyncio.to_thread(self._attachment.remove))
         await asyncio.shield(self._removal)
 
-    async def last_words(self) -> str:
+    async def stderr_text(self) -> str:
         return self._errors.decode(errors="replace")
 
     def _read(self) -> None:

@@ -17,9 +17,9 @@ from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.containers.engine import (
     NOBODY,
-    OURS,
+    RUNTIME_DIR,
+    ContainerImage,
     EngineFailed,
-    Image,
     Volume,
     python_command,
     runner_command,
@@ -29,9 +29,9 @@ Object = Mapping[str, Any]
 
 LABELS = {"app.kubernetes.io/name": "wakeline-sandbox"}
 SILENCE_SECONDS = 120
-_HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError")
+_FATAL_REASONS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError")
 # The runner is started by `exec`, because all that this process prints goes to the cluster's logs.
-_KEEPER = """import signal
+_WATCHDOG = """import signal
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
 while signal.sigtimedwait([signal.SIGUSR1], {seconds}): pass"""
 
@@ -41,7 +41,7 @@ def manifest(image: str, limits: Limits) -> dict[str, Any]:
     container = {
         "name": "sandbox",
         "image": image,
-        "command": python_command(_KEEPER.format(seconds=SILENCE_SECONDS)),
+        "command": python_command(_WATCHDOG.format(seconds=SILENCE_SECONDS)),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -52,7 +52,7 @@ def manifest(image: str, limits: Limits) -> dict[str, Any]:
             "limits": {"memory": f"{limits.memory_mb}Mi", "cpu": f"{round(limits.cpus * 1000)}m"},
             "requests": {"memory": f"{limits.memory_mb // 8}Mi", "cpu": f"{round(limits.cpus * 125)}m"},
         },
-        "volumeMounts": [{"name": "work", "mountPath": str(OURS)}, {"name": "tmp", "mountPath": "/tmp"}],
+        "volumeMounts": [{"name": "work", "mountPath": str(RUNTIME_DIR)}, {"name": "tmp", "mountPath": "/tmp"}],
     }
     user = {"runAsNonRoot": True, "runAsUser": NOBODY, "runAsGroup": NOBODY}
     return {
@@ -82,7 +82,7 @@ def delay(pod: Object) -> tuple[str, bool]:
     status, state = pod.get("status", {}), _status(pod).get("state", {})
     unmet = [each for each in status.get("conditions", ()) if each["status"] == "False" and each.get("message")]
     cause = state.get("terminated") or state.get("waiting") or next(iter(unmet), status)
-    is_over = status.get("phase") in ("Failed", "Succeeded") or cause.get("reason") in _HOPELESS
+    is_over = status.get("phase") in ("Failed", "Succeeded") or cause.get("reason") in _FATAL_REASONS
     return cause.get("message") or cause.get("reason") or f"it is {status.get('phase', 'Pending')}", is_over
 
 
@@ -137,10 +137,10 @@ class KubernetesEngine:
     def has_image(self, name: str) -> bool:
         return False
 
-    def image(self, name: str) -> Image:
-        return Image(name)
+    def image(self, name: str) -> ContainerImage:
+        return ContainerImage(name)
 
-    def start(self, image: Image, volume: Volume | None) -> "_Pod":
+    def start(self, image: ContainerImage, volume: Volume | None) -> "_Pod":
         self._require_isolation()
         name = self._create(image.name)["metadata"]["name"]
         try:

@@ -15,8 +15,8 @@ from string import Template
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Commands, Containers, Limits
 from wakeline.services.kit.text import one_line
-from wakeline.services.workspace.containers.backend import ContainerBackend, Yard
-from wakeline.services.workspace.containers.engine import LACKS, Builder, Engine, EngineFailed, Image, Volumes
+from wakeline.services.workspace.containers.backend import ContainerBackend, SessionContainers
+from wakeline.services.workspace.containers.engine import LACKS, Builder, ContainerImage, Engine, EngineFailed, Volumes
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.preparation import NotReady
@@ -42,12 +42,12 @@ class ContainerProvider:
     def __init__(self, engine: Engine, clone: Clone, containers: Containers, limits: Limits) -> None:
         self._cache = clone.cache
         owner = digest_of(f"{socket.gethostname()} {self._cache}".encode())[:16]
-        self._yard = Yard(engine, clone, limits, GitExtras.find(clone), owner)
+        self._shared = SessionContainers(engine, clone, limits, GitExtras.find(clone), owner)
         self._engine = engine
         self._clone = clone
         self._containers = containers
         self._preparing = asyncio.Lock()
-        self._chosen: Image | None = None
+        self._chosen: ContainerImage | None = None
         self._machine = ""
 
     async def prepare(self, commands: Commands, allowed: Allowed) -> None:
@@ -55,31 +55,31 @@ class ContainerProvider:
             if self._chosen:
                 return
             name = commands.image or await asyncio.to_thread(self._default)
-            way_out = proxy.Proxy(allowed)
+            build_proxy = proxy.Proxy(allowed)
             try:
                 await asyncio.to_thread(self._engine.sweep)
                 is_built = name.startswith("./")
-                image = await (self._build(name, way_out) if is_built else asyncio.to_thread(self._pull, name))
+                image = await (self._build(name, build_proxy) if is_built else asyncio.to_thread(self._pull, name))
                 await self._try(image, may_hold_project=name != self._containers.default_image)
             except (SandboxLost, Forbidden) as error:
-                refused = way_out.take_refusals()
+                refused = build_proxy.take_refusals()
                 cause = one_line(" ".join(refused.values()) or str(error), 600)
                 advice = f". {_NEEDS}" if LACKS in cause or '"sh"' in cause else ""
                 raise NotReady(
                     f"the image {one_line(name, 200)} cannot be used: {cause}{advice}", "", refused
                 ) from error
             finally:
-                way_out.close()
+                build_proxy.close()
             self._chosen = image
 
     def backend(self, path: Path) -> ContainerBackend:
-        return ContainerBackend(path, self._yard, self._image)
+        return ContainerBackend(path, self._shared, self._image)
 
     def fingerprint(self) -> str:
-        return f"{type(self._engine).__name__} {self._image()} {self._machine} {self._yard.git.config}"
+        return f"{type(self._engine).__name__} {self._image()} {self._machine} {self._shared.git.config}"
 
     def circumstances(self) -> str:
-        return self._yard.git.fingerprint()
+        return self._shared.git.fingerprint()
 
     def last_edit(self) -> float:
         return 0
@@ -93,10 +93,10 @@ class ContainerProvider:
             self._engine.sweep()
             if isinstance(self._engine, Volumes):
                 kept = filter(None, (Layer.load(path.parent) for path in self._cache.glob(f"*/*/*/{layers.MANIFEST}")))
-                self._engine.prune_volumes(self._yard.owner, {layer.id for layer in kept})
+                self._engine.prune_volumes(self._shared.owner, {layer.id for layer in kept})
         self._engine.close()
 
-    def _image(self) -> Image:
+    def _image(self) -> ContainerImage:
         assert self._chosen is not None, "prepare comes first"
         return self._chosen
 
@@ -106,12 +106,12 @@ class ContainerProvider:
             return f"./{DOCKERFILE}"
         return self._containers.default_image
 
-    def _pull(self, name: str) -> Image:
+    def _pull(self, name: str) -> ContainerImage:
         if name != self._containers.default_image and not self._engine.has_image(name):
             require_known_registry(name, self._containers.registries)
         return self._engine.image(name)
 
-    async def _build(self, name: str, way_out: proxy.Proxy) -> Image:
+    async def _build(self, name: str, build_proxy: proxy.Proxy) -> ContainerImage:
         """From the base commit, so that no agent has a say in it."""
         if not isinstance(builder := self._engine, Builder):
             raise Forbidden("a cluster builds no Dockerfile; push the image, and set `image` to its name")
@@ -122,13 +122,13 @@ class ContainerProvider:
         async with AsyncExitStack() as stack:
             context = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self._cache)))
             await asyncio.to_thread(self._write_context, builder, context, dockerfile)
-            build, seconds = partial(builder.build, context, dockerfile, tag), self._yard.limits.check_seconds
+            build, seconds = partial(builder.build, context, dockerfile, tag), self._shared.limits.check_seconds
             # The build joins the network of a container that has nothing but the proxy.
-            line = await self._yard.start(await asyncio.to_thread(self._pull, self._containers.default_image))
-            sandbox = await Sandbox.open(line)
+            transport = await self._shared.start(await asyncio.to_thread(self._pull, self._containers.default_image))
+            sandbox = await Sandbox.open(transport)
             stack.push_async_callback(sandbox.close)
-            await way_out.attach(sandbox, hosts.loopback_hosts(way_out.allowed()))
-            return await asyncio.to_thread(build, line.container, seconds)
+            await build_proxy.attach(sandbox, hosts.loopback_hosts(build_proxy.allowed()))
+            return await asyncio.to_thread(build, transport.container, seconds)
 
     def _write_context(self, builder: Builder, context: Path, dockerfile: str) -> None:
         entries = self._clone.entries_with_submodules(self._clone.repository.base_tree)
@@ -149,11 +149,11 @@ class ContainerProvider:
         if checked.is_symlink() or checked.read_bytes() != content:
             raise Forbidden("another file of the repository has the same name, in another case")
 
-    async def _try(self, image: Image, *, may_hold_project: bool) -> None:
-        line = await self._yard.start(image)
-        sandbox = await Sandbox.open(line)
+    async def _try(self, image: ContainerImage, *, may_hold_project: bool) -> None:
+        transport = await self._shared.start(image)
+        sandbox = await Sandbox.open(transport)
         try:
-            self._machine = line.version
+            self._machine = transport.version
             if may_hold_project and (copy := await self._installed_copy(sandbox)):
                 raise Forbidden(
                     f"it holds a copy of the project at {copy}, which the tests would import in place of a task's "

@@ -25,8 +25,8 @@ from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.access import Access
 from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.network.registries import Registries
-from wakeline.services.workspace.sandboxes.choosing import open_provider
 from wakeline.services.workspace.sandboxes.confinement import Confinement, PassedSecrets
+from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.protocols import Provider, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Declined, SandboxLost
 from wakeline.services.workspace.workspace import Workspace

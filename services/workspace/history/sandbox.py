@@ -30,8 +30,8 @@ from wakeline.services.workspace.history import bisection
 from wakeline.services.workspace.history.lineage import Lineage, Version, step_of
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
 from wakeline.services.workspace.inside import console
-from wakeline.services.workspace.sandboxes.choosing import sandbox_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
+from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 from wakeline.services.workspace.snapshots.clone_setup import refuse_to_run_with
 from wakeline.services.workspace.workspace import Workspace
 

@@ -11,7 +11,7 @@ import sys
 from importlib.machinery import ModuleSpec
 
 
-class _Sent:
+class _MemoryImporter:
     """Imports from memory, where no command can change the code."""
 
     def __init__(self, sources: "dict[str, str]") -> None:
@@ -37,12 +37,12 @@ def main() -> None:
         size, received = int(host.readline() or sys.exit()), b""
         while len(received) < size:
             received += host.read(size - len(received)) or sys.exit()
-    told = json.loads(received)
-    for folder in told["folders"]:
+    startup = json.loads(received)
+    for folder in startup["folders"]:
         os.makedirs(folder, exist_ok=True)
     os.environ["TMPDIR"] = "/tmp"
-    sys.meta_path.insert(0, _Sent(told["sources"]))
-    sys.argv[1:] = [json.dumps(told["options"])]
+    sys.meta_path.insert(0, _MemoryImporter(startup["sources"]))
+    sys.argv[1:] = [json.dumps(startup["options"])]
     from wakeline.services.workspace.inside import runner
 
     runner.main()

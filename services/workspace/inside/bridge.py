@@ -68,7 +68,9 @@ def _listeners() -> Iterator[tuple[str, int, str]]:
         with suppress(FileNotFoundError), open(f"/proc/net/{name}") as table:
             for row in map(str.split, table):
                 if row[3] == _LISTENING:
-                    words, port = row[1].split(":")
-                    packed = b"".join(struct.pack("=I", int(words[at : at + 8], 16)) for at in range(0, len(words), 8))
+                    message, port = row[1].split(":")
+                    packed = b"".join(
+                        struct.pack("=I", int(message[at : at + 8], 16)) for at in range(0, len(message), 8)
+                    )
                     address = socket.inet_ntop(family, packed)
                     yield _LOOPBACK.get(address, address), int(port, 16), row[9]

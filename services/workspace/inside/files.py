@@ -17,7 +17,7 @@ LISTING_BYTES = 256 * 1024 * 1024
 Stamp = tuple[int, ...]
 
 
-class Files:
+class TreeFiles:
     def __init__(self, jobs: Jobs, root: str, listing: str, algorithm: str, max_bytes: int) -> None:
         self._jobs = jobs
         self.root = root

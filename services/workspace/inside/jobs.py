@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 
 from wakeline.services.workspace.inside import resource_limits
-from wakeline.services.workspace.inside.scratch import Scratch
+from wakeline.services.workspace.inside.disk_limit import DiskLimit
 
 TAIL_BYTES = 128 * 1024
 READ_BYTES = 1024 * 1024
@@ -63,13 +63,13 @@ class Job:
 
 
 class Jobs:
-    """`hear` takes the host's input, which goes on while a job is waited for."""
+    """`receive` takes the host's input, which goes on while a job is waited for."""
 
-    def __init__(self, hear: Callable[[], None], limits: dict[str, int] | None) -> None:
-        self._limits, self._looked = limits, time.monotonic()
-        self._hear = hear
-        self.scratch: Scratch | None = None
-        self.news: list[str] = []
+    def __init__(self, receive: Callable[[], None], limits: dict[str, int] | None) -> None:
+        self._limits, self._polled = limits, time.monotonic()
+        self._receive = receive
+        self.disk_limit: DiskLimit | None = None
+        self.notices: list[str] = []
         """What was done to keep within a limit. The next job that is asked about tells it, whichever was the cause."""
         self.lasting: list[Job] = []
         self._running: dict[int, Job] = {}
@@ -81,7 +81,7 @@ class Jobs:
         signal.signal(signal.SIGCONT, lambda *_: setattr(self, "was_frozen", True))
 
     def start(self, argv: list[str], environ: dict[str, str], head_bytes: int, *, stderr: bool = True) -> Job:
-        with self.scratch.capping_files() if self.scratch else nullcontext():
+        with self.disk_limit.file_size_cap() if self.disk_limit else nullcontext():
             job = Job(argv, environ, head_bytes, stderr)
         self._running[job.pid] = self._pipes[job.pipe] = job
         return job
@@ -100,26 +100,28 @@ class Jobs:
 
     def pump(self, seconds: float | None) -> None:
         """May return early."""
-        scratch = self.scratch if _has_children() else None
+        disk_limit = self.disk_limit if _has_children() else None
         if self._limits:
             self._keep_within(self._limits)
             longest = (
-                min(resource_limits.LOOK_SECONDS, scratch.safe_seconds) if scratch else resource_limits.LOOK_SECONDS
+                min(resource_limits.POLL_SECONDS, disk_limit.safe_seconds)
+                if disk_limit
+                else resource_limits.POLL_SECONDS
             )
             seconds = longest if seconds is None else min(seconds, longest)
         commands = [job.started_ns for job in self._running.values() if job not in self.lasting]
         if self._collect(seconds):
-            self._hear()
-        if scratch and scratch.may_be_over():
-            self._keep_room(scratch, min(commands, default=0))
+            self._receive()
+        if disk_limit and disk_limit.may_be_over():
+            self._keep_room(disk_limit, min(commands, default=0))
 
-    def _keep_room(self, scratch: Scratch, began_ns: int) -> None:
+    def _keep_room(self, disk_limit: DiskLimit, began_ns: int) -> None:
         """Everything stands still while the files are counted, which is no reason to doubt a check."""
         was_frozen, halted = self.was_frozen, set[int]()
         while running := _process_tree(None, []) - halted:
             _signal(running, signal.SIGSTOP)
             halted |= running
-        if scratch.is_over(halted):
+        if disk_limit.is_over(halted):
             # With no command to blame, it was a service.
             victims = self.commands() if began_ns else self.commands() or halted
             _signal(victims, signal.SIGKILL)
@@ -127,26 +129,26 @@ class Jobs:
             while victims & _process_tree(None, []) and time.monotonic() < deadline:
                 time.sleep(0.001)
             # It waits for git, which must not be watched in turn.
-            self.scratch = None
+            self.disk_limit = None
             try:
-                self.news.append(scratch.make_room(began_ns - CLOCK_TICK_NS))
+                self.notices.append(disk_limit.make_room(began_ns - CLOCK_TICK_NS))
             finally:
-                self.scratch = scratch
+                self.disk_limit = disk_limit
         _signal(halted, signal.SIGCONT)
         self._reap()
         self.was_frozen = was_frozen
 
     def _keep_within(self, limits: dict[str, int]) -> None:
-        if time.monotonic() - self._looked < resource_limits.LOOK_SECONDS:
+        if time.monotonic() - self._polled < resource_limits.POLL_SECONDS:
             return
-        victims, words = resource_limits.excess(_process_tree(None, []), **limits)
+        victims, message = resource_limits.excess(_process_tree(None, []), **limits)
         for job in self._running.values() if victims else ():
             if not _process_tree(job, []).isdisjoint(victims):
-                job.add(f"\n{words}\n".encode())
+                job.add(f"\n{message}\n".encode())
         _signal(victims, signal.SIGKILL)
         if emptied := resource_limits.empty_shared_memory(limits["memory_mb"]):
-            self.news.append(emptied)
-        self._looked = time.monotonic()
+            self.notices.append(emptied)
+        self._polled = time.monotonic()
 
     def _collect(self, seconds: float | None) -> bool:
         """Take output and exit codes. True when there is input from the host."""

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Collection
 from contextlib import suppress
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 SHARED_MEMORY = "/dev/shm"
 
 
@@ -17,8 +17,8 @@ def excess(pids: Collection[int], memory_mb: int, processes: int) -> tuple[list[
     # Files in memory may be mapped too, and must not count twice.
     shared = max([_bytes_in_files(pids), *(shared for _, shared in used.values())])
     if used and sum(private for private, _ in used.values()) + shared > memory_mb * 2**20:
-        words = f"[The largest process was stopped: the sandbox used over {memory_mb} MB (limits.memory_mb).]"
-        return [max(used, key=lambda pid: sum(used[pid]) + _bytes_in_anonymous_files([pid]))], words
+        message = f"[The largest process was stopped: the sandbox used over {memory_mb} MB (limits.memory_mb).]"
+        return [max(used, key=lambda pid: sum(used[pid]) + _bytes_in_anonymous_files([pid]))], message
     return [], ""
 
 

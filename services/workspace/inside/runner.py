@@ -18,8 +18,8 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from wakeline.services.workspace.inside import files, frames, search
+from wakeline.services.workspace.inside.disk_limit import DiskLimit
 from wakeline.services.workspace.inside.jobs import Job, Jobs
-from wakeline.services.workspace.inside.scratch import Scratch
 
 if TYPE_CHECKING:
     from wakeline.services.workspace.inside.bridge import Bridge
@@ -34,10 +34,10 @@ class Runner:
     def __init__(
         self, root: str, folder: str, listing: str, algorithm: str, max_bytes: int, limits: dict[str, int] | None
     ) -> None:
-        self._jobs = jobs = Jobs(self._hear, limits)
+        self._jobs = jobs = Jobs(self._receive, limits)
         self._request: Reply | None = None
         self._named: dict[str, Job] = {}
-        self._files = files.Files(jobs, root, listing, algorithm, max_bytes)
+        self._files = files.TreeFiles(jobs, root, listing, algorithm, max_bytes)
         self._folder = os.path.join(root, folder)
         self._max_bytes = max_bytes
 
@@ -53,10 +53,10 @@ class Runner:
             self._jobs.lasting.clear()
             self._jobs.kill()
 
-    def _hear(self) -> None:
+    def _receive(self) -> None:
         header, payload = frames.receive()
         if "stream" in header:
-            self._bridge.streams.hear(header["stream"], header["word"], payload)
+            self._bridge.streams.receive(header["stream"], header["word"], payload)
         elif "beat" in header:
             # The first process of a pod ends it when these stop coming.
             os.kill(1, signal.SIGUSR1)
@@ -108,12 +108,12 @@ class Runner:
         self._jobs.wait(lambda: found.ended or matched(), seconds)
         if then_kill and not found.ended:
             self._jobs.kill(found)
-        scratch, news, self._jobs.news = self._jobs.scratch, self._jobs.news, []
-        if scratch and scratch.caps_files and found.exit_code == 128 + signal.SIGXFSZ and not news:
-            news = [scratch.explain_cap()]
-        found.add(os.fsencode("".join(f"\n{words}\n" for words in news[-2:])))
+        disk_limit, notices, self._jobs.notices = self._jobs.disk_limit, self._jobs.notices, []
+        if disk_limit and disk_limit.caps_files and found.exit_code == 128 + signal.SIGXFSZ and not notices:
+            notices = [disk_limit.explain_cap()]
+        found.add(os.fsencode("".join(f"\n{message}\n" for message in notices[-2:])))
         return {
-            "lacked_room": bool(news and scratch and scratch.lacked_room),
+            "lacked_room": bool(notices and disk_limit and disk_limit.lacked_room),
             "exit_code": found.exit_code,
             "killed": found.killed,
             "frozen": self._jobs.was_frozen,
@@ -178,7 +178,7 @@ class Runner:
 
     def cap_files(self, _: bytes, places: dict[str, str], disk_mb: int) -> None:
         """What is there by now does not count."""
-        self._jobs.scratch = Scratch(places, disk_mb, self._files.work)
+        self._jobs.disk_limit = DiskLimit(places, disk_mb, self._files.work)
 
     def append(self, content: bytes, path: str) -> None:
         with open(path, "ab") as file:
@@ -206,15 +206,15 @@ class Runner:
         return {}, json.dumps(survey(self._files.root, home, blobs)).encode()
 
     def watch_openings(self, _: bytes) -> None:
-        from wakeline.services.workspace.inside.openings import Openings
+        from wakeline.services.workspace.inside.opened_files import OpenedFiles
 
-        self._openings = Openings(self._files.root, self._files.expected)
+        self._opened_files = OpenedFiles(self._files.root, self._files.expected)
 
     def opened(self, _: bytes) -> Reply:
-        return {}, json.dumps(self._openings.stop()).encode()
+        return {}, json.dumps(self._opened_files.stop()).encode()
 
     def stamps(self, _: bytes, patterns: list[str]) -> Reply:
-        from wakeline.services.workspace.inside.stamps import stamps
+        from wakeline.services.workspace.inside.search import stamps
 
         return {}, json.dumps(stamps(patterns)).encode()
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from wakeline.services.workspace.inside.files import Files, read
+from wakeline.services.workspace.inside.files import TreeFiles, read
 
 MAX_SEARCHED_BYTES = 10_000_000
 
 
-def select(files: Files, place: str, pattern: str | None) -> list[str]:
+def select(files: TreeFiles, place: str, pattern: str | None) -> list[str]:
     """The files at or under `place` that match. A pattern with no slash matches a name at any depth."""
     os.stat(place)
     if not os.path.isdir(place):
@@ -59,3 +59,34 @@ def _matches(path: list[str], pattern: list[str]) -> bool:
     if pattern[0] == "**":
         return len(pattern) == 1 or any(_matches(path[skip:], pattern[1:]) for skip in range(len(path)))
     return fnmatchcase(path[0], pattern[0]) and _matches(path[1:], pattern[1:])
+
+
+_NOT_SEARCHED = {".git", "node_modules"}
+
+
+def stamps(patterns: list[str]) -> dict[str, list[int]]:
+    """The size comes first. A folder stands for the XML files in it."""
+    found = {}
+    for pattern in patterns:
+        for path in _expand_glob("/" if pattern.startswith("/") else ".", list(filter(None, pattern.split("/")))):
+            for file in _expand_glob(path, ["*.xml"]) if os.path.isdir(path) else [path]:
+                with suppress(OSError):
+                    status = os.stat(file)
+                    found[os.path.normpath(file)] = [status.st_size, status.st_mtime_ns, status.st_ino]
+    return found
+
+
+def _expand_glob(path: str, parts: list[str]) -> Iterator[str]:
+    if not parts:
+        yield path
+    elif parts[0] == "**":
+        for folder, inside, _ in os.walk(path):
+            inside[:] = [name for name in inside if name not in _NOT_SEARCHED]
+            yield from _expand_glob(folder, parts[1:])
+    elif os.path.exists(exact := os.path.join(path, parts[0])):
+        yield from _expand_glob(exact, parts[1:])
+    elif not {"*", "?", "["}.isdisjoint(parts[0]):
+        with suppress(OSError):
+            for name in os.listdir(path):
+                if fnmatchcase(name, parts[0]):
+                    yield from _expand_glob(os.path.join(path, name), parts[1:])

@@ -34,32 +34,32 @@ class Streams:
             own.close()
             return
         stream = self._add(next(self._numbers))
-        stream.say("open", purpose.encode())
-        Thread(target=self._carry, args=(stream, lambda: own), daemon=True).start()
+        stream.send("open", purpose.encode())
+        Thread(target=self._relay, args=(stream, lambda: own), daemon=True).start()
 
-    def hear(self, number: int, word: str, payload: bytes) -> None:
+    def receive(self, number: int, word: str, payload: bytes) -> None:
         """Never blocks."""
         if stream := self._open.get(number):
-            stream.hear(word, payload)
+            stream.receive(word, payload)
         elif word == "open" and len(self._open) >= MAX_STREAMS:
             _Stream(number, self._send).decline()
         elif word == "open":
             arguments = self._add(number), lambda: self._connect(payload.decode(errors="replace"))
-            Thread(target=self._carry, args=arguments, daemon=True).start()
+            Thread(target=self._relay, args=arguments, daemon=True).start()
 
     def close(self) -> None:
         for stream in list(self._open.values()):
-            stream.hear("enough", b"")
-            stream.hear("data", b"")
+            stream.receive("enough", b"")
+            stream.receive("data", b"")
 
     def _add(self, number: int) -> "_Stream":
         self._open[number] = stream = _Stream(number, self._send)
         return stream
 
-    def _carry(self, stream: "_Stream", connect: Callable[[], socket.socket]) -> None:
+    def _relay(self, stream: "_Stream", connect: Callable[[], socket.socket]) -> None:
         try:
             with connect() as own:
-                stream.carry(own)
+                stream.relay(own)
         except (OSError, RuntimeError):
             stream.decline()
         finally:
@@ -75,14 +75,14 @@ class _Stream:
         self._wanted = True
         self._own: socket.socket | None = None
 
-    def say(self, word: str, payload: bytes = b"") -> None:
+    def send(self, word: str, payload: bytes = b"") -> None:
         self._send({"stream": self.number, "word": word}, payload)
 
     def decline(self) -> None:
-        self.say("enough")
-        self.say("data")
+        self.send("enough")
+        self.send("data")
 
-    def hear(self, word: str, payload: bytes) -> None:
+    def receive(self, word: str, payload: bytes) -> None:
         """Empty data is the end of it."""
         if word == "data":
             if len(payload) > CHUNK_BYTES or self._inbox.qsize() > 2 * WINDOW:
@@ -96,21 +96,21 @@ class _Stream:
                     self._own.shutdown(socket.SHUT_RD)
         self._room.release()
 
-    def carry(self, own: socket.socket) -> None:
+    def relay(self, own: socket.socket) -> None:
         self._own = own
         sending = Thread(target=self._send_all, args=(own,), daemon=True)
         sending.start()
         try:
             while chunk := self._inbox.get():
                 own.sendall(chunk)
-                self.say("taken")
+                self.send("taken")
             own.shutdown(socket.SHUT_WR)
         except OSError:
-            self.say("enough")
+            self.send("enough")
         sending.join()
 
     def _send_all(self, own: socket.socket) -> None:
         with suppress(OSError):
             while self._room.acquire() and self._wanted and (chunk := own.recv(CHUNK_BYTES)):
-                self.say("data", chunk)
-        self.say("data")
+                self.send("data", chunk)
+        self.send("data")

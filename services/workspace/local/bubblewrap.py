@@ -50,7 +50,7 @@ def bubblewrap(mounts: Sequence[Mount], uid: int | None = None, shared_bytes: in
     return [*map(str, argv), "--chdir", "/", "--"]
 
 
-def complaint(mounts: Sequence[Mount] = ()) -> str | None:
+def start_error(mounts: Sequence[Mount] = ()) -> str | None:
     """What bubblewrap says, if it cannot start a sandbox with the system's folders and these."""
     argv = bubblewrap([*(Mount(path, path) for path in SYSTEM if path.exists()), *mounts])
     tried = subprocess.run([*argv, "/bin/sh", "-c", ":"], capture_output=True, stdin=subprocess.DEVNULL, check=False)

@@ -16,7 +16,7 @@ from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.environments.origins import is_behind_base, own_commit
 from wakeline.services.workspace.folders import occupied, remove_folder
 from wakeline.services.workspace.local import dependencies
-from wakeline.services.workspace.local.worktree import Worktree, children, read_text
+from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_text
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
 from wakeline.services.workspace.sandboxes.defaults import is_within
 
@@ -28,15 +28,15 @@ _REUSED_BY_CARGO = (".fingerprint", "build", "deps")
 class BuildCaches:
     """Every method blocks. `backend` is a workspace's folder, in which nothing may be running."""
 
-    def __init__(self, worktree: Worktree) -> None:
-        self._clone = worktree.clone
-        self.shelf = worktree.clone.cache / "builds"
-        self._kept = self.shelf / digest_of(bytes(worktree.root))[:16]
-        self._has_go = bool(worktree.named("go.mod"))
-        crates = set(map(parent, worktree.named("Cargo.toml")))
+    def __init__(self, checkout: UserCheckout) -> None:
+        self._clone = checkout.clone
+        self.cache_folder = checkout.clone.cache / "builds"
+        self._kept = self.cache_folder / digest_of(bytes(checkout.root))[:16]
+        self._has_go = bool(checkout.named("go.mod"))
+        crates = set(map(parent, checkout.named("Cargo.toml")))
         outermost = sorted(folder for folder in crates if crates.isdisjoint(upwards(folder)[1:]))
         targets = [str(Path(folder, "target")) for folder in outermost]
-        self._targets = [path for path in targets if path not in worktree.folders]
+        self._targets = [path for path in targets if path not in checkout.folders]
 
     def may_keep(self, tree: str) -> bool:
         has_any = bool(self._has_go or self._targets)

@@ -1,11 +1,16 @@
 """The user's package caches, which let a set-up work offline, and the credentials that must not come with them."""
 
 import os
-from collections.abc import Iterable, Mapping
+import sqlite3
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
+from wakeline.services.workspace.local import toolchains
 from wakeline.services.workspace.local.toolchains import user_home
+from wakeline.services.workspace.local.user_checkout import UserCheckout, read_text
 from wakeline.services.workspace.sandboxes.defaults import PNPM_STORE
 
 # These keep the addresses of git remotes, and an address can have a token in it.
@@ -76,3 +81,50 @@ def variables(environ: Mapping[str, str]) -> dict[str, str]:
     """For commands with no sandbox, which find the caches where they are."""
     names = {move.partition("/")[0] for _, moves in _KNOWN.values() for move in moves}
     return {name: environ[name] for name in sorted(names) if name in environ}
+
+
+PRE_COMMIT_INDEX = ".cache/pre-commit/db.db"
+
+
+class HookRepo(NamedTuple):
+    """A row of pre-commit's index."""
+
+    repo: str
+    ref: str
+    path: str
+
+
+def find_hooks(checkout: UserCheckout, environ: Mapping[str, str]) -> list[HookRepo]:
+    configs = checkout.named(".pre-commit-config.yaml", ".pre-commit-config.yml")
+    text = "\n".join(read_text(checkout.root / path) for path in configs)
+    usual = Path(environ.get("XDG_CACHE_HOME") or toolchains.user_home(environ) / ".cache") / "pre-commit"
+    cache = Path(environ.get("PRE_COMMIT_HOME") or usual).resolve()
+    if not text:
+        return []
+    try:
+        with closing(sqlite3.connect(f"{(cache / 'db.db').as_uri()}?mode=ro", uri=True)) as index:
+            rows = [HookRepo(*row) for row in index.execute("SELECT repo, ref, path FROM repos ORDER BY path")]
+    except sqlite3.Error:
+        return []
+    words = set(text.translate(str.maketrans("\"',{}", "     ")).split())
+    addresses = [word for word in words if word == "local" or "/" in word]
+    wanted = [row for row in rows if any(_is_named(row, address, text) for address in addresses)]
+    return [row for row in wanted if Path(row.path).resolve().parent == cache and Path(row.path).is_dir()]
+
+
+def _is_named(row: HookRepo, address: str, config: str) -> bool:
+    """Further dependencies follow the address, after a colon. Another project's may be private, or have a login."""
+    if not f"{row.repo}:".startswith(f"{address}:"):
+        return False
+    declared = config + read_text(Path(row.path, ".pre-commit-hooks.yaml"))
+    return all(dependency in declared for dependency in row.repo[len(address) + 1 :].split(","))
+
+
+def write_pre_commit_index(place: Path, hooks: Sequence[HookRepo]) -> None:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(place)) as index, index:
+        index.execute("PRAGMA synchronous = OFF")
+        index.execute(
+            "CREATE TABLE repos (repo TEXT NOT NULL, ref TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (repo, ref))"
+        )
+        index.executemany("INSERT INTO repos VALUES (?, ?, ?)", hooks)

@@ -7,23 +7,23 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from wakeline.services.workspace.local.worktree import Worktree, children
+from wakeline.services.workspace.local.user_checkout import UserCheckout, children
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
 
 _PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugged))$")
 _MAY_HOLD_ENVIRONMENTS = re.compile(r"^\.|env|conda")
 
 
-def find_dependencies(worktree: Worktree, named: Collection[str] = ()) -> list[str]:
+def find_dependencies(checkout: UserCheckout, named: Collection[str] = ()) -> list[str]:
     """`named` are those that a build tool's settings name."""
-    found = {each for path in worktree.untracked for each in _installed_at(worktree.root, path)}
-    vendored = [path for path in worktree.untracked if Path(path).name == "vendor"]
+    found = {each for path in checkout.untracked for each in _installed_at(checkout.root, path)}
+    vendored = [path for path in checkout.untracked if Path(path).name == "vendor"]
     # One that is not ignored is uncommitted work, which the delivered branch would lack.
-    found |= set(worktree.ignores([*vendored, *named]))
+    found |= set(checkout.ignores([*vendored, *named]))
     # Another base than the checkout's HEAD may track such a folder, and then its own files count.
-    found = {path for path in found if path not in worktree.folders and path not in worktree.tracked}
+    found = {path for path in found if path not in checkout.folders and path not in checkout.tracked}
     outermost = (path for path in found if found.isdisjoint(upwards(parent(path))))
-    return sorted(path for path in outermost if (worktree.root / path).is_dir())
+    return sorted(path for path in outermost if (checkout.root / path).is_dir())
 
 
 def _installed_at(root: Path, path: str, depth: int = 2) -> Iterator[str]:
@@ -48,10 +48,10 @@ def is_environment(folder: Path) -> bool:
     return is_virtualenv(folder) or is_conda(folder)
 
 
-def is_for_setup(worktree: Worktree, path: str) -> bool:
+def is_for_setup(checkout: UserCheckout, path: str) -> bool:
     """A set-up gets a copy of it to add to. It gets none of an environment that tox, nox or conda looks after."""
-    folder = worktree.root / path
-    return not is_environment(folder) or (is_virtualenv(folder) and parent(path) in worktree.folders)
+    folder = checkout.root / path
+    return not is_environment(folder) or (is_virtualenv(folder) and parent(path) in checkout.folders)
 
 
 def can_attach(files: Path, dependency: str, owner: str) -> bool:

@@ -10,10 +10,10 @@ from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
-from wakeline.services.workspace.local.worktree import Worktree, children, read_table, read_text, table
+from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_table, read_text, table
 
 _NAME_IN_SETUP = re.compile(r"""(?m)^name\s*=\s*([\w.-]+)\s*$|\bname\s*=\s*["']([\w.-]+)["']""")
-_ASIDE = re.compile(r"(^|/)(tests?|testing|testdata|fixtures?|examples?|samples?)(/|$)")
+_TESTS_OR_EXAMPLES = re.compile(r"(^|/)(tests?|testing|testdata|fixtures?|examples?|samples?)(/|$)")
 _PATH_FILE = "_wakeline_sources.pth"
 # It goes after the standard library, as an editable install does, and before what is installed.
 _PUT_FIRST = (
@@ -21,7 +21,7 @@ _PUT_FIRST = (
     "sys.path[at:at] = {folders}\n"
 )
 # For a program that reaches the copy all the same, as one does that replaces PYTHONPATH where there are no overlays.
-_STAND_IN = """\
+_FORWARDING_MODULE = """\
 import importlib.machinery, importlib.util, sys
 spec = importlib.machinery.PathFinder.find_spec(__name__, {folders})
 if not (spec and spec.origin):
@@ -61,7 +61,9 @@ class Redirect:
         files = {_PATH_FILE: _PUT_FIRST.format(folders=ascii(folders))}
         for module in self.modules:
             namespace = Path(module.removesuffix("/__init__.py")).parent
-            files[module] = _STAND_IN.format(folders=ascii([str(root / each / namespace) for each in self.sources]))
+            files[module] = _FORWARDING_MODULE.format(
+                folders=ascii([str(root / each / namespace) for each in self.sources])
+            )
         return files
 
 
@@ -77,13 +79,15 @@ def installed(prefix: Path) -> dict[str, Path]:
     return {canonicalize_name(path.stem.partition("-")[0]): path for path in infos if path.suffix in kinds}
 
 
-def project_names(worktree: Worktree) -> dict[str, str]:
+def project_names(checkout: UserCheckout) -> dict[str, str]:
     """The folder of each Python project, by its name. A fixture may bear the name of some real dependency."""
     names: dict[str, str] = {}
-    for folder in sorted((each for each in worktree.projects if not _ASIDE.search(each)), key=len, reverse=True):
-        place = worktree.root / folder
-        told = read_table(place / "pyproject.toml")
-        name = table(told, "project").get("name") or table(told, "tool", "poetry").get("name")
+    for folder in sorted(
+        (each for each in checkout.projects if not _TESTS_OR_EXAMPLES.search(each)), key=len, reverse=True
+    ):
+        place = checkout.root / folder
+        declared = read_table(place / "pyproject.toml")
+        name = table(declared, "project").get("name") or table(declared, "tool", "poetry").get("name")
         if not name and (
             found := _NAME_IN_SETUP.search(read_text(place / "setup.cfg") + read_text(place / "setup.py"))
         ):
@@ -93,23 +97,25 @@ def project_names(worktree: Worktree) -> dict[str, str]:
     return names
 
 
-def own_distributions(infos: Mapping[str, Path], worktree: Worktree, names: Mapping[str, str]) -> list[Distribution]:
+def own_distributions(
+    infos: Mapping[str, Path], checkout: UserCheckout, names: Mapping[str, str]
+) -> list[Distribution]:
     found = []
     for name, info in infos.items():
         note = read_table(info / "direct_url.json")
         is_link = info.suffix == ".egg-link"
-        told = read_text(info).partition("\n")[0] if is_link else unquote(str(note.get("url", "")))
-        origin = Path(told.removeprefix("file://"))
-        is_from_here = origin.is_relative_to(worktree.root)
-        folder = "/".join(origin.relative_to(worktree.root).parts) if is_from_here else None
-        if (folder := folder if folder in worktree.folders else names.get(name)) is not None:
+        declared = read_text(info).partition("\n")[0] if is_link else unquote(str(note.get("url", "")))
+        origin = Path(declared.removeprefix("file://"))
+        is_from_here = origin.is_relative_to(checkout.root)
+        folder = "/".join(origin.relative_to(checkout.root).parts) if is_from_here else None
+        if (folder := folder if folder in checkout.folders else names.get(name)) is not None:
             found.append(
                 Distribution(info, folder, is_link or bool(table(note, "dir_info").get("editable")), is_from_here)
             )
     return found
 
 
-def redirect(distribution: Distribution, worktree: Worktree, *, is_in_place: bool) -> Redirect | None:
+def redirect(distribution: Distribution, checkout: UserCheckout, *, is_in_place: bool) -> Redirect | None:
     """`is_in_place` says that the task's files are at the checkout's path, where an editable install looks."""
     info, folder = distribution.info, distribution.folder
     listed = _recorded(info)
@@ -118,13 +124,13 @@ def redirect(distribution: Distribution, worktree: Worktree, *, is_in_place: boo
         has_links = any("/__editable__." in read_text(info.parent / path) for path in listed if path.endswith(".pth"))
         if is_in_place and distribution.is_from_here and not has_links:
             return None
-    elif sources := dict(_sources(_top_modules(listed), folder, worktree)):
-        built = _built(listed, sources, info.parent, worktree)
+    elif sources := dict(_sources(_top_modules(listed), folder, checkout)):
+        built = _built(listed, sources, info.parent, checkout)
         return Redirect(info, sorted(set(sources.values())), list(sources), built)
     elif listed and not distribution.is_from_here:
         return None
     usual = posixpath.join(folder, "src")
-    return Redirect(info, [usual if usual in worktree.folders else folder])
+    return Redirect(info, [usual if usual in checkout.folders else folder])
 
 
 def path_files(prefix: Path, root: Path) -> Iterator[Redirect]:
@@ -150,17 +156,17 @@ def _top_modules(listed: Sequence[str]) -> list[str]:
     return list(filter(is_top, listed))
 
 
-def _sources(modules: Sequence[str], folder: str, worktree: Worktree) -> Iterator[tuple[str, str]]:
+def _sources(modules: Sequence[str], folder: str, checkout: UserCheckout) -> Iterator[tuple[str, str]]:
     """Each module that the project's folder has, with the folder that it is imported from."""
-    places = sorted((each for each in worktree.folders if f"{each}/".startswith(f"{folder}/".lstrip("/"))), key=len)
+    places = sorted((each for each in checkout.folders if f"{each}/".startswith(f"{folder}/".lstrip("/"))), key=len)
     for module in modules:
-        found = (place for place in places if posixpath.join(place, module) in worktree.tracked)
+        found = (place for place in places if posixpath.join(place, module) in checkout.tracked)
         if (place := next(found, None)) is not None:
             yield module, place
 
 
 def _built(
-    listed: Sequence[str], sources: Mapping[str, str], packages: Path, worktree: Worktree
+    listed: Sequence[str], sources: Mapping[str, str], packages: Path, checkout: UserCheckout
 ) -> list[tuple[str, Path]]:
     """A file that is neither compiled nor ignored was a source, and has been deleted since."""
     starts = {module.removesuffix("__init__.py"): place for module, place in sources.items()}
@@ -170,6 +176,6 @@ def _built(
         for start, place in starts.items()
         if path.startswith(start) or ("/" not in path and path.endswith(".so"))
     }
-    lacking = [path for path in places if path not in worktree.tracked]
-    wanted = {*worktree.ignores(lacking), *(path for path in lacking if path.endswith((".so", "version.py")))}
+    lacking = [path for path in places if path not in checkout.tracked]
+    wanted = {*checkout.ignores(lacking), *(path for path in lacking if path.endswith((".so", "version.py")))}
     return [(path, places[path]) for path in sorted(wanted)]

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wakeline.services.workspace.local.dependencies import can_attach, is_as_copied
-from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.local.user_checkout import UserCheckout
 
 MAX_BYTES = 500_000_000
 # Only names that builds give are listed. Any other ignored file may be local settings, with secrets.
@@ -29,15 +29,15 @@ _LOGIN = re.compile(rb"(?<=://)(?!git@)[^/@\s]+@")
 _MODULES = (re.compile(r"\.(cpython-[^/]*\.so|abi3\.so|node)$"), re.compile(r"(_pb2\.py|\.pb\.go)$"))
 
 
-def find_generated(worktree: Worktree, visible: Sequence[str], more: Mapping[str, Path]) -> dict[str, Path]:
+def find_generated(checkout: UserCheckout, visible: Sequence[str], more: Mapping[str, Path]) -> dict[str, Path]:
     """The source of each path, with those of `more` that there is room for. Ignored folders are not entered."""
-    ignored = worktree.ignored
+    ignored = checkout.ignored
     named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
     named += [path for path in ignored if not path.endswith("/") and any(fnmatchcase(path, each) for each in visible)]
     named += [path for path in ignored if Path(path).name in _SETTINGS and not path.endswith("/")]
-    sources = {**more, **{path: worktree.root / path for path in named}}
+    sources = {**more, **{path: checkout.root / path for path in named}}
     usable = {path: source for path, source in sources.items() if source.exists() and not source.is_symlink()}
-    sizes = {path: _size(source) for path, source in usable.items() if path not in worktree.tracked}
+    sizes = {path: _size(source) for path, source in usable.items() if path not in checkout.tracked}
     found, room = {}, MAX_BYTES
     for path in sorted(sizes, key=sizes.__getitem__):
         if (room := room - sizes[path]) >= 0:

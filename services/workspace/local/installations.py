@@ -15,8 +15,9 @@ from wakeline.contracts.base import digest_of
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder
-from wakeline.services.workspace.local import dependencies, hiding
+from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.bubblewrap import Mount
+from wakeline.services.workspace.local.mounts import Hidden, replace_in_copy
 from wakeline.services.workspace.sandboxes.protocols import SandboxOptions
 
 _WRITES = "writes"
@@ -24,7 +25,7 @@ _OF_YARN = re.compile(r"(^|/)(\.pnp\.[^/]*|\.yarn/[^/]*)$")
 
 
 @dataclass(frozen=True)
-class _Footing:
+class _LowerLayers:
     """What a workspace's installations rest on."""
 
     sources: dict[str, str]
@@ -34,63 +35,62 @@ class _Footing:
 class Installations:
     def __init__(self, backend: Path, files: Path, owner: Callable[[str], str]) -> None:
         self._owner = owner
-        self._site = backend
+        self._workspace = backend
         self._files = files
         self._note = backend / "footing.json"
-        self._footing = _Footing({}, None)
+        self._lower = _LowerLayers({}, None)
 
-    def attach(
-        self, offered: Mapping[str, Path], sandbox_options: SandboxOptions, projects: Iterable[str]
-    ) -> dict[str, Path]:
+    def attach(self, offered: Mapping[str, Path], options: SandboxOptions, projects: Iterable[str]) -> dict[str, Path]:
         """The dependency folders, each with the place of its files. Those that were made here are their own."""
-        layer = str(sandbox_options.layer.path) if sandbox_options.layer else None
-        earlier = self._earlier(layer if sandbox_options.replaces_installed else None)
+        layer = str(options.layer.path) if options.layer else None
+        earlier = self._earlier(layer if options.replaces_installed else None)
         pinned = {path: Path(source) for path, source in earlier.sources.items()} if earlier else {}
         places = [f"{folder}/{name}".lstrip("/") for folder in projects for name in (".venv", "node_modules")]
         made = {path: self._files / path for path in places if earlier and path not in pinned and self._is_filled(path)}
         attached = {**offered, **made, **{path: each for path, each in pinned.items() if self._is_safe(path)}}
         sources = {path: str(source) for path, source in attached.items() if path not in made}
-        self._footing = _Footing(sources, earlier.layer if earlier else layer)
-        self._note.write_text(json.dumps(asdict(self._footing)))
+        self._lower = _LowerLayers(sources, earlier.layer if earlier else layer)
+        self._note.write_text(json.dumps(asdict(self._lower)))
         return attached
 
-    def _earlier(self, setups: str | None) -> _Footing | None:
+    def _earlier(self, setups: str | None) -> _LowerLayers | None:
         """A new result of the project's own set-up takes the place of all that was installed."""
         if not self._note.exists():
             return None
-        earlier = _Footing(**json.loads(self._note.read_text()))
+        earlier = _LowerLayers(**json.loads(self._note.read_text()))
         needed = filter(None, [*earlier.sources.values(), earlier.layer])
         if setups in (None, earlier.layer) and all(Path(each).exists() for each in needed):
             return earlier
-        for place in (self._site / _WRITES, *(self._files / path for path in earlier.sources if self._is_safe(path))):
+        for place in (
+            self._workspace / _WRITES,
+            *(self._files / path for path in earlier.sources if self._is_safe(path)),
+        ):
             remove_folder(place)
         return None
 
     def mounts(self, root: Path) -> list[Mount]:
-        return [Mount(Path(source), root / path, "copy") for path, source in self._footing.sources.items()]
+        return [Mount(Path(source), root / path, "copy") for path, source in self._lower.sources.items()]
 
-    def copy(self, hidden: hiding.Hidden) -> list[str]:
+    def copy(self, hidden: Hidden) -> list[str]:
         """In place of mounts. Gives the folders that were copied now."""
         copied = []
-        for path, source in sorted(self._footing.sources.items()):
+        for path, source in sorted(self._lower.sources.items()):
             if not self._is_filled(path) and self._is_safe(path):
                 remove_folder(self._files / path)
                 dependencies.copy(Path(source).resolve(), self._files / path, hidden)
-                hiding.replace_in_copy(Path(source), self._files / path, hidden)
+                replace_in_copy(Path(source), self._files / path, hidden)
                 copied.append(path)
         return copied
 
-    def lasting(self, mounts: Sequence[Mount], sandbox_options: SandboxOptions) -> list[Mount]:
+    def lasting(self, mounts: Sequence[Mount], options: SandboxOptions) -> list[Mount]:
         """The mounts, with the layer's writes over each copy, and a place for this sandbox's own."""
-        return [
-            self._lasting(each, sandbox_options) if each.access == "copy" and not each.keep else each for each in mounts
-        ]
+        return [self._lasting(each, options) if each.access == "copy" and not each.keep else each for each in mounts]
 
-    def _lasting(self, mount: Mount, sandbox_options: SandboxOptions) -> Mount:
+    def _lasting(self, mount: Mount, options: SandboxOptions) -> Mount:
         name = digest_of(bytes(mount.target))[:16]
-        if self._footing.layer and (written := Path(self._footing.layer, _WRITES, name, "files")).is_dir():
+        if self._lower.layer and (written := Path(self._lower.layer, _WRITES, name, "files")).is_dir():
             mount = replace(mount, topmost=written)
-        place = self._site / (_WRITES if sandbox_options.for_agent or sandbox_options.adds else "passing") / name
+        place = self._workspace / (_WRITES if options.for_agent or options.adds else "passing") / name
         keep = place / "files", place / "work"
         for folder in keep:
             folder.mkdir(parents=True, exist_ok=True)
@@ -98,9 +98,9 @@ class Installations:
 
     def seal(self, installed: Iterable[str], products: Iterable[str]) -> Layer:
         """For an inferred set-up. Whatever its scripts built from the project's code is left behind."""
-        filled = sorted(filter(self._is_filled, {*installed, *self._footing.sources}))
+        filled = sorted(filter(self._is_filled, {*installed, *self._lower.sources}))
         kept = list(filter(_OF_YARN.search, products))
-        return layers.seal(self._site, uuid.uuid4().hex, filled, kept, copied=False, adds=True)
+        return layers.seal(self._workspace, uuid.uuid4().hex, filled, kept, copied=False, adds=True)
 
     def _is_safe(self, path: str) -> bool:
         return dependencies.can_attach(self._files, path, self._owner(path))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from wakeline.services.kit.paths import is_documentation, is_surely_test, is_test
-from wakeline.services.workspace.local.worktree import Worktree, read_table, read_text, table
+from wakeline.services.workspace.local.user_checkout import UserCheckout, read_table, read_text, table
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
 from wakeline.services.workspace.sandboxes.defaults import is_within
 
@@ -31,7 +31,7 @@ renew_copy() {
 
 
 @dataclass(frozen=True)
-class Package:
+class NodePackage:
     folder: str
     manifest: Mapping[str, Any]
     outputs: Sequence[str]
@@ -44,29 +44,29 @@ class Package:
 
     @property
     def entry_points(self) -> list[str]:
-        told = [self.manifest.get(key) for key in ("main", "module", "types", "typings", "bin", "exports")]
-        return [posixpath.normpath(posixpath.join(self.folder, path)) for path in _strings(told)]
+        declared = [self.manifest.get(key) for key in ("main", "module", "types", "typings", "bin", "exports")]
+        return [posixpath.normpath(posixpath.join(self.folder, path)) for path in _strings(declared)]
 
 
 class NodeBuilds:
     """Every method blocks. `changed` are the paths at which a tree differs from the base."""
 
-    def __init__(self, worktree: Worktree) -> None:
-        self._worktree = worktree
-        self._packages = dict(_packages(worktree))
+    def __init__(self, checkout: UserCheckout) -> None:
+        self._checkout = checkout
+        self._packages = dict(_packages(checkout))
         self._folders = {str(each.manifest.get("name")): folder for folder, each in self._packages.items()}
         self._depended_on = {
             name for each in self._packages.values() for name in each.needs if name != each.manifest.get("name")
         }
         self._needed = [each for each in self._packages.values() if each.outputs and self._is_loaded(each)]
         self.outputs = [output for package in self._needed for output in package.outputs]
-        repository = worktree.clone.repository
+        repository = checkout.clone.repository
         # What the user built from is their files, which need not be those of the base.
         differing = ("diff", "--name-only", "--no-renames", "-z", str(repository.base_commit), "--")
         is_comparable = (
-            self._needed and not repository.included and worktree.clone.user.resolve(differing[-2] + "^{tree}")
+            self._needed and not repository.included and checkout.clone.user.resolve(differing[-2] + "^{tree}")
         )
-        self._unlike_base = worktree.clone.user.records(*differing) if is_comparable else []
+        self._unlike_base = checkout.clone.user.records(*differing) if is_comparable else []
         self._behind = {each.folder for each in self._needed if self._is_older_than_sources(each)}
         self.copies = dict(self._installed_copies())
 
@@ -75,7 +75,7 @@ class NodeBuilds:
 
     def renewal(self, changed: Collection[str], copied: Collection[str]) -> str | None:
         """A script to run at the repository's root. A build that fails leaves the copy in its place."""
-        by_builder: dict[str, list[Package]] = {}
+        by_builder: dict[str, list[NodePackage]] = {}
         for package in self._affected(changed, self._behind):
             builders = (each for each in upwards(package.folder) if self._has_build_script(each))
             if (builder := next(builders, None)) is not None and set(package.outputs) <= set(copied):
@@ -84,8 +84,8 @@ class NodeBuilds:
         steps += [shlex.join(["renew_copy", f"./{folder}", f"./{copy}"]) for copy, folder in self.copies.items()]
         return "\n".join([_FUNCTIONS, *steps, 'rm -rf "$aside"']) if steps else None
 
-    def _build(self, builder: str, packages: Sequence[Package]) -> str:
-        root = self._worktree.root
+    def _build(self, builder: str, packages: Sequence[NodePackage]) -> str:
+        root = self._checkout.root
         outputs = [shlex.quote(f"./{output}") for package in packages for output in package.outputs]
         points = [path for each in packages for path in each.entry_points if is_within(path, each.outputs)]
         points = [path for path in points if (root / path).is_file()]
@@ -98,7 +98,7 @@ class NodeBuilds:
     def _has_build_script(self, folder: str) -> bool:
         return folder in self._packages and "build" in table(self._packages[folder].manifest, "scripts")
 
-    def _affected(self, changed: Collection[str], also: Collection[str]) -> list[Package]:
+    def _affected(self, changed: Collection[str], also: Collection[str]) -> list[NodePackage]:
         """In the order to build them. A package may bundle those that it needs."""
         if not self._needed:
             return []
@@ -118,7 +118,7 @@ class NodeBuilds:
         touched &= {each.folder for each in self._needed}
         return [self._packages[each] for each in order if each in touched]
 
-    def _is_loaded(self, package: Package) -> bool:
+    def _is_loaded(self, package: NodePackage) -> bool:
         """Most suites load their own package's sources, and have no use for its build."""
         name = str(package.manifest.get("name"))
         if name in self._depended_on:
@@ -127,17 +127,17 @@ class NodeBuilds:
         if re.search(rf"\b({built})/", str(table(package.manifest, "scripts").get("test"))):
             return True
         loads = rf"""(from|import|require)[ (]*["']({re.escape(name)}["'/]|(\.\./)*\.\./?["'])|["'/]({built})["'/]"""
-        tests = (path for path in self._worktree.under(package.folder) if _SCRIPT.search(path) and is_test(path))
-        return any(re.search(loads, read_text(self._worktree.root / path)) for path in tests)
+        tests = (path for path in self._checkout.under(package.folder) if _SCRIPT.search(path) and is_test(path))
+        return any(re.search(loads, read_text(self._checkout.root / path)) for path in tests)
 
-    def _is_older_than_sources(self, package: Package) -> bool:
-        root = self._worktree.root
+    def _is_older_than_sources(self, package: NodePackage) -> bool:
+        root = self._checkout.root
         built = max((_age(path) for output in package.outputs for path in (root / output).rglob("*")), default=0)
-        return any(_age(f"{root}/{path}") > built and _is_source(path) for path in self._worktree.under(package.folder))
+        return any(_age(f"{root}/{path}") > built and _is_source(path) for path in self._checkout.under(package.folder))
 
     def _installed_copies(self) -> Iterator[tuple[str, str]]:
         """Yarn 1 and pnpm copy a `file:` dependency where npm links it. Gives each copy, and what it is a copy of."""
-        root = self._worktree.root
+        root = self._checkout.root
         for package in self._packages.values():
             for name in (name for name, spec in package.needs.items() if str(spec).startswith("file:")):
                 places = ((root / above / "node_modules" / name) for above in upwards(package.folder))
@@ -147,13 +147,13 @@ class NodeBuilds:
                     yield str(real.relative_to(root)), self._folders[name]
 
 
-def _packages(worktree: Worktree) -> Iterator[tuple[str, Package]]:
-    ignored = {path[:-1] for path in worktree.ignored if path.endswith("/") and _OUTPUT.fullmatch(Path(path).name)}
-    for path in worktree.named("package.json"):
-        folder, manifest = parent(path), read_table(worktree.root / path)
-        points = Package(folder, manifest, ()).entry_points
+def _packages(checkout: UserCheckout) -> Iterator[tuple[str, NodePackage]]:
+    ignored = {path[:-1] for path in checkout.ignored if path.endswith("/") and _OUTPUT.fullmatch(Path(path).name)}
+    for path in checkout.named("package.json"):
+        folder, manifest = parent(path), read_table(checkout.root / path)
+        points = NodePackage(folder, manifest, ()).entry_points
         outputs = {above for point in points for above in upwards(point) if above in ignored}
-        yield folder, Package(folder, manifest, sorted(outputs - worktree.folders))
+        yield folder, NodePackage(folder, manifest, sorted(outputs - checkout.folders))
 
 
 def _strings(value: object) -> Iterator[str]:

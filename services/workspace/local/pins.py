@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from wakeline.services.workspace.local import toolchains
-from wakeline.services.workspace.local.worktree import children, read_table, read_text
+from wakeline.services.workspace.local.user_checkout import children, read_table, read_text
 
 _MISE_FILES = (
     *("mise.local.toml", ".mise.local.toml", "mise.toml", ".mise.toml", "mise/config.toml", ".mise/config.toml"),
@@ -40,16 +40,16 @@ class Pin:
     def variables(self) -> dict[str, str]:
         if not (programs := self.programs):
             return {}
-        told = {"java": ("JAVA_HOME", programs.parent), "go": ("GOROOT", programs.parent)}.get(self.tool)
+        declared = {"java": ("JAVA_HOME", programs.parent), "go": ("GOROOT", programs.parent)}.get(self.tool)
         if self.tool == "rust" and self.prefix and self.prefix.is_symlink():
             # mise leaves Rust to rustup.
             return {"RUSTUP_TOOLCHAIN": self.prefix.name}
-        return {told[0]: str(told[1])} if told else {}
+        return {declared[0]: str(declared[1])} if declared else {}
 
 
 class Pins:
     def __init__(self, environ: Mapping[str, str], checkout: Path) -> None:
-        self._checkout = checkout
+        self._root = checkout
         self._environ = environ
         self._home = toolchains.user_home(environ)
         self._in_folder = cache(self._read_folder)
@@ -60,7 +60,7 @@ class Pins:
         found: dict[str, Pin] = {}
         near = (pin for place in (folder, *folder.parents, self._home) for pin in self._in_folder(place))
         for pin in (*near, *self._read_file(toolchains.user_config(self._environ) / "mise/config.toml")):
-            if pin.file.is_relative_to(self._checkout) or self._has_shims(pin):
+            if pin.file.is_relative_to(self._root) or self._has_shims(pin):
                 found.setdefault(pin.tool, pin)
         return [pin for pin in found.values() if not self._environ.get(_CHOSEN_BY.get(pin.tool, ""))]
 
@@ -73,7 +73,7 @@ class Pins:
         return [pin for name in FILES for pin in self._read_file(folder / name)]
 
     def _pins_in(self, file: Path) -> list[Pin]:
-        if file.is_relative_to(self._checkout) and file.is_symlink() and Path(os.path.realpath(file)).name not in FILES:
+        if file.is_relative_to(self._root) and file.is_symlink() and Path(os.path.realpath(file)).name not in FILES:
             # What a pin says is shown, so a repository's link to `.env` or `~/.netrc` would give that away.
             return []
         return [Pin(tool, version, file, self._installed(tool, version)) for tool, version in _versions(file)]
@@ -118,8 +118,8 @@ class Pins:
 def _versions(file: Path) -> Iterator[tuple[str, str]]:
     usual = {theirs: ours for ours, theirs in _IN_ASDF.items()}
     if file.suffix == ".toml":
-        for tool, told in read_table(file, "tools").items():
-            first = told[0] if isinstance(told, list) and told else told
+        for tool, declared in read_table(file, "tools").items():
+            first = declared[0] if isinstance(declared, list) and declared else declared
             if isinstance(version := first.get("version") if isinstance(first, dict) else first, str):
                 yield usual.get(tool, tool), version
         return

@@ -11,8 +11,8 @@ from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.local import toolchains
 from wakeline.services.workspace.local.backend import LocalBackend
-from wakeline.services.workspace.local.bubblewrap import complaint
-from wakeline.services.workspace.local.surroundings import Surroundings
+from wakeline.services.workspace.local.bubblewrap import start_error
+from wakeline.services.workspace.local.host_environment import HostEnvironment
 from wakeline.services.workspace.sandboxes.protocols import Allowed
 
 _APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -27,7 +27,7 @@ def local_problem(*, confined: bool) -> str | None:
         return None
     if shutil.which("bwrap") is None:
         return "the sandbox needs bubblewrap; run: sudo apt-get install bubblewrap"
-    if (said := complaint()) is None:
+    if (said := start_error()) is None:
         return None
     cause = one_line(said, 200)
     if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
@@ -46,30 +46,30 @@ def local_problem(*, confined: bool) -> str | None:
 class LocalProvider:
     """With no limits, there is no sandbox either."""
 
-    def __init__(self, clone: Clone, surroundings: Surroundings, limits: Limits | None) -> None:
+    def __init__(self, clone: Clone, host: HostEnvironment, limits: Limits | None) -> None:
         self.confined = limits is not None
         self._clone = clone
-        self._around = surroundings
+        self._host = host
         self._limits = limits
 
     async def prepare(self, commands: Commands, allowed: Allowed) -> None:
         pass
 
     def backend(self, path: Path) -> LocalBackend:
-        return LocalBackend(path, self._clone, self._around, self._limits)
+        return LocalBackend(path, self._clone, self._host, self._limits)
 
     def fingerprint(self) -> str:
-        return f"{self._around.fingerprint()} {self._around.has_overlays}"
+        return f"{self._host.fingerprint()} {self._host.has_overlays}"
 
     def circumstances(self) -> str:
-        return f"{self._around.git.fingerprint()} {toolchains.of_terminal(self._around.environ)}"
+        return f"{self._host.git.fingerprint()} {toolchains.of_terminal(self._host.environ)}"
 
     def last_edit(self) -> float:
-        return self._around.last_edit
+        return self._host.last_edit
 
     def has(self, layer: Layer) -> bool:
         return True
 
     def close(self) -> None:
         if self._limits:
-            folders.prune(self._around.build_caches.shelf, self._limits.retention_days)
+            folders.prune(self._host.build_caches.cache_folder, self._limits.retention_days)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.services.workspace.local.worktree import children
+from wakeline.services.workspace.local.user_checkout import children
 
 MAX_SCRIPT_BYTES = 200_000
 _PROGRAM = re.compile(rb"\x7fELF|#!|MZ")

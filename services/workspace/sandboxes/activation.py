@@ -101,8 +101,8 @@ def script(activations: Mapping[str, Activation], environ: Mapping[str, str], ro
         for folder in sorted(activations, key=len, reverse=True)
     ]
     first = activations[start]
-    told = {"cases": "\n".join(cases), "entered": distinct.index(first), "programs": shlex.quote(first.prefix)}
-    return "unset BASH_ENV\n" + _SWITCHING.format_map(told)
+    declared = {"cases": "\n".join(cases), "entered": distinct.index(first), "programs": shlex.quote(first.prefix)}
+    return "unset BASH_ENV\n" + _SWITCHING.format_map(declared)
 
 
 def _case(place: Path, number: int, activation: Activation, environ: Mapping[str, str], names: Sequence[str]) -> str:

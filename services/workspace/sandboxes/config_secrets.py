@@ -84,7 +84,9 @@ def refuse_keys(
             raise Refused("setup", f"pass_env names {key}, but {why}; take it out")
         if not is_distinctive(value) or is_a_dummy(value):
             continue
-        if twins := [name for name in names if value in environ.get(name, "")]:
-            raise Refused("setup", f"pass_env names {twins[0]}, which holds the value of {key}, but {why}; take it out")
+        if holders := [name for name in names if value in environ.get(name, "")]:
+            raise Refused(
+                "setup", f"pass_env names {holders[0]}, which holds the value of {key}, but {why}; take it out"
+            )
         if any(value in literal for literal in literals):
             raise Refused("setup", f"`env` or a command in the config holds the value of {key}, but {why}; take it out")

@@ -32,8 +32,8 @@ UNATTENDED = {
 """For agents and set-ups. Checks get none of these, because a test may react to any variable."""
 
 
-def unattended(sandbox_options: SandboxOptions) -> dict[str, str]:
-    return {} if sandbox_options.for_checks else UNATTENDED
+def unattended(options: SandboxOptions) -> dict[str, str]:
+    return {} if options.for_checks else UNATTENDED
 
 
 def runner_options(clone: Clone, root: Path, listing: Path, limits: Limits | None) -> dict[str, object]:
@@ -55,7 +55,7 @@ def make_git_folders(
     clone: Clone,
     backend: Path,
     contents: Contents,
-    borrowed: Sequence[str],
+    not_tracked: Sequence[str],
     landmarks: Mapping[str, str],
     remotes: Remotes,
 ) -> str | None:
@@ -64,7 +64,7 @@ def make_git_folders(
     Gives the commit at the branch's head. Its objects are for the caller to supply.
     """
     own, tree, branch = backend / "files/.git", contents.tree, contents.branch
-    ignored = [*LITTER, *clone.users_ignored, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in borrowed)]
+    ignored = [*LITTER, *clone.users_ignored, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in not_tracked)]
     version = "1\n[extensions]\nobjectFormat = sha256" if clone.object_format == "sha256" else "0"
     for folder in (backend / "listing", own):
         for name in ("objects/info", "refs/heads", "info"):

@@ -16,8 +16,8 @@ def note_start(command: str) -> None:
 
 
 @asynccontextmanager
-async def telling_of_slow_commands(tell: Callable[[str, float], Awaitable[None]]) -> AsyncIterator[None]:
-    """`tell` gets each command that is started inside and is slow to end, with how long it has run by then."""
+async def report_slow_commands(report: Callable[[str, float], Awaitable[None]]) -> AsyncIterator[None]:
+    """`report` gets each command that is started inside and is slow to end, with how long it has run by then."""
     starts: asyncio.Queue[str | None] = asyncio.Queue()
 
     async def follow() -> None:
@@ -27,7 +27,7 @@ async def telling_of_slow_commands(tell: Callable[[str, float], Awaitable[None]]
                 async with asyncio.timeout(SLOW_SECONDS):
                     command = await starts.get()
             except TimeoutError:
-                await tell(running, SLOW_SECONDS)
+                await report(running, SLOW_SECONDS)
                 command = await starts.get()
 
     token, following = _starts.set(starts), asyncio.create_task(follow())

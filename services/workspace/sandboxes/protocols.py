@@ -72,7 +72,7 @@ class Backend(Protocol):
     """Its folder on the host."""
     git: GitExtras
 
-    async def open(self, contents: Contents, sandbox_options: SandboxOptions) -> Launch: ...
+    async def open(self, contents: Contents, options: SandboxOptions) -> Launch: ...
 
     def is_generated(self, path: str) -> bool:
         """The file was put there for the tests' sake, and is no part of anyone's work."""

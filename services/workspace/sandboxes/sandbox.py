@@ -20,7 +20,7 @@ from wakeline.services.workspace.sandboxes.output import Output
 EXIT_SECONDS = 10
 
 
-class Transport(Protocol):
+class RunnerTransport(Protocol):
     output: asyncio.StreamReader
 
     def send(self, content: bytes) -> None:
@@ -29,7 +29,7 @@ class Transport(Protocol):
     async def close(self) -> None:
         """End the runner, and all that it started. This may be called again."""
 
-    async def last_words(self) -> str:
+    async def stderr_text(self) -> str:
         """What a runner that has ended wrote to stderr."""
 
 
@@ -53,9 +53,9 @@ class ProcessTransport:
         except asyncio.CancelledError:
             # asyncio would kill only bubblewrap, and a child that it had just made would wait for it for ever.
             with suppress(OSError):
-                line = cls(await starting)
-                line._kill()
-                await line.close()
+                transport = cls(await starting)
+                transport._kill()
+                await transport.close()
             raise
 
     def send(self, content: bytes) -> None:
@@ -73,7 +73,7 @@ class ProcessTransport:
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
-    async def last_words(self) -> str:
+    async def stderr_text(self) -> str:
         with suppress(TimeoutError):
             return (await asyncio.wait_for(self._errors.read(4096), 1)).decode(errors="replace")
         return ""
@@ -107,11 +107,11 @@ class JobStatus:
 
 
 class Sandbox:
-    def __init__(self, line: Transport) -> None:
-        self._line = line
+    def __init__(self, transport: RunnerTransport) -> None:
+        self._transport = transport
         self._loop = asyncio.get_running_loop()
         self._streams = Streams(self._send_from_thread, self._connect, inside=False)
-        self._takers: dict[str, Callable[[socket.socket], None]] = {}
+        self._listeners: dict[str, Callable[[socket.socket], None]] = {}
         self._replies: asyncio.Queue[tuple[dict[str, Any], bytes] | None] = asyncio.Queue(2)
         self.unmask: Callable[[str], str] = str
         """Puts the config's secrets back into a command that was recorded without them."""
@@ -119,17 +119,17 @@ class Sandbox:
         self.was_frozen = False
         self.lacked_room = False
         """The job that was last waited for was stopped, since the disk could spare no more."""
-        self._hearing = asyncio.create_task(self._hear())
+        self._receiving = asyncio.create_task(self._receive())
 
     @classmethod
-    async def open(cls, line: Transport) -> "Sandbox":
-        sandbox = cls(line)
+    async def open(cls, transport: RunnerTransport) -> "Sandbox":
+        sandbox = cls(transport)
         await sandbox._exchange(b"", ANSWER_SECONDS)
         return sandbox
 
     @property
     def alive(self) -> bool:
-        return not self._stopped and not self._hearing.done()
+        return not self._stopped and not self._receiving.done()
 
     def dial(self, purpose: str) -> socket.socket:
         """A connection to something inside, which works while a call is under way."""
@@ -140,9 +140,9 @@ class Sandbox:
             other.close()
         return own
 
-    async def listen(self, address: int | str, take: Callable[[socket.socket], None]) -> None:
-        """`take` gets each connection that is made inside to this port, or to the socket at this path."""
-        self._takers[str(address)] = take
+    async def listen(self, address: int | str, accept: Callable[[socket.socket], None]) -> None:
+        """`accept` gets each connection that is made inside to this port, or to the socket at this path."""
+        self._listeners[str(address)] = accept
         await self.ask("listen", address=address, purpose=str(address))
 
     async def ask(self, do: str, payload: bytes = b"", **arguments: object) -> bytes:
@@ -167,16 +167,16 @@ class Sandbox:
         """Returns once every process in the sandbox has ended."""
         self._stopped = True
         try:
-            await self._line.close()
+            await self._transport.close()
         finally:
-            self._hearing.cancel()
+            self._receiving.cancel()
 
     async def _exchange(self, request: bytes, seconds: float) -> tuple[dict[str, Any], bytes]:
         if self._stopped:
             raise SandboxLost("it was stopped")
         try:
             async with asyncio.timeout(seconds):
-                self._line.send(request)
+                self._transport.send(request)
                 answer = await self._replies.get()
         except TimeoutError:
             answer = None
@@ -186,21 +186,21 @@ class Sandbox:
         if answer is None:
             await self.close()
             # A traceback has its cause at the end.
-            words = re.sub(r"(?ms)^Traceback .*?^(?=\S)", "", await self._line.last_words())
-            raise SandboxLost(one_line(words, 500) or "it stopped answering")
+            stderr = re.sub(r"(?ms)^Traceback .*?^(?=\S)", "", await self._transport.stderr_text())
+            raise SandboxLost(one_line(stderr, 500) or "it stopped answering")
         reply, payload = answer
         if "error" in reply:
             raise Declined(reply["error"], reply.get("errno"))
         return reply, payload
 
-    async def _hear(self) -> None:
-        read = self._line.output.readexactly
+    async def _receive(self) -> None:
+        read = self._transport.output.readexactly
         try:
             with suppress(EOFError, OSError, ValueError, LookupError, TypeError, asyncio.QueueFull):
                 while sum(sizes := LENGTHS.unpack(await read(LENGTHS.size))) <= MAX_REPLY_BYTES:
                     header, payload = json.loads(await read(sizes[0])), await read(sizes[1])
                     if "stream" in header:
-                        self._streams.hear(header["stream"], header["word"], payload)
+                        self._streams.receive(header["stream"], header["word"], payload)
                     else:
                         self._replies.put_nowait((header, payload))
         finally:
@@ -212,11 +212,11 @@ class Sandbox:
     def _send_from_thread(self, header: dict[str, Any], payload: bytes) -> None:
         # A stream's thread can outlast the event loop.
         with suppress(RuntimeError):
-            self._loop.call_soon_threadsafe(self._line.send, frame(header, payload))
+            self._loop.call_soon_threadsafe(self._transport.send, frame(header, payload))
 
     def _connect(self, purpose: str) -> socket.socket:
-        if purpose not in self._takers:
+        if purpose not in self._listeners:
             raise ConnectionRefusedError
         own, other = socket.socketpair()
-        self._loop.call_soon_threadsafe(self._takers[purpose], other)
+        self._loop.call_soon_threadsafe(self._listeners[purpose], other)
         return own

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wakeline.event_store.secret_names import is_secret_name
-from wakeline.services.workspace.local.build_tools.carried import Carried, words
-from wakeline.services.workspace.local.worktree import read_text
+from wakeline.services.workspace.local.build_tools.settings import BuildSettings, words
+from wakeline.services.workspace.local.user_checkout import read_text
 from wakeline.services.workspace.network.addresses import is_switch
 
 _GEMFILES = ("Gemfile", "gems.rb")
@@ -22,31 +22,31 @@ _DECLARATION = re.compile(
 _READ_VARIABLE = re.compile(r"""\bENV(?:\[|\.(?:fetch|key\?|include\?|has_key\?)[( ])\s*["'](\w+)["']""")
 
 
-def carry(carried: Carried) -> None:
-    environ = carried.environ
+def collect(settings: BuildSettings) -> None:
+    environ = settings.environ
     given = _allowed(environ)
     for name, value in given.items():
-        carried.set(name, value)
-    _carry_load_path(carried)
-    own = Path(environ.get("BUNDLE_USER_HOME") or carried.home / ".bundle", "config")
+        settings.set(name, value)
+    _collect_load_path(settings)
+    own = Path(environ.get("BUNDLE_USER_HOME") or settings.home / ".bundle", "config")
     everywhere = _read(Path(environ.get("BUNDLE_USER_CONFIG") or own))
-    carried.write(carried.home / _CONFIG, _text(everywhere))
-    for folder in sorted({(carried.root / path).parent for path in carried.worktree.named(*_GEMFILES)}):
-        config = carried.path(environ.get("BUNDLE_APP_CONFIG") or ".bundle", folder) / "config"
-        local = _read(config) if carried.is_readable(config) else {}
-        carried.write(folder / _CONFIG, _text(local))
-        _follow(carried, folder, {"BUNDLE_PATH": ".bundle"}, None)
-        for settings, named_in in ((everywhere, None), (given, None), (local, config)):
-            _follow(carried, folder, settings, named_in)
+    settings.write(settings.home / _CONFIG, _text(everywhere))
+    for folder in sorted({(settings.root / path).parent for path in settings.checkout.named(*_GEMFILES)}):
+        config = settings.path(environ.get("BUNDLE_APP_CONFIG") or ".bundle", folder) / "config"
+        local = _read(config) if settings.is_readable(config) else {}
+        settings.write(folder / _CONFIG, _text(local))
+        _mount_named_folders(settings, folder, {"BUNDLE_PATH": ".bundle"}, None)
+        for values, named_in in ((everywhere, None), (given, None), (local, config)):
+            _mount_named_folders(settings, folder, values, named_in)
         for name in (*_GEMFILES, "Gemfile.local", *(path.name for path in folder.glob("*.gemspec"))):
-            _carry_gemfile(carried, folder / name)
+            _collect_gemfile(settings, folder / name)
 
 
-def _allowed(settings: Mapping[str, str]) -> dict[str, str]:
+def _allowed(values: Mapping[str, str]) -> dict[str, str]:
     """A login is stored under its host's name, in which a dot is `__`."""
     return {
         name: value
-        for name, value in settings.items()
+        for name, value in values.items()
         if _ALLOWED.fullmatch(name)
         or (re.fullmatch(r"BUNDLE_(PATH__SYSTEM|(?!.*__)\w+)", name) and is_switch(name, value))
     }
@@ -56,47 +56,49 @@ def _read(config: Path) -> dict[str, str]:
     return _allowed(dict(_SETTING.findall(read_text(config))))
 
 
-def _text(settings: Mapping[str, str]) -> str:
-    return "---\n" * bool(settings) + "".join(f'{name}: "{value}"\n' for name, value in settings.items())
+def _text(values: Mapping[str, str]) -> str:
+    return "---\n" * bool(values) + "".join(f'{name}: "{value}"\n' for name, value in values.items())
 
 
-def _follow(carried: Carried, folder: Path, settings: Mapping[str, str], named_in: Path | None) -> None:
-    for name, value in settings.items():
-        path = carried.path(value, folder)
+def _mount_named_folders(
+    settings: BuildSettings, folder: Path, values: Mapping[str, str], named_in: Path | None
+) -> None:
+    for name, value in values.items():
+        path = settings.path(value, folder)
         if name == "BUNDLE_PATH":
             # Only the folder `ruby` has gems, and `.bundle` may have logins beside it.
             for each in (path, folder / "vendor/bundle"):
-                carried.show(each / "ruby", "specifications", named_in, is_written=True)
+                settings.mount(each / "ruby", "specifications", named_in, is_written=True)
         elif name == "BUNDLE_CACHE_PATH":
-            carried.show(path, "*.gem", named_in)
+            settings.mount(path, "*.gem", named_in)
         elif name.startswith("BUNDLE_LOCAL__"):
-            carried.show(path, "*.gemspec", named_in)
-        elif name == "BUNDLE_GEMFILE" and (not named_in or carried.is_users(named_in) or not carried.is_users(path)):
-            _carry_gemfile(carried, path)
-            if carried.is_readable(lock := Path(f"{path}.lock")):
-                carried.write(lock, read_text(lock))
-            if path.parent != folder and carried.is_readable(config := path.parent / _CONFIG):
-                carried.write(config, _text(local := _read(config)))
-                _follow(carried, path.parent, {key: local[key] for key in local if key != name}, config)
+            settings.mount(path, "*.gemspec", named_in)
+        elif name == "BUNDLE_GEMFILE" and (not named_in or settings.is_users(named_in) or not settings.is_users(path)):
+            _collect_gemfile(settings, path)
+            if settings.is_readable(lock := Path(f"{path}.lock")):
+                settings.write(lock, read_text(lock))
+            if path.parent != folder and settings.is_readable(config := path.parent / _CONFIG):
+                settings.write(config, _text(local := _read(config)))
+                _mount_named_folders(settings, path.parent, {key: local[key] for key in local if key != name}, config)
 
 
-def _carry_gemfile(carried: Carried, gemfile: Path) -> None:
+def _collect_gemfile(settings: BuildSettings, gemfile: Path) -> None:
     """A Gemfile may choose gems by a variable. It gets only a switch, or a value that it spells out itself."""
-    text = read_text(gemfile) if carried.is_readable(gemfile) else ""
+    text = read_text(gemfile) if settings.is_readable(gemfile) else ""
     if gemfile.suffix != ".gemspec":
-        carried.write(gemfile, "".join(f"{found[0]}\n" for found in _DECLARATION.finditer(text)))
+        settings.write(gemfile, "".join(f"{found[0]}\n" for found in _DECLARATION.finditer(text)))
     for name in _READ_VARIABLE.findall(text):
-        value = carried.environ.get(name, "")
+        value = settings.environ.get(name, "")
         is_known = re.fullmatch(r"[\w.-]{1,20}", value) and (f'"{value}"' in text or f"'{value}'" in text)
         if is_switch(name, value) or (is_known and not is_secret_name(name)):
-            carried.set(name, value)
+            settings.set(name, value)
 
 
-def _carry_load_path(carried: Carried) -> None:
-    given = words(re.sub(r"(?<!\S)(-[rI]) +", r"\1", carried.environ.get("RUBYOPT", "")))
+def _collect_load_path(settings: BuildSettings) -> None:
+    given = words(re.sub(r"(?<!\S)(-[rI]) +", r"\1", settings.environ.get("RUBYOPT", "")))
     # A file that is required by its full path, as an editor's debugger is, is not in the sandbox.
     options = [word for word in given if _OPTION.fullmatch(word) and not word.startswith("-r/")]
-    carried.set("RUBYOPT", " ".join(options))
-    carried.set("RUBYLIB", library := carried.environ.get("RUBYLIB", ""))
+    settings.set("RUBYOPT", " ".join(options))
+    settings.set("RUBYLIB", library := settings.environ.get("RUBYLIB", ""))
     for entry in filter(None, [*library.split(os.pathsep), *(word[2:] for word in options if word.startswith("-I"))]):
-        carried.show(carried.path(entry, carried.root), "*.rb")
+        settings.mount(settings.path(entry, settings.root), "*.rb")

@@ -7,8 +7,8 @@ from typing import Any
 
 import tomlkit
 
-from wakeline.services.workspace.local.build_tools.carried import Carried
-from wakeline.services.workspace.local.worktree import read_text, table
+from wakeline.services.workspace.local.build_tools.settings import BuildSettings
+from wakeline.services.workspace.local.user_checkout import read_text, table
 
 _NAMES = ("config.toml", "config")
 # cargo reads it from any folder. The one in the home folder is left to the registries' addresses.
@@ -25,35 +25,35 @@ _PLAIN = {"net": ("offline",), "resolver": ("incompatible-rust-versions",)}
 _MARKERS = {"directory": ".cargo-checksum.json", "local-registry": "*.crate", "path": "Cargo.toml"}
 
 
-def carry(carried: Carried) -> None:
-    if not carried.worktree.named("Cargo.toml"):
+def collect(settings: BuildSettings) -> None:
+    if not settings.checkout.named("Cargo.toml"):
         return
-    for name in filter(_VARIABLE.fullmatch, carried.environ):
-        carried.set(name, carried.environ[name])
+    for name in filter(_VARIABLE.fullmatch, settings.environ):
+        settings.set(name, settings.environ[name])
     for name in ("RUSTFLAGS", "RUSTDOCFLAGS"):
-        carried.set(name, " ".join(_FLAG.findall(carried.environ.get(name, ""))))
-    home = carried.path(carried.environ.get("CARGO_HOME") or "~/.cargo", carried.root)
-    found = carried.config_files(("Cargo.toml",), *(f".cargo/{name}" for name in _NAMES), above=True)
-    for file in (*found, *filter(carried.is_readable, (home / name for name in _NAMES))):
-        is_for_all = file.parent in (home, carried.home / ".cargo") and not file.is_relative_to(carried.root)
-        kept = _allowed(carried, file)
-        carried.write(_FOR_EVERY_FOLDER if is_for_all else file, tomlkit.dumps(kept))
+        settings.set(name, " ".join(_FLAG.findall(settings.environ.get(name, ""))))
+    home = settings.path(settings.environ.get("CARGO_HOME") or "~/.cargo", settings.root)
+    found = settings.config_files(("Cargo.toml",), *(f".cargo/{name}" for name in _NAMES), above=True)
+    for file in (*found, *filter(settings.is_readable, (home / name for name in _NAMES))):
+        is_for_all = file.parent in (home, settings.home / ".cargo") and not file.is_relative_to(settings.root)
+        kept = _allowed(settings, file)
+        settings.write(_FOR_EVERY_FOLDER if is_for_all else file, tomlkit.dumps(kept))
 
 
-def _allowed(carried: Carried, file: Path) -> dict[str, Any]:
+def _allowed(settings: BuildSettings, file: Path) -> dict[str, Any]:
     try:
         config = tomllib.loads(read_text(file))
     except (ValueError, RecursionError):
         return {}
 
-    def shown(value: str, marker: str) -> str:
-        carried.show(folder := carried.path(value, file.parent.parent), marker, file)
+    def mounted(value: str, marker: str) -> str:
+        settings.mount(folder := settings.path(value, file.parent.parent), marker, file)
         # With no sandbox, the tree is not at the checkout's path.
-        return value if file.is_relative_to(carried.root) and folder.is_relative_to(carried.root) else str(folder)
+        return value if file.is_relative_to(settings.root) and folder.is_relative_to(settings.root) else str(folder)
 
     def only(entry: object, keys: tuple[str, ...]) -> dict[str, object]:
         given = {key: value for key, value in table(entry).items() if key in keys and isinstance(value, str | bool)}
-        return {key: shown(str(value), _MARKERS[key]) if key in _MARKERS else value for key, value in given.items()}
+        return {key: mounted(str(value), _MARKERS[key]) if key in _MARKERS else value for key, value in given.items()}
 
     kept: dict[str, Any] = {name: only(config.get(name), keys) for name, keys in _PLAIN.items()}
     for section, keys in _OF_EACH.items():
@@ -63,7 +63,7 @@ def _allowed(carried: Carried, file: Path) -> dict[str, Any]:
         for source, crates in table(config, "patch").items()
     }
     if isinstance(paths := config.get("paths"), list):
-        kept["paths"] = [shown(str(each), "Cargo.toml") for each in paths]
+        kept["paths"] = [mounted(str(each), "Cargo.toml") for each in paths]
     flags = table(config, "build").get("rustflags", "")
     if allowed := _FLAG.findall(" ".join(map(str, flags)) if isinstance(flags, list) else str(flags)):
         kept["build"] = {"rustflags": " ".join(allowed).split() if isinstance(flags, list) else " ".join(allowed)}

@@ -3,12 +3,19 @@
 from collections.abc import Mapping
 
 from wakeline.services.workspace.local.build_tools import bundler, cargo, go, jvm
-from wakeline.services.workspace.local.build_tools.carried import Carried
-from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.local.build_tools.settings import BuildSettings
+from wakeline.services.workspace.local.user_checkout import UserCheckout
 
 
-def find_settings(worktree: Worktree, environ: Mapping[str, str]) -> Carried:
-    carried = Carried(worktree, environ)
-    for carry in (bundler.carry, cargo.carry, go.carry, jvm.carry_java, jvm.carry_maven, jvm.carry_gradle):
-        carry(carried)
-    return carried
+def find_settings(checkout: UserCheckout, environ: Mapping[str, str]) -> BuildSettings:
+    settings = BuildSettings(checkout, environ)
+    for collect in (
+        bundler.collect,
+        cargo.collect,
+        go.collect,
+        jvm.collect_java,
+        jvm.collect_maven,
+        jvm.collect_gradle,
+    ):
+        collect(settings)
+    return settings

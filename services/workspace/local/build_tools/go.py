@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from wakeline.services.workspace.local.build_tools.carried import Carried
+from wakeline.services.workspace.local.build_tools.settings import BuildSettings
 from wakeline.services.workspace.local.toolchains import user_config
-from wakeline.services.workspace.local.worktree import read_text
+from wakeline.services.workspace.local.user_checkout import read_text
 
 _ALLOWED = ("GO111MODULE", "GONOPROXY", "GOINSECURE", "GOTOOLCHAIN", "GOEXPERIMENT", "GODEBUG", "CGO_ENABLED")
 _FLAG = re.compile(
@@ -21,27 +21,27 @@ def effective(environ: Mapping[str, str]) -> dict[str, str]:
     return _stored(environ) | {name: value for name, value in environ.items() if value}
 
 
-def carry(carried: Carried) -> None:
-    if not any(path.endswith(".go") for path in carried.worktree.tracked):
+def collect(settings: BuildSettings) -> None:
+    if not any(path.endswith(".go") for path in settings.checkout.tracked):
         return
-    stored, settings = _allowed(_stored(carried.environ)), effective(carried.environ)
-    carried.write(carried.home / ".config/go/env", "".join(f"{name}={value}\n" for name, value in stored.items()))
-    for name, value in _allowed(carried.environ).items():
-        carried.set(name, value)
-    for proxy in re.split("[,|]", settings.get("GOPROXY", "")):
+    stored, values = _allowed(_stored(settings.environ)), effective(settings.environ)
+    settings.write(settings.home / ".config/go/env", "".join(f"{name}={value}\n" for name, value in stored.items()))
+    for name, value in _allowed(settings.environ).items():
+        settings.set(name, value)
+    for proxy in re.split("[,|]", values.get("GOPROXY", "")):
         if proxy.startswith("file:"):
-            carried.show(carried.path(proxy, carried.root), "@v")
-    mode = settings.get("GO111MODULE")
-    if mode == "off" or (mode == "auto" and not carried.worktree.named("go.mod")):
-        _carry_gopath(carried, settings)
-    for name in re.findall(r"-modfile=(\S+)\.mod\b", settings.get("GOFLAGS", "")):
+            settings.mount(settings.path(proxy, settings.root), "@v")
+    mode = values.get("GO111MODULE")
+    if mode == "off" or (mode == "auto" and not settings.checkout.named("go.mod")):
+        _collect_gopath(settings, values)
+    for name in re.findall(r"-modfile=(\S+)\.mod\b", values.get("GOFLAGS", "")):
         for suffix in (".mod", ".sum"):
-            _carry_module_file(carried, carried.path(name + suffix, carried.root))
-    carried.set("GOWORK", work := settings.get("GOWORK", ""))
-    found = [Path(work)] if work.startswith("/") else carried.config_files(("go.mod",), "go.work", above=True)
+            _collect_module_file(settings, settings.path(name + suffix, settings.root))
+    settings.set("GOWORK", work := values.get("GOWORK", ""))
+    found = [Path(work)] if work.startswith("/") else settings.config_files(("go.mod",), "go.work", above=True)
     for file in found if work != "off" else ():
         for each in (file, Path(f"{file}.sum")):
-            _carry_module_file(carried, each)
+            _collect_module_file(settings, each)
 
 
 def _stored(environ: Mapping[str, str]) -> dict[str, str]:
@@ -49,24 +49,24 @@ def _stored(environ: Mapping[str, str]) -> dict[str, str]:
     return dict(re.findall(r"(?m)^(C?GO\w+)=(.+)$", text))
 
 
-def _allowed(settings: Mapping[str, str]) -> dict[str, str]:
-    kept = {name: settings.get(name, "") for name in _ALLOWED}
-    kept["GOFLAGS"] = " ".join(filter(_FLAG.fullmatch, settings.get("GOFLAGS", "").split()))
+def _allowed(values: Mapping[str, str]) -> dict[str, str]:
+    kept = {name: values.get(name, "") for name in _ALLOWED}
+    kept["GOFLAGS"] = " ".join(filter(_FLAG.fullmatch, values.get("GOFLAGS", "").split()))
     return {name: value for name, value in kept.items() if value}
 
 
-def _carry_gopath(carried: Carried, settings: Mapping[str, str]) -> None:
+def _collect_gopath(settings: BuildSettings, values: Mapping[str, str]) -> None:
     """The sandbox's own comes first, since Go writes to that one."""
-    own = str(carried.home / "go")
-    entries = [each for each in settings.get("GOPATH", own).split(os.pathsep) if each.startswith("/")]
-    carried.set("GOPATH", os.pathsep.join(dict.fromkeys([own, *entries])))
+    own = str(settings.home / "go")
+    entries = [each for each in values.get("GOPATH", own).split(os.pathsep) if each.startswith("/")]
+    settings.set("GOPATH", os.pathsep.join(dict.fromkeys([own, *entries])))
     for entry in entries:
-        carried.show(carried.path(entry, carried.root) / "src", "*.go")
+        settings.mount(settings.path(entry, settings.root) / "src", "*.go")
 
 
-def _carry_module_file(carried: Carried, file: Path) -> None:
-    if carried.is_readable(file):
+def _collect_module_file(settings: BuildSettings, file: Path) -> None:
+    if settings.is_readable(file):
         text = re.sub(r"(?m)(^|\s)//.*", "", read_text(file))
-        carried.write(file, text)
+        settings.write(file, text)
         for module in _LOCAL_MODULE.findall(text):
-            carried.show(carried.path(module, file.parent), "go.mod", file)
+            settings.mount(settings.path(module, file.parent), "go.mod", file)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.services.workspace.environments.test_environments import without_overlays
-from tests.services.workspace.local.laying_out import PYPROJECT, install
+from tests.services.workspace.local.python_environments import PYPROJECT, install
 from tests.services.workspace.network.browsing import answer
 from tests.support.registries import npm_project, publish_to_npm, publish_wheel
 from tests.support.repositories import make_repository, plant

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.repositories import make_repository, plant
 from wakeline.services.workspace.local.build_tools.finding import find_settings
-from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.local.user_checkout import UserCheckout
 
 PROJECT = {"Gemfile": 'gem "a" if ENV["MODE"] == "pure" || ENV["OTHER"]', "Cargo.toml": "", "pom.xml": ""}
 PROJECT |= {"build.gradle": "", "go.mod": "", "a.go": ""}
@@ -20,17 +20,19 @@ GRADLE += "credentials {{ password 'private' }} }} }} }}"
 MOVED = "-Dmaven.repo.local={home}/packages -Ddb.pw=private"
 
 
-def carry(home, files, environ=None, tracked=()):
+def collect(home, files, environ=None, tracked=()):
     plant(home, PACKAGES | {f"work/repo/{path}": text for path, text in PROJECT.items()})
     plant(home, {path: text.format(home=home) for path, text in files.items()})
     root = home / "work/repo"
     user = SimpleNamespace(records=lambda *_: [each.name for each in root.iterdir()])
     given = {name: value.format(home=home) for name, value in (environ or {}).items()}
-    return find_settings(Worktree(SimpleNamespace(user=user), root, [*PROJECT, *tracked]), {"HOME": str(home), **given})
+    return find_settings(
+        UserCheckout(SimpleNamespace(user=user), root, [*PROJECT, *tracked]), {"HOME": str(home), **given}
+    )
 
 
-def told(carried):
-    return str([carried.variables, carried.in_checkout, carried.in_home, carried.elsewhere])
+def generated_text(settings):
+    return str([settings.variables, settings.in_checkout, settings.in_home, settings.elsewhere])
 
 
 @pytest.mark.parametrize(
@@ -56,10 +58,10 @@ def told(carried):
     ],
 )
 def test_a_setting_is_carried_with_its_packages_and_no_credential(tmp_path, files, environ, kept, folder):
-    carried = carry(tmp_path, files, environ)
+    settings = collect(tmp_path, files, environ)
 
-    assert kept in told(carried) and "private" not in told(carried)
-    assert carried.folders | carried.stores == (set() if folder is None else {tmp_path / "packages" / folder})
+    assert kept in generated_text(settings) and "private" not in generated_text(settings)
+    assert settings.folders | settings.stores == (set() if folder is None else {tmp_path / "packages" / folder})
 
 
 @pytest.mark.parametrize(
@@ -73,9 +75,9 @@ def test_a_setting_is_carried_with_its_packages_and_no_credential(tmp_path, file
     ],
 )
 def test_a_tracked_file_gets_nothing_of_the_home_folder_shown(tmp_path, path, text):
-    carried = carry(tmp_path, {f"work/repo/{path}": text, "own.xml": MAVEN}, tracked=[path])
+    settings = collect(tmp_path, {f"work/repo/{path}": text, "own.xml": MAVEN}, tracked=[path])
 
-    assert not (carried.folders or carried.stores or carried.in_home or carried.in_checkout)
+    assert not (settings.folders or settings.stores or settings.in_home or settings.in_checkout)
 
 
 @pytest.mark.parametrize("named", ["link", "{home}", "{home}/documents"])
@@ -83,9 +85,9 @@ def test_no_tracked_link_home_folder_or_folder_without_packages_is_shown(tmp_pat
     plant(tmp_path, {"documents/a": "", "work/repo/a": ""})
     (tmp_path / "work/repo/link").symlink_to(tmp_path / "packages")
 
-    carried = carry(tmp_path, {}, {"MAVEN_OPTS": f"-Dmaven.repo.local={named}"}, tracked=["link"])
+    settings = collect(tmp_path, {}, {"MAVEN_OPTS": f"-Dmaven.repo.local={named}"}, tracked=["link"])
 
-    assert not (carried.stores or carried.dependencies)
+    assert not (settings.stores or settings.dependencies)
 
 
 async def test_a_sandbox_has_the_settings_and_the_folders_that_they_name(bench, tmp_path):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.services.workspace.local.laying_out import SITE_PACKAGES, environment, install
+from tests.services.workspace.local.python_environments import SITE_PACKAGES, environment, install
 from tests.support.repositories import git, make_repository, plant
 from wakeline.contracts.agent import ToolCompleted
 from wakeline.contracts.settings import Limits

@@ -2,15 +2,16 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wakeline.services.workspace.local import dependencies, neighbours
+from wakeline.services.workspace.local import credential_scan, dependencies
 from wakeline.services.workspace.local.bubblewrap import Mount
 from wakeline.services.workspace.local.distributions import Redirect
-from wakeline.services.workspace.local.surroundings import Surroundings
-from wakeline.services.workspace.local.worktree import children
+from wakeline.services.workspace.local.host_environment import HostEnvironment
+from wakeline.services.workspace.local.user_checkout import children
 from wakeline.services.workspace.sandboxes.protocols import SandboxOptions
 
 MAX_MOUNTED = 24
@@ -19,42 +20,40 @@ _OF_A_VIRTUALENV = re.compile(
 )
 
 
-def toolchain_mounts(around: Surroundings, sandbox_options: SandboxOptions) -> list[Mount]:
+def toolchain_mounts(host: HostEnvironment, options: SandboxOptions) -> list[Mount]:
     """Blocks. A virtualenv is copy-on-write, so that an agent can install into it."""
-    absent = [prefix for prefix in around.environments if _is_the_setups(prefix, around, sandbox_options)]
-    plain = list(filter(_is_only_a_virtualenv, around.environments))
+    absent = [prefix for prefix in host.environments if _is_the_setups(prefix, host, options)]
+    plain = list(filter(_is_only_a_virtualenv, host.environments))
     writable = [
-        prefix
-        for prefix in plain
-        if prefix not in absent and not sandbox_options.replaces_installed and around.has_overlays
+        prefix for prefix in plain if prefix not in absent and not options.replaces_installed and host.has_overlays
     ]
-    shown = [path for path in around.toolchains if not any(map(path.is_relative_to, (*absent, *writable)))]
-    mounts = [mount for path in shown for mount in _showing(path, around)]
+    shown = [path for path in host.toolchains if not any(map(path.is_relative_to, (*absent, *writable)))]
+    mounts = [mount for path in shown for mount in _showing(path, host)]
     return [*mounts, *(Mount(prefix, prefix, "copy") for prefix in writable)]
 
 
-def settings_mounts(around: Surroundings, folder: Path) -> Iterator[Mount]:
+def settings_mounts(host: HostEnvironment, folder: Path) -> Iterator[Mount]:
     """Blocks. The generated settings that belong neither in the tree nor in the home folder. `folder` keeps them."""
-    for number, (place, text) in enumerate(around.settings.elsewhere.items()):
+    for number, (place, text) in enumerate(host.settings.elsewhere.items()):
         (file := folder / f"settings-{number}").write_bytes(os.fsencode(text))
         yield Mount(file, place)
 
 
-def _showing(path: Path, around: Surroundings) -> list[Mount]:
+def _showing(path: Path, host: HostEnvironment) -> list[Mount]:
     """A folder's programs are mounted one by one where that costs little, so that what comes later is not seen."""
-    if path not in around.program_folders:
+    if path not in host.program_folders:
         return [Mount(path, path)]
-    needed, others = around.programs_in(path)
+    needed, others = host.programs_in(path)
     links = [each for each in needed if each.is_symlink()]
-    files = [each for each in needed if each not in links] + list(neighbours.stand_ins(path))
+    files = [each for each in needed if each not in links] + list(credential_scan.generated_activate_scripts(path))
     if len(files) > max(MAX_MOUNTED, len(others)):
         return [Mount(path, path)]
     # Nothing can be mounted on a link.
-    links = [each for each in links if not any(other.is_relative_to(each) for other in around.toolchains)]
+    links = [each for each in links if not any(other.is_relative_to(each) for other in host.toolchains)]
     return [
         Mount(path, path, "empty"),
         *(Mount(each.readlink(), each, "link") for each in links),
-        *(Mount(each, each) for each in files if each not in around.toolchains),
+        *(Mount(each, each) for each in files if each not in host.toolchains),
     ]
 
 
@@ -64,13 +63,13 @@ def _is_only_a_virtualenv(prefix: Path) -> bool:
     return dependencies.is_virtualenv(prefix) and prefix.resolve() == prefix and has_nothing_else
 
 
-def _is_the_setups(prefix: Path, around: Surroundings, sandbox_options: SandboxOptions) -> bool:
+def _is_the_setups(prefix: Path, host: HostEnvironment, options: SandboxOptions) -> bool:
     """Poetry, for one, makes its environment in the sandbox's home folder at the same path as in the user's."""
-    if not (sandbox_options.replaces_installed and prefix.is_relative_to(around.home)):
+    if not (options.replaces_installed and prefix.is_relative_to(host.home)):
         return False
-    if sandbox_options.layer:
-        return (sandbox_options.layer.path / "home" / prefix.relative_to(around.home) / "pyvenv.cfg").exists()
-    return str(prefix) not in (around.environ.get("VIRTUAL_ENV"), around.environ.get("CONDA_PREFIX"))
+    if options.layer:
+        return (options.layer.path / "home" / prefix.relative_to(host.home) / "pyvenv.cfg").exists()
+    return str(prefix) not in (host.environ.get("VIRTUAL_ENV"), host.environ.get("CONDA_PREFIX"))
 
 
 def redirected(
@@ -126,3 +125,49 @@ def _write(files: Mapping[Path, Mapping[str, str]], shown: Path, folder: Path) -
 
 def _is_plain_file(path: Path) -> bool:
     return path.is_file() and path.resolve() == path
+
+
+Hidden = Mapping[Path, str]
+"""By real path, each with the text that takes its place, if any."""
+
+
+def with_files_hidden(mounts: Sequence[Mount], hidden: Hidden, folder: Path) -> Iterator[Mount]:
+    """`folder` is an empty one, for what is put in their place."""
+    targets = {mount.target for mount in mounts}
+    for number, mount in enumerate(mounts):
+        found = _below(mount.source, hidden) if mount.access in ("read", "copy") else {}
+        place = folder / str(number)
+        if found and mount.access == "copy":
+            # Unlike a mount over it, this lets a command delete the file or make it anew.
+            for below, text in found.items():
+                (place / below).parent.mkdir(parents=True, exist_ok=True)
+                if text:
+                    (place / below).write_bytes(os.fsencode(text))
+                else:
+                    os.mknod(place / below, stat.S_IFCHR, 0)
+            yield replace(mount, mask=place)
+            continue
+        yield mount
+        for count, (below, text) in enumerate(found.items()):
+            if below.parts and any(mount.target / each in targets for each in (below, *below.parents[:-1])):
+                continue  # Another mount lies over it.
+            if (mount.source / below).is_dir():
+                yield Mount(mount.source / below, mount.target / below, "empty")
+            else:
+                (file := folder / (f"{number}-{count}" if text else "empty")).write_bytes(os.fsencode(text))
+                yield Mount(file, mount.target / below)
+
+
+def replace_in_copy(original: Path, copy: Path, hidden: Hidden) -> None:
+    """For a copy that has only just been made without the hidden files."""
+    for below, text in _below(original, hidden).items():
+        if text:
+            (copy / below).write_bytes(os.fsencode(text))
+
+
+def _below(source: Path, hidden: Hidden) -> dict[Path, str]:
+    """Only the outermost. Strings are compared, because pathlib is slow at it."""
+    real = source.resolve()
+    start = f"{real}/"
+    inside = {path: text for path, text in hidden.items() if f"{path}/".startswith(start) and path.exists()}
+    return {path.relative_to(real): text for path, text in inside.items() if inside.keys().isdisjoint(path.parents)}

@@ -20,7 +20,7 @@ RESERVE_BYTES = 256 * MB
 """What a sandbox must leave free. On a disk with less, it must leave more than it takes."""
 SLACK_BYTES = MB
 FASTEST_BYTES_A_SECOND = 4000 * MB
-MIN_LOOK_SECONDS = 0.004
+MIN_POLL_SECONDS = 0.004
 SMALL_DISK_BYTES = 4000 * MB
 MAX_NAMED = 3
 RECENT_NS = 10**9
@@ -37,7 +37,7 @@ def allowance(room: int) -> int:
     return max(room - RESERVE_BYTES, (room - MIN_FREE_BYTES) // 2, SLACK_BYTES)
 
 
-class Scratch:
+class DiskLimit:
     """`places` has the folders that take the sandbox's writes, each with the path at which commands see it."""
 
     def __init__(self, places: Mapping[str, str], disk_mb: int, work: Callable[[], Mapping[str, bool]]) -> None:
@@ -61,7 +61,7 @@ class Scratch:
 
     @property
     def safe_seconds(self) -> float:
-        return max(self._headroom(self._counted + self._gone) / FASTEST_BYTES_A_SECOND, MIN_LOOK_SECONDS)
+        return max(self._headroom(self._counted + self._gone) / FASTEST_BYTES_A_SECOND, MIN_POLL_SECONDS)
 
     def is_over(self, pids: Collection[int]) -> bool:
         """Nothing may be writing."""
@@ -104,7 +104,7 @@ class Scratch:
         )
 
     @contextmanager
-    def capping_files(self) -> Iterator[None]:
+    def file_size_cap(self) -> Iterator[None]:
         """For what starts meanwhile, since one call can fill a small disk. It also caps sparse files, so only there."""
         usual = resource.getrlimit(resource.RLIMIT_FSIZE)
         if self._free < SMALL_DISK_BYTES and usual[0] == resource.RLIM_INFINITY:

@@ -1,15 +1,15 @@
 import pytest
 
-from wakeline.services.workspace.inside import scratch
-from wakeline.services.workspace.inside.scratch import MB, Scratch
+from wakeline.services.workspace.inside import disk_limit
+from wakeline.services.workspace.inside.disk_limit import MB, DiskLimit
 
 
 @pytest.mark.parametrize(("free_before", "is_over"), [(1000, False), (24, True)])
 def test_a_sandbox_answers_only_for_the_space_that_it_took(tmp_path, monkeypatch, free_before, is_over):
     free = [free_before * MB]
-    monkeypatch.setattr(Scratch, "_free_now", lambda _: free[0])
-    monkeypatch.setattr(scratch, "RECENT_NS", -(10**9))
-    watched = Scratch({str(tmp_path): "/tmp"}, 100, dict)
+    monkeypatch.setattr(DiskLimit, "_free_now", lambda _: free[0])
+    monkeypatch.setattr(disk_limit, "RECENT_NS", -(10**9))
+    watched = DiskLimit({str(tmp_path): "/tmp"}, 100, dict)
     monkeypatch.setattr(watched, "_since_ns", 0)
     (tmp_path / "installed").write_bytes(b"x" * 8 * MB)
     free[0] = 16 * MB

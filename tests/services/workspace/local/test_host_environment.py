@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.services.workspace.local.laying_out import PYPROJECT, SITE_PACKAGES, environment, install
+from tests.services.workspace.local.python_environments import PYPROJECT, SITE_PACKAGES, environment, install
 from tests.support.repositories import git, make_repository, plant
 from wakeline.services.workspace.git.clone import Clone, File
-from wakeline.services.workspace.local.surroundings import Surroundings
+from wakeline.services.workspace.local.host_environment import HostEnvironment
 
 SHOP = {"shop/__init__.py": "print('old')", "shop/gone.py": ""}
 
@@ -51,7 +51,7 @@ async def test_a_check_gets_the_users_locale_and_terminal_and_no_variable_of_our
 @pytest.mark.parametrize("case", ["poetry", "tox", "conda", "another worktree", "no overlays", "tox, no overlays"])
 async def test_the_tasks_code_is_imported_in_place_of_an_installed_copy(bench, home, monkeypatch, case):
     if case.endswith("no overlays"):
-        monkeypatch.setattr(Surroundings, "has_overlays", False)
+        monkeypatch.setattr(HostEnvironment, "has_overlays", False)
     case = case.partition(",")[0]
     start = "" if case == "tox" else "src/"
     repo = make_repository(bench.repo, {"pyproject.toml": PYPROJECT, **{start + name: SHOP[name] for name in SHOP}})

@@ -7,7 +7,7 @@ async def test_only_a_command_that_is_slow_to_end_is_told_of(monkeypatch):
     monkeypatch.setattr(progress, "SLOW_SECONDS", 0)
     told = asyncio.Queue()
 
-    async with progress.telling_of_slow_commands(lambda command, _: told.put(command)):
+    async with progress.report_slow_commands(lambda command, _: told.put(command)):
         progress.note_start("quick")
         progress.note_start("npm ci")
         assert await told.get() == "npm ci"

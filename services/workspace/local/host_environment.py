@@ -12,15 +12,15 @@ from pathlib import Path
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.extras import GitExtras
-from wakeline.services.workspace.local import caches, dependencies, distributions, generated, pre_commit, toolchains
-from wakeline.services.workspace.local.bubblewrap import Mount, complaint
+from wakeline.services.workspace.local import caches, dependencies, distributions, generated, toolchains
+from wakeline.services.workspace.local.bubblewrap import Mount, start_error
 from wakeline.services.workspace.local.build_caches import BuildCaches
 from wakeline.services.workspace.local.build_tools import go
 from wakeline.services.workspace.local.build_tools.finding import find_settings
-from wakeline.services.workspace.local.choices import Chooser
-from wakeline.services.workspace.local.neighbours import Neighbours
+from wakeline.services.workspace.local.credential_scan import CredentialScan
+from wakeline.services.workspace.local.folder_environments import EnvironmentSelector
 from wakeline.services.workspace.local.node_builds import NodeBuilds
-from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.local.user_checkout import UserCheckout
 from wakeline.services.workspace.sandboxes.defaults import tool_settings
 
 PYTHON = Path(sys.executable).resolve()
@@ -34,25 +34,25 @@ _INSTALLED_IN = (
 _CHANGED_BY_USE = {"__pycache__", ".cache", ".vite", ".git", "shims", "downloads"}
 
 
-class Surroundings:
+class HostEnvironment:
     def __init__(
         self, clone: Clone, environ: Mapping[str, str], hidden: Path, visible: Sequence[str], *, confined: bool
     ) -> None:
         """`hidden` is Wakeline's home folder."""
         self.environ = environ
         self.hidden = hidden
-        self.worktree = worktree = Worktree.of(clone)
-        self.checkout = root = worktree.root
+        self.checkout = checkout = UserCheckout.of(clone)
+        self.root = root = checkout.root
         home = toolchains.user_home(environ)
         self.home = Path("/home/wakeline") if confined and home == Path("/") else home
         self.git = GitExtras.find(clone)
-        self.settings = settings = find_settings(worktree, environ)
-        found = dependencies.find_dependencies(worktree, settings.dependencies)
+        self.settings = settings = find_settings(checkout, environ)
+        found = dependencies.find_dependencies(checkout, settings.dependencies)
         self.dependencies = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
-        self.chooser = Chooser(worktree, environ, self.dependencies, in_place=confined)
-        chosen = (choice.python for choice in self.chooser.usual.values() if choice.python)
+        self.selector = EnvironmentSelector(checkout, environ, self.dependencies, in_place=confined)
+        chosen = (selected.python for selected in self.selector.defaults.values() if selected.python)
         self.environments = sorted({python.prefix for python in chosen if self._is_outside(python.prefix)})
-        self.hooks = pre_commit.find_hooks(worktree, environ)
+        self.hooks = caches.find_hooks(checkout, environ)
         found_caches = caches.find_caches(go.effective(environ), settings.stores)
         self.caches = [cache for cache in found_caches if self._is_outside(cache.source)]
         # A read-only mount would keep a tool from writing to that part of its cache.
@@ -62,66 +62,66 @@ class Surroundings:
         self.toolchains = list(filter(self._is_outside, found_toolchains.paths))
         self.program_folders = sorted(filter(self._is_outside, found_toolchains.of_programs))
         self.programs_in = functools.cache(toolchains.split)
-        self.unseen = self._find_neighbours() | {hidden: ""}
+        self.hidden_files = self._find_credentials() | {hidden: ""}
         """What no mount or copy may show, each with the text that takes its place."""
-        self.node_builds = NodeBuilds(worktree)
-        self.build_caches = BuildCaches(worktree)
+        self.node_builds = NodeBuilds(checkout)
+        self.build_caches = BuildCaches(checkout)
         built = {
             path: file
-            for choice in self.chooser.usual.values()
-            for each in choice.redirects
+            for selected in self.selector.defaults.values()
+            for each in selected.redirects
             for path, file in each.built
         }
         self.generated = generated.find_generated(
-            worktree, visible, built | {path: root / path for path in self.node_builds.outputs}
+            checkout, visible, built | {path: root / path for path in self.node_builds.outputs}
         )
         self.home_files = tool_settings(self.home, root, self.git.config)
         self.generated = {path: file for path, file in self.generated.items() if path not in settings.in_checkout}
         self.home_files |= {path: text + self.home_files.get(path, "") for path, text in settings.in_home.items()}
 
     def _is_outside(self, path: Path) -> bool:
-        return not path.is_relative_to(self.checkout) and not path.resolve().is_relative_to(self.hidden)
+        return not path.is_relative_to(self.root) and not path.resolve().is_relative_to(self.hidden)
 
     def _find_toolchains(self) -> toolchains.Toolchains:
         hooks = [Path(each.path) for each in self.hooks]
-        prefixes = [*(self.checkout / path for path in self.dependencies), *self.environments]
+        prefixes = [*(self.root / path for path in self.dependencies), *self.environments]
         prefixes += [prefix for folder in hooks for prefix in folder.glob("py_env-*")]
         # A virtualenv's scripts name it by the path that it was made at, whatever links lead to it.
         more = [
             each / "bin" for path in prefixes if dependencies.is_environment(path) for each in (path, path.resolve())
         ]
-        pins = self.chooser.pinned
+        pins = self.selector.pinned
         pinned = [pin.prefix for pin in pins if pin.prefix and not dependencies.is_conda(pin.prefix)]
         more += [each for pin in pins if pin.programs for each in (pin.programs, pin.programs.resolve())]
         more += [PYTHON.parent, Path(sys.base_prefix, "bin")]
         return toolchains.find_toolchains(self.environ, more, [*pinned, *hooks, *self._packages])
 
-    def _find_neighbours(self) -> dict[Path, str]:
-        installed = [self.checkout / path for path in self.dependencies]
+    def _find_credentials(self) -> dict[Path, str]:
+        installed = [self.root / path for path in self.dependencies]
         installed += filter(dependencies.is_virtualenv, self.environments)
         stores = [cache.source for cache in self.caches]
-        neighbours = Neighbours([*self.program_folders, *self.toolchains, *self.environments])
+        scan = CredentialScan([*self.program_folders, *self.toolchains, *self.environments])
         for folder in installed:
-            neighbours.of_dependencies(folder)
+            scan.of_dependencies(folder)
         for folder in self.program_folders:
-            neighbours.of_programs(folder)
+            scan.of_programs(folder)
         for folder in set(self.toolchains) - {*self.program_folders, *toolchains.SYSTEM}:
-            neighbours.of_toolchain(folder)
+            scan.of_toolchain(folder)
         for folder in self._packages:
             if not any(map(folder.is_relative_to, toolchains.SYSTEM)):
-                neighbours.of_sources(folder, but=self.checkout)
+                scan.of_sources(folder, but=self.root)
         # An image may have cargo's home, with its credentials, among the system's folders.
         for folder in (*stores, _LOCAL, Path(self.environ.get("CARGO_HOME") or _LOCAL)):
-            neighbours.of_toolchain(folder, depth=0)
+            scan.of_toolchain(folder, depth=0)
         for path in caches.find_remotes([*self.toolchains, *stores, *installed]):
-            neighbours.hide(path)
-        return neighbours.hidden
+            scan.hide(path)
+        return scan.hidden
 
     @functools.cached_property
     def has_overlays(self) -> bool:
         """That takes bubblewrap 0.11 and Linux 5.11, and file systems that can be layers."""
-        sources = [*(cache.source for cache in self.caches), *(self.checkout / path for path in self.dependencies)]
-        sources += [*self.environments, *(each.info.parent for each in self.chooser.all_redirects)]
+        sources = [*(cache.source for cache in self.caches), *(self.root / path for path in self.dependencies)]
+        sources += [*self.environments, *(each.info.parent for each in self.selector.all_redirects)]
         (self.hidden / "cache").mkdir(parents=True, exist_ok=True)
         trial = Path(tempfile.mkdtemp(dir=self.hidden / "cache"))
         try:
@@ -129,18 +129,18 @@ class Surroundings:
                 (trial / name).mkdir()
             mounts = [Mount(source, Path(f"/{number}"), "copy") for number, source in enumerate(sources)]
             kept = Mount(trial / "lower", Path("/kept"), "copy", keep=(trial / "upper", trial / "work"))
-            return complaint([*mounts, kept]) is None
+            return start_error([*mounts, kept]) is None
         finally:
             remove_folder(trial)
 
     def fingerprint(self) -> str:
         """Changes when a dependency is touched, or when a program or a package is installed on the machine."""
-        chosen = {folder: choice.activation for folder, choice in self.chooser.usual.items()}
-        variables = toolchains.variables(self.environ, self.checkout)
-        told = (variables, toolchains.search_path(self.environ), self.caches, sorted(self.unseen), self.hooks)
+        chosen = {folder: selected.activation for folder, selected in self.selector.defaults.items()}
+        variables = toolchains.variables(self.environ, self.root)
+        told = (variables, toolchains.search_path(self.environ), self.caches, sorted(self.hidden_files), self.hooks)
         settings = (self.settings.variables, self.settings.in_checkout, self.settings.elsewhere)
         digest = hashlib.sha256(ascii((told, chosen, settings, self.home_files)).encode())
-        for path in self._telltales():
+        for path in self._fingerprinted_paths():
             with suppress(OSError):
                 status = os.stat(path)  # noqa: PTH116 - pathlib would double the time that this takes.
                 digest.update(b"%s %d %d %d\0" % (os.fsencode(path), status.st_mtime_ns, status.st_size, status.st_ino))
@@ -161,7 +161,7 @@ class Surroundings:
                         folders.append(entry.path)
         return newest
 
-    def _telltales(self) -> Iterator[Path | str]:
+    def _fingerprinted_paths(self) -> Iterator[Path | str]:
         yield from _PACKAGE_LISTS
         yield from self.generated.values()
         yield from (folder for prefix in self.environments for folder in distributions.site_packages(prefix))
@@ -170,7 +170,7 @@ class Surroundings:
         for folder in self.toolchains:
             found = (path for pattern in _INSTALLED_IN for path in folder.glob(pattern))
             yield from sorted(path for path in (folder, *found) if path.name not in _CHANGED_BY_USE)
-        for folder in (*(self.checkout / path for path in self.dependencies), *self.generated.values()):
+        for folder in (*(self.root / path for path in self.dependencies), *self.generated.values()):
             for parent, folders, files in os.walk(folder):
                 folders[:] = sorted(set(folders) - _CHANGED_BY_USE)
                 yield from (f"{parent}/{name}" for name in sorted(files))

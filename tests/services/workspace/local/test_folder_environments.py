@@ -5,13 +5,13 @@ import hashlib
 
 import pytest
 
-from tests.services.workspace.local.laying_out import PYPROJECT, environment, install
+from tests.services.workspace.local.python_environments import PYPROJECT, environment, install
 from tests.support.repositories import make_repository, plant
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.local.choices import Chooser
 from wakeline.services.workspace.local.dependencies import find_dependencies
-from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.local.folder_environments import EnvironmentSelector
+from wakeline.services.workspace.local.user_checkout import UserCheckout
 
 
 @pytest.fixture
@@ -22,9 +22,9 @@ def repo(tmp_path):
 def choices(repo, **environ):
     clone = Clone(repo.parent / "cache", inspect_repository(repo, None))
     clone.prepare()
-    worktree = Worktree.of(clone)
+    checkout = UserCheckout.of(clone)
     environ = {"HOME": str(repo.parent), "PATH": "/usr/bin", **environ}
-    return Chooser(worktree, environ, find_dependencies(worktree), in_place=True).usual
+    return EnvironmentSelector(checkout, environ, find_dependencies(checkout), in_place=True).usual
 
 
 def mark(algorithm, repo):
@@ -110,6 +110,6 @@ def test_a_pinned_version_goes_first_on_path_if_it_is_installed(repo, tmp_path, 
 
 
 def test_the_bases_files_are_looked_up_by_folder_and_by_name(tmp_path):
-    worktree = Worktree(None, tmp_path, ["a0", "a/z/go.mod", "a-b/go.mod", "a/b", "a.txt", "ago.mod"])
-    assert worktree.under("a") == ["a/b", "a/z/go.mod"] and len(worktree.under("")) == 6
-    assert worktree.named("go.mod", "b") == ["a/z/go.mod", "a-b/go.mod", "a/b"]
+    checkout = UserCheckout(None, tmp_path, ["a0", "a/z/go.mod", "a-b/go.mod", "a/b", "a.txt", "ago.mod"])
+    assert checkout.under("a") == ["a/b", "a/z/go.mod"] and len(checkout.under("")) == 6
+    assert checkout.named("go.mod", "b") == ["a/z/go.mod", "a-b/go.mod", "a/b"]

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wakeline.services.workspace.local import dependencies, toolchains
-from wakeline.services.workspace.local.worktree import children, read_text
+from wakeline.services.workspace.local.user_checkout import children, read_text
 
 DEPTH = 3
 _OF_AN_ENVIRONMENT = re.compile(
@@ -22,7 +22,7 @@ _OF_AN_ENVIRONMENT = re.compile(
 _OF_CONDA_META = re.compile(r".*\.json|pixi.*|\.pixi.*")
 _OF_NODE_MODULES = re.compile(r"\.(package-.*|modules\.yaml|yarn-.*|pnpm-.*)|[^.].*\.([cm]?js|ts|node)")
 _PACKAGES = ("site-packages", "dist-packages", "node_modules", "gems")
-_SHELVES = ("versions", "installs", "envs", "tools", "image", "toolchains")
+_INSTALL_FOLDERS = ("versions", "installs", "envs", "tools", "image", "toolchains")
 """Where version managers keep whole installations."""
 _CHECKSUMS = ".cargo-checksum.json"
 """Marks a published crate, which cargo refuses if a file of it differs."""
@@ -52,7 +52,7 @@ for folder in glob.glob(glob.escape(prefix) + "/lib/*/site-packages"):
 """
 
 
-def stand_ins(folder: Path) -> dict[Path, str]:
+def generated_activate_scripts(folder: Path) -> dict[Path, str]:
     """For a folder of programs. People add their secrets to a virtualenv's scripts, and commands read them too."""
     prefix = str(folder.parent)
     texts = {"activate": _ACTIVATE.format(prefix=shlex.quote(prefix))}
@@ -61,7 +61,7 @@ def stand_ins(folder: Path) -> dict[Path, str]:
     return {folder / name: text for name, text in texts.items() if is_virtualenv and (folder / name).is_file()}
 
 
-class Neighbours:
+class CredentialScan:
     """`needed` are never hidden, nor are the folders that lead to them."""
 
     def __init__(self, needed: Collection[Path]) -> None:
@@ -82,7 +82,7 @@ class Neighbours:
                     self._search(path, DEPTH - 1, is_a_projects=path.name.startswith("lib"))
                 else:
                     self._keep_sources(path, DEPTH)
-            self.hidden |= {path.resolve(): text for path, text in stand_ins(folder).items()}
+            self.hidden |= {path.resolve(): text for path, text in generated_activate_scripts(folder).items()}
 
     def of_dependencies(self, folder: Path) -> None:
         """The top of each package is searched too."""
@@ -172,14 +172,14 @@ class Neighbours:
             return None
         if not names.isdisjoint(("pyvenv.cfg", "conda-meta")) and not folder.is_relative_to("/usr"):
             return self._of_environment(folder)
-        depth += folder.name in _SHELVES
+        depth += folder.name in _INSTALL_FOLDERS
         for entry in entries:
             if is_a_projects and (_DATA.fullmatch(entry.name) or toolchains.sets_variables(entry.name)):
                 self.hide(Path(entry.path))
             if self._hides(entry, is_in_a_package=False) or not entry.is_dir(follow_symlinks=False):
                 continue
             if entry.name not in _NOT_ENTERED and (
-                depth > 0 or entry.name in (*_PACKAGES, *_SHELVES, "bin", "etc", "conf")
+                depth > 0 or entry.name in (*_PACKAGES, *_INSTALL_FOLDERS, "bin", "etc", "conf")
             ):
                 self._search(Path(entry.path), max(depth - 1, 0), is_a_projects=is_a_projects)
         return None

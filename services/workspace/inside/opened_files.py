@@ -12,7 +12,7 @@ _IN_OPEN, _IN_Q_OVERFLOW = 0x20, 0x4000
 _EVENT = struct.Struct("iIII")
 
 
-class Openings:
+class OpenedFiles:
     def __init__(self, root: str, paths: Iterable[str]) -> None:
         libc = ctypes.CDLL(None)
         self._paths = set(paths)

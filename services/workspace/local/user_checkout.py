@@ -17,14 +17,14 @@ MAX_TEXT_BYTES = 10_000_000
 
 
 @dataclass(frozen=True)
-class Worktree:
+class UserCheckout:
     clone: Clone
     root: Path
     tracked: Collection[str]
     """The files of the base."""
 
     @classmethod
-    def of(cls, clone: Clone) -> "Worktree":
+    def of(cls, clone: Clone) -> "UserCheckout":
         return cls(clone, Path(clone.repository.root), clone.entries(clone.repository.base_tree).keys())
 
     @cached_property

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.local.toolchains import is_too_wide, user_home
-from wakeline.services.workspace.local.worktree import Worktree
+from wakeline.services.workspace.local.user_checkout import UserCheckout
 from wakeline.services.workspace.network.addresses import without_credentials
 from wakeline.services.workspace.sandboxes.activation import parent, upwards
 from wakeline.services.workspace.sandboxes.defaults import is_within
@@ -19,11 +19,11 @@ from wakeline.services.workspace.sandboxes.defaults import is_within
 MAX_SEARCHED_FOLDERS = 2000
 
 
-class Carried:
-    def __init__(self, worktree: Worktree, environ: Mapping[str, str]) -> None:
-        self.worktree = worktree
+class BuildSettings:
+    def __init__(self, checkout: UserCheckout, environ: Mapping[str, str]) -> None:
+        self.checkout = checkout
         self.environ = environ
-        self.root = worktree.root
+        self.root = checkout.root
         self.home = user_home(environ)
         self.variables: dict[str, str] = {}
         self.in_checkout: dict[str, str] = {}
@@ -40,7 +40,7 @@ class Carried:
 
     def config_files(self, manifests: tuple[str, ...], *names: str, above: bool = False) -> Iterator[Path]:
         """Those beside these manifests and up to the checkout's top, or with `above` up to the root."""
-        inside = {each for path in self.worktree.named(*manifests) for each in upwards(parent(path))}
+        inside = {each for path in self.checkout.named(*manifests) for each in upwards(parent(path))}
         folders = [*(self.root / each for each in sorted(inside)), *(self.root.parents if above and inside else ())]
         return filter(self.is_readable, (folder / name for folder in folders for name in names))
 
@@ -52,7 +52,7 @@ class Carried:
         if not file.is_relative_to(self.root):
             return True
         path = str(file.relative_to(self.root))
-        return path not in self.worktree.tracked and is_within(path, self.worktree.untracked)
+        return path not in self.checkout.tracked and is_within(path, self.checkout.untracked)
 
     def path(self, value: str, start: Path) -> Path:
         value = unquote(re.sub(r"^file:(//(localhost)?)?", "", value)) if value.startswith("file:") else value
@@ -75,7 +75,7 @@ class Carried:
         else:
             self.elsewhere[file.resolve()] = text
 
-    def show(self, folder: Path, marker: str, named_in: Path | None = None, *, is_written: bool = False) -> None:
+    def mount(self, folder: Path, marker: str, named_in: Path | None = None, *, is_written: bool = False) -> None:
         """Only if something in it is named like `marker`. A repository's file can name nothing outside the checkout."""
         if self._follows_a_tracked_link(folder) or is_too_wide(folder, self.home):
             return
