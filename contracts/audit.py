@@ -56,14 +56,12 @@ class RunQuery(Request[ResultStart]):
     """Refusals: `invalid` (the SQL is wrong, or does more than read), `limit` (time or memory), `storage`."""
 
     SUBJECT = "wakeline.audit.query"
-    REPLY = ResultStart
 
     query: Query
 
 
 class ReadResult(Request[Chunk]):
     SUBJECT = "wakeline.audit.result"
-    REPLY = Chunk
 
     result_id: str
     index: int = Field(ge=0)
@@ -73,4 +71,3 @@ class RebuildViews(Request[Rebuilt]):
     """Deletes the projection's files, and makes it again from the store."""
 
     SUBJECT = "wakeline.audit.rebuild"
-    REPLY = Rebuilt

@@ -124,6 +124,12 @@ class Request(Message, Generic[Reply]):
 
     SUBJECT: ClassVar[str]
     REPLY: ClassVar[type[Message]]
+    """The type in the brackets of `Request[...]`."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if arguments := cls.__pydantic_generic_metadata__["args"]:
+            cls.REPLY = arguments[0]
 
     @property
     def subject(self) -> str:

@@ -85,6 +85,5 @@ class StoreOldBases(Request[Done]):
     """Stores any base that these sessions left unstored. The workspace service of a home's host answers."""
 
     SUBJECT = "wakeline.checkout.store_bases"
-    REPLY = Done
 
     session_ids: tuple[str, ...]

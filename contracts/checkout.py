@@ -11,7 +11,6 @@ from wakeline.contracts.worker import StartRequest
 
 class InspectCheckout(Request[Repository]):
     SUBJECT = "wakeline.worker.{worker}.checkout.inspect"
-    REPLY = Repository
 
     worker: Token
     repo: str
@@ -32,7 +31,6 @@ class StoreCheckout(Request[Repository]):
     """Puts in the store what a session needs of the checkout. The reply names those blobs."""
 
     SUBJECT = "wakeline.worker.{worker}.checkout.store"
-    REPLY = Repository
 
     worker: Token
     repository: Repository
@@ -45,7 +43,6 @@ class LocateCheckout(Request[Repository]):
     """Finds a recorded repository at `folder`, or at its old path. Refused if another project is there."""
 
     SUBJECT = "wakeline.worker.{worker}.checkout.locate"
-    REPLY = Repository
 
     worker: Token
     repository: Repository
@@ -58,7 +55,6 @@ class FindNewBase(Request[Repository]):
     """The repository with `onto` as its base. Refused with `conflict` if the branch needs no merging onto that."""
 
     SUBJECT = "wakeline.worker.{worker}.checkout.new_base"
-    REPLY = Repository
 
     worker: Token
     session_id: Token
@@ -72,7 +68,6 @@ class CheckSandbox(Request[Done]):
     """Refused with `setup`, and a remedy, if git or the sandbox does not work on the worker's machine."""
 
     SUBJECT = "wakeline.worker.{worker}.sandbox"
-    REPLY = Done
 
     worker: Token
     kind: SandboxKind | None

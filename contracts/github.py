@@ -112,7 +112,6 @@ class FindOrigin(Request[Origin]):
     """Which repository of that host a checkout's `origin` is. The workspace service of a home's host answers."""
 
     SUBJECT = "wakeline.checkout.origin"
-    REPLY = Origin
 
     api_url: ServiceAddress
     root: str
@@ -129,7 +128,6 @@ class PushBranch(Request[Pushed]):
     """Pushes a delivered commit from the checkout, never by force. Refused if that would publish other commits."""
 
     SUBJECT = "wakeline.checkout.push"
-    REPLY = Pushed
 
     session_id: str
     access: GitHubAccess

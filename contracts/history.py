@@ -32,8 +32,6 @@ class ReplyPart(Message):
 class LargeRequest(Request[ReplyPart]):
     """Its reply may not fit in one message, so it comes in parts. See `event_store.downloads`."""
 
-    REPLY = ReplyPart
-
 
 class ReadPart(LargeRequest):
     SUBJECT = "wakeline.download.{responder}"

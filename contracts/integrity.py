@@ -38,7 +38,6 @@ class Purged(Message):
 
 class Purge(Request[Purged]):
     SUBJECT = "wakeline.store.purge"
-    REPLY = Purged
 
     secret: str = Field(min_length=8, max_length=MAX_SECRET_CHARS, repr=False)
     by: str = Field(max_length=200)
@@ -68,6 +67,5 @@ class Verification(Message):
 
 class Verify(Request[Verification]):
     SUBJECT = "wakeline.store.verify"
-    REPLY = Verification
 
     anchor: Anchor | None = None

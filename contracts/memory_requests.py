@@ -18,7 +18,6 @@ class Preload(Message):
 
 class AskPreload(Request[Preload]):
     SUBJECT = "wakeline.memory.session.{session_id}.preload"
-    REPLY = Preload
 
     session_id: Token
     about: str
@@ -35,7 +34,6 @@ class UseMemory(Request[ToolResult]):
     """Runs find_memory, save_memory or search_code. The agent's own service records the result."""
 
     SUBJECT = "wakeline.memory.session.{session_id}.tool"
-    REPLY = ToolResult
 
     session_id: Token
     use: ToolUse
@@ -46,7 +44,6 @@ class IsLearning(Request[Done]):
     """Is answered for as long as the memory service is running for the session."""
 
     SUBJECT = "wakeline.memory.session.{session_id}.learning"
-    REPLY = Done
 
     session_id: Token
 
@@ -62,25 +59,21 @@ class ApiRequest(Request[Reply], Generic[Reply]):
 
 
 class SearchTasks(ApiRequest[api.FoundTasks]):
-    REPLY = api.FoundTasks
     kind: Literal["search"] = "search"
     body: api.TaskSearch
 
 
 class ListMemories(ApiRequest[api.MemoryPage]):
-    REPLY = api.MemoryPage
     kind: Literal["memories"] = "memories"
     body: api.MemoryQuery
 
 
 class StoreTask(ApiRequest[api.Stored]):
-    REPLY = api.Stored
     kind: Literal["store"] = "store"
     body: api.NewTask
 
 
 class SuggestContext(ApiRequest[api.Suggestion]):
-    REPLY = api.Suggestion
     kind: Literal["context"] = "context"
     body: api.ContextQuery
     task_id: str
@@ -88,96 +81,81 @@ class SuggestContext(ApiRequest[api.Suggestion]):
 
 
 class CompleteTask(ApiRequest[api.Learnt]):
-    REPLY = api.Learnt
     kind: Literal["complete"] = "complete"
     body: api.Completion
     on_board: api.BoardTask | None
 
 
 class ListReflections(ApiRequest[api.Reflections]):
-    REPLY = api.Reflections
     kind: Literal["reflections"] = "reflections"
     body: api.ReflectionQuery
 
 
 class ListPatterns(ApiRequest[api.Patterns]):
-    REPLY = api.Patterns
     kind: Literal["patterns"] = "patterns"
     body: api.PatternQuery
 
 
 class PreviewPattern(ApiRequest[PatternDraft]):
-    REPLY = PatternDraft
     kind: Literal["preview"] = "preview"
     body: api.Sampling
 
 
 class ExtractPattern(ApiRequest[api.Extracted]):
-    REPLY = api.Extracted
     kind: Literal["extract"] = "extract"
     body: api.Extraction
 
 
 class RatePattern(ApiRequest[api.FeedbackRecorded]):
-    REPLY = api.FeedbackRecorded
     kind: Literal["rate"] = "rate"
     body: api.Feedback
     pattern_id: str
 
 
 class EditPattern(ApiRequest[Pattern]):
-    REPLY = Pattern
     kind: Literal["edit_pattern"] = "edit_pattern"
     body: api.PatternEdit
     pattern_id: str
 
 
 class ReadMemory(ApiRequest[Memory]):
-    REPLY = Memory
     kind: Literal["memory"] = "memory"
     memory_id: str
 
 
 class AddLesson(ApiRequest[Memory]):
-    REPLY = Memory
     kind: Literal["add"] = "add"
     body: api.NewLesson
 
 
 class EditMemory(ApiRequest[Memory]):
-    REPLY = Memory
     kind: Literal["edit"] = "edit"
     body: api.MemoryEdit
     memory_id: str
 
 
 class ReadPlaybook(ApiRequest[api.Playbook]):
-    REPLY = api.Playbook
     kind: Literal["playbook"] = "playbook"
     body: api.PlaybookQuery
 
 
 class ExportPlaybook(ApiRequest[api.Markdown]):
-    REPLY = api.Markdown
     kind: Literal["export"] = "export"
     body: api.Scoped
 
 
 class EditBullet(ApiRequest[Bullet]):
-    REPLY = Bullet
     kind: Literal["edit_bullet"] = "edit_bullet"
     body: api.BulletEdit
     bullet_id: str
 
 
 class ReadInsights(ApiRequest[api.Insights]):
-    REPLY = api.Insights
     kind: Literal["insights"] = "insights"
     body: api.Scoped
 
 
 class ListProjects(ApiRequest[api.Projects]):
-    REPLY = api.Projects
     kind: Literal["projects"] = "projects"
 
 

@@ -25,7 +25,6 @@ class ListPorts(Request[Ports]):
     """The ports on which the agent's own commands listen. A workspace with no live sandbox has none."""
 
     SUBJECT = "wakeline.workspace.{session_id}.ports"
-    REPLY = Ports
 
     session_id: Token
     workspace_id: str
@@ -44,7 +43,6 @@ class PreviewResponse(BodyChunk):
 
 class FetchPreview(Request[PreviewResponse]):
     SUBJECT = "wakeline.workspace.{session_id}.preview"
-    REPLY = PreviewResponse
 
     session_id: Token
     workspace_id: str
@@ -59,7 +57,6 @@ class FetchPreview(Request[PreviewResponse]):
 
 class ReadPreviewBody(Request[BodyChunk]):
     SUBJECT = "wakeline.workspace.{session_id}.preview_body"
-    REPLY = BodyChunk
 
     session_id: Token
     more: Token

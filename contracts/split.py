@@ -51,7 +51,6 @@ class SplitStored(Message):
 
 class SplitChange(Request[SplitStored]):
     SUBJECT = "wakeline.workspace.{session_id}.split"
-    REPLY = SplitStored
 
     session_id: Token
     before: ObjectId

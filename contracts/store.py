@@ -44,7 +44,6 @@ class Append(Request[Appended]):
     """
 
     SUBJECT = "wakeline.store.append"
-    REPLY = Appended
 
     session_id: Token
     source: str
@@ -72,7 +71,6 @@ class ImportEvents(Request[Imported]):
     """
 
     SUBJECT = "wakeline.store.import"
-    REPLY = Imported
 
     envelopes: Digest
     """A blob of envelopes as JSON Lines, in order. Their `seq` and `append_end` say only what was stored together."""
@@ -91,7 +89,6 @@ class ReadEvents(Request[Page]):
     """A page ends at `limit` events or near the payload limit, whichever comes first."""
 
     SUBJECT = "wakeline.store.read"
-    REPLY = Page
 
     after: int = Field(default=0, ge=0, lt=2**63)
     until: int | None = Field(default=None, ge=0, lt=2**63)
@@ -114,7 +111,6 @@ class Identify(Request[StoreIdentity]):
     """A store asks this before it serves, so that one bus never carries two logs."""
 
     SUBJECT = "wakeline.store.identify"
-    REPLY = StoreIdentity
 
 
 class Chunk(Message):
@@ -134,7 +130,6 @@ class PutChunk(Request[Done]):
     """Stores part of a blob. The blob can be read once all of its chunks are in."""
 
     SUBJECT = "wakeline.store.put"
-    REPLY = Done
 
     digest: Digest
     index: int = Field(ge=0)
@@ -143,7 +138,6 @@ class PutChunk(Request[Done]):
 
 class GetChunk(Request[Chunk]):
     SUBJECT = "wakeline.store.get"
-    REPLY = Chunk
 
     digest: Digest
     index: int = Field(ge=0)
@@ -157,7 +151,6 @@ class PutBlobs(Request[Done]):
     """Stores small blobs together, which have at most `CHUNK_BYTES` in all."""
 
     SUBJECT = PutChunk.SUBJECT
-    REPLY = Done
 
     contents: tuple[bytes, ...] = Field(max_length=MAX_BATCH)
 
@@ -170,7 +163,6 @@ class GetFirstChunks(Request[Chunks]):
     """The first chunk of as many of these blobs as fit in a reply, in order."""
 
     SUBJECT = GetChunk.SUBJECT
-    REPLY = Chunks
 
     digests: tuple[Digest, ...] = Field(min_length=1, max_length=MAX_BATCH)
 
@@ -183,7 +175,6 @@ class FindMissing(Request[Digests]):
     """Which of these blobs are not whole in the store. A purged one is not missing, so that it is not sent again."""
 
     SUBJECT = GetChunk.SUBJECT
-    REPLY = Digests
 
     among: tuple[Digest, ...] = Field(max_length=MAX_BATCH)
 
@@ -192,7 +183,6 @@ class NameBlobs(Request[Done]):
     """Gives stored blobs a second name. A name that is taken stays as it is."""
 
     SUBJECT = PutChunk.SUBJECT
-    REPLY = Done
 
     names: dict[str, Digest] = Field(max_length=MAX_BATCH)
 
@@ -203,6 +193,5 @@ class Names(Message):
 
 class FindNames(Request[Names]):
     SUBJECT = GetChunk.SUBJECT
-    REPLY = Names
 
     names: tuple[str, ...] = Field(max_length=MAX_BATCH)

@@ -11,7 +11,6 @@ class FileList(Message):
 
 class ListFiles(Request[FileList]):
     SUBJECT = "wakeline.workspace.{session_id}.list"
-    REPLY = FileList
 
     session_id: Token
     tree: ObjectId
@@ -26,7 +25,6 @@ class FileTexts(Message):
 
 class ReadFiles(Request[FileTexts]):
     SUBJECT = "wakeline.workspace.{session_id}.read"
-    REPLY = FileTexts
 
     session_id: Token
     tree: ObjectId
@@ -43,7 +41,6 @@ class BlobIds(Message):
 
 class ListBlobs(Request[BlobIds]):
     SUBJECT = "wakeline.workspace.{session_id}.blobs"
-    REPLY = BlobIds
 
     session_id: Token
     tree: ObjectId
@@ -61,7 +58,6 @@ class ReadBlobs(Request[BlobTexts]):
     """For blobs that `ListBlobs` has named."""
 
     SUBJECT = "wakeline.workspace.{session_id}.texts"
-    REPLY = BlobTexts
 
     session_id: Token
     blobs: tuple[ObjectId, ...]
@@ -69,7 +65,6 @@ class ReadBlobs(Request[BlobTexts]):
 
 class ReadDiff(Request[Diff]):
     SUBJECT = "wakeline.workspace.{session_id}.diff"
-    REPLY = Diff
 
     session_id: Token
     before: ObjectId

@@ -137,7 +137,6 @@ class ReservedId(Message):
 
 class OpenSession(Request[Claimed]):
     SUBJECT = "wakeline.worker.{worker}.open"
-    REPLY = Claimed
 
     worker: Token
     start: StartRequest
@@ -148,7 +147,6 @@ class ResumeSession(Request[Claimed]):
     """Refused with `conflict` while a live worker hosts the session, and once it has ended."""
 
     SUBJECT = "wakeline.worker.{worker}.resume"
-    REPLY = Claimed
 
     worker: Token
     session_id: Token
@@ -173,7 +171,6 @@ class ForkSession(Request[Claimed]):
     """Refused with `conflict` when it has a message that no agent would read."""
 
     SUBJECT = "wakeline.worker.{worker}.fork"
-    REPLY = Claimed
 
     worker: Token
     session_id: Token
@@ -192,7 +189,6 @@ class FollowUpSession(Request[Claimed]):
     """Refused with `conflict` unless the session has ended, and has a branch."""
 
     SUBJECT = "wakeline.worker.{worker}.follow_up"
-    REPLY = Claimed
 
     worker: Token
     session_id: Token
@@ -204,7 +200,6 @@ class ChangeProfile(Request[Claimed]):
     """The session's worker answers, since it has the config that names the profiles."""
 
     SUBJECT = "wakeline.worker.{worker}.profile"
-    REPLY = Claimed
 
     worker: Token
     session_id: Token
@@ -221,7 +216,6 @@ class SyncSession(Request[Claimed]):
     """Refused with `conflict` unless the session has delivered a branch that `onto` does not already hold."""
 
     SUBJECT = "wakeline.worker.{worker}.sync"
-    REPLY = Claimed
 
     worker: Token
     session_id: Token
@@ -233,7 +227,6 @@ class FindWorkspace(Request[Done]):
     """Any workspace process with the label answers."""
 
     SUBJECT = "wakeline.worker.{pool}.workspace"
-    REPLY = Done
 
     pool: str
 
@@ -248,7 +241,6 @@ class Hosting(Message):
 
 class IsHosting(Request[Hosting]):
     SUBJECT = "wakeline.worker.{worker}.hosting"
-    REPLY = Hosting
 
     worker: Token
     session_id: str

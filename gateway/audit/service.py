@@ -172,7 +172,6 @@ class RawPage(Message):
 
 class ReadRawPage(Request[RawPage]):
     SUBJECT = ReadEvents.SUBJECT
-    REPLY = RawPage
 
     after: int
     until: int
