@@ -4,11 +4,11 @@ const childProcess = require("child_process");
 const fs = require("fs");
 const Module = require("module");
 const path = require("path");
-const { attempt, isAWorker, runnerOf } = require("./node_programs.cjs");
+const { attempt, hasWorkerVariable, isAWorker, runnerOf } = require("./node_programs.cjs");
 
 const JEST_CORE = /\/@jest\/core\/build\/(index|jest)\.js$/;
 const MOCHA_CLASS = /\/node_modules\/mocha\/lib\/mocha\.c?js$/;
-const RUNS_NO_TESTS = /^--(showConfig|listTests|version|help|clearCache|init)\b/;
+const RUNS_NO_TESTS = /^--(showConfig|listTests|version|help|clearCache|init)\b|^-h$/;
 
 // Tests may replace these.
 const [write, now] = [fs.writeFileSync, Date.now];
@@ -34,11 +34,13 @@ function forgetUs() {
   }
 }
 
-// For a runner that a script calls as a library, and after which it may start another. Gives the way back.
+// Hides our variables while a runner works as a library. The function that it returns puts them back for the script's
+// next runner, once every run that overlaps this one has ended.
+let [libraryRuns, hidden] = [0, []];
 function forgetUsForNow() {
-  const ours = Object.entries(process.env).filter(([, value]) => value.includes(__dirname));
+  if (!libraryRuns++) hidden = Object.entries(process.env).filter(([, value]) => value.includes(__dirname));
   forgetUs();
-  return () => Object.assign(process.env, Object.fromEntries(ours));
+  return () => --libraryRuns || Object.assign(process.env, Object.fromEntries(hidden));
 }
 
 // Until it is closed, a report says that the runner stopped early.
@@ -142,15 +144,25 @@ function forVitest() {
 
 // Mocha takes one reporter, which stays the project's. This listens to the events that its JSON reporter does.
 function listenTo(Mocha) {
-  const run = Mocha.prototype.run;
+  const { run, loadFilesAsync } = Mocha.prototype;
   if (run.name === "heardRun") return;
+  // A script loads ES modules before it calls `run`, and a test file can read the environment as it loads.
+  if (loadFilesAsync) {
+    Mocha.prototype.loadFilesAsync = function (...given) {
+      const remember = forgetUsForNow();
+      return loadFilesAsync.apply(this, given).finally(remember);
+    };
+  }
+  // A Mocha that a test, a hook or a test file starts is not counted. One that the script starts beside this one is.
+  const ignoreOthers = () => (Mocha.prototype.run = run);
   Mocha.prototype.run = function heardRun(...given) {
-    // A Mocha that a test runs is not counted.
-    Mocha.prototype.run = run;
+    ignoreOthers();
     if (chosen.length && !this.options.grep) this.grep(new RegExp(titles));
     const [remember, report, tests] = [forgetUsForNow(), openReport(), []];
     let stopped = false;
     const runner = run.apply(this, given);
+    Mocha.prototype.run = heardRun;
+    runner.once("hook", ignoreOthers).once("test", ignoreOthers);
     const note = (status) => (test) => {
       const file = test.file || (test.parent && test.parent.file);
       const names = test.titlePath ? test.titlePath() : [test.fullTitle()];
@@ -272,7 +284,7 @@ function main() {
     if (runner.name === "mocha") forMocha(runner.root, program, environment);
     else if (runner.name === "jest") forJest();
     else if (runner.name !== "vitest") forUnheard(runner.name);
-    else if (!["list", "bench", "init"].includes(process.argv[2])) forVitest();
+    else if (!["list", "bench", "init"].includes(process.argv[2]) && !has(/^-v$/)) forVitest();
   } else {
     handOn();
     awaitAnotherProgram(awaitALibrary());
@@ -280,3 +292,4 @@ function main() {
 }
 
 if (require("worker_threads").isMainThread) main();
+else if (hasWorkerVariable()) forgetUs();

@@ -7,7 +7,7 @@ const WITHOUT_A_REPORT = ["ava", "tap", "tape", "uvu", "jasmine", "karma", "quni
 const RUNNERS = new Map([...["jest", "vitest", "mocha", ...WITHOUT_A_REPORT].map((name) => [name, name]), ["jest-cli", "jest"]]);
 // Their `test` script hands its arguments to Jest. Their other files build and serve.
 const AROUND_JEST = ["react-scripts", "craco", "@craco/craco"];
-const OF_A_WORKER = ["JEST_WORKER_ID", "VITEST_WORKER_ID", "VITEST_POOL_ID", "MOCHA_WORKER_ID"];
+const OF_A_WORKER = ["JEST_WORKER_ID", "VITEST", "VITEST_WORKER_ID", "VITEST_POOL_ID", "MOCHA_WORKER_ID"];
 const INSTALLED = /^.*\/node_modules\/((?:@[^/]+\/)?[^/]+)(?=\/)/;
 
 function attempt(action, otherwise) {
@@ -39,9 +39,12 @@ function runnerOf(program) {
   return RUNNERS.has(name) ? { root, name: RUNNERS.get(name) } : undefined;
 }
 
-// Or a program that a worker's test has started.
+const hasWorkerVariable = () => OF_A_WORKER.some((name) => name in process.env);
+
+// A project's script may set a worker's variable itself, so the variable counts only in a process that was forked.
 function isAWorker(program, runner) {
-  return OF_A_WORKER.some((name) => name in process.env) || Boolean(runner && /worker|child/i.test(program.slice(runner.root.length)));
+  const isForked = Boolean(process.send);
+  return (isForked && hasWorkerVariable()) || Boolean(runner && /worker|child/i.test(program.slice(runner.root.length)));
 }
 
-module.exports = { attempt, isAWorker, runnerOf };
+module.exports = { attempt, hasWorkerVariable, isAWorker, runnerOf };

@@ -56,6 +56,29 @@ async def test_a_runner_is_met_behind_a_launcher_that_puts_it_in_its_own_place(b
     assert whole.tests == suite.tests, whole.result.output
 
 
+CLEAN = """const seen = JSON.stringify(process.env);
+it("is clean", () => {
+  if (/wakeline-[0-9a-f]{8}/.test(seen + JSON.stringify(process.env))) throw new Error("It sees a hook.");
+});"""
+TWO_MOCHAS = """const Mocha = require("mocha");
+const both = ["a.test.js", "b.test.js"].map((file) => new Mocha().addFile(file));
+Promise.all(both.map((mocha) => mocha.loadFilesAsync())).then(() => both.forEach((mocha) => mocha.run()));"""
+VITEST_POOLS = """import { startVitest } from "vitest/node";
+for (const pool of ["forks", "threads"])
+  await (await startVitest("test", ["a."], { run: true, globals: true, pool })).close();"""
+
+
+async def test_runners_that_a_script_calls_as_libraries_show_tests_none_of_our_variables(bench):
+    files = {"a.test.js": CLEAN, "b.test.js": CLEAN, "mochas.cjs": TWO_MOCHAS, "pools.mjs": VITEST_POOLS}
+    command = "node_modules/.bin/vitest -v && JEST_WORKER_ID=1 node mochas.cjs && node pools.mjs"
+    await start(bench, replace(SUITES["mocha"], files=SUITES["mocha"].files | files, command=command))
+
+    whole = await run(bench)
+
+    assert whole.tests == {"a.test.js > is clean": "passed", "b.test.js > is clean": "passed"}, whole.result.output
+    assert whole.result.passed, whole.result.output
+
+
 async def test_a_failing_runner_without_a_report_is_not_hidden_by_one_that_has_one(bench):
     plant(bench.repo, {"node_modules/ava/cli.js": "process.exit(1)"})
     files = {"a.test.js": "require('node:test')('a', () => {})", ".gitignore": "node_modules", "package.json": "{}"}
