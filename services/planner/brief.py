@@ -7,7 +7,7 @@ from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.trees import FileTexts
 from wakeline.services.kit.text import clip
-from wakeline.services.planner.detection.choice import detect
+from wakeline.services.planner.detection.detect import detect
 from wakeline.services.planner.detection.files import wanted
 
 GUIDANCE_NAMES = ("agents.md", "agent.md")

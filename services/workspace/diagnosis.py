@@ -11,10 +11,10 @@ from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.client import Log
 from wakeline.services.kit.suite_output import advice_on, likely_cause
 from wakeline.services.workspace.checks.checker import Checker, TreeCopy
-from wakeline.services.workspace.environments import preparation
+from wakeline.services.workspace.environments import setup_commands
+from wakeline.services.workspace.environments.environments import visiting
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.environments.preparation import NotReady
-from wakeline.services.workspace.environments.provision import visiting
+from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
@@ -108,7 +108,7 @@ async def _dry_run(
         for name in commands.services:
             yield _Stage(f"service {name}")
         checker = Checker(
-            log, workspace, preparation.variables(commands), chosen.limits.check_seconds, commands.test_report
+            log, workspace, setup_commands.variables(commands), chosen.limits.check_seconds, commands.test_report
         )
 
         async def renew() -> None:

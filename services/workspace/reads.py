@@ -21,7 +21,7 @@ from wakeline.event_store.client import Log
 from wakeline.services.kit.git import printable
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.session_resources import SessionResources
-from wakeline.services.workspace.sides.trees import make_split
+from wakeline.services.workspace.split.trees import make_split
 
 MAX_DIFF_FILES = 1000
 

@@ -27,13 +27,13 @@ from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.checks.check_cache import CheckCache
-from wakeline.services.workspace.checks.checking import Checking
+from wakeline.services.workspace.checks.handler import Checking
 from wakeline.services.workspace.decisions import DECIDER, State
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
-from wakeline.services.workspace.environments import installing, preparation
+from wakeline.services.workspace.environments import setup_commands
+from wakeline.services.workspace.environments.environments import Ask
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
-from wakeline.services.workspace.environments.preparation import NotReady
-from wakeline.services.workspace.environments.provision import Ask
+from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.folders import free_leftovers
 from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
@@ -197,14 +197,14 @@ class _Performer:
             if call.cut_off or (retried and call.use.tool == "Bash"):
                 return [call.use.result(calls.INTERRUPTED, is_error=True, interrupted=True, tree=recorded.tree)]
             self._begun.add(call.seq)
-            limits, env = self._resources.settings.limits, preparation.variables(state.session.commands)
+            limits, env = self._resources.settings.limits, setup_commands.variables(state.session.commands)
             use = calls.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
             events = await calls.run_call(use, state, workspace, self._clone, self._secrets, limits, env)
             self._begun.remove(call.seq)
             events = calls.with_notes(events, calls.notes(use, state.former_roots, self._clone.repository.root))
             events = calls.mentioning_setup(events, state.session.commands.setup, self._clone.repository.folder)
             if call.use.tool in ("Write", "Edit") and await self._changes_dependencies(events, recorded.tree):
-                events = calls.with_notes(events, [installing.NOTE])
+                events = calls.with_notes(events, [setup_commands.NOTE])
             return self._with_news(events, call.use, workspace) if call.use.tool in ("Bash", "Monitor") else events
 
     async def _changes_dependencies(self, events: list[Event], before: str) -> bool:
@@ -213,7 +213,7 @@ class _Performer:
         if not result.snapshot or not any(isinstance(each, FileEdited) and is_manifest(each.path) for each in edits):
             return False
         trees, commands = (before, result.snapshot.tree), self._context.state().session.commands
-        return bool(await asyncio.to_thread(installing.installs_between, self._clone, *trees, commands))
+        return bool(await asyncio.to_thread(setup_commands.installs_between, self._clone, *trees, commands))
 
     def _with_news(self, events: list[Event], use: ToolUse, workspace: Workspace) -> list[Event]:
         """Tell the agent what its sandbox lacks, and ask a person about the hosts that it was refused."""

@@ -12,10 +12,9 @@ from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace import folders
 from wakeline.services.workspace.decisions import State
-from wakeline.services.workspace.environments.provision import Environments, secrets_for
+from wakeline.services.workspace.environments.environments import Environments, secrets_for
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.network.access import Access
-from wakeline.services.workspace.network.permissions import Permissions
+from wakeline.services.workspace.network.access import Access, Permissions
 from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import open_provider

@@ -7,7 +7,7 @@ import pytest
 from tests.support.languages import PROJECTS, install_node_modules
 from tests.support.repositories import make_repository
 from tests.support.world import World
-from wakeline.services.workspace.checks.checking import Checking
+from wakeline.services.workspace.checks.handler import Checking
 
 
 def cases(it):

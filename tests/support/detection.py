@@ -3,7 +3,7 @@
 import json
 
 from wakeline.contracts.settings import Commands
-from wakeline.services.planner.detection.choice import detect
+from wakeline.services.planner.detection.detect import detect
 from wakeline.services.planner.detection.files import wanted
 
 PYTEST = "python3 -m pytest"

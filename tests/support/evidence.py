@@ -10,7 +10,7 @@ from wakeline.services.reviewer.evidence.tester import CheckInputs, judge
 from wakeline.services.workspace.checks.parts import as_one
 from wakeline.services.workspace.checks.reports import count
 from wakeline.services.workspace.checks.runner_output import found_no_tests
-from wakeline.services.workspace.sides.hunks import hunks
+from wakeline.services.workspace.split.trees import hunks
 
 OLD, NEW = "a" * 40, "d" * 40
 

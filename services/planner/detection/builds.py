@@ -4,12 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from wakeline.services.planner.detection import linters, programs
+from wakeline.services.planner.detection import programs
 from wakeline.services.planner.detection.files import is_within, node_tests
 from wakeline.services.planner.detection.project import Package, Project
 from wakeline.services.planner.detection.sources import package_scripts
-from wakeline.services.planner.detection.steps import Call, Choice, Step, is_unknown
-from wakeline.services.planner.detection.variables import portable
+from wakeline.services.planner.detection.steps import Call, Choice, Step, is_unknown, portable
 
 _NAME = re.compile(
     r"(?!.*(doc|site|story|image|example|bench|wheel|sdist|watch|dev|size|check|changelog))"
@@ -74,7 +73,7 @@ def _builds(project: Project, call: Call) -> Iterator[Call]:
     elif why := programs.objection(call) or _may_ship(call):
         project.pass_over(step, why)
     elif is_plain and not any(
-        programs.runner_language(each) == "node" or linters.changes_files(each) for each in working
+        programs.runner_language(each) == "node" or programs.changes_files(each) for each in working
     ):
         yield call
 

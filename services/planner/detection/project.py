@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from wakeline.services.planner.detection import programs, shell
-from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import Files, is_within, may_be_package, upwards
-from wakeline.services.planner.detection.linters import linter
-from wakeline.services.planner.detection.sources import github, gitlab, just, make, nox, python_scripts, tox
-from wakeline.services.planner.detection.steps import Call, Choice, Step
-from wakeline.services.planner.detection.variables import portable
+from wakeline.services.planner.detection.programs import linter
+from wakeline.services.planner.detection.sources import ci, just, make, package_scripts, python_tasks, wrappers
+from wakeline.services.planner.detection.steps import TOO_INVOLVED, Call, Choice, Step, portable
 
 MAX_PACKAGES_APART = 30
 """A script that reaches more packages than this is run whole."""
@@ -75,7 +73,7 @@ class Project:
     @cached_property
     def _ci_by_job(self) -> list[tuple[tuple[str, str], Call]]:
         found = []
-        steps = (*github.steps(self.files), *gitlab.steps(self.files))
+        steps = (*ci.github_steps(self.files), *ci.gitlab_steps(self.files))
         for each in sorted(steps, key=lambda each: each.step.has_services):
             call = follow(self.files, each.step)
             if not each.needs_secret:
@@ -120,10 +118,10 @@ class Project:
 
     def _task_starts(self, folder: str) -> Iterator[tuple[str, ...]]:
         files = self.files
-        if found := tox.configuration(files, folder):
+        if found := python_tasks.tox_config(files, folder):
             yield from (("tox", "-e", name) for name in found.environments)
-        yield from (("nox", "-s", name) for name in nox.sessions(files, folder))
-        yield from python_scripts.scripts(files, folder)
+        yield from (("nox", "-s", name) for name in python_tasks.nox_sessions(files, folder))
+        yield from python_tasks.scripts(files, folder)
         yield from (("just", name) for name in just.recipes(files, folder))
         yield from (("make", name) for name in make.targets(files, folder))
         for place in ("scripts", "script"):
@@ -148,3 +146,37 @@ def plainest(folder: str, commands: Sequence[tuple[str, Step]], otherwise: Choic
 
 def mentioned_in(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"[\w@./-]+", text))
+
+
+MAX_DEPTH = 16
+MAX_CALLS = 5_000
+
+_READERS = (
+    *(source.started_by for source in (package_scripts, make, just)),
+    python_tasks.started_by_tox,
+    python_tasks.started_by_nox,
+    python_tasks.started_by,
+    wrappers.started_by_script,
+    wrappers.started_by_wrapper,
+)
+
+
+def follow(files: Files, step: Step) -> Call:
+    return _Follower(files).follow(step, ())
+
+
+@dataclass
+class _Follower:
+    files: Files
+    calls: int = 0
+
+    def follow(self, step: Step, callers: tuple[tuple[str, str], ...]) -> Call:
+        self.calls += 1
+        if (step.folder, step.line) in callers:
+            return Call(step, ())
+        if len(callers) > MAX_DEPTH or self.calls > MAX_CALLS:
+            return Call(step.running([TOO_INVOLVED]))
+        if not (started := next(filter(None, (read(self.files, step) for read in _READERS)), None)):
+            return Call(step)
+        name, steps = started
+        return Call(step, tuple(self.follow(each, (*callers, (step.folder, step.line))) for each in steps), name)

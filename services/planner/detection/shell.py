@@ -6,8 +6,15 @@ from dataclasses import replace
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from wakeline.services.planner.detection.steps import TOO_INVOLVED, UNKNOWN, Step, anchor, is_unknown, unquote
-from wakeline.services.planner.detection.variables import SECRET_NAME
+from wakeline.services.planner.detection.steps import (
+    SECRET_NAME,
+    TOO_INVOLVED,
+    UNKNOWN,
+    Step,
+    anchor,
+    is_unknown,
+    unquote,
+)
 
 MAX_DEPTH = 100
 

@@ -19,7 +19,7 @@ from wakeline.services.workspace.containers.backend import ContainerBackend, Ses
 from wakeline.services.workspace.containers.engine import LACKS, Builder, ContainerImage, Engine, EngineFailed, Volumes
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.environments.preparation import NotReady
+from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.clone import LINK, Clone
 from wakeline.services.workspace.git.extras import GitExtras
 from wakeline.services.workspace.network import hosts, proxy

@@ -23,9 +23,9 @@ from wakeline.event_store.client import Log
 from wakeline.services.kit import background
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.checks.checker import Checker
-from wakeline.services.workspace.environments import preparation
-from wakeline.services.workspace.environments.preparation import NotReady
-from wakeline.services.workspace.environments.provision import Environments, visiting
+from wakeline.services.workspace.environments import setup_commands
+from wakeline.services.workspace.environments.environments import Environments, visiting
+from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.history import bisection
 from wakeline.services.workspace.history.lineage import Lineage, Version, step_of
 from wakeline.services.workspace.history.recorded_trees import RecordedTrees
@@ -77,7 +77,7 @@ class RecordedSandboxes:
                 await environments.open(workspace, tree, commands, for_agent=False)
             except NotReady as not_ready:
                 failure = not_ready
-            environ = {**workspace.environ(preparation.variables(commands)), **variables}
+            environ = {**workspace.environ(setup_commands.variables(commands)), **variables}
             yield partial(_run_shell, workspace, environ), failure
 
     async def bisect(
@@ -113,7 +113,7 @@ class RecordedSandboxes:
         self, trees: RecordedTrees, environments: Environments, workspace: Workspace, tree: str, command: str
     ) -> CommandResult:
         await trees.restore(tree)
-        variables, seconds = preparation.variables(trees.session.commands), self.confinement.limits.check_seconds
+        variables, seconds = setup_commands.variables(trees.session.commands), self.confinement.limits.check_seconds
         try:
             await environments.open(workspace, tree, trees.session.commands, for_agent=False)
             return await Checker(self.log, workspace, variables, seconds).lint(command)

@@ -4,7 +4,7 @@ import posixpath
 import shlex
 from pathlib import Path
 
-from wakeline.services.workspace.environments.manifests.packages import folders_above
+from wakeline.services.workspace.environments.manifests.ecosystem import folders_above
 from wakeline.services.workspace.environments.manifests.python import PYTHON, changed_entry_points
 from wakeline.services.workspace.environments.manifests.requirements import name_of
 from wakeline.services.workspace.folders import remove_folder
@@ -15,7 +15,7 @@ from wakeline.services.workspace.local.user_checkout import read_text
 from wakeline.services.workspace.sandboxes.activation import parent
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
-from wakeline.services.workspace.sides.trees import GitVersion
+from wakeline.services.workspace.split.trees import GitVersion
 
 MAX_NAMED = 4
 

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 
 from wakeline.services.kit.paths import is_test
 from wakeline.services.planner.detection import programs
-from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import JUSTFILES, MAKEFILES
-from wakeline.services.planner.detection.linters import linter
-from wakeline.services.planner.detection.project import Package, Project, shared_variables
+from wakeline.services.planner.detection.programs import linter
+from wakeline.services.planner.detection.project import Package, Project, follow, shared_variables
 from wakeline.services.planner.detection.sources import just, make
-from wakeline.services.planner.detection.steps import Choice, Step, is_unknown
-from wakeline.services.planner.detection.variables import portable
+from wakeline.services.planner.detection.steps import Choice, Step, is_unknown, portable
 
 _RUNS_TESTS = re.compile(
     r"((ba)?sh |\./)?[\w./-]*\b(run[_-]?)?tests?(/run)?\.sh|(\./)?scripts?/test"

@@ -7,13 +7,18 @@ from itertools import pairwise
 
 from wakeline.services.kit.paths import is_test
 from wakeline.services.planner.detection import programs
-from wakeline.services.planner.detection.calls import follow
 from wakeline.services.planner.detection.files import Files, is_within, resolve, string, strings, table
-from wakeline.services.planner.detection.linters import linter
-from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, NO_TESTS, Package, Project, shared_variables
+from wakeline.services.planner.detection.programs import linter
+from wakeline.services.planner.detection.project import (
+    MAX_PACKAGES_APART,
+    NO_TESTS,
+    Package,
+    Project,
+    follow,
+    shared_variables,
+)
 from wakeline.services.planner.detection.sources import package_scripts
-from wakeline.services.planner.detection.steps import Call, Choice, Step
-from wakeline.services.planner.detection.variables import portable
+from wakeline.services.planner.detection.steps import Call, Choice, Step, portable
 
 _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "test:spec", "tests", "unit", "spec")
 _ANOTHER_SUITE = re.compile(r"test[:-](unit|integration|functional|spec|api|cli|server|client|node|components?)")

@@ -14,9 +14,7 @@ from packaging.utils import canonicalize_name
 from wakeline.contracts.base import digest_of
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.checks.parts import programs_by_folder
-from wakeline.services.workspace.environments.manifests.cached import BUNDLER, CARGO, GO, GRADLE, MAVEN
-from wakeline.services.workspace.environments.manifests.node import NODE
-from wakeline.services.workspace.environments.manifests.packages import (
+from wakeline.services.workspace.environments.manifests.ecosystem import (
     MISREADINGS,
     Ecosystem,
     Package,
@@ -26,8 +24,10 @@ from wakeline.services.workspace.environments.manifests.packages import (
     refusal,
     text_of,
 )
+from wakeline.services.workspace.environments.manifests.node import NODE
+from wakeline.services.workspace.environments.manifests.other_tools import BUNDLER, CARGO, GO, GRADLE, MAVEN
 from wakeline.services.workspace.environments.manifests.python import PYTHON
-from wakeline.services.workspace.sides.versions import Version
+from wakeline.services.workspace.git.tree_files import Version
 
 ECOSYSTEMS = (PYTHON, NODE, CARGO, GO, BUNDLER, MAVEN, GRADLE)
 _CD = re.compile(r"""\bcd\s+(?:'([^']+)'|"([^"]+)"|([^\s;&|)'"]+))""")

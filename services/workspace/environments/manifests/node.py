@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from wakeline.services.workspace.environments.manifests.packages import (
+from wakeline.services.workspace.environments.manifests.ecosystem import (
     Ecosystem,
     Package,
     Recipe,
@@ -18,8 +18,8 @@ from wakeline.services.workspace.environments.manifests.packages import (
     text_of,
     workspace_of,
 )
-from wakeline.services.workspace.sides.sections import JSON
-from wakeline.services.workspace.sides.versions import Version
+from wakeline.services.workspace.git.tree_files import Version
+from wakeline.services.workspace.split.mixed_files import JSON
 
 _DECLARING = (
     "dependencies devDependencies optionalDependencies peerDependencies overrides resolutions workspaces "

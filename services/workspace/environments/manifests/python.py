@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from wakeline.services.workspace.environments.manifests import requirements
-from wakeline.services.workspace.environments.manifests.packages import (
+from wakeline.services.workspace.environments.manifests.ecosystem import (
     Ecosystem,
     Package,
     Recipe,
@@ -23,7 +23,7 @@ from wakeline.services.workspace.environments.manifests.packages import (
     workspace_of,
 )
 from wakeline.services.workspace.environments.manifests.requirements import MAIN, Declared, name_of
-from wakeline.services.workspace.sides.versions import Version
+from wakeline.services.workspace.git.tree_files import Version
 
 _LISTS = r"requirements/[^/]*\.(txt|in)|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
 _LOCKS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile.lock": "pipenv"}

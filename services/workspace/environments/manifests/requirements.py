@@ -9,9 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline.services.workspace.environments.manifests.packages import MISREADINGS, picked, significant_lines
+from wakeline.services.workspace.environments.manifests.ecosystem import MISREADINGS, picked, significant_lines
 from wakeline.services.workspace.inside.virtualenv import Groups, read_groups
-from wakeline.services.workspace.sides.sections import load_ini, value_at
+from wakeline.services.workspace.split.mixed_files import load_ini, value_at
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from wakeline.event_store.secret_names import is_secret_name
 from wakeline.services.workspace.local.build_tools.settings import BuildSettings, words
 from wakeline.services.workspace.local.user_checkout import read_text
-from wakeline.services.workspace.network.addresses import is_switch
+from wakeline.services.workspace.network.registries import is_switch
 
 _GEMFILES = ("Gemfile", "gems.rb")
 _CONFIG = ".bundle/config"

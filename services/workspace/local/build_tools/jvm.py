@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape
 from wakeline.services.workspace.local.build_tools.settings import BuildSettings, words
 from wakeline.services.workspace.local.user_checkout import children, read_text
 from wakeline.services.workspace.network import registries
-from wakeline.services.workspace.network.addresses import is_switch
+from wakeline.services.workspace.network.registries import is_switch
 
 GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 LOCAL_REPOSITORY = "maven.repo.local"

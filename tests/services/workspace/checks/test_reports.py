@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from wakeline.services.workspace.checks import runners
+from wakeline.services.workspace.checks import suite_run
 from wakeline.services.workspace.checks.hooks.compiled import _GoEvents
 from wakeline.services.workspace.checks.reports import UNREADABLE, from_hook, from_junit, is_the_projects_own
 from wakeline.services.workspace.checks.runner_output import from_output
@@ -69,10 +69,10 @@ def test_the_reports_of_a_build_that_a_test_started_are_not_the_projects():
 
 def test_java_chooses_a_method_where_its_name_is_sure_and_else_its_class():
     only = ["a.B::adds()", "a.C::adds(int)[1]", "a.D$Inner::adds"]
-    assert runners.options(only, "")["mvn"][0] == "-Dtest=a.B#adds,a.C,a.C$*,a.D,a.D$*"
-    assert all(f"Matching('{each}')" in runners.gradle_script(only) for each in ("a.B.adds", "a.C*", "a.D*"))
-    assert runners.options(["A title::it's quoted"], "")["gradle"] == []
+    assert suite_run.options(only, "")["mvn"][0] == "-Dtest=a.B#adds,a.C,a.C$*,a.D,a.D$*"
+    assert all(f"Matching('{each}')" in suite_run.gradle_script(only) for each in ("a.B.adds", "a.C*", "a.D*"))
+    assert suite_run.options(["A title::it's quoted"], "")["gradle"] == []
 
 
 def test_ctest_chooses_by_whole_names():
-    assert runners.options(["a.b", "c"], "")["ctest"] == ["-R", r"^(a\.b|c)$"]
+    assert suite_run.options(["a.b", "c"], "")["ctest"] == ["-R", r"^(a\.b|c)$"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.services.workspace.test_sides import Files
+from tests.services.workspace.test_split import Files
 from wakeline.contracts.settings import Commands
 from wakeline.services.workspace.environments.manifests.inference import infer
 

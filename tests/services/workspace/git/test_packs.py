@@ -8,7 +8,7 @@ from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.worker import Sent
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.workspace.environments.provision import visiting
+from wakeline.services.workspace.environments.environments import visiting
 from wakeline.services.workspace.git import packs
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import File

@@ -3,7 +3,7 @@ import pytest
 from tests.services.workspace.network.browsing import fetch
 from tests.support.web import serving
 from wakeline.contracts.conductor import GateOpened
-from wakeline.services.workspace.network.permissions import installs
+from wakeline.services.workspace.network.access import installs
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit.command_groups import tolerated
 from wakeline.services.kit.paths import LANGUAGES
-from wakeline.services.planner.detection import builds, checks
+from wakeline.services.planner.detection import builds
+from wakeline.services.planner.detection import lint as checks
 from wakeline.services.planner.detection.files import Files, is_within, resolve, upwards
 from wakeline.services.planner.detection.languages import build_systems, go, jvm, node, python, ruby, rust
 from wakeline.services.planner.detection.project import Package, Project
-from wakeline.services.planner.detection.steps import Choice
-from wakeline.services.planner.detection.variables import assignments
+from wakeline.services.planner.detection.steps import Choice, assignments
 
 MAX_FAST_CHARS = 20_000
 MAX_REASONS = 20

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 from xml.etree import ElementTree
 
-from wakeline.services.workspace.environments.manifests.packages import (
+from wakeline.services.workspace.environments.manifests.ecosystem import (
     Ecosystem,
     Package,
     Recipe,
@@ -16,7 +16,7 @@ from wakeline.services.workspace.environments.manifests.packages import (
     significant_lines,
     text_of,
 )
-from wakeline.services.workspace.sides.versions import Version
+from wakeline.services.workspace.git.tree_files import Version
 
 _CARGO_TABLES = "dependencies dev-dependencies build-dependencies workspace.dependencies target patch replace"
 _OF_THIS_MACHINE = """--offline --target "$(rustc -vV | sed -n 's/^host: //p')" 2>/dev/null"""

@@ -11,10 +11,10 @@ from typing import Any
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit.paths import language_of
 from wakeline.services.workspace.environments.manifests import requirements
-from wakeline.services.workspace.environments.manifests.packages import MISREADINGS
-from wakeline.services.workspace.sides.classifier import test_side
-from wakeline.services.workspace.sides.sections import JSON, TOML, Notation, divided, set_at, value_at
-from wakeline.services.workspace.sides.versions import Version, as_bytes, as_text
+from wakeline.services.workspace.environments.manifests.ecosystem import MISREADINGS
+from wakeline.services.workspace.git.tree_files import Version, as_bytes, as_text
+from wakeline.services.workspace.split.classifier import test_side
+from wakeline.services.workspace.split.mixed_files import JSON, TOML, Notation, divided, set_at, value_at
 
 _MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "Cargo.toml", "go.mod", "pom.xml", "build.gradle")
 _BESIDE_A_PACKAGE = re.compile(r"(docs?|examples?|samples?|demos?|scripts|bench(es|marks?)?|tools|ci|hack|\.[^/]+)/")

@@ -15,7 +15,7 @@ from wakeline.services.workspace.checks.analysers import analyse
 from wakeline.services.workspace.checks.check_cache import CheckCache
 from wakeline.services.workspace.checks.checker import Checker, TreeCopy, run_checks
 from wakeline.services.workspace.decisions import State
-from wakeline.services.workspace.environments.preparation import NotReady, variables
+from wakeline.services.workspace.environments.setup_commands import NotReady, variables
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.session_resources import SessionResources
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from wakeline.services.workspace.sides.sections import value_at
-from wakeline.services.workspace.sides.versions import Version, as_text
+from wakeline.services.workspace.git.tree_files import Version, as_text
+from wakeline.services.workspace.split.mixed_files import value_at
 
 MISREADINGS = (ValueError, TypeError, AttributeError, LookupError, SyntaxError, RecursionError)
 """What a reader raises for a file that is broken, or is not shaped as its tool expects."""

@@ -1,18 +1,18 @@
 """Chooses the lint: the project's linters, formatters and type checkers, each as a group of its own."""
 
+import posixpath
 import re
+import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from wakeline.services.kit.command_groups import has_separators
-from wakeline.services.planner.detection import linters, programs
-from wakeline.services.planner.detection.calls import follow
-from wakeline.services.planner.detection.files import parent, upwards
-from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Package, Project
-from wakeline.services.planner.detection.sources import package_scripts, pre_commit
-from wakeline.services.planner.detection.steps import Call, Choice, Step
-from wakeline.services.planner.detection.variables import for_a_linter
+from wakeline.services.planner.detection import programs, shell
+from wakeline.services.planner.detection.files import Files, items, parent, string, strings, table, upwards
+from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Package, Project, follow
+from wakeline.services.planner.detection.sources import package_scripts
+from wakeline.services.planner.detection.steps import Call, Choice, Step, for_a_linter
 
 _KIND = (
     r"(lint(ing|ers?)?|format(ting)?|fmt|prettier|eslint|style|typ(es?|ing)|tsc|typescript|mypy|pyright|flake8|ruff"
@@ -45,7 +45,7 @@ def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: b
     calls = (call for suite in suites for call in suite.inner or ())
     in_tests = {(step.folder, step.line) for call in calls for step in _judged(project, call)}
     folders = sorted({project.scope, *(package.folder for package in packages)})
-    hook_runs, beside_hooks = pre_commit.choose(project, folders)
+    hook_runs, beside_hooks = _pre_commit_runs(project, folders)
     written = [[check for call in calls for check in _in(project, call)] for calls in _sources(project, folders)]
     written.append([check for call in beside_hooks for check in _in(project, call)])
     sources = [
@@ -71,7 +71,7 @@ def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: b
 def _judged(project: Project, call: Call) -> Iterator[Step]:
     """The steps of a package script, which run apart. One that fixes files checks nothing there."""
     step = call.step
-    if call.inner is None and not (step.conditional or linters.changes_files(step)):
+    if call.inner is None and not (step.conditional or programs.changes_files(step)):
         yield step
     elif call.name and step.program in package_scripts.MANAGERS and _is_a_chain(project, call):
         yield from (inner for each in call.inner or () for inner in _judged(project, each))
@@ -96,20 +96,20 @@ def _sources(project: Project, folders: Sequence[str]) -> Iterator[list[Call]]:
 
 
 def _is_run(folder: str, tool: str, earlier: set[tuple[str, str]], taken: set[tuple[str, str]]) -> bool:
-    reads_below = linters.is_known(tool) and tool not in _STOPS_AT_A_PACKAGE
+    reads_below = programs.is_known(tool) and tool not in _STOPS_AT_A_PACKAGE
     runs = taken if tool in _RUN_ONCE else earlier
     return any((place, tool) in runs for place in (upwards(folder) if reads_below else [folder]))
 
 
 def _in(project: Project, call: Call) -> Iterator[Check]:
     step = call.step
-    if step.conditional and not linters.is_judged_by_output(step):
+    if step.conditional and not programs.is_judged_by_output(step):
         return
     if call.inner is None:
-        if linters.checking_form(step):
+        if programs.checking_form(step):
             yield _of_program(project, step)
     elif _is_best_whole(call) and _may_run_whole(project, call):
-        runs = frozenset((each.folder, linters.linter(each) or each.line) for each in programs.working(call))
+        runs = frozenset((each.folder, programs.linter(each) or each.line) for each in programs.working(call))
         choice = Choice(step.folder, " ".join(step.words), call.inner[0].step.source, for_a_linter(step.env))
         yield Check(choice, runs, frozenset((each.folder, each.line) for each in programs.working(call)))
     else:
@@ -130,30 +130,86 @@ def _is_best_whole(call: Call) -> bool:
         len(working) == 1
         and direct
         and call.step.program in package_scripts.MANAGERS
-        and linters.only_checks(direct[0])
+        and programs.only_checks(direct[0])
     ):
         return True
     is_wide = len({step.folder for step in working}) > MAX_PACKAGES_APART or package_scripts.is_orchestrated(call)
-    has_more = any(not (linters.linter(step) and step.is_plain) for step in direct)
+    has_more = any(not (programs.linter(step) and step.is_plain) for step in direct)
     return (has_more or is_wide) and bool(_IS_A_CHECK.fullmatch(call.name))
 
 
 def _may_run_whole(project: Project, call: Call) -> bool:
     working = programs.working(call)
-    fixing = [step for step in working if linters.changes_files(step)]
+    fixing = [step for step in working if programs.changes_files(step)]
     why = programs.objection(call) or ("it fixes files" if fixing else None)
-    if why and not any(map(linters.checking_form, working)):
+    if why and not any(map(programs.checking_form, working)):
         project.pass_over(replace(call.step, source=working[0].source), why)
     return not why
 
 
 def _of_program(project: Project, step: Step) -> Check:
-    files, command = project.files, linters.checking_form(step) or " ".join(step.words)
-    runs = frozenset([(step.folder, linters.linter(step) or command)])
+    files, command = project.files, programs.checking_form(step) or " ".join(step.words)
+    runs = frozenset([(step.folder, programs.linter(step) or command)])
     # Bundler and Yarn's Plug'n'Play put nothing on PATH.
     if step.program in ("rubocop", "standardrb") and files.nearest(step.folder, "Gemfile"):
         command = f"bundle exec {command}"
     elif step.source.endswith("package.json") and package_scripts.is_plug_and_play(files, step.folder):
         command = f"yarn exec {command}"
     choice = Choice(step.folder, command, step.source, for_a_linter(step.env))
-    return Check(choice, runs, frozenset([(step.folder, step.line)]), linters.changes_files(step))
+    return Check(choice, runs, frozenset([(step.folder, step.line)]), programs.changes_files(step))
+
+
+PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
+_NO_CHECK_OF_A_TREE = re.compile(
+    r"no-commit-to-branch|.*-docker|(uv|poetry|pdm)-(lock|export|sync|install).*|pip-(compile|audit)|.*safety.*|lychee.*"
+    r"|.*link-?check.*|go-mod-(tidy|vendor).*|.*auto-?update.*|pre-commit-update|.*trufflehog|ggshield.*"
+)
+
+
+@dataclass(frozen=True)
+class _Hook:
+    id: str
+    is_usable: bool
+    steps: list[Step]
+    """What it runs, if the project wrote that itself."""
+    takes_files: bool
+
+
+def _hooks(files: Files, folder: str) -> Iterator[_Hook]:
+    """Those that run before a commit."""
+    config, start = files.data(folder, PRE_COMMIT_CONFIG), Step(posixpath.join(folder, PRE_COMMIT_CONFIG), folder)
+    for hook in (table(hook) for repo in items(config.get("repos")) for hook in items(table(repo).get("hooks"))):
+        name, language = string(hook.get("id")), string(hook.get("language"))
+        stages = strings(hook.get("stages") or config.get("default_stages")) or ["commit"]
+        if re.fullmatch(r"[^,]+", name) and not {"commit", "pre-commit"}.isdisjoint(stages):
+            is_usable = not (_NO_CHECK_OF_A_TREE.fullmatch(name) or language.startswith("docker"))
+            entry = "" if language in ("fail", "pygrep") else string(hook.get("entry"))
+            steps = shell.read(" ".join([entry, *strings(hook.get("args"))]), start) if entry else []
+            yield _Hook(name, is_usable, steps, takes_files=hook.get("pass_filenames") != "false")
+
+
+def _pre_commit_runs(project: Project, folders: Sequence[str]) -> tuple[list[Choice], list[Call]]:
+    """With what the skipped hooks would have run, which may hold a check that can run alone."""
+    files = project.files
+    program = "prek" if any(step.program == "prek" for call in project.ci for step in call.programs) else "pre-commit"
+    choices, beside = [], []
+    for folder in folders:
+        found, source = list(_hooks(files, folder)), posixpath.join(folder, PRE_COMMIT_CONFIG)
+        skipped = [hook for hook in found if not _is_offline_check(project, hook)]
+        for hook in skipped:
+            beside += [follow(files, step.running([*step.words, *["."] * hook.takes_files])) for step in hook.steps]
+        if names := list(dict.fromkeys(hook.id for hook in skipped)):
+            why = "they test, install, need the network or judge no file"
+            project.passed_over.append(f"Passed over the hooks {', '.join(names)} in {source}: {why}.")
+        if len(skipped) < len(found):
+            skip = f"SKIP={shlex.quote(','.join(names))} " if names else ""
+            # pre-commit works from the repository's root, wherever it is started.
+            config = f" --config {PRE_COMMIT_CONFIG}" if folder else ""
+            choices.append(Choice(folder, f"{skip}{program} run --all-files{config}", source))
+    return choices, beside
+
+
+def _is_offline_check(project: Project, hook: _Hook) -> bool:
+    calls = [follow(project.files, step) for step in hook.steps]
+    tests = any(programs.runner_language(step) for call in calls for step in call.programs)
+    return hook.is_usable and not (tests or any(map(programs.objection, calls)))

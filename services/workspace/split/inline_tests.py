@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from tree_sitter import Node, Parser
 
 from wakeline.services.kit.grammars import grammar
-from wakeline.services.workspace.sides.versions import as_bytes, as_text
+from wakeline.services.workspace.git.tree_files import as_bytes, as_text
 
 RUST_TEST_ATTRIBUTE = re.compile(rb"#\[\s*(cfg\((all\()?\s*test\b|(\w+::)*test\b|rstest|test_case)")
 _MAY_HOLD_TESTS = re.compile(r">>>|```|#!?\[[^\]]*test")

@@ -8,7 +8,7 @@ from tree_sitter import Node, Parser
 from wakeline.contracts.split import BROKEN_ON_PURPOSE
 from wakeline.services.kit.grammars import grammar, grammar_for
 from wakeline.services.kit.paths import language_of
-from wakeline.services.workspace.sides.inline_tests import RUST_TEST_ATTRIBUTE
+from wakeline.services.workspace.split.inline_tests import RUST_TEST_ATTRIBUTE
 
 _FIRST, _, _REST = BROKEN_ON_PURPOSE.partition(" ")
 _WORDS = f'"{_FIRST}" + " {_REST}"'

@@ -7,8 +7,8 @@ import tomllib
 import pytest
 
 from wakeline.contracts.settings import Commands
-from wakeline.services.workspace.sides.breaking import broken
-from wakeline.services.workspace.sides.splitting import packages, split
+from wakeline.services.workspace.split.changes import packages, split
+from wakeline.services.workspace.split.fault_injection import broken
 
 
 class Files:

@@ -15,7 +15,7 @@ from typing import Any
 import regex
 import tomlkit
 
-from wakeline.services.workspace.sides import inline_tests
+from wakeline.services.workspace.split import inline_tests
 
 Table = dict[str, Any]
 

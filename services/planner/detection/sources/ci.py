@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeline.services.planner.detection import shell
 from wakeline.services.planner.detection.files import ACTIONS, WORKFLOW, Files, items, resolve, string, strings, table
-from wakeline.services.planner.detection.steps import NOT_A_CHECK, UNKNOWN, CiStep, Step, anchor
+from wakeline.services.planner.detection.steps import NOT_A_CHECK, UNKNOWN, CiStep, Step, anchor, secret_among
 
 MAX_ENTRIES = 16
 MAX_COMBINATIONS = 256
@@ -74,7 +74,7 @@ _ACTIONS = {
 }
 
 
-def steps(files: Files) -> Iterator[CiStep]:
+def github_steps(files: Files) -> Iterator[CiStep]:
     for path in filter(WORKFLOW.fullmatch, files.under(".github/workflows")):
         workflow = files.data("", path)
         if _judges_changes(workflow.get("on")) and not NOT_A_CHECK.search(posixpath.basename(path)):
@@ -203,3 +203,34 @@ def _filled(text: str, env: Mapping[str, str]) -> str:
         return anchor("") if found[1] == "github.workspace" else UNKNOWN if "${{" in known else known
 
     return _EXPRESSION.sub(value, text)
+
+
+GITLAB_CI = ".gitlab-ci.yml"
+MAX_TEMPLATES = 20
+
+
+def gitlab_steps(files: Files) -> Iterator[CiStep]:
+    pipeline = files.data("", GITLAB_CI)
+    for name, written in pipeline.items():
+        job = _inheriting(table(written), pipeline)
+        is_delivery = "environment" in job or NOT_A_CHECK.search(name) or NOT_A_CHECK.search(string(job.get("stage")))
+        if name.startswith(".") or "script" not in job or is_delivery or job.get("when") == "manual":
+            continue
+        env = {key: string(value) for key, value in (table(pipeline, "variables") | job["variables"]).items()}
+        lines = [line for key in ("before_script", "script") for part in items(job.get(key)) for line in strings(part)]
+        has_services = "services" in job or "services" in pipeline
+        start = Step(GITLAB_CI, env=env, conditional=job.get("allow_failure") == "true", has_services=has_services)
+        for step in shell.read("\n".join(lines), start):
+            secret = secret_among([*step.words, *step.env.values()])
+            needs_secret = "secrets" in job or "id_tokens" in job or bool(secret)
+            yield CiStep(step, needs_secret, (GITLAB_CI, name))
+
+
+def _inheriting(job: dict[str, Any], pipeline: dict[str, Any]) -> dict[str, Any]:
+    layers = [job]
+    for layer in layers:
+        above = [*items(layer.get("<<")), *(pipeline.get(name) for name in reversed(strings(layer.get("extends"))))]
+        layers += map(table, above[: max(MAX_TEMPLATES - len(layers), 0)])
+    layers = [table(pipeline, "default"), *reversed(layers)]
+    variables = {name: value for layer in layers for name, value in table(layer, "variables").items()}
+    return {key: value for layer in layers for key, value in layer.items()} | {"variables": variables}

@@ -11,10 +11,10 @@ from wakeline.contracts.settings import Commands
 from wakeline.services.kit import paths as by_path
 from wakeline.services.kit.command_groups import groups
 from wakeline.services.workspace.checks.parts import folder_of
+from wakeline.services.workspace.git.tree_files import Version, as_text
 from wakeline.services.workspace.inside.setup_changes import LOCK_FILE
-from wakeline.services.workspace.sides import inline_tests
-from wakeline.services.workspace.sides.sections import test_part_of
-from wakeline.services.workspace.sides.versions import Version, as_text
+from wakeline.services.workspace.split import inline_tests
+from wakeline.services.workspace.split.mixed_files import test_part_of
 
 _NEVER_TEST_DATA = re.compile(r"(?i)(^|/)(readme|change|license)[^/]*$|\.sql$|(^|/)bin/")
 _NAMED_LIKE_A_HELPER = re.compile(r"(?i)(^|/)(helpers?|support|factories|assert\w*)\.\w+$")

@@ -15,11 +15,10 @@ from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.settings import Commands, Limits
 from wakeline.event_store.client import Log
 from wakeline.services.workspace import folders
-from wakeline.services.workspace.environments import installing, layers, preparation
-from wakeline.services.workspace.environments.layers import Layer
+from wakeline.services.workspace.environments import layers, setup_commands
+from wakeline.services.workspace.environments.layers import Layer, Origin, own_commit
 from wakeline.services.workspace.environments.manifests.inference import Install, is_manifest
-from wakeline.services.workspace.environments.origins import Origin, own_commit
-from wakeline.services.workspace.environments.preparation import NotReady
+from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.network import hosts
 from wakeline.services.workspace.network.access import Access
@@ -50,7 +49,7 @@ class _Setup:
 
     @property
     def shown(self) -> str:
-        return self.commands.setup or f"(the install of {installing.described(self.installs)})"
+        return self.commands.setup or f"(the install of {setup_commands.described(self.installs)})"
 
 
 class Environments:
@@ -142,12 +141,12 @@ class Environments:
             if setup.installs:
                 # Only now can a new virtualenv be put on PATH.
                 await self._reset(workspace, tree, commands, sandbox_options)
-        await preparation.renew_builds(workspace, commands, self._limits.check_seconds)
-        await preparation.start_services(workspace, commands, self._limits.command_seconds, self._log.secrets)
+        await setup_commands.renew_builds(workspace, commands, self._limits.check_seconds)
+        await setup_commands.start_services(workspace, commands, self._limits.command_seconds, self._log.secrets)
 
     async def catch_up(self, workspace: Workspace, before: str, tree: str, commands: Commands) -> None:
         """An agent keeps its own dependency folders, so what a merge has brought is installed on top of them."""
-        if installs := await asyncio.to_thread(installing.installs_between, self._clone, before, tree, commands):
+        if installs := await asyncio.to_thread(setup_commands.installs_between, self._clone, before, tree, commands):
             await self._run_in_place(workspace, _Setup(commands, installs, is_strict=False))
 
     async def layer(
@@ -166,7 +165,7 @@ class Environments:
 
     async def _setup(self, tree: str, commands: Commands, is_mixed: bool) -> _Setup:
         base = self._clone.repository.base_tree
-        installs = await asyncio.to_thread(installing.installs_between, self._clone, base, tree, commands)
+        installs = await asyncio.to_thread(setup_commands.installs_between, self._clone, base, tree, commands)
         return _Setup(commands, installs, is_strict=not (is_mixed and installs))
 
     async def _run_in_place(self, workspace: Workspace, setup: _Setup) -> None:
@@ -179,11 +178,13 @@ class Environments:
     async def _run(self, workspace: Workspace, setup: _Setup) -> None:
         seconds, secrets = self._limits.check_seconds, self._log.secrets
         if setup.installs:
-            env = preparation.variables(setup.commands)
-            env |= {installing.CONFINED: "1"} if self._kind.confined else {}
-            await installing.run_installs(workspace, setup.installs, env, seconds, secrets, is_strict=setup.is_strict)
+            env = setup_commands.variables(setup.commands)
+            env |= {setup_commands.CONFINED: "1"} if self._kind.confined else {}
+            await setup_commands.run_installs(
+                workspace, setup.installs, env, seconds, secrets, is_strict=setup.is_strict
+            )
         else:
-            await preparation.run_setup(workspace, setup.commands, seconds, secrets)
+            await setup_commands.run_setup(workspace, setup.commands, seconds, secrets)
 
     def _find(self, tree: str, setup: _Setup, key: str) -> Layer | None:
         entries = self._clone.entries_with_submodules(tree)
@@ -237,7 +238,7 @@ class Environments:
             paths = layers.inputs(self._clone, entries, commands.setup, repository.folder)
             inputs = {path: entries[path] for path in paths}
         place = [repository.identity, repository.root, repository.folder]
-        told = [place, commands.setup, preparation.variables(commands), inputs, self._access.registries.text]
+        told = [place, commands.setup, setup_commands.variables(commands), inputs, self._access.registries.text]
         return digest_of(json.dumps([told, self._passed.digest, self._machine], sort_keys=True).encode())[:32]
 
     def _hold(self, place: Path) -> Path:
@@ -254,9 +255,9 @@ class Environments:
                 None, True, bool(setup.commands.services), online=True, adds=bool(setup.installs)
             )
             await self._reset(workspace, tree, setup.commands, sandbox_options)
-            await preparation.watch_openings(workspace)
+            await setup_commands.watch_openings(workspace)
             await self._run(workspace, setup)
-            read = await preparation.opened(workspace)
+            read = await setup_commands.opened(workspace)
             made = await workspace.backend.seal(workspace.sandbox, workspace.entries)
             has_sources = made.from_sources or any(install.recipe.copies_sources for install in setup.installs)
             if read and setup.installs:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.repositories import make_repository
 from wakeline.services.kit.git import Git
-from wakeline.services.workspace.checks.sensitivity import may_differ_in_ci
+from wakeline.services.workspace.checks.checker import may_differ_in_ci
 
 WORKFLOW = ".github/workflows/ci.yml"
 SEES_NOTHING = (
