@@ -15,8 +15,7 @@ from wakeline.services.workspace.git.extras import GitExtras
 from wakeline.services.workspace.local import caches, dependencies, distributions, generated, toolchains
 from wakeline.services.workspace.local.bubblewrap import Mount, start_error
 from wakeline.services.workspace.local.build_caches import BuildCaches
-from wakeline.services.workspace.local.build_tools import go
-from wakeline.services.workspace.local.build_tools.finding import find_settings
+from wakeline.services.workspace.local.build_tools import find_settings, go
 from wakeline.services.workspace.local.credential_scan import CredentialScan
 from wakeline.services.workspace.local.folder_environments import EnvironmentSelector
 from wakeline.services.workspace.local.node_builds import NodeBuilds

@@ -6,19 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wakeline.event_store.secret_names import is_secret_name
-from wakeline.services.workspace.local.build_tools.settings import BuildSettings, words
+from wakeline.services.workspace.local.build_tools.settings import BuildSettings, without_comments, words
 from wakeline.services.workspace.local.user_checkout import read_text
 from wakeline.services.workspace.network.registries import is_switch
 
 _GEMFILES = ("Gemfile", "gems.rb")
 _CONFIG = ".bundle/config"
 _ALLOWED = re.compile(r"BUNDLE_(PATH|WITH|WITHOUT|ONLY|GEMFILE|LOCKFILE|CACHE_PATH|VERSION|LOCAL__\w+)")
-_SETTING = re.compile(r"""(?m)^(BUNDLE_\w+): *["']?([\w./:,+ ~-]*?)["']?\s*$""")
+_SETTING = re.compile(r"""(?m)^(BUNDLE_\w+): *["']?([^"'\\#\n]*?)["']?[ \t]*(?:#.*)?$""")
 _OPTION = re.compile(r"-(w|W[\w:-]*|[EK][\w:-]+|[rI][\w./-]+)|--(enable|disable)[\w=,-]+|--yjit")
 _DECLARATION = re.compile(
     r"(?m)^[ \t]*(gem|gemspec|source|ruby|group|platforms?|path|git|github|git_source|eval_gemfile|eval|instance_eval"
-    r"|@?dependencies|if|unless|elsif|else|case|when|end)\b(.*[,(\[{]\s*\n)*.*"
+    r"|@?dependencies|if|unless|elsif|else|case|when|begin|rescue|end)\b(.*[,(\[{]\s*\n)*.*"
+    r"""|^.*\bdo *(\|.*\|)? *$|^[ \t]*\w+ *= *["'][~<>= ]*\d{1,2}(\.\d{1,2})+["'] *$"""
 )
+"""The lines of an untracked Gemfile that a sandbox gets: Bundler's calls, the blocks around them, and versions."""
+_SETS_A_VARIABLE = re.compile(r"\bENV\[[^\]]*\] *(\|\|)?=(?![=~])[^;\n]*")
 _READ_VARIABLE = re.compile(r"""\bENV(?:\[|\.(?:fetch|key\?|include\?|has_key\?)[( ])\s*["'](\w+)["']""")
 
 
@@ -43,7 +46,7 @@ def collect(settings: BuildSettings) -> None:
 
 
 def _allowed(values: Mapping[str, str]) -> dict[str, str]:
-    """A login is stored under its host's name, in which a dot is `__`."""
+    """Bundler stores a login under its host's name, with `__` for each dot, so such names are left out."""
     return {
         name: value
         for name, value in values.items()
@@ -83,10 +86,11 @@ def _mount_named_folders(
 
 
 def _collect_gemfile(settings: BuildSettings, gemfile: Path) -> None:
-    """A Gemfile may choose gems by a variable. It gets only a switch, or a value that it spells out itself."""
+    """A variable that a Gemfile reads is passed on only if it is a switch, or the Gemfile spells out its value."""
     text = read_text(gemfile) if settings.is_readable(gemfile) else ""
     if gemfile.suffix != ".gemspec":
-        settings.write(gemfile, "".join(f"{found[0]}\n" for found in _DECLARATION.finditer(text)))
+        code = _SETS_A_VARIABLE.sub("nil", without_comments(text, "#.*"))
+        settings.write(gemfile, "".join(f"{found[0]}\n" for found in _DECLARATION.finditer(code)))
     for name in _READ_VARIABLE.findall(text):
         value = settings.environ.get(name, "")
         is_known = re.fullmatch(r"[\w.-]{1,20}", value) and (f'"{value}"' in text or f"'{value}'" in text)

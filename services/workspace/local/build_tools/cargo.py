@@ -11,7 +11,7 @@ from wakeline.services.workspace.local.build_tools.settings import BuildSettings
 from wakeline.services.workspace.local.user_checkout import read_text, table
 
 _NAMES = ("config.toml", "config")
-# cargo reads it from any folder. The one in the home folder is left to the registries' addresses.
+# cargo reads this file from any folder. `network.registries` writes the one in the home folder.
 _FOR_EVERY_FOLDER = Path("/.cargo/config.toml")
 _VARIABLE = re.compile(r"CARGO_(NET_OFFLINE|RESOLVER_\w+|REGISTRIES_\w+_PROTOCOL)|RUSTC_BOOTSTRAP")
 _FLAG = re.compile(r"(?<!\S)(?:--cfg[ =]\w+|--cap-lints[ =]\w+|-[ADW] ?[\w:-]+)(?!\S)")

@@ -17,7 +17,7 @@ _LOCAL_MODULE = re.compile(r"""(?m)(?:^\s*(?:use\s+)?|=>\s*)"?(\.{0,2}/[^\s"/][^
 
 
 def effective(environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables, over what `go env -w` has stored."""
+    """The variables as Go sees them: the environment overrides what `go env -w` has stored."""
     return _stored(environ) | {name: value for name, value in environ.items() if value}
 
 
@@ -56,7 +56,7 @@ def _allowed(values: Mapping[str, str]) -> dict[str, str]:
 
 
 def _collect_gopath(settings: BuildSettings, values: Mapping[str, str]) -> None:
-    """The sandbox's own comes first, since Go writes to that one."""
+    """The sandbox's own `~/go` comes first, since Go writes to the first entry."""
     own = str(settings.home / "go")
     entries = [each for each in values.get("GOPATH", own).split(os.pathsep) if each.startswith("/")]
     settings.set("GOPATH", os.pathsep.join(dict.fromkeys([own, *entries])))

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
-from wakeline.services.workspace.local.build_tools.settings import BuildSettings, words
+from wakeline.services.workspace.local.build_tools.settings import STRING, BuildSettings, without_comments, words
 from wakeline.services.workspace.local.user_checkout import children, read_text
 from wakeline.services.workspace.network import registries
 from wakeline.services.workspace.network.registries import is_switch
@@ -34,7 +34,7 @@ def collect_java(settings: BuildSettings) -> None:
 def options(
     settings: BuildSettings, given: Iterable[str], start: Path | None = None, named_in: Path | None = None
 ) -> list[str]:
-    """Those that are allowed. `start` is where relative paths start, if not at the checkout's top."""
+    """The allowed options of a Java command line. Relative paths start at `start`, or at the checkout's top."""
     kept = []
     for word in joined(given, "-D", "--add-opens=", "--add-exports=", "--add-modules="):
         name, has_value, value = word.removeprefix("-D").partition("=")
@@ -47,7 +47,7 @@ def options(
 
 
 def repository(settings: BuildSettings, value: str, start: Path, named_in: Path | None) -> Path:
-    """Shows a local repository of Maven's."""
+    """Mounts the local Maven repository that `value` names, and returns its path."""
     folder = settings.path(re.sub(r"^\$\{(maven\.multiModuleProjectDirectory|session\.root\w*)\}", ".", value), start)
     settings.mount(folder, "*.pom", named_in, is_written=True)
     return folder
@@ -79,13 +79,15 @@ def collect_maven(settings: BuildSettings) -> None:
         settings.write(file, "".join(f"{word}\n" for word in kept))
     lines = _startup_lines(settings)
     if moved := moved_repository(settings):
-        lines.append(f'MAVEN_OPTS={shlex.quote(f"-D{LOCAL_REPOSITORY}={moved}")}" $MAVEN_OPTS"\n')
+        option = shlex.quote(f"-D{LOCAL_REPOSITORY}={moved}")
+        # mvn splits MAVEN_OPTS at spaces, so such a path goes among the script's arguments.
+        lines.append(f'set -- {option} "$@"\n' if " " in option else f'MAVEN_OPTS={option}" $MAVEN_OPTS"\n')
     settings.write(settings.home / ".mavenrc", "".join(lines))
     _collect_toolchains(settings, settings.home / ".m2/toolchains.xml")
 
 
 def moved_repository(settings: BuildSettings) -> Path | None:
-    """Also shows the folders that the user's settings.xml names."""
+    """Maven's local repository, unless it is in the usual place. Mounts the folders that settings.xml names."""
     named = [_mount_named_folders(settings, file, None) for file in registries.files(settings.environ)]
     usual = settings.home / ".m2/repository"
     # The links in a repository such as Debian's are relative, so they work only in its real place.
@@ -122,7 +124,7 @@ def _arguments(settings: BuildSettings, text: str, start: Path, named_in: Path |
 
 
 def _startup_lines(settings: BuildSettings) -> list[str]:
-    """The files are scripts, so only their plain assignments are read."""
+    """The lines of the sandbox's .mavenrc. The user's is a script, of which only plain assignments are read."""
     lines = []
     for file in () if settings.environ.get("MAVEN_SKIP_RC") else (Path("/etc/mavenrc"), settings.home / ".mavenrc"):
         for name, assigned in _ASSIGNMENT.findall(read_text(file)):
@@ -150,11 +152,10 @@ def _collect_toolchains(settings: BuildSettings, file: Path) -> None:
 
 _PROPERTY = re.compile(r"(?m)^[ \t]*([\w.-]+)[ \t]*[=:][ \t]*(.*?)\s*$")
 _JDKS = ("org.gradle.java.home", "org.gradle.java.installations.paths")
-_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_COMMENT = re.compile(rf"({_STRING})|//[^\n]*|/\*(?s:.*?)\*/")
-_LOGIN = re.compile(rf"\b(credentials|authentication)\s*(\([^()]*\))?\s*\{{(?:{_STRING}|[^{{}}\"'])*\}}")
+_LOGIN = re.compile(rf"\b(credentials|authentication)\s*(\([^()]*\))?\s*\{{(?:{STRING}|[^{{}}\"'])*\}}")
 _DECLARED = re.compile(r"\b(?:def|va[lr])\s+(\w+)|(\w+)\s*->")
 _HOME = r"""System\.(?:getProperty|getenv|properties)[(\[]["'](?:user\.home|HOME)["'][)\]]"""
+_ADDRESS = re.compile(r"https?://|file:|/")
 _FOLDER = re.compile(r"""["'](?:file:(?://)?)?(/[^"'$]+)["']""")
 _OF_RESOLVING = frozenset(
     re.findall(
@@ -198,7 +199,7 @@ def collect_gradle(settings: BuildSettings) -> None:
 
 def _properties(settings: BuildSettings, file: Path) -> str:
     kept = {}
-    for name, value in _PROPERTY.findall(read_text(file)):
+    for name, value in _PROPERTY.findall(re.sub(r"\\\n[ \t]*", "", read_text(file))):
         if name == "org.gradle.jvmargs":
             kept[name] = " ".join(options(settings, words(value)))
         elif name == f"systemProp.{LOCAL_REPOSITORY}":
@@ -216,16 +217,25 @@ def _init_script(settings: BuildSettings, text: str) -> str:
     """A script that does more than resolve packages is replaced by one that adds only its local repositories."""
     text = re.sub(rf"\$\{{{_HOME}\}}", lambda _: str(settings.home), text)
     text = re.sub(rf"""{_HOME}\s*[+,]\s*(["'])/?""", lambda found: f"{found[1]}{settings.home}/", text)
-    text = _LOGIN.sub("", _COMMENT.sub(lambda found: found[1] or "", text))
+    text = _LOGIN.sub("", without_comments(text, r"//.*|/\*(?s:.*?)\*/"))
     folders = [settings.path(each, settings.root) for each in _FOLDER.findall(text)]
     for folder in folders:
         settings.mount(folder, "*.jar")
-    code = re.sub(_STRING, "", text)
-    used = re.findall(r"[A-Za-z_]\w*", code)
-    # A name that is declared and never used may be a password whose use has been taken out.
-    declared = {name for pair in _DECLARED.findall(code) for name in pair if name == pair[1] or used.count(name) > 1}
-    if set(used) <= _OF_RESOLVING | declared:
+    if _only_resolves(text):
         return text
     added = [f'maven {{ url = uri("{each.as_uri()}") }}' for each in folders if each in settings.folders]
-    added += ["mavenLocal()"] * ("mavenLocal" in used)
+    added += ["mavenLocal()"] * ("mavenLocal" in text)
     return f"allprojects {{ repositories {{ {'; '.join(added)} }} }}\n" if added else ""
+
+
+def _only_resolves(script: str) -> bool:
+    """Whether it has only the words that resolve packages, and variables that hold addresses, paths or versions."""
+    code = re.sub(STRING, "", script)
+    used = re.findall(r"[A-Za-z_]\w*", code)
+    mentioned = used + re.findall(r"\$\{?(\w+)", script)
+    # A name that is declared and never used may be a password whose use has been taken out.
+    declared = {each or parameter for each, parameter in _DECLARED.findall(code) if mentioned.count(each) != 1}
+    assigned = (line for name in declared for line in re.findall(rf"\b{name}\b[:\w ]*=(?!=)\s*(.*)", script))
+    values = (value[1:-1] for line in assigned for value in re.findall(STRING, line))
+    are_harmless = all(_ADDRESS.match(value) or is_switch("version", value) for value in values)
+    return are_harmless and set(used) <= _OF_RESOLVING | declared

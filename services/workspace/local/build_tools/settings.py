@@ -1,4 +1,4 @@
-"""What a sandbox gets of the user's settings, and the rules on whose word a folder is shown. Everything here blocks."""
+"""The variables, generated files and package folders that a sandbox gets from the user's build settings."""
 
 import os
 import re
@@ -17,6 +17,8 @@ from wakeline.services.workspace.sandboxes.activation import parent, upwards
 from wakeline.services.workspace.sandboxes.defaults import is_within
 
 MAX_SEARCHED_FOLDERS = 2000
+STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_USUAL_PACKAGE_FOLDER = re.compile(r"(^|/)(vendor\w*|third[_-]?party|\.(bundle|m2[\w-]*|mvn|repository))(/|$)")
 
 
 class BuildSettings:
@@ -29,17 +31,17 @@ class BuildSettings:
         self.in_checkout: dict[str, str] = {}
         self.in_home: dict[str, str] = {}
         self.elsewhere: dict[Path, str] = {}
-        """These three have the text of each generated file."""
+        """The text of each generated file that belongs neither in the checkout nor in the home folder."""
         self.folders: set[Path] = set()
-        """Of packages, outside the checkout."""
+        """Read-only folders of packages outside the checkout."""
         self.stores: set[Path] = set()
-        """The same, for those that their tool writes to."""
+        """Folders of packages outside the checkout that their tool also writes to."""
         self.dependencies: set[str] = set()
         """Folders of packages in the checkout."""
         self._secrets = Secrets.from_environment(environ)
 
     def config_files(self, manifests: tuple[str, ...], *names: str, above: bool = False) -> Iterator[Path]:
-        """Those beside these manifests and up to the checkout's top, or with `above` up to the root."""
+        """The files called `names` in each manifest's folder and its parents. `above` goes on past the checkout."""
         inside = {each for path in self.checkout.named(*manifests) for each in upwards(parent(path))}
         folders = [*(self.root / each for each in sorted(inside)), *(self.root.parents if above and inside else ())]
         return filter(self.is_readable, (folder / name for folder in folders for name in names))
@@ -48,7 +50,7 @@ class BuildSettings:
         return os.access(file, os.R_OK) and file.is_file() and not self._follows_a_tracked_link(file)
 
     def is_users(self, file: Path) -> bool:
-        """As opposed to the repository's."""
+        """Whether the user made the file: it is outside the checkout, or untracked."""
         if not file.is_relative_to(self.root):
             return True
         path = str(file.relative_to(self.root))
@@ -60,7 +62,7 @@ class BuildSettings:
         return Path(os.path.normpath(start / re.sub(home, lambda _: str(self.home), value)))
 
     def set(self, name: str, value: str) -> None:
-        if value:
+        if value and "\0" not in value:
             self.variables[name] = without_credentials(value, self._secrets)
 
     def write(self, file: Path, text: str) -> None:
@@ -76,13 +78,16 @@ class BuildSettings:
             self.elsewhere[file.resolve()] = text
 
     def mount(self, folder: Path, marker: str, named_in: Path | None = None, *, is_written: bool = False) -> None:
-        """Only if something in it is named like `marker`. A repository's file can name nothing outside the checkout."""
+        """Shows the sandbox a folder that the file `named_in` names, if something in it matches the glob `marker`."""
         if self._follows_a_tracked_link(folder) or is_too_wide(folder, self.home):
             return
-        if folder.is_relative_to(self.root):
-            if folder != self.root and self.is_users(folder) and _holds(folder, marker):
-                self.dependencies.add(str(folder.relative_to(self.root)))
-        elif (named_in is None or self.is_users(named_in)) and _holds(folder, marker):
+        # The repository is untrusted, and any other ignored folder may hold the user's private files.
+        is_trusted = named_in is None or self.is_users(named_in)
+        if self.root in folder.parents:
+            path = str(folder.relative_to(self.root))
+            if (is_trusted or _USUAL_PACKAGE_FOLDER.search(path)) and self.is_users(folder) and _holds(folder, marker):
+                self.dependencies.add(path)
+        elif is_trusted and folder != self.root and _holds(folder, marker):
             (self.stores if is_written else self.folders).add(folder)
 
     def _follows_a_tracked_link(self, path: Path) -> bool:
@@ -91,10 +96,16 @@ class BuildSettings:
 
 
 def words(text: str) -> list[str]:
+    """Splits options as a shell does. Java also takes a lone quote, as in `-Dname=O'Neil`."""
+    text = without_comments(text, r"(?<!\S)#.*")
     try:
-        return shlex.split(text, comments=True)
+        return shlex.split(text)
     except ValueError:
-        return []
+        return text.split()
+
+
+def without_comments(text: str, comment: str) -> str:
+    return re.sub(f"({STRING})|{comment}", lambda found: found[1] or "", text)
 
 
 def _holds(folder: Path, marker: str) -> bool:

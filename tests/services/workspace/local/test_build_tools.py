@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.repositories import make_repository, plant
-from wakeline.services.workspace.local.build_tools.finding import find_settings
+from wakeline.services.workspace.local.build_tools import find_settings
 from wakeline.services.workspace.local.user_checkout import UserCheckout
 
 PROJECT = {"Gemfile": 'gem "a" if ENV["MODE"] == "pure" || ENV["OTHER"]', "Cargo.toml": "", "pom.xml": ""}
@@ -17,6 +17,7 @@ CARGO = '[source.a]\ndirectory = "{home}/packages"\n[registry]\ntoken = "private
 MAVEN = "<settings><servers>private</servers><localRepository>${{user.home}}/packages</localRepository></settings>"
 GRADLE = "allprojects {{ repositories {{ maven {{ url 'file://{home}/packages'\n"
 GRADLE += "credentials {{ password 'private' }} }} }} }}"
+LOCAL = "work/repo/Gemfile.local"
 MOVED = "-Dmaven.repo.local={home}/packages -Ddb.pw=private"
 
 
@@ -41,7 +42,15 @@ def generated_text(settings):
         ({".bundle/config": '\ufeffBUNDLE_PATH: "~/packages"\r\nBUNDLE_A__B: "private"'}, {}, "~/packages", "ruby"),
         ({}, {"BUNDLE_PATH": "{home}/packages", "MODE": "pure", "OTHER": "private"}, "'MODE': 'pure'", "ruby"),
         ({"work/repo/Own": "gem 'b'\nKEY = 'private'"}, {"BUNDLE_GEMFILE": "Own"}, "gem 'b'", None),
+        ({".bundle/config": 'BUNDLE_PATH: "~/a@b/../packages" # private'}, {}, "a@b", "ruby"),
+        ({LOCAL: "gem 'b' # private\nif a; ENV['K'] = 'private'; end"}, {}, "if a; nil; end", None),
+        ({LOCAL: "v = '7.1'\n%w[a].each do |g|\ngem g, v\nend"}, {}, r"'7.1'\n%w[a].each do |g|\ngem g, v", None),
         ({".cargo/config.toml": CARGO}, {}, "[source.a]", ""),
+        ({}, {"MAVEN_OPTS": f"-Da=O'Neil -Db=#1 {MOVED}"}, "repo.local", ""),
+        ({".m2/settings.xml": MAVEN.replace("/packages", "/my jars")}, {}, "set -- ", None),
+        ({".gradle/init.gradle": f"def pw = 'private'\nif (pw) {GRADLE}"}, {}, "uri(", ""),
+        ({".gradle/init.gradle": "def u = 'https://a.example'\nmaven {{ url \"$u/b\" }}"}, {}, "$u/b", None),
+        ({".gradle/gradle.properties": "org.gradle.jvmargs=-Da=private \\\r\n  -Xmx2g"}, {}, "=-Xmx2g", None),
         ({"work/.cargo/config": CARGO}, {}, "[source.a]", ""),
         ({"work/repo/.cargo/config.toml": CARGO}, {}, "[source.a]", ""),
         ({}, {"MAVEN_OPTS": MOVED}, "repo.local", ""),
@@ -57,7 +66,7 @@ def generated_text(settings):
         ({"work/repo/go.work": "use (\n.\n../../packages // private\n)"}, {}, "../../packages", ""),
     ],
 )
-def test_a_setting_is_carried_with_its_packages_and_no_credential(tmp_path, files, environ, kept, folder):
+def test_a_setting_reaches_the_sandbox_with_its_packages_and_no_credential(tmp_path, files, environ, kept, folder):
     settings = collect(tmp_path, files, environ)
 
     assert kept in generated_text(settings) and "private" not in generated_text(settings)
@@ -78,6 +87,23 @@ def test_a_tracked_file_gets_nothing_of_the_home_folder_shown(tmp_path, path, te
     settings = collect(tmp_path, {f"work/repo/{path}": text, "own.xml": MAVEN}, tracked=[path])
 
     assert not (settings.folders or settings.stores or settings.in_home or settings.in_checkout)
+
+
+@pytest.mark.parametrize(("named", "shown"), [("vendor/crates", {"vendor/crates"}), ("clients", set())])
+def test_a_tracked_file_gets_only_a_usual_folder_of_packages_shown(tmp_path, named, shown):
+    config = ".cargo/config.toml"
+    files = {f"work/repo/{config}": f'paths = ["{named}"]', f"work/repo/{named}/a/Cargo.toml": ""}
+    assert collect(tmp_path, files, tracked=[config]).dependencies == shown
+
+
+def test_a_setting_that_names_an_impossible_path_fails_nothing(tmp_path):
+    files = {".cargo/config.toml": 'paths = ["a\\u0000"]', ".config/go/env": "GOWORK=/a\0"}
+    plant(tmp_path, {".m2/a": ""})
+    (tmp_path / ".m2/repository").symlink_to("repository")
+
+    settings = collect(tmp_path, files | {".mavenrc": f"JAVA_HOME=/{'a' * 5000}"}, {"MODE": "pure"})
+
+    assert settings.variables == {"MODE": "pure"}
 
 
 @pytest.mark.parametrize("named", ["link", "{home}", "{home}/documents"])
