@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
 from wakeline.contracts.images import MAX_GOAL_IMAGES, Image
@@ -15,7 +15,7 @@ from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoic
 CLUSTER = "cluster"
 """The worker of a session whose services are processes of their own. The conductors answer its requests."""
 ID_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"
-"""Of a session's id. It sorts, and has no letters that look alike."""
+"""The characters of a session's id. They are in ascending order, and no two look alike."""
 Ref = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=1000)]
 MAX_COMMAND_CHARS = 10_000
 MAX_CONFIG_CHARS = 100_000
@@ -43,7 +43,7 @@ class RunOptions(Section):
 
 
 class Continuation(RunOptions):
-    """For a session that goes on. Its commands follow `test`, and any edit to the config files since they were read."""
+    """The options of a resume, fork, sync or follow-up. `test` and edited config files correct the commands."""
 
     test: Command | None = None
     config: str | None = Field(default=None, max_length=MAX_CONFIG_CHARS)
@@ -61,7 +61,7 @@ class Sent(Section):
 
     @field_validator("repository")
     @classmethod
-    def _could_be_a_checkout(cls, repository: Repository) -> Repository:
+    def _is_plausible(cls, repository: Repository) -> Repository:
         if repository.pack is None or (repository.candidate and repository.candidate.pack is None):
             raise ValueError("it has no pack")
         root, folder = repository.root, repository.folder
@@ -111,7 +111,7 @@ class StartRequest(StartOptions):
 
     @field_validator("goal")
     @classmethod
-    def _says_something(cls, goal: str) -> str:
+    def _is_not_blank(cls, goal: str) -> str:
         if not goal.strip():
             raise ValueError("it is empty; say what should change")
         if "\0" in goal:
@@ -135,22 +135,39 @@ class ReservedId(Message):
     """The `causation_id` of its first events."""
 
 
-class OpenSession(Request[Claimed]):
-    SUBJECT = "wakeline.worker.{worker}.open"
+class SessionRequest(Request[Claimed]):
+    """Asks a worker to set a session to work. Three fields keep older names on the wire, for older processes."""
+
+    model_config = ConfigDict(
+        alias_generator=lambda name: {"start": "order", "reserved": "ticket", "options": "choices"}.get(name, name),
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
     worker: Token
+
+
+class OpenSession(SessionRequest):
+    SUBJECT = "wakeline.worker.{worker}.open"
+
     start: StartRequest
     reserved: ReservedId | None = None
 
 
-class ResumeSession(Request[Claimed]):
+class ResumeSession(SessionRequest):
     """Refused with `conflict` while a live worker hosts the session, and once it has ended."""
 
     SUBJECT = "wakeline.worker.{worker}.resume"
 
-    worker: Token
     session_id: Token
     options: Continuation
+
+
+class ChildSessionRequest(SessionRequest):
+    """Starts a new session that inherits the history of `session_id`."""
+
+    session_id: Token
+    reserved: ReservedId | None = None
 
 
 class Fork(Continuation):
@@ -161,21 +178,18 @@ class Fork(Continuation):
 
     @field_validator("message")
     @classmethod
-    def _says_something(cls, message: str | None) -> str | None:
+    def _is_not_blank(cls, message: str | None) -> str | None:
         if message is not None and not message.strip():
             raise ValueError("it is empty")
         return message and message.strip()
 
 
-class ForkSession(Request[Claimed]):
+class ForkSession(ChildSessionRequest):
     """Refused with `conflict` when it has a message that no agent would read."""
 
     SUBJECT = "wakeline.worker.{worker}.fork"
 
-    worker: Token
-    session_id: Token
     fork: Fork
-    reserved: ReservedId | None = None
 
 
 class FollowUp(Continuation):
@@ -185,42 +199,35 @@ class FollowUp(Continuation):
     by: str = Field(default="api", min_length=1, max_length=200)
 
 
-class FollowUpSession(Request[Claimed]):
+class FollowUpSession(ChildSessionRequest):
     """Refused with `conflict` unless the session has ended, and has a branch."""
 
     SUBJECT = "wakeline.worker.{worker}.follow_up"
 
-    worker: Token
-    session_id: Token
     follow_up: FollowUp
-    reserved: ReservedId | None = None
 
 
-class ChangeProfile(Request[Claimed]):
+class ChangeProfile(SessionRequest):
     """The session's worker answers, since it has the config that names the profiles."""
 
     SUBJECT = "wakeline.worker.{worker}.profile"
 
-    worker: Token
     session_id: Token
     profile: str
     by: str
 
 
 class Sync(Continuation):
-    onto: str = Field(pattern=r"^[^\x00]+$", max_length=1000)
+    onto: Ref
     """A branch, tag or commit of the session's repository."""
 
 
-class SyncSession(Request[Claimed]):
+class SyncSession(ChildSessionRequest):
     """Refused with `conflict` unless the session has delivered a branch that `onto` does not already hold."""
 
     SUBJECT = "wakeline.worker.{worker}.sync"
 
-    worker: Token
-    session_id: Token
     sync: Sync
-    reserved: ReservedId | None = None
 
 
 class FindWorkspace(Request[Done]):

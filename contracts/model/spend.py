@@ -10,7 +10,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import Spend
-from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, SessionForked
+from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, SessionForked, SessionSuspended
 from wakeline.contracts.settings import Settings
 
 Measure = Literal["usd", "tokens", "steps", "seconds"]
@@ -114,7 +114,8 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
     event = envelope.event
     if isinstance(event, SessionForked):
         return Meter()
-    if envelope.source in PEOPLE or isinstance(event, Claim | ProfileChanged | SeatTaken):
+    is_stopped_from_outside = isinstance(event, SessionSuspended) and envelope.causation_id is None
+    if envelope.source in PEOPLE or is_stopped_from_outside or isinstance(event, Claim | ProfileChanged | SeatTaken):
         return replace(meter, clocks={})
     uses, clocks, charge = dict(meter.uses), dict(meter.clocks), charge_of(event)
     for scope in dict.fromkeys((None, getattr(event, "task_id", None))):

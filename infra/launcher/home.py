@@ -44,6 +44,10 @@ class Home:
         return self.path / "edits"
 
     @property
+    def host(self) -> Path:
+        return self.cache / "host"
+
+    @property
     def memory_cache(self) -> Path:
         return self.cache / "memory"
 

@@ -20,7 +20,7 @@ from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.gateway.client import Client
 from wakeline.launcher.home import Home
-from wakeline.launcher.hosting.address import Address, host_folder
+from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.election import ELECTION, Lock, use_host
 
 
@@ -65,7 +65,7 @@ async def host_of(home):
         Bus.connect(address.bus) as bus,
         Client.connect(address.gateway_url, address.token) as client,
     ):
-        process = psutil.Process(int((host_folder(Home(home)) / "pid").read_text()))
+        process = psutil.Process(int((Home(home).host / "pid").read_text()))
         yield Host(address, Log(bus, address.secrets()), client, process)
 
 

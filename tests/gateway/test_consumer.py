@@ -20,7 +20,6 @@ from wakeline.contracts.conductor import TaskCompleted
 from wakeline.contracts.envelope import JETSTREAM, event_subject
 from wakeline.contracts.store import Append, ReadEvents
 from wakeline.launcher.home import Home
-from wakeline.launcher.hosting.address import host_folder
 from wakeline.launcher.hosting.nats_server import API_PREFIX
 from wakeline.launcher.this_machine import open_log
 
@@ -36,7 +35,7 @@ async def home(tmp_path, monkeypatch):
 
 
 def host_gone(home):
-    return eventually(lambda: not (host_folder(home) / "pid").exists())
+    return eventually(lambda: not (home.host / "pid").exists())
 
 
 async def register(capsys):

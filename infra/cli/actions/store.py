@@ -19,7 +19,7 @@ from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge, Verifi
 from wakeline.gateway.audit.spreadsheet import csv_lines
 from wakeline.launcher import stdin, this_machine
 from wakeline.launcher.home import Home
-from wakeline.launcher.hosting.address import STORE_URL, host_folder
+from wakeline.launcher.hosting.address import STORE_URL
 
 INCOMPLETE = 1
 LIMITS = {"rows": f"{MAX_ROWS:,} rows", "bytes": f"{MAX_RESULT_BYTES:,} bytes"}
@@ -149,7 +149,7 @@ async def move_store(*, as_json: bool) -> None:
         raise Refused("setup", f"set {STORE_URL} to the PostgreSQL database that the store should move to")
     home = _home()
     deadline = time.monotonic() + HOST_LEAVES_SECONDS
-    while (host_folder(home) / "pid").exists() and time.monotonic() < deadline:
+    while (home.host / "pid").exists() and time.monotonic() < deadline:
         await asyncio.sleep(0.1)  # A host lingers for a moment after the last command.
     _report_copy(this_machine.move_to_postgres(home.store, url), "to PostgreSQL", as_json=as_json)
     Screen().note(f"Keep {STORE_URL} set from now on. The old file is still in {home.store}; delete it when you like.")

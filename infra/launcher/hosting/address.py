@@ -5,7 +5,7 @@ import os
 import secrets
 import socket
 from contextlib import suppress
-from pathlib import Path
+from typing import ClassVar, Self
 
 from pydantic import ValidationError
 
@@ -18,23 +18,33 @@ STORE_URL = "WAKELINE_STORE_URL"
 LOOPBACK = "127.0.0.1"
 NATS_USER = "wakeline"
 READER_USER = "reader"
+HOST_VERSION = 2
+"""Raise it when commands come to need a route or a request that earlier hosts do not serve."""
 
 
-class ReaderAccess(Message):
-    """The port and the password that `wakeline consumer` printed. Each later host uses the same ones."""
+class _HostFile(Message):
+    """A value that is kept as a private JSON file in the host's folder."""
 
-    port: int
-    password: str
+    NAME: ClassVar[str]
 
     @classmethod
-    def read(cls, home: Home) -> "ReaderAccess | None":
+    def read(cls, home: Home) -> Self | None:
         try:
-            return cls.model_validate_json((host_folder(home) / "readers.json").read_bytes())
+            return cls.model_validate_json((home.host / cls.NAME).read_bytes())
         except (FileNotFoundError, ValidationError):
             return None
 
     def write(self, home: Home) -> None:
-        write_private(host_folder(home) / "readers.json", self.model_dump_json())
+        write_private(home.host / self.NAME, self.model_dump_json())
+
+
+class ReaderAccess(_HostFile):
+    """The port and the password that `wakeline consumer` printed. Each later host uses the same ones."""
+
+    NAME = "readers.json"
+
+    port: int
+    password: str
 
     @property
     def url(self) -> str:
@@ -48,23 +58,23 @@ class Backends(Message):
     store_url: str | None = None
 
     @classmethod
-    def from_environment(cls) -> "Backends":
+    def from_environment(cls) -> Self:
         return cls(nats_url=os.environ.get(URL) or None, store_url=os.environ.get(STORE_URL) or None)
 
-    def variable_that_differs(self, other: "Backends") -> str:
-        return URL if self.nats_url != other.nats_url else STORE_URL
 
+class Address(_HostFile):
+    NAME = "address.json"
 
-class Address(Message):
     gateway_port: int
     token: str
     nats_port: int
     nats_password: str
     reader_password: str
     backends: Backends
+    host_version: int = 1
 
     @classmethod
-    def fresh(cls, home: Home, backends: Backends) -> "Address":
+    def fresh(cls, home: Home, backends: Backends) -> Self:
         kept = ReaderAccess.read(home)
         with _reserve(kept.port if kept else 0) as nats, _reserve(0) as gateway:
             return cls(
@@ -74,17 +84,16 @@ class Address(Message):
                 nats_password=secrets.token_hex(24),
                 reader_password=kept.password if kept else secrets.token_hex(24),
                 backends=backends,
+                host_version=HOST_VERSION,
             )
 
-    @classmethod
-    def read(cls, home: Home) -> "Address | None":
-        try:
-            return cls.model_validate_json(address_file(home).read_bytes())
-        except (FileNotFoundError, ValidationError):
-            return None
-
-    def write(self, home: Home) -> None:
-        write_private(address_file(home), self.model_dump_json())
+    def mismatch(self, backends: Backends) -> str | None:
+        """Why a command that wants these backends cannot share this host."""
+        if self.host_version < HOST_VERSION:
+            return "an older Wakeline; end that command first"
+        if self.backends != backends:
+            return f"a different {URL if self.backends.nats_url != backends.nats_url else STORE_URL}"
+        return None
 
     @property
     def gateway_url(self) -> str:
@@ -109,18 +118,10 @@ class Address(Message):
 
 
 def _reserve(port: int) -> socket.socket:
-    """A port that another program has taken must not keep Wakeline from starting."""
+    """Binds `port`, or any free port if another program has taken that one."""
     with suppress(OSError):
         return socket.create_server((LOOPBACK, port))
     return socket.create_server((LOOPBACK, 0))
-
-
-def host_folder(home: Home) -> Path:
-    return home.cache / "host"
-
-
-def address_file(home: Home) -> Path:
-    return host_folder(home) / "address.json"
 
 
 async def is_listening(port: int) -> bool:

@@ -9,10 +9,12 @@ import sys
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 from wakeline.contracts.base import Refused
+from wakeline.event_store.retry import poll
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address, Backends, is_listening
 
@@ -58,13 +60,15 @@ class Lock:
 
 @asynccontextmanager
 async def use_host(home: Home) -> AsyncIterator[Address]:
+    async def is_up() -> bool:
+        return await _start_if_absent(home, address) or await is_listening(address.gateway_port)
+
     home.prepare()
     with Lock(home.store / IN_USE) as in_use:
         try:
             async with asyncio.timeout(START_SECONDS):
-                address = await _join(home, in_use, Backends.from_environment())
-                while not await _start_if_absent(home, address) and not await is_listening(address.gateway_port):
-                    await asyncio.sleep(POLL_SECONDS)
+                address = cast(Address, await poll(partial(_try_to_join, home, in_use), every=POLL_SECONDS))
+                await poll(is_up, every=POLL_SECONDS)
         except TimeoutError:
             raise Refused("setup", f"the host did not start in {START_SECONDS} s; see {home.logs}") from None
         keeping = asyncio.create_task(_keep_host(home, in_use, address))
@@ -75,21 +79,21 @@ async def use_host(home: Home) -> AsyncIterator[Address]:
             await asyncio.wait([keeping])
 
 
-async def _join(home: Home, in_use: Lock, backends: Backends) -> Address:
-    while True:
-        if alone := in_use.take():
-            with Lock(home.store / ELECTION) as election:
-                if election.take():
-                    Address.fresh(home, backends).write(home)
-        # Only a command that is alone renews the address, so one that is read under the shared lock stays true.
-        if in_use.take(shared=True) and (address := Address.read(home)):
-            if address.backends == backends:
-                return address
-            if not alone and await _is_shared(in_use):
-                variable = backends.variable_that_differs(address.backends)
-                raise Refused("setup", f"another command is using {home.path} with a different {variable}")
-        in_use.release()
-        await asyncio.sleep(POLL_SECONDS)
+async def _try_to_join(home: Home, in_use: Lock) -> Address | None:
+    """None while a host that this command cannot use is still leaving."""
+    backends = Backends.from_environment()
+    if alone := in_use.take():
+        with Lock(home.store / ELECTION) as election:
+            if election.take():
+                Address.fresh(home, backends).write(home)
+    # Only a command that is alone renews the address, so one that is read under the shared lock stays true.
+    if in_use.take(shared=True) and (address := Address.read(home)):
+        if (mismatch := address.mismatch(backends)) is None:
+            return address
+        if not alone and await _is_shared(in_use):
+            raise Refused("setup", f"another command is using {home.path} with {mismatch}")
+    in_use.release()
+    return None
 
 
 async def _is_shared(in_use: Lock) -> bool:

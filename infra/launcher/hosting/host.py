@@ -9,11 +9,13 @@ import time
 from contextlib import AsyncExitStack, suppress
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+from typing import cast
 
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.launcher.garbage_collector import collect_less_often
 from wakeline.launcher.home import Home, write_private
-from wakeline.launcher.hosting.address import Address, address_file, host_folder
+from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.election import IN_USE, READY, Lock
 from wakeline.launcher.hosting.nats_server import private_nats
 
@@ -25,18 +27,29 @@ POLL_SECONDS = 0.1
 
 
 async def serve(home: Home, address: Address, in_use: Lock) -> None:
-    pid_file = host_folder(home) / "pid"
+    pid_file = home.host / "pid"
     write_private(pid_file, str(os.getpid()))
     async with AsyncExitStack() as stack:
         stack.callback(pid_file.unlink, missing_ok=True)
         # Imported while NATS starts, which on a large stream takes as long.
-        importing = asyncio.create_task(asyncio.to_thread(import_module, "wakeline.launcher.hosting.hosted"))
+        importing = asyncio.create_task(asyncio.to_thread(_import_hosted))
         if not address.external_nats:
             await stack.enter_async_context(private_nats(home, address))
         await stack.enter_async_context((await importing).serve_home(home, address))
         _report(READY)
         if await _until_unused(in_use, pid_file):
-            address_file(home).unlink(missing_ok=True)
+            (home.host / Address.NAME).unlink(missing_ok=True)
+
+
+def _import_hosted() -> ModuleType:
+    """nats-py imports aiohttp if it can, which takes an eighth of a host's start, for ws:// URLs that we never use."""
+    modules = cast(dict[str, ModuleType | None], sys.modules)
+    is_blocked = modules.setdefault("aiohttp", None) is None
+    try:
+        return import_module("wakeline.launcher.hosting.hosted")
+    finally:
+        if is_blocked:
+            del modules["aiohttp"]
 
 
 async def _until_unused(in_use: Lock, pid_file: Path) -> bool:

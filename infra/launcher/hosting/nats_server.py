@@ -12,15 +12,16 @@ from typing import Any
 
 from wakeline.contracts.base import Refused
 from wakeline.contracts.envelope import JETSTREAM
+from wakeline.event_store.retry import poll
 from wakeline.launcher.home import Home, write_private
-from wakeline.launcher.hosting.address import LOOPBACK, NATS_USER, READER_USER, Address, host_folder, is_listening
+from wakeline.launcher.hosting.address import LOOPBACK, NATS_USER, READER_USER, Address, is_listening
 
 logger = logging.getLogger(__name__)
 
 MISSING = "nats-server is not installed: run `sudo apt-get install nats-server` (on macOS: `brew install nats-server`)"
 START_SECONDS = 30
 API_PREFIX = "wakeline.jetstream"
-"""Stands for `$JS.API` in the readers' account."""
+"""What readers send their JetStream requests to, in place of `$JS.API`."""
 POLL_SECONDS = 0.02
 
 # The shell becomes the server, and leaves a watcher on stdin. However the host ends, that pipe closes, and the watcher
@@ -39,7 +40,7 @@ async def private_nats(home: Home, address: Address) -> AsyncIterator[None]:
         try:
             await server.start()
         except Refused:
-            # Its data is only a copy of the store, and damage to it is the one cause that can be mended here.
+            # Its data is only a copy of the store, and damage to it is the one cause that can be repaired here.
             shutil.rmtree(server.data, ignore_errors=True)
             await server.start()
         keeping = asyncio.create_task(server.keep_running())
@@ -55,7 +56,7 @@ class _Server:
     def __init__(self, home: Home, address: Address) -> None:
         self.data = home.cache / "jetstream"
         self._log = home.logs / "nats.log"
-        self._config = host_folder(home) / "nats.conf"
+        self._config = home.host / "nats.conf"
         self._address = address
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -66,7 +67,7 @@ class _Server:
         port = self._address.nats_port
         write_private(self._config, json.dumps({"listen": f"{LOOPBACK}:{port}", "accounts": accounts(self._address)}))
         with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
+            self._process = process = subprocess.Popen(
                 ["/bin/sh", "-c", DIE_WITH_HOST, "nats", program, "-c", self._config, "-js", "-sd", self.data],
                 stdin=subprocess.PIPE,
                 stdout=log,
@@ -74,12 +75,12 @@ class _Server:
                 env={"PATH": os.environ.get("PATH", os.defpath)},
                 start_new_session=True,
             )
-        with suppress(TimeoutError):
-            async with asyncio.timeout(START_SECONDS):
-                while self._process.poll() is None:
-                    if await is_listening(port):
-                        return
-                    await asyncio.sleep(POLL_SECONDS)
+
+        async def has_started_or_exited() -> bool:
+            return process.poll() is not None or await is_listening(port)
+
+        if await poll(has_started_or_exited, every=POLL_SECONDS, seconds=START_SECONDS) and process.returncode is None:
+            return
         last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
         raise Refused("setup", f"nats-server did not start: {last_line or 'it gave no reason'}")
 

@@ -3,8 +3,10 @@ from datetime import timedelta
 import pytest
 
 from tests.support.crew import SILENT, bash
+from tests.support.folding import Fold, started
 from tests.support.stage import Stage, spec
 from wakeline.contracts.agent import ModelReplied
+from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.session import SessionForked, SessionResumed, SessionSuspended
 from wakeline.contracts.settings import Limits
 
@@ -44,6 +46,17 @@ def test_at_a_limit_the_session_waits_and_resume_allows_as_much_again(limit):
     assert (len(played.of(ModelReplied)), stopped.cause) == (3, "budget")
     assert f"limits.{next(iter(limit))} is" in stopped.reason
     assert resume(played) == 6
+
+
+def test_the_wait_before_ctrl_c_does_not_count_as_work():
+    log = Fold()
+    log.add(started(), source="conductor")
+    log.add(GateOpened(gate_id="g", kind="plan", title="The plan", text=""), source="conductor")
+    log.now += timedelta(hours=8)
+
+    log.add(SessionSuspended(cause="interrupt", reason="Interrupted."), source="conductor")
+
+    assert log.session.meter.of(None).seconds == 0
 
 
 def test_only_a_new_budget_gives_the_session_more_money():

@@ -14,7 +14,7 @@ from tests.support.postgres import PASSWORD
 from tests.support.waiting import eventually, until
 from wakeline.cli.connection import connect
 from wakeline.contracts.base import Refused
-from wakeline.launcher.hosting.address import Address, host_folder, is_listening
+from wakeline.launcher.hosting.address import Address, is_listening
 from wakeline.launcher.this_machine import open_log
 
 
@@ -29,7 +29,7 @@ def hosting(home, name=""):
 
 
 def host_of(home):
-    return psutil.Process(int((host_folder(home) / "pid").read_text()))
+    return psutil.Process(int((home.host / "pid").read_text()))
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +48,7 @@ async def test_commands_that_start_at_once_share_one_private_host(home):
         command_lines = " ".join(word for process in hosting(home) for word in process.cmdline())
         assert first.address.nats_password not in command_lines and first.address.token not in command_lines
         assert home.path.stat().st_mode & 0o777 == 0o700
-        assert {file.stat().st_mode & 0o777 for file in host_folder(home).iterdir()} == {0o600}
+        assert {file.stat().st_mode & 0o777 for file in home.host.iterdir()} == {0o600}
         reader, writer = await asyncio.open_connection("127.0.0.1", first.address.nats_port)
         assert json.loads((await reader.readline()).removeprefix(b"INFO"))["auth_required"]
         writer.close()
@@ -140,10 +140,21 @@ async def test_a_home_moves_to_postgresql_and_never_has_two_stores(home, postgre
         assert connection.secrets.mask(PASSWORD) == "[secret]"
 
 
+async def test_an_older_host_is_refused_while_it_is_in_use_and_replaced_once_it_is_idle(home):
+    async with connect() as older:
+        (home.host / Address.NAME).write_text(older.address.model_dump_json(exclude={"host_version"}))
+        with pytest.raises(Refused, match="with an older Wakeline"):
+            async with connect():
+                pass
+
+    async with connect() as newer:
+        assert newer.address.token != older.address.token
+
+
 def test_neither_help_nor_the_host_nor_a_client_of_a_gateway_loads_what_it_does_not_need():
     needless = {
         "cli": {"pydantic"},
-        "launcher.hosting.hosted": {"litellm", "psycopg", "PIL"},
+        "launcher.hosting.host as host; host._import_hosted()": {"litellm", "psycopg", "PIL", "aiohttp"},
         "cli.actions.run": {"faststream", "numpy", "PIL"},
     }
     for module, heavy in needless.items():
