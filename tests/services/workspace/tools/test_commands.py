@@ -95,7 +95,7 @@ from wakeline.contracts.settings import Containers, Limits
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
-from wakeline.services.workspace.sandboxes.choosing import open_provider
+from wakeline.services.workspace.sandboxes.factory import open_provider
 from wakeline.services.workspace.sandboxes.confinement import PassedSecrets
 from wakeline.services.workspace.workspace import Workspace
 
