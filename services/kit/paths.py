@@ -89,6 +89,17 @@ def language_of(path: str) -> str | None:
     return LANGUAGES.get(PurePosixPath(path).suffix.lower())
 
 
+def parent(path: str) -> str:
+    """The folder of a path in a repository, whose root is the empty string."""
+    return path.rpartition("/")[0]
+
+
+def upwards(folder: str) -> list[str]:
+    """The folder and each one above it, the nearest first, ending with the repository's root."""
+    parts = folder.split("/") if folder else []
+    return ["/".join(parts[:length]) for length in range(len(parts), -1, -1)]
+
+
 def covers(pattern: str, path: str) -> bool:
     """`*` also matches `/`, and a folder's name covers what is in it."""
     return fnmatchcase(path, pattern.replace("**/", "*")) or path.startswith(pattern.rstrip("/") + "/")

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit.command_groups import tolerated
-from wakeline.services.kit.paths import LANGUAGES
+from wakeline.services.kit.paths import LANGUAGES, upwards
 from wakeline.services.planner.detection import builds
 from wakeline.services.planner.detection import lint as checks
-from wakeline.services.planner.detection.files import Files, is_within, resolve, upwards
+from wakeline.services.planner.detection.files import Files, is_within, resolve
 from wakeline.services.planner.detection.languages import build_systems, go, jvm, node, python, ruby, rust
 from wakeline.services.planner.detection.project import Package, Project
 from wakeline.services.planner.detection.steps import Choice, assignments

@@ -7,12 +7,12 @@ import re
 import tomllib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar, cast
 
 import yaml
 
-from wakeline.services.kit.paths import is_test
+from wakeline.services.kit.paths import is_test, parent, upwards
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 JUSTFILES = ("justfile", "Justfile", ".justfile")
@@ -78,17 +78,6 @@ def may_be_package(place: str, folder: str) -> bool:
 
 def is_within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(f"{folder}/")
-
-
-def parent(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def upwards(folder: str) -> Iterator[str]:
-    """The folder, and each above it, to the root."""
-    yield folder
-    while folder:
-        yield (folder := parent(folder))
 
 
 def resolve(folder: str, path: str) -> str | None:

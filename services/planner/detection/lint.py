@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from wakeline.services.kit.command_groups import has_separators
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.planner.detection import programs, shell
-from wakeline.services.planner.detection.files import Files, items, parent, string, strings, table, upwards
+from wakeline.services.planner.detection.files import Files, items, string, strings, table
 from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Package, Project, follow
 from wakeline.services.planner.detection.sources import package_scripts
 from wakeline.services.planner.detection.steps import Call, Choice, Step, for_a_linter

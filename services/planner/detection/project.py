@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from wakeline.services.kit.paths import upwards
 from wakeline.services.planner.detection import programs, shell
-from wakeline.services.planner.detection.files import Files, is_within, may_be_package, upwards
+from wakeline.services.planner.detection.files import Files, is_within, may_be_package
 from wakeline.services.planner.detection.programs import linter
 from wakeline.services.planner.detection.sources import ci, just, make, package_scripts, python_tasks, wrappers
 from wakeline.services.planner.detection.steps import TOO_INVOLVED, Call, Choice, Step, portable

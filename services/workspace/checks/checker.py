@@ -100,8 +100,9 @@ class Checker:
 
     async def lint(self, command: str) -> CommandResult:
         async def run(part: Part, _: str, first: Sequence[str]) -> _Ran:
-            await self.workspace.sandbox.start("lint", part.started(*first), self.workspace.environ(self.env))
-            status = await self.workspace.sandbox.wait("lint", self.seconds, then_kill=True)
+            status = await self.workspace.sandbox.run(
+                "lint", part.started(*first), self.workspace.environ(self.env), self.seconds
+            )
             return _Ran(self._result(part.group, status))
 
         return (await self._in_parts(command, run))[0]

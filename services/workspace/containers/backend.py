@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.containers.engine import (
     HOME,
     LAYER_DIR,
@@ -174,8 +175,7 @@ class ContainerBackend:
         await _send(sandbox, bundle)
         bundle.unlink()
         await sandbox.ask("unpack", archive=_UPLOAD, places=self._places, leave_out=[], keep=False)
-        await sandbox.start("checkout", _CHECK_OUT, {**environ, "ROOT": str(root)})
-        status = await sandbox.wait("checkout", CHECKOUT_SECONDS, then_kill=True)
+        status = await sandbox.run("checkout", _CHECK_OUT, {**environ, "ROOT": str(root)}, CHECKOUT_SECONDS)
         if status.exit_code != 0:
             raise SandboxLost(f"git could not check the tree out: {status.output.head[:300]!r}")
         await sandbox.ask("write", ONLY_LINE_ENDINGS.encode(), path=str(root / ".git/info/attributes"))
@@ -185,8 +185,7 @@ class ContainerBackend:
             await sandbox.ask("put", path=path, mode=contents.entries[path].mode)
             await _send(sandbox, large.source, str(root / path))
         # Last, because git takes a file for changed when its size is not that in the index.
-        await sandbox.start("checkout", _REFRESH, {**environ, "ROOT": str(root)})
-        await sandbox.wait("checkout", CHECKOUT_SECONDS, then_kill=True)
+        await sandbox.run("checkout", _REFRESH, {**environ, "ROOT": str(root)}, CHECKOUT_SECONDS)
 
     async def _attach(self, sandbox: Sandbox, layer: Layer, entries: Mapping[str, Entry]) -> None:
         """What the tree has by now wins over what the set-up made in the same place."""
@@ -220,10 +219,8 @@ class ContainerBackend:
         root, installed = self._image().root, options.layer.dependencies if options.layer else ()
         projects = activation.project_folders(contents.entries) if options.for_setup else set()
         found = {}
-        for folder in {"", self._clone.repository.folder, *projects, *map(activation.parent, installed)}:
-            above = [
-                path for each in activation.upwards(folder) for path in installed if activation.parent(path) == each
-            ]
+        for folder in {"", self._clone.repository.folder, *projects, *map(parent, installed)}:
+            above = [path for each in upwards(folder) for path in installed if parent(path) == each]
             virtualenvs = [path for path in above if "env" in Path(path).name]
             programs = [*(f"{path}/bin" for path in virtualenvs), *activation.package_programs(installed, folder)]
             programs += activation.to_be_installed(folder, projects) if options.for_setup else []

@@ -163,8 +163,11 @@ class ContainerProvider:
             await sandbox.close()
 
     async def _installed_copy(self, sandbox: Sandbox) -> str:
-        await sandbox.start("path", _IMPORT_PATH, json.loads(await sandbox.ask("describe"))["environ"])
-        folders = (await sandbox.wait("path", 60, then_kill=True)).output.head.decode(errors="replace").splitlines()
+        folders = (
+            (await sandbox.run("path", _IMPORT_PATH, json.loads(await sandbox.ask("describe"))["environ"], 60))
+            .output.head.decode(errors="replace")
+            .splitlines()
+        )
         entries = await asyncio.to_thread(self._clone.entries, self._clone.repository.base_tree)
         copy = await sandbox.ask("find_copy", folders=folders, blobs=layers.blob_ids(entries))
         return copy.decode(errors="replace")

@@ -55,8 +55,9 @@ async def run_setup(workspace: Workspace, commands: Commands, seconds: int, secr
 
 async def watch_openings(workspace: Workspace) -> None:
     """Until `opened`. git is told that nothing has changed, or a mere `git describe --dirty` would open every file."""
-    await workspace.sandbox.start("index", _ASSUME_UNCHANGED, workspace.environ({"ROOT": str(workspace.launch.root)}))
-    await workspace.sandbox.wait("index", ANSWER_SECONDS, then_kill=True)
+    await workspace.sandbox.run(
+        "index", _ASSUME_UNCHANGED, workspace.environ({"ROOT": str(workspace.launch.root)}), ANSWER_SECONDS
+    )
     await workspace.sandbox.ask("watch_openings")
 
 
@@ -82,8 +83,7 @@ async def renew_builds(workspace: Workspace, commands: Commands, seconds: int) -
     """What cannot be built again is named among the tests' `old_builds`."""
     if script := workspace.launch.renewal:
         progress.note_start("rebuild the packages that changed")
-        await workspace.sandbox.start("renewal", script, workspace.environ(variables(commands)))
-        await workspace.sandbox.wait("renewal", seconds, then_kill=True)
+        await workspace.sandbox.run("renewal", script, workspace.environ(variables(commands)), seconds)
 
 
 async def start_services(workspace: Workspace, commands: Commands, seconds: int, secrets: Secrets) -> None:
@@ -116,8 +116,7 @@ async def _await_readiness(
         status = await sandbox.wait(job, PROBE_SECONDS)
         if status.exit_code is not None or not service.ready:
             return status, None
-        await sandbox.start("probe", service.ready, environ)
-        probe = await sandbox.wait("probe", max(deadline - time.monotonic(), 1), then_kill=True)
+        probe = await sandbox.run("probe", service.ready, environ, max(deadline - time.monotonic(), 1))
         if probe.exit_code == 0 or time.monotonic() > deadline:
             return await sandbox.wait(job, 0), probe
 

@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wakeline.contracts.base import digest_of
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.environments.layers import Layer, is_behind_base, own_commit
 from wakeline.services.workspace.folders import occupied, remove_folder
 from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_text
-from wakeline.services.workspace.sandboxes.activation import parent, upwards
 from wakeline.services.workspace.sandboxes.defaults import is_within
 
 GO = "go-build"

@@ -7,8 +7,8 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.local.user_checkout import UserCheckout, children
-from wakeline.services.workspace.sandboxes.activation import parent, upwards
 
 _PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugged))$")
 _MAY_HOLD_ENVIRONMENTS = re.compile(r"^\.|env|conda")

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.local import dependencies, distributions, pins, toolchains
 from wakeline.services.workspace.local.distributions import Redirect
 from wakeline.services.workspace.local.pins import Pin, Pins
 from wakeline.services.workspace.local.pythons import Affinity, Python, Pythons
 from wakeline.services.workspace.local.user_checkout import UserCheckout, read_text
 from wakeline.services.workspace.sandboxes import activation
-from wakeline.services.workspace.sandboxes.activation import Activation, parent
+from wakeline.services.workspace.sandboxes.activation import Activation
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class EnvironmentSelector:
         packages: Sequence[str],
         redirects: Sequence[Redirect],
     ) -> Iterator[str]:
-        is_python = any(map(self._pythons.manifests, activation.upwards(folder)))
+        is_python = any(map(self._pythons.manifests, upwards(folder)))
         if ranked and not is_python and ranked[0].folder != folder and self._pythons.manifests(ranked[0].folder):
             # It is lent by a project further down, whose own notes tell of it.
             ranked, redirects = [], []

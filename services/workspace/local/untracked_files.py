@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from pathlib import Path
 
+from wakeline.services.kit.paths import parent
 from wakeline.services.workspace.environments.manifests.ecosystem import folders_above
 from wakeline.services.workspace.environments.manifests.python import PYTHON, changed_entry_points
 from wakeline.services.workspace.environments.manifests.requirements import name_of
@@ -12,7 +13,6 @@ from wakeline.services.workspace.inside.virtualenv import with_entry_points
 from wakeline.services.workspace.local import dependencies, generated
 from wakeline.services.workspace.local.host_environment import HostEnvironment
 from wakeline.services.workspace.local.user_checkout import read_text
-from wakeline.services.workspace.sandboxes.activation import parent
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
 from wakeline.services.workspace.split.trees import GitVersion

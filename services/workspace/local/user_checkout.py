@@ -10,8 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.sandboxes.activation import parent, project_folders, upwards
+from wakeline.services.workspace.sandboxes.activation import project_folders
 
 MAX_TEXT_BYTES = 10_000_000
 

@@ -207,5 +207,4 @@ class Access:
 async def _furnish_home(workspace: Workspace, files: Mapping[str, str]) -> None:
     if files:
         steps = [shlex.join(["add", path, text]) for path, text in files.items()]
-        await workspace.sandbox.start("registries", "\n".join([_ADDING, *steps]), workspace.environ({}))
-        await workspace.sandbox.wait("registries", WRITING_SECONDS, then_kill=True)
+        await workspace.sandbox.run("registries", "\n".join([_ADDING, *steps]), workspace.environ({}), WRITING_SECONDS)

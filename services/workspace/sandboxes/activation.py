@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from wakeline.services.kit.paths import parent, upwards
+
 MAX_NOTES = 20
 SCRIPT = "activate.sh"
 _PROGRAMS_IN = {"node_modules": "node_modules/.bin", "vendor": "vendor/bin"}
@@ -45,16 +47,6 @@ class Activation:
 
     def applied_to(self, environ: Mapping[str, str]) -> dict[str, str]:
         return {**environ, **self.variables, "PATH": self.prefix + environ["PATH"]}
-
-
-def upwards(folder: str) -> list[str]:
-    """The folder and those above it, the nearest first. The repository's root is the empty string."""
-    parts = PurePosixPath(folder).parts
-    return ["/".join(parts[:length]) for length in range(len(parts), -1, -1)]
-
-
-def parent(path: str) -> str:
-    return path.rpartition("/")[0]
 
 
 def project_folders(paths: Iterable[str]) -> set[str]:

@@ -163,6 +163,11 @@ class Sandbox:
         output = Output(printed[: reply["head"]], reply["omitted"], printed[reply["head"] :])
         return JobStatus(reply["exit_code"], reply["killed"], reply["matched"], reply["seconds"], output)
 
+    async def run(self, job: str, command: str, environ: Mapping[str, str], seconds: float) -> JobStatus:
+        """Runs a command to its end, and kills it after `seconds`."""
+        await self.start(job, command, environ)
+        return await self.wait(job, seconds, then_kill=True)
+
     async def close(self) -> None:
         """Returns once every process in the sandbox has ended."""
         self._stopped = True

@@ -75,8 +75,7 @@ class Toolbox:
             await self.sandbox.start(str(self.jobs), tool.command, self.environ)
             return ToolOutput(f"Started background job with id {self.jobs}. Follow it with Monitor.")
         seconds = min(tool.timeout or self.limits.command_seconds, self.limits.check_seconds)
-        await self.sandbox.start(_FOREGROUND, tool.command, self.environ)
-        status = await self.sandbox.wait(_FOREGROUND, seconds, then_kill=True)
+        status = await self.sandbox.run(_FOREGROUND, tool.command, self.environ, seconds)
         printed = output.shown(status.output, self.secrets, MAX_OUTPUT_CHARS).rstrip("\n") or "(no output)"
         if status.killed:
             ending = f"\n[Timed out after {seconds:g} s, and was stopped. Raise timeout, or use run_in_background.]"

@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from wakeline.services.kit.paths import holds_test_cases
-from wakeline.services.planner.detection.files import Files, parent, resolve
+from wakeline.services.kit.paths import holds_test_cases, parent
+from wakeline.services.planner.detection.files import Files, resolve
 from wakeline.services.planner.detection.project import Package, Project, mentioned_in, plainest
 from wakeline.services.planner.detection.steps import Choice, Step, options
 

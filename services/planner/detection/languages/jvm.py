@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from wakeline.services.planner.detection.files import Files, parent, upwards
+from wakeline.services.kit.paths import parent, upwards
+from wakeline.services.planner.detection.files import Files
 from wakeline.services.planner.detection.project import Package, Project, mentioned_in, shared_variables
 from wakeline.services.planner.detection.steps import Choice, Step
 

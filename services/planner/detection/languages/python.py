@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from wakeline.services.kit.paths import holds_test_cases
-from wakeline.services.planner.detection.files import GUIDES, MAKEFILES, Files, is_within, parent, upwards
+from wakeline.services.kit.paths import holds_test_cases, parent, upwards
+from wakeline.services.planner.detection.files import GUIDES, MAKEFILES, Files, is_within
 from wakeline.services.planner.detection.languages import pytest_suite
 from wakeline.services.planner.detection.project import BY_NAMES, NO_TESTS, Package, Project, plainest
 from wakeline.services.planner.detection.steps import Choice, Step

@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from wakeline.services.kit.paths import holds_test_cases
-from wakeline.services.planner.detection.files import RAKEFILES, parent
+from wakeline.services.kit.paths import holds_test_cases, parent
+from wakeline.services.planner.detection.files import RAKEFILES
 from wakeline.services.planner.detection.project import BY_NAMES, Package, Project, mentioned_in, shared_variables
 from wakeline.services.planner.detection.steps import Choice, Step
 

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from wakeline.services.planner.detection.files import Files, is_within, parent, resolve, string, strings, upwards
+from wakeline.services.kit.paths import parent, upwards
+from wakeline.services.planner.detection.files import Files, is_within, resolve, string, strings
 from wakeline.services.planner.detection.project import Package, Project, mentioned_in, plainest
 from wakeline.services.planner.detection.steps import Choice, Step, options
 

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, field, replace
 
+from wakeline.services.kit.paths import parent
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import JUSTFILES, Files, parent
+from wakeline.services.planner.detection.files import JUSTFILES, Files
 from wakeline.services.planner.detection.steps import UNKNOWN, Step, unquote
 
 _QUOTED = r"""'[^']*'|"[^"]*\""""

@@ -6,8 +6,9 @@ import shlex
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from wakeline.services.kit.paths import upwards
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import Files, is_within, string, strings, table, upwards
+from wakeline.services.planner.detection.files import Files, is_within, string, strings, table
 from wakeline.services.planner.detection.steps import Call, Step, options, skip_options, unquote
 
 MANAGERS = ("npm", "pnpm", "yarn", "bun")

@@ -10,10 +10,10 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from wakeline.event_store.secrets import Secrets
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.local.toolchains import is_too_wide, user_home
 from wakeline.services.workspace.local.user_checkout import UserCheckout
 from wakeline.services.workspace.network.registries import without_credentials
-from wakeline.services.workspace.sandboxes.activation import parent, upwards
 from wakeline.services.workspace.sandboxes.defaults import is_within
 
 MAX_SEARCHED_FOLDERS = 2000
