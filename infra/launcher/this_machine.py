@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from wakeline.launcher.worker import Worker
     from wakeline.services.guardian.atif.steps import signals_in
     from wakeline.services.guardian.signals import Signal
+    from wakeline.services.kit.git import Git
     from wakeline.services.kit.models.litellm_import import import_litellm
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
@@ -72,6 +73,7 @@ LAZY_NAMES = {
         "write_repository_file",
     ],
     "wakeline.services.guardian.atif.steps": ["signals_in"],
+    "wakeline.services.kit.git": ["Git"],
     "wakeline.services.kit.models.litellm_import": ["import_litellm"],
     "wakeline.services.workspace.diagnosis": ["diagnose_programs"],
     "wakeline.services.workspace.folders": ["free_leftovers", "remove_folder"],

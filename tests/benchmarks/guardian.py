@@ -11,7 +11,7 @@ from itertools import product
 from pathlib import Path
 from statistics import mean
 
-from wakeline.cli.actions.assess import trajectories_in
+from wakeline.cli.actions.export import trajectories_in
 from wakeline.services.guardian.atif.steps import steps_of
 from wakeline.services.guardian.signals import StepHistory, observe
 from wakeline.services.guardian.signals.loops import Thresholds

@@ -7,27 +7,31 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from wakeline.cli.actions import (
         ask,
-        assess,
         export,
         github,
+        hand_over,
         mcp_server,
+        memory,
         run,
         sessions,
         setup,
         store,
+        time_travel,
         upload,
     )
 
 __all__ = [
     "ask",
-    "assess",
     "export",
     "github",
+    "hand_over",
     "mcp_server",
+    "memory",
     "run",
     "sessions",
     "setup",
     "store",
+    "time_travel",
     "upload",
 ]
 

@@ -9,7 +9,6 @@ from secrets import token_hex
 from typing import Any
 
 from wakeline.cli.actions import github, upload
-from wakeline.cli.actions import images as image_files
 from wakeline.cli.actions.follow import follow_session, is_attended
 from wakeline.cli.actions.sessions import lift_pause
 from wakeline.cli.connection import Connection, connect, is_remote, person
@@ -17,10 +16,13 @@ from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewCheck, NewFork, NewSession, NewSync, Resumption, SessionSummary, SessionView
+from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES, PreparedImage, plain_name
 from wakeline.gateway.github.markdown import check_summary
 from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.stop_signals import stop_requests
+
+Attachments = Sequence[tuple[str, PreparedImage]]
 
 
 async def run(
@@ -28,11 +30,11 @@ async def run(
 ) -> int:
     if pr and flags.get("include_uncommitted"):
         raise Refused("invalid", "--pr would push your uncommitted changes; commit and push them yourself first")
-    attachments = await image_files.read_images(images)
+    attachments = await read_images(images)
     request = NewSession(**await github.resolved(flags, issue), attended=is_attended())
     async with _connect_for(request) as connection:
         wish = await github.check_publishable(connection, request) if pr else None
-        request = await image_files.with_images(connection, request, attachments)
+        request = await with_images(connection, request, attachments)
         if is_remote():
             request = await upload.for_a_server(connection, request)
 
@@ -81,12 +83,12 @@ async def detach(
     """The session stays up at its gates, so that an answer from any terminal or the dashboard carries it on."""
     if pr:
         raise Refused("invalid", "--pr needs this command to stay for the branch, so it cannot go with --detach")
-    attachments = await image_files.read_images(images)
+    attachments = await read_images(images)
     request, screen = NewSession(**await github.resolved(flags, issue), attended=True), Screen()
     if not is_remote():
         raise Refused("setup", "--detach leaves the session to a server: start `wakeline up`, and set WAKELINE_URL")
     async with connect() as connection:
-        request = await image_files.with_images(connection, request, attachments)
+        request = await with_images(connection, request, attachments)
         session = await connection.client.start(await upload.for_a_server(connection, request))
     name = session.session_id
     steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_sent(session) else [])]
@@ -157,3 +159,28 @@ async def up(port: int) -> None:
                 screen.note("To use it from another shell:")
                 screen.result(f"export WAKELINE_URL={url}" + ("" if given_token() else f" WAKELINE_TOKEN={token}"))
                 await stop.wait()
+
+
+async def read_images(paths: Sequence[Path]) -> Attachments:
+    """They are prepared here, so that a bad file is refused at once and no metadata leaves this machine."""
+    if len(paths) > MAX_GOAL_IMAGES:
+        raise Refused("too_large", f"--image was given {len(paths)} times, and the limit is {MAX_GOAL_IMAGES}")
+    images = [(path.name, await this_machine.prepare_named_image(_read_image_file(path), str(path))) for path in paths]
+    for name, image in images:
+        if image.is_scaled:
+            Screen().note(f"{plain_name(name)}: {image.dimensions}", "dim")
+    return images
+
+
+async def with_images(connection: Connection, start: NewSession, images: Attachments) -> NewSession:
+    mask = connection.secrets.mask
+    stored = [await connection.client.put_image(image.content, plain_name(mask(name))) for name, image in images]
+    return start.model_copy(update={"images": tuple(stored)})
+
+
+def _read_image_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_IMAGE_FILE_BYTES + 1)
+    except OSError as error:
+        raise Refused("invalid", f"{plain_name(str(path))}: the image cannot be read: {error.strerror}") from error

@@ -1,28 +1,12 @@
-"""Commands that put a session's work in a person's hands."""
+"""The commands that give you a session's work."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wakeline.cli.commands.execution import execute
-from wakeline.cli.commands.options import (
-    At,
-    Budget,
-    EditMode,
-    Gates,
-    Json,
-    LatestSession,
-    Model,
-    MovedRepo,
-    NewTest,
-    Repeat,
-    Sandbox,
-    Session,
-    Task,
-    Yes,
-    chosen,
-)
+from wakeline.cli import actions
+from wakeline.cli.commands.shared import At, Json, LatestSession, MovedRepo, Sandbox, Session, Task, execute
 
 commands = typer.Typer()
 
@@ -36,41 +20,13 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Show the work so far. Piped, it is a patch for `git apply`."""
-    from wakeline.cli.actions import hand_over
-
-    execute(hand_over.diff(session, task, repo, stat=stat, as_json=as_json))
+    execute(actions.hand_over.diff(session, task, repo, stat=stat, as_json=as_json))
 
 
 @commands.command()
 def branch(session: Session, task: Task = None, repo: MovedRepo = None, as_json: Json = False) -> None:
     """Put a session's work on a branch as it stands, also after you gave up. No model is called."""
-    from wakeline.cli.actions import hand_over
-
-    execute(hand_over.branch(session, task, repo, as_json=as_json))
-
-
-@commands.command()
-def sync(
-    session: Session,
-    onto: Annotated[str, typer.Option(metavar="REF", help="The new base: a branch, tag or commit.")],
-    repo: MovedRepo = None,
-    test: NewTest = None,
-    model: Model = None,
-    edit_mode: EditMode = None,
-    sandbox: Sandbox = None,
-    gates: Gates = None,
-    repeat: Repeat = None,
-    budget: Budget = None,
-    yes: Yes = False,
-    as_json: Json = False,
-) -> None:
-    """Merge a finished session's work onto a base that has moved, check it, and deliver a new branch."""
-    from wakeline.cli.actions import run
-
-    choices = chosen(
-        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
-    )
-    execute(run.sync(session, choices | {"onto": onto, "test": test}, as_json=as_json))
+    execute(actions.hand_over.branch(session, task, repo, as_json=as_json))
 
 
 @commands.command()
@@ -80,9 +36,19 @@ def sign(
     as_json: Json = False,
 ) -> None:
     """Sign the commits of a delivered branch with your git config. It may ask for a passphrase."""
-    from wakeline.cli.actions import hand_over
+    execute(actions.hand_over.sign(session, repo, as_json=as_json))
 
-    execute(hand_over.sign(session, repo, as_json=as_json))
+
+@commands.command()
+def fetch(
+    session: Session,
+    repo: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: the repository that was sent, or else this folder.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Bring the branch of a session that ran elsewhere into your repository."""
+    execute(actions.upload.fetch(session, repo, as_json=as_json))
 
 
 @commands.command()
@@ -96,6 +62,4 @@ def shell(
     repo: MovedRepo = None,
 ) -> None:
     """Open a shell in the sandbox of an event's workspace, with its set-up and services."""
-    from wakeline.cli.actions import hand_over
-
-    execute(hand_over.shell(session, at, command or (), sandbox, repo))
+    execute(actions.hand_over.shell(session, at, command or (), sandbox, repo))

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from wakeline.cli.commands.execution import execute
-from wakeline.cli.commands.options import Json
+from wakeline.cli import actions
+from wakeline.cli.commands.shared import Json, execute
 
 commands = typer.Typer()
 memory = typer.Typer(help="See and edit what earlier tasks taught.", no_args_is_help=True)
@@ -34,10 +34,10 @@ def list_memories(
     as_json: Json = False,
 ) -> None:
     """List memories, newest first."""
-    from wakeline.cli.actions import memory as actions
-
     query = {"memory_type": kind, "stale": stale or None, "retired": retired, "limit": limit}
-    execute(actions.list_memories(actions.ProjectOptions(repo, project, everywhere), query, as_json=as_json))
+    execute(
+        actions.memory.list_memories(actions.memory.ProjectOptions(repo, project, everywhere), query, as_json=as_json)
+    )
 
 
 @memory.command()
@@ -51,18 +51,16 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find memories by meaning and by keyword."""
-    from wakeline.cli.actions import memory as actions
-
     asked = {"query": query, "memory_type": kind, "limit": limit}
-    execute(actions.list_memories(actions.ProjectOptions(repo, project, everywhere), asked, as_json=as_json))
+    execute(
+        actions.memory.list_memories(actions.memory.ProjectOptions(repo, project, everywhere), asked, as_json=as_json)
+    )
 
 
 @memory.command()
 def show(memory_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json = False) -> None:
     """Show all of a memory, and where it came from."""
-    from wakeline.cli.actions import memory as actions
-
-    execute(actions.show(memory_id, as_json=as_json))
+    execute(actions.memory.show(memory_id, as_json=as_json))
 
 
 @memory.command()
@@ -74,9 +72,11 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Tell later agents something."""
-    from wakeline.cli.actions import memory as actions
-
-    execute(actions.add(actions.ProjectOptions(repo, project), {"content": text, "memory_type": kind}, as_json=as_json))
+    execute(
+        actions.memory.add(
+            actions.memory.ProjectOptions(repo, project), {"content": text, "memory_type": kind}, as_json=as_json
+        )
+    )
 
 
 @memory.command()
@@ -89,9 +89,7 @@ def edit(
     as_json: Json = False,
 ) -> None:
     """Reword something, or mark a memory global."""
-    from wakeline.cli.actions import memory as actions
-
-    execute(actions.edit(key, text=text, is_global=is_global, as_json=as_json))
+    execute(actions.memory.edit(key, text=text, is_global=is_global, as_json=as_json))
 
 
 @memory.command()
@@ -99,9 +97,7 @@ def retire(
     key: Id, undo: Annotated[bool, typer.Option("--undo", help="Bring it back.")] = False, as_json: Json = False
 ) -> None:
     """Keep something from agents. It stays in the log."""
-    from wakeline.cli.actions import memory as actions
-
-    execute(actions.edit(key, retired=not undo, as_json=as_json))
+    execute(actions.memory.edit(key, retired=not undo, as_json=as_json))
 
 
 @memory.command()
@@ -113,19 +109,17 @@ def playbook(
     as_json: Json = False,
 ) -> None:
     """Show the playbook, with each bullet's counts."""
-    from wakeline.cli.actions import memory as actions
-
     execute(
-        actions.playbook(actions.ProjectOptions(repo, project), markdown=markdown, retired=retired, as_json=as_json)
+        actions.memory.playbook(
+            actions.memory.ProjectOptions(repo, project), markdown=markdown, retired=retired, as_json=as_json
+        )
     )
 
 
 @memory.command()
 def patterns(repo: Repo = HERE, project: Project = None, everywhere: Everywhere = False, as_json: Json = False) -> None:
     """List patterns, by confidence."""
-    from wakeline.cli.actions import memory as actions
-
-    execute(actions.patterns(actions.ProjectOptions(repo, project, everywhere), as_json=as_json))
+    execute(actions.memory.patterns(actions.memory.ProjectOptions(repo, project, everywhere), as_json=as_json))
 
 
 @memory.command()
@@ -139,7 +133,7 @@ def extract(
     as_json: Json = False,
 ) -> None:
     """Make a pattern of the tasks that match a regular expression."""
-    from wakeline.cli.actions import memory as actions
-
     flags = {"task_type_regex": regex, "min_samples": min_samples, "pattern_name": name}
-    execute(actions.extract(actions.ProjectOptions(repo, project), flags, preview=preview, as_json=as_json))
+    execute(
+        actions.memory.extract(actions.memory.ProjectOptions(repo, project), flags, preview=preview, as_json=as_json)
+    )

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from wakeline.cli import actions
-from wakeline.cli.commands.execution import execute
-from wakeline.cli.commands.options import (
+from wakeline.cli.commands.shared import (
+    At,
     Budget,
     EditMode,
     Gates,
@@ -23,12 +23,14 @@ from wakeline.cli.commands.options import (
     Profile,
     Repeat,
     Repo,
+    Sandbox,
     Session,
     Task,
     Test,
     Uncommitted,
     Yes,
     chosen,
+    execute,
 )
 
 commands = typer.Typer()
@@ -113,6 +115,56 @@ def resume(
     execute(
         actions.run.resume(session, task, choices | {"label": label, "profile": profile, "test": test}, as_json=as_json)
     )
+
+
+@commands.command()
+def fork(
+    session: Session,
+    at: At,
+    message: Annotated[str | None, typer.Option("--message", "-m", metavar="TEXT", help="Tell the agents.")] = None,
+    repo: MovedRepo = None,
+    test: NewTest = None,
+    model: Model = None,
+    edit_mode: EditMode = None,
+    sandbox: Placement = None,
+    label: Label = None,
+    gates: Gates = None,
+    repeat: Repeat = None,
+    budget: Budget = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Start a new session from an event, with the conversations and files as they were."""
+    choices = chosen(
+        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
+    )
+    execute(
+        actions.run.fork(
+            session, choices | {"at": at, "message": message, "label": label, "test": test}, as_json=as_json
+        )
+    )
+
+
+@commands.command()
+def sync(
+    session: Session,
+    onto: Annotated[str, typer.Option(metavar="REF", help="The new base: a branch, tag or commit.")],
+    repo: MovedRepo = None,
+    test: NewTest = None,
+    model: Model = None,
+    edit_mode: EditMode = None,
+    sandbox: Sandbox = None,
+    gates: Gates = None,
+    repeat: Repeat = None,
+    budget: Budget = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Merge a finished session's work onto a base that has moved, check it, and deliver a new branch."""
+    choices = chosen(
+        model=model, edit_mode=edit_mode, sandbox=sandbox, gates=gates, repeat=repeat, budget=budget, yes=yes, repo=repo
+    )
+    execute(actions.run.sync(session, choices | {"onto": onto, "test": test}, as_json=as_json))
 
 
 @commands.command()

@@ -6,14 +6,7 @@ from typing import Annotated
 import typer
 
 from wakeline.cli import actions
-from wakeline.cli.commands.execution import execute
-from wakeline.cli.commands.options import (
-    Json,
-    LatestSession,
-    OpenSession,
-    Session,
-    Task,
-)
+from wakeline.cli.commands.shared import Json, LatestSession, OpenSession, Session, Task, execute
 
 commands = typer.Typer()
 

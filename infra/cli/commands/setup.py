@@ -6,13 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from wakeline.cli import actions
-from wakeline.cli.commands.execution import execute
-from wakeline.cli.commands.options import (
-    DEFAULT_PORT,
-    Budget,
-    Sandbox,
-    Yes,
-)
+from wakeline.cli.commands.shared import DEFAULT_PORT, Budget, Sandbox, Yes, execute
 
 commands = typer.Typer()
 

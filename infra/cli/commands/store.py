@@ -7,10 +7,7 @@ from typing import Annotated
 import typer
 
 from wakeline.cli import actions
-from wakeline.cli.commands.execution import execute
-from wakeline.cli.commands.options import (
-    Json,
-)
+from wakeline.cli.commands.shared import Json, execute
 
 commands = typer.Typer()
 
@@ -42,7 +39,7 @@ def assess(
     as_json: Json = False,
 ) -> None:
     """Flag loops, tampering and false claims in any agent's runs."""
-    execute(actions.assess.assess(files, as_json=as_json))
+    execute(actions.export.assess(files, as_json=as_json))
 
 
 @commands.command()

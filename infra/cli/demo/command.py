@@ -12,6 +12,7 @@ from pathlib import Path
 
 from wakeline.cli.demo import story
 from wakeline.cli.demo.scripted_model import ScriptedModel
+from wakeline.launcher import this_machine
 
 SAMPLE = Path(__file__).with_name("sample")
 """Its files end in `.txt`, so that no tool takes them for Wakeline's own code and tests."""
@@ -87,8 +88,7 @@ class DemoFolder:
         self.git("commit", "--message", "feat: read and show prices")
 
     def git(self, *arguments: str) -> str:
-        command = ["git", "-C", str(self.repo), *arguments]
-        return subprocess.run(command, env=_environment(), check=True, stdout=subprocess.PIPE, text=True).stdout
+        return this_machine.Git(self.repo, _environment()).run(*arguments).decode()
 
     def environment(self, model_url: str) -> dict[str, str]:
         model = {"OPENAI_API_BASE": model_url, "OPENAI_API_KEY": "no-key-for-the-scripted-model"}

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from wakeline.cli.actions.checkout import unpack
+from wakeline.cli.actions.time_travel import unpack
 from wakeline.contracts.history import FilesAtEvent
 
 ABOUT = FilesAtEvent(seq=1, tree="0" * 40, description="the merged work", missing=())

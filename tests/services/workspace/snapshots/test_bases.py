@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.repositories import git, make_repository, rewrite_history
-from wakeline.cli.actions.checkout import unpack
+from wakeline.cli.actions.time_travel import unpack
 from wakeline.contracts.base import Refused, Unavailable, digest_of
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.history import ReadFilesAtEvent

@@ -1,13 +1,11 @@
-"""The commands that take a session's work to your repository, or to GitHub."""
+"""The commands for pull requests and issues."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from wakeline.cli import actions
-from wakeline.cli.commands.execution import execute
-from wakeline.cli.commands.options import (
+from wakeline.cli.commands.shared import (
     Budget,
     Gates,
     Json,
@@ -18,21 +16,10 @@ from wakeline.cli.commands.options import (
     Session,
     Yes,
     chosen,
+    execute,
 )
 
 commands = typer.Typer()
-
-
-@commands.command()
-def fetch(
-    session: Session,
-    repo: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: the repository that was sent, or else this folder.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Bring the branch of a session that ran elsewhere into your repository."""
-    execute(actions.upload.fetch(session, repo, as_json=as_json))
 
 
 @commands.command()

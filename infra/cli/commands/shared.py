@@ -1,7 +1,10 @@
-"""The arguments and options that several commands share."""
+"""What the commands share: arguments, options, and `execute`, which runs an action and exits with its code."""
 
+import os
+import re
+from collections.abc import Coroutine
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NoReturn
 
 import typer
 
@@ -58,6 +61,8 @@ Uncommitted = Annotated[
     bool, typer.Option("--include-uncommitted", help="Start from your staged, unstaged and untracked changes too.")
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Pass the plan, task and final gates without asking.")]
+BAD_USAGE = 2
+_READ_VARIABLES = re.compile(r"WAKELINE_\w+|\w+_(API_KEY|API_BASE|BASE_URL|API_VERSION)")
 
 
 def chosen(
@@ -66,3 +71,31 @@ def chosen(
     """A session's flags as the fields of `RunOptions`. The `others` have the same names there."""
     names = None if gates is None else [name for name in gates.replace(",", " ").split() if name != "none"]
     return {"gates": names, "budget_usd": budget, "auto_approve": yes, **others} | ({"repo": str(repo)} if repo else {})
+
+
+def execute(action: Coroutine[Any, Any, int | None]) -> NoReturn:
+    import asyncio
+
+    from pydantic import ValidationError
+
+    from wakeline.cli.terminal.screen import complain
+    from wakeline.contracts.base import Refused
+    from wakeline.gateway.client import Unreachable
+    from wakeline.gateway.problems import reason_of
+
+    _trim_variables()
+    try:
+        code = asyncio.run(action)
+    except (Refused, Unreachable, ValidationError) as error:
+        complain(reason_of(error))
+        code = BAD_USAGE
+    raise typer.Exit(code or 0)
+
+
+def _trim_variables() -> None:
+    """An env file with CRLF, or a pasted key, leaves spaces around a value. One that is blank counts as unset."""
+    for name in filter(_READ_VARIABLES.fullmatch, list(os.environ)):
+        if value := os.environ[name].strip():
+            os.environ[name] = value
+        else:
+            del os.environ[name]
