@@ -1,4 +1,4 @@
-"""A pydantic validation error as one line for a person."""
+"""A validation or decoding error as one line for a person."""
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -26,3 +26,8 @@ def _in_plain_words(fault: ErrorDetails) -> str:
             return "it is not valid unicode; give it as UTF-8"
         case _:
             return fault["msg"].removeprefix("Value error, ")
+
+
+def not_utf8(error: UnicodeDecodeError) -> str:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return f"not UTF-8 (line {line}); save it as UTF-8"

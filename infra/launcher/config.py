@@ -4,7 +4,7 @@ import difflib
 import os
 import tomllib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast, get_args, get_origin
 
 from pydantic import BaseModel, Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
@@ -16,24 +16,18 @@ from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import (
     MAX_FILE_BYTES,
     REPOSITORY_FILE,
-    Analyser,
     Commands,
-    Companion,
-    Containers,
-    Limits,
     Placement,
-    Price,
-    Profile,
     RepositoryFile,
     SandboxKind,
     Section,
 )
-from wakeline.contracts.validation import explain
+from wakeline.contracts.validation import explain, not_utf8
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.launcher.home import Home
-from wakeline.launcher.stdin import not_utf8
 from wakeline.services.conductor.opening.settings import Defaults, MemoryDefaults, ModelNames
-from wakeline.services.kit.models.parameters import ModelParameters
+from wakeline.services.workspace.git.candidates import file_at_base
+from wakeline.services.workspace.git.checkout import is_as_delivered
 from wakeline.services.workspace.network.hosts import allow_list_problem
 from wakeline.services.workspace.sandboxes import config_secrets
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
@@ -59,20 +53,20 @@ class Config(Defaults, Commands):
 
     @field_validator("sandbox")
     @classmethod
-    def _confines(cls, kind: Placement) -> Placement:
+    def _is_not_off(cls, kind: Placement) -> Placement:
         if kind == "none":
             raise ValueError("only the flag `--sandbox none` turns the sandbox off, for one session at a time")
         return kind
 
     @field_validator("allowed_hosts")
     @classmethod
-    def _name_hosts(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+    def _are_hosts(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
         if problem := allow_list_problem(entries):
             raise ValueError(problem.removeprefix("allowed_hosts: "))
         return entries
 
     def commands(self, test_flag: str | None) -> Commands:
-        """With masks for their secrets. A test command on the command line replaces the fast ones too."""
+        """The commands with their secrets masked. `--test` replaces both `test` and `test_fast`."""
         commands, _ = self.without_secrets()
         if test_flag is None:
             return commands
@@ -84,7 +78,7 @@ class Config(Defaults, Commands):
         return config_secrets.without_secrets(given, os.environ)
 
     def confinement(self, flag: SandboxKind | None = None) -> Confinement:
-        """For what runs on this machine, even where sessions are sent elsewhere."""
+        """The sandbox for commands on this machine. With `sandbox = "remote"`, it is of the default kind."""
         own = DEFAULT_KIND if self.sandbox == "remote" else self.sandbox
         return Confinement(flag or own, self.limits, self.containers, self.visible_files)
 
@@ -111,7 +105,7 @@ def load_config(home: Home, repository: Repository | RepositoryFile | None = Non
 
 
 def load_config_and_commands(home: Home, file: RepositoryFile) -> tuple[Config, Commands]:
-    """With the commands that the two files give, whatever the variables do."""
+    """The config, and the commands as the two files alone give them, without the `WAKELINE_*` variables."""
     files = _from_files(home, file)
     return _with_variables(files), Config(**files).commands(None)
 
@@ -128,17 +122,17 @@ def _with_variables(files: dict[str, Any]) -> Config:
 
 
 def _from_files(home: Home, file: RepositoryFile | None) -> dict[str, Any]:
-    own = _validate(Config, _parse(_read_text(home.config), str(home.config)), str(home.config))
-    theirs = _repository_commands(file) if file else Commands()
-    files = own.model_dump() | theirs.model_dump(exclude_unset=True)
-    files["env"] = own.env | theirs.env
-    files["analysers"] = {name: each.model_dump() for name, each in (own.analysers | theirs.analysers).items()}
+    of_user = _validate(Config, _parse(_read_text(home.config), str(home.config)), str(home.config))
+    of_repository = _repository_commands(file) if file else Commands()
+    files = of_user.model_dump() | of_repository.model_dump(exclude_unset=True)
+    files["env"] = of_user.env | of_repository.env
+    files["analysers"] = of_user.model_dump()["analysers"] | of_repository.model_dump()["analysers"]
     return files
 
 
 def read_repository_file(repository: Repository) -> RepositoryFile:
     if repository.candidate:
-        return _at_the_base(repository)
+        return _file_on_base(repository)
     root = Path(repository.root)
     nearest = root / repository.folder / REPOSITORY_FILE
     path = nearest if nearest.exists() else root / REPOSITORY_FILE
@@ -148,19 +142,13 @@ def read_repository_file(repository: Repository) -> RepositoryFile:
 
 
 def read_users_file(repository: Repository) -> RepositoryFile | None:
-    """None if it is as an agent left it: a delivered commit that is checked out has written or deleted it."""
-    # Imported here, because a command that only talks to a gateway needs no git.
-    from wakeline.services.workspace.git.checkout import is_as_delivered
-
+    """The checkout's `wakeline.toml`, or None if a delivered commit, and so an agent, last wrote or deleted it."""
     file = read_repository_file(repository)
     return None if is_as_delivered(repository, file) else file
 
 
-def _at_the_base(repository: Repository) -> RepositoryFile:
-    """A branch that is being judged has no say in how."""
-    # Imported here, because a command that only talks to a gateway needs no git.
-    from wakeline.services.workspace.git.candidates import file_at_base
-
+def _file_on_base(repository: Repository) -> RepositoryFile:
+    """For `wakeline check`: the base's file, so that the branch under test cannot change how it is tested."""
     name, content = file_at_base(repository, REPOSITORY_FILE)
     if len(content) > MAX_FILE_BYTES:
         raise Refused("setup", f"{name} must be a file of at most {MAX_FILE_BYTES:,} bytes")
@@ -219,23 +207,15 @@ def _explain(kind: type[BaseModel], error: ValidationError) -> str:
     unknown = next((found["loc"] for found in error.errors() if found["type"] == "extra_forbidden"), None)
     if unknown is None:
         return explain(error)
-    tables: dict[int | str, type[BaseModel]] = {
-        "models": ModelNames,
-        "limits": Limits,
-        "containers": Containers,
-        "memory": MemoryConfig,
-        "github": GitHubHost,
-        "telegram": Telegram,
-        "prices": Price,
-        "parameters": ModelParameters,
-        "profiles": Profile,
-        "services": Companion,
-        "analysers": Analyser,
-        "mcp": McpServer,
-    }
     if len(unknown) > 1 and unknown[-1] in kind.model_fields:
         return f"{unknown[-1]!r} is under [{'.'.join(map(str, unknown[:-1]))}]; {_MOVE_IT_UP}"
-    keys = list((tables[unknown[0]] if len(unknown) > 1 else kind).model_fields)
+    keys = list((_model_of_table(str(unknown[0])) if len(unknown) > 1 else kind).model_fields)
     close = difflib.get_close_matches(str(unknown[-1]), keys, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the keys here are {', '.join(keys)}"
     return f"unknown key {'.'.join(map(str, unknown))!r}; {hint}"
+
+
+def _model_of_table(name: str) -> type[BaseModel]:
+    """The model of `[name]`, or of each `[name.KEY]`."""
+    annotation = Config.model_fields[name].annotation
+    return cast(type[BaseModel], get_args(annotation)[-1] if get_origin(annotation) is dict else annotation)

@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -17,43 +16,22 @@ from wakeline.event_store.secrets import Secrets
 LOG_BYTES = 5_000_000
 
 
-@dataclass(frozen=True)
 class Home:
-    path: Path
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.toml"
+        self.store = path / "store"
+        self.edits = path / "edits"
+        """Files that people are editing by hand. Until an edit is recorded, this is its only copy."""
+        self.cache = path / "cache"
+        self.host = self.cache / "host"
+        self.logs = self.cache / "logs"
+        self.memory_cache = self.cache / "memory"
 
     @classmethod
     def from_environment(cls) -> "Home":
         named = os.environ.get("WAKELINE_HOME") or platformdirs.user_data_dir("wakeline")
         return cls(Path(named).expanduser().resolve())
-
-    @property
-    def config(self) -> Path:
-        return self.path / "config.toml"
-
-    @property
-    def store(self) -> Path:
-        return self.path / "store"
-
-    @property
-    def cache(self) -> Path:
-        return self.path / "cache"
-
-    @property
-    def edits(self) -> Path:
-        """The files that people have taken over. Until they are handed back, they are nowhere else."""
-        return self.path / "edits"
-
-    @property
-    def host(self) -> Path:
-        return self.cache / "host"
-
-    @property
-    def memory_cache(self) -> Path:
-        return self.cache / "memory"
-
-    @property
-    def logs(self) -> Path:
-        return self.cache / "logs"
 
     def prepare(self) -> None:
         try:
@@ -69,7 +47,7 @@ class Home:
         """Send this process's logs and warnings to a file, and so keep them off the terminal."""
         self.prepare()
         handler = _LogFile(self.logs / f"{name}.log", maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8")
-        handler.setFormatter(_Masking(secrets))
+        handler.setFormatter(_MaskingFormatter(secrets))
         with logging_through(handler):
             yield
 
@@ -105,7 +83,7 @@ class _LogFile(RotatingFileHandler):
             super().close()
 
 
-class _Masking(logging.Formatter):
+class _MaskingFormatter(logging.Formatter):
     def __init__(self, secrets: Secrets) -> None:
         super().__init__("%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s")
         self._secrets = secrets

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakeline.contracts.base import Refused
+from wakeline.contracts.validation import not_utf8
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -37,24 +38,19 @@ def read_text(what: str, max_chars: int) -> str:
         raise Refused("invalid", f"{what} on stdin is {not_utf8(error)}") from error
 
 
-def not_utf8(error: UnicodeDecodeError) -> str:
-    line = error.object.count(b"\n", 0, error.start) + 1
-    return f"not UTF-8 (line {line}); save it as UTF-8"
-
-
 @contextmanager
 def bounded_lines() -> Iterator[None]:
     """For a library that reads `sys.stdin` by lines. One that is too long ends the input, and is refused on leaving."""
-    wire, usual = _BoundedLines(os.dup(0)), sys.stdin
+    reader, original = _BoundedLines(os.dup(0)), sys.stdin
     with Path(os.devnull).open("rb") as nothing:
         os.dup2(nothing.fileno(), 0)  # So that no child reads it.
-    sys.stdin = io.TextIOWrapper(io.BufferedReader(wire))
+    sys.stdin = io.TextIOWrapper(io.BufferedReader(reader))
     try:
         yield
     finally:
-        sys.stdin = usual
-        os.dup2(wire.descriptor, 0)
-    if wire.overflowed:
+        sys.stdin = original
+        os.dup2(reader.descriptor, 0)
+    if reader.overflowed:
         raise Refused("too_large", f"a line on stdin is over the limit of {MAX_LINE_BYTES:,} bytes")
 
 

@@ -1,13 +1,13 @@
 """The command line's one way to what cannot go through a gateway: this machine's checkouts, sandboxes and workers.
 
-Everything is imported at its first use, so that a command that only talks to a gateway loads no service.
+Each name under `TYPE_CHECKING` is imported at its first use, so that a client of a gateway loads no service.
 """
 
+import ast
 import asyncio
-import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 from wakeline.contracts.base import Unavailable
 from wakeline.contracts.github import GitHubAccess
 from wakeline.contracts.integrity import Purge, Purged
-from wakeline.contracts.settings import SandboxKind
 from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.client import Client, Unreachable
@@ -34,9 +33,10 @@ if TYPE_CHECKING:
         diagnose_models,
         diagnose_repository,
         download_notice,
+        recorded_sandboxes,
         write_repository_file,
     )
-    from wakeline.launcher.worker import Worker
+    from wakeline.launcher.worker import Worker, run_worker
     from wakeline.services.guardian.atif.steps import signals_in
     from wakeline.services.guardian.signals import Signal
     from wakeline.services.kit.git import Git
@@ -49,45 +49,19 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.history.bisection import Bisection
     from wakeline.services.workspace.history.blame import blame
     from wakeline.services.workspace.history.manual_edit import ManualEdit, ManualEditor
-    from wakeline.services.workspace.history.sandbox import RecordedSandboxes
 else:
 
     def __getattr__(name):
-        for module, names in LAZY_NAMES.items():
-            if name in names:
-                return getattr(import_module(module), name)
-        raise AttributeError(name)
+        if name not in (modules := _modules_by_name()):
+            raise AttributeError(name)
+        return getattr(import_module(modules[name]), name)
 
 
-LAZY_NAMES = {
-    "wakeline.event_store.backup": ["back_up", "move_to_postgres"],
-    "wakeline.event_store.images": ["prepare_named_image"],
-    "wakeline.gateway.exchange.client_secrets": ["ExportFilter", "without_secrets"],
-    "wakeline.launcher.hosting.nats_setup": ["set_consumer", "write_nats_config"],
-    "wakeline.launcher.up": ["LocalServer"],
-    "wakeline.launcher.wiring": [
-        "diagnose_memory",
-        "diagnose_models",
-        "diagnose_repository",
-        "download_notice",
-        "write_repository_file",
-    ],
-    "wakeline.services.guardian.atif.steps": ["signals_in"],
-    "wakeline.services.kit.git": ["Git"],
-    "wakeline.services.kit.models.litellm_import": ["import_litellm"],
-    "wakeline.services.workspace.diagnosis": ["diagnose_programs"],
-    "wakeline.services.workspace.folders": ["free_leftovers", "remove_folder"],
-    "wakeline.services.workspace.git.publishing": ["check_publishable", "origin_of", "push"],
-    "wakeline.services.workspace.git.branches": [
-        "added_commits",
-        "fetch_branch",
-        "receive_branches",
-        "sign_delivery",
-    ],
-    "wakeline.services.workspace.git.uncommitted": ["pack_for_upload"],
-    "wakeline.services.workspace.history.blame": ["blame"],
-}
-"""Names that are handed on as they are. Each is also imported above, for the type checker and import-linter."""
+@cache
+def _modules_by_name() -> dict[str, str | None]:
+    """Read from this file's import statements, so that the names above need no second list."""
+    imports = (node for node in ast.walk(ast.parse(Path(__file__).read_bytes())) if isinstance(node, ast.ImportFrom))
+    return {alias.name: node.module for node in imports for alias in node.names}
 
 
 def clone(home: Home, access: GitHubAccess, url: str, base: str | None) -> tuple[Path, str | None]:
@@ -98,13 +72,10 @@ def clone(home: Home, access: GitHubAccess, url: str, base: str | None) -> tuple
 
 
 async def purge(home: Home, address: Address, secrets: Secrets, request: Purge) -> Purged:
-    from wakeline.event_store.client import LONG_SECONDS
-    from wakeline.services.workspace.history.old_bases import WITH_A_BASE, store_old_bases
+    from wakeline.services.workspace.history.old_bases import store_bases_and_purge
 
     async with open_log(address, secrets) as log:
-        # A base that was stored afterwards would bring the secret back.
-        await store_old_bases(log, home.cache, [each async for each in log.read(types=WITH_A_BASE)])
-        return await log.bus.ask(request, timeout=LONG_SECONDS)
+        return await store_bases_and_purge(log, home.cache, request)
 
 
 @asynccontextmanager
@@ -119,15 +90,8 @@ async def open_log(address: Address, secrets: Secrets) -> AsyncIterator["Log"]:
         raise Unreachable(str(error)) from error
 
 
-@asynccontextmanager
-async def run_worker(home: Home, address: Address, secrets: Secrets) -> AsyncIterator["Worker"]:
-    from wakeline.launcher.worker import Worker
-
-    async with open_log(address, secrets) as log, Worker(log, home).serving() as worker:
-        yield worker
-
-
 async def check_start(home: Home, start: StartRequest) -> None:
+    """The import is slow, and is made in a thread so that the host can start meanwhile."""
     worker = await asyncio.to_thread(import_module, "wakeline.launcher.worker")
     await worker.check_start(home, start)
 
@@ -137,20 +101,6 @@ def project_of(folder: Path) -> str:
     from wakeline.services.workspace.git.checkout import inspect_repository
 
     return inspect_repository(folder, None).identity
-
-
-@asynccontextmanager
-async def recorded_sandboxes(
-    home: Home, address: Address, secrets: Secrets, kind: SandboxKind | None, repo: Path | None
-) -> AsyncIterator["RecordedSandboxes"]:
-    from wakeline.launcher.config import load_config
-    from wakeline.launcher.wiring import with_secrets
-    from wakeline.services.workspace.history.sandbox import RecordedSandboxes
-
-    config = load_config(home)
-    confinement = with_secrets(home, config.confinement(kind))
-    async with open_log(address, secrets) as log:
-        yield RecordedSandboxes(log, home.cache, repo, confinement, os.environ, config.allowed_hosts)
 
 
 def manual_edits(home: Home, session_id: str) -> list["ManualEdit"]:

@@ -33,7 +33,7 @@ class LocalServer:
             worker = Worker(log, self._home)
             gateway = Gateway(log, worker.name, self._config.github.with_token(os.environ))
             metrics = Metrics(worker.telemetry, log.bus).guarded_route(token)
-            # The worker stops first, so that whoever follows a session hears that it was suspended.
+            # The worker stops first, so that whoever follows a session sees that it was suspended.
             async with (
                 serve_gateway(gateway, token, port, open_routes=[metrics]) as url,
                 worker.serving(),

@@ -4,6 +4,7 @@ import asyncio
 import os
 import posixpath
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.doctor import Diagnosis
 from wakeline.contracts.planner import BriefPrepared
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile, Settings
+from wakeline.contracts.settings import REPOSITORY_FILE, Commands, RepositoryFile, SandboxKind, Settings
 from wakeline.contracts.trees import FileTexts
 from wakeline.contracts.worker import Continuation, StartRequest
 from wakeline.event_store.client import Log
@@ -40,6 +41,7 @@ from wakeline.services.workspace import diagnosis
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.history.sandbox import RecordedSandboxes
 from wakeline.services.workspace.sandboxes.config_secrets import (
     check_test_flag,
     literals_in,
@@ -88,22 +90,22 @@ def masked_parameters(config: Config, secrets: Secrets) -> Parameters:
 
 
 def memory_store(log: Log, home: Home) -> MemoryStore:
-    chosen = load_config(home).memory
-    return MemoryStore(log, home.memory_cache, chosen.embedder, chosen.qdrant_url)
+    memory = load_config(home).memory
+    return MemoryStore(log, home.memory_cache, memory.embedder, memory.qdrant_url)
 
 
 def download_notice(home: Home) -> str | None:
-    chosen = load_config(home).memory
-    return embedding_models.download_notice() if chosen.enabled and chosen.embedder == "local" else None
+    memory = load_config(home).memory
+    return embedding_models.download_notice() if memory.enabled and memory.embedder == "local" else None
 
 
-def with_secrets(home: Home, chosen: Confinement) -> Confinement:
-    """Sandboxes then get their secrets from today's config and variables, as the log holds only masks."""
-    return replace(chosen, secrets_for=partial(_passed_secrets, home))
+def with_secrets(home: Home, confinement: Confinement) -> Confinement:
+    """Makes sandboxes read their secrets from the current config and variables, since the log holds only masks."""
+    return replace(confinement, secrets_for=partial(_passed_secrets, home))
 
 
 def _passed_secrets(home: Home, repository: Repository, read: Callable[[str], bytes]) -> PassedSecrets:
-    """A fault stops only sandboxes, so that the session's files can still be read and delivered."""
+    """A bad config is returned as a `fault`. That stops only sandboxes, so files can still be read and delivered."""
     try:
         is_here = not repository.pack and Path(repository.root).is_dir()
         file = read_repository_file(repository) if is_here else _file_at_base(repository, read)
@@ -119,7 +121,7 @@ def users_secrets(home: Home) -> PassedSecrets:
 
 
 def secrets_of(config: Config) -> PassedSecrets:
-    """Refuses a variable that is not set, and a provider's key."""
+    """The secrets that sandboxes get. Refuses a `pass_env` variable that is not set, or is a model provider's key."""
     _, literals = config.without_secrets()
     key_names = [name for each in config.parameters.values() for name in each.variables]
     refuse_keys(config.pass_env, literals.values(), key_names, os.environ)
@@ -132,11 +134,21 @@ def _file_at_base(repository: Repository, read: Callable[[str], bytes]) -> Repos
     return RepositoryFile(REPOSITORY_FILE, content.decode("utf-8-sig", errors="replace"))
 
 
-async def diagnose_models(config: Config, secrets: Secrets, *, calling: bool) -> list[Diagnosis]:
+@asynccontextmanager
+async def recorded_sandboxes(
+    home: Home, address: Address, secrets: Secrets, kind: SandboxKind | None, repo: Path | None
+) -> AsyncIterator[RecordedSandboxes]:
+    config = load_config(home)
+    confinement = with_secrets(home, config.confinement(kind))
+    async with open_log(address, secrets) as log:
+        yield RecordedSandboxes(log, home.cache, repo, confinement, os.environ, config.allowed_hosts)
+
+
+async def diagnose_models(config: Config, secrets: Secrets, *, call_models: bool) -> list[Diagnosis]:
     shared = {name: getattr(config, name) for name in ("edit_mode", "prices", "context_windows", "limits")}
     settings, parameters = Settings(models=config.chosen_models(None), **shared), masked_parameters(config, secrets)
     of_profiles = [profile.model for profile in config.profiles.values()]
-    return await model_diagnosis.diagnose_models(settings, parameters, of_profiles, secrets, calling=calling)
+    return await model_diagnosis.diagnose_models(settings, parameters, of_profiles, secrets, calling=call_models)
 
 
 async def diagnose_memory(home: Home, config: Config, secrets: Secrets) -> Diagnosis:
@@ -164,7 +176,7 @@ async def write_repository_file(home: Home, folder: Path, *, force: bool) -> tup
 
 
 def _clone_of(home: Home, folder: Path) -> Clone:
-    """The private clone of the checkout that holds `folder`. Blocks."""
+    """The private clone of the checkout that holds `folder`."""
     repository = inspect_repository(folder, None)
     home.prepare()
     return Clone(home.cache.resolve(), repository)

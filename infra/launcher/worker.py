@@ -8,20 +8,15 @@ from typing import Any
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.settings import Settings
 from wakeline.contracts.store import Lease
-from wakeline.contracts.worker import (
-    StartRequest,
-)
+from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.client import Log
+from wakeline.event_store.secrets import Secrets
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
+from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.telemetry.tracing import Telemetry
-from wakeline.launcher.wiring import (
-    ConfigFiles,
-    masked_parameters,
-    memory_store,
-    new_worker_name,
-    with_secrets,
-)
+from wakeline.launcher.this_machine import open_log
+from wakeline.launcher.wiring import ConfigFiles, masked_parameters, memory_store, new_worker_name, with_secrets
 from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.opening.preparation import Preparation
 from wakeline.services.conductor.opening.running import RunningSessions
@@ -41,8 +36,14 @@ from wakeline.services.workspace.service import workspace_service
 
 
 async def check_start(home: Home, start: StartRequest) -> None:
-    """A worker's checks, with no bus. They start the slow imports, so a command runs them while its host starts."""
+    """Refuses what a worker would refuse, with no bus, so that a command can check while its host starts."""
     await Preparation(new_worker_name(), ConfigFiles(home), checkout_requests.answer).start(start)
+
+
+@asynccontextmanager
+async def run_worker(home: Home, address: Address, secrets: Secrets) -> AsyncIterator["Worker"]:
+    async with open_log(address, secrets) as log, Worker(log, home).serving() as worker:
+        yield worker
 
 
 class Worker:
@@ -80,8 +81,8 @@ class Worker:
         """A cancelled session gets no service that can call a model."""
         workspace = []
         if settings.sandbox != "remote":
-            own = with_secrets(self._home, Confinement(settings.sandbox, settings.limits, settings.containers))
-            workspace.append(workspace_service(self._home.cache, os.environ, own))
+            confinement = with_secrets(self._home, Confinement(settings.sandbox, settings.limits, settings.containers))
+            workspace.append(workspace_service(self._home.cache, os.environ, confinement))
         if is_cancelled:
             return [CONDUCTOR, *workspace]
         memory = [memory_service(self._memory)] if settings.memory else []

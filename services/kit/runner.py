@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Hashable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Generic
@@ -38,8 +38,7 @@ class HeldSeat:
 
     taken: SeatTaken
     draining: asyncio.Event
-    """Once this is set, nothing new starts, and the seat is left when no costly effect is running."""
-    is_costly: Callable[[Hashable], bool]
+    """Once this is set, nothing new starts, and the seat is left when no `IS_COSTLY` effect is running."""
 
 
 async def run_session(
@@ -107,7 +106,8 @@ async def _run(
 
 async def _drain(seat: HeldSeat, runners: Sequence["_Runner[Any, Any]"]) -> None:
     await seat.draining.wait()
-    if costly := [task for runner in runners for effect, task in runner.running.items() if seat.is_costly(effect)]:
+    running = [each for runner in runners for each in runner.running.items()]
+    if costly := [task for effect, task in running if getattr(effect, "IS_COSTLY", False)]:
         await asyncio.wait(costly)
 
 

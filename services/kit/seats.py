@@ -6,7 +6,7 @@ store refuses the process that held it before.
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Hashable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -69,7 +69,6 @@ class Seats:
         wants: Callable[[Claim], bool],
         watch: Watch,
         *,
-        is_costly: Callable[[Hashable], bool],
         parameters: Parameters | None,
     ) -> None:
         self.held: set[str] = set()
@@ -78,8 +77,6 @@ class Seats:
         self._service = service
         self._wants = wants
         self._watch = watch
-        self._is_costly = is_costly
-        """Whether an effect is worth waiting for when the process is told to stop."""
         self._parameters = parameters
         """None for a service that calls no model."""
         self._sessions: dict[str, _OpenSession] = {}
@@ -196,7 +193,7 @@ class Seats:
     async def _run(self, lease: Lease, seat: SeatTaken) -> None:
         try:
             with self._watch(lease.name, [seat.service]) as observer:
-                taken = HeldSeat(seat, self._draining, self._is_costly)
+                taken = HeldSeat(seat, self._draining)
                 await run_session(self._log, lease, [self._service], taken, observer, self._parameters)
         except (LogLost, Unavailable):
             raise

@@ -44,7 +44,7 @@ async def serve_checkouts(log: Log, worker: str, home: Path, cache: Path) -> Asy
 
 
 async def answer(request: Request[Any]) -> Any:
-    """The requests that need no store, so that they can also be answered before the host is up."""
+    """Answers the requests that need no store. A command also calls this directly, before its host is up."""
     match request:
         case InspectCheckout():
             return await asyncio.to_thread(_inspect, request)

@@ -28,6 +28,7 @@ class StoreBase:
 
 @dataclass(frozen=True)
 class Call:
+    IS_COSTLY = True  # A command that is cut off is rolled back, so a process that is stopping waits for it.
     seq: int
     workspace_id: str
     use: ToolUse = field(compare=False)

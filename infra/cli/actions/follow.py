@@ -54,7 +54,7 @@ async def follow_session(
 
 
 async def _store_base(worker: "this_machine.Worker", repository: Repository) -> None:
-    """The session has done this already, unless it stopped too soon."""
+    """Stores the files of the base commit, in case the session stopped before it had stored them."""
     storing = asyncio.create_task(worker.store_base(repository))
     if not (await asyncio.wait([storing], timeout=QUIET_SECONDS))[0]:
         Screen().note("Storing the base's files, so that this session outlasts a change to your repository.", "dim")

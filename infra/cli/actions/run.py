@@ -80,7 +80,7 @@ async def _connect_for(request: NewSession) -> AsyncIterator[Connection]:
 async def detach(
     flags: Mapping[str, Any], *, as_json: bool, issue: str | None = None, images: Sequence[Path] = (), pr: bool = False
 ) -> None:
-    """The session stays up at its gates, so that an answer from any terminal or the dashboard carries it on."""
+    """Starts a session on a server, and returns. It waits at its gates for an answer from a terminal or a browser."""
     if pr:
         raise Refused("invalid", "--pr needs this command to stay for the branch, so it cannot go with --detach")
     attachments = await read_images(images)
@@ -132,11 +132,11 @@ async def sync(prefix: str, flags: Mapping[str, Any], *, as_json: bool) -> int:
         request = await upload.with_todays_checks(connection, parent, request)
         send = partial(connection.client.sync, parent.session_id)
         watch = await follow_session(connection, send, request, as_json=as_json)
-    await asyncio.to_thread(_name_added_commits, parent, watch.session)
+    await asyncio.to_thread(_warn_of_added_commits, parent, watch.session)
     return outcome.report(watch.session, watch.trouble, as_json=as_json)
 
 
-def _name_added_commits(parent: SessionSummary, synced: SessionSummary) -> None:
+def _warn_of_added_commits(parent: SessionSummary, synced: SessionSummary) -> None:
     ending, moved = parent.ending, synced.repository
     if ending and moved and (added := this_machine.added_commits(Path(moved.root), ending, moved.base_commit or "")):
         left = f"{ending.branch} has commits that are not the session's, and the new branch lacks them"

@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from wakeline.cli.connection import connect
+from wakeline.cli.connection import connect, is_remote
 from wakeline.cli.terminal.screen import Screen
 from wakeline.contracts.base import Refused
 from wakeline.contracts.doctor import Diagnosis
@@ -51,8 +51,8 @@ async def doctor(repo: Path | None, *, call_models: bool) -> int:
         config, fault = load_config(home), None
     except Refused as refused:
         config, fault = Config(), Diagnosis("config", refused.detail)
-    machine = [*this_machine.diagnose_programs(config.confinement(), config.sandbox), *await _hosting()]
-    found = [*machine, *([fault] if fault else await _models(home, config, secrets, call_models))]
+    machine = [*this_machine.diagnose_programs(config.confinement(), config.sandbox), *await _diagnose_hosting()]
+    found = [*machine, *([fault] if fault else await _diagnose_models(home, config, secrets, call_models))]
     for diagnosis in found:
         _show(diagnosis)
     if not fault:
@@ -85,9 +85,9 @@ def _show(diagnosis: Diagnosis) -> None:
         screen.result(f"     {diagnosis.advice}")
 
 
-async def _hosting() -> list[Diagnosis]:
+async def _diagnose_hosting() -> list[Diagnosis]:
     found: list[Diagnosis] = []
-    if not (os.environ.get("WAKELINE_URL") or os.environ.get("WAKELINE_NATS_URL")):
+    if not (is_remote() or os.environ.get("WAKELINE_NATS_URL")):
         if nats_server.find_nats_server() is None:
             return [Diagnosis("nats-server", nats_server.MISSING)]
         found.append(Diagnosis("nats-server"))
@@ -99,14 +99,15 @@ async def _hosting() -> list[Diagnosis]:
     return [*found, Diagnosis("store and gateway")]
 
 
-async def _models(home: Home, config: Config, secrets: Secrets, calling: bool) -> list[Diagnosis]:
+async def _diagnose_models(home: Home, config: Config, secrets: Secrets, call_models: bool) -> list[Diagnosis]:
     try:
         config.chosen_models(None)
     except Refused:
         where = f"in {home.config}" if home.config.exists() else "in the config that `wakeline init` writes"
         return [Diagnosis("model", f"none is chosen; set `default` under [models] {where}, or give each run --model")]
     source = home.config if home.config.exists() else "variables only"
-    return [Diagnosis(f"config ({source})"), *await this_machine.diagnose_models(config, secrets, calling=calling)]
+    models = await this_machine.diagnose_models(config, secrets, call_models=call_models)
+    return [Diagnosis(f"config ({source})"), *models]
 
 
 async def consumer(name: str, *, delete: bool) -> None:

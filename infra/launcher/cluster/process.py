@@ -19,7 +19,7 @@ from wakeline.event_store.bus_options import BusOptions
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.server import serve_app
-from wakeline.launcher.cluster.roles import Flags, Role, role_of
+from wakeline.launcher.cluster.roles import Flags, Role, Roles
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.stop_signals import stop_requests
@@ -69,9 +69,9 @@ async def serve(given: Mapping[str, Any]) -> None:
     home.prepare()
     with logging_as_json(flags.name, secrets), stop_requests() as stop:
         probes, telemetry = Probes(stop), Telemetry()
-        metrics = Metrics(telemetry)
-        role = role_of(flags, home, probes.routes(), telemetry, metrics)
-        async with telemetry.exporting(load_config(home).otel_enabled):
+        config, metrics = load_config(home), Metrics(telemetry)
+        role = Roles(flags, home, config, probes.routes(), telemetry, metrics).chosen()
+        async with telemetry.exporting(config.otel_enabled):
             running = asyncio.create_task(_run(flags, role, options, secrets, probes, metrics))
             stopped = asyncio.create_task(stop.wait())
             await asyncio.wait([running, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -94,7 +94,7 @@ async def _run(
         logger.info("%s is connecting to %s", flags.name, options.hosts)
         bus = await stack.enter_async_context(Bus.connect(options, wait=True))
         if flags.name == "gateway":
-            await probe_server.aclose()  # It takes the port over, probes and all.
+            await probe_server.aclose()  # The gateway serves the probes itself, on the same port.
         await stack.enter_async_context(role(Log(bus, secrets)))
         probes.bus = metrics.bus = bus
         logger.info("%s is up", flags.name)

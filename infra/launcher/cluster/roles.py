@@ -1,9 +1,10 @@
-"""What each of the nine processes does once it has the bus. A set-up that cannot work is refused before that."""
+"""What each of a cluster's nine processes serves, once it is connected to the bus."""
 
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Hashable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -19,8 +20,7 @@ from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import LOOPBACK, serve_gateway
 from wakeline.gateway.telegram.service import bot_token, serve_telegram
-from wakeline.gateway.telegram.settings import Telegram
-from wakeline.launcher.config import Config, load_config
+from wakeline.launcher.config import Config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.hosting.hosted import serve_history, serve_replay
@@ -38,14 +38,12 @@ from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.opening.service import SessionCommands
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
-from wakeline.services.kit.agents.state import CallMcpServer, CallModel
 from wakeline.services.kit.seats import Seats
 from wakeline.services.kit.service import Service
 from wakeline.services.memory.api import serve_api
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
-from wakeline.services.workspace.effects import Call
 from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import sandbox_problem
@@ -66,126 +64,114 @@ class Flags(Section):
     sandbox: SandboxKind | None = None
 
 
-def role_of(flags: Flags, home: Home, probes: Sequence[Route], telemetry: Telemetry, metrics: Metrics) -> Role:
-    match flags.name:
-        case "event_store":
-            place = os.environ.get(STORE_URL) or home.store
-            return lambda log: serve_store(log.bus, place, wait=True, metrics=metrics.for_store())
-        case "gateway":
-            if (token := given_token()) is None:
-                raise Refused("setup", "the gateway needs WAKELINE_TOKEN, which its clients must then send")
-            telegram = load_config(home).telegram
-            return partial(_gateway, flags, home, probes, metrics, token, telegram, bot_token(telegram, os.environ))
-        case "conductor":
-            return partial(_conductor, telemetry, home)
-        case "workspace":
-            own = _own_sandbox(flags, home)
-            return partial(_workspace, telemetry, home, own, flags.label or load_config(home).label)
-        case "coder":
-            config = load_config(home)
-            coder = coder_service(lambda: config.mcp, os.environ)
-            return partial(_seated, telemetry, service=coder, wants=_is_the_clusters, models=config)
-        case "memory":
-            return partial(_memory, telemetry, home)
-    return partial(
-        _seated, telemetry, service=PLAIN_SERVICES[flags.name], wants=_is_the_clusters, models=load_config(home)
-    )
-
-
-@asynccontextmanager
-async def _gateway(
-    flags: Flags,
-    home: Home,
-    probes: Sequence[Route],
-    metrics: Metrics,
-    token: str,
-    telegram: Telegram,
-    bot: str | None,
-    log: Log,
-) -> AsyncIterator[None]:
-    names = [name.lower() for name in (flags.host, *flags.host_names)]
-    gateway = Gateway(log, CLUSTER, load_config(home).github.with_token(os.environ))
-    routes = [*probes, metrics.guarded_route(token, names)]
-    async with (
-        serve_audit(log, home.cache / "views"),
-        serve_gateway(gateway, token, flags.port or 0, host=flags.host, names=names, open_routes=routes) as url,
-        serve_telegram(telegram, bot, log, url, token),
-    ):
-        logger.info("the API and the dashboard are at %s", url)
-        yield
-
-
-@asynccontextmanager
-async def _conductor(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[None]:
-    commands = SessionCommands(log, CLUSTER, ConfigFiles(home))
-    async with _seated(telemetry, log, CONDUCTOR, _is_the_clusters), commands.serving():
-        yield
-
-
-@asynccontextmanager
-async def _workspace(
-    telemetry: Telemetry, home: Home, own: Confinement, label: str | None, log: Log
-) -> AsyncIterator[None]:
-    def wants(claim: Claim) -> bool:
-        return (claim.settings.sandbox, claim.settings.label) == ("remote", label)
-
-    async def answer(_: FindWorkspace) -> Done:
-        return Done()
-
-    async with (
-        _seated(telemetry, log, workspace_service(home.cache, os.environ, with_secrets(home, own)), wants),
-        serve_history(log, home.cache),
-        log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
-    ):
-        yield
-
-
-@asynccontextmanager
-async def _memory(telemetry: Telemetry, home: Home, log: Log) -> AsyncIterator[None]:
-    def wants(claim: Claim) -> bool:
-        return _is_the_clusters(claim) and claim.settings.memory is not None
-
-    async with (
-        memory_store(log, home) as memory,
-        _seated(telemetry, log, memory_service(memory), wants, models=load_config(home)),
-        serve_api(memory, CLUSTER),
-    ):
-        yield
-
-
-@asynccontextmanager
-async def _seated(
-    telemetry: Telemetry,
-    log: Log,
-    service: Service[Any, Any],
-    wants: Callable[[Claim], bool],
-    *,
-    models: Config | None = None,
-) -> AsyncIterator[None]:
-    """`models` is for a service that calls them."""
-    parameters = masked_parameters(models, log.secrets) if models else None
-    name, watch = new_worker_name(), telemetry.tracing
-    seats = Seats(log, name, service, wants, watch, is_costly=_is_costly, parameters=parameters)
-    async with serve_replay(log, service.name), seats.serving():
-        yield
-
-
-def _is_the_clusters(claim: Claim) -> bool:
+def _belongs_to_cluster(claim: Claim) -> bool:
     return claim.worker == CLUSTER
 
 
-def _own_sandbox(flags: Flags, home: Home) -> Confinement:
-    """It comes from this machine alone, so that nobody who starts a session can turn it off."""
-    config = load_config(home)
-    if (flags.sandbox or config.sandbox) == "remote":
-        raise Refused("setup", "this config leaves the sandbox to a remote workspace, and this is one: pass --sandbox")
-    own = config.confinement(flags.sandbox)
-    secrets_of(config)  # A fault in `pass_env` stops the service at its start.
-    if problem := git_problem() or sandbox_problem(own):
-        raise Refused("setup", problem)
-    return own
+@dataclass(frozen=True)
+class Roles:
+    flags: Flags
+    home: Home
+    config: Config
+    probes: Sequence[Route]
+    telemetry: Telemetry
+    metrics: Metrics
 
+    def chosen(self) -> Role:
+        """The role that the flags name. A set-up that cannot work is refused here, before the bus is awaited."""
+        match self.flags.name:
+            case "event_store":
+                place = os.environ.get(STORE_URL) or self.home.store
+                return lambda log: serve_store(log.bus, place, wait=True, metrics=self.metrics.for_store())
+            case "gateway":
+                if (token := given_token()) is None:
+                    raise Refused("setup", "the gateway needs WAKELINE_TOKEN, which its clients must then send")
+                return partial(self._gateway, token, bot_token(self.config.telegram, os.environ))
+            case "conductor":
+                return self._conductor
+            case "workspace":
+                return partial(self._workspace, self._confinement())
+            case "coder":
+                return partial(self._serve, coder_service(lambda: self.config.mcp, os.environ))
+            case "memory":
+                return self._memory
+        return partial(self._serve, PLAIN_SERVICES[self.flags.name])
 
-def _is_costly(effect: Hashable) -> bool:
-    """A model's reply would be paid for twice, and a command would be rolled back."""
-    return isinstance(effect, CallModel | Call | CallMcpServer)
+    @asynccontextmanager
+    async def _gateway(self, token: str, bot: str | None, log: Log) -> AsyncIterator[None]:
+        host, port = self.flags.host, self.flags.port or 0
+        names = [name.lower() for name in (host, *self.flags.host_names)]
+        gateway = Gateway(log, CLUSTER, self.config.github.with_token(os.environ))
+        routes = [*self.probes, self.metrics.guarded_route(token, names)]
+        async with (
+            serve_audit(log, self.home.cache / "views"),
+            serve_gateway(gateway, token, port, host=host, names=names, open_routes=routes) as url,
+            serve_telegram(self.config.telegram, bot, log, url, token),
+        ):
+            logger.info("the API and the dashboard are at %s", url)
+            yield
+
+    @asynccontextmanager
+    async def _conductor(self, log: Log) -> AsyncIterator[None]:
+        commands = SessionCommands(log, CLUSTER, ConfigFiles(self.home))
+        async with self._serve(CONDUCTOR, log, calls_models=False), commands.serving():
+            yield
+
+    @asynccontextmanager
+    async def _workspace(self, confinement: Confinement, log: Log) -> AsyncIterator[None]:
+        label, service = (
+            self.flags.label or self.config.label,
+            workspace_service(self.home.cache, os.environ, confinement),
+        )
+
+        def wants(claim: Claim) -> bool:
+            return (claim.settings.sandbox, claim.settings.label) == ("remote", label)
+
+        async def answer(_: FindWorkspace) -> Done:
+            return Done()
+
+        async with (
+            self._serve(service, log, wants, calls_models=False),
+            serve_history(log, self.home.cache),
+            log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
+        ):
+            yield
+
+    @asynccontextmanager
+    async def _memory(self, log: Log) -> AsyncIterator[None]:
+        def wants(claim: Claim) -> bool:
+            return _belongs_to_cluster(claim) and claim.settings.memory is not None
+
+        async with (
+            memory_store(log, self.home) as store,
+            self._serve(memory_service(store), log, wants),
+            serve_api(store, CLUSTER),
+        ):
+            yield
+
+    @asynccontextmanager
+    async def _serve(
+        self,
+        service: Service[Any, Any],
+        log: Log,
+        wants: Callable[[Claim], bool] = _belongs_to_cluster,
+        *,
+        calls_models: bool = True,
+    ) -> AsyncIterator[None]:
+        """Runs the service for each session whose claim it `wants`."""
+        parameters = masked_parameters(self.config, log.secrets) if calls_models else None
+        seats = Seats(log, new_worker_name(), service, wants, self.telemetry.tracing, parameters=parameters)
+        async with serve_replay(log, service.name), seats.serving():
+            yield
+
+    def _confinement(self) -> Confinement:
+        """A workspace's sandbox comes from its own machine, so that nobody who starts a session can turn it off."""
+        if (self.flags.sandbox or self.config.sandbox) == "remote":
+            raise Refused(
+                "setup", "this config leaves the sandbox to a remote workspace, and this is one: pass --sandbox"
+            )
+        confinement = self.config.confinement(self.flags.sandbox)
+        secrets_of(self.config)  # A fault in `pass_env` stops the service at its start.
+        if problem := git_problem() or sandbox_problem(confinement):
+            raise Refused("setup", problem)
+        return with_secrets(self.home, confinement)

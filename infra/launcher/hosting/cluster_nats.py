@@ -9,7 +9,7 @@ its reply subject. No reply of the store's is an envelope, and followers drop wh
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,14 @@ from wakeline.event_store.client import LONG_SECONDS
 from wakeline.event_store.relay import EVERY_EVENT
 
 STORE = "event_store"
-AGENTS = ("planner", "coder", "reviewer", "guardian", "conductor", "memory", "workspace")
-USERS = (STORE, *AGENTS, "gateway", "cli")
+SERVICES = ("planner", "coder", "reviewer", "guardian", "conductor", "memory", "workspace")
+USERS = (STORE, *SERVICES, "gateway", "cli")
 ROUTE_USER = "route"
 HANDSHAKE_SECONDS = 10
 
 _EVENTS = (EVERY_EVENT, delivered_subject(EVERY_EVENT))
-_EVERYDAY = (Append.SUBJECT, ReadEvents.SUBJECT, PutChunk.SUBJECT, GetChunk.SUBJECT)
-_UPKEEP = (ImportEvents.SUBJECT, Verify.SUBJECT, Purge.SUBJECT)
+_SERVICE_REQUESTS = (Append.SUBJECT, ReadEvents.SUBJECT, PutChunk.SUBJECT, GetChunk.SUBJECT)
+_ADMIN_REQUESTS = (ImportEvents.SUBJECT, Verify.SUBJECT, Purge.SUBJECT)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Server:
 
 @dataclass(frozen=True)
 class Tls:
-    """Paths on the servers."""
+    """The TLS files, by their paths on the NATS servers."""
 
     cert: Path
     key: Path
@@ -51,21 +51,19 @@ class Tls:
 @dataclass(frozen=True)
 class Deployment:
     servers: Sequence[Server]
-    passwords: Mapping[str, str]
     tls: Tls | None = None
     listen: str | None = None
     """The address to bind, if it is not each server's own name."""
-
-    @classmethod
-    def fresh(cls, servers: Sequence[Server], tls: Tls | None = None, listen: str | None = None) -> "Deployment":
-        return cls(servers, {user: secrets.token_hex(24) for user in (*USERS, ROUTE_USER)}, tls, listen)
+    passwords: Mapping[str, str] = field(
+        default_factory=lambda: {user: secrets.token_hex(24) for user in (*USERS, ROUTE_USER)}
+    )
 
     def url(self, user: str) -> str:
         start = f"{'tls' if self.tls else 'nats'}://{user}:{self.passwords[user]}"
         return ",".join(f"{start}@{server.host}:{server.port}" for server in self.servers)
 
     def config(self, number: int) -> dict[str, Any]:
-        """For the server with that number, from 1."""
+        """The configuration of one server. They are numbered from 1."""
         server = self.servers[number - 1]
         config = {
             "server_name": f"wakeline-{number}",
@@ -94,7 +92,7 @@ class Deployment:
         }
 
     def _accounts(self) -> dict[str, Any]:
-        requests = (*_EVERYDAY, *_UPKEEP)
+        requests = (*_SERVICE_REQUESTS, *_ADMIN_REQUESTS)
         return {
             "STORE": {
                 "jetstream": "enabled",
@@ -115,7 +113,8 @@ class Deployment:
 
     def _user(self, user: str) -> dict[str, Any]:
         # Not `allow_responses`: a user could then ask itself, name any reply subject, and be allowed to publish there.
-        publish = {"allow": ["wakeline.>", "_INBOX.>"], "deny": [*_EVENTS, *(_UPKEEP if user in AGENTS else ())]}
+        denied = [*_EVENTS, *(_ADMIN_REQUESTS if user in SERVICES else ())]
+        publish = {"allow": ["wakeline.>", "_INBOX.>"], "deny": denied}
         subscribe = {"allow": ["wakeline.>", f"{inbox_of(user)}.>"], "deny": ["wakeline.store.>"]}
         permissions = {"publish": publish, "subscribe": subscribe}
         return {"user": user, "password": self.passwords[user], "permissions": permissions}

@@ -57,7 +57,7 @@ def write_nats_config(
 ) -> list[Path]:
     if listen is not None and not re.fullmatch(_HOST, listen):
         raise Refused("invalid", "--listen takes an address with no port, such as 0.0.0.0")
-    deployment = Deployment.fresh(_servers(servers or [LOOPBACK]), _tls(cert, key, ca, verify_clients), listen)
+    deployment = Deployment(_servers(servers or [LOOPBACK]), _tls(cert, key, ca, verify_clients), listen)
     configs = {
         f"nats-{number}.conf": json.dumps(deployment.config(number), indent=2, ensure_ascii=False)
         for number in range(1, len(deployment.servers) + 1)

@@ -1,6 +1,6 @@
-"""A NATS that others can reach too. It carries one home at most, even if two have the same PostgreSQL.
+"""Keeps a second home off an external NATS, even if the two homes have the same PostgreSQL.
 
-A host also answers for its home's views, and a query's pages must all come from the same one.
+Each host also answers SQL queries, and all the pages of one query must come from the same host.
 """
 
 import asyncio

@@ -34,12 +34,12 @@ def is_planned(board: Board) -> bool:
 
 
 def fork_message(board: Board, inherited: Sequence[Envelope], fork: Fork) -> list[Event]:
-    """`board` is the fold of `inherited`."""
+    """The events that give a fork its message. `board` is the fold of `inherited`."""
     if fork.message is None:
         return []
-    if not _has_a_reader(board):
+    if not _would_be_read(board):
         why = f"no agent has work left after event {fork.at}, so none would read the message"
-        remedy = f"fork at {_last_with_a_reader(inherited)} or earlier, or use `wakeline follow-up`"
+        remedy = f"fork at {_last_seq_with_a_reader(inherited)} or earlier, or use `wakeline follow-up`"
         raise Refused("conflict", f"{why}; {remedy}")
     sent, questions = MessageSent(text=fork.message, by=fork.by), board.session.gates_of_kind("question")
     if len(questions) != 1:
@@ -48,8 +48,8 @@ def fork_message(board: Board, inherited: Sequence[Envelope], fork: Fork) -> lis
     return [sent, GateAnswered(gate_id=questions[0].gate_id, approved=True, comment=fork.message, by=fork.by)]
 
 
-def _has_a_reader(board: Board) -> bool:
-    """A task that is past its coder goes back for a message, so any task that is not settled will do."""
+def _would_be_read(board: Board) -> bool:
+    """Whether any agent would still read a message. One for a task in review sends that task back to its coder."""
     if not board.rounds or board.follow_up:
         return True
     if not (current := board.rounds[-1]).closed:
@@ -60,11 +60,11 @@ def _has_a_reader(board: Board) -> bool:
     return working or bool(ready(board) or replan(board))
 
 
-def _last_with_a_reader(history: Sequence[Envelope]) -> int:
+def _last_seq_with_a_reader(history: Sequence[Envelope]) -> int:
     board, last = DECIDER.initial, 0
     for envelope in history:
         board = DECIDER.evolve(board, envelope, fold.evolve(board.session, envelope))
-        if envelope.seq == envelope.append_end and _has_a_reader(board):
+        if envelope.seq == envelope.append_end and _would_be_read(board):
             last = envelope.seq
     return last
 
@@ -106,7 +106,7 @@ def correct_commands(board: Board, today: ConfiguredCommands | None, test_flag: 
 
 
 def _edited(session: Session, configured: Commands) -> list[str]:
-    """Only an edit counts, so that what a flag, a variable or an approved plan gave outlasts a resume."""
+    """The commands that were edited in the files. The others keep what a flag, a variable or a plan gave them."""
     earlier = session.configured or _as_if_configured(session.start.commands, configured)
     names = [name for name in Commands.model_fields if getattr(configured, name) != getattr(earlier, name)]
     return list(dict.fromkeys([*names, "test_fast"] if "test" in names else names))

@@ -10,13 +10,7 @@ from wakeline.contracts.checkout import CheckSandbox, InspectCheckout
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import ProfileChanged, SessionStarted
 from wakeline.contracts.settings import Settings
-from wakeline.contracts.worker import (
-    CLUSTER,
-    ChangeProfile,
-    Continuation,
-    RunOptions,
-    StartRequest,
-)
+from wakeline.contracts.worker import CLUSTER, ChangeProfile, Continuation, RunOptions, StartRequest
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.opening import settings as rules
@@ -39,20 +33,20 @@ class UserConfig(Protocol):
         """None if the repository's file cannot be read here, or is as an agent left it."""
 
     def mask_secrets(self, secrets: Secrets) -> None:
-        """Adds those that the config passes to sandboxes."""
+        """Adds the secrets that the config passes to sandboxes to those that are masked."""
 
 
-class Ask(Protocol):
+class SendRequest(Protocol):
     def __call__(self, request: Request[Reply], /) -> Awaitable[Reply]: ...
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """It writes nothing. A cluster's conductor has no checkout, keys or sandbox, so there it checks none of them."""
+    """Only reads and checks. A cluster's conductor has no checkout, keys or sandbox, so it checks none of them."""
 
     worker: str
     config: UserConfig
-    ask: Ask
+    ask: SendRequest
     """Reaches this worker's workspace service."""
 
     @property
@@ -97,7 +91,7 @@ class Preparation:
         return changed.model_copy(update={"traits": settings.traits})
 
     async def _checked(self, settings: Settings, defaults: Defaults, *, calls_models: bool) -> Settings:
-        """The settings with their models' traits."""
+        """Checks the profile, the sandbox and the models, and adds the models' traits to the settings."""
         rules.check_profile(settings)
         await self._check_sandbox(settings, only_git=False)
         return await asyncio.to_thread(self._with_models, settings, defaults) if calls_models else settings

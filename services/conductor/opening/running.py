@@ -19,7 +19,7 @@ from wakeline.services.kit.seats import CLAIMS
 
 logger = logging.getLogger(__name__)
 
-CLOSING_SECONDS = 3
+LEARNING_SECONDS = 3
 STOP_SECONDS = 10
 """How long a worker that is stopping waits for its services, and then for the store to record that."""
 
@@ -67,16 +67,16 @@ class RunningSessions:
 
     async def interrupt(self) -> None:
         """Stop the services, and record that each session waits for `resume`."""
-        await asyncio.gather(*map(self._cut_learning_short, self._leases))
+        await asyncio.gather(*map(self._stop_learning, self._leases))
         leases = list(self._leases)
         if stopping := [running for running in self._running.values() if running.cancel()]:
             await asyncio.wait(stopping, timeout=STOP_SECONDS)
         await asyncio.gather(*(self._suspend(lease, "interrupt", "Interrupted.") for lease in leases))
 
-    async def _cut_learning_short(self, lease: Lease) -> None:
+    async def _stop_learning(self, lease: Lease) -> None:
         """A session that waits only for memory has its outcome, so it ends and is not left for `resume`."""
         with suppress(TimeoutError, Refused, Unavailable):
-            async with asyncio.timeout(CLOSING_SECONDS):
+            async with asyncio.timeout(LEARNING_SECONDS):
                 types = (LearningAwaited.WIRE, LearningEnded.WIRE)
                 found = [envelope.type async for envelope in self._log.read(session_id=lease.name, types=types)]
                 if found == [LearningAwaited.WIRE]:
@@ -101,7 +101,7 @@ class RunningSessions:
         return None
 
     async def _suspend(self, lease: Lease, cause: StopCause, reason: str) -> None:
-        """Unless the session has already stopped."""
+        """Records that the session waits, unless it has already stopped."""
         types = (*CLAIMS, SessionSuspended.WIRE, SessionEnded.WIRE)
         latest = ReadEvents(session_id=lease.name, types=types, newest_first=True, limit=1)
         try:

@@ -22,6 +22,7 @@ from wakeline.contracts.worker import (
     CLUSTER,
     ID_ALPHABET,
     ChangeProfile,
+    ChildSessionRequest,
     Claimed,
     Continuation,
     FindWorkspace,
@@ -43,7 +44,7 @@ from wakeline.services.conductor.opening.settings import not_sent
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.kit.seats import is_hosting
 
-HANDOVER_SECONDS = 10
+RELEASE_SECONDS = 10
 """How long a worker may take to let go of a session that has been suspended."""
 WORKSPACE_SECONDS = 3
 CHECKOUT_SECONDS = 600
@@ -91,8 +92,8 @@ class SessionCommands:
         history, board = await self._read(name, "resumed")
         board.session.check_open()
         epoch = (board.session.claim or board.session.start).epoch + 1
-        await self._await_handover(board.session)
-        if await self._has_moved(board.session):
+        await self._wait_for_release(board.session)
+        if await self._has_newer_events(board.session):
             history, board = await self._read(name, "resumed")
         former, is_cancelled = board.session.start.repository, board.session.cancelled_by is not None
         settings = await self._prepare.continuation(board, options, is_cancelled=is_cancelled)
@@ -100,8 +101,8 @@ class SessionCommands:
         here = former if is_cancelled and options.repo is None else await self._locate(board.session, history, options)
         moved_to = None if here.root == former.root else here.root
         resumed = SessionResumed(worker=self._worker, epoch=epoch, settings=settings, moved_to=moved_to)
-        corrected = [] if is_cancelled else await self._correct(board, here, options)
-        if board.session.ending or await self._has_moved(board.session, SessionEnded.WIRE):
+        corrected = [] if is_cancelled else await self._corrections(board, here, options)
+        if board.session.ending or await self._has_newer_events(board.session, SessionEnded.WIRE):
             raise Refused("conflict", f"session {name} has just ended")
         return await self._claim(name, resumed, corrected, is_cancelled=is_cancelled)
 
@@ -113,24 +114,24 @@ class SessionCommands:
         # The checkout may have moved since the event that is forked from.
         latest = await asyncio.to_thread(reduce, fold.evolve, history[len(inherited) :], board.session)
         here = board.session.start.repository.at((await self._locate(latest, history, fork)).root)
-        return await self._branch_off(request, fork, board, inherited[-1], here, message)
+        return await self._begin_child(request, fork, board, inherited[-1], here, message)
 
     async def _sync(self, request: SyncSession) -> Claimed:
         name, sync = request.session_id, request.sync
         history, board = await self._read(name, "synced")
         here = await self._locate(board.session, history, sync)
         branch, commit = decisions.branch_to_sync(board.session)
-        finding = FindNewBase(
+        find_base = FindNewBase(
             worker=self._worker, session_id=name, repository=here, branch=branch, commit=commit, onto=sync.onto
         )
-        moved = BaseMoved(repository=await self._prepare.ask(finding))
-        return await self._branch_off(request, sync, board, history[-1], here, [moved], moved.repository)
+        moved = BaseMoved(repository=await self._prepare.ask(find_base))
+        return await self._begin_child(request, sync, board, history[-1], here, [moved], moved.repository)
 
     async def _follow_up(self, request: FollowUpSession) -> Claimed:
         history, board = await self._read(request.session_id, "followed up")
         asked = decisions.follow_up(board.session, request.follow_up)
         here = await self._locate(board.session, history, request.follow_up)
-        return await self._branch_off(request, request.follow_up, board, history[-1], here, [asked])
+        return await self._begin_child(request, request.follow_up, board, history[-1], here, [asked])
 
     async def _change_profile(self, request: ChangeProfile) -> Claimed:
         session = await asyncio.to_thread(fold.fold, await self._history(request.session_id, "given a profile"))
@@ -138,9 +139,9 @@ class SessionCommands:
         appended = await self._log.append(request.session_id, CONDUCTOR.name, [changed])
         return Claimed(session_id=request.session_id, seq=appended.last_seq)
 
-    async def _branch_off(
+    async def _begin_child(
         self,
-        request: ForkSession | SyncSession | FollowUpSession,
+        request: ChildSessionRequest,
         options: Continuation,
         board: Board,
         at: Envelope,
@@ -159,7 +160,7 @@ class SessionCommands:
             repository=new_base or here,
         )
         await self._require_workspace(forked.settings)
-        return await self._begin(request.reserved, forked, *events, *await self._correct(board, here, options))
+        return await self._begin(request.reserved, forked, *events, *await self._corrections(board, here, options))
 
     async def _history(self, session_id: str, verb: str) -> record.History:
         history = record.existing(await self._log.history(session_id), session_id)
@@ -170,18 +171,18 @@ class SessionCommands:
         history = await self._history(session_id, verb)
         return history, await asyncio.to_thread(DECIDER.fold, history)
 
-    async def _has_moved(self, session: Session, *types: str) -> bool:
+    async def _has_newer_events(self, session: Session, *types: str) -> bool:
         later = ReadEvents(session_id=session.id, after=session.seq, types=types, limit=1)
         return bool((await self._log.page(later)).envelopes)
 
-    async def _await_handover(self, session: Session) -> None:
+    async def _wait_for_release(self, session: Session) -> None:
         worker, is_waiting = (session.claim or session.start).worker, session.status == "waiting"
 
         async def is_free() -> bool:
             # A cluster's processes come and go, and whichever are up carry on with a session that is running.
             return is_waiting if worker == CLUSTER else not await is_hosting(self._log, worker, session.id)
 
-        if not await poll(is_free, every=0.1, seconds=HANDOVER_SECONDS if is_waiting else 0):
+        if not await poll(is_free, every=0.1, seconds=RELEASE_SECONDS if is_waiting else 0):
             raise Refused("conflict", f"session {session.id} is still running; `wakeline status` shows it")
 
     async def _locate(self, session: Session, history: record.History, options: Continuation) -> Repository:
@@ -197,7 +198,7 @@ class SessionCommands:
             LocateCheckout(worker=self._worker, repository=repository, began=began, folder=options.repo)
         )
 
-    async def _correct(self, board: Board, here: Repository, options: Continuation) -> list[Event]:
+    async def _corrections(self, board: Board, here: Repository, options: Continuation) -> list[Event]:
         if options.config is not None and not here.pack:
             raise Refused("invalid", "`config` is for a repository that was sent; this one's checkout is read")
         if today := await asyncio.to_thread(self._config.commands_today, here, options):

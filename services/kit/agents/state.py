@@ -210,6 +210,7 @@ class StartAgent:
 
 @dataclass(frozen=True)
 class CallModel:
+    IS_COSTLY = True  # Its reply would be paid for twice, so a process that is stopping waits for it.
     agent_id: str
     request: int
 
@@ -222,6 +223,7 @@ class AskMemory:
 
 @dataclass(frozen=True)
 class CallMcpServer:
+    IS_COSTLY = True
     agent_id: str
     call_id: str
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from wakeline.contracts.base import Done, Refused, Unavailable
 from wakeline.contracts.bases import StoreOldBases, own_name
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.integrity import Purge, Purged
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import BaseMoved, SessionStarted
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.bases import find_names, imported_among
-from wakeline.event_store.client import Log
+from wakeline.event_store.client import LONG_SECONDS, Log
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,12 @@ def serve_old_bases(log: Log, cache: Path) -> AbstractAsyncContextManager[None]:
         return Done()
 
     return log.bus.serve(StoreOldBases, store)
+
+
+async def store_bases_and_purge(log: Log, cache: Path, request: Purge) -> Purged:
+    """A base that was stored after the purge would bring the secret back."""
+    await store_old_bases(log, cache, [each async for each in log.read(types=WITH_A_BASE)])
+    return await log.bus.ask(request, timeout=LONG_SECONDS)
 
 
 async def catch_up(log: Log, cache: Path) -> None:
