@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from wakeline.cli import app
+from wakeline.cli import app, stdin
 from wakeline.contracts import (
     agent,
     audit,
@@ -28,7 +28,7 @@ from wakeline.contracts.worker import MAX_COMMAND_CHARS
 from wakeline.gateway import server
 from wakeline.gateway.exchange import files
 from wakeline.gateway.github import checks
-from wakeline.launcher import config, stdin
+from wakeline.launcher import config
 from wakeline.services.planner import brief
 from wakeline.services.workspace.sandboxes import defaults
 from wakeline.services.workspace.snapshots import changes

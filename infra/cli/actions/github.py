@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from wakeline.cli import stdin
 from wakeline.cli.actions import follow, upload
 from wakeline.cli.connection import Connection, connect, is_private, person
 from wakeline.cli.terminal import outcome
@@ -28,7 +29,7 @@ from wakeline.contracts.github import (
 )
 from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
 from wakeline.gateway.github.repository import GitHubRepository
-from wakeline.launcher import stdin, this_machine
+from wakeline.launcher import this_machine
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 

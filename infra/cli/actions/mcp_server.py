@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from wakeline.cli.actions import upload
 from wakeline.cli.connection import Connection, connect, person
+from wakeline.cli.stdin import bounded_lines
 from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import complain
 from wakeline.contracts.audit import Query
@@ -27,7 +28,6 @@ from wakeline.gateway.client import Unreachable
 from wakeline.gateway.memory.client import MemoryClient
 from wakeline.gateway.problems import reason_of
 from wakeline.launcher import this_machine
-from wakeline.launcher.stdin import bounded_lines
 from wakeline.launcher.stop_signals import stop_requests
 
 

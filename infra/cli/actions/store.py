@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+from wakeline.cli import stdin
 from wakeline.cli.connection import Connection, connect, is_remote, person
 from wakeline.cli.terminal import rows
 from wakeline.cli.terminal.screen import Screen, complain
@@ -17,7 +18,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import NewVerification
 from wakeline.contracts.integrity import MAX_SECRET_CHARS, Anchor, Purge, Verification
 from wakeline.gateway.audit.spreadsheet import csv_lines
-from wakeline.launcher import stdin, this_machine
+from wakeline.launcher import this_machine
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import STORE_URL
 

@@ -119,10 +119,7 @@ class Roles:
 
     @asynccontextmanager
     async def _workspace(self, confinement: Confinement, log: Log) -> AsyncIterator[None]:
-        label, service = (
-            self.flags.label or self.config.label,
-            workspace_service(self.home.cache, os.environ, confinement),
-        )
+        label = self.flags.label or self.config.label
 
         def wants(claim: Claim) -> bool:
             return (claim.settings.sandbox, claim.settings.label) == ("remote", label)
@@ -131,7 +128,7 @@ class Roles:
             return Done()
 
         async with (
-            self._serve(service, log, wants, calls_models=False),
+            self._serve(workspace_service(self.home.cache, os.environ, confinement), log, wants, calls_models=False),
             serve_history(log, self.home.cache),
             log.bus.serve(FindWorkspace, answer, pool=FindWorkspace.labelled(label).pool),
         ):
