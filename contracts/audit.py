@@ -5,7 +5,7 @@ from typing import Any, Literal
 from pydantic import ConfigDict, Field
 
 from wakeline.contracts.base import Message, Request
-from wakeline.contracts.store import Chunk
+from wakeline.contracts.store import LargeRequest
 
 MAX_SQL_CHARS = 50_000
 MAX_ROWS = 50_000
@@ -45,26 +45,12 @@ class Rebuilt(Message):
     seconds: float
 
 
-class ResultStart(Message):
-    """The first chunk of a `QueryResult` as JSON. `ReadResult` gives the others, for a minute."""
-
-    result_id: str
-    chunk: Chunk
-
-
-class RunQuery(Request[ResultStart]):
-    """Refusals: `invalid` (the SQL is wrong, or does more than read), `limit` (time or memory), `storage`."""
+class RunQuery(LargeRequest):
+    """Gives a `QueryResult`. Refusals: `invalid` (wrong SQL, or more than a read), `limit`, `storage`."""
 
     SUBJECT = "wakeline.audit.query"
 
     query: Query
-
-
-class ReadResult(Request[Chunk]):
-    SUBJECT = "wakeline.audit.result"
-
-    result_id: str
-    index: int = Field(ge=0)
 
 
 class RebuildViews(Request[Rebuilt]):

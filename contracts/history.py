@@ -8,10 +8,11 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
 from wakeline.contracts.agent import FileEdited
-from wakeline.contracts.base import Message, ObjectId, Request, Token
+from wakeline.contracts.base import Message, ObjectId
 from wakeline.contracts.conductor import GateAnswered, Phase
 from wakeline.contracts.reviewer import ReviewSubmitted
 from wakeline.contracts.settings import Section
+from wakeline.contracts.store import LargeRequest
 from wakeline.contracts.workspace import BranchDelivered, FileDiff
 
 ServiceName = Literal["conductor", "workspace", "planner", "coder", "reviewer", "guardian", "memory"]
@@ -22,22 +23,6 @@ MAX_ADDED_LINES = 10_000
 
 Seq = Annotated[int, Field(ge=1, lt=2**63)]
 FilePath = Annotated[str, Field(pattern=r"^[^\x00]+$", max_length=4096)]
-
-
-class ReplyPart(Message):
-    content: bytes
-    next: "ReadPart | None" = None
-
-
-class LargeRequest(Request[ReplyPart]):
-    """Its reply may not fit in one message, so it comes in parts. See `event_store.downloads`."""
-
-
-class ReadPart(LargeRequest):
-    SUBJECT = "wakeline.download.{responder}"
-
-    responder: Token
-    key: Token
 
 
 class _InCheckout(Section):

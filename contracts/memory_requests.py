@@ -59,6 +59,8 @@ class ApiRequest(Request[Reply], Generic[Reply]):
 
 
 class SearchTasks(ApiRequest[api.FoundTasks]):
+    """Find past tasks by meaning and by keyword."""
+
     kind: Literal["search"] = "search"
     body: api.TaskSearch
 
@@ -69,6 +71,8 @@ class ListMemories(ApiRequest[api.MemoryPage]):
 
 
 class StoreTask(ApiRequest[api.Stored]):
+    """Record a task that ran elsewhere. A search sees it as soon as this returns."""
+
     kind: Literal["store"] = "store"
     body: api.NewTask
 
@@ -87,80 +91,108 @@ class CompleteTask(ApiRequest[api.Learnt]):
 
 
 class ListReflections(ApiRequest[api.Reflections]):
+    """List what was learnt from the latest tasks."""
+
     kind: Literal["reflections"] = "reflections"
     body: api.ReflectionQuery
 
 
 class ListPatterns(ApiRequest[api.Patterns]):
+    """List patterns, by confidence and then by use."""
+
     kind: Literal["patterns"] = "patterns"
     body: api.PatternQuery
 
 
 class PreviewPattern(ApiRequest[PatternDraft]):
+    """Show what an extraction would give, and record nothing."""
+
     kind: Literal["preview"] = "preview"
     body: api.Sampling
 
 
 class ExtractPattern(ApiRequest[api.Extracted]):
+    """Make a pattern of the successful tasks that match a regular expression."""
+
     kind: Literal["extract"] = "extract"
     body: api.Extraction
 
 
 class RatePattern(ApiRequest[api.FeedbackRecorded]):
+    """Say whether a pattern helped."""
+
     kind: Literal["rate"] = "rate"
     body: api.Feedback
     pattern_id: str
 
 
 class EditPattern(ApiRequest[Pattern]):
+    """Edit or retire a pattern."""
+
     kind: Literal["edit_pattern"] = "edit_pattern"
     body: api.PatternEdit
     pattern_id: str
 
 
-class ReadMemory(ApiRequest[Memory]):
+class GetMemory(ApiRequest[Memory]):
+    """Show a memory, with its provenance."""
+
     kind: Literal["memory"] = "memory"
     memory_id: str
 
 
 class AddLesson(ApiRequest[Memory]):
+    """Save a lesson. One that is already known is confirmed."""
+
     kind: Literal["add"] = "add"
     body: api.NewLesson
 
 
 class EditMemory(ApiRequest[Memory]):
+    """Edit a memory, retire it, or mark it global."""
+
     kind: Literal["edit"] = "edit"
     body: api.MemoryEdit
     memory_id: str
 
 
-class ReadPlaybook(ApiRequest[api.Playbook]):
+class GetPlaybook(ApiRequest[api.Playbook]):
+    """List the playbook's bullets, with their counts."""
+
     kind: Literal["playbook"] = "playbook"
     body: api.PlaybookQuery
 
 
 class ExportPlaybook(ApiRequest[api.Markdown]):
+    """Give the playbook as Markdown."""
+
     kind: Literal["export"] = "export"
     body: api.Scoped
 
 
 class EditBullet(ApiRequest[Bullet]):
+    """Edit or retire a bullet of the playbook."""
+
     kind: Literal["edit_bullet"] = "edit_bullet"
     body: api.BulletEdit
     bullet_id: str
 
 
-class ReadInsights(ApiRequest[api.Insights]):
+class GetInsights(ApiRequest[api.Insights]):
+    """Count what is remembered, and give the latest insights and pitfalls."""
+
     kind: Literal["insights"] = "insights"
     body: api.Scoped
 
 
 class ListProjects(ApiRequest[api.Projects]):
+    """List the projects that memory knows."""
+
     kind: Literal["projects"] = "projects"
 
 
 API_REQUESTS: tuple[type[ApiRequest[Any]], ...] = (
     *(SearchTasks, ListMemories, StoreTask, SuggestContext, CompleteTask, ListReflections, ListPatterns),
-    *(PreviewPattern, ExtractPattern, RatePattern, EditPattern, ReadMemory, AddLesson),
-    *(EditMemory, ReadPlaybook, ExportPlaybook, EditBullet, ReadInsights, ListProjects),
+    *(PreviewPattern, ExtractPattern, RatePattern, EditPattern, GetMemory, AddLesson),
+    *(EditMemory, GetPlaybook, ExportPlaybook, EditBullet, GetInsights, ListProjects),
 )

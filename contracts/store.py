@@ -195,3 +195,19 @@ class FindNames(Request[Names]):
     SUBJECT = GetChunk.SUBJECT
 
     names: tuple[str, ...] = Field(max_length=MAX_BATCH)
+
+
+class ReplyPart(Message):
+    content: bytes
+    next: "ReadPart | None" = None
+
+
+class LargeRequest(Request[ReplyPart]):
+    """Its reply may not fit in one message, so it comes in parts. See `event_store.downloads`."""
+
+
+class ReadPart(LargeRequest):
+    SUBJECT = "wakeline.download.{responder}"
+
+    responder: Token
+    key: Token

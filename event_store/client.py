@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 
 from wakeline.contracts.base import Event, Refused, Reply, Request, digest_of
@@ -84,16 +84,21 @@ class Log:
     async def head(self) -> int:
         return (await self.page(ReadEvents(limit=0))).head
 
-    async def read(
+    def read(
         self, *, session_id: str | None = None, after: int = 0, until: int | None = None, types: Sequence[str] = ()
     ) -> AsyncIterator[Envelope]:
+        return self.scan(ReadEvents(session_id=session_id, after=after, until=until, types=tuple(types)))
+
+    async def scan(self, request: ReadEvents) -> AsyncIterator[Envelope]:
+        """Every event that matches, in the request's order. Its `limit` is only the size of a page."""
         while True:
-            page = await self.page(ReadEvents(session_id=session_id, after=after, until=until, types=tuple(types)))
+            page = await self.page(request)
             for envelope in page.envelopes:
                 yield envelope
             if not page.more:
                 return
-            after = page.envelopes[-1].seq
+            seq = page.envelopes[-1].seq
+            request = request.model_copy(update={"until": seq - 1} if request.newest_first else {"after": seq})
 
     async def history(self, session_id: str, *, until: int | None = None) -> list[Envelope]:
         """A session's events, after those that it inherits from its ancestors. Empty for an unknown session."""
@@ -105,9 +110,40 @@ class Log:
             inherited = [envelope for envelope in parents if at is None or envelope.seq <= at]
         return inherited + [envelope async for envelope in self.read(session_id=session_id, until=until)]
 
-    def follow(self, *, session_id: str | None = None, after: int = 0) -> AsyncGenerator[Envelope]:
-        """Every event after `after`, stored or yet to come, in order and once. Close it with `aclosing`."""
-        return follow(self.bus, self.page, session_id, after)
+    async def follow(self, *, session_id: str | None = None, after: int = 0) -> AsyncGenerator[Envelope]:
+        """Every event after `after`, in order and once. The store fills the bus's gaps. Close it with `aclosing`."""
+        received: asyncio.Queue[tuple[Envelope, int]] = asyncio.Queue(BACKLOG)
+
+        def deliver(envelope: Envelope, previous_in_session: int) -> None:
+            with suppress(asyncio.QueueFull):
+                received.put_nowait((envelope, previous_in_session if session_id else envelope.seq - 1))
+
+        async def read_next(limit: int) -> Page:
+            page = await self.page(ReadEvents(session_id=session_id, after=after, limit=limit))
+            if page.head < after:
+                raise Refused(STALE_CURSOR, f"the log has gone back from event {after} to {page.head}")
+            return page
+
+        async with self.bus.subscribe_to_events(event_subject(session_id or "*"), deliver):
+            behind = True
+            while True:
+                while behind:
+                    page = await read_next(BACKLOG)
+                    for envelope in page.envelopes:
+                        after = envelope.seq
+                        yield envelope
+                    behind = page.more
+                try:
+                    async with asyncio.timeout(QUIET_SECONDS):
+                        envelope, previous = await received.get()
+                except TimeoutError:
+                    behind = bool((await read_next(1)).envelopes)
+                    continue
+                if previous > after:
+                    behind = True
+                elif envelope.seq > after:
+                    after = envelope.seq
+                    yield envelope
 
     async def put(self, content: bytes) -> str:
         """Store a blob as it is. For text that could hold a secret, use `put_text`."""
@@ -146,13 +182,9 @@ def new_event(session_id: str, event: Event, secrets: Secrets, event_id: str | N
         id=event_id or str(uuid.uuid4()),
         type=event.WIRE,
         version=event.VERSION,
-        stream=stream_name(session_id, event),
+        stream=f"{session_id}/{event.stream}",
         data=secrets.mask_event(event, event.model_dump(mode="json")),
     )
-
-
-def stream_name(session_id: str, event: Event) -> str:
-    return f"{session_id}/{event.stream}"
 
 
 def granted_by(session_id: str, events: Sequence[Event]) -> tuple[Lease, ...]:
@@ -170,41 +202,3 @@ def seat_lease(session_id: str, seat: SeatTaken) -> Lease:
 
 def _agent_lease(session_id: str, agent_id: str, epoch: int) -> Lease:
     return Lease(name=f"{session_id}/{agent_id}", epoch=epoch, worker="_")
-
-
-async def follow(
-    bus: Bus, read: Callable[[ReadEvents], Awaitable[Page]], session_id: str | None, after: int
-) -> AsyncGenerator[Envelope]:
-    """The bus delivers events promptly but may lose some, so any gap is read from the store."""
-    received: asyncio.Queue[tuple[Envelope, int]] = asyncio.Queue(BACKLOG)
-
-    def deliver(envelope: Envelope, previous_in_session: int) -> None:
-        with suppress(asyncio.QueueFull):
-            received.put_nowait((envelope, previous_in_session if session_id else envelope.seq - 1))
-
-    async def read_next(limit: int) -> Page:
-        page = await read(ReadEvents(session_id=session_id, after=after, limit=limit))
-        if page.head < after:
-            raise Refused(STALE_CURSOR, f"the log has gone back from event {after} to {page.head}")
-        return page
-
-    async with bus.subscribe_to_events(event_subject(session_id or "*"), deliver):
-        behind = True
-        while True:
-            while behind:
-                page = await read_next(BACKLOG)
-                for envelope in page.envelopes:
-                    after = envelope.seq
-                    yield envelope
-                behind = page.more
-            try:
-                async with asyncio.timeout(QUIET_SECONDS):
-                    envelope, previous = await received.get()
-            except TimeoutError:
-                behind = bool((await read_next(1)).envelopes)
-                continue
-            if previous > after:
-                behind = True
-            elif envelope.seq > after:
-                after = envelope.seq
-                yield envelope

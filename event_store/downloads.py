@@ -8,11 +8,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import IO, Any
 
 from wakeline.contracts.base import Message, Refused, Reply
-from wakeline.contracts.history import LargeRequest, ReadPart, ReplyPart
-from wakeline.contracts.store import CHUNK_BYTES
+from wakeline.contracts.store import CHUNK_BYTES, LargeRequest, ReadPart, ReplyPart
 from wakeline.event_store.bus import Bus
+from wakeline.event_store.client import LONG_SECONDS
 
-ANSWER_SECONDS = 900
 RETRY_SECONDS = 5
 KEPT_SECONDS = 300
 """How long the rest of a reply waits for its asker."""
@@ -23,10 +22,7 @@ Answer = Callable[[Any], Awaitable[Message | IO[bytes]]]
 
 @asynccontextmanager
 async def serve_downloads(
-    bus: Bus,
-    kinds: Iterable[type[LargeRequest]],
-    answer: Answer,
-    **address: str,
+    bus: Bus, kinds: Iterable[type[LargeRequest]], answer: Answer, **address: str
 ) -> AsyncIterator[None]:
     """`address` fills the `{field}` parts of the requests' subjects."""
     responder = uuid.uuid4().hex
@@ -71,7 +67,7 @@ async def download(bus: Bus, request: LargeRequest) -> AsyncIterator[bytes]:
             part = await bus.ask(part.next)
             yield part.content
 
-    return parts(await bus.ask(request, timeout=ANSWER_SECONDS, retry_seconds=RETRY_SECONDS))
+    return parts(await bus.ask(request, timeout=LONG_SECONDS, retry_seconds=RETRY_SECONDS))
 
 
 async def download_message(bus: Bus, request: LargeRequest, kind: type[Reply]) -> Reply:

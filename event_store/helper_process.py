@@ -2,6 +2,8 @@
 
 A thread cannot be interrupted, but a process can be killed. Calls and replies are pickles on the child's stdin and
 stdout, each after its number and size. The child imports this module, so it uses only the standard library.
+
+Unpickling trusts the writer, so a called function must never let its input choose a file or descriptor to write to.
 """
 
 import asyncio

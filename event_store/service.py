@@ -48,17 +48,13 @@ PRESENCE = "wakeline.store.presence"
 PRESENCE_SECONDS = 2.0
 
 
-def _ignore(_: float) -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class StoreMetrics:
     """Callbacks for the store's measurements. They run on the event loop, so they must be quick and not raise."""
 
-    append_seconds: Callable[[float], None] = _ignore
+    append_seconds: Callable[[float], None] = lambda _: None
     """For each append that is stored: the time from its arrival to its commit."""
-    relay_lag: Callable[[int], None] = _ignore
+    relay_lag: Callable[[int], None] = lambda _: None
     """How many committed events JetStream has not taken yet, whenever that may have changed."""
 
 

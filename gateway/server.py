@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
 from starlette.routing import BaseRoute, Router
@@ -43,8 +43,7 @@ async def serve_gateway(
         serve_app(app, host, port) as url,
         gateway.log.bus.subscribe(heartbeat_subject(), Heartbeat, gateway.heartbeats.add),
     ):
-        with closing(gateway.sessions):
-            yield url
+        yield url
 
 
 @asynccontextmanager

@@ -4,25 +4,25 @@ import asyncio
 import logging
 import signal
 import time
-import uuid
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
-from wakeline.contracts.audit import Query, ReadResult, RebuildViews, Rebuilt, ResultStart, RunQuery
+from wakeline.contracts.audit import Query, RebuildViews, Rebuilt, RunQuery
 from wakeline.contracts.base import Message, Refused, Request
-from wakeline.contracts.store import CHUNK_BYTES, Chunk, ReadEvents
+from wakeline.contracts.integrity import SecretPurged
+from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
+from wakeline.event_store.downloads import serve_downloads
 from wakeline.event_store.helper_process import HelperEnded, HelperFailed, HelperProcess
 from wakeline.gateway.audit import engine
 from wakeline.gateway.audit.engine import OUT_OF_TIME, Position
 
 logger = logging.getLogger(__name__)
 
-PURGED = "SECRET_PURGED"
 BATCH_BYTES = 8_000_000
-RESULT_SECONDS = 60
 BROKEN = "storage"
 """The code of a refusal that a new DuckDB file might cure."""
 
@@ -33,11 +33,7 @@ async def serve_audit(log: Log, folder: Path) -> AsyncIterator[None]:
     duckdb = HelperProcess("DuckDB", {}, stop_on_cancel=True)
     audit = Audit(log, duckdb, folder)
     try:
-        async with (
-            log.bus.serve(RunQuery, audit.query),
-            log.bus.serve(ReadResult, audit.read_result),
-            log.bus.serve(RebuildViews, audit.rebuild),
-        ):
+        async with serve_downloads(log.bus, [RunQuery], audit.query), log.bus.serve(RebuildViews, audit.rebuild):
             yield
     finally:
         await duckdb.stop()
@@ -50,30 +46,16 @@ class Audit:
         self._folder = folder
         self._lock = asyncio.Lock()
         self._position: Position | None = None
-        self._results: dict[str, bytes] = {}
 
-    async def query(self, request: RunQuery) -> ResultStart:
+    async def query(self, request: RunQuery) -> BytesIO:
         async with self._lock:
             try:
-                result = await self._run(request.query, afresh=False)
+                return await self._run(request.query, afresh=False)
             except Refused as refused:
                 if refused.code != BROKEN:
                     raise
                 logger.info("making the views again: %s", refused.detail)
-                result = await self._run(request.query, afresh=True)
-        result_id = uuid.uuid4().hex
-        if len(result) > CHUNK_BYTES:
-            self._results[result_id] = result
-            asyncio.get_running_loop().call_later(RESULT_SECONDS, self._results.pop, result_id, None)
-        return ResultStart(result_id=result_id, chunk=_chunk(result, 0))
-
-    async def read_result(self, request: ReadResult) -> Chunk:
-        if request.result_id not in self._results:
-            raise Refused("unavailable", "the result is gone; run the query again")
-        chunk = _chunk(self._results[request.result_id], request.index)
-        if request.index == chunk.count - 1:
-            del self._results[request.result_id]
-        return chunk
+                return await self._run(request.query, afresh=True)
 
     async def rebuild(self, _: RebuildViews) -> Rebuilt:
         async with self._lock:
@@ -82,14 +64,14 @@ class Audit:
                 events = await self._catch_up(afresh=True)
         return Rebuilt(events=events, seconds=round(time.monotonic() - started, 3))
 
-    async def _run(self, query: Query, *, afresh: bool) -> bytes:
+    async def _run(self, query: Query, *, afresh: bool) -> BytesIO:
         with _as_refusal():
             await self._catch_up(afresh=afresh)
-            return await self._duckdb.call(engine.run, query)
+            return BytesIO(await self._duckdb.call(engine.run, query))
 
     async def _catch_up(self, *, afresh: bool) -> int:
         """Bring the projection to the store's head, and give that `seq`."""
-        purges = await self._log.page(ReadEvents(types=(PURGED,), newest_first=True, limit=1))
+        purges = await self._log.page(ReadEvents(types=(SecretPurged.WIRE,), newest_first=True, limit=1))
         purge_seq = max((envelope.seq for envelope in purges.envelopes), default=0)
         if not afresh and not self._duckdb.is_running:
             await self._open()
@@ -147,11 +129,6 @@ def _as_refusal() -> Iterator[None]:
         raise Refused(BROKEN, f"{ended} with status {ended.status}") from ended
     except HelperFailed as error:
         raise Refused(BROKEN, f"cannot keep the views: {' '.join(str(error).split())[:500]}") from error
-
-
-def _chunk(result: bytes, index: int) -> Chunk:
-    start = index * CHUNK_BYTES
-    return Chunk(content=result[start : start + CHUNK_BYTES], count=len(range(0, len(result), CHUNK_BYTES)))
 
 
 class _Seq(Message):

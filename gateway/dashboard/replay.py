@@ -58,7 +58,6 @@ class ReplayIndex:
         """By task: where its files were edited or judged. None is the merged work."""
         self._state = view.SessionState()
         self._keyframes: list[view.SessionState] = []
-        self._coders: dict[str, str] = {}
 
     @property
     def latest(self) -> SessionView:
@@ -101,10 +100,6 @@ class ReplayIndex:
                 self.own_from = position
             case agent.AgentStarted():
                 self.lanes.setdefault(event.agent_id, Lane(event.agent_id, event))
-                if event.role == "coder" and event.task_id and not event.parent_id:
-                    self._coders[event.task_id] = event.agent_id
-            case conductor.TaskCreated():
-                self._coders.pop(event.task_id, None)
         if isinstance(event, CHANGES):
             self.changes[getattr(event, "task_id", None)].append(position)
         lane = self._lane_of(event)
@@ -124,7 +119,8 @@ class ReplayIndex:
             case conductor.GateEvent():
                 name = SESSION_LANE
             case _:
-                name = self._coders.get(getattr(event, "task_id", None) or "", SESSION_LANE)
+                task = self._state.model.tasks.get(getattr(event, "task_id", None) or "")
+                name = task.coder_id if task else SESSION_LANE
         return self.lanes.get(name, self.lanes[SESSION_LANE])
 
 

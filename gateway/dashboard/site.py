@@ -35,8 +35,6 @@ from wakeline.gateway.views.sessions import with_liveness
 
 Model = TypeVar("Model", bound=BaseModel)
 
-OVERVIEW_SECONDS = 0.3
-"""How long a page waits for the index of all sessions, which only the health figure in its header needs."""
 RENDERER = ThreadPoolExecutor(1, "dashboard")
 """Highlighting is too slow for an event loop that the store may share. One thread, as lexers compile on first use."""
 
@@ -85,9 +83,7 @@ class PageContext:
 
     async def page(self, template: str, **values: Any) -> Response:
         """For a template that extends `layout.html`."""
-        has_index = await self.gateway.sessions.has_index_within(OVERVIEW_SECONDS)
-        overview = await get_health(self.gateway, HealthQuery()) if has_index else None
-        return await self.fragment(template, overview=overview, **values)
+        return await self.fragment(template, overview=await get_health(self.gateway, HealthQuery()), **values)
 
     async def fragment(self, template: str, **values: Any) -> Response:
         render = partial(TEMPLATES.get_template(template).render, context=self, **values)
@@ -130,7 +126,7 @@ async def _fail(begin: partial[PageContext], request: Request, error: Exception)
     problem = problem_of(error)
     if request.method != "GET":
         return problem_response(problem)
-    response = await begin(request).fragment("problem.html", problem=problem, overview=None)
+    response = await begin(request).fragment("problem.html", problem=problem)
     response.status_code = problem.status
     response.headers.update(HEADERS)
     return response

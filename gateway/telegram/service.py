@@ -85,21 +85,17 @@ class _Bot:
         return await self._conversation.gate_card(session.session_id, gate) if gate in session.gates else None
 
     async def _send(self, place: ChatTopic, card: cards.Card) -> None:
+        def wait(error: Exception, _: int) -> float:
+            logger.warning("%s has no message yet: %s", place, error)
+            return RETRY_SECONDS
+
         try:
-            await _send_when_back(self._api, place, card)
+            await retry(lambda: self._api.send(place, card), on=TelegramUnavailable, wait=wait)
         except TelegramFailed as error:
             logger.warning("%s got no message: %s", place, error)
             if place.topic is not None:
                 # The topic may have been closed or deleted.
                 await self._send(ChatTopic(place.chat), card)
-
-
-async def _send_when_back(api: BotApi, place: ChatTopic, card: cards.Card) -> None:
-    def wait(error: Exception, _: int) -> float:
-        logger.warning("%s has no message yet: %s", place, error)
-        return RETRY_SECONDS
-
-    await retry(lambda: api.send(place, card), on=TelegramUnavailable, wait=wait)
 
 
 async def _repeat(step: Callable[[], Awaitable[None]]) -> None:

@@ -46,7 +46,9 @@ _BOARD_EVENTS = (
     board.DiscoveryAccepted,
     session.PauseRequested,
     session.PauseLifted,
+    conductor.DeliveryRequested,
     session.CancelRequested,
+    session.CommandsCorrected,
 )
 INDEXED_TYPES = (*BEGINNINGS, *STATUS_CHANGES, *(kind.WIRE for kind in (*_BOARD_EVENTS, *SUPERVISION_EVENTS)))
 
@@ -150,7 +152,6 @@ class SessionCache:
         self._log = log
         self._recent: OrderedDict[str, _Slot] = OrderedDict()
         self._index = _Slot()
-        self._loading: asyncio.Task[object] | None = None
         self._log_id = ""
         self._checked = 0
 
@@ -173,37 +174,21 @@ class SessionCache:
         """
         if only is None:
             return await self._read_index()
-        if self._index.is_loaded and (found := (await self._read_index()).get(only)):
-            return {only: found}
         try:
-            return {only: await self.session(only)}
+            return {only: await self.listed(only)}
         except Refused as refused:
             if refused.code != "not_found":
                 raise
             return {}
 
     async def listed(self, session_id: str) -> CachedSession:
-        """As in `index`."""
-        if (found := (await self.index(session_id)).get(session_id)) is None:
-            raise no_such_session(session_id)
-        return found
-
-    async def has_index_within(self, seconds: float) -> bool:
-        """If not, it goes on loading in the background."""
-        if not self._index.is_loaded:
-            if self._loading is None or self._loading.done():
-                self._loading = asyncio.create_task(self._read_index())
-                # Whoever reads the index next meets the same error, and reports it.
-                self._loading.add_done_callback(lambda task: task.cancelled() or task.exception())
-            await asyncio.wait([self._loading], timeout=seconds)
-        return self._index.is_loaded
-
-    def close(self) -> None:
-        if self._loading:
-            self._loading.cancel()
+        """One session, with at least what `index` has of it."""
+        if self._index.is_loaded and (found := (await self._read_index()).get(session_id)):
+            return found
+        return await self.session(session_id)
 
     async def _check_log(self) -> int:
-        """Gives the log's head. A read that is under way when the cache is emptied fills a slot that is thrown away."""
+        """Empties the cache after a purge or a restore, and gives the log's head. Reads under way keep old slots."""
         after = self._checked
         page = await self._log.page(ReadEvents(after=after, types=(SecretPurged.WIRE,), limit=1))
         if page.envelopes or page.log_id != self._log_id or page.head < after:

@@ -146,15 +146,8 @@ async def task_history(log: Log, cached: CachedSession, task_id: str, query: His
 async def _scan(log: Log, cached: CachedSession, span: ReadEvents, until: int) -> AsyncGenerator[Envelope]:
     lineage = list((cached.lineage | {cached.view.session_id: until}).items())
     for session_id, last in reversed(lineage) if span.newest_first else lineage:
-        request = span.model_copy(update={"session_id": session_id, "until": min(last, until)})
-        while True:
-            page = await log.page(request)
-            for envelope in page.envelopes:
-                yield envelope
-            if not page.more:
-                break
-            seq = page.envelopes[-1].seq
-            request = request.model_copy(update={"until": seq - 1} if span.newest_first else {"after": seq})
+        async for envelope in log.scan(span.model_copy(update={"session_id": session_id, "until": min(last, until)})):
+            yield envelope
 
 
 def _task_id_of(cached: CachedSession, envelope: Envelope) -> str | None:

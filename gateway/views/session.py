@@ -7,17 +7,27 @@ from functools import cached_property, reduce
 from typing import TypeVar
 
 from wakeline.contracts import agent, conductor
-from wakeline.contracts.base import Event
-from wakeline.contracts.board import BOARD_STREAM
+from wakeline.contracts.base import Event, UpgradeNeeded
+from wakeline.contracts.board import BOARD_STREAM, CoherenceMeasured
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import AgentView, Budget, RunningCommand, SessionSummary, SessionView, TaskView
+from wakeline.contracts.github import IssueFiled, PullRequestPublished
+from wakeline.contracts.guardian import AlignmentAssessed
 from wakeline.contracts.model import fold as model
 from wakeline.contracts.model.board import blockers
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.model.spend import budget_usd
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.progress import CommandUnderway
-from wakeline.contracts.session import Claim, ProfileChanged, RunImported, SessionEnded, SessionForked, SessionSuspended
+from wakeline.contracts.session import (
+    Claim,
+    PauseRequested,
+    ProfileChanged,
+    RunImported,
+    SessionEnded,
+    SessionForked,
+    SessionSuspended,
+)
 from wakeline.contracts.workspace import ChecksCompleted, SandboxSpawned
 from wakeline.gateway.views.wording import THINKING, describe_call
 
@@ -25,6 +35,11 @@ Summary = TypeVar("Summary", bound=SessionSummary)
 Running = tuple[RunningCommand, ...]
 
 COMMAND_STREAMS = ("session", BOARD_STREAM, "task/", "gate/")
+SHOWN_WHOLE = (
+    *(RunImported, PauseRequested, SessionSuspended, SessionEnded),
+    *(CoherenceMeasured, AlignmentAssessed, PullRequestPublished, IssueFiled),
+)
+"""Events that are copied into replies. No fold reads their fields, so none would notice a newer version."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +90,8 @@ def fold(history: Iterable[Envelope]) -> SessionState:
 
 def evolve(state: SessionState, envelope: Envelope) -> SessionState:
     event, agents, versions, unpriced = envelope.event, state.agents, state.versions, state.unpriced_models
+    if envelope.is_newer_version and isinstance(event, SHOWN_WHOLE):
+        raise UpgradeNeeded(envelope.type, envelope.version)
     if isinstance(event, agent.AgentStarted):
         start = AgentView(agent_id=event.agent_id, task_id=event.task_id, role=event.role, model=event.model)
         agents = {key: each for key, each in agents.items() if key != event.agent_id} | {event.agent_id: start}

@@ -1,13 +1,10 @@
 """Sessions' statuses, from the few events that change them, and whether their workers are alive. Nothing is woken."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from typing import TypeVar
 
 from wakeline.contracts.base import Unavailable, UpgradeNeeded
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import SessionPage, SessionQuery, SessionSummary
-from wakeline.contracts.model.fold import fold
 from wakeline.contracts.record import no_such_session
 from wakeline.contracts.session import (
     RunImported,
@@ -22,8 +19,6 @@ from wakeline.contracts.worker import CLUSTER, IsHosting
 from wakeline.event_store.client import Log
 from wakeline.gateway.views import session as view
 
-Summary = TypeVar("Summary", bound=SessionSummary)
-
 BEGINNINGS = (SessionStarted.WIRE, SessionForked.WIRE, RunImported.WIRE)
 STATUS_CHANGES = (SessionResumed.WIRE, SessionSuspended.WIRE, SessionEnded.WIRE)
 STATUS_EVENTS = BEGINNINGS + STATUS_CHANGES
@@ -34,19 +29,24 @@ async def summary(log: Log, session_id: str) -> SessionSummary:
     """Where the log says that a session stands."""
     if not (changes := [each async for each in log.read(session_id=session_id, types=STATUS_EVENTS)]):
         raise no_such_session(session_id)
-    return view.summary_of(fold(changes))
+    return view.summary_of(view.fold(changes).model)
 
 
 async def list_sessions(log: Log, query: SessionQuery) -> SessionPage:
     """Reads only the events that start, stop and resume sessions, however long their histories are."""
     found: list[SessionSummary] = []
-    async for first, changes in _status_events(log, query.prefix):
-        if query.cursor is not None and first.seq > query.cursor:
+    changes: defaultdict[str, list[Envelope]] = defaultdict(list)
+    wanted = ReadEvents(session_prefix=query.prefix, types=STATUS_EVENTS, newest_first=True, limit=200)
+    async for envelope in log.scan(wanted):
+        changes[envelope.session_id].append(envelope)
+        if envelope.type in STATUS_CHANGES:
+            continue
+        if query.cursor is not None and envelope.seq > query.cursor:
             continue
         if len(found) == query.limit:
-            return SessionPage(sessions=tuple(found), next_cursor=first.seq)
+            return SessionPage(sessions=tuple(found), next_cursor=envelope.seq)
         try:
-            session = view.summary_of(fold([first, *changes]))
+            session = view.summary_of(view.fold(reversed(changes.pop(envelope.session_id))).model)
         except UpgradeNeeded:
             continue  # A newer release wrote it. The other sessions can still be listed.
         if session.is_unfinished or not query.unfinished:
@@ -66,25 +66,7 @@ async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
         return False
 
 
-async def _status_events(log: Log, prefix: str) -> AsyncIterator[tuple[Envelope, list[Envelope]]]:
-    """Each session's first event and its changes of status, from the newest session to the oldest."""
-    changes: defaultdict[str, list[Envelope]] = defaultdict(list)
-    until = None
-    while True:
-        page = await log.page(
-            ReadEvents(session_prefix=prefix, types=STATUS_EVENTS, until=until, newest_first=True, limit=200)
-        )
-        for envelope in page.envelopes:
-            if envelope.type in STATUS_CHANGES:
-                changes[envelope.session_id].append(envelope)
-            else:
-                yield envelope, changes.pop(envelope.session_id, [])[::-1]
-        if not page.more:
-            return
-        until = page.envelopes[-1].seq - 1
-
-
-async def with_liveness(log: Log, session: Summary) -> Summary:
+async def with_liveness(log: Log, session: view.Summary) -> view.Summary:
     """A session that the log shows as running is `interrupted` if its worker does not answer."""
     if session.status != "running" or await is_hosted(log, session.worker, session.session_id):
         return session

@@ -11,7 +11,7 @@ from wakeline.contracts import memory as events
 from wakeline.contracts import memory_api as api
 from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Message, Refused
-from wakeline.contracts.memory import Bullet, ExecutionDetails, Memory, Pattern, PatternDraft, TaskRecord
+from wakeline.contracts.memory import Bullet, ExecutionDetails, Memory, Pattern, TaskRecord
 from wakeline.contracts.tools import MAX_INSIGHTS, Insight, SubmitReflection
 from wakeline.services.memory import reports
 from wakeline.services.memory.knowledge import patterns, playbook, regexes, text_rules
@@ -30,7 +30,29 @@ def serve_api(store: MemoryStore, worker: str) -> AbstractAsyncContextManager[No
 
 
 async def answer(store: MemoryStore, request: requests.ApiRequest[Any]) -> Message:
-    return reports.within_bus_limit(await _HANDLERS[type(request)](store, await store.knowledge(), request))
+    knowledge, handler = await store.knowledge(), _HANDLERS.get(type(request))
+    reply = await handler(store, knowledge, request) if handler else await _read(knowledge, request)
+    return reports.within_bus_limit(reply)
+
+
+async def _read(knowledge: Knowledge, request: requests.ApiRequest[Any]) -> Message:
+    """Answers the requests that need neither a search nor a write."""
+    match request:
+        case requests.GetMemory(memory_id=key):
+            return _require(knowledge.lesson(key), "memory", key)
+        case requests.GetPlaybook(body=query):
+            return api.Playbook(bullets=knowledge.playbook(knowledge.project(query.project), retired=query.retired))
+        case requests.ExportPlaybook(body=scope):
+            return api.Markdown(markdown=playbook.markdown(knowledge.playbook(knowledge.project(scope.project))))
+        case requests.GetInsights(body=scope):
+            return reports.insights(knowledge, knowledge.project(scope.project))
+        case requests.ListReflections():
+            return reports.reflections(knowledge, request.body)
+        case requests.ListProjects():
+            return reports.projects(knowledge)
+        case requests.PreviewPattern():
+            return patterns.draft([reports.task_of(memory) for memory in await _sample(knowledge, request.body)])
+    raise Refused("invalid", f"memory has no handler for {type(request).__name__}")
 
 
 async def store_task(store: MemoryStore, knowledge: Knowledge, request: requests.StoreTask) -> api.Stored:
@@ -124,10 +146,6 @@ async def list_patterns(_: MemoryStore, knowledge: Knowledge, request: requests.
     return api.Patterns(tuple(wanted[: query.limit]))
 
 
-async def preview_pattern(_: MemoryStore, knowledge: Knowledge, request: requests.PreviewPattern) -> PatternDraft:
-    return patterns.draft([reports.task_of(memory) for memory in await _sample(knowledge, request.body)])
-
-
 async def extract_pattern(store: MemoryStore, knowledge: Knowledge, request: requests.ExtractPattern) -> api.Extracted:
     given = request.body
     sample = await _sample(knowledge, given)
@@ -191,10 +209,6 @@ async def list_memories(store: MemoryStore, knowledge: Knowledge, request: reque
     return reports.page(await _find(store, project, query.query, limit, where), query)
 
 
-async def read_memory(_: MemoryStore, knowledge: Knowledge, request: requests.ReadMemory) -> Memory:
-    return _require(knowledge.lesson(request.memory_id), "memory", request.memory_id)
-
-
 async def add_lesson(store: MemoryStore, knowledge: Knowledge, request: requests.AddLesson) -> Memory:
     given, project = request.body, _project_of(knowledge, request.body)
     async with store.writing:
@@ -211,32 +225,11 @@ async def edit_memory(store: MemoryStore, knowledge: Knowledge, request: request
     return (await store.record(revised, request_id=request.request_id)).memories[key]
 
 
-async def read_playbook(_: MemoryStore, knowledge: Knowledge, request: requests.ReadPlaybook) -> api.Playbook:
-    bullets = knowledge.playbook(knowledge.project(request.body.project), retired=request.body.retired)
-    return api.Playbook(bullets=tuple(bullets))
-
-
-async def export_playbook(_: MemoryStore, knowledge: Knowledge, request: requests.ExportPlaybook) -> api.Markdown:
-    return api.Markdown(markdown=playbook.markdown(knowledge.playbook(knowledge.project(request.body.project))))
-
-
 async def edit_bullet(store: MemoryStore, knowledge: Knowledge, request: requests.EditBullet) -> Bullet:
     key = request.bullet_id
     _require(knowledge.bullets.get(key), "bullet", key)
     revised = events.BulletRevised(bullet_id=key, **_changes_of(request.body))
     return (await store.record(revised, request_id=request.request_id)).bullets[key]
-
-
-async def read_insights(_: MemoryStore, knowledge: Knowledge, request: requests.ReadInsights) -> api.Insights:
-    return reports.insights(knowledge, knowledge.project(request.body.project))
-
-
-async def list_reflections(_: MemoryStore, knowledge: Knowledge, request: requests.ListReflections) -> api.Reflections:
-    return reports.reflections(knowledge, request.body)
-
-
-async def list_projects(_: MemoryStore, knowledge: Knowledge, request: requests.ListProjects) -> api.Projects:
-    return reports.projects(knowledge)
 
 
 async def _find(
@@ -274,18 +267,11 @@ _HANDLERS: dict[type[requests.ApiRequest[Any]], Callable[[MemoryStore, Knowledge
     requests.SuggestContext: suggest_context,
     requests.CompleteTask: complete_task,
     requests.ListPatterns: list_patterns,
-    requests.PreviewPattern: preview_pattern,
     requests.ExtractPattern: extract_pattern,
     requests.RatePattern: rate_pattern,
     requests.EditPattern: edit_pattern,
     requests.ListMemories: list_memories,
-    requests.ReadMemory: read_memory,
     requests.AddLesson: add_lesson,
     requests.EditMemory: edit_memory,
-    requests.ReadPlaybook: read_playbook,
-    requests.ExportPlaybook: export_playbook,
     requests.EditBullet: edit_bullet,
-    requests.ReadInsights: read_insights,
-    requests.ListReflections: list_reflections,
-    requests.ListProjects: list_projects,
 }

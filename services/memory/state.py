@@ -23,6 +23,7 @@ from wakeline.contracts.memory import (
 )
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.task import SETTLED, Task
+from wakeline.contracts.pairing import Work, tool_call
 from wakeline.contracts.reviewer import ChecksJudged, ReviewSubmitted
 from wakeline.contracts.session import SessionForked
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
@@ -43,8 +44,8 @@ class TaskHistory:
     """At its last assignment."""
     work_id: str
     """The id of the event that last assigned or submitted it. A fork shares it until it does work of its own."""
-    open_calls: dict[str, str] = field(default_factory=dict)
-    """By agent, its running tool call in a few words."""
+    open_calls: dict[Work, str] = field(default_factory=dict)
+    """Each running tool call, in a few words."""
     calls: tuple[str, ...] = ()
     """Each finished call, with its result."""
     steps: tuple[str, ...] = ()
@@ -147,13 +148,13 @@ def _after_coder_event(history: TaskHistory, event: Event) -> TaskHistory:
         case ToolUse():
             subject = one_line(str(event.input.get("file_path") or next(iter(event.input.values()), "")), 150)
             steps = _with(history.steps, f"Run {subject}") if event.tool == "Bash" else history.steps
-            calls = {**history.open_calls, event.agent_id: f"{event.tool}({subject})"}
+            calls = {**history.open_calls, tool_call(event): f"{event.tool}({subject})"}
             return replace(history, open_calls=calls, steps=steps, tools=_with(history.tools, event.tool))
         case ToolCompleted():
             went_wrong = event.is_error or bool(event.exit_code)
             result = "failed: " + " ".join(clip(event.output, 400).split()) if went_wrong else "ok"
             calls = dict(history.open_calls)
-            call = f"{calls.pop(event.agent_id, event.tool)} -> {result}"
+            call = f"{calls.pop(tool_call(event), event.tool)} -> {result}"
             return replace(history, open_calls=calls, calls=(*history.calls, call)[-KEPT_CALLS:])
         case FileEdited(path=path):
             return replace(history, files=_with(history.files, path), steps=_with(history.steps, f"Change {path}"))

@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import aclosing, contextmanager
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -66,7 +66,7 @@ def search(client, project, text, limit):
 
 async def embedded(entries, cache):
     vectors = {}
-    async with Embedder("local", cache) as embedder:
+    async with aclosing(Embedder("local", cache)) as embedder:
         if (status := await embedder.check(600)).state != "ready":
             sys.exit(f"the embedder is not ready: {status}")
         async for batch in embedder.fill([each["text"] for each in entries]):

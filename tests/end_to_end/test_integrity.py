@@ -39,6 +39,7 @@ def test_a_purged_key_is_gone_and_verify_still_tells_a_sound_log_from_a_damaged_
     steps = {each["data"]["tool"]: each["seq"] for each in world.events(session, "agent.tool_completed")}
     read, copied = steps["Read"], steps["Bash"]
     assert KEY_LINES[0] in world.cli("query", "SELECT data FROM events", "--json").stdout
+    assert KEY_LINES[0] in world.cli("diff", session).stdout
 
     assert purge(b"short").code == 2
     assert purge(KEY.replace("\n", "\r\n").encode("utf-16")).final["blobs"] > 0
@@ -47,6 +48,7 @@ def test_a_purged_key_is_gone_and_verify_still_tells_a_sound_log_from_a_damaged_
     files = [path.read_bytes().decode("latin-1") for path in world.home.rglob("*") if path.is_file()]
     assert not [line for line in KEY_LINES for text in (*shown, *files) if line in text]
     assert all("[purged]" in text for text in shown)
+    assert "a secret was purged from copy.key" in world.cli("diff", session).stderr
     assert world.cli("verify", "--anchor", anchor).code == 0
     assert world.cli("replay", session, "--check").code == 0
     assert world.cli("checkout", session, "--at", read, world.folder / "before").code == 0

@@ -6,12 +6,12 @@ from pydantic import BaseModel, Field, ValidationError
 from starlette.responses import Response
 
 from wakeline.contracts import memory_api as api
+from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Refused
-from wakeline.contracts.gateway import NoInput
 from wakeline.contracts.memory import TaskOutcome
 from wakeline.contracts.tools import MemoryType, PlaybookSection
 from wakeline.gateway.dashboard.site import Page, PageContext
-from wakeline.gateway.memory import endpoints as memory
+from wakeline.gateway.memory.endpoints import ask_memory, list_memories
 from wakeline.gateway.problems import problem_of
 
 Tab = Literal["search", "patterns", "playbook", "insights"]
@@ -50,9 +50,9 @@ async def page(context: PageContext) -> Response:
     filters, gateway = context.query(Filters), context.gateway
     shown: dict[str, Any] = {"projects": (), "reflections": (), "problem": None}
     try:
-        shown["projects"] = (await memory.list_projects(gateway, NoInput())).projects
+        shown["projects"] = (await ask_memory(gateway, requests.ListProjects)).projects
         latest = api.ReflectionQuery(project=filters.project, limit=10 if filters.tab == "insights" else 1)
-        shown["reflections"] = (await memory.list_reflections(gateway, latest)).reflections
+        shown["reflections"] = (await ask_memory(gateway, requests.ListReflections, body=latest)).reflections
         shown |= await TABS[filters.tab](context, filters)
     except (Refused, ValidationError) as error:
         shown["problem"] = problem_of(error).detail
@@ -61,7 +61,8 @@ async def page(context: PageContext) -> Response:
 
 async def _search(context: PageContext, filters: Filters) -> dict[str, Any]:
     if filters.memory:
-        return {"memories": [await memory.get_memory(context.gateway, NoInput(), filters.memory)], "next_offset": None}
+        chosen = await ask_memory(context.gateway, requests.GetMemory, memory_id=filters.memory)
+        return {"memories": [chosen], "next_offset": None}
     about_tasks = filters.model_dump(include={"outcome", "task_type", "agent_id"}, exclude_defaults=True)
     query = api.MemoryQuery(
         **filters.model_dump(include={"project", "retired", "offset"}),
@@ -69,7 +70,7 @@ async def _search(context: PageContext, filters: Filters) -> dict[str, Any]:
         memory_type="task" if about_tasks else filters.memory_type,
         limit=200 if about_tasks else 30,
     )
-    found = await memory.list_memories(context.gateway, query)
+    found = await list_memories(context.gateway, query)
     memories = [
         each
         for each in found.memories
@@ -81,7 +82,7 @@ async def _search(context: PageContext, filters: Filters) -> dict[str, Any]:
 async def _patterns(context: PageContext, filters: Filters) -> dict[str, Any]:
     task_type = filters.task_type.strip() or None
     query = api.PatternQuery(project=filters.project, task_type=task_type, retired=filters.retired, limit=50)
-    known = (await memory.list_patterns(context.gateway, query)).root
+    known = (await ask_memory(context.gateway, requests.ListPatterns, body=query)).root
     shown: dict[str, Any] = {
         "pattern_types": sorted({each.pattern_type for each in known}),
         "patterns": [
@@ -95,7 +96,7 @@ async def _patterns(context: PageContext, filters: Filters) -> dict[str, Any]:
     if filters.extract and filters.task_type_regex:
         try:
             sampling = api.Sampling(**filters.model_dump(include={"project", "task_type_regex", "min_samples"}))
-            shown["draft"] = await memory.preview_pattern(context.gateway, sampling)
+            shown["draft"] = await ask_memory(context.gateway, requests.PreviewPattern, body=sampling)
         except (Refused, ValidationError) as error:
             shown["draft_problem"] = problem_of(error).detail
     return shown
@@ -103,11 +104,12 @@ async def _patterns(context: PageContext, filters: Filters) -> dict[str, Any]:
 
 async def _playbook(context: PageContext, filters: Filters) -> dict[str, Any]:
     query = api.PlaybookQuery(project=filters.project, retired=filters.retired)
-    return {"bullets": (await memory.get_playbook(context.gateway, query)).bullets}
+    return {"bullets": (await ask_memory(context.gateway, requests.GetPlaybook, body=query)).bullets}
 
 
 async def _insights(context: PageContext, filters: Filters) -> dict[str, Any]:
-    return {"insights": await memory.get_insights(context.gateway, api.Scoped(project=filters.project))}
+    scope = api.Scoped(project=filters.project)
+    return {"insights": await ask_memory(context.gateway, requests.GetInsights, body=scope)}
 
 
 TABS = {"search": _search, "patterns": _patterns, "playbook": _playbook, "insights": _insights}

@@ -10,7 +10,7 @@ from wakeline.contracts.gateway import Seq, SessionQuery
 from wakeline.contracts.model.board import COLUMNS
 from wakeline.gateway.dashboard import replay
 from wakeline.gateway.dashboard.comparison import compare
-from wakeline.gateway.dashboard.site import OVERVIEW_SECONDS, Page, PageContext
+from wakeline.gateway.dashboard.site import Page, PageContext
 from wakeline.gateway.views import sessions
 
 PATCH_CHARS = 40_000
@@ -32,8 +32,7 @@ async def choose(context: PageContext) -> Response:
 
 async def replay_page(context: PageContext, session_id: str) -> Response:
     moment = context.query(Moment)
-    others = await context.all_sessions() if await context.gateway.sessions.has_index_within(OVERVIEW_SECONDS) else []
-    forks = [other for other in reversed(others) if other.parent_id == session_id]
+    forks = [other for other in reversed(await context.all_sessions()) if other.parent_id == session_id]
     index = await context.replay_index(session_id)
     if moment.lane and moment.lane not in index.lanes:
         raise Refused("not_found", f"session {session_id} has no agent {moment.lane[:100]!r}")

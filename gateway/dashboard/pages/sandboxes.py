@@ -83,15 +83,15 @@ async def _batch(context: PageContext, name: str, query: HistoryQuery) -> Batch:
 
 async def _earlier_calls(context: PageContext, name: str, events: list[Envelope]) -> list[Envelope]:
     """The calls whose results are among these events, and that began before them."""
-    unpaired = (each for each, use in with_requests(events) if use is None and each.type == ToolCompleted.WIRE)
-    missing = {completed(each.event) for each in unpaired}
+    unpaired = (each for each, use in with_requests(events) if use is None and not each.is_newer_version)
+    missing = {completed(each.event) for each in unpaired if each.type == ToolCompleted.WIRE}
     found: list[Envelope] = []
     for limit in LOOK_BACK:
         if len(found) == len(missing):
             break
         query = HistoryQuery(before=events[0].seq, event_types=(ToolUse.WIRE,), limit=limit)
         uses = (await sandbox_events(context.gateway, query, name)).events
-        found = [use for use in uses if requested(use.event) in missing]
+        found = [use for use in uses if not use.is_newer_version and requested(use.event) in missing]
     return found
 
 

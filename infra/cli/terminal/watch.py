@@ -139,6 +139,8 @@ class Watch:
     def _narrate(self, envelope: Envelope) -> Line | None:
         event, repository = envelope.event, self.session.repository
         line, base = progress_line(envelope, repository), repository.base_tree if repository else None
+        if envelope.is_newer_version:
+            return line
         self._has_tasks |= isinstance(event, TaskCreated)
         if isinstance(event, BriefPrepared):
             self._has_told_of_base = False

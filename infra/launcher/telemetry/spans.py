@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from wakeline.contracts import agent, conductor, reviewer, session, workspace
 from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.model.task import SETTLED, Task, Tasks, evolve_tasks
 from wakeline.contracts.pairing import Work, completed, requested
 
 Attributes = Mapping[str, str | int | float | bool | None]
@@ -51,6 +52,7 @@ class Spans:
         self._session_id = session_id
         self._roots: dict[str | None, Span] = {}
         self._open: dict[Key, Span] = {}
+        self._tasks: Tasks = {}
 
     def calls(self) -> Iterator[Span]:
         """The model call or tool call that each agent at work is waiting for."""
@@ -67,7 +69,8 @@ class Spans:
         event = envelope.event
         if retired := event.retires:
             self._open = {key: span for key, span in self._open.items() if key[0] not in CALLS or key[1] not in retired}
-        ended = [*self._fold_board(envelope)]
+        is_step = isinstance(event, agent.AgentEvent)
+        ended = [] if is_step else [*self._fold_session(envelope), *self._fold_task(envelope)]
         if (work := requested(event)) and (described := _describe_request(event)):
             self._begin(work, *described, envelope)
         elif (work := completed(event)) and work in self._open:
@@ -78,33 +81,36 @@ class Spans:
             ended.append(span)
         return ended
 
-    def _fold_board(self, envelope: Envelope) -> Iterator[Span]:
-        match event := envelope.event:
+    def _fold_session(self, envelope: Envelope) -> Iterator[Span]:
+        match envelope.event:
             case session.SessionStarted():
                 self._begin_trace(None, envelope)
             case session.SessionForked():
                 self._open.setdefault(("task", None), self._roots[None])
                 self._open = {key: replace(span, start=envelope.time) for key, span in self._open.items()}
                 self._roots = {key[1]: span for key, span in self._open.items() if key[0] == "task"}
-            case conductor.TaskCreated(task_id=task):
-                yield from self._end_trace(task, {"wakeline.outcome": "replaced"}, envelope)
-                self._begin_trace(task, envelope)
-                yield from self._enter(task, "pending", envelope)
-            case conductor.TaskAssigned(task_id=task) | conductor.TaskReturned(task_id=task):
-                yield from self._enter(task, "coding", envelope)
-            case conductor.TaskMoved(task_id=task):
-                yield from self._enter(task, event.phase, envelope)
-            case conductor.TaskCompleted(task_id=task):
-                yield from self._end_trace(task, {"wakeline.outcome": "done"}, envelope)
-            case conductor.TaskCancelled(task_id=task):
-                yield from self._end_trace(task, {"wakeline.outcome": "cancelled"}, envelope)
-            case conductor.TaskFailed(task_id=task):
-                yield from self._end_trace(task, {"wakeline.outcome": "failed", "error.type": "failed"}, envelope)
             case session.SessionEnded(outcome=outcome):
                 error = outcome if outcome in ("failed", "refused") else None
                 yield from self._end_trace(None, {"wakeline.outcome": outcome, "error.type": error}, envelope)
                 for unfinished in self._roots:
                     yield from self._end_trace(unfinished, {"wakeline.outcome": "unfinished"}, envelope)
+
+    def _fold_task(self, envelope: Envelope) -> Iterator[Span]:
+        name = getattr(envelope.event, "task_id", None) or ""
+        before, self._tasks = self._tasks.get(name), evolve_tasks(self._tasks, envelope, head="")
+        if (task := self._tasks.get(name)) is None or (before and _stage(before) == _stage(task)):
+            return
+        if before and before.created_seq != task.created_seq:
+            yield from self._end_trace(name, {"wakeline.outcome": "replaced"}, envelope)
+        if task.phase in SETTLED:
+            error = {"error.type": "failed"} if task.phase == "failed" else {}
+            yield from self._end_trace(name, {"wakeline.outcome": task.phase, **error}, envelope)
+            return
+        if ("phase", name) in self._open:
+            yield self._end(("phase", name), {}, envelope, CONDUCTOR)
+        if ("task", name) not in self._open:  # It is new, or a sync merges it again.
+            self._begin_trace(name, envelope)
+        self._begin(("phase", name), task.phase, {}, envelope)
 
     def _begin_trace(self, task: str | None, envelope: Envelope) -> None:
         ids = self._id(envelope, "trace", 32), self._id(envelope, "task", 16), None
@@ -118,13 +124,6 @@ class Spans:
             yield self._end(("phase", task), {}, envelope, CONDUCTOR)
         if ("task", task) in self._open:
             yield self._end(("task", task), result, envelope, CONDUCTOR)
-
-    def _enter(self, task: str, phase: str, envelope: Envelope) -> Iterator[Span]:
-        if ("phase", task) in self._open:
-            yield self._end(("phase", task), {}, envelope, CONDUCTOR)
-        if ("task", task) not in self._open:  # A sync merges finished tasks again.
-            self._begin_trace(task, envelope)
-        self._begin(("phase", task), phase, {}, envelope)
 
     def _begin(self, key: Key, name: str, about: Attributes, envelope: Envelope) -> None:
         task = getattr(envelope.event, "task_id", None)
@@ -143,6 +142,11 @@ class Spans:
     def _id(self, envelope: Envelope, purpose: str, digits: int) -> int:
         """A fork inherits its parent's events, and gets ids of its own."""
         return int(digest_of(f"{self._session_id}/{envelope.id}/{purpose}".encode())[:digits], 16)
+
+
+def _stage(task: Task) -> tuple[object, ...]:
+    """A new span of a phase begins whenever this changes, so also at a takeover."""
+    return task.created_seq, task.phase, task.attempt, task.agent_id
 
 
 def _describe_request(event: Event) -> tuple[str, Attributes] | None:
@@ -177,24 +181,20 @@ def _describe_request(event: Event) -> tuple[str, Attributes] | None:
     return None
 
 
-def _charged(event: Event) -> Attributes:
-    if (charge := agent.charge_of(event)) is None:
-        return {}
-    return {
-        "gen_ai.usage.input_tokens": charge.usage.input_tokens,
-        "gen_ai.usage.output_tokens": charge.usage.output_tokens,
-        "gen_ai.usage.cache_read.input_tokens": charge.usage.cache_read_tokens,
-        "gen_ai.usage.cache_write.input_tokens": charge.usage.cache_write_tokens,
-        "wakeline.cost_usd": charge.cost_usd,
-    }
-
-
 def _describe_result(event: Event) -> Attributes:
     match event:
-        case agent.ModelReplied():
-            return _charged(event)
-        case agent.ModelFailed():
-            return {**_charged(event), "error.type": event.kind}
+        case agent.ModelReplied() | agent.ModelFailed():
+            failure = {"error.type": event.kind} if isinstance(event, agent.ModelFailed) else {}
+            if (charge := agent.charge_of(event)) is None:
+                return failure
+            return {
+                "gen_ai.usage.input_tokens": charge.usage.input_tokens,
+                "gen_ai.usage.output_tokens": charge.usage.output_tokens,
+                "gen_ai.usage.cache_read.input_tokens": charge.usage.cache_read_tokens,
+                "gen_ai.usage.cache_write.input_tokens": charge.usage.cache_write_tokens,
+                "wakeline.cost_usd": charge.cost_usd,
+                **failure,
+            }
         case agent.ToolCompleted():
             error = "interrupted" if event.interrupted else "tool_error" if event.is_error else None
             return {"process.exit.code": event.exit_code, "error.type": error}

@@ -2,22 +2,24 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from wakeline.contracts.base import Event
+from wakeline.contracts.base import Event, Refused, Unavailable
+from wakeline.contracts.envelope import event_subject
 from wakeline.contracts.integrity import SYSTEM_SESSION, SecretPurged
 from wakeline.contracts.memory import Memory
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
+from wakeline.services.kit import background
 from wakeline.services.memory.knowledge.fold import TYPES, Knowledge
-from wakeline.services.memory.search.embedder import Embedder, Timeouts
+from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.index import HybridIndex
 from wakeline.services.memory.search.keyword_index import Document, Fields
 from wakeline.services.memory.search.qdrant import QdrantTarget
 
 SOURCE = "memory"
-AGENT_TIMEOUTS = Timeouts(answer=2, loading=2)
 LOADING_SECONDS = 20
 GLOBAL = "global"
 LEARNINGS_SUFFIX = " learnt"
@@ -33,20 +35,23 @@ class MemoryStore:
     def __init__(self, log: Log, cache: Path, embedder: str, qdrant_url: str | None = None) -> None:
         self.log = log
         self.cache = cache
-        self.embedder = Embedder(embedder, cache, AGENT_TIMEOUTS)
+        self.embedder = Embedder(embedder, cache)
         self.writing = asyncio.Lock()
         """Hold it from reading the knowledge until what was decided from it is recorded."""
         self._qdrant_url = qdrant_url
         self._reading = asyncio.Lock()
         self._loading: asyncio.Task[object] | None = None
+        self._watching: asyncio.Task[None] | None = None
         self._indexed = self._empty(purge_seq=0)
 
     async def __aenter__(self) -> Self:
+        self._watching = asyncio.create_task(self._watch_purges()) if self._qdrant_url else None
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await background.stop(self._watching)
         await self._indexed.index.aclose()
-        await self.embedder.close()
+        await self.embedder.aclose()
 
     async def knowledge(self) -> Knowledge:
         """With everything that was committed before the call."""
@@ -59,6 +64,8 @@ class MemoryStore:
                     last = await self.log.page(ReadEvents(types=(SecretPurged.WIRE,), newest_first=True, limit=1))
                     self._indexed = self._empty(purge_seq=last.envelopes[0].seq)
                     await indexed.index.aclose()
+                    if self._qdrant_url:
+                        self._indexed.index.qdrant.start()  # Connecting deletes the collections from before the purge.
                     continue
                 for envelope in page.envelopes:
                     indexed.knowledge.apply(envelope)
@@ -104,6 +111,15 @@ class MemoryStore:
             memory_id = hit.id.removesuffix(LEARNINGS_SUFFIX)
             best[memory_id] = max(best.get(memory_id, 0), hit.similarity)
         return [FoundMemory(indexed.knowledge.memories[key], similarity) for key, similarity in best.items()][:limit]
+
+    async def _watch_purges(self) -> None:
+        """Reads the log at each purge, so that a Qdrant server does not keep a secret's vectors until a search."""
+        purged, subject = asyncio.Event(), event_subject(SYSTEM_SESSION, wire=SecretPurged.WIRE)
+        async with self.log.bus.subscribe_to_events(subject, lambda *_: purged.set()):
+            while await purged.wait():
+                purged.clear()
+                with suppress(Refused, Unavailable):  # The next read finds the purge.
+                    await self.knowledge()
 
     def _empty(self, purge_seq: int) -> "IndexedMemories":
         target = QdrantTarget(self._qdrant_url, str(self.cache), purge_seq)

@@ -7,9 +7,10 @@ import os
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Timeouts:
     """In seconds: for a vector, for the model to load, and before another try after a failure."""
 
     answer: float = 2
-    loading: float = 5
+    loading: float = 2
     """Counted from the start of the model, so all callers together wait this long."""
     retry: float = 30
 
@@ -70,13 +71,7 @@ class Embedder:
         self._asked: set[asyncio.Task[dict[str, Vector]]] = set()
         self._overdue: set[asyncio.Task[dict[str, Vector]]] = set()
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
-
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self.status = EmbedderStatus("off")
         tasks = [*self._asked, *filter(None, [self._loading])]
         for task in tasks:
@@ -195,7 +190,7 @@ async def diagnose_embedder(choice: str, cache: Path, secrets: Secrets, seconds:
     """For `doctor`. It gives advice and never a problem, because sessions work without an embedder."""
     if choice == "none":
         return Diagnosis("embedder: none, so search goes by keywords")
-    async with Embedder(choice, cache) as embedder:
+    async with aclosing(Embedder(choice, cache)) as embedder:
         status = await embedder.check(seconds)
     cause = secrets.mask(status.cause).rstrip(".") or f"it is not ready after {seconds} s"
     advice = "" if status.state == "ready" else f"{cause}. Until it works, search goes by keywords."

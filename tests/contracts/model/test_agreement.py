@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 from tests.gateway.story import gate, replied
 from tests.support.simulation import Simulation
 from wakeline.contracts.base import Refused
+from wakeline.contracts.gateway import TaskSummary
 from wakeline.contracts.model import board, commands
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.session import CancelRequested, SessionForked
 from wakeline.gateway.audit.projection import Projection
 from wakeline.gateway.views import session as view
+from wakeline.gateway.views.cache import CachedSession
 from wakeline.services.conductor.decisions import DECIDER
 
 QUERIES = {
@@ -95,7 +97,9 @@ def test_the_conductor_the_api_and_sql_agree_after_every_event(random):
 
     sql = sql_after_each_event(simulation.history)
     conductor, state, over_before_fork = DECIDER.initial, view.SessionState(), set()
+    indexed = CachedSession(is_whole=False)
     for envelope in simulation.history:
+        indexed.add(envelope)
         state = view.evolve(state, envelope)
         conductor, api, name = DECIDER.evolve(conductor, envelope, state.model), state.view, str(envelope.seq)
         if isinstance(envelope.event, SessionForked):
@@ -106,6 +110,8 @@ def test_the_conductor_the_api_and_sql_agree_after_every_event(random):
         assert {task.task_id: (task.title, task.phase, task.reworks, task.cancelled_by) for task in api.tasks} == {
             task.id: (task.spec.title, task.phase, task.reworks, task.cancelled_by) for task in conductor.tasks.values()
         }
+        listed = {"is_closing": True, "gates": True, "tasks": {"__all__": set(TaskSummary.model_fields)}}
+        assert indexed.view.model_dump(include=listed) == api.model_dump(include=listed)
         outcome = api.ending and api.ending.outcome
         assert sql["session"][name] == {(api.status, outcome, api.spend.model_calls, api.spend.cost_usd)}
         assert sql["tasks"][name] == {(t.task_id, t.title, t.phase, t.returns, t.spend.cost_usd) for t in own}

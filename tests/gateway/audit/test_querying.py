@@ -1,5 +1,6 @@
 import json
 
+import duckdb
 import pytest
 
 from tests.gateway.story import started
@@ -14,6 +15,7 @@ REFUSED = {
     "-- nothing": "one SQL statement",
     "SET threads = 1": "read-only",
     "PRAGMA database_list": "read-only",
+    "COPY events TO 'copy.csv'": "read-only",
     "LOAD httpfs": "read-only",
     "FROM checkpoint()": "not allowed",
     "FROM read_blob('notes.txt')": "not allowed",
@@ -52,6 +54,8 @@ def test_the_database_refuses_writes_and_files_without_the_guard(views, tmp_path
     ):
         with pytest.raises(Refused):
             views.run(sql)
+    with pytest.raises(duckdb.PermissionException):
+        views.projection.cursor().execute(f"COPY events TO '{tmp_path}/copy.csv'")
     assert views.rows("SELECT count(*) FROM events") == [(1,)]
 
 

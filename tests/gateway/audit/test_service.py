@@ -10,15 +10,16 @@ from tests.gateway.story import created, started
 from wakeline.contracts.audit import Query
 from wakeline.contracts.base import Event, Refused
 from wakeline.contracts.gateway import NoInput
+from wakeline.contracts.integrity import SecretPurged
 from wakeline.event_store import sqlite
 from wakeline.event_store.record import decompress
 from wakeline.gateway.audit import endpoints
 from wakeline.gateway.audit.projection import FILE_NAME
-from wakeline.gateway.audit.service import PURGED, serve_audit
+from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.rest.endpoint import Gateway
 
 
-class Purged(Event, wire=PURGED):
+class Purged(Event, wire=SecretPurged.WIRE):
     pass
 
 

@@ -105,6 +105,7 @@ async def test_the_least_recently_read_sessions_are_dropped(log, reads, monkeypa
 async def test_one_session_does_not_wait_for_the_others(log, http, monkeypatch):
     for name in ("s1", "slow"):
         await log.append(name, "test", [started(), created("T1")])
+    await fork(log, "s1", "forked")
     page, released = log.page, asyncio.Event()
 
     async def held(request):
@@ -113,13 +114,14 @@ async def test_one_session_does_not_wait_for_the_others(log, http, monkeypatch):
         return await page(request)
 
     monkeypatch.setattr(log, "page", held)
-    monkeypatch.setattr("wakeline.gateway.dashboard.site.OVERVIEW_SECONDS", 0)
-    others = asyncio.gather(http.get(f"{API}/sessions/slow", timeout=60), http.get(f"{API}/tasks", timeout=60))
-    for path in (f"{API}/sessions/s1", f"{API}/tasks?session_id=s1", f"{API}/sandboxes/s1.T1", "/sessions/s1"):
+    waiting = (f"{API}/sessions/slow", f"{API}/tasks", "/replay/s1")
+    others = asyncio.gather(*(http.get(path, timeout=60) for path in waiting))
+    for path in (f"{API}/sessions/s1", f"{API}/tasks?session_id=s1", f"{API}/sandboxes/s1.T1"):
         assert "A task" in (await http.get(path, timeout=60)).text
     released.set()
 
-    assert [reply.status_code for reply in await others] == [200, 200]
+    assert [reply.status_code for reply in await others] == [200, 200, 200]
+    assert "/replay/forked" in others.result()[-1].text
 
 
 async def test_a_purged_secret_is_gone_from_every_route_and_page(log, http):

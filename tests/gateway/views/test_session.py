@@ -3,7 +3,15 @@ from hypothesis import strategies as st
 
 from tests.gateway.story import AGENT, ENDED, created, envelopes, forked, gate, replied, resumed, started
 from wakeline.contracts import agent, conductor
-from wakeline.contracts.session import CancelRequested, PauseLifted, PauseRequested, SessionEnded, SessionSuspended
+from wakeline.contracts.session import (
+    CancelRequested,
+    CommandsCorrected,
+    PauseLifted,
+    PauseRequested,
+    SessionEnded,
+    SessionSuspended,
+)
+from wakeline.contracts.settings import Commands
 from wakeline.gateway.views import cache
 from wakeline.gateway.views import session as view
 
@@ -92,14 +100,17 @@ def test_only_a_return_that_counts_against_the_limit_is_a_rework():
     assert (task.returns, task.reworks) == (4, 2)
 
 
+TREE = "0" * 40
 tasks, gates = st.sampled_from(["T1", "T2"]), st.sampled_from("abc")
 stories = st.lists(
     st.one_of(
         tasks.map(created),
         gates.map(gate),
         st.sampled_from([None, 0.25, 1.0]).map(replied),
-        st.builds(conductor.TaskMoved, task_id=tasks),
+        st.builds(conductor.TaskMoved, task_id=tasks, phase=st.sampled_from(["checking", "peer_review", "queued"])),
         st.builds(conductor.TaskFailed, task_id=tasks, reason=st.just("no")),
+        st.just(conductor.TaskReturned(task_id="T1", attempt=2, cause="checks", reasons="", base=TREE, tree=TREE)),
+        st.just(CommandsCorrected(commands=Commands(), configured=Commands(), changed=())),
         st.builds(conductor.GateWithdrawn, gate_id=gates),
         st.builds(PauseRequested, task_id=st.none() | tasks, reason=st.just("")),
         st.builds(PauseLifted, task_id=st.none() | tasks, by=st.just("me")),

@@ -25,7 +25,7 @@ async def first(index, query):
 
 
 async def test_the_local_model_finds_by_meaning_and_a_restart_embeds_nothing(tmp_path):
-    async with Embedder("local", tmp_path, PATIENT) as embedder, aclosing(HybridIndex(embedder)) as index:
+    async with aclosing(Embedder("local", tmp_path, PATIENT)) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [BANANA, CAR])
         assert embedder.status == EmbedderStatus("ready")
         before = await index.search("repo", "automobile engine trouble")
@@ -44,7 +44,7 @@ async def test_the_local_model_finds_by_meaning_and_a_restart_embeds_nothing(tmp
             assert [match.path for match in await code.matches(tree, "delete a directory")] == ["b.py"]
     assert not model_processes()
 
-    async with Embedder("local", tmp_path) as embedder, aclosing(HybridIndex(embedder)) as index:
+    async with aclosing(Embedder("local", tmp_path)) as embedder, aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [BANANA, Document("car", "\ufeff" + CAR.text + "\r\n")])
         await settled(index)
         assert embedder.status == EmbedderStatus("idle")
@@ -52,7 +52,7 @@ async def test_the_local_model_finds_by_meaning_and_a_restart_embeds_nothing(tmp
 
 async def test_search_goes_on_while_a_provider_hangs_or_refuses_and_vectors_fill_in(tmp_path, provider):
     embedder = Embedder("litellm/openai/m", tmp_path, Timeouts(answer=0.3, loading=0, retry=0.05))
-    async with embedder, aclosing(HybridIndex(embedder)) as index:
+    async with aclosing(embedder), aclosing(HybridIndex(embedder)) as index:
         provider.open.clear()
         await index.upsert("repo", [CAR])
         await eventually(lambda: provider.asked)
@@ -78,7 +78,7 @@ async def test_search_goes_on_while_a_provider_hangs_or_refuses_and_vectors_fill
 
 
 async def test_a_model_that_dies_is_reported(tmp_path):
-    async with Embedder("local", tmp_path) as embedder:
+    async with aclosing(Embedder("local", tmp_path)) as embedder:
         embedder.start()
         (await eventually(model_processes))[0].kill()
         assert await embedder.check(60) == EmbedderStatus("failed", "the model's process ended")

@@ -9,7 +9,11 @@ import numpy as np
 import pytest
 from qdrant_client import QdrantClient, models
 
+from tests.gateway.story import started
 from tests.support.indexes import settled
+from tests.support.waiting import eventually
+from wakeline.contracts.integrity import Purge
+from wakeline.services.memory.knowledge.store import MemoryStore
 from wakeline.services.memory.search import qdrant
 from wakeline.services.memory.search.embedder import Embedder, Timeouts
 from wakeline.services.memory.search.index import HybridIndex
@@ -119,7 +123,8 @@ from contextlib import aclosing
 from wakeline.services.memory.search.embedder import Embedder
 from wakeline.services.memory.search.index import HybridIndex
 async def main():
-    async with Embedder("local", pathlib.Path(sys.argv[1])) as embedder, aclosing(HybridIndex(embedder)) as index:
+    embedder = Embedder("local", pathlib.Path(sys.argv[1]))
+    async with aclosing(embedder), aclosing(HybridIndex(embedder)) as index:
         await index.upsert("repo", [])
         print(await index.search("repo", "anything"), embedder.status.state, index.qdrant._process.is_running)
 asyncio.run(main())
@@ -213,3 +218,15 @@ async def test_a_server_searches_vectors_gets_no_text_and_is_refilled_after_an_o
 
         server.engine = QdrantClient(":memory:")
         assert (await ids(index, "repo", "automobile"))[0].startswith("car")
+
+
+async def test_a_purge_deletes_this_homes_collections_from_a_server_with_no_search(log, tmp_path, server):
+    url = f"http://127.0.0.1:{server.server_port}"
+    name = QdrantTarget(url, str(tmp_path)).name_of("repo", 2)
+    server.engine.create_collection(name, models.VectorParams(size=2, distance=models.Distance.DOT))
+
+    async with MemoryStore(log, tmp_path, "none", url):
+        await log.append("s1", "test", [started("Log in with Hunter2Hunter2")])
+        await log.ask(Purge(secret="Hunter2Hunter2", by="test"))
+
+        await eventually(lambda: not server.engine.collection_exists(name))
