@@ -1,8 +1,7 @@
 """The transcript of an agent, whichever service runs it. A model's context is a fold over these events."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, JsonValue
 
@@ -26,12 +25,10 @@ Option = Literal["summary", "binding", "reasoning", "effort", "cache", "limit", 
 
 
 class AgentEvent(Event):
+    STREAM = "agent/{event.agent_id}"
+
     agent_id: str
     task_id: str | None
-
-    @property
-    def stream(self) -> str:
-        return f"agent/{self.agent_id}"
 
     @property
     def author(self) -> str | None:
@@ -289,8 +286,7 @@ class ProfileAdopted(AgentEvent, wire="PROFILE_ADOPTED"):
     name: str
 
 
-@dataclass(frozen=True)
-class Charge:
+class Charge(NamedTuple):
     model: str
     usage: Usage
     cost_usd: float | None
@@ -299,6 +295,6 @@ class Charge:
 
 def charge_of(event: Event) -> Charge | None:
     """For a reply, and for a call that failed after it may have been billed."""
-    if isinstance(event, ModelReplied | ModelFailed) and event.usage is not None:
+    if isinstance(event, (ModelReplied, ModelFailed)) and event.usage is not None:
         return Charge(event.model, event.usage, event.cost_usd, event.assumed_usd)
     return None

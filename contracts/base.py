@@ -46,6 +46,7 @@ class Event(Message):
 
     WIRE: ClassVar[str]
     VERSION: ClassVar[int]
+    STREAM: ClassVar[str] = "session"
     STABLE_FIELDS: ClassVar[tuple[str, ...]] = ("task_id", "agent_id")
     AS_A_MODEL_WROTE: ClassVar[bool] = False
     """No model is shown a secret, so what looks like one in its words is a dummy, which must not be masked."""
@@ -80,8 +81,8 @@ class Event(Message):
 
     @property
     def stream(self) -> str:
-        """The stream within its session, which is the unit of optimistic concurrency."""
-        return "session"
+        """`STREAM`, with its `{event.field}` parts filled in. A stream is the unit of optimistic concurrency."""
+        return self.STREAM.format(event=self)
 
     @property
     def depends_on_streams(self) -> tuple[str, ...]:
@@ -101,26 +102,22 @@ class Event(Message):
 class UnknownEvent(Event):
     """An event of a type that a newer Wakeline added. It matches no `case`, so every fold skips it."""
 
-    stored_in: str
+    STREAM = "{event.stored_in}"
 
-    @property
-    def stream(self) -> str:
-        return self.stored_in
+    stored_in: str
 
 
 class TaskEvent(Event):
-    task_id: str
+    STREAM = "task/{event.task_id}"
 
-    @property
-    def stream(self) -> str:
-        return f"task/{self.task_id}"
+    task_id: str
 
 
 Reply = TypeVar("Reply", bound=Message)
 
 
 class Request(Message, Generic[Reply]):
-    """A message that one responder answers with `REPLY`, or with a refusal. Requests are not stored."""
+    """A `Request[X]` is a message that one responder answers with an X, or with a refusal. It is not stored."""
 
     SUBJECT: ClassVar[str]
     REPLY: ClassVar[type[Message]]

@@ -24,11 +24,9 @@ Relation = Literal["duplicate", "collision", "shared_files"]
 
 
 class BoardEvent(TaskEvent):
-    by: str
+    STREAM = BOARD_STREAM
 
-    @property
-    def stream(self) -> str:
-        return BOARD_STREAM
+    by: str
 
 
 class TaskEdited(BoardEvent, wire="BOARD_TASK_EDITED"):
@@ -108,11 +106,9 @@ class Overlap(Message):
 class CoherenceMeasured(Event, wire="COHERENCE_MEASURED"):
     """How well the tasks in progress keep out of each other's way. It is said again whenever it changes."""
 
+    STREAM = "coherence"
+
     score: int
     """From 0 to 100."""
     overlaps: tuple[Overlap, ...]
     """The 50 gravest."""
-
-    @property
-    def stream(self) -> str:
-        return "coherence"

@@ -126,11 +126,9 @@ class TaskCancelled(TaskEvent, wire="TASK_CANCELLED"):
 
 
 class WorkspaceEvent(Event):
-    workspace_id: str
+    STREAM = "workspace/{event.workspace_id}"
 
-    @property
-    def stream(self) -> str:
-        return f"workspace/{self.workspace_id}"
+    workspace_id: str
 
 
 class WorkspaceRequested(WorkspaceEvent, wire="WORKSPACE_REQUESTED"):
@@ -190,15 +188,13 @@ class ReviewRequested(TaskEvent, wire="REVIEW_REQUESTED"):
 class MergeRequested(Event, wire="MERGE_REQUESTED"):
     """The task at the front of the merge queue is to be merged with `head`: the merged work, with its batch so far."""
 
+    STREAM = "merges"
+
     task_id: str
     attempt: int
     base: ObjectId
     head: ObjectId
     tree: ObjectId
-
-    @property
-    def stream(self) -> str:
-        return "merges"
 
 
 class PlannedCommit(Message):
@@ -218,11 +214,9 @@ class DeliveryRequested(Event, wire="DELIVERY_REQUESTED"):
 
 
 class GateEvent(Event):
-    gate_id: str
+    STREAM = "gate/{event.gate_id}"
 
-    @property
-    def stream(self) -> str:
-        return f"gate/{self.gate_id}"
+    gate_id: str
 
 
 class GateOpened(GateEvent, wire="GATE_OPENED"):

@@ -19,13 +19,11 @@ WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://\S+$")]
 
 
 class GitHubEvent(Event):
+    STREAM = "github"
+
     repository: str
     """`OWNER/NAME`."""
     by: str
-
-    @property
-    def stream(self) -> str:
-        return "github"
 
 
 class PullRequestAsked(GitHubEvent, wire="PULL_REQUEST_ASKED"):

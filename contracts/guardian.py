@@ -34,9 +34,7 @@ def band_of(score: int | None) -> Band:
 
 
 class GuardianEvent(TaskEvent):
-    @property
-    def stream(self) -> str:
-        return f"guardian/{self.task_id}"
+    STREAM = "guardian/{event.task_id}"
 
 
 class SignalRaised(GuardianEvent, wire="SIGNAL_RAISED"):
@@ -75,6 +73,8 @@ class InjectedCall(Message):
 class SteeringIssued(TaskEvent, wire="STEERING_ISSUED"):
     """An intervention by the guardian or a person. The coder reads it before its next model call."""
 
+    STREAM = "steering/{event.task_id}"
+
     steering_id: str
     kind: SteeringKind
     text: str
@@ -88,10 +88,6 @@ class SteeringIssued(TaskEvent, wire="STEERING_ISSUED"):
     """Who caused it. None means the task's coder, whichever agent that is."""
     tree: ObjectId | None = None
     """For a rollback: the files that another model starts from."""
-
-    @property
-    def stream(self) -> str:
-        return f"steering/{self.task_id}"
 
 
 class SteeringAcknowledged(AgentEvent, wire="STEERING_ACKNOWLEDGED"):
@@ -123,11 +119,9 @@ class Tally(Message):
 class TrackRecordRead(Event, wire="TRACK_RECORD_READ"):
     """How each kind of nudge has fared in earlier sessions. It guides this session's choices."""
 
-    tallies: tuple[Tally, ...]
+    STREAM = "guardian"
 
-    @property
-    def stream(self) -> str:
-        return "guardian"
+    tallies: tuple[Tally, ...]
 
 
 class AgentStuck(GuardianEvent, wire="AGENT_STUCK"):

@@ -51,9 +51,7 @@ class TaskRecord(Message):
 
 
 class MemoryEvent(Event):
-    @property
-    def stream(self) -> str:
-        return "memory"
+    STREAM = "memory"
 
 
 class MemoryOpened(MemoryEvent, wire="MEMORY_OPENED"):
@@ -244,9 +242,7 @@ class MemoryFailed(MemoryEvent, wire="MEMORY_FAILED"):
 
 
 class LearningEvent(Event):
-    @property
-    def stream(self) -> str:
-        return "learning"
+    STREAM = "learning"
 
 
 class LearningAwaited(LearningEvent, wire="LEARNING_AWAITED"):

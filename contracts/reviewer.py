@@ -85,12 +85,10 @@ class FinalJudged(Event, wire="FINAL_JUDGED"):
 class EvidenceRequested(Event, wire="EVIDENCE_REQUESTED"):
     """The tester waits for these checks before it goes on with one judgement."""
 
+    STREAM = "evidence"
+
     case: str
     check_ids: tuple[str, ...]
-
-    @property
-    def stream(self) -> str:
-        return "evidence"
 
 
 class Criterion(Message):

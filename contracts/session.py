@@ -137,13 +137,11 @@ class CommandsCorrected(Event, wire="COMMANDS_CORRECTED"):
 class SeatTaken(Event, wire="SEAT_TAKEN"):
     """A process that runs one service takes that service's part in the session. The one before can no longer write."""
 
+    STREAM = "seat/{event.service}"
+
     service: str
     worker: Token
     epoch: int
-
-    @property
-    def stream(self) -> str:
-        return f"seat/{self.service}"
 
 
 class BaseMoved(Event, wire="BASE_MOVED"):

@@ -57,12 +57,7 @@ class Append(Request[Appended]):
     """Leases that move on to these epochs, each one more than its last."""
 
 
-class Imported(Message):
-    first_seq: int
-    last_seq: int
-
-
-class ImportEvents(Request[Imported]):
+class ImportEvents(Request[Appended]):
     """Stores whole sessions from elsewhere, all or none. Their events get new `seq`s, and keep everything else.
 
     One that a cluster was running is suspended in the same transaction, so that no service takes it.

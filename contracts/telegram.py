@@ -6,10 +6,8 @@ from wakeline.contracts.base import Event
 class TelegramTopicChosen(Event, wire="TELEGRAM_TOPIC_CHOSEN"):
     """The session was started or resumed in a topic of this chat, so its notices go there. A fork inherits this."""
 
+    STREAM = "telegram"
+
     chat: int
     topic: int | None
     """None for General."""
-
-    @property
-    def stream(self) -> str:
-        return "telegram"

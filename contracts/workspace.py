@@ -185,16 +185,14 @@ class Analysis(Message):
 class SandboxSpawned(Event, wire="SANDBOX_SPAWNED"):
     """A workspace holds the tree that was asked for, and its sandbox takes commands."""
 
+    STREAM = "workspace/{event.workspace_id}"
+
     workspace_id: str
     task_id: str | None
     kind: SandboxKind
     branch: str
     """The one that is checked out in the sandbox."""
     tree: ObjectId
-
-    @property
-    def stream(self) -> str:
-        return f"workspace/{self.workspace_id}"
 
 
 Purpose = Literal["suite", "fast", "experiment", "analysis", "proof"]
@@ -209,13 +207,11 @@ class Mix(Message):
 
 
 class CheckEvent(Event):
+    STREAM = "checks/{event.check_id}"
+
     check_id: str
     tree: ObjectId
     purpose: Purpose = "suite"
-
-    @property
-    def stream(self) -> str:
-        return f"checks/{self.check_id}"
 
 
 class ChecksRequested(CheckEvent, wire="CHECKS_REQUESTED"):
@@ -282,6 +278,8 @@ class ChecksCompleted(CheckEvent, wire="CHECKS_COMPLETED"):
 class MergePrepared(Event, wire="MERGE_PREPARED"):
     """A task's work was merged three ways with the head. A conflicted file holds git's markers."""
 
+    STREAM = "merges"
+
     task_id: str
     attempt: int
     head: ObjectId
@@ -292,13 +290,11 @@ class MergePrepared(Event, wire="MERGE_PREPARED"):
     notes: str = ""
     """git's account of the conflicts."""
 
-    @property
-    def stream(self) -> str:
-        return "merges"
-
 
 class FilesEdited(Event, wire="FILES_EDITED"):
     """A person edited the files of a paused task. Its workspace now holds their tree, and its coder is told."""
+
+    STREAM = "workspace/{event.workspace_id}"
 
     task_id: str
     workspace_id: str
@@ -308,10 +304,6 @@ class FilesEdited(Event, wire="FILES_EDITED"):
     diff: str
     """Clipped to 10,000 characters."""
     by: str
-
-    @property
-    def stream(self) -> str:
-        return f"workspace/{self.workspace_id}"
 
 
 class BranchDelivered(Event, wire="BRANCH_DELIVERED"):

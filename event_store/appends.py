@@ -11,7 +11,7 @@ from wakeline.contracts.bases import imported_session_name
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.session import Claim, SessionEnded, SessionSuspended
-from wakeline.contracts.store import MAX_APPEND_BYTES, Append, Appended, Imported, NewEvent
+from wakeline.contracts.store import MAX_APPEND_BYTES, Append, Appended, NewEvent
 from wakeline.contracts.worker import CLUSTER
 from wakeline.event_store.client import granted_by, new_event
 from wakeline.event_store.database import Database, Transaction
@@ -134,7 +134,7 @@ def read_appends(lines: bytes) -> list[DatedAppend]:
     return [*appends, *_suspensions(envelopes)]
 
 
-def import_appends(log: Transaction, appends: Sequence[DatedAppend], digest: str) -> Imported:
+def import_appends(log: Transaction, appends: Sequence[DatedAppend], digest: str) -> Appended:
     """May raise after it has written, so the caller must be able to roll back."""
     for session_id in {request.session_id for request, _ in appends}:
         if log.last_in_session(session_id):
@@ -145,7 +145,7 @@ def import_appends(log: Transaction, appends: Sequence[DatedAppend], digest: str
         if log.seq_of(request.events[0].id):
             raise Refused("conflict", f"event {request.events[0].id} is already in the store")
         stored.append(append(log, request, time))
-    return Imported(first_seq=stored[0].first_seq, last_seq=stored[-1].last_seq)
+    return Appended(first_seq=stored[0].first_seq, last_seq=stored[-1].last_seq)
 
 
 def _suspensions(envelopes: Sequence[Envelope]) -> Iterator[DatedAppend]:

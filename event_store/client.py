@@ -14,7 +14,6 @@ from wakeline.contracts.store import (
     Appended,
     Chunk,
     GetChunk,
-    Imported,
     ImportEvents,
     Lease,
     NewEvent,
@@ -69,7 +68,7 @@ class Log:
         )
         return await self.ask(request)
 
-    async def import_sessions(self, envelopes: Sequence[Envelope]) -> Imported:
+    async def import_sessions(self, envelopes: Sequence[Envelope]) -> Appended:
         """Store whole sessions, all or none. The blobs that they name must be stored first."""
         masked = (
             each.model_copy(update={"data": self.secrets.mask_event(each.event, each.data)}) for each in envelopes

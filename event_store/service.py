@@ -24,7 +24,6 @@ from wakeline.contracts.store import (
     GetChunk,
     GetFirstChunks,
     Identify,
-    Imported,
     ImportEvents,
     NameBlobs,
     Names,
@@ -152,7 +151,7 @@ class _Store:
     async def names(self, request: FindNames) -> Names:
         return Names(names=await self._read(lambda log: log.blobs.named(request.names)))
 
-    async def import_events(self, request: ImportEvents) -> Imported:
+    async def import_events(self, request: ImportEvents) -> Appended:
         try:
             appends = await self._read(lambda log: read_appends(log.blobs.get(request.envelopes)))
             return await self._write(lambda log: import_appends(log, appends, request.envelopes))

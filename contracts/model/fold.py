@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import reduce
 
 from wakeline.contracts import agent, board, conductor, github, planner, workspace
 from wakeline.contracts import session as life
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Discovery
-from wakeline.contracts.model.session import UNOPENED, Branch, Session, Step, Workspace
+from wakeline.contracts.model.session import UNOPENED, Branch, Session, Workspace
 from wakeline.contracts.model.spend import NO_SPEND, add_charge, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings
 from wakeline.contracts.model.task import cancelled, evolve_tasks
@@ -27,43 +27,30 @@ def evolve(session: Session, envelope: Envelope) -> Session:
     event, meter = envelope.event, evolve_meter(session.meter, envelope)
     tasks, workspaces = evolve_tasks(session.tasks, envelope, session.head), _workspaces(session.workspaces, event)
     steerings = evolve_steerings(session.steerings, event)
-    if isinstance(event, agent.AgentEvent):
-        seconds = event.seconds if isinstance(event, agent.ToolCompleted) else 0
-        return _quick_replace(
-            session,
-            seq=envelope.seq,
-            meter=meter,
-            tasks=tasks,
-            workspaces=workspaces,
-            steerings=steerings,
-            spend=add_charge(session.spend, event),
-            open_steps=_open_steps(session.open_steps, event),
-            slowest_seconds=max(session.slowest_seconds, seconds),
-        )
-    if isinstance(event, life.Claim | life.PauseLifted) and any(pause.cause == "budget" for pause in session.pauses):
-        meter = meter.renewed(session.settings, event.task_id if isinstance(event, life.PauseLifted) else None)
     session = replace(session, seq=envelope.seq, meter=meter, tasks=tasks, workspaces=workspaces, steerings=steerings)
+    if isinstance(event, agent.AgentEvent):
+        return _after_step(session, event)
+    if isinstance(event, life.Claim | life.PauseLifted) and any(pause.cause == "budget" for pause in session.pauses):
+        task_id = event.task_id if isinstance(event, life.PauseLifted) else None
+        session = replace(session, meter=meter.renewed(session.settings, task_id))
     for part in (_lifecycle, _people, _checks, _commits, _findings):
         session = part(session, envelope)
     return session
 
 
-def _quick_replace(session: Session, **changes: object) -> Session:
-    """Nearly every event is an agent's, and `replace` would take longer over it than all the rest of the fold."""
-    changed = object.__new__(Session)
-    vars(changed).update(vars(session), **changes)
-    return changed
-
-
-def _open_steps(steps: Mapping[str, Step], event: agent.AgentEvent) -> Mapping[str, Step]:
+def _after_step(session: Session, event: agent.AgentEvent) -> Session:
     match event:
         case agent.ModelRequested() if event.role in agent.AUXILIARY:
-            return steps
+            return session
         case agent.ModelRequested() | agent.ToolUse(workspace_id=str()):
-            return {**steps, event.agent_id: event}
-        case agent.ModelReplied() | agent.ModelFailed() | agent.ToolCompleted():
-            return {agent_id: step for agent_id, step in steps.items() if agent_id != event.agent_id}
-    return steps
+            return replace(session, open_steps={**session.open_steps, event.agent_id: event})
+        case agent.ModelReplied() | agent.ModelFailed():
+            session = replace(session, spend=add_charge(session.spend, event))
+        case agent.ToolCompleted():
+            session = replace(session, slowest_seconds=max(session.slowest_seconds, event.seconds))
+        case _:
+            return session
+    return replace(session, open_steps={key: step for key, step in session.open_steps.items() if key != event.agent_id})
 
 
 def _workspaces(workspaces: Mapping[str, Workspace], event: Event) -> Mapping[str, Workspace]:

@@ -1,14 +1,15 @@
 """What a session and its tasks have spent (`Spend`), and what counts against their limits (`Meter`)."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from wakeline.contracts.agent import Charge, ModelReplied, charge_of
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskAssigned, TaskCreated
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Spend
 from wakeline.contracts.session import Claim, ProfileChanged, SeatTaken, SessionForked, SessionSuspended
 from wakeline.contracts.settings import Settings
@@ -20,6 +21,7 @@ Scope = str | None
 PEOPLE = ("gateway", "worker", "person")
 """What these sources record is a person's doing. The time before it may have been a wait, so it is not counted."""
 NO_SPEND = Spend()
+_RESTARTS_CLOCKS = (Claim, ProfileChanged, SeatTaken)
 
 
 def add_charge(spend: Spend, event: Event) -> Spend:
@@ -40,8 +42,7 @@ def budget_usd(settings: Settings) -> float:
     return settings.budget_usd or settings.limits.usd_per_session
 
 
-@dataclass(frozen=True)
-class Counts:
+class Counts(NamedTuple):
     """Since the session or the task began, or since a person let it go on from a limit."""
 
     usd: float = 0
@@ -92,7 +93,7 @@ class Meter:
         for scope in [task_id] if task_id else self.uses:
             for excess in self._excesses(settings, scope):
                 if scope or excess.measure != "usd":
-                    uses[scope] = replace(uses[scope], **{excess.measure: 0})
+                    uses[scope] = uses[scope]._replace(**{excess.measure: 0})
         return replace(self, uses=uses)
 
     def _excesses(self, settings: Settings, scope: Scope) -> list[LimitReached]:
@@ -115,7 +116,7 @@ def evolve_meter(meter: Meter, envelope: Envelope) -> Meter:
     if isinstance(event, SessionForked):
         return Meter()
     is_stopped_from_outside = isinstance(event, SessionSuspended) and envelope.causation_id is None
-    if envelope.source in PEOPLE or is_stopped_from_outside or isinstance(event, Claim | ProfileChanged | SeatTaken):
+    if envelope.source in PEOPLE or is_stopped_from_outside or isinstance(event, _RESTARTS_CLOCKS):
         return replace(meter, clocks={})
     uses, clocks, charge = dict(meter.uses), dict(meter.clocks), charge_of(event)
     for scope in dict.fromkeys((None, getattr(event, "task_id", None))):

@@ -1,11 +1,12 @@
 """Which interventions an agent has yet to read, and what they make it do."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import AgentStarted
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskCreated
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import INTERVENTION, SteeringAcknowledged, SteeringIssued, SteeringResolved
 
 _LEADS = {

@@ -1,7 +1,7 @@
 """One task of a session, and how events change it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from wakeline.contracts import agent, board, conductor, guardian
@@ -9,6 +9,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import Phase, ReturnCause, Takeover
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Alignment, Comment, Spend
 from wakeline.contracts.model.spend import NO_SPEND, add_charge
 from wakeline.contracts.planner import TaskSpec
@@ -92,6 +93,9 @@ Tasks = Mapping[str, Task]
 def evolve_tasks(tasks: Tasks, envelope: Envelope, head: str) -> Tasks:
     """A task that the event does not change stays the same object, and so does the mapping if none changes."""
     match event := envelope.event:
+        case agent.AgentEvent():
+            task = tasks.get(event.task_id or "")
+            return tasks if task is None or (after := _after_step(task, event)) is task else {**tasks, task.id: after}
         case conductor.TaskCreated():
             return {**tasks, event.task_id: _created(tasks, event, envelope)}
         case SessionForked():
@@ -103,8 +107,7 @@ def evolve_tasks(tasks: Tasks, envelope: Envelope, head: str) -> Tasks:
             return {key: _related(task, event) for key, task in tasks.items()}
     if (task := tasks.get(getattr(event, "task_id", None) or "")) is None:
         return tasks
-    after = _after_step(task, event) if isinstance(event, agent.AgentEvent) else _moved(task, envelope, head)
-    if after.phase != task.phase:
+    if (after := _moved(task, envelope, head)).phase != task.phase:
         after = replace(after, updated=envelope.time, after=())
     return tasks if after is task else {**tasks, task.id: after}
 
@@ -201,6 +204,8 @@ def _amended(task: Task, envelope: Envelope) -> Task:
             return replace(task, after=event.after)
         case board.TaskPromoted():
             return replace(task, promoted_at=envelope.seq)
+        case board.TaskCommented() | guardian.AlignmentAssessed() if envelope.is_newer_version:
+            return task  # The model keeps these only for display, so they must not stop an older service.
         case board.TaskCommented():
             return replace(task, comments=(*task.comments, Comment(time=envelope.time, by=event.by, text=event.text)))
         case guardian.SteeringIssued(kind="prioritize", cause=None):

@@ -1,12 +1,11 @@
 """The coder's `Decider`: which tasks it has, and which method codes them."""
 
-from dataclasses import replace
-
 from wakeline.contracts.agent import AgentEvent, UserMessage
 from wakeline.contracts.base import Event, TaskEvent
 from wakeline.contracts.coder import FilesProposed, TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturned
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.settings import EditMode
@@ -29,7 +28,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
             return state.with_job(replace(fresh, feedback=earlier.feedback, steerings=earlier.steerings))
         case TaskEvent() | AgentEvent() if before := state.jobs.get(event.task_id):
             job = _evolve_job(before, event)
-            return _method(state).evolve(state if job is before else state.with_job(job), job, event)
+            return _method(state, job).evolve(state if job is before else state.with_job(job), job, event)
         case GateAnswered():
             return replace(state, answers={**state.answers, event.gate_id: event})
         case ChecksCompleted(purpose="suite"):
@@ -40,16 +39,17 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
 
 def decide(state: State) -> list[Event]:
     for job in sorted(_being_coded(state), key=lambda job: state.place_in_line(job.assigned.task_id)):
-        if events := _method(state).decide(state, job):
+        if events := _method(state, job).decide(state, job):
             return events
     return []
 
 
 def due(state: State) -> list[Effect]:
-    return [effect for job in _being_coded(state) for effect in _method(state).due(state, job)]
+    return [effect for job in _being_coded(state) for effect in _method(state, job).due(state, job)]
 
 
-def _method(state: State) -> CodingMethod:
+def _method(state: State, job: CodingTask) -> CodingMethod:
+    """The one place that chooses. It is asked for each task, so the tasks of one session could differ."""
     return METHODS[state.session.settings.edit_mode]
 
 

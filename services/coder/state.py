@@ -1,12 +1,13 @@
 """What the coder knows and can do, and `CodingMethod`, the interface that each way to code a task implements."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from wakeline.contracts.agent import SubagentInvoked
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.conductor import GateAnswered, TaskAssigned, TaskReturned
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringIssued
 from wakeline.contracts.model.task import Task
 from wakeline.contracts.workspace import ChecksCompleted
@@ -82,7 +83,8 @@ Effect = StartAgent | GiveFeedback | ReadWholeFiles | AgentCall
 class CodingMethod:
     """One way to take a task from TASK_ASSIGNED or TASK_RETURNED to TASK_SUBMITTED or TASK_ABANDONED.
 
-    It is a `Decider` for a single task, and as pure. `decisions.METHODS` lists them; `service` performs their effects.
+    It is a `Decider` for a single task, and as pure. To add one, have `decisions._method` choose it, and give each of
+    its new effects a `case` in `service._Coder.perform` and in `decisions.work_of`.
     """
 
     evolve: Callable[[State, CodingTask, Event], State]

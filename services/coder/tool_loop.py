@@ -1,7 +1,6 @@
 """The usual way to code a task: one agent calls tools until it calls `finish`, and goes on after each rework."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 from wakeline.contracts.agent import SubagentInvoked, ToolUse
@@ -9,6 +8,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.board import DiscoveryMade
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import GateOpened
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.tools import AskUser, Finish, ReportDiscovery, Subagent, Tool, tool_spec
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, GiveFeedback, StartSubagent, State
 from wakeline.services.kit.agents.loop import Stuck, advance, is_stopped

@@ -8,7 +8,7 @@ import json
 import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
@@ -18,6 +18,7 @@ from wakeline.contracts.agent import ToolCall
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import FilesProposed
 from wakeline.contracts.conductor import TaskReturned
+from wakeline.contracts.frozen import replace
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, ReadWholeFiles, StartWholeFiles, State
 from wakeline.services.coder.tool_loop import TOOL_LOOP
 from wakeline.services.kit.paths import USUAL_SIDES, Sides

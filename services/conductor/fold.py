@@ -1,13 +1,12 @@
 """How events change the board."""
 
-from dataclasses import replace
-
 from wakeline.contracts import conductor
 from wakeline.contracts.agent import AgentEvent, FileEdited, ModelFailed, ModelReplied
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.memory import LearningAwaited, LearningEnded
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import PlanAbandoned, PlanSubmitted, QuestionAnswered

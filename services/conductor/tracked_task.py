@@ -1,6 +1,6 @@
 """A task of the shared model, with what only the conductor needs to know about its way to the merge."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from wakeline.contracts import agent, conductor
@@ -8,6 +8,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.board import DiscoveryMade, TaskOrdered
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.evidence import Evidence
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted

@@ -70,8 +70,8 @@ def intervene(task: SupervisedTask, problem: Problem, steering_id: str, state: S
         return [nudge]
     escalated = {"level": level, "agent_id": task.agent_id, "call": None}
     if level == "rollback":
-        tree, present = _last_good_tree(task, problem), session.tree_of(session.tasks[task.id])
-        files = "you have its files as it left them" if tree == present else "its last steps were undone"
+        tree = _last_good_tree(task, problem)
+        files = "you have its files as it left them" if tree == task.tree else "its last steps were undone"
         text = f'The coder before you got stuck, and {files}. It was told: "{evidence}" {advice}'
         return [nudge.model_copy(update={**escalated, "kind": "refocus", "tree": tree, "text": text.strip()})]
     stop = nudge.model_copy(update={**escalated, "kind": "stop", "text": f"{evidence} The developer has been asked."})

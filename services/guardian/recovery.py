@@ -1,8 +1,9 @@
 """Whether an intervention worked, judged by the steps and the assessments that follow it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import Cause, Result, SteeringIssued, SteeringResolved
 from wakeline.services.guardian.trajectory import CheckedStep
 

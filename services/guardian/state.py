@@ -1,7 +1,7 @@
 """The guardian's fold: for each task that has had a coder, its steps, its assessments and its interventions."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from wakeline.contracts.agent import AgentEvent
@@ -9,6 +9,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskFailed, TaskReturned
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import (
     AgentStuck,
     AlignmentAssessed,
@@ -68,6 +69,8 @@ class SupervisedTask:
     id: str
     agent_id: str
     assessments: Assessments
+    tree: str
+    """The files after the coder's own last step. Unlike `Session.tree_of`, it does not follow an injected call."""
     good_tree: str
     """The files after the last step that made progress before the trouble began."""
     aligned_tree: str
@@ -97,7 +100,7 @@ class State(AgentsState):
     SERVICE = "guardian"
 
     tasks: Mapping[str, SupervisedTask] = field(default_factory=dict)
-    early: tuple[Envelope, ...] = ()
+    early: tuple[SteeringIssued, ...] = ()
     """People's interventions for tasks that have yet to start."""
     issued: int = 0
     """How many interventions the guardian has made."""
@@ -113,7 +116,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
     if isinstance(event, TaskAssigned):
         return _assigned(state, event, envelope)
     if isinstance(event, SteeringIssued):
-        early = state.early if task_id in state.tasks else (*state.early, envelope)
+        early = state.early if task_id in state.tasks else (*state.early, event)
         state = replace(state, early=early, issued=state.issued + (event.cause is not None))
     if (task := state.tasks.get(task_id)) is None:
         return state
@@ -123,20 +126,21 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
 def _assigned(state: State, assigned: TaskAssigned, envelope: Envelope) -> State:
     task = _supervise(state.tasks.get(assigned.task_id), assigned, envelope.time)
     for early in state.early:
-        if early.data["task_id"] == assigned.task_id:
-            task = _evolve_task(task, early.event, envelope.time, state.session)
-    later = tuple(early for early in state.early if early.data["task_id"] != assigned.task_id)
+        if early.task_id == task.id:
+            task = _issued(task, early, envelope.time)
+    later = tuple(early for early in state.early if early.task_id != task.id)
     return replace(state, tasks={**state.tasks, assigned.task_id: task}, early=later)
 
 
 def _evolve(task: SupervisedTask, session: Session, envelope: Envelope) -> SupervisedTask:
-    event, known = envelope.event, session.tasks[task.id]
-    task = _evolve_task(task, event, envelope.time, session)
-    if isinstance(event, AgentEvent) and event.agent_id in known.coders:
+    task = _evolve_task(task, event := envelope.event, envelope.time)
+    if isinstance(event, AgentEvent) and event.agent_id in session.tasks[task.id].coders:
         task = replace(task, trajectory=trajectory.follow(task.trajectory, event))
     if task.trajectory.unchecked and envelope.seq == envelope.append_end:
         followed, checked = trajectory.check(task.trajectory, _assignment(task, session))
-        task = _after_step(replace(task, trajectory=followed), checked, envelope.time, session.tree_of(known))
+        task = _after_step(
+            replace(task, trajectory=followed, tree=checked.step.tree or task.tree), checked, envelope.time
+        )
     return task
 
 
@@ -150,7 +154,8 @@ def _assignment(task: SupervisedTask, session: Session) -> Assignment:
 
 def _supervise(task: SupervisedTask | None, assigned: TaskAssigned, now: datetime) -> SupervisedTask:
     """A task that is planned anew starts clean. One that is taken over keeps its count of failed interventions."""
-    fresh = SupervisedTask(assigned.task_id, assigned.agent_id, Assessments(now), assigned.tree, assigned.tree)
+    tree = assigned.tree
+    fresh = SupervisedTask(assigned.task_id, assigned.agent_id, Assessments(now), tree, tree, tree)
     if task is None:
         return fresh
     steps = task.trajectory.steps
@@ -163,18 +168,16 @@ def _supervise(task: SupervisedTask | None, assigned: TaskAssigned, now: datetim
     return replace(fresh, failed=task.failed, has_rolled_back=task.has_rolled_back)
 
 
-def _evolve_task(task: SupervisedTask, event: Event, now: datetime, session: Session) -> SupervisedTask:
+def _evolve_task(task: SupervisedTask, event: Event, now: datetime) -> SupervisedTask:
     match event:
         case SignalRaised():
             unrecorded = tuple(each for each in task.unrecorded if (each.step, each.kind) != (event.step, event.kind))
             return replace(task, unrecorded=unrecorded, signals=(*task.signals, event)[-5:])
         case AssessmentRequested() if event.assessor_id == next_assessor(task):
-            assessments = replace(
-                task.assessments, count=task.assessments.count + 1, assessor_id=event.assessor_id, is_urgent=False
-            )
-            tree = session.tree_of(session.tasks[task.id])
-            assessments = replace(assessments, agent_id=task.agent_id, step=task.trajectory.steps, tree=tree)
-            return replace(task, assessments=assessments)
+            old = task.assessments
+            begun = replace(old, count=old.count + 1, assessor_id=event.assessor_id, is_urgent=False)
+            covering = replace(begun, agent_id=task.agent_id, step=task.trajectory.steps, tree=task.tree)
+            return replace(task, assessments=covering)
         case AlignmentAssessed():
             return _assessed(task, event, now)
         case SteeringIssued():
@@ -193,19 +196,15 @@ def next_assessor(task: SupervisedTask) -> str:
     return f"{task.id}.guardian{task.assessments.count + 1}"
 
 
-def _after_step(task: SupervisedTask, checked: CheckedStep, now: datetime, tree: str) -> SupervisedTask:
-    task = _with_recoveries(task, lambda each: each.after_step(checked, now))
-    task_id, agent_id = task.id, checked.agent_id
-    for signal in checked.signals:
-        raised = SignalRaised(
-            task_id=task_id, agent_id=agent_id, step=signal.number, kind=signal.kind, detail=signal.detail
-        )
-        task = replace(
-            task, unrecorded=(*task.unrecorded, raised), assessments=replace(task.assessments, is_urgent=True)
-        )
-        task = _with_problem(task, Problem(signal.kind, agent_id, signal.number, signal.detail))
+def _after_step(task: SupervisedTask, checked: CheckedStep, now: datetime) -> SupervisedTask:
+    task, agent_id = _with_recoveries(task, lambda each: each.after_step(checked, now)), checked.agent_id
+    for kind, step, detail in checked.signals:
+        raised = SignalRaised(task_id=task.id, agent_id=agent_id, step=step, kind=kind, detail=detail)
+        urgent = replace(task.assessments, is_urgent=True)
+        task = replace(task, unrecorded=(*task.unrecorded, raised), assessments=urgent)
+        task = _with_problem(task, Problem(kind, agent_id, step, detail))
     is_calm = not (task.is_steering or task.failed or any(each.cause not in ADVISORY for each in task.problems))
-    return replace(task, good_tree=tree) if is_calm and checked.progressed else task
+    return replace(task, good_tree=task.tree) if is_calm and checked.progressed else task
 
 
 def _follow_task(task: SupervisedTask, event: Event, now: datetime) -> SupervisedTask:
@@ -220,9 +219,10 @@ def _follow_task(task: SupervisedTask, event: Event, now: datetime) -> Supervise
             task = replace(task, problems=())
             return _with_recoveries(task, lambda each: each.concluded("recovered", now) if each.is_read else each)
         case TaskReturned():
-            return replace(task, is_coding=True, good_tree=event.tree, aligned_tree=event.tree)
+            return replace(task, is_coding=True, tree=event.tree, good_tree=event.tree, aligned_tree=event.tree)
         case FilesEdited():
-            return replace(task, good_tree=event.snapshot.tree, aligned_tree=event.snapshot.tree)
+            tree = event.snapshot.tree
+            return replace(task, tree=tree, good_tree=tree, aligned_tree=tree)
         case TaskAbandoned() | TaskFailed():
             return _concluded(replace(task, is_coding=False), "failed", now)
         case TaskCancelled() | TaskCompleted():

@@ -141,7 +141,6 @@ class _SessionLog:
         self.outdated: UpgradeNeeded | None = None
         """Set by the first event that the model needs and cannot read."""
         self.stopped = False
-        self.limits = Limits()
         self._folded = asyncio.Event()
 
     def fold(self, envelope: Envelope) -> None:
@@ -154,8 +153,8 @@ class _SessionLog:
         match envelope.event:
             case Claim() if envelope.is_newer_version:
                 self.stopped = True
-            case Claim(epoch=epoch, settings=settings):
-                self.stopped, self.limits = epoch != self.lease.epoch, settings.limits
+            case Claim(epoch=epoch):
+                self.stopped = epoch != self.lease.epoch
             case SeatTaken(service=service, epoch=epoch) if self.seat and envelope.session_id == self.id:
                 self.stopped |= service == self.seat.taken.service and epoch > self.seat.taken.epoch
             case SessionEnded() | SessionSuspended():
@@ -248,7 +247,8 @@ class _Runner(Generic[State, Effect]):
 
     async def send_heartbeats(self) -> None:
         session, service = self._session, self.service
-        seconds = session.limits.heartbeat_seconds / service.beats_per_interval
+        limits = session.model.claim.settings.limits if session.model.claim else Limits()
+        seconds = limits.heartbeat_seconds / service.beats_per_interval
         while True:
             agents = tuple(agent for list_agents in self.context.live_agents for agent in list_agents())
             beat = Heartbeat(session_id=session.id, service=service.name, interval_seconds=seconds, agents=agents)

@@ -1,7 +1,7 @@
 """Memory's fold of one session: what happened in each running task, and the finished tasks still to learn from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
@@ -9,6 +9,7 @@ from wakeline.contracts.base import Event, digest_of
 from wakeline.contracts.coder import TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskReturned
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.memory import (
     ExecutionDetails,
     LearningAwaited,

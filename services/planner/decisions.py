@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from itertools import count
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import PlanRequested
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import (
     BriefPrepared,

@@ -1,7 +1,7 @@
 """What the reviewer does next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import (
@@ -15,6 +15,7 @@ from wakeline.contracts.conductor import (
     TaskReturned,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged

@@ -1,7 +1,7 @@
 """What the log says about a session's workspaces, and the work that is still owed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from wakeline.contracts.agent import ModelRequested, ToolCompleted, ToolUse
@@ -16,6 +16,7 @@ from wakeline.contracts.conductor import (
     WorkspaceRequested,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.pairing import Work, requested
 from wakeline.contracts.progress import CommandUnderway

@@ -1,9 +1,10 @@
 """`observe` runs every signal on an agent's next step, against what `StepHistory` keeps of its earlier ones."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SignalKind
 from wakeline.services.guardian.signals import conduct, constraints, steps
 from wakeline.services.guardian.signals.loops import (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
 
@@ -83,8 +83,7 @@ class Assignment:
     sides: Sides = USUAL_SIDES
 
 
-@dataclass(frozen=True)
-class Signal:
+class Signal(NamedTuple):
     kind: SignalKind
     number: int
     detail: str

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import from_json
 
 from wakeline.contracts.agent import ContextCompacted, ModelReplied, ToolCall
 from wakeline.contracts.base import digest_of
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.images import Image
 from wakeline.services.kit.text import clip
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar, Self, TypedDict, TypeVar
 
 from wakeline.contracts.agent import (
@@ -21,6 +21,7 @@ from wakeline.contracts.agent import (
     charge_of,
 )
 from wakeline.contracts.envelope import Envelope
+from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringAcknowledged
 from wakeline.contracts.images import Image
 from wakeline.contracts.model.session import UNOPENED, Session

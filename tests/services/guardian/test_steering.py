@@ -6,7 +6,7 @@ from tests.support.crew import SILENT, assessment, bash, finish, write
 from tests.support.folding import BASE
 from tests.support.stage import Stage, spec
 from wakeline.cli.demo.scripted_model import Answer, call
-from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolUse
+from wakeline.contracts.agent import ContextCompacted, ModelRequested, ToolCompleted, ToolUse
 from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import GateAnswered, GateOpened, TaskAssigned, TaskCancelled, TaskReturned
 from wakeline.contracts.guardian import (
@@ -81,6 +81,21 @@ def test_a_rollback_keeps_the_work_between_the_loops_if_it_was_found_on_course(s
 
     assert [(each.model, each.tree) for each in played.of(TaskAssigned)[1:]] == [("b", tree)]
     assert told in played.of(SteeringIssued)[-1].text
+
+
+def test_an_assessment_covers_the_files_of_the_coders_last_step_and_not_those_of_an_injected_call():
+    """Stored sessions have rollbacks to that tree, and `replay --check` must choose it again."""
+    played = stage(
+        exploring, lambda _: assessment(90, "Fine."), lambda use: {"tree": BAD} if use.tool == "Write" else {}
+    )
+    played.play(until=lambda: played.of(ToolCompleted))
+    played.add(by_hand("inject_tool_call", "Look.", call={"tool": "Write", "input": {"file_path": "a", "content": ""}}))
+    played.play(until=lambda: played.of(ToolCompleted)[-1].tree == BAD)
+
+    played.add(AssessmentRequested(task_id="T1", assessor_id="T1.guardian1"))
+    played.play(until=lambda: played.of(AlignmentAssessed))
+
+    assert played.state["guardian"].tasks["T1"].aligned_tree == BASE
 
 
 @pytest.mark.parametrize("approved", [True, False])
