@@ -40,7 +40,7 @@ async def find_base(log: Log, root: str, folder: str = "") -> Base | None:
 
 
 async def find_bases(log: Log, roots: Iterable[str]) -> list[Base]:
-    """Those that are stored, with their submodules."""
+    """The stored bases among these roots, and those of their submodules."""
     bases: dict[str, Base] = {}
     wanted = [(root, "") for root in roots]
     for root, folder in wanted:
@@ -51,7 +51,7 @@ async def find_bases(log: Log, roots: Iterable[str]) -> list[Base]:
 
 
 async def imported_among(log: Log, session_ids: Iterable[str]) -> set[str]:
-    """Anyone can write an archive and name a folder of this machine in it, so that folder is not read unasked."""
+    """Which of these sessions were imported. An archive may name any folder, so theirs are not read unasked."""
     names = {imported_session_name(each): each for each in session_ids}
     return {names[name] for name in await find_names(log, names)}
 
@@ -64,7 +64,7 @@ async def objects_of(log: Log, listing: Listing) -> list[StoredObject]:
 
 
 async def get_all(log: Log, digests: Sequence[str]) -> AsyncIterator[list[Content]]:
-    """In order, some at a time."""
+    """The blobs' contents, in order and in batches."""
     done = 0
     while asked := tuple(digests[done : done + MAX_BATCH]):
         chunks = (await log.ask(GetFirstChunks(digests=asked))).chunks
@@ -83,7 +83,7 @@ async def get_present(log: Log, digests: Iterable[str]) -> dict[str, bytes]:
 
 
 async def put_missing(log: Log, contents: Mapping[str, bytes]) -> None:
-    """`contents` goes by digest."""
+    """Stores those of the blobs, given by digest, that the store lacks."""
     for digests in batches(contents):
         missing = [contents[digest] for digest in (await log.ask(FindMissing(among=tuple(digests)))).digests]
         for batch in batches(missing, len, CHUNK_BYTES):

@@ -166,7 +166,7 @@ class Log:
         return content
 
     async def is_purged(self, digest: str) -> bool:
-        """If so, `get` gives what the purge left of it."""
+        """Whether a purge rewrote the blob. If so, `get` gives the rewritten content."""
         return (await self.ask(GetChunk(digest=digest, index=0))).stand_in is not None
 
     async def get_text(self, digest: str) -> str:

@@ -15,7 +15,7 @@ from eventsourcing.persistence import ApplicationRecorder, Notification, StoredE
 
 from wakeline.contracts.store import MAX_APPEND_BYTES, Lease, ReadEvents
 from wakeline.event_store.record import Record
-from wakeline.event_store.tables import Blobs, Cursor
+from wakeline.event_store.tables import Blobs, SqlCursor
 
 SECTION_SIZE = 128
 """Notifications that are fetched at a time. A page may be full long before its limit."""
@@ -33,14 +33,14 @@ class Database(ApplicationRecorder):
 
     @abstractmethod
     def transaction(self, *, commit: bool) -> AbstractContextManager["Transaction"]:
-        """One that commits is the only writer until it ends. Any other sees the log as it was at one moment.
+        """With `commit`, it is the only writer until it ends. Without, it reads one snapshot of the log.
 
         While it is open, the recorder's own reads join it when they are called on the same thread.
         """
 
     @abstractmethod
     def read_log_id(self) -> str:
-        """It comes from something that a backup does not hold, so a restore changes it."""
+        """An id for this copy of the log. It comes from something that no backup holds, so a restore changes it."""
 
     @abstractmethod
     def forget_erased(self) -> None:
@@ -65,7 +65,7 @@ def open_database(place: Path | str) -> Database:
     return PostgresDatabase(place)
 
 
-class Row(NamedTuple):
+class StoredRow(NamedTuple):
     """An event as the tables have it, whether or not they agree."""
 
     seq: int
@@ -79,7 +79,7 @@ class Row(NamedTuple):
 class Transaction:
     """The store's reads and writes, in the SQL that SQLite and PostgreSQL share."""
 
-    def __init__(self, recorder: ApplicationRecorder, cursor: Cursor) -> None:
+    def __init__(self, recorder: ApplicationRecorder, cursor: SqlCursor) -> None:
         self._recorder = recorder
         self.began = datetime.now(UTC)
         self.blobs = Blobs(cursor)
@@ -88,7 +88,7 @@ class Transaction:
         self._seq = cursor.seq_column
 
     def attempt(self, write: Callable[["Transaction"], object]) -> object:
-        """The write's result. Or its exception, and then it is undone and the transaction goes on."""
+        """Gives the write's result or its exception. A write that raises is undone, and the transaction goes on."""
         count = len(self.written)
         self.cursor.execute("SAVEPOINT write")
         try:
@@ -160,13 +160,13 @@ class Transaction:
         fields = (b",".join(bodies), head, b"true" if row else b"false", log_id.encode())
         return b'{"envelopes":[%b],"head":%d,"more":%b,"log_id":"%b"}' % fields
 
-    def rows(self) -> Iterator[Row]:
+    def rows(self) -> Iterator[StoredRow]:
         query = "SELECT seq, id, session_id, type FROM event_index WHERE seq BETWEEN ? AND ?"
         for section in self._sections(0):
             index = {row[0]: row[1:] for row in self.cursor.execute(query, (section[0].id, section[-1].id))}
             for each in section:
                 filed = (each.originator_id, each.originator_version, each.topic)
-                yield Row(each.id, each.state, filed, index.get(each.id))
+                yield StoredRow(each.id, each.state, filed, index.get(each.id))
 
     def records(self) -> Iterator[Record]:
         return (Record.unpack(each.id, each.state) for section in self._sections(0) for each in section)

@@ -43,7 +43,7 @@ def convert(content: bytes, image_format: str) -> PreparedImage:
 
 
 def _is_plain_jpeg(opened: Image.Image, content: bytes) -> bool:
-    """One that needs no change is kept as it is, since each encoding loses detail."""
+    """A JPEG that needs no change is kept as it is, since each encoding loses detail."""
     return (
         isinstance(opened, JpegImagePlugin.JpegImageFile)
         and opened.mode == "RGB"
@@ -90,7 +90,7 @@ def _in_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _encodings(picture: Image.Image, *, lossless_first: bool) -> Iterator[tuple[bytes, MediaType, tuple[int, int]]]:
-    """Ever smaller ones."""
+    """Ever smaller encodings of the picture, without end."""
     if lossless_first:
         yield _saved(picture, "PNG"), "image/png", picture.size
     while True:

@@ -28,7 +28,7 @@ _STORED_TYPES: dict[str | None, MediaType] = {"PNG": "image/png", "JPEG": "image
 
 
 def image_format(content: bytes) -> str | None:
-    """Pillow's name for it. A text can start like an image, but has no NUL."""
+    """Pillow's name for the content's format. A text can start like an image, but has no NUL."""
     found = (name for name, signature in _SIGNATURES.items() if re.match(signature, content, re.DOTALL))
     return next(found, None) if b"\0" in content else None
 

@@ -28,7 +28,7 @@ from wakeline.contracts.store import Append
 from wakeline.contracts.workspace import ChangeList
 from wakeline.event_store import appends
 from wakeline.event_store.client import new_event
-from wakeline.event_store.database import Row, Transaction
+from wakeline.event_store.database import StoredRow, Transaction
 from wakeline.event_store.record import GENESIS, Record, canonical, chain_link
 from wakeline.event_store.secrets import Secrets, each_text
 
@@ -69,7 +69,7 @@ class _ChainCheck:
     last_in_session: dict[str, int] = field(default_factory=dict)
     verified_blobs: set[str] = field(default_factory=set)
 
-    def step(self, row: Row) -> None:
+    def step(self, row: StoredRow) -> None:
         if row.seq != self.seq + 1:
             raise _Broken("is missing")
         try:
@@ -85,7 +85,7 @@ class _ChainCheck:
         self.seq, self.chain = row.seq, record.chain
         self.last_in_session[envelope.session_id] = row.seq
 
-    def _check_record(self, row: Row, record: Record) -> None:
+    def _check_record(self, row: StoredRow, record: Record) -> None:
         envelope = record.envelope
         if record.chain != chain_link(self.chain, envelope, record.worker, record.payload_digest):
             raise _Broken("was altered: it does not follow from the event before it")

@@ -153,7 +153,7 @@ class _Datastore(PostgresDatastore):
 
     @contextmanager
     def get_connection(self) -> Iterator[psycopg.Connection[DictRow]]:
-        """Inside `begin`, that transaction's. Its errors stay psycopg's, which the recorder does not retry."""
+        """Inside `begin`, gives that transaction's connection, whose psycopg errors the recorder does not retry."""
         joined = getattr(self._thread, "connection", None)
         with nullcontext(joined) if joined else super().get_connection() as connection:
             yield connection

@@ -33,7 +33,7 @@ class Found(NamedTuple):
 
 
 def found(text: str, start: int, end: int) -> Found:
-    """For a random value. A short one could be worked out from its hash, so its tag rests on just 8 bits of it."""
+    """Tags a random secret by its hash. A short one could be worked out from that, so it gets only 8 bits."""
     value = text[start:end]
     identity = digest_of(value.encode(errors="replace"))[:2] if len(value) < LONG else value
     return Found(start, end, tagged_mask(identity))
@@ -61,7 +61,7 @@ def is_generated(value: str) -> bool:
 
 
 def line_around(text: str, start: int, end: int, reach: int) -> Span:
-    """Of a long line, only what is within `reach`."""
+    """The span of the line around a match, up to `reach` characters to either side."""
     first, last = max(0, start - reach), min(len(text), end + reach)
     line_end = text.find("\n", end, last)
     return max(first, text.rfind("\n", first, start) + 1), last if line_end < 0 else line_end
@@ -73,7 +73,7 @@ _WORD_DIFF = re.compile(r"\[-|-\]|\{\+|\+\}")
 
 
 def find_secrets(text: str) -> Iterator[Found]:
-    """In no order. Some may overlap."""
+    """The secrets that patterns find in a text, in no order. Some may overlap."""
     if len(text) < SHORTEST:
         return
     # In a JSON string or in coloured output, the letter that ends an escape would pass for the start of a word.

@@ -23,7 +23,7 @@ class Secrets:
     def __init__(self, values: Iterable[str] = (), mask: str = MASK) -> None:
         self.replacement = mask
         self.values: tuple[str, ...] = ()
-        """The user's own, longest first. No file that gains one is stored."""
+        """The user's own secrets, longest first. A file that gains one is not stored."""
         self._masks: dict[str, str] = {}
         self._know(values)
 
@@ -58,7 +58,7 @@ class Secrets:
         return self._masks
 
     def find(self, text: str) -> list[Found]:
-        """In order, and none overlaps another or spans lines."""
+        """The text's secrets, in order. None overlaps another or spans lines."""
         by_value = [
             Found(*found.span(), mask)
             for value, mask in self._masks.items()
@@ -116,7 +116,7 @@ def each_text(data: Any, change: Callable[[str], str]) -> Any:
 
 
 def _joined(every: Iterable[Found]) -> list[Found]:
-    """Those that overlap become one, under the mask of the first and longest."""
+    """Secrets that overlap become one, under the mask of the first and longest."""
     joined: list[Found] = []
     for each in sorted(every, key=lambda each: (each.start, -each.end)):
         if joined and each.start < joined[-1].end:

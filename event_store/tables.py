@@ -14,7 +14,7 @@ BLOB_NAMES = "CREATE TABLE IF NOT EXISTS blob_names (name TEXT PRIMARY KEY, dige
 
 
 def create_statements(*, integer: str, binary: str) -> tuple[str, ...]:
-    """Takes the database's names for two types."""
+    """The `CREATE` statements, given the database's names for its integer and binary types."""
     return (
         f"""CREATE TABLE IF NOT EXISTS event_index (
         seq {integer} PRIMARY KEY, id TEXT NOT NULL UNIQUE, session_id TEXT NOT NULL, type TEXT NOT NULL)""",
@@ -34,7 +34,7 @@ def check_format(found: int, place: object) -> None:
         raise Refused("storage", f"the store in {place} has format {found}; upgrade Wakeline to open it")
 
 
-class Cursor(Protocol):
+class SqlCursor(Protocol):
     """Hides how SQLite and PostgreSQL differ inside a transaction. Queries mark their values with `?`."""
 
     @property
@@ -55,7 +55,7 @@ class Cursor(Protocol):
 class Blobs:
     """Blobs as compressed chunks, their other names, and what purges left in their place."""
 
-    cursor: Cursor
+    cursor: SqlCursor
 
     def put_chunk(self, digest: str, index: int, chunk: Chunk) -> None:
         row = (digest, index, chunk.count, zlib.compress(chunk.content))
@@ -79,7 +79,7 @@ class Blobs:
             raise Refused("damaged", f"blob {digest[:12]} in the store cannot be read") from error
 
     def first_chunks(self, digests: Sequence[str]) -> list[Chunk]:
-        """Of as many as have `CHUNK_BYTES` together."""
+        """The first chunks of as many of the blobs as fit in `CHUNK_BYTES` together."""
         chunks, room = list[Chunk](), CHUNK_BYTES
         for digest in digests:
             chunk = self.chunk(digest, 0)
@@ -89,7 +89,7 @@ class Blobs:
         return chunks
 
     def missing(self, digests: Sequence[str]) -> list[str]:
-        """One whose writer was cut off is missing, and one that was purged is not."""
+        """A partly written blob counts as missing, and a purged one does not."""
         among = f"digest IN ({_marks(digests)})"
         query = (
             f"SELECT digest FROM blob_chunks WHERE {among} GROUP BY digest HAVING count(*) = max(count)"
@@ -125,7 +125,7 @@ class Blobs:
         return [digest for (digest,) in self.cursor.execute("SELECT DISTINCT digest FROM blob_chunks")]
 
     def stored_bytes(self, digest: str) -> bytes:
-        """Also of a blob whose writer was cut off."""
+        """A blob's bytes, unchecked, and even if it was only partly written."""
         rows = self.cursor.execute("SELECT content FROM blob_chunks WHERE digest = ? ORDER BY position", (digest,))
         return b"".join(zlib.decompress(content) for (content,) in rows)
 

@@ -18,7 +18,7 @@ from wakeline.contracts.gateway import API, FEED, FeedQuery, Recorded
 from wakeline.gateway import documents
 from wakeline.gateway.auth import LOOPBACK_NAMES, Authentication, problem_response
 from wakeline.gateway.dashboard.mount import STATIC, Assets, DashboardApp
-from wakeline.gateway.dashboard.previews import PreviewHosts, Previews
+from wakeline.gateway.dashboard.previews import PreviewHosts, PreviewProxy
 from wakeline.gateway.feed import FeedLimits, Hub, check_cursor, serve_feed
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.endpoint import Endpoint, Gateway, read_body
@@ -31,7 +31,7 @@ def create_app(gateway: Gateway, token: str, feed: FeedLimits, names: Collection
         Route(API + endpoint.path, partial(_respond, gateway, endpoint), methods=[endpoint.method])
         for endpoint in ENDPOINTS
     ]
-    previews = Previews(gateway.log.bus)
+    previews = PreviewProxy(gateway.log.bus)
     app = Starlette(
         routes=[
             Route("/healthz", _health),

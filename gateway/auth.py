@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from wakeline.contracts.gateway import TOKEN_PROTOCOL, Problem
-from wakeline.gateway.dashboard.access import DASHBOARD_NAME, Access
+from wakeline.gateway.dashboard.access import DASHBOARD_NAME, BrowserAccess
 from wakeline.gateway.dashboard.mount import STATIC, is_page, signed_out
 from wakeline.gateway.problems import problem
 
@@ -22,7 +22,7 @@ class Authentication:
         if not token:
             raise ValueError("a gateway needs a token")
         self._app = app
-        self._access = Access(token)
+        self._access = BrowserAccess(token)
         self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

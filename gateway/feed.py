@@ -33,7 +33,7 @@ class FeedLimits:
     characters: int = 8_000_000
     stall_seconds: float = 2
     live_frames: int = 100
-    """How many may wait for one client. Each is the latest of its agent."""
+    """How many live frames may wait for one client. Each is the latest of its agent."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class SerialisedEvent:
 
 
 class Hub:
-    """Follows the log only while it has clients."""
+    """Serves the feed's clients. It follows the log only while there are any."""
 
     def __init__(self, log: Log, limits: FeedLimits) -> None:
         self._log = log
@@ -151,14 +151,14 @@ class Subscriber:
                 await self._wait()
 
     def offer(self, frame: LiveFrame) -> None:
-        """It takes the place of its agent's unsent frame, so that nothing piles up for a slow client."""
+        """Queues a live frame in place of its agent's unsent one, so that nothing piles up for a slow client."""
         self._live[frame.session_id, frame.agent_id] = frame
         if len(self._live) > self._limits.live_frames:
             self._take_live()
         self._window.wake()
 
     async def until_too_slow(self) -> None:
-        """Too slow is a client that was live, has stopped taking frames, and has been left behind by the window."""
+        """Returns once a client that had caught up has stopped reading, and its next event has left the window."""
         while True:
             sending = self._sending
             await asyncio.sleep(self._limits.stall_seconds)

@@ -66,7 +66,7 @@ def run(query: Query) -> bytes:
 
 @contextmanager
 def _kernel_limits(seconds: float) -> Iterator[None]:
-    """Only for queries. The limit counts address space, and loading a long log reserves far more than it uses."""
+    """For queries, not loads: the limit counts address space, and loading a long log reserves far more than it uses."""
     usual, ceiling = resource.getrlimit(resource.RLIMIT_DATA)
     if usual == resource.RLIM_INFINITY or usual > 2 * MEMORY_BYTES:
         resource.setrlimit(resource.RLIMIT_DATA, (2 * MEMORY_BYTES, ceiling))

@@ -53,7 +53,7 @@ class Projection:
         return self.database.cursor().execute("USE views")
 
     def position(self) -> Position | None:
-        """None if it was made by other SQL than today's."""
+        """How much of the log the file holds. None if another version of the SQL made it."""
         made = self.database.execute("SELECT purge_seq FROM facts.origin WHERE version = ?", [self._version]).fetchall()
         if not made:
             return None

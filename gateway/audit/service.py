@@ -1,4 +1,4 @@
-"""Answers SQL queries on the bus. It does nothing until the first one, and catches up with the store before each."""
+"""SQL over REST and the bus. DuckDB starts at the first query, and catches up with the store before each."""
 
 import asyncio
 import logging
@@ -10,15 +10,17 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
-from wakeline.contracts.audit import Query, RebuildViews, Rebuilt, RunQuery
+from wakeline.contracts.audit import Query, QueryResult, RebuildViews, Rebuilt, RunQuery
 from wakeline.contracts.base import Message, Refused, Request
+from wakeline.contracts.gateway import NoInput
 from wakeline.contracts.integrity import SecretPurged
 from wakeline.contracts.store import ReadEvents
-from wakeline.event_store.client import Log
-from wakeline.event_store.downloads import serve_downloads
+from wakeline.event_store.client import LONG_SECONDS, Log
+from wakeline.event_store.downloads import download_message, serve_downloads
 from wakeline.event_store.helper_process import HelperEnded, HelperFailed, HelperProcess
 from wakeline.gateway.audit import engine
 from wakeline.gateway.audit.engine import OUT_OF_TIME, Position
+from wakeline.gateway.rest.endpoint import Endpoint, Gateway
 
 logger = logging.getLogger(__name__)
 
@@ -152,3 +154,19 @@ class ReadRawPage(Request[RawPage]):
 
     after: int
     until: int
+
+
+async def query(gateway: Gateway, body: Query) -> QueryResult:
+    """Run one read-only SELECT on every event that is stored."""
+    return await download_message(gateway.log.bus, RunQuery(query=body), QueryResult)
+
+
+async def rebuild(gateway: Gateway, _: NoInput) -> Rebuilt:
+    """Make every view again from the store."""
+    return await gateway.log.bus.ask(RebuildViews(), timeout=LONG_SECONDS)
+
+
+ENDPOINTS = (
+    Endpoint("POST", "/query", Query, QueryResult, query),
+    Endpoint("POST", "/rebuild", NoInput, Rebuilt, rebuild),
+)

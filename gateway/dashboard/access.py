@@ -13,14 +13,14 @@ from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 DASHBOARD_NAME = re.compile(r"wakeline-[0-9a-f]{12}\.localhost")
-"""Any token's, so that a bookmark from an earlier run gets the signed-out page."""
+"""Matches any token's host name, so that a bookmark from an earlier run gets the signed-out page."""
 KEY_HEADER = "Wakeline-Key"
 COOKIE_SECONDS = 30 * 24 * 3600
 URL_MARKS = "/?&=#%+"
 
 
 @dataclass(frozen=True)
-class Access:
+class BrowserAccess:
     token: str = field(repr=False)
 
     @property

@@ -41,7 +41,7 @@ class Card:
 
 
 @dataclass
-class Call(Card):
+class ToolCard(Card):
     """A tool's use, its result and its edits. Its id is the same before and after it completes."""
 
     work: Work | None = None
@@ -61,7 +61,7 @@ class Call(Card):
 
     @property
     def folders(self) -> dict[str, list[str]]:
-        """What Glob found."""
+        """The names that Glob found, by folder."""
         found: dict[str, list[str]] = {}
         for path in self.output.splitlines():
             found.setdefault(dirname(path), []).append(path.rpartition("/")[2])
@@ -78,13 +78,13 @@ class Call(Card):
 
 def cards(envelopes: Iterable[Envelope]) -> list[Card]:
     shown: list[Card] = []
-    calls: dict[Work, Call] = {}
+    calls: dict[Work, ToolCard] = {}
     unprompted: set[str] = set()
     for envelope in (each for each in envelopes if not each.is_newer_version):
         match event := envelope.event:
             case agent.ToolUse() | agent.ToolCompleted() | agent.FileEdited() | agent.SubagentInvoked():
                 if (key := tool_call(event)) not in calls:
-                    calls[key] = Call("tool", envelope, work=key)
+                    calls[key] = ToolCard("tool", envelope, work=key)
                     shown.append(calls[key])
                 _add(calls[key], event)
             case agent.AgentStarted(parent_id=str()):
@@ -97,7 +97,7 @@ def cards(envelopes: Iterable[Envelope]) -> list[Card]:
     return _without_repeats(shown)
 
 
-def _add(call: Call, event: agent.AgentEvent) -> None:
+def _add(call: ToolCard, event: agent.AgentEvent) -> None:
     match event:
         case agent.ToolUse():
             call.kind, call.tool, call.input = KINDS.get(event.tool, "tool"), event.tool, event.input
@@ -126,9 +126,9 @@ def _card(envelope: Envelope) -> list[Card]:
 def _without_repeats(shown: list[Card]) -> list[Card]:
     """A write that repeats an earlier one, and so changes nothing, is counted on that one's card."""
     kept: list[Card] = []
-    written: dict[str, Call] = {}
+    written: dict[str, ToolCard] = {}
     for card in shown:
-        if isinstance(card, Call) and card.kind == "edit" and card.result and not card.result.is_error:
+        if isinstance(card, ToolCard) and card.kind == "edit" and card.result and not card.result.is_error:
             content = json.dumps(card.input, sort_keys=True).replace("\\r\\n", "\\n")
             if content in written and not card.edits:
                 written[content].times += 1

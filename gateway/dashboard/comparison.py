@@ -19,7 +19,7 @@ class Edited(NamedTuple):
     diffs: tuple[str, ...] = ()
 
 
-class Call(NamedTuple):
+class ComparedCall(NamedTuple):
     seq: int
     words: str
     use: agent.ToolUse
@@ -33,7 +33,7 @@ class Side:
     models: list[str]
     messages: list[str]
     files: dict[str, Edited]
-    calls: dict[str, list[Call]]
+    calls: dict[str, list[ComparedCall]]
     """By agent."""
 
 
@@ -41,8 +41,8 @@ class FirstDifference(NamedTuple):
     """An agent's first call that differs. None is a side on which it has made no further call."""
 
     agent_id: str
-    parent: Call | None
-    fork: Call | None
+    parent: ComparedCall | None
+    fork: ComparedCall | None
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _side(index: ReplayIndex, first: int) -> Side:
     replies: list[agent.ModelReplied] = []
     messages: list[str] = []
     files: dict[str, Edited] = {}
-    calls: defaultdict[str, list[Call]] = defaultdict(list)
+    calls: defaultdict[str, list[ComparedCall]] = defaultdict(list)
     events = [each for each in index.envelopes[first:] if not each.is_newer_version]
     for envelope in events:
         match event := envelope.event:
@@ -88,7 +88,7 @@ def _side(index: ReplayIndex, first: int) -> Side:
             case session.MessageSent():
                 messages.append(event.text)
             case agent.ToolUse():
-                calls[event.agent_id].append(Call(envelope.seq, describe_call(event), event))
+                calls[event.agent_id].append(ComparedCall(envelope.seq, describe_call(event), event))
             case agent.FileEdited():
                 added, removed, diffs = files.get(event.path, Edited())
                 files[event.path] = Edited(added + event.added, removed + event.removed, (*diffs, event.diff))

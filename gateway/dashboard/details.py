@@ -40,7 +40,7 @@ class AgentDetails:
 
 @dataclass
 class SessionDetails:
-    """An extension of a cached session."""
+    """Folded with a cached session, for the pages about its tasks, agents and sandboxes."""
 
     model: Session = UNOPENED
     tasks: defaultdict[str, TaskDetails] = field(default_factory=lambda: defaultdict(TaskDetails))
@@ -59,7 +59,7 @@ class SessionDetails:
 
     @property
     def tests(self) -> workspace.CommandResult | None:
-        """On the latest merged work that the suite has run on."""
+        """The suite's result on the latest merged work that it has run on."""
         trees = (commit.tree for commit in reversed(self.model.commits))
         return next((self.suites[tree] for tree in trees if tree in self.suites), self.base_tests)
 

@@ -115,7 +115,7 @@ _OPTIONS = {"breaks": True, "highlight": lambda code, language, _: str(highlight
 _MARKDOWN = _Markdown("js-default", _OPTIONS).disable(["image", "reference"])
 
 
-class Row(NamedTuple):
+class DiffRow(NamedTuple):
     """One line of a diff, with its old and new numbers."""
 
     kind: Literal["added", "removed", "same", "note"]
@@ -125,24 +125,24 @@ class Row(NamedTuple):
 
 
 @lru_cache(256)
-def rows(hunk: Hunk, path: str) -> list[Row]:
+def rows(hunk: Hunk, path: str) -> list[DiffRow]:
     """Each side is highlighted as a whole, so that a string or comment can span lines."""
     before, after = _side(hunk, "-", hunk.old_start, path), _side(hunk, "+", hunk.new_start, path)
     found = []
     for line in hunk.lines:
         if line.startswith("-"):
             number, html = next(before)
-            found.append(Row("removed", number, None, html))
+            found.append(DiffRow("removed", number, None, html))
         elif line.startswith("+"):
-            found.append(Row("added", None, *next(after)))
+            found.append(DiffRow("added", None, *next(after)))
         elif line.startswith(" "):
-            found.append(Row("same", next(before)[0], *next(after)))
+            found.append(DiffRow("same", next(before)[0], *next(after)))
         else:
-            found.append(Row("note", None, None, Markup.escape(line)))
+            found.append(DiffRow("note", None, None, Markup.escape(line)))
     return found
 
 
-def row_pairs(hunk: Hunk, path: str) -> Iterator[tuple[Row | None, Row | None]]:
+def row_pairs(hunk: Hunk, path: str) -> Iterator[tuple[DiffRow | None, DiffRow | None]]:
     """The rows of the left and the right column."""
     for is_change, group in groupby(rows(hunk, path), lambda row: row.kind != "same"):
         run = list(group)

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from wakeline.contracts.gateway import API
-from wakeline.gateway.dashboard.previews import Previews
+from wakeline.gateway.dashboard.previews import PreviewProxy
 from wakeline.gateway.rest.endpoint import Gateway
 
 STATIC = "/static"
@@ -43,7 +43,7 @@ class Assets(StaticFiles):
 class DashboardApp:
     """Takes every request that the API has no route for."""
 
-    def __init__(self, gateway: Gateway, previews: Previews) -> None:
+    def __init__(self, gateway: Gateway, previews: PreviewProxy) -> None:
         self._gateway = gateway
         self._previews = previews
 

@@ -32,16 +32,16 @@ HEADERS = {
 }
 
 
-class Server(NamedTuple):
+class PreviewTarget(NamedTuple):
     session_id: str
     workspace_id: str
     port: int
 
 
-class Previews:
+class PreviewProxy:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._names: dict[Server, str] = {}
+        self._names: dict[PreviewTarget, str] = {}
 
     async def hosts(self, session_id: str, workspace_id: str) -> dict[int, str]:
         """A host name for each port on which something listens in the sandbox."""
@@ -50,7 +50,7 @@ class Previews:
             ports = (await self._bus.ask(asked, timeout=PORTS_SECONDS)).ports
         except (Refused, Unavailable):
             return {}
-        return {port: f"{self._name(Server(session_id, workspace_id, port))}.localhost" for port in ports}
+        return {port: f"{self._name(PreviewTarget(session_id, workspace_id, port))}.localhost" for port in ports}
 
     async def respond(self, name: str, request: Request) -> Response:
         server = next((server for server, known in self._names.items() if secrets.compare_digest(known, name)), None)
@@ -61,10 +61,10 @@ class Previews:
         except (Refused, Unavailable) as error:
             return PlainTextResponse(f"The preview failed: {error}", 502, HEADERS)
 
-    def _name(self, server: Server) -> str:
+    def _name(self, server: PreviewTarget) -> str:
         return self._names.setdefault(server, f"preview-{secrets.token_hex(16)}")
 
-    async def _forward(self, server: Server, request: Request) -> Response:
+    async def _forward(self, server: PreviewTarget, request: Request) -> Response:
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > preview.CHUNK_BYTES:
@@ -84,7 +84,7 @@ class Previews:
                 response.headers.append(name, re.sub(rf"^http://localhost:{server.port}(/+|$)", "/", value))
         return response
 
-    async def _body(self, server: Server, chunk: preview.BodyChunk) -> AsyncIterator[bytes]:
+    async def _body(self, server: PreviewTarget, chunk: preview.BodyChunk) -> AsyncIterator[bytes]:
         yield chunk.body
         while chunk.more:
             chunk = await self._bus.ask(preview.ReadPreviewBody(session_id=server.session_id, more=chunk.more))
@@ -94,7 +94,7 @@ class Previews:
 class PreviewHosts:
     """Takes the requests to previews' host names away from the rest of the gateway."""
 
-    def __init__(self, app: ASGIApp, previews: Previews) -> None:
+    def __init__(self, app: ASGIApp, previews: PreviewProxy) -> None:
         self._app = app
         self._previews = previews
 

@@ -16,7 +16,8 @@ from wakeline.contracts.gateway import SessionView
 from wakeline.contracts.workspace import Diff
 from wakeline.gateway.dashboard.cards import Card, cards
 from wakeline.gateway.views import session as view
-from wakeline.gateway.views.narration import TRACE, Narration, narrate
+from wakeline.gateway.views.narration import Narration, narrate
+from wakeline.gateway.views.wording import TRACE
 
 Mark = Literal["step", "edit", "passed", "failed", "review", "intervention", "gate"]
 KEYFRAME_EVERY = 200
@@ -84,7 +85,7 @@ class ReplayIndex:
         self._index(position, event)
 
     def position_of(self, seq: int) -> int:
-        """Of the last event up to `seq`. Other sessions' events leave gaps."""
+        """The position of the last event up to `seq`. Other sessions' events leave gaps."""
         return max(bisect_right(self.envelopes, seq, key=lambda envelope: envelope.seq) - 1, 0)
 
     def view_at(self, position: int) -> SessionView:
@@ -186,7 +187,7 @@ def slot(index: ReplayIndex, position: int) -> int:
 
 
 def tracks(index: ReplayIndex) -> list[Track]:
-    """The session's first, and then each task's agents together."""
+    """The session's own track, and then those of each task's agents."""
     tasks = dict.fromkeys((None, *(lane.start.task_id for lane in index.lanes.values() if lane.start)))
     order = {task_id: place for place, task_id in enumerate(tasks)}
     return [
@@ -208,7 +209,7 @@ def cost_curve(index: ReplayIndex) -> list[tuple[int, float]]:
 
 
 def frame(index: ReplayIndex, position: int, lane_id: str | None) -> Frame:
-    """With no lane chosen, it follows whoever acts."""
+    """What the page shows at one position. With no `lane_id`, it shows the lane of the event there."""
     envelope = index.envelopes[position]
     lane = index.lanes[lane_id or index.lane_at[position]]
     positions = index.within(lane.positions, 0, position)

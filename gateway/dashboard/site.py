@@ -1,15 +1,18 @@
-"""What a page is, what its handler is given, and the application that finds the pages and serves them."""
+"""The templates and their filters, what a page's handler is given, and the application that serves the pages."""
 
 import asyncio
+import json
 import pkgutil
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
 from typing import Any, Literal, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import BaseModel, ValidationError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -18,25 +21,84 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from wakeline.contracts.base import Refused, Unavailable
-from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.diffs import read_diff
+from wakeline.contracts.gateway import API, SessionView
 from wakeline.contracts.health import HealthQuery
 from wakeline.contracts.store import ReadEvents
 from wakeline.gateway.auth import problem_response
-from wakeline.gateway.dashboard import pages
+from wakeline.gateway.dashboard import markup, pages
 from wakeline.gateway.dashboard.details import SessionDetails
-from wakeline.gateway.dashboard.mount import HEADERS
-from wakeline.gateway.dashboard.previews import Previews
+from wakeline.gateway.dashboard.mount import FOLDER, HEADERS
+from wakeline.gateway.dashboard.previews import PreviewProxy
 from wakeline.gateway.dashboard.replay import ReplayIndex
-from wakeline.gateway.dashboard.templating import TEMPLATES
 from wakeline.gateway.problems import problem_of
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.rest.sessions import get_health
+from wakeline.gateway.views import wording
 from wakeline.gateway.views.sessions import with_liveness
 
+NAVIGATION = (
+    ("Command", "/"),
+    ("Board", "/board"),
+    ("Sandboxes", "/sandboxes"),
+    ("Agents", "/agents"),
+    ("Timeline", "/timeline"),
+    ("Replay", "/replay"),
+    ("Memory", "/memory"),
+    ("Health", "/health"),
+    ("Audit", "/audit"),
+)
 Model = TypeVar("Model", bound=BaseModel)
 
 RENDERER = ThreadPoolExecutor(1, "dashboard")
 """Highlighting is too slow for an event loop that the store may share. One thread, as lexers compile on first use."""
+
+
+def label(name: str) -> str:
+    return wording.spaced(name).capitalize()
+
+
+def dollars(amount: float | None) -> str:
+    return "Unknown" if amount is None else wording.dollars(amount)
+
+
+def since(time: datetime) -> float:
+    return max((datetime.now(UTC) - time).total_seconds(), 0)
+
+
+def ago(time: datetime) -> str:
+    return "just now" if since(time) < 10 else f"{wording.duration(since(time))} ago"
+
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(FOLDER / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.globals.update(API=API, NAVIGATION=NAVIGATION)
+TEMPLATES.filters.update(
+    ago=ago,
+    branch_command=wording.branch_command,
+    changed_files=read_diff,
+    rows=markup.rows,
+    row_pairs=markup.row_pairs,
+    counted=wording.counted,
+    dollars=dollars,
+    expectation_heading=wording.expectation_heading,
+    duration=wording.duration,
+    highlight=markup.highlight,
+    json=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    label=label,
+    markdown=markup.markdown,
+    number="{:,}".format,
+    segment=lambda text: quote(text, safe=""),
+    since=since,
+    terminal=markup.terminal,
+    tone=wording.tone_of,
+    visible=markup.visible,
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +106,7 @@ class PageContext:
     """One request for a page, with what its handler and its template need."""
 
     gateway: Gateway
-    previews: Previews
+    previews: PreviewProxy
     request: Request
     seq: int
     """The head of the log before anything was read for this page. The page follows the feed from here."""
@@ -78,11 +140,11 @@ class PageContext:
         return await with_liveness(self.gateway.log, view), details
 
     async def replay_index(self, session_id: str) -> ReplayIndex:
-        """It grows on the event loop, so a template may be given only what was taken from it."""
+        """The index keeps growing, and templates run in another thread, so give them only values taken from it."""
         return (await self.gateway.sessions.session(session_id, ReplayIndex)).extension(ReplayIndex)
 
     async def page(self, template: str, **values: Any) -> Response:
-        """For a template that extends `layout.html`."""
+        """Renders a template that extends `layout.html`."""
         return await self.fragment(template, overview=await get_health(self.gateway, HealthQuery()), **values)
 
     async def fragment(self, template: str, **values: Any) -> Response:
@@ -91,14 +153,14 @@ class PageContext:
 
 
 @dataclass(frozen=True)
-class Page:
+class PageRoute:
     path: str
     handle: Callable[..., Awaitable[Response]]
     """Called with a `PageContext`, and the path's parameters by name."""
     method: Literal["GET", "POST"] = "GET"
 
 
-def create_site(gateway: Gateway, previews: Previews) -> Starlette:
+def create_site(gateway: Gateway, previews: PreviewProxy) -> Starlette:
     begin = partial(PageContext, gateway, previews, seq=0, log_id="")
     failures = (Refused, ValidationError, Unavailable, HTTPException, Exception)
     return Starlette(
@@ -107,12 +169,12 @@ def create_site(gateway: Gateway, previews: Previews) -> Starlette:
     )
 
 
-def _pages() -> Iterator[Page]:
+def _pages() -> Iterator[PageRoute]:
     for module in pkgutil.iter_modules(pages.__path__, f"{pages.__name__}."):
         yield from import_module(module.name).PAGES
 
 
-async def _respond(begin: partial[PageContext], page: Page, request: Request) -> Response:
+async def _respond(begin: partial[PageContext], page: PageRoute, request: Request) -> Response:
     context = begin(request)
     now = await context.gateway.log.page(ReadEvents(limit=0))
     response = await page.handle(replace(context, seq=now.head, log_id=now.log_id), **request.path_params)

@@ -4,7 +4,7 @@ from wakeline.contracts import gateway as api
 from wakeline.contracts.ask import Ask, Asked, NewFollowUp, NewProfile
 from wakeline.contracts.gateway import DiscoveryPage
 from wakeline.contracts.health import Health, HealthQuery
-from wakeline.gateway.audit import endpoints as audit
+from wakeline.gateway.audit import service as audit
 from wakeline.gateway.memory import endpoints as memory
 from wakeline.gateway.rest import ask, commands, exchange, github, history, log, sessions, starting
 from wakeline.gateway.rest.endpoint import Endpoint

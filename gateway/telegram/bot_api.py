@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from wakeline.event_store.retry import TryAgain, retry
-from wakeline.gateway.telegram.cards import Card, split_message
+from wakeline.gateway.telegram.cards import BotMessage, split_message
 from wakeline.gateway.telegram.topics import ChatTopic
 
 POLL_SECONDS = 30
@@ -44,7 +44,7 @@ class BotApi:
         )
         return next(iter(updates), None)
 
-    async def send(self, place: ChatTopic, card: Card) -> int:
+    async def send(self, place: ChatTopic, card: BotMessage) -> int:
         """Gives the id of the last message, which has the buttons."""
         plain = {"chat_id": place.chat, "parse_mode": "HTML", "link_preview_options": {"is_disabled": True}}
         if place.topic is not None:

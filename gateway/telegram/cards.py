@@ -28,7 +28,7 @@ class Button(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Card:
+class BotMessage:
     text: str
     buttons: tuple[Button, ...] = ()
     wants_reply: bool = False
@@ -46,7 +46,7 @@ def gate_key(gate: GateOpened) -> str:
 
 
 def split_message(text: str) -> list[str]:
-    """Each fits a message, which is measured in UTF-16. As code, a model's text makes no link, mention or command."""
+    """Parts that each fit a message, measured in UTF-16. In `<pre>`, a model's text makes no link or command."""
     parts = []
     while text:
         head = text[:MESSAGE_UNITS].encode("utf-16-le", "replace")[: 2 * MESSAGE_UNITS].decode("utf-16-le", "ignore")
@@ -56,7 +56,7 @@ def split_message(text: str) -> list[str]:
     return [f"<pre>{html.escape(part, quote=False)}</pre>" for part in parts if part.strip()]
 
 
-def status(session: SessionView) -> Card:
+def status(session: SessionView) -> BotMessage:
     lines = [
         f"Session {session.session_id}: {status_word(session)}",
         session.goal[:GOAL_CHARS],
@@ -66,16 +66,16 @@ def status(session: SessionView) -> Card:
     ]
     is_moving = session.status == "running" and not session.pauses
     verbs = ("status", "steer", "pause" if is_moving else "resume", "stop") if session.is_unfinished else ()
-    return Card("\n".join(lines), tuple(Button(verb, session.session_id) for verb in verbs))
+    return BotMessage("\n".join(lines), tuple(Button(verb, session.session_id) for verb in verbs))
 
 
-def confirmation(session: SessionView, opened: GateOpened | None, button: Button) -> Card:
+def confirmation(session: SessionView, opened: GateOpened | None, button: Button) -> BotMessage:
     what = f"task {opened.task_id} of session" if opened else "session"
     question = f"Cancel {what} {session.session_id}? Its work can still be had as a branch."
-    return Card(f"{question}\n{session.goal[:GOAL_CHARS]}", (button._replace(verb=f"{button.verb}!"),))
+    return BotMessage(f"{question}\n{session.goal[:GOAL_CHARS]}", (button._replace(verb=f"{button.verb}!"),))
 
 
-def gate(session_id: str, opened: GateOpened, patch: str) -> Card:
+def gate(session_id: str, opened: GateOpened, patch: str) -> BotMessage:
     clipped = f"Only the start of the diff is shown. Read all of it with: wakeline diff {session_id}"
     tasks = (
         "\n".join([f"{task.id}: {task.title}", task.description, *(f"- {each}" for each in task.acceptance)])
@@ -90,4 +90,6 @@ def gate(session_id: str, opened: GateOpened, patch: str) -> Card:
         *(f"Look closely: {flag}" for flag in opened.flags),
     ]
     verbs = ("answer" if opened.kind == "question" else "approve", "drop" if opened.by_guardian else "reject")
-    return Card("\n\n".join(filter(None, parts)), tuple(Button(verb, session_id, gate_key(opened)) for verb in verbs))
+    return BotMessage(
+        "\n\n".join(filter(None, parts)), tuple(Button(verb, session_id, gate_key(opened)) for verb in verbs)
+    )

@@ -14,7 +14,7 @@ from wakeline.gateway.client import Client, Unreachable
 from wakeline.gateway.problems import reason_of
 from wakeline.gateway.telegram import cards
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
-from wakeline.gateway.telegram.cards import Button, Card
+from wakeline.gateway.telegram.cards import BotMessage, Button
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.gateway.telegram.topics import ChatTopic, Topics, is_about_a_topic, replied_to, topic_of
 
@@ -26,7 +26,7 @@ HELP = """Ask for a change, or ask a question about the code.
 PROMPTS = {"reject": "What should change?", "answer": "What is your answer?", "steer": "What should the agents know?"}
 
 
-class Conversation:
+class UpdateHandler:
     def __init__(self, bot: BotApi, client: Client, settings: Telegram, topics: Topics) -> None:
         self._bot = bot
         self._client = client
@@ -51,9 +51,9 @@ class Conversation:
             elif not is_about_a_topic(message):
                 await self._handle_message(place, f"telegram:{user}", message)
         except (Refused, Unreachable, ValidationError) as error:
-            await self._bot.send(place, Card(f"That did not work: {reason_of(error)}"))
+            await self._bot.send(place, BotMessage(f"That did not work: {reason_of(error)}"))
 
-    async def gate_card(self, session_id: str, gate: GateOpened) -> Card:
+    async def gate_card(self, session_id: str, gate: GateOpened) -> BotMessage:
         return cards.gate(session_id, gate, await self._client.blob_text(gate.diff.patch) if gate.diff else "")
 
     async def _handle_message(self, place: ChatTopic, by: str, message: dict[str, Any]) -> None:
@@ -84,9 +84,11 @@ class Conversation:
             asked = await self._client.ask(Ask(text=text, repo=self._settings.repo, by=by), key=key)
             if asked.session:
                 await self._topics.choose(asked.session.session_id, place)
-            await self._bot.send(place, Card(asked.reply, cards.status(asked.session).buttons if asked.session else ()))
+            await self._bot.send(
+                place, BotMessage(asked.reply, cards.status(asked.session).buttons if asked.session else ())
+            )
         else:
-            await self._bot.send(place, Card(HELP))
+            await self._bot.send(place, BotMessage(HELP))
 
     async def _handle_button(self, place: ChatTopic, by: str, button: Button, words: str) -> None:
         session = await self._client.session(button.session_id)
@@ -100,7 +102,7 @@ class Conversation:
             await self._bot.send(place, cards.confirmation(session, gate, button))
         elif button.verb in PROMPTS and not words:
             asked = await self._bot.send(
-                place, Card(f"{PROMPTS[button.verb]} Reply to this message.", wants_reply=True)
+                place, BotMessage(f"{PROMPTS[button.verb]} Reply to this message.", wants_reply=True)
             )
             self._awaiting[place.chat, asked] = button
         else:
@@ -108,9 +110,11 @@ class Conversation:
                 await self._topics.choose(name, place)
             done = await self._act(session, gate, button.verb, words, by)
             if session.status == "running" or button.verb == "resume":
-                await self._bot.send(place, Card(done))
+                await self._bot.send(place, BotMessage(done))
             else:
-                await self._bot.send(place, Card(f"{done} The session is not running.", (Button("resume", name),)))
+                await self._bot.send(
+                    place, BotMessage(f"{done} The session is not running.", (Button("resume", name),))
+                )
 
     async def _act(self, session: api.SessionView, gate: GateOpened | None, verb: str, words: str, by: str) -> str:
         client, name = self._client, session.session_id

@@ -15,7 +15,7 @@ from wakeline.event_store.retry import retry
 from wakeline.gateway.client import Client
 from wakeline.gateway.telegram import cards
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed, TelegramUnavailable
-from wakeline.gateway.telegram.conversation import Conversation
+from wakeline.gateway.telegram.conversation import UpdateHandler
 from wakeline.gateway.telegram.settings import Telegram
 from wakeline.gateway.telegram.topics import ChatTopic, Topics
 
@@ -26,7 +26,7 @@ RETRY_SECONDS = 5
 
 
 def bot_token(settings: Telegram, environ: Mapping[str, str]) -> str | None:
-    """None when the bot is off, as it is while nobody is allowed."""
+    """The bot's token, or None while no user is allowed, which turns the bot off."""
     if not settings.allowed_users:
         return None
     token = environ.get("TELEGRAM_BOT_TOKEN", "").strip()
@@ -58,7 +58,7 @@ class _Bot:
         self._api = api
         self._client = client
         self._chats = settings.chats
-        self._conversation = Conversation(api, client, settings, topics)
+        self._conversation = UpdateHandler(api, client, settings, topics)
         self._topics = topics
         self._after = after
         self._handled: int | None = None
@@ -78,13 +78,13 @@ class _Bot:
                     for chat in self._chats:
                         await self._send(await self._topics.topic_of(envelope.session_id, chat), card)
 
-    async def _card(self, envelope: Envelope) -> cards.Card | None:
+    async def _card(self, envelope: Envelope) -> cards.BotMessage | None:
         session = await self._client.session(envelope.session_id)
         if not isinstance(gate := envelope.event, GateOpened):
             return cards.status(session)
         return await self._conversation.gate_card(session.session_id, gate) if gate in session.gates else None
 
-    async def _send(self, place: ChatTopic, card: cards.Card) -> None:
+    async def _send(self, place: ChatTopic, card: cards.BotMessage) -> None:
         def wait(error: Exception, _: int) -> float:
             logger.warning("%s has no message yet: %s", place, error)
             return RETRY_SECONDS

@@ -21,7 +21,7 @@ from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
 from wakeline.gateway.views.session import SessionState, evolve
 from wakeline.gateway.views.sessions import BEGINNINGS, STATUS_CHANGES, with_liveness
-from wakeline.gateway.views.supervision import SUPERVISION_EVENTS, Findings
+from wakeline.gateway.views.supervision import SUPERVISION_EVENTS, SessionFindings
 
 MAX_WEIGHT = 64_000
 SESSION_WEIGHT = 1000
@@ -54,7 +54,7 @@ INDEXED_TYPES = (*BEGINNINGS, *STATUS_CHANGES, *(kind.WIRE for kind in (*_BOARD_
 
 
 class Extension(Protocol):
-    """More that a page needs of a session. It is folded and cached with the session, once a page has asked for it."""
+    """Extra state that a page needs. It is folded and cached with a session, once a page has asked for it."""
 
     @property
     def events_held(self) -> int: ...
@@ -74,13 +74,13 @@ class GateOpening(NamedTuple):
 
 @dataclass
 class CachedSession:
-    """It changes whenever the cache is read, so take what you need from it before the next `await`."""
+    """One session's folded state. Any read of the cache may change it, so use it before the next `await`."""
 
     is_whole: bool = True
-    """If not, it has only `INDEXED_TYPES`, and so no agents, steps or spend."""
+    """False for an entry of the index, which folds only `INDEXED_TYPES`, and so has no agents, steps or spend."""
     extensions: Mapping[type, Extension] = field(default_factory=dict)
     state: SessionState = field(default_factory=SessionState)
-    findings: Findings = field(default_factory=Findings)
+    findings: SessionFindings = field(default_factory=SessionFindings)
     begun: int = 0
     """The `seq` of the session's own first event."""
     lineage: dict[str, int] = field(default_factory=dict)
@@ -89,7 +89,7 @@ class CachedSession:
     merged: dict[str, int] = field(default_factory=dict)
     """With `created`, the span of the log in which each task's events lie."""
     gates: dict[str, GateOpening] = field(default_factory=dict)
-    """Open or closed."""
+    """Every gate that was ever opened, by id."""
 
     @property
     def view(self) -> SessionView:
@@ -159,7 +159,7 @@ class SessionCache:
         return await self._read(session_id, await self._check_log(), extension)
 
     async def view(self, session_id: str) -> SessionView:
-        """With the status `interrupted` if its worker does not answer."""
+        """The session's view now. Its status is `interrupted` if its worker does not answer."""
         return await with_liveness(self._log, (await self.session(session_id)).view)
 
     async def view_at(self, session_id: str, seq: int) -> SessionView:

@@ -17,7 +17,7 @@ from wakeline.gateway.views.cache import CachedSession
 
 Item = TypeVar("Item")
 Position = tuple[int, int]
-"""Where a session began, and where the item did. Neither changes, so a cursor stays good."""
+"""The `seq` of a session's first event, and of the item's. Neither changes, so a cursor stays valid."""
 
 STATUSES: Mapping[Phase, api.SandboxStatus] = {
     "pending": "pending",
@@ -83,7 +83,7 @@ def sandbox(session: api.SessionView, task: api.TaskView) -> api.Sandbox:
 
 
 def status_of(task: api.TaskSummary) -> api.SandboxStatus:
-    """One that a person has given up on is failed at once, even if its session must be resumed to act on that."""
+    """A task that a person has cancelled shows as failed at once, even before the conductor acts on that."""
     return "failed" if task.cancelled_by and task.phase != "done" else STATUSES[task.phase]
 
 

@@ -3,20 +3,23 @@
 They hold text that people, models and commands wrote, so whoever shows them must escape them.
 """
 
-import json
-from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from wakeline.contracts import agent, board, coder, conductor, guardian, memory, planner, reviewer, session, workspace
+from wakeline.contracts import agent, board, coder, conductor, planner, reviewer, session, workspace
 from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.settings import ceiling_notice
+from wakeline.gateway.views import agent_narration
 from wakeline.gateway.views.wording import (
+    DETAIL,
+    HEADLINE,
+    PROGRESS,
+    TRACE,
+    Entry,
     Tone,
     correction_notice,
     counted,
-    describe_call,
     spaced,
     tone_of,
     with_image_names,
@@ -25,22 +28,7 @@ from wakeline.gateway.views.wording import (
 
 Topic = Literal["session", "tasks", "tests", "reviews", "people", "guardian", "discoveries", "memory", "code", "steps"]
 
-# Each view shows the levels up to its own.
-PROGRESS = 0
-"""A running command's progress shows the words and the text."""
-HEADLINE = 1
-"""Its progress shows only the words."""
-DETAIL = 2
-"""For the dashboard."""
-TRACE = 3
-"""For a replay."""
-
 VERDICTS = {"approve": "approved", "rework": "changes asked for", "unknown": "no verdict"}
-BULLET_VERBS = {"add": "added", "change": "changed", "remove": "removed"}
-CUT_SHORT = {"time": "memory.learn_seconds ran out", "absent": "memory does not answer", "interrupt": "interrupted"}
-
-Entry = tuple[int, Tone, str, str]
-"""A level, a tone, the words and the text."""
 
 
 class Narration(NamedTuple):
@@ -82,39 +70,6 @@ def narrate(envelope: Envelope, level: int = DETAIL, base_tree: str | None = Non
 
 def is_of_the_base(event: workspace.CheckEvent, base_tree: str | None) -> bool:
     return (event.tree, event.purpose) == (base_tree, "suite")
-
-
-def _steps(event: Event) -> Entry | None:
-    if isinstance(event, workspace.SandboxSpawned):
-        return DETAIL, "", f"Sandbox ready ({event.kind})", ""
-    if not isinstance(event, agent.AgentEvent):
-        return None
-    who = event.agent_id
-    match event:
-        case agent.ModelRequested():
-            return TRACE, "", f"Step {event.step}, request to {event.model}", ""
-        case agent.ToolUse():
-            words, command = describe_call(event), str(event.input.get("command", ""))
-            if words == event.tool and event.input and event.tool not in ("finish", "submit_plan", "submit_review"):
-                words += f" {json.dumps(event.input, ensure_ascii=False)[:300]}"
-            return DETAIL, "", words, "" if command in words else command
-        case agent.ToolCompleted():
-            code = "" if event.exit_code is None else f" (exit {event.exit_code})"
-            ending = "was interrupted" if event.interrupted else "failed" if event.is_error else "done"
-            return TRACE, "", f"{event.tool} {ending}{code}", "" if event.output_kind == "receipt" else event.output
-        case agent.AgentStarted():
-            return DETAIL, "", f"{who} started as {'subagent' if event.parent_id else event.role} on {event.model}", ""
-        case agent.UserMessage() if not event.missing_tools:
-            return TRACE, "", f"{who} was told ({event.origin})", event.text
-        case agent.Thinking():
-            return DETAIL, "", f"{who} thought", event.text
-        case agent.AgentMessage():
-            return DETAIL, "", f"{who} said", event.text
-        case agent.SubagentInvoked():
-            return TRACE, "", f"{who} handed over to {event.subagent_id}: {event.description}", ""
-        case agent.ContextCompacted():
-            return DETAIL, "", f"The steps before {event.keep_from} left the context", event.notes
-    return None
 
 
 def _session(event: Event) -> Entry | None:
@@ -317,64 +272,8 @@ def _board(event: Event) -> Entry | None:
     return None
 
 
-def _guardian(event: Event) -> Entry | None:
-    match event:
-        case guardian.SignalRaised():
-            return PROGRESS, "warn", f"Signal ({spaced(event.kind)})", event.detail
-        case guardian.AlignmentAssessed(score=None):
-            return PROGRESS, "minor", "Alignment unknown", event.reasons
-        case guardian.AlignmentAssessed():
-            words, text = f"Alignment {event.score}% ({spaced(event.band)})", f"{event.reasons}\n{event.advice}".strip()
-            return (DETAIL, "good", words, text) if event.band == "on_track" else (PROGRESS, "warn", words, text)
-        case guardian.SteeringIssued():
-            titles = {"nudge": f"Steered ({spaced(event.kind)})", "rollback": "Rolled back", "ask": "Stopped"}
-            return PROGRESS, "warn", f"{titles[event.level]} by {event.by}", event.text
-        case guardian.SteeringResolved():
-            seconds = "" if event.recovery_seconds is None else f" in {event.recovery_seconds:.1f} s"
-            name = "rollback" if event.level == "rollback" else spaced(event.kind)
-            return PROGRESS, tone_of(event.result), f"Result of {name}: {event.result}{seconds}", ""
-        case guardian.AgentStuck():
-            return PROGRESS, "bad", f"{event.agent_id} has been silent for {event.silent_seconds:g} s", ""
-    return None
-
-
-def _discoveries(event: Event) -> Entry | None:
-    match event:
-        case board.DiscoveryMade():
-            fates = {"started": "started", "proposed": f"proposed, as {event.note}", "joined": f"joins {event.same_as}"}
-            facts = f"{spaced(event.type)}; {fates[event.disposition]}"
-            return HEADLINE, "busy", f"Discovery {event.discovery_id} ({facts}): {event.title}", event.description
-        case board.DiscoveryAccepted():
-            return PROGRESS, "good", f"Discovery {event.discovery_id} accepted by {event.by}", ""
-    return None
-
-
-def _memory(event: Event) -> Entry | None:
-    match event:
-        case memory.MemorySaved():
-            verb = "Confirmed" if event.merged_into else "Saved"
-            return PROGRESS, "minor", f"{verb} a memory ({spaced(event.memory_type)})", event.content
-        case memory.MemorySearched():
-            return DETAIL, "", f"Searched memory: {counted(len(event.matches), 'match', 'matches')}", event.query
-        case memory.LearningAwaited():
-            return PROGRESS, "minor", f"Learning from this session, for at most {event.seconds:g} s", ""
-        case memory.PlaybookCurated(changes=(_, *_)):
-            counts = Counter(BULLET_VERBS[change.action] for change in event.changes)
-            words = f"Playbook: {', '.join(f'{count} {verb}' for verb, count in counts.items())}"
-            return HEADLINE, "", words, "\n".join(change.text for change in event.changes)
-        case memory.PlaybookCurated(problem=str(problem)):
-            return PROGRESS, "minor", "Nothing for the playbook", problem
-        case memory.PatternExtracted():
-            return DETAIL, "", f"Pattern extracted by {event.by}: {event.name}", ""
-        case memory.MemoryFailed():
-            return PROGRESS, "warn", "Memory could not learn from it", event.error
-        case memory.LearningEnded() if event.cause != "finished":
-            return PROGRESS, "warn", "Learning was cut short", CUT_SHORT[event.cause]
-    return None
-
-
 _TOPICS: tuple[tuple[Topic, Callable[[Event], Entry | None]], ...] = (
-    ("steps", _steps),
+    ("steps", agent_narration.describe_steps),
     ("code", _code),
     ("session", _session),
     ("tasks", _plans),
@@ -383,7 +282,7 @@ _TOPICS: tuple[tuple[Topic, Callable[[Event], Entry | None]], ...] = (
     ("reviews", _reviews),
     ("people", _people),
     ("people", _board),
-    ("guardian", _guardian),
-    ("discoveries", _discoveries),
-    ("memory", _memory),
+    ("guardian", agent_narration.describe_guardian),
+    ("discoveries", agent_narration.describe_discoveries),
+    ("memory", agent_narration.describe_memory),
 )

@@ -47,12 +47,12 @@ class SessionState:
     model: Session = UNOPENED
     agents: Mapping[str, AgentView] = field(default_factory=dict)
     activities: Mapping[str, str] = field(default_factory=dict)
-    """By agent, for those that are not idle."""
+    """What each busy agent is doing, by its id."""
     running: Running = ()
     unpriced_models: tuple[str, ...] = ()
-    """Of the present profile."""
+    """The models of the present profile that have no price."""
     versions: Mapping[str, int] = field(default_factory=dict)
-    """Of the streams that a person's command can depend on, by their full names."""
+    """The version of each stream that a person's command can depend on, by the stream's full name."""
 
     @cached_property
     def view(self) -> SessionView:
@@ -125,7 +125,7 @@ def summary_of(session: Session) -> SessionSummary:
 
 
 def interrupted(session: Summary) -> Summary:
-    """As it is shown when its worker does not answer."""
+    """The session as it is shown when its worker does not answer."""
     if isinstance(session, SessionView):
         idle = tuple(each.model_copy(update={"activity": None}) for each in session.agents)
         session = session.model_copy(update={"agents": idle, "running": ()})

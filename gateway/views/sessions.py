@@ -26,7 +26,7 @@ LIVENESS_SECONDS = 5
 
 
 async def summary(log: Log, session_id: str) -> SessionSummary:
-    """Where the log says that a session stands."""
+    """A session's status according to the log, whether or not its worker is alive."""
     if not (changes := [each async for each in log.read(session_id=session_id, types=STATUS_EVENTS)]):
         raise no_such_session(session_id)
     return view.summary_of(view.fold(changes).model)
@@ -58,7 +58,7 @@ async def is_hosted(log: Log, worker: str | None, session_id: str) -> bool:
     if worker is None:
         return False
     if worker == CLUSTER:
-        # Its processes come and go, and whichever are up carry on with it.
+        # A cluster's processes come and go, and any that is up continues a running session.
         return (await summary(log, session_id)).status == "running"
     try:
         return (await log.bus.ask(IsHosting(worker=worker, session_id=session_id), timeout=LIVENESS_SECONDS)).hosting

@@ -33,7 +33,7 @@ SUPERVISION_EVENTS = (
 
 
 @dataclass
-class Findings:
+class SessionFindings:
     """What the guardian and the conductor have found in one session."""
 
     claimed: datetime | None = None
@@ -83,10 +83,10 @@ class Findings:
 
 @dataclass
 class Heartbeats:
-    """Those of the supervisors that this gateway has received."""
+    """The guardians' and conductors' heartbeats that this gateway has received."""
 
     since: datetime
-    """When it began to listen. It knows nothing of the time before."""
+    """When the gateway began to listen."""
     beats: dict[tuple[str, str], datetime] = field(default_factory=dict)
     """The latest, by session and service."""
 
@@ -97,13 +97,13 @@ class Heartbeats:
 
 class SupervisedSession(NamedTuple):
     view: SessionView
-    findings: Findings
+    findings: SessionFindings
 
 
 def measure(
     sessions: Sequence[SupervisedSession], heartbeats: Heartbeats, now: datetime, session_id: str | None = None
 ) -> health.Health:
-    """The present is that of the live sessions, or of the one that was named. The past is that of them all."""
+    """Current figures cover the running sessions, or the one that is named. Histories cover all `sessions`."""
     present = [each for each in sessions if session_id or each.view.status == "running"]
     # A session whose process was killed long ago says nothing about the system as it is now.
     relevant = present or [each for each in sessions if each.view.status != "interrupted"]

@@ -16,7 +16,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 THINKING = "thinking"
 """The activity of an agent that waits for its model."""
 ACTIVITY_CHARS = 200
-TELLING_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
+SUBJECT_INPUTS = ("command", "file_path", "pattern", "query", "description", "question", "id")
 
 Tone = Literal["", "minor", "good", "busy", "warn", "bad"]
 """The dashboard and the terminal each have a colour for it."""
@@ -29,9 +29,22 @@ _STATES: dict[Tone, str] = {
 }
 _TONES = {state: tone for tone, states in _STATES.items() for state in states.split()}
 
+# The levels of narration. Each view shows the levels up to its own.
+PROGRESS = 0
+"""`wakeline run` prints the summary and the text."""
+HEADLINE = 1
+"""`wakeline run` prints only the summary."""
+DETAIL = 2
+"""For the dashboard."""
+TRACE = 3
+"""For a replay."""
+
+Entry = tuple[int, Tone, str, str]
+"""One event in words: its level, its tone, a one-line summary, and the text that goes with it."""
+
 
 def tone_of(state: str) -> Tone:
-    """For a status, an outcome, a phase, a verdict or the like."""
+    """The tone of a status, an outcome, a phase, a verdict or the like."""
     return _TONES.get(state, "")
 
 
@@ -47,7 +60,7 @@ def cost_of(spend: Spend) -> str:
 
 
 def branch_command(session: SessionView) -> str | None:
-    """For a session that was given up or failed, if it has work that no branch holds."""
+    """The command that puts an ended session's unfinished work on a branch, if it has any."""
     ending, repository = session.ending, session.repository
     if not (repository and ending) or repository.pack or ending.outcome == "verified":
         return None
@@ -57,12 +70,12 @@ def branch_command(session: SessionView) -> str | None:
 
 
 def describe_call(call: ToolUse) -> str:
-    subject = next((str(call.input[name]) for name in TELLING_INPUTS if name in call.input), "")
+    subject = next((str(call.input[name]) for name in SUBJECT_INPUTS if name in call.input), "")
     return " ".join(f"{call.tool} {subject[:ACTIVITY_CHARS]}".split())
 
 
 def status_word(session: SessionSummary) -> str:
-    """Its outcome once it has one, and its status until then."""
+    """The session's outcome once it has one, and its status until then."""
     return session.ending.outcome if session.ending else session.status
 
 
@@ -102,7 +115,7 @@ def duration(seconds: float) -> str:
 
 
 def with_image_names(text: str, images: Iterable[Image]) -> str:
-    """For a place that cannot show them."""
+    """The text with a line for each image's name, for a place that cannot show images."""
     return "\n".join([text, *(f"[image: {image.name}]" for image in images)])
 
 

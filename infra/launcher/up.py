@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.access import BrowserAccess
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.gateway.telegram.service import bot_token, serve_telegram
@@ -13,7 +13,7 @@ from wakeline.launcher import this_machine
 from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
-from wakeline.launcher.telemetry.metrics import Metrics
+from wakeline.launcher.telemetry.metrics import MetricsApp
 from wakeline.launcher.worker import Worker
 
 
@@ -24,7 +24,7 @@ class LocalServer:
         self.bot = bot_token(self._config.telegram, os.environ)
 
     def sign_in_link(self, url: str, token: str) -> str:
-        return Access(token).link(url)
+        return BrowserAccess(token).link(url)
 
     @asynccontextmanager
     async def serving(self, address: Address, secrets: Secrets, port: int, token: str) -> AsyncIterator[str]:
@@ -32,7 +32,7 @@ class LocalServer:
         async with this_machine.open_log(address, secrets) as log:
             worker = Worker(log, self._home)
             gateway = Gateway(log, worker.name, self._config.github.with_token(os.environ))
-            metrics = Metrics(worker.telemetry, log.bus).guarded_route(token)
+            metrics = MetricsApp(worker.telemetry, log.bus).guarded_route(token)
             # The worker stops first, so that whoever follows a session sees that it was suspended.
             async with (
                 serve_gateway(gateway, token, port, open_routes=[metrics]) as url,

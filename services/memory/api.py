@@ -122,14 +122,14 @@ async def _record_with_outcome(store: MemoryStore, request: requests.CompleteTas
         task = _require(request.on_board, "task", given.task_id)
         if not task.is_settled:
             raise Refused("conflict", f"task {given.task_id} is not over; its session will record it when it is")
-        told = TaskRecord(
+        new = TaskRecord(
             task_id=given.task_id,
             description=task.description,
             task_type=text_rules.task_type(task.description),
             agent_id=given.by,
             outcome=outcome,
         )
-        remembered = events.TaskRemembered(memory_id=_new_id("m", request), project=task.project, record=told)
+        remembered = events.TaskRemembered(memory_id=_new_id("m", request), project=task.project, record=new)
         return (await store.record(remembered)).memories[remembered.memory_id]
     if (reports.task_of(record).outcome == "success") != given.result.success:
         knowledge = await store.record(events.MemoryRevised(memory_id=record.memory_id, by=given.by, outcome=outcome))
@@ -212,10 +212,10 @@ async def list_memories(store: MemoryStore, knowledge: Knowledge, request: reque
 async def add_lesson(store: MemoryStore, knowledge: Knowledge, request: requests.AddLesson) -> Memory:
     given, project = request.body, _project_of(knowledge, request.body)
     async with store.writing:
-        told = events.MemorySaved(
+        new = events.MemorySaved(
             memory_id=_new_id("m", request), project=project, **given.model_dump(exclude={"project"})
         )
-        saved = (await store.knowledge()).deduplicated(told)
+        saved = (await store.knowledge()).deduplicated(new)
         return (await store.record(saved, request_id=request.request_id)).memories[saved.merged_into or saved.memory_id]
 
 

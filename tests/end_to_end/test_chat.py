@@ -6,7 +6,7 @@ from textual.widgets import Input, Static
 
 from tests.support.crew import Crew, finish, write
 from tests.support.waiting import eventually
-from wakeline.cli.chat.command import opened
+from wakeline.cli.chat.app import opened
 from wakeline.cli.demo.scripted_model import call
 from wakeline.contracts.worker import RunOptions
 

@@ -5,10 +5,10 @@ import tomllib
 from starlette.responses import Response
 
 from wakeline.contracts.audit import Query, QueryResult
-from wakeline.gateway.audit.endpoints import query
+from wakeline.gateway.audit.service import query
 from wakeline.gateway.audit.spreadsheet import csv_lines
 from wakeline.gateway.dashboard.mount import FOLDER
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.endpoint import read_body
 
 SHOWN_ROWS = 500
@@ -32,4 +32,8 @@ async def _run(context: PageContext) -> QueryResult:
     return await query(context.gateway, Query.model_validate_json(await read_body(context.request)))
 
 
-PAGES = (Page("/audit", audit), Page("/audit/table", table, "POST"), Page("/audit/csv", spreadsheet, "POST"))
+PAGES = (
+    PageRoute("/audit", audit),
+    PageRoute("/audit/table", table, "POST"),
+    PageRoute("/audit/csv", spreadsheet, "POST"),
+)

@@ -16,7 +16,7 @@ from wakeline.contracts.model.session import Session
 from wakeline.contracts.model.task import SETTLED
 from wakeline.contracts.planner import Priority
 from wakeline.gateway.dashboard import graph
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.memory.endpoints import task_context
 from wakeline.gateway.views.listings import task_history, task_of
 from wakeline.gateway.views.narration import narrate
@@ -33,7 +33,7 @@ SESSIONS_LISTED = 50
 AUDIT_EVENTS = 300
 
 
-class Filters(BaseModel):
+class BoardFilters(BaseModel):
     session_id: Token | None = None
     view: Literal["columns", "list", "graph"] = "columns"
     search: str = Field(default="", max_length=200)
@@ -64,7 +64,7 @@ class Filters(BaseModel):
 
 
 @dataclass(frozen=True)
-class Proposal:
+class MovePreview:
     """What a move would do, or why it cannot be made."""
 
     task: TaskView
@@ -74,7 +74,7 @@ class Proposal:
 
 
 async def board(context: PageContext) -> Response:
-    filters = context.query(Filters)
+    filters = context.query(BoardFilters)
     sessions = [each for each in await context.all_sessions() if each.tasks][:SESSIONS_LISTED]
     if (session_id := filters.session_id or next((each.session_id for each in sessions), None)) is None:
         return await context.page("board_empty.html")
@@ -107,11 +107,11 @@ def _urgency(task: TaskView) -> tuple[bool, int]:
     return not task.promoted, get_args(Priority).index(task.priority)
 
 
-def _propose(session: Session, task: TaskView, to: Phase) -> Proposal:
+def _propose(session: Session, task: TaskView, to: Phase) -> MovePreview:
     try:
-        return Proposal(task, moves.COLUMN_OF[to], moves.meaning(session, session.task(task.task_id), to))
+        return MovePreview(task, moves.COLUMN_OF[to], moves.meaning(session, session.task(task.task_id), to))
     except Refused as refused:
-        return Proposal(task, moves.COLUMN_OF[to], refusal=refused.detail)
+        return MovePreview(task, moves.COLUMN_OF[to], refusal=refused.detail)
 
 
 async def _drawer(
@@ -151,4 +151,4 @@ def _is_open(session: Session) -> bool:
     return True
 
 
-PAGES = (Page("/board", board),)
+PAGES = (PageRoute("/board", board),)

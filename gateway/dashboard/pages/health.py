@@ -8,7 +8,7 @@ from starlette.responses import Response
 from wakeline.contracts.agent import AUXILIARY
 from wakeline.contracts.gateway import AgentView, SessionView
 from wakeline.contracts.health import AlignmentPoint, HealthQuery
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.sessions import get_health
 
 STATES = ("stuck", "active", "failed", "idle")
@@ -25,8 +25,8 @@ class Dot(NamedTuple):
 
 async def health(context: PageContext) -> Response:
     found = await get_health(context.gateway, context.query(HealthQuery))
-    boards = await context.all_sessions()
-    return await context.page("health.html", health=found, sessions=boards, series=plot(found.alignment_history))
+    sessions = await context.all_sessions()
+    return await context.page("health.html", health=found, sessions=sessions, series=plot(found.alignment_history))
 
 
 def plot(points: Sequence[AlignmentPoint]) -> list[list[Dot]]:
@@ -45,9 +45,9 @@ def plot(points: Sequence[AlignmentPoint]) -> list[list[Dot]]:
 async def agents(context: PageContext) -> Response:
     query = context.query(HealthQuery)
     health = await get_health(context.gateway, query)
-    boards = await context.all_sessions()
-    shown = [board for board in boards if board.status == "running"] or boards[:1]
-    names = [query.session_id] if query.session_id else [board.session_id for board in shown]
+    sessions = await context.all_sessions()
+    shown = [each for each in sessions if each.status == "running"] or sessions[:1]
+    names = [query.session_id] if query.session_id else [each.session_id for each in shown]
     stuck = {(each.session_id, each.agent_id) for each in health.trajectories if each.is_stuck}
     crews = []
     for name in names:
@@ -56,7 +56,7 @@ async def agents(context: PageContext) -> Response:
         working = [agent for agent in session.agents if agent.activity or agent.role not in AUXILIARY]
         crew = [(agent, _state(session, agent, stuck)) for agent in working]
         crews.append((session, details, sorted(crew, key=lambda pair: STATES.index(pair[1]))))
-    return await context.page("agents.html", query=query, sessions=boards, crews=crews, health=health)
+    return await context.page("agents.html", query=query, sessions=sessions, crews=crews, health=health)
 
 
 def _state(session: SessionView, agent: AgentView, stuck: set[tuple[str, str]]) -> str:
@@ -69,4 +69,4 @@ def _state(session: SessionView, agent: AgentView, stuck: set[tuple[str, str]]) 
     return "active" if agent.activity else "idle"
 
 
-PAGES = (Page("/health", health), Page("/agents", agents))
+PAGES = (PageRoute("/health", health), PageRoute("/agents", agents))

@@ -10,7 +10,7 @@ from wakeline.contracts import memory_requests as requests
 from wakeline.contracts.base import Refused
 from wakeline.contracts.memory import TaskOutcome
 from wakeline.contracts.tools import MemoryType, PlaybookSection
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.memory.endpoints import ask_memory, list_memories
 from wakeline.gateway.problems import problem_of
 
@@ -23,7 +23,7 @@ CHOICES = {
 }
 
 
-class Filters(BaseModel):
+class MemoryFilters(BaseModel):
     tab: Tab = "search"
     project: str | None = None
     query: str = ""
@@ -47,7 +47,7 @@ class Filters(BaseModel):
 
 
 async def page(context: PageContext) -> Response:
-    filters, gateway = context.query(Filters), context.gateway
+    filters, gateway = context.query(MemoryFilters), context.gateway
     shown: dict[str, Any] = {"projects": (), "reflections": (), "problem": None}
     try:
         shown["projects"] = (await ask_memory(gateway, requests.ListProjects)).projects
@@ -59,7 +59,7 @@ async def page(context: PageContext) -> Response:
     return await context.page("memory.html", **CHOICES, filters=filters, **shown)
 
 
-async def _search(context: PageContext, filters: Filters) -> dict[str, Any]:
+async def _search(context: PageContext, filters: MemoryFilters) -> dict[str, Any]:
     if filters.memory:
         chosen = await ask_memory(context.gateway, requests.GetMemory, memory_id=filters.memory)
         return {"memories": [chosen], "next_offset": None}
@@ -79,7 +79,7 @@ async def _search(context: PageContext, filters: Filters) -> dict[str, Any]:
     return {"memories": memories, "next_offset": found.next_offset}
 
 
-async def _patterns(context: PageContext, filters: Filters) -> dict[str, Any]:
+async def _patterns(context: PageContext, filters: MemoryFilters) -> dict[str, Any]:
     task_type = filters.task_type.strip() or None
     query = api.PatternQuery(project=filters.project, task_type=task_type, retired=filters.retired, limit=50)
     known = (await ask_memory(context.gateway, requests.ListPatterns, body=query)).root
@@ -102,15 +102,15 @@ async def _patterns(context: PageContext, filters: Filters) -> dict[str, Any]:
     return shown
 
 
-async def _playbook(context: PageContext, filters: Filters) -> dict[str, Any]:
+async def _playbook(context: PageContext, filters: MemoryFilters) -> dict[str, Any]:
     query = api.PlaybookQuery(project=filters.project, retired=filters.retired)
     return {"bullets": (await ask_memory(context.gateway, requests.GetPlaybook, body=query)).bullets}
 
 
-async def _insights(context: PageContext, filters: Filters) -> dict[str, Any]:
+async def _insights(context: PageContext, filters: MemoryFilters) -> dict[str, Any]:
     scope = api.Scoped(project=filters.project)
     return {"insights": await ask_memory(context.gateway, requests.GetInsights, body=scope)}
 
 
 TABS = {"search": _search, "patterns": _patterns, "playbook": _playbook, "insights": _insights}
-PAGES = (Page("/memory", page),)
+PAGES = (PageRoute("/memory", page),)

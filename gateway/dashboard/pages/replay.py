@@ -10,13 +10,13 @@ from wakeline.contracts.gateway import Seq, SessionQuery
 from wakeline.contracts.model.board import COLUMNS
 from wakeline.gateway.dashboard import replay
 from wakeline.gateway.dashboard.comparison import compare
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.views import sessions
 
 PATCH_CHARS = 40_000
 
 
-class Moment(BaseModel):
+class ReplayParameters(BaseModel):
     """With neither `at` nor `position`, the latest event."""
 
     at: Seq | None = None
@@ -31,7 +31,7 @@ async def choose(context: PageContext) -> Response:
 
 
 async def replay_page(context: PageContext, session_id: str) -> Response:
-    moment = context.query(Moment)
+    moment = context.query(ReplayParameters)
     forks = [other for other in reversed(await context.all_sessions()) if other.parent_id == session_id]
     index = await context.replay_index(session_id)
     if moment.lane and moment.lane not in index.lanes:
@@ -72,7 +72,7 @@ async def comparison(context: PageContext, session_id: str) -> Response:
 
 
 PAGES = (
-    Page("/replay", choose),
-    Page("/replay/{session_id}", replay_page),
-    Page("/replay/{session_id}/compare", comparison),
+    PageRoute("/replay", choose),
+    PageRoute("/replay/{session_id}", replay_page),
+    PageRoute("/replay/{session_id}/compare", comparison),
 )

@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.gateway import HistoryQuery, NoInput, SandboxQuery
 from wakeline.contracts.pairing import completed, requested, with_requests
 from wakeline.gateway.dashboard.cards import Card, cards
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.rest.sessions import get_sandbox, list_sandboxes, sandbox_events
 
 FIRST_EVENTS = 80
@@ -20,7 +20,7 @@ LOOK_BACK = (16, 1000)
 """How many calls back to look for the one that a result belongs to. Only a subagent's call needs the second."""
 
 
-class Choice(BaseModel):
+class SandboxParameters(BaseModel):
     tab: Literal["events", "preview", "details"] = "events"
     port: int | None = None
 
@@ -29,7 +29,7 @@ class Choice(BaseModel):
 class Batch:
     cards: list[Card]
     before: int | None
-    """Gives the batch before this one, if there is one."""
+    """The cursor for the batch before this one, if there is one."""
     after: int
     has_later: bool
 
@@ -40,7 +40,7 @@ async def sandboxes(context: PageContext) -> Response:
 
 
 async def sandbox(context: PageContext, name: str) -> Response:
-    choice = context.query(Choice)
+    choice = context.query(SandboxParameters)
     found = await get_sandbox(context.gateway, NoInput(), name)
     hosts: dict[int, str] = {}
     if found.workspace_id and found.session_status == "running":
@@ -95,4 +95,8 @@ async def _earlier_calls(context: PageContext, name: str, events: list[Envelope]
     return found
 
 
-PAGES = (Page("/sandboxes", sandboxes), Page("/sandbox/{name}", sandbox), Page("/sandbox/{name}/cards", batch))
+PAGES = (
+    PageRoute("/sandboxes", sandboxes),
+    PageRoute("/sandbox/{name}", sandbox),
+    PageRoute("/sandbox/{name}/cards", batch),
+)

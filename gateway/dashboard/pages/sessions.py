@@ -11,7 +11,7 @@ from wakeline.contracts.images import MAX_GOAL_IMAGES, MAX_IMAGE_FILE_BYTES
 from wakeline.contracts.workspace import CommandResult, Diff
 from wakeline.gateway.dashboard.details import SessionDetails, TaskDetails
 from wakeline.gateway.dashboard.markup import visible
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.views import listings, sessions
 
 PATCH_CHARS = 200_000
@@ -79,4 +79,8 @@ async def _text(context: PageContext, digest: str) -> str:
     return (await context.gateway.log.get(digest)).decode(errors="replace")
 
 
-PAGES = (Page("/", command), Page("/sessions/{session_id}", session_page), Page("/diffs/{digest}", full_diff))
+PAGES = (
+    PageRoute("/", command),
+    PageRoute("/sessions/{session_id}", session_page),
+    PageRoute("/diffs/{digest}", full_diff),
+)

@@ -11,7 +11,7 @@ from wakeline.contracts.envelope import EVENTS
 from wakeline.contracts.gateway import Seq
 from wakeline.contracts.store import ReadEvents
 from wakeline.event_store.client import Log
-from wakeline.gateway.dashboard.site import Page, PageContext
+from wakeline.gateway.dashboard.site import PageContext, PageRoute
 from wakeline.gateway.views.narration import Narration, Topic, narrate
 
 LINES = 80
@@ -26,7 +26,7 @@ WITHOUT_STEPS = (
 )
 
 
-class Filters(BaseModel):
+class TimelineFilters(BaseModel):
     session_id: Token | None = None
     topic: Topic | None = None
     search: str = Field(default="", max_length=200)
@@ -44,21 +44,21 @@ class Filters(BaseModel):
 
 
 async def timeline(context: PageContext) -> Response:
-    filters = context.query(Filters)
+    filters = context.query(TimelineFilters)
     lines, cursor = await _lines(context.gateway.log, filters)
-    boards = await context.all_sessions()
+    sessions = await context.all_sessions()
     return await context.page(
         "timeline.html",
         filters=filters,
         lines=lines,
         cursor=cursor,
         topics=get_args(Topic),
-        sessions=boards,
-        goals={board.session_id: board.goal for board in boards},
+        sessions=sessions,
+        goals={each.session_id: each.goal for each in sessions},
     )
 
 
-async def _lines(log: Log, filters: Filters) -> tuple[list[Narration], int | None]:
+async def _lines(log: Log, filters: TimelineFilters) -> tuple[list[Narration], int | None]:
     lines: list[Narration] = []
     until, types = filters.cursor, () if filters.has_steps else WITHOUT_STEPS
     for _ in range(READS):
@@ -74,4 +74,4 @@ async def _lines(log: Log, filters: Filters) -> tuple[list[Narration], int | Non
     return lines, until
 
 
-PAGES = (Page("/timeline", timeline),)
+PAGES = (PageRoute("/timeline", timeline),)

@@ -9,7 +9,7 @@ from typing import TypeVar, get_args
 from wakeline.cli.actions import upload
 from wakeline.cli.connection import Connection, person
 from wakeline.cli.terminal.screen import Screen, complain, one_line
-from wakeline.cli.terminal.watch import Watch
+from wakeline.cli.terminal.watch import SessionWatch
 from wakeline.contracts.base import Refused, Unavailable
 from wakeline.contracts.conductor import GateKind
 from wakeline.contracts.gateway import SessionView, Steering
@@ -30,14 +30,14 @@ Options = TypeVar("Options", bound=RunOptions)
 
 async def follow_session(
     connection: Connection, send: Callable[[Options], Awaitable[SessionView]], options: Options, *, as_json: bool
-) -> Watch:
+) -> SessionWatch:
     """`send` asks the gateway to start or continue the session. It is given `options` with this process's worker."""
     async with connection.worker() as worker:
         with stop_requests() as stop:
             session = await send(options.model_copy(update={"worker": worker.name if worker else None}))
             if worker and (notice := this_machine.download_notice(connection.home)):
                 Screen().note(notice, "dim")
-            watch = Watch(connection, session, stop, asks=_gates_to_ask(options), as_json=as_json)
+            watch = SessionWatch(connection, session, stop, asks=_gates_to_ask(options), as_json=as_json)
             async with asyncio.TaskGroup() as tasks:
                 watching = tasks.create_task(watch.run())
                 if worker:
@@ -69,7 +69,7 @@ async def _store_base(worker: "this_machine.Worker", repository: Repository) -> 
 
 
 async def _follow_here(
-    worker: "this_machine.Worker", watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event
+    worker: "this_machine.Worker", watch: SessionWatch, watching: asyncio.Task[None], stop: asyncio.Event
 ) -> None:
     finished = asyncio.create_task(worker.sessions.finished(watch.session.session_id))
     stopped = asyncio.create_task(stop.wait())
@@ -89,7 +89,7 @@ async def _follow_here(
 
 
 async def _follow_remote(
-    connection: Connection, watch: Watch, watching: asyncio.Task[None], stop: asyncio.Event
+    connection: Connection, watch: SessionWatch, watching: asyncio.Task[None], stop: asyncio.Event
 ) -> None:
     """The session runs elsewhere. Leaving it pauses it, so that it does not go on spending unseen."""
     session_id = watch.session.session_id

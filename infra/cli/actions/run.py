@@ -91,7 +91,7 @@ async def detach(
         request = await with_images(connection, request, attachments)
         session = await connection.client.start(await upload.for_a_server(connection, request))
     name = session.session_id
-    steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_sent(session) else [])]
+    steps = [f"wakeline status {name}", *([f"wakeline fetch {name}"] if outcome.is_uploaded(session) else [])]
     if as_json:
         screen.json({**outcome.headline(session), "next": steps})
     else:

@@ -1,7 +1,10 @@
-"""The screen: a tab for each conversation, and one line to type in."""
+"""The screen, with a tab for each conversation. Closing it stops or pauses its sessions, so none goes on spending."""
 
 import asyncio
-from typing import ClassVar
+import signal
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, ClassVar
 
 from rich.console import Group
 from rich.text import Text
@@ -11,10 +14,15 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Footer, Input, Static, TabbedContent, TabPane
 
+from wakeline.cli.actions.follow import is_attended
 from wakeline.cli.chat.tab import COMMANDS, ChatOptions, ChatTab
+from wakeline.cli.connection import connect
 from wakeline.cli.terminal import board
-from wakeline.cli.terminal.screen import one_line, styled
+from wakeline.cli.terminal.screen import Screen, one_line, styled
+from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import SessionView
+from wakeline.contracts.worker import RunOptions
+from wakeline.gateway.client import Unreachable
 from wakeline.gateway.views.wording import status_word
 
 REFRESH_SECONDS = 0.25
@@ -118,3 +126,33 @@ class Chat(App[None]):
                     tab.label = Content(label)
         shown = self.conversations[self._tabs.active].session if self._tabs.active else None
         self._status_line.update(styled(f"{shown.session_id}  {board.spending(shown.spend)}" if shown else ""))
+
+
+async def chat(repo: str, test: str | None, flags: Mapping[str, Any]) -> None:
+    if not is_attended():
+        raise Refused("setup", "chat needs a terminal; in a script, use `wakeline ask`")
+    async with opened(repo, test, RunOptions(**flags)) as app:
+        for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, app.exit)
+        await app.run_async()
+
+
+@asynccontextmanager
+async def opened(repo: str, test: str | None, choices: RunOptions) -> AsyncIterator[Chat]:
+    async with connect() as connection, connection.worker() as worker:
+        app = Chat(ChatOptions(connection, worker.name if worker else None, repo, test, choices))
+        try:
+            yield app
+        finally:
+            # Every session is stopped before anything is printed, since the terminal may be gone.
+            notices = await asyncio.gather(*map(_leave, app.conversations.values()))
+            for notice in filter(None, notices):
+                Screen().note(notice)
+
+
+async def _leave(conversation: ChatTab) -> str | None:
+    try:
+        name = await conversation.leave()
+    except (Refused, Unreachable) as error:
+        return f"A session may still be running, since it could not be paused: {error}"
+    return name and f"Session {name} is stopped. `wakeline resume {name}` continues it."

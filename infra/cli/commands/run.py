@@ -227,7 +227,7 @@ def chat(
     yes: Yes = False,
 ) -> None:
     """Work with several sessions at once, in the terminal."""
-    from wakeline.cli.chat import command
+    from wakeline.cli.chat import app
 
     choices = chosen(profile=profile, model=model, sandbox=sandbox, gates=gates, budget=budget, yes=yes)
-    execute(command.chat(str(repo.resolve()), test, choices))
+    execute(app.chat(str(repo.resolve()), test, choices))

@@ -71,7 +71,7 @@ async def _confirm(console: Console, question: str) -> bool:
 
 
 def _drop_typed_keys() -> bool:
-    """True if they end in the middle of a line. A terminal gives such a line only while it is not canonical."""
+    """Discards pending input, and says if it ended mid-line. Only a non-canonical terminal gives such a line."""
     usual, by_key = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
     by_key[tty.LFLAG] &= ~termios.ICANON
     by_key[tty.CC][termios.VMIN] = by_key[tty.CC][termios.VTIME] = 0

@@ -13,7 +13,7 @@ SCORES_SHOWN = 12
 
 
 def show(screen: Screen, health: Health, *, has_ended: bool) -> None:
-    """The summary is about the present, of which an ended session has none."""
+    """An ended session gets no summary, since the summary holds only current figures."""
     for words, style in (*(() if has_ended else _summary(health)), *_trajectories(health), *_interventions(health)):
         screen.result(words, style)
 

@@ -45,7 +45,7 @@ def headline(session: SessionSummary) -> dict[str, Any]:
     }
 
 
-def is_sent(session: SessionSummary) -> bool:
+def is_uploaded(session: SessionSummary) -> bool:
     """Its repository was uploaded, so its branch is only in the store until `wakeline fetch` is run."""
     return bool(session.repository and session.repository.pack)
 
@@ -59,7 +59,7 @@ def result(session: SessionView) -> dict[str, Any]:
         "unsigned": ending.unsigned if ending else None,
         "answer": ending.answer if ending else None,
         "pull_request": session.pull_request.url if session.pull_request else None,
-        "needs_fetch": bool(ending and ending.branch) and is_sent(session),
+        "needs_fetch": bool(ending and ending.branch) and is_uploaded(session),
         "cause": session.suspension.cause if session.suspension else None,
         "reasons": _reasons(session),
         "failing_tests": ending.failing_tests if ending else (),
@@ -92,7 +92,7 @@ def describe(screen: Screen, session: SessionView, trouble: str | None = None) -
             _list(screen, "Failing tests", ending.failing_tests)
         show_expectations(screen.out, evidence)
         if ending.branch:
-            screen.result(f"Branch{' to fetch' if is_sent(session) else ''}: {ending.branch}", "bold")
+            screen.result(f"Branch{' to fetch' if is_uploaded(session) else ''}: {ending.branch}", "bold")
     if steps := _next_steps(session):
         screen.result("Next:")
         width = max(len(command) for command, _ in steps)
@@ -116,7 +116,7 @@ def _next_steps(session: SessionView) -> list[tuple[str, str]]:
         rest = [(command, "put the unfinished work on a branch")] if (command := branch_command(session)) else []
         if not ending.branch:
             return rest
-        if is_sent(session):
+        if is_uploaded(session):
             return [(f"wakeline fetch {name}", "bring the branch into your repository")]
         base = ending.new_start.commit if ending.new_start else session.repository.base_commit
         commits = f"{base[:12]}..{ending.branch}" if base else ending.branch

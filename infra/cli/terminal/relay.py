@@ -18,7 +18,7 @@ def is_interactive() -> bool:
 
 @contextmanager
 def relayed() -> Iterator[list[int]]:
-    """A stdin, a stdout and a stderr. Leaving waits for the last output, so end whatever holds them first."""
+    """Gives descriptors for a child's stdin, stdout and stderr. End the child first: leaving waits for its output."""
     with ExitStack() as stack:
         yield _terminal(stack) if is_interactive() else _pipes(stack)
 
@@ -34,8 +34,8 @@ def _terminal(stack: ExitStack) -> list[int]:
     stack.callback(signal.signal, signal.SIGWINCH, signal.signal(signal.SIGWINCH, resize))
     stack.callback(_restore, termios.tcgetattr(STDIN))
     tty.setraw(STDIN, termios.TCSADRAIN)
-    _copying(os.dup(STDIN), os.dup(ours))
-    stack.callback(_copying(os.dup(ours), os.dup(STDOUT)).join)
+    _start_copy(os.dup(STDIN), os.dup(ours))
+    stack.callback(_start_copy(os.dup(ours), os.dup(STDOUT)).join)
     stack.callback(os.close, theirs)
     return [theirs] * 3
 
@@ -48,19 +48,19 @@ def _restore(modes: list[int | list[bytes | int]]) -> None:
 
 def _pipes(stack: ExitStack) -> list[int]:
     theirs, ours = os.pipe()
-    _copying(os.dup(STDIN), ours)
+    _start_copy(os.dup(STDIN), ours)
     stack.callback(os.close, theirs)
     streams = [theirs]
     for own in (STDOUT, STDERR):
         ours, theirs = os.pipe()
-        stack.callback(_copying(ours, os.dup(own)).join)
+        stack.callback(_start_copy(ours, os.dup(own)).join)
         stack.callback(os.close, theirs)
         streams.append(theirs)
     return streams
 
 
-def _copying(source: int, target: int) -> threading.Thread:
-    """Closes both when either has gone. It is a daemon, because a read of stdin may never return."""
+def _start_copy(source: int, target: int) -> threading.Thread:
+    """Copies until either end is closed. The thread is a daemon, because a read of stdin may never return."""
 
     def copy() -> None:
         with suppress(OSError), open(source, "rb", buffering=0) as reader, open(target, "wb") as writer:

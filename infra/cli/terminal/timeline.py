@@ -9,8 +9,8 @@ from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.history import Step, StepApproval, StepReview
 from wakeline.contracts.repository import Repository
-from wakeline.gateway.views.narration import HEADLINE, PROGRESS, TRACE, narrate
-from wakeline.gateway.views.wording import describe_call
+from wakeline.gateway.views.narration import narrate
+from wakeline.gateway.views.wording import HEADLINE, PROGRESS, TRACE, describe_call
 
 TEXT_LINES = 12
 REASONING_LINES = 60

@@ -30,7 +30,7 @@ REFRESH_SECONDS = 2
 TAKEN_OVER = "Another command has taken the session over."
 
 
-class Watch:
+class SessionWatch:
     def __init__(
         self,
         connection: Connection,
@@ -55,7 +55,7 @@ class Watch:
         self._moved = asyncio.Event()
         self._printed = session.seq
         """The last event that was shown. `session` may be older or newer."""
-        self._has_tasks = self._has_told_of_base = bool(session.tasks)
+        self._has_tasks = self._has_shown_base_result = bool(session.tasks)
 
     async def run(self) -> None:
         try:
@@ -143,12 +143,12 @@ class Watch:
             return line
         self._has_tasks |= isinstance(event, TaskCreated)
         if isinstance(event, BriefPrepared):
-            self._has_told_of_base = False
+            self._has_shown_base_result = False
         if isinstance(event, ChecksRequested) and is_of_the_base(event, base) and not self._has_tasks:
             return "Setting up, and checking the base", "dim"
         if isinstance(event, ChecksCompleted) and line and is_of_the_base(event, base):
             # The tester runs the base again when it doubts a result, or is to repeat it.
-            is_news, self._has_told_of_base = not self._has_told_of_base, True
+            is_news, self._has_shown_base_result = not self._has_shown_base_result, True
             return line if is_news else None
         return line
 

@@ -24,7 +24,7 @@ from wakeline.launcher.config import load_config
 from wakeline.launcher.home import Home
 from wakeline.launcher.stop_signals import stop_requests
 from wakeline.launcher.telemetry.logs import logging_as_json
-from wakeline.launcher.telemetry.metrics import Metrics
+from wakeline.launcher.telemetry.metrics import MetricsApp
 from wakeline.launcher.telemetry.tracing import Telemetry
 
 logger = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ async def serve(given: Mapping[str, Any]) -> None:
     home.prepare()
     with logging_as_json(flags.name, secrets), stop_requests() as stop:
         probes, telemetry = Probes(stop), Telemetry()
-        config, metrics = load_config(home), Metrics(telemetry)
+        config, metrics = load_config(home), MetricsApp(telemetry)
         role = Roles(flags, home, config, probes.routes(), telemetry, metrics).chosen()
         async with telemetry.exporting(config.otel_enabled):
             running = asyncio.create_task(_run(flags, role, options, secrets, probes, metrics))
@@ -83,7 +83,7 @@ async def serve(given: Mapping[str, Any]) -> None:
 
 
 async def _run(
-    flags: Flags, role: Role, options: BusOptions, secrets: Secrets, probes: Probes, metrics: Metrics
+    flags: Flags, role: Role, options: BusOptions, secrets: Secrets, probes: Probes, metrics: MetricsApp
 ) -> None:
     async with AsyncExitStack() as stack:
         probe_server = await stack.enter_async_context(AsyncExitStack())

@@ -24,7 +24,7 @@ from wakeline.launcher.config import Config
 from wakeline.launcher.home import Home, given_token
 from wakeline.launcher.hosting.address import STORE_URL
 from wakeline.launcher.hosting.hosted import serve_history, serve_replay
-from wakeline.launcher.telemetry.metrics import Metrics
+from wakeline.launcher.telemetry.metrics import MetricsApp
 from wakeline.launcher.telemetry.tracing import Telemetry
 from wakeline.launcher.wiring import (
     ConfigFiles,
@@ -75,7 +75,7 @@ class Roles:
     config: Config
     probes: Sequence[Route]
     telemetry: Telemetry
-    metrics: Metrics
+    metrics: MetricsApp
 
     def chosen(self) -> Role:
         """The role that the flags name. A set-up that cannot work is refused here, before the bus is awaited."""

@@ -24,8 +24,8 @@ APPEND_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.
 _CALL = ("role", "model")
 
 
-class Metrics:
-    """An ASGI application."""
+class MetricsApp:
+    """Serves `/metrics`, as an ASGI application."""
 
     def __init__(self, telemetry: Telemetry, bus: Bus | None = None) -> None:
         self.bus = bus

@@ -103,7 +103,7 @@ def unpack(packed: bytes) -> list[CodeChunk]:
 
 
 def is_wanted(path: str) -> bool:
-    """Not if it is vendored, generated, data, or likely to hold credentials."""
+    """False for a file that is vendored, generated, data, or likely to hold credentials."""
     return not _UNWANTED_FOLDER.search(path) and not _UNWANTED_NAME.search(path.rpartition("/")[2])
 
 

@@ -10,7 +10,7 @@ from wakeline.event_store.helper_process import HelperFailed, HelperProcess
 from wakeline.services.kit import background
 from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.kit.paths import USUAL_SIDES, Sides
-from wakeline.services.memory.code import rendering
+from wakeline.services.memory.code import ranking
 from wakeline.services.memory.code.chunks import (
     FORMAT,
     MAX_CHARACTERS,
@@ -75,13 +75,11 @@ class CodeIndex:
         self, tree: BlobIds, query: str, *, limit: int = 8, characters: int = 6000, sides: Sides = USUAL_SIDES
     ) -> str:
         """The path, lines, symbol and a snippet of each match."""
-        return await self._in_thread(
-            rendering.results, await self.matches(tree, query, limit, sides), query, characters
-        )
+        return await self._in_thread(ranking.results, await self.matches(tree, query, limit, sides), query, characters)
 
     async def map(self, tree: BlobIds, task: str, *, tokens: int = 600, sides: Sides = USUAL_SIDES) -> str:
         """The files and symbols that bear on a task. It is empty if none does."""
-        return rendering.outline(await self.matches(tree, task, MAP_MATCHES, sides), tokens)
+        return ranking.outline(await self.matches(tree, task, MAP_MATCHES, sides), tokens)
 
     def _unknown(self, tree: BlobIds) -> list[File]:
         return [file for file in tree.items() if file not in self._ranking.files and is_wanted(file[0])]

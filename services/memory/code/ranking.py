@@ -1,4 +1,4 @@
-"""Every version of every file that has been indexed, and the ranking of one tree's chunks. It does no I/O."""
+"""Ranks one tree's chunks among every indexed version of every file, and writes the matches as text. No I/O."""
 
 import re
 from collections import defaultdict
@@ -10,9 +10,10 @@ import numpy as np
 
 from wakeline.services.kit.grammars import grammar_for
 from wakeline.services.kit.paths import USUAL_SIDES, Sides
+from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.chunks import CodeChunk
 from wakeline.services.memory.search.scoring import Corpus, Mask, Rows, Scores, Vector, best, fuse
-from wakeline.services.memory.search.terms import terms_of
+from wakeline.services.memory.search.terms import Terms, terms_of
 
 BlobIds = Mapping[str, str]
 """Each file's blob id, by its path."""
@@ -25,6 +26,11 @@ MIN_COSINE = 0.3
 """Below this, a chunk that shares no word with the query is no match."""
 _NAME = re.compile(r"\w+(?:(?:\.|::)\w+)*")
 _CODE_LIKE = re.compile(r"[_.:]|[a-z][A-Z]")
+SNIPPET_LINES = 14
+LINE_CHARACTERS = 200
+CHARACTERS_PER_TOKEN = 3
+SYMBOLS_PER_FILE = 5
+NOTHING = "No code matches."
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +105,7 @@ class Ranking:
         return cosines
 
     def _file_weights(self, sides: Sides) -> Scores:
-        """By file. Sessions share the index, and each has its own `test_paths`."""
+        """A weight for each file. Sessions share the index, and each has its own `test_paths`."""
         known = self._weights_by_sides.get(sides, np.zeros(0, np.float32))
         added = [1 if is_source(path, sides) else NON_SOURCE_WEIGHT for path, _ in islice(self.files, len(known), None)]
         self._weights_by_sides[sides] = np.concatenate([known, np.array(added, np.float32)])
@@ -121,3 +127,50 @@ class Ranking:
 
 def is_source(path: str, sides: Sides = USUAL_SIDES) -> bool:
     return grammar_for(path) is not None and not sides.is_test(path)
+
+
+def results(matches: Sequence[CodeMatch], query: str, characters: int) -> str:
+    """Each match's path, lines and snippet. Once snippets no longer fit, only its path and lines."""
+    terms, text = terms_of(query), ""
+    for match in matches:
+        chunk = match.chunk
+        place = f"{one_line(match.path, 300)}:{chunk.start}-{chunk.end} {chunk.symbol}".rstrip()
+        forms = (f"{place}\n{_snippet(match, terms)}\n\n", f"{place}\n")
+        text += next((form for form in forms if len(text) + len(form) <= characters), "")
+    return text.rstrip() if matches else NOTHING[:characters]
+
+
+def outline(matches: Sequence[CodeMatch], tokens: int) -> str:
+    """Files in the order of their best match, each with its matching symbols in the order of their lines."""
+    room = tokens * CHARACTERS_PER_TOKEN
+    files: dict[str, dict[str, tuple[int, str]]] = {}
+    for match in matches:
+        path, chunk = one_line(match.path, 300), match.chunk
+        listed = files.get(path, {})
+        line = f"  {chunk.start}-{chunk.end} {_described(match)}"
+        cost = len(line) + 1 + (0 if listed else len(path) + 1)
+        if chunk.symbol not in listed and len(listed) < SYMBOLS_PER_FILE and cost <= room:
+            files[path] = listed | {chunk.symbol: (chunk.start, line)}
+            room -= cost
+    return "\n".join("\n".join([path, *(line for _, line in sorted(each.values()))]) for path, each in files.items())
+
+
+def _described(match: CodeMatch) -> str:
+    chunk = match.chunk
+    scope = chunk.symbol.rpartition(".")[0]
+    if chunk.signature:
+        return chunk.signature.rstrip(" {:") + (f" (in {scope})" if scope else "")
+    return chunk.symbol or one_line(chunk.text.lstrip().partition("\n")[0], 80)
+
+
+def _snippet(match: CodeMatch, query: Terms) -> str:
+    """The run of lines that holds most of the query's terms, and the earliest of equals."""
+    lines = match.chunk.text.split("\n")
+    held = [set(np.intersect1d(terms_of(line).ids, query.ids).tolist()) for line in lines]
+    starts = range(max(1, len(lines) - SNIPPET_LINES + 1))
+    start = max(starts, key=lambda at: len(set().union(*held[at : at + SNIPPET_LINES])))
+    if start:  # The earliest run ends on a matching line, so move on to show what follows it.
+        first_held = next(at for at in range(start, len(lines)) if held[at])
+        start = min(max(start, first_held - 2), starts[-1])
+    shown = enumerate(lines[start : start + SNIPPET_LINES], match.chunk.start + start)
+    return "\n".join(f"{number:>5}  {line[:LINE_CHARACTERS]}".rstrip() for number, line in shown)

@@ -179,8 +179,8 @@ class Knowledge:
         if event.content is not None:
             changes |= {"stale": False, "versions": {}}
         if memory.task:
-            told = {"learnings": event.content or memory.content, "outcome": event.outcome or memory.task.outcome}
-            changes["task"] = memory.task.model_copy(update=told)
+            revision = {"learnings": event.content or memory.content, "outcome": event.outcome or memory.task.outcome}
+            changes["task"] = memory.task.model_copy(update=revision)
         self._update_memory(event.memory_id, **changes, updated_at=now)
         self.changed.append(event.memory_id)
 

@@ -1,4 +1,4 @@
-"""A person's regular expression, run so that it cannot hang the service. These functions block."""
+"""A person's regular expression, run so that it cannot hang the service. Call these off the event loop."""
 
 import math
 import re

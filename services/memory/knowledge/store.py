@@ -54,7 +54,7 @@ class MemoryStore:
         await self.embedder.aclose()
 
     async def knowledge(self) -> Knowledge:
-        """With everything that was committed before the call."""
+        """The fold, with every event that was committed before the call."""
         async with self._reading:
             while True:
                 indexed = self._indexed
@@ -90,7 +90,7 @@ class MemoryStore:
         return is_needed
 
     async def wait_until_searchable(self, project: str | None) -> None:
-        """For a person's request. An agent does not wait, and gets a search by keywords meanwhile."""
+        """Waits for the embedder and Qdrant, for a person's request. Agents search by keywords meanwhile."""
         if self.start_loading(project):
             self._loading = self._loading or asyncio.create_task(self.embedder.check(LOADING_SECONDS))
             await asyncio.wait([self._loading])
@@ -100,7 +100,7 @@ class MemoryStore:
     async def search(
         self, project: str | None, query: str, limit: int, where: Fields, min_similarity: float = 0
     ) -> list[FoundMemory]:
-        """As of the last `knowledge()`. A task takes the better rank and similarity of its two documents."""
+        """Searches the last `knowledge()`. A task takes the better rank and similarity of its two documents."""
         indexed = self._indexed
         self.start_loading(project)
         collections = await indexed.update_index(project)

@@ -49,8 +49,8 @@ _ARCHITECTURE = re.compile(r"(?i)\b(architect\w*|design\w*|chose|decid\w+|decisi
 
 def task_type(description: str, commit_kind: str | None = None) -> str:
     """From the planner's kind of commit, or else from the first word that names a type."""
-    told = (_TYPE_OF_WORD[word] for word in _words(description[:200]) if word in _TYPE_OF_WORD)
-    return _TYPE_OF_COMMIT.get(commit_kind or "") or next(told, "implementation")
+    named = (_TYPE_OF_WORD[word] for word in _words(description[:200]) if word in _TYPE_OF_WORD)
+    return _TYPE_OF_COMMIT.get(commit_kind or "") or next(named, "implementation")
 
 
 def section_for(text: str) -> PlaybookSection:

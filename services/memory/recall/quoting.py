@@ -57,8 +57,8 @@ def entry(memory: Memory, limit: int = MEMORY_CHARS) -> str:
     if (task := memory.task) is None:
         return f"- [{memory.memory_type}{stale}] {clip(memory.content, limit)}{files}"
     errors = "".join(f" Went wrong: {one_line(error, 300)}" for error in task.details.errors[-2:])
-    told = one_line(memory.content, limit // 3)
-    return f"- [task, {task.outcome}{stale}] {task.title}: {told}{errors}{files}"
+    learnings = one_line(memory.content, limit // 3)
+    return f"- [task, {task.outcome}{stale}] {task.title}: {learnings}{errors}{files}"
 
 
 def pattern_entry(pattern: Pattern) -> str:

@@ -38,14 +38,14 @@ class HybridIndex:
         self._in_thread.close()
 
     async def upsert(self, collection: str, documents: Sequence[Document]) -> None:
-        """They can be found once this returns. The embedder has a short time to give their vectors."""
+        """The documents can be found once this returns. The embedder has a short time to give their vectors."""
         rows: list[int] = []
         for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
             rows += await self._in_thread(self._keywords.put, collection, documents[start : start + DOCUMENTS_AT_ONCE])
         await self._embed(rows)
 
     async def remove(self, collection: str, ids: Sequence[str]) -> None:
-        """Their points stay in Qdrant, and searches leave them out."""
+        """The documents' points stay in Qdrant, and searches leave them out."""
         await self._in_thread(self._keywords.remove, collection, ids)
 
     async def search(

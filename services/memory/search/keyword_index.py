@@ -71,7 +71,7 @@ class KeywordIndex:
         self._rows_by_label: defaultdict[tuple[str, Value], set[int]] = defaultdict(set)
 
     def put(self, collection: str, documents: Sequence[Document]) -> list[int]:
-        """Returns their rows. A document whose text is unchanged keeps its row."""
+        """Adds or replaces documents, and returns their rows. One whose text is unchanged keeps its row."""
         latest = {document.id: document for document in documents}
         rows, changed = self.rows[collection], []
         for document in latest.values():

@@ -93,7 +93,7 @@ class Qdrant:
             await asyncio.wait(self._calls, timeout=seconds)
 
     def retry_if_due(self) -> bool:
-        """If so, the caller must write every vector again."""
+        """Whether it is time to try again after a failure. If so, the caller must write every vector again."""
         is_due = self.failed_at is not None and not self._calls and time.monotonic() >= self.failed_at + RETRY_SECONDS
         if is_due:
             self.failed_at = None

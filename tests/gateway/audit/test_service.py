@@ -13,7 +13,7 @@ from wakeline.contracts.gateway import NoInput
 from wakeline.contracts.integrity import SecretPurged
 from wakeline.event_store import sqlite
 from wakeline.event_store.record import decompress
-from wakeline.gateway.audit import endpoints
+from wakeline.gateway.audit import service
 from wakeline.gateway.audit.projection import FILE_NAME
 from wakeline.gateway.audit.service import serve_audit
 from wakeline.gateway.rest.endpoint import Gateway
@@ -24,7 +24,7 @@ class Purged(Event, wire=SecretPurged.WIRE):
 
 
 async def rows(log, sql, **limits):
-    return (await endpoints.query(Gateway(log), Query(sql=sql, **limits))).rows
+    return (await service.query(Gateway(log), Query(sql=sql, **limits))).rows
 
 
 def alter(folder, sql):
@@ -56,7 +56,7 @@ async def test_nothing_is_made_until_a_query_and_each_sees_all_that_came_before_
         assert await rows(log, "FROM events") == []
         assert await asyncio.gather(*map(append_and_look, "abcd")) == [[[400]]] * 4
         assert await rows(log, "SELECT count(*), count(DISTINCT seq) FROM events") == [[1604, 1604]]
-        assert (await endpoints.rebuild(Gateway(log), NoInput())).events == 1604
+        assert (await service.rebuild(Gateway(log), NoInput())).events == 1604
         assert await rows(log, "SELECT count(*), count(DISTINCT seq) FROM events") == [[1604, 1604]]
 
 

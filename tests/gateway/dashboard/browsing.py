@@ -13,7 +13,7 @@ from wakeline.event_store.bus import Bus
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.event_store.service import serve_store
-from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.access import BrowserAccess
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 from wakeline.launcher.home import Home
@@ -74,7 +74,7 @@ class Served:
         self.within = portal.wrap_async_context_manager
         self._stack = stack
         self.url = self.enter(serve_gateway(Gateway(log), TOKEN))
-        self.link = Access(TOKEN).link(self.url)
+        self.link = BrowserAccess(TOKEN).link(self.url)
 
     @classmethod
     @contextmanager
@@ -101,7 +101,7 @@ def up(world):
     process = world.spawn("up", "--port", 0)
     exported = dict(word.split("=") for word in process.stdout.readline().split()[1:])
     try:
-        yield Access(exported["WAKELINE_TOKEN"]).link(exported["WAKELINE_URL"])
+        yield BrowserAccess(exported["WAKELINE_TOKEN"]).link(exported["WAKELINE_URL"])
     finally:
         process.terminate()
         print(process.communicate(timeout=60)[1])

@@ -8,7 +8,7 @@ from tests.gateway.dashboard.transcripts import completed, edited, said, used
 from tests.gateway.story import AGENT, TOKEN, created, started
 from wakeline.contracts.agent import Thinking
 from wakeline.contracts.board import DiscoveryMade
-from wakeline.gateway.dashboard.access import Access
+from wakeline.gateway.dashboard.access import BrowserAccess
 from wakeline.gateway.rest.endpoint import Gateway
 from wakeline.gateway.server import serve_gateway
 
@@ -17,7 +17,7 @@ def test_a_gateway_that_comes_back_leaves_no_gap_and_no_repeat(served, tab):
     served.append(started(), created("T1"), said("before"), used("1", command="make"))
     with ExitStack() as first:
         url = first.enter_context(served.within(serve_gateway(Gateway(served.log), TOKEN)))
-        page = tab.sign_in(Access(TOKEN).link(url, "/sandbox/s1.T1"))
+        page = tab.sign_in(BrowserAccess(TOKEN).link(url, "/sandbox/s1.T1"))
         page.get_by_label("Send a message").fill("half a thought")
     expect(page.locator("#connection")).to_have_text("Disconnected")
 
@@ -41,7 +41,7 @@ def test_a_page_of_a_log_that_was_restored_loads_itself_again(served, tab):
     served.append(started(), created("T1"), said("before"))
     with ExitStack() as first:
         url = first.enter_context(served.within(serve_gateway(Gateway(served.log), TOKEN)))
-        page = tab.sign_in(Access(TOKEN).link(url, "/sandbox/s1.T1"))
+        page = tab.sign_in(BrowserAccess(TOKEN).link(url, "/sandbox/s1.T1"))
         page.evaluate("document.body.dataset.log = 'lost'")
 
     served.enter(serve_gateway(Gateway(served.log), TOKEN, urlsplit(url).port))

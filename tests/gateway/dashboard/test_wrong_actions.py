@@ -12,7 +12,7 @@ from wakeline.contracts import memory
 from wakeline.contracts.conductor import GateWithdrawn, TaskAssigned, TaskMoved
 from wakeline.contracts.integrity import SYSTEM_SESSION
 from wakeline.contracts.memory_requests import HOST_WORKERS
-from wakeline.gateway.dashboard.templating import NAVIGATION
+from wakeline.gateway.dashboard.site import NAVIGATION
 from wakeline.services.memory.api import serve_api
 from wakeline.services.memory.knowledge.store import MemoryStore
 

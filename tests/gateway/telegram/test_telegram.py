@@ -15,7 +15,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.gateway.rest.idempotency import session_id_of
 from wakeline.gateway.telegram import bot_api, service, settings
 from wakeline.gateway.telegram.bot_api import BotApi, TelegramFailed
-from wakeline.gateway.telegram.cards import Button, Card
+from wakeline.gateway.telegram.cards import BotMessage, Button
 from wakeline.gateway.telegram.service import bot_token
 from wakeline.gateway.telegram.topics import ChatTopic, Topics
 
@@ -30,7 +30,7 @@ async def test_a_long_message_arrives_whole_through_a_rate_limit_with_its_button
     text = "<b>&amp;</pre>\n" * 600 + "x" + "😀" * 5000
     telegram.faults = [refusal(429, "Too Many Requests", retry_after=0)]
     async with BotApi.connect(telegram.url, TOKEN) as bot:
-        await bot.send(ChatTopic(1), Card(text, (Button("stop", "s1"),)))
+        await bot.send(ChatTopic(1), BotMessage(text, (Button("stop", "s1"),)))
 
     assert "".join(message["text"] for message in telegram.sent) == text
     assert [message for message in telegram.sent if "reply_markup" in message] == telegram.sent[-1:]

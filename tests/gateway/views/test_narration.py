@@ -2,7 +2,8 @@ from tests.contracts.samples import pinned
 from tests.gateway.dashboard.transcripts import completed, edited, said, used
 from tests.gateway.story import created, envelopes, note, started
 from wakeline.cli.terminal.timeline import progress_line
-from wakeline.gateway.views.narration import DETAIL, HEADLINE, TRACE, narrate
+from wakeline.gateway.views.narration import narrate
+from wakeline.gateway.views.wording import DETAIL, HEADLINE, TRACE
 
 
 def test_every_stored_event_can_be_narrated_and_one_of_a_newer_version_is_named():

@@ -13,7 +13,7 @@ from wakeline.contracts.model import commands
 from wakeline.contracts.session import CancelRequested, SessionSuspended
 from wakeline.gateway.views import session as view
 from wakeline.gateway.views import supervision
-from wakeline.gateway.views.supervision import Findings, Heartbeats
+from wakeline.gateway.views.supervision import Heartbeats, SessionFindings
 
 WHOLE = started().model_copy(update={"settings": SETTINGS.model_copy(update={"edit_mode": "whole"})})
 LS = {"tool": "Bash", "input": {"command": "ls"}}
@@ -33,7 +33,7 @@ def health(*events, after=0, beat=None, listening=0):
     """`after`, `beat` and `listening` are seconds since the events."""
     history = envelopes(started(), *events)
     start = history[0].time
-    findings = Findings(start)
+    findings = SessionFindings(start)
     for envelope in history:
         findings.add(envelope)
     names = () if beat is None else ("guardian", "conductor")

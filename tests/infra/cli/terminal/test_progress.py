@@ -49,7 +49,7 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
     first, *rest = envelopes(
         started(), checked("a", BASE), checked("b", BASE), checked("c", "1" * 40, cached=True), slow
     )
-    watching = watch.Watch(
+    watching = watch.SessionWatch(
         Feed([first, *rest]), session.fold([first]).view, asyncio.Event(), asks=frozenset(), as_json=False
     )
     printed = []
@@ -79,7 +79,7 @@ async def test_the_base_is_told_of_once_a_cached_result_says_so_and_a_long_check
 )
 async def test_a_watch_ends_with_the_gateways_view_or_when_another_command_takes_over(capsys, rest, status, trouble):
     history = envelopes(started(), note("Hello"), *rest)
-    watching = watch.Watch(
+    watching = watch.SessionWatch(
         Feed(history), session.fold(history[:1]).view, asyncio.Event(), asks=frozenset(), as_json=False
     )
 
