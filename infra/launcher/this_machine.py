@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from wakeline.launcher.worker import Worker, run_worker
     from wakeline.services.guardian.atif.steps import signals_in
     from wakeline.services.guardian.signals import Signal
-    from wakeline.services.kit.git import Git
+    from wakeline.services.kit.git import Git, git_problem
     from wakeline.services.kit.models.litellm_import import import_litellm
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder

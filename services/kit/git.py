@@ -2,77 +2,108 @@
 
 import io
 import os
+import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, Popen
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple, cast
 
+from wakeline.contracts.bases import ObjectKind
+
+OLDEST_GIT = (2, 38)
 NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-_QUIET = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
-# Others, such as the GIT_DIR and GIT_INDEX_FILE of a hook that started us, would point git at the wrong repository.
+_OPTIONS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+# Other GIT_ variables, such as the GIT_DIR of a hook that started us, would point git at the wrong repository.
 _USERS_VARIABLES = ("GIT_CONFIG_", "GIT_AUTHOR_", "GIT_CEILING_")
 # A partial clone would otherwise go to its remote for every object that it is asked about and lacks.
-_JUST_LOOKING = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+_READ_ONLY = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
 
 
 class GitFailed(Exception):
     """Holds git's own reason, as one line."""
 
 
+class GitObject(NamedTuple):
+    kind: ObjectKind
+    id: str
+    size: int | None
+    """None for a submodule's commit, and for a blob that the repository lacks."""
+    path: str = ""
+
+
 @dataclass(frozen=True)
 class Git:
-    """No hook runs, and nothing is written that was not asked for. Every method blocks."""
+    """git on one repository. No hook runs, and nothing is written that was not asked for. Every method blocks."""
 
     folder: Path
     environ: Mapping[str, str]
 
     @classmethod
     def of_user(cls, folder: Path) -> "Git":
+        """With the user's own config and environment."""
         environ = {
             name: value
             for name, value in os.environ.items()
             if not name.startswith("GIT_") or name.startswith(_USERS_VARIABLES)
         }
-        return cls(folder, environ | _JUST_LOOKING)
+        return cls(folder, environ | _READ_ONLY)
 
     @classmethod
     def private(cls, folder: Path) -> "Git":
+        """For a bare repository of Wakeline's, with none of the user's config or variables."""
         return cls(folder, {"PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder), **NO_USER_CONFIG})
+
+    @classmethod
+    @contextmanager
+    def temporary(cls, object_format: str, parent: Path | None = None) -> Iterator["Git"]:
+        """An empty bare repository, which is deleted when the block is left."""
+        with tempfile.TemporaryDirectory(dir=parent) as folder:
+            git = cls.private(Path(folder))
+            git.run("init", "--bare", "--template=", f"--object-format={object_format}")
+            yield git
 
     def using(self, **variables: str) -> "Git":
         return Git(self.folder, {**self.environ, **variables})
 
-    def signed_by(self, name: str, email: str, date: str | None = None) -> "Git":
-        """Its commits have this author and committer."""
+    def with_author(self, name: str, email: str, date: str | None = None) -> "Git":
+        """Commits made with the result have this author and committer."""
         ident = {"NAME": name, "EMAIL": email} | ({"DATE": date} if date else {})
         return self.using(**{f"GIT_{who}_{key}": ident[key] for who in ("AUTHOR", "COMMITTER") for key in ident})
 
     @contextmanager
     def start(self, *args: str, stdin: int | BinaryIO = PIPE, detached: bool = True) -> Iterator["Popen[bytes]"]:
         """A running git, which is waited for when the block is left. A detached one cannot use the terminal."""
-        # Imported here, since GitPython runs git as it is imported, and fails on a machine that has none.
-        import git
-
-        # GitPython only adds to this process's variables, so `env` removes those that git must not have.
-        unset = (f"-u{name}" for name in os.environ.keys() - self.environ.keys())
-        command = ["/usr/bin/env", *unset, "git", "-C", str(self.folder), *_QUIET, *args]
+        try:
+            # GitPython runs `git version` as it is imported, and the import fails on a machine that has no git.
+            import git
+        except ImportError as error:
+            raise GitFailed(f"git cannot be started: {' '.join(str(error).split())[:300]}") from error
+        # GitPython can only add to this process's variables, so `env` removes those that git must not have.
+        unset = [f"-u{name}" for name in os.environ if name and name not in self.environ]
+        command = [*(["/usr/bin/env", *unset] if unset else []), "git", "-C", str(self.folder.absolute())]
         running = git.Git("/").execute(
-            command, istream=stdin, as_process=True, env=self.environ, start_new_session=detached
+            [*command, *_OPTIONS, *args], istream=stdin, as_process=True, env=self.environ, start_new_session=detached
         )
         assert running.proc
         with running.proc as process:
-            yield process
+            try:
+                yield process
+            except BaseException:
+                # Ctrl-C does not reach a detached git, and leaving the block would wait for it.
+                process.terminate()
+                raise
 
     def run(self, *args: str, stdin: bytes | BinaryIO = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:
             return _finish(process, stdin, ok)
 
     def write_to(self, file: BinaryIO, *args: str, stdin: bytes | BinaryIO) -> None:
-        """For output that may not fit in memory. The file is left at its start."""
+        """Write output that may not fit in memory to a file, and rewind the file."""
         with self.start(*args, stdin=PIPE if isinstance(stdin, bytes) else stdin) as process:
             output, process.stdout = process.stdout, None
             assert output
@@ -90,19 +121,45 @@ class Git:
         return os.fsdecode(self.run(*args)).split("\0")[:-1]
 
     def contents(self, objects: Sequence[str]) -> list[bytes]:
-        asked = "".join(f"{id}\n" for id in objects).encode()
-        stream = io.BytesIO(self.run("cat-file", "--batch=%(objectsize)", stdin=asked))
+        stream = io.BytesIO(self.run("cat-file", "--batch=%(objectsize)", stdin=lines(objects)) if objects else b"")
         return [stream.read(int(stream.readline()) + 1)[:-1] for _ in objects]
+
+    def existing(self, names: Collection[str]) -> list[GitObject]:
+        """The named objects that the repository has."""
+        rows = self.text("cat-file", "--batch-check", stdin=lines(names)).splitlines() if names else []
+        found = (row for row in map(str.split, rows) if row[-1].isdigit())
+        return [GitObject(cast(ObjectKind, kind), id, int(size)) for id, kind, size in found]
+
+    def entries(self, *args: str) -> Iterator[tuple[str, str, str]]:
+        """The path, mode and id of each entry that `git ls-tree` lists."""
+        rows = (record.split("\t", 1) for record in self.records("ls-tree", "-z", *args))
+        return ((path, about[:6], about.rpartition(" ")[2]) for about, path in rows)
+
+    def objects_in(self, root: str) -> Iterator[GitObject]:
+        """Every folder, file and submodule of a commit or a tree, with its size."""
+        for record in self.records("ls-tree", "-r", "-t", "-l", "-z", "--full-tree", root):
+            about, path = record.split("\t", 1)
+            _, kind, id, size = about.split()
+            yield GitObject(cast(ObjectKind, kind), id, int(size) if size.isdigit() else None, path)
+
+    def changes(self, before: str, after: str, *options: str) -> Iterator[tuple[str, str, str]]:
+        """The path, new mode and new id of each entry that differs between two trees."""
+        records = self.records("diff-tree", "-r", "-z", "--no-renames", *options, before, after)
+        rows = zip(map(str.split, records[::2]), records[1::2], strict=True)
+        return ((path, about[1], about[3]) for about, path in rows)
 
     def resolve(self, name: str) -> str | None:
         return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", name, ok=(0, 1)) or None
 
+    def commit_of(self, name: str) -> str | None:
+        return self.resolve(f"{name}^{{commit}}")
+
     def has(self, id: str) -> bool:
-        """Also False where there is no repository."""
+        """Whether the object exists. False too if the folder is no repository."""
         return self.text("cat-file", "-t", id, ok=(0, 128)) != ""
 
     def has_files_of(self, root: str, *, besides: Sequence[str] = ()) -> bool:
-        """Of a commit or a tree. Those of the trees in `besides` are not looked for."""
+        """Whether every file of a commit or a tree is here. Files of the trees in `besides` are not checked."""
         listing = ("rev-list", "--objects", "--quiet", "--missing=print", f"{root}^{{tree}}")
         try:
             return not self.run(*listing, *(f"^{tree}" for tree in besides), "--")
@@ -110,18 +167,42 @@ class Git:
             return False
 
     def submodules(self, root: str) -> dict[str, str]:
-        """Their commits, by path."""
-        rows = (record.split("\t", 1) for record in self.records("ls-tree", "-r", "-d", "-z", root))
-        return {path: about.split()[2] for about, path in rows if " commit " in about}
+        """The commit of each submodule of a commit or a tree, by path."""
+        return {path: id for path, mode, id in self.entries("-r", "-d", root) if mode == "160000"}
 
     def submodule(self, path: str, commit: str) -> "Git | None":
-        """None unless it is checked out, and has that commit."""
+        """The submodule's repository, if it is checked out and has that commit."""
         git = Git.of_user(self.folder / path)
-        return git if (git.folder / ".git").exists() and git.resolve(f"{commit}^{{commit}}") else None
+        return git if (git.folder / ".git").exists() and git.commit_of(commit) else None
 
     def path_of(self, name: str) -> Path:
         """Where a file of the git folder is, which in a worktree is not under `.git`."""
         return self.folder / self.text("rev-parse", "--git-path", name)
+
+    def common_folder(self) -> Path:
+        """The git folder that all worktrees share."""
+        return self.folder / self.text("rev-parse", "--git-common-dir")
+
+
+def git_problem() -> str | None:
+    """Why this machine's git cannot be used, if it cannot."""
+    if shutil.which("git") is None:
+        return "git is not installed; run: sudo apt-get install git (on macOS: brew install git)"
+    try:
+        version = Git.of_user(Path("/")).text("version")
+    except GitFailed as error:
+        return str(error)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        return (
+            f"{version} is too old, as merging needs {OLDEST_GIT[0]}.{OLDEST_GIT[1]}; on Ubuntu, run: "
+            "sudo add-apt-repository ppa:git-core/ppa && sudo apt-get install git"
+        )
+    return None
+
+
+def lines(items: Iterable[str], end: str = "\n") -> bytes:
+    """A list of ids or paths, as git reads it from its input."""
+    return os.fsencode("".join(item + end for item in items))
 
 
 def _finish(process: "Popen[bytes]", stdin: bytes | BinaryIO, ok: tuple[int, ...]) -> bytes:

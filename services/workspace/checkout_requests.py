@@ -10,11 +10,11 @@ from wakeline.contracts.base import Done, Refused, Request
 from wakeline.contracts.checkout import CheckSandbox, FindNewBase, InspectCheckout, LocateCheckout, StoreCheckout
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.client import Log
-from wakeline.services.kit.git import Git
+from wakeline.services.kit.git import Git, git_problem
 from wakeline.services.workspace.git.candidates import repository_of
-from wakeline.services.workspace.git.checkout import delivery_problem, git_problem, inspect_repository
+from wakeline.services.workspace.git.checkout import delivery_problem, inspect_repository
 from wakeline.services.workspace.git.relocation import locate
-from wakeline.services.workspace.git.signing import as_it_is_now
+from wakeline.services.workspace.git.signing import current_commit
 from wakeline.services.workspace.git.uncommitted import pack_up
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import sandbox_problem
@@ -76,7 +76,7 @@ def _new_base(request: FindNewBase) -> Repository:
     if moved.base_commit == former.base_commit:
         raise Refused("conflict", f"{onto} has not moved: {request.branch} is already on top of it")
     user = Git.of_user(Path(moved.root))
-    tip = as_it_is_now(user, request.branch, request.commit)
+    tip = current_commit(user, request.branch, request.commit)
     if user.text("merge-base", moved.base_commit or onto, tip, ok=(0, 1, 128)) == tip:
         raise Refused("conflict", f"{onto} already holds the work of session {request.session_id}")
     return moved

@@ -1,4 +1,4 @@
-"""What the log says about a session's workspaces, and the work that is still owed."""
+"""The workspace service's state, folded from the log, and the effects that are due."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,13 +21,7 @@ from wakeline.contracts.model.session import UNOPENED, Session
 from wakeline.contracts.pairing import Work, requested
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.repository import Repository
-from wakeline.contracts.session import (
-    BaseMoved,
-    Claim,
-    CommandsCorrected,
-    SeatTaken,
-    SessionForked,
-)
+from wakeline.contracts.session import BaseMoved, Claim, CommandsCorrected, SeatTaken, SessionForked
 from wakeline.contracts.workspace import (
     BranchDelivered,
     ChecksCompleted,
@@ -57,16 +51,16 @@ class State:
     """A model has been asked under the latest claim, so storing the base no longer delays the start."""
     planned_setup: str | None = None
     """The set-up that a planner wrote for a new project."""
-    recipes: Mapping[str, Snapshot] = field(default_factory=dict)
-    """By the tree that each makes."""
+    snapshots: Mapping[str, Snapshot] = field(default_factory=dict)
+    """The snapshot that makes each tree."""
     requested_at: Mapping[str, int] = field(default_factory=dict)
     """By workspace: the `seq` at which it was last told which tree to hold."""
     jobs: Mapping[str, int] = field(default_factory=dict)
     """By workspace: how many background jobs were asked for, which numbers them across restarts."""
     calls: Mapping[str, Call] = field(default_factory=dict)
-    """The open ones, by agent."""
+    """Each agent's open tool call."""
     checks: Mapping[str, Check | None] = field(default_factory=dict)
-    """By id. None once it has its result."""
+    """Each requested check by its id, or None once it has its result."""
     merges: Mapping[str, Merge] = field(default_factory=dict)
     delivery: Deliver | None = None
     files: FileNotes = field(default_factory=FileNotes)
@@ -76,9 +70,9 @@ class State:
     seated: bool = False
     """A workspace process has taken its seat under the latest claim."""
 
-    def can_make(self, tree: str) -> bool:
+    def can_restore(self, tree: str) -> bool:
         bases = (self.session.start.repository, *self.earlier)
-        return tree in self.recipes or any(tree == base.base_tree for base in bases)
+        return tree in self.snapshots or any(tree == base.base_tree for base in bases)
 
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
@@ -113,7 +107,7 @@ def _evolve(state: State, envelope: Envelope) -> State:
             return replace(state, checks={})
         case WorkspaceRequested() | FilesEdited():
             state = replace(state, requested_at={**state.requested_at, event.workspace_id: envelope.seq})
-            return _learn(state, event.snapshot) if isinstance(event, FilesEdited) else state
+            return _with_snapshot(state, event.snapshot) if isinstance(event, FilesEdited) else state
         case SandboxSpawned():
             return _spawned(state, event)
     return _evolve_requests(state, envelope)
@@ -128,7 +122,7 @@ def _evolve_requests(state: State, envelope: Envelope) -> State:
         case MergeRequested():
             return replace(state, merges={**state.merges, _merge_key(event): Merge(event)})
         case MergePrepared():
-            return _learn(replace(state, merges=_without(state.merges, _merge_key(event))), event.snapshot)
+            return _with_snapshot(replace(state, merges=_without(state.merges, _merge_key(event))), event.snapshot)
         case DeliveryRequested():
             return replace(state, delivery=Deliver(event, int(envelope.time.timestamp())))
         case BranchDelivered():
@@ -171,7 +165,7 @@ def _claimed(state: State, claim: Claim) -> State:
 
 
 def _cut_off(state: State) -> State:
-    """Whoever had the workspaces is gone, and may have begun any command that is open."""
+    """The process that had the workspaces is gone, and may have started any command that is open."""
     calls = {key: replace(call, cut_off=call.admitted and call.use.tool == "Bash") for key, call in state.calls.items()}
     return replace(state, calls=calls)
 
@@ -199,14 +193,14 @@ def _completed(state: State, event: ToolCompleted) -> State:
     call = state.calls.get(event.agent_id)
     if call and call.use.call_id == event.call_id:
         state = replace(state, calls=_without(state.calls, event.agent_id))
-    return _learn(state, event.snapshot)
+    return _with_snapshot(state, event.snapshot)
 
 
-def _learn(state: State, snapshot: Snapshot | None) -> State:
-    """The first recipe for a tree wins, so that undoing a change makes no cycle."""
-    if snapshot is None or state.can_make(snapshot.tree):
+def _with_snapshot(state: State, snapshot: Snapshot | None) -> State:
+    """The first snapshot of a tree is kept, so that undoing a change makes no cycle."""
+    if snapshot is None or state.can_restore(snapshot.tree):
         return state
-    return replace(state, recipes={**state.recipes, snapshot.tree: snapshot})
+    return replace(state, snapshots={**state.snapshots, snapshot.tree: snapshot})
 
 
 def _without(mapping: Mapping[str, Value], key: str) -> dict[str, Value]:

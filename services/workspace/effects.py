@@ -1,4 +1,4 @@
-"""The work that the workspace service can owe."""
+"""The effects that the workspace service performs."""
 
 from dataclasses import dataclass, field
 
@@ -16,14 +16,14 @@ class Prepare:
 
 @dataclass(frozen=True)
 class Release:
-    """It has no result in the log. Doing it again after a restart is harmless."""
+    """Delete a workspace. This records no result, and is harmless to repeat after a restart."""
 
     workspace_id: str
 
 
 @dataclass(frozen=True)
 class StoreBase:
-    """It has no result in the log either, and costs little once it has been done."""
+    """Store the base commit's files. This records no result, and costs little to repeat."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Call:
     workspace_id: str
     use: ToolUse = field(compare=False)
     admitted: bool = field(compare=False)
-    """Its workspace was ready, so it may have started, and a reset waits for it."""
+    """The workspace was ready, so the call may have started, and a reset of the workspace waits for it."""
     cut_off: bool = False
 
 

@@ -1,4 +1,4 @@
-"""Sessions' folders in the cache. They are disposable, because the log has every file at every step."""
+"""Locks and cleans up sessions' folders in the cache. They are disposable, since the log has every file."""
 
 import asyncio
 import fcntl
@@ -15,6 +15,11 @@ from wakeline.contracts.base import Refused
 from wakeline.services.workspace.inside.disk_limit import MIN_FREE_BYTES, RESERVE_BYTES
 
 DAY_SECONDS = 24 * 60 * 60
+TEMPORARY_PARTS = ("root", "tmp", "home", "passing")
+"""The parts of a workspace's folder that no later sandbox uses."""
+_THROWAWAY = ("checks+", "setup+")
+
+Result = TypeVar("Result")
 
 
 def require_room(folder: Path) -> None:
@@ -24,33 +29,45 @@ def require_room(folder: Path) -> None:
 
 
 @contextmanager
-def occupied(session: Path) -> Iterator[None]:
-    """Keep a session's folder from being pruned. The lock goes with the process, however that ends."""
-    session.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(session, os.O_RDONLY)
+def lock_file(path: Path) -> Iterator[None]:
+    """Wait for an exclusive lock on a file, which is made if it is missing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def _lock_folder(folder: Path, how: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> Iterator[int]:
+    """By default, this raises `OSError` for a folder that is `occupied`."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        fcntl.flock(descriptor, how)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def occupied(session: Path) -> Iterator[None]:
+    """Keep a session's folder from being pruned. The lock is released when the process ends, even in a crash."""
+    session.mkdir(parents=True, exist_ok=True)
+    with _lock_folder(session, fcntl.LOCK_SH) as descriptor:
         os.utime(descriptor)
         yield
         os.utime(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def prune(sessions: Path, days: int, keep: Path | None = None) -> None:
     for session in sessions.glob("*"):
         with suppress(OSError):
             if session != keep and time.time() - session.stat().st_mtime > days * DAY_SECONDS:
-                descriptor = os.open(session, os.O_RDONLY)
-                try:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with _lock_folder(session):
                     remove_folder(session)
-                finally:
-                    os.close(descriptor)
 
 
 def remove_folder(path: Path) -> None:
-    """Follows no link, and gets past read-only folders such as Go's."""
+    """Delete a folder or a file. This follows no link, and also deletes read-only folders such as Go's."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -64,39 +81,22 @@ def remove_folder(path: Path) -> None:
         shutil.rmtree(path)
 
 
-PASSING = ("root", "tmp", "home", "passing")
-"""The parts of a workspace's folder that no later sandbox uses."""
-_THROWAWAY = ("checks+", "setup+")
-
-
 def free_leftovers(cache: Path) -> None:
-    """Blocks. A workspace's ignored files and installations are kept for `resume`, unless the disk is nearly full."""
+    """Delete idle sessions' temporary files. Ignored files and installations stay, unless the disk is nearly full."""
     for session in cache.glob("sessions/*"):
-        with suppress(OSError):
-            descriptor = os.open(session, os.O_RDONLY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                is_nearly_full = shutil.disk_usage(session).free < 2 * RESERVE_BYTES
-                _free(session, is_all=is_nearly_full or session.name.startswith("visit-"))
-            finally:
-                os.close(descriptor)
+        with suppress(OSError), _lock_folder(session):
+            age = session.stat()
+            is_all = shutil.disk_usage(session).free < 2 * RESERVE_BYTES or session.name.startswith("visit-")
+            for workspace in [*session.glob("[!.]*/"), *(session.glob(".layer-*") if is_all else ())]:
+                is_whole = is_all or workspace.name.startswith(_THROWAWAY)
+                for place in [workspace] if is_whole else [workspace / name for name in TEMPORARY_PARTS]:
+                    remove_folder(place)
+            # The folder's modification time says how long the session has been idle.
+            os.utime(session, ns=(age.st_atime_ns, age.st_mtime_ns))
 
 
-def _free(session: Path, *, is_all: bool) -> None:
-    age = session.stat()
-    for workspace in [*session.glob("[!.]*/"), *(session.glob(".layer-*") if is_all else ())]:
-        is_whole = is_all or workspace.name.startswith(_THROWAWAY)
-        for place in [workspace] if is_whole else [workspace / name for name in PASSING]:
-            remove_folder(place)
-    # Its time says how long the session has been idle.
-    os.utime(session, ns=(age.st_atime_ns, age.st_mtime_ns))
-
-
-Result = TypeVar("Result")
-
-
-async def to_the_end(work: Callable[[], Result]) -> Result:
-    """A thread cannot be cancelled, so wait for it: the next holder of the lock must have the folder to itself."""
+async def run_uncancelled(work: Callable[[], Result]) -> Result:
+    """Run `work` in a thread, and wait for it even if cancelled, so that a lock is not released while it writes."""
     running = asyncio.ensure_future(asyncio.to_thread(work))
     try:
         return await asyncio.shield(running)

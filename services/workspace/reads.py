@@ -1,9 +1,7 @@
 """Answers the other services' requests for a tree's paths, texts, diffs and splits."""
 
 import asyncio
-from collections.abc import Callable
 
-from wakeline.contracts.settings import Commands
 from wakeline.contracts.split import SplitChange, SplitStored
 from wakeline.contracts.trees import (
     BlobIds,
@@ -17,8 +15,9 @@ from wakeline.contracts.trees import (
     ReadFiles,
 )
 from wakeline.contracts.workspace import Diff, Mix
-from wakeline.event_store.client import Log
 from wakeline.services.kit.git import printable
+from wakeline.services.kit.service import Context
+from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.split.trees import make_split
@@ -27,12 +26,11 @@ MAX_DIFF_FILES = 1000
 
 
 class Reads:
-    def __init__(self, log: Log, resources: SessionResources, commands: Callable[[], Commands]) -> None:
-        self._log = log
+    def __init__(self, context: Context[State], resources: SessionResources) -> None:
+        self._context = context
+        self._log = context.log
         self._resources = resources
         self._clone = resources.clone
-        self._secrets = log.secrets
-        self._commands = commands
         self._splits: dict[tuple[Mix, str], str] = {}
 
     async def list_files(self, request: ListFiles) -> FileList:
@@ -43,7 +41,7 @@ class Reads:
     async def read_files(self, request: ReadFiles) -> FileTexts:
         await self._resources.restore(request.tree)
         return await asyncio.to_thread(
-            queries.texts, self._clone, request.tree, request.paths, self._secrets, request.as_documents
+            queries.texts, self._clone, request.tree, request.paths, self._log.secrets, request.as_documents
         )
 
     async def list_blobs(self, request: ListBlobs) -> BlobIds:
@@ -52,11 +50,11 @@ class Reads:
 
     async def read_blobs(self, request: ReadBlobs) -> BlobTexts:
         await self._resources.restore()
-        return await asyncio.to_thread(queries.blob_texts, self._clone, request.blobs, self._secrets)
+        return await asyncio.to_thread(queries.blob_texts, self._clone, request.blobs, self._log.secrets)
 
     async def read_diff(self, request: ReadDiff | Mix) -> Diff:
         await self._resources.restore(request.before, request.after)
-        files = await asyncio.to_thread(queries.diff, self._clone, request.before, request.after, self._secrets)
+        files = await asyncio.to_thread(queries.diff, self._clone, request.before, request.after, self._log.secrets)
         return Diff(
             files=tuple(file for file, _ in files[:MAX_DIFF_FILES]),
             file_count=len(files),
@@ -65,9 +63,9 @@ class Reads:
 
     async def split(self, request: SplitChange | Mix) -> SplitStored:
         """Afterwards the clone has each tree that the split names."""
-        mix, commands = Mix(before=request.before, after=request.after), self._commands()
+        mix, commands = Mix(before=request.before, after=request.after), self._context.state().session.commands
         if (key := (mix, commands.model_dump_json())) not in self._splits:
             diff = await self.read_diff(mix)
-            split = await asyncio.to_thread(make_split, self._clone, mix, diff, commands, self._secrets)
+            split = await asyncio.to_thread(make_split, self._clone, mix, diff, commands, self._log.secrets)
             self._splits[key] = await self._log.put_text(split.model_dump_json())
         return SplitStored(split=self._splits[key])

@@ -1,11 +1,11 @@
-"""Puts the workspace service on a session: performs what is due, and answers reads."""
+"""The workspace service's handler for one session: it performs the effects that are due, and answers requests."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, assert_never
+from typing import Any, assert_never
 
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.base import Event, Message, Request
@@ -13,16 +13,8 @@ from wakeline.contracts.preview import FetchPreview, ListPorts, ReadPreviewBody
 from wakeline.contracts.progress import CommandUnderway
 from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.split import SplitChange
-from wakeline.contracts.trees import (
-    ListBlobs,
-    ListFiles,
-    ReadBlobs,
-    ReadDiff,
-    ReadFiles,
-)
-from wakeline.contracts.workspace import (
-    SandboxSpawned,
-)
+from wakeline.contracts.trees import ListBlobs, ListFiles, ReadBlobs, ReadDiff, ReadFiles
+from wakeline.contracts.workspace import SandboxSpawned
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders
@@ -34,7 +26,6 @@ from wakeline.services.workspace.environments import setup_commands
 from wakeline.services.workspace.environments.environments import Ask
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.setup_commands import NotReady
-from wakeline.services.workspace.folders import free_leftovers
 from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merges import merge
@@ -46,70 +37,63 @@ from wakeline.services.workspace.session_resources import SessionResources
 from wakeline.services.workspace.tools import calls
 from wakeline.services.workspace.workspace import Workspace
 
-Asked = TypeVar("Asked", bound=Request[Any])
-
 
 def workspace_service(
     cache: Path, environ: Mapping[str, str], own: Confinement | None = None
 ) -> Service[State, Effect]:
-    """`own` is the sandbox of the sessions that leave the choice to a remote workspace."""
+    """`own` is this machine's sandbox, for sessions that leave the choice to a remote workspace."""
     own = own or Confinement(DEFAULT_KIND, Limits(), Containers())
-    return Service("workspace", DECIDER, partial(_attend, cache.resolve(), cache.parent.resolve(), environ, own))
+    return Service("workspace", DECIDER, partial(_open_handler, cache.resolve(), cache.parent.resolve(), environ, own))
 
 
 @asynccontextmanager
-async def _attend(
+async def _open_handler(
     cache: Path, home: Path, environ: Mapping[str, str], own: Confinement, context: Context[State]
 ) -> AsyncIterator[Perform[Effect]]:
     resources = SessionResources(cache, home, environ, own, context)
-    passes = CheckCache(context.log, cache / "passes")
-    reads, previews = (
-        Reads(context.log, resources, lambda: context.state().session.commands),
-        Previews(resources.live_sandbox),
-    )
+    check_cache = CheckCache(context.log, cache / "passes")
+    reads, previews = Reads(context, resources), Previews(resources.live_sandbox)
+    answers: dict[type[Request[Any]], Callable[[Any], Awaitable[Message]]] = {
+        ListFiles: reads.list_files,
+        ReadFiles: reads.read_files,
+        ListBlobs: reads.list_blobs,
+        ReadBlobs: reads.read_blobs,
+        ReadDiff: reads.read_diff,
+        SplitChange: reads.split,
+        ListPorts: previews.list_ports,
+        FetchPreview: previews.fetch,
+        ReadPreviewBody: previews.read_body,
+    }
 
-    def serve(kind: type[Asked], answer: Callable[[Asked], Awaitable[Message]]) -> AbstractAsyncContextManager[None]:
-        async def answer_or_mend(request: Asked) -> Message:
-            with resources.mending_on_failure():
-                return await answer(request)
-
-        return context.log.bus.serve(kind, answer_or_mend, session_id=context.session_id)
+    async def answer(request: Request[Any]) -> Message:
+        with resources.repairing_on_failure():
+            return await answers[type(request)](request)
 
     async with AsyncExitStack() as stack:
-        await asyncio.to_thread(free_leftovers, cache)
+        await asyncio.to_thread(folders.free_leftovers, cache)
         stack.enter_context(folders.occupied(resources.folder))
-        stack.enter_context(
-            uploaded_repository.keeping(cache, resources.clone.repository, resources.settings.limits.retention_days)
-        )
+        stack.enter_context(uploaded_repository.in_use(resources.clone, resources.settings.limits.retention_days))
         resources.permissions.witness_open_gates()
-        stack.push_async_callback(asyncio.to_thread, passes.prune)
-        stack.push_async_callback(resources.leave)
-        await stack.enter_async_context(serve(ListFiles, reads.list_files))
-        await stack.enter_async_context(serve(ReadFiles, reads.read_files))
-        await stack.enter_async_context(serve(ListBlobs, reads.list_blobs))
-        await stack.enter_async_context(serve(ReadBlobs, reads.read_blobs))
-        await stack.enter_async_context(serve(ReadDiff, reads.read_diff))
-        await stack.enter_async_context(serve(SplitChange, reads.split))
-        await stack.enter_async_context(serve(ListPorts, previews.list_ports))
-        await stack.enter_async_context(serve(FetchPreview, previews.fetch))
-        await stack.enter_async_context(serve(ReadPreviewBody, previews.read_body))
-        yield _Performer(context, resources, Checking(context, resources, passes, reads)).perform
+        stack.push_async_callback(asyncio.to_thread, check_cache.prune)
+        stack.push_async_callback(resources.close)
+        for kind in answers:
+            await stack.enter_async_context(context.log.bus.serve(kind, answer, session_id=context.session_id))
+        yield _Handler(context, resources, Checking(context, resources, check_cache, reads)).perform
         await resources.store_base()
 
 
-class _Performer:
+class _Handler:
     def __init__(self, context: Context[State], resources: SessionResources, checking: Checking) -> None:
         self._context = context
         self._log = context.log
         self._resources = resources
         self._clone = resources.clone
         self._checking = checking
-        self._secrets = context.log.secrets
-        self._untold: dict[Workspace, str] = {}
+        self._start_failures: dict[Workspace, str] = {}
         self._begun: set[int] = set()
 
     async def perform(self, effect: Effect) -> Sequence[Event]:
-        with self._resources.mending_on_failure():
+        with self._resources.repairing_on_failure():
             return await self._perform(effect)
 
     async def _perform(self, effect: Effect) -> Sequence[Event]:
@@ -118,7 +102,7 @@ class _Performer:
                 await self._resources.store_base()
                 return []
             case Prepare():
-                async with report_slow_commands(partial(self._tell_underway, effect.workspace_id)):
+                async with report_slow_commands(partial(self._report_underway, effect.workspace_id)):
                     return [await self._prepare(effect)]
             case Release():
                 await self._release(effect.workspace_id)
@@ -126,12 +110,12 @@ class _Performer:
             case Call():
                 return await self._call(effect)
             case Check():
-                async with report_slow_commands(partial(self._tell_underway, effect.request.check_id)):
+                async with report_slow_commands(partial(self._report_underway, effect.request.check_id)):
                     return [await self._checking.run(effect.request)]
             case Merge(request):
                 await self._resources.restore(request.base, request.head, request.tree)
                 merged = await merge(self._log, self._clone, request)
-                known = self._context.state().can_make(merged.tree)
+                known = self._context.state().can_restore(merged.tree)
                 return [merged.model_copy(update={"snapshot": None}) if known else merged]
             case Deliver(request, seconds):
                 await self._resources.restore(*(commit.tree for commit in request.commits))
@@ -143,15 +127,15 @@ class _Performer:
                 return [await asyncio.to_thread(deliver, self._clone, request, seconds)]
         assert_never(effect)
 
-    async def _tell_underway(self, work_id: str, command: str, seconds: float) -> None:
+    async def _report_underway(self, work_id: str, command: str, seconds: float) -> None:
         await self._context.record([CommandUnderway(work_id=work_id, command=clip(command, 2000), seconds=seconds)])
 
     async def _reset(self, name: str, tree: str, ask: Ask | None = None) -> None:
-        """A set-up or a service that fails stops no agent, since its task may be to mend that."""
+        """A set-up or a service that fails does not stop an agent, since its task may be to fix that."""
         state = self._context.state()
         environments = await self._resources.restore(tree)
         workspace = await self._resources.workspace(name)
-        self._untold.pop(workspace, None)
+        self._start_failures.pop(workspace, None)
         await environments.prepare(state.session.commands, ask)
         if state.session.workspaces[name].task_id is None:
             await workspace.reset(tree)
@@ -162,7 +146,7 @@ class _Performer:
                 await self._resources.restore(before)
                 await environments.catch_up(workspace, before, tree, state.session.commands)
         except NotReady as failure:
-            self._untold[workspace] = f"[When this sandbox started, {failure}\n{failure.printed}]"
+            self._start_failures[workspace] = f"[When this sandbox started, {failure}\n{failure.printed}]"
 
     async def _prepare(self, effect: Prepare) -> SandboxSpawned:
         workspace = await self._resources.workspace(effect.workspace_id)
@@ -198,29 +182,28 @@ class _Performer:
                 return [call.use.result(calls.INTERRUPTED, is_error=True, interrupted=True, tree=recorded.tree)]
             self._begun.add(call.seq)
             limits, env = self._resources.settings.limits, setup_commands.variables(state.session.commands)
-            use = calls.at_todays_root(call.use, state.former_roots, self._clone.repository.root)
-            events = await calls.run_call(use, state, workspace, self._clone, self._secrets, limits, env)
+            use = calls.with_current_root(call.use, state.former_roots, self._clone.repository.root)
+            result, edits = await calls.run_call(use, state, workspace, self._clone, self._log.secrets, limits, env)
             self._begun.remove(call.seq)
-            events = calls.with_notes(events, calls.notes(use, state.former_roots, self._clone.repository.root))
-            events = calls.mentioning_setup(events, state.session.commands.setup, self._clone.repository.folder)
-            if call.use.tool in ("Write", "Edit") and await self._changes_dependencies(events, recorded.tree):
-                events = calls.with_notes(events, [setup_commands.NOTE])
-            return self._with_news(events, call.use, workspace) if call.use.tool in ("Bash", "Monitor") else events
+            return await self._with_notes(use, result, edits, workspace, state)
 
-    async def _changes_dependencies(self, events: list[Event], before: str) -> bool:
-        result, *edits = events
-        assert isinstance(result, ToolCompleted)
-        if not result.snapshot or not any(isinstance(each, FileEdited) and is_manifest(each.path) for each in edits):
-            return False
-        trees, commands = (before, result.snapshot.tree), self._context.state().session.commands
-        return bool(await asyncio.to_thread(setup_commands.installs_between, self._clone, *trees, commands))
-
-    def _with_news(self, events: list[Event], use: ToolUse, workspace: Workspace) -> list[Event]:
+    async def _with_notes(
+        self, use: ToolUse, result: ToolCompleted, edits: list[FileEdited], workspace: Workspace, state: State
+    ) -> list[Event]:
         """Tell the agent what its sandbox lacks, and ask a person about the hosts that it was refused."""
-        notes = [self._untold.pop(workspace)] if workspace in self._untold else []
-        refused = workspace.take_refusals()
-        command = str(use.input.get("command", "(a background job)"))
-        succeeded = any(isinstance(event, ToolCompleted) and event.exit_code == 0 for event in events)
-        gate = self._resources.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
-        notes += [calls.refusal(refused.values(), asked=gate is not None)] if refused else []
-        return [*calls.with_notes(events, notes), *([gate] if gate else [])]
+        repository, commands = self._clone.repository, state.session.commands
+        edited, gate = [edit.path for edit in edits], None
+        notes = calls.notes_on_former_roots(use, state.former_roots, repository.root)
+        notes += calls.notes_on_lock_files(edited, commands.setup, repository.folder)
+        if use.tool in ("Write", "Edit") and result.snapshot and any(map(is_manifest, edited)):
+            trees = result.snapshot.parent, result.snapshot.tree
+            if await asyncio.to_thread(setup_commands.installs_between, self._clone, *trees, commands):
+                notes.append(setup_commands.NOTE)
+        elif use.tool in ("Bash", "Monitor"):
+            notes += [self._start_failures.pop(workspace)] if workspace in self._start_failures else []
+            refused, command = workspace.take_refusals(), str(use.input.get("command", "(a background job)"))
+            succeeded = result.exit_code == 0
+            gate = self._resources.permissions.gate_for(use.task_id, refused, command, succeeded=succeeded)
+            notes += [calls.note_on_network(refused.values(), asked=gate is not None)] if refused else []
+        output = "\n".join([result.output, *notes])
+        return [result.model_copy(update={"output": output}), *edits, *([gate] if gate else [])]

@@ -41,9 +41,7 @@ class SessionResources:
             chosen = Confinement(asked.sandbox, asked.limits, asked.containers, asked.visible_files)
         self.kind = chosen.kind
         self._open_provider = partial(open_provider, chosen, self.clone, environ, home)
-        self._find_registries = partial(
-            Registries.find, environ, Path(state.session.start.repository.root), context.log.secrets
-        )
+        self._find_registries = partial(Registries.find, environ, Path(self.clone.repository.root), self._log.secrets)
         self._find_secrets = partial(secrets_for, own, self.clone)
         self._environments: Environments | None = None
         self._restoring = asyncio.Lock()
@@ -56,7 +54,7 @@ class SessionResources:
         return self._context.state().session.settings
 
     async def restore(self, *trees: str) -> Environments:
-        """The clone is made on first use, so that a failure is recorded like that of any other effect."""
+        """Make sure that the clone has these trees. It is made here, on first use, so that a failure gets recorded."""
         async with self._restoring:
             if not self._is_prepared:
                 refuse_to_run_with(await prepare_clone(self._log, self.clone, thoroughly=self._is_suspect))
@@ -69,12 +67,12 @@ class SessionResources:
                 limits, passed = self.settings.limits, await asyncio.to_thread(self._find_secrets)
                 self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access, passed)
             for tree in trees:
-                await restore_tree(self._log, self.clone, self._context.state().recipes, tree)
+                await restore_tree(self._log, self.clone, self._context.state().snapshots, tree)
             return self._environments
 
     @contextmanager
-    def mending_on_failure(self) -> Iterator[None]:
-        """The clone may have been damaged since it was prepared, so the next try goes through all of it."""
+    def repairing_on_failure(self) -> Iterator[None]:
+        """After a failure in git or on the disk, the next `restore` checks the whole clone for damage."""
         try:
             yield
         except (GitFailed, OSError):
@@ -88,7 +86,8 @@ class SessionResources:
     async def workspace(self, name: str) -> Workspace:
         environments = self._environments or await self.restore()
         if name not in self._workspaces:
-            self._workspaces[name] = environments.workspace(_safe(name))
+            # With dots, a name could be `..`, or an invalid name for a branch.
+            self._workspaces[name] = environments.workspace(name.replace(".", "%2E"))
         return self._workspaces[name]
 
     def live_sandbox(self, name: str) -> Sandbox | None:
@@ -97,15 +96,10 @@ class SessionResources:
         workspace = self._workspaces.get(name)
         return workspace.sandbox if workspace and workspace.is_live else None
 
-    async def leave(self) -> None:
+    async def close(self) -> None:
         await asyncio.gather(*(workspace.stop() for workspace in self._workspaces.values()))
         if self._environments:
             await asyncio.to_thread(self._environments.close)
         if self._context.state().session.ending:
             await asyncio.to_thread(folders.remove_folder, self.folder)
         await asyncio.to_thread(folders.prune, self.folder.parent, self.settings.limits.retention_days, self.folder)
-
-
-def _safe(name: str) -> str:
-    """Dots can make a name that is no folder of its own, or no branch."""
-    return name.replace(".", "%2E")

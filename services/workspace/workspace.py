@@ -1,4 +1,4 @@
-"""One workspace: a site, the sandbox on it, and the tree that it holds."""
+"""One workspace: its folder, the sandbox that runs on it, and the tree that it holds."""
 
 import asyncio
 import json
@@ -11,9 +11,9 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import BrokenFile, FileDiff, LeftOut, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.folders import remove_folder, require_room, to_the_end
+from wakeline.services.workspace.folders import remove_folder, require_room, run_uncancelled
 from wakeline.services.workspace.git import queries
-from wakeline.services.workspace.git.clone import DELETED, SUBMODULE, Clone, Entry, File
+from wakeline.services.workspace.git.clone import DELETED, REGULAR, SUBMODULE, Clone, Entry, File
 from wakeline.services.workspace.git.lfs import LargeFile
 from wakeline.services.workspace.git.line_endings import LineEndings, with_crlf
 from wakeline.services.workspace.network import proxy
@@ -24,17 +24,16 @@ from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox, San
 from wakeline.services.workspace.snapshots import changes
 from wakeline.services.workspace.snapshots.byproducts import Byproducts
 from wakeline.services.workspace.snapshots.changes import Change
-from wakeline.services.workspace.snapshots.omissions import Omissions, moved_pointers
+from wakeline.services.workspace.snapshots.omissions import Omissions, moved_submodules
 from wakeline.services.workspace.snapshots.placeholders import Placeholders
-from wakeline.services.workspace.snapshots.proofreading import Findings, Proofreader
 from wakeline.services.workspace.snapshots.storage import Draft, draft_tree, store_blobs
-from wakeline.services.workspace.snapshots.unmasking import mended
+from wakeline.services.workspace.snapshots.unmasking import with_secrets_restored
 
 BARE = SandboxOptions()
 
 
 @dataclass(frozen=True)
-class Taken:
+class StepChanges:
     snapshot: Snapshot | None = None
     diffs: Sequence[tuple[FileDiff, str]] = ()
     left_out: tuple[LeftOut, ...] = ()
@@ -42,7 +41,7 @@ class Taken:
 
 
 class Workspace:
-    """Hold `lock` for everything but `stop`."""
+    """Callers hold `lock` for every method except `stop`."""
 
     sandbox: Sandbox
     launch: Launch
@@ -53,7 +52,7 @@ class Workspace:
         self.branch = branch
         self.entries: dict[str, Entry] = {}
         self.variables: Mapping[str, str] = {}
-        """The user's own, which say where their registries are."""
+        """The user's variables that say where their package registries are."""
         self.log = log
         self._clone = clone
         self._passed = passed
@@ -90,7 +89,7 @@ class Workspace:
 
     async def _reset(self, tree: str, sandbox_options: SandboxOptions) -> None:
         await self.stop()
-        self.launch = await self.backend.open(await to_the_end(lambda: self._contents(tree)), sandbox_options)
+        self.launch = await self.backend.open(await run_uncancelled(lambda: self._contents(tree)), sandbox_options)
         self.sandbox, fresh = self.launch.sandbox, self.launch.is_fresh
         self.sandbox.unmask = self._passed.unmasked
         files = {path: entry for path, entry in self.entries.items() if entry.mode != SUBMODULE}
@@ -103,8 +102,8 @@ class Workspace:
 
     async def undo_changes(self) -> None:
         # The tree's own .gitignore files must be back before they can say which other files are strays.
-        await self._put_back(change.path for change in await self._changes() if change.path in self.entries)
-        await self._put_back(change.path for change in await self._changes())
+        await self._restore_files(change.path for change in await self._changes() if change.path in self.entries)
+        await self._restore_files(change.path for change in await self._changes())
 
     def _contents(self, tree: str) -> Contents:
         self.entries = self._clone.entries_with_submodules(tree)
@@ -116,10 +115,10 @@ class Workspace:
         self._large = self.backend.git.large_files.checked_out(own)
         return Contents(tree, self.branch, self.entries, converted, self._large)
 
-    async def connect(self, way_out: proxy.Proxy, loopback: Iterable[Host]) -> None:
+    async def connect(self, network: proxy.Proxy, loopback: Iterable[Host]) -> None:
         """Give the sandbox a proxy until it stops."""
-        self._proxy = way_out
-        await way_out.attach(self.sandbox, loopback)
+        self._proxy = network
+        await network.attach(self.sandbox, loopback)
 
     def take_refusals(self) -> dict[Host, str]:
         return self._proxy.take_refusals() if self._proxy else {}
@@ -135,7 +134,7 @@ class Workspace:
         assert self._tree is not None
         return Placeholders(shown, secrets.mask, partial(queries.holds_text, self._clone, self._tree))
 
-    async def snapshot(self, secrets: Secrets, placeholders: Placeholders, *, is_last: bool = False) -> Taken:
+    async def snapshot(self, secrets: Secrets, placeholders: Placeholders, *, is_last: bool = False) -> StepChanges:
         """Record what has changed. A file that is left out is named once, and again when the work is handed in."""
         parent = self._tree
         assert parent is not None
@@ -146,14 +145,13 @@ class Workspace:
         left_out |= dict.fromkeys(unreadable, changes.UNREADABLE)
         in_lfs = (file for file in files if self._filters[file.path] == "lfs")
         left_out |= {file.path: changes.IN_LFS for file in in_lfs if changes.breaks_a_pointer(file.content)}
-        proofreader = Proofreader(self._clone, self.entries, self.omissions, placeholders)
-        findings = await asyncio.to_thread(proofreader.read, files) if files else Findings()
-        left_out |= findings.left_out
+        copied, faults = await asyncio.to_thread(self._check_contents, files, placeholders) if files else ({}, {})
+        left_out |= copied
         files = [file for file in files if file.path not in left_out]
         stored, draft = await asyncio.to_thread(self._draft, parent, files) if files else ([], Draft(None, (), []))
         left_out |= dict.fromkeys(draft.with_secrets, changes.HOLDS_SECRET)
-        faults = {path: fault for path, fault in findings.faults.items() if path not in left_out}
-        broken = self.omissions.parsed(faults, secrets)
+        faults = {path: fault for path, fault in faults.items() if path not in left_out}
+        broken = self.omissions.note_faults(faults, secrets)
         diffs: list[tuple[FileDiff, str]] = []
         if snapshot := draft.snapshot:
             diffs, _ = await asyncio.gather(
@@ -162,20 +160,37 @@ class Workspace:
             )
             on_disk, in_tree = ([file for file in each if file.path not in left_out] for each in (files, stored))
             await self._advance(snapshot.tree, on_disk, in_tree)
-            self.omissions.redone(file.path for file in on_disk)
-        await self._put_back(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
-        return Taken(snapshot, diffs, await self.omissions.after_step(left_out, secrets, is_last=is_last), broken)
+            self.omissions.rewritten(file.path for file in on_disk)
+        await self._restore_files(path for path, reason in left_out.items() if reason == changes.IN_SUBMODULE)
+        return StepChanges(snapshot, diffs, await self.omissions.after_step(left_out, secrets, is_last=is_last), broken)
 
-    async def look_at_pointers(self) -> None:
+    def _check_contents(
+        self, files: Iterable[File], placeholders: Placeholders
+    ) -> tuple[dict[str, str], dict[str, str | None]]:
+        """The files to leave out because they hold a placeholder, and each other file's syntax fault, if any."""
+        left_out, faults = {}, dict[str, str | None]()
+        for file in files:
+            if file.mode not in REGULAR:
+                faults[file.path] = None
+            elif mark := placeholders.find_new(file.content, partial(self._previous, file.path)):
+                left_out[file.path] = changes.HOLDS_PLACEHOLDER.format(mark)
+            else:
+                faults[file.path] = self.omissions.syntax_fault(file, partial(self._previous, file.path))
+        return left_out, faults
+
+    def _previous(self, path: str) -> bytes | None:
+        entry = self.entries.get(path)
+        return self._clone.read(entry.id) if entry and entry.mode in REGULAR else None
+
+    async def check_submodules(self) -> None:
         if self._submodules or ".gitmodules" in self.entries:
-            self.omissions.moved_pointers = await moved_pointers(self.launch, self.entries)
+            self.omissions.moved_submodules = await moved_submodules(self.launch, self.entries)
 
     async def _unmasked(self, file: File, secrets: Secrets) -> File:
-        """A heredoc writes masks as they are, which would cost the file its secrets."""
-        entry = self.entries.get(file.path)
-        if entry is None or not (entry.mode.startswith("100") and file.mode.startswith("100")):
+        """A command, such as a heredoc, writes masks as they are, so the file's secrets have to be put back."""
+        if file.mode not in REGULAR or (previous := await asyncio.to_thread(self._previous, file.path)) is None:
             return file
-        content = await asyncio.to_thread(lambda: mended(file.content, self._clone.read(entry.id), secrets))
+        content = await asyncio.to_thread(with_secrets_restored, file.content, previous, secrets)
         if content != file.content:
             await self.sandbox.ask("put", content, path=file.path, mode=file.mode)
         return File(file.path, file.mode, content)
@@ -197,7 +212,7 @@ class Workspace:
         return stored, draft_tree(self._clone, parent, stored, self.log.secrets)
 
     def require_room(self) -> None:
-        """After a check or a set-up, whose result says nothing about the code if the disk was too small for it."""
+        """Called after a check or a set-up, whose result says nothing about the code if the disk was full."""
         require_room(self._clone.cache)
         if self.sandbox.lacked_room:
             raise Refused("storage", "the sandboxes' disk is too full for a check or a set-up; make room, then resume")
@@ -216,7 +231,7 @@ class Workspace:
         return [change for change in kept if change.path not in left_out], left_out
 
     def _sizes(self, blobs: Sequence[str]) -> list[int]:
-        """As in the working tree, so that a Git LFS file is known when it has been moved."""
+        """The blobs' sizes in the working tree, so that a Git LFS file is recognised when it has been moved."""
         large = self.backend.git.large_files.sizes
         return [large.get(blob, size) for blob, size in zip(blobs, self._clone.sizes(blobs), strict=True)]
 
@@ -236,7 +251,7 @@ class Workspace:
     async def _changes(self) -> list[Change]:
         return [Change(*row) for row in json.loads(await self.sandbox.ask("changes"))]
 
-    async def _put_back(self, paths: Iterable[str]) -> None:
+    async def _restore_files(self, paths: Iterable[str]) -> None:
         for path in paths:
             entry = self.entries.get(path)
             if entry is None or entry.mode == SUBMODULE:
@@ -260,4 +275,4 @@ class Workspace:
 
     async def remove(self) -> None:
         await self.stop()
-        await to_the_end(lambda: remove_folder(self.backend.path))
+        await run_uncancelled(lambda: remove_folder(self.backend.path))

@@ -104,8 +104,8 @@ def _environment() -> dict[str, str]:
 
 
 def demo() -> None:
-    if shutil.which("git") is None:
-        print("git is not installed; run: sudo apt-get install git (on macOS: brew install git)", file=sys.stderr)
+    if problem := this_machine.git_problem():
+        print(problem, file=sys.stderr)
         raise SystemExit(2)
     demo_folder = DemoFolder(Path(tempfile.mkdtemp(prefix="wakeline-demo-")))
     demo_folder.build()

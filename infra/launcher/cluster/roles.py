@@ -38,13 +38,13 @@ from wakeline.services.coder.service import coder_service
 from wakeline.services.conductor.opening.service import SessionCommands
 from wakeline.services.conductor.service import CONDUCTOR
 from wakeline.services.guardian.service import GUARDIAN
+from wakeline.services.kit.git import git_problem
 from wakeline.services.kit.seats import Seats
 from wakeline.services.kit.service import Service
 from wakeline.services.memory.api import serve_api
 from wakeline.services.memory.service import memory_service
 from wakeline.services.planner.service import PLANNER
 from wakeline.services.reviewer.service import REVIEWER
-from wakeline.services.workspace.git.checkout import git_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import sandbox_problem
 from wakeline.services.workspace.service import workspace_service

@@ -26,7 +26,7 @@ from wakeline.services.workspace.containers.engine import (
 )
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.folders import remove_folder, require_room, to_the_end
+from wakeline.services.workspace.folders import remove_folder, require_room, run_uncancelled
 from wakeline.services.workspace.git.clone import ONLY_LINE_ENDINGS, RAW_BYTES, SUBMODULE, Clone, Entry, index_info
 from wakeline.services.workspace.git.extras import GitExtras, recent_history
 from wakeline.services.workspace.network import proxy
@@ -86,7 +86,7 @@ class ContainerBackend:
         layer, image = options.layer, self._image()
         self._layer_id = layer.id if layer else uuid.uuid4().hex
         self._products = layer.products if layer else ()
-        bundle = await to_the_end(lambda: self._wrap(contents, layer))
+        bundle = await run_uncancelled(lambda: self._wrap(contents, layer))
         mounts = self._has_volumes and (layer or options.for_setup)
         volume = Volume(self._layer_id, self._shared.owner, is_writable=layer is None) if mounts else None
         sandbox = await Sandbox.open(await self._shared.start(image, volume))
@@ -141,7 +141,7 @@ class ContainerBackend:
         """The tree travels as git objects, since the host's file system may not tell `a` from `A`."""
         remove_folder(self.path)
         not_tracked = [*layer.dependencies, *layer.products] if layer else []
-        landmarks, ends = recent_history(self._clone, self.git.landmarks)
+        landmarks, ends = recent_history(self._clone, self.git.refs)
         head = defaults.make_git_folders(self._clone, self.path, contents, not_tracked, landmarks, self.git.remotes)
         own = self.path / "files/.git"
         files = {path: entry for path, entry in contents.entries.items() if entry.mode != SUBMODULE}

@@ -11,7 +11,7 @@ from threading import Event, Thread
 from typing import Protocol, runtime_checkable
 
 from wakeline.services.workspace import inside
-from wakeline.services.workspace.folders import to_the_end
+from wakeline.services.workspace.folders import run_uncancelled
 from wakeline.services.workspace.inside import boot
 from wakeline.services.workspace.inside.frames import frame
 from wakeline.services.workspace.sandboxes.sandbox import SandboxLost
@@ -128,10 +128,10 @@ class AttachedTransport:
     ) -> "AttachedTransport":
         started: list[Attachment] = []
         try:
-            await to_the_end(lambda: started.append(start()))
+            await run_uncancelled(lambda: started.append(start()))
         except asyncio.CancelledError:
             for attachment in started:
-                await to_the_end(attachment.remove)
+                await run_uncancelled(attachment.remove)
             raise
         transport, modules = cls(started[0]), Path(inside.__file__).parent.glob("*.py")
         sources = {f"{inside.__name__}.{path.stem}": path.read_text(encoding="utf-8") for path in modules}

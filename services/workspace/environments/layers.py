@@ -59,7 +59,7 @@ def inputs(clone: Clone, entries: Mapping[str, Entry], command: str, folder: str
     unread = set(found)
     while readable := sorted(path for path in unread if entries[path].mode != SUBMODULE and _SCRIPT.search(path)):
         unread = set()
-        for path, content in zip(readable, clone.read_all([entries[path].id for path in readable]), strict=True):
+        for path, content in zip(readable, clone.git.contents([entries[path].id for path in readable]), strict=True):
             text = _what_runs(path, content.decode("utf-8-sig", errors="replace"))
             unread |= (_named(text, folder) | _named(text, posixpath.dirname(path))) & entries.keys() - found
         found |= unread

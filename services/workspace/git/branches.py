@@ -1,4 +1,4 @@
-"""A delivered branch in the user's checkout: fetches it from another machine, and finds what people added to it."""
+"""A delivered branch in the user's checkout: fetches it, signs it, and finds the commits that people added to it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,10 +12,10 @@ from wakeline.contracts.history import Branches
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import SessionEnded
 from wakeline.contracts.workspace import BranchDelivered
-from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.workspace.git.checkout import git_problem, has_identity, is_older
+from wakeline.services.kit.git import Git, GitFailed, git_problem
+from wakeline.services.workspace.git.checkout import has_identity, is_older
 from wakeline.services.workspace.git.delivery import receive, receive_without_base, sign_branch
-from wakeline.services.workspace.git.signing import NotSigned, holders
+from wakeline.services.workspace.git.signing import NotSigned, delivered_branches
 
 GetPack = Callable[[str], Awaitable[bytes]]
 
@@ -23,15 +23,15 @@ GetPack = Callable[[str], Awaitable[bytes]]
 async def fetch_branch(
     session: SessionSummary, delivered: BranchDelivered | None, folder: Path | None, get_pack: GetPack
 ) -> tuple[Path, SessionEnded]:
-    """Gives the checkout's root, and the session's ending with the branch and the commit as they are there."""
+    """Returns the checkout's root, and the session's ending with the branch and the commit as they are there."""
     name, repository, ending = session.session_id, session.repository, session.ending
     if session.is_unfinished:
         raise Refused("conflict", f"session {name} is {session.status}, and has no branch until it ends")
     if not (repository and delivered and ending and ending.branch and ending.commit):
         raise Refused("conflict", f"session {name} delivered no branch")
-    git = await asyncio.to_thread(receiver, repository, session.started, folder)
+    git = await asyncio.to_thread(target_checkout, repository, session.started, folder)
     if delivered.pack is None:
-        if (tip := dict(holders(git, delivered.branch, ending.commit)).get(delivered.branch)) is None:
+        if (tip := dict(delivered_branches(git, delivered.branch, ending.commit)).get(delivered.branch)) is None:
             raise Refused("conflict", f"session {name} delivered {delivered.branch} straight to {repository.root}")
         unsigned = ending.unsigned if tip == ending.commit else None
         return git.folder, ending.model_copy(update={"commit": tip, "unsigned": unsigned})
@@ -44,7 +44,7 @@ async def fetch_branch(
 async def receive_branches(session: SessionSummary, made: Branches, folder: Path | None, get_pack: GetPack) -> Branches:
     """Make the branches that a server has packed for `wakeline branch`."""
     assert session.repository
-    git = await asyncio.to_thread(receiver, session.repository, session.started, folder)
+    git = await asyncio.to_thread(target_checkout, session.repository, session.started, folder)
     pairs = zip(made.branches, made.packs, strict=True)
     here = [await _receive(git, session.repository, branch, pack, get_pack) for branch, pack in pairs]
     return Branches(repo=str(git.folder), branches=here)
@@ -65,11 +65,11 @@ async def _receive(
 
 
 def sign_delivery(session: SessionSummary, folder: Path | None) -> tuple[Path, str, str]:
-    """Gives the checkout's root, the branch and its new tip. It may ask for a passphrase. Blocks."""
+    """Returns the checkout's root, the branch and its new tip. This blocks, and may ask for a passphrase."""
     repository, ending = session.repository, session.ending
     if not (repository and ending and ending.branch and ending.commit):
         raise Refused("conflict", f"session {session.session_id} has delivered no branch")
-    git = receiver(repository, session.started, folder)
+    git = target_checkout(repository, session.started, folder)
     base = ending.new_start.commit if ending.new_start else repository.users_commit
     try:
         return git.folder, *sign_branch(git, base, ending.branch, ending.commit)
@@ -77,7 +77,7 @@ def sign_delivery(session: SessionSummary, folder: Path | None) -> tuple[Path, s
         raise Refused("setup", f"{ending.branch} was not signed: {error}") from error
 
 
-def receiver(repository: Repository, began: datetime, folder: Path | None) -> Git:
+def target_checkout(repository: Repository, began: datetime, folder: Path | None) -> Git:
     """The checkout that is to get the branch: `folder`, or the one that was sent, or the current folder. Blocks."""
     if problem := git_problem():
         raise Refused("setup", problem)

@@ -1,4 +1,4 @@
-"""A branch that is only to be judged: its base, its kind and its files. Every function blocks."""
+"""Inspects a branch that `wakeline check` is to judge: its base, its kind and its files. Every function blocks."""
 
 import posixpath
 from pathlib import Path
@@ -7,23 +7,23 @@ from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.kinds import KIND_TRAILER, CommitKind, kind_in, strictest
 from wakeline.contracts.repository import MAX_PACK_BYTES, Candidate, Repository
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.git import Git, printable
+from wakeline.services.kit.git import Git, lines, printable
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import DELETED, SUBMODULE
-from wakeline.services.workspace.git.packs import PLAIN, Packed
+from wakeline.services.workspace.git.packs import UNCOMPRESSED, Packed
 
 _USUAL_NAMES = ("main", "master", "trunk", "develop")
 
 
 def repository_of(path: Path, base: str | None, check: str | None, *, uncommitted: bool = False) -> Repository:
-    """What a session starts from. `check` names a branch that is only to be judged."""
+    """The repository that a session starts from. `check` names a branch that is only to be judged."""
     if check and uncommitted:
         raise Refused("invalid", "a check judges commits, so it cannot include uncommitted changes")
     return _inspect_branch(path, check, base) if check else inspect_repository(path, base)
 
 
 def _inspect_branch(path: Path, ref: str, base: str | None) -> Repository:
-    """The base is where the branch left `base`, so that later work there is not taken for the branch's undoing."""
+    """The base is the merge base with `base`, so that later work there does not look as if the branch undid it."""
     git = Git.of_user(Path(inspect_repository(path, None).root))
     tip = _commit(git, ref)
     base = base or _default_branch(git, tip)
@@ -39,7 +39,7 @@ def _inspect_branch(path: Path, ref: str, base: str | None) -> Repository:
         raise Refused("bad_request", f"this partial clone lacks some files of {ref!r}; check it out once")
     name = (ref == "HEAD" and git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1))) or ref
     candidate = Candidate(name=printable(name), commit=tip, tree=tree, kind=_kind(git, fork, tip))
-    # Uncommitted changes are news only to someone who checks what they have checked out.
+    # Uncommitted changes are worth a warning only if the judged commit is the one that is checked out.
     uncommitted = repository.uncommitted if tip == git.resolve("HEAD") else ()
     return repository.model_copy(
         update={"base_name": printable(base), "candidate": candidate, "uncommitted": uncommitted}
@@ -49,31 +49,31 @@ def _inspect_branch(path: Path, ref: str, base: str | None) -> Repository:
 def _kind(git: Git, fork: str, tip: str) -> CommitKind | None:
     fields = f"--format=%s%n%(trailers:key={KIND_TRAILER},valueonly,separator=%x20)"
     records = git.records("log", "-z", "--no-show-signature", "--no-merges", fields, f"{fork}..{tip}")
-    said = (
+    kinds_by_commit = (
         (kind_in(subject), kind_in(f"{kind}: x")) for subject, _, kind in (each.partition("\n") for each in records)
     )
-    return strictest(strictest(filter(None, kinds)) for kinds in said)
+    return strictest(strictest(filter(None, kinds)) for kinds in kinds_by_commit)
 
 
 def _commit(git: Git, ref: str) -> str:
-    if commit := git.resolve(f"{ref}^{{commit}}"):
+    if commit := git.commit_of(ref):
         return commit
     remedy = "; this clone is shallow, so it may need `git fetch --unshallow`" * git.path_of("shallow").exists()
     raise Refused("bad_request", f"{ref!r} is not a branch, tag or commit of {git.folder}{remedy}")
 
 
 def _default_branch(git: Git, tip: str) -> str:
-    """Of the remote's and the local one, that from which the branch has come the shorter way."""
-    told = git.text("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD", ok=(0, 1)).partition("/")[2]
-    for name in filter(None, (told, *_USUAL_NAMES)):
-        if found := [each for each in (name, f"origin/{name}") if git.resolve(f"{each}^{{commit}}")]:
+    """The default branch, local or on origin, whichever the tip is fewer commits ahead of."""
+    default = git.text("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD", ok=(0, 1)).partition("/")[2]
+    for name in filter(None, (default, *_USUAL_NAMES)):
+        if found := [each for each in (name, f"origin/{name}") if git.commit_of(each)]:
             ahead = {each: int(git.text("rev-list", "--count", tip, f"^{_commit(git, each)}")) for each in found}
             return min(found, key=lambda each: (ahead[each] == 0, ahead[each]))
     raise Refused("bad_request", f"{git.folder} has no default branch, such as main; name the base with --base")
 
 
 def file_at_base(repository: Repository, name: str) -> tuple[str, bytes]:
-    """The working folder's file of that name, or else the root's: where it is, and what it holds."""
+    """The name and the content of a file in the base commit: the working folder's, or else the root's."""
     git = Git.of_user(Path(repository.root))
     for path in (posixpath.join(repository.folder, name), name):
         if blob := git.resolve(f"{repository.base_commit}:{path}"):
@@ -82,21 +82,19 @@ def file_at_base(repository: Repository, name: str) -> tuple[str, bytes]:
 
 
 def with_candidates_files(packed: Packed, secrets: Secrets) -> Packed:
-    """With them in the store, the session can be replayed after the branch has gone."""
+    """Add a pack of the branch's changed files, so that the session can be replayed after the branch has gone."""
     repository = packed.repository
     if (candidate := repository.candidate) is None:
         return packed
     git = Git.of_user(Path(repository.root))
-    records = git.records("diff-tree", "-r", "-t", "-z", "--no-renames", repository.base_tree, candidate.tree)
-    rows = zip((about.split() for about in records[::2]), records[1::2], strict=True)
-    new = {id: path for (_, mode, _, id, _), path in rows if mode not in (DELETED, SUBMODULE)}
-    sizes = git.text("cat-file", "--batch-check=%(objectsize)", stdin="".join(f"{id}\n" for id in new).encode())
-    if (size := sum(map(int, sizes.split()))) > MAX_PACK_BYTES:
+    changes = git.changes(repository.base_tree, candidate.tree, "-t")
+    new = {id: path for path, mode, id in changes if mode not in (DELETED, SUBMODULE)}
+    if (size := sum(each.size or 0 for each in git.existing(new))) > MAX_PACK_BYTES:
         raise Refused("too_large", f"the changed files have {size:,} bytes, and the limit is {MAX_PACK_BYTES:,}")
     for path, content in zip(new.values(), git.contents(list(new)), strict=True):
         if any(secrets.spans(content)):
             why = "holds the value of one of your secret variables, and checking it would put that in the store"
             raise Refused("setup", f"{printable(path)} {why}; take it out, or unset the variable if it is no secret")
-    pack = git.run("pack-objects", *PLAIN, stdin="".join(f"{id}\n" for id in (candidate.tree, *new)).encode())
+    pack = git.run("pack-objects", *UNCOMPRESSED, stdin=lines([candidate.tree, *new]))
     stored = candidate.model_copy(update={"pack": digest_of(pack)})
     return Packed(repository.model_copy(update={"candidate": stored}), (*packed.packs, pack))

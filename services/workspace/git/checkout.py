@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-import shutil
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
@@ -12,26 +11,13 @@ from pathlib import Path
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.repository import Author, Repository
 from wakeline.contracts.settings import REPOSITORY_FILE, RepositoryFile
-from wakeline.services.kit.git import Git, GitFailed, printable
+from wakeline.services.kit.git import Git, GitFailed, git_problem, printable
 from wakeline.services.workspace.git.conventions import conventions_of
 
-OLDEST_GIT = (2, 38)
 MAX_UNCOMMITTED = 100
-NAME_IT = "say where it is now with --repo"
+REPO_HINT = "say where it is now with --repo"
 ANONYMOUS = Author(name="Wakeline", email="wakeline@localhost")
 _HOSTED = re.compile(r"(?!file:)([\w+]+://)?([^/]*@)?(?P<host>[^/:]+)(:\d+/|[:/])/*(?P<name>.+?)(\.git)?/*")
-
-
-def git_problem() -> str | None:
-    if shutil.which("git") is None:
-        return "git is not installed; run: sudo apt-get install git (on macOS: brew install git)"
-    version = Git.of_user(Path("/")).text("version")
-    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
-        return (
-            f"{version} is too old, as merging needs {OLDEST_GIT[0]}.{OLDEST_GIT[1]}; on Ubuntu, run: "
-            "sudo add-apt-repository ppa:git-core/ppa && sudo apt-get install git"
-        )
-    return None
 
 
 def inspect_repository(path: Path, base: str | None) -> Repository:
@@ -60,13 +46,13 @@ def delivery_problem(repository: Repository) -> str | None:
     return None
 
 
-def absence(repository: Repository) -> str | None:
-    """Why there is no checkout at a recorded repository's path today."""
+def missing_checkout(repository: Repository) -> str | None:
+    """Why the checkout is no longer at a recorded repository's path, if it is not."""
     if repository.pack:
         return None
     root = Path(repository.root)
     if not os.path.lexists(root / ".git"):
-        return f"the session's repository is no longer at {root}; {NAME_IT}"
+        return f"the session's repository is no longer at {root}; {REPO_HINT}"
     try:
         Git.of_user(root).resolve("HEAD")
     except GitFailed as error:
@@ -81,8 +67,8 @@ def has_identity(repository: Repository) -> bool:
 
 
 def is_older(git: Git, time: datetime) -> bool:
-    """Whether the repository was made before then. Some of what `git init` writes never changes."""
-    return any(part.lstat().st_mtime < time.timestamp() for part in _git_folder(git).iterdir())
+    """Whether the repository was created before `time`. Some of the files that `git init` writes never change."""
+    return any(part.lstat().st_mtime < time.timestamp() for part in git.common_folder().resolve().iterdir())
 
 
 def is_as_delivered(repository: Repository, file: RepositoryFile) -> bool:
@@ -104,7 +90,7 @@ def is_as_delivered(repository: Repository, file: RepositoryFile) -> bool:
 def _inspect(path: Path, base: str | None) -> Repository:
     root = Path(Git.of_user(path).text("rev-parse", "--show-toplevel"))
     git = Git.of_user(root)
-    commit = git.resolve(f"{base or 'HEAD'}^{{commit}}")
+    commit = git.commit_of(base or "HEAD")
     if base and commit is None:
         raise Refused("bad_request", f"the base {base!r} is not a branch, tag or commit of {root}")
     if commit and not git.has_files_of(commit):
@@ -127,25 +113,25 @@ def _inspect(path: Path, base: str | None) -> Repository:
         base_name=printable(base or git.text("symbolic-ref", "--quiet", "--short", "HEAD", ok=(0, 1)) or "HEAD"),
         author=author,
         conventions=conventions_of(git, commit, None if author == ANONYMOUS else author.email),
-        uncommitted=tuple(map(printable, _unfinished_work(git)[:MAX_UNCOMMITTED])),
+        uncommitted=tuple(map(printable, _uncommitted_paths(git)[:MAX_UNCOMMITTED])),
         absent_submodules=tuple(map(printable, islice(_absent_submodules(git, tree), MAX_UNCOMMITTED))),
     )
 
 
 def _identity(git: Git, commit: str | None) -> str:
-    """Where the repository comes from. Commits cannot tell: a template gives unrelated ones the same first commit."""
+    """A digest of the repository's origin. Commits would not do: a template gives unrelated projects the same ones."""
     origin = _origin(git, visited=set())
     if isinstance(origin, str):
         return digest_of(os.fsencode(origin))[:32]
     # A path can be used again for another project, so its first commit counts too. A shallow clone has to ask for it.
     source, tip = (origin, origin.resolve("HEAD")) if git.path_of("shallow").exists() else (git, commit)
     first = source.text("rev-list", "--first-parent", "--max-parents=0", tip) if tip else ""
-    return digest_of(os.fsencode(f"{_git_folder(origin)}\0{first}"))[:32]
+    return digest_of(os.fsencode(f"{origin.common_folder().resolve()}\0{first}"))[:32]
 
 
 def _origin(git: Git, visited: set[Path]) -> Git | str:
     """Follow remotes through local clones, to a host's address or to the repository that has no remote."""
-    own = _git_folder(git)
+    own = git.common_folder().resolve()
     remotes = git.text("remote").split()
     remote = "origin" if "origin" in remotes else next(iter(remotes), None)
     url = git.text("config", "--get", f"remote.{remote}.url", ok=(0, 1)) if remote else ""
@@ -159,10 +145,6 @@ def _origin(git: Git, visited: set[Path]) -> Git | str:
         return git
 
 
-def _git_folder(git: Git) -> Path:
-    return (git.folder / git.text("rev-parse", "--git-common-dir")).resolve()
-
-
 def _author(git: Git) -> Author:
     ident = git.text("-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT", ok=(0, 128))
     found = re.match(r"(.+) <(.*)>", printable(ident))
@@ -174,8 +156,8 @@ def changed_paths(git: Git, *, untracked: str = "normal", unstaged: bool = False
     return [line[3:] for line in status if not unstaged or line[1] != " "]
 
 
-def _unfinished_work(git: Git) -> list[str]:
-    """Installed dependencies that nobody has ignored are not left out: sandboxes get them."""
+def _uncommitted_paths(git: Git) -> list[str]:
+    """The changes that a session would leave out. Unignored dependency folders do not count: sandboxes get them."""
     return [
         path
         for path in changed_paths(git)

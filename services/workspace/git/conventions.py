@@ -12,6 +12,7 @@ from typing import NamedTuple
 from wakeline.contracts.conventions import Conventions, Prefix
 from wakeline.contracts.kinds import CONVENTIONAL
 from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.workspace.git.clone import LINK, REGULAR
 
 COMMITS_READ = 200
 COMMITS_COUNTED = 30
@@ -19,7 +20,9 @@ FEWEST_COMMITS = 3
 OWN_COMMITS_COUNTED = 10
 MAX_SCOPES = 50
 MAX_HOOK_BYTES = 100_000
-_SAYS_NOTHING = re.compile(r'(?i)(revert "|merge |fixup! |squash! |initial commit|(release |version )?v?\d+\.\d+|$)')
+SHORTEST_LIMIT = 20
+MAX_VALUES = 500
+_UNINFORMATIVE = re.compile(r'(?i)(revert "|merge |fixup! |squash! |initial commit|(release |version )?v?\d+\.\d+|$)')
 _TICKET = re.compile(r"^\[?(#|gh-|[A-Z][A-Z0-9]+-)\d+\]?:? +| +\(#\d+\)$")
 _FORMS: dict[Prefix, re.Pattern[str]] = {
     "kind": re.compile(r"\w+(\((?P<scope>[^()]{1,40})\))?!?: (?P<words>.+)"),
@@ -30,10 +33,17 @@ _FORMS: dict[Prefix, re.Pattern[str]] = {
 }
 _SIGNS_OFF = re.compile(r"(?im)^(?![ \t]*#)(?!.*\buniq\b).*(signed[-_]off[-_]by|(?<![a-z])sign-?off)")
 """git's sample hook only looks for a sign-off that is there twice, with `uniq`."""
+_DCO_FILE = ".github/dco.yml"
 _HOOK_SETTINGS = re.compile(r"\.pre-commit-config\.ya?ml|\.?lefthook\.ya?ml|\.gitlint")
+_COMMITLINT_FILE = re.compile(r"\.commitlintrc(\.\w+)?|commitlint\.config\.\w+|package\.json")
+_COMMENT = re.compile(r"(?m)/\*[\s\S]*?\*/|(^|\s)(//|#).*")
+_WORD = re.compile(r"""(["'`])(.*?)\1|([\w./@-]+)""")
+_NEXT_KEY = r"""(?<![\w-])[\w-]+(:\s|["']\s*:)"""
+_ANGULAR_TYPES = ("build", "ci", "docs", "feat", "fix", "perf", "refactor", "revert", "style", "test")
+_CAPITAL_CASES = {"sentence-case", "sentencecase"}
 
 
-class Commit(NamedTuple):
+class LoggedCommit(NamedTuple):
     author: str
     subject: str
     is_signed_off: bool = False
@@ -45,15 +55,20 @@ class _Subject(NamedTuple):
     words: str
 
 
+class _Rule(NamedTuple):
+    always: bool
+    values: tuple[str, ...]
+
+
 def conventions_of(git: Git, base: str | None, email: str | None) -> Conventions:
-    """`email` is the user's. Without one, nobody could sign off."""
+    """`email` is the user's. Without one, commits cannot be signed off."""
     commits, files = (_history(git, base), _settings(git, base)) if base else ([], {})
-    learnt = applied(in_subjects([commit.subject for commit in commits]), files)
+    learnt = with_commitlint_rules(in_subjects([commit.subject for commit in commits]), files)
     hook_settings = (text for name, text in files.items() if _HOOK_SETTINGS.fullmatch(name))
     signs_off = email is not None and (
         learnt.sign_off
-        or is_a_habit_to_sign_off(commits, email)
-        or ".github/dco.yml" in files
+        or usually_signs_off(commits, email)
+        or _DCO_FILE in files
         or git.text("config", "--type=bool", "format.signOff", ok=(0, 1, 128)) == "true"
         or any(map(_SIGNS_OFF.search, [*hook_settings, *_hooks(git)]))
     )
@@ -61,9 +76,9 @@ def conventions_of(git: Git, base: str | None, email: str | None) -> Conventions
 
 
 def in_subjects(subjects: Sequence[str]) -> Conventions:
-    """What most of them do. The newest come first."""
-    telling = (text for each in subjects if not _SAYS_NOTHING.match(text := _TICKET.sub("", each)))
-    parsed = [_parse(subject) for subject in telling][:COMMITS_COUNTED]
+    """The style that most of these subjects have. The newest come first."""
+    informative = (text for each in subjects if not _UNINFORMATIVE.match(text := _TICKET.sub("", each)))
+    parsed = [_parse(subject) for subject in informative][:COMMITS_COUNTED]
     if len(parsed) < FEWEST_COMMITS:
         return Conventions()
     prefix = Counter(each.prefix for each in parsed).most_common(1)[0][0]
@@ -78,7 +93,7 @@ def in_subjects(subjects: Sequence[str]) -> Conventions:
     )
 
 
-def is_a_habit_to_sign_off(commits: Sequence[Commit], email: str) -> bool:
+def usually_signs_off(commits: Sequence[LoggedCommit], email: str) -> bool:
     own = [each.is_signed_off for each in commits if each.author.lower() == email.lower()][:OWN_COMMITS_COUNTED]
     anyones = [each.is_signed_off for each in commits[:COMMITS_COUNTED]]
     return 2 * sum(own) > len(own) or (len(anyones) >= FEWEST_COMMITS and sum(anyones) >= 0.8 * len(anyones))
@@ -91,8 +106,8 @@ def _parse(subject: str) -> _Subject:
     raise AssertionError("the last form fits any subject")
 
 
-def _history(git: Git, base: str) -> list[Commit]:
-    """People's commits. Bots and Wakeline show only their own habits."""
+def _history(git: Git, base: str) -> list[LoggedCommit]:
+    """Recent commits by people. Those of bots and of Wakeline say nothing about the project's style."""
     fields = "%an%n%ae%n%s%n%(trailers:keyonly,separator=%x20)"
     options = ("-z", "--no-show-signature", "--no-merges", "--encoding=UTF-8", f"-{COMMITS_READ}", f"--format={fields}")
     try:
@@ -100,20 +115,17 @@ def _history(git: Git, base: str) -> list[Commit]:
     except GitFailed:
         return []  # A damaged history is no reason to refuse the files that are there.
     return [
-        Commit(email, subject, "signed-off-by" in keys.lower())
+        LoggedCommit(email, subject, "signed-off-by" in keys.lower())
         for name, email, subject, keys in (record.split("\n", 3) for record in records)
         if not name.endswith("[bot]") and "Wakeline-Session" not in keys
     ]
 
 
 def _settings(git: Git, base: str) -> dict[str, str]:
-    rows = (record.split("\t", 1) for record in git.records("ls-tree", "-z", base, ".", ".github/dco.yml"))
-    blobs = {
-        name: about.split()[2]
-        for about, name in rows
-        if " blob " in about and (FILE.fullmatch(name) or _HOOK_SETTINGS.fullmatch(name) or name == ".github/dco.yml")
-    }
-    contents = git.contents(list(blobs.values())) if blobs else []
+    entries = git.entries(base, ".", _DCO_FILE)
+    wanted = re.compile(f"{_COMMITLINT_FILE.pattern}|{_HOOK_SETTINGS.pattern}|{_DCO_FILE}")
+    blobs = {name: id for name, mode, id in entries if mode in (*REGULAR, LINK) and wanted.fullmatch(name)}
+    contents = git.contents(list(blobs.values()))
     return {name: content.decode("utf-8-sig", "replace") for name, content in zip(blobs, contents, strict=True)}
 
 
@@ -121,7 +133,7 @@ def _hooks(git: Git) -> Iterator[str]:
     """The hooks that see a message, and the scripts of the checkout that they name."""
     # The last value is the one with which `Git` turns hooks off.
     named = git.text("config", "--type=path", "--get-all", "core.hooksPath", ok=(0, 128)).split("\n")[:-1]
-    folder = git.folder / (named[-1] if named else f"{git.text('rev-parse', '--git-common-dir')}/hooks")
+    folder = git.folder / named[-1] if named else git.common_folder() / "hooks"
     # husky's hooks are in `.husky/_`, and start the project's in the folder above.
     folders = (folder, folder.parent) if folder.name == "_" else (folder,)
     for hook in (place / name for place in folders for name in ("commit-msg", "prepare-commit-msg")):
@@ -138,23 +150,8 @@ def _read(path: Path) -> str:
     return ""
 
 
-FILE = re.compile(r"\.commitlintrc(\.\w+)?|commitlint\.config\.\w+|package\.json")
-SHORTEST_LIMIT = 20
-MAX_VALUES = 500
-_COMMENT = re.compile(r"(?m)/\*[\s\S]*?\*/|(^|\s)(//|#).*")
-_WORD = re.compile(r"""(["'`])(.*?)\1|([\w./@-]+)""")
-_NEXT_KEY = r"""(?<![\w-])[\w-]+(:\s|["']\s*:)"""
-_ANGULAR_TYPES = ("build", "ci", "docs", "feat", "fix", "perf", "refactor", "revert", "style", "test")
-_CAPITAL_CASES = {"sentence-case", "sentencecase"}
-
-
-class _Rule(NamedTuple):
-    always: bool
-    values: tuple[str, ...]
-
-
-def applied(learnt: Conventions, files: Mapping[str, str]) -> Conventions:
-    """Its rules go before what the history shows."""
+def with_commitlint_rules(learnt: Conventions, files: Mapping[str, str]) -> Conventions:
+    """Override what the history shows with the rules of commitlint's config, if the project has one."""
     name, text = next(((name, text) for name in files if (text := _config(name, files[name]))), ("", ""))
     is_code = bool(re.search(r"\.[cm]?[jt]s$", name))
 
@@ -186,7 +183,7 @@ def applied(learnt: Conventions, files: Mapping[str, str]) -> Conventions:
 
 def _config(name: str, text: str) -> str:
     if name != "package.json":
-        return _COMMENT.sub("", text) if FILE.fullmatch(name) else ""
+        return _COMMENT.sub("", text) if _COMMITLINT_FILE.fullmatch(name) else ""
     try:
         return json.dumps(json.loads(text)["commitlint"])
     except (ValueError, LookupError, TypeError, RecursionError):

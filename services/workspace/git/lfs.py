@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from wakeline.services.workspace.git.clone import Clone, Entry, File
+from wakeline.services.workspace.git.clone import REGULAR, Clone, Entry, File
 
 MAX_BYTES = 2_000_000_000
 MAX_POINTER_BYTES = 1024
@@ -31,12 +31,11 @@ class LargeFiles:
         self._by_pointer = {} if clone.repository.pack else _find(clone)
         self._by_content = {file.blob: file for file in self._by_pointer.values()}
         self.sizes = {id: file.size for id, file in self._by_pointer.items()}
-        """By the id of each pointer's blob."""
+        """The size of each file's content, by the id of its pointer's blob."""
 
     def checked_out(self, entries: Mapping[str, Entry]) -> dict[str, LargeFile]:
         known = self._by_pointer
-        found = {path: known[entry.id] for path, entry in entries.items() if entry.id in known} if known else {}
-        return {path: file for path, file in found.items() if entries[path].mode.startswith("100")}
+        return {path: known[id] for path, (mode, id) in entries.items() if id in known and mode in REGULAR}
 
     def stored(self, files: Sequence[File], filters: Mapping[str, str]) -> list[File]:
         """A file that was only moved, copied or put back becomes its pointer again."""
@@ -49,10 +48,11 @@ class LargeFiles:
 
 
 def _find(clone: Clone) -> dict[str, LargeFile]:
-    """By the id of each pointer's blob. The smallest come first, until the room is used up."""
-    found, room = {}, MAX_BYTES
-    pointers = _pointers(clone)
-    store = _store(clone) if pointers else Path()
+    """The available files, by their pointers' blob ids. The smallest come first, up to `MAX_BYTES` in all."""
+    if not (pointers := _pointers(clone)):
+        return {}
+    found, room, user = {}, MAX_BYTES, clone.user
+    store = user.common_folder() / user.text("config", "--type=path", "--default=lfs", "lfs.storage") / "objects"
     for size, digest, path, id, pointer in sorted(pointers):
         for source in (store / digest[:2] / digest[2:4] / digest, clone.user.folder / path):
             if id not in found and size <= room and (blob := _blob_id(source, size, digest, clone.object_format)):
@@ -62,25 +62,19 @@ def _find(clone: Clone) -> dict[str, LargeFile]:
 
 def _pointers(clone: Clone) -> list[tuple[int, str, str, str, bytes]]:
     entries = clone.entries(clone.repository.base_tree)
-    files = {path: entry.id for path, entry in entries.items() if entry.mode.startswith("100")}
+    files = {path: entry.id for path, entry in entries.items() if entry.mode in REGULAR}
     if not any(b"filter=lfs" in clone.read(id) for path, id in files.items() if path.endswith(".gitattributes")):
         return []
     paths = [path for path, name in clone.filters(list(files)).items() if name == "lfs"]
     sizes = clone.sizes([files[path] for path in paths])
     small = [path for path, size in zip(paths, sizes, strict=True) if size < MAX_POINTER_BYTES]
-    contents = zip(small, clone.read_all([files[path] for path in small]), strict=True)
+    contents = zip(small, clone.git.contents([files[path] for path in small]), strict=True)
     parsed = ((path, content, _POINTER.fullmatch(content)) for path, content in contents)
-    return [(int(told[2]), told[1].decode(), path, files[path], content) for path, content, told in parsed if told]
-
-
-def _store(clone: Clone) -> Path:
-    user = clone.user
-    common = user.folder / user.text("rev-parse", "--git-common-dir")
-    return common / user.text("config", "--type=path", "--default=lfs", "lfs.storage") / "objects"
+    return [(int(match[2]), match[1].decode(), path, files[path], content) for path, content, match in parsed if match]
 
 
 def _blob_id(source: Path, size: int, digest: str, algorithm: str) -> str | None:
-    """None unless the file is the one that the pointer describes."""
+    """The id that the file would have as a git blob, or None if it does not have this size and digest."""
     with suppress(OSError):
         if source.is_file() and source.stat().st_size == size:
             plain, blob = hashlib.sha256(), hashlib.new(algorithm, b"blob %d\0" % size)

@@ -1,15 +1,12 @@
 """git's own `text` and `eol` conversions, as a tree's .gitattributes files ask for them. Every method blocks."""
 
-import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 
-from wakeline.services.kit.git import Git
-from wakeline.services.workspace.git.clone import DELETED, Clone, Entry, File, index_info
+from wakeline.services.kit.git import Git, lines
+from wakeline.services.workspace.git.clone import REGULAR, Clone, Entry, File, index_info
 
 READS_AT_ONCE = 500
 _UNPRINTABLE = bytes({*range(32), 127} - set(b"\b\t\n\f\r\x1b"))
@@ -32,21 +29,22 @@ class LineEndings:
         attributes = _attribute_files(entries)
         if not any(b"eol=crlf" in self._read(entry.id) for entry in attributes.values()):
             return
-        rules = self._rules(attributes, [path for path, entry in entries.items() if _is_regular(entry.mode)])
+        rules = self._rules(attributes, [path for path, entry in entries.items() if entry.mode in REGULAR])
         paths = [path for path, rule in rules.items() if rule.crlf]
         for start in range(0, len(paths), READS_AT_ONCE):
             batch = paths[start : start + READS_AT_ONCE]
-            for path, stored in zip(batch, self._clone.read_all([entries[path].id for path in batch]), strict=True):
+            for path, stored in zip(batch, self._clone.git.contents([entries[path].id for path in batch]), strict=True):
                 kept = rules[path].automatic and (b"\r" in stored or _is_binary(stored))
                 if not kept and (content := with_crlf(stored)) != stored:
                     yield File(path, entries[path].mode, content)
 
     def stored(self, entries: Mapping[str, Entry], files: Sequence[File]) -> list[File]:
         """Changes to `entries` as `git add` would store them."""
-        paths = [file.path for file in files if _is_regular(file.mode) and b"\r\n" in file.content]
+        paths = [file.path for file in files if file.mode in REGULAR and b"\r\n" in file.content]
         if not paths:
             return list(files)
-        changed = {file.path: self._entry(file) for file in files if _holds_attributes(file.path)}
+        write = self._clone.write_blob
+        changed = {file.path: Entry(file.mode, write(file.content)) for file in files if _holds_attributes(file.path)}
         rules = self._rules(_attribute_files({**entries, **changed}), paths)
 
         def converts(file: File) -> bool:
@@ -59,21 +57,14 @@ class LineEndings:
             replace(file, content=file.content.replace(b"\r\n", b"\n")) if converts(file) else file for file in files
         ]
 
-    def _entry(self, file: File) -> Entry:
-        if file.mode == DELETED:
-            return Entry(DELETED, "")
-        return Entry(file.mode, self._clone.git.text("hash-object", "-w", "--stdin", stdin=file.content))
-
     def _rules(self, attributes: Mapping[str, Entry], paths: Sequence[str]) -> dict[str, _Rule]:
-        """Of the paths that are text. The clone overrides every attribute, so a git folder of its own is asked."""
+        """The rule for each path that is text. The clone overrides all attributes, so an empty repository is asked."""
         if not any(re.search(rb"text|eol=", self._read(entry.id)) for entry in attributes.values()):
             return {}
-        with tempfile.TemporaryDirectory(dir=self._clone.path) as scratch:
-            git = Git.private(Path(scratch))
-            git.run("init", "--bare", "--template=", f"--object-format={self._clone.object_format}")
-            git = git.using(GIT_OBJECT_DIRECTORY=str(self._clone.path / "objects"))
+        with Git.temporary(self._clone.object_format, self._clone.path) as empty:
+            git = empty.using(GIT_OBJECT_DIRECTORY=str(self._clone.path / "objects"))
             git.run("update-index", "-z", "--index-info", stdin=index_info(attributes))
-            asked = os.fsencode("\0".join([*paths, ""]))
+            asked = lines(paths, "\0")
             fields = git.text("check-attr", "--cached", "-z", "--stdin", "text", "eol", stdin=asked).split("\0")
         return {
             path: _Rule(automatic=text == "auto", crlf=eol == "crlf")
@@ -87,15 +78,11 @@ def with_crlf(content: bytes) -> bytes:
 
 
 def _attribute_files(entries: Mapping[str, Entry]) -> dict[str, Entry]:
-    return {path: entry for path, entry in entries.items() if _holds_attributes(path) and _is_regular(entry.mode)}
+    return {path: entry for path, entry in entries.items() if _holds_attributes(path) and entry.mode in REGULAR}
 
 
 def _holds_attributes(path: str) -> bool:
     return path.rpartition("/")[2] == ".gitattributes"
-
-
-def _is_regular(mode: str) -> bool:
-    return mode.startswith("100")
 
 
 def _is_binary(content: bytes) -> bool:

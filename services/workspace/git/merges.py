@@ -2,17 +2,25 @@
 
 import asyncio
 import os
+from typing import NamedTuple
 
 from wakeline.contracts.conductor import MergeRequested
 from wakeline.contracts.workspace import MergePrepared
 from wakeline.event_store.client import Log
-from wakeline.services.kit.git import GitFailed, printable
+from wakeline.services.kit.git import GitFailed
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace.git.clone import DELETED, Clone, File
 from wakeline.services.workspace.snapshots.storage import record_tree
 
 MAX_CONFLICTS = 1000
 MAX_NOTES_CHARS = 8000
+
+
+class _Merged(NamedTuple):
+    commits: tuple[str, str]
+    tree: str
+    conflicts: list[bytes]
+    messages: bytes
 
 
 async def merge(log: Log, clone: Clone, request: MergeRequested) -> MergePrepared:
@@ -31,27 +39,22 @@ async def merge(log: Log, clone: Clone, request: MergeRequested) -> MergePrepare
 
 
 def _merge(clone: Clone, request: MergeRequested) -> tuple[list[File], list[str], list[str]]:
-    """The changes to the head, the conflicted paths, and git's account of them."""
-    base = clone.commit(request.base, None, "base")
-    head, task = clone.commit(request.head, base, "head"), clone.commit(request.tree, base, "task")
+    """The changes to the head, the conflicted paths, and git's messages about them."""
+    merged = _merge_trees(clone, request.base, request.head, request.tree)
     # git labels conflict markers with the names that it was given, which here are commit ids.
-    labels = {head: "merged-work", task: f"task-{request.task_id}"}
+    labels = dict(zip(merged.commits, ("merged-work", f"task-{request.task_id}"), strict=True))
 
     def relabel(text: bytes) -> bytes:
         for commit, label in labels.items():
             text = text.replace(commit.encode(), label.encode())
         return text
 
-    report = clone.merge(head, task)
-    if not report:
-        raise GitFailed(f"git could not merge task {request.task_id}")
-    paths, _, messages = report.partition(b"\0\0")
-    tree, *conflicts = relabel(paths).rstrip(b"\0").decode(errors="replace").split("\0")
+    conflicts = [relabel(path).decode(errors="replace") for path in merged.conflicts]
     files = [
         File(os.fsdecode(relabel(os.fsencode(path))), mode, b"" if mode == DELETED else relabel(clone.read(blob)))
-        for path, (mode, blob) in clone.changes(request.head, tree).items()
+        for path, (mode, blob) in clone.changes(request.head, merged.tree).items()
     ]
-    lines = printable(os.fsdecode(relabel(messages))).split("\0")
+    lines = relabel(merged.messages).decode(errors="replace").split("\0")
     notes = [line.strip() for line in lines if line.startswith("CONFLICT") and line.endswith("\n")]
     if notes and not conflicts:
         # A conflict over a renamed folder belongs to no one file.
@@ -59,20 +62,21 @@ def _merge(clone: Clone, request: MergeRequested) -> tuple[list[File], list[str]
     return files, conflicts, notes
 
 
-def exact(clone: Clone, before: str, after: str) -> bytes:
-    """A patch from which `git apply` makes `after`, byte for byte."""
-    return clone.git.run("diff-tree", "-r", "--no-renames", "--patch", "--binary", before, after)
-
-
 def combine(clone: Clone, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
-    """The three-way merge, and where it conflicts."""
+    """The merged tree and the conflicted paths, for a merge that is not recorded. Blocks."""
     if base == ours:
         return theirs, []
+    merged = _merge_trees(clone, base, ours, theirs)
+    paths = [path.decode(errors="replace") for path in merged.conflicts]
+    # git adds messages only to a merge that conflicts, and a renamed folder's conflict names no file.
+    return merged.tree, paths or (["a renamed folder"] if merged.messages else [])
+
+
+def _merge_trees(clone: Clone, base: str, ours: str, theirs: str) -> _Merged:
     root = clone.commit(base, None, "base")
-    report = clone.merge(clone.commit(ours, root, "ours"), clone.commit(theirs, root, "theirs"))
-    if not report:
+    commits = clone.commit(ours, root, "head"), clone.commit(theirs, root, "task")
+    if not (report := clone.git.run("merge-tree", "--write-tree", "--name-only", "-z", *commits, ok=(0, 1))):
         raise GitFailed(f"git could not merge trees {ours[:12]} and {theirs[:12]}")
-    # git adds its messages only to a merge that conflicts, and a renamed folder's conflict names no file.
-    listed, has_messages, _ = report.partition(b"\0\0")
-    tree, *paths = listed.rstrip(b"\0").decode(errors="replace").split("\0")
-    return tree, paths or (["a renamed folder"] if has_messages else [])
+    listed, _, messages = report.partition(b"\0\0")
+    tree, *conflicts = listed.rstrip(b"\0").split(b"\0")
+    return _Merged(commits, tree.decode(), conflicts, messages)

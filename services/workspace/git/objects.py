@@ -20,8 +20,6 @@ _FILE_MODES = (b"100644", b"100755", b"120000")
 
 @dataclass(frozen=True)
 class Objects:
-    """Every method blocks."""
-
     git: Git
     algorithm: str
 
@@ -32,7 +30,7 @@ class Objects:
             return self.git.run("cat-file", kind, id)
 
     def write(self, kind: str, content: bytes) -> str:
-        """With no fsync, since the log can make each object again."""
+        """Write a loose object. It is not synced to disk, since it can be made again from the log."""
         id = id_of(kind, content, self.algorithm)
         final = self._path(id)
         final.parent.mkdir(exist_ok=True)
@@ -51,7 +49,7 @@ class Objects:
         return id if mode.startswith((b"100", b"120")) else None
 
     def edit(self, tree: str, changes: Mapping[bytes, Item | None], also: Collection[bytes] = ()) -> str:
-        """Make `tree` with these files, by path. None deletes one. `also` has other modes to allow."""
+        """Write `tree` with these changes, by path. None deletes a file. `also` lists further modes to allow."""
         for path, item in changes.items():
             if b"\0" in path or b"" in path.split(b"/") or (item and item[0] not in (*_FILE_MODES, *also)):
                 raise GitFailed(f"git cannot hold {path.decode(errors='replace')!r} as that kind of file")

@@ -4,29 +4,22 @@ The packs are not compressed, so that a secret in one is as plain to the store's
 Every function blocks.
 """
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wakeline.contracts.base import Refused, digest_of
+from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import MAX_PACK_BYTES, Repository
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.kit.git import Git, GitFailed, printable
+from wakeline.services.kit.git import Git, GitFailed, GitObject, lines, printable
 
-PLAIN = ("--stdout", "-q", "--compression=0", "--window=0", "--no-reuse-object")
+UNCOMPRESSED = ("--stdout", "-q", "--compression=0", "--window=0", "--no-reuse-object")
 
 
 class Packed(NamedTuple):
     repository: Repository
     packs: tuple[bytes, ...] = ()
-    """Those that it names. They must be in the store before it is recorded."""
-
-
-class _File(NamedTuple):
-    path: str
-    id: str
-    size: int
+    """The packs that `repository` names. They must be in the store before it is recorded."""
 
 
 class _Part(NamedTuple):
@@ -34,24 +27,19 @@ class _Part(NamedTuple):
 
     git: Git
     commit: str
-    files: list[_File]
+    files: list[GitObject]
 
 
 def object_format(repository: Repository) -> str:
     return "sha1" if len(repository.base_tree) == 40 else "sha256"
 
 
-def for_sending(packed: Packed, secrets: Secrets, git: Git) -> Packed:
-    pack = pack_base(packed.repository, secrets, git)
-    return Packed(packed.repository.model_copy(update={"pack": digest_of(pack)}), (*packed.packs, pack))
-
-
 def pack_base(repository: Repository, secrets: Secrets, git: Git | None = None) -> bytes:
-    """The base commit with its files and submodules, and none of its history. `git` has it, if the checkout has not."""
+    """Pack the base commit with its files and submodules, and no history. It is read from `git`, or the checkout."""
     root, base = Path(repository.root), repository.base_commit
     try:
         parts = list(_parts(git or Git.of_user(root), base, "")) if base else []
-        _require_room(root, sum(file.size for part in parts for file in part.files))
+        _require_room(root, sum(file.size or 0 for part in parts for file in part.files))
         for part in parts:
             _refuse_secrets(part, secrets)
         pack = _pack(parts, object_format(repository))
@@ -62,21 +50,18 @@ def pack_base(repository: Repository, secrets: Secrets, git: Git | None = None) 
 
 
 def pack_commits(git: Git, tip: str, base: str | None) -> bytes:
-    revisions = f"{tip}\n^{base}\n" if base else f"{tip}\n"
-    return git.run("pack-objects", "--revs", *PLAIN, stdin=revisions.encode())
+    return git.run("pack-objects", "--revs", *UNCOMPRESSED, stdin=lines([tip, f"^{base}"] if base else [tip]))
 
 
 def _parts(git: Git, commit: str, prefix: str) -> Iterator[_Part]:
     files = []
-    for record in git.records("ls-tree", "-r", "-l", "-z", commit):
-        about, path = record.split("\t", 1)
-        _, kind, id, size = about.split()
-        if kind == "blob" and not size.isdigit():
-            raise GitFailed(f"it lacks the content of {printable(prefix + path)}")
-        if kind == "blob":
-            files.append(_File(prefix + path, id, int(size)))
-        elif submodule := git.submodule(path, id):
-            yield from _parts(submodule, id, f"{prefix}{path}/")
+    for each in git.objects_in(commit):
+        if each.kind == "blob" and each.size is None:
+            raise GitFailed(f"it lacks the content of {printable(prefix + each.path)}")
+        if each.kind == "blob":
+            files.append(each._replace(path=prefix + each.path))
+        elif each.kind == "commit" and (submodule := git.submodule(each.path, each.id)):
+            yield from _parts(submodule, each.id, f"{prefix}{each.path}/")
     yield _Part(git, commit, files)
 
 
@@ -94,11 +79,9 @@ def _refuse_secrets(part: _Part, secrets: Secrets) -> None:
 
 
 def _pack(parts: list[_Part], object_format: str) -> bytes:
-    """One pack needs one repository, so an empty one borrows the objects of every part."""
+    """git packs from one repository only, so an empty one is given the objects of every part as alternates."""
     listed = [part.git.run("rev-list", "--objects", "--no-object-names", "--no-walk", part.commit) for part in parts]
-    with tempfile.TemporaryDirectory() as scratch:
-        whole = Git.private(Path(scratch))
-        whole.run("init", "--bare", "--template=", f"--object-format={object_format}")
-        lenders = b"".join(bytes(part.git.path_of("objects")) + b"\n" for part in parts)
-        (whole.folder / "objects/info/alternates").write_bytes(lenders)
-        return whole.run("pack-objects", *PLAIN, stdin=b"".join(listed))
+    with Git.temporary(object_format) as whole:
+        alternates = b"".join(bytes(part.git.path_of("objects")) + b"\n" for part in parts)
+        (whole.folder / "objects/info/alternates").write_bytes(alternates)
+        return whole.run("pack-objects", *UNCOMPRESSED, stdin=b"".join(listed))

@@ -17,7 +17,7 @@ from wakeline.contracts.repository import Repository
 from wakeline.event_store.bus import Bus
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.signing import Signer, as_it_is_now
+from wakeline.services.workspace.git.signing import Signer, current_commit
 
 ORIGIN = "refs/remotes/origin/"
 _URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]*(:\d+)?[:/][\w./~-]+?)(\.git)?/?")
@@ -33,18 +33,18 @@ async def serve_publishing(bus: Bus) -> AsyncIterator[None]:
 
 
 def clone(home: Path, access: GitHubAccess, url: str, base: str | None) -> tuple[Path, str | None]:
-    """Makes the clone, or brings it up to date. Gives its folder, and the base as it is named there."""
+    """Clone, or bring the clone up to date. Returns its folder, and the name that the base has there."""
     found = _URL.fullmatch(url)
     parts = re.split("[:/]+", found["place"]) if found else []
     if not parts or {".", "..", ".git"}.intersection(parts):
         raise Refused("invalid", "--repo must be a folder, or an https or ssh address with no user's password in it")
     folder = home.joinpath("clones", *parts)
-    git = _signed_in(folder, access)
+    git = _authenticated(folder, access)
     try:
         if (folder / ".git").exists():
             git.run("fetch", "--quiet", "--prune", "origin")
         else:
-            _signed_in(home, access).run("clone", "--quiet", "--origin", "origin", "--", url, str(folder))
+            _authenticated(home, access).run("clone", "--quiet", "--origin", "origin", "--", url, str(folder))
         default = git.text("symbolic-ref", "--quiet", f"{ORIGIN}HEAD", ok=(0, 1)).removeprefix(ORIGIN)
         if default and git.text("branch", "--show-current") == default:
             # wakeline.toml is read from the checked-out files.
@@ -83,10 +83,10 @@ def base_branch(repository: Repository) -> str | None:
 
 
 def push(request: PushBranch) -> Pushed:
-    base, git = base_branch(request.checkout), _signed_in(Path(request.checkout.root), request.access)
-    commit = as_it_is_now(git, request.local_branch, request.commit)
+    base, git = base_branch(request.checkout), _authenticated(Path(request.checkout.root), request.access)
+    commit = current_commit(git, request.local_branch, request.commit)
     # Wakeline never force-pushes, so commits that go out unsigned would stay so.
-    if request.unsigned and commit == request.commit and Signer(git).is_wanted:
+    if request.unsigned and commit == request.commit and Signer(git).is_enabled:
         raise Refused("conflict", f"its commits are not signed; run `wakeline sign {request.session_id}` first")
     only_this = ("--quiet", "--no-follow-tags", "--recurse-submodules=no")
     try:
@@ -101,7 +101,7 @@ def push(request: PushBranch) -> Pushed:
     return Pushed(branch=request.branch, commit=commit, base=base)
 
 
-def _signed_in(folder: Path, access: GitHubAccess) -> Git:
+def _authenticated(folder: Path, access: GitHubAccess) -> Git:
     settings = [("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "60"), ("advice.pushUpdateRejected", "false")]
     if token := access.token:
         basic = base64.b64encode(f"x-access-token:{token}".encode()).decode()
@@ -117,7 +117,7 @@ def _signed_in(folder: Path, access: GitHubAccess) -> Git:
 
 
 def check_publishable(access: GitHubAccess, repo: Path, base: str | None) -> str:
-    """Gives the name of the repository's origin."""
+    """Refuse if no pull request could be opened from this base. Returns the name of origin's repository."""
     repository = inspect_repository(repo, base)
     name = origin_of(access, repository.root)
     base_branch(repository)

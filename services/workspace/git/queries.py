@@ -13,7 +13,7 @@ from wakeline.contracts.trees import BlobIds, BlobTexts, FileTexts
 from wakeline.contracts.workspace import FileDiff
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import printable
-from wakeline.services.workspace.git.clone import LINK, Clone, Entry
+from wakeline.services.workspace.git.clone import LINK, REGULAR, Clone, Entry
 
 MAX_TEXT_CHARS = 200_000
 MAX_TEXT_BYTES = 800_000
@@ -35,6 +35,11 @@ def diff(clone: Clone, before: str, after: str, secrets: Secrets | None) -> list
     return [(file, secrets.mask(text) if secrets else text) for file, text in zip(files, patches, strict=True)]
 
 
+def binary_patch(clone: Clone, before: str, after: str) -> bytes:
+    """A patch from which `git apply` makes `after`, byte for byte."""
+    return clone.git.run("diff-tree", "-r", "--no-renames", "--patch", "--binary", before, after)
+
+
 def _file_diff(raw: bytes, numstat: bytes) -> FileDiff:
     added, removed, path = numstat.split(b"\t", 2)
     binary = added == b"-"
@@ -53,8 +58,8 @@ def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets, as_do
     clipped = []
     chars, size = MAX_TEXT_CHARS, MAX_TEXT_BYTES
     for path in dict.fromkeys(paths):
-        entry = _behind_links(clone, entries, path) if as_documents else entries.get(path)
-        if entry is None or not entry.mode.startswith("100"):
+        entry = _follow_links(clone, entries, path) if as_documents else entries.get(path)
+        if entry is None or entry.mode not in REGULAR:
             continue
         if chars <= 0:
             clipped.append(path)
@@ -72,7 +77,7 @@ def texts(clone: Clone, tree: str, paths: Sequence[str], secrets: Secrets, as_do
     return FileTexts(texts=found, clipped=tuple(clipped))
 
 
-def _behind_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> Entry | None:
+def _follow_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> Entry | None:
     for _ in range(MAX_LINKS):
         if path not in entries or entries[path].mode != LINK:
             break
@@ -81,7 +86,7 @@ def _behind_links(clone: Clone, entries: Mapping[str, Entry], path: str) -> Entr
 
 
 def blob_ids(clone: Clone, tree: str, offset: int) -> BlobIds:
-    files = [(printable(path), entry.id) for path, entry in clone.entries(tree).items() if entry.mode.startswith("100")]
+    files = [(printable(path), entry.id) for path, entry in clone.entries(tree).items() if entry.mode in REGULAR]
     sizes = accumulate(_json_size(path) + len(blob) + 6 for path, blob in files[offset:])
     end = offset + sum(size <= MAX_TEXT_BYTES for size in sizes)
     return BlobIds(ids=dict(files[offset:end]), next_offset=end if offset < end < len(files) else None)
@@ -91,7 +96,7 @@ def blob_texts(clone: Clone, blobs: Sequence[str], secrets: Secrets) -> BlobText
     small = [blob for blob, size in zip(blobs, clone.sizes(blobs), strict=True) if size <= MAX_BLOB_BYTES]
     found: dict[str, str] = {}
     room = MAX_TEXT_BYTES
-    for place, (blob, content) in enumerate(zip(small, clone.read_all(small), strict=True)):
+    for place, (blob, content) in enumerate(zip(small, clone.git.contents(small), strict=True)):
         text = secrets.mask(content.decode("utf-8-sig", errors="replace"))
         if b"\0" in content or (size := _json_size(text)) > MAX_TEXT_BYTES:
             continue

@@ -1,4 +1,4 @@
-"""Finds the checkout that a recorded session goes on in, and makes sure that it is the same project."""
+"""Finds a recorded session's checkout, which may have moved, and makes sure that it is the same project."""
 
 import asyncio
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from wakeline.contracts.base import Refused
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.bases import find_base, objects_of
 from wakeline.event_store.client import Log
-from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.kit.git import Git, GitFailed, git_problem
 from wakeline.services.workspace.git import checkout
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.snapshots.bases import store_bases
@@ -34,11 +34,11 @@ async def _at(recorded: Repository, folder: str | Path | None) -> Repository:
 
 
 async def locate(log: Log, cache: Path, recorded: Repository, began: datetime, folder: str | Path | None) -> Repository:
-    """The repository at `folder`, or at its recorded path. Its base is then in the checkout or in the store."""
+    """The repository at `folder`, or at its recorded path. Refuses unless its base is in the checkout or the store."""
     repository = await _at(recorded, folder)
     if repository.pack:
         return repository
-    if problem := await asyncio.to_thread(lambda: checkout.git_problem() or checkout.absence(repository)):
+    if problem := await asyncio.to_thread(lambda: git_problem() or checkout.missing_checkout(repository)):
         raise Refused("setup", problem)
     git, base = Git.of_user(Path(repository.root)), repository.users_commit
     if base is None or await asyncio.to_thread(git.has, base):
@@ -67,4 +67,4 @@ def _has_most_of(git: Git, paths: Collection[str]) -> bool:
 def _not_the_same(repository: Repository, *, is_named: bool) -> str:
     if is_named:
         return f"{repository.root} is not the session's repository: it has neither its base nor most of its paths"
-    return f"another repository has taken the place of the session's at {repository.root}; {checkout.NAME_IT}"
+    return f"another repository has taken the place of the session's at {repository.root}; {checkout.REPO_HINT}"

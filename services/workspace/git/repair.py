@@ -31,8 +31,8 @@ class _Inventory(Message):
     shallow: frozenset[str] = frozenset()
 
 
-def lay_out(folder: Path, algorithm: str, attributes: str) -> None:
-    """Makes a bare repository, or mends all of one but its objects."""
+def write_layout(folder: Path, algorithm: str, attributes: str) -> None:
+    """Create a bare repository, or repair everything in one except its objects."""
     for name in ("objects", "objects/pack", "objects/info", "refs", "refs/bases", "info"):
         if not (folder / name).is_dir():
             remove_folder(folder / name)
@@ -50,7 +50,7 @@ def lay_out(folder: Path, algorithm: str, attributes: str) -> None:
 
 
 def discard_damaged(folder: Path, algorithm: str, *, thoroughly: bool = False) -> bool:
-    """Tells whether any history may be gone."""
+    """Delete damaged objects and packs. Returns whether any history may be missing."""
     known = _Inventory()
     with suppress(ValidationError):
         known = _Inventory.model_validate_json(_read(folder / INVENTORY))
@@ -58,9 +58,9 @@ def discard_damaged(folder: Path, algorithm: str, *, thoroughly: bool = False) -
     for place in folder.glob("objects/[0-9a-f][0-9a-f]/"):
         for file in os.scandir(place):
             is_new = not file.name.startswith("tmp_") and file.stat().st_ctime_ns >= since - UNSYNCED_NS
-            if is_new and not _is_that_object(Path(file), algorithm):
+            if is_new and not _is_intact_object(Path(file), algorithm):
                 remove_folder(Path(file))
-    damaged = [name for name in _packs(folder) | known.packs if not _is_a_pack(folder, name, algorithm, since)]
+    damaged = [name for name in _packs(folder) | known.packs if not _is_intact_pack(folder, name, algorithm, since)]
     for part in (part for name in damaged for part in folder.glob(f"objects/pack/{name}.*")):
         remove_folder(part)
     is_legible = re.fullmatch(rb"([0-9a-f]{40}\n|[0-9a-f]{64}\n)*", _read(folder / "shallow"))
@@ -73,7 +73,7 @@ def take_inventory(folder: Path) -> None:
 
 
 def shallow_commits(folder: Path) -> frozenset[str]:
-    """Those at which its history ends."""
+    """The commits whose parents the repository does not have."""
     return frozenset(re.findall(r"(?m)^(?:[0-9a-f]{40}|[0-9a-f]{64})$", _read(folder / "shallow").decode("latin-1")))
 
 
@@ -88,14 +88,14 @@ def _packs(folder: Path) -> frozenset[str]:
     return frozenset(file.stem for file in folder.glob("objects/pack/pack-*"))
 
 
-def _is_that_object(file: Path, algorithm: str) -> bool:
+def _is_intact_object(file: Path, algorithm: str) -> bool:
     try:
         return hashlib.new(algorithm, zlib.decompress(_read(file))).hexdigest() == file.parent.name + file.name
     except zlib.error:
         return False
 
 
-def _is_a_pack(folder: Path, name: str, algorithm: str, since: int) -> bool:
+def _is_intact_pack(folder: Path, name: str, algorithm: str, since: int) -> bool:
     pack, index, reverse = (folder / "objects/pack" / f"{name}{suffix}" for suffix in _PARTS)
     files = [pack, index, *([reverse] if reverse.exists() else [])]
     try:

@@ -1,4 +1,4 @@
-"""Signs commits as the user's own `git commit` would, but with no hook and nothing of their checkout. It blocks."""
+"""Reads, copies and signs commits, and finds a delivered branch whether or not it has been signed. All blocks."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.kit.text import one_line
 
 SIGNING_SECONDS = 20
-"""Enough to touch a key, or to approve in a password manager."""
+"""Long enough to touch a security key, or to approve in a password manager."""
 _USUAL_PROGRAMS = {"openpgp": "gpg", "x509": "gpgsm", "ssh": "ssh-keygen"}
 _KEY_COMMAND = "gpg.ssh.defaultkeycommand"
 
@@ -45,7 +45,7 @@ class Commit:
 
     @property
     def content(self) -> tuple[bytes, ...]:
-        """All that stays the same when it is signed, or its parent is."""
+        """The headers and the message, without the parents and the signature, which signing changes."""
         return (*(header for header in self._headers if not header.startswith((b"gpgsig", b"parent "))), self.message)
 
     def header(self, name: str) -> list[str]:
@@ -53,24 +53,26 @@ class Commit:
         return [value for key, _, value in rows if key == name]
 
     def with_parent(self, parent: str | None) -> bytes:
-        """Unsigned."""
+        """The raw commit with another parent, and no signature."""
         tree, *others, message = self.content
         return b"\n".join([tree, *([f"parent {parent}".encode()] if parent else []), *others, b"", message])
 
 
 @dataclass(frozen=True)
 class Signer:
+    """Signs as the user's own `git commit` would, but runs no hook and no file of their checkout."""
+
     git: Git
-    attended: bool = False
-    """A person asked for this, so it may prompt at their terminal and take its time."""
+    interactive: bool = False
+    """A person asked for the signature, so the signing program may prompt at the terminal, with no time limit."""
     trusts_the_checkout: bool = False
 
     @cached_property
-    def is_wanted(self) -> bool:
+    def is_enabled(self) -> bool:
         return self.git.text("config", "--type=bool", "commit.gpgSign", ok=(0, 1, 128)) == "true"
 
     def sign(self, commit: Commit, parent: str | None) -> str:
-        """Gives a signed commit with the same content. Raises `NotSigned`."""
+        """Write a signed commit with the same content, and return its id. Raises `NotSigned`."""
         with tempfile.TemporaryDirectory() as scratch:
             (message := Path(scratch, "message")).write_bytes(commit.message)
             # In an empty folder, no relative path can lead to a file that an agent wrote.
@@ -81,26 +83,28 @@ class Signer:
             return self._run(Git(folder, environ), *options, "commit-tree", *arguments)
 
     def _run(self, git: Git, *args: str) -> str:
-        stdin = os.fdopen(0, "rb", closefd=False) if self.attended else subprocess.DEVNULL
-        with git.start(*args, stdin=stdin, detached=not self.attended) as process:
+        stdin = os.fdopen(0, "rb", closefd=False) if self.interactive else subprocess.DEVNULL
+        with git.start(*args, stdin=stdin, detached=not self.interactive) as process:
             try:
-                process.wait(None if self.attended else SIGNING_SECONDS)
+                process.wait(None if self.interactive else SIGNING_SECONDS)
             except subprocess.TimeoutExpired:
                 os.killpg(process.pid, signal.SIGKILL)
                 raise NotSigned(f"signing took over {SIGNING_SECONDS} s, and may have wanted a passphrase") from None
             if process.returncode:
-                said = re.sub(r"(?m)^\[GNUPG:\].*|^(error|fatal): ", "", _written_so_far(process.stderr))
+                said = re.sub(r"(?m)^\[GNUPG:\].*|^(error|fatal): ", "", _read_available(process.stderr))
                 raise NotSigned(one_line(said, 300) or f"git exited with {process.returncode}")
-            return _written_so_far(process.stdout).strip()
+            return _read_available(process.stdout).strip()
 
     @cached_property
     def _environ(self) -> dict[str, str]:
         environ = {**self.git.environ, "GIT_DIR": self.git.text("rev-parse", "--absolute-git-dir")}
-        if not self.attended:
+        if not self.interactive:
             # With it, gpg would ask for a passphrase on a terminal where nobody may be looking.
             environ.pop("GPG_TTY", None)
         folders = os.get_exec_path(environ)
-        kept = (each for each in folders if self.trusts_the_checkout or (each[:1] == "/" and not self._is_barred(each)))
+        kept = (
+            each for each in folders if self.trusts_the_checkout or (each[:1] == "/" and not self._is_in_checkout(each))
+        )
         return environ | {"PATH": os.pathsep.join(kept)}
 
     def _options(self) -> Iterator[str]:
@@ -120,7 +124,7 @@ class Signer:
             word if "/" in word else shutil.which(word, path=self._environ["PATH"]) for word in (program, *words)
         )
         for found in (*programs, *words):
-            if found and os.path.lexists(self.git.folder / found) and self._is_barred(found):
+            if found and os.path.lexists(self.git.folder / found) and self._is_in_checkout(found):
                 raise self._refusal(f"signing would run {found}")
 
     def _settings(self) -> dict[str, str]:
@@ -130,17 +134,17 @@ class Signer:
         for origin, setting in zip(records[::2], records[1::2], strict=True):
             name, _, value = setting.partition("\n")
             file = origin.removeprefix("file:")
-            if name.endswith(("program", "command")) and file != origin and self._is_barred(file):
+            if name.endswith(("program", "command")) and file != origin and self._is_in_checkout(file):
                 raise self._refusal(f"{name} is set by {file}")
             settings["gpg.openpgp.program" if name == "gpg.program" else name] = value
         return settings
 
     def _refusal(self, what: str) -> NotSigned:
-        remedy = "; check out the session's base first" * self.attended
+        remedy = "; check out the session's base first" * self.interactive
         return NotSigned(f"{what}, which is in your checkout, where agents' files can be{remedy}")
 
-    def _is_barred(self, path: str) -> bool:
-        """Whether it is among the files of a checkout, or is reached through a link that is."""
+    def _is_in_checkout(self, path: str) -> bool:
+        """Whether a path is among a checkout's files, or is reached through a link that is."""
         if self.trusts_the_checkout:
             return False
         named = Path(os.path.normpath(self.git.folder / path))
@@ -158,7 +162,7 @@ class Signer:
         return {self.git.folder.resolve(), *(folder.resolve() for folder in listed if (folder / ".git").exists())}
 
 
-def _written_so_far(pipe: IO[bytes] | None) -> str:
+def _read_available(pipe: IO[bytes] | None) -> str:
     """An agent that gpg starts can hold the pipe open, so its end is not waited for."""
     assert pipe
     os.set_blocking(pipe.fileno(), False)
@@ -176,7 +180,7 @@ def _identities(commit: Commit) -> dict[str, str]:
 
 
 def read(git: Git, ids: Sequence[str]) -> list[Commit]:
-    return [Commit(id, raw) for id, raw in zip(ids, git.contents(ids), strict=True)] if ids else []
+    return [Commit(id, raw) for id, raw in zip(ids, git.contents(ids), strict=True)]
 
 
 def chain(git: Git, base: str | None, tip: str, most: int | None = None) -> list[Commit]:
@@ -186,17 +190,17 @@ def chain(git: Git, base: str | None, tip: str, most: int | None = None) -> list
 
 
 def longest_shared(git: Git, base: str | None, wanted: Sequence[Commit], tips: Iterable[str]) -> list[Commit]:
-    """The most of `wanted`, from its start, that one of these tips has, signed or not."""
+    """The longest prefix of `wanted` that one of these tips already has, signed or not."""
 
     def shared(tip: str) -> list[Commit]:
         found = chain(git, base, tip, len(wanted))
         rows = zip(found, wanted, [base, *(each.id for each in found)], strict=False)
-        return [row[0] for row in takewhile(lambda row: _is_a_twin(*row), rows)]
+        return [row[0] for row in takewhile(lambda row: _is_same_commit(*row), rows)]
 
     return max(map(shared, dict.fromkeys(tips)), key=len, default=[])
 
 
-def _is_a_twin(commit: Commit, wanted: Commit, parent: str | None) -> bool:
+def _is_same_commit(commit: Commit, wanted: Commit, parent: str | None) -> bool:
     return commit.content == wanted.content and commit.header("parent") == ([parent] if parent else [])
 
 
@@ -205,28 +209,28 @@ def branches(git: Git) -> dict[str, str]:
     return {name: commit for name, _, commit in (row.partition(" ") for row in rows if row)}
 
 
-def namesakes(git: Git, wanted: str) -> dict[str, str]:
-    """The branches that a delivery to this name can have made, in the order in which it tries their names."""
+def branches_named_like(git: Git, wanted: str) -> dict[str, str]:
+    """The branches that a delivery to this name can have made, with their tips."""
     return {name: tip for name, tip in branches(git).items() if name.startswith((wanted, wanted.replace("/", "-")))}
 
 
-def holders(git: Git, branch: str, commit: str) -> Iterator[tuple[str, str]]:
-    """The name and the tip of each branch that is as it was delivered, but for signatures."""
-    if git.resolve(f"{commit}^{{commit}}"):
-        (delivered,), found = read(git, [commit]), namesakes(git, branch)
+def delivered_branches(git: Git, branch: str, commit: str) -> Iterator[tuple[str, str]]:
+    """The name and the tip of each branch that is as it was delivered, apart from signatures."""
+    if git.commit_of(commit):
+        (delivered,), found = read(git, [commit]), branches_named_like(git, branch)
         tips = zip(found, read(git, list(found.values())), strict=True)
         yield from ((name, tip.id) for name, tip in tips if tip.content == delivered.content)
 
 
-def as_it_is_now(git: Git, branch: str, commit: str) -> str:
+def current_commit(git: Git, branch: str, commit: str) -> str:
     """A delivered commit, or the one that took its place when it was signed."""
-    return next((tip for _, tip in holders(git, branch, commit)), commit)
+    return next((tip for _, tip in delivered_branches(git, branch, commit)), commit)
 
 
-def copied(
+def copy_commits(
     git: Git, commits: Sequence[Commit], onto: str | None, signer: Signer | None
 ) -> tuple[list[str], str | None]:
-    """The commits one upon another, each signed until signing fails, and why it failed."""
+    """Copy commits on top of `onto`, signing each until signing fails. Returns their ids, and why it failed."""
     made, failure = list[str](), None
     for commit in commits:
         parent = made[-1] if made else onto

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 
-from wakeline.services.kit.git import Git, GitFailed
+from wakeline.services.kit.git import Git, GitFailed, lines
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.repair import set_shallow_commits, shallow_commits
 from wakeline.services.workspace.git.signing import read
@@ -12,25 +12,25 @@ from wakeline.services.workspace.git.signing import read
 _INDEX = ("index-pack", "--stdin")
 
 
-def bring(source: Git, clone: Git, commit: str) -> bool:
-    """Copy a commit with its history, if the source has it. Tells whether the clone then has all of its files."""
+def copy_commit(source: Git, clone: Git, commit: str) -> bool:
+    """Copy a commit with its history, if the source has it. Returns whether the clone then has all of its files."""
     fetched = [ref.name for ref in (clone.folder / "refs/bases").iterdir()]
     if commit in fetched and clone.has_files_of(commit):
         return True
     if not source.has(commit):
         return False
-    shared = _held(source, (each for each in fetched if each != commit))
+    shared = _present(source, (each for each in fetched if each != commit))
     copy_objects(source, clone, commit, shared, *_INDEX, missing="allow-any")
     # What came from a shallow, partial or damaged clone lacks parts of its history, perhaps those needed.
     if shared and not clone.has_files_of(commit):
         copy_objects(source, clone, commit, (), *_INDEX, missing="allow-any")
-    _end_history(clone, shallow_commits(source.path_of("shallow").parent))
+    _update_shallow(clone, shallow_commits(source.path_of("shallow").parent))
     (clone.folder / "refs/bases" / commit).write_text(f"{commit}\n")
     return clone.has_files_of(commit)
 
 
-def complete(source: Git, clone: Git, commit: str) -> bool:
-    """For a commit that came from the store: end its history there, and copy any file that was not stored."""
+def copy_missing_files(source: Git, clone: Git, commit: str) -> bool:
+    """For a commit that was restored from the store: mark it as shallow, and copy any file that was not stored."""
     if clone.has(commit):
         try:
             clone.run("rev-list", "--quiet", commit)
@@ -38,38 +38,36 @@ def complete(source: Git, clone: Git, commit: str) -> bool:
             set_shallow_commits(clone.folder, shallow_commits(clone.folder) | {commit})
     with suppress(GitFailed):
         missing = clone.text("rev-list", "--objects", "--quiet", "--missing=print", f"{commit}^{{tree}}").split()
-        if held := _held(source, (id.removeprefix("?") for id in missing), "blob"):
+        if present := _present(source, (id.removeprefix("?") for id in missing), "blob"):
             with tempfile.TemporaryFile() as pack:
-                source.write_to(pack, "pack-objects", "--stdout", "-q", stdin="\n".join([*held, ""]).encode())
+                source.write_to(pack, "pack-objects", "--stdout", "-q", stdin=lines(present))
                 clone.run(*_INDEX, stdin=pack)
     return clone.has_files_of(commit)
 
 
 def forget_fetched(clone: Git) -> None:
-    """So that each history is copied whole again."""
+    """Forget which commits were copied, so that each is copied again with its whole history."""
     for ref in (clone.folder / "refs/bases").iterdir():
         remove_folder(ref)
     set_shallow_commits(clone.folder, frozenset())
 
 
-def _held(git: Git, ids: Iterable[str], kind: str = "commit") -> list[str]:
-    asked = "".join(f"{id}\n" for id in ids).encode()
-    listed = git.text("cat-file", "--batch-check", stdin=asked) if asked else ""
-    return [line.split()[0] for line in listed.splitlines() if f" {kind} " in line]
+def _present(git: Git, ids: Iterable[str], kind: str = "commit") -> list[str]:
+    return [each.id for each in git.existing(list(ids)) if each.kind == kind]
 
 
-def _end_history(clone: Git, more: frozenset[str]) -> None:
-    """A commit whose parents have since come in is no longer an end."""
-    ends = read(clone, _held(clone, shallow_commits(clone.folder) | more))
-    held = set(_held(clone, {parent for end in ends for parent in end.header("parent")}))
-    set_shallow_commits(clone.folder, frozenset(end.id for end in ends if not held.issuperset(end.header("parent"))))
+def _update_shallow(clone: Git, more: frozenset[str]) -> None:
+    """Add to the clone's shallow commits, and drop those whose parents it now has."""
+    ends = read(clone, _present(clone, shallow_commits(clone.folder) | more))
+    present = set(_present(clone, {parent for end in ends for parent in end.header("parent")}))
+    set_shallow_commits(clone.folder, frozenset(end.id for end in ends if not present.issuperset(end.header("parent"))))
 
 
 def copy_objects(
     source: Git, target: Git, tip: str, shared: Iterable[str], *receiver: str, missing: str = "allow-promisor"
 ) -> None:
     """Unlike a fetch or a push, this runs no hook, writes no ref, and takes shallow and partial clones as they are."""
-    revisions = "".join([f"{tip}\n", *(f"^{commit}\n" for commit in shared)]).encode()
+    revisions = lines([tip, *(f"^{commit}" for commit in shared)])
     with tempfile.TemporaryFile() as listed, tempfile.TemporaryFile() as pack:
         try:
             # Left to find the objects itself, pack-objects stops at the first tree that a partial clone lacks.

@@ -1,4 +1,4 @@
-"""The checkout's uncommitted changes as a commit, made beside the repository and never in it. Everything blocks."""
+"""Commits the checkout's uncommitted changes with a scratch index, leaving the repository alone. All of it blocks."""
 
 import os
 import re
@@ -12,11 +12,11 @@ from wakeline.contracts.repository import MAX_PACK_BYTES, Included, Repository
 from wakeline.contracts.worker import StartRequest
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.commit_messages import restyled, sign_off
-from wakeline.services.kit.git import Git, GitFailed, printable
+from wakeline.services.kit.git import Git, GitFailed, lines, printable
 from wakeline.services.workspace.git.candidates import repository_of, with_candidates_files
 from wakeline.services.workspace.git.checkout import MAX_UNCOMMITTED, changed_paths
-from wakeline.services.workspace.git.clone import SUBMODULE
-from wakeline.services.workspace.git.packs import Packed, for_sending, pack_commits
+from wakeline.services.workspace.git.clone import DELETED, SUBMODULE
+from wakeline.services.workspace.git.packs import Packed, pack_base, pack_commits
 from wakeline.services.workspace.sandboxes.defaults import LITTER, is_within
 
 SUBJECT = "chore: include uncommitted changes"
@@ -35,19 +35,22 @@ _STAGING = ("-c", "core.splitIndex=false", "-c", "core.safecrlf=false")
 
 
 def pack_up(repository: Repository, secrets: Secrets, home: Path, *, uncommitted: bool, to_send: bool) -> Packed:
-    """What the store must hold of a checkout for a session to start on it. `home` is Wakeline's own folder."""
+    """Make the packs that the store needs before a session starts on a checkout. `home` is Wakeline's own folder."""
     with tempfile.TemporaryDirectory() as scratch:
         git, packed = Git.of_user(Path(repository.root)), Packed(repository)
         if uncommitted:
             try:
                 _require_no_merge(git)
-                git = _beside(git, Path(scratch))
+                git = _with_scratch_index(git, Path(scratch))
                 _stage(git, home)
                 packed = _commit(git, repository, secrets)
             except (GitFailed, OSError) as error:
                 raise Refused("setup", f"cannot include the uncommitted changes of {git.folder}: {error}") from error
         packed = with_candidates_files(packed, secrets)
-        return for_sending(packed, secrets, git) if to_send else packed
+        if not to_send:
+            return packed
+        pack = pack_base(packed.repository, secrets, git)
+        return Packed(packed.repository.model_copy(update={"pack": digest_of(pack)}), (*packed.packs, pack))
 
 
 def pack_for_upload(start: StartRequest, secrets: Secrets, home: Path) -> Packed:
@@ -63,7 +66,7 @@ def _require_no_merge(git: Git) -> None:
         raise Refused("setup", "a merge is in progress; commit it, or leave out --include-uncommitted")
 
 
-def _beside(user: Git, scratch: Path) -> Git:
+def _with_scratch_index(user: Git, scratch: Path) -> Git:
     """The user's git, with their filters and line endings, but with an index and new objects of its own."""
     (scratch / "objects/info").mkdir(parents=True)
     (scratch / "objects/info/alternates").write_bytes(bytes(user.path_of("objects")) + b"\n")
@@ -77,11 +80,11 @@ def _stage(git: Git, home: Path) -> None:
     new = _untracked_work(git, home)
     _require_room(git.folder, [*new, *changed_paths(git, untracked="no")])
     git.run(*_STAGING, "add", "--update", "--sparse")
-    git.run(*_STAGING, "update-index", "--add", "--replace", "-z", "--stdin", stdin=os.fsencode("\0".join([*new, ""])))
+    git.run(*_STAGING, "update-index", "--add", "--replace", "-z", "--stdin", stdin=lines(new, "\0"))
 
 
 def _untracked_work(git: Git, home: Path) -> list[str]:
-    """What someone forgot to ignore would reach a model and a branch, so it is taken only once they stage it."""
+    """The untracked files to include. Litter and likely credentials are included only if the user stages them."""
     litter = (f"--exclude={pattern}" for pattern in LITTER)
     paths = git.records("ls-files", "-z", "--others", "--exclude-standard", *litter)
     virtualenvs = [path.rpartition("/")[0] for path in paths if path.endswith("/pyvenv.cfg")]
@@ -110,16 +113,15 @@ def _commit(git: Git, repository: Repository, secrets: Secrets) -> Packed:
     tree, parent, author = git.text(*_STAGING, "write-tree"), repository.base_commit, repository.author
     if tree == repository.base_tree:
         return Packed(repository)
-    records = git.records("diff-tree", "-r", "-z", "--no-renames", repository.base_tree, tree)
-    changes = {printable(path): about.split() for about, path in zip(records[::2], records[1::2], strict=True)}
-    blobs = {path: id for path, (_, mode, _, id, status) in changes.items() if status != "D" and mode != SUBMODULE}
+    changes = {printable(path): (mode, id) for path, mode, id in git.changes(repository.base_tree, tree)}
+    blobs = {path: id for path, (mode, id) in changes.items() if mode not in (DELETED, SUBMODULE)}
     for path, content in zip(blobs, git.contents(list(blobs.values())), strict=True):
         if any(secrets.spans(content + path.encode())):
             why = "holds the value of one of your secret variables, and including it would put that in the store"
             raise Refused("setup", f"{secrets.mask(path)} {why}; take it out, or ignore or stash the file")
-    signed = git.signed_by(author.name, author.email)
+    as_user = git.with_author(author.name, author.email)
     message = "\n\n".join([restyled(SUBJECT, repository.conventions, list(changes)), BODY, *sign_off(repository)])
-    commit = signed.text("commit-tree", "--no-gpg-sign", tree, *(("-p", parent) if parent else ()), "-m", message)
+    commit = as_user.text("commit-tree", "--no-gpg-sign", tree, *(("-p", parent) if parent else ()), "-m", message)
     pack = pack_commits(git, commit, parent)
     included = Included(parent=parent, pack=digest_of(pack), paths=tuple(changes)[:MAX_UNCOMMITTED])
     left_out = tuple(map(printable, changed_paths(git, unstaged=True)[:MAX_UNCOMMITTED]))

@@ -57,7 +57,7 @@ def _follow(clone: Clone, versions: Sequence[Version], query: BlameQuery) -> tup
     The asker's file goes on top, since its commit may have been rebased or amended. None means the line came that way.
     """
     last, path = versions[-1], query.path
-    git = clone.git.signed_by("Wakeline", "wakeline@localhost", "@0 +0000")
+    git = clone.git.with_author("Wakeline", "wakeline@localhost", "@0 +0000")
 
     def commit(tree: str, parents: list[str], message: str) -> str:
         links = (word for parent in dict.fromkeys(parents) for word in ("-p", parent))

@@ -60,7 +60,7 @@ class RecordedTrees:
                 await store_bases(self._log, self._recorded)
             self.gaps = await prepare_clone(self._log, self.clone)
         for tree in dict.fromkeys(trees):
-            await restore_tree(self._log, self.clone, self._state.recipes, tree)
+            await restore_tree(self._log, self.clone, self._state.snapshots, tree)
 
     async def combine(self, base: str, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The three-way merge, and the paths that conflict."""

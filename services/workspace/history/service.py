@@ -17,7 +17,7 @@ from wakeline.contracts.workspace import BranchDelivered
 from wakeline.event_store.client import Log
 from wakeline.services.kit.commit_messages import commit_message, slug
 from wakeline.services.kit.git import GitFailed, printable
-from wakeline.services.workspace.git import merges, queries
+from wakeline.services.workspace.git import queries
 from wakeline.services.workspace.git.clone import LINK, SUBMODULE, Clone, Entry
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.history.line_origin import find_line_origin
@@ -54,7 +54,7 @@ async def _diff(trees: RecordedTrees, query: api.DiffQuery) -> api.SessionDiff:
         after=after,
         files=tuple(api.PatchedFile(**dict(file), patch="" if is_binary else patch) for file, patch in files),
         unmerged=tuple(unmerged),
-        binary_patch=await asyncio.to_thread(merges.exact, trees.clone, before, after) if is_binary else b"",
+        binary_patch=await asyncio.to_thread(queries.binary_patch, trees.clone, before, after) if is_binary else b"",
     )
 
 

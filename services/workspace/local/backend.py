@@ -16,7 +16,7 @@ from wakeline.services.kit.git import printable
 from wakeline.services.workspace import inside
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.folders import PASSING, remove_folder, to_the_end
+from wakeline.services.workspace.folders import TEMPORARY_PARTS, remove_folder, run_uncancelled
 from wakeline.services.workspace.git.clone import Clone, Entry
 from wakeline.services.workspace.inside.setup_changes import survey
 from wakeline.services.workspace.local import dependencies
@@ -77,7 +77,7 @@ class LocalBackend:
 
     async def open(self, contents: Contents, options: SandboxOptions) -> Launch:
         is_fresh = not self.files.exists()
-        start = await to_the_end(lambda: self._prepare_folder(contents, options))
+        start = await run_uncancelled(lambda: self._prepare_folder(contents, options))
         sandbox = await Sandbox.open(await ProcessTransport.start(start.command, start.environ))
         kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
         if self._limits and kernel >= _TASKS_COUNTED_BY_NAMESPACE:
@@ -92,11 +92,11 @@ class LocalBackend:
         if self._warms_caches:
             self._warms_caches = False
             with suppress(OSError):
-                await to_the_end(lambda: self._host.build_caches.keep(self.path))
+                await run_uncancelled(lambda: self._host.build_caches.keep(self.path))
 
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         await sandbox.close()
-        for name in set(PASSING) - {"home"}:
+        for name in set(TEMPORARY_PARTS) - {"home"}:
             await asyncio.to_thread(remove_folder, self.path / name)
         found = await asyncio.to_thread(survey, str(self.files), str(self.path / "home"), layers.blob_ids(entries))
         return self._installations.seal(*found[:2]) if self._adds else layers.seal(self.path, uuid.uuid4().hex, *found)
@@ -106,14 +106,14 @@ class LocalBackend:
         is_fresh = not self.files.exists()
         if is_fresh:
             self._check_out(contents, options)
-        for name in (*PASSING, "listing", "etc", "hiding", "aids", "redirects", "files/.git"):
+        for name in (*TEMPORARY_PARTS, "listing", "etc", "hiding", "aids", "redirects", "files/.git"):
             remove_folder(self.path / name)
             (self.path / name).mkdir()
         projects = {self._clone.repository.folder, *self._host.checkout.projects}
         attached = self._installations.attach(self._untracked.copy_in(contents, options), options, projects)
         self._adds = options.adds
         not_tracked = [*attached, *self._untracked.not_tracked]
-        defaults.make_git_folders(self._clone, self.path, contents, not_tracked, self.git.landmarks, self.git.remotes)
+        defaults.make_git_folders(self._clone, self.path, contents, not_tracked, self.git.refs, self.git.remotes)
         self._share_objects()
         if is_fresh and options.for_checks:
             # Without the files' times in the index, `git diff-index` would call every one of them changed.

@@ -1,4 +1,4 @@
-"""A base's files into the store, and back out of it. Each git object is stored once, whichever sessions need it."""
+"""Stores a base commit's files, and restores them. Each git object is stored once, whichever sessions need it."""
 
 import asyncio
 import hashlib
@@ -7,21 +7,13 @@ import os
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.bases import (
-    MAX_BASE_BYTES,
-    MAX_FILE_BYTES,
-    Listing,
-    ObjectKind,
-    ObjectPage,
-    StoredObject,
-    own_name,
-)
+from wakeline.contracts.bases import MAX_BASE_BYTES, MAX_FILE_BYTES, Listing, ObjectPage, StoredObject, own_name
 from wakeline.event_store import bases
 from wakeline.event_store.client import Log
-from wakeline.services.kit.git import Git, GitFailed, printable
+from wakeline.services.kit.git import Git, GitFailed, GitObject, printable
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.objects import id_of, packed
 
@@ -32,22 +24,15 @@ OBJECTS_AT_ONCE = 2000
 READ_BYTES = 16 * 2**20
 
 
-class _Object(NamedTuple):
-    kind: ObjectKind
-    id: str
-    size: int
-    path: str
-
-
-class _Survey(NamedTuple):
-    pages: dict[str, list[_Object]]
-    """By a name that follows from their ids and paths, so that a stored page is found without reading its files."""
+class _Inventory(NamedTuple):
+    pages: dict[str, list[GitObject]]
+    """A page's name is a digest of its ids and paths, so a stored page is found without reading its files."""
     submodules: dict[str, str]
     too_large: list[str]
 
 
 async def store_bases(log: Log, clone: Clone) -> list[str]:
-    """From the checkout or the clone, as far as either has them. Gives the files that are too large to store."""
+    """Store the bases, from the checkout or else the clone. Returns the files that are too large to store."""
     too_large = []
     for root in dict.fromkeys(root for base in clone.bases for root in base.roots):
         too_large += await _store_with_submodules(log, root, clone.user, clone.git)
@@ -55,7 +40,8 @@ async def store_bases(log: Log, clone: Clone) -> list[str]:
 
 
 async def _store_with_submodules(log: Log, root: str, user: Git, private: Git) -> list[str]:
-    stored = await _stored(log, root)
+    digest = (await bases.find_names(log, [own_name(root)])).get(own_name(root))
+    stored = Listing.model_validate_json(await log.get(digest)) if digest else None
     listing = stored or await _store(log, root, user) or await _store(log, root, private)
     if listing is None:
         return []
@@ -64,37 +50,32 @@ async def _store_with_submodules(log: Log, root: str, user: Git, private: Git) -
         inner = await _store_with_submodules(log, commit, Git.of_user(user.folder / path), private)
         too_large += [f"{path}/{name}" for name in inner]
     if not stored:
-        # Last, since a base that has its name is taken to be whole.
+        # The name is given last, since a base that has one is taken to be completely stored.
         await bases.give_names(log, {own_name(root): await log.put(listing.model_dump_json().encode())})
     return too_large
 
 
-async def _stored(log: Log, root: str) -> Listing | None:
-    digest = (await bases.find_names(log, [own_name(root)])).get(own_name(root))
-    return Listing.model_validate_json(await log.get(digest)) if digest else None
-
-
 async def _store(log: Log, root: str, git: Git) -> Listing | None:
-    """A name is given only to what is stored whole, so this can be cut off anywhere, and done again."""
+    """Store the pages that are new. A page is named only once it is complete, so this can be cut off and repeated."""
     try:
         if not await asyncio.to_thread(git.has_files_of, root):
             return None
-        survey = await asyncio.to_thread(_survey, git, root)
-        pages = await bases.find_names(log, survey.pages)
-        new = [name for name in survey.pages if name not in pages]
-        for batch in bases.batches(new, lambda name: len(survey.pages[name]), OBJECTS_AT_ONCE):
-            pages |= await _store_pages(log, git, {name: survey.pages[name] for name in batch})
+        inventory = await asyncio.to_thread(_take_inventory, git, root)
+        pages = await bases.find_names(log, inventory.pages)
+        new = [name for name in inventory.pages if name not in pages]
+        for batch in bases.batches(new, lambda name: len(inventory.pages[name]), OBJECTS_AT_ONCE):
+            pages |= await _store_pages(log, git, {name: inventory.pages[name] for name in batch})
     except GitFailed as error:
         logger.warning("%s cannot be stored from %s: %s", root, git.folder, error)
         return None
-    digests = tuple(pages[name] for name in survey.pages)
-    return Listing(pages=digests, submodules=survey.submodules, too_large=tuple(survey.too_large))
+    digests = tuple(pages[name] for name in inventory.pages)
+    return Listing(pages=digests, submodules=inventory.submodules, too_large=tuple(inventory.too_large))
 
 
-async def _store_pages(log: Log, git: Git, pages: dict[str, list[_Object]]) -> dict[str, str]:
+async def _store_pages(log: Log, git: Git, pages: dict[str, list[GitObject]]) -> dict[str, str]:
     digests: dict[str, str] = {}
     objects = {each.id: each for page in pages.values() for each in page}
-    for batch in bases.batches(objects.values(), lambda each: each.size, READ_BYTES):
+    for batch in bases.batches(objects.values(), lambda each: each.size or 0, READ_BYTES):
         read = await asyncio.to_thread(_read, git, batch)
         await bases.put_missing(log, dict(read))
         digests |= {each.id: digest for each, (digest, _) in zip(batch, read, strict=True)}
@@ -105,13 +86,13 @@ async def _store_pages(log: Log, git: Git, pages: dict[str, list[_Object]]) -> d
     return names
 
 
-def _page_text(page: Iterable[_Object], digests: dict[str, str]) -> bytes:
+def _page_text(page: Iterable[GitObject], digests: dict[str, str]) -> bytes:
     objects = (StoredObject(kind=each.kind, path=printable(each.path), content=digests[each.id]) for each in page)
     return ObjectPage(objects=tuple(objects)).model_dump_json().encode()
 
 
-def _read(git: Git, objects: Sequence[_Object]) -> list[tuple[str, bytes]]:
-    """git does not check what it reads, and a damaged copy would be in the store for good."""
+def _read(git: Git, objects: Sequence[GitObject]) -> list[tuple[str, bytes]]:
+    """Read objects and check their ids. git does not, and a damaged copy would stay in the store for good."""
     contents = git.contents([each.id for each in objects])
     for each, content in zip(objects, contents, strict=True):
         if id_of(each.kind, content, "sha1" if len(each.id) == 40 else "sha256") != each.id:
@@ -119,25 +100,21 @@ def _read(git: Git, objects: Sequence[_Object]) -> list[tuple[str, bytes]]:
     return [(digest_of(content), content) for content in contents]
 
 
-def _survey(git: Git, root: str) -> _Survey:
-    tops = git.text("cat-file", "--batch-check", stdin=f"{root}\n{root}^{{tree}}\n".encode()).splitlines()
-    top = [_Object(cast(ObjectKind, kind), id, int(size), "") for id, kind, size in map(str.split, dict.fromkeys(tops))]
-    objects, submodules = [], {}
-    for record in git.records("ls-tree", "-r", "-t", "-l", "-z", "--full-tree", root):
-        about, path = record.split("\t", 1)
-        _, kind, id, size = about.split()
-        if kind == "commit":
-            submodules[printable(path)] = id
+def _take_inventory(git: Git, root: str) -> _Inventory:
+    top, objects, submodules = list(dict.fromkeys(git.existing([root, f"{root}^{{tree}}"]))), [], {}
+    for each in git.objects_in(root):
+        if each.kind == "commit":
+            submodules[printable(each.path)] = each.id
         else:
-            objects.append(_Object(cast(ObjectKind, kind), id, int(size) if size.isdigit() else 0, path))
-    too_large = over_the_limits({each.id: each.size for each in objects})
+            objects.append(each)
+    too_large = over_the_limits({each.id: each.size or 0 for each in objects})
     pages = [top, *_paged(each for each in objects if each.id not in too_large)]
     left_out = [printable(each.path) for each in objects if each.id in too_large]
-    return _Survey({_page_name(page): page for page in pages}, submodules, left_out)
+    return _Inventory({_page_name(page): page for page in pages}, submodules, left_out)
 
 
 def over_the_limits(sizes: dict[str, int]) -> set[str]:
-    """The largest go first."""
+    """The objects to leave out, the largest first, so that the rest fits the limits."""
     total, left_out = sum(sizes.values()), set()
     for id in sorted(sizes, key=sizes.__getitem__, reverse=True):
         if total <= MAX_BASE_BYTES and sizes[id] <= MAX_FILE_BYTES:
@@ -147,7 +124,7 @@ def over_the_limits(sizes: dict[str, int]) -> set[str]:
     return left_out
 
 
-def _paged(objects: Iterable[_Object]) -> Iterator[list[_Object]]:
+def _paged(objects: Iterable[GitObject]) -> Iterator[list[GitObject]]:
     """Where a page ends depends only on its last path, so a new file changes no page but its own."""
     page = []
     for each in objects:
@@ -159,15 +136,15 @@ def _paged(objects: Iterable[_Object]) -> Iterator[list[_Object]]:
         yield page
 
 
-def _page_name(page: Iterable[_Object]) -> str:
+def _page_name(page: Iterable[GitObject]) -> str:
     return "page/" + digest_of(os.fsencode("".join(f"{each.id} {each.path}\0" for each in page)))
 
 
 async def restore_base(log: Log, clone: Clone, listing: Listing) -> dict[str, str]:
-    """Put a base's objects into the clone. Gives, by path, the git blob that a purge left in place of one."""
+    """Put a base's objects into the clone. Returns, by path, the blobs that replace files changed by a purge."""
     objects = await bases.objects_of(log, listing)
     distinct = list({(each.kind, each.content): each for each in objects}.values())
-    waiting, stand_ins = iter(distinct), dict[str, str]()
+    waiting, replacements = iter(distinct), dict[str, str]()
     with tempfile.TemporaryFile(dir=clone.path) as pack:
         checksum = hashlib.new(clone.object_format)
 
@@ -179,10 +156,10 @@ async def restore_base(log: Log, clone: Clone, listing: Listing) -> dict[str, st
         write([b"PACK\0\0\0\2", len(distinct).to_bytes(4)])
         async for batch in bases.get_all(log, [each.content for each in distinct]):
             pairs = list(zip(batch, waiting, strict=False))
-            stand_ins |= {each.content: clone.blob_id(got.content) for got, each in pairs if got.is_purged}
+            replacements |= {each.content: clone.blob_id(got.content) for got, each in pairs if got.is_purged}
             entries = (packed("blob" if got.is_purged else each.kind, got.content) for got, each in pairs)
             await asyncio.to_thread(write, entries)
         pack.write(checksum.digest())
         pack.seek(0)
         await asyncio.to_thread(clone.add_pack, pack)
-    return {each.path: stand_ins[each.content] for each in objects if each.content in stand_ins}
+    return {each.path: replacements[each.content] for each in objects if each.content in replacements}

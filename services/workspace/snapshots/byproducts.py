@@ -1,4 +1,4 @@
-"""What building and testing leave in a repository that does not ignore it, and which is nobody's work."""
+"""Recognises build and test output that the repository does not ignore, so that it stays out of the work."""
 
 import posixpath
 import re
@@ -36,12 +36,12 @@ _COMPILED = (b"\x7fELF", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"oncg", b"adcg")
 
 
 class Byproducts:
-    """Of one workspace."""
+    """Finds the build output among one workspace's changes."""
 
     def __init__(self, clone: Clone) -> None:
         self._clone = clone
         self._compiled: dict[Change, str] = {}
-        """With their blob ids. They come up at every step, and are read once."""
+        """The blob id of each compiled file. Such files show as changed at every step, so each is read only once."""
 
     async def among(self, found: Sequence[Change], tracked: Mapping[str, Entry], launch: Launch) -> set[str]:
         new = [change for change in found if change.path not in tracked]
@@ -54,26 +54,26 @@ class Byproducts:
                     if content.startswith(_COMPILED):
                         self._compiled[change] = self._clone.blob_id(content)
         if compiled := [change for change in suspects if change in self._compiled]:
-            # A tracked one may only have moved.
+            # A compiled file with a tracked file's content has only been moved.
             known = {entry.id for entry in tracked.values()}
             paths |= {change.path for change in compiled if self._compiled[change] not in known}
-        asked_for = await _asked_for(launch) if paths else []
-        return {path for path in paths if not is_within(path, asked_for)}
+        unignored = await _unignored(launch) if paths else []
+        return {path for path in paths if not is_within(path, unignored)}
 
 
 def has_a_byproducts_name(path: str) -> bool:
-    """Too weak to leave a file out by. It says whether one that is left out anyway will be missed."""
+    """A name is too little evidence to leave a file out. It only says whether a left-out file is a loss."""
     return bool(_USUAL_NAME.search(path)) and not is_test_data(path)
 
 
 def is_scratch(path: str, wanted: str) -> bool:
-    """By its name it serves a try on one machine, and the words that ask for the work do not name it."""
+    """Whether the name suggests a local experiment, and `wanted`, the text of the task, does not mention the file."""
     is_named = re.search(rf"(?<![\w.]){re.escape(posixpath.basename(path))}(?!\.?\w)", wanted)
     return bool(_SCRATCH.search(path)) and not is_test_data(path) and not is_named
 
 
 def _in_build_folders(found: Sequence[Change], tracked: Collection[str]) -> set[str]:
-    """A marker does not count among tracked files or a new project's sources, or if it was tracked somewhere else."""
+    """The changes in folders with a build tool's marker file, unless they hold tracked files or a new project."""
     moved = {posixpath.basename(change.path) for change in found if change.mode == DELETED}
     marks = (_MARKER.fullmatch(change.path) for change in found if posixpath.basename(change.path) not in moved)
     marked = {f"{mark['built'] or mark['report']}/" for mark in marks if mark}
@@ -87,7 +87,7 @@ def _may_be_compiled(change: Change) -> bool:
     return looks_so and change.size <= MAX_FILE_BYTES and not is_test_data(change.path)
 
 
-async def _asked_for(launch: Launch) -> list[str]:
+async def _unignored(launch: Launch) -> list[str]:
     try:
         ignored = await launch.sandbox.ask("read", path=str(launch.root / ".gitignore"))
     except Declined:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from wakeline.contracts.workspace import LeftOut
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import printable
-from wakeline.services.workspace.git.clone import DELETED, Entry
+from wakeline.services.workspace.git.clone import DELETED, LINK, REGULAR, Entry
 from wakeline.services.workspace.sandboxes.defaults import MAX_FILE_BYTES, is_within
 
 MAX_STEP_BYTES = 50_000_000
@@ -43,12 +43,15 @@ class Change(NamedTuple):
     size: int
 
 
-Sizes = Callable[[Sequence[str]], list[int]]
-"""Gives the size of each blob."""
+BlobSizes = Callable[[Sequence[str]], list[int]]
 
 
 def screen(
-    changes: Sequence[Change], tracked: Mapping[str, Entry], submodules: Sequence[str], secrets: Secrets, sizes: Sizes
+    changes: Sequence[Change],
+    tracked: Mapping[str, Entry],
+    submodules: Sequence[str],
+    secrets: Secrets,
+    sizes: BlobSizes,
 ) -> tuple[list[Change], dict[str, str]]:
     """The changes to keep, and for each other path the reason why not."""
     left_out, new = {}, []
@@ -67,7 +70,7 @@ def screen(
     return [change for change in changes if change.path not in left_out], left_out
 
 
-def _moved(changes: Sequence[Change], tracked: Mapping[str, Entry], sizes: Sizes) -> set[str]:
+def _moved(changes: Sequence[Change], tracked: Mapping[str, Entry], sizes: BlobSizes) -> set[str]:
     """Files that only have a new name or mode, going by their sizes. Keeping just the deletion would lose them."""
     gone = [change for change in changes if change.path in tracked and change.mode != tracked[change.path].mode]
     freed = Counter(sizes([tracked[change.path].id for change in gone]) if gone else ())
@@ -81,9 +84,9 @@ def _moved(changes: Sequence[Change], tracked: Mapping[str, Entry], sizes: Sizes
 
 
 def _bulk(new: Sequence[Change], tracked: Collection[str]) -> list[Change]:
-    """What looks like a build's output stays out whole, or it would trickle in over many steps.
+    """The new files to leave out when there are too many. A large group stays out whole, or it would trickle in.
 
-    Files belong together if they are in one new folder, or have one ending in an old folder.
+    Files form a group if they are in one new folder, or have one extension in an old folder.
     """
     old_folders = {path[: slash.start()] for path in tracked for slash in re.finditer("/", path)}
     groups: dict[tuple[str, ...], list[Change]] = {}
@@ -101,7 +104,7 @@ def _fits(changes: Collection[Change], share: float = 1) -> bool:
 
 
 def encrypts(filter_name: str) -> bool:
-    """git-crypt, transcrypt, git-agecrypt and the like. Wakeline runs no filter."""
+    """Whether a git filter is git-crypt, transcrypt or the like. Wakeline runs no filter, so it cannot encrypt."""
     return bool(re.search(r"crypt|sops|secret|vault|strongbox|gpg|^age", filter_name, re.IGNORECASE))
 
 
@@ -136,5 +139,5 @@ def _size(changes: Collection[Change]) -> int:
 def _is_deliverable(change: Change) -> bool:
     parts = [part.lower().rstrip(". ") for part in change.path.replace("\\", "/").split("/")]
     is_text = change.path.encode(errors="replace").decode() == change.path and "\0" not in change.path
-    is_file = change.mode in ("000000", "100644", "100755") or (change.mode == "120000" and parts[-1] != ".gitmodules")
+    is_file = change.mode in (DELETED, *REGULAR) or (change.mode == LINK and parts[-1] != ".gitmodules")
     return is_text and is_file and not {"", ".git", "git~1"}.intersection(parts)

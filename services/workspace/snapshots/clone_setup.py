@@ -20,9 +20,9 @@ class Gap:
 
     path: str
     stand_in: str | None
-    """The git blob that a purge left of it. None for one that was too large to store."""
+    """The id of the file's blob after a purge changed it. None for a file that was too large to store."""
     is_current: bool
-    """Its base is not one that `sync` has left."""
+    """The file is in the session's current base, not in one that `sync` has moved away from."""
 
     @property
     def cause(self) -> str:
@@ -37,16 +37,14 @@ def refuse_to_run_with(gaps: Iterable[Gap]) -> None:
 
 
 async def prepare_clone(log: Log, clone: Clone, *, thoroughly: bool = False) -> list[Gap]:
-    """`thoroughly` also reads the files of the cache that have not changed since they were found sound."""
-    if clone.repository.pack and not await asyncio.to_thread(
-        uploaded_repository.is_whole, clone, thoroughly=thoroughly
-    ):
-        await asyncio.to_thread(uploaded_repository.unpack, clone, await log.get(clone.repository.pack))
+    """Returns the files that cannot be had. `thoroughly` checks every cached object, not only the recent ones."""
+    own, is_intact = clone.repository, uploaded_repository.is_intact
+    if own.pack and not await asyncio.to_thread(is_intact, clone, thoroughly=thoroughly):
+        await asyncio.to_thread(uploaded_repository.unpack, clone, await log.get(own.pack))
     digests = [base.included.pack for base in clone.bases if base.included and not base.pack]
     digests += [base.candidate.pack for base in clone.bases if base.candidate and base.candidate.pack]
-    packs = {digest: await _intact(log, digest) for digest in digests}
+    packs = {digest: await _unpurged_pack(log, digest) for digest in digests}
     lacking = await asyncio.to_thread(clone.prepare, packs, thoroughly=thoroughly)
-    own = clone.repository
     current = own.base_commit if own.pack else own.users_commit
     restored: dict[str, list[Gap]] = {}
     # A base's submodules are known only once it is there.
@@ -56,13 +54,13 @@ async def prepare_clone(log: Log, clone: Clone, *, thoroughly: bool = False) -> 
         restored[base.root] = [Gap(base.folder + path, blob, is_current) for path, blob in found.items()]
         lacking = await asyncio.to_thread(clone.prepare, packs)
     if current in lacking and current not in restored:
-        raise base_is_lost(own, clone.trouble)
+        raise base_is_lost(own, clone.copy_error)
     return [gap for root in lacking for gap in restored.get(root, ())]
 
 
-def base_is_lost(repository: Repository, trouble: str | None = None) -> Refused:
+def base_is_lost(repository: Repository, copy_error: str | None = None) -> Refused:
     commit = (repository.users_commit or "")[:12]
-    where = f"cannot be read from {repository.root} ({trouble})" if trouble else f"is not in {repository.root}"
+    where = f"cannot be read from {repository.root} ({copy_error})" if copy_error else f"is not in {repository.root}"
     remedy = "name a clone that has it with --repo"
     return Refused("setup", f"the session's base commit {commit} {where}, and its files were never stored; {remedy}")
 
@@ -74,7 +72,7 @@ async def _first_stored(log: Log, folders: dict[str, str]) -> Base | None:
     return None
 
 
-async def _intact(log: Log, digest: str) -> bytes:
+async def _unpurged_pack(log: Log, digest: str) -> bytes:
     if await log.is_purged(digest):
         raise Refused("conflict", "a secret was purged from the changes that this session started from")
     return await log.get(digest)

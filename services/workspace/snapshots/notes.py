@@ -1,4 +1,4 @@
-"""What the log says about agents' files beyond their trees, so that it outlives a sandbox and a coder."""
+"""A fold of the facts about agents' files that are not in their trees, and must outlive a sandbox or a coder."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,13 +14,13 @@ from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, shown_i
 @dataclass(frozen=True)
 class FileNotes:
     unsettled: Mapping[str | None, Unsettled] = field(default_factory=dict)
-    """By task."""
+    """The lost and the broken files of each task."""
     shown: frozenset[str] = frozenset()
     """The placeholders that agents have read."""
     wanted: Mapping[str | None, str] = field(default_factory=dict)
-    """What each task asks for, and under None the goal."""
+    """The text of each task, and under None the goal."""
 
-    def wanted_of(self, task_id: str | None) -> str:
+    def description_of(self, task_id: str | None) -> str:
         return "\n".join(self.wanted.get(key, "") for key in (None, task_id))
 
 

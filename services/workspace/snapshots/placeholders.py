@@ -1,4 +1,4 @@
-"""Wakeline's own marks in what an agent reads, which stand for text that it has not seen and must reach no file."""
+"""Finds Wakeline's placeholders for clipped or masked text, so that an agent cannot copy one into a file."""
 
 import re
 from collections import Counter
@@ -23,20 +23,20 @@ SHORTEST_CUT_LINE = 200
 
 
 def shown_in(text: str) -> set[str]:
-    """The marks in something that an agent is given to read."""
+    """The placeholders in a text that an agent is given to read."""
     return {found[0] for found in _MARKS.finditer(text) if _is_placed_as_ours(found)}
 
 
 @dataclass(frozen=True)
 class Placeholders:
-    """Tells a mark that was copied from text that only looks like one, as Wakeline's own source has."""
+    """Tells a copied placeholder from text that only looks like one, as in Wakeline's own source."""
 
     shown: Collection[str]
     mask: Callable[[str], str]
     is_in_repository: Callable[[str], bool]
 
-    def gained(self, content: bytes, read_previous: Callable[[], bytes | None]) -> str | None:
-        """A mark that this version of a file has, and the one before did not."""
+    def find_new(self, content: bytes, read_previous: Callable[[], bytes | None]) -> str | None:
+        """A placeholder that this version of a file has, and the previous version did not."""
         text = "" if b"\0" in content else content.decode(errors="replace")
         marks = [found for found in _MARKS.finditer(text) if not _is_a_subscript(found)]
         ending = _ENDING.search(text[-100:])
@@ -48,12 +48,12 @@ class Placeholders:
         counts = Counter(found[0] for found in marks)
         new = {mark for mark, count in counts.items() if count > previous.count(mark)}
         for found in marks:
-            if found[0] in new and self._took_a_place(found, previous):
+            if found[0] in new and self._replaced_text(found, previous):
                 return found[0]
         return next((mark for mark in sorted(new) if self._was_shown(mark) and not self.is_in_repository(mark)), None)
 
-    def _took_a_place(self, found: re.Match[str], previous: str) -> bool:
-        """It stands as ours do, in a file that has lost what it stands for."""
+    def _replaced_text(self, found: re.Match[str], previous: str) -> bool:
+        """Whether the placeholder is placed as ours are, and the file has lost the text that it stands for."""
         text = found.string
         if MASKS.fullmatch(found[0]):
             return self.mask(previous).count(found[0]) > previous.count(found[0])

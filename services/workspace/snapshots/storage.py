@@ -1,4 +1,4 @@
-"""Trees into the log, and back out of it."""
+"""Stores a tree as a snapshot of its changes to its parent, and rebuilds trees from snapshots."""
 
 import asyncio
 import io
@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, starmap
+from itertools import islice
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.integrity import PURGED
@@ -17,18 +17,21 @@ from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.git.clone import DELETED, Clone, File
 from wakeline.services.workspace.snapshots.changes import MAX_MOVED_BYTES
 
+PUTS_AT_ONCE = 16
 WHOLE_BYTES = 1024
-"""Up to this size, saying what a file borrows saves nothing."""
+"""A file of up to this size is stored whole, since a delta would save nothing."""
 
 
 @dataclass(frozen=True)
-class Split:
+class Delta:
+    """A file's new bytes, and the spans that it borrows from its previous version."""
+
     own: bytes
     borrowed: tuple[Borrowed, ...] = ()
 
 
-def split(content: bytes, read_previous: Callable[[], bytes], secrets: Secrets) -> Split | None:
-    """None for a file with a secret that its previous version cannot give back."""
+def to_delta(content: bytes, read_previous: Callable[[], bytes], secrets: Secrets) -> Delta | None:
+    """Secrets are always borrowed, so that none is stored. None if the file has one that is new."""
     if spans := list(secrets.spans(content)):
         previous = read_previous()
         sources = [previous.find(content[offset : offset + length]) for offset, length in spans]
@@ -39,10 +42,10 @@ def split(content: bytes, read_previous: Callable[[], bytes], secrets: Secrets) 
     else:
         borrowed = _same_ends(content, read_previous()) if len(content) > WHOLE_BYTES else []
     starts, ends = [0, *(each.offset + each.length for each in borrowed)], [*(each.offset for each in borrowed), None]
-    return Split(b"".join(content[start:end] for start, end in zip(starts, ends, strict=True)), tuple(borrowed))
+    return Delta(b"".join(content[start:end] for start, end in zip(starts, ends, strict=True)), tuple(borrowed))
 
 
-def give_back(content: bytes, borrowed: Iterable[Borrowed], previous: bytes) -> bytes:
+def apply_delta(content: bytes, borrowed: Iterable[Borrowed], previous: bytes) -> bytes:
     whole, own = bytearray(), io.BytesIO(content)
     for span in borrowed:
         whole += own.read(span.offset - len(whole))
@@ -53,9 +56,9 @@ def give_back(content: bytes, borrowed: Iterable[Borrowed], previous: bytes) -> 
 
 
 def _same_ends(content: bytes, previous: bytes) -> list[Borrowed]:
-    """Whole lines only, because `purge` finds a secret by its lines."""
-    head = content.rfind(b"\n", 0, _shared(content, previous)) + 1
-    same_from = len(content) - _shared(content[head:][::-1], previous[head:][::-1])
+    """The unchanged start and end of a file. They are whole lines, because `purge` finds a secret by its lines."""
+    head = content.rfind(b"\n", 0, _shared_prefix(content, previous)) + 1
+    same_from = len(content) - _shared_prefix(content[head:][::-1], previous[head:][::-1])
     tail = len(content) - (content.find(b"\n", same_from) + 1 or len(content))
     ends = (
         Borrowed(offset=0, source_offset=0, length=head),
@@ -64,21 +67,18 @@ def _same_ends(content: bytes, previous: bytes) -> list[Borrowed]:
     return [end for end in ends if end.length]
 
 
-def _shared(one: bytes, other: bytes) -> int:
+def _shared_prefix(one: bytes, other: bytes) -> int:
     """How many bytes both start with."""
     view = memoryview(other)
     return bisect_left(range(1, len(other) + 1), True, key=lambda size: not one.startswith(view[:size]))
 
 
-PUTS_AT_ONCE = 16
-
-
-async def restore_tree(log: Log, clone: Clone, recipes: Mapping[str, Snapshot], tree: str) -> None:
+async def restore_tree(log: Log, clone: Clone, snapshots: Mapping[str, Snapshot], tree: str) -> None:
     """Make sure that a prepared clone has `tree`, by replaying the snapshots from the nearest tree that it has."""
     made, purged = None, list[str]()
-    for snapshot in reversed(await asyncio.to_thread(_missing, clone, recipes, tree)):
+    for snapshot in reversed(await asyncio.to_thread(_snapshots_to_apply, clone, snapshots, tree)):
         changes = ChangeList.model_validate_json(await log.get(snapshot.changes)).changes
-        # A purge changes the trees that held the secret. Those from after it left the files come out right again.
+        # A purge changes the trees that held the secret. Trees from after its removal get their recorded ids again.
         parent = made or snapshot.parent
         files = [await _load(log, clone, parent, change, was_purged=change.path in purged) for change in changes]
         made = await asyncio.to_thread(clone.write_tree, parent, files)
@@ -102,13 +102,13 @@ async def _purged_paths(log: Log, snapshot: Snapshot, changes: Iterable[FileChan
     ]
 
 
-def _missing(clone: Clone, recipes: Mapping[str, Snapshot], tree: str) -> list[Snapshot]:
+def _snapshots_to_apply(clone: Clone, snapshots: Mapping[str, Snapshot], tree: str) -> list[Snapshot]:
     chain: list[Snapshot] = []
-    while not clone.has_whole(tree):
-        if tree not in recipes or len(chain) > len(recipes):
+    while not clone.has_all_files(tree):
+        if tree not in snapshots or len(chain) > len(snapshots):
             raise Refused("not_found", f"this session has no tree {tree[:12]}")
-        chain.append(recipes[tree])
-        tree = recipes[tree].parent
+        chain.append(snapshots[tree])
+        tree = snapshots[tree].parent
     return chain
 
 
@@ -119,7 +119,7 @@ async def _load(log: Log, clone: Clone, parent: str, change: FileChange, *, was_
         if was_purged and last.source_offset:
             # The purge changed the previous version's length, and so where its end begins.
             last = last.model_copy(update={"source_offset": max(len(previous) - last.length, 0)})
-        content = give_back(content, [*spans, last], previous)
+        content = apply_delta(content, [*spans, last], previous)
     return File(change.path, change.mode, content)
 
 
@@ -134,30 +134,30 @@ class Draft:
 
 
 async def record_tree(log: Log, clone: Clone, parent: str, files: Sequence[File]) -> tuple[Snapshot | None, list[str]]:
-    """Store changes to `parent`. Also gives the draft's `with_secrets`."""
+    """Store changes to `parent`. Also returns the paths that were left out because they hold a new secret."""
     draft = await asyncio.to_thread(draft_tree, clone, parent, files, log.secrets)
     await store_blobs(log, draft.blobs)
     return draft.snapshot, draft.with_secrets
 
 
 def draft_tree(clone: Clone, parent: str, files: Iterable[File], secrets: Secrets) -> Draft:
-    """Blocks."""
-    splits = {file: split(file.content, partial(clone.read_path, parent, file.path), secrets) for file in files}
-    kept = {file: parts for file, parts in splits.items() if parts}
-    with_secrets = [file.path for file in splits if file not in kept]
+    """Write the tree into the clone, and make its snapshot, without storing anything. Blocks."""
+    deltas = {file: to_delta(file.content, partial(clone.read_path, parent, file.path), secrets) for file in files}
+    kept = {file: delta for file, delta in deltas.items() if delta}
+    with_secrets = [file.path for file in deltas if file not in kept]
     if not kept or (tree := clone.write_tree(parent, list(kept))) == parent:
         return Draft(None, (), with_secrets)
-    listed = ChangeList(changes=tuple(starmap(_change, kept.items()))).model_dump_json().encode()
-    blobs = [listed, *(parts.own for file, parts in kept.items() if file.mode != DELETED)]
-    return Draft(Snapshot(parent=parent, tree=tree, changes=digest_of(listed)), blobs, with_secrets)
-
-
-def _change(file: File, parts: Split) -> FileChange:
-    content = None if file.mode == DELETED else digest_of(parts.own)
-    return FileChange(path=file.path, mode=file.mode, content=content, borrowed=parts.borrowed)
+    own = {file: delta.own for file, delta in kept.items() if file.mode != DELETED}
+    digests = {file: digest_of(content) for file, content in own.items()}
+    changes = (
+        FileChange(path=file.path, mode=file.mode, content=digests.get(file), borrowed=delta.borrowed)
+        for file, delta in kept.items()
+    )
+    listed = ChangeList(changes=tuple(changes)).model_dump_json().encode()
+    return Draft(Snapshot(parent=parent, tree=tree, changes=digest_of(listed)), [listed, *own.values()], with_secrets)
 
 
 async def store_blobs(log: Log, blobs: Iterable[bytes]) -> None:
-    waiting = iter(blobs)
-    while batch := list(islice(waiting, PUTS_AT_ONCE)):
+    remaining = iter(blobs)
+    while batch := list(islice(remaining, PUTS_AT_ONCE)):
         await asyncio.gather(*map(log.put, batch))

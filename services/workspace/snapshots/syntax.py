@@ -1,4 +1,4 @@
-"""Whether a change leaves a structured file as readable as it was."""
+"""Checks that a change leaves a JSON, YAML, TOML, XML or INI file as valid as it was."""
 
 import codecs
 import configparser
@@ -7,6 +7,7 @@ import re
 import tomllib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn
 from xml.parsers import expat
 
@@ -67,7 +68,7 @@ class _Collection:
 
 
 def _yaml(text: str, *, unique_keys: bool = True) -> None:
-    """By events, so that any tag will do, no alias is expanded, and deep nesting cannot overflow the C stack."""
+    """This reads parser events, so any tag is accepted, no alias is expanded, and nesting cannot overflow the stack."""
     stack, anchors = [_Collection(is_mapping=False)], set()
     for event in yaml.parse(text, yaml.CSafeLoader):
         if isinstance(event, yaml.CollectionEndEvent):
@@ -89,10 +90,6 @@ def _yaml(text: str, *, unique_keys: bool = True) -> None:
             return
 
 
-def _yaml_with_duplicates(text: str) -> None:
-    _yaml(text, unique_keys=False)
-
-
 def _xml(text: str) -> None:
     parser = expat.ParserCreate()
     parser.DefaultHandler = lambda _: None  # With it, entities are not expanded.
@@ -109,23 +106,15 @@ _KNOWN_FOR_COMMENTS = (
 )
 _FORMATS: Sequence[tuple[str, str, Sequence[Parser]]] = (
     ("JSON", _KNOWN_FOR_COMMENTS, [_json_with_comments]),
-    (
-        "JSON",
-        r"\.(json|geojson|webmanifest|avsc|sarif)|(Pipfile|composer|flake)\.lock",
-        [_json, _json_with_comments],
-    ),
+    ("JSON", r"\.(json|geojson|webmanifest|avsc|sarif)|(Pipfile|composer|flake)\.lock", [_json, _json_with_comments]),
     ("JSON Lines", r"\.(jsonl|ndjson)", [_json_lines]),
     ("notebook JSON", r"\.ipynb", [_notebook, _json]),
     ("TOML", r"\.toml|(^|/)(Pipfile|(Cargo|uv|poetry|pdm)\.lock)", [tomllib.loads]),
-    ("YAML", r"\.(ya?ml|cff)", [_yaml, _yaml_with_duplicates]),
-    (
-        "XML",
-        r"\.(xml|xsd|xslt?|svg|plist|xaml|resx|xlf|xliff|wsdl|nuspec|props|targets|(cs|fs|vb|vcx)proj)",
-        [_xml],
-    ),
+    ("YAML", r"\.(ya?ml|cff)", [_yaml, partial(_yaml, unique_keys=False)]),
+    ("XML", r"\.(xml|xsd|xslt?|svg|plist|xaml|resx|xlf|xliff|wsdl|nuspec|props|targets|(cs|fs|vb|vcx)proj)", [_xml]),
     ("INI", r"\.ini|(^|/)setup\.cfg", [_ini]),
 )
-"""Each with its dialects, the strictest first."""
+"""Each format's name, its file names, and a parser for each of its dialects, the strictest first."""
 _NAMES = [(re.compile(f"(?:{names})$", re.IGNORECASE), name, parsers) for name, names, parsers in _FORMATS]
 
 
@@ -135,23 +124,23 @@ def fault(path: str, content: bytes, read_previous: Callable[[], bytes | None]) 
     With no previous version, any dialect will do.
     """
     name, parsers = next(((name, parsers) for names, name, parsers in _NAMES if names.search(path)), ("", ()))
-    if not parsers or len(content) > MAX_BYTES or not _complaint(parsers[0], text := _decoded(content)):
+    if not parsers or len(content) > MAX_BYTES or not _parse_error(parsers[0], text := _decoded(content)):
         return None
     if (previous := read_previous()) is None:
         parser: Parser | None = parsers[-1]
     else:
-        parser = next((each for each in parsers if not _complaint(each, _decoded(previous))), None)
-    if parser is None or not (complaint := _complaint(parser, text)) or _is_template(path, text, parser):
+        parser = next((each for each in parsers if not _parse_error(each, _decoded(previous))), None)
+    if parser is None or not (error := _parse_error(parser, text)) or _is_template(path, text, parser):
         return None
-    return f"not valid {name}: {complaint}"
+    return f"not valid {name}: {error}"
 
 
 def _is_template(path: str, text: str, parser: Parser) -> bool:
     filled = re.sub(_TAG, "0", _TAG_LINE.sub("", text))
-    return filled != text and ("/templates/" in f"/{path}" or not _complaint(parser, filled))
+    return filled != text and ("/templates/" in f"/{path}" or not _parse_error(parser, filled))
 
 
-def _complaint(parser: Parser, text: str) -> str | None:
+def _parse_error(parser: Parser, text: str) -> str | None:
     try:
         parser(text)
     except _FAULTS as error:

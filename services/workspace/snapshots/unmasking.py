@@ -1,6 +1,6 @@
-"""An agent changes a file as it saw it, with masks. Here the values go back in, from the file itself.
+"""An agent sees and edits a file with its secrets masked. This puts the values back, from the file itself.
 
-So nothing has to be remembered, and it works the same after a resume or in a fork.
+Nothing has to be remembered, so it works the same after a resume or in a fork.
 """
 
 import re
@@ -50,7 +50,7 @@ class MaskedFile:
         return self.text.encode(errors="surrogateescape")
 
     def as_shown(self, text: str) -> str:
-        """An agent knows a dummy token that it wrote itself, and may quote it."""
+        """Mask the file's secrets in `text`. An agent may quote a dummy token that it wrote itself."""
         if text in self.text:
             return text
         for value in sorted(self._masks, key=len, reverse=True):
@@ -96,8 +96,8 @@ class MaskedFile:
         )
 
 
-def mended(content: bytes, previous: bytes, secrets: Secrets) -> bytes:
-    """A file that a command wrote from what the agent saw, with its secrets back. As it is, if that cannot be done."""
+def with_secrets_restored(content: bytes, previous: bytes, secrets: Secrets) -> bytes:
+    """Put the secrets back into a file that a command wrote with masks. If that is not possible, change nothing."""
     try:
         return MaskedFile(previous, secrets).unmasked(content)
     except MaskError:

@@ -1,4 +1,4 @@
-"""A tool call from start to result: use the tool, take a snapshot, and say what changed."""
+"""A tool call from start to result: use the tool, take a snapshot, and tell the agent what it should know."""
 
 import os
 import re
@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from pydantic import ValidationError
 
 from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
-from wakeline.contracts.base import Event
 from wakeline.contracts.model import session as model
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.tools import TOOLS, Bash, Edit, Finish, Tool, Write
@@ -25,7 +24,7 @@ from wakeline.services.workspace.snapshots.byproducts import has_a_byproducts_na
 from wakeline.services.workspace.snapshots.changes import IGNORED, describe
 from wakeline.services.workspace.tools.shell_writes import Target, written_by
 from wakeline.services.workspace.tools.toolbox import Toolbox, ToolOutput
-from wakeline.services.workspace.workspace import Taken, Workspace
+from wakeline.services.workspace.workspace import StepChanges, Workspace
 
 MAX_EDIT_EVENTS = 50
 MAX_DIFF_CHARS = 3950
@@ -57,23 +56,32 @@ def objection(use: ToolUse, recorded: model.Workspace) -> str | None:
     return None
 
 
-def with_notes(events: list[Event], notes: Sequence[str]) -> list[Event]:
-    """Add to what a call's result tells the agent."""
-    result, *edits = events
-    assert isinstance(result, ToolCompleted)
-    return [result.model_copy(update={"output": "\n".join([result.output, *notes])}), *edits]
+def with_current_root(use: ToolUse, former_roots: Collection[str], root: str) -> ToolUse:
+    """After a repository has moved, an agent may still use its former path, so a file's path is rewritten."""
+    for name in ("file_path", "path") if former_roots else ():
+        path = PurePosixPath(str(use.input.get(name)))
+        nearest = max(filter(path.is_relative_to, (root, *former_roots)), key=len, default=root)
+        if nearest != root:
+            return use.model_copy(update={"input": {**use.input, name: str(root / path.relative_to(nearest))}})
+    return use
 
 
-def mentioning_setup(events: list[Event], setup: str | None, folder: str) -> list[Event]:
-    """Only a note on a changed lock file: a new set-up would end the agent's jobs, and most such edits need none."""
-    edited = [event.path for event in events if isinstance(event, FileEdited)]
+def notes_on_former_roots(use: ToolUse, former_roots: Collection[str], root: str) -> list[str]:
+    """A command is never rewritten, since a path in it may be text that it writes."""
+    command = str(use.input.get("command", ""))
+    named = (each for each in sorted(former_roots) if re.search(rf"{re.escape(each)}(?![\w.-])", command))
+    return [f"[The repository has moved from {former} to {root}.]" for former in named]
+
+
+def notes_on_lock_files(edited: Sequence[str], setup: str | None, folder: str) -> list[str]:
+    """The set-up is not run again here, since that would end the agent's jobs, and most such edits do not need it."""
     if not setup or not (locks := layers.lock_files(edited, setup, folder)):
-        return events
+        return []
     note = f"[{locks[0]} changed, so the checks will run the set-up again. To have its result here too, run: {setup}]"
-    return with_notes(events, [clip(note, MAX_NOTE_CHARS)])
+    return [clip(note, MAX_NOTE_CHARS)]
 
 
-def refusal(reasons: Iterable[str], *, asked: bool) -> str:
+def note_on_network(reasons: Iterable[str], *, asked: bool) -> str:
     sequel = "A person is being asked, and you will be told the answer." if asked else NOT_ASKED
     return f"[The network was refused: {clip(' '.join(reasons), MAX_NOTE_CHARS)} {sequel}]"
 
@@ -86,7 +94,7 @@ async def run_call(
     secrets: Secrets,
     limits: Limits,
     env: Mapping[str, str],
-) -> list[Event]:
+) -> tuple[ToolCompleted, list[FileEdited]]:
     started = time.monotonic()
     recorded, jobs = state.session.workspaces[use.workspace_id or ""], state.jobs.get(use.workspace_id or "", 0)
     places = Path(clone.repository.root), workspace.launch.root
@@ -98,53 +106,53 @@ async def run_call(
     try:
         tool = TOOLS[use.tool].arguments.model_validate(use.input)
         if TOOLS[use.tool].read_only:
-            answer, taken = await toolbox.use(tool), Taken()
+            answer, changes = await toolbox.use(tool), StepChanges()
         else:
             await workspace.omissions.start(before)
             is_read = state.session.settings.coder_calls_tools
-            wanted = state.files.wanted_of(recorded.task_id)
-            answer, taken = await _change_files(tool, toolbox, workspace, wanted, result_is_read=is_read)
+            wanted = state.files.description_of(recorded.task_id)
+            answer, changes = await _change_files(tool, toolbox, workspace, wanted, result_is_read=is_read)
             unsettled = workspace.omissions.unsettled(secrets)
     except (SandboxLost, Declined) as error:
         await workspace.stop()
         words = f"The sandbox failed during this call ({error}). The files are back as they were before it."
-        answer, taken = ToolOutput(words, is_error=True), Taken()
+        answer, changes = ToolOutput(words, is_error=True), StepChanges()
     result = use.result(
         answer.text.encode(errors="replace").decode(),
         output_kind=answer.kind,
         is_error=answer.is_error,
         exit_code=answer.exit_code,
         images=answer.images,
-        tree=taken.snapshot.tree if taken.snapshot else recorded.tree,
-        snapshot=taken.snapshot,
+        tree=changes.snapshot.tree if changes.snapshot else recorded.tree,
+        snapshot=changes.snapshot,
         seconds=round(time.monotonic() - started, 3),
-        left_out=taken.left_out if TOOLS[use.tool].is_final else (),
+        left_out=changes.left_out if TOOLS[use.tool].is_final else (),
         unsettled=None if unsettled == before else unsettled,
     )
-    return [result, *_edits(use, taken.diffs)]
+    return result, _edits(use, changes.diffs)
 
 
 async def _change_files(
     tool: Tool, toolbox: Toolbox, workspace: Workspace, wanted: str, *, result_is_read: bool
-) -> tuple[ToolOutput, Taken]:
+) -> tuple[ToolOutput, StepChanges]:
     omissions, is_an_edit = workspace.omissions, isinstance(tool, Write | Edit)
     written = _written_paths(tool, toolbox, workspace)
     for path, is_forced in written:
         if is_an_edit or is_forced or not has_a_byproducts_name(path):
-            await omissions.watch(path, as_it_is=is_forced, is_scratch=not is_forced and is_scratch(path, wanted))
+            await omissions.watch(path, is_forced=is_forced, is_scratch=not is_forced and is_scratch(path, wanted))
     answer = await toolbox.use(tool)
     if not answer.is_error:
-        omissions.redone(each.path for each in written)
+        omissions.rewritten(each.path for each in written)
     elif written and not result_is_read:
-        # That model reads no results, and its reply is handed in whatever they are.
+        # In whole-file mode the model reads no results, so the failed write is recorded as a loss.
         omissions.refused(written[0].path, one_line(answer.text, 400))
     if isinstance(tool, Finish) or (isinstance(tool, Bash) and "git" in tool.command):
-        await workspace.look_at_pointers()
-    taken = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=isinstance(tool, Finish))
-    is_lost = is_an_edit and taken.snapshot is None and any(each.reason != IGNORED for each in taken.left_out)
-    notes = [describe(taken.left_out), *(f"[{each.path} is now {each.fault}. Mend it.]" for each in taken.broken)]
+        await workspace.check_submodules()
+    changes = await workspace.snapshot(toolbox.secrets, toolbox.placeholders, is_last=isinstance(tool, Finish))
+    is_lost = is_an_edit and changes.snapshot is None and any(each.reason != IGNORED for each in changes.left_out)
+    notes = [describe(changes.left_out), *(f"[{each.path} is now {each.fault}. Mend it.]" for each in changes.broken)]
     text = "\n".join(filter(None, [answer.text, clip("\n".join(filter(None, notes)), MAX_NOTE_CHARS)]))
-    return replace(answer, text=text, is_error=answer.is_error or is_lost), taken
+    return replace(answer, text=text, is_error=answer.is_error or is_lost), changes
 
 
 def _written_paths(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[Target]:
@@ -153,7 +161,9 @@ def _written_paths(tool: Tool, toolbox: Toolbox, workspace: Workspace) -> list[T
         named = [Target(tool.file_path)]
     else:
         named = written_by(tool.command) if isinstance(tool, Bash) else []
-    places = (os.path.relpath(workspace.working_folder / toolbox.place(each.path), toolbox.root) for each in named)
+    places = (
+        os.path.relpath(workspace.working_folder / toolbox.sandbox_path(each.path), toolbox.root) for each in named
+    )
     found = (each._replace(path=path) for each, path in zip(named, places, strict=True))
     return [each for each in found if each.path.partition("/")[0] not in (".", "..")]
 
@@ -172,19 +182,3 @@ def _edits(use: ToolUse, diffs: Sequence[tuple[FileDiff, str]]) -> list[FileEdit
         room -= len(edit.model_dump_json().encode())
         edits.append(edit if room > 0 else edit.model_copy(update={"diff": "", "clipped": True}))
     return edits
-
-
-def at_todays_root(use: ToolUse, former_roots: Collection[str], root: str) -> ToolUse:
-    for name in ("file_path", "path") if former_roots else ():
-        path = PurePosixPath(str(use.input.get(name)))
-        nearest = max(filter(path.is_relative_to, (root, *former_roots)), key=len, default=root)
-        if nearest != root:
-            return use.model_copy(update={"input": {**use.input, name: str(root / path.relative_to(nearest))}})
-    return use
-
-
-def notes(use: ToolUse, former_roots: Collection[str], root: str) -> list[str]:
-    """A command is never rewritten, since a path in it may be text that it writes."""
-    command = str(use.input.get("command", ""))
-    named = (each for each in sorted(former_roots) if re.search(rf"{re.escape(each)}(?![\w.-])", command))
-    return [f"[The repository has moved from {former} to {root}.]" for former in named]

@@ -23,11 +23,11 @@ _IN_A_SCRIPT = re.compile(
 class Target(NamedTuple):
     path: str
     is_forced: bool = False
-    """By `git add -f`, so it is meant to be delivered, whoever made it."""
+    """The command has `git add -f` for the path, so it is meant to be delivered, whatever made it."""
 
 
 def written_by(command: str) -> list[Target]:
-    """From the folder in which the command starts. A path that only the shell can work out is not among them."""
+    """The paths, relative to the command's starting folder. Those that only the shell can expand are left out."""
     if not _MAY_WRITE.search(command):
         return []
     folder, found = "", []
@@ -70,7 +70,7 @@ def _commands(root: Node) -> Iterator[Node]:
 
 
 def _redirects(command: Node) -> Iterator[Node]:
-    """The grammar hangs those of a list's or a pipeline's last command on the whole of it."""
+    """A command's redirections. For the last of a list or a pipeline, the grammar attaches them to the whole."""
     node = command
     while node.parent and node.parent.type in ("list", "pipeline") and node.parent.end_byte == node.end_byte:
         node = node.parent

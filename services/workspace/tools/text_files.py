@@ -15,7 +15,7 @@ MAX_READ_CHARS = 40_000
 MAX_LINE_CHARS = MAX_READ_CHARS - 200
 """A line that fits in a call is never cut."""
 PREVIEW_CHARS = 2000
-"""Of a longer line, unless a call starts at it."""
+"""How much of a longer line is shown, unless the call starts at that line."""
 
 
 class ToolError(Exception):
@@ -23,7 +23,7 @@ class ToolError(Exception):
 
 
 def lines_of(content: bytes, secrets: Secrets) -> list[str]:
-    """As an agent sees them."""
+    """A file's lines as an agent sees them, with secrets masked."""
     _require_text(content)
     text = secrets.mask(_NOT_UTF8.sub(_UNKNOWN, content.decode("utf-8-sig", errors="surrogateescape")))
     return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")] if text else []
@@ -37,7 +37,7 @@ def _require_text(content: bytes) -> None:
 
 
 def rewritten(previous: bytes, content: str) -> bytes:
-    """A whole new text for a file, with the line ends and the BOM that it had, which the model cannot see."""
+    """Encode a file's new text with the line ends and the BOM that it had, which the model cannot see."""
     if previous.startswith(_WIDE):
         _require_text(previous)
     if not content.isascii() and _NOT_UTF8.search(previous.decode(errors="surrogateescape")):
@@ -68,7 +68,7 @@ def edited(content: bytes, old: str, new: str, *, everywhere: bool) -> tuple[byt
         crlf = text[end - 1 : end] == "\r" if end >= 0 else _uses_crlf(content)
         return found[1] + (added.replace("\n", "\r\n") if crlf else added) + found[2]
 
-    pattern = f"({_loosely(before)}){_loosely(removed)}({_loosely(after)})"
+    pattern = f"({_pattern_for(before)}){_pattern_for(removed)}({_pattern_for(after)})"
     result, count = re.subn(pattern, changed, text)
     if count == 0:
         hint = " Secrets in it are masked, so copy each mask as Read shows it." if MASKS.search(text) else ""
@@ -89,10 +89,10 @@ def _shared_start(one: str, other: str) -> int:
     return next(differences, min(len(one), len(other)))
 
 
-def _loosely(text: str) -> str:
+def _pattern_for(text: str) -> str:
     """Match what Read showed: either line end, and any undecodable byte for the character that stood for it."""
-    stand_ins = {"\n": r"(?:\r\n|(?<!\r)\n)", _UNKNOWN: f"[{_UNKNOWN}\udc80-\udcff]"}
-    return "".join(stand_ins.get(char) or re.escape(char) for char in text)
+    patterns = {"\n": r"(?:\r\n|(?<!\r)\n)", _UNKNOWN: f"[{_UNKNOWN}\udc80-\udcff]"}
+    return "".join(patterns.get(char) or re.escape(char) for char in text)
 
 
 def _uses_crlf(content: bytes) -> bool:
@@ -133,7 +133,7 @@ def shortened(line: str, limit: int) -> str:
     return line if len(line) <= limit else f"{line[:limit]} [... {len(line) - limit:,} more characters]"
 
 
-def refuse_a_part(lines: Sequence[str], content: str) -> None:
+def refuse_partial_content(lines: Sequence[str], content: str) -> None:
     """Raises if Write would replace a file by the one page that Read showed, or add Read's line numbers to it."""
     written = content.replace("\r\n", "\n").rstrip("\n").split("\n")
     remedy = "Nothing was written. Use Edit to change a part of the file."

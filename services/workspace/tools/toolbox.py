@@ -1,4 +1,4 @@
-"""The handler of each tool that a workspace serves. `HANDLERS`, after them, has them by their arguments' class."""
+"""The handler of each tool that a workspace serves. `HANDLERS` maps a tool's argument class to its handler."""
 
 import asyncio
 import re
@@ -28,8 +28,8 @@ MAX_COMMAND_BYTES = 131_071
 """The most that Linux takes as one argument."""
 MAX_RESULTS = 300
 MAX_RESULT_CHARS = 400
-_FOREGROUND = "foreground"
 MAX_KEY_FILES = 20
+_FOREGROUND = "foreground"
 _BASE64_ROW = re.compile(
     r"""(?P<path>.+?)(?P<sign>[:-])(?P<number>\d+)(?P=sign)(?P<line>[ \t"'#]*[A-Za-z0-9+/]{4,}=*(\\n)?["',;+ ]*)"""
 )
@@ -100,7 +100,7 @@ class Toolbox:
         return ToolOutput("\n".join([*lines, f"output:\n{tail}" if tail else "output: none"]))
 
     async def _read(self, tool: Read) -> ToolOutput:
-        content = await self.sandbox.ask("read", path=self.place(tool.file_path))
+        content = await self.sandbox.ask("read", path=self.sandbox_path(tool.file_path))
         if image_format(content) is None:
             lines = text_files.lines_of(content, self.secrets)
             return ToolOutput(text_files.numbered(lines, tool.offset, tool.limit, tool.column))
@@ -115,20 +115,20 @@ class Toolbox:
         )
 
     async def _write(self, tool: Write) -> ToolOutput:
-        path = self.place(tool.file_path)
+        path = self.sandbox_path(tool.file_path)
         try:
             previous = await self.sandbox.ask("read", path=path)
         except Declined:
             # If the path is at fault, the write says so.
             previous = b""
         if b"\0" not in previous:
-            text_files.refuse_a_part(text_files.lines_of(previous, self.secrets), tool.content)
+            text_files.refuse_partial_content(text_files.lines_of(previous, self.secrets), tool.content)
         content = MaskedFile(previous, self.secrets).unmasked(text_files.rewritten(previous, tool.content))
         await self._save(path, previous, content)
         return ToolOutput(f"Wrote {len(content):,} bytes to {tool.file_path}.")
 
     async def _edit(self, tool: Edit) -> ToolOutput:
-        path = self.place(tool.file_path)
+        path = self.sandbox_path(tool.file_path)
         previous = await self.sandbox.ask("read", path=path)
         file = MaskedFile(previous, self.secrets)
         old = file.as_shown(tool.old_string)
@@ -138,7 +138,7 @@ class Toolbox:
         return ToolOutput(f"Edited {tool.file_path}" + (f" in {count} places." if count > 1 else "."))
 
     async def _save(self, path: str, previous: bytes, content: bytes) -> None:
-        if mark := await asyncio.to_thread(self.placeholders.gained, content, lambda: previous):
+        if mark := await asyncio.to_thread(self.placeholders.find_new, content, lambda: previous):
             raise ToolError(
                 f"Nothing was written. {mark} is not text of a file: Wakeline showed it in place of other text, which "
                 "this would lose. Change only the part that you mean to with Edit, or copy with cp or a redirection."
@@ -146,27 +146,29 @@ class Toolbox:
         await self.sandbox.ask("write", content, path=path)
 
     async def _glob(self, tool: Glob) -> ToolOutput:
-        found = await self.sandbox.ask("glob", path=self.place(tool.path), pattern=self.place(tool.pattern))
+        found = await self.sandbox.ask(
+            "glob", path=self.sandbox_path(tool.path), pattern=self.sandbox_path(tool.pattern)
+        )
         return ToolOutput(self._listed(found)) if found else ToolOutput("No files match.", kind="no_match")
 
     async def _grep(self, tool: Grep) -> ToolOutput:
         found = await self.sandbox.ask(
             "grep",
-            path=self.place(tool.path),
+            path=self.sandbox_path(tool.path),
             glob=tool.glob,
             pattern=tool.pattern,
             flags=re.IGNORECASE if tool.ignore_case else 0,
             context=tool.context,
             limit=MAX_RESULTS + 1,
         )
-        found = await _masked_hits(found, lambda path: self.sandbox.ask("read", path=path), self.secrets)
+        found = await _masked_hits(found, self.sandbox, self.secrets)
         return ToolOutput(self._listed(found)) if found else ToolOutput("No matches.", kind="no_match")
 
     async def _finish(self, _: Finish) -> ToolOutput:
         await self.sandbox.ask("stop_all")
         return ToolOutput("Your work is handed in.")
 
-    def place(self, path: str | None) -> str:
+    def sandbox_path(self, path: str | None) -> str:
         if path and Path(path).is_relative_to(self.checkout) and not Path(path).is_relative_to(self.root):
             return str(self.root / Path(path).relative_to(self.checkout))
         return path or "."
@@ -199,7 +201,7 @@ def _status(status: JobStatus) -> str:
     return f"{'failed' if status.exit_code else 'completed'} (exit code {status.exit_code})"
 
 
-async def _masked_hits(found: bytes, read: Callable[[str], Awaitable[bytes]], secrets: Secrets) -> bytes:
+async def _masked_hits(found: bytes, sandbox: Sandbox, secrets: Secrets) -> bytes:
     """Grep's hits, masked as they are in their files. One line of a private key need not look like one by itself."""
     rows = found.decode(errors="replace").split("\n")
     files: dict[str, list[str]] = {}
@@ -210,11 +212,8 @@ async def _masked_hits(found: bytes, read: Callable[[str], Awaitable[bytes]], se
         if hit["path"] not in files and len(files) < MAX_KEY_FILES:
             files[hit["path"]] = []
             with suppress(Declined):
-                files[hit["path"]] = _masked_lines(await read(hit["path"]), secrets)
+                if b"-END " in (content := await sandbox.ask("read", path=hit["path"])):
+                    files[hit["path"]] = secrets.mask(content.decode("utf-8-sig", errors="replace")).split("\n")
         for line in files.get(hit["path"], [])[int(hit["number"]) - 1 :][:1]:
             rows[index] = row[: hit.start("line")] + line.removesuffix("\r")
     return "\n".join(rows).encode()
-
-
-def _masked_lines(content: bytes, secrets: Secrets) -> list[str]:
-    return secrets.mask(content.decode("utf-8-sig", errors="replace")).split("\n") if b"-END " in content else []

@@ -79,9 +79,9 @@ def test_calls_in_one_workspace_take_turns():
     assert owed(*events, done(A, B)) == [(Call, 4)]
 
 
-def test_undoing_a_change_makes_no_cycle_of_recipes():
+def test_undoing_a_change_makes_no_cycle_of_snapshots():
     state = fold(requested(A), spawned(A), done(A, B), done(B, C), done(C, B))
-    assert (state.recipes[B].parent, state.session.workspaces["w"].tree) == (A, B)
+    assert (state.snapshots[B].parent, state.session.workspaces["w"].tree) == (A, B)
 
 
 def test_only_a_seat_that_is_taken_from_another_workspace_cuts_a_command_off():

@@ -2,7 +2,8 @@ import pytest
 
 from tests.support.repositories import git, make_repository
 from wakeline.contracts.base import Refused
-from wakeline.services.workspace.git.checkout import delivery_problem, git_problem, inspect_repository
+from wakeline.services.kit.git import git_problem
+from wakeline.services.workspace.git.checkout import delivery_problem, inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.local.provider import local_problem
 

@@ -7,7 +7,7 @@ from wakeline.contracts.conventions import Conventions
 from wakeline.services.workspace.git import conventions
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import inspect_repository
-from wakeline.services.workspace.git.conventions import Commit, in_subjects, is_a_habit_to_sign_off
+from wakeline.services.workspace.git.conventions import LoggedCommit, in_subjects, usually_signs_off
 
 PLAIN = Conventions(prefix="none", capital=True)
 SIGNS_OFF = '#!/bin/sh\ngit interpret-trailers --in-place --trailer "Signed-off-by: me" "$1"\n'
@@ -61,7 +61,7 @@ def test_commitlints_rules_go_before_the_history(name, text):
     scopes = {"scopes": ("web-app", "api"), "needs_scope": True, "only_these_scopes": True}
     expected = Conventions(types=("feat", "bug"), capital=True, max_length=50, sign_off=True, **scopes)
 
-    assert conventions.applied(PLAIN, {name: text}) == expected
+    assert conventions.with_commitlint_rules(PLAIN, {name: text}) == expected
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_commitlints_rules_go_before_the_history(name, text):
     ],
 )
 def test_only_what_a_config_spells_out_counts(files, expected):
-    assert conventions.applied(PLAIN, files) == expected
+    assert conventions.with_commitlint_rules(PLAIN, files) == expected
 
 
 @pytest.mark.parametrize(
@@ -82,9 +82,9 @@ def test_only_what_a_config_spells_out_counts(files, expected):
 )
 def test_signing_off_is_a_habit_of_the_user_or_of_nearly_everyone(history, is_a_habit):
     """M is the user, and a capital is a commit that is signed off."""
-    commits = [Commit(each.lower(), "", each.isupper()) for each in history.split()]
+    commits = [LoggedCommit(each.lower(), "", each.isupper()) for each in history.split()]
 
-    assert is_a_habit_to_sign_off(commits, "M") == is_a_habit
+    assert usually_signs_off(commits, "M") == is_a_habit
 
 
 @pytest.mark.parametrize(

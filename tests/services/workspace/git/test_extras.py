@@ -7,7 +7,7 @@ import pytest
 from tests.support.repositories import git, make_repository, plant
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.git.extras import find_landmarks, public_address, recent_history
+from wakeline.services.workspace.git.extras import find_refs, public_address, recent_history
 
 
 def commit(repo, name):
@@ -51,7 +51,22 @@ async def test_tests_can_describe_the_tree_compare_it_with_the_base_and_make_rep
         ("https://example.com:8443/team/app.git", "https://example.com:8443/team/app.git"),
         ("https://me:p@ss@example.com/team/app?key=word#word", "https://example.com/team/app"),
         ("git@example.com:team/app.git", "https://example.com/team/app.git"),
-        ("ssh://me@example.com:2222/team/app", "https://example.com/team/app"),
+        ("ssh://git@example.com:2222/team/app", "https://example.com/team/app"),
+        ("org-12@github.com:team/app", "https://github.com/team/app"),
+        ("https://example.com/My%20Team/app", "https://example.com/My%20Team/app"),
+        ("ssh://me@example.com:2222/data/me/app", None),
+        ("me@example.com:clients/app", None),
+        ("nas:clients/app", None),
+        ("ssh://git@example.com/var/home/me/app", None),
+        ("git://example.com/home/me/app", None),
+        ("http://0.0.0.0:8000/clients/app", None),
+        ("https://example.com/" + "0f" * 16 + ".git", None),
+        ("https://example.com/t/12345678-1234-1234-1234-123456789abc/app", None),
+        ("https://" + "k3" * 12 + ".example.com/team/app", None),
+        ("https://example.com/app%3Fkey%3Dword", None),
+        ("https://example.com/correct-horse-battery/app", None),
+        ("https://example.com?key=me@word/app", None),
+        ("gcrypt::git@example.com:team/app", None),
         ("https://me:12/word@example.com/team/app", None),
         ("https://example.com/ghp" + "_" + "a1B2" * 9 + "/app", None),
         ("/home/me/app", None),
@@ -63,7 +78,8 @@ async def test_tests_can_describe_the_tree_compare_it_with_the_base_and_make_rep
         ("ext::ssh -i key example.com %S app", None),
     ],
 )
-def test_a_remotes_address_has_nothing_private(url, address):
+def test_a_remotes_address_has_nothing_private(url, address, monkeypatch):
+    monkeypatch.setenv("MIRROR_TOKEN", "correct-horse-battery")
     assert public_address(url) == address
 
 
@@ -96,7 +112,7 @@ def test_a_container_is_sent_the_history_back_to_the_nearest_tag(tmp_path):
     repo, tagged = with_history(tmp_path / "repo")
     clone = Clone(tmp_path / "cache", inspect_repository(repo, None))
     clone.prepare()
-    refs, ends = recent_history(clone, find_landmarks(clone))
+    refs, ends = recent_history(clone, find_refs(clone))
     assert (set(refs), ends) == (
         {"refs/tags/v1", "refs/heads/main", "refs/heads/feature", "refs/remotes/origin/main"},
         [tagged],

@@ -92,7 +92,12 @@ async def test_what_a_build_leaves_is_not_delivered_unless_it_is_asked_for(bench
     assert "`!PATH`" in built.output and "a.o, build/CMakeCache.txt" in built.output
 
     asked = await bench.bash("printf '!/test\\r\\n!coverage/\\n' > .gitignore")
-    assert set(clone.changes(built.tree, asked.tree)) == {".gitignore", "test", "coverage/lcov.info", "coverage/a.html"}
+    assert set(clone.changes(built.tree, asked.tree)) == {
+        ".gitignore",
+        "test",
+        "coverage/lcov.info",
+        "coverage/a.html",
+    }
 
 
 async def test_a_compiled_fixture_and_a_project_that_was_configured_in_place_are_work(bench):

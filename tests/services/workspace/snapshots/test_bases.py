@@ -132,19 +132,19 @@ async def test_a_purge_costs_only_its_file_and_is_not_undone_by_a_later_session(
 async def test_the_steps_after_a_purged_secret_left_the_files_are_restored(log, tmp_path):
     repository = inspect_repository(make_repository(tmp_path / "repo", {"a": "a"}), None)
     await prepare_clone(log, clone := Clone(tmp_path, repository))
-    trees, recipes, lines = [repository.base_tree], {}, b"a line\n" * 200
+    trees, snapshots, lines = [repository.base_tree], {}, b"a line\n" * 200
     for path, middle in (("f", b"swordfish-1234\n"), ("g", b""), ("f", b"none\n")):
         snapshot, _ = await record_tree(log, clone, trees[-1], [File(path, "100644", lines + middle + lines)])
         trees.append(snapshot.tree)
-        recipes[snapshot.tree] = snapshot
+        snapshots[snapshot.tree] = snapshot
     await log.ask(Purge(secret="swordfish-1234", by="me"))
     await prepare_clone(log, clone := Clone(tmp_path / "cache", repository))
 
-    await restore_tree(log, clone, recipes, trees[3])
+    await restore_tree(log, clone, snapshots, trees[3])
 
     assert clone.read_path(trees[3], "f") == lines + b"none\n" + lines
     with pytest.raises(Refused, match="a secret was purged from f,"):
-        await restore_tree(log, clone, recipes, trees[2])
+        await restore_tree(log, clone, snapshots, trees[2])
 
 
 async def test_what_is_too_large_is_named_and_the_rest_is_kept(log, tmp_path, monkeypatch):

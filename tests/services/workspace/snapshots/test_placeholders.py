@@ -14,7 +14,7 @@ CUT = "[... 1,500 more characters]"
 
 def gained(before, after, *, read="", repository=""):
     placeholders = Placeholders(shown_in(read), SECRETS.mask, repository.__contains__)
-    return placeholders.gained(after.encode(), lambda: before and before.encode())
+    return placeholders.find_new(after.encode(), lambda: before and before.encode())
 
 
 CUT_TEXTS = {
@@ -56,4 +56,4 @@ def test_text_that_only_looks_like_a_mark_is_let_through(before, after):
 
 def test_after_a_compaction_any_clip_may_have_been_shown():
     placeholders = Placeholders({ANY_CLIP}, SECRETS.mask, lambda _: False)
-    assert placeholders.gained(clip(LONG, 1000).encode(), lambda: None)
+    assert placeholders.find_new(clip(LONG, 1000).encode(), lambda: None)

@@ -5,7 +5,14 @@ import pytest
 from wakeline.contracts.agent import FileEdited
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.sandboxes.output import Output, last_bytes, shown
-from wakeline.services.workspace.tools.text_files import ToolError, edited, lines_of, numbered, refuse_a_part, rewritten
+from wakeline.services.workspace.tools.text_files import (
+    ToolError,
+    edited,
+    lines_of,
+    numbered,
+    refuse_partial_content,
+    rewritten,
+)
 
 
 @pytest.mark.parametrize(
@@ -77,9 +84,9 @@ def test_a_part_that_was_read_is_not_taken_for_the_whole_file():
         (["a", "b", "c"], numbered(["a", "b", "changed"]), "line numbers"),
     ):
         with pytest.raises(ToolError, match=words):
-            refuse_a_part(lines, content)
-        refuse_a_part(lines, "\n".join(["changed", *lines[1:]]))
-        refuse_a_part(lines, "All new.\n")
+            refuse_partial_content(lines, content)
+        refuse_partial_content(lines, "\n".join(["changed", *lines[1:]]))
+        refuse_partial_content(lines, "All new.\n")
 
 
 def test_no_part_of_a_secret_survives_a_cut_or_line_numbers():

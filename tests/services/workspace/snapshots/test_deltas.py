@@ -5,21 +5,21 @@ from hypothesis import strategies as st
 from wakeline.contracts.base import Refused
 from wakeline.contracts.workspace import Borrowed
 from wakeline.event_store.secrets import Secrets
-from wakeline.services.workspace.snapshots.storage import give_back, split
+from wakeline.services.workspace.snapshots.storage import apply_delta, to_delta
 
 LINES = [f"line {number} of a long file\n".encode() for number in range(100)]
 pieces = st.lists(st.sampled_from([b"a", b"b", b"\n", b"\r\n", b"\0", b"x" * 700, b"y" * 700 + b"\n"])).map(b"".join)
 
 
 def parts_of(content, previous):
-    return split(content, lambda: previous, Secrets())
+    return to_delta(content, lambda: previous, Secrets())
 
 
 @given(pieces, pieces, pieces, pieces)
 def test_a_file_is_what_it_owns_with_what_it_borrows(head, old, new, tail):
     parts = parts_of(head + new + tail, head + old + tail)
 
-    assert give_back(parts.own, parts.borrowed, head + old + tail) == head + new + tail
+    assert apply_delta(parts.own, parts.borrowed, head + old + tail) == head + new + tail
 
 
 def test_an_edit_stores_the_whole_of_its_lines_and_no_others():
@@ -31,4 +31,4 @@ def test_an_edit_stores_the_whole_of_its_lines_and_no_others():
 
 def test_a_snapshot_cannot_borrow_without_end():
     with pytest.raises(Refused, match="over 100 MB"):
-        give_back(b"", [Borrowed(offset=0, source_offset=0, length=10**7)] * 20, bytes(10**7))
+        apply_delta(b"", [Borrowed(offset=0, source_offset=0, length=10**7)] * 20, bytes(10**7))
