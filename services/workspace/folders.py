@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from wakeline.contracts.base import Refused
-from wakeline.services.workspace.inside.disk_limit import MIN_FREE_BYTES, RESERVE_BYTES
+from wakeline.services.workspace.inside.resource_limits import MIN_FREE_BYTES, RESERVE_BYTES
 
 DAY_SECONDS = 24 * 60 * 60
 TEMPORARY_PARTS = ("root", "tmp", "home", "passing")

@@ -32,7 +32,7 @@ from wakeline.services.workspace.git.extras import GitExtras, recent_history
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.sandboxes import activation, defaults
 from wakeline.services.workspace.sandboxes.activation import Activation
-from wakeline.services.workspace.sandboxes.protocols import Contents, Launch, SandboxOptions
+from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 
 ARCHIVE = "layer.tar"
@@ -62,16 +62,14 @@ class SessionContainers:
     limits: Limits
     git: GitExtras
     owner: str
-    """Marks the volumes of this home folder."""
+    """The label of the Docker volumes that belong to this Wakeline home."""
 
     async def start(self, image: ContainerImage, volume: Volume | None = None) -> AttachedTransport:
         options = defaults.runner_options(self.clone, image.root, LISTING, self.limits)
-        return await AttachedTransport.start(
-            lambda: self.engine.start(image, volume), [image.root, HOME, LAYER_DIR], options
-        )
+        return await AttachedTransport.start(self.engine, image, volume, options)
 
 
-class ContainerBackend:
+class ContainerBackend(Backend):
     def __init__(self, path: Path, shared: SessionContainers, image: Callable[[], ContainerImage]) -> None:
         self.path = path
         self._shared = shared
@@ -86,20 +84,17 @@ class ContainerBackend:
         layer, image = options.layer, self._image()
         self._layer_id = layer.id if layer else uuid.uuid4().hex
         self._products = layer.products if layer else ()
-        bundle = await run_uncancelled(lambda: self._wrap(contents, layer))
+        bundle = await run_uncancelled(lambda: self._pack(contents, layer))
         mounts = self._has_volumes and (layer or options.for_setup)
         volume = Volume(self._layer_id, self._shared.owner, is_writable=layer is None) if mounts else None
         sandbox = await Sandbox.open(await self._shared.start(image, volume))
         try:
             inside = json.loads(await sandbox.ask("describe"))
-            common, activations = (
-                self._environ(inside["environ"], options),
-                self._activations(contents, options),
-            )
+            common, activations = self._environ(inside["environ"], options), self._activations(contents, options)
             here = self._clone.repository.folder
             script = activation.script(activations, common, image.root, here)
             await sandbox.ask("append", os.fsencode(script), path=str(RUNTIME_DIR / activation.SCRIPT))
-            environ = activations[here].applied_to(common) | activation.reading(RUNTIME_DIR / activation.SCRIPT)
+            environ = activations[here].applied_to(common, RUNTIME_DIR / activation.SCRIPT)
             await self._check_out(sandbox, bundle, contents, environ)
             if layer:
                 await self._attach(sandbox, layer, contents.entries)
@@ -111,14 +106,8 @@ class ContainerBackend:
         notes = ["The image has the tools, and the set-up installs the packages: nothing comes from your machine."]
         return Launch(sandbox, environ, image.root, inside["python"], is_fresh=True, notes=notes)
 
-    async def close(self) -> None:
-        pass
-
     def is_generated(self, path: str) -> bool:
         return defaults.is_within(path, self._products)
-
-    def old_builds(self) -> list[str]:
-        return []
 
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         await sandbox.ask("stop_all")
@@ -137,17 +126,17 @@ class ContainerBackend:
     def _places(self) -> dict[str, str]:
         return {"files": str(self._image().root), "home": str(HOME), "listing": str(LISTING)}
 
-    def _wrap(self, contents: Contents, layer: Layer | None) -> Path:
-        """The tree travels as git objects, since the host's file system may not tell `a` from `A`."""
+    def _pack(self, contents: Contents, layer: Layer | None) -> Path:
+        """Packs a container's starting files. The tree goes as git objects, as the host may confuse `a` and `A`."""
         remove_folder(self.path)
         not_tracked = [*layer.dependencies, *layer.products] if layer else []
-        landmarks, ends = recent_history(self._clone, self.git.refs)
-        head = defaults.make_git_folders(self._clone, self.path, contents, not_tracked, landmarks, self.git.remotes)
+        refs, ends = recent_history(self._clone, self.git.refs)
+        head = defaults.make_git_folders(self._clone, self.path, contents, not_tracked, refs, self.git.remotes)
         own = self.path / "files/.git"
         files = {path: entry for path, entry in contents.entries.items() if entry.mode != SUBMODULE}
         (own / "entries").write_bytes(index_info(files))
         (own / "info/attributes").write_text(RAW_BYTES)
-        wanted = [*(f"--shallow {commit}" for commit in ends), *filter(None, [head]), *landmarks.values()]
+        wanted = [*(f"--shallow {commit}" for commit in ends), *filter(None, [head]), *refs.values()]
         wanted += [entry.id for entry in files.values()]
         if ends:
             (own / "shallow").write_text("".join(f"{commit}\n" for commit in ends))
@@ -188,7 +177,7 @@ class ContainerBackend:
         await sandbox.run("checkout", _REFRESH, {**environ, "ROOT": str(root)}, CHECKOUT_SECONDS)
 
     async def _attach(self, sandbox: Sandbox, layer: Layer, entries: Mapping[str, Entry]) -> None:
-        """What the tree has by now wins over what the set-up made in the same place."""
+        """Unpacks a set-up's layer, except where the tree now has a file or a folder in the same place."""
         folders = {str(parent) for path in entries for parent in Path(path).parents} | {"."}
         taken = [
             f"files/{path}"
@@ -201,7 +190,7 @@ class ContainerBackend:
         await sandbox.ask("unpack", archive=archive, places=self._places, leave_out=taken, keep=self._has_volumes)
 
     async def _fetch_archive(self, sandbox: Sandbox) -> None:
-        """It is never opened on the host."""
+        """Downloads a set-up's archive. It is untrusted, so it is never opened on the host."""
         with (self.path / ARCHIVE).open("wb") as file:
             while chunk := await sandbox.ask(
                 "excerpt", path=str(LAYER_DIR / ARCHIVE), offset=file.tell(), size=CHUNK_BYTES

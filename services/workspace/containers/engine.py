@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ NOBODY = 65534
 RUNTIME_DIR = Path("/wakeline")
 ROOT, HOME, LISTING, LAYER_DIR = (RUNTIME_DIR / name for name in ("repo", "home", "listing", "kept"))
 STDOUT = 1
+MAX_ERROR_BYTES = 4096
 LACKS = "it has no "
 _CHECK = f'for each in bash git python3; do command -v $each >/dev/null || {{ echo "{LACKS}$each" >&2; exit 1; }}; done'
 
@@ -40,7 +41,6 @@ class EngineFailed(SandboxLost):
 @dataclass(frozen=True)
 class ContainerImage:
     name: str
-
     root: Path = ROOT
     """Where the repository goes."""
 
@@ -55,13 +55,13 @@ class Volume:
 
 
 class Attachment(Protocol):
-    """A container's runner. Each method blocks, and has a thread of its own."""
+    """The connection to a container's runner. Its methods block, so each is called in a thread of its own."""
 
     container: str
     version: str
     """The digest of the image that it runs."""
     beat_seconds: float | None
-    """How often it must be told that the host lives, where a lost connection does not end it."""
+    """The time between heartbeats, for a container that a lost connection would not end."""
 
     def read(self) -> Iterator[tuple[int, bytes]]:
         """Its output, with the number of the stream, until it ends."""
@@ -73,10 +73,10 @@ class Attachment(Protocol):
 
 
 class Engine(Protocol):
-    """Each method blocks, and raises `EngineFailed`. So does making one, if something is missing."""
+    """Docker or Kubernetes. Each method blocks, and may raise `EngineFailed`, as may the constructor."""
 
     def has_image(self, name: str) -> bool:
-        """It needs no pull."""
+        """Whether the image is there without a pull."""
 
     def image(self, name: str) -> ContainerImage: ...
 
@@ -106,9 +106,6 @@ class Volumes(Protocol):
     def prune_volumes(self, owner: str, keep: Collection[str]) -> None: ...
 
 
-MAX_ERROR_BYTES = 4096
-
-
 class AttachedTransport:
     def __init__(self, attachment: Attachment) -> None:
         self.container, self.version = attachment.container, attachment.version
@@ -124,18 +121,19 @@ class AttachedTransport:
 
     @classmethod
     async def start(
-        cls, start: Callable[[], Attachment], folders: Sequence[Path], options: Mapping[str, object]
+        cls, engine: Engine, image: ContainerImage, volume: Volume | None, options: Mapping[str, object]
     ) -> "AttachedTransport":
         started: list[Attachment] = []
         try:
-            await run_uncancelled(lambda: started.append(start()))
+            await run_uncancelled(lambda: started.append(engine.start(image, volume)))
         except asyncio.CancelledError:
             for attachment in started:
                 await run_uncancelled(attachment.remove)
             raise
         transport, modules = cls(started[0]), Path(inside.__file__).parent.glob("*.py")
         sources = {f"{inside.__name__}.{path.stem}": path.read_text(encoding="utf-8") for path in modules}
-        startup = json.dumps({"sources": sources, "folders": list(map(str, folders)), "options": options}).encode()
+        folders = list(map(str, (image.root, HOME, LAYER_DIR)))
+        startup = json.dumps({"sources": sources, "folders": folders, "options": options}).encode()
         transport.send(b"%d\n%s" % (len(startup), startup))
         return transport
 

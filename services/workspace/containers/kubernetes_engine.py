@@ -29,6 +29,17 @@ Object = Mapping[str, Any]
 
 LABELS = {"app.kubernetes.io/name": "wakeline-sandbox"}
 SILENCE_SECONDS = 120
+CALL_SECONDS = 30
+START_SECONDS = 600
+POLL_SECONDS = 0.25
+MESSAGE_BYTES = 2**20
+RIGHTS = (
+    *(("", "pods", verb) for verb in ("create", "get", "list", "delete")),
+    *(("", "pods/exec", verb) for verb in ("create", "get")),
+    ("networking.k8s.io", "networkpolicies", "list"),
+)
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_SELECTOR = ",".join(map("=".join, LABELS.items()))
 _FATAL_REASONS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError")
 # The runner is started by `exec`, because all that this process prints goes to the cluster's logs.
 _WATCHDOG = """import signal
@@ -37,7 +48,7 @@ while signal.sigtimedwait([signal.SIGUSR1], {seconds}): pass"""
 
 
 def manifest(image: str, limits: Limits) -> dict[str, Any]:
-    """Within the `restricted` level of Pod Security."""
+    """A sandbox's pod, within the `restricted` level of Pod Security."""
     container = {
         "name": "sandbox",
         "image": image,
@@ -78,7 +89,7 @@ def running_image(pod: Object) -> str | None:
 
 
 def delay(pod: Object) -> tuple[str, bool]:
-    """Why it does not run, and whether waiting is of no use."""
+    """Why the pod is not running, and whether it never will."""
     status, state = pod.get("status", {}), _status(pod).get("state", {})
     unmet = [each for each in status.get("conditions", ()) if each["status"] == "False" and each.get("message")]
     cause = state.get("terminated") or state.get("waiting") or next(iter(unmet), status)
@@ -108,19 +119,6 @@ def _selects(selector: Object) -> bool:
 
     labelled = selector.get("matchLabels", {}).items() <= LABELS.items()
     return labelled and all(map(holds, selector.get("matchExpressions", ())))
-
-
-CALL_SECONDS = 30
-START_SECONDS = 600
-POLL_SECONDS = 0.25
-MESSAGE_BYTES = 2**20
-RIGHTS = (
-    *(("", "pods", verb) for verb in ("create", "get", "list", "delete")),
-    *(("", "pods/exec", verb) for verb in ("create", "get")),
-    ("networking.k8s.io", "networkpolicies", "list"),
-)
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_SELECTOR = ",".join(map("=".join, LABELS.items()))
 
 
 class KubernetesEngine:
@@ -233,7 +231,7 @@ class _Pod:
 
 
 def _configuration() -> tuple[Any, str]:
-    """With the namespace that it implies."""
+    """The client's configuration, and the namespace that it implies."""
     found, file = client.Configuration(), os.environ.get("KUBECONFIG")
     try:
         if "KUBERNETES_SERVICE_HOST" in os.environ and not file:

@@ -23,7 +23,7 @@ from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.clone import LINK, Clone
 from wakeline.services.workspace.git.extras import GitExtras
 from wakeline.services.workspace.network import hosts, proxy
-from wakeline.services.workspace.sandboxes.protocols import Allowed
+from wakeline.services.workspace.sandboxes.protocols import Allowed, Provider
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox, SandboxLost
 
 DOCKERFILE = "Dockerfile"
@@ -34,9 +34,12 @@ node -p '[...module.paths, ...require("module").globalPaths, path.join(process.e
   .join("\n")'
 ruby -e 'puts $LOAD_PATH, Gem.path.map { |home| home + "/gems" }'
 """
+_AMBIGUOUS = re.compile(r"(?im)^\s*#\s*escape\s*=|\\\\[ \t\r]*$")
+"""With these, Docker could end a line where this module does not."""
+_IMAGE = re.compile(r"[\w][\w.:/@-]*")
 
 
-class ContainerProvider:
+class ContainerProvider(Provider):
     confined = True
 
     def __init__(self, engine: Engine, clone: Clone, containers: Containers, limits: Limits) -> None:
@@ -81,9 +84,6 @@ class ContainerProvider:
     def circumstances(self) -> str:
         return self._shared.git.fingerprint()
 
-    def last_edit(self) -> float:
-        return 0
-
     def has(self, layer: Layer) -> bool:
         return self._engine.has_volume(layer.id) if isinstance(self._engine, Volumes) else True
 
@@ -112,7 +112,7 @@ class ContainerProvider:
         return self._engine.image(name)
 
     async def _build(self, name: str, build_proxy: proxy.Proxy) -> ContainerImage:
-        """From the base commit, so that no agent has a say in it."""
+        """Builds the Dockerfile of the base commit, so that no agent has a say in the image."""
         if not isinstance(builder := self._engine, Builder):
             raise Forbidden("a cluster builds no Dockerfile; push the image, and set `image` to its name")
         tree, dockerfile = self._clone.repository.base_tree, posixpath.normpath(name)
@@ -163,23 +163,16 @@ class ContainerProvider:
             await sandbox.close()
 
     async def _installed_copy(self, sandbox: Sandbox) -> str:
-        folders = (
-            (await sandbox.run("path", _IMPORT_PATH, json.loads(await sandbox.ask("describe"))["environ"], 60))
-            .output.head.decode(errors="replace")
-            .splitlines()
-        )
+        environ = json.loads(await sandbox.ask("describe"))["environ"]
+        printed = (await sandbox.run("path", _IMPORT_PATH, environ, 60)).output.head
+        folders = printed.decode(errors="replace").splitlines()
         entries = await asyncio.to_thread(self._clone.entries, self._clone.repository.base_tree)
         copy = await sandbox.ask("find_copy", folders=folders, blobs=layers.blob_ids(entries))
         return copy.decode(errors="replace")
 
 
-_AMBIGUOUS = re.compile(r"(?im)^\s*#\s*escape\s*=|\\\\[ \t\r]*$")
-"""With these, Docker could end a line where this module does not."""
-_IMAGE = re.compile(r"[\w][\w.:/@-]*")
-
-
 class Forbidden(Exception):
-    """The message is one line for a person."""
+    """The image may not be used. The message is one line for a person."""
 
 
 def require_known_registry(image: str, registries: Collection[str]) -> None:

@@ -35,11 +35,11 @@ class TreeFiles:
                     self._hashed[path] = stamp, entry
 
     def paths(self) -> list[str]:
-        """Those of the tree, and any others that git does not ignore."""
+        """The paths of the tree, and of any other files that git does not ignore."""
         return sorted(self.expected.keys() | self._unignored(""))
 
     def work(self) -> dict[str, bool]:
-        """By full path, the files that a step has recorded, as True, and those that the next one would."""
+        """By full path: True for each file that a step has recorded, and False for each that the next step would."""
         found = {f"{self.root}/{path}": True for path in self.expected}
         with suppress(OSError):
             new = self._unignored("") - self.expected.keys()
@@ -107,7 +107,7 @@ class TreeFiles:
         return self._listed(folder, self._start_listing(folder))
 
     def _start_listing(self, folder: str) -> Job:
-        """Asked of a git folder with no index, which the agent cannot write, so its own `.git` makes no difference."""
+        """Lists with a read-only git folder that has no index, so that the agent's own `.git` makes no difference."""
         argv = ["git", "-C", f"{self.root}/{folder}", f"--git-dir={self._listing}", "--work-tree=."]
         environ = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
         argv += ["ls-files", "-z", "--others", "--exclude-standard"]

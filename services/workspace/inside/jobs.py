@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 
 from wakeline.services.workspace.inside import resource_limits
-from wakeline.services.workspace.inside.disk_limit import DiskLimit
+from wakeline.services.workspace.inside.resource_limits import DiskLimit
 
 TAIL_BYTES = 128 * 1024
 READ_BYTES = 1024 * 1024
@@ -23,7 +23,7 @@ MARKER = "WAKELINE_JOB"
 
 
 class Job:
-    """Only the two ends of its output are kept, so that neither memory nor disk grows with it."""
+    """A command that was started. Only the two ends of its output are kept, so that memory does not grow with it."""
 
     def __init__(self, argv: list[str], environ: dict[str, str], head_bytes: int, stderr: bool) -> None:
         self.started, self.started_ns = time.monotonic(), time.time_ns()
@@ -63,14 +63,14 @@ class Job:
 
 
 class Jobs:
-    """`receive` takes the host's input, which goes on while a job is waited for."""
+    """Runs jobs and enforces the limits. It calls `receive` whenever the host has sent input, even during a wait."""
 
     def __init__(self, receive: Callable[[], None], limits: dict[str, int] | None) -> None:
         self._limits, self._polled = limits, time.monotonic()
         self._receive = receive
         self.disk_limit: DiskLimit | None = None
         self.notices: list[str] = []
-        """What was done to keep within a limit. The next job that is asked about tells it, whichever was the cause."""
+        """What was done to enforce a limit. These are added to the output of the next job that is waited for."""
         self.lasting: list[Job] = []
         self._running: dict[int, Job] = {}
         self._pipes: dict[int, Job] = {}
@@ -99,7 +99,7 @@ class Jobs:
         return _process_tree(None, self.lasting)
 
     def pump(self, seconds: float | None) -> None:
-        """May return early."""
+        """Waits up to `seconds` for output, an exit or the host's input, handles it, and enforces the limits."""
         disk_limit = self.disk_limit if _has_children() else None
         if self._limits:
             self._keep_within(self._limits)
@@ -116,7 +116,7 @@ class Jobs:
             self._keep_room(disk_limit, min(commands, default=0))
 
     def _keep_room(self, disk_limit: DiskLimit, began_ns: int) -> None:
-        """Everything stands still while the files are counted, which is no reason to doubt a check."""
+        """Stops every process while the files are counted, and kills the commands if those break the disk limit."""
         was_frozen, halted = self.was_frozen, set[int]()
         while running := _process_tree(None, []) - halted:
             _signal(running, signal.SIGSTOP)
@@ -189,7 +189,7 @@ class Jobs:
 
 
 def _spawn(argv: list[str], environ: dict[str, str], stdout: int, stderr: int) -> int:
-    """In a session of its own."""
+    """Starts a process in a session of its own, and returns its id."""
     actions = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDWR, 0),
         (os.POSIX_SPAWN_DUP2, stdout, 1),
@@ -218,7 +218,7 @@ def _signal(pids: Iterable[int], number: int) -> None:
 
 
 def _process_tree(job: Job | None, spared: list[Job]) -> set[int]:
-    """Orphans become the runner's children. A job's are known by their session, or after `setsid` by the marker."""
+    """A job's processes, or all but the spared jobs'. Orphans are known by their session or by `MARKER`."""
     children: dict[int, list[tuple[int, int]]] = {}
     for pid, parent, session in _processes():
         children.setdefault(parent, []).append((pid, session))

@@ -1,4 +1,4 @@
-"""Which files of a tree are opened while a set-up runs. Linux's inotify says, with no privilege."""
+"""Records which of the tree's files a set-up opens, with inotify, which needs no privilege."""
 
 import ctypes
 import os
@@ -29,7 +29,7 @@ class OpenedFiles:
         self._listener.start()
 
     def stop(self) -> "list[str] | None":
-        """None if some may have been missed."""
+        """The opened paths, or None if some may have been missed."""
         self._stopping.set()
         self._listener.join()
         if self._is_complete:

@@ -8,6 +8,7 @@ import errno
 import json
 import os
 import re
+import resource
 import signal
 import sys
 import time
@@ -18,11 +19,11 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from wakeline.services.workspace.inside import files, frames, search
-from wakeline.services.workspace.inside.disk_limit import DiskLimit
 from wakeline.services.workspace.inside.jobs import Job, Jobs
+from wakeline.services.workspace.inside.resource_limits import DiskLimit
 
 if TYPE_CHECKING:
-    from wakeline.services.workspace.inside.bridge import Bridge
+    from wakeline.services.workspace.inside.streams import Bridge
 
 SEARCH_SECONDS = 30
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
@@ -66,7 +67,7 @@ class Runner:
     @cached_property
     def _bridge(self) -> "Bridge":
         # Sockets and threads are slow to import, and most sandboxes need neither.
-        from wakeline.services.workspace.inside.bridge import Bridge
+        from wakeline.services.workspace.inside.streams import Bridge
 
         return Bridge(frames.send, self._jobs)
 
@@ -157,7 +158,7 @@ class Runner:
         return {}, json.dumps(self._files.changes()).encode()
 
     def ignored(self, _: bytes, path: str) -> Reply:
-        """Its path in the tree, if git ignores it."""
+        """The file's path in the tree if git ignores it, or else nothing."""
         full = self._within(path)
         return {}, os.fsencode(os.path.relpath(full, self._files.root)) if self._files.is_ignored(full) else b""
 
@@ -171,13 +172,11 @@ class Runner:
         return {}, json.dumps({"python": sys.executable, "environ": dict(os.environ)}).encode()
 
     def cap_tasks(self, _: bytes, count: int) -> None:
-        import resource
-
         allowed = resource.getrlimit(resource.RLIMIT_NPROC)[1]
         resource.setrlimit(resource.RLIMIT_NPROC, (count if allowed < 0 else min(count, allowed),) * 2)
 
     def cap_files(self, _: bytes, places: dict[str, str], disk_mb: int) -> None:
-        """What is there by now does not count."""
+        """Starts to enforce the disk limit. The files that are already there do not count."""
         self._jobs.disk_limit = DiskLimit(places, disk_mb, self._files.work)
 
     def append(self, content: bytes, path: str) -> None:
@@ -214,9 +213,7 @@ class Runner:
         return {}, json.dumps(self._opened_files.stop()).encode()
 
     def stamps(self, _: bytes, patterns: list[str]) -> Reply:
-        from wakeline.services.workspace.inside.search import stamps
-
-        return {}, json.dumps(stamps(patterns)).encode()
+        return {}, json.dumps(search.stamps(patterns)).encode()
 
     def find_copy(self, _: bytes, folders: list[str], blobs: dict[str, str]) -> Reply:
         from wakeline.services.workspace.inside.setup_changes import find_copy

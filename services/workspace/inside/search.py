@@ -1,4 +1,4 @@
-"""Glob and Grep."""
+"""Finds files by pattern: the Glob and Grep tools, and the test reports that a run has written."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from wakeline.services.workspace.inside.files import TreeFiles, read
 
 MAX_SEARCHED_BYTES = 10_000_000
+_NOT_SEARCHED = {".git", "node_modules"}
 
 
 def select(files: TreeFiles, place: str, pattern: str | None) -> list[str]:
@@ -61,11 +62,8 @@ def _matches(path: list[str], pattern: list[str]) -> bool:
     return fnmatchcase(path[0], pattern[0]) and _matches(path[1:], pattern[1:])
 
 
-_NOT_SEARCHED = {".git", "node_modules"}
-
-
 def stamps(patterns: list[str]) -> dict[str, list[int]]:
-    """The size comes first. A folder stands for the XML files in it."""
+    """The size, time and inode of each matching file, ignored or not. A folder stands for the XML files in it."""
     found = {}
     for pattern in patterns:
         for path in _expand_glob("/" if pattern.startswith("/") else ".", list(filter(None, pattern.split("/")))):

@@ -57,7 +57,7 @@ def _editable_folders(folders: Iterable[str]) -> Iterator[str]:
 
 
 def _copies(folders: Iterable[str], blobs: Mapping[str, str]) -> Iterator[str]:
-    """Of the tree's sources, as after `pip install .` without `-e`, when the tests would import the copy."""
+    """The copies of the tree's sources in these folders, as `pip install .` leaves, which tests would import."""
     sources: dict[str, set[str]] = {}
     for path, blob in blobs.items():
         if path.endswith(_SOURCES):

@@ -1,20 +1,30 @@
-"""Connections that cross a sandbox's wall as frames between the runner's own. Both sides use this.
+"""Tunnels socket connections between a sandbox and the host, as frames on the runner's stdin and stdout.
 
 So a sandbox needs no network and no shared folder for its proxy, a preview or a person's shell.
+Both sides run `Streams`.
 """
 
 import itertools
+import json
+import os
 import socket
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Semaphore, Thread
 from typing import Any
 
+from wakeline.services.workspace.inside.jobs import Jobs
+
 CHUNK_BYTES = 64 * 1024
 WINDOW = 16
 """How many chunks may be on their way, so that a slow reader holds up only its own stream."""
 MAX_STREAMS = 250
+PORTS = "ports"
+"""The purpose of the stream that lists the open ports. Any other stream that the host opens names a port."""
+_LISTENING = "0A"
+_LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 Send = Callable[[dict[str, Any], bytes], None]
 
@@ -38,7 +48,7 @@ class Streams:
         Thread(target=self._relay, args=(stream, lambda: own), daemon=True).start()
 
     def receive(self, number: int, word: str, payload: bytes) -> None:
-        """Never blocks."""
+        """Handles a frame from the other side, without blocking."""
         if stream := self._open.get(number):
             stream.receive(word, payload)
         elif word == "open" and len(self._open) >= MAX_STREAMS:
@@ -83,7 +93,7 @@ class _Stream:
         self.send("data")
 
     def receive(self, word: str, payload: bytes) -> None:
-        """Empty data is the end of it."""
+        """`data` is a chunk, or the end if empty. `taken` acknowledges a chunk, and `enough` asks for no more."""
         if word == "data":
             if len(payload) > CHUNK_BYTES or self._inbox.qsize() > 2 * WINDOW:
                 raise ValueError("a stream ran past its window")
@@ -114,3 +124,64 @@ class _Stream:
             while self._room.acquire() and self._wanted and (chunk := own.recv(CHUNK_BYTES)):
                 self.send("data", chunk)
         self.send("data")
+
+
+class Bridge:
+    """The runner's end: ports that lead to the host, and the host's connections to the agent's own servers."""
+
+    def __init__(self, send: Send, jobs: Jobs) -> None:
+        self.streams = Streams(send, self._connect, inside=True)
+        self._jobs = jobs
+
+    def listen(self, address: int | str, purpose: str) -> None:
+        """Each connection to this port, or to a socket with this path, becomes a stream."""
+        if isinstance(address, int):
+            server = socket.create_server(("127.0.0.1", address))
+        else:
+            folder, name = os.path.split(address)
+            # A socket's address has room for only 107 bytes.
+            place = os.open(folder, os.O_PATH)
+            server = socket.create_server(f"/proc/self/fd/{place}/{name}", family=socket.AF_UNIX)
+            os.close(place)
+        Thread(target=self._accept, args=(server, purpose), daemon=True).start()
+
+    def _accept(self, server: socket.socket, purpose: str) -> None:
+        while True:
+            with suppress(OSError, RuntimeError):
+                self.streams.offer(server.accept()[0], purpose)
+
+    def _connect(self, purpose: str) -> socket.socket:
+        servers = self._servers()
+        if purpose == PORTS:
+            own, other = socket.socketpair()
+            with other:
+                other.sendall(json.dumps(sorted(servers)[:1000]).encode())
+            return own
+        if int(purpose) not in servers:
+            raise ConnectionRefusedError
+        return socket.create_connection((servers[int(purpose)], int(purpose)))
+
+    def _servers(self) -> dict[int, str]:
+        """The address of each port that a command listens on. The runner's and the services' are left out."""
+        held = {target for pid in self._jobs.commands() for target in _open_files(pid)}
+        return {port: address for address, port, inode in _listeners() if f"socket:[{inode}]" in held}
+
+
+def _open_files(pid: int) -> Iterator[str]:
+    with suppress(OSError):
+        for number in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                yield os.readlink(f"/proc/{pid}/fd/{number}")
+
+
+def _listeners() -> Iterator[tuple[str, int, str]]:
+    for name, family in (("tcp6", socket.AF_INET6), ("tcp", socket.AF_INET)):
+        with suppress(FileNotFoundError), open(f"/proc/net/{name}") as table:
+            for row in map(str.split, table):
+                if row[3] == _LISTENING:
+                    digits, port = row[1].split(":")
+                    packed = b"".join(
+                        struct.pack("=I", int(digits[at : at + 8], 16)) for at in range(0, len(digits), 8)
+                    )
+                    address = socket.inet_ntop(family, packed)
+                    yield _LOOPBACK.get(address, address), int(port, 16), row[9]

@@ -95,7 +95,7 @@ def read_groups(text: str) -> Groups:
 
 
 def with_entry_points(text: str, changed: Groups) -> str:
-    """For an `entry_points.txt`. An empty value takes one away."""
+    """The text of an `entry_points.txt` with these changes. An empty value removes an entry."""
     old, lines = read_groups(text), []
     for group in {**old, **changed}:
         points = {**old.get(group, {}), **changed.get(group, {})}
@@ -122,7 +122,7 @@ def enter(project: str, changed: Groups) -> None:
 
 
 def pip(verb: str, arguments: list[str]) -> int:
-    """With whichever installer there is: uv makes virtualenvs that have none."""
+    """Runs a pip command with whichever installer there is, since uv makes virtualenvs without pip."""
     command = [sys.executable, "-m", "pip", verb, "--yes" if verb == "uninstall" else "--quiet"]
     if not util.find_spec("pip"):
         if shutil.which("uv"):

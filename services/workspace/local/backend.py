@@ -1,4 +1,4 @@
-"""A workspace's folder on the host, and how a sandbox is put around it."""
+"""A workspace on this machine: its folder, and the mounts and variables of the sandbox that runs in it."""
 
 import asyncio
 import json
@@ -8,7 +8,6 @@ import shutil
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wakeline.contracts.settings import Limits
@@ -16,28 +15,23 @@ from wakeline.services.kit.git import printable
 from wakeline.services.workspace import inside
 from wakeline.services.workspace.environments import layers
 from wakeline.services.workspace.environments.layers import Layer
-from wakeline.services.workspace.folders import TEMPORARY_PARTS, remove_folder, run_uncancelled
-from wakeline.services.workspace.git.clone import Clone, Entry
+from wakeline.services.workspace.folders import TEMPORARY_PARTS, prune, remove_folder, run_uncancelled
+from wakeline.services.workspace.git.clone import Entry
 from wakeline.services.workspace.inside.setup_changes import survey
-from wakeline.services.workspace.local import dependencies
+from wakeline.services.workspace.local import dependencies, mounts
 from wakeline.services.workspace.local.bubblewrap import ROOT, Mount, bubblewrap
 from wakeline.services.workspace.local.build_caches import GO
 from wakeline.services.workspace.local.caches import PRE_COMMIT_INDEX, write_pre_commit_index
-from wakeline.services.workspace.local.distributions import Redirect
+from wakeline.services.workspace.local.distributions import Redirect, redirect_files
 from wakeline.services.workspace.local.host_environment import PYTHON, HostEnvironment
 from wakeline.services.workspace.local.installations import Installations
-from wakeline.services.workspace.local.mounts import (
-    redirect_copy,
-    redirected,
-    settings_mounts,
-    toolchain_mounts,
-    with_files_hidden,
-)
+from wakeline.services.workspace.local.toolchains import of_terminal
 from wakeline.services.workspace.local.untracked_files import UntrackedFiles
-from wakeline.services.workspace.local.variables import Variables
+from wakeline.services.workspace.local.user_checkout import write_text
+from wakeline.services.workspace.local.variables import command_environ
 from wakeline.services.workspace.network import proxy
 from wakeline.services.workspace.sandboxes import activation, defaults
-from wakeline.services.workspace.sandboxes.protocols import Contents, Launch, SandboxOptions
+from wakeline.services.workspace.sandboxes.protocols import Backend, Contents, Launch, Provider, SandboxOptions
 from wakeline.services.workspace.sandboxes.sandbox import ProcessTransport, Sandbox
 
 _RUNTIME_DIR = Path("/run/wakeline")
@@ -49,27 +43,46 @@ _TASKS_COUNTED_BY_NAMESPACE = (5, 14)
 """An older Linux counts all of a user's tasks against a sandbox's limit."""
 
 
-@dataclass(frozen=True)
-class _Start:
-    command: Sequence[str]
-    environ: dict[str, str]
-    root: Path
-    notes: Sequence[str] = ()
-    places: Mapping[str, str] = field(default_factory=dict)
-    """Where the runner finds each folder that takes writes, and where commands see it."""
+_Command = tuple[list[str], dict[str, str]]
+"""The runner's command line, and each writable folder's path for the runner with its path for commands."""
 
 
-class LocalBackend:
-    def __init__(self, path: Path, clone: Clone, host: HostEnvironment, limits: Limits | None) -> None:
+class LocalProvider(Provider):
+    """Makes a session's sandboxes on this machine. `limits` is None for the kind `none`, which has no sandbox."""
+
+    def __init__(self, host: HostEnvironment, limits: Limits | None) -> None:
+        self.confined = host.confined
+        self._host = host
+        self._limits = limits
+
+    def backend(self, path: Path) -> Backend:
+        return LocalBackend(path, self._host, self._limits)
+
+    def fingerprint(self) -> str:
+        return f"{self._host.fingerprint()} {self._host.has_overlays}"
+
+    def circumstances(self) -> str:
+        return f"{self._host.git.fingerprint()} {of_terminal(self._host.environ)}"
+
+    def last_edit(self) -> float:
+        return self._host.last_edit
+
+    def close(self) -> None:
+        if self._limits:
+            prune(self._host.build_caches.cache_folder, self._limits.retention_days)
+
+
+class LocalBackend(Backend):
+    def __init__(self, path: Path, host: HostEnvironment, limits: Limits | None) -> None:
         self.path = path
         self.files = path / "files"
-        self.confined = limits is not None
-        self._limits = limits
-        self._clone = clone
-        self._host = host
-        self._root = Path(clone.repository.root)
-        self._home = host.home
         self.git = host.git
+        self._limits = limits
+        self._clone = host.checkout.clone
+        self._host = host
+        self._home = host.home
+        self._root, self._runtime = (host.root, _RUNTIME_DIR) if host.confined else (self.files, path)
+        """Where commands find the tree, and the files that Wakeline provides."""
         self._untracked = UntrackedFiles(host, self.files)
         self._installations = Installations(path, self.files, host.checkout.owner)
         self._adds = False
@@ -77,16 +90,13 @@ class LocalBackend:
 
     async def open(self, contents: Contents, options: SandboxOptions) -> Launch:
         is_fresh = not self.files.exists()
-        start = await run_uncancelled(lambda: self._prepare_folder(contents, options))
-        sandbox = await Sandbox.open(await ProcessTransport.start(start.command, start.environ))
-        kernel = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-        if self._limits and kernel >= _TASKS_COUNTED_BY_NAMESPACE:
-            await sandbox.ask("cap_tasks", count=self._limits.processes)
+        (argv, places), environ, notes = await run_uncancelled(lambda: self._prepare_folder(contents, options))
+        sandbox = await Sandbox.open(await ProcessTransport.start(argv, environ))
         if self._limits:
-            await sandbox.ask("cap_files", places=start.places, disk_mb=self._limits.disk_mb)
-        return Launch(
-            sandbox, start.environ, start.root, str(PYTHON), is_fresh, start.notes, self._untracked.renewal(start.root)
-        )
+            if tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= _TASKS_COUNTED_BY_NAMESPACE:
+                await sandbox.ask("cap_tasks", count=self._limits.processes)
+            await sandbox.ask("cap_files", places=places, disk_mb=self._limits.disk_mb)
+        return Launch(sandbox, environ, self._root, str(PYTHON), is_fresh, notes, self._untracked.renewal(self._root))
 
     async def close(self) -> None:
         if self._warms_caches:
@@ -101,8 +111,10 @@ class LocalBackend:
         found = await asyncio.to_thread(survey, str(self.files), str(self.path / "home"), layers.blob_ids(entries))
         return self._installations.seal(*found[:2]) if self._adds else layers.seal(self.path, uuid.uuid4().hex, *found)
 
-    def _prepare_folder(self, contents: Contents, options: SandboxOptions) -> _Start:
-        """Renew everything but files that are there already. Nothing may be running in the workspace."""
+    def _prepare_folder(
+        self, contents: Contents, options: SandboxOptions
+    ) -> tuple[_Command, dict[str, str], list[str]]:
+        """Rebuilds the workspace's folder, keeping the tree if it is there. No sandbox may be running in it."""
         is_fresh = not self.files.exists()
         if is_fresh:
             self._check_out(contents, options)
@@ -121,18 +133,19 @@ class LocalBackend:
             git.run("update-index", "-q", "--ignore-submodules", "--refresh", ok=(0, 1))
         is_setup = options.for_setup and options.replaces_installed
         selections = self._host.selector.select(attached, for_setup=is_setup)
-        root, helpers = (self._root, _RUNTIME_DIR / "aids") if self.confined else (self.files, self.path / "aids")
-        variables = Variables(self._host, selections, root, helpers, confined=self.confined)
-        variables.write_helpers(self.path / "aids")
-        environ = defaults.unattended(options) | variables.environ
+        environ = defaults.unattended(options)
+        environ |= command_environ(self._host, selections, self._root, self._runtime / "aids", self.path / "aids")
         redirects = [each for selected in selections.values() for each in selected.redirects]
         redirects += [] if options.replaces_installed else self._host.selector.all_redirects
-        start = self._confine(redirects, environ, options) if self.confined else self._unconfined(redirects, environ)
-        notes = activation.explain_all(variables.activations, self._clone.repository.folder)
-        return replace(start, notes=[printable(note) for note in (*notes, *self._untracked.notes)])
+        command = (
+            self._confine(redirects, environ, options) if self._host.confined else self._unconfined(redirects, environ)
+        )
+        activations = {folder: selected.activation for folder, selected in selections.items()}
+        notes = activation.explain_all(activations, self._clone.repository.folder)
+        return command, environ, [printable(note) for note in (*notes, *self._untracked.notes)]
 
     def _check_out(self, contents: Contents, options: SandboxOptions) -> None:
-        caches, has_caches = self._host.build_caches, self.confined and not options.for_setup
+        caches, has_caches = self._host.build_caches, self._host.confined and not options.for_setup
         if has_caches:
             caches.fetch(self.path, options.layer)
         self._clone.check_out(contents.entries, self.files)
@@ -154,58 +167,53 @@ class LocalBackend:
         clone, own = self._clone, self.files / ".git"
         if (clone.path / "shallow").exists():
             shutil.copy(clone.path / "shallow", own)
-        objects = _RUNTIME_DIR / "objects" if self.confined else clone.path / "objects"
+        objects = _RUNTIME_DIR / "objects" if self._host.confined else clone.path / "objects"
         (own / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
 
-    def _confine(self, redirects: Sequence[Redirect], environ: dict[str, str], options: SandboxOptions) -> _Start:
-        root, mounts = self._root, toolchain_mounts(self._host, options)
+    def _confine(self, redirects: Sequence[Redirect], environ: dict[str, str], options: SandboxOptions) -> _Command:
+        root, shown = self._root, mounts.toolchain_mounts(self._host, options)
         # A set-up may remove a dependency folder, which cannot be done to a mount.
         if (options.for_setup and not options.adds) or not self._host.has_overlays:
-            self._copy_dependencies(redirects, root)
+            self._copy_dependencies(redirects)
         else:
-            mounts += self._installations.mounts(root)
+            shown += self._installations.mounts(root)
         if redirects:
             folder, has_overlays = self.path / "redirects", self._host.has_overlays
-            mounts = list(redirected(mounts, redirects, root, folder, has_overlays=has_overlays))
-        mounts = [
+            shown = list(mounts.redirected(shown, redirects, root, folder, has_overlays=has_overlays))
+        shown = [
             Mount(self.path / "root", ROOT, "write"),
             Mount(self.path / "tmp", Path("/tmp"), "write"),
-            *self._installations.lasting([*self._caches(options), *mounts], options),
-            *settings_mounts(self._host, self.path / "etc"),
+            *self._installations.with_kept_writes([*self._caches(options), *shown], options),
+            *mounts.settings_mounts(self._host, self.path / "etc"),
             Mount(self.files, root, "write"),
             Mount(self._clone.path / "objects", _RUNTIME_DIR / "objects"),
             *(Mount(self.path / name, _RUNTIME_DIR / name) for name in ("listing", "aids")),
             Mount(self.path, _WORKSPACE_DIR),
             Mount(_RUNNER, _RUNTIME_DIR / _PACKAGE),
         ]
-        mounts[2:2] = self._installations.lasting([self._home_folder(options.layer, mounts)], SandboxOptions())
+        shown[2:2] = self._installations.with_kept_writes([self._home_folder(options.layer, shown)], SandboxOptions())
         # PostgreSQL, for one, refuses to run as root, or as a user that /etc/passwd lacks.
         uid = (os.getuid() or _UID_IN_PLACE_OF_ROOT) if options.for_services else None
         if uid:
-            mounts += self._account(uid, environ)
-        mounts = list(with_files_hidden(mounts, self._host.hidden_files, self.path / "hiding"))
+            shown += self._account(uid, environ)
+        shown = list(mounts.with_files_hidden(shown, self._host.hidden_files, self.path / "hiding"))
         environ |= {"TMPDIR": "/tmp", **(proxy.VARIABLES if options.online else {})}
         shared_bytes = self._limits.memory_mb * 2**20 // 2 if self._limits else None
-        command = [*bubblewrap(mounts, uid, shared_bytes), *self._runner(_RUNTIME_DIR, root, _RUNTIME_DIR / "listing")]
-        written = (
-            (each.keep[0] if each.keep else each.source, each.target)
-            for each in mounts
-            if each.keep or each.access == "write"
-        )
-        places = {str(_WORKSPACE_DIR / folder.relative_to(self.path)): str(target) for folder, target in written}
-        return _Start(command, environ, root, places=places)
+        command = [*bubblewrap(shown, uid, shared_bytes), *self._runner(_RUNTIME_DIR)]
+        written = {each.source: each.target for each in shown if each.access == "write"}
+        written |= {each.keep[0]: each.target for each in shown if each.keep}
+        return command, {str(_WORKSPACE_DIR / each.relative_to(self.path)): str(written[each]) for each in written}
 
-    def _home_folder(self, layer: Layer | None, mounts: Sequence[Mount]) -> Mount:
+    def _home_folder(self, layer: Layer | None, shown: Sequence[Mount]) -> Mount:
         own = self.path / "home"
         if layer is None:
             for name, text in self._host.home_files.items():
-                (own / name).parent.mkdir(parents=True, exist_ok=True)
-                (own / name).write_bytes(os.fsencode(text))
+                write_text(own / name, text)
             if self._host.hooks:
                 write_pre_commit_index(own / PRE_COMMIT_INDEX, self._host.hooks)
             return Mount(own, self._home, "write")
         kept = layer.path / "home"
-        below = [kept / each.target.relative_to(self._home) for each in mounts if self._home in each.target.parents]
+        below = [kept / each.target.relative_to(self._home) for each in shown if self._home in each.target.parents]
         if any(place.resolve() != place for place in below):
             raise OSError("the set-up put a link in the place of a toolchain or a cache")
         if self._host.has_overlays:
@@ -240,19 +248,19 @@ class LocalBackend:
             (self.path / "etc" / file).write_bytes(os.fsencode(line) + Path("/etc", file).read_bytes())
         return [Mount(self.path / "etc" / file, Path("/etc", file)) for file in lines]
 
-    def _copy_dependencies(self, redirects: Sequence[Redirect], root: Path) -> None:
+    def _copy_dependencies(self, redirects: Sequence[Redirect]) -> None:
+        files = redirect_files(redirects, self._root)
         for path in self._installations.copy(self._host.hidden_files):
-            if not self.confined:
-                dependencies.repoint(self.files / path, self._root, self.files)
-            redirect_copy(self._root / path, self.files / path, redirects, root)
+            if not self._host.confined:
+                dependencies.repoint(self.files / path, self._host.root, self.files)
+            mounts.write_redirects(files, (self._host.root / path).resolve(), self.files / path)
 
-    def _unconfined(self, redirects: Sequence[Redirect], environ: dict[str, str]) -> _Start:
-        self._copy_dependencies(redirects, self.files)
+    def _unconfined(self, redirects: Sequence[Redirect], environ: dict[str, str]) -> _Command:
+        self._copy_dependencies(redirects)
         environ |= {"TMPDIR": str(self.path / "tmp")}
-        library = _RUNNER.parents[len(_PACKAGE.parts) - 1]
-        return _Start(self._runner(library, self.files, self.path / "listing"), environ, self.files)
+        return self._runner(_RUNNER.parents[len(_PACKAGE.parts) - 1]), {}
 
-    def _runner(self, library: Path, root: Path, listing: Path) -> list[str]:
+    def _runner(self, library: Path) -> list[str]:
         start = f"import sys; sys.path.append({str(library)!r}); from {inside.__name__}.runner import main; main()"
-        options = defaults.runner_options(self._clone, root, listing, self._limits)
+        options = defaults.runner_options(self._clone, self._root, self._runtime / "listing", self._limits)
         return [str(PYTHON), "-I", "-S", "-B", "-X", "utf8", "-c", start, json.dumps(options)]

@@ -1,18 +1,22 @@
-"""The bubblewrap command line: what a sandbox sees, and nothing else."""
+"""Builds the bubblewrap command line from a list of mounts, and checks that bubblewrap works on this machine."""
 
+import shutil
 import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.inside.resource_limits import SHARED_MEMORY
 from wakeline.services.workspace.local.toolchains import SYSTEM
 
 # Without --cap-drop, root could remount what is read-only. As process 1, the runner cannot be killed from inside.
 _ISOLATION = ("--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session", "--as-pid-1")
 ROOT = Path("/")
+_APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 @dataclass(frozen=True)
@@ -25,17 +29,17 @@ class Mount:
     `empty` is a read-only folder that has only what is mounted in it, and `link` is a link that leads to `source`.
     """
     mask: Path | None = None
-    """For a copy: what hides or replaces files of `source`."""
+    """An overlay's layer that hides or replaces files of `source`."""
     above: Path | None = None
-    """For a copy: writes that an earlier sandbox kept."""
+    """An overlay's layer with a set-up's additions to a cache, or with import redirects."""
     keep: tuple[Path, Path] | None = None
-    """For a copy: the folder that takes its writes, and an empty one for the kernel. Only a trial goes without."""
+    """An overlay's upper and work folders. Without them, its writes go to memory."""
     topmost: Path | None = None
-    """For a copy: further kept writes, over `above`."""
+    """An overlay's layer with what an inferred set-up wrote. It lies over `above`."""
 
 
 def bubblewrap(mounts: Sequence[Mount], uid: int | None = None, shared_bytes: int | None = None) -> list[str]:
-    """Given a mount at the root, the only writable files in memory are the `shared_bytes` of /dev/shm."""
+    """The command line. If a mount covers `/`, only /dev/shm keeps files in memory, up to `shared_bytes`."""
     ordered = sorted(mounts, key=lambda mount: len(mount.target.parts))
     argv: list[str | Path] = ["bwrap", *_ISOLATION]
     argv += [] if uid is None else ["--unshare-user", "--uid", str(uid), "--gid", str(uid)]
@@ -51,7 +55,7 @@ def bubblewrap(mounts: Sequence[Mount], uid: int | None = None, shared_bytes: in
 
 
 def start_error(mounts: Sequence[Mount] = ()) -> str | None:
-    """What bubblewrap says, if it cannot start a sandbox with the system's folders and these."""
+    """bubblewrap's error output if it cannot start with the system's folders and these mounts, or else None."""
     argv = bubblewrap([*(Mount(path, path) for path in SYSTEM if path.exists()), *mounts])
     tried = subprocess.run([*argv, "/bin/sh", "-c", ":"], capture_output=True, stdin=subprocess.DEVNULL, check=False)
     return tried.stderr.decode(errors="replace") if tried.returncode else None
@@ -59,7 +63,7 @@ def start_error(mounts: Sequence[Mount] = ()) -> str | None:
 
 @cache
 def _takes_a_size() -> bool:
-    """An old bubblewrap has no such option, and a setuid one refuses it."""
+    """Whether `--size` works. An old bubblewrap lacks it, and a setuid one refuses it."""
     trial = ["bwrap", *_ISOLATION, "--ro-bind", "/", "/", "--size", "4096", "--tmpfs", "/dev", "/bin/sh", "-c", ":"]
     return subprocess.run(trial, capture_output=True, stdin=subprocess.DEVNULL, check=False).returncode == 0
 
@@ -77,3 +81,28 @@ def _mounting(mount: Mount) -> Iterator[str | Path]:
                 yield from ("--overlay-src", each)
             yield from ("--overlay", *mount.keep) if mount.keep else ("--tmp-overlay",)
     yield mount.target
+
+
+def local_problem(*, confined: bool) -> str | None:
+    if sys.platform != "linux":
+        return "the kinds `local` and `none` need Linux; use --sandbox docker"
+    if shutil.which("bash") is None:
+        return "bash is not installed; run: sudo apt-get install bash"
+    if not confined:
+        return None
+    if shutil.which("bwrap") is None:
+        return "the sandbox needs bubblewrap; run: sudo apt-get install bubblewrap"
+    if (said := start_error()) is None:
+        return None
+    cause = one_line(said, 200)
+    if _APPARMOR_SWITCH.exists() and _APPARMOR_SWITCH.read_text().strip() == "1":
+        return (
+            f"AppArmor blocks the sandbox ({cause}); run: sudo apt-get install apparmor-profiles && sudo cp "
+            "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+            "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"
+        )
+    return (
+        f"the sandbox cannot start ({cause}); it needs user namespaces, so run: sudo sysctl -w "
+        "user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1 (in a container, allow them there; "
+        "--sandbox none runs agents unconfined)"
+    )

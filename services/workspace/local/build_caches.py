@@ -25,7 +25,7 @@ _REUSED_BY_CARGO = (".fingerprint", "build", "deps")
 
 
 class BuildCaches:
-    """Every method blocks. `backend` is a workspace's folder, in which nothing may be running."""
+    """`backend` is a workspace's folder, in which no sandbox may be running."""
 
     def __init__(self, checkout: UserCheckout) -> None:
         self._clone = checkout.clone
@@ -42,7 +42,7 @@ class BuildCaches:
         return has_any and tree == self._clone.repository.base_tree and bool(own_commit(self._clone))
 
     def fetch(self, backend: Path, layer: Layer | None) -> None:
-        """Comes before the checkout, so that cargo finds every source newer than what was built from it."""
+        """Copies the caches in. Call it before the checkout, so that cargo finds the sources newer than its builds."""
         has_cargo = self._targets and not (layer and any(is_within(path, self._targets) for path in layer.products))
         for name in [GO] * self._has_go + ["cargo"] * bool(has_cargo):
             if not (backend / name).exists() and (self._kept / name).is_dir():
@@ -59,7 +59,7 @@ class BuildCaches:
             (backend / GO / "testexpire.txt").write_text(f"{time.time_ns()}\n")
 
     def place(self, backend: Path) -> None:
-        """Comes after the checkout."""
+        """Moves cargo's fetched builds into each `target/debug`, once the tree is checked out."""
         for target in self._targets:
             fetched, place = backend / "cargo" / _flat(target), backend / "files" / target / "debug"
             is_free = dependencies.can_attach(backend / "files", target, parent(target)) and not place.parent.exists()
@@ -69,7 +69,7 @@ class BuildCaches:
         remove_folder(backend / "cargo")
 
     def keep(self, backend: Path) -> None:
-        """Programs are left behind, so that a test cannot run one that its own tree no longer builds."""
+        """Saves a check's caches, without the programs, so that no test runs one that its own tree does not build."""
         for target, name in ((target, name) for target in self._targets for name in _REUSED_BY_CARGO):
             if (built := backend / "files" / target / "debug" / name).resolve() == built and built.is_dir():
                 (backend / "cargo" / _flat(target)).mkdir(parents=True, exist_ok=True)
@@ -93,7 +93,7 @@ def _flat(path: str) -> str:
 
 
 def _is_fit_to_keep(folder: Path) -> bool:
-    """Every later sandbox has to be able to copy it."""
+    """Whether it is readable and small enough for every later sandbox to copy."""
     paths = [Path(above, name) for above, folders, files in os.walk(folder) for name in (*folders, *files)]
     with suppress(OSError):
         is_readable = all(path.is_symlink() or os.access(path, os.R_OK) for path in paths)

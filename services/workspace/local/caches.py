@@ -1,4 +1,4 @@
-"""The user's package caches, which let a set-up work offline, and the credentials that must not come with them."""
+"""The user's package caches and pre-commit hooks, which let a sandbox work offline, without their credentials."""
 
 import os
 import sqlite3
@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.services.workspace.local import toolchains
-from wakeline.services.workspace.local.toolchains import user_home
 from wakeline.services.workspace.local.user_checkout import UserCheckout, read_text
 from wakeline.services.workspace.sandboxes.defaults import PNPM_STORE
 
+PRE_COMMIT_INDEX = ".cache/pre-commit/db.db"
 # These keep the addresses of git remotes, and an address can have a token in it.
 _WITH_REMOTES = ("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/*/.git/config")
 
@@ -21,7 +21,7 @@ _WITH_REMOTES = ("git-v[0-9]*", "cache/vcs", "*/cache/bundler", "*/bundler/gems/
 class Cache:
     source: Path
     place: str
-    """Where its tool looks for it: from the home folder, or absolute if settings move it out of there."""
+    """Where the sandbox's tool looks for it: relative to the home folder, or absolute."""
     works_read_only: bool
 
 
@@ -50,12 +50,12 @@ _KNOWN: dict[str, tuple[bool, tuple[str, ...]]] = {
     ".gem/ruby": (True, ()),
     ".local/share/gem/ruby": (True, ("XDG_DATA_HOME/gem/ruby",)),
 }
-"""By its usual place: whether it can be used read-only, and the variables that move it."""
+"""By each cache's usual place: whether it works read-only, and each `VARIABLE/subfolder` that can move it."""
 
 
 def find_caches(environ: Mapping[str, str], named: Iterable[Path] = ()) -> list[Cache]:
-    """`named` stay at their own paths, since the sandbox gets the settings that name them."""
-    home, found = user_home(environ), []
+    """`named` are caches that build settings name. They keep their own paths, since the sandbox gets those settings."""
+    home, found = toolchains.user_home(environ), []
     for place, (works_read_only, moves) in _KNOWN.items():
         parts = (move.partition("/") for move in moves)
         sources = [
@@ -73,17 +73,14 @@ def find_caches(environ: Mapping[str, str], named: Iterable[Path] = ()) -> list[
 
 
 def find_remotes(folders: Iterable[Path]) -> list[Path]:
-    """What must be hidden when these folders are shown."""
+    """The files in these folders that record git remotes, and so must be hidden."""
     return [path.resolve() for folder in folders for pattern in _WITH_REMOTES for path in folder.glob(pattern)]
 
 
 def variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """For commands with no sandbox, which find the caches where they are."""
+    """The variables that move caches, for commands that run with no sandbox."""
     names = {move.partition("/")[0] for _, moves in _KNOWN.values() for move in moves}
     return {name: environ[name] for name in sorted(names) if name in environ}
-
-
-PRE_COMMIT_INDEX = ".cache/pre-commit/db.db"
 
 
 class HookRepo(NamedTuple):
@@ -97,8 +94,8 @@ class HookRepo(NamedTuple):
 def find_hooks(checkout: UserCheckout, environ: Mapping[str, str]) -> list[HookRepo]:
     configs = checkout.named(".pre-commit-config.yaml", ".pre-commit-config.yml")
     text = "\n".join(read_text(checkout.root / path) for path in configs)
-    usual = Path(environ.get("XDG_CACHE_HOME") or toolchains.user_home(environ) / ".cache") / "pre-commit"
-    cache = Path(environ.get("PRE_COMMIT_HOME") or usual).resolve()
+    usual = toolchains.configured_folder(environ, "XDG_CACHE_HOME", "~/.cache") / "pre-commit"
+    cache = toolchains.configured_folder(environ, "PRE_COMMIT_HOME", usual).resolve()
     if not text:
         return []
     try:
@@ -113,7 +110,7 @@ def find_hooks(checkout: UserCheckout, environ: Mapping[str, str]) -> list[HookR
 
 
 def _is_named(row: HookRepo, address: str, config: str) -> bool:
-    """Further dependencies follow the address, after a colon. Another project's may be private, or have a login."""
+    """A row is `ADDRESS:DEPENDENCY,...`. A row that the config does not name may be another project's, with a login."""
     if not f"{row.repo}:".startswith(f"{address}:"):
         return False
     declared = config + read_text(Path(row.path, ".pre-commit-hooks.yaml"))

@@ -1,4 +1,4 @@
-"""What a sandbox must not see in the folders that it is shown. Everything here blocks.
+"""Finds the files that may hold credentials in the folders that a sandbox is shown, so that they can be hidden.
 
 A folder of programs and the top of an environment keep only what is known to be needed. Libraries can have files of
 any name, so among those it is the names of credentials that are looked for.
@@ -11,6 +11,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from wakeline.event_store.secret_names import is_secret_name
 from wakeline.services.workspace.local import dependencies, toolchains
 from wakeline.services.workspace.local.user_checkout import children, read_text
 
@@ -32,10 +33,10 @@ _CREDENTIALS = re.compile(
     r"|\.?(conda|mamba)rc|pip\.(conf|ini)|\.(ssh|aws|azure|gnupg|docker|kube)|credentials\.(json|toml|ya?ml)"
 )
 _LIKELY_CREDENTIALS = re.compile(
-    r"(?i)(.*[._-])?(secret|credential|token|password|api[_-]?key|service[_-]?account)s?"
-    r"(([._-].*)?\.(json|ya?ml|toml|ini|txt|cfg|conf|properties))?"
-    r"|(?!go\.).*\.env|auth\.json|id_(rsa|dsa|ecdsa|ed25519)|.*\.(p12|pfx|tfvars|tfstate)|gradle\.properties|uv\.toml"
+    r"(?i)(?!go\.).*\.env|id_(rsa|dsa|ecdsa|ed25519)|.*\.(p12|pfx|tfvars|tfstate)|gradle\.properties|uv\.toml"
+    r"|.*service[_-]?accounts?(([._-].*)?\.(json|ya?ml|toml|ini|txt|cfg|conf|properties))?"
 )
+_SETTINGS_SUFFIX = re.compile(r"(?i)json|ya?ml|toml|ini|txt|cfg|conf|properties")
 _DATA = re.compile(r"(?!package\.json).*\.(json|ya?ml|toml|ini|cfg|conf|properties|txt|csv|sql|db|sqlite3?)")
 _ACTIVATE = """\
 export VIRTUAL_ENV={prefix}
@@ -53,7 +54,7 @@ for folder in glob.glob(glob.escape(prefix) + "/lib/*/site-packages"):
 
 
 def generated_activate_scripts(folder: Path) -> dict[Path, str]:
-    """For a folder of programs. People add their secrets to a virtualenv's scripts, and commands read them too."""
+    """Replacements for a virtualenv's `activate` scripts, to which people add secrets, and which commands source."""
     prefix = str(folder.parent)
     texts = {"activate": _ACTIVATE.format(prefix=shlex.quote(prefix))}
     texts["activate_this.py"] = _ACTIVATE_THIS.format(prefix=prefix)
@@ -62,14 +63,14 @@ def generated_activate_scripts(folder: Path) -> dict[Path, str]:
 
 
 class CredentialScan:
-    """`needed` are never hidden, nor are the folders that lead to them."""
+    """Collects the files to hide in `hidden`. It never hides the `needed` paths, or the folders above them."""
 
     def __init__(self, needed: Collection[Path]) -> None:
         self._needed = {path.resolve() for path in needed}
         self._leading = {folder for path in self._needed for folder in path.parents} - self._needed
         self._seen: set[Path] = set()
         self.hidden: dict[Path, str] = {}
-        """By real path, each with the text that takes its place, if any."""
+        """By real path, the text that replaces each hidden file. Empty text hides it altogether."""
 
     def of_programs(self, folder: Path) -> None:
         if (real := folder.resolve()) not in self._seen:
@@ -79,13 +80,13 @@ class CredentialScan:
                 self.hide(path)
             for path in (each for each in needed if not each.is_symlink() and each.is_dir()):
                 if toolchains.is_loaded(path):
-                    self._search(path, DEPTH - 1, is_a_projects=path.name.startswith("lib"))
+                    self._search(path, DEPTH - 1, in_a_checkout=path.name.startswith("lib"))
                 else:
                     self._keep_sources(path, DEPTH)
             self.hidden |= {path.resolve(): text for path, text in generated_activate_scripts(folder).items()}
 
     def of_dependencies(self, folder: Path) -> None:
-        """The top of each package is searched too."""
+        """Scans an environment or a `node_modules`, down to the top level of each package."""
         if dependencies.is_environment(folder):
             self._of_environment(folder)
             for packages in folder.resolve().glob("lib/*/site-packages"):
@@ -95,11 +96,8 @@ class CredentialScan:
             self.of_programs(folder / ".bin")
 
     def of_toolchain(self, folder: Path, depth: int = DEPTH) -> None:
-        self._search(
-            folder.resolve(),
-            depth,
-            is_a_projects=folder.name in ("lib", "share") and os.path.lexists(folder.parent / ".git"),
-        )
+        in_a_checkout = folder.name in ("lib", "share") and os.path.lexists(folder.parent / ".git")
+        self._search(folder.resolve(), depth, in_a_checkout=in_a_checkout)
 
     def of_sources(self, folder: Path, but: Path) -> None:
         """Packages that the user's settings name may be their own checkouts, so every level is searched."""
@@ -162,8 +160,8 @@ class CredentialScan:
             for child in children(path):
                 self._keep_only(child, installed)
 
-    def _search(self, folder: Path, depth: int, *, is_a_projects: bool = False) -> None:
-        """Someone's own project is no installation, and any data file in it may hold settings."""
+    def _search(self, folder: Path, depth: int, *, in_a_checkout: bool = False) -> None:
+        """Hides credentials by name. In another project's checkout, any data file may hold settings and is hidden."""
         if folder.name in _PACKAGES:
             return self._of_packages(folder, 0)
         entries = _entries(folder)
@@ -174,14 +172,14 @@ class CredentialScan:
             return self._of_environment(folder)
         depth += folder.name in _INSTALL_FOLDERS
         for entry in entries:
-            if is_a_projects and (_DATA.fullmatch(entry.name) or toolchains.sets_variables(entry.name)):
+            if in_a_checkout and (_DATA.fullmatch(entry.name) or toolchains.sets_variables(entry.name)):
                 self.hide(Path(entry.path))
             if self._hides(entry, is_in_a_package=False) or not entry.is_dir(follow_symlinks=False):
                 continue
             if entry.name not in _NOT_ENTERED and (
                 depth > 0 or entry.name in (*_PACKAGES, *_INSTALL_FOLDERS, "bin", "etc", "conf")
             ):
-                self._search(Path(entry.path), max(depth - 1, 0), is_a_projects=is_a_projects)
+                self._search(Path(entry.path), max(depth - 1, 0), in_a_checkout=in_a_checkout)
         return None
 
     def _of_packages(self, folder: Path, depth: int) -> None:
@@ -221,13 +219,17 @@ def _is_likely_a_credential(entry: os.DirEntry[str]) -> bool:
     """A package or a program can be called `credentials`."""
     if entry.name.endswith((".pem", ".key")):
         return "PRIVATE KEY" in read_text(Path(entry.path))
-    if not _LIKELY_CREDENTIALS.fullmatch(entry.name):
+    if not entry.is_file(follow_symlinks=False):
         return False
-    return entry.is_file(follow_symlinks=False) and not toolchains.is_program(Path(entry.path))
+    suffix = entry.name.rpartition(".")[2]
+    # Any word counts in `token-prod.json`, and only the last in `jmx.password` or `token.py`.
+    words = entry.name if _SETTINGS_SUFFIX.fullmatch(suffix) else re.split("[_-]", suffix)[-1]
+    is_named = is_secret_name(words) or _LIKELY_CREDENTIALS.fullmatch(entry.name)
+    return bool(is_named) and not toolchains.is_program(Path(entry.path))
 
 
 def _installed(prefix: Path, names: Collection[str]) -> set[Path]:
-    """What packages have put under these names, with the folders above it, by the installers' own records."""
+    """The paths under these top-level names that pip or conda installed, with the folders above them."""
     if not names:
         return set()
     wanted = "|".join(map(re.escape, names))

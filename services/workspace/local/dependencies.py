@@ -1,10 +1,11 @@
-"""The installed dependencies that lie untracked in the user's checkout, such as `.venv` and `node_modules`."""
+"""Finds what lies untracked in the user's checkout and a sandbox needs: dependency folders and build output."""
 
 import os
 import re
 import shutil
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from wakeline.services.kit.paths import parent, upwards
@@ -12,10 +13,23 @@ from wakeline.services.workspace.local.user_checkout import UserCheckout, childr
 
 _PACKAGES = re.compile(r"(^|/)(node_modules|__pypackages__|\.yarn/(cache|unplugged))$")
 _MAY_HOLD_ENVIRONMENTS = re.compile(r"^\.|env|conda")
+MAX_COPIED_BYTES = 500_000_000
+# Only names that builds give are listed. Any other ignored file may be local settings, with secrets.
+_GENERATED = re.compile(
+    r"(_*(scm_)?version_*\.pyi?|\w+_pb2(_grpc)?\.pyi?|\w+\.pb\.go|\w[\w.+-]*\.(so(\.\d+)*|node|mo|egg-info/))"
+    r"|\.pnp\.(cjs|loader\.mjs|data\.json)|install-state\.gz"
+)
+LOCK_FILES = ("Gemfile.lock", "gems.locked", "Cargo.lock", "go.sum")
+PINS_AND_LOCKS = (
+    *LOCK_FILES,
+    *(".python-version", ".nvmrc", ".node-version", ".ruby-version", ".tool-versions", "rust-toolchain"),
+    *("rust-toolchain.toml", "gradle-wrapper.jar", "maven-wrapper.jar"),
+)
+"""These say what to install or to run, so a set-up needs them too."""
 
 
 def find_dependencies(checkout: UserCheckout, named: Collection[str] = ()) -> list[str]:
-    """`named` are those that a build tool's settings name."""
+    """Folders such as `.venv` and `node_modules`, and the ignored ones among `named`, which build settings name."""
     found = {each for path in checkout.untracked for each in _installed_at(checkout.root, path)}
     vendored = [path for path in checkout.untracked if Path(path).name == "vendor"]
     # One that is not ignored is uncommitted work, which the delivered branch would lack.
@@ -24,6 +38,28 @@ def find_dependencies(checkout: UserCheckout, named: Collection[str] = ()) -> li
     found = {path for path in found if path not in checkout.folders and path not in checkout.tracked}
     outermost = (path for path in found if found.isdisjoint(upwards(parent(path))))
     return sorted(path for path in outermost if (checkout.root / path).is_dir())
+
+
+def find_generated(checkout: UserCheckout, visible: Sequence[str], more: Mapping[str, Path]) -> dict[str, Path]:
+    """Ignored build output, lock files, `visible` files and `more`, as far as they fit: each path with its source."""
+    ignored = checkout.ignored
+    named = [path.rstrip("/") for path in ignored if _GENERATED.fullmatch(Path(path).name + "/" * path.endswith("/"))]
+    named += [path for path in ignored if not path.endswith("/") and any(fnmatchcase(path, each) for each in visible)]
+    named += [path for path in ignored if Path(path).name in PINS_AND_LOCKS and not path.endswith("/")]
+    sources = {**more, **{path: checkout.root / path for path in named}}
+    sources = {path: source for path, source in sources.items() if path not in checkout.tracked}
+    usable = {path: source for path, source in sources.items() if source.exists() and not source.is_symlink()}
+    sizes = {path: sum(file.stat().st_size for file in regular_files(source)) for path, source in usable.items()}
+    found, room = {}, MAX_COPIED_BYTES
+    for path in sorted(sizes, key=sizes.__getitem__):
+        if (room := room - sizes[path]) >= 0:
+            found[path] = sources[path]
+    return found
+
+
+def regular_files(place: Path) -> list[Path]:
+    below = (Path(folder, name) for folder, _, names in os.walk(place) for name in names if not name.startswith("."))
+    return [path for path in (below if place.is_dir() else [place]) if path.is_file() and not path.is_symlink()]
 
 
 def _installed_at(root: Path, path: str, depth: int = 2) -> Iterator[str]:
@@ -49,20 +85,20 @@ def is_environment(folder: Path) -> bool:
 
 
 def is_for_setup(checkout: UserCheckout, path: str) -> bool:
-    """A set-up gets a copy of it to add to. It gets none of an environment that tox, nox or conda looks after."""
+    """Whether a set-up gets a copy of this dependency folder. It gets no environment of tox, nox or conda."""
     folder = checkout.root / path
     return not is_environment(folder) or (is_virtualenv(folder) and parent(path) in checkout.folders)
 
 
 def can_attach(files: Path, dependency: str, owner: str) -> bool:
-    """A mount or a copy must not follow a link that an agent made. Call this while nothing runs in the workspace."""
+    """Whether a mount or a copy can go there without following an agent's link. No sandbox may be running."""
     place = files / dependency
     is_blocked = any(each.is_file() for each in (place, *place.parents))
     return place.resolve() == place and (files / owner).is_dir() and not is_blocked
 
 
 def copy(source: Path, target: Path, leave_out: Collection[Path] = ()) -> None:
-    """A file, a link or a folder. No link is followed, and sockets and pipes are left out."""
+    """Copies a file, a link or a folder. No link is followed, and sockets and pipes are left out."""
     unwanted = set(map(str, leave_out))
 
     def ignore(folder: str, names: list[str]) -> list[str]:
@@ -87,7 +123,7 @@ def _is_special(path: str) -> bool:
 
 
 def repoint(copied: Path, root: Path, files: Path) -> None:
-    """With no sandbox, a virtualenv's copy is pointed at the workspace, or tests would run the original."""
+    """Rewrites the checkout's path in a copied virtualenv, or with no sandbox tests would import the user's files."""
     if is_virtualenv(copied):
         patterns = ("bin/*", *(f"lib/*/site-packages/{name}" for name in ("*.pth", "*.egg-link", "__editable__*.py")))
         for path in (path for pattern in patterns for path in copied.glob(pattern)):

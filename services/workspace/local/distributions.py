@@ -33,38 +33,41 @@ spec.loader.exec_module(module)
 
 @dataclass(frozen=True)
 class Distribution:
-    """The project in one of the repository's folders, as installed."""
+    """A project of the repository, as it is installed in a Python environment."""
 
     info: Path
     folder: str
     is_editable: bool
     is_from_here: bool
-    """It was installed from this checkout. Otherwise only its name is the project's."""
+    """True if it was installed from this checkout, and False if only its name matches."""
 
 
 @dataclass(frozen=True)
 class Redirect:
-    """What makes a folder of packages give the task's code in place of its own."""
+    """Makes a site-packages folder import the task's code in place of an installed copy of the project."""
 
     info: Path
     sources: Sequence[str]
     """The repository's folders to import from."""
     modules: Sequence[str] = ()
-    """The copy's top modules, which must never be loaded, even once a task has deleted its own."""
+    """The installed copy's top-level modules, which must not load even after a task has deleted their sources."""
     built: Sequence[tuple[str, Path]] = ()
-    """What the copy has and the sources lack, such as compiled extensions: its place in the tree, and the file."""
+    """Files that only the installed copy has, such as compiled extensions, each after its path in the tree."""
 
-    def files(self, root: Path, others: Iterable["Redirect"]) -> dict[str, str]:
-        """To lay over the folder of packages, which `others` may share."""
-        sources = [each.sources for each in others if each.info.parent == self.info.parent]
-        folders = list(dict.fromkeys(str(root / folder) for each in sources for folder in each))
-        files = {_PATH_FILE: _PUT_FIRST.format(folders=ascii(folders))}
-        for module in self.modules:
+
+def redirect_files(redirects: Iterable[Redirect], root: Path) -> dict[Path, dict[str, str]]:
+    """By each site-packages folder, the files to lay over it so that imports load the tree at `root`."""
+    files: dict[Path, dict[str, str]] = {}
+    sources: dict[Path, list[str]] = {}
+    for each in redirects:
+        own = files.setdefault(packages := each.info.parent.resolve(), {})
+        sources.setdefault(packages, []).extend(str(root / folder) for folder in each.sources)
+        own[_PATH_FILE] = _PUT_FIRST.format(folders=ascii(list(dict.fromkeys(sources[packages]))))
+        for module in each.modules:
             namespace = Path(module.removesuffix("/__init__.py")).parent
-            files[module] = _FORWARDING_MODULE.format(
-                folders=ascii([str(root / each / namespace) for each in self.sources])
-            )
-        return files
+            folders = [str(root / folder / namespace) for folder in each.sources]
+            own[module] = _FORWARDING_MODULE.format(folders=ascii(folders))
+    return files
 
 
 def site_packages(prefix: Path) -> list[Path]:
@@ -134,7 +137,7 @@ def redirect(distribution: Distribution, checkout: UserCheckout, *, is_in_place:
 
 
 def path_files(prefix: Path, root: Path) -> Iterator[Redirect]:
-    """For a tree that is not at the checkout's path: the `.pth` files that lead into the checkout."""
+    """Redirects for the `.pth` files that point into the checkout, for a tree that lies elsewhere."""
     for file in (file for folder in site_packages(prefix) for file in folder.glob("*.pth")):
         paths = [path for path in map(Path, read_text(file).splitlines()) if path.is_relative_to(root)]
         yield from [Redirect(file, ["/".join(path.relative_to(root).parts) for path in paths])] if paths else []
@@ -168,7 +171,7 @@ def _sources(modules: Sequence[str], folder: str, checkout: UserCheckout) -> Ite
 def _built(
     listed: Sequence[str], sources: Mapping[str, str], packages: Path, checkout: UserCheckout
 ) -> list[tuple[str, Path]]:
-    """A file that is neither compiled nor ignored was a source, and has been deleted since."""
+    """The installed files that a build made. One that is neither compiled nor ignored is a deleted source."""
     starts = {module.removesuffix("__init__.py"): place for module, place in sources.items()}
     places = {
         posixpath.join(place, path): packages / path

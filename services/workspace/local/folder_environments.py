@@ -1,4 +1,4 @@
-"""Which Python, tools and packages each folder gets, and why. Everything here blocks."""
+"""Selects the Python, the pinned tools and the packages for each folder of the repository, and explains why."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +17,12 @@ from wakeline.services.workspace.sandboxes.activation import Activation
 
 @dataclass(frozen=True)
 class FolderEnvironment:
-    """For one folder. The paths are the user's."""
+    """What one folder's commands run with. The paths are those of the user's machine."""
 
     activation: Activation
     python: Python | None
     redirects: Sequence[Redirect]
-    """Of the Python that the folder uses, which may be the one on PATH."""
+    """For the Python that the folder uses, which may be the one on PATH."""
 
 
 class EnvironmentSelector:
@@ -45,7 +45,7 @@ class EnvironmentSelector:
 
     @cached_property
     def defaults(self) -> dict[str, FolderEnvironment]:
-        """With no set-up."""
+        """Each folder's environment when no set-up has run."""
         return self.select(self._installed)
 
     @property
@@ -54,13 +54,13 @@ class EnvironmentSelector:
 
     @cached_property
     def all_redirects(self) -> list[Redirect]:
-        """Also of the environments that were not chosen, since a command may name one."""
+        """The redirects of every environment, selected or not, since a command may name any of them."""
         found = [each for environment in self.defaults.values() for each in environment.redirects]
         found += [each for python in self._pythons.inside(self._installed) for each in self._redirects_of(python)]
         return list({each.info: each for each in found}.values())
 
     def select(self, attached: Mapping[str, Path], *, for_setup: bool = False) -> dict[str, FolderEnvironment]:
-        """`attached` has the place of each dependency folder's files. A set-up is sent to no read-only environment."""
+        """`attached` maps each dependency folder to its source. A set-up gets no environment outside the checkout."""
         candidates = [*self._pythons.inside(attached), *(() if for_setup else self._outside)]
         folders = sorted({*self._pins, *map(self._checkout.owner, attached)})
         return {folder: self._select(folder, candidates, attached, for_setup) for folder in folders}
@@ -119,7 +119,7 @@ class EnvironmentSelector:
         return self._redirects[python.source]
 
     def _inherited_redirects(self, python: Python) -> Iterator[Redirect]:
-        """A set-up starts from a copy of the user's environment. What it installs itself is of its own tree."""
+        """The redirects of the user's environment that still apply to a set-up's copy, which may have reinstalled."""
         for each in self._redirects_of(Python(python.prefix, python.prefix, python.folder, python.affinity, "")):
             copy = python.source / each.info.relative_to(python.prefix)
             if dependencies.is_as_copied(each.info / "RECORD", copy / "RECORD"):
@@ -135,7 +135,7 @@ class EnvironmentSelector:
     ) -> Iterator[str]:
         is_python = any(map(self._pythons.manifests, upwards(folder)))
         if ranked and not is_python and ranked[0].folder != folder and self._pythons.manifests(ranked[0].folder):
-            # It is lent by a project further down, whose own notes tell of it.
+            # The environment belongs to a project further down, whose own notes describe it.
             ranked, redirects = [], []
         if ranked and (is_python or ranked[0].affinity != Affinity.ACTIVE):
             rivals = (each for each in ranked if each.prefix != ranked[0].prefix and self._pythons.is_for_tests(each))

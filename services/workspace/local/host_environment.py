@@ -1,4 +1,4 @@
-"""What the sandboxes of one session get from the user's machine. Everything here blocks."""
+"""What a session's sandboxes get from the user's machine: toolchains, dependencies, caches and settings."""
 
 import functools
 import hashlib
@@ -12,7 +12,7 @@ from pathlib import Path
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.git.extras import GitExtras
-from wakeline.services.workspace.local import caches, dependencies, distributions, generated, toolchains
+from wakeline.services.workspace.local import caches, dependencies, distributions, toolchains
 from wakeline.services.workspace.local.bubblewrap import Mount, start_error
 from wakeline.services.workspace.local.build_caches import BuildCaches
 from wakeline.services.workspace.local.build_tools import find_settings, go
@@ -35,11 +35,11 @@ _CHANGED_BY_USE = {"__pycache__", ".cache", ".vite", ".git", "shims", "downloads
 
 class HostEnvironment:
     def __init__(
-        self, clone: Clone, environ: Mapping[str, str], hidden: Path, visible: Sequence[str], *, confined: bool
+        self, clone: Clone, environ: Mapping[str, str], wakeline_home: Path, visible: Sequence[str], *, confined: bool
     ) -> None:
-        """`hidden` is Wakeline's home folder."""
         self.environ = environ
-        self.hidden = hidden
+        self.confined = confined
+        self._wakeline_home = wakeline_home
         self.checkout = checkout = UserCheckout.of(clone)
         self.root = root = checkout.root
         home = toolchains.user_home(environ)
@@ -47,9 +47,10 @@ class HostEnvironment:
         self.git = GitExtras.find(clone)
         self.settings = settings = find_settings(checkout, environ)
         found = dependencies.find_dependencies(checkout, settings.dependencies)
-        self.dependencies = [path for path in found if not (root / path).resolve().is_relative_to(hidden)]
+        self.dependencies = [path for path in found if not (root / path).resolve().is_relative_to(wakeline_home)]
         self.selector = EnvironmentSelector(checkout, environ, self.dependencies, in_place=confined)
-        chosen = (selected.python for selected in self.selector.defaults.values() if selected.python)
+        selections = self.selector.defaults.values()
+        chosen = (selected.python for selected in selections if selected.python)
         self.environments = sorted({python.prefix for python in chosen if self._is_outside(python.prefix)})
         self.hooks = caches.find_hooks(checkout, environ)
         found_caches = caches.find_caches(go.effective(environ), settings.stores)
@@ -57,31 +58,25 @@ class HostEnvironment:
         # A read-only mount would keep a tool from writing to that part of its cache.
         in_place = [cache.source for cache in self.caches if cache.source == home / cache.place]
         self._packages = [each for each in sorted(settings.folders) if not any(map(each.is_relative_to, in_place))]
-        found_toolchains = self._find_toolchains()
-        self.toolchains = list(filter(self._is_outside, found_toolchains.paths))
-        self.program_folders = sorted(filter(self._is_outside, found_toolchains.of_programs))
+        paths, program_folders = self._find_toolchains()
+        self.toolchains = list(filter(self._is_outside, paths))
+        self.program_folders = sorted(filter(self._is_outside, program_folders))
         self.programs_in = functools.cache(toolchains.split)
-        self.hidden_files = self._find_credentials() | {hidden: ""}
-        """What no mount or copy may show, each with the text that takes its place."""
+        self.hidden_files = self._find_credentials() | {wakeline_home: ""}
+        """The files that no mount or copy may show, each with the text that replaces it."""
         self.node_builds = NodeBuilds(checkout)
         self.build_caches = BuildCaches(checkout)
-        built = {
-            path: file
-            for selected in self.selector.defaults.values()
-            for each in selected.redirects
-            for path, file in each.built
-        }
-        self.generated = generated.find_generated(
-            checkout, visible, built | {path: root / path for path in self.node_builds.outputs}
-        )
+        built = dict(pair for selected in selections for each in selected.redirects for pair in each.built)
+        built |= {path: root / path for path in self.node_builds.outputs}
+        copies = dependencies.find_generated(checkout, visible, built)
+        self.generated = {path: file for path, file in copies.items() if path not in settings.in_checkout}
         self.home_files = tool_settings(self.home, root, self.git.config)
-        self.generated = {path: file for path, file in self.generated.items() if path not in settings.in_checkout}
         self.home_files |= {path: text + self.home_files.get(path, "") for path, text in settings.in_home.items()}
 
     def _is_outside(self, path: Path) -> bool:
-        return not path.is_relative_to(self.root) and not path.resolve().is_relative_to(self.hidden)
+        return not path.is_relative_to(self.root) and not path.resolve().is_relative_to(self._wakeline_home)
 
-    def _find_toolchains(self) -> toolchains.Toolchains:
+    def _find_toolchains(self) -> tuple[list[Path], set[Path]]:
         hooks = [Path(each.path) for each in self.hooks]
         prefixes = [*(self.root / path for path in self.dependencies), *self.environments]
         prefixes += [prefix for folder in hooks for prefix in folder.glob("py_env-*")]
@@ -118,11 +113,11 @@ class HostEnvironment:
 
     @functools.cached_property
     def has_overlays(self) -> bool:
-        """That takes bubblewrap 0.11 and Linux 5.11, and file systems that can be layers."""
+        """Tries them. Overlays need bubblewrap 0.11, Linux 5.11, and file systems that can be layers."""
         sources = [*(cache.source for cache in self.caches), *(self.root / path for path in self.dependencies)]
         sources += [*self.environments, *(each.info.parent for each in self.selector.all_redirects)]
-        (self.hidden / "cache").mkdir(parents=True, exist_ok=True)
-        trial = Path(tempfile.mkdtemp(dir=self.hidden / "cache"))
+        (self._wakeline_home / "cache").mkdir(parents=True, exist_ok=True)
+        trial = Path(tempfile.mkdtemp(dir=self._wakeline_home / "cache"))
         try:
             for name in ("lower", "upper", "work"):
                 (trial / name).mkdir()
@@ -136,9 +131,9 @@ class HostEnvironment:
         """Changes when a dependency is touched, or when a program or a package is installed on the machine."""
         chosen = {folder: selected.activation for folder, selected in self.selector.defaults.items()}
         variables = toolchains.variables(self.environ, self.root)
-        told = (variables, toolchains.search_path(self.environ), self.caches, sorted(self.hidden_files), self.hooks)
+        inputs = (variables, toolchains.search_path(self.environ), self.caches, sorted(self.hidden_files), self.hooks)
         settings = (self.settings.variables, self.settings.in_checkout, self.settings.elsewhere)
-        digest = hashlib.sha256(ascii((told, chosen, settings, self.home_files)).encode())
+        digest = hashlib.sha256(ascii((inputs, chosen, settings, self.home_files)).encode())
         for path in self._fingerprinted_paths():
             with suppress(OSError):
                 status = os.stat(path)  # noqa: PTH116 - pathlib would double the time that this takes.
@@ -148,7 +143,7 @@ class HostEnvironment:
     @functools.cached_property
     def last_edit(self) -> float:
         newest, folders = 0.0, list({str(each.resolve()) for each in (*self.toolchains, *self.environments)})
-        seen = {*folders, str(self.hidden)}
+        seen = {*folders, str(self._wakeline_home)}
         while folders:
             with suppress(OSError), os.scandir(folders.pop()) as entries:
                 for entry in entries:

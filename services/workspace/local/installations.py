@@ -1,4 +1,4 @@
-"""What gets installed in a workspace, and how it outlasts a sandbox. Everything here blocks.
+"""What gets installed in a workspace, and how it outlasts a sandbox.
 
 An inferred set-up keeps its writes to the user's dependency folders, and they become its layer. An agent's workspace
 keeps its writes too, over the same folders from one sandbox to the next, since they would not fit over any others.
@@ -17,7 +17,8 @@ from wakeline.services.workspace.environments.layers import Layer
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.bubblewrap import Mount
-from wakeline.services.workspace.local.mounts import Hidden, replace_in_copy
+from wakeline.services.workspace.local.mounts import Hidden, hidden_below
+from wakeline.services.workspace.local.user_checkout import write_text
 from wakeline.services.workspace.sandboxes.protocols import SandboxOptions
 
 _WRITES = "writes"
@@ -26,7 +27,7 @@ _OF_YARN = re.compile(r"(^|/)(\.pnp\.[^/]*|\.yarn/[^/]*)$")
 
 @dataclass(frozen=True)
 class _LowerLayers:
-    """What a workspace's installations rest on."""
+    """The read-only layers under a workspace's writes: each dependency folder's source, and the set-up's layer."""
 
     sources: dict[str, str]
     layer: str | None
@@ -37,11 +38,11 @@ class Installations:
         self._owner = owner
         self._workspace = backend
         self._files = files
-        self._note = backend / "footing.json"
+        self._record = backend / "footing.json"
         self._lower = _LowerLayers({}, None)
 
     def attach(self, offered: Mapping[str, Path], options: SandboxOptions, projects: Iterable[str]) -> dict[str, Path]:
-        """The dependency folders, each with the place of its files. Those that were made here are their own."""
+        """Maps each dependency folder to its source. One that an agent made in this workspace is its own source."""
         layer = str(options.layer.path) if options.layer else None
         earlier = self._earlier(layer if options.replaces_installed else None)
         pinned = {path: Path(source) for path, source in earlier.sources.items()} if earlier else {}
@@ -50,14 +51,14 @@ class Installations:
         attached = {**offered, **made, **{path: each for path, each in pinned.items() if self._is_safe(path)}}
         sources = {path: str(source) for path, source in attached.items() if path not in made}
         self._lower = _LowerLayers(sources, earlier.layer if earlier else layer)
-        self._note.write_text(json.dumps(asdict(self._lower)))
+        self._record.write_text(json.dumps(asdict(self._lower)))
         return attached
 
     def _earlier(self, setups: str | None) -> _LowerLayers | None:
-        """A new result of the project's own set-up takes the place of all that was installed."""
-        if not self._note.exists():
+        """The previous sandbox's layers. If they are gone, or a new set-up replaces them, its installs are deleted."""
+        if not self._record.exists():
             return None
-        earlier = _LowerLayers(**json.loads(self._note.read_text()))
+        earlier = _LowerLayers(**json.loads(self._record.read_text()))
         needed = filter(None, [*earlier.sources.values(), earlier.layer])
         if setups in (None, earlier.layer) and all(Path(each).exists() for each in needed):
             return earlier
@@ -72,21 +73,26 @@ class Installations:
         return [Mount(Path(source), root / path, "copy") for path, source in self._lower.sources.items()]
 
     def copy(self, hidden: Hidden) -> list[str]:
-        """In place of mounts. Gives the folders that were copied now."""
+        """Copies the dependency folders in, where they cannot be mounted. Returns those that were not there yet."""
         copied = []
         for path, source in sorted(self._lower.sources.items()):
             if not self._is_filled(path) and self._is_safe(path):
                 remove_folder(self._files / path)
                 dependencies.copy(Path(source).resolve(), self._files / path, hidden)
-                replace_in_copy(Path(source), self._files / path, hidden)
+                for below, text in hidden_below(Path(source), hidden).items():
+                    if text:
+                        write_text(self._files / path / below, text)
                 copied.append(path)
         return copied
 
-    def lasting(self, mounts: Sequence[Mount], options: SandboxOptions) -> list[Mount]:
-        """The mounts, with the layer's writes over each copy, and a place for this sandbox's own."""
-        return [self._lasting(each, options) if each.access == "copy" and not each.keep else each for each in mounts]
+    def with_kept_writes(self, mounts: Sequence[Mount], options: SandboxOptions) -> list[Mount]:
+        """Adds to each overlay the set-up's writes, and a folder for this sandbox's own."""
+        return [
+            self._with_kept_writes(each, options) if each.access == "copy" and not each.keep else each
+            for each in mounts
+        ]
 
-    def _lasting(self, mount: Mount, options: SandboxOptions) -> Mount:
+    def _with_kept_writes(self, mount: Mount, options: SandboxOptions) -> Mount:
         name = digest_of(bytes(mount.target))[:16]
         if self._lower.layer and (written := Path(self._lower.layer, _WRITES, name, "files")).is_dir():
             mount = replace(mount, topmost=written)
@@ -97,7 +103,7 @@ class Installations:
         return replace(mount, keep=keep)
 
     def seal(self, installed: Iterable[str], products: Iterable[str]) -> Layer:
-        """For an inferred set-up. Whatever its scripts built from the project's code is left behind."""
+        """Makes an inferred set-up's layer, without what its scripts built from the project's code."""
         filled = sorted(filter(self._is_filled, {*installed, *self._lower.sources}))
         kept = list(filter(_OF_YARN.search, products))
         return layers.seal(self._workspace, uuid.uuid4().hex, filled, kept, copied=False, adds=True)

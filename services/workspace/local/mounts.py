@@ -1,4 +1,4 @@
-"""How a sandbox is shown the user's toolchains and environments, with the task's code in place of installed copies."""
+"""The mounts that show the user's toolchains, redirect imports to the task's code, and hide credentials."""
 
 import os
 import re
@@ -9,11 +9,13 @@ from pathlib import Path
 
 from wakeline.services.workspace.local import credential_scan, dependencies
 from wakeline.services.workspace.local.bubblewrap import Mount
-from wakeline.services.workspace.local.distributions import Redirect
+from wakeline.services.workspace.local.distributions import Redirect, redirect_files
 from wakeline.services.workspace.local.host_environment import HostEnvironment
-from wakeline.services.workspace.local.user_checkout import children
+from wakeline.services.workspace.local.user_checkout import children, write_text
 from wakeline.services.workspace.sandboxes.protocols import SandboxOptions
 
+Hidden = Mapping[Path, str]
+"""By real path, the text that replaces each hidden file. Empty text hides it altogether."""
 MAX_MOUNTED = 24
 _OF_A_VIRTUALENV = re.compile(
     r"bin|lib|lib64|include|share|man|etc|pyvenv\.cfg|CACHEDIR\.TAG|\.(gitignore|lock|project)|(LICENSE|README).*"
@@ -21,26 +23,26 @@ _OF_A_VIRTUALENV = re.compile(
 
 
 def toolchain_mounts(host: HostEnvironment, options: SandboxOptions) -> list[Mount]:
-    """Blocks. A virtualenv is copy-on-write, so that an agent can install into it."""
-    absent = [prefix for prefix in host.environments if _is_the_setups(prefix, host, options)]
+    """Toolchains are read-only, but a virtualenv is copy-on-write, so that an agent can install into it."""
+    absent = [prefix for prefix in host.environments if _is_replaced_by_setup(prefix, host, options)]
     plain = list(filter(_is_only_a_virtualenv, host.environments))
     writable = [
         prefix for prefix in plain if prefix not in absent and not options.replaces_installed and host.has_overlays
     ]
     shown = [path for path in host.toolchains if not any(map(path.is_relative_to, (*absent, *writable)))]
-    mounts = [mount for path in shown for mount in _showing(path, host)]
+    mounts = [mount for path in shown for mount in _toolchain_mounts_of(path, host)]
     return [*mounts, *(Mount(prefix, prefix, "copy") for prefix in writable)]
 
 
 def settings_mounts(host: HostEnvironment, folder: Path) -> Iterator[Mount]:
-    """Blocks. The generated settings that belong neither in the tree nor in the home folder. `folder` keeps them."""
+    """Mounts the generated settings that lie outside the tree and the home folder. They are written to `folder`."""
     for number, (place, text) in enumerate(host.settings.elsewhere.items()):
         (file := folder / f"settings-{number}").write_bytes(os.fsencode(text))
         yield Mount(file, place)
 
 
-def _showing(path: Path, host: HostEnvironment) -> list[Mount]:
-    """A folder's programs are mounted one by one where that costs little, so that what comes later is not seen."""
+def _toolchain_mounts_of(path: Path, host: HostEnvironment) -> list[Mount]:
+    """A folder's programs are mounted one by one where that is cheap, so that a file added later stays unseen."""
     if path not in host.program_folders:
         return [Mount(path, path)]
     needed, others = host.programs_in(path)
@@ -63,7 +65,7 @@ def _is_only_a_virtualenv(prefix: Path) -> bool:
     return dependencies.is_virtualenv(prefix) and prefix.resolve() == prefix and has_nothing_else
 
 
-def _is_the_setups(prefix: Path, host: HostEnvironment, options: SandboxOptions) -> bool:
+def _is_replaced_by_setup(prefix: Path, host: HostEnvironment, options: SandboxOptions) -> bool:
     """Poetry, for one, makes its environment in the sandbox's home folder at the same path as in the user's."""
     if not (options.replaces_installed and prefix.is_relative_to(host.home)):
         return False
@@ -75,8 +77,8 @@ def _is_the_setups(prefix: Path, host: HostEnvironment, options: SandboxOptions)
 def redirected(
     mounts: Sequence[Mount], redirects: Sequence[Redirect], root: Path, folder: Path, *, has_overlays: bool
 ) -> Iterator[Mount]:
-    """Blocks. The mounts, with the redirects' files over each place that shows their packages. `folder` keeps them."""
-    files = _files(redirects, root)
+    """The mounts, with the redirects' files laid over each site-packages. Those files are written to `folder`."""
+    files = redirect_files(redirects, root)
     for number, mount in enumerate(mounts):
         if mount.access in ("empty", "link"):
             yield mount
@@ -84,7 +86,7 @@ def redirected(
         # A set-up's copy of an environment has the same target as the user's, and another source.
         shown = mount.target.resolve() if mount.target.is_relative_to(root) else mount.source.resolve()
         above = folder.resolve() / str(number)
-        written = _write(files, shown, above)
+        written = write_redirects(files, shown, above)
         if mount.access == "copy":
             yield replace(mount, above=above) if written else mount
             continue
@@ -98,28 +100,16 @@ def redirected(
                 yield from (Mount(above / path, mount.target / path) for path in there)
 
 
-def redirect_copy(original: Path, copy: Path, redirects: Sequence[Redirect], root: Path) -> None:
-    """Blocks. For a dependency folder that has only just been copied, so that no agent has written to it."""
-    _write(_files(redirects, root), original.resolve(), copy)
-
-
-def _files(redirects: Sequence[Redirect], root: Path) -> dict[Path, dict[str, str]]:
-    """By each folder of packages."""
-    files: dict[Path, dict[str, str]] = {}
-    for each in redirects:
-        files.setdefault(each.info.parent.resolve(), {}).update(each.files(root, redirects))
-    return files
-
-
-def _write(files: Mapping[Path, Mapping[str, str]], shown: Path, folder: Path) -> dict[Path, Mapping[str, str]]:
-    """Writes those that belong in `shown` to the same places in `folder`, and never through a link."""
+def write_redirects(
+    files: Mapping[Path, Mapping[str, str]], shown: Path, folder: Path
+) -> dict[Path, Mapping[str, str]]:
+    """Writes the files that belong under `shown` to the same places under `folder`, never through a link."""
     found = {place.relative_to(shown): each for place, each in files.items() if place.is_relative_to(shown)}
     for below, each in found.items():
         for name, text in each.items():
             if (path := folder / below / name).parent.resolve() == path.parent:
-                path.parent.mkdir(parents=True, exist_ok=True)
                 path.unlink(missing_ok=True)
-                path.write_text(text)
+                write_text(path, text)
     return found
 
 
@@ -127,15 +117,11 @@ def _is_plain_file(path: Path) -> bool:
     return path.is_file() and path.resolve() == path
 
 
-Hidden = Mapping[Path, str]
-"""By real path, each with the text that takes its place, if any."""
-
-
 def with_files_hidden(mounts: Sequence[Mount], hidden: Hidden, folder: Path) -> Iterator[Mount]:
-    """`folder` is an empty one, for what is put in their place."""
+    """The mounts, changed so that they show no hidden file. The replacements are written to the empty `folder`."""
     targets = {mount.target for mount in mounts}
     for number, mount in enumerate(mounts):
-        found = _below(mount.source, hidden) if mount.access in ("read", "copy") else {}
+        found = hidden_below(mount.source, hidden) if mount.access in ("read", "copy") else {}
         place = folder / str(number)
         if found and mount.access == "copy":
             # Unlike a mount over it, this lets a command delete the file or make it anew.
@@ -158,15 +144,8 @@ def with_files_hidden(mounts: Sequence[Mount], hidden: Hidden, folder: Path) -> 
                 yield Mount(file, mount.target / below)
 
 
-def replace_in_copy(original: Path, copy: Path, hidden: Hidden) -> None:
-    """For a copy that has only just been made without the hidden files."""
-    for below, text in _below(original, hidden).items():
-        if text:
-            (copy / below).write_bytes(os.fsencode(text))
-
-
-def _below(source: Path, hidden: Hidden) -> dict[Path, str]:
-    """Only the outermost. Strings are compared, because pathlib is slow at it."""
+def hidden_below(source: Path, hidden: Hidden) -> dict[Path, str]:
+    """The outermost hidden paths under `source`, relative to it. It compares strings, because pathlib is slow."""
     real = source.resolve()
     start = f"{real}/"
     inside = {path: text for path, text in hidden.items() if f"{path}/".startswith(start) and path.exists()}

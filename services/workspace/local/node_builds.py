@@ -48,7 +48,7 @@ class NodePackage:
 
 
 class NodeBuilds:
-    """Every method blocks. `changed` are the paths at which a tree differs from the base."""
+    """In each method, `changed` are the paths at which a tree differs from the base."""
 
     def __init__(self, checkout: UserCheckout) -> None:
         self._checkout = checkout
@@ -98,7 +98,7 @@ class NodeBuilds:
         return folder in self._packages and "build" in table(self._packages[folder].manifest, "scripts")
 
     def _affected(self, changed: Collection[str], also: Collection[str]) -> list[NodePackage]:
-        """In the order to build them. A package may bundle those that it needs."""
+        """The packages to rebuild, in dependency order. One may bundle a changed package that it depends on."""
         if not self._needed:
             return []
         sources = [path for path in (*changed, *self._unlike_base) if _is_source(path)]
@@ -118,7 +118,7 @@ class NodeBuilds:
         return [self._packages[each] for each in order if each in touched]
 
     def _is_loaded(self, package: NodePackage) -> bool:
-        """Most suites load their own package's sources, and have no use for its build."""
+        """Whether tests may load the package's build. Most suites load only their own package's sources."""
         name = str(package.manifest.get("name"))
         if name in self._depended_on:
             return True

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from wakeline.services.workspace.local import toolchains
@@ -27,7 +27,7 @@ class Pin:
     version: str
     file: Path
     prefix: Path | None
-    """None if no version manager has it."""
+    """Where that version is installed, or None if no version manager has it."""
 
     @property
     def programs(self) -> Path | None:
@@ -38,13 +38,11 @@ class Pin:
 
     @property
     def variables(self) -> dict[str, str]:
-        if not (programs := self.programs):
-            return {}
-        declared = {"java": ("JAVA_HOME", programs.parent), "go": ("GOROOT", programs.parent)}.get(self.tool)
         if self.tool == "rust" and self.prefix and self.prefix.is_symlink():
             # mise leaves Rust to rustup.
             return {"RUSTUP_TOOLCHAIN": self.prefix.name}
-        return {declared[0]: str(declared[1])} if declared else {}
+        name = {"java": "JAVA_HOME", "go": "GOROOT"}.get(self.tool)
+        return {name: str(self.programs.parent)} if name and self.programs else {}
 
 
 class Pins:
@@ -52,6 +50,8 @@ class Pins:
         self._root = checkout
         self._environ = environ
         self._home = toolchains.user_home(environ)
+        self._folder = partial(toolchains.configured_folder, environ)
+        self._nvm = self._folder("NVM_DIR", "~/.nvm")
         self._in_folder = cache(self._read_folder)
         self._read_file = cache(self._pins_in)
 
@@ -65,7 +65,7 @@ class Pins:
         return [pin for pin in found.values() if not self._environ.get(_CHOSEN_BY.get(pin.tool, ""))]
 
     def _has_shims(self, pin: Pin) -> bool:
-        """Otherwise a pin from outside the repository is either on PATH already, or not in use."""
+        """Whether its manager's shims are on PATH. If not, a pin from outside the repository is unused or on PATH."""
         path = self._environ.get("PATH", "").split(os.pathsep)
         return any(str(folder / "shims") in path for folder in (pin.prefix.parents if pin.prefix else ()))
 
@@ -89,23 +89,16 @@ class Pins:
         return best / "installation" if best and (best / "installation").is_dir() else best
 
     def _stores(self, tool: str) -> list[Path]:
-        def moved(name: str, usual: Path) -> Path:
-            return Path(self._environ.get(name) or usual)
-
         home, data = self._home, toolchains.data_home(self._environ)
         own = {
-            "python": [moved("PYENV_ROOT", home / ".pyenv") / "versions"],
-            "node": [self._nvm / "versions/node", moved("FNM_DIR", data / "fnm") / "node-versions"],
-            "ruby": [moved("RBENV_ROOT", home / ".rbenv") / "versions", home / ".rubies"],
+            "python": [self._folder("PYENV_ROOT", home / ".pyenv") / "versions"],
+            "node": [self._nvm / "versions/node", self._folder("FNM_DIR", data / "fnm") / "node-versions"],
+            "ruby": [self._folder("RBENV_ROOT", home / ".rbenv") / "versions", home / ".rubies"],
         }
         name = re.sub(r"[^\w-]+", "-", tool)
         shared = [toolchains.mise_home(self._environ) / "installs" / name]
-        shared += [moved("ASDF_DATA_DIR", home / ".asdf") / "installs" / _IN_ASDF.get(name, name)]
+        shared += [self._folder("ASDF_DATA_DIR", home / ".asdf") / "installs" / _IN_ASDF.get(name, name)]
         return [store for store in (*own.get(tool, ()), *shared) if store.is_absolute()]
-
-    @property
-    def _nvm(self) -> Path:
-        return Path(self._environ.get("NVM_DIR") or self._home / ".nvm")
 
     def _unaliased(self, version: str) -> str:
         """nvm keeps `lts/*` and `default` as files that name another alias or a version."""

@@ -1,4 +1,4 @@
-"""The Python environments that may serve a folder, and which of them does."""
+"""Finds the Python environments that could serve a folder, and ranks them."""
 
 import base64
 import hashlib
@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from wakeline.services.kit.paths import upwards
@@ -22,6 +22,11 @@ _FOR_OTHER_WORK = re.compile(
     r"^\.(pkg|tox|package)|(^|[-_.])(build|docs?|lint\w*|style|format|fmt|typ(e|es|ing)|mypy|pyright|flake8|ruff"
     r"|pre[-_]commit|static-analysis|release|publish)($|[-_.])"
 )
+Found = Iterator[tuple[Path, str]]
+"""Each environment's prefix, with the reason why it belongs to the folder."""
+BY_HATCH = "Hatch keeps it for this folder"
+_CONDA_ROOTS = ("miniconda3", "miniconda", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda")
+_CONDA_NAME = re.compile(r"""(?m)^name:\s*["']?([\w.+-]+)""")
 
 
 class Affinity(IntEnum):
@@ -94,7 +99,7 @@ class Pythons:
             yield from [python] if prefix in self._active else []
 
     def inside(self, attached: Mapping[str, Path]) -> Iterator[Python]:
-        """Among the dependency folders, each of which is given with the place of its files."""
+        """The environments among the dependency folders. `attached` maps each folder to its source."""
         root = self._checkout.root
         for path, source in attached.items():
             if is_environment(source):
@@ -112,16 +117,19 @@ class Pythons:
         own = [each for each in candidates if each.affinity != Affinity.ACTIVE]
         near = next(filter(None, ([each for each in own if each.folder == above] for above in upwards(folder))), [])
         active = [each for each in candidates if each.affinity == Affinity.ACTIVE][:1]
-        lent = (each for above in upwards(folder) for each in self._from_below(above, own))
+        from_below = (each for above in upwards(folder) for each in self._from_below(above, own))
         found = [
-            *(near or [each for each in lent if folder in upwards(each.folder) or not self.manifests(each.folder)]),
+            *(
+                near
+                or [each for each in from_below if folder in upwards(each.folder) or not self.manifests(each.folder)]
+            ),
             *active,
         ]
         found.sort(key=lambda python: self._rank(python, folder), reverse=True)
         return found if found and self.is_for_tests(found[0]) else []
 
     def _from_below(self, folder: str, own: Sequence[Python]) -> list[Python]:
-        """One subfolder's, such as `tools/venv`, unless the two folders are Python projects of their own."""
+        """The environments of a single subfolder, such as `tools/venv`, unless both folders are Python projects."""
         below = [each for each in own if folder in upwards(each.folder) and "pytest" in each.installed]
         if len({each.folder for each in below}) != 1:
             return []
@@ -176,17 +184,11 @@ class Pythons:
         return f"{python.why}, and it has {' and '.join(has)}" if has else python.why
 
 
-Found = Iterator[tuple[Path, str]]
-"""Each prefix, and why it is the folder's."""
-BY_HATCH = "Hatch keeps it for this folder"
-_CONDA_ROOTS = ("miniconda3", "miniconda", "anaconda3", "miniforge3", "mambaforge", "micromamba", ".conda")
-_CONDA_NAME = re.compile(r"""(?m)^name:\s*["']?([\w.+-]+)""")
-
-
 class PythonManagers:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
         self._home = toolchains.user_home(environ)
+        self._folder = partial(toolchains.configured_folder, environ)
         self._data = toolchains.data_home(environ)
         self._config = toolchains.user_config(environ)
 
@@ -196,15 +198,15 @@ class PythonManagers:
         return [(prefix, why) for prefix, why in found if prefix.is_absolute() and is_environment(prefix)]
 
     def unattached(self) -> list[Path]:
-        """Those that the user has made by name, of which only what is installed says whose they are."""
-        stores = [self._moved("WORKON_HOME", self._home / ".virtualenvs"), self._home / ".venvs"]
-        stores += [self._moved("PYENV_ROOT", self._home / ".pyenv") / "versions"]
+        """The environments that the user made by name. Only what is installed in one says which project it is for."""
+        stores = [self._folder("WORKON_HOME", self._home / ".virtualenvs"), self._home / ".venvs"]
+        stores += [self._folder("PYENV_ROOT", self._home / ".pyenv") / "versions"]
         found = (path for store in stores if store.is_absolute() for path in children(store))
         return [*filter(is_virtualenv, found), *self._conda_environments]
 
     @cached_property
     def _conda_environments(self) -> list[Path]:
-        """Without the base, which is nobody's."""
+        """Every conda environment but the base, which belongs to no project."""
         roots = [*(self._home / name for name in _CONDA_ROOTS), self._data / "mamba", Path("/opt/conda")]
         roots += [Path(self._environ[name]) for name in ("MAMBA_ROOT_PREFIX", "CONDA_ROOT") if self._environ.get(name)]
         roots += [Path(self._environ["CONDA_EXE"]).parent.parent] if self._environ.get("CONDA_EXE") else []
@@ -213,15 +215,12 @@ class PythonManagers:
         found = [*(path for store in stores if store.is_absolute() for path in children(store)), *listed]
         return [path for path in dict.fromkeys(found) if path.is_absolute() and is_conda(path) and path not in roots]
 
-    def _moved(self, variable: str, usual: Path | str) -> Path:
-        return Path(re.sub(r"^~(?=/)", lambda _: str(self._home), self._environ.get(variable) or str(usual)))
-
     def _poetry(self, folder: Path) -> Found:
-        config = read_table(self._moved("POETRY_CONFIG_DIR", self._config / "pypoetry") / "config.toml")
-        usual = self._moved("XDG_CACHE_HOME", self._home / ".cache") / "pypoetry"
-        cache = self._moved("POETRY_CACHE_DIR", config.get("cache-dir") or usual)
+        config = read_table(self._folder("POETRY_CONFIG_DIR", self._config / "pypoetry") / "config.toml")
+        usual = self._folder("XDG_CACHE_HOME", self._home / ".cache") / "pypoetry"
+        cache = self._folder("POETRY_CACHE_DIR", config.get("cache-dir") or usual)
         chosen = str(table(config, "virtualenvs").get("path", "{cache-dir}/virtualenvs"))
-        store = self._moved("POETRY_VIRTUALENVS_PATH", chosen.replace("{cache-dir}", str(cache)))
+        store = self._folder("POETRY_VIRTUALENVS_PATH", chosen.replace("{cache-dir}", str(cache)))
         mark = f"-{_short_hash('sha256', folder)}-py"
         for prefix in (path for path in children(store) if mark in path.name):
             name, _, version = prefix.name.rpartition("-py")
@@ -231,21 +230,21 @@ class PythonManagers:
 
     def _pdm(self, folder: Path) -> Found:
         chosen = read_table(self._config / "pdm/config.toml", "venv").get("location")
-        store = self._moved("PDM_VENV_LOCATION", chosen or self._data / "pdm/venvs")
+        store = self._folder("PDM_VENV_LOCATION", chosen or self._data / "pdm/venvs")
         own = [path for path in children(store) if path.name.startswith(f"{folder.name}-{_short_hash('md5', folder)}-")]
         in_use = Path(read_text(folder / ".pdm-python").strip()).parent.parent
         yield from ((prefix, "PDM keeps it for this folder") for prefix in ([in_use] if in_use in own else own))
 
     def _hatch(self, folder: Path) -> Found:
-        dirs = read_table(self._moved("HATCH_CONFIG", self._config / "hatch/config.toml"), "dirs")
-        data = self._moved("HATCH_DATA_DIR", dirs.get("data") or self._data / "hatch")
-        store = self._moved("", table(dirs, "env").get("virtual") or data / "env/virtual")
+        dirs = read_table(self._folder("HATCH_CONFIG", self._config / "hatch/config.toml"), "dirs")
+        data = self._folder("HATCH_DATA_DIR", dirs.get("data") or self._data / "hatch")
+        store = self._folder("", table(dirs, "env").get("virtual") or data / "env/virtual")
         for project in children(store) if store.is_absolute() else ():
             for prefix in children(project / _short_hash("sha256", folder)):
                 yield prefix, BY_HATCH
 
     def _pipenv(self, folder: Path) -> Found:
-        for store in (self._moved("WORKON_HOME", self._data / "virtualenvs"), self._home / ".virtualenvs"):
+        for store in (self._folder("WORKON_HOME", self._data / "virtualenvs"), self._home / ".virtualenvs"):
             for prefix in children(store):
                 if read_text(prefix / ".project").strip() == str(folder):
                     yield prefix, "Pipenv or virtualenvwrapper keeps it for this folder"

@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.services.workspace.local.user_checkout import children
+from wakeline.event_store.secret_names import is_secret_name
+from wakeline.services.workspace.local.user_checkout import children, read_text
 
 MAX_SCRIPT_BYTES = 200_000
 _PROGRAM = re.compile(rb"\x7fELF|#!|MZ")
@@ -18,15 +18,13 @@ _LOADED_FOLDERS = ("lib", "lib64", "libexec", "node_modules", "crt", "global", "
 _SOURCE = re.compile(r"[^.].*\.(py|sh|bash|[cm]?js|rb|pl|pm|php|lua|awk|jq)")
 _SHELL_FUNCTION = re.compile(rb"(?m)^(function +[\w:-]+|[\w:-]+ *\(\))\s*[{(]")
 _IMPORT = re.compile(r"""\b(?:import|from|require(?:_relative)?|use)[ ('"./]+((?:[\w.-]+(?: as \w+)?, *)*[\w-]+)""")
-_SETS_VARIABLES = re.compile(
-    r"(?i)(pre|post)?(de)?activate(\.\w+|_this\.py)?|\.env.*|.*\.env"
-    r"|(.*[._-])?(secret|credential|cred|token|password|key|env|config|setting|var)s?([._-].*)?\.(sh|bash|zsh|fish)"
-)
-_HOLDS_SETTINGS = re.compile(r"(?i)(.*[._-])?(secret|credential|cred|token|password|key|env|config|setting)s?(\.\w+)?")
+_ACTIVATION_OR_DOTENV = re.compile(r"(?i)(pre|post)?(de)?activate(\.\w+|_this\.py)?|\.env.*|.*\.env")
+_SEPARATOR = re.compile("[._-]")
+_SETTINGS_WORD = re.compile(r"(?i)(cred|env|config|setting|var)s?")
 
 
 def is_program(path: Path) -> bool:
-    if _SETS_VARIABLES.fullmatch(path.name) or not (path.is_file() and os.access(path, os.X_OK)):
+    if sets_variables(path.name) or not (path.is_file() and os.access(path, os.X_OK)):
         return False
     start = _start(path, 200)
     is_plain = path.suffix in ("", ".sh") and not path.name.startswith(".")
@@ -34,7 +32,7 @@ def is_program(path: Path) -> bool:
 
 
 def split(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The programs with what they load, and everything else. A link is harmless, since it shows nothing by itself."""
+    """Splits a folder into the programs with what they load, and the rest. A link by itself shows nothing."""
     entries = children(folder)
     needed = {path for path in entries if path.is_symlink() or is_program(path) or is_loaded(path)}
     sources = {path for path in entries if path not in needed and may_be_imported(path)}
@@ -49,12 +47,19 @@ def is_loaded(path: Path) -> bool:
 
 
 def sets_variables(name: str) -> bool:
-    return bool(_SETS_VARIABLES.fullmatch(name))
+    """Whether the name is that of a script that a shell sources to get variables, such as `secrets.sh`."""
+    *words, suffix = _SEPARATOR.split(name)
+    is_shell = name.endswith(f".{suffix}") and suffix.lower() in ("sh", "bash", "zsh", "fish")
+    return bool(_ACTIVATION_OR_DOTENV.fullmatch(name)) or (is_shell and any(map(_means_settings, words)))
+
+
+def _means_settings(word: str) -> bool:
+    return is_secret_name(word) or bool(_SETTINGS_WORD.fullmatch(word))
 
 
 def may_be_imported(path: Path) -> bool:
-    """A source file, or a folder that could have some."""
-    if path.name.startswith(".") or sets_variables(path.name) or _HOLDS_SETTINGS.fullmatch(path.name):
+    """Whether it is a source file or a folder that a script may load, and is not named like settings."""
+    if path.name.startswith(".") or sets_variables(path.name) or _means_settings(_SEPARATOR.split(path.stem)[-1]):
         return False
     if not path.is_file():
         return path.is_dir()
@@ -118,16 +123,13 @@ _PRIVATE = (".local/share", ".config", ".cargo", ".gem", ".m2", ".gradle", ".bun
 _NEVER_WHOLE = tuple(map(Path, ("/tmp", "/var/tmp", "/var/run", "/run", "/etc", "/proc", "/dev", "/sys")))
 
 
-@dataclass(frozen=True)
-class Toolchains:
-    paths: list[Path]
-    """What to show read-only. Only a folder of programs has others inside it."""
-    of_programs: set[Path]
-    """The folders, among those or inside them, of which only the programs are wanted."""
-
-
 def user_home(environ: Mapping[str, str]) -> Path:
     return Path(environ.get("HOME") or Path.home())
+
+
+def configured_folder(environ: Mapping[str, str], variable: str, default: Path | str) -> Path:
+    """The folder that a variable names, or else the default. Either may start with `~/`."""
+    return Path(re.sub(r"^~(?=/)", lambda _: str(user_home(environ)), environ.get(variable) or str(default)))
 
 
 def user_config(environ: Mapping[str, str]) -> Path:
@@ -151,12 +153,12 @@ def search_path(environ: Mapping[str, str]) -> list[Path]:
 
 
 def python_folder(environ: Mapping[str, str]) -> Path:
-    """The one on PATH from which `python3` is run."""
+    """The folder on PATH from which `python3` is run."""
     return next((folder for folder in search_path(environ) if os.access(folder / "python3", os.X_OK)), Path("/usr/bin"))
 
 
 def variables(environ: Mapping[str, str], checkout: Path) -> dict[str, str]:
-    """The user's own that choose a toolchain or a locale."""
+    """The user's variables that choose a toolchain or a locale."""
     names = [name for name in _CERTIFICATES if environ.get(name, "").startswith(("/etc/ssl/certs/", "/usr/"))]
     names += filter(_LOCALE.fullmatch, environ)
     if conda := environ.get("CONDA_PREFIX"):
@@ -173,8 +175,13 @@ def of_terminal(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: environ[name] for name in _TERMINAL if name in environ}
 
 
-def find_toolchains(environ: Mapping[str, str], more: Iterable[Path], whole: Iterable[Path]) -> Toolchains:
-    """`more` are folders of programs, besides those on PATH."""
+def find_toolchains(
+    environ: Mapping[str, str], more: Iterable[Path], whole: Iterable[Path]
+) -> tuple[list[Path], set[Path]]:
+    """The paths to mount, and the folders among or inside them of which only the programs are wanted.
+
+    `more` are folders of programs besides those on PATH, and `whole` are folders to show in full.
+    """
     home = user_home(environ)
     found = [*SYSTEM, *(path for name in _ETC for path in Path("/etc").glob(name)), *(home / name for name in _IN_HOME)]
     found += [Path(environ[name], part) for name, part in _BY_VARIABLE.items() if name in environ]
@@ -191,11 +198,11 @@ def find_toolchains(environ: Mapping[str, str], more: Iterable[Path], whole: Ite
         is_inside = any(path.is_relative_to(each) for each in kept if each not in of_programs)
         if path.is_absolute() and os.access(path, os.R_OK) and not is_inside and not is_too_wide(path, home):
             kept.append(path)
-    return Toolchains(kept, {each for each in of_programs if not set(kept).isdisjoint((each, *each.parents))})
+    return kept, {each for each in of_programs if not set(kept).isdisjoint((each, *each.parents))}
 
 
 def is_too_wide(folder: Path, home: Path) -> bool:
-    """It is or holds a place where credentials are kept."""
+    """Whether the folder is, or holds, a place where credentials are kept."""
     real = Path(os.path.realpath(folder))
     return any(
         place.is_relative_to(real) for place in (home.resolve(), *(home / name for name in _PRIVATE), *_NEVER_WHOLE)
@@ -207,7 +214,7 @@ def _is_the_systems(folder: Path) -> bool:
 
 
 def _is_whole(folder: Path) -> bool:
-    """.NET has its program at the top of its installation."""
+    """Whether all of this folder of programs is needed. .NET has its program at the top of its installation."""
     return _is_the_systems(folder) or folder.name == "node_modules" or (folder / "host/fxr").is_dir()
 
 
@@ -246,8 +253,5 @@ def _linked_folders(folder: Path) -> Iterator[Path]:
 
 
 def _base_interpreter(folder: Path) -> Iterator[Path]:
-    with suppress(OSError):
-        for line in (folder.parent / "pyvenv.cfg").read_text(errors="replace").splitlines():
-            key, _, value = map(str.strip, line.partition("="))
-            if key == "home" and value.endswith("/bin"):
-                yield from (Path(value), Path(value).resolve())
+    for home in re.findall(r"(?m)^\s*home *= *(.*/bin) *$", read_text(folder.parent / "pyvenv.cfg")):
+        yield from (Path(home), Path(home).resolve())

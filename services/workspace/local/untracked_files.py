@@ -1,23 +1,29 @@
-"""What a local workspace has besides its tree: dependency folders, and copies of what builds made. It all blocks."""
+"""Puts into a local workspace what its tree lacks: dependency folders, and copies of the user's build output."""
 
+import os
 import posixpath
+import re
 import shlex
+import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
-from wakeline.services.kit.paths import parent
-from wakeline.services.workspace.environments.manifests.ecosystem import folders_above
+from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.workspace.environments.manifests.python import PYTHON, changed_entry_points
 from wakeline.services.workspace.environments.manifests.requirements import name_of
 from wakeline.services.workspace.folders import remove_folder
 from wakeline.services.workspace.inside.virtualenv import with_entry_points
-from wakeline.services.workspace.local import dependencies, generated
+from wakeline.services.workspace.local import dependencies
+from wakeline.services.workspace.local.dependencies import can_attach, is_as_copied, regular_files
 from wakeline.services.workspace.local.host_environment import HostEnvironment
-from wakeline.services.workspace.local.user_checkout import read_text
+from wakeline.services.workspace.local.user_checkout import read_text, write_text
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
 from wakeline.services.workspace.split.trees import GitVersion
 
 MAX_NAMED = 4
+_LOGIN = re.compile(rb"(?<=://)(?!git@)[^/@\s]+@")
+_MODULES = (re.compile(r"\.(cpython-[^/]*\.so|abi3\.so|node)$"), re.compile(r"(_pb2\.py|\.pb\.go)$"))
 
 
 class UntrackedFiles:
@@ -28,41 +34,43 @@ class UntrackedFiles:
         self._changed: list[str] = []
         self._is_renewed = False
         self.not_tracked: list[str] = []
-        """The paths that are no part of anyone's work, besides the dependency folders."""
+        """The paths that were copied or generated, and so are nobody's work. Dependency folders are not listed."""
 
     def copy_in(self, contents: Contents, options: SandboxOptions) -> dict[str, Path]:
-        """Makes the copies. Gives the dependency folders for the caller to attach, each with the place of its files."""
+        """Makes the copies. Returns the dependency folders that the caller is to attach, each with its source."""
         host, layer, clone = self._host, options.layer, self._host.checkout.clone
-        for path in layer.products if layer else ():
-            if layer and dependencies.can_attach(self._files, path, parent(path)) and not (self._files / path).exists():
-                dependencies.copy(layer.path / "files" / path, self._files / path)
-        made = layer.products if layer else ()
+        made = {path: layer.path / "files" / path for path in layer.products} if layer else {}
+        for path, source in made.items():
+            if can_attach(self._files, path, parent(path)) and not (self._files / path).exists():
+                dependencies.copy(source, self._files / path)
         is_afresh = options.for_setup and options.replaces_installed
-        wanted = (path for path in host.generated if not is_afresh or generated.is_setting(path))
+        wanted = (path for path in host.generated if not is_afresh or Path(path).name in dependencies.PINS_AND_LOCKS)
         installed = self._installed(options)
         self._copied = {path: host.generated[path] for path in wanted if not is_within(path, [*made, *installed])}
         for path, source in self._copied.items():
-            generated.copy_generated(source, path, self._files, host.checkout.owner(path))
-            if path.endswith(".egg-info") and contents.tree != clone.repository.base_tree:
+            if self._is_safe(path) and not (self._files / path).exists():
+                _copy_generated(source, self._files / path)
+            if path.endswith(".egg-info") and contents.tree != clone.repository.base_tree and self._is_safe(path):
                 self._update_entry_points(path, contents.tree)
         for path, text in host.settings.in_checkout.items():
-            generated.write_setting(text, path, self._files, host.checkout.owner(path))
+            if self._is_safe(path) and not (self._files / path).exists():
+                write_text(self._files / path, text)
         self.not_tracked = [*self._copied, *host.settings.in_checkout, *made]
         has_builds = host.node_builds.outputs or any(path.endswith(".mo") for path in self._copied)
         self._changed = list(clone.changes(clone.repository.base_tree, contents.tree)) if has_builds else []
         self._is_renewed = options.for_checks and not options.for_setup
-        owner = host.checkout.owner
-        return {path: installed[path] for path in installed if dependencies.can_attach(self._files, path, owner(path))}
+        return {path: source for path, source in installed.items() if self._is_safe(path)}
+
+    def _is_safe(self, path: str) -> bool:
+        return can_attach(self._files, path, self._host.checkout.owner(path))
 
     def _update_entry_points(self, info: str, tree: str) -> None:
-        """Where only a build can tell them, the inferred install has made newer metadata, which this would hide."""
+        """Updates a copied `.egg-info` to the tree's entry points, or deletes it if only a build can tell them."""
         clone, copy = self._host.checkout.clone, self._files / info
-        if not dependencies.can_attach(self._files, info, self._host.checkout.owner(info)):
-            return
         sides = [GitVersion(clone, each) for each in (clone.repository.base_tree, tree)]
         names = ("setup.py", "setup.cfg", "pyproject.toml")
         text = old = read_text(self._copied[info] / "entry_points.txt")
-        for manifest in (posixpath.join(folder, name) for folder in folders_above(info) for name in names):
+        for manifest in (posixpath.join(folder, name) for folder in upwards(parent(info)) for name in names):
             points = changed_entry_points(*(PYTHON.declared(manifest, side) for side in sides))
             if points and points.project in (None, name_of(copy.stem)):
                 if points.computed or not points.project:
@@ -95,13 +103,9 @@ class UntrackedFiles:
 
     def old_builds(self) -> list[str]:
         outdated = [path for path in self._host.node_builds.outdated(self._changed) if path in self._copied]
-        catalogs = [
-            path
-            for path in self._outdated_catalogs()
-            if dependencies.is_as_copied(self._copied[path], self._files / path)
-        ]
-        used = [path for path in outdated if generated.is_used_as_copied(self._copied[path], self._files / path)]
-        return [*(f"{path}/" for path in used), *catalogs, *generated.old_modules(self._copied, self._files)]
+        catalogs = [path for path in self._outdated_catalogs() if is_as_copied(self._copied[path], self._files / path)]
+        used = [path for path in outdated if _is_used_as_copied(self._copied[path], self._files / path)]
+        return [*(f"{path}/" for path in used), *catalogs, *_old_modules(self._copied, self._files)]
 
     def _outdated_catalogs(self) -> list[str]:
         compiled = (f"{path.removesuffix('.po')}.mo" for path in self._changed if path.endswith(".po"))
@@ -114,3 +118,30 @@ class UntrackedFiles:
             return []
         more = f" and {len(paths) - MAX_NAMED} more" if len(paths) > MAX_NAMED else ""
         return [f"Ignored files that are copied from your machine: {', '.join(paths[:MAX_NAMED])}{more}."]
+
+
+def _copy_generated(source: Path, target: Path) -> None:
+    """The copy keeps its modification time, so that a build takes it for older than the sources."""
+    for file in regular_files(source):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if file.name in dependencies.LOCK_FILES:
+            copy.write_bytes(_LOGIN.sub(b"", file.read_bytes()))
+        else:
+            shutil.copy2(file, copy)
+            os.utime(copy, ns=(0, file.stat().st_mtime_ns))
+
+
+def _old_modules(sources: Mapping[str, Path], files: Path) -> list[str]:
+    """The copied modules of each kind of which none was rebuilt. Some are for another Python, and never will be."""
+    kinds = ([path for path in sources if pattern.search(path)] for pattern in _MODULES)
+    return [path for kind in kinds if all(is_as_copied(sources[each], files / each) for each in kind) for path in kind]
+
+
+def _is_used_as_copied(source: Path, copy: Path) -> bool:
+    """Whether a copied folder was read and not rebuilt. A copy starts with an access time of zero."""
+    if not copy.is_dir() or copy.resolve() != copy:
+        return False
+    old = [each for each in regular_files(copy) if is_as_copied(source / each.relative_to(copy), each)]
+    cannot_tell = os.statvfs(copy).f_flag & os.ST_NOATIME
+    return len(old) == len(regular_files(copy)) and any(cannot_tell or each.lstat().st_atime_ns for each in old)

@@ -1,6 +1,7 @@
-"""The user's checkout, as far as finding its environment needs it. Files are read, and never run."""
+"""Lists and reads the files of the user's checkout, to find its environment. No file is ever run."""
 
 import json
+import os
 import tomllib
 from bisect import bisect_left
 from collections.abc import Collection
@@ -59,7 +60,7 @@ class UserCheckout:
 
     @cached_property
     def untracked(self) -> list[str]:
-        """Ignored or not. A folder with no tracked file is one entry."""
+        """The untracked paths, ignored or not. A folder with no tracked file is one entry."""
         return [path.rstrip("/") for path in self.clone.user.records("ls-files", "-z", "--others", "--directory")]
 
     @cached_property
@@ -83,6 +84,12 @@ def read_text(path: Path) -> str:
         if path.is_file() and path.stat().st_size <= MAX_TEXT_BYTES:
             return path.read_text("utf-8-sig", errors="replace")
     return ""
+
+
+def write_text(path: Path, text: str) -> None:
+    """Makes the folders above it too. The text may hold paths that are not valid UTF-8."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(os.fsencode(text))
 
 
 def read_table(path: Path, *keys: str) -> dict[str, Any]:

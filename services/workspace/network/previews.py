@@ -20,7 +20,7 @@ from wakeline.contracts.preview import (
     PreviewResponse,
     ReadPreviewBody,
 )
-from wakeline.services.workspace.inside.bridge import PORTS
+from wakeline.services.workspace.inside.streams import PORTS
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 
 KEPT_SECONDS = 60

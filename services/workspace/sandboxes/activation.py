@@ -33,7 +33,7 @@ _wakeline_entered={entered} _wakeline_programs={programs}
 
 @dataclass(frozen=True)
 class Activation:
-    """All that holds in one folder and below it. The paths are as seen from inside."""
+    """What commands get in one folder and below it. The paths are as seen from inside the sandbox."""
 
     programs: tuple[Path, ...] = ()
     """Folders that go first on PATH."""
@@ -45,8 +45,10 @@ class Activation:
     def prefix(self) -> str:
         return "".join(f"{folder}:" for folder in self.programs)
 
-    def applied_to(self, environ: Mapping[str, str]) -> dict[str, str]:
-        return {**environ, **self.variables, "PATH": self.prefix + environ["PATH"]}
+    def applied_to(self, environ: Mapping[str, str], script: Path) -> dict[str, str]:
+        """The variables that a command starts with. BASH_ENV has bash read `script`, and bash expands its value."""
+        bash_env = re.sub(r"([$`\\])", r"\\\1", str(script))
+        return {**environ, **self.variables, "PATH": self.prefix + environ["PATH"], "BASH_ENV": bash_env}
 
 
 def project_folders(paths: Iterable[str]) -> set[str]:
@@ -66,21 +68,21 @@ def to_be_installed(folder: str, projects: Iterable[str]) -> list[str]:
     return [str(PurePosixPath(each, name)) for each in above for name in (".venv/bin", "node_modules/.bin")]
 
 
-def explain(activations: Mapping[str, Activation], folder: str) -> tuple[str, ...]:
+def _notes_for(activations: Mapping[str, Activation], folder: str) -> tuple[str, ...]:
     return next((activations[above].notes for above in upwards(folder) if above in activations), ())
 
 
 def explain_all(activations: Mapping[str, Activation], start: str) -> list[str]:
-    """For the working folder, and then what differs in each folder below it, after that folder's name."""
-    notes = list(explain(activations, start))
+    """The working folder's notes, and then those that differ in each folder below it, after that folder's name."""
+    notes = list(_notes_for(activations, start))
     for folder in sorted(each for each in activations if each != start and start in upwards(each)):
-        inherited = explain(activations, parent(folder))
+        inherited = _notes_for(activations, parent(folder))
         notes += [f"{folder}: {note}" for note in activations[folder].notes if note not in inherited]
     return notes if len(notes) <= MAX_NOTES else [*notes[:MAX_NOTES], f"There are {len(notes) - MAX_NOTES} more."]
 
 
 def script(activations: Mapping[str, Activation], environ: Mapping[str, str], root: Path, start: str) -> str:
-    """For BASH_ENV. Only a command's own shell reads it, so the scripts that a suite runs get the real `cd`."""
+    """The script for BASH_ENV. Only a command's own shell reads it, so a suite's scripts get the real `cd`."""
     distinct: list[Activation] = []
     for each in activations.values():
         distinct += [] if each in distinct else [each]
@@ -93,8 +95,8 @@ def script(activations: Mapping[str, Activation], environ: Mapping[str, str], ro
         for folder in sorted(activations, key=len, reverse=True)
     ]
     first = activations[start]
-    declared = {"cases": "\n".join(cases), "entered": distinct.index(first), "programs": shlex.quote(first.prefix)}
-    return "unset BASH_ENV\n" + _SWITCHING.format_map(declared)
+    fields = {"cases": "\n".join(cases), "entered": distinct.index(first), "programs": shlex.quote(first.prefix)}
+    return "unset BASH_ENV\n" + _SWITCHING.format_map(fields)
 
 
 def _case(place: Path, number: int, activation: Activation, environ: Mapping[str, str], names: Sequence[str]) -> str:
@@ -102,8 +104,3 @@ def _case(place: Path, number: int, activation: Activation, environ: Mapping[str
     steps = [f"export {name}={shlex.quote(values[name])}" if name in values else f"unset {name}" for name in names]
     switch = f"_wakeline_switch {number} {shlex.quote(activation.prefix)} || return 0"
     return f"        {shlex.quote(f'{place}/')}*) {'; '.join([switch, *steps])} ;;"
-
-
-def reading(place: Path) -> dict[str, str]:
-    """The variable that has bash read the script. bash expands its value."""
-    return {"BASH_ENV": re.sub(r"([$`\\])", r"\\\1", str(place))}

@@ -73,7 +73,7 @@ def passed_variables(names: Collection[str], environ: Mapping[str, str]) -> dict
 def refuse_keys(
     names: Collection[str], literals: Collection[str], key_names: Collection[str], environ: Mapping[str, str]
 ) -> None:
-    """`key_names` are the variables that the models' parameters name."""
+    """Refuses to hand a sandbox a provider's key or Wakeline's own. The models' settings name `key_names`."""
     if not names and not literals:
         return
     keys = [name for name in {*environ, *names} if name in (*key_names, *_OUR_OWN) or is_a_providers_key(name)]

@@ -1,4 +1,4 @@
-"""The sandbox that a user has chosen."""
+"""The kind of sandbox that a user has chosen, its limits, and the secrets that they pass into it."""
 
 import json
 import sys
@@ -12,17 +12,19 @@ from wakeline.contracts.settings import Commands, Containers, Limits, SandboxKin
 from wakeline.event_store.secret_names import can_be_masked
 from wakeline.event_store.secrets import Secrets, passwords_in
 
+DEFAULT_KIND: SandboxKind = "local" if sys.platform == "linux" else "docker"
+
 
 @dataclass(frozen=True, repr=False)
 class PassedSecrets:
     variables: Mapping[str, str] = field(default_factory=dict)
-    """Those that `pass_env` names."""
+    """The variables that `pass_env` names."""
     literals: Mapping[str, str] = field(default_factory=dict)
-    """What the config spells out, by the mask that stands for it in the recorded commands."""
+    """The secrets written in the config, by the mask that replaces each in the recorded commands."""
     users_own: tuple[str, ...] = ()
-    """The literals that are not the repository's, so that no file may gain them."""
+    """The literals from the user's config and not the repository's, which no snapshot may contain."""
     fault: str | None = None
-    """Why they could not be had."""
+    """Why the secrets could not be read."""
 
     def mask_in(self, secrets: Secrets) -> None:
         secrets.hide({value: mask for mask, value in self.literals.items()})
@@ -49,11 +51,8 @@ class PassedSecrets:
 
     @property
     def digest(self) -> str:
-        """For the key of whatever was made with them."""
+        """Goes into the cache key of whatever was made with these secrets."""
         return digest_of(json.dumps([dict(self.variables), dict(self.literals)], sort_keys=True).encode())
-
-
-DEFAULT_KIND: SandboxKind = "local" if sys.platform == "linux" else "docker"
 
 
 @dataclass(frozen=True)
@@ -63,4 +62,4 @@ class Confinement:
     containers: Containers
     visible_files: tuple[str, ...] = ()
     secrets_for: Callable[[Repository, Callable[[str], bytes]], PassedSecrets] = lambda *_: PassedSecrets()
-    """Blocks. It is given the repository, and a way to read a file of its base."""
+    """Reads the secrets, given the repository and a function that reads a file of its base. It blocks."""

@@ -56,12 +56,12 @@ def make_git_folders(
     backend: Path,
     contents: Contents,
     not_tracked: Sequence[str],
-    landmarks: Mapping[str, str],
+    refs: Mapping[str, str],
     remotes: Remotes,
 ) -> str | None:
-    """Blocks. `listing` tells the runner what is ignored. `files/.git` is the agent's, and the host never reads it.
+    """Writes two git folders: the agent's `files/.git`, and `listing`, which tells the runner what is ignored.
 
-    Gives the commit at the branch's head. Its objects are for the caller to supply.
+    Returns the branch's head commit, whose objects the caller must supply. The host never reads `files/.git`.
     """
     own, tree, branch = backend / "files/.git", contents.tree, contents.branch
     ignored = [*LITTER, *clone.users_ignored, *("/" + re.sub(r"([^\w/.-])", r"\\\1", path) for path in not_tracked)]
@@ -87,10 +87,10 @@ def make_git_folders(
             # The sandbox has no filter that would turn their content back into pointers.
             paths = os.fsencode("".join(f"{path}\0" for path in contents.large))
             git.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths)
-    (own / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in sorted(landmarks.items()))))
+    (own / "packed-refs").write_bytes(os.fsencode("".join(f"{id} {ref}\n" for ref, id in sorted(refs.items()))))
     with (own / "config").open("a", encoding="utf-8") as config:
         config.write(remotes.config(branch, clone.repository.base_name))
-    for ref, target in remotes.of(landmarks).defaults.items():
+    for ref, target in remotes.of(refs).defaults.items():
         (own / ref).parent.mkdir(parents=True, exist_ok=True)
         (own / ref).write_bytes(os.fsencode(f"ref: {target}\n"))
     return head
@@ -111,7 +111,7 @@ exit 127
 
 
 def tool_settings(home: Path, root: Path, git_config: str) -> dict[str, str]:
-    """By their paths in the home folder."""
+    """The tools' config files for a sandbox, by their paths in its home folder."""
     trusted = json.dumps([str(root)], ensure_ascii=False)
     return {
         ".gitconfig": git_config,

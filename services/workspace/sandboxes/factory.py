@@ -1,4 +1,4 @@
-"""From the user's choice to a kind of workspace. Everything here blocks."""
+"""Makes the provider for the kind of sandbox that the user has chosen. Each function blocks."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,8 +7,9 @@ from wakeline.contracts.base import Refused
 from wakeline.services.workspace.containers.engine import Engine, EngineFailed
 from wakeline.services.workspace.containers.provider import ContainerProvider
 from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.local.backend import LocalProvider
+from wakeline.services.workspace.local.bubblewrap import local_problem
 from wakeline.services.workspace.local.host_environment import HostEnvironment
-from wakeline.services.workspace.local.provider import LocalProvider, local_problem
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.protocols import Provider
 
@@ -27,7 +28,7 @@ def sandbox_problem(chosen: Confinement) -> str | None:
 def open_provider(chosen: Confinement, clone: Clone, environ: Mapping[str, str], home: Path) -> Provider:
     if chosen.kind in ("local", "none"):
         host = HostEnvironment(clone, environ, home, chosen.visible_files, confined=chosen.kind == "local")
-        return LocalProvider(clone, host, chosen.limits if chosen.kind == "local" else None)
+        return LocalProvider(host, chosen.limits if chosen.kind == "local" else None)
     try:
         return ContainerProvider(_engine(chosen), clone, chosen.containers, chosen.limits)
     except EngineFailed as failure:

@@ -1,4 +1,4 @@
-"""Tells which command a check or a set-up is running, however deep in the service it was started."""
+"""Reports the slow command that a check or a set-up is running, wherever in the service it was started."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,7 +17,7 @@ def note_start(command: str) -> None:
 
 @asynccontextmanager
 async def report_slow_commands(report: Callable[[str, float], Awaitable[None]]) -> AsyncIterator[None]:
-    """`report` gets each command that is started inside and is slow to end, with how long it has run by then."""
+    """Calls `report(command, seconds)` for each command that `note_start` names in this block and that is slow."""
     starts: asyncio.Queue[str | None] = asyncio.Queue()
 
     async def follow() -> None:

@@ -1,4 +1,4 @@
-"""What a kind of workspace provides. Each starts the same runner, and the rest of the service talks only to that."""
+"""What each kind of sandbox implements. All start the same runner, and the rest of the service talks only to that."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -39,13 +39,13 @@ class SandboxOptions:
     for_checks: bool = False
     """No agent has had the sandbox, and it holds nothing but its tree."""
     for_agent: bool = False
-    """What is installed in the sandbox is still there for the next one in this workspace."""
+    """An agent works in the sandbox, so what it installs is kept for this workspace's next sandbox."""
     adds: bool = False
     """With `for_setup`: the set-up is an inferred one, which adds to what the user has installed."""
 
     @property
     def replaces_installed(self) -> bool:
-        """A set-up's environment takes the place of the user's."""
+        """Whether a set-up's environment takes the place of the user's."""
         return not self.layer.adds if self.layer else self.for_setup and not self.adds
 
 
@@ -66,7 +66,7 @@ class Launch:
 
 
 class Backend(Protocol):
-    """The place of one workspace."""
+    """Holds one workspace's files, and starts sandboxes on them."""
 
     path: Path
     """Its folder on the host."""
@@ -75,42 +75,47 @@ class Backend(Protocol):
     async def open(self, contents: Contents, options: SandboxOptions) -> Launch: ...
 
     def is_generated(self, path: str) -> bool:
-        """The file was put there for the tests' sake, and is no part of anyone's work."""
+        """Whether the file was put there for the tests' sake, and so is nobody's work."""
 
     def old_builds(self) -> list[str]:
         """Blocks. The modules that were copied from the checkout's last build, and have not been built again.
 
         A folder, which ends in a slash, is among them only if it was read and the tree has changed its sources.
         """
+        return []
 
     async def close(self) -> None:
-        """Comes whenever its sandbox has ended."""
+        """Is called whenever its sandbox has ended."""
+        return
 
     async def seal(self, sandbox: Sandbox, entries: Mapping[str, Entry]) -> Layer:
         """Stop a sandbox in which a set-up has run, and make `path` the layer that keeps its result."""
 
 
 class Provider(Protocol):
-    """One session's way to make sandboxes."""
+    """Makes one session's backends. The methods that are not async block."""
 
     confined: bool
 
     async def prepare(self, commands: Commands, allowed: Allowed) -> None:
-        """Comes before the other methods, and may come again. Raises `NotReady` if no sandbox can be made."""
+        """Is called first, and may be called again. Raises `NotReady` if no sandbox can be made."""
+        return
 
     def backend(self, path: Path) -> Backend: ...
 
     def fingerprint(self) -> str:
-        """Blocks. It changes with anything that a sandbox gets from outside the repository."""
+        """A text that changes with anything that a sandbox gets from outside the repository."""
 
     def circumstances(self) -> str:
-        """What else a check can see, such as tags, and for which no set-up needs to run again."""
+        """A text that changes with what can alter a check's result but needs no new set-up, such as tags."""
 
     def last_edit(self) -> float:
-        """Blocks, for seconds. The newest time among the toolchains' files, which `fingerprint` only samples."""
+        """The newest modification time among the toolchains' files, which `fingerprint` only samples. It is slow."""
+        return 0
 
     def has(self, layer: Layer) -> bool:
-        """Blocks. What the layer keeps outside its folder is still there."""
+        """Whether what the layer keeps outside its folder, such as a Docker volume, is still there."""
+        return True
 
     def close(self) -> None:
-        """Blocks."""
+        """Prunes what earlier sessions have left, and disconnects."""

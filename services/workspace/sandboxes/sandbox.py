@@ -18,6 +18,8 @@ from wakeline.services.workspace.inside.streams import Streams
 from wakeline.services.workspace.sandboxes.output import Output
 
 EXIT_SECONDS = 10
+ANSWER_SECONDS = 300
+MAX_REPLY_BYTES = 300_000_000
 
 
 class RunnerTransport(Protocol):
@@ -79,16 +81,12 @@ class ProcessTransport:
         return ""
 
 
-ANSWER_SECONDS = 300
-MAX_REPLY_BYTES = 300_000_000
-
-
 class SandboxLost(Exception):
     """The runner did not start, has ended, or makes no sense."""
 
 
 class Declined(Exception):
-    """The runner could not do one thing, and takes further requests."""
+    """The runner could not carry out a request, but is still alive."""
 
     def __init__(self, reason: str, errno: int | None) -> None:
         super().__init__(reason)
@@ -132,7 +130,7 @@ class Sandbox:
         return not self._stopped and not self._receiving.done()
 
     def dial(self, purpose: str) -> socket.socket:
-        """A connection to something inside, which works while a call is under way."""
+        """Opens a stream to the runner, which works even during a request. `purpose` is a port, or `PORTS`."""
         own, other = socket.socketpair()
         if self.alive:
             self._streams.offer(other, purpose)
@@ -152,7 +150,7 @@ class Sandbox:
     async def start(
         self, job: str, command: str, environ: Mapping[str, str], head_bytes: int = 64 * 1024, *, lasting: bool = False
     ) -> None:
-        """A lasting job is a service, which `stop_all` spares."""
+        """Starts a command in the background. A lasting job is a service, which `stop_all` spares."""
         command = self.unmask(command)
         await self.ask("start", job=job, command=command, environ=dict(environ), head_bytes=head_bytes, lasting=lasting)
 

@@ -5,7 +5,7 @@ from wakeline.contracts.base import Refused
 from wakeline.services.kit.git import git_problem
 from wakeline.services.workspace.git.checkout import delivery_problem, inspect_repository
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.local.provider import local_problem
+from wakeline.services.workspace.local.bubblewrap import local_problem
 
 
 @pytest.fixture

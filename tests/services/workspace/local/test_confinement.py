@@ -98,7 +98,7 @@ async def test_a_vendor_folder_is_a_dependency_only_when_it_is_ignored(bench):
     assert (await bench.bash("ls */vendor/*")).output == "a/vendor/installed\n[Exit code 0]"
 
 
-async def test_a_sandbox_gets_programs_and_not_their_neighbours(bench, tmp_path):
+async def test_a_sandbox_gets_programs_and_not_the_files_beside_them(bench, tmp_path):
     home, repo = tmp_path / "user", make_repository(bench.repo, {"a": ""})
     folders = ("", "bin", "scripts", "scripts/kit/bin", "many", "other/bin", ".nvm/versions/node/v1/bin")
     bench.environ = {"HOME": str(home), "PATH": ":".join([".", *(str(home / each) for each in folders), "/usr/bin"])}
@@ -114,7 +114,14 @@ async def test_a_sandbox_gets_programs_and_not_their_neighbours(bench, tmp_path)
     (home / "bin/e").symlink_to("../linked/bin/e")
     beside = [
         *("bin/.env", "bin/notes", "scripts/credentials.json", "scripts/app/settings.py", "scripts/kit/todo"),
-        *("bin/kit/settings.py", "bin/kit/notes", "bin/parts/db.yml", "scripts/lib/secrets.sh"),
+        *(
+            "other/lib/auth.toml",
+            "other/lib/jmx.password",
+            "bin/kit/settings.py",
+            "bin/kit/notes",
+            "bin/parts/db.yml",
+            "scripts/lib/secrets.sh",
+        ),
         *("scripts/lib/db.yml", "other/.git/config", "other/share/db.yml"),
         *("many/.env", "many/dump.sql", "many/old/a", "linked/.env", "linked/bin/deploy.yaml", "other/lib/.env"),
         *(".nvm/versions/node/v1/etc/.npmrc", ".nvm/versions/node/v1/bin/x.txt", ".volta/tools/image/node/1/etc/npmrc"),

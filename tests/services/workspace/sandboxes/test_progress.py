@@ -3,7 +3,7 @@ import asyncio
 from wakeline.services.workspace.sandboxes import progress
 
 
-async def test_only_a_command_that_is_slow_to_end_is_told_of(monkeypatch):
+async def test_only_a_command_that_is_slow_to_end_is_reported(monkeypatch):
     monkeypatch.setattr(progress, "SLOW_SECONDS", 0)
     told = asyncio.Queue()
 
