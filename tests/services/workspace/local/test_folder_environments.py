@@ -19,12 +19,12 @@ def repo(tmp_path):
     return make_repository(tmp_path / "shop", {"pyproject.toml": PYPROJECT, "tools/a": "", "web/package.json": "{}"})
 
 
-def choices(repo, **environ):
+def selections(repo, **environ):
     clone = Clone(repo.parent / "cache", inspect_repository(repo, None))
     clone.prepare()
     checkout = UserCheckout.of(clone)
     environ = {"HOME": str(repo.parent), "PATH": "/usr/bin", **environ}
-    return EnvironmentSelector(checkout, environ, find_dependencies(checkout), in_place=True).usual
+    return EnvironmentSelector(checkout, environ, find_dependencies(checkout), in_place=True).defaults
 
 
 def mark(algorithm, repo):
@@ -52,7 +52,7 @@ def mark(algorithm, repo):
 def test_the_environment_that_has_the_runner_and_the_project_is_chosen(repo, tmp_path, found, chosen):
     for place, installed in found.items():
         environment(tmp_path / place.format(sha256=mark("sha256", repo), md5=mark("md5", repo)), *installed.split())
-    made = choices(repo, VIRTUAL_ENV=str(tmp_path / "active"))
+    made = selections(repo, VIRTUAL_ENV=str(tmp_path / "active"))
     python = made[""].python
     assert made["web"].python == python
     assert python.prefix.is_relative_to(tmp_path / chosen) if chosen else python is None
@@ -70,7 +70,7 @@ def test_a_conda_environment_is_found(repo, tmp_path, place, files, why):
     prefix = environment(tmp_path / place, "pytest", conda=True)
     plant(tmp_path, files)
     active = environment(tmp_path / "base", conda=True) if "active" not in place else prefix
-    activation = choices(repo, CONDA_PREFIX=str(active))[""].activation
+    activation = selections(repo, CONDA_PREFIX=str(active))[""].activation
     assert (activation.programs[0], activation.variables) == (prefix / "bin", {"CONDA_PREFIX": str(prefix)})
     assert f": {why}, and it has pytest." in activation.notes[0]
 
@@ -78,11 +78,11 @@ def test_a_conda_environment_is_found(repo, tmp_path, place, files, why):
 def test_an_environment_is_known_by_the_project_that_it_names_or_has_installed(repo, tmp_path):
     pipenvs = environment(tmp_path / ".local/share/virtualenvs/shop-Qel_FT18")
     plant(pipenvs, {".project": str(repo)})
-    assert choices(repo)[""].python.prefix == pipenvs
+    assert selections(repo)[""].python.prefix == pipenvs
 
     own = environment(tmp_path / ".virtualenvs/work", "pytest")
     install(own, {}, {"url": repo.as_uri(), "dir_info": {"editable": True}})
-    assert choices(repo)[""].activation.notes[0].startswith("Python is from ~/.virtualenvs/work: this checkout is")
+    assert selections(repo)[""].activation.notes[0].startswith("Python is from ~/.virtualenvs/work: this checkout is")
 
 
 NODES = [f".nvm/versions/node/v{version}" for version in ("18.9.0", "18.10.1", "180.0.0", "20.1.0")]
@@ -105,7 +105,7 @@ OTHERS = [".pyenv/versions/3.12.1", ".rbenv/versions/3.3.0", ".asdf/installs/nod
 def test_a_pinned_version_goes_first_on_path_if_it_is_installed(repo, tmp_path, files, chosen):
     plant(tmp_path, {f"{place}/bin/program": "" for place in (*NODES, *OTHERS)})
     plant(repo, files)
-    found = choices(repo, PATH=f"{tmp_path}/.pyenv/shims:/usr/bin")
+    found = selections(repo, PATH=f"{tmp_path}/.pyenv/shims:/usr/bin")
     assert found["web"].activation.programs == ((tmp_path / chosen / "bin",) if chosen else ())
 
 
