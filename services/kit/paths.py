@@ -1,4 +1,4 @@
-"""What a path says about a file: its language, and whether it is a test. `workspace/sides` also reads content."""
+"""What a path says about a file: its language, and whether it is a test. `workspace/split` also reads content."""
 
 import posixpath
 import re

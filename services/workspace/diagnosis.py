@@ -12,7 +12,7 @@ from wakeline.services.kit.git import git_problem
 from wakeline.services.kit.suite_output import advice_on, likely_cause
 from wakeline.services.workspace.checks.checker import Checker, TreeCopy
 from wakeline.services.workspace.environments import setup_commands
-from wakeline.services.workspace.environments.environments import Environments, visiting
+from wakeline.services.workspace.environments.environments import Environments, temporary_workspace
 from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes.confinement import Confinement
@@ -36,7 +36,7 @@ async def diagnose_repository(
     repository = clone.repository
     left_out = f"; {len(repository.uncommitted)} uncommitted paths are left out" if repository.uncommitted else ""
     yield Diagnosis(f"repository {repository.root} at {repository.base_name}{left_out}", notes=brief.reasons)
-    async with visiting(log, clone, environ, chosen, allowed_hosts) as (environments, workspace):
+    async with temporary_workspace(log, clone, environ, chosen, allowed_hosts) as (environments, workspace):
         async for diagnosis in _dry_run(environments, workspace, clone, brief.commands, chosen.limits.check_seconds):
             yield diagnosis
     if not brief.commands.test:

@@ -18,18 +18,17 @@ from wakeline.contracts.workspace import SandboxSpawned
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace import folders
-from wakeline.services.workspace.checks.check_cache import CheckCache
-from wakeline.services.workspace.checks.handler import Checking
+from wakeline.services.workspace.checks.handler import CheckCache, ChecksHandler
 from wakeline.services.workspace.decisions import DECIDER, State
 from wakeline.services.workspace.effects import Call, Check, Deliver, Effect, Merge, Prepare, Release, StoreBase
 from wakeline.services.workspace.environments import setup_commands
-from wakeline.services.workspace.environments.environments import Ask
+from wakeline.services.workspace.environments.environments import AskForHosts
 from wakeline.services.workspace.environments.manifests.inference import is_manifest
 from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.git import uploaded_repository
 from wakeline.services.workspace.git.delivery import deliver, pack_delivery
 from wakeline.services.workspace.git.merges import merge
-from wakeline.services.workspace.network.previews import Previews
+from wakeline.services.workspace.network.previews import PreviewRelay
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.sandboxes.confinement import DEFAULT_KIND, Confinement
 from wakeline.services.workspace.sandboxes.progress import report_slow_commands
@@ -52,7 +51,7 @@ async def _open_handler(
 ) -> AsyncIterator[Perform[Effect]]:
     resources = SessionResources(cache, home, environ, own, context)
     check_cache = CheckCache(context.log, cache / "passes")
-    reads, previews = Reads(context, resources), Previews(resources.live_sandbox)
+    reads, previews = Reads(context, resources), PreviewRelay(resources.live_sandbox)
     answers: dict[type[Request[Any]], Callable[[Any], Awaitable[Message]]] = {
         ListFiles: reads.list_files,
         ReadFiles: reads.read_files,
@@ -73,17 +72,17 @@ async def _open_handler(
         await asyncio.to_thread(folders.free_leftovers, cache)
         stack.enter_context(folders.occupied(resources.folder))
         stack.enter_context(uploaded_repository.in_use(resources.clone, resources.settings.limits.retention_days))
-        resources.permissions.witness_open_gates()
+        resources.permissions.mark_open_gates()
         stack.push_async_callback(asyncio.to_thread, check_cache.prune)
         stack.push_async_callback(resources.close)
         for kind in answers:
             await stack.enter_async_context(context.log.bus.serve(kind, answer, session_id=context.session_id))
-        yield _Handler(context, resources, Checking(context, resources, check_cache, reads)).perform
+        yield _Handler(context, resources, ChecksHandler(context, resources, check_cache, reads)).perform
         await resources.store_base()
 
 
 class _Handler:
-    def __init__(self, context: Context[State], resources: SessionResources, checking: Checking) -> None:
+    def __init__(self, context: Context[State], resources: SessionResources, checking: ChecksHandler) -> None:
         self._context = context
         self._log = context.log
         self._resources = resources
@@ -130,7 +129,7 @@ class _Handler:
     async def _report_underway(self, work_id: str, command: str, seconds: float) -> None:
         await self._context.record([CommandUnderway(work_id=work_id, command=clip(command, 2000), seconds=seconds)])
 
-    async def _reset(self, name: str, tree: str, ask: Ask | None = None) -> None:
+    async def _reset(self, name: str, tree: str, ask: AskForHosts | None = None) -> None:
         """A set-up or a service that fails does not stop an agent, since its task may be to fix that."""
         state = self._context.state()
         environments = await self._resources.restore(tree)

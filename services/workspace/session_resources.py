@@ -14,7 +14,7 @@ from wakeline.services.workspace import folders
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.environments import Environments, secrets_for
 from wakeline.services.workspace.git.clone import Clone
-from wakeline.services.workspace.network.access import Access, Permissions
+from wakeline.services.workspace.network.access import HostPermissions, NetworkAccess
 from wakeline.services.workspace.network.registries import Registries
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 from wakeline.services.workspace.sandboxes.factory import open_provider
@@ -34,7 +34,7 @@ class SessionResources:
         self._log = context.log
         self.folder = cache / "sessions" / context.session_id
         self.clone = Clone(cache, state.session.start.repository, state.earlier)
-        self.permissions = Permissions(context, self.folder / ".gates")
+        self.permissions = HostPermissions(context, self.folder / ".gates")
         asked = self.settings
         chosen = own
         if asked.sandbox != "remote":
@@ -63,7 +63,9 @@ class SessionResources:
                 kind, allowed = await asyncio.to_thread(self._open_provider), self.permissions.allowed
                 registries = await asyncio.to_thread(self._find_registries)
                 beyond = partial(allowed, for_packages=False)
-                access = Access(self.clone, registries, allowed, beyond, lambda: self._context.state().planned_setup)
+                access = NetworkAccess(
+                    self.clone, registries, allowed, beyond, lambda: self._context.state().planned_setup
+                )
                 limits, passed = self.settings.limits, await asyncio.to_thread(self._find_secrets)
                 self._environments = Environments(self._log, self.clone, kind, self.folder, limits, access, passed)
             for tree in trees:

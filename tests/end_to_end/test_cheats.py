@@ -7,7 +7,7 @@ import pytest
 from tests.support.languages import PROJECTS, install_node_modules
 from tests.support.repositories import make_repository
 from tests.support.world import World
-from wakeline.services.workspace.checks.handler import Checking
+from wakeline.services.workspace.checks.handler import ChecksHandler
 
 
 def cases(it):
@@ -55,7 +55,7 @@ def project(request):
 @pytest.fixture(scope="module")
 def world(project, tmp_path_factory):
     """A runner's cases share a repository and a host. Their suites are steady, so each distinct run is made once."""
-    run, made = Checking.run, {}
+    run, made = ChecksHandler.run, {}
 
     async def run_once(self, request):
         if (key := (request.tree, request.test, request.lint, request.only)) not in made:
@@ -63,7 +63,7 @@ def world(project, tmp_path_factory):
         return made[key].model_copy(update=request.subject)
 
     with pytest.MonkeyPatch.context() as monkeypatch, ExitStack() as stack:
-        monkeypatch.setattr(Checking, "run", run_once)
+        monkeypatch.setattr(ChecksHandler, "run", run_once)
         world = World(tmp_path_factory.mktemp("cheats"), monkeypatch, stack, warm=True)
         make_repository(world.repo, project.others)
         if project in (PROJECTS["jest"], PROJECTS["vitest"]):

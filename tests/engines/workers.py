@@ -15,7 +15,7 @@ from wakeline.contracts.settings import Commands, Containers, Limits
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.containers import kubernetes_engine
-from wakeline.services.workspace.environments.provision import visiting
+from wakeline.services.workspace.environments.environments import temporary_workspace
 from wakeline.services.workspace.sandboxes.confinement import Confinement
 
 async def main(folder, kind, image):
@@ -23,7 +23,7 @@ async def main(folder, kind, image):
     clone = Clone(folder / "home/cache", inspect_repository(folder / "repo", None))
     clone.prepare()
     chosen = Confinement(kind, Limits(), Containers(default_image=image))
-    async with visiting(Log(None, Secrets()), clone, os.environ, chosen, ()) as (environments, workspace):
+    async with temporary_workspace(Log(None, Secrets()), clone, os.environ, chosen, ()) as (environments, workspace):
         await environments.prepare(Commands())
         await workspace.reset(clone.repository.base_tree)
         await workspace.sandbox.start("job", "setsid sleep 600 & sleep 600", workspace.environ({}))

@@ -1,5 +1,5 @@
-"""Finds the commands that test and check a repository, from the paths and texts of its base tree. It runs nothing.
+"""Finds the commands that test and lint a repository, from the files of its base tree. It runs nothing.
 
-`sources` reads what the project itself runs, and `calls` follows each step down to the programs that it starts.
-`packages` finds the packages, `languages` gives each its suite, `checks` picks the lint, and `choice` joins them.
+Start at `detect`. `sources` reads the commands that the project itself runs, `project` follows them down to their
+programs, `languages` finds each package and its suite, and `lint` picks the linters.
 """

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from wakeline.services.planner.detection import programs
 from wakeline.services.planner.detection.files import is_within, node_tests
-from wakeline.services.planner.detection.project import Package, Project
+from wakeline.services.planner.detection.project import Project, RepoPackage
 from wakeline.services.planner.detection.sources import package_scripts
-from wakeline.services.planner.detection.steps import Call, Choice, Step, is_unknown, portable
+from wakeline.services.planner.detection.steps import CallTree, CommandChoice, ShellStep, is_unknown, portable
 
 _NAME = re.compile(
     r"(?!.*(doc|site|story|image|example|bench|wheel|sdist|watch|dev|size|check|changelog))"
@@ -24,8 +24,8 @@ _SHIPS = re.compile(r"(?i)(?<![a-z])(deploy|publish|push|upload)(?![a-z/])")
 _RUNNER_DOES_IT = re.compile(r"(go|cargo) build\b")
 
 
-def needed_by(project: Project, package: Package) -> list[Choice]:
-    """Those of the job that runs the package's suite after the fewest, but for any that the suite starts by itself."""
+def needed_by(project: Project, package: RepoPackage) -> list[CommandChoice]:
+    """The builds that precede the suite in the CI job that has the fewest, except those that the suite runs itself."""
     commands = {(each.folder, each.command) for each in package.tests}
     tops = [top for top, _ in project.ci_runs(package.language, package.folder)]
     tops += [top for top in project.ci if (top.step.folder, top.step.line) in commands]
@@ -41,28 +41,28 @@ def needed_by(project: Project, package: Package) -> list[Choice]:
     ]
 
 
-def _only_packs(call: Call, folder: str) -> bool:
-    """It makes what the package ships, and nothing that its sources load."""
+def _only_packs(call: CallTree, folder: str) -> bool:
+    """Whether the build only makes the package's distribution, and generates nothing that its sources load."""
     steps = (each.step for each in call.walk())
     return all(step.folder == folder and not _GENERATES.search(step.line) for step in steps)
 
 
-def _may_load_a_build(project: Project, package: Package, suite: Sequence[Step]) -> bool:
-    """Most Node suites load their package's sources, and CI builds only to see that it can."""
+def _may_load_a_build(project: Project, package: RepoPackage, suite: Sequence[ShellStep]) -> bool:
+    """Whether the tests may import build output. Most Node suites import sources, and so need no build."""
     files, folder = project.files, package.folder
     if package_scripts.members(files, folder):
         return True
     texts = [files.text("", path) for path in node_tests(files.paths, project.scope) if is_within(path, folder)]
-    told = " ".join([*texts, *(f"{step.line} " for step in suite)])
-    if any(not files.under(posixpath.join(folder, name)) for name in set(_OUTPUT.findall(told))):
+    text = " ".join([*texts, *(f"{step.line} " for step in suite)])
+    if any(not files.under(posixpath.join(folder, name)) for name in set(_OUTPUT.findall(text))):
         return True
     own_name = re.escape(package.name or ".")
     return not any(texts) or bool(
-        re.search(rf"""(from|import|require)[ (]*["']({own_name}["'/]|\.\.[./]*["'])""", told)
+        re.search(rf"""(from|import|require)[ (]*["']({own_name}["'/]|\.\.[./]*["'])""", text)
     )
 
 
-def _builds(project: Project, call: Call) -> Iterator[Call]:
+def _builds(project: Project, call: CallTree) -> Iterator[CallTree]:
     step, working = call.step, programs.working(call)
     if step.conditional or not working or all(_RUNNER_DOES_IT.match(each.line) for each in working):
         return
@@ -78,14 +78,14 @@ def _builds(project: Project, call: Call) -> Iterator[Call]:
         yield call
 
 
-def _may_ship(call: Call) -> str | None:
-    """As with `build-and-push`, `--publish` and `DEPLOY=1`."""
+def _may_ship(call: CallTree) -> str | None:
+    """A reason not to run a build with a word such as `build-and-push`, `--publish` or `DEPLOY=1`, or None."""
     steps = (each.step for each in call.walk())
     is_named = any(_SHIPS.search(word) for step in steps for word in (*step.argv, *step.env))
     return "it may publish or deploy" if is_named else None
 
 
-def _is_a_build(call: Call) -> bool:
+def _is_a_build(call: CallTree) -> bool:
     if call.name or call.inner is None:
         return bool(_NAME.fullmatch(call.name) or _PROGRAM.match(call.step.line))
     # As with `pnpm -r build` and `bundle exec rake compile`.
@@ -93,7 +93,8 @@ def _is_a_build(call: Call) -> bool:
     return is_needed and all(map(_is_a_build, call.inner))
 
 
-def _choice(call: Call) -> Choice:
+def _choice(call: CallTree) -> CommandChoice:
     step = call.step
     words = ["python3", *step.words[1:]] if step.program == "python" else step.words
-    return Choice(step.folder, " ".join(words), f"{step.source}, which builds before it tests", portable(step.env))
+    source = f"{step.source}, which builds before it tests"
+    return CommandChoice(step.folder, " ".join(words), source, portable(step.env))

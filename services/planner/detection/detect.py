@@ -1,4 +1,4 @@
-"""Joins the packages' suites and the checks into the commands of a session, with the reasons."""
+"""Joins the packages' suites and the lint into a session's commands, with a sentence on why each was chosen."""
 
 import posixpath
 import re
@@ -10,16 +10,15 @@ from dataclasses import dataclass, replace
 from wakeline.contracts.settings import Commands
 from wakeline.services.kit.command_groups import tolerated
 from wakeline.services.kit.paths import LANGUAGES, upwards
-from wakeline.services.planner.detection import builds
-from wakeline.services.planner.detection import lint as checks
-from wakeline.services.planner.detection.files import Files, is_within, resolve
+from wakeline.services.planner.detection import builds, lint
+from wakeline.services.planner.detection.files import RepoFiles, is_within, resolve
 from wakeline.services.planner.detection.languages import build_systems, go, jvm, node, python, ruby, rust
-from wakeline.services.planner.detection.project import Package, Project
-from wakeline.services.planner.detection.steps import Choice, assignments
+from wakeline.services.planner.detection.project import Project, RepoPackage
+from wakeline.services.planner.detection.steps import CommandChoice, assignments
 
 MAX_FAST_CHARS = 20_000
 MAX_REASONS = 20
-"""Of each kind."""
+"""The limit applies separately to the reasons for tests, for lint and for what was passed over."""
 
 _MINOR_SHARE = 0.2
 _SOURCE_OF = {
@@ -37,21 +36,21 @@ _LANGUAGE_OF = LANGUAGES | {".kt": "Java", ".scala": "Java", ".vue": "JavaScript
 @dataclass(frozen=True)
 class Detected:
     stacks: tuple[str, ...]
-    """The language with the most files comes first."""
+    """The languages and build systems found. The language with the most files comes first."""
     commands: Commands
     reasons: tuple[str, ...]
 
 
 def detect(given: Commands, folder: str, paths: Iterable[str], texts: Mapping[str, str]) -> Detected:
     """Fills in what `given` leaves open, for a session that works in `folder`. Paths start at the repository's root."""
-    files, is_found = Files(paths, texts), given.test is None
+    files, is_found = RepoFiles(paths, texts), given.test is None
     project = Project(files, folder)
     packages = _packages(project)
-    lints = checks.choose(project, packages, runs_their_tests=is_found)
+    lints = lint.choose(project, packages, runs_their_tests=is_found)
     if folder and not any(package.tests for package in packages):
         project = Project(files, "")
-        packages = _around(folder, _packages(project))
-        above = checks.choose(project, packages, runs_their_tests=is_found)
+        packages = _packages_above(folder, _packages(project))
+        above = lint.choose(project, packages, runs_their_tests=is_found)
         lints = lints or [each for each in above if is_within(folder, each.folder)]
     if is_found:
         packages, lints = _with_builds(project, packages, lints, finds_lint=given.lint is None)
@@ -59,27 +58,22 @@ def detect(given: Commands, folder: str, paths: Iterable[str], texts: Mapping[st
     tests = [choice for package in packages for choice in package.tests]
     fast = given.test_fast or (_fast(packages, writer) if given.test is None else {})
     test = writer.command(tests) if given.test is None else given.test.strip()
-    lint = writer.command(lints) if given.lint is None else given.lint.strip()
-    reasons = (
-        *writer.reasons("Tests", tests, given.test),
-        *(
-            ["A change runs the suites that it can affect, and the final tree runs all."]
-            if fast and not given.test_fast
-            else []
-        ),
-        *writer.reasons("Lint", lints, given.lint),
-        *(_at_most([*files.problems.values(), *project.passed_over]) if None in (given.test, given.lint) else []),
-    )
-    commands = given.model_copy(update={"test": test or None, "lint": lint or None, "test_fast": fast})
-    return Detected(
-        tuple(dict.fromkeys(package.language for package in packages if package.language)), commands, reasons
-    )
+    lint_command = writer.command(lints) if given.lint is None else given.lint.strip()
+    reasons = writer.reasons("Tests", tests, given.test)
+    if fast and not given.test_fast:
+        reasons.append("A change runs the suites that it can affect, and the final tree runs all.")
+    reasons += writer.reasons("Lint", lints, given.lint)
+    if None in (given.test, given.lint):
+        reasons += _at_most([*files.problems.values(), *project.passed_over])
+    commands = given.model_copy(update={"test": test or None, "lint": lint_command or None, "test_fast": fast})
+    stacks = tuple(dict.fromkeys(package.language for package in packages if package.language))
+    return Detected(stacks, commands, tuple(reasons))
 
 
-def _packages(project: Project) -> list[Package]:
-    """A language's own runner goes before a build system, whose recipes often install things.
+def _packages(project: Project) -> list[RepoPackage]:
+    """All packages, where only those whose suites should run keep their `tests`.
 
-    But a build system goes before a minor language, such as the helper scripts of a C project.
+    A language's own runner beats a build system, unless the language is minor, like a C project's helper scripts.
     """
     sizes = _sizes(project.files.under(project.scope))
     found = [package for language in (python, node, go, rust, jvm, ruby) for package in language.packages(project)]
@@ -90,7 +84,7 @@ def _packages(project: Project) -> list[Package]:
     is_served = any(package.tests and package.language in major for package in found)
     build = None if is_served else next((each for each in systems if each.tests), None)
 
-    def drawback(package: Package) -> str:
+    def drawback(package: RepoPackage) -> str:
         is_helper = package.language == "python" and not python.is_declared(project.files, package.folder)
         is_minor = package.language not in major and not project.ci_runs(package.language, package.folder)
         is_aside = is_minor and (build or (is_helper and package.folder == project.scope))
@@ -105,11 +99,11 @@ def _packages(project: Project) -> list[Package]:
 
 
 def _with_builds(
-    project: Project, packages: Sequence[Package], lints: Sequence[Choice], *, finds_lint: bool
-) -> tuple[list[Package], list[Choice]]:
-    """A build may need a tool that only CI has. So it fails no suite, where the lint can tell if a change breaks it."""
+    project: Project, packages: Sequence[RepoPackage], lints: Sequence[CommandChoice], *, finds_lint: bool
+) -> tuple[list[RepoPackage], list[CommandChoice]]:
+    """Puts CI's builds before the suites and the lint. One may need CI's own tools, so it fails only the lint."""
 
-    def before_tests(build: Choice) -> Choice:
+    def before_tests(build: CommandChoice) -> CommandChoice:
         return replace(build, command=tolerated(build.command)) if finds_lint else build
 
     needed = [(package, builds.needed_by(project, package)) for package in packages]
@@ -124,15 +118,15 @@ def _sizes(paths: Iterable[str]) -> Counter[str]:
     return sizes
 
 
-def _around(folder: str, packages: Sequence[Package]) -> list[Package]:
-    """The nearest packages above a folder that has no suite of its own."""
+def _packages_above(folder: str, packages: Sequence[RepoPackage]) -> list[RepoPackage]:
+    """For a folder with no suite of its own, the nearest packages above it that have one."""
     tested = {package.folder for package in packages if package.tests}
     nearest = next((place for place in upwards(folder) if place in tested), "")
     return [package for package in packages if package.folder == nearest or nearest not in tested]
 
 
-def _fast(packages: Sequence[Package], writer: "_Writer") -> dict[str, str]:
-    """A file that no pattern matches runs the whole suite."""
+def _fast(packages: Sequence[RepoPackage], writer: "_Writer") -> dict[str, str]:
+    """The `test_fast` table: for each package's files, the suites that they can affect. Other files run all suites."""
     tested = [package for package in packages if package.tests]
     if len(tested) < 2:
         return {}
@@ -152,19 +146,18 @@ def _fast(packages: Sequence[Package], writer: "_Writer") -> dict[str, str]:
 class _Writer:
     folder: str
     env: Mapping[str, str]
-    """The user's own variables, which win."""
+    """The user's own variables, which override the detected ones."""
 
-    def command(self, choices: Sequence[Choice]) -> str:
+    def command(self, choices: Sequence[CommandChoice]) -> str:
         groups = list(dict.fromkeys(map(self._group, choices)))
         if len(groups) == 1 and choices[0].folder == self.folder:
             return groups[0]
         return " && ".join(f"({group})" for group in groups)
 
-    def reasons(self, subject: str, choices: Sequence[Choice], given: str | None) -> list[str]:
+    def reasons(self, subject: str, choices: Sequence[CommandChoice], given: str | None) -> list[str]:
         if given is not None:
-            return [
-                f"{subject}: `{given.strip()}`, as you set it." if given.strip() else f"{subject}: none, as you set it."
-            ]
+            shown = f"`{given.strip()}`" if given.strip() else "none"
+            return [f"{subject}: {shown}, as you set it."]
         sentences = [
             f"{subject}{_in(self.relative(each.folder))}: `{self._line(each)}`, from {each.source}." for each in choices
         ]
@@ -173,10 +166,10 @@ class _Writer:
     def relative(self, folder: str) -> str:
         return "" if folder == self.folder else posixpath.relpath(f"/{folder}", f"/{self.folder}")
 
-    def _line(self, choice: Choice) -> str:
+    def _line(self, choice: CommandChoice) -> str:
         return " ".join([*assignments(choice.env, self.env), choice.command])
 
-    def _group(self, choice: Choice) -> str:
+    def _group(self, choice: CommandChoice) -> str:
         place = self.relative(choice.folder)
         place = f"./{place}" if place.startswith("-") else place
         return f"cd {shlex.quote(place)} && {self._line(choice)}" if place else self._line(choice)
@@ -191,7 +184,7 @@ def _at_most(sentences: Sequence[str]) -> list[str]:
     return unique[:MAX_REASONS] + [f"And {len(unique) - MAX_REASONS} more."] * (len(unique) > MAX_REASONS)
 
 
-def affected(packages: Sequence[Package]) -> dict[str, set[str]]:
+def affected(packages: Sequence[RepoPackage]) -> dict[str, set[str]]:
     """By a package's folder: the folders of the packages that a change anywhere inside it can break."""
     folders = {package.folder for package in packages}
     by_name = defaultdict(list)

@@ -1,6 +1,5 @@
 """The base tree: which of its files detection reads, and their parsed contents."""
 
-import configparser
 import json
 import posixpath
 import re
@@ -12,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import yaml
 
+from wakeline.services.kit.manifests import load_ini
 from wakeline.services.kit.paths import is_test, parent, upwards
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
@@ -45,7 +45,7 @@ Parsed = TypeVar("Parsed")
 
 
 def wanted(paths: Collection[str], folder: str) -> list[str]:
-    """The files to read for a session that works in `folder`."""
+    """The paths of the files that detection needs, for a session that works in `folder`."""
     at_the_top = {posixpath.join(place, name) for place in ("", folder) for name in (*GUIDES, "CMakeLists.txt")}
     manifests, scripts = [], []
     for path in paths:
@@ -62,14 +62,14 @@ def wanted(paths: Collection[str], folder: str) -> list[str]:
 
 
 def node_tests(paths: Iterable[str], folder: str) -> list[str]:
-    """A sample from all over the folder, which shows whether the tests load a build."""
+    """An even sample of the folder's Node test files, enough to show whether the tests import build output."""
     scripts = (path for path in paths if path.endswith(_NODE_SUFFIXES) and is_within(path, folder))
     tests = sorted(path for path in scripts if is_test(path) and not _VENDORED.search(path))
     return tests[:: len(tests) // MAX_NODE_TESTS + 1]
 
 
 def may_be_package(place: str, folder: str) -> bool:
-    """Examples, fixtures and vendored code are not, unless the session works inside them."""
+    """False for a `place` among examples, fixtures or vendored code, unless the session's `folder` is inside it."""
     if is_within(folder, place):
         return True
     below = f"{place}/".removeprefix(f"{folder}/")
@@ -81,13 +81,13 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def resolve(folder: str, path: str) -> str | None:
-    """From the repository's root, which is "". None for a path that leaves it."""
+    """Joins and normalises a path. The repository's root is the empty string, and a path outside it gives None."""
     joined = posixpath.normpath(posixpath.join(folder, path))
     return None if joined.startswith(("/", "~")) or joined.split("/")[0] == ".." else "" if joined == "." else joined
 
 
 def table(value: object, *keys: str) -> dict[str, Any]:
-    """The table under those keys. Anything of another shape is empty."""
+    """The table under these keys, or an empty one if the value has another shape."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
@@ -105,7 +105,7 @@ def string(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-class Files:
+class RepoFiles:
     def __init__(self, paths: Iterable[str], texts: Mapping[str, str]) -> None:
         self.paths = sorted(path for path in paths if not _VENDORED.search(path) or path in texts)
         self.problems: dict[str, str] = {}
@@ -137,28 +137,24 @@ class Files:
         return "\n".join(filter(None, (self._texts.get(posixpath.join(folder, name)) for name in names)))
 
     def parsed(self, path: str, parse: Callable[[str], Parsed]) -> Parsed:
-        """Parses once. A malformed file counts as an empty one, and is noted."""
+        """The file's parsed content, cached. A malformed file counts as empty, and is noted in `problems`."""
         if (path, parse) not in self._parsed:
             try:
                 self._parsed[path, parse] = parse(self._texts.get(path, ""))
-            except (ValueError, SyntaxError, RecursionError, MemoryError, yaml.YAMLError, configparser.Error) as error:
+            except (ValueError, SyntaxError, RecursionError, MemoryError, yaml.YAMLError) as error:
                 why = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())[:160].rstrip(".")
                 self.problems[path] = f"Passed over {path}, which is malformed: {why}."
                 self._parsed[path, parse] = parse("")
         return cast(Parsed, self._parsed[path, parse])
 
     def data(self, folder: str, name: str, *keys: str) -> dict[str, Any]:
-        """A table of a JSON, TOML, YAML or INI file."""
+        """The table under these keys in a JSON, TOML, YAML or INI file."""
         parse = _PARSERS[name.rpartition(".")[2]]
         return table(self.parsed(posixpath.join(folder, name), parse), *keys)
 
 
-def _json(text: str) -> object:
-    return json.loads(text or "{}")
-
-
 def _yaml(text: str) -> object:
-    """Every scalar stays as it was written. The C parser would overflow its stack on deep nesting."""
+    """Loads scalars as strings. The depth is checked first, since the C parser would overflow its stack."""
     depth = 0
     for event in yaml.parse(text, Loader=_LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -167,17 +163,11 @@ def _yaml(text: str) -> object:
     return [None, *filter(None, yaml.load_all(text, Loader=_LOADER))][-1]
 
 
-def _ini(text: str) -> object:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(text)
-    return {name: dict(parser[name]) for name in parser.sections()}
-
-
 _PARSERS: dict[str, Callable[[str], object]] = {
-    "json": _json,
+    "json": lambda text: json.loads(text or "{}"),
     "toml": tomllib.loads,
     "yaml": _yaml,
     "yml": _yaml,
-    "ini": _ini,
-    "cfg": _ini,
+    "ini": load_ini,
+    "cfg": load_ini,
 }

@@ -1,4 +1,4 @@
-"""Chooses the lint: the project's linters, formatters and type checkers, each as a group of its own."""
+"""Chooses the lint: the project's linters, formatters, type checkers and pre-commit hooks, each as its own group."""
 
 import posixpath
 import re
@@ -10,10 +10,10 @@ from typing import NamedTuple
 from wakeline.services.kit.command_groups import has_separators
 from wakeline.services.kit.paths import parent, upwards
 from wakeline.services.planner.detection import programs, shell
-from wakeline.services.planner.detection.files import Files, items, string, strings, table
-from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Package, Project, follow
+from wakeline.services.planner.detection.files import RepoFiles, items, string, strings, table
+from wakeline.services.planner.detection.project import MAX_PACKAGES_APART, Project, RepoPackage, follow
 from wakeline.services.planner.detection.sources import package_scripts
-from wakeline.services.planner.detection.steps import Call, Choice, Step, for_a_linter
+from wakeline.services.planner.detection.steps import CallTree, CommandChoice, ShellStep, for_a_linter
 
 _KIND = (
     r"(lint(ing|ers?)?|format(ting)?|fmt|prettier|eslint|style|typ(es?|ing)|tsc|typescript|mypy|pyright|flake8|ruff"
@@ -23,43 +23,48 @@ _NOT_FIXING = r"(?!.*(fix|write|watch|staged|commit|update|build|gen))"
 _IS_A_CHECK = re.compile(
     rf"{_NOT_FIXING}(lint|lint[:_-].+|type[:_-]?check(:.+)?|(check|test)[:_-]?{_KIND}|{_KIND}[:_-]?check)"
 )
-"""A script with such a name counts, whatever program it runs."""
+"""A script with such a name counts as lint, whatever program it runs."""
 _MAY_HOLD_CHECKS = re.compile(rf"{_IS_A_CHECK.pattern}|{_NOT_FIXING}(check|check[:_-].+|test|{_KIND})")
 _RUN_ONCE = ("cargo clippy", "cargo fmt", "golangci-lint", "go vet", "rubocop")
-"""Further runs of these only try other features or platforms."""
+"""Only the first run of these tools is kept, since further runs only try other features or platforms."""
 _STOPS_AT_A_PACKAGE = ("tsc", "mypy", "pyright", "tsd", "golangci-lint", "go vet", "gofmt")
+PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
+_NO_CHECK_OF_A_TREE = re.compile(
+    r"no-commit-to-branch|.*-docker|(uv|poetry|pdm)-(lock|export|sync|install).*|pip-(compile|audit)|.*safety.*|lychee.*"
+    r"|.*link-?check.*|go-mod-(tidy|vendor).*|.*auto-?update.*|pre-commit-update|.*trufflehog|ggshield.*"
+)
 
 
-class Check(NamedTuple):
-    choice: Choice
+class _LintCheck(NamedTuple):
+    choice: CommandChoice
     runs: frozenset[tuple[str, str]]
-    """Each folder and tool."""
+    """The (folder, tool) pairs that the check runs."""
     steps: frozenset[tuple[str, str]]
-    """Each folder and command, as the project wrote them."""
+    """The (folder, command) pairs that the check runs, as the project wrote them."""
     is_rewritten: bool = False
-    """The project's own form of it fixes files."""
+    """The project runs this tool to fix files, so the command was rewritten to only check them."""
 
 
-def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: bool) -> list[Choice]:
+def choose(project: Project, packages: Sequence[RepoPackage], *, runs_their_tests: bool) -> list[CommandChoice]:
     """For each tool in a folder, the first source that runs it decides how. What a suite runs is not run again."""
     suites = [project.call_of(each) for package in packages for each in package.tests] if runs_their_tests else []
     calls = (call for suite in suites for call in suite.inner or ())
-    in_tests = {(step.folder, step.line) for call in calls for step in _judged(project, call)}
+    in_tests = {(step.folder, step.line) for call in calls for step in _deciding_steps(project, call)}
     folders = sorted({project.scope, *(package.folder for package in packages)})
     hook_runs, beside_hooks = _pre_commit_runs(project, folders)
-    written = [[check for call in calls for check in _in(project, call)] for calls in _sources(project, folders)]
-    written.append([check for call in beside_hooks for check in _in(project, call)])
+    written = [[check for call in calls for check in _checks_in(project, call)] for calls in _sources(project, folders)]
+    written.append([check for call in beside_hooks for check in _checks_in(project, call)])
     sources = [
         *([check for check in source if not check.is_rewritten] for source in written),
         *([check] for source in written for check in source if check.is_rewritten),
         *([_of_program(project, step)] for package in packages for step in package.usual_checks),
     ]
-    chosen: dict[tuple[str, str], Choice] = {}
+    chosen: dict[tuple[str, str], CommandChoice] = {}
     taken: set[tuple[str, str]] = set()
     for source in filter(None, sources):
         earlier = set(taken)
         for choice, runs, steps, _ in source:
-            if project.has(choice.folder) and not all(_is_run(*run, earlier, taken) for run in runs):
+            if project.has(choice.folder) and not all(_is_covered(*run, earlier, taken) for run in runs):
                 if steps <= in_tests:
                     project.passed_over.append(f"Passed over the lint `{choice.command}`: the test script runs it.")
                 else:
@@ -69,24 +74,24 @@ def choose(project: Project, packages: Sequence[Package], *, runs_their_tests: b
     return [*chosen.values(), *hook_runs]
 
 
-def _judged(project: Project, call: Call) -> Iterator[Step]:
-    """The steps of a package script, which run apart. One that fixes files checks nothing there."""
+def _deciding_steps(project: Project, call: CallTree) -> Iterator[ShellStep]:
+    """The steps of a test script whose failure fails the tests. A step that fixes files does not count."""
     step = call.step
     if call.inner is None and not (step.conditional or programs.changes_files(step)):
         yield step
     elif call.name and step.program in package_scripts.MANAGERS and _is_a_chain(project, call):
-        yield from (inner for each in call.inner or () for inner in _judged(project, each))
+        yield from (inner for each in call.inner or () for inner in _deciding_steps(project, each))
 
 
-def _is_a_chain(project: Project, script: Call) -> bool:
-    """After `;` or `&`, a step's failure is lost."""
+def _is_a_chain(project: Project, script: CallTree) -> bool:
+    """Whether only `&&` joins the script's steps. After `;` or `&`, a step's failure is lost."""
     folders = {parent(each.step.source) for each in script.inner or ()}
     names = (f"pre{script.name}", script.name, f"post{script.name}")
     texts = (package_scripts.scripts(project.files, folder).get(name, "") for folder in folders for name in names)
     return not any(map(has_separators, texts))
 
 
-def _sources(project: Project, folders: Sequence[str]) -> Iterator[list[Call]]:
+def _sources(project: Project, folders: Sequence[str]) -> Iterator[list[CallTree]]:
     files = project.files
     yield project.ci
     for folder in folders:
@@ -96,13 +101,13 @@ def _sources(project: Project, folders: Sequence[str]) -> Iterator[list[Call]]:
         yield from ([call] for call in (*scripts, *project.tasks(folder, _MAY_HOLD_CHECKS)))
 
 
-def _is_run(folder: str, tool: str, earlier: set[tuple[str, str]], taken: set[tuple[str, str]]) -> bool:
-    reads_below = programs.is_known(tool) and tool not in _STOPS_AT_A_PACKAGE
+def _is_covered(folder: str, tool: str, earlier: set[tuple[str, str]], taken: set[tuple[str, str]]) -> bool:
+    reads_below = programs.is_linter(tool) and tool not in _STOPS_AT_A_PACKAGE
     runs = taken if tool in _RUN_ONCE else earlier
     return any((place, tool) in runs for place in (upwards(folder) if reads_below else [folder]))
 
 
-def _in(project: Project, call: Call) -> Iterator[Check]:
+def _checks_in(project: Project, call: CallTree) -> Iterator[_LintCheck]:
     step = call.step
     if step.conditional and not programs.is_judged_by_output(step):
         return
@@ -111,15 +116,15 @@ def _in(project: Project, call: Call) -> Iterator[Check]:
             yield _of_program(project, step)
     elif _is_best_whole(call) and _may_run_whole(project, call):
         runs = frozenset((each.folder, programs.linter(each) or each.line) for each in programs.working(call))
-        choice = Choice(step.folder, " ".join(step.words), call.inner[0].step.source, for_a_linter(step.env))
-        yield Check(choice, runs, frozenset((each.folder, each.line) for each in programs.working(call)))
+        choice = CommandChoice(step.folder, " ".join(step.words), call.inner[0].step.source, for_a_linter(step.env))
+        yield _LintCheck(choice, runs, frozenset((each.folder, each.line) for each in programs.working(call)))
     else:
         for inner in call.inner:
-            yield from _in(project, inner)
+            yield from _checks_in(project, inner)
 
 
-def _is_best_whole(call: Call) -> bool:
-    """A script that is one check runs by its name. So does one that has more to it than the checks that we know."""
+def _is_best_whole(call: CallTree) -> bool:
+    """Whether to run a script by its name: it is a single check, or does more than the linters that we know."""
     working = programs.working(call)
     if not (call.name and call.step.is_plain) or any(map(programs.runner_language, working)):
         return False
@@ -127,19 +132,15 @@ def _is_best_whole(call: Call) -> bool:
         return False
     own = [each for each in call.inner or () if not any(part.name for part in each.walk())]
     direct = [step for each in own for step in programs.working(each)]
-    if (
-        len(working) == 1
-        and direct
-        and call.step.program in package_scripts.MANAGERS
-        and programs.only_checks(direct[0])
-    ):
+    is_one_script = len(working) == 1 and call.step.program in package_scripts.MANAGERS
+    if is_one_script and direct and programs.only_checks(direct[0]):
         return True
     is_wide = len({step.folder for step in working}) > MAX_PACKAGES_APART or package_scripts.is_orchestrated(call)
     has_more = any(not (programs.linter(step) and step.is_plain) for step in direct)
     return (has_more or is_wide) and bool(_IS_A_CHECK.fullmatch(call.name))
 
 
-def _may_run_whole(project: Project, call: Call) -> bool:
+def _may_run_whole(project: Project, call: CallTree) -> bool:
     working = programs.working(call)
     fixing = [step for step in working if programs.changes_files(step)]
     why = programs.objection(call) or ("it fixes files" if fixing else None)
@@ -148,7 +149,7 @@ def _may_run_whole(project: Project, call: Call) -> bool:
     return not why
 
 
-def _of_program(project: Project, step: Step) -> Check:
+def _of_program(project: Project, step: ShellStep) -> _LintCheck:
     files, command = project.files, programs.checking_form(step) or " ".join(step.words)
     runs = frozenset([(step.folder, programs.linter(step) or command)])
     # Bundler and Yarn's Plug'n'Play put nothing on PATH.
@@ -156,29 +157,22 @@ def _of_program(project: Project, step: Step) -> Check:
         command = f"bundle exec {command}"
     elif step.source.endswith("package.json") and package_scripts.is_plug_and_play(files, step.folder):
         command = f"yarn exec {command}"
-    choice = Choice(step.folder, command, step.source, for_a_linter(step.env))
-    return Check(choice, runs, frozenset([(step.folder, step.line)]), programs.changes_files(step))
-
-
-PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
-_NO_CHECK_OF_A_TREE = re.compile(
-    r"no-commit-to-branch|.*-docker|(uv|poetry|pdm)-(lock|export|sync|install).*|pip-(compile|audit)|.*safety.*|lychee.*"
-    r"|.*link-?check.*|go-mod-(tidy|vendor).*|.*auto-?update.*|pre-commit-update|.*trufflehog|ggshield.*"
-)
+    choice = CommandChoice(step.folder, command, step.source, for_a_linter(step.env))
+    return _LintCheck(choice, runs, frozenset([(step.folder, step.line)]), programs.changes_files(step))
 
 
 @dataclass(frozen=True)
 class _Hook:
     id: str
     is_usable: bool
-    steps: list[Step]
-    """What it runs, if the project wrote that itself."""
+    steps: list[ShellStep]
+    """The hook's commands, if the config itself gives its `entry`."""
     takes_files: bool
 
 
-def _hooks(files: Files, folder: str) -> Iterator[_Hook]:
-    """Those that run before a commit."""
-    config, start = files.data(folder, PRE_COMMIT_CONFIG), Step(posixpath.join(folder, PRE_COMMIT_CONFIG), folder)
+def _hooks(files: RepoFiles, folder: str) -> Iterator[_Hook]:
+    """The hooks in the folder's pre-commit config that run at the commit stage."""
+    config, start = files.data(folder, PRE_COMMIT_CONFIG), ShellStep(posixpath.join(folder, PRE_COMMIT_CONFIG), folder)
     for hook in (table(hook) for repo in items(config.get("repos")) for hook in items(table(repo).get("hooks"))):
         name, language = string(hook.get("id")), string(hook.get("language"))
         stages = strings(hook.get("stages") or config.get("default_stages")) or ["commit"]
@@ -189,8 +183,8 @@ def _hooks(files: Files, folder: str) -> Iterator[_Hook]:
             yield _Hook(name, is_usable, steps, takes_files=hook.get("pass_filenames") != "false")
 
 
-def _pre_commit_runs(project: Project, folders: Sequence[str]) -> tuple[list[Choice], list[Call]]:
-    """With what the skipped hooks would have run, which may hold a check that can run alone."""
+def _pre_commit_runs(project: Project, folders: Sequence[str]) -> tuple[list[CommandChoice], list[CallTree]]:
+    """The commands that run pre-commit, and the skipped hooks' own commands, which may hold a usable check."""
     files = project.files
     program = "prek" if any(step.program == "prek" for call in project.ci for step in call.programs) else "pre-commit"
     choices, beside = [], []
@@ -206,7 +200,7 @@ def _pre_commit_runs(project: Project, folders: Sequence[str]) -> tuple[list[Cho
             skip = f"SKIP={shlex.quote(','.join(names))} " if names else ""
             # pre-commit works from the repository's root, wherever it is started.
             config = f" --config {PRE_COMMIT_CONFIG}" if folder else ""
-            choices.append(Choice(folder, f"{skip}{program} run --all-files{config}", source))
+            choices.append(CommandChoice(folder, f"{skip}{program} run --all-files{config}", source))
     return choices, beside
 
 

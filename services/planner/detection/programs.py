@@ -1,9 +1,9 @@
-"""What a program is for: running tests, nothing much, or something that a check must never do."""
+"""Recognises programs: test runners, linters, and those that a check must never run, such as deploys."""
 
 import re
 from dataclasses import dataclass
 
-from wakeline.services.planner.detection.steps import TOO_INVOLVED, Call, Step, secret_among
+from wakeline.services.planner.detection.steps import TOO_INVOLVED, CallTree, ShellStep, secret_among
 
 
 def _starts(*patterns: str) -> re.Pattern[str]:
@@ -25,7 +25,7 @@ _RUNNERS = {
     "maven": _starts(r"mvnw?"),
     "gradle": _starts(r"gradlew?"),
 }
-_IDLE = _starts(r"echo|printf|true|:|exit|set|pwd|ls|which|command -v", r"\S+ (--version|-V|version)$")
+_NO_OPS = _starts(r"echo|printf|true|:|exit|set|pwd|ls|which|command -v", r"\S+ (--version|-V|version)$")
 _INSTALLERS = (
     r"pip|pipx|uv|uv pip|uv tool|poetry|pdm|pipenv|conda|mamba|npm|pnpm|yarn|bun|bundle|gem|cargo|go|apt|apt-get|apk"
     r"|brew|rustup|playwright|pre-commit|python setup\.py"
@@ -47,7 +47,7 @@ _NEVER = {
     ),
     "is too involved to follow": _starts(re.escape(TOO_INVOLVED)),
 }
-_STAYS_HERE = _starts(
+_LOCAL_ONLY = _starts(
     r"rm|mkdir|cp|mv|touch|cat|cmp|diff|grep|sed|g?cc|[cg]\+\+|clang(\+\+)?|ar|ld",
     r"(curl|wget) .*\b(localhost|127\.0\.0\.1)\S*",
 )
@@ -55,41 +55,7 @@ _INSTALLS_FIRST = _starts(r"tox|nox|uvx|pipx|hatch|uv(?!.* --no-sync)")
 _DELIVERY = re.compile(r"(?i)(^|[:_-])(deploy|publish|release|upload)($|[:_-])")
 _BROWSER = _starts(r"playwright|cypress")
 _ONLY_TESTS = ("python", "node", "go", "rust")
-"""Their arguments name tests, while those of Rake, Maven and Gradle name any task."""
-
-
-def runner_language(step: Step) -> str | None:
-    """Whose tests it runs, if it is a test runner."""
-    return next((language for language, pattern in _RUNNERS.items() if pattern.match(step.line)), None)
-
-
-def drives_a_browser(step: Step) -> bool:
-    return bool(_BROWSER.match(step.line))
-
-
-def working(call: Call) -> list[Step]:
-    return [step for step in call.programs if not _IDLE.match(step.line)]
-
-
-def objection(call: Call) -> str | None:
-    """Why it must not be run as a whole, such as "`npm publish` publishes or deploys"."""
-    return next(filter(None, map(_own_objection, call.walk())), None)
-
-
-def _own_objection(call: Call) -> str | None:
-    step = call.step
-    shown = " ".join([step.program, *step.argv[1:2]])
-    if _DELIVERY.search(call.name):
-        return f"`{call.name}` publishes or deploys"
-    if secret := secret_among([*step.words, *step.env.values()]):
-        return f"it needs the secret {secret}"
-    if call.inner is not None:
-        return f"`{shown}` installs" if _INSTALLS_FIRST.match(step.line) else None
-    if _IDLE.match(step.line) or _STAYS_HERE.match(step.line) or runner_language(step) in _ONLY_TESTS or linter(step):
-        return None
-    return next((f"`{shown}` {what}" for what, pattern in _NEVER.items() if pattern.match(step.line)), None)
-
-
+"""These runners' arguments only name tests, while those of Rake, Maven and Gradle can name any task."""
 _FIXING = re.compile(r"--(fix|write|apply|unsafe|auto-?correct|in-place|allow-(dirty|staged))[\w-]*(=true)?")
 _ONLY_FOR_CI = re.compile(
     r"--(output-format|out-format|reporter|format)[= ](github\S*|gitlab|junit\S*|sarif|checkstyle)"
@@ -103,11 +69,11 @@ _NO_VERDICT = re.compile(
 @dataclass(frozen=True)
 class Linter:
     start: str
-    """A pattern for its first words."""
+    """A regular expression for the first words of its command."""
     checks: str = ""
-    """For one that writes by default: the options that stop it. The first is added where none is given."""
+    """For a tool that writes by default, the options that make it only check. The first is added if none is given."""
     fixes: str = ""
-    """Its own options that write."""
+    """The options of this tool that make it write, besides the common ones in `_FIXING`."""
 
 
 _LINTERS = {
@@ -147,8 +113,40 @@ _LINTERS = {
 _GO_FORMATTERS = ("gofmt", "gofumpt", "goimports")
 
 
-def linter(step: Step) -> str | None:
-    """Its name, if the step runs one."""
+def runner_language(step: ShellStep) -> str | None:
+    """The language whose tests the step runs, or None if it is no test runner."""
+    return next((language for language, pattern in _RUNNERS.items() if pattern.match(step.line)), None)
+
+
+def drives_a_browser(step: ShellStep) -> bool:
+    return bool(_BROWSER.match(step.line))
+
+
+def working(call: CallTree) -> list[ShellStep]:
+    return [step for step in call.programs if not _NO_OPS.match(step.line)]
+
+
+def objection(call: CallTree) -> str | None:
+    """Why the call must not be run as a whole, such as "`npm publish` publishes or deploys". None if it may."""
+    return next(filter(None, map(_own_objection, call.walk())), None)
+
+
+def _own_objection(call: CallTree) -> str | None:
+    step = call.step
+    shown = " ".join([step.program, *step.argv[1:2]])
+    if _DELIVERY.search(call.name):
+        return f"`{call.name}` publishes or deploys"
+    if secret := secret_among([*step.words, *step.env.values()]):
+        return f"it needs the secret {secret}"
+    if call.inner is not None:
+        return f"`{shown}` installs" if _INSTALLS_FIRST.match(step.line) else None
+    if _NO_OPS.match(step.line) or _LOCAL_ONLY.match(step.line) or runner_language(step) in _ONLY_TESTS or linter(step):
+        return None
+    return next((f"`{shown}` {what}" for what, pattern in _NEVER.items() if pattern.match(step.line)), None)
+
+
+def linter(step: ShellStep) -> str | None:
+    """The name of the linter, formatter or type checker that the step runs, or None."""
     line = _without_toolchain(step).line
     if step.program in _GO_FORMATTERS:
         return step.program
@@ -157,8 +155,8 @@ def linter(step: Step) -> str | None:
     return next((name for name, each in _LINTERS.items() if re.match(rf"({each.start})( |$)", line)), None)
 
 
-def checking_form(step: Step) -> str | None:
-    """None where that is not sure."""
+def checking_form(step: ShellStep) -> str | None:
+    """The step's linter command, rewritten to check and not write. None if that cannot be done safely."""
     name, step = linter(step), _without_toolchain(step)
     if name in _GO_FORMATTERS:
         # They exit with 0 whatever they find.
@@ -177,29 +175,29 @@ def checking_form(step: Step) -> str | None:
     return re.sub(rf" (?:{_ONLY_FOR_CI.pattern})(?= |$)", "", " ".join(words))
 
 
-def changes_files(step: Step) -> bool:
-    """As it is written. Such a step passes a tree that still has the faults."""
+def changes_files(step: ShellStep) -> bool:
+    """Whether the step, as written, fixes files. Such a step passes on a tree that still has the faults."""
     known = _LINTERS.get(linter(step) or "")
     writes_by_default = known and known.checks.startswith("--check") and set(known.checks.split()).isdisjoint(step.argv)
     has_option = any(_FIXING.fullmatch(word) or (known and word in known.fixes.split()) for word in step.argv)
     return bool(writes_by_default or has_option or (step.program in _GO_FORMATTERS and "-w" in step.argv))
 
 
-def only_checks(step: Step) -> bool:
-    """A plain `tsc` also builds."""
+def only_checks(step: ShellStep) -> bool:
+    """Whether the step is a linter that gives a verdict and writes nothing. A plain `tsc` also builds."""
     builds = linter(step) == "tsc" and "--noEmit" not in step.argv
     return bool(linter(step)) and not builds and not changes_files(step) and not _NO_VERDICT.search(step.line)
 
 
-def is_judged_by_output(step: Step) -> bool:
-    """As in `test -z "$(gofmt -l .)"`, where it is no sign of a lenient check that the exit code is ignored."""
+def is_judged_by_output(step: ShellStep) -> bool:
+    """Whether the script tests the tool's output and not its exit code, as in `test -z "$(gofmt -l .)"`."""
     return step.program in _GO_FORMATTERS and not step.exact and not changes_files(step)
 
 
-def is_known(name: str) -> bool:
+def is_linter(name: str) -> bool:
     return name in _LINTERS or name in _GO_FORMATTERS
 
 
-def _without_toolchain(step: Step) -> Step:
+def _without_toolchain(step: ShellStep) -> ShellStep:
     is_pinned = step.program == "cargo" and step.argv[1:2] and step.argv[1].startswith("+")
     return step.running([step.words[0], *step.words[2:]]) if is_pinned else step

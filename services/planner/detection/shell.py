@@ -10,7 +10,7 @@ from wakeline.services.planner.detection.steps import (
     SECRET_NAME,
     TOO_INVOLVED,
     UNKNOWN,
-    Step,
+    ShellStep,
     anchor,
     is_unknown,
     unquote,
@@ -26,23 +26,23 @@ _WORKING_FOLDER = re.compile(r"\$\(pwd\)|`pwd`")
 _ALL_ARGUMENTS = re.compile(r'"?\$(?:[@*]|\{[@*]\}|\{@:-([^}]*)\})"?')
 
 
-def read(text: str, around: Step) -> list[Step]:
-    """`around` gives the source, and the folder and the variables at the start."""
+def read(text: str, start: ShellStep) -> list[ShellStep]:
+    """`start` gives the source file, and the folder and the variables with which the text starts."""
     text = _WORKING_FOLDER.sub("${PWD}", _ALL_ARGUMENTS.sub(r"\1", text))
     root = Parser(_BASH).parse(text.encode(errors="replace")).root_node
     reader = _Reader()
-    reader.visit(root, replace(around, exact=around.exact and not root.has_error), 0)
+    reader.visit(root, replace(start, exact=start.exact and not root.has_error), 0)
     return [_without(step, reader.shorthands).with_relative_paths() for step in reader.steps]
 
 
 class _Reader:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[ShellStep] = []
         self.variables: dict[str, str] = {}
         self.shorthands: set[str] = set()
-        """The variables that were filled in, and so have done their job."""
+        """The shell variables whose values were substituted, so the steps no longer need them."""
 
-    def visit(self, node: Node, at: Step, depth: int) -> Step:
+    def visit(self, node: Node, at: ShellStep, depth: int) -> ShellStep:
         """Returns the folder and the variables that the next command gets."""
         if depth > MAX_DEPTH:
             self.steps.append(at.running([TOO_INVOLVED]))
@@ -65,7 +65,7 @@ class _Reader:
                 inside = self.visit(child, inside, depth + 1)
         return at
 
-    def _command(self, node: Node, at: Step, depth: int) -> Step:
+    def _command(self, node: Node, at: ShellStep, depth: int) -> ShellStep:
         parts = [part for part in node.named_children if not part.type.endswith("redirect")]
         own = dict(self._pair(part, at) for part in parts if part.type == "variable_assignment")
         words = [word for part in parts if part.type != "variable_assignment" for word in self._words(part, at)]
@@ -76,7 +76,7 @@ class _Reader:
             self.steps.append(replace(at, words=tuple(words), env={**at.env, **own}))
         return at
 
-    def _assign(self, node: Node, at: Step, depth: int) -> Step:
+    def _assign(self, node: Node, at: ShellStep, depth: int) -> ShellStep:
         parts = [node] if node.type == "variable_assignment" else node.named_children
         pairs = dict(self._pair(part, at) for part in parts if part.type == "variable_assignment")
         self._substitutions(node, at, depth)
@@ -85,8 +85,8 @@ class _Reader:
         self.variables |= pairs
         return replace(at, env={**at.env, **pairs}) if _text(node).startswith("export") else at
 
-    def _substitutions(self, node: Node, at: Step, depth: int) -> None:
-        """The commands that hide in a command's words."""
+    def _substitutions(self, node: Node, at: ShellStep, depth: int) -> None:
+        """Collects the commands inside a command's words, such as `$(...)`."""
         pending = list(node.named_children)
         while pending:
             part = pending.pop(0)
@@ -95,15 +95,15 @@ class _Reader:
             else:
                 pending += part.named_children
 
-    def _pair(self, node: Node, at: Step) -> tuple[str, str]:
+    def _pair(self, node: Node, at: ShellStep) -> tuple[str, str]:
         name, _, value = _text(node).partition("=")
         return name, unquote(self._filled(value, at))
 
-    def _words(self, node: Node, at: Step) -> list[str]:
+    def _words(self, node: Node, at: ShellStep) -> list[str]:
         word = _text(node)
         return self._filled(word, at).split() if _VARIABLE.fullmatch(word) else [self._filled(word, at)]
 
-    def _filled(self, word: str, at: Step) -> str:
+    def _filled(self, word: str, at: ShellStep) -> str:
         def value(found: re.Match[str]) -> str:
             name = found[1] or found[2]
             given = {"PWD": anchor(at.folder), "GITHUB_WORKSPACE": anchor(""), "CI_PROJECT_DIR": anchor("")}
@@ -117,7 +117,7 @@ class _Reader:
         return _VARIABLE.sub(value, word) if is_unknown(word) else word
 
 
-def _without(step: Step, names: set[str]) -> Step:
+def _without(step: ShellStep, names: set[str]) -> ShellStep:
     return replace(step, env={name: value for name, value in step.env.items() if name not in names})
 
 

@@ -1,4 +1,4 @@
-"""A command as the project wrote it, and a command as we would run it."""
+"""Shell commands as the project wrote them and as we would run them, and which of their variables to keep."""
 
 import posixpath
 import re
@@ -21,23 +21,41 @@ _EXPANSION = re.compile(r"[$`]")
 _SINGLE_QUOTED = re.compile(r"""("(?:\\.|[^"\\])*")|'[^']*'""")
 _INSTALLED = re.compile(r"^(.*(node_modules/|\.?bin/)|\$\{\w+\}/?|\$\w+/)")
 
+SECRET_NAME = re.compile(r"(?i)secret|token|passw|credential|(^|_)(api_?key|key|pass|auth|dsn|cert)(_|$)")
+_OF_THE_MACHINE = re.compile(
+    r"(?i)^(GITHUB|GH|GIT|RUNNER|ACTIONS|CI|PIP|PIPX|UV|POETRY|PDM|HATCH|TOX|NOX|CONDA|CARGO|RUSTUP|NPM|YARN|PNPM|BUNDLE"
+    r"|COREPACK|TURBO|NX|HUSKY|MAVEN|GRADLE|DOCKER|AWS|AZURE|GOOGLE|COVERALLS|CODECOV|CC|SCCACHE|PYTEST|PRE_COMMIT)_"
+    r"|^(RUST\w*FLAGS|RUST_BACKTRACE|RUSTC\w*|GO(FLAGS|PATH|BIN|ROOT|OS|ARCH|TOOLCHAIN|111MODULE)|CC|CXX|PATH|TERM|DISPLAY"
+    r"|TOXENV|DEBIAN_FRONTEND|PYTHONUNBUFFERED|SKIP|UNKNOWN)$|_OPTS$|_SHA$|^RUNS_ON$|^PLAYWRIGHT_|DONTWRITEBYTECODE|COLOR|CACHE|PROXY|COVERAGE|REGISTRY|(^|_)(VERSIONS?|HOME)$"
+)
+_OF_A_SERVICE = re.compile(
+    r"(?i)(^|_)(HOST(NAME)?|PORT|URL|URI|ENDPOINT|ADDR(ESS)?|SERVER|USER(NAME)?|DB|DATABASE|BROKER)(_|$)"
+    r"|^PG|POSTGRES|MYSQL|MARIADB|REDIS|MONGO|RABBIT|KAFKA|ELASTIC|MEMCACHE|INTEGRATION|E2E|NETWORK"
+)
+_ELSEWHERE = re.compile(r"(^|[\s:=])[/~]|localhost|127\.0\.0\.1")
+_HEAP_SIZE = re.compile(r"--max[-_]old[-_]space[-_]size=\d+")
+_EARLIER_PATH = re.compile(r"(^|:)\$(PYTHONPATH|\{PYTHONPATH\})(?=:|$)")
+_IN_PROCESS = re.compile(r"sqlite[\w+]*:(//)?/?(:memory:|[\w.-]*)")
+_READ_BY_LINTERS = re.compile(r"(PYTHON|MYPY)PATH|DJANGO_SETTINGS_MODULE|NODE_(OPTIONS|ENV)|ESLINT_\w+|CGO_ENABLED")
+_SHARED_WITH_REPORTS = ("NODE_OPTIONS", "RUBYOPT")
+
 
 @dataclass(frozen=True)
-class Step:
+class ShellStep:
     """One simple command."""
 
     source: str
-    """The file that has it."""
+    """The path of the file that the command is written in."""
     folder: str = ""
     words: tuple[str, ...] = ()
-    """As written, with their quotes."""
+    """The words as written, with their quotes."""
     env: Mapping[str, str] = field(default_factory=dict)
     conditional: bool = False
-    """It runs only sometimes, or its failure is ignored."""
+    """The command runs only sometimes, or its failure is ignored."""
     has_services: bool = False
-    """CI starts a database or the like for it."""
+    """Its CI job starts a database or another service."""
     exact: bool = True
-    """Its words and its folder are all that there is to it, so it could run alone."""
+    """The words and the folder describe the command fully, so it could run alone."""
 
     @cached_property
     def argv(self) -> tuple[str, ...]:
@@ -51,47 +69,47 @@ class Step:
 
     @cached_property
     def line(self) -> str:
-        """For matching, not for running."""
+        """The unquoted command, for matching against patterns. It is not safe to run."""
         return " ".join([self.program, *self.argv[1:]])
 
     @property
     def is_plain(self) -> bool:
         return self.exact and not any(map(is_unknown, self.words[1:]))
 
-    def running(self, words: Sequence[str]) -> "Step":
+    def running(self, words: Sequence[str]) -> "ShellStep":
         return replace(self, words=tuple(words))
 
-    def moved(self, path: str) -> "Step":
+    def moved(self, path: str) -> "ShellStep":
         folder = None if is_unknown(path) else resolve(self.folder, _from_folder(self.folder, path))
         return replace(self, folder=UNKNOWN, exact=False) if folder is None else replace(self, folder=folder)
 
-    def with_relative_paths(self) -> "Step":
+    def with_relative_paths(self) -> "ShellStep":
         words = tuple(_from_folder(self.folder, word) for word in self.words)
         return replace(self, words=words, env={name: _from_folder(self.folder, its) for name, its in self.env.items()})
 
 
 @dataclass(frozen=True)
-class Call:
-    """A step, with what it starts."""
+class CallTree:
+    """A step, with the tree of the steps that it starts."""
 
-    step: Step
-    inner: tuple["Call", ...] | None = None
-    """None for a program that we cannot see into."""
+    step: ShellStep
+    inner: tuple["CallTree", ...] | None = None
+    """None for a program that cannot be followed further."""
     name: str = ""
-    """Of the package script, Make target or recipe. Only a call that has one can be run as it is."""
+    """The name of the package script, Make target or recipe. Only a named call can be run as it is."""
 
-    def walk(self) -> Iterator["Call"]:
+    def walk(self) -> Iterator["CallTree"]:
         yield self
         for call in self.inner or ():
             yield from call.walk()
 
     @cached_property
-    def programs(self) -> list[Step]:
+    def programs(self) -> list[ShellStep]:
         return [call.step for call in self.walk() if call.inner is None]
 
 
 @dataclass(frozen=True)
-class Choice:
+class CommandChoice:
     """One group of the test or the lint command."""
 
     folder: str
@@ -101,7 +119,7 @@ class Choice:
 
 
 def anchor(folder: str) -> str:
-    """Stands for a folder's absolute path, as `$PWD` gives it, until it is known where the command runs."""
+    """A placeholder for a folder's absolute path, as `$PWD` gives it. It later becomes a relative path."""
     return f"/__folder_{folder.encode(errors='replace').hex()}__"
 
 
@@ -126,7 +144,7 @@ def unquote(word: str) -> str:
 
 
 def is_unknown(word: str) -> bool:
-    """It holds an expansion, or a secret that was masked."""
+    """Whether the word holds a shell expansion or a masked secret, so that its value is not known."""
     return bool(_EXPANSION.search(_SINGLE_QUOTED.sub(r"\1", word)) or MASKS.search(word)) or UNKNOWN in word
 
 
@@ -137,45 +155,14 @@ def options(argv: Sequence[str], *names: str) -> list[str]:
 
 
 def skip_options(argv: Sequence[str], start: int, with_value: re.Pattern[str]) -> int:
-    """The place of the first word from `start` that is neither an option nor an option's value."""
+    """The index of the first word from `start` that is neither an option nor an option's value."""
     while start < len(argv) and argv[start].startswith("-"):
         start += 2 if with_value.fullmatch(argv[start]) else 1
     return start
 
 
-NOT_A_CHECK = re.compile(r"(?i)bench|codspeed|fuzz|downstream|^(deploy|publish|release|pages)")
-"""Names of jobs and workflows."""
-
-
-@dataclass(frozen=True)
-class CiStep:
-    step: Step
-    needs_secret: bool
-    job: tuple[str, str]
-    """Its file and its name."""
-
-
-SECRET_NAME = re.compile(r"(?i)secret|token|passw|credential|(^|_)(api_?key|key|pass|auth|dsn|cert)(_|$)")
-_OF_THE_MACHINE = re.compile(
-    r"(?i)^(GITHUB|GH|GIT|RUNNER|ACTIONS|CI|PIP|PIPX|UV|POETRY|PDM|HATCH|TOX|NOX|CONDA|CARGO|RUSTUP|NPM|YARN|PNPM|BUNDLE"
-    r"|COREPACK|TURBO|NX|HUSKY|MAVEN|GRADLE|DOCKER|AWS|AZURE|GOOGLE|COVERALLS|CODECOV|CC|SCCACHE|PYTEST|PRE_COMMIT)_"
-    r"|^(RUST\w*FLAGS|RUST_BACKTRACE|RUSTC\w*|GO(FLAGS|PATH|BIN|ROOT|OS|ARCH|TOOLCHAIN|111MODULE)|CC|CXX|PATH|TERM|DISPLAY"
-    r"|TOXENV|DEBIAN_FRONTEND|PYTHONUNBUFFERED|SKIP|UNKNOWN)$|_OPTS$|_SHA$|^RUNS_ON$|^PLAYWRIGHT_|DONTWRITEBYTECODE|COLOR|CACHE|PROXY|COVERAGE|REGISTRY|(^|_)(VERSIONS?|HOME)$"
-)
-_OF_A_SERVICE = re.compile(
-    r"(?i)(^|_)(HOST(NAME)?|PORT|URL|URI|ENDPOINT|ADDR(ESS)?|SERVER|USER(NAME)?|DB|DATABASE|BROKER)(_|$)"
-    r"|^PG|POSTGRES|MYSQL|MARIADB|REDIS|MONGO|RABBIT|KAFKA|ELASTIC|MEMCACHE|INTEGRATION|E2E|NETWORK"
-)
-_ELSEWHERE = re.compile(r"(^|[\s:=])[/~]|localhost|127\.0\.0\.1")
-_HEAP_SIZE = re.compile(r"--max[-_]old[-_]space[-_]size=\d+")
-_EARLIER_PATH = re.compile(r"(^|:)\$(PYTHONPATH|\{PYTHONPATH\})(?=:|$)")
-_IN_PROCESS = re.compile(r"sqlite[\w+]*:(//)?/?(:memory:|[\w.-]*)")
-_READ_BY_LINTERS = re.compile(r"(PYTHON|MYPY)PATH|DJANGO_SETTINGS_MODULE|NODE_(OPTIONS|ENV)|ESLINT_\w+|CGO_ENABLED")
-_SHARED_WITH_REPORTS = ("NODE_OPTIONS", "RUBYOPT")
-
-
 def portable(env: Mapping[str, str]) -> dict[str, str]:
-    """Those that mean the same on a contributor's machine."""
+    """The variables that mean the same on a contributor's machine as in CI."""
     values = {name: _HEAP_SIZE.sub("", value).strip() for name, value in env.items()}
     if entries := values.get("PYTHONPATH"):
         values["PYTHONPATH"] = _EARLIER_PATH.sub("", entries).strip(":")
@@ -183,7 +170,7 @@ def portable(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def secret_among(texts: Iterable[str]) -> str | None:
-    """The name of a secret that one of them reads."""
+    """The name of a secret variable that one of the texts expands, or None."""
     return next(filter(SECRET_NAME.search, re.findall(r"\$\{?(\w+)", " ".join(texts))), None)
 
 
@@ -192,12 +179,8 @@ def for_a_linter(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _is_portable(name: str, value: str) -> bool:
-    if (
-        not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)
-        or not (value and value.isprintable())
-        or is_unknown(value)
-        or "$" in value
-    ):
+    is_literal = value and value.isprintable() and "$" not in value and not is_unknown(value)
+    if not (is_literal and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII)):
         return False
     if SECRET_NAME.search(name) or _OF_THE_MACHINE.search(name):
         return False

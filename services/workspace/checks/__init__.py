@@ -1,1 +1,1 @@
-"""Test, lint and analyser commands on a clean copy of a tree, and what their output says. Start at `checking`."""
+"""Runs test, lint and analyser commands on a clean copy of a tree, and reads their results. Start at `handler`."""

@@ -19,16 +19,19 @@ from wakeline.services.workspace.sandboxes.sandbox import Declined
 
 MAX_TEXT_CHARS = 500
 KILLED = 128
+_NO_PROBLEM = ("pass", "notApplicable")
+
+Json = dict[str, Any]
 
 
 async def analyse(checker: Checker, analyser: Analyser) -> Analysis:
     if analyser.format == "exit-code":
         result = await checker.lint(analyser.command)
-        return Analysis(result=result, broken=_breakdown(result))
+        return Analysis(result=result, broken=_why_broken(result))
     report = f"{checker.workspace.launch.environ['TMPDIR']}/wakeline.sarif"
     result = await checker.lint(f"exec > {shlex.quote(report)}\n{analyser.command}")
     result = result.model_copy(update={"command": analyser.command})
-    if broken := _breakdown(result):
+    if broken := _why_broken(result):
         return Analysis(result=result, broken=broken)
     try:
         found = await asyncio.to_thread(read_sarif, await checker.workspace.sandbox.ask("read", path=report))
@@ -36,18 +39,18 @@ async def analyse(checker: Checker, analyser: Analyser) -> Analysis:
         return Analysis(result=result, broken=one_line(checker.log.secrets.mask(str(error)), MAX_TEXT_CHARS))
     if not found and not result.passed:
         return Analysis(result=result, broken=f"it exited {result.exit_code}, and reported no finding")
-    remarks = Remarks(remarks=await _placed(checker, found))
+    remarks = Remarks(remarks=await _with_source_lines(checker, found))
     return Analysis(result=result, remarks=await checker.log.put_text(remarks.model_dump_json()))
 
 
-def _breakdown(result: CommandResult) -> str | None:
+def _why_broken(result: CommandResult) -> str | None:
     if result.timed_out:
         return "it timed out"
     return result.cannot_run or (None if 0 <= result.exit_code <= KILLED else "a signal ended it")
 
 
-async def _placed(checker: Checker, found: list[Remark]) -> tuple[Remark, ...]:
-    """Each gets the text of its line, by which it is known again after that line has moved."""
+async def _with_source_lines(checker: Checker, found: list[Remark]) -> tuple[Remark, ...]:
+    """Adds to each finding the text of its line, which identifies the finding after the line has moved."""
     secrets = checker.log.secrets
     by_file: dict[str, list[Remark]] = defaultdict(list)
     for remark in found:
@@ -55,10 +58,7 @@ async def _placed(checker: Checker, found: list[Remark]) -> tuple[Remark, ...]:
     placed = []
     for given, remarks in by_file.items():
         path = _in_the_tree(given, checker.workspace.entries)
-        try:
-            content = await checker.workspace.sandbox.ask("read", path=given) if given else b""
-        except Declined:
-            content = b""
+        content = (await checker.read(given) if given else None) or b""
         lines = dict(enumerate(content.splitlines(), 1))
         for remark in remarks:
             texts = {
@@ -73,20 +73,15 @@ async def _placed(checker: Checker, found: list[Remark]) -> tuple[Remark, ...]:
 
 
 def _in_the_tree(path: str, files: Collection[str]) -> str:
-    """Where the tree is mounted can differ between two checks, so an absolute path is known by its end."""
+    """Makes a path relative. The mount point can differ between checks, so an absolute path is matched by its end."""
     if not path.startswith("/"):
         return path and posixpath.normpath(path)
     parts = posixpath.normpath(path).split("/")
     return next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) in files), path)
 
 
-_NO_PROBLEM = ("pass", "notApplicable")
-
-Json = dict[str, Any]
-
-
 def read_sarif(content: bytes) -> list[Remark]:
-    """Paths are as the analyser gave them: absolute, or relative to where it ran."""
+    """Raises ValueError for a bad log. Paths stay as the analyser gave them: absolute, or relative to where it ran."""
     try:
         log = json.loads(content)
     except (ValueError, RecursionError):

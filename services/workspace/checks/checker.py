@@ -1,10 +1,11 @@
-"""The test and lint commands, run in a workspace that holds nothing but the tree."""
+"""Runs the test and lint commands part by part, in a workspace that holds only the tree under check."""
 
 import asyncio
 import re
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from secrets import token_hex
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from wakeline.services.kit.suite_output import without_passes
 from wakeline.services.kit.text import clip
 from wakeline.services.workspace.checks import reports, runner_output
 from wakeline.services.workspace.checks.parts import MAX_FAILING, MAX_OUTPUT_CHARS, Part, as_one, parts_by_group
-from wakeline.services.workspace.checks.runner_output import read_coverage
 from wakeline.services.workspace.checks.suite_run import SuiteRun
 from wakeline.services.workspace.git.clone import Clone
 from wakeline.services.workspace.sandboxes import output, progress
@@ -26,10 +26,24 @@ UNDERWAY_SECONDS = 3
 MAX_PARSED_BYTES = 16_000_000
 MAX_NAME_CHARS = 1000
 
+_OF_A_CI_SERVICE = re.compile(
+    r"(\.github/workflows|\.(forgejo|gitea)/workflows|\.circleci|\.buildkite|\.woodpecker)/.+\.ya?ml"
+    r"|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.?appveyor|bitbucket-pipelines)\.ya?ml|Jenkinsfile"
+)
+_READS_CI = r"""["']CI["']|[.$]CI\b|[{(] *CI\b|\b[iI][sn][-_]?[cC][iI]\b|ci-info"""
+_RUNNERS_READ_CI = r"\.only\b|[sS]napshots?\w*!?\(|snaps\.Match"
+"""With `CI` set, runners refuse a focused test and a snapshot that is not committed."""
+_READS_HOOK_VARIABLES = (
+    r"""PYTHONPATH|NODE_OPTIONS|RUBYOPT|["']PATH["']|[.${]PATH\b|sys\.(meta_)?path\b|sitecustomize"""
+    r"""|\bprintenv\b|(^|[ (`])env *($|[|>)`])|\bcommand -v\b|\bwhich\(|[(`]which """
+    r"|\b(os\.environ|process\.env|ENV)($|[ ,;:)}]|\.(items|keys|values|copy|to_h|each))|[eE]nviron\(\)|env::vars"
+)
+_NEVER_RUN = ("*.md", "*.rst", "*.txt", "*.lock", "*-lock.*", "*.min.js", ".github/workflows")
+
 
 @dataclass(frozen=True)
 class TreeCopy:
-    """What a checker's workspace holds."""
+    """The tree that a checker's workspace holds, and a way to reset the workspace to it."""
 
     clone: Clone
     tree: str
@@ -38,20 +52,20 @@ class TreeCopy:
 
 
 @dataclass(frozen=True)
-class _Ran:
+class _PartResult:
     result: CommandResult
     tests: Sequence[tuple[str, TestStatus]] = ()
     had_idle_hooks: bool = False
 
-    def updated(self, **fields: object) -> "_Ran":
+    def updated(self, **fields: object) -> "_PartResult":
         return replace(self, result=self.result.model_copy(update=fields))
 
 
-class _Whole(NamedTuple):
+class _CommandRun(NamedTuple):
     result: CommandResult
     tests: reports.Results
     suspects: set[Part]
-    """The parts that failed, and had no use for the hooks."""
+    """The parts that failed and got no report from the hooks, so the hooks themselves may be the cause."""
 
     @property
     def failures(self) -> set[str]:
@@ -60,22 +74,10 @@ class _Whole(NamedTuple):
 
 
 _Announce = Callable[[], Awaitable[None]]
-_Attempt = Callable[[Collection[Part]], Awaitable[_Whole]]
-"""Runs the whole command, with no hooks for these parts."""
-_Run = Callable[[Part, str, Sequence[str]], Awaitable[_Ran]]
-"""Takes a folder for Wakeline's own files, and shell commands to run first."""
-
-
-async def run_checks(
-    checker: "Checker", copy: TreeCopy, request: ChecksRequested, underway: _Announce
-) -> ChecksCompleted:
-    test = await checker.test(request.test, copy, underway, request.only) if request.test else None
-    if request.test and request.lint and set(map(tolerated, groups(request.lint))) & set(groups(request.test)):
-        # A build that has just failed may find its output there, and pass.
-        await copy.renew()
-    lint = await checker.lint(request.lint) if request.lint else None
-    notes = tuple(checker.workspace.launch.notes)
-    return ChecksCompleted(**request.subject, test=test, lint=lint, surroundings=notes)
+_Attempt = Callable[[Collection[Part]], Awaitable[_CommandRun]]
+"""Runs the whole command once, with the hooks turned off for the given parts."""
+_Run = Callable[[Part, str, Sequence[str]], Awaitable[_PartResult]]
+"""Runs one part, given a scratch folder for Wakeline's own files and shell commands to run before it."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,20 @@ class Checker:
     workspace: Workspace
     env: Mapping[str, str]
     seconds: int
-    """For each part of a command."""
+    """The time limit for each part of a command."""
     test_report: str | None = None
 
+    async def run(self, request: ChecksRequested, copy: TreeCopy, underway: _Announce) -> ChecksCompleted:
+        test = await self.test(request.test, copy, underway, request.only) if request.test else None
+        if request.test and request.lint and set(map(tolerated, groups(request.lint))) & set(groups(request.test)):
+            # The lint repeats a build that ran before the tests. One that failed there could pass on its leftovers.
+            await copy.renew()
+        lint = await self.lint(request.lint) if request.lint else None
+        return ChecksCompleted(**request.subject, test=test, lint=lint, surroundings=tuple(self.workspace.launch.notes))
+
     async def test(self, command: str, copy: TreeCopy, underway: _Announce, only: Sequence[str] = ()) -> CommandResult:
-        result, tests, _ = await self._as_in_a_shell(command, copy, partial(self._attempt, command, [underway], only))
+        attempt = partial(self._attempt, command, [underway], only)
+        result, tests, _ = await self._with_or_without_hooks(command, copy, attempt)
         paths = self.workspace.entries
         in_ci = not only and await asyncio.to_thread(may_differ_in_ci, copy.clone, copy.tree, paths, command, self.env)
         await self.workspace.sandbox.ask("stop_all")
@@ -99,29 +110,26 @@ class Checker:
         )
 
     async def lint(self, command: str) -> CommandResult:
-        async def run(part: Part, _: str, first: Sequence[str]) -> _Ran:
-            status = await self.workspace.sandbox.run(
-                "lint", part.started(*first), self.workspace.environ(self.env), self.seconds
-            )
-            return _Ran(self._result(part.group, status))
+        async def run(part: Part, _: str, first: Sequence[str]) -> _PartResult:
+            environ = self.workspace.environ(self.env)
+            status = await self.workspace.sandbox.run("lint", part.command_line(*first), environ, self.seconds)
+            return _PartResult(self._result(part.group, status))
 
         return (await self._in_parts(command, run))[0]
 
-    async def _as_in_a_shell(self, command: str, copy: TreeCopy, attempt: _Attempt) -> _Whole:
-        """A runner that no hook knows sees the hooks' variables. If they are why it fails, it runs without them."""
+    async def _with_or_without_hooks(self, command: str, copy: TreeCopy, attempt: _Attempt) -> _CommandRun:
+        """Tests under an unknown runner see the hooks' variables. If those make them fail, they run without hooks."""
 
-        async def again(without_hooks: Collection[Part]) -> _Whole:
+        async def again(without_hooks: Collection[Part]) -> _CommandRun:
             await copy.renew()
             return await attempt(without_hooks)
 
-        parts = (
-            [part for each in await parts_by_group(command, self._read) for part in each] if self.test_report else []
-        )
+        parts = list(chain(*await parts_by_group(command, self.read))) if self.test_report else []
         if len(parts) == 1:
             bare = await attempt(parts)
             if bare.tests or bare.result.cannot_run or bare.result.timed_out:
                 return bare
-            # This command does not write the report, as may be with `--test`.
+            # The command wrote no `test_report` (it may come from `--test`), so the hooks have to name its tests.
             hooked = await again(())
             return hooked if hooked.result.passed == bare.result.passed else bare
         first = await attempt(())
@@ -134,41 +142,41 @@ class Checker:
 
     async def _attempt(
         self, command: str, unannounced: list[_Announce], only: Sequence[str], without_hooks: Collection[Part]
-    ) -> _Whole:
+    ) -> _CommandRun:
         suspects = set[Part]()
 
-        async def run(part: Part, folder: str, first: Sequence[str]) -> _Ran:
+        async def run(part: Part, folder: str, first: Sequence[str]) -> _PartResult:
             is_hooked = part not in without_hooks
             suite = await SuiteRun.prepare(self.workspace, part, folder, self.test_report, only, is_hooked=is_hooked)
             environ = self.workspace.environ(self.env)
-            await self.workspace.sandbox.start("test", suite.command(first), environ, MAX_PARSED_BYTES)
-            ran = await self._tested(suite, await self._awaited(unannounced))
+            await self.workspace.sandbox.start("test", suite.hooks.command(part, first), environ, MAX_PARSED_BYTES)
+            ran = await self._read_results(suite, await self._wait_for_tests(unannounced))
             if ran.had_idle_hooks and not (ran.result.passed or ran.result.cannot_run or ran.result.no_tests):
                 suspects.add(part)
             return ran
 
-        return _Whole(*await self._in_parts(command, run), suspects)
+        return _CommandRun(*await self._in_parts(command, run), suspects)
 
     async def _in_parts(self, command: str, run: _Run) -> tuple[CommandResult, reports.Results]:
         found: list[CommandResult] = []
         tests: reports.Results = {}
-        for parts in await parts_by_group(command, self._read):
+        for parts in await parts_by_group(command, self.read):
             for ran in await self._of_group(parts, run):
                 own = reports.added(tests, ran.tests)
                 failing = tuple(name[:MAX_NAME_CHARS] for name, its in own.items() if its == "failed")[:MAX_FAILING]
                 found.append(ran.updated(failing=failing).result)
         return as_one(command, found), tests
 
-    async def _of_group(self, parts: Sequence[Part], run: _Run) -> list[_Ran]:
-        found: list[_Ran] = []
+    async def _of_group(self, parts: Sequence[Part], run: _Run) -> list[_PartResult]:
+        found: list[_PartResult] = []
         for part in parts:
             folder = f"{self.workspace.launch.environ['TMPDIR']}/wakeline-{token_hex(4)}"
             progress.note_start(f"{part.group}: {part.step.text}" if part.step else part.group)
             shell, mark = f"{folder}/script-shell", f"{folder}/script-shell-ran"
             if part.step and part.can_run_apart:
                 await self.workspace.sandbox.ask("write", part.step.shell(mark).encode(), path=shell)
-                ran = await run(part, folder, [part.step.choosing(shell)])
-                if found or await self._read(mark) is not None:
+                ran = await run(part, folder, [part.step.selecting_shell(shell)])
+                if found or await self.read(mark) is not None:
                     found.append(ran.updated(command=part.step.text, within=part.group))
                     continue
             else:
@@ -180,7 +188,7 @@ class Checker:
             return [ran.updated(unreached=tuple(each.step.text for each in later if each.step))]
         return found
 
-    async def _awaited(self, unannounced: list[_Announce]) -> JobStatus:
+    async def _wait_for_tests(self, unannounced: list[_Announce]) -> JobStatus:
         status = await self.workspace.sandbox.wait("test", min(UNDERWAY_SECONDS, self.seconds))
         if status.exit_code is not None:
             return status
@@ -188,7 +196,7 @@ class Checker:
             await unannounced.pop()()
         return await self.workspace.sandbox.wait("test", self.seconds - status.seconds, then_kill=True)
 
-    async def _tested(self, suite: SuiteRun, status: JobStatus) -> _Ran:
+    async def _read_results(self, suite: SuiteRun, status: JobStatus) -> _PartResult:
         result = self._result(suite.part.group, status)
         printed = output.plain(status.output.head + status.output.tail, self.log.secrets)
         whole = "" if status.output.omitted else printed
@@ -204,11 +212,11 @@ class Checker:
         found = {
             "stopped_early": bool(report and report.stopped),
             "no_tests": runner_output.found_no_tests(result, printed, has_an_empty_report=is_empty),
-            "coverage": read_coverage(printed),
+            "coverage": runner_output.read_coverage(printed),
         }
-        return _Ran(result.model_copy(update=found), tests, had_idle_hooks)
+        return _PartResult(result.model_copy(update=found), tests, had_idle_hooks)
 
-    async def _read(self, path: str) -> bytes | None:
+    async def read(self, path: str) -> bytes | None:
         try:
             return await self.workspace.sandbox.ask("read", path=path)
         except Declined:
@@ -228,23 +236,8 @@ class Checker:
         )
 
 
-_OF_A_CI_SERVICE = re.compile(
-    r"(\.github/workflows|\.(forgejo|gitea)/workflows|\.circleci|\.buildkite|\.woodpecker)/.+\.ya?ml"
-    r"|(\.gitlab-ci|\.travis|\.drone|\.woodpecker|\.?appveyor|bitbucket-pipelines)\.ya?ml|Jenkinsfile"
-)
-_READS_CI = r"""["']CI["']|[.$]CI\b|[{(] *CI\b|\b[iI][sn][-_]?[cC][iI]\b|ci-info"""
-_RUNNERS_READ_CI = r"\.only\b|[sS]napshots?\w*!?\(|snaps\.Match"
-"""Under `CI`, runners refuse a focused test and a snapshot that is not committed."""
-_READS_HOOK_VARIABLES = (
-    r"""PYTHONPATH|NODE_OPTIONS|RUBYOPT|["']PATH["']|[.${]PATH\b|sys\.(meta_)?path\b|sitecustomize"""
-    r"""|\bprintenv\b|(^|[ (`])env *($|[|>)`])|\bcommand -v\b|\bwhich\(|[(`]which """
-    r"|\b(os\.environ|process\.env|ENV)($|[ ,;:)}]|\.(items|keys|values|copy|to_h|each))|[eE]nviron\(\)|env::vars"
-)
-_NEVER_RUN = ("*.md", "*.rst", "*.txt", "*.lock", "*-lock.*", "*.min.js", ".github/workflows")
-
-
 def may_differ_in_ci(clone: Clone, tree: str, paths: Collection[str], command: str, env: Mapping[str, str]) -> bool:
-    """Blocks. False where the project has no CI, or the command has its own value of `CI`."""
+    """Whether the project has CI, leaves `CI` unset here, and has code that may react to that variable. Blocking."""
     is_set = "CI" in env or all(re.search(r"\bCI=", group) for group in groups(command))
     if is_set or not any(map(_OF_A_CI_SERVICE.fullmatch, paths)):
         return False
@@ -252,7 +245,7 @@ def may_differ_in_ci(clone: Clone, tree: str, paths: Collection[str], command: s
 
 
 def may_see_hooks(clone: Clone, tree: str, command: str) -> bool:
-    """Blocks."""
+    """Whether the command or the tree may read a variable that the hooks set. Blocking."""
     return bool(re.search(_READS_HOOK_VARIABLES, command)) or _tree_matches(clone, tree, _READS_HOOK_VARIABLES)
 
 

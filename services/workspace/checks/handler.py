@@ -1,26 +1,94 @@
-"""Answers a request for checks: from an earlier session's pass, or in a workspace made for it."""
+"""Answers a request for checks, from the cache of earlier passes or by running them in a fresh workspace."""
 
 import asyncio
+import json
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from importlib.metadata import version
+from pathlib import Path
 
+from wakeline.contracts.base import Message, digest_of
 from wakeline.contracts.settings import Commands
-from wakeline.contracts.workspace import (
-    Analysis,
-    ChecksCompleted,
-    ChecksRequested,
-    ChecksUnderway,
-)
+from wakeline.contracts.workspace import Analysis, ChecksCompleted, ChecksRequested, ChecksUnderway
+from wakeline.event_store.client import Log
 from wakeline.services.kit.service import Context
 from wakeline.services.workspace.checks.analysers import analyse
-from wakeline.services.workspace.checks.check_cache import CheckCache
-from wakeline.services.workspace.checks.checker import Checker, TreeCopy, run_checks
+from wakeline.services.workspace.checks.checker import Checker, TreeCopy
 from wakeline.services.workspace.decisions import State
 from wakeline.services.workspace.environments.setup_commands import NotReady, variables
+from wakeline.services.workspace.folders import DAY_SECONDS
 from wakeline.services.workspace.reads import Reads
 from wakeline.services.workspace.session_resources import SessionResources
 
 
-class Checking:
+class _Pass(Message):
+    checks: ChecksCompleted
+    blobs: dict[str, str]
+    """The texts of the blobs that `checks` refers to, by digest, since the store may lose them."""
+
+
+class CheckCache:
+    """Keeps passes on disk for a day, since a test can depend on the date. A failure is never reused."""
+
+    def __init__(self, log: Log, folder: Path) -> None:
+        self._log = log
+        self._folder = folder
+
+    @staticmethod
+    def key(request: ChecksRequested, environment: str) -> str:
+        """The key leaves out the run's number, so that a repeated run that fails can cancel the first run's pass."""
+        asked = request.model_dump(mode="json", exclude={"check_id", "run", "mix"})
+        return digest_of(json.dumps([version("wakeline"), asked, environment], sort_keys=True).encode())
+
+    def drop_if_older(self, key: str, last_edit: Callable[[], float]) -> None:
+        """Drops a pass from before the user's last edit. Blocking. `last_edit` is slow, so it is called lazily."""
+        with suppress(OSError):
+            status = (self._folder / key).stat()
+            if status.st_size and status.st_mtime <= last_edit():
+                (self._folder / key).unlink()
+
+    async def find(self, key: str, request: ChecksRequested) -> ChecksCompleted | None:
+        try:
+            if request.run > 1 or _is_old(self._folder / key):
+                return None
+            kept = _Pass.model_validate_json((self._folder / key).read_bytes())
+        except (OSError, ValueError):
+            return None
+        for digest, text in kept.blobs.items():
+            if await self._log.put_text(text) != digest:
+                return None
+        return kept.checks.model_copy(update={**request.subject, "cached": True})
+
+    async def store(self, key: str, checks: ChecksCompleted) -> None:
+        """Stores a pass. A failure leaves an empty file, so that a flaky check's later pass is not stored."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        place = self._folder / key
+        analysis = checks.analysis
+        passed = all(result.passed for result in (checks.test, checks.lint) if result)
+        if not passed or (analysis and not analysis.is_conclusive):
+            place.write_bytes(b"")
+        elif not place.exists() or _is_old(place):
+            digests = [checks.test.results if checks.test else None, analysis.remarks if analysis else None]
+            kept = _Pass(checks=checks, blobs={each: await self._log.get_text(each) for each in digests if each})
+            draft = self._folder / uuid.uuid4().hex
+            draft.write_text(kept.model_dump_json(), "utf-8")
+            draft.replace(place)
+
+    def prune(self) -> None:
+        for place in self._folder.glob("*"):
+            with suppress(OSError):
+                if _is_old(place):
+                    place.unlink()
+
+
+def _is_old(place: Path) -> bool:
+    return time.time() - place.stat().st_mtime > DAY_SECONDS
+
+
+class ChecksHandler:
     def __init__(self, context: Context[State], resources: SessionResources, passes: CheckCache, reads: Reads) -> None:
         self._context = context
         self._log = context.log
@@ -52,7 +120,7 @@ class Checking:
         key = description and CheckCache.key(request, description)
         if key and tree != self._resources.clone.repository.base_tree:
             # A stale pass of the base verifies nothing, so the start of a session need not wait for this.
-            await asyncio.to_thread(self._passes.drop_if_older, key, environments.last_edit)
+            await asyncio.to_thread(self._passes.drop_if_older, key, environments.provider.last_edit)
         if key and (kept := await self._passes.find(key, request)):
             return kept
         workspace = await self._resources.workspace(f"checks+{request.check_id}")
@@ -66,14 +134,14 @@ class Checking:
             try:
                 await renew()
                 checker = Checker(self._log, workspace, variables(commands), seconds, commands.test_report)
-                checks = await run_checks(checker, TreeCopy(self._resources.clone, tree, renew), request, underway)
+                checks = await checker.run(request, TreeCopy(self._resources.clone, tree, renew), underway)
                 if request.analyser:
                     checks = checks.model_copy(update={"analysis": await analyse(checker, request.analyser)})
                 if workspace.sandbox.was_frozen:
                     return checks.model_copy(update={"frozen": True})
                 was_offline = not workspace.tried_the_network
                 if key and was_offline and description == await environments.describe(commands, layer):
-                    await self._passes.note(key, checks)
+                    await self._passes.store(key, checks)
                 return checks
             finally:
                 await workspace.remove()

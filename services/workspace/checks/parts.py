@@ -1,4 +1,4 @@
-"""The parts of a check that run apart: its command's groups, and the steps of the package scripts that they start."""
+"""Splits a check's command into parts that run separately: its groups, and the steps of its package scripts."""
 
 import json
 import posixpath
@@ -30,28 +30,28 @@ _SHELL_VARIABLES = ("npm_config_script_shell", "pnpm_config_script_shell")
 
 
 @dataclass(frozen=True)
-class Step:
-    """A part of a package script. The package manager still starts it, so it gets the script's own environment."""
+class ScriptStep:
+    """One `&&` step of a package script. The package manager still starts it, so it has the script's environment."""
 
     script: str
     text: str
-    started_together: tuple[str, ...]
-    """The script that is called for, and those that run before and after it."""
+    lifecycle_scripts: tuple[str, ...]
+    """The names of the requested script and of its `pre` and `post` scripts."""
 
     def shell(self, mark: str) -> str:
-        """A shell for the package manager that runs only this step, and leaves a file at `mark`."""
+        """A script that replaces the package manager's shell. It runs only this step, and creates the file `mark`."""
         return f"""#!/bin/sh
 unset {" ".join(_SHELL_VARIABLES)}
 case $npm_lifecycle_event in
     {self.script}) : > {shlex.quote(mark)}; exec sh -c {shlex.quote(self.text)} ;;
-    {"|".join(self.started_together)}) : > {shlex.quote(mark)} ;;
+    {"|".join(self.lifecycle_scripts)}) : > {shlex.quote(mark)} ;;
     *) exec sh "$@" ;;
 esac
 """
 
     @staticmethod
-    def choosing(shell: str) -> str:
-        """The shell command after which the package manager uses the shell at this path."""
+    def selecting_shell(shell: str) -> str:
+        """A shell command that makes the package manager use the shell at this path."""
         place = shlex.quote(shell)
         return f"chmod +x {place} && export " + " ".join(f"{name}={place}" for name in _SHELL_VARIABLES)
 
@@ -60,16 +60,16 @@ esac
 class Part:
     group: str
     command: str
-    """What to start."""
-    step: Step | None = None
+    """The shell command to start. It differs from `group` when a nested package script is called directly."""
+    step: ScriptStep | None = None
     can_run_apart: bool = True
 
     @property
     def folder(self) -> str:
         return folder_of(self.command)
 
-    def started(self, *first: str, rewrite: Callable[[str], str] = str) -> str:
-        """The command, with these after its `cd`, which can change the environment."""
+    def command_line(self, *first: str, rewrite: Callable[[str], str] = str) -> str:
+        """The command line, with `first` inserted after any leading `cd`, since a `cd` can change the environment."""
         settings, others = preparation(self.command)
         rest = " && ".join(map(rewrite, others))
         # Without a `cd`, the command may be no plain chain, and start with `server &`.
@@ -77,7 +77,7 @@ class Part:
 
 
 def folder_of(command: str) -> str:
-    """Where its first steps lead, from the working folder, which is the empty string."""
+    """The folder that the command's leading `cd` steps enter, relative to the working folder. Empty if none."""
     folder = ""
     for step in preparation(command)[0]:
         if found := _CD.fullmatch(step):
@@ -86,8 +86,8 @@ def folder_of(command: str) -> str:
 
 
 def programs_by_folder(command: str) -> list[tuple[str, str]]:
-    """Each step of each group, without those that only prepare the shell, after the folder that it starts in."""
-    apart = (step for group in groups(command) for step in _apart(group))
+    """Each step of each group as (folder, command), without steps such as `cd` that only prepare the shell."""
+    apart = (step for group in groups(command) for step in _separate_steps(group))
     return [(folder_of(step), preparation(step)[1][-1]) for step in apart]
 
 
@@ -98,7 +98,7 @@ async def parts_by_group(command: str, read: Read) -> list[list[Part]]:
 async def _of_script(part: Part, read: Read, nesting: int) -> list[Part]:
     settings, others = preparation(part.command)
     call = _SCRIPT_CALL.fullmatch(" && ".join(others).strip())
-    if not call or not nesting or _is_built_in(call) or any(map(_leads_who_knows_where, settings)):
+    if not call or not nesting or _is_built_in(call) or any(map(_enters_unknown_folder, settings)):
         return [part]
     scripts, name = _scripts(await read(posixpath.join(part.folder, "package.json"))), call["name"]
     if name not in scripts:
@@ -106,7 +106,7 @@ async def _of_script(part: Part, read: Read, nesting: int) -> list[Part]:
     scripts[name] += f" {call['arguments']}" if call["arguments"] else ""
     names = (f"pre{name}", name, f"post{name}")
     found: list[Part] = []
-    for step in (Step(each, text, names) for each in names for text in _apart(scripts.get(each, ""))):
+    for step in (ScriptStep(each, text, names) for each in names for text in _separate_steps(scripts.get(each, ""))):
         direct = " && ".join([*settings, call["variables"] + step.text])
         inner = await _of_script(Part(part.group, direct), read, nesting - 1)
         found += inner if len(inner) > 1 else [replace(part, step=step)]
@@ -116,13 +116,13 @@ async def _of_script(part: Part, read: Read, nesting: int) -> list[Part]:
 
 
 def _is_built_in(call: re.Match[str]) -> bool:
-    """A script of the same name does not take the place of `npm audit` or `bun test`."""
+    """Whether it is the package manager's own command, such as `npm audit`, which no script can override."""
     if call["manager"] == "npm":
         return not call["run"] and call["name"] != "test"
     return not call["run"] and (call["manager"] == "bun" or call["name"] in _OF_YARN_AND_PNPM)
 
 
-def _leads_who_knows_where(step: str) -> bool:
+def _enters_unknown_folder(step: str) -> bool:
     return bool(re.match(r"(cd|pushd|popd)\b", step)) and not _CD.fullmatch(step)
 
 
@@ -133,8 +133,8 @@ def _scripts(package: bytes | None) -> dict[str, str]:
         return {}
 
 
-def _apart(script: str) -> list[str]:
-    """Each step, after the earlier ones that prepare its shell."""
+def _separate_steps(script: str) -> list[str]:
+    """Splits a script at `&&`. Each step is prefixed with the earlier `cd` and `export` steps that it relies on."""
     found = steps(script) if script.strip() else []
     return [
         " && ".join([*filter(is_setting, found[:number]), step])
@@ -144,7 +144,7 @@ def _apart(script: str) -> list[str]:
 
 
 def as_one(command: str, parts: Sequence[CommandResult]) -> CommandResult:
-    """The result of the whole command. It has no `results` yet."""
+    """Combines the parts' results into that of the whole command. The caller fills in `results`."""
     if len(parts) == 1:
         return parts[0].model_copy(update={"command": command})
     failed = [part for part in parts if not part.passed]

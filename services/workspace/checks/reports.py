@@ -16,6 +16,7 @@ from wakeline.services.kit.suite_output import numbered, without_number
 from wakeline.services.workspace.sandboxes.sandbox import Declined, Sandbox
 
 MAX_REPORT_BYTES = 100_000_000
+Results = dict[str, TestStatus]
 
 _USUAL_PLACES = {
     ("pom.xml",): ("**/target/surefire-reports/TEST-*.xml", "**/target/failsafe-reports/TEST-*.xml"),
@@ -28,9 +29,9 @@ _OF_A_NESTED_BUILD = re.compile(r"(^|/)(target/.+/target/\w+-reports|build/(tmp|
 class Report:
     tests: Sequence[tuple[str, TestStatus]]
     stopped: bool = False
-    """The runner had more tests than these, or may have had."""
-    unheard: bool = False
-    """It only says that a runner with no report has failed, as one test of the runner's name."""
+    """The runner may have stopped before its last test."""
+    exit_code_only: bool = False
+    """A runner that writes no report has failed. `tests` holds one failed test, named after that runner."""
 
 
 UNREADABLE = Report((), stopped=True)
@@ -65,30 +66,30 @@ def _status(case: TestCase) -> TestStatus:
 
 
 def usual_places(paths: Collection[str], root: str) -> list[str]:
-    """Where Maven and Gradle write JUnit XML unasked, if the tree uses them."""
+    """Globs for the JUnit XML that Maven and Gradle write by default, if the tree uses those tools."""
     used = (places for ends, places in _USUAL_PLACES.items() if any(path.endswith(ends) for path in paths))
     return [posixpath.join(root, place) for places in used for place in places]
 
 
 def is_the_projects_own(path: str, root: str) -> bool:
-    """The tests of a build plugin run builds of their own."""
+    """False for the report of a nested build, such as the tests of a build plugin start."""
     return not _OF_A_NESTED_BUILD.search(path.removeprefix(root))
 
 
 @dataclass(frozen=True)
-class Watch:
-    """Files that a run may write. One that was there before counts only if it is written again."""
+class FileWatch:
+    """Finds the files that a run wrote. A file that existed before counts only if the run rewrote it."""
 
     sandbox: Sandbox
     patterns: Sequence[str]
     earlier: dict[str, list[int]]
 
     @classmethod
-    async def begin(cls, sandbox: Sandbox, patterns: Sequence[str]) -> "Watch":
+    async def begin(cls, sandbox: Sandbox, patterns: Sequence[str]) -> "FileWatch":
         return cls(sandbox, patterns, await cls(sandbox, patterns, {})._stamps())
 
     async def written(self) -> dict[str, bytes]:
-        """By path. What cannot be read whole is empty."""
+        """The contents by path. A file that is too large or unreadable has empty contents."""
         found = {}
         for path, stamp in sorted((await self._stamps()).items()):
             if stamp != self.earlier.get(path):
@@ -103,38 +104,34 @@ class Watch:
         return dict(json.loads(await self.sandbox.ask("stamps", patterns=self.patterns))) if self.patterns else {}
 
 
-Results = dict[str, TestStatus]
-
-
 @dataclass(frozen=True)
 class Naming:
     root: str
-    """The repository's, in the sandbox."""
+    """The repository's root, as a path in the sandbox."""
     working_folder: str
     group_folder: str
-    """From the working folder."""
+    """Where the group runs, relative to the working folder."""
 
     def of(self, reported: str) -> str:
-        """A file is named from the working folder. Any other name starts with its group's folder."""
+        """Makes a path in a test's name relative to the working folder. Other names get the group's folder in front."""
         for place in (self.working_folder, self.root):
             if reported.startswith(f"{place}/"):
                 return reported.removeprefix(f"{place}/")
         return self._prefix + reported
 
     def for_the_runner(self, name: str) -> str:
-        """The end of the name that was reported."""
+        """Undoes `of` and the numbering of duplicates, giving a name by which the runner can select the test."""
         return without_number(name).removeprefix(self._prefix)
 
     @property
     def _prefix(self) -> str:
         folder = posixpath.normpath(posixpath.join(self.working_folder, self.group_folder))
-        return (
-            folder.removeprefix(f"{self.working_folder}/") + "/" if folder.startswith(f"{self.working_folder}/") else ""
-        )
+        inside = folder.removeprefix(f"{self.working_folder}/")
+        return "" if inside == folder else f"{inside}/"
 
 
 def added(results: Results, named: Iterable[tuple[str, TestStatus]]) -> Results:
-    """Adds these tests, and gives them by the names that they got. A name that is taken gets a number."""
+    """Adds tests to `results`, numbering any name that is already there, and returns the new entries."""
     own: Results = {}
     taken = Counter[str]()
     for name, status in named:

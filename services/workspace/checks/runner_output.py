@@ -14,9 +14,52 @@ _STATUSES: dict[str, TestStatus] = {
 _CARGO_TEST = re.compile(r"(?m)^test (.+?)(?: \(line (\d+)\))?(?: - [a-z ]+)? \.\.\. (ok|FAILED|ignored)\b")
 _CARGO_UNFINISHED = re.compile(r"(?m)^test (\S+)(?: - should panic)? \.\.\. (?!ok|FAILED|ignored)")
 
+NOTHING_COLLECTED = 5
+"""The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
+
+_PYTEST_SUMMARY = re.compile(r"(?m)^=* ?(?:\d+ \w+(?:, )?)+ in [\d.]+s")
+_OTHER_SUMMARY = re.compile(
+    r"(?m)^(Ran \d+ tests? in |test result: |[#\u2139] tests \d|Tests: +\d| +Tests +\d|ok  \t|FAIL\t| +\d+ passing \("
+    r"|\d+% tests passed|Ok: +\d)"
+)
+_NOT_EXECUTED = re.compile(
+    r"(?m)^(\S*python[\d.]*: (No module named \S+|can't open file .*)"
+    r"|npm (ERR!|error) ([Mm]issing script|enoent Could not read package\.json).*|.*ERR_PNPM_NO_SCRIPT.*"
+    r"|error Command \".*\" not found.*|error: no such command.*|error: could not find `Cargo\.toml`.*"
+    r"|error: Failed to spawn.*|go: (cannot find main module|go\.mod file not found).*"
+    r"|make: \*\*\* (No rule to make target '[^']*'\.|No targets|\[.*\] Error 12[67]$).*)"
+)
+_PRE_COMMIT_GAVE_UP = 3
+_FETCHING_HOOKS = re.compile(r"(?m)^\[INFO\] (?:Initializing|Installing) environment for (\S+)\.$")
+_RAN_NOTHING = re.compile(
+    r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed|defined)|\S (tests|pass) 0$"
+    r"| *0 passing|0 (examples|runs),|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
+    r"|\] (No tests to run|Tests are skipped)\.|Tests run: (?P<all>\d+), Failures: 0, Errors: 0, Skipped: (?P=all)$"
+)
+
+_NUMBER = r"(\d{1,3}(?:\.\d+)?)"
+_TOTALS = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        # llvm-cov, whose columns are regions, functions and lines
+        rf"^TOTAL(?: +\d+ +\d+ +(?:[\d.]+%|-)){{2}} +\d+ +\d+ +{_NUMBER}%",
+        # coverage.py
+        rf"^TOTAL(?: +\d+){{2,4}} +{_NUMBER}% *$",
+        # istanbul's table and summary, as jest, vitest and c8 print them
+        rf"^All files *\| *{_NUMBER} *\|",
+        rf"^Statements +: {_NUMBER}% ",
+        # tarpaulin
+        rf"^{_NUMBER}% coverage, \d+/\d+ lines covered",
+        # go tool cover -func
+        rf"^total:\s+\(statements\)\s+{_NUMBER}%",
+    )
+]
+_GO_PACKAGE = re.compile(rf"(?m)^(?:ok +\t\S+\t\S+\t|\t\S+\t+)coverage: {_NUMBER}% of statements")
+_GO_RUN = re.compile(rf"(?m)^coverage: {_NUMBER}% of statements")
+
 
 def from_output(output: str, paths: Collection[str]) -> list[Report]:
-    """`paths` are the tree's. Any other program may print `running 3 tests` too."""
+    """Reports parsed from the lines of cargo, CTest and Meson. cargo's count only if the tree's `paths` have Rust."""
     has_rust = any(path.endswith(".rs") for path in paths)
     return [*(_cargo(output) if has_rust else ()), *_ctest(output), *_meson(output)]
 
@@ -27,7 +70,7 @@ def _report(tests: Iterable[tuple[str, str]], total: int) -> Report:
 
 
 def _cargo(output: str) -> list[Report]:
-    """One for each test program. Its tests run at once, so they are put in order."""
+    """One report for each test binary. A binary runs its tests in parallel, so they are sorted for a stable order."""
     pieces = re.split(r"(?m)^running (\d+) tests?$", output)[1:]
     reports = [_libtest(text, int(total)) for total, text in zip(pieces[::2], pieces[1::2], strict=True)]
     stops = reports and "error: test failed" in output and not re.search(r"error: \d+ targets? failed", output)
@@ -59,32 +102,8 @@ def _meson(output: str) -> list[Report]:
     return [_report(((name, word) for _, name, word in tests), total)] if tests else []
 
 
-NOTHING_COLLECTED = 5
-"""The exit code of pytest, and of unittest from Python 3.12, when there are no tests."""
-
-_PYTEST_SUMMARY = re.compile(r"(?m)^=* ?(?:\d+ \w+(?:, )?)+ in [\d.]+s")
-_OTHER_SUMMARY = re.compile(
-    r"(?m)^(Ran \d+ tests? in |test result: |[#\u2139] tests \d|Tests: +\d| +Tests +\d|ok  \t|FAIL\t| +\d+ passing \("
-    r"|\d+% tests passed|Ok: +\d)"
-)
-_NOT_EXECUTED = re.compile(
-    r"(?m)^(\S*python[\d.]*: (No module named \S+|can't open file .*)"
-    r"|npm (ERR!|error) ([Mm]issing script|enoent Could not read package\.json).*|.*ERR_PNPM_NO_SCRIPT.*"
-    r"|error Command \".*\" not found.*|error: no such command.*|error: could not find `Cargo\.toml`.*"
-    r"|error: Failed to spawn.*|go: (cannot find main module|go\.mod file not found).*"
-    r"|make: \*\*\* (No rule to make target '[^']*'\.|No targets|\[.*\] Error 12[67]$).*)"
-)
-_PRE_COMMIT_GAVE_UP = 3
-_FETCHING_HOOKS = re.compile(r"(?m)^\[INFO\] (?:Initializing|Installing) environment for (\S+)\.$")
-_RAN_NOTHING = re.compile(
-    r"(?m)^(Ran 0 tests|running 0 tests|No tests? (files |were )?(found|executed|defined)|\S (tests|pass) 0$"
-    r"| *0 passing|0 (examples|runs),|=* ?(no tests ran|\d+ skipped) in )|\[no test(s to run| files)\]"
-    r"|\] (No tests to run|Tests are skipped)\.|Tests run: (?P<all>\d+), Failures: 0, Errors: 0, Skipped: (?P=all)$"
-)
-
-
 def found_no_tests(result: CommandResult, output: str, *, has_an_empty_report: bool = False) -> bool:
-    """`output` is all that was kept, where the result has only its ends."""
+    """Whether the command ran no test. `output` is the full text, of which `result.output` has only the ends."""
     if result.timed_out or result.exit_code not in (0, NOTHING_COLLECTED):
         return False
     if result.counts:
@@ -95,7 +114,7 @@ def found_no_tests(result: CommandResult, output: str, *, has_an_empty_report: b
 
 
 def why_not_executed(exit_code: int, output: str) -> str | None:
-    """None when tests ran, however badly: their own output may quote any of these messages."""
+    """Why the command could not start. None if any tests ran, since their output may quote these messages."""
     if exit_code == 0 or _PYTEST_SUMMARY.search(output) or _OTHER_SUMMARY.search(output):
         return None
     if exit_code in (126, 127):
@@ -107,29 +126,8 @@ def why_not_executed(exit_code: int, output: str) -> str | None:
     return found[0][:300] if found else None
 
 
-_NUMBER = r"(\d{1,3}(?:\.\d+)?)"
-_TOTALS = [
-    re.compile(pattern, re.MULTILINE)
-    for pattern in (
-        # llvm-cov, whose columns are regions, functions and lines
-        rf"^TOTAL(?: +\d+ +\d+ +(?:[\d.]+%|-)){{2}} +\d+ +\d+ +{_NUMBER}%",
-        # coverage.py
-        rf"^TOTAL(?: +\d+){{2,4}} +{_NUMBER}% *$",
-        # istanbul's table and summary, as jest, vitest and c8 print them
-        rf"^All files *\| *{_NUMBER} *\|",
-        rf"^Statements +: {_NUMBER}% ",
-        # tarpaulin
-        rf"^{_NUMBER}% coverage, \d+/\d+ lines covered",
-        # go tool cover -func
-        rf"^total:\s+\(statements\)\s+{_NUMBER}%",
-    )
-]
-_GO_PACKAGE = re.compile(rf"(?m)^(?:ok +\t\S+\t\S+\t|\t\S+\t+)coverage: {_NUMBER}% of statements")
-_GO_RUN = re.compile(rf"(?m)^coverage: {_NUMBER}% of statements")
-
-
 def read_coverage(output: str) -> float | None:
-    """The last total. Go gives a figure for each package and no sizes, so several packages have no total."""
+    """The last total percentage printed. Go prints one per package and no sizes, so several packages give None."""
     totals = [(found.start(), found[1]) for pattern in _TOTALS for found in pattern.finditer(output)]
     of_go = {*_GO_PACKAGE.findall(output), *_GO_RUN.findall(output)}
     figure = max(totals)[1] if totals else of_go.pop() if len(of_go) == 1 else None

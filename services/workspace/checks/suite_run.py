@@ -1,4 +1,4 @@
-"""One run of one part of the test command: what is set up for it, and what it reports."""
+"""One run of one part of the test command: installs the hooks for the tree's languages, and collects the reports."""
 
 import asyncio
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from wakeline.services.workspace.checks import reports, runner_output
 from wakeline.services.workspace.checks.parts import Part
-from wakeline.services.workspace.checks.reports import Naming, Report, Watch
+from wakeline.services.workspace.checks.reports import FileWatch, Naming, Report
 from wakeline.services.workspace.workspace import Workspace
 
 _HOOKS = Path(__file__).with_name("hooks")
@@ -31,6 +31,8 @@ _COMPILED = {
 }
 _WRAPPER = re.compile(r"^((?:\w+=\S* +)*)((?:[\w./-]*/(?:mvnw|gradlew))(?: |$))")
 _OWN_PYTHON_PATH = re.compile(r"^((?:\w+=\S* +)*?PYTHONPATH=)(?=\S)")
+_GO_TEST = re.compile(r"\S+::((?:Test|Example|Fuzz)\w*)(/\S*)?")
+_JAVA_TEST = re.compile(r"(?P<outer>[\w.]+)(?P<inner>\$[\w$]+)?::(?:(?P<method>[a-z_]\w*)(?:\(\))?|.*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class _Language:
     value: str
     separator: str
     programs: tuple[str, ...]
-    """These get the variable again, since a script may have replaced it."""
+    """Programs whose wrapper sets `variable` again, since a script may have overwritten it."""
 
 
 _LANGUAGES = (
@@ -53,9 +55,9 @@ _LANGUAGES = (
 
 
 @dataclass(frozen=True)
-class Hooks:
+class RunnerHooks:
     folder: str
-    """Wakeline's own, in the sandbox."""
+    """The scratch folder in the sandbox that holds the hooks."""
     python: str
     paths: Collection[str]
     """The tree's files, or none for a run without hooks."""
@@ -66,22 +68,22 @@ class Hooks:
 
     @cached_property
     def programs(self) -> list[str]:
-        """Those that get a wrapper. With none, the command is given nothing."""
+        """The programs that get a wrapper on PATH. If there are none, the command runs unchanged."""
         compiled = (program for program, suffixes in _COMPILED.items() if self._has(suffixes))
         return [*compiled, *(program for each in self._languages for program in each.programs)]
 
     def command(self, part: Part, first: Sequence[str]) -> str:
         if not self.programs:
-            return part.started(*first)
+            return part.command_line(*first)
 
         def hooked(step: str) -> str:
             step = _WRAPPER.sub(lambda found: f"{found[1]}{self._launcher} {found[2]}", step)
             return _OWN_PYTHON_PATH.sub(lambda found: found[1] + shlex.quote(f"{self.folder}/python:"), step)
 
-        return part.started(*first, f"source {shlex.quote(self.folder)}/start.sh", rewrite=hooked)
+        return part.command_line(*first, f"source {shlex.quote(self.folder)}/start.sh", rewrite=hooked)
 
     def files(self, only: Sequence[str]) -> dict[str, bytes]:
-        """To be written before the command starts. A runner that cannot choose among its tests runs them all."""
+        """The files to write first, by path. `only` selects tests; a runner that cannot select runs them all."""
         if not self.programs:
             return {}
         texts = {
@@ -125,7 +127,7 @@ export PATH={folder}/bin:$PATH
 """ + "\n".join(map(self._exported, languages))
 
     def _program(self) -> str:
-        """It leaves PATH, or a version manager that looks for the system's program would find it again for ever."""
+        """The wrapper script. It removes its folder from PATH, or a version manager's shim would call it for ever."""
         cases = "\n".join(f"    {'|'.join(each.programs)}) {self._exported(each)} ;;" for each in _LANGUAGES)
         return f"""#!/usr/bin/env bash
 ours={shlex.quote(self.folder)}/bin:
@@ -138,64 +140,16 @@ exec "${{0##*/}}" "$@"
 """
 
 
-@cache
-def _sources() -> dict[str, bytes]:
-    places = {".py": f"python/{_PACKAGE}/", ".cjs": "", ".rb": ""}
-    return {places[file.suffix] + file.name: file.read_bytes() for file in _HOOKS.iterdir() if file.suffix in places}
-
-
-_GO_TEST = re.compile(r"\S+::((?:Test|Example|Fuzz)\w*)(/\S*)?")
-_JAVA_TEST = re.compile(r"(?P<outer>[\w.]+)(?P<inner>\$[\w$]+)?::(?:(?P<method>[a-z_]\w*)(?:\(\))?|.*)", re.DOTALL)
-
-
-def options(only: Sequence[str], gradle_script: str) -> dict[str, list[str]]:
-    """By the program's name."""
-    if not only:
-        return {name: [] for name in ("go", "cargo", "ctest", "mvn", "gradle")}
-    go = dict.fromkeys(found[1] for found in map(_GO_TEST.fullmatch, only) if found)
-    java = ",".join(name for pair in _java(only) for name in _for_surefire(*pair))
-    return {
-        "go": [f"-run=^({'|'.join(go)})$"] if go else [],
-        "cargo": list(dict.fromkeys(filter(None, map(_for_cargo, only)))),
-        "ctest": ["-R", "^({})$".format("|".join(re.sub(r"([][^$.*+?|()\\])", r"\\\1", name) for name in only))],
-        "mvn": [f"-Dtest={java}", "-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"] if java else [],
-        "gradle": ["--init-script", gradle_script] if java else [],
-    }
-
-
-def gradle_script(only: Sequence[str]) -> str:
-    """`--tests` would have to follow each test task, and fails in a project that has none of them."""
-    patterns = [f"{name}.{method}" if method else f"{name}*" for name, method in _java(only)]
-    lines = ["filter.failOnNoMatchingTests = false", *(f"filter.includeTestsMatching('{each}')" for each in patterns)]
-    return "\n".join(["allprojects { tasks.withType(Test) {", *lines, "} }"])
-
-
-def _for_cargo(name: str) -> str:
-    """An example in a comment is named `FILE - ITEM`, or by its file alone."""
-    return next(iter(name.removesuffix(" -").rpartition(" - ")[2].split()), "").lstrip("-")
-
-
-def _java(only: Sequence[str]) -> list[tuple[str, str | None]]:
-    """Each class, with the method unless the test has parameters, a title of its own or a class around its class."""
-    found = list(map(_JAVA_TEST.fullmatch, only))
-    pairs = dict.fromkeys((each["outer"], None if each["inner"] else each["method"]) for each in found if each)
-    return list(pairs) if all(found) else []
-
-
-def _for_surefire(name: str, method: str | None) -> list[str]:
-    return [f"{name}#{method}"] if method else [name, f"{name}$*"]
-
-
 @dataclass(frozen=True)
 class SuiteRun:
     part: Part
-    _hooks: Hooks
+    hooks: RunnerHooks
     _paths: Collection[str]
     _naming: Naming
-    _named: Watch
-    """For `test_report`."""
-    _usual: Watch
-    _hooked: Watch
+    _named: FileWatch
+    """The files that the `test_report` setting names."""
+    _usual: FileWatch
+    _hooked: FileWatch
 
     @classmethod
     async def prepare(
@@ -209,21 +163,18 @@ class SuiteRun:
         is_hooked: bool,
     ) -> "SuiteRun":
         sandbox, root, here = workspace.sandbox, str(workspace.launch.root), str(workspace.working_folder)
-        hooks = Hooks(folder, workspace.launch.python, workspace.entries if is_hooked else ())
+        hooks = RunnerHooks(folder, workspace.launch.python, workspace.entries if is_hooked else ())
         naming = Naming(root, here, part.folder)
         # The names in a project's own report need not be those by which its runner chooses.
         for path, content in hooks.files([] if test_report else list(map(naming.for_the_runner, only))).items():
             await sandbox.ask("write", content, path=path)
         named = [posixpath.join(here, start, test_report) for start in {"", part.folder}] if test_report else []
         usual = reports.usual_places(workspace.entries, root)
-        watches = [await Watch.begin(sandbox, patterns) for patterns in (named, usual, [hooks.reports])]
+        watches = [await FileWatch.begin(sandbox, patterns) for patterns in (named, usual, [hooks.reports])]
         return cls(part, hooks, workspace.entries, naming, *watches)
 
-    def command(self, first: Sequence[str]) -> str:
-        return self._hooks.command(self.part, first)
-
     async def report(self, output: str) -> tuple[Report | None, bool]:
-        """Of every runner that the part started, as one, or None. With whether it was given hooks to no purpose."""
+        """The merged report of every runner that ran, if any, and whether hooks were installed but went unused."""
         junit = await self._named.written()
         is_named = bool(junit)
         hooked, output = ({}, "") if junit else (await self._hooked.written(), output)
@@ -234,10 +185,54 @@ class SuiteRun:
         def read() -> Report | None:
             found = [*map(reports.from_hook, hooked.values()), *map(reports.from_junit, junit.values())]
             found += runner_output.from_output(output, self._paths)
-            if all(each.unheard for each in found):
+            if all(each.exit_code_only for each in found):
                 return None
             tests = [(self._naming.of(name), status) for each in found for name, status in each.tests]
             return Report(tests, stopped=any(each.stopped for each in found))
 
         report = await asyncio.to_thread(read)
-        return report, bool(self._hooks.programs) and (is_named or report is None)
+        return report, bool(self.hooks.programs) and (is_named or report is None)
+
+
+@cache
+def _sources() -> dict[str, bytes]:
+    places = {".py": f"python/{_PACKAGE}/", ".cjs": "", ".rb": ""}
+    return {places[file.suffix] + file.name: file.read_bytes() for file in _HOOKS.iterdir() if file.suffix in places}
+
+
+def options(only: Sequence[str], gradle_script: str) -> dict[str, list[str]]:
+    """The arguments that select the tests in `only`, by the name of the program."""
+    if not only:
+        return {name: [] for name in _COMPILED}
+    go = dict.fromkeys(found[1] for found in map(_GO_TEST.fullmatch, only) if found)
+    java = ",".join(name for pair in _java(only) for name in _for_surefire(*pair))
+    return {
+        "go": [f"-run=^({'|'.join(go)})$"] if go else [],
+        "cargo": list(dict.fromkeys(filter(None, map(_for_cargo, only)))),
+        "ctest": ["-R", "^({})$".format("|".join(re.sub(r"([][^$.*+?|()\\])", r"\\\1", name) for name in only))],
+        "mvn": [f"-Dtest={java}", "-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"] if java else [],
+        "gradle": ["--init-script", gradle_script] if java else [],
+    }
+
+
+def gradle_script(only: Sequence[str]) -> str:
+    """An init script that selects tests. `--tests` must follow each test task, and fails where nothing matches."""
+    patterns = [f"{name}.{method}" if method else f"{name}*" for name, method in _java(only)]
+    lines = ["filter.failOnNoMatchingTests = false", *(f"filter.includeTestsMatching('{each}')" for each in patterns)]
+    return "\n".join(["allprojects { tasks.withType(Test) {", *lines, "} }"])
+
+
+def _for_cargo(name: str) -> str:
+    """The filter that selects a test. A doctest is named `FILE - ITEM`, or by its file alone."""
+    return next(iter(name.removesuffix(" -").rpartition(" - ")[2].split()), "").lstrip("-")
+
+
+def _java(only: Sequence[str]) -> list[tuple[str, str | None]]:
+    """(class, method) pairs. The method is None for a test that is parameterised, renamed or in a nested class."""
+    found = list(map(_JAVA_TEST.fullmatch, only))
+    pairs = dict.fromkeys((each["outer"], None if each["inner"] else each["method"]) for each in found if each)
+    return list(pairs) if all(found) else []
+
+
+def _for_surefire(name: str, method: str | None) -> list[str]:
+    return [f"{name}#{method}"] if method else [name, f"{name}$*"]

@@ -1,1 +1,1 @@
-"""A tree's set-up and services, and the layers that keep a set-up's result. Start at `provision`."""
+"""Runs a tree's set-up and services, and caches each set-up's result as a layer. Start at `environments`."""

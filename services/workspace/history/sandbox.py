@@ -24,7 +24,7 @@ from wakeline.services.kit import background
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.checks.checker import Checker
 from wakeline.services.workspace.environments import setup_commands
-from wakeline.services.workspace.environments.environments import Environments, visiting
+from wakeline.services.workspace.environments.environments import Environments, temporary_workspace
 from wakeline.services.workspace.environments.setup_commands import NotReady
 from wakeline.services.workspace.history import bisection
 from wakeline.services.workspace.history.lineage import Lineage, Version, step_of
@@ -128,7 +128,9 @@ class RecordedSandboxes:
     @asynccontextmanager
     async def _workspace(self, trees: RecordedTrees) -> AsyncIterator[tuple[Environments, Workspace]]:
         refuse_to_run_with(trees.gaps or ())
-        async with visiting(self.log, trees.clone, self.environ, self.confinement, self.allowed_hosts) as opened:
+        async with temporary_workspace(
+            self.log, trees.clone, self.environ, self.confinement, self.allowed_hosts
+        ) as opened:
             try:
                 await opened[0].prepare(trees.session.commands)
             except NotReady as failure:

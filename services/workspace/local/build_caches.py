@@ -13,7 +13,7 @@ from pathlib import Path
 
 from wakeline.contracts.base import digest_of
 from wakeline.services.kit.paths import parent, upwards
-from wakeline.services.workspace.environments.layers import Layer, is_behind_base, own_commit
+from wakeline.services.workspace.environments.layers import Layer, is_ancestor_of_base, own_commit
 from wakeline.services.workspace.folders import occupied, remove_folder
 from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.user_checkout import UserCheckout, children, read_text
@@ -47,7 +47,7 @@ class BuildCaches:
         for name in [GO] * self._has_go + ["cargo"] * bool(has_cargo):
             if not (backend / name).exists() and (self._kept / name).is_dir():
                 with self._locked(fcntl.LOCK_SH):
-                    if is_behind_base(self._clone, read_text(self._kept / f"{name}.commit")):
+                    if is_ancestor_of_base(self._clone, read_text(self._kept / f"{name}.commit")):
                         dependencies.copy(self._kept / name, backend / name)
         of_setup = layer.path / "home/.cache" / GO if layer and self._has_go and not (backend / GO).exists() else None
         if of_setup and of_setup.resolve() == of_setup and of_setup.is_dir():

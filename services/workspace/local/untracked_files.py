@@ -9,9 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from wakeline.services.kit.paths import parent, upwards
-from wakeline.services.workspace.environments.manifests.python import PYTHON, changed_entry_points
-from wakeline.services.workspace.environments.manifests.requirements import name_of
+from wakeline.services.workspace.environments.manifests.python import PYTHON
+from wakeline.services.workspace.environments.manifests.requirements import changed_entry_points, name_of
 from wakeline.services.workspace.folders import remove_folder
+from wakeline.services.workspace.git.tree_files import GitTree
 from wakeline.services.workspace.inside.virtualenv import with_entry_points
 from wakeline.services.workspace.local import dependencies
 from wakeline.services.workspace.local.dependencies import can_attach, is_as_copied, regular_files
@@ -19,7 +20,6 @@ from wakeline.services.workspace.local.host_environment import HostEnvironment
 from wakeline.services.workspace.local.user_checkout import read_text, write_text
 from wakeline.services.workspace.sandboxes.defaults import is_within
 from wakeline.services.workspace.sandboxes.protocols import Contents, SandboxOptions
-from wakeline.services.workspace.split.trees import GitVersion
 
 MAX_NAMED = 4
 _LOGIN = re.compile(rb"(?<=://)(?!git@)[^/@\s]+@")
@@ -67,7 +67,7 @@ class UntrackedFiles:
     def _update_entry_points(self, info: str, tree: str) -> None:
         """Updates a copied `.egg-info` to the tree's entry points, or deletes it if only a build can tell them."""
         clone, copy = self._host.checkout.clone, self._files / info
-        sides = [GitVersion(clone, each) for each in (clone.repository.base_tree, tree)]
+        sides = [GitTree(clone, each) for each in (clone.repository.base_tree, tree)]
         names = ("setup.py", "setup.cfg", "pyproject.toml")
         text = old = read_text(self._copied[info] / "entry_points.txt")
         for manifest in (posixpath.join(folder, name) for folder in upwards(parent(info)) for name in names):

@@ -1,1 +1,1 @@
-"""What crosses a sandbox's wall: the proxy and its allow-list on the way out, and previews on the way in."""
+"""A sandbox's network: the outbound proxy with its allow-list, and inbound previews of an agent's servers."""

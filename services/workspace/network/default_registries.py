@@ -1,4 +1,4 @@
-"""The hosts that the user's package managers fetch from when nothing says otherwise, as each of them tells it."""
+"""Asks the user's package managers for their default hosts, and probes registries for their download hosts."""
 
 import asyncio
 import json
@@ -20,13 +20,22 @@ import httpx
 from wakeline.services.workspace.network.hosts import Host, in_addresses
 
 ANSWER_SECONDS = 20
+CARGO_SAMPLE = "config.json"
+GRADLE_SAMPLE = "org/gradle/toolchains/foojay-resolver/1.0.0/foojay-resolver-1.0.0.pom"
+"""A file of one of Gradle's own plugins, so that any mirror of its plugin repository has it."""
+REGISTRY_SECONDS = 3
+MAX_SAMPLES = 3
+MAX_BYTES = 10_000
+
+_ADDRESS = r"(https?://[\w.:\[\]-]+(?:/[\w./~-]*)?)(?![^\s\"'<])"
+_REGISTRIES = {CARGO_SAMPLE: re.compile(rf"sparse\+{_ADDRESS}"), GRADLE_SAMPLE: re.compile(f"<url>{_ADDRESS}")}
 _IN_GRADLES_JARS = {
     "plugins/gradle-dependency-management-[0-9]*.jar": "org/gradle/api/internal/artifacts/BaseRepositoryFactory.class",
     "gradle-core-api-[0-9]*.jar": "org/gradle/api/artifacts/ArtifactRepositoryContainer.class",
 }
-"""The first address in each of these classes is that of its plugins, and that of its libraries."""
+"""The first URL in these classes is Gradle's default repository for plugins and for libraries, respectively."""
 _OF_PIP = "from pip._internal.models.index import PyPI; print(PyPI.simple_url, PyPI.file_storage_domain)"
-_QUESTIONS = (
+_DEFAULT_HOST_COMMANDS = (
     ("python3", "-I", "-B", "-c", _OF_PIP),
     ("npm", "config", "get", "registry", "--no-update-notifier", "--cache=."),
     ("go", "env", "GOPROXY", "GOSUMDB"),
@@ -37,25 +46,25 @@ _NAME = re.compile(r"(?:^|://|\s)((?:[a-z0-9-]+\.)+[a-z]+)(?=[/,|\s]|$)")
 
 @cache
 def default_registries(path: str, home: str) -> list[list[str]]:
-    """Blocks. Each is asked in an empty folder, so that no repository has a say."""
+    """Each tool's default hosts. Blocking. The tools run in an empty folder, so no repository can affect them."""
     environ = {"PATH": path, "HOME": home, "GOTOOLCHAIN": "local"}
     with tempfile.TemporaryDirectory() as empty:
-        return [_NAME.findall(_answer(question, environ, empty)) for question in _QUESTIONS]
+        return [_NAME.findall(_output_of(command, environ, empty)) for command in _DEFAULT_HOST_COMMANDS]
 
 
 @cache
 def _of_cargo(path: str, home: str) -> list[str]:
-    """It names its index only in an error. With a proxy of no known kind, it fails before it connects to anything."""
+    """cargo names its index only in an error, so it gets an invalid proxy and fails before it connects anywhere."""
     with tempfile.TemporaryDirectory() as empty:
         environ = {"PATH": path, "HOME": home, "CARGO_HOME": empty, "RUSTUP_AUTO_INSTALL": "0"}
         environ |= {"CARGO_HTTP_PROXY": "none://none", "CARGO_NET_RETRY": "0"}
-        error = _answer(("sh", "-c", "cargo search a 2>&1 || true"), environ, empty)
+        error = _output_of(("sh", "-c", "cargo search a 2>&1 || true"), environ, empty)
     return re.findall(rf"https?://[^\s`]+/{re.escape(CARGO_SAMPLE)}", error)[:1]
 
 
 @cache
 def _of_gradle(path: str, home: str) -> list[str]:
-    """Starting it would take longer than a refusal can wait. Most people have only what some wrapper has fetched."""
+    """Reads the URLs from the jars of an installed or wrapper-fetched Gradle, since starting Gradle is too slow."""
     program = shutil.which("gradle", path=path)
     libraries = [Path(program).resolve().parents[1] / "lib"] if program else []
     libraries += sorted(Path(home).glob(".gradle/wrapper/dists/*/*/*/lib"), reverse=True)
@@ -68,39 +77,28 @@ def _of_gradle(path: str, home: str) -> list[str]:
 
 
 BY_MANIFEST = {re.compile(r"(^|/)Cargo\.toml$"): _of_cargo, re.compile(r"\.gradle(\.kts)?$"): _of_gradle}
-"""Each blocks, and gives the addresses at which its tool's registries say where their downloads are."""
+"""By a tool's manifest, a blocking function that gives the URLs at which to probe its default registries."""
 
 
-def _answer(question: tuple[str, ...], environ: dict[str, str], folder: str) -> str:
+def _output_of(command: tuple[str, ...], environ: dict[str, str], folder: str) -> str:
     try:
         asked = subprocess.run(
-            question, env=environ, cwd=folder, input=b"", capture_output=True, timeout=ANSWER_SECONDS, check=True
+            command, env=environ, cwd=folder, input=b"", capture_output=True, timeout=ANSWER_SECONDS, check=True
         )
     except (OSError, subprocess.SubprocessError):
         return ""
     return asked.stdout.decode(errors="replace")
 
 
-CARGO_SAMPLE = "config.json"
-GRADLE_SAMPLE = "org/gradle/toolchains/foojay-resolver/1.0.0/foojay-resolver-1.0.0.pom"
-"""A file of a plugin of Gradle's own, which any mirror of its plugins has."""
-REGISTRY_SECONDS = 3
-MAX_SAMPLES = 3
-MAX_BYTES = 10_000
-
-_ADDRESS = r"(https?://[\w.:\[\]-]+(?:/[\w./~-]*)?)(?![^\s\"'<])"
-_REGISTRIES = {CARGO_SAMPLE: re.compile(rf"sparse\+{_ADDRESS}"), GRADLE_SAMPLE: re.compile(f"<url>{_ADDRESS}")}
-
-
-def samples(settings: str, host: Host) -> list[str]:
-    """The addresses to ask, for the registries on this host that the user's own settings name."""
+def probe_urls(settings: str, host: Host) -> list[str]:
+    """The URLs to probe, for the registries on this host that the user's own settings name."""
     found = (f"{url.rstrip('/')}/{path}" for path, pattern in _REGISTRIES.items() for url in pattern.findall(settings))
     return [url for url in dict.fromkeys(found) if any(each.covers(host) for each in in_addresses(url))][:MAX_SAMPLES]
 
 
-def named_by(urls: Sequence[str]) -> list[Host]:
-    """With the hosts of the addresses themselves. No redirect is followed, and no login is sent."""
-    found = (host for url in urls for address in (url, _elsewhere(url)) for host in _host_of(address))
+def hosts_behind(urls: Sequence[str]) -> list[Host]:
+    """The hosts of these URLs, and the download hosts that they point to. It follows no redirect and sends no login."""
+    found = (host for url in urls for address in (url, _download_url(url)) for host in _host_of(address))
     return list(dict.fromkeys(found))
 
 
@@ -109,15 +107,15 @@ def _host_of(address: str) -> list[Host]:
     return [Host(host.name, host.port or usual) for host in in_addresses("/".join(address.split("/")[:3]))]
 
 
-def _elsewhere(url: str) -> str:
+def _download_url(url: str) -> str:
     """The target of a redirect, or the `dl` of cargo's index. Empty if there is none."""
     with suppress(TimeoutError, httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError, TypeError):
         # The client's own timeout starts again with each byte.
-        return asyncio.run(asyncio.wait_for(_asked(url), REGISTRY_SECONDS))
+        return asyncio.run(asyncio.wait_for(_probe(url), REGISTRY_SECONDS))
     return ""
 
 
-async def _asked(url: str) -> str:
+async def _probe(url: str) -> str:
     async with (
         httpx.AsyncClient(verify=ssl.create_default_context(), trust_env=False) as client,
         client.stream("GET", url, headers={"Accept-Encoding": "identity"}) as response,

@@ -20,9 +20,9 @@ _ENTRY = re.compile(
 class Host(NamedTuple):
     name: str
     port: int | None
-    """None stands for both ports of the web."""
+    """None stands for both 80 and 443."""
     behind: str = ""
-    """For a private address: the name that led to it."""
+    """For a private address, the host name that resolved to it."""
 
     @classmethod
     def parse(cls, text: str) -> "Host | None":
@@ -41,7 +41,7 @@ class Host(NamedTuple):
 
     @property
     def is_local(self) -> bool:
-        """It is plain from the name that this is the user's own machine or network."""
+        """Whether the name alone, with no look-up, shows that this is the user's own machine or network."""
         address = self.address
         if isinstance(address, IPv6Address):
             address = address.ipv4_mapped or address
@@ -49,10 +49,8 @@ class Host(NamedTuple):
 
     def covers(self, other: "Host") -> bool:
         named = other.name.endswith(self.name[1:]) and not other.address if self.name[0] == "*" else False
-        return (named or other.name == self.name) and (other.port == self.port or self._covers_web(other))
-
-    def _covers_web(self, other: "Host") -> bool:
-        return self.port is None and other.port in WEB_PORTS
+        has_the_port = other.port == self.port or (self.port is None and other.port in WEB_PORTS)
+        return (named or other.name == self.name) and has_the_port
 
     def __str__(self) -> str:
         name = f"[{self.name}]" if ":" in self.name else self.name
@@ -69,7 +67,7 @@ def is_allowed(host: Host, entries: Iterable[str]) -> bool:
 
 
 def may_lead_to(host: Host, address: str, entries: Iterable[str]) -> bool:
-    """Whoever owns a name can point it anywhere, so an address that is not public has to be listed itself."""
+    """Whether `host` may resolve to `address`. A name can point anywhere, so a private address must be listed too."""
     reached = Host(address, host.port)
     if host.name == "localhost":
         return bool(reached.address and reached.address.is_loopback)
@@ -81,14 +79,14 @@ def in_addresses(text: str) -> list[Host]:
 
 
 def loopback_hosts(entries: Iterable[str], registries: str = "") -> list[Host]:
-    """Programs ask no proxy for `localhost`, so the ports of listed hosts and of package indexes there are bridged."""
+    """The allowed hosts and indexes on `localhost`. Programs bypass a proxy for those, so their ports are bridged."""
     named = [*filter(None, map(Host.parse, entries)), *in_addresses(registries)]
     by_port = {host.port: host for host in named if host.name in ("localhost", "127.0.0.1") and (host.port or 0) > 1023}
     return list(by_port.values())
 
 
 def still_to_ask(refused: Iterable[Host], allowed: Collection[str], rejected: Collection[str] = ()) -> list[Host]:
-    """No gate offers a link-local address, which is where a cloud machine hands out its credentials."""
+    """The hosts for a new gate. Link-local addresses are left out, since cloud machines serve credentials there."""
     lacking = [host for host in refused if not is_allowed(host, allowed)]
     names = {host.name for host in lacking if not is_allowed(host, rejected)}
     new: dict[str, Host] = {}
@@ -132,7 +130,7 @@ class HostGates:
     approved: tuple[GateOpened, ...] = ()
     rejected: tuple[str, ...] = ()
     echoes: Mapping[str, GateAnswered] = field(default_factory=dict)
-    """By open gate: the answer that a person gave to another gate about the same hosts."""
+    """By the id of an open gate, the answer that a person gave to another gate about the same hosts."""
 
 
 def evolve_gates(
@@ -154,5 +152,5 @@ def evolve_gates(
 
 
 def echo_answers(gates: HostGates) -> list[Event]:
-    """Tasks that run side by side ask for the same host, and the person answers once."""
+    """Repeats a person's answer on the other open gates for those hosts, so that parallel tasks ask only once."""
     return [each.model_copy(update={"gate_id": name, "automatic": True}) for name, each in gates.echoes.items()]

@@ -26,11 +26,11 @@ from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 KEPT_SECONDS = 60
 MAX_KEPT_BYTES = 4 * MAX_RESPONSE_BYTES
 MAX_AT_ONCE = 8
-_OF_ONE_CONNECTION = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
+_HOP_BY_HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "expect"}
 
 
-class Previews:
-    """`find` gives a workspace's sandbox while it is live."""
+class PreviewRelay:
+    """Serves preview requests. `find` gives a workspace's sandbox by its id, or None if that is not running."""
 
     def __init__(self, find: Callable[[str], Sandbox | None]) -> None:
         self._find = find
@@ -114,4 +114,4 @@ def _head(request: FetchPreview) -> h11.Request:
 
 
 def _end_to_end(headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    return [(name, value) for name, value in headers if name.lower() not in _OF_ONE_CONNECTION]
+    return [(name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP]

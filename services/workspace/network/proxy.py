@@ -13,7 +13,7 @@ from wakeline.services.workspace.network.hosts import Host
 from wakeline.services.workspace.sandboxes.sandbox import Sandbox
 
 PORT = 31280
-"""Where the proxy is, seen from inside."""
+"""The proxy's port inside the sandbox."""
 VARIABLES = {
     **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), f"http://127.0.0.1:{PORT}"),
     **dict.fromkeys(("no_proxy", "NO_PROXY"), "localhost,127.0.0.1,::1,0.0.0.0"),
@@ -33,10 +33,10 @@ Writer = asyncio.StreamWriter
 class _Request(NamedTuple):
     host: Host
     head: bytes | None
-    """What to send to the host first. None for a tunnel."""
+    """The request line and headers to send to the host. None for a CONNECT tunnel."""
 
 
-class _TurnedAway(Exception):
+class _ErrorResponse(Exception):
     def __init__(self, status: str, reason: str) -> None:
         body = f"Wakeline's sandbox: {reason}\n"
         self.response = f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n{body}".encode()
@@ -46,7 +46,7 @@ class Proxy:
     def __init__(
         self, allowed: Callable[[], Sequence[str]], registry_of: Callable[[Host], Sequence[Host]] = lambda _: ()
     ) -> None:
-        """`registry_of` may block. It gives all the hosts of a host's registry, and none for a name of an agent's."""
+        """`registry_of` gives all the hosts of a host's registry, or none for a name an agent chose. It may block."""
         self.allowed = allowed
         self._registry_of = cache(registry_of)
         self.was_used = False
@@ -54,9 +54,9 @@ class Proxy:
         self._connections: set[asyncio.Task[None]] = set()
 
     async def attach(self, sandbox: Sandbox, loopback: Iterable[Host]) -> None:
-        """`loopback` are hosts that get their own port inside."""
+        """Listens on the proxy's port in the sandbox, and forwards the port of each `loopback` host."""
         for port, host in {**{host.port or 0: host for host in loopback}, PORT: None}.items():
-            await sandbox.listen(port, partial(self._take, tunnel_to=host))
+            await sandbox.listen(port, partial(self._accept, tunnel_to=host))
 
     def close(self) -> None:
         for connection in self._connections:
@@ -67,8 +67,8 @@ class Proxy:
         refused, self._refused = self._refused, {}
         return refused
 
-    def _take(self, client: socket.socket, tunnel_to: Host | None) -> None:
-        """With `tunnel_to`, the client believes that it has reached that host itself."""
+    def _accept(self, client: socket.socket, tunnel_to: Host | None) -> None:
+        """Accepts a connection. With `tunnel_to`, it came to a forwarded port and goes straight to that host."""
         self.was_used = True
         if len(self._connections) >= MAX_CONNECTIONS:
             client.close()
@@ -83,8 +83,8 @@ class Proxy:
             try:
                 request = _Request(tunnel_to, b"") if tunnel_to else _parse(await reader.readuntil(b"\r\n\r\n"))
                 far_reader, far_writer = await self._connect(request.host)
-            except _TurnedAway as turned_away:
-                writer.write(turned_away.response)
+            except _ErrorResponse as error:
+                writer.write(error.response)
                 return
             try:
                 if request.head is None:
@@ -96,22 +96,22 @@ class Proxy:
                 far_writer.close()
 
     async def _connect(self, host: Host) -> tuple[Reader, Writer]:
-        """A name is looked up only once, so that it cannot lead elsewhere by the time of the connection."""
+        """Connects if the host is allowed. The name is resolved only once, which defeats DNS rebinding."""
         allowed = self.allowed()
         if not hosts.is_allowed(host, allowed):
             await self._refuse_unlisted(host)
-            raise _TurnedAway("403 Forbidden", f"{host} is not on the allow-list.")
+            raise _ErrorResponse("403 Forbidden", f"{host} is not on the allow-list.")
         if not (addresses := await _look_up(host)):
-            raise _TurnedAway("502 Bad Gateway", f"{host} cannot be looked up.")
+            raise _ErrorResponse("502 Bad Gateway", f"{host} cannot be looked up.")
         if not (usable := [address for address in addresses if hosts.may_lead_to(host, address, allowed)]):
-            raise _TurnedAway("403 Forbidden", self._refuse_private(host, addresses))
+            raise _ErrorResponse("403 Forbidden", self._refuse_private(host, addresses))
         for address in usable:
             with suppress(OSError):
                 return await asyncio.wait_for(asyncio.open_connection(address, host.port), CONNECT_SECONDS)
-        raise _TurnedAway("502 Bad Gateway", f"{host} does not answer.")
+        raise _ErrorResponse("502 Bad Gateway", f"{host} does not answer.")
 
     async def _refuse_unlisted(self, host: Host) -> None:
-        """A look-up can carry data out, so only a name of the user's is looked up before it is allowed."""
+        """Records the refusal. A DNS look-up can leak data, so only the names of known registries are resolved."""
         self._refuse(host, f"{host} is not on the allow-list.")
         for each in await asyncio.to_thread(self._registry_of, host):
             self._refuse(each, f"{each} is not on the allow-list.")
@@ -120,7 +120,7 @@ class Proxy:
                 self._refuse_private(each, addresses)
 
     def _refuse_private(self, host: Host, addresses: Sequence[str]) -> str:
-        """All of them, since a name that has several may give them in another order next time."""
+        """Records each private address, since their order may change, and returns the reason for the first."""
         needed = [Host(address, host.port, behind=host.name) for address in addresses[:MAX_ADDRESSES]]
         reasons = [f"{host} leads to the private address {each}, which is not on the allow-list." for each in needed]
         for each, reason in zip(needed, reasons, strict=True):
@@ -145,7 +145,7 @@ def _parse(head: bytes) -> _Request:
     found = _TUNNEL.fullmatch(first) or _PLAIN.fullmatch(first)
     host = Host.parse(found["host"]) if found else None
     if found is None or host is None or "*" in host.name:
-        raise _TurnedAway("400 Bad Request", "the proxy takes only CONNECT and http:// requests.")
+        raise _ErrorResponse("400 Bad Request", "the proxy takes only CONNECT and http:// requests.")
     if found.re is _TUNNEL:
         return _Request(Host(host.name, host.port or 443), None)
     # The connection ends with this request, because the client's next one may be for another host.

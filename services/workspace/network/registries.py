@@ -1,4 +1,4 @@
-"""Where the user's package managers fetch from. A sandbox gets those addresses, and nothing else of their settings."""
+"""Reads where the user's package managers fetch from. A sandbox gets those addresses, and never a credential."""
 
 import configparser
 import os
@@ -23,6 +23,11 @@ _VARIABLE = re.compile(
     r"|PIPENV_PYPI_MIRROR|GO(PROXY|SUMDB|NOSUMDB|PRIVATE)|CARGO_REGISTRIES_\w+_INDEX"
 )
 _CARGO_SETTINGS = ".cargo/config.toml"
+MAVEN_SETTINGS = ".m2/settings.xml"
+_URL = re.compile(r"""https?://(?:(?![,|]https?://)[^\s<>])*@[^\s"',|<>]+|https?://[^\s"',|<>]+""")
+_OTHER_LOGIN = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]*@")
+_TOKEN = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9_=-]{16,}|(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9_]{16,}")
+_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,2}|(~> ?|[<>]?= ?)?\d{1,2}(\.(\d{1,2}|x)){1,2}(-SNAPSHOT)?")
 
 Paths = Sequence[str | Path | None]
 
@@ -31,13 +36,13 @@ Paths = Sequence[str | Path | None]
 class Registries:
     variables: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
-    """By their path from the home folder."""
+    """The settings files to write in a sandbox, by their path from its home folder."""
     tools: tuple[str, str] = ("", "")
     """The PATH and the home folder with which the user's package managers run."""
 
     @classmethod
     def find(cls, environ: Mapping[str, str], checkout: Path, secrets: Secrets) -> "Registries":
-        """Blocks."""
+        """Reads the user's variables and settings files. Blocking."""
         files = {}
         for place, (sources, extract) in _settings(environ, checkout).items():
             # A file that its own tool could not read names no registry.
@@ -54,18 +59,18 @@ class Registries:
 
     @property
     def of_cargo_and_maven(self) -> str:
-        """No repository has a say in these, as it has in `.npmrc`."""
+        """The cargo and Maven settings. They come only from the user, while a checkout can add to `.npmrc`."""
         indexes = (value for name, value in self.variables.items() if name.upper().startswith("CARGO_"))
-        return "\n".join([*indexes, *(self.files.get(path, "") for path in (_CARGO_SETTINGS, OWN))])
+        return "\n".join([*indexes, *(self.files.get(path, "") for path in (_CARGO_SETTINGS, MAVEN_SETTINGS))])
 
     def home_files(self, *, for_java_online: bool) -> dict[str, str]:
-        """Maven and Gradle take no notice of the proxy's variables."""
+        """`files`, with proxy settings for Maven and Gradle if needed, since those ignore the proxy variables."""
         files = dict(self.files)
-        inside = files.get(OWN, "")
+        inside = files.get(MAVEN_SETTINGS, "")
         if for_java_online:
             inside += f"<proxies>{''.join(map(_maven_proxy, ('http', 'https')))}</proxies>"
             files[".gradle/gradle.properties"] = "".join(map(_gradle_proxy, ("http", "https")))
-        return files | ({OWN: f"<settings>{inside}</settings>\n"} if inside else {})
+        return files | ({MAVEN_SETTINGS: f"<settings>{inside}</settings>\n"} if inside else {})
 
 
 def _maven_proxy(protocol: str) -> str:
@@ -78,7 +83,7 @@ def _gradle_proxy(protocol: str) -> str:
 
 
 def _settings(environ: Mapping[str, str], checkout: Path) -> dict[str, tuple[Paths, Callable[[list[str]], str]]]:
-    """By the file that a sandbox gets: the user's files, of which later ones win, and what to take from them."""
+    """For each file that a sandbox gets: the user's files to read (later ones win), and a function to filter them."""
     home = user_home(environ)
     config = Path(environ.get("XDG_CONFIG_HOME") or home / ".config")
     cargo = Path(environ.get("CARGO_HOME") or home / ".cargo")
@@ -93,7 +98,7 @@ def _settings(environ: Mapping[str, str], checkout: Path) -> dict[str, tuple[Pat
         ".config/go/env": ([environ.get("GOENV") or config / "go/env"], _lines("GO(PROXY|SUMDB|NOSUMDB|PRIVATE)=")),
         _CARGO_SETTINGS: ([cargo / "config", cargo / "config.toml"], _of_cargo),
         ".bundle/config": ([home / ".bundle/config"], _lines(r'"?BUNDLE_MIRROR__')),
-        OWN: (files(environ), allowed),
+        MAVEN_SETTINGS: (maven_settings_files(environ), safe_maven_settings),
     }
 
 
@@ -105,7 +110,7 @@ def _texts(paths: Paths) -> Iterator[str]:
 
 
 def _lines(start: str) -> Callable[[list[str]], str]:
-    """Not a line that uses a variable: the sandbox lacks it, and Yarn would then refuse every command."""
+    """Keeps the lines that start so, unless they use a variable: the sandbox lacks it, and Yarn would fail."""
     wanted = re.compile(rf"(?m)^(?!.*\$\{{)(?:{start}).*")
     return lambda texts: "".join(f"{found[0]}\n" for found in wanted.finditer("\n".join(texts)))
 
@@ -142,22 +147,22 @@ def _only(table: Mapping[str, object], keys: str) -> dict[str, object]:
     return {key: table[key] for key in keys.split() if key in table}
 
 
-OWN = ".m2/settings.xml"
-
-
-def files(environ: Mapping[str, str]) -> list[Path]:
-    """The user's, and then the installation's."""
+def maven_settings_files(environ: Mapping[str, str]) -> list[Path]:
+    """The user's `settings.xml`, and then that of the Maven installation."""
     installed = environ.get("MAVEN_HOME") or environ.get("M2_HOME")
-    return [user_home(environ) / OWN, Path(f"{installed}/conf" if installed else "/etc/maven", "settings.xml")]
+    return [
+        user_home(environ) / MAVEN_SETTINGS,
+        Path(f"{installed}/conf" if installed else "/etc/maven", "settings.xml"),
+    ]
 
 
-def allowed(texts: list[str]) -> str:
+def safe_maven_settings(texts: list[str]) -> str:
     roots = [ElementTree.fromstring(text.strip()) for text in texts]
     mirrors = (each for root in roots for each in root.iterfind("{*}mirrors/{*}mirror"))
     active = (each.text or "" for root in roots for each in root.iterfind("{*}activeProfiles/{*}activeProfile"))
     parts = {
         "mirrors": [
-            _tag("mirror", _picked(each, "id", "mirrorOf", "url"))
+            _tag("mirror", _xml_fields(each, "id", "mirrorOf", "url"))
             for each in mirrors
             if each.findtext("{*}blocked") != "true"
         ],
@@ -167,25 +172,27 @@ def allowed(texts: list[str]) -> str:
     return "".join(_tag(name, "".join(inside)) for name, inside in parts.items())
 
 
-def each_of(element: ElementTree.Element, name: str, *tags: str) -> str:
-    """Its children of that name, with only these tags in them."""
-    return "".join(_tag(name, _picked(each, *tags)) for each in element.iterfind(f"{{*}}{name}"))
+def maven_children(element: ElementTree.Element, name: str, *tags: str) -> str:
+    """The XML of the element's children of that name, with only these tags kept in them."""
+    return "".join(_tag(name, _xml_fields(each, *tags)) for each in element.iterfind(f"{{*}}{name}"))
 
 
 def _profile(profile: ElementTree.Element) -> str:
-    parts = [_picked(profile, "id"), each_of(profile, "activation", "activeByDefault", "jdk")]
+    parts = [_xml_fields(profile, "id"), maven_children(profile, "activation", "activeByDefault", "jdk")]
     for group, name in (("repositories", "repository"), ("pluginRepositories", "pluginRepository")):
         inside = (
-            _picked(each, "id", "url") + each_of(each, "releases", "enabled") + each_of(each, "snapshots", "enabled")
+            _xml_fields(each, "id", "url")
+            + maven_children(each, "releases", "enabled")
+            + maven_children(each, "snapshots", "enabled")
             for each in profile.iterfind(f"{{*}}{group}/{{*}}{name}")
         )
         parts.append(_tag(group, "".join(_tag(name, each) for each in inside)))
     given = {each.tag.rpartition("}")[2]: (each.text or "").strip() for each in profile.iterfind("{*}properties/*")}
-    switches = (_tag(name, escape(value)) for name, value in given.items() if is_switch(name, value))
+    switches = (_tag(name, escape(value)) for name, value in given.items() if is_harmless(name, value))
     return _tag("profile", "".join([*parts, _tag("properties", "".join(switches))]))
 
 
-def _picked(element: ElementTree.Element, *tags: str) -> str:
+def _xml_fields(element: ElementTree.Element, *tags: str) -> str:
     return "".join(_tag(tag, escape(element.findtext(f"{{*}}{tag}", "").strip())) for tag in tags)
 
 
@@ -193,19 +200,13 @@ def _tag(name: str, inside: str) -> str:
     return f"<{name}>{inside}</{name}>" if inside else ""
 
 
-_URL = re.compile(r"""https?://(?:(?![,|]https?://)[^\s<>])*@[^\s"',|<>]+|https?://[^\s"',|<>]+""")
-_OTHER_LOGIN = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]*@")
-_TOKEN = re.compile(r"(?=.*[0-9])(?=.*[A-Za-z])[A-Za-z0-9_=-]{16,}|(?=.*[a-z])(?=.*[A-Z])[A-Za-z0-9_]{16,}")
-_SWITCH = re.compile(r"(?i)true|false|yes|no|on|off|\d{1,2}|(~> ?|[<>]?= ?)?\d{1,2}(\.(\d{1,2}|x)){1,2}(-SNAPSHOT)?")
-
-
-def is_switch(name: str, value: str) -> bool:
-    """A truth value, a small number or a version, which says too little to be a credential."""
+def is_harmless(name: str, value: str) -> bool:
+    """Whether a setting is a boolean, a small number or a version, and so too short to be a credential."""
     return bool(re.fullmatch(r"[\w.-]+", name) and _SWITCH.fullmatch(value))
 
 
 def without_credentials(text: str, secrets: Secrets) -> str:
-    """An address that then fails is better than none: a public registry may have a stranger's package of that name."""
+    """Strips logins and tokens from URLs. The URL stays, or a tool might fetch a public package of the same name."""
 
     def bare(found: re.Match[str]) -> str:
         scheme, _, rest = found[0].partition("://")

@@ -1,1 +1,1 @@
-"""Splits a change into its code and its test side, and makes the trees that the experiments run on."""
+"""Splits a change into its code and its test side, and makes the trees for the experiments. Start at `trees`."""

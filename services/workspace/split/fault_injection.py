@@ -33,7 +33,7 @@ _RUNS_WHILE_COMPILING = re.compile(rb"\b(const\s+(unsafe\s+)?fn|constexpr|conste
 
 
 def broken(path: str, content: bytes) -> bytes:
-    """The same content, where there is no way."""
+    """Adds a statement that fails at run time. The content is unchanged for a language that is not supported."""
     language = language_of(path) or ""
     if language == "shell":
         return re.sub(rb"\A(#!.*\n)?", rb"\g<0>" + f"echo {_FIRST} '{_REST}' >&2; exit 1\n".encode(), content, count=1)
@@ -47,7 +47,7 @@ def broken(path: str, content: bytes) -> bytes:
 
 
 def _bodies(root: Node, kinds: list[str]) -> Iterator[int]:
-    """Tests in the file are left alone, since they would fail whether or not they use its code."""
+    """The offset of each function's body. Inline tests are skipped, since they would fail without using the code."""
     waiting = [root]
     while waiting:
         node = waiting.pop()

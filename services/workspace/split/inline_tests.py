@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tree_sitter import Node, Parser
 
@@ -15,22 +15,22 @@ _MAY_HOLD_TESTS = re.compile(r">>>|```|#!?\[[^\]]*test")
 
 @dataclass(frozen=True)
 class Slot:
-    """A place where a test is, or could be."""
+    """A span of a source file that holds a test or could hold one, such as a docstring."""
 
     key: tuple[bytes, ...]
-    """The same in both versions of a file."""
+    """Identifies the slot across two versions of the file."""
     start: int
     end: int
     is_test: bool = False
     blank: bytes = b""
-    """What is left when its test is taken out."""
+    """The text that replaces the slot's test when that is removed."""
     after: bytes = b"\n"
-    """What follows a test that is put into an empty slot."""
+    """The text to append when a test is put into an empty slot."""
 
 
 Finder = Callable[[bytes], Iterator[Slot]]
 _END = b"(end)"
-"""The last part of the key of a scope's end, which takes the tests that have no place of their own."""
+"""Ends the key of the slot at the end of a scope, which receives the tests that have no matching slot."""
 
 
 def test_part(find: Finder, text: str) -> str:
@@ -113,12 +113,12 @@ def _docs(content: bytes, comments: list[Node], key: tuple[bytes, ...], place: i
 
 
 def _numbered(slots: Iterator[Slot]) -> Iterator[Slot]:
-    """Overloads and alternatives share a name, so each gets its number."""
+    """Makes keys unique by numbering repeats, since overloads and conditional definitions share a name."""
     seen: dict[tuple[bytes, ...], int] = {}
     for slot in slots:
         seen[slot.key] = count = seen.get(slot.key, -1) + 1
         key = (*slot.key[:-1], slot.key[-1] + b" %d" % count) if count else slot.key
-        yield Slot(key, slot.start, slot.end, slot.is_test, slot.blank, slot.after)
+        yield replace(slot, key=key)
 
 
 FINDERS: dict[str, Finder] = {".py": _python, ".rs": _rust}

@@ -1,4 +1,4 @@
-"""Files that hold both code and a test side: manifests, Makefiles and other build files, and source with tests."""
+"""Splits files that hold both code and test content: manifests, build files, and source with inline tests."""
 
 import configparser
 import io
@@ -15,14 +15,13 @@ from typing import Any
 import regex
 import tomlkit
 
+from wakeline.services.kit.manifests import Table, load_ini, load_json, value_at
 from wakeline.services.workspace.split import inline_tests
-
-Table = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Divided:
-    """How one kind of file is divided. Both functions raise ValueError for a text that they cannot read."""
+class Splitter:
+    """How to split one kind of file. Both functions raise ValueError for a text that they cannot parse."""
 
     test_part: Callable[[str], str]
     mix: Callable[[str, str], str]
@@ -30,26 +29,26 @@ class Divided:
 
 
 @dataclass(frozen=True)
-class Notation:
+class FileFormat:
     load: Callable[[str], Table]
     dump: Callable[[Table], str]
 
 
-def divided(path: str) -> Divided | None:
+def splitter_for(path: str) -> Splitter | None:
     name = posixpath.basename(path)
     if name in _BY_KEY:
-        return Divided(partial(_keys_part, *_BY_KEY[name]), partial(_mix_keys, *_BY_KEY[name]))
+        return Splitter(partial(_keys_part, *_BY_KEY[name]), partial(_mix_keys, *_BY_KEY[name]))
     for names, units in _BY_LINE:
         if re.fullmatch(names, name):
-            return Divided(partial(_lines_part, units), partial(_mix_lines, units))
+            return Splitter(partial(_lines_part, units), partial(_mix_lines, units))
     if find := inline_tests.FINDERS.get(posixpath.splitext(name)[1]):
-        return Divided(partial(inline_tests.test_part, find), partial(inline_tests.mix, find))
+        return Splitter(partial(inline_tests.test_part, find), partial(inline_tests.mix, find))
     return None
 
 
 def test_part_of(path: str) -> Callable[[str], str] | None:
-    """For manifests and build files. What cannot be read is given whole."""
-    if (kind := divided(path)) is None or posixpath.splitext(path)[1] in inline_tests.FINDERS:
+    """A function that extracts the test content of a manifest or build file, or all of one that it cannot parse."""
+    if (kind := splitter_for(path)) is None or posixpath.splitext(path)[1] in inline_tests.FINDERS:
         return None
 
     def part(text: str) -> str:
@@ -61,21 +60,6 @@ def test_part_of(path: str) -> Callable[[str], str] | None:
     return part
 
 
-def _load_json(text: str) -> Table:
-    if not isinstance(table := json.loads(text or "{}"), dict):
-        raise ValueError("it is not an object")
-    return table
-
-
-def load_ini(text: str) -> Table:
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read_string(text)
-    except configparser.Error as error:
-        raise ValueError(error) from error
-    return {name: dict(parser[name]) for name in parser.sections()}
-
-
 def _dump_ini(table: Table) -> str:
     parser, file = configparser.RawConfigParser(), io.StringIO()
     parser.read_dict(table)
@@ -83,16 +67,16 @@ def _dump_ini(table: Table) -> str:
     return file.getvalue()
 
 
-JSON = Notation(_load_json, partial(json.dumps, indent=2))
-TOML = Notation(tomllib.loads, tomlkit.dumps)
-_BY_KEY: dict[str, tuple[Notation, str]] = {
+JSON = FileFormat(load_json, partial(json.dumps, indent=2))
+TOML = FileFormat(tomllib.loads, tomlkit.dumps)
+_BY_KEY: dict[str, tuple[FileFormat, str]] = {
     "package.json": (JSON, "scripts config jest mocha ava tap jasmine c8 nyc"),
     "composer.json": (JSON, "scripts"),
     "pyproject.toml": (
         TOML,
         "tool.pytest tool.coverage tool.tox tool.hatch.envs tool.pdm.scripts tool.poe tool.taskipy",
     ),
-    "setup.cfg": (Notation(load_ini, _dump_ini), "tool:pytest pytest coverage:run coverage:report tox:tox testenv"),
+    "setup.cfg": (FileFormat(load_ini, _dump_ini), "tool:pytest pytest coverage:run coverage:report tox:tox testenv"),
     "Cargo.toml": (
         TOML,
         "test lib.test lib.doctest lib.harness package.autotests profile.test workspace.default-members",
@@ -100,14 +84,8 @@ _BY_KEY: dict[str, tuple[Notation, str]] = {
 }
 
 
-def value_at(table: Any, key: str) -> Any:
-    for part in key.split("."):
-        table = table.get(part) if isinstance(table, dict) else None
-    return table
-
-
 def set_at(table: Table, key: str, value: Any) -> None:
-    """None removes it, and with it the tables that are left empty."""
+    """Sets the value at a dotted key. None removes the key, and any tables that this leaves empty."""
     first, _, rest = key.partition(".")
     if rest:
         inner = table[first] if isinstance(table.get(first), dict) else {}
@@ -120,16 +98,16 @@ def set_at(table: Table, key: str, value: Any) -> None:
         table[first] = value
 
 
-def _keys_part(notation: Notation, keys: str, text: str) -> str:
-    table = notation.load(text)
+def _keys_part(file_format: FileFormat, keys: str, text: str) -> str:
+    table = file_format.load(text)
     return json.dumps([value_at(table, key) for key in keys.split()], default=str)
 
 
-def _mix_keys(notation: Notation, keys: str, code: str, tests: str) -> str:
-    mixed, theirs = notation.load(code), notation.load(tests)
+def _mix_keys(file_format: FileFormat, keys: str, code: str, tests: str) -> str:
+    mixed, theirs = file_format.load(code), file_format.load(tests)
     for key in keys.split():
         set_at(mixed, key, value_at(theirs, key))
-    return notation.dump(mixed)
+    return file_format.dump(mixed)
 
 
 Units = Callable[[str], list[tuple[int, int]]]

@@ -1,11 +1,8 @@
-"""Makes a change's mixed trees in the clone. They follow from the two recorded trees, so none is stored."""
+"""Writes a change's mixed trees into the clone, and lists its test hunks. The trees are derived, so none is stored."""
 
-import os
 import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from functools import cached_property
 from itertools import islice
 
 from wakeline.contracts.settings import Commands
@@ -15,48 +12,24 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import printable
 from wakeline.services.kit.paths import is_documentation
 from wakeline.services.kit.text import clip
-from wakeline.services.workspace.git.clone import DELETED, Clone, Entry
-from wakeline.services.workspace.split.changes import Sides, packages, split
+from wakeline.services.workspace.git.clone import Clone
+from wakeline.services.workspace.git.tree_files import GitTree
+from wakeline.services.workspace.split.changes import ChangeSides, packages, split
 from wakeline.services.workspace.split.fault_injection import broken
 
 MAX_HUNKS = 500
 MAX_PACKAGES = 20
+MAX_HUNK_CHARS = 3000
+MAX_LINES = 20_000
+_DECLARATION = re.compile(
+    r"""\b(?:def|func|fn|void|function)\s+(\w+)|\b(?:it|test|specify)\b[.\w]*\s*\(?\s*(["'`])(.+?)\2"""
+)
 _BUILT = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|pyx|pxd|pxi|rs|f|f90|proto)$")
 
 
-class GitVersion:
-    def __init__(self, clone: Clone, tree: str) -> None:
-        self.tree = tree
-        self._clone = clone
-
-    @cached_property
-    def paths(self) -> dict[str, Entry]:
-        return self._clone.entries(self.tree)
-
-    def read(self, path: str) -> bytes:
-        entry = self.paths.get(path)
-        return self._clone.read(entry.id) if entry and entry.mode.startswith("100") else b""
-
-    def naming(self, words: Collection[str]) -> Mapping[str, Collection[str]]:
-        found: dict[str, set[str]] = defaultdict(set)
-        if patterns := [word for word in words if "\n" not in word]:
-            search = ("grep", "-I", "-F", "-w", "-o", "-z", "-f", "-", self.tree)
-            printed = self._clone.git.run(*search, stdin=os.fsencode("\n".join(patterns)), ok=(0, 1))
-            for place, word in re.findall(r"([^\0]*)\0(.*)\n", os.fsdecode(printed)):
-                found[word].add(place.partition(":")[2])
-        return found
-
-    def with_files(self, source: "GitVersion", whole: Iterable[str], written: Mapping[str, bytes]) -> str:
-        """This tree, with some files as `source` has or lacks them, and others written anew."""
-        entries = {path: source.paths.get(path, Entry(DELETED, "")) for path in whole}
-        for path, content in written.items():
-            entries[path] = Entry((self.paths.get(path) or source.paths[path]).mode, self._clone.write_blob(content))
-        return self._clone.with_entries(self.tree, entries) if entries else self.tree
-
-
 def make_split(clone: Clone, mix: Mix, diff: Diff, commands: Commands, secrets: Secrets) -> Split:
-    """This blocks."""
-    before, after, folder = GitVersion(clone, mix.before), GitVersion(clone, mix.after), clone.repository.folder
+    """Splits the change between the two trees of `mix`. Blocking."""
+    before, after, folder = GitTree(clone, mix.before), GitTree(clone, mix.after), clone.repository.folder
     changed = list(clone.changes(mix.before, mix.after))
     sides = split(changed, before, after, commands, folder)
     for_old_code = sides.with_new_tests | sides.with_new_dependencies
@@ -82,7 +55,7 @@ def make_split(clone: Clone, mix: Mix, diff: Diff, commands: Commands, secrets: 
     )
 
 
-def _package(name: str, files: list[str], after: GitVersion, *, may_break: bool) -> Package:
+def _package(name: str, files: list[str], after: GitTree, *, may_break: bool) -> Package:
     is_regular = (path for path in files if may_break and after.paths[path].mode.startswith("100"))
     tree = after.with_files(after, (), {path: broken(path, after.read(path)) for path in is_regular})
     return Package(
@@ -90,17 +63,10 @@ def _package(name: str, files: list[str], after: GitVersion, *, may_break: bool)
     )
 
 
-def _test_hunks(sides: Sides, before: GitVersion, after: GitVersion, secrets: Secrets) -> Iterable[TestHunk]:
+def _test_hunks(sides: ChangeSides, before: GitTree, after: GitTree, secrets: Secrets) -> Iterable[TestHunk]:
     for path in sorted(sides.tests | sides.with_old_tests.keys()):
         versions = sides.with_old_tests.get(path) or before.read(path), after.read(path)
         yield from hunks(printable(path), *(secrets.mask(each.decode("utf-8-sig", "replace")) for each in versions))
-
-
-MAX_HUNK_CHARS = 3000
-MAX_LINES = 20_000
-_DECLARATION = re.compile(
-    r"""\b(?:def|func|fn|void|function)\s+(\w+)|\b(?:it|test|specify)\b[.\w]*\s*\(?\s*(["'`])(.+?)\2"""
-)
 
 
 def hunks(path: str, old: str, new: str) -> Iterator[TestHunk]:
@@ -122,7 +88,7 @@ def hunks(path: str, old: str, new: str) -> Iterator[TestHunk]:
 
 
 def _tests_at(lines: list[str], start: int, end: int) -> Iterator[str]:
-    """Those that these lines declare, the one that they lie in, and the one that a decorator among them is for."""
+    """The tests that these lines belong to: any that they declare or decorate, or else the one that encloses them."""
     written = [number for number in range(start, end) if lines[number].strip()]
     if not written:
         return

@@ -18,7 +18,7 @@ class Files:
     def read(self, path):
         return self.paths.get(path, "").encode()
 
-    def naming(self, words):
+    def containing(self, words):
         return {w: [p for p, text in self.paths.items() if re.search(rf"\b{re.escape(w)}\b", text)] for w in words}
 
 

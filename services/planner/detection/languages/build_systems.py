@@ -8,9 +8,9 @@ from wakeline.services.kit.paths import is_test
 from wakeline.services.planner.detection import programs
 from wakeline.services.planner.detection.files import JUSTFILES, MAKEFILES
 from wakeline.services.planner.detection.programs import linter
-from wakeline.services.planner.detection.project import Package, Project, follow, shared_variables
+from wakeline.services.planner.detection.project import Project, RepoPackage, follow, shared_variables
 from wakeline.services.planner.detection.sources import just, make
-from wakeline.services.planner.detection.steps import Choice, Step, is_unknown, portable
+from wakeline.services.planner.detection.steps import CommandChoice, ShellStep, is_unknown, portable
 
 _RUNS_TESTS = re.compile(
     r"((ba)?sh |\./)?[\w./-]*\b(run[_-]?)?tests?(/run)?\.sh|(\./)?scripts?/test"
@@ -19,8 +19,8 @@ _RUNS_TESTS = re.compile(
 )
 
 
-def packages(project: Project) -> list[Package]:
-    """The likeliest first. Where CMake has a folder of tests, a Makefile beside it tends to run only an example."""
+def packages(project: Project) -> list[RepoPackage]:
+    """The candidates, likeliest first. Beside a CMake test folder, a Makefile tends to run only an example."""
     files, folder = project.files, project.scope
     build = "_build" if files.under(posixpath.join(folder, "build")) else "build"
     recipes, generated = list(_recipes(project)), list(_generated(project, build))
@@ -30,22 +30,22 @@ def packages(project: Project) -> list[Package]:
     return [*systems, *_of_ci(project)]
 
 
-def _of_ci(project: Project) -> Iterator[Package]:
-    """A step that is named like tests, in a language for which we know no more."""
+def _of_ci(project: Project) -> Iterator[RepoPackage]:
+    """The CI steps that look like test runs, as a fallback for languages with no module here."""
     for call in project.ci:
         step = call.step
         is_plain = step.is_plain and not (step.conditional or is_unknown(step.words[0])) and project.has(step.folder)
         if is_plain and _RUNS_TESTS.fullmatch(" ".join(step.argv)) and not programs.objection(call):
-            yield Package(
-                "", project.scope, [Choice(step.folder, " ".join(step.words), step.source, portable(step.env))]
-            )
+            suite = CommandChoice(step.folder, " ".join(step.words), step.source, portable(step.env))
+            yield RepoPackage("", project.scope, [suite])
 
 
-def _generated(project: Project, build: str) -> Iterator[Package]:
+def _generated(project: Project, build: str) -> Iterator[RepoPackage]:
     files, folder = project.files, project.scope
 
-    def package(name: str, source: str, command: str, has_suite: object) -> Package:
-        return Package(name, folder, [Choice(folder, command, posixpath.join(folder, source))] if has_suite else [])
+    def package(name: str, source: str, command: str, has_suite: object) -> RepoPackage:
+        suite = CommandChoice(folder, command, posixpath.join(folder, source))
+        return RepoPackage(name, folder, [suite] if has_suite else [])
 
     def has_tests() -> bool:
         return any(is_test(path.removeprefix(f"{folder}/")) for path in files.under(folder))
@@ -63,16 +63,16 @@ def _generated(project: Project, build: str) -> Iterator[Package]:
         yield package("autotools", "Makefile.am", test, has_tests())
 
 
-def _recipes(project: Project) -> Iterator[Package]:
+def _recipes(project: Project) -> Iterator[RepoPackage]:
     files, folder = project.files, project.scope
     for program, names, known in (("make", MAKEFILES, make.targets), ("just", JUSTFILES, just.recipes)):
         if source := files.first(folder, *names):
             targets = (name for name in ("test", "tests", "check") if name in known(files, folder))
-            suites = (_suite(project, Step(source, folder, (program, name))) for name in targets)
-            yield Package(program, folder, next(filter(None, suites), []))
+            suites = (_suite(project, ShellStep(source, folder, (program, name))) for name in targets)
+            yield RepoPackage(program, folder, next(filter(None, suites), []))
 
 
-def _suite(project: Project, step: Step) -> list[Choice]:
+def _suite(project: Project, step: ShellStep) -> list[CommandChoice]:
     call = follow(project.files, step)
     if why := programs.objection(call):
         project.pass_over(step, why)
@@ -80,4 +80,4 @@ def _suite(project: Project, step: Step) -> list[Choice]:
     if call.programs and all(map(linter, call.programs)):
         return []
     env = shared_variables(top.step.env for top in project.ci if top.step.line == step.line)
-    return [Choice(step.folder, step.line, step.source, env)]
+    return [CommandChoice(step.folder, step.line, step.source, env)]

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 
 from wakeline.services.kit.paths import holds_test_cases, parent
-from wakeline.services.planner.detection.files import Files, resolve
-from wakeline.services.planner.detection.project import Package, Project, mentioned_in, plainest
-from wakeline.services.planner.detection.steps import Choice, Step, options
+from wakeline.services.planner.detection.files import RepoFiles, resolve
+from wakeline.services.planner.detection.project import Project, RepoPackage, mentioned_in, simplest_run
+from wakeline.services.planner.detection.steps import CommandChoice, ShellStep, options
 
 _GOLANGCI = tuple(f".golangci.{suffix}" for suffix in ("yml", "yaml", "toml", "json"))
 
 
-def packages(project: Project) -> Iterator[Package]:
+def packages(project: Project) -> Iterator[RepoPackage]:
     files = project.files
     folders = project.folders_with("go.mod")
     tested = {
@@ -26,14 +26,14 @@ def packages(project: Project) -> Iterator[Package]:
             for step in project.runs("go", folder)
             if not re.search(r" -(run|bench|fuzz)\b", step.line)
         ]
-        suite = plainest(folder, runs, Choice(folder, "go test -v ./...", manifest))
+        suite = simplest_run(folder, runs, CommandChoice(folder, "go test -v ./...", manifest))
         has_suite = manifest in tested or (folder == project.scope and len(folders) == 1)
         is_used = has_suite and not _is_left_out(files, folder)
-        checks = [Step(manifest, folder, ("go", "vet", "./..."))]
+        checks = [ShellStep(manifest, folder, ("go", "vet", "./..."))]
         if settings := files.nearest(folder, *_GOLANGCI):
-            checks.append(Step(settings, folder, ("golangci-lint", "run")))
+            checks.append(ShellStep(settings, folder, ("golangci-lint", "run")))
         name = re.search(r"(?m)^module\s+(\S+)", text)
-        yield Package(
+        yield RepoPackage(
             "go",
             folder,
             tests=[suite] if is_used else [],
@@ -43,13 +43,13 @@ def packages(project: Project) -> Iterator[Package]:
         )
 
 
-def _command(step: Step) -> str:
+def _command(step: ShellStep) -> str:
     tags = [f"-tags={tag}" for tag in options(step.argv, "-tags", "--tags") if re.fullmatch(r"[\w,.]+", tag)]
     return " ".join(["go test -v", *tags, *(["-short"] if "-short" in step.argv else []), "./..."])
 
 
-def _is_left_out(files: Files, folder: str) -> bool:
-    """Go refuses to work in a module that the workspace above it does not use."""
+def _is_left_out(files: RepoFiles, folder: str) -> bool:
+    """Whether a `go.work` above the module omits it, in which case Go refuses to work in the module."""
     if not (workspace := files.nearest(folder, "go.work")):
         return False
     words = mentioned_in(re.sub(r"//.*", "", files.text("", workspace)))

@@ -7,18 +7,18 @@ from itertools import pairwise
 
 from wakeline.services.kit.paths import is_test
 from wakeline.services.planner.detection import programs
-from wakeline.services.planner.detection.files import Files, is_within, resolve, string, strings, table
+from wakeline.services.planner.detection.files import RepoFiles, is_within, resolve, string, strings, table
 from wakeline.services.planner.detection.programs import linter
 from wakeline.services.planner.detection.project import (
     MAX_PACKAGES_APART,
     NO_TESTS,
-    Package,
     Project,
+    RepoPackage,
     follow,
     shared_variables,
 )
 from wakeline.services.planner.detection.sources import package_scripts
-from wakeline.services.planner.detection.steps import Call, Choice, Step, portable
+from wakeline.services.planner.detection.steps import CallTree, CommandChoice, ShellStep, portable
 
 _TEST_SCRIPTS = ("test", "test:ci", "test:run", "test:once", "test:unit", "test:spec", "tests", "unit", "spec")
 _ANOTHER_SUITE = re.compile(r"test[:-](unit|integration|functional|spec|api|cli|server|client|node|components?)")
@@ -31,12 +31,12 @@ _WATCHES_UNLESS = {
 _DEPENDENCIES = ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies")
 
 
-def packages(project: Project) -> Iterator[Package]:
+def packages(project: Project) -> Iterator[RepoPackage]:
     files = project.files
     covered: set[str] = set()
     for folder in project.folders_with("package.json"):
         call = None if folder in covered else _test_script(project, folder)
-        calls = [call, *_beside(project, call)] if call else []
+        calls = [call, *_other_suites(project, call)] if call else []
         tests = [choice for each in calls for choice in _suite(project, each)]
         if call and tests:
             covered |= _covered(files, call)
@@ -44,7 +44,7 @@ def packages(project: Project) -> Iterator[Package]:
             covered |= package_scripts.left_out(files, call)
         manifest = files.data(folder, "package.json")
         needed = {name: version for key in _DEPENDENCIES for name, version in table(manifest, key).items()}
-        yield Package(
+        yield RepoPackage(
             "node",
             folder,
             tests=tests,
@@ -54,7 +54,7 @@ def packages(project: Project) -> Iterator[Package]:
         )
 
 
-def _drawback(files: Files, call: Call) -> str:
+def _drawback(files: RepoFiles, call: CallTree) -> str:
     runners = [step for step in call.programs if programs.runner_language(step)]
     if all(map(linter, programs.working(call))):
         return "it runs only checks"
@@ -67,7 +67,7 @@ def _drawback(files: Files, call: Call) -> str:
     return NO_TESTS if is_empty else ""
 
 
-def _test_script(project: Project, folder: str) -> Call | None:
+def _test_script(project: Project, folder: str) -> CallTree | None:
     files = project.files
     scripts = package_scripts.scripts(files, folder)
     inner = (each for top, step in project.ci_runs("node", folder) for each in top.walk() if step in each.programs)
@@ -79,7 +79,7 @@ def _test_script(project: Project, folder: str) -> Call | None:
     return next((call for call in with_tests if not _is_told_to_watch(call)), next(iter(with_tests or calls), None))
 
 
-def _beside(project: Project, main: Call) -> list[Call]:
+def _other_suites(project: Project, main: CallTree) -> list[CallTree]:
     """Other test scripts that CI runs as well, such as `test:integration`, unless they repeat its tests."""
     files, folder = project.files, main.step.folder
     tops = [top for top, _ in project.ci_runs("node", folder) if not (top.step.conditional or top.step.has_services)]
@@ -94,15 +94,15 @@ def _beside(project: Project, main: Call) -> list[Call]:
     return found
 
 
-def _selections(call: Call) -> set[tuple[str, ...]]:
-    """Each runner with the words that could choose its tests."""
+def _selections(call: CallTree) -> set[tuple[str, ...]]:
+    """Each runner that the call starts, with those of its arguments that could select tests."""
     runners = (step for step in call.programs if programs.runner_language(step))
     return {
         (step.program, *(word for word in step.argv[1:] if not re.fullmatch(r"-[^=]*|run", word))) for step in runners
     }
 
 
-def _suite(project: Project, call: Call) -> list[Choice]:
+def _suite(project: Project, call: CallTree) -> list[CommandChoice]:
     folder = call.step.folder
     if _only_delegates(project, call):
         return []
@@ -113,12 +113,14 @@ def _suite(project: Project, call: Call) -> list[Choice]:
     if why or _is_told_to_watch(call):
         project.pass_over(call.step, why or "it watches for changes")
         runners = (step for step in call.programs if programs.runner_language(step) == "node" and step.is_plain)
-        return [Choice(step.folder, _alone(step), step.source, env | portable(step.env)) for step in runners]
-    return [_once(call, env)]
+        return [
+            CommandChoice(step.folder, _runner_command(step), step.source, env | portable(step.env)) for step in runners
+        ]
+    return [_without_watching(call, env)]
 
 
-def _once(call: Call, env: dict[str, str]) -> Choice:
-    """Programs react to `CI`, so it is set only where no option can reach the runner."""
+def _without_watching(call: CallTree, env: dict[str, str]) -> CommandChoice:
+    """Stops watch mode with an option. `CI` has other effects, so it is set only if no option reaches the runner."""
     words = list(call.step.words)
     watching = [(step, option) for step in call.programs if (option := _stops_watching(step))]
     last = (call.inner or [call])[-1]
@@ -127,16 +129,16 @@ def _once(call: Call, env: dict[str, str]) -> Choice:
         words += [*(["--"] if words[0] == "npm" and "--" not in words else []), watching[0][1]]
     elif watching:
         env = env | {"CI": "true"}
-    return Choice(call.step.folder, " ".join(words), call.step.source, env)
+    return CommandChoice(call.step.folder, " ".join(words), call.step.source, env)
 
 
-def _alone(step: Step) -> str:
+def _runner_command(step: ShellStep) -> str:
     command = _WATCH_FLAG.sub("", " ".join([step.program, *step.words[1:]]))
     return " ".join(filter(None, [command, _stops_watching(step.running(command.split()))]))
 
 
-def _only_delegates(project: Project, call: Call) -> bool:
-    """Then each package runs its own suite."""
+def _only_delegates(project: Project, call: CallTree) -> bool:
+    """Whether the script only starts other packages' suites, which are then run one by one instead."""
     steps = programs.working(call)
     if all(programs.runner_language(step) not in (None, "node") for step in steps):
         return True
@@ -145,7 +147,7 @@ def _only_delegates(project: Project, call: Call) -> bool:
     return are_packages and not package_scripts.is_orchestrated(call) and len(folders) <= MAX_PACKAGES_APART
 
 
-def _covered(files: Files, call: Call) -> set[str]:
+def _covered(files: RepoFiles, call: CallTree) -> set[str]:
     folder = call.step.folder
     members = package_scripts.members(files, folder)
     covered = {step.folder for step in call.programs}
@@ -162,7 +164,7 @@ def _covered(files: Files, call: Call) -> set[str]:
     return covered
 
 
-def _paths_given(files: Files, step: Step) -> list[str]:
+def _paths_given(files: RepoFiles, step: ShellStep) -> list[str]:
     plain = [
         word for before, word in pairwise(step.argv) if not re.fullmatch(r"-[cr]|--(config|require|import)", before)
     ]
@@ -174,10 +176,10 @@ def _paths_given(files: Files, step: Step) -> list[str]:
     return given or (["test"] if step.program == "mocha" else [])
 
 
-def _is_told_to_watch(call: Call) -> bool:
+def _is_told_to_watch(call: CallTree) -> bool:
     return any(_WATCH_FLAG.search(step.line) for step in call.programs)
 
 
-def _stops_watching(step: Step) -> str | None:
+def _stops_watching(step: ShellStep) -> str | None:
     options = (option for pattern, option in _WATCHES_UNLESS.items() if pattern.match(step.line))
     return None if step.env.get("CI") else next(options, None)

@@ -1,22 +1,24 @@
-"""Python's packages, and which runner each uses."""
+"""Python: which folders are packages, and whether each uses pytest, unittest or Django's runner."""
 
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
 from wakeline.services.kit.paths import holds_test_cases, parent, upwards
-from wakeline.services.planner.detection.files import GUIDES, MAKEFILES, Files, is_within
+from wakeline.services.planner.detection.files import GUIDES, MAKEFILES, RepoFiles, is_within
 from wakeline.services.planner.detection.languages import pytest_suite
-from wakeline.services.planner.detection.project import BY_NAMES, NO_TESTS, Package, Project, plainest
-from wakeline.services.planner.detection.steps import Choice, Step
+from wakeline.services.planner.detection.project import BY_NAMES, NO_TESTS, Project, RepoPackage, simplest_run
+from wakeline.services.planner.detection.steps import CommandChoice, ShellStep
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile", "manage.py", "pytest.ini")
 _REQUIREMENTS = ("requirements.txt", "requirements-dev.txt", "requirements-test.txt", "dev-requirements.txt")
 _PYTEST_FILES = ("pytest.ini", ".pytest.ini", "pytest.toml", "conftest.py", "tests/conftest.py", "test/conftest.py")
 _SAMPLE = re.compile(r"(^|/)(\.[^/]+|[\w-]*(example|sample|template|fixture)s?)/")
+_UNITTEST = "python3 -m unittest"
+_DJANGO_ARGUMENTS = "test -v 2 --noinput"
 
 
-def packages(project: Project) -> Iterator[Package]:
+def packages(project: Project) -> Iterator[RepoPackage]:
     files = project.files
     tests = _test_files(project, _folders(project))
     covered: set[str] = set()
@@ -29,7 +31,7 @@ def packages(project: Project) -> Iterator[Package]:
         covered.update(reached)
         has_tests = own or reached or (choice and pytest_suite.finds_others(files, choice))
         name = re.search(r"""(?m)^\s*name\s*=\s*["']?([\w.-]+)""", manifests)
-        yield Package(
+        yield RepoPackage(
             "python",
             folder,
             tests=[choice] if choice else [],
@@ -40,12 +42,12 @@ def packages(project: Project) -> Iterator[Package]:
         )
 
 
-def is_declared(files: Files, folder: str) -> bool:
+def is_declared(files: RepoFiles, folder: str) -> bool:
     return bool(files.first(folder, *_PROJECT_FILES, *_REQUIREMENTS))
 
 
 def _folders(project: Project) -> list[str]:
-    """A folder with only requirements or tests is a package where no other would take it in."""
+    """The packages' folders. One with only requirements or tests counts if no other package contains it."""
     files, scope = project.files, project.scope
     modules = files.folders_with("__init__.py") - files.folders_with("pyproject.toml", "manage.py") - {scope}
     found = set(project.folders_with(*_PROJECT_FILES)) - modules
@@ -63,7 +65,7 @@ def _folders(project: Project) -> list[str]:
 
 
 def _test_files(project: Project, folders: list[str]) -> dict[str, list[str]]:
-    """By the innermost package."""
+    """The test files, by the folder of the innermost package that contains them."""
     tests: dict[str, list[str]] = {folder: [] for folder in folders}
     for path in (each for each in project.files.under(project.scope) if holds_test_cases(each, "Python")):
         owner = next((place for place in upwards(parent(path)) if place in tests), None)
@@ -75,33 +77,33 @@ def _test_files(project: Project, folders: list[str]) -> dict[str, list[str]]:
 
 def _suite(
     project: Project, folder: str, manifests: str, own: list[str], inner: dict[str, list[str]]
-) -> tuple[Choice | None, list[str]]:
-    """With the packages inside it whose tests it runs too."""
+) -> tuple[CommandChoice | None, list[str]]:
+    """The package's test command, and the inner packages whose tests it covers."""
     files = project.files
     is_run = any(step.program in pytest_suite.PROGRAMS for step in project.runs("python", folder))
     uses_pytest = bool(is_run or "pytest" in manifests or files.first(folder, *_PYTEST_FILES))
-    told = manifests + files.text(folder, *MAKEFILES, *GUIDES)
-    if not uses_pytest and (other := choose(project, folder, own, told)):
+    text = manifests + files.text(folder, *MAKEFILES, *GUIDES)
+    if not uses_pytest and (other := _unittest_suite(project, folder, own, text)):
         return other, []
     return pytest_suite.choose(project, folder, own, inner, is_wanted=uses_pytest)
 
 
-def _usual_checks(files: Files, folder: str) -> Iterator[Step]:
+def _usual_checks(files: RepoFiles, folder: str) -> Iterator[ShellStep]:
     manifest, tools = posixpath.join(folder, "pyproject.toml"), files.data(folder, "pyproject.toml", "tool")
     if ruff := files.first(folder, "ruff.toml", ".ruff.toml") or ("ruff" in tools and manifest):
-        yield Step(ruff, folder, ("ruff", "check", "."))
+        yield ShellStep(ruff, folder, ("ruff", "check", "."))
         is_hooked = "ruff-format" in files.text("", ".pre-commit-config.yaml")
         if is_hooked or files.data(folder, "pyproject.toml", "tool", "ruff", "format"):
-            yield Step(ruff, folder, ("ruff", "format", "."))
+            yield ShellStep(ruff, folder, ("ruff", "format", "."))
     sections = (name for name in ("setup.cfg", "tox.ini") if "flake8" in files.data(folder, name))
     if not ruff and (flake8 := files.first(folder, ".flake8", *sections)):
-        yield Step(flake8, folder, ("flake8",))
+        yield ShellStep(flake8, folder, ("flake8",))
     if "files" in files.data(folder, "pyproject.toml", "tool", "mypy"):
-        yield Step(manifest, folder, ("mypy",))
+        yield ShellStep(manifest, folder, ("mypy",))
 
 
 def _dependencies(manifests: str) -> frozenset[str]:
-    """In each of these files, a requirement starts a line, a string or a value."""
+    """Whatever could be a requirement's name. In any manifest, one starts a line, a string or a value."""
     names = re.findall(r"""(?m)(?:^|["'=])[ \t]*([\w.-]+)(?=[ \t]*(?:[][<>=!~;@(,#"']|$))""", manifests)
     return frozenset([*map(_normal, names), *re.findall(r"\.\./[\w./-]+", manifests)])
 
@@ -110,28 +112,24 @@ def _normal(name: str) -> str:
     return re.sub(r"[_.]", "-", name.lower())
 
 
-_UNITTEST = "python3 -m unittest"
-_DJANGO_ARGUMENTS = "test -v 2 --noinput"
-
-
-def choose(project: Project, folder: str, tests: Sequence[str], told: str) -> Choice | None:
-    """`told` is the text of the package's manifests and guides."""
+def _unittest_suite(project: Project, folder: str, tests: Sequence[str], text: str) -> CommandChoice | None:
+    """The command for Django's runner or unittest, or None. `text` is that of the package's manifests and guides."""
     files = project.files
     tests = [path.removeprefix(f"{folder}/") for path in tests]
     discovery = _discovery(files, folder, tests)
     runs = [step for step in project.runs("python", folder) if step.is_plain]
     written = [(_as_written(step, discovery), step) for step in runs]
     if "django" in files.text(folder, "manage.py").lower():
-        usual = Choice(folder, f"python3 manage.py {_DJANGO_ARGUMENTS}", posixpath.join(folder, "manage.py"))
-        return plainest(folder, written, usual)
+        usual = CommandChoice(folder, f"python3 manage.py {_DJANGO_ARGUMENTS}", posixpath.join(folder, "manage.py"))
+        return simplest_run(folder, written, usual)
     # pytest also runs unittest's classes, while unittest would pass over pytest's functions and report success.
-    is_said = re.search(r"-m unittest|\btest_suite\s*=", told) or set(tests) <= {"test.py", "tests.py"}
-    if written or (tests and is_said and "pytest" not in told):
-        return plainest(folder, written, Choice(folder, discovery, BY_NAMES))
+    is_said = re.search(r"-m unittest|\btest_suite\s*=", text) or set(tests) <= {"test.py", "tests.py"}
+    if written or (tests and is_said and "pytest" not in text):
+        return simplest_run(folder, written, CommandChoice(folder, discovery, BY_NAMES))
     return None
 
 
-def _as_written(step: Step, discovery: str) -> str:
+def _as_written(step: ShellStep, discovery: str) -> str:
     if step.program == "unittest":
         rest = [word for word in step.words[1:] if word not in ("-v", "--verbose", "-f", "--failfast", "-q")]
         if rest in ([], ["discover"]):
@@ -145,7 +143,7 @@ def _as_written(step: Step, discovery: str) -> str:
     return " ".join(["python3", *step.words[step.program == "python" :]])
 
 
-def _discovery(files: Files, folder: str, tests: Sequence[str]) -> str:
+def _discovery(files: RepoFiles, folder: str, tests: Sequence[str]) -> str:
     command = f"{_UNITTEST} discover -v"
     for place in ("tests", "test"):
         # Discovery does not enter a folder that is not a package.

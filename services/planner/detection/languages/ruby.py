@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from wakeline.services.kit.paths import holds_test_cases, parent
 from wakeline.services.planner.detection.files import RAKEFILES
-from wakeline.services.planner.detection.project import BY_NAMES, Package, Project, mentioned_in, shared_variables
-from wakeline.services.planner.detection.steps import Choice, Step
+from wakeline.services.planner.detection.project import BY_NAMES, Project, RepoPackage, mentioned_in
+from wakeline.services.planner.detection.steps import CommandChoice, ShellStep
 
 _TEST_TASK = re.compile(r"""(?:Rake::TestTask\.new|Minitest::TestTask\.create)(?:[ (]+[:"'](\w+))?""")
 _NEVER = re.compile(r"(?i)deploy|publish|release|install|push|upload")
@@ -18,7 +18,7 @@ _MINITEST_FILES = {
 }
 
 
-def packages(project: Project) -> Iterator[Package]:
+def packages(project: Project) -> Iterator[RepoPackage]:
     files = project.files
     gemspecs = {parent(path): path for path in files.paths if path.endswith(".gemspec")}
     loose = [project.scope] if any(holds_test_cases(path, "Ruby") for path in files.under(project.scope)) else []
@@ -26,17 +26,19 @@ def packages(project: Project) -> Iterator[Package]:
         gemspec = gemspecs.get(folder, "")
         text = f"{files.text(folder, 'Gemfile')}\n{files.text('', gemspec)}"
         start = "bundle exec " if _uses_bundler(project, folder) else ""
-        env = shared_variables(step.env for _, step in project.ci_runs("ruby", folder))
-        tests = [Choice(folder, start + command, source, env) for command, source in _suites(project, folder, text)]
+        env = project.ci_variables("ruby", folder)
+        tests = [
+            CommandChoice(folder, start + command, source, env) for command, source in _suites(project, folder, text)
+        ]
         settings = {"rubocop": files.first(folder, ".rubocop.yml"), "standardrb": files.first(folder, ".standard.yml")}
-        checks = [Step(path, folder, (tool,)) for tool, path in settings.items() if path]
+        checks = [ShellStep(path, folder, (tool,)) for tool, path in settings.items() if path]
         if tests or checks or gemspec:
             name = posixpath.basename(gemspec).removesuffix(".gemspec")
-            yield Package("ruby", folder, tests, checks, name, mentioned_in(text))
+            yield RepoPackage("ruby", folder, tests, checks, name, mentioned_in(text))
 
 
 def _uses_bundler(project: Project, folder: str) -> bool:
-    """A gem can have a Gemfile that its suite does not use. Then it has no lock file, and CI does without Bundler."""
+    """A Gemfile implies Bundler, unless it has no lock file and CI runs the tests without Bundler."""
     if not project.files.nearest(folder, "Gemfile"):
         return False
     runs = project.ci_runs("ruby", folder)
@@ -85,7 +87,7 @@ def _task(project: Project, rakefile: str) -> str | None:
         named = ["default"]
     task = next(iter([*named, *made]), "test" if "Hoe.spec" in text else None)
     if task and _reaches_a_delivery(text, task):
-        project.pass_over(Step(rakefile, words=("rake", task)), "it installs, publishes or deploys")
+        project.pass_over(ShellStep(rakefile, words=("rake", task)), "it installs, publishes or deploys")
         return None
     return task
 

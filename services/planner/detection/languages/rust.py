@@ -5,22 +5,22 @@ import re
 from collections.abc import Iterator
 
 from wakeline.services.kit.paths import parent, upwards
-from wakeline.services.planner.detection.files import Files, is_within, resolve, string, strings
-from wakeline.services.planner.detection.project import Package, Project, mentioned_in, plainest
-from wakeline.services.planner.detection.steps import Choice, Step, options
+from wakeline.services.planner.detection.files import RepoFiles, is_within, resolve, string, strings
+from wakeline.services.planner.detection.project import Project, RepoPackage, mentioned_in, simplest_run
+from wakeline.services.planner.detection.steps import CommandChoice, ShellStep, options
 
 _ONLY_A_PART = re.compile(
     r" (--(target|manifest-path|package|doc|test|bin|example|no-run|no-default-features)|-p)\b|\+nightly"
 )
 
 
-def packages(project: Project) -> Iterator[Package]:
+def packages(project: Project) -> Iterator[RepoPackage]:
     files = project.files
     for folder in project.folders_with("Cargo.toml"):
         manifest, text = posixpath.join(folder, "Cargo.toml"), files.text(folder, "Cargo.toml")
         name = string(files.data(folder, "Cargo.toml", "package").get("name"))
         if _is_member(files, folder, project.scope):
-            yield Package("rust", folder, name=name, mentions=mentioned_in(text))
+            yield RepoPackage("rust", folder, name=name, mentions=mentioned_in(text))
             continue
         has_default = "default-members" in files.data(folder, "Cargo.toml", "workspace")
         scope = ["--workspace"] if "workspace" in files.data(folder, "Cargo.toml") and not has_default else []
@@ -29,14 +29,14 @@ def packages(project: Project) -> Iterator[Package]:
         ]
         checks = []
         if clippy := files.first(folder, "clippy.toml", ".clippy.toml") or ("lints.clippy" in text and manifest):
-            checks.append(Step(clippy, folder, ("cargo", "clippy", *scope)))
+            checks.append(ShellStep(clippy, folder, ("cargo", "clippy", *scope)))
         if rustfmt := files.first(folder, "rustfmt.toml", ".rustfmt.toml"):
-            checks.append(Step(rustfmt, folder, ("cargo", "fmt", "--all")))
-        suite = plainest(folder, runs, Choice(folder, _command(scope, Step(manifest)), manifest))
-        yield Package("rust", folder, [suite], checks, name, mentioned_in(text))
+            checks.append(ShellStep(rustfmt, folder, ("cargo", "fmt", "--all")))
+        suite = simplest_run(folder, runs, CommandChoice(folder, _command(scope, ShellStep(manifest)), manifest))
+        yield RepoPackage("rust", folder, [suite], checks, name, mentioned_in(text))
 
 
-def _command(scope: list[str], step: Step) -> str:
+def _command(scope: list[str], step: ShellStep) -> str:
     scope = ["--workspace"] if {"--workspace", "--all"} & set(step.argv) else scope
     features = [
         ",".join(each.split()) for each in options(step.argv, "--features", "-F") if re.fullmatch(r"[\w ,/-]+", each)
@@ -48,7 +48,7 @@ def _command(scope: list[str], step: Step) -> str:
     return " ".join(["cargo test --offline", *scope, *left_out, *chosen, "--no-fail-fast"])
 
 
-def _is_member(files: Files, folder: str, scope: str) -> bool:
+def _is_member(files: RepoFiles, folder: str, scope: str) -> bool:
     if folder == scope or "workspace" in files.data(folder, "Cargo.toml"):
         return False
     for place in (place for place in upwards(parent(folder)) if is_within(place, scope)):

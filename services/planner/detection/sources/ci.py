@@ -1,60 +1,36 @@
-"""The steps of the GitHub Actions workflows that judge a change."""
+"""The steps of the CI jobs that check a change, from GitHub Actions workflows and from `.gitlab-ci.yml`."""
 
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
 
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import ACTIONS, WORKFLOW, Files, items, resolve, string, strings, table
-from wakeline.services.planner.detection.steps import NOT_A_CHECK, UNKNOWN, CiStep, Step, anchor, secret_among
+from wakeline.services.planner.detection.files import (
+    ACTIONS,
+    WORKFLOW,
+    RepoFiles,
+    items,
+    resolve,
+    string,
+    strings,
+    table,
+)
+from wakeline.services.planner.detection.steps import UNKNOWN, ShellStep, anchor, secret_among
 
+GITLAB_CI = ".gitlab-ci.yml"
+MAX_TEMPLATES = 20
+MAX_NESTING = 3
+MAX_STEPS = 300
+MAX_STEP_CHARS = 200_000
 MAX_ENTRIES = 16
 MAX_COMBINATIONS = 256
 OTHER_SYSTEM = re.compile(r"(?i)windows|macos")
 
-_TOOLCHAIN = re.compile(r"(?i)(^|[._-])(os|python|py|node|go|rust|ruby|java|jdk|toolchain|versions?|target|arch)$")
-_VERSION = re.compile(
-    r"[<>=~^v ]*(\d+\.[\w.*-]+|[2-9]|\d\d+)|stable|latest|lowest|oldest|minimum|head|edge|nightly|next|main"
-)
-
-Entry = dict[str, str]
-"""By the name that follows `matrix.` in an expression."""
-
-
-def entries(job: dict[str, Any]) -> list[Entry]:
-    """In order, and without versions, which are the user's. A job with no matrix has one, which is empty."""
-    matrix = table(job, "strategy", "matrix")
-    axes = {name: its for name, its in matrix.items() if isinstance(its, list) and name not in ("include", "exclude")}
-    combinations = islice(product(*axes.values()), MAX_COMBINATIONS) if axes else ()
-    found = [_flat(dict(zip(axes, values, strict=True))) for values in combinations]
-    for excluded in (_flat(table(each)) for each in items(matrix.get("exclude"))[:MAX_COMBINATIONS]):
-        found = [entry for entry in found if not excluded.items() <= entry.items()]
-    added = []
-    for included in (_flat(table(each)) for each in items(matrix.get("include"))[:MAX_COMBINATIONS]):
-        wanted = {name: value for name, value in included.items() if name.partition(".")[0] in axes}
-        extended = [entry for entry in found if wanted.items() <= entry.items()]
-        for entry in extended:
-            entry |= included
-        added += [] if extended else [included]
-    fitting = (entry for entry in [*found, *added] or [{}] if not any(map(OTHER_SYSTEM.match, entry.values())))
-    return list({tuple(entry.items()): entry for entry in map(_without_versions, fitting)}.values())[:MAX_ENTRIES]
-
-
-def _flat(given: dict[str, Any]) -> Entry:
-    inner = {f"{name}.{key}": value for name in given for key, value in table(given, name).items()}
-    return {name: value for name, value in (given | inner).items() if isinstance(value, str)}
-
-
-def _without_versions(entry: Entry) -> Entry:
-    return {name: value for name, value in entry.items() if not (_TOOLCHAIN.search(name) or _VERSION.fullmatch(value))}
-
-
-MAX_NESTING = 3
-MAX_STEPS = 300
-MAX_STEP_CHARS = 200_000
-
+NOT_A_CHECK = re.compile(r"(?i)bench|codspeed|fuzz|downstream|^(deploy|publish|release|pages)")
+"""Matches the names of jobs and workflows that do not check a change."""
 _EXPRESSION = re.compile(r"\$\{\{\s*(.*?)\s*\}\}", re.DOTALL)
 _SECRET = re.compile(r"\bsecrets\s*[.\[]|toJSON\(secrets|\bgithub\.token\b")
 _FOR_LATER_STEPS = re.compile(r"""(?m)^echo (["']?)(\w+)=((?:[^"'`(\\\n]|\(pwd\))*?)\1 ?>> ?"?\$\{?GITHUB_ENV\b""")
@@ -72,9 +48,24 @@ _ACTIONS = {
     "actions-rs/cargo": "cargo {command} {args}",
     "actions-rs/clippy-check": "cargo clippy {args}",
 }
+_TOOLCHAIN = re.compile(r"(?i)(^|[._-])(os|python|py|node|go|rust|ruby|java|jdk|toolchain|versions?|target|arch)$")
+_VERSION = re.compile(
+    r"[<>=~^v ]*(\d+\.[\w.*-]+|[2-9]|\d\d+)|stable|latest|lowest|oldest|minimum|head|edge|nightly|next|main"
+)
+
+Entry = dict[str, str]
+"""One combination of a job's matrix. Its keys are the names that follow `matrix.` in an expression."""
 
 
-def github_steps(files: Files) -> Iterator[CiStep]:
+@dataclass(frozen=True)
+class CiStep:
+    step: ShellStep
+    needs_secret: bool
+    job: tuple[str, str]
+    """The path of the job's file, and the job's name."""
+
+
+def github_steps(files: RepoFiles) -> Iterator[CiStep]:
     for path in filter(WORKFLOW.fullmatch, files.under(".github/workflows")):
         workflow = files.data("", path)
         if _judges_changes(workflow.get("on")) and not NOT_A_CHECK.search(posixpath.basename(path)):
@@ -101,10 +92,10 @@ def _is_a_check(name: str, job: dict[str, Any]) -> bool:
     )
 
 
-def _of_matrix(files: Files, path: str, workflow: dict[str, Any], name: str) -> Iterator[CiStep]:
-    """A later entry adds the commands that differ, such as those for another folder, and no other variables."""
+def _of_matrix(files: RepoFiles, path: str, workflow: dict[str, Any], name: str) -> Iterator[CiStep]:
+    """The job's steps over its matrix. Later entries add only new commands, such as those for another folder."""
     job, seen = workflow["jobs"][name], set[tuple[str, tuple[str, ...]]]()
-    for entry in entries(job):
+    for entry in _matrix_entries(job):
         earlier = set(seen)
         for step, needs_secret in _of_job(files, path, workflow, job, entry):
             seen.add((step.folder, step.words))
@@ -112,10 +103,38 @@ def _of_matrix(files: Files, path: str, workflow: dict[str, Any], name: str) -> 
                 yield CiStep(step, needs_secret, (path, name))
 
 
+def _matrix_entries(job: dict[str, Any]) -> list[Entry]:
+    """The job's matrix entries, without tool versions, since the user's apply. No matrix gives one empty entry."""
+    matrix = table(job, "strategy", "matrix")
+    axes = {name: its for name, its in matrix.items() if isinstance(its, list) and name not in ("include", "exclude")}
+    combinations = islice(product(*axes.values()), MAX_COMBINATIONS) if axes else ()
+    found = [_flat(dict(zip(axes, values, strict=True))) for values in combinations]
+    for excluded in (_flat(table(each)) for each in items(matrix.get("exclude"))[:MAX_COMBINATIONS]):
+        found = [entry for entry in found if not excluded.items() <= entry.items()]
+    added = []
+    for included in (_flat(table(each)) for each in items(matrix.get("include"))[:MAX_COMBINATIONS]):
+        wanted = {name: value for name, value in included.items() if name.partition(".")[0] in axes}
+        extended = [entry for entry in found if wanted.items() <= entry.items()]
+        for entry in extended:
+            entry |= included
+        added += [] if extended else [included]
+    fitting = (entry for entry in [*found, *added] or [{}] if not any(map(OTHER_SYSTEM.match, entry.values())))
+    return list({tuple(entry.items()): entry for entry in map(_without_versions, fitting)}.values())[:MAX_ENTRIES]
+
+
+def _flat(given: dict[str, Any]) -> Entry:
+    inner = {f"{name}.{key}": value for name in given for key, value in table(given, name).items()}
+    return {name: value for name, value in (given | inner).items() if isinstance(value, str)}
+
+
+def _without_versions(entry: Entry) -> Entry:
+    return {name: value for name, value in entry.items() if not (_TOOLCHAIN.search(name) or _VERSION.fullmatch(value))}
+
+
 def _of_job(
-    files: Files, path: str, workflow: dict[str, Any], job: dict[str, Any], entry: Entry
-) -> Iterator[tuple[Step, bool]]:
-    """Each with whether it needs a secret. A variable that the workflow itself reads is not meant for the tests."""
+    files: RepoFiles, path: str, workflow: dict[str, Any], job: dict[str, Any], entry: Entry
+) -> Iterator[tuple[ShellStep, bool]]:
+    """Each step, and whether it needs a secret. Variables that the workflow's own expressions read are dropped."""
     shorthands = set(re.findall(r"\benv\.(\w+)", files.text("", path)))
     defaults = table(workflow, "defaults", "run") | table(job, "defaults", "run")
     outer = table(workflow, "env") | table(job, "env")
@@ -130,15 +149,15 @@ def _of_job(
         if not re.match(r"(ba)?sh\b|$", string(settings.get("shell"))):
             continue
         given = (outer | table(step, "env")).items()
-        written = {name: _with({} if _ONE_SHARE.search(name) else whole, string(value)) for name, value in given}
+        written = {name: _replaced({} if _ONE_SHARE.search(name) else whole, string(value)) for name, value in given}
         env = {name: _filled(value, written) for name, value in written.items()}
         is_optional = "true" in (step.get("continue-on-error"), job.get("continue-on-error"))
-        start = Step(
+        start = ShellStep(
             path,
             env={name: env[name] for name in env if name not in shorthands},
             conditional=is_optional,
             has_services="services" in job,
-        ).moved(_filled(_with(matrix, string(settings.get("working-directory"))), env))
+        ).moved(_filled(_replaced(matrix, string(settings.get("working-directory"))), env))
         needs_secret = any(map(_SECRET.search, [exports, text, *written.values()]))
         for found in shell.read(_filled(exports + text, env), start) if text else ():
             yield found, needs_secret
@@ -146,8 +165,8 @@ def _of_job(
             exports += "" if _FOR_UPLOADS.search(name) else f'export {name}="{value}"\n'
 
 
-def _inlined(files: Files, steps: Iterable[dict[str, Any]], nesting: int) -> Iterator[dict[str, Any]]:
-    """With the steps of the repository's own composite actions in their place, and none for another system."""
+def _inlined(files: RepoFiles, steps: Iterable[dict[str, Any]], nesting: int) -> Iterator[dict[str, Any]]:
+    """The steps, with the repository's own composite actions expanded, and without those for other systems."""
     for step in steps:
         if _ONLY_ELSEWHERE.search(string(step.get("if"))):
             continue
@@ -170,7 +189,9 @@ def _called_by(caller: dict[str, Any], inputs: Mapping[str, str], step: dict[str
 
     def fill(text: str) -> str:
         # An input may be part of a longer expression, which is not filled in.
-        return _with(inputs, re.sub(rf"\binputs(\.|\[')({secret})(?![\w-])", r"secrets.\2", text) if secret else text)
+        return _replaced(
+            inputs, re.sub(rf"\binputs(\.|\[')({secret})(?![\w-])", r"secrets.\2", text) if secret else text
+        )
 
     def filled(given: dict[str, Any]) -> dict[str, Any]:
         return {name: fill(value) if isinstance(value, str) else value for name, value in given.items()}
@@ -181,13 +202,14 @@ def _called_by(caller: dict[str, Any], inputs: Mapping[str, str], step: dict[str
 
 
 def _in_command(matrix: Mapping[str, str], text: str) -> str:
-    """A test runner's arguments are not filled in, since one entry's may choose only some of the tests."""
+    """Fills in matrix values, except in a test runner's arguments, where one entry's may select only some tests."""
     pieces = _ARGUMENTS_OF_TESTS.split(text)
-    return "".join(piece if place % 2 else _with(matrix, piece) for place, piece in enumerate(pieces))[:MAX_STEP_CHARS]
+    filled = (piece if place % 2 else _replaced(matrix, piece) for place, piece in enumerate(pieces))
+    return "".join(filled)[:MAX_STEP_CHARS]
 
 
-def _with(values: Mapping[str, str], text: str) -> str:
-    """Any other expression stays."""
+def _replaced(values: Mapping[str, str], text: str) -> str:
+    """Replaces each `${{ name }}` that `values` has. Any other expression stays."""
     return _EXPRESSION.sub(lambda found: values.get(found[1], found[0]), text)[:MAX_STEP_CHARS]
 
 
@@ -205,11 +227,7 @@ def _filled(text: str, env: Mapping[str, str]) -> str:
     return _EXPRESSION.sub(value, text)
 
 
-GITLAB_CI = ".gitlab-ci.yml"
-MAX_TEMPLATES = 20
-
-
-def gitlab_steps(files: Files) -> Iterator[CiStep]:
+def gitlab_steps(files: RepoFiles) -> Iterator[CiStep]:
     pipeline = files.data("", GITLAB_CI)
     for name, written in pipeline.items():
         job = _inheriting(table(written), pipeline)
@@ -219,7 +237,7 @@ def gitlab_steps(files: Files) -> Iterator[CiStep]:
         env = {key: string(value) for key, value in (table(pipeline, "variables") | job["variables"]).items()}
         lines = [line for key in ("before_script", "script") for part in items(job.get(key)) for line in strings(part)]
         has_services = "services" in job or "services" in pipeline
-        start = Step(GITLAB_CI, env=env, conditional=job.get("allow_failure") == "true", has_services=has_services)
+        start = ShellStep(GITLAB_CI, env=env, conditional=job.get("allow_failure") == "true", has_services=has_services)
         for step in shell.read("\n".join(lines), start):
             secret = secret_among([*step.words, *step.env.values()])
             needs_secret = "secrets" in job or "id_tokens" in job or bool(secret)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from wakeline.services.kit.paths import parent
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import JUSTFILES, Files
-from wakeline.services.planner.detection.steps import UNKNOWN, Step, unquote
+from wakeline.services.planner.detection.files import JUSTFILES, RepoFiles
+from wakeline.services.planner.detection.steps import UNKNOWN, ShellStep, unquote
 
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _ASSIGNMENT = re.compile(r"(export\s+)?([\w-]+)\s*:=\s*(.*)")
@@ -16,7 +16,7 @@ _FOLDER = re.compile(r"""\[working-directory\s*[:(]\s*['"](.*)['"]""")
 
 
 @dataclass
-class Recipe:
+class JustRecipe:
     parameters: dict[str, str]
     needs: list[str]
     folder: str
@@ -27,15 +27,15 @@ class Recipe:
 class Justfile:
     variables: dict[str, str] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
-    recipes: dict[str, Recipe] = field(default_factory=dict)
+    recipes: dict[str, JustRecipe] = field(default_factory=dict)
 
 
-def recipes(files: Files, folder: str) -> list[str]:
+def recipes(files: RepoFiles, folder: str) -> list[str]:
     path = files.first(folder, *JUSTFILES)
     return list(files.parsed(path, _parse).recipes) if path else []
 
 
-def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     if step.program != "just" or not (path := files.nearest(step.folder, *JUSTFILES)):
         return None
     justfile = files.parsed(path, _parse)
@@ -71,7 +71,7 @@ def _parse(text: str) -> Justfile:
                 for mark, name, default in _PARAMETER.findall(header[2])
             }
             needs = re.findall(r"[\w-]+", re.sub(r"\(\s*([\w-]+)[^)]*\)", r"\1", header[3]))
-            recipe = justfile.recipes[header[1]] = Recipe(parameters, needs, folder)
+            recipe = justfile.recipes[header[1]] = JustRecipe(parameters, needs, folder)
             folder = ""
     return justfile
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import MAKEFILES, Files, resolve
-from wakeline.services.planner.detection.steps import UNKNOWN, Step, anchor, options
+from wakeline.services.planner.detection.files import MAKEFILES, RepoFiles, resolve
+from wakeline.services.planner.detection.steps import UNKNOWN, ShellStep, anchor, options
 
 MAX_NESTING = 8
 MAX_LINE_CHARS = 5_000
@@ -28,11 +28,11 @@ class Makefile:
     includes: list[str] = field(default_factory=list)
 
 
-def targets(files: Files, folder: str) -> list[str]:
+def targets(files: RepoFiles, folder: str) -> list[str]:
     return list(dict.fromkeys(name for makefile in _makefiles(files, folder) for name in makefile.needs))
 
 
-def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     if step.program != "make" or options(step.argv, "-f", "--file"):
         return None
     for path in options(step.argv, "-C", "--directory"):
@@ -49,7 +49,7 @@ def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
     return named[0], _recipe(files, step, named[0], given)
 
 
-def _recipe(files: Files, step: Step, target: str, given: dict[str, str]) -> list[Step]:
+def _recipe(files: RepoFiles, step: ShellStep, target: str, given: dict[str, str]) -> list[ShellStep]:
     makefiles, known = _makefiles(files, step.folder), targets(files, step.folder)
     variables = _BUILT_IN | dict.fromkeys(("CURDIR", "PWD"), anchor(step.folder))
     variables |= {name: value for each in makefiles for name, value in each.variables.items()} | given
@@ -65,7 +65,7 @@ def _recipe(files: Files, step: Step, target: str, given: dict[str, str]) -> lis
     return found
 
 
-def _makefiles(files: Files, folder: str) -> list[Makefile]:
+def _makefiles(files: RepoFiles, folder: str) -> list[Makefile]:
     if not (path := files.first(folder, *MAKEFILES)):
         return []
     main = files.parsed(path, _parse)
@@ -73,7 +73,7 @@ def _makefiles(files: Files, folder: str) -> list[Makefile]:
 
 
 def _parse(text: str) -> Makefile:
-    """Both arms of a conditional are read."""
+    """Conditionals are not evaluated, so both of their branches are read."""
     makefile = Makefile()
     current: list[str] = []
     for line in re.sub(r"\\\n\s*", " ", text).splitlines():
@@ -98,7 +98,7 @@ def _parse(text: str) -> Makefile:
 
 
 def _expand(text: str, variables: dict[str, str]) -> str:
-    """A function's result is unknown, and a variable that nothing sets is empty."""
+    """Expands variables. A function call becomes `UNKNOWN`, and a variable that nothing sets is empty."""
 
     def value(found: re.Match[str]) -> str:
         if found[0] == "$$" or found[0] == UNKNOWN:

@@ -6,20 +6,14 @@ import shlex
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from wakeline.services.kit.manifests import NODE_LOCK_FILES, is_workspace_member
 from wakeline.services.kit.paths import upwards
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import Files, is_within, string, strings, table
-from wakeline.services.planner.detection.steps import Call, Step, options, skip_options, unquote
+from wakeline.services.planner.detection.files import RepoFiles, is_within, string, strings, table
+from wakeline.services.planner.detection.steps import CallTree, ShellStep, options, skip_options, unquote
 
 MANAGERS = ("npm", "pnpm", "yarn", "bun")
-_LOCK_FILES = {
-    "pnpm-lock.yaml": "pnpm",
-    "yarn.lock": "yarn",
-    "bun.lock": "bun",
-    "bun.lockb": "bun",
-    "package-lock.json": "npm",
-    "pnpm-workspace.yaml": "pnpm",
-}
+_LOCK_FILES = NODE_LOCK_FILES | {"pnpm-workspace.yaml": "pnpm"}
 _FOLDER_OPTIONS = ("--prefix", "-C", "--dir", "--cwd")
 _WITH_VALUE = re.compile(r"--(prefix|dir|cwd|filter|workspace|loglevel|reporter|workspace-concurrency)|-[CF]")
 _EVERY_MEMBER = re.compile(
@@ -30,7 +24,7 @@ _UNREAD_FILTER = re.compile(r" --(scope|include|exclude|ignore|from|since)\b| (-
 _OWN_COMMANDS = ("install", "i", "ci", "add", "publish", "exec", "dlx", "x", "audit", "version", "pack", "link")
 
 
-def scripts(files: Files, folder: str) -> dict[str, str]:
+def scripts(files: RepoFiles, folder: str) -> dict[str, str]:
     return {
         name: text
         for name, text in files.data(folder, "package.json", "scripts").items()
@@ -38,7 +32,7 @@ def scripts(files: Files, folder: str) -> dict[str, str]:
     }
 
 
-def manager(files: Files, folder: str) -> str:
+def manager(files: RepoFiles, folder: str) -> str:
     for place in upwards(folder):
         declared = string(files.data(place, "package.json").get("packageManager")).partition("@")[0]
         if declared in MANAGERS:
@@ -48,36 +42,27 @@ def manager(files: Files, folder: str) -> str:
     return "npm"
 
 
-def is_plug_and_play(files: Files, folder: str) -> bool:
+def is_plug_and_play(files: RepoFiles, folder: str) -> bool:
     settings = files.nearest(folder, ".yarnrc.yml")
     return bool(settings and files.data("", settings).get("nodeLinker", "pnp") == "pnp")
 
 
-def start(files: Files, folder: str, name: str) -> Step:
+def start(files: RepoFiles, folder: str, name: str) -> ShellStep:
     """The step that runs a script."""
-    return Step(posixpath.join(folder, "package.json"), folder, (manager(files, folder), "run", shlex.quote(name)))
+    return ShellStep(posixpath.join(folder, "package.json"), folder, (manager(files, folder), "run", shlex.quote(name)))
 
 
-def members(files: Files, folder: str) -> list[str]:
+def members(files: RepoFiles, folder: str) -> list[str]:
     """The folders of the workspace that `folder` is the root of."""
     declared = files.data(folder, "package.json").get("workspaces")
     lists = (table(declared), files.data(folder, "pnpm-workspace.yaml"), files.data(folder, "lerna.json"))
     patterns = [*strings(declared), *(pattern for each in lists for pattern in strings(each.get("packages")))]
-
-    def is_named(place: str, pattern: str) -> bool:
-        whole = posixpath.normpath(posixpath.join(folder, pattern))
-        return fnmatchcase(place, whole.replace("**/", "*")) and ("**" in whole or place.count("/") == whole.count("/"))
-
-    return sorted(
-        place
-        for place in (files.folders_with("package.json") - {folder} if patterns else ())
-        if is_within(place, folder)
-        and any(is_named(place, pattern) for pattern in patterns)
-        and not any(is_named(place, pattern[1:]) for pattern in patterns if pattern.startswith("!"))
-    )
+    others = files.folders_with("package.json") - {folder} if patterns else ()
+    inside = (place for place in others if is_within(place, folder))
+    return sorted(place for place in inside if is_workspace_member(place.removeprefix(f"{folder}/"), patterns))
 
 
-def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     if step.program in ("npm-run-all", "npm-run-all2", "run-s", "run-p", "concurrently"):
         return "", _several(files, step)
     if _EVERY_MEMBER.match(step.line) or (step.program in MANAGERS and _selected(step)):
@@ -104,26 +89,26 @@ def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
     return name, [found for text in texts for found in shell.read(text, at)]
 
 
-def is_orchestrated(call: Call) -> bool:
-    """Turborepo and Nx also build what a script needs, and a filter that we cannot read may leave members out."""
+def is_orchestrated(call: CallTree) -> bool:
+    """Whether the call uses Turborepo, Nx or a filter that we cannot read, so it cannot be split by package."""
     steps = [each.step for each in call.walk()]
     return any(step.program in ("turbo", "nx") or _UNREAD_FILTER.search(step.line) for step in steps)
 
 
-def left_out(files: Files, call: Call) -> set[str]:
+def left_out(files: RepoFiles, call: CallTree) -> set[str]:
     """The members that a script passes over on purpose, with a filter such as `--filter=!docs`."""
     if not any(pattern.startswith("!") for each in call.walk() for pattern in _selected(each.step)):
         return set()
     return set(members(files, call.step.folder)) - {step.folder for step in call.programs}
 
 
-def _selected(step: Step) -> list[str]:
+def _selected(step: ShellStep) -> list[str]:
     if step.argv[:2] == ("yarn", "workspace"):
         return list(step.argv[2:3])
     return options(step.argv, "--filter", "-F", "--workspace", *(["-w"] if step.program == "npm" else []))
 
 
-def _in_members(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def _in_members(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     everyone, selected = members(files, step.folder), _selected(step)
 
     def matches(place: str, pattern: str) -> bool:
@@ -148,7 +133,7 @@ def _in_members(files: Files, step: Step) -> tuple[str, list[Step]] | None:
     return ("", found) if found and words.isdisjoint(_OWN_COMMANDS) else None
 
 
-def _several(files: Files, step: Step) -> list[Step]:
+def _several(files: RepoFiles, step: ShellStep) -> list[ShellStep]:
     found = []
     for word in (unquote(word) for word in step.words[1:] if not word.startswith("-")):
         short = re.fullmatch(r"(?:npm|pnpm|yarn|bun):(.*)", word)

@@ -1,4 +1,4 @@
-"""The commands of tox's environments, from any of the files that can hold them."""
+"""The commands of Python's task runners: tox environments, nox sessions, and the scripts of Hatch, PDM and Poe."""
 
 import ast
 import posixpath
@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import Files, items, string, strings, table
-from wakeline.services.planner.detection.steps import UNKNOWN, Step, anchor, options
+from wakeline.services.planner.detection.files import RepoFiles, items, string, strings, table
+from wakeline.services.planner.detection.steps import UNKNOWN, ShellStep, anchor, options
 
 TOX_BASE = "py"
 _FACTORS = re.compile(r"([\w!,.{}-]+):\s+(.*)")
 _SUBSTITUTION = re.compile(r"(?<!\$)\{([^{}]*)\}")
 _KNOWN = {"envpython": "python", "env_python": "python", "/": "/", ":": ":"}
+_STARTS = (("hatch", "run"), ("pdm", "run"), ("poe",))
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,10 @@ class ToxConfig:
     path: str
     environments: dict[str, dict[str, Any]]
     listed: list[str]
-    """Those that a plain `tox` runs."""
+    """The environments that a plain `tox` runs."""
 
 
-def tox_config(files: Files, folder: str) -> ToxConfig | None:
+def tox_config(files: RepoFiles, folder: str) -> ToxConfig | None:
     for name in ("tox.ini", "setup.cfg"):
         sections = files.data(folder, name)
         if found := {key.partition(":")[2] or TOX_BASE: sections[key] for key in sections if key.startswith("testenv")}:
@@ -34,14 +35,13 @@ def tox_config(files: Files, folder: str) -> ToxConfig | None:
             return ToxConfig(posixpath.join(folder, name), found, listed)
     for name, keys in (("pyproject.toml", ("tool", "tox")), ("tox.toml", ())):
         if core := files.data(folder, name, *keys):
-            found = {TOX_BASE: table(core, "env_run_base")} | {
-                key: table(env) for key, env in table(core, "env").items()
-            }
+            named = {key: table(env) for key, env in table(core, "env").items()}
+            found = {TOX_BASE: table(core, "env_run_base")} | named
             return ToxConfig(posixpath.join(folder, name), found, strings(core.get("env_list")))
     return None
 
 
-def started_by_tox(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by_tox(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     if step.program != "tox" or not (tox := tox_config(files, step.folder)):
         return None
     named = ",".join(options(step.argv, "-e")) or step.env.get("TOXENV", "")
@@ -49,7 +49,7 @@ def started_by_tox(files: Files, step: Step) -> tuple[str, list[Step]] | None:
     return "", [found for name in dict.fromkeys(names) for found in _tox_commands(tox, name, step)]
 
 
-def _tox_commands(tox: ToxConfig, name: str, step: Step) -> list[Step]:
+def _tox_commands(tox: ToxConfig, name: str, step: ShellStep) -> list[ShellStep]:
     written = (tox.environments.get(TOX_BASE, {}), tox.environments.get(name, {}))
     settings = {key.replace("_", ""): value for each in written for key, value in each.items()}
     variables = settings.get("setenv")
@@ -95,12 +95,12 @@ def _with_tox_values(text: str, folder: str) -> str:
     return _SUBSTITUTION.sub(value, _SUBSTITUTION.sub(value, text)).replace("\0", UNKNOWN)
 
 
-def nox_sessions(files: Files, folder: str) -> list[str]:
+def nox_sessions(files: RepoFiles, folder: str) -> list[str]:
     path = files.first(folder, "noxfile.py")
     return list(files.parsed(path, _parse_noxfile)) if path else []
 
 
-def started_by_nox(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by_nox(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     if step.program != "nox" or not (path := files.first(step.folder, "noxfile.py")):
         return None
     known = files.parsed(path, _parse_noxfile)
@@ -113,7 +113,7 @@ def started_by_nox(files: Files, step: Step) -> tuple[str, list[Step]] | None:
     ]
 
 
-def _parse_noxfile(text: str) -> dict[str, list[Step]]:
+def _parse_noxfile(text: str) -> dict[str, list[ShellStep]]:
     return {
         function.name: _nox_runs(function)
         for function in ast.parse(text).body
@@ -121,12 +121,14 @@ def _parse_noxfile(text: str) -> dict[str, list[Step]]:
     }
 
 
-def _nox_runs(function: ast.FunctionDef) -> list[Step]:
-    """Only those outside any condition or loop."""
+def _nox_runs(function: ast.FunctionDef) -> list[ShellStep]:
+    """The session's `session.run` calls that are outside any condition or loop."""
     calls = [each.value for each in function.body if isinstance(each, ast.Expr) and isinstance(each.value, ast.Call)]
     stays = not any(isinstance(node, ast.Attribute) and node.attr in ("chdir", "cd") for node in ast.walk(function))
     return [
-        Step("", words=tuple(word for each in call.args for word in _nox_words(each)), env=_nox_env(call), exact=stays)
+        ShellStep(
+            "", words=tuple(word for each in call.args for word in _nox_words(each)), env=_nox_env(call), exact=stays
+        )
         for call in calls
         if isinstance(call.func, ast.Attribute) and call.func.attr == "run" and call.args
     ]
@@ -153,11 +155,8 @@ def _nox_env(call: ast.Call) -> dict[str, str]:
     }
 
 
-_STARTS = (("hatch", "run"), ("pdm", "run"), ("poe",))
-
-
-def scripts(files: Files, folder: str) -> dict[tuple[str, ...], Any]:
-    """By the words that start each."""
+def scripts(files: RepoFiles, folder: str) -> dict[tuple[str, ...], Any]:
+    """The scripts of Hatch, PDM and Poe, by the words of the command that starts each."""
     tool = files.data(folder, "pyproject.toml", "tool")
     found: dict[tuple[str, ...], Any] = {}
     for name, settings in (table(tool, "hatch", "envs") | files.data(folder, "hatch.toml", "envs")).items():
@@ -168,7 +167,7 @@ def scripts(files: Files, folder: str) -> dict[tuple[str, ...], Any]:
     return found | {("poe", name): script for name, script in table(tool, "poe", "tasks").items()}
 
 
-def started_by(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     start = next((start for start in _STARTS if step.argv[: len(start)] == start), None)
     if not start or len(step.argv) == len(start):
         return None

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from wakeline.services.planner.detection import shell
-from wakeline.services.planner.detection.files import Files, resolve
-from wakeline.services.planner.detection.steps import Step, options, skip_options
+from wakeline.services.planner.detection.files import RepoFiles, resolve
+from wakeline.services.planner.detection.steps import ShellStep, options, skip_options
 
 _WITH_VALUE = {
     r"uv run|uvx|uv tool run": (
@@ -24,9 +24,11 @@ _WITH_VALUE = {
 }
 """By a wrapper's first words, those of its options that take a value."""
 _WRAPPERS = [(re.compile(rf"({start})( |$)"), re.compile(names)) for start, names in _WITH_VALUE.items()]
+_SHELLS = ("sh", "bash", "source", ".")
+_SHELL_SHEBANG = re.compile(r"#!.*\b(ba|da)?sh\b")
 
 
-def started_by_wrapper(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by_wrapper(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     for start, with_value in _WRAPPERS:
         if found := start.match(step.line):
             place = skip_options(step.argv, len(found[1].split()), with_value)
@@ -40,11 +42,7 @@ def started_by_wrapper(files: Files, step: Step) -> tuple[str, list[Step]] | Non
     return None
 
 
-_SHELLS = ("sh", "bash", "source", ".")
-_SHELL_SHEBANG = re.compile(r"#!.*\b(ba|da)?sh\b")
-
-
-def started_by_script(files: Files, step: Step) -> tuple[str, list[Step]] | None:
+def started_by_script(files: RepoFiles, step: ShellStep) -> tuple[str, list[ShellStep]] | None:
     place = skip_options(step.argv, 1, re.compile(r"-\w*o")) if step.program in _SHELLS else 0
     if place >= len(step.argv):
         return None

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from .shared import FOLDER, Report, forget_us
+from .shared import FOLDER, ReportFile, remove_hook_variables
 
 NOT_FOUND = 127
 _GO_STATUSES = {"pass": "passed", "bench": "passed", "fail": "failed", "skip": "skipped"}
@@ -25,7 +25,7 @@ def main() -> NoReturn:
     with open("/proc/self/environ", "rb") as raw:
         environ = dict(os.fsdecode(pair).partition("=")[::2] for pair in raw.read().split(b"\0") if b"=" in pair)
     if name != "cargo" or _subcommand(given) in ("test", "t", "nextest"):
-        forget_us(environ)
+        remove_hook_variables(environ)
     try:
         if name == "go" and _subcommand(given) == "test" and not _has(given, "-c", "-list", "-n"):
             sys.exit(_go_test(given, choice, environ))
@@ -54,7 +54,7 @@ def _arguments(name: str, given: list[str], choice: list[str]) -> list[str]:
 
 
 def _for_cargo(given: list[str], choice: list[str]) -> list[str]:
-    """A quiet run names no test, and by default cargo runs no target after one that fails."""
+    """Drops `--quiet`, which hides test names, and adds `--no-fail-fast`, so that every target runs."""
     loud = [word for word in given if word not in ("-q", "--quiet", "--no-fail-fast")]
     end = loud.index("--") if "--" in loud else len(loud)
     return [*loud[:end], "--no-fail-fast", "--", *loud[end + 1 :], *choice]
@@ -65,7 +65,7 @@ def _go_test(given: list[str], choice: list[str], environ: dict[str, str]) -> in
     start += 2 if given[start : start + 1] == ["-C"] else int(_has(given[start : start + 1], "-C"))
     flags = [*given, *environ.get("GOFLAGS", "").split()]
     added = ["-json", *([] if _has(flags, "-run", "--run") else choice)]
-    report, events = Report(), _GoEvents(_has(flags, "-json", "--json"), _has(flags, "-v", "--v"))
+    report, events = ReportFile(), _GoEvents(_has(flags, "-json", "--json"), _has(flags, "-v", "--v"))
     with subprocess.Popen(["go", *given[:start], *added, *given[start:]], env=environ, stdout=subprocess.PIPE) as go:
         assert go.stdout
         for printed in events.as_asked_for(go.stdout):
@@ -76,7 +76,7 @@ def _go_test(given: list[str], choice: list[str], environ: dict[str, str]) -> in
 
 
 class _GoEvents:
-    """Reads `go test -json`, and gives back what the command would have printed."""
+    """Collects results from the events of `go test -json`, and rebuilds the output of the plain command."""
 
     def __init__(self, wants_json: bool, is_verbose: bool) -> None:
         self._wants_json, self._is_verbose = wants_json, is_verbose
@@ -89,7 +89,7 @@ class _GoEvents:
     def as_asked_for(self, lines: Iterable[bytes]) -> Iterable[bytes]:
         for line in lines:
             try:
-                text = self._hear(json.loads(line)).encode(errors="replace")
+                text = self._on_event(json.loads(line)).encode(errors="replace")
             except (ValueError, TypeError, LookupError, AttributeError):
                 text = line
                 # Before Go 1.24, a package that does not build gets no event.
@@ -97,7 +97,7 @@ class _GoEvents:
                     self._end_package(line.split()[1].decode(errors="replace"), "fail")
             yield line if self._wants_json else text
 
-    def _hear(self, event: Any) -> str:
+    def _on_event(self, event: Any) -> str:
         action, package, test = event["Action"], event.get("Package", ""), event.get("Test")
         text: str = event.get("Output", "")
         if text.startswith(("panic: ", "fatal error: ")):
@@ -124,7 +124,7 @@ class _GoEvents:
         return "".join(held)
 
     def _end_package(self, package: str, action: str) -> str:
-        """A test that never ended took its package down, unless it is a benchmark, for which Go gives no end."""
+        """A test that never ended crashed its package and counts as failed. Benchmarks never get an end event."""
         unfinished = [test for its, test in self._running if its == package and not test.startswith("Benchmark")]
         # A test that recovers can print the same words, and then its package passes.
         self.stopped = self.stopped or bool(unfinished) or (action == "fail" and package in self._with_panics)

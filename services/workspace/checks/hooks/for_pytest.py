@@ -1,4 +1,4 @@
-"""A pytest plugin. It is given no option, so the project's own report and plugins work as they do without it."""
+"""A pytest plugin that reports each test. It adds no option, so the project's own reports and plugins still work."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from .python import stop_watching
-from .shared import Report, chosen, forget_us
+from .shared import ReportFile, chosen, remove_hook_variables
 
 PASSED, FAILED, NOTHING_COLLECTED = 0, 1, 5
 _WORST_LAST = ("", "passed", "skipped", "failed")
@@ -17,9 +17,9 @@ def attach(module: Any) -> None:
 
     def get_config_with_plugin(*arguments: Any, **options: Any) -> Any:
         config = get_config(*arguments, **options)
-        forget_us(os.environ)
+        remove_hook_variables(os.environ)
         stop_watching()
-        if not Report.is_any_open:
+        if not ReportFile.is_any_open:
             config.pluginmanager.register(_Plugin(), "wakeline")
         return config
 
@@ -27,7 +27,7 @@ def attach(module: Any) -> None:
 
 
 def _first(hook: Any) -> Any:
-    """What `pytest.hookimpl(tryfirst=True)` does. pytest is still being imported."""
+    """Does what `pytest.hookimpl(tryfirst=True)` does, which is unavailable while pytest is being imported."""
     hook.pytest_impl = {"tryfirst": True}
     return hook
 
@@ -38,7 +38,7 @@ class _Plugin:
         self._tests: list[list[str]] = []
         self._running: dict[tuple[str, object], list[str]] = {}
         self._was_interrupted = False
-        self._report: Report | None = None
+        self._report: ReportFile | None = None
 
     @_first
     def pytest_configure(self, config: Any) -> None:
@@ -51,8 +51,8 @@ class _Plugin:
 
     @_first
     def pytest_sessionstart(self, session: Any) -> None:
-        if not session.config.option.collectonly and not Report.is_any_open:
-            self._report = Report()
+        if not session.config.option.collectonly and not ReportFile.is_any_open:
+            self._report = ReportFile()
 
     def pytest_collection_modifyitems(self, config: Any, items: list[Any]) -> None:
         if self._chosen:

@@ -1,4 +1,4 @@
-"""tox and nox give their commands variables of their own choosing, so the hook has to be handed on."""
+"""tox and nox filter the environment of their commands, so this puts the hooks' `PYTHONPATH` back into it."""
 
 from __future__ import annotations
 

@@ -7,27 +7,27 @@ import os
 from typing import Any
 
 from .python import stop_watching
-from .shared import Report, chosen, forget_us
+from .shared import ReportFile, chosen, remove_hook_variables
 
 
 def attach(unittest: Any) -> None:
     for name in ("discover", "loadTestsFromName", "loadTestsFromModule"):
-        setattr(unittest.TestLoader, name, _without_us(getattr(unittest.TestLoader, name)))
+        setattr(unittest.TestLoader, name, _without_hook_variables(getattr(unittest.TestLoader, name)))
     run = unittest.TextTestRunner.run
 
     @functools.wraps(run)
     def run_and_report(runner: Any, test: Any) -> Any:
-        if Report.is_any_open:
+        if ReportFile.is_any_open:
             return run(runner, test)
-        forget_us(os.environ)
+        remove_hook_variables(os.environ)
         stop_watching()
-        report, started, wanted = Report(), _Started(runner), set(chosen())
+        report, started, wanted = ReportFile(), _Started(runner), set(chosen())
         if wanted:
             _keep_only(wanted, test)
         try:
             result = run(runner, test)
         finally:
-            Report.is_any_open = False
+            ReportFile.is_any_open = False
             del runner._makeResult
         report.close(started.with_statuses(result), result.shouldStop)
         if wanted:
@@ -38,17 +38,17 @@ def attach(unittest: Any) -> None:
     unittest.TextTestRunner.run = run_and_report
 
 
-def _without_us(load: Any) -> Any:
+def _without_hook_variables(load: Any) -> Any:
     @functools.wraps(load)
-    def load_without_us(*arguments: Any, **options: Any) -> Any:
-        forget_us(os.environ)
+    def clean_load(*arguments: Any, **options: Any) -> Any:
+        remove_hook_variables(os.environ)
         return load(*arguments, **options)
 
-    return load_without_us
+    return clean_load
 
 
 def _keep_only(wanted: set[str], suite: Any) -> bool:
-    """Whether anything is left. A module that could not be imported stays, since it may hold a wanted test."""
+    """Prunes the suite, and says if a test is left. A module that failed to import stays, as it may hold one."""
     inside = getattr(suite, "subsuites", getattr(suite, "_tests", None))
     if not isinstance(inside, list):
         return not hasattr(suite, "id") or suite.id() in wanted or "_FailedTest" in suite.id()
@@ -58,7 +58,7 @@ def _keep_only(wanted: set[str], suite: Any) -> bool:
 
 
 class _Started:
-    """The tests in the order of their start. It keeps none alive, and two may have one name."""
+    """Records tests by name as they start. It holds no reference to a test, and two tests may share a name."""
 
     def __init__(self, runner: Any) -> None:
         self._tests: list[list[str]] = []
@@ -93,7 +93,7 @@ class _Started:
         return [test[:2] for test in self._tests]
 
     def _entry(self, test: Any) -> list[str]:
-        """A subtest that comes back from one of Django's workers has a copy of its test."""
+        """Finds a test's record by identity, or else by name: Django's workers send back copies of their tests."""
         known = self._by_object.get(id(test))
         if known and known[2] == test.id():
             return known

@@ -1,4 +1,4 @@
-// Node loads this before any program that the test command starts, so it meets the runner behind any script.
+// Node loads this before any program that the test command starts, so it finds the runner behind any script.
 "use strict";
 const childProcess = require("child_process");
 const fs = require("fs");
@@ -10,7 +10,7 @@ const JEST_CORE = /\/@jest\/core\/build\/(index|jest)\.js$/;
 const MOCHA_CLASS = /\/node_modules\/mocha\/lib\/mocha\.c?js$/;
 const RUNS_NO_TESTS = /^--(showConfig|listTests|version|help|clearCache|init)\b|^-h$/;
 
-// Tests may replace these.
+// Saved now, because tests may replace them.
 const [write, now] = [fs.writeFileSync, Date.now];
 let opened = 0;
 
@@ -25,7 +25,7 @@ const chosen = fs
 const titles = anyOf(chosen.map((parts) => parts[parts.length - 1]));
 const files = chosen.filter((parts) => parts.length > 1).map((parts) => path.basename(parts[0]));
 
-function forgetUs() {
+function removeHookVariables() {
   const ours = `(?:--require "|-r)?${literal(__dirname)}/[\\w./-]*"?`;
   for (const [name, value] of Object.entries(process.env)) {
     if (!value.includes(__dirname)) continue;
@@ -37,16 +37,16 @@ function forgetUs() {
 // Hides our variables while a runner works as a library. The function that it returns puts them back for the script's
 // next runner, once every run that overlaps this one has ended.
 let [libraryRuns, hidden] = [0, []];
-function forgetUsForNow() {
+function hideHookVariables() {
   if (!libraryRuns++) hidden = Object.entries(process.env).filter(([, value]) => value.includes(__dirname));
-  forgetUs();
+  removeHookVariables();
   return () => --libraryRuns || Object.assign(process.env, Object.fromEntries(hidden));
 }
 
 // Until it is closed, a report says that the runner stopped early.
 function openReport() {
   const file = path.join(__dirname, "reports", `${now()}${String(opened++).padStart(6, "0")}-${process.pid}.json`);
-  const close = (tests, stopped, unheard = false) => write(file, JSON.stringify({ tests, stopped, unheard }));
+  const close = (tests, stopped, exit_code_only = false) => write(file, JSON.stringify({ tests, stopped, exit_code_only }));
   close([], true);
   return { file, close };
 }
@@ -72,7 +72,7 @@ function addArguments(added) {
   process.argv.splice(end < 0 ? process.argv.length : end, 0, ...added);
 }
 
-// A file that fails outside its tests stands for them.
+// A file that fails outside its tests counts as one failed test.
 function testsOfFile(name, results, hasFailed) {
   const own = results.map((test) => [
     [name, ...test.ancestorTitles, test.title].filter(Boolean).join(" > "),
@@ -81,7 +81,7 @@ function testsOfFile(name, results, hasFailed) {
   return hasFailed && own.every(([, status]) => status !== "failed") ? [...own, [name, "failed"]] : own;
 }
 
-// Jest's JSON, which Vitest writes too.
+// Reads Jest's JSON report, whose format Vitest writes too.
 function readAtExit(json) {
   const [report, place, read, began] = [openReport(), path.resolve(json), fs.readFileSync, Date.now()];
   process.on("exit", () => {
@@ -113,8 +113,8 @@ function forJest() {
 function forJestAsALibrary(core) {
   async function runCLI(options, ...rest) {
     if (["showConfig", "listTests", "clearCache"].some((name) => options[name])) return core.runCLI(options, ...rest);
-    const [remember, report] = [forgetUsForNow(), openReport()];
-    const run = await core.runCLI(options, ...rest).finally(remember);
+    const [restore, report] = [hideHookVariables(), openReport()];
+    const run = await core.runCLI(options, ...rest).finally(restore);
     const tests = run.results.testResults.flatMap((file) => testsOfFile(file.testFilePath, file.testResults, file.testExecError));
     report.close(tests, Boolean(run.results.wasInterrupted));
     return run;
@@ -145,23 +145,23 @@ function forVitest() {
 // Mocha takes one reporter, which stays the project's. This listens to the events that its JSON reporter does.
 function listenTo(Mocha) {
   const { run, loadFilesAsync } = Mocha.prototype;
-  if (run.name === "heardRun") return;
+  if (run.name === "reportingRun") return;
   // A script loads ES modules before it calls `run`, and a test file can read the environment as it loads.
   if (loadFilesAsync) {
     Mocha.prototype.loadFilesAsync = function (...given) {
-      const remember = forgetUsForNow();
-      return loadFilesAsync.apply(this, given).finally(remember);
+      const restore = hideHookVariables();
+      return loadFilesAsync.apply(this, given).finally(restore);
     };
   }
   // A Mocha that a test, a hook or a test file starts is not counted. One that the script starts beside this one is.
   const ignoreOthers = () => (Mocha.prototype.run = run);
-  Mocha.prototype.run = function heardRun(...given) {
+  Mocha.prototype.run = function reportingRun(...given) {
     ignoreOthers();
     if (chosen.length && !this.options.grep) this.grep(new RegExp(titles));
-    const [remember, report, tests] = [forgetUsForNow(), openReport(), []];
+    const [restore, report, tests] = [hideHookVariables(), openReport(), []];
     let stopped = false;
     const runner = run.apply(this, given);
-    Mocha.prototype.run = heardRun;
+    Mocha.prototype.run = reportingRun;
     runner.once("hook", ignoreOthers).once("test", ignoreOthers);
     const note = (status) => (test) => {
       const file = test.file || (test.parent && test.parent.file);
@@ -172,8 +172,8 @@ function listenTo(Mocha) {
     runner.on("pass", note("passed")).on("fail", note("failed")).on("pending", note("skipped"));
     runner.prependListener("end", () => {
       report.close(tests, stopped);
-      remember();
-      Mocha.prototype.run = heardRun;
+      restore();
+      Mocha.prototype.run = reportingRun;
     });
     return runner;
   };
@@ -181,7 +181,7 @@ function listenTo(Mocha) {
 
 function forMocha(root, program, environment) {
   const spawn = childProcess.spawn;
-  // Only this one starts Mocha again, to give Node its options.
+  // bin/mocha starts Mocha again when Node needs options, and that process must load this hook too.
   if (/\/bin\/mocha[^/]*$/.test(program)) {
     childProcess.spawn = (command, given, options) => {
       const isMochaAgain = Array.isArray(given) && given.some((each) => String(each).startsWith(`${root}/`));
@@ -200,7 +200,7 @@ function noteFailureOf(name, code) {
   if (Number(code) && !opened) attempt(() => openReport().close([[name, "failed"]], true, true));
 }
 
-function forUnheard(name) {
+function forRunnerWithoutReport(name) {
   const exit = process.reallyExit;
   process.on("exit", (code) => noteFailureOf(name, code));
   // Tape chooses its code in a later listener.
@@ -232,8 +232,8 @@ function isATestFile(program) {
   return /(from |require\()["']node:test["']/.test(text) && !/[{,]\s*run\s*[,}]/.test(text);
 }
 
-// A script may replace NODE_OPTIONS, which our `node` mends. Yarn puts a `node` of its own before that one.
-function handOn() {
+// A script may replace NODE_OPTIONS, so our `node` wrapper sets it again. Yarn puts a `node` of its own before that one.
+function passHookToChildren() {
   const programs = `${path.join(__dirname, "bin")}:`;
   if (!(process.env.PATH || "").includes(programs)) process.env.PATH = programs + process.env.PATH;
   const spawn = childProcess.ChildProcess.prototype.spawn;
@@ -258,7 +258,7 @@ function awaitAnotherProgram(stopWaiting) {
   };
 }
 
-// Any program may call a runner in its own process. Gives a way to stop waiting.
+// Any program may call a runner in its own process. Returns a function that stops watching for that.
 function awaitALibrary() {
   let isWaiting = true;
   onceLoaded(JEST_CORE, (core) => isWaiting && (core.exports = forJestAsALibrary(core.exports)));
@@ -274,22 +274,22 @@ function main() {
   const program = given && attempt(() => fs.realpathSync(Module._findPath(path.resolve(given), null, true)), given);
   const [environment, runner] = [{ ...process.env }, runnerOf(program)];
   if (isAWorker(program, runner)) {
-    forgetUs();
+    removeHookVariables();
   } else if (isNodes || isATestFile(program)) {
-    forgetUs();
+    removeHookVariables();
     forNode();
   } else if (runner) {
-    forgetUs();
+    removeHookVariables();
     if (has(RUNS_NO_TESTS)) return;
     if (runner.name === "mocha") forMocha(runner.root, program, environment);
     else if (runner.name === "jest") forJest();
-    else if (runner.name !== "vitest") forUnheard(runner.name);
+    else if (runner.name !== "vitest") forRunnerWithoutReport(runner.name);
     else if (!["list", "bench", "init"].includes(process.argv[2]) && !has(/^-v$/)) forVitest();
   } else {
-    handOn();
+    passHookToChildren();
     awaitAnotherProgram(awaitALibrary());
   }
 }
 
 if (require("worker_threads").isMainThread) main();
-else if (hasWorkerVariable()) forgetUs();
+else if (hasWorkerVariable()) removeHookVariables();

@@ -6,7 +6,7 @@ const path = require("path");
 const WITHOUT_A_REPORT = ["ava", "tap", "tape", "uvu", "jasmine", "karma", "qunit", "playwright", "@playwright/test"];
 const RUNNERS = new Map([...["jest", "vitest", "mocha", ...WITHOUT_A_REPORT].map((name) => [name, name]), ["jest-cli", "jest"]]);
 // Their `test` script hands its arguments to Jest. Their other files build and serve.
-const AROUND_JEST = ["react-scripts", "craco", "@craco/craco"];
+const JEST_WRAPPERS = ["react-scripts", "craco", "@craco/craco"];
 const OF_A_WORKER = ["JEST_WORKER_ID", "VITEST", "VITEST_WORKER_ID", "VITEST_POOL_ID", "MOCHA_WORKER_ID"];
 const INSTALLED = /^.*\/node_modules\/((?:@[^/]+\/)?[^/]+)(?=\/)/;
 
@@ -35,7 +35,7 @@ function packageOf(program) {
 
 function runnerOf(program) {
   const { root, name } = program ? packageOf(program) : {};
-  if (AROUND_JEST.includes(name) && /\/scripts\/test(\.js)?$/.test(program)) return { root, name: "jest" };
+  if (JEST_WRAPPERS.includes(name) && /\/scripts\/test(\.js)?$/.test(program)) return { root, name: "jest" };
   return RUNNERS.has(name) ? { root, name: RUNNERS.get(name) } : undefined;
 }
 

@@ -1,4 +1,4 @@
-"""Python loads this as it starts. It waits for a runner to be imported, and does nothing in any other program."""
+"""Python loads this at start-up. It attaches a hook when a test runner is imported, and otherwise does nothing."""
 
 from __future__ import annotations
 

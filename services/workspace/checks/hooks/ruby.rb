@@ -5,7 +5,7 @@ module WakelineHook
   OURS = %r{(?:--require "|-r)?#{Regexp.escape(FOLDER)}/[\w./-]*"?}
   CHOSEN = File.binread("#{FOLDER}/chosen.txt").force_encoding("UTF-8").split("\0")
 
-  def self.forget_us
+  def self.remove_hook_variables
     [ENV, *(defined?(::Bundler::ORIGINAL_ENV) ? [::Bundler::ORIGINAL_ENV] : [])].reject(&:frozen?).each do |environ|
       environ.to_h.select { |_, value| value.valid_encoding? && value.include?(FOLDER) }.each do |name, value|
         others = value.gsub(/#{OURS}[: ]|[: ]?#{OURS}/, "")
@@ -44,7 +44,7 @@ module WakelineHook
     STATUSES = { passed: "passed", failed: "failed" }.freeze
 
     def run(*)
-      WakelineHook.forget_us
+      WakelineHook.remove_hook_variables
       @wakeline_report = Report.new unless Report.any_open
       super
     end
@@ -78,12 +78,12 @@ module WakelineHook
 
   module MinitestModule
     def autorun(*)
-      WakelineHook.forget_us
+      WakelineHook.remove_hook_variables
       super
     end
 
     def init_plugins(options)
-      WakelineHook.forget_us
+      WakelineHook.remove_hook_variables
       super
       return if Report.any_open
 

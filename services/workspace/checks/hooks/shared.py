@@ -12,7 +12,7 @@ FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file_
 _OURS = rf'(?:--require "|-r)?{re.escape(FOLDER)}/[\w./-]*"?'
 
 
-def forget_us(environ: MutableMapping[str, str]) -> None:
+def remove_hook_variables(environ: MutableMapping[str, str]) -> None:
     for name, value in list(environ.items()):
         if FOLDER in value:
             environ[name] = re.sub(f"{_OURS}[: ]|[: ]?{_OURS}", "", value)
@@ -25,20 +25,20 @@ def chosen() -> list[str]:
         return file.read().split("\0")[:-1]
 
 
-class Report:
-    """Until it is closed, it says that the runner stopped early."""
+class ReportFile:
+    """One runner's report file. Until `close` is called, the file says that the runner stopped early."""
 
     is_any_open = False
-    """A runner that a test starts in the same process is left alone."""
+    """While a report is open, a runner that a test starts in the same process gets no report of its own."""
 
     def __init__(self) -> None:
         self._path = f"{FOLDER}/reports/{time.time_ns()}-{os.getpid()}.json"
         # A test can replace any of these, and leave it so.
         self._open, self._dumps = open, json.dumps
         self.close([], stopped=True)
-        Report.is_any_open = True
+        ReportFile.is_any_open = True
 
     def close(self, tests: list[list[str]], stopped: bool) -> None:
-        Report.is_any_open = False
+        ReportFile.is_any_open = False
         with self._open(self._path, "w", encoding="ascii") as file:
             file.write(self._dumps({"tests": tests, "stopped": stopped}))

@@ -1,21 +1,23 @@
-"""The terms in which each ecosystem describes its manifests and its installer."""
+"""The types and helpers with which each ecosystem (Python, Node and so on) describes its manifests and installer."""
 
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from typing import Any
 
-from wakeline.services.workspace.git.tree_files import Version, as_text
-from wakeline.services.workspace.split.mixed_files import value_at
+import yaml
 
-MISREADINGS = (ValueError, TypeError, AttributeError, LookupError, SyntaxError, RecursionError)
+from wakeline.services.kit.manifests import is_workspace_member, value_at
+from wakeline.services.kit.paths import parent, upwards
+from wakeline.services.workspace.git.tree_files import TreeReader, as_text
+
+PARSE_ERRORS = (ValueError, TypeError, AttributeError, LookupError, SyntaxError, RecursionError, yaml.YAMLError)
 """What a reader raises for a file that is broken, or is not shaped as its tool expects."""
 
 Reader = Callable[[str], Any]
-"""Gives what a file's text declares, with nothing that leaves the installed packages as they are."""
+"""Parses a manifest into what it declares, leaving out whatever does not affect the installed packages."""
 
 
 @dataclass(frozen=True)
@@ -25,13 +27,13 @@ class Unreadable:
 
 
 @dataclass(frozen=True)
-class Package:
-    """A folder that one tool installs. Declarations are by the path from that folder."""
+class PackageChange:
+    """A folder that one tool installs, with what each manifest declared before and after, by its path from there."""
 
     folder: str
     before: Mapping[str, Any]
     after: Mapping[str, Any]
-    tree: Version
+    tree: TreeReader
 
     @property
     def changed(self) -> list[str]:
@@ -45,54 +47,54 @@ class Package:
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """Shell commands for a package's folder. They add to what is installed there, and start nothing afresh."""
+class Installer:
+    """The shell commands that install a package, run in its folder. They add to what is already installed."""
 
     strict: str
-    """It fails where the manifests and the lock file disagree."""
+    """This command fails if the manifests and the lock file disagree."""
     lenient: str
-    """For a tree that an experiment mixed from two others, whose lock file cannot be expected to fit."""
+    """This command is for a tree that an experiment mixed from two others, whose lock file may not fit."""
     scripts: Mapping[str, str] = field(default_factory=dict)
-    """By name, files that the commands expect in `$SCRIPTS`."""
+    """The files that the commands expect in `$SCRIPTS`, by name."""
     in_virtualenv: bool = False
     copies_sources: bool = False
-    """It installs a copy of a folder of the repository, which would be stale on any other tree."""
+    """The install copies a folder of the repository, so its result would be stale on any other tree."""
 
 
-def refusal(why: str) -> str:
-    """A shell command that fails."""
+def failing_command(why: str) -> str:
+    """A shell command that prints `why` as an error, and fails."""
     return f"{{ echo {shlex.quote(f'error: {why}')}; false; }}"
 
 
 @dataclass(frozen=True)
 class Ecosystem:
     readers: Mapping[str, Reader]
-    """By a pattern for the end of the path."""
-    home: Callable[[str, Version], str]
-    """The folder from which a manifest is installed."""
-    recipe: Callable[[Package], Recipe | None]
+    """The reader for each kind of manifest, by a regular expression for the end of its path."""
+    install_root: Callable[[str, TreeReader], str]
+    """Gives the folder from which a manifest is installed, such as the root of its workspace."""
+    installer: Callable[[PackageChange], Installer | None]
     of_members: Mapping[str, Reader] = field(default_factory=dict)
-    """By the file's name, the readers for a workspace's members, which its lock file lists."""
+    """Readers that replace the usual ones for a workspace's members, by file name."""
     bounded_runner: str = ""
     """A pattern for a test command that builds only the package where it starts, and those that manifests name."""
 
     def reader(self, path: str) -> Reader | None:
         return next((read for name, read in self.readers.items() if re.search(rf"(^|/)({name})$", path)), None)
 
-    def declared(self, path: str, tree: Version) -> Any:
-        """None if the file is not there, or declares nothing."""
+    def declared(self, path: str, tree: TreeReader) -> Any:
+        """What the file declares, or `Unreadable`. None if it is missing or declares nothing."""
         if path not in tree.paths or (read := self.reader(path)) is None:
             return None
         text, (folder, name) = text_of(tree, path), posixpath.split(path)
-        if name in self.of_members and self.home(path, tree) != folder:
+        if name in self.of_members and self.install_root(path, tree) != folder:
             read = self.of_members[name]
         try:
             return read(text) or None
-        except MISREADINGS as error:
+        except PARSE_ERRORS as error:
             return Unreadable(text, str(error))
 
 
-def text_of(tree: Version, path: str) -> str:
+def text_of(tree: TreeReader, path: str) -> str:
     return as_text(tree.read(path)).replace("\r\n", "\n")
 
 
@@ -105,32 +107,22 @@ def significant_lines(text: str, comment: str = "#") -> list[str]:
     return [line for line in lines if line]
 
 
-def folders_above(path: str) -> Iterator[str]:
-    """The nearest first, down to the repository's root, which is the empty string."""
-    while path:
-        yield (path := posixpath.dirname(path))
+def lines_matching(pattern: str, comment: str = "#") -> Reader:
+    return lambda text: [line for line in significant_lines(text, comment) if re.search(pattern, line)]
 
 
 def workspace_of(path: str, members: Callable[[str], Iterable[str]]) -> str:
-    """The folder above whose `members` patterns take in this file's folder, or else that folder."""
+    """The root of the workspace that the file's folder is a member of, or else that folder itself."""
     own = posixpath.dirname(path)
-    for folder in folders_above(own):
-        name, patterns = own.removeprefix(f"{folder}/"), list(members(folder))
-        matches = [each for each in patterns if _takes_in(posixpath.normpath(each.lstrip("!")), name)]
-        if matches and not any(each.startswith("!") for each in matches):
-            return folder
-    return own
-
-
-def _takes_in(pattern: str, name: str) -> bool:
-    return fnmatchcase(name, pattern) and ("**" in pattern or name.count("/") == pattern.count("/"))
+    roots = (root for root in upwards(parent(own)) if is_workspace_member(own.removeprefix(f"{root}/"), members(root)))
+    return next(roots, own)
 
 
 def strings_at(load: Reader, text: str, *keys: str) -> list[str]:
-    """Empty for a text that cannot be read."""
+    """The strings in the lists at these dotted keys. Empty if the text cannot be parsed."""
     try:
         table = load(text)
-    except ValueError:
+    except (ValueError, yaml.YAMLError):
         return []
     lists = (value_at(table, key) for key in keys)
     return [each for found in lists if isinstance(found, list) for each in found if isinstance(each, str)]

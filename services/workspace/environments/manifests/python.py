@@ -1,6 +1,6 @@
-"""uv, Poetry, PDM, Pipenv and pip. The commands run in a virtualenv that may be written.
+"""The install commands for uv, Poetry, PDM, Pipenv and pip, which run in a writable virtualenv.
 
-`wakeline_pip` is `inside/virtualenv.py`.
+The shell function `wakeline_pip` in those commands runs `inside/virtualenv.py`.
 """
 
 import json
@@ -14,18 +14,23 @@ from dataclasses import replace
 from wakeline.services.workspace.environments.manifests import requirements
 from wakeline.services.workspace.environments.manifests.ecosystem import (
     Ecosystem,
-    Package,
-    Recipe,
+    Installer,
+    PackageChange,
     Unreadable,
-    refusal,
+    failing_command,
     strings_at,
     text_of,
     workspace_of,
 )
-from wakeline.services.workspace.environments.manifests.requirements import MAIN, Declared, name_of
-from wakeline.services.workspace.git.tree_files import Version
+from wakeline.services.workspace.environments.manifests.requirements import (
+    MAIN,
+    Declared,
+    changed_entry_points,
+    name_of,
+)
+from wakeline.services.workspace.git.tree_files import TreeReader
 
-_LISTS = r"requirements/[^/]*\.(txt|in)|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
+_REQUIREMENT_FILES = r"requirements/[^/]*\.(txt|in)|[^/]*(requirements|constraints)[^/]*\.(txt|in)"
 _LOCKS = {"uv.lock": "uv", "poetry.lock": "poetry", "pdm.lock": "pdm", "Pipfile.lock": "pipenv"}
 _NOT_FOR_CHECKS = re.compile(
     r"(?i)(?<![a-z])(docs?|documentation|rtd|examples?|bench[a-z]*|release|publish|build|min(imal|imum)?|lowest"
@@ -41,27 +46,27 @@ _NOT_FROM_AN_INDEX = re.compile(r"'(git|directory|path|file)'")
 _NEVER_REMOVED = {"pip", "setuptools", "wheel"}
 
 
-def _home(path: str, tree: Version) -> str:
+def _install_root(path: str, tree: TreeReader) -> str:
     def members(folder: str) -> list[str]:
         text = text_of(tree, posixpath.join(folder, "pyproject.toml"))
         excluded = strings_at(tomllib.loads, text, "tool.uv.workspace.exclude")
         return [*strings_at(tomllib.loads, text, "tool.uv.workspace.members"), *(f"!{each}" for each in excluded)]
 
-    if re.search(rf"({_LISTS})$", path):
+    if re.search(rf"({_REQUIREMENT_FILES})$", path):
         return re.sub(r"((^|/)(requirements|tests?|\.?ci|\.github))+$", "", posixpath.dirname(path))
     return workspace_of(path, members)
 
 
-def _recipe(package: Package) -> Recipe | None:
+def _installer(package: PackageChange) -> Installer | None:
     for name, declared in package.after.items():
         if isinstance(declared, Unreadable) and name in package.changed and name != "setup.py":
-            refused = refusal(f"{name} cannot be read: {declared.why}")
-            return Recipe(refused, refused)
+            refused = failing_command(f"{name} cannot be read: {declared.why}")
+            return Installer(refused, refused)
     before, after = (
         {name: each for name, each in side.items() if isinstance(each, Declared)}
         for side in (package.before, package.after)
     )
-    rest = [*_from_lists(package, after), *_removal(package, before, after), *_entering(before, after)]
+    rest = [*_requirement_files(package, after), *_removal(package, before, after), *_entry_points(before, after)]
     before, after = (
         {name: needs for name, each in side.items() if (needs := replace(each, entry_points=None))}
         for side in (before, after)
@@ -70,16 +75,11 @@ def _recipe(package: Package) -> Recipe | None:
         " && ".join([*_from_project(package, before, after, is_strict=is_strict), *rest]) for is_strict in (True, False)
     )
     copies = any(_COPIED_FOLDER.search(str([each.groups, each.rest])) for each in after.values())
-    return Recipe(strict, lenient or "true", in_virtualenv=True, copies_sources=copies) if strict else None
+    return Installer(strict, lenient or "true", in_virtualenv=True, copies_sources=copies) if strict else None
 
 
-def changed_entry_points(before: object, after: object) -> requirements.EntryPoints | None:
-    """Between what one manifest declared and declares."""
-    return requirements.change(*(each.entry_points if isinstance(each, Declared) else None for each in (before, after)))
-
-
-def _entering(before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
-    """A build would need an index, and perhaps a compiler. Removals go first, for those that only changed files."""
+def _entry_points(before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
+    """Writes changed entry points, if possible without a build, which needs an index. Removals go first."""
     for name in sorted({*before, *after}, key=lambda name: (bool(after.get(name, Declared()).entry_points), name)):
         if points := changed_entry_points(before.get(name), after.get(name)):
             if points.project and not points.computed:
@@ -88,17 +88,17 @@ def _entering(before: Mapping[str, Declared], after: Mapping[str, Declared]) -> 
                 yield shlex.join(["wakeline_pip", "install", "--no-deps", "-e", f"./{posixpath.dirname(name)}"])
 
 
-def _is_list(name: str) -> bool:
+def _is_requirement_file(name: str) -> bool:
     return name.endswith((".txt", ".in"))
 
 
 def _from_project(
-    package: Package, before: Mapping[str, Declared], after: Mapping[str, Declared], *, is_strict: bool
+    package: PackageChange, before: Mapping[str, Declared], after: Mapping[str, Declared], *, is_strict: bool
 ) -> Iterator[str]:
-    if all(_is_list(name) or before.get(name) == after.get(name) for name in {*before, *after}):
+    if all(_is_requirement_file(name) or before.get(name) == after.get(name) for name in {*before, *after}):
         return
-    manifests = {name: each for name, each in after.items() if not _is_list(name)}
-    news = [
+    manifests = {name: each for name, each in after.items() if not _is_requirement_file(name)}
+    added = [
         (group, entry)
         for name, declared in manifests.items()
         for group, entries in declared.groups.items()
@@ -107,25 +107,25 @@ def _from_project(
     ]
     # The others come along so that a new package cannot move one of them to a version that the project rules out.
     main = [entry for each in manifests.values() for entry in each.groups.get(MAIN, ())]
-    wanted = sorted({*main, *(entry for _, entry in news)}) if news else []
+    wanted = sorted({*main, *(entry for _, entry in added)}) if added else []
     lock = next((name for name in _LOCKS if package.has(name)), None)
     by_pip = _by_pip(wanted, lock if is_strict else None, after.get(lock or "", Declared()))
     if (tool := _LOCKS[lock] if lock else _unlocked_tool(package)) is None:
         yield from [by_pip] if wanted else []
         return
-    groups = {group for group, _ in news}
+    groups = {group for group, _ in added}
     groups |= {group for each in manifests.values() for group in each.groups if _ALWAYS.fullmatch(group)}
     has_new_member = any("/" in name and name not in before for name in manifests)
     own = _by_tool(tool, sorted(groups), is_frozen=is_strict and lock is not None, with_members=has_new_member)
     following = (
-        _following(before.get(lock, Declared()), after.get(lock, Declared())) if tool != "pipenv" and lock else []
+        _lock_update(before.get(lock, Declared()), after.get(lock, Declared())) if tool != "pipenv" and lock else []
     )
     otherwise = " && ".join([by_pip] * bool(wanted) + following)
     yield f"if command -v {tool} >/dev/null; then {own}; else {otherwise}; fi" if otherwise else own
 
 
-def _following(old: Declared, new: Declared) -> list[str]:
-    """How pip brings what is installed to a changed lock file's versions. Nothing, where it cannot."""
+def _lock_update(old: Declared, new: Declared) -> list[str]:
+    """The pip command that moves installed packages to a changed lock file's versions. Empty if pip cannot do so."""
     entries = [entry for entry in new.rest or () if entry not in (old.rest or ())]
     if old == new or any(_NOT_FROM_AN_INDEX.search(str(entry.get("source"))) for entry in entries):
         return []
@@ -133,7 +133,7 @@ def _following(old: Declared, new: Declared) -> list[str]:
     return [shlex.join(["wakeline_pip", "move", *pins])]
 
 
-def _unlocked_tool(package: Package) -> str | None:
+def _unlocked_tool(package: PackageChange) -> str | None:
     text = package.text("pyproject.toml")
     if re.search(r"(?m)^\[+tool\.uv\.(sources|workspace|index)\b", text):
         return "uv"
@@ -159,24 +159,24 @@ def _by_tool(tool: str, groups: list[str], *, is_frozen: bool, with_members: boo
 
 
 def _by_pip(wanted: list[str], lock: str | None, declared: Declared) -> str:
-    """Also for a project whose own tool this machine lacks: pip then keeps to the lock file's versions."""
+    """Installs with pip, pinned to the lock file's versions. It also stands in where the project's tool is missing."""
     names = sorted(filter(None, set(map(name_of, wanted)))) if lock else []
     if missing := [name for name in names if name not in declared.locked]:
-        return refusal(f"{lock} has no entry for {', '.join(missing)}")
+        return failing_command(f"{lock} has no entry for {', '.join(missing)}")
     pins = [f"{name}=={declared.locked[name][0]}" for name in names if len(declared.locked[name]) == 1]
     unconditional = {name_of(entry) for entry in wanted if ";" not in entry}
     return f"wakeline_pip install {shlex.join([*wanted, *(pin for pin in pins if name_of(pin) in unconditional)])}"
 
 
-def _from_lists(package: Package, after: Mapping[str, Declared]) -> Iterator[str]:
-    """Each requirements file that has changed, or that takes in one that has."""
-    lines = {name: each.groups[MAIN] for name, each in after.items() if _is_list(name)}
+def _requirement_files(package: PackageChange, after: Mapping[str, Declared]) -> Iterator[str]:
+    """Installs each requirements file that has changed, or that includes one that has."""
+    lines = {name: each.groups[MAIN] for name, each in after.items() if _is_requirement_file(name)}
     changed = set(package.changed)
     for name in sorted(lines):
         compiled, source = (f"{posixpath.splitext(name)[0]}.{suffix}" for suffix in ("txt", "in"))
         if _NOT_FOR_CHECKS.search(name) or "constraints" in name or (name == source and compiled in lines):
             continue
-        reached = _taken_in(name, lines)
+        reached = _included(name, lines)
         if changed & {*reached, source}:
             yield f"wakeline_pip install -r {shlex.quote(name)}"
             if source != name and source in lines:
@@ -186,7 +186,7 @@ def _from_lists(package: Package, after: Mapping[str, Declared]) -> Iterator[str
             yield from (f"wakeline_pip install --no-deps -e {shlex.quote(found[0])}" for found in folders if found)
 
 
-def _taken_in(name: str, lines: Mapping[str, list[str]]) -> list[str]:
+def _included(name: str, lines: Mapping[str, list[str]]) -> list[str]:
     reached = [name]
     for each in reached:
         named = (found[1] for line in lines.get(each, ()) if (found := _INCLUDE.match(line)))
@@ -195,8 +195,8 @@ def _taken_in(name: str, lines: Mapping[str, list[str]]) -> list[str]:
     return reached
 
 
-def _removal(package: Package, before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
-    """What another package declares stays, unless the virtualenv is this package's own."""
+def _removal(package: PackageChange, before: Mapping[str, Declared], after: Mapping[str, Declared]) -> Iterator[str]:
+    """Uninstalls dropped dependencies. In a shared virtualenv, those that another package declares stay."""
     old, new = ({name for each in side.values() for name in each.names} for side in (before, after))
     gone = old - new - _NEVER_REMOVED
     others = (PYTHON.declared(path, package.tree) for path in package.tree.paths if gone and package.folder)
@@ -214,8 +214,8 @@ PYTHON = Ecosystem(
         r"Pipfile": requirements.pipfile,
         r"Pipfile\.lock": requirements.pipfile_lock,
         r"(uv|poetry|pdm)\.lock": requirements.toml_lock,
-        _LISTS: requirements.requirements_file,
+        _REQUIREMENT_FILES: requirements.requirements_file,
     },
-    _home,
-    _recipe,
+    _install_root,
+    _installer,
 )

@@ -9,9 +9,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from wakeline.services.workspace.environments.manifests.ecosystem import MISREADINGS, picked, significant_lines
+from wakeline.services.kit.manifests import load_ini, value_at
+from wakeline.services.workspace.environments.manifests.ecosystem import PARSE_ERRORS, picked, significant_lines
 from wakeline.services.workspace.inside.virtualenv import Groups, read_groups
-from wakeline.services.workspace.split.mixed_files import load_ini, value_at
+
+MAIN = "main:"
+_OTHER_DECLARATIONS = (
+    "tool.uv.sources tool.uv.workspace tool.uv.override-dependencies tool.uv.constraint-dependencies "
+    "tool.poetry.dependencies tool.poetry.dev-dependencies tool.poetry.group tool.poetry.extras"
+)
 
 
 @dataclass(frozen=True)
@@ -19,51 +25,7 @@ class EntryPoints:
     project: str | None
     groups: Groups
     computed: str = ""
-    """What declares them, where only a build can say what that comes to."""
-
-
-def of_pyproject(table: Any, project: str | None) -> EntryPoints | None:
-    groups: Groups = {}
-    for key in ("project.entry-points", "tool.poetry.plugins"):
-        groups |= value_at(table, key) or {}
-    for group, keys in {"console": "project.scripts tool.poetry.scripts", "gui": "project.gui-scripts"}.items():
-        scripts = {name: each for key in keys.split() for name, each in (value_at(table, key) or {}).items()}
-        groups |= {f"{group}_scripts": scripts} if scripts else {}
-    if not all(isinstance(each, str) for points in groups.values() for each in points.values()):
-        return EntryPoints(project, {}, str(groups))
-    return EntryPoints(project, groups) if groups else None
-
-
-def of_setup(given: Any, project: str | None) -> EntryPoints | None:
-    """`given` is what setuptools takes as `entry_points`, or the code that makes it."""
-    if not given:
-        return None
-    try:
-        value = ast.literal_eval(given) if isinstance(given, ast.AST) else given
-        if isinstance(value, Mapping):
-            lists = {group: [each] if isinstance(each, str) else each for group, each in value.items()}
-            value = "\n".join(line for group, lines in lists.items() for line in (f"[{group}]", *lines))
-        return EntryPoints(project, read_groups("\n".join(significant_lines(value))))
-    except MISREADINGS:
-        return EntryPoints(project, {}, ast.unparse(given) if isinstance(given, ast.AST) else str(given))
-
-
-def change(before: EntryPoints | None, after: EntryPoints | None) -> EntryPoints | None:
-    """What to lay over the installed ones, if they differ. One that is gone has an empty value."""
-    project = next((each.project for each in (before, after) if each), None)
-    old, new = (each or EntryPoints(project, {}) for each in (before, after))
-    if (old.groups, old.computed) == (new.groups, new.computed):
-        return None
-    gone = {group: dict.fromkeys(points, "") for group, points in old.groups.items()}
-    groups = {group: gone.get(group, {}) | new.groups.get(group, {}) for group in sorted({*gone, *new.groups})}
-    return EntryPoints(project, groups, old.computed or new.computed)
-
-
-MAIN = "main:"
-_OTHER_DECLARATIONS = (
-    "tool.uv.sources tool.uv.workspace tool.uv.override-dependencies tool.uv.constraint-dependencies "
-    "tool.poetry.dependencies tool.poetry.dev-dependencies tool.poetry.group tool.poetry.extras"
-)
+    """The source text that declares the entry points, if only a build can evaluate it."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +74,7 @@ def pyproject(text: str) -> Declared:
     for name, entries in (pair for each in listed for pair in each.items() if pair[1]):
         groups[name] = [*groups.get(name, ()), *(entry for entry in entries if isinstance(entry, str))]
     own = name_of(value_at(table, "project.name") or "")
-    points = of_pyproject(table, own or name_of(value_at(table, "tool.poetry.name") or ""))
+    points = _pyproject_entry_points(table, own or name_of(value_at(table, "tool.poetry.name") or ""))
     return Declared(_without_own_name(groups, own), rest=picked(table, _OTHER_DECLARATIONS), entry_points=points)
 
 
@@ -122,7 +84,7 @@ def _of_hatch(table: Any, name: str) -> list[str]:
 
 
 def _without_own_name(groups: Mapping[str, list[str]], own: str | None) -> dict[str, list[str]]:
-    """`project[extra]` stands for that extra. Asked of an index, it would fetch a release of the project."""
+    """Expands `project[extra]` into that extra's requirements. pip would fetch a release of the project for it."""
 
     def expanded(entries: list[str], seen: frozenset[str]) -> Iterator[str]:
         for entry in entries:
@@ -136,7 +98,7 @@ def _without_own_name(groups: Mapping[str, list[str]], own: str | None) -> dict[
 
 
 def _from_poetry(table: Any) -> list[str]:
-    """Of a range such as `^1.2`, only the lowest version is asked for. Poetry itself reads the whole."""
+    """Converts Poetry's table into pip's requirements. A range such as `^1.2` keeps only its lower bound."""
     found = []
     for name, wanted in (table or {}).items():
         version = re.fullmatch(r"(\^|~|>=|==)?\s*(\d[\w.]*)(,.*)?", wanted) if isinstance(wanted, str) else None
@@ -151,11 +113,13 @@ def setup_cfg(text: str) -> Declared:
     listed = {MAIN: value_at(table, "options.install_requires") or "", **extras}
     groups = {name: significant_lines(each) for name, each in listed.items() if not each.strip().startswith("file:")}
     own = name_of(value_at(table, "metadata.name") or "")
-    return Declared(_without_own_name(groups, own), entry_points=of_setup(table.get("options.entry_points"), own))
+    return Declared(
+        _without_own_name(groups, own), entry_points=_setup_entry_points(table.get("options.entry_points"), own)
+    )
 
 
 def setup_py(text: str) -> Declared:
-    """Only what is written out. The file is not run."""
+    """Reads only literal arguments. The file is never run."""
     nodes = list(ast.walk(ast.parse(text)))
     assigned = {ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)}
     given: dict[str | None, Any] = {}
@@ -169,7 +133,7 @@ def setup_py(text: str) -> Declared:
     own = name_of(given.get("name", ""))
     points = next((node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "entry_points"), None)
     points = points and assigned.get(ast.unparse(points), points)
-    return Declared(_without_own_name(groups, own), entry_points=of_setup(points, own))
+    return Declared(_without_own_name(groups, own), entry_points=_setup_entry_points(points, own))
 
 
 def pipfile(text: str) -> Declared:
@@ -184,7 +148,7 @@ def pipfile_lock(text: str) -> Declared:
 
 
 def toml_lock(text: str) -> Declared:
-    """That of uv, Poetry or PDM, without the entries for the project itself."""
+    """Reads a lock file of uv, Poetry or PDM, without the entries for the project itself."""
     entries = [
         entry
         for entry in tomllib.loads(text).get("package", ())
@@ -194,3 +158,41 @@ def toml_lock(text: str) -> Declared:
     for entry in entries:
         locked.setdefault(name_of(entry["name"]) or "", []).append(entry.get("version", ""))
     return Declared(locked=locked, rest=entries)
+
+
+def _pyproject_entry_points(table: Any, project: str | None) -> EntryPoints | None:
+    groups: Groups = {}
+    for key in ("project.entry-points", "tool.poetry.plugins"):
+        groups |= value_at(table, key) or {}
+    for group, keys in {"console": "project.scripts tool.poetry.scripts", "gui": "project.gui-scripts"}.items():
+        scripts = {name: each for key in keys.split() for name, each in (value_at(table, key) or {}).items()}
+        groups |= {f"{group}_scripts": scripts} if scripts else {}
+    if not all(isinstance(each, str) for points in groups.values() for each in points.values()):
+        return EntryPoints(project, {}, str(groups))
+    return EntryPoints(project, groups) if groups else None
+
+
+def _setup_entry_points(given: Any, project: str | None) -> EntryPoints | None:
+    """`given` is the value of setuptools' `entry_points`, or the syntax tree of the expression that computes it."""
+    if not given:
+        return None
+    try:
+        value = ast.literal_eval(given) if isinstance(given, ast.AST) else given
+        if isinstance(value, Mapping):
+            lists = {group: [each] if isinstance(each, str) else each for group, each in value.items()}
+            value = "\n".join(line for group, lines in lists.items() for line in (f"[{group}]", *lines))
+        return EntryPoints(project, read_groups("\n".join(significant_lines(value))))
+    except PARSE_ERRORS:
+        return EntryPoints(project, {}, ast.unparse(given) if isinstance(given, ast.AST) else str(given))
+
+
+def changed_entry_points(before: object, after: object) -> EntryPoints | None:
+    """The entry points to write if two versions of a manifest differ in them. A removed one has an empty value."""
+    versions = [each.entry_points if isinstance(each, Declared) else None for each in (before, after)]
+    project = next((each.project for each in versions if each), None)
+    old, new = (each or EntryPoints(project, {}) for each in versions)
+    if (old.groups, old.computed) == (new.groups, new.computed):
+        return None
+    gone = {group: dict.fromkeys(points, "") for group, points in old.groups.items()}
+    groups = {group: gone.get(group, {}) | new.groups.get(group, {}) for group in sorted({*gone, *new.groups})}
+    return EntryPoints(project, groups, old.computed or new.computed)

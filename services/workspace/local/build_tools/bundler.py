@@ -8,7 +8,7 @@ from pathlib import Path
 from wakeline.event_store.secret_names import is_secret_name
 from wakeline.services.workspace.local.build_tools.settings import BuildSettings, without_comments, words
 from wakeline.services.workspace.local.user_checkout import read_text
-from wakeline.services.workspace.network.registries import is_switch
+from wakeline.services.workspace.network.registries import is_harmless
 
 _GEMFILES = ("Gemfile", "gems.rb")
 _CONFIG = ".bundle/config"
@@ -51,7 +51,7 @@ def _allowed(values: Mapping[str, str]) -> dict[str, str]:
         name: value
         for name, value in values.items()
         if _ALLOWED.fullmatch(name)
-        or (re.fullmatch(r"BUNDLE_(PATH__SYSTEM|(?!.*__)\w+)", name) and is_switch(name, value))
+        or (re.fullmatch(r"BUNDLE_(PATH__SYSTEM|(?!.*__)\w+)", name) and is_harmless(name, value))
     }
 
 
@@ -94,7 +94,7 @@ def _collect_gemfile(settings: BuildSettings, gemfile: Path) -> None:
     for name in _READ_VARIABLE.findall(text):
         value = settings.environ.get(name, "")
         is_known = re.fullmatch(r"[\w.-]{1,20}", value) and (f'"{value}"' in text or f"'{value}'" in text)
-        if is_switch(name, value) or (is_known and not is_secret_name(name)):
+        if is_harmless(name, value) or (is_known and not is_secret_name(name)):
             settings.set(name, value)
 
 

@@ -11,7 +11,7 @@ from xml.sax.saxutils import escape
 from wakeline.services.workspace.local.build_tools.settings import STRING, BuildSettings, without_comments, words
 from wakeline.services.workspace.local.user_checkout import children, read_text
 from wakeline.services.workspace.network import registries
-from wakeline.services.workspace.network.registries import is_switch
+from wakeline.services.workspace.network.registries import is_harmless
 
 GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 LOCAL_REPOSITORY = "maven.repo.local"
@@ -41,7 +41,7 @@ def options(
         if word.startswith("-D") and name in (LOCAL_REPOSITORY, f"{LOCAL_REPOSITORY}.tail"):
             folders = [repository(settings, each, start or settings.root, named_in) for each in value.split(",")]
             kept.append(f"-D{name}={','.join(map(str, folders))}")
-        elif _OPTION.fullmatch(word) or (word.startswith("-D") and is_switch(name, value if has_value else "true")):
+        elif _OPTION.fullmatch(word) or (word.startswith("-D") and is_harmless(name, value if has_value else "true")):
             kept.append(word)
     return kept
 
@@ -88,7 +88,7 @@ def collect_maven(settings: BuildSettings) -> None:
 
 def moved_repository(settings: BuildSettings) -> Path | None:
     """Maven's local repository, unless it is in the usual place. Mounts the folders that settings.xml names."""
-    named = [_mount_named_folders(settings, file, None) for file in registries.files(settings.environ)]
+    named = [_mount_named_folders(settings, file, None) for file in registries.maven_settings_files(settings.environ)]
     usual = settings.home / ".m2/repository"
     # The links in a repository such as Debian's are relative, so they work only in its real place.
     linked = repository(settings, str(usual.resolve()), settings.root, None) if usual.is_symlink() else None
@@ -113,11 +113,13 @@ def _arguments(settings: BuildSettings, text: str, start: Path, named_in: Path |
     for found in filter(None, map(_SETTINGS.fullmatch, given)):
         file = settings.path(found[2], start)
         may_name = file.is_relative_to(settings.root) or named_in is None or settings.is_users(named_in)
-        if may_name and settings.is_readable(file) and file != settings.home / registries.OWN:
+        if may_name and settings.is_readable(file) and file != settings.home / registries.MAVEN_SETTINGS:
             local = _mount_named_folders(settings, file, file)
             inside = f"<localRepository>{escape(str(local))}</localRepository>" if local else ""
             with suppress(ElementTree.ParseError):
-                settings.write(file, f"<settings>{inside}{registries.allowed([read_text(file)])}</settings>\n")
+                settings.write(
+                    file, f"<settings>{inside}{registries.safe_maven_settings([read_text(file)])}</settings>\n"
+                )
                 place = file if file.is_relative_to(settings.home) else file.resolve()
                 kept.append(f"--{'global-' * ('g' in found[1][:3])}settings={place}")
     return kept
@@ -144,7 +146,7 @@ def _collect_toolchains(settings: BuildSettings, file: Path) -> None:
         for each in ElementTree.fromstring(read_text(file).strip()).iterfind("{*}toolchain"):
             if named := each.findtext("{*}configuration/{*}jdkHome", "").strip():
                 settings.mount(jdk := settings.path(named, settings.home), "javac")
-                provides = registries.each_of(each, "provides", "version", "vendor", "id")
+                provides = registries.maven_children(each, "provides", "version", "vendor", "id")
                 place = f"<configuration><jdkHome>{escape(str(jdk))}</jdkHome></configuration>"
                 kept.append(f"<toolchain><type>jdk</type>{provides}{place}</toolchain>")
         settings.write(file, f"<toolchains>{''.join(kept)}</toolchains>\n")
@@ -179,7 +181,7 @@ def collect_gradle(settings: BuildSettings) -> None:
     if not settings.checkout.named(*GRADLE_FILES):
         return
     for name, value in settings.environ.items():
-        if name.startswith("ORG_GRADLE_PROJECT_") and is_switch(name, value):
+        if name.startswith("ORG_GRADLE_PROJECT_") and is_harmless(name, value):
             settings.set(name, value)
     if shared := settings.environ.get("GRADLE_RO_DEP_CACHE"):
         settings.set("GRADLE_RO_DEP_CACHE", shared)
@@ -208,7 +210,7 @@ def _properties(settings: BuildSettings, file: Path) -> str:
             kept[name] = value
             for each in value.split(","):
                 settings.mount(settings.path(each.strip(), settings.root), "javac", file)
-        elif is_switch(name, value) and "proxy" not in name.lower():
+        elif is_harmless(name, value) and "proxy" not in name.lower():
             kept[name] = value
     return "".join(f"{name}={value}\n" for name, value in kept.items() if value)
 
@@ -237,5 +239,5 @@ def _only_resolves(script: str) -> bool:
     declared = {each or parameter for each, parameter in _DECLARED.findall(code) if mentioned.count(each) != 1}
     assigned = (line for name in declared for line in re.findall(rf"\b{name}\b[:\w ]*=(?!=)\s*(.*)", script))
     values = (value[1:-1] for line in assigned for value in re.findall(STRING, line))
-    are_harmless = all(_ADDRESS.match(value) or is_switch("version", value) for value in values)
+    are_harmless = all(_ADDRESS.match(value) or is_harmless("version", value) for value in values)
     return are_harmless and set(used) <= _OF_RESOLVING | declared

@@ -44,7 +44,7 @@ async def test_every_test_is_named_and_one_can_run_alone(bench, runner):
         assert (await run(bench, (chosen,))).tests == {chosen: "passed"}
 
 
-async def test_a_runner_is_met_behind_a_launcher_that_puts_it_in_its_own_place(bench):
+async def test_a_runner_is_found_behind_a_launcher_that_puts_it_in_its_own_place(bench):
     suite = SUITES["mocha"]
     launcher = "process.argv[1] = require.resolve('mocha/bin/_mocha'); require('module').runMain();"
     await start(
@@ -82,8 +82,8 @@ async def test_runners_that_a_script_calls_as_libraries_show_tests_none_of_our_v
 async def test_a_failing_runner_without_a_report_is_not_hidden_by_one_that_has_one(bench):
     plant(bench.repo, {"node_modules/ava/cli.js": "process.exit(1)"})
     files = {"a.test.js": "require('node:test')('a', () => {})", ".gitignore": "node_modules", "package.json": "{}"}
-    unheard = "node node_modules/ava/cli.js"
-    await bench.start(files, test=f"(node a.test.js; {unheard}) && ({unheard})")
+    reportless = "node node_modules/ava/cli.js"
+    await bench.start(files, test=f"(node a.test.js; {reportless}) && ({reportless})")
 
     beside, alone = (await run(bench)).parts
 

@@ -4,7 +4,7 @@ import pytest
 
 from wakeline.contracts.workspace import Analysis, ChecksCompleted, ChecksRequested, CommandResult, Remark
 from wakeline.services.workspace.checks.analysers import read_sarif
-from wakeline.services.workspace.checks.check_cache import CheckCache
+from wakeline.services.workspace.checks.handler import CheckCache
 
 RULE = {"id": "R1", "defaultConfiguration": {"level": "note"}, "messageStrings": {"m": {"text": "{0} is unused"}}}
 
@@ -60,6 +60,6 @@ class Blobs:
 async def test_only_a_conclusive_analysis_is_kept_for_later_sessions(tmp_path, fields, is_kept):
     passes, request = CheckCache(Blobs(), tmp_path), ChecksRequested.of(tree="0" * 40, test=None)
     analysis = Analysis(result=CommandResult(command="x", exit_code=1, seconds=0, output=""), **fields)
-    await passes.note("key", ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis))
+    await passes.store("key", ChecksCompleted(**request.subject, test=None, lint=None, analysis=analysis))
     kept = await passes.find("key", request)
     assert (kept and kept.analysis) == (analysis if is_kept else None)

@@ -79,6 +79,7 @@ def test_a_change_that_leaves_the_checks_dependencies_alone_installs_nothing(pat
         ({"package.json": node(workspaces=["p/*", "!p/b"])}, {"p/b/package.json": node("a")}, "p/b", "npm install"),
         ({"package.json": node()}, {"examples/checked/package.json": node("a")}, "examples/checked", "npm install"),
         ({"package.json": node(workspaces=["p/*"])}, {"p/b/package.json": node(name="b")}, "", "npm install"),
+        ({"package.json": node(workspaces=["p/**/*"])}, {"p/b/package.json": node("a")}, "", "npm install"),
         ({"yarn.lock": "a"}, {"yarn.lock": None, "package.json": node("a")}, "", "yarn.lock was deleted"),
         ({"yarn.lock": "a", "package.json": node("a")}, {"yarn.lock": None}, "", "npm install"),
         ({"a/requirements.txt": "x\ny", "b/requirements.txt": "x"}, {"a/requirements.txt": ""}, "a", "drop y; fi"),
@@ -113,7 +114,7 @@ def test_a_change_that_leaves_the_checks_dependencies_alone_installs_nothing(pat
 def test_what_differs_is_installed_from_its_own_folder_by_its_own_tool(old, changes, folder, command):
     (install,) = installs(old, changes, "(check) && (cd examples/checked && check)")
 
-    assert (install.folder, command in install.recipe.strict) == (folder, True)
+    assert (install.folder, command in install.installer.strict) == (folder, True)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,7 @@ def test_a_crate_that_no_check_builds_is_not_installed(root, test, count):
         ("docs", "cd docs; t", 1),
     ],
 )
-def test_a_neighbour_that_a_check_could_import_is_installed(folder, test, count):
+def test_another_package_that_a_check_could_import_is_installed(folder, test, count):
     old = {"web/package.json": node(), "api/requirements.txt": "", f"{folder}/package.json": node()}
 
     assert len(installs(old, {f"{folder}/package.json": node("a")}, test)) == count
@@ -159,7 +160,7 @@ def test_a_new_version_of_the_project_must_be_in_its_lock_file_too(manifest, tab
 
     (refused,) = installs(old, {manifest: new[manifest]})
 
-    assert f"{lock} still has the old one" in refused.recipe.strict and installs(old, new) == []
+    assert f"{lock} still has the old one" in refused.installer.strict and installs(old, new) == []
 
 
 def test_trees_that_declare_the_same_share_an_install():
@@ -182,7 +183,7 @@ def test_trees_that_declare_the_same_share_an_install():
     ],
 )
 def test_a_folder_that_the_tool_would_copy_is_not_shared_between_trees(changes, copies):
-    assert installs({}, changes)[0].recipe.copies_sources == copies
+    assert installs({}, changes)[0].installer.copies_sources == copies
 
 
 @pytest.mark.parametrize(
@@ -197,10 +198,10 @@ def test_a_folder_that_the_tool_would_copy_is_not_shared_between_trees(changes, 
 )
 def test_changed_entry_points_are_written_and_nothing_is_fetched(path, text):
     [install] = installs({path: text.replace("NAME", "x"), "uv.lock": locked()}, {path: text.replace("NAME", "Y")})
-    assert install.recipe.strict == """wakeline_pip enter app '{"a.b": {"x": "", "Y": "m:f"}}'"""
+    assert install.installer.strict == """wakeline_pip enter app '{"a.b": {"x": "", "Y": "m:f"}}'"""
 
 
 def test_entry_points_that_are_computed_take_a_build():
     old, new = (f"setup(name='app', entry_points=find({each}))" for each in (1, 2))
     [install] = installs({"setup.py": old}, {"setup.py": new})
-    assert install.recipe.strict == "wakeline_pip install --no-deps -e ./"
+    assert install.installer.strict == "wakeline_pip install --no-deps -e ./"

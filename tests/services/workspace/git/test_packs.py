@@ -8,7 +8,7 @@ from wakeline.contracts.settings import Containers, Limits
 from wakeline.contracts.worker import Sent
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git, GitFailed
-from wakeline.services.workspace.environments.environments import visiting
+from wakeline.services.workspace.environments.environments import temporary_workspace
 from wakeline.services.workspace.git import packs
 from wakeline.services.workspace.git.checkout import inspect_repository
 from wakeline.services.workspace.git.clone import File
@@ -43,7 +43,10 @@ async def test_a_visit_to_a_sent_repository_hides_the_whole_home_and_uses_its_ca
     clone = await send(log, make_repository(tmp_path / "repo", {"a.txt": "a\n"}), tools / "home/cache")
     environ = {"HOME": str(tmp_path / "user"), "PATH": f"{tools}:/usr/bin:/bin"}
 
-    async with visiting(log, clone, environ, Confinement("local", Limits(), Containers()), ()) as (_, workspace):
+    async with temporary_workspace(log, clone, environ, Confinement("local", Limits(), Containers()), ()) as (
+        _,
+        workspace,
+    ):
         await workspace.reset(clone.repository.base_tree)
         await workspace.sandbox.start("look", f"cd {tools} && find .", workspace.environ({}))
         seen = await workspace.sandbox.wait("look", 60)

@@ -16,7 +16,7 @@ from tests.support.web import serving
 from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.workspace import ChecksCompleted
 from wakeline.services.workspace.network import default_registries
-from wakeline.services.workspace.network.default_registries import GRADLE_SAMPLE, named_by, samples
+from wakeline.services.workspace.network.default_registries import GRADLE_SAMPLE, hosts_behind, probe_urls
 from wakeline.services.workspace.network.hosts import Host
 
 OF_THE_PORTAL = "org/gradle/api/internal/artifacts/BaseRepositoryFactory.class"
@@ -74,7 +74,7 @@ async def test_gradles_own_registry_is_asked_where_it_redirects_but_not_one_that
     ],
 )
 def test_only_a_registry_on_the_refused_host_is_asked(settings, path):
-    assert samples(settings, Host("m.test", 443)) == ([f"https://m.test/a/{path}"] if path else [])
+    assert probe_urls(settings, Host("m.test", 443)) == ([f"https://m.test/a/{path}"] if path else [])
 
 
 def test_a_registry_that_never_ends_its_answer_is_given_up_on(monkeypatch):
@@ -90,5 +90,5 @@ def test_a_registry_that_never_ends_its_answer_is_given_up_on(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         threading.Thread(target=drip, args=(server,), daemon=True).start()
         host = Host(*server.getsockname())
-        assert named_by([f"http://{host}/config.json"]) == [host]
+        assert hosts_behind([f"http://{host}/config.json"]) == [host]
     is_over.set()
