@@ -97,6 +97,11 @@ class GitHubAccess(GitHubHost):
 
     token: str | None = Field(default=None, pattern=r"^[!-~]([ -~]*[!-~])?$", max_length=10_000, repr=False)
 
+    def check_host(self, servers_api_url: str) -> None:
+        """A gateway calls only the GitHub that its config names, so no caller can point it at another address."""
+        if self.api_url != servers_api_url:
+            raise Refused("setup", f"the server's github.api_url is {servers_api_url}, and yours must be the same")
+
 
 def is_url(repo: str) -> bool:
     return bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", repo))
@@ -107,7 +112,7 @@ class Origin(Message):
 
 
 class FindOrigin(Request[Origin]):
-    """Which repository of that host a checkout's `origin` is. The workspace service of a home's host answers."""
+    """Which repository of that host a checkout's `origin` is. `wakeline up` answers, as it does `PushBranch`."""
 
     SUBJECT = "wakeline.checkout.origin"
 

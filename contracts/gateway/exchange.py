@@ -61,13 +61,14 @@ class NewVerification(Section):
 
 
 class OwnGitHub(Message):
-    api_url: str | None
-    """Where the gateway's own token works. None if it has no token."""
+    api_url: str
+    """The only GitHub that this gateway calls."""
+    has_token: bool
 
 
 class GitHubRequest(Signed):
     access: GitHubAccess | None = None
-    """Defaults to the gateway's own token, on the host that its config names."""
+    """Its `api_url` must be the gateway's. Without a token, the gateway's own is used."""
     repository: RepositoryName | None = None
     """Defaults to the `origin` of the session's checkout. Needed if the server cannot see that checkout."""
 

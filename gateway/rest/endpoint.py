@@ -26,7 +26,7 @@ class Gateway:
         self.worker = worker
         """Hosts the sessions whose requests name no worker."""
         self.github = github or GitHubAccess()
-        """The server's own token. A home's host has none, since it serves every shell, whichever one started it."""
+        """The only GitHub that it calls, and its own token. A home's host has no token, since it serves every shell."""
         self.heartbeats = Heartbeats(datetime.now(UTC))
         self.sessions = SessionCache(log)
         self.request_id: str | None = None

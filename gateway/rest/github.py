@@ -30,8 +30,8 @@ NOT_HERE = "this server cannot see the session's checkout, so give `repository`,
 
 
 async def own_github(gateway: Gateway, _: api.NoInput) -> api.OwnGitHub:
-    """Tell whether this gateway has a GitHub token of its own, and for which host."""
-    return api.OwnGitHub(api_url=gateway.github.api_url if gateway.github.token else None)
+    """Tell which GitHub this gateway calls, and whether it has a token of its own."""
+    return api.OwnGitHub(api_url=gateway.github.api_url, has_token=bool(gateway.github.token))
 
 
 async def ask_for_pull_request(gateway: Gateway, body: api.PullRequestWish, session_id: str) -> api.Recorded:
@@ -56,7 +56,7 @@ async def publish_pull_request(gateway: Gateway, body: api.NewPullRequest, sessi
 
 
 async def read_feedback(gateway: Gateway, body: api.GitHubRequest, session_id: str) -> api.PullRequestFeedback:
-    """Read the pull request's comments and failed checks that no ancestor of this session, nor it, was given."""
+    """Read the pull request's comments and failed checks that neither this session nor an ancestor was given."""
     session = (await gateway.sessions.session(session_id)).view
     branch = api.remote_branch(session, await _pulled(gateway.log, session_id))
     branch = session.pull_request.branch if session.pull_request else branch
@@ -84,15 +84,16 @@ async def file_issue(gateway: Gateway, body: api.GitHubRequest, session_id: str,
 
 
 def _access(gateway: Gateway, body: api.GitHubRequest) -> GitHubAccess:
-    """A token and its host are taken together, so the gateway's own token never goes to a caller's host."""
-    return body.access or gateway.github
+    access = body.access or gateway.github
+    access.check_host(gateway.github.api_url)
+    return access if access.token else gateway.github
 
 
 @asynccontextmanager
 async def _repository(
     gateway: Gateway, body: api.GitHubRequest, session: api.SessionView
 ) -> AsyncIterator[tuple["GitHubRepository", Log]]:
-    """The session's repository on GitHub, and a log that masks the request's token too. So does any refusal."""
+    """The session's repository on GitHub, and a log. The request's token is masked in its events and in refusals."""
     from wakeline.gateway.github.repository import GitHubRepository  # It loads httpx, which would slow a host's start.
 
     access = _access(gateway, body)

@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from wakeline.services.workspace.diagnosis import diagnose_programs
     from wakeline.services.workspace.folders import free_leftovers, remove_folder
     from wakeline.services.workspace.git.branches import added_commits, fetch_branch, receive_branches, sign_delivery
-    from wakeline.services.workspace.git.publishing import check_publishable, origin_of, push
+    from wakeline.services.workspace.git.publishing import check_publishable, origin_of, push, serve_publishing
     from wakeline.services.workspace.git.uncommitted import pack_for_upload
     from wakeline.services.workspace.history.bisection import Bisection
     from wakeline.services.workspace.history.blame import blame
@@ -88,6 +88,20 @@ async def open_log(address: Address, secrets: Secrets) -> AsyncIterator["Log"]:
             yield Log(bus, secrets)
     except Unavailable as error:
         raise Unreachable(str(error)) from error
+
+
+@asynccontextmanager
+async def own_gateway(address: Address, secrets: Secrets, github: GitHubAccess) -> AsyncIterator[Client]:
+    """A gateway in this process, on the home's log, so that it calls GitHub with this shell's variables."""
+    from wakeline.gateway.rest.endpoint import Gateway
+    from wakeline.gateway.server import serve_gateway
+
+    async with (
+        open_log(address, secrets) as log,
+        serve_gateway(Gateway(log, github=GitHubAccess(api_url=github.api_url)), address.token) as url,
+        Client.connect(url, address.token) as client,
+    ):
+        yield client
 
 
 async def check_start(home: Home, start: StartRequest) -> None:

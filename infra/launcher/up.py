@@ -36,6 +36,7 @@ class LocalServer:
             # The worker stops first, so that whoever follows a session sees that it was suspended.
             async with (
                 serve_gateway(gateway, token, port, open_routes=[metrics]) as url,
+                this_machine.serve_publishing(log.bus),
                 worker.serving(),
                 serve_telegram(self._config.telegram, self.bot, log, url, token),
             ):

@@ -126,7 +126,7 @@ def test_a_refusal_keeps_the_outcome_feedback_is_answered_and_no_push_is_forced(
     assert git(hub.remote, "rev-parse", branch) == theirs
 
 
-def test_a_cancelled_session_pushes_nothing_until_a_person_asks_again(world, hub):
+def test_a_cancelled_session_pushes_nothing_until_a_person_asks_again(world, hub, monkeypatch):
     def cancel(_):
         world.call("cancel")
         return finish()
@@ -140,7 +140,20 @@ def test_a_cancelled_session_pushes_nothing_until_a_person_asks_again(world, hub
 
     assert done.final["branch"] and hub.branches() == ["main"]
     assert f"wakeline pr {done.session}" in done.stderr
-    assert world.cli("pr", "--json").final["action"] == "opened"
+
+    url, token = (word.split("=", 1)[1] for word in world.spawn("up", "--port", "0").stdout.readline().split()[1:])
+    with standing_in(GitHub(world.folder)) as proxy, monkeypatch.context() as shell:
+        # The host is running by now, and has none of this shell's variables.
+        shell.setenv("http_proxy", proxy.url)
+        shell.setenv("no_proxy", "")
+        assert ("cannot push" in world.cli("pr").stderr, hub.branches()) == (True, ["main"])
+        proxy.requests.clear()
+        assert (world.cli("pull-feedback").code, bool(proxy.requests)) == (2, True)
+    opened = httpx.post(
+        f"{url}/api/v1/sessions/{done.session}/pull-request", headers={"Authorization": f"Bearer {token}"}
+    )
+    assert (opened.json()["action"], done.final["branch"] in hub.branches()) == ("opened", True)
+    assert world.cli("pr", "--json").final["action"] == "updated"
 
 
 def test_a_server_that_lacks_the_token_and_the_checkout_still_opens_the_pull_request(world, hub, monkeypatch):

@@ -1,12 +1,13 @@
 """`pr`, `pull-feedback`, `file-issue`, and the GitHub flags of `run`.
 
-The gateway talks to GitHub and records what was done. This command adds its own `GITHUB_TOKEN` to each request. If the
-repository was sent to a server, the only checkout is here, so the origin is looked up and the branch is pushed here.
+A gateway calls GitHub and records what was done, with this shell's `GITHUB_TOKEN` if there is one. The command itself
+finds the origin and pushes the branch, unless the session's checkout is a server's.
 """
 
 import asyncio
 import os
 from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from wakeline.contracts.github import (
     is_url,
 )
 from wakeline.contracts.session import MAX_GOAL_CHARS, CancelRequested
+from wakeline.gateway.client import Client
 from wakeline.gateway.github.repository import GitHubRepository
 from wakeline.launcher import this_machine
 from wakeline.launcher.config import load_config
@@ -60,8 +62,7 @@ async def resolved(flags: Mapping[str, Any], issue: str | None) -> dict[str, Any
 
 async def check_publishable(connection: Connection, order: api.NewSession) -> api.PullRequestWish:
     """Refuses what would stop the pull request, before anything is spent."""
-    _access_to_send()
-    access = await _access_for_git(connection)
+    access = await _access(connection)
     name = await asyncio.to_thread(this_machine.check_publishable, access, Path(order.repo), order.base)
     return api.PullRequestWish(repository=name, by=person())
 
@@ -96,17 +97,19 @@ async def pull_request(prefix: str | None, *, as_json: bool) -> None:
 
 async def file_issue(prefix: str, discovery_id: str, *, as_json: bool) -> None:
     async with connect() as connection:
-        session = await connection.find(prefix)
-        filed = await connection.client.file_issue(
-            session.session_id, discovery_id, await _request(connection, session)
-        )
+        session = await connection.view(prefix)
+        filed = next((issue for issue in session.issues if issue.discovery_id == discovery_id), None)
+        if filed is None:
+            async with _gateway(connection) as gateway:
+                filed = await gateway.file_issue(session.session_id, discovery_id, await _request(connection, session))
     _show(session, filed, f"{discovery_id} is filed as {filed.url}", as_json=as_json)
 
 
 async def pull_feedback(prefix: str | None, flags: Mapping[str, Any], *, pr: bool, as_json: bool) -> int:
     async with connect() as connection:
         client, parent = connection.client, await connection.find(prefix)
-        feedback = await client.read_feedback(parent.session_id, await _request(connection, parent))
+        async with _gateway(connection) as gateway:
+            feedback = await gateway.read_feedback(parent.session_id, await _request(connection, parent))
         order = await upload.with_todays_checks(connection, parent, _follow_up_for(connection, feedback, flags))
 
         async def start(request: NewFollowUp) -> api.SessionView:
@@ -137,52 +140,54 @@ def _follow_up_for(connection: Connection, feedback: api.PullRequestFeedback, fl
 
 
 async def _publish(connection: Connection, session: api.SessionView) -> PullRequestPublished:
-    """`session` is as `upload.with_its_branch` gives it."""
-    name, pushed, repository = session.session_id, None, None
-    if _was_sent(await connection.find(name)):
-        events = connection.client.events(session_id=name, types=[FeedbackPulled.WIRE])
-        branch = api.remote_branch(session, [FeedbackPulled(**each.data) async for each in events])
-        if _was_sent(session):
-            raise Refused("conflict", f"its branch is not in your checkout; run `wakeline fetch {name}` first")
-        access, repository = await _access_for_git(connection), await _origin(connection, session)
-        pushed = await asyncio.to_thread(this_machine.push, api.push_request(session, access, repository, branch))
-    request = api.NewPullRequest(access=_access_to_send(), repository=repository, pushed=pushed, by=person())
-    return await connection.client.publish_pull_request(name, request)
+    """`session` is as `upload.with_its_branch` gives it, so a fetched branch has its checkout on this machine."""
+    name, pushed = session.session_id, None
+    events = connection.client.events(session_id=name, types=[FeedbackPulled.WIRE])
+    branch = api.remote_branch(session, [FeedbackPulled(**each.data) async for each in events])
+    if session.repository and session.repository.pack:
+        raise Refused("conflict", f"its branch is not in your checkout; run `wakeline fetch {name}` first")
+    request = await _request(connection, session)
+    if request.access and request.repository:
+        push = api.push_request(session, request.access, request.repository, branch)
+        pushed = await asyncio.to_thread(this_machine.push, push)
+    async with _gateway(connection) as gateway:
+        return await gateway.publish_pull_request(name, api.NewPullRequest(**dict(request), pushed=pushed))
+
+
+def _gateway(connection: Connection) -> AbstractAsyncContextManager[Client]:
+    """The server's, or one in this process. A home's host would use the proxy and certificates of another shell."""
+    if connection.address is None:
+        return nullcontext(connection.client)
+    return this_machine.own_gateway(connection.address, connection.secrets, _own_access())
 
 
 async def _request(connection: Connection, session: api.SessionSummary) -> api.GitHubRequest:
-    repository = await _origin(connection, session) if _was_sent(session) else None
-    return api.GitHubRequest(access=_access_to_send(), repository=repository, by=person())
-
-
-def _was_sent(session: api.SessionSummary) -> bool:
-    return bool(session.repository and session.repository.pack)
-
-
-async def _origin(connection: Connection, session: api.SessionSummary) -> str:
-    assert session.repository
-    return await asyncio.to_thread(this_machine.origin_of, await _access_for_git(connection), session.repository.root)
+    """The request names the repository if the session's checkout is on this machine."""
+    access, name = await _access(connection), None
+    recorded = (await connection.find(session.session_id)).repository
+    if session.repository and recorded and (connection.address or recorded.pack):
+        name = await asyncio.to_thread(this_machine.origin_of, access, session.repository.root)
+    return api.GitHubRequest(access=access, repository=name, by=person())
 
 
 def _own_access() -> GitHubAccess:
     return load_config(Home.from_environment()).github.with_token(os.environ)
 
 
-def _access_to_send() -> GitHubAccess | None:
-    """None leaves it to the server's own token."""
+async def _access(connection: Connection) -> GitHubAccess:
+    """This shell's token. If only the server has one, the result has none, and git uses its own credentials."""
     if (access := _own_access()).token and not is_private():
         remedy = "use https, or unset GITHUB_TOKEN to use the server's"
         raise Refused("setup", f"WAKELINE_URL is plain HTTP to another machine, which would show the token; {remedy}")
-    return access if access.token else None
-
-
-async def _access_for_git(connection: Connection) -> GitHubAccess:
-    """If only the server has a token, git uses its own credentials, on the server's GitHub."""
-    if (access := _own_access()).token:
-        return access
-    if (api_url := (await connection.client.own_github()).api_url) is None:
+    if connection.address is None:
+        server = await connection.client.own_github()
+        if access.token:
+            access.check_host(server.api_url)
+        elif server.has_token:
+            return GitHubAccess(api_url=server.api_url)
+    if access.token is None:
         raise Refused("setup", NO_TOKEN)
-    return GitHubAccess(api_url=api_url)
+    return access
 
 
 def _announcement(published: PullRequestPublished) -> str:

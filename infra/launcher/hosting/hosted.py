@@ -22,7 +22,6 @@ from wakeline.launcher.home import Home
 from wakeline.launcher.hosting.address import Address
 from wakeline.launcher.hosting.shared_nats import claim_bus
 from wakeline.services.kit.background import stop
-from wakeline.services.workspace.git.publishing import serve_publishing
 from wakeline.services.workspace.history.old_bases import catch_up, serve_old_bases
 
 if TYPE_CHECKING:
@@ -44,7 +43,6 @@ async def serve_home(home: Home, address: Address) -> AsyncIterator[None]:
         for embedder, worker in HOST_WORKERS.items():
             await stack.enter_async_context(_serve_memory(log, home, embedder, worker))
         await stack.enter_async_context(serve_replay(log))
-        await stack.enter_async_context(serve_publishing(bus))
         await stack.enter_async_context(serve_old_bases(log, home.cache))
         await stack.enter_async_context(serve_history(log, home.cache))
         await stack.enter_async_context(serve_gateway(Gateway(log), address.token, address.gateway_port))

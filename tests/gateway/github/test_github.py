@@ -1,5 +1,6 @@
 import time
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pytest
 from pydantic import ValidationError
@@ -94,7 +95,7 @@ def test_a_comment_that_is_never_closed_is_left_out_from_the_line_that_it_starts
     assert quote("", [remark], 1000)[0] == "\n\n> Issue\n> It chokes on <!-- here."
 
 
-async def test_a_gateways_own_token_goes_only_to_its_own_host_and_no_refusal_repeats_a_token(log, hub, tmp_path):
+async def test_a_gateway_calls_only_its_own_github_and_no_refusal_repeats_a_token(log, hub, tmp_path):
     ended = SessionEnded(outcome="verified", reasons=(), branch="work", commit="c" * 40)
     await log.append("s1", "test", [started(), ended])
     gateway, theirs = Gateway(log, github=GitHubAccess(api_url=f"{hub.url}/api/v3", token=TOKEN)), "their-own-1234"
@@ -108,19 +109,22 @@ async def test_a_gateways_own_token_goes_only_to_its_own_host_and_no_refusal_rep
     assert "cannot see the session's checkout" in await refusal()
     with standing_in(GitHub(tmp_path)) as other:
         elsewhere = {"api_url": f"{other.url}/api/v3"}
-        other.faults = [(401, {"message": f"Bad credentials {theirs}"})]
-        assert "set GITHUB_TOKEN" in await refusal(repository="acme/calc", access=elsewhere)
-        assert "credentials [secret]" in await refusal(repository="acme/calc", access=elsewhere | {"token": theirs})
-    assert [request.headers["Authorization"] for request in other.requests] == [f"Bearer {theirs}"]
+        for access in (elsewhere, elsewhere | {"token": theirs}):
+            assert "yours must be the same" in await refusal(repository="acme/calc", access=access)
+    assert other.requests == []
+    hub.faults = [(401, {"message": f"Bad credentials {theirs}"})]
+    access = {"api_url": gateway.github.api_url, "token": theirs}
+    assert "credentials [secret]" in await refusal(repository="acme/calc", access=access)
+    assert hub.requests[-1].headers["Authorization"] == f"Bearer {theirs}"
 
 
 @pytest.mark.parametrize(
     ("url", "is_sent"), [("", True), ("http://[::1]:1", True), ("https://a.invalid", True), ("http://a.invalid", False)]
 )
-def test_a_command_keeps_its_token_from_a_gateway_that_is_reached_in_the_clear(tmp_path, monkeypatch, url, is_sent):
+async def test_a_command_never_sends_its_token_to_a_gateway_in_the_clear(tmp_path, monkeypatch, url, is_sent):
     monkeypatch.setenv("WAKELINE_HOME", str(tmp_path))
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
     monkeypatch.setenv("WAKELINE_URL", url)
 
     with nullcontext() if is_sent else pytest.raises(Refused, match="plain HTTP"):
-        assert github._access_to_send().token == TOKEN
+        assert (await github._access(Mock(address="a host"))).token == TOKEN
