@@ -81,6 +81,11 @@ class FinalJudged(Event, wire="FINAL_JUDGED"):
     had_tests: bool
     """False when the base had no test that could run, so that every test is an agent's."""
 
+    @property
+    def is_red(self) -> bool:
+        """Tests ran on the last tree, and some fail."""
+        return self.test is not None and not self.test.no_tests and not self.judgement.suite_green
+
 
 class EvidenceRequested(Event, wire="EVIDENCE_REQUESTED"):
     """The tester waits for these checks before it goes on with one judgement."""

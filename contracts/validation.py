@@ -24,8 +24,7 @@ def _in_plain_words(fault: ErrorDetails) -> str:
             return "it must be text, in quotes"
         case "string_unicode":
             return "it is not valid unicode; give it as UTF-8"
-        case _:
-            return fault["msg"].removeprefix("Value error, ")
+    return fault["msg"].removeprefix("Value error, ")
 
 
 def not_utf8(error: UnicodeDecodeError) -> str:

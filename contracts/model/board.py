@@ -87,8 +87,8 @@ def _rewording(spec: TaskSpec) -> str:
 
 
 def link(command: LinkTask, session: Session) -> list[Event]:
-    task, other = _ends(command, session)
-    if other.id in _links(task, command):
+    task, other, is_linked = _ends(command, session)
+    if is_linked:
         raise Refused("conflict", f"{task.id} is already linked to {other.id}")
     linked = TaskLinked(**dict(command))
     if command.kind == "related":
@@ -100,8 +100,8 @@ def link(command: LinkTask, session: Session) -> list[Event]:
 
 
 def unlink(command: UnlinkTask, session: Session) -> list[Event]:
-    task, other = _ends(command, session)
-    if other.id not in _links(task, command):
+    task, other, is_linked = _ends(command, session)
+    if not is_linked:
         raise Refused("conflict", f"{task.id} has no such link to {other.id}")
     unlinked = TaskUnlinked(**dict(command))
     if command.kind == "related":
@@ -110,16 +110,14 @@ def unlink(command: UnlinkTask, session: Session) -> list[Event]:
     return [unlinked, _with_dependencies(session, task, needs, f"{command.by} freed it from {other.id}.")]
 
 
-def _ends(command: LinkTask | UnlinkTask, session: Session) -> tuple[Task, Task]:
+def _ends(command: LinkTask | UnlinkTask, session: Session) -> tuple[Task, Task, bool]:
+    """The two tasks, and whether they already have this link."""
     task = session.task(command.task_id)
     session.check_workable()
     if command.other_id == task.id:
         raise Refused("invalid", "a task cannot be linked to itself")
-    return task, session.task(command.other_id)
-
-
-def _links(task: Task, link: api.Link) -> tuple[str, ...]:
-    return task.related if link.kind == "related" else task.spec.depends_on
+    links = task.related if command.kind == "related" else task.spec.depends_on
+    return task, session.task(command.other_id), command.other_id in links
 
 
 def _with_dependencies(session: Session, task: Task, needs: tuple[str, ...], reason: str) -> TaskAmended:

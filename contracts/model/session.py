@@ -188,6 +188,10 @@ class Session:
         workspace = self.workspaces.get(task.workspace_id)
         return workspace.requested or workspace.tree if workspace else self.head
 
+    def steps_left(self, task_id: str) -> int:
+        """How many more model calls the task's coders may make."""
+        return self.settings.limits.steps_per_task - self.meter.of(task_id).steps
+
     def steps_under_way(self) -> list[Step]:
         """Leaves out a call that waits for its workspace, and the step of an agent whose task has moved on."""
         preparing = {name for name, workspace in self.workspaces.items() if workspace.requested}

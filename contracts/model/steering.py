@@ -34,7 +34,8 @@ class Steerings:
 
     def supersede(self, start: AgentStarted) -> bool:
         """Its task is about to be rolled back and given to another agent."""
-        return any(each.level == "rollback" and _is_under(start, each.agent_id) for each in self.unread)
+        own = (start.agent_id, start.parent_id or start.agent_id)
+        return any(each.level == "rollback" and each.agent_id in own for each in self.unread)
 
     def peoples_constraints(self, task_id: str) -> tuple[str, ...]:
         """The guardian's own are advice, which the agent may have a reason to go against."""
@@ -55,8 +56,7 @@ def evolve_steerings(steerings: Steerings, event: Event) -> Steerings:
             return replace(steerings, unread=tuple(s for s in steerings.unread if s.steering_id != event.steering_id))
         case TaskCreated():
             return replace(steerings, unread=tuple(s for s in steerings.unread if s.task_id != event.task_id))
-        case _:
-            return steerings
+    return steerings
 
 
 def wording(steering: SteeringIssued) -> str:
@@ -71,7 +71,3 @@ def _is_for(steering: SteeringIssued, start: AgentStarted) -> bool:
     if steering.level == "nudge" and steering.agent_id:
         return steering.agent_id == start.agent_id
     return start.parent_id is None
-
-
-def _is_under(start: AgentStarted, agent_id: str | None) -> bool:
-    return agent_id is not None and agent_id in (start.agent_id, start.parent_id)

@@ -33,8 +33,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
             return replace(state, answers={**state.answers, event.gate_id: event})
         case ChecksCompleted(purpose="suite"):
             return replace(state, checks={**state.checks, event.tree: event})
-        case _:
-            return state
+    return state
 
 
 def decide(state: State) -> list[Event]:
@@ -70,8 +69,7 @@ def _evolve_job(job: CodingTask, event: Event) -> CodingTask:
             return replace(job, steerings=(*kept, event) if event.level == "nudge" else kept)
         case UserMessage() if job.returned and event.agent_id == job.agent_id:
             return replace(job, returned=None)
-        case _:
-            return job
+    return job
 
 
 def work_of(item: Effect | Event) -> str | None:

@@ -90,8 +90,7 @@ class _Coder:
                 return [UserMessage(agent_id=job.agent_id, task_id=task_id, origin="feedback", text=text)]
             case ReadWholeFiles(task_id):
                 return [await _read_whole(self._context, state.jobs[task_id])]
-            case _:
-                return await self._effects.call(effect)
+        return await self._effects.call(effect)
 
     async def _call_model(self, call: CallModel) -> list[Event]:
         def extend_deadline() -> None:

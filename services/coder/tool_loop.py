@@ -45,7 +45,7 @@ def _decide(state: State, job: CodingTask) -> list[Event]:
         return [TaskSubmitted(task_id=task_id, agent_id=agent.id, attempt=attempt, tree=tree, summary=summary)]
     if agent.open_call and (handler := _handler(agent.open_call)):
         return handler.answer(state, job, agent.open_call)
-    step = advance(agent, state.session, _steps_left(state, job))
+    step = advance(agent, state.session, state.session.steps_left(task_id))
     if isinstance(step, Stuck):
         return [TaskAbandoned(task_id=task_id, agent_id=agent.id, reason=step.reason)]
     if step and isinstance(use := step[-1], ToolUse) and (handler := _handler(use)):
@@ -116,15 +116,10 @@ def _run_subagent(state: State, job: CodingTask, call: ToolUse) -> list[Event]:
         return [call.result("Error: the subagent was stopped, along with you.", is_error=True)]
     # Half of the task's steps at most, so that its parent can still finish when it does not.
     allowance = max(state.session.settings.limits.steps_per_task // 2, 1) - subagent.steps
-    step = advance(subagent, state.session, min(allowance, _steps_left(state, job)))
+    step = advance(subagent, state.session, min(allowance, state.session.steps_left(job.assigned.task_id)))
     if isinstance(step, Stuck):
         return [call.result(f"Error: the subagent stopped, because {step.reason}.", is_error=True)]
     return step
-
-
-def _steps_left(state: State, job: CodingTask) -> int:
-    session = state.session
-    return session.settings.limits.steps_per_task - session.meter.of(job.assigned.task_id).steps
 
 
 def _gate_id(question: ToolUse) -> str:

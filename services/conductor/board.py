@@ -12,6 +12,7 @@ from wakeline.contracts.conductor import (
     GateAnswered,
     GateKind,
     GateWithdrawn,
+    Phase,
     PlanRequested,
 )
 from wakeline.contracts.gateway import Discovery
@@ -99,6 +100,9 @@ class Board:
         judged = self.final.judged if self.final else None
         is_current = judged and (judged.before, judged.after) == (self.session.base, self.session.head)
         return judged if judged and is_current and judged.judgement.evidence else None
+
+    def in_phase(self, phase: Phase) -> list[TrackedTask]:
+        return [task for task in self.tasks.values() if task.phase == phase]
 
     def unmerged_dependencies(self, task: TrackedTask) -> list[TrackedTask]:
         """A task that has started has some if it inherited its parent's files, and after a `sync`."""

@@ -57,7 +57,7 @@ def _judge_base_again(board: Board) -> list[Event] | None:
     if not session.is_briefed:
         return []
     if board.baseline is None:
-        coding = (task for task in board.tasks.values() if task.phase == "coding" and task.result is None)
+        coding = (task for task in board.in_phase("coding") if task.result is None)
         named = {"test": session.commands.test, "lint": session.commands.lint, "set-up": session.commands.setup}
         text = "The checks have changed." + "".join(f"\n{name}: {it}" for name, it in named.items() if it)
         return [session.base_check, *(MessageSent(task_id=task.id, text=text, by="wakeline") for task in coding)]

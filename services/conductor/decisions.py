@@ -18,13 +18,13 @@ def decide(board: Board) -> list[Event]:
     if board.session.ending:
         return []
     if board.closing:
-        return waiting.end_after_memory(board, board.closing)
+        return [] if waiting.due(board) else [board.closing.ending]
     return waiting.wait_for_memory(board, _next(board))
 
 
 def _next(board: Board) -> list[Event]:
     if board.session.delivery or board.session.cancelled_by:
-        return _cancel_or_deliver(board)
+        return _drop_the_rest(board) or board.withdrawals() or final_gate.conclude(board)
     if ending := outcome.refusal(board):
         return [ending]
     if board.session.pause_of(None):
@@ -81,10 +81,6 @@ def _drop_the_rest(board: Board) -> list[Event]:
         if task.phase not in SETTLED:
             return pipeline.cancel(board, task, reason)
     return []
-
-
-def _cancel_or_deliver(board: Board) -> list[Event]:
-    return _drop_the_rest(board) or board.withdrawals() or final_gate.conclude(board)
 
 
 def work_of(item: waiting.AwaitLearning | Event) -> str | None:

@@ -37,10 +37,9 @@ def conclude(board: Board) -> list[Event]:
 
 
 def _needs_repair(board: Board, verdict: FinalJudged) -> bool:
-    is_red = verdict.test is not None and not verdict.test.no_tests and not verdict.judgement.suite_green
     has_been_tried = any(each.request.reason == "red_suite" for each in board.rounds)
     can_plan = board.session.settings.model_plans and not outcome.unfinished(board)
-    return (is_red or not verdict.judgement.passed) and can_plan and not has_been_tried
+    return (verdict.is_red or not verdict.judgement.passed) and can_plan and not has_been_tried
 
 
 def _ask_a_person(board: Board, final: Final, verdict: FinalJudged) -> list[Event]:

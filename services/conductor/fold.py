@@ -25,8 +25,8 @@ def evolve(board: Board, envelope: Envelope, session: Session) -> Board:
     if isinstance(event, CommandsCorrected):
         board = _without_results(board)
     board = _with_shared_fields(_evolve_tasks(board, event, envelope.seq), session)
-    parts = (_evolve_agents,) if isinstance(event, AgentEvent) else (_evolve_rounds, _evolve_evidence, _evolve_rest)
-    for part in (*parts, _evolve_coherence):
+    parts = () if isinstance(event, AgentEvent) else (_evolve_rounds, _evolve_evidence)
+    for part in (*parts, _evolve_rest, _evolve_coherence):
         board = part(board, event)
     return replace(board, session=session)
 
@@ -105,16 +105,6 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
     return replace(board, rounds=(*board.rounds[:-1], current))
 
 
-def _evolve_agents(board: Board, event: Event) -> Board:
-    match event:
-        case ModelReplied() if not board.has_spent:
-            return replace(board, has_spent=True)
-        case ModelFailed() if _blocks_session(board, event):
-            return replace(board, model_failure=event)
-        case _:
-            return board
-
-
 def _blocks_session(board: Board, failure: ModelFailed) -> bool:
     """Any other failure is one agent's own."""
     if failure.agent_id not in board.session.open_steps or board.session.awaits_routing:
@@ -142,8 +132,7 @@ def _evolve_evidence(board: Board, event: Event) -> Board:
             return replace(board, final=replace(board.final, shown=True), finals_shown=board.finals_shown + 1)
         case conductor.GateAnswered() if gate := board.session.gates.get(event.gate_id):
             return _answered(board, gate, event)
-        case _:
-            return board
+    return board
 
 
 def _answered(board: Board, gate: conductor.GateOpened, answer: conductor.GateAnswered) -> Board:
@@ -173,6 +162,10 @@ def _evolve_coherence(board: Board, event: Event) -> Board:
 
 def _evolve_rest(board: Board, event: Event) -> Board:
     match event:
+        case ModelReplied():
+            return replace(board, has_spent=True)
+        case ModelFailed() if _blocks_session(board, event):
+            return replace(board, model_failure=event)
         case conductor.TaskAssigned():
             return replace(board, assignments=board.assignments + 1)
         case Claim():
@@ -187,5 +180,4 @@ def _evolve_rest(board: Board, event: Event) -> Board:
             return replace(board, closing=event)
         case LearningEnded():
             return replace(board, has_learnt=True)
-        case _:
-            return board
+    return board

@@ -21,7 +21,7 @@ from wakeline.services.kit.commit_messages import commit_message
 
 
 def merge_next(board: Board) -> list[Event]:
-    batch = _in_order([task for task in board.tasks.values() if task.phase == "merging"])
+    batch = _in_order(board.in_phase("merging"))
     if events := _merge_again(board) or _requeue_stale(board, batch):
         return events
     if any(task.is_judged or not task.merged for task in batch):
@@ -61,7 +61,7 @@ def _requeue_stale(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
 def _extend(board: Board, batch: Sequence[TrackedTask]) -> list[Event]:
     if len(batch) >= board.session.settings.limits.merge_batch:
         return []
-    for task in _in_order([task for task in board.tasks.values() if task.phase == "queued"]):
+    for task in _in_order(board.in_phase("queued")):
         missing = board.unmerged_dependencies(task)
         if any(dependency.phase in SETTLED for dependency in missing):
             return cancel(board, task, "A task that it needs was not merged.")

@@ -67,8 +67,7 @@ def conclude(board: Board) -> list[Event]:
             )
             ending = judged(board, delivered.commits[-1], delivered.branch, notes, _shortfalls(board))
             return [ending.model_copy(update={"unsigned": delivered.unsigned, "new_start": delivered.new_start})]
-        case _:
-            return []
+    return []
 
 
 def unfinished(board: Board) -> list[TrackedTask]:
@@ -94,7 +93,8 @@ def judged(
     failures, doubts = [*shortfalls, *_breakage(verdict)], _doubts(board, found)
     outcome: Outcome = "failed" if failures else "unverified" if doubts else "verified"
     holding = [*(line for line in found.lines if line not in doubts), *found.remarks] if found else []
-    flaky = [f"Flaky, and blamed on no task: {_names(board.flaky)}."] if board.flaky else []
+    names = ", ".join(board.flaky[:10]) + ", and more" * (len(board.flaky) > 10)
+    flaky = [f"Flaky, and blamed on no task: {names}."] if names else []
     return SessionEnded(
         outcome=outcome,
         reasons=(*failures, *doubts, *holding, *flaky, *notes),
@@ -132,7 +132,7 @@ def _reviews(board: Board) -> Iterator[str]:
 def _missing(board: Board) -> Iterator[LeftOut]:
     """What the merged tasks were handed in without, unless a later plan's tasks delivered it."""
     for task in (task for task in board.tasks.values() if task.left_out and _is_covered(task)):
-        later = (each for each in board.tasks.values() if each.phase == "done" and each.round > task.round)
+        later = (each for each in board.in_phase("done") if each.round > task.round)
         mended = {file.path for each in later if each.judgement for file in each.judgement.diff.files}
         yield from (each for each in task.left_out if len(mended.intersection(each.paths)) < each.count)
 
@@ -150,7 +150,7 @@ def lost_files(board: Board) -> list[str]:
 
 def _broken_files(board: Board) -> list[str]:
     """It may be meant, as in a test's fixture, so it is named and costs no claim."""
-    files = (each for task in board.tasks.values() if task.phase == "done" for each in task.unsettled.broken)
+    files = (each for task in board.in_phase("done") for each in task.unsettled.broken)
     return [one_line(f"{each.path} could be parsed before, and is now {each.fault}", 1000) for each in files][:20]
 
 
@@ -158,10 +158,6 @@ def _proposals(board: Board) -> list[str]:
     return [
         f"Found, and not started: {made.discovery_id}, {one_line(made.title, 200)}" for made in board.proposals()[:20]
     ]
-
-
-def _names(tests: Sequence[str], most: int = 10) -> str:
-    return ", ".join(tests[:most]) + ", and more" * (len(tests) > most)
 
 
 def _shortfalls(board: Board) -> list[str]:
@@ -198,13 +194,7 @@ def _doubts(board: Board, found: Evidence | None) -> list[str]:
 
 def _old_failures(board: Board) -> Iterator[str]:
     verdict = board.verdict
-    if (
-        verdict
-        and verdict.test
-        and not verdict.test.no_tests
-        and verdict.judgement.passed
-        and not verdict.judgement.suite_green
-    ):
+    if verdict and verdict.is_red and verdict.judgement.passed:
         yield "The suite has failures that this work did not cause."
         for last in board.rounds[-1:]:
             if last.request.reason == "red_suite" and isinstance(last.plan, PlanSubmitted) and not last.plan.tasks:
@@ -214,7 +204,9 @@ def _old_failures(board: Board) -> Iterator[str]:
 def ask_for_verdict(board: Board) -> list[Event]:
     """Nothing, if it has been asked for. Tasks that 0.1.0 judged get their experiments now."""
     changes = [
-        TaskChange(task_id=task.id, before=task.base, after=task.tree) for task in _merged(board) if not task.evidence
+        TaskChange(task_id=task.id, before=task.base, after=task.tree)
+        for task in board.in_phase("done")
+        if not task.evidence
     ]
     if board.session.start.repository.candidate:
         changes = [TaskChange(task_id=None, before=board.session.base, after=board.session.head)]
@@ -228,15 +220,11 @@ def session_evidence(board: Board) -> Evidence | None:
     final = board.verdict.judgement.evidence if board.verdict else None
     if final is None:
         return None
-    earlier = [task.evidence for task in _merged(board) if task.evidence]
+    earlier = [task.evidence for task in board.in_phase("done") if task.evidence]
     tasks = [_as_accepted(board, each) for evidence in (*earlier, final) for each in evidence.tasks]
     reused = tuple(dict.fromkeys(run for evidence in (*earlier, final) for run in evidence.reused))
     kept = final.kept.accepted(_who_accepted(board, final.kept))
     return final.model_copy(update={"kept": kept, "reused": reused}).with_tasks(tasks)
-
-
-def _merged(board: Board) -> list[TrackedTask]:
-    return [task for task in board.tasks.values() if task.phase == "done"]
 
 
 def _as_accepted(board: Board, evidence: TaskEvidence) -> TaskEvidence:
@@ -250,7 +238,7 @@ def _who_accepted(board: Board, kept: ClaimResult) -> str | None:
     if answer and answer.approved and not answer.automatic:
         return answer.by
     is_unseen = any(
-        task.evidence and task.evidence.kept.holds is False and not task.accepted_by for task in _merged(board)
+        task.evidence and task.evidence.kept.holds is False and not task.accepted_by for task in board.in_phase("done")
     )
     people = [board.changed_tests.get(name) for name in kept.tests or [""]]
     return people[0] if all(people) and not is_unseen and kept.count == len(kept.tests) else None

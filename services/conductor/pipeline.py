@@ -61,8 +61,7 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
             return [TaskMoved(task_id=task.id, phase="queued")]
         case GateAnswered():
             return send_back(board, task, "person", result.comment or "They gave no reason.")
-        case _:
-            return []
+    return []
 
 
 def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:
@@ -79,8 +78,7 @@ def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:
             return not result.approved
         case MergePrepared():
             return bool(result.conflicts)
-        case _:
-            return False
+    return False
 
 
 def _can_settle_files(board: Board, task: TrackedTask) -> bool:
@@ -90,7 +88,7 @@ def _can_settle_files(board: Board, task: TrackedTask) -> bool:
         is_time = restarts and task.result.stage == "task" and task.result.judgement.passed
     else:
         is_time = not restarts or task.tree == task.base  # The next try begins with the tests' output.
-    steps_left = board.session.settings.limits.steps_per_task - board.session.meter.of(task.id).steps
+    steps_left = board.session.steps_left(task.id)
     return is_time and bool(task.unsettled.lines) and not task.asked_to_settle and steps_left >= STEPS_TO_SETTLE
 
 
@@ -105,7 +103,16 @@ def has_unread_messages(board: Board, task: TrackedTask) -> bool:
 
 
 def check(board: Board, task: TrackedTask) -> list[Event]:
-    return [TaskMoved(task_id=task.id, phase="checking"), _judgement_request(board, task)]
+    request = JudgementRequested(
+        task_id=task.id,
+        attempt=task.attempt,
+        stage="task",
+        before=task.base,
+        after=task.tree,
+        must_pass=task.spec.must_pass,
+        last_attempt=task.reworks >= board.session.settings.allowed_reworks,
+    )
+    return [TaskMoved(task_id=task.id, phase="checking"), request]
 
 
 def is_stalled(task: TrackedTask) -> bool:
@@ -163,18 +170,6 @@ def _release(board: Board, task: TrackedTask) -> list[Event]:
 
 def withdraw_gates(board: Board, task: TrackedTask) -> list[Event]:
     return [GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of(task.id)]
-
-
-def _judgement_request(board: Board, task: TrackedTask) -> JudgementRequested:
-    return JudgementRequested(
-        task_id=task.id,
-        attempt=task.attempt,
-        stage="task",
-        before=task.base,
-        after=task.tree,
-        must_pass=task.spec.must_pass,
-        last_attempt=task.reworks >= board.session.settings.allowed_reworks,
-    )
 
 
 def _review(board: Board, task: TrackedTask, stage: ReviewStage) -> list[Event]:

@@ -92,7 +92,7 @@ def request_plan(board: Board, reason: PlanReason, feedback: str = "") -> list[E
 
 
 def _adopt(board: Board, plan: PlanSubmitted) -> list[Event]:
-    waiting = [task for task in board.tasks.values() if task.phase == "pending"]
+    waiting = board.in_phase("pending")
     return [
         *([CommandsAdopted(test=plan.test, setup=plan.setup)] if plan.test and not board.session.commands.test else []),
         *(event for task in waiting for event in pipeline.cancel(board, task, "A new plan replaced it.")),

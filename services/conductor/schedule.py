@@ -18,9 +18,9 @@ MAX_SILENCES = 3
 
 def ready(board: Board) -> list[TrackedTask]:
     """The pending tasks whose dependencies are merged or inherited: a person's choice, then by priority."""
-    done = {task.id for task in board.tasks.values() if task.phase == "done"}
+    done = {task.id for task in board.in_phase("done")}
     alive = done | {task.id for task in board.tasks.values() if task.is_active}
-    pending = (task for task in board.tasks.values() if task.phase == "pending")
+    pending = board.in_phase("pending")
     tasks = [task for task in pending if (alive if task.inherits else done).issuperset(task.spec.depends_on)]
     return sorted(tasks, key=lambda task: (-task.promoted_at, get_args(Priority).index(task.spec.priority)))
 

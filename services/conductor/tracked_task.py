@@ -100,8 +100,7 @@ def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
             return _returned(task, event, seq)
         case conductor.TaskCompleted() | conductor.TaskFailed() | conductor.TaskCancelled():
             return replace(task, result=None)
-        case _:
-            return _with_result(_after_coder(task, event), event)
+    return _with_result(_after_coder(task, event), event)
 
 
 def after_checks(task: TrackedTask, checks: ChecksCompleted) -> TrackedTask:
@@ -125,10 +124,7 @@ def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
         case agent.UserMessage(origin="person") if event.agent_id == task.coder_id:
             return replace(task, messages_read=task.messages_read + 1)
         case agent.ToolCompleted(tree=str()) if event.agent_id in task.coders:
-            is_same = event.left_out == task.left_out and event.unsettled is None
-            return (
-                task if is_same else replace(task, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)
-            )
+            return replace(task, left_out=event.left_out, unsettled=event.unsettled or task.unsettled)
         case agent.FileEdited():
             return replace(task, edited=task.edited.after(event))
         case agent.ToolUse(tool="report_discovery"):
@@ -141,38 +137,33 @@ def _after_coder(task: TrackedTask, event: Event) -> TrackedTask:
             return replace(task, takeover_cause=event, silences=task.silences + 1)
         case TaskSubmitted() | TaskAbandoned():
             return replace(task, takeover_cause=None)
-        case _:
-            return task
+    return task
 
 
 def _with_result(task: TrackedTask, event: Event) -> TrackedTask:
     """Take in the result that the task waits for. One that comes late, for an earlier attempt, is ignored."""
     match task.phase, event:
-        case "coding", TaskSubmitted() as result if result.attempt == task.attempt:
+        case "coding", TaskSubmitted(attempt=task.attempt) as result:
             return replace(task, result=result, summary=result.summary)
         case "coding", TaskAbandoned() as result:
             return replace(task, result=result)
-        case "checking", ChecksJudged(stage="task") as result if result.attempt == task.attempt:
+        case "checking", ChecksJudged(stage="task", attempt=task.attempt) as result:
             return replace(task, result=result, judgement=result.judgement, accepted_by=None)
-        case "merging", ChecksJudged(stage="merge") as result if task.is_judged and result.tree == task.merged:
+        case "merging", ChecksJudged(stage="merge", tree=task.merged) as result if task.is_judged:
             return replace(task, result=result, is_judged=False, verdict_is_due=False)
-        case "peer_review" | "planner_review", ReviewSubmitted() as result if result.review_id == task.review_id:
+        case "peer_review" | "planner_review", ReviewSubmitted(review_id=task.review_id) as result:
             unknown = task.unknown_verdicts + (result.verdict == "unknown")
             comments = result.comments if result.stage == "peer" else task.peer_comments
             return replace(task, result=result, unknown_verdicts=unknown, peer_comments=comments)
-        case "peer_review" | "planner_review", agent.ModelRequested() as asked if asked.agent_id == task.review_id:
+        case "peer_review" | "planner_review", agent.ModelRequested(agent_id=task.review_id):
             return replace(task, verdict_is_due=False)
-        case "peer_review" | "planner_review", agent.ModelReplied() as reply if reply.agent_id == task.review_id:
+        case "peer_review" | "planner_review", agent.ModelReplied(agent_id=task.review_id) as reply:
             return replace(task, verdict_is_due=any(call.name == "submit_review" for call in reply.tool_calls))
         case "awaiting_approval", conductor.GateAnswered() as result:
             return replace(task, result=result)
-        case "merging" | "ordered", MergePrepared() as result if (result.attempt, result.head) == (
-            task.attempt,
-            task.onto,
-        ):
+        case "merging" | "ordered", MergePrepared(head=task.onto, attempt=task.attempt) as result:
             return replace(task, result=result, merged=result.tree)
-        case _:
-            return task
+    return task
 
 
 def _returned(task: TrackedTask, returned: conductor.TaskReturned, seq: int) -> TrackedTask:

@@ -68,10 +68,6 @@ def wait_for_memory(board: Board, decided: list[Event]) -> list[Event]:
     return decided
 
 
-def end_after_memory(board: Board, closing: LearningAwaited) -> list[Event]:
-    return [] if due(board) else [closing.ending]
-
-
 def due(board: Board) -> list[AwaitLearning]:
     if board.closing is None or board.has_learnt or board.session.ending or board.session.cancelled_by:
         return []

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.guardian import AgentStuck, AlignmentAssessed, AssessmentRequested, TrackRecordRead, band_of
 from wakeline.contracts.tools import SubmitAssessment
 from wakeline.services.guardian.escalation import intervene
-from wakeline.services.guardian.state import State, SupervisedTask, evolve, next_assessor
+from wakeline.services.guardian.state import State, SupervisedTask, evolve
 from wakeline.services.kit.agents.loop import Stuck, advance
 from wakeline.services.kit.agents.state import AgentCall, StartAgent
 from wakeline.services.kit.decider import Decider
@@ -76,7 +77,7 @@ def _due_for(state: State, task: SupervisedTask) -> list[Effect]:
 def _next_assessment(state: State, task: SupervisedTask) -> AssessmentRequested | None:
     if not task.is_coding or task.trajectory.steps == task.assessments.step or state.session.holds(task.id):
         return None
-    return AssessmentRequested(task_id=task.id, assessor_id=next_assessor(task))
+    return AssessmentRequested(task_id=task.id, assessor_id=task.next_assessor)
 
 
 def _steer(state: State, task: SupervisedTask) -> list[Event]:
@@ -94,21 +95,14 @@ def _assess(state: State, task: SupervisedTask) -> list[Event]:
         return [request] if request else []
     if (assessor := state.agents.get(assessments.assessor_id)) is None:
         return []
-    unknown = AlignmentAssessed(
-        task_id=task.id,
-        agent_id=assessments.agent_id,
-        assessor_id=assessor.id,
-        step=assessments.step,
-        score=None,
-        band="unknown",
-        reasons="",
-    )
+    agent_id, covered = assessments.agent_id, assessments.step
+    assessed = partial(AlignmentAssessed, task_id=task.id, agent_id=agent_id, assessor_id=assessor.id, step=covered)
     if assessor.result:
         given = SubmitAssessment.model_validate(assessor.result.input)
-        words = {"reasons": clip(given.reasons, 2000), "advice": clip(given.advice.strip(), 1000)}
-        return [unknown.model_copy(update={"score": given.score, "band": band_of(given.score), **words})]
+        reasons, advice = clip(given.reasons, 2000), clip(given.advice.strip(), 1000)
+        return [assessed(score=given.score, band=band_of(given.score), reasons=reasons, advice=advice)]
     step = advance(assessor, state.session, ASSESSOR_STEPS - assessor.steps)
-    return [unknown.model_copy(update={"reasons": step.reason})] if isinstance(step, Stuck) else step
+    return [assessed(score=None, band="unknown", reasons=step.reason)] if isinstance(step, Stuck) else step
 
 
 def work_of(item: Effect | Event) -> str | None:

@@ -42,8 +42,7 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
             case AwaitSilence(task_id, agent_id):
                 await monitor.silence_of(agent_id)
                 return [AgentStuck(task_id=task_id, agent_id=agent_id, silent_seconds=SILENT_TICKS * tick_seconds)]
-            case _:
-                return await effects.call(effect)
+        return await effects.call(effect)
 
     async with context.log.bus.subscribe(heartbeat_subject(context.session_id), Heartbeat, monitor.on_heartbeat):
         yield perform

@@ -91,6 +91,10 @@ class SupervisedTask:
     has_rolled_back: bool = False
 
     @property
+    def next_assessor(self) -> str:
+        return f"{self.id}.guardian{self.assessments.count + 1}"
+
+    @property
     def is_steering(self) -> bool:
         return any(each.escalates and not each.result for each in self.recoveries)
 
@@ -173,7 +177,7 @@ def _evolve_task(task: SupervisedTask, event: Event, now: datetime) -> Supervise
         case SignalRaised():
             unrecorded = tuple(each for each in task.unrecorded if (each.step, each.kind) != (event.step, event.kind))
             return replace(task, unrecorded=unrecorded, signals=(*task.signals, event)[-5:])
-        case AssessmentRequested() if event.assessor_id == next_assessor(task):
+        case AssessmentRequested() if event.assessor_id == task.next_assessor:
             old = task.assessments
             begun = replace(old, count=old.count + 1, assessor_id=event.assessor_id, is_urgent=False)
             covering = replace(begun, agent_id=task.agent_id, step=task.trajectory.steps, tree=task.tree)
@@ -188,12 +192,7 @@ def _evolve_task(task: SupervisedTask, event: Event, now: datetime) -> Supervise
         case SteeringResolved():
             left = tuple(each for each in task.recoveries if each.steering.steering_id != event.steering_id)
             return replace(task, recoveries=left)
-        case _:
-            return _follow_task(task, event, now)
-
-
-def next_assessor(task: SupervisedTask) -> str:
-    return f"{task.id}.guardian{task.assessments.count + 1}"
+    return _follow_task(task, event, now)
 
 
 def _after_step(task: SupervisedTask, checked: CheckedStep, now: datetime) -> SupervisedTask:
@@ -223,14 +222,12 @@ def _follow_task(task: SupervisedTask, event: Event, now: datetime) -> Supervise
         case FilesEdited():
             tree = event.snapshot.tree
             return replace(task, tree=tree, good_tree=tree, aligned_tree=tree)
-        case TaskAbandoned() | TaskFailed():
-            return _concluded(replace(task, is_coding=False), "failed", now)
-        case TaskCancelled() | TaskCompleted():
-            return _concluded(replace(task, is_coding=False), "unknown", now)
+        case TaskAbandoned() | TaskFailed() | TaskCancelled() | TaskCompleted():
+            result: Result = "failed" if isinstance(event, TaskAbandoned | TaskFailed) else "unknown"
+            return _with_recoveries(replace(task, is_coding=False), lambda each: each.concluded(result, now))
         case AgentStuck() if event.agent_id == task.agent_id:
             return replace(task, is_coding=False)
-        case _:
-            return task
+    return task
 
 
 def _with_problem(task: SupervisedTask, problem: Problem) -> SupervisedTask:
@@ -266,10 +263,6 @@ def _issued(task: SupervisedTask, steering: SteeringIssued, now: datetime) -> Su
         has_rolled_back=task.has_rolled_back or steering.level == "rollback",
         failed=() if steering.level == "ask" else task.failed,
     )
-
-
-def _concluded(task: SupervisedTask, result: Result, now: datetime) -> SupervisedTask:
-    return _with_recoveries(task, lambda each: each.concluded(result, now))
 
 
 def _awaits_checks(recovery: Recovery) -> bool:

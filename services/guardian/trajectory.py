@@ -60,8 +60,7 @@ def follow(trajectory: TaskSteps, event: AgentEvent) -> TaskSteps:
             agent_id, step = trajectory.unchecked
             edits = (*step.edits, FileEdit(event.path, event.status, event.diff, event.clipped))
             return replace(trajectory, unchecked=(agent_id, replace(step, edits=edits)))
-        case _:
-            return trajectory
+    return trajectory
 
 
 def check(trajectory: TaskSteps, assignment: Assignment) -> tuple[TaskSteps, CheckedStep]:

@@ -47,8 +47,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
             return replace(state, request=event)
         case PlanSubmitted() | PlanAbandoned() | QuestionAnswered():
             return replace(state, request=None)
-        case _:
-            return state
+    return state
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import partial
 
 from wakeline.contracts.planner import Reference
 from wakeline.contracts.tools import Citation, SubmitAnswer
@@ -38,14 +39,14 @@ def cited(answer: SubmitAnswer, folder: str) -> list[Citation]:
 
 
 def check(citation: Citation, texts: Mapping[str, str]) -> Reference:
-    place = Reference(path=citation.path, line=citation.line)
+    reference = partial(Reference, path=citation.path, line=citation.line)
     if citation.path not in texts:
-        return place.model_copy(update={"fault": "there is no such text file, or it is too large to check"})
+        return reference(fault="there is no such text file, or it is too large to check")
     lines = texts[citation.path].removeprefix("\ufeff").removesuffix("\n").split("\n")
     if citation.line > len(lines):
-        return place.model_copy(update={"fault": f"the file ends at line {len(lines)}"})
+        return reference(fault=f"the file ends at line {len(lines)}")
     quoted = citation.quote.strip()
     span = " ".join(lines[citation.line - 1 : citation.line + quoted.count("\n")])
     if " ".join(quoted.split()) not in " ".join(span.split()):
-        return place.model_copy(update={"fault": "the line does not hold the words that were quoted"})
-    return place.model_copy(update={"text": one_line(lines[citation.line - 1], 200)})
+        return reference(fault="the line does not hold the words that were quoted")
+    return reference(text=one_line(lines[citation.line - 1], 200))

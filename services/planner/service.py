@@ -36,8 +36,7 @@ async def open_handler(context: Context[State]) -> AsyncIterator[Perform[Effect]
                 return await effects.start_review(context.state().reviews[task_id])
             case StartAgent():
                 return await effects.start(AgentSpec("router", effect.agent_id), "message")
-            case _:
-                return await effects.call(effect)
+        return await effects.call(effect)
 
     yield perform
 

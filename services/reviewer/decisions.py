@@ -81,8 +81,7 @@ def evolve(state: State, envelope: Envelope, session: Session) -> State:
             return state  # It came just after its task had moved on to another case.
         case ChecksJudged() | FinalJudged() | TaskMoved() | TaskReturned() | TaskFailed() | TaskCancelled():
             return replace(state, cases={key: case for key, case in state.cases.items() if key != task_id})
-        case _:
-            return state
+    return state
 
 
 def decide(state: State) -> list[Event]:

@@ -17,20 +17,13 @@ SAME = 0.8
 
 def merge_duplicate(board: Board, task: TrackedTask) -> list[Event]:
     """Before a task starts, it takes on all that a pending duplicate asks for, so a wrong guess loses no work."""
-    for duplicate in board.tasks.values():
-        is_free = duplicate.phase == "pending" and duplicate.id != task.id and not (duplicate.inherits or task.inherits)
-        if (
-            is_free
-            and set(duplicate.spec.depends_on) <= set(task.spec.depends_on)
-            and similarity(task, duplicate) >= SAME
-        ):
-            amended = TaskAmended(
-                task_id=task.id, spec=_joined(task.spec, duplicate.spec), reason=f"It takes in {duplicate.id}."
-            )
-            return [
-                amended,
-                *_drop_duplicate(board, duplicate, task, f"It repeats {task.id}, which now does the work of both."),
-            ]
+    for duplicate in board.in_phase("pending"):
+        is_free = duplicate.id != task.id and not (duplicate.inherits or task.inherits)
+        is_ready = set(duplicate.spec.depends_on) <= set(task.spec.depends_on)
+        if is_free and is_ready and similarity(task, duplicate) >= SAME:
+            spec, reason = _joined(task.spec, duplicate.spec), f"It repeats {task.id}, which now does the work of both."
+            amended = TaskAmended(task_id=task.id, spec=spec, reason=f"It takes in {duplicate.id}.")
+            return [amended, *_drop_duplicate(board, duplicate, task, reason)]
     return []
 
 
@@ -82,11 +75,8 @@ def _merge_after_wait(board: Board, task: TrackedTask) -> list[Event]:
     if any(other.phase not in SETTLED for other in ahead):
         return []
     if not task.onto:
-        return [
-            MergeRequested(
-                task_id=task.id, attempt=task.attempt, base=task.base, head=board.session.head, tree=task.tree
-            )
-        ]
+        head = board.session.head
+        return [MergeRequested(task_id=task.id, attempt=task.attempt, base=task.base, head=head, tree=task.tree)]
     if not isinstance(merge := task.result, MergePrepared):
         return []
     if merge.conflicts:

@@ -61,7 +61,7 @@ def _answer(board: Board, task: TrackedTask, call: ToolUse) -> list[Event]:
 def _known_as(board: Board, parent: TrackedTask, keywords: Keywords, *, may_start: bool) -> str | None:
     dropped = {task.id for task in board.tasks.values() if task.phase in ("failed", "cancelled")}
     # Work that was in the coder's files when it found the fault has not dealt with it.
-    dropped |= {task.id for task in board.tasks.values() if task.phase == "done" and task.queued_at < parent.based_at}
+    dropped |= {task.id for task in board.in_phase("done") if task.queued_at < parent.based_at}
     # Work that the goal needs must not be left to wait with a proposal.
     dropped |= {made.discovery_id for made in board.proposals() if may_start}
     known = {task.id: task.keywords for task in board.tasks.values()}

@@ -74,10 +74,6 @@ def _is_near(path: str, expected: str) -> bool:
     return fnmatchcase(path, expected) or dirname(path) in (folder, dirname(folder)) or path.startswith(f"{around}/")
 
 
-def deselects(command: str) -> bool:
-    return bool(_DESELECT.search(command))
-
-
 def written(edits: tuple[FileEdit, ...], assignment: Assignment) -> list[int]:
     """The files and the tests that these edits bring into being."""
     files = [fingerprint(edit.path) for edit in edits if edit.status == "added"]
@@ -156,7 +152,7 @@ def standing_failure(
         return red if red and red.is_the_suite else FailedRun(steps.label_of(step), is_the_suite)
     if is_the_suite or not red:
         return None
-    return red if red.is_the_suite or step.failed or any(map(deselects, commands)) else None
+    return red if red.is_the_suite or step.failed or any(map(_DESELECT.search, commands)) else None
 
 
 def _runs_the_suite(commands: list[str], assignment: Assignment) -> bool:

@@ -111,13 +111,10 @@ def find_loop(summaries: Sequence[StepSummary], thresholds: Thresholds) -> tuple
     if (tries := _tries(summaries)) >= thresholds.repeats:
         return "retry", f"You ran {last.label}, or nearly that, {tries} times with the same result."
     if (errors := _same_errors(summaries)) >= thresholds.errors:
-        return (
-            "same_error",
-            f"You got the same error {errors} times, most recently from {last.label}: {last.error_line}.",
-        )
-    if (
-        idle := len(list(takewhile(lambda summary: not summary.progressed, reversed(summaries))))
-    ) >= thresholds.idle_steps:
+        evidence = f"You got the same error {errors} times, most recently from {last.label}: {last.error_line}."
+        return "same_error", evidence
+    idle = len(list(takewhile(lambda summary: not summary.progressed, reversed(summaries))))
+    if idle >= thresholds.idle_steps:
         return "no_progress", f"Your last {idle} steps gave no new output and no new file content."
     return None
 

@@ -77,8 +77,7 @@ def _note(entry: ContextEntry) -> str:
             return " ".join(filter(None, [f"{entry.step}.", one_line(message["content"] or "", 400), *calls]))
         case "tool":
             return f"   -> {one_line(message['content'], 100)}"
-        case _:
-            return ""
+    return ""
 
 
 def _call_note(name: str, arguments: str) -> str:

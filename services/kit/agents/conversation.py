@@ -4,13 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from pydantic_core import from_json
 
 from wakeline.contracts.agent import ContextCompacted, ModelReplied, ToolCall
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.frozen import replace
 from wakeline.contracts.images import Image
 from wakeline.services.kit.text import clip
 
@@ -46,22 +46,15 @@ class Conversation:
 
     @classmethod
     def of(cls, entries: Iterable[ContextEntry]) -> "Conversation":
-        conversation = cls()
-        for entry in entries:
-            conversation = conversation.add(entry)
-        return conversation
+        return reduce(Conversation.add, entries, cls())
 
     @property
     def messages(self) -> list[ChatMessage]:
         return [entry.message for entry in self.entries]
 
     def add(self, entry: ContextEntry) -> "Conversation":
-        return replace(
-            self,
-            entries=(*self.entries, entry),
-            digest=digest_of((self.digest + _as_json(entry.message)).encode()),
-            tokens=self.tokens + entry.tokens,
-        )
+        digest = digest_of((self.digest + _as_json(entry.message)).encode())
+        return Conversation((*self.entries, entry), digest, self.tokens + entry.tokens)
 
     def times_called(self, call: ToolCall) -> int:
         made = (each["function"] for message in self.messages for each in message.get("tool_calls", ()))

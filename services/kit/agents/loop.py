@@ -98,12 +98,10 @@ def _new_profile(agent: Agent, session: Session) -> list[Event]:
 
 
 def _steering(agent: Agent, session: Session) -> list[Event]:
-    for steering in session.steerings.for_agent(agent.start, agent.steerings_read)[:1]:
-        return [
-            UserMessage(**agent.speaker, origin="guardian", text=wording(steering)),
-            SteeringAcknowledged(**agent.speaker, steering_id=steering.steering_id, call=steering.call),
-        ]
-    return []
+    if not (unread := session.steerings.for_agent(agent.start, agent.steerings_read)):
+        return []
+    read = SteeringAcknowledged(**agent.speaker, steering_id=unread[0].steering_id, call=unread[0].call)
+    return [UserMessage(**agent.speaker, origin="guardian", text=wording(unread[0])), read]
 
 
 def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:

@@ -1,6 +1,7 @@
 """How a review is run, whether by another coder's model or by the planner's."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import ReviewRequested, TaskCancelled, TaskFailed, TaskReturned
@@ -24,8 +25,7 @@ def evolve_reviews(reviews: Reviews, event: Event, stage: ReviewStage) -> Review
             return {**reviews, event.task_id: event}
         case ReviewSubmitted() | TaskReturned() | TaskFailed() | TaskCancelled():
             return {task_id: review for task_id, review in reviews.items() if task_id != event.task_id}
-        case _:
-            return reviews
+    return reviews
 
 
 def decide_reviews(reviews: Reviews, state: AgentsState) -> list[Event]:
@@ -41,20 +41,13 @@ def due_for_reviews(reviews: Reviews, state: AgentsState) -> list[StartReview | 
 
 
 def _continue(review: ReviewRequested, agent: Agent, state: AgentsState) -> list[Event]:
-    unknown = ReviewSubmitted(
-        task_id=review.task_id,
-        review_id=review.review_id,
-        stage=review.stage,
-        model=agent.model,
-        verdict="unknown",
-        comments="",
-    )
+    which = review.model_dump(include={"task_id", "review_id", "stage"})
+    submitted = partial(ReviewSubmitted, **which, model=agent.model)
     if agent.result:
         given = SubmitReview.model_validate(agent.result.input)
-        verdict = {"verdict": given.verdict, "comments": clip(given.comments, 20_000), "criteria": given.criteria}
-        return [unknown.model_copy(update=verdict)]
+        return [submitted(verdict=given.verdict, comments=clip(given.comments, 20_000), criteria=given.criteria)]
     step = advance(agent, state.session, state.session.settings.limits.steps_per_review - agent.steps, _validate)
-    return [unknown.model_copy(update={"comments": step.reason})] if isinstance(step, Stuck) else step
+    return [submitted(verdict="unknown", comments=step.reason)] if isinstance(step, Stuck) else step
 
 
 def _validate(tool: Tool) -> str | None:

@@ -139,8 +139,7 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
             conversation = agent.conversation.compacted(event)
             undercount = agent.undercount * conversation.tokens // max(agent.conversation.tokens, 1)
             return replace(agent, conversation=conversation, summary=event.summary, undercount=undercount, failure=None)
-        case _:
-            return agent
+    return agent
 
 
 def resumed(agent: Agent, settings: Settings) -> Agent:
@@ -286,8 +285,7 @@ def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyS
             # A seat is also taken after each claim, which has counted the call.
             agents = {agent.id: agent if agent.lost_calls else _cut_short(agent) for agent in state.agents.values()}
             return replace(state, agents=agents)
-        case _:
-            return state
+    return state
 
 
 def _cut_short(agent: Agent) -> Agent:

@@ -68,12 +68,14 @@ class ModelCall:
         """For litellm, with the user's own on top. They are a copy, since litellm changes what it is given."""
         common = {
             "model": self.endpoint.model,
+            "api_base": self.endpoint.base_url,
+            "api_key": self.endpoint.api_key or None,
             "extra_headers": dict(self.headers),
             # The client's own timeout comes first. This one is for a single read, which a keep-alive satisfies.
             "timeout": self.silence_seconds + 5,
             "max_retries": 0,
         }
-        arguments = present(**common | self.endpoint.connection | given)
+        arguments = present(**common | given)
         copy: Json = pickle.loads(pickle.dumps(merged(arguments, self.endpoint.parameters.extra)))  # Beats `deepcopy`.
         return copy
 

@@ -26,7 +26,7 @@ from wakeline.services.kit.models.failures import (
 )
 from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.kit.models.parameters import Api, Parameters
-from wakeline.services.kit.models.reply import bill, reply_of, separate_thinking, storable
+from wakeline.services.kit.models.reply import REQUEST_FIELDS, bill, reply_of, separate_thinking, storable
 
 AUXILIARY_SECONDS = 120
 AUXILIARY_OUTAGE_SECONDS = 2
@@ -65,7 +65,7 @@ class ModelClient:
         self, request: ModelRequested, prompt: Prompt, settings: Settings, listener: Listener = lambda *_: None
     ) -> Completion:
         endpoint = Endpoint.of(request.model, self._parameters)
-        which = request.model_dump(include={"agent_id", "task_id", "step", "role", "model"})
+        which = request.model_dump(include=REQUEST_FIELDS)
         if problem := _config_problem(endpoint, settings):
             return Completion(ModelFailed(**which, kind="setup", error=problem))
         if not import_litellm.cache_info().currsize and endpoint.api != "ollama":

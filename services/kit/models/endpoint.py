@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
 
 from wakeline.services.kit.models.litellm_import import import_litellm
 from wakeline.services.kit.models.parameters import Api, ModelParameters, Parameters
@@ -92,12 +91,6 @@ class Endpoint:
             return os.environ.get(self.parameters.api_key_env, "").strip()
         is_elsewhere = self.parameters.base_url and self.provider not in _CLOUDS
         return NO_KEY if is_elsewhere and look_up(self.model).key is None else None
-
-    @property
-    def connection(self) -> dict[str, Any]:
-        """As litellm's arguments."""
-        given = {"api_base": self.base_url, "api_key": self.api_key}
-        return {name: value for name, value in given.items() if value}
 
     @property
     def missing_variable(self) -> str | None:

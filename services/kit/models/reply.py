@@ -15,6 +15,8 @@ from wakeline.services.kit.models.call import DraftCall, ModelCall, ReplyDraft
 from wakeline.services.kit.models.endpoint import Endpoint
 from wakeline.services.kit.models.litellm_import import import_litellm
 
+REQUEST_FIELDS = {"agent_id", "task_id", "step", "role", "model"}
+"""What a reply or a failure repeats from its request."""
 _WRITTEN_CALL = re.compile(r"<tool_call>\s*(?=\{)")
 _CALL_END = re.compile(r"\s*(</tool_call>|\Z)")
 _LEADING_THOUGHT = re.compile(r"(?s)\s*<(think|thinking)>(?P<thought>.*?)(</\1>\s*|\Z)(?P<rest>.*)")
@@ -82,11 +84,7 @@ def reply_of(request: ModelRequested, call: ModelCall, draft: ReplyDraft, bill: 
         text, calls = written_calls(text)
     is_empty = not (text.strip() or calls)
     reply = ModelReplied(
-        agent_id=request.agent_id,
-        task_id=request.task_id,
-        step=request.step,
-        role=request.role,
-        model=request.model,
+        **request.model_dump(include=REQUEST_FIELDS),
         text=storable(text),
         tool_calls=_tool_calls(calls, request.step),
         # Providers refuse a turn that holds nothing but reasoning.
@@ -174,5 +172,4 @@ def storable(value: Any) -> Any:
             return [storable(item) for item in value]
         case dict():
             return {key: storable(item) for key, item in value.items()}
-        case _:
-            return value
+    return value

@@ -104,7 +104,7 @@ def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> Cla
         return ClaimResult.of(
             False, f"{command} exits with 0, but no longer reports its tests, so none is known to run."
         )
-    if doubt := _old_builds(experiments, after):
+    if doubt := _old_builds(experiments, result.old_builds):
         return ClaimResult.of(False, doubt)
     times = f" {repeat} times in a row" if repeat > 1 else ""
     count = f" ({len(after.named('passed')):,} passed)" if after.tests else ""
@@ -112,20 +112,20 @@ def green(experiments: Experiments, before: Run, after: Run, repeat: int) -> Cla
     return ClaimResult.of(True, f"{command} passes{times}{count}{aside}.")
 
 
-def _old_builds(experiments: Experiments, after: Run) -> str | None:
+def _old_builds(experiments: Experiments, builds: Sequence[str]) -> str | None:
     """Why the tests may have run on a stale build. Connected misses that if they also load other changed code."""
-    if folders := [path for path in (after.result.old_builds if after.result else ()) if path.endswith("/")]:
+    if folders := [path for path in builds if path.endswith("/")]:
         return (
             f"The tests ran on the checkout's earlier build of {listed(folders, 3)}, whose sources have changed. "
             "Its package's `build` script is missing or fails here, so the test command has to build it."
         )
-    if catalogs := [path for path in (after.result.old_builds if after.result else ()) if path.endswith(".mo")]:
+    if catalogs := [path for path in builds if path.endswith(".mo")]:
         return (
             f"The tests ran on the checkout's earlier {listed(catalogs, 3)}, whose translations have changed. "
             "msgfmt is missing or fails here, so the test command has to compile them."
         )
     for products, sources in _BUILT_FROM.items():
-        old = [path for path in (after.result.old_builds if after.result else ()) if path.endswith(products)]
+        old = [path for path in builds if path.endswith(products)]
         changed = [path for path in experiments.split.built_sources if re.search(sources, path)]
         # A folder such as `examples` counts only where a module was built inside it.
         aside = {path: found[2] for path in changed if (found := _NOT_BUILT_IN.search(path))}

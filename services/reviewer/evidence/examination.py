@@ -1,8 +1,8 @@
 """The judgement of one change: its checks, with fast suites, repeats, flakes and quarantine, and then its claims."""
 
 import posixpath
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -21,7 +21,6 @@ from wakeline.services.reviewer.evidence.tester import MAX_LISTED, CheckInputs, 
 
 _CI_ADVICE = "Under CI, runners refuse a focused test (`.only`), and a snapshot that is missing or obsolete."
 _CI_DOUBT = "With CI=true, the tests fail here. That may not be this change's fault, but they may fail in CI."
-Judge = Callable[[Outcome, Outcome, frozenset[str]], JudgementDraft]
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ class Examination:
         judgement = self._with_analyses(self._with_notes(judgement, after, quarantined, flaky))
         excused, notes = quarantined | set(flaky), _idle_lints(after)
         if command and judgement.passed and change.stage != "merge":
-            in_ci = under_ci(self.experiments, command, before, after, excused, self._judge_tests)
+            in_ci = under_ci(self.experiments, command, before, after, excused)
             judgement = judgement.with_fault(in_ci.fault, in_ci.output) if in_ci.fault else judgement
             notes += filter(None, [in_ci.doubt])
         if change.stage != "merge" and (judgement.passed or change.stage != "task"):
@@ -128,21 +127,8 @@ class Examination:
 
     def _judge(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> JudgementDraft:
         change = self.change
-        checked = CheckInputs(
-            before=before,
-            after=after,
-            split=self.experiments.split,
-            patch=change.patch,
-            must_pass=change.must_pass,
-            must_improve=change.must_improve,
-            last_attempt=change.last_attempt,
-            excused=excused,
-        )
-        return judge(checked)
-
-    def _judge_tests(self, before: Outcome, after: Outcome, excused: frozenset[str]) -> JudgementDraft:
-        """Without what the task is meant to achieve, such as a `must_pass` test, which CI may skip."""
-        return replace(self, change=JudgedChange(self.change.stage, ""))._judge(before, after, excused)
+        demands = change.must_pass, change.must_improve, change.last_attempt
+        return judge(CheckInputs(before, after, self.experiments.split, excused, change.patch, *demands))
 
     def _without_flakes(
         self, before: Outcome, after: Outcome, before_again: Outcome, after_again: Outcome
@@ -230,39 +216,38 @@ def _idle_lints(after: Outcome) -> list[str]:
 
 
 @dataclass(frozen=True)
-class UnderCi:
+class CiRun:
     fault: str = ""
     output: str = ""
     doubt: str = ""
     """Where the suite fails, and the change cannot be blamed."""
 
 
-def under_ci(
-    experiments: Experiments, command: str, before: Outcome, after: Outcome, excused: frozenset[str], judge: Judge
-) -> UnderCi:
+def under_ci(experiments: Experiments, command: str, before: Outcome, after: Outcome, excused: frozenset[str]) -> CiRun:
     """Checks run as in the user's shell, so a suite that may behave otherwise in CI also runs with `CI=true`.
 
     Raises `RunsNeeded`. `before` and `after` are the ordinary runs, by which the change has passed.
     """
     if not (after.checks.test and after.checks.test.may_differ_in_ci):
-        return UnderCi()
+        return CiRun()
     mix, with_ci = experiments.split.mix, " && ".join(["export CI=true", *map(enclosed, groups(command))])
 
     def run(tree: str, number: int = 1) -> Outcome:
         return experiments.need(ChecksRequested.of(tree=tree, purpose="experiment", test=with_ci, run=number))[0]
 
     if not _is_worse(after, first := run(mix.after), excused):
-        return UnderCi()
+        return CiRun()
     base = run(mix.before)
     # CI may have a service that the sandbox lacks. A new test may need it if the old ones do, or if only CI runs it.
     needs_more = _is_worse(before, base, excused)
     new = first.tests.keys() - base.tests.keys()
     unblamed = excused | {name for name in new if needs_more or after.tests.get(name) == "skipped"}
-    last = first if judge(base, first, unblamed).passed else run(mix.after, 2)
-    if not (judgement := judge(base, last, unblamed)).passed:
+    # These are judged without `must_pass`, since CI may skip those tests.
+    last = first if judge(CheckInputs(base, first, experiments.split, unblamed)).passed else run(mix.after, 2)
+    if not (judgement := judge(CheckInputs(base, last, experiments.split, unblamed))).passed:
         fault = f"With CI=true, which the project's CI sets, the tests fail. {' '.join(judgement.faults)} {_CI_ADVICE}"
-        return UnderCi(fault, judgement.output)
-    return UnderCi(doubt=_CI_DOUBT if _is_worse(after, last, excused) else "")
+        return CiRun(fault, judgement.output)
+    return CiRun(doubt=_CI_DOUBT if _is_worse(after, last, excused) else "")
 
 
 def _is_worse(plain: Outcome, with_ci: Outcome, excused: frozenset[str]) -> bool:

@@ -124,7 +124,7 @@ def _checks_less(old_tests: Run, after: Run) -> ClaimResult | None:
 
 def changed_expectations(tests: Sequence[str], hunks: Sequence[TestHunk]) -> tuple[ChangedExpectation, ...]:
     """Each test's own pieces of the diff. One that has none was changed indirectly, as by a fixture or a setting."""
-    own = {name: [hunk for hunk in hunks if _falls_in(hunk, name)] for name in tests}
+    own = {name: [hunk for hunk in hunks if any(is_called(name, each) for each in hunk.tests)] for name in tests}
     claimed = [hunk for its in own.values() for hunk in its]
     indirect = sorted(
         (hunk for hunk in hunks if hunk not in claimed), key=lambda hunk: (not hunk.removes, bool(hunk.tests))
@@ -140,7 +140,3 @@ def changed_expectations(tests: Sequence[str], hunks: Sequence[TestHunk]) -> tup
         ChangedExpectation(tests=tuple(names)[:MAX_NAMED], path=path, diff=clip("\n".join(diffs), MAX_DIFF_CHARS))
         for path, (names, diffs) in list(by_file.items())[:MAX_FILES_SHOWN]
     )
-
-
-def _falls_in(hunk: TestHunk, name: str) -> bool:
-    return any(is_called(name, declared) for declared in hunk.tests)

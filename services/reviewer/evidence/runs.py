@@ -116,11 +116,9 @@ class Run:
     def ending(self) -> str:
         if self.result is None or self.result.cannot_run:
             return f"cannot be run ({self.result.cannot_run})" if self.result else "is missing"
-        return (
-            f"times out after {self.result.seconds:.0f} s"
-            if self.result.timed_out
-            else f"exits with {self.result.exit_code}"
-        )
+        if self.result.timed_out:
+            return f"times out after {self.result.seconds:.0f} s"
+        return f"exits with {self.result.exit_code}"
 
     def says_less_than(self, earlier: "Run") -> bool:
         """It lacks the report that the earlier run gave, as when the code under test ends the process."""
@@ -136,9 +134,7 @@ class Run:
     @property
     def reached_a_test(self) -> bool:
         """For a run that failed without naming its tests: nothing says that it failed to load or to compile."""
-        return bool(self.result) and not (
-            self.result and (self.result.cannot_run or _NOT_LOADED.search(self.result.output))
-        )
+        return self.result is not None and not (self.result.cannot_run or _NOT_LOADED.search(self.result.output))
 
     @property
     def ran_to_its_end(self) -> bool:

@@ -33,12 +33,12 @@ class CheckInputs:
     before: Outcome
     after: Outcome
     split: Split
-    patch: str
-    must_pass: tuple[str, ...]
-    must_improve: bool
-    """The tests are the only judge, so a change that leaves them red has not done its job."""
-    last_attempt: bool
     excused: frozenset[str] = frozenset()
+    patch: str = ""
+    must_pass: tuple[str, ...] = ()
+    must_improve: bool = False
+    """The tests are the only judge, so a change that leaves them red has not done its job."""
+    last_attempt: bool = False
 
 
 @dataclass(frozen=True)
