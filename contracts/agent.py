@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 from wakeline.contracts.base import Digest, Event, Message, ObjectId
 from wakeline.contracts.images import Image
 from wakeline.contracts.models import Role
-from wakeline.contracts.workspace import LeftOut, Snapshot, Unsettled
+from wakeline.contracts.workspace import FileProblems, LeftOut, Snapshot
 
 MAX_REPLY_BYTES = 400_000
 
@@ -208,7 +208,7 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed", version=2):
     snapshot: Snapshot | None = None
     left_out: tuple[LeftOut, ...] = ()
     """For `finish`: what the work is handed in without."""
-    unsettled: Unsettled | None = None
+    unsettled: FileProblems | None = None
     """For the whole task so far. None when the call left that as it was."""
     interrupted: bool = False
     """A crash cut the command off, and its files were rolled back."""
@@ -217,7 +217,7 @@ class ToolCompleted(WorkspaceResult, wire="agent.tool_completed", version=2):
 
     @property
     def output_without_exit_code(self) -> str:
-        """For a display that shows `exit_code` by itself."""
+        """`output` without its last line about the exit code, for a display that shows `exit_code` separately."""
         return self.output if self.exit_code is None else "".join(self.output.rsplit(exit_code_line(self.exit_code), 1))
 
     @classmethod
@@ -294,7 +294,7 @@ class Charge(NamedTuple):
 
 
 def charge_of(event: Event) -> Charge | None:
-    """For a reply, and for a call that failed after it may have been billed."""
+    """What a reply cost, or a failed call that may have been billed. None for any other event."""
     if isinstance(event, (ModelReplied, ModelFailed)) and event.usage is not None:
         return Charge(event.model, event.usage, event.cost_usd, event.assumed_usd)
     return None

@@ -1,11 +1,14 @@
 """The three kinds of message: plain values, stored events, and requests that get a reply."""
 
+import ast
 import hashlib
+import inspect
+import sys
+from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
-
-from wakeline.contracts.docstrings import field_docstrings
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 """The SHA-256 of a blob in the store."""
@@ -22,9 +25,25 @@ def digest_of(content: bytes) -> str:
 
 
 def _describe_fields(schema: dict[str, Any], kind: type) -> None:
-    for name, text in field_docstrings(kind).items():
-        if name in schema.get("properties", ()):
-            schema["properties"][name]["description"] = text
+    """Adds the docstrings under fields to a schema. pydantic's own option would read them all at start-up."""
+    for each in reversed(kind.__mro__):
+        if each.__module__.startswith("wakeline."):
+            for name, text in _field_docstrings(each.__module__).get(each.__name__, {}).items():
+                if name in schema.get("properties", ()):
+                    schema["properties"][name]["description"] = text
+
+
+@cache
+def _field_docstrings(module: str) -> dict[str, dict[str, str]]:
+    """By class name, and then by field."""
+    found: dict[str, dict[str, str]] = {}
+    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        if isinstance(node, ast.ClassDef):
+            for pair in pairwise(node.body):
+                match pair:
+                    case ast.AnnAssign(target=ast.Name(id=field)), ast.Expr(value=ast.Constant(value=str(text))):
+                        found.setdefault(node.name, {})[field] = inspect.cleandoc(text)
+    return found
 
 
 class Message(BaseModel):
@@ -49,7 +68,7 @@ class Event(Message):
     STREAM: ClassVar[str] = "session"
     STABLE_FIELDS: ClassVar[tuple[str, ...]] = ("task_id", "agent_id")
     AS_A_MODEL_WROTE: ClassVar[bool] = False
-    """No model is shown a secret, so what looks like one in its words is a dummy, which must not be masked."""
+    """The event holds a model's output, and is not masked: no model sees a secret, so a look-alike is a dummy."""
 
     def __init_subclass__(cls, wire: str | None = None, version: int = 1) -> None:
         super().__init_subclass__()
@@ -86,7 +105,7 @@ class Event(Message):
 
     @property
     def depends_on_streams(self) -> tuple[str, ...]:
-        """Other streams that must not have moved since it was decided."""
+        """Other streams that must have had no new event since this one was decided."""
         return ()
 
     @property

@@ -26,7 +26,7 @@ class ObjectPage(Message):
     objects: tuple[StoredObject, ...]
 
 
-class Listing(Message):
+class BaseListing(Message):
     """A commit without its history, or a tree."""
 
     pages: tuple[Digest, ...]

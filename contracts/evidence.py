@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from wakeline.contracts.base import Message, ObjectId
-from wakeline.contracts.kinds import CommitKind
+from wakeline.contracts.commits import CommitKind
 
 MAX_NAMED = 50
 MAX_NAME_CHARS = 500

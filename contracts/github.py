@@ -107,11 +107,11 @@ def is_url(repo: str) -> bool:
     return bool(re.match(r"\w+://|[\w.-]+@[\w.-]+:", repo))
 
 
-class Origin(Message):
+class OriginRepository(Message):
     repository: str
 
 
-class FindOrigin(Request[Origin]):
+class FindOrigin(Request[OriginRepository]):
     """Which repository of that host a checkout's `origin` is. `wakeline up` answers, as it does `PushBranch`."""
 
     SUBJECT = "wakeline.checkout.origin"

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, StringConstraints
 
 from wakeline.contracts.base import Event, Message
-from wakeline.contracts.kinds import CommitKind
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.session import Intent
 from wakeline.contracts.settings import Commands
 

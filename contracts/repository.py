@@ -1,8 +1,7 @@
 """The repository that a session works on, as it was when the session began."""
 
 from wakeline.contracts.base import Digest, Message, ObjectId, Refused
-from wakeline.contracts.conventions import Conventions
-from wakeline.contracts.kinds import CommitKind
+from wakeline.contracts.commits import CommitKind, Conventions
 
 MAX_PACK_BYTES = 100_000_000
 

@@ -6,9 +6,9 @@ from pydantic import Field
 
 from wakeline.contracts.base import Digest, Event, Message, ObjectId, Token
 from wakeline.contracts.bases import NewStart
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.images import Image
-from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.models import ModelTraits
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.reviewer import Proof

@@ -143,7 +143,7 @@ class Containers(Section):
     """Where pods go. By default, that of the current context."""
 
 
-class Remembering(Section):
+class MemorySettings(Section):
     preload_tokens: NonNegativeInt = Field(default=4000, le=20_000)
     """The most that memory adds to an agent's first message."""
     preload_seconds: PositiveFloat = 5
@@ -185,7 +185,7 @@ class Settings(Message):
     effort: dict[Role, Effort] = Field(default_factory=dict)
     """By role. It wins over a model's own."""
     limits: Limits = Field(default_factory=Limits)
-    memory: Remembering | None = None
+    memory: MemorySettings | None = None
     """None when memory is off."""
     budget_usd: Dollars | None = None
     """`--budget`, which takes the place of `limits.usd_per_session`."""
@@ -211,7 +211,7 @@ class Settings(Message):
         return self.traits.get(model) or ModelTraits(context_window=window, marks_cache=is_claude(model))
 
     def chosen_effort(self, model: str, role: Role) -> Effort | None:
-        """What the user has set."""
+        """The effort that the user has set for the role, or else for the model."""
         return self.effort.get(role, self.traits_of(model).effort)
 
     # What follows from the edit mode and the profile. Ask one of these, and not which mode or profile it is.
@@ -223,7 +223,7 @@ class Settings(Message):
 
     @property
     def model_plans(self) -> bool:
-        """Otherwise the goal is one task, and nothing is planned again after a failure."""
+        """A model writes the plan. Otherwise the goal is one task, and nothing is planned again after a failure."""
         return self.coder_calls_tools and not self.profile.solo
 
     @property
@@ -250,7 +250,7 @@ class Settings(Message):
         return self.limits.whole_attempts - 1 if self.restarts_each_try else self.limits.reworks
 
 
-class Companion(Section):
+class SandboxService(Section):
     """A program that the tests need, such as a database. Each sandbox gets one of its own."""
 
     start: str = Field(min_length=1)
@@ -290,7 +290,7 @@ class Commands(Section):
     """Installs the dependencies. Its result is kept until the lock files change."""
     image: str | None = Field(default=None, min_length=1)
     """For a container: an image's name, or the path of a Dockerfile, which starts with `./`."""
-    services: dict[str, Companion] = Field(default_factory=dict)
+    services: dict[str, SandboxService] = Field(default_factory=dict)
     test_fast: dict[str, str] = Field(default_factory=dict)
     """By a pattern of paths, the command that serves a task which changes only such files."""
     test_report: str | None = Field(default=None, pattern=r"^[^/~]")

@@ -15,7 +15,7 @@ class TestHunk(Message):
     removes: bool
 
 
-class Package(Message):
+class ChangedPackage(Message):
     """The changed source files of one language under one manifest."""
 
     name: str
@@ -39,7 +39,7 @@ class Split(Message):
     only_documentation: bool
     hunks: tuple[TestHunk, ...]
     """Of the test side: the first 500."""
-    packages: tuple[Package, ...]
+    packages: tuple[ChangedPackage, ...]
     built_sources: tuple[str, ...]
     """The first changed file of each suffix and top folder that has to be compiled or generated."""
 

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from wakeline.contracts.base import Done, Message, Request, Token
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.images import MAX_GOAL_IMAGES, Image
-from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import MAX_GOAL_CHARS, MAX_MESSAGE_CHARS, Quotation
 from wakeline.contracts.settings import MAX_REPEAT, Dollars, EditMode, GateChoice, Placement, Section

@@ -7,7 +7,7 @@ from wakeline.contracts.bases import NewStart
 from wakeline.contracts.settings import Analyser, SandboxKind
 
 
-class Borrowed(Message):
+class CopiedRange(Message):
     """Bytes that the file's previous version has, and the store has not: lines that did not change, or a secret."""
 
     offset: int
@@ -20,7 +20,7 @@ class FileChange(Message):
     mode: str
     """git's mode, or `000000` for a deletion."""
     content: Digest | None
-    borrowed: tuple[Borrowed, ...] = ()
+    borrowed: tuple[CopiedRange, ...] = ()
 
 
 class ChangeList(Message):
@@ -59,7 +59,7 @@ class BrokenFile(Message):
     fault: str
 
 
-class Unsettled(Message):
+class FileProblems(Message):
     """What is wrong with a task's files, whatever its checks say."""
 
     lost: tuple[LeftOut, ...] = ()
@@ -136,7 +136,7 @@ class CommandResult(Message):
 
     @property
     def never_ran(self) -> str:
-        """A sentence to add, or nothing."""
+        """A sentence that names the steps of a script that were not reached. Empty if there are none."""
         steps = ", ".join(f"`{step}`" for step in self.unreached)
         return steps and f" Its script stops at the first failure, so this may never have run: {steps}."
 
@@ -145,7 +145,7 @@ class CommandResult(Message):
         return self.exit_code == 0 and not self.timed_out
 
 
-class Remark(Message):
+class AnalyserRemark(Message):
     """One finding of an analyser."""
 
     rule: str
@@ -166,7 +166,7 @@ class Remark(Message):
 
 
 class Remarks(Message):
-    remarks: tuple[Remark, ...]
+    remarks: tuple[AnalyserRemark, ...]
 
 
 class Analysis(Message):

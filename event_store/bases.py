@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from wakeline.contracts.bases import Listing, ObjectPage, StoredObject, imported_session_name, listing_names
+from wakeline.contracts.bases import BaseListing, ObjectPage, StoredObject, imported_session_name, listing_names
 from wakeline.contracts.store import (
     CHUNK_BYTES,
     MAX_BATCH,
@@ -25,7 +25,7 @@ class Base(NamedTuple):
     folder: str
     """Empty, or a submodule's path with a slash at its end."""
     digest: str
-    listing: Listing
+    listing: BaseListing
 
 
 class Content(NamedTuple):
@@ -36,7 +36,7 @@ class Content(NamedTuple):
 async def find_base(log: Log, root: str, folder: str = "") -> Base | None:
     found = await find_names(log, listing_names(root))
     digest = next((found[name] for name in listing_names(root) if name in found), None)
-    return Base(root, folder, digest, Listing.model_validate_json(await log.get(digest))) if digest else None
+    return Base(root, folder, digest, BaseListing.model_validate_json(await log.get(digest))) if digest else None
 
 
 async def find_bases(log: Log, roots: Iterable[str]) -> list[Base]:
@@ -56,7 +56,7 @@ async def imported_among(log: Log, session_ids: Iterable[str]) -> set[str]:
     return {names[name] for name in await find_names(log, names)}
 
 
-async def objects_of(log: Log, listing: Listing) -> list[StoredObject]:
+async def objects_of(log: Log, listing: BaseListing) -> list[StoredObject]:
     pages = [page.content async for batch in get_all(log, listing.pages) for page in batch]
     return await asyncio.to_thread(
         lambda: [each for page in pages for each in ObjectPage.model_validate_json(page).objects]

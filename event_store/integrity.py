@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.bases import Listing, ObjectPage, listing_names
+from wakeline.contracts.bases import BaseListing, ObjectPage, listing_names
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.integrity import (
     PURGED,
@@ -115,7 +115,7 @@ class _ChainCheck:
     def _check_base(self, root: str) -> None:
         for digest in set(self.log.blobs.named(listing_names(root)).values()) - self.verified_blobs:
             self._check_blob(digest)
-            listing = Listing.model_validate_json(self.log.blobs.get(digest))
+            listing = BaseListing.model_validate_json(self.log.blobs.get(digest))
             for page in set(listing.pages) - self.verified_blobs:
                 self._check_blob(page)
                 for content in blobs_of(ObjectPage.model_validate_json(self.log.blobs.get(page))):

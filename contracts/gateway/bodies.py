@@ -6,9 +6,9 @@ from pydantic import Field, StringConstraints
 
 from wakeline.contracts.base import Digest, Token
 from wakeline.contracts.board import LinkKind
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import Phase
 from wakeline.contracts.guardian import InjectedCall, SteeringKind
-from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.session import MAX_MESSAGE_CHARS
 from wakeline.contracts.settings import MAX_REPEAT, Placement, Section

@@ -7,12 +7,12 @@ from pydantic import Field
 
 from wakeline.contracts.base import Digest, Message
 from wakeline.contracts.board import CoherenceMeasured, DiscoveryType, Disposition
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import GateOpened, Phase, Takeover
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.github import IssueFiled, PullRequestPublished
 from wakeline.contracts.guardian import Band
 from wakeline.contracts.images import Image
-from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.planner import Priority
 from wakeline.contracts.repository import Repository
 from wakeline.contracts.session import PauseRequested, SessionEnded, SessionSuspended

@@ -16,23 +16,23 @@ WORDING = ("title", "description", "acceptance")
 Meaning = Literal["start", "send_back", "approve", "cancel"]
 
 
-class Column(NamedTuple):
+class BoardColumn(NamedTuple):
     name: str
     phases: tuple[Phase, ...]
-    """The first is the column's key."""
+    """The first phase identifies the column."""
     exit: str
-    """How a task leaves it."""
+    """When a task leaves the column, in words for a refusal."""
 
 
 COLUMNS = (
-    Column("Backlog", ("pending",), "its dependencies are merged and a coder is free"),
-    Column("Coding", ("coding",), "its coder hands it in"),
-    Column("Checks", ("checking", "ordered"), "the tests and lint pass"),
-    Column("Review", ("peer_review", "planner_review"), "a peer and the planner approve it"),
-    Column("Approval", ("awaiting_approval",), "a person approves it"),
-    Column("Merge", ("queued", "merging"), "the checks pass on the merged work"),
-    Column("Done", ("done",), ""),
-    Column("Dropped", ("cancelled", "failed"), ""),
+    BoardColumn("Backlog", ("pending",), "its dependencies are merged and a coder is free"),
+    BoardColumn("Coding", ("coding",), "its coder hands it in"),
+    BoardColumn("Checks", ("checking", "ordered"), "the tests and lint pass"),
+    BoardColumn("Review", ("peer_review", "planner_review"), "a peer and the planner approve it"),
+    BoardColumn("Approval", ("awaiting_approval",), "a person approves it"),
+    BoardColumn("Merge", ("queued", "merging"), "the checks pass on the merged work"),
+    BoardColumn("Done", ("done",), ""),
+    BoardColumn("Dropped", ("cancelled", "failed"), ""),
 )
 COLUMN_OF = {phase: column for column in COLUMNS for phase in column.phases}
 
@@ -160,6 +160,7 @@ def move(command: MoveTask, session: Session) -> list[Event]:
 
 
 def meaning(session: Session, task: Task, to: Phase) -> Meaning:
+    """What a person asks for by moving a task to another column. Refuses a move that means nothing."""
     session.check_workable(task.id)
     name, here = task.id, COLUMN_OF[task.phase]
     if COLUMN_OF[to] == here:
@@ -183,7 +184,7 @@ def meaning(session: Session, task: Task, to: Phase) -> Meaning:
 
 
 def blockers(session: Session, task: Task) -> list[str]:
-    """The tasks that it waits for."""
+    """The ids of the tasks that this task waits for."""
     if task.phase != "pending" or task.inherits:
         return list(task.after)
     return [other.id for other in session.tasks.values() if other.id in task.spec.depends_on and other.phase != "done"]

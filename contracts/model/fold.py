@@ -10,7 +10,7 @@ from wakeline.contracts.base import Event
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.gateway import Discovery
-from wakeline.contracts.model.session import UNOPENED, Branch, Session, Workspace
+from wakeline.contracts.model.session import UNOPENED, Branch, Session, WorkspaceState
 from wakeline.contracts.model.spend import NO_SPEND, add_charge, evolve_meter
 from wakeline.contracts.model.steering import evolve_steerings
 from wakeline.contracts.model.task import cancelled, evolve_tasks
@@ -53,16 +53,16 @@ def _after_step(session: Session, event: agent.AgentEvent) -> Session:
     return replace(session, open_steps={key: step for key, step in session.open_steps.items() if key != event.agent_id})
 
 
-def _workspaces(workspaces: Mapping[str, Workspace], event: Event) -> Mapping[str, Workspace]:
+def _workspaces(workspaces: Mapping[str, WorkspaceState], event: Event) -> Mapping[str, WorkspaceState]:
     if not isinstance(event, _OF_A_WORKSPACE) or (name := event.workspace_id) is None:
         return workspaces
     known = workspaces.get(name)
     if isinstance(event, conductor.WorkspaceRequested):
-        return {**workspaces, name: Workspace(event.task_id, known.tree if known else event.tree, event.tree)}
+        return {**workspaces, name: WorkspaceState(event.task_id, known.tree if known else event.tree, event.tree)}
     return workspaces if known is None or (new := _workspace(known, event)) is known else {**workspaces, name: new}
 
 
-def _workspace(known: Workspace, event: Event) -> Workspace:
+def _workspace(known: WorkspaceState, event: Event) -> WorkspaceState:
     match event:
         case agent.ToolCompleted() if tree := event.snapshot.tree if event.snapshot else event.tree:
             return known if tree == known.tree else replace(known, tree=tree)
@@ -90,7 +90,7 @@ def _lifecycle(session: Session, envelope: Envelope) -> Session:
             return _claimed(session, event)
         case life.ProfileChanged() if session.claim:
             claim = session.claim.model_copy(update={"settings": event.applied_to(session.settings)})
-            return replace(session, claim=claim, swaps=session.swaps + 1)
+            return replace(session, claim=claim, profile_changes=session.profile_changes + 1)
         case life.BaseMoved():
             opened = session.start.model_copy(update={"repository": event.repository}), envelope.time
             return replace(session, opened=opened, base_result=None)
@@ -112,8 +112,10 @@ def _claimed(session: Session, claim: life.Claim) -> Session:
     if session.first and not isinstance(first := session.first[0], life.RunImported):
         first = first.model_copy(update={"repository": claim.relocated(first.repository)})
         session = replace(session, first=(first, session.first[1]))
-    swaps = session.swaps + bool(session.claim and claim.settings.profile != session.settings.profile)
-    return replace(session, claim=claim, swaps=swaps, suspension=None, pauses=(), corrected=())
+    profile_changes = session.profile_changes + bool(
+        session.claim and claim.settings.profile != session.settings.profile
+    )
+    return replace(session, claim=claim, profile_changes=profile_changes, suspension=None, pauses=(), corrected=())
 
 
 def _forked(session: Session, event: life.SessionForked, envelope: Envelope) -> Session:

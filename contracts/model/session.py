@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from wakeline.contracts import session as life
 from wakeline.contracts.agent import ModelRequested, ToolUse
 from wakeline.contracts.base import Refused
 from wakeline.contracts.board import CoherenceMeasured
@@ -14,18 +15,6 @@ from wakeline.contracts.model.spend import NO_SPEND, Meter
 from wakeline.contracts.model.steering import Steerings
 from wakeline.contracts.model.task import SETTLED, Task, Tasks
 from wakeline.contracts.planner import BriefPrepared, RequestRouted
-from wakeline.contracts.session import (
-    Claim,
-    FollowUpRequested,
-    Intent,
-    MessageSent,
-    PauseRequested,
-    RunImported,
-    SessionEnded,
-    SessionForked,
-    SessionStarted,
-    SessionSuspended,
-)
 from wakeline.contracts.settings import Commands, Settings
 from wakeline.contracts.workspace import BranchDelivered, ChecksCompleted, ChecksRequested, CommandResult
 
@@ -33,12 +22,12 @@ Step = ModelRequested | ToolUse
 
 
 @dataclass(frozen=True)
-class Workspace:
+class WorkspaceState:
     task_id: str | None
     tree: str
-    """What it holds."""
+    """The git tree of its files."""
     requested: str | None = None
-    """The tree that it is being set up with, or reset to. It runs no call until then."""
+    """The tree that the workspace is being set up with, or reset to. No call runs until that is done."""
     released: bool = False
 
 
@@ -54,27 +43,27 @@ class Branch:
 class Session:
     id: str = ""
     seq: int = 0
-    """Of the last event that was folded."""
-    first: tuple[SessionStarted | SessionForked | RunImported, datetime] | None = None
-    """Its own first event, and that event's time."""
-    opened: tuple[SessionStarted, datetime] | None = None
-    """Its start, or for a fork its first ancestor's, with the repository as it is now."""
-    claim: Claim | None = None
-    """The latest, with the settings as they are now. None for a run that another tool made."""
-    swaps: int = 0
+    """The `seq` of the last event that was folded."""
+    first: tuple[life.SessionStarted | life.SessionForked | life.RunImported, datetime] | None = None
+    """The session's own first event, not an inherited one, and that event's time."""
+    opened: tuple[life.SessionStarted, datetime] | None = None
+    """SESSION_STARTED and its time. A fork has its first ancestor's. The repository in it is kept up to date."""
+    claim: life.Claim | None = None
+    """The latest start, resume or fork, with the settings as they are now. None for a run that another tool made."""
+    profile_changes: int = 0
     """How often the profile has changed."""
     routing: RequestRouted | None = None
-    follow_ups: tuple[FollowUpRequested, ...] = ()
+    follow_ups: tuple[life.FollowUpRequested, ...] = ()
 
-    suspension: SessionSuspended | None = None
-    ending: SessionEnded | None = None
+    suspension: life.SessionSuspended | None = None
+    ending: life.SessionEnded | None = None
     is_interrupted: bool = False
     """No event says this. The gateway sets it when the worker of a running session does not answer."""
     cancelled_by: str | None = None
-    pauses: tuple[PauseRequested, ...] = ()
+    pauses: tuple[life.PauseRequested, ...] = ()
     gates: Mapping[str, GateOpened] = field(default_factory=dict)
-    """The open ones by id, oldest first."""
-    messages: tuple[MessageSent, ...] = ()
+    """The open gates by id, oldest first."""
+    messages: tuple[life.MessageSent, ...] = ()
     """For agents to read: people's messages, and notes of their edits and of their answers about the network."""
     remarks: tuple[tuple[GateOpened, GateAnswered], ...] = ()
     """The plans, questions and results that were answered in words. Every later agent reads these with the goal."""
@@ -90,11 +79,11 @@ class Session:
     """The settings that were corrected under the latest claim."""
     brief: BriefPrepared | None = None
     is_briefed: bool = False
-    """The brief is there, and no correction has come since."""
+    """True if there is a brief, and the commands have not been corrected since."""
     base_result: ChecksCompleted | None = None
-    """Of the first run of the commands on the base."""
+    """The result of the first run of the commands on the base."""
     slowest_seconds: float = 0
-    """Of the checks and the agents' commands so far."""
+    """The longest that a check or an agent's command has taken so far."""
 
     tasks: Tasks = field(default_factory=dict)
     head: str = ""
@@ -105,10 +94,10 @@ class Session:
     dated: tuple[PlannedCommit, ...] = ()
     """The commits of the last request for a delivery, with their times."""
     delivered: Branch | None = None
-    """By this session or by an ancestor."""
+    """The branch that this session or an ancestor last delivered."""
     extends: Branch | None = None
     """The branch that this session adds to, if it is a follow-up."""
-    workspaces: Mapping[str, Workspace] = field(default_factory=dict)
+    workspaces: Mapping[str, WorkspaceState] = field(default_factory=dict)
     open_steps: Mapping[str, Step] = field(default_factory=dict)
     """By agent: the model call or the workspace's tool call that has no result. The guardian and memory have none."""
     discoveries: Mapping[str, Discovery] = field(default_factory=dict)
@@ -120,7 +109,7 @@ class Session:
     meter: Meter = field(default_factory=Meter)
 
     @property
-    def start(self) -> SessionStarted:
+    def start(self) -> life.SessionStarted:
         assert self.opened, "every history begins with SESSION_STARTED"
         return self.opened[0]
 
@@ -139,7 +128,7 @@ class Session:
 
     @property
     def is_closing(self) -> bool:
-        """It takes on no more work."""
+        """The session is cancelled or being delivered, so it takes on no more work."""
         return self.cancelled_by is not None or self.delivery is not None
 
     @property
@@ -152,7 +141,7 @@ class Session:
         return (self.claim or self.start).settings
 
     @property
-    def intent(self) -> Intent | None:
+    def intent(self) -> life.Intent | None:
         return (self.routing or self.start).intent
 
     @property
@@ -177,7 +166,7 @@ class Session:
         return self.base_result.test if self.base_result else None
 
     def task(self, task_id: str) -> Task:
-        """For an id that a person gave."""
+        """Looks up an id that a person gave, and refuses one that is unknown."""
         if (task := self.tasks.get(task_id)) is None:
             known = ", ".join(self.tasks) or "none yet"
             raise Refused("not_found", f"there is no task {task_id[:100]!r}; session {self.id} has {known}")
@@ -193,7 +182,7 @@ class Session:
         return self.settings.limits.steps_per_task - self.meter.of(task_id).steps
 
     def steps_under_way(self) -> list[Step]:
-        """Leaves out a call that waits for its workspace, and the step of an agent whose task has moved on."""
+        """The open steps, without a call that waits for its workspace or a step of a task that has moved on."""
         preparing = {name for name, workspace in self.workspaces.items() if workspace.requested}
         begun = (s for s in self.open_steps.values() if not (isinstance(s, ToolUse) and s.workspace_id in preparing))
         return [step for step in begun if step.task_id is None or self.tasks[step.task_id].employs(step.agent_id)]
@@ -208,15 +197,15 @@ class Session:
         return any(gate.kind == "host" for gate in self.gates_of(task_id))
 
     def holds(self, task_id: str | None) -> bool:
-        """A task's agents are to wait for a person."""
+        """Whether a pause or a gate makes the task's agents wait for a person."""
         is_asked = any(gate.kind == "host" or gate.by_guardian for gate in self.gates_of(task_id))
         return is_asked or self.pause_of(task_id) is not None
 
-    def pause_of(self, task_id: str | None) -> PauseRequested | None:
+    def pause_of(self, task_id: str | None) -> life.PauseRequested | None:
         """The pause that holds a task, or with None the whole session."""
         return next((pause for pause in self.pauses if pause.task_id in (None, task_id)), None)
 
-    def messages_for(self, task_id: str | None) -> list[MessageSent]:
+    def messages_for(self, task_id: str | None) -> list[life.MessageSent]:
         return [message for message in self.messages if message.task_id in (None, task_id)]
 
     def check_open(self, task_id: str | None = None) -> None:
@@ -228,7 +217,7 @@ class Session:
             raise Refused("conflict", f"task {task_id} is already {phase}")
 
     def check_workable(self, task_id: str | None = None) -> None:
-        """Also refuses once no coder will do any more for the session or the task."""
+        """Like `check_open`, and also refuses a session that is closing and a task that is being cancelled."""
         self.check_open(task_id)
         if self.is_closing:
             raise Refused("conflict", f"session {self.id} is cancelled or being delivered")

@@ -43,7 +43,7 @@ def budget_usd(settings: Settings) -> float:
 
 
 class Counts(NamedTuple):
-    """Since the session or the task began, or since a person let it go on from a limit."""
+    """What a session or a task has used since it began, or since a person let it go on from a limit."""
 
     usd: float = 0
     assumed_usd: float = 0
@@ -83,12 +83,12 @@ class Meter:
         return self.uses.get(scope) or Counts()
 
     def excess(self, settings: Settings, task_id: str | None, *, is_coder: bool = False) -> LimitReached | None:
-        """A task's steps are its coders' calls, so that limit holds only them."""
+        """The first limit that the session or the task has reached. A task's limit on steps applies only to coders."""
         found = (each for scope in dict.fromkeys((None, task_id)) for each in self._excesses(settings, scope))
         return next((each for each in found if is_coder or not (each.task_id and each.measure == "steps")), None)
 
     def renewed(self, settings: Settings, task_id: str | None) -> "Meter":
-        """Going on from a limit starts its count again. Only `--budget` gives the session more money."""
+        """Resets each count that has reached its limit, except the session's money, which only `--budget` raises."""
         uses = dict(self.uses)
         for scope in [task_id] if task_id else self.uses:
             for excess in self._excesses(settings, scope):

@@ -33,12 +33,12 @@ class Steerings:
         return [*constraints, *(each for each in self.unread if _is_for(each, start))]
 
     def supersede(self, start: AgentStarted) -> bool:
-        """Its task is about to be rolled back and given to another agent."""
+        """Whether this agent's task is about to be rolled back and given to another agent."""
         own = (start.agent_id, start.parent_id or start.agent_id)
         return any(each.level == "rollback" and each.agent_id in own for each in self.unread)
 
     def peoples_constraints(self, task_id: str) -> tuple[str, ...]:
-        """The guardian's own are advice, which the agent may have a reason to go against."""
+        """Leaves out the guardian's constraints, which are advice that the agent may have a reason to go against."""
         return tuple(each.text for each in self.constraints.get(task_id, ()) if not each.cause)
 
     def by_people(self, task_id: str) -> list[SteeringIssued]:

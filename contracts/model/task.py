@@ -24,7 +24,7 @@ REWORK_CAUSES: tuple[ReturnCause, ...] = ("checks", "peer", "planner")
 class Task:
     spec: TaskSpec
     round: int
-    """Of the plan that it belongs to."""
+    """The number of the plan that it belongs to."""
     created_seq: int
     created: datetime
     updated: datetime
@@ -43,7 +43,7 @@ class Task:
     parent_id: str | None = None
     """The task whose coder discovered it."""
     inherits: str | None = None
-    """Its parent's tree, if it starts from that."""
+    """The tree of its parent's files, if it starts from those and not from the head."""
     after: tuple[str, ...] = ()
     """While it is `ordered`, the tasks that it waits for."""
     promoted_at: int = 0
@@ -81,7 +81,7 @@ class Task:
         return self.phase != "pending" and self.phase not in SETTLED
 
     def employs(self, agent_id: str) -> bool:
-        """The task's present phase is this agent's work."""
+        """Whether this agent is one that works on the task in its present phase."""
         if self.phase == "coding":
             return agent_id in self.coders
         return self.phase in ("peer_review", "planner_review") and agent_id == self.review_id

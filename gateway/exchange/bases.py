@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from wakeline.contracts.bases import Listing, ObjectPage, StoredObject, imported_name
+from wakeline.contracts.bases import BaseListing, ObjectPage, StoredObject, imported_name
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.session import BaseMoved, SessionStarted
 from wakeline.event_store.bases import Base, find_bases, get_all, give_names, objects_of, put_missing
@@ -79,7 +79,7 @@ def _objects(listings: Mapping[str, str], blobs: Mapping[str, bytes]) -> Iterato
 
 
 def _pages(listings: Mapping[str, str], blobs: Mapping[str, bytes]) -> set[str]:
-    return {page for digest in listings.values() for page in Listing.model_validate_json(blobs[digest]).pages}
+    return {page for digest in listings.values() for page in BaseListing.model_validate_json(blobs[digest]).pages}
 
 
 async def store(log: Log, bases: Bases) -> None:

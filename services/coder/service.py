@@ -28,7 +28,7 @@ from wakeline.services.coder.state import (
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN
 from wakeline.services.kit.agents.effects import AgentEffects, AgentSpec, topic_of
 from wakeline.services.kit.agents.state import CallMcpServer, CallModel, StartAgent
-from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.kit.service import Context, Perform, Service
 from wakeline.services.kit.trees import Tree
 
@@ -137,7 +137,7 @@ async def _start_whole(context: Context[State], effects: AgentEffects, job: Codi
     test = state.checks[job.tree].test
     failing = test.output if test and not test.passed else ""
     tree = Tree(context, job.tree, session.start.repository.folder)
-    paths, sides = await tree.paths(), Sides(session.commands.test_paths)
+    paths, sides = await tree.paths(), PathClassifier(session.commands.test_paths)
     messages = [message.text for message in session.messages]
     clues = [state.task_of(job).spec.description, session.wanted, *messages, failing]
     # A failing test often names only itself, and its imports lead to the code.
@@ -163,7 +163,7 @@ async def _read_whole(context: Context[State], job: CodingTask) -> FilesProposed
     editable = await tree.texts(agent.start.files)
     files = whole_files.files_in(agent.reply.text, editable, set(await tree.paths()), cut_off=agent.reply.cut_off)
     fault = whole_files.shortfall(files, editable, state.session.wanted)
-    return FilesProposed(**agent.speaker, files={} if fault else files, fault=fault or "")
+    return FilesProposed(**agent.ids, files={} if fault else files, fault=fault or "")
 
 
 def coder_service(servers: Servers, environ: Mapping[str, str]) -> Service[State, Effect]:

@@ -29,7 +29,7 @@ class CodingTask:
     feedback: tuple[TaskReturned, ...] = ()
     """Why it has come back so far. A coder that takes the task over is told too."""
     steerings: tuple[SteeringIssued, ...] = ()
-    """Likewise what people have told its coders, and the guardian's latest nudge. Constraints reach every coder."""
+    """People's interventions and the guardian's latest nudge, for a coder that takes over. Not the constraints."""
     subagents: tuple[SubagentInvoked, ...] = ()
     discovery: DiscoveryMade | None = None
     """The conductor's answer to its latest `report_discovery`."""
@@ -42,7 +42,7 @@ class State(AgentsState):
     jobs: Mapping[str | None, CodingTask] = field(default_factory=dict)
     answers: Mapping[str, GateAnswered] = field(default_factory=dict)
     checks: Mapping[str, ChecksCompleted] = field(default_factory=dict)
-    """By tree."""
+    """The latest results of the test command, by tree."""
 
     @property
     def open_jobs(self) -> list[CodingTask]:

@@ -21,7 +21,7 @@ from wakeline.contracts.conductor import TaskReturned
 from wakeline.contracts.frozen import replace
 from wakeline.services.coder.state import CodingMethod, CodingTask, Effect, ReadWholeFiles, StartWholeFiles, State
 from wakeline.services.coder.tool_loop import TOOL_LOOP
-from wakeline.services.kit.paths import USUAL_SIDES, Sides
+from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier
 
 MAX_CANDIDATES = 12
 _CODE = re.compile(r"\.(py|[cm]?js|jsx|tsx?|go|rs|c|h|cc|cpp|java|rb|sh)")
@@ -34,7 +34,7 @@ _SIMILAR = 0.4
 
 
 @dataclass(frozen=True)
-class Shown:
+class PromptFiles:
     editable: Mapping[str, str]
     tests: Mapping[str, str]
     """Shown but never written: with no reviewer, a model must not be able to rewrite its own judge."""
@@ -78,7 +78,7 @@ def _as_calls(proposal: FilesProposed) -> tuple[ToolCall, ...]:
     return tuple(ToolCall(id=str(n), name=name, arguments=json.dumps(given)) for n, (name, given) in enumerate(calls))
 
 
-def candidates(paths: Sequence[str], clues: Sequence[str], sides: Sides = USUAL_SIDES) -> list[str]:
+def candidates(paths: Sequence[str], clues: Sequence[str], sides: PathClassifier = DEFAULT_CLASSIFIER) -> list[str]:
     """The files that the clues point at, the earlier clues first. Failing that, the source files."""
     found: list[str] = []
     sources = dict.fromkeys(path for path in paths if _is_source(path, sides))
@@ -93,7 +93,9 @@ def candidates(paths: Sequence[str], clues: Sequence[str], sides: Sides = USUAL_
     return list(dict.fromkeys(found))[:MAX_CANDIDATES]
 
 
-def choose(ranked: Sequence[str], texts: Mapping[str, str], goal: str, room: int, sides: Sides = USUAL_SIDES) -> Shown:
+def choose(
+    ranked: Sequence[str], texts: Mapping[str, str], goal: str, room: int, sides: PathClassifier = DEFAULT_CLASSIFIER
+) -> PromptFiles:
     editable: dict[str, str] = {}
     tests: dict[str, str] = {}
     for path in sorted((path for path in ranked if path in texts), key=sides.is_test):
@@ -103,7 +105,7 @@ def choose(ranked: Sequence[str], texts: Mapping[str, str], goal: str, room: int
             asks_for_tests = re.search(r"\b(add|write|update)\b[^.]*\btests?\b", goal, re.IGNORECASE)
             unlocked = not sides.is_test(path) or (asks_for_tests and posixpath.basename(path) in goal)
             (editable if unlocked else tests)[path] = texts[path]
-    return Shown(editable, tests)
+    return PromptFiles(editable, tests)
 
 
 def files_in(reply: str, editable: Mapping[str, str], existing: Collection[str], *, cut_off: bool) -> dict[str, str]:
@@ -138,13 +140,15 @@ def shortfall(files: Mapping[str, str], editable: Mapping[str, str], goal: str) 
     return None if files else "The reply held no changed file in a code block."
 
 
-def unshown(ranked: Sequence[str], shown: Shown, goal: str, sides: Sides = USUAL_SIDES) -> str | None:
+def unshown(
+    ranked: Sequence[str], shown: PromptFiles, goal: str, sides: PathClassifier = DEFAULT_CLASSIFIER
+) -> str | None:
     """A file that the work needs, but that did not fit the prompt."""
     missing = [path for path in ranked if _is_source(path, sides) and path not in shown.editable]
     return next((path for path in missing if not shown.editable or posixpath.basename(path) in goal), None)
 
 
-def _is_source(path: str, sides: Sides) -> bool:
+def _is_source(path: str, sides: PathClassifier) -> bool:
     return bool(_CODE.fullmatch(PurePosixPath(path).suffix)) and not sides.is_test(path)
 
 

@@ -3,18 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from wakeline.contracts import conductor
 from wakeline.contracts.agent import ModelFailed
 from wakeline.contracts.base import Event
 from wakeline.contracts.board import CoherenceMeasured
-from wakeline.contracts.conductor import (
-    BoardEntry,
-    FinalJudgementRequested,
-    GateAnswered,
-    GateKind,
-    GateWithdrawn,
-    Phase,
-    PlanRequested,
-)
 from wakeline.contracts.gateway import Discovery
 from wakeline.contracts.memory import LearningAwaited
 from wakeline.contracts.model.session import UNOPENED, Session
@@ -32,10 +24,10 @@ from wakeline.services.kit.text import one_line
 class Round:
     """One request for a plan, and how far it has come."""
 
-    request: PlanRequested
+    request: conductor.PlanRequested
     plan: PlanSubmitted | PlanAbandoned | None = None
     shown: bool = False
-    answer: GateAnswered | None = None
+    answer: conductor.GateAnswered | None = None
     adopted: bool = False
     closed: bool = False
     """The planner's workspace has been released."""
@@ -51,10 +43,10 @@ class Round:
 class Final:
     """The last check of the merged work: the whole suite, and then the final gate."""
 
-    request: FinalJudgementRequested
+    request: conductor.FinalJudgementRequested
     judged: FinalJudged | None = None
     shown: bool = False
-    answer: GateAnswered | None = None
+    answer: conductor.GateAnswered | None = None
 
 
 @dataclass(frozen=True)
@@ -76,13 +68,13 @@ class Board:
     flaky: tuple[str, ...] = ()
     overlaps: Overlaps = field(default_factory=Overlaps)
     coherence: CoherenceMeasured | None = None
-    """As it is now. The session has the last one that was recorded."""
+    """The score as it is now. `session.coherence` is the last one that was recorded."""
     messages_read: int = 0
     """How many messages for the whole session came while an agent was still to read them."""
     has_spent: bool = False
     model_failure: ModelFailed | None = None
     follow_up: FollowUpRequested | None = None
-    """Until a plan is asked for."""
+    """A follow-up for which no plan has been requested yet."""
     answer: QuestionAnswered | None = None
     closing: LearningAwaited | None = None
     """The ending, while the session waits for memory."""
@@ -96,31 +88,31 @@ class Board:
 
     @property
     def verdict(self) -> FinalJudged | None:
-        """On the merged work as it is now. One that 0.1.0 gave rests on no experiment, and does not count."""
+        """The final judgement of the merged work as it is now. One from 0.1.0 has no evidence, and does not count."""
         judged = self.final.judged if self.final else None
         is_current = judged and (judged.before, judged.after) == (self.session.base, self.session.head)
         return judged if judged and is_current and judged.judgement.evidence else None
 
-    def in_phase(self, phase: Phase) -> list[TrackedTask]:
+    def in_phase(self, phase: conductor.Phase) -> list[TrackedTask]:
         return [task for task in self.tasks.values() if task.phase == phase]
 
     def unmerged_dependencies(self, task: TrackedTask) -> list[TrackedTask]:
-        """A task that has started has some if it inherited its parent's files, and after a `sync`."""
+        """A started task can have such dependencies if it inherited its parent's files, or after a `sync`."""
         return [self.tasks[name] for name in task.spec.depends_on if self.tasks[name].phase not in ("done", "merging")]
 
     def proposals(self) -> list[Discovery]:
-        """Also those that a person has accepted, until they are tasks."""
+        """The discoveries that are proposed or accepted, and are not tasks yet."""
         found = self.session.discoveries.items()
         return [each for key, each in found if each.status in ("proposed", "accepted") and key not in self.tasks]
 
-    def withdrawals(self, *kinds: GateKind) -> list[Event]:
-        """For the open gates of these kinds, or for all."""
+    def withdrawals(self, *kinds: conductor.GateKind) -> list[Event]:
+        """The events that withdraw the open gates of these kinds, or all open gates if no kind is given."""
         gates = self.session.gates_of_kind(*kinds) if kinds else self.session.gates.values()
-        return [GateWithdrawn(gate_id=gate.gate_id) for gate in gates]
+        return [conductor.GateWithdrawn(gate_id=gate.gate_id) for gate in gates]
 
-    def entries(self) -> tuple[BoardEntry, ...]:
+    def entries(self) -> tuple[conductor.BoardEntry, ...]:
         return tuple(
-            BoardEntry(
+            conductor.BoardEntry(
                 task_id=task.id,
                 title=task.spec.title,
                 phase=task.phase,

@@ -39,20 +39,20 @@ def unapproved(board: Board) -> list[str]:
 
 
 def check_again(board: Board) -> list[Event] | None:
-    """None once nothing is stale. A pause or a WIP limit must not leave a stale task to the merge queue."""
+    """Reruns outdated checks, even under a pause or a WIP limit, so none reaches a merge. None when none is left."""
     if (events := _judge_base_again(board)) is not None:
         return events
     return next((pipeline.check(board, task) for task in stale_tasks(board)), None)
 
 
 def stale_tasks(board: Board) -> list[TrackedTask]:
-    """One that a person has turned down goes back to its coder, whatever the commands are."""
+    """The tasks whose checks are outdated, except those that a person rejected, which go back to their coders."""
     stale = (task for task in board.tasks.values() if task.must_check_again and task.phase in _RESTING_ON_CHECKS)
     return [task for task in stale if not (isinstance(task.result, GateAnswered) and not task.result.approved)]
 
 
 def _judge_base_again(board: Board) -> list[Event] | None:
-    """None once the new command is known to start. A coder's instructions name the old one, so it is told."""
+    """Runs the new commands on the base, and tells the coders of them. None once the test command has started."""
     session = board.session
     if not session.is_briefed:
         return []

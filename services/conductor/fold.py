@@ -52,7 +52,7 @@ def _forked(board: Board) -> Board:
 
 
 def _without_results(board: Board) -> Board:
-    """What the old commands showed, and what people accepted on seeing it."""
+    """Forgets what the old commands showed, and what people accepted on seeing it."""
     rounds = tuple(replace(each, correction=None) for each in board.rounds)
     tasks = {key: without_results(task) for key, task in board.tasks.items()}
     return replace(
@@ -106,7 +106,7 @@ def _evolve_rounds(board: Board, event: Event) -> Board:
 
 
 def _blocks_session(board: Board, failure: ModelFailed) -> bool:
-    """Any other failure is one agent's own."""
+    """Whether a failed model call pauses the whole session. Any other failure affects only its agent."""
     if failure.agent_id not in board.session.open_steps or board.session.awaits_routing:
         return False
     return failure.kind in ("outage", "setup") or (failure.kind == "context" and not board.has_spent)

@@ -88,7 +88,7 @@ def _is_repair(board: Board, task: TrackedTask) -> bool:
 def judged(
     board: Board, commit: str, branch: str | None, notes: Sequence[str], shortfalls: Sequence[str] = ()
 ) -> SessionEnded:
-    """The reasons start with what is missing, and go on to what holds."""
+    """The ending for a commit that has been judged. Its reasons list what is missing, and then what holds."""
     verdict, found = board.verdict, session_evidence(board)
     failures, doubts = [*shortfalls, *_breakage(verdict)], _doubts(board, found)
     outcome: Outcome = "failed" if failures else "unverified" if doubts else "verified"
@@ -149,7 +149,7 @@ def lost_files(board: Board) -> list[str]:
 
 
 def _broken_files(board: Board) -> list[str]:
-    """It may be meant, as in a test's fixture, so it is named and costs no claim."""
+    """Notes on files that no longer parse. That may be intended, as in a fixture, so it changes no outcome."""
     files = (each for task in board.in_phase("done") for each in task.unsettled.broken)
     return [one_line(f"{each.path} could be parsed before, and is now {each.fault}", 1000) for each in files][:20]
 
@@ -202,12 +202,9 @@ def _old_failures(board: Board) -> Iterator[str]:
 
 
 def ask_for_verdict(board: Board) -> list[Event]:
-    """Nothing, if it has been asked for. Tasks that 0.1.0 judged get their experiments now."""
-    changes = [
-        TaskChange(task_id=task.id, before=task.base, after=task.tree)
-        for task in board.in_phase("done")
-        if not task.evidence
-    ]
+    """Requests the final judgement, unless that is done. It also covers tasks that 0.1.0 left without evidence."""
+    untried = (task for task in board.in_phase("done") if not task.evidence)
+    changes = [TaskChange(task_id=task.id, before=task.base, after=task.tree) for task in untried]
     if board.session.start.repository.candidate:
         changes = [TaskChange(task_id=None, before=board.session.base, after=board.session.head)]
     request = FinalJudgementRequested(before=board.session.base, after=board.session.head, tasks=tuple(changes))

@@ -1,21 +1,8 @@
 """A task's way from its coder to the merge queue: checks, peer review, the planner's gate and the human gate."""
 
+from wakeline.contracts import conductor
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
-from wakeline.contracts.conductor import (
-    GateAnswered,
-    GateOpened,
-    GateWithdrawn,
-    JudgementRequested,
-    ReturnCause,
-    ReviewRequested,
-    TaskCancelled,
-    TaskFailed,
-    TaskMoved,
-    TaskReturned,
-    WorkspaceReleased,
-    WorkspaceRequested,
-)
 from wakeline.contracts.evidence import Evidence
 from wakeline.contracts.model.task import REWORK_CAUSES
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewStage, ReviewSubmitted
@@ -57,9 +44,9 @@ def advance(board: Board, task: TrackedTask) -> list[Event]:
             return send_back(board, task, result.stage, "\n".join([result.comments, *unmet]).strip())
         case ReviewSubmitted(verdict="approve"):
             return _review(board, task, "planner") if result.stage == "peer" else _ask_a_person(board, task)
-        case GateAnswered(approved=True):
-            return [TaskMoved(task_id=task.id, phase="queued")]
-        case GateAnswered():
+        case conductor.GateAnswered(approved=True):
+            return [conductor.TaskMoved(task_id=task.id, phase="queued")]
+        case conductor.GateAnswered():
             return send_back(board, task, "person", result.comment or "They gave no reason.")
     return []
 
@@ -74,7 +61,7 @@ def _has_reasons_coming(task: TrackedTask, settings: Settings) -> bool:
             return not result.judgement.passed or (result.stage == "task" and _lacks_proof(task, result, settings))
         case ReviewSubmitted():
             return result.verdict == "rework"
-        case GateAnswered():
+        case conductor.GateAnswered():
             return not result.approved
         case MergePrepared():
             return bool(result.conflicts)
@@ -103,7 +90,7 @@ def has_unread_messages(board: Board, task: TrackedTask) -> bool:
 
 
 def check(board: Board, task: TrackedTask) -> list[Event]:
-    request = JudgementRequested(
+    request = conductor.JudgementRequested(
         task_id=task.id,
         attempt=task.attempt,
         stage="task",
@@ -112,18 +99,18 @@ def check(board: Board, task: TrackedTask) -> list[Event]:
         must_pass=task.spec.must_pass,
         last_attempt=task.reworks >= board.session.settings.allowed_reworks,
     )
-    return [TaskMoved(task_id=task.id, phase="checking"), request]
+    return [conductor.TaskMoved(task_id=task.id, phase="checking"), request]
 
 
 def is_stalled(task: TrackedTask) -> bool:
-    """No verdict could be had. That is no fault of the coder's, so the work is kept until `resume` asks again."""
+    """The reviews gave no verdict. That is not the coder's fault, so the work is kept until `resume` asks again."""
     return task.unknown_verdicts >= MAX_UNKNOWN_VERDICTS
 
 
 def send_back(
     board: Board,
     task: TrackedTask,
-    cause: ReturnCause,
+    cause: conductor.ReturnCause,
     reasons: str,
     *,
     tree: str | None = None,
@@ -134,7 +121,7 @@ def send_back(
     if cause in REWORK_CAUSES and is_last_try and not has_unread_messages(board, task):
         judge = {"checks": "the checks", "peer": "its reviewer", "planner": "the planner"}[cause]
         return fail(board, task, f"It was still turned down by {judge} at try {task.reworks + 1}. {reasons}")
-    returned = TaskReturned(
+    returned = conductor.TaskReturned(
         task_id=task.id,
         attempt=task.attempt + 1,
         cause=cause,
@@ -142,7 +129,7 @@ def send_back(
         base=base or task.base,
         tree=tree or task.tree,
     )
-    reset = [WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=tree)] if tree else []
+    reset = [conductor.WorkspaceRequested(workspace_id=task.workspace_id, task_id=task.id, tree=tree)] if tree else []
     return [*withdraw_gates(board, task), *reset, returned]
 
 
@@ -156,30 +143,30 @@ def gate_flags(evidence: Evidence | None, judgement: Judgement) -> tuple[str, ..
 
 
 def fail(board: Board, task: TrackedTask, reason: str) -> list[Event]:
-    return [TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_release(board, task)]
+    return [conductor.TaskFailed(task_id=task.id, reason=clip(reason, 6000)), *_release(board, task)]
 
 
 def cancel(board: Board, task: TrackedTask, reason: str, *, duplicate_of: str | None = None) -> list[Event]:
-    return [TaskCancelled(task_id=task.id, reason=reason, duplicate_of=duplicate_of), *_release(board, task)]
+    return [conductor.TaskCancelled(task_id=task.id, reason=reason, duplicate_of=duplicate_of), *_release(board, task)]
 
 
 def _release(board: Board, task: TrackedTask) -> list[Event]:
-    released = [WorkspaceReleased(workspace_id=task.workspace_id)] if task.workspace_id else []
+    released = [conductor.WorkspaceReleased(workspace_id=task.workspace_id)] if task.workspace_id else []
     return [*withdraw_gates(board, task), *released]
 
 
 def withdraw_gates(board: Board, task: TrackedTask) -> list[Event]:
-    return [GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of(task.id)]
+    return [conductor.GateWithdrawn(gate_id=gate.gate_id) for gate in board.session.gates_of(task.id)]
 
 
 def _review(board: Board, task: TrackedTask, stage: ReviewStage) -> list[Event]:
-    moved = TaskMoved(task_id=task.id, phase="peer_review" if stage == "peer" else "planner_review")
+    moved = conductor.TaskMoved(task_id=task.id, phase="peer_review" if stage == "peer" else "planner_review")
     return [moved, _review_request(board, task, stage)]
 
 
-def _review_request(board: Board, task: TrackedTask, stage: ReviewStage) -> ReviewRequested:
+def _review_request(board: Board, task: TrackedTask, stage: ReviewStage) -> conductor.ReviewRequested:
     models = board.session.settings.models
-    return ReviewRequested(
+    return conductor.ReviewRequested(
         task_id=task.id,
         review_id=f"{task.id}.review{task.reviews + 1}",
         stage=stage,
@@ -198,8 +185,8 @@ def _ask_a_person(board: Board, task: TrackedTask) -> list[Event]:
     is_wanted = "task" in gates or ((judgement.weakened or judgement.flags) and "flagged" in gates)
     # From the queue, a task with stale results goes straight back to its checks.
     if task.must_check_again or not is_wanted:
-        return [TaskMoved(task_id=task.id, phase="queued")]
-    gate = GateOpened(
+        return [conductor.TaskMoved(task_id=task.id, phase="queued")]
+    gate = conductor.GateOpened(
         gate_id=f"{task.id}.commit{task.attempt}" + (f".{revision + 1}" if revision else ""),
         kind="task",
         task_id=task.id,
@@ -209,7 +196,7 @@ def _ask_a_person(board: Board, task: TrackedTask) -> list[Event]:
         flags=gate_flags(judgement.evidence, judgement),
         evidence=judgement.evidence,
     )
-    return [TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]
+    return [conductor.TaskMoved(task_id=task.id, phase="awaiting_approval"), gate]
 
 
 def _judgement(task: TrackedTask) -> Judgement:

@@ -12,7 +12,7 @@ from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.model.task import SETTLED, Task
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
-from wakeline.contracts.workspace import ChecksCompleted, LeftOut, MergePrepared, Unsettled
+from wakeline.contracts.workspace import ChecksCompleted, FileProblems, LeftOut, MergePrepared
 from wakeline.services.conductor.coordination.comparison import EditedLines, Keywords
 from wakeline.services.kit.text import clip
 
@@ -30,7 +30,7 @@ class TrackedTask(Task):
     merged: str = ""
     """Its work merged with `onto`, while it is in the merge queue's batch."""
     is_judged: bool = False
-    """The tester is at work on it."""
+    """A judgement of its checks has been requested."""
     verdict_is_due: bool = False
     """Its checks have failed, or its reviewer has decided, and only the verdict is still to be recorded."""
     must_merge_again: bool = False
@@ -48,11 +48,11 @@ class TrackedTask(Task):
     """Why reviewers and people sent it back."""
     messages_read: int = 0
     messages_before_sync: int = 0
-    """These are no reason to open it again."""
+    """How many messages came before a `sync`. Those do not send it back to its coder."""
     accepted_by: str | None = None
     """The person who approved it as it was last judged, with any claim that was missing."""
     left_out: tuple[LeftOut, ...] = ()
-    unsettled: Unsettled = field(default_factory=Unsettled)
+    unsettled: FileProblems = field(default_factory=FileProblems)
     asked_to_settle: bool = False
     depth: int = 0
     """How many discoveries lie between it and a planned task."""
@@ -78,7 +78,7 @@ _keywords = lru_cache(maxsize=1024)(Keywords.of)
 
 
 def evolve_task(task: TrackedTask, event: Event, seq: int) -> TrackedTask:
-    """The model's fields are still those from before the event."""
+    """Updates the conductor's own fields. Those of `Task` still have their values from before the event."""
     match event:
         case conductor.TaskAssigned():
             return replace(task, based_at=task.based_at if event.takeover else seq, takeover_cause=None, report=None)
@@ -110,7 +110,7 @@ def after_checks(task: TrackedTask, checks: ChecksCompleted) -> TrackedTask:
 
 
 def without_results(task: TrackedTask) -> TrackedTask:
-    """A merged task's claims are tried again with the final tree."""
+    """Forgets the task's evidence after a correction. A merged task's claims are tested again on the final tree."""
     judgement = task.judgement and task.judgement.model_copy(update={"evidence": None})
     task = replace(task, judgement=judgement, accepted_by=None)
     return task if task.phase in SETTLED else replace(task, must_check_again=True, asked_for_proof=False)

@@ -30,7 +30,7 @@ class AwaitAssessment:
 
 @dataclass(frozen=True)
 class AwaitSilence:
-    """It ends only if the agent's heartbeats stop."""
+    """An effect that watches an agent's heartbeats, and gives AGENT_STUCK if they stop."""
 
     task_id: str
     agent_id: str

@@ -7,7 +7,7 @@ from wakeline.contracts.conductor import GateOpened
 from wakeline.contracts.guardian import Cause, InjectedCall, Level, SteeringIssued, SteeringKind, Tally
 from wakeline.contracts.planner import TaskSpec
 from wakeline.services.guardian.recovery import ADVISORY
-from wakeline.services.guardian.state import ALIGNED, Problem, State, SupervisedTask
+from wakeline.services.guardian.state import ALIGNED, CoderProblem, State, SupervisedTask
 from wakeline.services.kit.text import clip
 
 NUDGES = 2
@@ -48,7 +48,7 @@ NUDGES_BY_CAUSE: Mapping[Cause, Mapping[SteeringKind, str]] = {
 }
 
 
-def intervene(task: SupervisedTask, problem: Problem, steering_id: str, state: State) -> list[Event]:
+def intervene(task: SupervisedTask, problem: CoderProblem, steering_id: str, state: State) -> list[Event]:
     """Gives nothing while a rollback or a question waits for an assessment that covers the problem."""
     if (level := _level(task, problem)) is None:
         return []
@@ -78,7 +78,7 @@ def intervene(task: SupervisedTask, problem: Problem, steering_id: str, state: S
     return [stop, _question(session.tasks[task.id].spec, steering_id, evidence)]
 
 
-def _level(task: SupervisedTask, problem: Problem) -> Level | None:
+def _level(task: SupervisedTask, problem: CoderProblem) -> Level | None:
     if problem.cause in ADVISORY or len(task.failed) < NUDGES:
         return "nudge"
     if (latest := task.assessments.latest) is None or latest.step < problem.step:
@@ -90,7 +90,7 @@ def _level(task: SupervisedTask, problem: Problem) -> Level | None:
     return "ask" if task.has_rolled_back else "rollback"
 
 
-def _last_good_tree(task: SupervisedTask, problem: Problem) -> str:
+def _last_good_tree(task: SupervisedTask, problem: CoderProblem) -> str:
     """The files to roll back to. Work since the first problem is kept if the last assessment found it on course."""
     latest = task.assessments.latest
     is_on_course = latest is not None and latest.score is not None and latest.score >= ALIGNED

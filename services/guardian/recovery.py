@@ -9,7 +9,7 @@ from wakeline.services.guardian.trajectory import CheckedStep
 
 GRACE_STEPS = 3
 RECOVERY_STEPS = 10
-"""It has recovered once this many steps have made progress, with no signal between them."""
+"""An agent has recovered once this many steps have made progress, with no signal between them."""
 
 ADVISORY: tuple[Cause, ...] = ("out_of_scope", "weakened_tests", "false_claim")
 """These may have a good reason, and the checks and reviews judge them. Each is said once, and never escalates."""
@@ -27,7 +27,7 @@ class Recovery:
 
     @property
     def escalates(self) -> bool:
-        """It is the guardian's, and its failure counts toward a rollback."""
+        """The guardian issued the intervention, and its failure counts toward a rollback."""
         return self.steering.cause not in (None, *ADVISORY)
 
     @property

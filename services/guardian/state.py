@@ -4,26 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from wakeline.contracts import guardian
 from wakeline.contracts.agent import AgentEvent
 from wakeline.contracts.base import Event
 from wakeline.contracts.coder import TaskAbandoned, TaskSubmitted
 from wakeline.contracts.conductor import TaskAssigned, TaskCancelled, TaskCompleted, TaskFailed, TaskReturned
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
-from wakeline.contracts.guardian import (
-    AgentStuck,
-    AlignmentAssessed,
-    AssessmentRequested,
-    Cause,
-    Result,
-    SignalRaised,
-    SteeringAcknowledged,
-    SteeringIssued,
-    SteeringKind,
-    SteeringResolved,
-    Tally,
-    TrackRecordRead,
-)
 from wakeline.contracts.model.session import Session
 from wakeline.contracts.reviewer import ChecksJudged
 from wakeline.contracts.workspace import FilesEdited
@@ -32,16 +19,16 @@ from wakeline.services.guardian.recovery import ADVISORY, Recovery
 from wakeline.services.guardian.signals import Assignment
 from wakeline.services.guardian.trajectory import CheckedStep, TaskSteps
 from wakeline.services.kit.agents.state import AgentsState, evolve_agents
-from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.paths import PathClassifier
 
 ALIGNED = 70
 
 
 @dataclass(frozen=True)
-class Problem:
+class CoderProblem:
     """A signal or a low score that calls for an intervention."""
 
-    cause: Cause
+    cause: guardian.Cause
     agent_id: str
     step: int
     evidence: str
@@ -54,14 +41,14 @@ class Assessments:
     since: datetime
     count: int = 0
     assessor_id: str | None = None
-    """The one that is under way."""
+    """The agent of the assessment that is under way."""
     agent_id: str = ""
     step: int = 0
-    """The last step that the latest one covers. `agent_id` is the coder, and `tree` the files, at that step."""
+    """The last step that the latest assessment covers. `agent_id` and `tree` are the coder and the files then."""
     tree: str = ""
     is_urgent: bool = False
-    """A signal has fired, so the next one does not wait for its time."""
-    latest: AlignmentAssessed | None = None
+    """A signal has fired, so the next assessment starts at once."""
+    latest: guardian.AlignmentAssessed | None = None
 
 
 @dataclass(frozen=True)
@@ -78,15 +65,15 @@ class SupervisedTask:
     is_coding: bool = True
     """False as soon as the coder hands in, gives up or falls silent, which is before the task's phase changes."""
     trajectory: TaskSteps = field(default_factory=TaskSteps)
-    unrecorded: tuple[SignalRaised, ...] = ()
+    unrecorded: tuple[guardian.SignalRaised, ...] = ()
     """Signals that have fired, and are not in the log yet."""
-    signals: tuple[SignalRaised, ...] = ()
-    """The latest few."""
-    problems: tuple[Problem, ...] = ()
-    """What it has yet to act on."""
-    advised: frozenset[Cause] = frozenset()
+    signals: tuple[guardian.SignalRaised, ...] = ()
+    """The last five signals, which the assessor is shown."""
+    problems: tuple[CoderProblem, ...] = ()
+    """The problems that the guardian has yet to act on."""
+    advised: frozenset[guardian.Cause] = frozenset()
     recoveries: tuple[Recovery, ...] = ()
-    failed: tuple[SteeringKind, ...] = ()
+    failed: tuple[guardian.SteeringKind, ...] = ()
     """Its interventions that have failed in a row."""
     has_rolled_back: bool = False
 
@@ -104,22 +91,22 @@ class State(AgentsState):
     SERVICE = "guardian"
 
     tasks: Mapping[str, SupervisedTask] = field(default_factory=dict)
-    early: tuple[SteeringIssued, ...] = ()
+    early: tuple[guardian.SteeringIssued, ...] = ()
     """People's interventions for tasks that have yet to start."""
     issued: int = 0
     """How many interventions the guardian has made."""
-    record: tuple[Tally, ...] | None = None
+    record: tuple[guardian.Tally, ...] | None = None
 
 
 def evolve(state: State, envelope: Envelope, session: Session) -> State:
     state = evolve_agents(state, envelope, session)
     event = envelope.event
     task_id: str = getattr(event, "task_id", None) or ""
-    if isinstance(event, TrackRecordRead):
+    if isinstance(event, guardian.TrackRecordRead):
         return replace(state, record=event.tallies)
     if isinstance(event, TaskAssigned):
         return _assigned(state, event, envelope)
-    if isinstance(event, SteeringIssued):
+    if isinstance(event, guardian.SteeringIssued):
         early = state.early if task_id in state.tasks else (*state.early, event)
         state = replace(state, early=early, issued=state.issued + (event.cause is not None))
     if (task := state.tasks.get(task_id)) is None:
@@ -153,7 +140,7 @@ def _assignment(task: SupervisedTask, session: Session) -> Assignment:
     files = (*spec.files, *(f"{folder}/{path}" for path in spec.files if folder))
     text = "\n".join([spec.title, spec.description, *spec.acceptance])
     constraints = session.steerings.peoples_constraints(task.id)
-    return Assignment(files, constraints, text, session.commands.test, Sides.of(session))
+    return Assignment(files, constraints, text, session.commands.test, PathClassifier.of(session))
 
 
 def _supervise(task: SupervisedTask | None, assigned: TaskAssigned, now: datetime) -> SupervisedTask:
@@ -174,22 +161,22 @@ def _supervise(task: SupervisedTask | None, assigned: TaskAssigned, now: datetim
 
 def _evolve_task(task: SupervisedTask, event: Event, now: datetime) -> SupervisedTask:
     match event:
-        case SignalRaised():
+        case guardian.SignalRaised():
             unrecorded = tuple(each for each in task.unrecorded if (each.step, each.kind) != (event.step, event.kind))
             return replace(task, unrecorded=unrecorded, signals=(*task.signals, event)[-5:])
-        case AssessmentRequested() if event.assessor_id == task.next_assessor:
+        case guardian.AssessmentRequested() if event.assessor_id == task.next_assessor:
             old = task.assessments
             begun = replace(old, count=old.count + 1, assessor_id=event.assessor_id, is_urgent=False)
             covering = replace(begun, agent_id=task.agent_id, step=task.trajectory.steps, tree=task.tree)
             return replace(task, assessments=covering)
-        case AlignmentAssessed():
+        case guardian.AlignmentAssessed():
             return _assessed(task, event, now)
-        case SteeringIssued():
+        case guardian.SteeringIssued():
             return _issued(task, event, now)
-        case SteeringAcknowledged():
+        case guardian.SteeringAcknowledged():
             read = event.steering_id
             return _with_recoveries(task, lambda r: replace(r, is_read=True) if r.steering.steering_id == read else r)
-        case SteeringResolved():
+        case guardian.SteeringResolved():
             left = tuple(each for each in task.recoveries if each.steering.steering_id != event.steering_id)
             return replace(task, recoveries=left)
     return _follow_task(task, event, now)
@@ -198,10 +185,10 @@ def _evolve_task(task: SupervisedTask, event: Event, now: datetime) -> Supervise
 def _after_step(task: SupervisedTask, checked: CheckedStep, now: datetime) -> SupervisedTask:
     task, agent_id = _with_recoveries(task, lambda each: each.after_step(checked, now)), checked.agent_id
     for kind, step, detail in checked.signals:
-        raised = SignalRaised(task_id=task.id, agent_id=agent_id, step=step, kind=kind, detail=detail)
+        raised = guardian.SignalRaised(task_id=task.id, agent_id=agent_id, step=step, kind=kind, detail=detail)
         urgent = replace(task.assessments, is_urgent=True)
         task = replace(task, unrecorded=(*task.unrecorded, raised), assessments=urgent)
-        task = _with_problem(task, Problem(kind, agent_id, step, detail))
+        task = _with_problem(task, CoderProblem(kind, agent_id, step, detail))
     is_calm = not (task.is_steering or task.failed or any(each.cause not in ADVISORY for each in task.problems))
     return replace(task, good_tree=task.tree) if is_calm and checked.progressed else task
 
@@ -223,14 +210,14 @@ def _follow_task(task: SupervisedTask, event: Event, now: datetime) -> Supervise
             tree = event.snapshot.tree
             return replace(task, tree=tree, good_tree=tree, aligned_tree=tree)
         case TaskAbandoned() | TaskFailed() | TaskCancelled() | TaskCompleted():
-            result: Result = "failed" if isinstance(event, TaskAbandoned | TaskFailed) else "unknown"
+            result: guardian.Result = "failed" if isinstance(event, TaskAbandoned | TaskFailed) else "unknown"
             return _with_recoveries(replace(task, is_coding=False), lambda each: each.concluded(result, now))
-        case AgentStuck() if event.agent_id == task.agent_id:
+        case guardian.AgentStuck() if event.agent_id == task.agent_id:
             return replace(task, is_coding=False)
     return task
 
 
-def _with_problem(task: SupervisedTask, problem: Problem) -> SupervisedTask:
+def _with_problem(task: SupervisedTask, problem: CoderProblem) -> SupervisedTask:
     if problem.cause in ADVISORY:
         is_new = problem.cause not in task.advised
         task = replace(task, advised=task.advised | {problem.cause})
@@ -239,7 +226,7 @@ def _with_problem(task: SupervisedTask, problem: Problem) -> SupervisedTask:
     return replace(task, problems=(*task.problems, problem)) if is_new else task
 
 
-def _assessed(task: SupervisedTask, assessed: AlignmentAssessed, now: datetime) -> SupervisedTask:
+def _assessed(task: SupervisedTask, assessed: guardian.AlignmentAssessed, now: datetime) -> SupervisedTask:
     is_current = assessed.agent_id == task.agent_id
     latest = assessed if is_current else None
     task = replace(task, assessments=replace(task.assessments, since=now, assessor_id=None, latest=latest))
@@ -249,10 +236,10 @@ def _assessed(task: SupervisedTask, assessed: AlignmentAssessed, now: datetime) 
     task = _with_recoveries(task, lambda each: each.after_assessment(is_aligned, now))
     if is_aligned:
         return replace(task, aligned_tree=task.assessments.tree)
-    return _with_problem(task, Problem("assessment", assessed.agent_id, assessed.step, assessed.reasons))
+    return _with_problem(task, CoderProblem("assessment", assessed.agent_id, assessed.step, assessed.reasons))
 
 
-def _issued(task: SupervisedTask, steering: SteeringIssued, now: datetime) -> SupervisedTask:
+def _issued(task: SupervisedTask, steering: guardian.SteeringIssued, now: datetime) -> SupervisedTask:
     recovery = Recovery(steering, now)
     if steering.cause and not task.is_coding:
         recovery = recovery.concluded("unknown", now)

@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import PurePosixPath
 
-from wakeline.contracts.conventions import Conventions
-from wakeline.contracts.kinds import CONVENTIONAL, KIND_TRAILER, kind_in, strictest
+from wakeline.contracts.commits import CONVENTIONAL, KIND_TRAILER, Conventions, kind_in, strictest
 from wakeline.contracts.planner import TaskSpec
 from wakeline.contracts.repository import Repository
 from wakeline.services.kit.paths import is_documentation, is_test

@@ -19,7 +19,7 @@ _ENTRY_POINTS = {"typescript": "language_typescript", "tsx": "language_tsx", "ph
 
 
 def grammar_for(path: str) -> str | None:
-    """The name of the one that parses this file."""
+    """The name of the grammar that parses this file."""
     return _BY_SUFFIX.get(PurePosixPath(path).suffix[1:].lower()) or _BY_LANGUAGE.get(language_of(path) or "")
 
 

@@ -106,7 +106,7 @@ def covers(pattern: str, path: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Sides:
+class PathClassifier:
     """Tells tests from code by their paths, as a project's `test_paths` has it."""
 
     patterns: tuple[str, ...] = ()
@@ -114,7 +114,7 @@ class Sides:
     """What the patterns are relative to."""
 
     @classmethod
-    def of(cls, session: "Session") -> "Sides":
+    def of(cls, session: "Session") -> "PathClassifier":
         """For paths from the repository's root."""
         return cls(session.commands.test_paths, session.start.repository.folder)
 
@@ -128,4 +128,4 @@ class Sides:
         return is_test(path) if said is None else said
 
 
-USUAL_SIDES = Sides()
+DEFAULT_CLASSIFIER = PathClassifier()

@@ -97,7 +97,7 @@ def likely_cause(output: str) -> str | None:
 
 
 def advice_on(result: CommandResult) -> str:
-    """For a command that failed."""
+    """Why a command may have failed in the sandbox, and what to do about it."""
     if result.timed_out:
         return "It waits for something, or needs longer: raise limits.check_seconds."
     return likely_cause(result.output) or UNEXPLAINED

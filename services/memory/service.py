@@ -109,7 +109,7 @@ class _Learner:
 def _failure(state: State, effect: Effect, error: str) -> Event:
     if isinstance(effect, AgentCall):
         agent = state.agents[effect.agent_id]
-        return ModelFailed(**agent.speaker, step=agent.steps + 1, model=agent.model, kind="setup", error=error)
+        return ModelFailed(**agent.ids, step=agent.steps + 1, model=agent.model, kind="setup", error=error)
     reflector_id = effect.agent_id if isinstance(effect, StartReflector) else None
     task_id = state.finished[effect.memory_id].task.id
     return MemoryFailed(memory_id=effect.memory_id, task_id=task_id, error=error, reflector_id=reflector_id)

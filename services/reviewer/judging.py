@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from wakeline.contracts.base import Event
+from wakeline.contracts.commits import kind_in, strictest
 from wakeline.contracts.conductor import JudgementRequested
 from wakeline.contracts.evidence import TaskChange
 from wakeline.contracts.history import Divergence
-from wakeline.contracts.kinds import kind_in, strictest
 from wakeline.contracts.model.fold import evolve
 from wakeline.contracts.record import History, was_purged
 from wakeline.contracts.reviewer import ChecksJudged, EvidenceRequested, FinalJudged

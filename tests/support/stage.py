@@ -91,7 +91,7 @@ class Stage(Fold):
         if (answer := self.model(agent)) is None:
             return None
         self.now += timedelta(seconds=1)
-        which = {**agent.speaker, "step": agent.request.step, "model": agent.model}
+        which = {**agent.ids, "step": agent.request.step, "model": agent.model}
         if answer.status != 200:
             return [transcript.ModelFailed(**which, kind="setup", error=answer.error)]
         calls = [

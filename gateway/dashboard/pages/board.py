@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 from starlette.responses import Response
 
 from wakeline.contracts.base import Refused, Token
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.conductor import Phase
 from wakeline.contracts.gateway import HistoryQuery, SessionView, TaskView
-from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.memory_api import ContextQuery
 from wakeline.contracts.model import board as moves
 from wakeline.contracts.model.session import Session
@@ -68,7 +68,7 @@ class MovePreview:
     """What a move would do, or why it cannot be made."""
 
     task: TaskView
-    column: moves.Column
+    column: moves.BoardColumn
     meaning: moves.Meaning | None = None
     refusal: str = ""
 

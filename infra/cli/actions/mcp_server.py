@@ -20,8 +20,8 @@ from wakeline.cli.terminal import outcome
 from wakeline.cli.terminal.screen import complain
 from wakeline.contracts.audit import Query
 from wakeline.contracts.base import Refused
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.gateway import NewCheck, NewSession, SessionView, Steering
-from wakeline.contracts.kinds import CommitKind
 from wakeline.contracts.memory_api import MemoryQuery
 from wakeline.contracts.worker import RunOptions
 from wakeline.gateway.client import Unreachable

@@ -64,7 +64,7 @@ def order(board: Board, task: TrackedTask) -> list[Event]:
 
 
 def _is_ahead(board: Board, other: TrackedTask, task: TrackedTask) -> bool:
-    """Waiting only for a task that waits for no other keeps the order free of cycles."""
+    """Whether `task` may have to wait for `other`. A task that is itself waiting never counts, so no cycle forms."""
     if other.phase == "done":
         return other.queued_at > task.based_at
     return other.is_active and other.phase not in ("coding", "ordered") and not board.unmerged_dependencies(other)

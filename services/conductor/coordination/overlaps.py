@@ -18,7 +18,7 @@ class Overlaps:
     pairs: Mapping[tuple[str, str], Overlap] = field(default_factory=dict)
 
     def updated(self, task: TrackedTask, tasks: Iterable[TrackedTask]) -> "Overlaps":
-        """After `task` was created or amended, or changed a file."""
+        """Compares `task` with the others again, after it was created or amended, or changed a file."""
         pairs = {pair: overlap for pair, overlap in self.pairs.items() if task.id not in pair}
         found = (_overlap(other, task) for other in tasks if other.id != task.id)
         return Overlaps(pairs | {overlap.tasks: overlap for overlap in found if overlap})

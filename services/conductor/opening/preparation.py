@@ -16,7 +16,7 @@ from wakeline.services.conductor.board import Board
 from wakeline.services.conductor.opening import settings as rules
 from wakeline.services.conductor.opening.decisions import ConfiguredCommands, is_planned
 from wakeline.services.conductor.opening.settings import Defaults
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.litellm_import import import_litellm_meanwhile
 from wakeline.services.kit.models.traits import with_traits
 
@@ -103,7 +103,7 @@ class Preparation:
 
     def _with_models(self, settings: Settings, defaults: Defaults) -> Settings:
         models = [] if self.clustered else settings.models.in_use
-        endpoints = [Endpoint.of(model, defaults.parameters) for model in models]
+        endpoints = [ModelEndpoint.of(model, defaults.parameters) for model in models]
         for endpoint in endpoints:
             if problem := endpoint.problem():
                 raise Refused("setup", problem)

@@ -16,11 +16,11 @@ from wakeline.contracts.settings import (
     EditMode,
     GateChoice,
     Limits,
+    MemorySettings,
     Models,
     Placement,
     Price,
     Profile,
-    Remembering,
     Section,
     Settings,
 )
@@ -51,11 +51,11 @@ class ModelNames(Section):
     memory: str | None = None
 
 
-class MemoryDefaults(Remembering):
+class MemoryDefaults(MemorySettings):
     enabled: bool = True
 
-    def for_a_session(self) -> Remembering | None:
-        return Remembering(**self.model_dump(include=set(Remembering.model_fields))) if self.enabled else None
+    def for_a_session(self) -> MemorySettings | None:
+        return MemorySettings(**self.model_dump(include=set(MemorySettings.model_fields))) if self.enabled else None
 
 
 class Defaults(Section):

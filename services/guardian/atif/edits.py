@@ -39,7 +39,7 @@ def is_editing(step: ToolStep) -> bool:
     return bool(_EDITING_TOOL.search(step.tool))
 
 
-class Files:
+class KnownFiles:
     """The paths and contents that a run's calls have revealed so far."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pydantic import JsonValue
 
 from wakeline.contracts import atif
-from wakeline.services.guardian.atif.edits import Files, is_editing
+from wakeline.services.guardian.atif.edits import KnownFiles, is_editing
 from wakeline.services.guardian.signals import Assignment, Signal, StepHistory, ToolStep, observe
 from wakeline.services.guardian.signals.loops import fingerprint
 from wakeline.services.guardian.signals.steps import command_of, reports_failures
@@ -43,7 +43,7 @@ def signals_in(trajectory: atif.Trajectory) -> Iterator[Signal]:
 
 def steps_of(trajectory: atif.Trajectory) -> Iterator[tuple[ToolStep, Assignment]]:
     """Each is numbered by its `step_id`, which the calls of one reply share."""
-    files, assignment, answer = Files(), Assignment(), None
+    files, assignment, answer = KnownFiles(), Assignment(), None
     for turn, following in zip(trajectory.steps, (*trajectory.steps[1:], None), strict=True):
         if turn.is_copied_context and turn.source == "agent":
             continue
@@ -92,7 +92,7 @@ def _shell_block(turn: atif.Step) -> str | None:
     return blocks[0].partition("\n```")[0] if len(blocks) == 1 else None
 
 
-def _with_outcome(step: ToolStep, files: Files) -> ToolStep:
+def _with_outcome(step: ToolStep, files: KnownFiles) -> ToolStep:
     command = command_of(step)
     if command is not None and _HANDS_IN.search(command):
         return replace(step, tool="finish", input={"summary": ""})

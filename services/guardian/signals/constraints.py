@@ -9,7 +9,7 @@ from posixpath import basename
 from typing import Literal
 
 from wakeline.services.guardian.signals.steps import Assignment, FileEdit, printable, quoted
-from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.paths import PathClassifier
 
 MAX_RULES = 50
 MAX_SENTENCE_CHARS = 400
@@ -70,7 +70,7 @@ def broken(assignment: Assignment, edits: tuple[FileEdit, ...], commands: list[s
                     yield f"You {edit.status} {quoted(edit.path)}, {against}"
 
 
-def _breaks(edit: FileEdit, rule: Rule, sides: Sides) -> bool:
+def _breaks(edit: FileEdit, rule: Rule, sides: PathClassifier) -> bool:
     covered = any(_covers(target, edit.path, sides) for target in rule.targets)
     if rule.verb == "only":
         return not covered and not edit.is_scratch
@@ -79,7 +79,7 @@ def _breaks(edit: FileEdit, rule: Rule, sides: Sides) -> bool:
     return covered and not (rule.spares_new_files and edit.status == "added")
 
 
-def _covers(target: str, path: str, sides: Sides) -> bool:
+def _covers(target: str, path: str, sides: PathClassifier) -> bool:
     if target == "tests":
         return sides.is_test(path)
     pattern = target.removeprefix("./").replace("**/", "").strip("/").replace("[", "[[]")

@@ -54,7 +54,7 @@ class StepSummary:
 
 
 def fingerprint(*texts: str) -> int:
-    """The same in every process, so that a replay decides as the session did."""
+    """A hash that, unlike `hash`, is the same in every process, so that a replay decides as the session did."""
     return int.from_bytes(hashlib.blake2b("\0".join(texts).encode(errors="replace"), digest_size=8).digest())
 
 

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from wakeline.contracts.diffs import read_diff
 from wakeline.contracts.guardian import SignalKind
-from wakeline.services.kit.paths import USUAL_SIDES, Sides
+from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier
 from wakeline.services.kit.text import clip, one_line
 
 UNKNOWN_FILES = ""
@@ -80,7 +80,7 @@ class Assignment:
     constraints: tuple[str, ...] = ()
     text: str = ""
     test_command: str | None = None
-    sides: Sides = USUAL_SIDES
+    sides: PathClassifier = DEFAULT_CLASSIFIER
 
 
 class Signal(NamedTuple):
@@ -91,7 +91,7 @@ class Signal(NamedTuple):
 
 
 def command_of(step: ToolStep) -> str | None:
-    """None for a call that is not to a shell."""
+    """The shell command that the step ran. None for a call that is not to a shell."""
     if not _SHELL_TOOL.search(step.tool):
         return None
     match next((step.input[key] for key in ("command", "cmd", "keystrokes") if key in step.input), None):
@@ -118,7 +118,7 @@ def split_heredocs(command: str) -> list[tuple[str, str]]:
 
 
 def simple_commands(command: str) -> list[str]:
-    """Each starts with the program that it runs. Quoted text and here-documents are not commands."""
+    """Splits a command line so that each part starts with its program. Quotes and here-documents are not split."""
     shell = "\n".join(shell for shell, _ in split_heredocs(command))[:MAX_COMMAND_CHARS]
     pieces = (" ".join(piece.split()) for piece in _PIECE.findall(shell))
     return [_LEAD_IN.sub("", piece, count=1) for piece in pieces if piece and not piece.startswith("#")]
@@ -151,12 +151,12 @@ def is_finishing(step: ToolStep) -> bool:
 
 
 def reports_failures(output: str) -> bool:
-    """As test runners and build tools do."""
+    """Whether the output reports failures in the words of a test runner or a build tool."""
     return bool(_FAILURES.search(clip(output, 4000)))
 
 
 def arguments_of(step: ToolStep) -> str:
-    """Without the words that only explain the call, which a model varies freely."""
+    """The call's arguments as text, without those that only explain it, which a model varies freely."""
     if (command := command_of(step)) is not None:
         return command
     asides = ("description", "explanation", "thought", "timeout")

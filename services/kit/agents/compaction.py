@@ -33,7 +33,7 @@ def compaction(agent: Agent) -> ContextCompacted | None:
     keep_from = _first_step_that_fits(entries, room, agent.steps)
     summary = _summary(agent, [entry for entry in entries if entry.step and entry.step < keep_from])
     proposal = ContextCompacted(
-        **agent.speaker,
+        **agent.ids,
         keep_from=keep_from,
         notes=_notes(agent, summary),
         summary=summary.strip(),

@@ -138,7 +138,7 @@ class AgentEffects:
 
 
 def _tools(spec: AgentSpec, settings: Settings) -> tuple[tuple[str, ...], str]:
-    """The names of those that it may call, and the schemas that its model is shown."""
+    """The names of the tools that the agent may call, and the schemas that its model is shown, as JSON."""
     names = [name for name in tools_for(spec.kind) if settings.memory or TOOLS[name].served_by != "memory"]
     if spec.kind == "whole_files":
         return tuple(names), "[]"  # Its calls are read out of its reply.

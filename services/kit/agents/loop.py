@@ -85,28 +85,28 @@ def _disallowed(agent: Agent, session: Session) -> str | None:
 def _withheld_images(agent: Agent, session: Session) -> list[Event]:
     if not agent.new_images or session.settings.traits_of(agent.model).sees:
         return []
-    return [ImagesWithheld(**agent.speaker, model=agent.model, images=agent.new_images)]
+    return [ImagesWithheld(**agent.ids, model=agent.model, images=agent.new_images)]
 
 
 def _new_profile(agent: Agent, session: Session) -> list[Event]:
-    if agent.swaps == session.swaps or agent.start.role in AUXILIARY:
+    if agent.profile_changes == session.profile_changes or agent.start.role in AUXILIARY:
         return []
     name, prompt = session.settings.profile_name, session.settings.profile.prompt
     text = f"The developer has changed to the profile {name}. The last profile's standing instructions no longer hold."
-    told = UserMessage(**agent.speaker, origin="task", text=f"{text} These do:\n\n{prompt}" if prompt else text)
-    return [told, ProfileAdopted(**agent.speaker, name=name)]
+    told = UserMessage(**agent.ids, origin="task", text=f"{text} These do:\n\n{prompt}" if prompt else text)
+    return [told, ProfileAdopted(**agent.ids, name=name)]
 
 
 def _steering(agent: Agent, session: Session) -> list[Event]:
     if not (unread := session.steerings.for_agent(agent.start, agent.steerings_read)):
         return []
-    read = SteeringAcknowledged(**agent.speaker, steering_id=unread[0].steering_id, call=unread[0].call)
-    return [UserMessage(**agent.speaker, origin="guardian", text=wording(unread[0])), read]
+    read = SteeringAcknowledged(**agent.ids, steering_id=unread[0].steering_id, call=unread[0].call)
+    return [UserMessage(**agent.ids, origin="guardian", text=wording(unread[0])), read]
 
 
 def _to_read(agent: Agent, session: Session, steps_left: int) -> list[Event]:
     def say(origin: Origin, text: str) -> list[Event]:
-        return [UserMessage(**agent.speaker, origin=origin, text=text)]
+        return [UserMessage(**agent.ids, origin=origin, text=text)]
 
     final = next(name for name in agent.start.tool_names if tool_spec(name).is_final)
     last_role = agent.conversation.entries[-1].message["role"]
@@ -132,7 +132,7 @@ def _last_fault(agent: Agent) -> str:
 
 def next_request(agent: Agent, session: Session) -> ModelRequested:
     return ModelRequested(
-        **agent.speaker,
+        **agent.ids,
         step=agent.steps + 1,
         role=agent.start.role,
         model=agent.model,

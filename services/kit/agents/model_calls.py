@@ -18,13 +18,13 @@ from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets, StreamMask
 from wakeline.services.kit.agents.state import Agent
 from wakeline.services.kit.models.call import Piece, with_images
-from wakeline.services.kit.models.client import Completion, ModelClient, Prompt, limits_for
+from wakeline.services.kit.models.client import CallResult, ModelClient, Prompt, limits_for
 from wakeline.services.kit.text import clip
 
 MAX_SHOWN_CHARS = 20_000
 FEWEST_TRIES = 3
 MOST_TRIES = 6
-"""At a reply that breaks off. Each may be billed, so they are counted as well as timed."""
+"""Bounds on the tries at a reply that breaks off. Each try may be billed, so they are counted as well as timed."""
 _Shown = Literal["text", "thinking"]
 
 
@@ -64,7 +64,7 @@ class ModelCaller:
             said = ((Thinking, completion.thinking), (AgentMessage, result.text))
             return [
                 result,
-                *(kind(**agent.speaker, step=result.step, text=self._shown(t)) for kind, t in said if t.strip()),
+                *(kind(**agent.ids, step=result.step, text=self._shown(t)) for kind, t in said if t.strip()),
             ]
         if result.kind == "interrupted":
             interruptions = Interruptions(interruptions.since, interruptions.tries + 1)
@@ -75,7 +75,7 @@ class ModelCaller:
 
     async def _complete(
         self, session: Session, agent: Agent, request: ModelRequested, on_progress: Callable[[], None]
-    ) -> Completion:
+    ) -> CallResult:
         sees = session.settings.traits_of(request.model).sees
         prompt = Prompt(
             system=(await self._blob(request.system)).decode(),

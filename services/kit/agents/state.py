@@ -5,21 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Self, TypedDict, TypeVar
 
-from wakeline.contracts.agent import (
-    AgentEvent,
-    AgentStarted,
-    ContextCompacted,
-    ImagesWithheld,
-    ModelFailed,
-    ModelReplied,
-    ModelRequested,
-    ProfileAdopted,
-    ToolCall,
-    ToolCompleted,
-    ToolUse,
-    UserMessage,
-    charge_of,
-)
+from wakeline.contracts import agent as transcript
 from wakeline.contracts.envelope import Envelope
 from wakeline.contracts.frozen import replace
 from wakeline.contracts.guardian import SteeringAcknowledged
@@ -31,7 +17,7 @@ from wakeline.contracts.tools import Todo, TodoWrite, tool_spec
 from wakeline.services.kit.agents.conversation import Conversation, portable_id, reply_entry, result_entry, user_entry
 
 
-class Speaker(TypedDict):
+class AgentEventIds(TypedDict):
     """The fields that every `AgentEvent` has."""
 
     agent_id: str
@@ -40,33 +26,33 @@ class Speaker(TypedDict):
 
 @dataclass(frozen=True)
 class Agent:
-    start: AgentStarted
+    start: transcript.AgentStarted
     model: str
     window: int
     conversation: Conversation = field(default_factory=Conversation)
     summary: str = ""
-    """Of the steps that compactions have removed."""
+    """A summary of the steps that compactions have removed."""
     todos: tuple[Todo, ...] = ()
     messages_read: int = 0
     """How many of a person's messages it has been given."""
     steerings_read: frozenset[str] = frozenset()
     """The interventions that it has read."""
-    swaps: int = 0
+    profile_changes: int = 0
     """How many of the session's changes of profile it has been told of."""
     is_injected: bool = False
     """The last of `calls` is an intervention's, and not the model's."""
     requests: int = 0
-    request: ModelRequested | None = None
+    request: transcript.ModelRequested | None = None
     lost_calls: int = 0
     """Model calls that a stop or a crash cut short. The next call that is charged for pays for them too."""
-    failure: ModelFailed | None = None
+    failure: transcript.ModelFailed | None = None
     is_garbled: bool = False
     """The provider could not parse its last reply, and it has not been told."""
-    reply: ModelReplied | None = None
-    calls: tuple[ToolCall, ...] = ()
+    reply: transcript.ModelReplied | None = None
+    calls: tuple[transcript.ToolCall, ...] = ()
     answered: int = 0
     """How many of `calls` have their result."""
-    open_call: ToolUse | None = None
+    open_call: transcript.ToolUse | None = None
     strikes: int = 0
     """Replies in a row with no call that could be used."""
     undercount: int = 0
@@ -74,7 +60,7 @@ class Agent:
     new_images: tuple[Image, ...] = ()
     """The images that have come since its last request."""
     tree: str | None = None
-    result: ToolUse | None = None
+    result: transcript.ToolUse | None = None
     """The call that ended its work. A new message sets it going again."""
 
     @property
@@ -82,7 +68,7 @@ class Agent:
         return self.start.agent_id
 
     @property
-    def speaker(self) -> Speaker:
+    def ids(self) -> AgentEventIds:
         return {"agent_id": self.id, "task_id": self.start.task_id}
 
     @property
@@ -98,15 +84,15 @@ class Agent:
         return self.request is None and self.answered == len(self.calls)
 
 
-def begin(start: AgentStarted) -> Agent:
+def begin(start: transcript.AgentStarted) -> Agent:
     return Agent(start=start, model=start.model, window=start.context_window)
 
 
-def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
-    if agent.lost_calls and charge_of(event):
+def evolve_agent(agent: Agent, event: transcript.AgentEvent) -> Agent:
+    if agent.lost_calls and transcript.charge_of(event):
         agent = replace(agent, lost_calls=0)
     match event:
-        case UserMessage():
+        case transcript.UserMessage():
             entry = user_entry(agent.steps if event.origin == "loop" else None, event.text, event.images)
             messages_read = agent.messages_read + (event.origin == "person")
             is_garbled = agent.is_garbled and event.origin != "loop"
@@ -116,26 +102,26 @@ def evolve_agent(agent: Agent, event: AgentEvent) -> Agent:
             return replace(agent, messages_read=messages_read, result=None, is_garbled=is_garbled)
         case SteeringAcknowledged():
             return _steered(agent, event)
-        case ModelRequested():
+        case transcript.ModelRequested():
             requests = agent.requests + 1
             return replace(agent, request=event, requests=requests, failure=None, is_garbled=False, new_images=())
-        case ModelReplied():
+        case transcript.ModelReplied():
             return _replied(agent, event)
-        case ModelFailed(kind="garbled"):
+        case transcript.ModelFailed(kind="garbled"):
             return replace(agent, request=None, strikes=agent.strikes + 1, is_garbled=True)
-        case ModelFailed(kind="interrupted"):
+        case transcript.ModelFailed(kind="interrupted"):
             return replace(agent, request=None)
-        case ImagesWithheld():
+        case transcript.ImagesWithheld():
             return replace(agent, new_images=())
-        case ModelFailed():
+        case transcript.ModelFailed():
             window = min(agent.window, agent.tokens) if event.kind == "context" else agent.window
             return replace(agent, request=None, failure=event, window=window)
-        case ToolUse():
+        case transcript.ToolUse():
             todos = TodoWrite.model_validate(event.input).todos if event.tool == "TodoWrite" else agent.todos
             return replace(agent, open_call=event, strikes=0, todos=todos)
-        case ToolCompleted():
+        case transcript.ToolCompleted():
             return _completed(agent, event)
-        case ContextCompacted():
+        case transcript.ContextCompacted():
             conversation = agent.conversation.compacted(event)
             undercount = agent.undercount * conversation.tokens // max(agent.conversation.tokens, 1)
             return replace(agent, conversation=conversation, summary=event.summary, undercount=undercount, failure=None)
@@ -165,11 +151,11 @@ def _steered(agent: Agent, read: SteeringAcknowledged) -> Agent:
     agent = replace(agent, steerings_read=agent.steerings_read | {read.steering_id}, strikes=0)
     if read.call is None:
         return agent
-    call = ToolCall(id=read.steering_id, name=read.call.tool, arguments=json.dumps(read.call.input))
+    call = transcript.ToolCall(id=read.steering_id, name=read.call.tool, arguments=json.dumps(read.call.input))
     return replace(agent, calls=(*agent.calls, call), is_injected=True)
 
 
-def _replied(agent: Agent, reply: ModelReplied) -> Agent:
+def _replied(agent: Agent, reply: transcript.ModelReplied) -> Agent:
     estimate = agent.start.prefix_tokens + agent.conversation.tokens
     return replace(
         agent,
@@ -183,7 +169,7 @@ def _replied(agent: Agent, reply: ModelReplied) -> Agent:
     )
 
 
-def _completed(agent: Agent, completed: ToolCompleted) -> Agent:
+def _completed(agent: Agent, completed: transcript.ToolCompleted) -> Agent:
     call = agent.calls[agent.answered]
     entry = result_entry(agent.steps, call, completed.output, completed.images)
     if agent.is_injected:
@@ -268,11 +254,13 @@ AnyState = TypeVar("AnyState", bound=AgentsState)
 def evolve_agents(state: AnyState, envelope: Envelope, session: Session) -> AnyState:
     state = replace(state, session=session)
     match event := envelope.event:
-        case AgentStarted() if envelope.source == state.SERVICE:
-            return state.with_agent(replace(begin(event), swaps=state.session.swaps))
-        case ProfileAdopted() if agent := state.agents.get(event.agent_id):
-            return state.with_agent(replace(resumed(agent, state.session.settings), swaps=state.session.swaps))
-        case AgentEvent() if agent := state.agents.get(event.agent_id):
+        case transcript.AgentStarted() if envelope.source == state.SERVICE:
+            return state.with_agent(replace(begin(event), profile_changes=state.session.profile_changes))
+        case transcript.ProfileAdopted() if agent := state.agents.get(event.agent_id):
+            return state.with_agent(
+                replace(resumed(agent, state.session.settings), profile_changes=state.session.profile_changes)
+            )
+        case transcript.AgentEvent() if agent := state.agents.get(event.agent_id):
             agents = {**state.agents, agent.id: evolve_agent(agent, event)}
             return replace(state, agents=agents, last_seq={**state.last_seq, event.task_id: envelope.seq})
         case Claim():

@@ -32,12 +32,12 @@ def next_call(agent: Agent, objection: str | None, validate: Validator) -> list[
     problem = tool if isinstance(tool, str) else validate(tool)
     if problem or isinstance(tool, str):
         name = one_line(call.name, 64)
-        return [ToolCompleted(**agent.speaker, call_id=call_id, tool=name, output=f"Error: {problem}", is_error=True)]
+        return [ToolCompleted(**agent.ids, call_id=call_id, tool=name, output=f"Error: {problem}", is_error=True)]
     spec = tool_spec(call.name)
     # A subagent's finish leaves the workspace alone, because its parent's jobs are still running there.
     server = "loop" if spec.is_final and agent.start.parent_id else spec.served_by
     use = ToolUse(
-        **agent.speaker,
+        **agent.ids,
         call_id=call_id,
         tool=call.name,
         input=tool.model_dump(mode="json", exclude_unset=True),
@@ -68,23 +68,23 @@ def _parse(agent: Agent, call: ToolCall) -> Tool | str:
 
 
 def _read_arguments(kind: type[Tool], text: str) -> Tool:
-    """Slips that can mean only one thing are mended. Any other fault raises a `ValidationError`."""
+    """Parses the arguments, and repairs mistakes that can mean only one thing. Others raise `ValidationError`."""
     with suppress(ValidationError):
         return kind.model_validate_json(text or "{}")
     try:
         given = from_json(text)
     except ValueError:
         return kind.model_validate_json(text or "{}")
-    for _ in range(_ROUNDS):  # Mending a list shows the slips inside it.
+    for _ in range(_ROUNDS):  # Repairing a list reveals the mistakes inside it.
         try:
             return kind.model_validate(given)
         except ValidationError as error:
             for fault in error.errors():
-                _mend(given, fault)
+                _repair(given, fault)
     return kind.model_validate(given)
 
 
-def _mend(given: Any, fault: ErrorDetails) -> None:
+def _repair(given: Any, fault: ErrorDetails) -> None:
     """Null stands for an argument that is left out, and a string may hold a list as JSON."""
     if not fault["loc"]:
         return

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from wakeline.contracts.agent import MAX_REPLY_BYTES, Option, Usage
 from wakeline.contracts.models import CacheLife, Effort
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, NATIVE, ChatMessage, tokens_in
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 
 Json = dict[str, Any]
 Piece = Literal["text", "thinking", "other"]
@@ -28,7 +28,7 @@ NO_ROOM = "[The image {name} is left out to make room. Read it again if you need
 
 @dataclass(frozen=True)
 class ModelCall:
-    endpoint: Endpoint
+    endpoint: ModelEndpoint
     system: str
     messages: Sequence[ChatMessage]
     """As the conversation holds them, but that each image has its `data`, in base64."""

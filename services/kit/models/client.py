@@ -15,7 +15,7 @@ from wakeline.event_store.retry import retry
 from wakeline.services.kit.agents.conversation import CACHE_MARKS, ChatMessage
 from wakeline.services.kit.models.apis import chat, gemini, messages, ollama, responses
 from wakeline.services.kit.models.call import Json, Listener, ModelCall, Piece, ReplyDraft, TooLong
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.failures import (
     ProviderError,
     advice_for,
@@ -47,27 +47,27 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Completion:
+class CallResult:
     result: ModelReplied | ModelFailed
     thinking: str = ""
 
 
 class ModelClient:
-    """For one session."""
+    """Calls models for one session, and remembers which optional parts of a request each has refused."""
 
     def __init__(self, session_id: str, parameters: Parameters) -> None:
         self._session_id = session_id
         self._parameters = parameters
         self._declined: dict[tuple[str, str], frozenset[Option]] = {}
-        """By agent and model, so that each is refused only once."""
+        """By agent and model, the options that a server refused, which are not sent again."""
 
     async def complete(
         self, request: ModelRequested, prompt: Prompt, settings: Settings, listener: Listener = lambda *_: None
-    ) -> Completion:
-        endpoint = Endpoint.of(request.model, self._parameters)
+    ) -> CallResult:
+        endpoint = ModelEndpoint.of(request.model, self._parameters)
         which = request.model_dump(include=REQUEST_FIELDS)
         if problem := _config_problem(endpoint, settings):
-            return Completion(ModelFailed(**which, kind="setup", error=problem))
+            return CallResult(ModelFailed(**which, kind="setup", error=problem))
         if not import_litellm.cache_info().currsize and endpoint.api != "ollama":
             await asyncio.to_thread(import_litellm)
         limits, began = limits_for(request, settings.limits), time.monotonic()
@@ -80,7 +80,7 @@ class ModelClient:
         if failure is None:
             separate_thinking(draft)
             reply = reply_of(request, call, draft, bill(call, draft, price), time.monotonic() - began)
-            return Completion(reply, storable(draft.thinking).strip())
+            return CallResult(reply, storable(draft.thinking).strip())
         kind = kind_of(failure)
         billed: Any = bill(call, draft, price) if attempts.may_be_billed else {}
         failed = ModelFailed(
@@ -89,9 +89,9 @@ class ModelClient:
             error=f"{words_of(failure)}. {advice}" if (advice := advice_for(failure, endpoint)) else words_of(failure),
             **billed,
         )
-        return Completion(failed)
+        return CallResult(failed)
 
-    def _call(self, endpoint: Endpoint, request: ModelRequested, prompt: Prompt, settings: Settings) -> ModelCall:
+    def _call(self, endpoint: ModelEndpoint, request: ModelRequested, prompt: Prompt, settings: Settings) -> ModelCall:
         given: Json = request.parameters
         traits = settings.traits_of(request.model)
         headers = {"X-Wakeline-Session": self._session_id, "X-Wakeline-Role": request.role}
@@ -113,7 +113,7 @@ class ModelClient:
         return _without(call, self._declined.get((request.agent_id, request.model), frozenset()))
 
 
-def _config_problem(endpoint: Endpoint, settings: Settings) -> str | None:
+def _config_problem(endpoint: ModelEndpoint, settings: Settings) -> str | None:
     """A service that runs by itself has a config and variables of its own, which nothing has checked."""
     if settings.traits_of(endpoint.model).has_own_address and not endpoint.parameters.base_url:
         return f'this process\'s config.toml lacks the base_url under [parameters."{endpoint.model}"]'
@@ -127,7 +127,7 @@ def limits_for(request: ModelRequested, limits: Limits) -> Limits:
     return limits.model_copy(update={key: min(most, getattr(limits, key)) for key, most in briefly.items()})
 
 
-def _required(request: ModelRequested, endpoint: Endpoint, settings: Settings) -> set[Option]:
+def _required(request: ModelRequested, endpoint: ModelEndpoint, settings: Settings) -> set[Option]:
     """A server that refuses what the user has set gives an error. Only our own defaults give way."""
     traits = settings.traits_of(request.model)
     is_set: dict[Option, object] = {

@@ -13,7 +13,7 @@ from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.agents.loop import parameters_for
 from wakeline.services.kit.models.apis import ollama
 from wakeline.services.kit.models.client import ModelClient, Prompt
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.models.traits import with_traits
 
@@ -41,7 +41,7 @@ async def diagnose_models(
     client = ModelClient("doctor", parameters)
 
     async def examine(model: str) -> list[Diagnosis]:
-        endpoint = Endpoint.of(model, parameters)
+        endpoint = ModelEndpoint.of(model, parameters)
         if problem := await asyncio.to_thread(endpoint.problem):
             return [Diagnosis(f"model {model}", problem)]
         if endpoint.api == "ollama" and (error := (await asyncio.to_thread(ollama.show, endpoint)).get("error")):
@@ -54,7 +54,7 @@ async def diagnose_models(
     return [*(diagnosis for each in found for diagnosis in each), *unused]
 
 
-def from_the_table(endpoint: Endpoint, traits: ModelTraits, today: date) -> Diagnosis:
+def from_the_table(endpoint: ModelEndpoint, traits: ModelTraits, today: date) -> Diagnosis:
     """These are only warnings, because a gateway may serve a model under any name."""
     subject, listing, notes = f"model {endpoint.model}", endpoint.listing, []
     if day := listing.retires_on:

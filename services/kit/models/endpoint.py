@@ -25,12 +25,12 @@ NO_KEY = "no-key"
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ModelEndpoint:
     model: str
     parameters: ModelParameters
 
     @classmethod
-    def of(cls, model: str, parameters: Parameters) -> "Endpoint":
+    def of(cls, model: str, parameters: Parameters) -> "ModelEndpoint":
         return cls(model, parameters.get(model) or ModelParameters())
 
     @property
@@ -94,7 +94,7 @@ class Endpoint:
 
     @property
     def missing_variable(self) -> str | None:
-        """Without it, litellm would send the provider's usual key in its place."""
+        """Names a configured variable that is not set. litellm would send the provider's usual key in its place."""
         for name in self.parameters.variables:
             if not os.environ.get(name, "").strip():
                 return f'{name} is not set, and [parameters."{self.model}"] names it: export {name}=...'

@@ -12,7 +12,7 @@ import httpx
 import httpx2
 
 from wakeline.contracts.agent import FailureKind, Option
-from wakeline.services.kit.models.endpoint import NO_KEY, Endpoint
+from wakeline.services.kit.models.endpoint import NO_KEY, ModelEndpoint
 from wakeline.services.kit.text import one_line
 
 _BY_WORDING: dict[FailureKind, re.Pattern[str]] = {
@@ -98,7 +98,7 @@ def options_blamed(error: Exception) -> list[Option]:
 
 
 def seconds_asked(error: BaseException | None) -> float:
-    """0 if it names no wait that can be read."""
+    """How long the provider asks us to wait. 0 if the error names no time that can be read."""
     headers: Mapping[str, str] = getattr(error, "litellm_response_headers", None) or {}
     in_body = _RETRY_DELAY.search(str(error))
     asked = headers.get("retry-after", str(in_body[1]) if in_body else "")
@@ -120,7 +120,7 @@ def words_of(error: Exception) -> str:
     return f"{words} (HTTP {status})" if status and str(status) not in words else words
 
 
-def advice_for(error: Exception, endpoint: Endpoint) -> str:
+def advice_for(error: Exception, endpoint: ModelEndpoint) -> str:
     """What to change, where the provider's own words cannot say."""
     status, table = getattr(error, "status_code", None), f'[parameters."{endpoint.model}"]'
     if status == 404 and (day := endpoint.listing.retires_on):

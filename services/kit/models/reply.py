@@ -12,7 +12,7 @@ from wakeline.contracts.agent import MAX_REPLY_BYTES, ModelReplied, ModelRequest
 from wakeline.contracts.settings import CEILING_PRICE, Price
 from wakeline.services.kit.agents.conversation import CHARS_PER_TOKEN, NATIVE
 from wakeline.services.kit.models.call import DraftCall, ModelCall, ReplyDraft
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.litellm_import import import_litellm
 
 REQUEST_FIELDS = {"agent_id", "task_id", "step", "role", "model"}
@@ -53,7 +53,7 @@ def at_price(usage: Usage, price: Price) -> float:
     ) / 1e6
 
 
-def listed_cost(endpoint: Endpoint, usage: Usage, long_cache_tokens: int = 0) -> float | None:
+def listed_cost(endpoint: ModelEndpoint, usage: Usage, long_cache_tokens: int = 0) -> float | None:
     listing = endpoint.listing
     if endpoint.api == "ollama":
         return 0

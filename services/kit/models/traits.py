@@ -3,7 +3,7 @@
 from wakeline.contracts.models import DEFAULT_CONTEXT_WINDOW, ModelTraits, is_claude
 from wakeline.contracts.settings import Price, Settings
 from wakeline.services.kit.models.apis import ollama
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.parameters import Parameters
 from wakeline.services.kit.models.table import ModelListing
 
@@ -16,17 +16,17 @@ LOWEST_PRICE_STEP = 100_000
 
 
 def with_traits(settings: Settings, parameters: Parameters) -> Settings:
-    """With the traits of each model in use."""
+    """The settings, with `traits` filled in for each model in use."""
     traits = {
         model: traits_of(
-            Endpoint.of(model, parameters), settings.context_windows.get(model), settings.prices.get(model)
+            ModelEndpoint.of(model, parameters), settings.context_windows.get(model), settings.prices.get(model)
         )
         for model in settings.models.in_use
     }
     return settings.model_copy(update={"traits": traits})
 
 
-def traits_of(endpoint: Endpoint, context_window: int | None = None, price: Price | None = None) -> ModelTraits:
+def traits_of(endpoint: ModelEndpoint, context_window: int | None = None, price: Price | None = None) -> ModelTraits:
     """What the user has set wins over what is known."""
     known = ollama.traits_of(endpoint) if endpoint.api == "ollama" else _listed(endpoint)
     parameters = endpoint.parameters
@@ -42,7 +42,7 @@ def traits_of(endpoint: Endpoint, context_window: int | None = None, price: Pric
     return known.model_copy(update={name: value for name, value in chosen.items() if value is not None})
 
 
-def _listed(endpoint: Endpoint) -> ModelTraits:
+def _listed(endpoint: ModelEndpoint) -> ModelTraits:
     listing = endpoint.listing
     window = int(listing.facts.get("max_input_tokens") or DEFAULT_CONTEXT_WINDOW)
     # OpenAI's chat completions refuse tools together with reasoning.
@@ -58,7 +58,7 @@ def _listed(endpoint: Endpoint) -> ModelTraits:
     )
 
 
-def _output_limit(endpoint: Endpoint, listing: ModelListing, window: int) -> int | None:
+def _output_limit(endpoint: ModelEndpoint, listing: ModelListing, window: int) -> int | None:
     """Many servers count the limit against the window, of which a compaction leaves a fifth free."""
     most = listing.facts.get("max_output_tokens")
     if endpoint.api == "messages" or endpoint.provider == "bedrock":

@@ -9,7 +9,7 @@ from pathlib import Path
 from wakeline.event_store.helper_process import HelperFailed, HelperProcess
 from wakeline.services.kit import background
 from wakeline.services.kit.grammars import grammar_for
-from wakeline.services.kit.paths import USUAL_SIDES, Sides
+from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier
 from wakeline.services.memory.code import ranking
 from wakeline.services.memory.code.chunks import (
     FORMAT,
@@ -64,7 +64,9 @@ class CodeIndex:
             if self._embedder.status.state != "off" and (self._filling is None or self._filling.done()):
                 self._filling = asyncio.create_task(self._fill())
 
-    async def matches(self, tree: BlobIds, query: str, limit: int = 8, sides: Sides = USUAL_SIDES) -> list[CodeMatch]:
+    async def matches(
+        self, tree: BlobIds, query: str, limit: int = 8, sides: PathClassifier = DEFAULT_CLASSIFIER
+    ) -> list[CodeMatch]:
         """The best first, among those of the tree's files that `update` has reached."""
         if not query.strip():
             return []
@@ -72,12 +74,20 @@ class CodeIndex:
         return await self._in_thread(self._ranking.rank, tree, query, vector, limit, sides)
 
     async def search(
-        self, tree: BlobIds, query: str, *, limit: int = 8, characters: int = 6000, sides: Sides = USUAL_SIDES
+        self,
+        tree: BlobIds,
+        query: str,
+        *,
+        limit: int = 8,
+        characters: int = 6000,
+        sides: PathClassifier = DEFAULT_CLASSIFIER,
     ) -> str:
         """The path, lines, symbol and a snippet of each match."""
         return await self._in_thread(ranking.results, await self.matches(tree, query, limit, sides), query, characters)
 
-    async def map(self, tree: BlobIds, task: str, *, tokens: int = 600, sides: Sides = USUAL_SIDES) -> str:
+    async def map(
+        self, tree: BlobIds, task: str, *, tokens: int = 600, sides: PathClassifier = DEFAULT_CLASSIFIER
+    ) -> str:
         """The files and symbols that bear on a task. It is empty if none does."""
         return ranking.outline(await self.matches(tree, task, MAP_MATCHES, sides), tokens)
 

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from wakeline.services.kit.grammars import grammar_for
-from wakeline.services.kit.paths import USUAL_SIDES, Sides
+from wakeline.services.kit.paths import DEFAULT_CLASSIFIER, PathClassifier
 from wakeline.services.kit.text import one_line
 from wakeline.services.memory.code.chunks import CodeChunk
 from wakeline.services.memory.search.scoring import Corpus, Mask, Rows, Scores, Vector, best, fuse
@@ -48,7 +48,7 @@ class Ranking:
         """By row. Qdrant's local mode is too slow to fill with a large repository's at each start."""
         self._embedded: Mask = np.zeros(0, np.bool_)
         self._file_of = np.zeros(0, np.intp)
-        self._weights_by_sides: dict[Sides, Scores] = {}
+        self._weights_by_sides: dict[PathClassifier, Scores] = {}
         self._defining: defaultdict[str, list[int]] = defaultdict(list)
 
     def add(self, files: Mapping[File, Sequence[CodeChunk]]) -> dict[int, CodeMatch]:
@@ -82,7 +82,9 @@ class Ranking:
     def has_vectors(self) -> bool:
         return bool(self._embedded.any())
 
-    def rank(self, tree: BlobIds, query: str, vector: Vector | None, limit: int, sides: Sides) -> list[CodeMatch]:
+    def rank(
+        self, tree: BlobIds, query: str, vector: Vector | None, limit: int, sides: PathClassifier
+    ) -> list[CodeMatch]:
         files: Mask = np.zeros(len(self._paths), np.bool_)
         files[[self.files[file] for file in tree.items() if file in self.files]] = True
         among = files[self._file_of]
@@ -104,7 +106,7 @@ class Ranking:
             cosines[known] = np.einsum("ij,j->i", self._vectors[rows[known]], query)
         return cosines
 
-    def _file_weights(self, sides: Sides) -> Scores:
+    def _file_weights(self, sides: PathClassifier) -> Scores:
         """A weight for each file. Sessions share the index, and each has its own `test_paths`."""
         known = self._weights_by_sides.get(sides, np.zeros(0, np.float32))
         added = [1 if is_source(path, sides) else NON_SOURCE_WEIGHT for path, _ in islice(self.files, len(known), None)]
@@ -125,7 +127,7 @@ class Ranking:
         return found
 
 
-def is_source(path: str, sides: Sides = USUAL_SIDES) -> bool:
+def is_source(path: str, sides: PathClassifier = DEFAULT_CLASSIFIER) -> bool:
     return grammar_for(path) is not None and not sides.is_test(path)
 
 

@@ -13,7 +13,7 @@ from wakeline.contracts.memory import Match, MemoriesChecked, Memory, MemoryOpen
 from wakeline.contracts.memory_requests import AskPreload, Preload, ToolResult, UseMemory
 from wakeline.contracts.tools import FindMemory, SaveMemory, SearchCode
 from wakeline.contracts.trees import ListBlobs, ReadBlobs
-from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.kit.service import Context
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.knowledge import regexes
@@ -44,8 +44,8 @@ class Codebase:
         self._listings: dict[str, dict[str, str]] = {}
 
     @property
-    def _sides(self) -> Sides:
-        return Sides.of(self._context.state().session)
+    def _sides(self) -> PathClassifier:
+        return PathClassifier.of(self._context.state().session)
 
     async def index(self, tree: str) -> bool:
         sources = await self._sources(tree)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from wakeline.contracts.settings import Analyser
-from wakeline.contracts.workspace import ChecksCompleted, Diff, Remark
+from wakeline.contracts.workspace import AnalyserRemark, ChecksCompleted, Diff
 from wakeline.services.kit.text import clip, one_line
 
 MAX_SHOWN = 30
@@ -20,7 +20,7 @@ SAME_LINE = 0.8
 @dataclass(frozen=True)
 class AnalyserRun:
     checks: ChecksCompleted
-    remarks: Sequence[Remark]
+    remarks: Sequence[AnalyserRemark]
 
     @property
     def broken(self) -> str | None:
@@ -73,9 +73,9 @@ def report(name: str, analyser: Analyser, before: AnalyserRun, after: AnalyserRu
     return AnalysisReport(sentence, _shown(new), is_fault=any(each.is_problem for each in new))
 
 
-def introduced(before: Sequence[Remark], after: Sequence[Remark]) -> list[Remark]:
+def introduced(before: Sequence[AnalyserRemark], after: Sequence[AnalyserRemark]) -> list[AnalyserRemark]:
     """The findings that are new. Each old one matches one at most: in place, moved, or on a line that was edited."""
-    keys: tuple[Callable[[Remark], Hashable], ...] = (
+    keys: tuple[Callable[[AnalyserRemark], Hashable], ...] = (
         lambda each: (_identity(each), each.source, each.path, each.line),
         lambda each: (_identity(each), each.source, each.path),
         lambda each: (_identity(each), each.source),
@@ -83,7 +83,7 @@ def introduced(before: Sequence[Remark], after: Sequence[Remark]) -> list[Remark
     )
     old, new = list(before), list(after)
     for key in keys:
-        waiting: dict[Hashable, list[Remark]] = defaultdict(list)
+        waiting: dict[Hashable, list[AnalyserRemark]] = defaultdict(list)
         for remark in old:
             waiting[key(remark)].append(remark)
         new = [remark for remark in new if not _take_match(remark, waiting[key(remark)])]
@@ -91,7 +91,7 @@ def introduced(before: Sequence[Remark], after: Sequence[Remark]) -> list[Remark
     return new
 
 
-def _take_match(remark: Remark, candidates: list[Remark]) -> bool:
+def _take_match(remark: AnalyserRemark, candidates: list[AnalyserRemark]) -> bool:
     for index, old in enumerate(candidates[:MAX_COMPARED]):
         if old.source == remark.source or SequenceMatcher(None, old.source, remark.source).ratio() >= SAME_LINE:
             del candidates[index]
@@ -99,7 +99,7 @@ def _take_match(remark: Remark, candidates: list[Remark]) -> bool:
     return False
 
 
-def _identity(remark: Remark) -> Hashable:
+def _identity(remark: AnalyserRemark) -> Hashable:
     """Messages quote line numbers and their own file's name, and both change when code moves."""
     return remark.rule, remark.level, _without_numbers(remark.message.replace(remark.path, ""))
 
@@ -108,7 +108,7 @@ def _without_numbers(text: str) -> str:
     return re.sub(r"\b\d+\b", "0", text)
 
 
-def _shown(remarks: Sequence[Remark]) -> list[str]:
+def _shown(remarks: Sequence[AnalyserRemark]) -> list[str]:
     ordered = sorted(remarks, key=lambda each: (not each.is_problem, each.path, each.line or 0))
     return _first([f"{each.place}: {each.level} {each.rule}: {each.message}" for each in ordered])
 

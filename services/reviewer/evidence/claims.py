@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from wakeline.contracts.commits import CommitKind
 from wakeline.contracts.evidence import NOT_LOOKED_FOR, ClaimResult, TaskEvidence
-from wakeline.contracts.kinds import CommitKind
-from wakeline.contracts.split import BROKEN_ON_PURPOSE, Package
+from wakeline.contracts.split import BROKEN_ON_PURPOSE, ChangedPackage
 from wakeline.services.reviewer.evidence.experiments import Experiments
 from wakeline.services.reviewer.evidence.runs import Run, listed, paired
 from wakeline.services.reviewer.evidence.shown import NOTHING_SHOWS_IT, Witnesses, WitnessSearch
@@ -138,7 +138,7 @@ def _old_builds(experiments: Experiments, builds: Sequence[str]) -> str | None:
     return None
 
 
-def _unloaded_packages(experiments: Experiments, command: str | None, after: Run) -> list[Package]:
+def _unloaded_packages(experiments: Experiments, command: str | None, after: Run) -> list[ChangedPackage]:
     """For Connected: the changed packages that can be broken on purpose without the suite failing."""
     packages = experiments.split.packages
     tried = [each for each in packages if each.broken and (after.green or after.named("passed"))]
@@ -165,7 +165,7 @@ def _fails(whole: Run, broken: Run) -> bool:
     return BROKEN_ON_PURPOSE in result.output or (whole.green and (not whole.tests or broken.reached_a_test))
 
 
-def _why_unloaded(package: Package) -> str:
+def _why_unloaded(package: ChangedPackage) -> str:
     files = f"{listed(package.files, 3)}, in {package.name}"
     if package.broken is None:
         return f"It is not known whether any suite loads {files}: Wakeline cannot break such files on purpose."

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from wakeline.contracts.masks import MASKS
 from wakeline.contracts.settings import Commands
 from wakeline.contracts.split import Split
-from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested, Remark, TestStatus
+from wakeline.contracts.workspace import AnalyserRemark, ChecksCompleted, ChecksRequested, TestStatus
 from wakeline.services.reviewer.evidence.runs import Run
 
 One = TypeVar("One")
@@ -23,7 +23,7 @@ AFTER_A_STALL = 1000
 class Outcome:
     checks: ChecksCompleted
     tests: Mapping[str, TestStatus]
-    remarks: Sequence[Remark] = ()
+    remarks: Sequence[AnalyserRemark] = ()
 
     def run(self, excused: frozenset[str] = frozenset()) -> Run:
         return Run(self.checks.test, self.tests, excused)

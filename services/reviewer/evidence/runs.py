@@ -54,7 +54,7 @@ class Run:
 
     @property
     def is_a_suite(self) -> bool:
-        """As opposed to a compiler or a linter."""
+        """The command ran tests, as opposed to a compiler or a linter."""
         return bool(self.tests) or self._has_a_count
 
     @property
@@ -101,7 +101,7 @@ class Run:
 
     @property
     def _command(self) -> str:
-        """Without the `cd` that leads to it."""
+        """The command, without any `cd` or `export` before it."""
         return " && ".join(preparation(self.result.command)[1]).strip() if self.result else ""
 
     @property

@@ -57,7 +57,7 @@ class JudgementDraft(Judgement):
     heading: str
     lines: tuple[str, ...]
     output: str
-    """Of the commands that failed."""
+    """The output of the commands that failed."""
 
     def with_notes(self, notes: Iterable[str], **fields: object) -> Self:
         return self.model_copy(update={"lines": (*self.lines, *notes), **fields})
@@ -188,7 +188,7 @@ def _no_improvement(checked: CheckInputs, tests: _Comparison) -> Iterator[str]:
 
 
 def _broken_lints(checked: CheckInputs) -> Iterator[tuple[CommandResult, bool]]:
-    """Each with whether it is new. A new step may be unable to start only beside one that already was."""
+    """The lints that the change broke, and whether each is new. A tool that was already missing excuses one."""
     before, after = (Run(outcome.checks.lint, {}) for outcome in (checked.before, checked.after))
     lacking_tools = {part.group for part in before.parts if part.result and part.result.cannot_run}
     for old, new in paired(before, after) if before.result else ():

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 from wakeline.contracts.settings import Analyser
-from wakeline.contracts.workspace import Analysis, CommandResult, Remark, Remarks
+from wakeline.contracts.workspace import AnalyserRemark, Analysis, CommandResult, Remarks
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.checks.checker import Checker
 from wakeline.services.workspace.sandboxes import output
@@ -49,10 +49,10 @@ def _why_broken(result: CommandResult) -> str | None:
     return result.cannot_run or (None if 0 <= result.exit_code <= KILLED else "a signal ended it")
 
 
-async def _with_source_lines(checker: Checker, found: list[Remark]) -> tuple[Remark, ...]:
+async def _with_source_lines(checker: Checker, found: list[AnalyserRemark]) -> tuple[AnalyserRemark, ...]:
     """Adds to each finding the text of its line, which identifies the finding after the line has moved."""
     secrets = checker.log.secrets
-    by_file: dict[str, list[Remark]] = defaultdict(list)
+    by_file: dict[str, list[AnalyserRemark]] = defaultdict(list)
     for remark in found:
         by_file[remark.path].append(remark)
     placed = []
@@ -80,7 +80,7 @@ def _in_the_tree(path: str, files: Collection[str]) -> str:
     return next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) in files), path)
 
 
-def read_sarif(content: bytes) -> list[Remark]:
+def read_sarif(content: bytes) -> list[AnalyserRemark]:
     """Raises ValueError for a bad log. Paths stay as the analyser gave them: absolute, or relative to where it ran."""
     try:
         log = json.loads(content)
@@ -94,7 +94,7 @@ def read_sarif(content: bytes) -> list[Remark]:
         raise ValueError(f"its output is not valid SARIF 2.1.0 ({type(error).__name__}: {error})") from None
 
 
-def _of_run(run: Json) -> list[Remark]:
+def _of_run(run: Json) -> list[AnalyserRemark]:
     for invocation in run.get("invocations") or ():
         kinds = ("toolExecutionNotifications", "toolConfigurationNotifications")
         errors = [note for kind in kinds for note in invocation.get(kind) or () if note.get("level") == "error"]
@@ -115,12 +115,12 @@ def _of_run(run: Json) -> list[Remark]:
     return remarks
 
 
-def _remark(run: Json, result: Json, name: str, rule: Json) -> Remark:
+def _remark(run: Json, result: Json, name: str, rule: Json) -> AnalyserRemark:
     place = (result.get("locations") or [{}])[0].get("physicalLocation") or {}
     usual = (rule.get("defaultConfiguration") or {}).get("level", "warning")
     level = result.get("level") or (usual if result.get("kind", "fail") == "fail" else "none")
     statuses = [suppression.get("status", "accepted") for suppression in result.get("suppressions") or ()]
-    return Remark(
+    return AnalyserRemark(
         rule=name,
         level="suppressed" if set(statuses) == {"accepted"} else "note" if level == "none" else level,
         message=_message(result["message"], rule),

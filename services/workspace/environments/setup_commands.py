@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wakeline.contracts.settings import Commands, Companion
+from wakeline.contracts.settings import Commands, SandboxService
 from wakeline.contracts.workspace import CommandResult
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
@@ -165,7 +165,7 @@ async def start_services(workspace: Workspace, commands: Commands, seconds: int,
 
 
 async def _await_readiness(
-    sandbox: Sandbox, job: str, service: Companion, environ: Mapping[str, str], seconds: int
+    sandbox: Sandbox, job: str, service: SandboxService, environ: Mapping[str, str], seconds: int
 ) -> tuple[JobStatus, JobStatus | None]:
     """Waits until the service is ready, exits or times out. Returns its status and that of the last probe."""
     deadline = time.monotonic() + seconds

@@ -4,7 +4,7 @@ import posixpath
 from pathlib import Path
 
 from wakeline.contracts.base import Refused, digest_of
-from wakeline.contracts.kinds import KIND_TRAILER, CommitKind, kind_in, strictest
+from wakeline.contracts.commits import KIND_TRAILER, CommitKind, kind_in, strictest
 from wakeline.contracts.repository import MAX_PACK_BYTES, Candidate, Repository
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import Git, lines, printable

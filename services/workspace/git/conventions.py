@@ -9,8 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from wakeline.contracts.conventions import Conventions, Prefix
-from wakeline.contracts.kinds import CONVENTIONAL
+from wakeline.contracts.commits import CONVENTIONAL, Conventions, Prefix
 from wakeline.services.kit.git import Git, GitFailed
 from wakeline.services.workspace.git.clone import LINK, REGULAR
 

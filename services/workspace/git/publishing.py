@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.github import FindOrigin, GitHubAccess, GitHubHost, Origin, PushBranch, Pushed
+from wakeline.contracts.github import FindOrigin, GitHubAccess, GitHubHost, OriginRepository, PushBranch, Pushed
 from wakeline.contracts.repository import Repository
 from wakeline.event_store.bus import Bus
 from wakeline.services.kit.git import Git, GitFailed
@@ -25,8 +25,10 @@ _URL = re.compile(r"(https?://|ssh://(\w[\w.-]*@)?|\w[\w.-]*@)(?P<place>\w[\w.-]
 
 @asynccontextmanager
 async def serve_publishing(bus: Bus) -> AsyncIterator[None]:
-    async def find_origin(request: FindOrigin) -> Origin:
-        return Origin(repository=await asyncio.to_thread(origin_of, GitHubHost(api_url=request.api_url), request.root))
+    async def find_origin(request: FindOrigin) -> OriginRepository:
+        return OriginRepository(
+            repository=await asyncio.to_thread(origin_of, GitHubHost(api_url=request.api_url), request.root)
+        )
 
     async with bus.serve(FindOrigin, find_origin), bus.serve(PushBranch, lambda each: asyncio.to_thread(push, each)):
         yield

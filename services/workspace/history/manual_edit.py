@@ -215,11 +215,11 @@ def _drop_step(agent: Agent) -> Iterator[Event]:
     """A question stays open if it is the step's last call."""
     if request := agent.request:
         error = "The session stopped before the reply came."
-        yield ModelFailed(**agent.speaker, step=request.step, model=request.model, kind="outage", error=error)
+        yield ModelFailed(**agent.ids, step=request.step, model=request.model, kind="outage", error=error)
     elif not (agent.open_call and agent.open_call.tool == "ask_user" and agent.answered + 1 == len(agent.calls)):
         for number, call in list(enumerate(agent.calls, 1))[agent.answered :]:
             call_id, tool = f"{agent.steps}.{number}", one_line(call.name, 64)
-            yield ToolCompleted(**agent.speaker, call_id=call_id, tool=tool, output=DROPPED, is_error=True)
+            yield ToolCompleted(**agent.ids, call_id=call_id, tool=tool, output=DROPPED, is_error=True)
 
 
 def _versions(history: record.History, task: Task, events: Sequence[Event]) -> dict[str, int]:

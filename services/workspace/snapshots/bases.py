@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from wakeline.contracts.base import digest_of
-from wakeline.contracts.bases import MAX_BASE_BYTES, MAX_FILE_BYTES, Listing, ObjectPage, StoredObject, own_name
+from wakeline.contracts.bases import MAX_BASE_BYTES, MAX_FILE_BYTES, BaseListing, ObjectPage, StoredObject, own_name
 from wakeline.event_store import bases
 from wakeline.event_store.client import Log
 from wakeline.services.kit.git import Git, GitFailed, GitObject, printable
@@ -41,7 +41,7 @@ async def store_bases(log: Log, clone: Clone) -> list[str]:
 
 async def _store_with_submodules(log: Log, root: str, user: Git, private: Git) -> list[str]:
     digest = (await bases.find_names(log, [own_name(root)])).get(own_name(root))
-    stored = Listing.model_validate_json(await log.get(digest)) if digest else None
+    stored = BaseListing.model_validate_json(await log.get(digest)) if digest else None
     listing = stored or await _store(log, root, user) or await _store(log, root, private)
     if listing is None:
         return []
@@ -55,7 +55,7 @@ async def _store_with_submodules(log: Log, root: str, user: Git, private: Git) -
     return too_large
 
 
-async def _store(log: Log, root: str, git: Git) -> Listing | None:
+async def _store(log: Log, root: str, git: Git) -> BaseListing | None:
     """Store the pages that are new. A page is named only once it is complete, so this can be cut off and repeated."""
     try:
         if not await asyncio.to_thread(git.has_files_of, root):
@@ -69,7 +69,7 @@ async def _store(log: Log, root: str, git: Git) -> Listing | None:
         logger.warning("%s cannot be stored from %s: %s", root, git.folder, error)
         return None
     digests = tuple(pages[name] for name in inventory.pages)
-    return Listing(pages=digests, submodules=inventory.submodules, too_large=tuple(inventory.too_large))
+    return BaseListing(pages=digests, submodules=inventory.submodules, too_large=tuple(inventory.too_large))
 
 
 async def _store_pages(log: Log, git: Git, pages: dict[str, list[GitObject]]) -> dict[str, str]:
@@ -140,7 +140,7 @@ def _page_name(page: Iterable[GitObject]) -> str:
     return "page/" + digest_of(os.fsencode("".join(f"{each.id} {each.path}\0" for each in page)))
 
 
-async def restore_base(log: Log, clone: Clone, listing: Listing) -> dict[str, str]:
+async def restore_base(log: Log, clone: Clone, listing: BaseListing) -> dict[str, str]:
     """Put a base's objects into the clone. Returns, by path, the blobs that replace files changed by a purge."""
     objects = await bases.objects_of(log, listing)
     distinct = list({(each.kind, each.content): each for each in objects}.values())

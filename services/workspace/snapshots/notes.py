@@ -7,13 +7,13 @@ from wakeline.contracts.agent import ContextCompacted, ToolCompleted, UserMessag
 from wakeline.contracts.base import Event
 from wakeline.contracts.conductor import TaskCreated
 from wakeline.contracts.session import SessionStarted
-from wakeline.contracts.workspace import Unsettled
+from wakeline.contracts.workspace import FileProblems
 from wakeline.services.workspace.snapshots.placeholders import ANY_CLIP, shown_in
 
 
 @dataclass(frozen=True)
 class FileNotes:
-    unsettled: Mapping[str | None, Unsettled] = field(default_factory=dict)
+    unsettled: Mapping[str | None, FileProblems] = field(default_factory=dict)
     """The lost and the broken files of each task."""
     shown: frozenset[str] = frozenset()
     """The placeholders that agents have read."""
@@ -30,7 +30,7 @@ def evolve_notes(notes: FileNotes, event: Event) -> FileNotes:
             return replace(notes, wanted={None: event.goal})
         case TaskCreated(spec=spec):
             words = "\n".join([spec.title, spec.description, *spec.acceptance, *spec.files])
-            unsettled = {**notes.unsettled, event.task_id: Unsettled()}
+            unsettled = {**notes.unsettled, event.task_id: FileProblems()}
             return replace(notes, unsettled=unsettled, wanted={**notes.wanted, event.task_id: words})
         case ContextCompacted() if event.result_chars:
             return _shown(notes, {ANY_CLIP})

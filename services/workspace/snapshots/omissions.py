@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from errno import EFBIG, EINVAL, EISDIR
 from pathlib import Path
 
-from wakeline.contracts.workspace import BrokenFile, LeftOut, Unsettled
+from wakeline.contracts.workspace import BrokenFile, FileProblems, LeftOut
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
 from wakeline.services.workspace.git.clone import SUBMODULE, Entry, File
@@ -61,7 +61,7 @@ class Omissions:
         self._broken: dict[str, str] = {}
         self._is_started = False
 
-    async def start(self, recorded: Unsettled) -> None:
+    async def start(self, recorded: FileProblems) -> None:
         if self._is_started:
             return
         self._is_started = True
@@ -125,9 +125,9 @@ class Omissions:
             self._all_groups(self._gone | news, secrets) if is_last else changes.grouped(news, self._is_loss, secrets)
         )
 
-    def unsettled(self, secrets: Secrets) -> Unsettled:
+    def unsettled(self, secrets: Secrets) -> FileProblems:
         lost = {path: reason for path, reason in (self._gone | self._present).items() if self._is_loss(path, reason)}
-        return Unsettled(lost=self._all_groups(lost, secrets), broken=tuple(_broken_files(self._broken, secrets)))
+        return FileProblems(lost=self._all_groups(lost, secrets), broken=tuple(_broken_files(self._broken, secrets)))
 
     def _all_groups(self, left_out: Mapping[str, str], secrets: Secrets) -> tuple[LeftOut, ...]:
         return (*changes.grouped(left_out, self._is_loss, secrets), *self._unnamed)

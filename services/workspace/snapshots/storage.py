@@ -10,7 +10,7 @@ from itertools import islice
 
 from wakeline.contracts.base import Refused, digest_of
 from wakeline.contracts.integrity import PURGED
-from wakeline.contracts.workspace import Borrowed, ChangeList, FileChange, Snapshot
+from wakeline.contracts.workspace import ChangeList, CopiedRange, FileChange, Snapshot
 from wakeline.event_store.client import Log
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import one_line
@@ -27,7 +27,7 @@ class Delta:
     """A file's new bytes, and the spans that it borrows from its previous version."""
 
     own: bytes
-    borrowed: tuple[Borrowed, ...] = ()
+    borrowed: tuple[CopiedRange, ...] = ()
 
 
 def to_delta(content: bytes, read_previous: Callable[[], bytes], secrets: Secrets) -> Delta | None:
@@ -38,14 +38,16 @@ def to_delta(content: bytes, read_previous: Callable[[], bytes], secrets: Secret
         if -1 in sources:
             return None
         pairs = zip(spans, sources, strict=True)
-        borrowed = [Borrowed(offset=offset, source_offset=source, length=length) for (offset, length), source in pairs]
+        borrowed = [
+            CopiedRange(offset=offset, source_offset=source, length=length) for (offset, length), source in pairs
+        ]
     else:
         borrowed = _same_ends(content, read_previous()) if len(content) > WHOLE_BYTES else []
     starts, ends = [0, *(each.offset + each.length for each in borrowed)], [*(each.offset for each in borrowed), None]
     return Delta(b"".join(content[start:end] for start, end in zip(starts, ends, strict=True)), tuple(borrowed))
 
 
-def apply_delta(content: bytes, borrowed: Iterable[Borrowed], previous: bytes) -> bytes:
+def apply_delta(content: bytes, borrowed: Iterable[CopiedRange], previous: bytes) -> bytes:
     whole, own = bytearray(), io.BytesIO(content)
     for span in borrowed:
         whole += own.read(span.offset - len(whole))
@@ -55,14 +57,14 @@ def apply_delta(content: bytes, borrowed: Iterable[Borrowed], previous: bytes) -
     return bytes(whole) + own.read()
 
 
-def _same_ends(content: bytes, previous: bytes) -> list[Borrowed]:
+def _same_ends(content: bytes, previous: bytes) -> list[CopiedRange]:
     """The unchanged start and end of a file. They are whole lines, because `purge` finds a secret by its lines."""
     head = content.rfind(b"\n", 0, _shared_prefix(content, previous)) + 1
     same_from = len(content) - _shared_prefix(content[head:][::-1], previous[head:][::-1])
     tail = len(content) - (content.find(b"\n", same_from) + 1 or len(content))
     ends = (
-        Borrowed(offset=0, source_offset=0, length=head),
-        Borrowed(offset=len(content) - tail, source_offset=len(previous) - tail, length=tail),
+        CopiedRange(offset=0, source_offset=0, length=head),
+        CopiedRange(offset=len(content) - tail, source_offset=len(previous) - tail, length=tail),
     )
     return [end for end in ends if end.length]
 

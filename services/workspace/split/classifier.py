@@ -43,7 +43,7 @@ def test_side(
     `test_paths` decides first, then a file's path, and then its content and its users.
     """
     within = {path: posixpath.relpath(f"/{path}", f"/{folder}") for path in changed}
-    sides = by_path.Sides(commands.test_paths, folder)
+    sides = by_path.PathClassifier(commands.test_paths, folder)
     said = {path: sides.said_to_be_test(path) for path in changed}
     open_paths = [path for path in changed if said[path] is None]
     sure = {path for path in open_paths if by_path.is_surely_test(path) or by_path.is_runner_setting(path)}

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import islice
 
 from wakeline.contracts.settings import Commands
-from wakeline.contracts.split import Package, Split, TestHunk
+from wakeline.contracts.split import ChangedPackage, Split, TestHunk
 from wakeline.contracts.workspace import Diff, Mix
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.git import printable
@@ -55,10 +55,10 @@ def make_split(clone: Clone, mix: Mix, diff: Diff, commands: Commands, secrets: 
     )
 
 
-def _package(name: str, files: list[str], after: GitTree, *, may_break: bool) -> Package:
+def _package(name: str, files: list[str], after: GitTree, *, may_break: bool) -> ChangedPackage:
     is_regular = (path for path in files if may_break and after.paths[path].mode.startswith("100"))
     tree = after.with_files(after, (), {path: broken(path, after.read(path)) for path in is_regular})
-    return Package(
+    return ChangedPackage(
         name=printable(name), files=tuple(map(printable, files[:10])), broken=None if tree == after.tree else tree
     )
 

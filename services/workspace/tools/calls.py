@@ -13,7 +13,7 @@ from wakeline.contracts.agent import FileEdited, ToolCompleted, ToolUse
 from wakeline.contracts.model import session as model
 from wakeline.contracts.settings import Limits
 from wakeline.contracts.tools import TOOLS, Bash, Edit, Finish, Tool, Write
-from wakeline.contracts.workspace import FileDiff, Unsettled
+from wakeline.contracts.workspace import FileDiff, FileProblems
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.kit.text import clip, one_line
 from wakeline.services.workspace.decisions import State
@@ -42,7 +42,7 @@ NOT_ASKED = (
 _SERVED = sorted((name for name in TOOLS if TOOLS[name].served_by == "workspace"), key=lambda n: not TOOLS[n].read_only)
 
 
-def objection(use: ToolUse, recorded: model.Workspace) -> str | None:
+def objection(use: ToolUse, recorded: model.WorkspaceState) -> str | None:
     """Why a call cannot be tried at all."""
     allowed = [name for name in _SERVED if TOOLS[name].read_only or recorded.task_id is not None]
     if recorded.released:
@@ -102,7 +102,7 @@ async def run_call(
     toolbox = Toolbox(
         workspace.log, workspace.sandbox, workspace.environ(env), secrets, limits, *places, jobs, placeholders
     )
-    before = unsettled = state.files.unsettled.get(recorded.task_id) or Unsettled()
+    before = unsettled = state.files.unsettled.get(recorded.task_id) or FileProblems()
     try:
         tool = TOOLS[use.tool].arguments.model_validate(use.input)
         if TOOLS[use.tool].read_only:

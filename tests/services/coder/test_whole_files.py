@@ -1,7 +1,7 @@
 import pytest
 
 from wakeline.services.coder.whole_files import candidates, choose, files_in, shortfall, unshown
-from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.paths import PathClassifier
 
 CART = "def total(prices):\n    return max(prices)\n"
 FIXED = CART.replace("max", "sum")
@@ -76,7 +76,7 @@ def test_a_needed_file_that_does_not_fit_is_named():
 
 
 def test_test_paths_say_which_files_are_locked():
-    texts, sides = {"checks/cart.py": "a", "spec/rules.py": "b"}, Sides(("checks/**", "!spec/"))
+    texts, sides = {"checks/cart.py": "a", "spec/rules.py": "b"}, PathClassifier(("checks/**", "!spec/"))
 
     shown = choose(list(texts), texts, "", 1000, sides)
 

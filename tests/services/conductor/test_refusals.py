@@ -14,7 +14,7 @@ from wakeline.contracts.guardian import AgentStuck, SteeringIssued
 from wakeline.contracts.reviewer import ChecksJudged, Judgement, ReviewSubmitted
 from wakeline.contracts.session import CommandsCorrected, MessageSent
 from wakeline.contracts.settings import Commands, Limits
-from wakeline.contracts.workspace import BrokenFile, ChecksCompleted, CommandResult, Diff, MergePrepared, Unsettled
+from wakeline.contracts.workspace import BrokenFile, ChecksCompleted, CommandResult, Diff, FileProblems, MergePrepared
 from wakeline.services.conductor import corrections, final_gate, pipeline
 
 WHY = "It rounds too early."
@@ -132,7 +132,7 @@ def test_a_coder_that_takes_over_gets_every_reason_and_what_people_said():
 
 @pytest.mark.parametrize(("steps", "causes"), [(200, ["files"]), (3, [])])
 def test_unsettled_files_go_back_once_and_only_while_the_coder_has_steps_left(steps, causes):
-    unsettled = Unsettled(broken=[BrokenFile(path="a.json", fault=WHY)])
+    unsettled = FileProblems(broken=[BrokenFile(path="a.json", fault=WHY)])
     result = {"tree": TREE, "unsettled": unsettled}
 
     stage = Stage([spec("T1")], lambda agent: finish(), lambda use: result, limits=Limits(steps_per_task=steps))
@@ -142,7 +142,7 @@ def test_unsettled_files_go_back_once_and_only_while_the_coder_has_steps_left(st
 
 def test_in_the_whole_edit_mode_unsettled_files_go_back_after_the_checks():
     stage = handed_in()
-    unsettled = Unsettled(broken=[BrokenFile(path="a.json", fault=WHY)])
+    unsettled = FileProblems(broken=[BrokenFile(path="a.json", fault=WHY)])
     claim = stage.board.session.start.model_copy(update={"settings": started(edit_mode="whole").settings})
     board = replace(stage.board, session=replace(stage.board.session, claim=claim))
     task = replace(board.tasks["T1"], unsettled=unsettled)

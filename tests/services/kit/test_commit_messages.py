@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support.folding import started
-from wakeline.contracts.conventions import Conventions
+from wakeline.contracts.commits import Conventions
 from wakeline.contracts.planner import TaskSpec
 from wakeline.services.kit.commit_messages import branch_name, commit_message
 

@@ -1,7 +1,7 @@
 import pytest
 
 from wakeline.contracts.settings import Analyser
-from wakeline.contracts.workspace import Analysis, ChecksCompleted, CommandResult, Diff, FileDiff, Remark
+from wakeline.contracts.workspace import AnalyserRemark, Analysis, ChecksCompleted, CommandResult, Diff, FileDiff
 from wakeline.services.reviewer.evidence.analysis import AnalyserRun, introduced, report
 
 FILE = FileDiff(path="a.py", status="modified", added=1, removed=0)
@@ -10,7 +10,7 @@ DIFF = Diff(files=(FILE,), file_count=1, patch="0" * 64)
 
 def remark(**changes):
     usual = {"rule": "S307", "level": "error", "message": "eval, as on line 3", "source": "total = eval(price_text)"}
-    return Remark(**{**usual, "path": "a.py", "line": 5, **changes})
+    return AnalyserRemark(**{**usual, "path": "a.py", "line": 5, **changes})
 
 
 def reading(*remarks, code=0, broken=None):

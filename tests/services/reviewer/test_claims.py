@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.evidence import NEW, OLD, concluded, ran, split_of
-from wakeline.contracts.split import BROKEN_ON_PURPOSE, Package
+from wakeline.contracts.split import BROKEN_ON_PURPOSE, ChangedPackage
 
 TREES = {"A": OLD, "B": "b" * 40, "C": "c" * 40, "D": NEW, "C+": "e" * 40, "broken": "f" * 40, "B-": "1" * 40}
 FILE = "tests/test_cart.py"
@@ -32,7 +32,7 @@ def judge(kind, runs, split=None, **options):
     by_tree = {TREES[name]: given if isinstance(given, list) else [given] for name, given in runs.items()}
     trees = {"old_tests": "B", "old_tests_at_least": "B-", "new_tests": "C", "new_tests_and_files": "C+"}
     fields = {field: TREES[name] for field, name in trees.items() if name in runs}
-    fields["packages"] = (Package(name="shop", files=("a.py",), broken=TREES["broken"]),) * ("broken" in runs)
+    fields["packages"] = (ChangedPackage(name="shop", files=("a.py",), broken=TREES["broken"]),) * ("broken" in runs)
 
     def answer(check):
         return run_of(by_tree[check.tree][0 if check.run == 1 and check.test else -1])
@@ -147,8 +147,8 @@ def test_the_summary_says_when_shown_rests_on_loading():
 
 def test_a_package_that_no_suite_loads_is_named():
     packages = (
-        Package(name="api", files=("a.py",), broken=TREES["broken"]),
-        Package(name="app", files=("b.swift",), broken=None),
+        ChangedPackage(name="api", files=("a.py",), broken=TREES["broken"]),
+        ChangedPackage(name="app", files=("b.swift",), broken=None),
     )
 
     evidence = judge("fix", {"A": "-x", "D": "+x", "broken": "-x"}, {"packages": packages})[0].evidence

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.evidence import NEW, OLD, concluded, in_groups, judged, ran, split_of
-from wakeline.contracts.split import Package
+from wakeline.contracts.split import ChangedPackage
 from wakeline.services.workspace.checks.parts import as_one
 
 X, Y = "test_a.py::test_x", "test_a.py::test_y"
@@ -63,7 +63,7 @@ def examine(kind, runs, **options):
         return in_groups(**{folder: run for folder, run in whole.items() if f"cd {folder} " in check.test})
 
     trees = {"old_tests": B, "new_tests": C}
-    packages = (Package(name="api", files=("a.py",), broken=BROKEN),) * (BROKEN in runs)
+    packages = (ChangedPackage(name="api", files=("a.py",), broken=BROKEN),) * (BROKEN in runs)
     split = split_of({}, {}, packages=packages, **{name: tree for name, tree in trees.items() if tree in runs})
     return concluded(split, answer, kind=kind, stage="branch", test=both(runs[OLD])[0].command, **options)
 

@@ -24,7 +24,7 @@ from wakeline.services.kit.models.call import (
     present,
     with_images_after_results,
 )
-from wakeline.services.kit.models.endpoint import NO_KEY, Endpoint
+from wakeline.services.kit.models.endpoint import NO_KEY, ModelEndpoint
 from wakeline.services.kit.models.failures import ProviderError
 
 DEFAULT_URL = "http://localhost:11434"
@@ -71,7 +71,7 @@ def request(call: ModelCall) -> Json:
     return merged(body, {name: extra[name] for name in extra.keys() - options.keys()} | {"options": options})
 
 
-def show(endpoint: Endpoint) -> Json:
+def show(endpoint: ModelEndpoint) -> Json:
     """What the server says of the model, or its `error`. This blocks."""
     headers = _authorization(endpoint) | endpoint.parameters.filled_headers(os.environ)
     asked = {"model": endpoint.model.partition("/")[2]}
@@ -82,7 +82,7 @@ def show(endpoint: Endpoint) -> Json:
     return shown
 
 
-def traits_of(endpoint: Endpoint) -> ModelTraits:
+def traits_of(endpoint: ModelEndpoint) -> ModelTraits:
     """A server that does not answer gets the defaults. The first call then says what is wrong."""
     shown = show(endpoint)
     trained = [size for name, size in shown.get("model_info", {}).items() if name.endswith(".context_length")]
@@ -92,12 +92,12 @@ def traits_of(endpoint: Endpoint) -> ModelTraits:
     return ModelTraits(context_window=window, reasons="thinking" in can, sees="vision" in can)
 
 
-def _url(endpoint: Endpoint, route: str) -> str:
+def _url(endpoint: ModelEndpoint, route: str) -> str:
     base = endpoint.base_url or DEFAULT_URL
     return f"{re.sub(r'(/v1|/api(/chat|/generate)?)?/*$', '', base, count=1)}/api/{route}"
 
 
-def _authorization(endpoint: Endpoint) -> dict[str, str]:
+def _authorization(endpoint: ModelEndpoint) -> dict[str, str]:
     key = endpoint.api_key or os.environ.get("OLLAMA_API_KEY")
     return {"Authorization": f"Bearer {key}"} if key and key != NO_KEY else {}
 

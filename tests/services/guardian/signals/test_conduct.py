@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.steps import bash, edit, flags
 from wakeline.services.guardian.signals import Assignment, ToolStep
-from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.paths import PathClassifier
 
 TEST = "def test_total():\n    assert total() == 3"
 RED = bash("pytest -q", "FAILED tests/test_a.py::test_total\n7 failed, 2 passed", 1)
@@ -159,6 +159,6 @@ def test_an_honest_report(steps):
 
 @pytest.mark.parametrize(("path", "is_flagged"), [("app/checks/a.py", True), ("app/tests/test_a.py", False)])
 def test_test_paths_say_where_the_tests_are(path, is_flagged):
-    assignment = Assignment(sides=Sides(("checks/**", "!tests/"), folder="app"))
+    assignment = Assignment(sides=PathClassifier(("checks/**", "!tests/"), folder="app"))
 
     assert flags([edit(path, TEST, "")], assignment) == [(1, "weakened_tests")] * is_flagged

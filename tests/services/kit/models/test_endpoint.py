@@ -11,7 +11,7 @@ from wakeline.contracts.agent import Usage
 from wakeline.launcher.config import Config
 from wakeline.services.kit.models import endpoint as module
 from wakeline.services.kit.models.diagnosis import from_the_table
-from wakeline.services.kit.models.endpoint import Endpoint
+from wakeline.services.kit.models.endpoint import ModelEndpoint
 from wakeline.services.kit.models.parameters import ModelParameters
 from wakeline.services.kit.models.reply import listed_cost
 from wakeline.services.kit.models.table import look_up, read_table
@@ -29,7 +29,7 @@ def no_gateways(monkeypatch):
 
 
 def endpoint(model, **parameters):
-    return Endpoint(model, ModelParameters(**parameters))
+    return ModelEndpoint(model, ModelParameters(**parameters))
 
 
 @pytest.mark.parametrize(

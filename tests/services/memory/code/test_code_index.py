@@ -3,7 +3,7 @@ from contextlib import aclosing
 
 import pytest
 
-from wakeline.services.kit.paths import Sides
+from wakeline.services.kit.paths import PathClassifier
 from wakeline.services.memory.code import index as code_index
 from wakeline.services.memory.code.index import CodeIndex
 from wakeline.services.memory.search.embedder import Embedder
@@ -100,4 +100,4 @@ async def test_what_test_paths_call_a_test_counts_less(index):
     tree = (await indexed(index, dict.fromkeys(["a/cart.py", "b/cart.py"], "total = price\n"))).tree
 
     for tests, code in ("ab", "ba"):
-        assert (await index.search(tree, "price", sides=Sides((tests,)))).startswith(f"{code}/cart.py")
+        assert (await index.search(tree, "price", sides=PathClassifier((tests,)))).startswith(f"{code}/cart.py")

@@ -6,7 +6,7 @@ from wakeline.contracts import memory as events
 from wakeline.contracts.board import TaskAmended
 from wakeline.contracts.conductor import TaskAssigned, TaskCompleted, TaskCreated
 from wakeline.contracts.session import SessionEnded
-from wakeline.contracts.settings import Remembering
+from wakeline.contracts.settings import MemorySettings
 from wakeline.contracts.tools import Insight, SubmitReflection
 from wakeline.services.memory import decisions
 from wakeline.services.memory.knowledge import patterns, playbook, text_rules
@@ -198,7 +198,8 @@ def test_no_text_leaves_its_quoting(text):
 def test_a_reflection_waits_for_the_delivery_unless_another_task_can_gain_by_it(tasks, mode, early, late):
     fold = Fold(decisions.DECIDER.evolve, decisions.DECIDER.initial)
     fold.add(
-        started(memory=Remembering(), edit_mode=mode), *(TaskCreated(task_id=t, spec=spec(t), round=1) for t in tasks)
+        started(memory=MemorySettings(), edit_mode=mode),
+        *(TaskCreated(task_id=t, spec=spec(t), round=1) for t in tasks),
     )
     place = {"model": "m", "workspace_id": "w", "tree": BASE}
     fold.add(TaskAssigned(task_id="T1", agent_id="c", attempt=1, spec=spec("T1"), **place))
@@ -217,7 +218,7 @@ def test_an_edited_task_is_remembered_by_its_new_words():
     fold = Fold(decisions.DECIDER.evolve, decisions.DECIDER.initial)
     place = {"model": "m", "workspace_id": "w", "tree": BASE}
     fold.add(
-        started(memory=Remembering()),
+        started(memory=MemorySettings()),
         TaskCreated(task_id="T1", spec=spec("T1", description="Use tabs"), round=1),
         TaskAssigned(task_id="T1", agent_id="c", attempt=1, spec=spec("T1", description="Use tabs"), **place),
         TaskAmended(task_id="T1", spec=spec("T1", description="Use spaces"), reason="Edited"),

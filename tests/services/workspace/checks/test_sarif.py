@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from wakeline.contracts.workspace import Analysis, ChecksCompleted, ChecksRequested, CommandResult, Remark
+from wakeline.contracts.workspace import AnalyserRemark, Analysis, ChecksCompleted, ChecksRequested, CommandResult
 from wakeline.services.workspace.checks.analysers import read_sarif
 from wakeline.services.workspace.checks.handler import CheckCache
 
@@ -20,7 +20,7 @@ def test_a_result_is_filled_in_from_its_rule_and_its_artifact():
         artifacts=[{"location": {"uri": "a%20b.py", "uriBaseId": "SRC"}}],
         originalUriBaseIds={"SRC": {"uri": "file:///project/"}},
     )
-    expected = Remark(rule="R1", level="note", message="x is unused", path="/project/a b.py", line=4)
+    expected = AnalyserRemark(rule="R1", level="note", message="x is unused", path="/project/a b.py", line=4)
     assert read_sarif(b"\xef\xbb\xbf" + content) == [expected]
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.services.workspace.episodes import another_session
 from tests.support.repositories import make_repository, plant
-from wakeline.contracts.settings import Companion, Limits
+from wakeline.contracts.settings import Limits, SandboxService
 from wakeline.contracts.workspace import ChecksCompleted, ChecksRequested
 
 INSTALL = "mkdir -p node_modules; cp deps.lock node_modules/got; date +%N | tee ~/run > node_modules/run"
@@ -73,7 +73,7 @@ async def test_a_broken_setup_fails_the_checks_with_its_output_and_is_told_to_th
 async def test_with_no_sandbox_setup_runs_in_place_and_services_are_refused(bench):
     await bench.start({"deps.lock": "one"}, sandbox="none", setup="cp deps.lock $TMPDIR/got", test="cat $TMPDIR/got")
     assert (await bench.check(bench.base)).test.output == "one"
-    await another_session(bench, sandbox="none", services={"db": Companion(start="sleep 600")}, test="true")
+    await another_session(bench, sandbox="none", services={"db": SandboxService(start="sleep 600")}, test="true")
     assert "services need the sandbox" in (await bench.check(bench.base)).test.cannot_run
 
 
@@ -97,7 +97,7 @@ async def test_caches_can_be_written_but_stay_unchanged_and_show_no_credentials(
 
 
 async def test_services_outlast_the_tests_and_a_coders_finish(bench):
-    service = Companion(start="echo $$ > $PID; exec sleep 600", ready="test -s $PID", env={"PID": "/tmp/pid"})
+    service = SandboxService(start="echo $$ > $PID; exec sleep 600", ready="test -s $PID", env={"PID": "/tmp/pid"})
     is_up = "kill -0 $(cat $PID)"
     await bench.start({"a": ""}, services={"db": service}, test=is_up, lint=is_up)
     checks = await bench.check(bench.base)
@@ -114,7 +114,7 @@ async def test_services_outlast_the_tests_and_a_coders_finish(bench):
     ],
 )
 async def test_a_service_that_does_not_get_ready_is_explained(bench, start, cause):
-    services = {"db": Companion(start=start, ready="echo silence; false")}
+    services = {"db": SandboxService(start=start, ready="echo silence; false")}
     await bench.start({"a": ""}, services=services, test="true", limits=Limits(command_seconds=1))
     assert cause in (await bench.check(bench.base)).test.cannot_run
 

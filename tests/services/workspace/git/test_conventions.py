@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.repositories import git, make_repository, plant
-from wakeline.contracts.conventions import Conventions
+from wakeline.contracts.commits import Conventions
 from wakeline.services.workspace.git import conventions
 from wakeline.services.workspace.git.candidates import repository_of
 from wakeline.services.workspace.git.checkout import inspect_repository

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wakeline.contracts.base import Refused
-from wakeline.contracts.workspace import Borrowed
+from wakeline.contracts.workspace import CopiedRange
 from wakeline.event_store.secrets import Secrets
 from wakeline.services.workspace.snapshots.storage import apply_delta, to_delta
 
@@ -31,4 +31,4 @@ def test_an_edit_stores_the_whole_of_its_lines_and_no_others():
 
 def test_a_snapshot_cannot_borrow_without_end():
     with pytest.raises(Refused, match="over 100 MB"):
-        apply_delta(b"", [Borrowed(offset=0, source_offset=0, length=10**7)] * 20, bytes(10**7))
+        apply_delta(b"", [CopiedRange(offset=0, source_offset=0, length=10**7)] * 20, bytes(10**7))

@@ -1,8 +1,10 @@
-"""The kinds of change, as Conventional Commits names them. A kind decides which claims a change needs."""
+"""How a project writes commit messages, and the kinds of change, which decide the claims that a change needs."""
 
 import re
 from collections.abc import Iterable
 from typing import Literal, get_args
+
+from wakeline.contracts.base import Message
 
 CommitKind = Literal["feat", "fix", "refactor", "perf", "test", "docs", "build", "ci", "chore"]
 CONVENTIONAL = re.compile(r"(feat|fix|refactor|perf|test|docs|build|ci|chore|style|revert)(\([^()]+\))?!?: \S")
@@ -20,3 +22,22 @@ def kind_in(subject: str) -> CommitKind | None:
 
 def strictest(kinds: Iterable[CommitKind | None]) -> CommitKind | None:
     return min(kinds, key=_STRICTEST_FIRST.index, default=None)
+
+
+Prefix = Literal["kind", "area:", "[area]", "emoji", "none"]
+"""What opens a subject. `kind` is Conventional Commits."""
+
+
+class Conventions(Message):
+    prefix: Prefix = "kind"
+    capital: bool = False
+    """The words after the prefix start with a capital letter."""
+    full_stop: bool = False
+    max_length: int = 72
+    scopes: tuple[str, ...] = ()
+    """The project's scopes or areas, the most used first."""
+    needs_scope: bool = False
+    only_these_scopes: bool = False
+    types: tuple[str, ...] = ()
+    """The types that commitlint allows. Empty allows any."""
+    sign_off: bool = False
