@@ -59,7 +59,7 @@ async def test_an_update_comes_again_after_a_crash_but_not_after_an_error(telegr
             await asyncio.Future()
         raise ValueError("It cannot be handled.")
 
-    monkeypatch.setattr(service.Conversation, "handle_update", handle_update)
+    monkeypatch.setattr(service.UpdateHandler, "handle_update", handle_update)
     monkeypatch.setattr(bot_api, "POLL_SECONDS", 1)
     monkeypatch.setattr(service, "RETRY_SECONDS", 0)
     allowed = settings.Telegram(allowed_users=[1], api_url=telegram.url)

@@ -213,3 +213,19 @@ async def test_a_repeated_request_is_recorded_once(log, http):
     await twice(f"patterns/{pattern['pattern_id']}/feedback", helpful=True)
     lesson = await twice("memories", content="Pages are cached.", memory_type="learning")
     await twice(f"memories/{lesson['memory_id']}/edit", retired=True)
+
+
+async def test_each_tab_of_the_memory_page_gets_its_answers(http):
+    await store(http, "a", "Rotate the JWT keys")
+    memory_id = (await http.get("memories")).json()["memories"][0]["memory_id"]
+    queries = {
+        "query=JWT": "Rotate the JWT keys",
+        f"memory={memory_id}": "Rotate the JWT keys",
+        "tab=patterns&extract=1&task_type_regex=JWT": "Change auth.py",
+        "tab=playbook": "becomes a bullet here",
+        "tab=insights": "jwt",
+    }
+
+    for query, expected in queries.items():
+        page = await http.get(http.base_url.join(f"/memory?{query}"), timeout=60)
+        assert expected in page.raise_for_status().text, query
