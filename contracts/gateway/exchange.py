@@ -15,7 +15,7 @@ from wakeline.contracts.settings import Section
 
 class NewExport(Section):
     sessions: tuple[Token, ...] | None = Field(default=None, min_length=1)
-    """None means every session. An archive then leaves out those that a purge has changed."""
+    """None means every session. With `report`, an archive then leaves out those that a purge has changed."""
     format: Literal["archive", "atif"] = "archive"
     report: bool = False
     """Send an `ExportReport` as the first line, before the file's own lines."""

@@ -31,6 +31,8 @@ async def export_sessions(gateway: Gateway, body: api.NewExport) -> Response:
     from wakeline.gateway.exchange import exporting
 
     report, lines = await exporting.export(gateway.log, body)
+    if report.left_out and not body.report:
+        raise Refused(exporting.PURGED, f"{report.left_out[0]}. Name the other sessions, or ask for the `report`")
     first = [files.line_of(report.model_dump(mode="json"))] if body.report else []
     return StreamingResponse(_in_chunks(chain(first, lines)), media_type=JSON_LINES)
 

@@ -1,6 +1,7 @@
 """Export, import and verify over REST, from a client that knows a secret which the gateway does not."""
 
 import json
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -8,9 +9,11 @@ from tests.gateway.exchange.samples import lines, load, named, record_session, r
 from tests.gateway.exchange.test_archive import elsewhere, exported, resealed
 from wakeline.contracts.base import Refused
 from wakeline.contracts.gateway import API, NewExport, NewVerification
+from wakeline.contracts.integrity import Purge
 from wakeline.contracts.session import MessageSent
 from wakeline.event_store.secrets import Secrets
-from wakeline.gateway.exchange import files
+from wakeline.gateway.client import Unreachable
+from wakeline.gateway.exchange import exporting, files
 from wakeline.gateway.exchange.client_secrets import ExportFilter, without_secrets
 
 MINE = 'amber "h\u00e9ron" 29'
@@ -76,3 +79,20 @@ async def test_plain_http_exports_a_file_and_a_bad_upload_stores_nothing(log, ht
     for cause, upload in uploads.items():
         assert cause in (await http.post(f"{API}/import", **upload)).json()["detail"]
     assert await log.head() == 2
+
+
+async def test_an_export_that_lacks_something_never_looks_whole(log, http, client, monkeypatch):
+    await record_session(log, "s1", content=b"token = leaked-0123456789")
+    await record_session(log, "s2")
+    await log.bus.ask(Purge(secret="leaked-0123456789", by="me"))
+    assert "session s1 is left out" in (await http.post(f"{API}/export")).json()["detail"]
+
+    def breaking_lines():
+        yield lines("x" * 2**20)
+        raise MemoryError
+
+    report, _ = await exporting.export(log, NewExport())
+    monkeypatch.setattr(exporting, "export", AsyncMock(return_value=(report, breaking_lines())))
+    with pytest.raises(Unreachable, match="not whole"):
+        async with client.export(NewExport()) as (_, received):
+            [line async for line in received]
